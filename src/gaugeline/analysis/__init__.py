@@ -1,0 +1,1 @@
+"""From stored scores to figures, comparisons and verdicts."""

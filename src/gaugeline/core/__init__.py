@@ -1,0 +1,1 @@
+"""The typed nouns, and the suite that names them."""

@@ -1,0 +1,83 @@
+"""What a target said to one case."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any
+
+from gaugeline.core.case import Document
+from gaugeline.core.jsonio import Json
+
+
+@dataclass(slots=True)
+class ToolCall:
+    name: str
+    arguments: Any = None  # parsed JSON; the raw text where the model wrote invalid JSON
+    id: str | None = None
+    result: str | None = None
+
+
+@dataclass(slots=True)
+class Failure:
+    """Why a call gave no answer."""
+
+    code: str  # countable, such as "timeout" or "cut_stream"
+    message: str
+    retry_later: bool = False  # a transient fault that has a retry left, for the end of the run
+
+
+@dataclass(slots=True)
+class Answer:
+    """In a conversation, the text is the last turn's, and tokens, cost and latency are totals. Unknown is None."""
+
+    output: str = ""
+    reasoning: str = ""
+    documents: list[Document] | None = None  # None: the target does not report what it retrieved
+    tool_calls: list[ToolCall] = field(default_factory=list)
+    finish_reason: str | None = None  # "stop", "length", "tool_calls" or "content_filter"
+    model: str | None = None  # the version that the service reported
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    latency_ms: float | None = None
+    first_token_ms: float | None = None
+    concurrency: int | None = None  # our calls in flight at the service when this one started
+    above_capacity: bool = False  # our own probing overloaded the service, so this latency enters no figure
+    turns: list["Answer"] = field(default_factory=list)  # with followups: one per user turn, in order
+    notes: list[str] = field(default_factory=list)  # for an audit, such as a parameter that the service refused
+    error: Failure | None = None
+
+    def __post_init__(self) -> None:
+        # A user's function may give plain texts and dicts.
+        if self.documents:
+            self.documents = Document.many(self.documents)
+        if self.tool_calls:
+            self.tool_calls = [call if isinstance(call, ToolCall) else ToolCall(**call) for call in self.tool_calls]
+
+    @property
+    def filtered(self) -> bool:
+        return self.finish_reason == "content_filter"
+
+    @property
+    def empty(self) -> bool:
+        return not (self.output.strip() or self.tool_calls or self.filtered)
+
+    def to_json(self) -> Json:
+        """Only what differs from the defaults."""
+        data = {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
+        for name in ("documents", "tool_calls"):
+            if name in data:
+                data[name] = [asdict(item) for item in data[name]]
+        if self.turns:
+            data["turns"] = [turn.to_json() for turn in self.turns]
+        if self.error:
+            data["error"] = asdict(self.error)
+        return data
+
+    @classmethod
+    def from_json(cls, data: Json) -> "Answer":
+        answer = cls(**data)
+        answer.turns = [cls.from_json(turn) for turn in data.get("turns", ())]
+        answer.error = Failure(**data["error"]) if "error" in data else None
+        return answer
+
+
+_DEFAULTS = [(each.name, getattr(Answer(), each.name)) for each in fields(Answer)]

@@ -1,0 +1,165 @@
+"""One test question."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gaugeline.core.jsonio import Json, dumps
+
+KINDS = ("positive", "negative", "boundary")
+SOURCES = ("production", "backflow", "manual", "adversarial", "public", "synthetic")
+
+# What is asked and what is expected. Runs are paired on these; the other fields only describe a case.
+CONTENT_FIELDS = (
+    *("input", "context", "history", "followups", "images", "tools"),
+    *("reference", "expected_calls", "checks", "kind", "metrics"),
+)
+FIELDS = ("id", *CONTENT_FIELDS, "task", "source", "failure_modes", "tags", "parent")
+
+Where = Mapping[str, Sequence[str]]
+
+
+@dataclass(frozen=True, slots=True)
+class Document:
+    id: str
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+    @classmethod
+    def many(cls, items: Sequence[Any]) -> list["Document"]:
+        """From texts or `{id, text}`. A document with no id is known by its position, counted from 1."""
+        documents = []
+        for position, item in enumerate(items, 1):
+            if isinstance(item, Mapping):
+                documents.append(cls(str(item.get("id", position)), str(item.get("text", ""))))
+            else:
+                documents.append(item if isinstance(item, cls) else cls(str(position), str(item)))
+        return documents
+
+
+class Case(Mapping[str, Any]):
+    """A case as its dataset holds it. Fields and other columns read as `case.city` or `case["city"]`.
+
+    `fields` is plain JSON in which empty fields are absent; the properties supply their defaults.
+    """
+
+    __slots__ = ("fields",)
+
+    def __init__(self, fields: Json) -> None:
+        self.fields = fields
+
+    def __getitem__(self, name: str) -> Any:
+        return self.fields[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.fields)
+
+    def __len__(self) -> int:
+        return len(self.fields)
+
+    def __getattr__(self, name: str) -> Any:
+        if name != "fields" and name in self.fields:
+            return self.fields[name]
+        raise AttributeError(f"the case has no column {name!r}")
+
+    def __repr__(self) -> str:
+        return f"Case({self.fields!r})"
+
+    @property
+    def id(self) -> str:
+        return str(self.fields["id"])
+
+    @property
+    def input(self) -> str:
+        return str(self.fields.get("input", ""))
+
+    @property
+    def context(self) -> list[Document]:
+        return Document.many(self._list("context"))
+
+    @property
+    def reference(self) -> str | list[str] | None:
+        return self.fields.get("reference")
+
+    @property
+    def references(self) -> list[str]:
+        """Every acceptable answer."""
+        reference = self.fields.get("reference", [])
+        return [reference] if isinstance(reference, str) else list(reference)
+
+    @property
+    def history(self) -> list[Json]:
+        """Earlier turns as chat messages: `{role, content}`, and `tool_calls` or `tool_call_id` where they apply."""
+        return self._list("history")
+
+    @property
+    def followups(self) -> list[str]:
+        return self._list("followups")
+
+    @property
+    def images(self) -> list[str]:
+        """Web addresses, or `blob:DIGEST` for a picture whose data URL is in the store."""
+        return self._list("images")
+
+    @property
+    def tools(self) -> list[Json]:
+        """Each `{name, description, parameters}`, and perhaps a scripted `result`."""
+        return self._list("tools")
+
+    @property
+    def expected_calls(self) -> list[Json]:
+        """Each `{name, arguments}`."""
+        return self._list("expected_calls")
+
+    @property
+    def checks(self) -> list[Any]:
+        return self._list("checks")
+
+    @property
+    def task(self) -> str | None:
+        return self.fields.get("task")
+
+    @property
+    def metrics(self) -> list[str]:
+        return self._list("metrics")
+
+    @property
+    def kind(self) -> str:
+        return str(self.fields.get("kind", "positive"))
+
+    @property
+    def source(self) -> str | None:
+        return self.fields.get("source")
+
+    @property
+    def failure_modes(self) -> list[str]:
+        return self._list("failure_modes")
+
+    @property
+    def tags(self) -> list[str]:
+        return self._list("tags")
+
+    @property
+    def parent(self) -> str | None:
+        return self.fields.get("parent")
+
+    def without(self, *names: str) -> "Case":
+        return Case({name: value for name, value in self.fields.items() if name not in names})
+
+    def matches(self, where: Where) -> bool:
+        """Whether each named field has one of its wanted values, in any letter case. A list needs one such item."""
+        for name, wanted in where.items():
+            value = self.kind if name == "kind" else self.fields.get(name, "")
+            held = {_comparable(item) for item in (value if isinstance(value, list) else [value])}
+            if held.isdisjoint(map(_comparable, wanted)):
+                return False
+        return True
+
+    def _list(self, name: str) -> list[Any]:
+        return list(self.fields.get(name, ()))
+
+
+def _comparable(value: Any) -> str:
+    return (value if isinstance(value, str) else dumps(value)).strip().casefold()

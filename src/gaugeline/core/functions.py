@@ -1,0 +1,116 @@
+"""Loads a user's Python function, named in a suite as `file.py:function` or `package.module:function`."""
+
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from importlib import import_module, invalidate_caches
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from gaugeline.core.errors import InputError, Location, suggest
+from gaugeline.core.jsonio import digest, digest_bytes
+
+_added_folders: list[str] = []
+_modules_before: set[str] = set()
+
+
+@dataclass(frozen=True)
+class UserFunction:
+    call: Callable[..., Any]
+    source_digest: str  # of its file, and of the files beside it that it imports
+
+
+def load_function(reference: str, folder: Path) -> UserFunction:
+    location, _, name = reference.rpartition(":")
+    if not location or not name:
+        raise InputError(f"{reference!r} names no function", hint="Write it as file.py:function.")
+    path = (folder / location).resolve() if location.endswith(".py") else None
+    if path and not path.is_file():
+        raise InputError(f"there is no file {location!r} (paths are relative to the suite)")
+    for importable in (folder.resolve(), *([path.parent] if path else [])):
+        _add_to_import_path(str(importable))
+    try:
+        module = _run_file(path) if path else import_module(location)
+    except (Exception, SystemExit) as error:
+        cause = f"{location} fails to load: {type(error).__name__}: {error}"
+        raise InputError(cause, where=place_of(error, path)) from None
+    try:
+        function = reduce(getattr, name.split("."), module)
+    except AttributeError:
+        functions = [key for key, value in vars(module).items() if callable(value)]
+        raise InputError(f"{location} has no function {name!r}", hint=suggest(name, functions)) from None
+    if not callable(function):
+        raise InputError(f"{reference} is not a function")
+    return UserFunction(function, digest(sorted(digest_bytes(_source(file)) for file in _files_behind(module))))
+
+
+def forget_functions() -> None:
+    """Makes the next load read users' files again. Else a notebook would test code that was edited since."""
+    for name, module in list(sys.modules.items()):
+        if name not in _modules_before and _users_file(module):
+            del sys.modules[name]
+    for folder in _added_folders:
+        if folder in sys.path:
+            sys.path.remove(folder)
+    _added_folders.clear()
+    invalidate_caches()
+
+
+def place_of(error: BaseException, path: Path | None) -> Location | None:
+    """The line of a user's file at which an error arose."""
+    if isinstance(error, SyntaxError) and error.filename:
+        return Location(error.filename, error.lineno)
+    frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) == path]
+    return Location(frames[-1].filename, frames[-1].lineno) if frames else None
+
+
+def _add_to_import_path(folder: str) -> None:
+    if not _added_folders:
+        _modules_before.clear()
+        _modules_before.update(sys.modules)
+    if folder not in _added_folders:
+        _added_folders.append(folder)
+        sys.path.insert(0, folder)
+
+
+def _run_file(path: Path) -> ModuleType:
+    name = f"gaugeline_user_{digest(str(path))[:12]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            # From source: cached bytecode misses an edit that keeps the file's size and second.
+            exec(compile(path.read_bytes(), str(path), "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _users_file(module: object) -> Path | None:
+    file = getattr(module, "__dict__", {}).get("__file__")
+    if not isinstance(file, str) or "-packages" in file or not file.startswith(tuple(_added_folders)):
+        return None
+    path = Path(file)
+    installed = (Path(__file__).parents[1], Path(traceback.__file__).parent)
+    return None if any(map(path.is_relative_to, installed)) else path
+
+
+def _files_behind(module: ModuleType) -> set[Path]:
+    files = {Path(module.__file__)} if module.__file__ else set()
+    waiting = [module]
+    while waiting:
+        for value in list(vars(waiting.pop()).values()):
+            owner = getattr(value, "__module__", None) if callable(value) else None
+            used = sys.modules.get(owner) if isinstance(owner, str) else value
+            if isinstance(used, ModuleType) and (file := _users_file(used)) and file not in files:
+                files.add(file)
+                waiting.append(used)
+    return files
+
+
+def _source(file: Path) -> bytes:
+    return file.read_bytes().replace(b"\r\n", b"\n")  # a checkout on Windows is the same code

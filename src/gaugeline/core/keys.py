@@ -1,0 +1,48 @@
+"""Keys are named by variable. A suite holds only `${NAME}`; the value is read when a call needs it."""
+
+import os
+import re
+from collections.abc import Iterable
+from urllib.parse import quote
+
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import dumps
+
+VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_KEY_NAME = re.compile(r"(?i)(^|[_-])(api_?key|key|token|auth|authorization|cookie|credentials?)$|secret|passw|api_key")
+# A shorter value is a placeholder such as "EMPTY", and hiding it would mangle ordinary words.
+SHORTEST_HIDDEN = 8
+
+
+def names_a_key(name: str) -> bool:
+    return _KEY_NAME.search(name) is not None
+
+
+def read_variable(name: str) -> str:
+    if name not in os.environ:
+        raise InputError(f"the environment variable {name} is not set", hint=f"Set it, as in: export {name}=…")
+    return os.environ[name]
+
+
+def reveal(setting: str) -> str:
+    """Fills in the keys of a setting from the suite. Never call it on text that came from a case."""
+    return VARIABLE.sub(lambda match: read_variable(match[1]).strip(), setting)
+
+
+class KeyHider:
+    """Puts `${NAME}` in place of the values of the given variables, and of all that are named like keys."""
+
+    def __init__(self, variables: Iterable[str] = ()) -> None:
+        values = {name: os.environ.get(name, "").strip() for name in [*filter(names_a_key, os.environ), *variables]}
+        spellings = {
+            spelling: "${" + name + "}"
+            for name, value in values.items()
+            if len(value) >= SHORTEST_HIDDEN
+            for spelling in (value, quote(value, safe=""), dumps(value)[1:-1])
+        }
+        self._longest_first = sorted(spellings.items(), key=lambda item: -len(item[0]))
+
+    def __call__(self, text: str) -> str:
+        for spelling, placeholder in self._longest_first:
+            text = text.replace(spelling, placeholder)
+        return text

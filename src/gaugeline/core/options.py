@@ -1,0 +1,104 @@
+"""Settings from a suite: strict models, and their faults told by file and line."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, get_args
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, ValidationError, ValidationInfo
+from pydantic_core import ErrorDetails
+
+from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.yaml_file import KeyPath
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Options(BaseModel):
+    """Unknown keys are errors. A field's docstring becomes its description in the schema for editors."""
+
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True)
+
+
+def as_typed(value: Any) -> Any:
+    if isinstance(value, bool):
+        return str(value).lower()
+    return getattr(value, "typed", str(value)) if isinstance(value, int | float) else value
+
+
+def as_list(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _beside_suite(path: Path, info: ValidationInfo) -> Path:
+    full = Path((info.context or {}).get("folder", "")) / path.expanduser()
+    if not full.exists():
+        raise ValueError(f"there is no file {str(path)!r} (paths are relative to the suite)")
+    return full
+
+
+Scalar = str | int | float | bool
+Text = Annotated[str, BeforeValidator(as_typed, json_schema_input_type=Scalar)]
+"""Text, even if YAML took it for a number."""
+Texts = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=Scalar | list[Scalar])]
+"""One text or several."""
+SuitePath = Annotated[Path, AfterValidator(_beside_suite)]
+"""A file or folder that exists, relative to the suite."""
+
+
+def validate(
+    model: type[Model],
+    data: Any,
+    *,
+    subject: str,
+    locate: Callable[[KeyPath], Location],
+    folder: Path,
+    sibling_keys: Iterable[str] = (),
+) -> Model:
+    """Raises every fault at once. `subject` names the settings in messages, as in "metric 'correct'".
+
+    Validators find the suite's folder at `info.context["folder"]`, and may raise ValueError or InputError.
+    """
+    problems = Problems()
+    with problems.caught(locate(())):
+        try:
+            return model.model_validate(data, context={"folder": folder})
+        except ValidationError as error:
+            for fault in error.errors():
+                problems.add(explain(fault, model, subject, sibling_keys), locate(fault["loc"]))
+    problems.raise_any()
+    raise AssertionError("a failed validation has at least one fault")
+
+
+def explain(fault: ErrorDetails, model: type[BaseModel], subject: str, sibling_keys: Iterable[str] = ()) -> InputError:
+    """Never quotes a free value: it might be a key that was pasted in the wrong place."""
+    keys = fault["loc"]
+    if fault["type"] in ("extra_forbidden", "missing"):
+        owner = f"{subject}: {_dotted(keys[:-1])}" if keys[:-1] else subject
+        if fault["type"] == "missing":
+            return InputError(f"{owner} needs the key {keys[-1]!r}")
+        choices = [*keys_at(model, keys[:-1]), *(() if keys[:-1] else sibling_keys)]
+        return InputError(f"{owner} has no key {keys[-1]!r}", hint=suggest(str(keys[-1]), choices))
+    cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
+    if fault["type"] in ("model_type", "dict_type"):
+        cause = "should be a mapping, written as `key: value`"
+    elif fault["type"] == "literal_error":
+        cause += f", not {fault['input']!r}"
+    return InputError(f"{subject}: {_dotted(keys)}: {cause}" if keys else f"{subject}: {cause}")
+
+
+def keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:
+    """The keys that are valid in the mapping at a path."""
+    for key in keys:
+        if isinstance(key, str) and key in model.model_fields:
+            model = _model_within(model.model_fields[key].annotation) or model
+    return [field.alias or name for name, field in model.model_fields.items()]
+
+
+def _model_within(annotation: Any) -> type[BaseModel] | None:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        return annotation
+    return next(filter(None, map(_model_within, get_args(annotation))), None)
+
+
+def _dotted(keys: KeyPath) -> str:
+    return "".join(f" item {key + 1}" if isinstance(key, int) else f".{key}" for key in keys).lstrip(". ")

@@ -1,0 +1,105 @@
+"""One suite on one target, with all that is needed to audit it."""
+
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BaseModel, Field, field_serializer
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.jsonio import Json
+from gaugeline.core.score import Score
+from gaugeline.core.suite import Suite
+
+Status = Literal["complete", "stopped_early", "incomplete"]
+Signatures = dict[str, str]  # by metric
+# SQLite gives a time back without its zone.
+UtcTime = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
+
+
+class Selection(BaseModel, defer_build=True):
+    """Which part of the suite's cases a run asks."""
+
+    limit: int | None = None
+    where: dict[str, list[str]] = Field(default_factory=dict)
+    failed_in: str | None = None  # a run's id
+
+    @property
+    def partial(self) -> bool:
+        return bool(self.limit or self.where or self.failed_in)
+
+
+class Run(BaseModel, defer_build=True):
+    id: str
+    name: str | None = None
+    target: str
+    status: Status = "incomplete"
+    stop_reason: str | None = None
+    created_at: datetime
+    suite: Suite  # resolved; keys stay `${NAME}`
+    suite_path: str
+    datasets: list[DatasetVersion]
+    cases: int
+    selection: Selection = Field(default_factory=Selection)
+    seed: int
+    signatures: Signatures
+    target_identity: dict[str, str]  # what tells this version of the target apart: provider, model, source digest
+    currency: str | None = None
+    columns_read: list[str] | None = None  # by prompts, the target and scorers; None if Python code may read any
+    recorded_columns: list[str] = Field(default_factory=list)  # they hold answers, so they never unpair a case
+    commit: str | None = None  # ends in "-dirty" if files were changed since
+    reused_from: str | None = None
+    rescored_from: str | None = None
+
+    def model_post_init(self, context: Any) -> None:
+        self.suite = self.suite.model_copy().located(Path(self.suite_path))
+
+    @field_serializer("suite")
+    def _as_written(self, suite: Suite) -> Json:
+        return suite.model_dump(mode="json", exclude_unset=True)
+
+    @property
+    def label(self) -> str:
+        return self.name or self.id
+
+    @property
+    def repeats(self) -> int:
+        """Repeats count from 1. Answers with a higher number only confirm a failure, and enter no score."""
+        return self.suite.repeats
+
+
+class Baseline(BaseModel, defer_build=True):
+    name: str
+    run: str  # its id
+    run_name: str | None
+    set_by: str
+    set_at: UtcTime
+
+
+@dataclass(slots=True)
+class PlannedCase:
+    """A case's place in a run. Slots count from 0 in the order of asking, and key the run's answers and scores."""
+
+    slot: int
+    dataset: int  # an index into the run's `datasets`
+    position: int  # within that dataset version, from 0
+    batch: int
+    case_id: str
+    task: str | None
+    parent: str | None
+    metrics: tuple[str, ...]  # those that apply
+
+
+@dataclass(slots=True)
+class CaseRecord:
+    """All that a run holds on one case. Answers and scores are by repeat."""
+
+    slot: int
+    dataset: int
+    case: Case
+    metrics: tuple[str, ...]
+    answers: dict[int, Answer] = field(default_factory=dict)
+    scores: dict[int, dict[str, Score]] = field(default_factory=dict)

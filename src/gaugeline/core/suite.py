@@ -1,0 +1,189 @@
+"""A suite: what to ask, of which targets, how to score it, and what the gate demands."""
+
+import re
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+
+from gaugeline.core.errors import Location
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.keys import VARIABLE
+from gaugeline.core.options import Model, Options, Text, Texts, as_list, validate
+from gaugeline.core.rule import Rule
+from gaugeline.core.yaml_file import KeyPath
+
+MAX_REPEATS = 100
+
+
+class DatasetSource(Options):
+    """A file of cases, or a stored dataset."""
+
+    file: Text | None = None
+    map: dict[str, Text] = Field(default_factory=dict)
+    """The column that holds each field, as in `{input: text}`."""
+    sheet: Text | None = None
+    """The sheet of a workbook."""
+    name: Text | None = None
+    """`NAME` or `NAME@VERSION` of a stored dataset. Beside `file`: the name to store it under."""
+
+    @model_validator(mode="after")
+    def _names_cases(self) -> Self:
+        if not (self.file or self.name):
+            raise ValueError("give a `file`, or the `name` of a stored dataset")
+        return self
+
+
+def _dataset_sources(value: Any) -> Any:
+    def spelled_out(text: str) -> Json:
+        return {"file" if re.search(r"[/\\]|\.[A-Za-z]+$", text) else "name": text}
+
+    return [spelled_out(item) if isinstance(item, str) else item for item in as_list(value)]
+
+
+Datasets = Annotated[
+    list[DatasetSource],
+    BeforeValidator(_dataset_sources, json_schema_input_type=str | DatasetSource | list[str | DatasetSource]),
+]
+
+
+class Prompt(Options):
+    """Sandboxed Jinja templates over a case's fields and columns."""
+
+    system: Text | None = None
+    user: Text | None = None
+    """By default the case's context and input, as they are."""
+
+
+class _Pluggable(Options):
+    """Its other keys are the options of the provider or scorer that it names, which checks them."""
+
+    model_config = ConfigDict(extra="allow")
+
+    @property
+    def options(self) -> Json:
+        return self.model_extra or {}
+
+
+class TargetSpec(_Pluggable):
+    provider: str
+    prompt: Prompt | None = None
+    """Each template given here replaces the task's and the suite's."""
+
+
+class MetricSpec(_Pluggable):
+    scorer: str
+    weight: float = Field(default=1, ge=0)
+    """A task's capability weights override it."""
+    core: bool = False
+    """With no `gate`, a core metric may drop by at most 1 point."""
+    where: dict[str, Texts] = Field(default_factory=dict)
+    """Score only cases whose fields have these values."""
+    requires: Texts = Field(default_factory=list)
+    """Metrics that must pass first. If one fails, this one fails unasked."""
+
+
+def _equal_weights(value: Any) -> Any:
+    return dict.fromkeys(map(str, value), 1) if isinstance(value, list) else value
+
+
+class Task(Options):
+    weight: float = Field(default=1, ge=0)
+    risk: Literal["low", "medium", "high"] = "medium"
+    """With no `gate`, a significant drop in a task of high risk blocks."""
+    description: Text = ""
+    capabilities: Annotated[
+        dict[str, Annotated[float, Field(ge=0)]],
+        BeforeValidator(_equal_weights, json_schema_input_type=dict[str, float] | list[str]),
+    ] = Field(default_factory=dict)
+    """The task's metrics and their weights. By default all metrics."""
+    failure_modes: Texts = Field(default_factory=list)
+    dataset: Datasets = Field(default_factory=list)
+    """Cases of this task, besides those of the suite's dataset."""
+    prompt: Prompt | None = None
+
+
+class Suite(Options):
+    name: Text
+    description: Text = ""
+    dataset: Datasets = Field(default_factory=list)
+    """A file, `NAME@VERSION`, `{file, map}`, or a list of these."""
+    prompt: Prompt | None = None
+    repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
+    """How many times each case is asked."""
+    seed: int | None = Field(default=None, ge=0)
+    """Fixes the order in which cases are asked. By default each run draws its own."""
+    targets: dict[str, TargetSpec] = Field(min_length=1)
+    metrics: dict[str, MetricSpec] = Field(default_factory=dict)
+    task_tree: dict[str, Task] = Field(default_factory=dict)
+    """Tasks by name, or the path of a file with this key."""
+    gate: list[Rule] | None = None
+
+    _path: Path = PrivateAttr(default=Path("suite.yaml"))
+    _places: dict[KeyPath, Location] = PrivateAttr(default_factory=dict)
+
+    def located(self, path: Path, places: dict[KeyPath, Location] | None = None) -> Self:
+        self._path, self._places = path, places or {}
+        return self
+
+    @property
+    def path(self) -> Path:
+        return self._path
+
+    @property
+    def folder(self) -> Path:
+        return self._path.parent
+
+    def at(self, *keys: str | int) -> Location:
+        """The line of a key, or of the nearest one above it."""
+        while keys and keys not in self._places:
+            keys = keys[:-1]
+        return self._places.get(keys) or Location(self._path)
+
+    def configure(self, plugin: type[Model], section: str, name: str) -> Model:
+        """Makes the provider or scorer of an entry in `targets` or `metrics` from that entry's options."""
+        spec: _Pluggable = getattr(self, section)[name]
+        return validate(
+            plugin,
+            spec.options,
+            subject=f"{section.removesuffix('s')} {name!r}",
+            locate=lambda keys: self.at(section, name, *keys),
+            folder=self.folder.absolute(),
+            sibling_keys=type(spec).model_fields,
+        )
+
+    @property
+    def rules(self) -> list[Rule]:
+        """The gate's rules, or the default ones, each with one condition."""
+        if self.gate is not None:
+            return [single for rule in self.gate for single in rule.split()]
+        return [
+            Rule(max_drop=1),
+            *(Rule(metric=name, max_drop=1) for name, metric in self.metrics.items() if metric.core),
+            *(
+                Rule(task=name, no_significant_drop=True)
+                for name, task in self.task_tree.items()
+                if task.risk == "high"
+            ),
+        ]
+
+    def metric_weights(self, task: str | None) -> dict[str, float]:
+        """The metrics of a task, with their weights."""
+        if task in self.task_tree and self.task_tree[task].capabilities:
+            return self.task_tree[task].capabilities
+        return {name: metric.weight for name, metric in self.metrics.items()}
+
+    def prompt_for(self, target: str, task: str | None) -> Prompt:
+        """Template by template: the target's, else the task's, else the suite's."""
+        of_task = self.task_tree[task].prompt if task in self.task_tree else None
+        templates: Json = {}
+        for prompt in filter(None, (self.prompt, of_task, self.targets[target].prompt)):
+            templates |= prompt.model_dump(exclude_unset=True)
+        return Prompt(**templates)
+
+    @property
+    def key_variables(self) -> set[str]:
+        """The environment variables that hold keys."""
+        options = [target.options for target in self.targets.values()]
+        named = {str(each["api_key_env"]) for each in options if each.get("api_key_env")}
+        return named | set(VARIABLE.findall(dumps(options)))

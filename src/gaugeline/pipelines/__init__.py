@@ -1,0 +1,1 @@
+"""Steps that combine the layers below."""

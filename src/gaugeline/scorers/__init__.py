@@ -1,0 +1,1 @@
+"""Rules, metrics and judges: each turns one answer into a score."""

@@ -1,0 +1,66 @@
+"""What every scorer is. It knows nothing of the store or the terminal."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, ClassVar
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import digest_bytes
+from gaugeline.core.options import Options
+from gaugeline.core.registry import Registry
+from gaugeline.core.score import Score
+
+
+class Scorer(Options):
+    """A scorer's fields are its options: they give the suite's keys, the schema and the signature."""
+
+    version: ClassVar[int] = 1  # in the signature: raise it when scores can change
+    needs: ClassVar[str] = "a reference"  # what a case lacks when `applies` is false, for preflight to say
+
+    def applies(self, case: Case) -> bool:
+        """False if the case lacks what this scorer needs."""
+        return True
+
+    def check(self, case: Case) -> None:
+        """Raises InputError if the case can never be scored, such as one whose reference is a broken pattern."""
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        """Runs off the event loop. An exception leaves the answer unscored."""
+        raise NotImplementedError
+
+    @property
+    def waits(self) -> bool:
+        """True if scoring waits for something outside. Then `score_waiting` is called instead, on the event loop."""
+        return False
+
+    async def score_waiting(self, case: Case, answer: Answer) -> Score:
+        raise NotImplementedError
+
+    def columns(self) -> set[str] | None:
+        """The case's other columns that it reads. None if it may read any."""
+        return set()
+
+    def signature(self) -> Any:
+        """All that decides its scores, as JSON. A file counts by its content, not its place."""
+        return {
+            name: _content(value) if isinstance(value, Path) else value for name, value in self.model_dump().items()
+        }
+
+    # Set-level figures, such as macro-F1. They depend on no option, so a stored run needs only the class.
+
+    detail_names: ClassVar[tuple[str, ...]] = ()
+    error_rates: ClassVar[tuple[str, ...]] = ()  # those of `detail_names` that worsen upward
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        """From the scores' `counts`, added up. Values are 0 to 100; one that is undefined is left out."""
+        return {}
+
+
+def _content(path: Path) -> list[str]:
+    files = sorted(file for file in path.rglob("*") if file.is_file()) if path.is_dir() else [path]
+    return [digest_bytes(file.read_bytes().replace(b"\r\n", b"\n")) for file in files]
+
+
+scorer: Registry[Scorer] = Registry("scorer", package="gaugeline.scorers.builtin", group="gaugeline.scorers")

@@ -1,0 +1,129 @@
+"""A suite's metrics, ready to score answers."""
+
+import asyncio
+import math
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.jsonio import digest
+from gaugeline.core.score import Score
+from gaugeline.core.suite import MetricSpec, Suite
+from gaugeline.scorers.base import Scorer, scorer
+
+Scores = dict[str, Score]
+
+
+@dataclass(frozen=True, slots=True)
+class Metric:
+    spec: MetricSpec
+    scorer: Scorer
+    signature: str
+
+
+class Scoring:
+    """A faulty metric is recorded in `problems` and left out."""
+
+    def __init__(self, suite: Suite, problems: Problems) -> None:
+        self._suite = suite
+        self.metrics: dict[str, Metric] = {}  # each after those that it requires
+        for name in _required_first(suite, problems):
+            spec = suite.metrics[name]
+            with problems.caught(suite.at("metrics", name, "scorer")):
+                configured = suite.configure(scorer.get(spec.scorer), "metrics", name)
+                required = sorted(self.metrics[each].signature for each in spec.requires if each in self.metrics)
+                signature = digest([spec.scorer, configured.version, configured.signature(), required])[:16]
+                self.metrics[name] = Metric(spec, configured, signature)
+        self.signatures = {name: self.metrics[name].signature for name in suite.metrics if name in self.metrics}
+        self._of_task: dict[str | None, list[tuple[str, Metric]]] = {}
+
+    def wanted(self, case: Case) -> list[tuple[str, Metric]]:
+        """The metrics of the case's task that neither the case nor their `where` rules out."""
+        task, only = case.task, case.fields.get("metrics")
+        if task not in self._of_task:
+            names = self._with_requirements(set(self._suite.metric_weights(task)))
+            self._of_task[task] = [(name, metric) for name, metric in self.metrics.items() if name in names]
+        named = self._with_requirements(set(only)) if only else self.metrics
+        return [
+            (name, metric)
+            for name, metric in self._of_task[task]
+            if name in named and (not metric.spec.where or case.matches(metric.spec.where))
+        ]
+
+    def score_by_rules(self, case: Case, answer: Answer, names: tuple[str, ...], scores: Scores) -> bool:
+        """Adds to `scores` each of `names` that needs no waiting. True if none is left for `score_the_rest`."""
+        finished = True
+        for name in names:
+            if name in scores:
+                continue
+            metric = self.metrics[name]
+            if any(each in names and each not in scores for each in metric.spec.requires):
+                finished = False
+            elif score := _settled_unasked(metric, answer, scores):
+                scores[name] = score
+            elif metric.scorer.waits:
+                finished = False
+            else:
+                try:
+                    scores[name] = _checked(metric.scorer.score(case, answer))
+                except (Exception, SystemExit) as error:
+                    scores[name] = _crashed(error)
+        return finished
+
+    async def score_the_rest(self, case: Case, answer: Answer, names: tuple[str, ...], scores: Scores) -> None:
+        while missing := [name for name in names if name not in scores]:
+            try:
+                # The first one missing has all its requirements, so it is one that waits.
+                scores[missing[0]] = _checked(await self.metrics[missing[0]].scorer.score_waiting(case, answer))
+            except Stopped:
+                raise
+            except (Exception, SystemExit) as error:
+                scores[missing[0]] = _crashed(error)
+            if len(missing) > 1:
+                await asyncio.to_thread(self.score_by_rules, case, answer, names, scores)
+
+    def _with_requirements(self, names: set[str]) -> set[str]:
+        for name, metric in reversed(self.metrics.items()):
+            if name in names:
+                names.update(metric.spec.requires)
+        return names
+
+
+def _required_first(suite: Suite, problems: Problems) -> list[str]:
+    for name, spec in suite.metrics.items():
+        for unknown in (each for each in spec.requires if each not in suite.metrics):
+            error = InputError(f"metric {name!r} requires {unknown!r}, which is no metric")
+            error.hint = suggest(unknown, suite.metrics)
+            problems.add(error, suite.at("metrics", name, "requires"))
+    try:
+        order = TopologicalSorter({name: spec.requires for name, spec in suite.metrics.items()}).static_order()
+        return [name for name in order if name in suite.metrics]
+    except CycleError as error:
+        circle = error.args[1]
+        problem = InputError(f"metrics require each other in a circle: {' → '.join(circle)}")
+        problems.add(problem, suite.at("metrics", circle[0], "requires"))
+        return [name for name in suite.metrics if name not in circle]
+
+
+def _settled_unasked(metric: Metric, answer: Answer, scores: Scores) -> Score | None:
+    if metric.spec.requires:
+        outcomes = {name: scores[name].passed for name in metric.spec.requires if name in scores}
+        if failed := [name for name, passed in outcomes.items() if passed is False]:
+            return Score.fails("requirement_failed", f"{failed[0]} failed")
+        if unknown := [name for name, passed in outcomes.items() if passed is None]:
+            return Score.unscored("requirement_unscored", f"{unknown[0]} is unscored")
+    return Score.fails("empty_answer") if answer.empty else None
+
+
+def _checked(score: Score) -> Score:
+    if score.value is None:
+        return Score(None, None, score.reason, score.comment, evidence=score.evidence)
+    if not (math.isfinite(score.value) and 0 <= score.value <= 1):
+        return Score.unscored("invalid_value", f"the scorer gave {score.value!r}, not a number from 0 to 1")
+    return score
+
+
+def _crashed(error: BaseException) -> Score:
+    return Score.unscored("scorer_error", f"{type(error).__name__}: {error}")

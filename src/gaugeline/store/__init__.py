@@ -1,0 +1,20 @@
+"""All SQL. Each query is written once, for SQLite and PostgreSQL alike, and sees one workspace."""
+
+from gaugeline.store.baselines import Baselines
+from gaugeline.store.blobs import Blobs
+from gaugeline.store.database import Database
+from gaugeline.store.datasets import Datasets
+from gaugeline.store.results import Results
+from gaugeline.store.runs import Runs
+
+__all__ = ["Database", "Store"]
+
+
+class Store:
+    def __init__(self, database: Database, workspace: str = "default") -> None:
+        self.database = database
+        self.blobs = Blobs(database, workspace)
+        self.datasets = Datasets(database, workspace)
+        self.runs = Runs(database, workspace, self.datasets)
+        self.results = Results(database, self.runs, self.blobs)
+        self.baselines = Baselines(database, workspace, self.runs)

@@ -1,0 +1,25 @@
+"""Images and large bodies, kept once under the digest of their content."""
+
+from collections.abc import Mapping
+
+from sqlalchemy import Connection, select
+
+from gaugeline.store.database import Database
+from gaugeline.store.schema import blobs
+
+
+class Blobs:
+    def __init__(self, database: Database, workspace: str) -> None:
+        self._database = database
+        self._workspace = workspace
+
+    def add(self, connection: Connection, by_digest: Mapping[str, bytes]) -> None:
+        """Within the transaction that stores what refers to them."""
+        if by_digest:
+            rows = [{"workspace": self._workspace, "digest": key, "data": data} for key, data in by_digest.items()]
+            connection.execute(self._database.insert(blobs).on_conflict_do_nothing(), rows)
+
+    def get(self, digest: str) -> bytes:
+        query = select(blobs.c.data).where(blobs.c.workspace == self._workspace, blobs.c.digest == digest)
+        with self._database.reading() as connection:
+            return bytes(connection.execute(query).scalar_one())

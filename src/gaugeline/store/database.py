@@ -1,0 +1,113 @@
+"""Connections, transactions and migrations: the only place that knows which database it is."""
+
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib import import_module
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, text
+from sqlalchemy.exc import DBAPIError
+
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.store.schema import REVISION
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.sqlite import Insert
+
+LOCK_WAIT_SECONDS = 300  # a writer waits its turn behind the largest import
+
+
+class Database:
+    """Nothing is created before the first query."""
+
+    def __init__(self, url: str | URL) -> None:
+        self._engine = create_engine(url, hide_parameters=True, max_overflow=-1)
+        self._is_sqlite = self._engine.dialect.name == "sqlite"
+        self._shown = str(self._engine.url.database if self._is_sqlite else self._engine.url)
+        self._opened = False
+        if self._is_sqlite:
+            event.listen(self._engine, "connect", _prepare_sqlite)
+
+    @classmethod
+    def in_folder(cls, home: Path) -> "Database":
+        return cls(URL.create("sqlite", database=str(home.absolute() / "gaugeline.db")))
+
+    def close(self) -> None:
+        self._engine.dispose()
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        try:
+            if not self._opened:
+                self._open()
+            with self._engine.connect() as connection:
+                yield connection
+        except DBAPIError as error:
+            raise Stopped(f"the store at {self._shown} failed: {error.orig}") from error
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """One transaction."""
+        with self.reading() as connection:
+            self._begin(connection)
+            yield connection
+            connection.commit()
+
+    def insert(self, table: Table) -> "Insert":
+        """An INSERT that takes ON CONFLICT, which both databases spell alike."""
+        statement: Insert = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}").insert(table)
+        return statement
+
+    def _begin(self, connection: Connection) -> None:
+        if self._is_sqlite:
+            # Take the lock first: SQLite does not wait for it once a transaction has read.
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def _open(self) -> None:
+        if self._is_sqlite:
+            _make_home(Path(self._shown).parent)
+        with self._engine.connect() as connection:
+            stamped = inspect(connection).has_table("alembic_version")
+            revision = connection.scalar(text("SELECT version_num FROM alembic_version")) if stamped else None
+            if revision and revision > REVISION:
+                raise InputError(f"the store at {self._shown} is from a newer Gaugeline", hint="Upgrade Gaugeline.")
+            if revision != REVISION:
+                self._migrate(connection)
+        self._opened = True
+
+    def _migrate(self, connection: Connection) -> None:
+        from alembic import command, config  # slow to import, and rarely needed
+
+        settings = config.Config(attributes={"connection": connection})
+        settings.set_main_option("script_location", "gaugeline.store:migrations")
+        self._begin(connection)
+        command.upgrade(settings, "head")
+        connection.commit()
+
+
+def _make_home(home: Path) -> None:
+    try:
+        if not home.is_dir():
+            home.mkdir(parents=True, exist_ok=True)
+            (home / ".gitignore").write_text("*\n")
+    except OSError as error:
+        raise InputError(f"cannot make the folder {home}: {error.strerror}", hint="Set GAUGELINE_HOME.") from None
+
+
+def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
+    connection.isolation_level = None  # `writing` begins transactions itself
+    connection.execute(f"PRAGMA busy_timeout={LOCK_WAIT_SECONDS * 1000}")
+    connection.execute("PRAGMA foreign_keys=ON")
+    for attempts_left in reversed(range(100)):
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:
+            # This one statement ignores busy_timeout when two processes open a new file together.
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not attempts_left:
+                raise
+            time.sleep(0.05)
+    connection.execute("PRAGMA synchronous=NORMAL")

@@ -1,0 +1,240 @@
+"""Answers and scores. Writing is idempotent: a real answer or score is never replaced."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, Table, and_, false, func, insert, literal, or_, select
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import Json, digest_bytes, dumps, loads, storable
+from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.core.score import Score
+from gaugeline.store.blobs import Blobs
+from gaugeline.store.database import Database
+from gaugeline.store.runs import Runs, metric_names
+from gaugeline.store.schema import answers, cases, plans, scores
+
+PAGE = 200
+LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is kept once for all repeats and runs
+
+
+class NewAnswer(NamedTuple):
+    slot: int
+    repeat: int
+    answer: Answer
+    request: Json
+
+
+class NewScore(NamedTuple):
+    slot: int
+    repeat: int
+    metric: str
+    signature: str
+    score: Score
+
+
+class AnswerRow(NamedTuple):
+    slot: int
+    repeat: int
+    error: str | None
+    latency_ms: float | None
+    first_token_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    model: str | None
+    concurrency: int | None
+    above_capacity: bool
+
+
+class ScoreRow(NamedTuple):
+    slot: int
+    repeat: int
+    metric: str
+    value: float | None
+    passed: bool | None
+    reason: str
+    counts: str | None  # JSON
+
+
+class Results:
+    def __init__(self, database: Database, runs: Runs, blobs: Blobs) -> None:
+        self._database = database
+        self._runs = runs
+        self._blobs = blobs
+
+    def write(
+        self, run: Run, new_answers: Sequence[NewAnswer], new_scores: Sequence[NewScore], hide: Callable[[str], str]
+    ) -> None:
+        """One transaction. All text passes through `hide`, which takes out keys."""
+        key = self._runs.key(run)
+        large: dict[str, bytes] = {}
+        answer_rows = [_answer_row(key, new, hide, large) for new in new_answers]
+        score_rows = [_score_row(key, new, hide) for new in new_scores]
+        with self._database.writing() as connection:
+            self._blobs.add(connection, large)
+            self._insert(connection, answers, answer_rows, replacing=answers.c.error.is_not(None))
+            self._insert(connection, scores, score_rows, replacing=scores.c.value.is_(None))
+
+    def records(
+        self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
+    ) -> Iterator[CaseRecord]:
+        """In the order of `slots`, a page at a time. Scores are those of the run's own signatures unless given."""
+        remaining = iter(slots)
+        while page := list(islice(remaining, PAGE)):
+            yield from self._page(run, page, run.signatures if signatures is None else signatures, repeat)
+
+    def cases(self, run: Run) -> Iterator[Case]:
+        """By slot."""
+        for start in range(0, run.cases, PAGE):
+            slots = list(range(start, min(start + PAGE, run.cases)))
+            records = self._cases(run, slots)
+            yield from (records[slot].case for slot in slots)
+
+    def request(self, run: Run, slot: int, repeat: int) -> Json:
+        """What was sent for one answer."""
+        query = select(answers.c.request, answers.c.request_digest).where(self._of(answers, run, [slot], repeat))
+        with self._database.reading() as connection:
+            inline, digest = connection.execute(query).one()
+        request: Json = loads(inline or self._blobs.get(digest).decode())
+        return request
+
+    def answer_rows(self, run: Run) -> Iterator[AnswerRow]:
+        """The numbers of every answer, without its text."""
+        query = select(*(answers.c[name] for name in AnswerRow._fields)).where(self._of(answers, run))
+        return map(AnswerRow._make, self._stream(query))
+
+    def score_rows(self, run: Run, signatures: Signatures) -> Iterator[ScoreRow]:
+        query = select(*(scores.c[name] for name in ScoreRow._fields)).where(self._of(scores, run), _signed(signatures))
+        return map(ScoreRow._make, self._stream(query))
+
+    def answered(self, run: Run) -> tuple[int, int]:
+        """How many answers the run has in its own repeats, and how many of those are errors."""
+        query = select(func.count(), func.count(answers.c.error))
+        with self._database.reading() as connection:
+            total, errors = connection.execute(
+                query.where(self._of(answers, run), answers.c.repeat <= run.repeats)
+            ).one()
+            return total, errors
+
+    def requests(self, run: Run) -> Iterator[tuple[str, int, int, str]]:
+        """The request's digest, repeat, slot and case id of each answer that is no error."""
+        joined = answers.join(plans, and_(plans.c.run_key == answers.c.run_key, plans.c.slot == answers.c.slot))
+        query = select(answers.c.request_digest, answers.c.repeat, answers.c.slot, plans.c.case_id).select_from(joined)
+        return map(tuple, self._stream(query.where(self._of(answers, run), answers.c.error.is_(None))))
+
+    def copy_answers(self, source: Run, destination: Run) -> None:
+        """Between runs that have the same cases in the same slots."""
+        others = [column for column in answers.c if column.name != "run_key"]
+        rows = select(literal(self._runs.key(destination)), *others).where(self._of(answers, source))
+        with self._database.writing() as connection:
+            connection.execute(insert(answers).from_select([answers.c.run_key, *others], rows))
+
+    def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
+        same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
+        query = select(plans.c.slot, plans.c.dataset, plans.c.task, plans.c.metrics, cases.c.body)
+        query = query.select_from(plans.join(cases, same_case)).where(self._of(plans, run, slots))
+        with self._database.reading() as connection:
+            rows = connection.execute(query).all()
+        records = {}
+        for slot, dataset, task, metrics, body in rows:
+            fields = loads(body)
+            if task:
+                fields["task"] = task  # a dataset that a task names need not say so itself
+            records[slot] = CaseRecord(slot, dataset, Case(fields), metric_names(metrics))
+        return records
+
+    def _page(self, run: Run, slots: list[int], signatures: Signatures, repeat: int | None) -> list[CaseRecord]:
+        records = self._cases(run, slots)
+        answer_query = select(answers.c.slot, answers.c.repeat, answers.c.body)
+        answer_query = answer_query.where(self._of(answers, run, slots, repeat)).order_by(
+            answers.c.slot, answers.c.repeat
+        )
+        score_query = select(scores).where(self._of(scores, run, slots, repeat), _signed(signatures))
+        with self._database.reading() as connection:
+            for slot, number, body in connection.execute(answer_query).all():
+                records[slot].answers[number] = Answer.from_json(loads(body))
+            for row in connection.execute(score_query).all():
+                counts, evidence = (loads(text) if text else None for text in (row.counts, row.evidence))
+                score = Score(row.value, row.passed, row.reason, row.comment, counts, evidence)
+                records[row.slot].scores.setdefault(row.repeat, {})[row.metric] = score
+        return [records[slot] for slot in slots]
+
+    def _of(
+        self, table: Table, run: Run, slots: list[int] | None = None, repeat: int | None = None
+    ) -> ColumnElement[bool]:
+        wanted = [table.c.run_key == self._runs.key(run)]
+        if slots and slots == list(range(slots[0], slots[0] + len(slots))):
+            wanted.append(table.c.slot.between(slots[0], slots[-1]))
+        elif slots:
+            wanted.append(table.c.slot.in_(slots))
+        if repeat is not None:
+            wanted.append(table.c.repeat == repeat)
+        return and_(*wanted)
+
+    def _stream(self, query: Select[*tuple[Any, ...]]) -> Iterator[Sequence[Any]]:
+        with self._database.reading() as connection:
+            for rows in connection.execution_options(yield_per=2_000).execute(query).partitions():
+                yield from rows
+
+    def _insert(self, connection: Connection, table: Table, rows: list[Json], replacing: ColumnElement[bool]) -> None:
+        if rows:
+            statement = self._database.insert(table)
+            changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+            upsert = statement.on_conflict_do_update(list(table.primary_key), set_=changes, where=replacing)
+            connection.execute(upsert, rows)
+
+
+def _signed(signatures: Signatures) -> ColumnElement[bool]:
+    return or_(
+        false(), *((scores.c.metric == name) & (scores.c.signature == each) for name, each in signatures.items())
+    )
+
+
+def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large: dict[str, bytes]) -> Json:
+    answer = new.answer
+    request, digest = stored_request(new.request, hide)
+    if len(request) > LARGEST_INLINE_REQUEST:
+        large[digest] = request.encode()
+    return {
+        "run_key": run_key,
+        "slot": new.slot,
+        "repeat": new.repeat,
+        "error": answer.error.code if answer.error else None,
+        "latency_ms": answer.latency_ms,
+        "first_token_ms": answer.first_token_ms,
+        "input_tokens": answer.input_tokens,
+        "output_tokens": answer.output_tokens,
+        "cost": answer.cost,
+        "model": answer.model and storable(hide(answer.model)),
+        "concurrency": answer.concurrency,
+        "above_capacity": answer.above_capacity,
+        "request_digest": digest,
+        "request": None if digest in large else request,
+        "body": storable(hide(dumps(answer.to_json()))),
+    }
+
+
+def _score_row(run_key: int, new: NewScore, hide: Callable[[str], str]) -> Json:
+    score = new.score
+    return {
+        "run_key": run_key,
+        "slot": new.slot,
+        "repeat": new.repeat,
+        "metric": new.metric,
+        "signature": new.signature,
+        "value": score.value,
+        "passed": score.passed,
+        "reason": storable(hide(score.reason)),
+        "counts": storable(hide(dumps(score.counts))) if score.counts else None,
+        "comment": score.comment and storable(hide(score.comment)),
+        "evidence": storable(hide(dumps(score.evidence))) if score.evidence else None,
+    }
+
+
+def stored_request(request: Json, hide: Callable[[str], str]) -> tuple[str, str]:
+    """A request's text as it is stored, and the digest by which `--reuse` finds it."""
+    text = storable(hide(dumps(request)))
+    return text, digest_bytes(text.encode())

@@ -1,0 +1,115 @@
+"""Runs, their plans, and who is working on them."""
+
+from collections.abc import Iterable
+from functools import lru_cache
+from itertools import islice
+
+from sqlalchemy import ColumnElement, func, insert, select, update
+
+from gaugeline.core.jsonio import dumps, loads
+from gaugeline.core.run import PlannedCase, Run
+from gaugeline.store.database import Database
+from gaugeline.store.datasets import PAGE, Datasets
+from gaugeline.store.schema import plans, runs
+
+
+@lru_cache(maxsize=1024)
+def metric_names(stored: str) -> tuple[str, ...]:
+    return tuple(loads(stored))
+
+
+_stored_names = lru_cache(maxsize=1024)(dumps)
+
+
+class Runs:
+    def __init__(self, database: Database, workspace: str, datasets: Datasets) -> None:
+        self._database = database
+        self._workspace = workspace
+        self._datasets = datasets
+        self._keys: dict[str, int] = {}
+
+    def add(self, run: Run, plan: Iterable[PlannedCase]) -> None:
+        dataset_keys = [self._datasets.key(version) for version in run.datasets]
+        row = {"workspace": self._workspace, "id": run.id, "name": run.name, "created_at": run.created_at}
+        statement = insert(runs).values(**row, body=run.model_dump_json(), heartbeat=0).returning(runs.c.key)
+        with self._database.writing() as connection:
+            key = connection.execute(statement).scalar_one()
+            rows = (
+                {
+                    "run_key": key,
+                    "slot": case.slot,
+                    "dataset": case.dataset,
+                    "dataset_key": dataset_keys[case.dataset],
+                    "position": case.position,
+                    "batch": case.batch,
+                    "case_id": case.case_id,
+                    "task": case.task,
+                    "parent": case.parent,
+                    "metrics": _stored_names(case.metrics),
+                }
+                for case in plan
+            )
+            while page := list(islice(rows, PAGE)):
+                connection.execute(insert(plans), page)
+
+    def update(self, run: Run) -> None:
+        with self._database.writing() as connection:
+            connection.execute(update(runs).where(self._is(run)).values(body=run.model_dump_json()))
+
+    def newest(self, limit: int | None = None) -> list[Run]:
+        return self._find(runs.c.id.is_not(None), limit)
+
+    def with_id_prefix(self, prefix: str) -> list[Run]:
+        return self._find(runs.c.id.startswith(prefix, autoescape=True))
+
+    def named(self, name: str) -> list[Run]:
+        """Newest first."""
+        return self._find(runs.c.name == name)
+
+    def names(self) -> list[str]:
+        query = select(runs.c.name).where(runs.c.workspace == self._workspace, runs.c.name.is_not(None))
+        with self._database.reading() as connection:
+            return list(dict.fromkeys(connection.scalars(query.order_by(runs.c.key.desc()))))
+
+    def key(self, run: Run) -> int:
+        """Every query of a run's rows goes through here, so none can reach into another workspace."""
+        if run.id not in self._keys:
+            with self._database.reading() as connection:
+                self._keys[run.id] = connection.execute(select(runs.c.key).where(self._is(run))).scalar_one()
+        return self._keys[run.id]
+
+    def plan(self, run: Run) -> list[PlannedCase]:
+        """By slot."""
+        c = plans.c
+        query = select(c.slot, c.dataset, c.position, c.batch, c.case_id, c.task, c.parent, c.metrics)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.where(c.run_key == self.key(run)).order_by(c.slot))
+            return [PlannedCase(*row[:-1], metrics=metric_names(row[-1])) for row in rows]
+
+    def batches(self, run: Run) -> list[range]:
+        """The slots of each batch."""
+        query = select(func.min(plans.c.slot), func.max(plans.c.slot)).where(plans.c.run_key == self.key(run))
+        with self._database.reading() as connection:
+            rows = connection.execute(query.group_by(plans.c.batch).order_by(plans.c.batch))
+            return [range(first, last + 1) for first, last in rows]
+
+    def worker(self, run: Run) -> tuple[str | None, int]:
+        """Who holds the run, and their heartbeat."""
+        with self._database.reading() as connection:
+            worker, beat = connection.execute(select(runs.c.worker, runs.c.heartbeat).where(self._is(run))).one()
+            return worker, beat
+
+    def hand_over(self, run: Run, holder: str | None, successor: str | None) -> bool:
+        """Fails unless `holder` holds the run. Handing it to oneself is a heartbeat."""
+        statement = update(runs).where(self._is(run), runs.c.worker == holder)
+        with self._database.writing() as connection:
+            return connection.execute(statement.values(worker=successor, heartbeat=runs.c.heartbeat + 1)).rowcount == 1
+
+    def _is(self, run: Run) -> ColumnElement[bool]:
+        return (runs.c.workspace == self._workspace) & (runs.c.id == run.id)
+
+    def _find(self, wanted: ColumnElement[bool], limit: int | None = None) -> list[Run]:
+        query = select(runs.c.body).where(runs.c.workspace == self._workspace, wanted)
+        with self._database.reading() as connection:
+            bodies = connection.scalars(query.order_by(runs.c.key.desc()).limit(limit))
+            return [Run.model_validate_json(body) for body in bodies]

@@ -1,0 +1,128 @@
+"""The tables. A `body` is JSON text; other columns exist to be searched, or to be read without it."""
+
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    DateTime,
+    Double,
+    ForeignKey,
+    Integer,
+    LargeBinary,
+    MetaData,
+    Table,
+    Text,
+    UniqueConstraint,
+)
+
+REVISION = "0001"
+
+metadata = MetaData()
+
+blobs = Table(
+    "blobs",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("digest", Text, primary_key=True),
+    Column("data", LargeBinary, nullable=False),
+)
+
+datasets = Table(
+    "datasets",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("workspace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("number", Integer, nullable=False),
+    Column("digest", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    UniqueConstraint("workspace", "name", "number", name="one_version_per_number"),
+    UniqueConstraint("workspace", "name", "digest", name="one_version_per_content"),
+)
+
+cases = Table(
+    "cases",
+    metadata,
+    Column("dataset_key", ForeignKey("datasets.key"), primary_key=True),
+    Column("position", Integer, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+runs = Table(
+    "runs",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("workspace", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("name", Text),
+    Column("created_at", DateTime(timezone=True), nullable=False),
+    Column("body", Text, nullable=False),
+    Column("worker", Text),  # who is working on it
+    Column("heartbeat", Integer, nullable=False),  # that worker counts it up while it lives
+    UniqueConstraint("workspace", "id", name="one_run_per_id"),
+)
+
+# A slot stands for one case of one dataset version, in one run.
+plans = Table(
+    "plans",
+    metadata,
+    Column("run_key", ForeignKey("runs.key"), primary_key=True),
+    Column("slot", Integer, primary_key=True),
+    Column("dataset", Integer, nullable=False),
+    Column("dataset_key", Integer, nullable=False),
+    Column("position", Integer, nullable=False),
+    Column("batch", Integer, nullable=False),
+    Column("case_id", Text, nullable=False),
+    Column("task", Text),
+    Column("parent", Text),
+    Column("metrics", Text, nullable=False),
+    sqlite_with_rowid=False,
+)
+
+answers = Table(
+    "answers",
+    metadata,
+    Column("run_key", ForeignKey("runs.key"), primary_key=True),
+    Column("slot", Integer, primary_key=True),
+    Column("repeat", Integer, primary_key=True),
+    Column("error", Text),  # the failure's code
+    Column("latency_ms", Double),
+    Column("first_token_ms", Double),
+    Column("input_tokens", BigInteger),
+    Column("output_tokens", BigInteger),
+    Column("cost", Double),
+    Column("model", Text),
+    Column("concurrency", Integer),
+    Column("above_capacity", Boolean, nullable=False),
+    Column("request_digest", Text, nullable=False),
+    Column("request", Text),  # null if large: then it is the blob of that digest
+    Column("body", Text, nullable=False),
+)
+
+scores = Table(
+    "scores",
+    metadata,
+    Column("run_key", ForeignKey("runs.key"), primary_key=True),
+    Column("slot", Integer, primary_key=True),
+    Column("repeat", Integer, primary_key=True),
+    Column("metric", Text, primary_key=True),
+    Column("signature", Text, primary_key=True),
+    Column("value", Double),
+    Column("passed", Boolean),
+    Column("reason", Text, nullable=False),
+    Column("counts", Text),
+    Column("comment", Text, nullable=False),
+    Column("evidence", Text),
+)
+
+# Only ever added to: the newest row of a name is the baseline, and the others are its history.
+baselines = Table(
+    "baselines",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("workspace", Text, nullable=False),
+    Column("name", Text, nullable=False),
+    Column("run_key", ForeignKey("runs.key"), nullable=False),
+    Column("set_by", Text, nullable=False),
+    Column("set_at", DateTime(timezone=True), nullable=False),
+)

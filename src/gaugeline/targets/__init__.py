@@ -1,0 +1,1 @@
+"""Calls to the systems under test, and their limits."""

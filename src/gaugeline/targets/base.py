@@ -1,0 +1,82 @@
+"""What every provider is: all that the runner knows of a system under test."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import Json
+from gaugeline.core.options import Options
+from gaugeline.core.registry import Registry
+
+if TYPE_CHECKING:
+    from gaugeline.targets.services import Services
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    """A case, and its prompt as rendered."""
+
+    case: Case
+    system: str | None = None
+    user: str | None = None  # None with no template: the provider then sends the case's context and input as they are
+
+
+@dataclass(frozen=True, slots=True)
+class Estimate:
+    """For asking one case once."""
+
+    calls: int
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None
+
+
+class Provider(Options):
+    """A provider's fields are a target's options. Making one reads no key and calls nothing."""
+
+    def request(self, question: Question) -> Json:
+        """All that decides the answer, and nothing else: no key and no limit. It is stored, and `--reuse` matches it.
+
+        Raises InputError if this case cannot be asked.
+        """
+        raise NotImplementedError
+
+    async def ask(self, request: Json, services: "Services", *, last_retry: bool = False) -> Answer:
+        """A failed call is an Answer with an `error`. Raises Stopped if no further call can succeed.
+
+        One retry of a transient fault is held back (`retry_later`) for a call with `last_retry` at the run's end.
+        """
+        raise NotImplementedError
+
+    async def probe(self, services: "Services") -> None:
+        """Raises Stopped if the service does not answer. Each service gets one probe, however many targets use it."""
+
+    def window(self, services: "Services") -> int:
+        """How many asks the runner should keep under way now, in flight or waiting, for the service to stay full."""
+        raise NotImplementedError
+
+    def check_keys(self) -> None:
+        """Raises InputError if a key that the calls need is not in the environment."""
+
+    def estimate(self, request: Json) -> Estimate:
+        return Estimate(calls=1)
+
+    def identity(self) -> dict[str, str]:
+        """What tells this version of the target from another, for reports: model, address, parameters, source."""
+        return {}
+
+    def columns(self) -> set[str] | None:
+        """The case's other columns that it reads to ask, besides the prompt's. None if it may read any."""
+        return set()
+
+    def answer_columns(self) -> set[str]:
+        """The case's columns that hold its answers."""
+        return set()
+
+    @property
+    def currency(self) -> str | None:
+        return None
+
+
+provider: Registry[Provider] = Registry("provider", package="gaugeline.targets.builtin", group="gaugeline.providers")

@@ -1,0 +1,1 @@
+"""Tokens and normalising, for Chinese and English."""
