@@ -1,0 +1,61 @@
+"""Where a scorer finds what to compare an answer with."""
+
+from collections.abc import Callable
+from typing import Literal, Self
+
+from pydantic import model_validator
+
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import dumps
+from gaugeline.core.options import Text, Texts, as_list
+from gaugeline.core.score import Score
+from gaugeline.scorers.base import Scorer
+from gaugeline.text.normalize import excerpt
+
+
+class Comparing(Scorer):
+    value: Texts | None = None
+    """Compare every answer with this text, or these, instead of the case's reference."""
+    column: Text | None = None
+    """Compare with this column of the case instead of its reference."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.value is not None and self.column is not None:
+            raise ValueError("give `value` or `column`, not both")
+        if self.value is not None and not (self.value and all(text.strip() for text in self.value)):
+            raise ValueError("`value` is empty, or holds an empty text")
+        return self
+
+    def expected(self, case: Case) -> list[str]:
+        if self.value is not None:
+            return self.value
+        held = as_list(case.fields.get(self.column or "reference"))
+        texts = (item if isinstance(item, str) else dumps(item) for item in held if item is not None)
+        return [text for text in texts if text.strip()]
+
+    def applies(self, case: Case) -> bool:
+        return bool(self.expected(case))
+
+    def columns(self) -> set[str]:
+        return {self.column} if self.column else set()
+
+
+class Searching(Comparing):
+    match: Literal["any", "all", "none"] = "any"
+    """How many of the texts the answer must hold."""
+
+    def outcome(self, case: Case, found: Callable[[str], bool]) -> Score:
+        expected = self.expected(case)
+        if self.match == "none":
+            present = next(filter(found, expected), None)
+            return Score.passes("absent") if present is None else Score.fails("forbidden_found", excerpt(present))
+        if self.match == "any":
+            return Score.passes("found") if any(map(found, expected)) else Score.fails("not_found", _missing(expected))
+        if missing := [text for text in expected if not found(text)]:
+            return Score.fails("not_found" if missing == expected else "partly_found", _missing(missing))
+        return Score.passes("found")
+
+
+def _missing(texts: list[str]) -> str:
+    return "missing: " + ", ".join(map(excerpt, texts[:5])) + (", …" if len(texts) > 5 else "")
