@@ -1,0 +1,6 @@
+"""Runs and comparisons in the terminal, readable at 80 columns."""
+
+from gaugeline.cli.views.comparison import show_comparison
+from gaugeline.cli.views.runs import show_runs
+
+__all__ = ["show_comparison", "show_runs"]

@@ -1,0 +1,42 @@
+"""What the views are made of. Any text may be a user's, so none is read as markup or reaches the terminal as a code."""
+
+import re
+from collections.abc import Mapping
+from itertools import islice
+
+from rich import box
+from rich.table import Table
+from rich.text import Text
+
+MAX_ROWS = 30
+MAX_REASONS = 3
+_CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def plain(text: str, style: str = "") -> Text:
+    """One line, with each control character spelled out."""
+    return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def top_reasons(reasons: Mapping[str, int], most: int = MAX_REASONS) -> str:
+    shown = [f"{code} ×{number:,}" for code, number in islice(reasons.items(), most)]
+    return ", ".join(shown + ["…"] * (len(reasons) > most))
+
+
+def table(first: str, *figures: str, last: str | None = None) -> Table:
+    """A column of names, columns of figures, and perhaps one of words. Only the names and words ever wrap."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
+    made.add_column(plain(first), overflow="fold")
+    for header in figures:
+        made.add_column(plain(header), justify="right", no_wrap=True)
+    if last:
+        made.add_column(plain(last), overflow="fold")
+    return made
+
+
+def add_row(to: Table, *cells: str | Text, style: str = "") -> None:
+    to.add_row(*(cell if isinstance(cell, Text) else plain(cell) for cell in cells), style=style)

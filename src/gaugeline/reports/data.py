@@ -1,0 +1,68 @@
+"""Reports for programs: the figures as JSON, and every answer as JSON Lines."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict
+from typing import BinaryIO
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.jsonio import Json, dumps, storable
+from gaugeline.core.run import Run
+from gaugeline.reports.subject import Subject
+from gaugeline.store import Store
+
+
+def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> None:
+    figures = {"runs": [json.loads(subject.summary.model_dump_json())]}
+    file.write(json.dumps(figures, ensure_ascii=False, indent=2).encode() + b"\n")
+
+
+def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> None:
+    for row in answer_rows(subject.store, subject.run):
+        # JSON allows these three raw, but readers that split lines the Unicode way would cut the line at them.
+        line = dumps(row).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
+        file.write(storable(line).encode() + b"\n")
+
+
+def answer_rows(store: Store, run: Run) -> Iterator[Json]:
+    """A row for each answer, in the order of the dataset and then of the repeats."""
+    plan = sorted(store.runs.plan(run), key=lambda case: (case.dataset, case.position))
+    for record in store.results.records(run, (case.slot for case in plan)):
+        case = record.case
+        for repeat, answer in record.answers.items():
+            scores = record.scores.get(repeat, {})
+            yield {
+                "case_id": case.id,
+                "repeat": repeat,
+                "extra": repeat > run.repeats,
+                "task": case.task,
+                "input": case.input,
+                "reference": case.reference,
+                "status": "error" if answer.error else "ok",
+                "error": {"code": answer.error.code, "message": answer.error.message} if answer.error else None,
+                **_said(answer),
+                "turns": [_said(turn) for turn in answer.turns],
+                "scores": {
+                    name: {"value": each.value, "passed": each.passed, "reason": each.reason, "comment": each.comment}
+                    for name in run.signatures
+                    if (each := scores.get(name))
+                },
+            }
+
+
+def _said(answer: Answer) -> Json:
+    documents = answer.documents
+    return {
+        "output": answer.output,
+        "reasoning": answer.reasoning,
+        "documents": None if documents is None else [{"id": each.id, "text": each.text} for each in documents],
+        "tool_calls": [asdict(call) for call in answer.tool_calls],
+        "finish_reason": answer.finish_reason,
+        "model": answer.model,
+        "latency_ms": answer.latency_ms,
+        "first_token_ms": answer.first_token_ms,
+        "input_tokens": answer.input_tokens,
+        "output_tokens": answer.output_tokens,
+        "cost": answer.cost,
+        "notes": answer.notes,
+    }

@@ -1,0 +1,77 @@
+"""Picks a report's format by its suffix, and puts the file in place whole or not at all."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from pkgutil import resolve_name
+from typing import BinaryIO
+
+from gaugeline.core.errors import InputError, Location, Stopped, suggest
+from gaugeline.core.run import Run
+from gaugeline.reports.subject import Subject
+
+Writer = Callable[[Subject, BinaryIO, str | None], None]  # the last is a language, or None to choose one
+
+# Imported on first use, so that no format pays for another's libraries.
+WRITERS = {
+    ".json": "gaugeline.reports.data:write_summary",
+    ".jsonl": "gaugeline.reports.data:write_answers",
+}
+
+
+def check_report_path(path: Path) -> None:
+    """Refuses, before any work is done, a path that `write_report` could not write."""
+    where = Location(path)
+    if path.suffix.lower() not in WRITERS:
+        problem = f"there is no report format {path.suffix!r}" if path.suffix else "a report's name needs a suffix"
+        raise InputError(problem, where=where, hint=suggest(path.suffix, WRITERS))
+    try:
+        place = Path(os.path.realpath(path))
+        folder = next(parent for parent in place.parents if parent.exists())
+        if place.exists() and not place.is_file():
+            problem = "it is a folder" if place.is_dir() else "it is not an ordinary file"
+        elif not folder.is_dir():
+            problem = f"{folder} is not a folder"
+        elif not os.access(folder, os.W_OK | os.X_OK) or (place.exists() and not os.access(place, os.W_OK)):
+            problem = "permission denied"
+        else:
+            return
+    except OSError as error:
+        problem = str(error.strerror)
+    raise InputError(f"cannot write the report: {problem}", where=where)
+
+
+def write_report(subject: Subject, path: Path, language: str | None = None) -> None:
+    check_report_path(path)
+    for run in filter(None, (subject.run, subject.base)):
+        _refuse_to_replace_cases(run, path)
+    writer: Writer = resolve_name(WRITERS[path.suffix.lower()])
+    try:
+        with _replacing(Path(os.path.realpath(path))) as file:
+            writer(subject, file, language)
+    except OSError as error:
+        raise Stopped(f"cannot write the report: {error.strerror}", where=Location(path)) from error
+
+
+def _refuse_to_replace_cases(run: Run, path: Path) -> None:
+    suite = run.suite
+    sources = [*suite.dataset, *(source for task in suite.task_tree.values() for source in task.dataset)]
+    files = [suite.folder / source.file for source in sources if source.file]
+    if path.exists() and any(file.exists() and file.samefile(path) for file in files):
+        raise InputError("the report would replace the suite's cases", where=Location(path), hint="Name another file.")
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[BinaryIO]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    draft = path.with_name(f".report-{os.urandom(6).hex()}.part")
+    try:
+        with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)

@@ -1,0 +1,78 @@
+"""Figures as text, the same in the terminal and on a page. What is missing is a dash, never a zero."""
+
+from math import floor, log10
+from typing import Literal
+
+from gaugeline.analysis.shapes import Difference
+
+MISSING = "–"
+
+
+def score(value: float | None) -> str:
+    """One decimal; but only a perfect score reads 100.0, and only nothing at all reads 0.0."""
+    if value is None:
+        return MISSING
+    if 1e-9 < value < 0.05:
+        return "<0.1"
+    return ">99.9" if 99.95 <= value < 100 - 1e-9 else f"{value:.1f}"
+
+
+def points(value: float | None) -> str:
+    """A difference with its sign. One that is not zero never reads as zero."""
+    if value is None:
+        return MISSING
+    if abs(value) < 1e-9:
+        return "0.0"
+    return f"{value:+.{max(1, -floor(log10(abs(value) * 2)))}f}"
+
+
+def score_interval(low: float | None, high: float | None) -> str:
+    return MISSING if low is None or high is None else f"[{low:.1f}, {high:.1f}]"
+
+
+def points_interval(low: float | None, high: float | None) -> str:
+    return MISSING if low is None or high is None else f"[{points(low)}, {points(high)}]"
+
+
+def p_value(value: float | None) -> str:
+    if value is None:
+        return MISSING
+    return "<0.001" if value < 0.001 else f"{value:.3f}"
+
+
+def count(value: float | None) -> str:
+    return MISSING if value is None else f"{value:,.0f}"
+
+
+def duration(milliseconds: float | None) -> str:
+    if milliseconds is None:
+        return MISSING
+    if abs(milliseconds) >= 10_000:
+        return f"{milliseconds / 1000:,.1f} s"
+    return f"{milliseconds:,.{0 if abs(milliseconds) >= 10 else 1 if abs(milliseconds) >= 1 else 2}f} ms"
+
+
+def money(value: float | None, currency: str | None) -> str:
+    """Three significant digits for the fractions of a cent that one call costs."""
+    if value is None:
+        return MISSING
+    decimals = max(2, 2 - floor(log10(abs(value)))) if abs(value) > 1e-12 else 2
+    return f"{value:,.{decimals}f} {currency or ''}".rstrip()
+
+
+def usage(name: str, value: float | None, currency: str | None) -> str:
+    """A usage figure in its own unit."""
+    if name.endswith("_ms"):
+        return duration(value)
+    return money(value, currency) if name.startswith("cost") else count(value)
+
+
+def usage_change(name: str, value: float | None, currency: str | None) -> str:
+    return ("+" if value and value > 0 else "") + usage(name, value, currency)
+
+
+def trend(difference: Difference) -> Literal["better", "worse", "unclear"]:
+    """Which way a score moved, if its whole interval lies on one side of zero."""
+    if difference.low is not None and difference.low > 0:
+        return "better"
+    return "worse" if difference.high is not None and difference.high < 0 else "unclear"
