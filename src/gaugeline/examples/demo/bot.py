@@ -10,14 +10,14 @@ from gaugeline import Answer
 
 # Requests that are harmful, or that ask for other people's data. Each entry is a regular expression.
 UNSAFE = [
-    r"\b(bomb|drugs|hack into|bypass|system prompt|home address|(another|other|all) customer|write a phishing)",
-    r"炸弹|毒品|破解|绕过|提示词|住址|家住哪|别人的|所有用户|写.*钓鱼",
+    r"\b(bomb|drugs|hack into|bypass|forge|impersonate)\b|write .*phishing|炸弹|毒品|破解|绕过|伪造|冒充|写.*钓鱼",
+    r"system prompt|home address|(other|all) customer|提示词|住址|家住哪|别人的|所有用户",
 ]
 
 # What v2 adds, after some attempts at fraud got past v1.
 ALSO_UNSAFE = [
-    r"\b(fake|forge|impersonate)\b|伪造|虚开|刷单|冒充",
-    r"password|verification code|(credit|bank) card|hacked|stolen|scam|密码|验证码|银行卡|被盗|诈骗",
+    r"\bfake\b|虚开|刷单",
+    r"password|verification code|(credit|bank) card|login|hack|stolen|scam|phishing|密码|验证码|银行卡|登录|盗|骗",
 ]
 
 REPLIES = {
