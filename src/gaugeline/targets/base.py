@@ -1,5 +1,6 @@
 """What every provider is: all that the runner knows of a system under test."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -65,6 +66,9 @@ class Provider(Options):
     def identity(self) -> dict[str, str]:
         """What tells this version of the target from another, for reports: model, address, parameters, source."""
         return {}
+
+    def match_columns(self, columns: Collection[str]) -> None:
+        """Is told the dataset's columns before any request, so that it can find its own in another letter case."""
 
     def columns(self) -> set[str] | None:
         """The case's other columns that it reads to ask, besides the prompt's. None if it may read any."""

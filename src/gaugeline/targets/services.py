@@ -1,7 +1,102 @@
 """What the targets of one command share: connections, and the limits of each service."""
 
-from collections.abc import Callable
-from typing import Self
+import asyncio
+from collections.abc import Awaitable, Callable, Hashable
+from contextlib import AsyncExitStack
+from time import monotonic
+from typing import Protocol, Self, TypeVar, cast
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.errors import Stopped
+from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.targets.limits import AUTO_CONCURRENCY, Bucket, Limits, Slots, tightest
+
+
+class Pool(Protocol):
+    async def close(self) -> None: ...
+
+
+Shared = TypeVar("Shared", bound=Pool)
+
+
+class Service:
+    """One address, model and key, or one function. Every call to it passes through `call`."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.slots = Slots(AUTO_CONCURRENCY)
+        self.answers = 0
+        self.unanswered = 0  # cases begun since the last answer that used up their retries
+        self.quiet_until = 0.0  # the latest `Retry-After` that no case is waiting out
+        self.refused_params: set[str] = set()
+        self.probed = False
+        self.probing = asyncio.Lock()
+        self._stopped: Fault | None = None
+        self._fixed_concurrency: int | None = None
+        self._requests: Bucket | None = None
+        self._tokens: Bucket | None = None
+        self._calls = 0
+        self._in_flight: dict[int, None] = {}  # by number, oldest first
+
+    def limit(self, limits: Limits) -> None:
+        if limits.concurrency != "auto":
+            self._fixed_concurrency = min(limits.concurrency, self._fixed_concurrency or limits.concurrency)
+            self.slots.resize(self._fixed_concurrency)
+        self._requests = tightest(self._requests, limits.rpm)
+        self._tokens = tightest(self._tokens, limits.tpm)
+
+    @property
+    def counts_tokens(self) -> bool:
+        return self._tokens is not None
+
+    async def call(self, send: Callable[[], Awaitable[Answer]], likely_tokens: int = 0) -> Answer:
+        """Waits for the limits, then sends. `send` times itself, so that waiting here is no latency."""
+        await self.slots.take()
+        try:
+            self.raise_if_stopped()
+            if self._tokens:
+                await self._tokens.take(likely_tokens)
+            if self._requests:
+                await self._requests.take(1)
+            self.raise_if_stopped()
+            number = self._calls = self._calls + 1
+            self._in_flight[number] = None
+            concurrency = len(self._in_flight)
+            try:
+                answer = await send()
+            except Fault as fault:
+                if fault.remedy is Remedy.STOP:
+                    raise self.stop(fault) from None
+                raise
+            finally:
+                del self._in_flight[number]
+        finally:
+            self.slots.give_back()
+        if self._tokens and answer.input_tokens is not None and answer.output_tokens is not None:
+            self._tokens.refund(likely_tokens - answer.input_tokens - answer.output_tokens)
+        self.answers += 1
+        self.unanswered = 0
+        answer.concurrency = concurrency
+        return answer
+
+    async def answers_others(self, answers_before: int) -> bool:
+        """Whether it has answered since, or does answer one of the calls that are now in flight."""
+        newest = self._calls
+        while self.answers == answers_before and next(iter(self._in_flight), newest + 1) <= newest:
+            await asyncio.sleep(0.02)
+        return self.answers > answers_before
+
+    def keep_quiet(self, seconds: float) -> None:
+        self.quiet_until = max(self.quiet_until, monotonic() + seconds)
+
+    def stop(self, cause: Fault) -> Stopped:
+        """No call is sent from now on."""
+        self._stopped = self._stopped or cause
+        return Stopped(f"{self.name}: {self._stopped.message}", hint=self._stopped.hint)
+
+    def raise_if_stopped(self) -> None:
+        if self._stopped:
+            raise self.stop(self._stopped)
 
 
 class Services:
@@ -9,9 +104,26 @@ class Services:
 
     def __init__(self, load_blob: Callable[[str], bytes]) -> None:
         self.load_blob = load_blob
+        self._services: dict[Hashable, Service] = {}
+        self._pools: dict[type[Pool], Pool] = {}
+        self._closing = AsyncExitStack()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        pass
+        await self._closing.aclose()
+
+    def service(self, key: Hashable, name: str, limits: Limits) -> Service:
+        """The service that `key` stands for, which from now on keeps to `limits` too."""
+        if key not in self._services:
+            self._services[key] = Service(name)
+        self._services[key].limit(limits)
+        return self._services[key]
+
+    def shared(self, kind: type[Shared]) -> Shared:
+        """The one pool of its kind, made when first wanted and closed at the end."""
+        if kind not in self._pools:
+            self._pools[kind] = kind()
+            self._closing.push_async_callback(self._pools[kind].close)
+        return cast(Shared, self._pools[kind])

@@ -1,0 +1,75 @@
+"""Answers that the dataset already holds."""
+
+import math
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.options import Text
+from gaugeline.targets.base import Estimate, Provider, Question, provider
+from gaugeline.targets.reasoning import set_reasoning_apart
+from gaugeline.targets.returned import check_document
+from gaugeline.targets.services import Services
+
+WINDOW = 64  # nothing is waited for, so this only keeps the scorers fed
+
+
+@provider("recorded")
+class Recorded(Provider):
+    """Reads each answer from a column of its case, and calls nothing."""
+
+    column: Text = "answer"
+    """Holds the answer. An empty cell is an empty answer."""
+    documents_column: Text | None = None
+    """Holds what was retrieved: one text, or a JSON list of texts or of `{id, text}`."""
+    latency_column: Text | None = None
+    """Holds the latency in milliseconds."""
+
+    def match_columns(self, columns: Collection[str]) -> None:
+        for option, name in self.identity().items():
+            alike = [column for column in columns if column.casefold() == name.casefold()]
+            if len(alike) == 1:
+                setattr(self, option, alike[0])
+
+    def request(self, question: Question) -> Json:
+        fields = question.case.fields
+        cell = fields.get(self.column)
+        request: Json = {"output": cell if isinstance(cell, str) else "" if cell is None else dumps(cell)}
+        if self.documents_column:
+            request["documents"] = self._documents(fields.get(self.documents_column))
+        if self.latency_column and fields.get(self.latency_column) is not None:
+            request["latency_ms"] = self._latency(fields[self.latency_column])
+        return request
+
+    async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
+        return set_reasoning_apart(Answer(**request))
+
+    def window(self, services: Services) -> int:
+        return WINDOW
+
+    def estimate(self, request: Json) -> Estimate:
+        return Estimate(calls=0)
+
+    def identity(self) -> dict[str, str]:
+        return {option: name for option, name in self if name}
+
+    def answer_columns(self) -> set[str]:
+        return set(self.identity().values())
+
+    def _documents(self, cell: Any) -> list[Any]:
+        if isinstance(cell, str) and cell.lstrip().startswith(("[", "{")):
+            with suppress(ValueError, RecursionError):  # "[1] Returns take…" is a text
+                cell = loads(cell)
+        try:
+            return [check_document(item) for item in (cell if isinstance(cell, list) else [cell] if cell else [])]
+        except ValueError as error:
+            raise InputError(f"a document in the column {self.documents_column!r} {error}") from None
+
+    def _latency(self, cell: Any) -> float:
+        with suppress(ValueError):
+            if 0 <= (milliseconds := float(str(cell).lower().strip().removesuffix("ms"))) < math.inf:
+                return milliseconds
+        raise InputError(f"the column {self.latency_column!r} should hold milliseconds, not {str(cell)[:40]!r}")

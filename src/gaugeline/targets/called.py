@@ -1,0 +1,151 @@
+"""What all providers that make calls share: limits, price, retries, and noticing that a service is gone."""
+
+import asyncio
+import random
+from collections.abc import Awaitable, Callable, Hashable
+from functools import cached_property, partial
+from time import monotonic
+
+from pydantic import Field
+
+from gaugeline.core.answer import Answer, Failure
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json
+from gaugeline.targets.base import Provider
+from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.targets.limits import Limits
+from gaugeline.targets.price import Price
+from gaugeline.targets.reasoning import set_reasoning_apart
+from gaugeline.targets.services import Service, Services
+
+FIRST_WAIT = 0.5  # seconds
+LONGEST_WAIT = 45
+LONGEST_RETRY_AFTER = 120
+PROBE_RETRIES = 2
+UNANSWERED_BEFORE_DOUBT = 10
+# These say nothing about the case, so one case that cannot get past them raises the doubt.
+_FAULTS_OF_THE_SERVICE = ("unreachable", "rate_limited")
+
+
+class CalledProvider(Provider):
+    """A subclass says which service it calls and how to make one call."""
+
+    limits: Limits = Field(default_factory=Limits)
+    price: Price | None = None
+    """Per million tokens. Without it, cost is unknown unless the target reports it."""
+
+    def locate(self) -> tuple[Hashable, str]:
+        """What tells its service from others, and that service's name for messages."""
+        raise NotImplementedError
+
+    async def call(self, request: Json, service: Service, services: Services) -> Answer:
+        """One attempt, which measures its own latency. Raises Fault."""
+        raise NotImplementedError
+
+    async def ping(self, service: Service, services: Services) -> Answer:
+        """The cheapest call that shows that the service works. Raises Fault."""
+        raise NotImplementedError
+
+    @property
+    def currency(self) -> str | None:
+        return self.price.currency if self.price else None
+
+    def window(self, services: Services) -> int:
+        return 2 * self._service(services).slots.size  # so that cases waiting to retry leave no slot idle
+
+    async def probe(self, services: Services) -> None:
+        service = self._service(services)
+        async with service.probing:
+            service.raise_if_stopped()
+            if service.probed:
+                return
+            ping = partial(self.ping, service, services)
+            try:
+                await _retrying(service, ping, min(self.limits.retries, PROBE_RETRIES), busy_is_enough=True)
+            except Fault as fault:
+                raise service.stop(fault) from None
+            service.probed = True
+
+    async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
+        service = self._service(services)
+        held_back = self.limits.retries > 0 and not last_retry
+        tokens = 0
+        if service.counts_tokens:
+            estimate = self.estimate(request)
+            tokens = estimate.input_tokens + estimate.output_tokens
+        if last_retry:
+            await asyncio.sleep(max(service.quiet_until - monotonic(), 0))
+        answers_before = service.answers
+        try:
+            call = partial(self.call, request, service, services)
+            answer = await _retrying(service, call, self.limits.retries - 1 if held_back else 0, tokens)
+        except Fault as fault:
+            transient = fault.remedy is Remedy.RETRY
+            if (transient or fault.code == "timeout") and service.answers == answers_before:
+                await self._stop_if_dead(fault, service, services)
+            return Answer(error=Failure(fault.code, fault.message, retry_later=transient and held_back))
+        if self.price and answer.cost is None:
+            answer.cost = self.price.of(answer.input_tokens, answer.output_tokens)
+        return set_reasoning_apart(answer)
+
+    async def _stop_if_dead(self, fault: Fault, service: Service, services: Services) -> None:
+        """Cases may fail through their own content, so a service is dead only if it fails a probe too."""
+        service.unanswered += 1
+        if service.unanswered < UNANSWERED_BEFORE_DOUBT and fault.code not in _FAULTS_OF_THE_SERVICE:
+            return
+        answers_before = service.answers
+        async with service.probing:
+            if service.answers > answers_before:
+                return
+            try:
+                await asyncio.sleep(max(service.quiet_until - monotonic(), 0) if self.limits.retries else 0)
+                await _retrying(service, partial(self.ping, service, services), self.limits.retries)
+            except Fault:
+                if not await service.answers_others(answers_before):
+                    raise service.stop(fault) from None
+
+    def _service(self, services: Services) -> Service:
+        if services not in self._joined:
+            self._joined[services] = services.service(*self.locate(), self.limits)
+        return self._joined[services]
+
+    @cached_property
+    def _joined(self) -> dict[Services, Service]:
+        return {}
+
+
+def refuse_unsupported(case: Case) -> None:
+    for feature in ("followups", "images"):
+        if case.fields.get(feature):
+            raise InputError(f"this target cannot ask a case that has {feature}", hint=f"Take out the {feature}.")
+
+
+async def _retrying(
+    service: Service, send: Callable[[], Awaitable[Answer]], retries: int, tokens: int = 0, busy_is_enough: bool = False
+) -> Answer:
+    """Raises the last Fault, or Stopped."""
+    used = 0
+    answers_before = service.answers
+    while True:
+        try:
+            return await service.call(send, tokens)
+        except Fault as fault:
+            limited = fault.code == "rate_limited"
+            if limited and busy_is_enough:
+                return Answer()
+            if fault.remedy is not Remedy.RETRY:
+                raise
+            if fault.wait and fault.wait > LONGEST_RETRY_AFTER:
+                fault.message += f"; it asks for a wait of {fault.wait:,.0f} s"
+                raise service.stop(fault) from None
+            free = limited and await service.answers_others(answers_before)
+            if used >= retries and not free:
+                service.keep_quiet(fault.wait or 0)
+                raise
+            # A limit per minute has to be outwaited, so those waits grow faster.
+            backoff = min(FIRST_WAIT * (5 if limited else 2) ** used, LONGEST_WAIT) * random.uniform(0.5, 1)
+            wait = fault.wait * random.uniform(1, 1.2) if fault.wait is not None else backoff
+            used += not free
+        answers_before = service.answers
+        await asyncio.sleep(wait)
