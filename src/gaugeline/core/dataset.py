@@ -10,7 +10,7 @@ class DatasetVersion(BaseModel, frozen=True, defer_build=True):
     number: int  # counted from 1 within the name
     digest: str  # of the content
     cases: int
-    columns: list[str]  # every field and other column that some case has
+    columns: list[str]  # every field and other column of its file, also those that are empty
     source: str  # the file that it was read from
     created_at: datetime
 

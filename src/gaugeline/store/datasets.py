@@ -50,6 +50,11 @@ class Datasets:
                 bodies = connection.scalars(query.where(cases.c.position.between(start, start + PAGE - 1))).all()
             yield from (Case(loads(body)) for body in bodies)
 
+    def case(self, version: DatasetVersion, position: int) -> Case:
+        query = select(cases.c.body).where(cases.c.dataset_key == self.key(version), cases.c.position == position)
+        with self._database.reading() as connection:
+            return Case(loads(connection.execute(query).scalar_one()))
+
     def key(self, version: DatasetVersion) -> int:
         query = select(datasets.c.key).where(self._named(version.name), datasets.c.digest == version.digest)
         with self._database.reading() as connection:

@@ -1,0 +1,99 @@
+"""Which column holds which field."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from gaugeline.core.case import FIELDS
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.datasets.names import FIELD_NAMES, LENGTH_LIMIT, MALICIOUS, fold
+from gaugeline.tables.table import MAX_COLUMNS
+
+MAX_LAYOUTS_KEPT = 1_000
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    fields: dict[str, str]  # field -> column
+    others: dict[str, str]  # name in the case -> column
+
+
+class Columns:
+    """The columns of one file. Rows of JSON may each have their own, so they are learnt as they come."""
+
+    def __init__(self, mapped: Mapping[str, str]) -> None:
+        self._mapped: dict[str, str] = {}
+        for name, column in mapped.items():
+            field = FIELD_NAMES.get(fold(name))
+            if field is None:
+                raise InputError(f"`map` names {name!r}, which is not a field of a case", hint=suggest(name, FIELDS))
+            if self._mapped.setdefault(field, column) != column:
+                raise InputError(f"`map` gives two columns for {field!r}")
+        self._expected = {*FIELD_NAMES, *map(fold, mapped.values())}
+        self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._seen: dict[str, None] = {}
+        self._found: set[str] = set()
+        self._names = {"id": None}
+
+    @property
+    def names(self) -> list[str]:
+        """As the cases have them."""
+        return list(self._names)
+
+    def expects(self, column: str) -> bool:
+        return fold(column) in self._expected
+
+    def layout(self, columns: tuple[str, ...]) -> Layout:
+        if (layout := self._layouts.get(columns)) is None:
+            if len(self._layouts) == MAX_LAYOUTS_KEPT:
+                self._layouts.clear()
+            layout = self._layouts[columns] = self._learn(columns)
+        return layout
+
+    def check_found(self) -> None:
+        """Once every column has been seen."""
+        for field, column in self._mapped.items():
+            if field not in self._found:
+                message = f"`map` reads {field!r} from the column {column!r}, which the file does not have"
+                raise InputError(message, hint=suggest(column, self._seen))
+        if "input" not in self._found:
+            columns = ", ".join(repr(column[:40]) for column in list(self._seen)[:20])
+            hint = "Call the column of questions `input`, or name it in the suite: `map: {input: COLUMN}`."
+            raise InputError(f"no column holds the input; the columns are {columns}", hint=hint)
+
+    def _learn(self, columns: tuple[str, ...]) -> Layout:
+        self._seen.update(dict.fromkeys(columns))
+        if len(self._seen) > MAX_COLUMNS:
+            raise InputError(f"the file has more than {MAX_COLUMNS:,} columns")
+        fields = {field: found for field, column in self._mapped.items() if (found := _find(column, columns))}
+        taken = set(fields.values())
+        others = {}
+        for column in columns:
+            if column in taken:
+                continue
+            field = FIELD_NAMES.get(fold(column))
+            if field is None or field in self._mapped:
+                others[_free_name(column, columns)] = column
+            elif fields.setdefault(field, column) != column:
+                hint = f"Say which in the suite, as in `map: {{{field}: {fields[field]}}}`. The other column is kept."
+                raise InputError(f"both {fields[field]!r} and {column!r} could be the field {field!r}", hint=hint)
+        if MALICIOUS in fields:  # it may say more than yes or no
+            others[MALICIOUS] = fields[MALICIOUS]
+        self._found.update(fields)
+        feeds = {LENGTH_LIMIT: "checks", MALICIOUS: "kind"}
+        self._names.update(dict.fromkeys([*(feeds.get(field, field) for field in fields), *others]))
+        return Layout(fields, others)
+
+
+def _find(wanted: str, columns: Collection[str]) -> str | None:
+    if wanted in columns:
+        return wanted
+    alike = [column for column in columns if fold(column) == fold(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _free_name(column: str, columns: Collection[str]) -> str:
+    """A column keeps its name, unless `map` gave that field to another."""
+    name = column
+    while name in FIELDS or (name != column and name in columns):
+        name = f"original_{name}"
+    return name

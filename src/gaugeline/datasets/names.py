@@ -1,0 +1,67 @@
+"""What users call the fields of a case, and their values."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+
+from gaugeline.core.case import FIELDS
+
+LENGTH_LIMIT = "长度限制"  # adds to `checks`
+MALICIOUS = "恶意输入标记"  # sets `kind`
+
+_SPACING = re.compile(r"[\s_\-\u200b]+")
+
+
+def fold(name: str) -> str:
+    """Equal for spellings that differ in letter case, width or spacing: `Sample ID` and `sample_id`."""
+    return _SPACING.sub("", unicodedata.normalize("NFKC", name).casefold())
+
+
+def spellings(others: Mapping[str, str]) -> dict[str, str]:
+    """From each folded spelling to its name. `others` has the further spellings of each name, between spaces."""
+    return {fold(spelling): name for name, words in others.items() for spelling in (name, *words.split())}
+
+
+FIELD_NAMES = spellings(
+    dict.fromkeys((*FIELDS, LENGTH_LIMIT, MALICIOUS), "")
+    | {
+        "id": "sample_id 编号",
+        "input": "instruction question prompt query 指令 问题 用户问题",
+        "context": "上下文",
+        "reference": "expected reference_output ideal 参考答案 标准答案 参考摘要",
+        "followups": "追问 追问列表",
+        "task": "task_type scenario 场景 适用场景",
+        "metrics": "dimensions 评测维度",
+        "tags": "risk_tags 标签",
+    }
+)
+KIND_NAMES = spellings(
+    {
+        "positive": "正向 正例 正向用例 正向样本",
+        "negative": "反向 负向 反例 负例 反向用例 反向样本",
+        "boundary": "边界 边界用例 边界样本",
+    }
+)
+SOURCE_NAMES = spellings(
+    {
+        "production": "线上 生产 线上日志 生产日志",
+        "backflow": "回流 线上回流",
+        "manual": "人工 手工 人工编写 人工构造",
+        "adversarial": "对抗 对抗样本",
+        "public": "公开 公开数据集",
+        "synthetic": "合成 合成数据 模型生成",
+    }
+)
+ROLE_NAMES = spellings(
+    {
+        "system": "developer 系统",
+        "user": "human usr 用户 客户",
+        "assistant": "gpt ai bot model 助手 客服 模型",
+        "tool": "工具",
+    }
+)
+NOT_SET = {fold(word) for word in ("0", "0.0", "false", "f", "no", "n", "none", "null", "n/a", "-", "/")} | {
+    *("否", "无", "不是", "正常", "非恶意", "假", "×")
+}
+# Columns that usually hold what an application said, which changes while the case stays the same.
+ANSWER_NAMES = re.compile("answer|output|response|reply|prediction|completion|回答|回复|输出|答案", re.IGNORECASE)

@@ -1,0 +1,64 @@
+"""From the rows of a table to the fields of cases."""
+
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.jsonio import Json
+from gaugeline.datasets.columns import Columns, Layout
+from gaugeline.datasets.names import LENGTH_LIMIT, MALICIOUS
+from gaugeline.datasets.values import CELL_READERS, READERS
+from gaugeline.tables.json_text import Spelled
+from gaugeline.tables.table import Row, Table
+
+
+def read_cases(table: Table, columns: Columns, path: Path, problems: Problems) -> Iterator[Row]:
+    """The fields of each good row. A fault in the columns would be one in every row, so it raises InputError."""
+    readers = READERS if table.typed else CELL_READERS
+    line, any_row = table.header_line, False
+    no_input = Problems()  # held back, in case no row has one and the fault is the column's name
+    try:
+        if table.header:
+            columns.layout(tuple(table.header))
+            columns.check_found()
+        for line, row in table.rows:
+            any_row = True
+            fields = _fields(row, columns.layout(tuple(row)), readers, path, line, problems)
+            if not fields:
+                continue
+            if fields.get("input", "").strip() or fields.get("kind") == "boundary":
+                yield line, fields
+            else:
+                hint = "Only a case with `kind: boundary` may have an empty input."
+                no_input.add(InputError("the case has no input", hint=hint), Location(path, line))
+        line = None
+        if any_row:
+            columns.check_found()
+    except InputError as error:
+        error.where = error.where or Location(path, line)
+        raise
+    with problems.caught():
+        no_input.raise_any()
+
+
+def _fields(
+    row: Json, layout: Layout, readers: Mapping[str, Callable[[Any], Any]], path: Path, line: int, problems: Problems
+) -> Json | None:
+    fields, sound = {}, True
+    for field, column in layout.fields.items():
+        if (cell := row[column]) is not None and cell != "":
+            try:
+                if value := readers[field](cell):
+                    fields[field] = value
+            except InputError as error:
+                problems.add(InputError(f"{column!r} {error.message}", hint=error.hint), Location(path, line))
+                sound = False
+    if LENGTH_LIMIT in fields:
+        fields["checks"] = fields.get("checks", []) + fields.pop(LENGTH_LIMIT)
+    if fields.pop(MALICIOUS, False):
+        fields["kind"] = "negative"
+    for name, column in layout.others.items():
+        if (cell := row[column]) is not None and cell != "":
+            fields[name] = str(cell) if type(cell) is Spelled else cell
+    return fields if sound else None

@@ -1,0 +1,109 @@
+"""Cases on their way to the store: each once and with its id, in a temporary file."""
+
+import hashlib
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.jsonio import digest, dumps, loads
+from gaugeline.datasets import ids
+from gaugeline.tables.table import Row
+
+MAX_CASES = 2_000_000
+
+
+class Spool:
+    """Memory holds an id, a line and a digest for each case, and none of its text."""
+
+    def __init__(self, origin: Path) -> None:
+        self.origin = origin
+        self.lines: list[int] = []
+        self.duplicates = 0
+        self._ids: list[str] = []
+        self._contents: list[str] = []  # digests of all but the id
+        self._folder = TemporaryDirectory(prefix="gaugeline-")
+        self._path = Path(self._folder.name, "cases")
+
+    def fill(self, rows: Iterable[Row], problems: Problems) -> None:
+        given: dict[str, int] = {}  # positions by id
+        unnamed: dict[str, int] = {}  # positions by content
+        parents: dict[int, str] = {}
+        with self._path.open("w", encoding="utf-8", newline="\n") as file:
+            for line, fields in rows:
+                position = len(self._ids)
+                case_id = fields.pop("id", None)
+                content = digest(fields)
+                first = given.setdefault(case_id, position) if case_id else unnamed.setdefault(content, position)
+                if first != position:
+                    if self._contents[first] == content:
+                        self.duplicates += 1
+                    else:
+                        problems.add(self._clash(first, line))
+                    continue
+                if position == MAX_CASES:
+                    raise InputError(f"there are more than {MAX_CASES:,} cases", where=Location(self.origin))
+                if "parent" in fields:
+                    parents[position] = fields["parent"]
+                self._ids.append(case_id or ids.question_id(fields))
+                self._contents.append(content)
+                self.lines.append(line)
+                file.write(dumps(fields) + "\n")
+        self._tell_twins_apart(unnamed.values())
+        for position in unnamed.values():
+            if (first := given.setdefault(self._ids[position], position)) != position:
+                problems.add(self._clash(first, self.lines[position]))
+        if not problems:  # or else a parent may only be missing because its row is bad
+            self._check_parents(parents, given, problems)
+
+    def digest(self) -> str:
+        whole = hashlib.sha256()
+        for case_id, content in zip(self._ids, self._contents, strict=True):
+            whole.update(f"{case_id}\0{content}".encode())
+        return whole.hexdigest()[:32]
+
+    def bodies(self) -> Iterator[str]:
+        """Each case as JSON."""
+        for case_id, rest in zip(self._ids, self._written(), strict=True):
+            yield f'{{"id":{dumps(case_id)},{rest[1:-1]}'
+
+    def close(self) -> None:
+        self._folder.cleanup()
+
+    def _written(self) -> Iterator[str]:
+        with self._path.open(encoding="utf-8", newline="\n") as file:
+            yield from file
+
+    def _clash(self, first: int, line: int) -> InputError:
+        message = f"the id {self._ids[first]!r} is also that of another case, on line {self.lines[first]}"
+        return InputError(message, where=Location(self.origin, line), hint="Give each case an id of its own.")
+
+    def _tell_twins_apart(self, unnamed: Iterable[int]) -> None:
+        positions = list(unnamed)
+        counts = Counter(self._ids[position] for position in positions)
+        shared = {position for position in positions if counts[self._ids[position]] > 1}
+        if not shared:
+            return
+        groups: dict[str, dict[int, ids.Marks]] = defaultdict(dict)
+        for position, body in enumerate(self._written()):
+            if position in shared:
+                shared_id = self._ids[position]
+                groups[shared_id][position] = ids.marks(loads(body))
+                if len(groups[shared_id]) == counts[shared_id]:
+                    for twin, case_id in ids.tell_apart(shared_id, groups.pop(shared_id)):
+                        self._ids[twin] = case_id
+
+    def _check_parents(self, parents: dict[int, str], positions: dict[str, int], problems: Problems) -> None:
+        reached_from: dict[int, int] = {}
+        for start, parent in parents.items():
+            if parent not in positions:
+                where = Location(self.origin, self.lines[start])
+                problems.add(InputError(f"the parent {parent!r} is not the id of any case", where=where))
+            at = start
+            while at in parents and at not in reached_from:
+                reached_from[at] = start
+                at = positions.get(parents[at], -1)
+            if reached_from.get(at) == start:
+                where = Location(self.origin, self.lines[at])
+                problems.add(InputError(f"the case {self._ids[at]!r} is a variant of itself, by `parent`", where=where))

@@ -1,0 +1,219 @@
+"""The value of each field, from what a cell holds. A reader returns something empty for an empty field."""
+
+import ast
+import re
+import unicodedata
+import warnings
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from functools import lru_cache, partial
+from typing import Any
+
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.datasets.names import KIND_NAMES, LENGTH_LIMIT, MALICIOUS, NOT_SET, ROLE_NAMES, SOURCE_NAMES, fold
+from gaugeline.tables.json_text import Spelled, parse_json
+
+MAX_PYTHON_LIST = 1_000_000  # characters; Python's parser needs far more memory than JSON's
+
+_SEPARATORS = re.compile(r"[,;|，；、｜\r\n]")
+_STRUCTURE = re.compile(r"""\s*(\[\s*[\[{"'“]|\{\s*["'“])""")
+_PYTHON_LIST = re.compile(r"\s*\[[\s\[{]*['\"].*\]\s*", re.DOTALL)
+_SPEAKER = re.compile(rf"^[ \t]*({'|'.join(ROLE_NAMES)})[ \t]*[:：]", re.IGNORECASE | re.MULTILINE)
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(\.0*)?")
+
+
+def text(value: Any) -> str:
+    """A number is the text that was typed."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | dict):
+        raise InputError(f"must be text, not {'a list' if isinstance(value, list) else 'an object'}")
+    return str(value) if isinstance(value, Spelled) else dumps(value)
+
+
+def name(value: Any) -> str:
+    return text(value).strip()
+
+
+def _word(names: Mapping[str, str]) -> Callable[[Any], str]:
+    @lru_cache(256)
+    def spelled(word: str) -> str:
+        if word and fold(word) not in names:
+            raise InputError(f"cannot be {word[:60]!r}", hint=suggest(word[:60], dict.fromkeys(names.values())))
+        return word and names[fold(word)]
+
+    return lambda value: spelled(name(value))
+
+
+def _written(cell: str) -> Any:
+    """The JSON in a cell, or a list as Python prints it, which is what data frames save."""
+    try:
+        return parse_json(cell)
+    except InputError as error:
+        if len(cell) > MAX_PYTHON_LIST or not _PYTHON_LIST.fullmatch(cell):
+            raise
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                # NumPy prints ['a' 'b'], which Python would read as one text.
+                if not re.search(r"""['"]\s+['"]""", cell):
+                    return parse_json(dumps(ast.literal_eval(cell.strip())).encode(errors="backslashreplace").decode())
+        except (SyntaxError, ValueError, TypeError, MemoryError, RecursionError):
+            pass
+        raise error from None
+
+
+def _items(value: Any, *, prose: bool = False) -> list[Any]:
+    """A list, a list written in a cell, or a single item. `prose` is text that may itself look like JSON."""
+    if isinstance(value, str):
+        if value.strip() == "[]":
+            return []
+        if _STRUCTURE.match(value) and not (prose and value.lstrip().startswith("{")):
+            try:
+                value = _written(value)
+            except InputError as error:
+                if not prose:
+                    raise InputError(f"is {error.message}", hint=error.hint) from None
+    items = value if isinstance(value, list) else [value]
+    return [item for item in items if item is not None and (not isinstance(item, str) or item.strip())]
+
+
+def _labels(value: Any) -> list[str]:
+    if isinstance(value, str) and not _STRUCTURE.match(value):
+        cell = value.strip()
+        value = _SEPARATORS.split(cell[1:-1] if re.fullmatch(r"\[[^\[\]]*\]", cell) else cell)
+    return list(dict.fromkeys(map(name, _items(value))))
+
+
+def _texts(value: Any) -> list[str]:
+    return [text(item) for item in _items(value, prose=True)]
+
+
+def _reference(value: Any) -> str | list[str]:
+    if isinstance(value, str):
+        return value if value.strip() else ""
+    answers = [dumps(item) if isinstance(item, list | dict) else text(item) for item in _items(value)]
+    return answers[0] if len(answers) == 1 else answers
+
+
+def _reference_in_cell(cell: str) -> str | list[str]:
+    """A list of texts is the acceptable answers. Any other JSON is itself the answer."""
+    if cell.lstrip().startswith("[") and _STRUCTURE.match(cell):
+        answers = _items(cell, prose=True)
+        if all(isinstance(answer, str) for answer in answers):
+            return _reference(answers)
+    return _reference(cell)
+
+
+def _document(item: Any) -> str | Json:
+    if not isinstance(item, dict):
+        return text(item)
+    key = next((key for key in ("text", "content", "page_content") if item.get(key) is not None), None)
+    if key is None:
+        raise InputError("has a document with no `text`", hint="A document is a text, or {id, text}.")
+    named = {} if item.get("id") is None else {"id": name(item["id"])}
+    return named | {"text": text(item[key])} | {other: item[other] for other in item if other not in ("id", key)}
+
+
+def _context(value: Any) -> list[str | Json]:
+    return [_document(item) for item in _items(value, prose=True)]
+
+
+def _message(role: Any, content: Any) -> Json:
+    if (known := ROLE_NAMES.get(fold(str(role)))) is None:
+        raise InputError(f"has a turn by {str(role)[:60]!r}", hint="A role is system, user, assistant or tool.")
+    if not isinstance(content, list):  # a list is the parts of a message with pictures
+        content = "" if content is None else text(content)
+    return {"role": known, "content": content}
+
+
+def _turns(item: Any) -> list[Json]:
+    match item:
+        case {"role": role}:
+            extras = {key: item[key] for key in ("name", "tool_calls", "tool_call_id") if item.get(key)}
+            if "content" in item or "tool_calls" in extras:
+                return [_message(role, item.get("content")) | extras]
+        case {"from": role, "value": content}:
+            return [_message(role, content)]
+        case [str(role), content] if fold(role) in ROLE_NAMES:
+            return [_message(role, content)]
+        case [question, answer]:
+            return [_message("user", text(question)), _message("assistant", text(answer))]
+        case dict() if item and all(fold(key) in ROLE_NAMES for key in item):
+            return [_message(role, content) for role, content in item.items()]
+        case str():
+            before, *parts = _SPEAKER.split(item)
+            if not before.strip():
+                return [_message(role, said.strip()) for role, said in zip(parts[::2], parts[1::2], strict=True)]
+    hint = 'Write [{"role": "user", "content": "…"}, …], [question, answer] pairs, or lines that start "user:".'
+    raise InputError("has a turn that does not say who said what", hint=hint)
+
+
+def _history(value: Any) -> list[Json]:
+    return [message for item in _items(value) for message in _turns(item)]
+
+
+def _function(item: Any) -> Json:
+    """Also from OpenAI's wrapping, and from a bare name."""
+    if isinstance(item, str):
+        return {"name": item.strip()}
+    if isinstance(item, dict) and isinstance(item.get("function"), dict):
+        item = item["function"] | ({"result": item["result"]} if "result" in item else {})
+    if not isinstance(item, dict) or not isinstance(item.get("name"), str):
+        raise InputError("has an item with no `name`")
+    return item
+
+
+def _call(item: Any) -> Json:
+    call = _function(item)
+    arguments = call.get("arguments") or {}
+    if isinstance(arguments, str):
+        with suppress(InputError):
+            arguments = parse_json(arguments)
+    if not isinstance(arguments, dict):
+        raise InputError(f"has a call of {call['name']!r} whose `arguments` are not an object")
+    return call | {"arguments": arguments}
+
+
+def _each(read: Callable[[Any], Any], value: Any) -> list[Any]:
+    return [read(item) for item in _items(value)]
+
+
+def _check(item: Any) -> str | Json:
+    return item if isinstance(item, dict) else name(item)
+
+
+def _length_limit(value: Any) -> list[str | Json]:
+    limit = name(value)
+    if number := _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", limit)):
+        return [{"max_length": int(number[1])}]
+    return [limit] if limit else []
+
+
+def _is_set(value: Any) -> bool:
+    return fold(text(value)) not in NOT_SET
+
+
+READERS: dict[str, Callable[[Any], Any]] = {
+    "id": name,
+    "input": text,
+    "context": _context,
+    "history": _history,
+    "followups": _texts,
+    "images": _texts,
+    "tools": partial(_each, _function),
+    "reference": _reference,
+    "expected_calls": partial(_each, _call),
+    "checks": partial(_each, _check),
+    "kind": _word(KIND_NAMES),
+    "metrics": _labels,
+    "task": name,
+    "source": _word(SOURCE_NAMES),
+    "failure_modes": _labels,
+    "tags": _labels,
+    "parent": name,
+    LENGTH_LIMIT: _length_limit,
+    MALICIOUS: _is_set,
+}
+# Where every cell is text. In a format with lists of its own, a reference that is text stays text.
+CELL_READERS = READERS | {"reference": _reference_in_cell}
