@@ -1,0 +1,21 @@
+"""Gaugeline tells you whether a new version of your LLM application may ship.
+
+The public names are those of `gaugeline.public`. They are imported when first used, so that commands start quickly.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from gaugeline.public import *  # noqa: F403
+
+
+def __getattr__(name: str) -> Any:
+    public = import_module("gaugeline.public")
+    if name != "__all__" and name not in public.__all__:
+        raise AttributeError(f"module 'gaugeline' has no attribute {name!r}")
+    return getattr(public, name)
+
+
+def __dir__() -> list[str]:
+    return list(__getattr__("__all__"))

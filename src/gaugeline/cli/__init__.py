@@ -1,1 +1,74 @@
-"""Parse, call, show."""
+"""Parse, call, show. Each command imports its verb when it runs, so that `--help` is quick."""
+
+import os
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from cyclopts import App, CycloptsError, Parameter
+
+from gaugeline.cli import comparing, running, runs, starting
+from gaugeline.cli.output import show_error
+from gaugeline.core.errors import GaugelineError, InputError, Stopped
+
+
+def _version() -> str:
+    from importlib.metadata import version
+
+    return version("gaugeline")
+
+
+def _app() -> App:
+    app = App(
+        name="gaugeline",
+        help="Tells you whether a new version of your LLM application may ship. Start with `gaugeline demo`.",
+        version=_version,
+        default_parameter=Parameter(negative=(), show_default=False),
+        result_action="return_value",
+    )
+    commands = (
+        *(starting.demo, starting.init, starting.schema),
+        *(running.check, running.run, running.resume, running.rescore),
+        *(comparing.compare, comparing.gate, comparing.report),
+        *(runs.runs, runs.baseline),
+    )
+    for order, command in enumerate(commands):
+        app.command(command) if isinstance(command, App) else app.command(command, sort_key=order)
+    return app
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Gives the exit code."""
+    try:
+        with _as_a_command():
+            return int(_app()(arguments, exit_on_error=False) or 0)
+    except CycloptsError:  # it has printed the cause
+        return InputError.exit_code
+    except GaugelineError as error:
+        show_error(error)
+        return error.exit_code
+    except KeyboardInterrupt:
+        show_error(Stopped("interrupted"))
+        return Stopped.exit_code
+    except BrokenPipeError:  # the reader, such as `head`, has seen enough
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Stopped.exit_code
+
+
+@contextmanager
+def _as_a_command() -> Iterator[None]:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            # On Windows a redirected stream has a legacy encoding, in which Chinese would fail.
+            stream.reconfigure(errors="replace", **({} if stream.isatty() else {"encoding": "utf-8"}))
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    # CI cancels a job with SIGTERM, which should keep what was answered just as Ctrl-C does.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -153,6 +153,12 @@ class Suite(Options):
         )
 
     @property
+    def dataset_sources(self) -> list[tuple[str | None, DatasetSource]]:
+        """The suite's own, then each task's with that task's name. A run's `datasets` are in this order."""
+        own: list[tuple[str | None, DatasetSource]] = [(None, source) for source in self.dataset]
+        return own + [(name, source) for name, task in self.task_tree.items() for source in task.dataset]
+
+    @property
     def rules(self) -> list[Rule]:
         """The gate's rules, or the default ones, each with one condition."""
         if self.gate is not None:

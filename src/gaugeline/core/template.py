@@ -6,7 +6,7 @@ from dataclasses import asdict
 from functools import cache
 from typing import Any
 
-from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta
+from jinja2 import StrictUndefined, TemplateSyntaxError, UndefinedError, meta, nodes
 from jinja2.runtime import Context
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
@@ -15,6 +15,7 @@ from gaugeline.core.errors import InputError
 
 MAX_REPEATED = 1_000_000  # characters or items that `*` may produce
 MAX_EXPONENT = 100
+_GUARDS = ("default", "d", "defined", "undefined")
 
 
 class Documents(list[Document]):
@@ -73,6 +74,7 @@ class Template:
         try:
             tree = _sandbox().parse(source)
             self.variables = frozenset(meta.find_undeclared_variables(tree))
+            self.required_variables = self.variables - _guarded(tree)
             self._template = _sandbox().from_string(tree)
         except (TemplateSyntaxError, RecursionError) as error:
             hint = "Write literal braces inside {% raw %}…{% endraw %}."
@@ -88,6 +90,12 @@ class Template:
             raise InputError(f"the template does not render: {error}", hint=hint) from None
         except Exception as error:  # a user's expression can raise anything
             raise InputError(f"the template does not render: {type(error).__name__}: {error}") from None
+
+
+def _guarded(tree: nodes.Template) -> set[str]:
+    """The names that a template allows to be absent, by `default` or `is defined`."""
+    guards = (each for each in tree.find_all((nodes.Filter, nodes.Test)) if each.name in _GUARDS)
+    return {guard.node.name for guard in guards if isinstance(guard.node, nodes.Name)}
 
 
 def _value(case: Case, name: str) -> Any:

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, text
-from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.store.schema import REVISION
@@ -34,6 +34,19 @@ class Database:
     @classmethod
     def in_folder(cls, home: Path) -> "Database":
         return cls(URL.create("sqlite", database=str(home.absolute() / "gaugeline.db")))
+
+    @classmethod
+    def at(cls, url: str) -> "Database":
+        scheme, _, rest = url.partition("://")
+        scheme = "postgresql" if scheme == "postgres" else scheme
+        if scheme.partition("+")[0] not in ("postgresql", "sqlite") or not rest.strip("/"):
+            raise InputError("GAUGELINE_DB must be a URL that begins with postgresql:// or sqlite:///")
+        try:
+            return cls(f"{scheme}://{rest}")
+        except ImportError:
+            raise InputError("PostgreSQL needs a driver", hint='Install it: pip install "psycopg[binary]"') from None
+        except (ArgumentError, ValueError):
+            raise InputError("GAUGELINE_DB is not a valid database URL") from None
 
     def close(self) -> None:
         self._engine.dispose()

@@ -1,10 +1,24 @@
 """Answers and scores. Writing is idempotent: a real answer or score is never replaced."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, and_, false, func, insert, literal, or_, select
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    Select,
+    Table,
+    and_,
+    bindparam,
+    false,
+    func,
+    insert,
+    literal,
+    or_,
+    select,
+)
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
@@ -125,12 +139,14 @@ class Results:
         query = select(answers.c.request_digest, answers.c.repeat, answers.c.slot, plans.c.case_id).select_from(joined)
         return map(tuple, self._stream(query.where(self._of(answers, run), answers.c.error.is_(None))))
 
-    def copy_answers(self, source: Run, destination: Run) -> None:
-        """Between runs that have the same cases in the same slots."""
-        others = [column for column in answers.c if column.name != "run_key"]
-        rows = select(literal(self._runs.key(destination)), *others).where(self._of(answers, source))
+    def copy_answers(self, source: Run, destination: Run, slots: Mapping[int, int]) -> None:
+        """`slots` gives the destination's slot for each of the source's."""
+        others = [column for column in answers.c if column.name not in ("run_key", "slot")]
+        rows = select(literal(self._runs.key(destination)), bindparam("new_slot", type_=Integer), *others)
+        rows = rows.where(self._of(answers, source), answers.c.slot == bindparam("old_slot"))
+        statement = insert(answers).from_select([answers.c.run_key, answers.c.slot, *others], rows)
         with self._database.writing() as connection:
-            connection.execute(insert(answers).from_select([answers.c.run_key, *others], rows))
+            connection.execute(statement, [{"old_slot": old, "new_slot": new} for old, new in slots.items()])
 
     def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
         same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)

@@ -52,9 +52,13 @@ class Runs:
             while page := list(islice(rows, PAGE)):
                 connection.execute(insert(plans), page)
 
-    def update(self, run: Run) -> None:
+    def update(self, run: Run, summary: str | None = None) -> None:
         with self._database.writing() as connection:
-            connection.execute(update(runs).where(self._is(run)).values(body=run.model_dump_json()))
+            connection.execute(update(runs).where(self._is(run)).values(body=run.model_dump_json(), summary=summary))
+
+    def summary(self, run: Run) -> str | None:
+        with self._database.reading() as connection:
+            return connection.scalar(select(runs.c.summary).where(self._is(run)))
 
     def newest(self, limit: int | None = None) -> list[Run]:
         return self._find(runs.c.id.is_not(None), limit)

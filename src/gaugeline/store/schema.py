@@ -57,6 +57,7 @@ runs = Table(
     Column("name", Text),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("body", Text, nullable=False),
+    Column("summary", Text),  # its figures when work on it last ended
     Column("worker", Text),  # who is working on it
     Column("heartbeat", Integer, nullable=False),  # that worker counts it up while it lives
     UniqueConstraint("workspace", "id", name="one_run_per_id"),

@@ -1,0 +1,5 @@
+import sys
+
+from gaugeline.cli import main
+
+sys.exit(main())

@@ -1,0 +1,86 @@
+"""The verbs that set runs side by side: compare, gate and report."""
+
+from pathlib import Path
+
+from gaugeline.analysis.rules import check_rules
+from gaugeline.analysis.shapes import Comparison
+from gaugeline.api.finding import RunRef, find_run
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.case import FIELDS
+from gaugeline.core.errors import InputError, Problems, suggest
+from gaugeline.core.rule import Rule
+from gaugeline.core.run import Run
+from gaugeline.core.suite_file import load_suite
+from gaugeline.pipelines.comparing import compare_runs
+from gaugeline.pipelines.recording import summary_of
+from gaugeline.reports import Subject, check_report_path, write_report
+from gaugeline.runner.progress import Watcher
+from gaugeline.store import Store
+
+
+def compare(
+    base: RunRef, candidate: RunRef, *, watcher: Watcher | None = None, workspace: Workspace | None = None
+) -> Comparison:
+    """Where the candidate got better or worse than the baseline, and the verdict of its rules."""
+    return gate(base, candidate, watcher=watcher, workspace=workspace)
+
+
+def gate(
+    base: RunRef,
+    candidate: RunRef,
+    *,
+    suite: str | Path | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Comparison:
+    """As `compare`, with the rules of `suite` if one is given."""
+    with opened(workspace) as place:
+        old, new = find_run(place.store, base), find_run(place.store, candidate)
+        rules = _rules_of(Path(suite), place.store, new) if suite else None
+        return compare_runs(place.store, old, new, rules, watcher)
+
+
+def report(
+    run: RunRef,
+    out: str | Path,
+    *,
+    against: RunRef | None = None,
+    language: str | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Path:
+    """Writes a report in the format that the file's suffix names."""
+    path = Path(out)
+    check_report_path(path)
+    with opened(workspace) as place:
+        store = place.store
+        candidate = find_run(store, run)
+        subject = Subject(store, candidate, summary_of(store, candidate))
+        if against is not None:
+            subject.base = find_run(store, against)
+            subject.base_summary = summary_of(store, subject.base)
+            subject.summary.comparison = compare_runs(store, subject.base, candidate, None, watcher)
+        write_report(subject, path, language)
+    return path
+
+
+def _rules_of(path: Path, store: Store, candidate: Run) -> list[Rule]:
+    """A suite's rules, checked against what the candidate measured."""
+    suite = load_suite(path)
+    problems = Problems()
+    rules = suite.rules if suite.gate is None else suite.gate
+    measured = {"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree}
+    check_rules(suite.model_copy(update=measured), rules, problems)
+    columns = {*FIELDS, *(column for version in candidate.datasets for column in version.columns)}
+    tasks = {*candidate.suite.task_tree, *(case.task for case in store.runs.plan(candidate) if case.task)}
+    for index, rule in enumerate(rules):
+        for name in rule.where.keys() - columns:
+            error = InputError(
+                f"the rule reads {name!r}, but the cases have no such column", hint=suggest(name, columns)
+            )
+            problems.add(error, suite.at("gate", index, "where"))
+        if rule.task and rule.task not in tasks and not candidate.suite.task_tree:
+            error = InputError(f"no case has the task {rule.task!r}", hint=suggest(rule.task, tasks))
+            problems.add(error, suite.at("gate", index, "task"))
+    problems.raise_any()
+    return rules

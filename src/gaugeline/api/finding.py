@@ -1,0 +1,60 @@
+"""What a user may type for a run: `latest`, a baseline, a name, or an id or its beginning, tried in that order."""
+
+from typing import Protocol
+
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.run import Run
+from gaugeline.store import Store
+
+LATEST = "latest"
+MAX_NAME_LENGTH = 200
+
+
+class HasId(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+RunRef = str | HasId
+
+
+def find_run(store: Store, reference: RunRef) -> Run:
+    runs = find_runs(store, reference)
+    if len(runs) > 1:
+        names = ", ".join(run.label for run in runs)
+        raise InputError(f"{reference!r} stands for {len(runs)} runs, one for each target", hint=f"Name one: {names}.")
+    return runs[0]
+
+
+def find_runs(store: Store, reference: RunRef) -> list[Run]:
+    """A name that was given to several targets at once stands for all their runs."""
+    text = reference if isinstance(reference, str) else reference.id
+    if text == LATEST:
+        if not (newest := store.runs.newest(1)):
+            raise InputError("there are no runs yet", hint="Start one with `gaugeline run SUITE`.")
+        return newest
+    baselines = store.baselines.current()
+    if text in baselines:
+        return store.runs.with_id_prefix(baselines[text].run)
+    names = store.runs.names()  # newest first
+    if called := [name for name in names if name == text or name.rpartition("/")[0] == text != ""]:
+        runs = [store.runs.named(name)[0] for name in called]
+        if called[0] == text:
+            return runs[:1]
+        return [run for run in reversed(runs) if run.created_at == runs[0].created_at]
+    runs = store.runs.with_id_prefix(text) if text else []
+    if len(runs) > 1:
+        raise InputError(f"{len(runs)} run ids begin with {text!r}", hint="Type more of the id.")
+    if not runs:
+        hint = suggest(text, [*baselines, *names]) or "`gaugeline runs list` shows the runs in this store."
+        raise InputError(f"there is no run or baseline {text!r}", hint=hint)
+    return runs
+
+
+def check_name(name: str | None) -> None:
+    if name is None:
+        return
+    if name == LATEST:
+        raise InputError(f"{LATEST!r} always means the newest run, so it cannot be a name")
+    if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+        raise InputError(f"a name must be printable text of 1 to {MAX_NAME_LENGTH} characters")

@@ -1,0 +1,56 @@
+"""What the verbs that make runs give back."""
+
+from gaugeline.analysis.shapes import RunSummary, Shape
+from gaugeline.core.errors import Stopped
+from gaugeline.core.rule import VERDICTS, Verdict
+
+
+class Runs(Shape):
+    """One run for each target."""
+
+    runs: list[RunSummary]
+
+    @property
+    def run(self) -> RunSummary:
+        """The only run."""
+        if len(self.runs) != 1:
+            raise ValueError(f"there are {len(self.runs)} runs: pick one by its target, as in result['v1']")
+        return self.runs[0]
+
+    @property
+    def id(self) -> str:
+        """Lets the result of a single run stand wherever a run is named."""
+        return self.run.id
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The worst one. None if nothing was compared."""
+        return max((run.comparison.verdict for run in self.runs if run.comparison), key=VERDICTS.index, default=None)
+
+    def __getitem__(self, target: str) -> RunSummary:
+        return {run.target: run for run in self.runs}[target]
+
+
+class Unfinished(Stopped):
+    """At least one run stopped, or scored nothing. `result` has all the runs as far as they got."""
+
+    def __init__(self, message: str, result: Runs, hint: str) -> None:
+        super().__init__(message, hint=hint)
+        self.result = result
+
+
+def finished(runs: list[RunSummary]) -> Runs:
+    result = Runs(runs=runs)
+    causes = {run.id: f"run {run.name or run.id} of {run.target!r} {cause}" for run in runs if (cause := _failure(run))}
+    if causes:
+        commands = " and ".join(f"`gaugeline resume {run_id}`" for run_id in causes)
+        raise Unfinished("\n".join(causes.values()), result, f"What was answered is stored. To go on: {commands}.")
+    return result
+
+
+def _failure(run: RunSummary) -> str | None:
+    if run.stop_reason:
+        return f"stopped: {run.stop_reason}"
+    if not any(metric.scored for metric in run.metrics.values()):
+        return f"scored nothing: {run.errors:,} calls failed and {run.unscored:,} scores could not be given"
+    return None

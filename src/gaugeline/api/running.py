@@ -1,0 +1,168 @@
+"""The verbs that ask and score: check, run, resume and rescore."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from gaugeline.analysis.summary import failed_cases
+from gaugeline.api.finding import RunRef, check_name, find_run, find_runs
+from gaugeline.api.outcome import Runs, finished
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.functions import forget_functions
+from gaugeline.core.options import as_list, as_typed
+from gaugeline.core.run import Run, Selection
+from gaugeline.core.suite import Suite
+from gaugeline.core.suite_file import load_suite_leniently
+from gaugeline.pipelines.bench import Bench, on_bench
+from gaugeline.pipelines.recording import record_runs
+from gaugeline.pipelines.rescoring import record_rescored
+from gaugeline.pipelines.resuming import take_up
+from gaugeline.pipelines.running import Assignment, finish_runs
+from gaugeline.runner.preflight import Forecast, Preflight, Scope
+from gaugeline.runner.progress import Watcher
+from gaugeline.store import Store
+
+Names = str | Sequence[str] | None
+
+
+def check(suite: str | Path, *, target: Names = None, workspace: Workspace | None = None) -> Forecast:
+    """Finds every problem that a run would meet, and estimates its calls, tokens and cost. Stores nothing."""
+    problems = Problems()
+    loaded = _load(suite, problems)
+    with opened(workspace) as place, ExitStack() as files:
+        checked = Preflight(loaded, Scope(_target_names(loaded, target, problems)), place.store, problems, files)
+        bad_input = bool(problems)
+
+        async def probe(bench: Bench, name: str) -> None:
+            try:
+                with problems.caught(loaded.at("targets", name)):
+                    checked.targets[name].provider.check_keys()
+                    await checked.targets[name].provider.probe(bench.services)
+            except Stopped as stop:
+                problems.add(Stopped(bench.hide(f"target {name!r}: {stop}")), loaded.at("targets", name))
+
+        on_bench(place.store, [loaded], None, lambda bench: asyncio.gather(*(probe(bench, n) for n in checked.targets)))
+    if problems and not bad_input:
+        raise Stopped("\n".join(map(str, problems.errors)))
+    problems.raise_any()
+    return checked.forecast()
+
+
+def run(
+    suite: str | Path,
+    *,
+    target: Names = None,
+    name: str | None = None,
+    against: RunRef | None = None,
+    reuse: RunRef | None = None,
+    limit: int | None = None,
+    where: Mapping[str, object] | None = None,
+    failed_in: RunRef | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Runs:
+    """Asks every target, scores the answers and, with `against`, gives each run a verdict.
+
+    Raises InputError before any case is sent, and Unfinished if a run stopped or scored nothing.
+    """
+    problems = Problems()
+    watcher = watcher or Watcher()
+    loaded = _load(suite, problems)
+    with opened(workspace) as place, ExitStack() as files:
+        store = place.store
+        with problems.caught():
+            check_name(name)
+        if limit is not None and limit < 1:
+            problems.add(InputError("--limit must be at least 1"))
+        bases, reusable, failing = (_runs(store, each, problems) for each in (against, reuse, failed_in))
+        selection = Selection(
+            limit=limit if limit and limit > 0 else None,
+            where={field: [str(as_typed(each)) for each in as_list(value)] for field, value in (where or {}).items()},
+            failed_in=",".join(each.id for each in failing) or None,
+        )
+        failed = set().union(*(failed_cases(store, each) for each in failing))
+        if failing and not failed:
+            raise InputError(f"no case failed in {failing[0].label}, so there is nothing to ask again")
+        names = _target_names(loaded, target, problems)
+        scope = Scope(names, selection, lambda _, case: not failing or case.id in failed)
+        counterparts = {
+            each: (_for_target(bases, each, problems), _for_target(reusable, each, problems)) for each in names
+        }
+        checked = Preflight(loaded, scope, store, problems, files)
+        problems.raise_any()
+        watcher.checked(checked.forecast())
+        runs = record_runs(
+            store, checked, name, {each: source.id for each, (_, source) in counterparts.items() if source}
+        )
+        assignments = [
+            Assignment(each, checked.scoring, checked.targets[each.target], *counterparts[each.target]) for each in runs
+        ]
+        files.close()
+        del checked  # its list of cases is stored by now
+        return _finish(store, assignments, watcher)
+
+
+def resume(
+    run: RunRef, *, against: RunRef | None = None, watcher: Watcher | None = None, workspace: Workspace | None = None
+) -> Runs:
+    """Finishes a run: asks what is unanswered or failed, and scores what is unscored."""
+    problems = Problems()
+    forget_functions()
+    with opened(workspace) as place:
+        runs, bases = find_runs(place.store, run), _runs(place.store, against, problems)
+        assignments = [take_up(place.store, each, _for_target(bases, each.target, problems)) for each in runs]
+        problems.raise_any()
+        return _finish(place.store, assignments, watcher)
+
+
+def rescore(
+    run: RunRef,
+    *,
+    suite: str | Path | None = None,
+    name: str | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Runs:
+    """Makes a new run from stored answers, with no call to the target. By default the run's own suite scores it."""
+    problems = Problems()
+    forget_functions()
+    check_name(name)
+    loaded = _load(suite, problems) if suite else None
+    with opened(workspace) as place:
+        source = find_run(place.store, run)
+        assignment = record_rescored(place.store, source, loaded, name, problems, watcher or Watcher())
+        return _finish(place.store, [assignment], watcher)
+
+
+def _load(path: str | Path, problems: Problems) -> Suite:
+    forget_functions()
+    return load_suite_leniently(Path(path), problems)
+
+
+def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None) -> Runs:
+    suites = [each.run.suite for each in assignments]
+    return finished(on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments)))
+
+
+def _target_names(suite: Suite, wanted: Names, problems: Problems) -> list[str]:
+    names = list(dict.fromkeys(as_list(wanted) if wanted else suite.targets))
+    for name in (name for name in names if name not in suite.targets):
+        problems.add(InputError(f"there is no target {name!r}", hint=suggest(name, suite.targets)), suite.at("targets"))
+    return [name for name in names if name in suite.targets]
+
+
+def _runs(store: Store, reference: RunRef | None, problems: Problems) -> list[Run]:
+    with problems.caught():
+        return [] if reference is None else find_runs(store, reference)
+    return []
+
+
+def _for_target(runs: list[Run], target: str, problems: Problems) -> Run | None:
+    """Where a name stands for several runs, each target takes the run of its own name."""
+    own = runs if len(runs) == 1 else [run for run in runs if run.target == target]
+    if runs and not own:
+        hint = f"Name one: {', '.join(run.label for run in runs)}."
+        problems.add(InputError(f"none of those {len(runs)} runs is of the target {target!r}", hint=hint))
+    return own[0] if own else None

@@ -1,0 +1,121 @@
+"""Progress on standard error: a bar on a terminal, plain lines in a log."""
+
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from gaugeline.cli.output import say, terminal
+from gaugeline.runner.progress import Progress, Watcher
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from gaugeline.runner.preflight import Forecast, TargetForecast
+
+LOG_SECONDS = 10
+
+
+def describe_forecast(forecast: "TargetForecast") -> str:
+    parts = [f"{forecast.calls:,} calls"]
+    if forecast.input_tokens:
+        parts.append(f"about {forecast.input_tokens:,} tokens in and {forecast.output_tokens:,} out")
+    if forecast.cost:
+        parts.append(f"about {_money(forecast.cost, forecast.currency)}")
+    elif forecast.input_tokens and forecast.cost is None:
+        parts.append("cost unknown (no price)")
+    return ", ".join(parts)
+
+
+def _money(amount: float, currency: str | None) -> str:
+    return f"{amount:,.{2 if amount >= 1 else 4}f} {currency or ''}".rstrip()
+
+
+@dataclass
+class _Tracked:
+    progress: Progress
+    done_before: int
+    started: float = field(default_factory=time.monotonic)
+    ended: float | None = None
+
+    def status(self) -> str:
+        progress = self.progress
+        if progress.finished:
+            self.ended = self.ended or time.monotonic()
+        rate = (progress.done - self.done_before) / max((self.ended or time.monotonic()) - self.started, 1e-3)
+        parts = [f"{progress.done:,}/{progress.total:,} done", f"{progress.errors:,} errors", f"{rate:,.1f}/s"]
+        if rate and not progress.finished:
+            parts.append(f"{timedelta(seconds=round((progress.total - progress.done) / rate))} left")
+        if progress.cost is not None:
+            parts.append(_money(progress.cost, progress.run.currency))
+        return ", ".join(parts)
+
+
+class ShownProgress(Watcher):
+    def __init__(self) -> None:
+        self.tracked: list[_Tracked] = []
+
+    def checked(self, forecast: "Forecast") -> None:
+        for warning in forecast.warnings:
+            say(f"warning: {warning}", aside=True)
+        repeats = f" × {forecast.repeats} repeats" if forecast.repeats > 1 else ""
+        for name, target in forecast.targets.items():
+            say(f"{name}: {forecast.cases:,} cases{repeats}, {describe_forecast(target)}", aside=True)
+
+    def started(self, progress: Progress) -> None:
+        self.tracked.append(_Tracked(progress, progress.done))
+
+    def noted(self, message: str) -> None:
+        say(message, aside=True)
+
+    def bars(self) -> "RenderableType":
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        grid = Table.grid(padding=(0, 1))
+        for each in list(self.tracked):
+            bar = ProgressBar(each.progress.total, each.progress.done, width=20)
+            grid.add_row(Text(each.progress.run.target), bar, Text(each.status()))
+        return grid
+
+    def log(self, *, ended_too: bool) -> None:
+        for each in list(self.tracked):
+            if ended_too or not each.progress.finished:
+                say(f"{each.progress.run.target}: {each.status()}", aside=True)
+
+
+@contextmanager
+def shown_progress() -> Iterator[ShownProgress]:
+    """Meanwhile, what a user's own code prints goes to standard error, and cannot spoil the JSON."""
+    shown = ShownProgress()
+    with _bars(shown) if sys.stderr.isatty() else _lines(shown), redirect_stdout(sys.stderr):
+        yield shown
+
+
+@contextmanager
+def _bars(shown: ShownProgress) -> Iterator[None]:
+    from rich.live import Live
+
+    with Live(get_renderable=shown.bars, console=terminal(errors=True), refresh_per_second=5, redirect_stdout=False):
+        yield
+
+
+@contextmanager
+def _lines(shown: ShownProgress) -> Iterator[None]:
+    ended = threading.Event()
+
+    def keep_logging() -> None:
+        while not ended.wait(LOG_SECONDS):
+            shown.log(ended_too=False)
+
+    threading.Thread(target=keep_logging, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        shown.log(ended_too=True)

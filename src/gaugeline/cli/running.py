@@ -1,0 +1,164 @@
+"""The commands that ask and score."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_error, show_json, terminal
+from gaugeline.cli.progress import describe_forecast, shown_progress
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.runner.progress import Watcher
+
+if TYPE_CHECKING:
+    from gaugeline.api.outcome import Runs
+
+
+def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = False) -> None:
+    """Find every problem in a suite, and estimate its calls and cost.
+
+    Parameters
+    ----------
+    suite
+        The suite's YAML file.
+    target
+        Check only this target. May be repeated.
+    """
+    from gaugeline.api import running
+
+    with shown_progress():
+        forecast = running.check(suite, target=target)
+    for warning in forecast.warnings:
+        say(f"warning: {warning}", aside=True)
+    if json:
+        show_json(forecast)
+        return
+    say(f"{suite} is ready: {forecast.cases:,} cases, repeats: {forecast.repeats}")
+    for name, cases in forecast.metrics.items():
+        say(f"  metric {name}: {cases:,} cases")
+    for name, estimate in forecast.targets.items():
+        say(f"  target {name}: {describe_forecast(estimate)}")
+
+
+def run(
+    suite: Path,
+    /,
+    *,
+    target: list[str] | None = None,
+    name: str | None = None,
+    against: str | None = None,
+    reuse: str | None = None,
+    limit: int | None = None,
+    where: list[str] | None = None,
+    failed_in: str | None = None,
+    json: AsJson = False,
+) -> int:
+    """Run a suite and, with --against, say whether it may ship.
+
+    Parameters
+    ----------
+    suite
+        The suite's YAML file.
+    target
+        Run only this target. May be repeated.
+    name
+        A name for the run. With several targets, the runs are NAME/TARGET.
+    against
+        The baseline run. The exit code is then 0 for pass, 3 for review and 4 for block.
+    reuse
+        Take this run's answers to identical requests instead of paying again.
+    limit
+        Ask only this many cases, spread over the tasks.
+    where
+        Ask only cases with FIELD=VALUE. May be repeated.
+    failed_in
+        Ask only the cases that did not pass in this run.
+    """
+    from gaugeline.api import running
+
+    wanted = _conditions(where or [])
+    return _run_and_show(
+        lambda watcher: running.run(
+            suite,
+            target=target,
+            name=name,
+            against=against,
+            reuse=reuse,
+            limit=limit,
+            where=wanted,
+            failed_in=failed_in,
+            watcher=watcher,
+        ),
+        json,
+    )
+
+
+def resume(run: str, /, *, against: str | None = None, json: AsJson = False) -> int:
+    """Finish a run that stopped, and retry its errors.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    against
+        The baseline run, for a verdict.
+    """
+    from gaugeline.api import running
+
+    return _run_and_show(lambda watcher: running.resume(run, against=against, watcher=watcher), json)
+
+
+def rescore(run: str, /, *, suite: Path | None = None, name: str | None = None, json: AsJson = False) -> int:
+    """Make a new run from stored answers, with no call to the target.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    suite
+        Take metrics, tasks, rules and references from this suite instead of the run's own.
+    name
+        A name for the new run.
+    """
+    from gaugeline.api import running
+
+    return _run_and_show(lambda watcher: running.rescore(run, suite=suite, name=name, watcher=watcher), json)
+
+
+def show(result: "Runs", as_json: bool) -> None:
+    from gaugeline.cli.views import show_runs
+
+    if as_json:
+        show_json(result)
+    else:
+        show_runs(terminal(), result.runs)
+
+
+def _conditions(texts: list[str]) -> dict[str, list[str]]:
+    where: dict[str, list[str]] = {}
+    for text in texts:
+        field, equals, value = text.partition("=")
+        if not equals or not field.strip():
+            raise InputError(f"--where {text!r} is not FIELD=VALUE", hint="For example: --where kind=negative")
+        where.setdefault(field.strip(), []).append(value)
+    return where
+
+
+def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
+    from gaugeline.api.outcome import Runs, Unfinished
+    from gaugeline.api.runs import show_run
+
+    try:
+        with shown_progress() as watcher:
+            result = verb(watcher)
+    except Unfinished as stop:
+        show(stop.result, as_json)
+        show_error(stop)
+        return VERDICT_EXIT_CODES[stop.result.verdict] or stop.exit_code
+    except KeyboardInterrupt:
+        if not (ids := [each.progress.run.id for each in watcher.tracked]):
+            raise
+        show(Runs(runs=[show_run(run_id).run for run_id in ids]), as_json)
+        commands = " and ".join(f"`gaugeline resume {run_id}`" for run_id in ids)
+        raise Stopped("interrupted", hint=f"What was answered is stored. To go on: {commands}.") from None
+    show(result, as_json)
+    return VERDICT_EXIT_CODES[result.verdict]

@@ -1,0 +1,86 @@
+"""The commands that look at stored runs, and name them."""
+
+from cyclopts import App
+
+from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.cli.running import show
+
+runs = App(name="runs", help="List and show stored runs.", sort_key=20)
+baseline = App(name="baseline", help="Name the run that others are compared with.", sort_key=21)
+
+
+@runs.command(name="list")
+def list_runs(*, limit: int = 20, json: AsJson = False) -> None:
+    """List the newest runs.
+
+    Parameters
+    ----------
+    limit
+        How many. By default 20.
+    """
+    from gaugeline.api import runs
+
+    result = runs.list_runs(limit=limit)
+    if json:
+        show_json(result)
+        return
+    rows = (
+        (
+            *(run.id, run.name or "", run.target, f"{run.created_at.astimezone():%Y-%m-%d %H:%M}", run.status),
+            *(f"{run.cases:,}", f"{run.errors:,}", "–" if run.overall.score is None else f"{run.overall.score:.1f}"),
+        )
+        for run in result.runs
+    )
+    headers = ("id", "name", "target", "started", "status", "cases", "errors", "overall")
+    show_table(headers, rows, empty="No runs yet. Start one with `gaugeline run SUITE`.")
+
+
+@runs.command(name="show")
+def show_run(run: str, /, *, json: AsJson = False) -> None:
+    """Show a run's figures.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    """
+    from gaugeline.api import runs
+
+    show(runs.show_run(run), json)
+
+
+@baseline.command(name="set")
+def set_baseline(name: str, run: str, /, *, json: AsJson = False) -> None:
+    """Point a baseline at a run.
+
+    Parameters
+    ----------
+    name
+        The baseline's name, such as `prod`.
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    """
+    from gaugeline.api import runs
+
+    result = runs.set_baseline(name, run)
+    if json:
+        show_json(result)
+    else:
+        say(f"Baseline {result.name} is now run {result.run}")
+
+
+@baseline.command(name="list")
+def list_baselines(*, json: AsJson = False) -> None:
+    """List the baselines."""
+    from gaugeline.api import runs
+
+    baselines = runs.list_baselines()
+    if json:
+        show_json({"baselines": [each.model_dump(mode="json") for each in baselines]})
+        return
+    rows = (
+        (each.name, each.run, each.run_name or "", f"{each.set_at.astimezone():%Y-%m-%d %H:%M}", each.set_by)
+        for each in baselines
+    )
+    empty = "No baselines yet. Set one with `gaugeline baseline set NAME RUN`."
+    show_table(("baseline", "run", "run's name", "set", "by"), rows, empty=empty)

@@ -1,0 +1,44 @@
+"""What every pipeline works with."""
+
+from collections.abc import Awaitable, Callable, Iterable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from gaugeline.core.errors import Problems
+from gaugeline.core.keys import KeyHider
+from gaugeline.core.suite import Suite
+from gaugeline.pipelines.loop import run_to_end
+from gaugeline.runner.progress import Watcher
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.store import Store
+from gaugeline.targets.services import Services
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Bench:
+    store: Store
+    services: Services
+    hide: KeyHider
+    watcher: Watcher
+
+
+def on_bench(
+    store: Store, suites: Iterable[Suite], watcher: Watcher | None, work: Callable[[Bench], Awaitable[Result]]
+) -> Result:
+    """Opens the connections that one command shares, does its work, and closes them."""
+    hide = KeyHider(name for suite in suites for name in suite.key_variables)
+
+    async def opened() -> Result:
+        async with Services(store.blobs.get) as services:
+            return await work(Bench(store, services, hide, watcher or Watcher()))
+
+    return run_to_end(opened())
+
+
+def scoring_of(suite: Suite) -> Scoring:
+    problems = Problems()
+    scoring = Scoring(suite, problems)
+    problems.raise_any()
+    return scoring

@@ -1,0 +1,83 @@
+"""Stores a new run, and keeps its summary."""
+
+import secrets
+import subprocess
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gaugeline.analysis.shapes import RunSummary
+from gaugeline.analysis.summary import summarize
+from gaugeline.core.case import FIELDS
+from gaugeline.core.run import Run
+from gaugeline.runner.planning import in_asking_order
+from gaugeline.runner.preflight import Preflight
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.store import Store
+
+
+def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict[str, str]) -> list[Run]:
+    """One for each target, all with the same plan and time. `reused` has the id of the run that a target reuses."""
+    suite = checked.suite
+    seed = secrets.randbelow(2**31) if suite.seed is None else suite.seed
+    plan = in_asking_order(checked.cases, seed)
+    datasets = [dataset.save() for dataset in checked.datasets]
+    commit, now = _git_commit(suite.folder), datetime.now(UTC)
+    recorded = {str(spec.options.get("column")) for spec in suite.targets.values() if spec.provider == "recorded"}
+    runs = []
+    for target in checked.targets.values():
+        run = Run(
+            id=new_run_id(),
+            name=f"{name}/{target.name}" if name and len(checked.targets) > 1 else name,
+            target=target.name,
+            created_at=now,
+            suite=suite,
+            suite_path=str(suite.path.absolute()),
+            datasets=datasets,
+            cases=len(plan),
+            selection=checked.scope.selection,
+            seed=seed,
+            signatures=checked.scoring.signatures,
+            target_identity={"provider": suite.targets[target.name].provider, **target.provider.identity()},
+            currency=target.provider.currency,
+            columns_read=columns_read(target.columns(), checked.scoring),
+            recorded_columns=sorted(recorded | target.provider.answer_columns()),
+            commit=commit,
+            reused_from=reused.get(target.name),
+        )
+        store.runs.add(run, plan)
+        runs.append(run)
+    return runs
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
+def columns_read(to_ask: set[str] | None, scoring: Scoring) -> list[str] | None:
+    columns: set[str] = set()
+    for read in (to_ask, *(metric.scorer.columns() for metric in scoring.metrics.values())):
+        if read is None:
+            return None
+        columns |= read
+    return sorted(columns.difference(FIELDS))
+
+
+def close_run(store: Store, run: Run) -> RunSummary:
+    """Stores the run's state with its figures, so that a list of runs need not work them out again."""
+    summary = summarize(store, run)
+    store.runs.update(run, summary.model_dump_json())
+    return summary
+
+
+def summary_of(store: Store, run: Run) -> RunSummary:
+    kept = store.runs.summary(run)
+    return RunSummary.model_validate_json(kept) if kept else summarize(store, run)
+
+
+def _git_commit(folder: Path) -> str | None:
+    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        described = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return described.stdout.strip() or None

@@ -1,0 +1,41 @@
+"""Makes a stored run ready to go on."""
+
+from contextlib import suppress
+
+from gaugeline.core.errors import InputError, Problems
+from gaugeline.core.run import Run
+from gaugeline.core.suite import Suite
+from gaugeline.core.suite_file import load_suite
+from gaugeline.pipelines.bench import scoring_of
+from gaugeline.pipelines.running import Assignment
+from gaugeline.runner.target import Prompts, Target
+from gaugeline.store import Store
+
+
+def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
+    suite = _with_todays_limits(run)
+    answered, errors = store.results.answered(run)
+    if answered == run.cases * run.repeats and not errors and not against:
+        return Assignment(run, scoring_of(suite), target=None)
+    target = Target(suite, run.target, Prompts(suite, Problems()))
+    target.provider.check_keys()
+    changed = [key for key, value in target.provider.identity().items() if run.target_identity.get(key) != value]
+    if changed and answered > errors:
+        raise InputError(
+            f"target {run.target!r} has changed since run {run.label} began (its {', '.join(changed)})",
+            hint="One run cannot mix two versions. Undo the change, or start a new run.",
+        )
+    run.target_identity |= target.provider.identity()
+    reuse = store.runs.with_id_prefix(run.reused_from) if run.reused_from else []
+    return Assignment(run, scoring_of(suite), target, against, *reuse)
+
+
+def _with_todays_limits(run: Run) -> Suite:
+    """Limits change no answer, and are what a user mends after a run has stopped."""
+    suite = run.suite.model_copy(deep=True)
+    with suppress(InputError, KeyError):
+        today = load_suite(suite.path).targets[run.target].options
+        stored = suite.targets[run.target].options
+        stored.pop("limits", None)
+        stored |= {"limits": today["limits"]}
+    return suite

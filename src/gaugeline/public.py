@@ -1,0 +1,23 @@
+"""The Python API: what `import gaugeline` offers."""
+
+from gaugeline.analysis.shapes import Comparison, RunSummary
+from gaugeline.api.comparing import compare, gate, report
+from gaugeline.api.outcome import Runs, Unfinished
+from gaugeline.api.running import check, rescore, resume, run
+from gaugeline.api.runs import list_baselines, list_runs, set_baseline, show_run
+from gaugeline.api.starting import demo, init, schema
+from gaugeline.api.workspace import Workspace
+from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.case import Case, Document
+from gaugeline.core.errors import GaugelineError, InputError, Stopped
+from gaugeline.core.score import Score
+from gaugeline.runner.progress import Watcher
+from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.targets.base import Provider, provider
+
+__all__ = [
+    "Answer", "Case", "Comparison", "Document", "GaugelineError", "InputError", "Provider", "RunSummary", "Runs",
+    "Score", "Scorer", "Stopped", "ToolCall", "Unfinished", "Watcher", "Workspace",
+    "check", "compare", "demo", "gate", "init", "list_baselines", "list_runs", "provider", "report", "rescore",
+    "resume", "run", "schema", "scorer", "set_baseline", "show_run",
+]  # fmt: skip

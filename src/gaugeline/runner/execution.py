@@ -1,0 +1,135 @@
+"""The one execution path: read a step of the plan, ask what is unanswered, score what is unscored, store both.
+
+A new run, a resumed one, a reused one and a rescored one differ only in what they find already stored.
+"""
+
+import asyncio
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+from gaugeline.core.errors import GaugelineError, Stopped
+from gaugeline.runner.jobs import Job, JobSource, Step, steps_of
+from gaugeline.runner.lease import Lease
+from gaugeline.runner.progress import Progress
+from gaugeline.runner.scoring_stage import ScoringStage
+from gaugeline.runner.writer import Writer
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.store.results import NewAnswer
+from gaugeline.targets.services import Services
+
+LAST_SCORING_SECONDS = 2  # after an interrupt, for answers that have arrived
+
+
+@dataclass(frozen=True)
+class Execution:
+    source: JobSource
+    scoring: Scoring
+    services: Services
+    hide: Callable[[str], str]
+    progress: Progress
+    lease: Lease | None = None
+
+    async def work(self, steps: Iterable[Step]) -> None:
+        """Returns when all is stored. If it raises or is cancelled, what had arrived is stored too."""
+        await _Pass(self).through(steps)
+
+
+class _Pass:
+    def __init__(self, execution: Execution) -> None:
+        self._execution = execution
+        self._source = execution.source
+        self._writer = Writer(self._source.store, self._source.run, execution.hide)
+        self._scoring = ScoringStage(execution.scoring, self._writer)
+        self._under_way = 0
+        self._one_ended = asyncio.Event()
+        self._retry_later: list[tuple[int, int]] = []
+        self._stop: Stopped | None = None
+
+    async def through(self, steps: Iterable[Step]) -> None:
+        asking = asyncio.create_task(self._ask_all(steps))
+        stages = [asyncio.create_task(self._writer.keep_writing()), asyncio.create_task(self._scoring.keep_scoring())]
+        try:
+            # A stage ends only by failing.
+            ended, _ = await asyncio.wait([asking, *stages], return_when=asyncio.FIRST_COMPLETED)
+            for task in ended:
+                task.result()
+        except BaseExceptionGroup as group:
+            raise next((error for error in group.exceptions if isinstance(error, GaugelineError)), group) from None
+        finally:
+            asking.cancel()
+            try:
+                await self._writer.flush()
+                await self._scoring.finish(LAST_SCORING_SECONDS)
+            finally:
+                for stage in stages:
+                    stage.cancel()
+                await asyncio.gather(asking, *stages, return_exceptions=True)
+                await self._writer.flush()
+        if stop := self._stopped():
+            raise stop
+
+    def _stopped(self) -> Stopped | None:
+        if self._execution.lease and self._execution.lease.lost:
+            return Stopped("another process took over the run")
+        return self._stop or self._scoring.stop
+
+    async def _ask_all(self, steps: Iterable[Step]) -> None:
+        await self._dispatch(steps, last_retry=False)
+        await self._writer.flush()
+        await self._dispatch(steps_of(self._retry_later), last_retry=True)
+        await self._scoring.finish()
+
+    async def _dispatch(self, steps: Iterable[Step], *, last_retry: bool) -> None:
+        """After a stop it starts nothing, but waits for the calls in flight: they are paid for."""
+        target, services = self._source.target, self._execution.services
+        remaining = iter(steps)
+
+        def next_jobs() -> list[Job] | None:
+            step = next(remaining, None)
+            return None if step is None or self._stopped() else self._source.jobs(step)
+
+        async with asyncio.TaskGroup() as calls:
+            reading = calls.create_task(asyncio.to_thread(next_jobs))
+            while (jobs := await reading) is not None:
+                reading = calls.create_task(asyncio.to_thread(next_jobs))  # ahead, so that the service never waits
+                for job in jobs:
+                    if self._writer.behind:
+                        await self._writer.flush()
+                    if job.answer or target is None:
+                        await self._arrived(job)
+                        continue
+                    while self._under_way >= target.provider.window(services):
+                        self._one_ended.clear()
+                        await self._one_ended.wait()
+                    if self._stopped():
+                        break
+                    self._under_way += 1
+                    calls.create_task(self._ask(job, last_retry))
+
+    async def _ask(self, job: Job, last_retry: bool) -> None:
+        assert self._source.target and job.request is not None
+        progress = self._execution.progress
+        try:
+            provider = self._source.target.provider
+            job.answer = await provider.ask(job.request, self._execution.services, last_retry=last_retry)
+            if job.answer.cost is not None:
+                progress.cost = (progress.cost or 0) + job.answer.cost
+            await self._arrived(job)
+        except Stopped as stop:
+            self._stop = self._stop or stop
+        finally:
+            self._under_way -= 1
+            self._one_ended.set()
+
+    async def _arrived(self, job: Job) -> None:
+        assert job.answer
+        error = job.answer.error
+        if job.request is not None:
+            self._writer.answers.append(NewAnswer(job.slot, job.repeat, job.answer, job.request))
+            progress = self._execution.progress
+            progress.done += not job.failed_before
+            progress.errors += (error is not None) - job.failed_before
+        if error is None:
+            await self._scoring.queue.put(job)
+        elif error.retry_later:
+            self._retry_later.append((job.slot, job.repeat))

@@ -1,0 +1,105 @@
+"""Turns steps of a run's plan into what is still to do for each answer. All of it blocks, so runs off the loop."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import Json
+from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.core.score import Score
+from gaugeline.runner.planning import BATCH_SIZE
+from gaugeline.runner.target import Target
+from gaugeline.store import Store
+from gaugeline.store.results import stored_request
+
+
+class Step(NamedTuple):
+    """One repeat of a batch of cases."""
+
+    slots: Sequence[int]
+    repeat: int
+
+
+def whole_plan(store: Store, run: Run) -> list[Step]:
+    """Every case once before any twice."""
+    batches = store.runs.batches(run)
+    return [Step(slots, repeat) for repeat in range(1, run.repeats + 1) for slots in batches]
+
+
+def steps_of(answers: Iterable[tuple[int, int]]) -> Iterator[Step]:
+    """From pairs of slot and repeat."""
+    by_repeat: dict[int, list[int]] = {}
+    for slot, repeat in sorted(answers):
+        by_repeat.setdefault(repeat, []).append(slot)
+    for repeat, slots in sorted(by_repeat.items()):
+        yield from (Step(slots[start : start + BATCH_SIZE], repeat) for start in range(0, len(slots), BATCH_SIZE))
+
+
+@dataclass(slots=True)
+class Job:
+    slot: int
+    repeat: int
+    case: Case
+    metrics: tuple[str, ...]
+    scores: dict[str, Score]  # those that it has so far
+    answer: Answer | None  # stored, or reused
+    request: Json | None = None  # set if the answer is yet to be stored
+    failed_before: bool = False
+
+
+class Reuse:
+    """Another run's answers to identical requests."""
+
+    def __init__(self, store: Store, source: Run, hide: Callable[[str], str]) -> None:
+        self._store, self._source, self._hide = store, source, hide
+        self._slots: dict[tuple[str, int], dict[str, int]] = {}
+        for digest, repeat, slot, case_id in store.results.requests(source):
+            self._slots.setdefault((digest, repeat), {})[case_id] = slot
+
+    def fill(self, jobs: list[Job], repeat: int) -> None:
+        found = []
+        for job in jobs:
+            if job.request and (slots := self._slots.get((stored_request(job.request, self._hide)[1], repeat))):
+                # Cases that share a request each keep their own answer.
+                found.append((job, slots.get(job.case.id, next(iter(slots.values())))))
+        records = self._store.results.records(self._source, [slot for _, slot in found], {}, repeat)
+        for (job, _), record in zip(found, records, strict=True):
+            job.answer = record.answers[repeat]
+
+
+@dataclass(frozen=True)
+class JobSource:
+    """With no target, only stored answers are scored."""
+
+    store: Store
+    run: Run
+    signatures: Signatures
+    target: Target | None = None
+    reuse: Reuse | None = None
+    seen_as: tuple[Run, dict[int, int]] | None = None  # another run, and its slot for each of ours: score as it does
+
+    def jobs(self, step: Step) -> list[Job]:
+        records = list(self.store.results.records(self.run, step.slots, self.signatures, step.repeat))
+        if self.seen_as:
+            other, slots = self.seen_as
+            twins = self.store.results.records(other, [slots[slot] for slot in step.slots], {}, repeat=0)
+            for record, twin in zip(records, twins, strict=True):
+                record.case, record.metrics = twin.case, twin.metrics
+        jobs = [job for record in records if (job := self._job(record, step.repeat))]
+        if self.reuse:
+            self.reuse.fill(jobs, step.repeat)
+        return jobs
+
+    def _job(self, record: CaseRecord, repeat: int) -> Job | None:
+        answer = record.answers.get(repeat)
+        if answer and not answer.error:
+            scores = {name: score for name, score in record.scores.get(repeat, {}).items() if score.value is not None}
+            if all(name in scores for name in record.metrics):
+                return None
+            return Job(record.slot, repeat, record.case, record.metrics, scores, answer)
+        if self.target is None:
+            return None
+        request = self.target.request(record.case)
+        return Job(record.slot, repeat, record.case, record.metrics, {}, None, request, answer is not None)

@@ -1,0 +1,67 @@
+"""Checks that whatever a suite names exists: metrics, tasks, fields and columns."""
+
+from collections.abc import Iterable, Iterator
+
+from gaugeline.analysis.rules import check_rules
+from gaugeline.core.case import FIELDS
+from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.rule import OVERALL, USAGE_FIGURES
+from gaugeline.core.run import Selection
+from gaugeline.core.suite import Suite
+from gaugeline.runner.target import Prompts, Target
+from gaugeline.scorers.scoring import Scoring
+
+
+def check_names(suite: Suite, problems: Problems) -> None:
+    if not suite.metrics:
+        hint = "Add one, as in `metrics: {correct: {scorer: contains}}`."
+        problems.add(InputError("the suite has no metrics", hint=hint), suite.at("metrics"))
+    for name in suite.metrics.keys() & {OVERALL, *USAGE_FIGURES}:
+        error = InputError(f"a metric cannot be named {name!r}: rules use that name for another figure")
+        problems.add(error, suite.at("metrics", name))
+    for name, task in suite.task_tree.items():
+        for capability in (each for each in task.capabilities if each not in suite.metrics):
+            error = InputError(f"task {name!r} has the capability {capability!r}, which is no metric")
+            error.hint = suggest(capability, suite.metrics)
+            problems.add(error, suite.at("task_tree", name, "capabilities", capability))
+    for each in suite.task_tree or [None]:
+        if suite.metrics and not any(suite.metric_weights(each).values()):
+            place = suite.at("task_tree", each, "capabilities") if each else suite.at("metrics")
+            problems.add(InputError("at least one metric needs a weight above 0"), place)
+    if suite.task_tree and not any(task.weight for task in suite.task_tree.values()):
+        problems.add(InputError("at least one task needs a weight above 0"), suite.at("task_tree"))
+    check_rules(suite, suite.gate or [], problems)
+
+
+def check_columns(
+    suite: Suite,
+    prompts: Prompts,
+    targets: Iterable[Target],
+    scoring: Scoring,
+    selection: Selection,
+    columns: set[str],
+    problems: Problems,
+) -> set[str]:
+    """Gives the names that were not found."""
+
+    def uses() -> Iterator[tuple[str, Iterable[str], Location | None]]:
+        for target in targets:
+            own = target.provider.answer_columns() | (target.provider.columns() or set())
+            yield f"target {target.name!r}", own, suite.at("targets", target.name)
+            for template in target.templates:
+                yield "the prompt", template.required_variables, prompts.places[template.source]
+        for name, metric in scoring.metrics.items():
+            yield f"metric {name!r}", metric.scorer.columns() or (), suite.at("metrics", name)
+            yield f"metric {name!r}", metric.spec.where, suite.at("metrics", name, "where")
+        for index, rule in enumerate(suite.gate or ()):
+            yield "the rule", rule.where, suite.at("gate", index, "where")
+        yield "--where", selection.where, None
+
+    known = [*sorted(columns), *(name for name in FIELDS if name not in columns)]
+    unknown = set()
+    for user, names, place in uses():
+        for name in sorted(set(names).difference(known)):
+            unknown.add(name)
+            error = InputError(f"{user} reads {name!r}, but the cases have no such column", hint=suggest(name, known))
+            problems.add(error, place)
+    return unknown

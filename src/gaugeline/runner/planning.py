@@ -1,0 +1,64 @@
+"""The order in which a run asks its cases."""
+
+import random
+from collections import defaultdict
+from collections.abc import Callable
+
+from gaugeline.core.jsonio import digest
+from gaugeline.core.run import PlannedCase
+
+BATCH_SIZE = 200
+
+Family = list[PlannedCase]  # a case, then its variants
+
+
+def in_asking_order(cases: list[PlannedCase], seed: int) -> list[PlannedCase]:
+    """Gives each case its slot and batch. Any first part of the order is a stratified random sample."""
+    chance = random.Random(seed)
+
+    def shuffled(stratum: list[Family]) -> float:
+        chance.shuffle(stratum)
+        return chance.random()
+
+    ordered: list[PlannedCase] = []
+    batch = batch_start = 0
+    for family in _interleaved(cases, shuffled):
+        if len(ordered) - batch_start >= BATCH_SIZE:
+            batch, batch_start = batch + 1, len(ordered)
+        for case in family:
+            case.slot, case.batch = len(ordered), batch
+            ordered.append(case)
+    return ordered
+
+
+def limited(cases: list[PlannedCase], limit: int) -> list[PlannedCase]:
+    """Some of every task, and the same ones in every run, so that two limited runs pair."""
+
+    def by_id(stratum: list[Family]) -> float:
+        stratum.sort(key=lambda family: digest(family[0].case_id))
+        return 0
+
+    return [case for family in _interleaved(cases, by_id) for case in family][:limit]
+
+
+def _interleaved(cases: list[PlannedCase], arrange: Callable[[list[Family]], float]) -> list[Family]:
+    """Spreads each task evenly over the order. `arrange` sorts a task's families and gives its offset, 0 to 1."""
+    strata: dict[tuple[int, str | None], list[Family]] = defaultdict(list)
+    for family in _families(cases):
+        strata[family[0].dataset, family[0].task].append(family)
+    spread = []
+    for stratum in strata.values():
+        offset = arrange(stratum)
+        spread += [((index + offset) / len(stratum), family) for index, family in enumerate(stratum)]
+    return [family for _, family in sorted(spread, key=lambda item: item[0])]
+
+
+def _families(cases: list[PlannedCase]) -> list[Family]:
+    parents = {(case.dataset, case.case_id): case.parent for case in cases if case.parent}
+    families: dict[tuple[int, str], list[tuple[int, PlannedCase]]] = defaultdict(list)
+    for case in cases:
+        line = [case.case_id]
+        while (parent := parents.get((case.dataset, line[-1]))) and parent not in line:
+            line.append(parent)
+        families[case.dataset, line[-1]].append((len(line), case))
+    return [[case for _, case in sorted(family, key=lambda item: item[0])] for family in families.values()]

@@ -1,0 +1,54 @@
+"""A suite's target, ready to be asked: its provider and its prompts."""
+
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.jsonio import Json
+from gaugeline.core.suite import Prompt, Suite
+from gaugeline.core.template import Template
+from gaugeline.targets.base import Question, provider
+
+
+class Prompts:
+    """Every template of a suite, compiled. A faulty one is recorded in `problems` and left out."""
+
+    def __init__(self, suite: Suite, problems: Problems) -> None:
+        self.templates: dict[str, Template] = {}  # by source
+        self.places: dict[str, Location] = {}
+        owners: list[tuple[tuple[str, ...], Prompt | None]] = [((), suite.prompt)]
+        owners += [(("task_tree", name), task.prompt) for name, task in suite.task_tree.items()]
+        owners += [(("targets", name), target.prompt) for name, target in suite.targets.items()]
+        for keys, prompt in owners:
+            for role, source in prompt or ():
+                if source is not None:
+                    self.places[source] = suite.at(*keys, "prompt", role)
+                    with problems.caught(self.places[source]):
+                        self.templates[source] = Template(source)
+
+
+class Target:
+    def __init__(self, suite: Suite, name: str, prompts: Prompts) -> None:
+        self.name = name
+        try:
+            kind = provider.get(suite.targets[name].provider)
+        except InputError as error:
+            error.where = suite.at("targets", name, "provider")
+            raise
+        self.provider = suite.configure(kind, "targets", name)
+        self._templates: dict[str | None, tuple[Template | None, Template | None]] = {}
+        for task in (None, *suite.task_tree):
+            prompt = suite.prompt_for(name, task)
+            system, user = (prompts.templates.get(source or "") for source in (prompt.system, prompt.user))
+            self._templates[task] = (system, user)
+
+    def request(self, case: Case) -> Json:
+        system, user = self._templates.get(case.task) or self._templates[None]
+        return self.provider.request(Question(case, system and system.render(case), user and user.render(case)))
+
+    @property
+    def templates(self) -> list[Template]:
+        return list(dict.fromkeys(template for pair in self._templates.values() for template in pair if template))
+
+    def columns(self) -> set[str] | None:
+        """What it reads of a case to ask it. None if it may read anything."""
+        own = self.provider.columns()
+        return None if own is None else own.union(*(template.variables for template in self.templates))
