@@ -4,7 +4,7 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
@@ -28,14 +28,15 @@ def _app() -> App:
         default_parameter=Parameter(negative=(), show_default=False),
         result_action="return_value",
     )
-    commands = (
+    commands: tuple[Callable[..., object], ...] = (
         *(starting.demo, starting.init, starting.schema),
         *(running.check, running.run, running.resume, running.rescore),
         *(comparing.compare, comparing.gate, comparing.report),
-        *(runs.runs, runs.baseline),
     )
     for order, command in enumerate(commands):
-        app.command(command) if isinstance(command, App) else app.command(command, sort_key=order)
+        app.command(command, sort_key=order)
+    for group in (runs.runs, runs.baseline):
+        app.command(group)
     return app
 
 

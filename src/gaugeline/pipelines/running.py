@@ -33,6 +33,8 @@ class Assignment:
 
 async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSummary]:
     """Side by side. One that stops has its `stop_reason`, and the others go on."""
+    for target in filter(None, (each.target for each in assignments)):
+        target.provider.window(bench.services)  # a shared service learns every target's limits before any call
     outcomes = await asyncio.gather(*(_finish(bench, each) for each in assignments), return_exceptions=True)
     for outcome in outcomes:
         if isinstance(outcome, BaseException):

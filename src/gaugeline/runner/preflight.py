@@ -78,6 +78,8 @@ class Preflight:
         if not owners:
             return
         columns = {column for dataset in self.datasets for column in dataset.columns}
+        for target in self.targets.values():
+            target.provider.match_columns(sorted(columns))
         if all_read := len(owners) == len(suite.dataset_sources):
             missing = check_columns(
                 suite, prompts, self.targets.values(), self.scoring, scope.selection, columns, problems

@@ -42,7 +42,8 @@ class Target:
 
     def request(self, case: Case) -> Json:
         system, user = self._templates.get(case.task) or self._templates[None]
-        return self.provider.request(Question(case, system and system.render(case), user and user.render(case)))
+        question = Question(case, system.render(case) if system else None, user.render(case) if user else None)
+        return self.provider.request(question)
 
     @property
     def templates(self) -> list[Template]:

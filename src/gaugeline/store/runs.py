@@ -58,7 +58,8 @@ class Runs:
 
     def summary(self, run: Run) -> str | None:
         with self._database.reading() as connection:
-            return connection.scalar(select(runs.c.summary).where(self._is(run)))
+            summary: str | None = connection.scalar(select(runs.c.summary).where(self._is(run)))
+        return summary
 
     def newest(self, limit: int | None = None) -> list[Run]:
         return self._find(runs.c.id.is_not(None), limit)
