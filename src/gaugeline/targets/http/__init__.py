@@ -1,0 +1,1 @@
+"""Calls over HTTP, whatever their wire format. Only `transport` imports aiohttp."""

@@ -1,0 +1,108 @@
+"""Where calls go and with which keys. Settings hold `${NAME}`; only an Endpoint holds the values."""
+
+import os
+import re
+from base64 import b64encode
+from collections.abc import Iterable
+from typing import Annotated
+from urllib.parse import parse_qsl, quote, unquote, urlsplit
+
+from pydantic import AfterValidator
+
+from gaugeline.core.errors import InputError
+from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, read_variable, reveal
+from gaugeline.core.options import Text
+from gaugeline.targets.http.vendors import VENDORS, vendor_at
+
+_LOOKS_LIKE_KEY = re.compile(r"(?i:\b(?:bearer|basic) +[\w.~+/=-]{8})|\bsk-[\w-]{16}")
+_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+_USE_A_VARIABLE = "a key typed here would be stored with the run. Put it in an environment variable and write ${NAME}"
+
+
+def _typed_key(name: str, value: str) -> bool:
+    named = names_a_key(name) and bool(value) and not VARIABLE.search(value)
+    return named or _LOOKS_LIKE_KEY.search(value) is not None
+
+
+def _url(text: str) -> str:
+    text = text.strip()
+    try:
+        url = urlsplit(text)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0 and not re.search(r"\s", text)
+    except ValueError:
+        valid = False
+    if not valid:
+        raise ValueError("should be a web address such as http://127.0.0.1:8000/v1")
+    settings = [("password", url.password or url.username or ""), ("path", url.path), *parse_qsl(url.query)]
+    if any(_typed_key(name, value) for name, value in settings):
+        raise ValueError(_USE_A_VARIABLE)
+    return text
+
+
+def _headers(headers: dict[str, str]) -> dict[str, str]:
+    for name, value in headers.items():
+        if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
+            raise ValueError("a header is a name of Latin letters, digits and hyphens, and a value on one line")
+        if _typed_key(name, value):
+            raise ValueError(f"{name}: {_USE_A_VARIABLE}")
+    return headers
+
+
+def _variable_name(name: str) -> str:
+    pasted_key = name not in os.environ and len(name) >= 24 and re.search(r"\d", name) and not name.isupper()
+    if pasted_key or not VARIABLE.fullmatch("${" + name + "}"):
+        raise ValueError("should be the name of the environment variable that holds the key, never the key itself")
+    return name
+
+
+Url = Annotated[str, AfterValidator(_url)]
+Headers = Annotated[dict[str, Text], AfterValidator(_headers)]
+VariableName = Annotated[str, AfterValidator(_variable_name)]
+
+
+def with_path(base_url: str, path: str) -> str:
+    """The base may have a query, or end in the path already."""
+    url = urlsplit(base_url)
+    return url._replace(path=url.path.rstrip("/").removesuffix(path) + path, fragment="").geturl()
+
+
+def refuse_stray_keys(url: str, variables: Iterable[str]) -> None:
+    """Else changing the address in a copied target would hand one vendor's key to another."""
+    for variable in variables:
+        for vendor in VENDORS:
+            if vendor.key_variable == variable and not vendor.serves(urlsplit(url)):
+                raise InputError(
+                    f"{variable} is {vendor.name}'s key, and is sent only to https://{vendor.domains[0]}",
+                    hint="Put the key for this address in a variable of another name, such as MY_KEY.",
+                )
+
+
+class Endpoint:
+    """Making one reads the keys, and raises InputError if one is missing. It has no printable form."""
+
+    def __init__(self, url: str, headers: dict[str, str], api_key_env: str | None, more_keys: Iterable[str]) -> None:
+        shown = urlsplit(url)
+        self.vendor = vendor_at(shown)
+        self.address = f"{shown.scheme}://{shown.netloc.rpartition('@')[2]}{shown.path}"
+        headers = {name.lower(): value for name, value in headers.items()}
+        if not api_key_env and self.vendor and not any(map(names_a_key, headers)):
+            api_key_env = self.vendor.key_variable
+        if api_key_env:
+            headers.setdefault("authorization", "Bearer ${" + api_key_env + "}")
+        self.variables = sorted({*VARIABLE.findall(" ".join([url, *headers.values()])), *more_keys})
+        for variable in self.variables:
+            value = read_variable(variable).strip()
+            if not value or _CONTROL.search(value):
+                raise InputError(f"the environment variable {variable} is empty, or holds more than one line")
+        self.headers = {"content-type": "application/json"} | {name: reveal(value) for name, value in headers.items()}
+        real = urlsplit(VARIABLE.sub(lambda match: quote(reveal(match[0]), safe=""), url))
+        self.url = real._replace(netloc=real.netloc.rpartition("@")[2]).geturl()
+        self._login = None
+        if real.username:
+            self._login = b64encode(f"{unquote(real.username)}:{unquote(real.password or '')}".encode()).decode()
+            self.headers.setdefault("authorization", f"Basic {self._login}")
+        self._hider = KeyHider(self.variables)
+
+    def hide_keys(self, text: str) -> str:
+        return self._hider(text.replace(self._login, "…") if self._login else text)

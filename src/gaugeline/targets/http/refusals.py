@@ -1,0 +1,99 @@
+"""What an error reply means. The vendor's own code counts before the status, which vendors use differently."""
+
+import math
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from email.utils import parsedate_to_datetime
+from time import time
+from typing import Any
+
+from gaugeline.core.jsonio import dumps
+from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.targets.http.endpoint import Endpoint
+
+MAX_QUOTED = 500  # characters of the service's own words
+
+_FILTERED = re.compile(
+    "content_filter|content_policy_violation|invalid_prompt|data_?inspection_?failed|.*sensitivecontentdetected.*|1301"
+)
+_NO_BALANCE = re.compile(
+    "credit_balance_exhausted|billing_not_active|.*spend_limit_(exceeded|reached)|exceeded_current_quota_error"
+    "|arrearage|accountoverdueerror|setlimitexceeded|quotaexceeded|1113|1304|1308|1309|1310|30001"
+)
+_LIMITED = re.compile("rate_?limit.*|throttling.*|requestbursttoofast|too_many_requests|resource_exhausted|130[23]")
+_TOO_LONG = re.compile("context_length_exceeded|exceed_context_size_error")
+_BAD_KEY = re.compile("invalid_api_key|authentication_error")
+_BAD_REQUEST = re.compile("invalid_request_error|badrequesterror")
+
+
+def classify(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> Fault:
+    """`body` is parsed JSON, or text. Status 200 stands for an error inside a reply."""
+    error = _innermost(body)
+    codes = [str(error[key]).lower() for key in ("code", "type", "status") if error.get(key)]
+    said = f"HTTP {status}" if status != 200 else "an error after HTTP 200"
+    if words := quoted(str(error.get("message") or error.get("msg") or error.get("detail") or dumps(body)), endpoint):
+        said += f": {words}"
+    if isinstance(error.get("param"), str) and error["param"] not in said:
+        said += f" ({quoted(error['param'], endpoint)})"
+
+    def coded(pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.fullmatch, codes))
+
+    if status == 200:
+        stated = next((int(code) for code in codes if re.fullmatch("[45][0-9][0-9]", code)), None)
+        status = stated or (429 if coded(_LIMITED) else 400 if coded(_BAD_REQUEST) else 500)
+    wait = _retry_after(headers)
+    flagged = isinstance(error.get("metadata"), dict) and "flagged_input" in error["metadata"]
+    quota_gone = "insufficient_quota" in codes and not (endpoint.vendor and endpoint.vendor.quota_is_per_minute)
+    if coded(_FILTERED) or flagged:
+        return Fault("content_filter", said, Remedy.FAIL)
+    if coded(_NO_BALANCE) or quota_gone or (status == 402 and wait is None):
+        return Fault("no_balance", f"the balance or quota is used up ({said})", Remedy.STOP, hint="Top it up.")
+    if status in (401, 403) or coded(_BAD_KEY):
+        keys = " and ".join(endpoint.variables)
+        hint = f"Check the key in {keys}." if keys else "No key was sent. Name its variable in `api_key_env`."
+        return Fault("key_refused", f"the key was refused ({said})", Remedy.STOP, hint=hint)
+    if status in (404, 405):
+        hint = "Check `model`, and `base_url`, which usually ends in /v1."
+        return Fault("not_found", f"no such address or model ({said})", Remedy.STOP, hint=hint)
+    if status == 407:
+        return Fault("unreachable", f"the proxy wants a login ({said})", Remedy.STOP)
+    if 300 <= status < 400:
+        elsewhere = quoted(headers.get("Location", "another address").partition("?")[0], endpoint)
+        hint = "Redirects are not followed, so that keys go only where the suite says. Correct `base_url`."
+        return Fault("redirected", f"HTTP {status} redirects to {elsewhere}", Remedy.STOP, hint=hint)
+    if status == 413 or coded(_TOO_LONG):
+        return Fault("too_long", said, Remedy.FAIL)
+    if status in (402, 429):
+        hint = "Lower limits.concurrency, or set limits.rpm or limits.tpm."
+        return Fault("rate_limited", f"rate limited ({said})", Remedy.RETRY, wait=wait, hint=hint)
+    if status in (408, 409) or status >= 500:
+        remedy = Remedy.FAIL if headers.get("x-should-retry") == "false" else Remedy.RETRY
+        return Fault("server_error", said, remedy, wait=wait)
+    return Fault("bad_request", said, Remedy.FAIL)
+
+
+def quoted(text: str, endpoint: Endpoint) -> str:
+    """Keys are hidden before the text is cut: half a key would not be recognised afterwards."""
+    words = " ".join(endpoint.hide_keys(text).split())
+    return "".join(filter(str.isprintable, words[:MAX_QUOTED])) + ("…" if len(words) > MAX_QUOTED else "")
+
+
+def _innermost(body: Any) -> dict[str, Any]:
+    body = body[0] if isinstance(body, list) and body else body
+    if not isinstance(body, dict):
+        return {"message": body or " "}
+    error = body.get("error")
+    return error if isinstance(error, dict) else {"message": error} | body
+
+
+def _retry_after(headers: Mapping[str, str]) -> float | None:
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        with suppress(ValueError):
+            if 0 <= (seconds := float(headers.get(name, "")) / per_second) < math.inf:
+                return seconds
+    with suppress(ValueError, OverflowError):
+        if (seconds := parsedate_to_datetime(headers.get("retry-after", "")).timestamp() - time()) >= 0:
+            return seconds
+    return None

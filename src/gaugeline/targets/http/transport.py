@@ -1,0 +1,203 @@
+"""One HTTP exchange: sends a body, feeds the reply to a wire format's reader, and times it."""
+
+import asyncio
+import re
+import ssl
+from contextlib import suppress
+from time import perf_counter
+from typing import Any
+from urllib.request import getproxies, proxy_bypass
+
+import aiohttp
+from yarl import URL
+
+from gaugeline.core.answer import Answer
+from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.targets.http.endpoint import Endpoint
+from gaugeline.targets.http.refusals import classify, quoted
+from gaugeline.targets.http.sse import EventStream
+from gaugeline.targets.limits import Limits
+from gaugeline.targets.wire.reader import MISSHAPEN, Reader, Reported, parse
+
+MAX_BODY = 16_000_000  # bytes of a reply that is not streamed, or of one event
+MAX_STREAM = 64_000_000  # a token takes about 250 bytes
+MAX_ERROR_BODY = 1_000_000
+CONNECT_TIMEOUT = 10  # seconds
+KEEP_ALIVE = 4  # under the 5 s after which common servers close an idle connection
+LINGER = 0.05  # for the end of the body after its last event, without which the connection cannot be used again
+
+_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
+
+
+class Connections:
+    def __init__(self) -> None:
+        # No limit on connections, since waiting for one would count as latency; no cookies, since cases are independent.
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
+            cookie_jar=aiohttp.DummyCookieJar(),
+        )
+        self._routes: dict[Endpoint, dict[str, Any]] = {}
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def post(self, endpoint: Endpoint, body: bytes, reader: Reader, limits: Limits, *, streamed: bool) -> Answer:
+        """Raises Fault."""
+        route = self._routes.get(endpoint) or self._routes.setdefault(endpoint, _route(endpoint))
+        exchange = _Exchange(endpoint, reader, limits, streamed)
+        try:
+            async with exchange.deadline, self._session.post(data=body, **route) as response:
+                await exchange.receive(response)
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            if not reader.complete:
+                raise exchange.explain(error) from None
+        except Fault as fault:
+            if fault.code != "content_filter":
+                raise
+            answer = exchange.answer()
+            answer.finish_reason, answer.notes = "content_filter", [fault.message]
+            return answer
+        return exchange.answer()
+
+
+def _route(endpoint: Endpoint) -> dict[str, Any]:
+    try:
+        url = URL(endpoint.url)
+    except ValueError:
+        raise Fault("unreachable", "this is not a valid address", Remedy.STOP) from None
+    route: dict[str, Any] = {"url": url, "headers": endpoint.headers, "allow_redirects": False}
+    proxy = getproxies().get(url.scheme)
+    if proxy and not _LOOPBACK.fullmatch(url.host or "") and not proxy_bypass(url.authority):
+        route["proxy"] = proxy if "://" in proxy else f"http://{proxy}"
+    if url.scheme == "https":
+        route["ssl"] = ssl.create_default_context()  # aiohttp's own has read SSL_CERT_FILE once, on import
+    return route
+
+
+class _Exchange:
+    def __init__(self, endpoint: Endpoint, reader: Reader, limits: Limits, streamed: bool) -> None:
+        self._endpoint = endpoint
+        self._reader = reader
+        self._limits = limits
+        self._streamed = streamed
+        self._responded = False
+        self._first_token_at: float | None = None
+        self._awaits_first_token = streamed and (limits.first_token_timeout or limits.timeout) < limits.timeout
+        self._loop = asyncio.get_running_loop()
+        self._due = self._loop.time() + limits.timeout
+        self.deadline = asyncio.timeout(limits.first_token_timeout if self._awaits_first_token else limits.timeout)
+        self._sent_at = self._heard_at = perf_counter()
+
+    async def receive(self, response: aiohttp.ClientResponse) -> None:
+        self._heard_at = perf_counter()
+        content = response.content
+        if response.status >= 300:
+            body = await self._read_all(content, b"", MAX_ERROR_BODY)
+            said = body.decode(errors="replace")
+            with suppress(ValueError, RecursionError):
+                said = parse(body)
+            raise classify(response.status, said, response.headers, self._endpoint)
+        self._responded = True
+        data = await content.readany()
+        while data.isspace():  # sent to keep the line open
+            data = await content.readany()
+        self._heard_at = perf_counter()
+        try:
+            # The first byte tells more than the content type, which gateways get wrong.
+            if data.lstrip()[:1] in b"{[<" or not (self._streamed or "event-stream" in response.content_type):
+                data = await self._read_all(content, data, MAX_BODY)
+                if len(data) > MAX_BODY:
+                    raise _too_large(MAX_BODY)
+                self._reader.read_body(data)
+            else:
+                await self._read_events(content, data)
+        except Reported as error:
+            raise classify(200, error.body, response.headers, self._endpoint) from None
+        except MISSHAPEN:
+            raise self._misshapen(data if not self._reader.started else b"") from None
+
+    def answer(self) -> Answer:
+        try:
+            answer = self._reader.answer()
+        except MISSHAPEN:
+            raise self._misshapen(b"") from None
+        answer.latency_ms = round((self._heard_at - self._sent_at) * 1000, 3)
+        if self._first_token_at:
+            answer.first_token_ms = round((self._first_token_at - self._sent_at) * 1000, 3)
+        return answer
+
+    def explain(self, error: Exception) -> Fault:
+        if self.deadline.expired():
+            option = "first_token_timeout" if self._awaits_first_token else "timeout"
+            missing = "first token" if self._awaits_first_token else "whole answer"
+            message = f"no {missing} within {getattr(self._limits, option):g} s"
+            return Fault(option, message, Remedy.RETRY, hint=f"Raise limits.{option} if the service needs longer.")
+        if isinstance(error, aiohttp.ClientConnectorCertificateError):
+            hint = "To trust a private CA, set SSL_CERT_FILE to the path of its certificate."
+            cause = getattr(error.certificate_error, "verify_message", "")
+            return Fault("certificate", f"its certificate is not trusted ({cause})", Remedy.STOP, hint=hint)
+        if isinstance(error, aiohttp.ClientSSLError):
+            return Fault("certificate", "the TLS handshake failed", Remedy.STOP, hint="Is it an http:// address?")
+        if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+            through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
+            cause = getattr(error, "strerror", None) or f"no connection within {CONNECT_TIMEOUT} s"
+            hint = "Check that the service is running, and `base_url`."
+            return Fault("unreachable", f"cannot connect{through} ({cause})", Remedy.RETRY, hint=hint)
+        if self._responded:
+            return _cut()
+        # Only the kind of error: its text may hold the address, with a key or a proxy's password in it.
+        return Fault("connection_lost", f"the connection failed ({type(error).__name__})", Remedy.RETRY)
+
+    async def _read_all(self, content: aiohttp.StreamReader, data: bytes, most: int) -> bytes:
+        pieces, size = [data], len(data)
+        while size <= most and not content.at_eof():
+            pieces.append(await content.readany())
+            size += len(pieces[-1])
+        self._heard_at = perf_counter()
+        return b"".join(pieces)
+
+    async def _read_events(self, content: aiohttp.StreamReader, data: bytes) -> None:
+        reader, stream, size = self._reader, EventStream(), 0
+        while data:
+            if events := stream.feed(data):
+                self._heard_at = perf_counter()
+                reader.read_events(events)
+                if reader.started and not self._first_token_at:
+                    self._note_first_token()
+                if reader.ended:
+                    if not content.is_eof():
+                        self._postpone(self._loop.time() + LINGER)
+                        await content.wait_eof()
+                    return
+            size += len(data)
+            if size > MAX_BODY and (size > MAX_STREAM or len(stream.pending) > MAX_BODY):
+                raise _too_large(MAX_STREAM if size > MAX_STREAM else MAX_BODY)
+            data = await content.readany()
+        with suppress(*MISSHAPEN):  # half an event
+            reader.read_events(stream.rest())
+        if not reader.complete:
+            raise _cut()
+
+    def _note_first_token(self) -> None:
+        self._first_token_at = self._heard_at
+        if self._awaits_first_token:
+            self._awaits_first_token = False
+            self._postpone(self._due)
+
+    def _postpone(self, until: float) -> None:
+        if not self.deadline.expired():
+            self.deadline.reschedule(until)
+
+    def _misshapen(self, data: bytes) -> Fault:
+        shown = quoted(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
+        message = "the reply is not in the expected format" + (f": {shown}" if shown else "")
+        return Fault("bad_reply", message, Remedy.RETRY, hint="Check `base_url`, which usually ends in /v1.")
+
+
+def _cut() -> Fault:
+    return Fault("cut_stream", "the reply broke off before its end", Remedy.RETRY)
+
+
+def _too_large(limit: int) -> Fault:
+    return Fault("too_large", f"the reply is over the limit of {limit // 1_000_000} MB", Remedy.FAIL)
