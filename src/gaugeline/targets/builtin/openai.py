@@ -51,7 +51,7 @@ class OpenAIChat(HttpProvider):
     @field_validator("params")
     @classmethod
     def _plain_params(cls, params: Json) -> Json:
-        params = loads(dumps(params))
+        params = dict(loads(dumps(params)))
         if isinstance(params.get("extra_body"), dict):  # as it is written for OpenAI's SDK
             params |= params.pop("extra_body")
         for name in params.keys() & _SET_ELSEWHERE:

@@ -31,7 +31,7 @@ _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 class Connections:
     def __init__(self) -> None:
-        # No limit on connections, since waiting for one would count as latency; no cookies, since cases are independent.
+        # Waiting for a connection would count as latency, and cookies would tie one case to another.
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE),
             timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
