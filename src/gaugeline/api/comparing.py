@@ -6,14 +6,14 @@ from gaugeline.analysis.rules import check_rules
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.finding import RunRef, find_run
 from gaugeline.api.workspace import Workspace, opened
-from gaugeline.core.case import FIELDS
-from gaugeline.core.errors import InputError, Problems, suggest
+from gaugeline.core.errors import Problems
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
 from gaugeline.pipelines.comparing import compare_runs
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports import Subject, check_report_path, write_report
+from gaugeline.runner.names import check_rule_scopes
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 
@@ -69,18 +69,8 @@ def _rules_of(path: Path, store: Store, candidate: Run) -> list[Rule]:
     suite = load_suite(path)
     problems = Problems()
     rules = suite.rules if suite.gate is None else suite.gate
-    measured = {"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree}
-    check_rules(suite.model_copy(update=measured), rules, problems)
-    columns = {*FIELDS, *(column for version in candidate.datasets for column in version.columns)}
-    tasks = {*candidate.suite.task_tree, *(case.task for case in store.runs.plan(candidate) if case.task)}
-    for index, rule in enumerate(rules):
-        for name in rule.where.keys() - columns:
-            error = InputError(
-                f"the rule reads {name!r}, but the cases have no such column", hint=suggest(name, columns)
-            )
-            problems.add(error, suite.at("gate", index, "where"))
-        if rule.task and rule.task not in tasks and not candidate.suite.task_tree:
-            error = InputError(f"no case has the task {rule.task!r}", hint=suggest(rule.task, tasks))
-            problems.add(error, suite.at("gate", index, "task"))
+    measured = suite.model_copy(update={"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree})
+    check_rules(measured, rules, problems)
+    check_rule_scopes(measured, rules, candidate.columns, {case.task for case in store.runs.plan(candidate)}, problems)
     problems.raise_any()
     return rules

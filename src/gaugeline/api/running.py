@@ -20,7 +20,8 @@ from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.rescoring import record_rescored
 from gaugeline.pipelines.resuming import take_up
 from gaugeline.pipelines.running import Assignment, finish_runs
-from gaugeline.runner.preflight import Forecast, Preflight, Scope
+from gaugeline.runner.forecast import Forecast
+from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 

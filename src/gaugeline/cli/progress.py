@@ -10,18 +10,23 @@ from datetime import timedelta
 from typing import TYPE_CHECKING
 
 from gaugeline.cli.output import say, terminal
+from gaugeline.core.errors import counted
 from gaugeline.runner.progress import Progress, Watcher
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from gaugeline.runner.preflight import Forecast, TargetForecast
+    from gaugeline.runner.forecast import Forecast, TargetForecast
 
 LOG_SECONDS = 10
 
 
+def describe_size(forecast: "Forecast") -> str:
+    return counted(forecast.cases, "case") + (f" × {forecast.repeats} repeats" if forecast.repeats > 1 else "")
+
+
 def describe_forecast(forecast: "TargetForecast") -> str:
-    parts = [f"{forecast.calls:,} calls"]
+    parts = [counted(forecast.calls, "call")]
     if forecast.input_tokens:
         parts.append(f"about {forecast.input_tokens:,} tokens in and {forecast.output_tokens:,} out")
     if forecast.cost:
@@ -47,7 +52,7 @@ class _Tracked:
         if progress.finished:
             self.ended = self.ended or time.monotonic()
         rate = (progress.done - self.done_before) / max((self.ended or time.monotonic()) - self.started, 1e-3)
-        parts = [f"{progress.done:,}/{progress.total:,} done", f"{progress.errors:,} errors", f"{rate:,.1f}/s"]
+        parts = [f"{progress.done:,}/{progress.total:,} done", counted(progress.errors, "error"), f"{rate:,.1f}/s"]
         if rate and not progress.finished:
             parts.append(f"{timedelta(seconds=round((progress.total - progress.done) / rate))} left")
         if progress.cost is not None:
@@ -62,9 +67,8 @@ class ShownProgress(Watcher):
     def checked(self, forecast: "Forecast") -> None:
         for warning in forecast.warnings:
             say(f"warning: {warning}", aside=True)
-        repeats = f" × {forecast.repeats} repeats" if forecast.repeats > 1 else ""
         for name, target in forecast.targets.items():
-            say(f"{name}: {forecast.cases:,} cases{repeats}, {describe_forecast(target)}", aside=True)
+            say(f"{name}: {describe_size(forecast)}, {describe_forecast(target)}", aside=True)
 
     def started(self, progress: Progress) -> None:
         self.tracked.append(_Tracked(progress, progress.done))

@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_error, show_json, terminal
-from gaugeline.cli.progress import describe_forecast, shown_progress
-from gaugeline.core.errors import InputError, Stopped
+from gaugeline.cli.progress import describe_forecast, describe_size, shown_progress
+from gaugeline.core.errors import InputError, Stopped, counted
 from gaugeline.runner.progress import Watcher
 
 if TYPE_CHECKING:
@@ -32,9 +32,9 @@ def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = Fal
     if json:
         show_json(forecast)
         return
-    say(f"{suite} is ready: {forecast.cases:,} cases, repeats: {forecast.repeats}")
+    say(f"{suite} is ready: {describe_size(forecast)}")
     for name, cases in forecast.metrics.items():
-        say(f"  metric {name}: {cases:,} cases")
+        say(f"  metric {name}: {counted(cases, 'case')}")
     for name, estimate in forecast.targets.items():
         say(f"  target {name}: {describe_forecast(estimate)}")
 

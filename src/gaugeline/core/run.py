@@ -66,6 +66,10 @@ class Run(BaseModel, defer_build=True):
         return self.name or self.id
 
     @property
+    def columns(self) -> list[str]:
+        return sorted({column for version in self.datasets for column in version.columns})
+
+    @property
     def repeats(self) -> int:
         """Repeats count from 1. Answers with a higher number only confirm a failure, and enter no score."""
         return self.suite.repeats

@@ -19,7 +19,7 @@ def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
         return Assignment(run, scoring_of(suite), target=None)
     target = Target(suite, run.target, Prompts(suite, Problems()))
     target.provider.check_keys()
-    target.provider.match_columns(sorted({column for version in run.datasets for column in version.columns}))
+    target.provider.match_columns(run.columns)
     changed = [key for key, value in target.provider.identity().items() if run.target_identity.get(key) != value]
     if changed and answered > errors:
         raise InputError(

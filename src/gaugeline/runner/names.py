@@ -1,15 +1,17 @@
 """Checks that whatever a suite names exists: metrics, tasks, fields and columns."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 
 from gaugeline.analysis.rules import check_rules
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, Location, Problems, suggest
-from gaugeline.core.rule import OVERALL, USAGE_FIGURES
+from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Selection
 from gaugeline.core.suite import Suite
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.scorers.scoring import Scoring
+
+Use = tuple[str, Iterable[str], Location | None]  # who reads which columns, and where the suite says so
 
 
 def check_names(suite: Suite, problems: Problems) -> None:
@@ -33,33 +35,36 @@ def check_names(suite: Suite, problems: Problems) -> None:
     check_rules(suite, suite.gate or [], problems)
 
 
-def check_columns(
-    suite: Suite,
-    prompts: Prompts,
-    targets: Iterable[Target],
-    scoring: Scoring,
-    selection: Selection,
-    columns: set[str],
-    problems: Problems,
-) -> set[str]:
+def check_rule_scopes(
+    suite: Suite, rules: list[Rule], columns: Collection[str], tasks: Collection[str | None], problems: Problems
+) -> None:
+    """What rules name that only the cases can confirm: columns and, where there is no tree, tasks."""
+    for index, rule in enumerate(rules):
+        check_columns([("the rule", rule.where, suite.at("gate", index, "where"))], columns, problems)
+        if rule.task and not suite.task_tree and rule.task not in tasks:
+            error = InputError(f"no case has the task {rule.task!r}", hint=suggest(rule.task, filter(None, tasks)))
+            problems.add(error, suite.at("gate", index, "task"))
+
+
+def columns_used(
+    suite: Suite, prompts: Prompts, targets: Iterable[Target], scoring: Scoring, selection: Selection
+) -> Iterator[Use]:
+    for target in targets:
+        own = target.provider.answer_columns() | (target.provider.columns() or set())
+        yield f"target {target.name!r}", own, suite.at("targets", target.name)
+        for template in target.templates:
+            yield "the prompt", template.required_variables, prompts.places[template.source]
+    for name, metric in scoring.metrics.items():
+        yield f"metric {name!r}", metric.scorer.columns() or (), suite.at("metrics", name)
+        yield f"metric {name!r}", metric.spec.where, suite.at("metrics", name, "where")
+    yield "--where", selection.where, None
+
+
+def check_columns(uses: Iterable[Use], columns: Collection[str], problems: Problems) -> set[str]:
     """Gives the names that were not found."""
-
-    def uses() -> Iterator[tuple[str, Iterable[str], Location | None]]:
-        for target in targets:
-            own = target.provider.answer_columns() | (target.provider.columns() or set())
-            yield f"target {target.name!r}", own, suite.at("targets", target.name)
-            for template in target.templates:
-                yield "the prompt", template.required_variables, prompts.places[template.source]
-        for name, metric in scoring.metrics.items():
-            yield f"metric {name!r}", metric.scorer.columns() or (), suite.at("metrics", name)
-            yield f"metric {name!r}", metric.spec.where, suite.at("metrics", name, "where")
-        for index, rule in enumerate(suite.gate or ()):
-            yield "the rule", rule.where, suite.at("gate", index, "where")
-        yield "--where", selection.where, None
-
-    known = [*sorted(columns), *(name for name in FIELDS if name not in columns)]
+    known = [*columns, *(name for name in FIELDS if name not in columns)]
     unknown = set()
-    for user, names, place in uses():
+    for user, names, place in uses:
         for name in sorted(set(names).difference(known)):
             unknown.add(name)
             error = InputError(f"{user} reads {name!r}, but the cases have no such column", hint=suggest(name, known))

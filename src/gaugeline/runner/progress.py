@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gaugeline.core.run import Run
-    from gaugeline.runner.preflight import Forecast
+    from gaugeline.runner.forecast import Forecast
 
 
 @dataclass(slots=True)

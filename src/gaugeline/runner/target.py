@@ -49,6 +49,9 @@ class Target:
     def templates(self) -> list[Template]:
         return list(dict.fromkeys(template for pair in self._templates.values() for template in pair if template))
 
+    def named_columns(self) -> set[str]:
+        return self.provider.answer_columns().union(*(template.variables for template in self.templates))
+
     def columns(self) -> set[str] | None:
         """What it reads of a case to ask it. None if it may read anything."""
         own = self.provider.columns()

@@ -1,0 +1,60 @@
+"""Which metrics apply to which cases, and what is left unmeasured."""
+
+from collections import Counter, defaultdict
+
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Problems, counted, suggest
+from gaugeline.core.suite import Suite
+from gaugeline.scorers.scoring import Scoring
+
+
+class Coverage:
+    def __init__(self, suite: Suite, scoring: Scoring) -> None:
+        self._suite, self._scoring = suite, scoring
+        self._lacking: Counter[str] = Counter()
+        self._unmeasured = 0
+        self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # so that cases hold one tuple between them
+        self.metrics_of_task: dict[str | None, set[str]] = defaultdict(set)
+
+    def add(self, case: Case) -> tuple[str, ...]:
+        """Gives the metrics that apply. Raises InputError for a case that cannot be scored."""
+        tree, metrics = self._suite.task_tree, self._suite.metrics
+        if tree and case.task not in tree:
+            cause = f"the task {case.task!r} is not in the task tree" if case.task else "the case names no task"
+            raise InputError(cause, hint=suggest(case.task or "", tree))
+        for name in case.fields.get("metrics", ()):
+            if name not in metrics:
+                raise InputError(f"the case names {name!r}, which is no metric", hint=suggest(name, metrics))
+        names = []
+        for name, metric in self._scoring.wanted(case):
+            if metric.scorer.applies(case):
+                metric.scorer.check(case)
+                names.append(name)
+            else:
+                self._lacking[name] += 1
+        self.metrics_of_task[case.task].update(names)
+        self._unmeasured += not names
+        return self._shared.setdefault(tuple(names), tuple(names))
+
+    def review(self, problems: Problems) -> list[str]:
+        """After the last case. Gives the warnings."""
+        suite, warnings = self._suite, []
+        used = set().union(*self.metrics_of_task.values())
+        for name, metric in self._scoring.metrics.items():
+            lacking = self._lacking[name]
+            lack = f"{counted(lacking, 'case')} {'lacks' if lacking == 1 else 'lack'} {metric.scorer.needs}"
+            if name not in used:
+                cause = lack if lacking else "its `where`, the task tree or the cases' `metrics` rule all out"
+                problems.add(InputError(f"metric {name!r} applies to no case: {cause}"), suite.at("metrics", name))
+            elif lacking:
+                warnings.append(f"metric {name!r} does not apply everywhere: {lack}")
+        for task, spec in suite.task_tree.items():
+            if task not in self.metrics_of_task:
+                warnings.append(f"task {task!r} has no cases, so it and the overall score will be missing")
+                continue
+            for name in sorted(used.intersection(spec.capabilities) - self.metrics_of_task[task]):
+                error = InputError(f"metric {name!r} applies to no case of the task {task!r}")
+                problems.add(error, suite.at("task_tree", task, "capabilities", name))
+        if self._unmeasured:
+            warnings.append(f"no metric applies to {counted(self._unmeasured, 'case')}: asked, but not scored")
+        return warnings
