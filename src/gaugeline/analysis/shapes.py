@@ -45,6 +45,7 @@ class Usage(Shape):
     cost: float | None = None
     cost_per_request: float | None = None
     currency: str | None = None
+    unmetered: int = 0  # answers that lack the tokens or cost that others report, so that the totals are too low
 
 
 class Difference(Shape):
@@ -109,6 +110,7 @@ class Comparison(Shape):
     usage: dict[str, Difference]  # by the names of `USAGE_FIGURES`, each in its own unit
     regressions: list[CaseChange]
     improvements: list[CaseChange]
+    worsened: list[CaseChange] = Field(default_factory=list)  # did not pass before, and now lost a metric that did
     added: list[str]  # case ids; these three are left out of every difference
     removed: list[str]
     changed: list[str]

@@ -1,9 +1,11 @@
 """A demand of the gate."""
 
-from typing import Literal, Self
+import re
+from typing import Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from gaugeline.core.jsonio import dumps
 from gaugeline.core.options import Options, Text, Texts
 
 Verdict = Literal["pass", "review", "block"]
@@ -49,3 +51,43 @@ class Rule(Options):
     def split(self) -> list["Rule"]:
         """One rule for each condition."""
         return [self.model_copy(update=dict.fromkeys(CONDITIONS) | {c: getattr(self, c)}) for c in self.conditions]
+
+    @property
+    def condition(self) -> str:
+        """Of a rule that has only one."""
+        [condition] = self.conditions
+        return condition
+
+    @property
+    def limit(self) -> float:
+        """The value of its only condition."""
+        return float(getattr(self, self.condition))
+
+    @property
+    def counts_cases(self) -> bool:
+        return self.condition in ("max_failed", "max_regressed")
+
+    @property
+    def compares(self) -> bool:
+        """Whether it needs the baseline, and so sees only paired cases."""
+        return self.condition in ("max_drop", "no_significant_drop", "max_regressed")
+
+    @property
+    def selection(self) -> dict[str, set[str]]:
+        """`where`, without the differences of spelling that select the same cases."""
+        return {name: {value.strip().casefold() for value in values} for name, values in self.where.items()}
+
+    def __str__(self) -> str:
+        """As it would be written in a suite."""
+        keys = self.model_dump(exclude_defaults=True)
+        return _flow(keys if self.task or self.where else {"metric": self.metric} | keys)
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return _flow(value[0]) if len(value) == 1 else f"[{', '.join(map(_flow, value))}]"
+    if isinstance(value, str) and re.fullmatch(r"\w[\w.-]*", value):
+        return value
+    return dumps(value).removesuffix(".0")

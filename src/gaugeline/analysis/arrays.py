@@ -1,0 +1,162 @@
+"""A run as numbers: all that figures and verdicts are made from. Rows are slots. Nothing here needs a store."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from gaugeline.core.run import PlannedCase
+from gaugeline.core.suite import Suite
+from gaugeline.stats.estimates import Floats, Ints, Mask
+
+CONFIRMED_AFTER = 3  # answers to a case, before its failure counts for `max_failed` and `max_regressed`
+METERS = ("latency_ms", "input_tokens", "output_tokens", "cost")
+
+
+class Layout:
+    """The cases of a run: their tasks, units and metrics, and the weights of these."""
+
+    def __init__(self, suite: Suite, plan: Sequence[PlannedCase], metrics: Sequence[str]) -> None:
+        self.suite = suite
+        self.metrics = list(metrics)
+        self.ids = [case.case_id for case in plan]
+        others = {case.task for case in plan}.difference(suite.task_tree)
+        self.tasks: list[str | None] = [*suite.task_tree, *sorted(others, key=lambda name: name or "")]
+        numbers = {name: number for number, name in enumerate(self.tasks)}
+        self.task: Ints = np.array([numbers[case.task] for case in plan], dtype=np.intp)
+        self.unit = _units(plan)
+        self.listed: Ints = np.lexsort(([case.position for case in plan], [case.dataset for case in plan]))
+
+        sets: dict[tuple[str, ...], int] = {}
+        set_of_case = [sets.setdefault(case.metrics, len(sets)) for case in plan]
+        holds = np.array([[name in each for name in metrics] for each in sets], dtype=bool)
+        self.applies: Mask = holds.reshape(len(sets), len(metrics))[set_of_case]
+
+        weights = [[each.get(name, 0) for name in metrics] for each in map(suite.metric_weights, self.tasks)]
+        self.metric_weights: Floats = np.array(weights, dtype=float).reshape(len(self.tasks), len(metrics))
+        tree = [task.weight for task in suite.task_tree.values()]
+        self.task_weights: Floats | None = np.array(tree + [0] * len(others), dtype=float) if tree else None
+
+    @property
+    def everything(self) -> Ints:
+        return np.arange(len(self.ids))
+
+    @cached_property
+    def task_rows(self) -> dict[str, Ints]:
+        """The cases of each task that has a name."""
+        ends = np.bincount(self.task, minlength=len(self.tasks)).cumsum()
+        groups = np.split(np.argsort(self.task, kind="stable"), ends)
+        return {name: rows for name, rows in zip(self.tasks, groups, strict=False) if name is not None}
+
+
+def _units(plan: Sequence[PlannedCase]) -> Ints:
+    """A number for each case, which it shares with its variants and theirs. The parent need not be in the run."""
+    parents = {(case.dataset, case.case_id): (case.dataset, case.parent) for case in plan if case.parent}
+    if not parents:
+        return np.arange(len(plan))
+    numbers: dict[tuple[int, str], int] = {}
+    for case in plan:
+        key, line = (case.dataset, case.case_id), set()
+        while key not in numbers and key not in line:
+            line.add(key)
+            key = parents.get(key, key)
+        numbers |= dict.fromkeys(line, numbers.get(key, case.slot))
+    return np.array([numbers[case.dataset, case.case_id] for case in plan], dtype=np.intp)
+
+
+@dataclass
+class Tallies:
+    """The `counts` of one metric's scores, an entry for each count. Amounts are averaged over a case's repeats."""
+
+    names: list[str]
+    row: Ints
+    name: Ints
+    amount: Floats
+
+
+@dataclass
+class Observed:
+    """What a run's answers and scores came to. Past `repeats`, answers only confirm a failure."""
+
+    repeats: int
+    values: Floats  # by case, metric and repeat; NaN without a score
+    failed: Mask  # likewise
+    reasons: NDArray[np.int32]  # likewise: where it failed, an index into `reason_codes`
+    asked: Mask  # by case and repeat
+    answered: Mask  # likewise: asked, and no error
+    meters: dict[str, Floats]  # likewise, within `repeats`, for each of `METERS`; NaN where unknown
+    reason_codes: list[str] = field(default_factory=list)
+    tallies: dict[str, Tallies] = field(default_factory=dict)
+    currency: str | None = None
+    supposed: Mask | None = None  # by case, metric and repeat: the scores that `at_worst` filled in
+
+    @classmethod
+    def blank(cls, layout: Layout, repeats: int) -> "Observed":
+        cases, metrics = layout.applies.shape
+        shape = (cases, metrics, max(repeats, CONFIRMED_AFTER))
+        return cls(
+            repeats,
+            values=np.full(shape, np.nan),
+            failed=np.zeros(shape, dtype=bool),
+            reasons=np.zeros(shape, dtype=np.int32),
+            asked=np.zeros(shape[::2], dtype=bool),
+            answered=np.zeros(shape[::2], dtype=bool),
+            meters={name: np.full((cases, repeats), np.nan) for name in METERS},
+        )
+
+    @cached_property
+    def scored(self) -> Mask:
+        """By case, metric and repeat, within `repeats`."""
+        return ~np.isnan(self.values[:, :, : self.repeats])
+
+    @cached_property
+    def means(self) -> Floats:
+        """By case and metric."""
+        return known_mean(self.values[:, :, : self.repeats])
+
+    def gaps(self, layout: Layout) -> Mask:
+        """By case, metric and repeat: the scores that should be there and are not."""
+        return layout.applies[:, :, None] & ~self.scored
+
+    def at_worst(self, layout: Layout) -> "Observed":
+        """Every missing score fails, and every missing answer is as slow and as dear as the worst that was seen."""
+        gaps = self.gaps(layout)
+        values, failed = self.values.copy(), self.failed.copy()
+        values[:, :, : self.repeats][gaps] = 0
+        failed[:, :, : self.repeats][gaps] = True
+        answered = self.answered[:, : self.repeats]
+        meters = {
+            name: np.where(answered, meter, np.fmax.reduce(meter, axis=None)) for name, meter in self.meters.items()
+        }
+        return replace(self, values=values, failed=failed, meters=meters, supposed=gaps)
+
+    def standing(self, applies: Mask, *, confirmed: bool = False) -> tuple[Mask, Mask]:
+        """The cases that pass in every repeat, and those that fail in every repeat, by the metrics in `applies`.
+
+        An answer fails if any metric does. One that has not failed but lacks a score counts for neither side.
+        """
+        last = None if confirmed else self.repeats
+        wanted = applies[:, :, None]
+        fails = some(self.failed[:, :, :last] & wanted)
+        whole = ~some(np.isnan(self.values[:, :, :last]) & wanted)
+        ever_failed, ever_passed = some(fails), some(whole & ~fails) & some(applies)
+        return ever_passed & ~ever_failed, ever_failed & ~ever_passed
+
+    def reason(self, row: int, metric: int) -> str:
+        """Of the first repeat that failed."""
+        return self.reason_codes[int(self.reasons[row, metric, self.failed[row, metric].argmax()])]
+
+
+def some(mask: Mask) -> Mask:
+    """Over the second axis."""
+    return np.asarray(mask.any(axis=1))
+
+
+def known_mean(values: Floats) -> Floats:
+    """Over the last axis, leaving NaN out. NaN where nothing is known."""
+    known = ~np.isnan(values)
+    with np.errstate(invalid="ignore"):
+        means: Floats = np.where(known, values, 0).sum(axis=-1) / known.sum(axis=-1)
+    return means

@@ -1,0 +1,139 @@
+"""A candidate against its baseline: differences, the cases that flipped, and the verdict."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaugeline.analysis.arrays import CONFIRMED_AFTER, Observed
+from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.loading import load, load_layout
+from gaugeline.analysis.pairing import Pairing
+from gaugeline.analysis.safeguards import safeguards
+from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
+from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, TaskDifference
+from gaugeline.analysis.usage import UsageFigure
+from gaugeline.analysis.verdicts import judge, worst
+from gaugeline.core.case import FIELDS
+from gaugeline.core.rule import USAGE_FIGURES, Rule
+from gaugeline.core.run import Run, Signatures
+from gaugeline.stats.estimates import Mask
+from gaugeline.store import Store
+
+
+def compare(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, rules: list[Rule] | None = None
+) -> Comparison:
+    """The candidate's tasks, weights and metrics hold for both runs, and so do its rules unless others are given."""
+    rules = candidate.suite.rules if rules is None else [single for rule in rules for single in rule.split()]
+    evidence = _evidence(store, base, candidate, pairing, signatures, rules)
+    outcomes = [judge(evidence, rule, rules) for rule in rules]
+    outcomes += safeguards(evidence, outcomes, base, candidate, pairing)
+    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
+    regressions, improvements, worsened = _flips(evidence, pairing)
+    return Comparison(
+        base=base.id,
+        candidate=candidate.id,
+        verdict=worst(outcomes),
+        rules=outcomes,
+        paired=len(rows),
+        regressed=len(regressions),
+        improved=len(improvements),
+        overall=_difference(evidence, Scores(layout, rows, every_task=True)),
+        metrics={name: _difference(evidence, Scores(layout, rows, n)) for n, name in enumerate(layout.metrics)},
+        tasks=_tasks(evidence, regressions, improvements),
+        usage={name: _difference(evidence, UsageFigure(layout, rows, name)) for name in USAGE_FIGURES},
+        regressions=regressions,
+        improvements=improvements,
+        worsened=worsened,
+        added=pairing.added,
+        removed=pairing.removed,
+        changed=pairing.changed,
+        signatures=signatures,
+    )
+
+
+def cases_to_confirm(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> list[int]:
+    """The candidate's slots that `max_failed` or `max_regressed` would count, and that may be asked once more."""
+    rules = [rule for rule in candidate.suite.rules if rule.counts_cases]
+    if not rules or candidate.repeats >= CONFIRMED_AFTER:
+        return []
+    evidence = _evidence(store, base, candidate, pairing, signatures, rules)
+    counted = np.logical_or.reduce([evidence.counted(rule) for rule in rules])
+    slots: list[int] = np.flatnonzero(counted & ~evidence.candidate.asked[:, CONFIRMED_AFTER - 1]).tolist()
+    return slots
+
+
+def _evidence(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, rules: Sequence[Rule]
+) -> Evidence:
+    layout = load_layout(store, candidate, signatures)
+    before, _ = load(store, base, layout, signatures, pairing.slots)
+    now, _ = load(store, candidate, layout, signatures)
+    evidence = Evidence(layout, before, now, paired=np.isin(layout.everything, list(pairing.slots.values())))
+    if wheres := [rule.where for rule in rules if rule.where]:
+        matches = np.array([[case.matches(where) for where in wheres] for case in store.results.cases(candidate)])
+        evidence.matches = list(zip(wheres, matches.T, strict=True))
+        columns = (version.columns for version in candidate.datasets)
+        evidence.unknown_columns = {name for where in wheres for name in where}.difference(FIELDS, *columns)
+    return evidence
+
+
+def _difference(evidence: Evidence, measure: Scores | UsageFigure) -> Difference:
+    cases = measure.cases(evidence.base, evidence.candidate)
+    change = measure.change(evidence.base, evidence.candidate)
+    if change is None:
+        return Difference(cases=cases)
+    figures = {name: getattr(change, name) for name in ("base", "candidate", "low", "high", "p")}
+    return Difference(**figures, delta=round(change.delta, 11) + 0.0, cases=cases)
+
+
+def _tasks(
+    evidence: Evidence, regressions: list[CaseChange], improvements: list[CaseChange]
+) -> dict[str, TaskDifference]:
+    layout, shares = evidence.layout, task_shares(evidence.layout)
+    regressed, improved = (Counter(change.task for change in changes) for changes in (regressions, improvements))
+    reasons: dict[str | None, Counter[str]] = {task: Counter() for task in layout.tasks}
+    for change in regressions:
+        reasons[change.task].update(set(change.reasons.values()))
+    tasks = {}
+    for task, every_row in layout.task_rows.items():
+        rows = every_row[evidence.paired[every_row]]
+        columns = metrics_of(layout, task)
+        tasks[task] = TaskDifference(
+            **dict(_difference(evidence, Scores(layout, rows))),
+            weight=shares[task],
+            regressed=regressed[task],
+            improved=improved[task],
+            metrics={name: _difference(evidence, Scores(layout, rows, column)) for name, column in columns.items()},
+            reasons=most_first(reasons[task]),
+        )
+    return tasks
+
+
+def _flips(evidence: Evidence, pairing: Pairing) -> tuple[list[CaseChange], list[CaseChange], list[CaseChange]]:
+    """The cases that regressed, those that improved, and those that did not pass before and lost a metric that did."""
+    layout, base, candidate = evidence.layout, evidence.base, evidence.candidate
+    base_slots = {new: old for old, new in pairing.slots.items()}
+    (passed, failed), (passes, fails) = (side.standing(layout.applies) for side in (base, candidate))
+    failed_before, fails_now = (side.failed[:, :, : side.repeats].sum(axis=2) for side in (base, candidate))
+    held = base.scored.any(axis=2) & (failed_before == 0)
+    lost = held & (fails_now > 0) & (fails_now == candidate.scored.sum(axis=2))
+
+    def listed(cases: Mask, metrics: Mask, failing: Observed) -> list[CaseChange]:
+        return [
+            CaseChange(
+                case_id=layout.ids[row],
+                task=layout.tasks[layout.task[row]],
+                reasons={layout.metrics[n]: failing.reason(row, n) for n in metrics[row].nonzero()[0].tolist()},
+                base_slot=base_slots[row],
+                candidate_slot=row,
+            )
+            for row in layout.listed[cases[layout.listed]].tolist()
+        ]
+
+    return (
+        listed(passed & fails, fails_now > 0, candidate),
+        listed(failed & passes, failed_before > 0, base),
+        listed(lost.any(axis=1) & ~passed, lost, candidate),
+    )

@@ -1,0 +1,90 @@
+"""Two runs side by side, and the part of them that a rule looks at."""
+
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+import numpy as np
+
+from gaugeline.analysis.arrays import Layout, Observed
+from gaugeline.analysis.details import Detail
+from gaugeline.analysis.rules import subject_of
+from gaugeline.analysis.scores import Scores
+from gaugeline.analysis.usage import UsageFigure
+from gaugeline.core.case import Where
+from gaugeline.core.rule import Rule
+from gaugeline.stats.estimates import Change, Estimate, Ints, Mask
+
+
+class Measure(Protocol):
+    """A figure over some cases. None means that it is unknown."""
+
+    @property
+    def rises_when_worse(self) -> bool: ...
+
+    def level(self, observed: Observed) -> Estimate | None: ...
+
+    def change(self, base: Observed, candidate: Observed) -> Change | None: ...
+
+
+@dataclass
+class Evidence:
+    """Both runs are in the rows of the candidate's layout. The baseline has nothing where `paired` is false."""
+
+    layout: Layout
+    base: Observed
+    candidate: Observed
+    paired: Mask
+    matches: list[tuple[Where, Mask]] = field(default_factory=list)  # the cases of each rule's `where`
+    unknown_columns: set[str] = field(default_factory=set)  # named in a `where`, and in no dataset of the run
+
+    def at_worst(self) -> "Evidence":
+        return replace(self, candidate=self.candidate.at_worst(self.layout))
+
+    def unknown_name(self, rule: Rule) -> str | None:
+        """A figure, task or column that the rule names and the run does not have."""
+        if subject_of(self.layout.suite, rule.metric) is None:
+            return rule.metric
+        if rule.task is not None and rule.task not in self.layout.tasks:
+            return rule.task
+        return next((name for name in rule.where if name in self.unknown_columns), None)
+
+    def selected(self, rule: Rule) -> Mask:
+        """By case, paired or not."""
+        selected = np.ones_like(self.paired)
+        if rule.task is not None:
+            selected &= self.layout.task == self.layout.tasks.index(rule.task)
+        if rule.where:
+            selected &= next(mask for where, mask in self.matches if where == rule.where)
+        return selected
+
+    def rows(self, rule: Rule) -> Ints:
+        return np.flatnonzero(self.selected(rule) & self.paired if rule.compares else self.selected(rule))
+
+    def cells(self, rule: Rule) -> Mask:
+        """By case and metric: the scores that a rule rests on. There are none for usage."""
+        layout, subject = self.layout, subject_of(self.layout.suite, rule.metric)
+        cells = np.zeros_like(layout.applies)
+        if subject != "usage" and not self.unknown_name(rule):
+            metric = rule.metric.rpartition(".")[0] if subject == "detail" else rule.metric
+            rows = self.rows(rule)
+            cells[rows] = layout.applies[rows] & [subject == "overall" or name == metric for name in layout.metrics]
+        return cells
+
+    def measure(self, rule: Rule) -> Measure:
+        layout, rows = self.layout, self.rows(rule)
+        match subject_of(layout.suite, rule.metric):
+            case "metric":
+                return Scores(layout, rows, layout.metrics.index(rule.metric))
+            case "detail":
+                metric, _, name = rule.metric.rpartition(".")
+                return Detail(layout, rows, metric, name)
+            case "usage":
+                return UsageFigure(layout, rows, rule.metric)
+            case _:
+                return Scores(layout, rows, every_task=rule.task is None and not rule.where)
+
+    def counted(self, rule: Rule, *, confirmed: bool = True) -> Mask:
+        """The cases that `max_failed` or `max_regressed` counts."""
+        cells = self.cells(rule)
+        _, failing = self.candidate.standing(cells, confirmed=confirmed)
+        return failing & self.base.standing(cells)[0] if rule.compares else failing

@@ -1,0 +1,120 @@
+"""Reads a stored run into arrays, a page at a time and without its text."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import orjson
+
+from gaugeline.analysis.arrays import METERS, Layout, Observed, Tallies
+from gaugeline.core.run import Run, Signatures
+from gaugeline.stats.estimates import Ints, Mask
+from gaugeline.store import Store
+from gaugeline.store.results import AnswerRow, ScoreRow
+
+PAGE = 5_000
+
+
+@dataclass
+class Calls:
+    """What a run's own repeats tell besides scores and usage."""
+
+    errors: Counter[str] = field(default_factory=Counter)
+    models: Counter[str] = field(default_factory=Counter)
+    in_flight: Counter[int] = field(default_factory=Counter)
+
+
+def load_layout(store: Store, run: Run, signatures: Signatures) -> Layout:
+    return Layout(run.suite, store.runs.plan(run), list(signatures))
+
+
+def load(
+    store: Store, run: Run, layout: Layout, signatures: Signatures, slots: Mapping[int, int] | None = None
+) -> tuple[Observed, Calls]:
+    """`slots` moves the run's cases to their rows in another run's layout, and leaves out the rest."""
+    row_of = np.arange(run.cases)
+    if slots is not None:
+        row_of[:] = -1
+        row_of[list(slots)] = list(slots.values())
+    observed = Observed.blank(layout, run.repeats)
+    observed.currency = run.currency
+    calls = _read_answers(observed, store.results.answer_rows(run), row_of)
+    _read_scores(observed, store.results.score_rows(run, signatures), row_of, layout)
+    return observed, calls
+
+
+def _pages(rows: Iterator[tuple[Any, ...]], names: Sequence[str]) -> Iterator[dict[str, tuple[Any, ...]]]:
+    """Each as columns by name."""
+    while page := list(islice(rows, PAGE)):
+        yield dict(zip(names, zip(*page, strict=True), strict=True))
+
+
+def _places(page: Mapping[str, Any], row_of: Ints, observed: Observed) -> tuple[Ints, Ints, Mask]:
+    row, repeat = row_of[np.array(page["slot"])], np.array(page["repeat"]) - 1
+    return row, repeat, (row >= 0) & (repeat < observed.asked.shape[1])
+
+
+def _picked(column: Iterable[Any], wanted: Mask) -> list[Any]:
+    return [item for item, keep in zip(column, wanted.tolist(), strict=True) if keep and item is not None]
+
+
+def _read_answers(observed: Observed, rows: Iterator[AnswerRow], row_of: Ints) -> Calls:
+    calls = Calls()
+    for page in _pages(rows, AnswerRow._fields):
+        row, repeat, kept = _places(page, row_of, observed)
+        answered = np.array([error is None for error in page["error"]])
+        observed.asked[row[kept], repeat[kept]] = True
+        observed.answered[row[kept], repeat[kept]] = answered[kept]
+        own = kept & (repeat < observed.repeats)
+        timed = own & answered & ~np.array(page["above_capacity"], dtype=bool)
+        for name in METERS:
+            wanted = timed if name == "latency_ms" else own  # a failed call may still have been paid for
+            observed.meters[name][row[wanted], repeat[wanted]] = np.array(page[name], dtype=float)[wanted]
+        calls.errors.update(_picked(page["error"], own))
+        calls.models.update(_picked(page["model"], own))
+        calls.in_flight.update(_picked(page["concurrency"], timed))
+    return calls
+
+
+def _read_scores(observed: Observed, rows: Iterator[ScoreRow], row_of: Ints, layout: Layout) -> None:
+    numbers = {name: number for number, name in enumerate(layout.metrics)}
+    codes: dict[str, int] = {}
+    tallies = [_TallyReader() for _ in layout.metrics]
+    for page in _pages(rows, ScoreRow._fields):
+        row, repeat, kept = _places(page, row_of, observed)
+        metric, value = np.array([numbers[name] for name in page["metric"]]), np.array(page["value"], dtype=float)
+        kept &= layout.applies[row, metric] & ~np.isnan(value)
+        observed.values[row[kept], metric[kept], repeat[kept]] = value[kept]
+        failed = kept & (np.array(page["passed"], dtype=float) == 0)
+        place = (row[failed], metric[failed], repeat[failed])
+        observed.failed[place] = True
+        observed.reasons[place] = [codes.setdefault(code, len(codes)) for code in _picked(page["reason"], failed)]
+        if any(page["counts"]):
+            entries = zip(metric.tolist(), row.tolist(), page["counts"], strict=True)
+            for number, case, counts in _picked(entries, kept & (repeat < observed.repeats)):
+                if counts:
+                    tallies[number].add(case, counts)
+    observed.reason_codes = list(codes)
+    for name, number in numbers.items():
+        if tallies[number].names:
+            observed.tallies[name] = tallies[number].averaged(observed.scored[:, number].sum(axis=1))
+
+
+class _TallyReader:
+    def __init__(self) -> None:
+        self.names: dict[str, int] = {}
+        self._rows, self._names, self._amounts = array("i"), array("i"), array("d")
+
+    def add(self, row: int, text: str) -> None:
+        for name, amount in orjson.loads(text).items():
+            self._rows.append(row)
+            self._names.append(self.names.setdefault(name, len(self.names)))
+            self._amounts.append(amount)
+
+    def averaged(self, repeats: Ints) -> Tallies:
+        row, name = np.array(self._rows, dtype=np.intp), np.array(self._names, dtype=np.intp)
+        return Tallies(list(self.names), row, name, np.array(self._amounts) / repeats[row])

@@ -1,0 +1,89 @@
+"""The figures of one run."""
+
+from dataclasses import astuple
+from statistics import median_low
+
+import numpy as np
+
+from gaugeline.analysis.arrays import METERS, Layout, Observed
+from gaugeline.analysis.details import details
+from gaugeline.analysis.loading import Calls, load, load_layout
+from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
+from gaugeline.analysis.shapes import Figure, MetricFigure, RunSummary, TaskFigure, Usage
+from gaugeline.analysis.usage import UsageFigure
+from gaugeline.core.jsonio import Json
+from gaugeline.core.rule import USAGE_FIGURES
+from gaugeline.core.run import Run
+from gaugeline.stats.estimates import Ints
+from gaugeline.store import Store
+
+
+def summarize(store: Store, run: Run) -> RunSummary:
+    layout = load_layout(store, run, run.signatures)
+    observed, calls = load(store, run, layout, run.signatures)
+    everything, shares = layout.everything, task_shares(layout)
+    return RunSummary(
+        **run.model_dump(include={"id", "name", "target", "status", "stop_reason", "created_at", "selection", "cases"}),
+        suite=run.suite.name,
+        datasets=list(map(str, run.datasets)),
+        models=sorted(calls.models),
+        repeats=run.repeats,
+        answers=int(observed.asked[:, : run.repeats].sum()),
+        errors=calls.errors.total(),
+        error_reasons=most_first(calls.errors),
+        unscored=int((observed.gaps(layout) & observed.answered[:, None, : run.repeats]).sum()),
+        overall=Figure(**_figure(Scores(layout, everything, every_task=True), observed)),
+        metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
+        tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
+        usage=_usage(layout, observed, calls),
+    )
+
+
+def failed_cases(store: Store, run: Run) -> set[str]:
+    """The ids of the cases that failed, errored or were unscored in any repeat."""
+    layout = load_layout(store, run, run.signatures)
+    observed, _ = load(store, run, layout, run.signatures)
+    own = np.s_[..., : run.repeats]
+    wrong = (observed.failed[own] | observed.gaps(layout)).any(axis=1) | ~observed.answered[own]
+    return {layout.ids[row] for row in np.flatnonzero(wrong.any(axis=1))}
+
+
+def _figure(scores: Scores, observed: Observed) -> Json:
+    level = scores.level(observed)
+    return dict(zip(("score", "low", "high"), astuple(level), strict=True)) if level else {}
+
+
+def _metric(layout: Layout, observed: Observed, rows: Ints, column: int) -> MetricFigure:
+    scores = Scores(layout, rows, column)
+    return MetricFigure(
+        **_figure(scores, observed),
+        scored=scores.cases(observed),
+        of=int(layout.applies[rows, column].sum()),
+        details=details(layout, observed, layout.metrics[column], rows),
+        reasons=scores.reasons(observed),
+    )
+
+
+def _task(layout: Layout, observed: Observed, task: str, share: float) -> TaskFigure:
+    rows = layout.task_rows[task]
+    scores = Scores(layout, rows)
+    return TaskFigure(
+        **_figure(scores, observed),
+        cases=len(rows),
+        weight=share,
+        metrics={name: _metric(layout, observed, rows, column) for name, column in metrics_of(layout, task).items()},
+        reasons=scores.reasons(observed),
+    )
+
+
+def _usage(layout: Layout, observed: Observed, calls: Calls) -> Usage:
+    figures: Json = {name: UsageFigure(layout, layout.everything, name).value(observed) for name in USAGE_FIGURES}
+    own = np.s_[:, : observed.repeats]
+    lacking = [np.isnan(observed.meters[name]) for name in METERS if figures.get(name) is not None]
+    return Usage(
+        **figures,
+        calls=int(observed.asked[own].sum()),
+        concurrency=median_low(calls.in_flight.elements()) if calls.in_flight else None,
+        currency=observed.currency,
+        unmetered=int((np.logical_or.reduce(lacking) & observed.answered[own]).sum()) if lacking else 0,
+    )

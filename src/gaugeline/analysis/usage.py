@@ -1,0 +1,102 @@
+"""Latency, tokens and cost, as figures that a rule can read."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gaugeline.analysis.arrays import Layout, Observed, known_mean, some
+from gaugeline.stats import resampling
+from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
+
+MAX_UNMETERED = 0.05  # with a larger share of answers that lack tokens or cost, no rule trusts the figure
+
+_METER = dict.fromkeys(("latency_mean_ms", "latency_p50_ms", "latency_p95_ms"), "latency_ms")
+_METER["cost_per_request"] = "cost"
+_QUANTILE = {"latency_p50_ms": 0.5, "latency_p95_ms": 0.95}
+
+
+@dataclass
+class UsageFigure:
+    layout: Layout
+    rows: Ints
+    name: str  # one of `USAGE_FIGURES`
+
+    rises_when_worse = True
+
+    def value(self, observed: Observed) -> float | None:
+        """Of the answers that report it."""
+        readings = observed.meters[self._meter][self.rows]
+        return None if np.isnan(readings).all() else self._of(readings)
+
+    def level(self, observed: Observed) -> Estimate | None:
+        rows = self.rows[self._known(observed)]
+        if not len(rows):
+            return None
+        readings, unit = observed.meters[self._meter][rows], self.layout.unit[rows]
+        units, known = len(np.unique(unit)), ~np.isnan(readings)
+        if self.name in _QUANTILE:
+            return resampling.quantile(readings[known], _QUANTILE[self.name], units)
+        value = self._of(readings)
+        table = _table(resampling.blocks(unit), np.nansum(readings, axis=1), known.sum(axis=1).astype(float))
+        found = resampling.estimate(self._of_totals, table, units, (value, value or 1))
+        return Estimate(value, max(found.low, 0), found.high)
+
+    def change(self, base: Observed, candidate: Observed) -> Change | None:
+        rows = self.rows[self._known(base) & self._known(candidate)]
+        currencies = {base.currency, candidate.currency} - {None}
+        if not len(rows) or (self._meter == "cost" and len(currencies) > 1):
+            return None
+        sides = [side.meters[self._meter][rows] for side in (base, candidate)]
+        block, units = resampling.blocks(self.layout.unit[rows]), len(np.unique(self.layout.unit[rows]))
+        if self._is_total:  # as if both runs had answered each case as often as the candidate was to
+            sides = [known_mean(side)[:, None] * candidate.repeats for side in sides]
+        if self.name in _QUANTILE:
+            pooled = np.concatenate([side[~np.isnan(side)] for side in sides])
+            edges, statistic = resampling.binned_quantile(pooled, _QUANTILE[self.name])
+            tables = [_histograms(block, side, edges) for side in sides]
+        else:
+            statistic = self._of_totals
+            tables = [_table(block, known_mean(side), np.ones(len(rows))) for side in sides]
+        before, after = map(self._of, sides)
+        found = resampling.paired(statistic, tables[0], tables[1], units, max(before, after) or 1)
+        shift = after - before - found.delta
+        return replace(found, base=before, candidate=after, low=found.low + shift, high=found.high + shift).agreeing()
+
+    def cases(self, base: Observed, candidate: Observed) -> int:
+        return int((self._known(base) & self._known(candidate)).sum())
+
+    @property
+    def _meter(self) -> str:
+        return _METER.get(self.name, self.name)
+
+    @property
+    def _is_total(self) -> bool:
+        return self.name not in _METER
+
+    def _known(self, observed: Observed) -> Mask:
+        """Which of `rows` have a reading; none, if too many answers lack one."""
+        unknown = np.isnan(observed.meters[self._meter][self.rows])
+        answered = observed.answered[self.rows, : observed.repeats]
+        trusted = self._meter == "latency_ms" or (unknown & answered).sum() <= MAX_UNMETERED * answered.sum()
+        return some(~unknown & bool(trusted))
+
+    def _of(self, readings: Floats) -> float:
+        known = readings[~np.isnan(readings)]
+        if self.name in _QUANTILE:
+            return float(np.quantile(known, _QUANTILE[self.name]))
+        return float(f"{known.sum() if self._is_total else known.mean():.13g}")
+
+    def _of_totals(self, totals: Floats) -> Floats:
+        return totals[:, 0] if self._is_total else totals[:, 0] / totals[:, 1]
+
+
+def _table(block: Ints, amounts: Floats, counts: Floats) -> Floats:
+    return np.column_stack([np.bincount(block, amounts), np.bincount(block, counts)]).astype(float)
+
+
+def _histograms(block: Ints, readings: Floats, edges: Floats) -> Floats:
+    """One for each block. A case weighs the same however often it was asked."""
+    known = ~np.isnan(readings)
+    case = np.nonzero(known)[0]
+    bins = np.searchsorted(edges, readings[known])
+    return resampling.tabulate(block[case], bins, 1 / known.sum(axis=1)[case], (int(block.max()) + 1, len(edges)))

@@ -1,0 +1,119 @@
+"""What each rule makes of the evidence."""
+
+import math
+from collections.abc import Iterable, Sequence
+
+from gaugeline.analysis import wording
+from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.shapes import RuleOutcome, Why
+from gaugeline.analysis.wording import number, say
+from gaugeline.core.rule import VERDICTS, Rule, Verdict
+from gaugeline.stats.estimates import ALPHA, Change
+
+Finding = tuple[Verdict, list[Why]]
+
+
+def judge(evidence: Evidence, rule: Rule, among: Sequence[Rule]) -> RuleOutcome:
+    """`among` are all the gate's rules, since the more there are, the more often noise trips one."""
+    verdict: Verdict
+    if name := evidence.unknown_name(rule):
+        verdict, sentences = "review", [say(wording.NOT_IN_RUN, name=name)]
+    elif not evidence.selected(rule).any():
+        verdict, sentences = "pass" if rule.counts_cases else "review", [say(wording.NO_CASES)]
+    elif rule.counts_cases:
+        verdict, sentences = _count(evidence, rule)
+    elif rule.compares:
+        verdict, sentences = _drop(evidence, rule, len({str(each) for each in among if each.no_significant_drop}))
+    else:
+        verdict, sentences = _bound(evidence, rule)
+    if verdict == "block" and rule.on_fail == "review":
+        verdict, sentences = "review", [*sentences, say(wording.SOFTENED)]
+    return outcome(rule, verdict, sentences)
+
+
+def outcome(rule: Rule | str, verdict: Verdict, sentences: list[Why]) -> RuleOutcome:
+    source = rule if isinstance(rule, Rule) else None
+    why = " ".join(map(str, sentences))
+    return RuleOutcome(rule=str(rule), verdict=verdict, why=why, source=source, sentences=sentences)
+
+
+def worst(outcomes: Iterable[RuleOutcome]) -> Verdict:
+    return VERDICTS[max((VERDICTS.index(each.verdict) for each in outcomes), default=0)]
+
+
+def _exceeds(value: float, limit: float) -> bool:
+    """By more than floating point can account for."""
+    return value > limit and not math.isclose(value, limit, rel_tol=1e-9, abs_tol=1e-10)
+
+
+def _drop(evidence: Evidence, rule: Rule, tests: int) -> Finding:
+    measure = evidence.measure(rule)
+    change = measure.change(evidence.base, evidence.candidate)
+    if change is None:
+        return "review", [say(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_DIFFERENCE)]
+    upward = measure.rises_when_worse
+    drop, possible = (change.delta, change.high) if upward else (-change.delta, -change.low)
+    margin, level = (0, ALPHA / tests) if rule.max_drop is None else (rule.max_drop, ALPHA)
+    past, significant = _exceeds(drop, margin), change.p < level
+
+    sentences = [_movement(change, margin)]
+    if rule.max_drop is not None and _exceeds(drop, 0):
+        sentences.append(say(wording.PAST_MARGIN if past else wording.WITHIN_MARGIN, margin=_as_written(margin)))
+    if past:
+        pattern = wording.SIGNIFICANT if significant else wording.NOT_SIGNIFICANT
+        sentences.append(say(pattern, p=wording.p_value(change.p, level)))
+        if level < ALPHA:
+            sentences.append(say(wording.CORRECTED, rules=tests, level=number(level, unlike=change.p)))
+    if past and significant:
+        return "block", sentences
+    if possible > 0:
+        sentences.append(say(wording.RISE_NOT_EXCLUDED if upward else wording.DROP_NOT_EXCLUDED, amount=possible))
+    else:
+        sentences.append(say(wording.WORSENING_EXCLUDED))
+    return "review" if past and rule.max_drop is not None else "pass", sentences
+
+
+def _movement(change: Change, margin: float) -> Why:
+    amount = abs(change.delta)
+    if not _exceeds(amount, 0):
+        return say(wording.UNCHANGED, candidate=change.candidate)
+    return say(
+        wording.ROSE if change.delta > 0 else wording.FELL,
+        amount=number(amount, unlike=margin),
+        base=number(change.base, unlike=change.candidate),
+        candidate=number(change.candidate, unlike=change.base),
+    )
+
+
+def _bound(evidence: Evidence, rule: Rule) -> Finding:
+    level = evidence.measure(rule).level(evidence.candidate)
+    if level is None:
+        return "review", [say(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_FIGURE)]
+    floor, bound = rule.condition == "min", rule.limit
+    figures = {"value": number(level.value, unlike=bound), "bound": _as_written(bound)}
+    if not (_exceeds(bound, level.value) if floor else _exceeds(level.value, bound)):
+        return "pass", [say(wording.MEETS_MIN if floor else wording.MEETS_MAX, **figures)]
+    miss = say(wording.UNDER_MIN if floor else wording.OVER_MAX, **figures)
+    if bound == (100 if floor else 0):
+        return "block", [miss, say(wording.NO_MISS_ALLOWED)]
+    ends = {"low": number(level.low, unlike=bound), "high": number(level.high, unlike=bound)}
+    if level.high < bound if floor else level.low > bound:
+        return "block", [miss, say(wording.INTERVAL_PAST, **ends)]
+    return "review", [miss, say(wording.INTERVAL_REACHES, **ends)]
+
+
+def _count(evidence: Evidence, rule: Rule) -> Finding:
+    counted, listed = evidence.counted(rule), evidence.layout.listed
+    ids = [evidence.layout.ids[row] for row in listed[counted[listed]]]
+    cases = int(evidence.cells(rule).any(axis=1).sum())
+    pattern = wording.REGRESSED if rule.compares else wording.FAILED
+    sentences = [say(pattern, count=len(ids), cases=cases, allowed=rule.limit)]
+    if ids:
+        sentences.append(wording.examples(ids))
+    if cleared := int((evidence.counted(rule, confirmed=False) & ~counted).sum()):
+        sentences.append(say(wording.PASSED_AGAIN, count=cleared))
+    return "block" if len(ids) > rule.limit else "pass", sentences
+
+
+def _as_written(limit: float) -> str:
+    return f"{limit:,.10f}".rstrip("0").rstrip(".")

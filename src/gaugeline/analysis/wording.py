@@ -1,0 +1,75 @@
+"""Every sentence that explains a verdict. Each upper-case text is the pattern of a `Why`, ready to be translated."""
+
+from gaugeline.analysis.shapes import Why
+
+# How a figure moved.
+ROSE = "Rose by {amount}, from {base} to {candidate}."
+FELL = "Fell by {amount}, from {base} to {candidate}."
+UNCHANGED = "Stayed at {candidate}."
+WITHIN_MARGIN = "That is within the margin of {margin}."
+PAST_MARGIN = "That is past the margin of {margin}."
+SIGNIFICANT = "It is too large to be noise (p {p})."
+NOT_SIGNIFICANT = "It could be noise (p {p})."
+CORRECTED = "With {rules} such rules, p must be under {level}."
+DROP_NOT_EXCLUDED = "A drop of up to {amount} cannot be excluded."
+RISE_NOT_EXCLUDED = "A rise of up to {amount} cannot be excluded."
+WORSENING_EXCLUDED = "The whole 95% interval is on the better side."
+NO_DIFFERENCE = "The difference is unknown: the runs lack the scores or usage to compare."
+
+# A figure against a bound.
+MEETS_MIN = "{value} meets the minimum of {bound}."
+MEETS_MAX = "{value} is within the maximum of {bound}."
+UNDER_MIN = "{value} is under the minimum of {bound}."
+OVER_MAX = "{value} is over the maximum of {bound}."
+INTERVAL_PAST = "So is its whole 95% interval, {low} to {high}."
+INTERVAL_REACHES = "It could be noise: the 95% interval is {low} to {high}."
+NO_MISS_ALLOWED = "This bound allows no miss."
+NO_FIGURE = "The figure is unknown: the run lacks the scores or usage for it."
+NO_COST = "The cost is unknown: the target has no price, or did not report its usage."
+
+# Counted cases.
+FAILED = "Cases that fail in every repeat: {count} of {cases}, with {allowed} allowed."
+REGRESSED = "Cases that went from pass to fail: {count} of {cases}, with {allowed} allowed."
+EXAMPLES = "Case ids: {ids}."
+PASSED_AGAIN = "Not counted, as they passed when asked again: {count}."
+
+# Any rule.
+NO_CASES = "No case falls under this rule."
+NOT_IN_RUN = "The run has nothing named {name}."
+SOFTENED = "The rule asks for review instead of a block."
+
+# Safeguards.
+SCORES_MISSING = "The candidate lacks {missing} of its {scores} scores, through errors or unscored answers."
+FAILS_AT_WORST = "Counted at their worst, they would break {rules}."
+UNWATCHED = "No rule looks at {count} of them."
+BASELINE_LACKS = "The baseline lacks {missing} of its {scores} scores, which is over 5%."
+NOTHING_COMPARED = "No case has a score in both runs."
+PARTIAL_RUN = "The candidate asked only a part of the suite ({options})."
+PARTIAL_BASELINE = "The baseline did not ask {count} of the candidate's {cases} cases ({options})."
+CASES_REMOVED = "Cases removed from the dataset since the baseline: {count}."
+CASES_CHANGED = "Cases changed since the baseline: {count}."
+RULES_LOOSER = "These rules of the baseline were dropped or loosened: {rules}."
+
+MAX_EXAMPLES = 5
+
+
+def say(pattern: str, **values: str | float) -> Why:
+    texts = {name: value if isinstance(value, str) else number(value) for name, value in values.items()}
+    return Why(pattern=pattern, values=texts)
+
+
+def examples(ids: list[str]) -> Why:
+    return say(EXAMPLES, ids=", ".join(ids[:MAX_EXAMPLES]) + (", …" if len(ids) > MAX_EXAMPLES else ""))
+
+
+def number(value: float, unlike: float = 0) -> str:
+    """Two decimals, or as many more as show a small value, or tell it from `unlike`."""
+    decimals = 2
+    while decimals < 10 and (0 < abs(value) < 10 ** (1 - decimals) or 0 < abs(value - unlike) < 10**-decimals):
+        decimals += 1
+    return f"{round(value, decimals) + 0:,.{decimals}f}".rstrip("0").rstrip(".")
+
+
+def p_value(p: float, level: float) -> str:
+    """With its sign, as in `= 0.03`."""
+    return "< 0.0001" if p < 0.0001 else f"= {number(p, unlike=level)}"
