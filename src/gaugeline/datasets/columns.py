@@ -28,7 +28,7 @@ class Columns:
                 raise InputError(f"`map` names {name!r}, which is not a field of a case", hint=suggest(name, FIELDS))
             if self._mapped.setdefault(field, column) != column:
                 raise InputError(f"`map` gives two columns for {field!r}")
-        self._expected = {*FIELD_NAMES, *map(fold, mapped.values())}
+        self._expected = {*FIELD_NAMES, *(fold(column) for column in mapped.values() if column)}
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._seen: dict[str, None] = {}
         self._found: set[str] = set()
@@ -38,6 +38,10 @@ class Columns:
     def names(self) -> list[str]:
         """As the cases have them."""
         return list(self._names)
+
+    @property
+    def has_input(self) -> bool:
+        return "input" in self._found
 
     def expects(self, column: str) -> bool:
         return fold(column) in self._expected
@@ -52,10 +56,10 @@ class Columns:
     def check_found(self) -> None:
         """Once every column has been seen."""
         for field, column in self._mapped.items():
-            if field not in self._found:
+            if column and field not in self._found:
                 message = f"`map` reads {field!r} from the column {column!r}, which the file does not have"
                 raise InputError(message, hint=suggest(column, self._seen))
-        if "input" not in self._found:
+        if not self.has_input:
             columns = ", ".join(repr(column[:40]) for column in list(self._seen)[:20])
             hint = "Call the column of questions `input`, or name it in the suite: `map: {input: COLUMN}`."
             raise InputError(f"no column holds the input; the columns are {columns}", hint=hint)
@@ -85,6 +89,8 @@ class Columns:
 
 
 def _find(wanted: str, columns: Collection[str]) -> str | None:
+    if not wanted:  # the field is in no column, whatever the columns are called
+        return None
     if wanted in columns:
         return wanted
     alike = [column for column in columns if fold(column) == fold(wanted)]

@@ -17,7 +17,7 @@ def read_cases(table: Table, columns: Columns, path: Path, problems: Problems) -
     """The fields of each good row. A fault in the columns would be one in every row, so it raises InputError."""
     readers = READERS if table.typed else CELL_READERS
     line, any_row = table.header_line, False
-    no_input = Problems()  # held back, in case no row has one and the fault is the column's name
+    held_back = Problems()  # until some row has an input: if none does, the one fault is the column's name
     try:
         if table.header:
             columns.layout(tuple(table.header))
@@ -31,15 +31,16 @@ def read_cases(table: Table, columns: Columns, path: Path, problems: Problems) -
                 yield line, fields
             else:
                 hint = "Only a case with `kind: boundary` may have an empty input."
-                no_input.add(InputError("the case has no input", hint=hint), Location(path, line))
+                error = InputError("the case has no input", where=Location(path, line), hint=hint)
+                (problems if columns.has_input else held_back).add(error)
         line = None
         if any_row:
             columns.check_found()
-    except InputError as error:
-        error.where = error.where or Location(path, line)
+    except InputError as fault:
+        fault.where = fault.where or Location(path, line)
         raise
     with problems.caught():
-        no_input.raise_any()
+        held_back.raise_any()
 
 
 def _fields(

@@ -36,11 +36,13 @@ def name(value: Any) -> str:
     return text(value).strip()
 
 
-def _word(names: Mapping[str, str]) -> Callable[[Any], str]:
+def _word(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
     @lru_cache(256)
     def spelled(word: str) -> str:
         if word and fold(word) not in names:
-            raise InputError(f"cannot be {word[:60]!r}", hint=suggest(word[:60], dict.fromkeys(names.values())))
+            choices = suggest(word[:60], dict.fromkeys(names.values()))
+            hint = f'{choices} If the column means something else, add `map: {{{field}: ""}}` to the dataset.'
+            raise InputError(f"cannot be {word[:60]!r}", hint=hint)
         return word and names[fold(word)]
 
     return lambda value: spelled(name(value))
@@ -109,9 +111,12 @@ def _document(item: Any) -> str | Json:
     if not isinstance(item, dict):
         return text(item)
     key = next((key for key in ("text", "content", "page_content") if item.get(key) is not None), None)
-    if key is None:
-        raise InputError("has a document with no `text`", hint="A document is a text, or {id, text}.")
     named = {} if item.get("id") is None else {"id": name(item["id"])}
+    if key is None:
+        if all(value is None for column, value in item.items() if column != "id"):
+            raise InputError("has a document with no `text`", hint="A document is a text, or {id, text}.")
+        # A record, such as an order, is its own text.
+        return named | {"text": dumps(item)} if named else dumps(item)
     return named | {"text": text(item[key])} | {other: item[other] for other in item if other not in ("id", key)}
 
 
@@ -205,10 +210,10 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "reference": _reference,
     "expected_calls": partial(_each, _call),
     "checks": partial(_each, _check),
-    "kind": _word(KIND_NAMES),
+    "kind": _word("kind", KIND_NAMES),
     "metrics": _labels,
     "task": name,
-    "source": _word(SOURCE_NAMES),
+    "source": _word("source", SOURCE_NAMES),
     "failure_modes": _labels,
     "tags": _labels,
     "parent": name,

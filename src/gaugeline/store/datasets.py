@@ -1,17 +1,18 @@
 """Dataset versions and their cases. A version is never changed once stored."""
 
 from collections.abc import Iterable, Iterator
-from itertools import islice
 
 from sqlalchemy import ColumnElement, func, insert, select
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import loads
 from gaugeline.store.database import Database
 from gaugeline.store.schema import cases, datasets
 
 PAGE = 500
+PAGE_CHARACTERS = 1_000_000
 
 
 class Datasets:
@@ -30,9 +31,11 @@ class Datasets:
             row = version.model_dump(include={"name", "number", "digest"})
             statement = insert(datasets).values(**row, workspace=self._workspace, body=version.model_dump_json())
             key = connection.execute(statement.returning(datasets.c.key)).scalar_one()
-            rows = ({"dataset_key": key, "position": position, "body": body} for position, body in enumerate(bodies))
-            while page := list(islice(rows, PAGE)):
-                connection.execute(insert(cases), page)
+            rest, start = iter(bodies), 0
+            while page := _page(rest):
+                rows = [{"dataset_key": key, "position": at, "body": body} for at, body in enumerate(page, start)]
+                connection.execute(insert(cases), rows)
+                start += len(page)
         return version
 
     def versions(self, name: str | None = None) -> list[DatasetVersion]:
@@ -45,10 +48,16 @@ class Datasets:
     def cases(self, version: DatasetVersion) -> Iterator[Case]:
         """In order of position, a page at a time."""
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version)).order_by(cases.c.position)
-        for start in range(0, version.cases, PAGE):
-            with self._database.reading() as connection:
-                bodies = connection.scalars(query.where(cases.c.position.between(start, start + PAGE - 1))).all()
-            yield from (Case(loads(body)) for body in bodies)
+        start, limit = 0, 16
+        while start < version.cases:
+            following = query.where(cases.c.position >= start).limit(limit)
+            with self._database.reading() as connection, connection.scalars(following) as bodies:
+                page = _page(bodies)
+            yield from (Case(loads(body)) for body in page)
+            # PostgreSQL sends all that is asked for, so ask for little more than fitted.
+            start, limit = start + len(page), min(PAGE, 2 * len(page))
+            if not page:
+                raise Stopped(f"the store has lost cases of {version}")
 
     def case(self, version: DatasetVersion, position: int) -> Case:
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version), cases.c.position == position)
@@ -62,3 +71,13 @@ class Datasets:
 
     def _named(self, name: str) -> ColumnElement[bool]:
         return (datasets.c.workspace == self._workspace) & (datasets.c.name == name)
+
+
+def _page(bodies: Iterable[str]) -> list[str]:
+    """The next cases: many small ones or a few large ones."""
+    page, size = [], 0
+    for body in bodies:
+        page.append(body)
+        if len(page) == PAGE or (size := size + len(body)) > PAGE_CHARACTERS:
+            break
+    return page

@@ -7,8 +7,6 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import BinaryIO
 
-from charset_normalizer import from_bytes
-
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import storable
 from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES
@@ -28,12 +26,21 @@ def open_lines(path: Path) -> Iterator[Iterator[str]]:
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
     with file:
-        match = from_bytes(_sample(file), cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
-        if match is None:
+        if (encoding := _encoding(_sample(file))) is None:
             raise InputError("the file is not text in UTF-8, UTF-16 or GB18030", where=Location(path), hint=RESAVE)
         file.seek(0)
-        with TextIOWrapper(file, match.encoding, newline="") as text:
+        with TextIOWrapper(file, encoding, newline="") as text:
             yield _lines(text, path)
+
+
+def _encoding(sample: bytes) -> str | None:
+    # Valid UTF-8 is never put to a vote: the library takes short text with accents or symbols for another encoding.
+    if sample.decode(errors="replace").encode() == sample:
+        return "utf_8"
+    from charset_normalizer import from_bytes
+
+    match = from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
+    return None if match is None else match.encoding
 
 
 def _sample(file: BinaryIO) -> bytes:
