@@ -1,10 +1,8 @@
 """What all providers that make calls share: limits, price, retries, and noticing that a service is gone."""
 
-import asyncio
 import random
 from collections.abc import Awaitable, Callable, Hashable
 from functools import cached_property, partial
-from time import monotonic
 
 from pydantic import Field
 
@@ -75,7 +73,7 @@ class CalledProvider(Provider):
             estimate = self.estimate(request)
             tokens = estimate.input_tokens + estimate.output_tokens
         if last_retry:
-            await asyncio.sleep(max(service.quiet_until - monotonic(), 0))
+            await service.wait_out_quiet()
         answers_before = service.answers
         try:
             call = partial(self.call, request, service, services)
@@ -99,7 +97,8 @@ class CalledProvider(Provider):
             if service.answers > answers_before:
                 return
             try:
-                await asyncio.sleep(max(service.quiet_until - monotonic(), 0) if self.limits.retries else 0)
+                if self.limits.retries:
+                    await service.wait_out_quiet()
                 await _retrying(service, partial(self.ping, service, services), self.limits.retries)
             except Fault:
                 if not await service.answers_others(answers_before):
@@ -148,4 +147,4 @@ async def _retrying(
             wait = fault.wait * random.uniform(1, 1.2) if fault.wait is not None else backoff
             used += not free
         answers_before = service.answers
-        await asyncio.sleep(wait)
+        await service.pause(wait)

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections import deque
+from collections.abc import Awaitable, Callable
 from time import monotonic
 from typing import Annotated, Any, Literal
 
@@ -86,10 +87,10 @@ class Bucket:
         self._filled_at = monotonic()
         self._queue = asyncio.Lock()
 
-    async def take(self, amount: float) -> None:
+    async def take(self, amount: float, pause: Callable[[float], Awaitable[None]]) -> None:
         async with self._queue:
             while (lacking := min(amount, self._capacity) - self._fill()) > 0:
-                await asyncio.sleep(min(max(lacking * 60 / self.per_minute, 0.001), _REFUND_NOTICED_WITHIN))
+                await pause(min(max(lacking * 60 / self.per_minute, 0.001), _REFUND_NOTICED_WITHIN))
             self._level -= amount
 
     def refund(self, amount: float) -> None:

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, suppress
 from time import monotonic
 from typing import Protocol, Self, TypeVar, cast
 
@@ -27,11 +27,12 @@ class Service:
         self.slots = Slots(AUTO_CONCURRENCY)
         self.answers = 0
         self.unanswered = 0  # cases begun since the last answer that used up their retries
-        self.quiet_until = 0.0  # the latest `Retry-After` that no case is waiting out
         self.refused_params: set[str] = set()
         self.probed = False
         self.probing = asyncio.Lock()
         self._stopped: Fault | None = None
+        self._stopping = asyncio.Event()
+        self._quiet_until = 0.0
         self._fixed_concurrency: int | None = None
         self._requests: Bucket | None = None
         self._tokens: Bucket | None = None
@@ -55,9 +56,9 @@ class Service:
         try:
             self.raise_if_stopped()
             if self._tokens:
-                await self._tokens.take(likely_tokens)
+                await self._tokens.take(likely_tokens, self.pause)
             if self._requests:
-                await self._requests.take(1)
+                await self._requests.take(1, self.pause)
             self.raise_if_stopped()
             number = self._calls = self._calls + 1
             self._in_flight[number] = None
@@ -86,12 +87,24 @@ class Service:
             await asyncio.sleep(0.02)
         return self.answers > answers_before
 
+    async def pause(self, seconds: float) -> None:
+        """Raises Stopped as soon as the service is, so that no wait delays the end of a run."""
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                await self._stopping.wait()
+        self.raise_if_stopped()
+
     def keep_quiet(self, seconds: float) -> None:
-        self.quiet_until = max(self.quiet_until, monotonic() + seconds)
+        """Notes a `Retry-After` that no case is waiting out."""
+        self._quiet_until = max(self._quiet_until, monotonic() + seconds)
+
+    async def wait_out_quiet(self) -> None:
+        await self.pause(self._quiet_until - monotonic())
 
     def stop(self, cause: Fault) -> Stopped:
         """No call is sent from now on."""
         self._stopped = self._stopped or cause
+        self._stopping.set()
         return Stopped(f"{self.name}: {self._stopped.message}", hint=self._stopped.hint)
 
     def raise_if_stopped(self) -> None:

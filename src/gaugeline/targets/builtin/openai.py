@@ -12,7 +12,7 @@ from gaugeline.core.options import Text
 from gaugeline.targets.base import Estimate, Question, provider
 from gaugeline.targets.called import refuse_unsupported
 from gaugeline.targets.faults import Fault
-from gaugeline.targets.http.endpoint import Url, with_path
+from gaugeline.targets.http.endpoint import Params, Url, with_path
 from gaugeline.targets.http.provider import HttpProvider
 from gaugeline.targets.price import TYPICAL_OUTPUT_TOKENS, likely_tokens
 from gaugeline.targets.services import Service, Services
@@ -21,6 +21,7 @@ from gaugeline.targets.wire.messages import conversation
 
 PROBE = 'Reply with the JSON {"ok": true}.'  # JSON mode refuses a prompt without that word
 PROBE_TOKENS = 16
+PROBE_TIMEOUT = 60  # seconds, unless the suite sets a timeout
 TOKENS_PER_MESSAGE = 4
 
 _SET_ELSEWHERE = {
@@ -41,7 +42,7 @@ class OpenAIChat(HttpProvider):
 
     base_url: Url = "https://api.openai.com/v1"
     model: Text = Field(min_length=1)
-    params: Json = Field(default_factory=dict)
+    params: Params = Field(default_factory=dict)
     """Added to each request. `temperature` is 0 unless it is set here, is null, or the model takes none."""
     stream: bool = True
     """Only a stream shows the time to the first token."""
@@ -112,8 +113,11 @@ class OpenAIChat(HttpProvider):
     async def ping(self, service: Service, services: Services) -> Answer:
         length = next((name for name in chat.LENGTH_PARAMS if name in self._params), "max_tokens")
         body = chat.body(self.model, [{"role": "user", "content": PROBE}], [], self._params | {length: PROBE_TOKENS})
+        limits = self.limits
+        if "timeout" not in limits.model_fields_set:
+            limits = limits.model_copy(update={"timeout": PROBE_TIMEOUT})
         try:
-            return await self.call({"body": body}, service, services)
+            return await self.model_copy(update={"limits": limits}).call({"body": body}, service, services)
         except Fault as fault:
             if fault.code == "bad_request" and any(name in fault.message for name in chat.LENGTH_PARAMS):
                 return Answer()  # too few tokens for a model that reasons, which is no fault of the target

@@ -10,11 +10,13 @@ from urllib.parse import parse_qsl, quote, unquote, urlsplit
 from pydantic import AfterValidator
 
 from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, read_variable, reveal
 from gaugeline.core.options import Text
 from gaugeline.targets.http.vendors import VENDORS, vendor_at
 
 _LOOKS_LIKE_KEY = re.compile(r"(?i:\b(?:bearer|basic) +[\w.~+/=-]{8})|\bsk-[\w-]{16}")
+_KEY_PARAM = re.compile(r"(?i)api.?key|access.?token|secret|passw")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _USE_A_VARIABLE = "a key typed here would be stored with the run. Put it in an environment variable and write ${NAME}"
@@ -49,6 +51,14 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     return headers
 
 
+def _params(params: Json) -> Json:
+    # Only the top level: a schema further down may well have a property named "key".
+    for name, value in params.items():
+        if isinstance(value, str) and _KEY_PARAM.search(name) and not VARIABLE.search(value):
+            raise ValueError(f"{name}: {_USE_A_VARIABLE}")
+    return params
+
+
 def _variable_name(name: str) -> str:
     pasted_key = name not in os.environ and len(name) >= 24 and re.search(r"\d", name) and not name.isupper()
     if pasted_key or not VARIABLE.fullmatch("${" + name + "}"):
@@ -58,6 +68,7 @@ def _variable_name(name: str) -> str:
 
 Url = Annotated[str, AfterValidator(_url)]
 Headers = Annotated[dict[str, Text], AfterValidator(_headers)]
+Params = Annotated[Json, AfterValidator(_params)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 

@@ -4,8 +4,10 @@ import asyncio
 import re
 import ssl
 from contextlib import suppress
+from string import punctuation
 from time import perf_counter
 from typing import Any
+from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
@@ -63,7 +65,9 @@ class Connections:
 
 def _route(endpoint: Endpoint) -> dict[str, Any]:
     try:
-        url = URL(endpoint.url)
+        # The query goes as written: a key in it that was spelled anew would not be recognised in an echo.
+        address, mark, query = endpoint.url.partition("?")
+        url = URL(f"{URL(address)}{mark}{quote(query, safe=punctuation)}", encoded=True)
     except ValueError:
         raise Fault("unreachable", "this is not a valid address", Remedy.STOP) from None
     route: dict[str, Any] = {"url": url, "headers": endpoint.headers, "allow_redirects": False}
