@@ -62,10 +62,10 @@ class Database:
             raise Stopped(f"the store at {self._shown} failed: {error.orig}") from error
 
     @contextmanager
-    def writing(self) -> Iterator[Connection]:
-        """One transaction."""
+    def writing(self, *, alone: bool = False) -> Iterator[Connection]:
+        """One transaction. Those that read before they write ask to be `alone`, and then take turns."""
         with self.reading() as connection:
-            self._begin(connection)
+            self._begin(connection, alone)
             yield connection
             connection.commit()
 
@@ -74,10 +74,12 @@ class Database:
         statement: Insert = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}").insert(table)
         return statement
 
-    def _begin(self, connection: Connection) -> None:
+    def _begin(self, connection: Connection, alone: bool) -> None:
         if self._is_sqlite:
             # Take the lock first: SQLite does not wait for it once a transaction has read.
             connection.exec_driver_sql("BEGIN IMMEDIATE")
+        elif alone:
+            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('gaugeline'))")
 
     def _open(self) -> None:
         if self._is_sqlite:
@@ -96,7 +98,7 @@ class Database:
 
         settings = config.Config(attributes={"connection": connection})
         settings.set_main_option("script_location", "gaugeline.store:migrations")
-        self._begin(connection)
+        self._begin(connection, alone=True)
         command.upgrade(settings, "head")
         connection.commit()
 

@@ -23,7 +23,7 @@ class Datasets:
     def add(self, version: DatasetVersion, bodies: Iterable[str]) -> DatasetVersion:
         """Stores it under the next number, unless its name has a version of this content. `bodies` are JSON cases."""
         named = self._named(version.name)
-        with self._database.writing() as connection:
+        with self._database.writing(alone=True) as connection:
             if known := connection.scalar(select(datasets.c.body).where(named, datasets.c.digest == version.digest)):
                 return DatasetVersion.model_validate_json(known)
             newest = connection.scalar(select(func.max(datasets.c.number)).where(named)) or 0

@@ -199,7 +199,9 @@ class Results:
         if rows:
             statement = self._database.insert(table)
             changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-            upsert = statement.on_conflict_do_update(list(table.primary_key), set_=changes, where=replacing)
+            upsert = statement.on_conflict_do_update(
+                index_elements=list(table.primary_key), set_=changes, where=replacing
+            )
             connection.execute(upsert, rows)
 
 
