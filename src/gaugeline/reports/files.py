@@ -16,6 +16,7 @@ Writer = Callable[[Subject, BinaryIO, str | None], None]  # the last is a langua
 
 # Imported on first use, so that no format pays for another's libraries.
 WRITERS = {
+    ".html": "gaugeline.reports.page:write_page",
     ".json": "gaugeline.reports.data:write_summary",
     ".jsonl": "gaugeline.reports.data:write_answers",
 }

@@ -34,10 +34,8 @@ def points_interval(low: float | None, high: float | None) -> str:
     return MISSING if low is None or high is None else f"[{points(low)}, {points(high)}]"
 
 
-def p_value(value: float | None) -> str:
-    if value is None:
-        return MISSING
-    return "<0.001" if value < 0.001 else f"{value:.3f}"
+def p_value(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
 def count(value: float | None) -> str:

@@ -1,8 +1,9 @@
-"""Chooses the cases to show when there are too many, so that a common failure cannot hide a rare one."""
+"""Chooses what to show when there is too much, so that a common failure cannot hide a rare one."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import islice, zip_longest
+from math import inf
 from typing import TypeVar
 
 from gaugeline.analysis.shapes import CaseChange
@@ -20,6 +21,17 @@ def spread(
 
 def spread_changes(changes: Iterable[CaseChange], most: int) -> list[CaseChange]:
     return spread(changes, most, lambda change: change.task, lambda change: tuple(change.reasons.items()))
+
+
+def worst(figures: Mapping[str, Item], by: str, most: int) -> list[tuple[str, Item]]:
+    """Those that lack the attribute `by` or are lowest in it, in the order that they came in."""
+
+    def value(name: str) -> float:
+        found = getattr(figures[name], by)
+        return -inf if found is None else float(found)
+
+    kept = set(sorted(figures, key=value)[:most])
+    return [(name, figure) for name, figure in figures.items() if name in kept]
 
 
 def _groups(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

@@ -65,6 +65,10 @@ def _cells(difference: Difference) -> list[str | Text]:
 def _show_cases(console: Console, comparison: Comparison) -> None:
     paired = counted(comparison.paired, "paired case")
     console.print(plain(f"{paired}: {comparison.regressed:,} regressed, {comparison.improved:,} improved"))
+    if comparison.worsened:
+        console.print(
+            plain(f"{counted(len(comparison.worsened), 'case')} that did not pass before lost another metric")
+        )
     unpaired = {"added": comparison.added, "removed": comparison.removed, "changed": comparison.changed}
     if parts := [f"{len(ids):,} {word}" for word, ids in unpaired.items() if ids]:
         console.print(plain(f"Cases left out of the differences: {', '.join(parts)}", "yellow"))

@@ -104,5 +104,7 @@ def _show_warnings(console: Console, run: RunSummary, prefix: str = "") -> None:
         )
     if run.unscored:
         warnings.append(f"{counted(run.unscored, 'score')} could not be given.")
+    if run.usage.unmetered:
+        warnings.append(f"{counted(run.usage.unmetered, 'answer')} reported no usage, so totals are too low.")
     for warning in warnings:
         console.print(plain(prefix + warning, "yellow"))

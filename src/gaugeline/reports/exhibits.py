@@ -1,0 +1,135 @@
+"""The cases that a page shows, each with the one answer of each run that makes its point."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from typing import NamedTuple
+
+from gaugeline.analysis.shapes import CaseChange
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.core.score import Score
+from gaugeline.reports.sampling import spread, spread_changes
+from gaugeline.store import Store
+
+Reasons = dict[str, str]  # a reason code by metric; the metric is empty for a call that failed
+
+
+@dataclass
+class Side:
+    """What one run made of a case."""
+
+    answer: Answer
+    scores: dict[str, Score]
+    repeat: int
+    repeats: int
+    failed_repeats: int
+
+
+@dataclass
+class Exhibit:
+    case: Case
+    reasons: Reasons
+    sides: list[Side]  # the baseline's first
+
+
+@dataclass
+class Gallery:
+    """The chosen cases, which are read one at a time as the page is written, and how many there are in all."""
+
+    exhibits: Iterator[Exhibit]  # those of one task together
+    shown: Counter[str | None]  # both by task
+    totals: Counter[str | None]
+
+    @property
+    def by_task(self) -> Iterator[tuple[str | None, Iterator[Exhibit]]]:
+        return groupby(self.exhibits, lambda exhibit: exhibit.case.task)
+
+
+class _Fault(NamedTuple):
+    slot: int
+    task: str | None
+    reasons: Reasons
+
+
+def changed_cases(
+    store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], most: int, *, worse: bool
+) -> Gallery:
+    totals = Counter(change.task for change in changes)
+    chosen = sorted(spread_changes(changes, most), key=lambda change: _task_order(totals, change.task))
+
+    def exhibits() -> Iterator[Exhibit]:
+        for change in chosen:
+            [old] = store.results.records(base, [change.base_slot], signatures)
+            [new] = store.results.records(run, [change.candidate_slot], signatures)
+            sides = [_side(base, old, change.reasons, passed=worse), _side(run, new, change.reasons, passed=not worse)]
+            yield Exhibit(new.case, change.reasons, sides)
+
+    return Gallery(exhibits(), Counter(change.task for change in chosen), totals)
+
+
+def failed_cases(store: Store, run: Run, most: int) -> Gallery:
+    rows = (row for row in store.results.score_rows(run, run.signatures) if row.repeat <= run.repeats)
+    faults = ((row.slot, row.metric, row.reason) for row in rows if row.passed is False)
+    return _gallery(store, run, run.signatures, faults, most, passed=False)
+
+
+def errored_cases(store: Store, run: Run, signatures: Signatures, most: int) -> Gallery:
+    """Those with a call that failed, or an answer that could not be scored."""
+
+    def faults() -> Iterator[tuple[int, str, str]]:
+        for answer in store.results.answer_rows(run):
+            if answer.error and answer.repeat <= run.repeats:
+                yield answer.slot, "", answer.error
+        for score in store.results.score_rows(run, signatures):
+            if score.value is None and score.repeat <= run.repeats:
+                yield score.slot, score.metric, score.reason
+
+    return _gallery(store, run, signatures, faults(), most, passed=None)
+
+
+def _gallery(
+    store: Store,
+    run: Run,
+    signatures: Signatures,
+    found: Iterable[tuple[int, str, str]],
+    most: int,
+    *,
+    passed: bool | None,
+) -> Gallery:
+    by_slot: dict[int, Reasons] = {}
+    for slot, metric, reason in found:
+        by_slot.setdefault(slot, {}).setdefault(metric, reason)
+    plan = sorted(store.runs.plan(run), key=lambda case: (case.dataset, case.position)) if by_slot else []
+    faults = [_Fault(case.slot, case.task, by_slot[case.slot]) for case in plan if case.slot in by_slot]
+    totals = Counter(fault.task for fault in faults)
+    chosen = spread(faults, most, lambda fault: fault.task, lambda fault: frozenset(fault.reasons.items()))
+    chosen.sort(key=lambda fault: _task_order(totals, fault.task))
+
+    def exhibits() -> Iterator[Exhibit]:
+        for fault in chosen:
+            [record] = store.results.records(run, [fault.slot], signatures)
+            yield Exhibit(record.case, fault.reasons, [_side(run, record, fault.reasons, passed=passed)])
+
+    return Gallery(exhibits(), Counter(fault.task for fault in chosen), totals)
+
+
+def _task_order(totals: Counter[str | None], task: str | None) -> tuple[int, str]:
+    return -totals[task], task or ""
+
+
+def _side(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed: bool | None) -> Side:
+    """The first repeat in which most of `metrics` came out as `passed`. None stands for an error or no score."""
+    repeats = [repeat for repeat in record.answers if repeat <= run.repeats]
+
+    def matches(repeat: int, outcome: bool | None) -> int:
+        if record.answers[repeat].error:
+            return outcome is None
+        scores = record.scores.get(repeat, {})
+        return sum(scores[metric].passed is outcome for metric in metrics if metric in scores)
+
+    shown = max(repeats, key=lambda repeat: matches(repeat, passed))
+    failed = sum(any(each.passed is False for each in record.scores.get(repeat, {}).values()) for repeat in repeats)
+    return Side(record.answers[shown], dict(sorted(record.scores.get(shown, {}).items())), shown, len(repeats), failed)

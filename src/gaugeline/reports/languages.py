@@ -1,0 +1,60 @@
+"""The languages of pages. English is written in the templates; each other one is a gettext catalogue in locales/."""
+
+import json
+import re
+from collections.abc import Iterable
+from functools import cache
+from importlib.resources import files
+
+from gaugeline.analysis.shapes import Why
+from gaugeline.core.errors import InputError, suggest
+
+LANGUAGES = {"en": "en", "zh": "zh-Hans"}  # each with its tag in HTML
+
+_QUOTED = r'((?:".*"\s*)+)'
+_ENTRY = re.compile(rf"^msgid {_QUOTED}(?:msgid_plural {_QUOTED})?msgstr(?:\[0\])? {_QUOTED}", re.MULTILINE)
+_HAN = re.compile("[\u3400-\u9fff]")
+_OTHER_WORD = re.compile(r"[^\W\d_\u3400-\u9fff]+")
+_KANA = re.compile("[\u3041-\u30fa]")
+
+
+class Translator:
+    """Gives plain text, which a template escapes like any other. Values go into `{name}` and are never read again."""
+
+    def __init__(self, language: str) -> None:
+        if language not in LANGUAGES:
+            raise InputError(f"there is no language {language!r}", hint=suggest(language, LANGUAGES))
+        self._messages = {} if language == "en" else catalogue(language)
+        self._between_sentences = "" if language == "zh" else " "
+
+    def gettext(self, message: str, /, **values: object) -> str:
+        return (self._messages.get(message) or message).format_map(values)
+
+    def ngettext(self, singular: str, plural: str, number: int, /, **values: object) -> str:
+        """The number is `{n}`. Chinese has one form for all numbers."""
+        pattern = self._messages.get(singular) or (singular if number == 1 else plural)
+        return pattern.format(n=f"{number:,}", **values)
+
+    def sentences(self, sentences: Iterable[Why]) -> str:
+        return self._between_sentences.join(self.gettext(why.pattern, **why.values) for why in sentences)
+
+
+@cache
+def catalogue(language: str) -> dict[str, str]:
+    """Read from the .po file itself, so that no compiled copy can go stale."""
+    source = (files("gaugeline.reports") / "locales" / f"{language}.po").read_text(encoding="utf-8")
+    return {_unquoted(message): _unquoted(translation) for message, _, translation in _ENTRY.findall(source)}
+
+
+def language_of(texts: Iterable[str]) -> str:
+    """Chinese if most of the texts are, else English."""
+    chinese = [_is_chinese(text[:500]) for text in texts if text.strip()]
+    return "zh" if 2 * sum(chinese) > len(chinese) else "en"
+
+
+def _is_chinese(text: str) -> bool:
+    return len(_HAN.findall(text)) > len(_OTHER_WORD.findall(text)) and not _KANA.search(text)
+
+
+def _unquoted(lines: str) -> str:
+    return "".join(map(json.loads, filter(None, lines.splitlines())))

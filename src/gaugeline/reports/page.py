@@ -1,0 +1,58 @@
+"""The HTML report: one file that needs no network and no script."""
+
+from base64 import b64encode
+from hashlib import sha256
+from itertools import islice
+from typing import BinaryIO
+
+from markupsafe import Markup
+
+from gaugeline.core.jsonio import Json
+from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_cases
+from gaugeline.reports.languages import language_of
+from gaugeline.reports.subject import Subject
+from gaugeline.reports.templating import stylesheet, templates
+from gaugeline.reports.versions import settings
+
+MAX_FAILURES = 100  # cases that regressed or, in a single run, failed
+MAX_OTHERS = 30  # in each other list of cases
+CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
+
+
+def write_page(subject: Subject, file: BinaryIO, language: str | None) -> None:
+    cases = islice(subject.store.results.cases(subject.run), CASES_READ_FOR_LANGUAGE)
+    environment = templates(language or language_of(case.input for case in cases))
+    name, content = ("comparison.html", _comparison(subject)) if subject.base else ("run.html", _run(subject))
+    style = stylesheet()
+    page = environment.get_template(name).generate(
+        content,
+        summary=subject.summary,
+        style=Markup(style),
+        style_digest=b64encode(sha256(style.encode()).digest()).decode(),
+    )
+    file.writelines(piece.encode() for piece in page)
+
+
+def _run(subject: Subject) -> Json:
+    store, run = subject.store, subject.run
+    return {
+        "settings": settings([(run, subject.summary)]),
+        "failed": failed_cases(store, run, MAX_FAILURES),
+        "errored": errored_cases(store, run, run.signatures, MAX_OTHERS),
+    }
+
+
+def _comparison(subject: Subject) -> Json:
+    store, base, run, comparison = subject.store, subject.base, subject.run, subject.summary.comparison
+    assert base and subject.base_summary and comparison
+    signatures = comparison.signatures
+    return {
+        "base": subject.base_summary,
+        "comparison": comparison,
+        "settings": settings([(base, subject.base_summary), (run, subject.summary)]),
+        "regressed": changed_cases(store, base, run, signatures, comparison.regressions, MAX_FAILURES, worse=True),
+        "worsened": changed_cases(store, base, run, signatures, comparison.worsened, MAX_OTHERS, worse=True),
+        "improved": changed_cases(store, base, run, signatures, comparison.improvements, MAX_OTHERS, worse=False),
+        "errored": errored_cases(store, run, signatures, MAX_OTHERS),
+        "base_errored": errored_cases(store, base, signatures, MAX_OTHERS),
+    }

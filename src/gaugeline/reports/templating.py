@@ -1,0 +1,56 @@
+"""The templates and the stylesheet of every page. Neither holds a script or an inline style."""
+
+import re
+from functools import cache
+from importlib.resources import files
+
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup, escape
+
+from gaugeline.core.jsonio import digest, dumps
+from gaugeline.reports import axis, excerpts, numbers
+from gaugeline.reports.languages import LANGUAGES, Translator
+from gaugeline.reports.sampling import worst
+
+# What HTML or UTF-8 cannot carry, and the overrides that would make a text read backwards.
+_UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
+
+
+@cache
+def templates(language: str) -> Environment:
+    translator = Translator(language)
+    environment = Environment(
+        loader=PackageLoader("gaugeline.reports"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        finalize=_showable,
+    )
+    environment.globals.update(
+        _=translator.gettext,
+        ngettext=translator.ngettext,
+        sentences=translator.sentences,
+        language_tag=LANGUAGES[language],
+        numbers=numbers,
+        axis=axis,
+        excerpts=excerpts,
+        worst=worst,
+        anchor=_anchor,
+        as_json=dumps,
+    )
+    return environment
+
+
+def stylesheet() -> str:
+    return (files("gaugeline.reports") / "static" / "gaugeline.css").read_text(encoding="utf-8")
+
+
+def _anchor(section: str, task: str | None) -> str:
+    return f"{section}-{digest(task)[:8]}"
+
+
+def _showable(value: object) -> object:
+    if isinstance(value, str) and not isinstance(value, Markup):
+        return escape(_UNSHOWABLE.sub(lambda match: ascii(match[0])[1:-1], value))
+    return value
