@@ -40,6 +40,16 @@ datasets = Table(
     UniqueConstraint("workspace", "name", "digest", name="one_version_per_content"),
 )
 
+# A tag, such as `baseline_2027_01`, names one version of a dataset for good.
+dataset_tags = Table(
+    "dataset_tags",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("tag", Text, primary_key=True),
+    Column("dataset_key", ForeignKey("datasets.key"), nullable=False),
+)
+
 cases = Table(
     "cases",
     metadata,

@@ -1,0 +1,5 @@
+"""The commands that look after a dataset's quality."""
+
+from collections.abc import Callable
+
+COMMANDS: dict[str, Callable[..., object]] = {}
