@@ -102,7 +102,7 @@ def test_a_service_that_is_down_fails_the_probe(run, serve):
     service.stop()
     outcome = run(service.target(), command="check")
     assert outcome.code == 1
-    assert "cannot connect" in outcome.err and service.url in outcome.err
+    assert "connection refused" in outcome.err and service.url in outcome.err
 
 
 @pytest.mark.parametrize("limits", [{"concurrency": 2}, {"rpm": 120, "retries": 1}])

@@ -127,6 +127,7 @@ def test_a_broken_reply_is_an_error_and_never_a_score(answers_to):
         "do not retry": (error(500, headers={"x-should-retry": "false"}), "server_error", 1),
         "bad": (error(400), "bad_request", 1),
         "long": (error(400, code="context_length_exceeded"), "too_long", 1),
+        "babbles": (Raw(itertools.repeat(said("x" * 2**20)), content_type="text/event-stream"), "too_large", 1),
         "endless": (Raw(itertools.chain([b"data: "], endless), content_type="text/event-stream"), "too_large", 1),
     }
     answers = answers_to({name: reply for name, (reply, *_) in expected.items()}, limits={"retries": 2})

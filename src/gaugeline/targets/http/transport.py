@@ -146,6 +146,8 @@ class _Exchange:
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
             cause = getattr(error, "strerror", None) or f"no connection within {CONNECT_TIMEOUT} s"
+            if isinstance(getattr(error, "os_error", None), ConnectionRefusedError):
+                cause = "connection refused"
             hint = "Check that the service is running, and `base_url`."
             return Fault("unreachable", f"cannot connect{through} ({cause})", Remedy.RETRY, hint=hint)
         if self._responded:
