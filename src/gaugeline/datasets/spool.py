@@ -25,6 +25,8 @@ class Spool:
         self._contents: list[str] = []  # digests of all but the id
         self._folder = TemporaryDirectory(prefix="gaugeline-")
         self._path = Path(self._folder.name, "cases")
+        self.blobs = Path(self._folder.name, "blobs")  # a file for each image, named by its digest
+        self.blobs.mkdir()
 
     def fill(self, rows: Iterable[Row], problems: Problems) -> None:
         given: dict[str, int] = {}  # positions by id

@@ -1,0 +1,40 @@
+"""Reads and checks a file of cases, and stores nothing."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from dataclasses import dataclass
+from pathlib import Path
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.datasets.columns import Columns
+from gaugeline.datasets.rows import read_cases
+from gaugeline.datasets.spool import Spool
+from gaugeline.tables.reading import open_table
+
+
+@dataclass(frozen=True, slots=True)
+class ReadFile:
+    """Closing the spool frees everything."""
+
+    spool: Spool
+    columns: list[str]
+    warnings: list[str]  # what the file holds and the cases do not
+
+    def blobs(self) -> Iterator[tuple[str, bytes]]:
+        """The digest and data URL of each image, one at a time."""
+        for file in self.spool.blobs.iterdir():
+            yield file.name, file.read_bytes()
+
+
+def read_file(path: Path, mapping: Mapping[str, str], sheet: str | None) -> ReadFile:
+    columns, problems = Columns(mapping), Problems()
+    with ExitStack() as on_failure:
+        spool = Spool(path)
+        on_failure.callback(spool.close)
+        with problems.caught(), open_table(path, columns.expects, problems, sheet=sheet) as table:
+            spool.fill(read_cases(table, columns, path, problems), problems)
+        problems.raise_any()
+        if not spool.lines:
+            raise InputError("the file has no cases", where=Location(path))
+        on_failure.pop_all()
+    return ReadFile(spool, columns.names, [])
