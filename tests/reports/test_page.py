@@ -75,7 +75,7 @@ def test_an_interval_is_drawn_where_its_figures_say(project, two_runs, show):
     two_runs([BROKE] * 12 + [RIGHT] * 28)
     overall = project.cli("compare", "old", "new", "--json").json["overall"]
     report = show()
-    reach = float(words(report.locator(".ticks span"))[-1])
+    reach = float(words(report.locator(".ticks text"))[-1])
     at = (
         row(report, "Overall")
         .locator("svg")
@@ -99,7 +99,22 @@ def test_a_single_run_shows_its_failures_and_what_is_missing(two_runs, show):
     assert words(row(report, "forms").locator("td"))[0] == "–"
     assert row(report, "forms").locator("circle").count() == 0
     assert "1 of 3 calls failed." in words(report.locator(".warning"))[0]
-    assert words(report.locator(".tiles > div"))[-1] == "Cost – No price is known."
+    assert words(report.locator(".tiles > div"))[-1] == "Cost – No price or usage is known."
+
+
+def test_a_case_is_listed_by_its_cause_and_a_metric_by_all_its_reasons(two_runs, show):
+    metrics = {"correct": {"scorer": "contains"}, "brief": {"scorer": "exact", "requires": ["correct"]}}
+    two_runs([c | {"task": "faq"} for c in (BROKE, {"old": "yes indeed", "new": "no"})], metrics=metrics)
+    report = show()
+    assert words(report.locator("#regressed summary > *")) == ["c0", "question 0", "not_found"]
+    assert words(report.locator("#worsened summary > *")) == ["c1", "question 1", "not_found"]
+    assert words(row(report, "faq").locator(".reasons")) == ["not_found 2"]
+    assert words(row(report, "brief").locator(".reasons")) == ["requirement_failed 2"]
+
+
+def test_a_cost_that_only_one_run_knows_is_shown_but_not_compared(two_runs, show):
+    two_runs([RIGHT | {"new": {"output": "yes", "cost": 0.25}}] * 2)
+    assert words(show().locator(".tiles > div"))[-1].startswith("Cost – → 0.500 Not comparable")
 
 
 def test_the_failing_repeat_is_the_one_shown(project, show):
@@ -121,7 +136,7 @@ def test_what_differs_between_versions_is_marked(project, show):
     report = show()
     assert words(report.locator(".differs th")) == ["Dataset differs", "System prompt differs"]
     assert (words(report.locator("del")), words(report.locator("ins"))) == (["answer"], ["decline"])
-    assert "User prompt {{ input }}" in words(report.locator(".versions tr"))
+    assert "User prompt {{ input }} same" in words(report.locator(".versions tr"))
     assert words(report.locator(".unpaired > *")) == ["Added 1", "d", "Removed 1", "c", "Changed 1", "a"]
 
 

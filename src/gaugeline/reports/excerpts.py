@@ -31,9 +31,11 @@ def marked(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
     old_pieces: list[Piece] = []
     new_pieces: list[Piece] = []
     for step in Indel.opcodes(old_tokens, new_tokens):
-        differs = step.tag != "equal"
-        old_pieces += _stretch("".join(old_tokens[step.src_start : step.src_end]), differs)
-        new_pieces += _stretch("".join(new_tokens[step.dest_start : step.dest_end]), differs)
+        before = "".join(old_tokens[step.src_start : step.src_end])
+        after = "".join(new_tokens[step.dest_start : step.dest_end])
+        differs = step.tag != "equal" or (before == " " and old != new)  # a changed phrase is one mark, spaces and all
+        old_pieces += _stretch(before, differs)
+        new_pieces += _stretch(after, differs)
     return _capped(old_pieces), _capped(new_pieces)
 
 

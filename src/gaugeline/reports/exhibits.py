@@ -11,7 +11,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
-from gaugeline.reports.sampling import spread, spread_changes
+from gaugeline.reports.sampling import causes_of_case, spread, spread_changes
 from gaugeline.store import Store
 
 Reasons = dict[str, str]  # a reason code by metric; the metric is empty for a call that failed
@@ -105,7 +105,7 @@ def _gallery(
     plan = sorted(store.runs.plan(run), key=lambda case: (case.dataset, case.position)) if by_slot else []
     faults = [_Fault(case.slot, case.task, by_slot[case.slot]) for case in plan if case.slot in by_slot]
     totals = Counter(fault.task for fault in faults)
-    chosen = spread(faults, most, lambda fault: fault.task, lambda fault: frozenset(fault.reasons.items()))
+    chosen = spread(faults, most, lambda fault: fault.task, lambda fault: causes_of_case(fault.reasons))
     chosen.sort(key=lambda fault: _task_order(totals, fault.task))
 
     def exhibits() -> Iterator[Exhibit]:
@@ -132,4 +132,6 @@ def _side(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed: bool 
 
     shown = max(repeats, key=lambda repeat: matches(repeat, passed))
     failed = sum(any(each.passed is False for each in record.scores.get(repeat, {}).values()) for repeat in repeats)
-    return Side(record.answers[shown], dict(sorted(record.scores.get(shown, {}).items())), shown, len(repeats), failed)
+    scores = record.scores.get(shown, {})
+    in_suite_order = {name: scores[name] for name in (*run.signatures, *scores) if name in scores}
+    return Side(record.answers[shown], in_suite_order, shown, len(repeats), failed)

@@ -23,7 +23,7 @@ def points(value: float | None) -> str:
         return MISSING
     if abs(value) < 1e-9:
         return "0.0"
-    return f"{value:+.{max(1, -floor(log10(abs(value) * 2)))}f}"
+    return f"{value:+.{_decimals(2 * value, digits=1, least=1)}f}"
 
 
 def score_interval(low: float | None, high: float | None) -> str:
@@ -47,15 +47,14 @@ def duration(milliseconds: float | None) -> str:
         return MISSING
     if abs(milliseconds) >= 10_000:
         return f"{milliseconds / 1000:,.1f} s"
-    return f"{milliseconds:,.{0 if abs(milliseconds) >= 10 else 1 if abs(milliseconds) >= 1 else 2}f} ms"
+    return f"{milliseconds:,.{_decimals(milliseconds, digits=2, least=0)}f} ms"
 
 
 def money(value: float | None, currency: str | None) -> str:
     """Three significant digits for the fractions of a cent that one call costs."""
     if value is None:
         return MISSING
-    decimals = max(2, 2 - floor(log10(abs(value)))) if abs(value) > 1e-12 else 2
-    return f"{value:,.{decimals}f} {currency or ''}".rstrip()
+    return f"{value:,.{_decimals(value, digits=3, least=2)}f} {currency or ''}".rstrip()
 
 
 def usage(name: str, value: float | None, currency: str | None) -> str:
@@ -74,3 +73,8 @@ def trend(difference: Difference) -> Literal["better", "worse", "unclear"]:
     if difference.low is not None and difference.low > 0:
         return "better"
     return "worse" if difference.high is not None and difference.high < 0 else "unclear"
+
+
+def _decimals(value: float, digits: int, least: int) -> int:
+    """Enough to show that many significant digits."""
+    return max(least, digits - 1 - floor(log10(abs(value)))) if abs(value) > 1e-12 else least

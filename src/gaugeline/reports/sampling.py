@@ -1,6 +1,6 @@
 """Chooses what to show when there is too much, so that a common failure cannot hide a rare one."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
 from itertools import islice, zip_longest
 from math import inf
@@ -9,6 +9,7 @@ from typing import TypeVar
 from gaugeline.analysis.shapes import CaseChange
 
 Item = TypeVar("Item")
+REQUIREMENT_FAILED = "requirement_failed"
 
 
 def spread(
@@ -20,7 +21,16 @@ def spread(
 
 
 def spread_changes(changes: Iterable[CaseChange], most: int) -> list[CaseChange]:
-    return spread(changes, most, lambda change: change.task, lambda change: tuple(change.reasons.items()))
+    return spread(changes, most, lambda change: change.task, lambda change: causes_of_case(change.reasons))
+
+
+def causes(counts: Mapping[str, int]) -> dict[str, int]:
+    """For reasons over several metrics: one that failed only because a metric that it requires did is no cause."""
+    return {code: count for code, count in counts.items() if code != REQUIREMENT_FAILED} or dict(counts)
+
+
+def causes_of_case(reasons: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(causes(Counter(reasons.values())))
 
 
 def worst(figures: Mapping[str, Item], by: str, most: int) -> list[tuple[str, Item]]:

@@ -10,7 +10,7 @@ from markupsafe import Markup, escape
 from gaugeline.core.jsonio import digest, dumps
 from gaugeline.reports import axis, excerpts, numbers
 from gaugeline.reports.languages import LANGUAGES, Translator
-from gaugeline.reports.sampling import worst
+from gaugeline.reports.sampling import causes, causes_of_case, worst
 
 # What HTML or UTF-8 cannot carry, and the overrides that would make a text read backwards.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
@@ -35,6 +35,8 @@ def templates(language: str) -> Environment:
         numbers=numbers,
         axis=axis,
         excerpts=excerpts,
+        causes=causes,
+        causes_of_case=causes_of_case,
         worst=worst,
         anchor=_anchor,
         as_json=dumps,

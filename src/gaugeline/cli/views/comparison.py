@@ -9,7 +9,7 @@ from rich.text import Text
 from gaugeline.analysis.shapes import Comparison, Difference
 from gaugeline.cli.views.parts import MAX_ROWS, add_row, counted, plain, table, top_reasons
 from gaugeline.reports import numbers
-from gaugeline.reports.sampling import spread_changes
+from gaugeline.reports.sampling import causes, causes_of_case, spread_changes
 
 MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
@@ -73,13 +73,15 @@ def _show_cases(console: Console, comparison: Comparison) -> None:
     if parts := [f"{len(ids):,} {word}" for word, ids in unpaired.items() if ids]:
         console.print(plain(f"Cases left out of the differences: {', '.join(parts)}", "yellow"))
     for name, task in islice(((name, task) for name, task in comparison.tasks.items() if task.regressed), MAX_ROWS):
-        console.print(plain(f"  {name}: {task.regressed:,} regressed ({top_reasons(task.reasons)})"))
+        console.print(plain(f"  {name}: {task.regressed:,} regressed ({top_reasons(causes(task.reasons))})"))
     if not comparison.regressions:
         return
     console.print()
     cases = table("regressed case", last="why it fails now")
     for change in spread_changes(comparison.regressions, MAX_CASES):
-        add_row(cases, change.case_id, ", ".join(f"{metric}: {code}" for metric, code in change.reasons.items()))
+        codes = causes_of_case(change.reasons)
+        reasons = (f"{metric}: {code}" for metric, code in change.reasons.items() if code in codes)
+        add_row(cases, change.case_id, ", ".join(reasons))
     if comparison.regressed > MAX_CASES:
         add_row(cases, f"and {comparison.regressed - MAX_CASES:,} more", style="dim")
     console.print(cases)

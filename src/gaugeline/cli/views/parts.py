@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Mapping
-from itertools import islice
 
 from rich import box
 from rich.table import Table
@@ -23,8 +22,8 @@ def counted(number: int, noun: str) -> str:
 
 
 def top_reasons(reasons: Mapping[str, int], most: int = MAX_REASONS) -> str:
-    shown = [f"{code} ×{number:,}" for code, number in islice(reasons.items(), most)]
-    return ", ".join(shown + ["…"] * (len(reasons) > most))
+    codes = list(reasons)
+    return ", ".join([f"{code} ×{reasons[code]:,}" for code in codes[:most]] + ["…"] * (len(codes) > most))
 
 
 def table(first: str, *figures: str, last: str | None = None) -> Table:

@@ -8,6 +8,7 @@ from gaugeline.analysis.shapes import Figure, RunSummary
 from gaugeline.cli.views.comparison import show_comparison
 from gaugeline.cli.views.parts import MAX_ROWS, add_row, counted, plain, table, top_reasons
 from gaugeline.reports import numbers
+from gaugeline.reports.sampling import causes
 
 
 def show_runs(console: Console, summaries: list[RunSummary]) -> None:
@@ -29,7 +30,7 @@ def _show_run(console: Console, run: RunSummary) -> None:
     scores = table("", "score", "95% interval", "cases", last="top failure reasons")
     add_row(scores, "overall", *_figure(run.overall), f"{run.cases:,}", style="bold")
     for name, task in islice(run.tasks.items(), MAX_ROWS):
-        add_row(scores, f"task {name}", *_figure(task), f"{task.cases:,}", top_reasons(task.reasons, 2))
+        add_row(scores, f"task {name}", *_figure(task), f"{task.cases:,}", top_reasons(causes(task.reasons), 2))
     if len(run.tasks) > MAX_ROWS:
         add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} more tasks", style="dim")
     for name, metric in run.metrics.items():
