@@ -1,18 +1,52 @@
-"""An immutable version of a list of cases."""
+"""An immutable version of a list of cases, and the record of where it came from."""
 
-from datetime import datetime
+from datetime import UTC, datetime
+from typing import Literal
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
+
+from gaugeline.core.jsonio import Json
+
+IMPORT = "import"
+APPEND = "append"
+FILE = "file"  # stored in passing, because a suite or a command named the file
 
 
 class DatasetVersion(BaseModel, frozen=True, defer_build=True):
     name: str
     number: int  # counted from 1 within the name
-    digest: str  # of the content
+    digest: str  # of the cases, in their order
+    unordered_digest: str = ""  # the same for every order of them
     cases: int
     columns: list[str]  # every field and other column of its file, also those that are empty
-    source: str  # the file that it was read from
+    source: str  # where the cases came from, in words: by default the file that they were read from
     created_at: datetime
+    author: str = ""
+    note: str = ""
 
     def __str__(self) -> str:
         return f"{self.name}@{self.number}"
+
+
+class SourceFile(BaseModel, frozen=True, defer_build=True):
+    """A file of cases, or a corpus: a file or folder that cases were written from or checked against."""
+
+    role: Literal["file", "corpus"]
+    path: str  # absolute
+    relative_path: str | None = None  # from the working folder, to find it in another checkout
+    digest: str
+
+
+class Origin(BaseModel, frozen=True, defer_build=True):
+    """One way in which a version came about. The same cases may come about again, from other sources."""
+
+    method: str  # one of the three above, or how it was derived, such as `sample`
+    parents: list[str] = Field(default_factory=list)  # each NAME@NUMBER
+    sources: list[SourceFile] = Field(default_factory=list)
+    settings: Json = Field(default_factory=dict)
+    author: str = ""
+    note: str = ""
+    at: datetime = Field(default_factory=lambda: datetime.now(UTC))
+
+    def repeats(self, other: "Origin") -> bool:
+        return self.model_dump(mode="json", exclude={"at"}) == other.model_dump(mode="json", exclude={"at"})

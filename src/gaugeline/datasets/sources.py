@@ -1,22 +1,25 @@
-"""Opens the cases that a suite names: a file, or a stored version."""
+"""Opens the cases that a suite or a command names: a file, or a stored version."""
 
+import hashlib
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
 from gaugeline.core.case import Case
-from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
+from gaugeline.core.errors import InputError, Location, counted, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.suite import DatasetSource
-from gaugeline.datasets.columns import Columns
-from gaugeline.datasets.rows import read_cases
-from gaugeline.datasets.spool import Spool
+from gaugeline.datasets.provenance import exists, source_file
+from gaugeline.datasets.questions import fingerprint
+from gaugeline.datasets.reading import ReadFile, read_file
 from gaugeline.store import Store
-from gaugeline.tables.reading import open_table
+
+MAX_NAME_LENGTH = 200
+_LIKE_A_FILE = re.compile(r"[/\\]|\.[A-Za-z]+$")  # as a suite tells the two apart
 
 
 class OpenDataset(ABC):
@@ -26,6 +29,7 @@ class OpenDataset(ABC):
     count: int
     columns: list[str]  # every field and column, also those whose cells are all empty
     duplicates: int = 0  # identical rows that were left out
+    warnings: list[str]  # what the file holds and the cases do not
 
     @abstractmethod
     def cases(self) -> Iterator[Case]:
@@ -50,36 +54,61 @@ class OpenDataset(ABC):
 
 
 class NewDataset(OpenDataset):
-    def __init__(self, name: str, spool: Spool, columns: list[str], store: Store) -> None:
-        self.name, self.count, self.columns, self.duplicates = name, len(spool.lines), columns, spool.duplicates
-        self._spool = spool
+    """Cases that wait in a temporary file."""
+
+    def __init__(self, name: str, read: ReadFile, store: Store, origin: Origin) -> None:
+        self.name, self.columns, self.origin = name, read.columns, origin
+        self.spool = read.spool
+        self.count, self.duplicates = len(self.spool.lines), self.spool.duplicates
+        repeated = [f"left out {counted(self.duplicates, 'repeated row')}"] if self.duplicates else []
+        self.warnings = repeated + read.warnings
+        self.blobs = read.blobs
         self._store = store
+        self._fingerprints: bytes | None = None
 
     def cases(self) -> Iterator[Case]:
-        return map(Case, map(loads, self._spool.bodies()))
+        return map(Case, map(loads, self.bodies()))
+
+    def bodies(self) -> Iterator[str]:
+        return self.spool.bodies()
+
+    def fingerprints(self) -> bytes:
+        if self._fingerprints is None:
+            self._fingerprints = b"".join(map(fingerprint, map(loads, self.bodies())))
+        return self._fingerprints
 
     def place(self, position: int) -> Location:
-        return Location(self._spool.origin, self._spool.lines[position])
+        return Location(self.spool.origin, self.spool.lines[position])
 
     def save(self) -> DatasetVersion:
-        version = DatasetVersion(
+        return self._store.datasets.add(self.version(), self, self.origin)[0]
+
+    def version(self, source: str | None = None) -> DatasetVersion:
+        """As it would be stored, but for its number."""
+        unordered = hashlib.sha256()
+        for case_id, content in sorted(zip(self.spool._ids, self.spool._contents, strict=True)):
+            unordered.update(f"{case_id}\0{content}".encode())
+        return DatasetVersion(
             name=self.name,
             number=0,
-            digest=self._spool.digest(),
+            digest=self.spool.digest(),
+            unordered_digest=unordered.hexdigest()[:32],
             cases=self.count,
             columns=self.columns,
-            source=storable(str(self._spool.origin)),
+            source=storable(source or str(self.spool.origin)),
             created_at=datetime.now(UTC),
+            author=self.origin.author,
+            note=self.origin.note,
         )
-        return self._store.datasets.add(version, self._spool.bodies())
 
     def close(self) -> None:
-        self._spool.close()
+        self.spool.close()
 
 
 class StoredDataset(OpenDataset):
     def __init__(self, version: DatasetVersion, store: Store) -> None:
         self.name, self.count, self.columns = version.name, version.cases, version.columns
+        self.warnings = []
         self._version = version
         self._store = store
 
@@ -94,41 +123,75 @@ class StoredDataset(OpenDataset):
 
 
 def open_dataset(source: DatasetSource, folder: Path, store: Store) -> OpenDataset:
-    """Raises InputError, and writes nothing to the store. A file is read once: what was checked is what is saved."""
+    """Raises InputError, and writes nothing to the store. What was checked is what is saved."""
     if source.file:
-        return _read_file(folder / Path(source.file).expanduser(), source, store)
+        return open_file(folder / Path(source.file).expanduser(), source, store)
     if source.map or source.sheet:
         raise InputError(f"`map` and `sheet` are for a file, and {source.name!r} is a stored dataset")
     return StoredDataset(find_version(source.name or "", store), store)
 
 
+def open_reference(text: str, store: Store) -> OpenDataset:
+    """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file."""
+    if names_a_file(text, store):
+        return open_file(Path(text).expanduser(), DatasetSource(file=text), store)
+    return StoredDataset(find_version(text, store), store)
+
+
+def names_a_file(text: str, store: Store) -> bool:
+    if store.datasets.current(storable(text.partition("@")[0])) and not exists(text):
+        return False
+    return bool(_LIKE_A_FILE.search(text))
+
+
+def open_file(path: Path, source: DatasetSource, store: Store) -> NewDataset:
+    if source.name:
+        check_dataset_name(source.name)
+    read = read_file(path, source.map, source.sheet)
+    try:
+        sources: list[SourceFile] = [source_file(path, "file")] if path.is_file() else []  # a pipe is read only once
+    except BaseException:
+        read.spool.close()
+        raise
+    origin = Origin(
+        method=FILE, sources=sources, settings=source.model_dump(include={"map", "sheet"}, exclude_defaults=True)
+    )
+    return NewDataset(source.name or storable(path.stem).replace("@", "_"), read, store, origin)
+
+
 def find_version(wanted: str, store: Store) -> DatasetVersion:
-    """`NAME` is the newest version, and `NAME@NUMBER` that one."""
-    name, pinned, _ = wanted.partition("@")
-    versions = {str(version): version for version in store.datasets.versions(name) if version.name == name}
-    if not versions:
-        names = dict.fromkeys(version.name for version in store.datasets.versions())
-        hint = suggest(name, names) or "To read a file, give its whole name, as in cases.jsonl."
+    """`NAME` is the current version; `NAME@NUMBER` and `NAME@TAG` never change."""
+    name, pinned, pin = storable(wanted).partition("@")
+    if not (current := store.datasets.current(name)):
+        hint = suggest(name, store.datasets.names()) or "To read a file, give its whole name, as in cases.jsonl."
         raise InputError(f"there is no stored dataset {name!r}", hint=hint)
-    newest = next(reversed(versions))
-    if pinned and wanted not in versions:
-        raise InputError(f"there is no version {wanted!r}", hint=f"The newest is {newest}.")
-    return versions[wanted if pinned else newest]
+    if not pinned:
+        return current
+    versions, tags = store.datasets.versions(name), store.datasets.tags(name)
+    for version in versions:
+        if pin == str(version.number) or pin in tags.get(str(version), ()):
+            return version
+    other_tag = None if pin.isdigit() else suggest(pin, [tag for held in tags.values() for tag in held])
+    raise InputError(f"there is no version {wanted!r}", hint=other_tag or f"The newest is {versions[-1]}.")
 
 
-def _read_file(path: Path, source: DatasetSource, store: Store) -> NewDataset:
-    if source.name and "@" in source.name:
-        raise InputError(
-            f"a file cannot be stored as {source.name!r}", hint="Leave out the @: versions number themselves."
-        )
-    columns, problems = Columns(source.map), Problems()
-    with ExitStack() as on_failure:
-        spool = Spool(path)
-        on_failure.callback(spool.close)
-        with problems.caught(), open_table(path, columns.expects, problems, sheet=source.sheet) as table:
-            spool.fill(read_cases(table, columns, path, problems), problems)
-        problems.raise_any()
-        if not spool.lines:
-            raise InputError("the file has no cases", where=Location(path))
-        on_failure.pop_all()
-    return NewDataset(source.name or storable(path.stem).replace("@", "_"), spool, columns.names, store)
+def check_dataset_name(name: str) -> None:
+    if "@" in name:
+        hint = "Leave out the @: versions number themselves."
+        raise InputError(f"a dataset cannot be stored as {name!r}", hint=hint)
+    _check_word(name, "name")
+
+
+def check_tags(tags: Sequence[str]) -> None:
+    for tag in tags:
+        _check_word(tag, "tag")
+        if tag.isdigit() or "@" in tag:
+            hint = "Use a word, such as baseline_2027_01."
+            raise InputError(f"the tag {tag!r} could be taken for a version's number or name", hint=hint)
+
+
+def _check_word(word: str, noun: str) -> None:
+    if not word or word != word.strip() or not word.isprintable() or len(word) > MAX_NAME_LENGTH:
+        raise InputError(f"a {noun} must be 1 to {MAX_NAME_LENGTH} printable characters, with no space around them")
+    if _LIKE_A_FILE.search(word):
+        raise InputError(f"the {noun} {word!r} would be taken for a file", hint="Leave out slashes and the extension.")

@@ -1,47 +1,137 @@
 """Dataset versions and their cases. A version is never changed once stored."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Protocol
 
-from sqlalchemy import ColumnElement, func, insert, select
+from sqlalchemy import Column, ColumnElement, Connection, ForeignKey, Integer, LargeBinary, Table, Text, insert, select
 
 from gaugeline.core.case import Case
-from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.errors import Stopped
+from gaugeline.core.dataset import FILE, DatasetVersion, Origin
+from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.jsonio import loads
+from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
-from gaugeline.store.schema import cases, datasets
+from gaugeline.store.schema import cases, dataset_tags, datasets, metadata
 
 PAGE = 500
 PAGE_CHARACTERS = 1_000_000
+
+# Only ever added to: each time that a version was stored, or its cases came about again.
+dataset_origins = Table(
+    "dataset_origins",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("dataset_key", ForeignKey("datasets.key"), nullable=False, index=True),
+    Column("method", Text, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+# Eight bytes for each case's question, so that an import finds it in other datasets without reading their cases.
+dataset_questions = Table(
+    "dataset_questions",
+    metadata,
+    Column("dataset_key", ForeignKey("datasets.key"), primary_key=True),
+    Column("fingerprints", LargeBinary, nullable=False),
+)
+
+
+class Content(Protocol):
+    """What a version holds. It is read only if the version is new."""
+
+    def bodies(self) -> Iterable[str]: ...
+
+    def blobs(self) -> Iterable[tuple[str, bytes]]: ...
+
+    def fingerprints(self) -> bytes: ...
+
+
+class Overtaken(Exception):
+    """The name no longer means the version that the new one was built on."""
 
 
 class Datasets:
     def __init__(self, database: Database, workspace: str) -> None:
         self._database = database
         self._workspace = workspace
+        self._blobs = Blobs(database, workspace)
 
-    def add(self, version: DatasetVersion, bodies: Iterable[str]) -> DatasetVersion:
-        """Stores it under the next number, unless its name has a version of this content. `bodies` are JSON cases."""
-        named = self._named(version.name)
+    def add(
+        self,
+        version: DatasetVersion,
+        content: Content,
+        origin: Origin,
+        *,
+        tags: Sequence[str] = (),
+        any_order: bool = False,
+        follows: int | None = None,
+    ) -> tuple[DatasetVersion, bool]:
+        """Stores it under the next number, unless its name has these cases already. Also tells whether it is new.
+
+        With `follows`, raises Overtaken unless that is the number of the name's current version, or 0 and it has none.
+        """
         with self._database.writing(alone=True) as connection:
-            if known := connection.scalar(select(datasets.c.body).where(named, datasets.c.digest == version.digest)):
-                return DatasetVersion.model_validate_json(known)
-            newest = connection.scalar(select(func.max(datasets.c.number)).where(named)) or 0
-            version = version.model_copy(update={"number": newest + 1})
-            row = version.model_dump(include={"name", "number", "digest"})
-            statement = insert(datasets).values(**row, workspace=self._workspace, body=version.model_dump_json())
-            key = connection.execute(statement.returning(datasets.c.key)).scalar_one()
-            rest, start = iter(bodies), 0
-            while page := _page(rest):
-                rows = [{"dataset_key": key, "position": at, "body": body} for at, body in enumerate(page, start)]
-                connection.execute(insert(cases), rows)
-                start += len(page)
-        return version
+            key, current = self._current(connection, version.name) or (0, None)
+            if follows is not None and follows != (current.number if current else 0):
+                raise Overtaken
+            rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(version.name)))
+            known = {key: DatasetVersion.model_validate_json(body) for key, body in rows}
+            same = [key for key, each in known.items() if each.digest == version.digest]
+            if any_order:
+                alike = [key for key, each in known.items() if each.unordered_digest == version.unordered_digest]
+                same = [key] if key in alike else same or sorted(alike)
+            if same:
+                key, version = same[0], known[same[0]]
+            else:
+                version = version.model_copy(update={"number": len(known) + 1})
+                key = self._insert(connection, version, content)
+            self._tag(connection, version, key, tags)
+            self._record(connection, version.name, key, origin)
+        return version, not same
+
+    def tag(self, version: DatasetVersion, tags: Sequence[str]) -> None:
+        key = self.key(version)
+        with self._database.writing(alone=True) as connection:
+            self._tag(connection, version, key, tags)
+
+    def tags(self, name: str | None = None) -> dict[str, list[str]]:
+        """By NAME@NUMBER."""
+        query = select(datasets.c.name, datasets.c.number, dataset_tags.c.tag).join_from(dataset_tags, datasets)
+        found: dict[str, list[str]] = {}
+        with self._database.reading() as connection:
+            for dataset, number, tag in sorted(connection.execute(query.where(self._within(name)))):
+                found.setdefault(f"{dataset}@{number}", []).append(tag)
+        return found
+
+    def current(self, name: str) -> DatasetVersion | None:
+        """What the bare name means: the version stored last, new or not.
+
+        A file that is only run never takes over a name that was imported, or the next append would build on it.
+        """
+        with self._database.reading() as connection:
+            found = self._current(connection, name)
+        return found[1] if found else None
+
+    def origins(self) -> dict[str, list[Origin]]:
+        """By NAME@NUMBER, oldest first."""
+        query = select(datasets.c.name, datasets.c.number, dataset_origins.c.body).join_from(dataset_origins, datasets)
+        found: dict[str, list[Origin]] = {}
+        with self._database.reading() as connection:
+            for name, number, body in connection.execute(query.where(self._within()).order_by(dataset_origins.c.key)):
+                found.setdefault(f"{name}@{number}", []).append(Origin.model_validate_json(body))
+        return found
+
+    def fingerprints(self, version: DatasetVersion) -> bytes:
+        query = select(dataset_questions.c.fingerprints).where(dataset_questions.c.dataset_key == self.key(version))
+        with self._database.reading() as connection:
+            return bytes(connection.execute(query).scalar_one())
+
+    def names(self) -> list[str]:
+        with self._database.reading() as connection:
+            return sorted(connection.scalars(select(datasets.c.name).where(self._within()).distinct()))
 
     def versions(self, name: str | None = None) -> list[DatasetVersion]:
         """By name, oldest first."""
-        wanted = self._named(name) if name else datasets.c.workspace == self._workspace
-        query = select(datasets.c.body).where(wanted).order_by(datasets.c.name, datasets.c.number)
+        query = select(datasets.c.body).where(self._within(name)).order_by(datasets.c.name, datasets.c.number)
         with self._database.reading() as connection:
             return [DatasetVersion.model_validate_json(body) for body in connection.scalars(query)]
 
@@ -68,6 +158,50 @@ class Datasets:
         query = select(datasets.c.key).where(self._named(version.name), datasets.c.digest == version.digest)
         with self._database.reading() as connection:
             return int(connection.execute(query).scalar_one())
+
+    def _insert(self, connection: Connection, version: DatasetVersion, content: Content) -> int:
+        row = version.model_dump(include={"name", "number", "digest"})
+        statement = insert(datasets).values(**row, workspace=self._workspace, body=version.model_dump_json())
+        key: int = connection.execute(statement.returning(datasets.c.key)).scalar_one()
+        for digest, data in content.blobs():
+            self._blobs.add(connection, {digest: data})
+        rest, start = iter(content.bodies()), 0
+        while page := _page(rest):
+            rows = [{"dataset_key": key, "position": at, "body": body} for at, body in enumerate(page, start)]
+            connection.execute(insert(cases), rows)
+            start += len(page)
+        connection.execute(insert(dataset_questions).values(dataset_key=key, fingerprints=content.fingerprints()))
+        return key
+
+    def _tag(self, connection: Connection, version: DatasetVersion, key: int, tags: Sequence[str]) -> None:
+        for tag in tags:
+            query = select(datasets.c.number).join_from(dataset_tags, datasets).where(dataset_tags.c.tag == tag)
+            holder = connection.scalar(query.where(self._named(version.name)))
+            if holder is None:
+                row = {"workspace": self._workspace, "name": version.name, "tag": tag, "dataset_key": key}
+                connection.execute(insert(dataset_tags).values(row))
+            elif holder != version.number:
+                message = f"the tag {tag!r} is on {version.name}@{holder}, and a tag never moves"
+                raise InputError(message, hint="Choose another tag.")
+
+    def _record(self, connection: Connection, name: str, key: int, origin: Origin) -> None:
+        """A suite that is run a thousand times on one file leaves one row."""
+        query = select(datasets.c.key, dataset_origins.c.body).join_from(dataset_origins, datasets)
+        last = connection.execute(
+            query.where(self._named(name)).order_by(dataset_origins.c.key.desc()).limit(1)
+        ).first()
+        if not (last and last.key == key and origin.repeats(Origin.model_validate_json(last.body))):
+            row = {"dataset_key": key, "method": origin.method, "body": origin.model_dump_json()}
+            connection.execute(insert(dataset_origins).values(row))
+
+    def _current(self, connection: Connection, name: str) -> tuple[int, DatasetVersion] | None:
+        query = select(datasets.c.key, datasets.c.body).join_from(dataset_origins, datasets).where(self._named(name))
+        query = query.order_by(dataset_origins.c.method == FILE, dataset_origins.c.key.desc()).limit(1)
+        row = connection.execute(query).first()
+        return (row.key, DatasetVersion.model_validate_json(row.body)) if row else None
+
+    def _within(self, name: str | None = None) -> ColumnElement[bool]:
+        return datasets.c.workspace == self._workspace if name is None else self._named(name)
 
     def _named(self, name: str) -> ColumnElement[bool]:
         return (datasets.c.workspace == self._workspace) & (datasets.c.name == name)
