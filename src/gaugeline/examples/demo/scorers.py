@@ -4,4 +4,8 @@ import json
 
 
 def ticket_matches(case, answer):
-    return json.loads(answer.output) == json.loads(case.reference)
+    ticket = json.loads(answer.output)
+    for field, expected in json.loads(case.reference).items():
+        if ticket[field] != expected:
+            return {"passed": False, "reason": f"wrong_{field}", "comment": f"expected {json.dumps(expected)}"}
+    return True
