@@ -1,5 +1,5 @@
 import sys
 
-from gaugeline.cli import main
+from gaugeline.cli import program
 
-sys.exit(main())
+sys.exit(program())

@@ -1,5 +1,6 @@
 """Parse, call, show. Each command imports its verb when it runs, so that `--help` is quick."""
 
+import gc
 import os
 import signal
 import sys
@@ -41,6 +42,16 @@ def _app() -> App:
     for group in (runs.runs, runs.baseline, dataset):
         app.command(group)
     return app
+
+
+def program() -> int:
+    """`main` in a process of its own, which may therefore be tuned."""
+    # A run makes many objects and few cycles. At the default threshold, collecting takes a fifth of its time.
+    gc.set_threshold(50_000, 20, 100)
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")  # else idle threads spin for 0.1 s when NumPy loads
+    code = main()
+    gc.freeze()  # nothing is worth collecting on the way out
+    return code
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -1,17 +1,26 @@
-"""JSON for users' data. The standard library keeps integers of any size, which faster parsers round."""
+"""JSON for users' data, in which an integer of any size keeps its digits."""
 
 import hashlib
 import json
 import re
 from typing import Any
 
+import orjson
+
 Json = dict[str, Any]
 
-dumps = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False, default=str).encode
-loads = json.JSONDecoder().decode
+loads = json.JSONDecoder().decode  # orjson would round a large integer without a word
 
+_exact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False, default=str).encode
 _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False, default=str).encode
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+def dumps(value: Any) -> str:
+    try:
+        return orjson.dumps(value).decode()
+    except TypeError:  # a large integer, or a lone surrogate
+        return _exact(value)
 
 
 def digest(value: Any) -> str:
@@ -25,4 +34,4 @@ def digest_bytes(data: bytes) -> str:
 
 def storable(text: str) -> str:
     """Replaces NUL and lone surrogates, which databases and encoders refuse."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)

@@ -2,32 +2,37 @@
 
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from importlib import import_module
+from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, text
+from sqlalchemy import URL, Connection, Table, create_engine, event, insert, inspect, make_url, select
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.store.schema import REVISION
+from gaugeline.store.schema import REVISION, metadata, revisions
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.sqlite import Insert
 
 LOCK_WAIT_SECONDS = 300  # a writer waits its turn behind the largest import
+ROWS_PER_STATEMENT = 100
 
 
 class Database:
     """Nothing is created before the first query."""
 
     def __init__(self, url: str | URL) -> None:
-        self._engine = create_engine(url, hide_parameters=True, max_overflow=-1)
-        self._is_sqlite = self._engine.dialect.name == "sqlite"
+        self._is_sqlite = make_url(url).get_backend_name() == "sqlite"
+        positional = "qmark" if self._is_sqlite else "format"  # for `insert_rows`
+        self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, paramstyle=positional)
         self._shown = str(self._engine.url.database if self._is_sqlite else self._engine.url)
         self._opened = False
+        self._compiled = lru_cache(maxsize=16)(lambda statement: str(statement.compile(self._engine)))
         if self._is_sqlite:
             event.listen(self._engine, "connect", _prepare_sqlite)
 
@@ -74,6 +79,18 @@ class Database:
         statement: Insert = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}").insert(table)
         return statement
 
+    def insert_rows(self, connection: Connection, statement: "Insert", rows: Iterable[Sequence[Any]]) -> None:
+        """Each row has a plain value for every column of the table, in order. No key may come twice.
+
+        Many rows go into one statement: SQLite gives up the GIL for each, and waits to get it back from a busy loop.
+        """
+        head, _, rest = self._compiled(statement).partition(" VALUES (")
+        one_row, _, tail = rest.partition(")")
+        remaining = iter(rows)
+        while page := list(islice(remaining, ROWS_PER_STATEMENT)):
+            values = ",".join([f"({one_row})"] * len(page))
+            connection.exec_driver_sql(f"{head} VALUES {values}{tail}", tuple(chain.from_iterable(page)))
+
     def _begin(self, connection: Connection, alone: bool) -> None:
         if self._is_sqlite:
             # Take the lock first: SQLite does not wait for it once a transaction has read.
@@ -85,22 +102,32 @@ class Database:
         if self._is_sqlite:
             _make_home(Path(self._shown).parent)
         with self._engine.connect() as connection:
-            stamped = inspect(connection).has_table("alembic_version")
-            revision = connection.scalar(text("SELECT version_num FROM alembic_version")) if stamped else None
-            if revision and revision > REVISION:
-                raise InputError(f"the store at {self._shown} is from a newer Gaugeline", hint="Upgrade Gaugeline.")
-            if revision != REVISION:
-                self._migrate(connection)
+            if self._revision(connection) != REVISION:
+                self._begin(connection, alone=True)
+                _migrate(connection, self._revision(connection))  # another process may have done it meanwhile
+                connection.commit()
         self._opened = True
 
-    def _migrate(self, connection: Connection) -> None:
-        from alembic import command, config  # slow to import, and rarely needed
+    def _revision(self, connection: Connection) -> str | None:
+        if not inspect(connection).has_table(revisions.name):
+            return None
+        revision: str = connection.execute(select(revisions)).scalar_one()
+        if revision > REVISION:
+            raise InputError(f"the store at {self._shown} is from a newer Gaugeline", hint="Upgrade Gaugeline.")
+        return revision
+
+
+def _migrate(connection: Connection, revision: str | None) -> None:
+    if revision is None:
+        # A new store needs no history, and Alembic takes longer to import than a small run takes.
+        metadata.create_all(connection)
+        connection.execute(insert(revisions).values(version_num=REVISION))
+    elif revision != REVISION:
+        from alembic import command, config
 
         settings = config.Config(attributes={"connection": connection})
         settings.set_main_option("script_location", "gaugeline.store:migrations")
-        self._begin(connection, alone=True)
         command.upgrade(settings, "head")
-        connection.commit()
 
 
 def _make_home(home: Path) -> None:

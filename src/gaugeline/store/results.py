@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
-    Connection,
     Integer,
     Select,
     Table,
@@ -29,6 +28,9 @@ from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
 from gaugeline.store.runs import Runs, metric_names
 from gaugeline.store.schema import answers, cases, plans, scores
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.sqlite import Insert
 
 PAGE = 200
 LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is kept once for all repeats and runs
@@ -78,6 +80,8 @@ class Results:
         self._database = database
         self._runs = runs
         self._blobs = blobs
+        self._add_answers = self._upsert(answers, replacing=answers.c.error.is_not(None))
+        self._add_scores = self._upsert(scores, replacing=scores.c.value.is_(None))
 
     def write(
         self, run: Run, new_answers: Sequence[NewAnswer], new_scores: Sequence[NewScore], hide: Callable[[str], str]
@@ -89,8 +93,8 @@ class Results:
         score_rows = [_score_row(key, new, hide) for new in new_scores]
         with self._database.writing() as connection:
             self._blobs.add(connection, large)
-            self._insert(connection, answers, answer_rows, replacing=answers.c.error.is_not(None))
-            self._insert(connection, scores, score_rows, replacing=scores.c.value.is_(None))
+            self._database.insert_rows(connection, self._add_answers, answer_rows)
+            self._database.insert_rows(connection, self._add_scores, score_rows)
 
     def records(
         self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
@@ -195,14 +199,10 @@ class Results:
             for rows in connection.execution_options(yield_per=2_000).execute(query).partitions():
                 yield from rows
 
-    def _insert(self, connection: Connection, table: Table, rows: list[Json], replacing: ColumnElement[bool]) -> None:
-        if rows:
-            statement = self._database.insert(table)
-            changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
-            upsert = statement.on_conflict_do_update(
-                index_elements=list(table.primary_key), set_=changes, where=replacing
-            )
-            connection.execute(upsert, rows)
+    def _upsert(self, table: Table, replacing: ColumnElement[bool]) -> "Insert":
+        statement = self._database.insert(table)
+        changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+        return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes, where=replacing)
 
 
 def _signed(signatures: Signatures) -> ColumnElement[bool]:
@@ -211,45 +211,45 @@ def _signed(signatures: Signatures) -> ColumnElement[bool]:
     )
 
 
-def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large: dict[str, bytes]) -> Json:
+def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large: dict[str, bytes]) -> tuple[Any, ...]:
     answer = new.answer
     request, digest = stored_request(new.request, hide)
     if len(request) > LARGEST_INLINE_REQUEST:
         large[digest] = request.encode()
-    return {
-        "run_key": run_key,
-        "slot": new.slot,
-        "repeat": new.repeat,
-        "error": answer.error.code if answer.error else None,
-        "latency_ms": answer.latency_ms,
-        "first_token_ms": answer.first_token_ms,
-        "input_tokens": answer.input_tokens,
-        "output_tokens": answer.output_tokens,
-        "cost": answer.cost,
-        "model": answer.model and storable(hide(answer.model)),
-        "concurrency": answer.concurrency,
-        "above_capacity": answer.above_capacity,
-        "request_digest": digest,
-        "request": None if digest in large else request,
-        "body": storable(hide(dumps(answer.to_json()))),
-    }
+    return (
+        run_key,
+        new.slot,
+        new.repeat,
+        answer.error.code if answer.error else None,
+        answer.latency_ms,
+        answer.first_token_ms,
+        answer.input_tokens,
+        answer.output_tokens,
+        answer.cost,
+        answer.model and storable(hide(answer.model)),
+        answer.concurrency,
+        answer.above_capacity,
+        digest,
+        None if digest in large else request,
+        storable(hide(dumps(answer.to_json()))),
+    )
 
 
-def _score_row(run_key: int, new: NewScore, hide: Callable[[str], str]) -> Json:
+def _score_row(run_key: int, new: NewScore, hide: Callable[[str], str]) -> tuple[Any, ...]:
     score = new.score
-    return {
-        "run_key": run_key,
-        "slot": new.slot,
-        "repeat": new.repeat,
-        "metric": new.metric,
-        "signature": new.signature,
-        "value": score.value,
-        "passed": score.passed,
-        "reason": storable(hide(score.reason)),
-        "counts": storable(hide(dumps(score.counts))) if score.counts else None,
-        "comment": score.comment and storable(hide(score.comment)),
-        "evidence": storable(hide(dumps(score.evidence))) if score.evidence else None,
-    }
+    return (
+        run_key,
+        new.slot,
+        new.repeat,
+        new.metric,
+        new.signature,
+        score.value,
+        score.passed,
+        storable(hide(score.reason)),
+        storable(hide(dumps(score.counts))) if score.counts else None,
+        score.comment and storable(hide(score.comment)),
+        storable(hide(dumps(score.evidence))) if score.evidence else None,
+    )
 
 
 def stored_request(request: Json, hide: Callable[[str], str]) -> tuple[str, str]:

@@ -2,14 +2,13 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
-from itertools import islice
 
 from sqlalchemy import ColumnElement, func, insert, select, update
 
 from gaugeline.core.jsonio import dumps, loads
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.store.database import Database
-from gaugeline.store.datasets import PAGE, Datasets
+from gaugeline.store.datasets import Datasets
 from gaugeline.store.schema import plans, runs
 
 
@@ -35,22 +34,13 @@ class Runs:
         with self._database.writing() as connection:
             key = connection.execute(statement).scalar_one()
             rows = (
-                {
-                    "run_key": key,
-                    "slot": case.slot,
-                    "dataset": case.dataset,
-                    "dataset_key": dataset_keys[case.dataset],
-                    "position": case.position,
-                    "batch": case.batch,
-                    "case_id": case.case_id,
-                    "task": case.task,
-                    "parent": case.parent,
-                    "metrics": _stored_names(case.metrics),
-                }
+                (
+                    *(key, case.slot, case.dataset, dataset_keys[case.dataset], case.position, case.batch),
+                    *(case.case_id, case.task, case.parent, _stored_names(case.metrics)),
+                )
                 for case in plan
             )
-            while page := list(islice(rows, PAGE)):
-                connection.execute(insert(plans), page)
+            self._database.insert_rows(connection, self._database.insert(plans), rows)
 
     def update(self, run: Run, summary: str | None = None) -> None:
         with self._database.writing() as connection:

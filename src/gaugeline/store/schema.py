@@ -10,6 +10,7 @@ from sqlalchemy import (
     Integer,
     LargeBinary,
     MetaData,
+    String,
     Table,
     Text,
     UniqueConstraint,
@@ -18,6 +19,9 @@ from sqlalchemy import (
 REVISION = "0001"
 
 metadata = MetaData()
+
+# Alembic's own table.
+revisions = Table("alembic_version", metadata, Column("version_num", String(32), primary_key=True))
 
 blobs = Table(
     "blobs",
