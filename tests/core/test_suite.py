@@ -46,7 +46,7 @@ def refused(project, text):
         ("prompt:\n  user: '{{ input.__class__.__mro__ }}'", "the template does not render"),
         ("gate:\n  - {metric: correct}", "suite.yaml:7: the suite: gate item 1: a rule needs one of"),
         ("gate:\n  - {metric: corect, min: 9}", "Did you mean 'correct'?"),
-        ("gate:\n  - {task: faq, max_drop: 1}", "suite.yaml:7: no case has the task 'faq'"),
+        ("gate:\n  - {task: faq, max_drop: 1}", "suite.yaml:7: gate rule 1 names the task 'faq'"),
         ("gate:\n  - {where: {town: Oslo}, max_failed: 0}", "suite.yaml:7: the rule reads 'town'"),
         ("task_tree:\n  faq:\n    capabilities: {corect: 1}", "suite.yaml:8: task 'faq' has the capability 'corect'"),
         ("task_tree:\n  a: {}\n  b: {}", "cases.jsonl:1: the case names no task"),

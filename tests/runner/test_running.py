@@ -149,13 +149,14 @@ def test_a_key_that_a_service_echoes_is_nowhere(project, monkeypatch):
     project.cases(numbered(4))
 
     def echo(call):
-        said = f"you sent {call.headers['X-Shop']}"
+        said = f"you sent {call.headers['x-shop']}"
         return error(400, said) if call.input == "q0" else said
 
     with Service(echo) as service:
-        project.suite(targets={"m": service.target(headers={"X-Shop": "Bearer ${SHOP_PASS}"})})
-        outcome = project.cli("run", "suite.yaml")
-    assert service.calls[0].headers["X-Shop"] == 'Bearer sk-"very"-secret-1234'
+        careless = service.target(headers={"Authorization": "Bearer sk-secret-1234"})
+        project.suite(targets={"m": service.target(headers={"X-Shop": "Bearer ${SHOP_PASS}"}), "unused": careless})
+        outcome = project.cli("run", "suite.yaml", "--target", "m")
+    assert service.calls[0].headers["x-shop"] == 'Bearer sk-"very"-secret-1234'
     assert project.answers()[1]["output"] == "you sent Bearer ${SHOP_PASS}"
     project.cli("report", "latest", "--out", "report.html")
     assert "secret-1234" not in outcome.out + outcome.err

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from gaugeline.analysis.rules import check_rules
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.finding import RunRef, find_run
 from gaugeline.api.workspace import Workspace, opened
@@ -13,7 +12,7 @@ from gaugeline.core.suite_file import load_suite
 from gaugeline.pipelines.comparing import compare_runs
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports import Subject, check_report_path, write_report
-from gaugeline.runner.names import check_rule_scopes
+from gaugeline.runner.names import check_gate
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 
@@ -70,7 +69,6 @@ def _rules_of(path: Path, store: Store, candidate: Run) -> list[Rule]:
     problems = Problems()
     rules = suite.rules if suite.gate is None else suite.gate
     measured = suite.model_copy(update={"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree})
-    check_rules(measured, rules, problems)
-    check_rule_scopes(measured, rules, candidate.columns, {case.task for case in store.runs.plan(candidate)}, problems)
+    check_gate(measured, rules, candidate.columns, {case.task for case in store.runs.plan(candidate)}, problems)
     problems.raise_any()
     return rules

@@ -58,6 +58,7 @@ def run(
     name: str | None = None,
     against: RunRef | None = None,
     reuse: RunRef | None = None,
+    tier: str | None = None,
     limit: int | None = None,
     where: Mapping[str, object] | None = None,
     failed_in: RunRef | None = None,
@@ -79,6 +80,7 @@ def run(
             problems.add(InputError("--limit must be at least 1"))
         bases, reusable, failing = (_runs(store, each, problems) for each in (against, reuse, failed_in))
         selection = Selection(
+            tier=tier,
             limit=limit if limit and limit > 0 else None,
             where={field: [str(as_typed(each)) for each in as_list(value)] for field, value in (where or {}).items()},
             failed_in=",".join(each.id for each in failing) or None,

@@ -47,6 +47,7 @@ def run(
     name: str | None = None,
     against: str | None = None,
     reuse: str | None = None,
+    tier: str | None = None,
     limit: int | None = None,
     where: list[str] | None = None,
     failed_in: str | None = None,
@@ -66,6 +67,8 @@ def run(
         The baseline run. The exit code is then 0 for pass, 3 for review and 4 for block.
     reuse
         Take this run's answers to identical requests instead of paying again.
+    tier
+        Ask a fair sample that can still pass: quick, core, full, or one of the suite's `tiers`.
     limit
         Ask only this many cases, spread over the tasks.
     where
@@ -83,6 +86,7 @@ def run(
             name=name,
             against=against,
             reuse=reuse,
+            tier=tier,
             limit=limit,
             where=wanted,
             failed_in=failed_in,

@@ -3,6 +3,7 @@
 import sys
 import traceback
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module, invalidate_caches
@@ -52,6 +53,9 @@ def forget_functions() -> None:
     for name, module in list(sys.modules.items()):
         if name not in _modules_before and _users_file(module):
             del sys.modules[name]
+            if cached := vars(module).get("__cached__"):
+                with suppress(OSError):
+                    Path(cached).unlink()  # it would hide an edit of the same size and second
     for folder in _added_folders:
         if folder in sys.path:
             sys.path.remove(folder)

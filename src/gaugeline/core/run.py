@@ -23,12 +23,18 @@ UtcTime = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo el
 class Selection(BaseModel, defer_build=True):
     """Which part of the suite's cases a run asks."""
 
+    tier: str | None = None
     limit: int | None = None
     where: dict[str, list[str]] = Field(default_factory=dict)
     failed_in: str | None = None  # a run's id
 
     @property
+    def every_case(self) -> bool:
+        return not (self.tier or self.partial)
+
+    @property
     def partial(self) -> bool:
+        """Whether the run is too narrow to pass a gate. A tier is a fair sample, so it is not."""
         return bool(self.limit or self.where or self.failed_in)
 
 
@@ -42,6 +48,7 @@ class Run(BaseModel, defer_build=True):
     suite: Suite  # resolved; keys stay `${NAME}`
     suite_path: str
     datasets: list[DatasetVersion]
+    frozen: list[bool] = Field(default_factory=list)  # for each dataset, whether the suite pinned its version
     cases: int
     selection: Selection = Field(default_factory=Selection)
     seed: int

@@ -33,6 +33,11 @@ class DatasetSource(Options):
             raise ValueError("give a `file`, or the `name` of a stored dataset")
         return self
 
+    @property
+    def frozen(self) -> bool:
+        """Whether it names one version for good. A file, or a name alone, rolls on."""
+        return not self.file and "@" in (self.name or "")
+
 
 def _dataset_sources(value: Any) -> Any:
     def spelled_out(text: str) -> Json:
@@ -103,6 +108,14 @@ class Task(Options):
     prompt: Prompt | None = None
 
 
+class Tier(Options):
+    per_task: int | None = Field(default=None, ge=1)
+    """How many cases of each task. By default all."""
+
+
+DEFAULT_TIERS = {"quick": 200, "core": 1000, "full": None}
+
+
 class Suite(Options):
     name: Text
     description: Text = ""
@@ -117,6 +130,8 @@ class Suite(Options):
     metrics: dict[str, MetricSpec] = Field(default_factory=dict)
     task_tree: dict[str, Task] = Field(default_factory=dict)
     """Tasks by name, or the path of a file with this key."""
+    tiers: dict[str, Tier] = Field(default_factory=dict)
+    """Nested parts of the cases, for `run --tier`. By default quick has 200 a task, core 1,000 and full all."""
     gate: list[Rule] | None = None
 
     _path: Path = PrivateAttr(default=Path("suite.yaml"))
@@ -172,6 +187,10 @@ class Suite(Options):
                 if task.risk == "high"
             ),
         ]
+
+    @property
+    def tier_sizes(self) -> dict[str, int | None]:
+        return DEFAULT_TIERS | {name: tier.per_task for name, tier in self.tiers.items()}
 
     def metric_weights(self, task: str | None) -> dict[str, float]:
         """The metrics of a task, with their weights."""

@@ -30,9 +30,11 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
             name=f"{name}/{target.name}" if name and len(checked.targets) > 1 else name,
             target=target.name,
             created_at=now,
-            suite=suite,
+            # Targets that were not run were not checked either, so a key might be typed in one.
+            suite=suite.model_copy(update={"targets": {target.name: suite.targets[target.name]}}),
             suite_path=str(suite.path.absolute()),
             datasets=datasets,
+            frozen=[source.frozen for _, source in suite.dataset_sources],
             cases=len(plan),
             selection=checked.scope.selection,
             seed=seed,

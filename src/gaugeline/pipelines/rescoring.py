@@ -22,6 +22,7 @@ def record_rescored(
     store: Store, source: Run, suite: Suite | None, name: str | None, problems: Problems, watcher: Watcher
 ) -> Assignment:
     """`suite` gives the metrics, tasks, rules and cases, so a mended reference counts. How it was asked is kept."""
+    frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
     suite = _as_asked(suite, source) if suite else _pinned(source)
     stored = {_question(case): slot for slot, case in enumerate(store.results.cases(source))}
     old_slots: dict[tuple[int, str], int] = {}
@@ -48,6 +49,7 @@ def record_rescored(
         "suite": suite,
         "suite_path": str(suite.path.absolute()),
         "datasets": datasets,
+        "frozen": frozen,
         "cases": len(plan),
         "signatures": checked.scoring.signatures,
         "columns_read": columns_read(asked_columns, checked.scoring),

@@ -32,18 +32,15 @@ def check_names(suite: Suite, problems: Problems) -> None:
             problems.add(InputError("at least one metric needs a weight above 0"), place)
     if suite.task_tree and not any(task.weight for task in suite.task_tree.values()):
         problems.add(InputError("at least one task needs a weight above 0"), suite.at("task_tree"))
-    check_rules(suite, suite.gate or [], problems)
 
 
-def check_rule_scopes(
-    suite: Suite, rules: list[Rule], columns: Collection[str], tasks: Collection[str | None], problems: Problems
+def check_gate(
+    suite: Suite, rules: list[Rule], columns: Collection[str], tasks: Iterable[str | None], problems: Problems
 ) -> None:
-    """What rules name that only the cases can confirm: columns and, where there is no tree, tasks."""
-    for index, rule in enumerate(rules):
-        check_columns([("the rule", rule.where, suite.at("gate", index, "where"))], columns, problems)
-        if rule.task and not suite.task_tree and rule.task not in tasks:
-            error = InputError(f"no case has the task {rule.task!r}", hint=suggest(rule.task, filter(None, tasks)))
-            problems.add(error, suite.at("gate", index, "task"))
+    """`columns` and `tasks` are those that the cases have."""
+    check_rules(suite, rules, problems, set(filter(None, tasks)))
+    uses = [("the rule", rule.where, suite.at("gate", index, "where")) for index, rule in enumerate(rules)]
+    check_columns(uses, columns, problems)
 
 
 def columns_used(

@@ -1,8 +1,8 @@
 """The order in which a run asks its cases."""
 
 import random
-from collections import defaultdict
-from collections.abc import Callable
+from collections import Counter, defaultdict
+from collections.abc import Callable, Container
 
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import PlannedCase
@@ -35,10 +35,28 @@ def limited(cases: list[PlannedCase], limit: int) -> list[PlannedCase]:
     """Some of every task, and the same ones in every run, so that two limited runs pair."""
 
     def by_id(stratum: list[Family]) -> float:
-        stratum.sort(key=lambda family: digest(family[0].case_id))
+        stratum.sort(key=_fixed_rank)
         return 0
 
     return [case for family in _interleaved(cases, by_id) for case in family][:limit]
+
+
+def tier(cases: list[PlannedCase], per_task: int, needed: Container[tuple[int, int]]) -> list[PlannedCase]:
+    """The first families of each task by a rank that only their id decides, and those with a `needed` case.
+
+    So a smaller tier lies within a larger, and a new case displaces at most one. `needed` has dataset and position.
+    """
+    taken: Counter[str | None] = Counter()
+    kept = []
+    for family in sorted(_families(cases), key=_fixed_rank):
+        taken[family[0].task] += 1
+        if taken[family[0].task] <= per_task or any((case.dataset, case.position) in needed for case in family):
+            kept += family
+    return sorted(kept, key=lambda case: (case.dataset, case.position))
+
+
+def _fixed_rank(family: Family) -> str:
+    return digest(family[0].case_id)
 
 
 def _interleaved(cases: list[PlannedCase], arrange: Callable[[list[Family]], float]) -> list[Family]:

@@ -1,19 +1,22 @@
 """All that can be checked before a case is sent. Nothing is stored or called here."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
+from gaugeline.analysis.rules import check_rules
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Problems, counted
+from gaugeline.core.errors import InputError, Problems, counted, suggest
+from gaugeline.core.jsonio import digest
+from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import PlannedCase, Selection
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.sources import OpenDataset, open_dataset
 from gaugeline.runner import planning
 from gaugeline.runner.coverage import Coverage
 from gaugeline.runner.forecast import Estimates, Forecast
-from gaugeline.runner.names import check_columns, check_names, check_rule_scopes, columns_used
+from gaugeline.runner.names import check_columns, check_gate, check_names, columns_used
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
@@ -41,7 +44,13 @@ class Preflight:
         self._problems = problems
         self._warnings: list[str] = []
         self._estimates = {name: Estimates() for name in scope.targets}
+        self._counting_rules = [rule for rule in suite.rules if rule.counts_cases and scope.selection.tier]
+        self._counted_cases: set[tuple[int, int]] = set()  # a tier always holds those that such a rule selects
 
+        if (tier := scope.selection.tier) is not None and tier not in suite.tier_sizes:
+            problems.add(
+                InputError(f"there is no tier {tier!r}", hint=suggest(tier, suite.tier_sizes)), suite.at("tiers")
+            )
         prompts = Prompts(suite, problems)
         for name in scope.targets:
             with problems.caught(suite.at("targets", name)):
@@ -50,6 +59,8 @@ class Preflight:
         check_names(suite, problems)
         if self._open_datasets(store, files):
             self._check_cases(prompts)
+        else:
+            check_rules(suite, suite.gate or [], problems)
 
     def forecast(self) -> Forecast:
         applying = Counter(name for case in self.cases for name in case.metrics)
@@ -92,32 +103,48 @@ class Preflight:
         coverage = Coverage(suite, self.scoring)
         faults: dict[str, InputError] = {}
         times: Counter[str] = Counter()
-        for index, (owner, _) in enumerate(suite.dataset_sources):
-            task = owner or (next(iter(suite.task_tree)) if len(suite.task_tree) == 1 else None)
-            for position, case in enumerate(self.datasets[index].cases()):
-                if task:
-                    case.fields.setdefault("task", task)
-                try:
-                    self._plan(index, position, case, coverage.add(case), askable)
-                except InputError as error:
-                    times[error.message] += 1
-                    if faults.setdefault(error.message, error) is error:
-                        error.where = self.datasets[index].place(position)
+        for index, position, case in self._distinct_cases():
+            try:
+                self._plan(index, position, case, coverage.add(case), askable)
+            except InputError as error:
+                times[error.message] += 1
+                if faults.setdefault(error.message, error) is error:
+                    error.where = self.datasets[index].place(position)
         for message, fault in faults.items():
             fault.message += f" (and {counted(times[message] - 1, 'more case')})" if times[message] > 1 else ""
             problems.add(fault)
-        check_rule_scopes(suite, suite.gate or [], columns, coverage.metrics_of_task, problems)
+        check_gate(suite, suite.gate or [], columns, coverage.metrics_of_task, problems)
         if not faults and not missing:
             self._warnings += coverage.review(problems)
             if not self.cases:
                 problems.add(InputError("no case is selected", hint="Check --where and --failed-in."))
+        if selection.tier and (per_task := suite.tier_sizes.get(selection.tier)):
+            self.cases = planning.tier(self.cases, per_task, self._counted_cases)
         if selection.limit:
             self.cases = planning.limited(self.cases, selection.limit)
+
+    def _distinct_cases(self) -> Iterator[tuple[int, int, Case]]:
+        """With dataset and position. A case that a rolling dataset shares with a frozen one counts once, as frozen."""
+        tree, sources = self.suite.task_tree, self.suite.dataset_sources
+        seen: set[str] = set()
+        for index in sorted(range(len(sources)), key=lambda index: not sources[index][1].frozen):
+            task = sources[index][0] or (next(iter(tree)) if len(tree) == 1 else None)
+            for position, case in enumerate(self.datasets[index].cases()):
+                if task:
+                    case.fields.setdefault("task", task)
+                if len(sources) > 1:
+                    if (content := digest(case.fields)) in seen:
+                        continue
+                    seen.add(content)
+                yield index, position, case
 
     def _plan(self, dataset: int, position: int, case: Case, metrics: tuple[str, ...], targets: list[Target]) -> None:
         if not (case.matches(self.scope.selection.where) and self.scope.keeps(dataset, case)):
             return
         self.cases.append(PlannedCase(0, dataset, position, 0, case.id, case.task, case.parent, metrics))
+        for rule in self._counting_rules:
+            if rule.task in (None, case.task) and rule.metric in (OVERALL, *metrics) and case.matches(rule.where):
+                self._counted_cases.add((dataset, position))
         for target in targets:
             try:
                 self._estimates[target.name].add(target.provider.estimate(target.request(case)))
