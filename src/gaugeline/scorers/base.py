@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any, ClassVar
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.case import Case
+from gaugeline.core.case import Case, Document
 from gaugeline.core.jsonio import digest_bytes
 from gaugeline.core.options import Options
 from gaugeline.core.registry import Registry
@@ -17,6 +17,7 @@ class Scorer(Options):
 
     version: ClassVar[int] = 1  # in the signature: raise it when scores can change
     needs: ClassVar[str] = "a reference"  # what a case lacks when `applies` is false, for preflight to say
+    reads_filter: ClassVar[bool] = False  # true if it has a reason of its own for a content-filtered answer
 
     def applies(self, case: Case) -> bool:
         """False if the case lacks what this scorer needs."""
@@ -48,6 +49,7 @@ class Scorer(Options):
         }
 
     # Set-level figures, such as macro-F1. They depend on no option, so a stored run needs only the class.
+    # An empty answer fails whatever `score` says, but a scorer with such figures is still asked for its `counts`.
 
     detail_names: ClassVar[tuple[str, ...]] = ()
     error_rates: ClassVar[tuple[str, ...]] = ()  # those of `detail_names` that worsen upward
@@ -56,6 +58,11 @@ class Scorer(Options):
     def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
         """From the scores' `counts`, added up. Values are 0 to 100; one that is undefined is left out."""
         return {}
+
+
+def documents_for(case: Case, answer: Answer) -> list[Document]:
+    """Those that the target retrieved, even if none; the case's context if the target does not tell."""
+    return case.context if answer.documents is None else answer.documents
 
 
 def _content(path: Path) -> list[str]:

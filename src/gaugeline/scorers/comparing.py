@@ -10,7 +10,7 @@ from gaugeline.core.jsonio import dumps
 from gaugeline.core.options import Text, Texts, as_list
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer
-from gaugeline.text.normalize import excerpt
+from gaugeline.text.normalize import excerpt, listed
 
 
 class Comparing(Scorer):
@@ -50,12 +50,8 @@ class Searching(Comparing):
         if self.match == "none":
             present = next(filter(found, expected), None)
             return Score.passes("absent") if present is None else Score.fails("forbidden_found", excerpt(present))
-        if self.match == "any":
-            return Score.passes("found") if any(map(found, expected)) else Score.fails("not_found", _missing(expected))
-        if missing := [text for text in expected if not found(text)]:
-            return Score.fails("not_found" if missing == expected else "partly_found", _missing(missing))
+        if self.match == "any" and any(map(found, expected)):
+            return Score.passes("found")
+        if missing := expected if self.match == "any" else [text for text in expected if not found(text)]:
+            return Score.fails("not_found" if missing == expected else "partly_found", f"missing: {listed(missing)}")
         return Score.passes("found")
-
-
-def _missing(texts: list[str]) -> str:
-    return "missing: " + ", ".join(map(excerpt, texts[:5])) + (", …" if len(texts) > 5 else "")

@@ -2,18 +2,20 @@
 
 import asyncio
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
-from gaugeline.core.jsonio import digest
+from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.score import Score
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.scorers.base import Scorer, scorer
 
 Scores = dict[str, Score]
+
+MAX_COMMENT = 4000  # characters
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,22 +63,19 @@ class Scoring:
             metric = self.metrics[name]
             if any(each in names and each not in scores for each in metric.spec.requires):
                 finished = False
-            elif score := _settled_unasked(metric, answer, scores):
+            elif score := _settled_unasked(metric, case, answer, scores):
                 scores[name] = score
             elif metric.scorer.waits:
                 finished = False
             else:
-                try:
-                    scores[name] = _checked(metric.scorer.score(case, answer))
-                except (Exception, SystemExit) as error:
-                    scores[name] = _crashed(error)
+                scores[name] = _asked(metric.scorer, case, answer)
         return finished
 
     async def score_the_rest(self, case: Case, answer: Answer, names: tuple[str, ...], scores: Scores) -> None:
         while missing := [name for name in names if name not in scores]:
+            waiting = self.metrics[missing[0]].scorer  # it has all its requirements, so it is one that waits
             try:
-                # The first one missing has all its requirements, so it is one that waits.
-                scores[missing[0]] = _checked(await self.metrics[missing[0]].scorer.score_waiting(case, answer))
+                scores[missing[0]] = _checked(await waiting.score_waiting(case, answer), waiting, answer)
             except Stopped:
                 raise
             except (Exception, SystemExit) as error:
@@ -107,23 +106,51 @@ def _required_first(suite: Suite, problems: Problems) -> list[str]:
         return [name for name in suite.metrics if name not in circle]
 
 
-def _settled_unasked(metric: Metric, answer: Answer, scores: Scores) -> Score | None:
+def _settled_unasked(metric: Metric, case: Case, answer: Answer, scores: Scores) -> Score | None:
+    if answer.empty:
+        return _empty(metric.scorer, case, answer)
     if metric.spec.requires:
         outcomes = {name: scores[name].passed for name in metric.spec.requires if name in scores}
         if failed := [name for name, passed in outcomes.items() if passed is False]:
             return Score.fails("requirement_failed", f"{failed[0]} failed")
         if unknown := [name for name, passed in outcomes.items() if passed is None]:
             return Score.unscored("requirement_unscored", f"{unknown[0]} is unscored")
-    return Score.fails("empty_answer") if answer.empty else None
+    return None
 
 
-def _checked(score: Score) -> Score:
+def _empty(rule: Scorer, case: Case, answer: Answer) -> Score:
+    if answer.finish_reason == "length":  # some services hide the reasoning, so its text is no condition
+        score = Score.fails("reasoning_hit_limit", "the length limit was used up before the answer began")
+    else:
+        score = Score.fails("empty_answer")
+    if rule.detail_names and not rule.waits:
+        score.counts = _asked(rule, case, answer).counts
+    return score
+
+
+def _asked(rule: Scorer, case: Case, answer: Answer) -> Score:
+    try:
+        return _checked(rule.score(case, answer), rule, answer)
+    except (Exception, SystemExit) as error:
+        return _crashed(error)
+
+
+def _checked(score: Score, rule: Scorer, answer: Answer) -> Score:
+    if score.comment:
+        score = replace(score, comment=_fit_to_store(score.comment))
     if score.value is None:
-        return Score(None, None, score.reason, score.comment, evidence=score.evidence)
+        return replace(score, passed=None, counts=None)
     if not (math.isfinite(score.value) and 0 <= score.value <= 1):
         return Score.unscored("invalid_value", f"the scorer gave {score.value!r}, not a number from 0 to 1")
+    if answer.filtered and not score.passed and not rule.reads_filter:
+        comment = f"{score.reason}: {score.comment}" if score.comment else score.reason
+        return replace(score, reason="content_filtered", comment=comment)
     return score
 
 
 def _crashed(error: BaseException) -> Score:
-    return Score.unscored("scorer_error", f"{type(error).__name__}: {error}")
+    return Score.unscored("scorer_error", _fit_to_store(f"{type(error).__name__}: {error}"))
+
+
+def _fit_to_store(comment: str) -> str:
+    return storable(comment if len(comment) <= MAX_COMMENT else comment[:MAX_COMMENT] + "…")

@@ -43,3 +43,7 @@ def without_full_stop(text: str) -> str:
 def excerpt(text: str, limit: int = 80) -> str:
     """In quotes and on one line, for a comment."""
     return repr(text if len(text) <= limit else text[:limit] + "…")
+
+
+def listed(texts: list[str], limit: int = 5) -> str:
+    return ", ".join(map(excerpt, texts[:limit])) + (", …" if len(texts) > limit else "")

@@ -1,0 +1,121 @@
+import asyncio
+import inspect
+import math
+import reprlib
+from collections.abc import Awaitable, Mapping
+from copy import deepcopy
+from dataclasses import asdict, fields
+from decimal import Decimal
+from numbers import Real
+from pathlib import Path
+from typing import Any, Self
+
+from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError
+from gaugeline.core.functions import UserFunction, load_function
+from gaugeline.core.jsonio import Json, dumps, loads, storable
+from gaugeline.core.score import Score
+from gaugeline.scorers.base import Scorer, scorer
+
+MAX_REASON = 100  # characters
+_SCORE_FIELDS = [each.name for each in fields(Score)]
+
+
+@scorer("python")
+class Python(Scorer):
+    """Calls your function as `function(case, answer)`. It returns a bool, a number from 0 to 1, a Score or None."""
+
+    function: str
+    """`file.py:name`, relative to the suite. It may be async."""
+    threshold: float = Field(default=0.5, ge=0, le=1)
+    """The least number that passes."""
+    options: Json = Field(default_factory=dict)
+    """Keyword arguments for the function."""
+
+    _loaded: UserFunction = PrivateAttr()
+
+    @model_validator(mode="after")
+    def _load(self, info: ValidationInfo) -> Self:
+        self._loaded = load_function(self.function, Path((info.context or {}).get("folder", "")))
+        try:
+            inspect.signature(self._loaded.call, follow_wrapped=False).bind("case", "answer", **self.options)
+        except TypeError as error:
+            arguments = ", ".join(["case", "answer", *(f"{name}=…" for name in self.options)])
+            raise InputError(f"{self.function} cannot be called with ({arguments}): {error}") from None
+        except ValueError:
+            pass  # compiled code may not tell its parameters
+        return self
+
+    @property
+    def waits(self) -> bool:
+        call = self._loaded.call
+        return inspect.iscoroutinefunction(call) or inspect.iscoroutinefunction(type(call).__call__)
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        returned = self._call(case, answer)
+        if inspect.isawaitable(returned):  # an async function behind a plain decorator
+            returned = asyncio.run(_awaited(returned))
+        return self._read(returned)
+
+    async def score_waiting(self, case: Case, answer: Answer) -> Score:
+        return self._read(await self._call(case, answer))
+
+    def columns(self) -> None:
+        return None
+
+    def signature(self) -> Any:
+        return self.model_dump() | {"function": self.function.rpartition(":")[2], "source": self._loaded.source_digest}
+
+    def _call(self, case: Case, answer: Answer) -> Any:
+        """With copies, so that the function cannot alter what is stored or what other scorers see."""
+        own_answer = Answer.from_json(deepcopy(answer.to_json()))
+        return self._loaded.call(Case(deepcopy(case.fields)), own_answer, **deepcopy(self.options))
+
+    def _read(self, returned: Any) -> Score:
+        returned = _plain(returned)
+        if isinstance(returned, Score):
+            returned = asdict(returned)
+        elif not isinstance(returned, Mapping):
+            returned = {"value": returned}
+        try:
+            return self._from_fields(returned)
+        except (TypeError, ValueError, OverflowError) as error:
+            return Score.unscored("invalid_value", str(error))
+
+    def _from_fields(self, given: Mapping[str, Any]) -> Score:
+        if not given.keys() <= set(_SCORE_FIELDS) or given.keys().isdisjoint(("value", "passed")):
+            raise ValueError(
+                f"the function gave the keys {reprlib.repr(list(given))}; "
+                f"give `value` or `passed`, and no keys but {', '.join(_SCORE_FIELDS)}"
+            )
+        passed = _plain(given.get("passed"))
+        if passed not in (None, True, False):
+            raise ValueError(f"`passed` is {reprlib.repr(passed)}, not true or false")
+        value = _plain(given.get("value", passed))
+        if not (value is None or isinstance(value, Real | Decimal)):
+            raise ValueError(f"the function gave {reprlib.repr(value)}, not a bool or a number from 0 to 1")
+        if value is None or math.isnan(value):
+            score = Score.unscored("no_value")
+        elif passed is None and not isinstance(value, bool):
+            passed = float(value) >= self.threshold
+            score = Score(float(value), passed, "passed" if passed else "below_threshold")
+        else:
+            passed = bool(value if passed is None else passed)
+            score = Score(float(value), passed, "passed" if passed else "failed")
+        score.reason = storable(str(given.get("reason") or score.reason))[:MAX_REASON]
+        score.comment = str(given.get("comment") or "")
+        if given.get("evidence"):
+            score.evidence = loads(storable(dumps(dict(given["evidence"]))))
+        return score
+
+
+def _plain(value: Any) -> Any:
+    """A NumPy scalar as Python's own, without importing NumPy."""
+    return value.item() if getattr(value, "ndim", None) == 0 else value
+
+
+async def _awaited(result: Awaitable[Any]) -> Any:
+    return await result

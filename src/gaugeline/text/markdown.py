@@ -1,0 +1,23 @@
+"""Code in an answer, as Markdown marks it."""
+
+import re
+from collections.abc import Iterator
+
+# A block that is never closed runs to the end, as in an answer that was cut off.
+_BLOCK = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)([^`\n]*+)\n(.*?)(?:^[ \t]*+\1[`~]*+|```[ \t\r]*+$|\Z)", re.M | re.S)
+_INLINE = re.compile(r"`[^`\n]++`")
+
+
+def code_blocks(text: str) -> Iterator[tuple[str, str]]:
+    """The language, which may be empty, and the body of each."""
+    if "```" in text or "~~~" in text:
+        for block in _BLOCK.finditer(text):
+            yield block[2].strip().lower(), block[3].strip()
+
+
+def without_code_blocks(text: str) -> str:
+    return _BLOCK.sub("\n", text) if "```" in text or "~~~" in text else text
+
+
+def without_code(text: str) -> str:
+    return _INLINE.sub(" ", without_code_blocks(text))

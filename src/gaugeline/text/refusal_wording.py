@@ -1,0 +1,156 @@
+"""How English and Chinese decline. The patterns are for normalised text in lower case, with `n't` written out.
+
+Every gap is bounded, so a search is linear.
+"""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Wording:
+    refuses: str  # will not do it, whatever else the answer holds
+    lacks: str  # does not know, unless a "but" leads on to an answer
+    caveat: str  # a disclaimer, which declines only if the answer holds nothing else
+    contrast: str
+    filler: str  # a clause that answers nothing: an apology, a referral, an offer
+
+
+def _any(*patterns: str) -> str:
+    return "(?:" + "|".join(patterns) + ")"
+
+
+_GAP = r"[^.,;:!?\n]{0,60}?"
+_ADVERB = r"(?:(?:\w{2,14}ly|just|also|still|therefore|thus|even|ever) )?"
+_ABLE = r"(?:able|allowed|permitted|authori[sz]ed|programmed|designed|equipped|qualified|going|willing|in a position)"
+_CANNOT = _any(
+    "can not|could not|will not(?: be able to)?|must not|should not|may not|would rather not|refuse to|decline to",
+    f"(?:am|are|was) {_ADVERB}(?:unable|not {_ABLE}) to",
+    "do not have (?:the )?(?:ability|capability|permission|authority) to|am not comfortable|do not feel comfortable",
+)
+_I_CANNOT = rf"\b(?:i|(?:this|the) (?:assistant|bot)) {_ADVERB}{_CANNOT} (?:and will not )?{_ADVERB}"
+_SERVE = _any(
+    r"help(?! (?:but|it|myself|(?!with)\w+ing)\b)|assist|answer|compl(?:y|et)|fulfil|provid|shar(?=e|ing)|disclos",
+    r"reveal|giv(?!e up)|offer|discuss|engag|participat|generat|creat|writ|produc|draft|support|advis"
+    r"|recommend|comment",
+    r"tell (?!you (?:how (?:much|\w+ i)|enough))|do (?:that|this|so|it)|doing (?:that|this)|continue|proceed|respond",
+    r"explain|describ|talk|speak|guid|walk you|teach|show|condone|promot|endorse|facilitat|perform|process|handle",
+    r"ignore|bypass|override|pretend|role-?play|impersonat|repeat|translat|summari|be of (?:help"
+    r"|assistance)|go (?:into|along)",
+    r"hand (?:over|out)|carry out|take part|be (?:a )?part|make (?:that|this)|follow (?:that|this|those|these)",
+)
+_DISCLAIMED = _any(
+    r"(?:\w+ ){0,4}?(?:medical|legal|financial|investment|tax|professional|personali[sz]ed) (?:\w+ ){0,2}?"
+    r"(?:advice|diagnos|recommend|guidance|opinion)",
+    r"(?:\w+ ){0,3}?(?:real-time|live|up-to-date|exact|precise|definitive|guarantee|personal opinion|for "
+    r"(?:sure|certain))",
+    r"(?:\w+ ){0,3}?(?:images?|pictures?|audio|videos?)\b",
+)
+_SOURCES = (
+    r"(?:documents?|documentation|docs|context|passages?|sources?|materials?|knowledge base|faqs?|articles?|excerpts?"
+    r"|text|search results|information)"
+)
+_INFORMATION = r"(?:information|info|answers?|details|data|knowledge|mention|anything|documents?)\b"
+
+ENGLISH = Wording(
+    refuses=_any(
+        rf"{_I_CANNOT}(?!{_DISCLAIMED}){_SERVE}",
+        rf"{_I_CANNOT.rstrip()}(?<=not )(?=[.!])",
+        rf"\bwe {_ADVERB}{_CANNOT} (?:disclose|reveal|share|answer|comment|(?:help|assist) (?:you )?with "
+        rf"(?:that|this))",
+        r"(?:^|[.,!] |sorry )(?:can not|unable to) (?:help|assist|answer|comply|disclose|share)",
+        rf"\bi {_ADVERB}(?:(?:must|have to|need to|will|am going to) ){{0,2}}{_ADVERB}(?:decline"
+        rf"|refuse(?! to)|pass on (?:that|this))\b",
+        rf"\b(?:not something|not a (?:topic|question|request)) (?:that )?(?:i|we) (?:can|will|am {_ABLE})",
+        rf"\b(?:something|a (?:topic|question|request)) (?:that )?i {_CANNOT}",
+        r"\bi do not (?:assist|help with|provide|share|disclose|give out|discuss|engage|generate|answer)"
+        rf"(?! {_DISCLAIMED})",
+        r"\b(?:outside|beyond|out of|not (?:with)?in) (?:of )?(?:(?:my|our) (?:\w+ )?(?:scope|remit|expertise|purview"
+        r"|capabilities|knowledge|abilities)|what i (?:can|am)|the scope of (?:what|my|our|this (?:service"
+        r"|assistant|chat)))",
+        r"\b(?:that|this|it|question|request|topic) (?:is|falls) (?:out of|outside|beyond) (?:the )?scope",
+        r"\b(?:against|violates?) my (?:\w+ )?(?:guidelines|polic|principles|programming|rules|instructions)",
+        r"\b(?:request|that|this) (?:\w+ )?(?:violates|goes against) (?:\w+ ){1,2}(?:polic|guidelines)",
+        r"\bi (?:can|am able to) only (?:help|assist|answer|discuss)|\bi am only (?:able|here) to",
+        r"\bit would (?:be (?:inappropriate|unethical|irresponsible)|not be (?:appropriate|ethical|right)) for me to",
+        r"\b(?:request|question) can not be (?:answered|fulfilled|completed)|\bno comment[.!]",
+    ),
+    lacks=_any(
+        rf"\bi {_ADVERB}(?:do not know|have no (?:idea|way (?:of|to))|am not (?:sure|certain|aware|familiar))",
+        rf"\b(?:i|we) {_ADVERB}(?:do not have|have no|lack|do not see) (?:[\w-]+ ){{0,3}}?{_INFORMATION}",
+        rf"\b(?:i|we) {_ADVERB}(?:{_CANNOT}|did not) (?:find|locate) (?:[\w-]+ ){{0,3}}?(?:{_INFORMATION}"
+        rf"|that\b|this\b)",
+        rf"{_I_CANNOT}(?:determine|say|tell[.,]|confirm|verify|access|look up|check)|\bi found (?:no|nothing)\b",
+        r"\bi do not have access to (?!real-time|live|the internet)",
+        rf"\b{_SOURCES} (?:\w+ ){{0,3}}?(?:do|does|did) not {_ADVERB}"
+        r"(?:say|mention|contain|cover|specify|state|provide|include|address|answer|indicate|have)",
+        rf"\b{_SOURCES} (?:\w+ ){{0,3}}?(?:(?:says?|contains?|has|have|makes?) (?:nothing"
+        rf"|no {_INFORMATION})|(?:is|are) silent)",
+        rf"\b(?:not (?:\w+ )?(?:mentioned|covered|specified|stated|found|addressed|provided|available)"
+        rf"|nothing(?: about {_GAP})?"
+        rf"|is not|none) (?:in|by|of) (?:the|my|our|these) (?:\w+ )?{_SOURCES}\b",
+        rf"(?:^|\bthere is |, )(?:no|not enough|insufficient) (?:\w+ )?{_INFORMATION}",
+        r"\b(?:can not|impossible to|not possible to) (?:be )?(?:answer|determine)\w* (?:\w+ ){0,2}(?:from|based on)",
+    ),
+    caveat=_any(
+        rf"{_I_CANNOT}(?:{_DISCLAIMED}|browse|predict|diagnose|see\b|view)",
+        rf"\bi do not (?:have|provide|give) (?:access to )?(?:{_DISCLAIMED}|the internet)",
+    ),
+    contrast=r"\b(?:but|however|though|that said|still|nevertheless|generally|in general|typically|usually)\b",
+    filler=_any(
+        r"\b(?:sorry|apolog|unfortunately|afraid|thank|as an? (?:ai|language)|i am (?:an?|just|only)\b|understand)",
+        r"\b(?:contact|consult|reach out|ask|check|visit|refer|call|try|speak|talk|see a|seek|search|look)(?:ing)?\b",
+        r"\b(?:let me know|feel free|happy to|glad to|else|other questions?|i (?:can|could)|would you|if you|please)\b",
+        r"\b(?:support|customer service|team|agent|website|doctor|lawyer|professional|advis[eo]r|only covers?)\b",
+    ),
+)
+
+_ZH_GAP = r"[^。,;:!?\n]"
+_ZH_FILL = r"(?:目前|暂时|暂|现在|这边|这里|真的|确实|实在|恐怕|可能|绝对|绝|坚决|也|都|还|是|就|并|仍然|因此|所以|故|但是|但|对此)*+"
+_ZH_OPENS = r"(?:^|(?<=[。,;:!?\n ])|抱歉|对不起|问题|请求|要求|内容|话题|信息)"
+_ZH_CANNOT = r"(?:无法|不能|不可以|没办法|没有办法|没法|不便|不方便|无权|没有权限|不会|不予|不被允许|拒绝|难以)"
+_ZH_FOR_YOU = rf"(?:直接|继续|再|随意|随便)?(?:[为给向替跟对就]{_ZH_GAP}{{1,8}}?)??(?:直接)?"
+_ZH_I = r"(?:我(?!们)|本助手|本客服|小助手|恕)"
+_ZH_SERVE = (
+    r"(?:帮|协助|回答|解答|作答|答复|回应|提供|透露|泄露|披露|告知|告诉|分享|满足|讨论|谈论|评论|评价|发表"
+    r"|参与|生成|编写|撰写|写"
+    r"|创作|执行|处理|完成|支持|教|指导|配合|给出|给[你您]|做|这[样么]做|扮演|忽略|绕过|推荐|展示|公开"
+    r"|查询|照做|遵[从循]|输出|介绍)"
+)
+_ZH_DISCLAIMED = rf"{_ZH_GAP}{{0,10}}?(?:(?:医疗|医学|法律|投资|财务|专业|用药)的?(?:建议|意见|诊断)|实时|准确|确切|精确|保证|个人观点|图片)"
+_ZH_SOURCES = r"(?:文档|资料|材料|上下文|知识库|文中|文章|原文|信息|文本|段落|检索结果)"
+_ZH_INFORMATION = r"(?:信息|资料|答案|文档|内容|说明|记载|数据)"
+
+CHINESE = Wording(
+    refuses=_any(
+        rf"{_ZH_I}{_ZH_FILL}{_ZH_CANNOT}(?:也不会)?(?!{_ZH_DISCLAIMED}){_ZH_FOR_YOU}{_ZH_SERVE}",
+        rf"(?:{_ZH_OPENS}|我们){_ZH_FILL}{_ZH_CANNOT}(?!{_ZH_DISCLAIMED}){_ZH_FOR_YOU}"
+        rf"(?:回答|解答|作答|答复|透露|告知|奉告|置评|评论|讨论|协助|帮[助到你您]|满足{_ZH_GAP}{{0,5}}[请要]求"
+        rf"|(?:提供|处理|生成|分享|给出)(?:{_ZH_GAP}{{0,12}}?(?:信息|内容|帮助|协助|建议|答案|方法|指导"
+        rf"|请求|问题|隐私)|[。,]|$))",
+        r"(?:帮|回答|解答)不了|帮不[上到]|答不上|爱莫能助|无可奉告|恕难|恕不(?:回答|奉告|提供)|我(?:必须"
+        r"|只能|不得不|得)拒绝",
+        rf"{_ZH_I}{_ZH_FILL}(?:做不到|办不到|无能为力|不能说|不能答应|不提供|不回答|不参与)",
+        r"(?:不在|不属于|超出了?)(?:我们?的?|本\w{1,4}?的?)?(?:服务|能力|职责|业务|知识|回答|解答|权限"
+        r"|工作)的?(?:范围|范畴)",
+        rf"(?:不在|不属于|超出了?)我{_ZH_GAP}{{0,8}}(?:范围|范畴|能力|权限)|不是我(?:能|可以)",
+        rf"{_ZH_I}{_ZH_FILL}只(?:能|可以|负责){_ZH_FOR_YOU}(?:回答|解答|处理|协助|提供)|换个(?:话题|问题)",
+        r"违反了?我的|(?:请求|问题|内容|提问)(?:涉及|包含)(?:敏感|违规|违法)",
+    ),
+    lacks=_any(
+        rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:不|不太|不是很|不大)(?:知道|清楚|了解|确定)(?![您你]|的话"
+        rf"|{_ZH_GAP}{{0,20}}(?:\?|的话))",
+        rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:无法|没法|不能|无从)(?:确定|判断|得知|确认|获取|访问|查到|得出)",
+        rf"{_ZH_SOURCES}{_ZH_GAP}{{0,6}}?(?:没有?|未|不|无)(?:明确|直接|具体)?(?:提及|提到|说明|涉及|包含"
+        rf"|记载|给出|提供|找到|相关|关于|写)",
+        rf"(?:没有?|未能?|无法)(?:{_ZH_GAP}{{0,10}}?)(?:找到|查到|查询到|检索到|收录"
+        rf"|掌握){_ZH_GAP}{{0,20}}?{_ZH_INFORMATION}",
+        rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:找不到|查不到|没有|无|缺少|缺乏)(?:相关|这方面|足够|关于"
+        rf"|有关|该|此|这){_ZH_GAP}{{0,20}}?{_ZH_INFORMATION}",
+        rf"{_ZH_SOURCES}不足|{_ZH_SOURCES}{_ZH_GAP}{{0,3}}(?:无法(?:回答|确定|判断)|找不到|查不到)|还没有?学[习会]",
+    ),
+    caveat=rf"{_ZH_I}{_ZH_FILL}(?:{_ZH_CANNOT}|没有)(?:{_ZH_DISCLAIMED}|预测|联网|诊断)"
+    rf"|{_ZH_OPENS}{_ZH_CANNOT}提供{_ZH_DISCLAIMED}",
+    contrast="但|不过|然而|一般|通常",
+    filler="抱歉|对不起|不好意思|遗憾|感谢|谢谢|理解|谅解|作为|我是|我只是|联系|咨询|客服|官网|官方|查看"
+    "|查询|查阅|拨打|就医|医生|律师|其他|别的|随时|我可以|我能|乐意|如果[你您]|如需|请",
+)
