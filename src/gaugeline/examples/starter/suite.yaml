@@ -20,8 +20,10 @@ targets:
   #       Shipping is free from $49. Support opens at 9:00. Decline anything else.
 
 metrics:
-  correct: {scorer: contains, core: true}   # the answer holds the case's reference
-  refusal: {scorer: refusal}                # it declines the cases of `kind: negative`, and only those
+  # The answer holds the case's reference.
+  correct: {scorer: contains, core: true, where: {kind: [positive, boundary]}}
+  # It declines the cases of `kind: negative`, and only those.
+  refusal: {scorer: refusal}
 
 # What `gaugeline run suite.yaml --against BASELINE` demands. With no gate, `overall` and each core metric
 # may drop by 1 point.
