@@ -94,14 +94,17 @@ def _is_url_secret(match: re.Match[str]) -> bool:
     return "?" in before or (_BEFORE_URL_SECRET.search(before) is not None and "@" in after.partition("/")[0])
 
 
-def _keep_spelling(container: Any) -> None:
-    """Turns `1.10` and `007` into text, which is stored as typed. An option that wants a number still reads it."""
-    if isinstance(container, dict | list):
-        for key, value in list(container.items() if isinstance(container, dict) else enumerate(container)):
-            if isinstance(value, TypedInt | TypedFloat):
-                container[key] = value.typed
-            elif key != "schema":
-                _keep_spelling(value)
+def _keep_spelling(metrics: Any) -> None:
+    """Turns a metric's `1.10` and `007` into text, which is stored as typed. An option that wants a number reads it."""
+
+    def spelled(value: Any) -> Any:
+        if isinstance(value, list):
+            return [spelled(item) for item in value]
+        return value.typed if isinstance(value, TypedInt | TypedFloat) else value
+
+    for metric in metrics.values() if isinstance(metrics, dict) else ():
+        if isinstance(metric, dict):
+            metric.update({key: spelled(value) for key, value in metric.items()})
 
 
 def _meant(fault: ErrorDetails) -> str | None:

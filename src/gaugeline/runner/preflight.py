@@ -87,8 +87,7 @@ class Preflight:
             with self._problems.caught(self.suite.at(*(("task_tree", task) if task else ()), "dataset")):
                 dataset = files.enter_context(open_dataset(source, self.suite.folder, store))
                 self.datasets.append(dataset)
-                if dataset.duplicates:
-                    self._warnings.append(f"{dataset.name}: left out {counted(dataset.duplicates, 'repeated row')}")
+                self._warnings += [f"{dataset.name}: {warning}" for warning in dataset.warnings]
         return len(self.datasets) == len(sources) > 0
 
     def _check_cases(self, prompts: Prompts) -> None:

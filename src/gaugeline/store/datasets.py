@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
-from sqlalchemy import Column, ColumnElement, Connection, ForeignKey, Integer, LargeBinary, Table, Text, insert, select
+from sqlalchemy import ColumnElement, Connection, insert, select
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, DatasetVersion, Origin
@@ -11,28 +11,10 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.jsonio import loads
 from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
-from gaugeline.store.schema import cases, dataset_tags, datasets, metadata
+from gaugeline.store.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets
 
 PAGE = 500
 PAGE_CHARACTERS = 1_000_000
-
-# Only ever added to: each time that a version was stored, or its cases came about again.
-dataset_origins = Table(
-    "dataset_origins",
-    metadata,
-    Column("key", Integer, primary_key=True),
-    Column("dataset_key", ForeignKey("datasets.key"), nullable=False, index=True),
-    Column("method", Text, nullable=False),
-    Column("body", Text, nullable=False),
-)
-
-# Eight bytes for each case's question, so that an import finds it in other datasets without reading their cases.
-dataset_questions = Table(
-    "dataset_questions",
-    metadata,
-    Column("dataset_key", ForeignKey("datasets.key"), primary_key=True),
-    Column("fingerprints", LargeBinary, nullable=False),
-)
 
 
 class Content(Protocol):

@@ -54,6 +54,24 @@ dataset_tags = Table(
     Column("dataset_key", ForeignKey("datasets.key"), nullable=False),
 )
 
+# Only ever added to: each time that a version was stored, or its cases came about again.
+dataset_origins = Table(
+    "dataset_origins",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("dataset_key", ForeignKey("datasets.key"), nullable=False, index=True),
+    Column("method", Text, nullable=False),
+    Column("body", Text, nullable=False),
+)
+
+# Eight bytes for each case's question, so that an import finds it in other datasets without reading their cases.
+dataset_questions = Table(
+    "dataset_questions",
+    metadata,
+    Column("dataset_key", ForeignKey("datasets.key"), primary_key=True),
+    Column("fingerprints", LargeBinary, nullable=False),
+)
+
 cases = Table(
     "cases",
     metadata,
