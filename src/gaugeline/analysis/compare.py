@@ -14,7 +14,6 @@ from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_share
 from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, TaskDifference
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.analysis.verdicts import judge, worst
-from gaugeline.core.case import FIELDS
 from gaugeline.core.rule import USAGE_FIGURES, Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats.estimates import Mask
@@ -24,7 +23,10 @@ from gaugeline.store import Store
 def compare(
     store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, rules: list[Rule] | None = None
 ) -> Comparison:
-    """The candidate's tasks, weights and metrics hold for both runs, and so do its rules unless others are given."""
+    """The candidate's tasks, weights and metrics hold for both runs, and so do its rules unless others are given.
+
+    Rules must have passed `check_rules` for the candidate's suite.
+    """
     rules = candidate.suite.rules if rules is None else [single for rule in rules for single in rule.split()]
     evidence = _evidence(store, base, candidate, pairing, signatures, rules)
     outcomes = [judge(evidence, rule, rules) for rule in rules]
@@ -74,8 +76,6 @@ def _evidence(
     if wheres := [rule.where for rule in rules if rule.where]:
         matches = np.array([[case.matches(where) for where in wheres] for case in store.results.cases(candidate)])
         evidence.matches = list(zip(wheres, matches.T, strict=True))
-        columns = (version.columns for version in candidate.datasets)
-        evidence.unknown_columns = {name for where in wheres for name in where}.difference(FIELDS, *columns)
     return evidence
 
 

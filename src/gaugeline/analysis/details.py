@@ -92,10 +92,11 @@ def _table(layout: Layout, observed: Observed, metric: str, rows: Ints, block: I
 
 
 def _details(layout: Layout, metric: str, names: Sequence[str], totals: Floats) -> dict[str, float]:
+    totals = totals.round(9)  # thirds of a count, added and taken away again, must leave nothing
     held = np.flatnonzero(totals)
     if not len(held):
         return {}
-    amounts = zip(held.tolist(), totals[held].round(9).tolist(), strict=True)
+    amounts = zip(held.tolist(), totals[held].tolist(), strict=True)
     counts: dict[str, float] = _Totals((names[column], amount) for column, amount in amounts)
     return scorer_of(layout.suite, metric).details(counts)
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
 from gaugeline.analysis.details import Detail
-from gaugeline.analysis.rules import subject_of
+from gaugeline.analysis.rules import metric_of, subject_of
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.core.case import Where
@@ -35,24 +35,15 @@ class Evidence:
     candidate: Observed
     paired: Mask
     matches: list[tuple[Where, Mask]] = field(default_factory=list)  # the cases of each rule's `where`
-    unknown_columns: set[str] = field(default_factory=set)  # named in a `where`, and in no dataset of the run
 
     def at_worst(self) -> "Evidence":
         return replace(self, candidate=self.candidate.at_worst(self.layout))
-
-    def unknown_name(self, rule: Rule) -> str | None:
-        """A figure, task or column that the rule names and the run does not have."""
-        if subject_of(self.layout.suite, rule.metric) is None:
-            return rule.metric
-        if rule.task is not None and rule.task not in self.layout.tasks:
-            return rule.task
-        return next((name for name in rule.where if name in self.unknown_columns), None)
 
     def selected(self, rule: Rule) -> Mask:
         """By case, paired or not."""
         selected = np.ones_like(self.paired)
         if rule.task is not None:
-            selected &= self.layout.task == self.layout.tasks.index(rule.task)
+            selected &= np.array([task == rule.task for task in self.layout.tasks])[self.layout.task]
         if rule.where:
             selected &= next(mask for where, mask in self.matches if where == rule.where)
         return selected
@@ -64,8 +55,8 @@ class Evidence:
         """By case and metric: the scores that a rule rests on. There are none for usage."""
         layout, subject = self.layout, subject_of(self.layout.suite, rule.metric)
         cells = np.zeros_like(layout.applies)
-        if subject != "usage" and not self.unknown_name(rule):
-            metric = rule.metric.rpartition(".")[0] if subject == "detail" else rule.metric
+        if subject != "usage":
+            metric = metric_of(layout.suite, rule.metric)
             rows = self.rows(rule)
             cells[rows] = layout.applies[rows] & [subject == "overall" or name == metric for name in layout.metrics]
         return cells

@@ -1,6 +1,6 @@
 """What rules name, whether that exists, and whether one set of rules is looser than another."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Literal
 
 from gaugeline.core.case import KINDS
@@ -24,13 +24,18 @@ def subject_of(suite: Suite, name: str) -> Subject | None:
         return "metric"
     if name in USAGE_FIGURES:
         return "usage"
-    return "detail" if name in _details_of(suite, name.rpartition(".")[0]) else None
+    return "detail" if name in (_details_of(suite, metric_of(suite, name)) or ()) else None
 
 
-def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems, tasks: Collection[str] | None = None) -> None:
-    """`rules` are as written, unsplit. `tasks` are those that the cases name; they count where there is no tree."""
+def metric_of(suite: Suite, name: str) -> str:
+    """The metric behind a figure: `intent` for `intent.macro_f1`."""
+    return name if name in suite.metrics else name.rpartition(".")[0]
+
+
+def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems) -> None:
+    """`rules` are as written, unsplit. Columns, and tasks where there is no tree, are for the cases to confirm."""
     for index, rule in enumerate(rules):
-        for key, fault, hint in _faults(suite, rule, suite.task_tree or tasks):
+        for key, fault, hint in _faults(suite, rule):
             problems.add(InputError(f"gate rule {index + 1} {fault}", hint=hint), suite.at("gate", index, key))
 
 
@@ -39,22 +44,22 @@ def loosened(before: Sequence[Rule], now: Sequence[Rule]) -> list[Rule]:
     return [old for old in before if not any(_upholds(new, old) for new in now)]
 
 
-def _details_of(suite: Suite, metric: str) -> list[str]:
+def _details_of(suite: Suite, metric: str) -> list[str] | None:
+    """None if its scorer is unknown, which is reported with the metric."""
     try:
         return [f"{metric}.{name}" for name in scorer_of(suite, metric).detail_names] if metric in suite.metrics else []
-    except InputError:  # an unknown scorer is reported with its metric
-        return []
+    except InputError:
+        return None
 
 
-def _faults(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator[tuple[str, str, str | None]]:
+def _faults(suite: Suite, rule: Rule) -> Iterator[tuple[str, str, str | None]]:
     """Each as the key at fault, what is wrong, and a hint."""
-    subject = subject_of(suite, rule.metric)
-    metric = rule.metric.rpartition(".")[0] if subject == "detail" else rule.metric
-    if subject is None:
-        details = [name for each in suite.metrics for name in _details_of(suite, each)]
+    subject, metric, tasks = subject_of(suite, rule.metric), metric_of(suite, rule.metric), suite.task_tree
+    if subject is None and _details_of(suite, metric) is not None:
+        details = [name for each in suite.metrics for name in _details_of(suite, each) or ()]
         hint = suggest(rule.metric, [OVERALL, *suite.metrics, *details, *USAGE_FIGURES])
         yield "metric", f"names {rule.metric!r}, which is no metric or figure of this suite", hint
-    if rule.task is not None and tasks is not None and rule.task not in tasks:
+    if rule.task is not None and tasks and rule.task not in tasks:
         yield "task", f"names the task {rule.task!r}, which this suite does not have", suggest(rule.task, tasks)
     elif rule.task is not None and subject in ("metric", "detail") and metric not in _scored_in(suite, rule.task):
         hint = f"Add {metric!r} to the task's capabilities."

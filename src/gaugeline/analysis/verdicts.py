@@ -16,9 +16,7 @@ Finding = tuple[Verdict, list[Why]]
 def judge(evidence: Evidence, rule: Rule, among: Sequence[Rule]) -> RuleOutcome:
     """`among` are all the gate's rules, since the more there are, the more often noise trips one."""
     verdict: Verdict
-    if name := evidence.unknown_name(rule):
-        verdict, sentences = "review", [say(wording.NOT_IN_RUN, name=name)]
-    elif not evidence.selected(rule).any():
+    if not evidence.selected(rule).any():
         verdict, sentences = "pass" if rule.counts_cases else "review", [say(wording.NO_CASES)]
     elif rule.counts_cases:
         verdict, sentences = _count(evidence, rule)

@@ -23,12 +23,11 @@ def mean(values: Floats, weights: Floats) -> Estimate:
 def paired(base: Floats, candidate: Floats, weights: Floats) -> Change:
     differences = candidate - base
     differences[np.abs(differences) < NEGLIGIBLE] = 0
-    extreme = _unseen_difference(differences)
     return Change(
         base=float((weights * base).sum()),
         candidate=float((weights * candidate).sum()),
-        low=-_highest_difference(-differences, weights, extreme),
-        high=_highest_difference(differences, weights, extreme),
+        low=-_highest_difference(-differences, weights),
+        high=_highest_difference(differences, weights),
         p=sign_test(weights * differences),
     ).agreeing()
 
@@ -65,15 +64,9 @@ def _lowest(values: Floats, weights: Floats) -> float:
     return float(betaincinv(centre * size, (1 - centre) * size, TAIL))
 
 
-def _unseen_difference(differences: Floats) -> float:
-    """How far the supposed unit moved: all the way if none was seen to move, nearer the largest seen as more were."""
-    largest = float(np.abs(differences).max())
-    return largest + (1 - largest) / (1 + int(np.count_nonzero(differences)))
-
-
-def _highest_difference(differences: Floats, weights: Floats, extreme: float) -> float:
+def _highest_difference(differences: Floats, weights: Floats) -> float:
     """A quantile of the shifted gamma distribution that has the same three moments."""
-    centre, variance, third = _moments(differences, weights, extreme)
+    centre, variance, third = _moments(differences, weights, 1)
     spread = math.sqrt(variance)
     skew = third / spread**3 if spread > NEGLIGIBLE else 0
     if abs(skew) < 1e-3:

@@ -11,7 +11,7 @@ from scipy.special import betaincinv, stdtrit
 
 from gaugeline.stats.estimates import TAIL, Change, Estimate, Floats, Ints, unseen_share
 
-DRAWS = 999
+DRAWS = 1024
 MAX_BLOCKS = 400  # more units than this are pooled, so that the time for resampling stays the same
 MAX_BINS = 200
 SEED = 0
@@ -45,11 +45,7 @@ def paired(statistic: Statistic, base: Floats, candidate: Floats, units: int, ro
     draws = _bootstrap(len(base))
     noise = _noise(statistic(draws @ candidate) - statistic(draws @ base), min(units, len(base)))
     reach = _reach(noise, room, units)
-
-    swaps = np.random.default_rng(SEED).integers(2, size=(DRAWS, len(base))).astype(float)
-    swapped = statistic(swaps @ base + (1 - swaps) @ candidate) - statistic(swaps @ candidate + (1 - swaps) @ base)
-    smaller = int(np.count_nonzero(np.abs(swapped) < abs(delta) - 1e-9 * max(abs(before), abs(after))))
-    return Change(before, after, delta - reach, delta + reach, 1 - smaller / (DRAWS + 1))
+    return Change(before, after, delta - reach, delta + reach, _swap_test(statistic, base, candidate))
 
 
 def figure(statistic: Statistic, table: Floats) -> float:
@@ -79,6 +75,20 @@ def binned_quantile(values: Floats, share: float) -> tuple[Floats, Statistic]:
         return edges[bins]
 
     return edges, statistic
+
+
+def _swap_test(statistic: Statistic, base: Floats, candidate: Floats) -> float:
+    """Tries every way to swap where few blocks differ, which is exact. The first way swaps nothing."""
+    differing = np.flatnonzero((base != candidate).any(axis=1))
+    if 2 ** len(differing) <= DRAWS:
+        swaps = (np.arange(2 ** len(differing))[:, None] >> np.arange(len(differing))) & 1
+    else:
+        swaps = np.random.default_rng(SEED).integers(2, size=(DRAWS, len(differing)))
+        swaps[0] = 0
+    moved = swaps.astype(float) @ (candidate - base)[differing]
+    before, after = statistic(base.sum(axis=0) + moved), statistic(candidate.sum(axis=0) - moved)
+    gaps = np.abs(after - before)
+    return 1 - float(np.mean(gaps < gaps[0] - 1e-9 * max(abs(before[0]), abs(after[0]))))
 
 
 def _bootstrap(rows: int) -> Floats:
