@@ -85,3 +85,22 @@ def test_failed_in_takes_whatever_went_wrong_in_any_repeat(bench):
     bench.run("first", ["y", ["y", "n"], ["!", "y"], "n"], repeats=2)
     bench.run("second", "yyyy", "--failed-in", "first")
     assert [line["case_id"] for line in bench.project.answers("second")] == ["c1", "c2", "c3"]
+
+
+def test_latency_above_capacity_enters_no_figure(bench):
+    answers = [{"output": "y", "latency_ms": 10}, {"output": "y", "latency_ms": 9000, "above_capacity": True}]
+    usage = bench.run("r", answers)["usage"]
+    assert (usage["latency_mean_ms"], usage["latency_p95_ms"]) == (10, 10)
+
+
+def test_a_task_that_was_not_asked_is_missing(bench):
+    keys = {
+        "fields": lambda n: {"task": "ab"[n]},
+        "task_tree": {"a": {}, "b": {}},
+        "metrics": {"m": {"scorer": "refusal"}},
+    }
+    bench.run("old", "yy", **keys)
+    run = bench.run("new", "yy", "--where", "task=a", "--against", "old", **keys)
+    assert (run["overall"]["score"], run["tasks"]["b"]["score"], run["tasks"]["b"]["cases"]) == (None, None, 0)
+    assert (run["comparison"]["overall"]["delta"], run["comparison"]["tasks"]["a"]["delta"]) == (None, 0)
+    assert run["tasks"]["a"]["metrics"]["m"]["details"] == {"over_refusal": 0}
