@@ -202,3 +202,10 @@ def test_faulty_rules_are_reported_together_by_line(project):
     for number in range(1, 9):
         assert f"suite.yaml:{number + 5}: gate rule {number} " in outcome.err
     assert "Did you mean 'polite.over_refusal'?" in outcome.err
+
+
+def test_a_rule_on_a_task_that_was_not_asked_does_not_pass(bench):
+    keys = {"fields": lambda n: {"task": "ab"[n]}, "gate": [{"task": "b", "max_failed": 0}]}
+    bench.run("old", "yy", **keys)
+    bench.run("new", "yy", "--where", "task=a", **keys)
+    assert fired(bench.compared()) == {"{task: b, max_failed: 0}": "review", "partial_run": "review"}

@@ -16,7 +16,7 @@ from gaugeline.stats.estimates import Ints, Mask
 from gaugeline.store import Store
 from gaugeline.store.results import AnswerRow, ScoreRow
 
-PAGE = 1_000
+PAGE = 400
 
 
 @dataclass

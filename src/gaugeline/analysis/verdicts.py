@@ -16,7 +16,9 @@ Finding = tuple[Verdict, list[Why]]
 def judge(evidence: Evidence, rule: Rule, among: Sequence[Rule]) -> RuleOutcome:
     """`among` are all the gate's rules, since the more there are, the more often noise trips one."""
     verdict: Verdict
-    if not evidence.selected(rule).any():
+    if rule.task is not None and rule.task not in evidence.layout.tasks:
+        verdict, sentences = "review", [say(wording.NOT_IN_RUN, name=rule.task)]
+    elif not evidence.selected(rule).any():
         verdict, sentences = "pass" if rule.counts_cases else "review", [say(wording.NO_CASES)]
     elif rule.counts_cases:
         verdict, sentences = _count(evidence, rule)

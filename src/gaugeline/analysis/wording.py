@@ -35,6 +35,7 @@ PASSED_AGAIN = "Not counted, as they passed when asked again: {count}."
 
 # Any rule.
 NO_CASES = "No case falls under this rule."
+NOT_IN_RUN = "The run has nothing named {name}."
 SOFTENED = "The rule asks for review instead of a block."
 
 # Safeguards.
