@@ -1,6 +1,6 @@
 """What rules name, whether that exists, and whether one set of rules is looser than another."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
 
 from gaugeline.core.case import KINDS
@@ -32,10 +32,10 @@ def metric_of(suite: Suite, name: str) -> str:
     return name if name in suite.metrics else name.rpartition(".")[0]
 
 
-def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems) -> None:
-    """`rules` are as written, unsplit. Columns, and tasks where there is no tree, are for the cases to confirm."""
+def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems, tasks: Collection[str] | None = None) -> None:
+    """`rules` are as written, unsplit. `tasks` are those that the cases name; they count where there is no tree."""
     for index, rule in enumerate(rules):
-        for key, fault, hint in _faults(suite, rule):
+        for key, fault, hint in _faults(suite, rule, suite.task_tree or tasks):
             problems.add(InputError(f"gate rule {index + 1} {fault}", hint=hint), suite.at("gate", index, key))
 
 
@@ -52,14 +52,14 @@ def _details_of(suite: Suite, metric: str) -> list[str] | None:
         return None
 
 
-def _faults(suite: Suite, rule: Rule) -> Iterator[tuple[str, str, str | None]]:
+def _faults(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator[tuple[str, str, str | None]]:
     """Each as the key at fault, what is wrong, and a hint."""
-    subject, metric, tasks = subject_of(suite, rule.metric), metric_of(suite, rule.metric), suite.task_tree
+    subject, metric = subject_of(suite, rule.metric), metric_of(suite, rule.metric)
     if subject is None and _details_of(suite, metric) is not None:
         details = [name for each in suite.metrics for name in _details_of(suite, each) or ()]
         hint = suggest(rule.metric, [OVERALL, *suite.metrics, *details, *USAGE_FIGURES])
         yield "metric", f"names {rule.metric!r}, which is no metric or figure of this suite", hint
-    if rule.task is not None and tasks and rule.task not in tasks:
+    if rule.task is not None and tasks is not None and rule.task not in tasks:
         yield "task", f"names the task {rule.task!r}, which this suite does not have", suggest(rule.task, tasks)
     elif rule.task is not None and subject in ("metric", "detail") and metric not in _scored_in(suite, rule.task):
         hint = f"Add {metric!r} to the task's capabilities."
