@@ -93,3 +93,13 @@ def test_totals_are_compared_at_the_same_number_of_repeats(bench):
     cost = bench.compared()["usage"]["cost"]
     assert (cost["base"], cost["candidate"], cost["p"]) == (6, 6, 1)
     assert cost["low"] < 0 < cost["high"]
+
+
+def test_a_failed_requirement_does_not_hide_the_cause(bench):
+    metrics = TWO_METRICS | {"b": TWO_METRICS["b"] | {"requires": "a"}}
+    keys = {"metrics": metrics, "fields": lambda n: {"task": "t"}}
+    bench.run("old", ["a b"], **keys)
+    run = bench.run("new", ["b"], "--against", "old", **keys)
+    assert run["comparison"]["regressions"][0]["reasons"] == {"a": "not_found"}
+    assert run["tasks"]["t"]["reasons"] == run["comparison"]["tasks"]["t"]["reasons"] == {"not_found": 1}
+    assert run["metrics"]["b"]["reasons"] == {"requirement_failed": 1}

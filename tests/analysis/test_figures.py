@@ -25,7 +25,7 @@ def test_tasks_are_weighted(bench):
 
 def test_without_a_tree_every_case_weighs_the_same(bench):
     run = bench.run("r", "y" * 9 + "n!", fields=lambda n: {"task": "大" if n < 9 else f"t{n}"})
-    assert run["overall"]["score"] == 90
+    assert (run["overall"]["score"], run["scored"], run["tasks"]["t10"]["scored"]) == (90, 10, 0)
     assert ends(run["overall"]) == exact_interval(9, 10)
     assert {name: task["score"] for name, task in run["tasks"].items()} == {"大": 100, "t9": 0, "t10": None}
 

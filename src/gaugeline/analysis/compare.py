@@ -10,7 +10,7 @@ from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.loading import load, load_layout
 from gaugeline.analysis.pairing import Pairing
 from gaugeline.analysis.safeguards import safeguards
-from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
+from gaugeline.analysis.scores import ECHO, Scores, metrics_of, most_first, task_shares
 from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, TaskDifference
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.analysis.verdicts import judge, worst
@@ -120,12 +120,16 @@ def _flips(evidence: Evidence, pairing: Pairing) -> tuple[list[CaseChange], list
     held = base.scored.any(axis=2) & (failed_before == 0)
     lost = held & (fails_now > 0) & (fails_now == candidate.scored.sum(axis=2))
 
+    def causes(row: int, metrics: Mask, failing: Observed) -> dict[str, str]:
+        reasons = {layout.metrics[n]: failing.reason(row, n) for n in metrics[row].nonzero()[0].tolist()}
+        return {metric: reason for metric, reason in reasons.items() if reason != ECHO} or reasons
+
     def listed(cases: Mask, metrics: Mask, failing: Observed) -> list[CaseChange]:
         return [
             CaseChange(
                 case_id=layout.ids[row],
                 task=layout.tasks[layout.task[row]],
-                reasons={layout.metrics[n]: failing.reason(row, n) for n in metrics[row].nonzero()[0].tolist()},
+                reasons=causes(row, metrics, failing),
                 base_slot=base_slots[row],
                 candidate_slot=row,
             )

@@ -87,7 +87,7 @@ def _content(case: Case, names: Sequence[str]) -> str:
 
 def _absent_from(store: Store, other: Run, unmatched: list[PlannedCase]) -> list[str]:
     ids = [case.case_id for case in unmatched]
-    if not (ids and other.selection.partial):
+    if not ids or other.selection.every_case:
         return ids
     held = {case.id for version in other.datasets for case in store.datasets.cases(version)}
     return [each for each in ids if each not in held]

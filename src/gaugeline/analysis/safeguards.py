@@ -70,7 +70,7 @@ def _partial(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Why]:
     if candidate.selection.partial:
         yield say(wording.PARTIAL_RUN, options=_options(candidate.selection))
     unasked = candidate.cases - len(pairing.slots) - len(pairing.added) - len(pairing.changed)
-    if unasked > MAX_BASELINE_GAPS * candidate.cases:
+    if base.selection.partial and unasked > MAX_BASELINE_GAPS * candidate.cases:
         yield say(wording.PARTIAL_BASELINE, count=unasked, cases=candidate.cases, options=_options(base.selection))
 
 

@@ -9,6 +9,8 @@ from gaugeline.analysis.arrays import Layout, Observed, some
 from gaugeline.stats import means
 from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
 
+ECHO = "requirement_failed"  # only repeats another metric's failure, so beside that one it explains nothing
+
 
 @dataclass
 class Scores:
@@ -47,7 +49,10 @@ class Scores:
         place = (self.rows, self._columns, slice(observed.repeats))
         failed, kinds = observed.failed[place], len(observed.reason_codes)
         pairs = np.unique(np.nonzero(failed)[0] * kinds + observed.reasons[place][failed])
-        return most_first(Counter(observed.reason_codes[pair % kinds] for pair in pairs.tolist()))
+        counts = Counter(observed.reason_codes[pair % kinds] for pair in pairs.tolist())
+        if self.metric is None:
+            del counts[ECHO]
+        return most_first(counts)
 
     @property
     def _columns(self) -> slice:

@@ -29,6 +29,7 @@ class MetricFigure(Figure):
 
 class TaskFigure(Figure):
     cases: int
+    scored: int  # cases with at least one score
     weight: float  # its share of `overall`, from 0 to 1
     metrics: dict[str, MetricFigure]
     reasons: dict[str, int] = Field(default_factory=dict)  # over all its metrics
@@ -129,6 +130,7 @@ class RunSummary(Shape):
     selection: Selection
     models: list[str]  # the versions that the service reported
     cases: int
+    scored: int  # cases with at least one score
     repeats: int
     answers: int
     errors: int  # answers that failed

@@ -22,17 +22,19 @@ def summarize(store: Store, run: Run) -> RunSummary:
     layout = load_layout(store, run, run.signatures)
     observed, calls = load(store, run, layout, run.signatures)
     everything, shares = layout.everything, task_shares(layout)
+    overall = Scores(layout, everything, every_task=True)
     return RunSummary(
         **run.model_dump(include={"id", "name", "target", "status", "stop_reason", "created_at", "selection", "cases"}),
         suite=run.suite.name,
         datasets=list(map(str, run.datasets)),
         models=sorted(calls.models),
+        scored=overall.cases(observed),
         repeats=run.repeats,
         answers=int(observed.asked[:, : run.repeats].sum()),
         errors=calls.errors.total(),
         error_reasons=most_first(calls.errors),
         unscored=int((observed.gaps(layout) & observed.answered[:, None, : run.repeats]).sum()),
-        overall=Figure(**_figure(Scores(layout, everything, every_task=True), observed)),
+        overall=Figure(**_figure(overall, observed)),
         metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
         usage=_usage(layout, observed, calls),
@@ -70,6 +72,7 @@ def _task(layout: Layout, observed: Observed, task: str, share: float) -> TaskFi
     return TaskFigure(
         **_figure(scores, observed),
         cases=len(rows),
+        scored=scores.cases(observed),
         weight=share,
         metrics={name: _metric(layout, observed, rows, column) for name, column in metrics_of(layout, task).items()},
         reasons=scores.reasons(observed),
