@@ -1,7 +1,5 @@
 """A candidate against its baseline. The verdict comes last, where the eye rests when a command ends."""
 
-from itertools import islice
-
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
@@ -9,7 +7,7 @@ from rich.text import Text
 from gaugeline.analysis.shapes import Comparison, Difference
 from gaugeline.cli.views.parts import MAX_ROWS, add_row, counted, plain, table, top_reasons
 from gaugeline.reports import numbers
-from gaugeline.reports.sampling import causes, causes_of_case, spread_changes
+from gaugeline.reports.sampling import causes, causes_of_case, spread_changes, worst
 
 MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
@@ -36,10 +34,10 @@ def show_comparison(console: Console, comparison: Comparison) -> None:
 def _differences(comparison: Comparison) -> Table:
     rows = table("", "baseline", "candidate", "change", "95% interval", "cases")
     add_row(rows, "overall", *_cells(comparison.overall), style="bold")
-    for name, task in islice(comparison.tasks.items(), MAX_ROWS):
+    for name, task in worst(comparison.tasks, "delta", MAX_ROWS):
         add_row(rows, f"task {name}", *_cells(task))
     if len(comparison.tasks) > MAX_ROWS:
-        add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} more tasks", style="dim")
+        add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} tasks that did no worse", style="dim")
     for name, metric in comparison.metrics.items():
         add_row(rows, f"metric {name}", *_cells(metric))
     for name, label in (("latency_mean_ms", "mean latency"), ("latency_p95_ms", "P95 latency"), ("cost", "cost")):
@@ -72,8 +70,9 @@ def _show_cases(console: Console, comparison: Comparison) -> None:
     unpaired = {"added": comparison.added, "removed": comparison.removed, "changed": comparison.changed}
     if parts := [f"{len(ids):,} {word}" for word, ids in unpaired.items() if ids]:
         console.print(plain(f"Cases left out of the differences: {', '.join(parts)}", "yellow"))
-    for name, task in islice(((name, task) for name, task in comparison.tasks.items() if task.regressed), MAX_ROWS):
-        console.print(plain(f"  {name}: {task.regressed:,} regressed ({top_reasons(causes(task.reasons))})"))
+    for name, task in sorted(comparison.tasks.items(), key=lambda item: -item[1].regressed)[:MAX_CASES]:
+        if task.regressed:
+            console.print(plain(f"  {name}: {task.regressed:,} regressed ({top_reasons(causes(task.reasons))})"))
     if not comparison.regressions:
         return
     console.print()

@@ -8,7 +8,7 @@ from gaugeline.analysis.shapes import Figure, RunSummary
 from gaugeline.cli.views.comparison import show_comparison
 from gaugeline.cli.views.parts import MAX_ROWS, add_row, counted, plain, table, top_reasons
 from gaugeline.reports import numbers
-from gaugeline.reports.sampling import causes
+from gaugeline.reports.sampling import causes, worst
 
 
 def show_runs(console: Console, summaries: list[RunSummary]) -> None:
@@ -29,10 +29,10 @@ def _show_run(console: Console, run: RunSummary) -> None:
     console.print()
     scores = table("", "score", "95% interval", "cases", last="top failure reasons")
     add_row(scores, "overall", *_figure(run.overall), f"{run.cases:,}", style="bold")
-    for name, task in islice(run.tasks.items(), MAX_ROWS):
+    for name, task in worst(run.tasks, "score", MAX_ROWS):
         add_row(scores, f"task {name}", *_figure(task), f"{task.cases:,}", top_reasons(causes(task.reasons), 2))
     if len(run.tasks) > MAX_ROWS:
-        add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} more tasks", style="dim")
+        add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} tasks that did no worse", style="dim")
     for name, metric in run.metrics.items():
         cases = f"{metric.scored:,}" + (f" of {metric.of:,}" if metric.scored != metric.of else "")
         add_row(scores, f"metric {name}", *_figure(metric), cases, top_reasons(metric.reasons, 2))
