@@ -219,3 +219,20 @@ def test_it_is_readable_in_the_dark_on_a_phone_and_on_paper(two_runs, show):
     assert not folded.is_visible()
     report.emulate_media(media="print")
     assert folded.evaluate("side => side.checkVisibility()")
+
+
+def test_of_many_tasks_the_worst_come_first(two_runs, show):
+    two_runs([RIGHT | {"task": f"t{n}"} for n in range(101)] + [BROKE | {"task": "zebra"}])
+    for arguments in (("new",), ()):
+        report = show(*arguments)
+        assert words(report.locator(".whole > th"))[1].startswith("zebra")
+        assert report.get_by_text("the worst 100 of 102 tasks").is_visible()
+
+
+def test_an_answer_that_could_not_be_scored_is_no_failure(project, two_runs, show):
+    project.write("check.py", "def score(case, answer): return 1 / 0 if answer.output == 'no' else 1")
+    two_runs([RIGHT, BROKE], metrics={"own": {"scorer": "python", "function": "check.py:score"}})
+    report = show()
+    assert words(report.locator("h2"))[2:] == ["Regressed 0", "Improved 0", "Errors 1"]
+    assert "division by zero" in words(report.locator("#errors .marks"))[0]
+    assert "1 score could not be given." in words(report.locator(".warning"))[0]

@@ -53,3 +53,11 @@ def test_markup_and_control_characters_are_shown_not_obeyed(two_runs, lines):
         shown = "\n".join(lines(*command))
         assert "[/INST]\\x1b[2J:smile:" in shown
         assert "\x1b" not in shown
+
+
+def test_of_many_tasks_the_worst_come_first(two_runs, lines):
+    two_runs([RIGHT | {"task": f"t{n}"} for n in range(25)] + [BROKE | {"task": "zebra"}])
+    for command in (("gate", "old", "new"), ("runs", "show", "new")):
+        shown = lines(*command)
+        assert starting(shown, "task ")[0].startswith("task zebra")
+        assert "and 6 more tasks" in shown

@@ -9,6 +9,7 @@ from typing import TypeVar
 from gaugeline.analysis.shapes import CaseChange
 
 Item = TypeVar("Item")
+SEEN_AT_A_GLANCE = 10
 REQUIREMENT_FAILED = "requirement_failed"
 
 
@@ -34,14 +35,14 @@ def causes_of_case(reasons: Mapping[str, str]) -> tuple[str, ...]:
 
 
 def worst(figures: Mapping[str, Item], by: str, most: int) -> list[tuple[str, Item]]:
-    """Those that lack the attribute `by` or are lowest in it, in the order that they came in."""
+    """Those that lack the attribute `by` or are lowest in it, worst first. A few keep the suite's order."""
 
     def value(name: str) -> float:
         found = getattr(figures[name], by)
         return -inf if found is None else float(found)
 
-    kept = set(sorted(figures, key=value)[:most])
-    return [(name, figure) for name, figure in figures.items() if name in kept]
+    names = sorted(figures, key=value)[:most] if len(figures) > min(most, SEEN_AT_A_GLANCE) else figures
+    return [(name, figures[name]) for name in names]
 
 
 def _groups(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

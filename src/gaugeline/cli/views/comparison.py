@@ -37,7 +37,7 @@ def _differences(comparison: Comparison) -> Table:
     for name, task in worst(comparison.tasks, "delta", MAX_ROWS):
         add_row(rows, f"task {name}", *_cells(task))
     if len(comparison.tasks) > MAX_ROWS:
-        add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} tasks that did no worse", style="dim")
+        add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} more tasks", style="dim")
     for name, metric in comparison.metrics.items():
         add_row(rows, f"metric {name}", *_cells(metric))
     for name, label in (("latency_mean_ms", "mean latency"), ("latency_p95_ms", "P95 latency"), ("cost", "cost")):

@@ -32,7 +32,7 @@ def _show_run(console: Console, run: RunSummary) -> None:
     for name, task in worst(run.tasks, "score", MAX_ROWS):
         add_row(scores, f"task {name}", *_figure(task), f"{task.cases:,}", top_reasons(causes(task.reasons), 2))
     if len(run.tasks) > MAX_ROWS:
-        add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} tasks that did no worse", style="dim")
+        add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} more tasks", style="dim")
     for name, metric in run.metrics.items():
         cases = f"{metric.scored:,}" + (f" of {metric.of:,}" if metric.scored != metric.of else "")
         add_row(scores, f"metric {name}", *_figure(metric), cases, top_reasons(metric.reasons, 2))
