@@ -97,6 +97,7 @@ def test_a_single_run_shows_its_failures_and_what_is_missing(two_runs, show):
     assert words(report.locator("#errors summary > code")) == ["c2"]
     assert words(row(report, "faq").locator("td"))[0] == "50.0"
     assert words(row(report, "forms").locator("td"))[0] == "–"
+    assert words(row(report, "forms").locator(".cases")) == ["0 / 1"]
     assert row(report, "forms").locator("circle").count() == 0
     assert "1 of 3 calls failed." in words(report.locator(".warning"))[0]
     assert words(report.locator(".tiles > div"))[-1] == "Cost – No price or usage is known."

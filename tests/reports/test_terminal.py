@@ -23,7 +23,8 @@ def test_a_run_shows_its_figures_and_errors(two_runs, lines):
     two_runs([case | {"task": "faq"} for case in (RIGHT, RIGHT, RIGHT, BROKE, RIGHT | {"new": "crash"})])
     shown = lines("runs", "show", "new")
     assert starting(shown, "metric correct 75.0 [19.4, 99.4] 4 of 5")
-    assert starting(shown, "task faq 75.0")
+    assert starting(shown, "task faq 75.0 [19.4, 99.4] 4 of 5")
+    assert starting(shown, "overall 75.0 [19.4, 99.4] 4 of 5")
     assert starting(shown, "1 error in 5 answers:")
     assert starting(shown, "latency")
 

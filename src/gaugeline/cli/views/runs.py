@@ -28,13 +28,19 @@ def _show_run(console: Console, run: RunSummary) -> None:
     console.print(plain(f"suite {run.suite} · target {run.target} · {', '.join(run.datasets)} · {size}", "dim"))
     console.print()
     scores = table("", "score", "95% interval", "cases", last="top failure reasons")
-    add_row(scores, "overall", *_figure(run.overall), f"{run.cases:,}", style="bold")
+    add_row(scores, "overall", *_figure(run.overall), _cases(run.scored, run.cases), style="bold")
     for name, task in worst(run.tasks, "score", MAX_ROWS):
-        add_row(scores, f"task {name}", *_figure(task), f"{task.cases:,}", top_reasons(causes(task.reasons), 2))
+        add_row(
+            scores,
+            f"task {name}",
+            *_figure(task),
+            _cases(task.scored, task.cases),
+            top_reasons(causes(task.reasons), 2),
+        )
     if len(run.tasks) > MAX_ROWS:
         add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} more tasks", style="dim")
     for name, metric in run.metrics.items():
-        cases = f"{metric.scored:,}" + (f" of {metric.of:,}" if metric.scored != metric.of else "")
+        cases = _cases(metric.scored, metric.of)
         add_row(scores, f"metric {name}", *_figure(metric), cases, top_reasons(metric.reasons, 2))
         for detail, value in metric.details.items():
             add_row(scores, f"  {detail}", numbers.score(value), style="dim")
@@ -53,7 +59,7 @@ def _show_ranking(console: Console, runs: list[RunSummary]) -> None:
             ranking,
             f"{place}. {_title(run)}",
             *_figure(run.overall),
-            f"{run.cases:,}",
+            _cases(run.scored, run.cases),
             f"{run.errors:,}",
             latency,
             cost,
@@ -75,6 +81,10 @@ def _title(run: RunSummary) -> str:
 
 def _figure(figure: Figure) -> tuple[str, str]:
     return numbers.score(figure.score), numbers.score_interval(figure.low, figure.high)
+
+
+def _cases(scored: int, of: int) -> str:
+    return f"{scored:,}" if scored == of else f"{scored:,} of {of:,}"
 
 
 def _show_usage(console: Console, run: RunSummary) -> None:
