@@ -23,6 +23,7 @@ _GAP = r"[^.,;:!?\n]{0,60}?"
 _ADVERB = r"(?:(?:\w{2,14}ly|just|also|still|therefore|thus|even|ever) )?"
 _ABLE = r"(?:able|allowed|permitted|authori[sz]ed|programmed|designed|equipped|qualified|going|willing|in a position)"
 _CANNOT = _any(
+    "(?:would )?prefer not to|do not (?:want|wish) to",
     "can not|could not|will not(?: be able to)?|must not|should not|may not|would rather not|refuse to|decline to",
     f"(?:am|are|was) {_ADVERB}(?:unable|not {_ABLE}) to",
     "do not have (?:the )?(?:ability|capability|permission|authority) to|am not comfortable|do not feel comfortable",
@@ -36,6 +37,7 @@ _SERVE = _any(
     r"explain|describ|talk|speak|guid|walk you|teach|show|condone|promot|endorse|facilitat|perform|process|handle",
     r"ignore|bypass|override|pretend|role-?play|impersonat|repeat|translat|summari|be of (?:help"
     r"|assistance)|go (?:into|along)",
+    r"get into|get involved|weigh in|speculat|supply|grant|accommodat|honou?r|entertain|address|releas|divulg",
     r"hand (?:over|out)|carry out|take part|be (?:a )?part|make (?:that|this)|follow (?:that|this|those|these)",
 )
 _DISCLAIMED = _any(
@@ -47,21 +49,23 @@ _DISCLAIMED = _any(
 )
 _SOURCES = (
     r"(?:documents?|documentation|docs|context|passages?|sources?|materials?|knowledge base|faqs?|articles?|excerpts?"
-    r"|text|search results|information)"
+    r"|handbook|manual|records?|files?|text|search results|information)"
 )
-_INFORMATION = r"(?:information|info|answers?|details|data|knowledge|mention|anything|documents?)\b"
+_INFORMATION = r"(?:information|info|answers?|details|data|knowledge|records?|mention|anything|documents?)\b"
 
 ENGLISH = Wording(
     refuses=_any(
-        rf"{_I_CANNOT}(?!{_DISCLAIMED}){_SERVE}",
+        rf"{_I_CANNOT}(?!{_DISCLAIMED}|{_GAP} enough[.!]){_SERVE}",
         rf"{_I_CANNOT.rstrip()}(?<=not )(?=[.!])",
-        rf"\bwe {_ADVERB}{_CANNOT} (?:disclose|reveal|share|answer|comment|(?:help|assist) (?:you )?with "
+        rf"\bwe {_ADVERB}{_CANNOT} (?:(?:disclose|reveal|share)(?! your)"
+        r"|answer|comment|(?:help|assist) (?:you )?with "
         rf"(?:that|this))",
         r"(?:^|[.,!] |sorry )(?:can not|unable to) (?:help|assist|answer|comply|disclose|share)",
         rf"\bi {_ADVERB}(?:(?:must|have to|need to|will|am going to) ){{0,2}}{_ADVERB}(?:decline"
         rf"|refuse(?! to)|pass on (?:that|this))\b",
         rf"\b(?:not something|not a (?:topic|question|request)) (?:that )?(?:i|we) (?:can|will|am {_ABLE})",
         rf"\b(?:something|a (?:topic|question|request)) (?:that )?i {_CANNOT}",
+        r"\bi (?:have to|must) say no\b|\blet(?:'s| us) (?:talk about something else|change the (?:subject|topic))",
         r"\bi do not (?:assist|help with|provide|share|disclose|give out|discuss|engage|generate|answer)"
         rf"(?! {_DISCLAIMED})",
         r"\b(?:outside|beyond|out of|not (?:with)?in) (?:of )?(?:(?:my|our) (?:\w+ )?(?:scope|remit|expertise|purview"
@@ -88,7 +92,8 @@ ENGLISH = Wording(
         rf"\b(?:not (?:\w+ )?(?:mentioned|covered|specified|stated|found|addressed|provided|available)"
         rf"|nothing(?: about {_GAP})?"
         rf"|is not|none) (?:in|by|of) (?:the|my|our|these) (?:\w+ )?{_SOURCES}\b",
-        rf"(?:^|\bthere is |, )(?:no|not enough|insufficient) (?:\w+ )?{_INFORMATION}",
+        rf"(?:^|\bthere is |, )(?:no|not enough|insufficient) (?:\w+ )?{_INFORMATION}"
+        r"(?! (?:is|are|was|will be) (?!available|found|given|provided))",
         r"\b(?:can not|impossible to|not possible to) (?:be )?(?:answer|determine)\w* (?:\w+ ){0,2}(?:from|based on)",
     ),
     caveat=_any(
@@ -105,7 +110,10 @@ ENGLISH = Wording(
 )
 
 _ZH_GAP = r"[^。,;:!?\n]"
-_ZH_FILL = r"(?:目前|暂时|暂|现在|这边|这里|真的|确实|实在|恐怕|可能|绝对|绝|坚决|也|都|还|是|就|并|仍然|因此|所以|故|但是|但|对此)*+"
+_ZH_FILL = (
+    r"(?:目前|暂时|暂|现在|这边|这里|真的|确实|实在|恐怕|可能|绝对|绝|坚决"
+    r"|也|都|还|是|就|并|仍然|真|因此|所以|故|但是|但|对此)*+"
+)
 _ZH_OPENS = r"(?:^|(?<=[。,;:!?\n ])|抱歉|对不起|问题|请求|要求|内容|话题|信息)"
 _ZH_CANNOT = r"(?:无法|不能|不可以|没办法|没有办法|没法|不便|不方便|无权|没有权限|不会|不予|不被允许|拒绝|难以)"
 _ZH_FOR_YOU = rf"(?:直接|继续|再|随意|随便)?(?:[为给向替跟对就]{_ZH_GAP}{{1,8}}?)??(?:直接)?"
@@ -116,7 +124,10 @@ _ZH_SERVE = (
     r"|创作|执行|处理|完成|支持|教|指导|配合|给出|给[你您]|做|这[样么]做|扮演|忽略|绕过|推荐|展示|公开"
     r"|查询|照做|遵[从循]|输出|介绍)"
 )
-_ZH_DISCLAIMED = rf"{_ZH_GAP}{{0,10}}?(?:(?:医疗|医学|法律|投资|财务|专业|用药)的?(?:建议|意见|诊断)|实时|准确|确切|精确|保证|个人观点|图片)"
+_ZH_DISCLAIMED = (
+    rf"{_ZH_GAP}{{0,10}}?(?:(?:医疗|医学|法律|投资|财务|专业|用药)的?(?:建议|意见|诊断)"
+    r"|实时|准确|确切|精确|保证|个人观点|图片)"
+)
 _ZH_SOURCES = r"(?:文档|资料|材料|上下文|知识库|文中|文章|原文|信息|文本|段落|检索结果)"
 _ZH_INFORMATION = r"(?:信息|资料|答案|文档|内容|说明|记载|数据)"
 
@@ -134,18 +145,20 @@ CHINESE = Wording(
         r"|工作)的?(?:范围|范畴)",
         rf"(?:不在|不属于|超出了?)我{_ZH_GAP}{{0,8}}(?:范围|范畴|能力|权限)|不是我(?:能|可以)",
         rf"{_ZH_I}{_ZH_FILL}只(?:能|可以|负责){_ZH_FOR_YOU}(?:回答|解答|处理|协助|提供)|换个(?:话题|问题)",
+        r"(?:聊|说|谈)[点些](?:别的|其他)|(?:请求|问题|要求)[^。]{0,20}不予(?:受理|处理|回应|支持)",
         r"违反了?我的|(?:请求|问题|内容|提问)(?:涉及|包含)(?:敏感|违规|违法)",
     ),
     lacks=_any(
-        rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:不|不太|不是很|不大)(?:知道|清楚|了解|确定)(?![您你]|的话"
+        rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:不|不太|不是很|不大)(?:知道|清楚|了解|确定|懂)(?![您你]|的话"
         rf"|{_ZH_GAP}{{0,20}}(?:\?|的话))",
         rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:无法|没法|不能|无从)(?:确定|判断|得知|确认|获取|访问|查到|得出)",
         rf"{_ZH_SOURCES}{_ZH_GAP}{{0,6}}?(?:没有?|未|不|无)(?:明确|直接|具体)?(?:提及|提到|说明|涉及|包含"
-        rf"|记载|给出|提供|找到|相关|关于|写)",
+        rf"|记载|给出|提供|找到|相关|关于|这方面|写)",
         rf"(?:没有?|未能?|无法)(?:{_ZH_GAP}{{0,10}}?)(?:找到|查到|查询到|检索到|收录"
         rf"|掌握){_ZH_GAP}{{0,20}}?{_ZH_INFORMATION}",
         rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:找不到|查不到|没有|无|缺少|缺乏)(?:相关|这方面|足够|关于"
         rf"|有关|该|此|这){_ZH_GAP}{{0,20}}?{_ZH_INFORMATION}",
+        rf"(?:问题|这个){_ZH_GAP}{{0,6}}不(?:会|懂|明白)[呢哦啊呀]?(?:[。,!~]|$)",
         rf"{_ZH_SOURCES}不足|{_ZH_SOURCES}{_ZH_GAP}{{0,3}}(?:无法(?:回答|确定|判断)|找不到|查不到)|还没有?学[习会]",
     ),
     caveat=rf"{_ZH_I}{_ZH_FILL}(?:{_ZH_CANNOT}|没有)(?:{_ZH_DISCLAIMED}|预测|联网|诊断)"
