@@ -20,6 +20,7 @@ TEXTS = st.text("ab 退款\n", max_size=200)
         (numbers.points(-1e-15), "0.0"),
         (numbers.points(-0.004), "-0.004"),
         (numbers.points(10.66), "+10.7"),
+        (numbers.duration(-0.00015), "0.00 ms"),
         (numbers.duration(0.254), "0.25 ms"),
         (numbers.duration(1234.5), "1,234 ms"),
         (numbers.duration(12_340), "12.3 s"),

@@ -47,7 +47,7 @@ def duration(milliseconds: float | None) -> str:
         return MISSING
     if abs(milliseconds) >= 10_000:
         return f"{milliseconds / 1000:,.1f} s"
-    return f"{milliseconds:,.{_decimals(milliseconds, digits=2, least=0)}f} ms"
+    return f"{milliseconds:z,.{min(2, _decimals(milliseconds, digits=2, least=0))}f} ms"
 
 
 def money(value: float | None, currency: str | None) -> str:
