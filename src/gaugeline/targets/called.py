@@ -1,8 +1,9 @@
 """What all providers that make calls share: limits, price, retries, and noticing that a service is gone."""
 
 import random
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Hashable
 from functools import cached_property, partial
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -10,12 +11,13 @@ from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
-from gaugeline.targets.base import Provider
+from gaugeline.targets.base import Estimate, Provider
+from gaugeline.targets.budget import Account
 from gaugeline.targets.faults import Fault, Remedy
 from gaugeline.targets.limits import Limits
 from gaugeline.targets.price import Price
 from gaugeline.targets.reasoning import set_reasoning_apart
-from gaugeline.targets.services import Service, Services
+from gaugeline.targets.services import NO_ESTIMATE, Send, Service, Services
 
 FIRST_WAIT = 0.5  # seconds
 LONGEST_WAIT = 45
@@ -28,6 +30,9 @@ _FAULTS_OF_THE_SERVICE = ("unreachable", "rate_limited")
 
 class CalledProvider(Provider):
     """A subclass says which service it calls and how to make one call."""
+
+    in_process: ClassVar[bool] = False  # the user's own code, run by us
+    reports_cost: ClassVar[bool] = False  # its answers may say what they cost, so a budget needs no price
 
     limits: Limits = Field(default_factory=Limits)
     price: Price | None = None
@@ -49,6 +54,10 @@ class CalledProvider(Provider):
     def currency(self) -> str | None:
         return self.price.currency if self.price else None
 
+    @property
+    def lacks_price(self) -> bool:
+        return self.price is None and not (self.reports_cost or self.in_process)
+
     def window(self, services: Services) -> int:
         return 2 * self._service(services).slots.size  # so that cases waiting to retry leave no slot idle
 
@@ -68,16 +77,14 @@ class CalledProvider(Provider):
     async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
         service = self._service(services)
         held_back = self.limits.retries > 0 and not last_retry
-        tokens = 0
-        if service.counts_tokens:
-            estimate = self.estimate(request)
-            tokens = estimate.input_tokens + estimate.output_tokens
+        account = self._account(services)
+        estimate = self.estimate(request) if account or service.counts_tokens else NO_ESTIMATE
         if last_retry:
             await service.wait_out_quiet()
         answers_before = service.answers
         try:
             call = partial(self.call, request, service, services)
-            answer = await _retrying(service, call, self.limits.retries - 1 if held_back else 0, tokens)
+            answer = await _retrying(service, call, self.limits.retries - 1 if held_back else 0, estimate, account)
         except Fault as fault:
             transient = fault.remedy is Remedy.RETRY
             if (transient or fault.code == "timeout") and service.answers == answers_before:
@@ -109,6 +116,15 @@ class CalledProvider(Provider):
             self._joined[services] = services.service(*self.locate(), self.limits)
         return self._joined[services]
 
+    def _account(self, services: Services) -> Account | None:
+        if services.budget and services not in self._accounts:
+            self._accounts[services] = Account(services.budget, self.price)
+        return self._accounts.get(services)
+
+    @cached_property
+    def _accounts(self) -> dict[Services, Account]:
+        return {}
+
     @cached_property
     def _joined(self) -> dict[Services, Service]:
         return {}
@@ -121,14 +137,19 @@ def refuse_unsupported(case: Case) -> None:
 
 
 async def _retrying(
-    service: Service, send: Callable[[], Awaitable[Answer]], retries: int, tokens: int = 0, busy_is_enough: bool = False
+    service: Service,
+    send: Send,
+    retries: int,
+    estimate: Estimate = NO_ESTIMATE,
+    account: Account | None = None,
+    busy_is_enough: bool = False,
 ) -> Answer:
     """Raises the last Fault, or Stopped."""
     used = 0
     answers_before = service.answers
     while True:
         try:
-            return await service.call(send, tokens)
+            return await service.call(send, estimate, account)
         except Fault as fault:
             limited = fault.code == "rate_limited"
             if limited and busy_is_enough:

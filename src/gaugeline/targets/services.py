@@ -8,6 +8,8 @@ from typing import Protocol, Self, TypeVar, cast
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import Stopped
+from gaugeline.targets.base import Estimate
+from gaugeline.targets.budget import Account, Budget
 from gaugeline.targets.faults import Fault, Remedy
 from gaugeline.targets.limits import AUTO_CONCURRENCY, Bucket, Limits, Slots, tightest
 
@@ -17,6 +19,8 @@ class Pool(Protocol):
 
 
 Shared = TypeVar("Shared", bound=Pool)
+Send = Callable[[], Awaitable[Answer]]
+NO_ESTIMATE = Estimate(calls=1)
 
 
 class Service:
@@ -30,7 +34,7 @@ class Service:
         self.refused_params: set[str] = set()
         self.probed = False
         self.probing = asyncio.Lock()
-        self._stopped: Fault | None = None
+        self._stopped: Stopped | None = None
         self._stopping = asyncio.Event()
         self._quiet_until = 0.0
         self._fixed_concurrency: int | None = None
@@ -50,11 +54,19 @@ class Service:
     def counts_tokens(self) -> bool:
         return self._tokens is not None
 
-    async def call(self, send: Callable[[], Awaitable[Answer]], likely_tokens: int = 0) -> Answer:
+    async def call(self, send: Send, estimate: Estimate = NO_ESTIMATE, account: Account | None = None) -> Answer:
         """Waits for the limits, then sends. `send` times itself, so that waiting here is no latency."""
+        likely_tokens = estimate.input_tokens + estimate.output_tokens
+        outcome: Answer | Fault | None = None
+        held = None
         await self.slots.take()
         try:
             self.raise_if_stopped()
+            if account:
+                try:
+                    held = await account.hold(estimate)
+                except Stopped as spent:
+                    raise self._halt(spent) from None
             if self._tokens:
                 await self._tokens.take(likely_tokens, self.pause)
             if self._requests:
@@ -64,14 +76,17 @@ class Service:
             self._in_flight[number] = None
             concurrency = len(self._in_flight)
             try:
-                answer = await send()
+                outcome = answer = await send()
             except Fault as fault:
+                outcome = fault
                 if fault.remedy is Remedy.STOP:
                     raise self.stop(fault) from None
                 raise
             finally:
                 del self._in_flight[number]
         finally:
+            if account and held:
+                account.settle(held, estimate, outcome)
             self.slots.give_back()
         if self._tokens and answer.input_tokens is not None and answer.output_tokens is not None:
             self._tokens.refund(likely_tokens - answer.input_tokens - answer.output_tokens)
@@ -103,19 +118,23 @@ class Service:
 
     def stop(self, cause: Fault) -> Stopped:
         """No call is sent from now on."""
+        return self._halt(Stopped(f"{self.name}: {cause.message}", hint=cause.hint))
+
+    def _halt(self, cause: Stopped) -> Stopped:
         self._stopped = self._stopped or cause
         self._stopping.set()
-        return Stopped(f"{self.name}: {self._stopped.message}", hint=self._stopped.hint)
+        return Stopped(self._stopped.message, hint=self._stopped.hint)
 
     def raise_if_stopped(self) -> None:
         if self._stopped:
-            raise self.stop(self._stopped)
+            raise self._halt(self._stopped)
 
 
 class Services:
     """`load_blob` gives the bytes behind a `blob:DIGEST` image, and may block."""
 
-    def __init__(self, load_blob: Callable[[str], bytes]) -> None:
+    def __init__(self, load_blob: Callable[[str], bytes], budget: Budget | None = None) -> None:
+        self.budget = budget if budget and (budget.max_cost or budget.max_tokens) else None
         self.load_blob = load_blob
         self._services: dict[Hashable, Service] = {}
         self._pools: dict[type[Pool], Pool] = {}

@@ -1,0 +1,146 @@
+"""A cap on what one command spends, over all its targets and judges."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.jsonio import dumps
+from gaugeline.targets.base import Estimate, Provider
+from gaugeline.targets.faults import Fault
+from gaugeline.targets.price import Price, likely_tokens
+
+# The model was at work when these struck, so the call is probably billed.
+_BILLED_FAULTS = ("timeout", "first_token_timeout", "cut_stream", "too_large", "bad_reply")
+_PRICE_HINT = "Give it `price: {input: …, output: …}` per million tokens; 0 if it is free."
+_ROUNDING = 1 - 1e-9  # ten calls at 0.1 spend a budget of 1
+
+
+@dataclass(slots=True)
+class Spending:
+    cost: float = 0.0
+    tokens: int = 0
+
+    def __add__(self, other: "Spending") -> "Spending":
+        return Spending(self.cost + other.cost, self.tokens + other.tokens)
+
+    def __sub__(self, other: "Spending") -> "Spending":
+        return Spending(self.cost - other.cost, self.tokens - other.tokens)
+
+    def at_least(self, other: "Spending") -> "Spending":
+        return Spending(max(self.cost, other.cost), max(self.tokens, other.tokens))
+
+
+class Budget:
+    """A call starts only while what is spent, plus what the calls in flight may take, is under the cap."""
+
+    def __init__(self, max_cost: float | None = None, max_tokens: int | None = None) -> None:
+        for name, cap in (("cost", max_cost), ("tokens", max_tokens)):
+            if cap is not None and not cap > 0:
+                raise InputError(f"the budget of {name} should be above 0, not {cap:g}")
+        self.max_cost = max_cost
+        self.max_tokens = max_tokens
+        self.spent = Spending()
+        self._currency = ""
+        self._held = Spending()
+        self._in_flight = 0
+        self._settled = asyncio.Event()
+
+    def check(self, providers: Mapping[str, Provider]) -> None:
+        """Raises InputError if the cap cannot be enforced on these, whose keys are their names for messages."""
+        if self.max_cost is None:
+            return
+        currencies: dict[str, str] = {}
+        for name, provider in providers.items():
+            if getattr(provider, "lacks_price", False):
+                raise InputError(f"a budget of cost cannot be kept: {name} has no price", hint=_PRICE_HINT)
+            price: Price | None = getattr(provider, "price", None)
+            if provider.currency and (price is None or price.input or price.output):
+                currencies.setdefault(provider.currency.upper(), name)
+        if len(currencies) > 1:
+            each = ", ".join(f"{name} in {currency}" for currency, name in currencies.items())
+            raise InputError(f"a budget of cost cannot add up currencies: {each}", hint="Write all prices in one.")
+        self._currency = next(iter(currencies), "")
+
+    async def hold(self, likely: Spending) -> None:
+        """Raises Stopped once it is spent. Near the cap it waits to see what the calls in flight really take."""
+        while self._in_flight and self._reached(self.spent + self._held):
+            self._raise_if_spent()
+            self._settled.clear()
+            await self._settled.wait()
+        self._raise_if_spent()
+        self._held += likely
+        self._in_flight += 1
+
+    def settle(self, held: Spending, used: Spending) -> None:
+        self._in_flight -= 1
+        self._held -= held
+        self.spent += used
+        self._settled.set()
+
+    def _reached(self, spending: Spending) -> str | None:
+        if self.max_cost is not None and spending.cost >= self.max_cost * _ROUNDING:
+            return f"{self.max_cost:g} {self._currency}".strip() + f" is spent ({spending.cost:.6g} used)"
+        if self.max_tokens is not None and spending.tokens >= self.max_tokens:
+            return f"{self.max_tokens:,} tokens is spent ({spending.tokens:,} used)"
+        return None
+
+    def _raise_if_spent(self) -> None:
+        if cap := self._reached(self.spent):
+            raise Stopped(f"the budget of {cap}")
+
+
+class Account:
+    """One target's or judge's calls against the budget."""
+
+    def __init__(self, budget: Budget, price: Price | None) -> None:
+        self._budget = budget
+        self._price = price
+        self._dearest: Spending | None = None
+        self._first_call = asyncio.Lock()
+        self._uncountable = False
+
+    async def hold(self, estimate: Estimate) -> Spending:
+        """An estimate may be far too low, so the first call goes alone and later ones hold as much as the dearest."""
+        if self._dearest is None:
+            await self._first_call.acquire()
+            if self._dearest is not None:
+                self._first_call.release()
+        try:
+            if self._uncountable:
+                raise Stopped("a budget of cost cannot be kept: answers have tokens but no cost", hint=_PRICE_HINT)
+            likely = self._priced(estimate.input_tokens, estimate.output_tokens).at_least(self._dearest or Spending())
+            await self._budget.hold(likely)
+        except BaseException:
+            self._let_next_go()
+            raise
+        return likely
+
+    def settle(self, held: Spending, estimate: Estimate, outcome: Answer | Fault | None) -> None:
+        self._let_next_go()
+        used = Spending()
+        if isinstance(outcome, Answer):
+            used = self._used_by(outcome, estimate)
+            self._dearest = used.at_least(self._dearest or used)
+        elif outcome and outcome.code in _BILLED_FAULTS:
+            used = self._priced(estimate.input_tokens, estimate.output_tokens)
+            self._dearest = self._dearest or used
+        self._budget.settle(held, used)
+
+    def _let_next_go(self) -> None:
+        if self._dearest is None:
+            self._first_call.release()
+
+    def _used_by(self, answer: Answer, estimate: Estimate) -> Spending:
+        asked, said = answer.input_tokens, answer.output_tokens
+        if (asked or said) and answer.cost is None and self._price is None and self._budget.max_cost:
+            self._uncountable = True
+        if said is None:
+            calls = "".join(call.name + dumps(call.arguments) for call in answer.tool_calls)
+            said = likely_tokens(answer.reasoning + answer.output + calls)
+        used = self._priced(estimate.input_tokens if asked is None else asked, said)
+        return used if answer.cost is None else Spending(answer.cost, used.tokens)
+
+    def _priced(self, asked: int, said: int) -> Spending:
+        return Spending((self._price and self._price.of(asked, said)) or 0.0, asked + said)
