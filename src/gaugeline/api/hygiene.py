@@ -1,0 +1,240 @@
+"""The verbs that look after a dataset's quality."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.case import Case
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import digest
+from gaugeline.core.suite import Suite
+from gaugeline.core.suite_file import load_suite
+from gaugeline.core.yaml_file import MAX_BYTES, read_text
+from gaugeline.datasets.deriving import derive
+from gaugeline.datasets.hygiene.lint import SUITE_CHECKS, Finding, lint
+from gaugeline.datasets.hygiene.overlap import Match, Search
+from gaugeline.datasets.hygiene.policy import Policy, load_policy
+from gaugeline.datasets.hygiene.quotas import Amount, Recipe, key
+from gaugeline.datasets.hygiene.sampling import Unmet, draw
+from gaugeline.datasets.hygiene.tagging import exposed, questions, tagged
+from gaugeline.datasets.provenance import source_file
+from gaugeline.datasets.sources import (
+    OpenDataset,
+    StoredDataset,
+    check_dataset_name,
+    find_version,
+    open_dataset,
+    open_reference,
+)
+
+DatasetRef = str | Path | DatasetVersion
+
+_SUITE_KEY = re.compile(r"""^["']?(targets|metrics|task_tree|dataset)["']?\s*:""", re.MULTILINE)
+
+
+class Lint(BaseModel):
+    dataset: str
+    cases: int
+    passed: bool
+    findings: list[Finding]
+    not_checked: list[str]  # the checks that need a suite, if none was given
+
+
+class Sample(BaseModel):
+    dataset: str
+    version: DatasetVersion
+    parent: str
+    seed: int
+    cases: int  # without their variants
+    variants: int
+    mix: dict[str, dict[str, int]]
+    unmet: list[Unmet]
+
+
+class Overlap(BaseModel):
+    dataset: str  # the version that holds the tags; after a dry run, what was checked
+    version: DatasetVersion | None
+    cases: int
+    matches: list[Match]
+    contaminated: list[str]  # the cases that matched, with their parents and variants
+    unchecked: list[str]
+    files: int
+    skipped_files: list[str]
+
+
+def lint_dataset(
+    dataset: DatasetRef,
+    *,
+    suite: str | Path | None = None,
+    policy: str | Path | None = None,
+    workspace: Workspace | None = None,
+) -> Lint:
+    """`dataset` may also be the path of a suite, whose cases are then checked together."""
+    rules = load_policy(Path(policy).expanduser()) if policy else Policy()
+    whole_suite = suite is None and _is_suite(Path(str(dataset)).expanduser())
+    loaded = load_suite(Path(suite or str(dataset)).expanduser()) if suite or whole_suite else None
+    with opened(workspace) as place, ExitStack() as files:
+        parts: list[tuple[str | None, OpenDataset]] = []
+        if loaded and whole_suite:
+            for task, source in loaded.dataset_sources:
+                parts.append((task, files.enter_context(open_dataset(source, loaded.folder, place.store))))
+            if not parts:
+                raise InputError("the suite has no dataset", where=loaded.at("dataset"))
+        else:
+            parts.append((None, files.enter_context(open_reference(str(dataset), place.store))))
+        columns = [column for _, part in parts for column in part.columns]
+        rules.asked_with = [_column(name, columns, "the policy's `asked_with`") for name in rules.asked_with]
+        count, findings = lint(_together(parts, loaded), rules, loaded)
+    return Lint(
+        dataset=str(dataset),
+        cases=count,
+        passed=all(finding.level != "error" for finding in findings),
+        findings=findings,
+        not_checked=[] if loaded else [check for check in SUITE_CHECKS if check not in rules.skip],
+    )
+
+
+def sample_dataset(
+    dataset: DatasetRef,
+    *,
+    name: str,
+    size: int,
+    seed: int = 0,
+    tasks: Mapping[str, Amount] | None = None,
+    tags: Mapping[str, Amount] | None = None,
+    mix: Mapping[str, Amount | float] | None = None,
+    intent: str | None = None,
+    cap: Amount | None = None,
+    floor: Amount | None = None,
+    valuable: Mapping[str, Amount] | None = None,
+    workspace: Workspace | None = None,
+) -> Sample:
+    """An amount is a number of cases, or a share such as "20%". An empty `mix` keeps the dataset's own sources."""
+    check_dataset_name(name)
+    if not 1 <= size <= 10**9:
+        raise InputError("--size must be from 1 to 1,000,000,000")
+    with opened(workspace) as place, open_reference(str(dataset), place.store) as pool:
+        if name == pool.name:
+            raise InputError(f"the sample would take the place of {name!r}", hint="Give it a --name of its own.")
+        if intent or "intent" in map(key, pool.columns):
+            intent = _column(intent or "intent", pool.columns, "--intent")
+        elif cap is not None or floor is not None or valuable:
+            raise InputError("--cap, --floor and --valuable need --intent, the column that holds each case's intent")
+        recipe = Recipe(size, seed, dict(tasks or {}), dict(tags or {}), mix, intent, cap, floor, dict(valuable or {}))
+        drawn = draw(pool.cases(), recipe)
+        parent = pool.save()
+        version = derive(
+            place.store,
+            name,
+            (case for case in pool.cases() if case.id in drawn.ids),
+            parents=[parent],
+            method="sample",
+            settings={option: value for option, value in asdict(recipe).items() if value not in (None, {})}
+            | ({"mix": {}} if mix == {} else {}),
+            author=place.actor,
+        )
+    return Sample(
+        dataset=str(version),
+        version=version,
+        parent=str(parent),
+        seed=seed,
+        cases=drawn.size,
+        variants=len(drawn.ids) - drawn.size,
+        mix=drawn.mix,
+        unmet=drawn.unmet,
+    )
+
+
+def check_overlap(
+    dataset: DatasetRef,
+    corpus: str | Path,
+    *,
+    name: str | None = None,
+    column: str = "input",
+    similarity: float = 85,
+    dry_run: bool = False,
+    workspace: Workspace | None = None,
+) -> Overlap:
+    """Tags the cases that stand in the corpus, in a new version of the dataset or under `name`."""
+    if not 80 <= similarity <= 100:
+        raise InputError("--similarity must be from 80 to 100")
+    folder = Path(corpus).expanduser()
+    with opened(workspace) as place, open_reference(str(dataset), place.store) as pool:
+        if not dry_run:
+            check_dataset_name(name or pool.name)
+            if not name and isinstance(pool, StoredDataset):
+                _check_current(pool.save(), find_version(pool.name, place.store))
+        column = _column(column, pool.columns, "--column")
+        search = Search(questions(pool.cases(), column), similarity)
+        matches = search.matches(folder)
+        contaminated = exposed(pool.cases(), {match.case_id for match in matches})
+        version = None
+        if not dry_run:
+            source = source_file(folder, "corpus")
+            version = derive(
+                place.store,
+                name or pool.name,
+                tagged(pool.cases(), set(contaminated)),
+                parents=[pool.save()],
+                method="overlap",
+                settings={"column": column, "similarity": similarity},
+                sources=[source],
+                author=place.actor,
+            )
+        return Overlap(
+            dataset=str(version or dataset),
+            version=version,
+            cases=pool.count,
+            matches=matches,
+            contaminated=contaminated,
+            unchecked=search.unchecked,
+            files=search.files,
+            skipped_files=search.skipped_files,
+        )
+
+
+def _check_current(version: DatasetVersion, current: DatasetVersion) -> None:
+    if version.number != current.number:
+        hint = "Store the tagged cases under another --name, or use --dry-run."
+        raise InputError(f"a tagged copy of {version} would take the place of {current}", hint=hint)
+
+
+def _column(name: str, columns: Sequence[str], option: str) -> str:
+    for column in sorted(columns, key=lambda column: column != name):
+        if key(column) == key(name):
+            return column
+    raise InputError(f"{option}: the cases have no column {name!r}", hint=suggest(name, columns))
+
+
+def _is_suite(path: Path) -> bool:
+    """A YAML file may hold cases instead."""
+    if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file() or path.stat().st_size > MAX_BYTES:
+        return False
+    return bool(_SUITE_KEY.search(read_text(path)))
+
+
+def _together(parts: Sequence[tuple[str | None, OpenDataset]], suite: Suite | None) -> Iterator[Case]:
+    """With their tasks, as a run sees them. A case that two datasets share counts once."""
+    only_task = next(iter(suite.task_tree)) if suite and len(suite.task_tree) == 1 else None
+    seen: dict[str, str] = {}
+    for owner, part in parts:
+        renamed = {}
+        for case in part.cases():
+            if owner or only_task:
+                case.fields.setdefault("task", owner or only_task)
+            if len(parts) > 1:
+                content = digest(case.fields)
+                if seen.get(case.id) == content:
+                    continue
+                if case.id in seen:
+                    renamed[case.id] = case.fields["id"] = f"{part.name}/{case.id}"
+                if case.parent in renamed:
+                    case.fields["parent"] = renamed[case.parent]
+                seen[case.id] = content
+            yield case
