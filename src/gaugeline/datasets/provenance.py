@@ -45,7 +45,7 @@ def content_digest(path: Path) -> str:
         if not path.is_dir():
             raise InputError("there is no such file or folder", where=Location(path))
         whole = hashlib.sha256(b"folder")
-        for file in _files(path, set()):
+        for file in files_in(path):
             whole.update(os.fsencode(f"{file.relative_to(path).as_posix()}\0{_file_digest(file)}"))
         return whole.hexdigest()[:32]
     except OSError as error:
@@ -57,7 +57,9 @@ def _file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:32]
 
 
-def _files(folder: Path, seen: set[Path]) -> Iterator[Path]:
+def files_in(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
+    """In a fixed order, without hidden files. Links are followed, to each folder once."""
+    seen = set() if seen is None else seen
     seen.add(folder.resolve())
     for path in sorted(folder.iterdir(), key=lambda path: path.name):
         if path.name.startswith(_NO_CONTENT):
@@ -65,4 +67,4 @@ def _files(folder: Path, seen: set[Path]) -> Iterator[Path]:
         if path.is_file():
             yield path
         elif path.is_dir() and path.resolve() not in seen:
-            yield from _files(path, seen)
+            yield from files_in(path, seen)
