@@ -1,14 +1,15 @@
 """Reads YAML into plain data, with the line of every key."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
 from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
+from gaugeline.core.encoding import encoding_of
 from gaugeline.core.errors import InputError, Location
 
 MAX_BYTES = 5_000_000
@@ -36,47 +37,47 @@ def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
         data = path.read_bytes()
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
-    match = charset_normalizer.from_bytes(data, cp_isolation=["utf_8", "utf_16", "gb18030", "cp1252"]).best()
-    if match is None:
-        raise InputError("cannot tell the file's encoding", where=Location(path), hint="Save it as UTF-8.")
-    return str(match)
+    return data.decode(encoding_of(data, path)).removeprefix("\ufeff")
 
 
-class YamlFile:
-    """`rewrite` may change each text value before it is typed."""
+@contextmanager
+def yaml_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except MarkedYAMLError as error:
+        raise InputError(
+            f"not valid YAML: {error.problem}",
+            where=Location(path, error.problem_mark.line + 1),
+            hint="Indent with spaces, and put quotes around text that holds a colon or braces.",
+        ) from None
+    except (YAMLError, RecursionError) as error:
+        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", where=Location(path)) from None
 
-    def __init__(self, path: Path, rewrite: Rewrite | None = None) -> None:
+
+class PlainYaml:
+    """Turns nodes into lists, dictionaries and what `scalar` makes of the rest."""
+
+    def __init__(self, path: Path, scalar: Callable[[Node, KeyPath], Any], max_values: int, max_depth: int) -> None:
         self.path = path
         self.places: dict[KeyPath, Location] = {(): Location(path, 1)}
-        self._rewrite = rewrite
+        self._scalar = scalar
         self._values = 0
-        self._yaml = YAML(typ="safe", pure=True)
-        try:
-            root = self._yaml.compose(read_text(path))
-            self.data = None if root is None else self._plain(root, ())
-        except MarkedYAMLError as error:
-            raise InputError(
-                f"not valid YAML: {error.problem}",
-                where=Location(path, error.problem_mark.line + 1),
-                hint="Indent with spaces, and put quotes around text that holds a colon or braces.",
-            ) from None
-        except (YAMLError, RecursionError) as error:
-            raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", where=Location(path)) from None
+        self._max_values = max_values
+        self._max_depth = max_depth
 
-    def _place(self, node: Node) -> Location:
+    def place(self, node: Node) -> Location:
         return Location(self.path, node.start_mark.line + 1)
 
-    def _plain(self, node: Node, keys: KeyPath) -> Any:
-        self._values += 1
-        if self._values > MAX_VALUES or len(keys) > MAX_DEPTH:
-            raise InputError(
-                f"over the limit of {MAX_VALUES:,} values or {MAX_DEPTH} levels of nesting", where=self._place(node)
-            )
+    def plain(self, node: Node, keys: KeyPath = ()) -> Any:
+        self._values += 1 + len(node.value) // 100  # an alias can also repeat a long text
+        if self._values > self._max_values or len(keys) > self._max_depth:
+            message = f"over the limit of {self._max_values:,} values or {self._max_depth} levels of nesting"
+            raise InputError(message, where=self.place(node))
         if isinstance(node, MappingNode):
             return self._mapping(node, keys)
         if isinstance(node, SequenceNode):
-            self.places.update({(*keys, index): self._place(item) for index, item in enumerate(node.value)})
-            return [self._plain(item, (*keys, index)) for index, item in enumerate(node.value)]
+            self.places.update({(*keys, index): self.place(item) for index, item in enumerate(node.value)})
+            return [self.plain(item, (*keys, index)) for index, item in enumerate(node.value)]
         return self._scalar(node, keys)
 
     def _mapping(self, node: MappingNode, keys: KeyPath) -> dict[str, Any]:
@@ -85,21 +86,35 @@ class YamlFile:
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 hint = 'Put quotes around a template, as in "{{ input }}".'
-                raise InputError("a key must be plain text", where=self._place(key), hint=hint)
+                raise InputError("a key must be plain text", where=self.place(key), hint=hint)
             if key.value in own:
-                raise InputError(f"the key {key.value!r} stands twice", where=self._place(key))
-            if key.value != "<<":
-                self.places[(*keys, key.value)] = self._place(key)
-                own[key.value] = self._plain(value, (*keys, key.value))
+                raise InputError(f"the key {key.value!r} stands twice", where=self.place(key))
+            if key.value != "<<" or key.style:
+                self.places[(*keys, key.value)] = self.place(key)
+                own[key.value] = self.plain(value, (*keys, key.value))
                 continue
             for source in value.value if isinstance(value, SequenceNode) else [value]:
                 if not isinstance(source, MappingNode) or source is node:
-                    raise InputError("'<<' must name another mapping", where=self._place(key))
-                merged = self._plain(source, keys) | merged
+                    raise InputError("'<<' must name another mapping", where=self.place(key))
+                merged = self.plain(source, keys) | merged
         return merged | own
 
+
+class YamlFile:
+    """`rewrite` may change each text value before it is typed."""
+
+    def __init__(self, path: Path, rewrite: Rewrite | None = None) -> None:
+        self.path = path
+        self._rewrite = rewrite
+        self._yaml = YAML(typ="safe", pure=True)
+        self._nodes = PlainYaml(path, self._scalar, MAX_VALUES, MAX_DEPTH)
+        self.places = self._nodes.places
+        with yaml_errors(path):
+            root = self._yaml.compose(read_text(path))
+            self.data = None if root is None else self._nodes.plain(root)
+
     def _scalar(self, node: Node, keys: KeyPath) -> Any:
-        text = self._rewrite(node.value, keys, self._place(node)) if self._rewrite else node.value
+        text = self._rewrite(node.value, keys, self._nodes.place(node)) if self._rewrite else node.value
         if getattr(node, "style", None) or (str(node.tag).endswith(":str") and text == node.value):
             return text
         tag = self._yaml.resolver.resolve(ScalarNode, text, (True, False))

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, suggest
+from gaugeline.datasets.headings import JSON, is_sign, plain_name
 from gaugeline.datasets.names import FIELD_NAMES, LENGTH_LIMIT, MALICIOUS, fold
 from gaugeline.tables.table import MAX_COLUMNS
 
@@ -15,18 +16,19 @@ MAX_LAYOUTS_KEPT = 1_000
 class Layout:
     fields: dict[str, str]  # field -> column
     others: dict[str, str]  # name in the case -> column
+    encoded: list[str]  # columns whose cells are JSON
 
 
 class Columns:
     """The columns of one file. Rows of JSON may each have their own, so they are learnt as they come."""
 
     def __init__(self, mapped: Mapping[str, str]) -> None:
-        self._mapped: dict[str, str] = {}
+        self.mapped: dict[str, str] = {}
         for name, column in mapped.items():
             field = FIELD_NAMES.get(fold(name))
             if field is None:
                 raise InputError(f"`map` names {name!r}, which is not a field of a case", hint=suggest(name, FIELDS))
-            if self._mapped.setdefault(field, column) != column:
+            if self.mapped.setdefault(field, column) != column:
                 raise InputError(f"`map` gives two columns for {field!r}")
         self._expected = {*FIELD_NAMES, *(fold(column) for column in mapped.values() if column)}
         self._layouts: dict[tuple[str, ...], Layout] = {}
@@ -44,7 +46,7 @@ class Columns:
         return "input" in self._found
 
     def expects(self, column: str) -> bool:
-        return fold(column) in self._expected
+        return fold(column) in self._expected or is_sign(column)
 
     def layout(self, columns: tuple[str, ...]) -> Layout:
         if (layout := self._layouts.get(columns)) is None:
@@ -55,37 +57,43 @@ class Columns:
 
     def check_found(self) -> None:
         """Once every column has been seen."""
-        for field, column in self._mapped.items():
+        for field, column in self.mapped.items():
             if column and field not in self._found:
                 message = f"`map` reads {field!r} from the column {column!r}, which the file does not have"
                 raise InputError(message, hint=suggest(column, self._seen))
         if not self.has_input:
             columns = ", ".join(repr(column[:40]) for column in list(self._seen)[:20])
-            hint = "Call the column of questions `input`, or name it in the suite: `map: {input: COLUMN}`."
+            hint = "Call the column of questions `input`, or name it: `--map input=COLUMN`, or `map: {input: COLUMN}`."
             raise InputError(f"no column holds the input; the columns are {columns}", hint=hint)
 
     def _learn(self, columns: tuple[str, ...]) -> Layout:
         self._seen.update(dict.fromkeys(columns))
         if len(self._seen) > MAX_COLUMNS:
             raise InputError(f"the file has more than {MAX_COLUMNS:,} columns")
-        fields = {field: found for field, column in self._mapped.items() if (found := _find(column, columns))}
+        fields = {field: found for field, column in self.mapped.items() if (found := _find(column, columns))}
         taken = set(fields.values())
         others = {}
         for column in columns:
             if column in taken:
                 continue
-            field = FIELD_NAMES.get(fold(column))
-            if field is None or field in self._mapped:
-                others[_free_name(column, columns)] = column
+            name = plain_name(column)
+            field = FIELD_NAMES.get(fold(column)) if name is None else name if name in FIELDS else None
+            if field is None or field in self.mapped:
+                name = _free_name(column if name is None else name, columns)
+                if others.setdefault(name, column) != column:
+                    raise InputError(f"both {others[name]!r} and {column!r} are the column {name!r}")
             elif fields.setdefault(field, column) != column:
-                hint = f"Say which in the suite, as in `map: {{{field}: {fields[field]}}}`. The other column is kept."
+                hint = (
+                    f"Say which: `--map {field}={fields[field]}`, or in a suite `map: {{{field}: {fields[field]}}}`. "
+                    "The other column is kept."
+                )
                 raise InputError(f"both {fields[field]!r} and {column!r} could be the field {field!r}", hint=hint)
         if MALICIOUS in fields:  # it may say more than yes or no
             others[MALICIOUS] = fields[MALICIOUS]
         self._found.update(fields)
         feeds = {LENGTH_LIMIT: "checks", MALICIOUS: "kind"}
         self._names.update(dict.fromkeys([*(feeds.get(field, field) for field in fields), *others]))
-        return Layout(fields, others)
+        return Layout(fields, others, [column for column in columns if column.startswith(JSON)])
 
 
 def _find(wanted: str, columns: Collection[str]) -> str | None:

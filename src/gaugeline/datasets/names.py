@@ -60,6 +60,9 @@ ROLE_NAMES = spellings(
         "tool": "工具",
     }
 )
+# Columns by which the files of other tools are recognised, folded.
+FORMAT_SIGNS = re.compile("conversations|messages|expectedoutput|vars|assert")
+PROMPTFOO_COLUMN = re.compile(r"__(expected\d*|description|metric|threshold|prefix|suffix|metadata|config)(:.*)?")
 NOT_SET = {fold(word) for word in ("0", "0.0", "false", "f", "no", "n", "none", "null", "n/a", "-", "/")} | {
     *("否", "无", "不是", "正常", "非恶意", "假", "×")
 }

@@ -7,6 +7,9 @@ from pathlib import Path
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.datasets.columns import Columns
+from gaugeline.datasets.formats import in_our_terms
+from gaugeline.datasets.images import with_blobs
+from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.rows import read_cases
 from gaugeline.datasets.spool import Spool
 from gaugeline.tables.reading import open_table
@@ -27,14 +30,15 @@ class ReadFile:
 
 
 def read_file(path: Path, mapping: Mapping[str, str], sheet: str | None) -> ReadFile:
-    columns, problems = Columns(mapping), Problems()
+    columns, problems, notes = Columns(mapping), Problems(), Notes(path)
     with ExitStack() as on_failure:
         spool = Spool(path)
         on_failure.callback(spool.close)
         with problems.caught(), open_table(path, columns.expects, problems, sheet=sheet) as table:
-            spool.fill(read_cases(table, columns, path, problems), problems)
+            cases = read_cases(in_our_terms(table, columns.mapped, notes, problems), columns, path, problems)
+            spool.fill(with_blobs(cases, path, spool.blobs, problems), problems)
         problems.raise_any()
         if not spool.lines:
             raise InputError("the file has no cases", where=Location(path))
         on_failure.pop_all()
-    return ReadFile(spool, columns.names, [])
+    return ReadFile(spool, columns.names, notes.warnings())

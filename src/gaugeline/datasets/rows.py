@@ -9,14 +9,15 @@ from gaugeline.core.jsonio import Json
 from gaugeline.datasets.columns import Columns, Layout
 from gaugeline.datasets.names import LENGTH_LIMIT, MALICIOUS
 from gaugeline.datasets.values import CELL_READERS, READERS
-from gaugeline.tables.json_text import Spelled
-from gaugeline.tables.table import Row, Table
+from gaugeline.tables.json_text import Spelled, parse_json
+from gaugeline.tables.table import Line, Row, Table
 
 
 def read_cases(table: Table, columns: Columns, path: Path, problems: Problems) -> Iterator[Row]:
     """The fields of each good row. A fault in the columns would be one in every row, so it raises InputError."""
     readers = READERS if table.typed else CELL_READERS
-    line, any_row = table.header_line, False
+    line: Line | None = table.header_line
+    any_row = False
     held_back = Problems()  # until some row has an input: if none does, the one fault is the column's name
     try:
         if table.header:
@@ -44,13 +45,19 @@ def read_cases(table: Table, columns: Columns, path: Path, problems: Problems) -
 
 
 def _fields(
-    row: Json, layout: Layout, readers: Mapping[str, Callable[[Any], Any]], path: Path, line: int, problems: Problems
+    row: Json, layout: Layout, readers: Mapping[str, Callable[[Any], Any]], path: Path, line: Line, problems: Problems
 ) -> Json | None:
     fields, sound = {}, True
+    for column in layout.encoded:
+        try:
+            row[column] = parse_json(row[column]) if row[column] and isinstance(row[column], str) else row[column]
+        except InputError as error:
+            problems.add(InputError(f"{column!r} is {error.message}"), Location(path, line))
+            return None
     for field, column in layout.fields.items():
         if (cell := row[column]) is not None and cell != "":
             try:
-                if value := readers[field](cell):
+                if value := (READERS if column in layout.encoded else readers)[field](cell):
                     fields[field] = value
             except InputError as error:
                 problems.add(InputError(f"{column!r} {error.message}", hint=error.hint), Location(path, line))

@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import digest, dumps, loads
 from gaugeline.datasets import ids
-from gaugeline.tables.table import Row
+from gaugeline.tables.table import Line, Row
 
 MAX_CASES = 2_000_000
 
@@ -19,7 +19,7 @@ class Spool:
 
     def __init__(self, origin: Path) -> None:
         self.origin = origin
-        self.lines: list[int] = []
+        self.lines: list[Line] = []
         self.duplicates = 0
         self._ids: list[str] = []
         self._contents: list[str] = []  # digests of all but the id
@@ -77,8 +77,10 @@ class Spool:
         with self._path.open(encoding="utf-8", newline="\n") as file:
             yield from file
 
-    def _clash(self, first: int, line: int) -> InputError:
-        message = f"the id {self._ids[first]!r} is also that of another case, on line {self.lines[first]}"
+    def _clash(self, first: int, line: Line) -> InputError:
+        other = self.lines[first]
+        place = f"on line {other}" if isinstance(other, int) else f"at {other}"
+        message = f"the id {self._ids[first]!r} is also that of another case, {place}"
         return InputError(message, where=Location(self.origin, line), hint="Give each case an id of its own.")
 
     def _tell_twins_apart(self, unnamed: Iterable[int]) -> None:

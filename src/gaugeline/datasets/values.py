@@ -21,6 +21,7 @@ _STRUCTURE = re.compile(r"""\s*(\[\s*[\[{"'“]|\{\s*["'“])""")
 _PYTHON_LIST = re.compile(r"\s*\[[\s\[{]*['\"].*\]\s*", re.DOTALL)
 _SPEAKER = re.compile(rf"^[ \t]*({'|'.join(ROLE_NAMES)})[ \t]*[:：]", re.IGNORECASE | re.MULTILINE)
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(\.0*)?")
+ROUNDED_ID = re.compile(r"\s*[0-9](\.[0-9]+)?E\+[0-9]{2}\s*")
 
 
 def text(value: Any) -> str:
@@ -34,6 +35,13 @@ def text(value: Any) -> str:
 
 def name(value: Any) -> str:
     return text(value).strip()
+
+
+def _id_in_cell(cell: Any) -> str:
+    if isinstance(cell, str) and ROUNDED_ID.fullmatch(cell):
+        hint = "Format the column as text, and fill it again from where the ids came from."
+        raise InputError(f"is {cell.strip()}: a spreadsheet has rounded it", hint=hint)
+    return name(cell)
 
 
 def _word(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
@@ -65,7 +73,7 @@ def _written(cell: str) -> Any:
         raise error from None
 
 
-def _items(value: Any, *, prose: bool = False) -> list[Any]:
+def items(value: Any, *, prose: bool = False) -> list[Any]:
     """A list, a list written in a cell, or a single item. `prose` is text that may itself look like JSON."""
     if isinstance(value, str):
         if value.strip() == "[]":
@@ -76,32 +84,32 @@ def _items(value: Any, *, prose: bool = False) -> list[Any]:
             except InputError as error:
                 if not prose:
                     raise InputError(f"is {error.message}", hint=error.hint) from None
-    items = value if isinstance(value, list) else [value]
-    return [item for item in items if item is not None and (not isinstance(item, str) or item.strip())]
+    listed = value if isinstance(value, list) else [value]
+    return [item for item in listed if item is not None and (not isinstance(item, str) or item.strip())]
 
 
 def _labels(value: Any) -> list[str]:
     if isinstance(value, str) and not _STRUCTURE.match(value):
         cell = value.strip()
         value = _SEPARATORS.split(cell[1:-1] if re.fullmatch(r"\[[^\[\]]*\]", cell) else cell)
-    return list(dict.fromkeys(map(name, _items(value))))
+    return list(dict.fromkeys(map(name, items(value))))
 
 
 def _texts(value: Any) -> list[str]:
-    return [text(item) for item in _items(value, prose=True)]
+    return [text(item) for item in items(value, prose=True)]
 
 
 def _reference(value: Any) -> str | list[str]:
     if isinstance(value, str):
         return value if value.strip() else ""
-    answers = [dumps(item) if isinstance(item, list | dict) else text(item) for item in _items(value)]
+    answers = [dumps(item) if isinstance(item, list | dict) else text(item) for item in items(value)]
     return answers[0] if len(answers) == 1 else answers
 
 
-def _reference_in_cell(cell: str) -> str | list[str]:
+def _reference_in_cell(cell: Any) -> str | list[str]:
     """A list of texts is the acceptable answers. Any other JSON is itself the answer."""
-    if cell.lstrip().startswith("[") and _STRUCTURE.match(cell):
-        answers = _items(cell, prose=True)
+    if isinstance(cell, str) and cell.lstrip().startswith("[") and _STRUCTURE.match(cell):
+        answers = items(cell, prose=True)
         if all(isinstance(answer, str) for answer in answers):
             return _reference(answers)
     return _reference(cell)
@@ -121,7 +129,7 @@ def _document(item: Any) -> str | Json:
 
 
 def _context(value: Any) -> list[str | Json]:
-    return [_document(item) for item in _items(value, prose=True)]
+    return [_document(item) for item in items(value, prose=True)]
 
 
 def _message(role: Any, content: Any) -> Json:
@@ -155,7 +163,7 @@ def _turns(item: Any) -> list[Json]:
 
 
 def _history(value: Any) -> list[Json]:
-    return [message for item in _items(value) for message in _turns(item)]
+    return [message for item in items(value) for message in _turns(item)]
 
 
 def _function(item: Any) -> Json:
@@ -169,11 +177,11 @@ def _function(item: Any) -> Json:
     return item
 
 
-def _call(item: Any) -> Json:
+def call_of(item: Any) -> Json:
     call = _function(item)
     arguments = call.get("arguments") or {}
-    if isinstance(arguments, str):
-        with suppress(InputError):
+    with suppress(InputError):
+        while isinstance(arguments, str):  # at times encoded twice
             arguments = parse_json(arguments)
     if not isinstance(arguments, dict):
         raise InputError(f"has a call of {call['name']!r} whose `arguments` are not an object")
@@ -181,7 +189,7 @@ def _call(item: Any) -> Json:
 
 
 def _each(read: Callable[[Any], Any], value: Any) -> list[Any]:
-    return [read(item) for item in _items(value)]
+    return [read(item) for item in items(value)]
 
 
 def _check(item: Any) -> str | Json:
@@ -208,7 +216,7 @@ READERS: dict[str, Callable[[Any], Any]] = {
     "images": _texts,
     "tools": partial(_each, _function),
     "reference": _reference,
-    "expected_calls": partial(_each, _call),
+    "expected_calls": partial(_each, call_of),
     "checks": partial(_each, _check),
     "kind": _word("kind", KIND_NAMES),
     "metrics": _labels,
@@ -221,4 +229,4 @@ READERS: dict[str, Callable[[Any], Any]] = {
     MALICIOUS: _is_set,
 }
 # Where every cell is text. In a format with lists of its own, a reference that is text stays text.
-CELL_READERS = READERS | {"reference": _reference_in_cell}
+CELL_READERS = READERS | {"id": _id_in_cell, "reference": _reference_in_cell}

@@ -1,46 +1,39 @@
-"""A text file as a stream of lines."""
+"""A text file as a stream."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import TextIOWrapper
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
+from gaugeline.core.encoding import RESAVE, encoding_of
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import storable
 from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES
 
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
 SAMPLE_BYTES = 2**16
-RESAVE = "Save it as UTF-8 (in Excel: CSV UTF-8)."
 
 
-@contextmanager
-def open_lines(path: Path) -> Iterator[Iterator[str]]:
-    """Lines keep their ends. Only CR and LF end one."""
+def open_bytes(path: Path) -> BinaryIO:
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"the file is larger than {MAX_FILE_BYTES >> 30} GB", where=Location(path))
-        file = path.open("rb")
+        return path.open("rb")
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
-    with file:
-        if (encoding := _encoding(_sample(file))) is None:
-            raise InputError("the file is not text in UTF-8, UTF-16 or GB18030", where=Location(path), hint=RESAVE)
-        file.seek(0)
+
+
+@contextmanager
+def as_text(file: BinaryIO, path: Path) -> Iterator[TextIO]:
+    encoding = encoding_of(_sample(file), path)
+    file.seek(0)
+    try:
         with TextIOWrapper(file, encoding, newline="") as text:
-            yield _lines(text, path)
-
-
-def _encoding(sample: bytes) -> str | None:
-    # Valid UTF-8 is never put to a vote: the library takes short text with accents or symbols for another encoding.
-    if sample.decode(errors="replace").encode() == sample:
-        return "utf_8"
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(sample, cp_isolation=ENCODINGS, preemptive_behaviour=False).best()
-    return None if match is None else match.encoding
+            yield text
+    except UnicodeDecodeError:
+        message = f"the file starts as {encoding.replace('_', '-').upper()}, and goes on in another encoding"
+        raise InputError(message, where=Location(path), hint=RESAVE) from None
 
 
 def _sample(file: BinaryIO) -> bytes:
@@ -52,14 +45,11 @@ def _sample(file: BinaryIO) -> bytes:
     return b""
 
 
-def _lines(text: TextIOWrapper, path: Path) -> Iterator[str]:
-    try:
-        for number, line in enumerate(iter(partial(text.readline, MAX_CELL_CHARACTERS + 1), ""), 1):
-            if len(line) > MAX_CELL_CHARACTERS:
-                message = f"the line is longer than {MAX_CELL_CHARACTERS:,} characters"
-                raise InputError(message, where=Location(path, number))
-            # Files that were joined have a byte order mark at each seam.
-            yield (storable(line) if "\0" in line else line).removeprefix("\ufeff")
-    except UnicodeError:
-        message = f"the file starts as {text.encoding.replace('_', '-').upper()}, and goes on in another encoding"
-        raise InputError(message, where=Location(path), hint=RESAVE) from None
+def lines_of(text: TextIO, path: Path) -> Iterator[str]:
+    """Lines keep their ends. Only CR and LF end one."""
+    for number, line in enumerate(iter(partial(text.readline, MAX_CELL_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_CELL_CHARACTERS:
+            message = f"the line is longer than {MAX_CELL_CHARACTERS:,} characters"
+            raise InputError(message, where=Location(path, number))
+        # Files that were joined have a byte order mark at each seam.
+        yield (storable(line) if "\0" in line else line).removeprefix("\ufeff")

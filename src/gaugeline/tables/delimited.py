@@ -6,18 +6,23 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
+from typing import TextIO
 
 from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.tables.decoding import lines_of
 from gaugeline.tables.grid import HEADER_WITHIN, Cells, Header, find_header, is_empty, table_under
 from gaugeline.tables.table import MAX_CELL_CHARACTERS, Known, Table
 
 SEPARATORS = ",\t;|，"
 TOP_CHARACTERS = 2**16  # in which the header is looked for
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\s*', re.IGNORECASE)  # Excel's first line
+# Put before a cell that would be a formula. The invisible word joiner tells it from an apostrophe that a user typed.
+GUARD = "'\u2060"
 
 
-def read_delimited(lines: Iterator[str], path: Path, known: Known, problems: Problems) -> Table:
+def read_delimited(text: TextIO, path: Path, known: Known, problems: Problems) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
+    lines = lines_of(text, path)
     top = _top(lines)
     separators = "\t" + SEPARATORS if path.suffix.lower() == ".tsv" else SEPARATORS
     if top and (declared := _DECLARED.fullmatch(top[0])) and declared[1] not in '"\r\n':
@@ -60,7 +65,7 @@ def _cells(
     try:
         for cells in reader:
             if not is_empty(cells):
-                yield line, cells
+                yield line, [cell.removeprefix(GUARD) for cell in cells]
             line = first_line + reader.line_num
     except csv.Error as error:
         where = Location(path, line)

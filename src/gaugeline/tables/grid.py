@@ -40,15 +40,18 @@ def find_header(top: Iterable[Cells], known: Known) -> Header | None:
     return max(candidates, key=lambda header: (header.known, header.names > 1), default=None)
 
 
+def check_names(names: Sequence[str], where: Location) -> None:
+    if len(names) > MAX_COLUMNS:
+        raise InputError(f"the table has more than {MAX_COLUMNS:,} columns", where=where)
+    for name, count in Counter(names).most_common(1):
+        if count > 1:
+            raise InputError(f"{count} columns are called {name!r}", where=where, hint="Give each its own name.")
+
+
 def table_under(header: Header, rows: Iterable[Cells], path: Path, problems: Problems) -> Table:
     """`rows` are those below the header. A column with no name is called by its number."""
-    where = Location(path, header.line)
-    if len(header.cells) > MAX_COLUMNS:
-        raise InputError(f"the table has more than {MAX_COLUMNS:,} columns", where=where)
     names = [cell.strip() or f"column_{number}" for number, cell in enumerate(header.cells, 1)]
-    [(name, count)] = Counter(names).most_common(1)
-    if count > 1:
-        raise InputError(f"{count} columns are called {name!r}", where=where, hint="Give each its own name.")
+    check_names(names, Location(path, header.line))
 
     def named() -> Iterator[Row]:
         width = len(names)
@@ -57,7 +60,7 @@ def table_under(header: Header, rows: Iterable[Cells], path: Path, problems: Pro
                 message = f"the row has {len(cells)} cells, and the header names {width}"
                 hint = "Name every column, and put double quotes around a cell that holds the separator."
                 problems.add(InputError(message, hint=hint), Location(path, line))
-            elif width == 1 or cells != header.cells:  # joined files repeat their header
+            elif width == 1 or cells[:width] != header.cells:  # joined files repeat their header
                 yield line, dict(zip(names, cells, strict=False))
 
     return Table(named(), [cell.strip() for cell in header.cells if cell.strip()], header.line)

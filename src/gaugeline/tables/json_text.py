@@ -6,10 +6,11 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json, storable
+from gaugeline.tables.decoding import lines_of
 from gaugeline.tables.table import MAX_NESTING, Known, Row, Table
 
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
@@ -47,23 +48,28 @@ def _object(pairs: list[tuple[str, Any]]) -> Json:
     return value
 
 
-_decode = json.JSONDecoder(
-    parse_float=_number, parse_constant=_constant, object_pairs_hook=_object, strict=False
-).decode
+DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_constant, object_pairs_hook=_object, strict=False)
 
 
 def parse_json(text: str) -> Any:
     """A value that can be stored. Raises InputError, with no place."""
     try:
-        value = _decode(text)
-        could_be_deep = text.count("[") + text.count("{") > MAX_NESTING
-        return cleaned(value) if could_be_deep or _UNSTORABLE_ESCAPE.search(text) else value
-    except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}") from None
-    except ValueError:
-        raise InputError("a number has too many digits", hint="Put it in quotes.") from None
-    except RecursionError:
-        raise _too_deep() from None
+        return checked(DECODER.decode(text), text)
+    except (ValueError, RecursionError) as error:
+        raise json_fault(error) from None
+
+
+def checked(value: Any, text: str) -> Any:
+    could_be_deep = text.count("[") + text.count("{") > MAX_NESTING
+    return cleaned(value) if could_be_deep or _UNSTORABLE_ESCAPE.search(text) else value
+
+
+def json_fault(error: Exception) -> InputError:
+    if isinstance(error, json.JSONDecodeError):
+        return InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}")
+    if isinstance(error, RecursionError):
+        return _too_deep()
+    return InputError("a number has too many digits", hint="Put it in quotes.")
 
 
 def cleaned(value: Any, depth: int = 0) -> Any:
@@ -83,12 +89,12 @@ def _too_deep() -> InputError:
     return InputError(f"lists and objects are nested more than {MAX_NESTING} deep")
 
 
-def read_json_lines(lines: Iterable[str], path: Path, known: Known, problems: Problems) -> Table:
-    return Table(_rows(lines, path, problems), typed=True)
+def read_json_lines(text: TextIO, path: Path, known: Known, problems: Problems) -> Table:
+    return Table(_rows(lines_of(text, path), path, problems), typed=True)
 
 
 def _rows(lines: Iterable[str], path: Path, problems: Problems) -> Iterator[Row]:
-    one_a_line = "A JSONL file has one whole {…} object on each line."
+    one_a_line = "A JSONL file has one whole {…} object on each line. Other JSON goes in a .json file."
     for number, line in enumerate(lines, 1):
         if not line or line.isspace():
             continue

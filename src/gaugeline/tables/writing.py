@@ -1,11 +1,49 @@
-"""Writes tables."""
+"""Writes tables, in which text stays text."""
 
-from collections.abc import Iterator
+import csv
+import re
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gaugeline.core.errors import InputError, Location
+from gaugeline.tables.delimited import GUARD
+from gaugeline.tables.table import Cell
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+
+_FORMULA = re.compile(rf"(?!-[0-9]+(\.[0-9]+)?\Z)\s*[=+\-@＝＋－＠]|[\t\r]|{GUARD}")
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """By the name's ending, row by row. No cell becomes a formula, and none is cut."""
+    suffix = path.suffix.lower()
+    check_suffix(path, TABLE_SUFFIXES)
+    with replacing(path) as draft:
+        if suffix == ".xlsx":
+            from gaugeline.tables.xlsx_writing import write_xlsx
+
+            write_xlsx(draft, header, rows)
+        elif suffix == ".parquet":
+            from gaugeline.tables.parquet import write_parquet
+
+            write_parquet(draft, header, rows)
+        else:
+            with draft.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the byte order mark
+                writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
+                writer.writerows(map(_guarded, row) for row in chain([header], rows))
+
+
+def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
+    if path.suffix.lower() not in suffixes:
+        hint = f"End the name with one of: {', '.join(suffixes)}."
+        raise InputError("cannot write this kind of file", where=Location(path), hint=hint)
+
+
+def _guarded(cell: Cell) -> Cell:
+    return GUARD + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
 @contextmanager

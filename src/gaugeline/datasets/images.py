@@ -1,0 +1,74 @@
+"""Takes the pictures of cases into blobs."""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.jsonio import digest_bytes
+from gaugeline.tables.table import Row
+
+BLOB = "blob:"
+MAX_IMAGE_BYTES = 20_000_000  # in one case, so that its export fits into a line
+
+_KIND = re.compile(
+    rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)|(?P<bmp>BM.{4}\0{4})",
+    re.DOTALL,
+)
+_DATA_URL = re.compile(r"data:(image/)?[\w.+/;=-]{0,100};base64,", re.IGNORECASE)
+_TOO_LARGE = f"the images of the case are larger than {MAX_IMAGE_BYTES // 10**6} MB"
+
+
+def with_blobs(cases: Iterable[Row], origin: Path, blobs: Path, problems: Problems) -> Iterator[Row]:
+    """Writes each picture's data URL into the folder `blobs`, and leaves its digest in the case."""
+    for line, fields in cases:
+        if "images" in fields:
+            with problems.caught(Location(origin, line)):
+                fields["images"] = list(_stored(fields["images"], origin.parent, blobs))
+        yield line, fields
+
+
+def _stored(images: list[str], folder: Path, blobs: Path) -> Iterator[str]:
+    size = 0
+    for image in map(str.strip, images):
+        if image[:8].lower().startswith(("http://", "https://")):
+            yield image
+            continue
+        url = _checked(image) if image[:5].lower() == "data:" else _from_file(image, folder)
+        if (size := size + len(url.partition(b",")[2]) * 3 // 4) > MAX_IMAGE_BYTES + 2:
+            raise InputError(_TOO_LARGE)
+        digest = digest_bytes(url)
+        (blobs / digest).write_bytes(url)
+        yield BLOB + digest
+
+
+def _checked(url: str) -> bytes:
+    start = _DATA_URL.match(url)
+    try:
+        data = b64decode("".join(url[start.end() :].split()), validate=True) if start else b""
+    except ValueError:
+        data = b""
+    if not (start and data):
+        raise InputError("an image's data URL is not base64", hint="It starts like this: data:image/png;base64,iVBOR")
+    return start[0].encode() + b64encode(data) if start[1] else _data_url(data, "a data URL")
+
+
+def _from_file(name: str, folder: Path) -> bytes:
+    try:
+        file = folder / Path(name.removeprefix("file://").replace("\\", "/")).expanduser()
+        if not file.is_file():
+            hint = "An image is a web address, a data URL, or a file named from the folder of the cases."
+            raise InputError(f"there is no image file {name[:200]!r}", hint=hint)
+        if file.stat().st_size > MAX_IMAGE_BYTES:
+            raise InputError(_TOO_LARGE)
+        return _data_url(file.read_bytes(), repr(name))
+    except (OSError, RuntimeError) as error:
+        raise InputError(f"cannot read the image {name[:200]!r}: {getattr(error, 'strerror', error)}") from None
+
+
+def _data_url(data: bytes, what: str) -> bytes:
+    # Judged by content, so that a file of cases cannot have any other local file sent to a service.
+    if not (kind := _KIND.match(data)):
+        raise InputError(f"{what} is not a PNG, JPEG, GIF, WebP or BMP image")
+    return f"data:image/{kind.lastgroup};base64,".encode() + b64encode(data)

@@ -1,0 +1,68 @@
+"""YAML. A list is read item by item, and a value is a number or truth value only if JSON would spell it so."""
+
+import re
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+from ruamel.yaml import YAML
+from ruamel.yaml.events import SequenceEndEvent, SequenceStartEvent, StreamEndEvent
+from ruamel.yaml.nodes import Node
+
+from gaugeline.core.errors import Problems
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.yaml_file import MAX_VALUES, KeyPath, PlainYaml, yaml_errors
+from gaugeline.tables.json_text import cleaned, parse_json
+from gaugeline.tables.records import table_of_list, table_of_object
+from gaugeline.tables.table import MAX_NESTING, Known, Table
+
+_AS_IN_JSON = re.compile(r"true|false|(0|-?[1-9][0-9]{0,999}|-0(?=[.eE]))(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NOT_PRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+def read_yaml(text: TextIO, path: Path, known: Known, problems: Problems) -> Table:
+    nodes = PlainYaml(path, _scalar, MAX_VALUES + path.stat().st_size, MAX_NESTING)
+    items = _items(text, nodes)
+    top = list(islice(items, 2))
+    if len(top) == 1 and top[0][2] and isinstance(top[0][1], dict):
+        return table_of_object(top[0][1], lambda *keys: nodes.places[keys].line or 1, path, known, problems)
+    return table_of_list(((line, item) for line, item, _ in chain(top, items)), path, problems)
+
+
+def _items(text: TextIO, nodes: PlainYaml) -> Iterator[tuple[int, Any, bool]]:
+    """The line and value of each item, and whether it is a whole document."""
+    yaml = YAML(typ="base", pure=True)
+
+    def item(whole: bool) -> tuple[int, Any, bool]:
+        node = yaml.composer.compose_node(None, None)
+        nodes.places.clear()
+        return node.start_mark.line + 1, cleaned(nodes.plain(node)), whole
+
+    with yaml_errors(nodes.path):
+        _, parser = yaml.get_constructor_parser(text)
+        parser.get_event()  # the start of the stream
+        while not parser.check_event(StreamEndEvent):
+            parser.get_event()  # the start of a document
+            if parser.check_event(SequenceStartEvent):
+                parser.get_event()
+                while not parser.check_event(SequenceEndEvent):
+                    yield item(whole=False)
+                parser.get_event()
+            else:
+                yield item(whole=True)
+            parser.get_event()  # its end
+
+
+def _scalar(node: Node, keys: KeyPath) -> Any:
+    if getattr(node, "style", None):
+        return node.value
+    if node.value in ("", "~", "null"):
+        return None
+    return parse_json(node.value) if _AS_IN_JSON.fullmatch(node.value) else node.value
+
+
+def yaml_item(row: Json) -> str:
+    """An item of a list. Values are written as JSON, which no reader of YAML retypes."""
+    lines = (f"{key if key.isidentifier() else dumps(key)}: {dumps(value)}" for key, value in row.items())
+    return "- " + _NOT_PRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", "\n  ".join(lines)) + "\n"
