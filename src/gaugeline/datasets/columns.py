@@ -72,7 +72,7 @@ class Columns:
             raise InputError(f"the file has more than {MAX_COLUMNS:,} columns")
         fields = {field: found for field, column in self.mapped.items() if (found := _find(column, columns))}
         taken = set(fields.values())
-        others = {}
+        others: dict[str, str] = {}
         for column in columns:
             if column in taken:
                 continue

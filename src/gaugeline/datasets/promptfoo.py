@@ -15,7 +15,8 @@ from gaugeline.datasets.values import text
 MAX_COMBINATIONS = 10_000
 # A cell that starts with none of these is the expected answer, colons and all.
 _TYPES = """
-    answer-relevance bleu classifier contains(?:-(?:all|any|html|json|sql|xml))? context-(?:faithfulness|recall|relevance)
+    answer-relevance bleu classifier contains(?:-(?:all|any|html|json|sql|xml))?
+    context-(?:faithfulness|recall|relevance)
     conversation-relevance cost equals eval factuality finish-reason fn g-eval gleu grade guardrails
     icontains(?:-all|-any)? is-(?:html|json|refusal|sql|xml|valid-[a-z-]+) javascript latency levenshtein llm-rubric
     max-score meteor model-graded-[a-z]+ moderation perplexity(?:-score)? pi python regex rouge-[nls] ruby

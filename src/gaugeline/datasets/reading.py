@@ -1,6 +1,6 @@
 """Reads and checks a file of cases, and stores nothing."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,14 +29,14 @@ class ReadFile:
             yield file.name, file.read_bytes()
 
 
-def read_file(path: Path, mapping: Mapping[str, str], sheet: str | None) -> ReadFile:
+def read_file(path: Path, mapping: Mapping[str, str], sheet: str | None, outside: Container[str] = ()) -> ReadFile:
     columns, problems, notes = Columns(mapping), Problems(), Notes(path)
     with ExitStack() as on_failure:
         spool = Spool(path)
         on_failure.callback(spool.close)
         with problems.caught(), open_table(path, columns.expects, problems, sheet=sheet) as table:
             cases = read_cases(in_our_terms(table, columns.mapped, notes, problems), columns, path, problems)
-            spool.fill(with_blobs(cases, path, spool.blobs, problems), problems)
+            spool.fill(with_blobs(cases, path, spool.blobs, problems), problems, outside)
         problems.raise_any()
         if not spool.lines:
             raise InputError("the file has no cases", where=Location(path))

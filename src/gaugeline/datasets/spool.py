@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,12 +23,14 @@ class Spool:
         self.duplicates = 0
         self._ids: list[str] = []
         self._contents: list[str] = []  # digests of all but the id
+        self._unnamed: set[int] = set()
         self._folder = TemporaryDirectory(prefix="gaugeline-")
         self._path = Path(self._folder.name, "cases")
         self.blobs = Path(self._folder.name, "blobs")  # a file for each image, named by its digest
         self.blobs.mkdir()
 
-    def fill(self, rows: Iterable[Row], problems: Problems) -> None:
+    def fill(self, rows: Iterable[Row], problems: Problems, outside: Container[str] = ()) -> None:
+        """`outside` has the ids that a `parent` may name, besides those of the rows."""
         given: dict[str, int] = {}  # positions by id
         unnamed: dict[str, int] = {}  # positions by content
         parents: dict[int, str] = {}
@@ -52,18 +54,24 @@ class Spool:
                 self._contents.append(content)
                 self.lines.append(line)
                 file.write(dumps(fields) + "\n")
+        self._unnamed = set(unnamed.values())
         self._tell_twins_apart(unnamed.values())
         for position in unnamed.values():
             if (first := given.setdefault(self._ids[position], position)) != position:
                 problems.add(self._clash(first, self.lines[position]))
         if not problems:  # or else a parent may only be missing because its row is bad
-            self._check_parents(parents, given, problems)
+            self._check_parents(parents, given, outside, problems)
 
     def digest(self) -> str:
         whole = hashlib.sha256()
         for case_id, content in zip(self._ids, self._contents, strict=True):
             whole.update(f"{case_id}\0{content}".encode())
         return whole.hexdigest()[:32]
+
+    def entries(self) -> Iterator[tuple[str, str, bool]]:
+        """Each case's id, the digest of the rest of it, and whether the id was made here."""
+        for position, case_id in enumerate(self._ids):
+            yield case_id, self._contents[position], position in self._unnamed
 
     def bodies(self) -> Iterator[str]:
         """Each case as JSON."""
@@ -98,10 +106,12 @@ class Spool:
                     for twin, case_id in ids.tell_apart(shared_id, groups.pop(shared_id)):
                         self._ids[twin] = case_id
 
-    def _check_parents(self, parents: dict[int, str], positions: dict[str, int], problems: Problems) -> None:
+    def _check_parents(
+        self, parents: dict[int, str], positions: dict[str, int], outside: Container[str], problems: Problems
+    ) -> None:
         reached_from: dict[int, int] = {}
         for start, parent in parents.items():
-            if parent not in positions:
+            if parent not in positions and parent not in outside:
                 where = Location(self.origin, self.lines[start])
                 problems.add(InputError(f"the parent {parent!r} is not the id of any case", where=where))
             at = start

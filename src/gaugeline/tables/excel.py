@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 from functools import lru_cache
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 from xml.etree.ElementTree import Element, fromstring
 from xml.parsers.expat import ParserCreate
 from zipfile import ZipFile
@@ -17,14 +17,29 @@ from gaugeline.tables.shown import shown
 
 # The formats that a file gives by number alone. Dates that follow the computer's region are written as in ISO 8601.
 BUILT_IN = {
-    "1": "0", "2": "0.00", "3": "#,##0", "4": "#,##0.00", "9": "0%", "10": "0.00%",
-    "15": "d-mmm-yy", "16": "d-mmm", "17": "mmm-yy", "18": "h:mm AM/PM", "19": "h:mm:ss AM/PM", "20": "h:mm",
-    "21": "h:mm:ss", "22": "yyyy-mm-dd hh:mm", "45": "mm:ss", "30": "m-d-yy", "31": "yyyy年m月d日",
+    "1": "0",
+    "2": "0.00",
+    "3": "#,##0",
+    "4": "#,##0.00",
+    "9": "0%",
+    "10": "0.00%",
+    "15": "d-mmm-yy",
+    "16": "d-mmm",
+    "17": "mmm-yy",
+    "18": "h:mm AM/PM",
+    "19": "h:mm:ss AM/PM",
+    "20": "h:mm",
+    "21": "h:mm:ss",
+    "22": "yyyy-mm-dd hh:mm",
+    "45": "mm:ss",
+    "30": "m-d-yy",
+    "31": "yyyy年m月d日",
     **dict.fromkeys(("37", "38"), "#,##0;(#,##0)"),
     **dict.fromkeys(("39", "40"), "#,##0.00;(#,##0.00)"),
     **dict.fromkeys(("27", "36", "50", "52", "57"), "yyyy年m月"),
     **dict.fromkeys(("28", "29", "51", "53", "54", "58"), "m月d日"),
-    "32": "h时mm分", "33": "h时mm分ss秒",
+    "32": "h时mm分",
+    "33": "h时mm分ss秒",
     **dict.fromkeys(("34", "55"), "上午/下午h时mm分"),
     **dict.fromkeys(("35", "56"), "上午/下午h时mm分ss秒"),
 }
@@ -64,6 +79,7 @@ class Excel:
                 return error
 
         def rows() -> Iterator[SheetRow]:
+            values: Any
             for row, values in enumerate(sheet.iter_rows(preserve_errors=True)):
                 padded = [""] * (width - len(values)) + values
                 yield row + 1, [text(value, row, column) for column, value in enumerate(padded)]

@@ -24,9 +24,8 @@ class OpenDocument:
         for event, element in self._events():
             if event == "start" and element.tag == f"{TABLE}table":
                 self.sheets[element.attrib[f"{TABLE}name"]] = element.get(f"{TABLE}style-name") not in hidden_styles
-            elif event == "end" and element.tag == f"{STYLE}style":
-                if any(part.get(f"{TABLE}display") == "false" for part in element):
-                    hidden_styles.add(element.get(f"{STYLE}name"))
+            elif event == "end" and element.find(f"{STYLE}table-properties[@{TABLE}display='false']") is not None:
+                hidden_styles.add(element.get(f"{STYLE}name"))
 
     def rows(self, name: str) -> Iterator[SheetRow]:
         merges: list[Merge] = []
