@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from gaugeline.analysis.shapes import Comparison
-from gaugeline.api.finding import RunRef, find_run
 from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.errors import Problems
 from gaugeline.core.rule import Rule
@@ -15,6 +14,7 @@ from gaugeline.reports import Subject, check_report_path, write_report
 from gaugeline.runner.names import check_gate
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
+from gaugeline.store.finding import RunRef, find_run
 
 
 def compare(

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gaugeline.analysis.summary import failed_cases
-from gaugeline.api.finding import RunRef, check_name, find_run, find_runs
 from gaugeline.api.outcome import Runs, finished
 from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
@@ -24,6 +23,8 @@ from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
+from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
+from gaugeline.targets.base import Provider
 
 Names = str | Sequence[str] | None
 
@@ -36,15 +37,17 @@ def check(suite: str | Path, *, target: Names = None, workspace: Workspace | Non
         checked = Preflight(loaded, Scope(_target_names(loaded, target, problems)), place.store, problems, files)
         bad_input = bool(problems)
 
-        async def probe(bench: Bench, name: str) -> None:
+        async def probe(bench: Bench, section: str, name: str, provider: Provider) -> None:
             try:
-                with problems.caught(loaded.at("targets", name)):
-                    checked.targets[name].provider.check_keys()
-                    await checked.targets[name].provider.probe(bench.services)
+                with problems.caught(loaded.at(section, name)):
+                    provider.check_keys()
+                    await provider.probe(bench.services)
             except Stopped as stop:
-                problems.add(Stopped(bench.hide(f"target {name!r}: {stop}")), loaded.at("targets", name))
+                problems.add(Stopped(bench.hide(f"{section[:-1]} {name!r}: {stop}")), loaded.at(section, name))
 
-        on_bench(place.store, [loaded], None, lambda bench: asyncio.gather(*(probe(bench, n) for n in checked.targets)))
+        services = [("targets", name, each.provider) for name, each in checked.targets.items()]
+        services += [("judges", name, judge) for name, judge in checked.scoring.callers.items()]
+        on_bench(place.store, [loaded], None, lambda bench: asyncio.gather(*(probe(bench, *each) for each in services)))
     if problems and not bad_input:
         raise Stopped("\n".join(map(str, problems.errors)))
     problems.raise_any()

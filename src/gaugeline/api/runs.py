@@ -1,11 +1,11 @@
 """The verbs that look at stored runs, and name them."""
 
-from gaugeline.api.finding import RunRef, check_name, find_run, find_runs
 from gaugeline.api.outcome import Runs
 from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Baseline
 from gaugeline.pipelines.recording import summary_of
+from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
 
 
 def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> Runs:

@@ -69,6 +69,8 @@ class ShownProgress(Watcher):
             say(f"warning: {warning}", aside=True)
         for name, target in forecast.targets.items():
             say(f"{name}: {describe_size(forecast)}, {describe_forecast(target)}", aside=True)
+        for name, judge in forecast.judges.items():
+            say(f"judge {name}: up to {describe_forecast(judge)}", aside=True)
 
     def started(self, progress: Progress) -> None:
         self.tracked.append(_Tracked(progress, progress.done))

@@ -37,6 +37,8 @@ def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = Fal
         say(f"  metric {name}: {counted(cases, 'case')}")
     for name, estimate in forecast.targets.items():
         say(f"  target {name}: {describe_forecast(estimate)}")
+    for name, estimate in forecast.judges.items():
+        say(f"  judge {name}: up to {describe_forecast(estimate)}")
 
 
 def run(

@@ -12,7 +12,8 @@ class Score:
     reason: str  # a code that reports count
     comment: str = ""
     counts: dict[str, float] | None = None  # tallies that add up over answers into set-level figures
-    evidence: Json | None = None  # for an audit: a judge's prompt, reply and usage
+    evidence: Json | None = None  # for an audit: a judge's prompt and reply
+    usage: Json | None = None  # what it took: calls, input_tokens, output_tokens, cost, currency, latency_ms
 
     @classmethod
     def passes(cls, reason: str, comment: str = "") -> "Score":

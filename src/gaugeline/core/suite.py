@@ -86,6 +86,8 @@ class MetricSpec(_Pluggable):
     """Score only cases whose fields have these values."""
     requires: Texts = Field(default_factory=list)
     """Metrics that must pass first. If one fails, this one fails unasked."""
+    turn: Annotated[int, Field(ge=1)] | Literal["last", "all"] = "last"
+    """Which answer of a conversation to score, counted from 1."""
 
 
 def _equal_weights(value: Any) -> Any:
@@ -127,6 +129,8 @@ class Suite(Options):
     seed: int | None = Field(default=None, ge=0)
     """Fixes the order in which cases are asked. By default each run draws its own."""
     targets: dict[str, TargetSpec] = Field(min_length=1)
+    judges: dict[str, TargetSpec] = Field(default_factory=dict)
+    """Models that score. They take the same options as targets."""
     metrics: dict[str, MetricSpec] = Field(default_factory=dict)
     task_tree: dict[str, Task] = Field(default_factory=dict)
     """Tasks by name, or the path of a file with this key."""
@@ -156,7 +160,7 @@ class Suite(Options):
         return self._places.get(keys) or Location(self._path)
 
     def configure(self, plugin: type[Model], section: str, name: str) -> Model:
-        """Makes the provider or scorer of an entry in `targets` or `metrics` from that entry's options."""
+        """Makes the provider or scorer of an entry in `targets`, `judges` or `metrics` from that entry's options."""
         spec: _Pluggable = getattr(self, section)[name]
         return validate(
             plugin,
@@ -209,6 +213,6 @@ class Suite(Options):
     @property
     def key_variables(self) -> set[str]:
         """The environment variables that hold keys."""
-        options = [target.options for target in self.targets.values()]
+        options = [each.options for each in (*self.targets.values(), *self.judges.values())]
         named = {str(each["api_key_env"]) for each in options if each.get("api_key_env")}
         return named | set(VARIABLE.findall(dumps(options)))

@@ -40,5 +40,8 @@ def on_bench(
 def scoring_of(suite: Suite) -> Scoring:
     problems = Problems()
     scoring = Scoring(suite, problems)
+    for judge in scoring.callers.values():
+        with problems.caught():
+            judge.check_keys()
     problems.raise_any()
     return scoring

@@ -23,6 +23,7 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
     datasets = [dataset.save() for dataset in checked.datasets]
     commit, now = _git_commit(suite.folder), datetime.now(UTC)
     recorded = {str(spec.options.get("column")) for spec in suite.targets.values() if spec.provider == "recorded"}
+    judges = {name: spec for name, spec in suite.judges.items() if name in checked.scoring.callers}
     runs = []
     for target in checked.targets.values():
         run = Run(
@@ -30,8 +31,8 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
             name=f"{name}/{target.name}" if name and len(checked.targets) > 1 else name,
             target=target.name,
             created_at=now,
-            # Targets that were not run were not checked either, so a key might be typed in one.
-            suite=suite.model_copy(update={"targets": {target.name: suite.targets[target.name]}}),
+            # What is not called was not checked either, so a key might be typed in one.
+            suite=suite.model_copy(update={"targets": {target.name: suite.targets[target.name]}, "judges": judges}),
             suite_path=str(suite.path.absolute()),
             datasets=datasets,
             frozen=[source.frozen for _, source in suite.dataset_sources],

@@ -18,6 +18,7 @@ from gaugeline.runner.lease import Lease
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.target import Target
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.targets.base import Provider
 
 CONFIRMING_ANSWERS = 3
 
@@ -30,11 +31,18 @@ class Assignment:
     against: Run | None = None
     reuse: Run | None = None
 
+    @property
+    def providers(self) -> dict[str, Provider]:
+        """Everything that it calls, by a name for messages."""
+        own = {f"target {self.target.name!r}": self.target.provider} if self.target else {}
+        return own | {f"judge {name!r}": judge for name, judge in self.scoring.callers.items()}
+
 
 async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSummary]:
     """Side by side. One that stops has its `stop_reason`, and the others go on."""
-    for target in filter(None, (each.target for each in assignments)):
-        target.provider.window(bench.services)  # a shared service learns every target's limits before any call
+    for assignment in assignments:
+        for provider in assignment.providers.values():
+            provider.window(bench.services)  # a shared service learns every target's limits before any call
     outcomes = await asyncio.gather(*(_finish(bench, each) for each in assignments), return_exceptions=True)
     for outcome in outcomes:
         if isinstance(outcome, BaseException):
@@ -58,6 +66,8 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
                 bench.watcher.started(progress)
                 if not reuse and (done < progress.total or errors):
                     await target.provider.probe(bench.services)
+            for judge in assignment.scoring.callers.values():
+                await judge.probe(bench.services)
             await execution.work(whole_plan(store, run))
             run.status = "complete" if store.results.answered(run)[0] == progress.total else "incomplete"
             if assignment.against:

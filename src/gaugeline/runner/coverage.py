@@ -12,6 +12,7 @@ class Coverage:
     def __init__(self, suite: Suite, scoring: Scoring) -> None:
         self._suite, self._scoring = suite, scoring
         self._lacking: Counter[str] = Counter()
+        self._surprising: dict[str, bool] = defaultdict(bool)  # a case that must be declined needs no reference
         self._unmeasured = 0
         self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # so that cases hold one tuple between them
         self.metrics_of_task: dict[str | None, set[str]] = defaultdict(set)
@@ -32,6 +33,7 @@ class Coverage:
                 names.append(name)
             else:
                 self._lacking[name] += 1
+                self._surprising[name] |= case.kind != "negative"
         self.metrics_of_task[case.task].update(names)
         self._unmeasured += not names
         return self._shared.setdefault(tuple(names), tuple(names))
@@ -46,7 +48,7 @@ class Coverage:
             if name not in used:
                 cause = lack if lacking else "its `where`, the task tree or the cases' `metrics` rule all out"
                 problems.add(InputError(f"metric {name!r} applies to no case: {cause}"), suite.at("metrics", name))
-            elif lacking:
+            elif self._surprising[name]:
                 warnings.append(f"metric {name!r} does not apply everywhere: {lack}")
         for task, spec in suite.task_tree.items():
             if task not in self.metrics_of_task:

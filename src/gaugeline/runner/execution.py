@@ -39,10 +39,11 @@ class _Pass:
         self._execution = execution
         self._source = execution.source
         self._writer = Writer(self._source.store, self._source.run, execution.hide)
-        self._scoring = ScoringStage(execution.scoring, self._writer)
+        self._scoring = ScoringStage(execution.scoring, self._writer, execution.services, self._source.store)
         self._under_way = 0
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []
+        self._variants: list[tuple[int, int]] = []  # scored last, when their parents are
         self._stop: Stopped | None = None
 
     async def through(self, steps: Iterable[Step]) -> None:
@@ -74,12 +75,28 @@ class _Pass:
         return self._stop or self._scoring.stop
 
     async def _ask_all(self, steps: Iterable[Step]) -> None:
-        await self._dispatch(steps, last_retry=False)
+        self._scoring.calling = self._source.target is not None
+        await self._dispatch(steps)
         await self._writer.flush()
         await self._dispatch(steps_of(self._retry_later), last_retry=True)
+        self._scoring.calling = False
+        for answers in (self._scoring.put_off, self._variants):
+            await self._scoring.finish()
+            await self._writer.flush()
+            await self._score_stored(answers, with_parents=answers is self._variants)
         await self._scoring.finish()
 
-    async def _dispatch(self, steps: Iterable[Step], *, last_retry: bool) -> None:
+    async def _score_stored(self, answers: list[tuple[int, int]], *, with_parents: bool) -> None:
+        for step in steps_of(answers):
+            if self._scoring.stop:
+                return
+            jobs = await asyncio.to_thread(self._source.jobs, step)
+            if with_parents:
+                await asyncio.to_thread(self._source.add_parents, jobs, step.repeat)
+            for job in jobs:
+                await self._scoring.offer(job)
+
+    async def _dispatch(self, steps: Iterable[Step], *, last_retry: bool = False) -> None:
         """After a stop it starts nothing, but waits for the calls in flight: they are paid for."""
         target, services = self._source.target, self._execution.services
         remaining = iter(steps)
@@ -129,7 +146,10 @@ class _Pass:
             progress = self._execution.progress
             progress.done += not job.failed_before
             progress.errors += (error is not None) - job.failed_before
-        if error is None:
-            await self._scoring.queue.put(job)
-        elif error.retry_later:
-            self._retry_later.append((job.slot, job.repeat))
+        if error:
+            if error.retry_later:
+                self._retry_later.append((job.slot, job.repeat))
+        elif self._execution.scoring.needing_parent.intersection(job.metrics):
+            self._variants.append((job.slot, job.repeat))
+        else:
+            await self._scoring.offer(job)

@@ -23,28 +23,26 @@ class Forecast(BaseModel, defer_build=True):
     repeats: int
     metrics: dict[str, int]  # how many of the cases each applies to
     targets: dict[str, TargetForecast]
+    judges: dict[str, TargetForecast]  # at most, for all targets together
     warnings: list[str]
 
 
 @dataclass(slots=True)
 class Estimates:
-    """One target's, added up over the cases."""
+    """One target's or judge's, added up over the cases."""
 
-    cases: int = 0
     calls: int = 0
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = 0.0
 
     def add(self, estimate: Estimate) -> None:
-        self.cases += 1
         self.calls += estimate.calls
         self.input_tokens += estimate.input_tokens
         self.output_tokens += estimate.output_tokens
         self.cost = None if self.cost is None or estimate.cost is None else self.cost + estimate.cost
 
-    def scaled_to(self, answers: int, currency: str | None) -> TargetForecast:
-        times = answers / self.cases
+    def times(self, times: float, currency: str | None) -> TargetForecast:
         return TargetForecast(
             calls=round(self.calls * times),
             input_tokens=round(self.input_tokens * times),

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 from gaugeline.core.answer import Answer
@@ -47,6 +48,7 @@ class Job:
     answer: Answer | None  # stored, or reused
     request: Json | None = None  # set if the answer is yet to be stored
     failed_before: bool = False
+    parent: CaseRecord | None = None
 
 
 class Reuse:
@@ -81,16 +83,34 @@ class JobSource:
     seen_as: tuple[Run, dict[int, int]] | None = None  # another run, and its slot for each of ours: score as it does
 
     def jobs(self, step: Step) -> list[Job]:
-        records = list(self.store.results.records(self.run, step.slots, self.signatures, step.repeat))
-        if self.seen_as:
-            other, slots = self.seen_as
-            twins = self.store.results.records(other, [slots[slot] for slot in step.slots], {}, repeat=0)
-            for record, twin in zip(records, twins, strict=True):
-                record.case, record.metrics = twin.case, twin.metrics
+        records = self._records(step.slots, step.repeat)
         jobs = [job for record in records if (job := self._job(record, step.repeat))]
         if self.reuse:
             self.reuse.fill(jobs, step.repeat)
         return jobs
+
+    def add_parents(self, jobs: list[Job], repeat: int) -> None:
+        variants = [job for job in jobs if job.slot in self._parent_slots]
+        slots = [self._parent_slots[job.slot] for job in variants]
+        for job, parent in zip(variants, self._records(slots, repeat), strict=True):
+            job.parent = parent
+
+    @cached_property
+    def _parent_slots(self) -> dict[int, int]:
+        plan = self.store.runs.plan(self.run)
+        slots = {(case.dataset, case.case_id): case.slot for case in plan}
+        found = ((case.slot, slots.get((case.dataset, case.parent or ""))) for case in plan)
+        known = self.seen_as[1] if self.seen_as else range(len(plan))
+        return {slot: parent for slot, parent in found if parent is not None and parent in known}
+
+    def _records(self, slots: Sequence[int], repeat: int) -> list[CaseRecord]:
+        records = list(self.store.results.records(self.run, slots, self.signatures, repeat))
+        if self.seen_as:
+            other, other_slots = self.seen_as
+            twins = self.store.results.records(other, [other_slots[slot] for slot in slots], {}, repeat=0)
+            for record, twin in zip(records, twins, strict=True):
+                record.case, record.metrics = twin.case, twin.metrics
+        return records
 
     def _job(self, record: CaseRecord, repeat: int) -> Job | None:
         answer = record.answers.get(repeat)

@@ -44,6 +44,8 @@ class Preflight:
         self._problems = problems
         self._warnings: list[str] = []
         self._estimates = {name: Estimates() for name in scope.targets}
+        self._judge_estimates = {name: Estimates() for name in self.scoring.callers}
+        self._kept = 0
         self._counting_rules = [rule for rule in suite.rules if rule.counts_cases and scope.selection.tier]
         self._counted_cases: set[tuple[int, int]] = set()  # a tier always holds those that such a rule selects
 
@@ -56,6 +58,9 @@ class Preflight:
             with problems.caught(suite.at("targets", name)):
                 self.targets[name] = Target(suite, name, prompts)
                 self.targets[name].provider.check_keys()
+        for name, judge in self.scoring.callers.items():
+            with problems.caught(suite.at("judges", name)):
+                judge.check_keys()
         check_names(suite, problems)
         if self._open_datasets(store, files):
             self._check_cases(prompts)
@@ -64,15 +69,19 @@ class Preflight:
 
     def forecast(self) -> Forecast:
         applying = Counter(name for case in self.cases for name in case.metrics)
-        answers = len(self.cases) * self.suite.repeats
+        times = len(self.cases) * self.suite.repeats / self._kept
         return Forecast(
             suite=self.suite.name,
             cases=len(self.cases),
             repeats=self.suite.repeats,
             metrics={name: applying[name] for name in self.suite.metrics},
             targets={
-                name: self._estimates[name].scaled_to(answers, target.provider.currency)
+                name: self._estimates[name].times(times, target.provider.currency)
                 for name, target in self.targets.items()
+            },
+            judges={
+                name: self._judge_estimates[name].times(times * len(self.targets), judge.currency)
+                for name, judge in self.scoring.callers.items()
             },
             warnings=self._warnings,
         )
@@ -141,6 +150,10 @@ class Preflight:
         if not (case.matches(self.scope.selection.where) and self.scope.keeps(dataset, case)):
             return
         self.cases.append(PlannedCase(0, dataset, position, 0, case.id, case.task, case.parent, metrics))
+        self._kept += 1
+        for name in metrics if self._judge_estimates else ():
+            for judge, estimate in self.scoring.metrics[name].scorer.estimate(case).items():
+                self._judge_estimates[judge].add(estimate)
         for rule in self._counting_rules:
             if rule.task in (None, case.task) and rule.metric in (OVERALL, *metrics) and case.matches(rule.where):
                 self._counted_cases.add((dataset, position))

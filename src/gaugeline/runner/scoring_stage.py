@@ -1,58 +1,85 @@
-"""Scores answers as they arrive."""
+"""Scores answers as they arrive, unless that would hold up the calls or disturb their timing."""
 
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
+from time import thread_time
 
 from gaugeline.core.errors import Stopped
 from gaugeline.runner.jobs import Job
 from gaugeline.runner.writer import Writer
+from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.store import Store
 from gaugeline.store.results import NewScore
+from gaugeline.targets.services import Services
 
 MAX_QUEUED = 1_000
-MAX_WAITING = 64  # answers whose scorers are waiting for something outside
+LEAST_WAITING = 16  # answers whose scorers wait at once; more if their services take more
 GATHER_SECONDS = 0.02  # a trip to the thread costs more than scoring one answer does
+# Scoring shares the GIL with the calls, so a few answers that take this much CPU make it wait for their end.
+HEAVY_SECONDS = 0.005
+HEAVY_ANSWERS = 3
 
 
 class ScoringStage:
-    def __init__(self, scoring: Scoring, writer: Writer) -> None:
-        self.queue: asyncio.Queue[Job] = asyncio.Queue(MAX_QUEUED)
+    def __init__(self, scoring: Scoring, writer: Writer, services: Services, store: Store) -> None:
+        self.calling = False  # true while calls are being timed
+        self.put_off: list[tuple[int, int]] = []  # slot and repeat of answers to offer again once they are over
         self.stop: Stopped | None = None  # a scorer's service is gone
-        self._scoring = scoring
-        self._writer = writer
-        self._room = asyncio.Semaphore(MAX_WAITING)
+        self._scoring, self._writer, self._services, self._store = scoring, writer, services, store
+        self._queue: asyncio.Queue[Job] = asyncio.Queue(MAX_QUEUED)
+        self._waiting = 0
+        self._one_ended = asyncio.Event()
+        self._heaviness = 0.0
         self._abandoned = False
+
+    async def offer(self, job: Job) -> None:
+        if self.calling and self._queue.full():
+            self.put_off.append((job.slot, job.repeat))
+        else:
+            await self._queue.put(job)
 
     async def keep_scoring(self) -> None:
         try:
             async with asyncio.TaskGroup() as waiting:
                 while True:
-                    jobs = [await self.queue.get()]
+                    jobs = [await self._queue.get()]
                     await asyncio.sleep(GATHER_SECONDS)
-                    jobs += [self.queue.get_nowait() for _ in range(self.queue.qsize())]
+                    jobs += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
                     unfinished = await asyncio.to_thread(self._score_by_rules, jobs)
                     for _ in range(len(jobs) - len(unfinished)):
-                        self.queue.task_done()
+                        self._queue.task_done()
                     for job in unfinished:
-                        await self._room.acquire()
+                        while self._waiting >= self._window():
+                            self._one_ended.clear()
+                            await self._one_ended.wait()
+                        self._waiting += 1
                         waiting.create_task(self._score_the_rest(job))
         finally:
             self._abandoned = True
 
     async def finish(self, within_seconds: float | None = None) -> None:
         with suppress(TimeoutError):
-            await asyncio.wait_for(self.queue.join(), within_seconds)
+            await asyncio.wait_for(self._queue.join(), within_seconds)
+
+    def _window(self) -> int:
+        return max(LEAST_WAITING, sum(each.window(self._services) for each in self._scoring.callers.values()))
 
     def _score_by_rules(self, jobs: list[Job]) -> list[Job]:
         unfinished = []
         for job in jobs:
             if self._abandoned:
                 break
+            if self.calling and self._heaviness > HEAVY_ANSWERS - 1:
+                self.put_off.append((job.slot, job.repeat))
+                continue
             assert job.answer
-            had = set(job.scores)
+            had, started = set(job.scores), thread_time()
             if not self._scoring.score_by_rules(job.case, job.answer, job.metrics, job.scores):
                 unfinished.append(job)
+            # It fades, so that a rare pause for an import or for garbage does not add up.
+            self._heaviness = self._heaviness * 0.98 + (thread_time() - started > HEAVY_SECONDS)
             self._write(job, had)
         return unfinished
 
@@ -60,13 +87,15 @@ class ScoringStage:
         assert job.answer
         had = set(job.scores)
         try:
-            await self._scoring.score_the_rest(job.case, job.answer, job.metrics, job.scores)
+            scene = Scene(self._services, self._store, job.repeat, job.scores, job.parent)
+            await self._scoring.score_the_rest(job.case, job.answer, job.metrics, scene)
         except Stopped as stop:
             self.stop = self.stop or stop
         finally:
             self._write(job, had)
-            self._room.release()
-            self.queue.task_done()
+            self._waiting -= 1
+            self._one_ended.set()
+            self._queue.task_done()
 
     def _write(self, job: Job, had: Iterable[str]) -> None:
         for name, score in list(job.scores.items()):

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case, Document
@@ -10,6 +10,11 @@ from gaugeline.core.jsonio import digest_bytes
 from gaugeline.core.options import Options
 from gaugeline.core.registry import Registry
 from gaugeline.core.score import Score
+from gaugeline.core.suite import Suite
+from gaugeline.targets.base import Estimate, Provider
+
+if TYPE_CHECKING:
+    from gaugeline.scorers.scene import Scene
 
 
 class Scorer(Options):
@@ -17,6 +22,7 @@ class Scorer(Options):
 
     version: ClassVar[int] = 1  # in the signature: raise it when scores can change
     needs: ClassVar[str] = "a reference"  # what a case lacks when `applies` is false, for preflight to say
+    needs_parent: ClassVar[bool] = False  # true if it `waits` until the case's parent is answered and scored
     reads_filter: ClassVar[bool] = False  # true if it has a reason of its own for a content-filtered answer
 
     def applies(self, case: Case) -> bool:
@@ -35,8 +41,19 @@ class Scorer(Options):
         """True if scoring waits for something outside. Then `score_waiting` is called instead, on the event loop."""
         return False
 
-    async def score_waiting(self, case: Case, answer: Answer) -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: "Scene") -> Score:
         raise NotImplementedError
+
+    def prepare(self, suite: Suite) -> None:
+        """Called once, before anything else. It may find its judges in the suite, or raise InputError."""
+
+    def callers(self) -> dict[str, Provider]:
+        """The services that it calls, by name, so that preflight can check and probe them."""
+        return {}
+
+    def estimate(self, case: Case) -> dict[str, Estimate]:
+        """What scoring one answer takes of each of `callers`."""
+        return {}
 
     def columns(self) -> set[str] | None:
         """The case's other columns that it reads. None if it may read any."""

@@ -12,6 +12,7 @@ from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.score import Score
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.scene import Scene
 
 Scores = dict[str, Score]
 
@@ -35,10 +36,15 @@ class Scoring:
             spec = suite.metrics[name]
             with problems.caught(suite.at("metrics", name, "scorer")):
                 configured = suite.configure(scorer.get(spec.scorer), "metrics", name)
+                configured.prepare(suite)
                 required = sorted(self.metrics[each].signature for each in spec.requires if each in self.metrics)
                 signature = digest([spec.scorer, configured.version, configured.signature(), required])[:16]
                 self.metrics[name] = Metric(spec, configured, signature)
         self.signatures = {name: self.metrics[name].signature for name in suite.metrics if name in self.metrics}
+        self.callers = {
+            name: each for metric in self.metrics.values() for name, each in metric.scorer.callers().items()
+        }
+        self.needing_parent = {name for name, metric in self.metrics.items() if metric.scorer.needs_parent}
         self._of_task: dict[str | None, list[tuple[str, Metric]]] = {}
 
     def wanted(self, case: Case) -> list[tuple[str, Metric]]:
@@ -71,11 +77,12 @@ class Scoring:
                 scores[name] = _asked(metric.scorer, case, answer)
         return finished
 
-    async def score_the_rest(self, case: Case, answer: Answer, names: tuple[str, ...], scores: Scores) -> None:
+    async def score_the_rest(self, case: Case, answer: Answer, names: tuple[str, ...], scene: Scene) -> None:
+        scores = scene.scores
         while missing := [name for name in names if name not in scores]:
             waiting = self.metrics[missing[0]].scorer  # it has all its requirements, so it is one that waits
             try:
-                scores[missing[0]] = _checked(await waiting.score_waiting(case, answer), waiting, answer)
+                scores[missing[0]] = _checked(await waiting.score_waiting(case, answer, scene), waiting, answer)
             except Stopped:
                 raise
             except (Exception, SystemExit) as error:

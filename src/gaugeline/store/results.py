@@ -63,6 +63,7 @@ class AnswerRow(NamedTuple):
     model: str | None
     concurrency: int | None
     above_capacity: bool
+    length: int
 
 
 class ScoreRow(NamedTuple):
@@ -73,6 +74,7 @@ class ScoreRow(NamedTuple):
     passed: bool | None
     reason: str
     counts: str | None  # JSON
+    usage: str | None  # JSON
 
 
 class Results:
@@ -177,8 +179,8 @@ class Results:
             for slot, number, body in connection.execute(answer_query).all():
                 records[slot].answers[number] = Answer.from_json(loads(body))
             for row in connection.execute(score_query).all():
-                counts, evidence = (loads(text) if text else None for text in (row.counts, row.evidence))
-                score = Score(row.value, row.passed, row.reason, row.comment, counts, evidence)
+                parsed = (loads(text) if text else None for text in (row.counts, row.evidence, row.usage))
+                score = Score(row.value, row.passed, row.reason, row.comment, *parsed)
                 records[row.slot].scores.setdefault(row.repeat, {})[row.metric] = score
         return [records[slot] for slot in slots]
 
@@ -229,6 +231,7 @@ def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large:
         answer.model and storable(hide(answer.model)),
         answer.concurrency,
         answer.above_capacity,
+        len(answer.output),
         digest,
         None if digest in large else request,
         storable(hide(dumps(answer.to_json()))),
@@ -247,6 +250,7 @@ def _score_row(run_key: int, new: NewScore, hide: Callable[[str], str]) -> tuple
         score.passed,
         storable(hide(score.reason)),
         storable(hide(dumps(score.counts))) if score.counts else None,
+        dumps(score.usage) if score.usage else None,
         score.comment and storable(hide(score.comment)),
         storable(hide(dumps(score.evidence))) if score.evidence else None,
     )

@@ -127,6 +127,7 @@ answers = Table(
     Column("model", Text),
     Column("concurrency", Integer),
     Column("above_capacity", Boolean, nullable=False),
+    Column("length", Integer, nullable=False),  # of the text, in characters
     Column("request_digest", Text, nullable=False),
     Column("request", Text),  # null if large: then it is the blob of that digest
     Column("body", Text, nullable=False),
@@ -144,6 +145,7 @@ scores = Table(
     Column("passed", Boolean),
     Column("reason", Text, nullable=False),
     Column("counts", Text),
+    Column("usage", Text),
     Column("comment", Text, nullable=False),
     Column("evidence", Text),
 )

@@ -19,6 +19,7 @@ from gaugeline.core.functions import UserFunction, load_function
 from gaugeline.core.jsonio import Json, dumps, loads, storable
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.scene import Scene
 
 MAX_REASON = 100  # characters
 _SCORE_FIELDS = [each.name for each in fields(Score)]
@@ -60,7 +61,7 @@ class Python(Scorer):
             returned = asyncio.run(_awaited(returned))
         return self._read(returned)
 
-    async def score_waiting(self, case: Case, answer: Answer) -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
         return self._read(await self._call(case, answer))
 
     def columns(self) -> None:

@@ -1,0 +1,17 @@
+"""What a scorer may ask for besides the case and its answer."""
+
+from dataclasses import dataclass
+
+from gaugeline.core.run import CaseRecord
+from gaugeline.core.score import Score
+from gaugeline.store import Store
+from gaugeline.targets.services import Services
+
+
+@dataclass(frozen=True, slots=True)
+class Scene:
+    services: Services  # for calls, within the limits that the whole command shares
+    store: Store  # for another run's answers and for images; it blocks
+    repeat: int
+    scores: dict[str, Score]  # this answer's so far
+    parent: CaseRecord | None  # of a variant, with its answer and scores in this repeat; only for `needs_parent`
