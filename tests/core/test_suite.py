@@ -137,7 +137,7 @@ def test_the_schema_accepts_a_real_suite_and_knows_each_scorers_options(project)
     assert validator.is_valid(suite)
     assert validator.is_valid(suite | {"metrics": {"m": {"scorer": "contains", "ignore_case": False, "core": True}}})
     assert not validator.is_valid(suite | {"metrics": {"m": {"scorer": "contains", "ignorecase": False}}})
-    assert not validator.is_valid(suite | {"targets": {"t": {"provider": "recorded"}}})
+    assert not validator.is_valid(suite | {"targets": {"t": {"provider": "python"}}})
     assert not validator.is_valid(suite | {"repaets": 3})
 
 
