@@ -1,6 +1,8 @@
 import os
+import secrets
 from pathlib import Path
 
+import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -40,3 +42,13 @@ def model_url():
 @pytest.fixture(scope="session")
 def postgres_url():
     return _setting("GAUGELINE_TEST_POSTGRES", "the URL of a PostgreSQL server in which tests may make databases")
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database(request, project, monkeypatch):
+    """Makes the project's store each kind of database in turn."""
+    if request.param == "postgresql":
+        server, name = request.getfixturevalue("postgres_url"), f"test_{secrets.token_hex(6)}"
+        with psycopg.connect(server, autocommit=True) as connection:
+            connection.execute(f"CREATE DATABASE {name}")
+        monkeypatch.setenv("GAUGELINE_DB", f"{server.rpartition('/')[0]}/{name}")

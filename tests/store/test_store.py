@@ -1,21 +1,10 @@
-import secrets
 import sqlite3
 from contextlib import closing
 
-import psycopg
 import pytest
 
 import gaugeline
 from gaugeline.store import Store
-
-
-@pytest.fixture(params=["sqlite", "postgresql"])
-def database(request, project, monkeypatch):
-    if request.param == "postgresql":
-        server, name = request.getfixturevalue("postgres_url"), f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(server, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        monkeypatch.setenv("GAUGELINE_DB", f"{server.rpartition('/')[0]}/{name}")
 
 
 def test_the_main_job_on_either_database(project, database):
