@@ -179,3 +179,19 @@ def test_a_failure_is_asked_up_to_three_times_before_it_blocks(project):
         outcome = project.cli("run", "suite.yaml", "--against", "base", "--json")
     assert Counter(call.input for call in service.calls[600:]) == {"q1": 1, "q2": 2}
     assert outcome.code == 4 and outcome.run["overall"]["score"] == pytest.approx(298 / 3)
+
+
+def test_a_budget_covers_all_targets_and_the_runs_can_be_resumed(project):
+    project.cases(numbered(50))
+    with Service(
+        lambda call: Reply(call.input.upper(), usage={"prompt_tokens": 600, "completion_tokens": 400})
+    ) as service:
+        project.suite(targets={"m": service.target()})
+        refused = project.cli("run", "suite.yaml", "--max-cost", "0.02")
+        assert refused.code == 2 and "has no price" in refused.err and not service.probes
+        priced = service.target(price={"input": 1, "output": 1})
+        project.suite(targets={"a": priced, "b": priced | {"model": "other"}})
+        stopped = project.cli("run", "suite.yaml", "--name", "both", "--max-cost", "0.02")
+        assert stopped.code == 1 and "budget" in stopped.err and 20 <= len(service.calls) <= 22
+        resumed = project.cli("resume", "both", "--json")
+    assert [run["status"] for run in resumed.json["runs"]] == ["complete"] * 2 and len(service.calls) == 100

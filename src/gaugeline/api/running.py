@@ -18,13 +18,14 @@ from gaugeline.pipelines.bench import Bench, on_bench
 from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.rescoring import record_rescored
 from gaugeline.pipelines.resuming import take_up
-from gaugeline.pipelines.running import Assignment, finish_runs
+from gaugeline.pipelines.running import Assignment, everything_called, finish_runs
 from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
 from gaugeline.targets.base import Provider
+from gaugeline.targets.budget import Budget
 
 Names = str | Sequence[str] | None
 
@@ -61,6 +62,8 @@ def run(
     name: str | None = None,
     against: RunRef | None = None,
     reuse: RunRef | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
     tier: str | None = None,
     limit: int | None = None,
     where: Mapping[str, object] | None = None,
@@ -97,6 +100,7 @@ def run(
             each: (_for_target(bases, each, problems), _for_target(reusable, each, problems)) for each in names
         }
         checked = Preflight(loaded, scope, store, problems, files)
+        budget = _budget(max_cost, max_tokens, everything_called(checked.targets.values(), checked.scoring), problems)
         problems.raise_any()
         watcher.checked(checked.forecast())
         runs = record_runs(
@@ -107,11 +111,17 @@ def run(
         ]
         files.close()
         del checked  # its list of cases is stored by now
-        return _finish(store, assignments, watcher)
+        return _finish(store, assignments, watcher, budget)
 
 
 def resume(
-    run: RunRef, *, against: RunRef | None = None, watcher: Watcher | None = None, workspace: Workspace | None = None
+    run: RunRef,
+    *,
+    against: RunRef | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
 ) -> Runs:
     """Finishes a run: asks what is unanswered or failed, and scores what is unscored."""
     problems = Problems()
@@ -119,8 +129,10 @@ def resume(
     with opened(workspace) as place:
         runs, bases = find_runs(place.store, run), _runs(place.store, against, problems)
         assignments = [take_up(place.store, each, _for_target(bases, each.target, problems)) for each in runs]
+        called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
+        budget = _budget(max_cost, max_tokens, called, problems)
         problems.raise_any()
-        return _finish(place.store, assignments, watcher)
+        return _finish(place.store, assignments, watcher, budget)
 
 
 def rescore(
@@ -147,9 +159,20 @@ def _load(path: str | Path, problems: Problems) -> Suite:
     return load_suite_leniently(Path(path), problems)
 
 
-def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None) -> Runs:
+def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None = None) -> Runs:
     suites = [each.run.suite for each in assignments]
-    return finished(on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments)))
+    return finished(on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments), budget))
+
+
+def _budget(
+    max_cost: float | None, max_tokens: int | None, called: Mapping[str, Provider], problems: Problems
+) -> Budget | None:
+    if max_cost is not None or max_tokens is not None:
+        with problems.caught():
+            budget = Budget(max_cost, max_tokens)
+            budget.check(called)
+            return budget
+    return None
 
 
 def _target_names(suite: Suite, wanted: Names, problems: Problems) -> list[str]:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_error, show_json, terminal
 from gaugeline.cli.progress import describe_forecast, describe_size, shown_progress
@@ -11,6 +13,9 @@ from gaugeline.runner.progress import Watcher
 
 if TYPE_CHECKING:
     from gaugeline.api.outcome import Runs
+
+MaxCost = Annotated[float | None, Parameter(help="Stop, resumably, once all targets and judges have cost this much.")]
+MaxTokens = Annotated[int | None, Parameter(help="The same, in tokens.")]
 
 
 def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = False) -> None:
@@ -49,6 +54,8 @@ def run(
     name: str | None = None,
     against: str | None = None,
     reuse: str | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
     tier: str | None = None,
     limit: int | None = None,
     where: list[str] | None = None,
@@ -88,6 +95,8 @@ def run(
             name=name,
             against=against,
             reuse=reuse,
+            max_cost=max_cost,
+            max_tokens=max_tokens,
             tier=tier,
             limit=limit,
             where=wanted,
@@ -98,7 +107,15 @@ def run(
     )
 
 
-def resume(run: str, /, *, against: str | None = None, json: AsJson = False) -> int:
+def resume(
+    run: str,
+    /,
+    *,
+    against: str | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    json: AsJson = False,
+) -> int:
     """Finish a run that stopped, and retry its errors.
 
     Parameters
@@ -110,7 +127,10 @@ def resume(run: str, /, *, against: str | None = None, json: AsJson = False) -> 
     """
     from gaugeline.api import running
 
-    return _run_and_show(lambda watcher: running.resume(run, against=against, watcher=watcher), json)
+    return _run_and_show(
+        lambda watcher: running.resume(run, against=against, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher),
+        json,
+    )
 
 
 def rescore(run: str, /, *, suite: Path | None = None, name: str | None = None, json: AsJson = False) -> int:

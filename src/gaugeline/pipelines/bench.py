@@ -11,6 +11,7 @@ from gaugeline.pipelines.loop import run_to_end
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
+from gaugeline.targets.budget import Budget
 from gaugeline.targets.services import Services
 
 Result = TypeVar("Result")
@@ -25,13 +26,17 @@ class Bench:
 
 
 def on_bench(
-    store: Store, suites: Iterable[Suite], watcher: Watcher | None, work: Callable[[Bench], Awaitable[Result]]
+    store: Store,
+    suites: Iterable[Suite],
+    watcher: Watcher | None,
+    work: Callable[[Bench], Awaitable[Result]],
+    budget: Budget | None = None,
 ) -> Result:
     """Opens the connections that one command shares, does its work, and closes them."""
     hide = KeyHider(name for suite in suites for name in suite.key_variables)
 
     async def opened() -> Result:
-        async with Services(store.blobs.get) as services:
+        async with Services(store.blobs.get, budget) as services:
             return await work(Bench(store, services, hide, watcher or Watcher()))
 
     return run_to_end(opened())

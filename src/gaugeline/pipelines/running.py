@@ -1,6 +1,7 @@
 """Takes stored runs to their end, and to a verdict if there is a baseline."""
 
 import asyncio
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -33,9 +34,13 @@ class Assignment:
 
     @property
     def providers(self) -> dict[str, Provider]:
-        """Everything that it calls, by a name for messages."""
-        own = {f"target {self.target.name!r}": self.target.provider} if self.target else {}
-        return own | {f"judge {name!r}": judge for name, judge in self.scoring.callers.items()}
+        return everything_called([self.target] if self.target else [], self.scoring)
+
+
+def everything_called(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
+    """By a name for messages."""
+    judges = {f"judge {name!r}": judge for name, judge in scoring.callers.items()}
+    return {f"target {target.name!r}": target.provider for target in targets} | judges
 
 
 async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSummary]:
