@@ -1,5 +1,189 @@
 """The commands that store and show versions of datasets."""
 
 from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated
 
-COMMANDS: dict[str, Callable[..., object]] = {}
+from cyclopts import Parameter
+
+from gaugeline.cli.output import AsJson, say, show_json
+from gaugeline.core.errors import InputError, counted
+
+Map = Annotated[list[str] | None, Parameter(help="FIELD=COLUMN: the column that holds a field. May be repeated.")]
+Sheet = Annotated[str | None, Parameter(help="The sheet of a workbook.")]
+
+
+def import_(
+    file: Path,
+    /,
+    *,
+    name: str,
+    map: Map = None,
+    sheet: Sheet = None,
+    tag: list[str] | None = None,
+    note: str = "",
+    author: str | None = None,
+    source: str | None = None,
+    append: bool = False,
+    corpus: list[Path] | None = None,
+    json: AsJson = False,
+) -> None:
+    """Store a file of cases as a version. The same cases again make no new one.
+
+    Parameters
+    ----------
+    file
+        The file of cases.
+    name
+        The dataset's name.
+    tag
+        Freeze the version as NAME@TAG. May be repeated.
+    note
+        What changed, and why.
+    author
+        By default, you.
+    source
+        Where the cases came from, in words. By default the file.
+    append
+        Add the cases to the current version, instead of replacing it.
+    corpus
+        A file or folder that the cases were written from, for `lineage`. May be repeated.
+    """
+    from gaugeline.api import datasets
+    from gaugeline.cli.views.datasets import show_imported
+
+    result = datasets.import_dataset(
+        file,
+        name=name,
+        map=_mapping(map),
+        sheet=sheet,
+        tags=tag or (),
+        note=note,
+        author=author,
+        source=source,
+        append=append,
+        corpus=corpus or (),
+    )
+    for warning in result.warnings:
+        say(f"warning: {warning}", aside=True)
+    if json:
+        show_json(result)
+    else:
+        show_imported(result, append)
+
+
+def export(dataset: str, /, *, out: Path, json: AsJson = False) -> None:
+    """Write a version's cases to a file.
+
+    Parameters
+    ----------
+    dataset
+        NAME, NAME@NUMBER or NAME@TAG.
+    out
+        The file to write. Its extension decides the format.
+    """
+    from gaugeline.api import datasets
+
+    result = datasets.export_dataset(dataset, out=out)
+    if json:
+        show_json(result)
+    else:
+        say(f"Wrote {counted(result.cases, 'case')} of {result.dataset} to {result.path}")
+
+
+def list_(*, json: AsJson = False) -> None:
+    """List the datasets."""
+    from gaugeline.api import datasets
+    from gaugeline.cli.views.datasets import show_list
+
+    (show_json if json else show_list)(datasets.list_datasets())
+
+
+def show(dataset: str, /, *, json: AsJson = False) -> None:
+    """Show a version's mix of cases, and the other versions.
+
+    Parameters
+    ----------
+    dataset
+        NAME, NAME@NUMBER or NAME@TAG.
+    """
+    from gaugeline.api import datasets
+    from gaugeline.cli.views.datasets import show_details
+
+    (show_json if json else show_details)(datasets.show_dataset(dataset))
+
+
+def diff(
+    before: str, after: str, /, *, map: Map = None, sheet: Sheet = None, limit: int = 20, json: AsJson = False
+) -> None:
+    """Show the cases and fields that differ.
+
+    Parameters
+    ----------
+    before
+        NAME, NAME@NUMBER, NAME@TAG or a file.
+    after
+        Likewise.
+    limit
+        How many added, changed and removed cases to list, each. By default 20.
+    """
+    from gaugeline.api import datasets
+    from gaugeline.cli.views.datasets import show_diff
+
+    result = datasets.diff_datasets(before, after, map=_mapping(map), sheet=sheet, limit=limit)
+    (show_json if json else show_diff)(result)
+
+
+def tag(dataset: str, tag: str, /, *, json: AsJson = False) -> None:
+    """Freeze a version under a tag, which never moves.
+
+    Parameters
+    ----------
+    dataset
+        NAME or NAME@NUMBER.
+    tag
+        Such as baseline_2027_01.
+    """
+    from gaugeline.api import datasets
+
+    result = datasets.tag_dataset(dataset, tag)
+    if json:
+        show_json(result)
+    else:
+        say(f"{result.name}@{tag} is {result.dataset}")
+
+
+def lineage(subject: str, /, *, json: AsJson = False) -> None:
+    """Show what a run or dataset is built on, or what is stale since a file or corpus changed.
+
+    Parameters
+    ----------
+    subject
+        A dataset or version, a file or folder, or a run.
+    """
+    from gaugeline.api import datasets
+    from gaugeline.cli.views.datasets import show_lineage
+
+    (show_json if json else show_lineage)(datasets.lineage(subject))
+
+
+def _mapping(pairs: list[str] | None) -> dict[str, str]:
+    mapping: dict[str, str] = {}
+    for pair in pairs or ():
+        field, _, column = (part.strip() for part in pair.partition("="))
+        if not field or not column:
+            raise InputError(f"--map takes FIELD=COLUMN, not {pair!r}", hint="For example: --map input=text")
+        if mapping.setdefault(field, column) != column:
+            raise InputError(f"--map gives {field!r} two columns: {mapping[field]!r} and {column!r}")
+    return mapping
+
+
+COMMANDS: dict[str, Callable[..., object]] = {
+    "import": import_,
+    "export": export,
+    "list": list_,
+    "show": show,
+    "diff": diff,
+    "tag": tag,
+    "lineage": lineage,
+}

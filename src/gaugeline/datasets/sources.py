@@ -3,13 +3,14 @@
 import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 from gaugeline.core.case import Case
-from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
+from gaugeline.core.dataset import FILE, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, counted, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.suite import DatasetSource
@@ -66,6 +67,9 @@ class NewDataset(OpenDataset):
         self._store = store
         self._fingerprints: bytes | None = None
 
+    def __str__(self) -> str:
+        return storable(str(self.spool.origin))
+
     def cases(self) -> Iterator[Case]:
         return map(Case, map(loads, self.bodies()))
 
@@ -86,7 +90,7 @@ class NewDataset(OpenDataset):
     def version(self, source: str | None = None) -> DatasetVersion:
         """As it would be stored, but for its number."""
         unordered = hashlib.sha256()
-        for case_id, content in sorted(zip(self.spool._ids, self.spool._contents, strict=True)):
+        for case_id, content, _ in sorted(self.spool.entries()):
             unordered.update(f"{case_id}\0{content}".encode())
         return DatasetVersion(
             name=self.name,
@@ -95,7 +99,7 @@ class NewDataset(OpenDataset):
             unordered_digest=unordered.hexdigest()[:32],
             cases=self.count,
             columns=self.columns,
-            source=storable(source or str(self.spool.origin)),
+            source=storable(source or str(self)),
             created_at=datetime.now(UTC),
             author=self.origin.author,
             note=self.origin.note,
@@ -105,12 +109,30 @@ class NewDataset(OpenDataset):
         self.spool.close()
 
 
+class StoredIds:
+    """The ids of a name's current version. They are read only if one is asked for."""
+
+    def __init__(self, store: Store, name: str) -> None:
+        self._store, self._name = store, name
+
+    def __contains__(self, case_id: object) -> bool:
+        return case_id in self._ids
+
+    @cached_property
+    def _ids(self) -> set[str]:
+        version = self._store.datasets.current(self._name)
+        return {case.id for case in self._store.datasets.cases(version)} if version else set()
+
+
 class StoredDataset(OpenDataset):
     def __init__(self, version: DatasetVersion, store: Store) -> None:
         self.name, self.count, self.columns = version.name, version.cases, version.columns
         self.warnings = []
         self._version = version
         self._store = store
+
+    def __str__(self) -> str:
+        return str(self._version)
 
     def cases(self) -> Iterator[Case]:
         return self._store.datasets.cases(self._version)
@@ -125,16 +147,18 @@ class StoredDataset(OpenDataset):
 def open_dataset(source: DatasetSource, folder: Path, store: Store) -> OpenDataset:
     """Raises InputError, and writes nothing to the store. What was checked is what is saved."""
     if source.file:
-        return open_file(folder / Path(source.file).expanduser(), source, store)
+        return open_file(folder / Path(source.file).expanduser(), source.name, source.map, source.sheet, store)
     if source.map or source.sheet:
         raise InputError(f"`map` and `sheet` are for a file, and {source.name!r} is a stored dataset")
     return StoredDataset(find_version(source.name or "", store), store)
 
 
-def open_reference(text: str, store: Store) -> OpenDataset:
-    """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file."""
+def open_reference(
+    text: str, store: Store, mapping: Mapping[str, str] | None = None, sheet: str | None = None
+) -> OpenDataset:
+    """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file, to which `mapping` and `sheet` apply."""
     if names_a_file(text, store):
-        return open_file(Path(text).expanduser(), DatasetSource(file=text), store)
+        return open_file(Path(text).expanduser(), None, mapping or {}, sheet, store)
     return StoredDataset(find_version(text, store), store)
 
 
@@ -144,19 +168,26 @@ def names_a_file(text: str, store: Store) -> bool:
     return bool(_LIKE_A_FILE.search(text))
 
 
-def open_file(path: Path, source: DatasetSource, store: Store) -> NewDataset:
-    if source.name:
-        check_dataset_name(source.name)
-    read = read_file(path, source.map, source.sheet)
+def open_file(
+    path: Path,
+    name: str | None,
+    mapping: Mapping[str, str],
+    sheet: str | None,
+    store: Store,
+    outside: Container[str] = (),
+) -> NewDataset:
+    """`outside` has the ids that a variant may name as its parent though the file lacks them."""
+    if name is not None:
+        check_dataset_name(name)
+    read = read_file(path, mapping, sheet, outside=outside)
     try:
-        sources: list[SourceFile] = [source_file(path, "file")] if path.is_file() else []  # a pipe is read only once
+        sources = [source_file(path, "file")] if path.is_file() else []  # a pipe can be read only once
     except BaseException:
         read.spool.close()
         raise
-    origin = Origin(
-        method=FILE, sources=sources, settings=source.model_dump(include={"map", "sheet"}, exclude_defaults=True)
-    )
-    return NewDataset(source.name or storable(path.stem).replace("@", "_"), read, store, origin)
+    settings = {key: value for key, value in (("map", dict(mapping)), ("sheet", sheet)) if value}
+    origin = Origin(method=FILE, sources=sources, settings=settings)
+    return NewDataset(name or storable(path.stem).replace("@", "_"), read, store, origin)
 
 
 def find_version(wanted: str, store: Store) -> DatasetVersion:

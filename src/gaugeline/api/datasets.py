@@ -1,0 +1,134 @@
+"""The verbs that store, show and trace versions of datasets."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gaugeline.api.finding import RunRef, find_run
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.dataset import APPEND, IMPORT
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import storable
+from gaugeline.datasets.catalog import DatasetDetails, DatasetInfo, DatasetList, described, detailed, listed
+from gaugeline.datasets.diff import DatasetDiff, diff
+from gaugeline.datasets.export import export_cases
+from gaugeline.datasets.importing import Imported, store_file
+from gaugeline.datasets.lineage import Graph, Lineage
+from gaugeline.datasets.provenance import absolute, exists, source_file
+from gaugeline.datasets.sources import StoredIds, check_tags, find_version, open_file, open_reference
+
+
+class Exported(BaseModel, defer_build=True):
+    dataset: str
+    cases: int
+    path: str
+
+
+def import_dataset(
+    file: str | Path,
+    *,
+    name: str,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    tags: str | Sequence[str] = (),
+    note: str = "",
+    author: str | None = None,
+    source: str | None = None,
+    append: bool = False,
+    corpus: str | Path | Sequence[str | Path] = (),
+    workspace: Workspace | None = None,
+) -> Imported:
+    """Makes the file's cases the current version of `name`, or with `append` adds them to it."""
+    tags = [tags] if isinstance(tags, str) else tags
+    check_tags(tags)
+    paths = [corpus] if isinstance(corpus, str | Path) else corpus
+    corpora = [source_file(Path(path), "corpus") for path in paths]
+    with opened(workspace) as place:
+        outside = StoredIds(place.store, name) if append else ()
+        with open_file(Path(file).expanduser(), name, map or {}, sheet, place.store, outside) as dataset:
+            details = {
+                "method": APPEND if append else IMPORT,
+                "sources": dataset.origin.sources + corpora,
+                "author": storable(author or place.actor),
+                "note": storable(note),
+            }
+            dataset.origin = dataset.origin.model_copy(update=details)
+            return store_file(place.store, dataset, tags=tags, source=source, append=append)
+
+
+def export_dataset(dataset: str, *, out: str | Path, workspace: Workspace | None = None) -> Exported:
+    """The extension of `out` decides the format."""
+    with opened(workspace) as place:
+        store, path = place.store, Path(out).expanduser()
+        version = find_version(dataset, store)
+        export_cases(lambda: store.datasets.cases(version), version.columns, path, store.blobs.get)
+    return Exported(dataset=str(version), cases=version.cases, path=storable(str(path)))
+
+
+def list_datasets(*, workspace: Workspace | None = None) -> DatasetList:
+    with opened(workspace) as place:
+        return listed(place.store)
+
+
+def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetDetails:
+    with opened(workspace) as place:
+        return detailed(place.store, find_version(dataset, place.store))
+
+
+def diff_datasets(
+    before: str | Path,
+    after: str | Path,
+    *,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    limit: int = 20,
+    workspace: Workspace | None = None,
+) -> DatasetDiff:
+    """Each is a stored version or a file. The counts cover every case; `limit` of each kind of change are listed."""
+    if limit < 0:
+        raise InputError("--limit cannot be negative")
+    with (
+        opened(workspace) as place,
+        open_reference(str(before), place.store, map, sheet) as old,
+        open_reference(str(after), place.store, map, sheet) as new,
+    ):
+        return diff(old, new, limit)
+
+
+def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -> DatasetInfo:
+    """Names the version for good, as NAME@TAG."""
+    check_tags([tag])
+    with opened(workspace) as place:
+        version = find_version(dataset, place.store)
+        place.store.datasets.tag(version, [tag])
+        return described(place.store, version)
+
+
+def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
+    """Text is tried as a dataset, as the path of a source, and as a run, in that order."""
+    with opened(workspace) as place:
+        store = place.store
+        if isinstance(subject, Path):
+            return Graph(store).of_path(absolute(subject))
+        if not isinstance(subject, str):
+            run = find_run(store, subject)
+            return Graph(store).of_run(run)
+        text = storable(subject)
+        name, pinned, _ = text.partition("@")
+        if store.datasets.current(name) and not (pinned and exists(text)):
+            version = find_version(text, store)
+            return Graph(store).of_version(version)
+        of_path = Graph(store).of_path(absolute(text)) if text.strip() else None
+        if of_path and of_path.datasets:
+            return of_path
+        try:
+            run = find_run(store, text)
+        except InputError as error:
+            if of_path and exists(of_path.subject):
+                return of_path
+            if not error.message.startswith("there is no"):
+                raise
+            hint = suggest(name, [*store.datasets.names(), *store.runs.names()])
+            raise InputError(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None
+        return Graph(store).of_run(run)

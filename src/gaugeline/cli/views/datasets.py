@@ -1,0 +1,138 @@
+"""Datasets, their differences and their lineage in the terminal."""
+
+from datetime import datetime
+from itertools import islice, takewhile
+from operator import eq
+from typing import Any
+
+from gaugeline.cli.output import say, show_table
+from gaugeline.cli.views.parts import MAX_ROWS, plain
+from gaugeline.core.errors import counted
+from gaugeline.core.jsonio import dumps
+from gaugeline.datasets.catalog import DatasetDetails, DatasetList
+from gaugeline.datasets.diff import DatasetDiff
+from gaugeline.datasets.importing import Imported
+from gaugeline.datasets.lineage import Lineage
+
+WIDTH = 70
+SIGNS = {"added": "+", "changed": "~", "removed": "-"}
+
+
+def show_imported(result: Imported, append: bool) -> None:
+    cases = counted(result.cases, "case")
+    if append and result.previous:
+        skipped = f", skipped {result.skipped:,} that {result.previous} had" if result.skipped else ""
+        say(f"Added {counted(result.added, 'case')}{skipped}: {result.dataset} has {cases}")
+    elif result.new:
+        say(f"Stored {result.dataset}: {cases}")
+    else:
+        say(f"No new version: {result.dataset} has these {cases}")
+        if result.previous != result.dataset:
+            say(f"{result.name} means {result.dataset} again, no longer {result.previous}")
+    for tag in result.tags:
+        say(f"{result.name}@{tag} is {result.dataset}")
+
+
+def show_list(result: DatasetList) -> None:
+    rows = (
+        (
+            *(_line(each.dataset), f"{each.cases:,}", f"{len(each.versions):,}", _time(each.created_at)),
+            ", ".join(tag for version in each.versions for tag in version.tags),
+        )
+        for each in result.datasets
+    )
+    empty = "No datasets yet. Store one with `gaugeline dataset import FILE --name NAME`."
+    show_table(("dataset", "cases", "versions", "stored", "tags"), rows, empty=empty)
+
+
+def show_details(result: DatasetDetails) -> None:
+    say(f"{_line(result.dataset)}: {counted(result.cases, 'case')}")
+    facts = {
+        "digest": result.digest,
+        "source": result.source,
+        "stored": _time(result.created_at) + (f" by {result.author}" if result.author else ""),
+        "tags": ", ".join(result.tags),
+        "note": result.note,
+        "columns": ", ".join(result.columns),
+    }
+    for label, fact in facts.items():
+        if fact:
+            say(f"{label:8} {_line(fact)}")
+    for field, counts in result.mix.items():
+        say("")
+        rows = [(_line(value), f"{n:,}", f"{n / result.cases:.1%}") for value, n in islice(counts.items(), MAX_ROWS)]
+        show_table((field, "cases", "share"), rows, empty="")
+        _more(len(counts) - MAX_ROWS, "--json lists all")
+    say("")
+    versions = (
+        (
+            *(_line(each.dataset) + " (current)" * each.current, f"{each.cases:,}", _time(each.created_at)),
+            *(_line(each.author), ", ".join(each.tags), _short(each.note)),
+        )
+        for each in result.versions
+    )
+    show_table(("version", "cases", "stored", "author", "tags", "note"), versions, empty="")
+
+
+def show_diff(result: DatasetDiff) -> None:
+    counts = ", ".join(f"{getattr(result, change):,} {change}" for change in (*SIGNS, "unchanged"))
+    say(f"{result.before} → {result.after}: {counts}{', in another order' if result.reordered else ''}")
+    if result.fields:
+        say("Changed fields: " + ", ".join(f"{_line(name)} ×{count:,}" for name, count in result.fields.items()))
+    for case in result.cases:
+        say(f"{SIGNS[case.change]} {_line(case.id)}  {_short(case.input)}")
+        for name, change in case.fields.items():
+            before, after = _spelled(change.before), _spelled(change.after)
+            alike = sum(takewhile(bool, map(eq, before, after)))
+            # In long values, begin shortly before the first difference.
+            start = max(0, alike - WIDTH // 3) if len(before + after) > WIDTH else 0
+            say(f"    {_line(name)}: {_short(before, start)} → {_short(after, start)}")
+    _more(result.added + result.changed + result.removed - len(result.cases), "raise --limit to list them")
+
+
+def show_lineage(result: Lineage) -> None:
+    if not result.datasets:
+        say(f"No dataset is built on {result.subject}")
+        return
+    if result.kind == "path":
+        versions, runs = sum(each.stale for each in result.datasets), sum(run.stale for run in result.runs)
+        stale = f"has changed. Stale: {counted(versions, 'version')} and {counted(runs, 'run')}"
+        say(f"{result.subject} {stale}" if result.stale else f"Nothing built on {result.subject} is stale")
+    else:
+        verdict = (
+            "is stale: a source has changed" if result.stale else "rests on no source that is known to have changed"
+        )
+        say(f"{result.kind.capitalize()} {result.subject} {verdict}")
+    for version in result.datasets:
+        tags = f" ({', '.join(version.tags)})" if version.tags else ""
+        say(f"\n{_line(version.dataset)}{tags}: {counted(version.cases, 'case')}{', stale' * version.stale}")
+        steps = (f"{each.method} from {', '.join(each.parents)}" for each in version.origins if each.parents)
+        for step in dict.fromkeys(steps):
+            say(f"  {_line(step)}")
+        for source in version.sources:
+            say(f"  {source.role} {_line(source.path)}: {source.state}")
+        for run in result.runs:
+            if version.dataset in run.datasets:
+                name = f" {run.name}" if run.name else ""
+                say(f"  run {run.id}{name}, {_line(run.target)}, {_time(run.created_at)}{': stale' * run.stale}")
+
+
+def _more(count: int, advice: str) -> None:
+    if count > 0:
+        say(f"… and {count:,} more; {advice}")
+
+
+def _time(time: datetime) -> str:
+    return f"{time.astimezone():%Y-%m-%d %H:%M}"
+
+
+def _spelled(value: Any) -> str:
+    return "(empty)" if value is None else dumps(value)
+
+
+def _line(text: str) -> str:
+    return plain(text).plain
+
+
+def _short(text: str, start: int = 0) -> str:
+    return "…" * (start > 0) + _line(text[start : start + WIDTH]) + "…" * (len(text) > start + WIDTH)

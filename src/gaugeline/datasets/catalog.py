@@ -1,0 +1,54 @@
+"""What the store holds: datasets, their versions, and the mix of a version's cases."""
+
+from collections import Counter
+
+from pydantic import BaseModel
+
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.store import Store
+
+UNSET = "(none)"
+
+
+class VersionInfo(DatasetVersion, frozen=True):
+    dataset: str  # NAME@NUMBER
+    tags: list[str]
+    current: bool  # whether the bare name means it
+
+
+class DatasetInfo(VersionInfo, frozen=True):
+    """One version, and beside it all versions of its name, oldest first."""
+
+    versions: list[VersionInfo]
+
+
+class DatasetList(BaseModel, defer_build=True):
+    datasets: list[DatasetInfo]  # the current version of each name
+
+
+class DatasetDetails(DatasetInfo, frozen=True):
+    mix: dict[str, dict[str, int]]  # cases by task, kind and source, the most frequent first
+
+
+def described(store: Store, version: DatasetVersion) -> DatasetInfo:
+    tags, current = store.datasets.tags(version.name), store.datasets.current(version.name)
+    versions = [
+        VersionInfo(**dict(each), dataset=str(each), tags=tags.get(str(each), []), current=each == current)
+        for each in store.datasets.versions(version.name)
+    ]
+    return DatasetInfo(**dict(versions[version.number - 1]), versions=versions)
+
+
+def listed(store: Store) -> DatasetList:
+    current = map(store.datasets.current, store.datasets.names())
+    return DatasetList(datasets=[described(store, version) for version in current if version])
+
+
+def detailed(store: Store, version: DatasetVersion) -> DatasetDetails:
+    cells = Counter((case.task or UNSET, case.kind, case.source or UNSET) for case in store.datasets.cases(version))
+    mix: dict[str, Counter[str]] = {"task": Counter(), "kind": Counter(), "source": Counter()}
+    for values, count in cells.items():
+        for counts, value in zip(mix.values(), values, strict=True):
+            counts[value] += count
+    ranked = {field: dict(counts.most_common()) for field, counts in mix.items()}
+    return DatasetDetails(**dict(described(store, version)), mix=ranked)

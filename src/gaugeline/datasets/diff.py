@@ -1,0 +1,88 @@
+"""What differs between two lists of cases. Cases are matched by id, and memory holds none of their text."""
+
+from collections import Counter
+from tempfile import TemporaryFile
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from gaugeline.core.jsonio import Json, digest, dumps, loads
+from gaugeline.datasets.sources import OpenDataset
+
+
+class FieldChange(BaseModel, defer_build=True):
+    before: Any  # None if the field was empty
+    after: Any
+
+
+class CaseChange(BaseModel, defer_build=True):
+    id: str
+    change: Literal["added", "removed", "changed"]
+    input: str
+    fields: dict[str, FieldChange] = Field(default_factory=dict)
+
+
+class DatasetDiff(BaseModel, defer_build=True):
+    before: str
+    after: str
+    added: int
+    removed: int
+    changed: int
+    unchanged: int
+    reordered: bool  # the cases that both have are in another order
+    fields: dict[str, int]  # in how many cases each has changed
+    cases: list[CaseChange]  # up to the limit of each kind of change
+
+
+def diff(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
+    known = {case.id: (position, digest(case.fields)) for position, case in enumerate(before.cases())}
+    shown: list[CaseChange] = []
+    counts: Counter[str] = Counter()
+    fields: Counter[str] = Counter()
+
+    def note(change: Literal["added", "removed", "changed"], old: Json, new: Json) -> None:
+        names = changed_fields(old, new) if change == "changed" else []
+        fields.update(names)
+        counts[change] += 1
+        if counts[change] <= limit:
+            values = {name: FieldChange(before=old.get(name), after=new.get(name)) for name in names}
+            case = new or old
+            shown.append(CaseChange(id=case["id"], change=change, input=case.get("input", ""), fields=values))
+
+    with TemporaryFile() as changed:
+        offsets: dict[str, int] = {}
+        reordered, last = False, -1
+        for case in after.cases():
+            if not (match := known.pop(case.id, None)):
+                note("added", {}, case.fields)
+                continue
+            reordered, last = reordered or match[0] < last, match[0]
+            if match[1] != digest(case.fields):
+                offsets[case.id] = changed.tell()
+                changed.write(dumps(case.fields).encode() + b"\n")
+        for case in before.cases() if known or offsets else ():
+            if case.id in known:
+                note("removed", case.fields, {})
+            elif case.id in offsets:
+                changed.seek(offsets[case.id])
+                note("changed", case.fields, loads(changed.readline().decode()))
+    return DatasetDiff(
+        before=str(before),
+        after=str(after),
+        added=counts["added"],
+        removed=counts["removed"],
+        changed=counts["changed"],
+        unchanged=before.count - counts["removed"] - counts["changed"],
+        reordered=reordered,
+        fields=dict(fields.most_common()),
+        cases=sorted(shown, key=lambda each: each.change),
+    )
+
+
+def changed_fields(old: Json, new: Json) -> list[str]:
+    return [name for name in old | new if not _same(old.get(name), new.get(name))]
+
+
+def _same(old: Any, new: Any) -> bool:
+    """Python takes 1, 1.0 and true for equal, and NaN for unequal to itself; a template does neither."""
+    return old == new if isinstance(old, str) or old is None else digest(old) == digest(new)
