@@ -5,7 +5,6 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.api.finding import RunRef, find_run
 from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.dataset import APPEND, IMPORT
 from gaugeline.core.errors import InputError, suggest
@@ -17,6 +16,7 @@ from gaugeline.datasets.importing import Imported, store_file
 from gaugeline.datasets.lineage import Graph, Lineage
 from gaugeline.datasets.provenance import absolute, exists, source_file
 from gaugeline.datasets.sources import StoredIds, check_tags, find_version, open_file, open_reference
+from gaugeline.store.finding import RunRef, find_run
 
 
 class Exported(BaseModel, defer_build=True):
