@@ -52,9 +52,8 @@ def test_the_address_may_be_written_in_several_ways(ask, serve, ending):
 @pytest.mark.parametrize(
     ("case", "named"),
     [
-        ({"followups": ["and then?"]}, "followups"),
-        ({"images": ["data:image/png;base64,iVBORw0KGgo="]}, "images"),
-        ({"tools": [{"name": "stock", "result": "3"}]}, "result"),
+        ({"tools": [{"name": "stock", "results": ["3"]}]}, "{when, result}"),
+        ({"tools": [{"name": "stock", "results": [{"if": {}, "result": "3"}]}]}, "{when, result}"),
     ],
 )
 def test_what_cannot_be_sent_is_refused_before_any_call(run, serve, case, named):

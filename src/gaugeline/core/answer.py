@@ -42,8 +42,11 @@ class Answer:
     concurrency: int | None = None  # our calls in flight at the service when this one started
     above_capacity: bool = False  # our own probing overloaded the service, so this latency enters no figure
     turns: list["Answer"] = field(default_factory=list)  # with followups: one per user turn, in order
+    asked: str | None = None  # in a turn: what the user said
+    conversation_id: str | None = None  # by which the application knows this conversation
     notes: list[str] = field(default_factory=list)  # for an audit, such as a parameter that the service refused
     error: Failure | None = None
+    carried: Any = field(default=None, repr=False, compare=False)  # what the next call must send back; never stored
 
     def __post_init__(self) -> None:
         # A user's function may give plain texts and dicts.
@@ -80,4 +83,4 @@ class Answer:
         return answer
 
 
-_DEFAULTS = [(each.name, getattr(Answer(), each.name)) for each in fields(Answer)]
+_DEFAULTS = [(each.name, getattr(Answer(), each.name)) for each in fields(Answer) if each.name != "carried"]

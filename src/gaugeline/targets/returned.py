@@ -54,6 +54,7 @@ class _Returned(Options):
     cost: float | None = Field(default=None, ge=0)
     latency_ms: float | None = Field(default=None, ge=0)
     first_token_ms: float | None = Field(default=None, ge=0)
+    conversation_id: Text | None = None
     notes: list[StrictStr] = Field(default_factory=list)
     error: Any = None
 

@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
 from typing import Any, Self
+from uuid import uuid4
 
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
@@ -17,19 +18,20 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.functions import UserFunction, load_function, place_of
 from gaugeline.core.jsonio import Json
+from gaugeline.targets import pictures
 from gaugeline.targets.base import Question, provider
-from gaugeline.targets.called import CalledProvider, refuse_unsupported
+from gaugeline.targets.conversation import ConversingProvider, script
 from gaugeline.targets.faults import Fault, Remedy
 from gaugeline.targets.returned import as_answer
 from gaugeline.targets.services import Service, Services
 from gaugeline.targets.threads import DaemonThreads
 
-WITHHELD = ("reference", "expected_calls")
+WITHHELD = ("reference", "expected_calls", "followups")
 MAX_MESSAGE = 2000  # characters of an exception's text
 
 
 @provider("python")
-class Python(CalledProvider):
+class Python(ConversingProvider):
     """Calls a function, sync or async, with the case. It returns text, an Answer or a dict of an Answer's fields."""
 
     function: str
@@ -57,8 +59,18 @@ class Python(CalledProvider):
         return inspect.iscoroutinefunction(self._loaded.call)
 
     def request(self, question: Question) -> Json:
-        refuse_unsupported(question.case)
-        return self.identity() | {"case": question.case.without(*WITHHELD).fields}
+        case = question.case
+        request = self.identity() | {"case": case.without(*WITHHELD).fields}
+        if case.fields.get("followups"):
+            return request | {"conversation_id": None} | script([case.input, *case.followups])
+        return request
+
+    def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
+        case = Case(request["case"])
+        history = [*case.history, {"role": "user", "content": case.input}]
+        history.append({"role": "assistant", "content": answer.output})
+        fields = case.fields | {"input": followup, "history": history}
+        return request | {"case": fields, "conversation_id": answer.conversation_id}
 
     def identity(self) -> dict[str, str]:
         return {"function": self.function, "source": self._loaded.source_digest}
@@ -77,6 +89,11 @@ class Python(CalledProvider):
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
         case = Case({name: value if type(value) is str else deepcopy(value) for name, value in request["case"].items()})
+        if "images" in case.fields:
+            case.fields["images"] = await pictures.loaded(case.images, services)
+        conversation_id = None
+        if "conversation_id" in request:  # made only now: repeats share a request, but not a conversation
+            conversation_id = case.fields["conversation_id"] = request["conversation_id"] or str(uuid4())
         start = partial(self._start, case)
         try:
             async with asyncio.timeout(self.limits.timeout):
@@ -91,6 +108,7 @@ class Python(CalledProvider):
         if isinstance(value, Fault):
             raise value
         answer = as_answer(value)
+        answer.conversation_id = answer.conversation_id or conversation_id
         if answer.latency_ms is None:
             answer.latency_ms = round(seconds * 1000, 3)
         return answer

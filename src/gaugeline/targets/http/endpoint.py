@@ -4,7 +4,7 @@ import os
 import re
 from base64 import b64encode
 from collections.abc import Iterable
-from typing import Annotated
+from typing import Annotated, NamedTuple
 from urllib.parse import parse_qsl, quote, unquote, urlsplit
 
 from pydantic import AfterValidator
@@ -13,7 +13,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, read_variable, reveal
 from gaugeline.core.options import Text
-from gaugeline.targets.http.vendors import VENDORS, vendor_at
+from gaugeline.targets.http.vendors import UNKNOWN, VENDORS, Vendor, vendor_at
 
 _LOOKS_LIKE_KEY = re.compile(r"(?i:\b(?:bearer|basic) +[\w.~+/=-]{8})|\bsk-[\w-]{16}")
 _KEY_PARAM = re.compile(r"(?i)api.?key|access.?token|secret|passw")
@@ -73,34 +73,58 @@ VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
 def with_path(base_url: str, path: str) -> str:
-    """The base may have a query, or end in the path already."""
+    """The base may have a query, or end in the path or its first part already."""
     url = urlsplit(base_url)
-    return url._replace(path=url.path.rstrip("/").removesuffix(path) + path, fragment="").geturl()
+    base = url.path.rstrip("/")
+    base = base.removesuffix(path if base.endswith(path) else path.rpartition("/")[0])
+    return url._replace(path=base + path, fragment="").geturl()
 
 
 def refuse_stray_keys(url: str, variables: Iterable[str]) -> None:
     """Else changing the address in a copied target would hand one vendor's key to another."""
     for variable in variables:
         for vendor in VENDORS:
-            if vendor.key_variable == variable and not vendor.serves(urlsplit(url)):
+            if variable in vendor.key_variables and not vendor.serves(urlsplit(url)):
                 raise InputError(
                     f"{variable} is {vendor.name}'s key, and is sent only to https://{vendor.domains[0]}",
                     hint="Put the key for this address in a variable of another name, such as MY_KEY.",
                 )
 
 
+class Address(NamedTuple):
+    """Of one call, on an endpoint's host. It may hold keys."""
+
+    method: str
+    path: str  # with the query, encoded
+    headers: dict[str, str]  # besides the endpoint's, with names in lower case
+
+
 class Endpoint:
     """Making one reads the keys, and raises InputError if one is missing. It has no printable form."""
 
-    def __init__(self, url: str, headers: dict[str, str], api_key_env: str | None, more_keys: Iterable[str]) -> None:
+    def __init__(
+        self,
+        url: str,
+        headers: dict[str, str],
+        api_key_env: str | None,
+        more_keys: Iterable[str],
+        vendor: Vendor = UNKNOWN,
+        key_header: str = "authorization",
+    ) -> None:
         shown = urlsplit(url)
-        self.vendor = vendor_at(shown)
+        self.vendor = vendor  # whose error codes apply. Only the address decides whose key is sent
+        self.advice = (
+            "Check the address."
+            if vendor.is_application
+            else "Check `model`, and `base_url`, which usually ends in /v1."
+        )
         self.address = f"{shown.scheme}://{shown.netloc.rpartition('@')[2]}{shown.path}"
         headers = {name.lower(): value for name, value in headers.items()}
-        if not api_key_env and self.vendor and not any(map(names_a_key, headers)):
-            api_key_env = self.vendor.key_variable
+        if not api_key_env and (owner := vendor_at(shown)) and not any(map(names_a_key, headers)):
+            api_key_env = owner.key_variable
         if api_key_env:
-            headers.setdefault("authorization", "Bearer ${" + api_key_env + "}")
+            scheme = "Bearer " if key_header == "authorization" else ""
+            headers.setdefault(key_header, scheme + "${" + api_key_env + "}")
         self.variables = sorted({*VARIABLE.findall(" ".join([url, *headers.values()])), *more_keys})
         for variable in self.variables:
             value = read_variable(variable).strip()

@@ -1,25 +1,36 @@
 """What all providers that call over HTTP share: keys, headers and connections."""
 
-from collections.abc import Hashable
+from collections.abc import Collection, Hashable
 from functools import cached_property
-from typing import Self
+from typing import ClassVar, Self
+from urllib.parse import urlsplit
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.keys import VARIABLE, names_a_key, reveal
-from gaugeline.targets.called import CalledProvider
+from gaugeline.targets.conversation import ConversingProvider
 from gaugeline.targets.http.endpoint import Endpoint, Headers, VariableName, refuse_stray_keys
+from gaugeline.targets.http.vendors import UNKNOWN, Vendor, vendor_at
+from gaugeline.targets.limits import Limits
 from gaugeline.targets.services import Services
 from gaugeline.targets.wire.reader import Reader
 
+PROBE_TIMEOUT = 60  # seconds, unless the suite sets a timeout
 
-class HttpProvider(CalledProvider):
+
+class HttpProvider(ConversingProvider):
+    usual_vendor: ClassVar[Vendor] = UNKNOWN  # whose quirks hold at an address that is no vendor's, such as a gateway
+    usual_headers: ClassVar[dict[str, str]] = {}
+    key_header: ClassVar[str] = "authorization"
+
     api_key_env: VariableName | None = None
     """The environment variable that holds the key. At a vendor's own address, by default its usual variable."""
     headers: Headers = Field(default_factory=dict)
     """Sent with every call. Write a key as `${NAME}`."""
+
+    _dataset_columns: Collection[str] = PrivateAttr(default=())
 
     @property
     def url(self) -> str:
@@ -39,7 +50,25 @@ class HttpProvider(CalledProvider):
 
     @cached_property
     def endpoint(self) -> Endpoint:
-        return Endpoint(self.url, self.headers, self.api_key_env, VARIABLE.findall(dumps(self.fixed_body)))
+        headers, keys = self.usual_headers | self.headers, VARIABLE.findall(dumps(self.fixed_body))
+        return Endpoint(self.url, headers, self.api_key_env, keys, self.vendor, self.key_header)
+
+    @cached_property
+    def vendor(self) -> Vendor:
+        return vendor_at(urlsplit(self.url)) or self.usual_vendor
+
+    @property
+    def probe_limits(self) -> Limits:
+        own = "timeout" in self.limits.model_fields_set
+        return self.limits if own else self.limits.model_copy(update={"timeout": PROBE_TIMEOUT})
+
+    def match_columns(self, columns: Collection[str]) -> None:
+        self._dataset_columns = columns
+
+    @cached_property
+    def system_column(self) -> str:
+        alike = [column for column in self._dataset_columns if column.lower() == "system"]
+        return alike[0] if len(alike) == 1 else "system"
 
     @cached_property
     def destination(self) -> Json:
@@ -58,7 +87,7 @@ class HttpProvider(CalledProvider):
         from gaugeline.targets.http.transport import Connections  # aiohttp is slow to import
 
         data = dumps(body | self._keys_in_body).encode(errors="replace")
-        return await services.shared(Connections).post(self.endpoint, data, reader, self.limits, streamed=streamed)
+        return await services.shared(Connections).send(self.endpoint, data, reader, self.limits, streamed=streamed)
 
     @cached_property
     def _keys_in_body(self) -> Json:

@@ -19,23 +19,39 @@ _FILTERED = re.compile(
 )
 _NO_BALANCE = re.compile(
     "credit_balance_exhausted|billing_not_active|.*spend_limit_(exceeded|reached)|exceeded_current_quota_error"
-    "|arrearage|accountoverdueerror|setlimitexceeded|quotaexceeded|1113|1304|1308|1309|1310|30001"
+    "|insufficient_quota|arrearage|accountoverdueerror|setlimitexceeded|quotaexceeded|1113|1304|1308|1309|1310|30001"
 )
 _LIMITED = re.compile("rate_?limit.*|throttling.*|requestbursttoofast|too_many_requests|resource_exhausted|130[23]")
 _TOO_LONG = re.compile("context_length_exceeded|exceed_context_size_error")
 _BAD_KEY = re.compile("invalid_api_key|authentication_error")
 _BAD_REQUEST = re.compile("invalid_request_error|badrequesterror")
+# Anthropic and Gemini give these no code of their own.
+_NO_BALANCE_WORDS = re.compile("Your credit balance is too low|You have reached your specified .*usage limits")
+_BAD_KEY_WORDS = re.compile("API key (not valid|expired)|Please pass a valid API key")
+_TOO_LONG_WORDS = re.compile("prompt is too long|This model's maximum context length")
 
 
 def classify(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> Fault:
     """`body` is parsed JSON, or text. Status 200 stands for an error inside a reply."""
     error = _innermost(body)
-    codes = [str(error[key]).lower() for key in ("code", "type", "status") if error.get(key)]
+    details = error["details"] if isinstance(error.get("details"), dict) else {}
+    codes = [
+        str(code).lower() for code in (*map(error.get, ("code", "type", "status")), details.get("error_code")) if code
+    ]
     said = f"HTTP {status}" if status != 200 else "an error after HTTP 200"
     if words := quoted(str(error.get("message") or error.get("msg") or error.get("detail") or dumps(body)), endpoint):
         said += f": {words}"
     if isinstance(error.get("param"), str) and error["param"] not in said:
         said += f" ({quoted(error['param'], endpoint)})"
+
+    if meant := next(filter(None, map(endpoint.vendor.statuses.get, codes)), None):
+        status, codes = meant, []
+    elif endpoint.vendor.is_application:
+        codes = [code for code in codes if not (code.isdigit() and len(code) > 3)]
+
+    def worded(pattern: re.Pattern[str]) -> bool:
+        """Only from the start, where the service's own words are: further on it may quote the case."""
+        return status == 400 and pattern.match(words) is not None
 
     def coded(pattern: re.Pattern[str]) -> bool:
         return any(map(pattern.fullmatch, codes))
@@ -45,25 +61,24 @@ def classify(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpo
         status = stated or (429 if coded(_LIMITED) else 400 if coded(_BAD_REQUEST) else 500)
     wait = _retry_after(headers)
     flagged = isinstance(error.get("metadata"), dict) and "flagged_input" in error["metadata"]
-    quota_gone = "insufficient_quota" in codes and not (endpoint.vendor and endpoint.vendor.quota_is_per_minute)
+    day_used_up = "resource_exhausted" in codes and "PerDay" in dumps(error.get("details"))  # Gemini's
     if coded(_FILTERED) or flagged:
         return Fault("content_filter", said, Remedy.FAIL)
-    if coded(_NO_BALANCE) or quota_gone or (status == 402 and wait is None):
+    if coded(_NO_BALANCE) or worded(_NO_BALANCE_WORDS) or day_used_up or (status == 402 and wait is None):
         return Fault("no_balance", f"the balance or quota is used up ({said})", Remedy.STOP, hint="Top it up.")
-    if status in (401, 403) or coded(_BAD_KEY):
+    if status in (401, 403) or coded(_BAD_KEY) or worded(_BAD_KEY_WORDS):
         keys = " and ".join(endpoint.variables)
         hint = f"Check the key in {keys}." if keys else "No key was sent. Name its variable in `api_key_env`."
         return Fault("key_refused", f"the key was refused ({said})", Remedy.STOP, hint=hint)
     if status in (404, 405):
-        hint = "Check `model`, and `base_url`, which usually ends in /v1."
-        return Fault("not_found", f"no such address or model ({said})", Remedy.STOP, hint=hint)
+        return Fault("not_found", f"no such address or model ({said})", Remedy.STOP, hint=endpoint.advice)
     if status == 407:
         return Fault("unreachable", f"the proxy wants a login ({said})", Remedy.STOP)
     if 300 <= status < 400:
         elsewhere = quoted(headers.get("Location", "another address").partition("?")[0], endpoint)
-        hint = "Redirects are not followed, so that keys go only where the suite says. Correct `base_url`."
+        hint = "Redirects are not followed, so that keys go only where the suite says. Correct the address."
         return Fault("redirected", f"HTTP {status} redirects to {elsewhere}", Remedy.STOP, hint=hint)
-    if status == 413 or coded(_TOO_LONG):
+    if status == 413 or coded(_TOO_LONG) or worded(_TOO_LONG_WORDS):
         return Fault("too_long", said, Remedy.FAIL)
     if status in (402, 429):
         hint = "Lower limits.concurrency, or set limits.rpm or limits.tpm."

@@ -8,7 +8,9 @@ _LF, _CR = b"\n\r"
 class EventStream:
     """Gives the data of each event. Time is linear in the bytes fed, however they are cut."""
 
-    def __init__(self) -> None:
+    def __init__(self, whole: bool = False) -> None:
+        """`whole` gives each event with all of its lines instead."""
+        self._whole = whole
         self.pending = bytearray()  # the caller bounds its size
         self._after_cr = False
 
@@ -26,6 +28,8 @@ class EventStream:
             self.pending.clear()
         blocks = data.split(b"\n\n")
         self.pending += blocks.pop()
+        if self._whole:
+            return blocks
         return [
             event
             for block in blocks
@@ -35,6 +39,12 @@ class EventStream:
     def rest(self) -> list[bytes]:
         """A last event that no blank line ended."""
         return self.feed(b"\n\n\n")
+
+
+def named(event: bytes) -> tuple[str, bytes]:
+    """The name and the data of a whole event."""
+    names = [line[6:] for line in event.removeprefix(BOM_UTF8).split(b"\n") if line.startswith(b"event:")]
+    return names[-1].strip().decode(errors="replace") if names else "", _data_of(event)
 
 
 def _data_of(block: bytes) -> bytes:

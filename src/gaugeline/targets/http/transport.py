@@ -3,6 +3,7 @@
 import asyncio
 import re
 import ssl
+from collections.abc import Container
 from contextlib import suppress
 from string import punctuation
 from time import perf_counter
@@ -15,7 +16,7 @@ from yarl import URL
 
 from gaugeline.core.answer import Answer
 from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.http.endpoint import Endpoint
+from gaugeline.targets.http.endpoint import Address, Endpoint
 from gaugeline.targets.http.refusals import classify, quoted
 from gaugeline.targets.http.sse import EventStream
 from gaugeline.targets.limits import Limits
@@ -28,6 +29,8 @@ CONNECT_TIMEOUT = 10  # seconds
 KEEP_ALIVE = 4  # under the 5 s after which common servers close an idle connection
 LINGER = 0.05  # for the end of the body after its last event, without which the connection cannot be used again
 
+_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_EVENT_FIELDS = (b"data:", b"event:")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
@@ -44,14 +47,25 @@ class Connections:
     async def close(self) -> None:
         await self._session.close()
 
-    async def post(self, endpoint: Endpoint, body: bytes, reader: Reader, limits: Limits, *, streamed: bool) -> Answer:
-        """Raises Fault."""
+    async def send(
+        self,
+        endpoint: Endpoint,
+        body: bytes | None,
+        reader: Reader,
+        limits: Limits,
+        *,
+        streamed: bool | None,
+        to: Address | None = None,
+    ) -> Answer:
+        """Raises Fault. With `streamed` None, the reply shows whether it is a stream."""
         route = self._routes.get(endpoint) or self._routes.setdefault(endpoint, _route(endpoint))
+        if to:
+            route = _rerouted(route, to)
         exchange = _Exchange(endpoint, reader, limits, streamed)
         try:
-            async with exchange.deadline, self._session.post(data=body, **route) as response:
+            async with exchange.deadline, self._session.request(data=body, **route) as response:
                 await exchange.receive(response)
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+        except _BROKEN as error:
             if not reader.complete:
                 raise exchange.explain(error) from None
         except Fault as fault:
@@ -62,6 +76,21 @@ class Connections:
             return answer
         return exchange.answer()
 
+    async def knock(self, endpoint: Endpoint, to: Address, limits: Limits, refusals: Container[int]) -> None:
+        """Raises Fault if there is no reply, or one with a status among `refusals`."""
+        exchange = _Exchange(endpoint, Reader(), limits, streamed=False)
+        try:
+            async with exchange.deadline, self._session.request(**_rerouted(_route(endpoint), to)) as response:
+                if response.status in refusals:
+                    await exchange.receive(response)
+        except _BROKEN as error:
+            raise exchange.explain(error) from None
+
+
+def _rerouted(route: dict[str, Any], to: Address) -> dict[str, Any]:
+    url = URL(f"{route['url'].origin()}{quote(to.path, safe=punctuation)}", encoded=True)
+    return route | {"method": to.method, "url": url, "headers": route["headers"] | to.headers}
+
 
 def _route(endpoint: Endpoint) -> dict[str, Any]:
     try:
@@ -70,7 +99,7 @@ def _route(endpoint: Endpoint) -> dict[str, Any]:
         url = URL(f"{URL(address)}{mark}{quote(query, safe=punctuation)}", encoded=True)
     except ValueError:
         raise Fault("unreachable", "this is not a valid address", Remedy.STOP) from None
-    route: dict[str, Any] = {"url": url, "headers": endpoint.headers, "allow_redirects": False}
+    route: dict[str, Any] = {"method": "POST", "url": url, "headers": endpoint.headers, "allow_redirects": False}
     proxy = getproxies().get(url.scheme)
     if proxy and not _LOOPBACK.fullmatch(url.host or "") and not proxy_bypass(url.authority):
         route["proxy"] = proxy if "://" in proxy else f"http://{proxy}"
@@ -80,14 +109,16 @@ def _route(endpoint: Endpoint) -> dict[str, Any]:
 
 
 class _Exchange:
-    def __init__(self, endpoint: Endpoint, reader: Reader, limits: Limits, streamed: bool) -> None:
+    def __init__(self, endpoint: Endpoint, reader: Reader, limits: Limits, streamed: bool | None) -> None:
         self._endpoint = endpoint
         self._reader = reader
         self._limits = limits
         self._streamed = streamed
         self._responded = False
         self._first_token_at: float | None = None
-        self._awaits_first_token = streamed and (limits.first_token_timeout or limits.timeout) < limits.timeout
+        self._awaits_first_token = (
+            streamed is not False and (limits.first_token_timeout or limits.timeout) < limits.timeout
+        )
         self._loop = asyncio.get_running_loop()
         self._due = self._loop.time() + limits.timeout
         self.deadline = asyncio.timeout(limits.first_token_timeout if self._awaits_first_token else limits.timeout)
@@ -109,7 +140,9 @@ class _Exchange:
         self._heard_at = perf_counter()
         try:
             # The first byte tells more than the content type, which gateways get wrong.
-            if data.lstrip()[:1] in b"{[<" or not (self._streamed or "event-stream" in response.content_type):
+            if data.lstrip()[:1] in b"{[<" or not (
+                self._streamed or data.startswith(_EVENT_FIELDS) or "event-stream" in response.content_type
+            ):
                 data = await self._read_all(content, data, MAX_BODY)
                 if len(data) > MAX_BODY:
                     raise _too_large(MAX_BODY)
@@ -143,12 +176,16 @@ class _Exchange:
             return Fault("certificate", f"its certificate is not trusted ({cause})", Remedy.STOP, hint=hint)
         if isinstance(error, aiohttp.ClientSSLError):
             return Fault("certificate", "the TLS handshake failed", Remedy.STOP, hint="Is it an http:// address?")
+        if isinstance(error, aiohttp.ClientHttpProxyError):
+            remedy = Remedy.RETRY if error.status >= 500 else Remedy.STOP
+            hint = "Check HTTPS_PROXY and its login, or add the host to NO_PROXY."
+            return Fault("unreachable", f"the proxy refused the connection (HTTP {error.status})", remedy, hint=hint)
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
             cause = getattr(error, "strerror", None) or f"no connection within {CONNECT_TIMEOUT} s"
             if isinstance(getattr(error, "os_error", None), ConnectionRefusedError):
                 cause = "connection refused"
-            hint = "Check that the service is running, and `base_url`."
+            hint = "Check that the service is running, and its address."
             return Fault("unreachable", f"cannot connect{through} ({cause})", Remedy.RETRY, hint=hint)
         if self._responded:
             return _cut()
@@ -164,7 +201,7 @@ class _Exchange:
         return b"".join(pieces)
 
     async def _read_events(self, content: aiohttp.StreamReader, data: bytes) -> None:
-        reader, stream, size = self._reader, EventStream(), 0
+        reader, stream, size = self._reader, EventStream(self._reader.wants_names), 0
         while data:
             if events := stream.feed(data):
                 self._heard_at = perf_counter()
@@ -182,6 +219,7 @@ class _Exchange:
             data = await content.readany()
         with suppress(*MISSHAPEN):  # half an event
             reader.read_events(stream.rest())
+            reader.read_end()
         if not reader.complete:
             raise _cut()
 
@@ -198,7 +236,7 @@ class _Exchange:
     def _misshapen(self, data: bytes) -> Fault:
         shown = quoted(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
         message = "the reply is not in the expected format" + (f": {shown}" if shown else "")
-        return Fault("bad_reply", message, Remedy.RETRY, hint="Check `base_url`, which usually ends in /v1.")
+        return Fault("bad_reply", message, Remedy.RETRY, hint=self._endpoint.advice)
 
 
 def _cut() -> Fault:

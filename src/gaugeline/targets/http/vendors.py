@@ -1,36 +1,117 @@
-"""Hosted services: the variable that usually holds each one's key, and the only addresses that key may go to."""
+"""Services as data: where each one is, the only addresses that its usual key may go to, and its quirks."""
 
-from dataclasses import dataclass
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from urllib.parse import SplitResult
 
 
 @dataclass(frozen=True)
 class Vendor:
     name: str
-    key_variable: str
-    domains: tuple[str, ...]
-    quota_is_per_minute: bool = False  # its `insufficient_quota` passes, where others' means that the money is gone
+    key_variables: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    base_url: str = ""
+    presets: tuple[str, ...] = ()  # its names as a `provider`, which speaks Chat Completions
+    takes_temperature: bool = True
+    takes_image_links: bool = True
+    length_param: str | None = None  # the one name for the limit on output that all of its models obey
+    statuses: Mapping[str, int] = field(default_factory=dict)  # what its own error codes mean, as HTTP statuses
+    is_application: bool = False  # its numeric error codes are its own, and not some model vendor's
 
     def serves(self, url: SplitResult) -> bool:
         return url.scheme == "https" and f".{url.hostname}".endswith(tuple(f".{name}" for name in self.domains))
 
+    @property
+    def key_variable(self) -> str:
+        return next((name for name in self.key_variables if name in os.environ), self.key_variables[0])
 
-_AZURE = ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com")
-_DASHSCOPE = ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com")
+
+UNKNOWN = Vendor("the service")
+APPLICATION = Vendor("the application", is_application=True)
+AZURE = Vendor(
+    "Azure OpenAI",
+    ("AZURE_OPENAI_API_KEY",),
+    ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com", "api.cognitive.microsoft.com"),
+)
+# A key of Dify's belongs to one application, often self-hosted, so there is no usual variable.
+DIFY = Vendor(
+    "Dify",
+    statuses={
+        **dict.fromkeys(("rate_limit_error", "provider_quota_exceeded", "provider_not_initialize"), 402),
+        **dict.fromkeys(("app_unavailable", "not_chat_app", "not_workflow_app"), 404),
+    },
+    is_application=True,
+)
+COZE = Vendor(
+    "Coze",
+    ("COZE_API_TOKEN",),
+    ("api.coze.cn", "api.coze.com"),
+    statuses={"4000": 400, "4013": 429, "4015": 404, "4019": 402, "4028": 402, "4100": 401, "4101": 403, "4200": 404},
+    is_application=True,
+)
 
 VENDORS = (
-    Vendor("OpenAI", "OPENAI_API_KEY", ("api.openai.com",)),
-    Vendor("Azure OpenAI", "AZURE_OPENAI_API_KEY", _AZURE),
-    Vendor("Anthropic", "ANTHROPIC_API_KEY", ("api.anthropic.com",)),
-    Vendor("Gemini", "GEMINI_API_KEY", ("generativelanguage.googleapis.com",)),
-    Vendor("DeepSeek", "DEEPSEEK_API_KEY", ("api.deepseek.com",)),
-    Vendor("DashScope", "DASHSCOPE_API_KEY", _DASHSCOPE, quota_is_per_minute=True),
-    Vendor("Ark", "ARK_API_KEY", ("ark.cn-beijing.volces.com",)),
-    Vendor("Zhipu", "ZHIPUAI_API_KEY", ("open.bigmodel.cn", "api.z.ai")),
-    Vendor("Zhipu", "ZAI_API_KEY", ("open.bigmodel.cn", "api.z.ai")),
-    Vendor("Moonshot", "MOONSHOT_API_KEY", ("api.moonshot.cn", "api.moonshot.ai")),
-    Vendor("SiliconFlow", "SILICONFLOW_API_KEY", ("api.siliconflow.cn", "api.siliconflow.com")),
-    Vendor("OpenRouter", "OPENROUTER_API_KEY", ("openrouter.ai",)),
+    Vendor("OpenAI", ("OPENAI_API_KEY",), ("api.openai.com",), length_param="max_completion_tokens"),
+    AZURE,
+    COZE,
+    Vendor("Anthropic", ("ANTHROPIC_API_KEY",), ("api.anthropic.com",), takes_temperature=False),
+    Vendor("DeepSeek", ("DEEPSEEK_API_KEY",), ("api.deepseek.com",), "https://api.deepseek.com", ("deepseek",)),
+    Vendor(
+        "DashScope",
+        ("DASHSCOPE_API_KEY",),
+        ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com"),
+        "https://dashscope.aliyuncs.com/compatible-mode/v1",
+        ("qwen", "dashscope"),
+        statuses={"insufficient_quota": 429},  # its limit per minute, in OpenAI's words for an empty balance
+    ),
+    Vendor(
+        "Ark",
+        ("ARK_API_KEY",),
+        ("ark.cn-beijing.volces.com",),
+        "https://ark.cn-beijing.volces.com/api/v3",
+        ("doubao", "ark"),
+    ),
+    Vendor(
+        "Zhipu",
+        ("ZHIPUAI_API_KEY", "ZAI_API_KEY"),
+        ("open.bigmodel.cn", "api.z.ai"),
+        "https://open.bigmodel.cn/api/paas/v4",
+        ("zhipu",),
+        statuses={"1305": 429, "1312": 429},
+    ),
+    Vendor(
+        "Moonshot",
+        ("MOONSHOT_API_KEY",),
+        ("api.moonshot.cn", "api.moonshot.ai"),
+        "https://api.moonshot.cn/v1",
+        ("moonshot",),
+        takes_temperature=False,
+    ),
+    Vendor(
+        "SiliconFlow",
+        ("SILICONFLOW_API_KEY",),
+        ("api.siliconflow.cn", "api.siliconflow.com"),
+        "https://api.siliconflow.cn/v1",
+        ("siliconflow",),
+    ),
+    Vendor("OpenRouter", ("OPENROUTER_API_KEY",), ("openrouter.ai",), "https://openrouter.ai/api/v1", ("openrouter",)),
+    Vendor(
+        "Gemini",
+        ("GEMINI_API_KEY",),
+        ("generativelanguage.googleapis.com",),
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        ("gemini",),
+    ),
+    Vendor("vLLM", base_url="http://localhost:8000/v1", presets=("vllm",)),
+    Vendor(
+        "Ollama",
+        base_url="http://localhost:11434/v1",
+        presets=("ollama",),
+        takes_image_links=False,
+        length_param="max_tokens",
+    ),
+    Vendor("llama.cpp", base_url="http://localhost:8080/v1", presets=("llamacpp",)),
 )
 
 

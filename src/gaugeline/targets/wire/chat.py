@@ -1,28 +1,17 @@
 """OpenAI's Chat Completions."""
 
-from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import ClassVar
+from uuid import uuid4
 
 from gaugeline.core.answer import Answer, ToolCall
-from gaugeline.core.jsonio import Json, dumps, loads
-from gaugeline.targets.wire.reader import Reported, joined, parse
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.targets.wire.base import Wire
+from gaugeline.targets.wire.prompt import image_part, written
+from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, count, joined, parse
 
-PATH = "/chat/completions"
-LENGTH_PARAMS = ("max_tokens", "max_completion_tokens")
-_TOOL_PARAMS = ("tool_choice", "parallel_tool_calls")
 _FAILED = ("error", "network_error", "insufficient_system_resource", "aborted", "abort")
 _FINISH_REASONS = {"sensitive": "content_filter", "function_call": "tool_calls"}
-
-
-def body(model: str, messages: list[Json], tools: list[Json], params: Json) -> Json:
-    sent = {"model": model, "messages": messages, **params}
-    if tools:
-        sent["tools"] = [{"type": "function", "function": tool} for tool in tools]
-    elif "tools" not in sent:
-        for name in _TOOL_PARAMS:  # refused where no tool is offered
-            sent.pop(name, None)
-    return sent
 
 
 @dataclass(slots=True)
@@ -30,19 +19,16 @@ class _CallSoFar:
     id: str | None
     name: str = ""
     arguments: list[str] = field(default_factory=list)
-
-    def whole(self) -> ToolCall:
-        arguments: Any = joined(self.arguments)
-        with suppress(ValueError, RecursionError):
-            arguments = loads(arguments.strip() or "{}")
-        return ToolCall(self.name, arguments, self.id)
+    signature: Json = field(default_factory=dict)  # Gemini's, without which it refuses the next round
 
 
-class ChatReader:
+class ChatReader(Reader):
     def __init__(self) -> None:
         self.started = self.complete = self.ended = False
         self._text: list[str] = []
         self._reasoning: list[str] = []
+        self._reasoning_key = ""
+        self._reasoning_details: list[Json] = []  # OpenRouter's, with the signatures of the vendor behind it
         self._refusal: list[str] = []
         self._calls: list[_CallSoFar] = []
         self._call_at: dict[int | None, _CallSoFar] = {}
@@ -52,7 +38,7 @@ class ChatReader:
 
     def read_events(self, events: list[bytes]) -> None:
         for data in events:
-            if len(data) < 9 and data.strip() == b"[DONE]":
+            if len(data) < 9 and data.strip() == DONE:
                 self.complete = self.ended = True
                 return
             chunk = parse(data)
@@ -77,15 +63,21 @@ class ChatReader:
         self.complete = self.ended = True
 
     def answer(self) -> Answer:
-        return Answer(
+        answer = Answer(
             output=joined(self._text + self._refusal),
             reasoning=joined(self._reasoning),
-            tool_calls=[call.whole() for call in self._calls],
+            tool_calls=[ToolCall(call.name, arguments_of(joined(call.arguments)), call.id) for call in self._calls],
             finish_reason="content_filter" if self._refusal else self._finish_reason,
             model=self._model,
-            input_tokens=_count(self._usage.get("prompt_tokens")),
-            output_tokens=_count(self._usage.get("completion_tokens")),
+            input_tokens=count(self._usage.get("prompt_tokens")),
+            output_tokens=count(self._usage.get("completion_tokens")),
         )
+        if self._calls or self._reasoning:
+            thought: Json = {self._reasoning_key: answer.reasoning} if self._reasoning else {}
+            if self._reasoning_details:
+                thought["reasoning_details"] = self._reasoning_details
+            answer.carried = thought, [call.signature for call in self._calls]
+        return answer
 
     def _read(self, chunk: Json, part: str) -> None:
         if chunk.get("error") or chunk.get("object") == "error":
@@ -112,11 +104,24 @@ class ChatReader:
                 self._text += [part["text"] for part in content if part["type"] == "text"]
         if thought := message.get("reasoning_content") or message.get("reasoning"):
             self._reasoning.append(thought if isinstance(thought, str) else dumps(thought))
+            self._reasoning_key = "reasoning_content" if message.get("reasoning_content") else "reasoning"
+        for detail in message.get("reasoning_details") or ():
+            self._read_detail(detail)
         if refusal := message.get("refusal"):
             self._refusal.append(refusal)
         for piece in message.get("tool_calls") or ():
             self._read_call(piece, streamed)
         self.started = bool(self._text or self._reasoning or self._refusal or self._calls)
+
+    def _read_detail(self, piece: Json) -> None:
+        """A stream cuts each block of text into pieces, and the signature holds only for the whole."""
+        last = self._reasoning_details[-1] if self._reasoning_details else {}
+        key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
+        if key and all(last.get(same) == piece.get(same) for same in ("type", "index")) and not last.get("signature"):
+            whole = (last.get(key) or "") + (piece.get(key) or "")
+            last |= {name: value for name, value in piece.items() if value} | {key: whole}
+        else:
+            self._reasoning_details.append(piece)
 
     def _read_call(self, piece: Json, streamed: bool) -> None:
         index, call_id = piece.get("index"), str(piece.get("id") or "") or None
@@ -127,9 +132,39 @@ class ChatReader:
             call = self._call_at[index] = _CallSoFar(call_id)
             self._calls.append(call)
         call.name = call.name or str(function.get("name") or "")
+        if piece.get("extra_content"):
+            call.signature = {"extra_content": piece["extra_content"]}
         if arguments := function.get("arguments"):
             call.arguments.append(arguments if isinstance(arguments, str) else dumps(arguments))
 
 
-def _count(value: Any) -> int | None:
-    return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
+class Chat(Wire):
+    path = "/chat/completions"
+    reader = ChatReader
+    streaming: ClassVar[Json] = {"stream": True, "stream_options": {"include_usage": True}}
+
+    def prompt(self, messages: list[Json]) -> Json:
+        return {"messages": messages}
+
+    def tool(self, tool: Json) -> Json:
+        return {"type": "function", "function": tool}
+
+    def image(self, url: str) -> Json:
+        return image_part(url)
+
+    def with_results(self, answer: Answer) -> list[Json]:
+        """Reasoning goes back in the field that it came in, which DeepSeek and Moonshot insist on."""
+        thought, signatures = answer.carried
+        calls, results = [], []
+        for call, signature in zip(answer.tool_calls, signatures, strict=True):
+            call_id = call.id or uuid4().hex[:9]
+            # Servers parse the arguments for their chat template, and refuse invalid JSON.
+            function = {"name": call.name, "arguments": written(call.arguments if type(call.arguments) is dict else {})}
+            calls.append({"id": call_id, "type": "function", "function": function, **signature})
+            results.append({"role": "tool", "tool_call_id": call_id, "content": call.result})
+        return [{"role": "assistant", "content": answer.output or None, **thought, "tool_calls": calls}, *results]
+
+    def said(self, answer: Answer, earlier: list[Json]) -> list[Json]:
+        """Even if empty: some chat templates refuse two turns of the user's in a row."""
+        thought = answer.carried[0] if answer.carried and earlier[-1]["role"] == "tool" else {}
+        return [{"role": "assistant", "content": answer.output, **thought}]

@@ -1,6 +1,7 @@
 """What the transport needs from a wire format to read one reply."""
 
-from typing import Any, Protocol
+from contextlib import suppress
+from typing import Any
 
 import orjson
 
@@ -8,18 +9,25 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import loads
 
 
-class Reader(Protocol):
+class Reader:
     """Reading raises Reported for an error that the reply holds, and one of MISSHAPEN if it is not of this format."""
 
-    started: bool  # the first token has come
-    complete: bool  # the answer is whole, though its usage may still follow
-    ended: bool  # nothing more will come
+    started = False  # the first token has come
+    complete = False  # the answer is whole, though its usage may still follow
+    ended = False  # nothing more will come
+    wants_names = False  # it is given whole events, for `sse.named`, instead of their data
 
-    def read_events(self, events: list[bytes]) -> None: ...
+    def read_events(self, events: list[bytes]) -> None:
+        raise NotImplementedError
 
-    def read_body(self, body: bytes) -> None: ...
+    def read_end(self) -> None:
+        """The service closed the stream in good order."""
 
-    def answer(self) -> Answer: ...
+    def read_body(self, body: bytes) -> None:
+        raise NotImplementedError
+
+    def answer(self) -> Answer:
+        raise NotImplementedError
 
 
 class Reported(Exception):
@@ -30,16 +38,39 @@ class Reported(Exception):
 
 
 MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+DONE = b"[DONE]"
 
 
 def parse(data: bytes) -> Any:
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:  # also for NaN, or half of an emoji whose other half is in the next event
-        return loads(data.decode("utf-8-sig", "replace"))
+        return parse_exactly(data)
+
+
+def parse_exactly(data: bytes) -> Any:
+    """Slower, but keeps an order number of any length, where `parse` rounds one over 64 bits."""
+    return loads(data.decode("utf-8-sig", "replace"))
 
 
 def joined(pieces: list[str]) -> str:
     """Also mends a surrogate pair that came in two pieces."""
     text = "".join(pieces)
     return text if text.isascii() else text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def arguments_of(written: Any) -> Any:
+    """A tool call's. Invalid JSON stays text."""
+    if isinstance(written, str):
+        with suppress(ValueError, RecursionError):
+            return loads(written.strip() or "{}")
+    return {} if written is None else written
+
+
+def count(value: Any) -> int | None:
+    return int(value) if type(value) in (int, float) and 0 <= value < 2**31 else None
+
+
+def refuse_error_body(reply: Any, wanted: str) -> None:
+    if not reply.get(wanted) and any(reply.get(key) for key in ("error", "code", "message", "msg")):
+        raise Reported(reply)

@@ -1,0 +1,39 @@
+"""Any service that speaks Anthropic's Messages."""
+
+from typing import ClassVar
+
+from gaugeline.core.jsonio import Json
+from gaugeline.targets.base import provider
+from gaugeline.targets.http.endpoint import Url, with_path
+from gaugeline.targets.http.model import ModelProvider
+from gaugeline.targets.wire.base import Wire
+from gaugeline.targets.wire.messages import Messages
+
+
+@provider("anthropic")
+class Anthropic(ModelProvider):
+    """Messages, at Anthropic or any compatible service."""
+
+    key_header: ClassVar[str] = "x-api-key"
+    # Later versions refuse a temperature for every model.
+    usual_headers: ClassVar[dict[str, str]] = {"anthropic-version": "2023-06-01"}
+
+    base_url: Url = "https://api.anthropic.com"
+    """With or without /v1."""
+
+    def protocol(self) -> Wire:
+        return Messages()
+
+    @property
+    def url(self) -> str:
+        return with_path(self.base_url, "/v1/messages")
+
+    def default_params(self) -> Json:
+        defaults = super().default_params()
+        match self.params:
+            case {"thinking": {"budget_tokens": int(budget)}}:  # which counts toward the limit, and must be under it
+                return defaults | {"max_tokens": defaults["max_tokens"] + budget}
+        return defaults
+
+    def probe_params(self) -> Json:
+        return {name: value for name, value in super().probe_params().items() if name != "thinking"}

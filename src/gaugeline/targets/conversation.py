@@ -1,0 +1,169 @@
+"""Answers that take several calls: follow-up turns, and rounds of tool calls within a turn.
+
+Such a request has a `script`. Without it, it is the first call's request, and each later one is made from the one
+before. Every call waits for the limits and is retried by itself, so no answered call is made twice.
+"""
+
+from collections.abc import Coroutine, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from gaugeline.core.answer import Answer, Failure
+from gaugeline.core.errors import Stopped
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.targets.base import Estimate
+from gaugeline.targets.called import CalledProvider
+from gaugeline.targets.price import likely_tokens
+from gaugeline.targets.scripted import can_answer, result_of
+from gaugeline.targets.services import Services
+
+
+def script(
+    turns: Sequence[str], *, replayed: int = 0, results: dict[str, list[Json]] | None = None, rounds: int = 0
+) -> Json:
+    """What to add to a request. `turns` are the user's, of which the first `replayed` only lead up to the question."""
+    if len(turns) == 1 and not results:
+        return {}
+    return {"script": {"turns": list(turns), "replayed": replayed, "results": results or {}, "rounds": rounds}}
+
+
+@dataclass(slots=True)
+class _Conversation:
+    script: Json
+    pending: Json  # the next call's request
+    turns: list[Answer] = field(default_factory=list)
+    rounds: list[Answer] = field(default_factory=list)  # the calls of the turn under way
+
+    def end_turn(self) -> None:
+        turn = _total(self.rounds)
+        turn.asked = self.script["turns"][len(self.turns)]
+        turn.reasoning = "\n\n".join(each.reasoning for each in self.rounds if each.reasoning)
+        turn.notes += [f"said before calling a tool: {each.output}" for each in self.rounds[:-1] if each.output.strip()]
+        self.turns.append(turn)
+        self.rounds = []
+
+    def whole(self) -> Answer:
+        replayed = self.script["replayed"]
+        answer = _total(self.turns + self.rounds)
+        answer.asked = None
+        if len(self.script["turns"]) > replayed + 1:
+            answer.turns = self.turns[replayed:]
+        if replayed:
+            answer.tool_calls = [call for each in self.turns[replayed:] for call in each.tool_calls]
+            answer.notes += [f"history was asked again: {each.asked} → {each.output}" for each in self.turns[:replayed]]
+        return answer
+
+    def failed(self, failure: Failure) -> Answer:
+        """Has no text to score, but keeps the answered turns and what they cost."""
+        if not (self.turns or self.rounds):
+            return Answer(error=failure)
+        failure = replace(failure, message=f"in turn {len(self.turns) + 1}: {failure.message}")
+        return replace(self.whole(), output="", reasoning="", finish_reason=None, error=failure)
+
+
+class ConversingProvider(CalledProvider):
+    """A subclass adds `script(…)` to its request, and says how one call leads to the next."""
+
+    def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
+        """The request that goes on from `request` and its answer with the user's next words."""
+        raise NotImplementedError
+
+    def after_tools(self, request: Json, answer: Answer) -> Json:
+        """The same, with the results that the answer's tool calls now hold."""
+        raise NotImplementedError
+
+    def likely_usage(self, request: Json) -> tuple[int, int] | None:
+        """Input and output tokens of the first call, if they can be told."""
+        return None
+
+    def estimate(self, request: Json) -> Estimate:
+        """Each call sends all that went before it. Scripted tools are taken to need one round."""
+        later: list[str] = []
+        if plan := request.get("script"):
+            results = [str(choices[0]["result"]) for choices in plan["results"].values() if choices]
+            later = results[:1] + plan["turns"][1:]
+        usage = self.likely_usage(request)
+        if usage is None:
+            return Estimate(1 + len(later))
+        sent, answered = asked, each_answer = usage
+        for text in later:
+            asked += each_answer + likely_tokens(text)
+            sent, answered = sent + asked, answered + each_answer
+        return Estimate(1 + len(later), sent, answered, self.price.of(sent, answered) if self.price else None)
+
+    def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Coroutine[Any, Any, Answer]:
+        if "script" in request:
+            return self._converse(request, services, last_retry)
+        return super().ask(request, services, last_retry=last_retry)
+
+    @cached_property
+    def _held_back(self) -> dict[str, list[_Conversation]]:
+        """Those that wait for the run's end, by request. Repeats share one, and each takes up one of them."""
+        return {}
+
+    async def _converse(self, request: Json, services: Services, last_retry: bool) -> Answer:
+        if last_retry and (waiting := self._held_back.get(digest(request))):
+            conversation = waiting.pop(0)
+        else:
+            first = dict(request)
+            conversation = _Conversation(first.pop("script"), first)
+        try:
+            failure = await self._go_on(conversation, services, last_retry)
+        except Stopped as stop:
+            if last_retry or not (conversation.turns or conversation.rounds):
+                raise
+            # What was paid for is stored first. The next ask raises again: at the latest, this one's last retry.
+            failure = Failure("stopped", stop.message, retry_later=True)
+        if failure is None:
+            return conversation.whole()
+        if failure.retry_later:
+            self._held_back.setdefault(digest(request), []).append(conversation)
+        return conversation.failed(failure)
+
+    async def _go_on(self, conversation: _Conversation, services: Services, at_runs_end: bool) -> Failure | None:
+        plan, last_retry = conversation.script, at_runs_end
+        while True:
+            request = conversation.pending
+            answer = await super().ask(request, services, last_retry=last_retry)
+            if answer.error:
+                if not (at_runs_end and answer.error.retry_later):
+                    return answer.error
+                last_retry = True  # there is no later to hold it back for
+                continue
+            last_retry = False
+            conversation.rounds.append(answer)
+            if can_answer(answer.tool_calls, plan["results"]) and answer.finish_reason in (None, "stop", "tool_calls"):
+                if len(conversation.rounds) <= plan["rounds"]:
+                    for call in answer.tool_calls:
+                        call.result = result_of(call, plan["results"])
+                    conversation.pending = self.after_tools(request, answer)
+                    continue
+                answer.notes.append(f"the model still called tools after max_tool_rounds ({plan['rounds']})")
+            conversation.end_turn()
+            if len(conversation.turns) == len(plan["turns"]):
+                return None
+            conversation.pending = self.after_turn(request, answer, plan["turns"][len(conversation.turns)])
+
+
+def _total(parts: list[Answer]) -> Answer:
+    """What the last one said, and what all of them did and took."""
+
+    def added(meter: str) -> Any:
+        # A prompt that the filter refused reports no usage, and has none.
+        readings = [reading for part in parts if (reading := getattr(part, meter)) is not None or not part.filtered]
+        return round(sum(readings), 12) if readings and None not in readings else None
+
+    return replace(
+        parts[-1],
+        tool_calls=[call for part in parts for call in part.tool_calls],
+        input_tokens=added("input_tokens"),
+        output_tokens=added("output_tokens"),
+        cost=added("cost"),
+        latency_ms=added("latency_ms"),
+        first_token_ms=parts[0].first_token_ms,
+        concurrency=max(part.concurrency or 0 for part in parts) or None,
+        above_capacity=any(part.above_capacity for part in parts),
+        notes=list(dict.fromkeys(note for part in parts for note in part.notes)),
+        carried=None,
+    )

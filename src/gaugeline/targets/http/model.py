@@ -1,0 +1,224 @@
+"""What all providers of bare models share, whichever protocol they speak."""
+
+from collections.abc import Hashable
+from functools import cached_property
+from typing import Any
+
+from pydantic import Field, field_validator
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.options import Text
+from gaugeline.targets import pictures
+from gaugeline.targets.base import Question
+from gaugeline.targets.conversation import script
+from gaugeline.targets.faults import Fault
+from gaugeline.targets.http.endpoint import Params, Url, with_path
+from gaugeline.targets.http.provider import HttpProvider
+from gaugeline.targets.price import TYPICAL_OUTPUT_TOKENS, likely_tokens
+from gaugeline.targets.scripted import offered, scripted_results
+from gaugeline.targets.services import Service, Services
+from gaugeline.targets.wire.base import LENGTH_PARAMS, Wire
+from gaugeline.targets.wire.prompt import images_in, messages_of, system_text, user_text
+
+PROBE = 'Reply with the JSON {"ok": true}.'  # JSON mode refuses a prompt without that word
+PROBE_TOKENS = 16
+TOKENS_PER_MESSAGE = 4
+TOKENS_PER_IMAGE = 1000
+MAX_TOOL_ROUNDS = 100
+
+_WHOLE_ANSWER = frozenset({"history", "followups", "images", "tools"})
+_SET_ELSEWHERE = {
+    "model": "set `model` beside `params`",
+    "stream": "set `stream` beside `params`",
+    "messages": "write a `prompt`",
+    "input": "write a `prompt`",
+}
+_CONCESSIONS = {
+    "temperature": "the service refused temperature 0, so its own default applied",
+    "stream_options": "the service refused stream_options, so it may report no usage",
+    "max_tokens": "the service refused max_tokens, so it was sent as max_completion_tokens",
+}
+
+
+class ModelProvider(HttpProvider):
+    base_url: Url
+    model: Text = Field(min_length=1)
+    params: Params = Field(default_factory=dict)
+    """Added to each request. `temperature` is 0 unless it is set here, is null, or the model takes none."""
+    stream: bool = True
+    """Only a stream shows the time to the first token."""
+    max_tool_rounds: int = Field(default=8, ge=1, le=MAX_TOOL_ROUNDS)
+    """How many times in one turn the model is given scripted results."""
+
+    @field_validator("params")
+    @classmethod
+    def _plain_params(cls, params: Json) -> Json:
+        params = dict(loads(dumps(params)))
+        if isinstance(params.get("extra_body"), dict):  # as it is written for OpenAI's SDK
+            params |= params.pop("extra_body")
+        for name in params.keys() & _SET_ELSEWHERE:
+            raise ValueError(f"{name!r} does not go here: {_SET_ELSEWHERE[name]}")
+        if params.get("n") not in (None, 1):
+            raise ValueError("only one choice is read: set the suite's `repeats` instead of 'n'")
+        for name in LENGTH_PARAMS:
+            if not isinstance(params.get(name), int | None):
+                raise ValueError(f"{name} should be a whole number")
+        return params
+
+    def protocol(self) -> Wire:
+        raise NotImplementedError
+
+    @cached_property
+    def wire(self) -> Wire:
+        return self.protocol()
+
+    @property
+    def url(self) -> str:
+        return with_path(self.base_url, self.wire.path)
+
+    @property
+    def fixed_body(self) -> Json:
+        return {"model": self.model, **self._params}
+
+    def default_params(self) -> Json:
+        return self.wire.defaults if self.vendor.takes_temperature else self.wire.defaults | {"temperature": None}
+
+    def probe_params(self) -> Json:
+        length = next((name for name in LENGTH_PARAMS if name in self._params), self._length_param or "max_tokens")
+        return self._params | {length: PROBE_TOKENS}
+
+    @property
+    def _length_param(self) -> str | None:
+        return self.wire.length_param or self.vendor.length_param
+
+    @cached_property
+    def _params(self) -> Json:
+        """The limit on output may be written under any of its names."""
+        renamed = dict.fromkeys(LENGTH_PARAMS, self._length_param)
+        own = {renamed.get(name) or name: value for name, value in self.params.items()}
+        return {name: value for name, value in (self.default_params() | own).items() if value is not None}
+
+    def columns(self) -> set[str]:
+        return {self.system_column}.intersection(self._dataset_columns)
+
+    def identity(self) -> dict[str, str]:
+        return {"model": self.model, "base_url": self.base_url, "params": dumps(self._params)}
+
+    def locate(self) -> tuple[Hashable, str]:
+        key, address = super().locate()
+        return (key, self.model), f"{self.model} at {address.removesuffix(self.wire.path)}"
+
+    def request(self, question: Question) -> Json:
+        case, user = question.case, user_text(question)
+        system = system_text(question, self.system_column)
+        if _WHOLE_ANSWER.isdisjoint(case.fields):
+            body = self.wire.body(self.model, messages_of(system, [], user, []), [], self._params)
+            return {**self.destination, "body": body}
+        messages = messages_of(system, case.history, user, case.images)
+        request = {**self.destination, "body": self.wire.body(self.model, messages, offered(case.tools), self._params)}
+        images = images_in(messages)
+        if not self.vendor.takes_image_links and any(image.startswith("http") for image in images):
+            raise InputError(f"{self.vendor.name} takes no web address as an image", hint="Name a file instead.")
+        if blobs := pictures.stored(images):
+            request["blobs"] = blobs
+        results = scripted_results(case.tools)
+        return request | script([user, *case.followups], results=results, rounds=self.max_tool_rounds if results else 0)
+
+    def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
+        earlier = request["body"][self.wire.messages_key]
+        return self._extended(request, [*self.wire.said(answer, earlier), {"role": "user", "content": followup}])
+
+    def after_tools(self, request: Json, answer: Answer) -> Json:
+        request = self._extended(request, self.wire.with_results(answer))
+        request["body"].pop("tool_choice", None)  # a forced call would be forced for ever
+        return request
+
+    def _extended(self, request: Json, messages: list[Json]) -> Json:
+        body, key = request["body"], self.wire.messages_key
+        return request | {"body": body | {key: body[key] + messages}}
+
+    def likely_usage(self, request: Json) -> tuple[int, int]:
+        body, asked = request["body"], 0
+        for message in body[self.wire.messages_key]:
+            asked += _likely_tokens(message.get("content") or message.get("output")) + TOKENS_PER_MESSAGE
+        if "tools" in body or "system" in body:
+            asked += likely_tokens(dumps([body.get("tools"), body.get("system")]))
+        return asked, self._likely_output
+
+    @cached_property
+    def _likely_output(self) -> int:
+        most: int = max(self.params.get(name) or 0 for name in LENGTH_PARAMS)
+        return most if most > 0 else TYPICAL_OUTPUT_TOKENS
+
+    async def ping(self, service: Service, services: Services) -> Answer:
+        body = self.wire.body(self.model, [{"role": "user", "content": PROBE}], [], self.probe_params())
+        try:
+            return await self.model_copy(update={"limits": self.probe_limits}).call({"body": body}, service, services)
+        except Fault as fault:
+            if fault.code == "bad_request" and any(name in fault.message for name in LENGTH_PARAMS):
+                return Answer()  # too few tokens for a model that reasons, which is no fault of the target
+            raise
+
+    async def call(self, request: Json, service: Service, services: Services) -> Answer:
+        asked = await self._with_pictures(request, services) if "blobs" in request else request["body"]
+        conceded = service.refused_params.copy()
+        while True:
+            body, notes = self._as_sent(asked, conceded)
+            try:
+                answer = await self.post(body, self.wire.reader(), services, streamed=self.stream)
+            except Fault as fault:
+                refused = self._refused_param(fault, body)
+                if refused is None:
+                    raise
+                conceded.add(refused)
+            else:
+                # Only now: an error may name a parameter merely by quoting the case.
+                service.refused_params |= conceded
+                answer.notes += notes
+                return answer
+
+    async def _with_pictures(self, request: Json, services: Services) -> Json:
+        """Only a whole image part is replaced, so a text that reads `blob:…` stays text."""
+        references = list(map(self.wire.image, request["blobs"]))
+        images = list(map(self.wire.image, await pictures.loaded(request["blobs"], services)))
+
+        def filled(message: Json) -> Json:
+            if not isinstance(parts := message.get("content"), list):
+                return message
+            return message | {"content": [images[references.index(p)] if p in references else p for p in parts]}
+
+        body: Json = request["body"]
+        return body | {self.wire.messages_key: list(map(filled, body[self.wire.messages_key]))}
+
+    def _as_sent(self, body: Json, conceded: set[str]) -> tuple[Json, list[str]]:
+        body = {**self.wire.streaming, **body} if self.stream else {**body}
+        given_up = [name for name in sorted(conceded) if self._may_concede(name, body)]
+        for name in given_up:
+            value = body.pop(name)
+            if name == "max_tokens":
+                body["max_completion_tokens"] = value
+        return body, [_CONCESSIONS[name] for name in given_up]
+
+    def _may_concede(self, name: str, body: Json) -> bool:
+        """What the suite asks for is never dropped."""
+        return name in body and (name == "max_tokens" or name not in self.params)
+
+    def _refused_param(self, fault: Fault, body: Json) -> str | None:
+        said = fault.message.lower() if fault.code == "bad_request" else ""
+        named = {
+            "temperature": "temperature" in said,
+            "stream_options": "stream_options" in said,
+            "max_tokens": "max_completion_tokens" in said and "support" in said,
+        }
+        return next((name for name in named if named[name] and self._may_concede(name, body)), None)
+
+
+def _likely_tokens(content: Any) -> int:
+    if isinstance(content, list):
+        is_image = [isinstance(part, dict) and "image" in str(part.get("type")) for part in content]
+        return sum(
+            TOKENS_PER_IMAGE if image else likely_tokens(str(p)) for p, image in zip(content, is_image, strict=True)
+        )
+    return likely_tokens(str(content))
