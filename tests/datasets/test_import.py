@@ -95,6 +95,13 @@ def test_bad_options_store_nothing(project, options, cause):
     assert project.cli("dataset", "list", "--json").json == {"datasets": []}
 
 
+def test_a_file_name_may_begin_with_a_tilde(project):
+    assert imported(project, numbered(1), file="~old.jsonl").code == 0
+    assert project.cli("dataset", "export", "faq", "--out", "~new.jsonl").code == 0
+    assert project.cli("dataset", "diff", "~old.jsonl", "~new.jsonl", "--json").json["unchanged"] == 1
+    assert project.cli("run", project.suite(dataset="~new.jsonl")).code == 0
+
+
 def test_append_skips_what_is_there_and_is_all_or_nothing(project, database):
     imported(project, numbered(1, 2), "--append")
     result = imported(project, numbered(2, 3, 3), "--append").json

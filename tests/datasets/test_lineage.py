@@ -99,12 +99,24 @@ def test_a_refilled_file_leaves_the_rolling_version_fresh_but_its_corpus_counts(
 
 
 def test_a_version_may_be_derived_from_itself_or_its_child(project, built):
-    assert [str(sampled(*step)) for step in (("faq", "faq", 2), ("faq", "faq"), ("faq@1", "faq", 2))] == [
-        "faq@1",
-        "faq@2",
-        "faq@1",
-    ]
-    assert traced(project, "faq@2") == {"faq@1": False, "faq@2": False}
+    steps = [("faq", "faq", 2), ("small", "copy"), ("copy", "small")]
+    assert [str(sampled(*step)) for step in steps] == ["faq@1", "copy@1", "small@1"]
+    assert traced(project, "copy") == {"faq@1": False, "small@1": False, "copy@1": False, "on_small": False}
+
+
+def test_deriving_from_a_frozen_version_leaves_the_rolling_one(project, database, built):
+    project.cases(cases(5))
+    imported(project, "faq", "--append")
+    assert str(sampled("faq@1", "faq")) == "faq@3"
+    assert project.cli("dataset", "show", "faq", "--json").json["dataset"] == "faq@2"
+    assert project.cli("dataset", "show", str(sampled("faq", "faq", 2)), "--json").json["current"]
+
+
+def test_a_run_of_two_targets_in_a_folder_that_is_a_corpus(project, built):
+    imported(project, "all", "--corpus", ".")
+    project.suite(dataset="faq", targets={name: {"provider": "recorded", "column": "answer"} for name in "ab"})
+    project.cli("run", "suite.yaml", "--name", "both")
+    assert traced(project, "both") == {"faq@1": False, "both/a": False, "both/b": False}
 
 
 def test_unknown_subjects(project, built):

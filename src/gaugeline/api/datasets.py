@@ -14,9 +14,9 @@ from gaugeline.datasets.diff import DatasetDiff, diff
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.importing import Imported, store_file
 from gaugeline.datasets.lineage import Graph, Lineage
-from gaugeline.datasets.provenance import absolute, exists, source_file
+from gaugeline.datasets.provenance import absolute, exists, expanded, source_file
 from gaugeline.datasets.sources import StoredIds, check_tags, find_version, open_file, open_reference
-from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.finding import RunRef, find_runs
 
 
 class Exported(BaseModel, defer_build=True):
@@ -46,7 +46,7 @@ def import_dataset(
     corpora = [source_file(Path(path), "corpus") for path in paths]
     with opened(workspace) as place:
         outside = StoredIds(place.store, name) if append else ()
-        with open_file(Path(file).expanduser(), name, map or {}, sheet, place.store, outside) as dataset:
+        with open_file(expanded(file), name, map or {}, sheet, place.store, outside) as dataset:
             details = {
                 "method": APPEND if append else IMPORT,
                 "sources": dataset.origin.sources + corpora,
@@ -60,7 +60,7 @@ def import_dataset(
 def export_dataset(dataset: str, *, out: str | Path, workspace: Workspace | None = None) -> Exported:
     """The extension of `out` decides the format."""
     with opened(workspace) as place:
-        store, path = place.store, Path(out).expanduser()
+        store, path = place.store, expanded(out)
         version = find_version(dataset, store)
         export_cases(lambda: store.datasets.cases(version), version.columns, path, store.blobs.get)
     return Exported(dataset=str(version), cases=version.cases, path=storable(str(path)))
@@ -112,23 +112,22 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
         if isinstance(subject, Path):
             return Graph(store).of_path(absolute(subject))
         if not isinstance(subject, str):
-            run = find_run(store, subject)
-            return Graph(store).of_run(run)
-        text = storable(subject)
+            return Graph(store).of_runs(subject.id, find_runs(store, subject))
+        text, graph = storable(subject), Graph(store)
         name, pinned, _ = text.partition("@")
         if store.datasets.current(name) and not (pinned and exists(text)):
-            version = find_version(text, store)
-            return Graph(store).of_version(version)
-        of_path = Graph(store).of_path(absolute(text)) if text.strip() else None
-        if of_path and of_path.datasets:
+            return graph.of_version(find_version(text, store))
+        if not text:
+            raise InputError("name a dataset, a run, or a file or folder")
+        of_path = graph.of_path(absolute(text))
+        if of_path.datasets and exists(text):
             return of_path
         try:
-            run = find_run(store, text)
-        except InputError as error:
-            if of_path and exists(of_path.subject):
+            return graph.of_runs(text, find_runs(store, text))
+        except InputError:
+            if of_path.datasets or exists(of_path.subject):  # a source that is gone, or no source at all
                 return of_path
-            if not error.message.startswith("there is no"):
+            if store.runs.with_id_prefix(text):
                 raise
             hint = suggest(name, [*store.datasets.names(), *store.runs.names()])
             raise InputError(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None
-        return Graph(store).of_run(run)

@@ -46,6 +46,7 @@ class Origin(BaseModel, frozen=True, defer_build=True):
     settings: Json = Field(default_factory=dict)
     author: str = ""
     note: str = ""
+    side_branch: bool = False  # made from an older version of its own name, which therefore stays as it is
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
     def repeats(self, other: "Origin") -> bool:

@@ -25,7 +25,10 @@ def derive(
     author: str,
     note: str = "",
 ) -> DatasetVersion:
-    """Stores the cases as the current version of `name`, and records in its lineage how they were made."""
+    """Stores the cases as a version of `name`, and records in its lineage how they were made.
+
+    It becomes the current one, unless its parent is a version of `name` that is no longer current.
+    """
     check_dataset_name(name)
     origin = Origin(
         method=method,

@@ -9,7 +9,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from gaugeline.core.dataset import APPEND, DatasetVersion, Origin, SourceFile
+from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin, SourceFile
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.datasets.provenance import content_digest, exists, located
@@ -76,9 +76,9 @@ class Graph:
             self._sources[version] = list(newest.values())
         self._digests: dict[str, str] = {}
 
-    def of_run(self, run: Run) -> Lineage:
-        used = [str(version) for version in run.datasets]
-        return self._answer(run.label, "run", used, _reach(used, self._parents), [run], lambda _: True)
+    def of_runs(self, subject: str, runs: list[Run]) -> Lineage:
+        used = [str(version) for run in runs for version in run.datasets]
+        return self._answer(subject, "run", used, _reach(used, self._parents), runs, lambda _: True)
 
     def of_version(self, version: DatasetVersion) -> Lineage:
         start = [str(version)]
@@ -93,7 +93,8 @@ class Graph:
         meant = set()
         for source in {source for sources in self._sources.values() for source in sources}:
             recorded = Path(realpath(located(source)))
-            if source.digest == digest or recorded.is_relative_to(place) or place.is_relative_to(recorded):
+            renamed = source.digest == digest and not exists(recorded)
+            if renamed or recorded.is_relative_to(place) or place.is_relative_to(recorded):
                 meant.add(source)
         first = [version for version, sources in self._sources.items() if not meant.isdisjoint(sources)]
         below = _reach(first, self._children)
@@ -104,7 +105,10 @@ class Graph:
         return _reach([key for key, version in self._versions.items() if version.name == name], self._children)
 
     def corpora(self, version: DatasetVersion) -> list[SourceFile]:
-        return [source for source in self._rests_on(str(version)) if source.role == "corpus"]
+        """Those that it was written from, not those that it was only checked against."""
+        origins = (origin for each in _reach([str(version)], self._parents) for origin in self._origins.get(each, ()))
+        written = (source for origin in origins if origin.method in (IMPORT, APPEND) for source in origin.sources)
+        return [source for source in written if source.role == "corpus"]
 
     def _answer(
         self,

@@ -22,7 +22,12 @@ def source_file(path: Path, role: Literal["file", "corpus"]) -> SourceFile:
 
 def absolute(path: str | Path) -> Path:
     """Links are kept, so that one which is pointed elsewhere counts as a change."""
-    return Path(os.path.abspath(os.path.expanduser(path)))  # noqa: PTH100, PTH111
+    return Path(os.path.abspath(expanded(path)))  # noqa: PTH100
+
+
+def expanded(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, it takes `~old.csv` for a file's name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def exists(path: str | Path) -> bool:

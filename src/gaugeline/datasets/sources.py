@@ -14,7 +14,7 @@ from gaugeline.core.dataset import FILE, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, counted, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.suite import DatasetSource
-from gaugeline.datasets.provenance import exists, source_file
+from gaugeline.datasets.provenance import exists, expanded, source_file
 from gaugeline.datasets.questions import fingerprint
 from gaugeline.datasets.reading import ReadFile, read_file
 from gaugeline.store import Store
@@ -147,7 +147,7 @@ class StoredDataset(OpenDataset):
 def open_dataset(source: DatasetSource, folder: Path, store: Store) -> OpenDataset:
     """Raises InputError, and writes nothing to the store. What was checked is what is saved."""
     if source.file:
-        return open_file(folder / Path(source.file).expanduser(), source.name, source.map, source.sheet, store)
+        return open_file(folder / expanded(source.file), source.name, source.map, source.sheet, store)
     if source.map or source.sheet:
         raise InputError(f"`map` and `sheet` are for a file, and {source.name!r} is a stored dataset")
     return StoredDataset(find_version(source.name or "", store), store)
@@ -158,7 +158,7 @@ def open_reference(
 ) -> OpenDataset:
     """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file, to which `mapping` and `sheet` apply."""
     if names_a_file(text, store):
-        return open_file(Path(text).expanduser(), None, mapping or {}, sheet, store)
+        return open_file(expanded(text), None, mapping or {}, sheet, store)
     return StoredDataset(find_version(text, store), store)
 
 

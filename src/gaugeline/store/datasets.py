@@ -55,6 +55,9 @@ class Datasets:
             key, current = self._current(connection, version.name) or (0, None)
             if follows is not None and follows != (current.number if current else 0):
                 raise Overtaken
+            own_parents = [parent for parent in origin.parents if parent.partition("@")[0] == version.name]
+            if own_parents and str(current) not in own_parents:
+                origin = origin.model_copy(update={"side_branch": True})
             rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(version.name)))
             known = {key: DatasetVersion.model_validate_json(body) for key, body in rows}
             same = [key for key, each in known.items() if each.digest == version.digest]
@@ -87,7 +90,8 @@ class Datasets:
     def current(self, name: str) -> DatasetVersion | None:
         """What the bare name means: the version stored last, new or not.
 
-        A file that is only run never takes over a name that was imported, or the next append would build on it.
+        A file that is only run never takes over a name that was imported, nor does a side branch: the next append
+        would build on it, and lose cases.
         """
         with self._database.reading() as connection:
             found = self._current(connection, name)
@@ -177,10 +181,13 @@ class Datasets:
             connection.execute(insert(dataset_origins).values(row))
 
     def _current(self, connection: Connection, name: str) -> tuple[int, DatasetVersion] | None:
-        query = select(datasets.c.key, datasets.c.body).join_from(dataset_origins, datasets).where(self._named(name))
-        query = query.order_by(dataset_origins.c.method == FILE, dataset_origins.c.key.desc()).limit(1)
-        row = connection.execute(query).first()
-        return (row.key, DatasetVersion.model_validate_json(row.body)) if row else None
+        query = select(datasets.c.key, datasets.c.body, dataset_origins.c.body).join_from(dataset_origins, datasets)
+        query = query.where(self._named(name)).order_by(dataset_origins.c.method == FILE, dataset_origins.c.key.desc())
+        with connection.execute(query) as rows:
+            for key, version, origin in rows:
+                if not Origin.model_validate_json(origin).side_branch:
+                    return key, DatasetVersion.model_validate_json(version)
+        return None
 
     def _within(self, name: str | None = None) -> ColumnElement[bool]:
         return datasets.c.workspace == self._workspace if name is None else self._named(name)

@@ -7,6 +7,7 @@ from typing import Any
 
 from gaugeline.cli.output import say, show_table
 from gaugeline.cli.views.parts import MAX_ROWS, plain
+from gaugeline.core.dataset import Origin
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import dumps
 from gaugeline.datasets.catalog import DatasetDetails, DatasetList
@@ -106,7 +107,7 @@ def show_lineage(result: Lineage) -> None:
     for version in result.datasets:
         tags = f" ({', '.join(version.tags)})" if version.tags else ""
         say(f"\n{_line(version.dataset)}{tags}: {counted(version.cases, 'case')}{', stale' * version.stale}")
-        steps = (f"{each.method} from {', '.join(each.parents)}" for each in version.origins if each.parents)
+        steps = (_step(origin, version.dataset) for origin in version.origins if origin.parents)
         for step in dict.fromkeys(steps):
             say(f"  {_line(step)}")
         for source in version.sources:
@@ -115,6 +116,10 @@ def show_lineage(result: Lineage) -> None:
             if version.dataset in run.datasets:
                 name = f" {run.name}" if run.name else ""
                 say(f"  run {run.id}{name}, {_line(run.target)}, {_time(run.created_at)}{': stale' * run.stale}")
+
+
+def _step(origin: Origin, version: str) -> str:
+    return origin.method + (" changed no case" if origin.parents == [version] else f" from {', '.join(origin.parents)}")
 
 
 def _more(count: int, advice: str) -> None:
