@@ -1,48 +1,61 @@
 """A candidate against its baseline: differences, the cases that flipped, and the verdict."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
 from gaugeline.analysis.arrays import CONFIRMED_AFTER, Observed
+from gaugeline.analysis.details import Detail
 from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.loading import load, load_layout
+from gaugeline.analysis.loading import load_evidence
 from gaugeline.analysis.pairing import Pairing
+from gaugeline.analysis.rules import scorer_of
 from gaugeline.analysis.safeguards import safeguards
 from gaugeline.analysis.scores import ECHO, Scores, metrics_of, most_first, task_shares
 from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, TaskDifference
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.analysis.verdicts import judge, worst
-from gaugeline.core.rule import USAGE_FIGURES, Rule
+from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats.estimates import Mask
 from gaugeline.store import Store
 
 
 def compare(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, rules: list[Rule] | None = None
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    signatures: Signatures,
+    rules: list[Rule] | None = None,
+    base_signatures: Signatures | None = None,
 ) -> Comparison:
     """The candidate's tasks, weights and metrics hold for both runs, and so do its rules unless others are given.
 
-    Rules must have passed `check_rules` for the candidate's suite.
+    Rules must have passed `check_rules` for the candidate's suite. The baseline's scores are read under
+    `base_signatures` for the metrics that it names.
     """
     rules = candidate.suite.rules if rules is None else [single for rule in rules for single in rule.split()]
-    evidence = _evidence(store, base, candidate, pairing, signatures, rules)
+    evidence = load_evidence(store, base, candidate, pairing.slots, signatures, base_signatures, rules)
     outcomes = [judge(evidence, rule, rules) for rule in rules]
     outcomes += safeguards(evidence, outcomes, base, candidate, pairing)
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     regressions, improvements, worsened = _flips(evidence, pairing)
+    metrics = _scores(evidence)
     return Comparison(
         base=base.id,
         candidate=candidate.id,
+        base_name=base.name,
+        candidate_name=candidate.name,
         verdict=worst(outcomes),
         rules=outcomes,
         paired=len(rows),
         regressed=len(regressions),
         improved=len(improvements),
-        overall=_difference(evidence, Scores(layout, rows, every_task=True)),
-        metrics={name: _difference(evidence, Scores(layout, rows, n)) for n, name in enumerate(layout.metrics)},
+        overall=metrics.pop(OVERALL),
+        metrics=metrics,
+        details=_details(evidence),
         tasks=_tasks(evidence, regressions, improvements),
         usage={name: _difference(evidence, UsageFigure(layout, rows, name)) for name in USAGE_FIGURES},
         regressions=regressions,
@@ -55,31 +68,54 @@ def compare(
     )
 
 
-def cases_to_confirm(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> list[int]:
+def cases_to_confirm(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    signatures: Signatures,
+    base_signatures: Signatures | None = None,
+) -> list[int]:
     """The candidate's slots that `max_failed` or `max_regressed` would count, and that may be asked once more."""
     rules = [rule for rule in candidate.suite.rules if rule.counts_cases]
     if not rules or candidate.repeats >= CONFIRMED_AFTER:
         return []
-    evidence = _evidence(store, base, candidate, pairing, signatures, rules)
+    evidence = load_evidence(store, base, candidate, pairing.slots, signatures, base_signatures, rules)
     counted = np.logical_or.reduce([evidence.counted(rule) for rule in rules])
     slots: list[int] = np.flatnonzero(counted & ~evidence.candidate.asked[:, CONFIRMED_AFTER - 1]).tolist()
     return slots
 
 
-def _evidence(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, rules: Sequence[Rule]
-) -> Evidence:
-    layout = load_layout(store, candidate, signatures)
-    before, _ = load(store, base, layout, signatures, pairing.slots)
-    now, _ = load(store, candidate, layout, signatures)
-    evidence = Evidence(layout, before, now, paired=np.isin(layout.everything, list(pairing.slots.values())))
-    if wheres := [rule.where for rule in rules if rule.where]:
-        matches = np.array([[case.matches(where) for where in wheres] for case in store.results.cases(candidate)])
-        evidence.matches = list(zip(wheres, matches.T, strict=True))
-    return evidence
+def differences(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    slots: Mapping[int, int],
+    signatures: Signatures,
+    base_signatures: Signatures | None = None,
+) -> dict[str, Difference]:
+    """Of `overall` and each metric, with no verdict. `base` may be the candidate itself, under other signatures."""
+    return _scores(load_evidence(store, base, candidate, slots, signatures, base_signatures))
 
 
-def _difference(evidence: Evidence, measure: Scores | UsageFigure) -> Difference:
+def _scores(evidence: Evidence) -> dict[str, Difference]:
+    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
+    measures = {name: Scores(layout, rows, column) for column, name in enumerate(layout.metrics)}
+    measures[OVERALL] = Scores(layout, rows, every_task=True)
+    return {name: _difference(evidence, measure) for name, measure in measures.items()}
+
+
+def _details(evidence: Evidence) -> dict[str, Difference]:
+    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
+    found = {
+        f"{metric}.{name}": _difference(evidence, Detail(layout, rows, metric, name, evidence.worked_out))
+        for metric in evidence.candidate.tallies
+        for name in scorer_of(layout.suite, metric).detail_names
+    }
+    return {name: difference for name, difference in found.items() if difference.delta is not None}
+
+
+def _difference(evidence: Evidence, measure: Scores | UsageFigure | Detail) -> Difference:
     cases = measure.cases(evidence.base, evidence.candidate)
     change = measure.change(evidence.base, evidence.candidate)
     if change is None:

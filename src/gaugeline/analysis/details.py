@@ -8,16 +8,31 @@ import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
 from gaugeline.analysis.rules import scorer_of
+from gaugeline.core.jsonio import Json
 from gaugeline.stats import resampling
 from gaugeline.stats.estimates import Change, Estimate, Floats, Ints
 
+WorkedOut = dict[tuple[str, int], list[dict[str, float]]]
+"""A scorer gives all its figures at once, so they share the work on each table of resampled totals."""
+
 
 def details(layout: Layout, observed: Observed, metric: str, rows: Ints) -> dict[str, float]:
+    counts = _total(layout, observed, metric, rows)
+    return scorer_of(layout.suite, metric).details(counts) if counts else {}
+
+
+def tables(layout: Layout, observed: Observed, metric: str, rows: Ints) -> Json:
+    counts = _total(layout, observed, metric, rows)
+    offer = counts and getattr(scorer_of(layout.suite, metric), "tables", None)
+    return offer(counts) if offer else {}
+
+
+def _total(layout: Layout, observed: Observed, metric: str, rows: Ints) -> dict[str, float]:
     if metric not in observed.tallies:
         return {}
     names = observed.tallies[metric].names
     [totals] = _table(layout, observed, metric, rows, np.zeros_like(rows), names)
-    return _details(layout, metric, names, totals)
+    return _counts(names, totals)
 
 
 @dataclass
@@ -26,6 +41,7 @@ class Detail:
     rows: Ints
     metric: str
     name: str
+    worked_out: WorkedOut
 
     @property
     def rises_when_worse(self) -> bool:
@@ -50,18 +66,29 @@ class Detail:
             return Change(found.base, found.candidate + shift, low, high, 0 if low > 0 or high < 0 else 1)
         return replace(found, low=max(found.low, -100), high=min(found.high, 100))
 
+    def cases(self, *sides: Observed) -> int:
+        return len(self._counted(sides))
+
+    def _counted(self, sides: Sequence[Observed]) -> Ints:
+        if any(self.metric not in side.tallies for side in sides):
+            return self.rows[:0]
+        counted = [np.isin(self.rows, side.tallies[self.metric].row) for side in sides]
+        rows: Ints = self.rows[np.logical_and.reduce(counted)]
+        return rows
+
     def _sample(self, *sides: Observed) -> tuple[resampling.Statistic, list[Floats], int] | None:
         """The figure as a statistic, a table for each side, and the number of units that bear on it."""
-        if any(self.metric not in side.tallies for side in sides):
-            return None
-        counted = [np.isin(self.rows, side.tallies[self.metric].row) for side in sides]
-        rows = self.rows[np.logical_and.reduce(counted)]
+        rows = self._counted(sides)
         if not len(rows):
             return None
         names = sorted({name for side in sides for name in side.tallies[self.metric].names})
 
         def statistic(totals: Floats) -> Floats:
-            return np.array([_details(self.layout, self.metric, names, row).get(self.name, math.nan) for row in totals])
+            key = (self.metric, hash((*names, totals.tobytes())))
+            if key not in self.worked_out:
+                figures = scorer_of(self.layout.suite, self.metric).details
+                self.worked_out[key] = [figures(counts) if (counts := _counts(names, row)) else {} for row in totals]
+            return np.array([each.get(self.name, math.nan) for each in self.worked_out[key]])
 
         block = resampling.blocks(self.layout.unit[rows])
         tables = [_table(self.layout, side, self.metric, rows, block, names) for side in sides]
@@ -91,14 +118,11 @@ def _table(layout: Layout, observed: Observed, metric: str, rows: Ints, block: I
     return resampling.tabulate(block_of[tallies.row[kept]], column, tallies.amount[kept], shape)
 
 
-def _details(layout: Layout, metric: str, names: Sequence[str], totals: Floats) -> dict[str, float]:
+def _counts(names: Sequence[str], totals: Floats) -> dict[str, float]:
     totals = totals.round(9)  # thirds of a count, added and taken away again, must leave nothing
     held = np.flatnonzero(totals)
-    if not len(held):
-        return {}
     amounts = zip(held.tolist(), totals[held].tolist(), strict=True)
-    counts: dict[str, float] = _Totals((names[column], amount) for column, amount in amounts)
-    return scorer_of(layout.suite, metric).details(counts)
+    return _Totals((names[column], amount) for column, amount in amounts)
 
 
 class _Totals(dict[str, float]):

@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
-from gaugeline.analysis.details import Detail
+from gaugeline.analysis.details import Detail, WorkedOut
 from gaugeline.analysis.rules import metric_of, subject_of
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.usage import UsageFigure
@@ -35,6 +35,7 @@ class Evidence:
     candidate: Observed
     paired: Mask
     matches: list[tuple[Where, Mask]] = field(default_factory=list)  # the cases of each rule's `where`
+    worked_out: WorkedOut = field(default_factory=dict)
 
     def at_worst(self) -> "Evidence":
         return replace(self, candidate=self.candidate.at_worst(self.layout))
@@ -68,7 +69,7 @@ class Evidence:
                 return Scores(layout, rows, layout.metrics.index(rule.metric))
             case "detail":
                 metric, _, name = rule.metric.rpartition(".")
-                return Detail(layout, rows, metric, name)
+                return Detail(layout, rows, metric, name, self.worked_out)
             case "usage":
                 return UsageFigure(layout, rows, rule.metric)
             case _:

@@ -11,6 +11,9 @@ import numpy as np
 import orjson
 
 from gaugeline.analysis.arrays import METERS, Layout, Observed, Tallies
+from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.usage import JudgeCalls
+from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats.estimates import Ints, Mask
 from gaugeline.store import Store
@@ -26,10 +29,32 @@ class Calls:
     errors: Counter[str] = field(default_factory=Counter)
     models: Counter[str] = field(default_factory=Counter)
     in_flight: Counter[int] = field(default_factory=Counter)
+    judges: JudgeCalls = field(default_factory=JudgeCalls)
 
 
 def load_layout(store: Store, run: Run, signatures: Signatures) -> Layout:
     return Layout(run.suite, store.runs.plan(run), list(signatures))
+
+
+def load_evidence(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    slots: Mapping[int, int],
+    signatures: Signatures,
+    base_signatures: Signatures | None = None,
+    rules: Sequence[Rule] = (),
+) -> Evidence:
+    """`slots` leads from the baseline's to the candidate's. `rules` are those that will be judged."""
+    layout = load_layout(store, candidate, signatures)
+    signed = {name: (base_signatures or {}).get(name, own) for name, own in signatures.items()}
+    before, _ = load(store, base, layout, signed, slots)
+    now, _ = load(store, candidate, layout, signatures)
+    evidence = Evidence(layout, before, now, paired=np.isin(layout.everything, list(slots.values())))
+    if wheres := [rule.where for rule in rules if rule.where]:
+        matches = np.array([[case.matches(where) for where in wheres] for case in store.results.cases(candidate)])
+        evidence.matches = list(zip(wheres, matches.T, strict=True))
+    return evidence
 
 
 def load(
@@ -43,7 +68,7 @@ def load(
     observed = Observed.blank(layout, run.repeats)
     observed.currency = run.currency
     calls = _read_answers(observed, store.results.answer_rows(run), row_of)
-    _read_scores(observed, store.results.score_rows(run, signatures), row_of, layout)
+    _read_scores(observed, store.results.score_rows(run, signatures), row_of, layout, calls.judges)
     return observed, calls
 
 
@@ -80,13 +105,18 @@ def _read_answers(observed: Observed, rows: Iterator[AnswerRow], row_of: Ints) -
     return calls
 
 
-def _read_scores(observed: Observed, rows: Iterator[ScoreRow], row_of: Ints, layout: Layout) -> None:
+def _read_scores(
+    observed: Observed, rows: Iterator[ScoreRow], row_of: Ints, layout: Layout, judges: JudgeCalls
+) -> None:
     numbers = {name: number for number, name in enumerate(layout.metrics)}
     codes: dict[str, int] = {}
     tallies = [_TallyReader() for _ in layout.metrics]
     for page in _pages(rows, ScoreRow._fields):
         row, repeat, kept = _places(page, row_of, observed)
         metric, value = np.array([numbers[name] for name in page["metric"]]), np.array(page["value"], dtype=float)
+        if any(page["usage"]):
+            for text in _picked(page["usage"], kept & (repeat < observed.repeats)):
+                judges.add(orjson.loads(text))
         kept &= layout.applies[row, metric] & ~np.isnan(value)
         observed.values[row[kept], metric[kept], repeat[kept]] = value[kept]
         failed = kept & (np.array(page["passed"], dtype=float) == 0)

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from pydantic import BaseModel, ConfigDict, Field
 
+from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import Rule, Verdict
 from gaugeline.core.run import Selection, Status
 
@@ -24,6 +25,7 @@ class MetricFigure(Figure):
     scored: int  # cases with a score
     of: int  # cases that it applies to
     details: dict[str, float] = Field(default_factory=dict)
+    tables: Json = Field(default_factory=dict)  # in the scorer's own form, such as a confusion matrix
     reasons: dict[str, int] = Field(default_factory=dict)  # failed cases by reason code, most first
 
 
@@ -61,6 +63,47 @@ class Difference(Shape):
     cases: int = 0
 
 
+class Calibrated(Shape):
+    """Scores with the anchor's movement since its first run taken out. Both are by `overall` and metric."""
+
+    anchor: str  # run ids: this batch's anchor, and the first one
+    reference: str
+    shift: dict[str, Difference]
+    scores: dict[str, Figure]
+
+
+class Consistency(Shape):
+    """Of the cases that have all `k` repeats scored, each weighing the same. An answer passes if all its metrics do."""
+
+    k: int
+    cases: int
+    pass_at_k: Figure  # passed at least once
+    all_k_pass: Figure
+    flaky: int  # cases that both passed and failed
+
+
+class FlakyCase(Shape):
+    """A paired case that both passed and failed within one of the runs. Counts are of scored answers."""
+
+    case_id: str
+    task: str | None
+    base_passes: int
+    base_answers: int
+    candidate_passes: int
+    candidate_answers: int
+    base_slot: int
+    candidate_slot: int
+
+
+class Saving(Shape):
+    """What `--stop-early` asked and spared, in answers."""
+
+    asked: int
+    planned: int
+    saved: int
+    cases: int  # asked at least once
+
+
 class TaskDifference(Difference):
     weight: float
     regressed: int
@@ -89,10 +132,21 @@ class Why(Shape):
         return self.pattern.format_map(self.values)
 
 
+class Sensitivity(Shape):
+    """What the runs could and could not have shown. Drops are in the figure's own unit, and chances from 0 to 1."""
+
+    detectable: float | None = None  # the smallest drop that would be significant four times in five
+    noise_review: float | None = None  # how often an unchanged system would get `review`
+    noise_block: float | None = None
+    cases_needed: int | None = None  # in all, to settle it; None if it is settled, or no number would do
+    repeats_needed: int | None = None  # instead, of these same cases in both runs
+
+
 class RuleOutcome(Shape):
     rule: str  # as it would be written in a suite; or a safeguard's name, such as "errors"
     verdict: Verdict
     why: str
+    sensitivity: Sensitivity | None = None  # of a rule that noise can trip
     source: Rule | None = Field(default=None, exclude=True)  # None for a safeguard
     sentences: list[Why] = Field(default_factory=list, exclude=True)  # what `why` is made of
 
@@ -100,6 +154,8 @@ class RuleOutcome(Shape):
 class Comparison(Shape):
     base: str  # run ids
     candidate: str
+    base_name: str | None = None
+    candidate_name: str | None = None
     verdict: Verdict
     rules: list[RuleOutcome]
     paired: int
@@ -107,15 +163,24 @@ class Comparison(Shape):
     improved: int
     overall: Difference
     metrics: dict[str, Difference]
+    details: dict[str, Difference] = Field(default_factory=dict)  # set-level figures, as `intent.macro_f1`
     tasks: dict[str, TaskDifference]
     usage: dict[str, Difference]  # by the names of `USAGE_FIGURES`, each in its own unit
     regressions: list[CaseChange]
     improvements: list[CaseChange]
     worsened: list[CaseChange] = Field(default_factory=list)  # did not pass before, and now lost a metric that did
+    flaky: list[FlakyCase] = Field(default_factory=list)  # never regressions or improvements; largest fall first
     added: list[str]  # case ids; these three are left out of every difference
     removed: list[str]
     changed: list[str]
     signatures: dict[str, str]  # under which both runs' scores were read
+    sensitivity: Sensitivity = Field(
+        default_factory=Sensitivity
+    )  # `detectable` is of `overall`; the rest, of all rules
+    stopped_early: Saving | None = None
+    judge_drift: dict[str, Difference] = Field(default_factory=dict)  # the baseline's same answers, then and now
+    rejudged: bool = False
+    calibrated: dict[str, Difference] = Field(default_factory=dict)
 
 
 class RunSummary(Shape):
@@ -141,4 +206,7 @@ class RunSummary(Shape):
     tasks: dict[str, TaskFigure]
     usage: Usage
     judge_usage: Usage = Field(default_factory=Usage)
+    consistency: Consistency | None = None  # where there are repeats
+    anchor: bool = False
+    calibrated: Calibrated | None = None
     comparison: Comparison | None = None

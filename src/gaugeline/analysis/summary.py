@@ -6,7 +6,7 @@ from statistics import median_low
 import numpy as np
 
 from gaugeline.analysis.arrays import METERS, Layout, Observed
-from gaugeline.analysis.details import details
+from gaugeline.analysis.details import details, tables
 from gaugeline.analysis.loading import Calls, load, load_layout
 from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
 from gaugeline.analysis.shapes import Figure, MetricFigure, RunSummary, TaskFigure, Usage
@@ -38,6 +38,7 @@ def summarize(store: Store, run: Run) -> RunSummary:
         metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
         usage=_usage(layout, observed, calls),
+        judge_usage=calls.judges.total(),
     )
 
 
@@ -62,6 +63,7 @@ def _metric(layout: Layout, observed: Observed, rows: Ints, column: int) -> Metr
         scored=scores.cases(observed),
         of=int(layout.applies[rows, column].sum()),
         details=details(layout, observed, layout.metrics[column], rows),
+        tables=tables(layout, observed, layout.metrics[column], rows),
         reasons=scores.reasons(observed),
     )
 

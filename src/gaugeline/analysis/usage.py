@@ -1,10 +1,13 @@
 """Latency, tokens and cost, as figures that a rule can read."""
 
+from array import array
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gaugeline.analysis.arrays import Layout, Observed, known_mean, some
+from gaugeline.analysis.arrays import METERS, Layout, Observed, known_mean, some
+from gaugeline.analysis.shapes import Usage
+from gaugeline.core.jsonio import Json
 from gaugeline.stats import resampling
 from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
 
@@ -88,6 +91,37 @@ class UsageFigure:
 
     def _of_totals(self, totals: Floats) -> Floats:
         return totals[:, 0] if self._is_total else totals[:, 0] / totals[:, 1]
+
+
+class JudgeCalls:
+    """Adds up what scores took. One score may take several calls."""
+
+    def __init__(self) -> None:
+        self._readings = array("d")
+        self._currencies: set[str] = set()
+
+    def add(self, usage: Json) -> None:
+        if calls := usage.get("calls", 1):
+            self._readings.extend([calls, *(np.nan if usage.get(name) is None else usage[name] for name in METERS)])
+            if usage.get("currency") and usage.get("cost") is not None:
+                self._currencies.add(usage["currency"])
+
+    def total(self) -> Usage:
+        """Costs in several currencies have no total."""
+        calls, latency, *amounts = np.array(self._readings).reshape(-1, 1 + len(METERS)).T
+        known = {name: each for name, each in zip(METERS[1:], amounts, strict=True) if not np.isnan(each).all()}
+        if len(self._currencies) > 1:
+            del known["cost"]
+        figures: Json = {name: float(f"{np.nansum(each):.13g}") for name, each in known.items()}
+        if "cost" in known:
+            figures["cost_per_request"] = figures["cost"] / calls[~np.isnan(known["cost"])].sum()
+            figures["currency"] = min(self._currencies, default=None)
+        if known:
+            figures["unmetered"] = calls[np.isnan(sum(known.values()))].sum()
+        if len(each_call := (latency / calls)[~np.isnan(latency)]):
+            figures["latency_mean_ms"] = each_call.mean()
+            figures |= {name: np.quantile(each_call, share) for name, share in _QUANTILE.items()}
+        return Usage(calls=int(calls.sum()), **figures)
 
 
 def _table(block: Ints, amounts: Floats, counts: Floats) -> Floats:

@@ -49,6 +49,10 @@ PARTIAL_BASELINE = "The baseline did not ask {count} of the candidate's {cases} 
 CASES_REMOVED = "Cases removed from the dataset since the baseline: {count}."
 CASES_CHANGED = "Cases changed since the baseline: {count}."
 RULES_LOOSER = "These rules of the baseline were dropped or loosened: {rules}."
+JUDGE_DRIFT = (
+    "The judge of {metric} moved by {delta} points on answers that both runs share, so the runs' scores cannot be"
+    " compared as they are. `{command}` judges the baseline's answers again."
+)
 
 MAX_EXAMPLES = 5
 
