@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.core.errors import InputError, Problems
+from gaugeline.core.yaml_file import read_text
 from gaugeline.tables import decoding
 from gaugeline.tables.reading import open_table
 
@@ -152,3 +153,8 @@ def test_what_the_csv_module_writes_comes_back(tmp_path, rows, separator):
     csv.writer(content, delimiter=separator).writerows([("input", "reference"), *rows])
     (tmp_path / "t.csv").write_bytes(content.getvalue().encode())
     assert [tuple(row.values()) for row in values(rows_of(tmp_path / "t.csv"))] == rows
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("×÷", "utf-8"), ("×÷", "utf-8-sig"), ("退款", "gbk"), ("é", "utf-16")])
+def test_a_suite_is_decoded_as_a_table_is(project, text, encoding):
+    assert read_text(project.write("s.yaml", f"name: {text}".encode(encoding))) == f"name: {text}"

@@ -107,10 +107,10 @@ class Excel:
         row = column = -1
         height = width = 0
         cell: dict[str, str] = {}
-        formula = False
+        formula, previous = False, ""
 
         def start(tag: str, attributes: dict[str, str]) -> None:
-            nonlocal row, column, cell, height, width, formula
+            nonlocal row, column, cell, height, width, formula, previous
             tag = tag.rpartition(":")[2]
             if tag == "c":
                 cell = attributes
@@ -123,22 +123,18 @@ class Excel:
                     formats[row, column] = code
             elif tag == "row":
                 row, column = int(attributes.get("r", row + 2)) - 1, -1
-            elif tag == "f" and cell.get("t", "n") == "n":
+            elif tag == "f" and previous == "c" and cell.get("t", "n") == "n":
                 formats[row, column], formula = UNCALCULATED, True
             if formula and tag not in ("f", "v"):
                 formula, parser.CharacterDataHandler = False, None
+            previous = tag
 
         def calculated(text: str) -> None:
             if text.strip():
                 formats[row, column] = codes.get(cell.get("s", "0")) or ""
 
-        def end_of_cells(tag: str) -> None:
-            if tag.endswith("sheetData"):
-                parser.StartElementHandler = None
-
         parser = ParserCreate()
         parser.StartElementHandler = start
-        parser.EndElementHandler = end_of_cells
         with archive.open(self._part(name)) as part:
             parser.ParseFile(part)
         check_extent(height * width, Location(self._path, name))

@@ -10,12 +10,14 @@ from ruamel.yaml import YAML
 from ruamel.yaml.events import SequenceEndEvent, SequenceStartEvent, StreamEndEvent
 from ruamel.yaml.nodes import Node
 
-from gaugeline.core.errors import Problems
+from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.yaml_file import MAX_VALUES, KeyPath, PlainYaml, yaml_errors
 from gaugeline.tables.json_text import cleaned, parse_json
 from gaugeline.tables.records import table_of_list, table_of_object
 from gaugeline.tables.table import MAX_NESTING, Known, Table
+
+MAX_WHOLE_BYTES = 10_000_000  # of a file that is not a list, and so is held in memory
 
 _AS_IN_JSON = re.compile(r"true|false|(0|-?[1-9][0-9]{0,999}|-0(?=[.eE]))(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 _NOT_PRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
@@ -49,6 +51,9 @@ def _items(text: TextIO, nodes: PlainYaml) -> Iterator[tuple[int, Any, bool]]:
                 while not parser.check_event(SequenceEndEvent):
                     yield item(whole=False)
                 parser.get_event()
+            elif nodes.path.stat().st_size > MAX_WHOLE_BYTES:
+                message = f"a YAML file over {MAX_WHOLE_BYTES // 10**6} MB must be a bare list"
+                raise InputError(message, where=Location(nodes.path), hint="JSONL is also much quicker to read.")
             else:
                 yield item(whole=True)
             parser.get_event()  # its end
