@@ -183,9 +183,7 @@ def test_a_failure_is_asked_up_to_three_times_before_it_blocks(project):
 
 def test_a_budget_covers_all_targets_and_the_runs_can_be_resumed(project):
     project.cases(numbered(50))
-    with Service(
-        lambda call: Reply(call.input.upper(), usage={"prompt_tokens": 600, "completion_tokens": 400})
-    ) as service:
+    with Service(lambda call: Reply(call.input.upper(), usage=(600, 400))) as service:
         project.suite(targets={"m": service.target()})
         refused = project.cli("run", "suite.yaml", "--max-cost", "0.02")
         assert refused.code == 2 and "has no price" in refused.err and not service.probes
