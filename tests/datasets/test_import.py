@@ -9,9 +9,6 @@ from hypothesis import strategies as st
 import gaugeline
 from gaugeline.api import datasets as verbs
 from gaugeline.store import Store
-from support import databases
-
-database = databases.database
 
 
 def numbered(*numbers, **fields):

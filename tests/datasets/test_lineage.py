@@ -7,9 +7,6 @@ import pytest
 import gaugeline
 from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.sources import find_version
-from support import databases
-
-database = databases.database
 
 
 def cases(*numbers):
