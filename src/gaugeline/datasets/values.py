@@ -21,7 +21,7 @@ _STRUCTURE = re.compile(r"""\s*(\[\s*[\[{"'“]|\{\s*["'“])""")
 _PYTHON_LIST = re.compile(r"\s*\[[\s\[{]*['\"].*\]\s*", re.DOTALL)
 _SPEAKER = re.compile(rf"^[ \t]*({'|'.join(ROLE_NAMES)})[ \t]*[:：]", re.IGNORECASE | re.MULTILINE)
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(\.0*)?")
-ROUNDED_ID = re.compile(r"\s*[0-9](\.[0-9]+)?E\+[0-9]{2}\s*")
+ROUNDED_ID = re.compile(r"\s*[0-9](\.[0-9]+)?E\+[1-9][0-9]\s*")
 
 
 def text(value: Any) -> str:
