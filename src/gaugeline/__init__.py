@@ -12,7 +12,10 @@ if TYPE_CHECKING:
 
 def __getattr__(name: str) -> Any:
     public = import_module("gaugeline.public")
-    if name != "__all__" and name not in public.__all__:
+    names = [each for each in vars(public) if not each.startswith("_")]
+    if name == "__all__":
+        return names
+    if name not in names:
         raise AttributeError(f"module 'gaugeline' has no attribute {name!r}")
     return getattr(public, name)
 

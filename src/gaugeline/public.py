@@ -2,6 +2,16 @@
 
 from gaugeline.analysis.shapes import Comparison, RunSummary
 from gaugeline.api.comparing import compare, gate, report
+from gaugeline.api.datasets import (
+    diff_datasets,
+    export_dataset,
+    import_dataset,
+    lineage,
+    list_datasets,
+    show_dataset,
+    tag_dataset,
+)
+from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.running import check, rescore, resume, run
 from gaugeline.api.runs import list_baselines, list_runs, set_baseline, show_run
@@ -14,10 +24,3 @@ from gaugeline.core.score import Score
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.targets.base import Provider, provider
-
-__all__ = [
-    "Answer", "Case", "Comparison", "Document", "GaugelineError", "InputError", "Provider", "RunSummary", "Runs",
-    "Score", "Scorer", "Stopped", "ToolCall", "Unfinished", "Watcher", "Workspace",
-    "check", "compare", "demo", "gate", "init", "list_baselines", "list_runs", "provider", "report", "rescore",
-    "resume", "run", "schema", "scorer", "set_baseline", "show_run",
-]  # fmt: skip

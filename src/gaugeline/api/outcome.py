@@ -12,10 +12,11 @@ class Runs(Shape):
 
     @property
     def run(self) -> RunSummary:
-        """The only run."""
-        if len(self.runs) != 1:
-            raise ValueError(f"there are {len(self.runs)} runs: pick one by its target, as in result['v1']")
-        return self.runs[0]
+        """The only run, an anchor aside."""
+        runs = [run for run in self.runs if not run.anchor] or self.runs
+        if len(runs) != 1:
+            raise ValueError(f"there are {len(runs)} runs: pick one by its target, as in result['v1']")
+        return runs[0]
 
     @property
     def id(self) -> str:

@@ -5,13 +5,12 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from gaugeline.analysis.summary import failed_cases
 from gaugeline.api.outcome import Runs, finished
 from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.functions import forget_functions
-from gaugeline.core.options import as_list, as_typed
-from gaugeline.core.run import Run, Selection
+from gaugeline.core.options import as_list
+from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.pipelines.bench import Bench, on_bench
@@ -19,6 +18,7 @@ from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.rescoring import record_rescored
 from gaugeline.pipelines.resuming import take_up
 from gaugeline.pipelines.running import Assignment, everything_called, finish_runs
+from gaugeline.pipelines.selecting import scope_of
 from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
@@ -61,6 +61,7 @@ def run(
     target: Names = None,
     name: str | None = None,
     against: RunRef | None = None,
+    stop_early: bool = False,
     reuse: RunRef | None = None,
     max_cost: float | None = None,
     max_tokens: int | None = None,
@@ -82,32 +83,27 @@ def run(
         store = place.store
         with problems.caught():
             check_name(name)
-        if limit is not None and limit < 1:
-            problems.add(InputError("--limit must be at least 1"))
-        bases, reusable, failing = (_runs(store, each, problems) for each in (against, reuse, failed_in))
-        selection = Selection(
-            tier=tier,
-            limit=limit if limit and limit > 0 else None,
-            where={field: [str(as_typed(each)) for each in as_list(value)] for field, value in (where or {}).items()},
-            failed_in=",".join(each.id for each in failing) or None,
-        )
-        failed = set().union(*(failed_cases(store, each) for each in failing))
-        if failing and not failed:
-            raise InputError(f"no case failed in {failing[0].label}, so there is nothing to ask again")
+        if stop_early and against is None:
+            problems.add(InputError("--stop-early needs --against: it stops once the verdict is settled"))
         names = _target_names(loaded, target, problems)
-        scope = Scope(names, selection, lambda _, case: not failing or case.id in failed)
-        counterparts = {
-            each: (_for_target(bases, each, problems), _for_target(reusable, each, problems)) for each in names
-        }
-        checked = Preflight(loaded, scope, store, problems, files)
+        tested = [each for each in names if each != loaded.anchor or len(names) == 1]
+        bases, reused = (_counterparts(store, each, tested, problems) for each in (against, reuse))
+        checked = Preflight(
+            loaded, scope_of(store, names, tier, limit, where, failed_in, problems), store, problems, files
+        )
         budget = _budget(max_cost, max_tokens, everything_called(checked.targets.values(), checked.scoring), problems)
         problems.raise_any()
         watcher.checked(checked.forecast())
-        runs = record_runs(
-            store, checked, name, {each: source.id for each, (_, source) in counterparts.items() if source}
-        )
         assignments = [
-            Assignment(each, checked.scoring, checked.targets[each.target], *counterparts[each.target]) for each in runs
+            Assignment(
+                each,
+                checked.scoring,
+                checked.targets[each.target],
+                bases.get(each.target),
+                reused.get(each.target),
+                stop_early,
+            )
+            for each in record_runs(store, checked, name, {each: source.id for each, source in reused.items()})
         ]
         files.close()
         del checked  # its list of cases is stored by now
@@ -127,8 +123,9 @@ def resume(
     problems = Problems()
     forget_functions()
     with opened(workspace) as place:
-        runs, bases = find_runs(place.store, run), _runs(place.store, against, problems)
-        assignments = [take_up(place.store, each, _for_target(bases, each.target, problems)) for each in runs]
+        runs = find_runs(place.store, run)
+        bases = _counterparts(place.store, against, [each.target for each in runs if not each.is_anchor], problems)
+        assignments = [take_up(place.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
         budget = _budget(max_cost, max_tokens, called, problems)
         problems.raise_any()
@@ -176,22 +173,19 @@ def _budget(
 
 
 def _target_names(suite: Suite, wanted: Names, problems: Problems) -> list[str]:
-    names = list(dict.fromkeys(as_list(wanted) if wanted else suite.targets))
+    names = list(dict.fromkeys(filter(None, [*as_list(wanted or list(suite.targets)), suite.anchor])))
     for name in (name for name in names if name not in suite.targets):
         problems.add(InputError(f"there is no target {name!r}", hint=suggest(name, suite.targets)), suite.at("targets"))
     return [name for name in names if name in suite.targets]
 
 
-def _runs(store: Store, reference: RunRef | None, problems: Problems) -> list[Run]:
+def _counterparts(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
+    """By target. Where a name stands for several runs, each target takes the run of its own name."""
     with problems.caught():
-        return [] if reference is None else find_runs(store, reference)
-    return []
-
-
-def _for_target(runs: list[Run], target: str, problems: Problems) -> Run | None:
-    """Where a name stands for several runs, each target takes the run of its own name."""
-    own = runs if len(runs) == 1 else [run for run in runs if run.target == target]
-    if runs and not own:
-        hint = f"Name one: {', '.join(run.label for run in runs)}."
-        problems.add(InputError(f"none of those {len(runs)} runs is of the target {target!r}", hint=hint))
-    return own[0] if own else None
+        runs = [] if reference is None else find_runs(store, reference)
+        found = dict.fromkeys(targets, runs[0]) if len(runs) == 1 else {run.target: run for run in runs}
+        if runs and (lacking := [target for target in targets if target not in found]):
+            hint = f"Name one: {', '.join(run.label for run in runs)}."
+            raise InputError(f"none of those {len(runs)} runs is of the target {lacking[0]!r}", hint=hint)
+        return {target: run for target, run in found.items() if target in targets}
+    return {}

@@ -53,6 +53,7 @@ def run(
     target: list[str] | None = None,
     name: str | None = None,
     against: str | None = None,
+    stop_early: bool = False,
     reuse: str | None = None,
     max_cost: MaxCost = None,
     max_tokens: MaxTokens = None,
@@ -74,6 +75,8 @@ def run(
         A name for the run. With several targets, the runs are NAME/TARGET.
     against
         The baseline run. The exit code is then 0 for pass, 3 for review and 4 for block.
+    stop_early
+        Stop asking once no rule's verdict is likely to change. Needs --against.
     reuse
         Take this run's answers to identical requests instead of paying again.
     tier
@@ -94,6 +97,7 @@ def run(
             target=target,
             name=name,
             against=against,
+            stop_early=stop_early,
             reuse=reuse,
             max_cost=max_cost,
             max_tokens=max_tokens,

@@ -53,6 +53,9 @@ class Run(BaseModel, defer_build=True):
     selection: Selection = Field(default_factory=Selection)
     seed: int
     signatures: Signatures
+    judged: list[str] = Field(default_factory=list)  # the metrics that rest on a judge
+    rejudged: dict[str, bool] = Field(default_factory=dict)  # by baseline id: all judged again, or only a sample
+    anchor: str | None = None  # the id of the anchor's run in the same batch
     target_identity: dict[str, str]  # what tells this version of the target apart: provider, model, source digest
     currency: str | None = None
     columns_read: list[str] | None = None  # by prompts, the target and scorers; None if Python code may read any
@@ -71,6 +74,10 @@ class Run(BaseModel, defer_build=True):
     @property
     def label(self) -> str:
         return self.name or self.id
+
+    @property
+    def is_anchor(self) -> bool:
+        return self.anchor == self.id
 
     @property
     def columns(self) -> list[str]:

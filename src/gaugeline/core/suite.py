@@ -74,6 +74,8 @@ class TargetSpec(_Pluggable):
     provider: str
     prompt: Prompt | None = None
     """Each template given here replaces the task's and the suite's."""
+    anchor: bool = False
+    """A target that never changes. It joins every run, and its scores calibrate the others'."""
 
 
 class MetricSpec(_Pluggable):
@@ -191,6 +193,12 @@ class Suite(Options):
                 if task.risk == "high"
             ),
         ]
+
+    @property
+    def anchor(self) -> str | None:
+        """The target marked as the anchor, or else named so."""
+        marked = (name for name, target in self.targets.items() if target.anchor)
+        return next(marked, "anchor" if "anchor" in self.targets else None)
 
     @property
     def tier_sizes(self) -> dict[str, int | None]:

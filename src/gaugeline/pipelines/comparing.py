@@ -6,12 +6,12 @@ from gaugeline.analysis.shapes import Comparison
 from gaugeline.core.errors import InputError
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.rule import Rule
-from gaugeline.core.run import Run
+from gaugeline.core.run import Run, Signatures
+from gaugeline.pipelines.anchoring import calibrated_differences
 from gaugeline.pipelines.bench import Bench, on_bench, scoring_of
-from gaugeline.runner.execution import Execution
-from gaugeline.runner.jobs import JobSource, steps_of
-from gaugeline.runner.progress import Progress, Watcher
-from gaugeline.scorers.scoring import Scoring
+from gaugeline.pipelines.drift import baseline_signatures, report_drift
+from gaugeline.pipelines.stored_answers import never_scored, score_stored
+from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 
 
@@ -20,50 +20,31 @@ def compare_runs(
 ) -> Comparison:
     pairing = pair(store, base, candidate)
     signatures = candidate.signatures
-    if _never_scored(store, base, candidate, pairing.slots, signatures):
+    if never_scored(store, base, candidate, pairing.slots, baseline_signatures(base, candidate, signatures)):
         forget_functions()
         try:
             scoring = scoring_of(candidate.suite)
         except InputError as error:
             cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
             raise InputError(f"{cause}:\n{error}") from None
+        signatures = scoring.signatures  # the scorers' files may have changed since the candidate ran
 
         async def score_both(bench: Bench) -> None:
-            # The scorers' files may have changed since the candidate ran.
             own_slots = {slot: slot for slot in range(candidate.cases)}
-            await _score(bench, candidate, candidate, own_slots, scoring)
-            await score_baseline(bench, base, candidate, pairing, scoring)
+            await score_stored(bench, candidate, candidate, own_slots, scoring, signatures)
+            of_base = baseline_signatures(base, candidate, signatures)
+            await score_stored(bench, base, candidate, pairing.slots, scoring, of_base)
 
         on_bench(store, [base.suite, candidate.suite], watcher, score_both)
-        signatures = scoring.signatures
-    return compare(store, base, candidate, pairing, signatures, rules)
+    return compare_scored(store, base, candidate, pairing, signatures, rules)
 
 
-async def score_baseline(bench: Bench, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring) -> None:
-    await _score(bench, base, candidate, pairing.slots, scoring)
-
-
-async def _score(bench: Bench, run: Run, model: Run, slots: dict[int, int], scoring: Scoring) -> None:
-    """Scores `run` with the metrics that `model` applies. `slots` gives the model's slot for each of the run's."""
-    if answers := _never_scored(bench.store, run, model, slots, scoring.signatures):
-        bench.watcher.noted(f"scoring {len(answers):,} stored answers of {run.label} with the candidate's metrics")
-        source = JobSource(bench.store, run, scoring.signatures, seen_as=(model, slots))
-        execution = Execution(source, scoring, bench.services, bench.hide, Progress(run, len(answers)))
-        await execution.work(steps_of(answers))
-
-
-def _never_scored(
-    store: Store, run: Run, model: Run, slots: dict[int, int], signatures: dict[str, str]
-) -> list[tuple[int, int]]:
-    """The slot and repeat of each answer that lacks a score which it needs."""
-    bits = {name: 1 << index for index, name in enumerate(signatures)}
-    needs = [sum(bits[name] for name in case.metrics) for case in store.runs.plan(model)]
-    lacks = {
-        (row.slot, row.repeat): needs[slots[row.slot]]
-        for row in store.results.answer_rows(run)
-        if row.error is None and row.slot in slots
-    }
-    for score in store.results.score_rows(run, signatures):
-        if (score.slot, score.repeat) in lacks:
-            lacks[score.slot, score.repeat] &= ~bits[score.metric]
-    return [answer for answer, lacking in lacks.items() if lacking]
+def compare_scored(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, rules: list[Rule] | None = None
+) -> Comparison:
+    """Every comparison ends here. It makes no call."""
+    of_base = baseline_signatures(base, candidate, signatures)
+    comparison = compare(store, base, candidate, pairing, signatures, rules, of_base)
+    report_drift(store, base, candidate, pairing, comparison)
+    comparison.calibrated = calibrated_differences(store, base, candidate, comparison)
+    return comparison

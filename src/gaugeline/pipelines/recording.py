@@ -9,6 +9,7 @@ from gaugeline.analysis.shapes import RunSummary
 from gaugeline.analysis.summary import summarize
 from gaugeline.core.case import FIELDS
 from gaugeline.core.run import Run
+from gaugeline.pipelines.anchoring import calibrated_scores
 from gaugeline.runner.planning import in_asking_order
 from gaugeline.runner.preflight import Preflight
 from gaugeline.scorers.scoring import Scoring
@@ -24,11 +25,14 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
     commit, now = _git_commit(suite.folder), datetime.now(UTC)
     recorded = {str(spec.options.get("column")) for spec in suite.targets.values() if spec.provider == "recorded"}
     judges = {name: spec for name, spec in suite.judges.items() if name in checked.scoring.callers}
+    ids = {target: new_run_id() for target in checked.targets}
+    several = len(ids.keys() - {suite.anchor}) > 1
     runs = []
-    for target in checked.targets.values():
+    for target in sorted(checked.targets.values(), key=lambda target: target.name != suite.anchor):  # never `latest`
         run = Run(
-            id=new_run_id(),
-            name=f"{name}/{target.name}" if name and len(checked.targets) > 1 else name,
+            id=ids[target.name],
+            anchor=ids.get(suite.anchor or ""),
+            name=f"{name}/{target.name}" if name and (several or target.name == suite.anchor) else name,
             target=target.name,
             created_at=now,
             # What is not called was not checked either, so a key might be typed in one.
@@ -49,7 +53,7 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
         )
         store.runs.add(run, plan)
         runs.append(run)
-    return runs
+    return sorted(runs, key=lambda run: run.is_anchor)
 
 
 def new_run_id() -> str:
@@ -68,6 +72,8 @@ def columns_read(to_ask: set[str] | None, scoring: Scoring) -> list[str] | None:
 def close_run(store: Store, run: Run) -> RunSummary:
     """Stores the run's state with its figures, so that a list of runs need not work them out again."""
     summary = summarize(store, run)
+    summary.anchor = run.is_anchor
+    summary.calibrated = None if run.is_anchor else calibrated_scores(store, run, summary)
     store.runs.update(run, summary.model_dump_json())
     return summary
 

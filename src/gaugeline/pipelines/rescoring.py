@@ -53,6 +53,8 @@ def record_rescored(
         "cases": len(plan),
         "signatures": checked.scoring.signatures,
         "columns_read": columns_read(asked_columns, checked.scoring),
+        "rejudged": {},
+        "anchor": None,
         "rescored_from": source.id,
     }
     run = Run(**dict(source) | changes)

@@ -5,13 +5,15 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gaugeline.analysis.compare import cases_to_confirm, compare
+from gaugeline.analysis.compare import cases_to_confirm
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison, RunSummary
+from gaugeline.analysis.stopping import EarlyStop
 from gaugeline.core.errors import Stopped
-from gaugeline.core.run import Run
+from gaugeline.core.run import Run, Status
 from gaugeline.pipelines.bench import Bench
-from gaugeline.pipelines.comparing import score_baseline
+from gaugeline.pipelines.comparing import compare_scored
+from gaugeline.pipelines.drift import baseline_signatures, judged_metrics, score_baseline
 from gaugeline.pipelines.recording import close_run
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.jobs import JobSource, Reuse, steps_of, whole_plan
@@ -31,6 +33,7 @@ class Assignment:
     target: Target | None  # None: only score what is stored
     against: Run | None = None
     reuse: Run | None = None
+    stop_early: bool = False
 
     @property
     def providers(self) -> dict[str, Provider]:
@@ -44,39 +47,34 @@ def everything_called(targets: Iterable[Target], scoring: Scoring) -> dict[str, 
 
 
 async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSummary]:
-    """Side by side. One that stops has its `stop_reason`, and the others go on."""
+    """Side by side, after any anchor. One that stops has its `stop_reason`, and the others go on."""
     for assignment in assignments:
         for provider in assignment.providers.values():
             provider.window(bench.services)  # a shared service learns every target's limits before any call
-    outcomes = await asyncio.gather(*(_finish(bench, each) for each in assignments), return_exceptions=True)
-    for outcome in outcomes:
-        if isinstance(outcome, BaseException):
-            raise outcome
-    return [outcome for outcome in outcomes if isinstance(outcome, RunSummary)]
+    summaries = {}
+    for anchors in (True, False):
+        finishing = [_finish(bench, each) for each in assignments if each.run.is_anchor == anchors]
+        for outcome in await asyncio.gather(*finishing, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            summaries[outcome.id] = outcome
+    return [summaries[each.run.id] for each in assignments]
 
 
 async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
-    store, run, target = bench.store, assignment.run, assignment.target
+    store, run, scoring = bench.store, assignment.run, assignment.scoring
     async with Lease(store, run) as lease:
-        run.status, run.stop_reason, run.signatures = "incomplete", None, assignment.scoring.signatures
+        run.status, run.stop_reason = "incomplete", None
+        run.signatures, run.judged = scoring.signatures, judged_metrics(scoring)
         store.runs.update(run)
-        done, errors = store.results.answered(run)
-        progress = Progress(run, run.cases * run.repeats, done, errors)
+        progress = Progress(run, run.cases * run.repeats, *store.results.answered(run))
         reuse = await asyncio.to_thread(Reuse, store, assignment.reuse, bench.hide) if assignment.reuse else None
-        source = JobSource(store, run, run.signatures, target, reuse)
-        execution = Execution(source, assignment.scoring, bench.services, bench.hide, progress, lease)
+        source = JobSource(store, run, run.signatures, assignment.target, reuse)
         comparison = None
         try:
-            if target:
-                bench.watcher.started(progress)
-                if not reuse and (done < progress.total or errors):
-                    await target.provider.probe(bench.services)
-            for judge in assignment.scoring.callers.values():
-                await judge.probe(bench.services)
-            await execution.work(whole_plan(store, run))
-            run.status = "complete" if store.results.answered(run)[0] == progress.total else "incomplete"
-            if assignment.against:
-                comparison = await _gate(bench, execution, assignment.against)
+            execution = Execution(source, scoring, bench.services, bench.hide, progress, lease)
+            await _probe(bench, assignment, progress)
+            comparison = await _ask_and_gate(bench, assignment, execution)
         except Stopped as stop:
             run.stop_reason = bench.hide(str(stop))
         except asyncio.CancelledError:
@@ -91,14 +89,38 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
         return summary
 
 
-async def _gate(bench: Bench, execution: Execution, base: Run) -> Comparison:
-    store, run = bench.store, execution.source.run
+async def _probe(bench: Bench, assignment: Assignment, progress: Progress) -> None:
+    if assignment.target:
+        bench.watcher.started(progress)
+        if not assignment.reuse and (progress.done < progress.total or progress.errors):
+            await assignment.target.provider.probe(bench.services)
+    for judge in assignment.scoring.callers.values():
+        await judge.probe(bench.services)
+
+
+async def _ask_and_gate(bench: Bench, assignment: Assignment, execution: Execution) -> Comparison | None:
+    store, run, base = bench.store, assignment.run, assignment.against
+    if not (base and assignment.stop_early):
+        await execution.work(whole_plan(store, run))
+        run.status = _status(store, run, otherwise="incomplete")
+    if base is None:
+        return None
     pairing = await asyncio.to_thread(pair, store, base, run)
     await score_baseline(bench, base, run, pairing, execution.scoring)
+    of_base = baseline_signatures(base, run, run.signatures)
+    if assignment.stop_early:
+        looks = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)
+        while answers := await asyncio.to_thread(looks.next_answers):
+            await execution.work(steps_of(answers))
+        run.status = _status(store, run, otherwise="stopped_early")
     for repeat in range(run.repeats + 1, CONFIRMING_ANSWERS + 1):
-        slots = await asyncio.to_thread(cases_to_confirm, store, base, run, pairing, run.signatures)
+        slots = await asyncio.to_thread(cases_to_confirm, store, base, run, pairing, run.signatures, of_base)
         if not slots:
             break
         execution.progress.total += len(slots)
         await execution.work(steps_of((slot, repeat) for slot in slots))
-    return await asyncio.to_thread(compare, store, base, run, pairing, run.signatures)
+    return await asyncio.to_thread(compare_scored, store, base, run, pairing, run.signatures)
+
+
+def _status(store: Store, run: Run, *, otherwise: Status) -> Status:
+    return "complete" if store.results.answered(run)[0] == run.cases * run.repeats else otherwise

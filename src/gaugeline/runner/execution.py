@@ -39,7 +39,7 @@ class _Pass:
         self._execution = execution
         self._source = execution.source
         self._writer = Writer(self._source.store, self._source.run, execution.hide)
-        self._scoring = ScoringStage(execution.scoring, self._writer, execution.services, self._source.store)
+        self._scoring = ScoringStage(execution.scoring, self._writer, execution.services, self._source)
         self._under_way = 0
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []

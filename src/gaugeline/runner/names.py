@@ -30,6 +30,8 @@ def check_names(suite: Suite, problems: Problems) -> None:
         if suite.metrics and not any(suite.metric_weights(each).values()):
             place = suite.at("task_tree", each, "capabilities") if each else suite.at("metrics")
             problems.add(InputError("at least one metric needs a weight above 0"), place)
+    if sum(target.anchor for target in suite.targets.values()) > 1:
+        problems.add(InputError("only one target can be the anchor"), suite.at("targets"))
     if suite.task_tree and not any(task.weight for task in suite.task_tree.values()):
         problems.add(InputError("at least one task needs a weight above 0"), suite.at("task_tree"))
 

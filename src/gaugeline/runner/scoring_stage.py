@@ -6,11 +6,10 @@ from contextlib import suppress
 from time import thread_time
 
 from gaugeline.core.errors import Stopped
-from gaugeline.runner.jobs import Job
+from gaugeline.runner.jobs import Job, JobSource
 from gaugeline.runner.writer import Writer
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
 from gaugeline.store.results import NewScore
 from gaugeline.targets.services import Services
 
@@ -23,11 +22,11 @@ HEAVY_ANSWERS = 3
 
 
 class ScoringStage:
-    def __init__(self, scoring: Scoring, writer: Writer, services: Services, store: Store) -> None:
+    def __init__(self, scoring: Scoring, writer: Writer, services: Services, source: JobSource) -> None:
         self.calling = False  # true while calls are being timed
         self.put_off: list[tuple[int, int]] = []  # slot and repeat of answers to offer again once they are over
         self.stop: Stopped | None = None  # a scorer's service is gone
-        self._scoring, self._writer, self._services, self._store = scoring, writer, services, store
+        self._scoring, self._writer, self._services, self._source = scoring, writer, services, source
         self._queue: asyncio.Queue[Job] = asyncio.Queue(MAX_QUEUED)
         self._waiting = 0
         self._one_ended = asyncio.Event()
@@ -87,7 +86,7 @@ class ScoringStage:
         assert job.answer
         had = set(job.scores)
         try:
-            scene = Scene(self._services, self._store, job.repeat, job.scores, job.parent)
+            scene = Scene(self._services, self._source.store, job.repeat, job.scores, job.parent)
             await self._scoring.score_the_rest(job.case, job.answer, job.metrics, scene)
         except Stopped as stop:
             self.stop = self.stop or stop
@@ -100,4 +99,4 @@ class ScoringStage:
     def _write(self, job: Job, had: Iterable[str]) -> None:
         for name, score in list(job.scores.items()):
             if name not in had:
-                self._writer.scores.append(NewScore(job.slot, job.repeat, name, self._scoring.signatures[name], score))
+                self._writer.scores.append(NewScore(job.slot, job.repeat, name, self._source.signatures[name], score))

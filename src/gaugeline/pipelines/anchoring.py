@@ -1,0 +1,72 @@
+"""An anchor is a target that never changes. Whatever moves its scores between batches moves the others' too."""
+
+from math import hypot
+
+from gaugeline.analysis.compare import differences
+from gaugeline.analysis.pairing import pair
+from gaugeline.analysis.shapes import Calibrated, Comparison, Difference, Figure, RunSummary
+from gaugeline.core.rule import OVERALL
+from gaugeline.core.run import Run
+from gaugeline.store import Store
+
+
+def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated | None:
+    """As they would have been in the batch in which this anchor was first scored this way."""
+    if not (anchor := _anchor_of(store, run)):
+        return None
+    reference = next(each for each in reversed(store.runs.newest()) if _same_anchor(each, anchor))
+    shifts = _shifts(store, reference, anchor)
+    raw: dict[str, Figure] = {OVERALL: summary.overall, **summary.metrics}
+    scores = {}
+    for name, shift in shifts.items():
+        if ends := _less(raw[name].score, raw[name].low, raw[name].high, shift, exact=reference.id == anchor.id):
+            score, low, high = (min(max(end, 0), 100) for end in ends)
+            scores[name] = Figure(score=score, low=low, high=high)
+    return Calibrated(anchor=anchor.id, reference=reference.id, shift=shifts, scores=scores)
+
+
+def calibrated_differences(store: Store, base: Run, candidate: Run, comparison: Comparison) -> dict[str, Difference]:
+    """Empty where the baseline was judged again: that has taken the judge's drift out already."""
+    before, now = _anchor_of(store, base), _anchor_of(store, candidate)
+    if not (before and now and _same_anchor(before, now)) or before.id == now.id or comparison.rejudged:
+        return {}
+    raw = {OVERALL: comparison.overall, **comparison.metrics}
+    calibrated = {}
+    for name, shift in _shifts(store, before, now).items():
+        if name in raw and (ends := _less(raw[name].delta, raw[name].low, raw[name].high, shift)):
+            base_score, (delta, low, high) = raw[name].base or 0, ends
+            calibrated[name] = Difference(
+                base=base_score, candidate=base_score + delta, delta=delta, low=low, high=high, cases=raw[name].cases
+            )
+    return calibrated
+
+
+def _anchor_of(store: Store, run: Run) -> Run | None:
+    found = store.runs.with_id_prefix(run.anchor) if run.anchor else []
+    return next((each for each in found if each.status == "complete" and each.signatures == run.signatures), None)
+
+
+def _same_anchor(run: Run, anchor: Run) -> bool:
+    def traits(each: Run) -> object:
+        prompts = [each.suite.prompt_for(each.target, task) for task in (None, *each.suite.task_tree)]
+        return each.suite.name, each.target_identity, prompts, each.signatures
+
+    whole = run.id == anchor.id or not run.selection.partial
+    return run.is_anchor and run.status == "complete" and whole and traits(run) == traits(anchor)
+
+
+def _shifts(store: Store, before: Run, now: Run) -> dict[str, Difference]:
+    return differences(store, before, now, pair(store, before, now).slots, now.signatures)
+
+
+def _less(
+    value: float | None, low: float | None, high: float | None, shift: Difference, *, exact: bool = False
+) -> tuple[float, float, float] | None:
+    """A value and its interval with the shift taken out. The two errors add as independent ones do."""
+    if value is None or low is None or high is None or shift.delta is None or shift.low is None or shift.high is None:
+        return None
+    if exact:
+        return value, low, high
+    middle = value - shift.delta
+    below, above = hypot(value - low, shift.high - shift.delta), hypot(high - value, shift.delta - shift.low)
+    return middle, middle - below, middle + above

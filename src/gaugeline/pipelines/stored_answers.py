@@ -1,0 +1,38 @@
+"""Scores a run's stored answers the way another run is scored."""
+
+from gaugeline.core.errors import counted
+from gaugeline.core.run import Run, Signatures
+from gaugeline.pipelines.bench import Bench
+from gaugeline.runner.execution import Execution
+from gaugeline.runner.jobs import JobSource, steps_of
+from gaugeline.runner.progress import Progress
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.store import Store
+
+
+async def score_stored(
+    bench: Bench, run: Run, model: Run, slots: dict[int, int], scoring: Scoring, signatures: Signatures
+) -> None:
+    """Scores `run` with the metrics that `model` applies. `slots` gives the model's slot for each of the run's."""
+    if answers := never_scored(bench.store, run, model, slots, signatures):
+        bench.watcher.noted(f"scoring {counted(len(answers), 'stored answer')} of {run.label} again")
+        source = JobSource(bench.store, run, signatures, seen_as=(model, slots))
+        execution = Execution(source, scoring, bench.services, bench.hide, Progress(run, len(answers)))
+        await execution.work(steps_of(answers))
+
+
+def never_scored(
+    store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures
+) -> list[tuple[int, int]]:
+    """The slot and repeat of each answer that lacks a score which it needs."""
+    bits = {name: 1 << index for index, name in enumerate(signatures)}
+    needs = [sum(bits[name] for name in case.metrics) for case in store.runs.plan(model)]
+    lacks = {
+        (row.slot, row.repeat): needs[slots[row.slot]]
+        for row in store.results.answer_rows(run)
+        if row.error is None and row.slot in slots
+    }
+    for score in store.results.score_rows(run, signatures):
+        if (score.slot, score.repeat) in lacks:
+            lacks[score.slot, score.repeat] &= ~bits[score.metric]
+    return [answer for answer, lacking in lacks.items() if lacking]
