@@ -28,7 +28,7 @@ def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
         )
     run.target_identity |= target.provider.identity()
     reuse = store.runs.with_id_prefix(run.reused_from) if run.reused_from else []
-    return Assignment(run, scoring_of(suite), target, against, *reuse)
+    return Assignment(run, scoring_of(suite), target, against, next(iter(reuse), None))
 
 
 def _with_todays_limits(run: Run) -> Suite:

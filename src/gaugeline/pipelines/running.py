@@ -21,6 +21,7 @@ from gaugeline.runner.lease import Lease
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.target import Target
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.store import Store
 from gaugeline.targets.base import Provider
 
 CONFIRMING_ANSWERS = 3
