@@ -16,7 +16,7 @@ PARSERS = {
     "jsonl": "map(json.loads, open(path, encoding='utf-8'))",
     "json": "json.load(open(path, encoding='utf-8'))",
     "csv": "csv.DictReader(open(path, encoding='utf-8-sig', newline=''))",
-    "xlsx": "python_calamine.load_workbook(path).get_sheet_by_name('Sheet1').iter_rows()",
+    "xlsx": "python_calamine.load_workbook(path).get_sheet_by_name('Sheet1', load_merged_cells=False).iter_rows()",
     "parquet": "pyarrow.parquet.read_table(path).to_pylist()",
     "yaml": "ruamel.yaml.YAML(typ='base').load(open(path, encoding='utf-8'))",
 }

@@ -94,6 +94,7 @@ def test_export_then_import_changes_nothing(tmp_path, suffix, drawn):
 def test_every_awkward_text_comes_back(tmp_path, suffix):
     plain = [text for text in AWKWARD if "\ufeff" not in text]
     rows = [{"input": text, "kind": "boundary", "reference": text, "note": text} for text in [*plain, "长" * 70_000]]
+    rows += [{"input": "b", "share": share} for share in (1e-05, 5.96e-08, 1e22, 2.0, 10**30)]
     rows.append({"input": "a"} | {f"column:{json.dumps(name)}": "x" for name in {*AWKWARD, *ODD_NAMES} - {"id"}})
     with imported(source(tmp_path, rows)) as file:
         assert_comes_back(file, tmp_path / f"out{suffix}")

@@ -73,11 +73,11 @@ def test_cells(read, field, cell, value):
 
 def test_json_keeps_its_types_and_its_spelling(read):
     line = (
-        '{"id": 123456789012345678901, "input": 2.50, "reference": [1e3, 0, true], "answer": 2.50, "price": 2.5, '
+        '{"id": 123456789012345678901, "input": 2.50, "reference": [1e3, 1e-05, 0, true], "answer": 2.50, "price": 2.5, '
         '"order": 9007199254740993, "items": ["tea"], "task": NaN, "tags": [], "note": null, "count": 0}'
     )
     assert read(line, file="cases.jsonl") == [
-        {"id": "123456789012345678901", "input": "2.50", "reference": ["1e3", "0", "true"], "answer": "2.50"}
+        {"id": "123456789012345678901", "input": "2.50", "reference": ["1e3", "1e-05", "0", "true"], "answer": "2.50"}
         | {"price": 2.5, "order": 9007199254740993, "items": ["tea"], "count": 0}
     ]
 

@@ -56,3 +56,15 @@ def test_memory_does_not_grow_with_the_images(project):
         assert tracemalloc.get_traced_memory()[1] < 12_000_000
     finally:
         tracemalloc.stop()
+
+
+@pytest.mark.parametrize("suffix", [".csv", ".xlsx", ".yaml"])
+def test_the_commands_export_an_image_and_take_it_back(project, suffix):
+    project.write("a.png", PNG + bytes(50_000))
+    project.write("cases.csv", "问题,images\n这是什么？,a.png\n")
+    assert project.cli("dataset", "import", "cases.csv", "--name", "a").code == 0
+    (project.folder / "a.png").unlink()
+    assert project.cli("dataset", "export", "a", "--out", f"out{suffix}").code == 0
+    assert project.cli("dataset", "import", f"out{suffix}", "--name", "a").code == 0
+    assert project.cli("dataset", "show", "a@1").code == 0
+    assert project.cli("dataset", "show", "a@2").code == 2

@@ -6,10 +6,11 @@ from pathlib import Path
 from typing import Any
 
 from gaugeline.core.case import FIELDS, Case
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json
 from gaugeline.datasets.headings import heading
 from gaugeline.datasets.images import BLOB
 from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
+from gaugeline.tables.json_text import write_json
 from gaugeline.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
 from gaugeline.tables.yaml_text import yaml_item
 
@@ -35,10 +36,10 @@ def export_cases(
 
 def _text(rows: Iterable[Json], suffix: str) -> Iterator[str]:
     if suffix == ".jsonl":
-        yield from (dumps(row) + "\n" for row in rows)
+        yield from (write_json(row) + "\n" for row in rows)
     elif suffix == ".json":
         yield "["
-        yield from (f"{',' if position else ''}\n{dumps(row)}" for position, row in enumerate(rows))
+        yield from (f"{',' if position else ''}\n{write_json(row)}" for position, row in enumerate(rows))
         yield "\n]\n"
     else:
         yield from map(yaml_item, rows)
@@ -69,5 +70,5 @@ def _cell(name: str, value: Any, encoded: bool) -> str | None:
     if value is None:
         return None
     if encoded or not isinstance(value, str):
-        return dumps(value)
-    return dumps([value]) if name == "reference" and CELL_READERS[name](value) != value else value
+        return write_json(value)
+    return write_json([value]) if name == "reference" and CELL_READERS[name](value) != value else value

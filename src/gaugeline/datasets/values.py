@@ -12,7 +12,7 @@ from typing import Any
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.datasets.names import KIND_NAMES, LENGTH_LIMIT, MALICIOUS, NOT_SET, ROLE_NAMES, SOURCE_NAMES, fold
-from gaugeline.tables.json_text import Spelled, parse_json
+from gaugeline.tables.json_text import parse_json
 
 MAX_PYTHON_LIST = 1_000_000  # characters; Python's parser needs far more memory than JSON's
 
@@ -30,7 +30,7 @@ def text(value: Any) -> str:
         return value
     if isinstance(value, list | dict):
         raise InputError(f"must be text, not {'a list' if isinstance(value, list) else 'an object'}")
-    return str(value) if isinstance(value, Spelled) else dumps(value)
+    return str(value) if isinstance(value, float) else dumps(value)
 
 
 def name(value: Any) -> str:

@@ -49,6 +49,8 @@ def _object(pairs: list[tuple[str, Any]]) -> Json:
 
 
 DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_constant, object_pairs_hook=_object, strict=False)
+# Spells each number so that `parse_json` takes it for a plain one, which the quicker `dumps` does not.
+write_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def parse_json(text: str) -> Any:

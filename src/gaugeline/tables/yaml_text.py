@@ -11,9 +11,9 @@ from ruamel.yaml.events import SequenceEndEvent, SequenceStartEvent, StreamEndEv
 from ruamel.yaml.nodes import Node
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json
 from gaugeline.core.yaml_file import MAX_VALUES, KeyPath, PlainYaml, yaml_errors
-from gaugeline.tables.json_text import cleaned, parse_json
+from gaugeline.tables.json_text import cleaned, parse_json, write_json
 from gaugeline.tables.records import table_of_list, table_of_object
 from gaugeline.tables.table import MAX_NESTING, Known, Table
 
@@ -69,5 +69,5 @@ def _scalar(node: Node, keys: KeyPath) -> Any:
 
 def yaml_item(row: Json) -> str:
     """An item of a list. Values are written as JSON, which no reader of YAML retypes."""
-    lines = (f"{key if key.isidentifier() else dumps(key)}: {dumps(value)}" for key, value in row.items())
+    lines = (f"{key if key.isidentifier() else write_json(key)}: {write_json(value)}" for key, value in row.items())
     return "- " + _NOT_PRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", "\n  ".join(lines)) + "\n"
