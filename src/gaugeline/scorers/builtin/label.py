@@ -1,0 +1,136 @@
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from statistics import fmean
+from typing import Annotated, Any, ClassVar, Self
+
+from pydantic import BeforeValidator, model_validator
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json
+from gaugeline.core.options import Scalar, Text, Texts
+from gaugeline.core.score import Score
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.comparing import Comparing
+from gaugeline.scorers.matching import precision_recall_f1
+from gaugeline.text.labels import LabelSet, label_key
+from gaugeline.text.normalize import excerpt, listed
+
+MAX_LABELS = 5_000
+MAX_LABEL_LENGTH = 200
+NO_LABEL = ""  # in the confusion matrix, for an answer that settles on none
+_BETWEEN = "\t"  # a count is named by the expected label, this, and the label that was given
+
+
+def _with_wordings(value: Any) -> Any:
+    if isinstance(value, list) and not any(isinstance(label, list | dict) for label in value):
+        return {label: [] for label in value}
+    return (
+        {label: [] if others is None else others for label, others in value.items()}
+        if isinstance(value, dict)
+        else value
+    )
+
+
+Wordings = Annotated[
+    dict[Text, Texts],
+    BeforeValidator(_with_wordings, json_schema_input_type=list[Scalar] | dict[str, Scalar | list[Scalar] | None]),
+]
+
+
+@scorer("label")
+class Label(Comparing):
+    """Passes if the answer settles on the right one of a fixed set of labels."""
+
+    detail_names: ClassVar[tuple[str, ...]] = (
+        *("accuracy", "macro_precision", "macro_recall", "macro_f1"),
+        *("micro_precision", "micro_recall", "micro_f1"),
+    )
+
+    labels: Wordings | None = None
+    """The labels, or each with other ways to say it. By default those that the references hold."""
+
+    @model_validator(mode="after")
+    def _labels_differ(self) -> Self:
+        if self.labels is not None and not 0 < len(self.labels) <= MAX_LABELS:
+            raise ValueError(f"`labels` must hold from 1 to {MAX_LABELS:,} labels")
+        _ = self._set
+        return self
+
+    @cached_property
+    def _set(self) -> LabelSet | None:
+        return LabelSet(self.labels) if self.labels else None
+
+    def options_from(self, cases: Iterable[Case]) -> Json:
+        return {"labels": found} if self.labels is None and (found := self._labels_of(cases)) else {}
+
+    def _labels_of(self, cases: Iterable[Case]) -> list[str]:
+        found: dict[str, str] = {}
+        for case in cases:
+            for label in (" ".join(text.split()) for text in self.expected(case)):
+                if key := label_key(label):
+                    found[key] = min(found.get(key, label), label)  # whatever the order of the cases
+                if len(label) > MAX_LABEL_LENGTH or len(found) > MAX_LABELS:
+                    raise InputError(
+                        f"the references are not labels: there are over {MAX_LABELS:,} different ones, "
+                        f"or one has over {MAX_LABEL_LENGTH} characters",
+                        hint="Name the column that holds the labels with `column`.",
+                    )
+        return sorted(found.values())
+
+    def check(self, case: Case) -> None:
+        for text in self.expected(case):
+            if self._set and not self._set.named(text):
+                hint = suggest(text[:MAX_LABEL_LENGTH], self.labels or ())
+                raise InputError(f"the reference {excerpt(text)} is not one of the `labels`", hint=hint)
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        labels = self._set or LabelSet(dict.fromkeys(self._labels_of([case]), ()))
+        accepted = [labels.named(text) or text for text in self.expected(case)]
+        found = labels.found_in(answer.output)
+        said = found[0] if len(found) == 1 else NO_LABEL
+        if said in accepted:
+            score = Score.passes("match")
+        elif said:
+            score = Score.fails("wrong_label", f"{said!r}, not {listed(accepted)}")
+        else:
+            score = Score.fails("several_labels", listed(found)) if found else Score.fails("no_label")
+        score.counts = {f"{said if score.passed else accepted[0]}{_BETWEEN}{said}": 1}
+        return score
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        classes = _classes(totals).values()
+        if not classes:
+            return {}
+        right, given, expected = map(sum, zip(*classes, strict=True))
+        macro = map(fmean, zip(*(precision_recall_f1(*each) for each in classes), strict=True))
+        figures = (right / expected, *macro, *precision_recall_f1(right, given, expected))
+        return {name: 100 * figure for name, figure in zip(cls.detail_names, figures, strict=True)}
+
+    @classmethod
+    def breakdown(cls, totals: Mapping[str, float]) -> Json:
+        """Each class's figures, and the confusion matrix as expected label → given label → cases, without zeros."""
+        confusion: dict[str, dict[str, float]] = defaultdict(dict)
+        for name, amount in sorted(totals.items()):
+            expected, _, said = name.partition(_BETWEEN)
+            confusion[expected][said] = amount
+        classes = {}
+        for label, counts in sorted(_classes(totals).items()):
+            precision, recall, f1 = (100 * figure for figure in precision_recall_f1(*counts))
+            classes[label] = {"precision": precision, "recall": recall, "f1": f1, "cases": counts[2]}
+        return {"classes": classes, "confusion": dict(confusion)}
+
+
+def _classes(totals: Mapping[str, float]) -> dict[str, list[float]]:
+    """How often each label was right, given and expected."""
+    classes: dict[str, list[float]] = defaultdict(lambda: [0, 0, 0])
+    for name, amount in totals.items():
+        expected, _, said = name.partition(_BETWEEN)
+        classes[expected][2] += amount
+        if said != NO_LABEL:
+            classes[said][1] += amount
+            classes[said][0] += amount * (said == expected)
+    return classes

@@ -1,0 +1,79 @@
+"""Tells which of the things that an answer mentions it settles on."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from gaugeline.text.normalize import normalize
+
+REACH = 60  # characters that are read on each side of a mention
+
+ANNOUNCES = (
+    r"\b(?:answer|result|label|category|class|classification|intent|sentiment|verdict|conclusion|choice"
+    r"|(?:correct|best|right) (?:option|one))(?: (?:here|therefore|then))?\"?(?: ?[:=\n]| (?:is|are|(?:\w+ )?be)\b)"
+    r"|\bi(?:'d|'ll| would| will)? (?:pick|choose|select|go with|say)\b|\bclassif\w+ (?:\w+ ){0,2}as\b|\\boxed\{"
+    r"|(?:答案|结果|结论|标签|类别|分类|意图|情感|倾向|正确的?选项|正确的)\"?(?:应该?|就)?[是为:】\n]|答:|归类?为|判定为"
+)
+_OPENERS = r"""[\s:"'(\[{【「《<$#>-]*+"""
+_CLOSERS = r"""["')\]}】」》>$]*+"""
+_OPTION = rf"{_OPENERS}(?:(?:option|选项|\\text\{{){_OPENERS})?\Z"
+_ANNOUNCED = re.compile(rf"(?:{ANNOUNCES}|[故应我以此]选择?|(?<!\w)选择?){_OPTION}", re.I)
+_DENIED_BEFORE = re.compile(
+    r"(?:(?:\bnot|n't|\bneither|\bnor|\brather than|\binstead of|\brules? out|\beliminate)"
+    r"(?: (?:an?|the|be|about|really|very|pick|choose))*"
+    rf"|[不没](?:[是太够很算选有]|属于|应该?[是选]?|可?能[是选]|怎么)?|(?<!是)非|排除){_OPTION}",
+    re.I,
+)
+_DENIED_AFTER = re.compile(
+    rf"{_CLOSERS} ?(?:(?:is|are|seems?) (?:\w+ly |also |both )?(?:wrong|incorrect|false|not\b)|(?:is|are|does)n't"
+    r"|(?:选?项)?[也都均是显然明的说法]{0,4}(?:不对|不正确|错|不符|不是|不成立|不合适|有误))",
+    re.I,
+)
+_UPHELD = re.compile(
+    rf"{_CLOSERS} ?(?:(?:is|are) (?:the )?(?:correct|right|best|answer)|(?:选?项)?[才是都均]{{0,2}}(?:对的|正确))", re.I
+)
+_OR = re.compile(rf"{_CLOSERS} ?(?:or|/|或者?|还是){_OPTION}", re.I)
+_LINE_OPENS = re.compile(r"""(?:\A|\n)[ "'(\[【「#>-]{0,9}\Z""")
+_LINE_ENDS = re.compile(rf"{_CLOSERS}[.。! ]{{0,9}}(?:\n|\Z)")
+_CLAUSE_ENDS = re.compile(rf"{_CLOSERS}(?:[.。,;:!(]| [-–—(])")
+_MARKS = re.compile(r"`{3,}+\w*+|`|\*\*|__")
+
+
+class Mention(NamedTuple):
+    start: int
+    end: int
+    name: str
+
+
+def plain(answer: str) -> str:
+    """Normalised, without Markdown's bold and code marks. Lines stay."""
+    return normalize(_MARKS.sub("", answer))
+
+
+def concluded(text: str, mentions: Iterable[Mention]) -> list[str]:
+    """The one that is announced last, or upheld, or stands alone; else all that are not denied."""
+    kept = [each for each in mentions if not _before(_DENIED_BEFORE, text, each)]
+    for index in reversed(range(len(kept))):
+        if _before(_ANNOUNCED, text, last := kept[index]):
+            hedged = index + 1 < len(kept) and _OR.match(text, last.end, kept[index + 1].start)
+            return _names(kept[index : index + 1 + bool(hedged)])
+    kept = [each for each in kept if not _DENIED_AFTER.match(text, each.end, each.end + REACH)]
+    if len(names := _names(kept)) < 2:
+        return names
+    if upheld := [each for each in kept if _UPHELD.match(text, each.end, each.end + REACH)]:
+        return _names(upheld)
+    opening = [each for each in kept if _before(_LINE_OPENS, text, each)]
+    if alone := [each for each in opening if _LINE_ENDS.match(text, each.end)]:
+        return _names(alone)
+    # "Yes, there is no fee" settles on its first word; "yes, no" and a list of options do not.
+    first = kept[0]
+    leads = opening == [first] and first.start < 3 and kept[1].start - first.end > 4
+    return [first.name] if leads and _CLAUSE_ENDS.match(text, first.end) else names
+
+
+def _before(pattern: re.Pattern[str], text: str, mention: Mention) -> bool:
+    return bool(pattern.search(text, max(0, mention.start - REACH), mention.start))
+
+
+def _names(mentions: list[Mention]) -> list[str]:
+    return list(dict.fromkeys(each.name for each in mentions))

@@ -1,0 +1,71 @@
+"""Maps an answer to one of a fixed set of labels."""
+
+import re
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+
+from gaugeline.text.conclusions import Mention, concluded, plain
+from gaugeline.text.json_answers import NotJsonError, find_json
+
+_JOINT = re.compile(r"(?<=[^\W_])[\s_-]++(?=[^\W_])")
+_WRAPPING = " \n\"'.。!?*[]【】「」"
+_LABEL_KEYS = re.compile(
+    r"label|category|class|intent|sentiment|answer|result|标签|类别|分类|意图|情感|答案|结果", re.I
+)
+
+
+def label_key(text: str) -> str:
+    """`Card_arrival` and `"card arrival".` have the same."""
+    text = plain(text).casefold()
+    return _JOINT.sub(" ", text.strip(_WRAPPING) or text)
+
+
+class LabelSet:
+    def __init__(self, wordings: Mapping[str, Sequence[str]]) -> None:
+        """From each label and the other ways to say it. Raises ValueError if two labels cannot be told apart."""
+        self._by_key: dict[str, str] = {}
+        for label, others in wordings.items():
+            for key in map(label_key, (label, *others)):
+                if not key:
+                    raise ValueError("a label is empty")
+                if self._by_key.setdefault(key, label) != label:
+                    raise ValueError(f"the labels {self._by_key[key]!r} and {label!r} both read as {key!r}")
+        self._longest = max(map(len, self._by_key), default=0)
+
+    def named(self, text: str) -> str | None:
+        """The label that the whole text is."""
+        return self._by_key.get(label_key(text)) if len(text) < 2 * self._longest + 100 else None
+
+    def found_in(self, answer: str) -> list[str]:
+        """One label if the answer settles on it; else none, or those that it leaves open."""
+        if label := self.named(answer):
+            return [label]
+        if "{" in answer and (labels := self._in_json(answer)) is not None:
+            return labels
+        text = plain(answer)
+        found = ((match, self.named(match[0])) for match in self._pattern.finditer(text))
+        return concluded(text, (Mention(*match.span(), label) for match, label in found if label))
+
+    def _in_json(self, answer: str) -> list[str] | None:
+        with suppress(NotJsonError):
+            if isinstance(data := find_json(answer), dict):
+                named = {key: self.named(str(value)) for key, value in data.items()}
+                stated = [label for key, label in named.items() if _LABEL_KEYS.fullmatch(key)]
+                if stated or any(named.values()):
+                    return list(dict.fromkeys(filter(None, stated or named.values())))
+        return None
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        """The longest first, so that `card_not_working` is not found in `virtual_card_not_working`."""
+        return re.compile("|".join(map(_as_pattern, sorted(self._by_key, key=len, reverse=True))) or "(?!)", re.I)
+
+
+def _as_pattern(key: str) -> str:
+    first, rest = re.escape(key[0]), re.escape(key[1:]).replace(r"\ ", "[ _-]?")
+    if len(key) == 1 and key.isascii():
+        first = f"(?-i:{first.upper()})"  # not the article
+    # The look-behind follows the first letter, so that most labels are ruled out by one comparison.
+    opens = r"(?<![a-z0-9_].)(?<![a-z0-9][.-].)" if key[0].isascii() else ""
+    return first + opens + rest + (r"(?![a-z0-9_]|[.'-][a-z0-9])" if key[-1].isascii() else "")
