@@ -1,5 +1,6 @@
 """What a scorer made of one answer."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gaugeline.core.jsonio import Json
@@ -27,3 +28,16 @@ class Score:
     def unscored(cls, reason: str, comment: str = "") -> "Score":
         """Neither a pass nor a fail."""
         return cls(None, None, reason, comment)
+
+
+def total_usage(usages: Iterable[Json | None]) -> Json | None:
+    """A total is unknown if any part is, and so is a cost in several currencies."""
+    parts = [usage for usage in usages if usage]
+    if len(parts) < 2:
+        return parts[0] if parts else None
+    total: Json = {}
+    for name in ("calls", "input_tokens", "output_tokens", "cost", "latency_ms"):
+        amounts = [part.get(name) for part in parts]
+        total[name] = None if None in amounts else sum(filter(None, amounts))
+    currencies = {part.get("currency") for part in parts} - {None}
+    return total | ({"cost": None, "currency": None} if len(currencies) > 1 else {"currency": next(iter(currencies), None)})

@@ -29,6 +29,11 @@ class Scorer(Options):
         """False if the case lacks what this scorer needs."""
         return True
 
+    @property
+    def lacking(self) -> str:
+        """`needs`, for a scorer whose options decide it."""
+        return self.needs
+
     def check(self, case: Case) -> None:
         """Raises InputError if the case can never be scored, such as one whose reference is a broken pattern."""
 

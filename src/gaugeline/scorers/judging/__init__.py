@@ -1,0 +1,1 @@
+"""Models as judges: rubrics, prompts, reading replies, and votes."""

@@ -1,0 +1,157 @@
+"""What the scorers that use judges share: their options, their judges, and the count of the votes."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import replace
+from statistics import fmean, median
+from typing import Any, ClassVar
+
+from pydantic import Field, PrivateAttr
+
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.options import Text, Texts
+from gaugeline.core.score import Score, total_usage
+from gaugeline.core.suite import Suite
+from gaugeline.scorers.base import Scorer
+from gaugeline.scorers.judging import wording
+from gaugeline.scorers.judging.asking import Vote, vote
+from gaugeline.scorers.judging.prompts import Prompt
+from gaugeline.scorers.judging.replies import Verdict
+from gaugeline.scorers.judging.rubric import Language, Rubric, find_rubric, language_of
+from gaugeline.scorers.judging.scale import Scale
+from gaugeline.targets.base import Estimate, Provider, provider
+from gaugeline.targets.services import Services
+
+ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
+LIKELY_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast
+
+_LACKING = {"reference": "a reference", "context": "context", "images": "images", "turns": "earlier turns"}
+
+
+class Panel(Scorer):
+    detail_names: ClassVar[tuple[str, ...]] = ("disputed",)
+    error_rates: ClassVar[tuple[str, ...]] = ("disputed",)
+
+    rubric: Text
+    """A rubric file, or the name of a built-in rubric."""
+    judge: Texts = Field(default_factory=list)
+    """One of the suite's `judges`, or several that vote. By default the first."""
+    language: Language | None = None
+    """Of the prompt. By default the rubric file's; for a built-in rubric, each case's."""
+
+    _rubrics: dict[Language, Rubric] = PrivateAttr(default_factory=dict)
+    _judges: dict[str, Provider] = PrivateAttr(default_factory=dict)
+    _identities: list[Any] = PrivateAttr(default_factory=list)
+
+    def prepare(self, suite: Suite) -> None:
+        self._rubrics = find_rubric(self.rubric, suite.folder, self.language)
+        if not suite.judges:
+            raise InputError("this metric needs a judge, and the suite has none", hint=ADD_A_JUDGE)
+        for name in self.judge or list(suite.judges)[:1]:
+            if name not in suite.judges:
+                raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))
+            if name in self._judges:
+                raise InputError(f"the judge {name!r} is named twice")
+            self._judges[name] = judge = _configured(suite, name)
+            self._identities.append([suite.judges[name].provider, judge.identity()])
+
+    @property
+    def waits(self) -> bool:
+        return True
+
+    @property
+    def lacking(self) -> str:
+        return " or ".join(_LACKING[need] for need in self._rubrics["en"].needs) or self.needs
+
+    def rubric_for(self, case: Case) -> Rubric:
+        return self._rubrics[language_of(case.input or " ".join(case.references))]
+
+    def applies(self, case: Case) -> bool:
+        return all(
+            case.history or case.followups if need == "turns" else case.fields.get(need)
+            for need in self._rubrics["en"].needs
+        )
+
+    def callers(self) -> dict[str, Provider]:
+        return self._judges
+
+    def signature(self) -> Any:
+        return {
+            "prompt": wording.VERSION,
+            "rubrics": [rubric.digest for rubric in self._rubrics.values()],
+            "judges": self._identities,
+        }
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        panels = totals.get("panels", 0)
+        return {"disputed": 100 * totals.get("disputed", 0) / panels} if panels else {}
+
+    def estimates(self, prompt: Prompt, times: int = 1) -> dict[str, Estimate]:
+        found = {}
+        for name, judge in self._judges.items():
+            try:
+                one = judge.estimate(judge.request(prompt.question))
+            except InputError as error:
+                raise InputError(f"judge {name!r}: {error.message}", hint=error.hint) from None
+            cost = one.cost and one.cost * times
+            found[name] = Estimate(one.calls * times, one.input_tokens * times, one.output_tokens * times, cost)
+        return found
+
+    async def votes(self, prompts: list[Prompt], scale: Scale, services: Services) -> list[list[Vote]]:
+        """For each judge, its vote on each prompt."""
+        asks = [vote(name, judge, each, scale, services) for name, judge in self._judges.items() for each in prompts]
+        # If one judge stops the run, the calls of the others are still seen to their end.
+        outcomes = [await asks[0]] if len(asks) == 1 else await asyncio.gather(*asks, return_exceptions=True)
+        cast = []
+        for outcome in outcomes:
+            if isinstance(outcome, BaseException):
+                raise outcome
+            cast.append(outcome)
+        return [cast[start : start + len(prompts)] for start in range(0, len(cast), len(prompts))]
+
+
+def _configured(suite: Suite, name: str) -> Provider:
+    spec = suite.judges[name]
+    if spec.prompt:
+        message = f"judge {name!r} takes no `prompt`: the rubric is its instruction"
+        raise InputError(message, where=suite.at("judges", name, "prompt"))
+    try:
+        kind = provider.get(spec.provider)
+    except InputError as error:
+        error.where = suite.at("judges", name, "provider")
+        raise
+    judge = suite.configure(kind, "judges", name)
+    if judge.answer_columns():
+        raise InputError(f"judge {name!r} cannot be `{spec.provider}`", where=suite.at("judges", name, "provider"))
+    return judge
+
+
+def by_majority(scores: list[Score], votes: list[list[Vote]]) -> Score:
+    """From each judge's score. A judge with no verdict leaves the answer unscored only if it could have tipped it."""
+    given = [score for score in scores if score.value is not None]
+    sides = [[score for score in given if score.passed is side] for side in (True, False)]
+    larger, disputed = max(sides, key=len), all(sides)
+    value = median(score.value or 0 for score in given) if given else None
+    if 2 * len(larger) > len(scores):
+        reasons = [score.reason for score in larger]
+        decided = replace(max(larger, key=lambda score: reasons.count(score.reason)), value=value)
+    elif len(given) == len(scores):
+        decided = Score(value, False, "judges_split", sides[1][0].comment)
+    else:
+        decided = next(score for score in scores if score.value is None)
+    if len(scores) > 1:
+        decided.counts = {**(decided.counts or {}), "panels": 1, "disputed": int(disputed)}
+    flat = [each for judge in votes for each in judge]
+    agreeing = [each for score, own in zip(scores, votes, strict=True) if score.passed is decided.passed for each in own]
+    sure = [each.outcome.confidence for each in agreeing if isinstance(each.outcome, Verdict)]
+    stated = [each for each in sure if each is not None]
+    decided.evidence = {
+        "prompt_version": wording.VERSION,
+        "votes": [each.evidence for each in flat],
+        "confidence": round(fmean(stated), 4) if stated else None,
+        "disputed": disputed,
+    }
+    decided.usage = total_usage(each.usage for each in flat)
+    return decided

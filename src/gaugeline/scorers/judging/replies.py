@@ -1,0 +1,167 @@
+"""Reads a judge's reply. It has a verdict only if it gives exactly one, and that one is its own."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from gaugeline.core.options import as_typed
+from gaugeline.scorers.judging.scale import Label, Scale
+from gaugeline.text.normalize import excerpt, fold_width
+
+MAX_REPLY = 200_000  # characters
+MAX_OBJECTS = 200
+
+_NAMES = {
+    "label": "label|verdict|final verdict|标签|结论|最终结论|判定|判定结果|评判结果",
+    "reason": "reason|reasoning|explanation|理由|原因",
+    "code": "code|reason_code|原因代码",
+    "confidence": "confidence|置信度",
+}
+_FIELD_OF = {name: field for field, names in _NAMES.items() for name in names.split("|")}
+_ANY_NAME = "|".join(_FIELD_OF)
+_OPENING = re.compile(r'\{\s*+"')
+_MEMBER = re.compile(rf"""[{{,，]\s*+["'“]?({_ANY_NAME})["'”]?\s*+[:：]""", re.I)
+_LINE = re.compile(rf"^[ \t*#>`-]*+({_ANY_NAME})[ *`]*+[:：][ \t*]*+(.*)", re.I | re.M)
+_CONCLUSION = re.compile(r"((?:answer|output|response|回答) ?\(?[ab]\)?)(?: is better| ?更好)[.。]?\Z", re.I)
+_FENCE = re.compile(r"```(?:json)?", re.I)
+_NOT_A_LETTER = re.compile(r"[\W_]+")
+
+
+class NoVerdictError(Exception):
+    def __init__(self, reason: str, comment: str) -> None:
+        super().__init__(comment)
+        self.reason = reason
+        self.comment = comment
+
+
+@dataclass(frozen=True, slots=True)
+class Verdict:
+    label: Label
+    reason: str
+    code: str | None
+    confidence: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class _Claim:
+    """Something in a reply that has the form of a verdict."""
+
+    source: str  # as it stands there
+    label: str
+    fields: dict[str, Any]
+    key: str = ""  # the name under which the label stands, if any
+    whole: bool = True  # false in a broken object, where it can contradict a verdict but not be one
+
+
+def read_verdict(reply: str, scale: Scale, material: str) -> Verdict:
+    """`material` is what the judge was shown of the case and the answer. Raises NoVerdictError."""
+    claims = _claims(reply, scale) if len(reply) <= MAX_REPLY else []
+    squeezed = _squeezed(material) if claims else ""
+    own = [claim for claim in claims if not _is_quoted(claim, material, squeezed)]
+    if claims and not own:
+        raise NoVerdictError("judge_quoted", "the only verdict in the judge's reply also stands in what it was shown")
+    labels = {scale.find(claim.label) or claim.label for claim in own}
+    if len(labels) > 1:
+        raise NoVerdictError("judge_ambiguous", "the judge's reply holds verdicts that disagree")
+    if not (whole := [claim for claim in own if claim.whole]):
+        raise NoVerdictError("judge_unreadable", f"no verdict in the judge's reply: {excerpt(reply)}")
+    label, fields = labels.pop(), whole[0].fields
+    if isinstance(label, str):
+        raise NoVerdictError("judge_unreadable", f"the judge's label {excerpt(label)} is not one of the rubric's")
+    reason, code = fields.get("reason") or "", fields.get("code")
+    reason = reason if isinstance(reason, str) else json.dumps(reason, ensure_ascii=False)
+    return Verdict(label, reason, str(code) if code else None, _confidence(fields.get("confidence")))
+
+
+def _claims(reply: str, scale: Scale) -> list[_Claim]:
+    claims, rest = _in_json(reply)
+    rest = _FENCE.sub("", rest).strip()
+    claims += _in_loose_json(rest)
+    # Prose beside a verdict counts only where it gives a label, and so agrees or contradicts.
+    claims += [claim for claim in _in_lines(rest) if not claims or scale.find(claim.label)]
+    lines = rest.splitlines()
+    for line in dict.fromkeys(lines[:1] + lines[-1:]):
+        if scale.find(line):
+            claims.append(_Claim(line, line, {"reason": "\n".join(each for each in lines if each != line).strip()}))
+    if not claims and (ending := _CONCLUSION.search(rest[-60:])) and scale.find(ending[1]):
+        claims.append(_Claim(ending[0], ending[1], {"reason": rest}, key=" "))
+    return claims
+
+
+class _Members(list[tuple[str, Any]]):
+    """An object with any repeated keys kept."""
+
+
+_decode = json.JSONDecoder(strict=False, object_pairs_hook=_Members).raw_decode
+
+
+def _in_json(reply: str) -> tuple[list[_Claim], str]:
+    """The claims of valid objects, and the text around those."""
+    claims, rest, kept, position = [], [], 0, 0
+    for _ in range(MAX_OBJECTS):
+        if not (opening := _OPENING.search(reply, position)):
+            return claims, "\n".join([*rest, reply[kept:]])
+        try:
+            members, position = _decode(reply, opening.start())
+        except (ValueError, RecursionError):
+            position = opening.end()
+            continue
+        while len(members) == 1 and isinstance(members[0][1], _Members):  # as in {"result": {…}}
+            members = members[0][1]
+        claims += _of_members(members, reply[opening.start() : position])
+        rest.append(reply[kept : opening.start()])
+        kept = position
+    return [], ""
+
+
+def _in_loose_json(text: str) -> list[_Claim]:
+    """With single quotes, a trailing comma, or quotes that were not escaped."""
+    keys = list(_MEMBER.finditer(text))
+    ends = [key.start() for key in keys[1:]] + [len(text)]
+    values = [text[key.end() : end] for key, end in zip(keys, ends, strict=False)]
+    members = []
+    for key, value in zip(keys, values, strict=True):
+        value = (value.partition("}")[0] if _FIELD_OF.get(key[1].lower()) == "label" else value).strip("}, \t\r\n")
+        members.append((key[1], re.sub(r"""\A["'“]|["'”]\Z""", "", value)))
+    if text.startswith("{") and text.endswith("}"):
+        return list(_of_members(members, text))
+    return [_Claim(each.key + each.label, each.label, {}, each.key, whole=False) for each in _of_members(members, "")]
+
+
+def _in_lines(text: str) -> Iterator[_Claim]:
+    for claim in _of_members([(name, value.strip()) for name, value in _LINE.findall(text)], ""):
+        yield _Claim(claim.key + claim.label, claim.label, claim.fields, claim.key)
+
+
+def _of_members(members: list[tuple[str, Any]], source: str) -> Iterator[_Claim]:
+    named = [(_FIELD_OF.get(name.strip().lower()), name, value) for name, value in members]
+    fields = {field: value for field, _, value in named if field}
+    for field, name, value in named:
+        if field == "label":
+            yield _Claim(source, str(as_typed(value)), fields, name)
+
+
+def _is_quoted(claim: _Claim, material: str, squeezed: str) -> bool:
+    """Also when the judge changed its spacing, quotes or order of keys, or left a key out."""
+    if not claim.key:
+        return _squeezed(claim.label) in map(_squeezed, material.splitlines())
+    if _squeezed(claim.source) in squeezed:
+        return True
+    reason = _squeezed(str(claim.fields.get("reason") or ""))
+    return _squeezed(claim.key + claim.label) in squeezed and reason in squeezed
+
+
+def _squeezed(text: str) -> str:
+    return _NOT_A_LETTER.sub("", fold_width(text)).casefold()
+
+
+def _confidence(given: Any) -> float | None:
+    text = str(given).strip()
+    try:
+        number = float(text.removesuffix("%"))
+    except ValueError:
+        return None
+    number = number / 100 if text.endswith("%") or number > 10 else number  # from 1 to 10 it may be either
+    return number if 0 <= number <= 1 else None

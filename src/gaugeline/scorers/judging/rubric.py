@@ -1,0 +1,149 @@
+"""A rubric: the one file that instructs both a judge and people."""
+
+import re
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field, field_validator
+
+from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.jsonio import digest
+from gaugeline.core.options import Options, Text, Texts, as_list, as_typed, validate
+from gaugeline.core.yaml_file import KeyPath, YamlFile
+from gaugeline.scorers.judging.scale import Scale
+
+Language = Literal["en", "zh"]
+Need = Literal["reference", "context", "images", "turns"]
+
+LANGUAGES: tuple[Language, ...] = ("en", "zh")
+BUILT_IN = Path(__file__).parent / "rubrics"
+
+_HAN = re.compile("[\u3400-\u9fff]")
+_LATIN_WORD = re.compile("[A-Za-z]+")
+_NAMES_THE_REFERENCE = re.compile(
+    r"\breference\b|(?:expected|gold|ideal) (?:answer|output)|ground.truth|(?:参考|标准|期望|预期)(?:答案|回答|输出|摘要|译文)",
+    re.I,
+)
+
+
+def language_of(text: str) -> Language:
+    sample = text[:2000]
+    return "zh" if 2 * len(_HAN.findall(sample)) > len(_LATIN_WORD.findall(sample)) else "en"
+
+
+def _codes(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {code: meaning or "" for code, meaning in value.items()}
+    codes: dict[str, Any] = {}
+    for item in as_list(value):
+        codes |= _codes(item) if isinstance(item, dict) else {str(as_typed(item)): ""}
+    return codes
+
+
+class Example(Options):
+    input: Text = ""
+    answer: Text
+    evidence: Texts = Field(default_factory=list)
+    """What the label rests on: documents, the reference, or a remark."""
+    label: Text
+    reason: Text = ""
+
+
+class Rubric(Options):
+    metric: Text = Field(min_length=1)
+    scope: Texts = Field(min_length=1)
+    label_values: list[Any] | dict[str, Any]
+    pass_rule: Texts = Field(min_length=1)
+    fail_rule: Texts = Field(min_length=1)
+    tie_breaker: Texts = Field(default_factory=list)
+    reasons: Annotated[dict[str, Text], BeforeValidator(_codes)] = Field(default_factory=dict)
+    """Codes for a failure, each perhaps with its meaning."""
+    examples: list[Example] = Field(default_factory=list)
+    pass_at: Text | None = None
+    """The lowest label that passes. By default all above the middle of the scale do."""
+    reference: bool | None = None
+    """Whether the judge sees the reference. By default it does if the rubric speaks of one."""
+    needs: Annotated[list[Need], BeforeValidator(as_list)] = Field(default_factory=list)
+    """It applies only to cases that have these."""
+    language: Language | None = None
+    """Of the judge's prompt. By default that of the rules."""
+
+    @field_validator("label_values", mode="plain")
+    @classmethod
+    def _several(cls, value: Any) -> Any:
+        if not isinstance(value, list | dict):
+            raise ValueError("should be a list, as in [pass, fail]")
+        return value
+
+    @cached_property
+    def scale(self) -> Scale:
+        return Scale.of(self.label_values, self.pass_at)
+
+    @cached_property
+    def written_in(self) -> Language:
+        return self.language or language_of(self._rules)
+
+    @cached_property
+    def shows_reference(self) -> bool:
+        if self.reference is not None:
+            return self.reference
+        return "reference" in self.needs or bool(_NAMES_THE_REFERENCE.search(self._rules))
+
+    @cached_property
+    def digest(self) -> str:
+        """Its version. Comments and layout do not count."""
+        return digest([self.model_dump(exclude_defaults=True), list(self.label_values), list(self.reasons)])[:16]
+
+    @property
+    def _rules(self) -> str:
+        return "\n".join([*self.scope, *self.pass_rule, *self.fail_rule, *self.tie_breaker])
+
+
+def read_rubric(path: Path) -> Rubric:
+    file = YamlFile(path)
+    if not isinstance(file.data, dict):
+        hint = "`gaugeline rubric copy NAME --out FILE` writes one to start from."
+        raise InputError("this is not a rubric: it holds no `key: value` lines", where=Location(path), hint=hint)
+
+    def locate(keys: KeyPath) -> Location:
+        return file.places.get(keys) or locate(keys[:-1])
+
+    rubric = validate(Rubric, file.data, subject="the rubric", locate=locate, folder=path.parent)
+    try:
+        names = [label.name for label in rubric.scale.labels]
+    except ValueError as error:
+        raise InputError(f"the rubric: label_values: {error}", where=locate(("label_values",))) from None
+    problems = Problems()
+    for index, example in enumerate(rubric.examples):
+        if rubric.scale.find(example.label) is None:
+            message = f"the rubric: the example's label {example.label!r} is not in label_values"
+            problems.add(InputError(message, hint=suggest(example.label, names)), locate(("examples", index, "label")))
+    problems.raise_any()
+    return rubric
+
+
+def built_in_names() -> list[str]:
+    return sorted(path.name.removesuffix(".en.yaml") for path in BUILT_IN.glob("*.en.yaml"))
+
+
+def built_in_path(name: str, language: Language) -> Path:
+    if name not in built_in_names():
+        raise InputError(f"there is no built-in rubric {name!r}", hint=suggest(name, built_in_names()))
+    return BUILT_IN / f"{name}.{language}.yaml"
+
+
+@cache
+def built_in(name: str, language: Language) -> Rubric:
+    return read_rubric(built_in_path(name, language))
+
+
+def find_rubric(name: str, folder: Path, language: Language | None) -> dict[Language, Rubric]:
+    """By the language of a case: a file serves both, and a built-in rubric has a text for each."""
+    path = folder / Path(name).expanduser()
+    if path.is_file():
+        rubric = read_rubric(path)
+        return dict.fromkeys(LANGUAGES, Rubric(**dict(rubric) | {"language": language}) if language else rubric)
+    if re.search(r"[/\\.]", name):
+        raise InputError(f"there is no file {name!r} (paths are relative to the suite)")
+    return {each: built_in(name, language or each) for each in LANGUAGES}
