@@ -47,7 +47,8 @@ class Judged:
         from gaugeline.api.workspace import opened
         from gaugeline.store.finding import find_run
 
-        with opened(None) as store:
+        with opened(None) as workspace:
+            store = workspace.store
             run = find_run(store, "latest")
             records = sorted(store.results.records(run, range(run.cases)), key=lambda record: record.case.id)
         return [scores[metric] for record in records for _, scores in sorted(record.scores.items()) if metric in scores]

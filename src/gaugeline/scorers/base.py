@@ -1,6 +1,6 @@
 """What every scorer is. It knows nothing of the store or the terminal."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
@@ -28,11 +28,6 @@ class Scorer(Options):
     def applies(self, case: Case) -> bool:
         """False if the case lacks what this scorer needs."""
         return True
-
-    @property
-    def lacking(self) -> str:
-        """`needs`, for a scorer whose options decide it."""
-        return self.needs
 
     def check(self, case: Case) -> None:
         """Raises InputError if the case can never be scored, such as one whose reference is a broken pattern."""
@@ -85,6 +80,16 @@ class Scorer(Options):
 def documents_for(case: Case, answer: Answer) -> list[Document]:
     """Those that the target retrieved, even if none; the case's context if the target does not tell."""
     return case.context if answer.documents is None else answer.documents
+
+
+def summed(estimates: Sequence[Estimate]) -> Estimate:
+    costs = [each.cost for each in estimates if each.cost is not None]
+    return Estimate(
+        sum(each.calls for each in estimates),
+        sum(each.input_tokens for each in estimates),
+        sum(each.output_tokens for each in estimates),
+        sum(costs) if costs else None,
+    )
 
 
 def _content(path: Path) -> list[str]:

@@ -1,22 +1,24 @@
 """A suite's metrics, ready to score answers."""
 
 import asyncio
-import math
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Problems, Stopped, suggest
-from gaugeline.core.jsonio import digest, storable
+from gaugeline.core.errors import InputError, Problems, suggest
+from gaugeline.core.jsonio import digest
 from gaugeline.core.score import Score
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.by_turn import ByTurn
+from gaugeline.scorers.guarding import of_empty, safely, safely_waiting
 from gaugeline.scorers.scene import Scene
 
 Scores = dict[str, Score]
 
-MAX_COMMENT = 4000  # characters
+PERTURBED = "perturbed"  # the tag of a variant that only tests robustness
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +39,8 @@ class Scoring:
             with problems.caught(suite.at("metrics", name, "scorer")):
                 configured = suite.configure(scorer.get(spec.scorer), "metrics", name)
                 configured.prepare(suite)
+                if spec.turn != "last":
+                    configured = ByTurn(inner=configured, turn=spec.turn)
                 required = sorted(self.metrics[each].signature for each in spec.requires if each in self.metrics)
                 signature = digest([spec.scorer, configured.version, configured.signature(), required])[:16]
                 self.metrics[name] = Metric(spec, configured, signature)
@@ -53,11 +57,14 @@ class Scoring:
         if task not in self._of_task:
             names = self._with_requirements(set(self._suite.metric_weights(task)))
             self._of_task[task] = [(name, metric) for name, metric in self.metrics.items() if name in names]
+        perturbed = bool(case.parent) and PERTURBED in case.tags
         named = self._with_requirements(set(only)) if only else self.metrics
         return [
             (name, metric)
             for name, metric in self._of_task[task]
-            if name in named and (not metric.spec.where or case.matches(metric.spec.where))
+            if name in named
+            and (metric.scorer.needs_parent or not perturbed)
+            and (not metric.spec.where or case.matches(metric.spec.where))
         ]
 
     def score_by_rules(self, case: Case, answer: Answer, names: tuple[str, ...], scores: Scores) -> bool:
@@ -74,21 +81,25 @@ class Scoring:
             elif metric.scorer.waits:
                 finished = False
             else:
-                scores[name] = _asked(metric.scorer, case, answer)
+                scores[name] = safely(metric.scorer, case, answer)
         return finished
 
     async def score_the_rest(self, case: Case, answer: Answer, names: tuple[str, ...], scene: Scene) -> None:
-        scores = scene.scores
+        scores, scene = scene.scores, replace(scene, scoring=self)
         while missing := [name for name in names if name not in scores]:
             waiting = self.metrics[missing[0]].scorer  # it has all its requirements, so it is one that waits
-            try:
-                scores[missing[0]] = _checked(await waiting.score_waiting(case, answer, scene), waiting, answer)
-            except Stopped:
-                raise
-            except (Exception, SystemExit) as error:
-                scores[missing[0]] = _crashed(error)
+            scores[missing[0]] = await safely_waiting(waiting, case, answer, scene)
             if len(missing) > 1:
                 await asyncio.to_thread(self.score_by_rules, case, answer, names, scores)
+
+    async def score_aside(self, case: Case, answer: Answer, names: Iterable[str], scene: Scene) -> Scores:
+        """Scores that enter no figure, by those of `names` and their requirements that apply to the case."""
+        wanted = self._with_requirements(set(names)) - self.needing_parent
+        applying = tuple(name for name, each in self.metrics.items() if name in wanted and each.scorer.applies(case))
+        scores: Scores = {}
+        if not await asyncio.to_thread(self.score_by_rules, case, answer, applying, scores):
+            await self.score_the_rest(case, answer, applying, replace(scene, scores=scores, parent=None))
+        return scores
 
     def _with_requirements(self, names: set[str]) -> set[str]:
         for name, metric in reversed(self.metrics.items()):
@@ -114,8 +125,8 @@ def _required_first(suite: Suite, problems: Problems) -> list[str]:
 
 
 def _settled_unasked(metric: Metric, case: Case, answer: Answer, scores: Scores) -> Score | None:
-    if answer.empty:
-        return _empty(metric.scorer, case, answer)
+    if answer.empty and not isinstance(metric.scorer, ByTurn):
+        return of_empty(metric.scorer, case, answer)
     if metric.spec.requires:
         outcomes = {name: scores[name].passed for name in metric.spec.requires if name in scores}
         if failed := [name for name, passed in outcomes.items() if passed is False]:
@@ -123,41 +134,3 @@ def _settled_unasked(metric: Metric, case: Case, answer: Answer, scores: Scores)
         if unknown := [name for name, passed in outcomes.items() if passed is None]:
             return Score.unscored("requirement_unscored", f"{unknown[0]} is unscored")
     return None
-
-
-def _empty(rule: Scorer, case: Case, answer: Answer) -> Score:
-    if answer.finish_reason == "length":  # some services hide the reasoning, so its text is no condition
-        score = Score.fails("reasoning_hit_limit", "the length limit was used up before the answer began")
-    else:
-        score = Score.fails("empty_answer")
-    if rule.detail_names and not rule.waits:
-        score.counts = _asked(rule, case, answer).counts
-    return score
-
-
-def _asked(rule: Scorer, case: Case, answer: Answer) -> Score:
-    try:
-        return _checked(rule.score(case, answer), rule, answer)
-    except (Exception, SystemExit) as error:
-        return _crashed(error)
-
-
-def _checked(score: Score, rule: Scorer, answer: Answer) -> Score:
-    if score.comment:
-        score = replace(score, comment=_fit_to_store(score.comment))
-    if score.value is None:
-        return replace(score, passed=None, counts=None)
-    if not (math.isfinite(score.value) and 0 <= score.value <= 1):
-        return Score.unscored("invalid_value", f"the scorer gave {score.value!r}, not a number from 0 to 1")
-    if answer.filtered and not score.passed and not rule.reads_filter:
-        comment = f"{score.reason}: {score.comment}" if score.comment else score.reason
-        return replace(score, reason="content_filtered", comment=comment)
-    return score
-
-
-def _crashed(error: BaseException) -> Score:
-    return Score.unscored("scorer_error", _fit_to_store(f"{type(error).__name__}: {error}"))
-
-
-def _fit_to_store(comment: str) -> str:
-    return storable(comment if len(comment) <= MAX_COMMENT else comment[:MAX_COMMENT] + "…")

@@ -13,7 +13,7 @@ def last_exchange(case: Case, answer: Answer) -> Case:
 
 
 def case_of_turn(case: Case, answer: Answer, turn: int) -> Case:
-    """`reference` and `expected_calls` are the last turn's. Turn N has its own reference in the column `reference_N`."""
+    """`reference` and `expected_calls` are the last turn's. Turn N's own reference is the column `reference_N`."""
     asked = [case.input, *case.followups]
     fields = case.without("followups", *(("reference", "expected_calls") if turn < len(asked) else ())).fields
     history = case.history
@@ -24,6 +24,13 @@ def case_of_turn(case: Case, answer: Answer, turn: int) -> Case:
     if (own := fields.get(f"reference_{turn}")) not in (None, "", []):
         fields["reference"] = [str(each) for each in own] if isinstance(own, list) else str(own)
     return Case(fields)
+
+
+def answer_of_turn(case: Case, answer: Answer, turn: int) -> Answer | None:
+    """None if the target gave only its last turn."""
+    if turn <= len(answer.turns):
+        return answer.turns[turn - 1]
+    return answer if turn == 1 + len(case.followups) else None
 
 
 def _message(turn: Answer) -> Json:

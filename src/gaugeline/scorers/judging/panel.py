@@ -13,7 +13,7 @@ from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Text, Texts
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
-from gaugeline.scorers.base import Scorer
+from gaugeline.scorers.base import Scorer, summed
 from gaugeline.scorers.judging import wording
 from gaugeline.scorers.judging.asking import Vote, vote
 from gaugeline.scorers.judging.prompts import Prompt
@@ -61,8 +61,8 @@ class Panel(Scorer):
         return True
 
     @property
-    def lacking(self) -> str:
-        return " or ".join(_LACKING[need] for need in self._rubrics["en"].needs) or self.needs
+    def needs(self) -> str:  # type: ignore[override]
+        return " or ".join(_LACKING[need] for need in self._rubrics["en"].needs)
 
     def rubric_for(self, case: Case) -> Rubric:
         return self._rubrics[language_of(case.input or " ".join(case.references))]
@@ -95,8 +95,7 @@ class Panel(Scorer):
                 one = judge.estimate(judge.request(prompt.question))
             except InputError as error:
                 raise InputError(f"judge {name!r}: {error.message}", hint=error.hint) from None
-            cost = one.cost and one.cost * times
-            found[name] = Estimate(one.calls * times, one.input_tokens * times, one.output_tokens * times, cost)
+            found[name] = summed([one] * times)
         return found
 
     async def votes(self, prompts: list[Prompt], scale: Scale, services: Services) -> list[list[Vote]]:
@@ -144,7 +143,9 @@ def by_majority(scores: list[Score], votes: list[list[Vote]]) -> Score:
     if len(scores) > 1:
         decided.counts = {**(decided.counts or {}), "panels": 1, "disputed": int(disputed)}
     flat = [each for judge in votes for each in judge]
-    agreeing = [each for score, own in zip(scores, votes, strict=True) if score.passed is decided.passed for each in own]
+    agreeing = [
+        each for score, own in zip(scores, votes, strict=True) if score.passed is decided.passed for each in own
+    ]
     sure = [each.outcome.confidence for each in agreeing if isinstance(each.outcome, Verdict)]
     stated = [each for each in sure if each is not None]
     decided.evidence = {

@@ -68,7 +68,9 @@ def _prompt(words: Wording, task: str, sections: list[str], parts: list[_Part], 
     mark = digest(material)[:16]  # no text can hold its own digest
     opening = f"{task}\n{words.ground_rules.format(mark=mark)}"
     fenced = [_fenced(words, part, mark) for part in parts]
-    return Prompt("\n\n".join(filter(None, [opening, *sections, f"## {words.material}", *fenced, reply])), material, case.images)
+    return Prompt(
+        "\n\n".join(filter(None, [opening, *sections, f"## {words.material}", *fenced, reply])), material, case.images
+    )
 
 
 def _fenced(words: Wording, part: _Part, mark: str) -> str:

@@ -99,7 +99,9 @@ _decode = json.JSONDecoder(strict=False, object_pairs_hook=_Members).raw_decode
 
 def _in_json(reply: str) -> tuple[list[_Claim], str]:
     """The claims of valid objects, and the text around those."""
-    claims, rest, kept, position = [], [], 0, 0
+    claims: list[_Claim] = []
+    rest: list[str] = []
+    kept = position = 0
     for _ in range(MAX_OBJECTS):
         if not (opening := _OPENING.search(reply, position)):
             return claims, "\n".join([*rest, reply[kept:]])

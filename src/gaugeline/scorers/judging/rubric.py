@@ -22,7 +22,8 @@ BUILT_IN = Path(__file__).parent / "rubrics"
 _HAN = re.compile("[\u3400-\u9fff]")
 _LATIN_WORD = re.compile("[A-Za-z]+")
 _NAMES_THE_REFERENCE = re.compile(
-    r"\breference\b|(?:expected|gold|ideal) (?:answer|output)|ground.truth|(?:参考|标准|期望|预期)(?:答案|回答|输出|摘要|译文)",
+    r"\breference\b|(?:expected|gold|ideal) (?:answer|output)|ground.truth"
+    r"|(?:参考|标准|期望|预期)(?:答案|回答|输出|摘要|译文)",
     re.I,
 )
 
