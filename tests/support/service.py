@@ -18,6 +18,10 @@ from dataclasses import dataclass, field
 from aiohttp import web
 
 PROBE = 'Reply with the JSON {"ok": true}.'
+PICTURE = (  # one pixel
+    "data:image/png;base64,"
+    "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+)
 
 
 @dataclass
@@ -182,3 +186,35 @@ class Service:
         except ConnectionError:
             pass  # the client has had enough
         return response
+
+
+@dataclass
+class Visit:
+    method: str
+    path: str  # as it was sent, with the query
+    query: dict
+    headers: dict  # names in lower case
+    data: bytes
+
+    @property
+    def body(self):
+        return json.loads(self.data)
+
+
+class App(Service):
+    """Any other server. The callback takes a `Visit`, and returns a `Raw` or a dict to send as JSON."""
+
+    def __init__(self, reply, *, on_probe=None, tls=None):
+        super().__init__(reply, on_probe=on_probe or Raw(status=405), tls=tls)
+
+    async def _handle(self, request):
+        headers = {name.lower(): value for name, value in request.headers.items()}
+        visit = Visit(request.method, request.raw_path, dict(request.query), headers, await request.content.read())
+        is_probe = visit.method == "OPTIONS" or request.path.endswith("/parameters")
+        (self.probes if is_probe else self.calls).append(visit)
+        reply = self.on_probe if is_probe else self.reply(visit)
+        return await self._send(request, reply if isinstance(reply, Raw) else Raw(reply))
+
+
+def named_event(name, data):
+    return f"event: {name}\n".encode() + event(data)

@@ -3,7 +3,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from support.service import Service
+from support.service import App, Service
 
 
 @pytest.fixture(autouse=True)
@@ -15,6 +15,12 @@ def short_waits(monkeypatch):
 def serve():
     with ExitStack() as services:
         yield lambda *reply, **options: services.enter_context(Service(*reply, **options))
+
+
+@pytest.fixture
+def serve_app():
+    with ExitStack() as apps:
+        yield lambda reply, **options: apps.enter_context(App(reply, **options))
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from typing import Any
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.targets.wire.reader import as_text
 
 _SCRIPT_KEYS = ("result", "results")
 
@@ -48,13 +49,9 @@ def result_of(call: ToolCall, results: dict[str, list[Json]]) -> str:
     for choice in results[call.name]:
         wanted = choice.get("when", {})
         if all(name in call.arguments and _alike(call.arguments[name], value) for name, value in wanted.items()):
-            return _text(choice["result"])
+            return as_text(choice["result"])
     return dumps({"error": "nothing was found for these arguments"})
 
 
 def _alike(given: Any, wanted: Any) -> bool:
-    return bool(given == wanted) or _text(given).strip().casefold() == _text(wanted).strip().casefold()
-
-
-def _text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)
+    return bool(given == wanted) or as_text(given).strip().casefold() == as_text(wanted).strip().casefold()

@@ -8,7 +8,7 @@ from copy import deepcopy
 from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 from uuid import uuid4
 
 from pydantic import PrivateAttr, ValidationInfo, model_validator
@@ -33,6 +33,8 @@ MAX_MESSAGE = 2000  # characters of an exception's text
 @provider("python")
 class Python(ConversingProvider):
     """Calls a function, sync or async, with the case. It returns text, an Answer or a dict of an Answer's fields."""
+
+    in_process: ClassVar[bool] = True
 
     function: str
     """`file.py:function`, relative to the suite, or `package.module:function`."""

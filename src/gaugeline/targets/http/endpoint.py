@@ -18,7 +18,7 @@ from gaugeline.targets.http.vendors import UNKNOWN, VENDORS, Vendor, vendor_at
 _LOOKS_LIKE_KEY = re.compile(r"(?i:\b(?:bearer|basic) +[\w.~+/=-]{8})|\bsk-[\w-]{16}")
 _KEY_PARAM = re.compile(r"(?i)api.?key|access.?token|secret|passw")
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_CONTROL = re.compile(r"[\x00-\x1f\x7f]")
+CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _USE_A_VARIABLE = "a key typed here would be stored with the run. Put it in an environment variable and write ${NAME}"
 
 
@@ -27,7 +27,7 @@ def _typed_key(name: str, value: str) -> bool:
     return named or _LOOKS_LIKE_KEY.search(value) is not None
 
 
-def _url(text: str) -> str:
+def check_url(text: str) -> str:
     text = text.strip()
     try:
         url = urlsplit(text)
@@ -44,14 +44,14 @@ def _url(text: str) -> str:
 
 def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
-        if not _HEADER_NAME.fullmatch(name) or _CONTROL.search(value):
+        if not _HEADER_NAME.fullmatch(name) or CONTROL.search(value):
             raise ValueError("a header is a name of Latin letters, digits and hyphens, and a value on one line")
-        if _typed_key(name, value):
+        if _typed_key(name, re.sub(r"\{\{.*?\}\}", "${_}", value)):
             raise ValueError(f"{name}: {_USE_A_VARIABLE}")
     return headers
 
 
-def _params(params: Json) -> Json:
+def check_params(params: Json) -> Json:
     # Only the top level: a schema further down may well have a property named "key".
     for name, value in params.items():
         if isinstance(value, str) and _KEY_PARAM.search(name) and not VARIABLE.search(value):
@@ -66,9 +66,9 @@ def _variable_name(name: str) -> str:
     return name
 
 
-Url = Annotated[str, AfterValidator(_url)]
+Url = Annotated[str, AfterValidator(check_url)]
 Headers = Annotated[dict[str, Text], AfterValidator(_headers)]
-Params = Annotated[Json, AfterValidator(_params)]
+Params = Annotated[Json, AfterValidator(check_params)]
 VariableName = Annotated[str, AfterValidator(_variable_name)]
 
 
@@ -128,11 +128,12 @@ class Endpoint:
         self.variables = sorted({*VARIABLE.findall(" ".join([url, *headers.values()])), *more_keys})
         for variable in self.variables:
             value = read_variable(variable).strip()
-            if not value or _CONTROL.search(value):
+            if not value or CONTROL.search(value):
                 raise InputError(f"the environment variable {variable} is empty, or holds more than one line")
         self.headers = {"content-type": "application/json"} | {name: reveal(value) for name, value in headers.items()}
         real = urlsplit(VARIABLE.sub(lambda match: quote(reveal(match[0]), safe=""), url))
         self.url = real._replace(netloc=real.netloc.rpartition("@")[2]).geturl()
+        self.path = real.path or "/"
         self._login = None
         if real.username:
             self._login = b64encode(f"{unquote(real.username)}:{unquote(real.password or '')}".encode()).decode()

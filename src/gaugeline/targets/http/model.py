@@ -9,6 +9,7 @@ from pydantic import Field, field_validator
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.keys import VARIABLE, reveal
 from gaugeline.core.options import Text
 from gaugeline.targets import pictures
 from gaugeline.targets.base import Question
@@ -166,8 +167,9 @@ class ModelProvider(HttpProvider):
         conceded = service.refused_params.copy()
         while True:
             body, notes = self._as_sent(asked, conceded)
+            data = dumps(body | self._keys_in_body).encode(errors="replace")
             try:
-                answer = await self.post(body, self.wire.reader(), services, streamed=self.stream)
+                answer = await self.send(data, self.wire.reader(), services, streamed=self.stream)
             except Fault as fault:
                 refused = self._refused_param(fault, body)
                 if refused is None:
@@ -191,6 +193,15 @@ class ModelProvider(HttpProvider):
 
         body: Json = request["body"]
         return body | {self.wire.messages_key: list(map(filled, body[self.wire.messages_key]))}
+
+    @cached_property
+    def _keys_in_body(self) -> Json:
+        texts = {name: dumps(value) for name, value in self.fixed_body.items()}
+        return {
+            name: loads(VARIABLE.sub(lambda match: dumps(reveal(match[0]))[1:-1], text))
+            for name, text in texts.items()
+            if VARIABLE.search(text)
+        }
 
     def _as_sent(self, body: Json, conceded: set[str]) -> tuple[Json, list[str]]:
         body = {**self.wire.streaming, **body} if self.stream else {**body}

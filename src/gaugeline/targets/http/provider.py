@@ -1,21 +1,24 @@
 """What all providers that call over HTTP share: keys, headers and connections."""
 
-from collections.abc import Collection, Hashable
-from functools import cached_property
-from typing import ClassVar, Self
+from collections.abc import Awaitable, Collection, Hashable
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, PrivateAttr, model_validator
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.jsonio import Json, dumps, loads
-from gaugeline.core.keys import VARIABLE, names_a_key, reveal
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.keys import VARIABLE, names_a_key
 from gaugeline.targets.conversation import ConversingProvider
-from gaugeline.targets.http.endpoint import Endpoint, Headers, VariableName, refuse_stray_keys
+from gaugeline.targets.http.endpoint import Address, Endpoint, Headers, VariableName, refuse_stray_keys
 from gaugeline.targets.http.vendors import UNKNOWN, Vendor, vendor_at
 from gaugeline.targets.limits import Limits
 from gaugeline.targets.services import Services
 from gaugeline.targets.wire.reader import Reader
+
+if TYPE_CHECKING:
+    from gaugeline.targets.http.transport import Connections
 
 PROBE_TIMEOUT = 60  # seconds, unless the suite sets a timeout
 
@@ -42,6 +45,11 @@ class HttpProvider(ConversingProvider):
         """The part of every body that comes from the suite, where `${NAME}` stands for a key."""
         raise NotImplementedError
 
+    @property
+    def fixed_headers(self) -> dict[str, str]:
+        """Those that are the same in every call."""
+        return self.headers
+
     @model_validator(mode="after")
     def _keys_stay_with_their_vendor(self) -> Self:
         variables = VARIABLE.findall(dumps([self.url, self.headers, self.fixed_body]))
@@ -50,7 +58,7 @@ class HttpProvider(ConversingProvider):
 
     @cached_property
     def endpoint(self) -> Endpoint:
-        headers, keys = self.usual_headers | self.headers, VARIABLE.findall(dumps(self.fixed_body))
+        headers, keys = self.usual_headers | self.fixed_headers, VARIABLE.findall(dumps(self.fixed_body))
         return Endpoint(self.url, headers, self.api_key_env, keys, self.vendor, self.key_header)
 
     @cached_property
@@ -83,17 +91,24 @@ class HttpProvider(ConversingProvider):
         keys = tuple(sorted(value for name, value in self.endpoint.headers.items() if names_a_key(name)))
         return (self.endpoint.url, keys), self.endpoint.address
 
-    async def post(self, body: Json, reader: Reader, services: Services, *, streamed: bool) -> Answer:
-        from gaugeline.targets.http.transport import Connections  # aiohttp is slow to import
+    def connections(self, services: Services) -> "Connections":
+        return services.shared(_connections())
 
-        data = dumps(body | self._keys_in_body).encode(errors="replace")
-        return await services.shared(Connections).send(self.endpoint, data, reader, self.limits, streamed=streamed)
+    def send(
+        self,
+        data: bytes | None,
+        reader: Reader,
+        services: Services,
+        *,
+        streamed: bool | None,
+        to: Address | None = None,
+    ) -> Awaitable[Answer]:
+        """Raises Fault."""
+        return self.connections(services).send(self.endpoint, data, reader, self.limits, streamed=streamed, to=to)
 
-    @cached_property
-    def _keys_in_body(self) -> Json:
-        texts = {name: dumps(value) for name, value in self.fixed_body.items()}
-        return {
-            name: loads(VARIABLE.sub(lambda match: dumps(reveal(match[0]))[1:-1], text))
-            for name, text in texts.items()
-            if VARIABLE.search(text)
-        }
+
+@cache
+def _connections() -> type["Connections"]:
+    from gaugeline.targets.http.transport import Connections  # aiohttp is slow to import
+
+    return Connections

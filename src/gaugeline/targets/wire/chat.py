@@ -7,8 +7,8 @@ from uuid import uuid4
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.targets.wire.base import Wire
-from gaugeline.targets.wire.prompt import image_part, written
-from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, count, joined, parse
+from gaugeline.targets.wire.prompt import image_part
+from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, as_text, count, joined, parse
 
 _FAILED = ("error", "network_error", "insufficient_system_resource", "aborted", "abort")
 _FINISH_REASONS = {"sensitive": "content_filter", "function_call": "tool_calls"}
@@ -159,7 +159,7 @@ class Chat(Wire):
         for call, signature in zip(answer.tool_calls, signatures, strict=True):
             call_id = call.id or uuid4().hex[:9]
             # Servers parse the arguments for their chat template, and refuse invalid JSON.
-            function = {"name": call.name, "arguments": written(call.arguments if type(call.arguments) is dict else {})}
+            function = {"name": call.name, "arguments": as_text(call.arguments if type(call.arguments) is dict else {})}
             calls.append({"id": call_id, "type": "function", "function": function, **signature})
             results.append({"role": "tool", "tool_call_id": call_id, "content": call.result})
         return [{"role": "assistant", "content": answer.output or None, **thought, "tool_calls": calls}, *results]

@@ -74,7 +74,3 @@ def calls_in(message: Json) -> list[ToolCall]:
         return [ToolCall(each["name"], arguments_of(each.get("arguments")), call_id) for each, call_id in functions]
     except MISSHAPEN:
         raise InputError("a tool call in `history` should be {id, function: {name, arguments}}") from None
-
-
-def written(arguments: Any) -> str:
-    return arguments if isinstance(arguments, str) else dumps(arguments)

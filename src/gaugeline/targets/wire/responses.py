@@ -5,12 +5,13 @@ from typing import ClassVar
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.jsonio import Json
 from gaugeline.targets.wire.base import NO_PARAMETERS, Wire
-from gaugeline.targets.wire.prompt import calls_in, recast, text_in, written
+from gaugeline.targets.wire.prompt import calls_in, recast, text_in
 from gaugeline.targets.wire.reader import (
     DONE,
     Reader,
     Reported,
     arguments_of,
+    as_text,
     count,
     joined,
     parse,
@@ -111,7 +112,7 @@ class Responses(Wire):
             else:
                 items += [_assistant(text_in(content))] if content else []
                 items += [
-                    {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": written(c.arguments)}
+                    {"type": "function_call", "call_id": c.id, "name": c.name, "arguments": as_text(c.arguments)}
                     for c in calls_in(message)
                 ]
         return {"input": items}

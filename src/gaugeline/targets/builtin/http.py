@@ -1,0 +1,79 @@
+"""Any application that answers over HTTP."""
+
+import re
+from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, BeforeValidator, Field, model_validator
+
+from gaugeline.core.jsonio import Json
+from gaugeline.targets.base import provider
+from gaugeline.targets.http.application import Application
+from gaugeline.targets.http.endpoint import check_params, check_url
+from gaugeline.targets.http.templates import CONVERSATION_ID, body_structure, fixed_part
+from gaugeline.targets.wire.mapped import MappedReader, ReplyPaths
+from gaugeline.targets.wire.reader import Reader
+
+
+def _url(text: str) -> str:
+    text = text.strip()
+    if "{%" in text:
+        raise ValueError("may hold {{ … }}, but no {% … %}")
+    check_url(re.sub(r"\{\{.*?\}\}", "${_}", text))
+    if "{{" in text and not any(urlsplit(fixed_part(text) + "_")[2:]):
+        raise ValueError("a case may fill in the path and the query, but not the host")
+    return text
+
+
+def _body(body: Any) -> Any:
+    body = body_structure(body)
+    if isinstance(body, dict):
+        check_params({name: value for name, value in body.items() if "{{" not in str(value)})
+    return body
+
+
+def _reply(value: Any) -> Any:
+    return {"answer": value} if isinstance(value, str) else value
+
+
+Method = Literal["POST", "GET", "PUT", "PATCH"]
+
+
+@provider("http")
+class Http(Application):
+    """Sends a templated request, and reads the answer from a JSON, streamed or plain reply."""
+
+    address: Annotated[str, AfterValidator(_url)] = Field(alias="url")
+    """Its path and query may hold templates."""
+    method: Annotated[Method, BeforeValidator(lambda text: str(text).upper())] = "POST"
+    body: Annotated[Any, AfterValidator(_body)] = None
+    """A mapping, or JSON text, whose values may be templates."""
+    reply: Annotated[ReplyPaths, BeforeValidator(_reply, json_schema_input_type=ReplyPaths | str)] = ReplyPaths()
+    """Paths to the parts of the reply, or just the path to the answer."""
+
+    @model_validator(mode="after")
+    def _can_be_answered(self) -> Self:
+        if not self.columns() and not self.template.variables & {"prompt", "messages"}:
+            raise ValueError('the request holds nothing of the case. Write, say, body: {query: "{{ input }}"}')
+        if CONVERSATION_ID in self.template.variables and self.reply.conversation_id is None:
+            raise ValueError(
+                "{{ conversation_id }} needs reply.conversation_id. For an id made here, use {{ session_id }}"
+            )
+        return self
+
+    @property
+    def url(self) -> str:
+        return fixed_part(self.address)
+
+    @property
+    def lacks_price(self) -> bool:
+        return super().lacks_price and self.reply.cost is None
+
+    def parts(self) -> tuple[str, str, Any]:
+        return self.method, self.address, self.body
+
+    def reader(self) -> Reader:
+        return MappedReader(self.reply)
+
+    def reading(self) -> Json:
+        return {name: value for name, value in self.reply if name in self.reply.model_fields_set}

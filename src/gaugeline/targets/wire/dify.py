@@ -1,0 +1,162 @@
+"""The replies of Dify's chat applications and workflows."""
+
+from typing import Any
+
+from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.case import Document
+from gaugeline.core.jsonio import Json
+from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.targets.wire.mapped import MISSED
+from gaugeline.targets.wire.paths import Missed, Path, listed
+from gaugeline.targets.wire.reader import Reader, Reported, arguments_of, as_text, count, joined, parse_exactly
+
+_CURRENCIES = {"RMB": "CNY"}
+
+
+class DifyReader(Reader):
+    """For a chat application. Its cost is taken if it is in `currency`."""
+
+    def __init__(self, currency: str | None) -> None:
+        self._currency = currency
+        self._text: list[str] = []
+        self._reasoning: list[str] = []
+        self._thoughts: dict[str, Json] = {}  # an agent sends each again as it learns more
+        self._is_agent = False
+        self._moderated = False
+        self._metadata: Json = {}
+        self._conversation_id: str | None = None
+
+    def read_events(self, events: list[bytes]) -> None:
+        for event in map(parse_exactly, events):
+            self._conversation_id = event.get("conversation_id") or self._conversation_id
+            match event.get("event"):
+                case "message" | "agent_message" as kind:
+                    if kind == "message" and self._is_agent:  # its closing message repeats the whole answer
+                        self._text = [event["answer"]] if event["answer"] else self._text
+                    elif event["answer"]:
+                        self._text.append(event["answer"])
+                    self._is_agent |= kind == "agent_message"
+                case "message_replace":
+                    self._text, self._moderated = [event["answer"]], True
+                case "reasoning_chunk":
+                    self._reasoning.append(event["data"]["reasoning"])
+                case "agent_thought" if event.get("tool"):
+                    self._thoughts[event["id"]] = event
+                case "message_end":
+                    self._metadata = event.get("metadata") or {}
+                    self.complete = True
+                case "text_chunk":
+                    self.started = True
+                case "node_finished":
+                    self._read_node(event["data"])
+                case "workflow_finished":
+                    self._read_workflow(event["data"])
+                case "workflow_paused":
+                    raise Fault("paused", "the workflow waits for a person", Remedy.FAIL)
+                case "error":
+                    raise Reported(event)
+            self.started |= bool(self._text or self._reasoning or self._thoughts)
+
+    def read_body(self, body: bytes) -> None:
+        reply = parse_exactly(body)
+        if "answer" in reply:
+            self._text, self._metadata = [reply["answer"]], reply.get("metadata") or {}
+            self._conversation_id = reply.get("conversation_id")
+        elif reply.get("code"):
+            raise Reported(reply)
+        else:
+            self._read_workflow(reply["data"])
+        self.complete = self.ended = True
+
+    def _read_node(self, node: Json) -> None:
+        """A chat application reports its documents and usage at the end."""
+
+    def _read_workflow(self, run: Json) -> None:
+        if run.get("status") not in ("succeeded", "partial-succeeded"):
+            raise Reported({"error": run.get("error") or f"the workflow ended as {run.get('status')}"})
+
+    def answer(self) -> Answer:
+        usage, resources = self._metadata.get("usage") or {}, self._metadata.get("retriever_resources")
+        return Answer(
+            output=joined(self._text),
+            reasoning=joined(self._reasoning),
+            documents=None if resources is None else list(map(_document, resources)),
+            tool_calls=[call for thought in self._thoughts.values() for call in _calls(thought)],
+            finish_reason="content_filter" if self._moderated else "stop",
+            input_tokens=count(usage.get("prompt_tokens")),
+            output_tokens=count(usage.get("completion_tokens")),
+            cost=self._cost(usage),
+            conversation_id=self._conversation_id,
+        )
+
+    def _cost(self, usage: Json) -> float | None:
+        """Dify says 0 for a model whose price it does not know."""
+        stated = str(usage.get("currency"))
+        return (
+            float(usage.get("total_price") or 0) or None if _CURRENCIES.get(stated, stated) == self._currency else None
+        )
+
+
+class WorkflowReader(DifyReader):
+    """Documents and usage are gathered from the nodes."""
+
+    def __init__(self, currency: str | None, output: Path | None) -> None:
+        super().__init__(currency)
+        self._output = output
+        self._outputs: Json = {}
+        self._usages: list[Json] = []
+
+    def _read_node(self, node: Json) -> None:
+        outputs = node.get("outputs") or {}
+        if node.get("node_type") == "knowledge-retrieval":
+            found = [
+                (each.get("metadata") or {}) | {"content": each.get("content")} for each in outputs.get("result") or ()
+            ]
+            self._metadata.setdefault("retriever_resources", []).extend(found)
+        elif node.get("node_type") != "end":
+            usages = (outputs.get("usage"), (node.get("process_data") or {}).get("usage"))
+            self._usages += [usage for usage in usages if isinstance(usage, dict) and "prompt_tokens" in usage][:1]
+
+    def _read_workflow(self, run: Json) -> None:
+        super()._read_workflow(run)
+        self._outputs = run.get("outputs") or {}
+        self.complete = self.ended = True
+
+    def answer(self) -> Answer:
+        answer = super().answer()
+        if self.complete:
+            answer.output = as_text(self._chosen_output())
+        if self._usages:
+            costs = [self._cost(usage) or 0 for usage in self._usages]
+            answer.cost = sum(costs) if all(costs) else None
+            answer.input_tokens = count(sum(usage["prompt_tokens"] for usage in self._usages))
+            answer.output_tokens = count(sum(usage["completion_tokens"] for usage in self._usages))
+        return answer
+
+    def _chosen_output(self) -> Any:
+        if self._output is None:
+            if len(self._outputs) == 1:
+                return next(iter(self._outputs.values()))
+            raise Fault(MISSED, f"`output` must name one: the outputs have {listed(list(self._outputs))}", Remedy.FAIL)
+        try:
+            return self._output.find(self._outputs)
+        except Missed as miss:
+            there = Missed(["outputs", *miss.walked], miss.found)
+            raise Fault(MISSED, f"`output` finds nothing at {self._output.source!r}: {there}", Remedy.FAIL) from None
+
+
+def _document(resource: Json) -> Document:
+    return Document(str(resource.get("document_name") or resource.get("position")), resource.get("content") or "")
+
+
+def _calls(thought: Json) -> list[ToolCall]:
+    """`tool` is names with `;` between them, and input and observation are by name."""
+    inputs, observed = (arguments_of(thought.get(key) or None) for key in ("tool_input", "observation"))
+
+    def own(values: Any, name: str) -> Any:
+        return values.get(name, values) if isinstance(values, dict) else values
+
+    return [
+        ToolCall(name, arguments_of(own(inputs, name)), result=as_text(own(observed, name)) if observed else None)
+        for name in thought["tool"].split(";")
+    ]

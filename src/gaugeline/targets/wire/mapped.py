@@ -1,0 +1,234 @@
+"""Any application's reply, read by the paths that the suite gives."""
+
+import math
+from contextlib import suppress
+from functools import cached_property
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator
+
+from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.case import Document
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.options import Options, Text
+from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.targets.http.sse import named
+from gaugeline.targets.wire.paths import Missed, Path, listed
+from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, as_text, count, joined, parse_exactly
+
+MISSED = "path_missed"
+_TEXT_KEYS = ("text", "content", "page_content")
+_ID_KEYS = ("id", "doc_id", "document_id")
+
+PathText = Annotated[Text, AfterValidator(lambda source: Path(source).source)]
+
+
+class ReplyPaths(Options):
+    """Where the reply holds each part. A path that ends in `?` may be absent."""
+
+    answer: PathText | None = None
+    """Without it the reply, or each event of a stream, is plain text."""
+    reasoning: PathText | None = None
+    documents: PathText | None = None
+    """A list of texts or of objects."""
+    document_text: PathText | None = None
+    """Within one document. By default `text`, `content` or `page_content`."""
+    document_id: PathText | None = None
+    """Within one document. By default `id`, `doc_id`, `document_id` or its position."""
+    tool_calls: PathText | None = None
+    """A list of `{name, arguments}`, also in OpenAI's `function` wrapping."""
+    input_tokens: PathText | None = None
+    output_tokens: PathText | None = None
+    cost: PathText | None = None
+    model: PathText | None = None
+    conversation_id: PathText | None = None
+    error: PathText = "error"
+    """A value here that is not empty, false or 0 makes the reply an error."""
+    done: PathText | None = None
+    """Marks a stream's last event. A stream that ends without it is cut."""
+    pieces: Literal["append", "replace"] = "append"
+    """`replace` if each event repeats the text so far."""
+
+    @cached_property
+    def paths(self) -> dict[str, Path]:
+        sources = {"answer": ""} | {name: source for name, source in self if source is not None and name != "pieces"}
+        return {name: Path(source) for name, source in sources.items()}
+
+    @cached_property
+    def parts(self) -> dict[str, Path]:
+        others = ("error", "done", "document_text", "document_id")
+        return {name: path for name, path in self.paths.items() if name not in others}
+
+
+class MappedReader(Reader):
+    wants_names = True
+
+    def __init__(self, reply: ReplyPaths) -> None:
+        self._reply = reply
+        self._found: dict[str, list[Any]] = {}
+        self._misses: dict[str, Missed] = {}  # the one that got furthest
+        self._keys: dict[str, None] = {}  # of all events
+        self._plain = reply.answer is None
+
+    def read_events(self, events: list[bytes]) -> None:
+        for name, data in map(named, events):
+            if data.strip() == DONE:
+                self.complete = self.ended = True
+                return
+            event = data.decode(errors="replace")
+            if data.lstrip().startswith(b'{"') or (not self._plain and data.lstrip().startswith((b"{", b'"'))):
+                event = parse_exactly(data)
+            if name == "error":
+                raise Reported(event)
+            if data or name:
+                self._read(event, name)
+
+    def read_end(self) -> None:
+        self.complete |= self._reply.done is None
+
+    def read_body(self, body: bytes) -> None:
+        opening = body.lstrip()[:16].lower()
+        if self._plain and not opening.startswith((b"{", b"<!doctype", b"<html")):
+            reply = body.decode("utf-8-sig", "replace")
+            with suppress(ValueError):
+                reply = parse_exactly(body) if opening.startswith(b'"') else reply
+            self._read(reply, "")
+        else:
+            self._read_json(body)
+        self.complete = self.ended = True
+
+    def _read_json(self, body: bytes) -> None:
+        try:
+            reply = parse_exactly(body)
+        except ValueError:  # perhaps an object on each line
+            for line in filter(bytes.strip, body.splitlines()):
+                self._read(parse_exactly(line), "")
+            if not body.strip() or not (self.complete or self._reply.done is None):
+                raise
+        else:
+            self._read(reply, "")
+
+    def _read(self, event: Any, name: str) -> None:
+        if failure := self._value("error", event, name):
+            whole = self._reply.error == "error" or not isinstance(failure, str | dict)  # a code needs its message
+            raise Reported(event if whole else {"error": failure})
+        done = self._reply.paths.get("done")
+        if done and done.applies(event, name) and (not done.steps or self._value("done", event, name)):
+            self.complete = True
+            if self._plain:
+                return
+        if isinstance(event, dict):
+            self._keys |= dict.fromkeys(event)
+        for part, path in self._reply.parts.items():
+            if path.applies(event, name) and not (self._plain and part == "answer" and isinstance(event, dict)):
+                try:
+                    value = path.find(event)
+                except Missed as miss:
+                    if miss.walked or not isinstance(event, dict):
+                        known = self._misses.get(part, miss)
+                        self._misses[part] = max(known, miss, key=lambda each: len(each.walked))
+                else:
+                    self._found.setdefault(part, []).append(value)
+                    self.started |= bool(value) and part in ("answer", "reasoning", "tool_calls")
+
+    def _value(self, part: str, event: Any, name: str) -> Any:
+        path = self._reply.paths[part]
+        try:
+            return path.find(event) if path.applies(event, name) else None
+        except Missed:
+            return None
+
+    def answer(self) -> Answer:
+        for part, path in self._reply.parts.items():
+            if self.complete and part not in self._found and not path.optional:
+                miss = self._misses.get(part)
+                raise self._missed(part, miss if miss and (miss.walked or not self._keys) else None)
+        items = self._items("documents")
+        documents = [self._document(item, position) for position, item in enumerate(items, 1)]
+        cost, model, conversation_id = self._number("cost"), self._last("model"), self._last("conversation_id")
+        return Answer(
+            output=self._text("answer"),
+            reasoning=self._text("reasoning"),
+            documents=None if self._reply.documents is None else documents,
+            tool_calls=list(map(self._call, self._items("tool_calls"))),
+            model=None if model is None else as_text(model),
+            input_tokens=count(self._number("input_tokens")),
+            output_tokens=count(self._number("output_tokens")),
+            cost=cost,
+            conversation_id=None if conversation_id is None else as_text(conversation_id),
+            carried=conversation_id,  # a number goes back as a number
+        )
+
+    def _missed(self, part: str, miss: Missed | None) -> Fault:
+        there = miss or f"the reply has {listed(list(self._keys))}"
+        source = getattr(self._reply, part)
+        what = f"reply.{part} is not set" if source is None else f"reply.{part} finds nothing at {source!r}"
+        hint = "Correct the path, or end it in ? if that part may be absent."
+        return Fault(MISSED, f"{what}: {there}", Remedy.FAIL, hint=hint)
+
+    def _values(self, part: str) -> list[Any]:
+        values = [value for value in self._found.get(part, ()) if value is not None and value != ""]
+        return values[-1:] if self._reply.pieces == "replace" else values
+
+    def _text(self, part: str) -> str:
+        values = self._values(part)
+        if values and "*" in self._reply.paths[part].steps:
+            values = [item for value in values for item in value if item is not None]
+        return joined(list(map(as_text, values)))
+
+    def _items(self, part: str) -> list[Any]:
+        """A list that a later event only repeats counts once."""
+        lists = [value if isinstance(value, list) else [value] for value in self._values(part)]
+        if part == "documents":
+            lists = list({dumps(items): items for items in lists}.values())
+        return [item for items in lists for item in items if item is not None]
+
+    def _last(self, part: str) -> Any:
+        return next(reversed(self._values(part)), None)
+
+    def _number(self, part: str) -> float | None:
+        if (value := self._last(part)) is None:
+            return None
+        with suppress(ValueError, TypeError, OverflowError):
+            if 0 <= (number := float(value)) < math.inf:
+                return number
+        raise Fault(
+            MISSED, f"reply.{part} should be a number: {Missed(self._reply.paths[part].steps, value)}", Remedy.FAIL
+        )
+
+    def _document(self, item: Any, position: int) -> Document:
+        if not isinstance(item, dict):
+            return Document(str(position), as_text(item))
+        text, name = self._within(item, "document_text", _TEXT_KEYS), self._within(item, "document_id", _ID_KEYS)
+        if text is None and self._reply.document_text is None and not item.keys() <= {*_ID_KEYS, "score"}:
+            raise self._missed("document_text", Missed(["a document"], item))
+        return Document(as_text(position if name is None else name), "" if text is None else as_text(text))
+
+    def _within(self, item: Json, part: str, usual_keys: tuple[str, ...]) -> Any:
+        if (path := self._reply.paths.get(part)) is None:
+            return next((item[key] for key in usual_keys if item.get(key) is not None), None)
+        try:
+            return path.find(item)
+        except Missed as miss:
+            if path.optional:
+                return None
+            raise self._missed(part, Missed(miss.walked or ["a document"], miss.found)) from None
+
+    def _call(self, item: Any) -> ToolCall:
+        if call := tool_call(item):
+            return call
+        raise Fault(MISSED, f"reply.tool_calls should each have a name: {Missed(['a call'], item)}", Remedy.FAIL)
+
+
+def tool_call(item: Any) -> ToolCall | None:
+    """From the shapes that frameworks give one."""
+    match item:
+        case str(name):
+            return ToolCall(name, {})
+        case {"function": dict(function)}:
+            return tool_call({key: item.get(key) for key in ("id", "result")} | function)
+        case {"name": str(name)} | {"tool": str(name)}:
+            arguments = next((item[key] for key in ("arguments", "args", "input", "tool_input") if key in item), None)
+            call_id, result = (None if item.get(key) is None else as_text(item[key]) for key in ("id", "result"))
+            return ToolCall(name, arguments_of(arguments), call_id, result)
+    return None
