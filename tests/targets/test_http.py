@@ -218,7 +218,7 @@ def dify_events(*events):
     return stream(b"event: ping\n\n", *(event({"conversation_id": "c1"} | each) for each in events))
 
 
-def dify(app, **options):
+def dify(app, /, **options):
     return {"provider": "dify", "base_url": app.url, "api_key_env": "APP_KEY", "limits": {"retries": 0}} | options
 
 

@@ -163,7 +163,8 @@ def tunnel():
         asked.append(head.decode())
         if b"Basic bWU6cGFzcw==" not in head:
             writer.write(b"HTTP/1.1 407 Login\r\nContent-Length: 0\r\n\r\n")
-            return writer.close()
+            writer.close()
+            return
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", int(head.split()[1].split(b":")[1]))
         writer.write(b"HTTP/1.1 200 OK\r\n\r\n")
         await asyncio.gather(copy(reader, far_writer), copy(far_reader, writer), return_exceptions=True)

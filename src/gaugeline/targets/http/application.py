@@ -191,7 +191,7 @@ class Application(HttpProvider):
             raise self._judged(fault) from None
         self._record.answered = True
         if answer.conversation_id:
-            carried[CONVERSATION_ID] = answer.carried or answer.conversation_id
+            carried[CONVERSATION_ID] = answer.conversation_id if answer.carried is None else answer.carried
         answer.conversation_id = answer.conversation_id or (
             None if SESSION_ID in state["fields"] else state.get(SESSION_ID)
         )
