@@ -85,6 +85,13 @@ def test_a_copy_may_straddle_pieces_and_so_may_an_escape(asked, monkeypatch, siz
     assert matched(overlap(asked, "a.jsonl", content)) == {"zh": ("exact", 71), "en": ("exact", 72)}
 
 
+@pytest.mark.parametrize("size", [1000, 1001])
+def test_gb18030_is_recognised_from_a_block_that_ends_within_a_character(asked, monkeypatch, size):
+    monkeypatch.setattr(corpus, "BLOCK_BYTES", size)
+    content = ("河水从老磨坊边流过。" * 80 + CHINESE).encode("gb18030")
+    assert matched(overlap(asked, "a.txt", content)) == {"zh": ("exact", 1)}
+
+
 @given(st.text('u\\"/n0a退😀', max_size=20), st.integers(1, 13))
 def test_escapes_are_decoded_wherever_they_are_cut(text, size):
     written = json.dumps(text)

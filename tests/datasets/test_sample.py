@@ -109,6 +109,15 @@ def test_variants_follow_their_parents(project):
     assert {case.parent for case in drawn if case.parent} == {case.id for case in drawn if not case.parent}
 
 
+def test_quotas_hold_over_thousands_of_strata(project):
+    rng = random.Random(1)
+    project.cases([case | {"intent": f"i{rng.randrange(300)}"} for case in pool(5000)])
+    result, cases = sample(project, "--task", "faq=50%", "--tag", "legal=100", "--cap", 4, size=1000)
+    assert tally(cases, "source") == {source: 10 * share for source, share in MIX.items()}
+    assert tally(cases, "task")["faq"] == 500
+    assert (len(tally(cases, "intent")), max(tally(cases, "intent").values()), result["unmet"]) == (300, 4, [])
+
+
 def test_banking77_by_category(project, reference_data):
     with (reference_data / "banking77/test.csv").open(newline="", encoding="utf-8") as file:
         project.cases([{"input": row["text"], "category": row["category"]} for row in csv.DictReader(file)])

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
 from gaugeline.datasets.hygiene.similar import Array
 
+MAX_INTEGERS = 1_000
 MAX_ROUNDS = 300
 MAX_STEPS = 50_000  # quotas that contradict each other never settle
 
@@ -83,7 +85,6 @@ def _factor(weights: Array, available: Array, wanted: float) -> float:
 
 def _rounded(fair: Array, available: Array, quotas: Sequence[Quota], luck: Array) -> Array:
     """An integer programme. A stratum's count is its whole share, a case for its fraction, and any more needed."""
-    from scipy.optimize import Bounds, LinearConstraint, milp
     from scipy.sparse import csr_array, hstack, identity
 
     whole = np.floor(fair + 1e-6)
@@ -94,15 +95,41 @@ def _rounded(fair: Array, available: Array, quotas: Sequence[Quota], luck: Array
     misses, penalties = identity(len(quotas)), [int(quota.priority) for quota in quotas]
     # Pareto sampling: a fraction is rounded up about as often as it is large.
     odds = luck * (1 - (fair - whole)) / np.maximum(luck * (1 - (fair - whole)) + (1 - luck) * (fair - whole), 1e-12)
-    solution = milp(
+    parts = _cheapest(
         np.concatenate([luck / 10 - 1, odds.clip(0, 1), 1 + luck / 10, penalties, penalties]),
-        integrality=1,
-        bounds=Bounds(0, np.concatenate([whole, fraction, available - whole - fraction, [np.inf] * 2 * len(quotas)])),
-        constraints=LinearConstraint(
-            hstack([members, members, members, misses, -misses]),
-            [quota.least for quota in quotas],
-            [np.inf if quota.most is None else quota.most for quota in quotas],
-        ),
-        options={"mip_rel_gap": 1e-6, "node_limit": 200},
+        np.concatenate([whole, fraction, available - whole - fraction, [np.inf] * 2 * len(quotas)]),
+        hstack([members, members, members, misses, -misses], format="csc"),
+        np.array([(quota.least, np.inf if quota.most is None else quota.most) for quota in quotas]).T,
     )
-    return np.asarray(solution.x[: 3 * len(fair)]).round().astype(int).reshape(3, -1).sum(axis=0)  # type: ignore[no-any-return]
+    return np.asarray(parts[: 3 * len(fair)].reshape(3, -1).sum(axis=0))
+
+
+def _cheapest(costs: Array, most: Array, matrix: Any, totals: Array) -> Array:
+    """Whole numbers from 0 to `most`, whose sums by the rows of `matrix` lie within `totals`."""
+    from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+    from scipy.sparse import vstack
+
+    values, free = np.zeros(len(costs)), most > 0
+    if free.sum() > MAX_INTEGERS:
+        # Allowing fractions is far quicker. It leaves a few to settle, along with the values that cost least to move.
+        capped = np.isfinite(totals[1])
+        relaxed = linprog(
+            costs[free],
+            A_ub=vstack([-matrix[:, free], matrix[capped][:, free]]),
+            b_ub=np.concatenate([-totals[0], totals[1][capped]]),
+            bounds=np.stack([values[free], most[free]], axis=1),
+            options={"presolve": False},
+        )
+        regret = np.full(len(costs), np.inf)
+        values[free], regret[free] = relaxed.x, np.abs(relaxed.lower.marginals + relaxed.upper.marginals)
+        free = (np.abs(values - values.round()) > 1e-6) | np.isinf(most)
+        free[np.argsort(np.where(free, np.inf, regret), kind="stable")[: MAX_INTEGERS // 2]] = True
+        values = np.where(free, 0, values.round())
+    values[free] = milp(
+        costs[free],
+        integrality=1,
+        bounds=Bounds(0, most[free]),
+        constraints=LinearConstraint(matrix[:, free], *(totals - matrix @ values)),
+        options={"presolve": False, "mip_rel_gap": 1e-6, "node_limit": 200},
+    ).x
+    return values.round().astype(int)

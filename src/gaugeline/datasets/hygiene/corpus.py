@@ -4,18 +4,19 @@ import bz2
 import codecs
 import gzip
 import lzma
-import os
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import partial
 from io import IncrementalNewlineDecoder
 from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from gaugeline.core.encoding import encoding_of
 from gaugeline.core.errors import InputError, Location
-from gaugeline.tables.decoding import ENCODINGS
+from gaugeline.datasets.provenance import exists, files_in
 
 BLOCK_BYTES = 2**18
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -30,32 +31,21 @@ class NotText(Exception):
     pass
 
 
-def corpus_files(corpus: Path) -> Iterator[Path]:
-    """In a fixed order, without hidden files and folders. A linked folder is entered once."""
-    if not corpus.exists():
+def corpus_files(corpus: Path) -> list[Path]:
+    """The same files that its digest in the lineage covers."""
+    if not exists(corpus):
         raise InputError("there is no such file or folder", where=Location(corpus))
-    if not corpus.is_dir():
-        yield corpus
-        return
-    seen = set()
-    for folder, folders, names in os.walk(corpus, onerror=_refuse, followlinks=True):
-        if (real := Path(folder).resolve()) in seen:
-            folders.clear()
-            continue
-        seen.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith("."))
-        yield from (Path(folder, name) for name in sorted(names) if not name.startswith("."))
-
-
-def _refuse(error: OSError) -> None:
-    raise InputError(f"cannot read the folder: {error.strerror}", where=Location(error.filename))
+    try:
+        return list(files_in(corpus)) if corpus.is_dir() else [corpus]
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", where=Location(error.filename or corpus)) from None
 
 
 def read_pieces(path: Path) -> Iterator[str]:
     """Unpacked and decoded, also from JSON's escapes. Raises NotText for a file of another kind."""
     try:
         with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            pieces = _decoded(iter(partial(file.read, BLOCK_BYTES), b""))
+            pieces = _decoded(iter(partial(file.read, BLOCK_BYTES), b""), path)
             first = next(pieces, "")
             is_json = JSON_SUFFIXES.intersection(map(str.lower, path.suffixes)) or first.startswith('{"')
             yield from _unescaped(chain([first], pieces)) if is_json else chain([first], pieces)
@@ -64,15 +54,15 @@ def read_pieces(path: Path) -> Iterator[str]:
         raise InputError(f"cannot read the file: {cause}", where=Location(path)) from None
 
 
-def _decoded(blocks: Iterable[bytes]) -> Iterator[str]:
+def _decoded(blocks: Iterable[bytes], path: Path) -> Iterator[str]:
     decoder, line_ends = None, IncrementalNewlineDecoder(None, translate=True)
     for block in blocks:
         if decoder is None and (b"\0" in block or not block.isascii()):
-            decoder = codecs.getincrementaldecoder(_encoding(block))("replace")
+            decoder = codecs.getincrementaldecoder(_encoding(block, path))("replace")
         yield line_ends.decode(decoder.decode(block) if decoder else block.decode())
 
 
-def _encoding(block: bytes) -> str:
+def _encoding(block: bytes, path: Path) -> str:
     if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return "utf_16"
     if block.count(0) > len(block) / 1000:
@@ -81,12 +71,13 @@ def _encoding(block: bytes) -> str:
     text = codecs.getincrementaldecoder("utf_8")("replace").decode(block)
     if text.count("\ufffd") <= 0.2 * (len(text) - len(text.encode("ascii", "ignore"))):
         return "utf_8_sig"
-    from charset_normalizer import from_bytes
-
-    for end in range(len(block), len(block) - 4, -1):
-        if match := from_bytes(block[:end], cp_isolation=ENCODINGS, preemptive_behaviour=False).best():
-            return match.encoding
-    raise NotText
+    readings = []
+    for cut in range(min(4, len(block))):
+        with suppress(InputError):
+            readings.append(encoding_of(block[: len(block) - cut], path))
+    if not readings:
+        raise NotText
+    return "gb18030" if "gb18030" in readings else readings[0]  # which reads only a block of whole characters
 
 
 def _unescaped(pieces: Iterable[str]) -> Iterator[str]:
