@@ -110,6 +110,12 @@ def test_rounds_are_capped_and_unanswered_calls_are_not_sent_back(ask, serve):
     assert sum("tool_calls" in message for message in service.calls[-1].messages) == 2
 
 
+def test_an_empty_last_turn_fails_whatever_came_before(ask, serve):
+    service = serve(lambda call: Reply(tool_calls=[("roll", "{}")]) if call.input == "a" else "")
+    [answer] = ask(service.target(), [{"input": "a", "followups": ["b"], "tools": [{"name": "roll"}]}])
+    assert "empty" in answer["scores"]["correct"]["reason"]
+
+
 def test_a_tool_with_no_result_ends_the_turn(ask, serve):
     service = serve(lambda call: Reply(tool_calls=[("refund", "{}")]))
     [answer] = ask(service.target(), [{"input": "q", "tools": [{"name": "stock", "result": 1}, {"name": "refund"}]}])

@@ -145,13 +145,24 @@ def test_plain_text_needs_no_path(ask, serve_app):
         "stream": stream(b"data: 1\n\ndata:  of\ndata: 2\n\n", DONE),
         "object": {"answer": "ok"},
         "dropped": stream(b"data: o\n\n", hang_up=True),
+        "list": Raw(b'[ {"text": "ok"}]'),
     }
     app = serve_app(lambda visit: replies[visit.query["q"]])
     answers = ask(http(app, url=app.url + "?q={{ input }}", method="get", body=None, reply=None), list(replies))
     assert [answer["output"] for answer in answers[:3]] == ["[1] 好", "ok", "1 of\n2"]
     assert answers[3]["error"]["message"] == "reply.answer is not set: the reply has the keys answer"
     assert answers[4]["error"]["code"] == "cut_stream"
+    assert answers[5]["error"]["message"] == "reply.answer is not set: the reply is a list of 1"
     assert (app.calls[0].method, app.calls[0].data) == ("GET", b"")
+
+
+def test_the_last_event_ends_a_stream_that_stays_open(ask, serve_app):
+    app = serve_app(lambda visit: stream(event({"text": "o"}), event({"text": "k", "last": True}), 600))
+    assert ask(http(app, reply={"answer": "text", "done": "last"}))[0]["output"] == "ok"
+
+
+def test_the_whole_reply_may_be_the_answer(ask, serve_app):
+    assert ask(http(serve_app(lambda visit: {"city": "上海"}), reply="$"))[0]["output"] == '{"city":"上海"}'
 
 
 def test_a_form_and_a_stream_that_repeats_its_text(ask, serve_app):

@@ -61,6 +61,8 @@ class Answer:
 
     @property
     def empty(self) -> bool:
+        if self.turns:  # an earlier turn's tool call is no answer to the last
+            return self.turns[-1].empty
         return not (self.output.strip() or self.tool_calls or self.filtered)
 
     def to_json(self) -> Json:

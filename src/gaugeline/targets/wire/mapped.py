@@ -87,8 +87,8 @@ class MappedReader(Reader):
         self.complete |= self._reply.done is None
 
     def read_body(self, body: bytes) -> None:
-        opening = body.lstrip()[:16].lower()
-        if self._plain and not opening.startswith((b"{", b"<!doctype", b"<html")):
+        opening = b"".join(body[:200].split()).lower()
+        if self._plain and not opening.startswith((b"{", b"[{", b"<!doctype", b"<html")):
             reply = body.decode("utf-8-sig", "replace")
             with suppress(ValueError):
                 reply = parse_exactly(body) if opening.startswith(b'"') else reply
@@ -114,13 +114,15 @@ class MappedReader(Reader):
             raise Reported(event if whole else {"error": failure})
         done = self._reply.paths.get("done")
         if done and done.applies(event, name) and (not done.steps or self._value("done", event, name)):
-            self.complete = True
+            self.complete = self.ended = True
             if self._plain:
                 return
         if isinstance(event, dict):
             self._keys |= dict.fromkeys(event)
         for part, path in self._reply.parts.items():
-            if path.applies(event, name) and not (self._plain and part == "answer" and isinstance(event, dict)):
+            if self._plain and part == "answer" and not isinstance(event, str):
+                self._misses[part] = Missed([], event)
+            elif path.applies(event, name):
                 try:
                     value = path.find(event)
                 except Missed as miss:
