@@ -1,8 +1,13 @@
+import asyncio
 import json
 from collections import Counter
 
 import pytest
 
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.targets.base import Question, provider
+from gaugeline.targets.services import Services
 from support.service import DONE, PICTURE, Raw, Reply, chunk, error, event, stream
 
 PRICE = {"input": 1000, "output": 2000}  # a call of 10 and 5 tokens costs 0.02
@@ -156,3 +161,14 @@ def test_a_picture_is_sent_whole_but_stored_once(run, serve_app, everything_kept
         assert (text["text"], picture) == ("a", part) and "https://pictures.test/a.png" in json.dumps(link)
     assert len(app.calls) == 5
     assert everything_kept(outcome).count(PICTURE[22:]) == 1
+
+
+def test_each_turn_knows_what_was_asked(serve):
+    target = provider.get("openai")(base_url=serve().url, model="m")
+
+    async def talk():
+        async with Services(bytes.fromhex) as services:
+            return await target.ask(target.request(Question(Case(TALK), user="rendered a")), services)
+
+    stored = Answer.from_json(asyncio.run(talk()).to_json())
+    assert [turn.asked for turn in stored.turns] == ["rendered a", "b", "c"]

@@ -329,3 +329,18 @@ def test_a_coze_bot(ask, run, serve_app):
     assert first.body["bot_id"] == "7351234567890123456" and first.body["user_id"] == second.body["user_id"]
     assert [each["error"]["code"] for each in ask(target, ["cut", "failed", "q"])[:2]] == ["cut_stream", "server_error"]
     assert "key was refused" in run(target, ["key"]).err
+
+
+def test_coze_takes_pictures_and_may_wait_for_a_tool(ask, serve_app):
+    wanted = [{"id": "t1", "type": "function", "function": {"name": "stock", "arguments": "{}"}}]
+    chat = {"required_action": {"submit_tool_outputs": {"tool_calls": wanted}}}
+    waiting = stream(named_event("conversation.chat.requires_action", chat))
+    app = serve_app(lambda visit: {"code": 0, "data": {"id": "f1"}} if visit.path == "/v1/files/upload" else waiting)
+    case = {"input": "q", "images": [PICTURE, "https://pictures.test/a.png"]}
+    [answer] = ask({"provider": "coze", "base_url": app.url[:-3], "bot_id": "1"}, [case])
+    assert (answer["finish_reason"], answer["tool_calls"][0]["id"]) == ("tool_calls", "t1")
+    assert json.loads(app.calls[1].body["additional_messages"][0]["content"]) == [
+        {"type": "text", "text": "q"},
+        {"type": "image", "file_id": "f1"},
+        {"type": "image", "file_url": "https://pictures.test/a.png"},
+    ]
