@@ -149,10 +149,16 @@ def test_a_dry_run_stores_nothing(asked):
 
 @pytest.mark.parametrize(
     ("name", "cause"),
-    [("gone", "no such file"), ("cut.gz", "damaged or cut short"), ("a.parquet", "no text to search")],
+    [
+        ("gone", "no such file"),
+        ("cut.gz", "damaged or cut short"),
+        ("a.parquet", "no text to search"),
+        ("empty.txt", "no text to search"),
+    ],
 )
 def test_a_corpus_that_cannot_be_read_is_never_called_clean(asked, name, cause):
     asked.write("cut.gz", gzip.compress(FILLER.encode())[:-12])
+    asked.write("empty.txt", b"")
     asked.write("a.parquet", b"PAR1\0\0\x15\x04")
     outcome = asked.cli("dataset", "overlap", "cases.jsonl", name)
     assert outcome.code == 2

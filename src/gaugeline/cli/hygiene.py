@@ -150,7 +150,7 @@ def overlap(
 
     result = check_overlap(dataset, corpus, name=name, column=column, similarity=similarity, dry_run=dry_run)
     if result.skipped_files:
-        say(f"warning: not searched, as they are not text: {_some(result.skipped_files)}", aside=True)
+        say(f"warning: not searched, as they hold no text: {_some(result.skipped_files)}", aside=True)
     if json:
         show_json(result)
         return

@@ -42,11 +42,12 @@ def corpus_files(corpus: Path) -> list[Path]:
 
 
 def read_pieces(path: Path) -> Iterator[str]:
-    """Unpacked and decoded, also from JSON's escapes. Raises NotText for a file of another kind."""
+    """Unpacked and decoded, also from JSON's escapes. Raises NotText for a file that is empty or of another kind."""
     try:
         with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
             pieces = _decoded(iter(partial(file.read, BLOCK_BYTES), b""), path)
-            first = next(pieces, "")
+            if (first := next(pieces, None)) is None:
+                raise NotText
             is_json = JSON_SUFFIXES.intersection(map(str.lower, path.suffixes)) or first.startswith('{"')
             yield from _unescaped(chain([first], pieces)) if is_json else chain([first], pieces)
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:

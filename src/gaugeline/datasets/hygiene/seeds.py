@@ -15,6 +15,7 @@ STRIDE = 4
 BLOCK_BYTES = 15
 MAX_BLOCKS = 24  # of one question, spread evenly over it
 CROWDED = 16  # a seed that more questions share is a stock phrase
+SPOT_CHECKS = 8
 MAX_DRIFT = 16  # bytes by which an edit may shift the rest of a copy
 MAX_HITS_AT_ONCE = 500_000
 
@@ -27,10 +28,12 @@ class Seeds:
         sizes = np.array([len(question) for question in questions])
         owners, offsets = _blocks(sizes)
         joined = b"".join(questions)
-        words = np.ndarray(len(joined) - 3, dtype="<u4", buffer=joined, strides=1)
+        words = _words(joined)
         starts = (np.cumsum(sizes) - sizes)[owners] + offsets
         hashes = np.stack([_hash(*(words[starts + step + word] for word in (0, 4, 8))) for step in range(STRIDE)], 1)
-        kept = _telling(hashes, owners)
+        kept, self._stock = _telling(hashes, owners)
+        self._spots = (sizes - 4) * np.arange(SPOT_CHECKS)[::-1, None] // (SPOT_CHECKS - 1)
+        self._spot_words = words[np.cumsum(sizes) - sizes + self._spots]
         owners, offsets, hashes = owners[kept], offsets[kept], hashes[kept].ravel()
         self._votes_needed = 1 + np.bincount(owners) // 8
 
@@ -52,12 +55,20 @@ class Seeds:
         probes, entries = probes[hit], entries[hit]
         batches = np.cumsum(self._counts[entries]) // MAX_HITS_AT_ONCE
         for start, end in pairwise([0, *(np.flatnonzero(np.diff(batches)) + 1), len(probes)]):
-            yield from self._elected(probes[start:end], entries[start:end])
+            yield from self._elected(text, probes[start:end], entries[start:end])
 
-    def _elected(self, probes: Array, entries: Array) -> Iterator[tuple[int, int, int]]:
+    def _elected(self, text: bytes, probes: Array, entries: Array) -> Iterator[tuple[int, int, int]]:
         counts = self._counts[entries]
         seeds = np.repeat(self._firsts[entries], counts) + _ranks(counts)
         owners, starts = self._owners[seeds], np.repeat(probes * STRIDE, counts) - self._offsets[seeds]
+        # A question made only of stock phrases is hit wherever its template stands. It must match exactly, so a
+        # few spot checks dismiss nearly all those hits.
+        words = _words(text + bytes(4))
+        for spots, expected in zip(self._spots, self._spot_words, strict=True):
+            if not (stock := self._stock[owners]).any():
+                break
+            possible = ~stock | (words[(starts + spots[owners]).clip(0, len(words) - 1)] == expected[owners])
+            owners, starts = owners[possible], starts[possible]
         votes = np.sort((owners.astype(np.int64) << 32 | starts.clip(min=0))[self.wanted[owners]])
         firsts = np.flatnonzero(np.diff(votes, prepend=-(2**32)) > MAX_DRIFT)
         totals = np.diff(firsts, append=len(votes))
@@ -74,13 +85,19 @@ def _blocks(sizes: Array) -> tuple[Array, Array]:
     return owners, (_ranks(counts) * room[owners] // np.maximum(counts - 1, 1)[owners]).astype(np.int32)
 
 
-def _telling(hashes: Array, owners: Array) -> Array:
-    """The blocks that few questions share. Each question keeps its rarest, so an exact copy is never missed."""
+def _telling(hashes: Array, owners: Array) -> tuple[Array, Array]:
+    """The blocks that few questions share, and the questions that have none. Those keep their rarest block."""
     distinct, counts = np.unique(hashes, return_counts=True)
     crowd = np.maximum.reduce([counts[np.searchsorted(distinct, column)] for column in hashes.T])
-    kept: Array = crowd <= CROWDED
-    kept[np.lexsort((crowd, owners))[np.flatnonzero(np.diff(owners, prepend=-1))]] = True
-    return kept
+    rarest = np.lexsort((crowd, owners))[np.flatnonzero(np.diff(owners, prepend=-1))]
+    kept = crowd <= CROWDED
+    kept[rarest] = True
+    return kept, crowd[rarest] > CROWDED
+
+
+def _words(data: bytes) -> Array:
+    """The four bytes at every offset, without a copy."""
+    return np.ndarray(len(data) - 3, dtype="<u4", buffer=data, strides=1)
 
 
 def _hash(first: Array, second: Array, third: Array) -> Array:
