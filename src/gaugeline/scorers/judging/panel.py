@@ -47,7 +47,7 @@ class Panel(Scorer):
     def prepare(self, suite: Suite) -> None:
         self._rubrics = find_rubric(self.rubric, suite.folder, self.language)
         if not suite.judges:
-            raise InputError("this metric needs a judge, and the suite has none", hint=ADD_A_JUDGE)
+            raise InputError(f"the rubric {self.rubric!r} needs a judge, and the suite has none", hint=ADD_A_JUDGE)
         for name in self.judge or list(suite.judges)[:1]:
             if name not in suite.judges:
                 raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))

@@ -1,0 +1,58 @@
+"""The verbs for the built-in rubrics."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gaugeline.core.errors import InputError, Location
+from gaugeline.scorers.completing import built_in_metrics
+from gaugeline.scorers.judging.rubric import LANGUAGES, Language, built_in, built_in_names, built_in_path
+
+
+class RubricInfo(BaseModel):
+    name: str
+    scope: str
+    labels: list[str]
+    needs: list[str]
+    metrics: list[str]  # the built-in metrics that use it
+
+
+class Rubrics(BaseModel):
+    rubrics: list[RubricInfo]
+
+
+class CopiedRubric(BaseModel):
+    name: str
+    language: Language
+    path: str
+
+
+def list_rubrics(*, lang: Language = "en") -> Rubrics:
+    _check(lang)
+    metrics, rubrics = built_in_metrics(), []
+    for name in built_in_names():
+        rubric = built_in(name, lang)
+        labels = [label.name for label in rubric.scale.labels]
+        users = [metric for metric, spec in metrics.items() if spec.get("rubric") == name]
+        scope = " ".join(rubric.scope)
+        rubrics.append(RubricInfo(name=name, scope=scope, labels=labels, needs=list(rubric.needs), metrics=users))
+    return Rubrics(rubrics=rubrics)
+
+
+def copy_rubric(name: str, *, out: str | Path, lang: Language = "en") -> CopiedRubric:
+    """Never replaces a file, which may hold an edited rubric."""
+    _check(lang)
+    text, path = built_in_path(name, lang).read_bytes(), Path(out).expanduser()
+    if path.exists():
+        raise InputError("this already exists", where=Location(path), hint="Name a new file with --out.")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(text)
+    except OSError as error:
+        raise InputError(f"cannot write the file: {error.strerror}", where=Location(path)) from None
+    return CopiedRubric(name=name, language=lang, path=str(path))
+
+
+def _check(lang: str) -> None:
+    if lang not in LANGUAGES:
+        raise InputError(f"there are no rubrics in {lang!r}", hint=f"Choose from: {', '.join(LANGUAGES)}.")

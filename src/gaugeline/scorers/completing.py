@@ -1,0 +1,39 @@
+"""Spells out what a suite leaves to be understood, so that the stored suite says exactly what was measured."""
+
+from gaugeline.core.errors import Problems
+from gaugeline.core.jsonio import Json
+from gaugeline.core.suite import MetricSpec, Suite
+from gaugeline.scorers.judging.rubric import built_in_names
+from gaugeline.store import Store
+from gaugeline.store.finding import find_run
+
+REFERENCE = "reference"  # as the value of `against`
+
+
+def built_in_metrics() -> dict[str, Json]:
+    """A case that must be declined is asked for neither citations nor JSON."""
+    return {name: {"scorer": "judge", "rubric": name} for name in built_in_names()} | {
+        "factual_grounding": {"scorer": "judge", "rubric": "grounding"},
+        "refusal_quality": {"scorer": "judge", "rubric": "refusal_appropriateness"},
+        "refusal_appropriateness": {"scorer": "refusal"},
+        "citation_correctness": {"scorer": "citations", "where": {"kind": ["positive"]}},
+        "schema_validity": {"scorer": "json", "where": {"kind": ["positive", "boundary"]}},
+    }
+
+
+def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
+    """Adds the built-in metrics that the task tree names, and pins each `against` to a run's id."""
+    metrics, places = dict(suite.metrics), dict(suite._places)
+    for task_name, task in suite.task_tree.items():
+        for name in task.capabilities:
+            if name not in metrics and (spec := built_in_metrics().get(name)):
+                metrics[name] = MetricSpec.model_validate(spec)
+                places["metrics", name] = suite.at("task_tree", task_name, "capabilities", name)
+    for name, metric in metrics.items():
+        against = metric.options.get("against", REFERENCE)
+        if metric.scorer == "pairwise" and against != REFERENCE:
+            with problems.caught(suite.at("metrics", name, "against")):
+                metrics[name] = metric.model_copy(update={"against": find_run(store, str(against)).id})
+    if metrics == suite.metrics:
+        return suite
+    return suite.model_copy(update={"metrics": metrics}).located(suite.path, places)
