@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 import trustme
@@ -192,3 +193,25 @@ def test_https_goes_through_a_proxy_to_a_private_ca(project, run, serve, tunnel,
     monkeypatch.setenv("https_proxy", f"http://me:pass@127.0.0.1:{port}")
     assert run(target).code == 0
     assert "proxy-authorization" not in service.calls[0].headers
+
+
+@pytest.mark.parametrize(("answered", "code"), [(1, 0), (0, 1)])
+def test_a_connection_that_the_server_closed_unannounced_costs_no_retry(run, answered, code):
+    class Closing(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"
+        served = 0
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.served += 1
+            self.close_connection = self.served > answered
+            if not self.close_connection:
+                body = b'{"choices": [{"message": {"content": "ok"}}]}'
+                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Closing) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        target = {"provider": "llamacpp", "base_url": f"http://127.0.0.1:{server.server_port}/v1", "model": "m"}
+        outcome = run(target | {"limits": {"retries": 0}}, [{"input": "a", "followups": ["b", "c"]}])
+        server.shutdown()
+    assert outcome.code == code and ("connection failed" in outcome.err) == bool(code)

@@ -150,7 +150,7 @@ def test_responses_has_other_names(ask, model, named):
 def test_a_real_model_holds_a_conversation(ask, model_url, kind, streamed):
     target = {"provider": kind, "base_url": model_url, "model": "local", "stream": streamed}
     case = {"input": "Name a fruit.", "system": "Be brief.", "history": [["Hi", "Hello"]], "followups": ["Another."]}
-    [answer] = ask(target | {"params": {"max_tokens": 4}}, [case])
+    [answer] = ask(target | {"params": {"max_tokens": 4}, "limits": NO_RETRY}, [case])
     assert answer["status"] == "ok", answer["error"]
     first, second = answer["turns"]
     assert first["output"].strip() and second["output"].strip() and answer["model"]

@@ -5,11 +5,13 @@ import re
 import ssl
 from collections.abc import Container
 from contextlib import suppress
+from contextvars import ContextVar
 from string import punctuation
 from time import perf_counter
 from typing import Any
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
+from weakref import WeakSet
 
 import aiohttp
 from yarl import URL
@@ -27,6 +29,7 @@ MAX_STREAM = 64_000_000  # a token takes about 250 bytes
 MAX_ERROR_BODY = 1_000_000
 CONNECT_TIMEOUT = 10  # seconds
 KEEP_ALIVE = 4  # under the 5 s after which common servers close an idle connection
+STALE_WITHIN = 0.5  # a used connection that drops later may have had its call worked on
 LINGER = 0.05  # for the end of the body after its last event, without which the connection cannot be used again
 
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
@@ -34,18 +37,41 @@ _EVENT_FIELDS = (b"data:", b"event:")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
+_reused = ContextVar("reused", default=False)  # whether this task's last connection had carried a call before
+
+
+class _Connector(aiohttp.TCPConnector):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(limit=0, **options)  # waiting for a connection would count as latency
+        self._used: WeakSet[Any] = WeakSet()
+
+    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
+        _reused.set(False)
+        connection = await super().connect(*arguments, **options)
+        if connection.protocol in self._used:
+            _reused.set(True)
+        else:
+            self._used.add(connection.protocol)
+        return connection
+
+
+def _session(**options: Any) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        connector=_Connector(**options),
+        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
+        cookie_jar=aiohttp.DummyCookieJar(),  # cookies would tie one case to another
+    )
+
+
 class Connections:
     def __init__(self) -> None:
-        # Waiting for a connection would count as latency, and cookies would tie one case to another.
-        self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE),
-            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
-            cookie_jar=aiohttp.DummyCookieJar(),
-        )
+        self._session = _session(keepalive_timeout=KEEP_ALIVE)
+        self._unpooled = _session(force_close=True)
         self._routes: dict[Endpoint, dict[str, Any]] = {}
 
     async def close(self) -> None:
         await self._session.close()
+        await self._unpooled.close()
 
     async def send(
         self,
@@ -61,19 +87,23 @@ class Connections:
         route = self._routes.get(endpoint) or self._routes.setdefault(endpoint, _route(endpoint))
         if to:
             route = _rerouted(route, to)
-        exchange = _Exchange(endpoint, reader, limits, streamed)
-        try:
-            async with exchange.deadline, self._session.request(data=body, **route) as response:
-                await exchange.receive(response)
-        except _BROKEN as error:
-            if not reader.complete:
-                raise exchange.explain(error) from None
-        except Fault as fault:
-            if fault.code != "content_filter":
-                raise
-            answer = exchange.answer()
-            answer.finish_reason, answer.notes = "content_filter", [fault.message]
-            return answer
+        for session in (self._session, self._unpooled):
+            exchange = _Exchange(endpoint, reader, limits, streamed)
+            try:
+                async with exchange.deadline, session.request(data=body, **route) as response:
+                    await exchange.receive(response)
+            except _BROKEN as error:
+                if exchange.met_a_closed_connection(error):
+                    continue
+                if not reader.complete:
+                    raise exchange.explain(error) from None
+            except Fault as fault:
+                if fault.code != "content_filter":
+                    raise
+                answer = exchange.answer()
+                answer.finish_reason, answer.notes = "content_filter", [fault.message]
+                return answer
+            break
         return exchange.answer()
 
     async def knock(self, endpoint: Endpoint, to: Address, limits: Limits, refusals: Container[int]) -> None:
@@ -163,6 +193,12 @@ class _Exchange:
         if self._first_token_at:
             answer.first_token_ms = round((self._first_token_at - self._sent_at) * 1000, 3)
         return answer
+
+    def met_a_closed_connection(self, error: Exception) -> bool:
+        """llama.cpp closes one after each stream without saying so. The call never arrived, so this is no retry."""
+        dropped = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ConnectionResetError)
+        unheard = self._heard_at == self._sent_at and perf_counter() - self._sent_at < STALE_WITHIN
+        return dropped and unheard and _reused.get()
 
     def explain(self, error: Exception) -> Fault:
         if self.deadline.expired():
