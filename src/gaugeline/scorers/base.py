@@ -15,6 +15,7 @@ from gaugeline.targets.base import Estimate, Provider
 
 if TYPE_CHECKING:
     from gaugeline.scorers.scene import Scene
+    from gaugeline.scorers.scoring import Scoring
 
 
 class Scorer(Options):
@@ -47,6 +48,9 @@ class Scorer(Options):
     def prepare(self, suite: Suite) -> None:
         """Called once, before anything else. It may find its judges in the suite, or raise InputError."""
 
+    def meet(self, scoring: "Scoring") -> None:
+        """With `needs_parent`: called once the other metrics are made, and before its signature is taken."""
+
     def callers(self) -> dict[str, Provider]:
         """The services that it calls, by name, so that preflight can check and probe them."""
         return {}
@@ -74,6 +78,11 @@ class Scorer(Options):
     @classmethod
     def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
         """From the scores' `counts`, added up. Values are 0 to 100; one that is undefined is left out."""
+        return {}
+
+    @classmethod
+    def tables(cls, totals: Mapping[str, float]) -> dict[str, Any]:
+        """From the same totals: what is no single figure, such as a confusion matrix."""
         return {}
 
 

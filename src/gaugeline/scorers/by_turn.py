@@ -3,7 +3,7 @@
 from collections import defaultdict
 from dataclasses import replace
 from statistics import fmean
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
@@ -13,6 +13,9 @@ from gaugeline.scorers.guarding import of_empty, safely, safely_waiting
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.turns import answer_of_turn, case_of_turn
 from gaugeline.targets.base import Estimate, Provider
+
+if TYPE_CHECKING:
+    from gaugeline.scorers.scoring import Scoring
 
 
 class ByTurn(Scorer):
@@ -42,6 +45,9 @@ class ByTurn(Scorer):
     def check(self, case: Case) -> None:
         for asked in self._turns(case, Answer()).values():
             self.inner.check(asked)
+
+    def meet(self, scoring: "Scoring") -> None:
+        self.inner.meet(scoring)
 
     def callers(self) -> dict[str, Provider]:
         return self.inner.callers()

@@ -41,14 +41,18 @@ class Scoring:
                 configured.prepare(suite)
                 if spec.turn != "last":
                     configured = ByTurn(inner=configured, turn=spec.turn)
-                required = sorted(self.metrics[each].signature for each in spec.requires if each in self.metrics)
-                signature = digest([spec.scorer, configured.version, configured.signature(), required])[:16]
+                signature = "" if configured.needs_parent else self._signature(spec, configured)
                 self.metrics[name] = Metric(spec, configured, signature)
+        self.needing_parent = {name for name, metric in self.metrics.items() if metric.scorer.needs_parent}
+        for name, metric in self.metrics.items():
+            if name in self.needing_parent:
+                with problems.caught(suite.at("metrics", name)):
+                    metric.scorer.meet(self)
+                    self.metrics[name] = replace(metric, signature=self._signature(metric.spec, metric.scorer))
         self.signatures = {name: self.metrics[name].signature for name in suite.metrics if name in self.metrics}
         self.callers = {
             name: each for metric in self.metrics.values() for name, each in metric.scorer.callers().items()
         }
-        self.needing_parent = {name for name, metric in self.metrics.items() if metric.scorer.needs_parent}
         self._of_task: dict[str | None, list[tuple[str, Metric]]] = {}
 
     def wanted(self, case: Case) -> list[tuple[str, Metric]]:
@@ -58,7 +62,7 @@ class Scoring:
             names = self._with_requirements(set(self._suite.metric_weights(task)))
             self._of_task[task] = [(name, metric) for name, metric in self.metrics.items() if name in names]
         perturbed = bool(case.parent) and PERTURBED in case.tags
-        named = self._with_requirements(set(only)) if only else self.metrics
+        named = self._with_requirements(set(only)) if only and not perturbed else self.metrics
         return [
             (name, metric)
             for name, metric in self._of_task[task]
@@ -101,6 +105,10 @@ class Scoring:
             await self.score_the_rest(case, answer, applying, replace(scene, scores=scores, parent=None))
         return scores
 
+    def _signature(self, spec: MetricSpec, configured: Scorer) -> str:
+        required = sorted(self.metrics[each].signature for each in spec.requires if each in self.metrics)
+        return digest([spec.scorer, configured.version, configured.signature(), required])[:16]
+
     def _with_requirements(self, names: set[str]) -> set[str]:
         for name, metric in reversed(self.metrics.items()):
             if name in names:
@@ -125,7 +133,7 @@ def _required_first(suite: Suite, problems: Problems) -> list[str]:
 
 
 def _settled_unasked(metric: Metric, case: Case, answer: Answer, scores: Scores) -> Score | None:
-    if answer.empty and not isinstance(metric.scorer, ByTurn):
+    if answer.empty and not (metric.scorer.needs_parent or isinstance(metric.scorer, ByTurn)):  # those see to it
         return of_empty(metric.scorer, case, answer)
     if metric.spec.requires:
         outcomes = {name: scores[name].passed for name in metric.spec.requires if name in scores}

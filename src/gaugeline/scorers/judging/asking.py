@@ -42,7 +42,7 @@ async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, service
     except NoVerdictError as error:
         outcome = error
         evidence["unscored"] = error.reason
-    return Vote(outcome, evidence, _usage(reply, judge) if called and not reply.error else None)
+    return Vote(outcome, evidence, usage_of(reply, judge) if called and not reply.error else None)
 
 
 def _verdict(reply: Answer, prompt: Prompt, scale: Scale) -> Verdict:
@@ -58,7 +58,7 @@ def _verdict(reply: Answer, prompt: Prompt, scale: Scale) -> Verdict:
     return verdict
 
 
-def _usage(reply: Answer, judge: Provider) -> Json:
+def usage_of(reply: Answer, judge: Provider) -> Json:
     return {
         "calls": 1,
         "input_tokens": reply.input_tokens,
