@@ -9,12 +9,13 @@ from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.dataset import APPEND, IMPORT
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import storable
+from gaugeline.core.paths import expanded
 from gaugeline.datasets.catalog import DatasetDetails, DatasetInfo, DatasetList, described, detailed, listed
 from gaugeline.datasets.diff import DatasetDiff, diff
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.importing import Imported, store_file
 from gaugeline.datasets.lineage import Graph, Lineage
-from gaugeline.datasets.provenance import absolute, exists, expanded, source_file
+from gaugeline.datasets.provenance import absolute, exists, source_file
 from gaugeline.datasets.sources import StoredIds, check_tags, find_version, open_file, open_reference
 from gaugeline.store.finding import RunRef, find_runs
 

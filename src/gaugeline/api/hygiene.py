@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.jsonio import digest
+from gaugeline.core.paths import expanded
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.core.yaml_file import MAX_BYTES, read_text
@@ -32,6 +33,7 @@ from gaugeline.datasets.sources import (
     open_dataset,
     open_reference,
 )
+from gaugeline.scorers.completing import complete_suite
 
 DatasetRef = str | Path | DatasetVersion
 
@@ -76,10 +78,11 @@ def lint_dataset(
     workspace: Workspace | None = None,
 ) -> Lint:
     """`dataset` may also be the path of a suite, whose cases are then checked together."""
-    rules = load_policy(Path(policy).expanduser()) if policy else Policy()
-    whole_suite = suite is None and _is_suite(Path(str(dataset)).expanduser())
-    loaded = load_suite(Path(suite or str(dataset)).expanduser()) if suite or whole_suite else None
+    rules = load_policy(expanded(policy)) if policy else Policy()
+    whole_suite = suite is None and _is_suite(expanded(str(dataset)))
+    loaded = load_suite(expanded(suite or str(dataset))) if suite or whole_suite else None
     with opened(workspace) as place, ExitStack() as files:
+        loaded = loaded and complete_suite(loaded, place.store, Problems())  # its faults are for `check` to tell
         parts: list[tuple[str | None, OpenDataset]] = []
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:
@@ -164,7 +167,7 @@ def check_overlap(
     """Tags the cases that stand in the corpus, in a new version of the dataset or under `name`."""
     if not 80 <= similarity <= 100:
         raise InputError("--similarity must be from 80 to 100")
-    folder = Path(corpus).expanduser()
+    folder = expanded(corpus)
     with opened(workspace) as place, open_reference(str(dataset), place.store) as pool:
         if not dry_run:
             check_dataset_name(name or pool.name)

@@ -5,6 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location
+from gaugeline.core.paths import expanded
 from gaugeline.scorers.completing import built_in_metrics
 from gaugeline.scorers.judging.rubric import LANGUAGES, Language, built_in, built_in_names, built_in_path
 
@@ -42,7 +43,7 @@ def list_rubrics(*, lang: Language = "en") -> Rubrics:
 def copy_rubric(name: str, *, out: str | Path, lang: Language = "en") -> CopiedRubric:
     """Never replaces a file, which may hold an edited rubric."""
     _check(lang)
-    text, path = built_in_path(name, lang).read_bytes(), Path(out).expanduser()
+    text, path = built_in_path(name, lang).read_bytes(), expanded(out)
     if path.exists():
         raise InputError("this already exists", where=Location(path), hint="Name a new file with --out.")
     try:

@@ -10,6 +10,7 @@ from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.options import as_list
+from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite_leniently
@@ -22,6 +23,7 @@ from gaugeline.pipelines.selecting import scope_of
 from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
+from gaugeline.scorers.completing import complete_suite
 from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
 from gaugeline.targets.base import Provider
@@ -33,8 +35,8 @@ Names = str | Sequence[str] | None
 def check(suite: str | Path, *, target: Names = None, workspace: Workspace | None = None) -> Forecast:
     """Finds every problem that a run would meet, and estimates its calls, tokens and cost. Stores nothing."""
     problems = Problems()
-    loaded = _load(suite, problems)
     with opened(workspace) as place, ExitStack() as files:
+        loaded = _load(suite, place.store, problems)
         checked = Preflight(loaded, Scope(_target_names(loaded, target, problems)), place.store, problems, files)
         bad_input = bool(problems)
 
@@ -78,8 +80,8 @@ def run(
     """
     problems = Problems()
     watcher = watcher or Watcher()
-    loaded = _load(suite, problems)
     with opened(workspace) as place, ExitStack() as files:
+        loaded = _load(suite, place.store, problems)
         store = place.store
         with problems.caught():
             check_name(name)
@@ -144,16 +146,16 @@ def rescore(
     problems = Problems()
     forget_functions()
     check_name(name)
-    loaded = _load(suite, problems) if suite else None
     with opened(workspace) as place:
+        loaded = _load(suite, place.store, problems) if suite else None
         source = find_run(place.store, run)
         assignment = record_rescored(place.store, source, loaded, name, problems, watcher or Watcher())
         return _finish(place.store, [assignment], watcher)
 
 
-def _load(path: str | Path, problems: Problems) -> Suite:
+def _load(path: str | Path, store: Store, problems: Problems) -> Suite:
     forget_functions()
-    return load_suite_leniently(Path(path), problems)
+    return complete_suite(load_suite_leniently(expanded(path), problems), store, problems)
 
 
 def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None = None) -> Runs:

@@ -7,6 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from gaugeline.core.paths import expanded
 from gaugeline.store import Database, Store
 
 
@@ -21,7 +22,7 @@ class Workspace:
         if home is None and (url := os.environ.get("GAUGELINE_DB")):
             database = Database.at(url)
         else:
-            database = Database.in_folder(Path(home or os.environ.get("GAUGELINE_HOME") or ".gaugeline").expanduser())
+            database = Database.in_folder(expanded(home or os.environ.get("GAUGELINE_HOME") or ".gaugeline"))
         return cls(Store(database), _user_name())
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from pydantic_core import ErrorDetails
 
 from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.paths import expanded
 from gaugeline.core.yaml_file import KeyPath
 
 Model = TypeVar("Model", bound=BaseModel)
@@ -30,7 +31,7 @@ def as_list(value: Any) -> Any:
 
 
 def _beside_suite(path: Path, info: ValidationInfo) -> Path:
-    full = Path((info.context or {}).get("folder", "")) / path.expanduser()
+    full = Path((info.context or {}).get("folder", "")) / expanded(path)
     if not full.exists():
         raise ValueError(f"there is no file {str(path)!r} (paths are relative to the suite)")
     return full

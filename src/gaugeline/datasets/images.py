@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import digest_bytes
+from gaugeline.core.paths import expanded
 from gaugeline.tables.table import Row
 
 BLOB = "blob:"
@@ -56,7 +57,7 @@ def _checked(url: str) -> bytes:
 
 def _from_file(name: str, folder: Path) -> bytes:
     try:
-        file = folder / Path(name.removeprefix("file://").replace("\\", "/")).expanduser()
+        file = folder / expanded(name.removeprefix("file://").replace("\\", "/"))
         if not file.is_file():
             hint = "An image is a web address, a data URL, or a file named from the folder of the cases."
             raise InputError(f"there is no image file {name[:200]!r}", hint=hint)

@@ -9,6 +9,7 @@ from typing import Literal
 from gaugeline.core.dataset import SourceFile
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import storable
+from gaugeline.core.paths import expanded
 
 _NO_CONTENT = (".", "~$", "Thumbs.db", "desktop.ini", "__pycache__")  # beginnings of names that tools leave behind
 
@@ -23,11 +24,6 @@ def source_file(path: Path, role: Literal["file", "corpus"]) -> SourceFile:
 def absolute(path: str | Path) -> Path:
     """Links are kept, so that one which is pointed elsewhere counts as a change."""
     return Path(os.path.abspath(expanded(path)))  # noqa: PTH100
-
-
-def expanded(path: str | Path) -> Path:
-    """Unlike `Path.expanduser`, it takes `~old.csv` for a file's name."""
-    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def exists(path: str | Path) -> bool:

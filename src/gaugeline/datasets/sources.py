@@ -13,8 +13,9 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, counted, suggest
 from gaugeline.core.jsonio import loads, storable
+from gaugeline.core.paths import expanded
 from gaugeline.core.suite import DatasetSource
-from gaugeline.datasets.provenance import exists, expanded, source_file
+from gaugeline.datasets.provenance import exists, source_file
 from gaugeline.datasets.questions import fingerprint
 from gaugeline.datasets.reading import ReadFile, read_file
 from gaugeline.store import Store

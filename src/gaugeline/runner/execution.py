@@ -129,7 +129,8 @@ class _Pass:
         try:
             provider = self._source.target.provider
             job.answer = await provider.ask(job.request, self._execution.services, last_retry=last_retry)
-            if job.answer.cost is not None:
+            # A conversation that is held back reports its whole cost when it ends.
+            if job.answer.cost is not None and not (job.answer.error and job.answer.error.retry_later):
                 progress.cost = (progress.cost or 0) + job.answer.cost
             await self._arrived(job)
         except Stopped as stop:

@@ -9,6 +9,7 @@ from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Selection
 from gaugeline.core.suite import Suite
 from gaugeline.runner.target import Prompts, Target
+from gaugeline.scorers.completing import built_in_metrics
 from gaugeline.scorers.scoring import Scoring
 
 Use = tuple[str, Iterable[str], Location | None]  # who reads which columns, and where the suite says so
@@ -24,7 +25,7 @@ def check_names(suite: Suite, problems: Problems) -> None:
     for name, task in suite.task_tree.items():
         for capability in (each for each in task.capabilities if each not in suite.metrics):
             error = InputError(f"task {name!r} has the capability {capability!r}, which is no metric")
-            error.hint = suggest(capability, suite.metrics)
+            error.hint = suggest(capability, [*suite.metrics, *built_in_metrics()])
             problems.add(error, suite.at("task_tree", name, "capabilities", capability))
     for each in suite.task_tree or [None]:
         if suite.metrics and not any(suite.metric_weights(each).values()):

@@ -19,6 +19,7 @@ from gaugeline.runner.forecast import Estimates, Forecast
 from gaugeline.runner.names import check_columns, check_gate, check_names, columns_used
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.scorers.settling import settle
 from gaugeline.store import Store
 
 
@@ -63,6 +64,7 @@ class Preflight:
                 judge.check_keys()
         check_names(suite, problems)
         if self._open_datasets(store, files):
+            self.scoring = settle(suite, self.scoring, lambda: (case for *_, case in self._distinct_cases()), problems)
             self._check_cases(prompts)
         else:
             check_rules(suite, suite.gate or [], problems)

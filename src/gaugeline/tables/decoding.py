@@ -7,7 +7,6 @@ from io import TextIOWrapper
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
-from gaugeline.core.encoding import ENCODINGS as ENCODINGS
 from gaugeline.core.encoding import RESAVE, encoding_of
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import storable

@@ -1,0 +1,97 @@
+"""A judge that changes behind the same name."""
+
+import json
+import re
+
+import pytest
+
+from support.service import Service
+
+RUBRIC = """
+metric: good
+scope: Whether the answer is good.
+label_values: [pass, fail]
+pass_rule: [It is good.]
+fail_rule: [It is not.]
+"""
+
+
+class Judge:
+    """Passes an answer `quality=N` if N reaches its bar."""
+
+    bar = 20
+
+    def __call__(self, call):
+        found = re.search(r"quality=(\d+)", call.input)
+        return json.dumps({"label": "pass" if found and int(found[1]) >= self.bar else "fail", "reason": "as it is"})
+
+
+@pytest.fixture
+def judge():
+    mind = Judge()
+    with Service(mind) as service:
+        service.mind = mind
+        yield service
+
+
+def prepare(project, judge, count, **targets):
+    """`new` words every other answer anew, and is exactly as good as `old`."""
+    project.cases(
+        {"id": n, "input": f"q{n}", "old": f"quality={n % 100}", "new": f"quality={n % 100}" + "!" * (n % 2)}
+        | {"fixed": f"quality={n % 100}."}
+        for n in range(count)
+    )
+    project.write("rubric.yaml", RUBRIC)
+    project.suite(
+        targets={name: {"provider": "recorded", "column": name} for name in ("old", "new")} | targets,
+        judges={"main": judge.target()},
+        metrics={"good": {"scorer": "judge", "judge": "main", "rubric": "rubric.yaml"}},
+    )
+    assert project.cli("run", "suite.yaml", "--target", "old", "--name", "base").code == 0
+    judge.calls.clear()
+
+
+@pytest.mark.parametrize("shift", [6, -6])
+def test_drift_is_reported_and_moves_no_difference(project, judge, shift):
+    prepare(project, judge, 200)
+    judge.mind.bar += shift
+    outcome = project.cli("run", "suite.yaml", "--target", "new", "--against", "base", "--json")
+    comparison = outcome.run["comparison"]
+    assert (outcome.code, comparison["overall"]["delta"], comparison["rejudged"]) == (0, 0, True)
+    assert comparison["judge_drift"]["good"]["delta"] == pytest.approx(-shift)
+    assert len(judge.calls) == 200 + 100  # an answer common to both runs is judged once
+    assert project.cli("gate", "base", "latest", "--json").json["overall"] == comparison["overall"]
+    assert len(judge.calls) == 300
+    assert project.cli("runs", "show", "base", "--json").run["overall"]["score"] == 80
+
+
+@pytest.mark.parametrize(("shift", "rejudged"), [(0, False), (6, True)])
+def test_a_sample_spares_the_rest_only_if_the_judge_is_steady(project, judge, shift, rejudged):
+    prepare(project, judge, 800)
+    judge.mind.bar += shift
+    comparison = project.cli("run", "suite.yaml", "--target", "new", "--against", "base", "--json").run["comparison"]
+    assert (comparison["rejudged"], comparison["overall"]["delta"]) == (rejudged, 0)
+    assert len(judge.calls) - 800 == (400 if rejudged else pytest.approx(200, abs=50))
+
+
+def test_a_gate_alone_notices_drift_on_shared_answers_and_says_how_to_settle_it(project, judge):
+    prepare(project, judge, 400)
+    judge.mind.bar -= 6
+    project.cli("run", "suite.yaml", "--target", "new", "--name", "new")
+    outcome = project.cli("gate", "base", "new", "--json")
+    [why] = [rule["why"] for rule in outcome.json["rules"] if rule["rule"] == "judge_drift"]
+    assert (outcome.code, len(judge.calls)) == (3, 400)
+    assert project.cli(*re.search("`gaugeline (.*)`", why)[1].split()).code == 0
+    assert project.cli("gate", "base", "new", "--json").json["overall"]["delta"] == 0
+
+
+def test_an_anchor_joins_every_run_and_calibrates_it(project, judge):
+    prepare(project, judge, 100, steady={"provider": "recorded", "column": "fixed", "anchor": True})
+    judge.mind.bar += 6
+    new, anchor = project.cli("run", "suite.yaml", "--target", "new", "--name", "new", "--json").json["runs"]
+    assert (new["name"], anchor["name"], anchor["anchor"]) == ("new", "new/steady", True)
+    calibrated = new["calibrated"]["scores"]["overall"]
+    assert (new["overall"]["score"], calibrated["score"]) == pytest.approx((74, 80))
+    assert calibrated["high"] - calibrated["low"] > new["overall"]["high"] - new["overall"]["low"]
+    comparison = project.cli("compare", "base", "latest", "--json").json
+    assert (comparison["overall"]["delta"], comparison["calibrated"]["overall"]["delta"]) == pytest.approx((-6, 0))
