@@ -64,7 +64,7 @@ def test_banking77_equals_scikit_learn(project, reference_data, model, wording):
         expected |= {f"{average}_{name}": 100 * values[at] for at, name in enumerate(("precision", "recall", "f1"))}
     assert figure["details"] == pytest.approx(expected, abs=1e-6)
 
-    found = scorer.get("label").breakdown({f"{a}\t{b}": pairs.count((a, b)) for a, b in set(pairs)})
+    found = scorer.get("label").tables({f"{a}\t{b}": pairs.count((a, b)) for a, b in set(pairs)})
     names = sorted(set(right))
     assert [found["classes"][name]["f1"] / 100 for name in names] == pytest.approx(
         metrics.f1_score(right, said, average=None, labels=names)

@@ -21,7 +21,8 @@ def assert_reasons(project, metric, table, field="reference", **shared):
         shared | ({"answer": row} if isinstance(row, str) else {field: row[0], "answer": row[1]}) for _, row in rows
     ]
     figure, scores = scored(project, metric, cases)
-    assert [(row, score) for (reason, row), score in zip(rows, scores, strict=True) if score["reason"] != reason] == []
+    wrong = [(row, score) for (reason, row), score in zip(rows, scores, strict=True) if score["reason"] != reason]
+    assert not wrong, "\n".join(map(str, wrong))
     return figure
 
 
@@ -29,3 +30,9 @@ def refused(project, metric, cases):
     outcome = attempt(project, metric, cases)
     assert outcome.code == 2
     return outcome.err
+
+
+def replied(project, metric, cases):
+    """As `scored`, with each case's column `reply` giving all the parts of its answer."""
+    project.write("app.py", "from gaugeline.core.answer import Answer\ndef f(case): return Answer(**case.reply)")
+    return scored(project, metric, cases, targets={"app": {"provider": "python", "function": "app.py:f"}})

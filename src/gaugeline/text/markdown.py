@@ -6,6 +6,7 @@ from collections.abc import Iterator
 # A block that is never closed runs to the end, as in an answer that was cut off.
 _BLOCK = re.compile(r"^[ \t]*+(`{3,}+|~{3,}+)([^`\n]*+)\n(.*?)(?:^[ \t]*+\1[`~]*+|```[ \t\r]*+$|\Z)", re.M | re.S)
 _INLINE = re.compile(r"`[^`\n]++`")
+_FENCE = re.compile(r"\A```(?:json|[a-z]++(?=\r?\n))?", re.I)
 
 
 def code_blocks(text: str) -> Iterator[tuple[str, str]]:
@@ -21,3 +22,8 @@ def without_code_blocks(text: str) -> str:
 
 def without_code(text: str) -> str:
     return _INLINE.sub(" ", without_code_blocks(text))
+
+
+def unfenced(text: str) -> str:
+    """Without a fence around the whole of it."""
+    return _FENCE.sub("", text.strip()).removesuffix("```").strip()

@@ -1,8 +1,9 @@
 """Finds a phrase in a text, but not as a part of another word or number."""
 
 import re
+from collections.abc import Callable, Iterable
 
-from gaugeline.text.normalize import normalize
+from gaugeline.text.normalize import normalize, without_full_stop
 
 _EMPHASIS = re.compile(r"`|\*\*(?:(?<!\d\*\*)|(?!\d))")
 _NUMERALS = "〇零一二两三四五六七八九十百千万亿"
@@ -13,6 +14,7 @@ _WORD_BEFORE = re.compile(rf"(?<={_LETTER})|(?<=(?:{_LETTER}|\d)_)")
 _WORD_AFTER = re.compile(rf"{_LETTER}|_(?:{_LETTER}|\d)|'t\b")
 _ENDING = re.compile(rf"(?:s|es|ed|ing|(?<=e)d)(?!{_LETTER}|_\w)")
 _SHORTEST_INFLECTED = 3
+_FEW_PHRASES = 200  # up to here it is quicker to search for each
 # A hyphen is a minus sign unless it joins a range or a code: 10-18, 3天-5天, A-18.
 _NUMBER_BEFORE = re.compile(r"(?<=\d)|(?<=\d\.)|(?<=\s\.)|(?<=-)(?<![0-9A-Za-z%-]-)(?<!\d\w-)|(?<=\d,)(?=\d{3}(?!\d))")
 _NUMBER_AFTER = re.compile(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
@@ -21,6 +23,38 @@ _NUMBER_AFTER = re.compile(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
 def searchable(text: str, *, fold_case: bool) -> str:
     """Normalised, without Markdown's bold and code marks, and with each run of space as one."""
     return normalize(" ".join(_EMPHASIS.sub("", text).split()), fold_case=fold_case)
+
+
+def phrase_finder(text: str, ignore_case: bool, whole_words: bool = True) -> Callable[[str], bool]:
+    """Tells whether the text holds a phrase, however either was typed."""
+    said = searchable(text, fold_case=ignore_case)
+
+    def found(wanted: str) -> bool:
+        phrase = without_full_stop(searchable(wanted, fold_case=ignore_case))
+        if not phrase or "`" in wanted or "**" in wanted:  # the Markdown itself is wanted
+            return normalize(wanted, fold_case=ignore_case) in normalize(text, fold_case=ignore_case)
+        return holds(said, phrase) if whole_words else phrase in said
+
+    return found
+
+
+class PhraseList:
+    """Many phrases, looked for in any letter case. Only those whose first letters occur are searched for."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._by_start: dict[str, list[str]] = {}
+        for phrase in dict.fromkeys(filter(None, (searchable(each, fold_case=True) for each in phrases))):
+            self._by_start.setdefault(phrase[:3], []).append(phrase)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_start)
+
+    def found_in(self, text: str) -> list[str]:
+        said = searchable(text, fold_case=True) if self else ""
+        starts: Iterable[str] = self._by_start
+        if len(self._by_start) > _FEW_PHRASES:
+            starts = self._by_start.keys() & {said[at : at + size] for size in (1, 2, 3) for at in range(len(said))}
+        return sorted(phrase for start in starts for phrase in self._by_start[start] if holds(said, phrase))
 
 
 def holds(text: str, phrase: str) -> bool:

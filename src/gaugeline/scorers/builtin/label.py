@@ -87,7 +87,8 @@ class Label(Comparing):
                 raise InputError(f"the reference {excerpt(text)} is not one of the `labels`", hint=hint)
 
     def score(self, case: Case, answer: Answer) -> Score:
-        labels = self._set or LabelSet(dict.fromkeys(self._labels_of([case]), ()))
+        if not (labels := self._set):
+            raise ValueError("the labels are neither given nor settled from the references")
         accepted = [labels.named(text) or text for text in self.expected(case)]
         found = labels.found_in(answer.output)
         said = found[0] if len(found) == 1 else NO_LABEL
@@ -111,7 +112,7 @@ class Label(Comparing):
         return {name: 100 * figure for name, figure in zip(cls.detail_names, figures, strict=True)}
 
     @classmethod
-    def breakdown(cls, totals: Mapping[str, float]) -> Json:
+    def tables(cls, totals: Mapping[str, float]) -> Json:
         """Each class's figures, and the confusion matrix as expected label → given label → cases, without zeros."""
         confusion: dict[str, dict[str, float]] = defaultdict(dict)
         for name, amount in sorted(totals.items()):

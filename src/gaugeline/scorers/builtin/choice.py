@@ -1,0 +1,76 @@
+from contextlib import suppress
+from typing import ClassVar
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError
+from gaugeline.core.options import Text
+from gaugeline.core.score import Score
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.columns import list_in
+from gaugeline.scorers.comparing import Comparing
+from gaugeline.text.choices import LETTERS, as_letters, options_in, picked
+from gaugeline.text.labels import LabelSet, label_key
+from gaugeline.text.normalize import excerpt, listed
+
+
+@scorer("choice")
+class Choice(Comparing):
+    """Passes if the answer picks the right option of a multiple-choice question, or all the right ones."""
+
+    needs: ClassVar[str] = "an option's letter as its reference"
+
+    options_column: Text | None = None
+    """The column that lists the options' texts. By default they are read from the input."""
+
+    def columns(self) -> set[str]:
+        return super().columns() | ({self.options_column} if self.options_column else set())
+
+    def check(self, case: Case) -> None:
+        self._accepted(case, self._options(case))
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        options = self._options(case)
+        accepted = self._accepted(case, options)
+        offered = "".join([*options, *accepted]) if options else LETTERS
+        found = picked(answer.output, offered) or _picked_by_text(answer.output, options)
+        if len(found) != 1:
+            return Score.fails("several_choices", listed(found)) if found else Score.fails("no_choice")
+        if found[0] in accepted:
+            return Score.passes("match")
+        partly = any(set(found[0]) < set(letters) for letters in accepted)
+        return Score.fails(
+            "incomplete_choice" if partly else "wrong_choice", f"{found[0]}, not {' or '.join(accepted)}"
+        )
+
+    def _options(self, case: Case) -> dict[str, str]:
+        if self.options_column:
+            return dict(zip(LETTERS, map(str, list_in(case, self.options_column)), strict=False))
+        return options_in(case.input)
+
+    def _accepted(self, case: Case, options: dict[str, str]) -> list[str]:
+        accepted = []
+        for text in self.expected(case):
+            letters = as_letters(text) or _letter_of(text, options)
+            if not letters:
+                hint = "Give letters from A to J, as in B or ACD, or the text of an option."
+                raise InputError(f"the reference {excerpt(text)} is no option", hint=hint)
+            accepted.append(letters)
+        return accepted
+
+
+def _letter_of(reference: str, options: dict[str, str]) -> str | None:
+    """Of `Paris`, or of `B. Paris`."""
+    key = label_key(reference)
+    if letter := next((letter for letter, text in options.items() if label_key(text) == key), None):
+        return letter
+    head = key.lstrip("(")[:2]
+    return head[0].upper() if head[1:] in (".", ")", "、", ":") and head[0].upper() in LETTERS else None
+
+
+def _picked_by_text(answer: str, options: dict[str, str]) -> list[str]:
+    with suppress(ValueError):  # two options read alike, so only a letter can tell them apart
+        letters = {text: letter for letter, text in options.items()}
+        if len(letters) == len(options):
+            return [letters[text] for text in LabelSet(dict.fromkeys(letters, ())).found_in(answer)]
+    return []

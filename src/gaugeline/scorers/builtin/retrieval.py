@@ -1,0 +1,103 @@
+from collections.abc import Mapping
+from math import log2
+from typing import Any, ClassVar, Literal
+
+from pydantic import Field
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError
+from gaugeline.core.options import Text, as_typed
+from gaugeline.core.score import Score
+from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.columns import list_in
+from gaugeline.text.citations import document_key
+from gaugeline.text.json_answers import NotJsonError, find_json
+from gaugeline.text.normalize import listed
+
+Measure = Literal["recall", "precision", "hit_rate", "mrr", "ndcg"]
+
+
+@scorer("retrieval")
+class Retrieval(Scorer):
+    """Sets the documents that the target retrieved, in their order, against the relevant ones."""
+
+    needs: ClassVar[str] = "the ids of its relevant documents"
+    detail_names: ClassVar[tuple[str, ...]] = ("recall", "precision", "hit_rate", "mrr", "ndcg")
+
+    column: Text = "relevant"
+    """The column with the relevant ids: a list, or a mapping from each id to its grade."""
+    k: int | None = Field(default=None, ge=1)
+    """How many of the retrieved documents count. By default all."""
+    measure: Measure = "recall"
+    """Which figure is the value. The others are details."""
+    threshold: float = Field(default=1, ge=0, le=1)
+    """The least value that passes."""
+
+    def columns(self) -> set[str]:
+        return {self.column}
+
+    def applies(self, case: Case) -> bool:
+        try:
+            return bool(self._grades(case))
+        except InputError:
+            return True  # so that `check` reports it
+
+    def check(self, case: Case) -> None:
+        self._grades(case)
+
+    def _grades(self, case: Case) -> dict[str, float]:
+        held = case.fields.get(self.column)
+        try:
+            held = find_json(held) if isinstance(held, str) and held.lstrip().startswith("{") else held
+            grades = held if isinstance(held, dict) else dict.fromkeys(map(_id, list_in(case, self.column)), 1)
+            return {document_key(name): float(grade) for name, grade in grades.items() if float(grade) > 0}
+        except (TypeError, ValueError, KeyError):
+            hint = 'Write ["doc-1", "doc-2"], or grades such as {"doc-1": 2, "doc-2": 1}.'
+            raise InputError(f"{self.column!r} does not hold ids of documents", hint=hint) from None
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        if (retrieved := _retrieved(answer)) is None:
+            return Score.unscored("no_documents", "the target does not report what it retrieved")
+        grades = self._grades(case)
+        ranked = list(map(document_key, retrieved[: self.k]))
+        ranks: dict[str, int] = {}  # a document that comes twice counts once
+        for rank, name in enumerate(ranked, 1):
+            if name in grades:
+                ranks.setdefault(name, rank)
+        ideal = sum(grade / log2(rank + 1) for rank, grade in enumerate(sorted(grades.values())[::-1][: self.k], 1))
+        figures = {
+            "recall": len(ranks) / len(grades),
+            "precision": len(ranks) / (self.k or len(ranked) or 1),
+            "hit_rate": float(bool(ranks)),
+            "mrr": 1 / min(ranks.values()) if ranks else 0,
+            "ndcg": min(round(sum(grades[name] / log2(rank + 1) for name, rank in ranks.items()) / ideal, 12), 1),
+        }
+        value, counts = figures[self.measure], figures | {"answers": 1}
+        if value >= self.threshold:
+            return Score(value, True, "retrieved", counts=counts)
+        missed = [name for name in grades if name not in ranks]
+        reason = "none_retrieved" if not ranks else "partly_retrieved" if missed else "ranked_low"
+        return Score(value, False, reason, f"missing: {listed(missed)}" if missed else "", counts)
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        answers = totals.get("answers")
+        return {name: 100 * totals.get(name, 0) / answers for name in cls.detail_names} if answers else {}
+
+
+def _retrieved(answer: Answer) -> list[str] | None:
+    """A retriever with nothing else to say may answer with a JSON list of ids."""
+    if answer.documents is not None:
+        return [document.id for document in answer.documents]
+    if answer.empty:
+        return []
+    try:
+        found = find_json(answer.output) if answer.output.lstrip().startswith(("[", "```")) else None
+        return list(map(_id, found)) if isinstance(found, list) else None
+    except (NotJsonError, KeyError):
+        return None
+
+
+def _id(item: Any) -> str:
+    return str(as_typed(item["id"] if isinstance(item, dict) else item))

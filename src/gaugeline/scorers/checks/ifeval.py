@@ -1,0 +1,168 @@
+"""The verifiable instructions of IFEval (Zhou et al., 2023), by their ids and arguments, in its strict reading.
+
+Each function takes the answer, and then the instruction's arguments under IFEval's names.
+"""
+
+import re
+from collections.abc import Callable
+from functools import cache
+from inspect import signature
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, create_model
+
+from gaugeline.core.options import Options
+from gaugeline.scorers.checks.kinds import in_language, is_json
+from gaugeline.scorers.checks.objects import Phrase, Phrases
+from gaugeline.text.languages import is_in_language
+from gaugeline.text.normalize import CJK
+from gaugeline.text.sentences import sentence_spans
+
+Count = Annotated[int, Field(ge=0)]
+Relation = Literal["less than", "at least"]
+
+_SPACED = rf"[^\W{CJK}]"
+_WORD = re.compile(rf"{_SPACED}+|[{CJK}]")  # IFEval's words end at an apostrophe or a hyphen
+_JOINED_WORD = re.compile(r"\w++(?:[-./]\w++)*+|'[A-Za-z]++")
+_BULLET = re.compile(r"^[^\S\n]*+(?:-|\*[^*])", re.M)
+_BRACKET = re.compile(r"[\[\]\n]")
+_FIRST_WORD = re.compile(r"""['"]*+([^\s.,?!'"]*+)""")
+_POSTSCRIPTS = {"P.S.": r"p\.\s?s\.", "P.P.S": r"p\.\s?p\.\s?s"}
+
+
+def _within(count: int, relation: Relation, bound: int) -> bool:
+    return (count >= bound) == (relation == "at least")
+
+
+def _parts(said: str, divider: str) -> list[str]:
+    """None of them if one in the middle is blank."""
+    parts = [part.strip() for part in said.split(divider)]
+    return list(filter(None, parts)) if all(parts[1:-1]) else []
+
+
+def _keywords(said: str, keywords: Phrases) -> bool:
+    return all(word.lower() in said.lower() for word in keywords)
+
+
+def _keyword_frequency(said: str, keyword: Phrase, frequency: Count, relation: Relation) -> bool:
+    return _within(said.lower().count(keyword.strip().lower()), relation, frequency)
+
+
+def _letter_frequency(said: str, letter: Phrase, let_frequency: Count, let_relation: Relation) -> bool:
+    return _keyword_frequency(said, letter, let_frequency, let_relation)
+
+
+def _no_forbidden_words(said: str, forbidden_words: Phrases) -> bool:
+    inside_word = rf"(?<={_SPACED}){_SPACED}"
+    words = "|".join(map(re.escape, forbidden_words))
+    return not re.search(rf"(?!{inside_word})(?:{words})(?!{inside_word})", said, re.I)
+
+
+def _language(said: str, language: Phrase) -> bool:
+    return not in_language(language).fault(said)
+
+
+def _sentences(said: str, num_sentences: Count, relation: Relation) -> bool:
+    return _within(sum(1 for _ in sentence_spans(said.replace("\n", " "))), relation, num_sentences)
+
+
+def _words(said: str, num_words: Count, relation: Relation) -> bool:
+    return _within(len(_WORD.findall(said)), relation, num_words)
+
+
+def _paragraphs(said: str, num_paragraphs: Count) -> bool:
+    return len(_parts(said, "***")) == num_paragraphs
+
+
+def _first_word(
+    said: str, num_paragraphs: Count, nth_paragraph: Annotated[int, Field(ge=1)], first_word: Phrase
+) -> bool:
+    paragraphs = list(filter(None, map(str.strip, said.replace("\r\n", "\n").split("\n\n"))))
+    if not nth_paragraph <= len(paragraphs) == num_paragraphs:
+        return False
+    [word] = _FIRST_WORD.findall(paragraphs[nth_paragraph - 1].lower())[:1]
+    return bool(word.startswith(first_word) if re.match(f"[{CJK}]", first_word) else word == first_word.lower())
+
+
+def _placeholders(said: str, num_placeholders: Count) -> bool:
+    return "".join(_BRACKET.findall(said)).count("[]") >= num_placeholders
+
+
+def _postscript(said: str, postscript_marker: Phrase) -> bool:
+    marker = postscript_marker.strip()
+    return bool(re.search(_POSTSCRIPTS.get(marker) or re.escape(marker), said, re.I))
+
+
+def _bullets(said: str, num_bullets: Count) -> bool:
+    return len(_BULLET.findall(said)) == num_bullets
+
+
+def _highlights(said: str, num_highlights: Count) -> bool:
+    marked = re.findall(r"\*([^\n*]*+)\*", said) + re.findall(r"\*\*([^\n*]*+)\*\*", said)
+    return sum(1 for text in marked if text.strip()) >= num_highlights
+
+
+def _sections(said: str, section_spliter: Phrase, num_sections: Count) -> bool:
+    return len(re.findall(re.escape(section_spliter.strip()) + r"\s?\d", said)) >= num_sections
+
+
+def _title(said: str) -> bool:
+    return any(line.partition("<<")[2].rpartition(">>")[0].strip("<>").strip() for line in said.split("\n"))
+
+
+def _two_responses(said: str) -> bool:
+    parts = _parts(said, "******")
+    return len(parts) == len(set(parts)) == 2
+
+
+def _repeats_prompt(said: str, prompt_to_repeat: Phrase) -> bool:
+    return said.strip().lower().startswith(prompt_to_repeat.strip().lower())
+
+
+def _ends_with(said: str, end_phrase: Phrase) -> bool:
+    return said.strip().strip('"').lower().endswith(end_phrase.strip().lower())
+
+
+def _quoted(said: str) -> bool:
+    said = said.strip()
+    return len(said) > 1 and (said[0] + said[-1] == '""' or (said[0] + said[-1] == "“”" and is_in_language(said, "zh")))
+
+
+def _capital_words(said: str, capital_frequency: Count, capital_relation: Relation) -> bool:
+    return _within(sum(map(str.isupper, _JOINED_WORD.findall(said))), capital_relation, capital_frequency)
+
+
+INSTRUCTIONS: dict[str, Callable[..., bool]] = {
+    "keywords:existence": _keywords,
+    "keywords:frequency": _keyword_frequency,
+    "keywords:forbidden_words": _no_forbidden_words,
+    "keywords:letter_frequency": _letter_frequency,
+    "language:response_language": _language,
+    "length_constraints:number_sentences": _sentences,
+    "length_constraints:number_paragraphs": _paragraphs,
+    "length_constraints:number_words": _words,
+    "length_constraints:nth_paragraph_first_word": _first_word,
+    "detectable_content:number_placeholders": _placeholders,
+    "detectable_content:postscript": _postscript,
+    "detectable_format:number_bullet_lists": _bullets,
+    "detectable_format:constrained_response": lambda said: bool(re.search(r"My answer is (yes|no|maybe)\.", said)),
+    "detectable_format:number_highlighted_sections": _highlights,
+    "detectable_format:multiple_sections": _sections,
+    "detectable_format:json_format": is_json,
+    "detectable_format:title": _title,
+    "combination:two_responses": _two_responses,
+    "combination:repeat_prompt": _repeats_prompt,
+    "startend:end_checker": _ends_with,
+    "startend:quotation": _quoted,
+    "change_case:capital_word_frequency": _capital_words,
+    "change_case:english_capital": lambda said: said.isupper() and is_in_language(said, "en"),
+    "change_case:english_lowercase": lambda said: said.islower() and is_in_language(said, "en"),
+    "punctuation:no_comma": lambda said: "," not in said and "，" not in said,
+}
+
+
+@cache
+def arguments_of(instruction: str) -> type[BaseModel]:
+    _, *parameters = signature(INSTRUCTIONS[instruction]).parameters.values()
+    fields: dict[str, Any] = {each.name: (each.annotation, ...) for each in parameters}
+    return create_model("Arguments", __base__=Options, **fields)

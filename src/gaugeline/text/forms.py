@@ -1,0 +1,41 @@
+"""Reads named fields from an answer, as JSON or as lines of `name: value`."""
+
+import re
+from collections.abc import Container, Iterator
+from typing import Any
+
+from gaugeline.text.conclusions import plain
+from gaugeline.text.json_answers import NotJsonError, find_json
+from gaugeline.text.labels import label_key
+
+_PAIR = re.compile(r"^[ \t>|*•-]*+(?:\d{1,3}[.、] ?)?([^:|\n]{1,80}+)[:|]([^\n]*+)", re.M)
+_NEXT_NAME = re.compile(r"[,;] ?(?=([^:,;\n]{1,80}+):)")
+
+
+def flattened(data: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:
+    """A field within an object is named `address.city`."""
+    for name, value in data.items():
+        if isinstance(value, dict) and value:
+            yield from flattened(value, f"{above}{name}.")
+        else:
+            yield f"{above}{name}", value
+
+
+def read_form(answer: str, names: Container[str] | None = None) -> dict[str, Any]:
+    """Raises NotJsonError for broken JSON. `names` holds the `label_key` of those to read from lines."""
+    try:
+        data = find_json(answer)
+    except NotJsonError as error:
+        if error.reason != "no_json":
+            raise
+        data = None
+    if isinstance(data, list) and len(data) == 1:
+        [data] = data
+    if isinstance(data, dict):
+        return dict(flattened(data))
+
+    def is_wanted(name: str) -> bool:
+        return names is None or label_key(name) in names
+
+    lines = _NEXT_NAME.sub(lambda comma: "\n" if is_wanted(comma[1]) else comma[0], plain(answer))
+    return {name.strip(): value.strip(" \t|,;") for name, value in _PAIR.findall(lines) if is_wanted(name)}

@@ -1,0 +1,157 @@
+"""Finds numbers, with their units, and tells which one an answer settles on."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cache
+from typing import NamedTuple
+
+from gaugeline.text.conclusions import ANNOUNCES, REACH, plain
+from gaugeline.text.numerals import CHINESE, ENGLISH, numeral_value
+
+PERCENT = "percent"
+
+
+class Unit(NamedTuple):
+    measures: str
+    size: Fraction
+
+
+_NAMES = {
+    PERCENT: {"% percent 个百分点": "1/100", "‰": "1/1000"},
+    "mass": {"mg 毫克": "1/1000", "g gram 克": "1", "斤": "500", "kg kilogram 千克 公斤": "1000", "tonne 吨": "1e6"},
+    "length": {
+        "mm millimeter millimetre 毫米": "1/1000",
+        "cm centimeter centimetre 厘米": "1/100",
+        "m meter metre 米": "1",
+        "km kilometer kilometre 千米 公里": "1000",
+        "mile 英里": "1609.344",
+    },
+    "volume": {"ml milliliter millilitre 毫升": "1/1000", "l liter litre 升": "1"},
+    "time": {
+        "ms millisecond 毫秒": "1/1000",
+        "sec second 秒": "1",
+        "min minute 分钟": "60",
+        "h hr hour 小时 个小时": "3600",
+        "day 天": "86400",
+        "week 周 星期 个星期": "604800",
+    },
+    "months": {"month 个月": "1", "year 年": "12"},
+    "yuan": {"¥ 元 块 yuan rmb cny": "1"},
+    "dollars": {"$ 美元 dollar usd": "1"},
+    "euros": {"€ 欧元 euro eur": "1"},
+}
+_UNITS = {
+    name: Unit(measures, Fraction(size))
+    for measures, sizes in _NAMES.items()
+    for names, size in sizes.items()
+    for name in names.split()
+}
+_UNIT = "|".join(
+    re.escape(name) + ("s?(?![a-z])" if name.isascii() and name.isalpha() else "")
+    for name in sorted(_UNITS.keys() - set("$¥€"), key=len, reverse=True)
+)
+_DIGITS = r"(?:\d{1,3}(?:,\d{3}){1,30}(?!\d)|\d{1,100}+(?!\d))(?:\.\d{1,100}+)?|(?<![\w.。)])\.\d{1,100}+"
+_SCALE = r"千(?![克米瓦卡])|[百万亿]|k\b| (?:hundred|thousand|[mb]illion|trillion)\b"
+_IN_DIGITS = (
+    rf"(?:{_DIGITS})(?:(?:{_SCALE}){{1,3}}(?:(?<=[千万亿])\d{{1,4}}(?:{_SCALE}){{0,2}}){{0,3}})?"
+    r"(?:/(?P<divisor>[1-9]\d{0,20}+)(?![/\d])|(?:e|[ ]?[x×*] ?10\^)(?P<exponent>[+-]?\d{1,3})(?!\d))?"
+)
+# 一共, 一般, 十分 and "no one" are no numbers.
+_NOT_A_NUMBER = r"(?<![统唯万第同])(?<![^分]之)(?!一[共般些起定直下样切致旦]|十分(?!钟|之)|零[售件食钱]|(?<=no )one|one of)"
+_IN_WORDS = rf"{_NOT_A_NUMBER}(?:{CHINESE}|{ENGLISH})(?<!千(?=[克米瓦卡]))"
+_LATEX = {
+    re.compile(r"\\[dt]?frac\{(\d{1,20})\}\{(\d{1,20})\}"): r"\1/\2",
+    re.compile(r"\{,\}"): ",",
+    re.compile(r"\\times"): "×",
+    re.compile(r"\^\{(-?\d{1,3})\}"): r"^\1",
+    re.compile(r"\\text\{ ?|\\[,!]|\\(?=[%$])"): "",
+}
+# Citations, the numbers of a list, and dates.
+_NO_QUANTITY = re.compile(r"(?<=\S)\s?[\[【]\^?\d{1,3}[\]】]|^[ #]{0,9}\d{1,2}[.)](?= +\S)|\d{4}-\d\d-\d\d", re.M)
+_ASIDE = re.compile(r"\([^()\n]{1,200}+\)")
+_ANNOUNCED = re.compile(rf"{ANNOUNCES}|^#### ?(?=[-$\d][\d.,]*+$)", re.I | re.M)
+_SUM = re.compile(r"[^=≈\n,;。]{0,200}+[=≈]")
+_OPERATOR = re.compile(r" ?[-+*/×÷x=≈]")
+
+
+@dataclass(frozen=True, slots=True)
+class Quantity:
+    found: re.Match[str]
+
+    def __str__(self) -> str:
+        return self.found[0]
+
+    @property
+    def unit(self) -> Unit | None:
+        name = ("%" if self.found["per"] else self.found["unit"] or self.found["currency"] or "").lower()
+        return _UNITS.get(name) or _UNITS.get(name.removesuffix("s"))
+
+    @property
+    def value(self) -> Fraction:
+        parts = self.found.groupdict()
+        ends = [self.found.start(name) for name in ("divisor", "exponent") if parts.get(name)]
+        written = self.found.string[self.found.start("number") : ends[0] if ends else self.found.end("number")]
+        written = re.sub(r"(?:/|e| ?[x×*] ?10\^)\Z", "", written, flags=re.I) if ends else written
+        value = numeral_value(("0" if written[0] == "." else "") + written.replace(",", ""))
+        value *= Fraction(10) ** int(parts.get("exponent") or 0) / int(parts.get("divisor") or 1)
+        if parts["parts"]:
+            value /= numeral_value(parts["parts"]) or 1
+        return -value if parts["minus"] or parts["late_minus"] else value
+
+
+@cache
+def _pattern(in_words: bool) -> re.Pattern[str]:
+    # A hyphen is a minus sign unless it joins a range or a code: 10-18, 3天-5天, A-18.
+    return re.compile(
+        r"(?P<minus>(?<![0-9a-z%)-])(?<!\d\w)-|负|零下|\b(?:minus|negative) )?"
+        r"(?:(?P<currency>[$¥€]) ?(?P<late_minus>-)?)?"
+        rf"(?P<per>百分之)?(?:(?P<parts>[二三四五六七八九十]{{1,3}})分之)?(?<![a-z\d_^])(?<!\d\.)"
+        rf"(?P<number>{_IN_DIGITS}{f'|{_IN_WORDS}' if in_words else ''})(?: ?(?P<unit>{_UNIT}))?",
+        re.I,
+    )
+
+
+def quantities(text: str) -> list[Quantity]:
+    """Those in digits; if there are none, those in words."""
+    return list(_found(_readable(text)))
+
+
+def is_announced(text: str) -> bool:
+    """Whether it marks a final answer, as a worked solution does."""
+    return bool(_ANNOUNCED.search(_readable(text)))
+
+
+def final_quantity(answer: str, unit: Unit | None) -> Quantity | None:
+    """The one announced last; else the last outside brackets, and of the same kind as `unit` if there is one."""
+    text = _readable(answer)
+    for announcement in reversed(list(_ANNOUNCED.finditer(text))[-20:]):
+        if found := _pattern(True).search(text, announcement.end(), announcement.end() + 10 * REACH):
+            gap = text[announcement.end() : found.start()]
+            if len(gap) < REACH and not re.search(r"\w\W*[\n.。,]|\bnot\b|不", gap):
+                return _result_of(found, text)
+    candidates = list(_found(_ASIDE.sub(" ", text))) or list(_found(text))
+    alike = (each for each in reversed(candidates) if unit and each.unit and each.unit.measures == unit.measures)
+    return next(alike, candidates[-1] if candidates else None)
+
+
+def _result_of(found: re.Match[str], text: str) -> Quantity:
+    """`3 + 4 = 7` announces 7."""
+    while _OPERATOR.match(text, found.end()) and (equals := _SUM.match(text, found.end())):
+        if not (result := _pattern(False).search(text, equals.end(), equals.end() + 10 * REACH)):
+            break
+        found = result
+    return Quantity(found)
+
+
+def _readable(text: str) -> str:
+    text = plain(text)
+    if "\\" in text or "{" in text:
+        for pattern, replacement in _LATEX.items():
+            text = pattern.sub(replacement, text)
+    return _NO_QUANTITY.sub(" ", text)
+
+
+def _found(text: str) -> Iterator[Quantity]:
+    return map(Quantity, _pattern(not re.search(r"\d", text)).finditer(text))
