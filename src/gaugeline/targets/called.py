@@ -8,16 +8,14 @@ from typing import ClassVar
 from pydantic import Field
 
 from gaugeline.core.answer import Answer, Failure
-from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
-from gaugeline.targets.base import Estimate, Provider
+from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Account
 from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.limits import Limits
+from gaugeline.targets.limits import MOST_AUTO_IN_PROCESS, Limits, most_connections
 from gaugeline.targets.price import Price
 from gaugeline.targets.reasoning import set_reasoning_apart
-from gaugeline.targets.services import NO_ESTIMATE, Send, Service, Services
+from gaugeline.targets.services import NO_ESTIMATE, PROBE, QUEUE_TIMEOUT, Send, Service, Services
 
 FIRST_WAIT = 0.5  # seconds
 LONGEST_WAIT = 45
@@ -59,7 +57,7 @@ class CalledProvider(Provider):
         return self.price is None and not (self.reports_cost or self.in_process)
 
     def window(self, services: Services) -> int:
-        return 2 * self._service(services).slots.size  # so that cases waiting to retry leave no slot idle
+        return self._service(services).window
 
     async def probe(self, services: Services) -> None:
         service = self._service(services)
@@ -67,7 +65,7 @@ class CalledProvider(Provider):
             service.raise_if_stopped()
             if service.probed:
                 return
-            ping = partial(self.ping, service, services)
+            ping = partial(self._ping, service, services)
             try:
                 await _retrying(service, ping, min(self.limits.retries, PROBE_RETRIES), busy_is_enough=True)
             except Fault as fault:
@@ -77,19 +75,23 @@ class CalledProvider(Provider):
     async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
         service = self._service(services)
         held_back = self.limits.retries > 0 and not last_retry
-        account = self._account(services)
+        account = self._account(services) if services.budget else None
         estimate = self.estimate(request) if account or service.counts_tokens else NO_ESTIMATE
+        send = partial(self.call, request, service, services)
+        attempt = partial(service.call, send, estimate, account, self.limits.queue_timeout)
         if last_retry:
             await service.wait_out_quiet()
-        answers_before = service.answers
+        answers_before, outages_before = service.answers, service.outages
         try:
-            call = partial(self.call, request, service, services)
-            answer = await _retrying(service, call, self.limits.retries - 1 if held_back else 0, estimate, account)
+            answer = await _retrying(service, attempt, self.limits.retries - 1 if held_back else 0)
         except Fault as fault:
-            transient = fault.remedy is Remedy.RETRY
-            if (transient or fault.code == "timeout") and service.answers == answers_before:
+            transient, limited = fault.remedy is Remedy.RETRY, fault.code == "rate_limited"
+            if limited or ((transient or fault.code == "timeout") and service.answers == answers_before):
                 await self._stop_if_dead(fault, service, services)
-            return Answer(error=Failure(fault.code, fault.message, retry_later=transient and held_back))
+            if limited and service.outages > outages_before:  # it refused everything, so this says nothing of the case
+                return await CalledProvider.ask(self, request, services, last_retry=last_retry)
+            later = (transient and held_back) or (fault.code == QUEUE_TIMEOUT and not last_retry)
+            return Answer(error=Failure(fault.code, fault.message, retry_later=later))
         if self.price and answer.cost is None:
             answer.cost = self.price.of(answer.input_tokens, answer.output_tokens)
         return set_reasoning_apart(answer)
@@ -100,20 +102,32 @@ class CalledProvider(Provider):
         if service.unanswered < UNANSWERED_BEFORE_DOUBT and fault.code not in _FAULTS_OF_THE_SERVICE:
             return
         answers_before = service.answers
+        tries = 0
+
+        async def ping() -> Answer:
+            nonlocal tries
+            tries += 1
+            return await self._ping(service, services)
+
         async with service.probing:
             if service.answers > answers_before:
                 return
             try:
                 if self.limits.retries:
                     await service.wait_out_quiet()
-                await _retrying(service, partial(self.ping, service, services), self.limits.retries)
+                await _retrying(service, ping, self.limits.retries)
+                service.outages += tries > 1
             except Fault:
                 if not await service.answers_others(answers_before):
                     raise service.stop(fault) from None
 
+    async def _ping(self, service: Service, services: Services) -> Answer:
+        return await service.call(partial(self.ping, service, services), PROBE)
+
     def _service(self, services: Services) -> Service:
         if services not in self._joined:
-            self._joined[services] = services.service(*self.locate(), self.limits)
+            most = MOST_AUTO_IN_PROCESS if self.in_process else most_connections()
+            self._joined[services] = services.service(*self.locate(), self.limits, most)
         return self._joined[services]
 
     def _account(self, services: Services) -> Account | None:
@@ -130,26 +144,13 @@ class CalledProvider(Provider):
         return {}
 
 
-def refuse_unsupported(case: Case) -> None:
-    for feature in ("followups", "images"):
-        if case.fields.get(feature):
-            raise InputError(f"this target cannot ask a case that has {feature}", hint=f"Take out the {feature}.")
-
-
-async def _retrying(
-    service: Service,
-    send: Send,
-    retries: int,
-    estimate: Estimate = NO_ESTIMATE,
-    account: Account | None = None,
-    busy_is_enough: bool = False,
-) -> Answer:
+async def _retrying(service: Service, attempt: Send, retries: int, busy_is_enough: bool = False) -> Answer:
     """Raises the last Fault, or Stopped."""
     used = 0
     answers_before = service.answers
     while True:
         try:
-            return await service.call(send, estimate, account)
+            return await attempt()
         except Fault as fault:
             limited = fault.code == "rate_limited"
             if limited and busy_is_enough:
@@ -163,9 +164,14 @@ async def _retrying(
             if used >= retries and not free:
                 service.keep_quiet(fault.wait or 0)
                 raise
-            # A limit per minute has to be outwaited, so those waits grow faster.
-            backoff = min(FIRST_WAIT * (5 if limited else 2) ** used, LONGEST_WAIT) * random.uniform(0.5, 1)
+            # A limit per minute has to be outwaited, so those waits grow faster: four add up to a minute.
+            backoff = min(FIRST_WAIT * (5 if limited else 2) ** used, LONGEST_WAIT)
+            backoff *= random.uniform(1, 1.3) if limited else random.uniform(0.5, 1)
             wait = fault.wait * random.uniform(1, 1.2) if fault.wait is not None else backoff
             used += not free
         answers_before = service.answers
-        await service.pause(wait)
+        service.retrying += 1
+        try:
+            await service.pause(wait)
+        finally:
+            service.retrying -= 1

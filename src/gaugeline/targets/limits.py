@@ -1,6 +1,7 @@
 """How hard a service may be driven."""
 
 import asyncio
+import sys
 from collections import deque
 from collections.abc import Awaitable, Callable
 from time import monotonic
@@ -10,7 +11,8 @@ from pydantic import Field, PlainValidator
 
 from gaugeline.core.options import Options
 
-AUTO_CONCURRENCY = 8
+MOST_AUTO = 512
+MOST_AUTO_IN_PROCESS = 8  # a function's own faults are not retried, so overloading what it calls would lose cases
 MAX_CONCURRENCY = 1000
 MAX_RETRIES = 20
 _REFUND_NOTICED_WITHIN = 0.05  # seconds
@@ -31,7 +33,7 @@ class Limits(Options):
     """Targets on one service share `concurrency`, `rpm` and `tpm`, and the lowest of each holds."""
 
     concurrency: Concurrency = "auto"
-    """Calls in flight at once. `auto` is 8."""
+    """Calls in flight at once. `auto` starts at 5 and follows the service's capacity."""
     rpm: float | None = Field(default=None, gt=0)
     """Requests per minute."""
     tpm: float | None = Field(default=None, gt=0)
@@ -40,8 +42,20 @@ class Limits(Options):
     """Seconds for one whole call."""
     first_token_timeout: float | None = Field(default=None, gt=0)
     """Seconds until a stream's first token, reasoning included."""
+    queue_timeout: float | None = Field(default=None, gt=0)
+    """Seconds that a call may wait for these limits. It is then put off until the end of the run."""
     retries: int = Field(default=4, ge=0, le=MAX_RETRIES)
     """For transport faults, rate limits and server errors. The last one waits for the run's end."""
+
+
+def most_connections() -> int:
+    """For `auto`. Each takes a file descriptor, and the store and other services need theirs."""
+    if sys.platform == "win32":
+        return MOST_AUTO
+    import resource
+
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return MOST_AUTO if allowed < 0 else max(min(allowed // 2, MOST_AUTO), 1)
 
 
 class Slots:
@@ -49,12 +63,12 @@ class Slots:
 
     def __init__(self, size: int) -> None:
         self.size = size
-        self._taken = 0
+        self.taken = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
     async def take(self) -> None:
-        if self._taken < self.size:
-            self._taken += 1
+        if self.taken < self.size:
+            self.taken += 1
             return
         turn = asyncio.get_running_loop().create_future()
         self._waiting.append(turn)
@@ -66,15 +80,15 @@ class Slots:
             raise
 
     def give_back(self) -> None:
-        self._taken -= 1
+        self.taken -= 1
         self.resize(self.size)
 
     def resize(self, size: int) -> None:
         self.size = size
-        while self._waiting and self._taken < size:
+        while self._waiting and self.taken < size:
             turn = self._waiting.popleft()
             if not turn.cancelled():
-                self._taken += 1
+                self.taken += 1
                 turn.set_result(None)
 
 

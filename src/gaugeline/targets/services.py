@@ -3,15 +3,17 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Hashable
 from contextlib import AsyncExitStack, suppress
+from math import inf
 from time import monotonic
 from typing import Protocol, Self, TypeVar, cast
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import Stopped
 from gaugeline.targets.base import Estimate
-from gaugeline.targets.budget import Account, Budget
+from gaugeline.targets.budget import Account, Budget, Spending
+from gaugeline.targets.capacity import Capacity, Flight
 from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.limits import AUTO_CONCURRENCY, Bucket, Limits, Slots, tightest
+from gaugeline.targets.limits import Bucket, Limits, Slots, tightest
 
 
 class Pool(Protocol):
@@ -21,32 +23,41 @@ class Pool(Protocol):
 Shared = TypeVar("Shared", bound=Pool)
 Send = Callable[[], Awaitable[Answer]]
 NO_ESTIMATE = Estimate(calls=1)
+PROBE = Estimate(calls=0)
+QUEUE_TIMEOUT = "queue_timeout"
 
 
 class Service:
     """One address, model and key, or one function. Every call to it passes through `call`."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, most_at_once: int) -> None:
         self.name = name
-        self.slots = Slots(AUTO_CONCURRENCY)
         self.answers = 0
         self.unanswered = 0  # cases begun since the last answer that used up their retries
+        self.outages = 0  # how often it refused even a probe, and came back
+        self.retrying = 0  # cases that wait to be tried again
         self.refused_params: set[str] = set()
         self.probed = False
         self.probing = asyncio.Lock()
+        self._capacity: Capacity | None = Capacity(most_at_once)
+        self._slots = Slots(self._capacity.limit)
+        self._widest = 0
         self._stopped: Stopped | None = None
         self._stopping = asyncio.Event()
         self._quiet_until = 0.0
-        self._fixed_concurrency: int | None = None
+        self._closed_until = 0.0
         self._requests: Bucket | None = None
         self._tokens: Bucket | None = None
+        self._held_back = 0  # calls that have a slot, and wait for another limit
         self._calls = 0
         self._in_flight: dict[int, None] = {}  # by number, oldest first
 
     def limit(self, limits: Limits) -> None:
         if limits.concurrency != "auto":
-            self._fixed_concurrency = min(limits.concurrency, self._fixed_concurrency or limits.concurrency)
-            self.slots.resize(self._fixed_concurrency)
+            self._slots.resize(limits.concurrency if self._capacity else min(limits.concurrency, self._slots.size))
+            self._capacity = None
+        elif self._capacity:
+            self._capacity.timeout = min(self._capacity.timeout, limits.timeout)
         self._requests = tightest(self._requests, limits.rpm)
         self._tokens = tightest(self._tokens, limits.tpm)
 
@@ -54,46 +65,109 @@ class Service:
     def counts_tokens(self) -> bool:
         return self._tokens is not None
 
-    async def call(self, send: Send, estimate: Estimate = NO_ESTIMATE, account: Account | None = None) -> Answer:
+    @property
+    def window(self) -> int:
+        """More than the slots, so that cases waiting to retry leave none idle, even just after `auto` fell."""
+        return 2 * self._slots.size + min(self.retrying, self._widest)
+
+    async def call(
+        self,
+        send: Send,
+        estimate: Estimate = NO_ESTIMATE,
+        account: Account | None = None,
+        queue_timeout: float | None = None,
+    ) -> Answer:
         """Waits for the limits, then sends. `send` times itself, so that waiting here is no latency."""
         likely_tokens = estimate.input_tokens + estimate.output_tokens
-        outcome: Answer | Fault | None = None
-        held = None
-        await self.slots.take()
-        try:
-            self.raise_if_stopped()
-            if account:
-                try:
-                    held = await account.hold(estimate)
-                except Stopped as spent:
-                    raise self._halt(spent) from None
-            if self._tokens:
-                await self._tokens.take(likely_tokens, self.pause)
-            if self._requests:
-                await self._requests.take(1, self.pause)
-            self.raise_if_stopped()
-            number = self._calls = self._calls + 1
-            self._in_flight[number] = None
-            concurrency = len(self._in_flight)
+        if queue_timeout is None:
+            held = await self._admit(estimate, account)
+        else:
             try:
-                outcome = answer = await send()
-            except Fault as fault:
-                outcome = fault
-                if fault.remedy is Remedy.STOP:
-                    raise self.stop(fault) from None
-                raise
-            finally:
-                del self._in_flight[number]
+                async with asyncio.timeout(queue_timeout):
+                    held = await self._admit(estimate, account)
+            except TimeoutError:
+                message = f"not sent: it waited {queue_timeout:g} s for our own limits"
+                raise Fault(QUEUE_TIMEOUT, message, Remedy.FAIL) from None
+        outcome: Answer | Fault | None = None
+        try:
+            outcome = answer = await self._send(send, probe=estimate is PROBE)
+        except Fault as fault:
+            outcome = fault
+            if fault.remedy is Remedy.STOP:
+                raise self.stop(fault) from None
+            if self._tokens and fault.code in ("rate_limited", "unreachable"):
+                self._tokens.refund(likely_tokens)
+            raise
         finally:
             if account and held:
                 account.settle(held, estimate, outcome)
-            self.slots.give_back()
+            self._slots.give_back()
         if self._tokens and answer.input_tokens is not None and answer.output_tokens is not None:
             self._tokens.refund(likely_tokens - answer.input_tokens - answer.output_tokens)
         self.answers += 1
         self.unanswered = 0
-        answer.concurrency = concurrency
         return answer
+
+    async def _admit(self, estimate: Estimate, account: Account | None) -> Spending | None:
+        """Takes a slot and a share of every other limit; no slot and no budget, if it raises."""
+        await self._slots.take()
+        self._held_back += 1
+        held = None
+        try:
+            self.raise_if_stopped()
+            if account:
+                held = await account.hold(estimate)
+            while self._closed_until and (wait := self._closed_until - monotonic()) > 0:
+                await self.pause(wait)
+            if self._tokens:
+                await self._tokens.take(estimate.input_tokens + estimate.output_tokens, self.pause)
+            if self._requests:
+                await self._requests.take(1, self.pause)
+            self.raise_if_stopped()
+        except BaseException as error:
+            if account and held:
+                account.settle(held, estimate, None)
+            self._slots.give_back()
+            if isinstance(error, Stopped):
+                self._halt(error)  # a spent budget also ends the waits of other cases
+            raise
+        finally:
+            self._held_back -= 1
+        return held
+
+    async def _send(self, send: Send, probe: bool) -> Answer:
+        number = self._calls = self._calls + 1
+        self._in_flight[number] = None
+        concurrency = len(self._in_flight)
+        capacity = None if probe else self._capacity  # a probe is far shorter than a case
+        flight = capacity and capacity.start(number, concurrency, monotonic())
+        try:
+            answer = await send()
+        except BaseException as error:
+            if capacity and flight:
+                self._learn_from_failure(capacity, flight, error)
+            raise
+        finally:
+            del self._in_flight[number]
+        answer.concurrency = concurrency
+        if capacity and flight:
+            now = monotonic()
+            latency = min(now - flight.started, (answer.latency_ms or inf) / 1000)
+            first_token = min(latency, (answer.first_token_ms or inf) / 1000)
+            answer.above_capacity = capacity.answered(flight, first_token, latency, now)
+            if capacity.limit != self._slots.size:
+                self._widest = max(self._widest, capacity.limit)
+                self._slots.resize(capacity.limit)
+        return answer
+
+    def _learn_from_failure(self, capacity: Capacity, flight: Flight, error: BaseException) -> None:
+        capacity.dropped(flight)
+        if isinstance(error, Fault) and error.remedy is Remedy.RETRY:
+            # By slots: one that was just handed on stands for a call that is about to start.
+            others = self._slots.taken - self._held_back - 1
+            if capacity.refused(flight, others) and not others and error.code == "rate_limited" and error.wait:
+                self._closed_until = monotonic() + error.wait
+            self._slots.resize(capacity.limit)
 
     async def answers_others(self, answers_before: int) -> bool:
         """Whether it has answered since, or does answer one of the calls that are now in flight."""
@@ -146,10 +220,10 @@ class Services:
     async def __aexit__(self, *_: object) -> None:
         await self._closing.aclose()
 
-    def service(self, key: Hashable, name: str, limits: Limits) -> Service:
-        """The service that `key` stands for, which from now on keeps to `limits` too."""
+    def service(self, key: Hashable, name: str, limits: Limits, most_at_once: int) -> Service:
+        """The service that `key` stands for, which from now on keeps to `limits` too. `auto` ends at `most_at_once`."""
         if key not in self._services:
-            self._services[key] = Service(name)
+            self._services[key] = Service(name, most_at_once)
         self._services[key].limit(limits)
         return self._services[key]
 

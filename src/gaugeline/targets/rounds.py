@@ -1,0 +1,140 @@
+"""The latency of a round of calls at one concurrency, and how two rounds compare. Times are in seconds."""
+
+from dataclasses import dataclass, field
+from itertools import islice
+from math import sqrt
+from operator import mul
+
+RISE = 1.15  # a slowdown that is acted on
+FEW = 12  # calls
+NEGLIGIBLE = 0.01  # below this, latency is mostly our own event loop, and no faster for fewer calls
+
+
+@dataclass(slots=True)
+class Spread:
+    count: int = 0
+    total: float = 0.0
+    squares: float = 0.0
+
+    @classmethod
+    def of(cls, values: list[float]) -> "Spread":
+        return cls(len(values), sum(values), sum(map(mul, values, values)))
+
+    def add(self, value: float) -> None:
+        self.count += 1
+        self.total += value
+        self.squares += value * value
+
+    def __add__(self, other: "Spread") -> "Spread":
+        return Spread(self.count + other.count, self.total + other.total, self.squares + other.squares)
+
+    @property
+    def mean(self) -> float:
+        return self.total / max(self.count, 1)
+
+    @property
+    def variance(self) -> float:
+        return max(self.squares - self.total * self.mean, 0) / max(self.count - 1, 1)
+
+    def rise_over(self, other: "Spread", errors: float) -> float:
+        """The difference of the means, or 0 if it is within so many standard errors."""
+        if not (self.count and other.count):
+            return 0
+        # A few calls understate their own spread, so both sides take the wider, relative to their means.
+        relative = max(each.variance / max(each.mean, NEGLIGIBLE) ** 2 for each in (self, other))
+        error = sqrt(relative * self.mean * other.mean * (1 / self.count + 1 / other.count))
+        rise = self.mean - other.mean
+        return rise if abs(rise) > errors * error else 0
+
+
+@dataclass(slots=True)
+class Round:
+    """Queueing shows before the first token, where the answer's length adds no noise, so the two are kept apart."""
+
+    limit: int
+    first: Spread = field(default_factory=Spread)  # the whole call, if it is not streamed
+    rest: Spread = field(default_factory=Spread)
+    peak: int = 0  # the most calls that really were in flight
+
+    def add(self, first: float, whole: float) -> None:
+        self.first.add(first)
+        self.rest.add(whole - first)
+
+    def __add__(self, other: "Round") -> "Round":
+        return Round(other.limit, self.first + other.first, self.rest + other.rest, other.peak)
+
+    @property
+    def mean(self) -> float:
+        return self.first.mean + self.rest.mean
+
+    @property
+    def filled(self) -> bool:
+        return self.peak >= self.limit
+
+    @property
+    def noise(self) -> float:
+        """The variance of the part that shows queueing, relative to the whole."""
+        return self.first.variance / max(self.mean, NEGLIGIBLE) ** 2
+
+    def slowdown(self, base: "Round") -> float:
+        """How many times as long its calls took, as far as that stands out from the noise. At least 1."""
+        rise = self.first.rise_over(base.first, 1.5) + self.rest.rise_over(base.rest, 3)
+        unloaded = self.mean - rise if rise else base.mean
+        return max((unloaded + rise) / max(unloaded, NEGLIGIBLE), 1)
+
+
+@dataclass(slots=True)
+class Stride:
+    """The calls that started at one limit while it was being multiplied. Those still out count at their age.
+
+    It is judged by its first `size` calls, the burst, before the slowest of them are back.
+    """
+
+    round: Round
+    size: int
+    earlier: list["Stride"]
+    started: dict[int, float] = field(default_factory=dict)  # of those still out, by number
+    latencies: dict[int, float | None] = field(default_factory=dict)  # in the order of starting
+
+    @property
+    def lightest(self) -> list["Stride"]:
+        """The strides to compare with. The last may have been a little over capacity unnoticed."""
+        return self.earlier[:-1] if sum(len(each.latencies) for each in self.earlier[:-1]) >= FEW else self.earlier
+
+    def so_far(self, now: float, most: int | None = None, but: int | None = None) -> list[float]:
+        calls = islice(self.latencies.items(), most)
+        return [now - self.started[number] if took is None else took for number, took in calls if number != but]
+
+    def base(self, now: float) -> Spread:
+        return Spread.of([latency for each in self.lightest for latency in each.so_far(now, 100)])
+
+    def is_mostly_back(self) -> bool:
+        return sum(took is not None for took in islice(self.latencies.values(), self.size)) >= 0.8 * self.size
+
+    def has_quick_latecomer(self, usual: float) -> bool:
+        """One of the burst's last calls is back well ahead of the usual time, so those before it met no queue."""
+        last = islice(self.latencies.values(), self.size * 3 // 4, self.size)
+        return any(took is not None and took < 0.6 * usual for took in last)
+
+    def slowdown(self, now: float, but: int | None = None) -> float:
+        base, burst = self.base(now), Spread.of(self.so_far(now, self.size, but))
+        return max((base.mean + burst.rise_over(base, 2.5)) / max(base.mean, NEGLIGIBLE), 1)
+
+    def is_crowded(self, now: float, but: int) -> bool:
+        """Whether the calls besides this one show overload."""
+        base = self.base(now)
+        if not base.count:
+            return False
+        late = RISE * base.mean + 3 * sqrt(base.variance) + NEGLIGIBLE
+        overdue = sum(latency > late for latency in self.so_far(now, self.size, but))
+        return overdue > max(self.size / 5, 2) or self.slowdown(now, but) > RISE
+
+    def served_at_once(self, now: float) -> int | None:
+        """If calls sent together came back in steps, each later than those before it: the width of the first step."""
+        latencies = self.so_far(now, self.size)
+        if len(latencies) < 5 or min(latencies) < NEGLIGIBLE:
+            return None
+        head, middle, tail = max(latencies[:2]), latencies[2], min(latencies[3:])
+        if tail > 1.6 * head and 0.9 * head < middle < 1.1 * tail:
+            return sum(latency < 1.5 * min(latencies) for latency in latencies)
+        return None
