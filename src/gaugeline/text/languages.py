@@ -27,7 +27,11 @@ def is_in_language(text: str, code: str) -> bool:
         return False
     if code == "en" and len(words) < FEWEST_WORDS and all(map(str.isascii, words)):
         return True
-    return bool(_identifier().classify(text)[0] == code)
+    return likeliest_language(text) == code
+
+
+def likeliest_language(text: str) -> str:
+    return str(_identifier().classify(text[:SAMPLE].lower())[0])
 
 
 def is_language(code: str) -> bool:

@@ -14,7 +14,7 @@ from pydantic import BaseModel, Field, create_model
 from gaugeline.core.options import Options
 from gaugeline.scorers.checks.kinds import in_language, is_json
 from gaugeline.scorers.checks.objects import Phrase, Phrases
-from gaugeline.text.languages import is_in_language
+from gaugeline.text.languages import is_in_language, likeliest_language
 from gaugeline.text.normalize import CJK
 from gaugeline.text.sentences import sentence_spans
 
@@ -155,8 +155,9 @@ INSTRUCTIONS: dict[str, Callable[..., bool]] = {
     "startend:end_checker": _ends_with,
     "startend:quotation": _quoted,
     "change_case:capital_word_frequency": _capital_words,
-    "change_case:english_capital": lambda said: said.isupper() and is_in_language(said, "en"),
-    "change_case:english_lowercase": lambda said: said.islower() and is_in_language(said, "en"),
+    # As IFEval's checker does, these two ask the identifier however short the text is.
+    "change_case:english_capital": lambda said: said.isupper() and likeliest_language(said) == "en",
+    "change_case:english_lowercase": lambda said: said.islower() and likeliest_language(said) == "en",
     "punctuation:no_comma": lambda said: "," not in said and "，" not in said,
 }
 
