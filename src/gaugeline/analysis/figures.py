@@ -1,0 +1,27 @@
+"""The shapes that all others are made of. None means missing."""
+
+from pydantic import BaseModel, ConfigDict
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Figure(Shape):
+    """A score from 0 to 100 and its 95% interval."""
+
+    score: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Difference(Shape):
+    """Candidate minus baseline, on paired cases. `low` and `high` bound `delta`; `p` is two-sided."""
+
+    base: float | None = None
+    candidate: float | None = None
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    cases: int = 0
