@@ -3,6 +3,8 @@ import re
 
 import pytest
 
+from gaugeline.api.workspace import opened
+from gaugeline.store.finding import find_run
 from support.service import Service
 
 RUBRIC = """
@@ -17,6 +19,8 @@ reasons: {rude: it insults, curt: it is too abrupt}
 
 class Judged:
     """A suite of recorded answers, with one metric that a mock service judges."""
+
+    rubric = RUBRIC
 
     def __init__(self, project, service):
         self.project, self.service = project, service
@@ -42,11 +46,12 @@ class Judged:
         self.project.suite(**suite | keys)
         return self.project.cli("run", "suite.yaml", "--json", *options)
 
+    def latest(self):
+        with opened(None) as workspace:
+            return find_run(workspace.store, "latest")
+
     def scores(self, metric="m"):
         """Of the latest run, by case id and then repeat."""
-        from gaugeline.api.workspace import opened
-        from gaugeline.store.finding import find_run
-
         with opened(None) as workspace:
             store = workspace.store
             run = find_run(store, "latest")

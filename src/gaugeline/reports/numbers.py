@@ -42,6 +42,14 @@ def count(value: float | None) -> str:
     return MISSING if value is None else f"{value:,.0f}"
 
 
+def count_range(least: float, most: float) -> str:
+    return "–".join(dict.fromkeys((count(least), count(most))))
+
+
+def correlation(value: float | None) -> str:
+    return MISSING if value is None else f"{value:+z.2f}"
+
+
 def duration(milliseconds: float | None) -> str:
     if milliseconds is None:
         return MISSING

@@ -10,6 +10,8 @@ from markupsafe import Markup
 from gaugeline.core.jsonio import Json
 from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_cases
 from gaugeline.reports.languages import language_of
+from gaugeline.reports.lengths import judged_by_length
+from gaugeline.reports.pictures import Pictures
 from gaugeline.reports.subject import Subject
 from gaugeline.reports.templating import stylesheet, templates
 from gaugeline.reports.versions import settings
@@ -27,6 +29,8 @@ def write_page(subject: Subject, file: BinaryIO, language: str | None) -> None:
     page = environment.get_template(name).generate(
         content,
         summary=subject.summary,
+        by_length=judged_by_length(subject.store, subject.run),
+        pictures=Pictures(subject.store.blobs.get),
         style=Markup(style),
         style_digest=b64encode(sha256(style.encode()).digest()).decode(),
     )

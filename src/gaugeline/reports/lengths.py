@@ -1,0 +1,69 @@
+"""How a judge's scores move with the length of the answers."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaugeline.analysis.shapes import Figure
+from gaugeline.core.run import Run
+from gaugeline.stats import means
+from gaugeline.stats.estimates import Floats
+from gaugeline.store import Store
+
+JUDGING = ("judge", "pairwise")
+MOST_BANDS = 5
+LEAST_PER_BAND = 10  # cases, on average
+
+
+@dataclass(frozen=True)
+class Band:
+    shortest: float  # characters
+    longest: float
+    cases: int
+    figure: Figure
+
+
+@dataclass(frozen=True)
+class ByLength:
+    bands: list[Band]  # shortest first
+    correlation: float | None  # Spearman's; None if the lengths or the scores are all equal
+
+
+def judged_by_length(store: Store, run: Run) -> dict[str, ByLength]:
+    """For each judged metric. A case counts once, with its mean length and score. Unjudged failures are left out."""
+    judged = {name: each for name, each in run.signatures.items() if run.suite.metrics[name].scorer in JUDGING}
+    if not judged:
+        return {}
+    lengths = {(row.slot, row.repeat): row.length for row in store.results.answer_rows(run)}
+    seen: dict[str, defaultdict[int, list[tuple[int, float]]]] = {name: defaultdict(list) for name in judged}
+    for row in store.results.score_rows(run, judged):
+        length = lengths.get((row.slot, row.repeat))
+        if length and row.value is not None and row.repeat <= run.repeats and row.reason != "requirement_failed":
+            seen[row.metric][row.slot].append((length, row.value))
+    return {name: _by_length(list(cases.values())) for name, cases in seen.items()}
+
+
+def _by_length(cases: list[list[tuple[int, float]]]) -> ByLength:
+    if not cases:
+        return ByLength([], None)
+    lengths, scores = np.array([[sum(each) / len(each) for each in zip(*case, strict=True)] for case in cases]).T
+    ranks = _ranks(lengths)
+    number = min(MOST_BANDS, max(2, len(cases) // LEAST_PER_BAND))
+    band_of = (ranks * number / len(cases)).astype(int)  # equal lengths share a rank, and so a band
+    bands = [_band(lengths[band_of == band], scores[band_of == band]) for band in np.unique(band_of)]
+    varied = np.ptp(lengths) > 0 and np.ptp(scores) > 0
+    return ByLength(bands, float(np.corrcoef(ranks, _ranks(scores))[0, 1]) if varied else None)
+
+
+def _band(lengths: Floats, scores: Floats) -> Band:
+    mean = means.mean(scores, np.full(len(scores), 1 / len(scores)))
+    figure = Figure(score=100 * mean.value, low=100 * mean.low, high=100 * mean.high)
+    return Band(float(lengths.min()), float(lengths.max()), len(scores), figure)
+
+
+def _ranks(values: Floats) -> Floats:
+    """From 0. Equal values share the mean of their ranks."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    ranks: Floats = (np.cumsum(sizes) - (sizes + 1) / 2)[group]
+    return ranks
