@@ -107,7 +107,9 @@ def test_a_failed_requirement_or_an_empty_answer_needs_no_call(judged):
 
 def test_a_code_is_the_rubric_s_or_the_task_s_or_other(judged):
     tree = {"faq": {"failure_modes": ["made_up"]}}
-    judged.run(["curt", "made_up", "nonsense"], lambda c: judged.verdict("不通过", code=judged.shown(c)), task_tree=tree)
+    judged.run(
+        ["curt", "made_up", "nonsense"], lambda c: judged.verdict("不通过", code=judged.shown(c)), task_tree=tree
+    )
     assert outcomes(judged) == [(0, "curt"), (0, "made_up"), (0, "other")]
 
 
@@ -136,6 +138,12 @@ def test_several_judges_decide_by_majority(judged):
     assert (run["metrics"]["m"]["details"], run["judge_usage"]["calls"]) == ({"disputed": 50}, 15)
     judged.run(["+-"], reply, metric={"judge": list("ab")}, judges=judges)
     assert (outcomes(judged), judged.scores()[0].passed) == ([(0.5, "judges_split")], False)
+
+
+def test_an_answer_over_the_case_s_limit_loses_points(judged):
+    judged.run([{"answer": "好" * n, "长度限制": 10} for n in (10, 20, 40)], judged.verdict("pass"))
+    assert outcomes(judged) == [(1, "meets_rubric"), (0.5, "too_long"), (0.25, "too_long")]
+    assert [score.evidence["votes"][0]["passed"] for score in judged.scores()] == [True] * 3
 
 
 def test_a_python_function_can_judge(judged):

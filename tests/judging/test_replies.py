@@ -100,6 +100,5 @@ def test_the_recorded_replies_of_real_judges_are_never_misread(reference_data):
         for suffix, sides in (("", {1: "A", 2: "B"}), ("_swapped", {1: "B", 2: "A"})):
             found = read(row["reply" + suffix], material, CHOICES)
             outcomes["right" if found == sides.get(row["winner" + suffix]) else found] += 1
-    print(outcomes)
     assert outcomes["A"] + outcomes["B"] + outcomes["tie"] == 0
     assert outcomes["right"] >= 0.99 * outcomes.total()

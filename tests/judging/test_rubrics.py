@@ -61,7 +61,10 @@ def test_a_built_in_rubric_says_the_same_in_both_languages(name):
 
 
 def test_a_built_in_rubric_speaks_each_case_s_language(judged):
-    cases = [{"input": "iPhone 15 Pro 能退吗？", "answer": "Yes"}, {"input": "What does 退货 mean here?", "answer": "退"}]
+    cases = [
+        {"input": "iPhone 15 Pro 能退吗？", "answer": "Yes"},
+        {"input": "What does 退货 mean here?", "answer": "退"},
+    ]
     judged.run(cases, judged.verdict("pass"), metric={"rubric": "relevance"})
     assert ["篇幅不加分" in score.evidence["prompt"] for score in judged.scores()] == [True, False]
     judged.run(cases, judged.verdict("pass"), metric={"rubric": "relevance", "language": "zh"})

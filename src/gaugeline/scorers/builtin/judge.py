@@ -11,7 +11,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.judging import prompts
 from gaugeline.scorers.judging.asking import Vote
-from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority
+from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, held_to_length
 from gaugeline.scorers.judging.replies import NoVerdictError
 from gaugeline.scorers.judging.scale import label_key
 from gaugeline.scorers.scene import Scene
@@ -45,7 +45,7 @@ class Judge(Panel):
         votes = await self.votes([prompt], rubric.scale, scene.services)
         score = by_majority([_score(vote, codes) for [vote] in votes], votes)
         score.evidence = {"rubric": rubric.digest, "prompt": prompt.text, **(score.evidence or {})}
-        return score
+        return held_to_length(score, case, answer)
 
 
 def _score(vote: Vote, codes: dict[str, str]) -> Score:

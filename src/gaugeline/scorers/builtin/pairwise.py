@@ -13,7 +13,7 @@ from gaugeline.scorers.base import scorer
 from gaugeline.scorers.completing import REFERENCE
 from gaugeline.scorers.judging import prompts
 from gaugeline.scorers.judging.asking import Vote
-from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority
+from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, held_to_length
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError
 from gaugeline.scorers.judging.rivals import Rivals
@@ -72,6 +72,7 @@ class Pairwise(Panel):
             score = by_majority([_score(*both) for both in votes], votes)
             asked = {"rubric": self.rubric_for(case).digest, "prompt": orders[0].text, "prompt_swapped": orders[1].text}
             score.evidence = asked | (score.evidence or {})
+        score = held_to_length(score, case, answer)
         if score.value is not None:
             outcome = "losses" if not score.passed else "wins" if score.value > 0.5 else "ties"
             score.counts = {**(score.counts or {}), "compared": 1, outcome: 1}

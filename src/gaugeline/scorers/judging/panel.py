@@ -8,12 +8,14 @@ from typing import Any, ClassVar
 
 from pydantic import Field, PrivateAttr
 
+from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Text, Texts
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import Scorer, summed
+from gaugeline.scorers.checks.reading import length_limits
 from gaugeline.scorers.judging import wording
 from gaugeline.scorers.judging.asking import Vote, vote
 from gaugeline.scorers.judging.prompts import Prompt
@@ -22,6 +24,7 @@ from gaugeline.scorers.judging.rubric import Language, Rubric, find_rubric, lang
 from gaugeline.scorers.judging.scale import Scale
 from gaugeline.targets.base import Estimate, Provider, provider
 from gaugeline.targets.services import Services
+from gaugeline.text.lengths import measure
 
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
 LIKELY_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast
@@ -125,6 +128,18 @@ def _configured(suite: Suite, name: str) -> Provider:
     if judge.answer_columns():
         raise InputError(f"judge {name!r} cannot be `{spec.provider}`", where=suite.at("judges", name, "provider"))
     return judge
+
+
+def held_to_length(score: Score, case: Case, answer: Answer) -> Score:
+    """An answer over the case's limit fails, and keeps the share of its value that fits. Judges count badly."""
+    sizes = [(each.most, measure(answer.output, each.unit), each.unit) for each in length_limits(case) if each.most]
+    over = [(most / length, f"{length:,} {unit}, over {most:,}") for most, length, unit in sizes if length > most]
+    if not over or score.value is None:
+        return score
+    share, excess = min(over)
+    if not score.passed:
+        return replace(score, value=score.value * share)
+    return replace(score, value=score.value * share, passed=False, reason="too_long", comment=excess)
 
 
 def by_majority(scores: list[Score], votes: list[list[Vote]]) -> Score:

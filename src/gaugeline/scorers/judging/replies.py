@@ -22,7 +22,7 @@ _NAMES = {
 _FIELD_OF = {name: field for field, names in _NAMES.items() for name in names.split("|")}
 _ANY_NAME = "|".join(_FIELD_OF)
 _OPENING = re.compile(r'\{\s*+"')
-_MEMBER = re.compile(rf"""[{{,，]\s*+["'“]?({_ANY_NAME})["'”]?\s*+[:：]""", re.I)
+_MEMBER = re.compile(rf"""[{{｛,，]\s*+["'“]?({_ANY_NAME})["'”]?\s*+[:：]""", re.I)
 _LINE = re.compile(rf"^[ \t*#>`-]*+({_ANY_NAME})[ *`]*+[:：][ \t*]*+(.*)", re.I | re.M)
 _CONCLUSION = re.compile(r"((?:answer|output|response|回答) ?\(?[ab]\)?)(?: is better| ?更好)[.。]?\Z", re.I)
 _FENCE = re.compile(r"```(?:json)?", re.I)
@@ -125,9 +125,11 @@ def _in_loose_json(text: str) -> list[_Claim]:
     values = [text[key.end() : end] for key, end in zip(keys, ends, strict=False)]
     members = []
     for key, value in zip(keys, values, strict=True):
-        value = (value.partition("}")[0] if _FIELD_OF.get(key[1].lower()) == "label" else value).strip("}, \t\r\n")
+        value = (re.split("[}｝]", value)[0] if _FIELD_OF.get(key[1].lower()) == "label" else value).strip(
+            "}｝, \t\r\n"
+        )
         members.append((key[1], re.sub(r"""\A["'“]|["'”]\Z""", "", value)))
-    if text.startswith("{") and text.endswith("}"):
+    if text.startswith(("{", "｛")) and text.endswith(("}", "｝")):
         return list(_of_members(members, text))
     return [_Claim(each.key + each.label, each.label, {}, each.key, whole=False) for each in _of_members(members, "")]
 
