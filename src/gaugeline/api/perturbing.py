@@ -1,0 +1,69 @@
+"""The verb that makes variants of cases."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import storable
+from gaugeline.datasets.deriving import derive
+from gaugeline.datasets.export import export_cases
+from gaugeline.datasets.perturbing.variants import Perturbation
+from gaugeline.datasets.sources import check_dataset_name, open_reference
+
+
+class Perturbed(BaseModel):
+    dataset: str  # the new version, or the file
+    version: DatasetVersion | None
+    parent: str
+    seed: int
+    cases: int  # without their variants
+    variants: int
+    kinds: dict[str, int]
+    replaced: int  # earlier perturbed variants
+    short: list[str]  # the cases with fewer variants than were asked for
+
+
+def perturb_dataset(
+    dataset: str | Path | DatasetVersion,
+    *,
+    name: str | None = None,
+    out: str | Path | None = None,
+    seed: int = 0,
+    kinds: Sequence[str] = (),
+    per_case: int | None = None,
+    workspace: Workspace | None = None,
+) -> Perturbed:
+    """Stores the cases and their variants under `name`, or writes them to `out`. By default one of each kind."""
+    if (name is None) == (out is None):
+        raise InputError("give either --name, to store a version, or --out, to write a file")
+    if name is not None:
+        check_dataset_name(name)
+    path = Path(out or "").expanduser()
+    if out and path.resolve() == Path(str(dataset)).expanduser().resolve():
+        raise InputError("--out is the file that the cases come from", hint="Name another file.")
+    recipe = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, per_case)
+    with opened(workspace) as place, open_reference(str(dataset), place.store) as pool:
+        parent, version = pool.save(), None
+        if name is None:
+            export_cases(lambda: recipe.applied(pool.cases()), pool.columns, path, place.store.blobs.get)
+        else:
+            settings = {"seed": seed, "kinds": recipe.kinds, "per_case": recipe.per_case}
+            cases = recipe.applied(pool.cases())
+            version = derive(
+                place.store, name, cases, parents=[parent], method="perturb", settings=settings, author=place.actor
+            )
+    return Perturbed(
+        dataset=storable(str(version or path)),
+        version=version,
+        parent=str(parent),
+        seed=seed,
+        cases=recipe.parents,
+        variants=recipe.made.total(),
+        kinds={kind: recipe.made[kind] for kind in recipe.kinds},
+        replaced=recipe.replaced,
+        short=recipe.short,
+    )

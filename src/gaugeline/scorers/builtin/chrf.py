@@ -1,0 +1,59 @@
+from collections.abc import Mapping, Sequence
+from operator import add
+from typing import ClassVar
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.score import Score
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.graded import Graded
+from gaugeline.text.tokens import characters, in_common
+
+LONGEST = 6  # characters in a run
+RECALL_WEIGHT = 4  # beta squared
+
+_COUNTS = [f"{kind}_{order}" for order in range(1, LONGEST + 1) for kind in ("said", "wanted", "shared")]
+
+
+@scorer("chrf")
+class Chrf(Graded):
+    """chrF2: runs of 1 to 6 characters shared with the nearest reference. `corpus` is the figure of all cases."""
+
+    detail_names: ClassVar[tuple[str, ...]] = ("corpus",)
+
+    ignore_case: bool = False
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        said = self._runs(answer.output)
+        best = max((_counted(said, self._runs(reference)) for reference in self.expected(case)), key=_points)
+        score = self.graded(_points(best) / 100)
+        score.counts = dict(zip(_COUNTS, best, strict=True))
+        return score
+
+    def _runs(self, text: str) -> list[Sequence[str]]:
+        text = characters(text.lower() if self.ignore_case else text)
+        runs: list[Sequence[str]] = [text]
+        for start in range(1, LONGEST):
+            runs.append(list(map(add, runs[-1], text[start:])))
+        return runs
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        return {"corpus": _points([totals.get(name, 0) for name in _COUNTS])}
+
+
+def _counted(said: list[Sequence[str]], wanted: list[Sequence[str]]) -> list[float]:
+    counts: list[float] = []
+    for ours, theirs in zip(said, wanted, strict=True):
+        counts += [len(ours) if theirs else 0, len(theirs), in_common(theirs, ours)]
+    return counts
+
+
+def _points(counts: Sequence[float]) -> float:
+    """Lengths of run that either text is too short for are left out."""
+    orders = [each for each in zip(counts[::3], counts[1::3], counts[2::3], strict=True) if each[0] and each[1]]
+    if not any(shared for _, _, shared in orders):
+        return 0.0
+    precision = sum(shared / said for said, _, shared in orders) / len(orders)
+    recall = sum(shared / wanted for _, wanted, shared in orders) / len(orders)
+    return 100 * ((1 + RECALL_WEIGHT) * precision * recall / (RECALL_WEIGHT * precision + recall))

@@ -1,0 +1,125 @@
+from collections.abc import Callable, Collection
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import Stemmer
+from pydantic import field_validator
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Location, suggest
+from gaugeline.core.jsonio import digest
+from gaugeline.core.options import SuitePath
+from gaugeline.core.score import Score
+from gaugeline.core.suite import Suite
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.graded import Graded
+from gaugeline.tables.decoding import as_text, open_bytes
+from gaugeline.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stems
+from gaugeline.text.tokens import characters
+
+ALPHA, BETA, GAMMA = 0.9, 3, 0.5  # the weight of recall; the shape and the most of the penalty for broken order
+MAX_SYNONYM_BYTES = 50_000_000
+
+_GROUPS_HINT = "Give a WordNet folder, or a text file with a group on each line, as in `refund, money back`."
+
+Placed = dict[int, str]  # tokens by position
+
+
+@scorer("meteor")
+class Meteor(Graded):
+    """Words matched with the nearest reference as they are, by stem or as synonyms, less a penalty for their order."""
+
+    language: str = "english"
+    """Of the Snowball stemmer."""
+    synonyms: SuitePath | None = None
+    """A WordNet folder, or a text file with a group of synonyms on each line."""
+
+    @field_validator("language")
+    @classmethod
+    def _has_a_stemmer(cls, language: str) -> str:
+        if language.lower() not in Stemmer.algorithms():
+            hint = suggest(language, Stemmer.algorithms())
+            raise ValueError(f"there is no stemmer for {language!r} (Chinese needs none). {hint}")
+        return language.lower()
+
+    def prepare(self, suite: Suite) -> None:
+        _ = self._loaded
+
+    @cached_property
+    def _loaded(self) -> tuple[Synonyms, str | None]:
+        if self.synonyms is None:
+            return Synonyms(), None
+        files = [self.synonyms / name for name in WORDNET_FILES] if self.synonyms.is_dir() else [self.synonyms]
+        return _parsed(self.synonyms, tuple(map(_read, files)), self.language)
+
+    def signature(self) -> Any:
+        return self.model_dump() | {"synonyms": self._loaded[1]}
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        cut = self._loaded[0].tokens
+        said, best = cut(answer.output), 0.0
+        for reference in self.expected(case):
+            if wanted := cut(reference):
+                best = max(best, self._value(said, wanted))
+            else:
+                best = max(best, self._value(list(characters(answer.output)), list(characters(reference))))
+        return self.graded(best)
+
+    def _value(self, said: list[str], wanted: list[str]) -> float:
+        pairs: dict[int, int] = {}
+        ours, theirs = dict(enumerate(said)), dict(enumerate(wanted))
+        _align(ours, theirs, pairs)
+        if ours and theirs:
+            ours, theirs = self._stemmed(ours), self._stemmed(theirs)
+            _align(ours, theirs, pairs)
+        if ours and theirs and self.synonyms:
+            _align(ours, theirs, pairs, self._loaded[0].of)
+        if not pairs:
+            return 0.0
+        chunks = len([1 for here, there in pairs.items() if pairs.get(here - 1) != there - 1])
+        mean = len(pairs) / (ALPHA * len(wanted) + (1 - ALPHA) * len(said))
+        return mean * (1 - GAMMA * (chunks / len(pairs)) ** BETA)
+
+    def _stemmed(self, tokens: Placed) -> Placed:
+        return dict(zip(tokens, stems(list(tokens.values()), self.language), strict=True))
+
+
+def _align(
+    said: Placed, wanted: Placed, pairs: dict[int, int], synonyms: Callable[[str], Collection[str]] | None = None
+) -> None:
+    """Moves matches into `pairs`. As in NLTK, it goes from the end, and takes the last free match."""
+    free: dict[str, list[int]] = {}
+    for position, token in wanted.items():
+        free.setdefault(token, []).append(position)
+    for position, token in reversed(list(said.items())):
+        places = free.get(token)
+        if synonyms and (others := synonyms(token)):
+            places = max(filter(None, map(free.get, others)), key=lambda each: each[-1], default=None)
+        if places:
+            pairs[position] = there = places.pop()
+            del said[position], wanted[there]
+
+
+def _read(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"the WordNet folder has no file {path.name}", where=Location(path.parent), hint=_GROUPS_HINT)
+    if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".xls", ".ods", ".zip"):
+        raise InputError(f"synonyms cannot be read from {path.suffix}", where=Location(path), hint=_GROUPS_HINT)
+    if path.stat().st_size > MAX_SYNONYM_BYTES:
+        raise InputError(f"a file of synonyms may have {MAX_SYNONYM_BYTES // 10**6} MB at most", where=Location(path))
+    with open_bytes(path) as file, as_text(file, path) as text:
+        return "\n".join(text.read().removeprefix("\ufeff").splitlines())
+
+
+@lru_cache(maxsize=2)  # a command prepares its metrics more than once
+def _parsed(path: Path, texts: tuple[str, ...], language: str) -> tuple[Synonyms, str]:
+    if len(texts) > 1:
+        try:
+            return WordNet(dict(zip(WORDNET_FILES, texts, strict=True))), digest(texts)
+        except (ValueError, IndexError):
+            raise InputError("these files are not WordNet's", where=Location(path), hint=_GROUPS_HINT) from None
+    if not (groups := Groups(texts[0], language)).groups:
+        raise InputError("no line holds two or more synonyms", where=Location(path), hint=_GROUPS_HINT)
+    return groups, digest(texts)

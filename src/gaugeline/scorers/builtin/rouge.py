@@ -1,0 +1,72 @@
+from collections.abc import Sequence
+from functools import lru_cache
+from itertools import pairwise
+from typing import Literal
+
+from rapidfuzz.distance.LCSseq import similarity as longest_common
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.score import Score
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.graded import Graded, Threshold
+from gaugeline.text.tokens import characters, in_common, is_chinese, rouge_words, words
+
+Tokens = Sequence[str]
+
+
+class Rouge(Graded):
+    tokens: Literal["auto", "words", "characters"] = "auto"
+    """By default characters, punctuation included, against a Chinese reference, and rouge-score's words otherwise."""
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        best = 0.0
+        for reference in self.expected(case):
+            value = self.f1(*_tokenized(answer.output, reference, self.tokens))
+            if value > best:
+                best = value
+        return self.graded(best)
+
+    @staticmethod
+    def f1(said: Tokens, wanted: Tokens) -> float:
+        raise NotImplementedError
+
+
+@scorer("rouge1")
+class Rouge1(Rouge):
+    """F1 of the tokens shared with the nearest reference."""
+
+    @staticmethod
+    def f1(said: Tokens, wanted: Tokens) -> float:
+        return 2 * in_common(wanted, said) / (len(said) + len(wanted))
+
+
+@scorer("rouge2")
+class Rouge2(Rouge):
+    """F1 of the pairs of neighbouring tokens shared with the nearest reference."""
+
+    threshold: Threshold = 0.3
+
+    @staticmethod
+    def f1(said: Tokens, wanted: Tokens) -> float:
+        if len(said) < 2 or len(wanted) < 2:
+            return 0.0
+        return 2 * in_common(list(pairwise(wanted)), list(pairwise(said))) / (len(said) + len(wanted) - 2)
+
+
+@scorer("rougeL")
+class RougeL(Rouge):
+    """F1 of the longest common subsequence with the nearest reference."""
+
+    @staticmethod
+    def f1(said: Tokens, wanted: Tokens) -> float:
+        return 2 * longest_common(said, wanted) / (len(said) + len(wanted))
+
+
+@lru_cache(maxsize=16)  # the three are mostly used together
+def _tokenized(answer: str, reference: str, unit: str) -> tuple[Tokens, Tokens]:
+    if unit == "words" or (unit == "auto" and not is_chinese(reference)):
+        cut = words if unit == "words" else rouge_words
+        if wanted := cut(reference):
+            return cut(answer), wanted
+    return characters(answer.lower()), characters(reference.lower())

@@ -1,0 +1,136 @@
+import asyncio
+import math
+from array import array
+from functools import lru_cache
+from operator import mul
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import PrivateAttr, model_validator
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.options import SuitePath, Text
+from gaugeline.core.score import Score, total_usage
+from gaugeline.core.suite import Suite
+from gaugeline.scorers.base import scorer, summed
+from gaugeline.scorers.graded import Graded, Threshold
+from gaugeline.scorers.judging.asking import Replies, usage_of
+from gaugeline.scorers.scene import Scene
+from gaugeline.targets.base import Estimate, Provider, provider
+from gaugeline.targets.builtin.openai import OpenAI
+from gaugeline.targets.embeddings import Embeddings, Vector, local_model, vector_in
+from gaugeline.targets.http.endpoint import Url, VariableName
+from gaugeline.targets.limits import Limits
+from gaugeline.targets.price import Price
+
+DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # trained on paraphrases, 50 languages
+
+_INLINE = {"base_url", "api_key_env", "limits", "price"}
+
+
+@scorer("similarity")
+class Similarity(Graded):
+    """The cosine between the embeddings of the answer and of the nearest reference. Below 0 counts as 0."""
+
+    failure: ClassVar[str] = "low_similarity"
+
+    threshold: Threshold = 0.8
+    judge: Text | None = None
+    """The entry of `judges` that holds an OpenAI-compatible service and its embedding model."""
+    base_url: Url | None = None
+    """Such a service, given here. With neither this nor `judge`, a local model is used."""
+    model: Text | None = None
+    """At `base_url`, or else one of fastembed's. By default a small multilingual one."""
+    api_key_env: VariableName | None = None
+    limits: Limits | None = None
+    price: Price | None = None
+    folder: SuitePath | None = None
+    """Holds the local model's files, so that nothing is downloaded."""
+
+    _endpoint: Embeddings | None = PrivateAttr(default=None)
+
+    @model_validator(mode="after")
+    def _has_one_model(self) -> Self:
+        given = {name for name in (*_INLINE, "model", "folder") if getattr(self, name) is not None}
+        if self.judge and given:
+            raise ValueError(f"`{min(given)}` does not go with `judge`, whose entry holds the settings")
+        if self.base_url and (self.folder or not self.model):
+            raise ValueError("`base_url` needs a `model`, and takes no `folder`")
+        if not self.base_url and given & _INLINE:
+            raise ValueError(f"`{min(given & _INLINE)}` needs `base_url`")
+        return self
+
+    def prepare(self, suite: Suite) -> None:
+        if self.judge:
+            self._endpoint = Embeddings.at(_entry(suite, self.judge))
+        elif self.base_url:
+            self._endpoint = Embeddings(
+                **{name: value for name in (*_INLINE, "model") if (value := getattr(self, name))}
+            )
+        else:
+            local_model(self.model or DEFAULT_MODEL, self.folder)
+
+    @property
+    def waits(self) -> bool:
+        return bool(self.judge or self.base_url)
+
+    def callers(self) -> dict[str, Provider]:
+        return {self.judge or f"{self.model} at {self.base_url}": self._endpoint} if self._endpoint else {}
+
+    def estimate(self, case: Case) -> dict[str, Estimate]:
+        """The answer is taken to be as long as the first reference, and no text to recur."""
+        if not (endpoint := self._endpoint):
+            return {}
+        each = [endpoint.estimate(endpoint.request_for(text)) for text in self.expected(case)]
+        return dict.fromkeys(self.callers(), summed(each + each[:1]))
+
+    def signature(self) -> Any:
+        model = self._endpoint.identity() if self._endpoint else self.model or DEFAULT_MODEL
+        options = super().signature()
+        return {name: options[name] for name in options.keys() - _INLINE - {"judge"}} | {"model": model}
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        if not answer.output.strip():
+            return Score.fails("empty_answer")
+        texts = [answer.output, *self.expected(case)]
+        return self._nearest([_embedded(self.model or DEFAULT_MODEL, self.folder, text) for text in texts])
+
+    async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
+        if not answer.output.strip():
+            return Score.fails("empty_answer")
+        endpoint, replies = self._endpoint, scene.services.shared(Replies)
+        assert endpoint
+        requests = map(endpoint.request_for, [answer.output, *self.expected(case)])
+        asked = await asyncio.gather(*(replies.ask("embeddings", endpoint, each, scene.services) for each in requests))
+        if failure := next((reply.error for reply, _ in asked if reply.error), None):
+            score = Score.unscored("embedding_error", f"{failure.code}: {failure.message}")
+        elif any(reply.filtered for reply, _ in asked):
+            score = Score.unscored("embedding_error", "the service's content filter refused the text")
+        else:
+            score = self._nearest([vector_in(reply) for reply, _ in asked])
+        score.usage = total_usage(usage_of(reply, endpoint) for reply, called in asked if called and not reply.error)
+        return score
+
+    def _nearest(self, vectors: list[Vector]) -> Score:
+        said, *wanted = vectors
+        if any(len(each) != len(said) for each in wanted):
+            return Score.unscored("embedding_error", "the vectors differ in length")
+        cosines = (sum(map(mul, said, each)) / (math.hypot(*said) * math.hypot(*each)) for each in wanted)
+        return self.graded(max(0.0, *cosines))
+
+
+@lru_cache(maxsize=4096)
+def _embedded(model: str, folder: Path | None, text: str) -> Vector:
+    [vector] = local_model(model, folder).embed([text])
+    return array("f", vector)
+
+
+def _entry(suite: Suite, name: str) -> OpenAI:
+    if name not in suite.judges:
+        raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))
+    kind = provider.get(suite.judges[name].provider)
+    if not issubclass(kind, OpenAI):
+        raise InputError(f"judge {name!r} gives no embeddings: that takes an OpenAI-compatible provider")
+    return suite.configure(kind, "judges", name)

@@ -1,0 +1,22 @@
+"""What scorers share that measure how near an answer is to its references."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from gaugeline.core.score import Score
+from gaugeline.scorers.comparing import Comparing
+
+Threshold = Annotated[float, Field(ge=0, le=1, description="The least value that passes, from 0 to 1.")]
+
+
+class Graded(Comparing):
+    failure: ClassVar[str] = "low_overlap"
+
+    threshold: Threshold = 0.5
+
+    def graded(self, value: float) -> Score:
+        """Rounding error neither takes a value past 1 nor fails one that is at the threshold."""
+        if value >= self.threshold - 1e-9:
+            return Score(value if value < 1 - 1e-9 else 1.0, True, "close")
+        return Score(value, False, self.failure)
