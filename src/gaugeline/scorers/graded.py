@@ -4,6 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
+from gaugeline.core.case import Case
 from gaugeline.core.score import Score
 from gaugeline.scorers.comparing import Comparing
 
@@ -14,6 +15,13 @@ class Graded(Comparing):
     failure: ClassVar[str] = "low_overlap"
 
     threshold: Threshold = 0.5
+
+    def expected(self, case: Case) -> list[str]:
+        """With a short cut for the usual case: finding the reference took as long as scoring a sentence."""
+        reference = case.fields.get("reference")
+        if type(reference) is str and self.value is None and self.column is None and reference.strip():
+            return [reference]
+        return super().expected(case)
 
     def graded(self, value: float) -> Score:
         """Rounding error neither takes a value past 1 nor fails one that is at the threshold."""

@@ -16,6 +16,7 @@ from pydantic import Field
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.keys import reveal
 from gaugeline.core.options import Text
 from gaugeline.targets.base import Question
 from gaugeline.targets.builtin.azure import Azure
@@ -73,7 +74,9 @@ class Embeddings(HttpProvider):
         return likely_tokens(request["body"]["input"][0]), 0
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
-        return await self.post(request["body"], _VectorReader(), services, streamed=False)
+        revealed = {name: reveal(value) for name, value in self.params.items() if isinstance(value, str)}
+        data = dumps(request["body"] | revealed).encode(errors="replace")
+        return await self.send(data, _VectorReader(), services, streamed=False)
 
     async def ping(self, service: Service, services: Services) -> Answer:
         quick = self.model_copy(update={"limits": self.probe_limits})

@@ -2,7 +2,8 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from functools import cache, lru_cache
 
 from Stemmer import Stemmer
 
@@ -22,9 +23,13 @@ WORDNET_FILES = [name for part in _ENDINGS for name in (f"data.{part}", f"{part}
 _SEPARATOR = re.compile(r"[,，、;；|\t=]")
 
 
-def stems(tokens: list[str], language: str) -> list[str]:
-    stemmed: list[str] = Stemmer(language, 0).stemWords(tokens)  # a stemmer cannot be shared between threads
-    return stemmed
+@cache
+def stemmer(language: str) -> Callable[[str], str]:
+    @lru_cache(maxsize=2**15)
+    def stem(word: str) -> str:
+        return str(Stemmer(language, 0).stemWord(word))  # one cannot be shared between threads
+
+    return stem
 
 
 class Synonyms:
@@ -77,12 +82,12 @@ class Groups(Synonyms):
     """A group on each line. A listed phrase, such as 退款 or `money back`, becomes one token wherever it occurs."""
 
     def __init__(self, text: str, language: str) -> None:
-        self._language = language
+        self._stem = stemmer(language)
         self._longest: dict[str, int] = {}  # of the phrases that start with a stem
         self.groups: dict[str, list[set[str]]] = defaultdict(list)
         for line in map(str.strip, text.splitlines()):
             entries = _SEPARATOR.split(line) if _SEPARATOR.search(line) else line.split()
-            phrases = [phrase for entry in entries if 0 < len(phrase := stems(words(entry), language)) <= MAX_PHRASE]
+            phrases = [list(map(self._stem, each)) for each in map(words, entries) if 0 < len(each) <= MAX_PHRASE]
             if len(phrases) > 1 and not line.startswith("#"):
                 group = {_as_token(phrase) for phrase in phrases}
                 for phrase in phrases:
@@ -91,7 +96,7 @@ class Groups(Synonyms):
 
     def tokens(self, text: str) -> list[str]:
         plain = words(text)
-        stemmed, found, start = stems(plain, self._language), [], 0
+        stemmed, found, start = list(map(self._stem, plain)), [], 0
         while start < len(plain):
             ends = range(min(start + self._longest.get(stemmed[start], 0), len(plain)), start + 1, -1)
             end = next((end for end in ends if _as_token(stemmed[start:end]) in self.groups), None)

@@ -9,13 +9,15 @@ import regex
 
 from gaugeline.text.normalize import CJK, fold_width
 
-_ASCII_WORDS = bytes(ord(chr(code).lower()) if chr(code) in ascii_letters + digits else 32 for code in range(256))
+ASCII_WORDS = bytes(ord(chr(code).lower()) if chr(code) in ascii_letters + digits else 32 for code in range(256))
+"""For `bytes.translate`: letters to lower case, and all but letters and digits to spaces."""
+
 _LATIN_EXTRAS = "\x80-\u036f\u1e00-\u1eff\u2000-\u2bff"  # accented letters, punctuation and symbols
 _LATIN_EXTRA = re.compile(f"[{_LATIN_EXTRAS}]")
 _OTHER_SCRIPT = re.compile(f"[^\x00-\x7f{_LATIN_EXTRAS}]")
 _UNSPACED = CJK + "\u0e01-\u0e4e"  # and Thai
 _WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}\p{{M}}][^\W_{_UNSPACED}]*"
-_NUMBER = r"(?:(?<![0-9a-z])-)?[0-9]+(?:\.[0-9]+)*(?![0-9a-z])"
+_NUMBER = r"(?:(?<![0-9a-z])-)?[0-9]+(?:\.[0-9]+)*"
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _APOSTROPHE = re.compile(r"(?<=[a-z])'(?=[a-z])")
 
@@ -77,4 +79,4 @@ def in_common(first: Sequence[Hashable], second: Sequence[Hashable]) -> int:
 
 
 def _ascii_words(text: str) -> list[str]:
-    return text.encode("ascii", "replace").translate(_ASCII_WORDS).decode().split()
+    return text.encode("ascii", "replace").translate(ASCII_WORDS).decode().split()

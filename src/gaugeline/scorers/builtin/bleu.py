@@ -1,3 +1,4 @@
+import math
 from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, ClassVar, Literal
@@ -36,16 +37,23 @@ class Bleu(Graded):
         found = metric.sentence_score(answer.output, self.expected(case))
         # Its tokenizers would keep the last 65,536 texts in memory.
         for tokenizer in filter(None, (metric.tokenizer, getattr(metric.tokenizer, "_post_tokenizer", None))):
-            type(tokenizer).__call__.cache_clear()
+            tokenizer.__call__.cache_clear()
         score = self.graded(found.score / 100)
         score.counts = dict(zip(_COUNTS, [*found.counts, *found.totals, found.ref_len], strict=True))
         return score
 
     @classmethod
     def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
-        *counts, length = (totals.get(name, 0) for name in _COUNTS)
-        found = _metric("13a", False).compute_bleu(counts[:4], counts[4:], counts[4], length, smooth_method="exp")
-        return {"corpus": min(found.score, 100)}
+        """Worked out here, since counts that are averaged over repeats are no integers."""
+        *counts, wanted = (totals.get(name, 0) for name in _COUNTS)
+        shared, said = counts[:4], counts[4:]
+        if not (any(shared) and all(said)):
+            return {"corpus": 0.0}
+        precision, smoothing = 1.0, 1.0
+        for matches, total in zip(shared, said, strict=True):
+            smoothing /= 1 if matches else 2
+            precision *= min((matches or smoothing) / total, 1)
+        return {"corpus": 100 * math.exp(min(1 - wanted / said[0], 0)) * precision**0.25}
 
 
 @cache

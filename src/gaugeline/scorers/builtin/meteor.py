@@ -1,4 +1,3 @@
-from collections.abc import Callable, Collection
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -16,7 +15,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded
 from gaugeline.tables.decoding import as_text, open_bytes
-from gaugeline.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stems
+from gaugeline.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stemmer
 from gaugeline.text.tokens import characters
 
 ALPHA, BETA, GAMMA = 0.9, 3, 0.5  # the weight of recall; the shape and the most of the penalty for broken order
@@ -24,7 +23,7 @@ MAX_SYNONYM_BYTES = 50_000_000
 
 _GROUPS_HINT = "Give a WordNet folder, or a text file with a group on each line, as in `refund, money back`."
 
-Placed = dict[int, str]  # tokens by position
+Places = dict[str, list[int]]  # the positions of a reference's unmatched words, in order
 
 
 @scorer("meteor")
@@ -68,38 +67,45 @@ class Meteor(Graded):
         return self.graded(best)
 
     def _value(self, said: list[str], wanted: list[str]) -> float:
+        """As in NLTK, each stage goes from the end and takes the last free match, and synonyms are sought for stems."""
         pairs: dict[int, int] = {}
-        ours, theirs = dict(enumerate(said)), dict(enumerate(wanted))
-        _align(ours, theirs, pairs)
-        if ours and theirs:
-            ours, theirs = self._stemmed(ours), self._stemmed(theirs)
-            _align(ours, theirs, pairs)
-        if ours and theirs and self.synonyms:
-            _align(ours, theirs, pairs, self._loaded[0].of)
+        free: Places = {}
+        for there, word in enumerate(wanted):
+            if word in free:
+                free[word].append(there)
+            else:
+                free[word] = [there]
+        left = []
+        for here in range(len(said) - 1, -1, -1):
+            if places := free.get(said[here]):
+                pairs[here] = places.pop()
+            else:
+                left.append(here)
+        if left and len(pairs) < len(wanted):
+            self._match_loosely(said, left, free, pairs)
         if not pairs:
             return 0.0
         chunks = len([1 for here, there in pairs.items() if pairs.get(here - 1) != there - 1])
         mean = len(pairs) / (ALPHA * len(wanted) + (1 - ALPHA) * len(said))
         return mean * (1 - GAMMA * (chunks / len(pairs)) ** BETA)
 
-    def _stemmed(self, tokens: Placed) -> Placed:
-        return dict(zip(tokens, stems(list(tokens.values()), self.language), strict=True))
-
-
-def _align(
-    said: Placed, wanted: Placed, pairs: dict[int, int], synonyms: Callable[[str], Collection[str]] | None = None
-) -> None:
-    """Moves matches into `pairs`. As in NLTK, it goes from the end, and takes the last free match."""
-    free: dict[str, list[int]] = {}
-    for position, token in wanted.items():
-        free.setdefault(token, []).append(position)
-    for position, token in reversed(list(said.items())):
-        places = free.get(token)
-        if synonyms and (others := synonyms(token)):
-            places = max(filter(None, map(free.get, others)), key=lambda each: each[-1], default=None)
-        if places:
-            pairs[position] = there = places.pop()
-            del said[position], wanted[there]
+    def _match_loosely(self, said: list[str], left: list[int], by_word: Places, pairs: dict[int, int]) -> None:
+        stem = stemmer(self.language)
+        free: Places = {}
+        for word, unused in by_word.items():
+            if unused:
+                root = stem(word)
+                free[root] = sorted(free[root] + unused) if root in free else unused
+        for here in left:
+            if places := free.get(stem(said[here])):
+                pairs[here] = places.pop()
+        if self.synonyms:
+            synonyms_of = self._loaded[0].of
+            for here in left:
+                if here in pairs:
+                    continue
+                if found := list(filter(None, map(free.get, synonyms_of(stem(said[here]))))):
+                    pairs[here] = max(found, key=lambda places: places[-1]).pop()
 
 
 def _read(path: Path) -> str:

@@ -10,9 +10,9 @@ from gaugeline.core.case import Case
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded, Threshold
-from gaugeline.text.tokens import characters, in_common, is_chinese, rouge_words, words
+from gaugeline.text.tokens import ASCII_WORDS, characters, in_common, is_chinese, rouge_words, words
 
-Tokens = Sequence[str]
+Tokens = Sequence[str | bytes]
 
 
 class Rouge(Graded):
@@ -22,7 +22,8 @@ class Rouge(Graded):
     def score(self, case: Case, answer: Answer) -> Score:
         best = 0.0
         for reference in self.expected(case):
-            value = self.f1(*_tokenized(answer.output, reference, self.tokens))
+            said, wanted = _tokenized(answer.output, reference, self.tokens)
+            value = self.f1(said, wanted)
             if value > best:
                 best = value
         return self.graded(best)
@@ -51,7 +52,12 @@ class Rouge2(Rouge):
     def f1(said: Tokens, wanted: Tokens) -> float:
         if len(said) < 2 or len(wanted) < 2:
             return 0.0
-        return 2 * in_common(list(pairwise(wanted)), list(pairwise(said))) / (len(said) + len(wanted) - 2)
+        distinct = set(pairwise(wanted))
+        if len(distinct) == len(wanted) - 1:  # as in most sentences, and then no counting is needed
+            shared = len(distinct.intersection(pairwise(said)))
+        else:
+            shared = in_common(list(pairwise(wanted)), list(pairwise(said)))
+        return 2 * shared / (len(said) + len(wanted) - 2)
 
 
 @scorer("rougeL")
@@ -65,7 +71,11 @@ class RougeL(Rouge):
 
 @lru_cache(maxsize=16)  # the three are mostly used together
 def _tokenized(answer: str, reference: str, unit: str) -> tuple[Tokens, Tokens]:
-    if unit == "words" or (unit == "auto" and not is_chinese(reference)):
+    # Plain English is cut as bytes, which is a third quicker.
+    if unit != "characters" and answer.isascii() and reference.isascii():
+        if plain := reference.encode().translate(ASCII_WORDS).split():
+            return answer.encode().translate(ASCII_WORDS).split(), plain
+    elif unit == "words" or (unit == "auto" and not is_chinese(reference)):
         cut = words if unit == "words" else rouge_words
         if wanted := cut(reference):
             return cut(answer), wanted
