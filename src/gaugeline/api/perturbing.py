@@ -10,9 +10,10 @@ from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
 from gaugeline.datasets.deriving import derive
-from gaugeline.datasets.export import export_cases
+from gaugeline.datasets.export import SUFFIXES, export_cases
 from gaugeline.datasets.perturbing.variants import Perturbation
 from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.tables.writing import check_suffix
 
 
 class Perturbed(BaseModel):
@@ -45,21 +46,26 @@ def perturb_dataset(
     path = Path(out or "").expanduser()
     if out and path.resolve() == Path(str(dataset)).expanduser().resolve():
         raise InputError("--out is the file that the cases come from", hint="Name another file.")
+    if out is not None:
+        check_suffix(path, SUFFIXES)
     recipe = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, per_case)
     with opened(workspace) as place, open_reference(str(dataset), place.store) as pool:
-        parent, version = pool.save(), None
-        if name is None:
+        recipe.check(pool.cases())
+        # A file stays out of the store unless it becomes a parent, or its pictures are needed from there.
+        saved = pool.save() if name or "images" in pool.columns else None
+        version = None
+        if name is None or saved is None:
             export_cases(lambda: recipe.applied(pool.cases()), pool.columns, path, place.store.blobs.get)
         else:
             settings = {"seed": seed, "kinds": recipe.kinds, "per_case": recipe.per_case}
             cases = recipe.applied(pool.cases())
             version = derive(
-                place.store, name, cases, parents=[parent], method="perturb", settings=settings, author=place.actor
+                place.store, name, cases, parents=[saved], method="perturb", settings=settings, author=place.actor
             )
     return Perturbed(
         dataset=storable(str(version or path)),
         version=version,
-        parent=str(parent),
+        parent=storable(str(saved or dataset)),
         seed=seed,
         cases=recipe.parents,
         variants=recipe.made.total(),

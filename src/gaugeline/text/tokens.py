@@ -18,6 +18,7 @@ _OTHER_SCRIPT = re.compile(f"[^\x00-\x7f{_LATIN_EXTRAS}]")
 _UNSPACED = CJK + "\u0e01-\u0e4e"  # and Thai
 _WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}\p{{M}}][^\W_{_UNSPACED}]*"
 _NUMBER = r"(?:(?<![0-9a-z])-)?[0-9]+(?:\.[0-9]+)*"
+_SHORT = 40  # tokens; a longer text is sure to repeat one
 _THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
 _APOSTROPHE = re.compile(r"(?<=[a-z])'(?=[a-z])")
 
@@ -65,7 +66,7 @@ def is_chinese(text: str) -> bool:
 def in_common(first: Sequence[Hashable], second: Sequence[Hashable]) -> int:
     """How many tokens the two share. One counts as often as it occurs in both."""
     distinct = set(first)
-    if len(distinct) == len(first):
+    if len(distinct) == len(first) or (len(second) < _SHORT and len(set(second)) == len(second)):
         return len(distinct.intersection(second))
     left = dict.fromkeys(distinct, 0)
     for token in first:

@@ -47,7 +47,9 @@ class Perturbation:
                 self.short.append(case.id)
             yield case
             yield from variants
-        if not self.made:
+
+    def check(self, cases: Iterable[Case]) -> None:
+        if not any(case.parent and PERTURBED in case.tags for case in self.applied(cases)):
             raise InputError("no case has an input that can be changed in these ways", hint="Try other --kinds.")
 
     def _variants(self, case: Case) -> Iterator[Case]:
