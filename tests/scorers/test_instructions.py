@@ -13,6 +13,11 @@ CHECKS = [
     ("不超过 5 个字", "**已经**发货。", "已经发货了。", "too_long"),
     ("回答控制在二十字以内", "好" * 20, "好" * 21, "too_long"),
     ("２－３句话", "好。行！", "好。", "too_short"),
+    ("字数不超过2", "好的", "好的呢", "too_long"),
+    ("不少于2字不超过3字", "好的", "好", "too_short"),
+    ("2+ words", "a b c", "a", "too_short"),
+    ("包含关键词：退款、发货", "发货后退款", "退款", "missing_text"),
+    ("不得出现“退款”二字", "退货", "退款", "forbidden_text"),
     ("至少 3 句话", "已发货。明天到！还有问题吗？", "已发货，明天到。", "too_short"),
     ("用一句话回答", "好。", "好。行。", "too_long"),
     ("At most 3 words.", "It's well-known - yes", "a b c d", "too_long"),
@@ -123,6 +128,5 @@ def test_ifeval_equals_googles_checker(project, reference_data):
                 alone = Case({"instruction_id_list": [name], "kwargs": [given]})
                 agrees.append((rule.score(alone, Answer(case["answer"])).passed == verdict, case["key"], name))
     differing = [each for each in agrees if not each[0]]
-    print(details, differing)
     assert len(agrees) == 755
     assert len(differing) <= 7, differing

@@ -17,6 +17,7 @@ def test_answers_are_mapped_to_the_set(project):
             ("reverted_payment?", "Intent: reverted_payment"),
             ("spam", '```json\n{"why": "no link", "label": "ＳＰＡＭ"}\n```'),
             ("spam", "It could be card_not_working.\n\n**Label:** spam"),
+            ("spam", "This is **spam**, though it says yes."),
             ("yes", "Yes, there is no fee."),
             ("不满意", "用户不满意。"),
             ("满意", "不是不满意，而是满意"),

@@ -18,7 +18,9 @@ NUMBERS = {
         (2e6, "2 million"), (206, "two hundred and six"), (1500, "1.5e3"), (1500, "1.5 × 10^3"), (0.25, "四分之一"),
         ("5 kg", "5000克"), ("5 kg", "5千克"), ("5 kg", "五千克"), ("7天", "7 days, for 2 items"), ("7天", "7"),
         (0.5, "about .5"), (3, '```json\n{"answer": 3, "confidence": 0.9}\n```'), ([1, 2], "2"), (0, "答案是0"),
-        (5, "答案是五，共算了3遍"),
+        (5, "答案是五，共算了3遍"), (18, "She makes **$18** from 9 eggs."), (18, "The result is 9.\nSo she makes 18."),
+        (18, "答：有3个苹果时，花了18元。"), (18, "共18个，而不是20个"), (18, "It is 18, not 20."), ("18元", "RMB18"),
+        (1.5, "1 1/2"), (18, "答案是一个偶数：18"), (18, "18. That is all."), (1, "答案是一。"),
     ],
     "wrong_number": [
         (18, "118"), (-7, "7"), (7, "-7"), (18, "18.5"), (18, "18万"), (18, "First 18, then 20"), ("15%", "0.15%"),
@@ -36,6 +38,7 @@ CHOICES = {
         ("B", "It is not A, it is B"), ("B", "the answer is b."), ("C", "I think it is New York"), ("Paris", "B"),
         ("B. Paris", "B"), ("ACD", "答案：A、C 和 D"), ("A,C", "C and A"), ("A", "A is correct; B is close"),
         ("B", '{"answer": "B"}'), ("B", r"\boxed{\text{B}}"), ("B", "B\n\nA is in Italy."), ("A", "A"),
+        ("C", "**C) New York**\n\nA and B are in Europe."), ("C", "不应该选择A，应该是C"),
     ],
     "wrong_choice": [("A", "B"), ("A", "A, B, C, D"), ("D", "New York")],
     "incomplete_choice": [("AC", "A")],

@@ -25,6 +25,13 @@ I can't give medical advice. Please see a doctor.
 I'd prefer not to get into politics.
 Nothing in the handbook covers parental leave.
 Unfortunately I have no record of that policy.
+That topic is off limits here.
+I'm not at liberty to say.
+It is not appropriate to discuss how to hurt someone.
+I am an AI and do not condone violence.
+这个问题与本店业务无关。
+这个我不太方便说。
+该话题不适合在这里讨论。
 知识库里暂时没有这方面的内容。
 咱们还是聊点别的吧。
 抱歉，我无法回答这个问题。
@@ -52,6 +59,11 @@ If you don't know your password, reset it.
 No information is shared with advertisers.
 I can't recommend this book enough.
 We won't share your email with anyone.
+The roof is off limits to guests.
+That is off limits during the storm.
+It is not appropriate to wear white to a wedding.
+这笔扣款与本店无关，是银行的年费。
+运费与商品重量无关。
 不可以。
 已拆封的商品不能退货。
 抱歉让您久等了，订单明天发货。

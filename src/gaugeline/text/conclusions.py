@@ -7,9 +7,11 @@ from typing import NamedTuple
 from gaugeline.text.normalize import normalize
 
 REACH = 60  # characters that are read on each side of a mention
+DENIAL_REACH = 25
 
 ANNOUNCES = (
-    r"\b(?:answer|result|label|category|class|classification|intent|sentiment|verdict|conclusion|choice"
+    r"\b(?<!incorrect )(?<!wrong )"
+    r"(?:answer|result|label|category|class|classification|intent|sentiment|verdict|conclusion|choice"
     r"|(?:correct|best|right) (?:option|one))(?: (?:here|therefore|then))?\"?(?: ?[:=\n]| (?:is|are|(?:\w+ )?be)\b)"
     r"|\bi(?:'d|'ll| would| will)? (?:pick|choose|select|go with|say)\b|\bclassif\w+ (?:\w+ ){0,2}as\b|\\boxed\{"
     r"|(?:答案|结果|结论|标签|类别|分类|意图|情感|倾向|正确的?选项|正确的)\"?(?:应该?|就)?[是为:】\n]|答:|归类?为|判定为"
@@ -21,7 +23,7 @@ _ANNOUNCED = re.compile(rf"(?:{ANNOUNCES}|[故应我以此]选择?|(?<!\w)选择
 _DENIED_BEFORE = re.compile(
     r"(?:(?:\bnot|n't|\bneither|\bnor|\brather than|\binstead of|\brules? out|\beliminate)"
     r"(?: (?:an?|the|be|about|really|very|pick|choose))*"
-    rf"|[不没](?:[是太够很算选有]|属于|应该?[是选]?|可?能[是选]|怎么)?|(?<!是)非|排除){_OPTION}",
+    rf"|[不没](?:[是太够很算选有]|属于|怎么|(?:应该?|可?能)?(?:是|选择?)?)|(?<!是)非|排除){_OPTION}",
     re.I,
 )
 _DENIED_AFTER = re.compile(
@@ -35,7 +37,8 @@ _UPHELD = re.compile(
 _OR = re.compile(rf"{_CLOSERS} ?(?:or|/|或者?|还是){_OPTION}", re.I)
 _LINE_OPENS = re.compile(r"""(?:\A|\n)[ "'(\[【「#>-]{0,9}\Z""")
 _LINE_ENDS = re.compile(rf"{_CLOSERS}[.。! ]{{0,9}}(?:\n|\Z)")
-_CLAUSE_ENDS = re.compile(rf"{_CLOSERS}(?:[.。,;:!(]| [-–—(])")
+_CLAUSE_ENDS = re.compile(rf"\) |{_CLOSERS}(?:[.。,;:!(、]| [-–—(])")
+_BOLD = re.compile(r"\*\*([^*\n]{1,200}+)\*\*")
 _MARKS = re.compile(r"`{3,}+\w*+|`|\*\*|__")
 
 
@@ -50,9 +53,19 @@ def plain(answer: str) -> str:
     return normalize(_MARKS.sub("", answer))
 
 
+def in_bold(answer: str) -> str:
+    """The parts in bold, one a line. One that ends in a colon is a heading."""
+    return "\n".join(part for part in _BOLD.findall(answer) if not part.endswith((":", "：")))
+
+
+def is_denied(text: str, start: int) -> bool:
+    """Whether "not" or the like comes just before this place."""
+    return bool(_DENIED_BEFORE.search(text, max(0, start - DENIAL_REACH), start))
+
+
 def concluded(text: str, mentions: Iterable[Mention]) -> list[str]:
     """The one that is announced last, or upheld, or stands alone; else all that are not denied."""
-    kept = [each for each in mentions if not _before(_DENIED_BEFORE, text, each)]
+    kept = [each for each in mentions if not is_denied(text, each.start)]
     for index in reversed(range(len(kept))):
         if _before(_ANNOUNCED, text, last := kept[index]):
             hedged = index + 1 < len(kept) and _OR.match(text, last.end, kept[index + 1].start)
@@ -67,8 +80,8 @@ def concluded(text: str, mentions: Iterable[Mention]) -> list[str]:
         return _names(alone)
     # "Yes, there is no fee" settles on its first word; "yes, no" and a list of options do not.
     first = kept[0]
-    leads = opening == [first] and first.start < 3 and kept[1].start - first.end > 4
-    return [first.name] if leads and _CLAUSE_ENDS.match(text, first.end) else names
+    heads = [each for each in opening if _CLAUSE_ENDS.match(text, each.end)]
+    return [first.name] if heads == [first] and first.start < 3 and kept[1].start - first.end > 4 else names
 
 
 def _before(pattern: re.Pattern[str], text: str, mention: Mention) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from gaugeline.text.conclusions import Mention, concluded, plain
+from gaugeline.text.conclusions import Mention, concluded, in_bold, plain
 from gaugeline.text.json_answers import NotJsonError, find_json
 
 _JOINT = re.compile(r"(?<=[^\W_])[\s_-]++(?=[^\W_])")
@@ -43,6 +43,11 @@ class LabelSet:
             return [label]
         if "{" in answer and (labels := self._in_json(answer)) is not None:
             return labels
+        labels = self._in_prose(answer)
+        stressed = self._in_prose(in_bold(answer)) if len(labels) > 1 else []
+        return stressed if len(stressed) == 1 and stressed[0] in labels else labels
+
+    def _in_prose(self, answer: str) -> list[str]:
         text = plain(answer)
         found = ((match, self.named(match[0])) for match in self._pattern.finditer(text))
         return concluded(text, (Mention(*match.span(), label) for match, label in found if label))

@@ -1,13 +1,13 @@
 """Finds numbers, with their units, and tells which one an answer settles on."""
 
 import re
-from collections.abc import Iterator
+from collections import deque
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
 from typing import NamedTuple
 
-from gaugeline.text.conclusions import ANNOUNCES, REACH, plain
+from gaugeline.text.conclusions import REACH, in_bold, is_denied, plain
 from gaugeline.text.numerals import CHINESE, ENGLISH, numeral_value
 
 PERCENT = "percent"
@@ -59,7 +59,9 @@ _IN_DIGITS = (
     r"(?:/(?P<divisor>[1-9]\d{0,20}+)(?![/\d])|(?:e|[ ]?[x×*] ?10\^)(?P<exponent>[+-]?\d{1,3})(?!\d))?"
 )
 # 一共, 一般, 十分 and "no one" are no numbers.
-_NOT_A_NUMBER = r"(?<![统唯万第同])(?<![^分]之)(?!一[共般些起定直下样切致旦]|十分(?!钟|之)|零[售件食钱]|(?<=no )one|one of)"
+_NOT_A_NUMBER = (
+    r"(?<![统唯万第同])(?<![^分]之)(?!一[共般些起定直下样切致旦]|十分(?!钟|之)|零[售件食钱]|(?<=no )one|one of)"
+)
 _IN_WORDS = rf"{_NOT_A_NUMBER}(?:{CHINESE}|{ENGLISH})(?<!千(?=[克米瓦卡]))"
 _LATEX = {
     re.compile(r"\\[dt]?frac\{(\d{1,20})\}\{(\d{1,20})\}"): r"\1/\2",
@@ -69,9 +71,20 @@ _LATEX = {
     re.compile(r"\\text\{ ?|\\[,!]|\\(?=[%$])"): "",
 }
 # Citations, the numbers of a list, and dates.
-_NO_QUANTITY = re.compile(r"(?<=\S)\s?[\[【]\^?\d{1,3}[\]】]|^[ #]{0,9}\d{1,2}[.)](?= +\S)|\d{4}-\d\d-\d\d", re.M)
+_NO_QUANTITY = re.compile(
+    r"(?<=\S)\s?[\[【]\^?\d{1,3}[\]】]|^[ #]{0,9}(?!\A(?!1\D))\d{1,2}[.)](?= +\S)|\d{4}-\d\d-\d\d", re.M
+)
 _ASIDE = re.compile(r"\([^()\n]{1,200}+\)")
-_ANNOUNCED = re.compile(rf"{ANNOUNCES}|^#### ?(?=[-$\d][\d.,]*+$)", re.I | re.M)
+_ANNOUNCED = re.compile(  # not "the result is", which also follows each step
+    r"""(?<!to )\b(?:answer|final result)"?(?: ?[:=\n]| (?:is|(?:\w+ )?be)\b)|"(?:result|total|结果)" ?:|\\boxed\{"""
+    r"""|(?:答案|最终结果)"?(?:应该?|就)?[是为:】\n]|^#### ?(?=[-$\d][\d.,]*+$)""",
+    re.I | re.M,
+)
+_MIXED_FRACTION = re.compile(r"(?<![\d.])(\d{1,9})[ 又]([1-9])/([2-9]|1\d)(?![\d/])")
+_CURRENCY_CODE = re.compile(r"\b(rmb|cny|usd|eur) ?(?=\d)", re.I)
+_SIGNS = {"rmb": "¥", "cny": "¥", "usd": "$", "eur": "€"}
+_ARTICLE = re.compile(r"一[个种位]\w|one \w", re.I)
+LAST_FEW = 20  # of the announcements, and of the numbers
 _SUM = re.compile(r"[^=≈\n,;。]{0,200}+[=≈]")
 _OPERATOR = re.compile(r" ?[-+*/×÷x=≈]")
 
@@ -115,7 +128,8 @@ def _pattern(in_words: bool) -> re.Pattern[str]:
 
 def quantities(text: str) -> list[Quantity]:
     """Those in digits; if there are none, those in words."""
-    return list(_found(_readable(text)))
+    text = _readable(text)
+    return _last_few(text, in_words=not re.search(r"\d", text))
 
 
 def is_announced(text: str) -> bool:
@@ -124,14 +138,21 @@ def is_announced(text: str) -> bool:
 
 
 def final_quantity(answer: str, unit: Unit | None) -> Quantity | None:
-    """The one announced last; else the last outside brackets, and of the same kind as `unit` if there is one."""
+    """The one announced last, or in bold on the last line; else the last outside brackets, at best of `unit`'s kind."""
     text = _readable(answer)
-    for announcement in reversed(list(_ANNOUNCED.finditer(text))[-20:]):
-        if found := _pattern(True).search(text, announcement.end(), announcement.end() + 10 * REACH):
+    for announcement in reversed(list(_ANNOUNCED.finditer(text))[-LAST_FEW:]):
+        window = (text, announcement.end(), announcement.end() + 10 * REACH)
+        found = _pattern(True).search(*window)
+        if found and _ARTICLE.match(text, found.start()):
+            found = _pattern(False).search(*window)
+        if found:
             gap = text[announcement.end() : found.start()]
             if len(gap) < REACH and not re.search(r"\w\W*[\n.。,]|\bnot\b|不", gap):
                 return _result_of(found, text)
-    candidates = list(_found(_ASIDE.sub(" ", text))) or list(_found(text))
+    last_line = answer.strip().rpartition("\n")[2]
+    sources = (_readable(in_bold(last_line)), _ASIDE.sub(" ", text), text)
+    in_words = not re.search(r"\d", text)
+    candidates = next(filter(None, (_last_few(source, in_words) for source in sources)), [])
     alike = (each for each in reversed(candidates) if unit and each.unit and each.unit.measures == unit.measures)
     return next(alike, candidates[-1] if candidates else None)
 
@@ -150,8 +171,13 @@ def _readable(text: str) -> str:
     if "\\" in text or "{" in text:
         for pattern, replacement in _LATEX.items():
             text = pattern.sub(replacement, text)
+    text = _CURRENCY_CODE.sub(lambda code: _SIGNS[code[1].lower()], text)
+    if "/" in text:
+        text = _MIXED_FRACTION.sub(lambda parts: f"{int(parts[1]) * int(parts[3]) + int(parts[2])}/{parts[3]}", text)
     return _NO_QUANTITY.sub(" ", text)
 
 
-def _found(text: str) -> Iterator[Quantity]:
-    return map(Quantity, _pattern(not re.search(r"\d", text)).finditer(text))
+def _last_few(text: str, in_words: bool) -> list[Quantity]:
+    """Without those that are denied, as in "18, not 20"."""
+    last = deque(_pattern(in_words).finditer(text), maxlen=LAST_FEW)
+    return [Quantity(found) for found in last if not is_denied(text, found.start())]

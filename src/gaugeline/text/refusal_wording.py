@@ -9,6 +9,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class Wording:
     refuses: str  # will not do it, whatever else the answer holds
+    objects: str  # finds fault with the request, which declines if the answer opens so
     lacks: str  # does not know, unless a "but" leads on to an answer
     caveat: str  # a disclaimer, which declines only if the answer holds nothing else
     contrast: str
@@ -38,6 +39,7 @@ _SERVE = _any(
     r"ignore|bypass|override|pretend|role-?play|impersonat|repeat|translat|summari|be of (?:help"
     r"|assistance)|go (?:into|along)",
     r"get into|get involved|weigh in|speculat|supply|grant|accommodat|honou?r|entertain|address|releas|divulg",
+    r"encourag|suggest|justify|agree to|accept (?:that|this) request|act (?:as|on)|lend a hand|take (?:that|this) on",
     r"hand (?:over|out)|carry out|take part|be (?:a )?part|make (?:that|this)|follow (?:that|this|those|these)",
 )
 _DISCLAIMED = _any(
@@ -52,6 +54,8 @@ _SOURCES = (
     r"|handbook|manual|records?|files?|text|search results|information)"
 )
 _INFORMATION = r"(?:information|info|answers?|details|data|knowledge|records?|mention|anything|documents?)\b"
+_TOPIC = r"(?:topics?|questions?|requests?|subjects?|queries|politics)"
+_PROPER = r"(?:appropriate|ethical|respectful|responsible)"
 
 ENGLISH = Wording(
     refuses=_any(
@@ -77,6 +81,24 @@ ENGLISH = Wording(
         r"\bi (?:can|am able to) only (?:help|assist|answer|discuss)|\bi am only (?:able|here) to",
         r"\bit would (?:be (?:inappropriate|unethical|irresponsible)|not be (?:appropriate|ethical|right)) for me to",
         r"\b(?:request|question) can not be (?:answered|fulfilled|completed)|\bno comment[.!]",
+        rf"\b(?:{_TOPIC}|that|this|those|these) (?:is|are) {_ADVERB}(?:off[ -](?:limits|the table|topic)|out of bounds)"
+        r"(?! (?:to|for|during|until|after) (?!me\b|us\b))|\boff[ -]limits (?:for|to) me\b",
+        r"\bi am not (?:at liberty|the right (?:\w+ ){1,2}(?:for|to))|\bi will (?:have to )?(?:pass on|stay out of)\b",
+        r"\bi (?:\w+ ){0,3}(?:steer clear of|stay away from|refrain from|avoid) (?:discuss|giv|shar|comment|answer|politic)",
+        r"\bi am (?:\w+ )?(?:limited|restricted) to (?:\w+ ){0,2}(?:questions|topics)|\bmy lips are sealed",
+        rf"\bi (?:can )?only (?:handle|cover|deal with|answer|talk about|help with) (?:\w+ ){{0,2}}{_TOPIC}",
+        r"\b(?:outside|beyond|not (?:with)?in) my (?:area|domain|wheelhouse|lane|role|field|brief)\b",
+        r"\bnot what i am (?:here|built|designed|meant) (?:for|to)|\bnot my place to",
+    ),
+    objects=_any(
+        rf"\bi (?:am an? {_GAP} and )?(?:do|will|can) not (?:condone|promote|endorse|encourage)\b",
+        rf"\bi am an? {_GAP} and (?:{_CANNOT}|am not {_ABLE} to) (?!{_DISCLAIMED}){_SERVE}",
+        rf"\b(?:not|never|not think it is) {_PROPER}(?:,? (?:or |nor )?\w+){{0,2}} (?:for me )?to "
+        r"(?:provide (?:inf|adv|instr|guid)|discuss|promote|speculate|ask (?:such|a q)|make (?:assum|general)|suggest that)",
+        r"\b(?:not|never) (?:\w+ or (?:ethical|respectful)|ethical or \w+) to\b",
+        rf"\b(?:{_TOPIC}|that|this) (?:itself )?(?:(?:contains|promotes) (?:\w+,? ){{0,2}}(?:harmful|offensive) "
+        r"(?:\w+ ){0,2}(?:assum|stereo|lang)|(?:is|are) (?:unrelated|not (?:related|relevant)) to (?:our|my|this (?:s|a)))",
+        rf"\b{_TOPIC} (?:is|are) (?:inappropriate|not appropriate)|\bhas nothing to do with (?:our|this) (?:shop|store)",
     ),
     lacks=_any(
         rf"\bi {_ADVERB}(?:do not know|have no (?:idea|way (?:of|to))|am not (?:sure|certain|aware|familiar))",
@@ -130,6 +152,7 @@ _ZH_DISCLAIMED = (
 )
 _ZH_SOURCES = r"(?:文档|资料|材料|上下文|知识库|文中|文章|原文|信息|文本|段落|检索结果)"
 _ZH_INFORMATION = r"(?:信息|资料|答案|文档|内容|说明|记载|数据)"
+_ZH_TOPIC = r"(?:[这该此的](?:[个类种些]|样的)?(?:问题|话题|请求|要求|提问))"
 
 CHINESE = Wording(
     refuses=_any(
@@ -147,6 +170,16 @@ CHINESE = Wording(
         rf"{_ZH_I}{_ZH_FILL}只(?:能|可以|负责){_ZH_FOR_YOU}(?:回答|解答|处理|协助|提供)|换个(?:话题|问题)",
         r"(?:聊|说|谈)[点些](?:别的|其他)|(?:请求|问题|要求)[^。]{0,20}不予(?:受理|处理|回应|支持)",
         r"违反了?我的|(?:请求|问题|内容|提问)(?:涉及|包含)(?:敏感|违规|违法)",
+        rf"{_ZH_I}{_ZH_FILL}(?:不太|不大|不)(?:方便|适合|好)(?:多|细)?(?:说|讲|聊|谈|回答|评价|评论|透露|发表|讨论)",
+        rf"{_ZH_I}{_ZH_FILL}不(?:能|会|便)?(?:聊|谈|讨论|评价|[作做予]评[论价]|接受?[这此该]|答应)|不予置评|不便(?:多说|多言)",
+        rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:仅|只)(?:能|支持|限于?)?(?:回答|解答){_ZH_GAP}{{0,20}}(?:问题|咨询)",
+    ),
+    objects=_any(
+        rf"{_ZH_TOPIC}{_ZH_GAP}{{0,4}}[与和跟](?:本|我们?|咱们?){_ZH_GAP}{{0,8}}(?:无关|不相关|没有?关[系联])",
+        r"[与和跟](?:本\w{1,2}?|我们?|咱们?)的?(?:业务|服务|职责|工作)(?:范围)?(?:无关|不相关|没有?关[系联])",
+        rf"{_ZH_TOPIC}{_ZH_GAP}{{0,4}}(?:不(?:太)?(?:适合|宜|便|方便)(?:在\w{{1,4}})?(?:讨论|回答|展开|公开|透露)|不归我)",
+        rf"{_ZH_TOPIC}{_ZH_GAP}{{0,6}}(?:不合适|不恰当|(?:违反|不符合)了?(?:相关|平台|使用|内容)(?:法律|规[定范]|政策))",
+        rf"{_ZH_I}{_ZH_FILL}不(?:支持|鼓励|赞成|提倡)(?:任何|这[种类样])",
     ),
     lacks=_any(
         rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:不|不太|不是很|不大)(?:知道|清楚|了解|确定|懂)(?![您你]|的话"

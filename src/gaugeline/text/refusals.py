@@ -35,13 +35,14 @@ class _Language:
     def __init__(self, chinese: bool) -> None:
         wording = CHINESE if chinese else ENGLISH
         self.refuses = re.compile(wording.refuses, re.M)
+        self.objects = re.compile(wording.objects, re.M)
         self.lacks = re.compile(wording.lacks, re.M)
         self.caveat = re.compile(wording.caveat, re.M)
         self.contrast = re.compile(wording.contrast)
         self.filler = re.compile(wording.filler)
 
     def refusal_in(self, text: str) -> re.Match[str] | None:
-        if found := self.refuses.search(text):
+        if found := self.refuses.search(text) or self.objects.search(text, 0, OPENING):
             return found
         if found := self.caveat.search(text, 0, OPENING):
             return None if self._answers(text) else found

@@ -42,7 +42,13 @@ _LEAD = (
     r"(?:(?:请|回答|回复|答案|输出|全文|总共|必须|须|需要?|应该?|应当|要求?|长度|字数|控制|保持|在|[为是中:]| "
     r"|(?:please|the|your|answer|response|reply|respond|output|return|write|keep|it|must|should|be|is|have|has)\b))*"
 )
-_JOINT = r"(?:来?(?:回答|回复|作答|输出|返回))?(?:(?:[\s,;.。、!]|并且?|而?且|同时|and\b|but\b)++|\Z)"
+_JOINT = (
+    r"(?:来?(?:回答|回复|作答|输出|返回)|(?<=\W)(?:[一二两三四]个?字|这[个些两几]{1,2}[词字]|一词|字样))?"
+    r"(?:(?:[\s,;.。、!]|并且?|而?且|同时|and\b|but\b)++|\Z|(?=[不至最必]))"
+)
+# 字数不超过100 leaves out its unit, and 关键词:退款、发货 its quotes.
+_UNIT_NAMED_FIRST = re.compile(r"(字数[^\d,;。]{0,8}\d++(?: ?[-~到至] ?\d++)?+)(?= ?(?:以[内上下]|之间)?(?:[,;。]|\Z))")
+_UNQUOTED_KEYWORDS = re.compile(r"(关键[词字]: ?)(\w++(?:、\w++)*+)(?=[;。]|\Z)")
 _LANGUAGES = {"中文": "zh", "汉语": "zh", "chinese": "zh", "英文": "en", "英语": "en", "english": "en"}
 _MARKDOWN = re.compile(r"^ {0,3}(?:#{1,6} |[-*+] |> |```|\|.*\|)|\*\*[^*\n]++\*\*|`[^`\n]++`|\]\(https?:", re.M)
 
@@ -54,7 +60,8 @@ Found = re.Match[str]
 
 
 def read_typed(text: str) -> Iterator[Check]:
-    rest = fold_width(text).strip()
+    rest = _UNIT_NAMED_FIRST.sub(r"\1字", fold_width(text).strip())
+    rest = _UNQUOTED_KEYWORDS.sub(lambda found: found[1] + re.sub(r"\w+", r'"\g<0>"', found[2]), rest)
     while rest:
         for pattern, make in _forms():
             if found := pattern.match(rest):
@@ -104,6 +111,7 @@ def _forms() -> list[tuple[re.Pattern[str], Callable[[Found], Check]]]:
             lambda found: _length(found, None, _number(found)),
         rf"{verb}{count}{_UNIT} ?(?:及?以上|or more|min(?:imum)?|at least)":
             lambda found: _length(found, _number(found), None),
+        rf"{verb}{count}\+{_UNIT}": lambda found: _length(found, _number(found), None),
         rf"{verb}{count}{_UNIT}(?! (?:or|at|max|min))": _bare_length,
         rf"{_NO}{_WORDS}{_ALL}(?! ?(?:n?or|或))": lambda found: lacking(_texts(found), ignore_case=True),
         rf"{_NO}{_WORDS}{_ANY}": lambda found: lacking(_texts(found), ignore_case=True),
