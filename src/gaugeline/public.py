@@ -13,6 +13,7 @@ from gaugeline.api.datasets import (
 )
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.outcome import Runs, Unfinished
+from gaugeline.api.perturbing import perturb_dataset
 from gaugeline.api.rubrics import copy_rubric, list_rubrics
 from gaugeline.api.running import check, rescore, resume, run
 from gaugeline.api.runs import list_baselines, list_runs, set_baseline, show_run

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
-from gaugeline.cli import comparing, datasets, hygiene, rubrics, running, runs, starting
+from gaugeline.cli import comparing, datasets, hygiene, perturbing, rubrics, running, runs, starting
 from gaugeline.cli.output import show_error
 from gaugeline.core.errors import GaugelineError, InputError, Stopped
 
@@ -37,7 +37,7 @@ def _app() -> App:
     for order, command in enumerate(commands):
         app.command(command, sort_key=order)
     dataset = App(name="dataset", help="Import, inspect and clean versions of cases.", sort_key=22)
-    for order, (name, command) in enumerate((datasets.COMMANDS | hygiene.COMMANDS).items()):
+    for order, (name, command) in enumerate((datasets.COMMANDS | hygiene.COMMANDS | perturbing.COMMANDS).items()):
         dataset.command(command, name=name, sort_key=order)
     for group in (runs.runs, runs.baseline, dataset, rubrics.rubric):
         app.command(group)
