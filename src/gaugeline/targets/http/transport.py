@@ -11,7 +11,6 @@ from time import perf_counter
 from typing import Any
 from urllib.parse import quote
 from urllib.request import getproxies, proxy_bypass
-from weakref import WeakSet
 
 import aiohttp
 from yarl import URL
@@ -41,23 +40,17 @@ _reused = ContextVar("reused", default=False)  # whether this task's last connec
 
 
 class _Connector(aiohttp.TCPConnector):
-    def __init__(self, **options: Any) -> None:
-        super().__init__(limit=0, **options)  # waiting for a connection would count as latency
-        self._used: WeakSet[Any] = WeakSet()
-
-    async def connect(self, *arguments: Any, **options: Any) -> aiohttp.connector.Connection:
-        _reused.set(False)
-        connection = await super().connect(*arguments, **options)
-        if connection.protocol in self._used:
-            _reused.set(True)
-        else:
-            self._used.add(connection.protocol)
+    async def connect(self, req: Any, traces: Any, timeout: Any) -> aiohttp.connector.Connection:
+        connection = await super().connect(req, traces, timeout)
+        marks = vars(connection.protocol)
+        _reused.set("gaugeline_used" in marks)
+        marks["gaugeline_used"] = True
         return connection
 
 
 def _session(**options: Any) -> aiohttp.ClientSession:
     return aiohttp.ClientSession(
-        connector=_Connector(**options),
+        connector=_Connector(limit=0, **options),  # waiting for a connection would count as latency
         timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
         cookie_jar=aiohttp.DummyCookieJar(),  # cookies would tie one case to another
     )
@@ -198,7 +191,7 @@ class _Exchange:
         """llama.cpp closes one after each stream without saying so. The call never arrived, so this is no retry."""
         dropped = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ConnectionResetError)
         unheard = self._heard_at == self._sent_at and perf_counter() - self._sent_at < STALE_WITHIN
-        return dropped and unheard and _reused.get()
+        return dropped and unheard and _reused.get() and not isinstance(error, aiohttp.ClientConnectorError)
 
     def explain(self, error: Exception) -> Fault:
         if self.deadline.expired():
