@@ -50,6 +50,7 @@ class Capacity:
         self._held = 0  # the last limit that lasted a round
         self._trying_higher = False
         self._refused: deque[int] = deque(maxlen=32)
+        self._failed: deque[int] = deque(maxlen=32)
         self._begin(self._from_scratch(self.limit))
 
     def start(self, number: int, concurrency: int, now: float) -> Flight:
@@ -81,12 +82,13 @@ class Capacity:
         if flight.stride:
             del flight.stride.started[flight.number], flight.stride.latencies[flight.number]
 
-    def refused(self, flight: Flight, others: int) -> bool:
-        """Whether the service is full, with `others` in flight. It then refuses calls in a row; fewer are chance."""
-        self._refused.append(flight.number)
-        in_a_row = 2 if self._trying_higher else 3
+    def refused(self, flight: Flight, others: int, rate_limited: bool = True) -> bool:
+        """Whether the service is full, with `others` in flight. It then fails calls in a row; fewer are chance."""
+        failed = self._refused if rate_limited else self._failed
+        failed.append(flight.number)
+        in_a_row = (2 if self._trying_higher else 3) if rate_limited else 5
         starts = range(flight.number - in_a_row + 1, flight.number + 1)
-        if not any(all(start + each in self._refused for each in range(in_a_row)) for start in starts):
+        if not any(all(start + each in failed for each in range(in_a_row)) for start in starts):
             return False
         if others == 0:  # not about concurrency, such as a limit per minute
             self._begin(self._from_scratch(1))
@@ -198,7 +200,9 @@ class Capacity:
             if not tried.filled:
                 return low.limit, base
             if slowdown > (high / low.limit) ** 0.3 or high == self.most:
-                return max(round(high / slowdown), low.limit), base
+                if low.noise > 4 * base.noise + 0.005 and base.noise < NOISY:  # a few calls queue even at `low`
+                    return round(low.limit / min(low.slowdown(base), 1.05)), base
+                return high if slowdown == 1 else max(int(high / slowdown / SMALL_STEP), low.limit), base
             low, step = tried, STEP if step < STEP else 1.5
         if low.slowdown(base) > RISE:
             return low.limit, base

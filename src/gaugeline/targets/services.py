@@ -165,7 +165,8 @@ class Service:
         if isinstance(error, Fault) and error.remedy is Remedy.RETRY:
             # By slots: one that was just handed on stands for a call that is about to start.
             others = self._slots.taken - self._held_back - 1
-            if capacity.refused(flight, others) and not others and error.code == "rate_limited" and error.wait:
+            limited = error.code == "rate_limited"
+            if capacity.refused(flight, others, limited) and not others and limited and error.wait:
                 self._closed_until = monotonic() + error.wait
             self._slots.resize(capacity.limit)
 

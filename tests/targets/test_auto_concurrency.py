@@ -1,0 +1,103 @@
+import asyncio
+import time
+
+from support.service import Reply, error
+
+
+def numbered(count):
+    return [f"q{number}" for number in range(count)]
+
+
+def with_slots(slots, seconds, refuses=False):
+    room = asyncio.Semaphore(slots)
+
+    async def reply(call):
+        if refuses and room.locked():
+            return error(429)
+        async with room:
+            await asyncio.sleep(seconds)
+        return "ok"
+
+    return reply
+
+
+def test_it_starts_at_five_and_grows_where_there_is_room(run, serve):
+    service = serve(lambda call: Reply("ok", delay=0.45))
+    usage = run(service.target(), numbered(120)).run["usage"]
+    assert sum(call.at < service.calls[0].at + 0.4 for call in service.calls) == 5
+    assert service.most_at_once >= 20 and usage["concurrency"] > 5
+
+
+def test_probing_a_single_slot_is_not_reported_as_its_latency(run, serve):
+    service = serve(with_slots(1, 0.06))
+    usage = run(service.target(), numbered(45)).run["usage"]
+    assert service.most_at_once >= 5
+    assert usage["concurrency"] == 1 and usage["latency_p50_ms"] < 115
+
+
+def test_few_calls_are_refused(run, serve):
+    service = serve(with_slots(7, 0.05, refuses=True))
+    assert run(service.target(), numbered(300)).run["errors"] == 0
+    assert 300 < len(service.calls) < 330
+
+
+def test_a_fixed_concurrency_leaves_no_latency_out(run, serve):
+    service = serve(with_slots(1, 0.03))
+    usage = run(service.target(limits={"concurrency": 6}), numbered(30)).run["usage"]
+    assert service.most_at_once == 6 and usage["latency_p50_ms"] > 150
+
+
+def test_a_function_gets_at_most_eight_calls_at_once(project, ask):
+    project.write(
+        "app.py",
+        """
+        import asyncio
+        busy = 0
+        async def answer(case):
+            global busy
+            busy = seen = busy + 1
+            await asyncio.sleep(0.02)
+            busy -= 1
+            return str(seen)
+        """,
+    )
+    answers = ask({"provider": "python", "function": "app.py:answer"}, numbered(200))
+    assert 5 < max(int(answer["output"]) for answer in answers) <= 8
+
+
+def test_a_limit_per_window_loses_no_case(run, serve):
+    """The waits here are 250 times shorter than real ones, and so is the minute."""
+    windows = {}
+
+    def reply(call):
+        window = int(call.at / 0.24)
+        windows[window] = windows.get(window, 0) + 1
+        return "ok" if windows[window] <= 20 else error(429)
+
+    outcome = run(serve(reply, on_probe=None).target(), numbered(100))
+    assert (outcome.code, outcome.run["errors"]) == (0, 0)
+
+
+def test_no_case_is_sent_while_a_service_that_refuses_everything_asks_for_quiet(run, serve):
+    def reply(call):
+        left = service.calls[0].at + 0.8 - time.monotonic()
+        return error(429, headers={"Retry-After": f"{left:.3f}"}) if left > 0 else "ok"
+
+    service = serve(reply)
+    assert run(service.target(), numbered(40)).run["errors"] == 0
+    assert len(service.calls) <= 40 + 10
+
+
+def test_a_call_that_waits_too_long_for_our_limits_is_not_sent_and_can_be_resumed(project, run, serve):
+    service = serve(lambda call: Reply("ok", delay=0.3))
+    outcome = run(service.target(limits={"concurrency": 1, "queue_timeout": 0.05}), numbered(4))
+    assert outcome.run["errors"] == 4 - len(service.calls) > 0
+    assert "queue_timeout" in outcome.out
+    service.reply = lambda call: "ok"
+    project.cli("resume", "latest")
+    assert sorted(call.input for call in service.calls) == numbered(4)
+
+
+def test_waiting_for_rpm_is_no_latency_and_uses_no_timeout(run, serve):
+    outcome = run(serve().target(limits={"rpm": 300, "timeout": 0.7, "retries": 0}), numbered(11))
+    assert outcome.run["errors"] == 0 and outcome.run["usage"]["latency_p50_ms"] < 150
