@@ -35,7 +35,7 @@ def test_scales(judged, labels, expected):
         ("[pass, fail]", "pass/fail", "rubric.yaml:3: the rubric: label_values: should be a list"),
         ("[pass, fail]", "{a: 5, b: 0}", "worth from 0 to 1"),
         ("[It is friendly.]", "[]", "rubric.yaml:4: "),
-        ("[It is friendly.]", "\n  - Tone: friendly", "rubric.yaml:5: "),
+        ("[It is friendly.]", "\n  - [a, b]", "rubric.yaml:5: "),
         ("reasons", "examples:\n- answer: x\n  label: pas\nreasons", "rubric.yaml:8: the rubric: the example's label"),
         ("scope: ", "scope: {", "not valid YAML"),
     ],
@@ -45,6 +45,13 @@ def test_a_faulty_rubric_is_told_by_line(judged, old, new, said):
     outcome = judged.run(["a"], "")
     assert outcome.code == 2
     assert said in outcome.err
+
+
+def test_a_rubric_as_people_type_it(judged):
+    typed = judged.rubric.replace("[It is friendly.]", "\n  - Tone: friendly\n  -") + "tie_breaker:\nexamples:\n"
+    judged.project.write("rubric.yaml", typed.replace("\n", "\r\n").encode("utf-8-sig"))
+    assert judged.run(["a"], judged.verdict("pass")).code == 0
+    assert "\n- Tone: friendly\n\n" in judged.service.calls[0].input
 
 
 @pytest.mark.parametrize("name", built_in_names())

@@ -11,7 +11,7 @@ from gaugeline.scorers.judging.scale import Label, Scale
 from gaugeline.text.normalize import excerpt, fold_width
 
 MAX_REPLY = 200_000  # characters
-MAX_OBJECTS = 200
+MAX_OBJECTS = 200  # or verdicts; a reply with more is a model in a loop
 
 _NAMES = {
     "label": "label|verdict|final verdict|标签|结论|最终结论|判定|判定结果|评判结果",
@@ -58,6 +58,8 @@ class _Claim:
 def read_verdict(reply: str, scale: Scale, material: str) -> Verdict:
     """`material` is what the judge was shown of the case and the answer. Raises NoVerdictError."""
     claims = _claims(reply, scale) if len(reply) <= MAX_REPLY else []
+    if len(claims) > MAX_OBJECTS:
+        claims = []
     squeezed = _squeezed(material) if claims else ""
     own = [claim for claim in claims if not _is_quoted(claim, material, squeezed)]
     if claims and not own:

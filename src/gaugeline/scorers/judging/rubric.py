@@ -9,7 +9,7 @@ from pydantic import BeforeValidator, Field, field_validator
 
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.jsonio import digest
-from gaugeline.core.options import Options, Text, Texts, as_list, as_typed, validate
+from gaugeline.core.options import Options, Text, as_list, as_typed, validate
 from gaugeline.core.yaml_file import KeyPath, YamlFile
 from gaugeline.scorers.judging.scale import Scale
 
@@ -42,10 +42,22 @@ def _codes(value: Any) -> Any:
     return codes
 
 
+def _sentences(value: Any) -> Any:
+    """YAML takes an unquoted `- Tone: friendly` for a mapping."""
+    return [
+        ": ".join(*item.items()) if isinstance(item, dict) and list(map(type, item.values())) == [str] else item
+        for item in as_list(value)
+        if item is not None
+    ]
+
+
+Sentences = Annotated[list[Text], BeforeValidator(_sentences)]
+
+
 class Example(Options):
     input: Text = ""
     answer: Text
-    evidence: Texts = Field(default_factory=list)
+    evidence: Sentences = Field(default_factory=list)
     """What the label rests on: documents, the reference, or a remark."""
     label: Text
     reason: Text = ""
@@ -53,11 +65,11 @@ class Example(Options):
 
 class Rubric(Options):
     metric: Text = Field(min_length=1)
-    scope: Texts = Field(min_length=1)
+    scope: Sentences = Field(min_length=1)
     label_values: list[Any] | dict[str, Any]
-    pass_rule: Texts = Field(min_length=1)
-    fail_rule: Texts = Field(min_length=1)
-    tie_breaker: Texts = Field(default_factory=list)
+    pass_rule: Sentences = Field(min_length=1)
+    fail_rule: Sentences = Field(min_length=1)
+    tie_breaker: Sentences = Field(default_factory=list)
     reasons: Annotated[dict[str, Text], BeforeValidator(_codes)] = Field(default_factory=dict)
     """Codes for a failure, each perhaps with its meaning."""
     examples: list[Example] = Field(default_factory=list)
@@ -110,7 +122,8 @@ def read_rubric(path: Path) -> Rubric:
     def locate(keys: KeyPath) -> Location:
         return file.places.get(keys) or locate(keys[:-1])
 
-    rubric = validate(Rubric, file.data, subject="the rubric", locate=locate, folder=path.parent)
+    filled = {key: value for key, value in file.data.items() if value is not None}
+    rubric = validate(Rubric, filled, subject="the rubric", locate=locate, folder=path.parent)
     try:
         names = [label.name for label in rubric.scale.labels]
     except ValueError as error:
