@@ -16,8 +16,8 @@ def png(padding=0):
     return "data:image/png;base64," + base64.b64encode(data + bytes(padding)).decode()
 
 
-def opened(judged, page):  # noqa: F811
-    assert judged.project.cli("report", "latest", "--out", "report.html").code == 0
+def opened(judged, page, *options):  # noqa: F811
+    assert judged.project.cli("report", "latest", "--out", "report.html", *options).code == 0
     page.goto((judged.project.folder / "report.html").as_uri())
     return page
 
@@ -41,6 +41,16 @@ def test_the_page_shows_a_taste_for_length_and_the_judge_s_reasons_and_cost(judg
     assert words(report.locator("#judges .whole")) == [f"m rank correlation with length: {expected:+.2f}"]
     assert words(report.locator("#judges .spent")) == ["Judge calls: 20 · Tokens: 200 in, 100 out · Cost 40.00 CNY"]
     assert "other <b>thin</b> confidence 75%" in words(report.locator(".marks"))[0]
+
+
+def test_a_comparison_shows_why_the_judge_passed_the_old_answer_and_failed_the_new(judged, page):  # noqa: F811
+    def reply(call):
+        return judged.verdict("pass", "warm") if judged.shown(call) == "Hello" else judged.verdict("fail", "cold")
+
+    judged.run(["Hello"], reply, "--name", "old")
+    judged.run(["Go away"], reply)
+    old, new = words(opened(judged, page, "--against", "old").locator("#regressed .marks"))
+    assert (old.startswith("m passed warm"), new.startswith("m failed other cold")) == (True, True)
 
 
 def test_pictures_reach_the_judge_and_the_page_which_fetches_none(judged, page):  # noqa: F811
