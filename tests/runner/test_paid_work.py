@@ -193,3 +193,15 @@ def test_a_budget_covers_all_targets_and_the_runs_can_be_resumed(project):
         assert stopped.code == 1 and "budget" in stopped.err and 20 <= len(service.calls) <= 22
         resumed = project.cli("resume", "both", "--json")
     assert [run["status"] for run in resumed.json["runs"]] == ["complete"] * 2 and len(service.calls) == 100
+
+
+def test_resume_goes_on_with_a_conversation_from_the_turn_that_failed(project):
+    project.cases([{"input": "one", "followups": ["two", "three"], "reference": "THREE"}])
+    with Service(
+        lambda call: error(500) if call.input == "three" and call.attempt == 1 else call.input.upper()
+    ) as service:
+        project.suite(targets={"m": service.target(limits={"retries": 0})})
+        assert project.cli("run", "suite.yaml", "--json").run["errors"] == 1
+        assert project.cli("resume", "latest", "--json").run["overall"]["score"] == 100
+    assert [call.input for call in service.calls] == ["one", "two", "three", "three"]
+    assert [turn["content"] for turn in service.calls[-1].body["messages"]] == ["one", "ONE", "two", "TWO", "three"]

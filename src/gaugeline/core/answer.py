@@ -46,6 +46,7 @@ class Answer:
     conversation_id: str | None = None  # by which the application knows this conversation
     notes: list[str] = field(default_factory=list)  # for an audit, such as a parameter that the service refused
     error: Failure | None = None
+    unfinished: Json | None = None  # of a conversation that failed: where its next try goes on
     carried: Any = field(default=None, repr=False, compare=False)  # what the next call must send back; never stored
 
     def __post_init__(self) -> None:

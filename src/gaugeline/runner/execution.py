@@ -128,10 +128,12 @@ class _Pass:
         progress = self._execution.progress
         try:
             provider = self._source.target.provider
-            job.answer = await provider.ask(job.request, self._execution.services, last_retry=last_retry)
-            # A conversation that is held back reports its whole cost when it ends.
-            if job.answer.cost is not None and not (job.answer.error and job.answer.error.retry_later):
-                progress.cost = (progress.cost or 0) + job.answer.cost
+            request, paid_before = job.request, 0.0
+            if job.failed and job.failed.unfinished:
+                request, paid_before = request | {"unfinished": job.failed.unfinished}, job.failed.cost or 0
+            job.answer = await provider.ask(request, self._execution.services, last_retry=last_retry)
+            if job.answer.cost is not None:
+                progress.cost = (progress.cost or 0) + job.answer.cost - paid_before
             await self._arrived(job)
         except Stopped as stop:
             self._stop = self._stop or stop
@@ -145,8 +147,8 @@ class _Pass:
         if job.request is not None:
             self._writer.answers.append(NewAnswer(job.slot, job.repeat, job.answer, job.request))
             progress = self._execution.progress
-            progress.done += not job.failed_before
-            progress.errors += (error is not None) - job.failed_before
+            progress.done += job.failed is None
+            progress.errors += (error is not None) - (job.failed is not None)
         if error:
             if error.retry_later:
                 self._retry_later.append((job.slot, job.repeat))

@@ -47,7 +47,7 @@ class Job:
     scores: dict[str, Score]  # those that it has so far
     answer: Answer | None  # stored, or reused
     request: Json | None = None  # set if the answer is yet to be stored
-    failed_before: bool = False
+    failed: Answer | None = None  # the error that the new answer replaces
     parent: CaseRecord | None = None
 
 
@@ -122,4 +122,4 @@ class JobSource:
         if self.target is None:
             return None
         request = self.target.request(record.case)
-        return Job(record.slot, repeat, record.case, record.metrics, {}, None, request, answer is not None)
+        return Job(record.slot, repeat, record.case, record.metrics, {}, None, request, answer)

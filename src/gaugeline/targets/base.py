@@ -47,6 +47,7 @@ class Provider(Options):
         """A failed call is an Answer with an `error`. Raises Stopped if no further call can succeed.
 
         One retry of a transient fault is held back (`retry_later`) for a call with `last_retry` at the run's end.
+        If the failed answer had `unfinished`, the next try's request has it under that key.
         """
         raise NotImplementedError
 

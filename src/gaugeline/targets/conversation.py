@@ -6,12 +6,11 @@ before. Every call waits for the limits and is retried by itself, so no answered
 
 from collections.abc import Coroutine, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from typing import Any
 
 from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.errors import Stopped
-from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.jsonio import Json
 from gaugeline.targets.base import Estimate
 from gaugeline.targets.called import CalledProvider
 from gaugeline.targets.price import likely_tokens
@@ -59,7 +58,10 @@ class _Conversation:
         if not (self.turns or self.rounds):
             return Answer(error=failure)
         failure = replace(failure, message=f"in turn {len(self.turns) + 1}: {failure.message}")
-        return replace(self.whole(), output="", reasoning="", finish_reason=None, error=failure)
+        answer = replace(self.whole(), output="", reasoning="", finish_reason=None, error=failure)
+        parts = {name: [each.to_json() for each in getattr(self, name)] for name in ("turns", "rounds")}
+        answer.unfinished = {"pending": self.pending, **parts}
+        return answer
 
 
 class ConversingProvider(CalledProvider):
@@ -97,17 +99,13 @@ class ConversingProvider(CalledProvider):
             return self._converse(request, services, last_retry)
         return super().ask(request, services, last_retry=last_retry)
 
-    @cached_property
-    def _held_back(self) -> dict[str, list[_Conversation]]:
-        """Those that wait for the run's end, by request. Repeats share one, and each takes up one of them."""
-        return {}
-
     async def _converse(self, request: Json, services: Services, last_retry: bool) -> Answer:
-        if last_retry and (waiting := self._held_back.get(digest(request))):
-            conversation = waiting.pop(0)
-        else:
-            first = dict(request)
-            conversation = _Conversation(first.pop("script"), first)
+        first = dict(request)
+        plan, so_far = first.pop("script"), first.pop("unfinished", None)
+        conversation = _Conversation(plan, so_far["pending"] if so_far else first)
+        if so_far:
+            conversation.turns = list(map(Answer.from_json, so_far["turns"]))
+            conversation.rounds = list(map(Answer.from_json, so_far["rounds"]))
         try:
             failure = await self._go_on(conversation, services, last_retry)
         except Stopped as stop:
@@ -117,9 +115,10 @@ class ConversingProvider(CalledProvider):
             failure = Failure("stopped", stop.message, retry_later=True)
         if failure is None:
             return conversation.whole()
-        if failure.retry_later:
-            self._held_back.setdefault(digest(request), []).append(conversation)
-        return conversation.failed(failure)
+        answer = conversation.failed(failure)
+        if so_far and conversation.pending is so_far["pending"] and not (last_retry or failure.retry_later):
+            answer.unfinished = None  # the application may have forgotten it, so the next try starts anew
+        return answer
 
     async def _go_on(self, conversation: _Conversation, services: Services, at_runs_end: bool) -> Failure | None:
         plan, last_retry = conversation.script, at_runs_end
