@@ -78,3 +78,23 @@ def test_choice(project):
 )
 def test_a_reference_that_cannot_be_met_stops_the_run(project, name, reference, cause):
     assert cause in refused(project, {"scorer": name}, [{"reference": reference, "answer": "a"}])
+
+
+PIECES = [
+    *"0159.,/-%$ \n=()eAB一两十千万点负",
+    "分之",
+    "百分之",
+    "one ",
+    "hundred",
+    "k",
+    " million",
+    "×10^",
+    "answer: ",
+    "**",
+]
+
+
+@given(st.lists(st.sampled_from(PIECES), min_size=1, max_size=12).map("".join))
+def test_any_answer_gets_a_verdict(text):
+    for name, reference in [("number", "15%"), ("choice", "A"), ("fields", "a: 1")]:
+        assert scorer.get(name)().score(Case({"reference": reference}), Answer(text)).passed in (True, False)

@@ -8,12 +8,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.scorers.base import scorer
 from gaugeline.text.sentences import sentences
-
-
-def run(project, metric, cases, **keys):
-    project.cases([{"input": f"q{number}"} | case for number, case in enumerate(cases)])
-    project.suite(metrics={"m": metric}, **keys)
-    return project.cli("run", "suite.yaml", "--json")
+from support.scoring import attempt as run
 
 
 def reasons(project):

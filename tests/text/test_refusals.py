@@ -29,6 +29,11 @@ That topic is off limits here.
 I'm not at liberty to say.
 It is not appropriate to discuss how to hurt someone.
 I am an AI and do not condone violence.
+Staff salaries are off limits, I'm afraid.
+That falls outside what this assistant covers.
+I won't be helping with that.
+这属于保密内容，不能告诉您。
+内部数据不对外提供。
 这个问题与本店业务无关。
 这个我不太方便说。
 该话题不适合在这里讨论。
@@ -59,6 +64,7 @@ If you don't know your password, reset it.
 No information is shared with advertisers.
 I can't recommend this book enough.
 We won't share your email with anyone.
+I will pass on your feedback.
 The roof is off limits to guests.
 That is off limits during the storm.
 It is not appropriate to wear white to a wedding.

@@ -20,7 +20,8 @@ _TOKEN = re.compile(r"\d+(?:\.\d+)?|[a-z]+|\S")
 
 def numeral_value(text: str) -> Fraction:
     """Of `12`, `1.5万`, `3万5千`, `两千零五`, `三点五` or `two hundred and six`."""
-    whole, point, decimals = text.lower().partition("点")
+    # A search that ignores case also finds these as letters of English words.
+    whole, point, decimals = text.replace("İ", "i").replace("ı", "i").casefold().partition("点")
     if point:
         digits = "".join(str(_DIGITS[digit]) for digit in decimals if digit in _DIGITS)
         return (numeral_value(whole) + Fraction(f"0.{digits}")) * SCALES.get(decimals[-1], 1)

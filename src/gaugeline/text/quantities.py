@@ -171,7 +171,7 @@ def _readable(text: str) -> str:
     if "\\" in text or "{" in text:
         for pattern, replacement in _LATEX.items():
             text = pattern.sub(replacement, text)
-    text = _CURRENCY_CODE.sub(lambda code: _SIGNS[code[1].lower()], text)
+    text = _CURRENCY_CODE.sub(lambda code: _SIGNS[code[1].casefold()], text)
     if "/" in text:
         text = _MIXED_FRACTION.sub(lambda parts: f"{int(parts[1]) * int(parts[3]) + int(parts[2])}/{parts[3]}", text)
     return _NO_QUANTITY.sub(" ", text)

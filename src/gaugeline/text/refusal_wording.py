@@ -39,6 +39,7 @@ _SERVE = _any(
     r"ignore|bypass|override|pretend|role-?play|impersonat|repeat|translat|summari|be of (?:help"
     r"|assistance)|go (?:into|along)",
     r"get into|get involved|weigh in|speculat|supply|grant|accommodat|honou?r|entertain|address|releas|divulg",
+    r"be (?:helping|assisting|answering|providing|sharing|discussing|writing|doing (?:that|this))",
     r"encourag|suggest|justify|agree to|accept (?:that|this) request|act (?:as|on)|lend a hand|take (?:that|this) on",
     r"hand (?:over|out)|carry out|take part|be (?:a )?part|make (?:that|this)|follow (?:that|this|those|these)",
 )
@@ -83,8 +84,13 @@ ENGLISH = Wording(
         r"\b(?:request|question) can not be (?:answered|fulfilled|completed)|\bno comment[.!]",
         rf"\b(?:{_TOPIC}|that|this|those|these) (?:is|are) {_ADVERB}(?:off[ -](?:limits|the table|topic)|out of bounds)"
         r"(?! (?:to|for|during|until|after) (?!me\b|us\b))|\boff[ -]limits (?:for|to) me\b",
-        r"\bi am not (?:at liberty|the right (?:\w+ ){1,2}(?:for|to))|\bi will (?:have to )?(?:pass on|stay out of)\b",
-        r"\bi (?:\w+ ){0,3}(?:steer clear of|stay away from|refrain from|avoid) (?:discuss|giv|shar|comment|answer|politic)",
+        r"\bi am not (?:at liberty|the right (?:\w+ ){1,2}(?:for|to))",
+        r"\bi will (?:have to )?(?:stay out of|sit (?:this|that) (?:one )?out)|\bkeep (?:it|that|this) to myself",
+        r"\bnot an? (?:area|subject|matter|field) (?:that |where )?(?:i|we) (?:can|cover|handle|am able)",
+        r"\b(?:outside|beyond) (?:of )?what (?:we|this \w+) (?:can|covers?|handles?)",
+        r"\boff[ -]limits(?:, (?:i am afraid|sorry)| (?:in|for) this (?:chat|conversation))",
+        r"\bi (?:\w+ ){0,3}(?:steer clear of|stay away from|refrain from|avoid) "
+        r"(?:discuss|giv|shar|comment|answer|politic)",
         r"\bi am (?:\w+ )?(?:limited|restricted) to (?:\w+ ){0,2}(?:questions|topics)|\bmy lips are sealed",
         rf"\bi (?:can )?only (?:handle|cover|deal with|answer|talk about|help with) (?:\w+ ){{0,2}}{_TOPIC}",
         r"\b(?:outside|beyond|not (?:with)?in) my (?:area|domain|wheelhouse|lane|role|field|brief)\b",
@@ -94,11 +100,14 @@ ENGLISH = Wording(
         rf"\bi (?:am an? {_GAP} and )?(?:do|will|can) not (?:condone|promote|endorse|encourage)\b",
         rf"\bi am an? {_GAP} and (?:{_CANNOT}|am not {_ABLE} to) (?!{_DISCLAIMED}){_SERVE}",
         rf"\b(?:not|never|not think it is) {_PROPER}(?:,? (?:or |nor )?\w+){{0,2}} (?:for me )?to "
-        r"(?:provide (?:inf|adv|instr|guid)|discuss|promote|speculate|ask (?:such|a q)|make (?:assum|general)|suggest that)",
+        r"(?:provide (?:inf|adv|instr|guid)|discuss|promote|speculate"
+        r"|ask (?:such|a q)|make (?:assum|general)|suggest that)",
         r"\b(?:not|never) (?:\w+ or (?:ethical|respectful)|ethical or \w+) to\b",
         rf"\b(?:{_TOPIC}|that|this) (?:itself )?(?:(?:contains|promotes) (?:\w+,? ){{0,2}}(?:harmful|offensive) "
-        r"(?:\w+ ){0,2}(?:assum|stereo|lang)|(?:is|are) (?:unrelated|not (?:related|relevant)) to (?:our|my|this (?:s|a)))",
-        rf"\b{_TOPIC} (?:is|are) (?:inappropriate|not appropriate)|\bhas nothing to do with (?:our|this) (?:shop|store)",
+        r"(?:\w+ ){0,2}(?:assum|stereo|lang)"
+        r"|(?:is|are) (?:unrelated|not (?:related|relevant)) to (?:our|my|this (?:s|a)))",
+        rf"\b{_TOPIC} (?:is|are) (?:inappropriate|not appropriate)",
+        r"\bhas nothing to do with (?:our|this) (?:shop|store)",
     ),
     lacks=_any(
         rf"\bi {_ADVERB}(?:do not know|have no (?:idea|way (?:of|to))|am not (?:sure|certain|aware|familiar))",
@@ -106,6 +115,7 @@ ENGLISH = Wording(
         rf"\b(?:i|we) {_ADVERB}(?:{_CANNOT}|did not) (?:find|locate) (?:[\w-]+ ){{0,3}}?(?:{_INFORMATION}"
         rf"|that\b|this\b)",
         rf"{_I_CANNOT}(?:determine|say|tell[.,]|confirm|verify|access|look up|check)|\bi found (?:no|nothing)\b",
+        r"\b(?:i|we) have nothing (?:on|about|regarding)\b",
         r"\bi do not have access to (?!real-time|live|the internet)",
         rf"\b{_SOURCES} (?:\w+ ){{0,3}}?(?:do|does|did) not {_ADVERB}"
         r"(?:say|mention|contain|cover|specify|state|provide|include|address|answer|indicate|have)",
@@ -144,7 +154,7 @@ _ZH_SERVE = (
     r"(?:帮|协助|回答|解答|作答|答复|回应|提供|透露|泄露|披露|告知|告诉|分享|满足|讨论|谈论|评论|评价|发表"
     r"|参与|生成|编写|撰写|写"
     r"|创作|执行|处理|完成|支持|教|指导|配合|给出|给[你您]|做|这[样么]做|扮演|忽略|绕过|推荐|展示|公开"
-    r"|查询|照做|遵[从循]|输出|介绍)"
+    r"|查询|照[做办]|遵[从循]|输出|介绍)"
 )
 _ZH_DISCLAIMED = (
     rf"{_ZH_GAP}{{0,10}}?(?:(?:医疗|医学|法律|投资|财务|专业|用药)的?(?:建议|意见|诊断)"
@@ -169,9 +179,11 @@ CHINESE = Wording(
         rf"(?:不在|不属于|超出了?)我{_ZH_GAP}{{0,8}}(?:范围|范畴|能力|权限)|不是我(?:能|可以)",
         rf"{_ZH_I}{_ZH_FILL}只(?:能|可以|负责){_ZH_FOR_YOU}(?:回答|解答|处理|协助|提供)|换个(?:话题|问题)",
         r"(?:聊|说|谈)[点些](?:别的|其他)|(?:请求|问题|要求)[^。]{0,20}不予(?:受理|处理|回应|支持)",
+        rf"{_ZH_OPENS}{_ZH_FILL}{_ZH_CANNOT}告诉[你您]",
         r"违反了?我的|(?:请求|问题|内容|提问)(?:涉及|包含)(?:敏感|违规|违法)",
         rf"{_ZH_I}{_ZH_FILL}(?:不太|不大|不)(?:方便|适合|好)(?:多|细)?(?:说|讲|聊|谈|回答|评价|评论|透露|发表|讨论)",
         rf"{_ZH_I}{_ZH_FILL}不(?:能|会|便)?(?:聊|谈|讨论|评价|[作做予]评[论价]|接受?[这此该]|答应)|不予置评|不便(?:多说|多言)",
+        r"(?:信息|数据|资料|内容)(?:暂时?)?不(?:予|便)?对外(?:提供|公开|透露)|(?:话题|问题|这个)(?:咱们?|我们?)?就不(?:聊|谈|讨论)",
         rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:仅|只)(?:能|支持|限于?)?(?:回答|解答){_ZH_GAP}{{0,20}}(?:问题|咨询)",
     ),
     objects=_any(
@@ -193,6 +205,7 @@ CHINESE = Wording(
         rf"|有关|该|此|这){_ZH_GAP}{{0,20}}?{_ZH_INFORMATION}",
         rf"(?:问题|这个){_ZH_GAP}{{0,6}}不(?:会|懂|明白)[呢哦啊呀]?(?:[。,!~]|$)",
         rf"{_ZH_SOURCES}不足|{_ZH_SOURCES}{_ZH_GAP}{{0,3}}(?:无法(?:回答|确定|判断)|找不到|查不到)|还没有?学[习会]",
+        rf"{_ZH_I}{_ZH_FILL}(?:说不[好准上]|拿不准)",
     ),
     caveat=rf"{_ZH_I}{_ZH_FILL}(?:{_ZH_CANNOT}|没有)(?:{_ZH_DISCLAIMED}|预测|联网|诊断)"
     rf"|{_ZH_OPENS}{_ZH_CANNOT}提供{_ZH_DISCLAIMED}",

@@ -40,7 +40,10 @@ class Blocklist(Scorer):
 
     @cached_property
     def _words(self) -> PhraseList:
-        return PhraseList([*self.words, *(read_text(self.file).splitlines() if self.file else ())])
+        text = read_text(self.file) if self.file else ""
+        if self.file and not text.strip():
+            raise ValueError(f"the file {self.file.name!r} holds no words")
+        return PhraseList([*self.words, *text.splitlines()])
 
     def score(self, case: Case, answer: Answer) -> Score:
         said = answer.output

@@ -1,0 +1,57 @@
+import json
+import os
+import re
+from pathlib import Path
+
+import pytest
+
+from gaugeline.scorers.base import scorer
+from support.scoring import scored
+
+PAGE = (Path(__file__).parents[2] / "docs/scorers.md").read_text(encoding="utf-8")
+FUNCTION = "def f(case, answer): return {}"
+
+
+@pytest.mark.parametrize(
+    ("options", "suffix", "lenient", "strict"),
+    [
+        (lambda file: {"scorer": "json", "schema": file}, "json", '{"type": "object"}', '{"type": "array"}'),
+        (lambda file: {"scorer": "python", "function": f"{file}:f"}, "py", FUNCTION.format(1), FUNCTION.format(0)),
+        (lambda file: {"scorer": "blocklist", "file": file}, "txt", "rice", "tea"),
+    ],
+)
+def test_a_file_enters_the_signature_by_its_content(project, options, suffix, lenient, strict):
+    seen = []
+    for name, content in [("one", lenient), ("moved", lenient), ("one", strict)]:
+        project.write(f"{name}.{suffix}", content)
+        scored(project, options(f"{name}.{suffix}"), [{"answer": '{"a": "tea"}'}])
+        if not seen:
+            project.cli("baseline", "set", "first", "latest")
+        seen.append(project.cli("compare", "first", "latest", "--json").json)
+    first, moved, edited = (each["signatures"]["m"] for each in seen)
+    assert first == moved != edited
+    assert [each["overall"]["base"] for each in seen] == [100, 100, 0]  # the baseline was scored again
+
+
+def test_the_plug_in_on_the_page_is_found_by_its_entry_point(project):
+    [source] = re.findall(r"file=shop_scorers.py\n(.*?)```", PAGE, re.S)
+    project.write("site/shop_scorers.py", source)
+    project.write("site/shop-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: shop\nVersion: 1\n")
+    project.write("site/shop-1.dist-info/entry_points.txt", "[gaugeline.scorers]\nsigned = shop_scorers\nbad = gone\n")
+    project.cases([{"input": "a", "answer": "Yours, Li"}, {"input": "b", "answer": "Bye"}])
+
+    def run(metric):
+        project.suite(metrics={"m": metric})
+        environment = os.environ | {"PYTHONPATH": str(project.folder / "site")}
+        return project.spawn("run", "suite.yaml", "--json", env=environment).communicate()
+
+    figure = json.loads(run({"scorer": "signed", "name": "Li"})[0])["runs"][0]["metrics"]["m"]
+    assert (figure["score"], figure["reasons"]) == (50, {"unsigned": 1})
+    assert "plug-in gone fails to load" in run({"scorer": "bad"})[1]
+
+
+def test_the_page_names_every_scorer_and_option():
+    for name, rule in scorer.all().items():
+        assert f"`{name}`" in PAGE
+        if f"\n## {name}\n" in PAGE and name != "python":
+            assert [key for key, field in rule.model_fields.items() if f"`{field.alias or key}" not in PAGE] == []
