@@ -43,8 +43,11 @@ class Outcome:
         return limits[len(limits) // 2]
 
 
-def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False, refuses=None, gap=0):
-    """`overload` is queue, refuse or share. `refuses(rng, now)` adds 429s; `gap` spaces our calls as `rpm` would."""
+def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False, refuses=None, gap=0, waiting=0):
+    """`overload` is queue, share, or refuse (once so many are `waiting`).
+
+    `refuses(rng, now)` adds 429s, and `gap` spaces our calls as `rpm` would.
+    """
     rng, controller, outcome = random.Random(seed), Capacity(512), Outcome()
     room = capacity if callable(capacity) else lambda now: capacity
     events, order, numbers, queue = [], count(), count(), deque()
@@ -58,7 +61,9 @@ def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False,
         while cases and in_flight < controller.limit and now >= next_call:
             cases, in_flight = cases - 1, in_flight + 1
             flight = controller.start(next(numbers), in_flight, now)
-            if (refuses and refuses(rng, now)) or (overload == "refuse" and at_work >= room(now)):
+            if (refuses and refuses(rng, now)) or (
+                overload == "refuse" and at_work + len(queue) >= room(now) + waiting
+            ):
                 later(0.002, refuse, flight)
             else:
                 queue.append(flight)

@@ -28,6 +28,13 @@ def test_answers_that_vary_tenfold_do_not_mislead_it(capacity, seconds, streamed
     assert median(outcome.inflation for outcome in outcomes) < 2
 
 
+@pytest.mark.parametrize(("capacity", "seconds"), [(1, 0.1), (2, 0.1), (10, 0.1), (200, 1)])
+def test_no_luck_in_the_first_calls_leads_it_far_astray(capacity, seconds):
+    for seed in range(300, 340):
+        outcome = simulate(min(300 * capacity, 600), capacity, tenfold(seconds), seed=seed)
+        assert min(capacity, 20) / 2 <= outcome.limits[-1][1] <= 4 * capacity, seed
+
+
 def test_it_finds_the_capacity_of_a_service_that_slows_all_calls_alike():
     outcome = simulate(3000, 10, steady(0.1), overload="share")
     assert outcome.limit_between(5, 30) == 10 and p95(outcome.counted) < 0.11
@@ -39,6 +46,11 @@ def test_it_stays_just_under_a_ceiling_of_refusals(capacity, work):
     outcome = simulate(300 * capacity, capacity, work, overload="refuse")
     assert outcome.seconds < 1.2 * 30
     assert outcome.refused < max(0.03 * 300 * capacity, 30)
+
+
+def test_a_short_queue_under_a_ceiling_is_not_counted_as_latency():
+    outcome = simulate(3000, 10, steady(0.1), overload="refuse", waiting=6)
+    assert outcome.seconds < 1.1 * 30 and p95(outcome.counted) < 0.11
 
 
 @pytest.mark.parametrize("overload", ["queue", "refuse"])

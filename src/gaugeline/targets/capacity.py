@@ -1,8 +1,8 @@
 """`concurrency: auto`: finds how many calls a service can work on at once. It has no clock and does no I/O.
 
 Up to its capacity a service's latency is flat, and beyond it latency grows in proportion. So if `high` calls at
-once take `slowdown` times as long as fewer do, the capacity is `high / slowdown`. Only rounds close in time are
-compared: a service that has become slower at any load is then not mistaken for a full one.
+once take `slowdown` times as long as fewer do, the capacity is `high / slowdown`. A rise is checked by trying
+a lower limit, so a service that has become slower at any load is not mistaken for a full one.
 """
 
 from collections import deque
@@ -11,13 +11,14 @@ from dataclasses import dataclass
 from math import inf, log
 from typing import TypeVar
 
-from gaugeline.targets.rounds import FEW, NEGLIGIBLE, RISE, Round, Spread, Stride
+from gaugeline.targets.rounds import FEW, NEGLIGIBLE, NOISY, RISE, Round, Spread, Stride
 
 START = 5
 STEP = 1.25  # between the two limits of a comparison
 SMALL_STEP = 1.02  # where going too far is refused
+SMALL_RISE = 1.06  # acted on if a few calls bear all of it, since they would decide P95
 SLOW_CALL = 0.4  # seconds, from which rounds cost enough time to risk longer strides
-NOISY = 0.05  # relative variance, from which a small step would take too many calls to judge
+NARROW_EVIDENCE = 8  # answers for each slot, before a service is believed to have only one or two
 SAMPLE = 30  # calls that give a fair mean
 MOST_NEEDED = 300  # calls in a round, however widely their latencies spread
 LONGEST_HOLD = 16  # rounds between two tries of a higher limit
@@ -47,6 +48,7 @@ class Capacity:
         self._to_skip = 0
         self._stride: Stride | None = None
         self._hold = 1
+        self._unloaded: Round | None = None
         self._held = 0  # the last limit that lasted a round
         self._trying_higher = False
         self._refused: deque[int] = deque(maxlen=32)
@@ -67,9 +69,7 @@ class Capacity:
         above = flight.above_trusted or flight.concurrency > self._trusted
         if stride := flight.stride:
             above = above or (flight.concurrency > START and stride.is_crowded(now, but=flight.number))
-            del stride.started[flight.number]
-            stride.latencies[flight.number] = latency
-            stride.round.add(first_token, latency)
+            stride.add(flight.number, first_token, latency)
         if self._to_skip:
             self._to_skip -= 1
         else:
@@ -112,8 +112,9 @@ class Capacity:
         yield from self._follow(level, base)
 
     def _under_ceiling(self, level: int) -> Search[None]:
+        """A service may queue some calls before it refuses any, so latency is still compared with a lighter load's."""
         self._trusted = level
-        base = yield from self._measure(level)
+        base = self._unloaded or (yield from self._measure(level))
         yield from self._follow(level, base, ceiling=True)
 
     def _follow(self, level: int, base: Round | None, ceiling: bool = False) -> Search[None]:
@@ -121,11 +122,12 @@ class Capacity:
         rounds = 0
         while True:
             self._trusted = before = level
+            self._unloaded = base
             step = STEP if level > 2 * FEW or (base and base.noise < NOISY) else 1.5
             here = yield from self._measure(level, base, step)
             self._held = level
             rounds += 1
-            if base is None or here.slowdown(base) > RISE:
+            if base is None or here.slowdown(base) > (SMALL_RISE if here.has_tail(base) else RISE):
                 level, base = yield from self._descend(here, base)
             elif rounds >= self._hold and here.filled and level < self.most:
                 rounds, self._hold = 0, min(2 * self._hold, LONGEST_HOLD)
@@ -136,19 +138,19 @@ class Capacity:
                 rounds, self._hold = 0, 1
 
     def _ramp(self, level: int) -> Search[tuple[int, Round | None]]:
-        """Multiplies the limit until latency rises."""
+        """Multiplies the limit until latency rises. Gives the level, and a base unless the level may be too high."""
         strides: list[Stride] = []
         size = self.limit = level
         while True:
             stride, slowdown = yield from self._take_stride(size, strides)
-            if not strides and (width := stride.served_at_once(self._now)):
-                self._trusted = width
-                return width, (yield from self._measure(width))
-            if slowdown > RISE:
+            if not strides and (width := stride.narrow_width(self._now)):
+                return width, None
+            if slowdown > RISE and self.limit > strides[0].round.limit:
                 found = yield from self._step_back(stride, slowdown)
                 if found:
                     return found
             strides = [*strides[-3:], stride]
+            self._unloaded = _pooled(strides)
             latency = max(Spread.of([took for each in strides for took in each.so_far(self._now)]).mean, NEGLIGIBLE)
             if len(strides) == 1:  # the later calls may have queued
                 latency = max(min(latency, Spread.of(stride.so_far(self._now, 2)).mean), NEGLIGIBLE)
@@ -172,14 +174,20 @@ class Capacity:
             if usual > SLOW_CALL and stride.has_quick_latecomer(usual):
                 break
             yield
+        while not earlier and (width := stride.narrow_width(self._now)):  # it may be chance
+            self._trusted = width
+            if stride.round.first.count >= NARROW_EVIDENCE * width:
+                break
+            yield
         self._stride = None
-        return stride, stride.slowdown(self._now) if judged else 1
+        errors = 2.5 if stride.base(self._now).mean > SLOW_CALL else 1.5  # a false alarm costs a few rounds
+        return stride, stride.slowdown(self._now, errors=errors) if judged else 1
 
     def _step_back(self, stride: Stride, slowdown: float) -> Search[tuple[int, Round | None] | None]:
         """A burst gives only a rough capacity, so a round a little above that settles it. None if it was noise."""
         self._trying_higher = False
         rough, first, last = self.limit / slowdown, stride.lightest[0].round.limit, stride.earlier[-1].round.limit
-        if first == stride.lightest[-1].round.limit < self.limit and slowdown > (self.limit / first) ** 0.5:
+        if first == stride.lightest[-1].round.limit and slowdown > (self.limit / first) ** 0.5:
             return max(first, round(rough / STEP)), None
         self._trusted = max(min(last, round(rough)), first)
         unit = max(round(rough), first)
@@ -188,9 +196,10 @@ class Capacity:
         if (slowdown := high.slowdown(base)) == 1:
             return None
         level = max(round(high.limit / slowdown), 1)
-        return level, base if level > base.limit * STEP else None
+        return level, base if level > base.limit * 1.1 else None
 
     def _climb(self, low: Round, base: Round, step: float) -> Search[tuple[int, Round | None]]:
+        """The level that a try above `low` finds, and its base. Two tries with no slowdown start a ramp."""
         for _ in range(2):
             high = self._above(low.limit, step)
             self._trusted, self._trying_higher = low.limit, True
@@ -200,8 +209,8 @@ class Capacity:
             if not tried.filled:
                 return low.limit, base
             if slowdown > (high / low.limit) ** 0.3 or high == self.most:
-                if low.noise > 4 * base.noise + 0.005 and base.noise < NOISY:  # a few calls queue even at `low`
-                    return round(low.limit / min(low.slowdown(base), 1.05)), base
+                if low.has_tail(base):
+                    return round(low.limit / min(low.slowdown(base), SMALL_RISE)), base
                 return high if slowdown == 1 else max(int(high / slowdown / SMALL_STEP), low.limit), base
             low, step = tried, STEP if step < STEP else 1.5
         if low.slowdown(base) > RISE:
@@ -209,6 +218,7 @@ class Capacity:
         return (yield from self._ramp(low.limit))
 
     def _descend(self, high: Round, base: Round | None) -> Search[tuple[int, Round]]:
+        """Lowers the limit while calls get faster for it. Gives the level, and a round under no strain."""
         level = min(high.limit, high.peak or high.limit)
         step = min(high.slowdown(base) * RISE, 4) if base else STEP if level > FEW else 2
         while level > 1:

@@ -6,6 +6,8 @@ from math import sqrt
 from operator import mul
 
 RISE = 1.15  # a slowdown that is acted on
+NOISY = 0.05  # relative variance, from which a small step would take too many calls to judge
+QUEUE_NOISE = 0.15  # the most that comes of some calls waiting for one other; more is an outlier
 FEW = 12  # calls
 NEGLIGIBLE = 0.01  # below this, latency is mostly our own event loop, and no faster for fewer calls
 
@@ -76,9 +78,13 @@ class Round:
         """The variance of the part that shows queueing, relative to the whole."""
         return self.first.variance / max(self.mean, NEGLIGIBLE) ** 2
 
+    def has_tail(self, base: "Round") -> bool:
+        """Calls that used to take the same time no longer do: some of them queue."""
+        return base.noise < NOISY and 4 * base.noise + 0.005 < self.noise < QUEUE_NOISE
+
     def slowdown(self, base: "Round") -> float:
         """How many times as long its calls took, as far as that stands out from the noise. At least 1."""
-        rise = self.first.rise_over(base.first, 1.5) + self.rest.rise_over(base.rest, 3)
+        rise = self.first.rise_over(base.first, 0 if self.has_tail(base) else 1.5) + self.rest.rise_over(base.rest, 3)
         unloaded = self.mean - rise if rise else base.mean
         return max((unloaded + rise) / max(unloaded, NEGLIGIBLE), 1)
 
@@ -95,11 +101,19 @@ class Stride:
     earlier: list["Stride"]
     started: dict[int, float] = field(default_factory=dict)  # of those still out, by number
     latencies: dict[int, float | None] = field(default_factory=dict)  # in the order of starting
+    most_overtaken: int = 0
 
     @property
     def lightest(self) -> list["Stride"]:
         """The strides to compare with. The last may have been a little over capacity unnoticed."""
         return self.earlier[:-1] if sum(len(each.latencies) for each in self.earlier[:-1]) >= FEW else self.earlier
+
+    def add(self, number: int, first_token: float, latency: float) -> None:
+        del self.started[number]
+        self.latencies[number] = latency
+        self.round.add(first_token, latency)
+        if self.most_overtaken < 2:
+            self.most_overtaken = max(self.most_overtaken, sum(other < number for other in self.started))
 
     def so_far(self, now: float, most: int | None = None, but: int | None = None) -> list[float]:
         calls = islice(self.latencies.items(), most)
@@ -116,9 +130,9 @@ class Stride:
         last = islice(self.latencies.values(), self.size * 3 // 4, self.size)
         return any(took is not None and took < 0.6 * usual for took in last)
 
-    def slowdown(self, now: float, but: int | None = None) -> float:
+    def slowdown(self, now: float, but: int | None = None, errors: float = 2.5) -> float:
         base, burst = self.base(now), Spread.of(self.so_far(now, self.size, but))
-        return max((base.mean + burst.rise_over(base, 2.5)) / max(base.mean, NEGLIGIBLE), 1)
+        return max((base.mean + burst.rise_over(base, errors)) / max(base.mean, NEGLIGIBLE), 1)
 
     def is_crowded(self, now: float, but: int) -> bool:
         """Whether the calls besides this one show overload."""
@@ -129,12 +143,13 @@ class Stride:
         overdue = sum(latency > late for latency in self.so_far(now, self.size, but))
         return overdue > max(self.size / 5, 2) or self.slowdown(now, but) > RISE
 
-    def served_at_once(self, now: float) -> int | None:
-        """If calls sent together came back in steps, each later than those before it: the width of the first step."""
+    def narrow_width(self, now: float) -> int | None:
+        """1 or 2, if calls seem to pass through so many slots: the later wait, and none overtakes more than one."""
         latencies = self.so_far(now, self.size)
-        if len(latencies) < 5 or min(latencies) < NEGLIGIBLE:
+        if self.most_overtaken > 1 or len(latencies) < 5:
             return None
-        head, middle, tail = max(latencies[:2]), latencies[2], min(latencies[3:])
-        if tail > 1.6 * head and 0.9 * head < middle < 1.1 * tail:
-            return sum(latency < 1.5 * min(latencies) for latency in latencies)
-        return None
+        quicker, slower = sorted(latencies[:2])
+        later = [took for took in islice(self.latencies.values(), self.size, None) if took is not None]
+        if min(latencies[3:] + later) < 1.6 * max(quicker, NEGLIGIBLE):
+            return None
+        return 2 if self.most_overtaken or slower < 1.1 * quicker else 1
