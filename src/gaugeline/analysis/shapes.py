@@ -2,9 +2,10 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, computed_field
 
 from gaugeline.core.jsonio import Json
+from gaugeline.core.release import Signoff
 from gaugeline.core.rule import Rule, Verdict
 from gaugeline.core.run import Selection, Status
 
@@ -181,6 +182,12 @@ class Comparison(Shape):
     judge_drift: dict[str, Difference] = Field(default_factory=dict)  # the baseline's same answers, then and now
     rejudged: bool = False
     calibrated: dict[str, Difference] = Field(default_factory=dict)
+    signoff: Signoff | None = None  # one that covers exactly these runs and rules
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def may_ship(self) -> bool:
+        return self.verdict == "pass" or self.signoff is not None
 
 
 class RunSummary(Shape):

@@ -53,6 +53,15 @@ JUDGE_DRIFT = (
     "The judge of {metric} moved by {delta} points on answers that both runs share, so the runs' scores cannot be"
     " compared as they are. `{command}` judges the baseline's answers again."
 )
+SLID = (
+    "The overall score has fallen by {amount} since {run}, the oldest baseline since the last sign-off. That is past"
+    " the margin of {margin}, and too large to be noise."
+)
+SLIDE_UNCHECKED = (
+    "The drop since the earlier baseline {run} was not checked: it cannot be scored as the candidate was without a"
+    " judge or its own code, or it shares no case with it."
+)
+SIGNED_OFF = "Signed off by {by}, so it may ship. Reason: {reason} Rollback plan: {rollback}"
 
 MAX_EXAMPLES = 5
 

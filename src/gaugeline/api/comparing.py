@@ -7,6 +7,7 @@ from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.errors import Problems
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run
+from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.pipelines.comparing import compare_runs
 from gaugeline.pipelines.recording import summary_of
@@ -21,7 +22,8 @@ def compare(
     base: RunRef, candidate: RunRef, *, watcher: Watcher | None = None, workspace: Workspace | None = None
 ) -> Comparison:
     """Where the candidate got better or worse than the baseline, and the verdict of its rules."""
-    return gate(base, candidate, watcher=watcher, workspace=workspace)
+    with opened(workspace) as place:
+        return compare_runs(place.store, find_run(place.store, base), find_run(place.store, candidate), None, watcher)
 
 
 def gate(
@@ -32,11 +34,12 @@ def gate(
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Comparison:
-    """As `compare`, with the rules of `suite` if one is given."""
+    """As `compare`, with the rules of `suite` if one is given. The verdict is kept as a release record."""
     with opened(workspace) as place:
         old, new = find_run(place.store, base), find_run(place.store, candidate)
-        rules = _rules_of(Path(suite), place.store, new) if suite else None
-        return compare_runs(place.store, old, new, rules, watcher)
+        loaded = load_suite(Path(suite)) if suite else None
+        rules = _rules_of(loaded, place.store, new) if loaded else None
+        return compare_runs(place.store, old, new, rules, watcher, record=True, own_suite=loaded)
 
 
 def report(
@@ -63,9 +66,8 @@ def report(
     return path
 
 
-def _rules_of(path: Path, store: Store, candidate: Run) -> list[Rule]:
+def _rules_of(suite: Suite, store: Store, candidate: Run) -> list[Rule]:
     """A suite's rules, checked against what the candidate measured."""
-    suite = load_suite(path)
     problems = Problems()
     rules = suite.rules if suite.gate is None else suite.gate
     measured = suite.model_copy(update={"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree})

@@ -28,6 +28,12 @@ class Runs(Shape):
         """The worst one. None if nothing was compared."""
         return max((run.comparison.verdict for run in self.runs if run.comparison), key=VERDICTS.index, default=None)
 
+    @property
+    def may_ship(self) -> bool:
+        """Whether runs were compared, and each passed or was signed off."""
+        comparisons = [run.comparison for run in self.runs if run.comparison]
+        return bool(comparisons) and all(each.may_ship for each in comparisons)
+
     def __getitem__(self, target: str) -> RunSummary:
         return {run.target: run for run in self.runs}[target]
 

@@ -1,11 +1,36 @@
-"""The verbs that look at stored runs, and name them."""
+"""The verbs that look at stored runs, name them, and carry them between stores."""
 
+from pathlib import Path
+from zipfile import is_zipfile
+
+from gaugeline.analysis.shapes import Shape
 from gaugeline.api.outcome import Runs
 from gaugeline.api.workspace import Workspace, opened
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import InputError, Location, suggest
 from gaugeline.core.run import Baseline
+from gaugeline.pipelines.archiving import manifest_of
 from gaugeline.pipelines.recording import summary_of
+from gaugeline.store.archive.reading import read_archive
+from gaugeline.store.archive.writing import write_archive
 from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
+from gaugeline.tables.writing import replacing
+
+
+class Exported(Shape):
+    file: str
+    id: str
+    carried: list[str]  # the ids of the other runs in the archive
+
+
+class Imported(Runs):
+    carried: list[str]
+    new: list[str]  # the ids of all the runs that the store lacked
+
+
+class BaselineHistory(Shape):
+    history: list[Baseline]  # oldest first
+    current: str | None  # the id of the run that the name means
+    signed_off: list[str]  # the ids of those runs in it that were signed off
 
 
 def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> Runs:
@@ -30,3 +55,39 @@ def set_baseline(name: str, run: RunRef, *, workspace: Workspace | None = None) 
 def list_baselines(*, workspace: Workspace | None = None) -> list[Baseline]:
     with opened(workspace) as place:
         return sorted(place.store.baselines.current().values(), key=lambda baseline: baseline.name)
+
+
+def baseline_history(name: str, *, workspace: Workspace | None = None) -> BaselineHistory:
+    with opened(workspace) as place:
+        settings = place.store.baselines.history()
+        if not (history := [each for each in settings if each.name == name]):
+            raise InputError(f"there is no baseline {name!r}", hint=suggest(name, {each.name for each in settings}))
+        ids, current = {each.run for each in history}, place.store.baselines.current().get(name)
+        signed = ids.intersection(each.candidate for each in place.store.releases.signoffs(ids))
+        return BaselineHistory(history=history, current=current.run if current else None, signed_off=sorted(signed))
+
+
+def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
+    """Writes an archive of the run, with all that gating it elsewhere needs."""
+    path = Path(out)
+    with opened(workspace) as place:
+        manifest = manifest_of(place.store, find_run(place.store, run))
+        with replacing(path) as draft:
+            if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
+                raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")
+            write_archive(place.store, manifest, draft)
+    first, *others = (each.id for each in manifest.runs)
+    return Exported(file=str(path), id=first, carried=others)
+
+
+def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
+    """Adds what the store lacks of an archive. Nothing in it is run."""
+    with opened(workspace) as place:
+        arrival = read_archive(place.store, Path(file))
+        summary = summary_of(place.store, arrival.run)
+        return Imported(runs=[summary], carried=[each.id for each in arrival.runs[1:]], new=arrival.new)
+
+
+def _is_archive(path: Path) -> bool:
+    """A damaged one counts, by its name. A workbook is a ZIP file too."""
+    return path.suffix.lower() == ".zip" or (is_zipfile(path) and path.suffix.lower() not in (".xlsx", ".ods"))

@@ -1,10 +1,13 @@
 """The commands that set runs side by side."""
 
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json, terminal
 from gaugeline.cli.progress import shown_progress
+
+if TYPE_CHECKING:
+    from gaugeline.analysis.shapes import Comparison
 
 
 def compare(base: str, candidate: str, /, *, json: AsJson = False) -> None:
@@ -17,11 +20,15 @@ def compare(base: str, candidate: str, /, *, json: AsJson = False) -> None:
     candidate
         The new run.
     """
-    gate(base, candidate, json=json)
+    from gaugeline.api import comparing
+
+    with shown_progress() as watcher:
+        comparison = comparing.compare(base, candidate, watcher=watcher)
+    _show(comparison, json)
 
 
 def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJson = False) -> int:
-    """Compare two runs, with the verdict as exit code: 0 pass, 3 review, 4 block.
+    """Compare two runs, with the verdict as exit code: 0 pass or signed off, 3 review, 4 block.
 
     Parameters
     ----------
@@ -33,15 +40,20 @@ def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJso
         Take the rules from this suite instead of the candidate's.
     """
     from gaugeline.api import comparing
-    from gaugeline.cli.views import show_comparison
 
     with shown_progress() as watcher:
         comparison = comparing.gate(base, candidate, suite=suite, watcher=watcher)
-    if json:
+    _show(comparison, json)
+    return 0 if comparison.may_ship else VERDICT_EXIT_CODES[comparison.verdict]
+
+
+def _show(comparison: "Comparison", as_json: bool) -> None:
+    from gaugeline.cli.views import show_comparison
+
+    if as_json:
         show_json(comparison)
     else:
         show_comparison(terminal(), comparison)
-    return VERDICT_EXIT_CODES[comparison.verdict]
 
 
 def report(
@@ -54,7 +66,7 @@ def report(
     run
         An id or its beginning, a name, a baseline, or `latest`.
     out
-        The file. Its suffix gives the format: .html, .json or .jsonl.
+        The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
     against
         The baseline run.
     lang

@@ -1,11 +1,14 @@
 """The commands that look at stored runs, and name them."""
 
+from pathlib import Path
+
 from cyclopts import App
 
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.cli.running import show
+from gaugeline.core.errors import counted
 
-runs = App(name="runs", help="List and show stored runs.", sort_key=20)
+runs = App(name="runs", help="List, show, export and import runs.", sort_key=20)
 baseline = App(name="baseline", help="Name the run that others are compared with.", sort_key=21)
 
 
@@ -49,6 +52,48 @@ def show_run(run: str, /, *, json: AsJson = False) -> None:
     show(runs.show_run(run), json)
 
 
+@runs.command(name="export")
+def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
+    """Write a run to one file, with all that gating it on another machine needs.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    out
+        The archive, such as `run.zip`.
+    """
+    from gaugeline.api import runs
+
+    result = runs.export_run(run, out)
+    if json:
+        show_json(result)
+    else:
+        say(f"Wrote run {result.id}{_beside(result.carried)} to {result.file}")
+
+
+@runs.command(name="import")
+def import_run(file: Path, /, *, json: AsJson = False) -> None:
+    """Add an exported run to this store.
+
+    Parameters
+    ----------
+    file
+        The archive.
+    """
+    from gaugeline.api import runs
+
+    result = runs.import_run(file)
+    if json:
+        show_json(result)
+    else:
+        say(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_beside(result.carried)}")
+
+
+def _beside(others: list[str]) -> str:
+    return f" and {counted(len(others), 'related run')}" if others else ""
+
+
 @baseline.command(name="set")
 def set_baseline(name: str, run: str, /, *, json: AsJson = False) -> None:
     """Point a baseline at a run.
@@ -84,3 +129,28 @@ def list_baselines(*, json: AsJson = False) -> None:
     )
     empty = "No baselines yet. Set one with `gaugeline baseline set NAME RUN`."
     show_table(("baseline", "run", "run's name", "set", "by"), rows, empty=empty)
+
+
+@baseline.command(name="history")
+def baseline_history(name: str, /, *, json: AsJson = False) -> None:
+    """List every run that a baseline has pointed at, oldest first.
+
+    Parameters
+    ----------
+    name
+        The baseline's name.
+    """
+    from gaugeline.api import runs
+
+    result = runs.baseline_history(name)
+    if json:
+        show_json(result)
+        return
+    rows = (
+        (
+            *(f"{each.set_at.astimezone():%Y-%m-%d %H:%M}", each.run, each.run_name or "", each.set_by),
+            *("signed off" if each.run in result.signed_off else "", "current" if each.run == result.current else ""),
+        )
+        for each in result.history
+    )
+    show_table(("set", "run", "run's name", "by", "", ""), rows, empty="")

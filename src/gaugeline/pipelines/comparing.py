@@ -7,44 +7,96 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
+from gaugeline.core.suite import Suite
 from gaugeline.pipelines.anchoring import calibrated_differences
 from gaugeline.pipelines.bench import Bench, on_bench, scoring_of
+from gaugeline.pipelines.carried import score_offline
 from gaugeline.pipelines.drift import baseline_signatures, report_drift
+from gaugeline.pipelines.releasing import find_signoff, record_release
+from gaugeline.pipelines.sliding import report_slide
 from gaugeline.pipelines.stored_answers import never_scored, score_stored
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 
 
 def compare_runs(
-    store: Store, base: Run, candidate: Run, rules: list[Rule] | None, watcher: Watcher | None
+    store: Store,
+    base: Run,
+    candidate: Run,
+    rules: list[Rule] | None,
+    watcher: Watcher | None,
+    *,
+    record: bool = False,
+    own_suite: Suite | None = None,
 ) -> Comparison:
     pairing = pair(store, base, candidate)
+    signatures = score_alike(store, base, candidate, pairing, watcher, own_suite)
+    return compare_scored(store, base, candidate, pairing, signatures, rules, record=record)
+
+
+def score_alike(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, watcher: Watcher | None, own_suite: Suite | None = None
+) -> Signatures:
+    """Gives the baseline the scores that it lacks, and returns the signatures under which both runs are read.
+
+    `own_suite` is one that the user named. Its scorers may run where an imported candidate's may not.
+    """
     signatures = candidate.signatures
-    if never_scored(store, base, candidate, pairing.slots, baseline_signatures(base, candidate, signatures)):
-        forget_functions()
-        try:
-            scoring = scoring_of(candidate.suite)
-        except InputError as error:
-            cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
-            raise InputError(f"{cause}:\n{error}") from None
-        signatures = scoring.signatures  # the scorers' files may have changed since the candidate ran
-
-        async def score_both(bench: Bench) -> None:
-            own_slots = {slot: slot for slot in range(candidate.cases)}
-            await score_stored(bench, candidate, candidate, own_slots, scoring, signatures)
-            of_base = baseline_signatures(base, candidate, signatures)
-            await score_stored(bench, base, candidate, pairing.slots, scoring, of_base)
-
-        on_bench(store, [base.suite, candidate.suite], watcher, score_both)
-    return compare_scored(store, base, candidate, pairing, signatures, rules)
+    of_base = baseline_signatures(base, candidate, signatures)
+    if not store.runs.imported(candidate):
+        if never_scored(store, base, candidate, pairing.slots, of_base):
+            signatures = _score_both(store, base, candidate, pairing, candidate.suite, watcher)
+    elif metric := score_offline(store, base, candidate, pairing.slots, of_base):
+        if not (own_suite and own_suite.metrics.keys() >= signatures.keys()):
+            raise InputError(
+                f"run {base.label} lacks scores for {metric!r}, and run {candidate.label} came from an archive,"
+                " so its code and judges are not run here",
+                hint=f"Score with a suite of your own that has its metrics: "
+                f"`gaugeline gate {base.id} {candidate.id} --suite SUITE`.",
+            )
+        signatures = _score_both(store, base, candidate, pairing, own_suite, watcher)
+    return signatures
 
 
 def compare_scored(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, rules: list[Rule] | None = None
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    signatures: Signatures,
+    rules: list[Rule] | None = None,
+    *,
+    record: bool = True,
 ) -> Comparison:
-    """Every comparison ends here. It makes no call."""
+    """Every comparison ends here. It makes no call. With `record`, its verdict is kept as a release record."""
     of_base = baseline_signatures(base, candidate, signatures)
     comparison = compare(store, base, candidate, pairing, signatures, rules, of_base)
     report_drift(store, base, candidate, pairing, comparison)
     comparison.calibrated = calibrated_differences(store, base, candidate, comparison)
+    report_slide(store, base, candidate, comparison)
+    comparison.signoff = find_signoff(store, base, candidate, comparison)
+    if record:
+        record_release(store, base, candidate, comparison)
     return comparison
+
+
+def _score_both(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, suite: Suite, watcher: Watcher | None
+) -> Signatures:
+    forget_functions()
+    try:
+        scoring = scoring_of(suite)
+    except InputError as error:
+        cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
+        raise InputError(f"{cause}:\n{error}") from None
+    # The scorers' files may have changed since the candidate ran.
+    signatures = {name: scoring.signatures[name] for name in candidate.signatures}
+
+    async def score_both(bench: Bench) -> None:
+        own_slots = {slot: slot for slot in range(candidate.cases)}
+        await score_stored(bench, candidate, candidate, own_slots, scoring, signatures)
+        of_base = baseline_signatures(base, candidate, signatures)
+        await score_stored(bench, base, candidate, pairing.slots, scoring, of_base)
+
+    on_bench(store, [base.suite, suite], watcher, score_both)
+    return signatures

@@ -4,6 +4,7 @@ from gaugeline.store.baselines import Baselines
 from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
 from gaugeline.store.datasets import Datasets
+from gaugeline.store.releases import Releases
 from gaugeline.store.results import Results
 from gaugeline.store.runs import Runs
 
@@ -13,8 +14,10 @@ __all__ = ["Database", "Store"]
 class Store:
     def __init__(self, database: Database, workspace: str = "default") -> None:
         self.database = database
+        self.workspace = workspace
         self.blobs = Blobs(database, workspace)
         self.datasets = Datasets(database, workspace)
         self.runs = Runs(database, workspace, self.datasets)
         self.results = Results(database, self.runs, self.blobs)
-        self.baselines = Baselines(database, workspace, self.runs)
+        self.baselines = Baselines(database, workspace)
+        self.releases = Releases(database, workspace)

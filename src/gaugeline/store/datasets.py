@@ -73,6 +73,19 @@ class Datasets:
             self._record(connection, version.name, key, origin)
         return version, not same
 
+    def adopt(self, connection: Connection, version: DatasetVersion, content: Content) -> tuple[int, DatasetVersion]:
+        """The key and local number of another store's version. It never changes what a name in use means."""
+        rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(version.name)))
+        known = {key: DatasetVersion.model_validate_json(body) for key, body in rows}
+        for key, each in known.items():
+            if each.digest == version.digest:
+                return key, each
+        origin = Origin(method=FILE, note=f"came with an imported run, as {version}", side_branch=bool(known))
+        version = version.model_copy(update={"number": len(known) + 1})
+        key = self._insert(connection, version, content)
+        self._record(connection, version.name, key, origin)
+        return key, version
+
     def tag(self, version: DatasetVersion, tags: Sequence[str]) -> None:
         key = self.key(version)
         with self._database.writing(alone=True) as connection:

@@ -1,5 +1,10 @@
-"""What a user may type for a run: `latest`, a baseline, a name, or an id or its beginning, tried in that order."""
+"""What a user may type for a run: `latest`, a baseline, a name, an id or its beginning, or the path of an archive.
 
+They are tried in that order.
+"""
+
+import os
+from pathlib import Path
 from typing import Protocol
 
 from gaugeline.core.errors import InputError, suggest
@@ -15,7 +20,7 @@ class HasId(Protocol):
     def id(self) -> str: ...
 
 
-RunRef = str | HasId
+RunRef = str | Path | HasId
 
 
 def find_run(store: Store, reference: RunRef) -> Run:
@@ -28,6 +33,8 @@ def find_run(store: Store, reference: RunRef) -> Run:
 
 def find_runs(store: Store, reference: RunRef) -> list[Run]:
     """A name that was given to several targets at once stands for all their runs."""
+    if isinstance(reference, Path):
+        return [_from_archive(store, reference)]
     text = reference if isinstance(reference, str) else reference.id
     if text == LATEST:
         if not (newest := store.runs.newest(1)):
@@ -45,10 +52,18 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
     runs = store.runs.with_id_prefix(text) if text else []
     if len(runs) > 1:
         raise InputError(f"{len(runs)} run ids begin with {text!r}", hint="Type more of the id.")
+    if not runs and (os.path.isfile(text) or text.lower().endswith(".zip")):  # noqa: PTH113  # it never raises
+        return [_from_archive(store, Path(text))]
     if not runs:
         hint = suggest(text, [*baselines, *names]) or "`gaugeline runs list` shows the runs in this store."
         raise InputError(f"there is no run or baseline {text!r}", hint=hint)
     return runs
+
+
+def _from_archive(store: Store, path: Path) -> Run:
+    from gaugeline.store.archive.reading import read_archive
+
+    return read_archive(store, path, in_passing=True).run
 
 
 def check_name(name: str | None) -> None:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import (
     ColumnElement,
+    Connection,
     Integer,
     Select,
     Table,
@@ -95,8 +96,17 @@ class Results:
         score_rows = [_score_row(key, new, hide) for new in new_scores]
         with self._database.writing() as connection:
             self._blobs.add(connection, large)
-            self._database.insert_rows(connection, self._add_answers, answer_rows)
-            self._database.insert_rows(connection, self._add_scores, score_rows)
+            self.merge(connection, answer_rows, score_rows)
+
+    def merge(
+        self,
+        connection: Connection,
+        answer_rows: Iterable[Sequence[Any]] = (),
+        score_rows: Iterable[Sequence[Any]] = (),
+    ) -> None:
+        """Whole rows of the two tables, within the caller's transaction."""
+        self._database.insert_rows(connection, self._add_answers, answer_rows)
+        self._database.insert_rows(connection, self._add_scores, score_rows)
 
     def records(
         self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
@@ -138,6 +148,12 @@ class Results:
                 query.where(self._of(answers, run), answers.c.repeat <= run.repeats)
             ).one()
             return total, errors
+
+    def real_answers(self, run: Run) -> int:
+        """How many of its answers are no errors, those that only confirm a failure included."""
+        query = select(func.count()).where(self._of(answers, run), answers.c.error.is_(None))
+        with self._database.reading() as connection:
+            return connection.execute(query).scalar_one()
 
     def requests(self, run: Run) -> Iterator[tuple[str, int, int, str]]:
         """The request's digest, repeat, slot and case id of each answer that is no error."""

@@ -5,11 +5,16 @@ from functools import lru_cache
 
 from sqlalchemy import ColumnElement, func, insert, select, update
 
-from gaugeline.core.jsonio import dumps, loads
+from gaugeline.core.jsonio import digest_bytes, dumps, loads
 from gaugeline.core.run import PlannedCase, Run
+from gaugeline.core.scorer_files import read_scorer_files
+from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
 from gaugeline.store.datasets import Datasets
-from gaugeline.store.schema import plans, runs
+from gaugeline.store.schema import plans, run_files, runs
+
+# By time, since an import may bring an old run. One that only came in passing never takes over `latest` or a name.
+_NEWEST_FIRST = (runs.c.in_passing, runs.c.created_at.desc(), runs.c.key.desc())
 
 
 @lru_cache(maxsize=1024)
@@ -25,14 +30,19 @@ class Runs:
         self._database = database
         self._workspace = workspace
         self._datasets = datasets
+        self._blobs = Blobs(database, workspace)
         self._keys: dict[str, int] = {}
 
     def add(self, run: Run, plan: Iterable[PlannedCase]) -> None:
         dataset_keys = [self._datasets.key(version) for version in run.datasets]
         row = {"workspace": self._workspace, "id": run.id, "name": run.name, "created_at": run.created_at}
         statement = insert(runs).values(**row, body=run.model_dump_json(), heartbeat=0).returning(runs.c.key)
+        files = read_scorer_files(run.suite)
         with self._database.writing() as connection:
             key = connection.execute(statement).scalar_one()
+            for name, data in files.items():
+                self._blobs.add(connection, {digest_bytes(data): data})
+                connection.execute(insert(run_files).values(run_key=key, name=name, digest=digest_bytes(data)))
             rows = (
                 (
                     *(key, case.slot, case.dataset, dataset_keys[case.dataset], case.position, case.batch),
@@ -51,6 +61,19 @@ class Runs:
             summary: str | None = connection.scalar(select(runs.c.summary).where(self._is(run)))
         return summary
 
+    def imported(self, run: Run) -> bool:
+        with self._database.reading() as connection:
+            return bool(connection.scalar(select(runs.c.imported).where(self._is(run))))
+
+    def files(self, run: Run) -> dict[str, str]:
+        """The blob of each file that its scorers read, by its name in the suite."""
+        query = select(run_files.c.name, run_files.c.digest).where(run_files.c.run_key == self.key(run))
+        with self._database.reading() as connection:
+            return {row.name: row.digest for row in connection.execute(query)}
+
+    def get(self, run_id: str | None) -> Run | None:
+        return next(iter(self._find(runs.c.id == run_id)), None)
+
     def newest(self, limit: int | None = None) -> list[Run]:
         return self._find(runs.c.id.is_not(None), limit)
 
@@ -64,7 +87,7 @@ class Runs:
     def names(self) -> list[str]:
         query = select(runs.c.name).where(runs.c.workspace == self._workspace, runs.c.name.is_not(None))
         with self._database.reading() as connection:
-            return list(dict.fromkeys(connection.scalars(query.order_by(runs.c.key.desc()))))
+            return list(dict.fromkeys(connection.scalars(query.order_by(*_NEWEST_FIRST))))
 
     def key(self, run: Run) -> int:
         """Every query of a run's rows goes through here, so none can reach into another workspace."""
@@ -106,5 +129,5 @@ class Runs:
     def _find(self, wanted: ColumnElement[bool], limit: int | None = None) -> list[Run]:
         query = select(runs.c.body).where(runs.c.workspace == self._workspace, wanted)
         with self._database.reading() as connection:
-            bodies = connection.scalars(query.order_by(runs.c.key.desc()).limit(limit))
+            bodies = connection.scalars(query.order_by(*_NEWEST_FIRST).limit(limit))
             return [Run.model_validate_json(body) for body in bodies]

@@ -92,7 +92,18 @@ runs = Table(
     Column("summary", Text),  # its figures when work on it last ended
     Column("worker", Text),  # who is working on it
     Column("heartbeat", Integer, nullable=False),  # that worker counts it up while it lives
+    Column("imported", Boolean, nullable=False, default=False),  # then its suite is data, and is never run
+    Column("in_passing", Boolean, nullable=False, default=False),  # imported beside another run, or named by its path
     UniqueConstraint("workspace", "id", name="one_run_per_id"),
+)
+
+# The rubrics, schemas and word lists that a run's scorers read, as they were when it began. Each is a blob.
+run_files = Table(
+    "run_files",
+    metadata,
+    Column("run_key", ForeignKey("runs.key"), primary_key=True),
+    Column("name", Text, primary_key=True),  # as the suite spells it
+    Column("digest", Text, nullable=False),
 )
 
 # A slot stands for one case of one dataset version, in one run.
@@ -151,13 +162,30 @@ scores = Table(
 )
 
 # Only ever added to: the newest row of a name is the baseline, and the others are its history.
+# Here and in `decisions` a run is its id, since an archive brings the history without all its runs.
 baselines = Table(
     "baselines",
     metadata,
     Column("key", Integer, primary_key=True),
     Column("workspace", Text, nullable=False),
     Column("name", Text, nullable=False),
-    Column("run_key", ForeignKey("runs.key"), nullable=False),
+    Column("run", Text, nullable=False),
+    Column("run_name", Text),
     Column("set_by", Text, nullable=False),
     Column("set_at", DateTime(timezone=True), nullable=False),
+    Column("imported", Boolean, nullable=False),
+)
+
+# Only ever added to: each verdict of the gate, and each sign-off.
+decisions = Table(
+    "decisions",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("kind", Text, primary_key=True),  # "Release" or "Signoff"
+    Column("id", Text, primary_key=True),
+    Column("base", Text, nullable=False, index=True),
+    Column("candidate", Text, nullable=False, index=True),
+    Column("verdict", Text, nullable=False),
+    Column("at", DateTime(timezone=True), nullable=False),
+    Column("body", Text, nullable=False),
 )

@@ -1,0 +1,42 @@
+"""Chooses what travels with a run."""
+
+from gaugeline.core.run import Run
+from gaugeline.pipelines.recording import summary_of
+from gaugeline.pipelines.sliding import histories_of, since_signoff
+from gaugeline.store import Store
+from gaugeline.store.archive.layout import Manifest
+
+
+def manifest_of(store: Store, run: Run) -> Manifest:
+    """All that gating the run needs, as candidate or as baseline. It does not follow the chain of baselines further."""
+    bases = {*run.rejudged, *(release.base for release in store.releases.of([run.id]))}
+    histories = histories_of(store, {run.id, *bases})
+    ids = [run.id, *sorted(bases)]
+    for history in histories:
+        ids += [history[-1].run]
+        for base in (run.id, *bases):
+            ids += _watched(store, since_signoff(store, history, base, None if base == run.id else run.id), run)
+    ids += [each.anchor for each in _held(store, ids) if each.anchor]
+    if run.anchor and (calibrated := summary_of(store, run).calibrated):
+        ids.append(calibrated.reference)
+    runs = _held(store, ids)
+    settings = [each for history in histories for each in history]
+    concerned = {*ids, *(each.run for each in settings)}
+    return Manifest(
+        runs=runs,
+        files={each.id: store.runs.files(each) for each in runs},
+        baselines=settings,
+        releases=store.releases.of(concerned),
+        signoffs=store.releases.signoffs(concerned),
+    )
+
+
+def _watched(store: Store, earlier: list[str], run: Run) -> list[str]:
+    """The oldest baseline; and the oldest that was scored as the run was, in case the first cannot be."""
+    held = _held(store, earlier)
+    alike = [each for each in held if each.signatures == run.signatures]
+    return [each.id for each in held[:1] + alike[:1]]
+
+
+def _held(store: Store, ids: list[str]) -> list[Run]:
+    return list(filter(None, map(store.runs.get, dict.fromkeys(ids))))

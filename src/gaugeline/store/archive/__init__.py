@@ -1,0 +1,1 @@
+"""The one format in which runs travel between stores."""

@@ -1,0 +1,49 @@
+"""What an archive holds. It is a ZIP file:
+
+    manifest.json               the format's number, the runs, and the records about them
+    datasets/DIGEST.jsonl       a line for each case
+    datasets/DIGEST.questions   the fingerprints of its questions
+    runs/ID/TABLE.jsonl         a line for each row of the run's plan, answers and scores: a list of its columns
+    blobs/DIGEST                images, large requests, and the files that scorers read
+
+More rows of a run, such as labels, are one more table here and a higher `FORMAT`.
+"""
+
+from typing import Any
+
+from pydantic import BaseModel
+from sqlalchemy import Column, Table
+
+from gaugeline.core.release import Release, Signoff
+from gaugeline.core.run import Baseline, Run
+from gaugeline.store.schema import answers, plans, scores
+
+FORMAT = 1
+MANIFEST = "manifest.json"
+MAX_BYTES = 20 * 10**9  # unpacked
+MAX_PIECE_BYTES = 100 * 10**6  # the manifest, a line or a blob
+
+# Scores go first, so that a run that is still being written never gives a score without its answer.
+RUN_TABLES = (plans, scores, answers)
+
+
+class Manifest(BaseModel, defer_build=True):
+    gaugeline_archive: int = FORMAT
+    runs: list[Run]  # the first is the one that was exported
+    files: dict[str, dict[str, str]]  # by run id and then name: the blob
+    baselines: list[Baseline]
+    releases: list[Release]
+    signoffs: list[Signoff]
+
+
+def carried_columns(table: Table) -> list[Column[Any]]:
+    """Keys mean nothing in another store."""
+    return [column for column in table.c if column.name not in ("run_key", "dataset_key")]
+
+
+def rows_member(run: Run, table: Table) -> str:
+    return f"runs/{run.id}/{table.name}.jsonl"
+
+
+def image_digests(fields: dict[str, Any]) -> list[str]:
+    return [image.removeprefix("blob:") for image in fields.get("images", ()) if image.startswith("blob:")]

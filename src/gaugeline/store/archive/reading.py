@@ -1,0 +1,159 @@
+"""Takes an archive into the store: all of it or nothing, and only what the store lacks."""
+
+import re
+from dataclasses import dataclass
+from datetime import UTC
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import loads
+from gaugeline.core.run import Run
+from gaugeline.store import Store
+from gaugeline.store.archive.members import CarriedDataset, Members, opened_archive, require
+from gaugeline.store.runs import metric_names
+from gaugeline.store.schema import answers, plans, run_files, runs, scores
+
+_PROGRESS = ("incomplete", "stopped_early", "complete")
+_IDENTITY = {"created_at", "target", "cases", "seed"}
+
+
+@dataclass
+class Arrival:
+    runs: list[Run]  # as this store now has them; the exported one first
+    new: list[str]  # the ids of those that it lacked
+
+    @property
+    def run(self) -> Run:
+        return self.runs[0]
+
+
+def read_archive(store: Store, path: Path, *, in_passing: bool = False) -> Arrival:
+    with opened_archive(path) as members, store.database.writing(alone=True) as connection:
+        manifest, intake = members.manifest, _Intake(store, members, connection)
+        taken = [intake.take(run, in_passing or run is not manifest.runs[0]) for run in manifest.runs]
+        store.baselines.merge(connection, manifest.baselines)
+        store.releases.merge(connection, [*manifest.releases, *manifest.signoffs])
+    return Arrival(taken, intake.new)
+
+
+class _Intake:
+    def __init__(self, store: Store, members: Members, connection: Connection) -> None:
+        self._store = store
+        self._members = members
+        self._connection = connection
+        self._datasets: dict[str, tuple[int, DatasetVersion, list[str]]] = {}
+        self._blobs: set[str] = set()
+        self.new: list[str] = []
+
+    def take(self, carried: Run, in_passing: bool) -> Run:
+        require(re.fullmatch("[0-9a-f]{12}", carried.id), "a run's id is not one")
+        require(carried.signatures.keys() <= carried.suite.metrics.keys(), "a signature has no metric")
+        require(carried.target in carried.suite.targets, "a run's suite lacks its target")
+        same = (runs.c.workspace == self._store.workspace) & (runs.c.id == carried.id)
+        held = self._connection.execute(select(runs.c.key, runs.c.body, runs.c.in_passing).where(same)).first()
+        if held is None:
+            key, run = self._add(carried, in_passing)
+            self._add_scores(key, run, self._add_answers(key, run)[0])
+            return run
+        run = Run.model_validate_json(held.body)
+        if run.model_dump(include=_IDENTITY) != carried.model_dump(include=_IDENTITY):
+            raise InputError(f"this store has another run with the id {run.id}")
+        answered, more_answers = self._add_answers(held.key, run)
+        more_scores = self._add_scores(held.key, run, answered)
+        # Its suite stays as it is: an archive must not change what a run that was made here would execute.
+        if more_answers or _PROGRESS.index(carried.status) > _PROGRESS.index(run.status):
+            run.status, run.stop_reason = max(run.status, carried.status, key=_PROGRESS.index), carried.stop_reason
+        run.rejudged = carried.rejudged | run.rejudged
+        changes = {"body": run.model_dump_json(), "in_passing": held.in_passing and in_passing}
+        if more_answers or more_scores or changes["body"] != held.body:
+            changes["summary"] = None
+        self._connection.execute(update(runs).where(same).values(changes))
+        return run
+
+    def _add(self, carried: Run, in_passing: bool) -> tuple[int, Run]:
+        dataset_keys, versions, ids = zip(*map(self._dataset, carried.datasets), strict=True)
+        run = carried.model_copy(update={"datasets": list(versions)})
+        row: dict[str, Any] = {"workspace": self._store.workspace, "id": run.id, "name": run.name, "heartbeat": 0}
+        row |= {"created_at": run.created_at.astimezone(UTC), "imported": True, "in_passing": in_passing}
+        statement = insert(runs).values(**row, body=run.model_dump_json()).returning(runs.c.key)
+        key: int = self._connection.execute(statement).scalar_one()
+        planned, database = 0, self._store.database
+        for page in self._members.pages(run, plans):
+            for slot, dataset, position, _, case_id, *_, metrics in page:
+                fits = slot == planned and min(dataset, position) >= 0 and ids[dataset][position] == case_id
+                require(fits and all(name in run.signatures for name in metric_names(metrics)), "a plan is broken")
+                planned += 1
+            rows = ((key, slot, dataset, dataset_keys[dataset], *rest) for slot, dataset, *rest in page)
+            database.insert_rows(self._connection, database.insert(plans), rows)
+        require(planned == run.cases, "a plan lacks cases")
+        for name, digest in self._members.manifest.files.get(run.id, {}).items():
+            self._add_blob(digest)
+            self._connection.execute(insert(run_files).values(run_key=key, name=name, digest=digest))
+        self.new.append(run.id)
+        return key, run
+
+    def _dataset(self, claimed: DatasetVersion) -> tuple[int, DatasetVersion, list[str]]:
+        mark = f"{claimed.name}@{claimed.digest}"
+        if mark not in self._datasets:
+            content = CarriedDataset(self._members, claimed)
+            self._datasets[mark] = (
+                *self._store.datasets.adopt(self._connection, content.version, content),
+                content.ids,
+            )
+        return self._datasets[mark]
+
+    def _add_answers(self, key: int, run: Run) -> tuple[set[tuple[int, int]], bool]:
+        """The slot and repeat of each of the archive's, and whether any was new."""
+        seen: set[tuple[int, int]] = set()
+        changed, last = False, (-1, 0)
+        for page in self._members.pages(run, answers):
+            query = select(answers.c.slot, answers.c.repeat, answers.c.error, answers.c.body)
+            query = query.where(answers.c.run_key == key, answers.c.slot.between(page[0][0], page[-1][0]))
+            held = {(row.slot, row.repeat): row for row in self._connection.execute(query)}
+            new = []
+            for row in page:
+                slot, repeat, error, *_, request_digest, request, body = row
+                require(last < (slot, repeat) and 0 <= slot < run.cases and repeat > 0, "an answer is out of place")
+                seen.add(last := (slot, repeat))
+                ours = held.get(last)
+                if ours is None or (ours.error and not error):
+                    require(isinstance(Answer.from_json(loads(body)).output, str), "an answer is no text")
+                    if request is None:
+                        self._add_blob(request_digest)
+                    new.append((key, *row))
+                elif not error and ours.body != body:
+                    raise InputError(
+                        f"run {run.label} has other answers here than in the archive: it was resumed in both places",
+                        hint="Import it into another GAUGELINE_HOME.",
+                    )
+            self._store.results.merge(self._connection, answer_rows=new)
+            changed = changed or bool(new)
+        return seen, changed
+
+    def _add_scores(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
+        changed = False
+        for page in self._members.pages(run, scores):
+            query = select(scores.c.slot, scores.c.repeat, scores.c.metric, scores.c.signature, scores.c.value)
+            query = query.where(scores.c.run_key == key, scores.c.slot.between(page[0][0], page[-1][0]))
+            held = {tuple(row[:4]): row[4] for row in self._connection.execute(query)}
+            new: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+            for row in page:
+                place, (value, _, _, counts, usage, _, evidence) = row[:4], row[4:]
+                if place not in held or (held[place] is None and value is not None):
+                    require(place[:2] in answered and 0 <= (value or 0) <= 1, "a score is out of place")
+                    for text in filter(None, (counts, usage, evidence)):
+                        require(isinstance(loads(text), dict), "a score is broken")
+                    new[place] = (key, *row)
+            self._store.results.merge(self._connection, score_rows=list(new.values()))
+            changed = changed or bool(new)
+        return changed
+
+    def _add_blob(self, digest: str) -> None:
+        if digest not in self._blobs:
+            self._blobs.add(digest)
+            self._store.blobs.add(self._connection, {digest: self._members.blob(digest)})
