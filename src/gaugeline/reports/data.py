@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps, storable
-from gaugeline.core.run import Run
+from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.reports.subject import Subject
 from gaugeline.store import Store
 
@@ -24,10 +24,14 @@ def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> Non
         file.write(storable(line).encode() + b"\n")
 
 
+def in_dataset_order(store: Store, run: Run, signatures: Signatures | None = None) -> Iterator[CaseRecord]:
+    plan = sorted(store.runs.plan(run), key=lambda case: (case.dataset, case.position))
+    return store.results.records(run, (case.slot for case in plan), signatures)
+
+
 def answer_rows(store: Store, run: Run) -> Iterator[Json]:
     """A row for each answer, in the order of the dataset and then of the repeats."""
-    plan = sorted(store.runs.plan(run), key=lambda case: (case.dataset, case.position))
-    for record in store.results.records(run, (case.slot for case in plan)):
+    for record in in_dataset_order(store, run):
         case = record.case
         for repeat, answer in record.answers.items():
             scores = record.scores.get(repeat, {})
@@ -41,7 +45,8 @@ def answer_rows(store: Store, run: Run) -> Iterator[Json]:
                 "status": "error" if answer.error else "ok",
                 "error": {"code": answer.error.code, "message": answer.error.message} if answer.error else None,
                 **_said(answer),
-                "turns": [_said(turn) for turn in answer.turns],
+                "conversation_id": answer.conversation_id,
+                "turns": [{"asked": turn.asked, **_said(turn)} for turn in answer.turns],
                 "scores": {
                     name: {"value": each.value, "passed": each.passed, "reason": each.reason, "comment": each.comment}
                     for name in run.signatures

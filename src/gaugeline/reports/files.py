@@ -2,8 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import BinaryIO
@@ -11,6 +10,7 @@ from typing import BinaryIO
 from gaugeline.core.errors import InputError, Location, Stopped, suggest
 from gaugeline.core.run import Run
 from gaugeline.reports.subject import Subject
+from gaugeline.tables.writing import replacing
 
 Writer = Callable[[Subject, BinaryIO, str | None], None]  # the last is a language, or None to choose one
 
@@ -19,6 +19,10 @@ WRITERS = {
     ".html": "gaugeline.reports.page:write_page",
     ".json": "gaugeline.reports.data:write_summary",
     ".jsonl": "gaugeline.reports.data:write_answers",
+    ".md": "gaugeline.reports.markdown:write_markdown",
+    ".xml": "gaugeline.reports.junit:write_junit",
+    ".xlsx": "gaugeline.reports.sheets:write_workbook",
+    ".csv": "gaugeline.reports.sheets:write_csv",
 }
 
 
@@ -49,11 +53,14 @@ def write_report(subject: Subject, path: Path, language: str | None = None) -> N
     for run in filter(None, (subject.run, subject.base)):
         _refuse_to_replace_cases(run, path)
     writer: Writer = resolve_name(WRITERS[path.suffix.lower()])
-    try:
-        with _replacing(Path(os.path.realpath(path))) as file:
-            writer(subject, file, language)
-    except OSError as error:
-        raise Stopped(f"cannot write the report: {error.strerror}", where=Location(path)) from error
+    with replacing(Path(os.path.realpath(path))) as draft:
+        try:
+            with draft.open("xb") as file:
+                if path.exists():
+                    shutil.copymode(path, draft)
+                writer(subject, file, language)
+        except OSError as error:  # the path was checked, so this is no bad input
+            raise Stopped(f"cannot write the report: {error.strerror}", where=Location(path)) from error
 
 
 def _refuse_to_replace_cases(run: Run, path: Path) -> None:
@@ -62,17 +69,3 @@ def _refuse_to_replace_cases(run: Run, path: Path) -> None:
     files = [suite.folder / source.file for source in sources if source.file]
     if path.exists() and any(file.exists() and file.samefile(path) for file in files):
         raise InputError("the report would replace the suite's cases", where=Location(path), hint="Name another file.")
-
-
-@contextmanager
-def _replacing(path: Path) -> Iterator[BinaryIO]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    draft = path.with_name(f".report-{os.urandom(6).hex()}.part")
-    try:
-        with draft.open("xb") as file:
-            if path.exists():
-                shutil.copymode(path, draft)
-            yield file
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)

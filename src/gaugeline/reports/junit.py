@@ -1,0 +1,119 @@
+"""JUnit XML: a test case for each rule of the gate, and one for each case."""
+
+import re
+import shutil
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from tempfile import TemporaryFile
+from typing import BinaryIO, Literal
+from xml.sax.saxutils import escape, quoteattr
+
+from gaugeline.analysis import wording
+from gaugeline.analysis.shapes import Comparison
+from gaugeline.core.run import CaseRecord
+from gaugeline.reports.data import in_dataset_order
+from gaugeline.reports.subject import Subject
+
+MAX_TEXT = 2_000  # characters of a question or an answer
+_NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+
+
+@dataclass
+class _Test:
+    group: str
+    name: str
+    outcome: Literal["failure", "error", "skipped"] | None = None
+    message: str = ""
+    detail: str = ""
+    seconds: float = 0
+
+
+def write_junit(subject: Subject, file: BinaryIO, language: str | None) -> None:
+    name, comparison = subject.run.suite.name, subject.summary.comparison
+    file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name={_attribute(name)}>\n'.encode())
+    if comparison:
+        _write_suite(file, f"{name}.gate", _rules(f"{name}.gate", comparison))
+    _write_suite(file, f"{name}.cases", _cases(subject))
+    file.write(b"</testsuites>\n")
+
+
+def _rules(group: str, comparison: Comparison) -> Iterator[_Test]:
+    signed = comparison.signoff
+    for each in comparison.rules:
+        if each.verdict == "pass":
+            yield _Test(group, each.rule, detail=each.why)
+        elif signed:
+            said = wording.say(wording.SIGNED_OFF, by=signed.by, reason=signed.reason, rollback=signed.rollback)
+            yield _Test(group, each.rule, "skipped", f"{each.verdict}: {each.why} {said}")
+        else:
+            yield _Test(group, each.rule, "failure", f"{each.verdict}: {each.why}", each.why)
+
+
+def _cases(subject: Subject) -> Iterator[_Test]:
+    run, comparison = subject.run, subject.summary.comparison
+    regressed = {change.candidate_slot for change in comparison.regressions} if comparison else set()
+    for record in in_dataset_order(subject.store, run, comparison.signatures if comparison else None):
+        dataset = run.datasets[record.dataset].name if len(run.datasets) > 1 else None  # they may share ids
+        test = _Test(".".join(filter(None, (run.suite.name, dataset, record.case.task))), record.case.id)
+        _fill_in(test, record, run.repeats)
+        if record.slot in regressed:
+            test.message = f"regressed: {test.message}"
+        yield test
+
+
+def _fill_in(test: _Test, record: CaseRecord, repeats: int) -> None:
+    """A case fails if a metric failed in any repeat. Short of that, a failed call or a missing score is an error."""
+    answers = {repeat: answer for repeat, answer in record.answers.items() if repeat <= repeats}
+    test.seconds = sum(answer.latency_ms or 0 for answer in answers.values()) / 1000
+    failures, errors = {}, {}
+    for repeat, answer in answers.items():
+        scores = record.scores.get(repeat, {})
+        if failed := [f"{name}: {each.reason}" for name, each in scores.items() if each.passed is False]:
+            failures[repeat] = ", ".join(failed)
+        elif answer.error:
+            errors[repeat] = f"{answer.error.code}: {answer.error.message}"
+        elif missing := [name for name in record.metrics if name not in scores or scores[name].value is None]:
+            errors[repeat] = f"unscored: {', '.join(missing)}"
+    if faults := failures or errors:
+        repeat = min(faults)
+        test.outcome = "failure" if failures else "error"
+        test.message = faults[repeat] + (f" ({len(faults)} of {len(answers)} repeats)" if len(answers) > 1 else "")
+        comments = {name: each.comment for name, each in record.scores.get(repeat, {}).items() if not each.passed}
+        texts = [("Input", record.case.input), ("Reference", "\n".join(record.case.references))]
+        texts += [("Answer", answers[repeat].output), *comments.items()]
+        test.detail = "\n".join(f"{label}: {_cut(text)}" for label, text in texts if text)
+    elif not (answers and record.metrics):
+        test.outcome, test.message = "skipped", "no metric applies" if answers else "not asked"
+
+
+def _write_suite(file: BinaryIO, name: str, tests: Iterable[_Test]) -> None:
+    """The counts come first in the file, so the tests wait on disk."""
+    counts: Counter[str | None] = Counter()
+    with TemporaryFile() as body:
+        for test in tests:
+            counts[test.outcome] += 1
+            body.write(_element(test).encode())
+        totals = f'tests="{counts.total()}" failures="{counts["failure"]}" errors="{counts["error"]}"'
+        file.write(f'<testsuite name={_attribute(name)} {totals} skipped="{counts["skipped"]}">\n'.encode())
+        body.seek(0)
+        shutil.copyfileobj(body, file)
+    file.write(b"</testsuite>\n")
+
+
+def _element(test: _Test) -> str:
+    detail = escape(_NOT_XML.sub("\ufffd", test.detail))
+    if test.outcome:
+        detail = f"<{test.outcome} message={_attribute(_cut(test.message))}>{detail}</{test.outcome}>"
+    elif detail:
+        detail = f"<system-out>{detail}</system-out>"
+    names = f"classname={_attribute(test.group)} name={_attribute(test.name)}"
+    return f'<testcase {names} time="{test.seconds:.3f}">{detail}</testcase>\n'
+
+
+def _attribute(text: str) -> str:
+    return quoteattr(_NOT_XML.sub("\ufffd", text))
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= MAX_TEXT else f"{text[:MAX_TEXT]}… [{len(text) - MAX_TEXT:,} characters left out]"

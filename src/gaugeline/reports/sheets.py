@@ -1,0 +1,159 @@
+"""Reports for spreadsheets: every answer as CSV, and a workbook that also has the figures."""
+
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice, repeat
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, BinaryIO
+
+from gaugeline.analysis.pairing import pair
+from gaugeline.analysis.shapes import Difference, Figure
+from gaugeline.core.answer import Answer
+from gaugeline.core.jsonio import dumps, storable
+from gaugeline.core.rule import OVERALL, USAGE_FIGURES
+from gaugeline.core.run import CaseRecord
+from gaugeline.core.score import Score
+from gaugeline.reports.data import in_dataset_order
+from gaugeline.reports.subject import Subject
+from gaugeline.tables.table import Cell
+from gaugeline.tables.writing import write_table
+from gaugeline.tables.xlsx_writing import CELL_UNITS, MAX_ROWS
+
+Rows = Iterator[Sequence[Cell]]  # the first is the header
+
+_USAGE = ("latency_ms", "input_tokens", "output_tokens", "cost")
+_FIGURE = ("score", "low", "high")
+_DIFFERENCE = ("base", "candidate", "delta", "low", "high", "p", "cases")
+_WIDE = {"input", "reference", "output", "base_output"}
+_PAGE = 200
+
+
+def write_csv(subject: Subject, file: BinaryIO, language: str | None) -> None:
+    rows = _answers(subject)
+    with TemporaryDirectory(dir=Path(file.name).parent) as folder:
+        write_table(table := Path(folder, "answers.csv"), list(map(str, next(rows))), rows)
+        with table.open("rb") as written:
+            shutil.copyfileobj(written, file)
+
+
+def write_workbook(subject: Subject, file: BinaryIO, language: str | None) -> None:
+    from xlsxwriter import Workbook
+
+    with Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": Path(file.name).parent}) as book:
+        _add_sheet(book, "summary", _summary(subject))
+        _add_sheet(book, "tasks", _tasks(subject))
+        answers = _answers(subject)
+        header = next(answers)
+        for number, first in enumerate(answers, 1):  # a sheet holds only so many rows
+            rows = (row for part in ([header, first], islice(answers, MAX_ROWS - 2)) for row in part)
+            _add_sheet(book, "answers" if number == 1 else f"answers {number}", rows)
+
+
+def _add_sheet(book: Any, name: str, rows: Rows) -> None:
+    sheet, bold = book.add_worksheet(name), book.add_format({"bold": True})
+    header, last = next(rows), 0
+    for column, title in enumerate(header):
+        sheet.set_column(column, column, 50 if title in _WIDE else 40 if name == "summary" else 16)
+        sheet.write_string(0, column, _fitted(str(title)), bold)
+    sheet.freeze_panes(1, 0)
+    for last, cells in enumerate(rows, 1):
+        for column, cell in enumerate(cells):
+            if isinstance(cell, int | float):
+                sheet.write_number(last, column, cell)
+            elif cell:
+                sheet.write_string(last, column, _fitted(cell))
+    if name != "summary":
+        sheet.autofilter(0, 0, last, len(header) - 1)
+
+
+def _fitted(text: str) -> str:
+    if len(text) > CELL_UNITS // 2 and len(units := text.encode("utf-16-le")) > 2 * CELL_UNITS:
+        head = units[: 2 * (CELL_UNITS - 100)].decode("utf-16-le", "ignore")
+        return f"{head}… [{len(text) - len(head):,} characters left out; the .csv report has them]"
+    return f"{text} " if text.startswith("<r>") and text.endswith("</r>") else text  # else it is written as markup
+
+
+def _summary(subject: Subject) -> Rows:
+    summary, comparison = subject.summary, subject.summary.comparison
+    yield "suite", summary.suite, None
+    if comparison:
+        yield "verdict", comparison.verdict
+        if signed := comparison.signoff:
+            yield from (("signed off by", signed.by), ("reason", signed.reason), ("rollback", signed.rollback))
+        yield from ((each.rule, each.verdict, each.why) for each in comparison.rules)
+        yield ()
+        yield from ((name, getattr(comparison, name)) for name in ("paired", "regressed", "improved"))
+        yield "overall delta", comparison.overall.delta
+        yield ()
+        yield None, "baseline", "candidate"
+    runs = list(filter(None, (subject.base_summary, summary)))
+    for name in ("id", "name", "target", "status", "cases", "repeats", "errors", "unscored"):
+        yield name, *(getattr(run, name) for run in runs)
+    yield "started", *(run.created_at.isoformat(timespec="seconds") for run in runs)
+    yield "datasets", *(", ".join(run.datasets) for run in runs)
+    yield from ((f"overall {name}", *(getattr(run.overall, name) for run in runs)) for name in _FIGURE)
+    yield from ((name, *(getattr(run.usage, name) for run in runs)) for name in (*USAGE_FIGURES, "currency"))
+
+
+def _tasks(subject: Subject) -> Rows:
+    """Rows without a task are over all tasks."""
+    figures: Any = subject.summary.comparison or subject.summary
+    columns = _DIFFERENCE if subject.base else _FIGURE
+
+    def row(task: str | None, metric: str, figure: Figure | Difference, scored: Any) -> list[Cell]:
+        return [task, metric, *(getattr(figure, name) for name in columns), *([] if subject.base else [scored.scored])]
+
+    yield ["task", "metric", *columns, *([] if subject.base else ["cases"])]
+    for task, part in [(None, figures), *figures.tasks.items()]:
+        yield row(task, OVERALL, figures.overall if task is None else part, part)
+        yield from (row(task, name, each, each) for name, each in part.metrics.items())
+
+
+def _answers(subject: Subject) -> Rows:
+    run, comparison = subject.run, subject.summary.comparison
+    signatures = comparison.signatures if comparison else run.signatures
+    changes = {}
+    if comparison:
+        kinds = {"regressed": comparison.regressions, "improved": comparison.improvements}
+        kinds["worsened"] = comparison.worsened
+        changes = {each.candidate_slot: kind for kind, cases in kinds.items() for each in cases}
+        changes |= {each.candidate_slot: "flaky" for each in comparison.flaky}
+    yield [
+        *("case_id", "repeat", "task", "input", "reference", "status", "error", "output"),
+        *(("base_output", "change") if comparison else ()),
+        *(f"{name}.{part}" for name in signatures for part in ("value", "passed", "reason", "comment")),
+        *("tool_calls", *_USAGE),
+    ]
+    for record, before in _beside_baseline(subject, in_dataset_order(subject.store, run, signatures)):
+        case = record.case
+        for number, answer in record.answers.items():
+            if number > run.repeats:
+                continue
+            old, scores = before.get(number), record.scores.get(number, {})
+            cells: list[Cell] = [
+                *(case.id, number, case.task, case.input, "\n".join(case.references)),
+                *(("error", f"{answer.error.code}: {answer.error.message}") if answer.error else ("ok", None)),
+                answer.output,
+                *((old.output if old else None, changes.get(record.slot)) if comparison else ()),
+                *(cell for name in signatures for cell in _score_cells(scores.get(name))),
+                "\n".join(f"{call.name}({dumps(call.arguments)})" for call in answer.tool_calls),
+                *(getattr(answer, name) for name in _USAGE),
+            ]
+            yield [storable(cell) if isinstance(cell, str) else cell for cell in cells]
+
+
+def _score_cells(score: Score | None) -> Iterable[Cell]:
+    if score is None:
+        return repeat(None, 4)
+    return score.value, {True: "pass", False: "fail", None: "unscored"}[score.passed], score.reason, score.comment
+
+
+def _beside_baseline(subject: Subject, records: Iterator[CaseRecord]) -> Iterator[tuple[CaseRecord, dict[int, Answer]]]:
+    """Each with the baseline's answers to the same case."""
+    store, base = subject.store, subject.base
+    slots = {new: old for old, new in pair(store, base, subject.run).slots.items()} if base else {}
+    while page := list(islice(records, _PAGE)):
+        wanted = [slots[record.slot] for record in page if record.slot in slots]
+        before = {each.slot: each.answers for each in store.results.records(base, wanted, {})} if base else {}
+        yield from ((record, before.get(slots.get(record.slot, -1), {})) for record in page)
