@@ -21,10 +21,11 @@ _KANA = re.compile("[\u3041-\u30fa]")
 class Translator:
     """Gives plain text, which a template escapes like any other. Values go into `{name}` and are never read again."""
 
-    def __init__(self, language: str) -> None:
+    def __init__(self, language: str, further: dict[str, str] | None = None) -> None:
         if language not in LANGUAGES:
             raise InputError(f"there is no language {language!r}", hint=suggest(language, LANGUAGES))
-        self._messages = {} if language == "en" else catalogue(language)
+        self.language = language
+        self._messages = {} if language == "en" else (further or {}) | catalogue(language)
         self._between_sentences = "" if language == "zh" else " "
 
     def gettext(self, message: str, /, **values: object) -> str:
@@ -42,7 +43,10 @@ class Translator:
 @cache
 def catalogue(language: str) -> dict[str, str]:
     """Read from the .po file itself, so that no compiled copy can go stale."""
-    source = (files("gaugeline.reports") / "locales" / f"{language}.po").read_text(encoding="utf-8")
+    return read_catalogue((files("gaugeline.reports") / "locales" / f"{language}.po").read_text(encoding="utf-8"))
+
+
+def read_catalogue(source: str) -> dict[str, str]:
     return {_unquoted(message): _unquoted(translation) for message, _, translation in _ENTRY.findall(source)}
 
 

@@ -18,7 +18,10 @@ _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800
 
 @cache
 def templates(language: str) -> Environment:
-    translator = Translator(language)
+    return new_environment(Translator(language))
+
+
+def new_environment(translator: Translator) -> Environment:
     environment = Environment(
         loader=PackageLoader("gaugeline.reports"),
         autoescape=True,
@@ -31,7 +34,7 @@ def templates(language: str) -> Environment:
         _=translator.gettext,
         ngettext=translator.ngettext,
         sentences=translator.sentences,
-        language_tag=LANGUAGES[language],
+        language_tag=LANGUAGES[translator.language],
         numbers=numbers,
         axis=axis,
         excerpts=excerpts,

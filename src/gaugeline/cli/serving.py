@@ -1,0 +1,34 @@
+"""The command that starts the dashboard."""
+
+from typing import Annotated
+
+from cyclopts import Parameter
+
+from gaugeline.cli.output import say
+
+
+def serve(
+    *,
+    port: int = 8484,
+    host: str = "127.0.0.1",
+    allow_host: Annotated[tuple[str, ...], Parameter(consume_multiple=False)] = (),
+) -> None:
+    """Start the dashboard and the HTTP API. Both want a token: GAUGELINE_TOKEN, or else a random one.
+
+    Parameters
+    ----------
+    port
+        The port to listen on: 8484 by default, or 0 for any free one.
+    host
+        The address to listen on. By default only this machine can connect.
+    allow_host
+        A further name by which the server is reached, such as a proxy's. May be repeated.
+    """
+    from gaugeline.web.server import listening
+
+    with listening(host, port, allow_host) as server:
+        say(f"Gaugeline is at {server.link}")
+        if server.exposed:
+            say("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.", aside=True)
+        say("The link signs you in, so keep it to yourself. Ctrl-C stops the server.", aside=True)
+        server.run()

@@ -1,0 +1,36 @@
+"""Puts the application together."""
+
+from importlib.metadata import version
+
+from fastapi import FastAPI
+
+from gaugeline.web import assets, session
+from gaugeline.web.access import Access
+from gaugeline.web.areas import modules
+from gaugeline.web.failures import API, EXPLAINED, Failure, LastResort, explain
+from gaugeline.web.guard import HEALTH, Guard
+
+
+def create_app(access: Access) -> FastAPI:
+    app = FastAPI(
+        title="Gaugeline",
+        version=version("gaugeline"),
+        openapi_url=f"{API}/openapi.json",
+        docs_url=None,  # both viewers load a CDN
+        redoc_url=None,
+        redirect_slashes=False,
+        telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
+        exception_handlers=dict.fromkeys(EXPLAINED, explain),
+    )
+    app.add_middleware(LastResort)
+    app.add_middleware(Guard, access=access)
+    app.add_api_route(HEALTH, _health, methods=["GET", "HEAD"], include_in_schema=False)
+    for module in (assets, session, *modules("pages")):
+        app.include_router(module.router, include_in_schema=False)
+    for module in modules("routes"):
+        app.include_router(module.router, prefix=API, responses={"4XX": {"model": Failure}})
+    return app
+
+
+async def _health() -> dict[str, str]:
+    return {"status": "ok"}

@@ -1,0 +1,107 @@
+"""What every request passes through. A route is closed unless it is listed here as open."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from fastapi import HTTPException, Request, Response
+from fastapi.responses import PlainTextResponse
+from starlette.datastructures import MutableHeaders
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from gaugeline.web.access import Access
+from gaugeline.web.failures import failure
+from gaugeline.web.session import locked, signed_in
+
+MAX_BODY = 2 * 2**20
+MAX_UPLOAD = 2**30
+HEALTH, SIGN_IN = "/healthz", "/sign-in"
+HEADERS = {
+    "content-security-policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self' data:; connect-src 'self'; "
+        "form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+    ),
+    "x-content-type-options": "nosniff",
+    "x-frame-options": "DENY",
+    # No other site gets a referrer. With `no-referrer`, our own forms would arrive with `Origin: null`.
+    "referrer-policy": "same-origin",
+    "cross-origin-opener-policy": "same-origin",
+    "cross-origin-resource-policy": "same-origin",
+    "cache-control": "no-store",
+}
+
+Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
+_uploading: set[object] = set()
+
+
+def takes_upload(endpoint: Endpoint) -> Endpoint:
+    """Raises a route's limit on the body from MAX_BODY to MAX_UPLOAD."""
+    _uploading.add(endpoint)
+    return endpoint
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, access: Access) -> None:
+        self._app, self._access = app, access
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_with_headers(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                headers = MutableHeaders(scope=message)
+                for name, value in HEADERS.items():
+                    headers.setdefault(name, value)
+            await send(message)
+
+        request = Request(scope)
+        request.state.access, request.state.workspace = self._access, None
+        respond = self._instead(request) or self._app
+        await respond(scope, _limited(request, receive), send_with_headers)
+
+    def _instead(self, request: Request) -> Response | None:
+        """The reply to a request that may not reach its route."""
+        path, reads = request.scope["path"], request.method in ("GET", "HEAD")
+        if path == HEALTH:
+            return None
+        if not self._access.answers_to(request.headers.get("host", "")):
+            return PlainTextResponse("This server does not answer to that name. See `serve --allow-host`.\n", 400)
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() == "bearer":
+            request.state.workspace = self._access.by_token(token.strip())
+            return None if request.state.workspace else locked(request)
+        if reads and "token" in request.query_params:
+            rest = request.url.remove_query_params("token")
+            return signed_in(request, request.query_params["token"], f"{rest.path}?{rest.query}".rstrip("?"))
+        request.state.workspace = self._access.by_cookie(request)
+        if not request.state.workspace and (reads or path != SIGN_IN):
+            return locked(request)
+        if not (_from_our_page(request) or (reads and _opens_a_page(request))):
+            return failure(request, 403, "This request came from another site, so it was refused.")
+        return None
+
+
+def _from_our_page(request: Request) -> bool:
+    """Another port of this host is the same site to a cookie, but not the same origin."""
+    if site := request.headers.get("sec-fetch-site"):
+        return site in ("same-origin", "none")
+    return request.headers.get("origin", "").partition("://")[2] == request.headers["host"]
+
+
+def _opens_a_page(request: Request) -> bool:
+    """As a followed link does, unlike an image or a script on another site."""
+    return request.headers.get("sec-fetch-dest", "document") == "document"
+
+
+def _limited(request: Request, receive: Receive) -> Receive:
+    received = 0
+
+    async def counting() -> Message:
+        nonlocal received
+        # The body is first read after routing, so the endpoint is known by now.
+        limit = MAX_UPLOAD if request.scope.get("endpoint") in _uploading else MAX_BODY
+        if int(request.headers.get("content-length", 0)) <= limit:
+            message = await receive()
+            received += len(message.get("body", b""))
+            if received <= limit:
+                return message
+        raise HTTPException(413, f"The request is over the limit of {limit // 2**20:,} MB.")
+
+    return counting

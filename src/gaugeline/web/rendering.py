@@ -1,0 +1,77 @@
+"""Turns a template into a page, with the reports' macros and translations at hand."""
+
+from collections.abc import Callable
+from functools import cache, partial
+from urllib.parse import quote, urlencode
+
+from fastapi import Request
+from fastapi.responses import HTMLResponse, RedirectResponse
+from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader
+
+from gaugeline.reports.languages import Translator, read_catalogue
+from gaugeline.reports.templating import new_environment
+from gaugeline.web import assets
+from gaugeline.web.areas import SHELL, folders, navigation
+from gaugeline.web.preferences import language_of, theme_of
+
+
+def render(request: Request, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
+    """`template` is `AREA/FILE.html`. Besides `values` it sees `request`, `here` and `changed`."""
+    language, theme = language_of(request), theme_of(request)
+    frame = {
+        "language": language,
+        "theme": theme,
+        "area": template.partition("/")[0],
+        "asset": partial(assets.address, theme=theme),
+        "navigation": navigation(),
+    }
+    shared = {"request": request, "frame": frame, "here": here(request), "changed": partial(changed, request)}
+    return HTMLResponse(environment(language).get_template(template).render(shared | values), status)
+
+
+def redirect(to: str) -> RedirectResponse:
+    """Where to go after a form. It never leaves this server, whoever supplied `to`."""
+    return RedirectResponse(to if to.startswith("/") and not to.startswith(("//", "/\\")) else "/", 303)
+
+
+def url(*segments: object, **query: object) -> str:
+    """`url("/datasets", name, tag=["a", "b"])`. Segments after the first are escaped; empty values are left out."""
+    path = "/".join([str(segments[0]), *(quote(str(each), safe="@") for each in segments[1:])])
+    given = urlencode({name: value for name, value in query.items() if value not in (None, "")}, doseq=True)
+    return f"{path}?{given}" if given else path
+
+
+def changed(request: Request, /, **changes: object) -> str:
+    """This page's address with some parameters changed, or removed by None."""
+    query = {name: request.query_params.getlist(name) for name in request.query_params}
+    return url(quote(request.scope["path"], safe="/@"), **query | changes)
+
+
+def here(request: Request) -> str:
+    return changed(request)
+
+
+def gettext_for(request: Request) -> Callable[..., str]:
+    """`_ = gettext_for(request)`, for the few words that are not in a template, such as an export's headings."""
+    return translator(language_of(request)).gettext
+
+
+@cache
+def translator(language: str) -> Translator:
+    catalogues = (folder / f"{language}.po" for folder in (SHELL, *folders().values()))
+    messages: dict[str, str] = {}
+    for path in catalogues:
+        if path.exists():
+            messages |= read_catalogue(path.read_text(encoding="utf-8"))
+    return Translator(language, messages)
+
+
+@cache
+def environment(language: str) -> Environment:
+    made = new_environment(translator(language))
+    assert made.loader
+    areas = {name: FileSystemLoader(folder / "templates") for name, folder in {"shell": SHELL, **folders()}.items()}
+    made.loader = ChoiceLoader([PrefixLoader(areas), made.loader])
+    made.auto_reload = False
+    made.globals["url"] = url
+    return made

@@ -1,0 +1,76 @@
+"""Listens on a port, and serves the application."""
+
+import errno
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from ipaddress import ip_address
+
+import uvicorn
+
+from gaugeline.api.runs import list_baselines
+from gaugeline.api.workspace import Workspace
+from gaugeline.core.errors import InputError
+from gaugeline.web.access import Access
+from gaugeline.web.app import create_app
+
+MIN_EXPOSED_TOKEN = 16  # characters
+
+
+class Server:
+    def __init__(self, listener: socket.socket, owner: Workspace, hosts: Sequence[str]) -> None:
+        host, port = listener.getsockname()[:2]
+        address = ip_address(host)
+        self.exposed = not address.is_loopback
+        access = Access(owner, _token(guessable=self.exposed or len(hosts) > 1), hosts)
+        shown = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
+        self.link = f"http://{shown}:{port}/?token={access.link_key}"
+        self._listener = listener
+        # No access log: a link holds a token, and a search holds users' text.
+        self._config = uvicorn.Config(
+            create_app(access),
+            access_log=False,
+            log_level="warning",
+            lifespan="off",
+            ws="none",
+            server_header=False,
+            timeout_graceful_shutdown=5,
+        )
+
+    def run(self) -> None:
+        with suppress(KeyboardInterrupt):
+            uvicorn.Server(self._config).run([self._listener])
+
+
+@contextmanager
+def listening(host: str, port: int, other_names: Sequence[str]) -> Iterator[Server]:
+    with _listen(host, port) as listener, closing(Workspace.local()) as owner:
+        server = Server(listener, owner, [host, *other_names])
+        list_baselines(workspace=owner)  # a store that cannot be opened is reported now, not on the first page
+        yield server
+
+
+def _listen(host: str, port: int) -> socket.socket:
+    if not 0 <= port <= 65535:
+        raise InputError("--port must be from 0 to 65535")
+    if not host.strip():
+        raise InputError("--host is empty", hint="Leave it out, so that only this machine can connect.")
+    try:
+        return socket.create_server((host.strip("[]"), port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except (OSError, TypeError) as error:  # the latter for a name that cannot be encoded
+        if getattr(error, "errno", None) == errno.EADDRINUSE:
+            raise InputError(
+                f"port {port} is in use", hint="Choose another with --port, or any with --port 0."
+            ) from None
+        raise InputError(f"cannot listen on {host}, port {port}: {getattr(error, 'strerror', error)}") from None
+
+
+def _token(*, guessable: bool) -> str | None:
+    """`guessable` is whether other machines can try tokens."""
+    token = os.environ.get("GAUGELINE_TOKEN", "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise InputError("GAUGELINE_TOKEN must be printable ASCII, as it travels in a header")
+    if guessable and 0 < len(token) < MIN_EXPOSED_TOKEN:
+        raise InputError(f"GAUGELINE_TOKEN needs {MIN_EXPOSED_TOKEN} characters or more where others can connect")
+    return token or None

@@ -1,0 +1,60 @@
+"""Each area's catalogue holds just the messages that it adds to the reports' and the frame's."""
+
+import ast
+from string import Formatter
+
+import pytest
+from jinja2.ext import extract_from_ast
+
+from gaugeline.reports.languages import catalogue, read_catalogue
+from gaugeline.web.areas import SHELL, folders
+from gaugeline.web.rendering import environment, translator
+
+AREAS = {"shell": SHELL, **folders()}
+each_area = pytest.mark.parametrize("area", AREAS)
+
+
+def own_catalogue(area):
+    path = AREAS[area] / "zh.po"
+    entries = read_catalogue(path.read_text(encoding="utf-8")) if path.exists() else {}
+    return {message: translation for message, translation in entries.items() if message}
+
+
+def sources(area):
+    paths = [*SHELL.glob("*.py"), *SHELL.glob("pages/*.py")] if area == "shell" else AREAS[area].rglob("*.py")
+    return [ast.parse(path.read_text(encoding="utf-8")) for path in paths]
+
+
+def messages(area):
+    found = set()
+    for path in (AREAS[area] / "templates").rglob("*.html"):
+        tree = environment("en").parse(path.read_text(encoding="utf-8"))
+        found |= {strings[0] for _, _, strings in extract_from_ast(tree, babel_style=False) if strings}
+    for node in (node for tree in sources(area) for node in ast.walk(tree)):
+        if isinstance(node, ast.Call) and getattr(node.func, "id", None) in ("_", "Entry"):
+            found |= {first.value for first in node.args[:1] if isinstance(first, ast.Constant)}
+    return found
+
+
+@each_area
+def test_every_message_has_a_translation(area):
+    known = catalogue("zh") | own_catalogue("shell") | own_catalogue(area)
+    assert {message for message in messages(area) if not known.get(message)} == set()
+
+
+@each_area
+def test_no_translation_has_outlived_its_message(area):
+    """A message may also be a constant of a lower layer, which reaches the template as a value."""
+    unused = own_catalogue(area).keys() - messages(area)
+    if unused:
+        trees = (ast.parse(path.read_text(encoding="utf-8")) for path in SHELL.parent.rglob("*.py"))
+        unused -= {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
+    assert unused == set()
+
+
+@each_area
+def test_a_message_means_one_thing_everywhere_and_shows_the_same_values(area):
+    for message, translation in own_catalogue(area).items():
+        names = {name for _, name, _, _ in Formatter().parse(message) if name}
+        assert {name for _, name, _, _ in Formatter().parse(translation) if name} == names, message
+        assert translator("zh")._messages[message] == translation, message
