@@ -14,9 +14,18 @@ from gaugeline.api.datasets import (
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.perturbing import perturb_dataset
+from gaugeline.api.releases import list_releases, show_release, signoff
 from gaugeline.api.rubrics import copy_rubric, list_rubrics
 from gaugeline.api.running import check, rescore, resume, run
-from gaugeline.api.runs import list_baselines, list_runs, set_baseline, show_run
+from gaugeline.api.runs import (
+    baseline_history,
+    export_run,
+    import_run,
+    list_baselines,
+    list_runs,
+    set_baseline,
+    show_run,
+)
 from gaugeline.api.starting import demo, init, schema
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.answer import Answer, ToolCall

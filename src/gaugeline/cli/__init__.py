@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
-from gaugeline.cli import comparing, datasets, hygiene, perturbing, rubrics, running, runs, starting
+from gaugeline.cli import comparing, datasets, hygiene, perturbing, releases, rubrics, running, runs, starting
 from gaugeline.cli.output import show_error
 from gaugeline.core.errors import GaugelineError, InputError, Stopped
 
@@ -32,14 +32,14 @@ def _app() -> App:
     commands: tuple[Callable[..., object], ...] = (
         *(starting.demo, starting.init, starting.schema),
         *(running.check, running.run, running.resume, running.rescore),
-        *(comparing.compare, comparing.gate, comparing.report),
+        *(comparing.compare, comparing.gate, releases.signoff, comparing.report),
     )
     for order, command in enumerate(commands):
         app.command(command, sort_key=order)
     dataset = App(name="dataset", help="Import, inspect and clean versions of cases.", sort_key=22)
     for order, (name, command) in enumerate((datasets.COMMANDS | hygiene.COMMANDS | perturbing.COMMANDS).items()):
         dataset.command(command, name=name, sort_key=order)
-    for group in (runs.runs, runs.baseline, dataset, rubrics.rubric):
+    for group in (runs.runs, runs.baseline, releases.releases, dataset, rubrics.rubric):
         app.command(group)
     return app
 
