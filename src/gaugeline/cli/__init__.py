@@ -10,7 +10,7 @@ from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
-from gaugeline.cli import comparing, datasets, hygiene, perturbing, releases, rubrics, running, runs, starting
+from gaugeline.cli import comparing, datasets, hygiene, perturbing, releases, rubrics, running, runs, serving, starting
 from gaugeline.cli.output import show_error
 from gaugeline.core.errors import GaugelineError, InputError, Stopped
 
@@ -33,6 +33,7 @@ def _app() -> App:
         *(starting.demo, starting.init, starting.schema),
         *(running.check, running.run, running.resume, running.rescore),
         *(comparing.compare, comparing.gate, releases.signoff, comparing.report),
+        serving.serve,
     )
     for order, command in enumerate(commands):
         app.command(command, sort_key=order)
