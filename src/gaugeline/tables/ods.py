@@ -74,7 +74,7 @@ def _shown(cell: Element) -> str | InputError:
         check_exact(float(number))
     except InputError as error:
         return error
-    return text if text.strip("#") and "E+" not in text else number
+    return text.strip() if text.strip("#") and "E+" not in text else number
 
 
 def _text(element: Element) -> str:

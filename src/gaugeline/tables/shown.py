@@ -22,7 +22,7 @@ def shown(value: object, code: str = "", epoch: datetime = datetime(1899, 12, 30
         return _number(value, code)
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(value.total_seconds()), 60)
-        return f"{minutes // 60}:{minutes % 60:02}:{seconds:02}"
+        return f"{minutes // 60}:{minutes % 60:02}" + ("" if code.lower().endswith("h]:mm") else f":{seconds:02}")
     if isinstance(value, date | time):
         return _moment(value, code)
     return str(getattr(value, "value", value))  # an error, such as #N/A
@@ -59,7 +59,10 @@ def _number(value: float, code: str) -> str:
     chosen = 1 if value < 0 and len(sections) > 1 else 2 if value == 0 and len(sections) > 2 else 0
     tokens = sections[chosen]
     places = [at for at, token in enumerate(tokens) if token in _PLACES]
-    # General, fractions, powers of ten, conditions and thousands left out: the number itself says more.
+    if any(token.lower() == "general" for token in tokens):  # perhaps with a unit, as in General"元"
+        digits = f"{abs(exact) if chosen else exact:f}"
+        return "".join(digits if token.lower() == "general" else _literal(token) for token in tokens).strip()
+    # Fractions, powers of ten, conditions and thousands left out: the number itself says more.
     if not places or re.search(r"[?#0]/|[eE][+-]|\[[<>=]|[0#],+(?![0#,])", code):
         return f"{exact:f}"
     first = places[0] - (places[0] > 0 and tokens[places[0] - 1] == ".")
