@@ -6,6 +6,7 @@ are compared, in several such orders. Unlike LSH buckets, that stays linear when
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -68,16 +69,18 @@ def _signatures(texts: Sequence[str], settings: Array) -> Array:
     own = first != 0
     offsets = np.concatenate([[0], np.cumsum(own)[np.cumsum(sizes) - 1]]).astype(np.uint64)
     rows = RMinHash.digest_matrix_from_flat_token_hashes(shingles[own], offsets, HASHES, 0).to_rows()
-    return np.array(rows, dtype=np.uint32).astype(np.uint8)
+    return np.fromiter(chain.from_iterable(rows), np.uint32, len(rows) * HASHES).astype(np.uint8).reshape(-1, HASHES)
 
 
 def _neighbours(signatures: Array) -> Iterator[tuple[Array, Array]]:
     """For each order, the adjacent texts whose keys begin with the same two bytes."""
+    # A key ends with its text's position, because sorting numbers is several times as quick as finding their order.
+    positions, low_bits = np.arange(len(signatures), dtype=np.uint64), np.uint64(2 ** len(signatures).bit_length() - 1)
     for turn in range(ORDERS):
         columns = (turn * 11 + np.arange(8) * (2 * turn + 1)) % HASHES
         keys = signatures.take(columns, axis=1).view("<u8").ravel()
-        order = np.argsort(keys, kind="stable")
-        heads = keys[order] >> 48
+        keys = np.sort(keys & ~low_bits | positions)
+        order, heads = (keys & low_bits).astype(np.intp), keys >> 48
         places = np.flatnonzero(heads[1:] == heads[:-1])
         yield order[places], order[places + 1]
 
