@@ -1,12 +1,15 @@
 """The dataset commands on 100,000 cases: CPU beside parsing and hashing the file, and peak memory.
 
-python benchmarks/importing.py     (set GAUGELINE_DB to an empty PostgreSQL database to measure its client)
+python benchmarks/importing.py [commands json csv xlsx parquet yaml images]
+
+With `commands` alone, set GAUGELINE_DB to an empty PostgreSQL database to measure its client.
 """
 
 import hashlib
 import json
 import os
 import random
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -17,6 +20,22 @@ CASES = 100_000
 OTHERS = 5  # datasets of the same size that the store holds for the last import
 WORDS = ["".join(random.Random(seed).choices("abcdefghijklmnop", k=5)) for seed in range(5000)]
 CHARACTERS = [chr(0x4E00 + number) for number in range(3000)]
+TARGET = "target: at most 12x and 300 MB"
+PARSERS = {
+    "json": "json.load(open(path, encoding='utf-8'))",
+    "csv": "csv.DictReader(open(path, encoding='utf-8-sig', newline=''))",
+    "xlsx": "python_calamine.load_workbook(path).get_sheet_by_name('Sheet1', load_merged_cells=False).iter_rows()",
+    "parquet": "pyarrow.parquet.read_table(path).to_pylist()",
+    "yaml": "ruamel.yaml.YAML(typ='base').load(open(path, encoding='utf-8'))",
+}
+# In a process of its own: a child's peak memory starts from its parent's.
+BARE = """
+import csv, hashlib, json, sys, time, pyarrow.parquet, python_calamine, ruamel.yaml
+path, start = sys.argv[1], time.process_time()
+for row in {}:
+    hashlib.sha256(repr(row).encode()).digest()
+print(time.process_time() - start)
+"""
 
 
 def write(path, numbers, ending=""):
@@ -50,21 +69,45 @@ def command(folder, text):
     return usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024
 
 
-def main(folder):
+def imported(folder, name):
+    shutil.rmtree(folder / "home", ignore_errors=True)
+    return command(folder, f"import {name} --name a")
+
+
+def images(folder):
+    for number in range(300):
+        (folder / f"{number}.png").write_bytes(b"\x89PNG\r\n\x1a\n" + random.randbytes(1_000_000))
+    for count in (30, 300):
+        (folder / "images.csv").write_text("input,images\n" + "".join(f"q{n},{n}.png\n" for n in range(count)))
+        coming, going = imported(folder, "images.csv")[1], command(folder, "export a --out images.jsonl")[1]
+        print(f"{count} cases with 1 MB images: import {coming:.0f} MB, export {going:.0f} MB  target: flat")
+
+
+def file_kind(folder, kind):
+    imported(folder, "a.jsonl")
+    command(folder, f"export a --out b.{kind}")
+    bare = float(subprocess.check_output([sys.executable, "-c", BARE.format(PARSERS[kind]), folder / f"b.{kind}"]))
+    seconds, megabytes = imported(folder, f"b.{kind}")
+    show(f"import {kind}", seconds, bare, megabytes, TARGET)
+
+
+def show(label, seconds, bare, megabytes, target):
+    print(f"{label:32} {seconds:5.2f} s {seconds / bare:5.1f}x {megabytes:4.0f} MB  {target}", flush=True)
+
+
+def commands(folder):
     def report(label, text, target=""):
         seconds, megabytes = command(folder, text)
-        ratio = seconds / parse_and_hash(folder / "a.jsonl")
-        print(f"{label:32} {seconds:5.2f} s {ratio:5.1f}x {megabytes:4.0f} MB  {target}", flush=True)
+        show(label, seconds, parse_and_hash(folder / "a.jsonl"), megabytes, target)
 
-    write(folder / "a.jsonl", range(CASES))
+    shutil.rmtree(folder / "home", ignore_errors=True)
     write(folder / "edited.jsonl", range(CASES), "!")
     write(folder / "more.jsonl", range(-1000, 0))
-    target = "target: at most 12x and 300 MB"
-    report("import", "import a.jsonl --name a", target)
+    report("import", "import a.jsonl --name a", TARGET)
     report("import again", "import a.jsonl --name a")
     for other in range(1, OTHERS + 1):
         write(folder / "b.jsonl", range(other * CASES // 2, other * CASES // 2 + CASES))
-        report(f"import beside {other} such datasets", f"import b.jsonl --name b{other}", target)
+        report(f"import beside {other} such datasets", f"import b.jsonl --name b{other}", TARGET)
     report("append 1,000", "import more.jsonl --name a --append")
     report("diff of versions", "diff a@1 a@2")
     report("diff with a file, all changed", "diff a@1 edited.jsonl")
@@ -72,6 +115,15 @@ def main(folder):
         report(text.split()[0], text)
 
 
+def main(folder, parts):
+    write(folder / "a.jsonl", range(CASES))
+    for part in parts:
+        if part in PARSERS:
+            file_kind(folder, part)
+        else:
+            {"commands": commands, "images": images}[part](folder)
+
+
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch))
+        main(Path(scratch), sys.argv[1:] or ["commands", "json", "csv", "xlsx", "parquet", "images"])
