@@ -8,7 +8,9 @@ import openpyxl
 import pytest
 
 from gaugeline.core.errors import InputError
+from gaugeline.core.suite import DatasetSource
 from gaugeline.datasets.reading import read_file
+from gaugeline.datasets.sources import open_dataset
 from gaugeline.tables import json_file
 
 
@@ -242,3 +244,11 @@ def test_parquet(project, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
     with pytest.raises(InputError, match=r'pip install "gaugeline\[parquet\]"'):
         cases_and_warnings(project.folder / "t.parquet")
+
+
+@pytest.mark.parametrize("row", [{"question": "q", "Answer": "a"}, {"instruction": "q", "output": "a"}])
+def test_a_column_that_a_target_reads_is_never_the_reference(project, store, row):
+    source = DatasetSource(file=project.cases([row]).name)
+    with open_dataset(source, project.folder, store, answers={"answer", "output"}) as dataset:
+        [case] = dataset.cases()
+    assert (case.reference, case[list(row)[1]], dataset.warnings) == (None, "a", [])

@@ -217,3 +217,26 @@ def test_diff_agrees_with_set_arithmetic(project, old, new):
     same = len(old.items() & new.items())
     expected = (len(new.keys() - old), len(old.keys() - new), len(old.keys() & new) - same, same)
     assert (result.added, result.removed, result.changed, result.unchanged) == expected
+
+
+def test_a_column_is_mapped_away_as_the_message_says(project):
+    command = ["dataset", "import", project.write("a.csv", "input,source\nq,wiki\n"), "--name", "a", "--json"]
+    assert "`--map source=`" in project.cli(*command).err
+    assert project.cli(*command, "--map", "source=").json["columns"] == ["id", "input", "original_source"]
+
+
+def test_kinds_and_sources_under_other_headings_are_pointed_out(project):
+    table = "问题,类型,来源,label\n怎么退款,正向,线上,positive\n他住哪里,反向,对抗,negative\n"
+    command = ["dataset", "lint", project.write("a.csv", table.encode("gbk"))]
+    said = project.cli(*command).err
+    assert "--map kind=类型" in said and "--map source=来源" in said and "label" not in said
+    mapped = project.cli(*command, "--map", "kind=类型", "--map", "source=来源")
+    assert not mapped.err and "adversarial cases are 1 of 2" in mapped.out
+
+
+def test_sample_and_overlap_read_a_file_as_import_does(project):
+    project.write("a.csv", "text,source\n请问怎么申请退款,线上\n他住哪里,对抗\n")
+    sample = ["sample", "a.csv", "--name", "s", "--size", 1, "--mix", "对抗=100"]
+    assert project.cli("dataset", *sample, "--map", "input=text", "--json").json["mix"]["source"] == {"adversarial": 1}
+    overlap = ["overlap", "a.csv", project.write("b.txt", "请问怎么申请退款")]
+    assert len(project.cli("dataset", *overlap, "--map", "input=text", "--json").json["matches"]) == 1

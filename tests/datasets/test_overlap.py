@@ -139,7 +139,14 @@ def test_matches_and_their_variants_are_tagged_in_a_new_version(project):
     with opened(None) as place:
         tags = [case.tags for case in place.store.datasets.cases(find_version("cases", place.store))]
     assert tags == [["billing", "contaminated", "high_risk"], [], ["contaminated", "high_risk"]]
-    assert "would take the place of cases@2" in project.cli("dataset", "overlap", "cases@1", "train").err
+
+
+def test_tagging_a_frozen_version_leaves_the_rolling_one_current(asked):
+    asked.cli("dataset", "import", "cases.jsonl", "--name", "shop", "--tag", "frozen")
+    asked.cli("dataset", "import", asked.cases([{"input": "new"}], "new.jsonl"), "--name", "shop", "--append")
+    asked.write("train.txt", ENGLISH)
+    assert asked.cli("dataset", "overlap", "shop@frozen", "train.txt", "--json").json["dataset"] == "shop@3"
+    assert asked.cli("dataset", "show", "shop", "--json").json["dataset"] == "shop@2"
 
 
 def test_a_dry_run_stores_nothing(asked):
@@ -174,3 +181,24 @@ def test_memory_does_not_grow_with_one_huge_line(asked):
     tracemalloc.stop()
     assert matched(result) == {"en": ("exact", 1)}
     assert peak < (asked.folder / "a.jsonl").stat().st_size / 2
+
+
+@pytest.mark.parametrize(
+    ("text", "found"),
+    [
+        ('{"instruction": "怎么申请退款", "output": "Where is my parcel"}', {"zh", "en"}),
+        ('{"text": "常见问题\\n怎么申请退款\\n在订单页"}', {"zh"}),
+        (FILLER + "问：怎么申请退款？答：在订单页。 Where is my parcel? Here.", {"zh", "en"}),
+        ("他不知道怎么申请退款。怎么申请退款的问题很多。I asked where is my parcel. Where is my parcel van?", set()),
+        ("他不知道怎么申请退款。" + FILLER + "怎么申请退款？", {"zh"}),
+    ],
+)
+def test_a_short_question_is_found_as_a_whole_sentence(project, text, found):
+    project.cases([{"id": "zh", "input": "怎么申请退款？"}, {"id": "en", "input": "Where is my parcel?"}])
+    assert matched(overlap(project, "a.jsonl", text)).keys() == found
+
+
+def test_a_question_that_was_not_checked_is_not_counted_as_clean(project):
+    project.cases([{"id": "short", "input": "在吗"}, {"input": ENGLISH}])
+    said = project.cli("dataset", "overlap", "cases.jsonl", project.write("a.txt", "在吗")).out
+    assert "Found 0 of 1 checked case" in said and "Not known to be clean: 1 of 2 cases" in said

@@ -25,14 +25,7 @@ from gaugeline.datasets.hygiene.quotas import Amount, Recipe, key
 from gaugeline.datasets.hygiene.sampling import Unmet, draw
 from gaugeline.datasets.hygiene.tagging import exposed, questions, tagged
 from gaugeline.datasets.provenance import source_file
-from gaugeline.datasets.sources import (
-    OpenDataset,
-    StoredDataset,
-    check_dataset_name,
-    find_version,
-    open_dataset,
-    open_reference,
-)
+from gaugeline.datasets.sources import OpenDataset, check_dataset_name, open_dataset, open_reference
 from gaugeline.scorers.completing import complete_suite
 
 DatasetRef = str | Path | DatasetVersion
@@ -46,6 +39,7 @@ class Lint(BaseModel):
     passed: bool
     findings: list[Finding]
     not_checked: list[str]  # the checks that need a suite, if none was given
+    warnings: list[str]  # from reading a file
 
 
 class Sample(BaseModel):
@@ -57,6 +51,7 @@ class Sample(BaseModel):
     variants: int
     mix: dict[str, dict[str, int]]
     unmet: list[Unmet]
+    warnings: list[str]
 
 
 class Overlap(BaseModel):
@@ -68,6 +63,7 @@ class Overlap(BaseModel):
     unchecked: list[str]
     files: int
     skipped_files: list[str]
+    warnings: list[str]
 
 
 def lint_dataset(
@@ -75,6 +71,8 @@ def lint_dataset(
     *,
     suite: str | Path | None = None,
     policy: str | Path | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
     workspace: Workspace | None = None,
 ) -> Lint:
     """`dataset` may also be the path of a suite, whose cases are then checked together."""
@@ -90,7 +88,7 @@ def lint_dataset(
             if not parts:
                 raise InputError("the suite has no dataset", where=loaded.at("dataset"))
         else:
-            parts.append((None, files.enter_context(open_reference(str(dataset), place.store))))
+            parts.append((None, files.enter_context(open_reference(str(dataset), place.store, map, sheet))))
         columns = [column for _, part in parts for column in part.columns]
         rules.asked_with = [_column(name, columns, "the policy's `asked_with`") for name in rules.asked_with]
         count, findings = lint(_together(parts, loaded), rules, loaded)
@@ -100,6 +98,7 @@ def lint_dataset(
         passed=all(finding.level != "error" for finding in findings),
         findings=findings,
         not_checked=[] if loaded else [check for check in SUITE_CHECKS if check not in rules.skip],
+        warnings=[warning for _, part in parts for warning in part.warnings],
     )
 
 
@@ -116,16 +115,18 @@ def sample_dataset(
     cap: Amount | None = None,
     floor: Amount | None = None,
     valuable: Mapping[str, Amount] | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
     workspace: Workspace | None = None,
 ) -> Sample:
     """An amount is a number of cases, or a share such as "20%". An empty `mix` keeps the dataset's own sources."""
     check_dataset_name(name)
     if not 1 <= size <= 10**9:
         raise InputError("--size must be from 1 to 1,000,000,000")
-    with opened(workspace) as place, open_reference(str(dataset), place.store) as pool:
+    with opened(workspace) as place, open_reference(str(dataset), place.store, map, sheet) as pool:
         if name == pool.name:
             raise InputError(f"the sample would take the place of {name!r}", hint="Give it a --name of its own.")
-        if intent or "intent" in map(key, pool.columns):
+        if intent or any(key(column) == "intent" for column in pool.columns):
             intent = _column(intent or "intent", pool.columns, "--intent")
         elif cap is not None or floor is not None or valuable:
             raise InputError("--cap, --floor and --valuable need --intent, the column that holds each case's intent")
@@ -151,6 +152,7 @@ def sample_dataset(
         variants=len(drawn.ids) - drawn.size,
         mix=drawn.mix,
         unmet=drawn.unmet,
+        warnings=pool.warnings,
     )
 
 
@@ -162,17 +164,17 @@ def check_overlap(
     column: str = "input",
     similarity: float = 85,
     dry_run: bool = False,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
     workspace: Workspace | None = None,
 ) -> Overlap:
     """Tags the cases that stand in the corpus, in a new version of the dataset or under `name`."""
     if not 80 <= similarity <= 100:
         raise InputError("--similarity must be from 80 to 100")
     folder = expanded(corpus)
-    with opened(workspace) as place, open_reference(str(dataset), place.store) as pool:
+    with opened(workspace) as place, open_reference(str(dataset), place.store, map, sheet) as pool:
         if not dry_run:
             check_dataset_name(name or pool.name)
-            if not name and isinstance(pool, StoredDataset):
-                _check_current(pool.save(), find_version(pool.name, place.store))
         column = _column(column, pool.columns, "--column")
         search = Search(questions(pool.cases(), column), similarity)
         matches = search.matches(folder)
@@ -199,13 +201,8 @@ def check_overlap(
             unchecked=search.unchecked,
             files=search.files,
             skipped_files=search.skipped_files,
+            warnings=pool.warnings,
         )
-
-
-def _check_current(version: DatasetVersion, current: DatasetVersion) -> None:
-    if version.number != current.number:
-        hint = "Store the tagged cases under another --name, or use --dry-run."
-        raise InputError(f"a tagged copy of {version} would take the place of {current}", hint=hint)
 
 
 def _column(name: str, columns: Sequence[str], option: str) -> str:

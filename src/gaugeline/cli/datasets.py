@@ -55,7 +55,7 @@ def import_(
     result = datasets.import_dataset(
         file,
         name=name,
-        map=_mapping(map),
+        map=mapping_of(map),
         sheet=sheet,
         tags=tag or (),
         note=note,
@@ -64,8 +64,7 @@ def import_(
         append=append,
         corpus=corpus or (),
     )
-    for warning in result.warnings:
-        say(f"warning: {warning}", aside=True)
+    warn(result.warnings)
     if json:
         show_json(result)
     else:
@@ -130,7 +129,7 @@ def diff(
     from gaugeline.api import datasets
     from gaugeline.cli.views.datasets import show_diff
 
-    result = datasets.diff_datasets(before, after, map=_mapping(map), sheet=sheet, limit=limit)
+    result = datasets.diff_datasets(before, after, map=mapping_of(map), sheet=sheet, limit=limit)
     (show_json if json else show_diff)(result)
 
 
@@ -167,11 +166,16 @@ def lineage(subject: str, /, *, json: AsJson = False) -> None:
     (show_json if json else show_lineage)(datasets.lineage(subject))
 
 
-def _mapping(pairs: list[str] | None) -> dict[str, str]:
+def warn(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}", aside=True)
+
+
+def mapping_of(pairs: list[str] | None) -> dict[str, str]:
     mapping: dict[str, str] = {}
     for pair in pairs or ():
-        field, _, column = (part.strip() for part in pair.partition("="))
-        if not field or not column:
+        field, equals, column = (part.strip() for part in pair.replace("＝", "=").partition("="))
+        if not field or not equals:
             raise InputError(f"--map takes FIELD=COLUMN, not {pair!r}", hint="For example: --map input=text")
         if mapping.setdefault(field, column) != column:
             raise InputError(f"--map gives {field!r} two columns: {mapping[field]!r} and {column!r}")

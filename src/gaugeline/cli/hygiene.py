@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from itertools import groupby
 
+from gaugeline.cli.datasets import Map, Sheet, mapping_of, warn
 from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json
 from gaugeline.core.errors import InputError, counted
 
@@ -11,7 +12,16 @@ MAX_SHOWN = 20  # of findings, matches and the like; --json has all
 MAX_IDS_SHOWN = 10
 
 
-def lint(dataset: str, /, *, suite: str | None = None, policy: str | None = None, json: AsJson = False) -> int:
+def lint(
+    dataset: str,
+    /,
+    *,
+    suite: str | None = None,
+    policy: str | None = None,
+    map: Map = None,
+    sheet: Sheet = None,
+    json: AsJson = False,
+) -> int:
     """Check the mix of cases, their coverage and their duplicates. Exits with 4 if the policy does not hold.
 
     Parameters
@@ -25,7 +35,8 @@ def lint(dataset: str, /, *, suite: str | None = None, policy: str | None = None
     """
     from gaugeline.api.hygiene import lint_dataset
 
-    result = lint_dataset(dataset, suite=suite, policy=policy)
+    result = lint_dataset(dataset, suite=suite, policy=policy, map=mapping_of(map), sheet=sheet)
+    warn(result.warnings)
     if json:
         show_json(result)
     else:
@@ -57,6 +68,8 @@ def sample(
     cap: str | None = None,
     floor: str | None = None,
     valuable: list[str] | None = None,
+    map: Map = None,
+    sheet: Sheet = None,
     json: AsJson = False,
 ) -> None:
     """Draw a stratified sample, and store it under a name. An amount is a number of cases, or a share such as 20%.
@@ -100,7 +113,10 @@ def sample(
         cap=cap,
         floor=floor,
         valuable=_amounts(valuable, "--valuable"),
+        map=mapping_of(map),
+        sheet=sheet,
     )
+    warn(result.warnings)
     if json:
         show_json(result)
         return
@@ -127,6 +143,8 @@ def overlap(
     column: str = "input",
     similarity: float = 85,
     dry_run: bool = False,
+    map: Map = None,
+    sheet: Sheet = None,
     json: AsJson = False,
 ) -> None:
     """Find the cases that stand in a training corpus, and tag them in a new version.
@@ -148,9 +166,19 @@ def overlap(
     """
     from gaugeline.api.hygiene import check_overlap
 
-    result = check_overlap(dataset, corpus, name=name, column=column, similarity=similarity, dry_run=dry_run)
+    result = check_overlap(
+        dataset,
+        corpus,
+        name=name,
+        column=column,
+        similarity=similarity,
+        dry_run=dry_run,
+        map=mapping_of(map),
+        sheet=sheet,
+    )
+    warn(result.warnings)
     if result.skipped_files:
-        say(f"warning: not searched, as they hold no text: {_some(result.skipped_files)}", aside=True)
+        warn([f"not searched, as they hold no text: {_some(result.skipped_files)}"])
     if json:
         show_json(result)
         return
@@ -158,9 +186,11 @@ def overlap(
         closeness = f" ({match.similarity:g})" if match.match == "near" else ""
         say(f"{match.case_id}: {match.match} match{closeness} at {match.file}:{match.line}\n  {match.passage}")
     _say_rest(result.matches)
-    say(f"Found {len(result.matches):,} of {counted(result.cases, 'case')} in {counted(result.files, 'file')}")
+    checked = counted(result.cases - len(result.unchecked), "checked case")
+    say(f"Found {len(result.matches):,} of {checked} in {counted(result.files, 'file')}")
     if result.unchecked:
-        say(f"Not checked, as too short or only an instruction: {_some(result.unchecked)}")
+        unknown = f"{len(result.unchecked):,} of {counted(result.cases, 'case')}"
+        say(f"Not known to be clean: {unknown}, too short to check or only an instruction: {_some(result.unchecked)}")
     if dry_run:
         say("Dry run: nothing was stored")
     elif result.contaminated:
@@ -175,7 +205,7 @@ def _amounts(given: Sequence[str] | None, option: str) -> dict[str, str]:
             value, _, amount = (part.strip() for part in pair.rpartition("="))
             if not value:
                 raise InputError(f"{option} {text!r} is not NAME=AMOUNT", hint=f"For example: {option} NAME=20%")
-            if value.casefold() in map(str.casefold, amounts):
+            if value.casefold() in (known.casefold() for known in amounts):
                 raise InputError(f"{option} names {value!r} twice")
             amounts[value] = amount
     return amounts

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.datasets.headings import JSON, is_sign, plain_name
-from gaugeline.datasets.names import FIELD_NAMES, LENGTH_LIMIT, MALICIOUS, fold
+from gaugeline.datasets.names import FIELD_NAMES, LENGTH_LIMIT, MALICIOUS, fold, how_to_map
 from gaugeline.tables.table import MAX_COLUMNS
 
 MAX_LAYOUTS_KEPT = 1_000
@@ -33,7 +33,7 @@ class Columns:
         self._expected = {*FIELD_NAMES, *(fold(column) for column in mapped.values() if column)}
         self._layouts: dict[tuple[str, ...], Layout] = {}
         self._seen: dict[str, None] = {}
-        self._found: set[str] = set()
+        self.fields: set[str] = set()  # those that some column holds
         self._names = {"id": None}
 
     @property
@@ -43,7 +43,7 @@ class Columns:
 
     @property
     def has_input(self) -> bool:
-        return "input" in self._found
+        return "input" in self.fields
 
     def expects(self, column: str) -> bool:
         return fold(column) in self._expected or is_sign(column)
@@ -58,12 +58,12 @@ class Columns:
     def check_found(self) -> None:
         """Once every column has been seen."""
         for field, column in self.mapped.items():
-            if column and field not in self._found:
+            if column and field not in self.fields:
                 message = f"`map` reads {field!r} from the column {column!r}, which the file does not have"
                 raise InputError(message, hint=suggest(column, self._seen))
         if not self.has_input:
             columns = ", ".join(repr(column[:40]) for column in list(self._seen)[:20])
-            hint = "Call the column of questions `input`, or name it: `--map input=COLUMN`, or `map: {input: COLUMN}`."
+            hint = f"Call the column of questions `input`, or name it: {how_to_map('input', 'COLUMN')}."
             raise InputError(f"no column holds the input; the columns are {columns}", hint=hint)
 
     def _learn(self, columns: tuple[str, ...]) -> Layout:
@@ -83,14 +83,11 @@ class Columns:
                 if others.setdefault(name, column) != column:
                     raise InputError(f"both {others[name]!r} and {column!r} are the column {name!r}")
             elif fields.setdefault(field, column) != column:
-                hint = (
-                    f"Say which: `--map {field}={fields[field]}`, or in a suite `map: {{{field}: {fields[field]}}}`. "
-                    "The other column is kept."
-                )
+                hint = f"Say which: {how_to_map(field, fields[field])}. The other column is kept."
                 raise InputError(f"both {fields[field]!r} and {column!r} could be the field {field!r}", hint=hint)
         if MALICIOUS in fields:  # it may say more than yes or no
             others[MALICIOUS] = fields[MALICIOUS]
-        self._found.update(fields)
+        self.fields.update(fields)
         feeds = {LENGTH_LIMIT: "checks", MALICIOUS: "kind"}
         self._names.update(dict.fromkeys([*(feeds.get(field, field) for field in fields), *others]))
         return Layout(fields, others, [column for column in columns if column.startswith(JSON)])

@@ -1,6 +1,6 @@
 """Recognises the files of other tools by their first row. In them, `input`, `output` and `answer` mean other things."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -10,7 +10,7 @@ from typing import Any
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.datasets.conversations import from_conversation
-from gaugeline.datasets.names import FIELD_NAMES, fold
+from gaugeline.datasets.names import FIELD_NAMES, fold, how_to_map
 from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.promptfoo import from_promptfoo, is_promptfoo
 from gaugeline.datasets.values import items, text
@@ -20,11 +20,14 @@ from gaugeline.tables.table import Row, Table
 Convert = Callable[[Json], list[Json]]  # a row can be no case, or several
 
 
-def in_our_terms(table: Table, mapped: Mapping[str, str], notes: Notes, problems: Problems) -> Table:
+def in_our_terms(
+    table: Table, mapped: Mapping[str, str], answers: Collection[str], notes: Notes, problems: Problems
+) -> Table:
+    """`answers` are columns that a target reads, so no format may take them for the reference."""
     top = list(islice(table.rows, 1))
     rows = chain(top, table.rows)
     first = dict.fromkeys(table.header or ()) | (top[0][1] if top else {})
-    convert = _recognise(first, table, mapped, notes) if top else None
+    convert = _recognise(first, table, mapped, answers, notes) if top else None
     if convert is None:
         return replace(table, rows=rows)
 
@@ -39,7 +42,9 @@ def in_our_terms(table: Table, mapped: Mapping[str, str], notes: Notes, problems
     return replace(table, rows=converted(), header=None)
 
 
-def _recognise(first: Json, table: Table, mapped: Mapping[str, str], notes: Notes) -> Convert | None:
+def _recognise(
+    first: Json, table: Table, mapped: Mapping[str, str], answers: Collection[str], notes: Notes
+) -> Convert | None:
     if is_promptfoo(first, table.around):
         return from_promptfoo(table.around, mapped, notes)
     if "input" in mapped:
@@ -49,11 +54,11 @@ def _recognise(first: Json, table: Table, mapped: Mapping[str, str], notes: Note
 
     def reference(*names: str) -> str | None:
         """The column that the format takes for the reference, unless the file or `map` has its own."""
-        column = next((named[name] for name in names if name in named), None)
+        column = next((named[name] for name in names if name in named and name not in map(fold, answers)), None)
         if column is None or "reference" in fields or "reference" in mapped:
             return None
         if fold(column) != "expectedoutput":
-            notes.add(f'{column!r} was read as the reference; to keep it as a column, map `reference` to ""')
+            notes.add(f"{column!r} was read as the reference; to keep it as a column, say {how_to_map('reference')}")
         return column
 
     if "instruction" in named and "output" in named:

@@ -68,3 +68,10 @@ NOT_SET = {fold(word) for word in ("0", "0.0", "false", "f", "no", "n", "none", 
 }
 # Columns that usually hold what an application said, which changes while the case stays the same.
 ANSWER_NAMES = re.compile("answer|output|response|reply|prediction|completion|回答|回复|输出|答案", re.IGNORECASE)
+
+
+def how_to_map(field: str, column: str = "") -> str:
+    """For a message. With no column, the field is read from none."""
+    quoted = f'"{column}"'
+    option, key = quoted if " " in column else column, column or quoted
+    return f"`--map {field}={option}`, or in a suite `map: {{{field}: {key}}}`"

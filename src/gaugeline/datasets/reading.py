@@ -1,18 +1,25 @@
 """Reads and checks a file of cases, and stores nothing."""
 
-from collections.abc import Container, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
+from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.jsonio import loads
 from gaugeline.datasets.columns import Columns
 from gaugeline.datasets.formats import in_our_terms
 from gaugeline.datasets.images import with_blobs
+from gaugeline.datasets.names import KIND_NAMES, SOURCE_NAMES, fold, how_to_map
 from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.rows import read_cases
 from gaugeline.datasets.spool import Spool
 from gaugeline.tables.reading import open_table
+
+SAMPLED_CASES = 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,16 +36,38 @@ class ReadFile:
             yield file.name, file.read_bytes()
 
 
-def read_file(path: Path, mapping: Mapping[str, str], sheet: str | None, outside: Container[str] = ()) -> ReadFile:
+def read_file(
+    path: Path,
+    mapping: Mapping[str, str],
+    sheet: str | None,
+    outside: Container[str] = (),
+    answers: Collection[str] = (),
+) -> ReadFile:
     columns, problems, notes = Columns(mapping), Problems(), Notes(path)
     with ExitStack() as on_failure:
         spool = Spool(path)
         on_failure.callback(spool.close)
         with problems.caught(), open_table(path, columns.expects, problems, sheet=sheet) as table:
-            cases = read_cases(in_our_terms(table, columns.mapped, notes, problems), columns, path, problems)
+            cases = read_cases(in_our_terms(table, columns.mapped, answers, notes, problems), columns, path, problems)
             spool.fill(with_blobs(cases, path, spool.blobs, problems), problems, outside)
         problems.raise_any()
         if not spool.lines:
             raise InputError("the file has no cases", where=Location(path))
         on_failure.pop_all()
-    return ReadFile(spool, columns.names, notes.warnings())
+    unread = [f"{path}: {warning}" for warning in _unread_fields(spool, columns)]
+    return ReadFile(spool, columns.names, notes.warnings() + unread)
+
+
+def _unread_fields(spool: Spool, columns: Columns) -> Iterator[str]:
+    """A heading such as 类型 or 来源 can mean anything, so only its values show that it holds a field."""
+    held: dict[str, set[str]] = defaultdict(set)
+    for case in map(loads, islice(spool.bodies(), SAMPLED_CASES)):
+        for column in (name for name in case if name not in FIELDS):
+            held[column].add(fold(str(case[column])[:60]))
+    for field, words in (("kind", KIND_NAMES), ("source", SOURCE_NAMES)):
+        if field in columns.mapped or field in columns.fields:
+            continue
+        for column, values in held.items():
+            # In English, `positive` and `negative` are more often the labels of a sentiment.
+            if values <= words.keys() and not values <= {"positive", "negative"}:
+                yield f"{column!r} seems to hold each case's {field}; to read it so, say {how_to_map(field, column)}"

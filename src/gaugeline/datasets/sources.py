@@ -1,9 +1,8 @@
 """Opens the cases that a suite or a command names: a file, or a stored version."""
 
-import hashlib
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
@@ -90,14 +89,11 @@ class NewDataset(OpenDataset):
 
     def version(self, source: str | None = None) -> DatasetVersion:
         """As it would be stored, but for its number."""
-        unordered = hashlib.sha256()
-        for case_id, content, _ in sorted(self.spool.entries()):
-            unordered.update(f"{case_id}\0{content}".encode())
         return DatasetVersion(
             name=self.name,
             number=0,
             digest=self.spool.digest(),
-            unordered_digest=unordered.hexdigest()[:32],
+            unordered_digest=self.spool.digest(any_order=True),
             cases=self.count,
             columns=self.columns,
             source=storable(source or str(self)),
@@ -145,10 +141,13 @@ class StoredDataset(OpenDataset):
         return self._version
 
 
-def open_dataset(source: DatasetSource, folder: Path, store: Store) -> OpenDataset:
-    """Raises InputError, and writes nothing to the store. What was checked is what is saved."""
+def open_dataset(source: DatasetSource, folder: Path, store: Store, answers: Collection[str] = ()) -> OpenDataset:
+    """Raises InputError, and writes nothing to the store. What was checked is what is saved.
+
+    `answers` are the columns that hold recorded answers, and so are never the reference.
+    """
     if source.file:
-        return open_file(folder / expanded(source.file), source.name, source.map, source.sheet, store)
+        return open_file(folder / expanded(source.file), source.name, source.map, source.sheet, store, answers=answers)
     if source.map or source.sheet:
         raise InputError(f"`map` and `sheet` are for a file, and {source.name!r} is a stored dataset")
     return StoredDataset(find_version(source.name or "", store), store)
@@ -176,11 +175,12 @@ def open_file(
     sheet: str | None,
     store: Store,
     outside: Container[str] = (),
+    answers: Collection[str] = (),
 ) -> NewDataset:
     """`outside` has the ids that a variant may name as its parent though the file lacks them."""
     if name is not None:
         check_dataset_name(name)
-    read = read_file(path, mapping, sheet, outside=outside)
+    read = read_file(path, mapping, sheet, outside, answers)
     try:
         sources = [source_file(path, "file")] if path.is_file() else []  # a pipe can be read only once
     except BaseException:

@@ -62,9 +62,9 @@ class Spool:
         if not problems:  # or else a parent may only be missing because its row is bad
             self._check_parents(parents, given, outside, problems)
 
-    def digest(self) -> str:
-        whole = hashlib.sha256()
-        for case_id, content in zip(self._ids, self._contents, strict=True):
+    def digest(self, *, any_order: bool = False) -> str:
+        whole, pairs = hashlib.sha256(), zip(self._ids, self._contents, strict=True)
+        for case_id, content in sorted(pairs) if any_order else pairs:
             whole.update(f"{case_id}\0{content}".encode())
         return whole.hexdigest()[:32]
 

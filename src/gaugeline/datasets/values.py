@@ -11,7 +11,16 @@ from typing import Any
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.datasets.names import KIND_NAMES, LENGTH_LIMIT, MALICIOUS, NOT_SET, ROLE_NAMES, SOURCE_NAMES, fold
+from gaugeline.datasets.names import (
+    KIND_NAMES,
+    LENGTH_LIMIT,
+    MALICIOUS,
+    NOT_SET,
+    ROLE_NAMES,
+    SOURCE_NAMES,
+    fold,
+    how_to_map,
+)
 from gaugeline.tables.json_text import parse_json
 
 MAX_PYTHON_LIST = 1_000_000  # characters; Python's parser needs far more memory than JSON's
@@ -49,7 +58,7 @@ def _word(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
     def spelled(word: str) -> str:
         if word and fold(word) not in names:
             choices = suggest(word[:60], dict.fromkeys(names.values()))
-            hint = f'{choices} If the column means something else, add `map: {{{field}: ""}}` to the dataset.'
+            hint = f"{choices} If the column means something else, say {how_to_map(field)}."
             raise InputError(f"cannot be {word[:60]!r}", hint=hint)
         return word and names[fold(word)]
 

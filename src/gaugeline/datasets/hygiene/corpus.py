@@ -22,8 +22,8 @@ BLOCK_BYTES = 2**18
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
-# An escaped line break must not count as a line of the file.
-_ESCAPES = {**dict.fromkeys((r"\n", r"\r", r"\t", r"\b", r"\f", r"\u000a", r"\u000A"), " "), r"\"": '"', r"\/": "/"}
+# An escaped line break still ends a sentence, but must not count as a line of the file.
+_ESCAPES = {**dict.fromkeys((r"\n", r"\r", r"\t", r"\b", r"\f", r"\u000a", r"\u000A"), "\v"), r"\"": '"', r"\/": "/"}
 _UNFINISHED_ESCAPE = re.compile(r"(\\u[dD][89abAB]..)?(\\(u.{0,3})?)?\Z")
 
 

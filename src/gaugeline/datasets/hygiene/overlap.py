@@ -1,5 +1,6 @@
 """Which questions of a dataset also stand in a training corpus."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from functools import cached_property
@@ -13,11 +14,12 @@ from gaugeline.core.jsonio import storable
 from gaugeline.datasets.hygiene.corpus import NotText, corpus_files, read_pieces
 from gaugeline.datasets.hygiene.letters import letter_places, letters
 from gaugeline.datasets.hygiene.probes import Copy, long_enough, probes
-from gaugeline.datasets.hygiene.seeds import MAX_DRIFT, Seeds
+from gaugeline.datasets.hygiene.seeds import BLOCK_BYTES, MAX_DRIFT, Seeds
 from gaugeline.datasets.hygiene.similar import Array
 
 SURROUNDINGS = 40  # characters shown on each side of a copy
 MAX_PASSAGE = 400
+_SENTENCE_EDGE = re.compile(r"[^\w,，、'’-]|\A\Z")
 
 
 class Match(BaseModel):
@@ -40,13 +42,16 @@ class _Stretch:
     def _places(self) -> Array:
         return letter_places(self.text)
 
-    def quote(self, copy: Copy) -> Match | None:
+    def quote(self, copy: Copy, *, whole_sentence: bool) -> Match | None:
         """None if the copy ends or begins within a number: order 123 is not order 1234."""
         text, start, end = self.text, int(self._places[copy.start]), int(self._places[copy.end - 1]) + 1
         if any(0 < edge < len(text) and text[edge - 1 : edge + 1].isdecimal() for edge in (start, end)):
             return None
         before = text[max(0, start - SURROUNDINGS) : start].rpartition("\n")[2]
         after = text[end : end + SURROUNDINGS].partition("\n")[0]
+        beside = (before.rstrip(" ")[-1:], after.lstrip(" ")[:1])
+        if whole_sentence and not all(map(_SENTENCE_EDGE.match, beside)):
+            return None
         passage = " ".join((before + text[start:end] + after).split())
         return Match(
             case_id="",
@@ -75,7 +80,7 @@ class Search:
         self._ids: dict[str, list[str]] = {}
         for question, ids in askers.items():
             # Asked about several documents or conversations, it is an instruction such as "Summarise the text".
-            if long_enough(question) and len(subjects[question] - {""}) < 2:
+            if len(question.encode()) >= BLOCK_BYTES and len(subjects[question] - {""}) < 2:
                 self._ids[question] = ids
             else:
                 self.unchecked += ids
@@ -125,6 +130,7 @@ class Search:
             copy = probe.find(stretch.letters[start : last + len(probe.letters) + slack], self._similarity)
             if copy is None or (best and round(copy.similarity, 1) <= best.similarity):
                 continue
-            if match := stretch.quote(Copy(copy.similarity, start + copy.start, start + copy.end)):
+            placed = Copy(copy.similarity, start + copy.start, start + copy.end)
+            if match := stretch.quote(placed, whole_sentence=not long_enough(probe.letters.decode())):
                 self._best[number] = match
                 seeds.wanted[number] = match.match != "exact"

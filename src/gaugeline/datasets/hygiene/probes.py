@@ -7,7 +7,8 @@ from typing import NamedTuple
 from rapidfuzz import fuzz
 from rapidfuzz.distance import Indel, LCSseq, Prefix
 
-MIN_BYTES, MIN_CHARACTERS = 24, 10  # 24 letters or 10 Chinese characters: anything shorter occurs by chance
+# 24 letters or 10 Chinese characters. Anything shorter occurs by chance within other sentences.
+MIN_BYTES, MIN_CHARACTERS = 24, 10
 MIN_NEAR_BYTES = 30
 MAX_CHARACTERS = 2_000
 MIN_TEMPLATE_BYTES = 12

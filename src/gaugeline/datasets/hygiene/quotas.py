@@ -9,6 +9,7 @@ from fractions import Fraction
 from gaugeline.core.case import SOURCES
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.datasets.hygiene.allocation import Priority, Quota
+from gaugeline.datasets.names import SOURCE_NAMES, fold
 from gaugeline.text.normalize import fold_width
 
 Amount = int | str  # a number of cases, or a share of the sample such as "20%"
@@ -58,7 +59,7 @@ def source_quotas(recipe: Recipe, sources: Strata, available: Mapping[str, int])
     if recipe.mix is None and DEFAULT_MIX.keys().isdisjoint(sources):
         return
     mix = DEFAULT_MIX if recipe.mix is None else recipe.mix
-    weights = {key(source): _number(weight, "--mix")[0] for source, weight in mix.items()}
+    weights = {SOURCE_NAMES.get(fold(source), source): _number(weight, "--mix")[0] for source, weight in mix.items()}
     for source in weights:
         if source not in SOURCES:
             raise InputError(f"--mix: {source!r} is no source", hint=suggest(source, SOURCES))
