@@ -90,6 +90,7 @@ class Observed:
     reason_codes: list[str] = field(default_factory=list)
     tallies: dict[str, Tallies] = field(default_factory=dict)
     currency: str | None = None
+    models: list[str] = field(default_factory=list)  # the versions that the service reported
     supposed: Mask | None = None  # by case, metric and repeat: the scores that `at_worst` filled in
 
     @classmethod

@@ -8,6 +8,7 @@ import numpy as np
 from gaugeline.analysis.arrays import CONFIRMED_AFTER, Observed
 from gaugeline.analysis.details import Detail
 from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.explaining import explain
 from gaugeline.analysis.loading import load_evidence
 from gaugeline.analysis.pairing import Pairing
 from gaugeline.analysis.rules import scorer_of
@@ -55,9 +56,9 @@ def compare(
         improved=len(improvements),
         overall=metrics.pop(OVERALL),
         metrics=metrics,
-        details=_details(evidence),
-        tasks=_tasks(evidence, regressions, improvements),
-        usage={name: _difference(evidence, UsageFigure(layout, rows, name)) for name in USAGE_FIGURES},
+        details=detail_differences(evidence),
+        tasks=task_differences(evidence, regressions, improvements),
+        usage={name: evidence.difference(UsageFigure(layout, rows, name)) for name in USAGE_FIGURES},
         regressions=regressions,
         improvements=improvements,
         worsened=worsened,
@@ -65,6 +66,7 @@ def compare(
         removed=pairing.removed,
         changed=pairing.changed,
         signatures=signatures,
+        explanation=explain(store, base, candidate, evidence, regressions),
     )
 
 
@@ -102,29 +104,20 @@ def _scores(evidence: Evidence) -> dict[str, Difference]:
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     measures = {name: Scores(layout, rows, column) for column, name in enumerate(layout.metrics)}
     measures[OVERALL] = Scores(layout, rows, every_task=True)
-    return {name: _difference(evidence, measure) for name, measure in measures.items()}
+    return {name: evidence.difference(measure) for name, measure in measures.items()}
 
 
-def _details(evidence: Evidence) -> dict[str, Difference]:
+def detail_differences(evidence: Evidence) -> dict[str, Difference]:
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     found = {
-        f"{metric}.{name}": _difference(evidence, Detail(layout, rows, metric, name, evidence.worked_out))
+        f"{metric}.{name}": evidence.difference(Detail(layout, rows, metric, name, evidence.worked_out))
         for metric in evidence.candidate.tallies
         for name in scorer_of(layout.suite, metric).detail_names
     }
     return {name: difference for name, difference in found.items() if difference.delta is not None}
 
 
-def _difference(evidence: Evidence, measure: Scores | UsageFigure | Detail) -> Difference:
-    cases = measure.cases(evidence.base, evidence.candidate)
-    change = measure.change(evidence.base, evidence.candidate)
-    if change is None:
-        return Difference(cases=cases)
-    figures = {name: getattr(change, name) for name in ("base", "candidate", "low", "high", "p")}
-    return Difference(**figures, delta=round(change.delta, 11) + 0.0, cases=cases)
-
-
-def _tasks(
+def task_differences(
     evidence: Evidence, regressions: list[CaseChange], improvements: list[CaseChange]
 ) -> dict[str, TaskDifference]:
     layout, shares = evidence.layout, task_shares(evidence.layout)
@@ -137,11 +130,11 @@ def _tasks(
         rows = every_row[evidence.paired[every_row]]
         columns = metrics_of(layout, task)
         tasks[task] = TaskDifference(
-            **dict(_difference(evidence, Scores(layout, rows))),
+            **dict(evidence.difference(Scores(layout, rows))),
             weight=shares[task],
             regressed=regressed[task],
             improved=improved[task],
-            metrics={name: _difference(evidence, Scores(layout, rows, column)) for name, column in columns.items()},
+            metrics={name: evidence.difference(Scores(layout, rows, column)) for name, column in columns.items()},
             reasons=most_first(reasons[task]),
         )
     return tasks

@@ -7,6 +7,7 @@ import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
 from gaugeline.analysis.details import Detail, WorkedOut
+from gaugeline.analysis.figures import Difference
 from gaugeline.analysis.rules import metric_of, subject_of
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.usage import UsageFigure
@@ -39,6 +40,14 @@ class Evidence:
 
     def at_worst(self) -> "Evidence":
         return replace(self, candidate=self.candidate.at_worst(self.layout))
+
+    def difference(self, measure: Scores | UsageFigure | Detail) -> Difference:
+        cases = measure.cases(self.base, self.candidate)
+        change = measure.change(self.base, self.candidate)
+        if change is None:
+            return Difference(cases=cases)
+        figures = {name: getattr(change, name) for name in ("base", "candidate", "low", "high", "p")}
+        return Difference(**figures, delta=round(change.delta, 11) + 0.0, cases=cases)
 
     def selected(self, rule: Rule) -> Mask:
         """By case, paired or not."""

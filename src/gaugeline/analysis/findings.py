@@ -7,6 +7,7 @@ from pydantic import Field, computed_field
 from gaugeline.analysis.figures import Difference, Figure, Shape
 
 Layer = Literal["retrieval", "tools", "generation", "format", "scoring"]
+MAX_RANKED = 10  # runs
 
 
 class Part(Shape):

@@ -68,6 +68,7 @@ def load(
     observed = Observed.blank(layout, run.repeats)
     observed.currency = run.currency
     calls = _read_answers(observed, store.results.answer_rows(run), row_of)
+    observed.models = sorted(calls.models)
     _read_scores(observed, store.results.score_rows(run, signatures), row_of, layout, calls.judges)
     return observed, calls
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed, some
+from gaugeline.analysis.figures import Figure
 from gaugeline.stats import means
 from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
 
@@ -40,6 +41,17 @@ class Scores:
         old, new, low, high = _points(found.base, found.candidate, found.low, found.high)
         return Change(old, new, low, high, found.p)
 
+    def figure(self, observed: Observed) -> Figure:
+        level = self.level(observed)
+        return Figure(score=level.value, low=level.low, high=level.high) if level else Figure()
+
+    def weights(self, *sides: Observed) -> Floats | None:
+        """By row and metric, over what has a score on every side. None if the figure is missing."""
+        scored = self._scored(sides)
+        if not scored.any():
+            return None
+        return self._weights(scored) if self.metric is None else scored / scored.sum()
+
     def cases(self, *sides: Observed) -> int:
         """How many have a score on every side."""
         return int(self._scored(sides).any(axis=1).sum())
@@ -64,10 +76,7 @@ class Scores:
 
     def _units(self, *sides: Observed) -> list[Floats] | None:
         """The weight of each unit, then its score on each side."""
-        scored = self._scored(sides)
-        if not scored.any():
-            return None
-        weights = self._weights(scored) if self.metric is None else scored / scored.sum()
+        scored, weights = self._scored(sides), self.weights(*sides)
         if weights is None:
             return None
         unit = np.unique(self.layout.unit[self.rows], return_inverse=True)[1]

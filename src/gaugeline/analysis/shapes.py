@@ -2,24 +2,16 @@
 
 from datetime import datetime
 
-from pydantic import BaseModel, ConfigDict, Field, computed_field
+from pydantic import Field, computed_field
 
+from gaugeline.analysis.figures import Difference as Difference
+from gaugeline.analysis.figures import Figure as Figure
+from gaugeline.analysis.figures import Shape as Shape
+from gaugeline.analysis.findings import Contamination, Explanation, Layer
 from gaugeline.core.jsonio import Json
 from gaugeline.core.release import Signoff
 from gaugeline.core.rule import Rule, Verdict
 from gaugeline.core.run import Selection, Status
-
-
-class Shape(BaseModel):
-    model_config = ConfigDict(defer_build=True)
-
-
-class Figure(Shape):
-    """A score from 0 to 100 and its 95% interval."""
-
-    score: float | None = None
-    low: float | None = None
-    high: float | None = None
 
 
 class MetricFigure(Figure):
@@ -50,18 +42,6 @@ class Usage(Shape):
     cost_per_request: float | None = None
     currency: str | None = None
     unmetered: int = 0  # answers that lack the tokens or cost that others report, so that the totals are too low
-
-
-class Difference(Shape):
-    """Candidate minus baseline, on paired cases. `low` and `high` bound `delta`; `p` is two-sided."""
-
-    base: float | None = None
-    candidate: float | None = None
-    delta: float | None = None
-    low: float | None = None
-    high: float | None = None
-    p: float | None = None
-    cases: int = 0
 
 
 class Calibrated(Shape):
@@ -121,6 +101,7 @@ class CaseChange(Shape):
     reasons: dict[str, str]  # each metric that flipped, with the reason code on its failing side
     base_slot: int
     candidate_slot: int
+    layer: Layer | None = None  # of a regression: what changed first
 
 
 class Why(Shape):
@@ -178,6 +159,7 @@ class Comparison(Shape):
     sensitivity: Sensitivity = Field(
         default_factory=Sensitivity
     )  # `detectable` is of `overall`; the rest, of all rules
+    explanation: Explanation = Field(default_factory=Explanation)
     stopped_early: Saving | None = None
     judge_drift: dict[str, Difference] = Field(default_factory=dict)  # the baseline's same answers, then and now
     rejudged: bool = False
@@ -214,6 +196,7 @@ class RunSummary(Shape):
     usage: Usage
     judge_usage: Usage = Field(default_factory=Usage)
     consistency: Consistency | None = None  # where there are repeats
+    contamination: Contamination | None = None
     anchor: bool = False
     calibrated: Calibrated | None = None
     comparison: Comparison | None = None

@@ -1,6 +1,5 @@
 """The figures of one run."""
 
-from dataclasses import astuple
 from statistics import median_low
 
 import numpy as np
@@ -9,7 +8,8 @@ from gaugeline.analysis.arrays import METERS, Layout, Observed
 from gaugeline.analysis.details import details, tables
 from gaugeline.analysis.loading import Calls, load, load_layout
 from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
-from gaugeline.analysis.shapes import Figure, MetricFigure, RunSummary, TaskFigure, Usage
+from gaugeline.analysis.shapes import MetricFigure, RunSummary, TaskFigure, Usage
+from gaugeline.analysis.slices import contamination
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import USAGE_FIGURES
@@ -34,11 +34,12 @@ def summarize(store: Store, run: Run) -> RunSummary:
         errors=calls.errors.total(),
         error_reasons=most_first(calls.errors),
         unscored=int((observed.gaps(layout) & observed.answered[:, None, : run.repeats]).sum()),
-        overall=Figure(**_figure(overall, observed)),
+        overall=overall.figure(observed),
         metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
         usage=_usage(layout, observed, calls),
         judge_usage=calls.judges.total(),
+        contamination=contamination(store, run, layout, observed),
     )
 
 
@@ -51,15 +52,10 @@ def failed_cases(store: Store, run: Run) -> set[str]:
     return {layout.ids[row] for row in np.flatnonzero(wrong.any(axis=1))}
 
 
-def _figure(scores: Scores, observed: Observed) -> Json:
-    level = scores.level(observed)
-    return dict(zip(("score", "low", "high"), astuple(level), strict=True)) if level else {}
-
-
 def _metric(layout: Layout, observed: Observed, rows: Ints, column: int) -> MetricFigure:
     scores = Scores(layout, rows, column)
     return MetricFigure(
-        **_figure(scores, observed),
+        **dict(scores.figure(observed)),
         scored=scores.cases(observed),
         of=int(layout.applies[rows, column].sum()),
         details=details(layout, observed, layout.metrics[column], rows),
@@ -72,7 +68,7 @@ def _task(layout: Layout, observed: Observed, task: str, share: float) -> TaskFi
     rows = layout.task_rows[task]
     scores = Scores(layout, rows)
     return TaskFigure(
-        **_figure(scores, observed),
+        **dict(scores.figure(observed)),
         cases=len(rows),
         scored=scores.cases(observed),
         weight=share,

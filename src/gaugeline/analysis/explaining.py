@@ -1,0 +1,43 @@
+"""Why a score moved: what it is made of, what differs between the runs, and among which cases."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from gaugeline.analysis.attribution import split
+from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.findings import Explanation
+from gaugeline.analysis.layers import group_by_layer
+from gaugeline.analysis.scores import Scores
+from gaugeline.analysis.settings import settings
+from gaugeline.analysis.shapes import CaseChange
+from gaugeline.analysis.slices import contamination_difference, frozen_and_rolling, grouped, sliced
+from gaugeline.core.run import Run
+from gaugeline.store import Store
+
+USUAL_SLICES = ("kind", "source", "tags")
+
+
+def explain(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    evidence: Evidence,
+    regressions: Sequence[CaseChange],
+    by: Sequence[str] = (),
+    *,
+    every_task: bool = True,
+) -> Explanation:
+    """Also sets the layer of each regression. Without `by`, cases are sliced by each usual field that parts them."""
+    groups = grouped(store, candidate, [*(by or USUAL_SLICES), "tags", "failure_modes"])
+    slices = {field: sliced(evidence, groups[field]) for field in by or USUAL_SLICES if by or len(groups[field]) > 1}
+    overall = Scores(evidence.layout, np.flatnonzero(evidence.paired), every_task=every_task)
+    of_runs = settings([(base, evidence.base.models), (candidate, evidence.candidate.models)])
+    return Explanation(
+        parts=split(evidence, overall, groups["failure_modes"]),
+        settings=[setting for setting in of_runs if setting.differs],
+        layers=group_by_layer(store, base, candidate, regressions),
+        slices={field: each for field, each in slices.items() if by or len(each.values) > 1},
+        datasets=frozen_and_rolling(store, candidate, evidence),
+        contamination=contamination_difference(evidence, groups["tags"]),
+    )
