@@ -29,7 +29,7 @@ TRADED = ("cost_per_request", "latency_p95_ms")
 
 class Entrant(NamedTuple):
     run: Run
-    slots: Mapping[int, int]  # from its own to the last entrant's
+    slots: Mapping[int, int] | None  # from its own to those of the last entrant, which has None
     signatures: Signatures
 
 

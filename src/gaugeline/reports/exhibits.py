@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import NamedTuple
 
-from gaugeline.analysis.shapes import CaseChange
+from gaugeline.analysis.shapes import CaseChange, Comparison
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.run import CaseRecord, Run, Signatures
@@ -54,11 +54,35 @@ class _Fault(NamedTuple):
     reasons: Reasons
 
 
+def regressed_by_layer(store: Store, base: Run, run: Run, comparison: Comparison, most: int) -> dict[str, Gallery]:
+    """`most` is for all layers together. The layer with most cases comes first."""
+    changes = comparison.regressions
+    chosen = spread(changes, most, lambda change: (change.layer, change.task), lambda c: causes_of_case(c.reasons))
+    galleries: dict[str, Gallery] = {}
+    for group in comparison.explanation.layers:
+        every, shown = ([change for change in each if change.layer == group.layer] for each in (changes, chosen))
+        galleries[group.layer] = _changes(store, base, run, comparison.signatures, every, shown, worse=True)
+    return galleries
+
+
 def changed_cases(
     store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], most: int, *, worse: bool
 ) -> Gallery:
-    totals = Counter(change.task for change in changes)
-    chosen = sorted(spread_changes(changes, most), key=lambda change: _task_order(totals, change.task))
+    return _changes(store, base, run, signatures, changes, spread_changes(changes, most), worse=worse)
+
+
+def _changes(
+    store: Store,
+    base: Run,
+    run: Run,
+    signatures: Signatures,
+    every: list[CaseChange],
+    chosen: list[CaseChange],
+    *,
+    worse: bool,
+) -> Gallery:
+    totals = Counter(change.task for change in every)
+    chosen.sort(key=lambda change: _task_order(totals, change.task))
 
     def exhibits() -> Iterator[Exhibit]:
         for change in chosen:

@@ -38,6 +38,18 @@ def p_value(value: float) -> str:
     return "p < 0.001" if value < 0.001 else f"p = {value:.3f}"
 
 
+def chance(value: float) -> str:
+    """From 0 to 1, in whole percent."""
+    if 0 < value < 0.005:
+        return "<1%"
+    return ">99%" if 0.995 <= value < 1 else f"{value:.0%}"
+
+
+def exact(value: float) -> str:
+    """With no more decimals than it has."""
+    return f"{value:,.10f}".rstrip("0").rstrip(".")
+
+
 def count(value: float | None) -> str:
     return MISSING if value is None else f"{value:,.0f}"
 

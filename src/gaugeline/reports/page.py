@@ -7,14 +7,16 @@ from typing import BinaryIO
 
 from markupsafe import Markup
 
+from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.settings import settings
 from gaugeline.core.jsonio import Json
-from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_cases
+from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_cases, regressed_by_layer
 from gaugeline.reports.languages import language_of
 from gaugeline.reports.lengths import judged_by_length
 from gaugeline.reports.pictures import Pictures
 from gaugeline.reports.subject import Subject
 from gaugeline.reports.templating import stylesheet, templates
-from gaugeline.reports.versions import settings
+from gaugeline.reports.tradeoffs import chart
 
 MAX_FAILURES = 100  # cases that regressed or, in a single run, failed
 MAX_OTHERS = 30  # in each other list of cases
@@ -24,12 +26,15 @@ CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
 def write_page(subject: Subject, file: BinaryIO, language: str | None) -> None:
     cases = islice(subject.store.results.cases(subject.run), CASES_READ_FOR_LANGUAGE)
     environment = templates(language or language_of(case.input for case in cases))
-    name, content = ("comparison.html", _comparison(subject)) if subject.base else ("run.html", _run(subject))
+    if subject.ranking:
+        name, content = "ranking.html", _ranking(subject.ranking)
+    else:
+        name, content = ("comparison.html", _comparison(subject)) if subject.base else ("run.html", _run(subject))
+        content["by_length"] = judged_by_length(subject.store, subject.run)
     style = stylesheet()
     page = environment.get_template(name).generate(
         content,
         summary=subject.summary,
-        by_length=judged_by_length(subject.store, subject.run),
         pictures=Pictures(subject.store.blobs.get),
         style=Markup(style),
         style_digest=b64encode(sha256(style.encode()).digest()).decode(),
@@ -37,10 +42,14 @@ def write_page(subject: Subject, file: BinaryIO, language: str | None) -> None:
     file.writelines(piece.encode() for piece in page)
 
 
+def _ranking(ranking: Ranking) -> Json:
+    return {"ranking": ranking, "charts": {name: drawn for name in ranking.weighed if (drawn := chart(ranking, name))}}
+
+
 def _run(subject: Subject) -> Json:
     store, run = subject.store, subject.run
     return {
-        "settings": settings([(run, subject.summary)]),
+        "settings": settings([(run, subject.summary.models)]),
         "failed": failed_cases(store, run, MAX_FAILURES),
         "errored": errored_cases(store, run, run.signatures, MAX_OTHERS),
     }
@@ -50,11 +59,13 @@ def _comparison(subject: Subject) -> Json:
     store, base, run, comparison = subject.store, subject.base, subject.run, subject.summary.comparison
     assert base and subject.base_summary and comparison
     signatures = comparison.signatures
+    regressed = regressed_by_layer(store, base, run, comparison, MAX_FAILURES)
     return {
         "base": subject.base_summary,
         "comparison": comparison,
-        "settings": settings([(base, subject.base_summary), (run, subject.summary)]),
-        "regressed": changed_cases(store, base, run, signatures, comparison.regressions, MAX_FAILURES, worse=True),
+        "settings": settings([(base, subject.base_summary.models), (run, subject.summary.models)]),
+        "regressed": regressed,
+        "first_layer": {task: layer for layer in reversed(regressed) for task in regressed[layer].shown},
         "worsened": changed_cases(store, base, run, signatures, comparison.worsened, MAX_OTHERS, worse=True),
         "improved": changed_cases(store, base, run, signatures, comparison.improvements, MAX_OTHERS, worse=False),
         "errored": errored_cases(store, run, signatures, MAX_OTHERS),

@@ -1,16 +1,17 @@
 """Chooses what to show when there is too much, so that a common failure cannot hide a rare one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice, zip_longest
 from math import inf
 from typing import TypeVar
 
+from gaugeline.analysis.findings import Part
+from gaugeline.analysis.scores import ECHO
 from gaugeline.analysis.shapes import CaseChange
 
 Item = TypeVar("Item")
 SEEN_AT_A_GLANCE = 10
-REQUIREMENT_FAILED = "requirement_failed"
 
 
 def spread(
@@ -27,11 +28,17 @@ def spread_changes(changes: Iterable[CaseChange], most: int) -> list[CaseChange]
 
 def causes(counts: Mapping[str, int]) -> dict[str, int]:
     """For reasons over several metrics: one that failed only because a metric that it requires did is no cause."""
-    return {code: count for code, count in counts.items() if code != REQUIREMENT_FAILED} or dict(counts)
+    return {code: count for code, count in counts.items() if code != ECHO} or dict(counts)
 
 
 def causes_of_case(reasons: Mapping[str, str]) -> tuple[str, ...]:
     return tuple(causes(Counter(reasons.values())))
+
+
+def largest(parts: Sequence[Part], most: int) -> tuple[list[Part], list[Part]]:
+    """Those that moved most either way, in their own order; and the rest."""
+    kept = {part.name for part in sorted(parts, key=lambda part: -abs(part.points))[:most]}
+    return [part for part in parts if part.name in kept], [part for part in parts if part.name not in kept]
 
 
 def worst(figures: Mapping[str, Item], by: str, most: int) -> list[tuple[str, Item]]:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.shapes import RunSummary
 from gaugeline.core.run import Run
 from gaugeline.store import Store
@@ -16,3 +17,4 @@ class Subject:
     summary: RunSummary
     base: Run | None = None
     base_summary: RunSummary | None = None
+    ranking: Ranking | None = None  # of several runs; `run` is then the first of them

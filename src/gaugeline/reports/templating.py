@@ -7,10 +7,11 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from gaugeline.core.jsonio import digest, dumps
-from gaugeline.reports import axis, excerpts, numbers
+from gaugeline.analysis.layers import call_text
+from gaugeline.core.jsonio import digest
+from gaugeline.reports import axis, excerpts, numbers, tradeoffs
 from gaugeline.reports.languages import LANGUAGES, Translator
-from gaugeline.reports.sampling import causes, causes_of_case, worst
+from gaugeline.reports.sampling import causes, causes_of_case, largest, worst
 
 # What HTML or UTF-8 cannot carry, and the overrides that would make a text read backwards.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
@@ -41,8 +42,10 @@ def new_environment(translator: Translator) -> Environment:
         causes=causes,
         causes_of_case=causes_of_case,
         worst=worst,
+        largest=largest,
+        tradeoffs=tradeoffs,
         anchor=_anchor,
-        as_json=dumps,
+        call_text=call_text,
     )
     return environment
 

@@ -1,11 +1,28 @@
 """A candidate against its baseline. The verdict comes last, where the eye rests when a command ends."""
 
+import shlex
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from gaugeline.analysis.shapes import Comparison, Difference
-from gaugeline.cli.views.parts import MAX_ROWS, add_row, counted, plain, table, top_reasons
+from gaugeline.cli.views.explanation import show_causes, show_layers
+from gaugeline.cli.views.parts import (
+    MAX_REASONS,
+    MAX_ROWS,
+    add_row,
+    conditions,
+    counted,
+    grid,
+    plain,
+    table,
+    top_reasons,
+)
+from gaugeline.core.rule import OVERALL
 from gaugeline.reports import numbers
 from gaugeline.reports.sampling import causes, causes_of_case, spread_changes, worst
 
@@ -13,13 +30,81 @@ MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
 
 
-def show_comparison(console: Console, comparison: Comparison) -> None:
-    console.print(plain(f"Candidate {comparison.candidate} against baseline {comparison.base}", "bold"))
+def show_comparison(console: Console, comparison: Comparison, *, all_slices: bool = False, suite: Path | None = None) -> None:
+    """`suite` is the one whose rules were used, if not the candidate's."""
+    explanation = comparison.explanation
+    base, candidate = comparison.base_name or comparison.base, comparison.candidate_name or comparison.candidate
+    console.print(plain(f"Candidate {candidate} against baseline {base}", "bold"))
+    if explanation.where:
+        console.print(plain(f"Only cases with {conditions(explanation.where)}. The verdict is of all cases.", "yellow"))
     console.print()
-    console.print(_differences(comparison))
+    console.print(_differences(comparison, all_slices))
     console.print()
+    show_causes(console, explanation)
     _show_cases(console, comparison)
     console.print()
+    if notes := list(_notes(comparison)):
+        console.print(Text("\n").join(notes))
+        console.print()
+    _show_verdict(console, comparison, suite)
+
+
+def _differences(comparison: Comparison, all_slices: bool) -> Table:
+    explanation = comparison.explanation
+    rows = table("", "baseline", "candidate", "change", "95% interval", "cases")
+    add_row(rows, "overall", *_cells(comparison.overall), style="bold")
+    if OVERALL in comparison.calibrated:
+        add_row(rows, "  calibrated", *_cells(comparison.calibrated[OVERALL]))
+    if explanation.contamination:
+        add_row(rows, "  uncontaminated", *_cells(explanation.contamination.without))
+    if explanation.datasets:
+        add_row(rows, "  frozen set", *_cells(explanation.datasets.frozen))
+        add_row(rows, "  rolling set", *_cells(explanation.datasets.rolling))
+    for name, task in worst(comparison.tasks, "delta", MAX_ROWS):
+        add_row(rows, f"task {name}", *_cells(task))
+    if len(comparison.tasks) > MAX_ROWS:
+        add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} more tasks", style="dim")
+    for name, metric in comparison.metrics.items():
+        add_row(rows, f"metric {name}", *_cells(metric))
+        for figure, detail in comparison.details.items():
+            if figure.rpartition(".")[0] == name:  # uncoloured, as an error rate is better when it falls
+                add_row(rows, f"  {figure.rpartition('.')[2]}", *map(str, _cells(detail)), style="dim")
+    for field, slices in explanation.slices.items() if all_slices else ():
+        for value, difference in islice(slices.values.items(), MAX_ROWS):
+            add_row(rows, f"{field}={value or '(none)'}", *_cells(difference))
+        if (rest := max(len(slices.values) - MAX_ROWS, 0) + slices.left_out) > 0:
+            add_row(rows, f"and {rest:,} more of {field}", style="dim")
+    for name, label in (("latency_mean_ms", "mean latency"), ("latency_p95_ms", "P95 latency"), ("cost", "cost")):
+        if (used := comparison.usage.get(name)) and (used.base, used.candidate) != (None, None):
+            values = (numbers.usage(name, value, None) for value in (used.base, used.candidate))
+            add_row(rows, label, *values, numbers.usage_change(name, used.delta, None), "", f"{used.cases:,}")
+    return rows
+
+
+def _notes(comparison: Comparison) -> Iterator[Text]:
+    """How far the figures can be trusted."""
+    if comparison.explanation.overfitting:
+        yield plain("Overfitting: the gain is on the frozen set alone, and the rolling set lacks it.", "yellow")
+    if saving := comparison.stopped_early:
+        share = saving.saved / saving.planned
+        yield plain(f"Stopped early after {saving.asked:,} of {saving.planned:,} answers, which saved {share:.0%}.")
+    for metric, drift in comparison.judge_drift.items():
+        moved = f"{numbers.points(drift.delta)} {numbers.points_interval(drift.low, drift.high)}"
+        yield plain(f"The judge of {metric} moved by {moved} on the same answers.")
+    if comparison.rejudged:
+        yield plain("The baseline was judged again, so that is not in the change.")
+    sensitivity = comparison.sensitivity
+    if sensitivity.detectable is not None:
+        yield plain(f"Smallest drop that these runs could detect: {numbers.score(sensitivity.detectable)} points.")
+    if sensitivity.noise_review is not None and sensitivity.noise_block is not None:
+        review, block = numbers.chance(sensitivity.noise_review), numbers.chance(sensitivity.noise_block)
+        yield plain(f"Noise alone would give review {review} of the time, and block {block}.")
+    ways = {"case": sensitivity.cases_needed, "repeat": sensitivity.repeats_needed}
+    if needed := [counted(number, noun) for noun, number in ways.items() if number]:
+        yield plain(f"To settle it: about {', or '.join(needed)}.")
+
+
+def _show_verdict(console: Console, comparison: Comparison, suite: Path | None) -> None:
     verdict = comparison.verdict
     console.print(Text(f"Verdict: {verdict.upper()}", f"bold {_COLOURS[verdict]}"))
     rules = Table.grid(padding=(0, 2))
@@ -29,22 +114,19 @@ def show_comparison(console: Console, comparison: Comparison) -> None:
         why = Text("\n").join([plain(outcome.rule, "bold"), plain(outcome.why)])
         add_row(rules, Text(f"  {outcome.verdict}", _COLOURS[outcome.verdict]), why)
     console.print(rules)
-
-
-def _differences(comparison: Comparison) -> Table:
-    rows = table("", "baseline", "candidate", "change", "95% interval", "cases")
-    add_row(rows, "overall", *_cells(comparison.overall), style="bold")
-    for name, task in worst(comparison.tasks, "delta", MAX_ROWS):
-        add_row(rows, f"task {name}", *_cells(task))
-    if len(comparison.tasks) > MAX_ROWS:
-        add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} more tasks", style="dim")
-    for name, metric in comparison.metrics.items():
-        add_row(rows, f"metric {name}", *_cells(metric))
-    for name, label in (("latency_mean_ms", "mean latency"), ("latency_p95_ms", "P95 latency"), ("cost", "cost")):
-        if (used := comparison.usage.get(name)) and (used.base, used.candidate) != (None, None):
-            values = (numbers.usage(name, value, None) for value in (used.base, used.candidate))
-            add_row(rows, label, *values, numbers.usage_change(name, used.delta, None), "", f"{used.cases:,}")
-    return rows
+    if signoff := comparison.signoff:
+        console.print(
+            plain(f"Signed off by {signoff.by} on {signoff.at.astimezone():%Y-%m-%d %H:%M}: it may ship.", "bold")
+        )
+        terms = grid()
+        add_row(terms, plain("  reason", "dim"), signoff.reason)
+        add_row(terms, plain("  rollback", "dim"), signoff.rollback)
+        console.print(terms)
+    elif verdict != "pass":
+        console.print(plain("To ship it all the same, on record:", "dim"))
+        option = f" --suite {shlex.quote(str(suite))}" if suite else ""
+        command = f"gaugeline signoff {comparison.base} {comparison.candidate}{option} --by … --reason … --rollback …"
+        console.print(plain(f"  {command}", "dim"), soft_wrap=True)
 
 
 def _cells(difference: Difference) -> list[str | Text]:
@@ -67,6 +149,9 @@ def _show_cases(console: Console, comparison: Comparison) -> None:
         console.print(
             plain(f"{counted(len(comparison.worsened), 'case')} that did not pass before lost another metric")
         )
+    if flaky := comparison.flaky:
+        ids = ", ".join(case.case_id for case in flaky[:MAX_REASONS]) + ", …" * (len(flaky) > MAX_REASONS)
+        console.print(plain(f"{counted(len(flaky), 'flaky case')}, counted as neither: {ids}"))
     unpaired = {"added": comparison.added, "removed": comparison.removed, "changed": comparison.changed}
     if parts := [f"{len(ids):,} {word}" for word, ids in unpaired.items() if ids]:
         console.print(plain(f"Cases left out of the differences: {', '.join(parts)}", "yellow"))
@@ -84,3 +169,5 @@ def _show_cases(console: Console, comparison: Comparison) -> None:
     if comparison.regressed > MAX_CASES:
         add_row(cases, f"and {comparison.regressed - MAX_CASES:,} more", style="dim")
     console.print(cases)
+    console.print()
+    show_layers(console, comparison.explanation)

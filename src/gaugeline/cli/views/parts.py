@@ -7,6 +7,8 @@ from rich import box
 from rich.table import Table
 from rich.text import Text
 
+from gaugeline.core.case import Where
+
 MAX_ROWS = 20
 MAX_REASONS = 3
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -19,6 +21,10 @@ def plain(text: str, style: str = "") -> Text:
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def conditions(where: Where) -> str:
+    return " and ".join(f"{field}={' or '.join(values)}" for field, values in where.items())
 
 
 def top_reasons(reasons: Mapping[str, int], most: int = MAX_REASONS) -> str:
@@ -34,6 +40,14 @@ def table(first: str, *figures: str, last: str | None = None) -> Table:
         made.add_column(plain(header), justify="right", no_wrap=True)
     if last:
         made.add_column(plain(last), overflow="fold")
+    return made
+
+
+def grid() -> Table:
+    """A label and a text that wraps beside it."""
+    made = Table.grid(padding=(0, 2))
+    made.add_column(overflow="fold", max_width=28)
+    made.add_column(overflow="fold")
     return made
 
 

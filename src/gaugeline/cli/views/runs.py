@@ -1,21 +1,29 @@
-"""One run in brief, or several ranked."""
+"""One run in brief, or several in order of their scores."""
 
+import shlex
 from itertools import islice
+from math import ceil
 
 from rich.console import Console
+from rich.table import Table
 
+from gaugeline.analysis.findings import MAX_RANKED
 from gaugeline.analysis.shapes import Figure, RunSummary
 from gaugeline.cli.views.comparison import show_comparison
 from gaugeline.cli.views.parts import MAX_ROWS, add_row, counted, plain, table, top_reasons
+from gaugeline.core.jsonio import Json
+from gaugeline.core.rule import OVERALL
 from gaugeline.reports import numbers
 from gaugeline.reports.sampling import causes, worst
+
+MAX_CLASSES = 8
 
 
 def show_runs(console: Console, summaries: list[RunSummary]) -> None:
     if len(summaries) == 1:
         _show_run(console, summaries[0])
     elif summaries:
-        _show_ranking(console, summaries)
+        _show_several(console, summaries)
     for summary in summaries:
         if summary.comparison:
             console.print()
@@ -29,6 +37,14 @@ def _show_run(console: Console, run: RunSummary) -> None:
     console.print()
     scores = table("", "score", "95% interval", "cases", last="top failure reasons")
     add_row(scores, "overall", *_figure(run.overall), _cases(run.scored, run.cases), style="bold")
+    if run.calibrated and OVERALL in run.calibrated.scores:
+        add_row(scores, "  calibrated", *_figure(run.calibrated.scores[OVERALL]))
+    if tagged := run.contamination:
+        add_row(scores, "  uncontaminated", *_figure(tagged.without), f"{run.cases - tagged.cases:,}")
+    if steady := run.consistency:
+        add_row(scores, f"  pass@{steady.k}", *_figure(steady.pass_at_k), f"{steady.cases:,}")
+        flaky = f"{steady.flaky:,} flaky" if steady.flaky else ""
+        add_row(scores, f"  all {steady.k} pass", *_figure(steady.all_k_pass), f"{steady.cases:,}", flaky)
     for name, task in worst(run.tasks, "score", MAX_ROWS):
         add_row(
             scores,
@@ -46,11 +62,31 @@ def _show_run(console: Console, run: RunSummary) -> None:
             add_row(scores, f"  {detail}", numbers.score(value), style="dim")
     console.print(scores)
     console.print()
+    for name, metric in run.metrics.items():
+        if "classes" in metric.tables:
+            console.print(_classes(name, metric.tables))
+            console.print()
     _show_usage(console, run)
     _show_warnings(console, run)
 
 
-def _show_ranking(console: Console, runs: list[RunSummary]) -> None:
+def _classes(metric: str, tables: Json) -> Table:
+    """The weakest classes of a `label` metric, each with what it was most often taken for."""
+    rows = table(f"{metric}: class", "precision", "recall", "F1", "cases", last="taken for")
+    classes = sorted(tables["classes"].items(), key=lambda item: item[1]["f1"])
+    for label, figures in classes[:MAX_CLASSES]:
+        given = tables.get("confusion", {}).get(label, {})
+        wrong = {
+            each or "(none)": ceil(given[each]) for each in sorted(given, key=given.get, reverse=True) if each != label
+        }
+        shares = (numbers.score(figures[name]) for name in ("precision", "recall", "f1"))
+        add_row(rows, label, *shares, numbers.count(figures["cases"]), top_reasons(wrong, 2))
+    if len(classes) > MAX_CLASSES:
+        add_row(rows, f"and {len(classes) - MAX_CLASSES:,} better ones", style="dim")
+    return rows
+
+
+def _show_several(console: Console, runs: list[RunSummary]) -> None:
     ranked = sorted(runs, key=lambda run: 1 if run.overall.score is None else -run.overall.score)
     ranking = table("run", "overall", "95% interval", "cases", "errors", "P95", "cost")
     for place, run in enumerate(ranked, 1):
@@ -73,6 +109,10 @@ def _show_ranking(console: Console, runs: list[RunSummary]) -> None:
     console.print(parts)
     for run in ranked:
         _show_warnings(console, run, f"{_title(run)}: ")
+    if len(runs) <= MAX_RANKED:
+        batch = (runs[0].name or "").rpartition("/")[0]
+        named = shlex.quote(batch) if batch else " ".join(run.id for run in runs)
+        console.print(plain(f"To see which differ beyond noise: gaugeline compare {named}", "dim"), soft_wrap=True)
 
 
 def _title(run: RunSummary) -> str:
@@ -89,10 +129,11 @@ def _cases(scored: int, of: int) -> str:
 
 def _show_usage(console: Console, run: RunSummary) -> None:
     for prefix, usage in (("", run.usage), ("judges: ", run.judge_usage)):
-        parts = []
+        parts = [counted(usage.calls, "call")] if prefix and usage.calls else []
         if usage.latency_mean_ms is not None:
             mean, slow = numbers.duration(usage.latency_mean_ms), numbers.duration(usage.latency_p95_ms)
-            parts.append(f"latency {mean} mean, {slow} P95")
+            load = f" at concurrency {usage.concurrency:,}" if usage.concurrency else ""
+            parts.append(f"latency {mean} mean, {slow} P95{load}")
         if usage.input_tokens is not None or usage.output_tokens is not None:
             parts.append(f"tokens {numbers.count(usage.input_tokens)} in, {numbers.count(usage.output_tokens)} out")
         if usage.cost is not None:
@@ -103,7 +144,10 @@ def _show_usage(console: Console, run: RunSummary) -> None:
 
 def _show_warnings(console: Console, run: RunSummary, prefix: str = "") -> None:
     warnings = []
-    if run.status != "complete":
+    if run.status == "stopped_early":
+        asked = f"{run.answers:,} of {run.cases * run.repeats:,} answers"
+        warnings.append(f"The run stopped early, after {asked}. `gaugeline resume {run.id}` completes it.")
+    elif run.status != "complete":
         warnings.append(
             f"The run is {run.status.replace('_', ' ')}" + (f": {run.stop_reason}" if run.stop_reason else ".")
         )

@@ -1,0 +1,70 @@
+"""Why a score moved, in a few lines. The report and the JSON have the rest."""
+
+from rich.console import Console
+from rich.text import Text
+
+from gaugeline.analysis.findings import Explanation, Part, Setting
+from gaugeline.analysis.layers import around_difference
+from gaugeline.cli.views.parts import MAX_REASONS, add_row, grid, plain
+from gaugeline.reports import excerpts, numbers
+from gaugeline.reports.sampling import largest
+
+LONGEST_SETTING = 70
+_TITLES = {"models": "model version", "system": "system prompt", "user": "user prompt", "target": ""}
+
+
+def show_causes(console: Console, explanation: Explanation) -> None:
+    parts = explanation.parts
+    splits = {
+        "task": parts.tasks,
+        "capability": parts.capabilities,
+        "failure mode": parts.failure_modes,
+        "reason": parts.reasons,
+    }
+    causes = grid()
+    for title, split in splits.items():
+        if any(part.name for part in split) and (len(split) > 1 or title != "capability"):
+            add_row(causes, plain(f"  by {title}", "dim"), _largest(split))
+    differing = grid()
+    for setting in explanation.settings:
+        add_row(differing, plain(f"  {setting_title(setting)}", "dim"), _setting(setting))
+    for title, rows in (("Why it moved, in points of overall", causes), ("What differs", differing)):
+        if rows.row_count:
+            console.print(plain(title, "bold"))
+            console.print(rows)
+            console.print()
+
+
+def show_layers(console: Console, explanation: Explanation) -> None:
+    rows = grid()
+    for group in explanation.layers:
+        example = group.examples[0]
+        shown = plain(f"{example.case_id}: ", "dim") + _changed(example.before, example.after)
+        add_row(rows, f"  {group.layer} ×{group.cases:,}", shown)
+    if rows.row_count:
+        console.print(plain("What changed first, with an example", "bold"))
+        console.print(rows)
+
+
+def setting_title(setting: Setting) -> str:
+    return f"{_TITLES.get(setting.kind, setting.kind)} {setting.name}".strip()
+
+
+def _largest(parts: list[Part]) -> str:
+    kept, rest = largest(parts, MAX_REASONS)
+    shown = [f"{part.name or '(none)'} {numbers.points(part.points)}" for part in kept]
+    if rest:
+        shown.append(f"{len(rest):,} more {numbers.points(sum(part.points for part in rest))}")
+    return ", ".join(shown)
+
+
+def _setting(setting: Setting) -> Text:
+    return _changed(*around_difference(setting.texts[0], setting.texts[1], LONGEST_SETTING))
+
+
+def _changed(before: str, after: str) -> Text:
+    sides = (
+        Text().join(plain(piece.text, colour * piece.differs) for piece in pieces) or plain("(none)", "dim")
+        for pieces, colour in zip(excerpts.marked(before, after), ("red", "green"), strict=True)
+    )
+    return Text(" → " if len(before + after) < LONGEST_SETTING - 20 else "\n→ ").join(sides)

@@ -1,0 +1,94 @@
+"""A ranking as it is shown: a letter for each run, and its place in a chart of score against cost or latency."""
+
+from dataclasses import dataclass
+from math import ceil, floor, log10
+from string import ascii_uppercase
+
+from gaugeline.analysis.findings import RankedRun, Ranking
+from gaugeline.reports.numbers import MISSING
+
+_TICKS = 4  # at least about that many steps along an axis
+_WIDEST_LINEAR = 30  # the ratio of largest to smallest, past which an axis is logarithmic
+_CROWDED = 5  # percent of the chart, within which two letters would overlap
+
+
+@dataclass
+class Scale:
+    ticks: list[float]
+    logarithmic: bool = False
+
+    def at(self, value: float) -> float:
+        """From 0 to 100."""
+        low, high, value = map(log10 if self.logarithmic else float, (self.ticks[0], self.ticks[-1], value))
+        return round(100 * (value - low) / (high - low), 2)
+
+
+@dataclass
+class Dot:
+    """In percent from the top left."""
+
+    run: RankedRun
+    x: float
+    y: float
+    top: float
+    bottom: float
+    letters: str  # its own and those of dots that lie too near for theirs
+
+
+@dataclass
+class Chart:
+    across: Scale
+    up: Scale
+    dots: list[Dot]
+    currency: str | None
+
+
+def letters(ranking: Ranking) -> dict[str, str]:
+    """By run id."""
+    return dict(zip((run.id for run in ranking.runs), ascii_uppercase, strict=False))
+
+
+def rank_text(ranking: Ranking, run: RankedRun) -> str:
+    """With `=` where it is shared."""
+    if run.rank is None:
+        return MISSING
+    return "=" * (sum(other.rank == run.rank for other in ranking.runs) > 1) + str(run.rank)
+
+
+def best(runs: list[RankedRun], kind: str, name: str) -> float | None:
+    """The highest score of one of their `tasks` or `metrics`, unless all are the same."""
+    scores: set[float] = {getattr(run, kind)[name].score for run in runs} - {None}
+    return max(scores) if len(scores) > 1 else None
+
+
+def chart(ranking: Ranking, name: str) -> Chart | None:
+    """Of the runs that have the usage figure of that name. None if there are not two that can be set side by side."""
+    runs = [run for run in ranking.runs if run.rank and getattr(run, name) is not None]
+    currencies = {run.currency for run in runs if run.cost_per_request} if name.startswith("cost") else set()
+    if len(runs) < 2 or len(currencies) > 1:
+        return None
+    across = _across([getattr(run, name) for run in runs])
+    up = _linear(min(run.overall.low or 0 for run in runs), max(run.overall.high or 0 for run in runs))
+    dots: list[Dot] = []
+    key = letters(ranking)
+    for run in runs:
+        y, top, bottom = (100 - up.at(end or 0) for end in (run.overall.score, run.overall.high, run.overall.low))
+        dot = Dot(run, across.at(getattr(run, name)), y, top, bottom, key[run.id])
+        if near := next((d for d in dots if d.letters and max(abs(d.x - dot.x), abs(d.y - y)) < _CROWDED), None):
+            near.letters, dot.letters = f"{near.letters} {dot.letters}", ""
+        dots.append(dot)
+    return Chart(across, up, dots, next(iter(currencies), None))
+
+
+def _across(values: list[float]) -> Scale:
+    low, high = min(values), max(values)
+    if low > 0 and high / low > _WIDEST_LINEAR:
+        return Scale([10.0**power for power in range(floor(log10(low)), ceil(log10(high)) + 1)], logarithmic=True)
+    return _linear(0, 1.1 * high or 1)
+
+
+def _linear(low: float, high: float) -> Scale:
+    rough = (high - low) / _TICKS
+    power = 10.0 ** floor(log10(rough))
+    step = next(size * power for size in (1, 2, 5, 10) if size * power >= 0.8 * rough)
+    return Scale([float(f"{n * step:.10g}") for n in range(floor(low / step), ceil(high / step - 1e-9) + 1)])
