@@ -1,29 +1,63 @@
 """The verbs that set runs side by side: compare, gate and report."""
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.narrowing import narrowed
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.workspace import Workspace, opened
-from gaugeline.core.errors import Problems
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.options import as_list, as_typed
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.pipelines.comparing import compare_runs
+from gaugeline.pipelines.drift import baseline_signatures
+from gaugeline.pipelines.ranking import rank_runs
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports import Subject, check_report_path, write_report
-from gaugeline.runner.names import check_gate
+from gaugeline.runner.names import check_columns, check_gate
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
-from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.finding import RunRef, find_run, find_runs
+
+RANKING_FORMATS = (".html", ".json")
 
 
 def compare(
-    base: RunRef, candidate: RunRef, *, watcher: Watcher | None = None, workspace: Workspace | None = None
-) -> Comparison:
-    """Where the candidate got better or worse than the baseline, and the verdict of its rules."""
+    *runs: RunRef,
+    by: str | Sequence[str] = (),
+    where: Mapping[str, object] | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Comparison | Ranking:
+    """Of two runs: where the second got better or worse than the first, why, and the verdict of its rules.
+
+    More runs, or one name that stands for several targets, are ranked. `by` names fields to slice two runs by, and
+    `where` keeps only some cases.
+    """
+    fields = [by] if isinstance(by, str) else list(by)
+    wanted = {field: [str(as_typed(each)) for each in as_list(value)] for field, value in (where or {}).items()}
     with opened(workspace) as place:
-        return compare_runs(place.store, find_run(place.store, base), find_run(place.store, candidate), None, watcher)
+        store = place.store
+        found = [run for reference in runs for run in find_runs(store, reference)]
+        if len(found) < 2:
+            raise InputError("compare needs two runs or more", hint="For one, use `gaugeline runs show RUN`.")
+        problems = Problems()
+        check_columns([("--by", fields, None), ("--where", wanted, None)], found[-1].columns, problems)
+        problems.raise_any()
+        if len(runs) == len(found) == 2:
+            base, candidate = found
+            whole = compare_runs(store, base, candidate, None, watcher)
+            of_base = baseline_signatures(base, candidate, whole.signatures)
+            return narrowed(store, base, candidate, whole, of_base, fields, wanted) if fields or wanted else whole
+        if fields:
+            raise InputError(
+                "--by slices a comparison of two runs", hint="To rank on one slice, use --where FIELD=VALUE."
+            )
+        return rank_runs(store, found, wanted, watcher)
 
 
 def gate(
@@ -51,13 +85,20 @@ def report(
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Path:
-    """Writes a report in the format that the file's suffix names."""
+    """Writes a report in the format that the file's suffix names. A name for several targets ranks them."""
     path = Path(out)
     check_report_path(path)
     with opened(workspace) as place:
         store = place.store
-        candidate = find_run(store, run)
+        found = find_runs(store, run) if against is None else [find_run(store, run)]
+        candidate = found[-1]
         subject = Subject(store, candidate, summary_of(store, candidate))
+        if len(found) > 1:
+            if path.suffix.lower() not in RANKING_FORMATS:
+                problem = f"a ranking of {len(found)} runs is written as {' or '.join(RANKING_FORMATS)}"
+                hint = f"For this format, name one run: {', '.join(each.label for each in found)}."
+                raise InputError(problem, where=Location(path), hint=hint)
+            subject.ranking = rank_runs(store, found, {}, watcher)
         if against is not None:
             subject.base = find_run(store, against)
             subject.base_summary = summary_of(store, subject.base)

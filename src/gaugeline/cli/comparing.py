@@ -1,30 +1,38 @@
 """The commands that set runs side by side."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json, terminal
 from gaugeline.cli.progress import shown_progress
-
-if TYPE_CHECKING:
-    from gaugeline.analysis.shapes import Comparison
+from gaugeline.cli.running import _conditions
 
 
-def compare(base: str, candidate: str, /, *, json: AsJson = False) -> None:
-    """Show where a run got better or worse than another.
+def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = None, json: AsJson = False) -> None:
+    """Show where and why a run got better or worse than another, or rank up to ten.
 
     Parameters
     ----------
-    base
-        The baseline: an id or its beginning, a name, a baseline, or `latest`.
-    candidate
-        The new run.
+    runs
+        The baseline, then the new run: each an id or its beginning, a name, a baseline, `latest`, or an exported run.
+        More runs, or one name that stands for several targets, are ranked.
+    by
+        Show the difference for each value of this field or column, such as `tags`. Repeat it for more.
+    where
+        Only cases with FIELD=VALUE. The verdict stays that of all cases.
     """
+    from gaugeline.analysis.findings import Ranking
     from gaugeline.api import comparing
+    from gaugeline.cli.views import show_comparison, show_ranking
 
     with shown_progress() as watcher:
-        comparison = comparing.compare(base, candidate, watcher=watcher)
-    _show(comparison, json)
+        result = comparing.compare(*runs, by=by or (), where=_conditions(where or []), watcher=watcher)
+    if json:
+        show_json(result)
+    elif isinstance(result, Ranking):
+        show_ranking(terminal(), result)
+    else:
+        show_comparison(terminal(), result, all_slices=bool(by))
 
 
 def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJson = False) -> int:
@@ -40,20 +48,15 @@ def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJso
         Take the rules from this suite instead of the candidate's.
     """
     from gaugeline.api import comparing
+    from gaugeline.cli.views import show_comparison
 
     with shown_progress() as watcher:
         comparison = comparing.gate(base, candidate, suite=suite, watcher=watcher)
-    _show(comparison, json)
-    return 0 if comparison.may_ship else VERDICT_EXIT_CODES[comparison.verdict]
-
-
-def _show(comparison: "Comparison", as_json: bool) -> None:
-    from gaugeline.cli.views import show_comparison
-
-    if as_json:
+    if json:
         show_json(comparison)
     else:
-        show_comparison(terminal(), comparison)
+        show_comparison(terminal(), comparison, suite=suite)
+    return 0 if comparison.may_ship else VERDICT_EXIT_CODES[comparison.verdict]
 
 
 def report(
@@ -65,6 +68,7 @@ def report(
     ----------
     run
         An id or its beginning, a name, a baseline, or `latest`.
+        A name that stands for several targets ranks them.
     out
         The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
     against

@@ -24,7 +24,9 @@ def rank_runs(store: Store, runs: Sequence[Run], where: Where, watcher: Watcher 
     summarized = [(run, summary_of(store, run)) for run in runs]
     ranked = [run for run, summary in summarized if rankable(summary)]
     if not ranked:
-        raise InputError("none of these runs has a score for half its cases", hint="`gaugeline resume RUN` finishes one.")
+        raise InputError(
+            "none of these runs has a score for half its cases", hint="`gaugeline resume RUN` finishes one."
+        )
     *others, model = ranked
     pairings = [pair(store, run, model) for run in others]
     for _ in range(2):  # where the scorers' files have changed since, those that seemed ready are scored anew too

@@ -17,4 +17,4 @@ class Subject:
     summary: RunSummary
     base: Run | None = None
     base_summary: RunSummary | None = None
-    ranking: Ranking | None = None  # of several runs; `run` is then the first of them
+    ranking: Ranking | None = None  # of several runs; `run` is then the last of them

@@ -30,7 +30,9 @@ MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
 
 
-def show_comparison(console: Console, comparison: Comparison, *, all_slices: bool = False, suite: Path | None = None) -> None:
+def show_comparison(
+    console: Console, comparison: Comparison, *, all_slices: bool = False, suite: Path | None = None
+) -> None:
     """`suite` is the one whose rules were used, if not the candidate's."""
     explanation = comparison.explanation
     base, candidate = comparison.base_name or comparison.base, comparison.candidate_name or comparison.candidate
