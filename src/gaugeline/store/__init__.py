@@ -12,7 +12,8 @@ __all__ = ["Database", "Store"]
 
 
 class Store:
-    def __init__(self, database: Database, workspace: str = "default") -> None:
+    def __init__(self, database: Database, workspace: str = "default", *, served: bool = False) -> None:
+        self.served = served  # then text comes from requests, and is never taken for the path of a file
         self.database = database
         self.workspace = workspace
         self.blobs = Blobs(database, workspace)

@@ -52,7 +52,8 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
     runs = store.runs.with_id_prefix(text) if text else []
     if len(runs) > 1:
         raise InputError(f"{len(runs)} run ids begin with {text!r}", hint="Type more of the id.")
-    if not runs and (os.path.isfile(text) or text.lower().endswith(".zip")):  # noqa: PTH113  # it never raises
+    # Unlike Path.is_file, this never raises.
+    if not (runs or store.served) and (os.path.isfile(text) or text.lower().endswith(".zip")):  # noqa: PTH113
         return [_from_archive(store, Path(text))]
     if not runs:
         hint = suggest(text, [*baselines, *names]) or "`gaugeline runs list` shows the runs in this store."
