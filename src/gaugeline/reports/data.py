@@ -13,7 +13,8 @@ from gaugeline.store import Store
 
 
 def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> None:
-    figures = {"runs": [json.loads(subject.summary.model_dump_json())]}
+    shown = json.loads((subject.ranking or subject.summary).model_dump_json())
+    figures = shown if subject.ranking else {"runs": [shown]}
     file.write(json.dumps(figures, ensure_ascii=False, indent=2).encode() + b"\n")
 
 

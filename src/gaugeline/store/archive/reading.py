@@ -35,10 +35,11 @@ class Arrival:
 def read_archive(store: Store, path: Path, *, in_passing: bool = False) -> Arrival:
     with opened_archive(path) as members, store.database.writing(alone=True) as connection:
         manifest, intake = members.manifest, _Intake(store, members, connection)
-        taken = [intake.take(run, in_passing or run is not manifest.runs[0]) for run in manifest.runs]
+        oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # so are versions numbered
+        taken = {run.id: intake.take(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
         store.baselines.merge(connection, manifest.baselines)
         store.releases.merge(connection, [*manifest.releases, *manifest.signoffs])
-    return Arrival(taken, intake.new)
+    return Arrival([taken[run.id] for run in manifest.runs], intake.new)
 
 
 class _Intake:
