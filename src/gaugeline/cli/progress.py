@@ -1,5 +1,6 @@
 """Progress on standard error: a bar on a terminal, plain lines in a log."""
 
+import os
 import sys
 import threading
 import time
@@ -99,8 +100,23 @@ class ShownProgress(Watcher):
 def shown_progress() -> Iterator[ShownProgress]:
     """Meanwhile, what a user's own code prints goes to standard error, and cannot spoil the JSON."""
     shown = ShownProgress()
-    with _bars(shown) if sys.stderr.isatty() else _lines(shown), redirect_stdout(sys.stderr):
+    with _bars(shown) if sys.stderr.isatty() else _lines(shown), _stdout_aside():
         yield shown
+
+
+@contextmanager
+def _stdout_aside() -> Iterator[None]:
+    """The descriptor too, to which child processes and compiled libraries write."""
+    sys.stdout.flush()
+    real = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(real, 1)
+        os.close(real)
 
 
 @contextmanager

@@ -6,6 +6,8 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
+from gaugeline.pipelines.executor import DaemonExecutor
+
 Result = TypeVar("Result")
 
 
@@ -15,6 +17,7 @@ def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
     Ctrl-C cancels the work and waits for it to store what it has. A second one does not wait.
     """
     loop = _new_loop()
+    loop.set_default_executor(DaemonExecutor())
     task = loop.create_task(work)
     ended = threading.Event()
 

@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
-from time import thread_time
+from time import monotonic, thread_time
 
 from gaugeline.core.errors import Stopped
 from gaugeline.runner.jobs import Job, JobSource
@@ -19,6 +19,7 @@ GATHER_SECONDS = 0.02  # a trip to the thread costs more than scoring one answer
 # Scoring shares the GIL with the calls, so a few answers that take this much CPU make it wait for their end.
 HEAVY_SECONDS = 0.005
 HEAVY_ANSWERS = 3
+STUCK_SECONDS = 300  # for one answer; a thread cannot be ended, so the run stops
 
 
 class ScoringStage:
@@ -32,6 +33,7 @@ class ScoringStage:
         self._one_ended = asyncio.Event()
         self._heaviness = 0.0
         self._abandoned = False
+        self._in_hand: tuple[Job, float] | None = None  # and since when
 
     async def offer(self, job: Job) -> None:
         if self.calling and self._queue.full():
@@ -46,7 +48,7 @@ class ScoringStage:
                     jobs = [await self._queue.get()]
                     await asyncio.sleep(GATHER_SECONDS)
                     jobs += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
-                    unfinished = await asyncio.to_thread(self._score_by_rules, jobs)
+                    unfinished = await self._score_in_a_thread(jobs)
                     for _ in range(len(jobs) - len(unfinished)):
                         self._queue.task_done()
                     for job in unfinished:
@@ -65,6 +67,20 @@ class ScoringStage:
     def _window(self) -> int:
         return max(LEAST_WAITING, sum(each.window(self._services) for each in self._scoring.callers.values()))
 
+    async def _score_in_a_thread(self, jobs: list[Job]) -> list[Job]:
+        self._in_hand = None
+        scoring = asyncio.get_running_loop().run_in_executor(None, self._score_by_rules, jobs)
+        while not scoring.done():
+            await asyncio.wait([scoring], timeout=1)
+            self._refuse_stuck()
+        return scoring.result()
+
+    def _refuse_stuck(self) -> None:
+        if self._in_hand and monotonic() - self._in_hand[1] > STUCK_SECONDS:
+            job = self._in_hand[0]
+            metrics = " or ".join(repr(name) for name in job.metrics if name not in job.scores)
+            raise Stopped(f"metric {metrics} did not score case {job.case.id!r} within {STUCK_SECONDS} s")
+
     def _score_by_rules(self, jobs: list[Job]) -> list[Job]:
         unfinished = []
         for job in jobs:
@@ -75,6 +91,7 @@ class ScoringStage:
                 continue
             assert job.answer
             had, started = set(job.scores), thread_time()
+            self._in_hand = (job, monotonic())
             if not self._scoring.score_by_rules(job.case, job.answer, job.metrics, job.scores):
                 unfinished.append(job)
             # It fades, so that a rare pause for an import or for garbage does not add up.
