@@ -112,7 +112,7 @@ def test_ctrl_c_does_not_wait_for_a_stuck_function(project):
 
 @pytest.mark.parametrize(
     ("source", "said"),
-    [("def answer(question, context): ...", "must take one argument"), ("def anwser(case): ...", "'anwser'")],
+    [("def answer(question, context): ...", "cannot be called with"), ("def anwser(case): ...", "'anwser'")],
 )
 def test_preflight_finds_a_wrong_function(project, run, source, said):
     project.write("app.py", source)

@@ -1,8 +1,9 @@
 """Loads a user's Python function, named in a suite as `file.py:function` or `package.module:function`."""
 
+import inspect
 import sys
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
@@ -46,6 +47,17 @@ def load_function(reference: str, folder: Path) -> UserFunction:
     if not callable(function):
         raise InputError(f"{reference} is not a function")
     return UserFunction(function, digest(sorted(digest_bytes(_source(file)) for file in _files_behind(module))))
+
+
+def check_arguments(reference: str, call: Callable[..., Any], *positional: str, keywords: Collection[str] = ()) -> None:
+    """Raises InputError unless the function takes arguments of these names."""
+    try:
+        inspect.signature(call, follow_wrapped=False).bind(*positional, **dict.fromkeys(keywords))
+    except TypeError as error:
+        arguments = ", ".join([*positional, *(f"{name}=…" for name in keywords)])
+        raise InputError(f"{reference} cannot be called with ({arguments}): {error}") from None
+    except ValueError:
+        pass  # compiled code may not tell its parameters
 
 
 def forget_functions() -> None:

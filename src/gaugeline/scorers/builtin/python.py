@@ -14,8 +14,7 @@ from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError
-from gaugeline.core.functions import UserFunction, load_function
+from gaugeline.core.functions import UserFunction, check_arguments, load_function
 from gaugeline.core.jsonio import Json, dumps, loads, storable
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
@@ -41,13 +40,7 @@ class Python(Scorer):
     @model_validator(mode="after")
     def _load(self, info: ValidationInfo) -> Self:
         self._loaded = load_function(self.function, Path((info.context or {}).get("folder", "")))
-        try:
-            inspect.signature(self._loaded.call, follow_wrapped=False).bind("case", "answer", **self.options)
-        except TypeError as error:
-            arguments = ", ".join(["case", "answer", *(f"{name}=…" for name in self.options)])
-            raise InputError(f"{self.function} cannot be called with ({arguments}): {error}") from None
-        except ValueError:
-            pass  # compiled code may not tell its parameters
+        check_arguments(self.function, self._loaded.call, "case", "answer", keywords=self.options)
         return self
 
     @property

@@ -15,8 +15,8 @@ from pydantic import PrivateAttr, ValidationInfo, model_validator
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Location
-from gaugeline.core.functions import UserFunction, load_function, place_of
+from gaugeline.core.errors import Location
+from gaugeline.core.functions import UserFunction, check_arguments, load_function, place_of
 from gaugeline.core.jsonio import Json
 from gaugeline.targets import pictures
 from gaugeline.targets.base import Question, provider
@@ -44,12 +44,7 @@ class Python(ConversingProvider):
     @model_validator(mode="after")
     def _load(self, info: ValidationInfo) -> Self:
         self._folder = Path((info.context or {}).get("folder", ""))
-        try:
-            inspect.signature(self._loaded.call).bind(None)
-        except TypeError:
-            raise InputError(f"{self.function} must take one argument, the case") from None
-        except ValueError:
-            pass  # compiled code may not tell its signature
+        check_arguments(self.function, self._loaded.call, "case")
         return self
 
     @cached_property
