@@ -168,3 +168,9 @@ def test_values_print_as_a_reader_expects(template, expected):
 def test_a_template_cannot_hide_a_typo_fill_the_memory_or_alter_a_case(template):
     with pytest.raises(InputError):
         Template(template).render(Case({"items": [1]}))
+
+
+def test_a_file_of_one_variable_is_no_suite(project):
+    project.write("suite.yaml", "${PATH}")
+    outcome = project.cli("check", "suite.yaml")
+    assert outcome.code == 2 and "this is not a suite" in outcome.err

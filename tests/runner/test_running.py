@@ -203,3 +203,21 @@ def test_any_first_part_of_the_order_is_stratified_and_variants_follow_their_par
     first = Counter(case.task for case in [case for case in plan if not case.parent][: len(parents) // 2])
     for task, size in enumerate(sizes):
         assert abs(first[str(task)] - size / 2) <= 1 + len(sizes) / 2
+
+
+def test_an_empty_target_name_is_refused(project):
+    project.cases([{"input": "q", "reference": "a", "answer": "a"}])
+    project.suite()
+    outcome = project.cli("run", "suite.yaml", "--target", "")
+    assert outcome.code == 2 and "there is no target ''" in outcome.err
+
+
+@pytest.mark.parametrize("option", [("--where", "tags=typo"), ("--failed-in", "latest"), ("--limit", "2")])
+def test_a_selected_variant_brings_its_parent(project, option):
+    cases = [{"id": f"c{n}", "input": f"q{n}", "reference": "a", "answer": "a"} for n in range(3)]
+    typo = {"input": "qq", "reference": "a", "answer": "b", "tags": ["perturbed", "typo"]}
+    project.cases([*cases, *(typo | {"id": f"v{n}", "parent": f"c{n}"} for n in range(3))])
+    project.suite(metrics={"correct": {"scorer": "exact"}, "steady": {"scorer": "robustness"}})
+    project.cli("run", "suite.yaml")
+    run = project.cli("run", "suite.yaml", *option, "--json").run
+    assert run["unscored"] == 0 and run["metrics"]["steady"]["score"] == 0

@@ -1,8 +1,11 @@
 """What the verbs that make runs give back."""
 
+from collections.abc import Iterable
+
 from gaugeline.analysis.shapes import RunSummary, Shape
 from gaugeline.core.errors import Stopped
 from gaugeline.core.rule import VERDICTS, Verdict
+from gaugeline.core.run import Run
 
 
 class Runs(Shape):
@@ -46,12 +49,17 @@ class Unfinished(Stopped):
         self.result = result
 
 
-def finished(runs: list[RunSummary]) -> Runs:
+def how_to_go_on(runs: Iterable[Run]) -> str:
+    """With the baseline, since `resume` alone gives no verdict."""
+    commands = (f"`gaugeline resume {run.id}{f' --against {run.against}' if run.against else ''}`" for run in runs)
+    return f"What was answered is stored. To go on: {' and '.join(commands)}."
+
+
+def finished(runs: list[RunSummary], stored: list[Run]) -> Runs:
     result = Runs(runs=runs)
     causes = {run.id: f"run {run.name or run.id} of {run.target!r} {cause}" for run in runs if (cause := _failure(run))}
     if causes:
-        commands = " and ".join(f"`gaugeline resume {run_id}`" for run_id in causes)
-        raise Unfinished("\n".join(causes.values()), result, f"What was answered is stored. To go on: {commands}.")
+        raise Unfinished("\n".join(causes.values()), result, how_to_go_on(run for run in stored if run.id in causes))
     return result
 
 

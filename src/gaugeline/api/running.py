@@ -16,7 +16,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.pipelines.bench import Bench, on_bench
 from gaugeline.pipelines.recording import record_runs
-from gaugeline.pipelines.rescoring import record_rescored
+from gaugeline.pipelines.rescoring import Rescoring, record_rescored
 from gaugeline.pipelines.resuming import take_up
 from gaugeline.pipelines.running import Assignment, everything_called, finish_runs
 from gaugeline.pipelines.selecting import scope_of
@@ -25,7 +25,7 @@ from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store import Store
-from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
+from gaugeline.store.finding import RunRef, check_name, find_runs
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 
@@ -139,6 +139,8 @@ def rescore(
     *,
     suite: str | Path | None = None,
     name: str | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Runs:
@@ -146,11 +148,16 @@ def rescore(
     problems = Problems()
     forget_functions()
     check_name(name)
-    with opened(workspace) as place:
+    with opened(workspace) as place, ExitStack() as files:
         loaded = _load(suite, place.store, problems) if suite else None
-        source = find_run(place.store, run)
-        assignment = record_rescored(place.store, source, loaded, name, problems, watcher or Watcher())
-        return _finish(place.store, [assignment], watcher)
+        rescorings = [Rescoring(place.store, each, loaded, problems, files) for each in find_runs(place.store, run)]
+        judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
+        budget = _budget(max_cost, max_tokens, judges, problems)
+        problems.raise_any()
+        assignments = record_rescored(place.store, rescorings, name, watcher or Watcher())
+        files.close()
+        del rescorings  # their lists of cases are stored by now
+        return _finish(place.store, assignments, watcher, budget)
 
 
 def _load(path: str | Path, store: Store, problems: Problems) -> Suite:
@@ -158,9 +165,10 @@ def _load(path: str | Path, store: Store, problems: Problems) -> Suite:
     return complete_suite(load_suite_leniently(expanded(path), problems), store, problems)
 
 
-def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None = None) -> Runs:
+def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:
     suites = [each.run.suite for each in assignments]
-    return finished(on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments), budget))
+    summaries = on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments), budget)
+    return finished(summaries, [each.run for each in assignments])
 
 
 def _budget(
@@ -175,7 +183,8 @@ def _budget(
 
 
 def _target_names(suite: Suite, wanted: Names, problems: Problems) -> list[str]:
-    names = list(dict.fromkeys(filter(None, [*as_list(wanted or list(suite.targets)), suite.anchor])))
+    asked_for = [] if wanted is None else as_list(wanted)
+    names = list(dict.fromkeys([*(asked_for or suite.targets), *filter(None, [suite.anchor])]))
     for name in (name for name in names if name not in suite.targets):
         problems.add(InputError(f"there is no target {name!r}", hint=suggest(name, suite.targets)), suite.at("targets"))
     return [name for name in names if name in suite.targets]

@@ -137,7 +137,16 @@ def resume(
     )
 
 
-def rescore(run: str, /, *, suite: Path | None = None, name: str | None = None, json: AsJson = False) -> int:
+def rescore(
+    run: str,
+    /,
+    *,
+    suite: Path | None = None,
+    name: str | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    json: AsJson = False,
+) -> int:
     """Make a new run from stored answers, with no call to the target.
 
     Parameters
@@ -151,7 +160,12 @@ def rescore(run: str, /, *, suite: Path | None = None, name: str | None = None, 
     """
     from gaugeline.api import running
 
-    return _run_and_show(lambda watcher: running.rescore(run, suite=suite, name=name, watcher=watcher), json)
+    return _run_and_show(
+        lambda watcher: running.rescore(
+            run, suite=suite, name=name, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
+        ),
+        json,
+    )
 
 
 def show(result: "Runs", as_json: bool) -> None:
@@ -174,7 +188,7 @@ def _conditions(texts: list[str]) -> dict[str, list[str]]:
 
 
 def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
-    from gaugeline.api.outcome import Runs, Unfinished
+    from gaugeline.api.outcome import Runs, Unfinished, how_to_go_on
     from gaugeline.api.runs import show_run
 
     try:
@@ -185,10 +199,9 @@ def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
         show_error(stop)
         return VERDICT_EXIT_CODES[stop.result.verdict] or stop.exit_code
     except KeyboardInterrupt:
-        if not (ids := [each.progress.run.id for each in watcher.tracked]):
+        if not (runs := [each.progress.run for each in watcher.tracked]):
             raise
-        show(Runs(runs=[show_run(run_id).run for run_id in ids]), as_json)
-        commands = " and ".join(f"`gaugeline resume {run_id}`" for run_id in ids)
-        raise Stopped("interrupted", hint=f"What was answered is stored. To go on: {commands}.") from None
+        show(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
+        raise Stopped("interrupted", hint=how_to_go_on(runs)) from None
     show(result, as_json)
     return VERDICT_EXIT_CODES[result.verdict]

@@ -12,6 +12,8 @@ VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _KEY_NAME = re.compile(r"(?i)(^|[_-])(api_?key|key|token|auth|authorization|cookie|credentials?)$|secret|passw|api_key")
 # A shorter value is a placeholder such as "EMPTY", and hiding it would mangle ordinary words.
 SHORTEST_HIDDEN = 8
+# Such as DB_PASSWORD=password or SORT_KEY=created_at. Hiding those would rewrite answers, and change their scores.
+_PLAIN_WORD = re.compile(r"[A-Za-z][a-z_-]{0,14}")
 
 
 def names_a_key(name: str) -> bool:
@@ -30,10 +32,11 @@ def reveal(setting: str) -> str:
 
 
 class KeyHider:
-    """Puts `${NAME}` in place of the values of the given variables, and of all that are named like keys."""
+    """Puts `${NAME}` in place of the values of the given variables, and of others that look like keys."""
 
     def __init__(self, variables: Iterable[str] = ()) -> None:
-        values = {name: os.environ.get(name, "").strip() for name in [*filter(names_a_key, os.environ), *variables]}
+        others = [name for name, value in os.environ.items() if names_a_key(name) and not _PLAIN_WORD.fullmatch(value)]
+        values = {name: os.environ.get(name, "").strip() for name in [*others, *variables]}
         spellings = {
             spelling: "${" + name + "}"
             for name, value in values.items()

@@ -59,8 +59,10 @@ class Run(BaseModel, defer_build=True):
     target_identity: dict[str, str]  # what tells this version of the target apart: provider, model, source digest
     currency: str | None = None
     columns_read: list[str] | None = None  # by prompts, the target and scorers; None if Python code may read any
+    columns_asked: list[str] = Field(default_factory=list)  # those that prompts and the target's settings name
     recorded_columns: list[str] = Field(default_factory=list)  # they hold answers, so they never unpair a case
     commit: str | None = None  # ends in "-dirty" if files were changed since
+    against: str | None = None  # the id of the run that it was last to be gated against
     reused_from: str | None = None
     rescored_from: str | None = None
 

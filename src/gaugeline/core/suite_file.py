@@ -75,7 +75,7 @@ def _variable(match: re.Match[str], key_path: KeyPath) -> str:
     escaped, name = match.groups()
     if escaped:
         return match[0][1:]
-    if key_path[0] not in _CALLED or "prompt" in key_path[2:3]:
+    if not key_path or key_path[0] not in _CALLED or "prompt" in key_path[2:3]:
         if keys.names_a_key(name):
             raise InputError(f"{name} is named like a key, and a key may stand only in a target's own settings")
         return keys.read_variable(name)

@@ -24,7 +24,6 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
     datasets = [dataset.save() for dataset in checked.datasets]
     commit, now = _git_commit(suite.folder), datetime.now(UTC)
     recorded = {str(spec.options.get("column")) for spec in suite.targets.values() if spec.provider == "recorded"}
-    judges = {name: spec for name, spec in suite.judges.items() if name in checked.scoring.callers}
     ids = {target: new_run_id() for target in checked.targets}
     several = len(ids.keys() - {suite.anchor}) > 1
     runs = []
@@ -35,8 +34,7 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
             name=f"{name}/{target.name}" if name and (several or target.name == suite.anchor) else name,
             target=target.name,
             created_at=now,
-            # What is not called was not checked either, so a key might be typed in one.
-            suite=suite.model_copy(update={"targets": {target.name: suite.targets[target.name]}, "judges": judges}),
+            suite=checked.suite_for({target.name: suite.targets[target.name]}),
             suite_path=str(suite.path.absolute()),
             datasets=datasets,
             frozen=[source.frozen for _, source in suite.dataset_sources],
@@ -47,6 +45,7 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
             target_identity={"provider": suite.targets[target.name].provider, **target.provider.identity()},
             currency=target.provider.currency,
             columns_read=columns_read(target.columns(), checked.scoring),
+            columns_asked=sorted(target.asked_columns()),
             recorded_columns=sorted(recorded | target.provider.answer_columns()),
             commit=commit,
             reused_from=reused.get(target.name),

@@ -4,7 +4,7 @@ from contextlib import ExitStack
 from datetime import UTC, datetime
 
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Problems
+from gaugeline.core.errors import InputError, Problems, counted
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
 from gaugeline.core.suite import DatasetSource, Suite
@@ -18,53 +18,78 @@ from gaugeline.store import Store
 ASKED_FIELDS = ("input", "context", "history", "followups", "images", "tools")
 
 
-def record_rescored(
-    store: Store, source: Run, suite: Suite | None, name: str | None, problems: Problems, watcher: Watcher
-) -> Assignment:
-    """`suite` gives the metrics, tasks, rules and cases, so a mended reference counts. How it was asked is kept."""
-    frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
-    suite = _as_asked(suite, source) if suite else _pinned(source)
-    stored = {_question(case): slot for slot, case in enumerate(store.results.cases(source))}
-    old_slots: dict[tuple[int, str], int] = {}
+class Rescoring:
+    """Matches a suite's cases with a run's answers. Nothing is stored until `record`.
 
-    def was_asked(dataset: int, case: Case) -> bool:
-        if (slot := stored.get(_question(case))) is not None:
-            old_slots[dataset, case.id] = slot
-        return slot is not None
+    `suite` gives the metrics, tasks, rules and cases, so a mended reference counts. How it was asked is kept.
+    """
 
-    with ExitStack() as files:
-        checked = Preflight(suite, Scope([], keeps=was_asked), store, problems, files)
-        if checked.datasets and not old_slots:
+    def __init__(self, store: Store, source: Run, suite: Suite | None, problems: Problems, files: ExitStack) -> None:
+        self.source = source
+        self._frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
+        self._asked = [*ASKED_FIELDS, *source.columns_asked]
+        # By question, then by dataset: two datasets may each hold a case of one id and question.
+        self._unclaimed: dict[str, dict[int, int]] = {}
+        for planned, case in zip(store.runs.plan(source), store.results.cases(source), strict=True):
+            self._unclaimed.setdefault(self._question(case), {})[planned.dataset] = planned.slot
+        self._old_slots: dict[tuple[int, str], int] = {}
+        self._unanswered = 0
+        suite = _as_asked(suite, source) if suite else _pinned(source)
+        self._checked = Preflight(suite, Scope([], keeps=self._claim), store, problems, files)
+        self.scoring = self._checked.scoring
+        if self._unanswered and not self._old_slots:
             raise InputError(f"run {source.label} asked none of this suite's cases")
         problems.raise_any()
-        datasets = [dataset.save() for dataset in checked.datasets]
-    if left_out := source.cases - len(old_slots):
-        watcher.noted(f"{left_out:,} cases of {source.label} are left out: the suite's dataset asks them otherwise")
-    plan = in_asking_order(checked.cases, source.seed)
-    asked_columns = None if source.columns_read is None else set(source.columns_read)
-    changes = {
-        "id": new_run_id(),
-        "name": name,
-        "created_at": datetime.now(UTC),
-        "suite": suite,
-        "suite_path": str(suite.path.absolute()),
-        "datasets": datasets,
-        "frozen": frozen,
-        "cases": len(plan),
-        "signatures": checked.scoring.signatures,
-        "columns_read": columns_read(asked_columns, checked.scoring),
-        "rejudged": {},
-        "anchor": None,
-        "rescored_from": source.id,
-    }
-    run = Run(**dict(source) | changes)
-    store.runs.add(run, plan)
-    store.results.copy_answers(source, run, {old_slots[case.dataset, case.case_id]: case.slot for case in plan})
-    return Assignment(run, checked.scoring, target=None)
+
+    def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher) -> Assignment:
+        source, checked = self.source, self._checked
+        if changed := source.cases - len(self._old_slots):
+            watcher.noted(f"leaving out {counted(changed, 'case')} of {source.label} that the suite now asks otherwise")
+        if (new := self._unanswered - changed) > 0 and source.selection.every_case:
+            watcher.noted(f"leaving out {counted(new, 'case')} that {source.label} did not ask")
+        watcher.checked(checked.forecast())
+        plan = in_asking_order(checked.cases, source.seed)
+        read = None if source.columns_read is None else set(source.columns_read)
+        changes = {
+            "id": new_run_id(),
+            "name": name,
+            "created_at": now,
+            "suite": checked.suite_for(source.suite.targets),
+            "suite_path": str(checked.suite.path.absolute()),
+            "datasets": [dataset.save() for dataset in checked.datasets],
+            "frozen": self._frozen,
+            "cases": len(plan),
+            "signatures": self.scoring.signatures,
+            "columns_read": columns_read(read, self.scoring),
+            "rejudged": {},
+            "anchor": None,
+            "against": None,
+            "rescored_from": source.id,
+        }
+        run = Run(**dict(source) | changes)
+        store.runs.add(run, plan)
+        store.results.copy_answers(
+            source, run, {self._old_slots[case.dataset, case.case_id]: case.slot for case in plan}
+        )
+        return Assignment(run, self.scoring, target=None)
+
+    def _question(self, case: Case) -> str:
+        return digest([case.id, *map(case.fields.get, self._asked)])
+
+    def _claim(self, dataset: int, case: Case) -> bool:
+        if slots := self._unclaimed.get(self._question(case)):
+            self._old_slots[dataset, case.id] = slots.pop(dataset if dataset in slots else next(iter(slots)))
+            return True
+        self._unanswered += 1
+        return False
 
 
-def _question(case: Case) -> str:
-    return digest([case.id, *map(case.fields.get, ASKED_FIELDS)])
+def record_rescored(store: Store, rescorings: list[Rescoring], name: str | None, watcher: Watcher) -> list[Assignment]:
+    now, several = datetime.now(UTC), len(rescorings) > 1
+    return [
+        each.record(store, f"{name}/{each.source.target}" if name and several else name, now, watcher)
+        for each in rescorings
+    ]
 
 
 def _as_asked(suite: Suite, run: Run) -> Suite:

@@ -13,6 +13,8 @@ from gaugeline.store import Store
 
 
 def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
+    if against and against.id == run.id:
+        raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
     suite = _with_todays_limits(run)
     answered, errors = store.results.answered(run)
     if answered == run.cases * run.repeats and not errors and not against:
@@ -34,9 +36,11 @@ def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
 def _with_todays_limits(run: Run) -> Suite:
     """Limits change no answer, and are what a user mends after a run has stopped."""
     suite = run.suite.model_copy(deep=True)
-    with suppress(InputError, KeyError):
-        today = load_suite(suite.path).targets[run.target].options
-        stored = suite.targets[run.target].options
-        stored.pop("limits", None)
-        stored |= {"limits": today["limits"]}
+    with suppress(InputError):
+        today = load_suite(suite.path)
+        for stored, current in ((suite.targets, today.targets), (suite.judges, today.judges)):
+            for name in stored.keys() & current.keys():
+                stored[name].options.pop("limits", None)
+                if "limits" in current[name].options:
+                    stored[name].options["limits"] = current[name].options["limits"]
     return suite

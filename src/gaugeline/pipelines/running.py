@@ -67,6 +67,7 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
     async with Lease(store, run) as lease:
         run.status, run.stop_reason = "incomplete", None
         run.signatures, run.judged = scoring.signatures, judged_metrics(scoring)
+        run.against = assignment.against.id if assignment.against else run.against
         store.runs.update(run)
         progress = Progress(run, run.cases * run.repeats, *store.results.answered(run))
         reuse = await asyncio.to_thread(Reuse, store, assignment.reuse, bench.hide) if assignment.reuse else None
@@ -91,10 +92,14 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
 
 
 async def _probe(bench: Bench, assignment: Assignment, progress: Progress) -> None:
-    if assignment.target:
-        bench.watcher.started(progress)
-        if not assignment.reuse and (progress.done < progress.total or progress.errors):
-            await assignment.target.provider.probe(bench.services)
+    """So that no answer is paid for while a service that the run needs is down."""
+    if not assignment.target:
+        return
+    bench.watcher.started(progress)
+    if progress.done == progress.total and not progress.errors:
+        return
+    if not assignment.reuse:
+        await assignment.target.provider.probe(bench.services)
     for judge in assignment.scoring.callers.values():
         await judge.probe(bench.services)
 

@@ -11,7 +11,7 @@ from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import PlannedCase, Selection
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import Suite, TargetSpec
 from gaugeline.datasets.sources import OpenDataset, open_dataset
 from gaugeline.runner import planning
 from gaugeline.runner.coverage import Coverage
@@ -30,6 +30,9 @@ class Scope:
     targets: Sequence[str]
     selection: Selection = field(default_factory=Selection)
     keeps: Callable[[int, Case], bool] = lambda dataset, case: True
+
+    def selects(self, dataset: int, case: Case) -> bool:
+        return case.matches(self.selection.where) and self.keeps(dataset, case)
 
 
 class Preflight:
@@ -69,6 +72,11 @@ class Preflight:
         else:
             check_rules(suite, suite.gate or [], problems)
 
+    def suite_for(self, targets: dict[str, TargetSpec]) -> Suite:
+        """As a run stores it. What is not called was not checked either, so a key might be typed in one."""
+        judges = {name: spec for name, spec in self.suite.judges.items() if name in self.scoring.callers}
+        return self.suite.model_copy(update={"targets": targets, "judges": judges})
+
     def forecast(self) -> Forecast:
         applying = Counter(name for case in self.cases for name in case.metrics)
         times = len(self.cases) * self.suite.repeats / self._kept
@@ -82,7 +90,7 @@ class Preflight:
                 for name, target in self.targets.items()
             },
             judges={
-                name: self._judge_estimates[name].times(times * len(self.targets), judge.currency)
+                name: self._judge_estimates[name].times(times * max(len(self.targets), 1), judge.currency)
                 for name, judge in self.scoring.callers.items()
             },
             warnings=self._warnings,
@@ -113,9 +121,12 @@ class Preflight:
         coverage = Coverage(suite, self.scoring)
         faults: dict[str, InputError] = {}
         times: Counter[str] = Counter()
+        parents = self._parents_needed()
         for index, position, case in self._distinct_cases():
             try:
-                self._plan(index, position, case, coverage.add(case), askable)
+                metrics = coverage.add(case)
+                if self.scope.selects(index, case) or (index, case.id) in parents:
+                    self._plan(index, position, case, metrics, askable)
             except InputError as error:
                 times[error.message] += 1
                 if faults.setdefault(error.message, error) is error:
@@ -133,6 +144,23 @@ class Preflight:
         if selection.limit:
             self.cases = planning.limited(self.cases, selection.limit)
 
+    def _parents_needed(self) -> set[tuple[int, str]]:
+        """The dataset and id of each case that a selected variant stems from, if a metric compares the two."""
+        needed: set[tuple[int, str]] = set()
+        if not (self.scoring.needing_parent and self.scope.selection.partial):
+            return needed
+        parents, selected = {}, []
+        for index, _, case in self._distinct_cases():
+            if case.parent:
+                parents[index, case.id] = (index, case.parent)
+                if self.scope.selects(index, case):
+                    selected.append((index, case.id))
+        while selected:
+            if (parent := parents.get(selected.pop())) and parent not in needed:
+                needed.add(parent)
+                selected.append(parent)
+        return needed
+
     def _distinct_cases(self) -> Iterator[tuple[int, int, Case]]:
         """With dataset and position. A case that a rolling dataset shares with a frozen one counts once, as frozen."""
         tree, sources = self.suite.task_tree, self.suite.dataset_sources
@@ -149,8 +177,6 @@ class Preflight:
                 yield index, position, case
 
     def _plan(self, dataset: int, position: int, case: Case, metrics: tuple[str, ...], targets: list[Target]) -> None:
-        if not (case.matches(self.scope.selection.where) and self.scope.keeps(dataset, case)):
-            return
         self.cases.append(PlannedCase(0, dataset, position, 0, case.id, case.task, case.parent, metrics))
         self._kept += 1
         for name in metrics if self._judge_estimates else ():
