@@ -5,7 +5,7 @@ from functools import cache
 
 import numpy as np
 
-from gaugeline.datasets.hygiene.similar import Array
+from gaugeline.datasets.hygiene.similar import Array, code_points
 
 _OPERATORS = "+×÷"
 _IDEOGRAPHIC_PLANES = slice(0x20000, 0x40000)
@@ -28,7 +28,7 @@ def letter_places(text: str) -> Array:
 
 
 def _folded(text: str) -> Array:
-    return _table().take(np.frombuffer(text.encode("utf-32-le", "replace"), dtype="<u4"), mode="clip")
+    return _table().take(code_points(text), mode="clip")
 
 
 @cache

@@ -17,6 +17,7 @@ from rensa import RMinHash
 HASHES = 64
 ORDERS = 48
 BATCH_CHARACTERS = 200_000
+TALLIES = 39  # by this modulus, digits and letters do not share one
 FIRST_IDEOGRAPH = 0x2E80
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
@@ -31,10 +32,16 @@ def similar_groups(texts: Sequence[str], settings: Sequence[int], similarity: fl
     signatures = np.concatenate([_signatures(texts[batch], setting[batch]) for batch in _batches(texts)])
     # Well under the share of shingles that survives the edits which `similarity` allows.
     fewest_equal = HASHES * max(0.1, 1 - (100 - similarity) * 0.07)
+    tallies = np.concatenate([_tallies(texts[batch]) for batch in _batches(texts)])
+    edits = np.array([len(text) for text in texts]) * (100.001 - similarity) / 100  # each text's part of the allowance
     leaders = np.arange(len(texts))
     for left, right in _neighbours(signatures):
         unsettled = (leaders[left] != leaders[right]) & (setting[left] == setting[right])
         left, right = left[unsettled], right[unsettled]
+        # An edit changes one tally by one. This spares most comparisons among the texts of a template.
+        gaps = np.abs(tallies.take(left, axis=0) - tallies.take(right, axis=0))
+        possible = np.einsum("ij->i", gaps, dtype=np.int16) <= edits[left] + edits[right]
+        left, right = left[possible], right[possible]
         equal = signatures.take(left, axis=0) == signatures.take(right, axis=0)
         likely = equal.sum(axis=1, dtype=np.uint8) >= fewest_equal
         left, right = left[likely], right[likely]
@@ -57,10 +64,21 @@ def _batches(texts: Sequence[str]) -> Iterator[slice]:
             start, size = end, 0
 
 
+def _tallies(texts: Sequence[str]) -> Array:
+    """How often each class of characters occurs in each text, up to 127."""
+    rows = np.repeat(np.arange(len(texts)) * TALLIES, [len(text) for text in texts])
+    counts = np.bincount(rows + code_points("".join(texts)) % TALLIES, minlength=len(texts) * TALLIES)
+    return np.asarray(counts.clip(max=127), dtype=np.int8).reshape(-1, TALLIES)
+
+
+def code_points(text: str) -> Array:
+    return np.frombuffer(text.encode("utf-32-le", "replace"), dtype="<u4")
+
+
 def _signatures(texts: Sequence[str], settings: Array) -> Array:
     """A byte for each hash. A shingle is two Chinese characters or three letters, salted with the text's setting."""
     padded = "\0\0".join(texts) + "\0\0\0\0"
-    codes = np.frombuffer(padded.encode("utf-32-le", "replace"), dtype=np.uint32).astype(np.uint64)
+    codes = code_points(padded).astype(np.uint64)
     first, second, third = codes[:-2], codes[1:-1], codes[2:]
     third = np.where((first >= FIRST_IDEOGRAPH) | (second == 0), 0, third)
     sizes = np.array([len(text) + 2 for text in texts])
