@@ -73,8 +73,8 @@ def test_cells(read, field, cell, value):
 
 def test_json_keeps_its_types_and_its_spelling(read):
     line = (
-        '{"id": 123456789012345678901, "input": 2.50, "reference": [1e3, 1e-05, 0, true], "answer": 2.50, "price": 2.5, '
-        '"order": 9007199254740993, "items": ["tea"], "task": NaN, "tags": [], "note": null, "count": 0}'
+        '{"id": 123456789012345678901, "input": 2.50, "reference": [1e3, 1e-05, 0, true], "answer": 2.50, '
+        '"price": 2.5, "order": 9007199254740993, "items": ["tea"], "task": NaN, "tags": [], "note": null, "count": 0}'
     )
     assert read(line, file="cases.jsonl") == [
         {"id": "123456789012345678901", "input": "2.50", "reference": ["1e3", "1e-05", "0", "true"], "answer": "2.50"}
@@ -132,3 +132,9 @@ def test_bad_rows_are_reported_together_in_order(read):
         read("input,kind\n,positive\nb,odd\nc,,x\n" + "d,odd\n" * 50)
     assert [error.where.line for error in caught.value.errors] == list(range(2, 42))
     assert caught.value.left_out == 13
+
+
+@pytest.mark.parametrize(("limit", "mark"), [("无", "未标记"), ("不限", "没有"), ("—", "—")])
+def test_a_word_for_nothing_sets_no_limit_and_no_kind(read, limit, mark):
+    [case] = read(f"问题,长度限制,恶意输入标记\nq,{limit},{mark}\n")
+    assert case.keys() == {"id", "input", "恶意输入标记"}

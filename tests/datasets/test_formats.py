@@ -252,3 +252,15 @@ def test_a_column_that_a_target_reads_is_never_the_reference(project, store, row
     with open_dataset(source, project.folder, store, answers={"answer", "output"}) as dataset:
         [case] = dataset.cases()
     assert (case.reference, case[list(row)[1]], dataset.warnings) == (None, "a", [])
+
+
+@pytest.mark.parametrize("calls", [5, "stock", ["stock"]])
+def test_malformed_tool_calls_are_refused(project, calls):
+    path = project.cases([{"messages": [ASKED, {"role": "assistant", "tool_calls": calls}]}])
+    with pytest.raises(InputError, match=r"jsonl:1: the conversation has `tool_calls` that are not"):
+        cases_and_warnings(path)
+
+
+def test_an_empty_part_of_a_message_is_no_text(project):
+    path = project.cases([{"messages": [ASKED | {"content": [None, "q"]}]}])
+    assert cases_and_warnings(path)[0] == [{"input": "q"}]

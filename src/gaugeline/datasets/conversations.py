@@ -73,7 +73,7 @@ def _any_text(value: Any) -> str:
 def _parts(message: Json) -> list[Json]:
     content = message["content"]
     listed = content if isinstance(content, list) else [content]
-    parts = [part if isinstance(part, dict) else {"text": part} for part in listed]
+    parts = [part if isinstance(part, dict) else {"text": part} for part in listed if part is not None]
     if not all("text" in part or "image_url" in part for part in parts):
         raise InputError("a message has a part that is neither text nor an image")
     return parts
@@ -90,7 +90,7 @@ def _images(message: Json) -> list[Any]:
 
 def _with_results(tools: list[Json], calls: list[Json], after: list[Json], notes: Notes) -> list[Json]:
     """What a tool answered becomes its scripted result."""
-    names = {str(call.get("id")): call_of(call)["name"] for call in calls if isinstance(call, dict)}
+    names = {str(call.get("id")): call_of(call)["name"] for call in calls}
     results: dict[str | None, Any] = {}
     for message in after:
         if message["role"] == "tool":

@@ -63,9 +63,9 @@ ROLE_NAMES = spellings(
 # Columns by which the files of other tools are recognised, folded.
 FORMAT_SIGNS = re.compile("conversations|messages|expectedoutput|vars|assert")
 PROMPTFOO_COLUMN = re.compile(r"__(expected\d*|description|metric|threshold|prefix|suffix|metadata|config)(:.*)?")
-NOT_SET = {fold(word) for word in ("0", "0.0", "false", "f", "no", "n", "none", "null", "n/a", "-", "/")} | {
-    *("否", "无", "不是", "正常", "非恶意", "假", "×")
-}
+NOT_SET = set(
+    spellings({"": "0 0.0 false f no n none null n/a - / × — 否 无 不是 没有 假 正常 非恶意 未标记 不限 无限制"})
+)
 # Columns that usually hold what an application said, which changes while the case stays the same.
 ANSWER_NAMES = re.compile("answer|output|response|reply|prediction|completion|回答|回复|输出|答案", re.IGNORECASE)
 

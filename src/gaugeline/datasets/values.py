@@ -149,10 +149,19 @@ def _message(role: Any, content: Any) -> Json:
     return {"role": known, "content": content}
 
 
+def _calls_made(value: Any) -> list[Json]:
+    calls = items(value)
+    if not all(isinstance(call, dict) for call in calls):
+        raise InputError("has `tool_calls` that are not a list of objects")
+    return calls
+
+
 def _turns(item: Any) -> list[Json]:
     match item:
         case {"role": role}:
             extras = {key: item[key] for key in ("name", "tool_calls", "tool_call_id") if item.get(key)}
+            if "tool_calls" in extras:
+                extras["tool_calls"] = _calls_made(extras["tool_calls"])
             if "content" in item or "tool_calls" in extras:
                 return [_message(role, item.get("content")) | extras]
         case {"from": role, "value": content}:
@@ -209,7 +218,7 @@ def _length_limit(value: Any) -> list[str | Json]:
     limit = name(value)
     if number := _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", limit)):
         return [{"max_length": int(number[1])}]
-    return [limit] if limit else []
+    return [limit] if _is_set(limit) else []
 
 
 def _is_set(value: Any) -> bool:
