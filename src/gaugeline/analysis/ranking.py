@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, combinations
-from math import inf
+from math import inf, isclose
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +25,7 @@ from gaugeline.store import Store
 
 SIGNIFICANCE = 0.05  # the chance that any two equal runs are told apart, over all pairs together
 TRADED = ("cost_per_request", "latency_p95_ms")
+SAME_LATENCY, SAME_LATENCY_MS = 0.05, 10  # P95s this near count as equal, or jitter would decide what is beaten
 
 
 class Entrant(NamedTuple):
@@ -126,4 +127,6 @@ def _beats(one: RankedRun, other: RankedRun, weighed: Sequence[str]) -> bool:
     currencies = {run.currency for run in (one, other) if run.cost_per_request}
     if None in ours + theirs or len(currencies) > 1:
         return False
+    if "latency_p95_ms" in weighed and isclose(ours[-1], theirs[-1], rel_tol=SAME_LATENCY, abs_tol=SAME_LATENCY_MS):
+        ours, theirs = ours[:-1], theirs[:-1]
     return ours != theirs and all(a <= b for a, b in zip(ours, theirs, strict=True))

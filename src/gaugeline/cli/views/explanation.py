@@ -1,5 +1,6 @@
 """Why a score moved, in a few lines. The report and the JSON have the rest."""
 
+from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
@@ -10,6 +11,7 @@ from gaugeline.reports import excerpts, numbers
 from gaugeline.reports.sampling import largest
 
 LONGEST_SETTING = 70
+ONE_LINE = 50  # columns that an old and a new text may take together
 _TITLES = {"models": "model version", "system": "system prompt", "user": "user prompt", "target": ""}
 
 
@@ -67,4 +69,4 @@ def _changed(before: str, after: str) -> Text:
         Text().join(plain(piece.text, colour * piece.differs) for piece in pieces) or plain("(none)", "dim")
         for pieces, colour in zip(excerpts.marked(before, after), ("red", "green"), strict=True)
     )
-    return Text(" → " if len(before + after) < LONGEST_SETTING - 20 else "\n→ ").join(sides)
+    return Text(" → " if cell_len(before + after) < ONE_LINE else "\n→ ").join(sides)

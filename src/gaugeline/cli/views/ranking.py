@@ -37,9 +37,8 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
     if any(run.tied_with for run in ranking.runs):
         console.print(plain("Tied runs differ by no more than noise could give."))
     if ranking.weighed:
-        console.print(
-            plain(f"* Not beaten on score and {' and '.join(map(_TRADED.__getitem__, ranking.weighed))} at once.")
-        )
+        *first, last = "score", *map(_TRADED.__getitem__, ranking.weighed)
+        console.print(plain(f"* No other run beats it on {', '.join(first)} and {last} at once."))
     if ranking.settings:
         console.print(plain(f"They differ in: {', '.join(map(setting_title, ranking.settings))}."))
     for run in ranking.runs:
