@@ -174,3 +174,18 @@ def test_a_file_of_one_variable_is_no_suite(project):
     project.write("suite.yaml", "${PATH}")
     outcome = project.cli("check", "suite.yaml")
     assert outcome.code == 2 and "this is not a suite" in outcome.err
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("```yaml\nname: a\n```", "``` lines"),
+        ("name: a\nmetrics:\n\tm: {}", "with a tab"),
+        ("name: a\ndataset\uff1acases.jsonl\nmetrics: {}", "full-width colon"),
+        ("name:\xa0a\nmetrics: {}", "space follows a key"),
+    ],
+)
+def test_a_character_that_only_looks_right_is_named(project, text, cause):
+    project.write("suite.yaml", text.encode())
+    outcome = project.cli("check", "suite.yaml")
+    assert outcome.code == 2 and cause in outcome.err

@@ -1,5 +1,6 @@
 """Reads YAML into plain data, with the line of every key."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -15,6 +16,13 @@ from gaugeline.core.errors import InputError, Location
 MAX_BYTES = 5_000_000
 MAX_VALUES = 200_000  # counted with aliases expanded, so that a tiny file cannot fill the memory
 MAX_DEPTH = 50
+
+_LOOKALIKES = {
+    r"```": "Remove the ``` lines that were copied with it.",
+    r" *[\t\xa0\u3000]": "A line is indented with a tab, or a no-break or full-width space. Use plain spaces.",
+    r"[ -]*\w+\uff1a": "A key ends in a full-width colon. Write an ASCII colon and a space.",
+    r"[ -]*\w+:[\xa0\u3000]": "A no-break or full-width space follows a key. Use a plain space.",
+}
 
 KeyPath = tuple[str | int, ...]
 Rewrite = Callable[[str, KeyPath, Location], str]
@@ -48,10 +56,20 @@ def yaml_errors(path: Path) -> Iterator[None]:
         raise InputError(
             f"not valid YAML: {error.problem}",
             where=Location(path, error.problem_mark.line + 1),
-            hint="Indent with spaces, and put quotes around text that holds a colon or braces.",
+            hint=_hint(error),
         ) from None
     except (YAMLError, RecursionError) as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", where=Location(path)) from None
+
+
+def _hint(error: MarkedYAMLError) -> str:
+    """Names a character that looks right and is not. The parser may stumble only a line later."""
+    mark = error.problem_mark
+    near = (getattr(mark, "buffer", None) or "").split("\n")[max(mark.line - 1, 0) : mark.line + 1]
+    for pattern, hint in _LOOKALIKES.items():
+        if any(re.match(pattern, line) for line in near):
+            return hint
+    return "Indent with spaces, and put quotes around text that holds a colon or braces."
 
 
 class PlainYaml:
