@@ -1,6 +1,8 @@
 """`resume` and `rescore` in their corners."""
 
 import re
+import signal
+import time
 
 import pytest
 
@@ -107,3 +109,32 @@ def test_a_plain_word_in_the_environment_does_not_rewrite_answers(project, monke
         project.suite(targets={"m": service.target()})
         project.cli("run", "suite.yaml")
     assert project.answers()[0]["output"] == f"Reset your {shown}"
+
+
+def test_an_interrupted_rescore_asks_the_judge_no_more_and_says_how_to_go_on(project):
+    project.cases(CASES)
+    with Service(lambda call: Reply(PASS, delay=0.05)) as judge:
+        judged(project, judge, "judged.yaml", limits={"concurrency": 2})
+        project.cases([CASES[0] | {"id": str(n), "input": f"q{n}"} for n in range(200)])
+        project.suite()
+        project.cli("run", "suite.yaml")
+        process = project.spawn("rescore", "latest", "--suite", "judged.yaml")
+        while len(judge.calls) < 4:
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(signal.SIGINT)
+        asked = len(judge.calls)
+        _, said = process.communicate()
+    assert process.returncode == 1 and "gaugeline resume" in said
+    assert len(judge.calls) <= asked + 30  # those under way; two seconds more would be 80
+    assert project.cli("runs", "show", "latest", "--json").run["scored"] == len(judge.calls)
+
+
+def test_a_recorded_column_is_never_the_reference_whichever_target_is_asked(project):
+    project.cases([{"question": "q", "answer": "logged"}])
+    project.write("app.py", "def answer(case): return 'new'")
+    targets = {"logged": {"provider": "recorded"}, "app": {"provider": "python", "function": "app.py:answer"}}
+    project.suite(targets=targets, metrics={"polite": {"scorer": "refusal"}})
+    runs = [project.cli("run", "suite.yaml", "--target", name, "--json").run for name in targets]
+    runs.append(project.cli("rescore", "latest", "--suite", "suite.yaml", "--json").run)
+    assert [(run["datasets"], run["scored"]) for run in runs] == [(["cases@1"], 1)] * 3

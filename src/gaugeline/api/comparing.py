@@ -8,7 +8,7 @@ from gaugeline.analysis.narrowing import narrowed
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.options import as_list, as_typed
+from gaugeline.core.options import as_conditions
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
@@ -39,7 +39,7 @@ def compare(
     `where` keeps only some cases.
     """
     fields = [by] if isinstance(by, str) else list(by)
-    wanted = {field: [str(as_typed(each)) for each in as_list(value)] for field, value in (where or {}).items()}
+    wanted = as_conditions(where)
     with opened(workspace) as place:
         store = place.store
         found = [run for reference in runs for run in find_runs(store, reference)]

@@ -3,9 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json, terminal
+from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, conditions, say, show_json, terminal
 from gaugeline.cli.progress import shown_progress
-from gaugeline.cli.running import _conditions
 
 
 def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = None, json: AsJson = False) -> None:
@@ -26,7 +25,7 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     from gaugeline.cli.views import show_comparison, show_ranking
 
     with shown_progress() as watcher:
-        result = comparing.compare(*runs, by=by or (), where=_conditions(where or []), watcher=watcher)
+        result = comparing.compare(*runs, by=by or (), where=conditions(where or []), watcher=watcher)
     if json:
         show_json(result)
     elif isinstance(result, Ranking):

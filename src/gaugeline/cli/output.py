@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from gaugeline.core.errors import GaugelineError, InputErrors
+from gaugeline.core.errors import GaugelineError, InputError, InputErrors
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -17,6 +17,17 @@ AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of te
 
 VERDICT_EXIT_CODES = {None: 0, "pass": 0, "review": 3, "block": 4}
 _CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+
+
+def conditions(texts: list[str]) -> dict[str, list[str]]:
+    """From the values of --where."""
+    where: dict[str, list[str]] = {}
+    for text in texts:
+        field, equals, value = text.partition("=")
+        if not equals or not field.strip():
+            raise InputError(f"--where {text!r} is not FIELD=VALUE", hint="For example: --where kind=negative")
+        where.setdefault(field.strip(), []).append(value)
+    return where
 
 
 def terminal(*, errors: bool = False) -> "Console":

@@ -54,7 +54,9 @@ class _Tracked:
             self.ended = self.ended or time.monotonic()
         rate = (progress.done - self.done_before) / max((self.ended or time.monotonic()) - self.started, 1e-3)
         parts = [f"{progress.done:,}/{progress.total:,} done", counted(progress.errors, "error"), f"{rate:,.1f}/s"]
-        if rate and not progress.finished:
+        if progress.done == progress.total and not progress.finished:
+            parts.append(f"{progress.scored:,} scored")
+        elif rate and not progress.finished:
             parts.append(f"{timedelta(seconds=round((progress.total - progress.done) / rate))} left")
         if progress.cost is not None:
             parts.append(_money(progress.cost, progress.run.currency))

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_error, show_json, terminal
+from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, conditions, say, show_error, show_json, terminal
 from gaugeline.cli.progress import describe_forecast, describe_size, shown_progress
-from gaugeline.core.errors import InputError, Stopped, counted
+from gaugeline.core.errors import Stopped, counted
 from gaugeline.runner.progress import Watcher
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ def run(
     """
     from gaugeline.api import running
 
-    wanted = _conditions(where or [])
+    wanted = conditions(where or [])
     return _run_and_show(
         lambda watcher: running.run(
             suite,
@@ -177,16 +177,6 @@ def show(result: "Runs", as_json: bool) -> None:
         show_runs(terminal(), result.runs)
 
 
-def _conditions(texts: list[str]) -> dict[str, list[str]]:
-    where: dict[str, list[str]] = {}
-    for text in texts:
-        field, equals, value = text.partition("=")
-        if not equals or not field.strip():
-            raise InputError(f"--where {text!r} is not FIELD=VALUE", hint="For example: --where kind=negative")
-        where.setdefault(field.strip(), []).append(value)
-    return where
-
-
 def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
     from gaugeline.api.outcome import Runs, Unfinished, how_to_go_on
     from gaugeline.api.runs import show_run
@@ -197,11 +187,11 @@ def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
     except Unfinished as stop:
         show(stop.result, as_json)
         show_error(stop)
-        return VERDICT_EXIT_CODES[stop.result.verdict] or stop.exit_code
+        return (0 if stop.result.may_ship else VERDICT_EXIT_CODES[stop.result.verdict]) or stop.exit_code
     except KeyboardInterrupt:
         if not (runs := [each.progress.run for each in watcher.tracked]):
-            raise
+            raise Stopped("interrupted") from None
         show(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
         raise Stopped("interrupted", hint=how_to_go_on(runs)) from None
     show(result, as_json)
-    return VERDICT_EXIT_CODES[result.verdict]
+    return 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]

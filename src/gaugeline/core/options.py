@@ -1,6 +1,6 @@
 """Settings from a suite: strict models, and their faults told by file and line."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -24,6 +24,11 @@ def as_typed(value: Any) -> Any:
     if isinstance(value, bool):
         return str(value).lower()
     return getattr(value, "typed", str(value)) if isinstance(value, int | float) else value
+
+
+def as_conditions(where: Mapping[str, object] | None) -> dict[str, list[str]]:
+    """Each field's accepted values, as text."""
+    return {field: [str(as_typed(each)) for each in as_list(value)] for field, value in (where or {}).items()}
 
 
 def as_list(value: Any) -> Any:

@@ -23,7 +23,6 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
     plan = in_asking_order(checked.cases, seed)
     datasets = [dataset.save() for dataset in checked.datasets]
     commit, now = _git_commit(suite.folder), datetime.now(UTC)
-    recorded = {str(spec.options.get("column")) for spec in suite.targets.values() if spec.provider == "recorded"}
     ids = {target: new_run_id() for target in checked.targets}
     several = len(ids.keys() - {suite.anchor}) > 1
     runs = []
@@ -46,7 +45,7 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
             currency=target.provider.currency,
             columns_read=columns_read(target.columns(), checked.scoring),
             columns_asked=sorted(target.asked_columns()),
-            recorded_columns=sorted(recorded | target.provider.answer_columns()),
+            recorded_columns=sorted(checked.recorded_columns()),
             commit=commit,
             reused_from=reused.get(target.name),
         )
@@ -70,16 +69,21 @@ def columns_read(to_ask: set[str] | None, scoring: Scoring) -> list[str] | None:
 
 def close_run(store: Store, run: Run) -> RunSummary:
     """Stores the run's state with its figures, so that a list of runs need not work them out again."""
-    summary = summarize(store, run)
-    summary.anchor = run.is_anchor
-    summary.calibrated = None if run.is_anchor else calibrated_scores(store, run, summary)
+    summary = _summarized(store, run)
     store.runs.update(run, summary.model_dump_json())
     return summary
 
 
 def summary_of(store: Store, run: Run) -> RunSummary:
     kept = store.runs.summary(run)
-    return RunSummary.model_validate_json(kept) if kept else summarize(store, run)
+    return RunSummary.model_validate_json(kept) if kept else _summarized(store, run)
+
+
+def _summarized(store: Store, run: Run) -> RunSummary:
+    summary = summarize(store, run)
+    summary.anchor = run.is_anchor
+    summary.calibrated = None if run.is_anchor else calibrated_scores(store, run, summary)
+    return summary
 
 
 def _git_commit(folder: Path) -> str | None:

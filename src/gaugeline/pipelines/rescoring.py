@@ -8,6 +8,7 @@ from gaugeline.core.errors import InputError, Problems, counted
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
 from gaugeline.core.suite import DatasetSource, Suite
+from gaugeline.pipelines.carried import refuse_imported
 from gaugeline.pipelines.recording import columns_read, new_run_id
 from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.planning import in_asking_order
@@ -25,6 +26,8 @@ class Rescoring:
     """
 
     def __init__(self, store: Store, source: Run, suite: Suite | None, problems: Problems, files: ExitStack) -> None:
+        if suite is None:
+            refuse_imported(store, source)
         self.source = source
         self._frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
         self._asked = [*ASKED_FIELDS, *source.columns_asked]
@@ -35,7 +38,9 @@ class Rescoring:
         self._old_slots: dict[tuple[int, str], int] = {}
         self._unanswered = 0
         suite = _as_asked(suite, source) if suite else _pinned(source)
-        self._checked = Preflight(suite, Scope([], keeps=self._claim), store, problems, files)
+        self._checked = Preflight(
+            suite, Scope([], keeps=self._claim, recorded=source.recorded_columns), store, problems, files
+        )
         self.scoring = self._checked.scoring
         if self._unanswered and not self._old_slots:
             raise InputError(f"run {source.label} asked none of this suite's cases")

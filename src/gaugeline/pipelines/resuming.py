@@ -7,12 +7,14 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.pipelines.bench import scoring_of
+from gaugeline.pipelines.carried import refuse_imported
 from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.store import Store
 
 
 def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
+    refuse_imported(store, run)
     if against and against.id == run.id:
         raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
     suite = _with_todays_limits(run)

@@ -75,6 +75,7 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
         comparison = None
         try:
             execution = Execution(source, scoring, bench.services, bench.hide, progress, lease)
+            bench.watcher.started(progress)
             await _probe(bench, assignment, progress)
             comparison = await _ask_and_gate(bench, assignment, execution)
         except Stopped as stop:
@@ -93,10 +94,7 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
 
 async def _probe(bench: Bench, assignment: Assignment, progress: Progress) -> None:
     """So that no answer is paid for while a service that the run needs is down."""
-    if not assignment.target:
-        return
-    bench.watcher.started(progress)
-    if progress.done == progress.total and not progress.errors:
+    if not assignment.target or (progress.done == progress.total and not progress.errors):
         return
     if not assignment.reuse:
         await assignment.target.provider.probe(bench.services)

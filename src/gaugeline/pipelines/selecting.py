@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from gaugeline.analysis.summary import failed_cases
 from gaugeline.core.errors import InputError, Problems
-from gaugeline.core.options import as_list, as_typed
+from gaugeline.core.options import as_conditions
 from gaugeline.core.run import Selection
 from gaugeline.runner.preflight import Scope
 from gaugeline.store import Store
@@ -20,10 +20,7 @@ def scope_of(
     failed_in: RunRef | None,
     problems: Problems,
 ) -> Scope:
-    selection = Selection(tier=tier)
-    selection.where = {
-        field: [str(as_typed(each)) for each in as_list(value)] for field, value in (where or {}).items()
-    }
+    selection = Selection(tier=tier, where=as_conditions(where))
     with problems.caught():
         if limit is not None and limit < 1:
             raise InputError("--limit must be at least 1")

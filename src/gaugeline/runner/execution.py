@@ -39,7 +39,9 @@ class _Pass:
         self._execution = execution
         self._source = execution.source
         self._writer = Writer(self._source.store, self._source.run, execution.hide)
-        self._scoring = ScoringStage(execution.scoring, self._writer, execution.services, self._source)
+        self._scoring = ScoringStage(
+            execution.scoring, self._writer, execution.services, self._source, execution.progress
+        )
         self._under_way = 0
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []
@@ -58,6 +60,7 @@ class _Pass:
             raise next((error for error in group.exceptions if isinstance(error, GaugelineError)), group) from None
         finally:
             asking.cancel()
+            self._scoring.closing = True
             try:
                 await self._writer.flush()
                 await self._scoring.finish(LAST_SCORING_SECONDS)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field
 
 from gaugeline.analysis.rules import check_rules
@@ -21,6 +21,7 @@ from gaugeline.runner.target import Prompts, Target
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.scorers.settling import settle
 from gaugeline.store import Store
+from gaugeline.targets.base import provider
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Scope:
     targets: Sequence[str]
     selection: Selection = field(default_factory=Selection)
     keeps: Callable[[int, Case], bool] = lambda dataset, case: True
+    recorded: Sequence[str] = ()  # columns known to hold answers, besides those that the suite names
 
     def selects(self, dataset: int, case: Case) -> bool:
         return case.matches(self.selection.where) and self.keeps(dataset, case)
@@ -77,6 +79,15 @@ class Preflight:
         judges = {name: spec for name, spec in self.suite.judges.items() if name in self.scoring.callers}
         return self.suite.model_copy(update={"targets": targets, "judges": judges})
 
+    def recorded_columns(self) -> set[str]:
+        """Those of targets that are not asked too, so that a file is read the same whichever are."""
+        providers = [target.provider for target in self.targets.values()]
+        for name, spec in self.suite.targets.items():
+            if spec.provider == "recorded" and name not in self.targets:
+                with suppress(InputError):
+                    providers.append(self.suite.configure(provider.get("recorded"), "targets", name))
+        return set(self.scope.recorded).union(*(each.answer_columns() for each in providers))
+
     def forecast(self) -> Forecast:
         applying = Counter(name for case in self.cases for name in case.metrics)
         times = len(self.cases) * self.suite.repeats / self._kept
@@ -104,7 +115,7 @@ class Preflight:
             self._problems.add(InputError("the suite has no dataset", hint=hint), self.suite.at("dataset"))
         for task, source in sources:
             with self._problems.caught(self.suite.at(*(("task_tree", task) if task else ()), "dataset")):
-                dataset = files.enter_context(open_dataset(source, self.suite.folder, store))
+                dataset = files.enter_context(open_dataset(source, self.suite.folder, store, self.recorded_columns()))
                 self.datasets.append(dataset)
                 self._warnings += [f"{dataset.name}: {warning}" for warning in dataset.warnings]
         return len(self.datasets) == len(sources) > 0

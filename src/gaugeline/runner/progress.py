@@ -16,6 +16,7 @@ class Progress:
     total: int
     done: int = 0
     errors: int = 0
+    scored: int = 0  # by this command
     cost: float | None = None  # paid by this command
     finished: bool = False
 
@@ -27,7 +28,7 @@ class Watcher:
         """Preflight passed."""
 
     def started(self, progress: Progress) -> None:
-        """A target is being asked."""
+        """Work on a run has begun."""
 
     def noted(self, message: str) -> None:
         """Something that the user would want to know, such as a step that takes time."""

@@ -7,6 +7,7 @@ from time import monotonic, thread_time
 
 from gaugeline.core.errors import Stopped
 from gaugeline.runner.jobs import Job, JobSource
+from gaugeline.runner.progress import Progress
 from gaugeline.runner.writer import Writer
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
@@ -23,11 +24,15 @@ STUCK_SECONDS = 300  # for one answer; a thread cannot be ended, so the run stop
 
 
 class ScoringStage:
-    def __init__(self, scoring: Scoring, writer: Writer, services: Services, source: JobSource) -> None:
+    def __init__(
+        self, scoring: Scoring, writer: Writer, services: Services, source: JobSource, progress: Progress
+    ) -> None:
         self.calling = False  # true while calls are being timed
+        self.closing = False  # no more is to be paid for
         self.put_off: list[tuple[int, int]] = []  # slot and repeat of answers to offer again once they are over
         self.stop: Stopped | None = None  # a scorer's service is gone
         self._scoring, self._writer, self._services, self._source = scoring, writer, services, source
+        self._progress = progress
         self._queue: asyncio.Queue[Job] = asyncio.Queue(MAX_QUEUED)
         self._waiting = 0
         self._one_ended = asyncio.Event()
@@ -92,7 +97,9 @@ class ScoringStage:
             assert job.answer
             had, started = set(job.scores), thread_time()
             self._in_hand = (job, monotonic())
-            if not self._scoring.score_by_rules(job.case, job.answer, job.metrics, job.scores):
+            if self._scoring.score_by_rules(job.case, job.answer, job.metrics, job.scores):
+                self._progress.scored += 1
+            else:
                 unfinished.append(job)
             # It fades, so that a rare pause for an import or for garbage does not add up.
             self._heaviness = self._heaviness * 0.98 + (thread_time() - started > HEAVY_SECONDS)
@@ -104,7 +111,9 @@ class ScoringStage:
         had = set(job.scores)
         try:
             scene = Scene(self._services, self._source.store, job.repeat, job.scores, job.parent)
-            await self._scoring.score_the_rest(job.case, job.answer, job.metrics, scene)
+            if not self.closing:
+                await self._scoring.score_the_rest(job.case, job.answer, job.metrics, scene)
+                self._progress.scored += 1
         except Stopped as stop:
             self.stop = self.stop or stop
         finally:
