@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from gaugeline.analysis.figures import Difference
-from gaugeline.analysis.findings import Parts, Slices
+from gaugeline.analysis.findings import Parts, Ranking, Slices
 from gaugeline.analysis.shapes import Comparison
 
 _REACHES = (1, 2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
@@ -32,6 +32,12 @@ def of_comparison(comparison: Comparison) -> Axis:
     return _around_zero(
         [comparison.overall, *comparison.metrics.values(), *comparison.calibrated.values(), *apart, *of_tasks]
     )
+
+
+def of_ranking(ranking: Ranking) -> Axis:
+    lowest = min((run.overall.low for run in ranking.runs if run.overall.low is not None), default=0)
+    low = min(int(lowest // 20) * 20, 80)
+    return Axis(low, (low + 100) // 2, 100)
 
 
 def of_slices(fields: Mapping[str, Slices]) -> Axis:

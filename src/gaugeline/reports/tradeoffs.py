@@ -71,11 +71,11 @@ def chart(ranking: Ranking, name: str) -> Chart | None:
     up = _linear(min(run.overall.low or 0 for run in runs), max(run.overall.high or 0 for run in runs))
     dots: list[Dot] = []
     key = letters(ranking)
-    for run in runs:
+    for run in sorted(runs, key=lambda run: -getattr(run, name)):  # from the right, where letters stand
         y, top, bottom = (100 - up.at(end or 0) for end in (run.overall.score, run.overall.high, run.overall.low))
         dot = Dot(run, across.at(getattr(run, name)), y, top, bottom, key[run.id])
         if near := next((d for d in dots if d.letters and max(abs(d.x - dot.x), abs(d.y - y)) < _CROWDED), None):
-            near.letters, dot.letters = f"{near.letters} {dot.letters}", ""
+            near.letters, dot.letters = f"{dot.letters} {near.letters}", ""
         dots.append(dot)
     return Chart(across, up, dots, next(iter(currencies), None))
 

@@ -66,7 +66,7 @@ def _setting(setting: Setting) -> Text:
 
 def _changed(before: str, after: str) -> Text:
     sides = (
-        Text().join(plain(piece.text, colour * piece.differs) for piece in pieces) or plain("(none)", "dim")
-        for pieces, colour in zip(excerpts.marked(before, after), ("red", "green"), strict=True)
+        Text().join(plain(piece.text, "bold underline" * piece.differs) for piece in pieces) or plain("(none)", "dim")
+        for pieces in excerpts.marked(before, after)
     )
     return Text(" → " if cell_len(before + after) < ONE_LINE else "\n→ ").join(sides)
