@@ -13,7 +13,7 @@ from gaugeline.analysis.findings import Contamination, ContaminationDifference, 
 from gaugeline.analysis.scores import Scores
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.run import Run
-from gaugeline.stats.estimates import Ints, Mask
+from gaugeline.stats.estimates import Ints
 from gaugeline.store import Store
 
 CONTAMINATED = "contaminated"  # the tag that `dataset overlap` gives
@@ -77,7 +77,14 @@ def overfits(frozen: Difference, rolling: Difference) -> bool:
 
 
 def contamination(store: Store, run: Run, layout: Layout, observed: Observed) -> Contamination | None:
-    tagged = _contaminated(grouped(store, run, ["tags"])["tags"], run.cases)
+    """Every run pays for this, so it reads the datasets in their own order, which is several times quicker."""
+    places = {
+        (dataset, position)
+        for dataset, version in enumerate(run.datasets)
+        for position, case in enumerate(store.datasets.cases(version) if "tags" in version.columns else ())
+        if CONTAMINATED in map(str.casefold, case.fields.get("tags", ()))
+    }
+    tagged = np.array([(case.dataset, case.position) in places for case in store.runs.plan(run)] if places else [])
     if not tagged.any():
         return None
     without, only = (Scores(layout, np.flatnonzero(cases)).figure(observed) for cases in (~tagged, tagged))
@@ -85,18 +92,13 @@ def contamination(store: Store, run: Run, layout: Layout, observed: Observed) ->
 
 
 def contamination_difference(evidence: Evidence, tags: Groups) -> ContaminationDifference | None:
-    tagged = _contaminated(tags, len(evidence.paired)) & evidence.paired
+    tagged = np.zeros_like(evidence.paired)
+    for slots in (slots for tag, slots in tags.items() if tag.casefold() == CONTAMINATED):
+        tagged[slots] = evidence.paired[slots]
     if not tagged.any():
         return None
     without, only = (_difference(evidence, np.flatnonzero(cases)) for cases in (evidence.paired & ~tagged, tagged))
     return ContaminationDifference(cases=int(tagged.sum()), without=without, only=only)
-
-
-def _contaminated(tags: Groups, cases: int) -> Mask:
-    tagged = np.zeros(cases, dtype=bool)
-    for tag, slots in tags.items():
-        tagged[slots] |= tag.casefold() == CONTAMINATED
-    return tagged
 
 
 def _difference(evidence: Evidence, rows: Ints) -> Difference:
