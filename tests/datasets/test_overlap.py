@@ -195,7 +195,9 @@ def test_memory_does_not_grow_with_one_huge_line(asked):
 )
 def test_a_short_question_is_found_as_a_whole_sentence(project, text, found):
     project.cases([{"id": "zh", "input": "怎么申请退款？"}, {"id": "en", "input": "Where is my parcel?"}])
-    assert matched(overlap(project, "a.jsonl", text)).keys() == found
+    result = overlap(project, "a.jsonl", text)
+    assert matched(result).keys() == found
+    assert result["unchecked"] == ([] if found else ["zh", "en"])
 
 
 def test_a_question_that_was_not_checked_is_not_counted_as_clean(project):

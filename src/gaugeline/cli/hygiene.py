@@ -190,7 +190,7 @@ def overlap(
     say(f"Found {len(result.matches):,} of {checked} in {counted(result.files, 'file')}")
     if result.unchecked:
         unknown = f"{len(result.unchecked):,} of {counted(result.cases, 'case')}"
-        say(f"Not known to be clean: {unknown}, too short to check or only an instruction: {_some(result.unchecked)}")
+        say(f"Not known to be clean: {unknown}, too short to tell or only an instruction: {_some(result.unchecked)}")
     if dry_run:
         say("Dry run: nothing was stored")
     elif result.contaminated:

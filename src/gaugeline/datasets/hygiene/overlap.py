@@ -19,7 +19,7 @@ from gaugeline.datasets.hygiene.similar import Array
 
 SURROUNDINGS = 40  # characters shown on each side of a copy
 MAX_PASSAGE = 400
-_SENTENCE_EDGE = re.compile(r"[^\w,，、'’-]|\A\Z")
+_WITHIN_SENTENCE = re.compile(r"[\w,，、'’-]")
 
 
 class Match(BaseModel):
@@ -42,16 +42,21 @@ class _Stretch:
     def _places(self) -> Array:
         return letter_places(self.text)
 
-    def quote(self, copy: Copy, *, whole_sentence: bool) -> Match | None:
+    def _span(self, copy: Copy) -> tuple[int, int]:
+        return int(self._places[copy.start]), int(self._places[copy.end - 1]) + 1
+
+    def is_sentence(self, copy: Copy) -> bool:
+        start, end = self._span(copy)
+        before, after = self.text[max(0, start - SURROUNDINGS) : start], self.text[end : end + SURROUNDINGS]
+        return not _WITHIN_SENTENCE.search(before.rstrip(" ")[-1:] + after.lstrip(" ")[:1])
+
+    def quote(self, copy: Copy) -> Match | None:
         """None if the copy ends or begins within a number: order 123 is not order 1234."""
-        text, start, end = self.text, int(self._places[copy.start]), int(self._places[copy.end - 1]) + 1
+        text, (start, end) = self.text, self._span(copy)
         if any(0 < edge < len(text) and text[edge - 1 : edge + 1].isdecimal() for edge in (start, end)):
             return None
         before = text[max(0, start - SURROUNDINGS) : start].rpartition("\n")[2]
         after = text[end : end + SURROUNDINGS].partition("\n")[0]
-        beside = (before.rstrip(" ")[-1:], after.lstrip(" ")[:1])
-        if whole_sentence and not all(map(_SENTENCE_EDGE.match, beside)):
-            return None
         passage = " ".join((before + text[start:end] + after).split())
         return Match(
             case_id="",
@@ -67,11 +72,12 @@ class Search:
     """`questions` gives each case's id, its text, and a mark of what that text is asked about."""
 
     def __init__(self, questions: Iterable[tuple[str, str, str]], similarity: float) -> None:
-        self.unchecked: list[str] = []  # ids of cases whose question would be found in any corpus
+        self.unchecked: list[str] = []  # ids of cases whose question could stand in the corpus by chance
         self.files = 0
         self.skipped_files: list[str] = []
         self._similarity = similarity
         self._best: dict[int, Match] = {}
+        self._doubtful: set[int] = set()  # short questions that stand within a sentence, perhaps by chance
         askers, subjects = defaultdict(list), defaultdict(set)
         for case_id, text, subject in questions:
             question = letters(text).decode()
@@ -98,6 +104,9 @@ class Search:
         if not self.files:
             hint = "A corpus is text or JSONL, which may be packed as .gz, .bz2 or .xz."
             raise InputError("there is no text to search", where=Location(corpus), hint=hint)
+        for number, ids in enumerate(self._ids.values()):
+            if number in self._doubtful and number not in self._best:
+                self.unchecked += ids
         return [
             self._best[number].model_copy(update={"case_id": case_id})
             for number, ids in enumerate(self._ids.values())
@@ -131,6 +140,8 @@ class Search:
             if copy is None or (best and round(copy.similarity, 1) <= best.similarity):
                 continue
             placed = Copy(copy.similarity, start + copy.start, start + copy.end)
-            if match := stretch.quote(placed, whole_sentence=not long_enough(probe.letters.decode())):
+            if not (long_enough(probe.letters.decode()) or stretch.is_sentence(placed)):
+                self._doubtful.add(number)
+            elif match := stretch.quote(placed):
                 self._best[number] = match
                 seeds.wanted[number] = match.match != "exact"
