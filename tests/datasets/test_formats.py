@@ -264,3 +264,10 @@ def test_malformed_tool_calls_are_refused(project, calls):
 def test_an_empty_part_of_a_message_is_no_text(project):
     path = project.cases([{"messages": [ASKED | {"content": [None, "q"]}]}])
     assert cases_and_warnings(path)[0] == [{"input": "q"}]
+
+
+def test_a_recorded_answer_is_not_scored_against_itself(project):
+    project.cases([{"question": "1 + 1?", "answer": "3"}])
+    outcome = project.cli("run", project.suite())
+    assert outcome.code == 2 and "reference" in outcome.err and "no such column" not in outcome.err
+    assert project.cli("run", project.suite(metrics={"json": {"scorer": "json"}})).code == 0

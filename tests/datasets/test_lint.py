@@ -190,3 +190,10 @@ def test_every_member_of_a_group_is_like_another(texts):
 def test_a_family_has_one_founder_even_in_a_circle():
     parents = {"c": "b", "b": "a", "a": "gone", "z": "y", "y": "x", "x": "y"}
     assert founders(parents) == dict.fromkeys("abc", "a") | dict.fromkeys("xyz", "x")
+
+
+def test_a_case_that_two_datasets_share_counts_once_even_if_one_has_tagged_it(project):
+    project.cases([{"id": "1", "input": "q", "reference": "a"}], "frozen.jsonl")
+    project.cases([{"id": "1", "input": "q", "reference": "a", "tags": ["contaminated"]}], "rolling.jsonl")
+    suite = project.suite(dataset=["frozen.jsonl", "rolling.jsonl"])
+    assert project.cli("dataset", "lint", suite, "--json").json["cases"] == 1

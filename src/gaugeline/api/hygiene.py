@@ -229,7 +229,7 @@ def _together(parts: Sequence[tuple[str | None, OpenDataset]], suite: Suite | No
             if owner or only_task:
                 case.fields.setdefault("task", owner or only_task)
             if len(parts) > 1:
-                content = digest(case.fields)
+                content = digest(case.without("tags").fields)  # `overlap` may have tagged only one of them
                 if seen.get(case.id) == content:
                     continue
                 if case.id in seen:
