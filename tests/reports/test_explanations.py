@@ -1,9 +1,12 @@
 """Why a score moved, how sure that is, and rankings: on the page and in the terminal."""
 
+import json
+
 import pytest
 
 import gaugeline
 from support.browser import browser, page  # noqa: F401
+from support.service import Service
 
 RIGHT = {"old": "yes", "new": "yes"}
 BROKE = {"old": "yes", "new": "no"}
@@ -108,3 +111,37 @@ def test_a_ranking_draws_score_against_cost(project, show, language):
     assert (a["x"] - b["x"]) / (c["x"] - b["x"]) == pytest.approx(3, rel=0.01)
     report.set_viewport_size({"width": 360, "height": 800})
     assert not report.evaluate(SPILLS)
+
+
+def test_a_judge_that_moved_is_shown_beside_raw_and_calibrated_scores(project, show):
+    harsh = []
+
+    def judge(call):
+        return json.dumps({"label": "fail" if harsh and "mediocre" in call.input else "pass", "reason": "as it is"})
+
+    project.cases({"id": n, "input": f"q{n}", "said": "mediocre" if n < 5 else "fine"} for n in range(20))
+    project.write(
+        "rubric.yaml", "{metric: good, scope: All., label_values: [pass, fail], pass_rule: [A], fail_rule: [B]}"
+    )
+    with Service(judge) as service:
+        project.suite(
+            targets={
+                "app": {"provider": "recorded", "column": "said"},
+                "steady": {"provider": "recorded", "column": "said", "anchor": True},
+            },
+            judges={"main": service.target()},
+            metrics={"good": {"scorer": "judge", "judge": "main", "rubric": "rubric.yaml"}},
+        )
+        project.cli("run", "suite.yaml", "--name", "old")
+        harsh.append(True)
+        ran = " ".join(project.cli("run", "suite.yaml", "--name", "new").out.split())
+        shown = " ".join(project.cli("compare", "old", "new").out.split())
+        report = show()
+    assert all(each in ran for each in ("overall 75.0", "calibrated 100.0", "judges: "))
+    assert all(each in shown for each in ("calibrated 100.0 100.0 0.0", "The judge of good moved by -25.0"))
+    assert "the judge of good moved by -25.0 points" in report.locator("#scores .facts").inner_text()
+    assert words(report.locator(".scores tr", has_text="Calibrated").first.locator("td"))[:3] == [
+        "100.0",
+        "100.0",
+        "0.0",
+    ]

@@ -50,7 +50,15 @@ def test_a_comparison_tells_its_story_in_order(two_runs, show):
     forms = [MENDED, RIGHT, RIGHT, RIGHT, RIGHT | {"new": "crash"}]
     two_runs([c | {"task": "faq"} for c in faq] + [c | {"task": "forms"} for c in forms])
     report = show()
-    assert words(report.locator("h1, h2")) == ["Block", "Versions", "Scores", "Why it moved", "Regressed 12", "Improved 1", "Errors 1"]
+    assert words(report.locator("h1, h2")) == [
+        "Block",
+        "Versions",
+        "Scores",
+        "Why it moved",
+        "Regressed 12",
+        "Improved 1",
+        "Errors 1",
+    ]
     assert words(report.locator(".rules .outcome"))[0] == "Block"
     assert words(row(report, "faq").locator("td"))[:3] == ["100.0", "40.0", "▼ -60.0"]
     assert words(row(report, "faq").locator(".cases")) == ["20"]

@@ -68,6 +68,7 @@ class Contamination(Shape):
     """Of one run. `overall` has all cases."""
 
     cases: int  # tagged
+    others: int  # cases that `without` rests on
     without: Figure
     only: Figure
 

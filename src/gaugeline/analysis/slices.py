@@ -87,8 +87,13 @@ def contamination(store: Store, run: Run, layout: Layout, observed: Observed) ->
     tagged = np.array([(case.dataset, case.position) in places for case in store.runs.plan(run)] if places else [])
     if not tagged.any():
         return None
-    without, only = (Scores(layout, np.flatnonzero(cases)).figure(observed) for cases in (~tagged, tagged))
-    return Contamination(cases=int(tagged.sum()), without=without, only=only)
+    without, only = (Scores(layout, np.flatnonzero(cases)) for cases in (~tagged, tagged))
+    return Contamination(
+        cases=int(tagged.sum()),
+        others=without.cases(observed),
+        without=without.figure(observed),
+        only=only.figure(observed),
+    )
 
 
 def contamination_difference(evidence: Evidence, tags: Groups) -> ContaminationDifference | None:

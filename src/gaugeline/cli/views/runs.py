@@ -40,7 +40,7 @@ def _show_run(console: Console, run: RunSummary) -> None:
     if run.calibrated and OVERALL in run.calibrated.scores:
         add_row(scores, "  calibrated", *_figure(run.calibrated.scores[OVERALL]))
     if tagged := run.contamination:
-        add_row(scores, "  uncontaminated", *_figure(tagged.without), f"{run.cases - tagged.cases:,}")
+        add_row(scores, "  uncontaminated", *_figure(tagged.without), f"{tagged.others:,}")
     if steady := run.consistency:
         add_row(scores, f"  pass@{steady.k}", *_figure(steady.pass_at_k), f"{steady.cases:,}")
         flaky = f"{steady.flaky:,} flaky" if steady.flaky else ""
