@@ -138,3 +138,23 @@ def test_a_recorded_column_is_never_the_reference_whichever_target_is_asked(proj
     runs = [project.cli("run", "suite.yaml", "--target", name, "--json").run for name in targets]
     runs.append(project.cli("rescore", "latest", "--suite", "suite.yaml", "--json").run)
     assert [(run["datasets"], run["scored"]) for run in runs] == [(["cases@1"], 1)] * 3
+
+
+def test_a_run_that_scores_nothing_names_a_cause(project):
+    project.cases(CASES[:1])
+    project.write("scorer.py", "def score(case, answer): return {}['grade']")
+    project.suite(metrics={"own": {"scorer": "python", "function": "scorer.py:score"}})
+    assert re.search(r"case 'c0', metric 'own': .*KeyError", project.cli("run", "suite.yaml").err)
+    with Service(lambda call: error(400, "too long")) as service:
+        project.suite(targets={"m": service.target()})
+        assert re.search(r"case 'c0': .*too long", project.cli("run", "suite.yaml").err)
+
+
+def test_progress_says_how_many_answers_were_reused(project):
+    project.cases(CASES[:4])
+    with Service() as service:
+        project.suite(targets={"m": service.target()})
+        project.cli("run", "suite.yaml")
+        project.cases(CASES)
+        assert "4 reused" in project.cli("run", "suite.yaml", "--reuse", "latest").err
+    assert len(service.calls) == 6

@@ -1,11 +1,13 @@
 """What the verbs that make runs give back."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from gaugeline.analysis.shapes import RunSummary, Shape
-from gaugeline.core.errors import Stopped
+from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.rule import VERDICTS, Verdict
 from gaugeline.core.run import Run
+from gaugeline.store import Store
+from gaugeline.store.results import PAGE
 
 
 class Runs(Shape):
@@ -55,17 +57,30 @@ def how_to_go_on(runs: Iterable[Run]) -> str:
     return f"What was answered is stored. To go on: {' and '.join(commands)}."
 
 
-def finished(runs: list[RunSummary], stored: list[Run]) -> Runs:
+def finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
     result = Runs(runs=runs)
-    causes = {run.id: f"run {run.name or run.id} of {run.target!r} {cause}" for run in runs if (cause := _failure(run))}
+    causes = {
+        run.id: f"run {run.label} of {run.target!r} {cause}"
+        for run, summary in zip(stored, runs, strict=True)
+        if (cause := _failure(store, run, summary))
+    }
     if causes:
         raise Unfinished("\n".join(causes.values()), result, how_to_go_on(run for run in stored if run.id in causes))
     return result
 
 
-def _failure(run: RunSummary) -> str | None:
-    if run.stop_reason:
-        return f"stopped: {run.stop_reason}"
-    if not any(metric.scored for metric in run.metrics.values()):
-        return f"scored nothing: {run.errors:,} calls failed and {run.unscored:,} scores could not be given"
-    return None
+def _failure(store: Store, run: Run, summary: RunSummary) -> str | None:
+    if summary.stop_reason:
+        return f"stopped: {summary.stop_reason}"
+    if any(metric.scored for metric in summary.metrics.values()):
+        return None
+    counts = f"{counted(summary.errors, 'call')} failed and {counted(summary.unscored, 'score')} could not be given"
+    return f"scored nothing: {counts}{next(_faults(store, run), '')}"
+
+
+def _faults(store: Store, run: Run) -> Iterator[str]:
+    for record in store.results.records(run, range(min(run.cases, PAGE)), run.signatures, 1):
+        if (answer := record.answers.get(1)) and answer.error:
+            yield f"\n  case {record.case.id!r}: {answer.error.message}"
+        for name, score in record.scores.get(1, {}).items():
+            yield f"\n  case {record.case.id!r}, metric {name!r}: {score.comment or score.reason}"

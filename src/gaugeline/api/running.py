@@ -168,7 +168,7 @@ def _load(path: str | Path, store: Store, problems: Problems) -> Suite:
 def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:
     suites = [each.run.suite for each in assignments]
     summaries = on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments), budget)
-    return finished(summaries, [each.run for each in assignments])
+    return finished(store, summaries, [each.run for each in assignments])
 
 
 def _budget(

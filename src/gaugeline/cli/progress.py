@@ -58,6 +58,8 @@ class _Tracked:
             parts.append(f"{progress.scored:,} scored")
         elif rate and not progress.finished:
             parts.append(f"{timedelta(seconds=round((progress.total - progress.done) / rate))} left")
+        if progress.run.reused_from:
+            parts.append(f"{progress.reused:,} reused")
         if progress.cost is not None:
             parts.append(_money(progress.cost, progress.run.currency))
         return ", ".join(parts)

@@ -116,6 +116,7 @@ class _Pass:
                     if self._writer.behind:
                         await self._writer.flush()
                     if job.answer or target is None:
+                        self._execution.progress.reused += job.request is not None
                         await self._arrived(job)
                         continue
                     while self._under_way >= target.provider.window(services):

@@ -16,6 +16,7 @@ class Progress:
     total: int
     done: int = 0
     errors: int = 0
+    reused: int = 0  # by this command
     scored: int = 0  # by this command
     cost: float | None = None  # paid by this command
     finished: bool = False
