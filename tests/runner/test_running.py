@@ -221,3 +221,11 @@ def test_a_selected_variant_brings_its_parent(project, option):
     project.cli("run", "suite.yaml")
     run = project.cli("run", "suite.yaml", *option, "--json").run
     assert run["unscored"] == 0 and run["metrics"]["steady"]["score"] == 0
+
+
+def test_a_shared_case_that_one_dataset_has_tagged_is_asked_once(project):
+    case = {"id": "c", "input": "q", "reference": "a", "answer": "a"}
+    project.cases([case], "frozen.jsonl")
+    project.cases([case | {"tags": ["contaminated"]}, case | {"id": "new"}], "rolling.jsonl")
+    project.suite(dataset=["frozen.jsonl", "rolling.jsonl"])
+    assert project.cli("run", "suite.yaml", "--json").run["cases"] == 2

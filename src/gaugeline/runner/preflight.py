@@ -173,7 +173,7 @@ class Preflight:
         return needed
 
     def _distinct_cases(self) -> Iterator[tuple[int, int, Case]]:
-        """With dataset and position. A case that a rolling dataset shares with a frozen one counts once, as frozen."""
+        """With dataset and position. A case that datasets share, tags aside, counts once; a frozen copy wins."""
         tree, sources = self.suite.task_tree, self.suite.dataset_sources
         seen: set[str] = set()
         for index in sorted(range(len(sources)), key=lambda index: not sources[index][1].frozen):
@@ -182,7 +182,7 @@ class Preflight:
                 if task:
                     case.fields.setdefault("task", task)
                 if len(sources) > 1:
-                    if (content := digest(case.fields)) in seen:
+                    if (content := digest(case.without("tags").fields)) in seen:
                         continue
                     seen.add(content)
                 yield index, position, case
