@@ -119,7 +119,8 @@ def test_a_judge_that_moved_is_shown_beside_raw_and_calibrated_scores(project, s
     def judge(call):
         return json.dumps({"label": "fail" if harsh and "mediocre" in call.input else "pass", "reason": "as it is"})
 
-    project.cases({"id": n, "input": f"q{n}", "said": "mediocre" if n < 5 else "fine"} for n in range(20))
+    answers = ["mediocre"] * 5 + ["fine"] * 15
+    project.cases({"id": n, "input": f"q{n}", "said": said, "fixed": f"{said}!"} for n, said in enumerate(answers))
     project.write(
         "rubric.yaml", "{metric: good, scope: All., label_values: [pass, fail], pass_rule: [A], fail_rule: [B]}"
     )
@@ -127,7 +128,7 @@ def test_a_judge_that_moved_is_shown_beside_raw_and_calibrated_scores(project, s
         project.suite(
             targets={
                 "app": {"provider": "recorded", "column": "said"},
-                "steady": {"provider": "recorded", "column": "said", "anchor": True},
+                "steady": {"provider": "recorded", "column": "fixed", "anchor": True},
             },
             judges={"main": service.target()},
             metrics={"good": {"scorer": "judge", "judge": "main", "rubric": "rubric.yaml"}},
@@ -137,8 +138,10 @@ def test_a_judge_that_moved_is_shown_beside_raw_and_calibrated_scores(project, s
         ran = " ".join(project.cli("run", "suite.yaml", "--name", "new").out.split())
         shown = " ".join(project.cli("compare", "old", "new").out.split())
         report = show()
-    assert all(each in ran for each in ("overall 75.0", "calibrated 100.0", "judges: "))
-    assert all(each in shown for each in ("calibrated 100.0 100.0 0.0", "The judge of good moved by -25.0"))
+    assert not [each for each in ("overall 75.0", "calibrated 100.0", "judges: 20 calls") if each not in ran], ran
+    assert not [
+        each for each in ("calibrated 100.0 100.0 0.0", "The judge of good moved by -25.0") if each not in shown
+    ], shown
     assert "the judge of good moved by -25.0 points" in report.locator("#scores .facts").inner_text()
     assert words(report.locator(".scores tr", has_text="Calibrated").first.locator("td"))[:3] == [
         "100.0",

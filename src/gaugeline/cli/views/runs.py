@@ -20,10 +20,14 @@ MAX_CLASSES = 8
 
 
 def show_runs(console: Console, summaries: list[RunSummary]) -> None:
-    if len(summaries) == 1:
-        _show_run(console, summaries[0])
-    elif summaries:
-        _show_several(console, summaries)
+    runs = [summary for summary in summaries if not summary.anchor] or summaries
+    if len(runs) == 1:
+        _show_run(console, runs[0])
+    elif runs:
+        _show_several(console, runs)
+    for anchor in (summary for summary in summaries if summary not in runs):
+        console.print(plain(f"anchor {_title(anchor)}: {' '.join(_figure(anchor.overall))}"))
+        _show_warnings(console, anchor, "anchor: ")
     for summary in summaries:
         if summary.comparison:
             console.print()
@@ -103,6 +107,11 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
     console.print(ranking)
     console.print()
     parts = table("", *(f"{place}." for place in range(1, len(ranked) + 1)))
+    calibrated = [run.calibrated and run.calibrated.scores.get(OVERALL) for run in ranked]
+    uncontaminated = [run.contamination and run.contamination.without for run in ranked]
+    for word, overall in (("calibrated", calibrated), ("uncontaminated", uncontaminated)):
+        if any(overall):
+            add_row(parts, word, *(numbers.score(each.score if each else None) for each in overall))
     for word, figures in (("task", [run.tasks for run in ranked]), ("metric", [run.metrics for run in ranked])):
         for name in islice(dict.fromkeys(name for each in figures for name in each), MAX_ROWS):
             add_row(parts, f"{word} {name}", *(numbers.score(each.get(name, Figure()).score) for each in figures))
