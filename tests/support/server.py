@@ -16,6 +16,8 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import pytest
 
+from support.project import Project
+
 TOKEN = "a-token-for-the-tests"
 
 
@@ -79,7 +81,7 @@ def _multipart(form, files):
 @contextmanager
 def serving(project, *options, token=TOKEN):
     """Serves the project's store. Fails if the server logged a traceback."""
-    environment = {"GAUGELINE_HOME": str(project.folder / ".gaugeline"), **os.environ, "GAUGELINE_TOKEN": token or ""}
+    environment = os.environ | {"GAUGELINE_HOME": str(project.folder / ".gaugeline"), "GAUGELINE_TOKEN": token or ""}
     with (
         tempfile.TemporaryFile() as log,
         project.spawn("serve", "--port", 0, *options, env=environment, stderr=log) as it,
@@ -92,6 +94,17 @@ def serving(project, *options, token=TOKEN):
         finally:
             it.terminate()
         assert "Traceback" not in started.log, started.log
+
+
+@contextmanager
+def shared_project(tmp_path_factory):
+    """Like `project`, for a fixture that lasts a whole module."""
+    folder = tmp_path_factory.mktemp("project")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(folder)
+        patch.setenv("GAUGELINE_HOME", str(folder / ".gaugeline"))
+        patch.delenv("GAUGELINE_DB", raising=False)
+        yield Project(folder)
 
 
 @pytest.fixture
@@ -121,3 +134,11 @@ def check_accessible(page):
     serious = [each for each in found if each["impact"] in ("serious", "critical")]
     assert [(each["id"], [node["html"] for node in each["nodes"][:3]]) for each in serious] == []
     assert page.evaluate("document.documentElement.scrollWidth <= innerWidth"), "the page scrolls sideways"
+
+
+def old_and_new(project, suite="shop"):
+    """Runs `old`, which gets all 40 cases right, and `new`, which gets the first 12 wrong."""
+    answers = ({"old": "yes", "new": "no" if number < 12 else "yes"} for number in range(40))
+    project.cases({"id": f"c{n}", "input": f"问题 {n}", "reference": "yes"} | each for n, each in enumerate(answers))
+    project.suite(name=suite, targets={name: {"provider": "recorded", "column": name} for name in ("old", "new")})
+    return [project.cli("run", "suite.yaml", "--target", name, "--name", name, "--json").run for name in ("old", "new")]

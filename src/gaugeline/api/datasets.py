@@ -116,10 +116,12 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
             return Graph(store).of_runs(subject.id, find_runs(store, subject))
         text, graph = storable(subject), Graph(store)
         name, pinned, _ = text.partition("@")
-        if store.datasets.current(name) and not (pinned and exists(text)):
+        if store.datasets.current(name) and (store.served or not (pinned and exists(text))):
             return graph.of_version(find_version(text, store))
         if not text:
             raise InputError("name a dataset, a run, or a file or folder")
+        if store.served:
+            return graph.of_runs(text, find_runs(store, text))
         of_path = graph.of_path(absolute(text))
         if of_path.datasets and exists(text):
             return of_path

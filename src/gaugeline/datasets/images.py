@@ -21,16 +21,19 @@ _DATA_URL = re.compile(r"data:(image/)?[\w.+/;=-]{0,100};base64,", re.IGNORECASE
 _TOO_LARGE = f"the images of the case are larger than {MAX_IMAGE_BYTES // 10**6} MB"
 
 
-def with_blobs(cases: Iterable[Row], origin: Path, blobs: Path, problems: Problems) -> Iterator[Row]:
-    """Writes each picture's data URL into the folder `blobs`, and leaves its digest in the case."""
+def with_blobs(cases: Iterable[Row], origin: Path, blobs: Path, problems: Problems, files: bool) -> Iterator[Row]:
+    """Writes each picture's data URL into the folder `blobs`, and leaves its digest in the case.
+
+    Without `files`, a picture may not be named by its path.
+    """
     for line, fields in cases:
         if "images" in fields:
             with problems.caught(Location(origin, line)):
-                fields["images"] = list(_stored(fields["images"], origin.parent, blobs))
+                fields["images"] = list(_stored(fields["images"], origin.parent if files else None, blobs))
         yield line, fields
 
 
-def _stored(images: list[str], folder: Path, blobs: Path) -> Iterator[str]:
+def _stored(images: list[str], folder: Path | None, blobs: Path) -> Iterator[str]:
     size = 0
     for image in map(str.strip, images):
         if image[:8].lower().startswith(("http://", "https://")):
@@ -55,7 +58,10 @@ def _checked(url: str) -> bytes:
     return start[0].encode() + b64encode(data) if start[1] else _data_url(data, "a data URL")
 
 
-def _from_file(name: str, folder: Path) -> bytes:
+def _from_file(name: str, folder: Path | None) -> bytes:
+    if folder is None:
+        hint = "Use a data URL, or import the cases with `gaugeline dataset import` beside their images."
+        raise InputError(f"an uploaded file cannot name the image file {name[:200]!r}", hint=hint)
     try:
         file = folder / expanded(name.removeprefix("file://").replace("\\", "/"))
         if not file.is_file():

@@ -163,9 +163,12 @@ class Graph:
         return [run for run in reversed(runs) if not wanted.isdisjoint(map(str, run.datasets))]
 
     def _link(self, source: SourceFile) -> SourceLink:
-        return SourceLink(role=source.role, path=str(located(source)), digest=source.digest, state=self._state(source))
+        path = source.path if self._store.served else str(located(source))
+        return SourceLink(role=source.role, path=path, digest=source.digest, state=self._state(source))
 
     def _state(self, source: SourceFile) -> State:
+        if self._store.served:  # the path may have come in an archive
+            return "unreadable"
         if source.path not in self._digests:
             try:
                 path = located(source)

@@ -42,6 +42,8 @@ def read_file(
     sheet: str | None,
     outside: Container[str] = (),
     answers: Collection[str] = (),
+    *,
+    image_files: bool = True,
 ) -> ReadFile:
     columns, problems, notes = Columns(mapping), Problems(), Notes(path)
     with ExitStack() as on_failure:
@@ -49,7 +51,7 @@ def read_file(
         on_failure.callback(spool.close)
         with problems.caught(), open_table(path, columns.expects, problems, sheet=sheet) as table:
             cases = read_cases(in_our_terms(table, columns.mapped, answers, notes, problems), columns, path, problems)
-            spool.fill(with_blobs(cases, path, spool.blobs, problems), problems, outside)
+            spool.fill(with_blobs(cases, path, spool.blobs, problems, image_files), problems, outside)
         problems.raise_any()
         if not spool.lines:
             raise InputError("the file has no cases", where=Location(path))

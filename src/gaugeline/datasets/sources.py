@@ -163,7 +163,7 @@ def open_reference(
 
 
 def names_a_file(text: str, store: Store) -> bool:
-    if store.datasets.current(storable(text.partition("@")[0])) and not exists(text):
+    if store.served or (store.datasets.current(storable(text.partition("@")[0])) and not exists(text)):
         return False
     return bool(_LIKE_A_FILE.search(text))
 
@@ -180,7 +180,7 @@ def open_file(
     """`outside` has the ids that a variant may name as its parent though the file lacks them."""
     if name is not None:
         check_dataset_name(name)
-    read = read_file(path, mapping, sheet, outside, answers)
+    read = read_file(path, mapping, sheet, outside, answers, image_files=not store.served)
     try:
         sources = [source_file(path, "file")] if path.is_file() else []  # a pipe can be read only once
     except BaseException:

@@ -1,7 +1,7 @@
 """Reports for programs: the figures as JSON, and every answer as JSON Lines."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import BinaryIO
 
@@ -19,7 +19,7 @@ def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> Non
 
 
 def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> None:
-    for row in answer_rows(subject.store, subject.run):
+    for row in rows_of(subject.run, in_dataset_order(subject.store, subject.run)):
         # JSON allows these three raw, but readers that split lines the Unicode way would cut the line at them.
         line = dumps(row).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
         file.write(storable(line).encode() + b"\n")
@@ -30,9 +30,9 @@ def in_dataset_order(store: Store, run: Run, signatures: Signatures | None = Non
     return store.results.records(run, (case.slot for case in plan), signatures)
 
 
-def answer_rows(store: Store, run: Run) -> Iterator[Json]:
-    """A row for each answer, in the order of the dataset and then of the repeats."""
-    for record in in_dataset_order(store, run):
+def rows_of(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:
+    """A row for each answer, in the order of the repeats."""
+    for record in records:
         case = record.case
         for repeat, answer in record.answers.items():
             scores = record.scores.get(repeat, {})

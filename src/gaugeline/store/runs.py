@@ -25,6 +25,11 @@ def metric_names(stored: str) -> tuple[str, ...]:
 _stored_names = lru_cache(maxsize=1024)(dumps)
 
 
+def run_columns(run: Run) -> dict[str, str]:
+    """The body, and the parts of it by which runs are filtered."""
+    return {"body": run.model_dump_json(), "suite": run.suite.name, "target": run.target, "status": run.status}
+
+
 class Runs:
     def __init__(self, database: Database, workspace: str, datasets: Datasets) -> None:
         self._database = database
@@ -36,7 +41,7 @@ class Runs:
     def add(self, run: Run, plan: Iterable[PlannedCase]) -> None:
         dataset_keys = [self._datasets.key(version) for version in run.datasets]
         row = {"workspace": self._workspace, "id": run.id, "name": run.name, "created_at": run.created_at}
-        statement = insert(runs).values(**row, body=run.model_dump_json(), heartbeat=0).returning(runs.c.key)
+        statement = insert(runs).values(**row, **run_columns(run), heartbeat=0).returning(runs.c.key)
         files = read_scorer_files(run.suite)
         with self._database.writing() as connection:
             key = connection.execute(statement).scalar_one()
@@ -54,7 +59,7 @@ class Runs:
 
     def update(self, run: Run, summary: str | None = None) -> None:
         with self._database.writing() as connection:
-            connection.execute(update(runs).where(self._is(run)).values(body=run.model_dump_json(), summary=summary))
+            connection.execute(update(runs).where(self._is(run)).values(**run_columns(run), summary=summary))
 
     def summary(self, run: Run) -> str | None:
         with self._database.reading() as connection:

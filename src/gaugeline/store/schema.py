@@ -7,6 +7,7 @@ from sqlalchemy import (
     DateTime,
     Double,
     ForeignKey,
+    Index,
     Integer,
     LargeBinary,
     MetaData,
@@ -87,6 +88,9 @@ runs = Table(
     Column("workspace", Text, nullable=False),
     Column("id", Text, nullable=False),
     Column("name", Text),
+    Column("suite", Text, nullable=False),
+    Column("target", Text, nullable=False),
+    Column("status", Text, nullable=False),
     Column("created_at", DateTime(timezone=True), nullable=False),
     Column("body", Text, nullable=False),
     Column("summary", Text),  # its figures when work on it last ended
@@ -95,6 +99,9 @@ runs = Table(
     Column("imported", Boolean, nullable=False, default=False),  # then its suite is data, and is never run
     Column("in_passing", Boolean, nullable=False, default=False),  # imported beside another run, or named by its path
     UniqueConstraint("workspace", "id", name="one_run_per_id"),
+    Index("runs_by_time", "workspace", "created_at"),
+    Index("runs_by_suite", "workspace", "suite", "created_at", "target"),
+    Index("runs_by_worker", "workspace", "worker"),
 )
 
 # The rubrics, schemas and word lists that a run's scorers read, as they were when it began. Each is a blob.
@@ -188,4 +195,5 @@ decisions = Table(
     Column("verdict", Text, nullable=False),
     Column("at", DateTime(timezone=True), nullable=False),
     Column("body", Text, nullable=False),
+    Index("decisions_by_time", "workspace", "kind", "at"),
 )

@@ -19,7 +19,7 @@ class Access:
     """Each way in gives the workspace to act in, or None."""
 
     def __init__(self, owner: Workspace, token: str | None, hosts: Iterable[str]) -> None:
-        self._owner = Workspace(Store(owner.store.database), owner.actor)
+        self._owner = Workspace(Store(owner.store.database, served=True), owner.actor)
         # The link ends up in logs, so it never holds a token that outlives this process.
         self.link_key = secrets.token_urlsafe(24)
         self._token = token or self.link_key

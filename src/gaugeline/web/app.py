@@ -2,7 +2,8 @@
 
 from importlib.metadata import version
 
-from fastapi import FastAPI
+from fastapi import Depends, FastAPI
+from fastapi.security import HTTPBearer
 
 from gaugeline.web import assets, session
 from gaugeline.web.access import Access
@@ -20,15 +21,17 @@ def create_app(access: Access) -> FastAPI:
         redoc_url=None,
         redirect_slashes=False,
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
-        exception_handlers=dict.fromkeys(EXPLAINED, explain),
     )
+    for kind in EXPLAINED:
+        app.add_exception_handler(kind, explain)
     app.add_middleware(LastResort)
     app.add_middleware(Guard, access=access)
     app.add_api_route(HEALTH, _health, methods=["GET", "HEAD"], include_in_schema=False)
     for module in (assets, session, *modules("pages")):
         app.include_router(module.router, include_in_schema=False)
+    described = Depends(HTTPBearer(scheme_name="token", auto_error=False))  # the guard has checked it already
     for module in modules("routes"):
-        app.include_router(module.router, prefix=API, responses={"4XX": {"model": Failure}})
+        app.include_router(module.router, prefix=API, dependencies=[described], responses={"4XX": {"model": Failure}})
     return app
 
 

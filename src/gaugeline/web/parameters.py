@@ -4,8 +4,13 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request
+from pydantic import AfterValidator
 
 from gaugeline.api.workspace import Workspace
+from gaugeline.core.jsonio import storable
+from gaugeline.core.rule import Verdict
+from gaugeline.core.run import Status
+from gaugeline.store.overview import RunFilter
 
 MAX_OFFSET = 10**9
 
@@ -13,6 +18,16 @@ MAX_OFFSET = 10**9
 async def _workspace(request: Request) -> Workspace:
     workspace: Workspace = request.state.workspace
     return workspace
+
+
+async def _run_filter(
+    q: Annotated[str, Query(description="Words that are all in the id, name, suite or target")] = "",
+    suite: str = "",
+    target: str = "",
+    status: Literal[Status, ""] = "",
+    verdict: Literal[Verdict, ""] = "",
+) -> RunFilter:
+    return RunFilter(q, suite, target, status or None, verdict or None)
 
 
 @dataclass
@@ -35,7 +50,9 @@ class Window:
     offset: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0
 
 
+JsonText = Annotated[str, AfterValidator(storable)]  # JSON can spell characters that no database takes
 Place = Annotated[Workspace, Depends(_workspace)]  # pass it to every verb, as `workspace=`
+Filtered = Annotated[RunFilter, Depends(_run_filter)]
 Paged = Annotated[Paging, Depends()]
 Windowed = Annotated[Window, Depends()]
 Export = Annotated[Literal["csv", "xlsx"] | None, Query()]  # name it `export`, as `ui.export` does

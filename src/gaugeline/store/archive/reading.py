@@ -15,7 +15,7 @@ from gaugeline.core.jsonio import loads
 from gaugeline.core.run import Run
 from gaugeline.store import Store
 from gaugeline.store.archive.members import CarriedDataset, Members, opened_archive, require
-from gaugeline.store.runs import metric_names
+from gaugeline.store.runs import metric_names, run_columns
 from gaugeline.store.schema import answers, plans, run_files, runs, scores
 
 _PROGRESS = ("incomplete", "stopped_early", "complete")
@@ -70,7 +70,7 @@ class _Intake:
         if more_answers or _PROGRESS.index(carried.status) > _PROGRESS.index(run.status):
             run.status, run.stop_reason = max(run.status, carried.status, key=_PROGRESS.index), carried.stop_reason
         run.rejudged = carried.rejudged | run.rejudged
-        changes = {"body": run.model_dump_json(), "in_passing": held.in_passing and in_passing}
+        changes = {**run_columns(run), "in_passing": held.in_passing and in_passing}
         if more_answers or more_scores or changes["body"] != held.body:
             changes["summary"] = None
         self._connection.execute(update(runs).where(same).values(changes))
@@ -81,7 +81,7 @@ class _Intake:
         run = carried.model_copy(update={"datasets": list(versions)})
         row: dict[str, Any] = {"workspace": self._store.workspace, "id": run.id, "name": run.name, "heartbeat": 0}
         row |= {"created_at": run.created_at.astimezone(UTC), "imported": True, "in_passing": in_passing}
-        statement = insert(runs).values(**row, body=run.model_dump_json()).returning(runs.c.key)
+        statement = insert(runs).values(**row, **run_columns(run)).returning(runs.c.key)
         key: int = self._connection.execute(statement).scalar_one()
         planned, database = 0, self._store.database
         for page in self._members.pages(run, plans):

@@ -2,7 +2,7 @@
 //
 //   data-row        j and k stop at it; Enter follows its first link, and x ticks its checkbox
 //   data-key="r"    that key clicks it
-//   data-opens="ID" opens that dialog
+//   data-opens="ID" opens that dialog, and data-closes closes it
 //   data-applies    a form that is sent when one of its lists or checkboxes changes
 //   data-live       an element with an id, refreshed from the page's address for as long as it has the attribute
 
@@ -44,6 +44,7 @@ document.addEventListener("keydown", (event) => {
 document.addEventListener("click", ({ target }) => {
   const opener = target.closest("[data-opens]");
   if (opener) document.getElementById(opener.dataset.opens).showModal();
+  if (target.closest("[data-closes]")) target.closest("dialog").close();
   if (target.closest("[data-goes-back]")) history.back();
 });
 

@@ -1,16 +1,87 @@
-"""Home, and the list of runs."""
+"""Home, and the lists of runs, verdicts and baselines."""
 
-from fastapi import APIRouter, Request, Response
+from typing import Annotated
 
-from gaugeline.api.runs import list_runs
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from gaugeline.api import overview
+from gaugeline.api.runs import list_baselines, set_baseline
+from gaugeline.core.errors import InputError
+from gaugeline.store.overview import RunFilter
 from gaugeline.web.areas import Entry
-from gaugeline.web.parameters import Place
-from gaugeline.web.rendering import render
+from gaugeline.web.failures import problems_of
+from gaugeline.web.pages.runs import exports
+from gaugeline.web.parameters import Export, Filtered, Paged, Paging, Place
+from gaugeline.web.rendering import redirect, render, url
 
 router = APIRouter()
-NAVIGATION = [Entry("Home", "/", 0)]
+NAVIGATION = [Entry("Home", "/", 0), Entry("Runs", "/runs", 10, also=("/compare", "/releases", "/baselines"))]
+
+SUITES_PER_PAGE = 12
+RECENT_RUNS = 8
+MAX_PICKED = 100
+Text = Annotated[str, Form()]
 
 
 @router.get("/")
-def home(request: Request, place: Place) -> Response:
-    return render(request, "runs/home.html", runs=list_runs(workspace=place).runs)
+def home(request: Request, place: Place, paging: Paged) -> Response:
+    paging = Paging(paging.page, SUITES_PER_PAGE)
+    return render(
+        request,
+        "runs/home.html",
+        paging=paging,
+        standings=overview.standings(offset=paging.offset, limit=paging.per_page, workspace=place),
+        running=overview.running_runs(workspace=place),
+        recent=overview.browse_runs(RunFilter(), limit=RECENT_RUNS, workspace=place),
+        baselines=list_baselines(workspace=place),
+    )
+
+
+@router.get("/runs")
+def runs(request: Request, place: Place, wanted: Filtered, paging: Paged, export: Export = None) -> Response:
+    if export:
+        return exports.runs(request, export, overview.every_run(wanted, workspace=place))
+    return render(
+        request,
+        "runs/runs.html",
+        paging=paging,
+        found=overview.browse_runs(wanted, offset=paging.offset, limit=paging.per_page, workspace=place),
+        choices=overview.run_choices(workspace=place),
+        baselines=list_baselines(workspace=place),
+    )
+
+
+@router.get("/picked")
+def picked(place: Place, run: Annotated[list[str], Query(default_factory=list, max_length=MAX_PICKED)]) -> Response:
+    """A list shows the newest run first, and a comparison takes the oldest as its baseline."""
+    found = overview.browse_runs(RunFilter(ids=run), limit=MAX_PICKED, workspace=place).runs if run else []
+    if len(found) < 2:
+        raise InputError("a comparison needs two runs or more", hint="Tick them in the list.")
+    return redirect(url("/compare", run=[each.id for each in reversed(found)]))
+
+
+@router.get("/releases")
+def releases(request: Request, place: Place, paging: Paged, suite: str = "", export: Export = None) -> Response:
+    if export:
+        return exports.releases(request, export, overview.every_release(suite=suite, workspace=place))
+    found = overview.browse_releases(suite=suite, offset=paging.offset, limit=paging.per_page, workspace=place)
+    choices = overview.run_choices(workspace=place)
+    return render(request, "runs/releases.html", paging=paging, found=found, choices=choices)
+
+
+@router.get("/baselines")
+def baselines(request: Request, place: Place, export: Export = None) -> Response:
+    found = list_baselines(workspace=place)
+    if export:
+        return exports.baselines(request, export, found)
+    return render(request, "runs/baselines.html", baselines=found, name="", run="", problems=[])
+
+
+@router.post("/baselines")
+def point_baseline(request: Request, place: Place, name: Text = "", run: Text = "", back: Text = "") -> Response:
+    try:
+        set_baseline(name.strip(), run.strip(), workspace=place)
+    except InputError as error:
+        typed = {"name": name, "run": run, "problems": problems_of(error)}
+        return render(request, "runs/baselines.html", status=400, baselines=list_baselines(workspace=place), **typed)
+    return redirect(back or "/baselines")

@@ -1,0 +1,190 @@
+"""The verbs that browse a store: pages of its runs, verdicts and answers, and where each suite stands."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import lru_cache
+from itertools import count
+from typing import Literal
+
+from pydantic import Field
+
+from gaugeline.analysis.shapes import Figure, Shape, Usage
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json
+from gaugeline.core.release import Release
+from gaugeline.core.run import Selection, Status, UtcTime
+from gaugeline.pipelines.recording import close_run
+from gaugeline.reports.data import rows_of
+from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
+from gaugeline.store import Store
+from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.overview import Overview, RunFilter, StoredRun
+
+MAX_SEARCH_LENGTH = 200
+_BATCH = 200
+
+
+class ListedRun(Shape):
+    """The few figures that a list shows. A run that has not come to an end has none."""
+
+    id: str
+    name: str | None
+    suite: str
+    target: str
+    status: Status | Literal["running"]
+    created_at: UtcTime
+    datasets: list[str]
+    selection: Selection
+    cases: int
+    repeats: int
+    answers: int
+    errors: int
+    overall: Figure = Field(default_factory=Figure)
+    usage: Usage = Field(default_factory=Usage)
+    baselines: list[str] = Field(default_factory=list)  # the names that point at it
+    release: Release | None = None  # the newest verdict on it as a candidate
+
+
+class RunPage(Shape):
+    total: int
+    runs: list[ListedRun]
+
+
+class ReleasePage(Shape):
+    total: int
+    releases: list[Release]
+
+
+class AnswerPage(Shape):
+    total: int  # cases
+    answers: list[Json]
+
+
+class Standing(Shape):
+    suite: str
+    runs: int
+    latest: ListedRun
+    release: Release | None  # its newest verdict, which may be on an earlier run than `latest`
+
+
+class Standings(Shape):
+    total: int
+    suites: list[Standing]
+
+
+class Choices(Shape):
+    suites: list[str]
+    targets: list[str]
+
+
+def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> RunPage:
+    """Newest first."""
+    if len(wanted.search) > MAX_SEARCH_LENGTH:
+        raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
+    with opened(workspace) as place:
+        overview = Overview(place.store)
+        return RunPage(total=overview.count(wanted), runs=_listed(place.store, overview.runs(wanted, offset, limit)))
+
+
+def every_run(wanted: RunFilter, *, workspace: Workspace | None = None) -> Iterator[ListedRun]:
+    for offset in count(0, _BATCH):
+        page = browse_runs(wanted, offset=offset, limit=_BATCH, workspace=workspace)
+        yield from page.runs
+        if offset + _BATCH >= page.total:
+            return
+
+
+def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
+    with opened(workspace) as place:
+        held = Overview(place.store).runs(RunFilter(held=True), 0, _BATCH)
+        return _listed(place.store, [row for row in held if _is_running(row)])
+
+
+def run_choices(*, workspace: Workspace | None = None) -> Choices:
+    """What runs can be filtered by."""
+    with opened(workspace) as place:
+        overview = Overview(place.store)
+        return Choices(suites=sorted(overview.suites()), targets=overview.targets())
+
+
+def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
+    """The suite that ran last comes first."""
+    with opened(workspace) as place:
+        overview = Overview(place.store)
+        sizes = overview.suites()
+        names = list(sizes)[offset : offset + limit]
+        latest = _listed(place.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
+        suites = [
+            Standing(suite=name, runs=sizes[name], latest=run, release=next(iter(overview.releases(name, 0, 1)), None))
+            for name, run in zip(names, latest, strict=True)
+        ]
+        return Standings(total=len(sizes), suites=suites)
+
+
+def browse_releases(
+    *, suite: str = "", offset: int = 0, limit: int = 50, workspace: Workspace | None = None
+) -> ReleasePage:
+    """Newest first."""
+    with opened(workspace) as place:
+        overview = Overview(place.store)
+        return ReleasePage(total=overview.count_releases(suite), releases=overview.releases(suite, offset, limit))
+
+
+def every_release(*, suite: str = "", workspace: Workspace | None = None) -> Iterator[Release]:
+    for offset in count(0, _BATCH):
+        page = browse_releases(suite=suite, offset=offset, limit=_BATCH, workspace=workspace)
+        yield from page.releases
+        if offset + _BATCH >= page.total:
+            return
+
+
+def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> AnswerPage:
+    """Every answer to `limit` cases, in the order of asking."""
+    with opened(workspace) as place:
+        found = find_run(place.store, run)
+        records = place.store.results.records(found, range(found.cases)[offset : offset + limit])
+        return AnswerPage(total=found.cases, answers=list(rows_of(found, records)))
+
+
+def _listed(store: Store, rows: list[StoredRun]) -> list[ListedRun]:
+    if not rows:
+        return []
+    names = defaultdict(list)
+    for baseline in store.baselines.current().values():
+        names[baseline.run].append(baseline.name)
+    verdicts = {each.candidate: each for each in reversed(store.releases.of([row.id for row in rows]))}
+    runs = [ListedRun.model_validate_json(row.summary) if row.summary else _unsummed(store, row) for row in rows]
+    for run in runs:
+        run.baselines, run.release = sorted(names[run.id]), verdicts.get(run.id)
+    return runs
+
+
+def _unsummed(store: Store, row: StoredRun) -> ListedRun:
+    run = store.runs.get(row.id)
+    assert run
+    if store.runs.imported(run):  # an archive holds no figures, so they are worked out once and kept
+        return ListedRun.model_validate_json(close_run(store, run).model_dump_json())
+    answers, errors = store.results.answered(run)
+    return ListedRun(
+        **{name: getattr(run, name) for name in ("id", "name", "target", "created_at", "selection", "cases")},
+        suite=run.suite.name,
+        status="running" if _is_running(row) else run.status,
+        datasets=[str(version) for version in run.datasets],
+        repeats=run.repeats,
+        answers=answers,
+        errors=errors,
+    )
+
+
+def _is_running(row: StoredRun) -> bool:
+    """A process that was killed still holds its run, but its heartbeat stands still."""
+    if row.worker is None or row.summary:
+        return False
+    return time.monotonic() - _first_seen(row.worker, row.heartbeat) < BEAT_SECONDS * SILENT_BEATS
+
+
+@lru_cache(maxsize=4096)
+def _first_seen(worker: str, heartbeat: int) -> float:
+    return time.monotonic()
