@@ -229,3 +229,11 @@ def test_a_shared_case_that_one_dataset_has_tagged_is_asked_once(project):
     project.cases([case | {"tags": ["contaminated"]}, case | {"id": "new"}], "rolling.jsonl")
     project.suite(dataset=["frozen.jsonl", "rolling.jsonl"])
     assert project.cli("run", "suite.yaml", "--json").run["cases"] == 2
+
+
+def test_ctrl_c_in_any_command_exits_1_and_says_so(project):
+    project.cases(numbered(1))
+    project.write("app.py", "raise KeyboardInterrupt")
+    project.suite(targets={"app": {"provider": "python", "function": "app.py:answer"}})
+    outcome = project.cli("check", "suite.yaml")
+    assert (outcome.code, outcome.err) == (1, "error: interrupted\n")

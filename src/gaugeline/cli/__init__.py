@@ -28,6 +28,7 @@ def _app() -> App:
         version=_version,
         default_parameter=Parameter(negative=(), show_default=False),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     commands: tuple[Callable[..., object], ...] = (
         *(starting.demo, starting.init, starting.schema),
