@@ -6,18 +6,22 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from pydantic import BaseModel
+
 from gaugeline.analysis.shapes import RunSummary
 from gaugeline.api.comparing import report
 from gaugeline.api.running import run
 from gaugeline.api.runs import set_baseline
 from gaugeline.api.workspace import Workspace
-from gaugeline.core.errors import InputError, Location
+from gaugeline.core.errors import InputError, Location, suggest
 from gaugeline.core.jsonio import Json
+from gaugeline.core.yaml_file import YamlFile
 from gaugeline.runner.progress import Watcher
 from gaugeline.runner.suite_schema import suite_schema
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SCHEMA_FILE = "suite.schema.json"
+_LEFT_BY_A_RUN = {"__pycache__", ".gaugeline", "report.html"}
 
 
 @dataclass(frozen=True)
@@ -28,14 +32,27 @@ class Demo:
     report: Path
 
 
+class Examples(BaseModel):
+    examples: dict[str, str]  # what each shows, by name
+
+
 def schema() -> Json:
     """The JSON Schema of a suite, with every installed provider and scorer."""
     return suite_schema()
 
 
-def init(folder: str | Path = ".") -> list[Path]:
+def list_examples() -> Examples:
+    """The projects that `init` can write."""
+    suites: Json = {path.parent.name: YamlFile(path).data for path in sorted(EXAMPLES.glob("*/suite.yaml"))}
+    return Examples(examples={name: suite["description"] for name, suite in suites.items()})
+
+
+def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
     """Writes a small project that runs as it is. It never overwrites a file."""
-    files = _example("starter") | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
+    names, name = list_examples().examples, example.lower().replace("_", "-")
+    if name not in names:
+        raise InputError(f"there is no example {example!r}", hint=suggest(name, names))
+    files = _example(name) | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
     if taken := [name for name in files if (Path(folder) / name).exists()]:
         hint = "Give another folder, as in `gaugeline init evals`."
         raise InputError(f"{', '.join(taken)} would be overwritten", where=Location(Path(folder).absolute()), hint=hint)
@@ -60,8 +77,9 @@ def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = Non
 
 
 def _example(name: str) -> dict[str, bytes]:
-    files = (path for path in (EXAMPLES / name).rglob("*") if path.is_file() and "__pycache__" not in path.parts)
-    return {path.relative_to(EXAMPLES / name).as_posix(): path.read_bytes() for path in sorted(files)}
+    files = (path for path in (EXAMPLES / name).rglob("*") if path.is_file())
+    named = {path.relative_to(EXAMPLES / name): path for path in sorted(files)}
+    return {own.as_posix(): path.read_bytes() for own, path in named.items() if _LEFT_BY_A_RUN.isdisjoint(own.parts)}
 
 
 def _write(files: Mapping[str, bytes], folder: Path) -> list[Path]:

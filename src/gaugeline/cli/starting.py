@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gaugeline.cli.output import AsJson, say, show_json, terminal
+from gaugeline.cli.output import AsJson, say, show_json, show_table, terminal
 from gaugeline.cli.progress import shown_progress
 
 
@@ -29,17 +29,28 @@ def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> N
     say(f"The project is yours to edit: start with {result.folder / 'README.md'}")
 
 
-def init(folder: Path = Path(), /, *, json: AsJson = False) -> None:
+def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = False, json: AsJson = False) -> None:
     """Write a small project to start from.
 
     Parameters
     ----------
     folder
         Where to write it. By default the current folder.
+    example
+        Which project to write. By default starter.
+    list
+        Name the examples, and write nothing.
     """
     from gaugeline.api import starting
 
-    files = starting.init(folder)
+    if list:
+        found = starting.list_examples()
+        if json:
+            show_json(found)
+        else:
+            show_table(("example", "shows"), found.examples.items(), empty="")
+        return
+    files = starting.init(folder, example=example)
     if json:
         show_json({"files": [str(file) for file in files]})
         return

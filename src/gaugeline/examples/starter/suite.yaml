@@ -1,5 +1,6 @@
 # yaml-language-server: $schema=suite.schema.json
 name: my-app
+description: The least that a project needs
 dataset: cases.jsonl    # or a CSV file; only `input` is required
 repeats: 3              # a model's answers vary, so each case is asked three times
 
