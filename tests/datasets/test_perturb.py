@@ -130,10 +130,12 @@ def test_a_version_records_its_making_and_replaces_earlier_variants(project):
 
 
 def test_a_metric_for_one_source_is_watched_on_that_sources_variants(project):
-    project.cases([case | {"answer": "done"} for case in CASES])
+    project.cases(CASES)
     perturb(project)
+    project.write("app.py", "def answer(case): return 'done'")
+    targets = {"app": {"provider": "python", "function": "app.py:answer"}}
     metrics = {"m": {"scorer": "exact", "where": {"source": "manual"}}, "r": {"scorer": "robustness"}}
-    project.suite(dataset="out.jsonl", metrics=metrics)
+    project.suite(dataset="out.jsonl", metrics=metrics, targets=targets)
     figure = project.cli("run", "suite.yaml", "--json").run["metrics"]["r"]
     assert figure["scored"] == figure["of"] == 4
 

@@ -126,3 +126,18 @@ def test_the_demo_bot_from_perturbing_to_its_figures(project):
     assert {name: each["score"] for name, each in metrics.items()} == pytest.approx(
         {name: each["score"] for name, each in plain.items()}
     )
+
+
+def test_a_recorded_answer_that_a_variant_only_copied_is_refused(project):
+    project.cases([{"input": "How long does a refund take?", "reference": "3 days", "answer": "3 days"}], "plain.jsonl")
+    assert project.cli("dataset", "perturb", "plain.jsonl", "--out", "cases.jsonl").code == 0
+    project.suite(metrics={"correct": {"scorer": "exact"}, "robust": {"scorer": "robustness"}})
+    outcome = project.cli("run", "suite.yaml")
+    assert outcome.code == 2
+    assert "'answer' is a copy of its parent's" in outcome.err
+    assert project.cli("dataset", "perturb", "plain.jsonl", "--out", "cases.xlsx").code == 0
+    project.suite("excel.yaml", dataset="cases.xlsx")
+    assert "is a copy" in project.cli("run", "excel.yaml").err
+    parent, *variants = map(json.loads, (project.folder / "cases.jsonl").read_bytes().splitlines())
+    project.cases([parent, *(each | {"answer": "Sorry?", "copied_columns": None} for each in variants)])
+    assert project.cli("run", "suite.yaml", "--json").run["metrics"]["robust"]["score"] == 0

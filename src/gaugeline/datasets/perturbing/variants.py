@@ -7,12 +7,13 @@ from itertools import cycle, islice
 from random import Random
 from typing import Any
 
-from gaugeline.core.case import Case
+from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import loads
 from gaugeline.datasets.perturbing.masking import masked
 from gaugeline.datasets.perturbing.methods import METHODS, Original
 from gaugeline.scorers.scoring import PERTURBED
+from gaugeline.targets.builtin.recorded import COPIED
 from gaugeline.text.tokens import is_chinese
 
 MAX_PER_CASE = 100
@@ -72,6 +73,8 @@ class Perturbation:
 def _variant(parent: Case, text: str, kind: str, number: int) -> Case:
     own = {"id": f"{parent.id}~{kind}{number}", "input": text, "parent": parent.id, "source": "synthetic"}
     origin = {"parent_source": parent.source} if parent.source else {}
+    if copied := [name for name in parent.fields if name not in FIELDS and name != COPIED]:
+        origin[COPIED] = ", ".join(copied)
     return Case(parent.fields | own | origin | {"tags": list(dict.fromkeys([*parent.tags, PERTURBED, kind]))})
 
 

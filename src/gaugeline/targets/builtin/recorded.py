@@ -14,6 +14,7 @@ from gaugeline.targets.reasoning import set_reasoning_apart
 from gaugeline.targets.returned import check_document
 from gaugeline.targets.services import Services
 
+COPIED = "copied_columns"  # of a perturbed variant: those that only repeat its parent's
 WINDOW = 64  # nothing is waited for, so this only keeps the scorers fed
 
 
@@ -36,6 +37,9 @@ class Recorded(Provider):
 
     def request(self, question: Question) -> Json:
         fields = question.case.fields
+        if COPIED in fields and f", {self.column}, " in f", {fields[COPIED]}, ":
+            hint = f"Record the answers to the variants in that column, then delete the column {COPIED!r}."
+            raise InputError(f"the variant's {self.column!r} is a copy of its parent's, not its own answer", hint=hint)
         cell = fields.get(self.column)
         request: Json = {"output": cell if isinstance(cell, str) else "" if cell is None else dumps(cell)}
         if self.documents_column:
