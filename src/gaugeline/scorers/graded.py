@@ -4,7 +4,6 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from gaugeline.core.case import Case
 from gaugeline.core.score import Score
 from gaugeline.scorers.comparing import Comparing
 
@@ -16,15 +15,12 @@ class Graded(Comparing):
 
     threshold: Threshold = 0.5
 
-    def expected(self, case: Case) -> list[str]:
-        """With a short cut for the usual case: finding the reference took as long as scoring a sentence."""
-        reference = case.fields.get("reference")
-        if type(reference) is str and self.value is None and self.column is None and reference.strip():
-            return [reference]
-        return super().expected(case)
-
     def graded(self, value: float) -> Score:
-        """Rounding error neither takes a value past 1 nor fails one that is at the threshold."""
-        if value >= self.threshold - 1e-9:
-            return Score(value if value < 1 - 1e-9 else 1.0, True, "close")
-        return Score(value, False, self.failure)
+        return graded(value, self.threshold, self.failure)
+
+
+def graded(value: float, threshold: float, failure: str) -> Score:
+    """Rounding error neither takes a value past 1 nor fails one that is at the threshold."""
+    if value >= threshold - 1e-9:
+        return Score(value if value < 1 - 1e-9 else 1.0, True, "close")
+    return Score(value, False, failure)

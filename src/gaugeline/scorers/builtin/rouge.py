@@ -1,5 +1,5 @@
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
+from functools import cached_property, lru_cache
 from itertools import pairwise
 from typing import Literal
 
@@ -9,7 +9,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.graded import Graded, Threshold
+from gaugeline.scorers.graded import Graded, Threshold, graded
 from gaugeline.text.tokens import ASCII_WORDS, characters, in_common, is_chinese, rouge_words, words
 
 Tokens = Sequence[str | bytes]
@@ -20,13 +20,23 @@ class Rouge(Graded):
     """By default characters, punctuation included, against a Chinese reference, and rouge-score's words otherwise."""
 
     def score(self, case: Case, answer: Answer) -> Score:
-        best = 0.0
-        for reference in self.expected(case):
-            said, wanted = _tokenized(answer.output, reference, self.tokens)
-            value = self.f1(said, wanted)
-            if value > best:
-                best = value
-        return self.graded(best)
+        return self._score(case, answer)
+
+    @cached_property
+    def _score(self) -> Callable[[Case, Answer], Score]:
+        """Options are read once, and a lone reference directly: else they take a fifth of the time for a sentence."""
+        f1, unit, threshold, failure = self.f1, self.tokens, self.threshold, self.failure
+        by_reference = self.value is None and self.column is None
+
+        def score(case: Case, answer: Answer) -> Score:
+            best, lone = 0.0, case.fields.get("reference")
+            for reference in (lone,) if by_reference and type(lone) is str else self.expected(case):
+                said, wanted = _tokenized(answer.output, reference, unit)
+                if (value := f1(said, wanted)) > best:
+                    best = value
+            return graded(best, threshold, failure)
+
+        return score
 
     @staticmethod
     def f1(said: Tokens, wanted: Tokens) -> float:
