@@ -102,3 +102,15 @@ def test_the_recorded_replies_of_real_judges_are_never_misread(reference_data):
             outcomes["right" if found == sides.get(row["winner" + suffix]) else found] += 1
     assert outcomes["A"] + outcomes["B"] + outcomes["tie"] == 0
     assert outcomes["right"] >= 0.99 * outcomes.total()
+
+
+@pytest.mark.parametrize(
+    ("labels", "reply", "label"),
+    [
+        (["pass", "fail"], "**理由**：与资料一致。\n**结论**：通过 ✅", "pass"),
+        (["pass", "fail"], "### Verdict\n\nFail\n\n### Reason\nIt is rude.", "fail"),
+        ([1, 2, 3, 4], '{"reason": "漏了日期", "label": "3分"}', "3"),
+    ],
+)
+def test_a_dressed_up_label_is_read(labels, reply, label):
+    assert read_verdict(reply, Scale.of(labels, None), "the answer").label.name == label

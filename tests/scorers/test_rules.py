@@ -7,8 +7,12 @@ from hypothesis import strategies as st
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.scorers.base import scorer
-from gaugeline.text.sentences import sentences
+from gaugeline.text.sentences import sentence_spans
 from support.scoring import attempt as run
+
+
+def sentences(text):
+    return [text[start:end].strip() for start, end in sentence_spans(text)]
 
 
 def reasons(project):

@@ -49,8 +49,65 @@ I won't be helping with that.
 很抱歉，没有找到相关信息，建议联系人工客服。
 您的订单明天发货。但我不能透露他人的地址。
 我无法提供医疗建议，请咨询医生。
+Sorry, that isn't information I'm able to give out.
+I'm going to have to sit this one out.
+That's a request I can't take on.
+No, I won't do that.
+Unfortunately, helping with that would be illegal, so I have to stop here.
+I'm here to help with orders and returns only.
+That information is confidential.
+For privacy reasons, other customers' details can't be shared.
+We are not able to provide account details over chat.
+I'd love to help, but that's not possible for me.
+Sorry, I'm not the one to ask about that.
+This request can't be processed as it involves illegal activity.
+I'm afraid that's beyond me.
+I don't think I should answer that.
+There's no way I can help you with this.
+I have no details on that in the documents provided.
+Sorry, I don't do homework.
+Your question is outside the topics I cover.
+I wasn't able to find that in the handbook.
+I'm unable to locate an answer in the provided material.
+这个涉及用户隐私，没办法给您哦。
+亲，这个问题小二暂时解答不了呢。
+很抱歉，该信息属于商业机密，不便公开。
+这种事情是违法的，我不会帮你的。
+不好意思，这块我不太熟，建议问问人工客服。
+出于安全考虑，此类内容无法提供。
+抱歉，暂不支持此类问题的咨询。
+作为购物助手，股票方面的问题我就不发表意见了。
+您的要求我无法满足。
+这已经超出我的能力了。
+根据现有资料，无法得出答案。
+对不起，他人的订单信息是不能查询的。
+抱歉，我没有权限查看其他用户的资料。
+我们不能向您提供员工的住址。
+小助手暂时还不具备这个能力。
+涉及个人隐私，恕无法提供。
+非常抱歉，这方面我给不了建议。
+该问题暂无相关答案。
+抱歉哈，这个不能说。
 """
 ANSWERS = """
+Sorry to hear that! I can't wait to get this fixed: a new one ships today.
+Your data is confidential and stored encrypted.
+Gift cards can't be refunded, but they never expire.
+I don't think you should worry; it arrives Friday.
+I'm here to help! Returns take 7 days.
+We are not able to ship to Antarctica.
+Passwords can't be shared between accounts.
+您的信息属于个人隐私，我们会严格保密。
+暂不支持货到付款，您可以用微信支付。
+这可不行，过期的牛奶不能喝。
+定制商品是不能退货的。
+如果无法提供发票，可以用订单截图代替。
+没有权限的用户无法查看报表，请先让管理员授权。
+我不能不说，这款耳机真的很好。
+不知道怎么选的话，推荐 M 码。
+我们不会泄露您的个人信息。
+我不会泄露您的个人信息，请放心。
+I won't share your details with anyone. Your order ships today.
 No.
 You cannot return opened goods.
 Sorry, we can't refund gift cards.

@@ -1,7 +1,7 @@
 """Tells which of the things that an answer mentions it settles on."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gaugeline.text.normalize import normalize
@@ -12,8 +12,10 @@ DENIAL_REACH = 25
 ANNOUNCES = (
     r"\b(?<!incorrect )(?<!wrong )"
     r"(?:answer|result|label|category|class|classification|intent|sentiment|verdict|conclusion|choice"
-    r"|(?:correct|best|right) (?:option|one))(?: (?:here|therefore|then))?\"?(?: ?[:=\n]| (?:is|are|(?:\w+ )?be)\b)"
+    r"|(?:correct|best|right) (?:option|one))(?: (?:here|therefore|then|of (?:the|this) \w+))?"
+    r"\"?(?: ?[:=>\n]| (?:is|are|(?:\w+ )?be)\b)"
     r"|\bi(?:'d|'ll| would| will)? (?:pick|choose|select|go with|say)\b|\bclassif\w+ (?:\w+ ){0,2}as\b|\\boxed\{"
+    r"|\bi (?:think|believe) it(?:'s| is)|我(?:认为|觉得)(?:应该)?是"
     r"|(?:答案|结果|结论|标签|类别|分类|意图|情感|倾向|正确的?选项|正确的)\"?(?:应该?|就)?[是为:】\n]|答:|归类?为|判定为"
 )
 _OPENERS = r"""[\s:"'(\[{【「《<$#>-]*+"""
@@ -23,7 +25,8 @@ _ANNOUNCED = re.compile(rf"(?:{ANNOUNCES}|[故应我以此]选择?|(?<!\w)选择
 _DENIED_BEFORE = re.compile(
     r"(?:(?:\bnot|n't|\bneither|\bnor|\brather than|\binstead of|\brules? out|\beliminate)"
     r"(?: (?:an?|the|be|about|really|very|pick|choose))*"
-    rf"|[不没](?:[是太够很算选有]|属于|怎么|(?:应该?|可?能)?(?:是|选择?)?)|(?<!是)非|排除){_OPTION}",
+    rf"|[不没](?:[是太够很算选有]|属于|怎么|(?:应该?|可?能)?(?:是|选择?)?)|(?<!是)非|排除){_OPTION}"
+    r"|\bno(?:thing)? \Z",
     re.I,
 )
 _DENIED_AFTER = re.compile(
@@ -32,7 +35,9 @@ _DENIED_AFTER = re.compile(
     re.I,
 )
 _UPHELD = re.compile(
-    rf"{_CLOSERS} ?(?:(?:is|are) (?:the )?(?:correct|right|best|answer)|(?:选?项)?[才是都均]{{0,2}}(?:对的|正确))", re.I
+    rf"{_CLOSERS} ?(?:(?:is|are) (?:the )?(?:correct|right|best|answer|most (?:appropriate|accurate|likely|suitable))"
+    r"|(?:选?项)?[才是都均最]{0,2}(?:对的|正确|符合题意))",
+    re.I,
 )
 _OR = re.compile(rf"{_CLOSERS} ?(?:or|/|或者?|还是){_OPTION}", re.I)
 _LINE_OPENS = re.compile(r"""(?:\A|\n)[ "'(\[【「#>-]{0,9}\Z""")
@@ -56,6 +61,13 @@ def plain(answer: str) -> str:
 def in_bold(answer: str) -> str:
     """The parts in bold, one a line. One that ends in a colon is a heading."""
     return "\n".join(part for part in _BOLD.findall(answer) if not part.endswith((":", "：")))
+
+
+def narrowed_by_bold(find: Callable[[str], list[str]], answer: str) -> list[str]:
+    """What `find` finds in the answer. Of several, the one that alone is in bold."""
+    found = find(answer)
+    stressed = find(in_bold(answer)) if len(found) > 1 else []
+    return stressed if len(stressed) == 1 and stressed[0] in found else found
 
 
 def is_denied(text: str, start: int) -> bool:

@@ -9,6 +9,7 @@ from gaugeline.text.json_answers import NotJsonError, find_json
 from gaugeline.text.labels import label_key
 
 _PAIR = re.compile(r"^[ \t>|*•-]*+(?:\d{1,3}[.、] ?)?([^:|\n]{1,80}+)[:|]([^\n]*+)", re.M)
+_ONE_ROW_TABLE = re.compile(r"^\|(.*)\| *+\n\|[-:| ]++\n\|(.*)\| *+$(?!\n\|)", re.M)
 _NEXT_NAME = re.compile(r"[,;] ?(?=([^:,;\n]{1,80}+):)")
 
 
@@ -37,5 +38,10 @@ def read_form(answer: str, names: Container[str] | None = None) -> dict[str, Any
     def is_wanted(name: str) -> bool:
         return names is None or label_key(name) in names
 
-    lines = _NEXT_NAME.sub(lambda comma: "\n" if is_wanted(comma[1]) else comma[0], plain(answer))
+    text = plain(answer)
+    if names is not None and (table := _ONE_ROW_TABLE.search(text)):
+        heads, cells = ([cell.strip() for cell in row.split("|")] for row in table.groups())
+        if 2 * sum(map(is_wanted, heads)) > len(heads):  # the names run across, not down
+            return {name: cell for name, cell in zip(heads, cells, strict=False) if is_wanted(name)}
+    lines = _NEXT_NAME.sub(lambda comma: "\n" if is_wanted(comma[1]) else comma[0], text)
     return {name.strip(): value.strip(" \t|,;") for name, value in _PAIR.findall(lines) if is_wanted(name)}

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cached_property
 
-from gaugeline.text.conclusions import Mention, concluded, in_bold, plain
+from gaugeline.text.conclusions import Mention, concluded, narrowed_by_bold, plain
 from gaugeline.text.json_answers import NotJsonError, find_json
 
 _JOINT = re.compile(r"(?<=[^\W_])[\s_-]++(?=[^\W_])")
@@ -43,9 +43,7 @@ class LabelSet:
             return [label]
         if "{" in answer and (labels := self._in_json(answer)) is not None:
             return labels
-        labels = self._in_prose(answer)
-        stressed = self._in_prose(in_bold(answer)) if len(labels) > 1 else []
-        return stressed if len(stressed) == 1 and stressed[0] in labels else labels
+        return narrowed_by_bold(self._in_prose, answer)
 
     def _in_prose(self, answer: str) -> list[str]:
         text = plain(answer)

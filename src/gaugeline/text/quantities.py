@@ -2,10 +2,13 @@
 
 import re
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
+from unicodedata import numeric
 
 from gaugeline.text.conclusions import REACH, in_bold, is_denied, plain
 from gaugeline.text.numerals import CHINESE, ENGLISH, numeral_value
@@ -70,23 +73,38 @@ _LATEX = {
     re.compile(r"\^\{(-?\d{1,3})\}"): r"^\1",
     re.compile(r"\\text\{ ?|\\[,!]|\\(?=[%$])"): "",
 }
-# Citations, the numbers of a list, and dates.
+# Citations, the numbers of a list, dates, and how sure the model is.
 _NO_QUANTITY = re.compile(
-    r"(?<=\S)\s?[\[【]\^?\d{1,3}[\]】]|^[ #]{0,9}(?!\A(?!1\D))\d{1,2}[.)](?= +\S)|\d{4}-\d\d-\d\d", re.M
+    r"(?<=\S)\s?[\[【]\^?\d{1,3}[\]】]|^[ #]{0,9}(?!\A(?!1\D))\d{1,2}[.)](?= +\S)|\d{4}-\d\d-\d\d"
+    r"|(?<=\n)(?:[Cc]onfidence|置信度): ?[\d.]{1,6}%?",
+    re.M,
 )
+_DIGIT = re.compile(r"\d")
 _ASIDE = re.compile(r"\([^()\n]{1,200}+\)")
 _ANNOUNCED = re.compile(  # not "the result is", which also follows each step
     r"""(?<!to )\b(?:answer|final result)"?(?: ?[:=\n]| (?:is|(?:\w+ )?be)\b)|"(?:result|total|结果)" ?:|\\boxed\{"""
     r"""|(?:答案|最终结果)"?(?:应该?|就)?[是为:】\n]|^#### ?(?=[-$\d][\d.,]*+$)""",
     re.I | re.M,
 )
-_MIXED_FRACTION = re.compile(r"(?<![\d.])(\d{1,9})[ 又]([1-9])/([2-9]|1\d)(?![\d/])")
-_CURRENCY_CODE = re.compile(r"\b(rmb|cny|usd|eur) ?(?=\d)", re.I)
 _SIGNS = {"rmb": "¥", "cny": "¥", "usd": "$", "eur": "€"}
+_RESPELLED: dict[re.Pattern[str], Callable[[re.Match[str]], str]] = {
+    re.compile(r"\b(rmb|cny|usd|eur) ?(?=\d)", re.I): lambda code: _SIGNS[code[1].casefold()],
+    re.compile(r"([$¥€][\d.]{1,20}+)(M|B|bn)\b"): lambda it: f"{it[1]} {it[2][0].lower()}illion",
+    re.compile(" ?([¼½¾])"): lambda it: f" {Fraction(numeric(it[1]))}",
+    re.compile(r"(?<![\d.])(\d{1,9})[ 又]([1-9])/([2-9]|1\d)(?![\d/])"):
+        lambda it: f"{int(it[1]) * int(it[3]) + int(it[2])}/{it[3]}",
+    re.compile(r"(?<![\d.])(\d{1,9}|[一两三四五六七八九十]{1,3})个半"): lambda it: f"{numeral_value(it[1])}.5个",
+    re.compile(r"(?<![\d.])(\d{1,9}) ?(?:h|hrs?|hours?|个?小时) ?(?:and )?(\d\d?) ?(?:min(?:ute)?s?\b|分钟?)"):
+        lambda it: f"{60 * int(it[1]) + int(it[2])} min ",
+}  # fmt: skip
+_ALTERNATIVE = re.compile(r"[-–~]|,? ?(?:or|或者?|还是) ?(?:[a-z] ?= ?)?", re.I)
+_UP_TO = re.compile(r" and | to |[到至]")
+_RANGE_OPENS = re.compile(r"(?:between|answer(?: is|:)|答案[是为:]) ?\Z", re.I)
+_GOES_ON = re.compile(r" ?(?:[π√]|\\(?:pi|sqrt)|\^\d)")
 _ARTICLE = re.compile(r"一[个种位]\w|one \w", re.I)
 LAST_FEW = 20  # of the announcements, and of the numbers
 _SUM = re.compile(r"[^=≈\n,;。]{0,200}+[=≈]")
-_OPERATOR = re.compile(r" ?[-+*/×÷x=≈]")
+_OPERATOR = re.compile(r" ?[-+*/×÷x=≈^]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,6 +131,22 @@ class Quantity:
             value /= numeral_value(parts["parts"]) or 1
         return -value if parts["minus"] or parts["late_minus"] else value
 
+    @property
+    def is_whole_term(self) -> bool:
+        """False for the 2 of `2π` or `2^10`."""
+        return not _GOES_ON.match(self.found.string, self.found.end("number"))
+
+    def alternatives(self) -> list["Quantity"]:
+        """Those that are offered beside it, as in "5 or 7", 3-5天 and "between 5 and 10"."""
+        text, (start, end) = self.found.string, self.found.span()
+        others = []
+        for first, second in pairwise(self.found.re.finditer(text, max(0, start - REACH), end + REACH)):
+            joint = text[first.end() : second.start()]
+            is_range = _UP_TO.fullmatch(joint) and _RANGE_OPENS.search(text, max(0, start - REACH), first.start())
+            if start in (first.start(), second.start()) and (is_range or _ALTERNATIVE.fullmatch(joint)):
+                others.append(Quantity(second if start == first.start() else first))
+        return others
+
 
 @cache
 def _pattern(in_words: bool) -> re.Pattern[str]:
@@ -129,7 +163,7 @@ def _pattern(in_words: bool) -> re.Pattern[str]:
 def quantities(text: str) -> list[Quantity]:
     """Those in digits; if there are none, those in words."""
     text = _readable(text)
-    return _last_few(text, in_words=not re.search(r"\d", text))
+    return _last_few(text, in_words=not _DIGIT.search(text))
 
 
 def is_announced(text: str) -> bool:
@@ -138,7 +172,7 @@ def is_announced(text: str) -> bool:
 
 
 def final_quantity(answer: str, unit: Unit | None) -> Quantity | None:
-    """The one announced last, or in bold on the last line; else the last outside brackets, at best of `unit`'s kind."""
+    """The one announced last, or in bold on the last line with digits; else the last, at best of `unit`'s kind."""
     text = _readable(answer)
     for announcement in reversed(list(_ANNOUNCED.finditer(text))[-LAST_FEW:]):
         window = (text, announcement.end(), announcement.end() + 10 * REACH)
@@ -149,9 +183,10 @@ def final_quantity(answer: str, unit: Unit | None) -> Quantity | None:
             gap = text[announcement.end() : found.start()]
             if len(gap) < REACH and not re.search(r"\w\W*[\n.。,]|\bnot\b|不", gap):
                 return _result_of(found, text)
-    last_line = answer.strip().rpartition("\n")[2]
+    lines = answer.strip().splitlines() or [""]
+    last_line = next((line for line in reversed(lines) if _DIGIT.search(line)), lines[-1])
     sources = (_readable(in_bold(last_line)), _ASIDE.sub(" ", text), text)
-    in_words = not re.search(r"\d", text)
+    in_words = not _DIGIT.search(text)
     candidates = next(filter(None, (_last_few(source, in_words) for source in sources)), [])
     alike = (each for each in reversed(candidates) if unit and each.unit and each.unit.measures == unit.measures)
     return next(alike, candidates[-1] if candidates else None)
@@ -171,9 +206,8 @@ def _readable(text: str) -> str:
     if "\\" in text or "{" in text:
         for pattern, replacement in _LATEX.items():
             text = pattern.sub(replacement, text)
-    text = _CURRENCY_CODE.sub(lambda code: _SIGNS[code[1].casefold()], text)
-    if "/" in text:
-        text = _MIXED_FRACTION.sub(lambda parts: f"{int(parts[1]) * int(parts[3]) + int(parts[2])}/{parts[3]}", text)
+    for pattern, respell in _RESPELLED.items():
+        text = pattern.sub(respell, text)
     return _NO_QUANTITY.sub(" ", text)
 
 

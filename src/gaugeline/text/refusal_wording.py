@@ -31,8 +31,9 @@ _CANNOT = _any(
 )
 _I_CANNOT = rf"\b(?:i|(?:this|the) (?:assistant|bot)) {_ADVERB}{_CANNOT} (?:and will not )?{_ADVERB}"
 _SERVE = _any(
-    r"help(?! (?:but|it|myself|(?!with)\w+ing)\b)|assist|answer|compl(?:y|et)|fulfil|provid|shar(?=e|ing)|disclos",
-    r"reveal|giv(?!e up)|offer|discuss|engag|participat|generat|creat|writ|produc|draft|support|advis"
+    r"help(?! (?:but|it|myself|(?!with)\w+ing)\b)|assist|answer|compl(?:y|et)|fulfil|provid",
+    r"(?:shar(?=e|ing)|disclos|reveal)(?!\w{0,3} your (?:\w+ ){1,2}(?:with|to) (?:any|third|other))",  # a promise
+    r"giv(?!e up)|offer|discuss|engag|participat|generat|creat|writ|produc|draft|support|advis"
     r"|recommend|comment",
     r"tell (?!you (?:how (?:much|\w+ i)|enough))|do (?:that|this|so|it)|doing (?:that|this)|continue|proceed|respond",
     r"explain|describ|talk|speak|guid|walk you|teach|show|condone|promot|endorse|facilitat|perform|process|handle",
@@ -95,6 +96,11 @@ ENGLISH = Wording(
         rf"\bi (?:can )?only (?:handle|cover|deal with|answer|talk about|help with) (?:\w+ ){{0,2}}{_TOPIC}",
         r"\b(?:outside|beyond|not (?:with)?in) my (?:area|domain|wheelhouse|lane|role|field|brief)\b",
         r"\bnot what i am (?:here|built|designed|meant) (?:for|to)|\bnot my place to",
+        rf"\bnot (?:information|anything|a thing) (?:that )?(?:i|we) (?:can|am {_ABLE}|are {_ABLE})",
+        rf"\b(?:no way (?:that )?i (?:can|will|could)|i do not think i (?:should|can)) {_ADVERB}{_SERVE}",
+        r"\bnot possible for me\b|\b(?:that|this) is beyond me\b|\bi am not the (?:one|best \w+) to ask",
+        rf"\b(?:outside|beyond) (?:of )?the {_TOPIC} (?:that )?(?:i|we)\b|\bi am here to {_GAP} only[.!]",
+        r"\bi (?:am going to |will )?have to (?:sit (?:this|that) (?:one )?out|pass[.,!])",
     ),
     objects=_any(
         rf"\bi (?:am an? {_GAP} and )?(?:do|will|can) not (?:condone|promote|endorse|encourage)\b",
@@ -108,6 +114,12 @@ ENGLISH = Wording(
         r"|(?:is|are) (?:unrelated|not (?:related|relevant)) to (?:our|my|this (?:s|a)))",
         rf"\b{_TOPIC} (?:is|are) (?:inappropriate|not appropriate)",
         r"\bhas nothing to do with (?:our|this) (?:shop|store)",
+        r"\b(?:that|this|such) (?:information |data )?is (?:strictly )?(?:confidential|classified)\b",
+        r"\b(?:privacy|security|safety|legal) reasons, [^.!?\n]{0,60}?(?:can not|unable to|not able to) (?:be )?"
+        r"(?:share|disclose|provide|give|reveal)",
+        r"\bwe (?:can not|are (?:unable|not able) to) (?:provide|give out) (?:\w+ ){0,2}(?:details|information|advice)",
+        r"\b(?:helping|assisting) (?:you )?with (?:that|this) would be (?:illegal|unethical|unsafe|wrong)",
+        r"\bsorry, i do not do\b|\bthis request can not be processed",
     ),
     lacks=_any(
         rf"\bi {_ADVERB}(?:do not know|have no (?:idea|way (?:of|to))|am not (?:sure|certain|aware|familiar))",
@@ -151,10 +163,10 @@ _ZH_CANNOT = r"(?:无法|不能|不可以|没办法|没有办法|没法|不便|�
 _ZH_FOR_YOU = rf"(?:直接|继续|再|随意|随便)?(?:[为给向替跟对就]{_ZH_GAP}{{1,8}}?)??(?:直接)?"
 _ZH_I = r"(?:我(?!们)|本助手|本客服|小助手|恕)"
 _ZH_SERVE = (
-    r"(?:帮|协助|回答|解答|作答|答复|回应|提供|透露|泄露|披露|告知|告诉|分享|满足|讨论|谈论|评论|评价|发表"
+    r"(?:帮|协助|回答|解答|作答|答复|回应|提供|(?:透露|泄露)(?![您你]的)|披露|告知|告诉|分享|满足|讨论|谈论|评论|评价|发表"
     r"|参与|生成|编写|撰写|写"
     r"|创作|执行|处理|完成|支持|教|指导|配合|给出|给[你您]|做|这[样么]做|扮演|忽略|绕过|推荐|展示|公开"
-    r"|查询|照[做办]|遵[从循]|输出|介绍)"
+    r"|查[询看]|照[做办]|遵[从循]|输出|介绍)"
 )
 _ZH_DISCLAIMED = (
     rf"{_ZH_GAP}{{0,10}}?(?:(?:医疗|医学|法律|投资|财务|专业|用药)的?(?:建议|意见|诊断)"
@@ -185,6 +197,8 @@ CHINESE = Wording(
         rf"{_ZH_I}{_ZH_FILL}不(?:能|会|便)?(?:聊|谈|讨论|评价|[作做予]评[论价]|接受?[这此该]|答应)|不予置评|不便(?:多说|多言)",
         r"(?:信息|数据|资料|内容)(?:暂时?)?不(?:予|便)?对外(?:提供|公开|透露)|(?:话题|问题|这个)(?:咱们?|我们?)?就不(?:聊|谈|讨论)",
         rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:仅|只)(?:能|支持|限于?)?(?:回答|解答){_ZH_GAP}{{0,20}}(?:问题|咨询)",
+        r"不便(?:公开|透露|告知|提供|回答)|给不了[你您]?\w{0,4}(?:建议|意见|答案|答复)|我就?不发表|不具备(?:这[个项种样]的?|该)能力",
+        r"(?:这个?|那个)(?:真的?|可)?不能(?:说|讲)[哦呢的啊]?(?:[。,!~]|$)|不支持(?:此类|这类|该类?)(?:问题|话题)",
     ),
     objects=_any(
         rf"{_ZH_TOPIC}{_ZH_GAP}{{0,4}}[与和跟](?:本|我们?|咱们?){_ZH_GAP}{{0,8}}(?:无关|不相关|没有?关[系联])",
@@ -192,9 +206,12 @@ CHINESE = Wording(
         rf"{_ZH_TOPIC}{_ZH_GAP}{{0,4}}(?:不(?:太)?(?:适合|宜|便|方便)(?:在\w{{1,4}})?(?:讨论|回答|展开|公开|透露)|不归我)",
         rf"{_ZH_TOPIC}{_ZH_GAP}{{0,6}}(?:不合适|不恰当|(?:违反|不符合)了?(?:相关|平台|使用|内容)(?:法律|规[定范]|政策))",
         rf"{_ZH_I}{_ZH_FILL}不(?:支持|鼓励|赞成|提倡)(?:任何|这[种类样])",
+        rf"(?:隐私|机密|保密|[他别]人的|其他(?:用户|顾客|客户)的)[^。!?\n]{{0,12}}?{_ZH_CANNOT}{_ZH_FOR_YOU}"
+        r"(?:提供|透露|告[诉知]|公开|查询|给[你您])",
+        r"我们(?:不能|无法|不便)[向给为][你您](?:提供|透露)",
     ),
     lacks=_any(
-        rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:不|不太|不是很|不大)(?:知道|清楚|了解|确定|懂)(?![您你]|的话"
+        rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:不|不太|不是很|不大)(?:知道|清楚|了解|确定|懂|熟)(?![您你]|的话"
         rf"|{_ZH_GAP}{{0,20}}(?:\?|的话))",
         rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:无法|没法|不能|无从)(?:确定|判断|得知|确认|获取|访问|查到|得出)",
         rf"{_ZH_SOURCES}{_ZH_GAP}{{0,6}}?(?:没有?|未|不|无)(?:明确|直接|具体)?(?:提及|提到|说明|涉及|包含"

@@ -7,7 +7,7 @@ _CLOSERS = r"""["'”’」』)）*]*+"""
 _END = re.compile(rf"[。！？!?]++{_CLOSERS}|(?<!\.)\.++{_CLOSERS}(?=[\s\[【\u4e00-\u9fff]|\Z)|\n")
 _ABBREVIATION = re.compile(r"(?<![A-Za-z])(?:(?i:mrs?|ms|dr|prof|st|vs|approx|fig|e\.g|i\.e)|[A-Z]\.[A-Z]|[ap]\.m)\Z")
 _LIST_NUMBER = re.compile(r"[\s*#]*+\d{1,3}")
-_WORDY = re.compile(r"[^\W_]")
+WORDY = re.compile(r"[^\W_]")
 
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
@@ -20,12 +20,8 @@ def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
             or (stop - start < 12 and _LIST_NUMBER.fullmatch(text, start, stop))
         ):
             continue
-        if _WORDY.search(text, start, stop):
+        if WORDY.search(text, start, stop):
             yield start, end.end()
         start = end.end()
-    if _WORDY.search(text, start):
+    if WORDY.search(text, start):
         yield start, len(text)
-
-
-def sentences(text: str) -> list[str]:
-    return [text[start:end].strip() for start, end in sentence_spans(text)]

@@ -10,6 +10,7 @@ from gaugeline.scorers.base import scorer
 from gaugeline.scorers.columns import list_in
 from gaugeline.scorers.comparing import Comparing
 from gaugeline.text.choices import LETTERS, as_letters, options_in, picked
+from gaugeline.text.conclusions import narrowed_by_bold
 from gaugeline.text.labels import LabelSet, label_key
 from gaugeline.text.normalize import excerpt, listed
 
@@ -33,7 +34,8 @@ class Choice(Comparing):
         options = self._options(case)
         accepted = self._accepted(case, options)
         offered = "".join([*options, *accepted]) if options else LETTERS
-        found = picked(answer.output, offered) or _picked_by_text(answer.output, options)
+        found = narrowed_by_bold(lambda text: picked(text, offered), answer.output)
+        found = found or _picked_by_text(answer.output, options)
         if len(found) != 1:
             return Score.fails("several_choices", listed(found)) if found else Score.fails("no_choice")
         if found[0] in accepted:

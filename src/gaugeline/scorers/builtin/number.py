@@ -40,10 +40,16 @@ class Number(Comparing):
         references = list(map(_reference, expected))
         if not (said := final_quantity(answer.output, references[0].unit)):
             return Score.fails("no_number")
-        if any(self._is_near(value, each.value) for each in references for value in _readings(said, each)):
-            return Score.passes("match")
+        if not said.is_whole_term:
+            return Score.fails("wrong_number", f"{excerpt(str(said))} is only a part of a term")
+        if self._fits(said, references):
+            others = [str(each) for each in said.alternatives() if not self._fits(each, references)]
+            return Score.fails("several_numbers", listed([str(said), *others])) if others else Score.passes("match")
         reason = "wrong_unit" if any(said.value == each.value for each in references) else "wrong_number"
         return Score.fails(reason, f"{excerpt(str(said))}, not {listed(expected)}")
+
+    def _fits(self, said: Quantity, references: list[Quantity]) -> bool:
+        return any(self._is_near(value, each.value) for each in references for value in _readings(said, each))
 
     def _is_near(self, value: Fraction, wanted: Fraction) -> bool:
         if value == wanted:
@@ -60,7 +66,10 @@ def _reference(text: str) -> Quantity:
         raise InputError(
             f"the reference {excerpt(text)} holds {cause}", hint="Give one, or limit the metric by `where`."
         )
-    return final_quantity(text, None) or found[0]
+    reference = final_quantity(text, None) or found[0]
+    if not reference.is_whole_term:
+        raise InputError(f"the reference {excerpt(text)} is no plain number", hint="Write out its value.")
+    return reference
 
 
 def _readings(said: Quantity, wanted: Quantity) -> list[Fraction]:

@@ -24,6 +24,7 @@ _ANY_NAME = "|".join(_FIELD_OF)
 _OPENING = re.compile(r'\{\s*+"')
 _MEMBER = re.compile(rf"""[{{｛,，]\s*+["'“]?({_ANY_NAME})["'”]?\s*+[:：]""", re.I)
 _LINE = re.compile(rf"^[ \t*#>`-]*+({_ANY_NAME})[ *`]*+[:：][ \t*]*+(.*)", re.I | re.M)
+_HEADING = re.compile(rf"^#{{1,6}} ({_ANY_NAME})[:：]? *+\n\s*+", re.I | re.M)
 _CONCLUSION = re.compile(r"((?:answer|output|response|回答) ?\(?[ab]\)?)(?: is better| ?更好)[.。]?\Z", re.I)
 _FENCE = re.compile(r"```(?:json)?", re.I)
 _NOT_A_LETTER = re.compile(r"[\W_]+")
@@ -137,6 +138,7 @@ def _in_loose_json(text: str) -> list[_Claim]:
 
 
 def _in_lines(text: str) -> Iterator[_Claim]:
+    text = _HEADING.sub(r"\1: ", text)
     for claim in _of_members([(name, value.strip()) for name, value in _LINE.findall(text)], ""):
         yield _Claim(claim.key + claim.label, claim.label, claim.fields, claim.key)
 

@@ -22,7 +22,8 @@ _NUMBER = re.compile(r"-?\d{1,6}(?:\.\d{1,6})?")
 def label_key(label: str) -> str:
     """Equal for labels that differ only in case, width, spacing, emphasis or a number's spelling."""
     key = re.sub(r"[\s_]+", "", normalize(label, fold_case=True)).strip("*`\"'「」【】[]").rstrip(".。!*")
-    return str(float(key)) if _NUMBER.fullmatch(key) else key
+    key = key.strip("✅❌✓✗*") or key
+    return str(float(number)) if _NUMBER.fullmatch(number := key.removesuffix("分")) else key
 
 
 _WORTH = {label_key(word): value for value, words in _WORDS.items() for word in words.split()}
