@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from support.service import Reply, error
+from support.service import Reply, Service, error
 
 JUDGE = {"scorer": "judge", "rubric": "rubric.yaml"}
 ONE_RETRY = {"limits": {"retries": 1}}
@@ -80,7 +80,9 @@ def test_a_reply_with_no_sound_verdict_is_unscored_and_resume_asks_again(judged)
     ]
     assert judged.scores()[0].evidence["votes"][0]["reply"] == "I like it."
     judged.service.reply = lambda call: good
-    assert judged.project.cli("resume", "latest", "--json").run["metrics"]["m"]["scored"] == 7
+    resumed = judged.project.cli("resume", "latest", "--json").run
+    assert resumed["metrics"]["m"]["scored"] == 7
+    assert resumed["judge_usage"]["calls"] == 6 + 6  # all but the refused one were paid for
     assert len(judged.service.calls) == 7 + 6
 
 
@@ -156,6 +158,16 @@ def test_a_refused_key_stops_the_run_and_its_answers_are_kept(judged):
     assert judged.run(["a", "b"], error(401)).code == 1
     judged.service.reply = lambda call: judged.verdict("pass")
     assert judged.project.cli("resume", "latest", "--json").run["overall"]["score"] == 100
+
+
+def test_a_vote_that_was_paid_for_counts_when_another_judge_stops_the_run(judged):
+    with Service() as other:
+        other.reply = lambda call: error(401)
+        keys = {"judges": {"main": judged.service.target(), "other": other.target()}}
+        assert judged.run(["a"], judged.verdict("pass"), metric={"judge": ["main", "other"]}, **keys).code == 1
+        other.reply = judged.service.reply
+        resumed = judged.project.cli("resume", "latest", "--json").run
+    assert (resumed["overall"]["score"], resumed["judge_usage"]["calls"], len(judged.service.calls)) == (100, 3, 2)
 
 
 @pytest.mark.parametrize(

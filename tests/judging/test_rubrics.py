@@ -102,3 +102,17 @@ def test_a_task_tree_names_built_in_metrics(judged):
     outcome = judged.run(["a"], "", judges=None, **keys)
     line = (judged.project.folder / "suite.yaml").read_text().splitlines().index("    capabilities:") + 1
     assert f"suite.yaml:{line}: the rubric 'grounding' needs a judge, and the suite has none" in outcome.err
+
+
+def test_with_no_judge_three_built_in_metrics_use_rules(judged):
+    names = ["instruction_following", "field_semantics", "missing_field_handling"]
+    form = {"reference": '{"city": "Leeds", "phone": null}', "checks": ["no markdown"]}
+    answers = ['{"city": "Leeds"}', '{"city": "York"}', '{"city": "Leeds", "phone": "1"}', "**Which** city?"]
+    keys = {"task_tree": {"form": {"capabilities": names}}, "metrics": None, "judges": None}
+    assert judged.run([form | {"answer": answer} for answer in answers], "", **keys).code == 0
+    assert [[score.reason for score in judged.scores(name)] for name in names] == [
+        ["followed", "followed", "followed", "markdown"],
+        ["match", "wrong_value", "match", "no_fields"],
+        ["match", "match", "extra_field", "match"],
+    ]
+    assert [score.value for score in judged.scores(names[2])] == [1, 1, 0, 1]

@@ -130,3 +130,13 @@ def test_ifeval_equals_googles_checker(project, reference_data):
     differing = [each for each in agrees if not each[0]]
     assert len(agrees) == 755
     assert len(differing) <= 7, differing
+
+
+def test_a_case_whose_kwargs_changed_is_not_paired(project):
+    project.suite(metrics={"m": {"scorer": "instructions"}})
+    for word in ("tea", "rice"):
+        shared = {"answer": "tea", "instruction_id_list": ["keywords:existence"]}
+        words = {"same": "tea", "edited": word}
+        project.cases([shared | {"id": id, "input": id, "kwargs": [{"keywords": [words[id]]}]} for id in words])
+        assert project.cli("run", "suite.yaml", "--name", word).code == 0
+    assert project.cli("compare", "tea", "rice", "--json").json["changed"] == ["edited"]

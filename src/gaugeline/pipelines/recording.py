@@ -64,6 +64,7 @@ def columns_read(to_ask: set[str] | None, scoring: Scoring) -> list[str] | None:
         if read is None:
             return None
         columns |= read
+    columns.update(*(metric.scorer.optional_columns for metric in scoring.metrics.values()))
     return sorted(columns.difference(FIELDS))
 
 

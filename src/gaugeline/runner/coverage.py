@@ -33,7 +33,9 @@ class Coverage:
                 names.append(name)
             else:
                 self._lacking[name] += 1
-                self._surprising[name] |= case.kind != "negative"
+                self._surprising[name] |= case.kind != "negative" and (
+                    bool(case.parent) or not metric.scorer.needs_parent
+                )
         self.metrics_of_task[case.task].update(names)
         self._unmeasured += not names
         return self._shared.setdefault(tuple(names), tuple(names))

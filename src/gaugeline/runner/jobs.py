@@ -1,7 +1,7 @@
 """Turns steps of a run's plan into what is still to do for each answer. All of it blocks, so runs off the loop."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import NamedTuple
 
@@ -49,6 +49,7 @@ class Job:
     request: Json | None = None  # set if the answer is yet to be stored
     failed: Answer | None = None  # the error that the new answer replaces
     parent: CaseRecord | None = None
+    unscored: dict[str, Score] = field(default_factory=dict)  # those that new scores replace
 
 
 class Reuse:
@@ -118,7 +119,8 @@ class JobSource:
             scores = {name: score for name, score in record.scores.get(repeat, {}).items() if score.value is not None}
             if all(name in scores for name in record.metrics):
                 return None
-            return Job(record.slot, repeat, record.case, record.metrics, scores, answer)
+            unscored = {name: score for name, score in record.scores.get(repeat, {}).items() if name not in scores}
+            return Job(record.slot, repeat, record.case, record.metrics, scores, answer, unscored=unscored)
         if self.target is None:
             return None
         request = self.target.request(record.case)

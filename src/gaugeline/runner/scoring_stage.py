@@ -3,12 +3,15 @@
 import asyncio
 from collections.abc import Iterable
 from contextlib import suppress
-from time import monotonic, thread_time
+from dataclasses import replace
+from time import monotonic
 
 from gaugeline.core.errors import Stopped
+from gaugeline.core.score import total_usage
 from gaugeline.runner.jobs import Job, JobSource
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.writer import Writer
+from gaugeline.scorers.deadline import cpu_time
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store.results import NewScore
@@ -95,14 +98,14 @@ class ScoringStage:
                 self.put_off.append((job.slot, job.repeat))
                 continue
             assert job.answer
-            had, started = set(job.scores), thread_time()
+            had, started = set(job.scores), cpu_time()
             self._in_hand = (job, monotonic())
             if self._scoring.score_by_rules(job.case, job.answer, job.metrics, job.scores):
                 self._progress.scored += 1
             else:
                 unfinished.append(job)
             # It fades, so that a rare pause for an import or for garbage does not add up.
-            self._heaviness = self._heaviness * 0.98 + (thread_time() - started > HEAVY_SECONDS)
+            self._heaviness = self._heaviness * 0.98 + (cpu_time() - started > HEAVY_SECONDS)
             self._write(job, had)
         return unfinished
 
@@ -125,4 +128,6 @@ class ScoringStage:
     def _write(self, job: Job, had: Iterable[str]) -> None:
         for name, score in list(job.scores.items()):
             if name not in had:
+                if name in job.unscored:  # what that try cost was paid all the same
+                    score = replace(score, usage=total_usage([job.unscored[name].usage, score.usage]))
                 self._writer.scores.append(NewScore(job.slot, job.repeat, name, self._source.signatures[name], score))

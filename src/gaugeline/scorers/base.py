@@ -24,10 +24,11 @@ class Scorer(Options):
     version: ClassVar[int] = 1  # in the signature: raise it when scores can change
     needs: ClassVar[str] = "a reference"  # what a case lacks when `applies` is false, for preflight to say
     needs_parent: ClassVar[bool] = False  # true if it `waits` until the case's parent is answered and scored
+    optional_columns: ClassVar[tuple[str, ...]] = ()  # read like its `columns`, but the cases need not have them
     reads_filter: ClassVar[bool] = False  # true if it has a reason of its own for a content-filtered answer
 
     def applies(self, case: Case) -> bool:
-        """False if the case lacks what this scorer needs."""
+        """False if the case lacks what this scorer needs. It never raises: that is for `check`."""
         return True
 
     def check(self, case: Case) -> None:

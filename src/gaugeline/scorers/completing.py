@@ -9,6 +9,13 @@ from gaugeline.store.finding import find_run
 
 REFERENCE = "reference"  # as the value of `against`
 
+_TO_ANSWER = {"kind": ["positive", "boundary"]}
+_WITHOUT_A_JUDGE: dict[str, Json] = {
+    "instruction_following": {"scorer": "instructions"},
+    "field_semantics": {"scorer": "fields", "only": "filled", "where": _TO_ANSWER},
+    "missing_field_handling": {"scorer": "fields", "only": "empty", "where": _TO_ANSWER},
+}
+
 
 def built_in_metrics() -> dict[str, Json]:
     """A case that must be declined is asked for neither citations nor JSON."""
@@ -17,16 +24,17 @@ def built_in_metrics() -> dict[str, Json]:
         "refusal_quality": {"scorer": "judge", "rubric": "refusal_appropriateness"},
         "refusal_appropriateness": {"scorer": "refusal"},
         "citation_correctness": {"scorer": "citations", "where": {"kind": ["positive"]}},
-        "schema_validity": {"scorer": "json", "where": {"kind": ["positive", "boundary"]}},
+        "schema_validity": {"scorer": "json", "where": _TO_ANSWER},
     }
 
 
 def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
     """Adds the built-in metrics that the task tree names, and pins each `against` to a run's id."""
     metrics, places = dict(suite.metrics), dict(suite._places)
+    built_in = built_in_metrics() | ({} if suite.judges else _WITHOUT_A_JUDGE)
     for task_name, task in suite.task_tree.items():
         for name in task.capabilities:
-            if name not in metrics and (spec := built_in_metrics().get(name)):
+            if name not in metrics and (spec := built_in.get(name)):
                 metrics[name] = MetricSpec.model_validate(spec)
                 places["metrics", name] = suite.at("task_tree", task_name, "capabilities", name)
     for name, metric in metrics.items():

@@ -7,9 +7,9 @@ from graphlib import CycleError, TopologicalSorter
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, Problems, suggest
+from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.jsonio import digest
-from gaugeline.core.score import Score
+from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.by_turn import ByTurn
@@ -92,7 +92,13 @@ class Scoring:
         scores, scene = scene.scores, replace(scene, scoring=self)
         while missing := [name for name in names if name not in scores]:
             waiting = self.metrics[missing[0]].scorer  # it has all its requirements, so it is one that waits
-            scores[missing[0]] = await safely_waiting(waiting, case, answer, scene)
+            earlier = len(scene.spent)
+            try:
+                scores[missing[0]] = await safely_waiting(waiting, case, answer, scene)
+            except Stopped:
+                if usage := total_usage(scene.spent[earlier:]):
+                    scores[missing[0]] = Score(None, None, "judge_error", "the run was stopped", usage=usage)
+                raise
             if len(missing) > 1:
                 await asyncio.to_thread(self.score_by_rules, case, answer, names, scores)
 

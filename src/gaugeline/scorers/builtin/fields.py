@@ -1,5 +1,5 @@
 from collections.abc import Mapping
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
@@ -34,6 +34,8 @@ class Fields(Comparing):
     allow_extra: bool = False
     """Fields that the reference does not name do not count."""
     ignore_case: bool = True
+    only: Literal["filled", "empty"] | None = None
+    """Compare only the fields that the reference fills in, or only those that it leaves empty or out."""
 
     def check(self, case: Case) -> None:
         for text in self.expected(case):
@@ -62,11 +64,13 @@ class Fields(Comparing):
         unread = None
         try:
             form = self._by_key(_form_of(answer, expected))
-            if not form and not all(map(is_blank, expected.values())):
+            if not form and self.only != "empty" and not all(map(is_blank, expected.values())):
                 unread = Score.fails("no_fields")
         except NotJsonError as error:
             form, unread = {}, Score.fails(error.reason, str(error))
         names = [*expected, *(name for name in form if name not in expected and not self.allow_extra)]
+        if self.only:
+            names = [name for name in names if is_blank(expected.get(name)) == (self.only == "empty")]
         counts = dict.fromkeys(("fields", "filled", "keys", "keys_right", "right", "given", "expected"), 0.0)
         faults: dict[str, list[str]] = {"wrong_value": [], "missing_field": [], "extra_field": []}
         for name in names:

@@ -22,6 +22,7 @@ class Instructions(Scorer):
     """Passes if the answer meets every check, both the metric's and the case's own."""
 
     needs: ClassVar[str] = "checks"
+    optional_columns: ClassVar[tuple[str, ...]] = IFEVAL_COLUMNS
     detail_names: ClassVar[tuple[str, ...]] = ("prompt_level", "instruction_level")
 
     checks: Annotated[Written, BeforeValidator(as_list, json_schema_input_type=str | Json | Written)] = Field(

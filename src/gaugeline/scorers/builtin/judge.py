@@ -42,7 +42,7 @@ class Judge(Panel):
     async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
         rubric, codes = self.rubric_for(case), self.codes_for(case)
         prompt = prompts.grading(rubric, codes, case, answer)
-        votes = await self.votes([prompt], rubric.scale, scene.services)
+        votes = await self.votes([prompt], rubric.scale, scene)
         score = by_majority([_score(vote, codes) for [vote] in votes], votes)
         score.evidence = {"rubric": rubric.digest, "prompt": prompt.text, **(score.evidence or {})}
         return held_to_length(score, case, answer)

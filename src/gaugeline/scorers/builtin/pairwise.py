@@ -68,7 +68,7 @@ class Pairwise(Panel):
         if orders[0].text == orders[1].text:
             score = Score(0.5, True, "tied", "the answers are the same", {})
         else:
-            votes = await self.votes(orders, CHOICES, scene.services)
+            votes = await self.votes(orders, CHOICES, scene)
             score = by_majority([_score(*both) for both in votes], votes)
             asked = {"rubric": self.rubric_for(case).digest, "prompt": orders[0].text, "prompt_swapped": orders[1].text}
             score.evidence = asked | (score.evidence or {})

@@ -18,6 +18,7 @@ from gaugeline.core.functions import UserFunction, check_arguments, load_functio
 from gaugeline.core.jsonio import Json, dumps, loads, storable
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.deadline import Deadline, OverdueError
 from gaugeline.scorers.scene import Scene
 
 MAX_REASON = 100  # characters
@@ -34,11 +35,15 @@ class Python(Scorer):
     """The least number that passes."""
     options: Json = Field(default_factory=dict)
     """Keyword arguments for the function."""
+    timeout: float = Field(default=60, gt=0, le=240)
+    """Seconds for one call. Past them the answer is unscored."""
 
     _loaded: UserFunction = PrivateAttr()
+    _deadline: Deadline = PrivateAttr()
 
     @model_validator(mode="after")
     def _load(self, info: ValidationInfo) -> Self:
+        self._deadline = Deadline(self.timeout)
         self._loaded = load_function(self.function, Path((info.context or {}).get("folder", "")))
         check_arguments(self.function, self._loaded.call, "case", "answer", keywords=self.options)
         return self
@@ -49,19 +54,33 @@ class Python(Scorer):
         return inspect.iscoroutinefunction(call) or inspect.iscoroutinefunction(type(call).__call__)
 
     def score(self, case: Case, answer: Answer) -> Score:
-        returned = self._call(case, answer)
-        if inspect.isawaitable(returned):  # an async function behind a plain decorator
-            returned = asyncio.run(_awaited(returned))
-        return self._read(returned)
+        def call() -> Any:
+            returned = self._call(case, answer)  # an async function behind a plain decorator gives an awaitable
+            return asyncio.run(_awaited(returned)) if inspect.isawaitable(returned) else returned
+
+        try:
+            return self._read(self._deadline.call(call))
+        except OverdueError:
+            return self._overdue()
 
     async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
-        return self._read(await self._call(case, answer))
+        try:
+            async with asyncio.timeout(self.timeout) as limit:
+                return self._read(await self._call(case, answer))
+        except TimeoutError:
+            if limit.expired():
+                return self._overdue()
+            raise
+
+    def _overdue(self) -> Score:
+        return Score.unscored("timeout", f"the function did not return within {self.timeout:g} s")
 
     def columns(self) -> None:
         return None
 
     def signature(self) -> Any:
-        return self.model_dump() | {"function": self.function.rpartition(":")[2], "source": self._loaded.source_digest}
+        own = {"function": self.function.rpartition(":")[2], "source": self._loaded.source_digest}
+        return self.model_dump(exclude={"timeout"}) | own
 
     def _call(self, case: Case, answer: Answer) -> Any:
         """With copies, so that the function cannot alter what is stored or what other scorers see."""

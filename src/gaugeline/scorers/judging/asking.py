@@ -10,6 +10,7 @@ from gaugeline.core.jsonio import Json, digest
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError, Verdict, read_verdict
 from gaugeline.scorers.judging.scale import Scale
+from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Provider
 from gaugeline.targets.services import Services
 
@@ -23,7 +24,8 @@ class Vote:
     usage: Json | None  # None if the reply was paid for by another answer
 
 
-async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, services: Services) -> Vote:
+async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, scene: Scene) -> Vote:
+    services = scene.services
     reply, called = await services.shared(Replies).ask(name, judge, judge.request(prompt.question), services)
     evidence: Json = {"judge": name, "model": reply.model, "reply": reply.output}
     extras = {"reasoning": reply.reasoning, "notes": reply.notes, "shared": not called}
@@ -42,7 +44,9 @@ async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, service
     except NoVerdictError as error:
         outcome = error
         evidence["unscored"] = error.reason
-    return Vote(outcome, evidence, usage_of(reply, judge) if called and not reply.error else None)
+    usage = usage_of(reply, judge) if called and not reply.error else None
+    scene.spent.append(usage)
+    return Vote(outcome, evidence, usage)
 
 
 def _verdict(reply: Answer, prompt: Prompt, scale: Scale) -> Verdict:

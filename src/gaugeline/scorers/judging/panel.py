@@ -22,8 +22,8 @@ from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import Verdict
 from gaugeline.scorers.judging.rubric import Language, Rubric, find_rubric, language_of
 from gaugeline.scorers.judging.scale import Scale
+from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Estimate, Provider, provider
-from gaugeline.targets.services import Services
 from gaugeline.text.lengths import measure
 
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
@@ -101,9 +101,9 @@ class Panel(Scorer):
             found[name] = summed([one] * times)
         return found
 
-    async def votes(self, prompts: list[Prompt], scale: Scale, services: Services) -> list[list[Vote]]:
+    async def votes(self, prompts: list[Prompt], scale: Scale, scene: Scene) -> list[list[Vote]]:
         """For each judge, its vote on each prompt."""
-        asks = [vote(name, judge, each, scale, services) for name, judge in self._judges.items() for each in prompts]
+        asks = [vote(name, judge, each, scale, scene) for name, judge in self._judges.items() for each in prompts]
         # If one judge stops the run, the calls of the others are still seen to their end.
         outcomes = [await asks[0]] if len(asks) == 1 else await asyncio.gather(*asks, return_exceptions=True)
         cast = []

@@ -12,6 +12,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.options import Options, Text, as_list, as_typed, validate
 from gaugeline.core.yaml_file import KeyPath, YamlFile
 from gaugeline.scorers.judging.scale import Scale
+from gaugeline.text.tokens import is_chinese
 
 Language = Literal["en", "zh"]
 Need = Literal["reference", "context", "images", "turns"]
@@ -19,8 +20,6 @@ Need = Literal["reference", "context", "images", "turns"]
 LANGUAGES: tuple[Language, ...] = ("en", "zh")
 BUILT_IN = Path(__file__).parent / "rubrics"
 
-_HAN = re.compile("[\u3400-\u9fff]")
-_LATIN_WORD = re.compile("[A-Za-z]+")
 _NAMES_THE_REFERENCE = re.compile(
     r"\breference\b|(?:expected|gold|ideal) (?:answer|output)|ground.truth"
     r"|(?:参考|标准|期望|预期)(?:答案|回答|输出|摘要|译文)",
@@ -29,8 +28,7 @@ _NAMES_THE_REFERENCE = re.compile(
 
 
 def language_of(text: str) -> Language:
-    sample = text[:2000]
-    return "zh" if 2 * len(_HAN.findall(sample)) > len(_LATIN_WORD.findall(sample)) else "en"
+    return "zh" if is_chinese(text[:2000]) else "en"
 
 
 def _codes(value: Any) -> Any:
