@@ -175,6 +175,14 @@ def test_scores_are_given_without_contaminated_cases(compared, project):
     assert compared([RIGHT | {"tags": ["other"]}])["explanation"]["contamination"] is None
 
 
+def test_a_tag_in_the_rolling_version_counts_for_the_frozen_copy(compared, project):
+    for tags in ({}, {"tags": ["contaminated"]}):
+        gaugeline.import_dataset(project.cases(numbered([MENDED | tags, RIGHT, BROKE]), "d.jsonl"), name="d")
+    tagged = compared([], dataset=["d@1", "d"])["explanation"]["contamination"]
+    assert (tagged["cases"], tagged["without"]["delta"]) == (1, -50)
+    assert gaugeline.show_run("r/new").run.contamination.without.score == 50
+
+
 @pytest.mark.parametrize(
     ("rolling", "flagged"),
     [

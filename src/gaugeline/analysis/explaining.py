@@ -29,7 +29,7 @@ def explain(
     every_task: bool = True,
 ) -> Explanation:
     """Also sets the layer of each regression. Without `by`, cases are sliced by each usual field that parts them."""
-    groups = grouped(store, candidate, [*(by or USUAL_SLICES), "tags", "failure_modes"])
+    groups = grouped(store, candidate, [*(by or USUAL_SLICES), "failure_modes"])
     slices = {field: sliced(evidence, groups[field]) for field in by or USUAL_SLICES if by or len(groups[field]) > 1}
     overall = Scores(evidence.layout, np.flatnonzero(evidence.paired), every_task=every_task)
     of_runs = settings([(base, evidence.base.models), (candidate, evidence.candidate.models)])
@@ -39,5 +39,5 @@ def explain(
         layers=group_by_layer(store, base, candidate, regressions),
         slices={field: each for field, each in slices.items() if by or len(each.values) > 1},
         datasets=frozen_and_rolling(store, candidate, evidence),
-        contamination=contamination_difference(evidence, groups["tags"]),
+        contamination=contamination_difference(store, candidate, evidence),
     )

@@ -13,7 +13,7 @@ from gaugeline.analysis.findings import Contamination, ContaminationDifference, 
 from gaugeline.analysis.scores import Scores
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.run import Run
-from gaugeline.stats.estimates import Ints
+from gaugeline.stats.estimates import Ints, Mask
 from gaugeline.store import Store
 
 CONTAMINATED = "contaminated"  # the tag that `dataset overlap` gives
@@ -77,14 +77,7 @@ def overfits(frozen: Difference, rolling: Difference) -> bool:
 
 
 def contamination(store: Store, run: Run, layout: Layout, observed: Observed) -> Contamination | None:
-    """Every run pays for this, so it reads the datasets in their own order, which is several times quicker."""
-    places = {
-        (dataset, position)
-        for dataset, version in enumerate(run.datasets)
-        for position, case in enumerate(store.datasets.cases(version) if "tags" in version.columns else ())
-        if CONTAMINATED in map(str.casefold, case.fields.get("tags", ()))
-    }
-    tagged = np.array([(case.dataset, case.position) in places for case in store.runs.plan(run)] if places else [])
+    tagged = _contaminated(store, run)
     if not tagged.any():
         return None
     without, only = (Scores(layout, np.flatnonzero(cases)) for cases in (~tagged, tagged))
@@ -96,14 +89,26 @@ def contamination(store: Store, run: Run, layout: Layout, observed: Observed) ->
     )
 
 
-def contamination_difference(evidence: Evidence, tags: Groups) -> ContaminationDifference | None:
-    tagged = np.zeros_like(evidence.paired)
-    for slots in (slots for tag, slots in tags.items() if tag.casefold() == CONTAMINATED):
-        tagged[slots] = evidence.paired[slots]
+def contamination_difference(store: Store, run: Run, evidence: Evidence) -> ContaminationDifference | None:
+    tagged = _contaminated(store, run) & evidence.paired
     if not tagged.any():
         return None
     without, only = (_difference(evidence, np.flatnonzero(cases)) for cases in (evidence.paired & ~tagged, tagged))
     return ContaminationDifference(cases=int(tagged.sum()), without=without, only=only)
+
+
+def _contaminated(store: Store, run: Run) -> Mask:
+    """By slot. A frozen version cannot be tagged, so a tag in any of the run's versions of a dataset counts."""
+    found = {
+        (version.name, case.id)
+        for version in run.datasets
+        if "tags" in version.columns
+        for case in store.datasets.cases(version)
+        if CONTAMINATED in map(str.casefold, case.fields.get("tags", ()))
+    }
+    if not found:
+        return np.zeros(run.cases, dtype=bool)
+    return np.array([(run.datasets[case.dataset].name, case.case_id) in found for case in store.runs.plan(run)])
 
 
 def _difference(evidence: Evidence, rows: Ints) -> Difference:
