@@ -1,52 +1,52 @@
-"""The default gate on simulated releases, with no store."""
+"""The default gate on simulated releases: a quick version of benchmarks/gate.py."""
 
-from collections import Counter
+import runpy
+from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 
-from gaugeline.analysis.arrays import Layout, Observed
-from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.verdicts import judge, worst
-from gaugeline.core.run import PlannedCase
-from gaugeline.core.suite import Suite
+from gaugeline.analysis.sensitivity import assess
+from gaugeline.analysis.verdicts import judge_all
+from gaugeline.core.rule import Rule
 
-RELEASES = 300
-
-
-def verdicts(cases, tasks, flaky, drop):
-    """The share of each verdict. Flaky cases pass half the time, and `drop` points of stable ones break."""
-    suite = Suite(
-        name="simulated",
-        targets={"none": {"provider": "recorded"}},
-        metrics={"m": {"scorer": "exact", "core": True}},
-        task_tree={f"t{n}": {"weight": n + 1, "risk": "high"} for n in range(tasks)},
-    )
-    plan = [PlannedCase(n, 0, n, 0, str(n), f"t{n % tasks}", None, ("m",)) for n in range(cases)]
-    layout, rng, seen = Layout(suite, plan, ["m"]), np.random.default_rng(5), Counter()
-
-    def answered(chance):
-        observed = Observed.blank(layout, repeats=3)
-        observed.values[:, 0] = rng.random((cases, 3)) < chance[:, None]
-        return observed
-
-    for _ in range(RELEASES):
-        chance = rng.choice([0.5, 1, 0], cases, p=[flaky, 0.85 - flaky, 0.15])
-        broken = chance.copy()
-        broken[rng.choice(np.flatnonzero(chance == 1), cases * drop // 100, replace=False)] = 0
-        evidence = Evidence(layout, answered(chance), answered(broken), paired=np.ones(cases, dtype=bool))
-        seen[worst(judge(evidence, rule, suite.rules) for rule in suite.rules)] += 1 / RELEASES
-    return seen
+benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate.py"))
+World, simulate = benchmark["World"], benchmark["simulate"]
 
 
-@pytest.mark.parametrize(("cases", "tasks", "flaky"), [(50, 1, 0.3), (498, 6, 0.2)])
-def test_an_unchanged_system_is_rarely_blocked(cases, tasks, flaky):
-    assert verdicts(cases, tasks, flaky, drop=0)["block"] <= 0.05
+@pytest.mark.parametrize("world", [World(50, flaky=0.3), World(500, 10, 0.3, core=3)], ids=str)
+def test_an_unchanged_system_is_rarely_blocked(world):
+    found = simulate(world, 150)
+    assert found["block"] <= 5 < found["naive block"]
+    assert min(found["score covered"], found["difference covered"]) >= 93
 
 
 def test_an_unchanged_system_mostly_passes():
-    assert verdicts(500, 1, 0.05, drop=0)["pass"] >= 0.9
+    assert simulate(World(500), 200)["pass"] >= 90
 
 
 def test_a_real_drop_rarely_passes():
-    assert verdicts(1000, 1, 0.05, drop=3)["pass"] <= 0.02
+    assert simulate(World(broken=3), 100)["pass"] <= 2
+
+
+def test_stopping_early_takes_a_quarter_of_the_calls():
+    changes = benchmark["CHANGES"].values()
+    assert np.mean([simulate(World(**change), 30, early=True)["calls"] for change in changes]) <= 25
+
+
+@pytest.mark.parametrize("change", [{"broken": 1.5}, {"shaky": 1.5}])
+def test_stopping_early_passes_little_more(change):
+    found = simulate(World(**change), 100, early=True)
+    assert found["early pass"] - found["pass"] <= 2
+
+
+def test_the_stated_noise_is_what_happens():
+    world, chance = World(498, flaky=0.2), np.random.default_rng(1)
+    rules = [Rule(max_drop=0.5, on_fail="review")]
+    releases = [world.release(chance) for _ in range(300)]
+    happens = np.mean([judge_all(each, rules)[0].verdict == "review" for each in releases])
+    _, stated = assess(releases[0], judge_all(releases[0], rules))
+    assert stated.noise_review == pytest.approx(happens, abs=0.06)
+    assert stated.noise_review == pytest.approx(0.27, abs=0.04)  # 0.5 over sqrt(0.2 * 0.25 * 2 / 3 / 498)
+    assert 75 <= simulate(replace(world, broken=stated.detectable), 150)["block"] <= 95

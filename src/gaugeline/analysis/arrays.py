@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
 from gaugeline.stats.estimates import Floats, Ints, Mask
+from gaugeline.stats.sequential import schedule
 
 CONFIRMED_AFTER = 3  # answers to a case, before its failure counts for `max_failed` and `max_regressed`
 METERS = ("latency_ms", "input_tokens", "output_tokens", "cost")
@@ -43,6 +44,10 @@ class Layout:
     def everything(self) -> Ints:
         return np.arange(len(self.ids))
 
+    def applying(self, rows: Ints, metric: int) -> Ints:
+        held: Ints = rows[self.applies[rows, metric]]
+        return held
+
     @cached_property
     def task_rows(self) -> dict[str, Ints]:
         """The cases of each task that has a name."""
@@ -72,6 +77,7 @@ class Tallies:
 
     names: list[str]
     row: Ints
+    repeat: Ints
     name: Ints
     amount: Floats
 
@@ -92,6 +98,7 @@ class Observed:
     currency: str | None = None
     models: list[str] = field(default_factory=list)  # the versions that the service reported
     supposed: Mask | None = None  # by case, metric and repeat: the scores that `at_worst` filled in
+    due: Ints | None = None  # of a run that may stop early, by case and repeat: the look that first sees the answer
 
     @classmethod
     def blank(cls, layout: Layout, repeats: int) -> "Observed":
@@ -117,9 +124,58 @@ class Observed:
         """By case and metric."""
         return known_mean(self.values[:, :, : self.repeats])
 
+    @cached_property
+    def unasked(self) -> Mask:
+        """By case and repeat: the answers that stopping early spared. They are no errors."""
+        return ~self.asked[:, : self.repeats] & (self.due is not None)
+
+    def as_sample(self, layout: Layout) -> "Observed":
+        return replace(self, due=schedule(layout.unit, self.repeats))
+
+    def last_look(self, rows: Ints) -> int:
+        """The last for which these cases have all their answers. Some must be unasked."""
+        assert self.due is not None
+        return int(self.due[rows][self.unasked[rows]].min()) - 1
+
+    def fair(self, rows: Ints) -> "Observed":
+        """What figures over `rows` may use. Answers past their last whole look were picked, and would bias them."""
+        if self.due is None or not self.unasked[rows].any():
+            return self
+        look = self.last_look(rows)
+        if look not in self._at_look:
+            kept = self.due <= look
+            self._at_look[look] = self.only(kept) if (self.asked[:, : self.repeats] & ~kept).any() else self
+        return self._at_look[look]
+
+    @cached_property
+    def _at_look(self) -> dict[int, "Observed"]:
+        return {}
+
+    def only(self, kept: Mask) -> "Observed":
+        """As if no other answers had been asked. `kept` is by case and repeat."""
+        wide = np.zeros_like(self.asked)
+        wide[:, : self.repeats] = kept
+        tallies = {}
+        for metric, each in self.tallies.items():
+            held = kept[each.row, each.repeat]
+            row, counted = each.row[held], np.zeros_like(kept)
+            counted[each.row, each.repeat] = True
+            amount = each.amount[held] * counted.sum(axis=1)[row] / (counted & kept).sum(axis=1)[row]
+            tallies[metric] = Tallies(each.names, row, each.repeat[held], each.name[held], amount)
+        return replace(
+            self,
+            values=np.where(wide[:, None], self.values, np.nan),
+            failed=self.failed & wide[:, None],
+            asked=self.asked & wide,
+            answered=self.answered & wide,
+            meters={name: np.where(kept, meter, np.nan) for name, meter in self.meters.items()},
+            tallies=tallies,
+            supposed=None if self.supposed is None else self.supposed & kept[:, None],
+        )
+
     def gaps(self, layout: Layout) -> Mask:
         """By case, metric and repeat: the scores that should be there and are not."""
-        return layout.applies[:, :, None] & ~self.scored
+        return layout.applies[:, :, None] & ~self.scored & ~self.unasked[:, None]
 
     def at_worst(self, layout: Layout) -> "Observed":
         """Every missing score fails, and every missing answer is as slow and as dear as the worst that was seen."""
@@ -127,14 +183,19 @@ class Observed:
         values, failed = self.values.copy(), self.failed.copy()
         values[:, :, : self.repeats][gaps] = 0
         failed[:, :, : self.repeats][gaps] = True
-        answered = self.answered[:, : self.repeats]
+        answered = self.answered[:, : self.repeats] | self.unasked
         meters = {
             name: np.where(answered, meter, np.fmax.reduce(meter, axis=None)) for name, meter in self.meters.items()
         }
         return replace(self, values=values, failed=failed, meters=meters, supposed=gaps)
 
     def standing(self, applies: Mask, *, confirmed: bool = False) -> tuple[Mask, Mask]:
-        """The cases that pass in every repeat, and those that fail in every repeat, by the metrics in `applies`.
+        """The cases that pass in every repeat, and those that fail in every repeat, by the metrics in `applies`."""
+        passes, fails = self.outcomes(applies, confirmed=confirmed)
+        return (passes > 0) & (fails == 0), (fails > 0) & (passes == 0)
+
+    def outcomes(self, applies: Mask, *, confirmed: bool = False) -> tuple[Ints, Ints]:
+        """By case: how many answers pass, and how many fail.
 
         An answer fails if any metric does. One that has not failed but lacks a score counts for neither side.
         """
@@ -142,8 +203,7 @@ class Observed:
         wanted = applies[:, :, None]
         fails = some(self.failed[:, :, :last] & wanted)
         whole = ~some(np.isnan(self.values[:, :, :last]) & wanted)
-        ever_failed, ever_passed = some(fails), some(whole & ~fails) & some(applies)
-        return ever_passed & ~ever_failed, ever_failed & ~ever_passed
+        return (whole & ~fails).sum(axis=1) * some(applies), fails.sum(axis=1)
 
     def reason(self, row: int, metric: int) -> str:
         """Of the first repeat that failed."""

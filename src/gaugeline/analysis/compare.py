@@ -2,21 +2,25 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from gaugeline.analysis.arrays import CONFIRMED_AFTER, Observed
+from gaugeline.analysis.consistency import flaky_cases
 from gaugeline.analysis.details import Detail
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.explaining import explain
 from gaugeline.analysis.loading import load_evidence
+from gaugeline.analysis.outlook import judge_sample
 from gaugeline.analysis.pairing import Pairing
 from gaugeline.analysis.rules import scorer_of
 from gaugeline.analysis.safeguards import safeguards
 from gaugeline.analysis.scores import ECHO, Scores, metrics_of, most_first, task_shares
-from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, TaskDifference
+from gaugeline.analysis.sensitivity import assess
+from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, Saving, TaskDifference
 from gaugeline.analysis.usage import UsageFigure
-from gaugeline.analysis.verdicts import judge, worst
+from gaugeline.analysis.verdicts import judge_all, worst
 from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats.estimates import Mask
@@ -39,7 +43,8 @@ def compare(
     """
     rules = candidate.suite.rules if rules is None else [single for rule in rules for single in rule.split()]
     evidence = load_evidence(store, base, candidate, pairing.slots, signatures, base_signatures, rules)
-    outcomes = [judge(evidence, rule, rules) for rule in rules]
+    stopped = candidate.status == "stopped_early"
+    outcomes, sensitivity = assess(evidence, (judge_sample if stopped else judge_all)(evidence, rules))
     outcomes += safeguards(evidence, outcomes, base, candidate, pairing)
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     regressions, improvements, worsened = _flips(evidence, pairing)
@@ -62,11 +67,16 @@ def compare(
         regressions=regressions,
         improvements=improvements,
         worsened=worsened,
+        flaky=flaky_cases(evidence, pairing),
+        sensitivity=sensitivity,
+        stopped_early=_saving(evidence.candidate) if stopped else None,
         added=pairing.added,
         removed=pairing.removed,
         changed=pairing.changed,
         signatures=signatures,
-        explanation=explain(store, base, candidate, evidence, regressions),
+        explanation=explain(
+            store, base, candidate, replace(evidence, candidate=evidence.candidate.fair(rows)), regressions
+        ),
     )
 
 
@@ -98,6 +108,11 @@ def differences(
 ) -> dict[str, Difference]:
     """Of `overall` and each metric, with no verdict. `base` may be the candidate itself, under other signatures."""
     return _scores(load_evidence(store, base, candidate, slots, signatures, base_signatures))
+
+
+def _saving(candidate: Observed) -> Saving:
+    asked = ~candidate.unasked
+    return Saving(asked=int(asked.sum()), planned=asked.size, saved=int((~asked).sum()), cases=int(asked[:, 0].sum()))
 
 
 def _scores(evidence: Evidence) -> dict[str, Difference]:

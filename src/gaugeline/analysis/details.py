@@ -23,13 +23,13 @@ def details(layout: Layout, observed: Observed, metric: str, rows: Ints) -> dict
 
 def tables(layout: Layout, observed: Observed, metric: str, rows: Ints) -> Json:
     counts = _total(layout, observed, metric, rows)
-    offer = counts and getattr(scorer_of(layout.suite, metric), "tables", None)
-    return offer(counts) if offer else {}
+    return scorer_of(layout.suite, metric).tables(counts) if counts else {}
 
 
 def _total(layout: Layout, observed: Observed, metric: str, rows: Ints) -> dict[str, float]:
     if metric not in observed.tallies:
         return {}
+    observed = _fair(layout, observed, metric, rows)
     names = observed.tallies[metric].names
     [totals] = _table(layout, observed, metric, rows, np.zeros_like(rows), names)
     return _counts(names, totals)
@@ -48,6 +48,7 @@ class Detail:
         return self.name in scorer_of(self.layout.suite, self.metric).error_rates
 
     def level(self, observed: Observed) -> Estimate | None:
+        observed = _fair(self.layout, observed, self.metric, self.rows)
         if not (sample := self._sample(observed)):
             return None
         statistic, [table], units = sample
@@ -57,6 +58,7 @@ class Detail:
         return Estimate(value + shift, max(found.low + shift, 0), min(found.high + shift, 100))
 
     def change(self, base: Observed, candidate: Observed) -> Change | None:
+        candidate = _fair(self.layout, candidate, self.metric, self.rows)
         if not (sample := self._sample(base, candidate)):
             return None
         statistic, [before, after], units = sample
@@ -67,7 +69,7 @@ class Detail:
         return replace(found, low=max(found.low, -100), high=min(found.high, 100))
 
     def cases(self, *sides: Observed) -> int:
-        return len(self._counted(sides))
+        return len(self._counted([_fair(self.layout, side, self.metric, self.rows) for side in sides]))
 
     def _counted(self, sides: Sequence[Observed]) -> Ints:
         if any(self.metric not in side.tallies for side in sides):
@@ -103,8 +105,13 @@ class Detail:
         """A missing score has no counts, so it pulls the figure toward its worst by its share of the cases."""
         if observed.supposed is None:
             return 0
-        missing = float(observed.supposed[self.rows, self.layout.metrics.index(self.metric)].sum()) / observed.repeats
+        supposed = observed.supposed[self.rows, self.layout.metrics.index(self.metric)].sum(axis=1)
+        missing = float((supposed / np.maximum((~observed.unasked[self.rows]).sum(axis=1), 1)).sum())
         return (100 * self.rises_when_worse - value) * missing / (units + missing)
+
+
+def _fair(layout: Layout, observed: Observed, metric: str, rows: Ints) -> Observed:
+    return observed.fair(layout.applying(rows, layout.metrics.index(metric)))
 
 
 def _table(layout: Layout, observed: Observed, metric: str, rows: Ints, block: Ints, names: list[str]) -> Floats:

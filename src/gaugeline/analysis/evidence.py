@@ -71,6 +71,13 @@ class Evidence:
             cells[rows] = layout.applies[rows] & [subject == "overall" or name == metric for name in layout.metrics]
         return cells
 
+    def bearing(self, rule: Rule, *, paired_only: bool = True) -> Ints:
+        """The cases whose answers a rule needs."""
+        layout, rows = self.layout, self.rows(rule) if paired_only else np.flatnonzero(self.selected(rule))
+        if subject_of(layout.suite, rule.metric) in ("metric", "detail"):
+            return layout.applying(rows, layout.metrics.index(metric_of(layout.suite, rule.metric)))
+        return rows
+
     def measure(self, rule: Rule) -> Measure:
         layout, rows = self.layout, self.rows(rule)
         match subject_of(layout.suite, rule.metric):

@@ -70,7 +70,7 @@ def load(
     calls = _read_answers(observed, store.results.answer_rows(run), row_of)
     observed.models = sorted(calls.models)
     _read_scores(observed, store.results.score_rows(run, signatures), row_of, layout, calls.judges)
-    return observed, calls
+    return observed.as_sample(layout) if run.status == "stopped_early" and slots is None else observed, calls
 
 
 def _pages(rows: Iterator[tuple[Any, ...]], names: Sequence[str]) -> Iterator[dict[str, tuple[Any, ...]]]:
@@ -125,10 +125,10 @@ def _read_scores(
         observed.failed[place] = True
         observed.reasons[place] = [codes.setdefault(code, len(codes)) for code in _picked(page["reason"], failed)]
         if any(page["counts"]):
-            entries = zip(metric.tolist(), row.tolist(), page["counts"], strict=True)
-            for number, case, counts in _picked(entries, kept & (repeat < observed.repeats)):
+            entries = zip(metric.tolist(), row.tolist(), repeat.tolist(), page["counts"], strict=True)
+            for number, case, turn, counts in _picked(entries, kept & (repeat < observed.repeats)):
                 if counts:
-                    tallies[number].add(case, counts)
+                    tallies[number].add(case, turn, counts)
     observed.reason_codes = list(codes)
     for name, number in numbers.items():
         if tallies[number].names:
@@ -138,14 +138,15 @@ def _read_scores(
 class _TallyReader:
     def __init__(self) -> None:
         self.names: dict[str, int] = {}
-        self._rows, self._names, self._amounts = array("i"), array("i"), array("d")
+        self._rows, self._repeats, self._names, self._amounts = array("i"), array("i"), array("i"), array("d")
 
-    def add(self, row: int, text: str) -> None:
+    def add(self, row: int, repeat: int, text: str) -> None:
         for name, amount in orjson.loads(text).items():
             self._rows.append(row)
+            self._repeats.append(repeat)
             self._names.append(self.names.setdefault(name, len(self.names)))
             self._amounts.append(amount)
 
     def averaged(self, repeats: Ints) -> Tallies:
-        row, name = np.array(self._rows, dtype=np.intp), np.array(self._names, dtype=np.intp)
-        return Tallies(list(self.names), row, name, np.array(self._amounts) / repeats[row])
+        row, repeat, name = (np.array(each, dtype=np.intp) for each in (self._rows, self._repeats, self._names))
+        return Tallies(list(self.names), row, repeat, name, np.array(self._amounts) / repeats[row])

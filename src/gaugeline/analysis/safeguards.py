@@ -10,7 +10,7 @@ from gaugeline.analysis.pairing import Pairing
 from gaugeline.analysis.rules import loosened
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.shapes import RuleOutcome, Why
-from gaugeline.analysis.verdicts import judge, outcome
+from gaugeline.analysis.verdicts import judge_all, outcome
 from gaugeline.analysis.wording import say
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Selection
@@ -27,7 +27,7 @@ def safeguards(
     passing = [each.source for each in outcomes if each.source and each.verdict == "pass"]
     findings = {
         "errors": _errors(evidence, rules, passing),
-        "baseline_errors": _baseline_errors(evidence),
+        "baseline_errors": _baseline_errors(evidence, base),
         "nothing_compared": _nothing_compared(evidence),
         "partial_run": _partial(base, candidate, pairing),
         "dataset_changed": _dataset_changed(pairing),
@@ -38,11 +38,12 @@ def safeguards(
 
 def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule]) -> Iterator[Why]:
     layout, candidate = evidence.layout, evidence.candidate
-    gaps, scores = candidate.gaps(layout).sum(axis=2), int(layout.applies.sum()) * candidate.repeats
+    gaps = candidate.gaps(layout).sum(axis=2)
+    scores = int(layout.applies.sum(axis=1) @ (~candidate.unasked).sum(axis=1))
     if not gaps.any():
         return
-    at_worst = evidence.at_worst()
-    broken = [rule for rule in passing if judge(at_worst, rule, rules).verdict != "pass"]
+    at_worst = zip(rules, judge_all(evidence.at_worst(), rules), strict=True)
+    broken = [rule for rule, found in at_worst if rule in passing and found.verdict != "pass"]
     watched = np.logical_or.reduce([np.zeros_like(layout.applies), *map(evidence.cells, rules)])
     unwatched = int(gaps[~watched].sum())
     too_many = unwatched > (MAX_UNWATCHED_GAPS * scores if rules else 0)
@@ -54,11 +55,13 @@ def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule]) -> Itera
         yield say(wording.UNWATCHED, count=unwatched)
 
 
-def _baseline_errors(evidence: Evidence) -> Iterator[Why]:
+def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Why]:
     missing = int(evidence.base.gaps(evidence.layout)[evidence.paired].sum())
     scores = int(evidence.layout.applies[evidence.paired].sum()) * evidence.base.repeats
     if missing > MAX_BASELINE_GAPS * scores:
         yield say(wording.BASELINE_LACKS, missing=missing, scores=scores)
+        if base.status == "stopped_early":
+            yield say(wording.BASELINE_STOPPED, run=base.id)
 
 
 def _nothing_compared(evidence: Evidence) -> Iterator[Why]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -47,10 +48,15 @@ class Scores:
 
     def weights(self, *sides: Observed) -> Floats | None:
         """By row and metric, over what has a score on every side. None if the figure is missing."""
-        scored = self._scored(sides)
-        if not scored.any():
+        return self._shares(self._scored(sides))
+
+    def planned_weights(self) -> Floats | None:
+        """By case and metric of the whole layout, were every score there."""
+        planned, applies = np.zeros(self.layout.applies.shape), self.layout.applies[self.rows, self.columns]
+        if (weights := self._shares(applies)) is None:
             return None
-        return self._weights(scored) if self.metric is None else scored / scored.sum()
+        planned[self.rows, self.columns] = weights
+        return planned
 
     def cases(self, *sides: Observed) -> int:
         """How many have a score on every side."""
@@ -58,7 +64,7 @@ class Scores:
 
     def reasons(self, observed: Observed) -> dict[str, int]:
         """Cases that failed in any repeat, by reason code. A case counts once for each code that it got."""
-        place = (self.rows, self._columns, slice(observed.repeats))
+        place = (self.rows, self.columns, slice(observed.repeats))
         failed, kinds = observed.failed[place], len(observed.reason_codes)
         pairs = np.unique(np.nonzero(failed)[0] * kinds + observed.reasons[place][failed])
         counts = Counter(observed.reason_codes[pair % kinds] for pair in pairs.tolist())
@@ -67,21 +73,35 @@ class Scores:
         return most_first(counts)
 
     @property
-    def _columns(self) -> slice:
+    def columns(self) -> slice:
         return slice(None) if self.metric is None else slice(self.metric, self.metric + 1)
 
+    @cached_property
+    def bearing(self) -> Ints:
+        """Those of `rows` whose answers count."""
+        return self.rows if self.metric is None else self.layout.applying(self.rows, self.metric)
+
+    def _means(self, observed: Observed) -> Floats:
+        return observed.fair(self.bearing).means[self.rows, self.columns]
+
+    def _shares(self, scored: Mask) -> Floats | None:
+        if not scored.any():
+            return None
+        return self._weights(scored) if self.metric is None else scored / scored.sum()
+
     def _scored(self, sides: tuple[Observed, ...]) -> Mask:
-        scored: Mask = ~np.isnan(sum(side.means[self.rows, self._columns] for side in sides))
+        scored: Mask = ~np.isnan(sum(map(self._means, sides)))
         return scored
 
     def _units(self, *sides: Observed) -> list[Floats] | None:
         """The weight of each unit, then its score on each side."""
-        scored, weights = self._scored(sides), self.weights(*sides)
+        scored = self._scored(sides)
+        weights = self._shares(scored)
         if weights is None:
             return None
         unit = np.unique(self.layout.unit[self.rows], return_inverse=True)[1]
         weight = np.bincount(unit, weights.sum(axis=1))
-        parts = (np.where(scored, side.means[self.rows, self._columns], 0) * weights for side in sides)
+        parts = (np.where(scored, self._means(side), 0) * weights for side in sides)
         held = weight > 0
         return [weight[held].astype(float), *(np.bincount(unit, p.sum(axis=1))[held] / weight[held] for p in parts)]
 

@@ -5,6 +5,7 @@ from statistics import median_low
 import numpy as np
 
 from gaugeline.analysis.arrays import METERS, Layout, Observed
+from gaugeline.analysis.consistency import consistency
 from gaugeline.analysis.details import details, tables
 from gaugeline.analysis.loading import Calls, load, load_layout
 from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
@@ -38,6 +39,7 @@ def summarize(store: Store, run: Run) -> RunSummary:
         metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
         usage=_usage(layout, observed, calls),
+        consistency=consistency(layout, observed),
         judge_usage=calls.judges.total(),
         contamination=contamination(store, run, layout, observed),
     )
@@ -48,7 +50,7 @@ def failed_cases(store: Store, run: Run) -> set[str]:
     layout = load_layout(store, run, run.signatures)
     observed, _ = load(store, run, layout, run.signatures)
     own = np.s_[..., : run.repeats]
-    wrong = (observed.failed[own] | observed.gaps(layout)).any(axis=1) | ~observed.answered[own]
+    wrong = (observed.failed[own] | observed.gaps(layout)).any(axis=1) | ~(observed.answered[own] | observed.unasked)
     return {layout.ids[row] for row in np.flatnonzero(wrong.any(axis=1))}
 
 

@@ -32,6 +32,7 @@ class UsageFigure:
         return None if np.isnan(readings).all() else self._of(readings)
 
     def level(self, observed: Observed) -> Estimate | None:
+        observed = observed.fair(self.rows)
         rows = self.rows[self._known(observed)]
         if not len(rows):
             return None
@@ -42,9 +43,11 @@ class UsageFigure:
         value = self._of(readings)
         table = _table(resampling.blocks(unit), np.nansum(readings, axis=1), known.sum(axis=1).astype(float))
         found = resampling.estimate(self._of_totals, table, units, (value, value or 1))
-        return Estimate(value, max(found.low, 0), found.high)
+        scale = self._to_whole_run(observed.unasked[self.rows])
+        return Estimate(value * scale, max(found.low, 0) * scale, found.high * scale)
 
     def change(self, base: Observed, candidate: Observed) -> Change | None:
+        candidate = candidate.fair(self.rows)
         rows = self.rows[self._known(base) & self._known(candidate)]
         currencies = {base.currency, candidate.currency} - {None}
         if not len(rows) or (self._meter == "cost" and len(currencies) > 1):
@@ -52,7 +55,8 @@ class UsageFigure:
         sides = [side.meters[self._meter][rows] for side in (base, candidate)]
         block, units = resampling.blocks(self.layout.unit[rows]), len(np.unique(self.layout.unit[rows]))
         if self._is_total:  # as if both runs had answered each case as often as the candidate was to
-            sides = [known_mean(side)[:, None] * candidate.repeats for side in sides]
+            scale = candidate.repeats * self._to_whole_run(candidate.unasked[self.rows].min(axis=1))
+            sides = [known_mean(side)[:, None] * scale for side in sides]
         if self.name in _QUANTILE:
             pooled = np.concatenate([side[~np.isnan(side)] for side in sides])
             edges, statistic = resampling.binned_quantile(pooled, _QUANTILE[self.name])
@@ -66,7 +70,7 @@ class UsageFigure:
         return replace(found, base=before, candidate=after, low=found.low + shift, high=found.high + shift).agreeing()
 
     def cases(self, base: Observed, candidate: Observed) -> int:
-        return int((self._known(base) & self._known(candidate)).sum())
+        return int((self._known(base) & self._known(candidate.fair(self.rows))).sum())
 
     @property
     def _meter(self) -> str:
@@ -75,6 +79,10 @@ class UsageFigure:
     @property
     def _is_total(self) -> bool:
         return self.name not in _METER
+
+    def _to_whole_run(self, unasked: Mask) -> float:
+        """A rule on a total is about the whole run, also if it stopped early."""
+        return 1 / float((~unasked).mean()) if self._is_total else 1
 
     def _known(self, observed: Observed) -> Mask:
         """Which of `rows` have a reading; none, if too many answers lack one."""

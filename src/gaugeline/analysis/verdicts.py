@@ -5,16 +5,20 @@ from collections.abc import Iterable, Sequence
 
 from gaugeline.analysis import wording
 from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.levels import Level, levels
 from gaugeline.analysis.shapes import RuleOutcome, Why
 from gaugeline.analysis.wording import number, say
 from gaugeline.core.rule import VERDICTS, Rule, Verdict
-from gaugeline.stats.estimates import ALPHA, Change
+from gaugeline.stats.estimates import ALPHA, Change, stretch
 
 Finding = tuple[Verdict, list[Why]]
 
 
-def judge(evidence: Evidence, rule: Rule, among: Sequence[Rule]) -> RuleOutcome:
-    """`among` are all the gate's rules, since the more there are, the more often noise trips one."""
+def judge_all(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcome]:
+    return [judge(evidence, *each) for each in zip(rules, levels(evidence, rules), strict=True)]
+
+
+def judge(evidence: Evidence, rule: Rule, level: Level) -> RuleOutcome:
     verdict: Verdict
     if rule.task is not None and rule.task not in evidence.layout.tasks:
         verdict, sentences = "review", [say(wording.NOT_IN_RUN, name=rule.task)]
@@ -23,9 +27,9 @@ def judge(evidence: Evidence, rule: Rule, among: Sequence[Rule]) -> RuleOutcome:
     elif rule.counts_cases:
         verdict, sentences = _count(evidence, rule)
     elif rule.compares:
-        verdict, sentences = _drop(evidence, rule, len({str(each) for each in among if each.no_significant_drop}))
+        verdict, sentences = _drop(evidence, rule, level)
     else:
-        verdict, sentences = _bound(evidence, rule)
+        verdict, sentences = _bound(evidence, rule, level)
     if verdict == "block" and rule.on_fail == "review":
         verdict, sentences = "review", [*sentences, say(wording.SOFTENED)]
     return outcome(rule, verdict, sentences)
@@ -46,14 +50,14 @@ def _exceeds(value: float, limit: float) -> bool:
     return value > limit and not math.isclose(value, limit, rel_tol=1e-9, abs_tol=1e-10)
 
 
-def _drop(evidence: Evidence, rule: Rule, tests: int) -> Finding:
+def _drop(evidence: Evidence, rule: Rule, strictness: Level) -> Finding:
     measure = evidence.measure(rule)
     change = measure.change(evidence.base, evidence.candidate)
     if change is None:
         return "review", [say(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_DIFFERENCE)]
     upward = measure.rises_when_worse
     drop, possible = (change.delta, change.high) if upward else (-change.delta, -change.low)
-    margin, level = (0, ALPHA / tests) if rule.max_drop is None else (rule.max_drop, ALPHA)
+    margin, (level, tests) = rule.max_drop or 0, strictness
     past, significant = _exceeds(drop, margin), change.p < level
 
     sentences = [_movement(change, margin)]
@@ -85,7 +89,7 @@ def _movement(change: Change, margin: float) -> Why:
     )
 
 
-def _bound(evidence: Evidence, rule: Rule) -> Finding:
+def _bound(evidence: Evidence, rule: Rule, strictness: Level) -> Finding:
     level = evidence.measure(rule).level(evidence.candidate)
     if level is None:
         return "review", [say(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_FIGURE)]
@@ -94,11 +98,15 @@ def _bound(evidence: Evidence, rule: Rule) -> Finding:
     if not (_exceeds(bound, level.value) if floor else _exceeds(level.value, bound)):
         return "pass", [say(wording.MEETS_MIN if floor else wording.MEETS_MAX, **figures)]
     miss = say(wording.UNDER_MIN if floor else wording.OVER_MAX, **figures)
-    if bound == (100 if floor else 0):
+    if rule.allows_no_miss:
         return "block", [miss, say(wording.NO_MISS_ALLOWED)]
     ends = {"low": number(level.low, unlike=bound), "high": number(level.high, unlike=bound)}
     if level.high < bound if floor else level.low > bound:
-        return "block", [miss, say(wording.INTERVAL_PAST, **ends)]
+        needed = abs((level.high if floor else level.low) - level.value) * stretch(strictness.p)
+        sentences = [miss, say(wording.INTERVAL_PAST, **ends)]
+        if abs(bound - level.value) > needed:
+            return "block", sentences
+        return "review", [*sentences, say(wording.MISS_CORRECTED, rules=strictness.tests, amount=needed)]
     return "review", [miss, say(wording.INTERVAL_REACHES, **ends)]
 
 

@@ -38,6 +38,14 @@ NO_CASES = "No case falls under this rule."
 NOT_IN_RUN = "The run has nothing named {name}."
 SOFTENED = "The rule asks for review instead of a block."
 
+# Several rules, more evidence, and stopping early.
+MISS_CORRECTED = "With {rules} such rules, only a miss of over {amount} blocks."
+CASES_WOULD_SETTLE = "About {cases} cases in all would settle it."
+REPEATS_WOULD_SETTLE = "So would {repeats} repeats in both runs."
+SETTLED_EARLY = "Stopped early: {asked} of {planned} answers settled it."
+NOT_SETTLED = "The run stopped early, before this rule was settled; `gaugeline resume` completes it."
+BASELINE_STOPPED = "It stopped early; `gaugeline resume {run}` completes it."
+
 # Safeguards.
 SCORES_MISSING = "The candidate lacks {missing} of its {scores} scores, through errors or unscored answers."
 FAILS_AT_WORST = "Counted at their worst, they would break {rules}."

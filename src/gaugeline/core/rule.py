@@ -68,6 +68,10 @@ class Rule(Options):
         return self.condition in ("max_failed", "max_regressed")
 
     @property
+    def allows_no_miss(self) -> bool:
+        return self.min == 100 or self.max == 0
+
+    @property
     def compares(self) -> bool:
         """Whether it needs the baseline, and so sees only paired cases."""
         return self.condition in ("max_drop", "no_significant_drop", "max_regressed")

@@ -46,6 +46,16 @@ class Change:
         return replace(self, low=near) if self.delta > 0 else replace(self, high=near)
 
 
+def sigmas(level: float) -> float:
+    """How many standard deviations a two-sided test at `level` demands."""
+    return -_normal_quantile(level / 2)
+
+
+def stretch(level: float) -> float:
+    """How much further than a 95% interval one at `level` reaches."""
+    return sigmas(level) / sigmas(ALPHA)
+
+
 def unseen_share(units: int) -> float:
     """How common a kind of unit may be although none was among `units`. About 3.7 / units."""
     return float(1 - TAIL ** (1 / units))

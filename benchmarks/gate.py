@@ -1,0 +1,204 @@
+"""How often the gate is wrong, and what stopping early saves, on simulated releases. Seeded; needs no store.
+
+    python benchmarks/gate.py [RELEASES]      releases for each line; 200 unless given
+
+The naive rule blocks when any task is down more than 1 point.
+"""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gaugeline.analysis.arrays import Layout, Observed
+from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.outlook import judge_sample, next_answers
+from gaugeline.analysis.scores import Scores
+from gaugeline.analysis.usage import UsageFigure
+from gaugeline.analysis.verdicts import judge_all, worst
+from gaugeline.core.run import PlannedCase
+from gaugeline.core.suite import Suite
+
+ALWAYS_FAIL = 0.15
+CHANGES = {
+    "unchanged": {},
+    "2 up and 2 down": {"broken": 2, "fixed": 2},
+    "3 better": {"fixed": 3},
+    "3 worse": {"broken": 3},
+    "10 worse": {"broken": 10},
+}
+
+
+@dataclass(frozen=True)
+class World:
+    """A flaky case passes half the time. With several tasks, all are of high risk and differ in weight."""
+
+    cases: int = 1000
+    tasks: int = 1
+    flaky: float = 0.05
+    repeats: int = 3
+    core: int = 0  # core metrics, each with noise of its own
+    graded: bool = False
+    family: int = 1  # a case and its variants, which pass and fail together
+    broken: float = 0  # points lost by stable cases that now always fail
+    fixed: float = 0
+    shaky: float = 0  # points lost by stable cases that now fail one time in ten
+
+    @cached_property
+    def layout(self):
+        names = [f"m{n}" for n in range(self.core or 1)]
+        tree = {f"t{n}": {"weight": n + 1, "risk": "high"} for n in range(self.tasks)} if self.tasks > 1 else {}
+        suite = Suite(
+            name="simulated",
+            targets={"none": {"provider": "recorded"}},
+            metrics={name: {"scorer": "exact", "core": self.core > 0} for name in names},
+            task_tree=tree,
+        )
+        plan = []
+        for n in range(self.cases):
+            parent = str(n - n % self.family) if n % self.family else None
+            plan.append(PlannedCase(n, 0, n, 0, str(n), f"t{n // self.family % self.tasks}", parent, tuple(names)))
+        return Layout(suite, plan, names)
+
+    def release(self, chance):
+        """Both runs in full."""
+        units, metrics = self.cases // self.family, self.core or 1
+        kinds = [self.flaky, 1 - ALWAYS_FAIL - self.flaky, ALWAYS_FAIL]
+        before = chance.choice([0.5, 1, 0], (units, metrics), p=kinds)
+        now = before.copy()
+        for points, old, new in ((self.broken, 1, 0), (self.fixed, 0, 1), (10 * self.shaky, 1, 0.9)):
+            changed = chance.choice(np.flatnonzero(before == old), round(before.size * points / 100), replace=False)
+            now.flat[changed] = new
+        worth = chance.uniform(0.4, 1, (units, metrics, 1)) if self.graded else 1
+
+        def answered(passing):
+            values = (chance.random((units, metrics, self.repeats)) < passing[:, :, None]) * worth
+            if self.graded:
+                values *= chance.uniform(0.8, 1, values.shape)
+            observed = Observed.blank(self.layout, self.repeats)
+            observed.values[:, :, : self.repeats] = values.repeat(self.family, axis=0)
+            observed.failed[:] = observed.values == 0
+            observed.asked[:, : self.repeats] = observed.answered[:, : self.repeats] = True
+            return observed
+
+        return Evidence(self.layout, answered(before), answered(now), paired=np.ones(self.cases, dtype=bool))
+
+    def __str__(self):
+        extras = [f"{self.core} core"] * bool(self.core) + ["graded"] * self.graded + ["variants"] * (self.family > 1)
+        return ", ".join(
+            [f"{self.cases} cases x{self.repeats}", f"{self.tasks} tasks", f"{self.flaky:.0%} flaky", *extras]
+        )
+
+
+def stopped_early(whole, rules):
+    """What `--stop-early` would have asked of a whole run."""
+    everything = whole.candidate.as_sample(whole.layout)
+    asked = np.zeros_like(everything.unasked)
+    while (wanted := next_answers(so_far := replace(whole, candidate=everything.only(asked)), rules)).any():
+        asked |= wanted
+    return so_far
+
+
+def simulate(world, releases, *, early=False, seed=0):
+    """Shares of the releases, in percent."""
+    chance, layout, seen = np.random.default_rng([seed, world.cases, world.tasks]), world.layout, Counter()
+    rules, overall = layout.suite.rules, Scores(layout, layout.everything, every_task=True)
+    scale = 0.7 * 0.9 if world.graded else 1
+    level, delta = 100 * (1 - ALWAYS_FAIL - world.flaky / 2), world.fixed - world.broken - world.shaky
+    for _ in range(releases):
+        whole = world.release(chance)
+        seen[worst(judge_all(whole, rules))] += 1
+        moved = (whole.candidate.means - whole.base.means).mean(axis=1)
+        seen["naive block"] += any(moved[rows].mean() < -0.01 - 1e-12 for rows in layout.task_rows.values())
+        if early:
+            whole = stopped_early(whole, rules)
+            seen[f"early {worst(judge_sample(whole, rules))}"] += 1
+            seen["calls"] += 1 - whole.candidate.unasked.mean()
+        change, score = overall.change(whole.base, whole.candidate), overall.level(whole.base)
+        seen["difference covered"] += change.low <= delta * scale <= change.high
+        seen["score covered"] += score.low <= level * scale <= score.high
+    return Counter({name: 100 * float(count) / releases for name, count in seen.items()})
+
+
+def usage_figures(name, cases, releases):
+    """For an unchanged, log-normal meter: how often its difference is significantly worse, and its intervals hold."""
+    chance, world, seen = np.random.default_rng(cases), World(cases), Counter()
+    figure, spread = UsageFigure(world.layout, world.layout.everything, name), 0.5 * 2**0.5
+    truth = np.exp(1.6449 * spread if name == "latency_p95_ms" else spread**2 / 2)
+    for _ in range(releases):
+        whole, size = world.release(chance), chance.normal(0, 0.5, (cases, 1))
+        for side in (whole.base, whole.candidate):
+            side.meters["latency_ms"] = side.meters["cost"] = np.exp(size + chance.normal(0, 0.5, (cases, 3)))
+        change, level = figure.change(whole.base, whole.candidate), figure.level(whole.base)
+        seen["block"] += change.p < 0.05 and change.delta > 0
+        seen["difference covered"] += change.low <= 0 <= change.high
+        seen["score covered"] += level.low <= truth <= level.high
+    return Counter({key: 100 * float(count) / releases for key, count in seen.items()})
+
+
+def show(title, *columns):
+    print(f"\n{title}\n{'':48}" + "".join(f"{column:>13}" for column in columns))
+
+    def line(label, *figures):
+        print(f"{label!s:48}" + "".join(f"{figure:13.1f}" for figure in figures), flush=True)
+
+    return line
+
+
+def main(releases):
+    line = show(
+        "Unchanged. Blocked: target at most 5%. Covered by 95% intervals: at least 93%.",
+        "naive",
+        "blocked",
+        "if early",
+        "score",
+        "difference",
+    )
+    for world in (
+        World(50, flaky=0.3),
+        World(200, flaky=0.3, repeats=1, core=4),
+        World(500, flaky=0),
+        World(498, 6, 0.2),
+        World(500, 10, 0.3, core=3),
+        World(600, 3, 0.3, family=4),
+        World(500, 6, 0.2, graded=True),
+        World(5000, 10, 0.3),
+    ):
+        found = simulate(world, releases, early=True)
+        line(
+            world,
+            *map(found.__getitem__, ("naive block", "block", "early block", "score covered", "difference covered")),
+        )
+
+    line = show("Usage, unchanged. Same targets.", "blocked", "score", "difference")
+    for name in ("latency_p95_ms", "cost_per_request"):
+        found = usage_figures(name, 200, releases)
+        line(f"{name}, 200 cases", found["block"], found["score covered"], found["difference covered"])
+
+    line = show("Passes.", "naive", "ours")
+    for world, target in ((World(500), "unchanged: at least 90%"), (World(broken=3), "3 worse: at most 2%")):
+        found = simulate(world, 5 * releases)
+        line(f"{world.cases} cases, {target}", 100 - found["naive block"], found["pass"])
+
+    for world, target in ((World(), " Target: at most 25% of the calls on average."), (World(tasks=6), "")):
+        line = show(f"Stopping early: {world}.{target}", "calls", "of 1 repeat", "more blocks", "covered")
+        calls = []
+        for name, change in CHANGES.items():
+            found = simulate(replace(world, **change), releases // 2, early=True)
+            calls.append(found["calls"])
+            line(name, calls[-1], 3 * calls[-1], found["early block"] - found["block"], found["difference covered"])
+        line("average", np.mean(calls), 3 * np.mean(calls))
+
+    line = show("Passes, 1,000 cases. Target: early at most 2 points more often.", "naive", "whole", "early", "more")
+    near = [World(**{kind: points}) for kind in ("broken", "shaky") for points in (0.5, 0.8, 1, 1.2, 1.5, 2)]
+    for world in (*near, World(flaky=0, broken=1.1), World(tasks=6, broken=1.2), World(tasks=6, shaky=1.2)):
+        found = simulate(world, releases * (2 if world.tasks == 1 else 1), early=True)
+        label = f"{world.broken or world.shaky} worse, {'outright' if world.broken else 'one in ten'}"
+        figures = (100 - found["naive block"], found["pass"], found["early pass"], found["early pass"] - found["pass"])
+        line(f"{label}, {world.tasks} tasks, {world.flaky:.0%} flaky", *figures)
+
+
+if __name__ == "__main__":
+    main(int(sys.argv[1]) if sys.argv[1:] else 200)

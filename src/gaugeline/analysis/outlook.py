@@ -1,0 +1,176 @@
+"""The method of `--stop-early`: from the answers so far, which verdicts the whole run could still come to.
+
+All is worked out from the answers alone, so whoever compares the runs later finds what stopped the candidate.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gaugeline.analysis import wording
+from gaugeline.analysis.arrays import CONFIRMED_AFTER, Observed, some
+from gaugeline.analysis.evidence import Evidence, Measure
+from gaugeline.analysis.levels import Level, levels
+from gaugeline.analysis.scores import Scores
+from gaugeline.analysis.shapes import RuleOutcome
+from gaugeline.analysis.verdicts import judge, outcome
+from gaugeline.analysis.wording import say
+from gaugeline.core.rule import VERDICTS, Rule
+from gaugeline.stats.estimates import ALPHA, Ints, Mask, stretch
+
+PASS, REVIEW, BLOCK = range(len(VERDICTS))
+
+EARLY_BLOCK = 0.2  # the share of a rule's level that one look may use, since noise gets a chance at each
+FEWEST_RESAMPLED = 100  # answers; fewer may well hold none of the slowest twentieth
+
+
+class Outlook(NamedTuple):
+    """The best and the worst verdict that a rule may still come to, as places in `VERDICTS`."""
+
+    best: int
+    worst: int
+
+
+def next_answers(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
+    """By case and repeat, what to ask before the next look. Nothing, once the gate's verdict is settled."""
+    candidate = evidence.candidate
+    assert candidate.due is not None
+    wanted: Mask = (candidate.due == 0) | (not rules)
+    for rule in rules:
+        if rule.counts_cases:
+            wanted |= _uncleared(evidence, rule)
+    if not (candidate.unasked & (candidate.due == 0)).any():
+        outlooks = [_outlook(evidence, *each) for each in zip(rules, levels(evidence, rules), strict=True)]
+        certain = max((each.best for each in outlooks), default=PASS)
+        for rule, each in zip(rules, outlooks, strict=True):
+            if each.worst > certain and not rule.counts_cases:
+                look = candidate.last_look(evidence.bearing(rule)) + 1
+                rows = evidence.bearing(rule, paired_only=False)  # added cases too, for the run's own figures
+                wanted[rows] |= candidate.due[rows] <= look
+    wanted &= candidate.unasked
+    wanted[:, 1:] &= ~wanted[:, 0].any()  # every case once before any twice
+    return wanted
+
+
+def judge_sample(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcome]:
+    """For a candidate that stopped early. A rule that its answers do not settle asks for review."""
+    outcomes = []
+    for rule, level in zip(rules, levels(evidence, rules), strict=True):
+        found = judge(evidence, rule, level)
+        unasked = evidence.candidate.unasked[evidence.bearing(rule)]
+        if rule.counts_cases:
+            settled = not _uncleared(evidence, rule).any()
+        else:
+            settled = len(set(_outlook(evidence, rule, level))) == 1
+        if not settled:
+            found = outcome(rule, "review", [*found.sentences, say(wording.NOT_SETTLED)])
+        elif unasked.any() and not rule.counts_cases:
+            settling = say(wording.SETTLED_EARLY, asked=int((~unasked).sum()), planned=unasked.size)
+            found = outcome(rule, found.verdict, [*found.sentences, settling])
+        outcomes.append(found)
+    return outcomes
+
+
+def _uncleared(evidence: Evidence, rule: Rule) -> Mask:
+    """The next answer of each case that the rule might count. One pass clears a case."""
+    cells, unasked = evidence.cells(rule), evidence.candidate.unasked
+    at_risk = some(cells) & (evidence.candidate.outcomes(cells)[0] == 0)
+    if rule.compares:
+        at_risk &= evidence.base.standing(cells)[0]
+    upcoming: Mask = at_risk[:, None] & unasked & (unasked.cumsum(axis=1) == 1)
+    return upcoming
+
+
+def _outlook(evidence: Evidence, rule: Rule, level: Level) -> Outlook:
+    candidate, rows = evidence.candidate, evidence.bearing(rule)
+    if rule.counts_cases:
+        if not candidate.asked[evidence.counted(rule), max(candidate.repeats, CONFIRMED_AFTER) - 1].all():
+            return Outlook(PASS, BLOCK)
+    elif candidate.unasked[rows].any():
+        best, worst = _foreseen(evidence, rule, level)
+        if best == PASS and candidate.gaps(evidence.layout)[rows].any():  # as the safeguard on errors will see it
+            doubted = _foreseen(evidence.at_worst(), rule, level)
+            best, worst = min(doubted.best, REVIEW), max(worst, min(doubted.worst, REVIEW))
+        return Outlook(best, worst)
+    verdict = VERDICTS.index(judge(evidence, rule, level).verdict)
+    return Outlook(verdict, verdict)
+
+
+@dataclass
+class _Reading:
+    """How bad a figure is, as a drop or as the miss of a bound, and how far its interval reaches either way."""
+
+    harm: float
+    better: float
+    worse: float
+    p: float | None = None
+
+
+def _read(evidence: Evidence, rule: Rule, measure: Measure) -> _Reading | None:
+    if rule.compares:
+        if not (change := measure.change(evidence.base, evidence.candidate)):
+            return None
+        above, below = change.high - change.delta, change.delta - change.low
+        if measure.rises_when_worse:
+            return _Reading(change.delta, below, above, change.p)
+        return _Reading(-change.delta, above, below, change.p)
+    if not (found := measure.level(evidence.candidate)):
+        return None
+    above, below = found.high - found.value, found.value - found.low
+    if rule.condition == "max":
+        return _Reading(found.value - rule.limit, below, above)
+    return _Reading(rule.limit - found.value, above, below)
+
+
+def _foreseen(evidence: Evidence, rule: Rule, level: Level) -> Outlook:
+    """The figure's interval is narrowed to the part of its uncertainty that the unasked answers could resolve."""
+    measure, rows = evidence.measure(rule), evidence.bearing(rule)
+    sample = evidence.candidate.fair(rows)
+    asked = ~sample.unasked[rows]
+    harshest = BLOCK if rule.on_fail == "block" else REVIEW
+    now = _read(evidence, rule, measure) if isinstance(measure, Scores) or asked.sum() >= FEWEST_RESAMPLED else None
+    if now is None:
+        return Outlook(PASS, harshest)
+
+    open_share = math.sqrt(1 - asked.sum(axis=1).mean() / sample.repeats)
+    if asked[:, 0].all():
+        open_share = math.sqrt(1 - 1 / (1 / asked.sum(axis=1)).mean() / sample.repeats)
+    wobble = _wobble(measure, sample, rows)
+    better, worse = (min(reach * open_share, wobble) for reach in (now.better, now.worse))
+    # What the whole run will need for significance: at least, if repeats calm it; at most, if they do not.
+    needed = 0 if rule.allows_no_miss else stretch(level.p)
+    least = needed * math.sqrt(max(min(now.better**2 - better**2, now.worse**2 - worse**2), 0))
+    most = needed * now.better * math.sqrt(asked[:, 0].mean())
+
+    def verdict(harm: float, *, significant: bool) -> int:
+        if harm <= (rule.max_drop or 0):
+            return PASS
+        return harshest if significant else PASS if rule.no_significant_drop else REVIEW
+
+    def significant(p: float) -> bool:
+        return now.harm > now.better * stretch(p) if now.p is None else now.p < p
+
+    if rule.allows_no_miss:
+        return Outlook(verdict(now.harm, significant=True), harshest)
+    low = now.harm - better * stretch(ALPHA if rule.max_drop is not None else level.p)
+    high = now.harm + worse
+    return Outlook(
+        verdict(low, significant=low > most and significant(level.p * EARLY_BLOCK)),
+        verdict(high, significant=high > least or (now.harm > 0 and significant(level.p))),
+    )
+
+
+def _wobble(measure: Measure, sample: Observed, rows: Ints) -> float:
+    """How far further repeats may move the figure, judged by the cases that were asked twice. Unknown before that."""
+    asked = ~sample.unasked[rows]
+    if not asked[:, 1:].any():
+        return math.inf
+    twice = sample.asked[:, 1:2]
+    first, second = (sample.only(twice & (np.arange(sample.repeats) == repeat)) for repeat in (0, 1))
+    if not (between := measure.change(first, second)):
+        return math.inf
+    left = (1 / asked.sum(axis=1)).mean() - 1 / sample.repeats
+    return (between.high - between.low) / 2 * math.sqrt(asked[:, 1].mean() * left / 2)
