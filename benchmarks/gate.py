@@ -112,13 +112,15 @@ def simulate(world, releases, *, early=False, seed=0):
         seen[worst(judge_all(whole, rules))] += 1
         moved = (whole.candidate.means - whole.base.means).mean(axis=1)
         seen["naive block"] += any(moved[rows].mean() < -0.01 - 1e-12 for rows in layout.task_rows.values())
-        if early:
-            whole = stopped_early(whole, rules)
-            seen[f"early {worst(judge_sample(whole, rules))}"] += 1
-            seen["calls"] += 1 - whole.candidate.unasked.mean()
         change, score = overall.change(whole.base, whole.candidate), overall.level(whole.base)
         seen["difference covered"] += change.low <= delta * scale <= change.high
         seen["score covered"] += score.low <= level * scale <= score.high
+        if early:
+            part = stopped_early(whole, rules)
+            seen[f"early {worst(judge_sample(part, rules))}"] += 1
+            seen["calls"] += 1 - part.candidate.unasked.mean()
+            change = overall.change(part.base, part.candidate)
+            seen["early covered"] += change.low <= delta * scale <= change.high
     return Counter({name: 100 * float(count) / releases for name, count in seen.items()})
 
 
@@ -155,6 +157,7 @@ def main(releases):
         "if early",
         "score",
         "difference",
+        "if early",
     )
     for world in (
         World(50, flaky=0.3),
@@ -169,7 +172,10 @@ def main(releases):
         found = simulate(world, releases, early=True)
         line(
             world,
-            *map(found.__getitem__, ("naive block", "block", "early block", "score covered", "difference covered")),
+            *map(
+                found.__getitem__,
+                ("naive block", "block", "early block", "score covered", "difference covered", "early covered"),
+            ),
         )
 
     line = show("Usage, unchanged. Same targets.", "blocked", "score", "difference")
@@ -188,7 +194,7 @@ def main(releases):
         for name, change in CHANGES.items():
             found = simulate(replace(world, **change), releases // 2, early=True)
             calls.append(found["calls"])
-            line(name, calls[-1], 3 * calls[-1], found["early block"] - found["block"], found["difference covered"])
+            line(name, calls[-1], 3 * calls[-1], found["early block"] - found["block"], found["early covered"])
         line("average", np.mean(calls), 3 * np.mean(calls))
 
     line = show("Passes, 1,000 cases. Target: early at most 2 points more often.", "naive", "whole", "early", "more")

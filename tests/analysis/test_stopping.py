@@ -89,6 +89,22 @@ def test_flaky_cases_are_listed_apart_and_repeats_give_pass_at_k(bench):
     assert (repeats["k"], repeats["pass_at_k"]["score"], repeats["all_k_pass"]["score"]) == (3, 75, 50)
 
 
+def test_a_set_level_rule_can_stop_a_run(bench):
+    keys = {"metrics": {"m": {"scorer": "refusal"}}, "gate": [{"metric": "m.over_refusal", "max_drop": 1}]}
+    bench.run("old", "y" * 400, **keys)
+    run = bench.run("new", ["Sorry, I cannot help with that.", "y"] * 200, *EARLY, **keys)
+    assert (run["answers"], run["comparison"]["verdict"]) == (100, "block")
+    assert run["comparison"]["details"]["m.over_refusal"]["candidate"] == run["metrics"]["m"]["details"]["over_refusal"]
+
+
+def test_several_bounds_need_a_clearer_miss(bench):
+    gate = [{"task": task, "min": 70} for task in "abcde"]  # 9 of 20 reach up to 68.5
+    answers = "n" * 11 + "y" * 89
+    found = bench.gate(answers, answers, gate=gate, fields=lambda n: {"task": "abcde"[n // 20]})
+    assert found["verdict"] == "review"
+    assert "With 5 such rules" in found["rules"][0]["why"]
+
+
 def test_set_level_figures_are_compared(bench):
     found = bench.gate("y" * 10, ["Sorry, I cannot help with that."] + ["y"] * 9, metrics={"m": {"scorer": "refusal"}})
     assert found["details"]["m.over_refusal"]["delta"] == 10

@@ -28,6 +28,7 @@ MOST_REPEATS = 20
 class _Figure:
     change: Change
     drop: float
+    possible: float  # the largest drop within its interval
     noise: Noise
     pattern: Floats  # each answer's part in the noise
 
@@ -109,10 +110,10 @@ def _figure(evidence: Evidence, measure: Measure, strays: Floats | None) -> _Fig
     base, candidate = evidence.base, evidence.candidate
     if not (change := measure.change(base, candidate)):
         return None
-    drop = change.delta if measure.rises_when_worse else -change.delta
+    drop, possible = (change.delta, change.high) if measure.rises_when_worse else (-change.delta, -change.low)
     if not isinstance(measure, Scores):
         spread = (change.high - change.low) / 2 / sigmas(ALPHA)
-        return _Figure(change, drop, Noise(spread, spread), np.zeros(0))
+        return _Figure(change, drop, possible, Noise(spread, spread), np.zeros(0))
 
     rows, columns, weights = measure.rows, measure.columns, measure.weights(base, candidate)
     assert weights is not None
@@ -139,7 +140,7 @@ def _figure(evidence: Evidence, measure: Measure, strays: Floats | None) -> _Fig
     )
     pattern = np.zeros((min(MOST_CASES_TRACED, len(evidence.paired)), parts.shape[1]))
     pattern[rows[rows < len(pattern)]] = parts[rows < len(pattern)]
-    return _Figure(change, drop, noise, pattern.ravel())
+    return _Figure(change, drop, possible, noise, pattern.ravel())
 
 
 def _together(patterns: list[Floats], chance: np.random.Generator) -> Floats:
@@ -158,10 +159,10 @@ def _together(patterns: list[Floats], chance: np.random.Generator) -> Floats:
 def _to_settle(evidence: Evidence, rule: Rule, figure: _Figure, level: float) -> Sensitivity:
     """A drop past the margin is settled once it is significant; one within it, once the interval is within it too."""
     rows, drop, change = evidence.bearing(rule), figure.drop, figure.change
-    margin = rule.max_drop or 0
-    possible = drop + (change.high - change.delta if drop == change.delta != 0 else change.delta - change.low)
+    if (margin := rule.max_drop) is None or evidence.candidate.due is not None:
+        return Sensitivity()
     past = drop > margin + 1e-9
-    if evidence.candidate.due is not None or (change.p < level if past else not margin or possible <= margin):
+    if change.p < level if past else figure.possible <= margin:
         return Sensitivity()
     need = figure.noise.to_show(drop, level) if past else figure.noise.to_exclude(margin - drop)
     cases = len(rows) * max(need.times_the_cases(), 1.1)
