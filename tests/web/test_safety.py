@@ -93,6 +93,7 @@ def test_another_site_may_link_to_a_page_but_not_load_it(site):
     headers = cookie_of(site) | {"Sec-Fetch-Site": "same-site"}
     assert site.get("/runs", token=None, headers=headers | {"Sec-Fetch-Dest": "document"}).status == 200
     assert site.get("/runs", token=None, headers=headers | {"Sec-Fetch-Dest": "image"}).status == 403
+    assert site.get("/api/v1/runs", token=None, headers=headers | {"Sec-Fetch-Dest": "document"}).status == 403
 
 
 @pytest.mark.parametrize("back", ["//other.example", "https://other.example", "/\\other.example", ""])

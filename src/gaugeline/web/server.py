@@ -26,6 +26,7 @@ class Server:
         access = Access(owner, _token(guessable=self.exposed or len(hosts) > 1), hosts)
         shown = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
         self.link = f"http://{shown}:{port}/?token={access.link_key}"
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own
         self._listener = listener
         # No access log: a link holds a token, and a search holds users' text.
         self._config = uvicorn.Config(
