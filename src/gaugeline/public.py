@@ -14,6 +14,7 @@ from gaugeline.api.datasets import (
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.perturbing import perturb_dataset
+from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
 from gaugeline.api.releases import list_releases, show_release, signoff
 from gaugeline.api.rubrics import copy_rubric, list_rubrics
 from gaugeline.api.running import check, rescore, resume, run

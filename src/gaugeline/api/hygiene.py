@@ -26,6 +26,7 @@ from gaugeline.datasets.hygiene.sampling import Unmet, draw
 from gaugeline.datasets.hygiene.tagging import exposed, questions, tagged
 from gaugeline.datasets.provenance import source_file
 from gaugeline.datasets.sources import OpenDataset, check_dataset_name, open_dataset, open_reference
+from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.scorers.completing import complete_suite
 
 DatasetRef = str | Path | DatasetVersion
@@ -77,10 +78,12 @@ def lint_dataset(
 ) -> Lint:
     """`dataset` may also be the path of a suite, whose cases are then checked together."""
     rules = load_policy(expanded(policy)) if policy else Policy()
-    whole_suite = suite is None and _is_suite(expanded(str(dataset)))
+    served = workspace is not None and workspace.store.served
+    whole_suite = suite is None and not served and _is_suite(expanded(str(dataset)))
     loaded = load_suite(expanded(suite or str(dataset))) if suite or whole_suite else None
     with opened(workspace) as place, ExitStack() as files:
-        loaded = loaded and complete_suite(loaded, place.store, Problems())  # its faults are for `check` to tell
+        if loaded:  # its faults are for `check` to tell
+            loaded = complete_suite(pin_prompts(loaded, place.store, Problems()), place.store, Problems())
         parts: list[tuple[str | None, OpenDataset]] = []
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:

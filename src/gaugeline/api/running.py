@@ -15,6 +15,7 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.pipelines.bench import Bench, on_bench
+from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.rescoring import Rescoring, record_rescored
 from gaugeline.pipelines.resuming import take_up
@@ -162,7 +163,8 @@ def rescore(
 
 def _load(path: str | Path, store: Store, problems: Problems) -> Suite:
     forget_functions()
-    return complete_suite(load_suite_leniently(expanded(path), problems), store, problems)
+    suite = pin_prompts(load_suite_leniently(expanded(path), problems), store, problems)
+    return complete_suite(suite, store, problems)
 
 
 def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:

@@ -10,7 +10,19 @@ from contextlib import contextmanager
 
 from cyclopts import App, CycloptsError, Parameter
 
-from gaugeline.cli import comparing, datasets, hygiene, perturbing, releases, rubrics, running, runs, serving, starting
+from gaugeline.cli import (
+    comparing,
+    datasets,
+    hygiene,
+    perturbing,
+    prompts,
+    releases,
+    rubrics,
+    running,
+    runs,
+    serving,
+    starting,
+)
 from gaugeline.cli.output import show_error
 from gaugeline.core.errors import GaugelineError, InputError, Stopped
 
@@ -41,7 +53,7 @@ def _app() -> App:
     dataset = App(name="dataset", help="Import, inspect and clean versions of cases.", sort_key=22)
     for order, (name, command) in enumerate((datasets.COMMANDS | hygiene.COMMANDS | perturbing.COMMANDS).items()):
         dataset.command(command, name=name, sort_key=order)
-    for group in (runs.runs, runs.baseline, releases.releases, dataset, rubrics.rubric):
+    for group in (runs.runs, runs.baseline, releases.releases, dataset, prompts.prompt, rubrics.rubric):
         app.command(group)
     return app
 

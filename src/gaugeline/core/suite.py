@@ -10,6 +10,7 @@ from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE
 from gaugeline.core.options import Model, Options, Text, Texts, as_list, validate
+from gaugeline.core.prompt import REFERENCE
 from gaugeline.core.rule import Rule
 from gaugeline.core.yaml_file import KeyPath
 
@@ -60,6 +61,24 @@ class Prompt(Options):
     """By default the case's context and input, as they are."""
 
 
+class PromptSpec(Prompt):
+    """Templates, or the name of a saved version of them."""
+
+    saved: Text | None = None
+    """`NAME` or `NAME@NUMBER` of a saved prompt, which gives both templates."""
+
+
+def _prompt_by_name(value: Any) -> Any:
+    if isinstance(value, str) and not REFERENCE.fullmatch(value):
+        raise ValueError("should name a saved prompt, as in `support@3`, or be a mapping with `system` and `user`")
+    return {"saved": value} if isinstance(value, str) else value
+
+
+PromptOrName = Annotated[
+    PromptSpec | None, BeforeValidator(_prompt_by_name, json_schema_input_type=str | PromptSpec | None)
+]
+
+
 class _Pluggable(Options):
     """Its other keys are the options of the provider or scorer that it names, which checks them."""
 
@@ -72,7 +91,7 @@ class _Pluggable(Options):
 
 class TargetSpec(_Pluggable):
     provider: str
-    prompt: Prompt | None = None
+    prompt: PromptOrName = None
     """Each template given here replaces the task's and the suite's."""
     anchor: bool = False
     """A target that never changes. It joins every run, and its scores calibrate the others'."""
@@ -109,7 +128,7 @@ class Task(Options):
     failure_modes: Texts = Field(default_factory=list)
     dataset: Datasets = Field(default_factory=list)
     """Cases of this task, besides those of the suite's dataset."""
-    prompt: Prompt | None = None
+    prompt: PromptOrName = None
 
 
 class Tier(Options):
@@ -125,7 +144,7 @@ class Suite(Options):
     description: Text = ""
     dataset: Datasets = Field(default_factory=list)
     """A file, `NAME@VERSION`, `{file, map}`, or a list of these."""
-    prompt: Prompt | None = None
+    prompt: PromptOrName = None
     repeats: int = Field(default=1, ge=1, le=MAX_REPEATS)
     """How many times each case is asked."""
     seed: int | None = Field(default=None, ge=0)
@@ -215,8 +234,15 @@ class Suite(Options):
         of_task = self.task_tree[task].prompt if task in self.task_tree else None
         templates: Json = {}
         for prompt in filter(None, (self.prompt, of_task, self.targets[target].prompt)):
-            templates |= prompt.model_dump(exclude_unset=True)
+            templates |= prompt.model_dump(exclude={"saved"}, exclude_unset=True)
         return Prompt(**templates)
+
+    def saved_prompts(self, target: str) -> list[str]:
+        """The saved versions that a target's prompts draw on."""
+        if (own := self.targets[target].prompt) and own.saved:
+            return [own.saved]
+        prompts = (self.prompt, *(task.prompt for task in self.task_tree.values()))
+        return list(dict.fromkeys(prompt.saved for prompt in prompts if prompt and prompt.saved))
 
     @property
     def key_variables(self) -> set[str]:

@@ -4,9 +4,13 @@ from gaugeline.store.baselines import Baselines
 from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
 from gaugeline.store.datasets import Datasets
+from gaugeline.store.drafts import Drafts
+from gaugeline.store.prompts import Prompts
 from gaugeline.store.releases import Releases
 from gaugeline.store.results import Results
 from gaugeline.store.runs import Runs
+from gaugeline.store.tries import Tries
+from gaugeline.store.uploads import Uploads
 
 __all__ = ["Database", "Store"]
 
@@ -22,3 +26,7 @@ class Store:
         self.results = Results(database, self.runs, self.blobs)
         self.baselines = Baselines(database, workspace)
         self.releases = Releases(database, workspace)
+        self.prompts = Prompts(database, workspace)
+        self.drafts = Drafts(database, workspace)
+        self.uploads = Uploads(database, workspace)
+        self.tries = Tries(database, workspace, self.runs)

@@ -14,6 +14,7 @@ from gaugeline.store.database import Database
 from gaugeline.store.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets
 
 PAGE = 500
+SCATTERED_PAGE = 100
 PAGE_CHARACTERS = 1_000_000
 
 
@@ -135,14 +136,18 @@ class Datasets:
             return [DatasetVersion.model_validate_json(body) for body in connection.scalars(query)]
 
     def cases(self, version: DatasetVersion) -> Iterator[Case]:
-        """In order of position, a page at a time."""
+        """In order of position."""
+        return (Case(loads(body)) for body in self.bodies(version))
+
+    def bodies(self, version: DatasetVersion) -> Iterator[str]:
+        """Each case as JSON, read a page at a time."""
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version)).order_by(cases.c.position)
         start, limit = 0, 16
         while start < version.cases:
             following = query.where(cases.c.position >= start).limit(limit)
             with self._database.reading() as connection, connection.scalars(following) as bodies:
                 page = _page(bodies)
-            yield from (Case(loads(body)) for body in page)
+            yield from page
             # PostgreSQL sends all that is asked for, so ask for little more than fitted.
             start, limit = start + len(page), min(PAGE, 2 * len(page))
             if not page:
@@ -152,6 +157,15 @@ class Datasets:
         query = select(cases.c.body).where(cases.c.dataset_key == self.key(version), cases.c.position == position)
         with self._database.reading() as connection:
             return Case(loads(connection.execute(query).scalar_one()))
+
+    def cases_at(self, version: DatasetVersion, positions: Sequence[int]) -> Iterator[Case]:
+        """The positions ascend."""
+        query = select(cases.c.body).where(cases.c.dataset_key == self.key(version)).order_by(cases.c.position)
+        for start in range(0, len(positions), SCATTERED_PAGE):
+            wanted = cases.c.position.in_(list(positions[start : start + SCATTERED_PAGE]))
+            with self._database.reading() as connection:
+                page = connection.scalars(query.where(wanted)).all()
+            yield from (Case(loads(body)) for body in page)
 
     def key(self, version: DatasetVersion) -> int:
         query = select(datasets.c.key).where(self._named(version.name), datasets.c.digest == version.digest)

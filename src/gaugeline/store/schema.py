@@ -197,3 +197,50 @@ decisions = Table(
     Column("body", Text, nullable=False),
     Index("decisions_by_time", "workspace", "kind", "at"),
 )
+
+# Only ever added to.
+prompts = Table(
+    "prompts",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("number", Integer, primary_key=True),
+    Column("digest", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    UniqueConstraint("workspace", "name", "digest", name="one_prompt_per_content"),
+)
+
+# The edits of one dataset's name are its draft.
+edits = Table(
+    "edits",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("workspace", Text, nullable=False),
+    Column("dataset", Text, nullable=False),
+    Column("id", Text, nullable=False),
+    Column("body", Text, nullable=False),
+    UniqueConstraint("workspace", "dataset", "id", name="one_edit_per_id"),
+)
+
+# A file that waits between its upload and its use, in parts.
+uploads = Table(
+    "uploads",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("part", Integer, primary_key=True),
+    Column("name", Text, nullable=False),
+    Column("at", DateTime(timezone=True), nullable=False),
+    Column("data", LargeBinary, nullable=False),
+)
+
+# What the playground asked and got. A try is no run, and enters no figure.
+tries = Table(
+    "tries",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("run", Text, nullable=False, index=True),
+    Column("at", DateTime(timezone=True), nullable=False),
+    Column("body", Text, nullable=False),
+)

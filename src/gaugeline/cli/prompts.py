@@ -1,0 +1,98 @@
+"""The commands for saved prompts."""
+
+from pathlib import Path
+
+from cyclopts import App
+
+from gaugeline.cli.output import AsJson, say, show_json, show_table
+
+prompt = App(name="prompt", help="Save, list and compare versions of prompts.", sort_key=23)
+
+
+@prompt.command(sort_key=0)
+def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> None:
+    """Store a prompt as the next version of a name.
+
+    Parameters
+    ----------
+    file
+        YAML or JSON with `system` and `user`. Any other file is the system template.
+    name
+        What suites call it, as in `prompt: NAME@3`.
+    note
+        What changed, and why.
+    """
+    from gaugeline.api import prompts
+
+    result = prompts.save_prompt(file, name=name, note=note)
+    if json:
+        show_json(result)
+    elif result.new:
+        say(f"Saved {result}. In a suite: `prompt: {result}`")
+    else:
+        still = f" `prompt: {name}` still means {result.newest}." if result.newest != result.prompt else ""
+        say(f"This is {result} already.{still}")
+
+
+@prompt.command(name="list", sort_key=1)
+def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
+    """List the saved versions.
+
+    Parameters
+    ----------
+    name
+        Only those of this prompt.
+    """
+    from gaugeline.api import prompts
+
+    result = prompts.list_prompts(name)
+    if json:
+        show_json(result)
+        return
+    rows = (
+        (str(each), each.digest[:8], f"{each.created_at.astimezone():%Y-%m-%d %H:%M}", each.author, each.note)
+        for each in result.prompts
+    )
+    empty = "No prompt is saved yet. Save one with `gaugeline prompt save FILE --name NAME`."
+    show_table(("prompt", "digest", "saved", "by", "note"), rows, empty=empty)
+
+
+@prompt.command(sort_key=2)
+def show(version: str, /, *, json: AsJson = False) -> None:
+    """Show the templates of a version.
+
+    Parameters
+    ----------
+    version
+        NAME@NUMBER, or NAME for the newest.
+    """
+    from gaugeline.api import prompts
+
+    result = prompts.show_prompt(version)
+    if json:
+        show_json(result)
+        return
+    say(f"{result} ({result.digest[:8]}) by {result.author}" + (f": {result.note}" if result.note else ""))
+    for role, template in (("system", result.system), ("user", result.user)):
+        if template is not None:
+            say(f"\n[{role}]\n{template.rstrip()}")
+
+
+@prompt.command(sort_key=3)
+def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
+    """Show what differs between two versions.
+
+    Parameters
+    ----------
+    before
+        NAME@NUMBER, or NAME for the newest.
+    after
+        The same, of this or another prompt.
+    """
+    from gaugeline.api import prompts
+
+    result = prompts.diff_prompts(before, after)
+    if json:
+        show_json(result)
+    else:
+        say("\n".join(result.changed.values()) or f"{result.before} and {result.after} have the same templates.")

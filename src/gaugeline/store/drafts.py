@@ -1,0 +1,61 @@
+"""Edits that wait to become a dataset's next version."""
+
+from collections.abc import Iterable, Mapping
+
+from sqlalchemy import ColumnElement, delete, func, select
+
+from gaugeline.core.edit import Edit
+from gaugeline.core.jsonio import dumps, loads, storable
+from gaugeline.store.blobs import Blobs
+from gaugeline.store.database import Database
+from gaugeline.store.schema import edits
+
+
+class Drafts:
+    def __init__(self, database: Database, workspace: str) -> None:
+        self._database = database
+        self._workspace = workspace
+        self._blobs = Blobs(database, workspace)
+
+    def put(self, dataset: str, edit: Edit, images: Mapping[str, bytes] | None = None) -> None:
+        """Replaces the edit of the same id."""
+        row = {"workspace": self._workspace, "dataset": dataset, "id": edit.id, "body": _body(edit)}
+        statement = self._database.insert(edits).values(row)
+        statement = statement.on_conflict_do_update(
+            index_elements=["workspace", "dataset", "id"], set_={"body": statement.excluded.body}
+        )
+        with self._database.writing() as connection:
+            self._blobs.add(connection, images or {})
+            connection.execute(statement)
+
+    def get(self, dataset: str, edit_id: str) -> Edit | None:
+        return next(iter(self._find(self._of(dataset) & (edits.c.id == storable(edit_id)))), None)
+
+    def edits(self, dataset: str) -> list[Edit]:
+        """In the order in which they were begun."""
+        return self._find(self._of(dataset))
+
+    def sizes(self) -> dict[str, int]:
+        """How many edits each dataset with a draft has."""
+        query = select(edits.c.dataset, func.count()).where(edits.c.workspace == self._workspace)
+        with self._database.reading() as connection:
+            return dict(connection.execute(query.group_by(edits.c.dataset)).all())
+
+    def drop(self, dataset: str, done: Iterable[Edit]) -> None:
+        """One that was changed since it was read stays."""
+        with self._database.writing() as connection:
+            for edit in done:
+                same = (edits.c.id == edit.id) & (edits.c.body == _body(edit))
+                connection.execute(delete(edits).where(self._of(dataset), same))
+
+    def _of(self, dataset: str) -> ColumnElement[bool]:
+        return (edits.c.workspace == self._workspace) & (edits.c.dataset == dataset)
+
+    def _find(self, wanted: ColumnElement[bool]) -> list[Edit]:
+        with self._database.reading() as connection:
+            bodies = connection.scalars(select(edits.c.body).where(wanted).order_by(edits.c.key))
+            return [Edit(**loads(body)) for body in bodies]
+
+
+def _body(edit: Edit) -> str:
+    return dumps(dict(edit) | {"at": edit.at.isoformat()})
