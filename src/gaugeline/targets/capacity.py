@@ -54,6 +54,7 @@ class Capacity:
         self._refused: deque[int] = deque(maxlen=32)
         self._failed: deque[int] = deque(maxlen=32)
         self._begin(self._from_scratch(self.limit))
+        self._opening = self._stride
 
     def start(self, number: int, concurrency: int, now: float) -> Flight:
         """Calls are numbered in the order in which they start. `concurrency` counts this one."""
@@ -70,6 +71,8 @@ class Capacity:
         if stride := flight.stride:
             above = above or (flight.concurrency > START and stride.is_crowded(now, but=flight.number))
             stride.add(flight.number, first_token, latency)
+            if stride is self._opening:
+                above |= flight.concurrency > self._slots_at_opening(stride)
         if self._to_skip:
             self._to_skip -= 1
         else:
@@ -100,6 +103,14 @@ class Capacity:
             self._begin(self._under_ceiling(others))
         return True
 
+    def _slots_at_opening(self, opening: Stride) -> int:
+        """The first calls have no lighter load to be compared with, so only their pattern shows a queue."""
+        width = opening.even_width()
+        if width and width > 1:  # one quick first call is too often chance
+            self._opening = None
+            self._begin(self._follow(width, None))
+        return width or opening.narrow_width(self._now) or self.most
+
     def _begin(self, search: Search[None]) -> None:
         self._stride = None
         self._trying_higher = False
@@ -121,7 +132,8 @@ class Capacity:
         """Stays at `level`, tries a lower one when latency rises over `base`, and a higher one ever more rarely."""
         rounds = 0
         while True:
-            self._trusted = before = level
+            before = level
+            self._trusted = level if base else min(level, START)
             self._unloaded = base
             step = STEP if level > 2 * FEW or (base and base.noise < NOISY) else 1.5
             here = yield from self._measure(level, base, step)
@@ -132,6 +144,8 @@ class Capacity:
             elif rounds >= self._hold and here.filled and level < self.most:
                 rounds, self._hold = 0, min(2 * self._hold, LONGEST_HOLD)
                 level, base = yield from self._climb(here, base, SMALL_STEP if ceiling else step)
+                if level == before < START and base and base.noise < NOISY:
+                    self._hold = LONGEST_HOLD  # with so few slots, one call more makes many wait
                 if ceiling:  # it has lifted, and may have hidden a queue
                     ceiling, base = False, None
             if not before / STEP < level < before * STEP:

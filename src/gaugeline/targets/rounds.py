@@ -8,6 +8,7 @@ from operator import mul
 RISE = 1.15  # a slowdown that is acted on
 NOISY = 0.05  # relative variance, from which a small step would take too many calls to judge
 QUEUE_NOISE = 0.15  # the most that comes of some calls waiting for one other; more is an outlier
+EVEN = 1.2  # calls within this of the quickest took the same time
 FEW = 12  # calls
 NEGLIGIBLE = 0.01  # below this, latency is mostly our own event loop, and no faster for fewer calls
 
@@ -116,8 +117,11 @@ class Stride:
             self.most_overtaken = max(self.most_overtaken, sum(other < number for other in self.started))
 
     def so_far(self, now: float, most: int | None = None, but: int | None = None) -> list[float]:
-        calls = islice(self.latencies.items(), most)
-        return [now - self.started[number] if took is None else took for number, took in calls if number != but]
+        return [self._took(number, now) for number in islice(self.latencies, most) if number != but]
+
+    def _took(self, number: int, now: float) -> float:
+        took = self.latencies[number]
+        return now - self.started[number] if took is None else took
 
     def base(self, now: float) -> Spread:
         return Spread.of([latency for each in self.lightest for latency in each.so_far(now, 100)])
@@ -141,7 +145,21 @@ class Stride:
             return False
         late = RISE * base.mean + 3 * sqrt(base.variance) + NEGLIGIBLE
         overdue = sum(latency > late for latency in self.so_far(now, self.size, but))
-        return overdue > max(self.size / 5, 2) or self.slowdown(now, but) > RISE
+        if overdue > max(self.size / 5, 2) or self.slowdown(now, but) > RISE:
+            return True
+        if sqrt(base.variance) > (EVEN - 1) / 2 * base.mean:
+            return False
+        # Where calls take the same time, a neighbour that took twice as long has waited for a slot.
+        near = [each for each in (but - 1, but + 1) if each in self.latencies]
+        return any(_waited_once(self._took(each, now), base.mean) for each in near)
+
+    def even_width(self) -> int | None:
+        """How many slots the run's first calls show: so many took the same time, and the next waited for one."""
+        burst = list(islice(self.latencies.values(), self.size))
+        usual = min(filter(None, burst), default=0)
+        width = sum(took is not None and took < EVEN * usual for took in burst)
+        waited = [took for took in burst[width : 2 * width] if took is not None]
+        return width if waited and all(_waited_once(took, usual) for took in waited) else None
 
     def narrow_width(self, now: float) -> int | None:
         """1 or 2, if calls seem to pass through so many slots: the later wait, and none overtakes more than one."""
@@ -153,3 +171,7 @@ class Stride:
         if min(latencies[3:] + later) < 1.6 * max(quicker, NEGLIGIBLE):
             return None
         return 2 if self.most_overtaken or slower < 1.1 * quicker else 1
+
+
+def _waited_once(latency: float, usual: float) -> bool:
+    return usual > NEGLIGIBLE and 1.7 * usual < latency < 2.4 * usual
