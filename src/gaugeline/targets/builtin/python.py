@@ -24,7 +24,6 @@ from gaugeline.targets.conversation import ConversingProvider, script
 from gaugeline.targets.faults import Fault, Remedy
 from gaugeline.targets.returned import as_answer
 from gaugeline.targets.services import Service, Services
-from gaugeline.targets.threads import DaemonThreads
 
 WITHHELD = ("reference", "expected_calls", "followups")
 MAX_MESSAGE = 2000  # characters of an exception's text
@@ -94,7 +93,7 @@ class Python(ConversingProvider):
         start = partial(self._start, case)
         try:
             async with asyncio.timeout(self.limits.timeout):
-                value, seconds = start() if self._is_async else await services.shared(DaemonThreads).run(start)
+                value, seconds = start() if self._is_async else await asyncio.to_thread(start)
                 if inspect.isawaitable(value):
                     started = perf_counter()
                     value = await self._finish(value)
