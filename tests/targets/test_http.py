@@ -344,3 +344,13 @@ def test_coze_takes_pictures_and_may_wait_for_a_tool(ask, serve_app):
         {"type": "image", "file_id": "f1"},
         {"type": "image", "file_url": "https://pictures.test/a.png"},
     ]
+
+
+@pytest.mark.parametrize(
+    ("code", "said"),
+    [(4011, "balance"), (4006, "no such"), (700012006, "key was refused"), (4010, "too_long"), (4014, "bad_request")],
+)
+def test_what_coze_refuses_for_good_is_not_asked_again(run, serve_app, code, said):
+    app = serve_app(lambda visit: {"code": code, "msg": "no"})
+    outcome = run({"provider": "coze", "base_url": app.url[:-3], "bot_id": "1"})
+    assert len(app.calls) == 1 and said in outcome.out + outcome.err

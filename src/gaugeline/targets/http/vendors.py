@@ -47,7 +47,19 @@ COZE = Vendor(
     "Coze",
     ("COZE_API_TOKEN",),
     ("api.coze.cn", "api.coze.com"),
-    statuses={"4000": 400, "4013": 429, "4015": 404, "4019": 402, "4028": 402, "4100": 401, "4101": 403, "4200": 404},
+    statuses={  # from its table of error codes, except 4013, which is a rate limit to its JavaScript client
+        str(code): status
+        for status, codes in {
+            400: (4000, 4002, 4003, 4004, 4005, 4014, 4302, 4303, 4304),
+            401: (4100, 700012006),
+            402: (4008, 4011, 4019, 4022),
+            403: (4101,),
+            404: (4006, 4012, 4015, 4200),
+            413: (4010,),
+            429: (4009, 4013, 4020),
+        }.items()
+        for code in codes
+    },
     is_application=True,
 )
 
