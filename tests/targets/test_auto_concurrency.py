@@ -1,6 +1,8 @@
 import asyncio
 import time
 
+import pytest
+
 from support.service import Reply, error
 
 
@@ -101,3 +103,9 @@ def test_a_call_that_waits_too_long_for_our_limits_is_not_sent_and_can_be_resume
 def test_waiting_for_rpm_is_no_latency_and_uses_no_timeout(run, serve):
     outcome = run(serve().target(limits={"rpm": 300, "timeout": 0.7, "retries": 0}), numbered(11))
     assert outcome.run["errors"] == 0 and outcome.run["usage"]["latency_p50_ms"] < 150
+
+
+@pytest.mark.parametrize("slots", [1, 2])
+def test_a_latency_rule_that_the_unloaded_service_meets_passes_in_a_short_run(project, run, serve, slots):
+    run(serve(with_slots(slots, 0.2)).target(), numbered(5), gate=[{"metric": "latency_p95_ms", "max": 380}])
+    assert project.cli("run", "suite.yaml", "--against", "latest").code == 0

@@ -132,3 +132,19 @@ def test_whatever_happens_the_limit_stays_in_range_and_every_case_is_asked(capac
     options = {"seed": seed, "overload": overload, "refuses": lambda rng, now: rng.random() < p}
     outcome = simulate(400, capacity, work(seconds), **options)
     assert len(outcome.answers) == 400 and all(1 <= limit <= 512 for _, limit in outcome.limits)
+
+
+@pytest.mark.parametrize("cases", [5, 10, 30, 100])
+@pytest.mark.parametrize("seconds", [0.1, 1])
+@pytest.mark.parametrize("capacity", [1, 2, 3, 4, 5, 8])
+def test_starting_at_five_does_not_decide_the_p95_of_a_short_run(capacity, seconds, cases):
+    assert p95(simulate(cases, capacity, steady(seconds)).counted) < 1.15 * seconds
+
+
+def test_slow_first_answers_are_not_taken_for_a_queue():
+    works = iter([0.1, 0.1, 1, 1, 1])
+    assert p95(simulate(5, 100, lambda rng, now: next(works)).counted) == 1
+
+
+def test_under_one_call_in_twenty_waits_on_two_slots():
+    assert simulate(600, 2, steady(0.1)).inflation < 1.5

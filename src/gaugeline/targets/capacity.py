@@ -65,14 +65,14 @@ class Capacity:
         return Flight(number, now, concurrency, concurrency > self._trusted, self._stride)
 
     def answered(self, flight: Flight, first_token: float, latency: float, now: float) -> bool:
-        """Whether it ran above capacity, judged by its concurrency and by other calls, never by its own latency."""
+        """Whether it ran above capacity, judged by its concurrency and by other calls: slowness alone is no sign."""
         self._now = now
         above = flight.above_trusted or flight.concurrency > self._trusted
         if stride := flight.stride:
             above = above or (flight.concurrency > START and stride.is_crowded(now, but=flight.number))
             stride.add(flight.number, first_token, latency)
-            if stride is self._opening:
-                above |= flight.concurrency > self._slots_at_opening(stride)
+            if stride is self._opening and len(stride.latencies) >= START:
+                above |= self._queued_at_opening(stride, flight, latency)
         if self._to_skip:
             self._to_skip -= 1
         else:
@@ -103,13 +103,17 @@ class Capacity:
             self._begin(self._under_ceiling(others))
         return True
 
-    def _slots_at_opening(self, opening: Stride) -> int:
+    def _queued_at_opening(self, opening: Stride, flight: Flight, latency: float) -> bool:
         """The first calls have no lighter load to be compared with, so only their pattern shows a queue."""
         width = opening.even_width()
         if width and width > 1:  # one quick first call is too often chance
             self._opening = None
             self._begin(self._follow(width, None))
-        return width or opening.narrow_width(self._now) or self.most
+        width = width or opening.narrow_width(self._now)
+        if not width or flight.concurrency <= width:
+            return False
+        waited = sorted(opening.so_far(self._now, START))[min(flight.concurrency, START) - width - 1]
+        return waited > latency / 4  # else it was slow by itself
 
     def _begin(self, search: Search[None]) -> None:
         self._stride = None
