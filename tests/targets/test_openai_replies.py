@@ -147,3 +147,10 @@ def test_the_first_token_is_the_first_text_or_reasoning(answers_to):
     thinks, silent, never_ends = answers_to(replies, limits=limits).values()
     assert 95 <= thinks["first_token_ms"] < 700 and thinks["latency_ms"] >= 990
     assert (silent["error"]["code"], never_ends["error"]["code"]) == ("first_token_timeout", "timeout")
+
+
+@pytest.mark.parametrize("after", [b"data: {broken\n\n", event({"choices": [], "usage": "n/a"})])
+def test_a_whole_answer_is_kept_whatever_nonsense_follows_it(ask, serve, after):
+    service = serve(lambda call: stream(event(chunk({"content": "ok"}, "stop")), after, DONE))
+    [answer] = ask(service.target())
+    assert (answer["output"], answer["input_tokens"], len(service.calls)) == ("ok", None, 1)

@@ -3,6 +3,7 @@
 import asyncio
 import ssl
 import threading
+import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
@@ -195,23 +196,42 @@ def test_https_goes_through_a_proxy_to_a_private_ca(project, run, serve, tunnel,
     assert "proxy-authorization" not in service.calls[0].headers
 
 
-@pytest.mark.parametrize(("answered", "code"), [(1, 0), (0, 1)])
-def test_a_connection_that_the_server_closed_unannounced_costs_no_retry(run, answered, code):
-    class Closing(BaseHTTPRequestHandler):
+@pytest.fixture
+def dropping():
+    """Answers one call on each connection, and drops the connection at the next."""
+
+    class Dropping(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
-        served = 0
+        used = False
 
         def do_POST(self):
-            self.rfile.read(int(self.headers["Content-Length"]))
-            self.served += 1
-            self.close_connection = self.served > answered
+            server.bodies.append(self.rfile.read(int(self.headers["Content-Length"])))
+            self.close_connection, self.used = self.used, True
             if not self.close_connection:
                 body = b'{"choices": [{"message": {"content": "ok"}}]}'
-                self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
+                head = b"HTTP/1.1 200 OK\r\nServer: %s\r\nContent-Length: %d\r\n\r\n" % (server.name, len(body))
+                self.wfile.write(head)
+                time.sleep(0.1)
+                self.wfile.write(body)
 
-    with ThreadingHTTPServer(("127.0.0.1", 0), Closing) as server:
+        do_PUT = do_POST
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Dropping) as server:
+        server.bodies, server.name, server.url = [], b"any", f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
-        target = {"provider": "llamacpp", "base_url": f"http://127.0.0.1:{server.server_port}/v1", "model": "m"}
-        outcome = run(target | {"limits": {"retries": 0}}, [{"input": "a", "followups": ["b", "c"]}])
+        yield server
         server.shutdown()
-    assert outcome.code == code and ("connection failed" in outcome.err) == bool(code)
+
+
+@pytest.mark.parametrize("method", ["POST", "PUT"])
+@pytest.mark.parametrize("retries", [0, 1])
+def test_a_call_whose_connection_drops_is_sent_again_only_as_a_retry(run, dropping, method, retries):
+    target = {"provider": "http", "url": dropping.url, "method": method, "body": {"q": "{{ input }}"}, "reply": "$"}
+    outcome = run(target | {"limits": {"retries": retries, "concurrency": 1}}, ["a", "b"])
+    assert (len(dropping.bodies), outcome.run["errors"]) == (2 + retries, 1 - retries)
+
+
+def test_no_connection_to_llamacpp_is_used_twice(run, dropping):
+    dropping.name = b"llama.cpp"
+    target = {"provider": "openai", "base_url": dropping.url, "model": "m", "limits": {"retries": 0}}
+    assert run(target, [{"input": "a", "followups": ["b", "c"]}]).run["errors"] == 0

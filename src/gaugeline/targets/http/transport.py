@@ -5,7 +5,6 @@ import re
 import ssl
 from collections.abc import Container
 from contextlib import suppress
-from contextvars import ContextVar
 from string import punctuation
 from time import perf_counter
 from typing import Any
@@ -28,7 +27,6 @@ MAX_STREAM = 64_000_000  # a token takes about 250 bytes
 MAX_ERROR_BODY = 1_000_000
 CONNECT_TIMEOUT = 10  # seconds
 KEEP_ALIVE = 4  # under the 5 s after which common servers close an idle connection
-STALE_WITHIN = 0.5  # a used connection that drops later may have had its call worked on
 LINGER = 0.05  # for the end of the body after its last event, without which the connection cannot be used again
 
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
@@ -36,35 +34,19 @@ _EVENT_FIELDS = (b"data:", b"event:")
 _LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
-_reused = ContextVar("reused", default=False)  # whether this task's last connection had carried a call before
-
-
-class _Connector(aiohttp.TCPConnector):
-    async def connect(self, req: Any, traces: Any, timeout: Any) -> aiohttp.connector.Connection:
-        connection = await super().connect(req, traces, timeout)
-        marks = vars(connection.protocol)
-        _reused.set("gaugeline_used" in marks)
-        marks["gaugeline_used"] = True
-        return connection
-
-
-def _session(**options: Any) -> aiohttp.ClientSession:
-    return aiohttp.ClientSession(
-        connector=_Connector(limit=0, **options),  # waiting for a connection would count as latency
-        timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
-        cookie_jar=aiohttp.DummyCookieJar(),  # cookies would tie one case to another
-    )
-
-
 class Connections:
     def __init__(self) -> None:
-        self._session = _session(keepalive_timeout=KEEP_ALIVE)
-        self._unpooled = _session(force_close=True)
+        self._session = aiohttp.ClientSession(
+            # No limit: waiting for a connection would count as latency.
+            connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=CONNECT_TIMEOUT),
+            cookie_jar=aiohttp.DummyCookieJar(),  # cookies would tie one case to another
+        )
+        self._session._retry_connection = False  # it would send a dropped GET or PUT again, past all limits
         self._routes: dict[Endpoint, dict[str, Any]] = {}
 
     async def close(self) -> None:
         await self._session.close()
-        await self._unpooled.close()
 
     async def send(
         self,
@@ -80,23 +62,19 @@ class Connections:
         route = self._routes.get(endpoint) or self._routes.setdefault(endpoint, _route(endpoint))
         if to:
             route = _rerouted(route, to)
-        for session in (self._session, self._unpooled):
-            exchange = _Exchange(endpoint, reader, limits, streamed)
-            try:
-                async with exchange.deadline, session.request(data=body, **route) as response:
-                    await exchange.receive(response)
-            except _BROKEN as error:
-                if exchange.met_a_closed_connection(error):
-                    continue
-                if not reader.complete:
-                    raise exchange.explain(error) from None
-            except Fault as fault:
-                if fault.code != "content_filter":
-                    raise
-                answer = exchange.answer()
-                answer.finish_reason, answer.notes = "content_filter", [fault.message]
-                return answer
-            break
+        exchange = _Exchange(endpoint, reader, limits, streamed)
+        try:
+            async with exchange.deadline, self._session.request(data=body, **route) as response:
+                await exchange.receive(response)
+        except _BROKEN as error:
+            if not reader.complete:
+                raise exchange.explain(error) from None
+        except Fault as fault:
+            if fault.code != "content_filter":
+                raise
+            answer = exchange.answer()
+            answer.finish_reason, answer.notes = "content_filter", [fault.message]
+            return answer
         return exchange.answer()
 
     async def knock(self, endpoint: Endpoint, to: Address, limits: Limits, refusals: Container[int]) -> None:
@@ -150,6 +128,8 @@ class _Exchange:
     async def receive(self, response: aiohttp.ClientResponse) -> None:
         self._heard_at = perf_counter()
         content = response.content
+        if response.headers.get("Server") == "llama.cpp":  # it closes a connection after a stream, without saying so
+            _use_no_more(response.connection)
         if response.status >= 300:
             body = await self._read_all(content, b"", MAX_ERROR_BODY)
             said = body.decode(errors="replace")
@@ -186,12 +166,6 @@ class _Exchange:
         if self._first_token_at:
             answer.first_token_ms = round((self._first_token_at - self._sent_at) * 1000, 3)
         return answer
-
-    def met_a_closed_connection(self, error: Exception) -> bool:
-        """llama.cpp closes one after each stream without saying so. The call never arrived, so this is no retry."""
-        dropped = isinstance(error, aiohttp.ServerDisconnectedError | aiohttp.ClientOSError | ConnectionResetError)
-        unheard = self._heard_at == self._sent_at and perf_counter() - self._sent_at < STALE_WITHIN
-        return dropped and unheard and _reused.get() and not isinstance(error, aiohttp.ClientConnectorError)
 
     def explain(self, error: Exception) -> Fault:
         if self.deadline.expired():
@@ -234,7 +208,11 @@ class _Exchange:
         while data:
             if events := stream.feed(data):
                 self._heard_at = perf_counter()
-                reader.read_events(events)
+                try:
+                    reader.read_events(events)
+                except MISSHAPEN:
+                    if not reader.complete:  # what follows a whole answer is no cause to pay for it again
+                        raise
                 if reader.started and not self._first_token_at:
                     self._note_first_token()
                 if reader.ended:
@@ -266,6 +244,11 @@ class _Exchange:
         shown = quoted(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
         message = "the reply is not in the expected format" + (f": {shown}" if shown else "")
         return Fault("bad_reply", message, Remedy.RETRY, hint=self._endpoint.advice)
+
+
+def _use_no_more(connection: aiohttp.connector.Connection | None) -> None:
+    if connection is not None and connection.protocol is not None:
+        connection.protocol.force_close()
 
 
 def _cut() -> Fault:

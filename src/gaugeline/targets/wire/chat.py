@@ -8,7 +8,17 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.targets.wire.base import Wire
 from gaugeline.targets.wire.prompt import image_part
-from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, as_text, count, joined, parse
+from gaugeline.targets.wire.reader import (
+    DONE,
+    Reader,
+    Reported,
+    arguments_of,
+    as_text,
+    count,
+    joined,
+    parse,
+    refuse_error_body,
+)
 
 _FAILED = ("error", "network_error", "insufficient_system_resource", "aborted", "abort")
 _FINISH_REASONS = {"sensitive": "content_filter", "function_call": "tool_calls"}
@@ -55,8 +65,7 @@ class ChatReader(Reader):
 
     def read_body(self, body: bytes) -> None:
         reply = parse(body)
-        if not reply.get("choices") and reply.keys() & {"error", "code", "message", "msg"}:
-            raise Reported(reply)
+        refuse_error_body(reply, "choices")
         self._read(reply, "message")
         if self._finish_reason != "content_filter" and not isinstance(reply["choices"][0]["message"], dict):
             raise TypeError("no message")
@@ -84,7 +93,8 @@ class ChatReader(Reader):
             raise Reported(chunk)
         if chunk.get("model"):
             self._model = str(chunk["model"])
-        self._usage = chunk.get("usage") or self._usage  # running totals: the last one holds
+        if (usage := chunk.get("usage")) and isinstance(usage, dict):
+            self._usage = usage  # running totals: the last one holds
         if not chunk.get("choices"):
             return
         choice = chunk["choices"][0]
