@@ -27,7 +27,7 @@ from gaugeline.api.runs import (
     set_baseline,
     show_run,
 )
-from gaugeline.api.starting import demo, init, schema
+from gaugeline.api.starting import demo, init, list_examples, schema
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
