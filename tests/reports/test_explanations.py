@@ -148,3 +148,43 @@ def test_a_judge_that_moved_is_shown_beside_raw_and_calibrated_scores(project, s
         "100.0",
         "0.0",
     ]
+
+
+def test_flaky_cases_stand_apart_from_regressions(project, show):
+    app = """
+        from itertools import cycle
+
+        wavering = cycle(["yes", "no"])
+
+        def old(case):
+            return "yes"
+
+        def new(case):
+            return {"wavers": lambda: next(wavering), "broke": lambda: "no"}.get(case.id, lambda: "yes")()
+    """
+    project.write("app.py", app)
+    project.cases({"id": name, "input": name, "reference": "yes"} for name in ("wavers", "broke", "a", "b"))
+    targets = {name: {"provider": "python", "function": f"app.py:{name}"} for name in ("old", "new")}
+    project.suite(targets=targets, repeats=2)
+    project.cli("run", "suite.yaml", "--name", "r")
+    report = show("r/new", "r/old")
+    assert words(report.locator("#flaky tbody tr")) == ["wavers 2 of 2 passed 1 of 2 passed"]
+    assert words(report.locator("#regressed .case > summary code")) == ["broke"]
+    assert [pair.split(" [")[0] for pair in words(report.locator(".pair"))[2:]] == ["pass@2 75.0", "all 2 pass 50.0"]
+    assert "1 flaky case, counted as neither: wavers" in project.cli("compare", "r/old", "r/new").out
+    assert "pass@2 75.0" in " ".join(project.cli("runs", "show", "r/new").out.split())
+
+
+def test_a_run_that_stopped_early_says_what_it_saved(two_runs, show, project):
+    two_runs([BROKE, RIGHT] * 300)
+    shown = project.cli("run", "suite.yaml", "--target", "new", "--name", "cut", "--against", "old", "--stop-early").out
+    result = gaugeline.compare("old", "cut")
+    asked = result.stopped_early.asked
+    assert asked < 600
+    assert f"Stopped early after {asked} of 600 answers" in shown
+    assert f"could detect: {result.sensitivity.detectable:.1f} points" in shown
+    facts = show("cut").locator("#scores .facts").inner_text()
+    assert f"{asked} of 600 answers, which saved {1 - asked / 600:.0%}" in facts
+    assert "noise alone" in facts
+    for narrowed in (result, gaugeline.compare("old", "cut", where={"kind": "positive"})):
+        assert sum(part.points for part in narrowed.explanation.parts.reasons) == pytest.approx(narrowed.overall.delta)

@@ -1,6 +1,7 @@
 """A comparison looked at again: sliced by other fields, or on some of its cases only. The verdict stays as it is."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -44,7 +45,8 @@ def narrowed(
         name: [case for case in getattr(whole, name) if case.candidate_slot in kept] for name in _LISTS_OF_CASES
     }
     regressions, improvements = changes["regressions"], changes["improvements"]
-    changes["explanation"] = explain(store, base, candidate, evidence, regressions, by, every_task=not where)
+    fair = replace(evidence, candidate=evidence.candidate.fair(rows))
+    changes["explanation"] = explain(store, base, candidate, fair, regressions, by, every_task=not where)
     if where:
         changes["explanation"].where = {field: list(values) for field, values in where.items()}
         metrics = {name: evidence.difference(Scores(layout, rows, n)) for n, name in enumerate(layout.metrics)}

@@ -43,7 +43,10 @@ def rank(store: Store, entrants: Sequence[Entrant], runs: Sequence[tuple[Run, Ru
     """The last entrant's tasks, weights and metrics hold for all. Other `runs` are listed without a rank."""
     model = entrants[-1]
     layout = load_layout(store, model.run, model.signatures)
-    sides = {each.run.id: load(store, each.run, layout, each.signatures, each.slots)[0] for each in entrants}
+    sides = {
+        each.run.id: load(store, each.run, layout, each.signatures, each.slots)[0].fair(layout.everything)
+        for each in entrants
+    }
     rows = _keep_shared(list(sides.values()), np.isin(layout.everything, list(matching(store, model.run, where))))
     if not len(rows):
         hint = "Runs are matched by case id and content. `gaugeline compare` of two of them lists what differs."

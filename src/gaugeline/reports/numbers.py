@@ -39,10 +39,10 @@ def p_value(value: float) -> str:
 
 
 def chance(value: float) -> str:
-    """From 0 to 1, in whole percent."""
-    if 0 < value < 0.005:
+    """From 0 to 1, in whole percent. It is an estimate, so it never reads as certain."""
+    if value < 0.005:
         return "<1%"
-    return ">99%" if 0.995 <= value < 1 else f"{value:.0%}"
+    return ">99%" if value >= 0.995 else f"{value:.0%}"
 
 
 def exact(value: float) -> str:

@@ -79,6 +79,7 @@ def _differences(comparison: Comparison, all_slices: bool) -> Table:
     for name, label in (("latency_mean_ms", "mean latency"), ("latency_p95_ms", "P95 latency"), ("cost", "cost")):
         if (used := comparison.usage.get(name)) and (used.base, used.candidate) != (None, None):
             values = (numbers.usage(name, value, None) for value in (used.base, used.candidate))
+            label += ", if run in full" if name == "cost" and comparison.stopped_early else ""
             add_row(rows, label, *values, numbers.usage_change(name, used.delta, None), "", f"{used.cases:,}")
     return rows
 
@@ -101,9 +102,10 @@ def _notes(comparison: Comparison) -> Iterator[Text]:
     if sensitivity.noise_review is not None and sensitivity.noise_block is not None:
         review, block = numbers.chance(sensitivity.noise_review), numbers.chance(sensitivity.noise_block)
         yield plain(f"Noise alone would give review {review} of the time, and block {block}.")
+    aim = "To rule out a drop past the margin" if comparison.verdict == "pass" else "To settle it"
     ways = {"case": sensitivity.cases_needed, "repeat": sensitivity.repeats_needed}
     if needed := [counted(number, noun) for noun, number in ways.items() if number]:
-        yield plain(f"To settle it: about {', or '.join(needed)}.")
+        yield plain(f"{aim}: about {', or '.join(needed)}.")
 
 
 def _show_verdict(console: Console, comparison: Comparison, suite: Path | None) -> None:
@@ -145,7 +147,7 @@ def _cells(difference: Difference) -> list[str | Text]:
 
 
 def _show_cases(console: Console, comparison: Comparison) -> None:
-    paired = counted(comparison.paired, "paired case")
+    paired = counted(comparison.overall.cases if comparison.stopped_early else comparison.paired, "paired case")
     console.print(plain(f"{paired}: {comparison.regressed:,} regressed, {comparison.improved:,} improved"))
     if comparison.worsened:
         console.print(
