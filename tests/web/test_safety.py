@@ -1,9 +1,14 @@
 import base64
 import re
 import socket
+from contextlib import closing
 
 import pytest
 
+from gaugeline.api.datasets import lineage
+from gaugeline.api.workspace import Workspace
+from gaugeline.core.errors import InputError
+from gaugeline.store import Store
 from gaugeline.web.areas import modules
 from support.browser import browser  # noqa: F401
 from support.server import TOKEN, check_accessible, old_and_new, serving, shared_project
@@ -135,6 +140,15 @@ def test_a_request_cannot_name_a_file(site):
     pair = {"base": "old", "candidate": "new"}
     assert site.post("/api/v1/gate", data=pair | {"suite": "suite.yaml"}).status == 400
     assert site.get("/static/system/..%2Fapp.py").status == 404
+
+
+def test_a_served_store_looks_at_no_source_file(site):
+    with closing(Workspace.local()) as local:
+        served = Workspace(Store(local.store.database, served=True), "owner")
+        assert '"state":"unchanged"' in lineage("cases", workspace=local).model_dump_json()
+        assert '"state":"unreadable"' in lineage("cases", workspace=served).model_dump_json()
+        with pytest.raises(InputError, match="there is no run"):
+            lineage("cases.jsonl", workspace=served)
 
 
 def test_an_upload_cannot_name_a_file(site):
