@@ -1,5 +1,6 @@
 """The Python API: what `import gaugeline` offers."""
 
+from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.shapes import Comparison, RunSummary
 from gaugeline.api.comparing import compare, gate, report
 from gaugeline.api.datasets import (

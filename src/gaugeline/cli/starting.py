@@ -26,6 +26,7 @@ def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> N
     assert result.candidate.comparison
     show_comparison(terminal(), result.candidate.comparison)
     say(f"\nOpen the report: {result.report.absolute()}")
+    say(f"Or browse it: cd {result.folder} && gaugeline serve")
     say(f"The project is yours to edit: start with {result.folder / 'README.md'}")
 
 
