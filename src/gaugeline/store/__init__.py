@@ -5,6 +5,7 @@ from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
 from gaugeline.store.datasets import Datasets
 from gaugeline.store.drafts import Drafts
+from gaugeline.store.labels import Labels
 from gaugeline.store.prompts import Prompts
 from gaugeline.store.releases import Releases
 from gaugeline.store.results import Results
@@ -30,3 +31,4 @@ class Store:
         self.drafts = Drafts(database, workspace)
         self.uploads = Uploads(database, workspace)
         self.tries = Tries(database, workspace, self.runs)
+        self.labels = Labels(database, workspace, self.runs, self.results)

@@ -244,3 +244,32 @@ tries = Table(
     Column("at", DateTime(timezone=True), nullable=False),
     Column("body", Text, nullable=False),
 )
+
+# Only ever added to.
+labels = Table(
+    "labels",
+    metadata,
+    Column("run_key", ForeignKey("runs.key"), primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+# A run's review queue.
+review_items = Table(
+    "review_items",
+    metadata,
+    Column("run_key", ForeignKey("runs.key"), primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+# Who has an item on their screen, or has skipped it.
+review_holds = Table(
+    "review_holds",
+    metadata,
+    Column("run_key", ForeignKey("runs.key"), primary_key=True),
+    Column("item", Text, primary_key=True),
+    Column("reviewer", Text, primary_key=True),
+    Column("since", Double, nullable=False),  # in seconds of Unix time
+    Column("skipped", Boolean, nullable=False),
+)

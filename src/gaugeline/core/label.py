@@ -1,0 +1,139 @@
+"""What people made of answers, and the queue that asks them."""
+
+import secrets
+import time
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from operator import attrgetter
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import CONTENT_FIELDS, FIELDS, Case
+from gaugeline.core.jsonio import digest
+from gaugeline.core.run import Run, UtcTime
+
+Why = Literal[
+    "random",
+    "random_file",  # declared random by whoever imported it
+    "judges_disagree",
+    "rule_disagrees",
+    "unscored",
+    "low_confidence",
+    "regressed",
+    "repeats_differ",
+    "models_differ",
+    "low_score",
+    "recheck",  # an answer of an earlier run, asked again to measure drift
+]
+
+
+class Place(NamedTuple):
+    """One answer and metric, within a run."""
+
+    slot: int
+    repeat: int
+    metric: str
+
+
+class About(BaseModel, defer_build=True):
+    slot: int
+    repeat: int
+    metric: str
+    case_id: str
+    source: str | None = None  # in a recheck, the id of the earlier run; slot and repeat are then that run's
+
+    @property
+    def place(self) -> Place:
+        return Place(self.slot, self.repeat, self.metric)
+
+    @property
+    def key(self) -> str:
+        """The same for an item and its labels. It tells a reviewer nothing."""
+        return digest([self.source, *self.place])[:16]
+
+
+class Label(About):
+    """Only ever added. An author's newest label on an answer takes the place of their earlier ones."""
+
+    id: str = Field(default_factory=lambda: f"{time.time_ns():016x}{secrets.token_hex(4)}")  # sorts by time
+    answer: str  # see `answer_digest`
+    passed: bool | None  # None takes back the author's label
+    reason: str = ""
+    comment: str = ""
+    author: str
+    at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
+    rubric: str  # its version; for a metric with no rubric, the metric's signature
+    adjudication: bool = False
+
+
+class Item(About):
+    """An answer and metric in a run's queue."""
+
+    task: str | None = None
+    why: list[Why]
+    probability: float | None = Field(default=None, gt=0, le=1)  # that the random sample would hold this answer
+    rank: int | None = None  # in the order in which the queue drew its task's random sample
+    position: float = 0  # reviewers get the lowest first
+    reviewers: int = 1
+    was: bool | None = None  # in a recheck, what people had settled on
+
+
+@dataclass(frozen=True, slots=True)
+class Settled:
+    """People's verdict on one answer and metric."""
+
+    passed: bool
+    labels: tuple[Label, ...]  # those that decided it, oldest first
+    carried_from: str | None = None  # the id of the run in which an identical answer was labelled
+    probability: float | None = None  # that this answer is among the settled random labels; None if it is not one
+
+    @property
+    def adjudicated(self) -> bool:
+        return self.labels[0].adjudication
+
+    @property
+    def reason(self) -> str:
+        return next(iter(Counter(label.reason for label in self.labels if label.reason).most_common(1)), ("",))[0]
+
+    @property
+    def authors(self) -> list[str]:
+        return [label.author for label in self.labels]
+
+
+def person(name: str) -> str:
+    """Letter case and spacing make no second reviewer."""
+    return " ".join(name.split()).casefold()
+
+
+def standing(labels: Iterable[Label]) -> dict[str, list[Label]]:
+    """By key: each author's newest label and adjudication, unless taken back. Oldest first."""
+    newest = {(each.key, person(each.author), each.adjudication): each for each in sorted(labels, key=attrgetter("id"))}
+    found: dict[str, list[Label]] = {}
+    for (key, *_), label in sorted(newest.items(), key=lambda pair: pair[1].id):
+        if label.passed is not None:
+            found.setdefault(key, []).append(label)
+    return found
+
+
+def settle(labels: list[Label]) -> Settled | None:
+    """From the standing labels of one answer: the last adjudication, or else what all reviewers agree on."""
+    deciding = [label for label in labels if label.adjudication][-1:] or labels
+    if len({label.passed for label in deciding}) != 1:
+        return None
+    return Settled(bool(deciding[0].passed), tuple(deciding))
+
+
+def answer_digest(run: Run, case: Case, answer: Answer, metric: str) -> str:
+    """Of all that a verdict can rest on, so that a label holds for every answer with the same digest."""
+    columns = set(case if run.columns_read is None else run.columns_read).difference(FIELDS, run.recorded_columns)
+    asked = {name: case[name] for name in (*CONTENT_FIELDS, *columns) if name in case}
+    said = [
+        [turn.output, turn.filtered, [[call.name, call.arguments, call.result] for call in turn.tool_calls]]
+        for turn in (*answer.turns, answer)
+    ]
+    documents = [[each.id, each.text] for each in answer.documents or ()]
+    return digest([asked, said, documents, run.suite.metrics[metric].options.get("against")])

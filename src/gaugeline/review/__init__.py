@@ -1,0 +1,1 @@
+"""People label answers; their labels check each other and the judge."""

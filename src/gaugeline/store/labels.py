@@ -1,0 +1,150 @@
+"""People's labels, and the queues that ask for them.
+
+`settled(run)` is what people decided. Only a verdict with a `probability` belongs to the random sample.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import NamedTuple
+
+from sqlalchemy import Connection, delete, insert, select
+
+from gaugeline.core.label import Item, Label, Place, Settled, answer_digest, settle, standing
+from gaugeline.core.run import Run
+from gaugeline.store.database import Database
+from gaugeline.store.results import Results
+from gaugeline.store.runs import Runs
+from gaugeline.store.schema import labels, review_holds, review_items, runs
+
+# Of a random sample that is partly labelled, only a stretch from its start counts: one this long and this complete.
+# Otherwise labels on answers that someone chose, and that happen to be in the sample too, would pass for random.
+SHORTEST_STRETCH = 10
+LEAST_LABELLED = 0.8
+
+
+class Hold(NamedTuple):
+    item: str
+    reviewer: str
+    since: float
+    skipped: bool
+
+
+class Ledger:
+    """One run's labels and queue, on one connection."""
+
+    def __init__(self, database: Database, connection: Connection, run_key: int) -> None:
+        self._database = database
+        self._connection = connection
+        self._key = run_key
+
+    def labels(self) -> list[Label]:
+        """Oldest first, with those that were corrected or taken back."""
+        query = select(labels.c.body).where(labels.c.run_key == self._key).order_by(labels.c.id)
+        return [Label.model_validate_json(body) for body in self._connection.scalars(query)]
+
+    def items(self) -> list[Item]:
+        query = select(review_items.c.body).where(review_items.c.run_key == self._key)
+        found = map(Item.model_validate_json, self._connection.scalars(query))
+        return sorted(found, key=lambda item: (item.position, item.place))
+
+    def add(self, new: Iterable[Label]) -> None:
+        rows = ((self._key, label.id, label.model_dump_json()) for label in new)
+        self._database.insert_rows(self._connection, self._database.insert(labels).on_conflict_do_nothing(), rows)
+
+    def put(self, items: Iterable[Item]) -> None:
+        statement = self._database.insert(review_items)
+        statement = statement.on_conflict_do_update(
+            list(review_items.primary_key), set_={"body": statement.excluded.body}
+        )
+        rows = ((self._key, item.key, item.model_dump_json()) for item in items)
+        self._database.insert_rows(self._connection, statement, rows)
+
+    def holds(self) -> list[Hold]:
+        query = select(*(review_holds.c[name] for name in Hold._fields)).where(review_holds.c.run_key == self._key)
+        return list(map(Hold._make, self._connection.execute(query)))
+
+    def hold(self, hold: Hold) -> None:
+        """A reviewer has one item open at a time."""
+        c = review_holds.c
+        theirs = (c.run_key == self._key) & (c.reviewer == hold.reviewer)
+        self._connection.execute(delete(review_holds).where(theirs, ~c.skipped | (c.item == hold.item)))
+        self._connection.execute(insert(review_holds).values(run_key=self._key, **hold._asdict()))
+
+
+class Labels:
+    def __init__(self, database: Database, workspace: str, runs: Runs, results: Results) -> None:
+        self._database = database
+        self._workspace = workspace
+        self._runs = runs
+        self._results = results
+
+    @contextmanager
+    def changing(self, run: Run) -> Iterator[Ledger]:
+        """One transaction. Reviewers take turns, so what it reads stays true until it ends."""
+        key = self._runs.key(run)
+        with self._database.writing(alone=True) as connection:
+            yield Ledger(self._database, connection, key)
+
+    def all(self, run: Run) -> list[Label]:
+        with self._database.reading() as connection:
+            return Ledger(self._database, connection, self._runs.key(run)).labels()
+
+    def queue(self, run: Run) -> list[Item]:
+        with self._database.reading() as connection:
+            return Ledger(self._database, connection, self._runs.key(run)).items()
+
+    def labelled_runs(self, suite: str) -> list[str]:
+        """The ids of a suite's runs that have labels, oldest first."""
+        has_labels = select(labels.c.id).where(labels.c.run_key == runs.c.key).exists()
+        query = select(runs.c.id).where(runs.c.workspace == self._workspace, runs.c.suite == suite, has_labels)
+        with self._database.reading() as connection:
+            return list(connection.scalars(query.order_by(runs.c.created_at)))
+
+    def settled(self, run: Run, *, carried: bool = True) -> dict[Place, Settled]:
+        """With `carried`, an answer that nobody labelled takes the verdict on an identical one in the same suite."""
+        own = {each[0].place: settle(each) for each in standing(self.all(run)).values() if not each[0].source}
+        verdicts = (self._carried(run) if carried else {}) | own
+        found = {place: verdict for place, verdict in verdicts.items() if verdict}
+        strata: defaultdict[tuple[str | None, str], list[Item]] = defaultdict(list)
+        for item in self.queue(run) if found else ():
+            if item.probability:
+                strata[item.task, item.metric].append(item)
+        for drawn in strata.values():
+            counted = [item for item in _fair_part(drawn, set(verdicts)) if item.place in found]
+            for item in counted:
+                probability = (item.probability or 0) * len(counted) / len(drawn)
+                found[item.place] = replace(found[item.place], probability=probability)
+        return found
+
+    def _carried(self, run: Run) -> dict[Place, Settled]:
+        known: dict[tuple[str, str], Settled] = {}  # by metric and digest; the newest verdict wins
+        for other in filter(None, map(self._runs.get, self.labelled_runs(run.suite.name))):
+            for verdict in filter(None, map(settle, standing(self.all(other)).values())):
+                last = verdict.labels[-1]
+                held = known.get((last.metric, last.answer))
+                if not last.source and (held is None or held.labels[-1].id < last.id):
+                    known[last.metric, last.answer] = replace(verdict, carried_from=other.id)
+        if not known:
+            return {}
+        wanted = {(verdict.labels[-1].case_id, metric) for (metric, _), verdict in known.items()}
+        ids = {case_id for case_id, _ in wanted}
+        found = {}
+        for record in self._results.records(run, (c.slot for c in self._runs.plan(run) if c.case_id in ids), {}):
+            for metric in (name for name in record.metrics if (record.case.id, name) in wanted):
+                for repeat, answer in record.answers.items():
+                    same = known.get((metric, answer_digest(run, record.case, answer, metric)))
+                    if same and not answer.error:
+                        found[Place(record.slot, repeat, metric)] = same
+        return found
+
+
+def _fair_part(drawn: list[Item], labelled: set[Place]) -> list[Item]:
+    in_order = sorted((item for item in drawn if "random_file" not in item.why), key=lambda item: item.rank or 0)
+    done = end = 0
+    for length, item in enumerate(in_order, 1):
+        done += item.place in labelled
+        if length >= min(SHORTEST_STRETCH, len(in_order)) and done >= LEAST_LABELLED * length:
+            end = length
+    return in_order[:end] + [item for item in drawn if "random_file" in item.why]
