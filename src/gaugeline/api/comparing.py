@@ -6,7 +6,7 @@ from pathlib import Path
 from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.narrowing import narrowed
 from gaugeline.analysis.shapes import Comparison
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
 from gaugeline.core.rule import Rule
@@ -40,7 +40,7 @@ def compare(
     """
     fields = [by] if isinstance(by, str) else list(by)
     wanted = as_conditions(where)
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.compare") as place:
         store = place.store
         found = [run for reference in runs for run in find_runs(store, reference)]
         if len(found) < 2:
@@ -69,7 +69,7 @@ def gate(
     workspace: Workspace | None = None,
 ) -> Comparison:
     """As `compare`, with the rules of `suite` if one is given. The verdict is kept as a release record."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "release.gate") as place:
         old, new = find_run(place.store, base), find_run(place.store, candidate)
         loaded = load_suite(Path(suite)) if suite else None
         rules = _rules_of(loaded, place.store, new) if loaded else None
@@ -88,7 +88,7 @@ def report(
     """Writes a report in the format that the file's suffix names. A name for several targets ranks them."""
     path = Path(out)
     check_report_path(path)
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.export") as place:
         store = place.store
         found = find_runs(store, run) if against is None else [find_run(store, run)]
         candidate = found[-1]

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.dataset import APPEND, IMPORT
-from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
 from gaugeline.core.paths import expanded
 from gaugeline.datasets.catalog import DatasetDetails, DatasetInfo, DatasetList, described, detailed, listed
@@ -45,7 +45,7 @@ def import_dataset(
     check_tags(tags)
     paths = [corpus] if isinstance(corpus, str | Path) else corpus
     corpora = [source_file(Path(path), "corpus") for path in paths]
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "dataset.import", name) as place:
         outside = StoredIds(place.store, name) if append else ()
         with open_file(expanded(file), name, map or {}, sheet, place.store, outside) as dataset:
             details = {
@@ -60,7 +60,7 @@ def import_dataset(
 
 def export_dataset(dataset: str, *, out: str | Path, workspace: Workspace | None = None) -> Exported:
     """The extension of `out` decides the format."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "dataset.export", dataset) as place:
         store, path = place.store, expanded(out)
         version = find_version(dataset, store)
         export_cases(lambda: store.datasets.cases(version), version.columns, path, store.blobs.get)
@@ -68,12 +68,12 @@ def export_dataset(dataset: str, *, out: str | Path, workspace: Workspace | None
 
 
 def list_datasets(*, workspace: Workspace | None = None) -> DatasetList:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         return listed(place.store)
 
 
 def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetDetails:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "dataset.read", dataset) as place:
         return detailed(place.store, find_version(dataset, place.store))
 
 
@@ -90,7 +90,7 @@ def diff_datasets(
     if limit < 0:
         raise InputError("--limit cannot be negative")
     with (
-        opened(workspace) as place,
+        opened(workspace, Need.READ, "dataset.diff") as place,
         open_reference(str(before), place.store, map, sheet) as old,
         open_reference(str(after), place.store, map, sheet) as new,
     ):
@@ -100,7 +100,7 @@ def diff_datasets(
 def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -> DatasetInfo:
     """Names the version for good, as NAME@TAG."""
     check_tags([tag])
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "dataset.tag", dataset, tag) as place:
         version = find_version(dataset, place.store)
         place.store.datasets.tag(version, [tag])
         return described(place.store, version)
@@ -108,7 +108,7 @@ def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -
 
 def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
     """Text is tried as a dataset, as the path of a source, and as a run, in that order."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         store = place.store
         if isinstance(subject, Path):
             return Graph(store).of_path(absolute(subject))
@@ -133,4 +133,4 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
             if store.runs.with_id_prefix(text):
                 raise
             hint = suggest(name, [*store.datasets.names(), *store.runs.names()])
-            raise InputError(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None
+            raise NotFound(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None

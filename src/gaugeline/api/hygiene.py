@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
@@ -81,7 +81,7 @@ def lint_dataset(
     served = workspace is not None and workspace.store.served
     whole_suite = suite is None and not served and _is_suite(expanded(str(dataset)))
     loaded = load_suite(expanded(suite or str(dataset))) if suite or whole_suite else None
-    with opened(workspace) as place, ExitStack() as files:
+    with opened(workspace, Need.READ, "dataset.lint", dataset) as place, ExitStack() as files:
         if loaded:  # its faults are for `check` to tell
             loaded = complete_suite(pin_prompts(loaded, place.store, Problems()), place.store, Problems())
         parts: list[tuple[str | None, OpenDataset]] = []
@@ -126,7 +126,10 @@ def sample_dataset(
     check_dataset_name(name)
     if not 1 <= size <= 10**9:
         raise InputError("--size must be from 1 to 1,000,000,000")
-    with opened(workspace) as place, open_reference(str(dataset), place.store, map, sheet) as pool:
+    with (
+        opened(workspace, Need.EDIT, "dataset.sample", dataset, name) as place,
+        open_reference(str(dataset), place.store, map, sheet) as pool,
+    ):
         if name == pool.name:
             raise InputError(f"the sample would take the place of {name!r}", hint="Give it a --name of its own.")
         if intent or any(key(column) == "intent" for column in pool.columns):
@@ -175,7 +178,10 @@ def check_overlap(
     if not 80 <= similarity <= 100:
         raise InputError("--similarity must be from 80 to 100")
     folder = expanded(corpus)
-    with opened(workspace) as place, open_reference(str(dataset), place.store, map, sheet) as pool:
+    with (
+        opened(workspace, Need.EDIT, "dataset.overlap", dataset) as place,
+        open_reference(str(dataset), place.store, map, sheet) as pool,
+    ):
         if not dry_run:
             check_dataset_name(name or pool.name)
         column = _column(column, pool.columns, "--column")

@@ -10,7 +10,7 @@ from typing import Literal
 from pydantic import Field
 
 from gaugeline.analysis.shapes import Figure, Shape, Usage
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.release import Release
@@ -83,7 +83,7 @@ def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspac
     """Newest first."""
     if len(wanted.search) > MAX_SEARCH_LENGTH:
         raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         overview = Overview(place.store)
         return RunPage(total=overview.count(wanted), runs=_listed(place.store, overview.runs(wanted, offset, limit)))
 
@@ -97,21 +97,21 @@ def every_run(wanted: RunFilter, *, workspace: Workspace | None = None) -> Itera
 
 
 def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         held = Overview(place.store).runs(RunFilter(held=True), 0, _BATCH)
         return _listed(place.store, [row for row in held if _is_running(row)])
 
 
 def run_choices(*, workspace: Workspace | None = None) -> Choices:
     """What runs can be filtered by."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         overview = Overview(place.store)
         return Choices(suites=sorted(overview.suites()), targets=overview.targets())
 
 
 def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
     """The suite that ran last comes first."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         overview = Overview(place.store)
         sizes = overview.suites()
         names = list(sizes)[offset : offset + limit]
@@ -127,7 +127,7 @@ def browse_releases(
     *, suite: str = "", offset: int = 0, limit: int = 50, workspace: Workspace | None = None
 ) -> ReleasePage:
     """Newest first."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         overview = Overview(place.store)
         return ReleasePage(total=overview.count_releases(suite), releases=overview.releases(suite, offset, limit))
 
@@ -142,7 +142,7 @@ def every_release(*, suite: str = "", workspace: Workspace | None = None) -> Ite
 
 def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> AnswerPage:
     """Every answer to `limit` cases, in the order of asking."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.read", run) as place:
         found = find_run(place.store, run)
         records = place.store.results.records(found, range(found.cases)[offset : offset + limit])
         return AnswerPage(total=found.cases, answers=list(rows_of(found, records)))

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
@@ -49,7 +49,10 @@ def perturb_dataset(
     if out is not None:
         check_suffix(path, SUFFIXES)
     recipe = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, per_case)
-    with opened(workspace) as place, open_reference(str(dataset), place.store) as pool:
+    with (
+        opened(workspace, Need.EDIT, "dataset.perturb", dataset, name) as place,
+        open_reference(str(dataset), place.store) as pool,
+    ):
         recipe.check(pool.cases())
         # A file stays out of the store unless it becomes a parent, or its pictures are needed from there.
         saved = pool.save() if name or "images" in pool.columns else None

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gaugeline.analysis.shapes import Comparison, Shape
 from gaugeline.api.comparing import gate
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.release import Release, Signoff
 from gaugeline.pipelines.releasing import sign
@@ -42,7 +42,7 @@ def signoff(
         elif len(text) > MAX_WORDS:
             problems.add(InputError(f"--{name} is over the limit of {MAX_WORDS:,} characters"))
     problems.raise_any()
-    with opened(workspace) as place:
+    with opened(workspace, Need.SIGN_OFF, "release.signoff") as place:
         old, new = find_run(place.store, base), find_run(place.store, candidate)
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
@@ -55,13 +55,13 @@ def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None)
     """The verdicts of `gate` and `run --against`, newest first."""
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         return Releases(releases=place.store.releases.newest(limit))
 
 
 def show_release(release: RunRef, *, workspace: Workspace | None = None) -> ReleaseRecord:
     """By its id or the beginning of that; or the newest verdict on a candidate run."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "release.read", release) as place:
         kept = place.store.releases
         found = kept.with_id_prefix(release) if release and isinstance(release, str) else []
         if len(found) > 1:

@@ -5,8 +5,8 @@ from zipfile import is_zipfile
 
 from gaugeline.analysis.shapes import Shape
 from gaugeline.api.outcome import Runs
-from gaugeline.api.workspace import Workspace, opened
-from gaugeline.core.errors import InputError, Location, suggest
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.run import Baseline
 from gaugeline.pipelines.archiving import manifest_of
 from gaugeline.pipelines.recording import summary_of
@@ -37,31 +37,31 @@ def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> 
     """Newest first."""
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         return Runs(runs=[summary_of(place.store, run) for run in place.store.runs.newest(limit)])
 
 
 def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.read", run) as place:
         return Runs(runs=[summary_of(place.store, each) for each in find_runs(place.store, run)])
 
 
 def set_baseline(name: str, run: RunRef, *, workspace: Workspace | None = None) -> Baseline:
     check_name(name)
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "baseline.set", name, run) as place:
         return place.store.baselines.set(name, find_run(place.store, run), place.actor)
 
 
 def list_baselines(*, workspace: Workspace | None = None) -> list[Baseline]:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         return sorted(place.store.baselines.current().values(), key=lambda baseline: baseline.name)
 
 
 def baseline_history(name: str, *, workspace: Workspace | None = None) -> BaselineHistory:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "baseline.read", name) as place:
         settings = place.store.baselines.history()
         if not (history := [each for each in settings if each.name == name]):
-            raise InputError(f"there is no baseline {name!r}", hint=suggest(name, {each.name for each in settings}))
+            raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, {each.name for each in settings}))
         ids, current = {each.run for each in history}, place.store.baselines.current().get(name)
         signed = ids.intersection(each.candidate for each in place.store.releases.signoffs(ids))
         return BaselineHistory(history=history, current=current.run if current else None, signed_off=sorted(signed))
@@ -70,7 +70,7 @@ def baseline_history(name: str, *, workspace: Workspace | None = None) -> Baseli
 def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
     """Writes an archive of the run, with all that gating it elsewhere needs."""
     path = Path(out)
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.export", run) as place:
         manifest = manifest_of(place.store, find_run(place.store, run))
         with replacing(path) as draft:
             if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
@@ -82,7 +82,7 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
 
 def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
     """Adds what the store lacks of an archive. Nothing in it is run."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "run.import", Path(file).name) as place:
         arrival = read_archive(place.store, Path(file))
         summary = summary_of(place.store, arrival.run)
         return Imported(runs=[summary], carried=[each.id for each in arrival.runs[1:]], new=arrival.new)

@@ -42,6 +42,16 @@ class InputError(GaugelineError):
     exit_code = 2
 
 
+class NotFound(InputError):
+    """No stored thing has that name: none, at least, that the asker may know of."""
+
+
+class Forbidden(GaugelineError):
+    """The asker's role or token does not allow it. It is no InputError, since no other input would do."""
+
+    exit_code = 2
+
+
 class InputErrors(InputError):
     """Several problems, reported together."""
 

@@ -10,7 +10,7 @@ from typing import Self
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, DatasetVersion, Origin
-from gaugeline.core.errors import InputError, Location, counted, suggest
+from gaugeline.core.errors import InputError, Location, NotFound, counted, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite import DatasetSource
@@ -196,7 +196,7 @@ def find_version(wanted: str, store: Store) -> DatasetVersion:
     name, pinned, pin = storable(wanted).partition("@")
     if not (current := store.datasets.current(name)):
         hint = suggest(name, store.datasets.names()) or "To read a file, give its whole name, as in cases.jsonl."
-        raise InputError(f"there is no stored dataset {name!r}", hint=hint)
+        raise NotFound(f"there is no stored dataset {name!r}", hint=hint)
     if not pinned:
         return current
     versions, tags = store.datasets.versions(name), store.datasets.tags(name)
@@ -204,7 +204,7 @@ def find_version(wanted: str, store: Store) -> DatasetVersion:
         if pin == str(version.number) or pin in tags.get(str(version), ()):
             return version
     other_tag = None if pin.isdigit() else suggest(pin, [tag for held in tags.values() for tag in held])
-    raise InputError(f"there is no version {wanted!r}", hint=other_tag or f"The newest is {versions[-1]}.")
+    raise NotFound(f"there is no version {wanted!r}", hint=other_tag or f"The newest is {versions[-1]}.")
 
 
 def check_dataset_name(name: str) -> None:

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime
 
-from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.prompt import NAME, ROLES, PromptVersion
 from gaugeline.core.suite import Prompt, PromptSpec, Suite, TargetSpec, Task
@@ -58,11 +58,11 @@ def find_prompt(store: Store, wanted: str) -> PromptVersion:
     if not (versions := store.prompts.versions(name)):
         names = dict.fromkeys(each.name for each in store.prompts.versions())
         hint = suggest(name, names) or "Save one with `gaugeline prompt save FILE --name NAME`."
-        raise InputError(f"there is no saved prompt {name!r}", hint=hint)
+        raise NotFound(f"there is no saved prompt {name!r}", hint=hint)
     for version in reversed(versions):
         if not pinned or number == str(version.number):
             return version
-    raise InputError(f"there is no prompt version {wanted!r}", hint=f"The newest is {versions[-1]}.")
+    raise NotFound(f"there is no prompt version {wanted!r}", hint=f"The newest is {versions[-1]}.")
 
 
 def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:

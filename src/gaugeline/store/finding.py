@@ -7,7 +7,7 @@ import os
 from pathlib import Path
 from typing import Protocol
 
-from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.run import Run
 from gaugeline.store import Store
 
@@ -38,7 +38,7 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
     text = reference if isinstance(reference, str) else reference.id
     if text == LATEST:
         if not (newest := store.runs.newest(1)):
-            raise InputError("there are no runs yet", hint="Start one with `gaugeline run SUITE`.")
+            raise NotFound("there are no runs yet", hint="Start one with `gaugeline run SUITE`.")
         return newest
     baselines = store.baselines.current()
     if text in baselines:
@@ -57,7 +57,7 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
         return [_from_archive(store, Path(text))]
     if not runs:
         hint = suggest(text, [*baselines, *names]) or "`gaugeline runs list` shows the runs in this store."
-        raise InputError(f"there is no run or baseline {text!r}", hint=hint)
+        raise NotFound(f"there is no run or baseline {text!r}", hint=hint)
     return runs
 
 

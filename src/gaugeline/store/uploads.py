@@ -6,7 +6,7 @@ from pathlib import Path
 
 from sqlalchemy import ColumnElement, delete, insert, select
 
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import storable
 from gaugeline.store.database import Database
 from gaugeline.store.schema import uploads
@@ -39,7 +39,7 @@ class Uploads:
             parts = connection.execute(select(uploads.c.part, uploads.c.name).where(wanted)).all()
             if not parts:
                 hint = "A file is kept for a day, or until it is imported. Upload it again."
-                raise InputError("there is no such upload any more", hint=hint)
+                raise NotFound("there is no such upload any more", hint=hint)
             path = folder / str(parts[0].name)
             with path.open("wb") as file:
                 for part in range(len(parts)):

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gaugeline.core.errors import GaugelineError, InputError, InputErrors
+from gaugeline.core.errors import Forbidden, GaugelineError, InputError, InputErrors, NotFound
 from gaugeline.core.jsonio import storable
 from gaugeline.core.keys import KeyHider
 from gaugeline.web.rendering import render
@@ -92,10 +92,8 @@ class LastResort:
 
 
 def _status(error: GaugelineError) -> int:
-    if not isinstance(error, InputError):
-        return 503
-    # Every verb words a failed look-up this way.
-    return 404 if error.message.startswith(("there is no ", "there are no ")) else 400
+    statuses = {Forbidden: 403, NotFound: 404, InputError: 400}
+    return next((status for kind, status in statuses.items() if isinstance(error, kind)), 503)
 
 
 def _field(location: Sequence[object]) -> str:
