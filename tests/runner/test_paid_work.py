@@ -190,7 +190,7 @@ def test_a_budget_covers_all_targets_and_the_runs_can_be_resumed(project):
         priced = service.target(price={"input": 1, "output": 1})
         project.suite(targets={"a": priced, "b": priced | {"model": "other"}})
         stopped = project.cli("run", "suite.yaml", "--name", "both", "--max-cost", "0.02")
-        assert stopped.code == 1 and "budget" in stopped.err and 20 <= len(service.calls) <= 22
+        assert stopped.code == 1 and stopped.err.count("the budget of") == 1 and 20 <= len(service.calls) <= 22
         resumed = project.cli("resume", "both", "--json")
     assert [run["status"] for run in resumed.json["runs"]] == ["complete"] * 2 and len(service.calls) == 100
 

@@ -1,6 +1,7 @@
 """What the verbs that make runs give back."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from gaugeline.analysis.shapes import RunSummary, Shape
 from gaugeline.core.errors import Stopped, counted
@@ -59,13 +60,16 @@ def how_to_go_on(runs: Iterable[Run]) -> str:
 
 def finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
     result = Runs(runs=runs)
-    causes = {
-        run.id: f"run {run.label} of {run.target!r} {cause}"
-        for run, summary in zip(stored, runs, strict=True)
-        if (cause := _failure(store, run, summary))
-    }
-    if causes:
-        raise Unfinished("\n".join(causes.values()), result, how_to_go_on(run for run in stored if run.id in causes))
+    by_cause: dict[str, list[Run]] = {}
+    for run, summary in zip(stored, runs, strict=True):
+        if cause := _failure(store, run, summary):
+            by_cause.setdefault(cause, []).append(run)
+    if by_cause:
+        lines = (
+            f"{' and '.join(f'run {run.label} of {run.target!r}' for run in group)} {cause}"
+            for cause, group in by_cause.items()
+        )
+        raise Unfinished("\n".join(lines), result, how_to_go_on(chain.from_iterable(by_cause.values())))
     return result
 
 

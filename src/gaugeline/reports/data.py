@@ -67,6 +67,8 @@ def _said(answer: Answer) -> Json:
         "model": answer.model,
         "latency_ms": answer.latency_ms,
         "first_token_ms": answer.first_token_ms,
+        "concurrency": answer.concurrency,
+        "above_capacity": answer.above_capacity,
         "input_tokens": answer.input_tokens,
         "output_tokens": answer.output_tokens,
         "cost": answer.cost,
