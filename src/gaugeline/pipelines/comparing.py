@@ -13,7 +13,7 @@ from gaugeline.pipelines.bench import Bench, on_bench, scoring_of
 from gaugeline.pipelines.carried import score_offline
 from gaugeline.pipelines.drift import baseline_signatures, report_drift
 from gaugeline.pipelines.releasing import find_signoff, record_release
-from gaugeline.pipelines.sliding import report_slide
+from gaugeline.pipelines.sliding import Rescorer, report_slide
 from gaugeline.pipelines.stored_answers import never_scored, score_stored
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
@@ -67,13 +67,14 @@ def compare_scored(
     rules: list[Rule] | None = None,
     *,
     record: bool = True,
+    rescore: Rescorer = score_offline,
 ) -> Comparison:
     """Every comparison ends here. It makes no call. With `record`, its verdict is kept as a release record."""
     of_base = baseline_signatures(base, candidate, signatures)
     comparison = compare(store, base, candidate, pairing, signatures, rules, of_base)
     report_drift(store, base, candidate, pairing, comparison)
     comparison.calibrated = calibrated_differences(store, base, candidate, comparison)
-    report_slide(store, base, candidate, comparison)
+    report_slide(store, base, candidate, comparison, rescore)
     comparison.signoff = find_signoff(store, base, candidate, comparison)
     if record:
         record_release(store, base, candidate, comparison)

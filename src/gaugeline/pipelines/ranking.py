@@ -1,21 +1,25 @@
 """Ranks stored runs, after making sure that all were scored the same way."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from gaugeline.analysis.findings import MAX_RANKED, Ranking
-from gaugeline.analysis.pairing import pair
+from gaugeline.analysis.pairing import Pairing, pair
 from gaugeline.analysis.ranking import Entrant, rank, rankable
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
-from gaugeline.core.run import Run
+from gaugeline.core.run import Run, Signatures
 from gaugeline.pipelines.comparing import score_alike
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 
+Alike = Callable[[Store, Run, Run, Pairing, Watcher | None], Signatures]
 
-def rank_runs(store: Store, runs: Sequence[Run], where: Where, watcher: Watcher | None) -> Ranking:
+
+def rank_runs(
+    store: Store, runs: Sequence[Run], where: Where, watcher: Watcher | None, alike: Alike = score_alike
+) -> Ranking:
     """All are scored as the last one was."""
     if len(runs) > MAX_RANKED:
         raise InputError(f"at most {MAX_RANKED} runs can be ranked, and these are {len(runs)}", hint="Name fewer.")
@@ -32,7 +36,7 @@ def rank_runs(store: Store, runs: Sequence[Run], where: Where, watcher: Watcher 
     for _ in range(2):  # where the scorers' files have changed since, those that seemed ready are scored anew too
         before = model.signatures
         for run, pairing in zip(others, pairings, strict=True):
-            model = model.model_copy(update={"signatures": score_alike(store, run, model, pairing, watcher)})
+            model = model.model_copy(update={"signatures": alike(store, run, model, pairing, watcher)})
         if model.signatures == before:
             break
     entrants = [

@@ -1,6 +1,6 @@
 """Small drops that each pass must not add up unseen, so a candidate is also held against an earlier baseline."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from gaugeline.analysis import wording
 from gaugeline.analysis.compare import differences
@@ -8,12 +8,13 @@ from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison, Difference, Why
 from gaugeline.analysis.verdicts import outcome, worst
 from gaugeline.core.rule import OVERALL, Verdict
-from gaugeline.core.run import Baseline, Run
-from gaugeline.pipelines.carried import score_offline
+from gaugeline.core.run import Baseline, Run, Signatures
 from gaugeline.store import Store
 
 MAX_SLIDE = 2  # points
 SIGNIFICANCE = 0.05
+
+Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # as `carried.score_offline`
 
 
 def histories_of(store: Store, run_ids: set[str]) -> list[list[Baseline]]:
@@ -38,20 +39,27 @@ def since_signoff(store: Store, history: list[Baseline], base: str, candidate: s
     return list(dict.fromkeys(each for each in ids[start:end] if each not in (base, candidate)))
 
 
-def report_slide(store: Store, base: Run, candidate: Run, comparison: Comparison) -> None:
-    lines = (since_signoff(store, history, base.id, candidate.id) for history in histories_of(store, {base.id}))
-    findings = [finding for earlier in lines for finding in _findings(store, earlier, candidate, comparison)]
+def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]]:
+    """A line of run ids for each name that pointed at `base`."""
+    return [since_signoff(store, history, base.id, candidate.id) for history in histories_of(store, {base.id})]
+
+
+def report_slide(store: Store, base: Run, candidate: Run, comparison: Comparison, rescore: Rescorer) -> None:
+    lines = earlier_baselines(store, base, candidate)
+    findings = [finding for earlier in lines for finding in _findings(store, earlier, candidate, comparison, rescore)]
     if findings:
         verdict: Verdict = "review" if any(each.pattern == wording.SLID for each in findings) else "pass"
         comparison.rules.append(outcome("slow_slide", verdict, list({str(each): each for each in findings}.values())))
         comparison.verdict = worst(comparison.rules)
 
 
-def _findings(store: Store, earlier: list[str], candidate: Run, comparison: Comparison) -> Iterator[Why]:
+def _findings(
+    store: Store, earlier: list[str], candidate: Run, comparison: Comparison, rescore: Rescorer
+) -> Iterator[Why]:
     """From the oldest of the earlier baselines that can be compared."""
     for run_id in earlier:
         old = store.runs.get(run_id)
-        change = _change(store, old, candidate, comparison) if old else None
+        change = _change(store, old, candidate, comparison, rescore) if old else None
         if change and change.delta is not None and change.high is not None and change.p is not None:
             delta, significant = change.delta, change.p < SIGNIFICANCE
             if (stepped := _sum_of_steps(store, earlier[earlier.index(run_id) :], comparison)) is not None:
@@ -63,9 +71,9 @@ def _findings(store: Store, earlier: list[str], candidate: Run, comparison: Comp
             yield wording.say(wording.SLIDE_UNCHECKED, run=run_id)
 
 
-def _change(store: Store, old: Run, candidate: Run, comparison: Comparison) -> Difference | None:
+def _change(store: Store, old: Run, candidate: Run, comparison: Comparison, rescore: Rescorer) -> Difference | None:
     slots = pair(store, old, candidate).slots
-    if not slots or score_offline(store, old, candidate, slots, comparison.signatures):
+    if not slots or rescore(store, old, candidate, slots, comparison.signatures):
         return None
     return differences(store, old, candidate, slots, comparison.signatures)[OVERALL]
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
@@ -26,6 +26,10 @@ class Side:
     repeat: int
     repeats: int
     failed_repeats: int
+
+    def at(self, run: Run, record: CaseRecord, repeat: int) -> "Side":
+        """The same, showing another repeat."""
+        return replace(self, answer=record.answers[repeat], scores=_scores(run, record, repeat), repeat=repeat)
 
 
 @dataclass
@@ -88,7 +92,10 @@ def _changes(
         for change in chosen:
             [old] = store.results.records(base, [change.base_slot], signatures)
             [new] = store.results.records(run, [change.candidate_slot], signatures)
-            sides = [_side(base, old, change.reasons, passed=worse), _side(run, new, change.reasons, passed=not worse)]
+            sides = [
+                side_of(base, old, change.reasons, passed=worse),
+                side_of(run, new, change.reasons, passed=not worse),
+            ]
             yield Exhibit(new.case, change.reasons, sides)
 
     return Gallery(exhibits(), Counter(change.task for change in chosen), totals)
@@ -135,7 +142,7 @@ def _gallery(
     def exhibits() -> Iterator[Exhibit]:
         for fault in chosen:
             [record] = store.results.records(run, [fault.slot], signatures)
-            yield Exhibit(record.case, fault.reasons, [_side(run, record, fault.reasons, passed=passed)])
+            yield Exhibit(record.case, fault.reasons, [side_of(run, record, fault.reasons, passed=passed)])
 
     return Gallery(exhibits(), Counter(fault.task for fault in chosen), totals)
 
@@ -144,7 +151,7 @@ def _task_order(totals: Counter[str | None], task: str | None) -> tuple[int, str
     return -totals[task], task or ""
 
 
-def _side(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed: bool | None) -> Side:
+def side_of(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed: bool | None) -> Side:
     """The first repeat in which most of `metrics` came out as `passed`. None stands for an error or no score."""
     repeats = [repeat for repeat in record.answers if repeat <= run.repeats]
 
@@ -156,6 +163,10 @@ def _side(run: Run, record: CaseRecord, metrics: Iterable[str], *, passed: bool 
 
     shown = max(repeats, key=lambda repeat: matches(repeat, passed))
     failed = sum(any(each.passed is False for each in record.scores.get(repeat, {}).values()) for repeat in repeats)
-    scores = record.scores.get(shown, {})
-    in_suite_order = {name: scores[name] for name in (*run.signatures, *scores) if name in scores}
-    return Side(record.answers[shown], in_suite_order, shown, len(repeats), failed)
+    return Side(record.answers[shown], _scores(run, record, shown), shown, len(repeats), failed)
+
+
+def _scores(run: Run, record: CaseRecord, repeat: int) -> dict[str, Score]:
+    """In the suite's order."""
+    scores = record.scores.get(repeat, {})
+    return {name: scores[name] for name in (*run.signatures, *scores) if name in scores}

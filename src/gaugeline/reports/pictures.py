@@ -7,7 +7,7 @@ MAX_PICTURE = 4_000_000  # characters of a data URL, which is 3 MB of picture
 MAX_PAGE = 20_000_000
 MAX_PER_CASE = 6
 
-_RASTER = re.compile(rb"data:image/(?:png|jpe?g|gif|webp|bmp);base64,", re.IGNORECASE)
+RASTER = re.compile(rb"data:image/(?:png|jpe?g|gif|webp|bmp);base64,", re.IGNORECASE)
 
 
 class Pictures:
@@ -20,7 +20,7 @@ class Pictures:
         urls = []
         for image in [each for each in images if each.startswith("blob:")][:MAX_PER_CASE]:
             url = self._load_blob(image.removeprefix("blob:"))
-            if len(url) <= min(MAX_PICTURE, self._room) and _RASTER.match(url):
+            if len(url) <= min(MAX_PICTURE, self._room) and RASTER.match(url):
                 self._room -= len(url)
                 urls.append(url.decode())
         return urls

@@ -1,6 +1,6 @@
 """Names that point at runs."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection, Select, insert, select
@@ -34,6 +34,12 @@ class Baselines:
         """Every setting of every baseline, oldest first. The store may lack the runs of imported ones."""
         with self._database.reading() as connection:
             return _read(connection, self._all.order_by(baselines.c.set_at, baselines.c.key))
+
+    def ever(self, run_ids: Collection[str]) -> frozenset[str]:
+        """Those of the runs that a name has pointed at."""
+        query = select(baselines.c.run).where(baselines.c.workspace == self._workspace, baselines.c.run.in_(run_ids))
+        with self._database.reading() as connection:
+            return frozenset(connection.scalars(query))
 
     def current(self) -> dict[str, Baseline]:
         """An import never moves a name that was set here."""

@@ -57,9 +57,11 @@ class Overview:
     def targets(self) -> list[str]:
         return sorted(target for (target,) in self._rows(select(runs.c.target).where(self._own).distinct()))
 
-    def releases(self, suite: str, offset: int, limit: int) -> list[Release]:
-        """Newest first."""
+    def releases(self, suite: str, offset: int, limit: int, *, run: str = "") -> list[Release]:
+        """Newest first. With `run`, those that have it on either side."""
         query = select(decisions.c.id, decisions.c.candidate).where(*self._of_suite(suite))
+        if run:
+            query = query.where((decisions.c.base == run) | (decisions.c.candidate == run))
         page = dict(self._rows(query.order_by(decisions.c.at.desc(), decisions.c.id).offset(offset).limit(limit)))
         found = {each.id: each for each in self._store.releases.of(set(page.values()))} if page else {}
         return [found[each] for each in page]

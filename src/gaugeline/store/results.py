@@ -16,6 +16,7 @@ from sqlalchemy import (
     func,
     insert,
     literal,
+    literal_column,
     or_,
     select,
 )
@@ -28,7 +29,7 @@ from gaugeline.core.score import Score
 from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
 from gaugeline.store.runs import Runs, metric_names
-from gaugeline.store.schema import answers, cases, plans, scores
+from gaugeline.store.schema import answers, cases, plans, run_changes, scores
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.sqlite import Insert
@@ -85,6 +86,9 @@ class Results:
         self._blobs = blobs
         self._add_answers = self._upsert(answers, replacing=answers.c.error.is_not(None))
         self._add_scores = self._upsert(scores, replacing=scores.c.value.is_(None))
+        self._count_change = database.insert(run_changes).on_conflict_do_update(
+            index_elements=[run_changes.c.run_key], set_={"changes": run_changes.c.changes + literal_column("1")}
+        )
 
     def write(
         self, run: Run, new_answers: Sequence[NewAnswer], new_scores: Sequence[NewScore], hide: Callable[[str], str]
@@ -101,12 +105,14 @@ class Results:
     def merge(
         self,
         connection: Connection,
-        answer_rows: Iterable[Sequence[Any]] = (),
-        score_rows: Iterable[Sequence[Any]] = (),
+        answer_rows: Sequence[Sequence[Any]] = (),
+        score_rows: Sequence[Sequence[Any]] = (),
     ) -> None:
-        """Whole rows of the two tables, within the caller's transaction."""
+        """Whole rows of the two tables, all of one run, within the caller's transaction."""
         self._database.insert_rows(connection, self._add_answers, answer_rows)
         self._database.insert_rows(connection, self._add_scores, score_rows)
+        if rows := answer_rows or score_rows:
+            self._database.insert_rows(connection, self._count_change, [(rows[0][0], 1)])
 
     def records(
         self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
@@ -169,6 +175,7 @@ class Results:
         statement = insert(answers).from_select([answers.c.run_key, answers.c.slot, *others], rows)
         with self._database.writing() as connection:
             connection.execute(statement, [{"old_slot": old, "new_slot": new} for old, new in slots.items()])
+            self._database.insert_rows(connection, self._count_change, [(self._runs.key(destination), 1)])
 
     def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
         same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)

@@ -127,6 +127,7 @@ plans = Table(
     Column("task", Text),
     Column("parent", Text),
     Column("metrics", Text, nullable=False),
+    Index("plans_by_case", "case_id", "run_key"),
     sqlite_with_rowid=False,
 )
 
@@ -166,6 +167,37 @@ scores = Table(
     Column("usage", Text),
     Column("comment", Text, nullable=False),
     Column("evidence", Text),
+)
+
+# Counted up by every write of a run's answers or scores, so that what was worked out from them is known to be stale.
+run_changes = Table(
+    "run_changes",
+    metadata,
+    Column("run_key", ForeignKey("runs.key"), primary_key=True),
+    Column("changes", Integer, nullable=False),
+)
+
+# What a page shows of one run or several, worked out once. Any row may be dropped.
+views = Table(
+    "views",
+    metadata,
+    Column("key", Integer, primary_key=True),
+    Column("workspace", Text, nullable=False),
+    Column("name", Text, nullable=False),  # the ids of its runs
+    Column("stamp", Text, nullable=False),  # a digest of all that it was worked out from
+    Column("body", Text, nullable=False),
+    UniqueConstraint("workspace", "name", "stamp", name="one_view_per_stamp"),
+)
+
+# The cases of a view that one filter selects, as packed numbers: a row for each case would make counting them slow.
+view_sets = Table(
+    "view_sets",
+    metadata,
+    Column("view_key", ForeignKey("views.key", ondelete="CASCADE"), primary_key=True),
+    Column("kind", Text, primary_key=True),
+    Column("metric", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("members", LargeBinary, nullable=False),
 )
 
 # Only ever added to: the newest row of a name is the baseline, and the others are its history.

@@ -1,0 +1,125 @@
+"""The verbs behind the pages of a run, a comparison and a ranking. Their time does not grow with the runs' size."""
+
+from collections.abc import Sequence
+
+from gaugeline.analysis.findings import Ranking, Setting
+from gaugeline.analysis.settings import settings
+from gaugeline.analysis.shapes import Comparison, RunSummary, Shape
+from gaugeline.api.releases import signoff
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import storable
+from gaugeline.core.release import Release, Signoff
+from gaugeline.core.run import Run
+from gaugeline.pipelines.recording import close_run, summary_of
+from gaugeline.pipelines.viewing import ComparisonView, RunView, comparison_view, ranking_view, run_view
+from gaugeline.store import Store
+from gaugeline.store.finding import find_runs
+from gaugeline.store.overview import Overview
+
+MAX_VERDICTS = 10  # shown with a run
+
+
+class NamedRun(Shape):
+    id: str
+    label: str
+
+
+class ShownRun(RunView):
+    summary: RunSummary
+    settings: list[Setting]
+    baselines: list[str]  # the names that point at it
+    against: NamedRun | None  # what it was gated against, or else a baseline of its suite
+    verdicts: list[Release]  # the newest with it on either side
+
+
+class ShownComparison(ComparisonView):
+    base: RunSummary
+    candidate: RunSummary
+    settings: list[Setting]
+    stamp: str  # changes with anything that could change the verdict
+    history: list[Release | Signoff]  # of these two runs, newest first
+
+
+class ShownRanking(Shape):
+    suite: str
+    ranking: Ranking
+
+
+def named_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
+    """Addresses hold whole ids, so those are tried first. A name may stand for several targets."""
+    with opened(workspace) as place:
+        store, texts = place.store, map(storable, references)
+        return [run for text in texts for run in ([it] if (it := store.runs.get(text)) else find_runs(store, text))]
+
+
+def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
+    with opened(workspace) as place:
+        store = place.store
+        summary, current = _summary(store, run), store.baselines.current().values()
+        newest_first = [each.run for each in sorted(current, key=lambda each: each.set_at, reverse=True)]
+        others = (store.runs.get(each) for each in (run.against, *newest_first) if each and each != run.id)
+        base = next(
+            (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite)), None
+        )
+        return ShownRun(
+            **dict(run_view(store, run).view),
+            summary=summary,
+            settings=settings([(run, summary.models)]),
+            baselines=sorted(each.name for each in current if each.run == run.id),
+            against=NamedRun(id=base.id, label=base.label) if base else None,
+            verdicts=Overview(store).releases("", 0, MAX_VERDICTS, run=run.id),
+        )
+
+
+def view_comparison(base: Run, candidate: Run, *, workspace: Workspace | None = None) -> ShownComparison:
+    """By the candidate's rules. It scores nothing: where scores are missing it raises `LacksScores`."""
+    with opened(workspace) as place:
+        store = place.store
+        kept = comparison_view(store, base, candidate)
+        old, new = _summary(store, base), _summary(store, candidate)
+        decisions: list[Release | Signoff] = [
+            *store.releases.of([candidate.id]),
+            *store.releases.signoffs([candidate.id]),
+        ]
+        history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
+        return ShownComparison(
+            **dict(kept.view),
+            base=old,
+            candidate=new,
+            settings=settings([(base, old.models), (candidate, new.models)]),
+            stamp=kept.stamp,
+            history=sorted(history, key=lambda each: each.at, reverse=True),
+        )
+
+
+def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> ShownRanking:
+    """It scores nothing: where scores are missing it raises `LacksScores`."""
+    with opened(workspace) as place:
+        return ShownRanking(suite=runs[-1].suite.name, ranking=ranking_view(place.store, runs))
+
+
+def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
+    """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
+    with opened(workspace) as place:
+        if ranked:
+            ranking_view(place.store, runs, score=True)
+        else:
+            comparison_view(place.store, runs[0], runs[1], score=True)
+
+
+def sign_as_seen(
+    base: Run, candidate: Run, stamp: str, *, by: str, reason: str, rollback: str, workspace: Workspace | None = None
+) -> Comparison:
+    """Signs off only the comparison that the signer was shown."""
+    with opened(workspace) as place:
+        if comparison_view(place.store, base, candidate).stamp != stamp:
+            raise InputError("this comparison has changed since you opened it", hint="Look at it again, then sign.")
+        return signoff(base, candidate, by=by, reason=reason, rollback=rollback, workspace=place)
+
+
+def _summary(store: Store, run: Run) -> RunSummary:
+    """An archive holds no figures, so they are worked out once and kept."""
+    if kept := store.runs.summary(run):
+        return RunSummary.model_validate_json(kept)
+    return close_run(store, run) if store.runs.imported(run) else summary_of(store, run)

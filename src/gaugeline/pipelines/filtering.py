@@ -1,0 +1,94 @@
+"""Selects cases of a run or a comparison from the sets that were kept for it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain
+
+import numpy as np
+
+from gaugeline.analysis.listing import FIELDS, SLOTS, Show, slots_by_place, unpacked
+from gaugeline.core.errors import InputError
+from gaugeline.core.run import CaseRecord, Run
+from gaugeline.pipelines.drift import baseline_signatures
+from gaugeline.pipelines.viewing import comparison_view, run_view
+from gaugeline.stats.estimates import Ints, Mask
+from gaugeline.store import Store
+from gaugeline.store.lookups import Lookups
+from gaugeline.store.views import SetKey, Views
+
+MAX_SEARCH_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class CaseFilter:
+    """What is empty selects every case."""
+
+    show: Show | None = None  # by default the regressed cases of a comparison, and the failed ones of a run
+    task: str = ""
+    metric: str = ""  # it failed, moved or went unscored, as fits `show`; otherwise it applies
+    reason: str = ""
+    tag: str = ""
+    kind: str = ""
+    source: str = ""
+    mode: str = ""  # one of the case's failure modes
+    layer: str = ""  # of a regression
+    q: str = ""  # text in the case or in an answer to it
+
+
+class Filtered:
+    """`runs` are one run, or a baseline and a candidate."""
+
+    def __init__(self, store: Store, runs: Sequence[Run], wanted: CaseFilter) -> None:
+        self._store, self._runs = store, runs
+        if len(runs) == 1:
+            alone = run_view(store, runs[0])
+            key, self.listing, self._signatures = alone.key, alone.view.listing, [runs[0].signatures]
+        elif len(runs) == 2:
+            both = comparison_view(store, runs[0], runs[1])
+            signatures = both.view.comparison.signatures
+            key, self.listing = both.key, both.view.listing
+            self._signatures = [baseline_signatures(runs[0], runs[1], signatures), signatures]
+        else:
+            raise InputError("cases are listed for one run, or for a baseline and a candidate")
+        self.show = wanted.show or next(iter(self.listing.counts))
+        if self.show not in self.listing.counts:
+            raise InputError(f"there are no {self.show} cases here", hint=f"Show: {', '.join(self.listing.counts)}.")
+
+        shows = {show: SetKey(show, wanted.metric, wanted.reason).stored() for show in self.listing.counts}
+        fields = [SetKey(k, name=value).stored() for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]
+        sets = Views(store).sets(key, [*SLOTS, *shows.values(), *fields])
+        self._slots = [slots_by_place(sets[each]) for each in reversed(SLOTS[: len(runs)])]
+        kept = self._holding(wanted.q.strip())
+        for field in fields:
+            kept &= unpacked(sets.get(field), len(kept))
+        masks = {show: unpacked(sets.get(each), len(kept)) & kept for show, each in shows.items()}
+        self.counts: dict[Show, int] = {show: int(np.count_nonzero(mask)) for show, mask in masks.items()}
+        self.places: Ints = np.flatnonzero(masks[self.show])
+
+    def place_of(self, slot: int) -> int:
+        return int((self._slots[-1] == slot).argmax())
+
+    def cases(self, places: Ints) -> Iterator[CaseRecord]:
+        """Without answers."""
+        return self._store.results.records(self._runs[-1], self._slots[-1][places].tolist(), {}, repeat=0)
+
+    def records(self, places: Ints | list[int]) -> Iterator[list[CaseRecord | None]]:
+        """One from each run. The baseline's is held to the metrics that the candidate applies."""
+        slots = [each[places].tolist() for each in self._slots]
+        *olds, news = (
+            self._store.results.records(run, (slot for slot in own if slot >= 0), signatures)
+            for run, own, signatures in zip(self._runs, slots, self._signatures, strict=True)
+        )
+        for base_slot, new in zip(slots[0], news, strict=True):
+            yield [*(replace(next(old), metrics=new.metrics) if base_slot >= 0 else None for old in olds), new]
+
+    def _holding(self, text: str) -> Mask:
+        if len(text) > MAX_SEARCH_LENGTH:
+            raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
+        found = np.full(self.listing.cases, not text)
+        if text:
+            lookups = Lookups(self._store)
+            for run, slots in zip(self._runs, self._slots, strict=True):
+                asked = lookups.cases_with(run, text) if slots is self._slots[-1] else ()
+                found |= np.isin(slots, list(chain(asked, lookups.answers_with(run, text))))
+        return found

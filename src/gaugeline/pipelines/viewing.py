@@ -1,0 +1,172 @@
+"""Works out what the pages of a run, a comparison or a ranking show, and keeps it until its runs change.
+
+Without `score`, nothing here calls a service or runs a user's code.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from importlib.metadata import version
+from threading import Lock
+from typing import Generic, TypeVar
+
+from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.listing import Listing, sets_of_comparison, sets_of_run
+from gaugeline.analysis.loading import load, load_evidence, load_layout
+from gaugeline.analysis.pairing import Pairing, pair
+from gaugeline.analysis.shapes import Comparison, Shape, Why
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import digest
+from gaugeline.core.run import Run, Signatures
+from gaugeline.pipelines.carried import score_offline
+from gaugeline.pipelines.comparing import compare_scored, score_alike
+from gaugeline.pipelines.drift import baseline_signatures
+from gaugeline.pipelines.ranking import rank_runs
+from gaugeline.pipelines.sliding import earlier_baselines
+from gaugeline.pipelines.stored_answers import never_scored
+from gaugeline.reports.lengths import ByLength, judged_by_length
+from gaugeline.runner.progress import Watcher
+from gaugeline.store import Store
+from gaugeline.store.views import SetKey, Views
+
+MAX_IDS = 100  # kept of each list of unpaired cases
+UNPAIRED = ("added", "removed", "changed")
+
+View = TypeVar("View", bound=Shape)
+Packed = list[tuple[SetKey, bytes]]
+
+
+class LacksScores(InputError):
+    def __init__(self, run: Run, model: Run, answers: int) -> None:
+        super().__init__(
+            f"run {run.label} has {answers:,} answers that were not scored as those of run {model.label} were",
+            hint=f"`gaugeline compare {run.id} {model.id}` scores them, which may call a judge.",
+        )
+        self.run, self.model, self.answers = run, model, answers
+
+
+class RunView(Shape):
+    listing: Listing
+    by_length: dict[str, ByLength]
+
+
+class ComparisonView(RunView):
+    comparison: Comparison  # without its lists of cases, which `listing` stands for
+    sentences: list[list[Why]]  # of each rule, since a comparison's JSON leaves them out
+    unpaired: dict[str, int]
+
+
+@dataclass
+class Kept(Generic[View]):
+    key: int
+    stamp: str
+    view: View
+
+
+def run_view(store: Store, run: Run) -> Kept[RunView]:
+    def work_out() -> tuple[RunView, Packed]:
+        layout = load_layout(store, run, run.signatures)
+        observed, _ = load(store, run, layout, run.signatures)
+        listing, sets = sets_of_run(store, run, layout, observed).packed()
+        return RunView(listing=listing, by_length=judged_by_length(store, run)), sets
+
+    return _kept(store, RunView, [run], lambda: _stamp(store, [run]), work_out)
+
+
+def comparison_view(store: Store, base: Run, candidate: Run, *, score: bool = False) -> Kept[ComparisonView]:
+    def work_out() -> tuple[ComparisonView, Packed]:
+        pairing = pair(store, base, candidate)
+        signatures = (score_alike if score else _as_stored)(store, base, candidate, pairing, None)
+        rescore = score_offline if score else _refuse_to_score
+        comparison = compare_scored(store, base, candidate, pairing, signatures, record=False, rescore=rescore)
+        return _of_comparison(store, base, candidate, pairing, comparison)
+
+    runs = [base, candidate]
+    kept = _kept(store, ComparisonView, runs, lambda: _pair_stamp(store, *runs), work_out, writes=score)
+    for outcome, sentences in zip(kept.view.comparison.rules, kept.view.sentences, strict=True):
+        outcome.sentences = sentences
+    return kept
+
+
+def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:
+    def work_out() -> tuple[Ranking, Packed]:
+        return rank_runs(store, runs, {}, None, score_alike if score else _as_stored), []
+
+    return _kept(store, Ranking, runs, lambda: _stamp(store, runs), work_out, writes=score).view
+
+
+def _of_comparison(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, comparison: Comparison
+) -> tuple[ComparisonView, Packed]:
+    of_base = baseline_signatures(base, candidate, comparison.signatures)
+    evidence = load_evidence(store, base, candidate, pairing.slots, comparison.signatures, of_base)
+    listing, sets = sets_of_comparison(store, base, candidate, pairing.slots, evidence, comparison, of_base).packed()
+    lists = {name: getattr(comparison, name)[:MAX_IDS] for name in UNPAIRED}
+    lists |= {name: [] for name in ("regressions", "improvements", "worsened", "flaky")}
+    view = ComparisonView(
+        listing=listing,
+        by_length=judged_by_length(store, candidate),
+        comparison=comparison.model_copy(update=lists),
+        sentences=[outcome.sentences for outcome in comparison.rules],
+        unpaired={name: len(getattr(comparison, name)) for name in UNPAIRED},
+    )
+    return view, sets
+
+
+def _kept(
+    store: Store,
+    kind: type[View],
+    runs: Sequence[Run],
+    stamped: Callable[[], str],
+    work_out: Callable[[], tuple[View, Packed]],
+    *,
+    writes: bool = False,
+) -> Kept[View]:
+    """The stamp is taken before the work, so that whatever is written meanwhile makes the result stale."""
+    views, name = Views(store), " ".join([kind.__name__, *(run.id for run in runs)])
+    with _lock(name):
+        stamp = stamped()
+        if not (found := views.get(name, stamp)):
+            view, sets = work_out()
+            if writes and stamp != (after_scoring := stamped()):
+                stamp, (view, sets) = after_scoring, work_out()
+            views.put(name, stamp, view.model_dump_json(), sets)
+            found = views.get(name, stamp)
+    assert found
+    return Kept(found[0], stamp, kind.model_validate_json(found[1]))
+
+
+def _pair_stamp(store: Store, base: Run, candidate: Run) -> str:
+    """A verdict also rests on sign-offs, on earlier baselines and the steps between them, and on anchors."""
+    lines = earlier_baselines(store, base, candidate)
+    earlier = [run_id for line in lines for run_id in line]
+    steps = [each.id for each in store.releases.of([*earlier, base.id])] if earlier else []
+    signoffs = [each.id for each in store.releases.signoffs([candidate.id])]
+    anchors = [run.anchor for run in (base, candidate) if run.anchor]
+    return _stamp(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs])
+
+
+def _stamp(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
+    states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
+    return digest([_version(), states, Views(store).changes([*(run.id for run in runs), *others]), facts])
+
+
+def _as_stored(store: Store, base: Run, candidate: Run, pairing: Pairing, watcher: Watcher | None) -> Signatures:
+    _refuse_to_score(store, base, candidate, pairing.slots, baseline_signatures(base, candidate, candidate.signatures))
+    return candidate.signatures
+
+
+def _refuse_to_score(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> None:
+    if lacking := never_scored(store, run, model, slots, signatures):
+        raise LacksScores(run, model, len(lacking))
+
+
+@lru_cache(maxsize=1024)
+def _lock(name: str) -> Lock:
+    """Readers who come together wait for one of them to do the work."""
+    return Lock()
+
+
+@cache
+def _version() -> str:
+    return version("gaugeline")

@@ -1,0 +1,82 @@
+"""Finds a case by its id or its words, and the runs of a suite over time."""
+
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Select, and_, func, select
+
+from gaugeline.core.jsonio import dumps, loads, storable
+from gaugeline.core.run import Run
+from gaugeline.store import Store
+from gaugeline.store.schema import answers, cases, plans, runs
+
+_NEWEST_FIRST = (runs.c.created_at.desc(), runs.c.key.desc())
+_SAID = ("output", "documents", "tool_calls", "turns", "error")
+
+
+class PastRun(NamedTuple):
+    id: str
+    body: str
+    summary: str | None
+
+
+class Lookups:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def slots(self, run: Run, case_id: str) -> dict[int, int]:
+        """By the number of each of the run's datasets that has this case."""
+        wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == self._store.runs.key(run))
+        return dict(sorted(self._rows(select(plans.c.dataset, plans.c.slot).where(*wanted))))
+
+    def asking(self, suite: str, case_id: str, offset: int, limit: int) -> tuple[int, list[Run]]:
+        """How many of the suite's runs have the case, and a page of them, newest first."""
+        held = select(plans.c.run_key).where(plans.c.case_id == storable(case_id), plans.c.run_key == runs.c.key)
+        total, page = self._page([*self._of_suite(suite), held.exists()], offset, limit)
+        return total, [Run.model_validate_json(row.body) for row in page]
+
+    def over_time(self, suite: str, target: str, offset: int, limit: int) -> tuple[int, list[PastRun]]:
+        """How many runs there are, and a page of them, newest first. An empty target stands for all."""
+        of_target = [runs.c.target == storable(target)] if target else []
+        return self._page([*self._of_suite(suite), *of_target], offset, limit)
+
+    def targets(self, suite: str) -> list[str]:
+        return sorted(name for (name,) in self._rows(select(runs.c.target).where(*self._of_suite(suite)).distinct()))
+
+    def cases_with(self, run: Run, text: str) -> Iterator[int]:
+        same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
+        query = select(plans.c.slot, cases.c.body).select_from(plans.join(cases, same_case))
+        return self._holding(query.where(plans.c.run_key == self._store.runs.key(run)), text, None)
+
+    def answers_with(self, run: Run, text: str) -> Iterator[int]:
+        query = select(answers.c.slot, answers.c.body).where(answers.c.run_key == self._store.runs.key(run))
+        return self._holding(query, text, _SAID)
+
+    def _holding(self, query: Select[int, str], text: str, fields: tuple[str, ...] | None) -> Iterator[int]:
+        """The slots whose JSON has the text in a value, in any letter case. SQLite's own search folds only ASCII."""
+        wanted = storable(text).casefold()
+        as_stored = dumps(wanted)[1:-1]
+        with self._store.database.reading() as connection:
+            for slot, body in connection.execution_options(yield_per=2_000).execute(query):
+                if as_stored in body.casefold():
+                    values = [value for name, value in loads(body).items() if fields is None or name in fields]
+                    if _holds(values, wanted):
+                        yield slot
+
+    def _of_suite(self, suite: str) -> list[ColumnElement[bool]]:
+        return [runs.c.workspace == self._store.workspace, runs.c.suite == storable(suite)]
+
+    def _page(self, wanted: list[ColumnElement[bool]], offset: int, limit: int) -> tuple[int, list[PastRun]]:
+        [(total,)] = self._rows(select(func.count()).select_from(runs).where(*wanted))
+        query = select(runs.c.id, runs.c.body, runs.c.summary).where(*wanted).order_by(*_NEWEST_FIRST)
+        return total, [PastRun(*row) for row in self._rows(query.offset(offset).limit(limit))]
+
+    def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
+        with self._store.database.reading() as connection:
+            return [tuple(row) for row in connection.execute(query)]
+
+
+def _holds(value: object, wanted: str) -> bool:
+    if isinstance(value, dict | list):
+        return any(_holds(item, wanted) for item in (value.values() if isinstance(value, dict) else value))
+    return value is not None and wanted in str(value).casefold()
