@@ -3,7 +3,7 @@
 import re
 from base64 import b64decode
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
 from gaugeline.analysis.layers import around_difference, call_text
 from gaugeline.analysis.listing import Show
@@ -14,7 +14,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord, Run, UtcTime
-from gaugeline.pipelines.filtering import CaseFilter, Filtered
+from gaugeline.pipelines.filtering import CaseFilter, Selected
 from gaugeline.reports.exhibits import Side, side_of
 from gaugeline.reports.pictures import RASTER
 from gaugeline.reports.sampling import causes_of_case
@@ -27,11 +27,11 @@ PREVIEW = 140  # characters
 class Outcome(Shape):
     """What one run made of a case. The counts are of its repeats."""
 
-    passes: int = 0
-    fails: int = 0
-    errors: int = 0  # calls that failed, and answers that lack a score
-    reasons: list[str] = []
-    answer: str = ""
+    passes: int
+    fails: int
+    errors: int  # calls that failed, and answers that lack a score
+    reasons: list[str]
+    answer: str
 
 
 class ListedCase(Shape):
@@ -90,7 +90,7 @@ def browse_cases(
 ) -> CasePage:
     """In the datasets' order, with short previews."""
     with opened(workspace) as place:
-        found = Filtered(place.store, runs, wanted)
+        found = Selected(place.store, runs, wanted)
         page = found.records(found.places[offset : offset + limit])
         return CasePage(
             show=found.show,
@@ -104,7 +104,7 @@ def browse_cases(
 def every_case(runs: Sequence[Run], wanted: CaseFilter, *, workspace: Workspace | None = None) -> Iterator[ListedCase]:
     """With their whole texts."""
     with opened(workspace) as place:
-        found = Filtered(place.store, runs, wanted)
+        found = Selected(place.store, runs, wanted)
         yield from (_listed(runs, records) for records in found.records(found.places))
 
 
@@ -121,7 +121,7 @@ def show_case(
     with opened(workspace) as place:
         store = place.store
         slot = _slot(store, runs[-1], case_id, dataset)
-        found = Filtered(store, runs, wanted)
+        found = Selected(store, runs, wanted)
         own = found.place_of(slot)
         [records] = found.records([own])
         newest, at = records[-1], int(found.places.searchsorted(own))
@@ -164,12 +164,28 @@ def case_history(
             past.append(
                 PastOutcome(
                     **dict(_outcome(each, record, side)),
-                    **{"run": each.id, "label": each.label, "target": each.target, "created_at": each.created_at},
+                    run=each.id,
+                    label=each.label,
+                    target=each.target,
+                    created_at=each.created_at,
                     dataset=record.dataset,
                     input_differs=(record.case.input, record.case.references) != (now.case.input, now.case.references),
                 )
             )
         return CaseHistory(total=total, runs=past)
+
+
+def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspace: Workspace | None = None) -> Json:
+    """The case, and each answer to it with its request and its scores' evidence."""
+    with opened(workspace) as place:
+        results = place.store.results
+        [record] = results.records(run, [_slot(place.store, run, case_id, dataset)])
+        answers = [
+            {"repeat": repeat, "request": results.request(run, record.slot, repeat), **answer.to_json()}
+            | {"scores": {name: asdict(score) for name, score in record.scores.get(repeat, {}).items()}}
+            for repeat, answer in record.answers.items()
+        ]
+        return {"run": run.id, "case": record.case.fields, "answers": answers}
 
 
 def case_image(

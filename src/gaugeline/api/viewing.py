@@ -49,8 +49,10 @@ class ShownRanking(Shape):
 def named_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
     """Addresses hold whole ids, so those are tried first. A name may stand for several targets."""
     with opened(workspace) as place:
-        store, texts = place.store, map(storable, references)
-        return [run for text in texts for run in ([it] if (it := store.runs.get(text)) else find_runs(store, text))]
+        found: list[Run] = []
+        for text in map(storable, references):
+            found += [run] if (run := place.store.runs.get(text)) else find_runs(place.store, text)
+        return found
 
 
 def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:

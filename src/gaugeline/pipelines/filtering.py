@@ -35,7 +35,7 @@ class CaseFilter:
     q: str = ""  # text in the case or in an answer to it
 
 
-class Filtered:
+class Selected:
     """`runs` are one run, or a baseline and a candidate."""
 
     def __init__(self, store: Store, runs: Sequence[Run], wanted: CaseFilter) -> None:

@@ -68,7 +68,7 @@ def chart(ranking: Ranking, name: str) -> Chart | None:
     if len(runs) < 2 or len(currencies) > 1:
         return None
     across = _across([getattr(run, name) for run in runs])
-    up = _linear(min(run.overall.low or 0 for run in runs), max(run.overall.high or 0 for run in runs))
+    up = linear(min(run.overall.low or 0 for run in runs), max(run.overall.high or 0 for run in runs))
     dots: list[Dot] = []
     key = letters(ranking)
     for run in sorted(runs, key=lambda run: -getattr(run, name)):  # from the right, where letters stand
@@ -84,10 +84,10 @@ def _across(values: list[float]) -> Scale:
     low, high = min(values), max(values)
     if low > 0 and high / low > _WIDEST_LINEAR:
         return Scale([10.0**power for power in range(floor(log10(low)), ceil(log10(high)) + 1)], logarithmic=True)
-    return _linear(0, 1.1 * high or 1)
+    return linear(0, 1.1 * high or 1)
 
 
-def _linear(low: float, high: float) -> Scale:
+def linear(low: float, high: float) -> Scale:
     rough = (high - low) / _TICKS
     power = 10.0 ** floor(log10(rough))
     step = next(size * power for size in (1, 2, 5, 10) if size * power >= 0.8 * rough)

@@ -1,0 +1,60 @@
+"""Where a trend's runs lie in its drawing: evenly spaced, in percent of its width and height."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from gaugeline.analysis.figures import Figure
+from gaugeline.api.trends import Mark, Point
+from gaugeline.reports.tradeoffs import linear
+
+COLOURS = 6
+MOST_DOTS = 100  # with more runs, only lines and intervals are drawn
+MOST_MARKS = 40  # nearer ones are drawn as one
+DATES = 4
+
+
+@dataclass
+class Series:
+    """The runs of one target. Its lines are the `d` of a path each, so 1,000 runs weigh little."""
+
+    target: str
+    colour: int
+    steps: list[str] = field(default_factory=list)
+    spans: list[str] = field(default_factory=list)
+    calibrated_steps: list[str] = field(default_factory=list)
+    calibrated_spans: list[str] = field(default_factory=list)
+
+
+class Drawing:
+    def __init__(self, points: Sequence[Point]) -> None:
+        figures = [each for point in points for each in (point, point.calibrated) if each and each.score is not None]
+        self.scale = linear(
+            min((each.low or 0 for each in figures), default=0), max((each.high or 0 for each in figures), default=100)
+        )
+        self.series: dict[str, Series] = {}
+        self.dots: list[tuple[float, float, Point]] = []
+        marks: dict[int, tuple[float, set[Mark]]] = {}
+        across = [round(100 * (place + 0.5) / len(points), 2) for place in range(len(points))]
+        for x, point in zip(across, points, strict=True):
+            if point.marks:
+                marks.setdefault(int(x * MOST_MARKS / 100), (x, set()))[1].update(point.marks)
+            if point.score is None:
+                continue
+            series = self.series.setdefault(point.target, Series(point.target, len(self.series) % COLOURS))
+            series.spans.append(self._span(x, point))
+            if not point.partial:  # its cases are not the others', so a line to it would show a change that is none
+                series.steps.append(f"{x:g} {self.y(point.score):g}")
+            if point.calibrated and not point.partial:
+                series.calibrated_steps.append(f"{x:g} {self.y(point.calibrated.score):g}")
+                series.calibrated_spans.append(self._span(x + 15 / max(len(points), 20), point.calibrated))
+            if len(points) <= MOST_DOTS:
+                self.dots.append((x, self.y(point.score), point))
+        self.marks = [(x, sorted(kinds)) for x, kinds in marks.values()]
+        places = sorted({step * (len(points) - 1) // (DATES - 1) for step in range(DATES)}) if points else []
+        self.dates = [(across[place], points[place].created_at) for place in places]
+
+    def y(self, score: float | None) -> float:
+        return round(100 - self.scale.at(score or 0), 1)
+
+    def _span(self, x: float, figure: Figure) -> str:
+        return f"M{x:.4g} {self.y(figure.low):g}V{self.y(figure.high):g}"
