@@ -28,7 +28,8 @@ def of_run(request: Request, kind: str, table: str, shown: ShownRun) -> Response
         yield _("Task"), _("Metric"), *_figure_header(_), _("Cases"), _("Top failure reasons")
         yield None, OVERALL, *_figure(run.overall), run.scored, None
         for name, task in run.tasks.items():
-            for metric, each in (*[(None, task)], *task.metrics.items()):
+            yield name, None, *_figure(task), task.scored, _counts(task.reasons)
+            for metric, each in task.metrics.items():
                 yield name, metric, *_figure(each), each.scored, _counts(each.reasons)
         for metric, whole in run.metrics.items():
             yield None, metric, *_figure(whole), whole.scored, _counts(whole.reasons)

@@ -1,6 +1,6 @@
 """A suite's scores over time."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
@@ -32,7 +32,13 @@ def trends(
     found = trend(suite, task=task, metric=metric, target=target, offset=before, limit=last, workspace=place)
     if export:
         return _export(request, export, found)
-    values = {"task": task, "metric": metric, "last": last, "before": before, "paging": Paging(page, 10)}
+    values: dict[str, Any] = {
+        "task": task,
+        "metric": metric,
+        "last": last,
+        "before": before,
+        "paging": Paging(page, 10),
+    }
     return render(request, "trends/trends.html", found=found, drawing=Drawing(found.points), **values)
 
 

@@ -1,0 +1,122 @@
+"""The pages of a run, a comparison, a ranking and their cases, on the demo's data."""
+
+import csv
+import io
+import re
+from html import unescape
+
+import pytest
+
+from support.server import check_accessible, prefer, serving, shared_project
+
+COMPARED = "run=v1&run=v2"
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory):
+    with shared_project(tmp_path_factory) as project:
+        assert project.cli("demo", ".").code == 0
+        project.cli("run", "suite.yaml", "--target", "v1", "--name", "again")
+        comparison = project.cli("compare", "v1", "v2", "--json").json
+        with serving(project) as server:
+            yield server, comparison
+
+
+def rows(server, path):
+    reply = server.get(f"{path}{'&' if '?' in path else '?'}export=csv")
+    assert reply.status == 200, reply.text
+    return list(csv.DictReader(io.StringIO(reply.body.decode("utf-8-sig"))))
+
+
+def test_the_lists_hold_the_cases_that_the_command_counts(demo):
+    server, comparison = demo
+    for show, name in (("", "regressions"), ("&show=improved", "improvements"), ("&show=worsened", "worsened")):
+        listed = [row["ID"] for row in rows(server, f"/compare/cases?{COMPARED}{show}")]
+        assert listed == [change["case_id"] for change in comparison[name]]
+    assert comparison["regressed"] > 0
+    assert len(rows(server, f"/compare/cases?{COMPARED}&show=all")) == comparison["paired"]
+
+
+@pytest.mark.parametrize("path", [f"/compare?{COMPARED}", "/runs/v2"])
+def test_every_count_leads_to_that_many_cases(demo, path):
+    server, _ = demo
+    links = re.findall(r'<a [^>]*href="([^"]*/cases\?[^"]*)">(.*?)</a>', server.get(path).text, re.DOTALL)
+    counts = {
+        unescape(address): int(found[1])
+        for address, content in links
+        if (found := re.fullmatch(r"(?:[A-Za-z_ ]+ )?(\d+)(?: cases)?", re.sub("<[^>]*>", "", content).strip()))
+    }
+    assert len(counts) > 25
+    totals = {address: server.get(f"/api/v1{_api(address)}&limit=1").json["total"] for address in counts}
+    assert totals == counts
+
+
+def _api(address):
+    return re.sub(r"^/runs/(\w+)/cases\?", r"/cases?run=\1&", address).removeprefix("/compare")
+
+
+def test_every_table_exports(demo):
+    server, comparison = demo
+    for path in (f"/compare?{COMPARED}", "/runs/v2", f"/compare?{COMPARED}&run=again", "/trends"):
+        addresses = re.findall(r'href="([^"]*export=csv[^"]*)"', server.get(path).text)
+        assert addresses
+        for address in map(unescape, addresses):
+            assert server.get(address).text.count("\n") > 1, address
+    overall = rows(server, f"/compare?{COMPARED}&table=scores")[0]
+    assert float(overall["Change"]) == pytest.approx(comparison["overall"]["delta"])
+    assert server.get(f"/compare?{COMPARED}&table=parts&export=xlsx").body.startswith(b"PK")
+
+
+@pytest.mark.parametrize(
+    ("path", "status", "words"),
+    [
+        ("/runs/nothing", 404, "there is no run"),
+        (f"/compare/case?{COMPARED}&case=nothing", 404, "there is no case"),
+        (f"/compare?{COMPARED}&table=nothing&export=csv", 404, "there is no table"),
+        ("/runs/v1/cases?show=regressed", 404, "there are no regressed cases"),
+        ("/runs/v1/cases?show=nothing", 400, "show"),
+        ("/compare/cases", 400, "for one run"),
+        (f"/compare?{COMPARED}&run=v1", 400, "named twice"),
+        ("/trends?suite=nothing", 404, "there is no suite"),
+        ("/runs/v1/cases?q=\0&task=\0&reason=\0&page=99", 200, "No case is in this list"),
+        ("/trends?task=nothing&before=99", 200, "None of these runs"),
+    ],
+)
+def test_a_wrong_address_says_what_is_wrong(demo, path, status, words):
+    reply = demo[0].get(path)
+    assert (reply.status, words in reply.text) == (status, True)
+
+
+@pytest.mark.parametrize(("language", "width", "theme"), [("en", 1280, "light"), ("zh", 390, "dark")])
+def test_each_page_is_accessible(demo, page, language, width, theme):
+    server, comparison = demo
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto(server.link)
+    prefer(page, language=language, theme=theme)
+    case = comparison["regressions"][0]["case_id"]
+    compared = [f"/compare{below}?{COMPARED}" for below in ("", "/cases")] + [f"/compare/case?{COMPARED}&case={case}"]
+    for path in (*compared, "/runs/v2", f"/compare?{COMPARED}&run=again", "/trends"):
+        assert page.goto(server.url + path).status == 200
+        check_accessible(page)
+
+
+def test_from_the_verdict_through_the_regressed_cases_by_key(demo, page):
+    server, comparison = demo
+    ids = [each["case_id"] for each in comparison["regressions"] if each["task"] == "account_security"]
+    page.goto(server.link)
+    page.goto(f"{server.url}/compare?{COMPARED}")
+    assert page.inner_text("h1") == "Block"
+    page.locator("tr", has_text="account_security").get_by_role("link", name="Regressed").click()
+    page.wait_for_url("**/cases?*")
+    assert page.locator("[data-row]").count() == len(ids)
+    for keys, expected in ((["j", "Enter"], ids[0]), (["n"], ids[1]), (["n"], ids[2]), (["p"], ids[1])):
+        with page.expect_navigation():
+            for key in keys:
+                page.keyboard.press(key)
+        assert page.inner_text("h1") == expected
+    playground = page.get_by_role("link", name="Try in the playground").get_attribute("href")
+    assert playground == f"/playground?run={comparison['candidate']}&case={ids[1]}"
+    assert page.locator("#history [data-row] .outcome").all_inner_texts() == ["passed", "failed", "passed"]
+    with page.expect_navigation():
+        page.keyboard.press("u")
+    assert page.locator("[data-row]").count() == len(ids)
