@@ -7,6 +7,7 @@ from html import unescape
 
 import pytest
 
+from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, prefer, serving, shared_project
 
 COMPARED = "run=v1&run=v2"
@@ -88,7 +89,7 @@ def test_a_wrong_address_says_what_is_wrong(demo, path, status, words):
 
 
 @pytest.mark.parametrize(("language", "width", "theme"), [("en", 1280, "light"), ("zh", 390, "dark")])
-def test_each_page_is_accessible(demo, page, language, width, theme):
+def test_each_page_is_accessible(demo, page, language, width, theme):  # noqa: F811
     server, comparison = demo
     page.set_viewport_size({"width": width, "height": 900})
     page.goto(server.link)
@@ -100,7 +101,7 @@ def test_each_page_is_accessible(demo, page, language, width, theme):
         check_accessible(page)
 
 
-def test_from_the_verdict_through_the_regressed_cases_by_key(demo, page):
+def test_from_the_verdict_through_the_regressed_cases_by_key(demo, page):  # noqa: F811
     server, comparison = demo
     ids = [each["case_id"] for each in comparison["regressions"] if each["task"] == "account_security"]
     page.goto(server.link)

@@ -20,11 +20,8 @@ UNNAMED = ""
 def split(evidence: Evidence, overall: Scores, modes: Mapping[str, Ints]) -> Parts:
     """`modes` has the rows of each failure mode. A case with several is shared equally among them."""
     layout, rows = evidence.layout, overall.rows
-    shares = overall.weights(evidence.base, evidence.candidate)
-    if shares is None:
+    if (weights := _weights(evidence, overall)) is None:
         return Parts()
-    weights = np.zeros(layout.applies.shape)
-    weights[rows] = 100 * shares
     terms = weights * np.nan_to_num(evidence.candidate.means - evidence.base.means)
     of_case = terms.sum(axis=1)
     tasks = {UNNAMED: np.flatnonzero(np.array([task is None for task in layout.tasks])[layout.task])} | layout.task_rows
@@ -47,12 +44,41 @@ def _parts(terms: Iterable[tuple[str, Floats]]) -> list[Part]:
     return _in_order(found)
 
 
-def _by_reason(evidence: Evidence, weights: Floats) -> list[Part]:
-    """A reason's part is the points that it cost the baseline less those that it costs the candidate."""
+def moved_by_reason(evidence: Evidence) -> dict[str, Ints]:
+    """The rows that each reason's part counts."""
+    weights = _weights(evidence, Scores(evidence.layout, np.flatnonzero(evidence.paired), every_task=True))
+    if weights is None:
+        return {}
+    numbers, row, code, points = _reason_terms(evidence, weights)
+    return {name: row[(code == n) & (np.abs(points) > NEGLIGIBLE)] for name, n in numbers.items() if name != UNNAMED}
+
+
+def _weights(evidence: Evidence, overall: Scores) -> Floats | None:
+    """In points, by case and metric."""
+    shares = overall.weights(evidence.base, evidence.candidate)
+    if shares is None:
+        return None
+    weights = np.zeros(evidence.layout.applies.shape)
+    weights[overall.rows] = 100 * shares
+    return weights
+
+
+def _reason_terms(evidence: Evidence, weights: Floats) -> tuple[dict[str, int], Ints, Ints, Floats]:
+    """A number for each reason; then the row, reason and points of each case and reason."""
     numbers = {UNNAMED: 0}
     before, now = (_losses(evidence.layout, side, weights, numbers) for side in (evidence.base, evidence.candidate))
     pairs, pair = np.unique(np.r_[before[0], now[0]] * len(numbers) + np.r_[before[1], now[1]], return_inverse=True)
-    of_pair, code = np.bincount(pair, np.r_[before[2], -now[2]]), pairs % len(numbers)
+    return (
+        numbers,
+        pairs // len(numbers),
+        pairs % len(numbers),
+        np.bincount(pair, np.r_[before[2], -now[2]]).astype(float),
+    )
+
+
+def _by_reason(evidence: Evidence, weights: Floats) -> list[Part]:
+    """A reason's part is the points that it cost the baseline less those that it costs the candidate."""
+    numbers, _, code, of_pair = _reason_terms(evidence, weights)
     points, cases = (np.bincount(code, each, len(numbers)) for each in (of_pair, np.abs(of_pair) > NEGLIGIBLE))
     return _in_order(Part(name=name, points=_rounded(points[n]), cases=int(cases[n])) for name, n in numbers.items())
 

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from gaugeline.analysis.arrays import Layout, Observed, some
+from gaugeline.analysis.attribution import moved_by_reason
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.figures import Shape
 from gaugeline.analysis.shapes import CaseChange, Comparison, FlakyCase
@@ -55,12 +56,15 @@ class Sets:
         if len(rows):
             self._rows[key.stored()].append(rows)
 
-    def show(self, show: Show, cases: Mask, cells: Mask | None, *sides: Observed) -> None:
+    def replace(self, key: SetKey, rows: Ints) -> None:
+        self._rows.pop(key.stored(), None)
+        self.add(key, rows)
+
+    def show(self, show: Show, cases: Mask, cells: Mask, *sides: Observed) -> None:
         """`cells` says by case and metric what a metric's filter selects, and `sides` failed there for reasons."""
         self._shows.append(show)
         self.add(SetKey(show), np.flatnonzero(cases))
-        for column, metric in enumerate(self._layout.metrics if cells is not None else ()):
-            assert cells is not None
+        for column, metric in enumerate(self._layout.metrics):
             rows = np.flatnonzero(cases & cells[:, column])
             self.add(SetKey(show, metric), rows)
             for side in sides:
@@ -131,6 +135,8 @@ def sets_of_comparison(
     sets.show("improved", among(comparison.improvements), before, old)
     sets.show("flaky", among(comparison.flaky), before | now, old, new)
     sets.show("moved", some(moved), moved, old, new)
+    for reason, rows in moved_by_reason(evidence).items():  # one reason may take another's place at the same score
+        sets.replace(SetKey("moved", name=reason), rows)
     sets.show("failed", some(now), now, new)
     of_base = _faults(store, base, base_signatures, layout, old, slots)
     sets.errors([*_faults(store, candidate, comparison.signatures, layout, new, None), *of_base])

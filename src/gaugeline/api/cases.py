@@ -11,7 +11,7 @@ from gaugeline.analysis.shapes import Shape
 from gaugeline.api.workspace import Workspace, opened
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord, Run, UtcTime
 from gaugeline.pipelines.filtering import CaseFilter, Selected
@@ -197,7 +197,7 @@ def case_image(
         stored = [each.removeprefix("blob:") for each in record.case.images if each.startswith("blob:")]
         url = place.store.blobs.get(stored[number]) if 0 <= number < len(stored) else b""
         if not (head := RASTER.match(url)):
-            raise InputError(f"there is no picture {number} in case {case_id!r} that can be shown")
+            raise NotFound(f"there is no picture {number} in case {case_id!r} that can be shown")
         try:
             return re.split("[:;]", head[0].decode().lower())[1], b64decode(url[head.end() :])
         except ValueError:
@@ -207,7 +207,7 @@ def case_image(
 def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:
     slots = [slot for number, slot in Lookups(store).slots(run, case_id).items() if dataset in (None, number)]
     if not slots:
-        raise InputError(f"there is no case {case_id!r} in run {run.label}")
+        raise NotFound(f"there is no case {case_id!r} in run {run.label}")
     return slots[0]
 
 

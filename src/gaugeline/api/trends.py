@@ -7,7 +7,7 @@ import orjson
 
 from gaugeline.analysis.shapes import Figure, Shape
 from gaugeline.api.workspace import Workspace, opened
-from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Selection, UtcTime
@@ -58,7 +58,7 @@ def trend(
         store, lookups = place.store, Lookups(place.store)
         suites = list(Overview(store).suites())
         if suite and suite not in suites:
-            raise InputError(f"there is no suite {suite!r}", hint=suggest(suite, suites))
+            raise NotFound(f"there is no suite {suite!r}", hint=suggest(suite, suites))
         suite = suite or next(iter(suites), "")
         total, rows = lookups.over_time(suite, target, offset, limit + 1)
         bodies = [loads(row.body) for row in rows]

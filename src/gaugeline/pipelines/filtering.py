@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from gaugeline.analysis.listing import FIELDS, SLOTS, Show, slots_by_place, unpacked
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.viewing import comparison_view, run_view
@@ -52,7 +52,7 @@ class Selected:
             raise InputError("cases are listed for one run, or for a baseline and a candidate")
         self.show = wanted.show or next(iter(self.listing.counts))
         if self.show not in self.listing.counts:
-            raise InputError(f"there are no {self.show} cases here", hint=f"Show: {', '.join(self.listing.counts)}.")
+            raise NotFound(f"there are no {self.show} cases here", hint=f"Show: {', '.join(self.listing.counts)}.")
 
         shows = {show: SetKey(show, wanted.metric, wanted.reason).stored() for show in self.listing.counts}
         fields = [SetKey(k, name=value).stored() for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]

@@ -138,7 +138,7 @@ def _kept(
 
 def _pair_stamp(store: Store, base: Run, candidate: Run) -> str:
     """A verdict also rests on sign-offs, on earlier baselines and the steps between them, and on anchors."""
-    lines = earlier_baselines(store, base, candidate)
+    lines = [line for line in earlier_baselines(store, base, candidate) if line]
     earlier = [run_id for line in lines for run_id in line]
     steps = [each.id for each in store.releases.of([*earlier, base.id])] if earlier else []
     signoffs = [each.id for each in store.releases.signoffs([candidate.id])]

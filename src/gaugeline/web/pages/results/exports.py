@@ -8,7 +8,7 @@ from gaugeline.analysis.figures import Difference, Figure
 from gaugeline.analysis.findings import Ranking, Setting
 from gaugeline.api.cases import ListedCase, Outcome, PastOutcome
 from gaugeline.api.viewing import ShownComparison, ShownRun
-from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.errors import NotFound, suggest
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.release import Release, Signoff
 from gaugeline.core.rule import OVERALL
@@ -114,7 +114,7 @@ def whole_case(content: Json) -> Response:
 
 def _chosen(kind: str, name: str, tables: Mapping[str, Table]) -> Response:
     if name not in tables:
-        raise InputError(f"there is no table {name!r} on this page", hint=suggest(name, tables))
+        raise NotFound(f"there is no table {name!r} on this page", hint=suggest(name, tables))
     return table_file(name, kind, [str(title) for title in next(tables[name])], tables[name])
 
 
