@@ -1,13 +1,10 @@
 """What the store holds: datasets, their versions, and the mix of a version's cases."""
 
-from collections import Counter
-
 from pydantic import BaseModel
 
 from gaugeline.core.dataset import DatasetVersion
+from gaugeline.datasets.browsing import index_of
 from gaugeline.store import Store
-
-UNSET = "(none)"
 
 
 class VersionInfo(DatasetVersion, frozen=True):
@@ -45,10 +42,5 @@ def listed(store: Store) -> DatasetList:
 
 
 def detailed(store: Store, version: DatasetVersion) -> DatasetDetails:
-    cells = Counter((case.task or UNSET, case.kind, case.source or UNSET) for case in store.datasets.cases(version))
-    mix: dict[str, Counter[str]] = {"task": Counter(), "kind": Counter(), "source": Counter()}
-    for values, count in cells.items():
-        for counts, value in zip(mix.values(), values, strict=True):
-            counts[value] += count
-    ranked = {field: dict(counts.most_common()) for field, counts in mix.items()}
-    return DatasetDetails(**dict(described(store, version)), mix=ranked)
+    mix = {field: index_of(store, version).counts(field) for field in ("task", "kind", "source")}
+    return DatasetDetails(**dict(described(store, version)), mix=mix)

@@ -53,6 +53,16 @@ def read_workbook(file: BinaryIO, path: Path, known: Known, problems: Problems, 
     return table_under(found.header._replace(cells=names[: len(found.header.cells)]), rows, path, problems)
 
 
+def sheet_names(path: Path) -> list[str]:
+    """Of the visible sheets."""
+    with _faults(path), path.open("rb") as file:
+        return _visible(_open(file, path))
+
+
+def _visible(book: Book) -> list[str]:
+    return [name for name, visible in book.sheets.items() if visible and name != CONTINUED_SHEET]
+
+
 @contextmanager
 def _faults(path: Path) -> Iterator[None]:
     try:
@@ -83,7 +93,7 @@ def _named(book: Book, wanted: str, path: Path) -> str:
 
 def _only_table(book: Book, path: Path, known: Known) -> _Found | None:
     """Hidden sheets do not count, nor do those with no expected column if another has one."""
-    names = [name for name, visible in book.sheets.items() if visible and name != CONTINUED_SHEET]
+    names = _visible(book)
     if len(names) == 1:
         return _find(book, names[0], known)
     # Only the headers are kept, so that one sheet at a time is in memory.

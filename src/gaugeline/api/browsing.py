@@ -1,0 +1,91 @@
+"""The verbs that look into a stored version."""
+
+import re
+from base64 import b64decode
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.case import Case
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json
+from gaugeline.datasets.browsing import FACETS, index_of, matching
+from gaugeline.datasets.catalog import DatasetInfo, described
+from gaugeline.datasets.export import export_cases
+from gaugeline.datasets.images import BLOB
+from gaugeline.datasets.sources import find_version
+from gaugeline.store import Store
+
+_RASTER = re.compile(rb"data:(image/(?:png|jpe?g|gif|webp|bmp));base64,", re.IGNORECASE)
+
+
+class CasePage(BaseModel, defer_build=True):
+    dataset: str  # NAME@NUMBER
+    total: int  # of those that match
+    cases: list[Json]
+    facets: dict[str, dict[str, int]]  # all the version's cases by task, kind, source and tag
+
+
+def describe_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetInfo:
+    """As `show_dataset`, without reading the cases."""
+    with opened(workspace) as place:
+        return described(place.store, find_version(dataset, place.store))
+
+
+def list_cases(
+    dataset: str,
+    *,
+    where: Mapping[str, str] | None = None,
+    search: str = "",
+    offset: int = 0,
+    limit: int = 50,
+    workspace: Workspace | None = None,
+) -> CasePage:
+    """`where` has a task, kind, source or tag. Each word of `search` must stand in some value of the case."""
+    for unknown in set(where or ()).difference(FACETS):
+        raise InputError(f"cases cannot be listed by {unknown!r}", hint=suggest(unknown, FACETS))
+    with opened(workspace) as place:
+        store = place.store
+        version = find_version(dataset, store)
+        positions = matching(store, version, where or {}, search)
+        cases = [case.fields for case in store.datasets.cases_at(version, positions[offset : offset + limit])]
+        facets = {facet: index_of(store, version).counts(facet) for facet in FACETS}
+    return CasePage(dataset=str(version), total=len(positions), cases=cases, facets=facets)
+
+
+def export_matching(
+    dataset: str, *, where: Mapping[str, str], search: str, out: Path, workspace: Workspace | None = None
+) -> None:
+    with opened(workspace) as place:
+        store = place.store
+        version = find_version(dataset, store)
+        positions = matching(store, version, where, search)
+
+        def cases() -> Iterator[Case]:
+            return store.datasets.cases_at(version, positions)
+
+        export_cases(cases, version.columns, out, store.blobs.get)
+
+
+def show_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Case:
+    with opened(workspace) as place:
+        return find_case(place.store, find_version(dataset, place.store), case)
+
+
+def stored_image(case: Json, number: int, *, workspace: Workspace | None = None) -> tuple[str, bytes]:
+    """The media type and bytes of a case's image, counted from 1. Never of a kind that can hold a script."""
+    image = next(iter(case.get("images", ())[number - 1 : number]), "")
+    with opened(workspace) as place:
+        url = place.store.blobs.get(image.removeprefix(BLOB)) if image.startswith(BLOB) else b""
+    if not (start := _RASTER.match(url)):
+        raise InputError("there is no such stored picture")
+    return start[1].decode().lower(), b64decode(url[start.end() :])
+
+
+def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:
+    if (position := index_of(store, version).positions.get(case_id)) is None:
+        raise InputError(f"there is no case {case_id[:200]!r} in {version}")
+    return store.datasets.case(version, position)

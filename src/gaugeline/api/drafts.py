@@ -1,0 +1,138 @@
+"""The verbs that change single cases. Changes wait in the dataset's one draft, until it is committed as a version."""
+
+import secrets
+from datetime import UTC, datetime
+
+from gaugeline.api.browsing import find_case
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.edit import Edit
+from gaugeline.core.errors import InputError, Problems
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.datasets.browsing import index_of
+from gaugeline.datasets.catalog import DatasetInfo, described
+from gaugeline.datasets.diff import changed_fields
+from gaugeline.datasets.drafting import Draft, check_revision, commit, draft_of, insisted_on
+from gaugeline.datasets.editing import edited, with_stored_images
+from gaugeline.datasets.sources import find_version
+from gaugeline.store import Store
+from gaugeline.tables.json_text import parse_json, write_json
+
+MAX_EDITS = 5_000
+
+
+def show_draft(dataset: str, *, workspace: Workspace | None = None) -> Draft:
+    with opened(workspace) as place:
+        return _draft(place.store, dataset)
+
+
+def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
+    """How many edits wait, by dataset."""
+    with opened(workspace) as place:
+        return place.store.drafts.sizes()
+
+
+def begin_edit(
+    dataset: str, *, case: str | None = None, edit: str | None = None, workspace: Workspace | None = None
+) -> Edit:
+    """The draft's edit of that id or case, or else one that changes nothing yet. It stores nothing."""
+    with opened(workspace) as place:
+        store = place.store
+        version = find_version(dataset, store)
+        edit_id = edit or (digest(case)[:16] if case else secrets.token_hex(8))
+        if found := store.drafts.get(version.name, edit_id):
+            return found
+        if edit:
+            raise InputError(f"there is no such edit in the draft of {version.name}")
+        before = find_case(store, version, case).fields if case else None
+        return Edit(id=edit_id, before=before, after=before, author=place.actor, at=datetime.now(UTC))
+
+
+def edit_case(
+    dataset: str,
+    fields: Json,
+    *,
+    case: str | None = None,
+    edit: str | None = None,
+    workspace: Workspace | None = None,
+) -> Edit:
+    """Changes these fields of a case or of an earlier edit; with neither, adds a case. An empty value clears a field.
+
+    An edit with faults is kept too, and holds up the commit until it is mended or dropped.
+    """
+    with opened(workspace) as place:
+        problems = Problems()
+        begun = begin_edit(dataset, case=case, edit=edit, workspace=place)
+        typed: Json = begun.typed | parse_json(write_json(fields))  # within the limits of a file's JSON
+        images: dict[str, bytes] = {}
+        if "images" in fields:
+            known = [*(begun.before or {}).get("images", ()), *begun.typed.get("images", ())]
+            typed["images"], images = with_stored_images(fields["images"], known, problems)
+        after = edited(begun.before, typed, problems)
+        faults = [each.message for each in problems.errors]
+        made = begun.model_copy(update={"typed": typed, "after": None if faults else after, "faults": faults})
+        return _put(place, dataset, made, images, removes=False)
+
+
+def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Edit:
+    with opened(workspace) as place:
+        if not case:
+            raise InputError("name the case to remove")
+        begun = begin_edit(dataset, case=case, workspace=place)
+        return _put(place, dataset, begun.model_copy(update={"after": None, "faults": []}), {}, removes=True)
+
+
+def drop_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
+    with opened(workspace) as place:
+        place.store.drafts.drop(_name(dataset), [begin_edit(dataset, edit=edit, workspace=place)])
+        return _draft(place.store, dataset)
+
+
+def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
+    """Settles a conflict with a newer version in favour of the edit."""
+    with opened(workspace) as place:
+        store, name = place.store, _name(dataset)
+        base = find_version(name, store)
+        for each in draft_of(store, base).changes:
+            if each.edit.id == edit and each.conflict:
+                still_there = each.case in index_of(store, base).positions
+                store.drafts.put(
+                    name, insisted_on(each, find_case(store, base, each.case).fields if still_there else None)
+                )
+        return draft_of(store, base)
+
+
+def commit_draft(
+    dataset: str, *, note: str = "", revision: str | None = None, workspace: Workspace | None = None
+) -> DatasetInfo:
+    """Applies the edits to the current version. With `revision`, only if the draft is still the one that was shown."""
+    with opened(workspace) as place:
+        return described(place.store, commit(place.store, _name(dataset), revision, place.actor, note))
+
+
+def discard_draft(dataset: str, *, revision: str | None = None, workspace: Workspace | None = None) -> Draft:
+    with opened(workspace) as place:
+        draft = _draft(place.store, dataset)
+        check_revision(draft, revision)
+        place.store.drafts.drop(draft.name, (each.edit for each in draft.changes))
+        return _draft(place.store, dataset)
+
+
+def _name(dataset: str) -> str:
+    return dataset.partition("@")[0]
+
+
+def _draft(store: Store, dataset: str) -> Draft:
+    return draft_of(store, find_version(_name(dataset), store))
+
+
+def _put(place: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:
+    drafts, name = place.store.drafts, _name(dataset)
+    earlier = drafts.get(name, edit.id)
+    edit = edit.model_copy(update={"removes": removes, "author": place.actor, "at": datetime.now(UTC)})
+    if edit.before and edit.after and not changed_fields(edit.before, edit.after):
+        drafts.drop(name, filter(None, [earlier]))
+    elif not earlier and drafts.sizes().get(name, 0) >= MAX_EDITS:
+        raise InputError(f"a draft holds at most {MAX_EDITS:,} edits", hint="Commit it, or import a file instead.")
+    else:
+        drafts.put(name, edit, images)
+    return edit

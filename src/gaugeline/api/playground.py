@@ -1,0 +1,96 @@
+"""The verbs that try another prompt on a few of a run's cases."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import loads
+from gaugeline.core.run import CaseRecord, Run
+from gaugeline.core.suite import Prompt
+from gaugeline.pipelines.offering import Offered, configured, offered
+from gaugeline.pipelines.prompts import tidied
+from gaugeline.pipelines.trying import MAX_CASES, MAX_TARGETS, Try, try_out
+from gaugeline.store import Store
+from gaugeline.store.finding import RunRef, find_run
+
+FAILING_OFFERED = 8
+PASSING_OFFERED = 4  # to see that a fix breaks nothing
+
+
+class TryList(BaseModel, defer_build=True):
+    total: int
+    tries: list[Try]  # newest first
+
+
+@dataclass(frozen=True)
+class Playground:
+    run: Run
+    prompt: Prompt  # what the run sent for the first chosen case
+    chosen: list[CaseRecord]
+    others: list[CaseRecord]  # worth adding
+    targets: list[Offered]
+
+
+def open_playground(run: RunRef, cases: Sequence[str] = (), *, workspace: Workspace | None = None) -> Playground:
+    """What there is to try. With no cases, the first few that failed are chosen. It calls nothing."""
+    with opened(workspace) as place:
+        store = place.store
+        found = find_run(store, run)
+        sources = configured(store, found)
+        failing = store.tries.first_slots(found, FAILING_OFFERED, passed=False)
+        offers = failing + store.tries.first_slots(found, PASSING_OFFERED, passed=True)
+        slots = _slots(store, found, cases[: 3 * MAX_CASES]) or failing[:3] or offers[:3] or [0]
+        chosen = list(store.results.records(found, slots))
+        others = list(store.results.records(found, (slot for slot in offers if slot not in slots)))
+    case = chosen[0].case
+    targets = [offered(source, case) for source in sources.values()]
+    return Playground(found, found.suite.prompt_for(found.target, case.task), chosen, others, targets)
+
+
+def try_prompt(
+    run: RunRef,
+    *,
+    cases: Sequence[str],
+    targets: Sequence[str] | None = None,
+    system: str | None = None,
+    user: str | None = None,
+    workspace: Workspace | None = None,
+) -> Try:
+    """Asks each case once of each target, by default the run's own. The two templates replace all of the suite's."""
+    with opened(workspace) as place:
+        store = place.store
+        found = find_run(store, run)
+        sources = configured(store, found)
+        names = list(dict.fromkeys([found.target] if targets is None else targets))
+        for count, most, noun in ((len(set(cases)), MAX_CASES, "cases"), (len(names), MAX_TARGETS, "targets")):
+            if not 1 <= count <= most:
+                raise InputError(f"a try takes 1 to {most} {noun}, not {count:,}")
+        for name in (name for name in names if name not in sources):
+            raise InputError(f"no run of this suite here has the target {name[:200]!r}", hint=suggest(name, sources))
+        records = list(store.results.records(found, _slots(store, found, cases), {}, repeat=0))
+        return try_out(store, found, tidied(system, user), records, [sources[name] for name in names], place.actor)
+
+
+def show_try(try_id: str, *, workspace: Workspace | None = None) -> Try:
+    with opened(workspace) as place:
+        if (body := place.store.tries.get(try_id)) is None:
+            raise InputError(f"there is no try {try_id[:200]!r}")
+    return Try(**loads(body))
+
+
+def list_tries(
+    run: RunRef | None = None, *, offset: int = 0, limit: int = 20, workspace: Workspace | None = None
+) -> TryList:
+    with opened(workspace) as place:
+        total, bodies = place.store.tries.newest(find_run(place.store, run) if run else None, offset, limit)
+    return TryList(total=total, tries=[Try(**loads(body)) for body in bodies])
+
+
+def _slots(store: Store, run: Run, cases: Sequence[str]) -> list[int]:
+    slots = store.tries.slots(run, cases) if cases else {}
+    for unknown in (case for case in cases if case not in slots):
+        raise InputError(f"there is no case {unknown[:200]!r} in run {run.label}")
+    return [slots[case] for case in dict.fromkeys(cases)]

@@ -1,0 +1,93 @@
+"""The verbs for a file that is sent once and read several times: previewed, mapped, and then imported."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gaugeline.api.datasets import import_dataset
+from gaugeline.api.hygiene import Overlap, check_overlap
+from gaugeline.api.workspace import Workspace, opened
+from gaugeline.core.errors import GaugelineError, InputErrors, Location
+from gaugeline.datasets.importing import Imported
+from gaugeline.datasets.previewing import Preview, preview
+from gaugeline.datasets.sources import StoredIds
+
+
+def keep_upload(file: Path, *, workspace: Workspace | None = None) -> str:
+    """Gives the id under which it is kept for a day."""
+    with opened(workspace) as place:
+        return place.store.uploads.add(file)
+
+
+def preview_upload(
+    upload: str,
+    *,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    append_to: str | None = None,
+    workspace: Workspace | None = None,
+) -> Preview:
+    with opened(workspace) as place, _copied(place, upload) as path:
+        seen = preview(place.store, path, map or {}, sheet, StoredIds(place.store, append_to) if append_to else ())
+        seen.warnings = [_plain(warning, path) for warning in seen.warnings]
+        if seen.fault:
+            _reword(seen.fault, path)
+        return seen
+
+
+def import_upload(
+    upload: str,
+    *,
+    name: str,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    note: str = "",
+    append: bool = False,
+    workspace: Workspace | None = None,
+) -> Imported:
+    with opened(workspace) as place, _copied(place, upload) as path:
+        done = import_dataset(
+            path, name=name, map=map, sheet=sheet, note=note, source=path.name, append=append, workspace=place
+        )
+        place.store.uploads.drop(upload)
+        return done.model_copy(update={"warnings": [_plain(warning, path) for warning in done.warnings]})
+
+
+def overlap_with_upload(
+    dataset: str,
+    upload: str,
+    *,
+    column: str = "input",
+    similarity: float = 85,
+    dry_run: bool = False,
+    workspace: Workspace | None = None,
+) -> Overlap:
+    with opened(workspace) as place, _copied(place, upload) as path:
+        found = check_overlap(dataset, path, column=column, similarity=similarity, dry_run=dry_run, workspace=place)
+        for match in found.matches:
+            match.file = path.name
+        return found
+
+
+@contextmanager
+def _copied(place: Workspace, upload: str) -> Iterator[Path]:
+    with TemporaryDirectory(prefix="gaugeline-") as folder:
+        path = place.store.uploads.copy(upload, Path(folder))
+        try:
+            yield path
+        except GaugelineError as error:
+            _reword(error, path)
+            raise
+
+
+def _plain(text: str, path: Path) -> str:
+    """Names the file as its user knows it."""
+    return text.replace(f"{path.parent}{os.sep}", "")
+
+
+def _reword(error: GaugelineError, path: Path) -> None:
+    for each in error.errors if isinstance(error, InputErrors) else [error]:
+        each.message = _plain(each.message, path)
+        each.where = each.where and Location(_plain(str(each.where.path), path), each.where.line)

@@ -1,0 +1,200 @@
+"""Asks a few of a run's cases again with another prompt, and scores the answers as the run did."""
+
+import asyncio
+import secrets
+import threading
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from datetime import UTC, datetime
+
+from pydantic import BaseModel
+
+from gaugeline.core.answer import Answer, Failure
+from gaugeline.core.errors import InputError, Location, Problems, Stopped
+from gaugeline.core.functions import forget_functions
+from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.run import CaseRecord, Run
+from gaugeline.core.score import Score, total_usage
+from gaugeline.core.suite import Prompt
+from gaugeline.pipelines.bench import Bench, on_bench, scoring_of
+from gaugeline.pipelines.offering import Offered, offered, target_of
+from gaugeline.pipelines.prompts import compiled
+from gaugeline.runner.target import Target
+from gaugeline.scorers.scene import Scene
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.store import Store
+
+MAX_CASES = 10
+MAX_TARGETS = 4
+MAX_CALLS = 100  # as estimated, with the judges'
+MAX_SECONDS = 300
+
+# Each try has services of its own, so two at once would each use a target's limits to the full.
+_ONE_AT_A_TIME = threading.Lock()
+
+
+class Outcome(BaseModel, defer_build=True):
+    """Of one case on one target."""
+
+    case: str
+    target: str
+    answer: Json
+    scores: dict[str, Json]
+    request: Json
+
+
+class Spent(BaseModel, defer_build=True):
+    by: str | None  # a target, or None for the judges
+    calls: int | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None  # None if any part of it is unknown
+    currency: str | None
+
+
+class Try(BaseModel, defer_build=True):
+    id: str
+    run: str  # whose cases and scorers it used
+    suite: str
+    system: str | None
+    user: str | None
+    cases: list[str]
+    targets: list[Offered]
+    outcomes: list[Outcome]
+    spent: list[Spent]
+    changed_metrics: list[str]  # whose rubric, code or files differ from the run's, so their scores do not compare
+    author: str
+    at: datetime
+
+
+@dataclass
+class _Job:
+    record: CaseRecord
+    target: Target
+    request: Json
+    metrics: tuple[str, ...]
+    answer: Answer | None = None
+    scores: dict[str, Score] = field(default_factory=dict)
+    asked: bool = False
+
+
+def try_out(
+    store: Store, run: Run, prompt: Prompt, records: Sequence[CaseRecord], sources: Sequence[Run], author: str
+) -> Try:
+    """`sources` are the runs whose targets to ask. Raises InputError before any call."""
+    _check_templates(prompt, records)
+    with _ONE_AT_A_TIME:
+        forget_functions()
+        scoring, targets = scoring_of(run.suite), [target_of(source, prompt) for source in sources]
+        jobs = _jobs(records, targets, scoring)
+
+        async def work(bench: Bench) -> str:
+            await _finish_all(bench, jobs, scoring)
+            made = Try(
+                id=secrets.token_hex(6),
+                run=run.id,
+                suite=run.suite.name,
+                **dict(prompt),
+                cases=[record.case.id for record in records],
+                targets=[offered(source, records[0].case) for source in sources],
+                outcomes=list(map(_outcome, jobs)),
+                spent=_spent(jobs, targets),
+                changed_metrics=[name for name, now in scoring.signatures.items() if run.signatures.get(name) != now],
+                author=author,
+                at=datetime.now(UTC),
+            )
+            return bench.hide(dumps(made.model_dump()))
+
+        body = on_bench(store, [run.suite, *(source.suite for source in sources)], None, work)
+    made = Try(**loads(body))
+    store.tries.add(made.id, run, made.at, body)
+    return made
+
+
+def _check_templates(prompt: Prompt, records: Sequence[CaseRecord]) -> None:
+    problems = Problems()
+    for role, template in compiled(prompt, problems).items():
+        for record in records:
+            try:
+                template.render(record.case)
+            except InputError as error:
+                problems.add(InputError(f"{error.message} (case {record.case.id})", hint=error.hint), Location(role))
+                break
+    problems.raise_any()
+
+
+def _jobs(records: Sequence[CaseRecord], targets: list[Target], scoring: Scoring) -> list[_Job]:
+    problems, jobs, calls = Problems(), [], 0
+    for target in targets:
+        with problems.caught(Location(f"target {target.name}")):
+            target.provider.check_keys()
+            for record in records:
+                metrics = tuple(name for name in record.metrics if name not in scoring.needing_parent)
+                jobs.append(_Job(record, target, target.request(record.case), metrics))
+                judged = (scoring.metrics[name].scorer.estimate(record.case).values() for name in metrics)
+                calls += target.provider.estimate(jobs[-1].request).calls
+                calls += sum(estimate.calls for estimates in judged for estimate in estimates)
+    if calls > MAX_CALLS:
+        message = f"this try would make {calls:,} calls, the judges' included, and the limit is {MAX_CALLS}"
+        problems.add(InputError(message, hint="Choose fewer cases or targets."))
+    problems.raise_any()
+    return jobs
+
+
+async def _finish_all(bench: Bench, jobs: list[_Job], scoring: Scoring) -> None:
+    for provider in (*(job.target.provider for job in jobs), *scoring.callers.values()):
+        provider.window(bench.services)  # a shared service learns every target's limits before any call
+    await asyncio.gather(*(_finish(bench, job, scoring) for job in jobs))
+
+
+async def _finish(bench: Bench, job: _Job, scoring: Scoring) -> None:
+    """What was paid for is kept, whatever stops the rest."""
+    try:
+        async with asyncio.timeout(MAX_SECONDS):
+            await _ask_and_score(bench, job, scoring)
+        return
+    except Stopped as stop:
+        failure = Failure("stopped", str(stop))
+    except TimeoutError:
+        failure = Failure("timeout", f"a try ends after {MAX_SECONDS} s")
+    job.answer = job.answer or Answer(error=failure)
+    if not job.answer.error:
+        job.scores = {name: job.scores.get(name, Score.unscored(failure.code, failure.message)) for name in job.metrics}
+
+
+async def _ask_and_score(bench: Bench, job: _Job, scoring: Scoring) -> None:
+    provider, services, case = job.target.provider, bench.services, job.record.case
+    for each in (provider, *scoring.callers.values()):
+        await each.probe(services)
+    job.asked = True
+    answer = job.answer = await provider.ask(job.request, services, last_retry=False)
+    if answer.error and answer.error.retry_later:
+        request = job.request | ({"unfinished": answer.unfinished} if answer.unfinished else {})
+        answer = job.answer = await provider.ask(request, services, last_retry=True)
+    if not answer.error and not await asyncio.to_thread(scoring.score_by_rules, case, answer, job.metrics, job.scores):
+        await scoring.score_the_rest(case, answer, job.metrics, Scene(services, bench.store, 1, job.scores, None))
+
+
+def _outcome(job: _Job) -> Outcome:
+    assert job.answer
+    scores = {name: asdict(score) for name, score in job.scores.items()}
+    return Outcome(
+        case=job.record.case.id, target=job.target.name, answer=job.answer.to_json(), scores=scores, request=job.request
+    )
+
+
+def _spent(jobs: list[_Job], targets: list[Target]) -> list[Spent]:
+    usages: dict[str | None, list[Json | None]] = {target.name: [] for target in targets}
+    for job in (job for job in jobs if job.asked):
+        provider, answer = job.target.provider, job.answer
+        assert answer
+        used = {name: getattr(answer, name) for name in ("input_tokens", "output_tokens", "cost")}
+        calls = provider.estimate(job.request).calls
+        usages[job.target.name].append(used | {"calls": calls, "currency": provider.currency})
+    usages[None] = [score.usage for job in jobs for score in job.scores.values()]
+    totals = {by: total_usage(parts) for by, parts in usages.items()}
+    return [
+        Spent(**{name: total.get(name) for name in Spent.model_fields} | {"by": by})
+        for by, total in totals.items()
+        if total
+    ]

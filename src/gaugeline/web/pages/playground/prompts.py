@@ -1,0 +1,34 @@
+"""Saved prompts: the list, and one version beside another."""
+
+from fastapi import APIRouter, Request, Response
+
+from gaugeline.api.prompts import list_prompts, show_prompt
+from gaugeline.web.parameters import Export, Paged, Place
+from gaugeline.web.rendering import gettext_for, render
+from gaugeline.web.transfers import table_file
+
+router = APIRouter(prefix="/prompts")
+
+
+@router.get("")
+def prompts(request: Request, place: Place, paging: Paged, export: Export = None) -> Response:
+    found = sorted(list_prompts(workspace=place).prompts, key=lambda each: each.created_at, reverse=True)
+    if export:
+        _ = gettext_for(request)
+        header = (_("Version"), _("System prompt"), _("User prompt"), _("Note"), _("By"), _("Stored"))
+        rows = ((it.prompt, it.system, it.user, it.note, it.author, it.created_at.isoformat(" ", "seconds")) for it in found)
+        return table_file("prompts", export, header, rows)
+    return render(request, "playground/prompts.html", prompts=found, paging=paging)
+
+
+@router.get("/{prompt}")
+def prompt(request: Request, place: Place, prompt: str, against: str = "") -> Response:
+    version = show_prompt(prompt, workspace=place)
+    against = against or (f"{version.name}@{version.number - 1}" if version.number > 1 else "")
+    return render(
+        request,
+        "playground/prompt.html",
+        version=version,
+        other=show_prompt(against, workspace=place) if against else None,
+        versions=list_prompts(version.name, workspace=place).prompts,
+    )

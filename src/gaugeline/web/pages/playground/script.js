@@ -1,0 +1,18 @@
+const form = document.querySelector("form.studio");
+
+if (form) {
+  const button = form.querySelector("#try");
+  const label = button.textContent;
+  const setBusy = (busy) => Object.assign(button, { disabled: busy, textContent: busy ? button.dataset.busy : label });
+
+  // A try costs money, so a second click must not start a second one, nor Enter in the dialog for saving a first.
+  form.addEventListener("submit", ({ submitter }) => submitter === button && setBusy(true));
+  addEventListener("pageshow", () => setBusy(false));
+  form.addEventListener("keydown", (event) => {
+    if (event.key !== "Enter" || event.isComposing) return;
+    const saving = event.target.matches("dialog input");
+    if (!saving && !event.ctrlKey && !event.metaKey) return;
+    event.preventDefault();
+    (saving ? form.elements.save : button).click();
+  });
+}

@@ -1,0 +1,124 @@
+"""The editor, before and after a try."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Query, Request, Response
+from pydantic import BaseModel, Field
+
+from gaugeline.api import playground
+from gaugeline.api.overview import browse_runs
+from gaugeline.api.prompts import save_prompt, show_prompt
+from gaugeline.core.errors import InputError
+from gaugeline.pipelines.trying import MAX_CASES, MAX_TARGETS, Try
+from gaugeline.reports.pictures import Pictures
+from gaugeline.store.overview import RunFilter
+from gaugeline.web.failures import Problem, problems_of
+from gaugeline.web.pages.playground.results import cells_of, outcome_of, rows_of, side_of
+from gaugeline.web.parameters import Export, Paged, Place
+from gaugeline.web.rendering import gettext_for, redirect, render, url
+from gaugeline.web.transfers import table_file
+
+router = APIRouter(prefix="/playground")
+
+RUNS_OFFERED = 30
+EARLIER_TRIES = 5
+
+
+class Typed(BaseModel):
+    """The editor's form."""
+
+    run: str
+    system: str = ""
+    user: str = ""
+    case: list[str] = Field(default_factory=list)
+    more: str = ""  # the id of a case that is not among those offered
+    target: list[str] = Field(default_factory=list)
+    name: str = ""
+    note: str = ""
+    save: bool = False
+
+
+@router.get("")
+def start(
+    request: Request,
+    place: Place,
+    paging: Paged,
+    case: Annotated[list[str], Query(default_factory=list)],
+    run: str = "",
+    prompt: str = "",
+    export: Export = None,
+) -> Response:
+    if run:
+        found = playground.open_playground(run, case, workspace=place)
+        text = show_prompt(prompt, workspace=place) if prompt else found.prompt
+        cases = [record.case.id for record in found.chosen]
+        typed = Typed(run=run, system=text.system or "", user=text.user or "", case=cases, target=[found.run.target])
+        return _editor(request, place, found, typed)
+    offset, limit = (0, 10_000) if export else (paging.offset, paging.per_page)
+    tries = playground.list_tries(offset=offset, limit=limit, workspace=place)
+    if export:
+        _ = gettext_for(request)
+        header = (_("Try"), _("Suite"), _("Run"), _("System prompt"), _("User prompt"), _("By"), _("Stored"))
+        rows = ((it.id, it.suite, it.run, it.system, it.user, it.author, it.at.isoformat(" ", "seconds")) for it in tries.tries)
+        return table_file("tries", export, header, rows)
+    runs = browse_runs(RunFilter(), limit=RUNS_OFFERED, workspace=place).runs
+    return render(request, "playground/start.html", runs=runs, tries=tries, paging=paging, prompt=prompt)
+
+
+@router.post("")
+def submit(request: Request, place: Place, typed: Annotated[Typed, Form()]) -> Response:
+    try:
+        if typed.save:
+            saved = save_prompt(name=typed.name.strip(), system=typed.system, user=typed.user, note=typed.note, workspace=place)
+            return redirect(url("/prompts", saved.prompt))
+        cases = [*typed.case, *filter(None, [typed.more.strip()])]
+        tried = playground.try_prompt(
+            typed.run, cases=cases, targets=typed.target, system=typed.system, user=typed.user, workspace=place
+        )
+    except InputError as error:
+        found = playground.open_playground(typed.run, typed.case, workspace=place)
+        return _editor(request, place, found, typed, problems=problems_of(error))
+    return redirect(url("/playground/tries", tried.id) + "#answers")
+
+
+@router.get("/tries/{try_id}")
+def show(request: Request, place: Place, try_id: str, export: Export = None) -> Response:
+    tried = playground.show_try(try_id, workspace=place)
+    found = playground.open_playground(tried.run, tried.cases, workspace=place)
+    targets = [each.target for each in tried.targets]
+    if export:
+        _ = gettext_for(request)
+        header = (_("Case"), _("Question"), _("Target"), _("Answer"), _("Metric"), _("Score"), _("Reason"))
+        titles = [_("Run {run}", run=found.run.label), *targets]
+        return table_file(f"try-{tried.id}", export, header, cells_of(rows_of(tried, found.chosen, found.run.repeats), titles))
+    typed = Typed(run=tried.run, system=tried.system or "", user=tried.user or "", case=tried.cases, target=targets)
+    return _editor(request, place, found, typed, tried)
+
+
+def _editor(
+    request: Request,
+    place: Place,
+    found: playground.Playground,
+    typed: Typed,
+    tried: Try | None = None,
+    problems: Sequence[Problem] = (),
+) -> Response:
+    run = found.run
+    saved = [each.partition("@")[0] for each in run.suite.saved_prompts(run.target)]
+    return render(
+        request,
+        "playground/editor.html",
+        run=run,
+        targets=found.targets,
+        offers=[(record.case, outcome_of(side_of(record, run.repeats))) for record in (*found.chosen, *found.others)],
+        rows=rows_of(tried, found.chosen, run.repeats),
+        typed=typed,
+        name=typed.name or next(iter(saved), "-".join(run.suite.name.split())),
+        tried=tried,
+        earlier=playground.list_tries(run, limit=EARLIER_TRIES, workspace=place).tries,
+        problems=problems,
+        outcome_of=outcome_of,
+        most={"cases": MAX_CASES, "targets": MAX_TARGETS},
+        pictures=Pictures(place.store.blobs.get),
+    )

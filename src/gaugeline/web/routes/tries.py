@@ -1,0 +1,35 @@
+"""The playground's tries."""
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from gaugeline.api import playground
+from gaugeline.api.playground import TryList
+from gaugeline.pipelines.trying import Try
+from gaugeline.web.parameters import Place, Windowed
+
+router = APIRouter(prefix="/tries", tags=["playground"])
+
+
+class NewTry(BaseModel, extra="forbid"):
+    run: str
+    cases: list[str]
+    targets: list[str] | None = None
+    system: str | None = None
+    user: str | None = None
+
+
+@router.get("")
+def list_tries(place: Place, window: Windowed, run: str | None = None) -> TryList:
+    return playground.list_tries(run, offset=window.offset, limit=window.limit, workspace=place)
+
+
+@router.post("")
+def try_prompt(place: Place, new: NewTry) -> Try:
+    """Asks a few of a run's cases with this prompt. `targets` are names of targets that runs of its suite had."""
+    return playground.try_prompt(**dict(new), workspace=place)
+
+
+@router.get("/{try_id}")
+def show_try(place: Place, try_id: str) -> Try:
+    return playground.show_try(try_id, workspace=place)
