@@ -3,8 +3,15 @@
 from enum import StrEnum
 from typing import Literal
 
+from pydantic import BaseModel
+
+from gaugeline.core.run import UtcTime
+
+DEFAULT_WORKSPACE = "default"
+
 
 class Need(StrEnum):
+    ACCOUNT = "account"  # one's own password and tokens, which no token may touch
     ENTER = "enter"  # any member of the workspace
     READ = "read"  # see and export runs, scores, datasets and prompts
     LABEL = "label"  # label answers, without seeing which version gave them or how they were scored
@@ -24,3 +31,56 @@ ROLES: dict[Role, frozenset[Need]] = {
     "admin": frozenset({Need.ENTER, Need.READ, Need.LABEL, Need.EDIT, Need.ADMIN}),
 }
 EVERYTHING = frozenset(Need)
+
+# What a token of each scope may do, so far as its holder may.
+SCOPES: dict[str, frozenset[Need]] = {
+    need.value: frozenset({Need.ENTER, need} | (set() if need is Need.LABEL else {Need.READ}))
+    for need in (Need.READ, Need.LABEL, Need.EDIT, Need.SIGN_OFF, Need.ADMIN)
+}
+
+
+class Signers(BaseModel, defer_build=True):
+    """Who may sign off in a workspace."""
+
+    roles: list[Role] = ["admin"]
+    people: list[str] = []
+
+    def allow(self, person: str, role: Role) -> bool:
+        """Signing off shows the comparison, which a reviewer must not see."""
+        return Need.READ in ROLES[role] and (role in self.roles or person in self.people)
+
+
+class Person(BaseModel, defer_build=True):
+    name: str
+    server_admin: bool = False
+    disabled: bool = False
+    has_password: bool = False
+    roles: dict[str, Role] = {}  # by workspace
+
+
+class Credential(BaseModel, defer_build=True):
+    """An API token, or without a workspace a browser's session."""
+
+    id: str
+    person: str
+    name: str = ""
+    workspace: str | None = None
+    scopes: list[str] = []
+    created_at: UtcTime
+    expires_at: UtcTime
+
+
+Outcome = Literal["done", "refused", "failed"]
+
+
+class Event(BaseModel, defer_build=True):
+    """One line of the audit."""
+
+    at: UtcTime
+    workspace: str  # empty for what concerns the whole server
+    actor: str
+    via: str  # "local", "owner's token", "password", or "token" and its id
+    address: str
+    action: str
+    subject: str
+    outcome: Outcome

@@ -2,16 +2,20 @@
 
 from gaugeline.store.baselines import Baselines
 from gaugeline.store.blobs import Blobs
+from gaugeline.store.credentials import Credentials
 from gaugeline.store.database import Database
 from gaugeline.store.datasets import Datasets
 from gaugeline.store.drafts import Drafts
 from gaugeline.store.labels import Labels
+from gaugeline.store.people import People
 from gaugeline.store.prompts import Prompts
 from gaugeline.store.releases import Releases
 from gaugeline.store.results import Results
 from gaugeline.store.runs import Runs
+from gaugeline.store.trail import Trail
 from gaugeline.store.tries import Tries
 from gaugeline.store.uploads import Uploads
+from gaugeline.store.workspaces import Workspaces
 
 __all__ = ["Database", "Store"]
 
@@ -21,6 +25,12 @@ class Store:
         self.served = served  # then text comes from requests, and is never taken for the path of a file
         self.database = database
         self.workspace = workspace
+        self.touched: list[str] | None = None  # during a verb, the runs and dataset versions that it has looked up
+        # These four see the whole server.
+        self.workspaces = Workspaces(database)
+        self.people = People(database)
+        self.credentials = Credentials(database)
+        self.trail = Trail(database)
         self.blobs = Blobs(database, workspace)
         self.datasets = Datasets(database, workspace)
         self.runs = Runs(database, workspace, self.datasets)
@@ -32,3 +42,8 @@ class Store:
         self.uploads = Uploads(database, workspace)
         self.tries = Tries(database, workspace, self.runs)
         self.labels = Labels(database, workspace, self.runs, self.results)
+
+    def touch(self, *names: str) -> None:
+        """For the audit."""
+        if self.touched is not None:
+            self.touched.extend(names)

@@ -53,6 +53,10 @@ class Database:
         except (ArgumentError, ValueError):
             raise InputError("GAUGELINE_DB is not a valid database URL") from None
 
+    @property
+    def used(self) -> bool:
+        return self._opened
+
     def close(self) -> None:
         self._engine.dispose()
 

@@ -1,6 +1,7 @@
 """The tables. A `body` is JSON text; other columns exist to be searched, or to be read without it."""
 
 from sqlalchemy import (
+    DDL,
     BigInteger,
     Boolean,
     Column,
@@ -15,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    event,
 )
 
 REVISION = "0001"
@@ -305,3 +307,94 @@ review_holds = Table(
     Column("since", Double, nullable=False),  # in seconds of Unix time
     Column("skipped", Boolean, nullable=False),
 )
+
+# The workspace `default` exists with or without a row.
+workspaces = Table(
+    "workspaces",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("signers", Text, nullable=False),  # JSON: the roles and people who may sign off
+)
+
+# An account is disabled, never deleted, so that a name in the record always means one person.
+people = Table(
+    "people",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("password_hash", Text),  # null for an account that only holds tokens
+    Column("server_admin", Boolean, nullable=False),
+    Column("disabled", Boolean, nullable=False),
+)
+
+members = Table(
+    "members",
+    metadata,
+    Column("person", ForeignKey("people.name"), primary_key=True),
+    Column("workspace", Text, primary_key=True),
+    Column("role", Text, nullable=False),
+)
+
+# API tokens, and the sessions of browsers, which have no workspace. Only a digest of the secret is kept.
+credentials = Table(
+    "credentials",
+    metadata,
+    Column("digest", Text, primary_key=True),
+    Column("id", Text, nullable=False, unique=True),
+    Column("person", ForeignKey("people.name"), nullable=False, index=True),
+    Column("workspace", Text),
+    Column("expires", Double, nullable=False),  # in seconds of Unix time
+    Column("body", Text, nullable=False),
+)
+
+# Recent tries of a password that were wrong, or are still being checked.
+sign_in_attempts = Table(
+    "sign_in_attempts",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("account", Text, nullable=False, index=True),  # a digest, since people type passwords there too
+    Column("address", Text, nullable=False, index=True),
+    Column("at", Double, nullable=False),
+)
+
+# The datasets that every workspace may read.
+published = Table(
+    "published",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+)
+
+audit = Table(
+    "audit",
+    metadata,
+    Column("key", BigInteger().with_variant(Integer, "sqlite"), primary_key=True),
+    Column("at", DateTime(timezone=True), nullable=False),
+    Column("workspace", Text, nullable=False),  # empty for what concerns the whole server
+    Column("actor", Text, nullable=False),
+    Column("via", Text, nullable=False),
+    Column("address", Text, nullable=False),
+    Column("action", Text, nullable=False),
+    Column("subject", Text, nullable=False),
+    Column("outcome", Text, nullable=False),
+    Index("audit_by_workspace", "workspace", "key"),
+)
+
+_REFUSAL = "'the audit is only ever added to'"
+_APPEND_ONLY = {
+    "sqlite": [
+        f"CREATE TRIGGER audit_no_{name} BEFORE {when} BEGIN SELECT RAISE(ABORT, {_REFUSAL}); END"
+        for name, when in {
+            "update": "UPDATE ON audit",
+            "delete": "DELETE ON audit",
+            "replace": "INSERT ON audit WHEN NEW.key IN (SELECT key FROM audit)",
+        }.items()
+    ],
+    "postgresql": [
+        "CREATE OR REPLACE FUNCTION audit_refusal() RETURNS trigger LANGUAGE plpgsql "
+        f"AS $$ BEGIN RAISE EXCEPTION {_REFUSAL}; END $$",
+        "CREATE TRIGGER audit_no_change BEFORE UPDATE OR DELETE OR TRUNCATE ON audit EXECUTE FUNCTION audit_refusal()",
+    ],
+}
+for _dialect, _statements in _APPEND_ONLY.items():
+    for _statement in _statements:
+        event.listen(audit, "after_create", DDL(_statement).execute_if(dialect=_dialect))  # type: ignore[no-untyped-call]
