@@ -33,10 +33,19 @@ class Commit(BaseModel, extra="forbid"):
 
 @router.get("/cases")
 def list_cases(
-    place: Place, window: Windowed, dataset: str, q: str = "", task: str = "", kind: str = "", source: str = "", tag: str = ""
+    place: Place,
+    window: Windowed,
+    dataset: str,
+    q: str = "",
+    task: str = "",
+    kind: str = "",
+    source: str = "",
+    tag: str = "",
 ) -> CasePage:
     where = {"task": task, "kind": kind, "source": source, "tag": tag}
-    return browsing.list_cases(dataset, where=where, search=q, offset=window.offset, limit=window.limit, workspace=place)
+    return browsing.list_cases(
+        dataset, where=where, search=q, offset=window.offset, limit=window.limit, workspace=place
+    )
 
 
 @router.get("/lint")

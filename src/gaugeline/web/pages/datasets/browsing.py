@@ -52,9 +52,12 @@ def cases(
     where = {facet: request.query_params.get(facet, "") for facet in FACETS}
     if export:
         return download(
-            f"{name}.{export}", lambda path: browsing.export_matching(name, where=where, search=q, out=path, workspace=place)
+            f"{name}.{export}",
+            lambda path: browsing.export_matching(name, where=where, search=q, out=path, workspace=place),
         )
-    found = browsing.list_cases(name, where=where, search=q, offset=paging.offset, limit=paging.per_page, workspace=place)
+    found = browsing.list_cases(
+        name, where=where, search=q, offset=paging.offset, limit=paging.per_page, workspace=place
+    )
     return tab(request, "cases", version, found=found, paging=paging)
 
 
@@ -93,7 +96,7 @@ def lineage(request: Request, place: Place, version: Version, export: Export = N
     if export:
         _ = gettext_for(request)
         rows = ((each.link.dataset, each.link.cases, ", ".join(each.made_from), each.runs) for each in picture.steps)
-        header = (_("Version"), _("Cases"), _("Made from"), _("Runs"))
+        header = (_("Version"), _("Cases"), _("Made from"), _("Runs on it"))
         return table_file(f"{version.dataset}-lineage", export, header, rows)
     return tab(request, "lineage", version, picture=picture)
 
@@ -118,7 +121,15 @@ def _versions_file(request: Request, name: str, kind: str, versions: list[Versio
     _ = gettext_for(request)
     header = (_("Version"), _("Cases"), _("Tags"), _("Made from"), _("Note"), _("By"), _("Stored"))
     rows = (
-        (it.dataset, it.cases, ", ".join(it.tags), it.source, it.note, it.author, it.created_at.isoformat(" ", "seconds"))
+        (
+            it.dataset,
+            it.cases,
+            ", ".join(it.tags),
+            it.source,
+            it.note,
+            it.author,
+            it.created_at.isoformat(" ", "seconds"),
+        )
         for it in versions
     )
     return table_file(name, kind, header, rows)

@@ -53,7 +53,9 @@ def overlap(
 
 @router.post("/overlap")
 @takes_upload
-def upload_corpus(place: Place, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85) -> Response:
+def upload_corpus(
+    place: Place, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85
+) -> Response:
     with uploaded(file) as path:
         corpus = keep_upload(path, workspace=place)
     return redirect(url("/datasets", version.dataset, "overlap", corpus=corpus, similarity=f"{similarity:g}"))

@@ -135,7 +135,7 @@ def _lines(text: str) -> str:
 
 def _as_shown(cell: str) -> str:
     """What a browser sends back for a cell that nobody touched, so that such a cell is left as it is."""
-    return _lines(Markup(environment("en").finalize(cell)).unescape())  # type: ignore[misc]  # noqa: S704
+    return _lines(Markup(environment("en").finalize(cell)).unescape())  # type: ignore[misc]
 
 
 def _images(form: FormData) -> list[str]:

@@ -21,7 +21,9 @@ def _version(place: Place, dataset: str) -> DatasetInfo:
 Version = Annotated[DatasetInfo, Depends(_version)]
 
 
-def tab(request: Request, name: str, version: DatasetInfo, problems: Sequence[Problem] = (), **values: object) -> Response:
+def tab(
+    request: Request, name: str, version: DatasetInfo, problems: Sequence[Problem] = (), **values: object
+) -> Response:
     drafted = draft_sizes(workspace=request.state.workspace).get(version.name, 0)
     shared = {"tab": name, "version": version, "drafted": drafted, "problems": problems, "cell": as_cell}
     return render(request, f"datasets/{name}.html", status=200, **shared, **values)

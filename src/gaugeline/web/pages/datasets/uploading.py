@@ -27,7 +27,7 @@ _FOR_COMMANDS = re.compile(r"[^.;]*`--(map|sheet) .*|[^.;]* --(append|corpus).*"
 
 @dataclass(frozen=True)
 class Choices:
-    """In the form, a field's column is `=NAME`. So `=` alone is no column, and an empty value leaves it to the names."""
+    """In the form a column is `=NAME`, so `=` alone is no column. An empty value leaves it to the names."""
 
     map: dict[str, str]
     sheet: str | None

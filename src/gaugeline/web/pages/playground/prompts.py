@@ -16,7 +16,9 @@ def prompts(request: Request, place: Place, paging: Paged, export: Export = None
     if export:
         _ = gettext_for(request)
         header = (_("Version"), _("System prompt"), _("User prompt"), _("Note"), _("By"), _("Stored"))
-        rows = ((it.prompt, it.system, it.user, it.note, it.author, it.created_at.isoformat(" ", "seconds")) for it in found)
+        rows = (
+            (it.prompt, it.system, it.user, it.note, it.author, it.created_at.isoformat(" ", "seconds")) for it in found
+        )
         return table_file("prompts", export, header, rows)
     return render(request, "playground/prompts.html", prompts=found, paging=paging)
 

@@ -60,7 +60,10 @@ def start(
     if export:
         _ = gettext_for(request)
         header = (_("Try"), _("Suite"), _("Run"), _("System prompt"), _("User prompt"), _("By"), _("Stored"))
-        rows = ((it.id, it.suite, it.run, it.system, it.user, it.author, it.at.isoformat(" ", "seconds")) for it in tries.tries)
+        rows = (
+            (it.id, it.suite, it.run, it.system, it.user, it.author, it.at.isoformat(" ", "seconds"))
+            for it in tries.tries
+        )
         return table_file("tries", export, header, rows)
     runs = browse_runs(RunFilter(), limit=RUNS_OFFERED, workspace=place).runs
     return render(request, "playground/start.html", runs=runs, tries=tries, paging=paging, prompt=prompt)
@@ -70,7 +73,9 @@ def start(
 def submit(request: Request, place: Place, typed: Annotated[Typed, Form()]) -> Response:
     try:
         if typed.save:
-            saved = save_prompt(name=typed.name.strip(), system=typed.system, user=typed.user, note=typed.note, workspace=place)
+            saved = save_prompt(
+                name=typed.name.strip(), system=typed.system, user=typed.user, note=typed.note, workspace=place
+            )
             return redirect(url("/prompts", saved.prompt))
         cases = [*typed.case, *filter(None, [typed.more.strip()])]
         tried = playground.try_prompt(
@@ -91,7 +96,9 @@ def show(request: Request, place: Place, try_id: str, export: Export = None) -> 
         _ = gettext_for(request)
         header = (_("Case"), _("Question"), _("Target"), _("Answer"), _("Metric"), _("Score"), _("Reason"))
         titles = [_("Run {run}", run=found.run.label), *targets]
-        return table_file(f"try-{tried.id}", export, header, cells_of(rows_of(tried, found.chosen, found.run.repeats), titles))
+        return table_file(
+            f"try-{tried.id}", export, header, cells_of(rows_of(tried, found.chosen, found.run.repeats), titles)
+        )
     typed = Typed(run=tried.run, system=tried.system or "", user=tried.user or "", case=tried.cases, target=targets)
     return _editor(request, place, found, typed, tried)
 
