@@ -6,6 +6,7 @@ from gaugeline.store.credentials import Credentials
 from gaugeline.store.database import Database
 from gaugeline.store.datasets import Datasets
 from gaugeline.store.drafts import Drafts
+from gaugeline.store.jobs import Jobs, Register, Schedules
 from gaugeline.store.labels import Labels
 from gaugeline.store.people import People
 from gaugeline.store.prompts import Prompts
@@ -15,6 +16,7 @@ from gaugeline.store.runs import Runs
 from gaugeline.store.trail import Trail
 from gaugeline.store.tries import Tries
 from gaugeline.store.uploads import Uploads
+from gaugeline.store.workers import Workers
 from gaugeline.store.workspaces import Workspaces
 
 __all__ = ["Database", "Store"]
@@ -40,6 +42,10 @@ class Store:
         self.prompts = Prompts(database, workspace)
         self.drafts = Drafts(database, workspace)
         self.uploads = Uploads(database, workspace)
+        self.jobs = Jobs(database, workspace)
+        self.schedules = Schedules(database, workspace)
+        self.register = Register(database)
+        self.workers = Workers(database)
         self.tries = Tries(database, workspace, self.runs)
         self.labels = Labels(database, workspace, self.runs, self.results)
 

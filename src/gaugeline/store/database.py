@@ -57,6 +57,11 @@ class Database:
     def used(self) -> bool:
         return self._opened
 
+    @property
+    def url(self) -> str:
+        """With its password."""
+        return self._engine.url.render_as_string(hide_password=False)
+
     def close(self) -> None:
         self._engine.dispose()
 

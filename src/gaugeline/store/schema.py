@@ -398,3 +398,62 @@ _APPEND_ONLY = {
 for _dialect, _statements in _APPEND_ONLY.items():
     for _statement in _statements:
         event.listen(audit, "after_create", DDL(_statement).execute_if(dialect=_dialect))  # type: ignore[no-untyped-call]
+
+# The targets and judges that a submitted suite may name, in any workspace.
+registered = Table(
+    "registered",
+    metadata,
+    Column("kind", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("body", Text, nullable=False),
+)
+
+# What was submitted, and how it ended. The queue itself is in DBOS's own tables.
+jobs = Table(
+    "jobs",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("id", Text, primary_key=True),
+    Column("suite", Text, nullable=False),
+    Column("created_at", DateTime(timezone=True), nullable=False),
+    Column("state", Text, nullable=False, index=True),
+    Column("body", Text, nullable=False),
+    Column("submitted", Text, nullable=False),
+    Column("result", Text),
+    Index("jobs_by_time", "workspace", "created_at"),
+)
+
+schedules = Table(
+    "schedules",
+    metadata,
+    Column("workspace", Text, primary_key=True),
+    Column("name", Text, primary_key=True),
+    Column("body", Text, nullable=False),
+    Column("submitted", Text, nullable=False),
+)
+
+# Times here and in `paces` are seconds of Unix time, by the database's clock.
+workers = Table(
+    "workers",
+    metadata,
+    Column("id", Text, primary_key=True),
+    Column("beat", Double, nullable=False),  # 0 once it has left, or is taken for dead
+)
+
+# A rate limit that all workers share: until when its allowance is spent.
+paces = Table(
+    "paces",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("spent_until", Double, nullable=False),
+)
+
+# Each worker's part of a service's concurrency.
+claims = Table(
+    "claims",
+    metadata,
+    Column("service", Text, primary_key=True),
+    Column("worker", Text, primary_key=True),
+    Column("wanted", Integer, nullable=False),
+    Column("held", Integer, nullable=False),
+)

@@ -1,0 +1,102 @@
+"""Work for the queue: what was submitted, when it may run, and how far it is."""
+
+import re
+from datetime import UTC, datetime, time, timedelta
+from typing import Literal
+from zoneinfo import ZoneInfo, available_timezones
+
+from pydantic import BaseModel, Field
+
+from gaugeline.core.errors import InputError, nearest
+from gaugeline.core.jsonio import Json
+
+State = Literal["queued", "running", "done", "failed", "cancelled"]
+Priority = Literal["high", "normal", "low"]
+Kind = Literal["target", "judge"]
+
+OPEN: tuple[State, ...] = ("queued", "running")
+HELD_BY_JOB = "job:"  # then the job's id: who holds a run from its submission to its end
+SUBMITTED = "submitted:"  # then the suite's name: a submitted run's `suite_path`
+
+_WINDOW = re.compile(r"\s*(\d{1,2})(?:[:：](\d\d))?\s*[-–—~～至到]\s*(\d{1,2})(?:[:：](\d\d))?\s*")
+
+
+class Registered(BaseModel, defer_build=True):
+    kind: Kind
+    name: str
+    settings: Json  # as in a suite; keys stay `${NAME}`
+    by: str
+    at: datetime
+
+
+class Submitted(BaseModel, defer_build=True):
+    """A suite that can be run again: its cases are stored datasets, and its other files are blobs."""
+
+    suite: Json
+    files: dict[str, str]  # the blob of each name
+
+
+class Order(BaseModel, defer_build=True, extra="forbid"):
+    """How to run a suite."""
+
+    target: list[str] = Field(default_factory=list)
+    tier: str | None = None
+    name: str | None = None
+    against: str | None = None
+    priority: Priority = "normal"
+    window: str | None = None  # such as 22:00-06:00
+    timezone: str = "UTC"
+
+    def check(self) -> None:
+        if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
+            cities = {zone.rpartition("/")[2]: zone for zone in sorted(zones)} | {"Beijing": "Asia/Shanghai"}
+            city = nearest(self.timezone.rpartition("/")[2], cities)
+            hint = f"Did you mean {cities[city]!r}?" if city else "Name it as in Asia/Shanghai."
+            raise InputError(f"{self.timezone[:80]!r} is no time zone", hint=hint)
+        self.closed_until(datetime.now(UTC))
+
+    def closed_until(self, now: datetime) -> datetime | None:
+        """When the window next opens. None while it is open."""
+        if not self.window:
+            return None
+        opens, closes = _ends(self.window)
+        local = now.astimezone(ZoneInfo(self.timezone))
+        if opens <= local.time() < closes if opens < closes else not closes <= local.time() < opens:
+            return None
+        day = local.date() + timedelta(days=local.time() >= opens)
+        return datetime.combine(day, opens, local.tzinfo)
+
+
+def _ends(window: str) -> tuple[time, time]:
+    match = _WINDOW.fullmatch(window)
+    ends = [(int(match[group]), int(match[group + 1] or 0)) for group in (1, 3)] if match else []
+    times = [time(hour % 24, minute) for hour, minute in ends if (hour, minute) <= (24, 0) and minute < 60]
+    if len(set(times)) != 2:
+        raise InputError(f"the window {window[:80]!r} is not two different times", hint="Write it as in 22:00-06:00.")
+    return times[0], times[1]
+
+
+class Job(BaseModel, defer_build=True):
+    id: str
+    suite: str
+    order: Order
+    by: str
+    created_at: datetime
+    schedule: str | None = None
+    state: State = "queued"
+    attempt: int = 1
+    run_ids: list[str] = Field(default_factory=list)  # one for each target
+    bases: dict[str, str] = Field(default_factory=dict)  # by run id, the id of its baseline
+    stops: dict[str, str] = Field(default_factory=dict)  # by run id, why it could not go on
+    answers: int = 0  # that the runs need
+    error: str | None = None
+    verdict: str | None = None  # the worst
+
+
+class Schedule(BaseModel, defer_build=True):
+    name: str
+    suite: str
+    cron: str
+    order: Order
+    by: str
+    created_at: datetime

@@ -1,0 +1,121 @@
+"""Jobs, schedules, and the targets and judges that they may call."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import ColumnElement, delete, func, insert, select, update
+
+from gaugeline.core.job import OPEN, Job, Kind, Registered, Schedule, Submitted
+from gaugeline.store.database import Database
+from gaugeline.store.schema import jobs, registered, schedules
+
+
+class Jobs:
+    def __init__(self, database: Database, workspace: str) -> None:
+        self._database, self._workspace = database, workspace
+        self._ours = jobs.c.workspace == workspace
+
+    def add(self, job: Job, submitted: Submitted) -> None:
+        row = {"workspace": self._workspace, "id": job.id, "suite": job.suite, "created_at": job.created_at}
+        with self._database.writing() as connection:
+            connection.execute(insert(jobs).values(**row, **_columns(job), submitted=submitted.model_dump_json()))
+
+    @contextmanager
+    def changing(self, job_id: str) -> Iterator[Job]:
+        """Stores what the block does to the job. No one else changes it meanwhile."""
+        with self._database.writing() as connection:
+            body = connection.execute(select(jobs.c.body).where(self._is(job_id)).with_for_update()).scalar_one()
+            yield (job := Job.model_validate_json(body))
+            connection.execute(update(jobs).where(self._is(job_id)).values(**_columns(job)))
+
+    def keep_result(self, job_id: str, result: str | None) -> None:
+        with self._database.writing() as connection:
+            connection.execute(update(jobs).where(self._is(job_id)).values(result=result))
+
+    def result(self, job_id: str) -> str | None:
+        with self._database.reading() as connection:
+            result: str | None = connection.scalar(select(jobs.c.result).where(self._is(job_id)))
+        return result
+
+    def submitted(self, job_id: str) -> Submitted:
+        with self._database.reading() as connection:
+            query = select(jobs.c.submitted).where(self._is(job_id))
+            return Submitted.model_validate_json(connection.execute(query).scalar_one())
+
+    def get(self, job_id: str) -> Job | None:
+        return next(iter(self._find(jobs.c.id == job_id)), None)
+
+    def newest(self, prefix: str = "", limit: int | None = None, offset: int = 0) -> list[Job]:
+        return self._find(jobs.c.id.startswith(prefix, autoescape=True), limit, offset)
+
+    def open(self) -> list[Job]:
+        return self._find(jobs.c.state.in_(OPEN))
+
+    def newest_of_each_suite(self) -> list[Job]:
+        times = select(func.max(jobs.c.created_at)).where(self._ours).group_by(jobs.c.suite)
+        return self._find(jobs.c.created_at.in_(times))
+
+    def count(self) -> int:
+        with self._database.reading() as connection:
+            return connection.execute(select(func.count()).where(self._ours)).scalar_one()
+
+    def _is(self, job_id: str) -> ColumnElement[bool]:
+        return self._ours & (jobs.c.id == job_id)
+
+    def _find(self, wanted: ColumnElement[bool], limit: int | None = None, offset: int = 0) -> list[Job]:
+        query = select(jobs.c.body).where(self._ours, wanted).order_by(jobs.c.created_at.desc())
+        with self._database.reading() as connection:
+            return list(map(Job.model_validate_json, connection.scalars(query.limit(limit).offset(offset))))
+
+
+def _columns(job: Job) -> dict[str, str]:
+    return {"state": job.state, "body": job.model_dump_json()}
+
+
+class Schedules:
+    def __init__(self, database: Database, workspace: str) -> None:
+        self._database, self._workspace = database, workspace
+        self._ours = schedules.c.workspace == workspace
+
+    def put(self, schedule: Schedule, submitted: Submitted) -> None:
+        values = {"body": schedule.model_dump_json(), "submitted": submitted.model_dump_json()}
+        statement = self._database.insert(schedules).values(workspace=self._workspace, name=schedule.name, **values)
+        with self._database.writing() as connection:
+            connection.execute(statement.on_conflict_do_update(index_elements=["workspace", "name"], set_=values))
+
+    def remove(self, name: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(schedules).where(self._ours, schedules.c.name == name))
+
+    def all(self) -> dict[str, Schedule]:
+        query = select(schedules.c.name, schedules.c.body).where(self._ours).order_by(schedules.c.name)
+        with self._database.reading() as connection:
+            return {name: Schedule.model_validate_json(body) for name, body in connection.execute(query)}
+
+    def submitted(self, name: str) -> Submitted:
+        query = select(schedules.c.submitted).where(self._ours, schedules.c.name == name)
+        with self._database.reading() as connection:
+            return Submitted.model_validate_json(connection.execute(query).scalar_one())
+
+
+class Register:
+    """One for all workspaces."""
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+
+    def put(self, entry: Registered) -> None:
+        body = {"body": entry.model_dump_json()}
+        statement = self._database.insert(registered).values(kind=entry.kind, name=entry.name, **body)
+        with self._database.writing() as connection:
+            connection.execute(statement.on_conflict_do_update(index_elements=["kind", "name"], set_=body))
+
+    def remove(self, kind: Kind, name: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(registered).where(registered.c.kind == kind, registered.c.name == name))
+
+    def all(self, kind: Kind) -> dict[str, Registered]:
+        query = select(registered.c.name, registered.c.body).where(registered.c.kind == kind)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(registered.c.name))
+            return {name: Registered.model_validate_json(body) for name, body in rows}
