@@ -17,6 +17,7 @@ from gaugeline.cli import (
     perturbing,
     prompts,
     releases,
+    review,
     rubrics,
     running,
     runs,
@@ -55,6 +56,7 @@ def _app() -> App:
         dataset.command(command, name=name, sort_key=order)
     for group in (runs.runs, runs.baseline, releases.releases, dataset, prompts.prompt, rubrics.rubric):
         app.command(group)
+    app.command(review.review)
     return app
 
 

@@ -69,6 +69,13 @@ class Label(About):
     rubric: str  # its version; for a metric with no rubric, the metric's signature
     adjudication: bool = False
 
+    def says_the_same(self, other: "Label | None") -> bool:
+        return other is not None and (self.passed, self.reason, self.comment) == (
+            other.passed,
+            other.reason,
+            other.comment,
+        )
+
 
 class Item(About):
     """An answer and metric in a run's queue."""
@@ -80,6 +87,10 @@ class Item(About):
     position: float = 0  # reviewers get the lowest first
     reviewers: int = 1
     was: bool | None = None  # in a recheck, what people had settled on
+
+    @property
+    def is_random(self) -> bool:
+        return "random" in self.why or "random_file" in self.why
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,12 +4,12 @@
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from sqlalchemy import Connection, delete, insert, select
+from sqlalchemy import Connection, delete, func, insert, select
 
 from gaugeline.core.label import Item, Label, Place, Settled, answer_digest, settle, standing
 from gaugeline.core.run import Run
@@ -102,6 +102,23 @@ class Labels:
         with self._database.reading() as connection:
             return list(connection.scalars(query.order_by(runs.c.created_at)))
 
+    def stamp(self, suite: str) -> str:
+        """Changes with any label or queue of the suite's runs."""
+        keys = select(runs.c.key).where(runs.c.workspace == self._workspace, runs.c.suite == suite)
+        sizes = (
+            select(func.count(), func.sum(func.length(table.c.body))).where(table.c.run_key.in_(keys))
+            for table in (labels, review_items)
+        )
+        with self._database.reading() as connection:
+            return " ".join(str(number) for query in sizes for number in connection.execute(query).one())
+
+    def queued_runs(self, limit: int) -> list[str]:
+        """The ids of runs that have a queue, newest first."""
+        has_queue = select(review_items.c.id).where(review_items.c.run_key == runs.c.key).exists()
+        query = select(runs.c.id).where(runs.c.workspace == self._workspace, has_queue)
+        with self._database.reading() as connection:
+            return list(connection.scalars(query.order_by(runs.c.created_at.desc()).limit(limit)))
+
     def settled(self, run: Run, *, carried: bool = True) -> dict[Place, Settled]:
         """With `carried`, an answer that nobody labelled takes the verdict on an identical one in the same suite."""
         own = {each[0].place: settle(each) for each in standing(self.all(run)).values() if not each[0].source}
@@ -112,7 +129,7 @@ class Labels:
             if item.probability:
                 strata[item.task, item.metric].append(item)
         for drawn in strata.values():
-            counted = [item for item in _fair_part(drawn, set(verdicts)) if item.place in found]
+            counted = [item for item in _fair_part(drawn, own, verdicts) if item.place in found]
             for item in counted:
                 probability = (item.probability or 0) * len(counted) / len(drawn)
                 found[item.place] = replace(found[item.place], probability=probability)
@@ -140,11 +157,13 @@ class Labels:
         return found
 
 
-def _fair_part(drawn: list[Item], labelled: set[Place]) -> list[Item]:
+def _fair_part(drawn: list[Item], labelled: Container[Place], carried: Container[Place]) -> list[Item]:
+    """A carried label was there before anyone began, so it says nothing of how far they have got."""
     in_order = sorted((item for item in drawn if "random_file" not in item.why), key=lambda item: item.rank or 0)
-    done = end = 0
+    asked = done = end = 0
     for length, item in enumerate(in_order, 1):
+        asked += item.place in labelled or item.place not in carried
         done += item.place in labelled
-        if length >= min(SHORTEST_STRETCH, len(in_order)) and done >= LEAST_LABELLED * length:
+        if length >= min(SHORTEST_STRETCH, len(in_order)) and done >= LEAST_LABELLED * asked:
             end = length
     return in_order[:end] + [item for item in drawn if "random_file" in item.why]

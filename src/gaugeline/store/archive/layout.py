@@ -3,10 +3,10 @@
     manifest.json               the format's number, the runs, and the records about them
     datasets/DIGEST.jsonl       a line for each case
     datasets/DIGEST.questions   the fingerprints of its questions
-    runs/ID/TABLE.jsonl         a line for each row of the run's plan, answers and scores: a list of its columns
+    runs/ID/TABLE.jsonl         a line for each row of its plan, answers, scores, labels and queue, as a list
     blobs/DIGEST                images, large requests, and the files that scorers read
 
-More rows of a run, such as labels, are one more table here and a higher `FORMAT`.
+More rows of a run are one more table here and a higher `FORMAT`.
 """
 
 from typing import Any
@@ -16,15 +16,15 @@ from sqlalchemy import Column, Table
 
 from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Baseline, Run
-from gaugeline.store.schema import answers, plans, scores
+from gaugeline.store.schema import answers, labels, plans, review_items, scores
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 MAX_BYTES = 20 * 10**9  # unpacked
 MAX_PIECE_BYTES = 100 * 10**6  # the manifest, a line or a blob
 
-# Scores go first, so that a run that is still being written never gives a score without its answer.
-RUN_TABLES = (plans, scores, answers)
+# Answers go last, so that a run that is still being written never gives a score or a label without its answer.
+RUN_TABLES = (plans, labels, review_items, scores, answers)
 
 
 class Manifest(BaseModel, defer_build=True):

@@ -1,6 +1,7 @@
 """Takes an archive into the store: all of it or nothing, and only what the store lacks."""
 
 import re
+from collections import Counter
 from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
@@ -12,11 +13,13 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import loads
+from gaugeline.core.label import Item, Label
 from gaugeline.core.run import Run
 from gaugeline.store import Store
 from gaugeline.store.archive.members import CarriedDataset, Members, opened_archive, require
+from gaugeline.store.labels import Ledger
 from gaugeline.store.runs import metric_names, run_columns
-from gaugeline.store.schema import answers, plans, run_files, runs, scores
+from gaugeline.store.schema import answers, labels, plans, review_items, run_files, runs, scores
 
 _PROGRESS = ("incomplete", "stopped_early", "complete")
 _IDENTITY = {"created_at", "target", "cases", "seed"}
@@ -59,19 +62,22 @@ class _Intake:
         held = self._connection.execute(select(runs.c.key, runs.c.body, runs.c.in_passing).where(same)).first()
         if held is None:
             key, run = self._add(carried, in_passing)
-            self._add_scores(key, run, self._add_answers(key, run)[0])
+            answered, _ = self._add_answers(key, run)
+            self._add_scores(key, run, answered)
+            self._add_review(key, run, answered)
             return run
         run = Run.model_validate_json(held.body)
         if run.model_dump(include=_IDENTITY) != carried.model_dump(include=_IDENTITY):
             raise InputError(f"this store has another run with the id {run.id}")
         answered, more_answers = self._add_answers(held.key, run)
         more_scores = self._add_scores(held.key, run, answered)
+        more_labels = self._add_review(held.key, run, answered)
         # Its suite stays as it is: an archive must not change what a run that was made here would execute.
         if more_answers or _PROGRESS.index(carried.status) > _PROGRESS.index(run.status):
             run.status, run.stop_reason = max(run.status, carried.status, key=_PROGRESS.index), carried.stop_reason
         run.rejudged = carried.rejudged | run.rejudged
         changes = {**run_columns(run), "in_passing": held.in_passing and in_passing}
-        if more_answers or more_scores or changes["body"] != held.body:
+        if more_answers or more_scores or more_labels or changes["body"] != held.body:
             changes["summary"] = None
         self._connection.execute(update(runs).where(same).values(changes))
         return run
@@ -154,7 +160,35 @@ class _Intake:
             changed = changed or bool(new)
         return changed
 
+    def _add_review(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
+        """Whether any label was new."""
+        ledger = Ledger(self._store.database, self._connection, key)
+        carried = [Label.model_validate_json(body) for page in self._members.pages(run, labels) for _, body in page]
+        queue = [Item.model_validate_json(body) for page in self._members.pages(run, review_items) for _, body in page]
+        for each in (*carried, *queue):
+            in_place = each.source or (each.slot, each.repeat) in answered
+            require(in_place and each.metric in run.signatures, "a label or an item of the queue is out of place")
+        held = {label.id for label in ledger.labels()}
+        new = {label.id: label for label in carried if label.id not in held}
+        ledger.add(new.values())
+        ledger.put(_merged_queues(ledger.items(), queue))
+        return bool(new)
+
     def _add_blob(self, digest: str) -> None:
         if digest not in self._blobs:
             self._blobs.add(digest)
             self._store.blobs.add(self._connection, {digest: self._members.blob(digest)})
+
+
+def _merged_queues(ours: list[Item], theirs: list[Item]) -> list[Item]:
+    """Each task and metric keeps the larger of its two random samples whole, so that its probabilities stay true."""
+    sizes = [Counter((item.task, item.metric) for item in queue if item.is_random) for queue in (ours, theirs)]
+    merged: dict[str, Item] = {}
+    for side, queue in enumerate((ours, theirs)):
+        for item in queue:
+            if side == (sizes[1][item.task, item.metric] > sizes[0][item.task, item.metric]):
+                merged[item.key] = item
+            else:
+                why = [each for each in item.why if not each.startswith("random")]
+                merged.setdefault(item.key, item.model_copy(update={"why": why, "probability": None, "rank": None}))
+    return list(merged.values())

@@ -1,0 +1,204 @@
+"""The commands by which people label answers."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.core.errors import counted
+
+if TYPE_CHECKING:
+    from gaugeline.review.agreeing import Measures, MetricAgreement
+
+MAX_DISAGREEMENTS_SHOWN = 20
+
+review = App(name="review", help="Have people label answers, and see how far they agree.", sort_key=25)
+
+
+@review.command(sort_key=0)
+def queue(
+    run: str,
+    /,
+    *,
+    metric: Annotated[list[str] | None, Parameter(consume_multiple=False)] = None,
+    per_task: int = 100,
+    random: float = 0.5,
+    double: float = 0.1,
+    reviewers: int = 2,
+    recheck: float = 0.1,
+    against: str | None = None,
+    json: AsJson = False,
+) -> None:
+    """Draw the answers that people should label: a random sample, and disputed ones.
+
+    Parameters
+    ----------
+    run
+        The run whose answers to draw from.
+    metric
+        A metric to label; may be repeated. By default the judged ones, or else all.
+    per_task
+        How many answers of each task the queue should hold. By default 100.
+    random
+        The least share of those that is drawn at random. By default 0.5.
+    double
+        The share that goes to several reviewers, up to 1. By default 0.1.
+    reviewers
+        How many label each of those. By default 2.
+    recheck
+        How many labelled answers of earlier runs to mix in, as a share of the queue. By default 0.1.
+    against
+        The run that tells what regressed. By default the one that this run was gated against.
+    """
+    from gaugeline.api.review import queue_review
+
+    result = queue_review(
+        run,
+        metrics=metric or (),
+        per_task=per_task,
+        random=random,
+        double=double,
+        reviewers=reviewers,
+        recheck=recheck,
+        against=against,
+    )
+    if json:
+        show_json(result)
+        return
+    if not result.added:
+        say("The queue was already this large. Raise --per-task to draw more.")
+    say(
+        f"The queue has {counted(len(result.items), 'item')} on {counted(result.answers, 'answer')}: "
+        f"{result.random:,} random, {result.disputed:,} disputed, {result.rechecks:,} from earlier runs."
+    )
+    say(
+        f"{result.given:,} of {counted(result.wanted, 'label')} given. "
+        f"Several reviewers get {counted(result.shared, 'item')}."
+    )
+    say(f"Label them under Review in `gaugeline serve`, or in a workbook: gaugeline review export {result.run}")
+
+
+@review.command(sort_key=1)
+def export(
+    run: str,
+    /,
+    *,
+    out: Path | None = None,
+    by: str | None = None,
+    shared: bool = False,
+    lang: Literal["en", "zh"] | None = None,
+    json: AsJson = False,
+) -> None:
+    """Write what is left of a run's queue as a workbook to fill in.
+
+    Parameters
+    ----------
+    run
+        A run that has a queue.
+    out
+        A new .xlsx file. By default review-ID.xlsx.
+    by
+        Who will fill it in. What they have labelled is left out.
+    shared
+        Only the items that go to several reviewers: for a second person who works at the same time.
+    lang
+        The language of its headings and lists. By default that of the cases.
+    """
+    from gaugeline.api.review import export_review
+
+    result = export_review(run, out, by=by, shared=shared, lang=lang)
+    if json:
+        show_json(result)
+    else:
+        say(f"Wrote {counted(result.rows, 'row')} to {result.file}. Read it back with `gaugeline review import`.")
+
+
+@review.command(name="import", sort_key=2)
+def import_labels(
+    run: str, file: Path, /, *, by: str | None = None, random_sample: bool = False, json: AsJson = False
+) -> None:
+    """Read labels from a workbook or another table: all of them, or none.
+
+    Parameters
+    ----------
+    run
+        The run whose answers were labelled.
+    file
+        With the columns case_id, metric, annotator and label, and perhaps repeat, reason and comment.
+    by
+        The annotator of rows that name none.
+    random_sample
+        The answers were drawn at random from the run, so their labels may correct the judge's score.
+    """
+    from gaugeline.api import review as verbs
+
+    result = verbs.import_labels(run, file, by=by, random_sample=random_sample)
+    if json:
+        show_json(result)
+        return
+    counts = {"changed": result.changed, "already there": result.unchanged, "left blank": result.blank}
+    notes = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
+    say(f"Added {counted(result.added, 'label')} by {', '.join(result.reviewers)}{f' ({notes})' if notes else ''}.")
+    say(f"In the random sample: {result.random:,}.")
+
+
+@review.command(sort_key=3)
+def agreement(run: str, /, *, json: AsJson = False) -> None:
+    """Show how far reviewers agree, and whether their standard has moved.
+
+    Parameters
+    ----------
+    run
+        A run that has labels.
+    """
+    from gaugeline.api.review import review_agreement
+
+    result = review_agreement(run)
+    if json:
+        show_json(result)
+        return
+    rows = []
+    for name, metric in result.metrics.items():
+        rows.append((name, *_figures(metric)))
+        rows += [(f"  {' / '.join(pair.reviewers)}", *_figures(pair)) for pair in metric.pairs if len(metric.pairs) > 1]
+    show_table(("metric", "cases", "agreement", "kappa", "alpha"), rows, empty="The run has no labels yet.")
+    for name, metric in result.metrics.items():
+        _show_findings(name, metric)
+
+
+def _figures(measures: "Measures") -> list[str]:
+    shown = [f"{measures.cases:,}"]
+    for name, form in (("agreement", ".1%"), ("kappa", ".4f"), ("alpha", ".4f")):
+        if name in measures.intervals:
+            low, high = (format(end, form.replace("4", "2")) for end in measures.intervals[name])
+            shown.append(f"{getattr(measures, name):{form}} [{low}, {high}]")
+        else:
+            shown.append("undefined" if measures.cases else "-")
+    return shown
+
+
+def _show_findings(name: str, metric: "MetricAgreement") -> None:
+    words = {True: "pass", False: "fail", None: "not yet"}
+    if metric.advice:
+        say(f"\n{name}: {metric.advice}")
+    if metric.disagreements:
+        say(f"\n{name}: reviewers disagree on {counted(len(metric.disagreements), 'answer')}.")
+        rows = (
+            (
+                each.case_id,
+                ", ".join(f"{who}: {words[said]}" for who, said in each.labels.items()),
+                words[each.adjudicated],
+            )
+            for each in metric.disagreements[:MAX_DISAGREEMENTS_SHOWN]
+        )
+        show_table(("case", "labels", "adjudicated"), rows, empty="")
+        if len(metric.disagreements) > MAX_DISAGREEMENTS_SHOWN:
+            say("--json lists them all.")
+    if drift := metric.drift:
+        moved = f"The standard has become {'stricter' if drift.delta < 0 else 'kinder'}."
+        say(
+            f"\n{name}: of {counted(drift.answers, 'old answer')} labelled again, {drift.before:.0f}% passed then and "
+            f"{drift.now:.0f}% pass now: {drift.delta:+.1f} [{drift.low:+.1f}, {drift.high:+.1f}] points. "
+            + (moved if drift.significant else "That could be noise.")
+        )

@@ -1,0 +1,127 @@
+"""Draws a run's queue: a random sample, disputed answers, and old answers that show whether the standard has moved.
+
+Each case has a fixed lot in its run, and the random sample is those with the lowest. So a larger queue holds the
+smaller one, and its sample is still a simple random one.
+"""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from typing import get_args
+
+from pydantic import Field
+
+from gaugeline.core.jsonio import digest
+from gaugeline.core.label import Item, Place, Why
+from gaugeline.core.options import Options
+from gaugeline.core.run import PlannedCase, Run
+from gaugeline.review.disputes import disputes, weight
+from gaugeline.review.population import Population
+from gaugeline.store import Store
+
+
+class Sizes(Options):
+    per_task: int = Field(default=100, ge=1, le=10_000)
+    random: float = Field(default=0.5, ge=0, le=1)
+    double: float = Field(default=0.1, ge=0, le=1)
+    reviewers: int = Field(default=2, ge=2, le=20)
+    recheck: float = Field(default=0.1, ge=0, le=1)
+
+
+def draw(store: Store, run: Run, metrics: list[str], sizes: Sizes, against: Run | None) -> int:
+    """Fills the queue up to these sizes, and tells how many items it gained."""
+    population, doubts = Population(store, run), disputes(store, run, metrics, against)
+    decided, old = store.labels.settled(run), _old_answers(store, run, metrics)
+    tasks: defaultdict[str | None, list[PlannedCase]] = defaultdict(list)
+    for case in population.cases:
+        if not set(metrics).isdisjoint(case.metrics):
+            tasks[case.task].append(case)
+    with store.labels.changing(run) as ledger:
+        queue = _Queue(run, population, ledger.items())
+        had = len(queue.items)
+        for task, cases in tasks.items():
+            disputed = {place: why for place, why in doubts.items() if population.plan[place.slot].task == task}
+            open_disputes = {place: why for place, why in disputed.items() if place not in decided}
+            # The sample's size must not depend on which cases it happens to hold.
+            size = max(_share(sizes.random, sizes.per_task), sizes.per_task - len({p[:2] for p in disputed}))
+            queue.sample(cases, metrics, len(cases) if len(cases) <= sizes.per_task else size)
+            queue.add_disputed(task, metrics, open_disputes, sizes.per_task)
+        population.weigh(queue.items.values())
+        queue.add_old(old, sizes.recheck)
+        queue.share_out(metrics, sizes.double, sizes.reviewers)
+        ledger.put(queue.items.values())
+    return len(queue.items) - had
+
+
+class _Queue:
+    def __init__(self, run: Run, population: Population, items: Iterable[Item]) -> None:
+        self._run = run
+        self._population = population
+        self.items = {item.key: item for item in items}
+
+    def sample(self, cases: list[PlannedCase], metrics: list[str], size: int) -> None:
+        """Of one task."""
+        in_order = sorted(cases, key=lambda case: self._lot("case", case.slot))
+        for metric in metrics:
+            stratum = cases[0].task, metric
+            earlier = [i for i in self.items.values() if (i.task, i.metric) == stratum and "random" in i.why]
+            count = max(len(earlier), sum(metric in case.metrics for case in in_order[:size]))
+            for item in earlier:  # if the run has gained answers since, some of these lose their place
+                item.why.remove("random")
+                item.rank = item.probability = None
+            for rank, case in enumerate([case for case in in_order if metric in case.metrics][:count]):
+                repeat = min(self._population.repeats[case.slot], key=lambda n: self._lot("repeat", case.slot, n))
+                item = self._add(Place(case.slot, repeat, metric), ["random"])
+                # Reviewers meet the sample in the order of its draw, so that any stretch from its start is random too.
+                item.rank, item.position = rank, (rank + self._lot("place", case.slot)) / count
+
+    def add_disputed(self, task: str | None, metrics: list[str], doubts: dict[Place, list[Why]], room: int) -> None:
+        own = [i for i in self.items.values() if i.task == task and i.metric in metrics and not i.source]
+        answers = {item.place[:2] for item in own}
+        for place in sorted(doubts, key=lambda place: (-weight(doubts[place]), self._lot("doubt", *place))):
+            if place[:2] in answers or len(answers) < room:
+                answers.add(place[:2])
+                self._add(place, doubts[place])
+
+    def add_old(self, old: list[Item], share: float) -> None:
+        sizes = Counter(item.metric for item in self.items.values() if not item.source)
+        for metric, size in sizes.items():
+            held = sum(item.metric == metric for item in self.items.values()) - size
+            pool = [item for item in old if item.metric == metric and item.key not in self.items]
+            for item in sorted(pool, key=lambda item: self._lot("old", item.key))[: max(_share(share, size) - held, 0)]:
+                item.position = self._lot("place", item.key)
+                self.items[item.key] = item
+
+    def share_out(self, metrics: list[str], share: float, reviewers: int) -> None:
+        for metric in metrics:
+            items = [item for item in self.items.values() if item.metric == metric]
+            items.sort(key=lambda item: (item.reviewers == 1, self._lot("shared", item.key)))
+            for item in items[: _share(share, len(items))]:
+                item.reviewers = max(item.reviewers, reviewers)
+
+    def _add(self, place: Place, reasons: list[Why]) -> Item:
+        new = self._population.item(*place)
+        new.position = self._lot("place", place.slot)
+        item = self.items.setdefault(new.key, new)
+        item.why = [why for why in get_args(Why) if why in (*item.why, *reasons)]
+        return item
+
+    def _lot(self, *what: object) -> float:
+        """From 0 to 1. Each run has its own, so that nobody can tune a prompt to the sample."""
+        return int(digest([self._run.id, *what])[:12], 16) / 16**12
+
+
+def _share(share: float, size: int) -> int:
+    return math.ceil(round(share * size, 6))
+
+
+def _old_answers(store: Store, run: Run, metrics: list[str]) -> list[Item]:
+    found = {}
+    for earlier in filter(None, map(store.runs.get, store.labels.labelled_runs(run.suite.name))):
+        if earlier.created_at < run.created_at:
+            for place, verdict in store.labels.settled(earlier, carried=False).items():
+                if place.metric in metrics:
+                    label = verdict.labels[0]
+                    about = {**place._asdict(), "case_id": label.case_id, "source": earlier.id}
+                    found[label.answer, place.metric] = Item(**about, why=["recheck"], was=verdict.passed)
+    return list(found.values())

@@ -1,0 +1,31 @@
+"""The answers of a run that can be labelled, and the chance that a random sample holds each."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+
+from gaugeline.core.label import Item
+from gaugeline.core.run import Run
+from gaugeline.store import Store
+
+
+class Population:
+    def __init__(self, store: Store, run: Run) -> None:
+        self.plan = store.runs.plan(run)
+        self.repeats: defaultdict[int, list[int]] = defaultdict(list)  # by slot: those with an answer that is scored
+        for row in store.results.answer_rows(run):
+            if not row.error and row.repeat <= run.repeats:
+                self.repeats[row.slot].append(row.repeat)
+        self.cases = [case for case in self.plan if self.repeats[case.slot]]
+
+    def item(self, slot: int, repeat: int, metric: str) -> Item:
+        case = self.plan[slot]
+        return Item(slot=slot, repeat=repeat, metric=metric, case_id=case.case_id, task=case.task, why=[])
+
+    def weigh(self, items: Iterable[Item]) -> None:
+        """Each task and metric has a simple random sample of its cases, with one repeat of each."""
+        drawn = [item for item in items if item.is_random]
+        sizes = Counter((case.task, metric) for case in self.cases for metric in case.metrics)
+        taken = Counter((item.task, item.metric) for item in drawn)
+        for item in drawn:
+            stratum = item.task, item.metric
+            item.probability = min(taken[stratum] / (sizes[stratum] * len(self.repeats[item.slot])), 1)

@@ -1,0 +1,129 @@
+"""The answers that people are asked about, with nothing that tells who gave them or what a scorer made of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby, islice
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import FIELDS, Case, Document
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json, digest, storable
+from gaugeline.core.label import About, Label, answer_digest
+from gaugeline.core.run import Run
+from gaugeline.review.instructions import OTHER, Guide, Instructions
+from gaugeline.scorers.completing import REFERENCE
+from gaugeline.store import Store
+
+MAX_NAME = 100
+MAX_COMMENT = 10_000
+PAGE = 200
+
+
+def token(run: Run, about: About) -> str:
+    """Names an item in pages and workbooks. It fits one run only, and no spreadsheet takes it for a number."""
+    return f"i{digest([run.id, about.key])[:12]}"
+
+
+def reviewer_name(text: str) -> str:
+    name = " ".join(text.split())
+    if not name or not name.isprintable() or len(name) > MAX_NAME:
+        raise InputError(f"a reviewer's name must be printable text of 1 to {MAX_NAME} characters")
+    return name
+
+
+@dataclass
+class Subject:
+    about: About
+    case: Case
+    answer: Answer
+    guide: Guide
+    digest: str
+    columns: Json  # the case's other columns that the target was given
+    rival: str | None  # for a pairwise metric, the answer to compare with
+    turn: int | str  # of a conversation, the one to judge
+
+    @cached_property
+    def documents(self) -> list[Document]:
+        return self.case.context if self.answer.documents is None else self.answer.documents
+
+    @property
+    def references(self) -> list[str]:
+        return self.case.references if self.guide.shows_reference and self.rival is None else []
+
+    def label(self, author: str, passed: bool, reason: str = "", comment: str = "") -> Label:
+        """Only a failure has a reason code. Words that are none go into the comment."""
+        code = None if passed else self.guide.code_of(reason)
+        words = storable("\n".join(filter(None, ("" if code else reason.strip(), comment.strip()))))
+        if len(words) > MAX_COMMENT:
+            raise InputError(f"a comment can have at most {MAX_COMMENT:,} characters")
+        return Label(
+            **{name: getattr(self.about, name) for name in About.model_fields},
+            answer=self.digest,
+            passed=passed,
+            reason="" if passed else code or OTHER,
+            comment=words,
+            author=reviewer_name(author),
+            rubric=self.guide.version,
+        )
+
+
+class Subjects:
+    """An answer of an earlier run is shown with this run's rubric, like any other."""
+
+    def __init__(self, store: Store, run: Run) -> None:
+        self._store = store
+        self._instructions = Instructions(store, run)
+        self._runs: dict[str | None, Run | None] = {None: run}
+        self._slots: dict[str, dict[str, list[int]]] = {}
+
+    def at_hand(self, about: About) -> bool:
+        """An imported queue may name an earlier run that did not come with it."""
+        return self._run(about.source) is not None
+
+    def one(self, about: About) -> Subject:
+        return next(self.each([about]))
+
+    def each(self, wanted: Iterable[About]) -> Iterator[Subject]:
+        for source, stretch in groupby(wanted, key=lambda about: about.source):
+            run = self._run(source)
+            assert run
+            while page := list(islice(stretch, PAGE)):
+                slots = sorted({about.slot for about in page})
+                records = {record.slot: record for record in self._store.results.records(run, slots, {})}
+                for about in page:
+                    case, answer = records[about.slot].case, records[about.slot].answers[about.repeat]
+                    spec, guide = run.suite.metrics[about.metric], self._instructions.guide(about.metric, case)
+                    given = set(run.columns_asked).difference(FIELDS, run.recorded_columns)
+                    against = spec.options.get("against", REFERENCE)
+                    yield Subject(
+                        about=about,
+                        case=case,
+                        answer=answer,
+                        guide=guide,
+                        digest=answer_digest(run, case, answer, about.metric),
+                        columns={name: value for name, value in case.items() if name in given},
+                        rival=self._rival(against, case, about.repeat) if guide.pairwise else None,
+                        turn=spec.turn,
+                    )
+
+    def _run(self, run_id: str | None) -> Run | None:
+        if run_id not in self._runs:
+            self._runs[run_id] = self._store.runs.get(run_id)
+        return self._runs[run_id]
+
+    def _rival(self, against: str, case: Case, repeat: int) -> str:
+        if against == REFERENCE:
+            return next(iter(case.references), "")
+        if not (run := self._run(against)):
+            return ""
+        if against not in self._slots:
+            self._slots[against] = defaultdict(list)
+            for planned in self._store.runs.plan(run):
+                self._slots[against][planned.case_id].append(planned.slot)
+        for record in self._store.results.records(run, self._slots[against][case.id], {}):
+            answers = {number: answer for number, answer in record.answers.items() if not answer.error}
+            if answers and record.case.input == case.input:
+                return (answers.get(repeat) or answers[min(answers)]).output
+        return ""
