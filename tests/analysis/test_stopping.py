@@ -109,3 +109,21 @@ def test_set_level_figures_are_compared(bench):
     found = bench.gate("y" * 10, ["Sorry, I cannot help with that."] + ["y"] * 9, metrics={"m": {"scorer": "refusal"}})
     assert found["details"]["m.over_refusal"]["delta"] == 10
     assert (found["base_name"], found["candidate_name"]) == ("old", "new")
+
+
+def test_a_stopped_run_reports_wider_intervals_that_agree_with_its_verdict(bench):
+    bench.run("old", "y" * 400)
+    run = bench.run("new", "n" * 400, *EARLY)
+    found = run["comparison"]["overall"]
+    # Clopper-Pearson gives 7.11 for 0 of 50, and a 99% interval reaches 2.576 / 1.960 times as far.
+    assert (run["answers"], run["overall"]["high"]) == (50, pytest.approx(7.112 * 1.3142, abs=0.01))
+    assert (found["low"], found["p"]) == (-100, pytest.approx(5 * 2 * 0.5**50, rel=1e-6, abs=0))
+
+    passed = bench.run("same", "y" * 400, *EARLY, gate=[{"max_drop": 10}])["comparison"]
+    assert f"A drop of up to {-passed['overall']['low']:.2f} cannot" in passed["rules"][0]["why"]
+
+
+def test_a_run_that_stopped_very_early_takes_no_case_from_a_ranking(bench):
+    bench.run("old", "y" * 400), bench.run("other", "yn" * 200), bench.run("cut", "n" * 400, *EARLY)
+    ranking = bench.project.cli("compare", "old", "other", "cut", "--json").json
+    assert (ranking["shared"], [run["rank"] for run in ranking["runs"]]) == (400, [1, 2, None])

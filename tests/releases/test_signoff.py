@@ -144,3 +144,30 @@ def test_a_harsher_judge_is_no_slide(team):
         for name in ("v1", "v2"):
             assert team.run(name, 0, "--against", "prod", **suite)["comparison"]["verdict"] == "pass"
             team.ok("baseline", "set", "prod", name)
+
+
+def test_stopping_early_does_not_hide_a_slide(team):
+    keys = {"cases": 1000, "gate": [{"max_drop": 10}]}
+    for name, wrong in (("v0", 0), ("v1", 18)):
+        team.run(name, wrong, **keys), team.ok("baseline", "set", "prod", name)
+    found = team.run("v2", 24, "--against", "prod", "--stop-early", **keys)["comparison"]
+    [(verdict, why)] = slide(found)
+    assert (found["verdict"], verdict) == ("review", "review")
+    assert "by 2.4 since" in why
+
+
+def test_a_stopped_run_is_doubted_only_by_a_history_that_it_did_not_settle(team):
+    keys = {"cases": 1000, "gate": [{"max_drop": 10}]}
+    for name, wrong in (("v0", 0), ("v1", 15), ("worse", 100)):
+        team.run(name, wrong, **keys)
+    assert team.run("v2", 15, "--against", "v1", "--stop-early", **keys)["answers"] < 200
+    for name in ("v0", "v1"):
+        team.ok("baseline", "set", "prod", name)
+    assert team.cli("gate", "prod", "v2").code == 3
+    team.ok("resume", "v2"), team.ok("gate", "prod", "v2")
+
+    team.run("v3", 15, **keys)
+    for name in ("worse", "v3"):
+        team.ok("baseline", "set", "risen", name)
+    risen = team.run("v4", 15, "--against", "risen", "--stop-early", **keys)
+    assert (risen["status"], risen["comparison"]["verdict"]) == ("stopped_early", "pass")

@@ -43,6 +43,12 @@ class Detail:
     name: str
     worked_out: WorkedOut
 
+    most = 100
+
+    @property
+    def bearing(self) -> Ints:
+        return self.layout.applying(self.rows, self.layout.metrics.index(self.metric))
+
     @property
     def rises_when_worse(self) -> bool:
         return self.name in scorer_of(self.layout.suite, self.metric).error_rates

@@ -1,30 +1,19 @@
 """Two runs side by side, and the part of them that a rule looks at."""
 
 from dataclasses import dataclass, field, replace
-from typing import Protocol
 
 import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
 from gaugeline.analysis.details import Detail, WorkedOut
 from gaugeline.analysis.figures import Difference
+from gaugeline.analysis.looks import Measure, reported_change
 from gaugeline.analysis.rules import metric_of, subject_of
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.core.case import Where
 from gaugeline.core.rule import Rule
-from gaugeline.stats.estimates import Change, Estimate, Ints, Mask
-
-
-class Measure(Protocol):
-    """A figure over some cases. None means that it is unknown."""
-
-    @property
-    def rises_when_worse(self) -> bool: ...
-
-    def level(self, observed: Observed) -> Estimate | None: ...
-
-    def change(self, base: Observed, candidate: Observed) -> Change | None: ...
+from gaugeline.stats.estimates import Ints, Mask
 
 
 @dataclass
@@ -43,7 +32,7 @@ class Evidence:
 
     def difference(self, measure: Scores | UsageFigure | Detail) -> Difference:
         cases = measure.cases(self.base, self.candidate)
-        change = measure.change(self.base, self.candidate)
+        change = reported_change(measure, self.base, self.candidate)
         if change is None:
             return Difference(cases=cases)
         figures = {name: getattr(change, name) for name in ("base", "candidate", "low", "high", "p")}

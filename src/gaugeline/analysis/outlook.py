@@ -12,18 +12,19 @@ import numpy as np
 
 from gaugeline.analysis import wording
 from gaugeline.analysis.arrays import CONFIRMED_AFTER, Observed, some
-from gaugeline.analysis.evidence import Evidence, Measure
+from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.levels import Level, levels
+from gaugeline.analysis.looks import Measure
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.shapes import RuleOutcome
 from gaugeline.analysis.verdicts import judge, outcome
 from gaugeline.analysis.wording import say
 from gaugeline.core.rule import VERDICTS, Rule
 from gaugeline.stats.estimates import ALPHA, Ints, Mask, stretch
+from gaugeline.stats.sequential import LOOK_SHARE, WIDER
 
 PASS, REVIEW, BLOCK = range(len(VERDICTS))
 
-EARLY_BLOCK = 0.2  # the share of a rule's level that one look may use, since noise gets a chance at each
 FEWEST_RESAMPLED = 100  # answers; fewer may well hold none of the slowest twentieth
 
 
@@ -34,8 +35,11 @@ class Outlook(NamedTuple):
     worst: int
 
 
-def next_answers(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
-    """By case and repeat, what to ask before the next look. Nothing, once the gate's verdict is settled."""
+def next_answers(evidence: Evidence, rules: Sequence[Rule], room: float | None = None) -> Mask:
+    """By case and repeat, what to ask before the next look. Nothing, once the gate's verdict is settled.
+
+    `room` is how far `overall` may drop before the slide from an earlier baseline is too long.
+    """
     candidate = evidence.candidate
     assert candidate.due is not None
     wanted: Mask = (candidate.due == 0) | (not rules)
@@ -45,7 +49,10 @@ def next_answers(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
     if not (candidate.unasked & (candidate.due == 0)).any():
         outlooks = [_outlook(evidence, *each) for each in zip(rules, levels(evidence, rules), strict=True)]
         certain = max((each.best for each in outlooks), default=PASS)
-        for rule, each in zip(rules, outlooks, strict=True):
+        watched = list(zip(rules, outlooks, strict=True))
+        if room is not None and may_exceed(evidence, room):
+            watched.append((Rule(max_drop=0), Outlook(PASS, REVIEW)))
+        for rule, each in watched:
             if each.worst > certain and not rule.counts_cases:
                 look = candidate.last_look(evidence.bearing(rule)) + 1
                 rows = evidence.bearing(rule, paired_only=False)  # added cases too, for the run's own figures
@@ -53,6 +60,13 @@ def next_answers(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
     wanted &= candidate.unasked
     wanted[:, 1:] &= ~wanted[:, 0].any()  # every case once before any twice
     return wanted
+
+
+def may_exceed(evidence: Evidence, room: float) -> bool:
+    """Whether unasked answers could leave `overall` down by more than `room`, which may be negative."""
+    rule = Rule.model_construct(max_drop=room)
+    unasked = evidence.candidate.unasked[evidence.bearing(rule)]
+    return bool(unasked.any()) and _foreseen(evidence, rule, Level()).worst > PASS
 
 
 def judge_sample(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcome]:
@@ -150,16 +164,19 @@ def _foreseen(evidence: Evidence, rule: Rule, level: Level) -> Outlook:
             return PASS
         return harshest if significant else PASS if rule.no_significant_drop else REVIEW
 
-    def significant(p: float) -> bool:
-        return now.harm > now.better * stretch(p) if now.p is None else now.p < p
+    def significant(*, early: bool) -> bool:
+        """With `early`, as the verdict on a stopped run will have it."""
+        if now.p is None:
+            return now.harm > now.better * stretch(level.p) * (WIDER if early else 1)
+        return now.p < level.p * (LOOK_SHARE if early else 1)
 
     if rule.allows_no_miss:
         return Outlook(verdict(now.harm, significant=True), harshest)
     low = now.harm - better * stretch(ALPHA if rule.max_drop is not None else level.p)
     high = now.harm + worse
     return Outlook(
-        verdict(low, significant=low > most and significant(level.p * EARLY_BLOCK)),
-        verdict(high, significant=high > least or (now.harm > 0 and significant(level.p))),
+        verdict(low, significant=low > most and significant(early=True)),
+        verdict(high, significant=high > least or (now.harm > 0 and significant(early=False))),
     )
 
 

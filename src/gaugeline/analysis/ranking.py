@@ -35,8 +35,8 @@ class Entrant(NamedTuple):
 
 
 def rankable(summary: RunSummary) -> bool:
-    """A run that mostly failed would leave the others few cases to be ranked on."""
-    return summary.scored > 0 and (summary.status == "stopped_early" or 2 * summary.scored >= summary.cases)
+    """A run that mostly failed, or stopped very early, would leave the others few cases to be ranked on."""
+    return summary.scored > 0 and 2 * summary.scored >= summary.cases
 
 
 def rank(store: Store, entrants: Sequence[Entrant], runs: Sequence[tuple[Run, RunSummary]], where: Where) -> Ranking:

@@ -8,6 +8,7 @@ import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed, some
 from gaugeline.analysis.figures import Figure
+from gaugeline.analysis.looks import reported_level
 from gaugeline.stats import means
 from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
 
@@ -24,6 +25,7 @@ class Scores:
     every_task: bool = False  # a task of the tree that has no case among `rows` makes the figure missing
 
     rises_when_worse = False
+    most = 100
 
     def level(self, observed: Observed) -> Estimate | None:
         units = self._units(observed)
@@ -43,7 +45,7 @@ class Scores:
         return Change(old, new, low, high, found.p)
 
     def figure(self, observed: Observed) -> Figure:
-        level = self.level(observed)
+        level = reported_level(self, observed)
         return Figure(score=level.value, low=level.low, high=level.high) if level else Figure()
 
     def weights(self, *sides: Observed) -> Floats | None:

@@ -8,8 +8,9 @@ import numpy as np
 from scipy.special import pdtrc
 
 from gaugeline.analysis import wording
-from gaugeline.analysis.evidence import Evidence, Measure
+from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.levels import levels
+from gaugeline.analysis.looks import Measure
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.shapes import RuleOutcome, Sensitivity
 from gaugeline.analysis.verdicts import outcome

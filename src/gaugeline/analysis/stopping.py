@@ -1,12 +1,14 @@
 """`--stop-early` on stored runs."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
-from gaugeline.analysis.loading import load, load_evidence
-from gaugeline.analysis.outlook import next_answers
-from gaugeline.analysis.pairing import Pairing
+from gaugeline.analysis.loading import load, load_evidence, load_layout
+from gaugeline.analysis.outlook import may_exceed, next_answers
+from gaugeline.analysis.pairing import Pairing, pair
+from gaugeline.analysis.scores import Scores
 from gaugeline.core.run import Run, Signatures
 from gaugeline.store import Store
 
@@ -22,10 +24,24 @@ class EarlyStop:
             store, base, candidate, pairing.slots, candidate.signatures, base_signatures, self._rules
         )
 
-    def next_answers(self) -> list[tuple[int, int]]:
+    def next_answers(self, room: float | None) -> list[tuple[int, int]]:
         """The slot and repeat of each answer to ask before the next look; none once the verdict is settled."""
         layout = self._evidence.layout
         observed, _ = load(self._store, self._run, layout, self._run.signatures)
         evidence = replace(self._evidence, candidate=observed.as_sample(layout), worked_out={})
-        repeats, slots = np.nonzero(next_answers(evidence, self._rules).T)
+        repeats, slots = np.nonzero(next_answers(evidence, self._rules, room).T)
         return list(zip(slots.tolist(), (repeats + 1).tolist(), strict=True))
+
+
+def may_drop(store: Store, base: Run, candidate: Run, signed: tuple[Signatures, Signatures], room: float) -> bool:
+    """Whether a stopped run might, once complete, be down by more than `room`. `signed` has the baseline's first."""
+    slots = pair(store, base, candidate).slots
+    return may_exceed(load_evidence(store, base, candidate, slots, signed[1], signed[0]), room)
+
+
+def change_between(store: Store, candidate: Run, *runs: tuple[Run, Signatures, Mapping[int, int]]) -> float | None:
+    """Of `overall` from one earlier run to another, on the candidate's cases and by its weights."""
+    layout = load_layout(store, candidate, runs[0][1])
+    sides = (load(store, run, layout, signatures, slots)[0] for run, signatures, slots in runs)
+    change = Scores(layout, layout.everything, every_task=True).change(*sides)
+    return change.delta if change else None

@@ -25,6 +25,11 @@ class UsageFigure:
     name: str  # one of `USAGE_FIGURES`
 
     rises_when_worse = True
+    most = np.inf
+
+    @property
+    def bearing(self) -> Ints:
+        return self.rows
 
     def value(self, observed: Observed) -> float | None:
         """Of the answers that report it."""

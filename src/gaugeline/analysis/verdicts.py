@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from gaugeline.analysis import wording
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.levels import Level, levels
+from gaugeline.analysis.looks import reported_change, reported_level
 from gaugeline.analysis.shapes import RuleOutcome, Why
 from gaugeline.analysis.wording import number, say
 from gaugeline.core.rule import VERDICTS, Rule, Verdict
@@ -52,7 +53,7 @@ def _exceeds(value: float, limit: float) -> bool:
 
 def _drop(evidence: Evidence, rule: Rule, strictness: Level) -> Finding:
     measure = evidence.measure(rule)
-    change = measure.change(evidence.base, evidence.candidate)
+    change = reported_change(measure, evidence.base, evidence.candidate)
     if change is None:
         return "review", [say(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_DIFFERENCE)]
     upward = measure.rises_when_worse
@@ -90,7 +91,7 @@ def _movement(change: Change, margin: float) -> Why:
 
 
 def _bound(evidence: Evidence, rule: Rule, strictness: Level) -> Finding:
-    level = evidence.measure(rule).level(evidence.candidate)
+    level = reported_level(evidence.measure(rule), evidence.candidate)
     if level is None:
         return "review", [say(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_FIGURE)]
     floor, bound = rule.condition == "min", rule.limit

@@ -15,6 +15,7 @@ from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.comparing import compare_scored
 from gaugeline.pipelines.drift import baseline_signatures, judged_metrics, score_baseline
 from gaugeline.pipelines.recording import close_run
+from gaugeline.pipelines.sliding import room_to_slide
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.jobs import JobSource, Reuse, steps_of, whole_plan
 from gaugeline.runner.lease import Lease
@@ -114,7 +115,8 @@ async def _ask_and_gate(bench: Bench, assignment: Assignment, execution: Executi
     of_base = baseline_signatures(base, run, run.signatures)
     if assignment.stop_early:
         looks = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)
-        while answers := await asyncio.to_thread(looks.next_answers):
+        room = await asyncio.to_thread(room_to_slide, store, base, run, run.signatures)
+        while answers := await asyncio.to_thread(looks.next_answers, room):
             await execution.work(steps_of(answers))
         run.status = _status(store, run, otherwise="stopped_early")
     for repeat in range(run.repeats + 1, CONFIRMING_ANSWERS + 1):

@@ -5,10 +5,13 @@ from collections.abc import Callable, Iterator
 from gaugeline.analysis import wording
 from gaugeline.analysis.compare import differences
 from gaugeline.analysis.pairing import pair
-from gaugeline.analysis.shapes import Comparison, Difference, Why
+from gaugeline.analysis.shapes import Comparison, Why
+from gaugeline.analysis.stopping import change_between, may_drop
 from gaugeline.analysis.verdicts import outcome, worst
 from gaugeline.core.rule import OVERALL, Verdict
 from gaugeline.core.run import Baseline, Run, Signatures
+from gaugeline.pipelines.carried import score_offline
+from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.store import Store
 
 MAX_SLIDE = 2  # points
@@ -44,51 +47,78 @@ def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]
     return [since_signoff(store, history, base.id, candidate.id) for history in histories_of(store, {base.id})]
 
 
+def room_to_slide(
+    store: Store, base: Run, candidate: Run, signatures: Signatures, rescore: Rescorer = score_offline
+) -> float | None:
+    """How far the candidate may drop from its baseline before the slide is too long. None if there is no slide."""
+    rooms = []
+    for earlier in earlier_baselines(store, base, candidate):
+        now = (base, baseline_signatures(base, candidate, signatures), pair(store, base, candidate).slots)
+        for place, old, slots in _comparable(store, earlier, candidate, signatures, rescore):
+            if (so_far := change_between(store, candidate, (old, signatures, slots), now)) is not None:
+                stepped = _sum_of_steps(store, earlier[place:], base, candidate)
+                rooms.append(MAX_SLIDE + (so_far if stepped is None else stepped))
+                break
+    return min(rooms, default=None)
+
+
 def report_slide(store: Store, base: Run, candidate: Run, comparison: Comparison, rescore: Rescorer) -> None:
     lines = earlier_baselines(store, base, candidate)
-    findings = [finding for earlier in lines for finding in _findings(store, earlier, candidate, comparison, rescore)]
+    findings = [each for earlier in lines for each in _findings(store, earlier, base, candidate, comparison, rescore)]
+    doubted = any(each.pattern == wording.SLID for each in findings)
+    if not doubted and candidate.status == "stopped_early":
+        signed = baseline_signatures(base, candidate, comparison.signatures), comparison.signatures
+        room = room_to_slide(store, base, candidate, comparison.signatures, rescore)
+        if doubted := room is not None and may_drop(store, base, candidate, signed, room):
+            findings.append(wording.say(wording.NOT_SETTLED))
     if findings:
-        verdict: Verdict = "review" if any(each.pattern == wording.SLID for each in findings) else "pass"
+        verdict: Verdict = "review" if doubted else "pass"
         comparison.rules.append(outcome("slow_slide", verdict, list({str(each): each for each in findings}.values())))
         comparison.verdict = worst(comparison.rules)
 
 
 def _findings(
-    store: Store, earlier: list[str], candidate: Run, comparison: Comparison, rescore: Rescorer
+    store: Store, earlier: list[str], base: Run, candidate: Run, comparison: Comparison, rescore: Rescorer
 ) -> Iterator[Why]:
     """From the oldest of the earlier baselines that can be compared."""
-    for run_id in earlier:
-        old = store.runs.get(run_id)
-        change = _change(store, old, candidate, comparison, rescore) if old else None
-        if change and change.delta is not None and change.high is not None and change.p is not None:
-            delta, significant = change.delta, change.p < SIGNIFICANCE
-            if (stepped := _sum_of_steps(store, earlier[earlier.index(run_id) :], comparison)) is not None:
-                delta, significant = stepped, change.high + stepped - change.delta < 0
-            if significant and -delta > MAX_SLIDE + 1e-9:
-                yield wording.say(wording.SLID, amount=-delta, run=run_id, margin=MAX_SLIDE)
-            return
-        if run_id == earlier[0]:
-            yield wording.say(wording.SLIDE_UNCHECKED, run=run_id)
+    for place, old, slots in _comparable(store, earlier, candidate, comparison.signatures, rescore):
+        change = differences(store, old, candidate, slots, comparison.signatures)[OVERALL]
+        if change.delta is None or change.high is None or change.p is None:
+            continue
+        if place:
+            yield wording.say(wording.SLIDE_UNCHECKED, run=earlier[0])
+        delta, significant = change.delta, change.p < SIGNIFICANCE
+        stepped = _sum_of_steps(store, earlier[place:], base, candidate)
+        if stepped is not None and comparison.overall.delta is not None:
+            delta = stepped + comparison.overall.delta
+            significant = change.high + delta - change.delta < 0
+        if significant and -delta > MAX_SLIDE + 1e-9:
+            yield wording.say(wording.SLID, amount=-delta, run=old.id, margin=MAX_SLIDE)
+        return
+    if earlier:
+        yield wording.say(wording.SLIDE_UNCHECKED, run=earlier[0])
 
 
-def _change(store: Store, old: Run, candidate: Run, comparison: Comparison, rescore: Rescorer) -> Difference | None:
-    slots = pair(store, old, candidate).slots
-    if not slots or rescore(store, old, candidate, slots, comparison.signatures):
-        return None
-    return differences(store, old, candidate, slots, comparison.signatures)[OVERALL]
+def _comparable(
+    store: Store, earlier: list[str], candidate: Run, signatures: Signatures, rescore: Rescorer
+) -> Iterator[tuple[int, Run, dict[int, int]]]:
+    """Those that can be scored as the candidate was, each with its place in `earlier` and its paired slots."""
+    for place, old in enumerate(map(store.runs.get, earlier)):
+        slots = pair(store, old, candidate).slots if old else {}
+        if old and slots and not rescore(store, old, candidate, slots, signatures):
+            yield place, old, slots
 
 
-def _sum_of_steps(store: Store, line: list[str], comparison: Comparison) -> float | None:
-    """The change since the first run of `line`, free of the judge's drift: each release's own difference is.
+def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> float | None:
+    """The change from the first run of `line` to `base`, free of the judge's drift: each release's own difference is.
 
-    None if no baseline on the way was judged again, or a step is not on record.
+    None if no baseline on the way was judged again, `base` included, or a step is not on record.
     """
-    known = {*line, comparison.base}
+    known = {*line, base.id}
     steps = {each.candidate: each for each in reversed(store.releases.of(known)) if each.base in known}
-    at, deltas, rejudged = comparison.base, [comparison.overall.delta], comparison.rejudged
+    at, total, rejudged = base.id, 0.0, candidate.rejudged.get(base.id, False)
     while at != line[0]:
-        if not (step := steps.pop(at, None)):
+        if not (step := steps.pop(at, None)) or step.delta is None:
             return None
-        at, rejudged = step.base, rejudged or step.rejudged
-        deltas.append(step.delta)
-    return sum(filter(None, deltas)) if rejudged and None not in deltas else None
+        at, total, rejudged = step.base, total + step.delta, rejudged or step.rejudged
+    return total if rejudged else None
