@@ -104,3 +104,19 @@ def test_the_json_report_of_several_targets_is_their_ranking(project, two_runs):
     project.cli("run", "suite.yaml", "--name", "both")
     project.cli("report", "both", "--out", "r.json")
     assert json.loads((project.folder / "r.json").read_bytes()) == project.cli("compare", "both", "--json").json
+
+
+def test_markdown_says_why_it_moved_and_leaves_out_contaminated_cases(project):
+    def written(*options):
+        assert project.cli("report", "r/new", "--out", "pr.md", *options).code == 0
+        return (project.folder / "pr.md").read_text()
+
+    cases = [{"input": f"q{n}", "task": f"t{n}", "reference": "y", "old": "y", "new": "ny"[n > 7]} for n in range(10)]
+    project.cases(case | {"tags": ["contaminated"] * (case["new"] == "y")} for case in cases)
+    project.suite(targets={name: {"provider": "recorded", "column": name} for name in ("old", "new")})
+    project.cli("run", "suite.yaml", "--name", "r")
+    assert "| Without contaminated cases | 0.0 | [0.0, 36.9] | 8 |" in written()
+    compared = written("--against", "r/old")
+    assert "| Without contaminated cases | 100.0 | 0.0 | -100.0" in compared
+    assert "`t4` -10.0 · and 3 more -30.0\n- **By failure reason** `mismatch` -80.0" in compared
+    assert "### 变化归因" in written("--against", "r/old", "--lang", "zh")

@@ -11,17 +11,19 @@ from itertools import islice
 from typing import BinaryIO
 
 from gaugeline.analysis import wording
+from gaugeline.analysis.findings import Parts
 from gaugeline.analysis.shapes import Comparison, Difference, Figure, RuleOutcome, RunSummary, Why
 from gaugeline.core.rule import VERDICTS
 from gaugeline.reports import numbers
 from gaugeline.reports.exhibits import Gallery, changed_cases, failed_cases
 from gaugeline.reports.languages import Translator, language_of
-from gaugeline.reports.sampling import worst
+from gaugeline.reports.sampling import largest, worst
 from gaugeline.reports.subject import Subject
 
 MAX_BYTES = 60_000  # a comment on GitHub takes 65,536 characters
 MAX_RULES = 20
 MAX_ROWS = 12
+MAX_PARTS = 5
 MAX_CASES = 10
 _HEADLINES = {
     "pass": ("✅", "Pass", "The candidate meets every rule and may ship."),
@@ -75,9 +77,11 @@ def _comparison(subject: Subject, words: Translator) -> Iterator[str]:
     )
     yield f"\n{code(base.id)} → {code(run.id)} · {counts}"
     yield from _caveats(subject.summary, words)
+    yield from _doubts(comparison, words)
     headers = ("Task and metric", "Baseline", "Candidate", "Change", "95% interval", "Cases")
     yield from _table(map(_, headers), _differences(comparison, run.currency, words), "--:")
     yield from _more(max(0, len(comparison.tasks) - MAX_ROWS) + max(0, len(comparison.metrics) - MAX_ROWS), words)
+    yield from _causes(comparison.explanation.parts, words)
     changes = changed_cases(
         subject.store, base, run, comparison.signatures, comparison.regressions, MAX_CASES, worse=True
     )
@@ -95,6 +99,8 @@ def _run(subject: Subject, words: Translator) -> Iterator[str]:
     yield from _caveats(summary, words)
     parts = [*worst(summary.tasks, "score", MAX_ROWS), *worst(summary.metrics, "score", MAX_ROWS)]
     rows = [row(f"**{_('Overall')}**", summary.overall, summary.scored)]
+    if tagged := summary.contamination:
+        rows.append(row(_("Without contaminated cases"), tagged.without, tagged.others))
     rows += [row(code(name), each, each.scored) for name, each in parts]  # type: ignore[attr-defined]
     yield from _table(map(_, ("Task and metric", "Score", "95% interval", "Cases")), rows, "--:")
     yield from _more(len(summary.tasks) + len(summary.metrics) - len(parts), words)
@@ -123,6 +129,39 @@ def _caveats(summary: RunSummary, words: Translator) -> Iterator[str]:
         yield "\n" + words.gettext("{errors} of {answers} calls failed.", **counts)
 
 
+def _doubts(comparison: Comparison, words: Translator) -> Iterator[str]:
+    _, sets = words.gettext, comparison.explanation.datasets
+    for metric, drift in comparison.judge_drift.items():
+        said = {"metric": code(metric), "points": numbers.points(drift.delta)}
+        yield "\n" + _("On the same answers, the judge of {metric} moved by {points} points.", **said)
+    if comparison.rejudged:
+        yield "\n" + _("The baseline was judged again, so this is not part of the change.")
+    if sets and sets.overfitting:
+        gains = {"frozen": numbers.points(sets.frozen.delta), "rolling": numbers.points(sets.rolling.delta)}
+        yield "\n" + _(
+            "The gain is on the frozen set alone: {frozen} points there, {rolling} on the rolling set.", **gains
+        )
+
+
+def _causes(parts: Parts, words: Translator) -> Iterator[str]:
+    """The largest parts, then the rest as one, so that each line still adds up."""
+    _, lines = words.gettext, []
+    for title, split, unnamed in (
+        (_("By task"), parts.tasks, _("No task")),
+        (_("By capability"), parts.capabilities if len(parts.capabilities) > 1 else [], ""),
+        (_("By the cases' failure mode"), parts.failure_modes, f"({_('none')})"),
+        (_("By failure reason"), parts.reasons, _("Passed, under full marks")),
+    ):
+        if any(part.name for part in split) and any(part.points for part in split):
+            kept, rest = largest(split, MAX_PARTS)
+            shown = [(code(part.name) if part.name else unnamed, part.points) for part in kept]
+            if rest:
+                shown.append((_("and {n} more", n=f"{len(rest):,}"), sum(part.points for part in rest)))
+            lines.append(f"- **{title}** " + " · ".join(f"{name} {numbers.points(points)}" for name, points in shown))
+    if lines:
+        yield from (f"\n### {_('Why it moved')}\n", *lines)
+
+
 def _differences(comparison: Comparison, currency: str | None, words: Translator) -> Iterator[list[str]]:
     def row(name: str, change: Difference) -> list[str]:
         arrow = {"better": " ▲", "worse": " ▼", "unclear": ""}[numbers.trend(change)]
@@ -131,6 +170,8 @@ def _differences(comparison: Comparison, currency: str | None, words: Translator
         return [name, *scores, numbers.points(change.delta) + arrow, interval, f"{change.cases:,}"]
 
     yield row(f"**{words.gettext('Overall')}**", comparison.overall)
+    if tagged := comparison.explanation.contamination:
+        yield row(words.gettext("Without contaminated cases"), tagged.without)
     yield from (row(code(name), each) for name, each in worst(comparison.tasks, "delta", MAX_ROWS))
     yield from (row(code(name), each) for name, each in worst(comparison.metrics, "delta", MAX_ROWS))
     for name, label in (("latency_p95_ms", "P95 latency"), ("cost", "Cost")):
