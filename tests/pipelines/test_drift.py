@@ -95,3 +95,14 @@ def test_an_anchor_joins_every_run_and_calibrates_it(project, judge):
     assert calibrated["high"] - calibrated["low"] > new["overall"]["high"] - new["overall"]["low"]
     comparison = project.cli("compare", "base", "latest", "--json").json
     assert (comparison["overall"]["delta"], comparison["calibrated"]["overall"]["delta"]) == pytest.approx((-6, 0))
+
+
+@pytest.mark.parametrize(("count", "options"), [(100, ()), (800, ()), (200, ("--stop-early",))])
+def test_judging_the_baseline_again_counts_in_the_candidates_usage(project, judge, count, options):
+    prepare(project, judge, count)
+    run = project.cli("run", "suite.yaml", "--target", "new", "--against", "base", "--json", *options).run
+    assert run["judge_usage"]["calls"] == len(judge.calls)
+    assert project.cli("runs", "show", "latest", "--json").run["judge_usage"] == run["judge_usage"]
+    assert project.cli("runs", "show", "base", "--json").run["judge_usage"]["calls"] == count
+    assert project.cli("report", "latest", "--against", "base", "--out", "pr.md").code == 0
+    assert "the judge of `good` moved by" in (project.folder / "pr.md").read_text()

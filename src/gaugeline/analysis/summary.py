@@ -8,6 +8,7 @@ from gaugeline.analysis.arrays import METERS, Layout, Observed
 from gaugeline.analysis.consistency import consistency
 from gaugeline.analysis.details import details, tables
 from gaugeline.analysis.loading import Calls, load, load_layout
+from gaugeline.analysis.rejudging import with_rejudging
 from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
 from gaugeline.analysis.shapes import MetricFigure, RunSummary, TaskFigure, Usage
 from gaugeline.analysis.slices import contamination
@@ -40,7 +41,7 @@ def summarize(store: Store, run: Run) -> RunSummary:
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
         usage=_usage(layout, observed, calls),
         consistency=consistency(layout, observed),
-        judge_usage=calls.judges.total(),
+        judge_usage=with_rejudging(store, run, calls.judges).total(),
         contamination=contamination(store, run, layout, observed),
     )
 

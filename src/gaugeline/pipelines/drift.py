@@ -6,6 +6,7 @@ from itertools import islice
 from gaugeline.analysis import wording
 from gaugeline.analysis.compare import differences
 from gaugeline.analysis.pairing import Pairing
+from gaugeline.analysis.rejudging import as_of
 from gaugeline.analysis.shapes import Comparison, Difference, RuleOutcome, Why
 from gaugeline.analysis.verdicts import worst
 from gaugeline.core.run import CaseRecord, Run, Signatures
@@ -30,7 +31,7 @@ def judged_metrics(scoring: Scoring) -> list[str]:
 
 def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Signatures:
     """Those under which the baseline's scores count in this comparison."""
-    return _as_of(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
+    return as_of(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
 
 
 async def score_baseline(bench: Bench, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring) -> None:
@@ -65,15 +66,10 @@ def report_drift(store: Store, base: Run, candidate: Run, pairing: Pairing, comp
             comparison.verdict = worst(comparison.rules)
 
 
-def _as_of(candidate: Run, signatures: Signatures) -> Signatures:
-    """Scores are only ever added, so a second verdict of the same judge needs a signature of its own."""
-    return {name: f"{each}@{candidate.id}" if name in candidate.judged else each for name, each in signatures.items()}
-
-
 async def _judge_is_steady(bench: Bench, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring) -> bool:
     if any(base.signatures.get(name) != scoring.signatures[name] for name in candidate.judged):
         return False
-    afresh = _as_of(candidate, scoring.signatures)
+    afresh = as_of(candidate, scoring.signatures)
     in_random_order = sorted(pairing.slots.items(), key=lambda slots: slots[1])
     for size in (size for size in SAMPLES if size < len(in_random_order)):
         sample = dict(in_random_order[:size])
@@ -91,7 +87,7 @@ def _tolerable(drift: Difference) -> bool:
 def _drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[str, Difference]:
     """The baseline's own answers, as judged for the candidate minus as judged at first."""
     moved = differences(
-        store, base, base, {slot: slot for slot in slots}, _as_of(candidate, base.signatures), base.signatures
+        store, base, base, {slot: slot for slot in slots}, as_of(candidate, base.signatures), base.signatures
     )
     return {name: moved[name] for name in candidate.judged if name in moved and moved[name].cases}
 
