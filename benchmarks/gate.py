@@ -1,6 +1,6 @@
 """How often the gate is wrong, and what stopping early saves, on simulated releases. Seeded; needs no store.
 
-    python benchmarks/gate.py [RELEASES]      releases for each line; 200 unless given
+    python benchmarks/gate.py [RELEASES [SEED]]      releases for each line, 200 unless given; seed 0 unless given
 
 The naive rule blocks when any task is down more than 1 point.
 """
@@ -12,12 +12,18 @@ from functools import cached_property
 
 import numpy as np
 
-from gaugeline.analysis.arrays import Layout, Observed
+from gaugeline.analysis.arrays import Layout, Observed, Tallies
+from gaugeline.analysis.details import Detail
 from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.looks import reported_change, reported_level
 from gaugeline.analysis.outlook import judge_sample, next_answers
+from gaugeline.analysis.rules import scorer_of
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.analysis.verdicts import judge_all, worst
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.rule import Rule
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
 
@@ -119,14 +125,16 @@ def simulate(world, releases, *, early=False, seed=0):
             part = stopped_early(whole, rules)
             seen[f"early {worst(judge_sample(part, rules))}"] += 1
             seen["calls"] += 1 - part.candidate.unasked.mean()
-            change = overall.change(part.base, part.candidate)
+            change = reported_change(overall, part.base, part.candidate)
             seen["early covered"] += change.low <= delta * scale <= change.high
+            score = reported_level(overall, part.candidate)
+            seen["early score covered"] += score.low <= (level + delta) * scale <= score.high
     return Counter({name: 100 * float(count) / releases for name, count in seen.items()})
 
 
-def usage_figures(name, cases, releases):
+def usage_figures(name, cases, releases, seed=0):
     """For an unchanged, log-normal meter: how often its difference is significantly worse, and its intervals hold."""
-    chance, world, seen = np.random.default_rng(cases), World(cases), Counter()
+    chance, world, seen = np.random.default_rng([seed, cases]), World(cases), Counter()
     figure, spread = UsageFigure(world.layout, world.layout.everything, name), 0.5 * 2**0.5
     truth = np.exp(1.6449 * spread if name == "latency_p95_ms" else spread**2 / 2)
     for _ in range(releases):
@@ -140,6 +148,50 @@ def usage_figures(name, cases, releases):
     return Counter({key: 100 * float(count) / releases for key, count in seen.items()})
 
 
+def macro_f1(cases, classes, releases, *, broken=0, seed=0):
+    """A classifier whose n-th class is 1/n as common as the first. A twentieth of its cases are flaky.
+
+    A wrong answer names the next class. `broken` is the share of all cases, in percent, that now always go wrong.
+    """
+    chance, seen = np.random.default_rng([seed, cases, classes]), Counter()
+    suite = Suite(name="simulated", targets={"none": {"provider": "recorded"}}, metrics={"m0": {"scorer": "label"}})
+    layout = Layout(suite, [PlannedCase(n, 0, n, 0, str(n), None, None, ("m0",)) for n in range(cases)], ["m0"])
+    label, shares = scorer_of(suite, "m0"), 1 / np.arange(1, classes + 1)
+    shares /= shares.sum()
+    scorer = label(labels=[f"c{n}" for n in range(classes)])
+    names = [  # of the counts, for each class's wrong answer and then its right one
+        next(iter(scorer.score(Case({"input": "?", "reference": f"c{n}"}), Answer(f"c{said % classes}")).counts))
+        for n in range(classes)
+        for said in (n + 1, n)
+    ]
+
+    def truth(right):
+        return label.details(dict(zip(names, np.outer(shares, [1 - right, right]).ravel(), strict=True)))["macro_f1"]
+
+    def answered(expected, passing):
+        observed, right = Observed.blank(layout, 3), chance.random((cases, 3)) < passing[:, None]
+        observed.values[:, 0], observed.failed[:, 0] = right, ~right
+        observed.asked[:] = observed.answered[:] = True
+        row, repeat = np.indices(right.shape).reshape(2, -1)
+        name = (2 * expected[:, None] + right).ravel()
+        observed.tallies["m0"] = Tallies(names, row, repeat, name, np.full(right.size, 1 / 3))
+        return observed
+
+    rule, right = Rule(metric="m0.macro_f1", max_drop=1), 1 - ALWAYS_FAIL - 0.025
+    before, after = truth(right), truth(right - broken / 100)
+    for _ in range(releases):
+        expected, kind = chance.choice(classes, cases, p=shares), chance.random(cases)
+        passing = np.select([kind < 0.05, kind < 0.05 + ALWAYS_FAIL], [0.5, 0], 1)
+        sides = answered(expected, passing), answered(expected, passing * (kind < 1 - broken / 100))
+        whole = Evidence(layout, *sides, paired=np.ones(cases, dtype=bool))
+        figure = Detail(layout, layout.everything, "m0", "macro_f1", whole.worked_out)
+        change, level = figure.change(*sides), figure.level(whole.base)
+        seen[worst(judge_all(whole, [rule]))] += 1
+        seen["difference covered"] += change.low <= after - before <= change.high
+        seen["score covered"] += level.low <= before <= level.high
+    return Counter({key: 100 * float(count) / releases for key, count in seen.items()})
+
+
 def show(title, *columns):
     print(f"\n{title}\n{'':48}" + "".join(f"{column:>13}" for column in columns))
 
@@ -149,13 +201,14 @@ def show(title, *columns):
     return line
 
 
-def main(releases):
+def main(releases=200, seed=0):
     line = show(
         "Unchanged. Blocked: target at most 5%. Covered by 95% intervals: at least 93%.",
         "naive",
         "blocked",
         "if early",
         "score",
+        "if early",
         "difference",
         "if early",
     )
@@ -169,30 +222,31 @@ def main(releases):
         World(500, 6, 0.2, graded=True),
         World(5000, 10, 0.3),
     ):
-        found = simulate(world, releases, early=True)
-        line(
-            world,
-            *map(
-                found.__getitem__,
-                ("naive block", "block", "early block", "score covered", "difference covered", "early covered"),
-            ),
-        )
+        found = simulate(world, releases, early=True, seed=seed)
+        covered = ("score covered", "early score covered", "difference covered", "early covered")
+        line(world, *(found[name] for name in ("naive block", "block", "early block", *covered)))
 
     line = show("Usage, unchanged. Same targets.", "blocked", "score", "difference")
     for name in ("latency_p95_ms", "cost_per_request"):
-        found = usage_figures(name, 200, releases)
+        found = usage_figures(name, 200, releases, seed)
         line(f"{name}, 200 cases", found["block"], found["score covered"], found["difference covered"])
+
+    line = show("Macro-F1, with a 1-point margin. Same targets.", "blocked", "passes", "score", "difference")
+    for cases, classes, broken in ((50, 3, 0), (200, 10, 0), (1000, 5, 3)):
+        found = macro_f1(cases, classes, releases // (2 if broken else 1), broken=broken, seed=seed)
+        label = f"{cases} cases, {classes} classes, {f'{broken}% broken' if broken else 'unchanged'}"
+        line(label, found["block"], found["pass"], found["score covered"], found["difference covered"])
 
     line = show("Passes.", "naive", "ours")
     for world, target in ((World(500), "unchanged: at least 90%"), (World(broken=3), "3 worse: at most 2%")):
-        found = simulate(world, 5 * releases)
+        found = simulate(world, 5 * releases, seed=seed)
         line(f"{world.cases} cases, {target}", 100 - found["naive block"], found["pass"])
 
     for world, target in ((World(), " Target: at most 25% of the calls on average."), (World(tasks=6), "")):
         line = show(f"Stopping early: {world}.{target}", "calls", "of 1 repeat", "more blocks", "covered")
         calls = []
         for name, change in CHANGES.items():
-            found = simulate(replace(world, **change), releases // 2, early=True)
+            found = simulate(replace(world, **change), releases // 2, early=True, seed=seed)
             calls.append(found["calls"])
             line(name, calls[-1], 3 * calls[-1], found["early block"] - found["block"], found["early covered"])
         line("average", np.mean(calls), 3 * np.mean(calls))
@@ -200,11 +254,11 @@ def main(releases):
     line = show("Passes, 1,000 cases. Target: early at most 2 points more often.", "naive", "whole", "early", "more")
     near = [World(**{kind: points}) for kind in ("broken", "shaky") for points in (0.5, 0.8, 1, 1.2, 1.5, 2)]
     for world in (*near, World(flaky=0, broken=1.1), World(tasks=6, broken=1.2), World(tasks=6, shaky=1.2)):
-        found = simulate(world, releases * (2 if world.tasks == 1 else 1), early=True)
+        found = simulate(world, releases * (2 if world.tasks == 1 else 1), early=True, seed=seed)
         label = f"{world.broken or world.shaky} worse, {'outright' if world.broken else 'one in ten'}"
         figures = (100 - found["naive block"], found["pass"], found["early pass"], found["early pass"] - found["pass"])
         line(f"{label}, {world.tasks} tasks, {world.flaky:.0%} flaky", *figures)
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 200)
+    main(*map(int, sys.argv[1:]))

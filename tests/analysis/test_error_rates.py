@@ -50,3 +50,14 @@ def test_the_stated_noise_is_what_happens():
     assert stated.noise_review == pytest.approx(happens, abs=0.06)
     assert stated.noise_review == pytest.approx(0.27, abs=0.04)  # 0.5 over sqrt(0.2 * 0.25 * 2 / 3 / 498)
     assert 75 <= simulate(replace(world, broken=stated.detectable), 150)["block"] <= 95
+
+
+def test_intervals_hold_after_an_early_stop():
+    found = simulate(World(200, flaky=0.3, repeats=1, core=4), 100, early=True)
+    assert min(found["early covered"], found["early score covered"]) >= 93
+
+
+def test_intervals_of_macro_f1_hold():
+    found = benchmark["macro_f1"](50, 3, 30)
+    assert found["block"] <= 5
+    assert min(found["score covered"], found["difference covered"]) >= 93
