@@ -99,13 +99,13 @@ def test_a_report_never_replaces_the_cases(project, two_runs):
 
 
 def test_a_failure_midway_keeps_the_old_report(project, two_runs, monkeypatch):
-    def rows_until_the_disk_is_full(store, run):
+    def rows_until_the_disk_is_full(run, records):
         yield {"case_id": "c0"}
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     two_runs([RIGHT])
     old = project.write("out/answers.jsonl", "the old report")
-    monkeypatch.setattr(data, "answer_rows", rows_until_the_disk_is_full)
+    monkeypatch.setattr(data, "rows_of", rows_until_the_disk_is_full)
     outcome = project.cli("report", "new", "--out", old)
     assert outcome.code == 1
     assert "No space left" in outcome.err

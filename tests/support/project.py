@@ -2,6 +2,7 @@
 
 import io
 import json
+import signal
 import subprocess
 import sys
 from contextlib import redirect_stderr, redirect_stdout
@@ -67,6 +68,8 @@ class Project:
         """Starts the command as a process of its own."""
         command = [sys.executable, "-m", "gaugeline", *map(str, arguments)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, "cwd": self.folder}
+        # A shell's background job ignores Ctrl-C, and would hand that down.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
         return subprocess.Popen(command, **pipes | options)
 
     def answers(self, run="latest"):
