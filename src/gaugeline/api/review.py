@@ -8,17 +8,18 @@ from typing import Literal
 from pydantic import ValidationError
 
 from gaugeline.analysis.shapes import Shape
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.paths import expanded
-from gaugeline.core.run import UtcTime
+from gaugeline.core.run import Run, UtcTime
 from gaugeline.reports.languages import language_of
 from gaugeline.review.agreeing import ReviewAgreement, agreement_of
-from gaugeline.review.desk import Desk, Queue, Turn
+from gaugeline.review.desk import Desk, Progress, Queue, Turn
 from gaugeline.review.drawing import Sizes, draw
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.label_file import LabelsImported, import_file
 from gaugeline.review.subjects import reviewer_name
+from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run
 from gaugeline.tables.writing import check_suffix, replacing
 
@@ -36,8 +37,8 @@ class RunInReview(Shape):
     id: str
     suite: str
     created_at: UtcTime
-    metrics: list[str]
-    queue: Queue
+    metrics: dict[str, bool]  # whether a queue is drawn on it by default
+    progress: Progress
 
 
 def queue_review(
@@ -58,7 +59,7 @@ def queue_review(
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"--{str(fault['loc'][0]).replace('_', '-')}{fault['msg'].removeprefix('Input')}") from None
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "review.queue", run) as place:
         store, found = place.store, find_run(place.store, run)
         names = list(dict.fromkeys(find_metric(found, name) for name in metrics)) or found.judged or [*found.signatures]
         added = draw(store, found, names, sizes, find_run(store, against) if against else store.runs.get(found.against))
@@ -77,8 +78,8 @@ def import_labels(
     workspace: Workspace | None = None,
 ) -> LabelsImported:
     """`by` is the annotator of rows that name none. `random_sample` vouches that the answers were drawn at random."""
-    with opened(workspace) as place:
-        return import_file(place.store, find_run(place.store, run), expanded(file), by, random_sample)
+    with opened(workspace, Need.EDIT, "review.import", run, Path(file).name) as place:
+        return import_file(place.store, find_run(place.store, run), expanded(file), by, random_sample, place.actor)
 
 
 def export_review(
@@ -93,7 +94,7 @@ def export_review(
     """Writes a workbook of the items that still want a label: with `by`, a label from that person."""
     from gaugeline.review.workbook import write_workbook
 
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "review.export", run) as place:
         found = find_run(place.store, run)
         path, desk = expanded(out or f"review-{found.id}.xlsx"), Desk(place.store, found)
         check_suffix(path, (".xlsx",))
@@ -110,34 +111,29 @@ def export_review(
 
 
 def review_agreement(run: RunRef, *, workspace: Workspace | None = None) -> ReviewAgreement:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         return agreement_of(place.store, find_run(place.store, run))
 
 
 def show_queue(run: RunRef, *, workspace: Workspace | None = None) -> RunInReview:
-    with opened(workspace) as place:
-        found = find_run(place.store, run)
-        return RunInReview(
-            id=found.id,
-            suite=found.suite.name,
-            created_at=found.created_at,
-            metrics=list(found.signatures),
-            queue=Desk(place.store, found).queue(),
-        )
+    with opened(workspace, _to_look(workspace)) as place:
+        return _in_review(place.store, find_run(place.store, run))
 
 
 def list_queues(*, workspace: Workspace | None = None) -> list[RunInReview]:
-    """The newest runs that have a queue, and then the newest that have none."""
-    with opened(workspace) as place:
-        ids = [*place.store.labels.queued_runs(RECENT_RUNS), *(run.id for run in place.store.runs.newest(RECENT_RUNS))]
-        return [show_queue(each, workspace=place) for each in dict.fromkeys(ids)]
+    """The newest runs that have a queue, and then, for those who may draw one, the newest that have none."""
+    with opened(workspace, _to_look(workspace)) as place:
+        store = place.store
+        queued = filter(None, map(store.runs.get, store.labels.queued_runs(RECENT_RUNS)))
+        newest = store.runs.newest(RECENT_RUNS) if Need.EDIT in place.may else []
+        return [_in_review(store, run) for run in {run.id: run for run in (*queued, *newest)}.values()]
 
 
 def next_turn(
     run: RunRef, by: str, *, adjudicating: bool = False, skipped_too: bool = False, workspace: Workspace | None = None
 ) -> Turn:
-    with opened(workspace) as place:
-        return _desk(place, run).turn(by, adjudicating=adjudicating, skipped_too=skipped_too)
+    with opened(workspace, Need.EDIT if adjudicating else Need.LABEL) as place:
+        return _desk(place, run).turn(place.acting_as(by), adjudicating=adjudicating, skipped_too=skipped_too)
 
 
 def give_label(
@@ -152,17 +148,33 @@ def give_label(
     workspace: Workspace | None = None,
 ) -> None:
     """With `passed` None the item is skipped, and is free for others."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT if adjudicating else Need.LABEL) as place:
         if passed is None:
-            _desk(place, run).skip(by, item, adjudicating=adjudicating)
+            _desk(place, run).skip(place.acting_as(by), item, adjudicating=adjudicating)
         else:
-            _desk(place, run).give(by, item, passed, reason, comment, adjudicating=adjudicating)
+            _desk(place, run).give(place.acting_as(by), item, passed, reason, comment, adjudicating=adjudicating)
 
 
 def undo_label(run: RunRef, by: str, label: str, *, workspace: Workspace | None = None) -> None:
-    with opened(workspace) as place:
-        _desk(place, run).undo(by, label)
+    with opened(workspace, Need.LABEL) as place:
+        _desk(place, run).undo(place.acting_as(by), label)
 
 
 def _desk(place: Workspace, run: RunRef) -> Desk:
     return Desk(place.store, find_run(place.store, run))
+
+
+def _in_review(store: Store, run: Run) -> RunInReview:
+    progress = Progress(**Desk(store, run).queue().model_dump(include=set(Progress.model_fields)))
+    return RunInReview(
+        id=run.id,
+        suite=run.suite.name,
+        created_at=run.created_at,
+        metrics={name: name in (run.judged or run.signatures) for name in run.signatures},
+        progress=progress,
+    )
+
+
+def _to_look(workspace: Workspace | None) -> Need:
+    """A queue's progress is open both to those who label and to those who read."""
+    return Need.LABEL if workspace and Need.LABEL in workspace.may else Need.READ

@@ -65,6 +65,7 @@ class Label(About):
     reason: str = ""
     comment: str = ""
     author: str
+    imported_by: str | None = None  # who brought the file that names the author
     at: UtcTime = Field(default_factory=lambda: datetime.now(UTC))
     rubric: str  # its version; for a metric with no rubric, the metric's signature
     adjudication: bool = False

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass
 
 from gaugeline.analysis.shapes import Shape
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.label import About, Item, Label, Place, Settled, Why, person, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
@@ -26,9 +26,8 @@ class QueuedItem(Shape):
     source: str | None
 
 
-class Queue(Shape):
+class Progress(Shape):
     run: str
-    added: int = 0
     answers: int
     random: int  # items, as are the next three
     disputed: int  # and not in the random sample
@@ -37,6 +36,10 @@ class Queue(Shape):
     wanted: int  # labels
     given: int
     to_adjudicate: int
+
+
+class Queue(Progress):
+    added: int = 0
     items: list[QueuedItem]
 
 
@@ -152,7 +155,7 @@ class Desk:
         for about in (*self._store.labels.queue(self._run), *self._store.labels.all(self._run)):
             if token(self._run, about) == wanted and self.subjects.at_hand(about):
                 return about
-        raise InputError(f"there is no item {wanted!r} in this run's queue")
+        raise NotFound(f"there is no item {wanted!r} in this run's queue")
 
     def _carried(self) -> dict[Place, Settled]:
         return {place: each for place, each in self._store.labels.settled(self._run).items() if each.carried_from}

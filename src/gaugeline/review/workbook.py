@@ -49,8 +49,8 @@ _CHINESE = {name: heading for name, (heading, _) in _COLUMNS.items()} | {
     "It should be declined.": "这个问题应当拒答。",
     "It passes unless the other answer is better.": "只要不比对比回答差，就算通过。",
     "Judge this turn:": "评判的轮次：",
-    "[It has pictures: see the review page.]": "[含图片，请在评审页面查看。]",
-    "[Cut short: the review page has the rest.]": "[内容过长，完整内容请在评审页面查看。]",
+    "[It has pictures: see the review page.]": "[含图片，请在标注页面查看。]",
+    "[Cut short: the review page has the rest.]": "[内容过长，完整内容请在标注页面查看。]",
 }
 _MARKUP = re.compile(r"\A(?=<r>)")  # the library would write such a text as markup
 

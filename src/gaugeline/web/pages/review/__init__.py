@@ -1,0 +1,131 @@
+"""Queues, the blind review page, and adjudication. None of them names a run's target or shows a scorer's verdict."""
+
+from typing import Annotated, Literal
+from urllib.parse import quote, unquote
+
+from fastapi import APIRouter, Form, Request, Response, UploadFile
+from pydantic import BaseModel
+
+from gaugeline.api import review
+from gaugeline.api.workspace import Need, Workspace
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import dumps
+from gaugeline.reports.pictures import Pictures
+from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
+from gaugeline.web.areas import Entry
+from gaugeline.web.failures import problems_of
+from gaugeline.web.guard import takes_upload
+from gaugeline.web.parameters import Place
+from gaugeline.web.preferences import remember
+from gaugeline.web.rendering import redirect, render, url
+from gaugeline.web.transfers import uploaded
+
+router = APIRouter()
+NAVIGATION = [Entry("Labelling", "/review", 30)]
+
+Mode = Literal["label", "adjudicate"]
+Text = Annotated[str, Form()]
+
+
+class Given(BaseModel):
+    reviewer: str  # as the page showed it, since another tab may have changed the cookie
+    item: str
+    verdict: Literal["pass", "fail", "skip"]
+    reason: str = ""
+    comment: str = ""
+
+
+@router.get("/review")
+def queues(request: Request, place: Place) -> Response:
+    return render(request, "review/queues.html", runs=review.list_queues(workspace=place))
+
+
+@router.get("/review/{run}")
+def queue(request: Request, place: Place, run: str) -> Response:
+    return _queue_page(request, place, run)
+
+
+@router.post("/review/{run}/draw")
+def draw(
+    place: Place,
+    run: str,
+    metric: Annotated[list[str], Form()],
+    per_task: Annotated[int, Form()],
+    double: Annotated[float, Form(ge=0, le=100)],
+) -> Response:
+    drawn = review.queue_review(run, metrics=metric, per_task=per_task, double=double / 100, workspace=place)
+    return redirect(url("/review", drawn.run))
+
+
+@router.post("/review/{run}/import")
+@takes_upload
+def import_labels(request: Request, place: Place, run: str, file: UploadFile, by: Text = "") -> Response:
+    try:
+        with uploaded(file) as path:
+            imported = review.import_labels(run, path, by=by or None, workspace=place)
+    except InputError as error:
+        return _queue_page(request, place, run, problems=problems_of(error))
+    return _queue_page(request, place, run, imported=imported)
+
+
+@router.post("/reviewer")
+def name_reviewer(reviewer: Text, back: Text) -> Response:
+    response = redirect(back)
+    remember(response, "reviewer", quote(reviewer_name(reviewer)))
+    return response
+
+
+@router.get("/review/{run}/{mode}")
+def turn(request: Request, place: Place, run: str, mode: Mode, skipped: bool = False, rename: bool = False) -> Response:
+    found = review.show_queue(run, workspace=place)
+    reviewer = place.actor if place.logged_in else unquote(request.cookies.get("gaugeline_reviewer", ""))
+    shared = {"run": found, "mode": mode, "reviewer": reviewer, "may": _may(place), "named": not place.logged_in}
+    if not reviewer or (rename and not place.logged_in):
+        return render(request, "review/name.html", status=200, **shared)
+    return render(
+        request,
+        "review/turn.html",
+        status=200,
+        turn=review.next_turn(run, reviewer, adjudicating=mode == "adjudicate", skipped_too=skipped, workspace=place),
+        as_json=dumps,
+        pictures=Pictures(place.store.blobs.get),
+        longest_comment=MAX_COMMENT // 2,  # a browser counts a line break as one character, and sends two
+        **shared,
+    )
+
+
+@router.post("/review/{run}/{mode}")
+def give(place: Place, run: str, mode: Mode, given: Annotated[Given, Form()], skipped: bool = False) -> Response:
+    review.give_label(
+        run,
+        given.reviewer,
+        given.item,
+        None if given.verdict == "skip" else given.verdict == "pass",
+        reason=given.reason if given.verdict == "fail" else "",
+        comment=given.comment.replace("\r\n", "\n"),
+        adjudicating=mode == "adjudicate",
+        workspace=place,
+    )
+    return redirect(url("/review", run, mode, skipped=1 if skipped else None))
+
+
+@router.post("/review/{run}/{mode}/undo")
+def undo(place: Place, run: str, mode: Mode, reviewer: Text, label: Text) -> Response:
+    review.undo_label(run, reviewer, label, workspace=place)
+    return redirect(url("/review", run, mode))
+
+
+def _queue_page(request: Request, place: Workspace, run: str, **outcome: object) -> Response:
+    return render(
+        request,
+        "review/queue.html",
+        status=400 if "problems" in outcome else 200,
+        run=review.show_queue(run, workspace=place),
+        agreement=review.review_agreement(run, workspace=place) if Need.READ in place.may else None,
+        may=_may(place),
+        **{"problems": [], "imported": None} | outcome,
+    )
+
+
+def _may(place: Workspace) -> set[str]:
+    return {need.value for need in place.may}

@@ -1,0 +1,58 @@
+"""Review queues, labels and agreement."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Form, Response, UploadFile
+from pydantic import Field
+
+from gaugeline.api import review
+from gaugeline.review.agreeing import ReviewAgreement
+from gaugeline.review.desk import Queue
+from gaugeline.review.drawing import Sizes
+from gaugeline.review.label_file import LabelsImported
+from gaugeline.web.guard import takes_upload
+from gaugeline.web.parameters import JsonText, Place
+from gaugeline.web.transfers import download, uploaded
+
+router = APIRouter(tags=["review"])
+
+
+class Drawing(Sizes):
+    metrics: list[JsonText] = Field(default_factory=list)
+    against: JsonText | None = None
+
+
+@router.post("/reviews/{run:path}/queue")
+def draw_queue(place: Place, run: str, drawing: Drawing) -> Queue:
+    """Fills the run's queue up to these sizes."""
+    return review.queue_review(run, **drawing.model_dump(), workspace=place)
+
+
+@router.get("/reviews/{run:path}/workbook")
+def export_workbook(
+    place: Place, run: str, by: str | None = None, shared: bool = False, language: Literal["en", "zh"] | None = None
+) -> Response:
+    """The items that still want a label."""
+    return download(
+        f"review-{review.show_queue(run, workspace=place).id}.xlsx",
+        lambda path: review.export_review(run, path, by=by, shared=shared, lang=language, workspace=place),
+    )
+
+
+@router.post("/reviews/{run:path}/labels")
+@takes_upload
+def import_labels(
+    place: Place,
+    run: str,
+    file: UploadFile,
+    by: Annotated[str | None, Form()] = None,
+    random_sample: Annotated[bool, Form()] = False,
+) -> LabelsImported:
+    """All of the file's labels, or none."""
+    with uploaded(file) as path:
+        return review.import_labels(run, path, by=by, random_sample=random_sample, workspace=place)
+
+
+@router.get("/reviews/{run:path}/agreement")
+def agreement(place: Place, run: str) -> ReviewAgreement:
+    return review.review_agreement(run, workspace=place)
