@@ -2,8 +2,10 @@
 
 python benchmarks/dashboard.py [FOLDER]
 
-The large store has two runs of 100,000 answers among 1,000 runs of 200; the small one has 10 runs of 1,000. They take
-minutes to make, and are kept in FOLDER if one is given. A text search is timed, but has no target for its time.
+The large store has two runs of 100,000 answers among 1,000 runs of 200; the small one has 10 runs of 1,000. All are of
+one suite. They take minutes to make, and are kept in FOLDER if one is given. A time is the median of several visits, and
+the first visit's is printed beside it: it works out whatever no gate has left ready. A text search has no target for
+its time.
 """
 
 import json
@@ -21,11 +23,16 @@ from urllib.parse import urlsplit
 import gaugeline
 from gaugeline.api.workspace import Workspace
 
-MAX_RATIO, MAX_BYTES, ROUNDS, SUITES = 3, 500_000, 31, 4
+MAX_RATIO, MAX_BYTES, ROUNDS = 3, 500_000, 15
 TOKEN = "a-token-for-the-benchmark"
 PAGES = [
-    *("/", "/runs", "/runs?suite=suite0", "/runs?verdict=block", "/runs?q=new", "/releases", "/baselines"),
+    *("/", "/runs", "/runs?suite=shop", "/runs?verdict=block", "/runs?q=new", "/releases", "/baselines"),
     *("/api/v1/runs", "/api/v1/runs/new", "/api/v1/runs/new/answers"),
+    *("/runs/{new}", "/runs/{new}/cases", "/runs/{new}/case?case=7", "/compare?{pair}", "/compare/cases?{pair}"),
+    *("/compare/cases?{pair}&show=all&task=task1&tag=t3", "/compare/cases?{pair}&metric=correct&reason=mismatch"),
+    *("/compare/cases?{pair}&show=all&page={last_page}", "/compare/cases?{pair}&q=7", "/compare/case?{pair}&case=7"),
+    *("/trends", "/trends?task=task1&metric=correct", "/trends?last=1000"),
+    *("/compare?run={new}&run={old}", "/compare?{pair}&run={again}"),  # no gate has seen these
 ]
 
 
@@ -34,7 +41,7 @@ def write_suite(folder, name, size):
     if not cases.exists():
         rows = (
             {"id": n, "task": f"task{n % 5}", "input": f"订单 {n} 发货了吗？", "reference": "已发货"}
-            | {"old": "已发货" if n % 20 else "未发货", "new": "已发货" if n % 7 else "未发货"}
+            | {"tags": [f"t{n % 11}"], "old": "已发货" if n % 20 else "未发货", "new": "已发货" if n % 7 else "未发货"}
             for n in range(size)
         )
         cases.write_text("".join(json.dumps(row) + "\n" for row in rows))
@@ -45,15 +52,16 @@ def write_suite(folder, name, size):
 
 
 def fill(folder, sizes):
-    """A gated pair of runs for each size. The last pair is named `old` and `new`."""
+    """A gated pair of runs for each size. The last pair is named `old` and `new`, and `again` is a third like them."""
     if (folder / "filled").exists():
         return
     folder.mkdir(parents=True, exist_ok=True)
     with closing(Workspace.local(folder)) as place:
         for age, size in reversed(list(enumerate(reversed(sizes)))):
-            suite, ending = write_suite(folder, f"suite{age % SUITES}", size), age or ""
+            suite, ending = write_suite(folder, "shop", size), age or ""
             old = gaugeline.run(suite, target="old", name=f"old{ending}", workspace=place)
             gaugeline.run(suite, target="new", name=f"new{ending}", against=old, workspace=place)
+        gaugeline.run(suite, target="old", name="again", workspace=place)
         gaugeline.set_baseline("main", "old", workspace=place)
     (folder / "filled").touch()
 
@@ -79,18 +87,33 @@ def fetch(port, path):
         return time.perf_counter() - start, size
 
 
+def names(folder):
+    with closing(Workspace.local(folder)) as place:
+        old, new, again = (gaugeline.show_run(name, workspace=place).run for name in ("old", "new", "again"))
+    ids = {"old": old.id, "new": new.id, "again": again.id}
+    return ids | {"pair": f"run={old.id}&run={new.id}", "last_page": new.cases // 50}
+
+
 def main(folder):
-    fill(folder / "small", [1_000] * 5)
-    fill(folder / "large", [200] * 500 + [100_000])
-    met = True
-    print(f"{'':32}{'small':>9}{'large':>9}{f'ratio ≤ {MAX_RATIO}':>12}{f'KB < {MAX_BYTES // 1000}':>10}")
-    with serving(folder / "small") as small, serving(folder / "large") as large:
-        for path in PAGES:
-            rounds = [(fetch(small, path), fetch(large, path)) for _ in range(ROUNDS)]
+    stores = folder / "small", folder / "large"
+    fill(stores[0], [1_000] * 5)
+    fill(stores[1], [200] * 500 + [100_000])
+    met, named = True, [names(store) for store in stores]
+    print(
+        f"{'':56}{'small':>10}{'large':>10}{f'ratio ≤ {MAX_RATIO}':>11}{f'KB < {MAX_BYTES // 1000}':>10}   first visits"
+    )
+    with serving(stores[0]) as small, serving(stores[1]) as large:
+        for page in PAGES:
+            visits = [(port, page.format(**own)) for port, own in zip((small, large), named, strict=True)]
+            first, *rounds = ([fetch(*visit) for visit in visits] for _ in range(4 if "q=" in page else ROUNDS + 1))
             quick, slow = (statistics.median(seconds for seconds, _ in side) for side in zip(*rounds, strict=True))
-            size = rounds[-1][1][1]
-            met &= (slow / quick <= MAX_RATIO or "q=" in path) and size < MAX_BYTES
-            print(f"{path:32}{quick * 1000:6.1f} ms{slow * 1000:6.1f} ms{slow / quick:12.2f}{size / 1000:10.0f}")
+            size = first[1][1]
+            within = (slow / quick <= MAX_RATIO or "q=" in page) and size < MAX_BYTES
+            met &= within
+            figures = f"{quick * 1000:7.1f} ms{slow * 1000:7.1f} ms{slow / quick:11.2f}{size / 1000:10.0f}"
+            print(
+                f"{page:56}{figures}{first[0][0]:7.2f} s{first[1][0]:7.2f} s{'' if within else '  missed'}", flush=True
+            )
     return 0 if met else 1
 
 

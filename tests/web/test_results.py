@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 """The pages of a run, a comparison, a ranking and their cases, on the demo's data."""
 
 import csv
@@ -89,7 +90,7 @@ def test_a_wrong_address_says_what_is_wrong(demo, path, status, words):
 
 
 @pytest.mark.parametrize(("language", "width", "theme"), [("en", 1280, "light"), ("zh", 390, "dark")])
-def test_each_page_is_accessible(demo, page, language, width, theme):  # noqa: F811
+def test_each_page_is_accessible(demo, page, language, width, theme):
     server, comparison = demo
     page.set_viewport_size({"width": width, "height": 900})
     page.goto(server.link)
@@ -101,7 +102,7 @@ def test_each_page_is_accessible(demo, page, language, width, theme):  # noqa: F
         check_accessible(page)
 
 
-def test_from_the_verdict_through_the_regressed_cases_by_key(demo, page):  # noqa: F811
+def test_from_the_verdict_through_the_regressed_cases_by_key(demo, page):
     server, comparison = demo
     ids = [each["case_id"] for each in comparison["regressions"] if each["task"] == "account_security"]
     page.goto(server.link)

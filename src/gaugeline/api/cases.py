@@ -8,7 +8,7 @@ from dataclasses import asdict, dataclass
 from gaugeline.analysis.layers import around_difference, call_text
 from gaugeline.analysis.listing import Show
 from gaugeline.analysis.shapes import Shape
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, NotFound
@@ -89,7 +89,7 @@ def browse_cases(
     runs: Sequence[Run], wanted: CaseFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None
 ) -> CasePage:
     """In the datasets' order, with short previews."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.read", *(run.id for run in runs)) as place:
         found = Selected(place.store, runs, wanted)
         page = found.records(found.places[offset : offset + limit])
         return CasePage(
@@ -103,7 +103,7 @@ def browse_cases(
 
 def every_case(runs: Sequence[Run], wanted: CaseFilter, *, workspace: Workspace | None = None) -> Iterator[ListedCase]:
     """With their whole texts."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.export", *(run.id for run in runs)) as place:
         found = Selected(place.store, runs, wanted)
         yield from (_listed(runs, records) for records in found.records(found.places))
 
@@ -118,7 +118,7 @@ def show_case(
     workspace: Workspace | None = None,
 ) -> ShownCase:
     """Without `repeat`, each run shows the answer that makes the point: a failed one, or the passed one before it."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "case.read", *(run.id for run in runs), case_id) as place:
         store = place.store
         slot = _slot(store, runs[-1], case_id, dataset)
         found = Selected(store, runs, wanted)
@@ -152,7 +152,7 @@ def case_history(
     workspace: Workspace | None = None,
 ) -> CaseHistory:
     """Over all runs of the suite that had a case of this id, each by its own scorers."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         store, lookups = place.store, Lookups(place.store)
         [now] = store.results.records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
         total, page = lookups.asking(run.suite.name, case_id, offset, limit)
@@ -177,7 +177,7 @@ def case_history(
 
 def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspace: Workspace | None = None) -> Json:
     """The case, and each answer to it with its request and its scores' evidence."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "case.export", run.id, case_id) as place:
         results = place.store.results
         [record] = results.records(run, [_slot(place.store, run, case_id, dataset)])
         answers = [
@@ -192,7 +192,7 @@ def case_image(
     run: Run, case_id: str, number: int, *, dataset: int | None = None, workspace: Workspace | None = None
 ) -> tuple[str, bytes]:
     """The media type and bytes of a stored picture, counted from 0. Only formats that cannot hold a script."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         [record] = place.store.results.records(run, [_slot(place.store, run, case_id, dataset)], {}, repeat=0)
         stored = [each.removeprefix("blob:") for each in record.case.images if each.startswith("blob:")]
         url = place.store.blobs.get(stored[number]) if 0 <= number < len(stored) else b""

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.narrowing import narrowed
+from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
@@ -13,8 +14,9 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
-from gaugeline.pipelines.comparing import compare_runs
+from gaugeline.pipelines.comparing import compare_runs, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
+from gaugeline.pipelines.gating import gate_scored
 from gaugeline.pipelines.ranking import rank_runs
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports import Subject, check_report_path, write_report
@@ -71,8 +73,11 @@ def gate(
     """As `compare`, with the rules of `suite` if one is given. The verdict is kept as a release record."""
     with opened(workspace, Need.EDIT, "release.gate") as place:
         old, new = find_run(place.store, base), find_run(place.store, candidate)
-        loaded = load_suite(Path(suite)) if suite else None
-        rules = _rules_of(loaded, place.store, new) if loaded else None
+        if not suite:
+            pairing = pair(place.store, old, new)
+            return gate_scored(place.store, old, new, pairing, score_alike(place.store, old, new, pairing, watcher))
+        loaded = load_suite(Path(suite))
+        rules = _rules_of(loaded, place.store, new)
         return compare_runs(place.store, old, new, rules, watcher, record=True, own_suite=loaded)
 
 

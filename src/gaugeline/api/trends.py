@@ -6,7 +6,7 @@ from typing import Literal
 import orjson
 
 from gaugeline.analysis.shapes import Figure, Shape
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.rule import OVERALL
@@ -54,7 +54,7 @@ def trend(
     """Of the newest `limit` runs after `offset`. By default the overall score of the suite that ran last."""
     if not 1 <= limit <= MAX_POINTS:
         raise InputError(f"a trend has from 1 to {MAX_POINTS:,} runs")
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         store, lookups = place.store, Lookups(place.store)
         suites = list(Overview(store).suites())
         if suite and suite not in suites:

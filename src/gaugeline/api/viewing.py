@@ -6,7 +6,7 @@ from gaugeline.analysis.findings import Ranking, Setting
 from gaugeline.analysis.settings import settings
 from gaugeline.analysis.shapes import Comparison, RunSummary, Shape
 from gaugeline.api.releases import signoff
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
 from gaugeline.core.release import Release, Signoff
@@ -48,7 +48,7 @@ class ShownRanking(Shape):
 
 def named_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
     """Addresses hold whole ids, so those are tried first. A name may stand for several targets."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         found: list[Run] = []
         for text in map(storable, references):
             found += [run] if (run := place.store.runs.get(text)) else find_runs(place.store, text)
@@ -56,7 +56,7 @@ def named_runs(references: Sequence[str], *, workspace: Workspace | None = None)
 
 
 def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.read", run.id) as place:
         store = place.store
         summary, current = _summary(store, run), store.baselines.current().values()
         newest_first = [each.run for each in sorted(current, key=lambda each: each.set_at, reverse=True)]
@@ -76,7 +76,7 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
 
 def view_comparison(base: Run, candidate: Run, *, workspace: Workspace | None = None) -> ShownComparison:
     """By the candidate's rules. It scores nothing: where scores are missing it raises `LacksScores`."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.compare", base.id, candidate.id) as place:
         store = place.store
         kept = comparison_view(store, base, candidate)
         old, new = _summary(store, base), _summary(store, candidate)
@@ -97,13 +97,13 @@ def view_comparison(base: Run, candidate: Run, *, workspace: Workspace | None = 
 
 def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> ShownRanking:
     """It scores nothing: where scores are missing it raises `LacksScores`."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "run.compare", *(run.id for run in runs)) as place:
         return ShownRanking(suite=runs[-1].suite.name, ranking=ranking_view(place.store, runs))
 
 
 def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
     """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "run.score", *(run.id for run in runs)) as place:
         if ranked:
             ranking_view(place.store, runs, score=True)
         else:
@@ -114,7 +114,7 @@ def sign_as_seen(
     base: Run, candidate: Run, stamp: str, *, by: str, reason: str, rollback: str, workspace: Workspace | None = None
 ) -> Comparison:
     """Signs off only the comparison that the signer was shown."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.SIGN_OFF) as place:
         if comparison_view(place.store, base, candidate).stamp != stamp:
             raise InputError("this comparison has changed since you opened it", hint="Look at it again, then sign.")
         return signoff(base, candidate, by=by, reason=reason, rollback=rollback, workspace=place)

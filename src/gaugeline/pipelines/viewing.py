@@ -82,10 +82,23 @@ def comparison_view(store: Store, base: Run, candidate: Run, *, score: bool = Fa
         return _of_comparison(store, base, candidate, pairing, comparison)
 
     runs = [base, candidate]
-    kept = _kept(store, ComparisonView, runs, lambda: _pair_stamp(store, *runs), work_out, writes=score)
+    kept = _kept(store, ComparisonView, runs, lambda: _pair_stamp(store, base, candidate), work_out, writes=score)
     for outcome, sentences in zip(kept.view.comparison.rules, kept.view.sentences, strict=True):
         outcome.sentences = sentences
     return kept
+
+
+def gate_and_keep(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> Comparison:
+    """As `compare_scored`, and the pages of both runs and of their comparison are then ready for their first reader."""
+    stamp = _pair_stamp(store, base, candidate)
+    comparison = compare_scored(store, base, candidate, pairing, signatures)
+    runs = [base, candidate]
+    _kept(
+        store, ComparisonView, runs, lambda: stamp, lambda: _of_comparison(store, base, candidate, pairing, comparison)
+    )
+    for run in runs:
+        run_view(store, run)
+    return comparison
 
 
 def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:

@@ -1,0 +1,133 @@
+"""Pages work a comparison out once, never score by themselves, and never show a stale result."""
+
+import re
+
+import pytest
+
+from support.server import old_and_new, serving
+from support.service import Raw, Service
+
+PAGE, CASES = "/compare?run=old&run=new", "/api/v1/cases?run=old&run=new"
+PAIR = {"run": ["old", "new"]}
+SCORER = """
+import pathlib
+
+pathlib.Path("ran").touch()
+
+def agrees(case, answer):
+    return answer.output == case.reference
+"""
+
+
+@pytest.fixture
+def server(project, database):
+    with serving(project) as started:
+        yield started
+
+
+def verdict(server, path=PAGE):
+    return re.search("<h1>(.*?)</h1>", server.get(path).text)[1]
+
+
+def test_a_get_runs_no_code_and_the_button_does(project, server):
+    old_and_new(project)
+    project.write("scorer.py", SCORER)
+    targets = {"new": {"provider": "recorded", "column": "new"}}
+    project.suite(name="shop", targets=targets, metrics={"own": {"scorer": "python", "function": "scorer.py:agrees"}})
+    project.cli("run", "suite.yaml", "--name", "other")
+    (project.folder / "ran").unlink()
+    pair = "run=old&run=other"
+    for path in (
+        f"/compare?{pair}",
+        f"/compare/cases?{pair}",
+        f"/compare/case?{pair}&case=c1",
+        f"/compare?run=new&{pair}",
+    ):
+        assert verdict(server, path) == "Scores are missing"
+    for path in (f"/cases?{pair}", f"/compare?{pair}", "/runs/other/report?against=old"):
+        assert "40 answers that were not scored" in server.get(f"/api/v1{path}").text
+    assert not (project.folder / "ran").exists()
+
+    reply = server.post("/compare/scores", form={"run": ["old", "other"], "back": f"/compare?{pair}"})
+    assert verdict(server, reply.headers["location"]) == "Block"
+    assert server.get(f"/api/v1/cases?{pair}").json["total"] == 12
+    server.post("/compare/scores", form={"run": ["new", "old", "other"], "back": "/"})
+    assert verdict(server, f"/compare?run=new&{pair}") == "old ranks first"
+
+
+def test_an_earlier_baseline_is_not_scored_by_a_get_either(project):
+    old_and_new(project)
+    project.cli("baseline", "set", "main", "old")
+    project.write("scorer.py", SCORER)
+    targets = {"new": {"provider": "recorded", "column": "new"}}
+    project.suite(name="shop", targets=targets, metrics={"own": {"scorer": "python", "function": "scorer.py:agrees"}})
+    for name in ("second", "third"):
+        project.cli("run", "suite.yaml", "--name", name)
+    project.cli("baseline", "set", "main", "second")
+    (project.folder / "ran").unlink()
+    with serving(project) as server:
+        assert verdict(server, "/compare?run=second&run=third") == "Scores are missing"
+        assert not (project.folder / "ran").exists()
+        server.post("/compare/scores", form={"run": ["second", "third"], "back": "/"})
+        expected = project.cli("gate", "second", "third", "--json").json["verdict"]
+        assert verdict(server, "/compare?run=second&run=third").lower() == expected
+
+
+def test_a_resumed_or_imported_run_is_shown_anew(project, server, monkeypatch):
+    down = {"问题 30", "问题 31"}
+    old_and_new(project)
+    with Service(
+        lambda call: Raw(status=400) if call.input in down else "no" if call.attempt > 1 else "yes"
+    ) as service:
+        project.suite(name="shop", targets={"model": service.target()})
+        project.cli("run", "suite.yaml", "--name", "new")
+        before = server.get(f"{CASES}&show=errors").json
+        assert [case["id"] for case in before["cases"]] == ["c30", "c31"]
+        assert (before["counts"]["regressed"], server.get("/api/v1/cases?run=new").json["total"]) == (0, 0)
+        down.remove("问题 30")
+        project.cli("resume", "new")
+        assert [case["id"] for case in server.get(CASES).json["cases"]] == ["c30"]
+        assert server.get("/api/v1/cases?run=new").json["total"] == 1
+
+        down.clear()
+        project.cli("runs", "export", "new", "--out", "part.zip")
+        with monkeypatch.context() as elsewhere:
+            elsewhere.delenv("GAUGELINE_DB", raising=False)
+            elsewhere.setenv("GAUGELINE_HOME", str(project.folder / "elsewhere"))
+            project.cli("runs", "import", "part.zip")
+            with serving(project) as other:
+                assert other.get("/api/v1/cases?run=new").json["total"] == 1
+                elsewhere.undo()
+                project.cli("resume", "new")
+                project.cli("runs", "export", "new", "--out", "whole.zip")
+                other.post("/api/v1/archives", files={"file": ("a.zip", (project.folder / "whole.zip").read_bytes())})
+                assert other.get("/api/v1/cases?run=new").json["total"] == 2
+
+
+def test_a_sign_off_is_of_what_was_seen(project, server):
+    old_and_new(project)
+    words = {"by": "王芳", "reason": "已知问题 <b>", "rollback": "切回 old"}
+    form = PAIR | words | {"stamp": re.search(r'name="stamp" value="(\w+)"', server.get(PAGE).text)[1]}
+    blank = server.post("/compare/signoffs", form=form | {"rollback": " "})
+    assert (blank.status, "is blank" in blank.text, "已知问题 &lt;b&gt;" in blank.text) == (400, True, True)
+    assert "has changed since you opened it" in server.post("/compare/signoffs", form=form | {"stamp": "0"}).text
+    assert project.cli("gate", "old", "new").code == 4
+
+    shown = server.get(server.post("/compare/signoffs", form=form).headers["location"]).text
+    assert ("It was signed off" in shown, "切回 old" in shown, 'name="stamp"' in shown) == (True, True, False)
+    assert project.cli("gate", "old", "new").code == 0
+
+
+def test_a_large_gate_leaves_its_pages_ready(project, monkeypatch):
+    from gaugeline.api import viewing
+
+    monkeypatch.setattr("gaugeline.pipelines.gating.KEPT_FROM", 40)
+    old_and_new(project)
+    project.cli("run", "suite.yaml", "--target", "new", "--name", "gated", "--against", "old")
+    project.cli("baseline", "set", "main", "old")
+    project.cli("gate", "old", "new")
+    monkeypatch.delattr("gaugeline.store.results.Results.score_rows")
+    old, *candidates = viewing.named_runs(["old", "gated", "new"])
+    for candidate in candidates:
+        assert viewing.view_comparison(old, candidate).comparison.regressed == 12
+        assert viewing.view_run(candidate).listing.counts["failed"] == 12
