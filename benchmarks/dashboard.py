@@ -3,8 +3,8 @@
 python benchmarks/dashboard.py [FOLDER]
 
 The large store has two runs of 100,000 answers among 1,000 runs of 200; the small one has 10 runs of 1,000. All are of
-one suite. They take minutes to make, and are kept in FOLDER if one is given. A time is the median of several visits, and
-the first visit's is printed beside it: it works out whatever no gate has left ready. A text search has no target for
+one suite. They take minutes to make, and are kept in FOLDER if one is given. A time is the median of later visits.
+The first visit's is printed beside it: it works out whatever no gate has left ready. A text search has no target for
 its time.
 """
 
@@ -32,6 +32,14 @@ PAGES = [
     *("/compare/cases?{pair}&show=all&task=task1&tag=t3", "/compare/cases?{pair}&metric=correct&reason=mismatch"),
     *("/compare/cases?{pair}&show=all&page={last_page}", "/compare/cases?{pair}&q=7", "/compare/case?{pair}&case=7"),
     *("/trends", "/trends?task=task1&metric=correct", "/trends?last=1000"),
+    *("/datasets", "/datasets/{dataset}", "/datasets/{dataset}?page={last_page}", "/datasets/{dataset}/versions"),
+    *(
+        "/datasets/{dataset}/mix",
+        "/datasets/{dataset}/lineage",
+        "/datasets/{dataset}/lint",
+        "/datasets/{dataset}/draft",
+    ),
+    *("/playground", "/playground?run={new}&case=7", "/prompts"),
     *("/compare?run={new}&run={old}", "/compare?{pair}&run={again}"),  # no gate has seen these
 ]
 
@@ -90,7 +98,7 @@ def fetch(port, path):
 def names(folder):
     with closing(Workspace.local(folder)) as place:
         old, new, again = (gaugeline.show_run(name, workspace=place).run for name in ("old", "new", "again"))
-    ids = {"old": old.id, "new": new.id, "again": again.id}
+    ids = {"old": old.id, "new": new.id, "again": again.id, "dataset": new.datasets[0]}
     return ids | {"pair": f"run={old.id}&run={new.id}", "last_page": new.cases // 50}
 
 
@@ -99,13 +107,14 @@ def main(folder):
     fill(stores[0], [1_000] * 5)
     fill(stores[1], [200] * 500 + [100_000])
     met, named = True, [names(store) for store in stores]
-    print(
-        f"{'':56}{'small':>10}{'large':>10}{f'ratio ≤ {MAX_RATIO}':>11}{f'KB < {MAX_BYTES // 1000}':>10}   first visits"
-    )
+    targets = f"{f'ratio ≤ {MAX_RATIO}':>11}{f'KB < {MAX_BYTES // 1000}':>10}"
+    print(f"{'':56}{'small':>10}{'large':>10}{targets}   first visits")
     with serving(stores[0]) as small, serving(stores[1]) as large:
         for page in PAGES:
             visits = [(port, page.format(**own)) for port, own in zip((small, large), named, strict=True)]
-            first, *rounds = ([fetch(*visit) for visit in visits] for _ in range(4 if "q=" in page else ROUNDS + 1))
+            first, *rounds = ([fetch(*visit) for visit in visits] for _ in range(2))
+            if rounds[0][1][0] < 0.3:  # seconds; a slow page needs no more visits to be found slow
+                rounds += [[fetch(*visit) for visit in visits] for _ in range(ROUNDS)]
             quick, slow = (statistics.median(seconds for seconds, _ in side) for side in zip(*rounds, strict=True))
             size = first[1][1]
             within = (slow / quick <= MAX_RATIO or "q=" in page) and size < MAX_BYTES

@@ -26,7 +26,7 @@ def server(project, database):
 
 
 def verdict(server, path=PAGE):
-    return re.search("<h1>(.*?)</h1>", server.get(path).text)[1]
+    return re.search(r"<h1>(.*?)\s*</h1>", server.get(path).text)[1]
 
 
 def test_a_get_runs_no_code_and_the_button_does(project, server):
@@ -94,7 +94,8 @@ def test_a_resumed_or_imported_run_is_shown_anew(project, server, monkeypatch):
         with monkeypatch.context() as elsewhere:
             elsewhere.delenv("GAUGELINE_DB", raising=False)
             elsewhere.setenv("GAUGELINE_HOME", str(project.folder / "elsewhere"))
-            project.cli("runs", "import", "part.zip")
+            imported = project.cli("runs", "import", "part.zip")
+            assert imported.code == 0, imported.err
             with serving(project) as other:
                 assert other.get("/api/v1/cases?run=new").json["total"] == 1
                 elsewhere.undo()

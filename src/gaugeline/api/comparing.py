@@ -32,13 +32,14 @@ def compare(
     *runs: RunRef,
     by: str | Sequence[str] = (),
     where: Mapping[str, object] | None = None,
+    score: bool = True,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Comparison | Ranking:
     """Of two runs: where the second got better or worse than the first, why, and the verdict of its rules.
 
     More runs, or one name that stands for several targets, are ranked. `by` names fields to slice two runs by, and
-    `where` keeps only some cases.
+    `where` keeps only some cases. With `score=False`, runs that were scored differently are refused, not scored again.
     """
     fields = [by] if isinstance(by, str) else list(by)
     wanted = as_conditions(where)
@@ -52,14 +53,14 @@ def compare(
         problems.raise_any()
         if len(runs) == len(found) == 2:
             base, candidate = found
-            whole = compare_runs(store, base, candidate, None, watcher)
+            whole = compare_runs(store, base, candidate, None, watcher, score=score)
             of_base = baseline_signatures(base, candidate, whole.signatures)
             return narrowed(store, base, candidate, whole, of_base, fields, wanted) if fields or wanted else whole
         if fields:
             raise InputError(
                 "--by slices a comparison of two runs", hint="To rank on one slice, use --where FIELD=VALUE."
             )
-        return rank_runs(store, found, wanted, watcher)
+        return rank_runs(store, found, wanted, watcher, score=score)
 
 
 def gate(
@@ -87,6 +88,7 @@ def report(
     *,
     against: RunRef | None = None,
     language: str | None = None,
+    score: bool = True,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Path:
@@ -103,11 +105,11 @@ def report(
                 problem = f"a ranking of {len(found)} runs is written as {' or '.join(RANKING_FORMATS)}"
                 hint = f"For this format, name one run: {', '.join(each.label for each in found)}."
                 raise InputError(problem, where=Location(path), hint=hint)
-            subject.ranking = rank_runs(store, found, {}, watcher)
+            subject.ranking = rank_runs(store, found, {}, watcher, score=score)
         if against is not None:
             subject.base = find_run(store, against)
             subject.base_summary = summary_of(store, subject.base)
-            subject.summary.comparison = compare_runs(store, subject.base, candidate, None, watcher)
+            subject.summary.comparison = compare_runs(store, subject.base, candidate, None, watcher, score=score)
         write_report(subject, path, language)
     return path
 

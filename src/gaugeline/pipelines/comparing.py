@@ -13,10 +13,19 @@ from gaugeline.pipelines.bench import Bench, on_bench, scoring_of
 from gaugeline.pipelines.carried import score_offline
 from gaugeline.pipelines.drift import baseline_signatures, report_drift
 from gaugeline.pipelines.releasing import find_signoff, record_release
-from gaugeline.pipelines.sliding import Rescorer, report_slide
+from gaugeline.pipelines.sliding import report_slide
 from gaugeline.pipelines.stored_answers import never_scored, score_stored
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
+
+
+class LacksScores(InputError):
+    def __init__(self, run: Run, model: Run, answers: int) -> None:
+        super().__init__(
+            f"run {run.label} has {answers:,} answers that were not scored as those of run {model.label} were",
+            hint="Opening their comparison in the dashboard offers to score them, as `gaugeline compare` does.",
+        )
+        self.run, self.model, self.answers = run, model, answers
 
 
 def compare_runs(
@@ -28,22 +37,33 @@ def compare_runs(
     *,
     record: bool = False,
     own_suite: Suite | None = None,
+    score: bool = True,
 ) -> Comparison:
     pairing = pair(store, base, candidate)
-    signatures = score_alike(store, base, candidate, pairing, watcher, own_suite)
-    return compare_scored(store, base, candidate, pairing, signatures, rules, record=record)
+    signatures = score_alike(store, base, candidate, pairing, watcher, own_suite, score=score)
+    return compare_scored(store, base, candidate, pairing, signatures, rules, record=record, score=score)
 
 
 def score_alike(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, watcher: Watcher | None, own_suite: Suite | None = None
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    watcher: Watcher | None,
+    own_suite: Suite | None = None,
+    *,
+    score: bool = True,
 ) -> Signatures:
     """Gives the baseline the scores that it lacks, and returns the signatures under which both runs are read.
 
     `own_suite` is one that the user named. Its scorers may run where an imported candidate's may not.
+    Without `score` no scorer runs, and `LacksScores` is raised instead.
     """
     signatures = candidate.signatures
     of_base = baseline_signatures(base, candidate, signatures)
-    if not store.runs.imported(candidate):
+    if not score:
+        _refuse_to_score(store, base, candidate, pairing.slots, of_base)
+    elif not store.runs.imported(candidate):
         if never_scored(store, base, candidate, pairing.slots, of_base):
             signatures = _score_both(store, base, candidate, pairing, candidate.suite, watcher)
     elif metric := score_offline(store, base, candidate, pairing.slots, of_base):
@@ -67,18 +87,23 @@ def compare_scored(
     rules: list[Rule] | None = None,
     *,
     record: bool = True,
-    rescore: Rescorer = score_offline,
+    score: bool = True,
 ) -> Comparison:
     """Every comparison ends here. It makes no call. With `record`, its verdict is kept as a release record."""
     of_base = baseline_signatures(base, candidate, signatures)
     comparison = compare(store, base, candidate, pairing, signatures, rules, of_base)
     report_drift(store, base, candidate, pairing, comparison)
     comparison.calibrated = calibrated_differences(store, base, candidate, comparison)
-    report_slide(store, base, candidate, comparison, rescore)
+    report_slide(store, base, candidate, comparison, score_offline if score else _refuse_to_score)
     comparison.signoff = find_signoff(store, base, candidate, comparison)
     if record:
         record_release(store, base, candidate, comparison)
     return comparison
+
+
+def _refuse_to_score(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> None:
+    if lacking := never_scored(store, run, model, slots, signatures):
+        raise LacksScores(run, model, len(lacking))
 
 
 def _score_both(

@@ -1,24 +1,22 @@
 """Ranks stored runs, after making sure that all were scored the same way."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from gaugeline.analysis.findings import MAX_RANKED, Ranking
-from gaugeline.analysis.pairing import Pairing, pair
+from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.ranking import Entrant, rank, rankable
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
-from gaugeline.core.run import Run, Signatures
+from gaugeline.core.run import Run
 from gaugeline.pipelines.comparing import score_alike
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 
-Alike = Callable[[Store, Run, Run, Pairing, Watcher | None], Signatures]
-
 
 def rank_runs(
-    store: Store, runs: Sequence[Run], where: Where, watcher: Watcher | None, alike: Alike = score_alike
+    store: Store, runs: Sequence[Run], where: Where, watcher: Watcher | None, *, score: bool = True
 ) -> Ranking:
     """All are scored as the last one was."""
     if len(runs) > MAX_RANKED:
@@ -36,7 +34,9 @@ def rank_runs(
     for _ in range(2):  # where the scorers' files have changed since, those that seemed ready are scored anew too
         before = model.signatures
         for run, pairing in zip(others, pairings, strict=True):
-            model = model.model_copy(update={"signatures": alike(store, run, model, pairing, watcher)})
+            model = model.model_copy(
+                update={"signatures": score_alike(store, run, model, pairing, watcher, score=score)}
+            )
         if model.signatures == before:
             break
     entrants = [

@@ -15,17 +15,13 @@ from gaugeline.analysis.listing import Listing, sets_of_comparison, sets_of_run
 from gaugeline.analysis.loading import load, load_evidence, load_layout
 from gaugeline.analysis.pairing import Pairing, pair
 from gaugeline.analysis.shapes import Comparison, Shape, Why
-from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run, Signatures
-from gaugeline.pipelines.carried import score_offline
 from gaugeline.pipelines.comparing import compare_scored, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.ranking import rank_runs
 from gaugeline.pipelines.sliding import earlier_baselines
-from gaugeline.pipelines.stored_answers import never_scored
 from gaugeline.reports.lengths import ByLength, judged_by_length
-from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 from gaugeline.store.views import SetKey, Views
 
@@ -34,15 +30,6 @@ UNPAIRED = ("added", "removed", "changed")
 
 View = TypeVar("View", bound=Shape)
 Packed = list[tuple[SetKey, bytes]]
-
-
-class LacksScores(InputError):
-    def __init__(self, run: Run, model: Run, answers: int) -> None:
-        super().__init__(
-            f"run {run.label} has {answers:,} answers that were not scored as those of run {model.label} were",
-            hint=f"`gaugeline compare {run.id} {model.id}` scores them, which may call a judge.",
-        )
-        self.run, self.model, self.answers = run, model, answers
 
 
 class RunView(Shape):
@@ -76,9 +63,8 @@ def run_view(store: Store, run: Run) -> Kept[RunView]:
 def comparison_view(store: Store, base: Run, candidate: Run, *, score: bool = False) -> Kept[ComparisonView]:
     def work_out() -> tuple[ComparisonView, Packed]:
         pairing = pair(store, base, candidate)
-        signatures = (score_alike if score else _as_stored)(store, base, candidate, pairing, None)
-        rescore = score_offline if score else _refuse_to_score
-        comparison = compare_scored(store, base, candidate, pairing, signatures, record=False, rescore=rescore)
+        signatures = score_alike(store, base, candidate, pairing, None, score=score)
+        comparison = compare_scored(store, base, candidate, pairing, signatures, record=False, score=score)
         return _of_comparison(store, base, candidate, pairing, comparison)
 
     runs = [base, candidate]
@@ -103,7 +89,7 @@ def gate_and_keep(store: Store, base: Run, candidate: Run, pairing: Pairing, sig
 
 def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:
     def work_out() -> tuple[Ranking, Packed]:
-        return rank_runs(store, runs, {}, None, score_alike if score else _as_stored), []
+        return rank_runs(store, runs, {}, None, score=score), []
 
     return _kept(store, Ranking, runs, lambda: _stamp(store, runs), work_out, writes=score).view
 
@@ -162,16 +148,6 @@ def _pair_stamp(store: Store, base: Run, candidate: Run) -> str:
 def _stamp(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
     states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
     return digest([_version(), states, Views(store).changes([*(run.id for run in runs), *others]), facts])
-
-
-def _as_stored(store: Store, base: Run, candidate: Run, pairing: Pairing, watcher: Watcher | None) -> Signatures:
-    _refuse_to_score(store, base, candidate, pairing.slots, baseline_signatures(base, candidate, candidate.signatures))
-    return candidate.signatures
-
-
-def _refuse_to_score(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> None:
-    if lacking := never_scored(store, run, model, slots, signatures):
-        raise LacksScores(run, model, len(lacking))
 
 
 @lru_cache(maxsize=1024)

@@ -43,7 +43,7 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
     baselines = store.baselines.current()
     if text in baselines:
         return store.runs.with_id_prefix(baselines[text].run)
-    names = store.runs.names()  # newest first
+    names = store.runs.names(text)
     if called := [name for name in names if name == text or name.rpartition("/")[0] == text != ""]:
         runs = [store.runs.named(name)[0] for name in called]
         if called[0] == text:
@@ -56,7 +56,7 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
     if not (runs or store.served) and (os.path.isfile(text) or text.lower().endswith(".zip")):  # noqa: PTH113
         return [_from_archive(store, Path(text))]
     if not runs:
-        hint = suggest(text, [*baselines, *names]) or "`gaugeline runs list` shows the runs in this store."
+        hint = suggest(text, [*baselines, *store.runs.names()]) or "`gaugeline runs list` shows the runs in this store."
         raise NotFound(f"there is no run or baseline {text!r}", hint=hint)
     return runs
 

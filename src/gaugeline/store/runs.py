@@ -89,8 +89,11 @@ class Runs:
         """Newest first."""
         return self._find(runs.c.name == name)
 
-    def names(self) -> list[str]:
-        query = select(runs.c.name).where(runs.c.workspace == self._workspace, runs.c.name.is_not(None))
+    def names(self, beginning: str = "") -> list[str]:
+        """Newest first. Letter case may be ignored in `beginning`."""
+        query = select(runs.c.name).where(
+            runs.c.workspace == self._workspace, runs.c.name.startswith(beginning, autoescape=True)
+        )
         with self._database.reading() as connection:
             return list(dict.fromkeys(connection.scalars(query.order_by(*_NEWEST_FIRST))))
 

@@ -103,6 +103,7 @@ runs = Table(
     UniqueConstraint("workspace", "id", name="one_run_per_id"),
     Index("runs_by_time", "workspace", "created_at"),
     Index("runs_by_suite", "workspace", "suite", "created_at", "target"),
+    Index("runs_by_name", "workspace", "name"),
     Index("runs_by_worker", "workspace", "worker"),
 )
 
@@ -129,7 +130,7 @@ plans = Table(
     Column("task", Text),
     Column("parent", Text),
     Column("metrics", Text, nullable=False),
-    Index("plans_by_case", "case_id", "run_key"),
+    Index("plans_by_case", "case_id", "run_key", "dataset"),
     sqlite_with_rowid=False,
 )
 

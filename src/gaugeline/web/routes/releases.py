@@ -31,7 +31,7 @@ def compare(
     by: Annotated[list[str], Query(default_factory=list, description="Fields by which to slice two runs")],
 ) -> Comparison | Ranking:
     """Of two runs the first is the baseline. More are ranked."""
-    return comparing.compare(*run, by=by, workspace=place)
+    return comparing.compare(*run, by=by, score=False, workspace=place)
 
 
 @router.post("/gate")

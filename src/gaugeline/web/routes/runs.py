@@ -57,7 +57,8 @@ def report(
 ) -> FileResponse:
     """`xml` is JUnit."""
     return download(
-        f"{run}.{kind}", lambda path: comparing.report(run, path, against=against, language=language, workspace=place)
+        f"{run}.{kind}",
+        lambda path: comparing.report(run, path, against=against, language=language, score=False, workspace=place),
     )
 
 

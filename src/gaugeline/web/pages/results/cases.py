@@ -11,8 +11,8 @@ from gaugeline.api.viewing import named_runs
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
+from gaugeline.pipelines.comparing import LacksScores
 from gaugeline.pipelines.filtering import CaseFilter
-from gaugeline.pipelines.viewing import LacksScores
 from gaugeline.web.pages.results import exports
 from gaugeline.web.pages.results.figures import offer_to_score
 from gaugeline.web.pages.results.links import Links, PictureLinks

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from gaugeline.api import viewing
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
-from gaugeline.pipelines.viewing import LacksScores
+from gaugeline.pipelines.comparing import LacksScores
 from gaugeline.reports.tradeoffs import chart
 from gaugeline.web.failures import problems_of
 from gaugeline.web.pages.results import exports

@@ -10,7 +10,6 @@ from gaugeline.reports.tradeoffs import linear
 COLOURS = 6
 MOST_DOTS = 100  # with more runs, only lines and intervals are drawn
 MOST_MARKS = 40  # nearer ones are drawn as one
-DATES = 4
 
 
 @dataclass
@@ -50,8 +49,6 @@ class Drawing:
             if len(points) <= MOST_DOTS:
                 self.dots.append((x, self.y(point.score), point))
         self.marks = [(x, sorted(kinds)) for x, kinds in marks.values()]
-        places = sorted({step * (len(points) - 1) // (DATES - 1) for step in range(DATES)}) if points else []
-        self.dates = [(across[place], points[place].created_at) for place in places]
 
     def y(self, score: float | None) -> float:
         return round(100 - self.scale.at(score or 0), 1)
