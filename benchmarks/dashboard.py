@@ -78,7 +78,9 @@ def fill(folder, sizes):
 def serving(folder):
     environment = os.environ | {"GAUGELINE_HOME": str(folder), "GAUGELINE_DB": "", "GAUGELINE_TOKEN": TOKEN}
     command = [sys.executable, "-m", "gaugeline", "serve", "--port", "0"]
-    with subprocess.Popen(command, env=environment, stdout=subprocess.PIPE, text=True) as server:
+    with subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
+    ) as server:
         try:
             yield urlsplit(server.stdout.readline().split()[-1]).port
         finally:

@@ -24,11 +24,12 @@ def serve(
     allow_host
         A further name by which the server is reached, such as a proxy's. May be repeated.
     """
+    from gaugeline.cli.logs import json_logs, notice
     from gaugeline.web.server import listening
 
-    with listening(host, port, allow_host) as server:
+    with json_logs(), listening(host, port, allow_host) as server:
         say(f"Gaugeline is at {server.link}")
         if server.exposed:
-            say("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.", aside=True)
-        say("The link signs you in, so keep it to yourself. Ctrl-C stops the server.", aside=True)
+            notice("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
+        notice("The link signs you in, so keep it to yourself. Ctrl-C stops the server.")
         server.run()

@@ -14,6 +14,7 @@ from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
+from gaugeline.web.request_log import RequestLog
 
 MIN_EXPOSED_TOKEN = 16  # characters
 
@@ -28,9 +29,10 @@ class Server:
         self.link = f"http://{shown}:{port}/?token={access.link_key}"
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own
         self._listener = listener
-        # No access log: a link holds a token, and a search holds users' text.
+        # Not uvicorn's access log: a link holds a token, and a search holds users' text.
         self._config = uvicorn.Config(
-            create_app(access),
+            RequestLog(create_app(access)),
+            log_config=None,
             access_log=False,
             log_level="warning",
             lifespan="off",
