@@ -1,11 +1,10 @@
 import os
-import secrets
 from pathlib import Path
 
-import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
+from support import postgres
 from support.project import Project
 
 settings.register_profile(
@@ -14,13 +13,31 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    config.addinivalue_line(
+        "markers", "sqlite_only: looks at the store's file, so the pass on PostgreSQL leaves it out"
+    )
+    config.add_cleanup(postgres.kept.close)
+
+
+def pytest_collection_modifyitems(items):
+    """The pass on PostgreSQL leaves out the tests that choose their database, and those that need a browser."""
+    if postgres.on_postgres():
+        items[:] = [
+            item
+            for item in items
+            if {"database", "postgres_url", "browser"}.isdisjoint(item.fixturenames)
+            and not item.get_closest_marker("sqlite_only")
+        ]
+
+
 @pytest.fixture
 def project(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("GAUGELINE_HOME", str(tmp_path / ".gaugeline"))
     monkeypatch.setenv("COLUMNS", "160")
-    monkeypatch.delenv("GAUGELINE_DB", raising=False)
-    return Project(tmp_path)
+    with postgres.default_store(monkeypatch):
+        yield Project(tmp_path)
 
 
 def _setting(variable, purpose):
@@ -47,8 +64,10 @@ def postgres_url():
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database(request, project, monkeypatch):
     """Makes the project's store each kind of database in turn."""
-    if request.param == "postgresql":
-        server, name = request.getfixturevalue("postgres_url"), f"test_{secrets.token_hex(6)}"
-        with psycopg.connect(server, autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        monkeypatch.setenv("GAUGELINE_DB", f"{server.rpartition('/')[0]}/{name}")
+    if request.param == "sqlite":
+        yield request.param
+        return
+    request.getfixturevalue("postgres_url")
+    with postgres.empty_store() as url:
+        monkeypatch.setenv("GAUGELINE_DB", url)
+        yield request.param

@@ -1,10 +1,11 @@
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 
 import pytest
 
 import gaugeline
 from gaugeline.store import Store
+from support.postgres import empty_database
 
 
 def test_the_main_job_on_either_database(project, database):
@@ -40,7 +41,14 @@ def test_a_workspace_sees_only_its_own(project, database):
             gaugeline.run(project.suite(dataset="cases@1"), workspace=theirs)
 
 
-def test_processes_that_start_together_on_a_new_store_all_finish(project, database):
+@pytest.fixture
+def no_store_yet(database, monkeypatch):
+    with empty_database() if database == "postgresql" else nullcontext("") as url:
+        monkeypatch.setenv("GAUGELINE_DB", url)
+        yield
+
+
+def test_processes_that_start_together_on_a_new_store_all_finish(project, no_store_yet):
     project.cases([{"input": f"q{n}", "reference": "a", "answer": "a"} for n in range(1000)])
     project.suite()
     processes = [project.spawn("run", "suite.yaml") for _ in range(3)]
@@ -49,6 +57,7 @@ def test_processes_that_start_together_on_a_new_store_all_finish(project, databa
     assert [(run["answers"], run["datasets"]) for run in runs] == [(1000, ["cases@1"])] * 3
 
 
+@pytest.mark.sqlite_only
 def test_a_newer_or_broken_store_is_refused_untouched(project):
     project.cli("runs", "list")
     file = project.folder / ".gaugeline/gaugeline.db"

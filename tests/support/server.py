@@ -16,6 +16,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import pytest
 
+from support.postgres import default_store
 from support.project import Project
 
 TOKEN = "a-token-for-the-tests"
@@ -100,10 +101,9 @@ def serving(project, *options, token=TOKEN):
 def shared_project(tmp_path_factory):
     """Like `project`, for a fixture that lasts a whole module."""
     folder = tmp_path_factory.mktemp("project")
-    with pytest.MonkeyPatch.context() as patch:
+    with pytest.MonkeyPatch.context() as patch, default_store(patch):
         patch.chdir(folder)
         patch.setenv("GAUGELINE_HOME", str(folder / ".gaugeline"))
-        patch.delenv("GAUGELINE_DB", raising=False)
         yield Project(folder)
 
 

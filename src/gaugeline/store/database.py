@@ -10,7 +10,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import URL, Connection, Table, create_engine, event, insert, inspect, make_url, select
+from sqlalchemy import URL, Connection, Table, create_engine, event, func, insert, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
@@ -21,16 +21,19 @@ if TYPE_CHECKING:
 
 LOCK_WAIT_SECONDS = 300  # a writer waits its turn behind the largest import
 ROWS_PER_STATEMENT = 100
+# Without these, libpq waits for minutes or hours on a host that has vanished. The URL may set others.
+POSTGRES_DEFAULTS = {"connect_timeout": 10, "keepalives_idle": 30, "keepalives_interval": 10, "keepalives_count": 3}
 
 
 class Database:
     """Nothing is created before the first query."""
 
     def __init__(self, url: str | URL) -> None:
-        self._is_sqlite = make_url(url).get_backend_name() == "sqlite"
-        positional = "qmark" if self._is_sqlite else "format"  # for `insert_rows`
-        self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, paramstyle=positional)
-        self._shown = str(self._engine.url.database if self._is_sqlite else self._engine.url)
+        url = make_url(url)
+        self._is_sqlite = url.get_backend_name() == "sqlite"
+        options = {"paramstyle": "qmark"} if self._is_sqlite else _postgres_options(url)
+        self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, **options)
+        self._shown = str(url.database if self._is_sqlite else url.set(query={}))  # a query may hold a password
         self._opened = False
         self._compiled = lru_cache(maxsize=16)(lambda statement: str(statement.compile(self._engine)))
         if self._is_sqlite:
@@ -52,6 +55,9 @@ class Database:
             raise InputError("PostgreSQL needs a driver", hint='Install it: pip install "psycopg[binary]"') from None
         except (ArgumentError, ValueError):
             raise InputError("GAUGELINE_DB is not a valid database URL") from None
+
+    def __str__(self) -> str:
+        return self._shown
 
     @property
     def used(self) -> bool:
@@ -100,6 +106,17 @@ class Database:
             values = ",".join([f"({one_row})"] * len(page))
             connection.exec_driver_sql(f"{head} VALUES {values}{tail}", tuple(chain.from_iterable(page)))
 
+    def lock(self, connection: Connection, *tables: Table) -> None:
+        """Others may read the tables, but not write to them, until the transaction ends. SQLite has only one writer."""
+        if not self._is_sqlite:
+            names = ", ".join(map(self._engine.dialect.identifier_preparer.format_table, tables))
+            connection.exec_driver_sql(f"LOCK TABLE {names} IN SHARE ROW EXCLUSIVE MODE")
+
+    def count_on(self, connection: Connection, table: Table) -> None:
+        """After rows were inserted with keys of their own, so that the next key is none of those."""
+        if not self._is_sqlite and (key := table.autoincrement_column) is not None:
+            connection.execute(select(func.setval(func.pg_get_serial_sequence(table.name, key.name), func.max(key))))
+
     def _begin(self, connection: Connection, alone: bool) -> None:
         if self._is_sqlite:
             # Take the lock first: SQLite does not wait for it once a transaction has read.
@@ -113,7 +130,11 @@ class Database:
         with self._engine.connect() as connection:
             if self._revision(connection) != REVISION:
                 self._begin(connection, alone=True)
-                _migrate(connection, self._revision(connection))  # another process may have done it meanwhile
+                revision = self._revision(connection)  # another process may have migrated meanwhile
+                if revision is None:
+                    self._check_unused(connection)
+                if revision != REVISION:
+                    _migrate(connection, revision)
                 connection.commit()
         self._opened = True
 
@@ -125,13 +146,34 @@ class Database:
             raise InputError(f"the store at {self._shown} is from a newer Gaugeline", hint="Upgrade Gaugeline.")
         return revision
 
+    def _check_unused(self, connection: Connection) -> None:
+        hint = "Give Gaugeline a database of its own: createdb --encoding=UTF8 --template=template0 gaugeline"
+        if taken := sorted(metadata.tables.keys() & set(inspect(connection).get_table_names())):
+            raise InputError(f"{self._shown} is no Gaugeline store, and has a table {taken[0]!r}", hint=hint)
+        if not self._is_sqlite and (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
+            raise InputError(f"{self._shown} has the encoding {encoding}, not UTF8", hint=hint)
+
+
+def _postgres_options(url: URL) -> dict[str, Any]:
+    defaults = {name: value for name, value in POSTGRES_DEFAULTS.items() if name not in url.query}
+    return {
+        "paramstyle": "format",  # positional, for `insert_rows`
+        "pool_pre_ping": True,  # replaces a connection that was lost while it lay idle
+        "pool_size": 10,
+        "isolation_level": "READ COMMITTED",  # who has waited for a lock must see what its holder wrote
+        "connect_args": defaults | {"client_encoding": "utf8"},
+    }
+
 
 def _migrate(connection: Connection, revision: str | None) -> None:
     if revision is None:
+        from gaugeline.store.bi_views import create_views
+
         # A new store needs no history, and Alembic takes longer to import than a small run takes.
         metadata.create_all(connection)
+        create_views(connection)
         connection.execute(insert(revisions).values(version_num=REVISION))
-    elif revision != REVISION:
+    else:
         from alembic import command, config
 
         settings = config.Config(attributes={"connection": connection})

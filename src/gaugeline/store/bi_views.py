@@ -1,0 +1,92 @@
+"""The SQL views for BI tools. Their names and columns are a promise, which docs/sql.md states."""
+
+from typing import Literal
+
+from sqlalchemy import Connection
+
+Kind = Literal["text", "bigint", "double precision"]
+TEXT: Kind = "text"
+COUNT: Kind = "bigint"
+NUMBER: Kind = "double precision"
+
+
+class _Json:
+    """The little that the two databases spell differently."""
+
+    def __init__(self, dialect: str) -> None:
+        self._sqlite = dialect == "sqlite"
+
+    def of(self, column: str) -> str:
+        """PostgreSQL refuses a NUL. Escaped backslashes go first, so that none is taken for the start of one."""
+        cleaned = rf"replace(replace({column}, '\\', '\u005c'), '\u0000', '\ufffd')"
+        return cleaned if self._sqlite else f"CAST({cleaned} AS jsonb)"
+
+    def at(self, document: str, path: str, kind: Kind) -> str:
+        if self._sqlite:
+            return f"CAST(json_extract({document}, '$.{path}') AS {kind})"
+        return f"CAST({document} #>> '{{{path.replace('.', ',')}}}' AS {kind})"
+
+    def columns(self, document: str, kind: Kind, *paths: str) -> str:
+        """Each is named after the end of its path."""
+        return ", ".join(f"{self.at(document, path, kind)} AS {path.rpartition('.')[2]}" for path in paths)
+
+    def each(self, document: str, key: str, *, texts: bool = False) -> str:
+        """A table of the `key` and `value` of an object's entries."""
+        if self._sqlite:
+            return f"json_each({document}, '$.{key}')"
+        return f"jsonb_each{'_text' if texts else ''}({document} -> '{key}')"
+
+
+def create_views(connection: Connection) -> None:
+    for name, query in _queries(_Json(connection.dialect.name)).items():
+        connection.exec_driver_sql(f"CREATE VIEW {name} AS {query}")
+
+
+def _queries(json: _Json) -> dict[str, str]:
+    run = "r.workspace, r.id AS run_id, r.name AS run_name, r.suite, r.target, r.created_at"
+    body, summary, decision = json.of("r.body"), json.of("r.summary"), json.of("d.body")
+    figure = ("score", "low", "high")
+    metric = f"""m.key AS metric, {json.columns("m.value", NUMBER, *figure)},
+        {json.at("m.value", "of", COUNT)} AS cases, {json.columns("m.value", COUNT, "scored")}"""
+    tasks = f"runs r, {json.each(summary, 'tasks')} t"
+    usage = ("usage.latency_p50_ms", "usage.latency_p95_ms", "usage.cost")
+    return {
+        "bi_runs": f"""
+            SELECT {run}, r.status, {json.at(body, "commit", TEXT)} AS git_commit,
+                {json.columns(body, TEXT, "selection.tier")}, {json.columns(body, COUNT, "cases")},
+                {json.columns(summary, COUNT, "scored", "answers", "errors")},
+                {json.columns(summary, NUMBER, *(f"overall.{each}" for each in figure), *usage)},
+                {json.columns(summary, TEXT, "usage.currency")},
+                {json.columns(summary, COUNT, "usage.input_tokens", "usage.output_tokens")}
+            FROM runs r""",
+        "bi_metric_scores": f"SELECT {run}, {metric} FROM runs r, {json.each(summary, 'metrics')} m",
+        "bi_task_scores": f"""
+            SELECT {run}, t.key AS task, {json.columns("t.value", NUMBER, *figure, "weight")},
+                {json.columns("t.value", COUNT, "cases", "scored")}
+            FROM {tasks}""",
+        "bi_task_metric_scores": f"""
+            SELECT {run}, t.key AS task, {metric} FROM {tasks}, {json.each("t.value", "metrics")} m""",
+        "bi_answers": f"""
+            SELECT {run}, a.slot, p.case_id, p.task, a.repeat, a.error,
+                {json.columns(json.of("c.body"), TEXT, "input")}, {json.columns(json.of("a.body"), TEXT, "output")},
+                a.model, a.latency_ms, a.first_token_ms, a.input_tokens, a.output_tokens, a.cost
+            FROM runs r JOIN answers a ON a.run_key = r.key
+            JOIN plans p ON p.run_key = a.run_key AND p.slot = a.slot
+            LEFT JOIN cases c ON c.dataset_key = p.dataset_key AND c.position = p.position""",
+        "bi_answer_scores": f"""
+            SELECT {run}, s.slot, p.case_id, p.task, s.repeat, s.metric, s.value,
+                CAST(s.passed AS integer) AS passed, s.reason, s.comment
+            FROM runs r CROSS JOIN {json.each(body, "signatures", texts=True)} own
+            JOIN scores s ON s.run_key = r.key AND s.metric = own.key AND s.signature = own.value
+            JOIN plans p ON p.run_key = s.run_key AND p.slot = s.slot""",
+        "bi_verdicts": f"""
+            SELECT d.workspace, d.id AS release_id, d.at AS decided_at, {json.columns(decision, TEXT, "suite")},
+                d.base AS base_id, d.candidate AS candidate_id,
+                {json.columns(decision, TEXT, "base_name", "candidate_name")}, d.verdict,
+                {json.columns(decision, NUMBER, "delta", "low", "high")},
+                (SELECT {json.at(json.of("s.body"), "by", TEXT)} FROM decisions s
+                    WHERE s.workspace = d.workspace AND s.kind = 'Signoff' AND s.candidate = d.candidate
+                    AND {json.at(json.of("s.body"), "binding", TEXT)} = {json.at(decision, "binding", TEXT)}
+                    ORDER BY s.at DESC LIMIT 1) AS signed_off_by
+            FROM decisions d WHERE d.kind = 'Release'""",
+    }
