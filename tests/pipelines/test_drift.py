@@ -106,3 +106,23 @@ def test_judging_the_baseline_again_counts_in_the_candidates_usage(project, judg
     assert project.cli("runs", "show", "base", "--json").run["judge_usage"]["calls"] == count
     assert project.cli("report", "latest", "--against", "base", "--out", "pr.md").code == 0
     assert "the judge of `good` moved by" in (project.folder / "pr.md").read_text()
+
+
+def test_a_gate_says_when_it_could_not_see_drift(project, judge):
+    prepare(project, judge, 40, other={"provider": "recorded", "column": "fixed"})
+    said = {}
+    for target in ("new", "other"):
+        project.cli("run", "suite.yaml", "--target", target, "--name", target)
+        rules = project.cli("gate", "base", target, "--json").json["rules"]
+        said[target] = [(rule["verdict"], "unseen" in rule["why"]) for rule in rules if rule["rule"] == "judge_drift"]
+    assert said == {"new": [], "other": [("pass", True)]}
+
+
+def test_scoring_both_anew_undoes_drift_in_the_middle_of_a_run(project, judge):
+    prepare(project, judge, 400)
+    project.cli("run", "suite.yaml", "--target", "new", "--name", "cut", "--against", "base", "--stop-early")
+    judge.mind.bar -= 6
+    project.cli("resume", "cut")
+    project.cli("rescore", "cut", "--name", "anew")
+    found = project.cli("resume", "anew", "--against", "base", "--json").run["comparison"]
+    assert (found["overall"]["base"], found["overall"]["delta"]) == (86, 0)

@@ -61,6 +61,10 @@ JUDGE_DRIFT = (
     "The judge of {metric} moved by {delta} points on answers that both runs share, so the runs' scores cannot be"
     " compared as they are. `{command}` judges the baseline's answers again."
 )
+JUDGE_UNCHECKED = (
+    "These runs were judged at different times and share few answers, so a change in the judge would go unseen."
+    " `{command}` judges the baseline's answers again."
+)
 SLID = (
     "The overall score has fallen by {amount} since {run}, the oldest baseline since the last sign-off. That is past"
     " the margin of {margin}, and too large to be noise."

@@ -7,8 +7,8 @@ from gaugeline.analysis import wording
 from gaugeline.analysis.compare import differences
 from gaugeline.analysis.pairing import Pairing
 from gaugeline.analysis.rejudging import as_of
-from gaugeline.analysis.shapes import Comparison, Difference, RuleOutcome, Why
-from gaugeline.analysis.verdicts import worst
+from gaugeline.analysis.shapes import Comparison, Difference, Why
+from gaugeline.analysis.verdicts import outcome, worst
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.stored_answers import score_stored
@@ -61,9 +61,15 @@ def report_drift(store: Store, base: Run, candidate: Run, pairing: Pairing, comp
             if abs(drift.delta or 0) > TOLERATED_DRIFT and drift.p is not None and drift.p < 0.05
         ]
         if sentences:
-            why = " ".join(map(str, sentences))
-            comparison.rules.append(RuleOutcome(rule="judge_drift", verdict="review", why=why, sentences=sentences))
+            comparison.rules.append(outcome("judge_drift", "review", sentences))
             comparison.verdict = worst(comparison.rules)
+        elif any(_too_few(moved[name], comparison.metrics[name]) for name in candidate.judged):
+            unchecked = Why(pattern=wording.JUDGE_UNCHECKED, values={"command": command})
+            comparison.rules.append(outcome("judge_drift", "pass", [unchecked]))
+
+
+def _too_few(shared: Difference, compared: Difference) -> bool:
+    return shared.cases < min(compared.cases / 2, SAMPLES[0])
 
 
 async def _judge_is_steady(bench: Bench, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring) -> bool:
