@@ -164,7 +164,7 @@ class Desk:
         self, items: list[Item], answers: dict[str, list[Label]], carried: dict[Place, Settled] | None = None
     ) -> Counter[str]:
         """How many more labels each item wants. One that has a label from an identical answer wants none."""
-        carried = self._carried() if carried is None else carried
+        carried = self._carried() if items and carried is None else carried or {}
         asked = (item for item in items if self.subjects.at_hand(item) and (item.source or item.place not in carried))
         given = Counter(key for key, labels in answers.items() for label in labels if not label.adjudication)
         return Counter({item.key: item.reviewers for item in asked}) - given
