@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from support.project import Project
 from support.server import old_and_new, serving
 from support.service import Raw, Service
 
@@ -93,10 +94,10 @@ def test_a_resumed_or_imported_run_is_shown_anew(project, server, monkeypatch):
         project.cli("runs", "export", "new", "--out", "part.zip")
         with monkeypatch.context() as elsewhere:
             elsewhere.delenv("GAUGELINE_DB", raising=False)
-            elsewhere.setenv("GAUGELINE_HOME", str(project.folder / "elsewhere"))
+            elsewhere.setenv("GAUGELINE_HOME", str(project.folder / "elsewhere" / ".gaugeline"))
             imported = project.cli("runs", "import", "part.zip")
             assert imported.code == 0, imported.err
-            with serving(project) as other:
+            with serving(Project(project.folder / "elsewhere")) as other:
                 assert other.get("/api/v1/cases?run=new").json["total"] == 1
                 elsewhere.undo()
                 project.cli("resume", "new")
