@@ -136,6 +136,22 @@ def test_a_label_carries_over_to_an_identical_answer_only(project):
     assert settled("second") == {}
 
 
+def test_a_carried_label_is_asked_for_again_once_the_rubric_is_mended(project):
+    project.write("judge.py", "def judge(case):\n    return 'pass'")
+    rubric = "metric: m\nscope: s\nlabel_values: [pass, fail]\nfail_rule: [rude]\npass_rule: [{}]"
+    suite = {
+        "judges": {"main": {"provider": "python", "function": "judge.py:judge"}},
+        "metrics": {"correct": {"scorer": "judge", "rubric": "rubric.yaml"}},
+    }
+    for name, rule in (("first", "polite"), ("same", "polite"), ("mended", "polite and brief")):
+        project.write("rubric.yaml", rubric.format(rule))
+        recorded(project, 3, name, **suite)
+    label_all(project, "first", queue(project)["items"])
+    given = [queue(project, run, "--double", 0, "--recheck", 0)["given"] for run in ("same", "mended")]
+    assert (given, len(settled("mended"))) == ([3, 0], 3)
+
+
+@pytest.mark.sqlite_only
 def test_labels_and_the_queue_travel_with_the_run(project, monkeypatch):
     recorded(project, 60)
     drawn = queue(project, "first", "--per-task", 20)

@@ -111,7 +111,7 @@ def test_two_reviewers_at_once_and_then_adjudication(project, server, page, brow
     assert not faults
 
 
-def test_many_reviewers_at_once_give_each_item_just_the_labels_that_it_wants(project):
+def test_many_reviewers_at_once_give_each_item_just_the_labels_that_it_wants(project, database):
     recorded(project, 30)
     review.queue_review("first", double=0.2)
 

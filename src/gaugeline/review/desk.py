@@ -3,10 +3,11 @@
 import time
 from collections import Counter
 from dataclasses import dataclass
+from functools import cached_property
 
 from gaugeline.analysis.shapes import Shape
 from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.label import About, Item, Label, Place, Settled, Why, person, settle, standing
+from gaugeline.core.label import About, Item, Label, Place, Why, person, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
 from gaugeline.store import Store
@@ -89,7 +90,6 @@ class Desk:
     def turn(self, reviewer: str, *, adjudicating: bool = False, skipped_too: bool = False) -> Turn:
         """The item that they have open, or else the first that is free. It is then held for them."""
         who = _seat(reviewer, adjudicating)
-        carried = self._carried()
         with self._store.labels.changing(self._run) as ledger:
             history = ledger.labels()
             answers, holds = standing(history), ledger.holds()
@@ -100,7 +100,7 @@ class Desk:
                 wanted = len(waiting) + sum(any(label.adjudication for label in each) for each in answers.values())
             else:
                 items = [item for item in ledger.items() if self.subjects.at_hand(item)]
-                lacking, wanted = self._lacking(items, answers, carried), sum(item.reviewers for item in items)
+                lacking, wanted = self._lacking(items, answers), sum(item.reviewers for item in items)
                 waiting = [item for item in items if not _theirs(answers.get(item.key, []), reviewer)]
             free = lacking - Counter(hold.item for hold in holds if _blocks(hold, who, answers))
             own = {hold.item: hold for hold in holds if hold.reviewer == who}
@@ -157,17 +157,18 @@ class Desk:
                 return about
         raise NotFound(f"there is no item {wanted!r} in this run's queue")
 
-    def _carried(self) -> dict[Place, Settled]:
-        return {place: each for place, each in self._store.labels.settled(self._run).items() if each.carried_from}
+    @cached_property
+    def _carried(self) -> set[Place]:
+        """Identical answers that were labelled by this very rubric."""
+        versions = self.subjects.instructions.versions
+        verdicts = self._store.labels.settled(self._run).items()
+        return {at for at, each in verdicts if each.carried_from and each.labels[-1].rubric in versions(at.metric)}
 
-    def _lacking(
-        self, items: list[Item], answers: dict[str, list[Label]], carried: dict[Place, Settled] | None = None
-    ) -> Counter[str]:
-        """How many more labels each item wants. One that has a label from an identical answer wants none."""
-        carried = self._carried() if items and carried is None else carried or {}
-        asked = (item for item in items if self.subjects.at_hand(item) and (item.source or item.place not in carried))
+    def _lacking(self, items: list[Item], answers: dict[str, list[Label]]) -> Counter[str]:
+        """How many more labels each item wants. A shared one is always asked, since it measures agreement."""
+        asked = (item for item in items if item.source or item.reviewers > 1 or item.place not in self._carried)
         given = Counter(key for key, labels in answers.items() for label in labels if not label.adjudication)
-        return Counter({item.key: item.reviewers for item in asked}) - given
+        return Counter({item.key: item.reviewers for item in asked if self.subjects.at_hand(item)}) - given
 
 
 def _seat(reviewer: str, adjudicating: bool) -> str:

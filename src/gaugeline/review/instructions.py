@@ -51,6 +51,9 @@ class Instructions:
             self._rubrics[metric] = self._read(metric)
         return self._rubrics[metric]
 
+    def versions(self, metric: str) -> set[str]:
+        return {rubric.digest for rubric in self.rubrics(metric).values()} or {self._run.signatures[metric]}
+
     def guide(self, metric: str, case: Case) -> Guide:
         rubrics = self.rubrics(metric)
         rubric = rubrics[language_of(case.input or " ".join(case.references))] if rubrics else None

@@ -1,6 +1,5 @@
 """The answers that people are asked about, with nothing that tells who gave them or what a scorer made of them."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -74,9 +73,8 @@ class Subjects:
 
     def __init__(self, store: Store, run: Run) -> None:
         self._store = store
-        self._instructions = Instructions(store, run)
+        self.instructions = Instructions(store, run)
         self._runs: dict[str | None, Run | None] = {None: run}
-        self._slots: dict[str, dict[str, list[int]]] = {}
 
     def at_hand(self, about: About) -> bool:
         """An imported queue may name an earlier run that did not come with it."""
@@ -94,7 +92,7 @@ class Subjects:
                 records = {record.slot: record for record in self._store.results.records(run, slots, {})}
                 for about in page:
                     case, answer = records[about.slot].case, records[about.slot].answers[about.repeat]
-                    spec, guide = run.suite.metrics[about.metric], self._instructions.guide(about.metric, case)
+                    spec, guide = run.suite.metrics[about.metric], self.instructions.guide(about.metric, case)
                     given = set(run.columns_asked).difference(FIELDS, run.recorded_columns)
                     against = spec.options.get("against", REFERENCE)
                     yield Subject(
@@ -118,11 +116,7 @@ class Subjects:
             return next(iter(case.references), "")
         if not (run := self._run(against)):
             return ""
-        if against not in self._slots:
-            self._slots[against] = defaultdict(list)
-            for planned in self._store.runs.plan(run):
-                self._slots[against][planned.case_id].append(planned.slot)
-        for record in self._store.results.records(run, self._slots[against][case.id], {}):
+        for record in self._store.results.records(run, self._store.labels.slots(run, [case.id]), {}):
             answers = {number: answer for number, answer in record.answers.items() if not answer.error}
             if answers and record.case.input == case.input:
                 return (answers.get(repeat) or answers[min(answers)]).output

@@ -16,12 +16,13 @@ from gaugeline.core.run import Run
 from gaugeline.store.database import Database
 from gaugeline.store.results import Results
 from gaugeline.store.runs import Runs
-from gaugeline.store.schema import labels, review_holds, review_items, runs
+from gaugeline.store.schema import labels, review_holds, plans, review_items, runs
 
 # Of a random sample that is partly labelled, only a stretch from its start counts: one this long and this complete.
 # Otherwise labels on answers that someone chose, and that happen to be in the sample too, would pass for random.
 SHORTEST_STRETCH = 10
 LEAST_LABELLED = 0.8
+IDS_PER_QUERY = 500
 
 
 class Hold(NamedTuple):
@@ -56,7 +57,7 @@ class Ledger:
     def put(self, items: Iterable[Item]) -> None:
         statement = self._database.insert(review_items)
         statement = statement.on_conflict_do_update(
-            list(review_items.primary_key), set_={"body": statement.excluded.body}
+            index_elements=list(review_items.primary_key), set_={"body": statement.excluded.body}
         )
         rows = ((self._key, item.key, item.model_dump_json()) for item in items)
         self._database.insert_rows(self._connection, statement, rows)
@@ -119,6 +120,13 @@ class Labels:
         with self._database.reading() as connection:
             return list(connection.scalars(query.order_by(runs.c.created_at.desc()).limit(limit)))
 
+    def slots(self, run: Run, case_ids: Iterable[str]) -> list[int]:
+        """Of the cases with these ids, without reading the whole plan."""
+        query, ids = select(plans.c.slot).where(plans.c.run_key == self._runs.key(run)), list(case_ids)
+        with self._database.reading() as connection:
+            pages = (ids[start : start + IDS_PER_QUERY] for start in range(0, len(ids), IDS_PER_QUERY))
+            return sorted(slot for page in pages for slot in connection.scalars(query.where(plans.c.case_id.in_(page))))
+
     def settled(self, run: Run, *, carried: bool = True) -> dict[Place, Settled]:
         """With `carried`, an answer that nobody labelled takes the verdict on an identical one in the same suite."""
         own = {each[0].place: settle(each) for each in standing(self.all(run)).values() if not each[0].source}
@@ -146,9 +154,8 @@ class Labels:
         if not known:
             return {}
         wanted = {(verdict.labels[-1].case_id, metric) for (metric, _), verdict in known.items()}
-        ids = {case_id for case_id, _ in wanted}
         found = {}
-        for record in self._results.records(run, (c.slot for c in self._runs.plan(run) if c.case_id in ids), {}):
+        for record in self._results.records(run, self.slots(run, {case_id for case_id, _ in wanted}), {}):
             for metric in (name for name in record.metrics if (record.case.id, name) in wanted):
                 for repeat, answer in record.answers.items():
                     same = known.get((metric, answer_digest(run, record.case, answer, metric)))
