@@ -8,7 +8,7 @@ from typing import TypeVar
 
 from gaugeline.analysis.findings import Part
 from gaugeline.analysis.scores import ECHO
-from gaugeline.analysis.shapes import CaseChange
+from gaugeline.analysis.shapes import CaseChange, TaskDifference, TaskFigure
 
 Item = TypeVar("Item")
 SEEN_AT_A_GLANCE = 10
@@ -50,6 +50,11 @@ def worst(figures: Mapping[str, Item], by: str, most: int) -> list[tuple[str, It
 
     names = sorted(figures, key=value)[:most] if len(figures) > min(most, SEEN_AT_A_GLANCE) else figures
     return [(name, figures[name]) for name in names]
+
+
+def tasks_within(tasks: Mapping[str, TaskFigure | TaskDifference], rows: int) -> int:
+    """How many of them surely fit in that many rows, with a row for each of their metrics."""
+    return max(1, rows // (1 + max((len(task.metrics) for task in tasks.values()), default=0)))
 
 
 def _groups(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:

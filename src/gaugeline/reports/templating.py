@@ -11,7 +11,7 @@ from gaugeline.analysis.layers import call_text
 from gaugeline.core.jsonio import digest
 from gaugeline.reports import axis, excerpts, numbers, tradeoffs
 from gaugeline.reports.languages import LANGUAGES, Translator
-from gaugeline.reports.sampling import causes, causes_of_case, largest, worst
+from gaugeline.reports.sampling import causes, causes_of_case, largest, tasks_within, worst
 
 # What HTML or UTF-8 cannot carry, and the overrides that would make a text read backwards.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")
@@ -42,6 +42,7 @@ def new_environment(translator: Translator) -> Environment:
         causes=causes,
         causes_of_case=causes_of_case,
         worst=worst,
+        tasks_within=tasks_within,
         largest=largest,
         tradeoffs=tradeoffs,
         anchor=_anchor,
