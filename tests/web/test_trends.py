@@ -48,7 +48,7 @@ def test_scores_and_what_changed(site):
     assert [(each["name"], each["score"], each["marks"], each["partial"]) for each in points] == [
         ("first", 80, ["baseline"], False),
         ("fewer", 50, ["dataset"], False),
-        ("judged", 50, ["judge"], False),
+        ("judged", 50, [], False),
         ("part", 60, ["scorer"], True),
     ]
     assert (points[0]["low"], points[0]["high"]) == pytest.approx((44.39, 97.48), abs=0.01)  # Clopper–Pearson, 8 of 10
@@ -70,3 +70,4 @@ def test_the_drawing_has_its_marks_and_calibrated_line(site):
     shown = site.get("/trends?target=app").text
     assert re.findall(r'class="across flag"[^>]*>(\w+)<', shown) == ["B", "D", "J", "S"]
     assert '<path class="calibrated"' in shown
+    assert re.sub("[^ML]", "", re.search(r'<g class="colour-0">.*?<path d="(.*?)"', shown, re.DOTALL)[1]) == "MLM"

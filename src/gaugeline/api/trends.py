@@ -68,7 +68,7 @@ def trend(
             summary = _summary(store, row)
             for kind in ("tasks", "metrics"):
                 names[kind] |= dict.fromkeys(summary.get(kind, ()))
-            marks = _changes(bodies[age + 1], run) if age + 1 < len(bodies) else []
+            marks = _changes(bodies[age + 1], run, metric) if age + 1 < len(bodies) else []
             points.append(_point(run, summary, task, metric, [*marks, "baseline"] if row.id in baselines else marks))
         return Trend(
             suite=suite,
@@ -104,10 +104,10 @@ def _point(run: Json, summary: Json, task: str, metric: str, marks: list[Mark]) 
     )
 
 
-def _changes(before: Json, now: Json) -> list[Mark]:
+def _changes(before: Json, now: Json, metric: str) -> list[Mark]:
     datasets = [[version["digest"] for version in run["datasets"]] for run in (before, now)]
     old, new = before["signatures"], now["signatures"]
-    changed = {name for name in old | new if old.get(name) != new.get(name)}
+    changed = {name for name in old | new if old.get(name) != new.get(name) and metric in ("", name)}
     judged = {*before["judged"], *now["judged"]}
     found: dict[Mark, object] = {
         "dataset": datasets[0] != datasets[1],

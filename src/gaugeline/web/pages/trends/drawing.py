@@ -33,18 +33,24 @@ class Drawing:
         self.series: dict[str, Series] = {}
         self.dots: list[tuple[float, float, Point]] = []
         marks: dict[int, tuple[float, set[Mark]]] = {}
+        joined: set[str] = set()  # the targets whose line goes on
         across = [round(100 * (place + 0.5) / len(points), 2) for place in range(len(points))]
         for x, point in zip(across, points, strict=True):
             if point.marks:
                 marks.setdefault(int(x * MOST_MARKS / 100), (x, set()))[1].update(point.marks)
+            if {"judge", "scorer"}.intersection(point.marks):  # scores from different scorers are never compared
+                joined.clear()
             if point.score is None:
                 continue
             series = self.series.setdefault(point.target, Series(point.target, len(self.series) % COLOURS))
             series.spans.append(self._span(x, point))
             if not point.partial:  # its cases are not the others', so a line to it would show a change that is none
-                series.steps.append(f"{x:g} {self.y(point.score):g}")
+                pen = "L" if point.target in joined else "M"
+                joined.add(point.target)
+                series.steps.append(f"{pen}{x:g} {self.y(point.score):g}")
             if point.calibrated and not point.partial:
-                series.calibrated_steps.append(f"{x:g} {self.y(point.calibrated.score):g}")
+                pen = pen if series.calibrated_steps else "M"
+                series.calibrated_steps.append(f"{pen}{x:g} {self.y(point.calibrated.score):g}")
                 series.calibrated_spans.append(self._span(x + 15 / max(len(points), 20), point.calibrated))
             if len(points) <= MOST_DOTS:
                 self.dots.append((x, self.y(point.score), point))
