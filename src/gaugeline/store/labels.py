@@ -16,7 +16,7 @@ from gaugeline.core.run import Run
 from gaugeline.store.database import Database
 from gaugeline.store.results import Results
 from gaugeline.store.runs import Runs
-from gaugeline.store.schema import labels, review_holds, plans, review_items, runs
+from gaugeline.store.schema import labels, plans, review_holds, review_items, runs
 
 # Of a random sample that is partly labelled, only a stretch from its start counts: one this long and this complete.
 # Otherwise labels on answers that someone chose, and that happen to be in the sample too, would pass for random.
