@@ -21,6 +21,8 @@ def settings(runs: Sequence[tuple[Run, Sequence[str]]]) -> list[Setting]:
 
 def _settings(run: Run, models: Sequence[str]) -> dict[Key, str]:
     identity = {"provider": run.suite.targets[run.target].provider} | run.target_identity
+    if saved := run.suite.saved_prompts(run.target):
+        identity["prompt"] = ", ".join(saved)
     return {
         ("dataset", ""): "\n".join(f"{version} ({version.digest[:8]})" for version in run.datasets),
         ("selection", ""): _selection(run),
