@@ -41,16 +41,20 @@ def matching(store: Store, version: DatasetVersion, where: Mapping[str, str], se
 
 @dataclass(frozen=True, eq=False)
 class _Content:
-    """Equal where the cases are, so that every request shares one index of them."""
+    """Equal where the cases are, so that every request in a workspace shares one index of them."""
 
     store: Store
     version: DatasetVersion
 
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.store.workspace, self.version.digest
+
     def __hash__(self) -> int:
-        return hash(self.version.digest)
+        return hash(self.key)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _Content) and other.version.digest == self.version.digest
+        return isinstance(other, _Content) and other.key == self.key
 
 
 @lru_cache(INDEXES_KEPT)

@@ -158,9 +158,7 @@ class Graph:
         return sources
 
     def _runs_on(self, versions: list[str]) -> list[Run]:
-        wanted = set(versions)
-        runs = self._store.runs.newest() if wanted else []
-        return [run for run in reversed(runs) if not wanted.isdisjoint(map(str, run.datasets))]
+        return self._store.datasets.runs_on([self._versions[each] for each in versions if each in self._versions])
 
     def _link(self, source: SourceFile) -> SourceLink:
         path = source.path if self._store.served else str(located(source))

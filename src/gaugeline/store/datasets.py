@@ -9,9 +9,10 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.jsonio import loads
+from gaugeline.core.run import Run
 from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
-from gaugeline.store.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets
+from gaugeline.store.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets, runs
 
 PAGE = 500
 SCATTERED_PAGE = 100
@@ -166,6 +167,16 @@ class Datasets:
             with self._database.reading() as connection:
                 page = connection.scalars(query.where(wanted)).all()
             yield from (Case(loads(body)) for body in page)
+
+    def runs_on(self, versions: Sequence[DatasetVersion]) -> list[Run]:
+        """Oldest first. Only a run whose JSON has one of the digests is parsed."""
+        query = select(runs.c.body).where(runs.c.workspace == self._workspace).order_by(runs.c.created_at, runs.c.key)
+        wanted, digests = set(map(str, versions)), {version.digest for version in versions}
+        with self._database.reading() as connection:
+            likely = (body for body in connection.scalars(query) if any(digest in body for digest in digests))
+            return [
+                run for run in map(Run.model_validate_json, likely) if not wanted.isdisjoint(map(str, run.datasets))
+            ]
 
     def key(self, version: DatasetVersion) -> int:
         query = select(datasets.c.key).where(self._named(version.name), datasets.c.digest == version.digest)

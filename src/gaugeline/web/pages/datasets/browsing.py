@@ -6,6 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from gaugeline.api import browsing, datasets
 from gaugeline.api.drafts import draft_sizes
+from gaugeline.api.findings import kept_diff
 from gaugeline.datasets.browsing import FACETS
 from gaugeline.datasets.catalog import VersionInfo
 from gaugeline.datasets.diff import CaseChange
@@ -82,10 +83,10 @@ def versions(request: Request, version: Version, paging: Paged, export: Export =
 @router.get("/{dataset}/diff")
 def diff(request: Request, place: Place, version: Version, against: str = "", export: Export = None) -> Response:
     against = against or f"{version.name}@{max(version.number - 1, 1)}"
-    limit = MAX_OFFSET if export else CHANGES_SHOWN
-    found = datasets.diff_datasets(against, version.dataset, limit=limit, workspace=place)
     if export:
+        found = datasets.diff_datasets(against, version.dataset, limit=MAX_OFFSET, workspace=place)
         return changes_file(request, f"{version.dataset}-changes", export, [(each.id, each) for each in found.cases])
+    found = kept_diff(against, version.dataset, limit=CHANGES_SHOWN, workspace=place)
     return tab(request, "diff", version, found=found, most=CHANGES_SHOWN)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 
-from gaugeline.api.hygiene import lint_dataset
+from gaugeline.api.findings import kept_lint
 from gaugeline.api.uploads import keep_upload, overlap_with_upload
 from gaugeline.core.errors import InputError
 from gaugeline.web.failures import problems_of
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/datasets/{dataset}")
 
 @router.get("/lint")
 def lint(request: Request, place: Place, version: Version, paging: Paged, export: Export = None) -> Response:
-    found = lint_dataset(version.dataset, workspace=place)
+    found = kept_lint(version.dataset, workspace=place)
     if export:
         _ = gettext_for(request)
         rows = ((each.level, each.check, each.message, ", ".join(each.cases)) for each in found.findings)
