@@ -17,6 +17,7 @@ from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.perturbing import perturb_dataset
 from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
 from gaugeline.api.releases import list_releases, show_release, signoff
+from gaugeline.api.review import export_review, import_labels, queue_review, review_agreement
 from gaugeline.api.rubrics import copy_rubric, list_rubrics
 from gaugeline.api.running import check, rescore, resume, run
 from gaugeline.api.runs import (
