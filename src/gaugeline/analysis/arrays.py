@@ -1,6 +1,6 @@
 """A run as numbers: all that figures and verdicts are made from. Rows are slots. Nothing here needs a store."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -13,6 +13,7 @@ from gaugeline.stats.estimates import Floats, Ints, Mask
 from gaugeline.stats.sequential import schedule
 
 CONFIRMED_AFTER = 3  # answers to a case, before its failure counts for `max_failed` and `max_regressed`
+NO_REASON = "other"  # of a failing label that names none
 METERS = ("latency_ms", "input_tokens", "output_tokens", "cost")
 
 
@@ -83,6 +84,15 @@ class Tallies:
 
 
 @dataclass
+class Labelled:
+    """People's settled verdicts, by case, metric and repeat."""
+
+    passed: Floats  # 1 or 0; NaN without a label
+    probability: Floats  # of being in the random sample; NaN for a label that is not in it
+    reasons: dict[tuple[int, int, int], str] = field(default_factory=dict)  # of those that fail
+
+
+@dataclass
 class Observed:
     """What a run's answers and scores came to. Past `repeats`, answers only confirm a failure."""
 
@@ -99,6 +109,7 @@ class Observed:
     models: list[str] = field(default_factory=list)  # the versions that the service reported
     supposed: Mask | None = None  # by case, metric and repeat: the scores that `at_worst` filled in
     due: Ints | None = None  # of a run that may stop early, by case and repeat: the look that first sees the answer
+    labels: Callable[[], Labelled | None] = field(default=lambda: None)  # read when they are first needed
 
     @classmethod
     def blank(cls, layout: Layout, repeats: int) -> "Observed":
@@ -128,6 +139,20 @@ class Observed:
     def unasked(self) -> Mask:
         """By case and repeat: the answers that stopping early spared. They are no errors."""
         return ~self.asked[:, : self.repeats] & (self.due is not None)
+
+    @cached_property
+    def reviewed(self) -> "Observed":
+        """With people's verdicts in place of the scorers'. Only for counting cases: labels are picked, so no mean."""
+        if (labels := self.labels()) is None:
+            return self
+        said = ~np.isnan(labels.passed) & self.answered[:, None]
+        codes = {code: number for number, code in enumerate(self.reason_codes)}
+        reasons = self.reasons.copy()
+        for place, code in labels.reasons.items():
+            if code != NO_REASON or not self.failed[place]:
+                reasons[place] = codes.setdefault(code, len(codes))
+        values, failed = np.where(said, labels.passed, self.values), np.where(said, labels.passed == 0, self.failed)
+        return replace(self, values=values, failed=failed, reasons=reasons, reason_codes=list(codes))
 
     def as_sample(self, layout: Layout) -> "Observed":
         return replace(self, due=schedule(layout.unit, self.repeats))

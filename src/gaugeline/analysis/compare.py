@@ -8,6 +8,7 @@ import numpy as np
 
 from gaugeline.analysis.arrays import CONFIRMED_AFTER, Observed
 from gaugeline.analysis.consistency import flaky_cases
+from gaugeline.analysis.correcting import Corrected
 from gaugeline.analysis.details import Detail
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.explaining import explain
@@ -67,6 +68,8 @@ def compare(
         regressions=regressions,
         improvements=improvements,
         worsened=worsened,
+        overruled=_overruled(evidence, pairing, regressions),
+        corrected=_corrected(evidence),
         flaky=flaky_cases(evidence, pairing),
         sensitivity=sensitivity,
         stopped_early=_saving(evidence.candidate) if stopped else None,
@@ -122,6 +125,21 @@ def _scores(evidence: Evidence) -> dict[str, Difference]:
     return {name: evidence.difference(measure) for name, measure in measures.items()}
 
 
+def _corrected(evidence: Evidence) -> dict[str, Difference]:
+    if not (evidence.base.labels() and evidence.candidate.labels()):
+        return {}
+    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
+    found = {name: evidence.difference(Corrected(layout, rows, column)) for column, name in enumerate(layout.metrics)}
+    return {name: difference for name, difference in found.items() if difference.delta is not None}
+
+
+def _overruled(evidence: Evidence, pairing: Pairing, regressions: list[CaseChange]) -> list[CaseChange]:
+    if not (evidence.base.labels() or evidence.candidate.labels()):
+        return []
+    upheld = {change.candidate_slot for change in regressions}
+    return [change for change in _flips(evidence.unreviewed(), pairing)[0] if change.candidate_slot not in upheld]
+
+
 def detail_differences(evidence: Evidence) -> dict[str, Difference]:
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     found = {
@@ -157,7 +175,7 @@ def task_differences(
 
 def _flips(evidence: Evidence, pairing: Pairing) -> tuple[list[CaseChange], list[CaseChange], list[CaseChange]]:
     """The cases that regressed, those that improved, and those that did not pass before and lost a metric that did."""
-    layout, base, candidate = evidence.layout, evidence.base, evidence.candidate
+    layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
     base_slots = {new: old for old, new in pairing.slots.items()}
     (passed, failed), (passes, fails) = (side.standing(layout.applies) for side in (base, candidate))
     failed_before, fails_now = (side.failed[:, :, : side.repeats].sum(axis=2) for side in (base, candidate))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
+from gaugeline.analysis.correcting import Corrected, Kappa
 from gaugeline.analysis.details import Detail, WorkedOut
 from gaugeline.analysis.figures import Difference
 from gaugeline.analysis.looks import Measure, reported_change
@@ -30,7 +31,12 @@ class Evidence:
     def at_worst(self) -> "Evidence":
         return replace(self, candidate=self.candidate.at_worst(self.layout))
 
-    def difference(self, measure: Scores | UsageFigure | Detail) -> Difference:
+    def unreviewed(self) -> "Evidence":
+        """As if nothing had been labelled."""
+        base, candidate = (replace(side, labels=lambda: None) for side in (self.base, self.candidate))
+        return replace(self, base=base, candidate=candidate)
+
+    def difference(self, measure: Scores | UsageFigure | Detail | Corrected) -> Difference:
         cases = measure.cases(self.base, self.candidate)
         change = reported_change(measure, self.base, self.candidate)
         if change is None:
@@ -70,6 +76,8 @@ class Evidence:
     def measure(self, rule: Rule) -> Measure:
         layout, rows = self.layout, self.rows(rule)
         match subject_of(layout.suite, rule.metric):
+            case "metric" if rule.needs_labels:
+                return (Corrected if rule.corrected else Kappa)(layout, rows, layout.metrics.index(rule.metric))
             case "metric":
                 return Scores(layout, rows, layout.metrics.index(rule.metric))
             case "detail":
@@ -81,7 +89,7 @@ class Evidence:
                 return Scores(layout, rows, every_task=rule.task is None and not rule.where)
 
     def counted(self, rule: Rule, *, confirmed: bool = True) -> Mask:
-        """The cases that `max_failed` or `max_regressed` counts."""
+        """The cases that `max_failed` or `max_regressed` counts. A settled label stands in for the scorer's verdict."""
         cells = self.cells(rule)
-        _, failing = self.candidate.standing(cells, confirmed=confirmed)
-        return failing & self.base.standing(cells)[0] if rule.compares else failing
+        _, failing = self.candidate.reviewed.standing(cells, confirmed=confirmed)
+        return failing & self.base.reviewed.standing(cells)[0] if rule.compares else failing

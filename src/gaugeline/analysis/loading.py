@@ -4,6 +4,7 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -12,6 +13,7 @@ import orjson
 
 from gaugeline.analysis.arrays import METERS, Layout, Observed, Tallies
 from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.labelled import as_arrays
 from gaugeline.analysis.usage import JudgeCalls
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
@@ -67,6 +69,8 @@ def load(
         row_of[list(slots)] = list(slots.values())
     observed = Observed.blank(layout, run.repeats)
     observed.currency = run.currency
+    shape = observed.values.shape
+    observed.labels = cache(lambda: as_arrays(store.labels.settled(run), layout, shape, row_of))
     calls = _read_answers(observed, store.results.answer_rows(run), row_of)
     observed.models = sorted(calls.models)
     _read_scores(observed, store.results.score_rows(run, signatures), row_of, layout, calls.judges)

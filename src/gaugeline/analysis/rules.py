@@ -74,6 +74,9 @@ def _faults(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator
             condition in ("min", "max") and subject not in ("usage", None) and not 0 <= getattr(rule, condition) <= 100
         ):
             yield condition, f"has a {condition} outside the scale of {rule.metric!r}, which is 0 to 100", None
+    if rule.needs_labels and subject not in ("metric", None):
+        key, hint = "corrected" if rule.corrected else "min_kappa", f"Name one of: {', '.join(suite.metrics)}."
+        yield key, f"has `{key}`, but people label metrics, not {rule.metric!r}", hint
     if rule.min is not None and rule.max is not None and rule.min > rule.max:
         yield "min", "has a min above its max, so it can never pass", None
 
@@ -89,9 +92,11 @@ def _scored_in(suite: Suite, task: str) -> set[str]:
 
 
 def _upholds(new: Rule, old: Rule) -> bool:
-    if new.condition != old.condition or (new.on_fail, old.on_fail) == ("review", "block"):
+    if (new.condition, new.corrected) != (old.condition, old.corrected):
         return False
-    if new.limit < old.limit if old.condition == "min" else new.limit > old.limit:
+    if (new.on_fail, old.on_fail) == ("review", "block"):
+        return False
+    if new.limit < old.limit if old.is_floor else new.limit > old.limit:
         return False
     wanted, was_wanted = new.selection, old.selection
     if old.counts_cases:  # the same count over more cases or metrics is stricter; a mean over more is not

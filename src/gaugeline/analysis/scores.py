@@ -33,7 +33,7 @@ class Scores:
             return None
         weights, values = units
         found = means.mean(values, weights)
-        return Estimate(*_points(found.value, found.low, found.high))
+        return Estimate(*points(found.value, found.low, found.high))
 
     def change(self, base: Observed, candidate: Observed) -> Change | None:
         units = self._units(base, candidate)
@@ -41,7 +41,7 @@ class Scores:
             return None
         weights, before, after = units
         found = means.paired(before, after, weights)
-        old, new, low, high = _points(found.base, found.candidate, found.low, found.high)
+        old, new, low, high = points(found.base, found.candidate, found.low, found.high)
         return Change(old, new, low, high, found.p)
 
     def figure(self, observed: Observed) -> Figure:
@@ -148,6 +148,6 @@ def _by_task(task: Ints, cells: Mask) -> Floats:
     return np.column_stack([np.bincount(task, column) for column in cells.T]).astype(float)
 
 
-def _points(*shares: float) -> list[float]:
+def points(*shares: float) -> list[float]:
     """Rounded far below any real difference, so that the order of adding leaves no trace."""
     return [round(100 * share, 11) + 0.0 for share in shares]

@@ -151,6 +151,8 @@ class Comparison(Shape):
     regressions: list[CaseChange]
     improvements: list[CaseChange]
     worsened: list[CaseChange] = Field(default_factory=list)  # did not pass before, and now lost a metric that did
+    overruled: list[CaseChange] = Field(default_factory=list)  # regressions by the scorers, but not by people's labels
+    corrected: dict[str, Difference] = Field(default_factory=dict)  # by metric, where both runs have random labels
     flaky: list[FlakyCase] = Field(default_factory=list)  # never regressions or improvements; largest fall first
     added: list[str]  # case ids; these three are left out of every difference
     removed: list[str]

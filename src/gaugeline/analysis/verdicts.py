@@ -2,8 +2,10 @@
 
 import math
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 from gaugeline.analysis import wording
+from gaugeline.analysis.correcting import Corrected, Kappa
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.levels import Level, levels
 from gaugeline.analysis.looks import reported_change, reported_level
@@ -27,6 +29,8 @@ def judge(evidence: Evidence, rule: Rule, level: Level) -> RuleOutcome:
         verdict, sentences = "pass" if rule.counts_cases else "review", [say(wording.NO_CASES)]
     elif rule.counts_cases:
         verdict, sentences = _count(evidence, rule)
+    elif rule.needs_labels:
+        verdict, sentences = _by_labels(evidence, rule, level)
     elif rule.compares:
         verdict, sentences = _drop(evidence, rule, level)
     else:
@@ -94,7 +98,7 @@ def _bound(evidence: Evidence, rule: Rule, strictness: Level) -> Finding:
     level = reported_level(evidence.measure(rule), evidence.candidate)
     if level is None:
         return "review", [say(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_FIGURE)]
-    floor, bound = rule.condition == "min", rule.limit
+    floor, bound = rule.is_floor, rule.limit
     figures = {"value": number(level.value, unlike=bound), "bound": _as_written(bound)}
     if not (_exceeds(bound, level.value) if floor else _exceeds(level.value, bound)):
         return "pass", [say(wording.MEETS_MIN if floor else wording.MEETS_MAX, **figures)]
@@ -111,6 +115,25 @@ def _bound(evidence: Evidence, rule: Rule, strictness: Level) -> Finding:
     return "review", [miss, say(wording.INTERVAL_REACHES, **ends)]
 
 
+def _by_labels(evidence: Evidence, rule: Rule, level: Level) -> Finding:
+    measure, base, candidate = evidence.measure(rule), evidence.base, evidence.candidate
+    assert isinstance(measure, Corrected | Kappa)
+    if isinstance(measure, Corrected) and rule.compares:
+        measure = measure.shared(base, candidate)
+    source = wording.CORRECTED_BY_BOTH if rule.compares else wording.CORRECTED_BY
+    if isinstance(measure, Kappa):
+        source = wording.KAPPA_OF_CANDIDATE
+        if measure.lack(candidate) and not measure.lack(base):  # it is the judge's trait, and both had the same one
+            source, candidate = wording.KAPPA_OF_BASELINE, base
+    sides = [(base, wording.LABEL_BASELINE)] * rule.compares + [(candidate, wording.LABEL_CANDIDATE)]
+    if lacks := [each for side, remedy in sides if (lack := measure.lack(side)) for each in (lack, say(remedy))]:
+        return "review", lacks
+    if isinstance(measure, Kappa) and measure.level(candidate) is None:
+        return "review", [say(wording.KAPPA_UNDEFINED)]
+    verdict, sentences = (_drop if rule.compares else _bound)(replace(evidence, candidate=candidate), rule, level)
+    return verdict, [*sentences, say(source, base=measure.sampled(base), count=measure.sampled(candidate))]
+
+
 def _count(evidence: Evidence, rule: Rule) -> Finding:
     counted, listed = evidence.counted(rule), evidence.layout.listed
     ids = [evidence.layout.ids[row] for row in listed[counted[listed]]]
@@ -121,6 +144,10 @@ def _count(evidence: Evidence, rule: Rule) -> Finding:
         sentences.append(wording.examples(ids))
     if cleared := int((evidence.counted(rule, confirmed=False) & ~counted).sum()):
         sentences.append(say(wording.PASSED_AGAIN, count=cleared))
+    raw = evidence.unreviewed().counted(rule)
+    for said, cases_moved in ((wording.LABELS_CLEARED, raw & ~counted), (wording.LABELS_ADDED, counted & ~raw)):
+        if cases_moved.any():
+            sentences.append(say(said, count=int(cases_moved.sum())))
     return "block" if len(ids) > rule.limit else "pass", sentences
 
 

@@ -32,6 +32,19 @@ FAILED = "Cases that fail in every repeat: {count} of {cases}, with {allowed} al
 REGRESSED = "Cases that went from pass to fail: {count} of {cases}, with {allowed} allowed."
 EXAMPLES = "Case ids: {ids}."
 PASSED_AGAIN = "Not counted, as they passed when asked again: {count}."
+LABELS_CLEARED = "Not counted, because of people's labels: {count}."
+LABELS_ADDED = "Counted only because of people's labels: {count}."
+
+# People's random labels.
+FEW_LABELS = "Cases with a random label: {count}, of at least {needed} needed."
+TASKS_UNLABELLED = "These tasks have no random label: {tasks}."
+LABEL_CANDIDATE = "Draw a sample of the candidate with `gaugeline review queue`, label it, and gate again."
+LABEL_BASELINE = "Draw a sample of the baseline with `gaugeline review queue`, label it, and gate again."
+CORRECTED_BY = "Corrected by people's random labels on {count} cases."
+CORRECTED_BY_BOTH = "Corrected by people's random labels on {base} cases of the baseline and {count} of the candidate."
+KAPPA_OF_CANDIDATE = "Kappa is from people's random labels on {count} cases of the candidate."
+KAPPA_OF_BASELINE = "Kappa is from people's random labels on {count} cases of the baseline, under the same judge."
+KAPPA_UNDEFINED = "Kappa is undefined: the judge and people gave all sampled answers the same verdict. Label more."
 
 # Any rule.
 NO_CASES = "No case falls under this rule."
@@ -84,7 +97,11 @@ def say(pattern: str, **values: str | float) -> Why:
 
 
 def examples(ids: list[str]) -> Why:
-    return say(EXAMPLES, ids=", ".join(ids[:MAX_EXAMPLES]) + (", …" if len(ids) > MAX_EXAMPLES else ""))
+    return say(EXAMPLES, ids=first_few(ids))
+
+
+def first_few(names: list[str]) -> str:
+    return ", ".join(names[:MAX_EXAMPLES]) + (", …" if len(names) > MAX_EXAMPLES else "")
 
 
 def number(value: float, unlike: float = 0) -> str:

@@ -16,7 +16,8 @@ USAGE_FIGURES = (
     *("latency_mean_ms", "latency_p50_ms", "latency_p95_ms"),
     *("input_tokens", "output_tokens", "cost", "cost_per_request"),
 )
-CONDITIONS = ("max_drop", "no_significant_drop", "min", "max", "max_failed", "max_regressed")
+ON_A_SCORE = ("max_drop", "no_significant_drop", "min", "max")
+CONDITIONS = (*ON_A_SCORE, "max_failed", "max_regressed", "min_kappa")
 
 
 class Rule(Options):
@@ -36,12 +37,18 @@ class Rule(Options):
     """How many cases may fail in every repeat."""
     max_regressed: int | None = Field(default=None, ge=0)
     """How many cases may go from passing every repeat to failing every repeat."""
+    min_kappa: float | None = Field(default=None, gt=0, le=1)
+    """How well the metric's verdicts must agree with people's random labels, as Cohen's kappa."""
+    corrected: bool = False
+    """Use the metric's score as corrected by people's random labels."""
     on_fail: Literal["block", "review"] = "block"
 
     @model_validator(mode="after")
     def _demands_something(self) -> Self:
         if not self.conditions:
             raise ValueError(f"a rule needs one of {', '.join(CONDITIONS)}")
+        if self.corrected and not set(self.conditions).intersection(ON_A_SCORE):
+            raise ValueError(f"`corrected` needs one of {', '.join(ON_A_SCORE)}")
         return self
 
     @property
@@ -50,7 +57,8 @@ class Rule(Options):
 
     def split(self) -> list["Rule"]:
         """One rule for each condition."""
-        return [self.model_copy(update=dict.fromkeys(CONDITIONS) | {c: getattr(self, c)}) for c in self.conditions]
+        only = ({c: getattr(self, c), "corrected": self.corrected and c in ON_A_SCORE} for c in self.conditions)
+        return [self.model_copy(update=dict.fromkeys(CONDITIONS) | each) for each in only]
 
     @property
     def condition(self) -> str:
@@ -66,6 +74,14 @@ class Rule(Options):
     @property
     def counts_cases(self) -> bool:
         return self.condition in ("max_failed", "max_regressed")
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.corrected or self.min_kappa is not None
+
+    @property
+    def is_floor(self) -> bool:
+        return self.condition in ("min", "min_kappa")
 
     @property
     def allows_no_miss(self) -> bool:

@@ -5,6 +5,19 @@ from dataclasses import dataclass
 
 from gaugeline.core.jsonio import Json
 
+EXAMPLE = "example"  # among the counts of an answer that the judge's rubric holds as an example
+
+
+@dataclass(frozen=True, slots=True)
+class Override:
+    """Marks a score whose `passed` and `reason` are people's."""
+
+    by: list[str]
+    comment: str
+    carried_from: str | None  # the id of the run in which an identical answer was labelled
+    scorer_passed: bool | None
+    scorer_reason: str
+
 
 @dataclass(slots=True)
 class Score:
@@ -15,6 +28,7 @@ class Score:
     counts: dict[str, float] | None = None  # tallies that add up over answers into set-level figures
     evidence: Json | None = None  # for an audit: a judge's prompt and reply
     usage: Json | None = None  # what it took: calls, input_tokens, output_tokens, cost, currency, latency_ms
+    label: Override | None = None  # only in a view of a case; it is never stored
 
     @classmethod
     def passes(cls, reason: str, comment: str = "") -> "Score":

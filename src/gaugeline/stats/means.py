@@ -65,13 +65,16 @@ def _lowest(values: Floats, weights: Floats) -> float:
 
 
 def _highest_difference(differences: Floats, weights: Floats) -> float:
-    """A quantile of the shifted gamma distribution that has the same three moments."""
-    centre, variance, third = _moments(differences, weights, 1)
+    return min(1.0, upper_quantile(*_moments(differences, weights, 1)))
+
+
+def upper_quantile(centre: float, variance: float, third: float, tail: float = TAIL) -> float:
+    """Of the shifted gamma distribution that has these three moments."""
     spread = math.sqrt(variance)
     skew = third / spread**3 if spread > NEGLIGIBLE else 0
     if abs(skew) < 1e-3:
-        reach = ndtri(1 - TAIL)
+        reach = ndtri(1 - tail)
     else:
         shape = 4 / skew**2
-        reach = (gammaincinv(shape, 1 - TAIL if skew > 0 else TAIL) - shape) * skew / 2
-    return min(1.0, centre + spread * float(reach))
+        reach = (gammaincinv(shape, 1 - tail if skew > 0 else tail) - shape) * skew / 2
+    return centre + spread * float(reach)

@@ -6,7 +6,7 @@ from pydantic import PrivateAttr
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.score import Score
+from gaugeline.core.score import EXAMPLE, Score
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.judging import prompts
@@ -45,6 +45,8 @@ class Judge(Panel):
         votes = await self.votes([prompt], rubric.scale, scene)
         score = by_majority([_score(vote, codes) for [vote] in votes], votes)
         score.evidence = {"rubric": rubric.digest, "prompt": prompt.text, **(score.evidence or {})}
+        if rubric.holds(case.input, answer.output):
+            score.counts = {**(score.counts or {}), EXAMPLE: 1}
         return held_to_length(score, case, answer)
 
 

@@ -106,6 +106,11 @@ class Rubric(Options):
         """Its version. Comments and layout do not count."""
         return digest([self.model_dump(exclude_defaults=True), list(self.label_values), list(self.reasons)])[:16]
 
+    def holds(self, asked: str, answer: str) -> bool:
+        """Whether this is one of its examples, spacing aside."""
+        said = answer.split() if self.examples else None
+        return any(each.answer.split() == said and each.input.split() in ([], asked.split()) for each in self.examples)
+
     @property
     def _rules(self) -> str:
         return "\n".join([*self.scope, *self.pass_rule, *self.fail_rule, *self.tie_breaker])

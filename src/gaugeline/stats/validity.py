@@ -1,0 +1,40 @@
+"""How well verdicts match labels, where answers are weighted and the answers to one case go together."""
+
+import numpy as np
+
+from gaugeline.stats import means, resampling
+from gaugeline.stats.estimates import TAIL, Estimate, Floats, Ints
+
+_ONE_DISAGREEING, _ONE_AGREEING = np.array([0, 0.5, 0.5, 0]), np.array([0.5, 0, 0, 0.5])
+
+
+def share(values: Floats, weight: Floats, unit: Ints) -> Estimate:
+    """The mean of values from 0 to 1."""
+    index = np.unique(unit, return_inverse=True)[1]
+    weights = np.bincount(index, weight)
+    return means.mean(np.bincount(index, weight * values) / weights, weights / weights.sum())
+
+
+def kappa(verdict: Floats, label: Floats, weight: Floats, unit: Ints) -> Estimate | None:
+    """Cohen's. None if both sides only ever say the same one thing.
+
+    The interval lets the units' weights vary at random, with one more unit that disagrees, or agrees.
+    """
+    block = resampling.blocks(unit)
+    table = resampling.tabulate(block, (2 * verdict + label).astype(np.intp), weight, (int(block.max()) + 1, 4))
+    value = float(_kappas(table.sum(axis=0, keepdims=True))[0])
+    if np.isnan(value):
+        return None
+    draws = np.random.default_rng(resampling.SEED).exponential(size=(resampling.DRAWS, len(table) + 1))
+    drawn, unseen = draws[:, 1:] @ table, draws[:, :1] * np.bincount(unit, weight).max()
+    low = float(np.quantile(_kappas(drawn + unseen * _ONE_DISAGREEING), TAIL))
+    high = float(np.quantile(_kappas(drawn + unseen * _ONE_AGREEING), 1 - TAIL))
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def _kappas(tables: Floats) -> Floats:
+    both_fail, too_harsh, too_kind, both_pass = (tables / tables.sum(axis=1, keepdims=True)).T
+    by_chance = (both_pass + too_kind) * (both_fail + too_kind) + (both_pass + too_harsh) * (both_fail + too_harsh)
+    with np.errstate(invalid="ignore"):
+        kappas: Floats = 1 - (too_harsh + too_kind) / by_chance
+    return kappas
