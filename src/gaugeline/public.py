@@ -13,6 +13,7 @@ from gaugeline.api.datasets import (
     tag_dataset,
 )
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
+from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.perturbing import perturb_dataset
 from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt

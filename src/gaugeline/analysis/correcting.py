@@ -59,6 +59,7 @@ class _FromSample:
     metric: int
 
     rises_when_worse = False
+    most = 100.0
 
     @property
     def bearing(self) -> Ints:
@@ -130,6 +131,8 @@ class Corrected(_FromSample):
 
 class Kappa(_FromSample):
     """Between the metric's verdicts and people's."""
+
+    most = 1.0
 
     def level(self, observed: Observed) -> Estimate | None:
         sample = random_part(self._answers(observed))

@@ -7,13 +7,14 @@ import numpy as np
 
 from gaugeline.analysis.arrays import NO_REASON, Labelled, Layout
 from gaugeline.core.label import Place, Settled
-from gaugeline.core.run import CaseRecord, Run
+from gaugeline.core.run import CaseRecord
 from gaugeline.core.score import Override, Score
 from gaugeline.stats.estimates import Ints
-from gaugeline.store import Store
 
 
-def as_arrays(settled: Mapping[Place, Settled], layout: Layout, shape: tuple[int, ...], row_of: Ints) -> Labelled | None:
+def as_arrays(
+    settled: Mapping[Place, Settled], layout: Layout, shape: tuple[int, ...], row_of: Ints
+) -> Labelled | None:
     """`row_of` gives the row of each slot, or -1."""
     if not settled:
         return None
@@ -30,9 +31,8 @@ def as_arrays(settled: Mapping[Place, Settled], layout: Layout, shape: tuple[int
     return found
 
 
-def overridden(store: Store, run: Run, records: Iterable[CaseRecord]) -> Iterator[CaseRecord]:
+def overridden(records: Iterable[CaseRecord], settled: Mapping[Place, Settled]) -> Iterator[CaseRecord]:
     """For showing cases: a labelled score has people's `passed`, and what the scorer said in its `label`."""
-    settled = store.labels.settled(run)
     for record in records:
         for repeat in record.answers if settled else ():
             for metric in record.metrics:

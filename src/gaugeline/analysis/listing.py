@@ -102,11 +102,12 @@ class Sets:
 
 
 def sets_of_run(store: Store, run: Run, layout: Layout, observed: Observed) -> Sets:
+    raw, observed = observed, observed.reviewed
     sets, failed = Sets(store, run, layout), _failed(observed)
     passing, failing = observed.standing(layout.applies)
     sets.show("failed", some(failed), failed, observed)
     sets.show("flaky", some(failed) & ~failing, failed, observed)
-    sets.errors(_faults(store, run, run.signatures, layout, observed, None))
+    sets.errors(_faults(store, run, run.signatures, layout, raw, None))
     sets.show("passed", passing, layout.applies)
     sets.show("all", np.ones_like(passing), layout.applies, observed)
     return sets
@@ -121,7 +122,7 @@ def sets_of_comparison(
     comparison: Comparison,
     base_signatures: Signatures,
 ) -> Sets:
-    layout, old, new, paired = evidence.layout, evidence.base, evidence.candidate, evidence.paired
+    layout, old, new, paired = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed, evidence.paired
 
     def among(changes: Iterable[CaseChange | FlakyCase]) -> Mask:
         return np.isin(layout.everything, [change.candidate_slot for change in changes])
@@ -129,17 +130,17 @@ def sets_of_comparison(
     sets, before, now = Sets(store, candidate, layout), _failed(old), _failed(new)
     sets.base_slots = np.full(candidate.cases, -1)
     sets.base_slots[list(slots.values())] = list(slots)
-    moved = np.abs(np.nan_to_num(new.means - old.means)) > NEGLIGIBLE
+    moved = np.abs(np.nan_to_num(evidence.candidate.means - evidence.base.means)) > NEGLIGIBLE
     sets.show("regressed", among(comparison.regressions), now, new)
     sets.show("worsened", among(comparison.worsened), now & ~before, new)
     sets.show("improved", among(comparison.improvements), before, old)
     sets.show("flaky", among(comparison.flaky), before | now, old, new)
-    sets.show("moved", some(moved), moved, old, new)
+    sets.show("moved", some(moved), moved, evidence.base, evidence.candidate)
     for reason, rows in moved_by_reason(evidence).items():  # one reason may take another's place at the same score
         sets.replace(SetKey("moved", name=reason), rows)
     sets.show("failed", some(now), now, new)
-    of_base = _faults(store, base, base_signatures, layout, old, slots)
-    sets.errors([*_faults(store, candidate, comparison.signatures, layout, new, None), *of_base])
+    of_base = _faults(store, base, base_signatures, layout, evidence.base, slots)
+    sets.errors([*_faults(store, candidate, comparison.signatures, layout, evidence.candidate, None), *of_base])
     sets.show("unpaired", ~paired, layout.applies, new)
     sets.show("all", paired, layout.applies, old, new)
     for group in comparison.explanation.layers:

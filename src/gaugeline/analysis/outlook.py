@@ -104,6 +104,8 @@ def _outlook(evidence: Evidence, rule: Rule, level: Level) -> Outlook:
         if not candidate.asked[evidence.counted(rule), max(candidate.repeats, CONFIRMED_AFTER) - 1].all():
             return Outlook(PASS, BLOCK)
     elif candidate.unasked[rows].any():
+        if rule.needs_labels:  # only people can settle it, and they draw their sample from the whole run
+            return Outlook(PASS, BLOCK)
         best, worst = _foreseen(evidence, rule, level)
         if best == PASS and candidate.gaps(evidence.layout)[rows].any():  # as the safeguard on errors will see it
             doubted = _foreseen(evidence.at_worst(), rule, level)

@@ -160,7 +160,7 @@ def _together(patterns: list[Floats], chance: np.random.Generator) -> Floats:
 def _to_settle(evidence: Evidence, rule: Rule, figure: _Figure, level: float) -> Sensitivity:
     """A drop past the margin is settled once it is significant; one within it, once the interval is within it too."""
     rows, drop, change = evidence.bearing(rule), figure.drop, figure.change
-    if (margin := rule.max_drop) is None or evidence.candidate.due is not None:
+    if (margin := rule.max_drop) is None or evidence.candidate.due is not None or rule.corrected:
         return Sensitivity()
     past = drop > margin + 1e-9
     if change.p < level if past else figure.possible <= margin:

@@ -9,6 +9,7 @@ from typing import Literal
 
 from pydantic import Field
 
+from gaugeline.analysis.labelled import overridden
 from gaugeline.analysis.shapes import Figure, Shape, Usage
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
@@ -145,7 +146,9 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
     with opened(workspace, Need.READ, "run.read", run) as place:
         found = find_run(place.store, run)
         records = place.store.results.records(found, range(found.cases)[offset : offset + limit])
-        return AnswerPage(total=found.cases, answers=list(rows_of(found, records)))
+        return AnswerPage(
+            total=found.cases, answers=list(rows_of(found, overridden(records, place.store.labels.settled(found))))
+        )
 
 
 def _listed(store: Store, rows: list[StoredRun]) -> list[ListedRun]:

@@ -14,6 +14,7 @@ from gaugeline.cli import (
     comparing,
     datasets,
     hygiene,
+    judges,
     perturbing,
     prompts,
     releases,
@@ -57,6 +58,7 @@ def _app() -> App:
     for group in (runs.runs, runs.baseline, releases.releases, dataset, prompts.prompt, rubrics.rubric):
         app.command(group)
     app.command(review.review)
+    app.command(judges.judge)
     return app
 
 

@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 
+from gaugeline.analysis.labelled import overridden
 from gaugeline.analysis.listing import FIELDS, SLOTS, Show, slots_by_place, unpacked
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.run import CaseRecord, Run
@@ -76,7 +77,10 @@ class Selected:
         """One from each run. The baseline's is held to the metrics that the candidate applies."""
         slots = [each[places].tolist() for each in self._slots]
         *olds, news = (
-            self._store.results.records(run, (slot for slot in own if slot >= 0), signatures)
+            overridden(
+                self._store.results.records(run, (slot for slot in own if slot >= 0), signatures),
+                self._store.labels.settled(run),
+            )
             for run, own, signatures in zip(self._runs, slots, self._signatures, strict=True)
         )
         for base_slot, new in zip(slots[0], news, strict=True):

@@ -22,7 +22,11 @@ from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.ranking import rank_runs
 from gaugeline.pipelines.sliding import earlier_baselines
 from gaugeline.reports.lengths import ByLength, judged_by_length
+from gaugeline.review.audit import audit
+from gaugeline.review.audit_shapes import Audit
+from gaugeline.review.gold import RUNS_SEARCHED
 from gaugeline.store import Store
+from gaugeline.store.overview import Overview, RunFilter
 from gaugeline.store.views import SetKey, Views
 
 MAX_IDS = 100  # kept of each list of unpaired cases
@@ -94,6 +98,16 @@ def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> R
     return _kept(store, Ranking, runs, lambda: _stamp(store, runs), work_out, writes=score).view
 
 
+def audit_view(store: Store, run: Run) -> Audit:
+    def stamped() -> str:
+        """Its history rests on the suite's other runs too."""
+        suite = run.suite.name
+        newest = [each.id for each in Overview(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
+        return _stamp(store, [run], [*newest, *store.labels.labelled_runs(suite)], newest)
+
+    return _kept(store, Audit, [run], stamped, lambda: (audit(store, run), [])).view
+
+
 def _of_comparison(
     store: Store, base: Run, candidate: Run, pairing: Pairing, comparison: Comparison
 ) -> tuple[ComparisonView, Packed]:
@@ -147,7 +161,8 @@ def _pair_stamp(store: Store, base: Run, candidate: Run) -> str:
 
 def _stamp(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
     states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
-    return digest([_version(), states, Views(store).changes([*(run.id for run in runs), *others]), facts])
+    labels = [store.labels.stamp(suite) for suite in sorted({run.suite.name for run in runs})]  # they carry over
+    return digest([_version(), states, labels, Views(store).changes([*(run.id for run in runs), *others]), facts])
 
 
 @lru_cache(maxsize=1024)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import BinaryIO
 
+from gaugeline.analysis.labelled import overridden
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
@@ -19,7 +20,8 @@ def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> Non
 
 
 def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> None:
-    for row in rows_of(subject.run, in_dataset_order(subject.store, subject.run)):
+    store, run = subject.store, subject.run
+    for row in rows_of(run, overridden(in_dataset_order(store, run), store.labels.settled(run))):
         # JSON allows these three raw, but readers that split lines the Unicode way would cut the line at them.
         line = dumps(row).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
         file.write(storable(line).encode() + b"\n")
@@ -50,6 +52,7 @@ def rows_of(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:
                 "turns": [{"asked": turn.asked, **_said(turn)} for turn in answer.turns],
                 "scores": {
                     name: {"value": each.value, "passed": each.passed, "reason": each.reason, "comment": each.comment}
+                    | ({"label": asdict(each.label)} if each.label else {})
                     for name in run.signatures
                     if (each := scores.get(name))
                 },

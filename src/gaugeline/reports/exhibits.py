@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
+from gaugeline.analysis.arrays import NO_REASON
+from gaugeline.analysis.labelled import overridden
 from gaugeline.analysis.shapes import CaseChange, Comparison
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
+from gaugeline.core.label import Place
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
 from gaugeline.reports.sampling import causes_of_case, spread, spread_changes
@@ -89,9 +92,10 @@ def _changes(
     chosen.sort(key=lambda change: _task_order(totals, change.task))
 
     def exhibits() -> Iterator[Exhibit]:
+        then, now = (store.labels.settled(each) if chosen else {} for each in (base, run))
         for change in chosen:
-            [old] = store.results.records(base, [change.base_slot], signatures)
-            [new] = store.results.records(run, [change.candidate_slot], signatures)
+            [old] = overridden(store.results.records(base, [change.base_slot], signatures), then)
+            [new] = overridden(store.results.records(run, [change.candidate_slot], signatures), now)
             sides = [
                 side_of(base, old, change.reasons, passed=worse),
                 side_of(run, new, change.reasons, passed=not worse),
@@ -102,8 +106,14 @@ def _changes(
 
 
 def failed_cases(store: Store, run: Run, most: int) -> Gallery:
-    rows = (row for row in store.results.score_rows(run, run.signatures) if row.repeat <= run.repeats)
-    faults = ((row.slot, row.metric, row.reason) for row in rows if row.passed is False)
+    rows = store.results.score_rows(run, run.signatures)
+    failures = {Place(row.slot, row.repeat, row.metric): row.reason for row in rows if row.passed is False}
+    for place, label in store.labels.settled(run).items():
+        if label.passed:
+            failures.pop(place, None)
+        else:
+            failures[place] = label.reason or failures.get(place, NO_REASON)
+    faults = ((slot, metric, reason) for (slot, repeat, metric), reason in failures.items() if repeat <= run.repeats)
     return _gallery(store, run, run.signatures, faults, most, passed=False)
 
 
@@ -140,8 +150,9 @@ def _gallery(
     chosen.sort(key=lambda fault: _task_order(totals, fault.task))
 
     def exhibits() -> Iterator[Exhibit]:
+        settled = store.labels.settled(run) if chosen else {}
         for fault in chosen:
-            [record] = store.results.records(run, [fault.slot], signatures)
+            [record] = overridden(store.results.records(run, [fault.slot], signatures), settled)
             yield Exhibit(record.case, fault.reasons, [side_of(run, record, fault.reasons, passed=passed)])
 
     return Gallery(exhibits(), Counter(fault.task for fault in chosen), totals)

@@ -9,6 +9,7 @@ from gaugeline.analysis.shapes import Figure
 from gaugeline.core.run import Run
 from gaugeline.stats import means
 from gaugeline.stats.estimates import Floats
+from gaugeline.stats.ranks import rank_correlation, ranks
 from gaugeline.store import Store
 
 JUDGING = ("judge", "pairwise")
@@ -48,22 +49,13 @@ def _by_length(cases: list[list[tuple[int, float]]]) -> ByLength:
     if not cases:
         return ByLength([], None)
     lengths, scores = np.array([[sum(each) / len(each) for each in zip(*case, strict=True)] for case in cases]).T
-    ranks = _ranks(lengths)
     number = min(MOST_BANDS, max(2, len(cases) // LEAST_PER_BAND))
-    band_of = (ranks * number / len(cases)).astype(int)  # equal lengths share a rank, and so a band
+    band_of = (ranks(lengths) * number / len(cases)).astype(int)  # equal lengths share a rank, and so a band
     bands = [_band(lengths[band_of == band], scores[band_of == band]) for band in np.unique(band_of)]
-    varied = np.ptp(lengths) > 0 and np.ptp(scores) > 0
-    return ByLength(bands, float(np.corrcoef(ranks, _ranks(scores))[0, 1]) if varied else None)
+    return ByLength(bands, rank_correlation(lengths, scores))
 
 
 def _band(lengths: Floats, scores: Floats) -> Band:
     mean = means.mean(scores, np.full(len(scores), 1 / len(scores)))
     figure = Figure(score=100 * mean.value, low=100 * mean.low, high=100 * mean.high)
     return Band(float(lengths.min()), float(lengths.max()), len(scores), figure)
-
-
-def _ranks(values: Floats) -> Floats:
-    """From 0. Equal values share the mean of their ranks."""
-    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    ranks: Floats = (np.cumsum(sizes) - (sizes + 1) / 2)[group]
-    return ranks

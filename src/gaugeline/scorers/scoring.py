@@ -59,10 +59,10 @@ class Scoring:
         """The metrics of the case's task that neither the case nor their `where` rules out."""
         task, only = case.task, case.fields.get("metrics")
         if task not in self._of_task:
-            names = self._with_requirements(set(self._suite.metric_weights(task)))
+            names = self.with_requirements(set(self._suite.metric_weights(task)))
             self._of_task[task] = [(name, metric) for name, metric in self.metrics.items() if name in names]
         perturbed = bool(case.parent) and PERTURBED in case.tags
-        named = self._with_requirements(set(only)) if only and not perturbed else self.metrics
+        named = self.with_requirements(set(only)) if only and not perturbed else self.metrics
         return [
             (name, metric)
             for name, metric in self._of_task[task]
@@ -104,7 +104,7 @@ class Scoring:
 
     async def score_aside(self, case: Case, answer: Answer, names: Iterable[str], scene: Scene) -> Scores:
         """Scores that enter no figure, by those of `names` and their requirements that apply to the case."""
-        wanted = self._with_requirements(set(names)) - self.needing_parent
+        wanted = self.with_requirements(set(names)) - self.needing_parent
         applying = tuple(name for name, each in self.metrics.items() if name in wanted and each.scorer.applies(case))
         scores: Scores = {}
         if not await asyncio.to_thread(self.score_by_rules, case, answer, applying, scores):
@@ -115,7 +115,7 @@ class Scoring:
         required = sorted(self.metrics[each].signature for each in spec.requires if each in self.metrics)
         return digest([spec.scorer, configured.version, configured.signature(), required])[:16]
 
-    def _with_requirements(self, names: set[str]) -> set[str]:
+    def with_requirements(self, names: set[str]) -> set[str]:
         for name, metric in reversed(self.metrics.items()):
             if name in names:
                 names.update(metric.spec.requires)

@@ -14,6 +14,7 @@ from gaugeline.stats.estimates import ALPHA, TAIL, Change, Estimate, Floats, Int
 from gaugeline.stats.means import NEGLIGIBLE, upper_quantile
 
 SMALLEST_P = 1e-12
+_UNSEEN_UNITS = -math.log(TAIL)  # how many an interval leaves room for, of a kind that was not seen
 
 
 @dataclass(frozen=True)
@@ -72,7 +73,10 @@ def _fit(answers: Sampled, units: int) -> _Fit:
     heaviest = np.bincount(answers.unit[held], weight).max()
     unseen = heaviest / (1 + heaviest)
     value = float(np.clip(whole * (trust * judged + error), 0, 1))
-    return _Fit(value, pulls.astype(float), float(unseen * (1 - error)), float(unseen * (trust + error)))
+    # The farthest unit is one that the judge got wrong, but those are no commoner than its fails, or its passes.
+    rise = max(min(unseen * (1 - error), (1 - judged) / _UNSEEN_UNITS), unseen * (1 - trust - error))
+    fall = max(min(unseen * (trust + error), judged / _UNSEEN_UNITS), unseen * error)
+    return _Fit(value, pulls.astype(float), float(rise), float(fall))
 
 
 def _trust(verdict: Floats, label: Floats, weight: Floats) -> float:

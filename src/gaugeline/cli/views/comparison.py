@@ -68,6 +68,8 @@ def _differences(comparison: Comparison, all_slices: bool) -> Table:
         add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} more tasks", style="dim")
     for name, metric in comparison.metrics.items():
         add_row(rows, f"metric {name}", *_cells(metric))
+        if name in comparison.corrected:
+            add_row(rows, "  corrected by labels", *_cells(comparison.corrected[name]))
         for figure, detail in comparison.details.items():
             if figure.rpartition(".")[0] == name:  # uncoloured, as an error rate is better when it falls
                 add_row(rows, f"  {figure.rpartition('.')[2]}", *map(str, _cells(detail)), style="dim")
@@ -96,6 +98,8 @@ def _notes(comparison: Comparison) -> Iterator[Text]:
         yield plain(f"The judge of {metric} moved by {moved} on the same answers.")
     if comparison.rejudged:
         yield plain("The baseline was judged again, so that is not in the change.")
+    if comparison.overruled:
+        yield plain(f"People's labels overruled {counted(len(comparison.overruled), 'regression')}.")
     sensitivity = comparison.sensitivity
     if sensitivity.detectable is not None:
         yield plain(f"Smallest drop that these runs could detect: {numbers.score(sensitivity.detectable)} points.")

@@ -61,7 +61,8 @@ class Pairwise(Panel):
         if self.against == REFERENCE:  # it has no documents or earlier turns of its own
             rival = Answer(case.references[0], documents=answer.documents, turns=answer.turns)
         else:
-            rival = await asyncio.to_thread(scene.services.shared(Rivals).answer, self.against, case, scene)
+            rivals = scene.services.shared(Rivals)
+            rival = await asyncio.to_thread(rivals.answer, self.against, case, scene.store, scene.repeat, scene.turn)
         if rival is None:
             return Score.unscored("nothing_to_compare", f"run {self.against} has no answer to this case")
         orders = [self._prompt(case, answer, rival), self._prompt(case, rival, answer)]

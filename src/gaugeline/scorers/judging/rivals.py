@@ -6,8 +6,8 @@ from collections import defaultdict
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.run import Run
-from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.turns import answer_of_turn
+from gaugeline.store import Store
 from gaugeline.store.finding import find_run
 
 _ASKED = ("images", "tools", "context")
@@ -23,20 +23,20 @@ class Rivals:
     async def close(self) -> None:
         self._runs.clear()
 
-    def answer(self, reference: str, case: Case, scene: Scene) -> Answer | None:
+    def answer(self, reference: str, case: Case, store: Store, repeat: int, turn: int | None) -> Answer | None:
         """To the same question: that of the same repeat, or else the first that is no error."""
         with self._loading:
             if reference not in self._runs:
-                run, slots = find_run(scene.store, reference), defaultdict(list)
-                for planned in scene.store.runs.plan(run):
+                run, slots = find_run(store, reference), defaultdict(list)
+                for planned in store.runs.plan(run):
                     slots[planned.case_id].append(planned.slot)
                 self._runs[reference] = run, dict(slots)
         run, by_id = self._runs[reference]
-        for record in scene.store.results.records(run, by_id.get(case.id, ()), signatures={}):
+        for record in store.results.records(run, by_id.get(case.id, ()), signatures={}):
             answers = {repeat: answer for repeat, answer in record.answers.items() if not answer.error}
-            if answers and _asks_the_same(record.case, case, scene.turn):
-                answer = answers.get(scene.repeat) or answers[min(answers)]
-                return answer_of_turn(record.case, answer, scene.turn) if scene.turn else answer
+            if answers and _asks_the_same(record.case, case, turn):
+                answer = answers.get(repeat) or answers[min(answers)]
+                return answer_of_turn(record.case, answer, turn) if turn else answer
         return None
 
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from gaugeline.api import viewing
+from gaugeline.api.judges import kept_audit
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.pipelines.comparing import LacksScores
@@ -30,7 +31,8 @@ def run_page(request: Request, place: Place, run: str, export: Export = None, ta
     shown = viewing.view_run(found[0], workspace=place)
     if export:
         return exports.of_run(request, export, table, shown)
-    return render(request, "results/run.html", shown=shown, to=Links([found[0].id]))
+    audit = kept_audit(found[0], workspace=place)
+    return render(request, "results/run.html", shown=shown, audit=audit, to=Links([found[0].id]))
 
 
 @router.get("/compare")

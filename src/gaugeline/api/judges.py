@@ -1,0 +1,93 @@
+"""The verbs that check a judge against people's labels."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, Problems, suggest
+from gaugeline.core.functions import forget_functions
+from gaugeline.core.options import as_list
+from gaugeline.core.paths import expanded
+from gaugeline.core.suite_file import load_suite_leniently
+from gaugeline.pipelines.bench import on_bench, scoring_of
+from gaugeline.pipelines.running import everything_called
+from gaugeline.pipelines.trial import Trial, Trying
+from gaugeline.pipelines.viewing import audit_view
+from gaugeline.review.audit import audit
+from gaugeline.review.audit_shapes import Audit
+from gaugeline.review.instructions import find_metric
+from gaugeline.review.teaching import Taught, add_examples
+from gaugeline.runner.forecast import Forecast
+from gaugeline.runner.progress import Watcher
+from gaugeline.scorers.completing import complete_suite
+from gaugeline.store.finding import RunRef, find_run
+from gaugeline.targets.budget import Budget
+
+
+def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> Audit:
+    """Holds each judged or labelled metric against the settled labels, and corrects its score. It makes no call."""
+    with opened(workspace, Need.READ, "judge.read") as place:
+        return audit(place.store, find_run(place.store, run))
+
+
+def kept_audit(run: RunRef, *, workspace: Workspace | None = None) -> Audit | None:
+    """For a page: worked out again only after a change. None, and at once, if nobody has labelled the run's suite."""
+    with opened(workspace, Need.READ) as place:
+        found = find_run(place.store, run)
+        return audit_view(place.store, found) if place.store.labels.labelled_runs(found.suite.name) else None
+
+
+def try_judge(
+    suite: str | Path,
+    *,
+    metric: str | Sequence[str] | None = None,
+    against: RunRef | None = None,
+    estimate: bool = False,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Trial:
+    """Scores the gold set with the suite's judges and rubrics. With `estimate` it only says what that would cost."""
+    problems = Problems()
+    with opened(workspace, Need.SERVER, "judge.try", suite) as place:
+        store = place.store
+        forget_functions()
+        loaded = complete_suite(load_suite_leniently(expanded(suite), problems), store, problems)
+        wanted = [] if metric is None else list(dict.fromkeys(as_list(metric)))
+        for name in (name for name in wanted if name not in loaded.metrics):
+            problems.add(InputError(f"the suite has no metric {name!r}", hint=suggest(name, loaded.metrics)))
+        problems.raise_any()
+        scoring = scoring_of(loaded)
+        budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
+        if budget:
+            budget.check(everything_called([], scoring))
+        trying = Trying(store, loaded, scoring, wanted, None if against is None else find_run(store, against))
+        if not estimate:
+            forecast = Forecast(
+                suite=loaded.name, cases=0, repeats=1, metrics={}, targets={}, judges=trying.forecast, warnings=[]
+            )
+            (watcher or Watcher()).checked(forecast)
+            on_bench(store, [loaded], watcher, trying.judge, budget)
+        return trying.result(judged=not estimate)
+
+
+def add_judge_examples(
+    run: RunRef,
+    *,
+    metric: str,
+    rubric: str | Path,
+    case: str | Sequence[str] | None = None,
+    limit: int = 5,
+    workspace: Workspace | None = None,
+) -> Taught:
+    """Writes answers that the judge got wrong into the rubric file: those of `case`, or else up to `limit`."""
+    if limit < 1:
+        raise InputError("--limit must be 1 or more")
+    with opened(workspace, Need.SERVER, "judge.export") as place:
+        found = find_run(place.store, run)
+        metric = find_metric(found, metric)
+        if (scorer := found.suite.metrics[metric].scorer) != "judge":
+            raise InputError(f"metric {metric!r} is scored by `{scorer}`, and only `judge` is shown examples")
+        cases = [] if case is None else list(dict.fromkeys(map(str, as_list(case))))
+        return add_examples(place.store, found, metric, expanded(rubric), cases, limit)

@@ -1,0 +1,95 @@
+"""The commands that check a judge against people's labels."""
+
+from pathlib import Path
+
+from cyclopts import App
+
+from gaugeline.cli.output import AsJson, show_json
+
+judge = App(name="judge", help="Check a judge against people's labels, and improve it.", sort_key=26)
+
+
+@judge.command(sort_key=0)
+def audit(run: str, /, *, json: AsJson = False) -> None:
+    """Show how far a run's judges agree with people, their biases, and the corrected scores.
+
+    Parameters
+    ----------
+    run
+        An id, a name, a baseline, `latest`, or an exported run.
+    """
+    from gaugeline.api.judges import audit_judge
+    from gaugeline.cli.views.judges import show_audit
+
+    (show_json if json else show_audit)(audit_judge(run))
+
+
+@judge.command(name="try", sort_key=1)
+def try_judge(
+    suite: Path,
+    /,
+    *,
+    metric: list[str] | None = None,
+    against: str | None = None,
+    estimate: bool = False,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    json: AsJson = False,
+) -> None:
+    """Score all labelled answers with a suite's judge and rubric, beside those in use.
+
+    Parameters
+    ----------
+    suite
+        The suite with the new judge or rubric.
+    metric
+        Only this metric. May be given several times.
+    against
+        A run whose judge to compare with, and whose suite's labels to use. By default the newest of this suite.
+    estimate
+        Only say what it would cost.
+    max_cost
+        Stop once the judges have cost this much.
+    max_tokens
+        Stop once the judges have used this many tokens.
+    """
+    from gaugeline.api import judges
+    from gaugeline.cli.progress import shown_progress
+    from gaugeline.cli.views.judges import show_trial
+
+    with shown_progress() as watcher:
+        result = judges.try_judge(
+            suite,
+            metric=metric,
+            against=against,
+            estimate=estimate,
+            max_cost=max_cost,
+            max_tokens=max_tokens,
+            watcher=watcher,
+        )
+    (show_json if json else show_trial)(result)
+
+
+@judge.command(sort_key=2)
+def examples(
+    run: str, /, *, metric: str, rubric: Path, case: list[str] | None = None, limit: int = 5, json: AsJson = False
+) -> None:
+    """Add answers that the judge got wrong to its rubric, as examples.
+
+    Parameters
+    ----------
+    run
+        A run with settled labels.
+    metric
+        The judged metric.
+    rubric
+        The rubric file to add them to. Its comments are kept.
+    case
+        Only this case. May be given several times.
+    limit
+        How many to add at most. By default 5.
+    """
+    from gaugeline.api.judges import add_judge_examples
+    from gaugeline.cli.views.judges import show_taught
+
+    (show_json if json else show_taught)(add_judge_examples(run, metric=metric, rubric=rubric, case=case, limit=limit))

@@ -1,0 +1,174 @@
+"""Tries a suite's judges and rubrics on the gold set, beside those in use."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gaugeline.analysis.shapes import Shape, Usage
+from gaugeline.analysis.usage import JudgeCalls
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.run import Run
+from gaugeline.core.score import Score, total_usage
+from gaugeline.core.suite import Suite
+from gaugeline.pipelines.bench import Bench
+from gaugeline.pipelines.drift import judged_metrics
+from gaugeline.review.audit_shapes import Match, Version
+from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
+from gaugeline.runner.forecast import Estimates, TargetForecast
+from gaugeline.runner.scoring_stage import LEAST_WAITING
+from gaugeline.scorers.scene import Scene
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.stats.means import sign_test
+from gaugeline.store import Store
+from gaugeline.store.results import NewScore
+
+
+class Beside(Shape):
+    """On the gold answers that both have judged, and that neither rubric holds as an example."""
+
+    in_use: Version
+    tried: Match
+    fixed: list[str]  # case ids: wrong with the judge in use, and right with the tried one
+    broken: list[str]
+    p: float
+
+
+class MetricTrial(Match):
+    """The tried judge, on the whole gold set."""
+
+    gold: int
+    examples: int  # left out
+    unjudged: int
+    unchanged: bool  # it is the judge and rubric in use
+    beside: Beside | None
+
+
+class Trial(Shape):
+    suite: str  # whose labels were used
+    forecast: dict[str, TargetForecast]  # by judge
+    metrics: dict[str, MetricTrial]  # empty if only the forecast was asked for
+    judge_usage: Usage
+
+
+@dataclass
+class _Task:
+    metric: str
+    digest: str
+    gold: GoldAnswer
+    case: Case
+    answer: Answer
+
+
+class Trying:
+    """Verdicts are stored with the labelled runs under their own signature, so none is paid for twice."""
+
+    def __init__(self, store: Store, suite: Suite, scoring: Scoring, wanted: list[str], against: Run | None) -> None:
+        self._store, self._suite, self._scoring, self._against = store, suite, scoring, against
+        self._labelled = against.suite.name if against else suite.name
+        self._gold = Gold(store, self._labelled, against)
+        self._metrics = wanted or [name for name in judged_metrics(scoring) if name in self._gold.answers]
+        if not self._metrics or not self._gold.answers.keys() >= set(self._metrics):
+            what = " or ".join(repr(name) for name in wanted if name not in self._gold.answers) or "a judged metric"
+            hint = "Label some with `gaugeline review queue RUN`, or name a run of the labelled suite with --against."
+            raise InputError(f"no run of the suite {self._labelled!r} has a settled label on {what}", hint=hint)
+        self._verdicts: dict[str, Verdicts] = {name: {} for name in self._metrics}
+        self._calls = JudgeCalls()
+        estimates: defaultdict[str, Estimates] = defaultdict(Estimates)
+        for task in self._tasks():
+            for name in scoring.with_requirements({task.metric}):
+                for judge, estimate in scoring.metrics[name].scorer.estimate(task.case).items():
+                    estimates[judge].add(estimate)
+        self.forecast = {name: each.times(1, scoring.callers[name].currency) for name, each in estimates.items()}
+
+    async def judge(self, bench: Bench) -> None:
+        tasks = self._tasks()
+        stops: list[Stopped] = []
+
+        async def work() -> None:
+            try:
+                while not stops and (task := next(tasks, None)):
+                    await self._judge(bench, task)
+            except Stopped as stop:  # calls that are under way are still seen to their end
+                stops.append(stop)
+
+        window = sum(each.window(bench.services) for each in self._scoring.callers.values())
+        await asyncio.gather(*(work() for _ in range(max(LEAST_WAITING, window))))
+        if stops:
+            raise Stopped(
+                bench.hide(str(stops[0])), hint="What was judged is stored. The same command goes on from there."
+            )
+
+    def result(self, *, judged: bool) -> Trial:
+        metrics = {name: self._of(name) for name in self._metrics if judged}
+        return Trial(suite=self._labelled, forecast=self.forecast, metrics=metrics, judge_usage=self._calls.total())
+
+    def _tasks(self) -> Iterator[_Task]:
+        """Those that need a call. The others' verdicts are noted on the way."""
+        for metric in self._metrics:
+            scorer, signed = self._scoring.metrics[metric].scorer, {metric: self._scoring.signatures[metric]}
+            rival = self._suite.metrics[metric].options.get("against")
+            if known := self._gold.judged[metric].get(signed[metric]):
+                self._verdicts[metric] |= known.verdicts
+            for digest, gold in self._gold.answers[metric].items():
+                slot, repeat, _ = gold.place
+                if digest in self._verdicts[metric] or gold.run.suite.metrics[metric].options.get("against") != rival:
+                    continue
+                [record] = self._store.results.records(gold.run, [slot], signed, repeat)
+                if (score := record.scores.get(repeat, {}).get(metric)) and score.passed is not None:
+                    self._note(metric, digest, score)
+                elif scorer.applies(record.case):
+                    yield _Task(metric, digest, gold, record.case, record.answers[repeat])
+
+    async def _judge(self, bench: Bench, task: _Task) -> None:
+        slot, repeat, metric = task.gold.place
+        scene = Scene(bench.services, self._store, repeat, {}, None)
+        scores = await self._scoring.score_aside(task.case, task.answer, [metric], scene)
+        if usage := total_usage(score.usage for score in scores.values()):
+            self._calls.add(usage)
+        if score := scores.get(metric):
+            self._note(metric, task.digest, score)
+            signature = self._scoring.signatures[metric]
+            if signature != task.gold.run.signatures[metric]:  # a run's own scores are for `resume` to add
+                new = [NewScore(slot, repeat, metric, signature, score)]
+                await asyncio.to_thread(self._store.results.write, task.gold.run, [], new, bench.hide)
+
+    def _note(self, metric: str, digest: str, score: Score) -> None:
+        if is_own_verdict(score):
+            self._verdicts[metric][digest] = None if is_example(score) else score.passed
+
+    def _of(self, metric: str) -> MetricTrial:
+        gold, tried = self._gold, self._verdicts[metric]
+        in_use = self._against.signatures.get(metric) if self._against else next(reversed(gold.judged[metric]))
+        unchanged = in_use == self._scoring.signatures[metric]
+        return MetricTrial(
+            **dict(gold.match(metric, tried)),
+            gold=len(gold.answers[metric]),
+            examples=list(tried.values()).count(None),
+            unjudged=len(gold.answers[metric]) - len(tried),
+            unchanged=unchanged,
+            beside=self._beside(metric, in_use) if in_use in gold.judged[metric] and not unchanged else None,
+        )
+
+    def _beside(self, metric: str, signature: str) -> Beside:
+        answers, old, new = (
+            self._gold.answers[metric],
+            self._gold.judged[metric][signature].verdicts,
+            self._verdicts[metric],
+        )
+        shared = [digest for digest in answers if old.get(digest) is not None and new.get(digest) is not None]
+        moved: defaultdict[str, int] = defaultdict(int)  # by case
+        for digest in shared:
+            said = answers[digest].label.passed
+            moved[answers[digest].case_id] += (new[digest] == said) - (old[digest] == said)
+        return Beside(
+            in_use=self._gold.version(metric, signature, {digest: old[digest] for digest in shared}),
+            tried=self._gold.match(metric, {digest: new[digest] for digest in shared}),
+            fixed=sorted(case_id for case_id, gain in moved.items() if gain > 0),
+            broken=sorted(case_id for case_id, gain in moved.items() if gain < 0),
+            p=sign_test(np.array(list(moved.values()), dtype=float)),
+        )

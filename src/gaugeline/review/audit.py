@@ -1,0 +1,151 @@
+"""A run's judges against people's settled labels."""
+
+from collections.abc import Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+
+from gaugeline.analysis.arrays import Layout, Observed
+from gaugeline.analysis.correcting import Corrected, answers_of, random_part
+from gaugeline.analysis.labelled import comment_of
+from gaugeline.analysis.loading import load, load_layout
+from gaugeline.analysis.scores import points
+from gaugeline.analysis.shapes import Figure
+from gaugeline.core.label import Place, Settled
+from gaugeline.core.run import CaseRecord, Run
+from gaugeline.core.score import Score
+from gaugeline.review import bias
+from gaugeline.review.audit_shapes import Audit, MetricAudit, Miss
+from gaugeline.review.gold import Gold, is_example, is_own_verdict, labelled_answers
+from gaugeline.scorers.completing import REFERENCE
+from gaugeline.scorers.judging.rivals import Rivals
+from gaugeline.stats import validity
+from gaugeline.stats.estimates import Floats, Ints
+from gaugeline.store import Store
+
+MOST_MISSES = 200
+
+
+class _Seen(NamedTuple):
+    verdict: float
+    label: float
+    unit: int
+    length: float
+    confidence: float
+    picked: bool
+
+
+def audit(store: Store, run: Run) -> Audit:
+    settled = store.labels.settled(run)
+    labelled = {place.metric for place in settled}
+    metrics = {}
+    if names := [name for name in run.signatures if name in labelled or name in run.judged]:
+        auditor = _Auditor(store, run, settled)
+        metrics = {name: auditor.of(name) for name in names}
+    return Audit(run=run.id, name=run.name, suite=run.suite.name, metrics=metrics)
+
+
+class _Auditor:
+    def __init__(self, store: Store, run: Run, settled: Mapping[Place, Settled]) -> None:
+        self._store, self._run, self._settled = store, run, settled
+        self._layout: Layout = load_layout(store, run, run.signatures)
+        self._observed: Observed = load(store, run, self._layout, run.signatures)[0]
+        self._gold = Gold(store, run.suite.name, run)
+        self._rivals = Rivals()
+
+    def of(self, metric: str) -> MetricAudit:
+        layout, observed, column = self._layout, self._observed, self._layout.metrics.index(metric)
+        own = {place: label for place, label in self._settled.items() if place.metric == metric}
+        seen, misses, examples = [], [], 0
+        for record, place, label in labelled_answers(self._store, self._run, own):
+            score = record.scores.get(place.repeat, {}).get(metric)
+            if score and is_example(score):
+                examples += 1
+            elif score and is_own_verdict(score):
+                seen.append(self._seen(record, place, score, label))
+                misses += [_miss(record, place, score, label)] if score.passed != label.passed else []
+        verdicts, labels, units, lengths, confidences, chosen = np.array(seen, dtype=float).reshape(-1, 6).T
+        unit, picked, measured = units.astype(np.intp), chosen > 0, ~np.isnan(lengths)
+
+        corrected = Corrected(layout, layout.everything, column)
+        answers = answers_of(layout, observed.fair(corrected.bearing), layout.everything, column)
+        sampled, level, lack = answers.sampled, corrected.level(observed), corrected.lack(observed)
+        drawn = ~np.isnan(sampled.probability) & (lack is None)
+        return MetricAudit(
+            **dict(bias.match(verdicts, labels, None, unit)),
+            basis="none" if not seen else "picked" if picked.all() else "mixed" if picked.any() else "random",
+            random=bias.match(*random_part(answers)),
+            picked=bias.match(verdicts[picked], labels[picked], None, unit[picked]),
+            examples=examples,
+            unjudged=len(own) - len(seen) - examples,
+            raw=_figure(sampled.verdict, sampled.weight, sampled.unit),
+            corrected=Figure(score=level.value, low=level.low, high=level.high) if level else Figure(),
+            labels_alone=_figure(
+                sampled.label[drawn], (sampled.weight / sampled.probability)[drawn], sampled.unit[drawn]
+            ),
+            sampled=corrected.sampled(observed),
+            lack=lack,
+            length=bias.by_length(lengths[measured], verdicts[measured], labels[measured], unit[measured]),
+            position=bias.by_position(list(self._orders(metric))),
+            confidence=bias.by_confidence(confidences, (verdicts == labels).astype(float)),
+            misses=misses[:MOST_MISSES],
+            history=self._gold.history(self._run, metric),
+        )
+
+    def _seen(self, record: CaseRecord, place: Place, score: Score, label: Settled) -> _Seen:
+        confidence = (score.evidence or {}).get("confidence")
+        return _Seen(
+            verdict=bool(score.passed),
+            label=label.passed,
+            unit=self._layout.unit[place.slot],
+            length=len(record.answers[place.repeat].output) - self._rival_length(record, place),
+            confidence=confidence if isinstance(confidence, int | float) else np.nan,
+            picked=label.probability is None,
+        )
+
+    def _rival_length(self, record: CaseRecord, place: Place) -> float:
+        spec = self._run.suite.metrics[place.metric]
+        if spec.scorer != "pairwise":
+            return 0
+        if (against := spec.options.get("against", REFERENCE)) == REFERENCE:
+            return len(next(iter(record.case.references), ""))
+        if not self._store.runs.get(against):  # as for a run that was imported alone
+            return np.nan
+        rival = self._rivals.answer(against, record.case, self._store, place.repeat, None)
+        return len(rival.output) if rival else np.nan
+
+    def _orders(self, metric: str) -> Iterator[bias.Orders]:
+        """Of all the run's answers: leaning to one position shows without labels."""
+        run = self._run
+        if run.suite.metrics[metric].scorer != "pairwise":
+            return
+        for record in self._store.results.records(run, range(run.cases), {metric: run.signatures[metric]}):
+            for repeat in (repeat for repeat in record.scores if repeat <= run.repeats):
+                votes = (record.scores[repeat][metric].evidence or {}).get("votes", [])
+                first_wins = [vote.get("value", np.nan) for vote in votes]
+                label = self._settled.get(Place(record.slot, repeat, metric))
+                for given, swapped in zip(first_wins[::2], first_wins[1::2], strict=False):
+                    yield bias.Orders(
+                        given, 1 - swapped, label.passed if label else np.nan, self._layout.unit[record.slot]
+                    )
+
+
+def _miss(record: CaseRecord, place: Place, score: Score, label: Settled) -> Miss:
+    return Miss(
+        case_id=record.case.id,
+        dataset=record.dataset,
+        repeat=place.repeat,
+        judge_passed=bool(score.passed),
+        judge_reason=score.comment or score.reason,
+        reason=label.reason,
+        comment=comment_of(label),
+        random=label.probability is not None,
+    )
+
+
+def _figure(values: Floats, weight: Floats, unit: Ints) -> Figure:
+    if not len(values):
+        return Figure()
+    found = validity.share(values, weight, unit)
+    score, low, high = points(found.value, found.low, found.high)
+    return Figure(score=score, low=low, high=high)

@@ -1,0 +1,15 @@
+"""A run's judges against people's labels. The run's own page shows the gist, from `panel.html`."""
+
+from fastapi import APIRouter, Request, Response
+
+from gaugeline.api.judges import audit_judge, kept_audit
+from gaugeline.web.parameters import Place
+from gaugeline.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/runs/{run}/audit")
+def audit_page(request: Request, place: Place, run: str) -> Response:
+    found = kept_audit(run, workspace=place) or audit_judge(run, workspace=place)
+    return render(request, "audit/audit.html", audit=found)
