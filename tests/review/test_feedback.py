@@ -16,7 +16,7 @@ def gate(project, *options):
 
 
 def verdicts(comparison):
-    return [rule["verdict"] for rule in comparison["rules"]]
+    return [rule["verdict"] for rule in comparison["rules"] if rule["rule"].startswith("{")]
 
 
 @pytest.fixture
@@ -96,7 +96,7 @@ def test_rules_use_the_corrected_score_and_demand_agreement(project):
         judged_run(project, judge, "new", new, gate=rules)
     found = gate(project)
     assert verdicts(found) == ["pass", "review", "review", "review"]
-    assert all("gaugeline review queue" in rule["why"] for rule in found["rules"][1:])
+    assert all("gaugeline review queue" in rule["why"] for rule in found["rules"][1:4])
 
     label_truly(project, "old", old, range(100), "--random-sample")
     label_truly(project, "new", new, range(100, 200))

@@ -6,6 +6,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 
 from gaugeline.api import viewing
 from gaugeline.api.judges import kept_audit
+from gaugeline.api.review import review_agreement
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.pipelines.comparing import LacksScores
@@ -32,7 +33,8 @@ def run_page(request: Request, place: Place, run: str, export: Export = None, ta
     if export:
         return exports.of_run(request, export, table, shown)
     audit = kept_audit(found[0], workspace=place)
-    return render(request, "results/run.html", shown=shown, audit=audit, to=Links([found[0].id]))
+    agreement = review_agreement(found[0], workspace=place) if audit else None
+    return render(request, "results/run.html", shown=shown, audit=audit, agreement=agreement, to=Links([found[0].id]))
 
 
 @router.get("/compare")
