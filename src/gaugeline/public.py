@@ -12,6 +12,7 @@ from gaugeline.api.datasets import (
     show_dataset,
     tag_dataset,
 )
+from gaugeline.api.deleting import delete_runs
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.outcome import Runs, Unfinished
@@ -31,6 +32,7 @@ from gaugeline.api.runs import (
     show_run,
 )
 from gaugeline.api.starting import demo, init, list_examples, schema
+from gaugeline.api.syncing import pull, push
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document

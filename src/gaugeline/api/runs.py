@@ -9,7 +9,7 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.run import Baseline
 from gaugeline.pipelines.archiving import manifest_of
-from gaugeline.pipelines.recording import summary_of
+from gaugeline.pipelines.recording import close_run, summary_of
 from gaugeline.store.archive.reading import read_archive
 from gaugeline.store.archive.writing import write_archive
 from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
@@ -84,6 +84,9 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
     """Adds what the store lacks of an archive. Nothing in it is run."""
     with opened(workspace, Need.EDIT, "run.import", Path(file).name) as place:
         arrival = read_archive(place.store, Path(file))
+        for run in arrival.runs:  # an archive holds no figures, and the SQL views show only those that are kept
+            if not (place.store.runs.summary(run) or place.store.runs.worker(run)[0]):
+                close_run(place.store, run)
         summary = summary_of(place.store, arrival.run)
         return Imported(runs=[summary], carried=[each.id for each in arrival.runs[1:]], new=arrival.new)
 

@@ -24,6 +24,7 @@ from gaugeline.cli import (
     runs,
     serving,
     starting,
+    syncing,
 )
 from gaugeline.cli.output import show_error
 from gaugeline.core.errors import GaugelineError, InputError, Stopped
@@ -49,6 +50,7 @@ def _app() -> App:
         *(running.check, running.run, running.resume, running.rescore),
         *(comparing.compare, comparing.gate, releases.signoff, comparing.report),
         serving.serve,
+        *(syncing.push, syncing.pull),
     )
     for order, command in enumerate(commands):
         app.command(command, sort_key=order)

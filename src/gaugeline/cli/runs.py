@@ -8,7 +8,7 @@ from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.cli.running import show
 from gaugeline.core.errors import counted
 
-runs = App(name="runs", help="List, show, export and import runs.", sort_key=20)
+runs = App(name="runs", help="List, show, export, import and delete runs.", sort_key=20)
 baseline = App(name="baseline", help="Name the run that others are compared with.", sort_key=21)
 
 
@@ -88,6 +88,46 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
         show_json(result)
     else:
         say(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_beside(result.carried)}")
+
+
+@runs.command(name="delete")
+def delete_runs(
+    *run: str,
+    older_than: int | None = None,
+    suite: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    json: AsJson = False,
+) -> None:
+    """Delete runs, with their answers and scores. Verdicts, sign-offs, datasets and the audit stay.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, or `latest`.
+    older_than
+        Instead, every run that began over this many days ago and that nothing needs.
+    suite
+        With --older-than, only this suite's.
+    force
+        Delete the named runs even if they are baselines, signed off, labelled or anchors.
+    dry_run
+        Only say what would be deleted.
+    """
+    from gaugeline.api import deleting
+
+    result = deleting.delete_runs(*run, older_than=older_than, suite=suite, force=force, dry_run=dry_run)
+    if json:
+        show_json(result)
+        return
+    for each in result.kept:
+        say(f"Kept {each.id}{f' ({each.name})' if each.name else ''}: {each.why}")
+    for each in result.deleted:
+        say(f"{'Would delete' if dry_run else 'Deleted'} {each.id}{f' ({each.name})' if each.name else ''}")
+    for name, now in result.baselines.items():
+        say(f"Baseline {name} is now {f'run {now}' if now else 'unset'}")
+    if not result.deleted:
+        say("Nothing to delete")
 
 
 def _beside(others: list[str]) -> str:

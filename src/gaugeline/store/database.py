@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, insert, inspect, make_url, select, text
-from sqlalchemy.exc import ArgumentError, DBAPIError
+from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.store.schema import REVISION, metadata, revisions
@@ -44,17 +44,17 @@ class Database:
         return cls(URL.create("sqlite", database=str(home.absolute() / "gaugeline.db")))
 
     @classmethod
-    def at(cls, url: str) -> "Database":
+    def at(cls, url: str, *, called: str = "GAUGELINE_DB") -> "Database":
         scheme, _, rest = url.partition("://")
         scheme = "postgresql" if scheme == "postgres" else scheme
         if scheme.partition("+")[0] not in ("postgresql", "sqlite") or not rest.strip("/"):
-            raise InputError("GAUGELINE_DB must be a URL that begins with postgresql:// or sqlite:///")
+            raise InputError(f"{called} must be a URL that begins with postgresql:// or sqlite:///")
         try:
             return cls(f"{scheme}://{rest}")
         except ImportError:
             raise InputError("PostgreSQL needs a driver", hint='Install it: pip install "psycopg[binary]"') from None
         except (ArgumentError, ValueError):
-            raise InputError("GAUGELINE_DB is not a valid database URL") from None
+            raise InputError(f"{called} is not a valid database URL") from None
 
     def __str__(self) -> str:
         return self._shown
@@ -79,6 +79,8 @@ class Database:
             with self._engine.connect() as connection:
                 yield connection
         except DBAPIError as error:
+            if isinstance(error, DataError) and "NUL (0x00)" in str(error.orig):  # no stored name has one
+                raise InputError("a name or a search holds a NUL character") from None
             raise Stopped(f"the store at {self._shown} failed: {error.orig}") from error
 
     @contextmanager

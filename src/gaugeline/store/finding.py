@@ -35,7 +35,7 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
     """A name that was given to several targets at once stands for all their runs."""
     if isinstance(reference, Path):
         return [_from_archive(store, reference)]
-    text = reference if isinstance(reference, str) else reference.id
+    text = reference.replace("\0", "\ufffd") if isinstance(reference, str) else reference.id
     if text == LATEST:
         if not (newest := store.runs.newest(1)):
             raise NotFound("there are no runs yet", hint="Start one with `gaugeline run SUITE`.")

@@ -135,7 +135,8 @@ class Runs:
         return (runs.c.workspace == self._workspace) & (runs.c.id == run.id)
 
     def _find(self, wanted: ColumnElement[bool], limit: int | None = None) -> list[Run]:
-        query = select(runs.c.body).where(runs.c.workspace == self._workspace, wanted)
+        query = select(runs.c.id, runs.c.key, runs.c.body).where(runs.c.workspace == self._workspace, wanted)
         with self._database.reading() as connection:
-            bodies = connection.scalars(query.order_by(*_NEWEST_FIRST).limit(limit))
-            return [Run.model_validate_json(body) for body in bodies]
+            rows = connection.execute(query.order_by(*_NEWEST_FIRST).limit(limit)).all()
+        self._keys.update((row.id, row.key) for row in rows)  # one that was deleted and imported again has a new key
+        return [Run.model_validate_json(row.body) for row in rows]

@@ -105,6 +105,7 @@ runs = Table(
     Index("runs_by_suite", "workspace", "suite", "created_at", "target"),
     Index("runs_by_name", "workspace", "name"),
     Index("runs_by_worker", "workspace", "worker"),
+    sqlite_autoincrement=True,  # so that a deleted run's key never comes to mean another run
 )
 
 # The rubrics, schemas and word lists that a run's scorers read, as they were when it began. Each is a blob.

@@ -1,6 +1,6 @@
 """What an archive holds. It is a ZIP file:
 
-    manifest.json               the format's number, the runs, and the records about them
+    manifest.json               the format's number, the runs and the records about them, or else one dataset
     datasets/DIGEST.jsonl       a line for each case
     datasets/DIGEST.questions   the fingerprints of its questions
     runs/ID/TABLE.jsonl         a line for each row of its plan, answers, scores, labels and queue, as a list
@@ -14,6 +14,7 @@ from typing import Any
 from pydantic import BaseModel
 from sqlalchemy import Column, Table
 
+from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Baseline, Run
 from gaugeline.store.schema import answers, labels, plans, review_items, scores
@@ -27,6 +28,14 @@ MAX_PIECE_BYTES = 100 * 10**6  # the manifest, a line or a blob
 RUN_TABLES = (plans, labels, review_items, scores, answers)
 
 
+class NamedVersion(BaseModel, defer_build=True):
+    """A dataset that travels for its own sake."""
+
+    version: DatasetVersion
+    tags: list[str]
+    current: bool  # whether its bare name means it
+
+
 class Manifest(BaseModel, defer_build=True):
     gaugeline_archive: int = FORMAT
     runs: list[Run]  # the first is the one that was exported
@@ -34,6 +43,11 @@ class Manifest(BaseModel, defer_build=True):
     baselines: list[Baseline]
     releases: list[Release]
     signoffs: list[Signoff]
+    dataset: NamedVersion | None = None  # in place of runs
+
+    @property
+    def versions(self) -> list[DatasetVersion]:
+        return [self.dataset.version] if self.dataset else [each for run in self.runs for each in run.datasets]
 
 
 def carried_columns(table: Table) -> list[Column[Any]]:

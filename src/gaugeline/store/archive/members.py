@@ -43,7 +43,7 @@ class Members:
         if fields["gaugeline_archive"] > FORMAT:
             raise InputError("the archive is from a newer Gaugeline", hint="Upgrade Gaugeline.")
         self.manifest = Manifest.model_validate(fields)
-        require(self.manifest.runs, "it holds no run")
+        require(self.manifest.runs or self.manifest.dataset, "it holds no run")
 
     def whole(self, name: str) -> bytes:
         _check_size(name, self._archive.getinfo(name).file_size)

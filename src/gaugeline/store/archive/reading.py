@@ -38,6 +38,7 @@ class Arrival:
 def read_archive(store: Store, path: Path, *, in_passing: bool = False) -> Arrival:
     with opened_archive(path) as members, store.database.writing(alone=True) as connection:
         manifest, intake = members.manifest, _Intake(store, members, connection)
+        require(manifest.runs, "it holds a dataset alone")
         oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # so are versions numbered
         taken = {run.id: intake.take(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
         store.baselines.merge(connection, manifest.baselines)

@@ -19,7 +19,7 @@ def write_archive(store: Store, manifest: Manifest, path: Path) -> None:
     blobs = {digest for files in manifest.files.values() for digest in files.values()}
     with ZipFile(path, "w", ZIP_DEFLATED, compresslevel=3) as archive:
         archive.writestr(MANIFEST, manifest.model_dump_json())
-        for digest, version in {each.digest: each for run in manifest.runs for each in run.datasets}.items():
+        for digest, version in {each.digest: each for each in manifest.versions}.items():
             _write_lines(archive, f"datasets/{digest}.jsonl", _cases(store, version, blobs))
             archive.writestr(f"datasets/{digest}.questions", store.datasets.fingerprints(version))
         for run in manifest.runs:

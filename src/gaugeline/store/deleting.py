@@ -1,0 +1,80 @@
+"""Takes runs out of the store, with every row and blob that only they need."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import Connection, Select, delete, exists, select, update
+
+from gaugeline.store import Store
+from gaugeline.store.schema import (
+    answers,
+    baselines,
+    blobs,
+    decisions,
+    jobs,
+    labels,
+    metadata,
+    run_files,
+    runs,
+    schedules,
+    tries,
+    views,
+)
+
+DIGESTS_PER_STATEMENT = 500
+
+
+class Deletion:
+    def __init__(self, store: Store, connection: Connection) -> None:
+        self._connection, self._workspace = connection, store.workspace
+        self._ours = runs.c.workspace == store.workspace
+
+    def labelled(self) -> set[str]:
+        return set(self._connection.scalars(self._ids().where(exists().where(labels.c.run_key == runs.c.key))))
+
+    def imported(self) -> set[str]:
+        return set(self._connection.scalars(self._ids().where(runs.c.imported)))
+
+    def mark_imported(self, run_id: str) -> None:
+        self._connection.execute(update(runs).where(self._ours, runs.c.id == run_id).values(imported=True))
+
+    def remove(self, run_ids: Collection[str]) -> None:
+        execute, files, requests = self._connection.execute, set[str](), set[str]()
+        for run_id in run_ids:
+            key = execute(select(runs.c.key).where(self._ours, runs.c.id == run_id)).scalar_one()
+            files.update(execute(select(run_files.c.digest).where(run_files.c.run_key == key)).scalars())
+            requests.update(execute(self._large_requests().where(runs.c.key == key)).scalars())
+            for table in reversed(metadata.sorted_tables):
+                for link in table.foreign_keys:
+                    if link.column is runs.c.key:
+                        execute(delete(table).where(link.parent == key))
+            execute(delete(tries).where(tries.c.workspace == self._workspace, tries.c.run == run_id))
+            execute(delete(views).where(views.c.workspace == self._workspace, views.c.name.contains(run_id)))
+            execute(delete(runs).where(runs.c.key == key))
+        if requests:
+            for (digest,) in execute(self._large_requests().execution_options(yield_per=2_000)):
+                requests.discard(digest)
+        unused = [*requests, *(digest for digest in files if not self._file_in_use(digest))]
+        for start in range(0, len(unused), DIGESTS_PER_STATEMENT):
+            page = blobs.c.digest.in_(unused[start : start + DIGESTS_PER_STATEMENT])
+            execute(delete(blobs).where(blobs.c.workspace == self._workspace, page))
+
+    def _ids(self) -> Select[str]:
+        return select(runs.c.id).where(self._ours)
+
+    def _large_requests(self) -> Select[str]:
+        return select(answers.c.request_digest).join(runs).where(self._ours, answers.c.request.is_(None))
+
+    def _file_in_use(self, digest: str) -> bool:
+        uses = [exists().where(run_files.c.digest == digest, run_files.c.run_key == runs.c.key, self._ours)]
+        for table in (jobs, schedules):
+            uses.append(exists().where(table.c.workspace == self._workspace, table.c.submitted.contains(digest)))
+        return any(self._connection.scalar(select(use)) for use in uses)
+
+
+@contextmanager
+def deletion(store: Store) -> Iterator[Deletion]:
+    """One transaction. Until it ends, no one can make a run a baseline, sign it off, label it or share its blobs."""
+    with store.database.writing(alone=True) as connection:
+        store.database.lock(connection, blobs, baselines, decisions, labels)
+        yield Deletion(store, connection)
