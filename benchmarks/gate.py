@@ -232,8 +232,8 @@ def main(releases=200, seed=0):
         line(f"{name}, 200 cases", found["block"], found["score covered"], found["difference covered"])
 
     line = show("Macro-F1, with a 1-point margin. Same targets.", "blocked", "passes", "score", "difference")
-    for cases, classes, broken in ((50, 3, 0), (200, 10, 0), (1000, 5, 3)):
-        found = macro_f1(cases, classes, releases // (2 if broken else 1), broken=broken, seed=seed)
+    for cases, classes, broken in ((50, 3, 0), (200, 30, 0), (1000, 5, 3)):
+        found = macro_f1(cases, classes, releases, broken=broken, seed=seed)
         label = f"{cases} cases, {classes} classes, {f'{broken}% broken' if broken else 'unchanged'}"
         line(label, found["block"], found["pass"], found["score covered"], found["difference covered"])
 

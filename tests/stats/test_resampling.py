@@ -42,3 +42,12 @@ def test_the_interval_of_p95_covers_the_truth(n):
     rng, truth = np.random.default_rng(4), stats.lognorm.ppf(0.95, 1)
     found = [resampling.quantile(rng.lognormal(size=n), 0.95, n) for _ in range(400)]
     assert np.mean([each.low <= truth <= each.high for each in found]) >= 0.93
+
+
+def test_an_interval_reaches_away_from_the_side_to_which_a_figure_leans():
+    def kinds_seen(totals):  # a sample can only miss kinds
+        return (totals > 0).sum(axis=1).astype(float)
+
+    chance = np.random.default_rng(0)
+    found = [resampling.estimate(kinds_seen, np.eye(40)[chance.integers(40, size=100)], 100, (0, 0)) for _ in range(40)]
+    assert sum(each.low <= 40 <= each.high for each in found) >= 38

@@ -32,10 +32,16 @@ def tabulate(rows: Ints, columns: Ints, amounts: Floats, shape: tuple[int, int])
 
 
 def estimate(statistic: Statistic, table: Floats, units: int, room: tuple[float, float]) -> Estimate:
-    """`room` is how far below and above the figure a unit that was not seen might lie."""
-    value = figure(statistic, table)
-    noise = _noise(statistic(_bootstrap(len(table)) @ table), min(units, len(table)))
-    return Estimate(value, value - _reach(noise, room[0], units), value + _reach(noise, room[1], units))
+    """`room` is how far below and above the figure a unit that was not seen might lie.
+
+    Some figures lean one way in a small sample, as macro-F1 comes out low with rare classes. Resamples lean likewise
+    but less, so the interval reaches further on the other side by twice their lean.
+    """
+    value, resampled = figure(statistic, table), statistic(_bootstrap(len(table)) @ table)
+    noise = _noise(resampled, min(units, len(table)))
+    lean = 2 * (float(np.nanmean(np.append(resampled, value))) - value)
+    below, above = _reach(noise + max(lean, 0), room[0], units), _reach(noise + max(-lean, 0), room[1], units)
+    return Estimate(value, value - below, value + above)
 
 
 def paired(statistic: Statistic, base: Floats, candidate: Floats, units: int, room: float) -> Change:
