@@ -61,6 +61,7 @@ def site(tmp_path_factory):
         (PAIR, ["refund", ODD_ID, "talk", "long"]),
         (f"{PAIR}&task=售后", ["refund", "talk"]),
         (f"{PAIR}&tag=vip&task=other", [ODD_ID]),
+        (f"{PAIR}&tag=VIP", ["refund", ODD_ID]),
         (f"{PAIR}&metric=correct&reason=not_found&offset=3", ["long"]),
         (f"{PAIR}&layer=retrieval&limit=1", ["refund"]),
         (f"{PAIR}&show=flaky", ["flaky"]),

@@ -13,7 +13,7 @@ from gaugeline.analysis.attribution import moved_by_reason
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.figures import Shape
 from gaugeline.analysis.shapes import CaseChange, Comparison, FlakyCase
-from gaugeline.analysis.slices import grouped
+from gaugeline.analysis.slices import LONGEST_VALUE, grouped
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats.estimates import Ints, Mask
 from gaugeline.stats.means import NEGLIGIBLE
@@ -43,6 +43,7 @@ class Sets:
         self._layout = layout
         self._rows: defaultdict[SetKey, list[Ints]] = defaultdict(list)
         self._shows: list[Show] = []
+        self._spellings: dict[SetKey, str] = {}
         self.base_slots: Ints | None = None
         for task, rows in layout.task_rows.items():
             self.add(SetKey("task", name=task), rows)
@@ -50,7 +51,8 @@ class Sets:
         for kind, field in FIELDS.items():
             for value, rows in groups[field].items():
                 if value:
-                    self.add(SetKey(kind, name=value), rows)
+                    self.add(field_key(kind, value), rows)
+                    self._spellings[field_key(kind, value)] = value
 
     def add(self, key: SetKey, rows: Ints) -> None:
         if len(rows):
@@ -90,7 +92,7 @@ class Sets:
         choices: defaultdict[str, dict[str, None]] = defaultdict(dict, metric=dict.fromkeys(self._layout.metrics))
         for key in sorted(members, key=lambda key: (-len(members[key]), key)):
             if key.name:
-                choices["reason" if key.kind in self._shows else key.kind][key.name] = None
+                choices["reason" if key.kind in self._shows else key.kind][self._spellings.get(key, key.name)] = None
         listing = Listing(
             cases=len(order),
             counts={show: len(members.get(SetKey(show), ())) for show in self._shows},
@@ -147,6 +149,11 @@ def sets_of_comparison(
         of_layer = among(change for change in comparison.regressions if change.layer == group.layer)
         sets.add(SetKey("layer", name=group.layer), np.flatnonzero(of_layer))
     return sets
+
+
+def field_key(kind: str, value: str) -> SetKey:
+    """Letter case does not part the values of a case's own fields, as in `grouped`."""
+    return SetKey(kind, name=value.strip()[:LONGEST_VALUE].casefold() if kind in FIELDS else value).stored()
 
 
 def unpacked(members: bytes | None, cases: int) -> Mask:

@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from gaugeline.analysis.labelled import overridden
-from gaugeline.analysis.listing import FIELDS, SLOTS, Show, slots_by_place, unpacked
+from gaugeline.analysis.listing import FIELDS, SLOTS, Show, field_key, slots_by_place, unpacked
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.pipelines.drift import baseline_signatures
@@ -56,7 +56,7 @@ class Selected:
             raise NotFound(f"there are no {self.show} cases here", hint=f"Show: {', '.join(self.listing.counts)}.")
 
         shows = {show: SetKey(show, wanted.metric, wanted.reason).stored() for show in self.listing.counts}
-        fields = [SetKey(k, name=value).stored() for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]
+        fields = [field_key(k, value) for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]
         sets = Views(store).sets(key, [*SLOTS, *shows.values(), *fields])
         self._slots = [slots_by_place(sets[each]) for each in reversed(SLOTS[: len(runs)])]
         kept = self._holding(wanted.q.strip())
