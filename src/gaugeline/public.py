@@ -14,10 +14,22 @@ from gaugeline.api.datasets import (
 )
 from gaugeline.api.deleting import delete_runs
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
+from gaugeline.api.jobs import (
+    add_schedule,
+    cancel_job,
+    list_jobs,
+    list_schedules,
+    remove_schedule,
+    retry_job,
+    show_job,
+    submit,
+    wait_for_job,
+)
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.perturbing import perturb_dataset
 from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
+from gaugeline.api.registry import list_registered, register, unregister
 from gaugeline.api.releases import list_releases, show_release, signoff
 from gaugeline.api.review import export_review, import_labels, queue_review, review_agreement
 from gaugeline.api.rubrics import copy_rubric, list_rubrics
@@ -37,6 +49,7 @@ from gaugeline.api.workspace import Workspace
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import GaugelineError, InputError, Stopped
+from gaugeline.core.job import Order
 from gaugeline.core.score import Score
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer

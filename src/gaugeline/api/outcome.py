@@ -1,14 +1,14 @@
 """What the verbs that make runs give back."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from itertools import chain
 
 from gaugeline.analysis.shapes import RunSummary, Shape
-from gaugeline.core.errors import Stopped, counted
+from gaugeline.core.errors import Stopped
 from gaugeline.core.rule import VERDICTS, Verdict
 from gaugeline.core.run import Run
+from gaugeline.pipelines.running import failure
 from gaugeline.store import Store
-from gaugeline.store.results import PAGE
 
 
 class Runs(Shape):
@@ -62,7 +62,7 @@ def finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
     result = Runs(runs=runs)
     by_cause: dict[str, list[Run]] = {}
     for run, summary in zip(stored, runs, strict=True):
-        if cause := _failure(store, run, summary):
+        if cause := failure(store, run, summary):
             by_cause.setdefault(cause, []).append(run)
     if by_cause:
         lines = (
@@ -71,20 +71,3 @@ def finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
         )
         raise Unfinished("\n".join(lines), result, how_to_go_on(chain.from_iterable(by_cause.values())))
     return result
-
-
-def _failure(store: Store, run: Run, summary: RunSummary) -> str | None:
-    if summary.stop_reason:
-        return f"stopped: {summary.stop_reason}"
-    if any(metric.scored for metric in summary.metrics.values()):
-        return None
-    counts = f"{counted(summary.errors, 'call')} failed and {counted(summary.unscored, 'score')} could not be given"
-    return f"scored nothing: {counts}{next(_faults(store, run), '')}"
-
-
-def _faults(store: Store, run: Run) -> Iterator[str]:
-    for record in store.results.records(run, range(min(run.cases, PAGE)), run.signatures, 1):
-        if (answer := record.answers.get(1)) and answer.error:
-            yield f"\n  case {record.case.id!r}: {answer.error.message}"
-        for name, score in record.scores.get(1, {}).items():
-            yield f"\n  case {record.case.id!r}, metric {name!r}: {score.comment or score.reason}"

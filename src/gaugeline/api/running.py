@@ -7,11 +7,9 @@ from pathlib import Path
 
 from gaugeline.api.outcome import Runs, finished
 from gaugeline.api.workspace import Workspace, opened
-from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.errors import InputError, Problems, Stopped
 from gaugeline.core.functions import forget_functions
-from gaugeline.core.options import as_list
 from gaugeline.core.paths import expanded
-from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.pipelines.bench import Bench, on_bench
@@ -20,8 +18,9 @@ from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.rescoring import Rescoring, record_rescored
 from gaugeline.pipelines.resuming import take_up
 from gaugeline.pipelines.running import Assignment, everything_called, finish_runs
-from gaugeline.pipelines.selecting import scope_of
+from gaugeline.pipelines.selecting import counterparts, scope_of, target_names
 from gaugeline.runner.forecast import Forecast
+from gaugeline.runner.lease import refuse_queued
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.completing import complete_suite
@@ -38,7 +37,7 @@ def check(suite: str | Path, *, target: Names = None, workspace: Workspace | Non
     problems = Problems()
     with opened(workspace) as place, ExitStack() as files:
         loaded = _load(suite, place.store, problems)
-        checked = Preflight(loaded, Scope(_target_names(loaded, target, problems)), place.store, problems, files)
+        checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), place.store, problems, files)
         bad_input = bool(problems)
 
         async def probe(bench: Bench, section: str, name: str, provider: Provider) -> None:
@@ -88,9 +87,9 @@ def run(
             check_name(name)
         if stop_early and against is None:
             problems.add(InputError("--stop-early needs --against: it stops once the verdict is settled"))
-        names = _target_names(loaded, target, problems)
+        names = target_names(loaded, target, problems)
         tested = [each for each in names if each != loaded.anchor or len(names) == 1]
-        bases, reused = (_counterparts(store, each, tested, problems) for each in (against, reuse))
+        bases, reused = (counterparts(store, each, tested, problems) for each in (against, reuse))
         checked = Preflight(
             loaded, scope_of(store, names, tier, limit, where, failed_in, problems), store, problems, files
         )
@@ -127,7 +126,9 @@ def resume(
     forget_functions()
     with opened(workspace) as place:
         runs = find_runs(place.store, run)
-        bases = _counterparts(place.store, against, [each.target for each in runs if not each.is_anchor], problems)
+        for each in runs:
+            refuse_queued(each, place.store.runs.worker(each)[0])
+        bases = counterparts(place.store, against, [each.target for each in runs if not each.is_anchor], problems)
         assignments = [take_up(place.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
         budget = _budget(max_cost, max_tokens, called, problems)
@@ -182,23 +183,3 @@ def _budget(
             budget.check(called)
             return budget
     return None
-
-
-def _target_names(suite: Suite, wanted: Names, problems: Problems) -> list[str]:
-    asked_for = [] if wanted is None else as_list(wanted)
-    names = list(dict.fromkeys([*(asked_for or suite.targets), *filter(None, [suite.anchor])]))
-    for name in (name for name in names if name not in suite.targets):
-        problems.add(InputError(f"there is no target {name!r}", hint=suggest(name, suite.targets)), suite.at("targets"))
-    return [name for name in names if name in suite.targets]
-
-
-def _counterparts(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
-    """By target. Where a name stands for several runs, each target takes the run of its own name."""
-    with problems.caught():
-        runs = [] if reference is None else find_runs(store, reference)
-        found = dict.fromkeys(targets, runs[0]) if len(runs) == 1 else {run.target: run for run in runs}
-        if runs and (lacking := [target for target in targets if target not in found]):
-            hint = f"Name one: {', '.join(run.label for run in runs)}."
-            raise InputError(f"none of those {len(runs)} runs is of the target {lacking[0]!r}", hint=hint)
-        return {target: run for target, run in found.items() if target in targets}
-    return {}

@@ -14,6 +14,7 @@ from gaugeline.cli import (
     comparing,
     datasets,
     hygiene,
+    jobs,
     judges,
     perturbing,
     prompts,
@@ -51,6 +52,7 @@ def _app() -> App:
         *(comparing.compare, comparing.gate, releases.signoff, comparing.report),
         serving.serve,
         *(syncing.push, syncing.pull),
+        *(jobs.submit, jobs.worker),
     )
     for order, command in enumerate(commands):
         app.command(command, sort_key=order)
@@ -61,6 +63,8 @@ def _app() -> App:
         app.command(group)
     app.command(review.review)
     app.command(judges.judge)
+    app.command(jobs.jobs)
+    app.command(jobs.schedule)
     return app
 
 

@@ -12,6 +12,7 @@ def serve(
     port: int = 8484,
     host: str = "127.0.0.1",
     allow_host: Annotated[tuple[str, ...], Parameter(consume_multiple=False)] = (),
+    no_worker: bool = False,
 ) -> None:
     """Start the dashboard and the HTTP API. Both want a token: GAUGELINE_TOKEN, or else a random one.
 
@@ -23,6 +24,8 @@ def serve(
         The address to listen on. By default only this machine can connect.
     allow_host
         A further name by which the server is reached, such as a proxy's. May be repeated.
+    no_worker
+        Leave submitted runs to `gaugeline worker` processes.
     """
     from gaugeline.cli.logs import json_logs, notice
     from gaugeline.web.server import listening
@@ -32,4 +35,4 @@ def serve(
         if server.exposed:
             notice("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
         notice("The link signs you in, so keep it to yourself. Ctrl-C stops the server.")
-        server.run()
+        server.run(worker=not no_worker)

@@ -16,7 +16,7 @@ Kind = Literal["target", "judge"]
 
 OPEN: tuple[State, ...] = ("queued", "running")
 HELD_BY_JOB = "job:"  # then the job's id: who holds a run from its submission to its end
-SUBMITTED = "submitted:"  # then the suite's name: a submitted run's `suite_path`
+SUBMITTED = "(submitted)/suite.yaml"  # the `suite_path` of a run whose files are only in the store
 
 _WINDOW = re.compile(r"\s*(\d{1,2})(?:[:：](\d\d))?\s*[-–—~～至到]\s*(\d{1,2})(?:[:：](\d\d))?\s*")
 

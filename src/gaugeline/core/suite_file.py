@@ -11,8 +11,8 @@ from pydantic_core import ErrorDetails
 from gaugeline.core import keys
 from gaugeline.core.errors import InputError, Location, Problems, nearest
 from gaugeline.core.jsonio import Json
-from gaugeline.core.options import explain, keys_at
-from gaugeline.core.suite import Suite
+from gaugeline.core.options import explain, keys_at, validate
+from gaugeline.core.suite import Suite, TargetSpec
 from gaugeline.core.yaml_file import KeyPath, TypedFloat, TypedInt, YamlFile
 
 _CALLED = ("targets", "judges")
@@ -57,10 +57,20 @@ def load_suite_leniently(path: Path, problems: Problems) -> Suite:
     raise AssertionError("a failed validation has at least one fault")
 
 
-def _read(path: Path, problems: Problems) -> tuple[Json, dict[KeyPath, Location]]:
+def load_target(path: Path, section: str, name: str) -> Suite:
+    """A file of one target's settings, as a suite that holds it under that section and name."""
+    problems = Problems()
+    data, places = _read(path, problems, within=(section, name))
+    problems.raise_any()
+    spec = validate(TargetSpec, data, subject=repr(name), locate=lambda _: Location(path), folder=path.parent)
+    suite = Suite.model_validate({"name": name, "targets": {name: spec}, section: {name: spec}})
+    return suite.located(path, {(section, name, *keys): place for keys, place in places.items()})
+
+
+def _read(path: Path, problems: Problems, within: KeyPath = ()) -> tuple[Json, dict[KeyPath, Location]]:
     def expand(text: str, key_path: KeyPath, where: Location) -> str:
         with problems.caught(where):
-            return _ESCAPABLE_VARIABLE.sub(lambda match: _variable(match, key_path), text)
+            return _ESCAPABLE_VARIABLE.sub(lambda match: _variable(match, (*within, *key_path)), text)
         return text
 
     file = YamlFile(path, expand)

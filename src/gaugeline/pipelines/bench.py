@@ -1,13 +1,16 @@
 """What every pipeline works with."""
 
 from collections.abc import Awaitable, Callable, Iterable
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import TypeVar
 
-from gaugeline.core.errors import Problems
+from gaugeline.core.errors import Problems, Stopped
 from gaugeline.core.keys import KeyHider
+from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.pipelines.loop import run_to_end
+from gaugeline.runner.lease import Hold, Lease
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
@@ -23,6 +26,8 @@ class Bench:
     services: Services
     hide: KeyHider
     watcher: Watcher
+    hold: Callable[[Store, Run], AbstractAsyncContextManager[Hold]] = Lease
+    passes: Callable[[Stopped], bool] = lambda stop: False  # such a stop is raised, and ends no run
 
 
 def on_bench(

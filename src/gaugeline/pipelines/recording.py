@@ -22,7 +22,7 @@ def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict
     seed = secrets.randbelow(2**31) if suite.seed is None else suite.seed
     plan = in_asking_order(checked.cases, seed)
     datasets = [dataset.save() for dataset in checked.datasets]
-    commit, now = _git_commit(suite.folder), datetime.now(UTC)
+    commit, now = git_commit(suite.folder), datetime.now(UTC)
     ids = {target: new_run_id() for target in checked.targets}
     several = len(ids.keys() - {suite.anchor}) > 1
     runs = []
@@ -87,7 +87,7 @@ def _summarized(store: Store, run: Run) -> RunSummary:
     return summary
 
 
-def _git_commit(folder: Path) -> str | None:
+def git_commit(folder: Path) -> str | None:
     command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
     try:
         described = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=10, check=False)

@@ -1,8 +1,11 @@
 """Makes a stored run ready to go on."""
 
 from contextlib import suppress
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from gaugeline.core.errors import InputError, Problems
+from gaugeline.core.job import SUBMITTED
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
@@ -17,7 +20,15 @@ def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
     refuse_imported(store, run)
     if against and against.id == run.id:
         raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
-    suite = _with_todays_limits(run)
+    if run.suite_path != SUBMITTED:
+        return _assigned(store, run, _with_todays_limits(run), against)
+    with TemporaryDirectory() as folder:  # scorers read their files as they are made
+        for name, digest in store.runs.files(run).items():
+            Path(folder, Path(name).name).write_bytes(store.blobs.get(digest))
+        return _assigned(store, run, run.suite.model_copy(deep=True).located(Path(folder, "suite.yaml")), against)
+
+
+def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assignment:
     answered, errors = store.results.answered(run)
     if answered == run.cases * run.repeats and not errors and not against:
         return Assignment(run, scoring_of(suite), target=None)

@@ -1,7 +1,7 @@
 """Takes stored runs to their end, and to a verdict if there is a baseline."""
 
 import asyncio
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from gaugeline.analysis.compare import cases_to_confirm
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison, RunSummary
 from gaugeline.analysis.stopping import EarlyStop
-from gaugeline.core.errors import Stopped
+from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.run import Run, Status
 from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.drift import baseline_signatures, judged_metrics, score_baseline
@@ -18,11 +18,11 @@ from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.sliding import room_to_slide
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.jobs import JobSource, Reuse, steps_of, whole_plan
-from gaugeline.runner.lease import Lease
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.target import Target
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
+from gaugeline.store.results import PAGE
 from gaugeline.targets.base import Provider
 
 CONFIRMING_ANSWERS = 3
@@ -36,6 +36,7 @@ class Assignment:
     against: Run | None = None
     reuse: Run | None = None
     stop_early: bool = False
+    plan_is_done: bool = False  # by workers, in shares: only the gate is left
 
     @property
     def providers(self) -> dict[str, Provider]:
@@ -65,7 +66,7 @@ async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSu
 
 async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
     store, run, scoring = bench.store, assignment.run, assignment.scoring
-    async with Lease(store, run) as lease:
+    async with bench.hold(store, run) as hold:
         run.status, run.stop_reason = "incomplete", None
         run.signatures, run.judged = scoring.signatures, judged_metrics(scoring)
         run.against = assignment.against.id if assignment.against else run.against
@@ -75,11 +76,14 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
         source = JobSource(store, run, run.signatures, assignment.target, reuse)
         comparison = None
         try:
-            execution = Execution(source, scoring, bench.services, bench.hide, progress, lease)
+            execution = Execution(source, scoring, bench.services, bench.hide, progress, hold)
             bench.watcher.started(progress)
-            await _probe(bench, assignment, progress)
+            if not assignment.plan_is_done and (progress.done < progress.total or progress.errors):
+                await probe(bench, assignment)
             comparison = await _ask_and_gate(bench, assignment, execution)
         except Stopped as stop:
+            if bench.passes(stop):
+                raise
             run.stop_reason = bench.hide(str(stop))
         except asyncio.CancelledError:
             run.stop_reason = "interrupted"
@@ -93,9 +97,9 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
         return summary
 
 
-async def _probe(bench: Bench, assignment: Assignment, progress: Progress) -> None:
+async def probe(bench: Bench, assignment: Assignment) -> None:
     """So that no answer is paid for while a service that the run needs is down."""
-    if not assignment.target or (progress.done == progress.total and not progress.errors):
+    if not assignment.target:
         return
     if not assignment.reuse:
         await assignment.target.provider.probe(bench.services)
@@ -106,7 +110,8 @@ async def _probe(bench: Bench, assignment: Assignment, progress: Progress) -> No
 async def _ask_and_gate(bench: Bench, assignment: Assignment, execution: Execution) -> Comparison | None:
     store, run, base = bench.store, assignment.run, assignment.against
     if not (base and assignment.stop_early):
-        await execution.work(whole_plan(store, run))
+        if not assignment.plan_is_done:
+            await execution.work(whole_plan(store, run))
         run.status = _status(store, run, otherwise="incomplete")
     if base is None:
         return None
@@ -130,3 +135,20 @@ async def _ask_and_gate(bench: Bench, assignment: Assignment, execution: Executi
 
 def _status(store: Store, run: Run, *, otherwise: Status) -> Status:
     return "complete" if store.results.answered(run)[0] == run.cases * run.repeats else otherwise
+
+
+def failure(store: Store, run: Run, summary: RunSummary) -> str | None:
+    if summary.stop_reason:
+        return f"stopped: {summary.stop_reason}"
+    if any(metric.scored for metric in summary.metrics.values()):
+        return None
+    counts = f"{counted(summary.errors, 'call')} failed and {counted(summary.unscored, 'score')} could not be given"
+    return f"scored nothing: {counts}{next(_faults(store, run), '')}"
+
+
+def _faults(store: Store, run: Run) -> Iterator[str]:
+    for record in store.results.records(run, range(min(run.cases, PAGE)), run.signatures, 1):
+        if (answer := record.answers.get(1)) and answer.error:
+            yield f"\n  case {record.case.id!r}: {answer.error.message}"
+        for name, score in record.scores.get(1, {}).items():
+            yield f"\n  case {record.case.id!r}, metric {name!r}: {score.comment or score.reason}"

@@ -1,11 +1,12 @@
 """Turns the options that pick part of a suite into preflight's scope."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from gaugeline.analysis.summary import failed_cases
-from gaugeline.core.errors import InputError, Problems
-from gaugeline.core.options import as_conditions
-from gaugeline.core.run import Selection
+from gaugeline.core.errors import InputError, Problems, suggest
+from gaugeline.core.options import as_conditions, as_list
+from gaugeline.core.run import Run, Selection
+from gaugeline.core.suite import Suite
 from gaugeline.runner.preflight import Scope
 from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_runs
@@ -33,3 +34,23 @@ def scope_of(
             selection.failed_in = ",".join(run.id for run in runs)
             return Scope(targets, selection, lambda _, case: case.id in failed)
     return Scope(targets, selection)
+
+
+def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Problems) -> list[str]:
+    asked_for = [] if wanted is None else as_list(wanted)
+    names = list(dict.fromkeys([*(asked_for or suite.targets), *filter(None, [suite.anchor])]))
+    for name in (name for name in names if name not in suite.targets):
+        problems.add(InputError(f"there is no target {name!r}", hint=suggest(name, suite.targets)), suite.at("targets"))
+    return [name for name in names if name in suite.targets]
+
+
+def counterparts(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
+    """By target. Where a name stands for several runs, each target takes the run of its own name."""
+    with problems.caught():
+        runs = [] if reference is None else find_runs(store, reference)
+        found = dict.fromkeys(targets, runs[0]) if len(runs) == 1 else {run.target: run for run in runs}
+        if runs and (lacking := [target for target in targets if target not in found]):
+            hint = f"Name one: {', '.join(run.label for run in runs)}."
+            raise InputError(f"none of those {len(runs)} runs is of the target {lacking[0]!r}", hint=hint)
+        return {target: run for target, run in found.items() if target in targets}
+    return {}

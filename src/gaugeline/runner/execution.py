@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.runner.jobs import Job, JobSource, Step, steps_of
-from gaugeline.runner.lease import Lease
+from gaugeline.runner.lease import Hold
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.scoring_stage import ScoringStage
 from gaugeline.runner.writer import Writer
@@ -27,7 +27,7 @@ class Execution:
     services: Services
     hide: Callable[[str], str]
     progress: Progress
-    lease: Lease | None = None
+    hold: Hold | None = None
 
     async def work(self, steps: Iterable[Step]) -> None:
         """Returns when all is stored. If it raises or is cancelled, what had arrived is stored too."""
@@ -73,9 +73,8 @@ class _Pass:
             raise stop
 
     def _stopped(self) -> Stopped | None:
-        if self._execution.lease and self._execution.lease.lost:
-            return Stopped("another process took over the run")
-        return self._stop or self._scoring.stop
+        hold = self._execution.hold
+        return (hold.stop() if hold else None) or self._stop or self._scoring.stop
 
     async def _ask_all(self, steps: Iterable[Step]) -> None:
         self._scoring.calling = self._source.target is not None

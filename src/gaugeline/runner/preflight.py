@@ -32,6 +32,8 @@ class Scope:
     selection: Selection = field(default_factory=Selection)
     keeps: Callable[[int, Case], bool] = lambda dataset, case: True
     recorded: Sequence[str] = ()  # columns known to hold answers, besides those that the suite names
+    needs_keys: bool = True  # not if another process will make the calls
+    check: Callable[[Case], None] = lambda case: None  # raises InputError for a case that may not be asked
 
     def selects(self, dataset: int, case: Case) -> bool:
         return case.matches(self.selection.where) and self.keeps(dataset, case)
@@ -63,8 +65,9 @@ class Preflight:
         for name in scope.targets:
             with problems.caught(suite.at("targets", name)):
                 self.targets[name] = Target(suite, name, prompts)
-                self.targets[name].provider.check_keys()
-        for name, judge in self.scoring.callers.items():
+                if scope.needs_keys:
+                    self.targets[name].provider.check_keys()
+        for name, judge in self.scoring.callers.items() if scope.needs_keys else ():
             with problems.caught(suite.at("judges", name)):
                 judge.check_keys()
         check_names(suite, problems)
@@ -135,6 +138,7 @@ class Preflight:
         parents = self._parents_needed()
         for index, position, case in self._distinct_cases():
             try:
+                self.scope.check(case)
                 metrics = coverage.add(case)
                 if self.scope.selects(index, case) or (index, case.id) in parents:
                     self._plan(index, position, case, metrics, askable)

@@ -2,7 +2,7 @@
 
 from math import ceil
 
-from sqlalchemy import ColumnElement, Connection, Double, case, delete, exists, func, literal_column, select, update
+from sqlalchemy import ColumnElement, Connection, Double, case, delete, func, literal_column, select, update
 
 from gaugeline.core.job import OPEN
 from gaugeline.store.database import Database
@@ -24,11 +24,11 @@ class Workers:
     def __init__(self, database: Database) -> None:
         self._database = database
 
-    def wanted(self) -> bool:
-        """Whether any job is open, or any schedule is set."""
-        query = select(exists().where(jobs.c.state.in_(OPEN)) | exists(select(schedules.c.name)))
+    def wanted_in(self) -> list[str]:
+        """The workspaces that have an open job or a schedule."""
+        query = select(jobs.c.workspace).where(jobs.c.state.in_(OPEN)).union(select(schedules.c.workspace))
         with self._database.reading() as connection:
-            return bool(connection.scalar(query))
+            return list(connection.scalars(query))
 
     def beat(self, worker: str) -> bool:
         """False if it was taken for dead, or has not joined."""

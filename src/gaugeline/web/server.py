@@ -4,11 +4,12 @@ import errno
 import os
 import socket
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
 from ipaddress import ip_address
 
 import uvicorn
 
+from gaugeline.api.jobs import working
 from gaugeline.api.runs import list_baselines
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
@@ -28,7 +29,7 @@ class Server:
         shown = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
         self.link = f"http://{shown}:{port}/?token={access.link_key}"
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own
-        self._listener = listener
+        self._listener, self._owner = listener, owner
         # Not uvicorn's access log: a link holds a token, and a search holds users' text.
         self._config = uvicorn.Config(
             RequestLog(create_app(access)),
@@ -41,8 +42,8 @@ class Server:
             timeout_graceful_shutdown=5,
         )
 
-    def run(self) -> None:
-        with suppress(KeyboardInterrupt):
+    def run(self, *, worker: bool) -> None:
+        with suppress(KeyboardInterrupt), working(self._owner) if worker else nullcontext():
             uvicorn.Server(self._config).run([self._listener])
 
 

@@ -1,0 +1,225 @@
+"""The verbs of the queue: submit, schedule, watch, cancel, retry, and work."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from gaugeline.analysis.shapes import RunSummary
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.job import OPEN, Job, Order, Schedule
+from gaugeline.core.jsonio import loads, storable
+from gaugeline.core.paths import expanded
+from gaugeline.jobs import queueing
+from gaugeline.jobs.accepting import accepted, new_job
+from gaugeline.jobs.parcel import Parcel, packed, received, reopened
+from gaugeline.pipelines.loop import run_to_end
+from gaugeline.store import Store
+from gaugeline.store.finding import check_name
+from gaugeline.targets.limits import MAX_CONCURRENCY
+
+DEAD_AFTER = 20.0  # seconds
+WAIT_SECONDS = 0.5
+
+
+class JobInfo(Job):
+    answered: int = 0
+    paused_until: datetime | None = None  # when its window opens
+
+
+class JobDetails(JobInfo):
+    workers: int  # that are alive
+    runs: list[RunSummary] = Field(default_factory=list)  # once it has ended
+    warnings: list[str] = Field(default_factory=list)  # from `submit`
+
+
+class Jobs(BaseModel, defer_build=True):
+    total: int
+    workers: int
+    jobs: list[JobInfo]
+
+
+class ScheduleInfo(Schedule):
+    next: datetime
+
+
+class Schedules(BaseModel, defer_build=True):
+    schedules: list[ScheduleInfo]
+
+
+class Again(NamedTuple):
+    """Stands for the suite that this job was given."""
+
+    job: str
+
+
+class Upload(NamedTuple):
+    file: IO[bytes]
+
+
+Sent = str | Path | Upload | Again
+
+
+def submit(suite: Sent, order: Order | None = None, *, workspace: Workspace | None = None) -> JobDetails:
+    """Checks the suite, stores its runs, and queues them for the workers."""
+    order = order or Order()
+    with (
+        opened(workspace, Need.EDIT, "job.submit") as place,
+        _parcel(place.store, suite) as parcel,
+        accepted(place.store, parcel, order) as ready,
+    ):
+        job = ready.record(new_job(ready.checked.suite.name, order, place.actor))
+        queueing.enqueue(place.store, job)
+        return _details(place.store, job).model_copy(update={"warnings": ready.checked.forecast().warnings})
+
+
+def list_jobs(*, limit: int = 50, offset: int = 0, workspace: Workspace | None = None) -> Jobs:
+    """Newest first."""
+    with opened(workspace, Need.READ) as place:
+        store = place.store
+        found = [_info(store, job) for job in store.jobs.newest(limit=max(limit, 0), offset=offset)]
+        return Jobs(total=store.jobs.count(), workers=_alive(store), jobs=found)
+
+
+def submitted_suites(*, workspace: Workspace | None = None) -> dict[str, str]:
+    """The newest job of each suite, by the suite's name."""
+    with opened(workspace, Need.READ) as place:
+        return {job.suite: job.id for job in reversed(place.store.jobs.newest_of_each_suite())}
+
+
+def show_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    with opened(workspace, Need.READ) as place:
+        return _details(place.store, _find(place.store, job))
+
+
+def wait_for_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    """Until it is done, has failed or is cancelled."""
+    with opened(workspace, Need.READ) as place:
+        while (found := _find(place.store, job)).state in OPEN:
+            job = found.id
+            time.sleep(WAIT_SECONDS)
+        return _details(place.store, found)
+
+
+def cancel_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    """What was answered stays stored."""
+    with opened(workspace, Need.EDIT, "job.cancel", job) as place:
+        queueing.cancel(place.store, found := _find(place.store, job))
+        return _details(place.store, _find(place.store, found.id))
+
+
+def retry_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    """Queues it again, to ask what is unanswered or failed and to score what is unscored."""
+    with opened(workspace, Need.EDIT, "job.retry", job) as place:
+        queueing.retry(place.store, found := _find(place.store, job))
+        return _details(place.store, _find(place.store, found.id))
+
+
+def add_schedule(
+    suite: Sent, order: Order | None = None, *, name: str, cron: str, workspace: Workspace | None = None
+) -> ScheduleInfo:
+    """Replaces any of that name. Its runs take the name too, unless the order has one."""
+    order = (order or Order()).model_copy()
+    order.name = order.name or name
+    with opened(workspace, Need.EDIT, "schedule.add", name) as place, _parcel(place.store, suite) as parcel:
+        check_name(name)
+        with accepted(place.store, parcel, order) as ready:
+            made = {"by": place.actor, "created_at": datetime.now(UTC), "suite": ready.checked.suite.name}
+            schedule = Schedule.model_validate({"name": name, "cron": " ".join(cron.split()), "order": order} | made)
+            shown = _with_next(schedule)
+            queueing.set_schedule(place.store, schedule, ready.keep())
+            return shown
+
+
+def list_schedules(*, workspace: Workspace | None = None) -> Schedules:
+    with opened(workspace, Need.READ) as place:
+        return Schedules(schedules=list(map(_with_next, place.store.schedules.all().values())))
+
+
+def remove_schedule(name: str, *, workspace: Workspace | None = None) -> ScheduleInfo:
+    """Its jobs so far go on."""
+    with opened(workspace, Need.EDIT, "schedule.remove", name) as place:
+        if name not in (schedules := place.store.schedules.all()):
+            raise NotFound(f"there is no schedule {name!r}", hint=suggest(name, schedules))
+        queueing.remove_schedule(place.store, name)
+        return _with_next(schedules[name])
+
+
+def work(
+    *,
+    concurrency: int | None = None,
+    dead_after: float = DEAD_AFTER,
+    ready: Callable[[str], None] = lambda worker: None,
+    workspace: Workspace | None = None,
+) -> None:
+    """Works on the jobs of all workspaces until Ctrl-C. A process can be one worker."""
+    if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
+    if not 2 <= dead_after <= 3600:
+        raise InputError("--dead-after must be from 2 to 3600 seconds")
+    with opened(workspace, Need.SERVER) as place:
+        from gaugeline.jobs.workflows import serve_queue
+
+        run_to_end(serve_queue(place.store.database, concurrency, dead_after, ready))
+
+
+@contextmanager
+def working(workspace: Workspace) -> Iterator[None]:
+    """A worker beside whatever the block does."""
+    from gaugeline.jobs.beside import worker_beside
+
+    with opened(workspace, Need.SERVER) as place, worker_beside(place.store, DEAD_AFTER):
+        yield
+
+
+@contextmanager
+def _parcel(store: Store, suite: Sent) -> Iterator[Parcel]:
+    if isinstance(suite, Upload):
+        with received(suite.file) as parcel:
+            yield parcel
+    elif isinstance(suite, Again):
+        with reopened(store, store.jobs.submitted(_find(store, suite.job).id)) as parcel:
+            yield parcel
+    elif store.served:
+        raise InputError("the server reads no suite from its own files")
+    else:
+        with packed(expanded(suite), store) as parcel:
+            yield parcel
+
+
+def _find(store: Store, reference: str) -> Job:
+    """By its id, the beginning of that, or `latest`."""
+    found = store.jobs.newest(limit=1) if reference == "latest" else store.jobs.newest(storable(reference), limit=2)
+    if not (found and reference):
+        raise NotFound(f"there is no job {reference!r}", hint="`gaugeline jobs list` shows them.")
+    if len(found) > 1:
+        raise InputError(f"several jobs begin with {reference!r}", hint="Give more of the id.")
+    return found[0]
+
+
+def _info(store: Store, job: Job) -> JobInfo:
+    info = JobInfo(**dict(job), answered=job.answers if job.state == "done" else 0)
+    if job.state != "done":
+        info.answered = sum(store.results.answered(run)[0] for run in queueing.runs_of(store, job))
+    info.paused_until = job.order.closed_until(datetime.now(UTC)) if job.state in OPEN else None
+    return info
+
+
+def _details(store: Store, job: Job) -> JobDetails:
+    result = None if job.state in OPEN else store.jobs.result(job.id)
+    return JobDetails(**dict(_info(store, job)), workers=_alive(store), runs=loads(result or "[]"))
+
+
+def _alive(store: Store) -> int:
+    return sum(silence is not None and silence < DEAD_AFTER for silence in store.workers.silence().values())
+
+
+def _with_next(schedule: Schedule) -> ScheduleInfo:
+    from gaugeline.jobs.scheduling import next_time
+
+    return ScheduleInfo(**dict(schedule), next=next_time(schedule.cron, schedule.order.timezone, datetime.now(UTC)))

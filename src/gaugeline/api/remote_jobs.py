@@ -1,0 +1,67 @@
+"""The queue's verbs on a server, under the same names and with the same results."""
+
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from gaugeline.api.jobs import JobDetails, Jobs, ScheduleInfo, Schedules
+from gaugeline.api.registry import Entries
+from gaugeline.api.remote import Remote, Unreachable
+from gaugeline.core.job import OPEN, Kind, Order
+from gaugeline.core.paths import expanded
+from gaugeline.jobs.parcel import packed
+from gaugeline.store import Database, Store
+
+WAIT_SECONDS = 1
+PATIENCE_SECONDS = 600  # with a server that is away, as for a restart
+
+
+class RemoteJobs:
+    def __init__(self, remote: Remote) -> None:
+        self._remote = remote
+
+    def submit(self, suite: Path, order: Order) -> JobDetails:
+        return JobDetails.model_validate(self._upload("/jobs", suite, order))
+
+    def list_jobs(self, *, limit: int) -> Jobs:
+        return Jobs.model_validate(self._remote.get("/jobs", limit=limit))
+
+    def show_job(self, job: str) -> JobDetails:
+        return JobDetails.model_validate(self._remote.get(f"/jobs/{job}"))
+
+    def wait_for_job(self, job: str) -> JobDetails:
+        heard = time.monotonic()
+        while True:
+            try:
+                if (found := self.show_job(job)).state not in OPEN:
+                    return found
+                job, heard = found.id, time.monotonic()
+            except Unreachable:
+                if time.monotonic() - heard > PATIENCE_SECONDS:
+                    raise
+            time.sleep(WAIT_SECONDS)
+
+    def cancel_job(self, job: str) -> JobDetails:
+        return JobDetails.model_validate(self._remote.send("POST", f"/jobs/{job}/cancel"))
+
+    def retry_job(self, job: str) -> JobDetails:
+        return JobDetails.model_validate(self._remote.send("POST", f"/jobs/{job}/retry"))
+
+    def add_schedule(self, suite: Path, order: Order, *, name: str, cron: str) -> ScheduleInfo:
+        return ScheduleInfo.model_validate(self._upload("/schedules", suite, order, name=name, cron=cron))
+
+    def list_schedules(self) -> Schedules:
+        return Schedules.model_validate(self._remote.get("/schedules"))
+
+    def remove_schedule(self, name: str) -> ScheduleInfo:
+        return ScheduleInfo.model_validate(self._remote.send("DELETE", f"/schedules/{name}"))
+
+    def list_registered(self, kind: Kind) -> Entries:
+        return Entries.model_validate(self._remote.get("/registered", kind=kind))
+
+    def _upload(self, path: str, suite: Path, order: Order, **form: str) -> Any:
+        # The store is never opened: packing keeps nothing.
+        with TemporaryDirectory() as folder, packed(expanded(suite), Store(Database.in_folder(Path(folder)))) as parcel:
+            parcel.write(file := Path(folder, "suite.tar"))
+            return self._remote.upload(path, file, order=order.model_dump_json(), **form)

@@ -1,0 +1,297 @@
+"""The commands of the queue. With a server they work there, and otherwise on the store at hand."""
+
+import os
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Literal, cast
+
+from cyclopts import App, Parameter
+
+from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_error, show_json, show_table, terminal
+from gaugeline.cli.remote import AllowHttp, ServerUrl
+from gaugeline.core.errors import Stopped
+
+if TYPE_CHECKING:
+    from gaugeline.api.jobs import JobDetails, JobInfo
+    from gaugeline.api.remote_jobs import RemoteJobs
+    from gaugeline.core.job import Order
+
+jobs = App(name="jobs", help="Watch, cancel and retry submitted runs.", sort_key=30)
+schedule = App(name="schedule", help="Submit a suite at set times.", sort_key=31)
+
+Targets = Annotated[list[str] | None, Parameter(help="Run only this target. May be repeated.")]
+Tier = Annotated[str | None, Parameter(help="Ask a fair sample: quick, core, full, or one of the suite's `tiers`.")]
+Against = Annotated[str | None, Parameter(help="The baseline run, in the server's store.")]
+Priority = Annotated[Literal["high", "normal", "low"], Parameter(help="Workers take the more urgent work first.")]
+Window = Annotated[str | None, Parameter(help="Work only between these times of day, as in 22:00-06:00.")]
+Zone = Annotated[str, Parameter(help="The time zone of the times given, such as Asia/Shanghai. By default UTC.")]
+Wait = Annotated[bool, Parameter(help="Wait for its end. The exit code is then that of `run`.")]
+JobId = Annotated[str, Parameter(help="A job's id or its beginning, or `latest`.")]
+
+
+def submit(
+    suite: Path,
+    /,
+    *,
+    target: Targets = None,
+    tier: Tier = None,
+    name: str | None = None,
+    against: Against = None,
+    priority: Priority = "normal",
+    window: Window = None,
+    timezone: Zone = "UTC",
+    wait: Wait = False,
+    server: ServerUrl = None,
+    allow_http: AllowHttp = False,
+    json: AsJson = False,
+) -> int:
+    """Upload a suite with its cases, for workers to run.
+
+    Parameters
+    ----------
+    suite
+        The suite's YAML file. Its targets and judges are registered ones.
+    name
+        A name for the run. With several targets, the runs are NAME/TARGET.
+    """
+    verbs = _verbs(server, allow_http)
+    order = _order(target, tier, name, against, priority, window, timezone)
+    return _follow(verbs, verbs.submit(suite, order), wait, json)
+
+
+@jobs.command(name="list", sort_key=0)
+def list_jobs(
+    *, limit: int = 20, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> None:
+    """List the newest jobs.
+
+    Parameters
+    ----------
+    limit
+        How many: 20 by default.
+    """
+    found = _verbs(server, allow_http).list_jobs(limit=limit)
+    if json:
+        show_json(found)
+        return
+    rows = (
+        (
+            job.id,
+            job.suite,
+            job.order.name or "",
+            _state(job),
+            f"{job.answered:,}/{job.answers:,}",
+            job.verdict or "",
+            job.by,
+        )
+        for job in found.jobs
+    )
+    show_table(("job", "suite", "name", "state", "answers", "verdict", "by"), rows, empty="No jobs yet.")
+
+
+@jobs.command(sort_key=1)
+def show(
+    job: JobId, /, *, wait: Wait = False, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> int:
+    """Show how far a job is, or its results."""
+    verbs = _verbs(server, allow_http)
+    return _follow(verbs, verbs.show_job(job), wait, json)
+
+
+@jobs.command(sort_key=2)
+def cancel(job: JobId, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+    """Stop a job. What was answered stays stored."""
+    _show(_verbs(server, allow_http).cancel_job(job), json)
+
+
+@jobs.command(sort_key=3)
+def retry(
+    job: JobId, /, *, wait: Wait = False, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> int:
+    """Queue a job again, to finish its runs and retry their errors."""
+    verbs = _verbs(server, allow_http)
+    return _follow(verbs, verbs.retry_job(job), wait, json)
+
+
+@schedule.command(sort_key=0)
+def add(
+    suite: Path,
+    /,
+    *,
+    name: str,
+    cron: str,
+    timezone: Zone = "UTC",
+    window: Window = None,
+    target: Targets = None,
+    tier: Tier = None,
+    against: Against = None,
+    priority: Priority = "low",
+    server: ServerUrl = None,
+    allow_http: AllowHttp = False,
+    json: AsJson = False,
+) -> None:
+    """Upload a suite with its cases, to be submitted whenever it is due.
+
+    Parameters
+    ----------
+    suite
+        The suite's YAML file. Its targets and judges are registered ones.
+    name
+        The name of the schedule and of its runs. It replaces any schedule of that name.
+    cron
+        Minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.
+    """
+    order = _order(target, tier, None, against, priority, window, timezone)
+    added = _verbs(server, allow_http).add_schedule(suite, order, name=name, cron=cron)
+    show_json(added) if json else say(f"Schedule {added.name} is next due at {added.next:%Y-%m-%d %H:%M %z}")
+
+
+@schedule.command(name="list", sort_key=1)
+def list_schedules(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+    """List the schedules, and when each is next due."""
+    found = _verbs(server, allow_http).list_schedules()
+    if json:
+        show_json(found)
+        return
+    rows = (
+        (
+            each.name,
+            each.suite,
+            each.cron,
+            each.order.timezone,
+            each.order.window or "",
+            f"{each.next:%Y-%m-%d %H:%M %z}",
+        )
+        for each in found.schedules
+    )
+    show_table(("schedule", "suite", "cron", "time zone", "window", "next"), rows, empty="No schedules yet.")
+
+
+@schedule.command(sort_key=2)
+def remove(name: str, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+    """Remove a schedule. Its jobs so far go on."""
+    removed = _verbs(server, allow_http).remove_schedule(name)
+    show_json(removed) if json else say(f"Removed schedule {removed.name}")
+
+
+def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
+    """Work on submitted runs, until Ctrl-C. Start as many as you like on the store at GAUGELINE_DB.
+
+    Parameters
+    ----------
+    concurrency
+        The most calls that this worker has in flight to one service.
+    dead_after
+        Seconds of silence after which a worker's share is taken over: 20 by default. Give all workers the same.
+    """
+    from gaugeline.api.jobs import work
+    from gaugeline.cli.logs import json_logs
+
+    with json_logs(), suppress(KeyboardInterrupt):
+        work(concurrency=concurrency, dead_after=dead_after, ready=lambda name: say(f"Worker {name} is ready"))
+
+
+def registering(kind: Literal["target", "judge"]) -> App:
+    app = App(name=kind, help=f"The {kind}s that submitted suites may name.")
+
+    @app.command(sort_key=0)
+    def add(name: str, file: Path, /, *, json: AsJson = False) -> None:
+        """Register one, or replace it. Run this on the server's store.
+
+        Parameters
+        ----------
+        name
+            What suites call it.
+        file
+            A YAML file of its settings, as in a suite.
+        """
+        from gaugeline.api.registry import register
+
+        entry = register(kind, name, file)
+        show_json(entry) if json else say(f"Registered {kind} {entry.name}")
+
+    @app.command(name="list", sort_key=1)
+    def list_them(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+        """List them, with their limits."""
+        from gaugeline.api import registry
+
+        found = (_remote(server, allow_http) or registry).list_registered(kind)
+        rows = (
+            (each.name, each.provider, each.model or "", " ".join(f"{key}={to}" for key, to in each.limits.items()))
+            for each in found.entries
+        )
+        show_json(found) if json else show_table((kind, "provider", "model", "limits"), rows, empty="None yet.")
+
+    @app.command(sort_key=2)
+    def remove(name: str, /, *, json: AsJson = False) -> None:
+        """Remove one. Queued jobs that name it fail."""
+        from gaugeline.api.registry import unregister
+
+        entry = unregister(kind, name)
+        show_json(entry) if json else say(f"Removed {kind} {entry.name}")
+
+    return app
+
+
+def _remote(server: str | None, allow_http: bool) -> "RemoteJobs | None":
+    if not (server or os.environ.get("GAUGELINE_SERVER")):
+        return None
+    from gaugeline.api.remote import Remote
+    from gaugeline.api.remote_jobs import RemoteJobs
+
+    return RemoteJobs(Remote(server, allow_http=allow_http))
+
+
+def _verbs(server: str | None, allow_http: bool) -> "RemoteJobs":
+    from gaugeline.api import jobs as at_hand
+
+    return _remote(server, allow_http) or cast("RemoteJobs", at_hand)
+
+
+def _order(targets: list[str] | None, *others: str | None) -> "Order":
+    from gaugeline.core.job import Order
+
+    names = ("tier", "name", "against", "priority", "window", "timezone")
+    return Order.model_validate({"target": targets or [], **dict(zip(names, others, strict=True))})
+
+
+def _follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) -> int:
+    from gaugeline.api.outcome import Runs
+
+    for warning in job.warnings:
+        say(f"warning: {warning}", aside=True)
+    if job.state == "queued" and not job.workers:
+        say("No worker is at work yet. `gaugeline serve` has one, and `gaugeline worker` starts one.", aside=True)
+    if not wait:
+        _show(job, as_json)
+        return 0
+    say(f"Waiting for job {job.id}", aside=True)
+    try:
+        job = verbs.wait_for_job(job.id)
+    except KeyboardInterrupt:
+        raise Stopped("interrupted", hint=f"The job goes on. `gaugeline jobs cancel {job.id}` stops it.") from None
+    _show(job, as_json)
+    result = Runs(runs=job.runs)
+    code = 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
+    if job.state != "done":
+        hint = f"What was answered is stored. To go on: `gaugeline jobs retry {job.id}`."
+        show_error(Stopped(f"job {job.id} {'failed' if job.state == 'failed' else 'was cancelled'}", hint=hint))
+        return code or Stopped.exit_code
+    return code
+
+
+def _show(job: "JobDetails", as_json: bool) -> None:
+    if as_json:
+        show_json(job)
+        return
+    if job.runs:
+        from gaugeline.cli.views import show_runs
+
+        show_runs(terminal(), job.runs)
+    say(f"Job {job.id} of {job.suite}: {_state(job)}, {job.answered:,} of {job.answers:,} answers")
+    if job.error:
+        say(job.error)
+
+
+def _state(job: "JobInfo") -> str:
+    return f"paused until {job.paused_until:%H:%M %z}" if job.paused_until else job.state

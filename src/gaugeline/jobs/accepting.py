@@ -1,0 +1,95 @@
+"""Checks a parcel as `run` checks a suite, and stores what the workers will need."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gaugeline.core.errors import InputError, InputErrors, Location, Problems
+from gaugeline.core.job import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
+from gaugeline.core.jsonio import digest_bytes
+from gaugeline.core.run import Run, Selection
+from gaugeline.core.scorer_files import read_scorer_files
+from gaugeline.core.suite import DatasetSource
+from gaugeline.jobs.allowing import allowed, check_case
+from gaugeline.jobs.parcel import Parcel
+from gaugeline.pipelines.prompts import pin_prompts
+from gaugeline.pipelines.recording import new_run_id, record_runs
+from gaugeline.pipelines.selecting import counterparts, target_names
+from gaugeline.runner.preflight import Preflight, Scope
+from gaugeline.scorers.completing import complete_suite
+from gaugeline.store import Store
+from gaugeline.store.finding import check_name
+
+
+@dataclass(frozen=True)
+class Accepted:
+    store: Store
+    parcel: Parcel
+    order: Order
+    checked: Preflight
+    bases: dict[str, Run]  # by target
+
+    def keep(self) -> Submitted:
+        """An uploaded file of cases becomes the version that it is now. A stored dataset's bare name rolls on."""
+        suite = self.parcel.suite()
+        versions = iter([dataset.save() for dataset in self.checked.datasets])
+        for sources in (suite.dataset, *(task.dataset for task in suite.task_tree.values())):
+            for index, (source, version) in enumerate(zip(sources, versions, strict=False)):
+                sources[index] = DatasetSource(name=f"{version.name}@{version.number}") if source.file else source
+        files = read_scorer_files(suite)
+        with self.store.database.writing() as connection:
+            self.store.blobs.add(connection, {digest_bytes(data): data for data in files.values()})
+        digests = {name: digest_bytes(data) for name, data in files.items()}
+        return Submitted(suite=suite.model_dump(mode="json", exclude_unset=True), files=digests)
+
+    def record(self, job: Job) -> Job:
+        """Stores the job with its runs, which it holds from now on."""
+        submitted = self.keep()
+        known = {"suite_path": SUBMITTED, "commit": self.parcel.label.commit}
+        for run in record_runs(self.store, self.checked, self.order.name, {}):
+            if base := self.bases.get(run.target):
+                job.bases[run.id] = run.against = base.id
+            self.store.runs.hand_over(run, None, HELD_BY_JOB + job.id)
+            self.store.runs.update(run.model_copy(update=known))
+            job.run_ids.append(run.id)
+            job.answers += run.cases * run.repeats
+        self.store.jobs.add(job, submitted)
+        return job
+
+
+def new_job(suite: str, order: Order, by: str) -> Job:
+    return Job(id=new_run_id(), suite=suite, order=order, by=by, created_at=datetime.now(UTC))
+
+
+@contextmanager
+def accepted(store: Store, parcel: Parcel, order: Order) -> Iterator[Accepted]:
+    """Raises InputError with nothing stored. Needs no key: only workers do."""
+    store = Store(store.database, store.workspace, served=True)  # also where the sender has the store at hand
+    with ExitStack() as files, _named_as_sent(parcel):
+        problems = Problems()
+        suite = allowed(parcel.suite(), parcel.files, store)
+        suite = complete_suite(pin_prompts(suite, store, problems), store, problems)
+        with problems.caught():
+            check_name(order.name)
+            order.check()
+        names = target_names(suite, order.target, problems)
+        tested = [each for each in names if each != suite.anchor or len(names) == 1]
+        bases = counterparts(store, order.against, tested, problems)
+        scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
+        checked = Preflight(suite, scope, store, problems, files)
+        problems.raise_any()
+        yield Accepted(store, parcel, order, checked, bases)
+
+
+@contextmanager
+def _named_as_sent(parcel: Parcel) -> Iterator[None]:
+    """Takes our temporary folder out of the places of faults."""
+    try:
+        yield
+    except InputError as error:
+        for each in error.errors if isinstance(error, InputErrors) else [error]:
+            if each.where and Path(each.where.path).parent == parcel.folder:
+                each.where = Location(Path(each.where.path).name, each.where.line)
+        raise (InputErrors(error.errors, error.left_out) if isinstance(error, InputErrors) else error) from None

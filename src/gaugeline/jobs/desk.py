@@ -1,0 +1,170 @@
+"""One job as one worker has it at hand, and the three kinds of work on it: start, a share, and finish."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from time import monotonic
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from gaugeline.analysis.shapes import RunSummary
+from gaugeline.core.errors import Stopped
+from gaugeline.core.job import OPEN, Job
+from gaugeline.core.keys import KeyHider
+from gaugeline.core.rule import VERDICTS
+from gaugeline.core.run import Run
+from gaugeline.core.suite import Suite
+from gaugeline.jobs.allowing import REGISTERED, SECTIONS, registered_as
+from gaugeline.jobs.patience import is_outage
+from gaugeline.jobs.queueing import end, runs_of
+from gaugeline.jobs.sharing import SharedServices
+from gaugeline.pipelines.bench import Bench
+from gaugeline.pipelines.recording import close_run
+from gaugeline.pipelines.resuming import take_up
+from gaugeline.pipelines.running import Assignment, failure, finish_runs, probe
+from gaugeline.runner.execution import Execution
+from gaugeline.runner.jobs import JobSource, Step
+from gaugeline.runner.planning import BATCH_SIZE
+from gaugeline.runner.progress import Progress, Watcher
+from gaugeline.store import Store
+
+SHARES_AT_ONCE = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
+SMALLEST_SHARE = 8
+TURN_SECONDS = 60  # a share that takes longer goes back into the queue, so that more urgent work gets its turn
+SUMMARIES = TypeAdapter(list[RunSummary])
+
+
+class Share(NamedTuple):
+    run: str
+    repeat: int
+    first: int  # slot
+    end: int
+
+
+def shares_of(store: Store, job: Job, workers: int) -> Iterator[Share]:
+    """They shrink towards the end, so that the workers finish together. A case keeps its variants."""
+    runs, remaining = runs_of(store, job), job.answers
+    plan = store.runs.plan(runs[0]) if runs else []  # the runs of a job have one plan
+    for repeat in range(1, runs[0].repeats + 1) if runs else ():
+        first = 0
+        while first < len(plan):
+            size = min(max(remaining // (2 * SHARES_AT_ONCE * max(workers, 2)), SMALLEST_SHARE), BATCH_SIZE)
+            last = min(first + size, len(plan))
+            while last < len(plan) and plan[last].parent and last - first < 10 * BATCH_SIZE:
+                last += 1
+            yield from (Share(run.id, repeat, first, last) for run in runs)
+            first, remaining = last, remaining - (last - first) * len(runs)
+
+
+@dataclass(frozen=True)
+class _Turn:
+    services: SharedServices
+    ends: float = float("inf")
+
+    def stop(self) -> Stopped | None:
+        return self.services.halted or (_TurnIsOver("its turn is over") if monotonic() > self.ends else None)
+
+
+class _TurnIsOver(Stopped):
+    pass
+
+
+class Desk:
+    """Its methods raise Stopped if the work is to be taken up again later."""
+
+    def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
+        """Blocks. Raises InputError if the job cannot run here, as when a key is missing."""
+        self.store, self.job, self.services = store, job, services
+        self._assignments: dict[str, Assignment] = {}
+        for run in runs_of(store, job):
+            _with_registered_limits(store, job, run)
+            self._assignments[run.id] = take_up(store, run, store.runs.get(job.bases.get(run.id)))
+        hide = KeyHider(name for each in self._assignments.values() for name in each.run.suite.key_variables)
+        self._bench = Bench(store, services, hide, Watcher(), hold=self._held, passes=self._passes)
+
+    def meet_services(self) -> None:
+        """A shared service learns every target's limits before any call."""
+        for assignment in self._assignments.values():
+            for provider in assignment.providers.values():
+                provider.window(self.services)
+
+    async def start(self) -> None:
+        await asyncio.to_thread(self._mark_running)
+        logging.getLogger(__name__).info(
+            "job started", extra={"fields": {"job": self.job.id, "runs": self.job.run_ids}}
+        )
+        for run_id, assignment in self._assignments.items():
+            async with self._stopping_only(run_id):
+                await probe(self._bench, assignment)
+
+    async def work(self, share: Share) -> None:
+        assignment = self._assignments[share.run]
+        run, turn = assignment.run, _Turn(self.services, monotonic() + TURN_SECONDS)
+        source = JobSource(self.store, run, assignment.scoring.signatures, assignment.target)
+        execution = Execution(source, assignment.scoring, self.services, self._bench.hide, Progress(run, 0), turn)
+        async with self._stopping_only(share.run):
+            await execution.work([Step(range(share.first, share.end), share.repeat)])
+
+    async def finish(self, stops: dict[str, str]) -> None:
+        going = [replace(each, plan_is_done=True) for name, each in self._assignments.items() if name not in stops]
+        summaries = {summary.id: summary for summary in await finish_runs(self._bench, going)}
+        await asyncio.to_thread(self._conclude, summaries, stops)
+
+    def _conclude(self, summaries: dict[str, RunSummary], stops: dict[str, str]) -> None:
+        causes, runs = [], [each.run for each in self._assignments.values()]
+        for run in runs:
+            if run.id in stops:
+                run.stop_reason = stops[run.id]
+                summaries[run.id] = close_run(self.store, run)
+            if cause := failure(self.store, run, summaries[run.id]):
+                causes.append(f"run {run.label} of {run.target!r} {cause}")
+        verdicts = [each.comparison.verdict for each in summaries.values() if each.comparison]
+        self.store.jobs.keep_result(self.job.id, SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode())
+        verdict = max(verdicts, key=VERDICTS.index, default=None)
+        end(self.store, self.job, "failed" if causes else "done", "\n".join(causes) or None, verdict)
+
+    def _mark_running(self) -> None:
+        with self.store.jobs.changing(self.job.id) as job:
+            if job.attempt == self.job.attempt and job.state in OPEN:
+                job.state = "running"
+        for assignment in self._assignments.values():
+            assignment.run.status, assignment.run.stop_reason = "incomplete", None
+            self.store.runs.update(assignment.run)
+
+    @asynccontextmanager
+    async def _stopping_only(self, run_id: str) -> AsyncIterator[None]:
+        """A dead service ends its own run, and the job's other runs go on."""
+
+        def note(cause: str) -> None:
+            with self.store.jobs.changing(self.job.id) as job:
+                if job.attempt == self.job.attempt:
+                    job.stops.setdefault(run_id, cause)
+
+        try:
+            yield
+        except Stopped as stop:
+            if self._passes(stop):
+                raise
+            await asyncio.to_thread(note, self._bench.hide(str(stop)))
+
+    def _passes(self, stop: Stopped) -> bool:
+        return bool(self.services.halted) or is_outage(stop) or isinstance(stop, _TurnIsOver)
+
+    @asynccontextmanager
+    async def _held(self, store: Store, run: Run) -> AsyncIterator[_Turn]:
+        """The job holds its runs already."""
+        yield _Turn(self.services)
+
+
+def _with_registered_limits(store: Store, job: Job, run: Run) -> None:
+    """As they are today. What an admin has removed since is called no more."""
+    sent = Suite.model_validate(store.jobs.submitted(job.id).suite)
+    for kind, section in SECTIONS.items():
+        for name, spec in getattr(run.suite, section).items():
+            if (as_sent := getattr(sent, section)[name]).provider == REGISTERED:
+                settings = registered_as(kind, name, as_sent, store.register.all(kind)).settings
+                spec.options.pop("limits", None)
+                spec.options.update({"limits": settings["limits"]} if "limits" in settings else {})

@@ -1,0 +1,139 @@
+"""A suite with the files that it names, as it travels from a user's machine to the queue."""
+
+import re
+import shutil
+import tarfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from pydantic import BaseModel, Field, ValidationError
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.job import Submitted
+from gaugeline.core.jsonio import Json, dumps, storable
+from gaugeline.core.options import explain
+from gaugeline.core.paths import expanded
+from gaugeline.core.scorer_files import FILE_OPTIONS, read_scorer_files
+from gaugeline.core.suite import Suite
+from gaugeline.core.suite_file import load_suite
+from gaugeline.datasets.export import export_cases
+from gaugeline.datasets.sources import open_file
+from gaugeline.pipelines.recording import git_commit
+from gaugeline.store import Store
+
+MAX_FILES = 200
+MAX_LABEL_BYTES = 20_000_000
+LABEL = ".label.json"
+_UNSAFE = re.compile(r"[^\w.\- ]|^[. ]|[. ]$")
+
+
+class Label(BaseModel, extra="forbid", defer_build=True):
+    """All of a parcel but its files. Variables have been filled in on the sender's machine."""
+
+    suite: Json
+    lines: list[tuple[list[str | int], str, int | str | None]] = Field(default_factory=list)  # keys, file and line
+    commit: str | None = Field(default=None, pattern=r"^[0-9a-f]{4,64}(-dirty)?$")
+
+
+@dataclass
+class Parcel:
+    label: Label
+    folder: Path  # holds its files, and nothing else
+
+    @property
+    def files(self) -> list[str]:
+        return sorted(path.name for path in self.folder.iterdir())
+
+    def new_file(self, name: str) -> Path:
+        if not name or len(name.encode(errors="replace")) > 240 or _UNSAFE.search(name):
+            raise InputError(f"{name[:200]!r} is not the plain name of a file")
+        return self.folder / name
+
+    def write(self, path: Path) -> None:
+        """As a plain tar file, with the label first."""
+        with tarfile.open(path, "w") as tar:
+            label, head = storable(dumps(self.label.model_dump())).encode(), tarfile.TarInfo(LABEL)
+            head.size = len(label)
+            tar.addfile(head, BytesIO(label))
+            for name in self.files:
+                tar.add(self.folder / name, name)
+
+    def suite(self) -> Suite:
+        """Nothing in it is expanded or followed."""
+        places = {tuple(keys): Location(file, line) for keys, file, line in self.label.lines}
+        try:
+            return Suite.model_validate(self.label.suite).located(self.folder / "suite.yaml", places)
+        except ValidationError as error:
+            raise explain(error.errors()[0], Suite, "the suite") from None
+
+
+@contextmanager
+def empty_parcel(label: Label) -> Iterator[Parcel]:
+    with TemporaryDirectory() as folder:
+        yield Parcel(label, Path(folder))
+
+
+@contextmanager
+def received(file: IO[bytes]) -> Iterator[Parcel]:
+    """What `Parcel.write` made. It is not compressed, so it takes no more room than it came in."""
+    with empty_parcel(Label(suite={})) as parcel:
+        try:
+            with tarfile.open(fileobj=file, mode="r:") as tar:
+                for number, member in enumerate(tar):
+                    content = tar.extractfile(member) if member.isfile() and not member.issparse() else None
+                    if not content or number > MAX_FILES:
+                        raise InputError(f"an upload holds only plain files, and at most {MAX_FILES}")
+                    if member.name == LABEL:
+                        parcel.label = Label.model_validate_json(content.read(MAX_LABEL_BYTES))
+                        continue
+                    with parcel.new_file(member.name).open("wb") as copy:
+                        shutil.copyfileobj(content, copy)
+        except (tarfile.TarError, ValidationError):
+            raise InputError("the upload is not a suite as `gaugeline submit` sends it") from None
+        yield parcel
+
+
+@contextmanager
+def reopened(store: Store, submitted: Submitted) -> Iterator[Parcel]:
+    with empty_parcel(Label(suite=submitted.suite)) as parcel:
+        for name, digest in submitted.files.items():
+            parcel.new_file(name).write_bytes(store.blobs.get(digest))
+        yield parcel
+
+
+@contextmanager
+def packed(path: Path, store: Store) -> Iterator[Parcel]:
+    """On the user's machine. Cases go as JSON lines with their images inside. Nothing is stored."""
+    suite = load_suite(path)
+    lines = [(list(keys), str(place.path), place.line) for keys, place in suite._places.items()]
+    with empty_parcel(Label(suite={}, lines=lines, commit=git_commit(suite.folder))) as parcel:
+        problems = Problems()
+        answers = {str(each.options.get("column")) for each in suite.targets.values() if each.provider == "recorded"}
+        for task, source in suite.dataset_sources:
+            with problems.caught(suite.at(*(("task_tree", task) if task else ()), "dataset")):
+                if source.file:
+                    file = suite.folder / expanded(source.file)
+                    with open_file(file, source.name, source.map, source.sheet, store, answers=answers) as dataset:
+                        copy, images = _free(parcel, f"{dataset.name}.jsonl"), dataset.spool.blobs
+                        export_cases(dataset.cases, dataset.columns, copy, lambda name: (images / name).read_bytes())  # noqa: B023
+                    source.file, source.map, source.sheet = copy.name, {}, None
+        problems.raise_any()
+        copies = {}
+        for name in sorted(read_scorer_files(suite)):
+            copies[name] = shutil.copyfile(suite.folder / expanded(name), _free(parcel, Path(name).name)).name
+        for metric in suite.metrics.values():
+            for option in metric.options.keys() & set(FILE_OPTIONS):
+                if isinstance(name := metric.options[option], str):
+                    metric.options[option] = copies.get(name, name)
+        parcel.label.suite = suite.model_dump(mode="json", exclude_unset=True)
+        yield parcel
+
+
+def _free(parcel: Parcel, wanted: str) -> Path:
+    name, taken = _UNSAFE.sub("_", wanted[-70:]), {each.casefold() for each in parcel.files}
+    return parcel.new_file(f"{len(taken)}-{name}" if name.casefold() in taken else name)

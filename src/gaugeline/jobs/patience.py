@@ -1,0 +1,54 @@
+"""Outlasting a database that is away for a while."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import islice
+from typing import TypeVar
+
+from sqlalchemy.exc import InterfaceError, OperationalError
+
+from gaugeline.core.errors import Stopped
+from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.store import Store
+from gaugeline.store.results import PAGE, NewAnswer, NewScore, Results
+
+RETRY_SECONDS = 0.5
+
+Result = TypeVar("Result")
+
+
+def is_outage(error: BaseException) -> bool:
+    return isinstance(error, Stopped) and isinstance(error.__cause__, OperationalError | InterfaceError)
+
+
+def patiently(query: Callable[[], Result]) -> Result:
+    """Blocks until it succeeds, so it must do no harm twice."""
+    while True:
+        try:
+            return query()
+        except Stopped as error:
+            if not is_outage(error):
+                raise
+        time.sleep(RETRY_SECONDS)
+
+
+class PatientResults(Results):
+    """What is read and written while calls are in flight. A fault here would lose answers that are paid for."""
+
+    def __init__(self, store: Store, still_ours: Callable[[], bool]) -> None:
+        super().__init__(store.database, store.runs, store.blobs)
+        self._still_ours = still_ours
+
+    def write(
+        self, run: Run, new_answers: Sequence[NewAnswer], new_scores: Sequence[NewScore], hide: Callable[[str], str]
+    ) -> None:
+        """Drops them if another worker has taken over: our scores must not land beside its answers."""
+        write = super().write
+        patiently(lambda: write(run, new_answers, new_scores, hide) if self._still_ours() else None)
+
+    def records(
+        self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
+    ) -> Iterator[CaseRecord]:
+        read, remaining = super().records, iter(slots)
+        while page := list(islice(remaining, PAGE)):
+            yield from patiently(lambda: list(read(run, page, signatures, repeat)))

@@ -1,0 +1,166 @@
+"""Hands jobs and schedules to DBOS, from any process. Only ids travel through it."""
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from sqlalchemy.exc import DBAPIError
+
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.job import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
+from gaugeline.core.run import Run
+from gaugeline.pipelines.loop import run_to_end
+from gaugeline.runner.lease import Lease
+from gaugeline.store import Database, Store
+
+if TYPE_CHECKING:
+    from dbos import DBOSClient, EnqueueOptions
+
+APPLICATION = "gaugeline"
+VERSION = "1"  # raise it when the steps of a workflow change
+JOBS, SHARES = "jobs", "shares"  # the queues
+PRIORITIES = {"high": 1, "normal": 2, "low": 3}
+
+log = logging.getLogger(__name__)
+
+
+def enqueue(store: Store, job: Job) -> None:
+    try:
+        with _client(store) as client:
+            _enqueue(client, store, job)
+    except BaseException:
+        end(store, job, "failed", "it could not be queued")
+        raise
+
+
+def end(store: Store, job: Job, state: State, error: str | None = None, verdict: str | None = None) -> None:
+    """Unless that attempt has ended already."""
+    with store.jobs.changing(job.id) as now:
+        if now.attempt != job.attempt:
+            return
+        if now.state in OPEN:
+            now.state, now.error, now.verdict = state, error, verdict
+            log.info("job ended", extra={"fields": {"job": job.id, "state": state, "verdict": verdict}})
+    _let_go(store, job)
+
+
+def cancel(store: Store, job: Job) -> None:
+    """Workers see the job's state within a second, and store the calls that are in flight."""
+    if job.state not in OPEN:
+        raise InputError(f"job {job.id} has ended already: it is {job.state}")
+    end(store, job, "cancelled")
+    with _client(store) as client:
+        client.cancel_workflow(_workflow(job), cancel_children=True)
+
+
+def retry(store: Store, job: Job) -> None:
+    """As `resume` does: asks what is unanswered or failed, and scores what is unscored."""
+    if job.state in OPEN:
+        raise InputError(f"job {job.id} is still {job.state}")
+    if not (runs := runs_of(store, job)):
+        raise InputError(f"job {job.id} has no run to go on with", hint="Submit the suite again.")
+    try:
+        for run in runs:
+            run_to_end(Lease(store, run).take(HELD_BY_JOB + job.id))
+    except InputError:
+        if (now := store.jobs.get(job.id)) and now.state not in OPEN:
+            _let_go(store, job)
+        raise
+    with store.jobs.changing(job.id) as now:
+        now.state, now.attempt, now.stops, now.error, now.verdict = "queued", now.attempt + 1, {}, None, None
+    store.jobs.keep_result(job.id, None)
+    enqueue(store, now)
+
+
+def runs_of(store: Store, job: Job) -> list[Run]:
+    return [run for run in map(store.runs.get, job.run_ids) if run]
+
+
+def set_schedule(store: Store, schedule: Schedule, submitted: Submitted) -> None:
+    with _client(store) as client:
+        store.schedules.put(schedule, submitted)
+        _schedule(client, store, schedule)
+
+
+def remove_schedule(store: Store, name: str) -> None:
+    with _client(store) as client:
+        client.delete_schedule(f"{store.workspace}/{name}")
+    store.schedules.remove(name)
+
+
+def restore(database: Database) -> None:
+    """Gives DBOS the open jobs and schedules that it lacks, as in a store that was moved. Twice does no harm."""
+    with _client(Store(database)) as client:
+        known = {each["schedule_name"] for each in client.list_schedules()}
+        for workspace in Store(database).workers.wanted_in():
+            store = Store(database, workspace)
+            for job in store.jobs.open():
+                _enqueue(client, store, job)
+            for name, schedule in store.schedules.all().items():
+                if f"{workspace}/{name}" not in known:
+                    _schedule(client, store, schedule)
+
+
+def refuse_cloud() -> None:
+    if os.environ.get("DBOS__CLOUD", "").lower() == "true":
+        raise InputError("DBOS__CLOUD is set, which would hand the queue to another service", hint="Unset it.")
+
+
+def _enqueue(client: "DBOSClient", store: Store, job: Job) -> None:
+    options: EnqueueOptions = {
+        "workflow_name": "job",
+        "queue_name": JOBS,
+        "workflow_id": _workflow(job),
+        "app_version": VERSION,
+        "priority": PRIORITIES[job.order.priority],
+    }
+    client.enqueue(options, store.workspace, job.id, job.attempt)
+
+
+def _schedule(client: "DBOSClient", store: Store, schedule: Schedule) -> None:
+    client.apply_schedules(
+        [
+            {
+                "schedule_name": f"{store.workspace}/{schedule.name}",
+                "workflow_name": "tick",
+                "schedule": schedule.cron,
+                "context": [store.workspace, schedule.name],
+                "cron_timezone": schedule.order.timezone,
+                "automatic_backfill": True,
+                "queue_name": JOBS,
+            }
+        ]
+    )
+
+
+def _workflow(job: Job) -> str:
+    return f"{job.id}-{job.attempt}"
+
+
+def _let_go(store: Store, job: Job) -> None:
+    for run in runs_of(store, job):
+        store.runs.hand_over(run, HELD_BY_JOB + job.id, None)
+
+
+@contextmanager
+def _client(store: Store) -> Iterator["DBOSClient"]:
+    refuse_cloud()
+    from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
+
+    logging.getLogger("dbos").setLevel(logging.ERROR)
+    try:
+        DBOS.migrate(store.database.url)
+        client = DBOSClient(
+            system_database_url=store.database.url,
+            serializer=DBOSPortableJSONSerializer(),
+            application_name=APPLICATION,
+            retry_connection_errors=False,
+        )
+        try:
+            yield client
+        finally:
+            client.destroy()
+    except DBAPIError as error:
+        raise Stopped(f"the queue failed: {error.orig}") from error

@@ -1,0 +1,169 @@
+"""The durable part: a job is a workflow that queues its start, its shares and its finish, and waits for each.
+
+DBOS replays a workflow after a takeover, so all that may differ the second time happens in steps.
+"""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import datetime
+from functools import partial
+from typing import Any
+
+from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID, WorkflowHandleAsync
+from dbos import error as dbos_error
+
+from gaugeline.core.errors import Stopped
+from gaugeline.core.job import OPEN, Job
+from gaugeline.jobs.desk import SHARES_AT_ONCE, Desk, Share, shares_of
+from gaugeline.jobs.heart import Heart
+from gaugeline.jobs.patience import patiently
+from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSION, end, refuse_cloud, restore
+from gaugeline.jobs.scheduling import job_due
+from gaugeline.jobs.worker import Later, Ticket, Worker
+from gaugeline.store import Database, Store
+
+POLL_SECONDS = 0.5
+START, FINISH = "start", "finish"
+
+Part = str | list[Any]  # START, FINISH, or a share as JSON gives it back
+
+_worker: Worker  # DBOS is one to a process, and finds workflows by name
+
+
+async def serve_queue(
+    database: Database, concurrency: int | None, dead_after: float, ready: Callable[[str], None]
+) -> None:
+    """Works until it is cancelled."""
+    global _worker
+    refuse_cloud()
+    workers = Store(database).workers
+    heart = Heart(workers, dead_after, lambda dead: DBOS.recover_workflows([dead]))
+    _worker = Worker(database, heart, concurrency)
+    DBOS(
+        config={
+            "name": APPLICATION,
+            "system_database_url": database.url,
+            "serializer": DBOSPortableJSONSerializer(),
+            "application_version": VERSION,
+            "executor_id": heart.id,
+            "log_level": "ERROR",
+            "sys_db_pool_size": 4,
+            "use_listen_notify": False,
+            "scheduler_polling_interval_sec": 2,
+        }
+    )
+    try:
+        DBOS.launch()
+        _log_as_we_do()
+        heart.start()
+        await DBOS.register_queue_async(JOBS, polling_interval_sec=POLL_SECONDS)
+        await DBOS.register_queue_async(SHARES, worker_concurrency=SHARES_AT_ONCE, polling_interval_sec=POLL_SECONDS)
+        await asyncio.to_thread(restore, database)
+        ready(heart.id)
+        await _worker.keep_watching()
+    finally:
+        await _worker.leave()
+        heart.stop()
+        await asyncio.to_thread(DBOS.destroy)
+        with suppress(Stopped):
+            workers.leave(heart.id)
+
+
+@DBOS.workflow(name="job", max_recovery_attempts=None)
+async def _job(workspace: str, job_id: str, attempt: int) -> None:
+    ticket = (workspace, job_id, attempt)
+    priority, shares = await _plan(ticket)
+    stages: list[list[Part]] = [[START], shares, [FINISH]]
+    try:
+        for parts in stages:
+            await _see_through(ticket, priority, parts)
+    except Exception as error:  # such as a share that has killed every worker that took it
+        await _give_up(ticket, str(error))
+
+
+async def _see_through(ticket: Ticket, priority: int, parts: list[Part]) -> None:
+    async def queued(part: Part, not_before: float = 0) -> tuple[Part, WorkflowHandleAsync[Later]]:
+        with SetEnqueueOptions(priority=priority, delay_seconds=max(not_before - time.time(), 0) or None):
+            return part, await DBOS.enqueue_workflow_async(SHARES, _part, ticket, part)
+
+    waiting = deque([await queued(part) for part in parts])
+    _look_for_work()
+    while waiting:
+        part, handle = waiting.popleft()
+        if (later := await handle.get_result(polling_interval_sec=POLL_SECONDS / 2)) is not None:
+            waiting.append(await queued(part, later))
+
+
+@DBOS.workflow(name="part")
+async def _part(ticket: Ticket, part: Part) -> Later:
+    later = await _do(ticket, part)
+    asyncio.get_running_loop().call_later(0.05, _look_for_work)  # by then this one has made room
+    return later
+
+
+@DBOS.workflow(name="tick")
+async def _tick(due: Any, context: Any) -> None:
+    workspace, name = context
+    if job_id := await _submit_due(workspace, name, str(due)):
+        with SetWorkflowID(f"{job_id}-1"):
+            await DBOS.start_workflow_async(_job, workspace, job_id, 1)
+
+
+@DBOS.step()
+async def _plan(ticket: Ticket) -> tuple[int, list[Part]]:
+    store = _worker.store(ticket[0])
+
+    def plan() -> tuple[int, list[Part]]:
+        if not (job := store.jobs.get(ticket[1])):
+            return PRIORITIES["high"], []
+        shares = shares_of(store, job, len(store.workers.silence()))
+        return PRIORITIES[job.order.priority], [list(share) for share in shares]
+
+    return await asyncio.to_thread(patiently, plan)
+
+
+@DBOS.step()
+async def _do(ticket: Ticket, part: Part) -> Later:
+    async def work(desk: Desk, job: Job) -> None:
+        if part == START:
+            await desk.start()
+        elif part == FINISH:
+            await desk.finish(job.stops)
+        elif part[0] not in job.stops:
+            await desk.work(Share(*part))
+
+    workspace, job_id, attempt = ticket
+    return await _worker.do((workspace, job_id, attempt), work)
+
+
+@DBOS.step()
+async def _give_up(ticket: Ticket, cause: str) -> None:
+    store = _worker.store(ticket[0])
+    job = await asyncio.to_thread(patiently, partial(store.jobs.get, ticket[1]))
+    if job and job.attempt == ticket[2]:
+        await asyncio.to_thread(patiently, partial(end, store, job, "failed", cause))
+
+
+@DBOS.step()
+async def _submit_due(workspace: str, name: str, due: str) -> str | None:
+    submit = partial(job_due, _worker.store(workspace), name, datetime.fromisoformat(due))
+    job = await asyncio.to_thread(patiently, submit)
+    return job.id if job and job.state in OPEN else None
+
+
+def _look_for_work() -> None:
+    with suppress(Exception):  # only a hint, and DBOS may have shut down
+        DBOS.wake_queue(SHARES)
+
+
+def _log_as_we_do() -> None:
+    """DBOS has a handler of its own, and takes a cancelled job for an error."""
+    logger = logging.getLogger("dbos")
+    logger.handlers, logger.propagate = [], True
+    logger.addFilter(
+        lambda said: not (said.exc_info and said.exc_info[0] is dbos_error.DBOSAwaitedWorkflowCancelledError)
+    )

@@ -1,0 +1,72 @@
+"""The queue and schedules. `file` is a suite with its files, as `gaugeline submit` packs them."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, UploadFile
+from pydantic import ValidationError
+
+from gaugeline.api import jobs, registry
+from gaugeline.core.job import Kind, Order
+from gaugeline.core.options import explain
+from gaugeline.web.guard import takes_upload
+from gaugeline.web.parameters import Place, Windowed
+
+router = APIRouter(tags=["jobs"])
+OrderText = Annotated[str, Form(description='JSON, such as {"tier": "quick", "against": "prod"}')]
+
+
+@router.get("/jobs")
+def list_jobs(place: Place, window: Windowed) -> jobs.Jobs:
+    return jobs.list_jobs(limit=window.limit, offset=window.offset, workspace=place)
+
+
+@router.post("/jobs")
+@takes_upload
+def submit(place: Place, file: UploadFile, order: OrderText = "{}") -> jobs.JobDetails:
+    return jobs.submit(jobs.Upload(file.file), _order(order), workspace=place)
+
+
+@router.get("/jobs/{job}")
+def show_job(place: Place, job: str) -> jobs.JobDetails:
+    return jobs.show_job(job, workspace=place)
+
+
+@router.post("/jobs/{job}/cancel")
+def cancel_job(place: Place, job: str) -> jobs.JobDetails:
+    return jobs.cancel_job(job, workspace=place)
+
+
+@router.post("/jobs/{job}/retry")
+def retry_job(place: Place, job: str) -> jobs.JobDetails:
+    return jobs.retry_job(job, workspace=place)
+
+
+@router.get("/schedules")
+def list_schedules(place: Place) -> jobs.Schedules:
+    return jobs.list_schedules(workspace=place)
+
+
+@router.post("/schedules")
+@takes_upload
+def add_schedule(
+    place: Place, file: UploadFile, name: Annotated[str, Form()], cron: Annotated[str, Form()], order: OrderText = "{}"
+) -> jobs.ScheduleInfo:
+    return jobs.add_schedule(jobs.Upload(file.file), _order(order), name=name, cron=cron, workspace=place)
+
+
+@router.delete("/schedules/{name:path}")
+def remove_schedule(place: Place, name: str) -> jobs.ScheduleInfo:
+    return jobs.remove_schedule(name, workspace=place)
+
+
+@router.get("/registered")
+def list_registered(place: Place, kind: Kind = "target") -> registry.Entries:
+    """What a submitted suite may name. They are registered on the server itself."""
+    return registry.list_registered(kind, workspace=place)
+
+
+def _order(text: str) -> Order:
+    try:
+        return Order.model_validate_json(text)
+    except ValidationError as error:
+        raise explain(error.errors()[0], Order, "the order") from None
