@@ -27,8 +27,21 @@ from gaugeline.api.jobs import (
 )
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.outcome import Runs, Unfinished
+from gaugeline.api.people import (
+    add_person,
+    add_workspace,
+    change_person,
+    list_people,
+    list_workspaces,
+    remove_member,
+    reset_password,
+    set_role,
+    set_signers,
+    show_team,
+)
 from gaugeline.api.perturbing import perturb_dataset
 from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
+from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.api.registry import list_registered, register, unregister
 from gaugeline.api.releases import list_releases, show_release, signoff
 from gaugeline.api.review import export_review, import_labels, queue_review, review_agreement
@@ -45,12 +58,15 @@ from gaugeline.api.runs import (
 )
 from gaugeline.api.starting import demo, init, list_examples, schema
 from gaugeline.api.syncing import pull, push
+from gaugeline.api.tokens import create_token, list_tokens, revoke_token
+from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
-from gaugeline.core.errors import GaugelineError, InputError, Stopped
+from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
 from gaugeline.core.job import Order
 from gaugeline.core.score import Score
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.store.trail import EventFilter
 from gaugeline.targets.base import Provider, provider

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.datasets.browsing import FACETS, index_of, matching
 from gaugeline.datasets.catalog import DatasetInfo, described
@@ -31,7 +31,7 @@ class CasePage(BaseModel, defer_build=True):
 
 def describe_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetInfo:
     """As `show_dataset`, without reading the cases."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         return described(place.store, find_version(dataset, place.store))
 
 
@@ -47,7 +47,7 @@ def list_cases(
     """`where` has a task, kind, source or tag. Each word of `search` must stand in some value of the case."""
     for unknown in set(where or ()).difference(FACETS):
         raise InputError(f"cases cannot be listed by {unknown!r}", hint=suggest(unknown, FACETS))
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         store = place.store
         version = find_version(dataset, store)
         positions = matching(store, version, where or {}, search)
@@ -59,7 +59,7 @@ def list_cases(
 def export_matching(
     dataset: str, *, where: Mapping[str, str], search: str, out: Path, workspace: Workspace | None = None
 ) -> None:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "dataset.export") as place:
         store = place.store
         version = find_version(dataset, store)
         positions = matching(store, version, where, search)
@@ -71,21 +71,21 @@ def export_matching(
 
 
 def show_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Case:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "dataset.read", case) as place:
         return find_case(place.store, find_version(dataset, place.store), case)
 
 
 def stored_image(case: Json, number: int, *, workspace: Workspace | None = None) -> tuple[str, bytes]:
     """The media type and bytes of a case's image, counted from 1. Never of a kind that can hold a script."""
     image = next(iter(case.get("images", ())[number - 1 : number]), "")
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         url = place.store.blobs.get(image.removeprefix(BLOB)) if image.startswith(BLOB) else b""
     if not (start := _RASTER.match(url)):
-        raise InputError("there is no such stored picture")
+        raise NotFound("there is no such stored picture")
     return start[1].decode().lower(), b64decode(url[start.end() :])
 
 
 def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:
     if (position := index_of(store, version).positions.get(case_id)) is None:
-        raise InputError(f"there is no case {case_id[:200]!r} in {version}")
+        raise NotFound(f"there is no case {case_id[:200]!r} in {version}")
     return store.datasets.case(version, position)

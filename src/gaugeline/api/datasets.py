@@ -51,7 +51,7 @@ def import_dataset(
             details = {
                 "method": APPEND if append else IMPORT,
                 "sources": dataset.origin.sources + corpora,
-                "author": storable(author or place.actor),
+                "author": storable(place.acting_as(author)),
                 "note": storable(note),
             }
             dataset.origin = dataset.origin.model_copy(update=details)

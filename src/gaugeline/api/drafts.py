@@ -4,9 +4,9 @@ import secrets
 from datetime import UTC, datetime
 
 from gaugeline.api.browsing import find_case
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.edit import Edit
-from gaugeline.core.errors import InputError, Problems
+from gaugeline.core.errors import InputError, NotFound, Problems
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.catalog import DatasetInfo, described
@@ -21,13 +21,13 @@ MAX_EDITS = 5_000
 
 
 def show_draft(dataset: str, *, workspace: Workspace | None = None) -> Draft:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         return _draft(place.store, dataset)
 
 
 def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
     """How many edits wait, by dataset."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         return place.store.drafts.sizes()
 
 
@@ -35,14 +35,14 @@ def begin_edit(
     dataset: str, *, case: str | None = None, edit: str | None = None, workspace: Workspace | None = None
 ) -> Edit:
     """The draft's edit of that id or case, or else one that changes nothing yet. It stores nothing."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         store = place.store
         version = find_version(dataset, store)
         edit_id = edit or (digest(case)[:16] if case else secrets.token_hex(8))
         if found := store.drafts.get(version.name, edit_id):
             return found
         if edit:
-            raise InputError(f"there is no such edit in the draft of {version.name}")
+            raise NotFound(f"there is no such edit in the draft of {version.name}")
         before = find_case(store, version, case).fields if case else None
         return Edit(id=edit_id, before=before, after=before, author=place.actor, at=datetime.now(UTC))
 
@@ -59,7 +59,7 @@ def edit_case(
 
     An edit with faults is kept too, and holds up the commit until it is mended or dropped.
     """
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "draft.edit", case) as place:
         problems = Problems()
         begun = begin_edit(dataset, case=case, edit=edit, workspace=place)
         typed: Json = begun.typed | parse_json(write_json(fields))  # within the limits of a file's JSON
@@ -74,7 +74,7 @@ def edit_case(
 
 
 def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Edit:
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "draft.remove", case) as place:
         if not case:
             raise InputError("name the case to remove")
         begun = begin_edit(dataset, case=case, workspace=place)
@@ -82,14 +82,14 @@ def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) 
 
 
 def drop_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "draft.drop", edit) as place:
         place.store.drafts.drop(_name(dataset), [begin_edit(dataset, edit=edit, workspace=place)])
         return _draft(place.store, dataset)
 
 
 def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
     """Settles a conflict with a newer version in favour of the edit."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "draft.keep", edit) as place:
         store, name = place.store, _name(dataset)
         base = find_version(name, store)
         for each in draft_of(store, base).changes:
@@ -105,12 +105,12 @@ def commit_draft(
     dataset: str, *, note: str = "", revision: str | None = None, workspace: Workspace | None = None
 ) -> DatasetInfo:
     """Applies the edits to the current version. With `revision`, only if the draft is still the one that was shown."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "dataset.commit") as place:
         return described(place.store, commit(place.store, _name(dataset), revision, place.actor, note))
 
 
 def discard_draft(dataset: str, *, revision: str | None = None, workspace: Workspace | None = None) -> Draft:
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "draft.discard") as place:
         draft = _draft(place.store, dataset)
         check_revision(draft, revision)
         place.store.drafts.drop(draft.name, (each.edit for each in draft.changes))
@@ -127,6 +127,7 @@ def _draft(store: Store, dataset: str) -> Draft:
 
 def _put(place: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:
     drafts, name = place.store.drafts, _name(dataset)
+    place.store.datasets.refuse_copy(name)
     earlier = drafts.get(name, edit.id)
     edit = edit.model_copy(update={"removes": removes, "author": place.actor, "at": datetime.now(UTC)})
     if edit.before and edit.after and not changed_fields(edit.before, edit.after):

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Workspace, opened
-from gaugeline.core.errors import InputError, suggest
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import Prompt
@@ -36,7 +36,7 @@ class Playground:
 
 def open_playground(run: RunRef, cases: Sequence[str] = (), *, workspace: Workspace | None = None) -> Playground:
     """What there is to try. With no cases, the first few that failed are chosen. It calls nothing."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         store = place.store
         found = find_run(store, run)
         sources = configured(store, found)
@@ -60,7 +60,7 @@ def try_prompt(
     workspace: Workspace | None = None,
 ) -> Try:
     """Asks each case once of each target, by default the run's own. The two templates replace all of the suite's."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "prompt.try") as place:
         store = place.store
         found = find_run(store, run)
         sources = configured(store, found)
@@ -75,16 +75,16 @@ def try_prompt(
 
 
 def show_try(try_id: str, *, workspace: Workspace | None = None) -> Try:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ, "try.read", try_id) as place:
         if (body := place.store.tries.get(try_id)) is None:
-            raise InputError(f"there is no try {try_id[:200]!r}")
+            raise NotFound(f"there is no try {try_id[:200]!r}")
     return Try(**loads(body))
 
 
 def list_tries(
     run: RunRef | None = None, *, offset: int = 0, limit: int = 20, workspace: Workspace | None = None
 ) -> TryList:
-    with opened(workspace) as place:
+    with opened(workspace, Need.READ) as place:
         total, bodies = place.store.tries.newest(find_run(place.store, run) if run else None, offset, limit)
     return TryList(total=total, tries=[Try(**loads(body)) for body in bodies])
 
@@ -92,5 +92,5 @@ def list_tries(
 def _slots(store: Store, run: Run, cases: Sequence[str]) -> list[int]:
     slots = store.tries.slots(run, cases) if cases else {}
     for unknown in (case for case in cases if case not in slots):
-        raise InputError(f"there is no case {unknown[:200]!r} in run {run.label}")
+        raise NotFound(f"there is no case {unknown[:200]!r} in run {run.label}")
     return [slots[case] for case in dict.fromkeys(cases)]

@@ -1,5 +1,6 @@
 """The verbs that sign a release off, and look at the record of verdicts."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from gaugeline.analysis.shapes import Comparison, Shape
@@ -34,6 +35,7 @@ def signoff(
     workspace: Workspace | None = None,
 ) -> Comparison:
     """Lets the candidate ship whatever its verdict. It holds for these two runs and these rules only."""
+    by = workspace.actor if workspace and workspace.logged_in else by
     words = {"by": by, "reason": reason, "rollback": rollback}
     problems = Problems()
     for name, text in words.items():
@@ -46,7 +48,8 @@ def signoff(
         old, new = find_run(place.store, base), find_run(place.store, candidate)
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
-        comparison = gate(old, new, suite=suite, watcher=watcher, workspace=place)
+        gating = replace(place, may=place.may | {Need.EDIT})  # the verdict that is signed goes on record too
+        comparison = gate(old, new, suite=suite, watcher=watcher, workspace=gating)
         comparison.signoff = sign(place.store, old, new, comparison, place.actor, **words)
         return comparison
 

@@ -1,6 +1,7 @@
 """The verbs by which people label answers."""
 
 from collections.abc import Sequence
+from functools import cache
 from itertools import islice
 from pathlib import Path
 from typing import Literal
@@ -79,7 +80,8 @@ def import_labels(
 ) -> LabelsImported:
     """`by` is the annotator of rows that name none. `random_sample` vouches that the answers were drawn at random."""
     with opened(workspace, Need.EDIT, "review.import", run, Path(file).name) as place:
-        return import_file(place.store, find_run(place.store, run), expanded(file), by, random_sample, place.actor)
+        found = find_run(place.store, run)
+        return import_file(place.store, found, expanded(file), by, random_sample, place.actor, cache(place.crediting))
 
 
 def export_review(
@@ -148,7 +150,7 @@ def give_label(
     workspace: Workspace | None = None,
 ) -> None:
     """With `passed` None the item is skipped, and is free for others."""
-    with opened(workspace, Need.EDIT if adjudicating else Need.LABEL) as place:
+    with opened(workspace, Need.EDIT if adjudicating else Need.LABEL, "label.give", item) as place:
         if passed is None:
             _desk(place, run).skip(place.acting_as(by), item, adjudicating=adjudicating)
         else:
@@ -156,7 +158,7 @@ def give_label(
 
 
 def undo_label(run: RunRef, by: str, label: str, *, workspace: Workspace | None = None) -> None:
-    with opened(workspace, Need.LABEL) as place:
+    with opened(workspace, Need.LABEL, "label.undo", label) as place:
         _desk(place, run).undo(place.acting_as(by), label)
 
 

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gaugeline.api.outcome import Runs, finished
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Problems, Stopped
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.paths import expanded
@@ -35,7 +35,7 @@ Names = str | Sequence[str] | None
 def check(suite: str | Path, *, target: Names = None, workspace: Workspace | None = None) -> Forecast:
     """Finds every problem that a run would meet, and estimates its calls, tokens and cost. Stores nothing."""
     problems = Problems()
-    with opened(workspace) as place, ExitStack() as files:
+    with opened(workspace, Need.EDIT) as place, ExitStack() as files:
         loaded = _load(suite, place.store, problems)
         checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), place.store, problems, files)
         bad_input = bool(problems)
@@ -80,7 +80,7 @@ def run(
     """
     problems = Problems()
     watcher = watcher or Watcher()
-    with opened(workspace) as place, ExitStack() as files:
+    with opened(workspace, Need.EDIT, "run.start", name) as place, ExitStack() as files:
         loaded = _load(suite, place.store, problems)
         store = place.store
         with problems.caught():
@@ -124,7 +124,7 @@ def resume(
     """Finishes a run: asks what is unanswered or failed, and scores what is unscored."""
     problems = Problems()
     forget_functions()
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "run.resume") as place:
         runs = find_runs(place.store, run)
         for each in runs:
             refuse_queued(each, place.store.runs.worker(each)[0])
@@ -150,7 +150,7 @@ def rescore(
     problems = Problems()
     forget_functions()
     check_name(name)
-    with opened(workspace) as place, ExitStack() as files:
+    with opened(workspace, Need.EDIT, "run.rescore") as place, ExitStack() as files:
         loaded = _load(suite, place.store, problems) if suite else None
         rescorings = [Rescoring(place.store, each, loaded, problems, files) for each in find_runs(place.store, run)]
         judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
@@ -169,6 +169,7 @@ def _load(path: str | Path, store: Store, problems: Problems) -> Suite:
 
 
 def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:
+    store.touch_runs(each.run for each in assignments)
     suites = [each.run.suite for each in assignments]
     summaries = on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments), budget)
     return finished(store, summaries, [each.run for each in assignments])

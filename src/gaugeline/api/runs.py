@@ -1,5 +1,6 @@
 """The verbs that look at stored runs, name them, and carry them between stores."""
 
+from functools import cache
 from pathlib import Path
 from zipfile import is_zipfile
 
@@ -10,7 +11,7 @@ from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.run import Baseline
 from gaugeline.pipelines.archiving import manifest_of
 from gaugeline.pipelines.recording import close_run, summary_of
-from gaugeline.store.archive.reading import read_archive
+from gaugeline.store.archive.reading import Bearer, read_archive
 from gaugeline.store.archive.writing import write_archive
 from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
 from gaugeline.tables.writing import replacing
@@ -25,6 +26,7 @@ class Exported(Shape):
 class Imported(Runs):
     carried: list[str]
     new: list[str]  # the ids of all the runs that the store lacked
+    signoffs_left_out: int = 0  # on a server, only the owner's upload brings sign-offs
 
 
 class BaselineHistory(Shape):
@@ -83,12 +85,19 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
 def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
     """Adds what the store lacks of an archive. Nothing in it is run."""
     with opened(workspace, Need.EDIT, "run.import", Path(file).name) as place:
-        arrival = read_archive(place.store, Path(file))
+        bearer = Bearer(place.actor, cache(place.crediting)) if place.logged_in else None
+        arrival = read_archive(place.store, Path(file), bearer=bearer)
+        place.store.touch_runs(arrival.runs)
         for run in arrival.runs:  # an archive holds no figures, and the SQL views show only those that are kept
             if not (place.store.runs.summary(run) or place.store.runs.worker(run)[0]):
                 close_run(place.store, run)
         summary = summary_of(place.store, arrival.run)
-        return Imported(runs=[summary], carried=[each.id for each in arrival.runs[1:]], new=arrival.new)
+        return Imported(
+            runs=[summary],
+            carried=[each.id for each in arrival.runs[1:]],
+            new=arrival.new,
+            signoffs_left_out=arrival.signoffs_left_out,
+        )
 
 
 def _is_archive(path: Path) -> bool:

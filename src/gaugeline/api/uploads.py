@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 
 from gaugeline.api.datasets import import_dataset
 from gaugeline.api.hygiene import Overlap, check_overlap
-from gaugeline.api.workspace import Workspace, opened
+from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import GaugelineError, InputErrors, Location
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.previewing import Preview, preview
@@ -17,7 +17,7 @@ from gaugeline.datasets.sources import StoredIds
 
 def keep_upload(file: Path, *, workspace: Workspace | None = None) -> str:
     """Gives the id under which it is kept for a day."""
-    with opened(workspace) as place:
+    with opened(workspace, Need.EDIT, "dataset.upload", file.name) as place:
         return place.store.uploads.add(file)
 
 
@@ -29,7 +29,7 @@ def preview_upload(
     append_to: str | None = None,
     workspace: Workspace | None = None,
 ) -> Preview:
-    with opened(workspace) as place, _copied(place, upload) as path:
+    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
         seen = preview(place.store, path, map or {}, sheet, StoredIds(place.store, append_to) if append_to else ())
         seen.warnings = [_plain(warning, path) for warning in seen.warnings]
         if seen.fault:
@@ -47,7 +47,7 @@ def import_upload(
     append: bool = False,
     workspace: Workspace | None = None,
 ) -> Imported:
-    with opened(workspace) as place, _copied(place, upload) as path:
+    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
         done = import_dataset(
             path, name=name, map=map, sheet=sheet, note=note, source=path.name, append=append, workspace=place
         )
@@ -64,7 +64,7 @@ def overlap_with_upload(
     dry_run: bool = False,
     workspace: Workspace | None = None,
 ) -> Overlap:
-    with opened(workspace) as place, _copied(place, upload) as path:
+    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
         found = check_overlap(dataset, path, column=column, similarity=similarity, dry_run=dry_run, workspace=place)
         for match in found.matches:
             match.file = path.name

@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from cyclopts import App, CycloptsError, Parameter
 
 from gaugeline.cli import (
+    admin,
     comparing,
     datasets,
     hygiene,
@@ -65,6 +66,7 @@ def _app() -> App:
     app.command(judges.judge)
     app.command(jobs.jobs)
     app.command(jobs.schedule)
+    app.command(admin.admin)
     return app
 
 

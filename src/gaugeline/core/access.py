@@ -2,9 +2,11 @@
 
 from enum import StrEnum
 from typing import Literal
+from unicodedata import normalize
 
 from pydantic import BaseModel
 
+from gaugeline.core.jsonio import storable
 from gaugeline.core.run import UtcTime
 
 DEFAULT_WORKSPACE = "default"
@@ -39,23 +41,39 @@ SCOPES: dict[str, frozenset[Need]] = {
 }
 
 
-class Signers(BaseModel, defer_build=True):
-    """Who may sign off in a workspace."""
-
-    roles: list[Role] = ["admin"]
-    people: list[str] = []
-
-    def allow(self, person: str, role: Role) -> bool:
-        """Signing off shows the comparison, which a reviewer must not see."""
-        return Need.READ in ROLES[role] and (role in self.roles or person in self.people)
-
-
 class Person(BaseModel, defer_build=True):
     name: str
     server_admin: bool = False
     disabled: bool = False
     has_password: bool = False
     roles: dict[str, Role] = {}  # by workspace
+
+    def role_in(self, workspace: str) -> Role | None:
+        return None if self.disabled else "admin" if self.server_admin else self.roles.get(workspace)
+
+
+class Signers(BaseModel, defer_build=True):
+    """Who may sign off in a workspace."""
+
+    roles: list[Role] = ["admin"]
+    people: list[str] = []
+
+    def allow(self, person: Person, workspace: str) -> bool:
+        """Signing off shows the comparison, which a reviewer must not see."""
+        role = person.role_in(workspace)
+        return role not in (None, "reviewer") and (role in self.roles or person.name in self.people)
+
+
+def rights(person: Person, workspace: str, signers: Signers) -> frozenset[Need]:
+    if not (role := person.role_in(workspace)):
+        return frozenset()
+    further = {Need.SIGN_OFF: signers.allow(person, workspace), Need.SERVER: person.server_admin}
+    return ROLES[role] | {need for need, held in further.items() if held}
+
+
+def plain_name(text: str) -> str:
+    """The name of a person or a workspace is the same in any letter case or width."""
+    return normalize("NFKC", storable(text[:200])).strip().lower()
 
 
 class Credential(BaseModel, defer_build=True):

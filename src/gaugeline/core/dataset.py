@@ -9,6 +9,7 @@ from gaugeline.core.jsonio import Json
 
 IMPORT = "import"
 APPEND = "append"
+PUBLISHED = "published"  # copied from the workspace that publishes it
 FILE = "file"  # stored in passing, because a suite or a command named the file
 
 
@@ -40,7 +41,7 @@ class SourceFile(BaseModel, frozen=True, defer_build=True):
 class Origin(BaseModel, frozen=True, defer_build=True):
     """One way in which a version came about. The same cases may come about again, from other sources."""
 
-    method: str  # one of the three above, or how it was derived, such as `sample`
+    method: str  # one of those above, or how it was derived, such as `sample`
     parents: list[str] = Field(default_factory=list)  # each NAME@NUMBER
     sources: list[SourceFile] = Field(default_factory=list)
     settings: Json = Field(default_factory=dict)

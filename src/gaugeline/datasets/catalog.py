@@ -33,7 +33,7 @@ def described(store: Store, version: DatasetVersion) -> DatasetInfo:
         VersionInfo(**dict(each), dataset=str(each), tags=tags.get(str(each), []), current=each == current)
         for each in store.datasets.versions(version.name)
     ]
-    return DatasetInfo(**dict(versions[version.number - 1]), versions=versions)
+    return DatasetInfo(**dict(next(each for each in versions if each.number == version.number)), versions=versions)
 
 
 def listed(store: Store) -> DatasetList:

@@ -15,6 +15,7 @@ from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite import DatasetSource
 from gaugeline.datasets.provenance import exists, source_file
+from gaugeline.datasets.published import SEPARATOR, copied, publisher
 from gaugeline.datasets.questions import fingerprint
 from gaugeline.datasets.reading import ReadFile, read_file
 from gaugeline.store import Store
@@ -193,6 +194,15 @@ def open_file(
 
 def find_version(wanted: str, store: Store) -> DatasetVersion:
     """`NAME` is the current version; `NAME@NUMBER` and `NAME@TAG` never change."""
+    if found := publisher(storable(wanted).partition("@")[0], store):
+        version = copied(_own_version(wanted.partition(SEPARATOR)[2], found[0]), found[0], store)
+    else:
+        version = _own_version(wanted, store)
+    store.touch(str(version))
+    return version
+
+
+def _own_version(wanted: str, store: Store) -> DatasetVersion:
     name, pinned, pin = storable(wanted).partition("@")
     if not (current := store.datasets.current(name)):
         hint = suggest(name, store.datasets.names()) or "To read a file, give its whole name, as in cases.jsonl."

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -51,7 +51,9 @@ class _Row(NamedTuple):
     cells: defaultdict[str, str]
 
 
-def import_file(store: Store, run: Run, path: Path, by: str | None, random_sample: bool, actor: str) -> LabelsImported:
+def import_file(
+    store: Store, run: Run, path: Path, by: str | None, random_sample: bool, actor: str, credited: Callable[[str], str]
+) -> LabelsImported:
     population, problems = Population(store, run), Problems()
     finder, located, blank = _Finder(store, run, population), [], 0
     for row in _rows(path, by, problems):
@@ -72,7 +74,7 @@ def import_file(store: Store, run: Run, path: Path, by: str | None, random_sampl
             if not (author := cells["annotator"] or by):
                 raise InputError("the row names no annotator", hint="Fill it in, or give --by NAME.")
             label = subject.label(author, passed, cells["reason"], cells["comment"])
-            label.imported_by = actor
+            label.author, label.imported_by = credited(label.author), actor
             first, place = given.setdefault((label.key, person(author)), (label, where))
             if first.passed != passed:
                 raise InputError(f"{label.author} gave this answer the opposite label at {place}")

@@ -1,5 +1,8 @@
 """All SQL. Each query is written once, for SQLite and PostgreSQL alike, and sees one workspace."""
 
+from collections.abc import Iterable
+
+from gaugeline.core.run import Run
 from gaugeline.store.baselines import Baselines
 from gaugeline.store.blobs import Blobs
 from gaugeline.store.credentials import Credentials
@@ -28,6 +31,7 @@ class Store:
         self.database = database
         self.workspace = workspace
         self.touched: list[str] | None = None  # during a verb, the runs and dataset versions that it has looked up
+        self.blind = False  # then a run is found by its whole id alone
         # These four see the whole server.
         self.workspaces = Workspaces(database)
         self.people = People(database)
@@ -53,3 +57,6 @@ class Store:
         """For the audit."""
         if self.touched is not None:
             self.touched.extend(names)
+
+    def touch_runs(self, runs: Iterable[Run]) -> None:
+        self.touch(*(f"run {run.id}" + (f" ({run.name})" if run.name else "") for run in runs))

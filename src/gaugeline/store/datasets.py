@@ -6,13 +6,13 @@ from typing import Protocol
 from sqlalchemy import ColumnElement, Connection, insert, select
 
 from gaugeline.core.case import Case
-from gaugeline.core.dataset import FILE, DatasetVersion, Origin
+from gaugeline.core.dataset import FILE, PUBLISHED, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.jsonio import loads
 from gaugeline.core.run import Run
 from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
-from gaugeline.store.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets, runs
+from gaugeline.store.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets, published, runs
 
 PAGE = 500
 SCATTERED_PAGE = 100
@@ -53,6 +53,7 @@ class Datasets:
 
         With `follows`, raises Overtaken unless that is the number of the name's current version, or 0 and it has none.
         """
+        self.refuse_copy(version.name)
         with self._database.writing(alone=True) as connection:
             key, current = self._current(connection, version.name) or (0, None)
             if follows is not None and follows != (current.number if current else 0):
@@ -69,7 +70,7 @@ class Datasets:
             if same:
                 key, version = same[0], known[same[0]]
             else:
-                version = version.model_copy(update={"number": len(known) + 1})
+                version = version.model_copy(update={"number": _next_number(known.values())})
                 key = self._insert(connection, version, content)
             self._tag(connection, version, key, tags)
             self._record(connection, version.name, key, origin)
@@ -83,12 +84,49 @@ class Datasets:
             if each.digest == version.digest:
                 return key, each
         origin = Origin(method=FILE, note=f"came with an imported run, as {version}", side_branch=bool(known))
-        version = version.model_copy(update={"number": len(known) + 1})
+        version = version.model_copy(update={"number": _next_number(known.values())})
         key = self._insert(connection, version, content)
         self._record(connection, version.name, key, origin)
         return key, version
 
+    def copy(self, version: DatasetVersion, content: Content, tags: Sequence[str], *, current: bool) -> DatasetVersion:
+        """Keeps a version that another workspace publishes, under its own number unless an archive has taken that."""
+
+        def held() -> tuple[DatasetVersion | None, list[DatasetVersion]]:
+            known = self.versions(version.name)
+            return next((each for each in known if each.digest == version.digest), None), known
+
+        ours, _ = held()
+        taken = {tag for each in self.tags(version.name).values() for tag in each}
+        if ours and taken.issuperset(tags) and not (current and ours != self.current(version.name)):
+            return ours
+        with self._database.writing(alone=True) as connection:
+            ours, known = held()
+            if ours:
+                key = self.key(ours)
+            else:
+                free = all(each.number != version.number for each in known)
+                ours = version if free else version.model_copy(update={"number": _next_number(known)})
+                key = self._insert(connection, ours, content)
+            self._tag(connection, ours, key, [tag for tag in tags if tag not in taken])
+            self._record(connection, ours.name, key, Origin(method=PUBLISHED, side_branch=not current))
+        return ours
+
+    def is_copy(self, name: str) -> bool:
+        """Whether the name is one that another workspace publishes, or once did."""
+        if ":" not in name:
+            return False
+        offered = select(published.c.name).where(published.c.workspace + ":" + published.c.name == name)
+        copies = select(datasets.c.name).join_from(dataset_origins, datasets).where(self._named(name))
+        with self._database.reading() as connection:
+            return connection.scalar(offered.union(copies.where(dataset_origins.c.method == PUBLISHED))) is not None
+
+    def refuse_copy(self, name: str) -> None:
+        if self.is_copy(name):
+            raise InputError(f"{name!r} is a published dataset, and is read-only", hint="Use a name of your own.")
+
     def tag(self, version: DatasetVersion, tags: Sequence[str]) -> None:
+        self.refuse_copy(version.name)
         key = self.key(version)
         with self._database.writing(alone=True) as connection:
             self._tag(connection, version, key, tags)
@@ -232,6 +270,11 @@ class Datasets:
 
     def _named(self, name: str) -> ColumnElement[bool]:
         return (datasets.c.workspace == self._workspace) & (datasets.c.name == name)
+
+
+def _next_number(known: Iterable[DatasetVersion]) -> int:
+    """Copies of a published dataset leave gaps."""
+    return max((each.number for each in known), default=0) + 1
 
 
 def _page(bodies: Iterable[str]) -> list[str]:

@@ -33,9 +33,19 @@ def find_run(store: Store, reference: RunRef) -> Run:
 
 def find_runs(store: Store, reference: RunRef) -> list[Run]:
     """A name that was given to several targets at once stands for all their runs."""
+    runs = _look_up(store, reference)
+    store.touch_runs(runs)
+    return runs
+
+
+def _look_up(store: Store, reference: RunRef) -> list[Run]:
     if isinstance(reference, Path):
         return [_from_archive(store, reference)]
     text = reference.replace("\0", "\ufffd") if isinstance(reference, str) else reference.id
+    if store.blind:  # a name, a baseline or a hint at either would tell which version a run is
+        if not (run := store.runs.get(text)):
+            raise NotFound(f"there is no run with the id {text!r}")
+        return [run]
     if text == LATEST:
         if not (newest := store.runs.newest(1)):
             raise NotFound("there are no runs yet", hint="Start one with `gaugeline run SUITE`.")

@@ -56,7 +56,8 @@ class People:
         """None unless the person may sign in."""
         query = select(people.c.password_hash).where(people.c.name == name, ~people.c.disabled)
         with self._database.reading() as connection:
-            return connection.scalar(query)
+            found: str | None = connection.scalar(query)
+        return found
 
     def set_password(self, name: str, password_hash: str) -> None:
         """Ends the person's sessions, and lifts the throttle on the account."""
@@ -104,5 +105,5 @@ class People:
         )
         query = select(*counts).where(attempts.c.at >= time.time() - THROTTLE_SECONDS)
         with self._database.reading() as connection:
-            of_account, of_address = connection.execute(query).one()
+            of_account, of_address = list(connection.execute(query).one())
         return int(min(TRIES_PER_ACCOUNT - of_account, TRIES_PER_ADDRESS - of_address))

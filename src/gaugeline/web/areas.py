@@ -7,6 +7,9 @@ from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
 
+from gaugeline.api.signing_in import Seat
+from gaugeline.core.access import Need
+
 SHELL = Path(__file__).parent
 
 
@@ -18,6 +21,7 @@ class Entry:
     path: str
     order: int
     also: tuple[str, ...] = ()  # other paths that belong to it
+    need: Need = Need.READ  # it is shown only to those who have this
 
     def covers(self, path: str) -> bool:
         return any(path == own or path.startswith(f"{own}/") for own in (self.path, *self.also))
@@ -35,7 +39,13 @@ def folders() -> dict[str, Path]:
     return {each.name: SHELL / "pages" / each.name for each in iter_modules([str(SHELL / "pages")]) if each.ispkg}
 
 
+def navigation(seat: Seat | None) -> list[Entry]:
+    """Someone who is alone with their store has no team to administer."""
+    may = seat.place.may - (set() if seat.team else {Need.ADMIN, Need.SERVER}) if seat else frozenset()
+    return [entry for entry in _entries() if entry.need in may]
+
+
 @cache
-def navigation() -> list[Entry]:
+def _entries() -> list[Entry]:
     entries = (entry for module in modules("pages") for entry in getattr(module, "NAVIGATION", ()))
     return sorted(entries, key=lambda entry: entry.order)

@@ -5,9 +5,12 @@ from typing import TypeVar
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
+from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from gaugeline.api.signing_in import Seat
+from gaugeline.core.errors import Stopped
 from gaugeline.web.access import Access
 from gaugeline.web.failures import failure, wants_json
 from gaugeline.web.rendering import changed
@@ -53,29 +56,34 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        request.state.access, request.state.workspace = self._access, None
-        respond = self._instead(request) or self._app
+        request.state.access, request.state.seat, request.state.workspace = self._access, None, None
+        try:
+            instead = None if scope["path"] == HEALTH else await run_in_threadpool(self._instead, request)
+        except Stopped:  # its message names the database, and nobody is signed in yet
+            instead = failure(request, 503, "The store cannot be reached.")
+        respond = instead or self._app
         await respond(scope, _limited(request, receive), send_with_headers)
 
     def _instead(self, request: Request) -> Response | None:
         """The reply to a request that may not reach its route."""
         path, reads = request.scope["path"], request.method in ("GET", "HEAD")
-        if path == HEALTH:
-            return None
         if not self._access.answers_to(request.headers.get("host", "")):
             return PlainTextResponse("This server does not answer to that name. See `serve --allow-host`.\n", 400)
         scheme, _, token = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "bearer":
-            request.state.workspace = self._access.by_token(token.strip())
-            return None if request.state.workspace else locked(request)
+            return None if _seated(request, self._access.by_token(token.strip(), request)) else locked(request)
         if reads and "token" in request.query_params:
             return signed_in(request, request.query_params["token"], changed(request, token=None))
-        request.state.workspace = self._access.by_cookie(request)
-        if not request.state.workspace and (reads or path != SIGN_IN):
+        if not _seated(request, self._access.by_cookie(request)) and (reads or path != SIGN_IN):
             return locked(request)
         if not (_from_our_page(request) or (reads and _opens_a_page(request))):
             return failure(request, 403, "This request came from another site, so it was refused.")
         return None
+
+
+def _seated(request: Request, seat: Seat | None) -> bool:
+    request.state.seat, request.state.workspace = seat, seat and seat.place
+    return seat is not None
 
 
 def _from_our_page(request: Request) -> bool:

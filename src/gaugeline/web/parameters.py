@@ -4,15 +4,22 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import Depends, Query, Request
-from pydantic import AfterValidator
+from pydantic import AfterValidator, BeforeValidator
 
 from gaugeline.api.workspace import Workspace
+from gaugeline.core.access import Outcome
 from gaugeline.core.jsonio import storable
 from gaugeline.core.rule import Verdict
-from gaugeline.core.run import Status
+from gaugeline.core.run import Status, UtcTime
 from gaugeline.store.overview import RunFilter
+from gaugeline.store.trail import EventFilter
 
 MAX_OFFSET = 10**9
+Moment = Annotated[
+    UtcTime | None,
+    BeforeValidator(lambda text: text or None),  # as a form sends an empty date
+    Query(description="A date or a time; UTC unless it says otherwise"),
+]
 
 
 async def _workspace(request: Request) -> Workspace:
@@ -28,6 +35,17 @@ async def _run_filter(
     verdict: Literal[Verdict, ""] = "",
 ) -> RunFilter:
     return RunFilter(q, suite, target, status or None, verdict or None)
+
+
+async def _event_filter(
+    q: Annotated[str, Query(max_length=500, description="Words that all occur in the event")] = "",
+    actor: str = "",
+    action: Annotated[str, Query(description="Such as `run.export`, or either half of that")] = "",
+    outcome: Literal[Outcome, ""] = "",
+    since: Moment = None,
+    until: Moment = None,
+) -> EventFilter:
+    return EventFilter(None, storable(q), storable(actor), storable(action), outcome, since, until)
 
 
 @dataclass
@@ -53,6 +71,7 @@ class Window:
 JsonText = Annotated[str, AfterValidator(storable)]  # JSON can spell characters that no database takes
 Place = Annotated[Workspace, Depends(_workspace)]  # pass it to every verb, as `workspace=`
 Filtered = Annotated[RunFilter, Depends(_run_filter)]
+Events = Annotated[EventFilter, Depends(_event_filter)]
 Paged = Annotated[Paging, Depends()]
 Windowed = Annotated[Window, Depends()]
 Export = Annotated[Literal["csv", "xlsx"] | None, Query()]  # name it `export`, as `ui.export` does

@@ -11,21 +11,25 @@ from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader
 from gaugeline.reports.languages import Translator, read_catalogue
 from gaugeline.reports.templating import new_environment
 from gaugeline.web import assets
+from gaugeline.web.access import workspace_cookie
 from gaugeline.web.areas import SHELL, folders, navigation
 from gaugeline.web.preferences import language_of, theme_of
 
 
 def render(request: Request, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
-    """`template` is `AREA/FILE.html`. Besides `values` it sees `request`, `here` and `changed`."""
-    language, theme = language_of(request), theme_of(request)
+    """`template` is `AREA/FILE.html`. Besides `values` it sees `request`, `here`, `changed` and `can`."""
+    language, theme, seat = language_of(request), theme_of(request), request.state.seat
     frame = {
         "language": language,
         "theme": theme,
         "area": template.partition("/")[0],
         "asset": partial(assets.address, theme=theme),
-        "navigation": navigation(),
+        "navigation": navigation(seat),
+        "seat": seat,
+        "workspace_cookie": workspace_cookie(request),
     }
     shared = {"request": request, "frame": frame, "here": here(request), "changed": partial(changed, request)}
+    shared["can"] = (seat.place.may if seat else frozenset()).__contains__  # only to hide what would be refused
     return HTMLResponse(environment(language).get_template(template).render(shared | values), status)
 
 

@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC
 from pathlib import Path
@@ -29,26 +30,38 @@ _IDENTITY = {"created_at", "target", "cases", "seed"}
 class Arrival:
     runs: list[Run]  # as this store now has them; the exported one first
     new: list[str]  # the ids of those that it lacked
+    signoffs_left_out: int = 0
 
     @property
     def run(self) -> Run:
         return self.runs[0]
 
 
-def read_archive(store: Store, path: Path, *, in_passing: bool = False) -> Arrival:
+@dataclass
+class Bearer:
+    """Someone other than the store's owner who brings an archive. What it says of who signed or labelled is hearsay."""
+
+    name: str
+    credited: Callable[[str], str]
+
+
+def read_archive(store: Store, path: Path, *, in_passing: bool = False, bearer: Bearer | None = None) -> Arrival:
     with opened_archive(path) as members, store.database.writing(alone=True) as connection:
-        manifest, intake = members.manifest, _Intake(store, members, connection)
+        manifest, intake = members.manifest, _Intake(store, members, connection, bearer)
         require(manifest.runs, "it holds a dataset alone")
         oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # so are versions numbered
         taken = {run.id: intake.take(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
         store.baselines.merge(connection, manifest.baselines)
-        store.releases.merge(connection, [*manifest.releases, *manifest.signoffs])
-    return Arrival([taken[run.id] for run in manifest.runs], intake.new)
+        store.releases.merge(connection, [*manifest.releases, *(() if bearer else manifest.signoffs)])
+    held = {each.id for each in store.releases.signoffs({each.candidate for each in manifest.signoffs})}
+    left_out = sum(each.id not in held for each in manifest.signoffs)
+    return Arrival([taken[run.id] for run in manifest.runs], intake.new, left_out)
 
 
 class _Intake:
-    def __init__(self, store: Store, members: Members, connection: Connection) -> None:
+    def __init__(self, store: Store, members: Members, connection: Connection, bearer: Bearer | None) -> None:
         self._store = store
+        self._bearer = bearer
         self._members = members
         self._connection = connection
         self._datasets: dict[str, tuple[int, DatasetVersion, list[str]]] = {}
@@ -171,6 +184,9 @@ class _Intake:
             require(in_place and each.metric in run.signatures, "a label or an item of the queue is out of place")
         held = {label.id for label in ledger.labels()}
         new = {label.id: label for label in carried if label.id not in held}
+        if bearer := self._bearer:
+            for label in new.values():
+                label.author, label.imported_by = bearer.credited(label.author), bearer.name
         ledger.add(new.values())
         ledger.put(_merged_queues(ledger.items(), queue))
         return bool(new)

@@ -19,7 +19,7 @@ class Pair(BaseModel, extra="forbid"):
 
 
 class Signing(Pair):
-    by: str
+    by: str = ""  # only the owner's word is taken; anyone else signs as themselves
     reason: str
     rollback: str
 

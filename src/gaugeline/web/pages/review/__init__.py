@@ -21,7 +21,7 @@ from gaugeline.web.rendering import redirect, render, url
 from gaugeline.web.transfers import uploaded
 
 router = APIRouter()
-NAVIGATION = [Entry("Labelling", "/review", 30)]
+NAVIGATION = [Entry("Labelling", "/review", 30, need=Need.LABEL)]
 
 Mode = Literal["label", "adjudicate"]
 Text = Annotated[str, Form()]

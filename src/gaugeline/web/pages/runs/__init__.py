@@ -6,9 +6,10 @@ from fastapi import APIRouter, Form, Query, Request, Response
 
 from gaugeline.api import overview
 from gaugeline.api.runs import list_baselines, set_baseline
+from gaugeline.core.access import Need
 from gaugeline.core.errors import InputError
 from gaugeline.store.overview import RunFilter
-from gaugeline.web.areas import Entry
+from gaugeline.web.areas import Entry, navigation
 from gaugeline.web.failures import problems_of
 from gaugeline.web.pages.runs import exports
 from gaugeline.web.parameters import Export, Filtered, Paged, Paging, Place
@@ -25,6 +26,8 @@ Text = Annotated[str, Form()]
 
 @router.get("/")
 def home(request: Request, place: Place, paging: Paged) -> Response:
+    if place.logged_in and Need.READ not in place.may:  # a reviewer, or someone who is in no workspace yet
+        return redirect(next((entry.path for entry in navigation(request.state.seat)), "/account"))
     paging = Paging(paging.page, SUITES_PER_PAGE)
     return render(
         request,

@@ -1,0 +1,168 @@
+"""The verbs for accounts, workspaces, and who has which role in them."""
+
+import re
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.access import ROLES, Person, Role, Signers, plain_name
+from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.store import Store
+
+_PERSON = re.compile(r"\w[\w.@·-]{0,63}")
+_WORKSPACE = re.compile(r"\w[\w-]{0,63}")
+
+
+class People(BaseModel, defer_build=True):
+    people: list[Person]
+
+
+class Member(BaseModel, defer_build=True):
+    name: str
+    role: Role
+    disabled: bool
+    may_sign_off: bool
+
+
+class Team(BaseModel, defer_build=True):
+    workspace: str
+    members: list[Member]
+    signers: Signers
+
+
+class Teams(BaseModel, defer_build=True):
+    workspaces: list[Team]
+
+
+def add_person(
+    name: str, *, password: str | None, server_admin: bool = False, workspace: Workspace | None = None
+) -> Person:
+    """Without a password the account cannot sign in, and only holds tokens."""
+    name = plain_name(name)
+    with opened(workspace, Need.SERVER, "person.add", name, "server admin" if server_admin else None) as place:
+        if not _PERSON.fullmatch(name):
+            raise InputError("a person's name is 1 to 64 letters, digits, or any of _ . @ · -, with no space")
+        if not place.store.people.add(name, _hashed(password), server_admin=server_admin):
+            raise InputError(f"{name!r} has an account already")
+        return find_person(place.store, name)
+
+
+def change_person(
+    name: str, *, server_admin: bool | None = None, disabled: bool | None = None, workspace: Workspace | None = None
+) -> Person:
+    """Disabling revokes the person's sessions and tokens. Their roles wait for their return."""
+    given = {"server_admin": server_admin, "disabled": disabled}
+    changes = {key: value for key, value in given.items() if value is not None}
+    told = (f"{key}={str(value).lower()}" for key, value in changes.items())
+    with opened(workspace, Need.SERVER, "person.change", plain_name(name), *told) as place:
+        person = find_person(place.store, name).model_copy(update=changes)
+        if place.logged_in and person.name == place.actor and (person.disabled or not person.server_admin):
+            raise InputError("this would lock you out", hint="Another server administrator can do it.")
+        place.store.people.change(person.name, server_admin=person.server_admin, disabled=person.disabled)
+        return person
+
+
+def reset_password(name: str, password: str, *, workspace: Workspace | None = None) -> Person:
+    """Signs the person out everywhere. Their tokens stay."""
+    from gaugeline.core.passwords import hashed
+
+    with opened(workspace, Need.SERVER, "person.password", plain_name(name)) as place:
+        place.store.people.set_password(find_person(place.store, name).name, hashed(password))
+        return find_person(place.store, name)
+
+
+def list_people(*, workspace: Workspace | None = None) -> People:
+    with opened(workspace, Need.SERVER) as place:
+        return People(people=place.store.people.all())
+
+
+def add_workspace(name: str, *, workspace: Workspace | None = None) -> Team:
+    name = plain_name(name)
+    with opened(workspace, Need.SERVER, "server.add_workspace", name) as place:
+        if not _WORKSPACE.fullmatch(name):
+            raise InputError("a workspace's name is 1 to 64 letters, digits, _ or -, with no space")
+        if name in place.store.workspaces.all():
+            raise InputError(f"there is a workspace {name!r} already")
+        place.store.workspaces.add(name)
+        return _team(place.store, name)
+
+
+def list_workspaces(*, workspace: Workspace | None = None) -> Teams:
+    with opened(workspace, Need.SERVER) as place:
+        return Teams(workspaces=[_team(place.store, name) for name in place.store.workspaces.all()])
+
+
+def show_team(*, workspace: Workspace | None = None) -> Team:
+    with opened(workspace, Need.ADMIN) as place:
+        return _team(place.store, place.store.workspace)
+
+
+def set_role(name: str, role: str, *, workspace: Workspace | None = None) -> Team:
+    with opened(workspace, Need.ADMIN, "member.set", plain_name(name), role) as place:
+        store = place.store
+        store.people.set_role(find_person(store, name).name, store.workspace, _role(role))
+        return _team(store, store.workspace)
+
+
+def remove_member(name: str, *, workspace: Workspace | None = None) -> Team:
+    """Also revokes their tokens for this workspace, and takes them off its list of who may sign off."""
+    name = plain_name(name)
+    with opened(workspace, Need.ADMIN, "member.remove", name) as place:
+        store = place.store
+        team = _team(store, store.workspace)
+        _member(team, name)
+        store.people.set_role(name, team.workspace, None)
+        others = [each for each in team.signers.people if each != name]
+        store.workspaces.set_signers(team.workspace, Signers(roles=team.signers.roles, people=others))
+        return _team(store, team.workspace)
+
+
+def set_signers(*, roles: Sequence[str] = (), people: Sequence[str] = (), workspace: Workspace | None = None) -> Team:
+    """Replaces the roles, and the members beside them, who may sign off."""
+    names = sorted(set(map(plain_name, people)))
+    told = [*(f"role {role}" for role in roles), *names] or ["nobody"]
+    with opened(workspace, Need.ADMIN, "signers.set", *told) as place:
+        team = _team(place.store, place.store.workspace)
+        signers = Signers(roles=sorted(set(map(_role, roles))), people=names)
+        if "reviewer" in [*signers.roles, *(_member(team, name).role for name in names)]:
+            raise InputError("a reviewer cannot sign off, since that shows the scores and versions")
+        place.store.workspaces.set_signers(team.workspace, signers)
+        return _team(place.store, team.workspace)
+
+
+def find_person(store: Store, name: str) -> Person:
+    """It suggests no other name: a workspace's admin may not list the server's accounts."""
+    if not (person := store.people.named(plain_name(name))):
+        raise NotFound(f"there is no account {plain_name(name)!r}", hint="A server administrator adds accounts.")
+    return person
+
+
+def _hashed(password: str | None) -> str | None:
+    from gaugeline.core.passwords import hashed
+
+    return None if password is None else hashed(password)
+
+
+def _role(text: str) -> Role:
+    for role in ROLES:
+        if role == plain_name(text):
+            return role
+    raise InputError(f"{text[:100]!r} is no role", hint=suggest(text[:100], ROLES))
+
+
+def _member(team: Team, name: str) -> Member:
+    members = {each.name: each for each in team.members}
+    if name not in members:
+        raise NotFound(f"{name!r} is no member of {team.workspace}", hint=suggest(name, members))
+    return members[name]
+
+
+def _team(store: Store, name: str) -> Team:
+    signers = store.workspaces.all().get(name, Signers())
+    members = [
+        Member(name=each.name, role=role, disabled=each.disabled, may_sign_off=signers.allow(each, name))
+        for each in store.people.all()
+        if (role := each.roles.get(name))
+    ]
+    return Team(workspace=name, members=members, signers=signers)

@@ -1,0 +1,113 @@
+"""From a password, a session or a token to the workspace in which its holder acts, with their rights there."""
+
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.access import SCOPES, plain_name, rights
+from gaugeline.core.errors import InputError
+from gaugeline.core.passwords import hashed, matches
+from gaugeline.store.people import THROTTLE_SECONDS
+
+SESSION = timedelta(days=7)
+
+
+class WrongPassword(InputError):
+    def __init__(self) -> None:
+        super().__init__("the name or the password is wrong")
+
+
+class Throttled(InputError):
+    def __init__(self) -> None:
+        super().__init__(f"there were too many wrong passwords; try again in {THROTTLE_SECONDS // 60} minutes")
+
+
+@dataclass(frozen=True)
+class Seat:
+    place: Workspace
+    workspaces: list[str]  # those that the holder may enter
+    team: bool = True  # whether the server has accounts
+
+
+def has_accounts(owner: Workspace) -> bool:
+    return owner.store.people.any()
+
+
+def owner_seat(owner: Workspace, wanted: str | None, *, strict: bool) -> Seat:
+    """If `wanted` does not exist: with `strict` there are no rights, and otherwise it is the server's own workspace."""
+    names, name = list(owner.store.workspaces.all()), plain_name(wanted or owner.store.workspace)
+    place = owner.within(name) if name in names else owner
+    if strict and name not in names:
+        place = replace(owner.within(""), may=frozenset())
+    return Seat(place, names, has_accounts(owner))
+
+
+def seat_of(owner: Workspace, secret: str, wanted: str | None, *, session: bool) -> Seat | None:
+    """Rights are read afresh each time, so a change of role holds from the next request on."""
+    store = owner.store
+    credential = store.credentials.with_secret(secret)
+    if not credential or session != (credential.workspace is None):
+        return None
+    if not (person := store.people.named(credential.person)) or person.disabled:
+        return None
+    settings, name = store.workspaces.all(), plain_name(wanted or credential.workspace or "")
+    names = [each for each in settings if person.role_in(each) and credential.workspace in (None, each)]
+    if session and name not in names:
+        name = next((each for each in names if each in person.roles), names[0] if names else "")
+    may = rights(person, name, settings[name]) if name in names else frozenset()
+    if session:
+        may |= {Need.ACCOUNT}
+    else:
+        may &= frozenset().union(*(SCOPES[scope] for scope in credential.scopes))
+    via = "password" if session else f"token {credential.id}"
+    place = owner.within(name if name in settings else "")
+    return Seat(replace(place, actor=person.name, may=may, logged_in=True, via=via), names)
+
+
+def sign_in(owner: Workspace, name: str, password: str) -> str:
+    """The secret of a new session. A name without an account is treated just as one with."""
+    name, people = plain_name(name), owner.store.people
+    # An unknown name may be a password in the wrong field.
+    asker = replace(owner, actor=name if people.named(name) else "(unknown)", via="password")
+    try:
+        checked = _check_password(asker, name, password)
+        session, secret = owner.store.credentials.issue(name, SESSION)
+        if people.password_hash(name) != checked:  # it was changed meanwhile, which must end this session too
+            owner.store.credentials.revoke(session)
+            raise WrongPassword
+    except InputError as error:
+        asker.record("session.start", ["throttled"] if isinstance(error, Throttled) else [], "refused")
+        raise
+    asker.record("session.start", [])
+    return secret
+
+
+def sign_out(secret: str, *, workspace: Workspace) -> None:
+    with opened(workspace, Need.ACCOUNT, "session.end") as place:
+        if session := place.store.credentials.with_secret(secret):
+            place.store.credentials.revoke(session)
+
+
+def change_password(current: str, new: str, *, workspace: Workspace) -> str:
+    """Ends all the person's sessions, and gives the secret of a new one."""
+    with opened(workspace, Need.ACCOUNT, "person.password", workspace.actor) as place:
+        if not place.logged_in:
+            raise InputError("the owner has a token, and no password")
+        try:
+            _check_password(place, place.actor, current)
+        except InputError:
+            place.record("person.password", [place.actor], "refused")
+            raise
+        place.store.people.set_password(place.actor, hashed(new))
+        return place.store.credentials.issue(place.actor, SESSION)[1]
+
+
+def _check_password(asker: Workspace, name: str, password: str) -> str | None:
+    """Gives the hash that it matched."""
+    people = asker.store.people
+    if not (attempt := people.begin_attempt(name, asker.address)):
+        raise Throttled
+    if not matches(password, password_hash := people.password_hash(name)):
+        raise WrongPassword
+    people.forget_attempt(attempt)
+    return password_hash

@@ -1,0 +1,78 @@
+"""The verbs for API tokens. A token acts for one person in one workspace, and never beyond that person's role."""
+
+from collections.abc import Sequence
+from datetime import timedelta
+
+from pydantic import BaseModel
+
+from gaugeline.api.people import find_person
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.access import SCOPES, Credential, Signers, rights
+from gaugeline.core.errors import InputError, NotFound, suggest
+
+DEFAULT_DAYS = 90
+MAX_DAYS = 730
+MAX_NAME_LENGTH = 100
+
+
+class NewToken(Credential):
+    token: str  # shown this once
+
+
+class Tokens(BaseModel, defer_build=True):
+    tokens: list[Credential]  # those that still work, oldest first
+
+
+def create_token(
+    name: str,
+    *,
+    person: str | None = None,
+    scopes: Sequence[str] = ("read",),
+    days: int = DEFAULT_DAYS,
+    workspace: Workspace | None = None,
+) -> NewToken:
+    """People make their own. Only the store's owner makes one for a `person`."""
+    with opened(workspace, Need.ACCOUNT, "token.create") as place:
+        store = place.store
+        if not place.logged_in and not person:
+            raise InputError("say whose token it is")
+        holder = find_person(store, place.acting_as(person))
+        if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+            raise InputError(f"a token's name must be printable text of 1 to {MAX_NAME_LENGTH} characters")
+        if not 1 <= days <= MAX_DAYS:
+            raise InputError(f"a token lasts 1 to {MAX_DAYS} days")
+        if not scopes:
+            raise InputError("a token needs a scope", hint=suggest("", SCOPES))
+        held = rights(holder, store.workspace, store.workspaces.all().get(store.workspace, Signers()))
+        for scope in scopes:
+            if scope not in SCOPES:
+                raise InputError(f"{scope[:100]!r} is no scope", hint=suggest(scope[:100], SCOPES))
+            if Need(scope) not in held:
+                raise InputError(f"{holder.name} lacks the permission {scope!r} here, so their token cannot have it")
+        wanted = [scope for scope in SCOPES if scope in scopes]
+        made, secret = store.credentials.issue(holder.name, timedelta(days), store.workspace, name.strip(), wanted)
+        store.touch(made.id, made.name, f"for {made.person}", " ".join(wanted), f"until {made.expires_at:%Y-%m-%d}")
+        return NewToken(**dict(made), token=secret)
+
+
+def list_tokens(*, own: bool = False, workspace: Workspace | None = None) -> Tokens:
+    """All of this workspace; or one's `own`, in every workspace."""
+    with opened(workspace, Need.ACCOUNT if own else Need.ADMIN) as place:
+        return Tokens(tokens=_tokens(place, own))
+
+
+def revoke_token(token_id: str, *, own: bool = False, workspace: Workspace | None = None) -> Credential:
+    with opened(workspace, Need.ACCOUNT if own else Need.ADMIN, "token.revoke", token_id) as place:
+        for token in _tokens(place, own):
+            if token.id == token_id:
+                place.store.credentials.revoke(token)
+                place.store.touch(token.name, f"for {token.person}")
+                return token
+        raise NotFound("there is no token with that id here", hint="Give its id from the list, not the token itself.")
+
+
+def _tokens(place: Workspace, own: bool) -> list[Credential]:
+    tokens = place.store.credentials.tokens()
+    if own:
+        return [each for each in tokens if place.logged_in and each.person == place.actor]
+    return [each for each in tokens if each.workspace == place.store.workspace]

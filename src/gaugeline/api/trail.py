@@ -1,0 +1,41 @@
+"""The verbs that search the audit."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.access import Event
+from gaugeline.core.errors import InputError
+from gaugeline.store.trail import EventFilter
+
+
+class EventPage(BaseModel, defer_build=True):
+    total: int
+    events: list[Event]  # newest first
+
+
+def search_audit(
+    wanted: EventFilter | None = None,
+    *,
+    everywhere: bool = False,
+    offset: int = 0,
+    limit: int = 50,
+    workspace: Workspace | None = None,
+) -> EventPage:
+    """This workspace's events. `everywhere` adds the other workspaces', sign-ins and changes to accounts."""
+    if limit < 1:
+        raise InputError("--limit must be at least 1")
+    with opened(workspace, Need.SERVER if everywhere else Need.ADMIN, "audit.read") as place:
+        wanted, trail = _within(place, wanted, everywhere), place.store.trail
+        return EventPage(total=trail.count(wanted), events=list(trail.newest(wanted, offset, limit)))
+
+
+def every_event(wanted: EventFilter, *, everywhere: bool, workspace: Workspace) -> Iterator[Event]:
+    with opened(workspace, Need.SERVER if everywhere else Need.ADMIN, "audit.export") as place:
+        return place.store.trail.newest(_within(place, wanted, everywhere))
+
+
+def _within(place: Workspace, wanted: EventFilter | None, everywhere: bool) -> EventFilter:
+    return replace(wanted or EventFilter(), workspace=None if everywhere else place.store.workspace)

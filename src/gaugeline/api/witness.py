@@ -1,0 +1,69 @@
+"""Writes the audit, without letting it slow a page or fill up from polling."""
+
+import re
+import time
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from threading import Lock
+from weakref import WeakKeyDictionary
+
+from gaugeline.core.access import Event
+from gaugeline.core.jsonio import storable
+from gaugeline.core.keys import KeyHider
+from gaugeline.store import Database, Store
+from gaugeline.store.credentials import SECRET_PATTERN
+
+QUIET_SECONDS = 300  # the same read or refusal is recorded once in this time
+PATIENCE_SECONDS = 0.25  # for the record of a read, which on SQLite may be queued behind a large import
+MAX_REMEMBERED = 10_000
+MAX_SUBJECT = 200  # characters, for each of an event's subjects
+MAX_SUBJECTS = 200
+
+_recent: WeakKeyDictionary[Database, dict[str, float]] = WeakKeyDictionary()
+_lock = Lock()
+_writer = ThreadPoolExecutor(1, "audit")
+
+
+def described(subjects: Iterable[object]) -> str:
+    """A run that is passed as an object is left out, since looking it up names it."""
+    texts = (str(each) for each in subjects if each is not None and not hasattr(each, "id"))
+    hide = KeyHider()
+    hidden = (re.sub(SECRET_PATTERN, "[a token]", hide(text)) for text in list(dict.fromkeys(texts))[:MAX_SUBJECTS])
+    return ", ".join(" ".join(storable(text[:MAX_SUBJECT]).split()) for text in hidden if text)
+
+
+def record(store: Store, event: Event, *, changes: bool) -> None:
+    if not store.database.used and event.outcome != "refused":  # the verb worked on files alone
+        return
+    if changes:
+        store.trail.add(event)
+        return
+    mark = event.model_dump_json(exclude={"at"})
+    repeatable = not (event.action.endswith(".export") and event.outcome == "done")
+    # Someone who is alone with their store is not watched reading it.
+    if not store.people.any() or (repeatable and not _first_in_a_while(store.database, mark)):
+        return
+    with suppress(TimeoutError):  # it is written as soon as the store is free
+        _writer.submit(_add, store, event, mark).result(PATIENCE_SECONDS if store.served else None)
+
+
+def _add(store: Store, event: Event, mark: str) -> None:
+    try:
+        store.trail.add(event)
+    except Exception:
+        with _lock:
+            _recent.get(store.database, {}).pop(mark, None)
+        raise
+
+
+def _first_in_a_while(database: Database, mark: str) -> bool:
+    now = time.monotonic()
+    with _lock:
+        recent = _recent.setdefault(database, {})
+        if recent.get(mark, now) > now:
+            return False
+        if len(recent) >= MAX_REMEMBERED:
+            recent.clear()
+        recent[mark] = now + QUIET_SECONDS
+    return True

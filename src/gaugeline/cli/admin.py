@@ -1,0 +1,349 @@
+"""The commands for a team's server. They act as the store's owner, in the workspace that GAUGELINE_WORKSPACE names."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from getpass import getpass
+from typing import TYPE_CHECKING, Annotated, Literal
+
+from cyclopts import App, Parameter
+
+from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.core.errors import InputError
+
+if TYPE_CHECKING:
+    from gaugeline.api.people import Team
+    from gaugeline.api.publishing import Publications
+    from gaugeline.api.workspace import Workspace
+    from gaugeline.core.access import Person
+
+admin = App(name="admin", help="Manage a team's accounts, workspaces and tokens, and search the audit.", sort_key=40)
+user = App(name="user", help="Accounts.", sort_key=0)
+workspaces = App(name="workspace", help="Private workspaces.", sort_key=1)
+member = App(name="member", help="Who has which role in a workspace, and who may sign off.", sort_key=2)
+token = App(name="token", help="API tokens.", sort_key=3)
+dataset = App(name="dataset", help="Datasets that every workspace may read and run.", sort_key=4)
+for _group in (user, workspaces, member, token, dataset):
+    admin.command(_group)
+
+Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
+Switch = Annotated[bool | None, Parameter(negative="--no-server-admin")]
+
+
+@user.command(name="add", sort_key=0)
+def add_user(name: str, /, *, server_admin: bool = False, no_password: bool = False, json: AsJson = False) -> None:
+    """Add an account. The password is asked for, or read from standard input.
+
+    Parameters
+    ----------
+    name
+        What they sign in with, and what their sign-offs and labels carry.
+    server_admin
+        Let them manage accounts and workspaces, and be an admin of each.
+    no_password
+        For CI: it cannot sign in, and only holds tokens.
+    """
+    from gaugeline.api import people
+
+    _show_person(
+        people.add_person(name, password=None if no_password else _password(), server_admin=server_admin), json
+    )
+
+
+@user.command(name="list", sort_key=1)
+def list_users(*, json: AsJson = False) -> None:
+    """List the accounts and their roles."""
+    from gaugeline.api import people
+
+    result = people.list_people()
+    if json:
+        return show_json(result)
+    rows = ((each.name, _standing(each)) for each in result.people)
+    return show_table(("name", "standing"), rows, empty="Nobody yet. Add someone with `gaugeline admin user add NAME`.")
+
+
+@user.command(sort_key=2)
+def password(name: str, /, *, json: AsJson = False) -> None:
+    """Set a password, asked for or read from standard input, and sign its holder out everywhere."""
+    from gaugeline.api import people
+
+    _show_person(people.reset_password(name, _password()), json)
+
+
+@user.command(name="set", sort_key=3)
+def set_user(
+    name: str,
+    /,
+    *,
+    server_admin: Switch = None,
+    disabled: Annotated[bool | None, Parameter(negative="--enabled")] = None,
+    json: AsJson = False,
+) -> None:
+    """Change an account.
+
+    Parameters
+    ----------
+    server_admin
+        Whether they manage accounts and workspaces.
+    disabled
+        Disabling revokes their sessions and tokens.
+    """
+    from gaugeline.api import people
+
+    if server_admin is None and disabled is None:
+        raise InputError("give one of --disabled, --enabled, --server-admin and --no-server-admin")
+    _show_person(people.change_person(name, server_admin=server_admin, disabled=disabled), json)
+
+
+@workspaces.command(name="add")
+def add_workspace(name: str, /, *, json: AsJson = False) -> None:
+    """Add a workspace. Only its members see what is in it."""
+    from gaugeline.api import people
+
+    with _place("default") as place:  # GAUGELINE_WORKSPACE may already name the new one
+        _show_team(people.add_workspace(name, workspace=place), json)
+
+
+@workspaces.command(name="list")
+def list_workspaces(*, json: AsJson = False) -> None:
+    """List the workspaces."""
+    from gaugeline.api import people
+
+    with _place("default") as place:
+        result = people.list_workspaces(workspace=place)
+    if json:
+        return show_json(result)
+    rows = ((each.workspace, str(len(each.members)), _signers(each)) for each in result.workspaces)
+    return show_table(("workspace", "members", "may sign off"), rows, empty="")
+
+
+@member.command(name="set", sort_key=0)
+def set_member(name: str, role: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+    """Give someone a role: viewer, reviewer, editor or admin."""
+    from gaugeline.api import people
+
+    with _place(workspace) as place:
+        _show_team(people.set_role(name, role, workspace=place), json)
+
+
+@member.command(name="list", sort_key=1)
+def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
+    """List the members."""
+    from gaugeline.api import people
+
+    with _place(workspace) as place:
+        _show_team(people.show_team(workspace=place), json)
+
+
+@member.command(name="remove", sort_key=2)
+def remove_member(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+    """Take someone out of the workspace, and revoke their tokens for it."""
+    from gaugeline.api import people
+
+    with _place(workspace) as place:
+        _show_team(people.remove_member(name, workspace=place), json)
+
+
+@member.command(sort_key=3)
+def signers(
+    *, role: list[str] | None = None, user: list[str] | None = None, workspace: Within = None, json: AsJson = False
+) -> None:
+    """Say who may sign off, in place of those who might before. At first, admins may.
+
+    Parameters
+    ----------
+    role
+        Everyone with this role. Repeat it for more.
+    user
+        This member. Repeat it for more.
+    """
+    from gaugeline.api import people
+
+    if not (role or user):
+        raise InputError("give --role or --user", hint="`gaugeline admin member list` shows who may sign off now.")
+    with _place(workspace) as place:
+        _show_team(people.set_signers(roles=role or (), people=user or (), workspace=place), json)
+
+
+@token.command(name="create", sort_key=0)
+def create_token(
+    name: str,
+    /,
+    *,
+    user: str,
+    scope: list[str] | None = None,
+    days: int = 90,
+    workspace: Within = None,
+    json: AsJson = False,
+) -> None:
+    """Make a token, and print it this once.
+
+    Parameters
+    ----------
+    name
+        What it is for.
+    user
+        The account for which it acts.
+    scope
+        read (the default), label, edit, signoff or admin. Repeat it for more.
+    days
+        Until it expires: 90 by default, 730 at most.
+    """
+    from gaugeline.api import tokens
+
+    with _place(workspace) as place:
+        made = tokens.create_token(name, person=user, scopes=scope or ["read"], days=days, workspace=place)
+    if json:
+        return show_json(made)
+    say(f"Token {made.id} works in {made.workspace} until {made.expires_at:%Y-%m-%d}. It is shown once:", aside=True)
+    return say(made.token)
+
+
+@token.command(name="list", sort_key=1)
+def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
+    """List the workspace's tokens that still work."""
+    from gaugeline.api import tokens
+
+    with _place(workspace) as place:
+        result = tokens.list_tokens(workspace=place)
+    if json:
+        return show_json(result)
+    rows = ((it.id, it.name, it.person, " ".join(it.scopes), f"{it.expires_at:%Y-%m-%d}") for it in result.tokens)
+    return show_table(("id", "name", "user", "scopes", "expires"), rows, empty="This workspace has no tokens.")
+
+
+@token.command(sort_key=2)
+def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+    """Revoke a token, by the id in the list."""
+    from gaugeline.api import tokens
+
+    with _place(workspace) as place:
+        gone = tokens.revoke_token(token_id, workspace=place)
+    return show_json(gone) if json else say(f"Revoked {gone.id}, {gone.person}'s token {gone.name!r}.")
+
+
+@dataset.command(sort_key=0)
+def publish(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+    """Let every workspace read and run all versions of a dataset, as WORKSPACE:NAME."""
+    from gaugeline.api import publishing
+
+    with _place(workspace) as place:
+        _show_published(publishing.publish_dataset(name, workspace=place), json)
+
+
+@dataset.command(sort_key=1)
+def withdraw(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
+    """Stop publishing a dataset. Other workspaces keep the versions that they have used."""
+    from gaugeline.api import publishing
+
+    with _place(workspace) as place:
+        _show_published(publishing.withdraw_dataset(name, workspace=place), json)
+
+
+@dataset.command(name="list", sort_key=2)
+def list_published(*, json: AsJson = False) -> None:
+    """List what all workspaces publish."""
+    from gaugeline.api import publishing
+
+    _show_published(publishing.list_published(), json)
+
+
+@admin.command(sort_key=5)
+def audit(
+    *words: str,
+    actor: str = "",
+    action: str = "",
+    outcome: Literal["done", "refused", "failed"] | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
+    limit: int = 50,
+    workspace: Annotated[str | None, Parameter(help="Only this one. By default, the whole server.")] = None,
+    json: AsJson = False,
+) -> None:
+    """Search who read, exported or changed what, newest first.
+
+    Parameters
+    ----------
+    words
+        Each must occur: a run's id or name, a dataset, a token's id, an address.
+    actor
+        Only this person.
+    action
+        Such as run.export, or either half of that.
+    outcome
+        Only what ended so.
+    since
+        A date or time, such as 2027-01-31 or 2027-01-31T09:00:00, in this machine's zone.
+    until
+        Before this date or time.
+    limit
+        How many to show.
+    """
+    from gaugeline.api import trail
+    from gaugeline.core.jsonio import storable
+    from gaugeline.store.trail import EventFilter
+
+    wanted = EventFilter(
+        None, storable(" ".join(words)), storable(actor), storable(action), outcome or "", since, until
+    )
+    with _place(workspace) as place:
+        result = trail.search_audit(wanted, everywhere=not workspace, limit=limit, workspace=place)
+    if json:
+        return show_json(result)
+    rows = (
+        (f"{it.at.astimezone():%Y-%m-%d %H:%M:%S}", it.workspace, it.actor, it.via, it.action, it.outcome, it.subject)
+        for it in result.events
+    )
+    show_table(("at", "workspace", "actor", "via", "action", "outcome", "subject"), rows, empty="Nothing matches.")
+    if result.total > len(result.events):
+        say(f"These are the newest {len(result.events):,} of {result.total:,}. --limit shows more.", aside=True)
+    return None
+
+
+@contextmanager
+def _place(name: str | None) -> Iterator["Workspace"]:
+    from gaugeline.api.workspace import Workspace
+
+    with closing(Workspace.local(name=name)) as place:
+        yield place
+
+
+def _password() -> str:
+    """Never an argument, which the shell's history and the list of processes would show."""
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().rstrip("\r\n")
+    try:
+        if (typed := getpass("Password: ")) == getpass("The same again: "):
+            return typed
+    except EOFError:
+        raise InputError("no password was typed") from None
+    raise InputError("the two passwords differ")
+
+
+def _standing(person: "Person") -> str:
+    marks = {"disabled": person.disabled, "server admin": person.server_admin, "no password": not person.has_password}
+    roles = [f"{role} of {name}" for name, role in sorted(person.roles.items())]
+    return ", ".join([*(mark for mark, holds in marks.items() if holds), *roles]) or "in no workspace"
+
+
+def _show_person(person: "Person", json: bool) -> None:
+    return show_json(person) if json else say(f"{person.name}: {_standing(person)}")
+
+
+def _signers(team: "Team") -> str:
+    return ", ".join([*(f"every {role}" for role in team.signers.roles), *team.signers.people]) or "nobody"
+
+
+def _show_team(team: "Team", json: bool) -> None:
+    if json:
+        return show_json(team)
+    say(f"Workspace {team.workspace}. May sign off: {_signers(team)}.")
+    rows = ((each.name, each.role + (" (disabled)" if each.disabled else "")) for each in team.members)
+    hint = f"`gaugeline admin member set NAME ROLE --workspace {team.workspace}`"
+    return show_table(("member", "role"), rows, empty=f"It has no members. Add one with {hint}.")
+
+
+def _show_published(result: "Publications", json: bool) -> None:
+    rows = ((each.dataset, str(each.number), f"{each.cases:,}") for each in result.published)
+    return show_json(result) if json else show_table(("dataset", "version", "cases"), rows, empty="None is published.")

@@ -1,0 +1,51 @@
+"""A published dataset is WORKSPACE:NAME everywhere. A version is copied to a workspace when it is first used there.
+
+So a workspace's runs never rest on another's rows, and every query still sees one workspace.
+"""
+
+from collections.abc import Iterator
+
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.jsonio import loads
+from gaugeline.store import Store
+
+SEPARATOR = ":"
+
+
+def publisher(name: str, store: Store) -> tuple[Store, str] | None:
+    """The workspace that publishes it, and its name there."""
+    home, separator, own_name = name.partition(SEPARATOR)
+    if separator and (home, own_name) in store.workspaces.published():
+        return Store(store.database, home, served=True), own_name
+    return None
+
+
+def copied(version: DatasetVersion, source: Store, store: Store) -> DatasetVersion:
+    """The current version comes along, so that lists show what the bare name means."""
+    current, tags = source.datasets.current(version.name), source.datasets.tags(version.name)
+
+    def copy(each: DatasetVersion) -> DatasetVersion:
+        name = f"{source.workspace}{SEPARATOR}{each.name}"
+        renamed = each.model_copy(update={"name": name, "source": f"published by {source.workspace}"})
+        return store.datasets.copy(renamed, _Content(each, source), tags.get(str(each), []), current=each == current)
+
+    if current and current != version:
+        copy(current)
+    return copy(version)
+
+
+class _Content:
+    def __init__(self, version: DatasetVersion, source: Store) -> None:
+        self._version, self._source = version, source
+
+    def bodies(self) -> Iterator[str]:
+        return self._source.datasets.bodies(self._version)
+
+    def blobs(self) -> Iterator[tuple[str, bytes]]:
+        from gaugeline.store.archive.layout import image_digests
+
+        digests = {digest for body in self.bodies() if '"blob:' in body for digest in image_digests(loads(body))}
+        return ((digest, self._source.blobs.get(digest)) for digest in digests)
+
+    def fingerprints(self) -> bytes:
+        return self._source.datasets.fingerprints(self._version)

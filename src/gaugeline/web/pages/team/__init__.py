@@ -1,0 +1,12 @@
+"""A workspace's members and audit, the server's accounts, and one's own account."""
+
+from fastapi import APIRouter
+
+from gaugeline.core.access import Need
+from gaugeline.web.areas import Entry
+from gaugeline.web.pages.team import account, members, server
+
+router = APIRouter()
+for _part in (members, server, account):
+    router.include_router(_part.router)
+NAVIGATION = [Entry("Team", "/team", 90, need=Need.ADMIN)]

@@ -1,0 +1,60 @@
+"""One's own password and tokens."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+
+from gaugeline.api import signing_in, tokens
+from gaugeline.api.workspace import Workspace
+from gaugeline.core.errors import InputError
+from gaugeline.web.failures import Problem, problems_of
+from gaugeline.web.pages.team.forms import Secret, Text, Texts, submitted
+from gaugeline.web.parameters import Place
+from gaugeline.web.rendering import redirect, render
+from gaugeline.web.session import hashing
+
+router = APIRouter(prefix="/account")
+
+
+def _page(request: Request, place: Workspace, problems: list[Problem], made: tokens.NewToken | None = None) -> Response:
+    own = tokens.list_tokens(own=True, workspace=place).tokens
+    return render(
+        request, "team/account.html", status=400 if problems else 200, problems=problems, tokens=own, made=made
+    )
+
+
+@router.get("")
+def account(request: Request, place: Place) -> Response:
+    return _page(request, place, [])
+
+
+@router.post("/password")
+async def change_password(request: Request, place: Place, current: Secret = "", new: Secret = "") -> Response:
+    def change() -> Response:
+        try:
+            secret = signing_in.change_password(current, new, workspace=place)
+        except InputError as error:
+            return _page(request, place, problems_of(error))
+        response = redirect("/account?changed=1")
+        request.state.access.keep_session(secret, request, response)
+        return response
+
+    return await hashing(change)
+
+
+@router.post("/tokens")
+def create_token(
+    request: Request, place: Place, scope: Texts, name: Text = "", days: Annotated[int, Form()] = tokens.DEFAULT_DAYS
+) -> Response:
+    """It does not redirect, since the token is in this reply alone."""
+    try:
+        return _page(request, place, [], tokens.create_token(name, scopes=scope, days=days, workspace=place))
+    except InputError as error:
+        return _page(request, place, problems_of(error))
+
+
+@router.post("/revoke")
+def revoke(request: Request, place: Place, token_id: Text = "") -> Response:
+    return submitted(
+        request, place, lambda: tokens.revoke_token(token_id, own=True, workspace=place), _page, "/account"
+    )

@@ -1,0 +1,73 @@
+"""What a workspace's admin manages."""
+
+from fastapi import APIRouter, Request, Response
+
+from gaugeline.api import people, publishing, tokens, trail
+from gaugeline.api.datasets import list_datasets
+from gaugeline.api.workspace import Workspace
+from gaugeline.core.access import Event
+from gaugeline.web.failures import Problem
+from gaugeline.web.pages.team.forms import Flag, Text, Texts, submitted
+from gaugeline.web.parameters import Events, Export, Paged, Place
+from gaugeline.web.rendering import render
+from gaugeline.web.transfers import table_file
+
+router = APIRouter(prefix="/team")
+
+
+def _page(request: Request, place: Workspace, problems: list[Problem]) -> Response:
+    return render(
+        request,
+        "team/members.html",
+        status=400 if problems else 200,
+        problems=problems,
+        team=people.show_team(workspace=place),
+        tokens=tokens.list_tokens(workspace=place).tokens,
+        published=publishing.list_published(workspace=place).published,
+        datasets=[each.name for each in list_datasets(workspace=place).datasets],
+    )
+
+
+@router.get("")
+def team(request: Request, place: Place) -> Response:
+    return _page(request, place, [])
+
+
+@router.post("/members")
+def set_role(request: Request, place: Place, name: Text = "", role: Text = "", remove: Flag = False) -> Response:
+    def change() -> object:
+        return people.remove_member(name, workspace=place) if remove else people.set_role(name, role, workspace=place)
+
+    return submitted(request, place, change, _page, "/team")
+
+
+@router.post("/signers")
+def set_signers(request: Request, place: Place, role: Texts, person: Texts) -> Response:
+    return submitted(
+        request, place, lambda: people.set_signers(roles=role, people=person, workspace=place), _page, "/team"
+    )
+
+
+@router.post("/published")
+def publish(request: Request, place: Place, name: Text = "", withdraw: Flag = False) -> Response:
+    verb = publishing.withdraw_dataset if withdraw else publishing.publish_dataset
+    return submitted(request, place, lambda: verb(name, workspace=place), _page, "/team")
+
+
+@router.post("/revoke")
+def revoke(request: Request, place: Place, token_id: Text = "") -> Response:
+    return submitted(request, place, lambda: tokens.revoke_token(token_id, workspace=place), _page, "/team")
+
+
+@router.get("/audit")
+def audit(
+    request: Request, place: Place, wanted: Events, paging: Paged, everywhere: str = "", export: Export = None
+) -> Response:
+    if export:
+        events = trail.every_event(wanted, everywhere=bool(everywhere), workspace=place)
+        rows = (list(each.model_dump(mode="json").values()) for each in events)
+        return table_file("audit", export, list(Event.model_fields), rows)
+    found = trail.search_audit(
+        wanted, everywhere=bool(everywhere), offset=paging.offset, limit=paging.per_page, workspace=place
+    )
+    return render(request, "team/audit.html", found=found, paging=paging, everywhere=everywhere)

@@ -1,0 +1,51 @@
+"""Accounts on a test's store, and requests in their names."""
+
+import io
+import sys
+from contextlib import closing
+from datetime import timedelta
+from unittest.mock import patch
+
+import gaugeline
+
+PASSWORD = "correct horse battery"
+OUR_PAGE = {"Sec-Fetch-Site": "same-origin"}
+
+
+def admin(project, *arguments, typed=PASSWORD):
+    """`typed` is on standard input."""
+    with patch.object(sys, "stdin", io.StringIO(f"{typed}\n")):
+        return project.cli("admin", *arguments)
+
+
+def enrol(name, role=None, workspace="default", *, password=None, **options):
+    with closing(gaugeline.Workspace.local(name=workspace)) as place:
+        gaugeline.add_person(name, password=password, workspace=place, **options)
+        if role:
+            gaugeline.set_role(name, role, workspace=place)
+
+
+def token_for(name, *scopes, workspace="default"):
+    with closing(gaugeline.Workspace.local(name=workspace)) as place:
+        return gaugeline.create_token("tests", person=name, scopes=scopes, workspace=place).token
+
+
+def session_for(server, name):
+    """The options of a request by a person who has signed in. It saves the time of hashing a password."""
+    with closing(gaugeline.Workspace.local()) as place:
+        secret = place.store.credentials.issue(name, timedelta(hours=1))[1]
+    return {"token": None, "headers": OUR_PAGE | {"Cookie": f"gaugeline_session_{server.port}={secret}"}}
+
+
+def sign_in(server, name, password=PASSWORD, **headers):
+    return server.post("/sign-in", form={"name": name, "password": password}, token=None, headers=OUR_PAGE | headers)
+
+
+def session_of(reply):
+    assert reply.status == 303, reply.text
+    return {"token": None, "headers": OUR_PAGE | {"Cookie": reply.headers["set-cookie"].partition(";")[0]}}
+
+
+def events(project, *arguments):
+    """Oldest first."""
+    return admin(project, "audit", *arguments, "--limit", 5000, "--json").json["events"][::-1]

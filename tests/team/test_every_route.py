@@ -1,0 +1,280 @@
+"""Every route of the application, asked by every kind of caller. A new route needs a line in ROUTES."""
+
+import re
+from contextlib import closing
+
+import pytest
+from fastapi.routing import iter_route_contexts
+
+import gaugeline
+from gaugeline.web.access import Access
+from gaugeline.web.app import create_app
+from support.server import serving
+from support.team import admin, enrol, events, session_for, token_for
+
+# Who gets through. The rival is an admin too, of another workspace, and names this one's runs and datasets.
+SERVER = {"root"}
+ADMIN = SERVER | {"admin", "rival"}
+SIGN_OFF = ADMIN
+EDIT = ADMIN | {"editor"}
+READ = EDIT | {"viewer", "token"}
+LABEL = EDIT | {"reviewer"}
+MEMBER = READ | LABEL
+SIGNED_IN = MEMBER | {"outsider"}
+ACCOUNT = SIGNED_IN - {"token"}
+OPEN = SIGNED_IN | {"nobody"}
+
+FILE = {"files": {"file": ("a.csv", b"input\nhello\n")}}
+PAIR = {"base": "<old>", "candidate": "<new>"}
+BOTH = "run=<old>&run=<new>"
+WORDS = {"by": "x", "reason": "x", "rollback": "x"}
+
+# A route, who may use it, and what to send: a query as text, and a body as the options of `Server.post`.
+ROUTES = {
+    "GET /healthz": (OPEN,),
+    "POST /sign-in": (OPEN, {"form": {"token": "a-token-for-the-tests"}}),
+    "GET /api/v1/openapi.json": (SIGNED_IN,),
+    "GET /static/{theme}/{name}": (SIGNED_IN,),
+    "GET /": (SIGNED_IN,),
+    "POST /preferences": (SIGNED_IN,),
+    "POST /workspace": (SIGNED_IN,),
+    "POST /reviewer": (SIGNED_IN, {"form": {"reviewer": "x", "back": "/"}}),
+    "GET /api/v1/me": (SIGNED_IN,),
+    # Runs, comparisons and releases
+    "GET /runs": (READ,),
+    "GET /picked": (READ, BOTH),
+    "GET /releases": (READ,),
+    "GET /baselines": (READ,),
+    "POST /baselines": (EDIT, {"form": {"name": "main", "run": "<old>"}}),
+    "GET /trends": (READ,),
+    "GET /runs/{run}": (READ,),
+    "GET /runs/{run}/cases": (READ,),
+    "GET /runs/{run}/case": (READ, "case=c1"),
+    "GET /runs/{run}/case.json": (READ, "case=c1"),
+    "GET /runs/{run}/picture/{number}": (READ, "case=c1"),
+    "GET /compare": (READ, BOTH),
+    "GET /compare/cases": (READ, BOTH),
+    "GET /compare/case": (READ, f"{BOTH}&case=c1"),
+    "POST /compare/scores": (EDIT, {"form": {"run": ["<old>", "<new>"], "back": "/"}}),
+    "POST /compare/signoffs": (SIGN_OFF, {"form": {"run": ["<old>", "<new>"], "stamp": "x"} | WORDS}),
+    "GET /api/v1/runs": (READ,),
+    "GET /api/v1/suites": (READ,),
+    "GET /api/v1/trends": (READ,),
+    "GET /api/v1/runs/{run}": (READ,),
+    "GET /api/v1/runs/{run}/answers": (READ,),
+    "GET /api/v1/runs/{run}/archive": (READ,),
+    "GET /api/v1/runs/{run}/report": (READ, "format=jsonl"),
+    "POST /api/v1/archives": (EDIT, FILE),
+    "GET /api/v1/cases": (READ, BOTH),
+    "GET /api/v1/cases/history": (READ, "run=<new>&case=c1"),
+    "GET /api/v1/compare": (READ, BOTH),
+    "POST /api/v1/gate": (EDIT, {"data": PAIR}),
+    "POST /api/v1/signoffs": (SIGN_OFF, {"data": PAIR | WORDS}),
+    "GET /api/v1/releases": (READ,),
+    "GET /api/v1/releases/{release}": (READ,),
+    "GET /api/v1/baselines": (READ,),
+    "GET /api/v1/baselines/{name}": (READ,),
+    "PUT /api/v1/baselines/{name}": (EDIT, {"data": {"run": "<old>"}}),
+    # Datasets
+    "GET /datasets": (READ,),
+    "GET /datasets/{dataset}": (READ,),
+    "GET /datasets/{dataset}/mix": (READ,),
+    "GET /datasets/{dataset}/versions": (READ,),
+    "GET /datasets/{dataset}/diff": (READ,),
+    "GET /datasets/{dataset}/lineage": (READ,),
+    "GET /datasets/{dataset}/image": (READ, "case=c1&number=1"),
+    "GET /datasets/{dataset}/lint": (READ,),
+    "GET /datasets/{dataset}/overlap": (READ,),
+    "POST /datasets/{dataset}/overlap": (EDIT, FILE),
+    "POST /datasets/{dataset}/overlap/tag": (EDIT, {"form": {"corpus": "x", "similarity": 85}}),
+    "GET /datasets/{dataset}/case": (READ, "case=c1"),
+    "POST /datasets/{dataset}/case": (EDIT, "case=c1", {"form": {"input": "changed"}}),
+    "POST /datasets/{dataset}/case/remove": (EDIT, {"form": {"case": "c2"}}),
+    "GET /datasets/{dataset}/draft": (READ,),
+    "GET /datasets/{dataset}/draft/image": (READ, "edit=x&number=1"),
+    "POST /datasets/{dataset}/draft": (EDIT, {"form": {"revision": "x"}}),
+    "POST /uploads": (EDIT, FILE),
+    "GET /uploads/{upload}": (EDIT,),
+    "POST /uploads/{upload}": (EDIT,),
+    "GET /api/v1/datasets": (READ,),
+    "POST /api/v1/datasets": (EDIT, FILE | {"form": {"name": "more"}}),
+    "GET /api/v1/datasets/{dataset}": (READ,),
+    "GET /api/v1/datasets/{dataset}/export": (READ,),
+    "GET /api/v1/datasets/{dataset}/diff": (READ, "against=stock@1"),
+    "PUT /api/v1/datasets/{dataset}/tags/{tag}": (EDIT,),
+    "GET /api/v1/datasets/{dataset}/cases": (READ,),
+    "GET /api/v1/datasets/{dataset}/lint": (READ,),
+    "GET /api/v1/datasets/{dataset}/lineage": (READ,),
+    "POST /api/v1/datasets/{dataset}/overlap": (EDIT, {"files": {"corpus": ("a.txt", b"hello")}}),
+    "GET /api/v1/datasets/{dataset}/draft": (READ,),
+    "DELETE /api/v1/datasets/{dataset}/draft": (EDIT,),
+    "POST /api/v1/datasets/{dataset}/draft/edits": (EDIT, {"data": {"fields": {"input": "added"}}}),
+    "POST /api/v1/datasets/{dataset}/draft/removals": (EDIT, {"data": {"case": "c2"}}),
+    "DELETE /api/v1/datasets/{dataset}/draft/edits/{edit}": (EDIT,),
+    "POST /api/v1/datasets/{dataset}/draft/edits/{edit}/keep": (EDIT,),
+    "POST /api/v1/datasets/{dataset}/draft/commit": (EDIT, {"data": {"revision": "x"}}),
+    # Prompts and the playground
+    "GET /prompts": (READ,),
+    "GET /prompts/{prompt}": (READ,),
+    "GET /playground": (READ, "run=<new>"),
+    "POST /playground": (EDIT, {"form": {"run": "<new>", "case": "c1", "target": "release-b"}}),
+    "GET /playground/tries/{try_id}": (READ,),
+    "GET /api/v1/prompts": (READ,),
+    "POST /api/v1/prompts": (EDIT, {"data": {"name": "another", "system": "Be brief."}}),
+    "GET /api/v1/prompts/{prompt}": (READ,),
+    "GET /api/v1/prompts/{prompt}/diff": (READ, "against=greeting@1"),
+    "GET /api/v1/tries": (READ, "run=<new>"),
+    "POST /api/v1/tries": (EDIT, {"data": {"run": "<new>", "cases": ["c1"]}}),
+    "GET /api/v1/tries/{try_id}": (READ,),
+    # Labels
+    "GET /review": (MEMBER,),
+    "GET /review/{run}": (MEMBER,),
+    "POST /review/{run}/draw": (EDIT, {"form": {"metric": "correct", "per_task": 4, "double": 0}}),
+    "POST /review/{run}/import": (EDIT, FILE),
+    "GET /review/{run}/{mode}": (LABEL,),
+    "POST /review/{run}/{mode}": (LABEL, {"form": {"reviewer": "x", "item": "x", "verdict": "pass"}}),
+    "POST /review/{run}/{mode}/undo": (LABEL, {"form": {"reviewer": "x", "label": "x"}}),
+    "POST /api/v1/reviews/{run}/queue": (EDIT, {"data": {}}),
+    "GET /api/v1/reviews/{run}/workbook": (READ,),
+    "POST /api/v1/reviews/{run}/labels": (EDIT, FILE),
+    "GET /api/v1/reviews/{run}/agreement": (READ,),
+    "GET /runs/{run}/audit": (READ,),
+    "GET /api/v1/judges/audit": (READ, "run=<new>"),
+    # Push and pull
+    "GET /api/v1/transfers": (READ, "name=<new>"),
+    "GET /api/v1/transfers/archive": (READ, "kind=run&id=<new>"),
+    "POST /api/v1/transfers": (EDIT, FILE),
+    # The queue
+    "GET /api/v1/jobs": (READ,),
+    "POST /api/v1/jobs": (EDIT, FILE),
+    "GET /api/v1/jobs/{job}": (READ,),
+    "POST /api/v1/jobs/{job}/cancel": (EDIT,),
+    "POST /api/v1/jobs/{job}/retry": (EDIT,),
+    "GET /api/v1/schedules": (READ,),
+    "POST /api/v1/schedules": (EDIT, FILE | {"form": {"name": "x", "cron": "0 0 * * *"}}),
+    "DELETE /api/v1/schedules/{name}": (EDIT,),
+    "GET /api/v1/registered": (READ,),
+    # The team
+    "GET /team": (ADMIN,),
+    "POST /team/members": (ADMIN,),
+    "POST /team/signers": (ADMIN, {"form": {"role": "admin"}}),
+    "POST /team/published": (ADMIN,),
+    "POST /team/revoke": (ADMIN, {"form": {"token_id": "<token_id>"}}),
+    "GET /team/audit": (ADMIN,),
+    "GET /team/server": (SERVER,),
+    "POST /team/server/people": (SERVER,),
+    "POST /team/server/password": (SERVER,),
+    "POST /team/server/standing": (SERVER,),
+    "POST /team/server/workspaces": (SERVER,),
+    "GET /api/v1/members": (ADMIN,),
+    "PUT /api/v1/members/{person}": (ADMIN, {"data": {"role": "viewer"}}),
+    "DELETE /api/v1/members/{person}": (ADMIN,),
+    "PUT /api/v1/signers": (ADMIN, {"data": {"roles": ["admin"]}}),
+    "GET /api/v1/tokens": (ADMIN,),
+    "DELETE /api/v1/tokens/{token_id}": (ADMIN,),
+    "GET /api/v1/published": (READ,),
+    "PUT /api/v1/published/{dataset}": (ADMIN,),
+    "DELETE /api/v1/published/{dataset}": (ADMIN,),
+    "GET /api/v1/audit": (ADMIN,),
+    "GET /account": (ACCOUNT,),
+    "POST /account/password": (ACCOUNT,),
+    "POST /account/tokens": (ACCOUNT,),
+    "POST /account/revoke": (ACCOUNT,),
+    "POST /sign-out": (ACCOUNT,),  # last, since it ends the sessions
+}
+# Parameters that name nothing of a workspace's. Any other that is not set up below is "x", which exists nowhere.
+NEUTRAL = {"theme": "light", "name": "gaugeline.css", "person": "spare"}
+VERSIONS = ("release-a", "release-b")
+CASE_TEXT = "confidential"
+
+
+def test_every_route_states_who_may_use_it(project):
+    with closing(gaugeline.Workspace.local()) as owner:
+        routes = list(iter_route_contexts(create_app(Access(owner, None, [])).routes))
+    found = {f"{method} {each.path.replace(':path}', '}')}" for each in routes for method in each.methods - {"HEAD"}}
+    assert found == set(ROUTES)
+
+
+def fill(project):
+    """Gives the ids and names of what it has put into the workspace `default`."""
+    project.cases(
+        {"id": f"c{n}", "input": f"{CASE_TEXT} {n}", "reference": "yes", "a": "yes", "b": "no"} for n in range(6)
+    )
+    gaugeline.import_dataset("cases.jsonl", name="stock")
+    project.suite(dataset="stock", targets={name: {"provider": "recorded", "column": name[-1]} for name in VERSIONS})
+    old, new = (project.cli("run", "suite.yaml", "--target", name, "--name", name, "--json").run for name in VERSIONS)
+    gaugeline.set_baseline("main", old["id"])
+    assert project.cli("gate", *VERSIONS).code == 4
+    assert project.cli("review", "queue", new["id"]).code == 0
+    gaugeline.save_prompt(project.write("greeting.txt", f"This is {CASE_TEXT}."), name="greeting")
+    return {"old": old["id"], "new": new["id"], "run": new["id"], "release": new["id"], "name": "main"} | {
+        "dataset": "stock",
+        "prompt": "greeting",
+        "mode": "label",
+        "number": "1",
+        "token_id": gaugeline.create_token("spare", person="editor").id,
+    }
+
+
+def ask(server, route, parts, ids, caller):
+    def filled(value):
+        if isinstance(value, dict):
+            return {key: filled(each) for key, each in value.items()}
+        if isinstance(value, list):
+            return [filled(each) for each in value]
+        return re.sub(r"<(\w+)>", lambda found: ids[found[1]], value) if isinstance(value, str) else value
+
+    method, path = route.split()
+    names = NEUTRAL if is_neutral(route) else ids
+    path = re.sub(r"{(\w+)}", lambda found: names.get(found[1], "x"), path)
+    path += "".join(f"?{filled(part)}" for part in parts if isinstance(part, str))
+    if method == "GET":
+        return server.get(path, **caller)
+    body = next((part for part in parts if isinstance(part, dict)), {"form": {}})
+    return server.post(path, method=method, **filled(body), **caller)
+
+
+def is_neutral(route):
+    return "{theme}" in route or "{person}" in route
+
+
+@pytest.mark.usefixtures("database")
+def test_every_route_with_every_role_and_another_workspaces_ids(project):
+    gaugeline.add_workspace("other")
+    for name in ("viewer", "reviewer", "editor", "admin"):
+        enrol(name, name)
+    enrol("rival", "admin", "other")
+    enrol("root", server_admin=True)
+    enrol("outsider")
+    enrol("spare")
+    ids, wrong = fill(project), []
+    with serving(project) as server:
+        # The rival comes first, while everything that it names still exists.
+        callers = {name: session_for(server, name) for name in ["rival", *sorted(ACCOUNT - {"rival"})]}
+        callers["rival"]["headers"]["Cookie"] += f"; gaugeline_workspace_{server.port}=default"
+        callers["token"] = {"token": token_for("admin", "read")}
+        callers["nobody"] = {"token": None, "headers": {"Sec-Fetch-Site": "same-origin"}}
+        for route, (allowed, *parts) in ROUTES.items():
+            names_ours = not is_neutral(route) and re.search("[{<]", route + re.sub("[{}]", "", repr(parts)))
+            for name, caller in callers.items():
+                if name == "root" and "admin" in allowed and route.startswith("GET"):
+                    continue  # it is an admin there, and these pages take the most time
+                reply = ask(server, route, parts, ids, caller)
+                if name not in allowed:
+                    right = reply.status == (401 if name == "nobody" else 403)
+                else:
+                    right = reply.status in ((400, 404) if name == "rival" and names_ours else (200, 303, 400, 404))
+                hidden = [*VERSIONS] * (name not in READ or name == "rival") + [CASE_TEXT] * (
+                    name == "rival" or name not in allowed
+                )
+                if not right or any(word.encode() in reply.body for word in hidden):
+                    wrong.append(f"{route} as {name}: {reply.status}")
+    assert wrong == []
+
+    done = {}
+    for each in events(project, "--workspace", "default", "--outcome", "done"):
+        done.setdefault(each["actor"], set()).add(each["action"].partition(".")[2])
+    assert done["viewer"] <= {"read", "export", "compare", "diff", "lint"}
+    assert done["reviewer"] <= {"read", "give", "undo"}
+    assert done.keys().isdisjoint({"rival", "outsider"})
+    assert admin(project, "dataset", "list", "--json").json["published"] == []
