@@ -97,6 +97,7 @@ REFUSED = [
     ({"suite": {"task_tree": {"t": {"dataset": "FOLDER/private.json"}}}}, "did not come with the suite"),
     ({"suite": {"task_tree": "FOLDER/private.json"}}, "should be a mapping"),
     ({"suite": {"prompt": {"user": "{% include 'FOLDER/private.json' %}"}}}, ""),
+    ({"suite": {"name": "a\0b"}}, "NUL"),
     ({"files": {"../escaped.json": "{}"}}, "not the plain name"),
     ({"case": {"images": ["FOLDER/private.png"]}}, "cannot name the image file"),
     ({"case": {"images": [ELSEWHERE]}}, "no address"),

@@ -48,14 +48,16 @@ class Accepted:
         """Stores the job with its runs, which it holds from now on."""
         submitted = self.keep()
         known = {"suite_path": SUBMITTED, "commit": self.parcel.label.commit}
-        for run in record_runs(self.store, self.checked, self.order.name, {}):
+        runs = record_runs(self.store, self.checked, self.order.name, {})
+        for run in runs:
             if base := self.bases.get(run.target):
                 job.bases[run.id] = run.against = base.id
-            self.store.runs.hand_over(run, None, HELD_BY_JOB + job.id)
             self.store.runs.update(run.model_copy(update=known))
             job.run_ids.append(run.id)
             job.answers += run.cases * run.repeats
         self.store.jobs.add(job, submitted)
+        for run in runs:
+            self.store.runs.hand_over(run, None, HELD_BY_JOB + job.id)
         return job
 
 

@@ -4,14 +4,14 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from time import monotonic
 from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
 from gaugeline.analysis.shapes import RunSummary
-from gaugeline.core.errors import Stopped
+from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.job import OPEN, Job
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.rule import VERDICTS
@@ -27,6 +27,7 @@ from gaugeline.pipelines.resuming import take_up
 from gaugeline.pipelines.running import Assignment, failure, finish_runs, probe
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.jobs import JobSource, Step
+from gaugeline.runner.lease import Hold
 from gaugeline.runner.planning import BATCH_SIZE
 from gaugeline.runner.progress import Progress, Watcher
 from gaugeline.store import Store
@@ -59,37 +60,31 @@ def shares_of(store: Store, job: Job, workers: int) -> Iterator[Share]:
             first, remaining = last, remaining - (last - first) * len(runs)
 
 
-@dataclass(frozen=True)
-class _Turn:
-    services: SharedServices
-    ends: float = float("inf")
-
-    def stop(self) -> Stopped | None:
-        return self.services.halted or (_TurnIsOver("its turn is over") if monotonic() > self.ends else None)
-
-
-class _TurnIsOver(Stopped):
-    pass
-
-
 class Desk:
-    """Its methods raise Stopped if the work is to be taken up again later."""
-
     def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
         """Blocks. Raises InputError if the job cannot run here, as when a key is missing."""
         self.store, self.job, self.services = store, job, services
         self._assignments: dict[str, Assignment] = {}
         for run in runs_of(store, job):
             _with_registered_limits(store, job, run)
-            self._assignments[run.id] = take_up(store, run, store.runs.get(job.bases.get(run.id)))
+            if not (base := store.runs.get(job.bases.get(run.id))) and run.id in job.bases:
+                raise InputError(f"the baseline run {job.bases[run.id]} has been deleted, so there can be no verdict")
+            self._assignments[run.id] = take_up(store, run, base)
         hide = KeyHider(name for each in self._assignments.values() for name in each.run.suite.key_variables)
-        self._bench = Bench(store, services, hide, Watcher(), hold=self._held, passes=self._passes)
+        self._bench = Bench(store, services, hide, Watcher(), hold=self._held, passes=self.passes)
 
     def meet_services(self) -> None:
         """A shared service learns every target's limits before any call."""
         for assignment in self._assignments.values():
             for provider in assignment.providers.values():
                 provider.window(self.services)
+
+    def stop(self) -> Stopped | None:
+        return self.services.halted
+
+    def passes(self, stop: Stopped) -> bool:
+        """Whether the work can be taken up again later."""
+        return bool(self.services.halted) or is_outage(stop)
 
     async def start(self) -> None:
         await asyncio.to_thread(self._mark_running)
@@ -100,13 +95,21 @@ class Desk:
             async with self._stopping_only(run_id):
                 await probe(self._bench, assignment)
 
-    async def work(self, share: Share) -> None:
-        assignment = self._assignments[share.run]
-        run, turn = assignment.run, _Turn(self.services, monotonic() + TURN_SECONDS)
-        source = JobSource(self.store, run, assignment.scoring.signatures, assignment.target)
-        execution = Execution(source, assignment.scoring, self.services, self._bench.hide, Progress(run, 0), turn)
-        async with self._stopping_only(share.run):
-            await execution.work([Step(range(share.first, share.end), share.repeat)])
+    async def work(self, share: Share) -> Share | None:
+        """Gives what is left of it when its turn is over."""
+        assignment, rest, ends = self._assignments[share.run], share.first, monotonic() + TURN_SECONDS
+
+        def steps() -> Iterator[Step]:
+            nonlocal rest
+            while rest < share.end and monotonic() < ends:
+                first, rest = rest, min(rest + SMALLEST_SHARE, share.end)
+                yield Step(range(first, rest), share.repeat)
+
+        run, scoring = assignment.run, assignment.scoring
+        source = JobSource(self.store, run, scoring.signatures, assignment.target)
+        async with self._stopping_only(run.id):
+            await Execution(source, scoring, self.services, self._bench.hide, Progress(run, 0), self).work(steps())
+        return share._replace(first=rest) if rest < share.end else None
 
     async def finish(self, stops: dict[str, str]) -> None:
         going = [replace(each, plan_is_done=True) for name, each in self._assignments.items() if name not in stops]
@@ -146,17 +149,14 @@ class Desk:
         try:
             yield
         except Stopped as stop:
-            if self._passes(stop):
+            if self.passes(stop):
                 raise
             await asyncio.to_thread(note, self._bench.hide(str(stop)))
 
-    def _passes(self, stop: Stopped) -> bool:
-        return bool(self.services.halted) or is_outage(stop) or isinstance(stop, _TurnIsOver)
-
     @asynccontextmanager
-    async def _held(self, store: Store, run: Run) -> AsyncIterator[_Turn]:
+    async def _held(self, store: Store, run: Run) -> AsyncIterator[Hold]:
         """The job holds its runs already."""
-        yield _Turn(self.services)
+        yield self
 
 
 def _with_registered_limits(store: Store, job: Job, run: Run) -> None:

@@ -65,6 +65,8 @@ class Parcel:
 
     def suite(self) -> Suite:
         """Nothing in it is expanded or followed."""
+        if "\\u0000" in dumps(self.label.suite).replace("\\\\", ""):
+            raise InputError("the suite holds a NUL character")
         places = {tuple(keys): Location(file, line) for keys, file, line in self.label.lines}
         try:
             return Suite.model_validate(self.label.suite).located(self.folder / "suite.yaml", places)

@@ -1,7 +1,9 @@
 """Limits that hold across all workers. The database keeps their accounts."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
+from contextlib import asynccontextmanager
 from functools import partial
 
 from gaugeline.core.answer import Answer
@@ -41,43 +43,48 @@ class SharedBucket(Bucket):
         self._refunded += amount
 
 
-class Gate(Slots):
-    """One worker's calls to one service, whichever jobs they are for."""
+class Gate:
+    """One worker's calls to one service, whichever jobs they are for. The lowest limit of those calls holds."""
 
     def __init__(self, service: str, worker: str, workers: Workers, most: int) -> None:
-        super().__init__(most)
+        self.slots = Slots(most)
         self._claim = partial(workers.claim, service, worker)
         self._most = most
-        self._limit: int | None = None  # for all workers together
-        self._wanted = False
+        self._limits: Counter[int] = Counter()  # of the calls that wait or are in flight
+        self._latest: int | None = None  # of a call since the last claim
         self._claiming: asyncio.Task[None] | None = None
 
-    def share(self, limit: int | None) -> None:
-        self._limit = limit
-        if not self._claiming:
-            self.resize(0 if limit else self._most)
-
-    async def take(self) -> None:
-        self._wanted = True
-        if self._limit and not self._claiming:
+    @asynccontextmanager
+    async def passing(self, limit: int | None) -> AsyncIterator[None]:
+        """`limit` is for all workers together."""
+        counted = Counter([limit] if limit else [])
+        self._limits += counted
+        self._latest = limit or self._latest
+        if limit and not self._claiming:
+            self.slots.resize(0)
             self._claiming = asyncio.create_task(self._keep_claiming())
-        await super().take()
+        try:
+            await self.slots.take()
+            try:
+                yield
+            finally:
+                self.slots.give_back()
+        finally:
+            self._limits -= counted
 
     async def _keep_claiming(self) -> None:
-        while self._limit and (self._wanted or self.size or self.taken or self._waiting):
-            wanted = min(self._most, self._limit) if self._wanted or self.taken or self._waiting else 0
-            self._wanted = False
-            if not wanted:
-                self.resize(0)
-            # Slots that we are to give up may fill while we ask, so they count as ours for one more round.
-            claim = partial(self._claim, self._limit, wanted, max(self.size, self.taken))
-            self.resize(await asyncio.to_thread(patiently, claim))
-            if wanted:
+        slots = self.slots
+        while self._latest:
+            while limit := min(self._limits, default=self._latest):
+                self._latest = None
+                # Slots that we are to give up may fill while we ask, so they count as ours for one more round.
+                claim = partial(self._claim, limit, min(self._most, limit), max(slots.size, slots.taken))
+                slots.resize(await asyncio.to_thread(patiently, claim))
                 await asyncio.sleep(CLAIM_SECONDS)
-        if not self._limit:
+            slots.resize(0)
             await asyncio.to_thread(patiently, partial(self._claim, 0, 0, 0))
         self._claiming = None
-        self.share(self._limit)
+        slots.resize(self._most)
 
 
 class SharedService(Service):
@@ -88,11 +95,10 @@ class SharedService(Service):
     def limit(self, limits: Limits) -> None:
         super().limit(limits)
         self._requests, self._tokens = self._shared(self._requests, "rpm"), self._shared(self._tokens, "tpm")
-        self._gate.share(None if self._capacity else self._slots.size)
 
     @property
     def window(self) -> int:
-        return min(super().window, 2 * max(self._gate.size, 1) + self.retrying)
+        return min(super().window, 2 * max(self._gate.slots.size, 1) + self.retrying)
 
     async def call(
         self,
@@ -101,11 +107,8 @@ class SharedService(Service):
         account: Account | None = None,
         queue_timeout: float | None = None,
     ) -> Answer:
-        await self._gate.take()
-        try:
+        async with self._gate.passing(None if self._capacity else self._slots.size):
             return await super().call(send, estimate, account, queue_timeout)
-        finally:
-            self._gate.give_back()
 
     def _shared(self, bucket: Bucket | None, unit: str) -> Bucket | None:
         if bucket is None or isinstance(bucket, SharedBucket):

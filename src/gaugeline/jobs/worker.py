@@ -8,7 +8,7 @@ from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from datetime import UTC, datetime
 from functools import partial
 
-from gaugeline.core.errors import GaugelineError, InputError, Stopped
+from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.core.job import OPEN, Job
 from gaugeline.core.keys import KeyHider
 from gaugeline.jobs.desk import Desk
@@ -52,20 +52,19 @@ class Worker:
                 return None
             if opens := job.order.closed_until(datetime.now(UTC)):
                 return opens.timestamp()
+            desk = None
             try:
                 async with self._desk(ticket, job) as desk:
                     await work(desk, job)
                 return None if life == self._heart.life else 0
-            except Stopped as stop:
-                if not (is_outage(stop) or self._leaving):
-                    return 0
-                await asyncio.sleep(RETRY_SECONDS)
             except Exception as error:
-                if not isinstance(error, InputError):
-                    log.exception("job %s met a fault in Gaugeline", job.id)
-                cause = str(error) if isinstance(error, GaugelineError) else f"a fault in Gaugeline: {error!r}"
-                await asyncio.to_thread(patiently, partial(end, store, job, "failed", KeyHider()(cause)))
-                return None
+                if is_outage(error) or (self._leaving and isinstance(error, Stopped)):
+                    await asyncio.sleep(RETRY_SECONDS)
+                elif desk and isinstance(error, Stopped) and desk.passes(error):
+                    return 0
+                else:
+                    await asyncio.to_thread(patiently, partial(end, store, job, "failed", _cause(job, error)))
+                    return None
 
     async def keep_watching(self) -> None:
         """Halts the calls of a job that was cancelled, whose window has closed, or that others have taken over."""
@@ -121,3 +120,10 @@ class Worker:
             self._users -= Counter([desk])
             if not self._users[desk]:
                 self._idle[desk] = asyncio.get_running_loop().time()
+
+
+def _cause(job: Job, error: Exception) -> str:
+    if isinstance(error, GaugelineError):
+        return KeyHider()(str(error))
+    log.error("a job met a fault in Gaugeline", exc_info=error, extra={"fields": {"job": job.id}})
+    return f"a fault in Gaugeline ({type(error).__name__}): the worker's log has more"

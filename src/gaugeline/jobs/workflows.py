@@ -23,13 +23,14 @@ from gaugeline.jobs.heart import Heart
 from gaugeline.jobs.patience import patiently
 from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSION, end, refuse_cloud, restore
 from gaugeline.jobs.scheduling import job_due
-from gaugeline.jobs.worker import Later, Ticket, Worker
+from gaugeline.jobs.worker import Ticket, Worker
 from gaugeline.store import Database, Store
 
 POLL_SECONDS = 0.5
 START, FINISH = "start", "finish"
 
 Part = str | list[Any]  # START, FINISH, or a share as JSON gives it back
+Rest = tuple[Part, float] | None  # what is still to do of a part, and from what Unix time
 
 _worker: Worker  # DBOS is one to a process, and finds workflows by name
 
@@ -86,23 +87,22 @@ async def _job(workspace: str, job_id: str, attempt: int) -> None:
 
 
 async def _see_through(ticket: Ticket, priority: int, parts: list[Part]) -> None:
-    async def queued(part: Part, not_before: float = 0) -> tuple[Part, WorkflowHandleAsync[Later]]:
+    async def queued(part: Part, not_before: float = 0) -> WorkflowHandleAsync[Rest]:
         with SetEnqueueOptions(priority=priority, delay_seconds=max(not_before - time.time(), 0) or None):
-            return part, await DBOS.enqueue_workflow_async(SHARES, _part, ticket, part)
+            return await DBOS.enqueue_workflow_async(SHARES, _part, ticket, part)
 
     waiting = deque([await queued(part) for part in parts])
     _look_for_work()
     while waiting:
-        part, handle = waiting.popleft()
-        if (later := await handle.get_result(polling_interval_sec=POLL_SECONDS / 2)) is not None:
-            waiting.append(await queued(part, later))
+        if rest := await waiting.popleft().get_result(polling_interval_sec=POLL_SECONDS / 2):
+            waiting.append(await queued(*rest))
 
 
 @DBOS.workflow(name="part")
-async def _part(ticket: Ticket, part: Part) -> Later:
-    later = await _do(ticket, part)
+async def _part(ticket: Ticket, part: Part) -> Rest:
+    rest = await _do(ticket, part)
     asyncio.get_running_loop().call_later(0.05, _look_for_work)  # by then this one has made room
-    return later
+    return rest
 
 
 @DBOS.workflow(name="tick")
@@ -127,17 +127,22 @@ async def _plan(ticket: Ticket) -> tuple[int, list[Part]]:
 
 
 @DBOS.step()
-async def _do(ticket: Ticket, part: Part) -> Later:
+async def _do(ticket: Ticket, part: Part) -> Rest:
+    left: Share | None = None
+
     async def work(desk: Desk, job: Job) -> None:
+        nonlocal left
         if part == START:
             await desk.start()
         elif part == FINISH:
             await desk.finish(job.stops)
         elif part[0] not in job.stops:
-            await desk.work(Share(*part))
+            left = await desk.work(Share(*part))
 
     workspace, job_id, attempt = ticket
-    return await _worker.do((workspace, job_id, attempt), work)
+    if (later := await _worker.do((workspace, job_id, attempt), work)) is not None:
+        return part, later
+    return (list(left), 0) if left else None
 
 
 @DBOS.step()
