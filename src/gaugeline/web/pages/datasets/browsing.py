@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from gaugeline.api import browsing, datasets
 from gaugeline.api.drafts import draft_sizes
 from gaugeline.api.findings import kept_diff
+from gaugeline.api.publishing import list_published
 from gaugeline.datasets.browsing import FACETS
 from gaugeline.datasets.catalog import VersionInfo
 from gaugeline.datasets.diff import CaseChange
@@ -35,6 +36,7 @@ def list_datasets(request: Request, place: Place, paging: Paged, q: str = "", ex
         datasets=found[paging.offset :][: paging.per_page],
         total=len(found),
         any_stored=bool(every),
+        published=list_published(workspace=place).published,
         paging=paging,
         drafts=draft_sizes(workspace=place),
     )
