@@ -2,9 +2,12 @@
 
 import json
 import re
+from contextlib import closing
+from datetime import timedelta
 
 import pytest
 
+import gaugeline
 from support.service import Service
 
 RUBRIC = """
@@ -126,3 +129,23 @@ def test_scoring_both_anew_undoes_drift_in_the_middle_of_a_run(project, judge):
     project.cli("rescore", "cut", "--name", "anew")
     found = project.cli("resume", "anew", "--against", "base", "--json").run["comparison"]
     assert (found["overall"]["base"], found["overall"]["delta"]) == (86, 0)
+
+
+def test_drift_that_nothing_shows_is_trusted_for_a_day_only(project, judge):
+    prepare(project, judge, 100, reworded={"provider": "recorded", "column": "fixed"})
+    project.cli("run", "suite.yaml", "--target", "reworded", "--name", "new")
+    assert project.cli("gate", "base", "new").code == 0
+    with closing(gaugeline.Workspace.local()) as workspace:
+        [base] = workspace.store.runs.named("base")
+        workspace.store.runs.update(base.model_copy(update={"created_at": base.created_at - timedelta(days=2)}))
+    assert project.cli("gate", "base", "new").code == 3
+    assert project.cli("resume", "new", "--against", "base").code == 0
+
+
+def test_a_baseline_that_stopped_early_is_warned_of(project):
+    project.cases({"input": f"q{n}", "reference": "a", "answer": "a", "wrong": "b"} for n in range(1000))
+    project.suite(targets={name: {"provider": "recorded", "column": name} for name in ("answer", "wrong")})
+    project.cli("run", "suite.yaml", "--target", "answer")
+    assert "warning" not in project.cli("baseline", "set", "prod", "latest").err
+    assert project.cli("run", "suite.yaml", "--target", "wrong", "--against", "prod", "--stop-early").code == 4
+    assert "gaugeline resume" in project.cli("baseline", "set", "prod", "latest").err

@@ -148,6 +148,9 @@ def set_baseline(name: str, run: str, /, *, json: AsJson = False) -> None:
     from gaugeline.api import runs
 
     result = runs.set_baseline(name, run)
+    if runs.show_run(result.run).run.status != "complete":
+        mend = f"`gaugeline resume {result.run}` completes it"
+        say(f"warning: this run did not ask every case, so gates against it may only get `review`; {mend}", aside=True)
     if json:
         show_json(result)
     else:

@@ -1,6 +1,7 @@
 """A judge can change behind the same name, so a baseline is judged again by the judge that the candidate met."""
 
 import asyncio
+from datetime import timedelta
 from itertools import islice
 
 from gaugeline.analysis import wording
@@ -18,6 +19,7 @@ from gaugeline.store import Store
 TOLERATED_DRIFT = 1  # points
 SAMPLES = (400, 1_600)  # cases; under 370 not even a judge that never changes its mind is shown to be within 1 point
 MOST_SHARED_CASES = 2_000
+TRUSTED_UNCHECKED = timedelta(days=1)
 
 
 def judged_metrics(scoring: Scoring) -> list[str]:
@@ -62,10 +64,11 @@ def report_drift(store: Store, base: Run, candidate: Run, pairing: Pairing, comp
         ]
         if sentences:
             comparison.rules.append(outcome("judge_drift", "review", sentences))
-            comparison.verdict = worst(comparison.rules)
         elif any(_too_few(moved[name], comparison.metrics[name]) for name in candidate.judged):
             unchecked = Why(pattern=wording.JUDGE_UNCHECKED, values={"command": command})
-            comparison.rules.append(outcome("judge_drift", "pass", [unchecked]))
+            recent = abs(candidate.created_at - base.created_at) <= TRUSTED_UNCHECKED
+            comparison.rules.append(outcome("judge_drift", "pass" if recent else "review", [unchecked]))
+        comparison.verdict = worst(comparison.rules)
 
 
 def _too_few(shared: Difference, compared: Difference) -> bool:
