@@ -204,3 +204,10 @@ def test_the_figures_of_real_judges_are_reproduced(project, reference_data, name
     assert (*counts, round(found["as_given"]["kappa"], 4)) == LLMBAR[name]
     published = json.loads((folder / "expected.json").read_bytes())[name].values()
     assert found["correct_both"] == sum(subset["correct_both"] for subset in published)
+
+
+def test_two_long_answers_are_too_few_to_show_a_bias(project, judge):
+    judged_run(project, judge, "first", ANSWERS[:20])
+    label_truly(project, "first", ANSWERS, range(20))
+    found = audit(project)["length"]
+    assert (found["favours"], found["p"]) == (None, pytest.approx(1 / 15, abs=0.015))  # 2 of the 6 bad answers

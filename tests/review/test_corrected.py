@@ -73,3 +73,10 @@ def test_with_every_answer_labelled_the_score_is_peoples(pairs):
     else:
         assert kappa.value == pytest.approx(cohen_kappa_score(good.ravel(), said.ravel()), abs=1e-9)
         assert kappa.low < kappa.high
+
+
+def test_with_every_answer_labelled_the_interval_is_that_of_the_labels():
+    n = np.arange(200)[:, None]
+    found = level(n % 10 > 2, n % 10 > 1, np.ones(n.shape))
+    exact = 100 * beta.ppf([0.025, 0.975], [140, 141], [61, 60])
+    assert [found.low, found.high] == pytest.approx(exact, abs=0.25)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -18,12 +17,13 @@ from gaugeline.review.audit_shapes import (
     PositionBias,
 )
 from gaugeline.stats import validity
-from gaugeline.stats.estimates import ALPHA, Floats, Ints
+from gaugeline.stats.estimates import ALPHA, Floats, Ints, sigmas
 from gaugeline.stats.means import sign_test
 from gaugeline.stats.ranks import rank_correlation, ranks
 
 FEWEST = 10  # labelled answers in a band of lengths
 MOST_BANDS = 4
+SHUFFLES = 1_999
 FEWEST_OF_EACH = 5  # right and wrong verdicts, to say anything of confidence
 CONFIDENCE_EDGES = (0, 0.7, 0.85, 0.95, math.inf)
 
@@ -71,11 +71,17 @@ def by_length(lengths: Floats, verdict: Floats, label: Floats, unit: Ints) -> Le
         for held in (band_of == band for band in np.unique(band_of))
     ]
     # A judge can be too kind only to a bad answer, so answers are compared with others of the same label.
-    length, passed = (_within(label, each) for each in (ranks(lengths), verdict))
+    once = np.unique(unit, return_index=True)[1]  # one answer of each case
+    label = label[once]
+    length, passed = (_within(label, each) for each in (ranks(lengths[once]), verdict[once]))
     if not (scale := math.sqrt(float(length @ length) * float(passed @ passed))):
         return LengthBias(bands=bands, correlation=None, p=None, favours=None)
     correlation = float(length @ passed) / scale
-    p = _two_sided(correlation * math.sqrt(max(len(np.unique(unit)) - 2, 0)))
+    chance, groups = np.random.default_rng(0), (label == 0, label == 1)
+    shuffled = np.array(
+        [sum(length[each] @ chance.permutation(passed[each]) for each in groups) for _ in range(SHUFFLES)]
+    )
+    p = (1 + int((np.abs(shuffled) >= abs(correlation) * scale * (1 - 1e-9)).sum())) / (1 + SHUFFLES)
     favours = None if p >= ALPHA else "long" if correlation > 0 else "short"
     return LengthBias(bands=bands, correlation=correlation, p=p, favours=favours)
 
@@ -126,7 +132,7 @@ def by_confidence(stated: Floats, right: Floats) -> Confidence | None:
     informative = None
     if min(hits, misses) >= FEWEST_OF_EACH:  # the Mann-Whitney test
         correlation = rank_correlation(stated, right) or 0
-        informative = correlation > 0 and _two_sided(correlation * math.sqrt(len(stated) - 1)) < ALPHA
+        informative = correlation * math.sqrt(len(stated) - 1) > sigmas(ALPHA)
     return Confidence(
         bands=bands, stated=float(stated.mean()), accuracy=float(right.mean()), auroc=auroc, informative=informative
     )
@@ -137,7 +143,3 @@ def _within(group: Floats, values: Floats) -> Floats:
     index = np.unique(group, return_inverse=True)[1]
     apart: Floats = values - (np.bincount(index, values) / np.bincount(index))[index]
     return apart
-
-
-def _two_sided(z: float) -> float:
-    return 2 * NormalDist().cdf(-abs(z))

@@ -91,7 +91,7 @@ def _append(path: Path, rubric: Rubric, examples: list[Example]) -> None:
     text = read_text(path)
     ending = "\r\n" if "\r\n" in text else "\n"
     text = _with_examples(text.replace("\r\n", "\n").removesuffix("\n") + "\n", examples)
-    with replacing(path) as draft:
+    with replacing(path.resolve()) as draft:
         draft.write_text(text, encoding="utf-8", newline=ending)
         try:
             intact = read_rubric(draft).model_dump() == rubric.model_dump() | {

@@ -73,9 +73,12 @@ def _fit(answers: Sampled, units: int) -> _Fit:
     heaviest = np.bincount(answers.unit[held], weight).max()
     unseen = heaviest / (1 + heaviest)
     value = float(np.clip(whole * (trust * judged + error), 0, 1))
+    # Such a unit would also move the judge's mean, the more so the larger the sample's share of the run.
+    overlap = trust * answers.probability[held].min()
+    passed, failed = trust - overlap * (1 - judged) + error, overlap * judged + error  # the labels that are expected
     # The farthest unit is one that the judge got wrong, but those are no commoner than its fails, or its passes.
-    rise = max(min(unseen * (1 - error), (1 - judged) / _UNSEEN_UNITS), unseen * (1 - trust - error))
-    fall = max(min(unseen * (trust + error), judged / _UNSEEN_UNITS), unseen * error)
+    rise = max(min(unseen * (1 - failed), (1 - judged) / _UNSEEN_UNITS), unseen * (1 - passed))
+    fall = max(min(unseen * passed, judged / _UNSEEN_UNITS), unseen * failed)
     return _Fit(value, pulls.astype(float), float(rise), float(fall))
 
 

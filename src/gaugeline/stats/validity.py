@@ -5,6 +5,7 @@ import numpy as np
 from gaugeline.stats import means, resampling
 from gaugeline.stats.estimates import TAIL, Estimate, Floats, Ints
 
+DRAWS = 4_000
 _ONE_DISAGREEING, _ONE_AGREEING = np.array([0, 0.5, 0.5, 0]), np.array([0.5, 0, 0, 0.5])
 
 
@@ -20,13 +21,15 @@ def kappa(verdict: Floats, label: Floats, weight: Floats, unit: Ints) -> Estimat
 
     The interval lets the units' weights vary at random, with one more unit that disagrees, or agrees.
     """
-    block = resampling.blocks(unit)
-    table = resampling.tabulate(block, (2 * verdict + label).astype(np.intp), weight, (int(block.max()) + 1, 4))
+    index = np.unique(unit, return_inverse=True)[1]
+    table = resampling.tabulate(index, (2 * verdict + label).astype(np.intp), weight, (int(index.max()) + 1, 4))
     value = float(_kappas(table.sum(axis=0, keepdims=True))[0])
     if np.isnan(value):
         return None
-    draws = np.random.default_rng(resampling.SEED).exponential(size=(resampling.DRAWS, len(table) + 1))
-    drawn, unseen = draws[:, 1:] @ table, draws[:, :1] * np.bincount(unit, weight).max()
+    # By kind of unit, so that the same labels in another order give the same interval.
+    kinds, counts = np.unique((table / table.sum(axis=1).max()).round(9), axis=0, return_counts=True)
+    draws = np.random.default_rng(resampling.SEED).gamma([1, *counts], size=(DRAWS, len(kinds) + 1))
+    drawn, unseen = draws[:, 1:] @ kinds, draws[:, :1]
     low = float(np.quantile(_kappas(drawn + unseen * _ONE_DISAGREEING), TAIL))
     high = float(np.quantile(_kappas(drawn + unseen * _ONE_AGREEING), 1 - TAIL))
     return Estimate(value, min(low, value), max(high, value))
