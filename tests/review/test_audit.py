@@ -41,7 +41,7 @@ def test_the_audit_measures_and_corrects_the_judge(project, labelled, judge):
     assert (found["confidence"]["informative"], found["confidence"]["auroc"]) == (True, 1)
     assert {miss["case_id"] for miss in found["misses"]} == {f"c{n}" for n in range(0, 60, 10)}
     shown = project.cli("judge", "audit", "first").out
-    assert all(text in shown for text in ("70.0 (", "random sample", "It favours long answers"))
+    assert all(text in shown for text in ("70.0 [", "6 of 18", "It favours long answers"))
     assert not judge.calls
 
 
@@ -91,7 +91,7 @@ def teach(project, *options):
     return project.cli("judge", "examples", "first", "--metric", "good", "--rubric", "good.yaml", "--json", *options)
 
 
-def test_a_rubric_is_taught_tried_and_adopted(project, labelled, judge):
+def test_a_rubric_is_taught_tried_and_adopted(project, database, labelled, judge):
     taught = teach(project, "--limit", 1).json
     assert (taught["added"], taught["left"]) == (["c0"], 5)
     assert (project.folder / "good.yaml").read_text().startswith(RUBRIC)

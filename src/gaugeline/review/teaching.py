@@ -9,6 +9,7 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import Node
 
+from gaugeline.analysis.arrays import NO_REASON
 from gaugeline.analysis.labelled import comment_of
 from gaugeline.analysis.shapes import Shape
 from gaugeline.core.errors import InputError, Location
@@ -82,7 +83,9 @@ def _example(rubric: Rubric, record: CaseRecord, place: Place, label: Settled) -
         answer=answer.output,
         evidence=evidence + (list(case.references) if rubric.shows_reference else []),
         label=nearest.name,
-        reason=comment_of(label) or rubric.reasons.get(label.reason) or label.reason,
+        reason=comment_of(label)
+        or rubric.reasons.get(label.reason)
+        or ("" if label.reason == NO_REASON else label.reason),
     )
 
 

@@ -38,7 +38,8 @@ def show_trial(trial: Trial) -> None:
         console.print(plain(f"{name}: {counted(found.gold, 'labelled answer')} of {trial.suite}", "bold"))
         rows: dict[str, Match] = {}
         if found.beside:
-            rows = {f"in use: {_named(found.beside.in_use)}": found.beside.in_use, "tried": found.beside.tried}
+            say(f"In use: {_named(found.beside.in_use)}")
+            rows = {"in use": found.beside.in_use, "tried": found.beside.tried}
         if not found.beside or found.beside.tried.labelled != found.labelled:
             rows["tried, on all"] = found
         console.print(_matches("judge", rows))
@@ -71,7 +72,7 @@ def _audit(found: MetricAudit, run: str) -> Iterator[RenderableType]:
     yield facts
     if found.labelled:
         rows = {
-            "random sample": found.random,
+            "random": found.random,
             "picked": found.picked,
             "all": found if found.basis == "mixed" else Match(),
         }
@@ -133,11 +134,14 @@ def _left_out(examples: int, unjudged: int) -> Iterator[str]:
 
 
 def _matches(title: str, rows: Mapping[str, Match]) -> Table:
-    made = table(title, "answers", "accuracy", "kappa", "both pass", "both fail", "too kind", "too harsh")
+    made = table(title, "answers", "accuracy", "kappa", "too kind", "too harsh")
     for name, each in rows.items():
         accuracy = _ranged(each.accuracy, each.accuracy_low, each.accuracy_high, ".0%")
         kappa = _ranged(each.kappa, each.kappa_low, each.kappa_high, ".2f")
-        add_row(made, name, f"{each.labelled:,}", accuracy, kappa, *(f"{count:,}" for _, count in each.confusion))
+        cells = each.confusion
+        kind = f"{cells.too_kind:,} of {cells.too_kind + cells.both_fail:,}"
+        harsh = f"{cells.too_harsh:,} of {cells.too_harsh + cells.both_pass:,}"
+        add_row(made, name, f"{each.labelled:,}", accuracy, kappa, kind, harsh)
     return made
 
 
@@ -151,4 +155,4 @@ def _figure(figure: Figure) -> str:
 
 
 def _ranged(value: float | None, low: float | None, high: float | None, form: str) -> str:
-    return "undefined" if value is None else f"{value:{form}} ({low:{form}} to {high:{form}})"
+    return "undefined" if value is None else f"{value:{form}} [{low:{form}}, {high:{form}}]"
