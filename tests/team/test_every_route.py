@@ -145,6 +145,11 @@ ROUTES = {
     "GET /api/v1/transfers/archive": (READ, "kind=run&id=<new>"),
     "POST /api/v1/transfers": (EDIT, FILE),
     # The queue
+    "GET /jobs": (READ,),
+    "POST /jobs": (EDIT,),
+    "POST /jobs/{job}/cancel": (EDIT,),
+    "POST /jobs/{job}/retry": (EDIT,),
+    "POST /schedules/remove": (EDIT, {"form": {"name": "x"}}),
     "GET /api/v1/jobs": (READ,),
     "POST /api/v1/jobs": (EDIT, FILE),
     "GET /api/v1/jobs/{job}": (READ,),

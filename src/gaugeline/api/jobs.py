@@ -212,6 +212,8 @@ def _info(store: Store, job: Job) -> JobInfo:
 
 def _details(store: Store, job: Job) -> JobDetails:
     result = None if job.state in OPEN else store.jobs.result(job.id)
+    for run in job.run_ids if result else ():
+        store.touch(f"run {run}")
     return JobDetails(**dict(_info(store, job)), workers=_alive(store), runs=loads(result or "[]"))
 
 

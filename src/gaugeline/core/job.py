@@ -89,6 +89,7 @@ class Job(BaseModel, defer_build=True):
     bases: dict[str, str] = Field(default_factory=dict)  # by run id, the id of its baseline
     stops: dict[str, str] = Field(default_factory=dict)  # by run id, why it could not go on
     answers: int = 0  # that the runs need
+    gaps: int = 0  # failed answers and missing scores, when it last finished
     error: str | None = None
     verdict: str | None = None  # the worst
 

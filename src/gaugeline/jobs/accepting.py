@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
+from copy import copy
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
@@ -49,6 +50,7 @@ class Accepted:
         submitted = self.keep()
         known = {"suite_path": SUBMITTED, "commit": self.parcel.label.commit}
         runs = record_runs(self.store, self.checked, self.order.name, {})
+        self.store.touch_runs(runs)
         for run in runs:
             if base := self.bases.get(run.target):
                 job.bases[run.id] = run.against = base.id
@@ -68,7 +70,8 @@ def new_job(suite: str, order: Order, by: str) -> Job:
 @contextmanager
 def accepted(store: Store, parcel: Parcel, order: Order) -> Iterator[Accepted]:
     """Raises InputError with nothing stored. Needs no key: only workers do."""
-    store = Store(store.database, store.workspace, served=True)  # also where the sender has the store at hand
+    store = copy(store)
+    store.served = True  # also where the sender has the store at hand
     with ExitStack() as files, _named_as_sent(parcel):
         problems = Problems()
         suite = allowed(parcel.suite(), parcel.files, store)

@@ -126,6 +126,8 @@ class Desk:
                 causes.append(f"run {run.label} of {run.target!r} {cause}")
         verdicts = [each.comparison.verdict for each in summaries.values() if each.comparison]
         self.store.jobs.keep_result(self.job.id, SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode())
+        with self.store.jobs.changing(self.job.id) as job:
+            job.gaps = sum(each.errors + each.unscored for each in summaries.values())
         verdict = max(verdicts, key=VERDICTS.index, default=None)
         end(self.store, self.job, "failed" if causes else "done", "\n".join(causes) or None, verdict)
 

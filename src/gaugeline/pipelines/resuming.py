@@ -1,6 +1,7 @@
 """Makes a stored run ready to go on."""
 
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,12 +21,20 @@ def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
     refuse_imported(store, run)
     if against and against.id == run.id:
         raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
+    with suite_at_hand(store, run) as suite:
+        return _assigned(store, run, suite, against)
+
+
+@contextmanager
+def suite_at_hand(store: Store, run: Run) -> Iterator[Suite]:
+    """Make its scorers within the block: a submitted run's files are lent from the store."""
     if run.suite_path != SUBMITTED:
-        return _assigned(store, run, _with_todays_limits(run), against)
-    with TemporaryDirectory() as folder:  # scorers read their files as they are made
+        yield _with_todays_limits(run)
+        return
+    with TemporaryDirectory() as folder:
         for name, digest in store.runs.files(run).items():
             Path(folder, Path(name).name).write_bytes(store.blobs.get(digest))
-        return _assigned(store, run, run.suite.model_copy(deep=True).located(Path(folder, "suite.yaml")), against)
+        yield run.suite.model_copy(deep=True).located(Path(folder, "suite.yaml"))
 
 
 def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assignment:

@@ -1,0 +1,84 @@
+"""The queue: start, schedule, cancel and resume runs."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from pydantic import BaseModel
+
+from gaugeline.api import jobs
+from gaugeline.api.workspace import Workspace
+from gaugeline.core.errors import InputError
+from gaugeline.core.job import Order, Priority
+from gaugeline.web.areas import Entry
+from gaugeline.web.failures import problems_of
+from gaugeline.web.parameters import Paged, Paging, Place
+from gaugeline.web.rendering import redirect, render
+
+router = APIRouter()
+NAVIGATION = [Entry("Queue", "/jobs", 15)]
+
+
+class Typed(BaseModel, str_strip_whitespace=True):
+    job: str = ""  # whose suite to run
+    target: str = ""
+    tier: str = ""
+    name: str = ""
+    against: str = ""
+    priority: Priority = "normal"
+    cron: str = ""
+    window: str = ""
+    timezone: str = ""
+
+
+@router.get("/jobs")
+def queue(request: Request, place: Place, paging: Paged) -> Response:
+    return _page(request, place, paging, Typed())
+
+
+@router.post("/jobs")
+def start(request: Request, place: Place, typed: Annotated[Typed, Form()]) -> Response:
+    """With a cron expression it makes a schedule."""
+    given = {key: value for key, value in typed.model_dump(exclude={"job", "target", "cron"}).items() if value}
+    order, suite = Order(**given, target=[typed.target] if typed.target else []), jobs.Again(typed.job)
+    try:
+        if typed.cron:
+            jobs.add_schedule(suite, order, name=typed.name, cron=typed.cron, workspace=place)
+        else:
+            jobs.submit(suite, order, workspace=place)
+    except InputError as error:
+        return _page(request, place, Paging(), typed, error)
+    return redirect("/jobs")
+
+
+@router.post("/jobs/{job}/cancel")
+def cancel(place: Place, job: str) -> Response:
+    jobs.cancel_job(job, workspace=place)
+    return redirect("/jobs")
+
+
+@router.post("/jobs/{job}/retry")
+def retry(place: Place, job: str) -> Response:
+    jobs.retry_job(job, workspace=place)
+    return redirect("/jobs")
+
+
+@router.post("/schedules/remove")
+def remove_schedule(place: Place, name: Annotated[str, Form()]) -> Response:
+    jobs.remove_schedule(name, workspace=place)
+    return redirect("/jobs")
+
+
+def _page(
+    request: Request, place: Workspace, paging: Paging, typed: Typed, error: InputError | None = None
+) -> Response:
+    return render(
+        request,
+        "jobs/jobs.html",
+        status=400 if error else 200,
+        paging=paging,
+        found=jobs.list_jobs(limit=paging.per_page, offset=paging.offset, workspace=place),
+        schedules=jobs.list_schedules(workspace=place).schedules,
+        suites=jobs.submitted_suites(workspace=place),
+        typed=typed,
+        problems=problems_of(error) if error else [],
+    )
