@@ -78,8 +78,8 @@ def fill(folder, sizes):
 
 
 @contextmanager
-def serving(folder):
-    environment = os.environ | {"GAUGELINE_HOME": str(folder), "GAUGELINE_DB": "", "GAUGELINE_TOKEN": TOKEN}
+def serving(folder, database=""):
+    environment = os.environ | {"GAUGELINE_HOME": str(folder), "GAUGELINE_DB": database, "GAUGELINE_TOKEN": TOKEN}
     command = [sys.executable, "-m", "gaugeline", "serve", "--port", "0"]
     with subprocess.Popen(
         command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, text=True
