@@ -3,12 +3,16 @@
 
 import csv
 import io
+import os
 import re
+from contextlib import closing
 from html import unescape
 
 import pytest
 
+from gaugeline import Workspace, move_store
 from support.browser import browser, page  # noqa: F401
+from support.postgres import on_postgres
 from support.server import check_accessible, prefer, serving, shared_project
 
 COMPARED = "run=v1&run=v2"
@@ -18,6 +22,9 @@ COMPARED = "run=v1&run=v2"
 def demo(tmp_path_factory):
     with shared_project(tmp_path_factory) as project:
         assert project.cli("demo", ".").code == 0
+        if on_postgres():  # the demo keeps to its own folder
+            with closing(Workspace.local(".gaugeline")) as own:
+                move_store(os.environ["GAUGELINE_DB"], workspace=own)
         project.cli("run", "suite.yaml", "--target", "v1", "--name", "again")
         comparison = project.cli("compare", "v1", "v2", "--json").json
         with serving(project) as server:
