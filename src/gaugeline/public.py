@@ -26,6 +26,7 @@ from gaugeline.api.jobs import (
     wait_for_job,
 )
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
+from gaugeline.api.moving import move_store
 from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.people import (
     add_person,

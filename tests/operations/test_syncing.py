@@ -13,6 +13,7 @@ PIXEL = "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n" + bytes
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
     with shared_project(tmp_path_factory) as project, serving(project) as started:
+        started.project = project
         yield started
 
 
@@ -113,3 +114,35 @@ def test_a_bad_name_stops_all_before_anything_travels(server, machines):
             cut.writestr(name, b"" if name.endswith(".jsonl") else whole.read(name))
     reply = server.post("/api/v1/transfers", files={"file": ("cut.zip", (laptop.folder / "cut.zip").read_bytes())})
     assert reply.status == 400 and "cases of twin@1 are missing" in reply.text
+
+
+def test_accounts_push_and_pull_within_their_workspace_and_role(server, machines, monkeypatch):
+    def admin(*arguments):
+        return server.project.cli("admin", *arguments).out.strip()
+
+    admin("workspace", "add", "客服组")
+    tokens = {}
+    for name, role in (("ci", "editor"), ("bo", "viewer")):
+        admin("user", "add", name, "--no-password")
+        admin("member", "set", name, role, "--workspace", "客服组")
+        scopes = ("--scope", "read", *(("--scope", "edit") if role == "editor" else ()))
+        tokens[name] = admin("token", "create", name, "--user", name, "--workspace", "客服组", *scopes)
+    ci, bo = machines
+    old, new = old_and_new(ci)
+    ci.cli("signoff", "old", "new", "--by", "Li", "--reason", "known", "--rollback", "revert")
+    ci.cli("dataset", "import", "cases.jsonl", "--name", "core")
+    monkeypatch.setenv("GAUGELINE_TOKEN", tokens["ci"])
+    assert "1 sign-off did not travel" in ci.cli("push", "new", "core").out
+
+    monkeypatch.setenv("GAUGELINE_TOKEN", tokens["bo"])
+    assert bo.items("pull", "new")[0]["id"] == new["id"]
+    refused = bo.cli("push", old["id"])
+    assert refused.code == 2 and "bo may not change anything" in refused.err
+
+    monkeypatch.setenv("GAUGELINE_TOKEN", TOKEN)
+    assert bo.cli("pull", new["id"]).code == 2
+    admin("dataset", "publish", "core", "--workspace", "客服组")
+    assert bo.cli("pull", "客服组:core").out == "Pulled dataset 客服组:core@1\n"
+    bo.cli("admin", "workspace", "add", "客服组")
+    monkeypatch.setenv("GAUGELINE_WORKSPACE", "客服组")
+    assert bo.cli("pull", new["id"]).code == 0

@@ -46,6 +46,8 @@ def test_deleting_leaves_the_store_as_it_was_before_the_runs(project, database):
     assert names(project.cli("runs", "delete", "a2", "b1", "--force", "--json").json["deleted"]) == ["a2", "b1"]
     after = contents()
     assert [table for table in before if after[table] != before[table] and table != "audit"] == []
+    [event] = (row for row in after["audit"] if row.action == "run.delete")
+    assert event.subject.count("run ") == 2
 
 
 def test_what_releases_rest_on_is_spared_unless_asked(project, database):

@@ -62,7 +62,7 @@ def delete_runs(
             if not dry_run:
                 _pass_on_distrust(rows, held, gone)
                 rows.remove(gone)
-                place.store.touch(*(f"run {each}" for each in sorted(gone)))
+                place.store.touch_runs(run for run in chosen.values() if run.id in gone)
         after = store.baselines.current()
     lost = (name for name, baseline in before.items() if baseline.run in gone and not dry_run)
     return Deleted(

@@ -110,6 +110,8 @@ class Remote:
         asked = urlencode({name: value for name, value in query.items() if value is not None}, True, errors="replace")
         url = f"{self.url}/api/v1{quote(path, errors='replace')}{'?' if asked else ''}{asked}"
         request = Request(url, body, {"Authorization": f"Bearer {self._token}", **(headers or {})}, method=method)
+        if workspace := os.environ.get("GAUGELINE_WORKSPACE", "").strip():  # the owner's token is bound to none
+            request.add_header("Gaugeline-Workspace", quote(workspace, errors="replace"))
         try:
             with self._opener.open(request, timeout=SILENCE_SECONDS) as reply:
                 if reply.status >= 300:

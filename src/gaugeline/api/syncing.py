@@ -40,6 +40,7 @@ class Arrived(Packable):
 
     new: bool  # whether that store lacked it
     current: str | None = None  # the version that a dataset's bare name now means there
+    signoffs_left_out: int = 0  # a server takes none from an account's archive
 
 
 class Synced(BaseModel, defer_build=True):
@@ -110,7 +111,8 @@ def unpack(archive: Path, *, leading: bool = False, workspace: Workspace | None 
         named = members.manifest.dataset
     if not named:
         imported = import_run(archive, workspace=workspace)
-        return Arrived(kind="run", id=imported.id, new=imported.id in imported.new)
+        new = imported.id in imported.new
+        return Arrived(kind="run", id=imported.id, new=new, signoffs_left_out=imported.signoffs_left_out)
     name = named.version.name
     with opened(workspace, Need.EDIT, "dataset.import", name) as place, opened_archive(archive) as members:
         check_dataset_name(name)

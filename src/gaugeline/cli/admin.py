@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 
+from gaugeline.cli.jobs import registering
+from gaugeline.cli.moving import move
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import InputError
 
@@ -24,8 +26,9 @@ workspaces = App(name="workspace", help="Private workspaces.", sort_key=1)
 member = App(name="member", help="Who has which role in a workspace, and who may sign off.", sort_key=2)
 token = App(name="token", help="API tokens.", sort_key=3)
 dataset = App(name="dataset", help="Datasets that every workspace may read and run.", sort_key=4)
-for _group in (user, workspaces, member, token, dataset):
+for _group in (user, workspaces, member, token, dataset, registering("target"), registering("judge")):
     admin.command(_group)
+admin.command(move)
 
 Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
 Switch = Annotated[bool | None, Parameter(negative="--no-server-admin")]

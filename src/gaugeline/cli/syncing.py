@@ -6,6 +6,7 @@ from cyclopts import Parameter
 
 from gaugeline.cli.output import AsJson, say, show_json
 from gaugeline.cli.remote import AllowHttp, ServerUrl
+from gaugeline.core.errors import counted
 
 if TYPE_CHECKING:
     from gaugeline.api.syncing import Synced
@@ -53,4 +54,6 @@ def _show(result: "Synced", done: str, where: str, json: bool) -> None:
             line += f"; it is the baseline {item.baseline}"
         if item.current not in (None, item.id):
             line += f"; the current version {where} stays {item.current}"
+        if item.signoffs_left_out:
+            line += f"; {counted(item.signoffs_left_out, 'sign-off')} did not travel: sign off on the server"
         say(line)

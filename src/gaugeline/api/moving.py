@@ -1,0 +1,33 @@
+"""The verb that moves a store to another database."""
+
+from contextlib import closing
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError
+from gaugeline.store import Database
+from gaugeline.store.moving import copy_store
+
+ALIVE_SECONDS = 20  # since a worker's last heartbeat
+
+
+class Moved(BaseModel, defer_build=True):
+    source: str  # both without their passwords
+    destination: str
+    rows: dict[str, int]  # by table
+
+
+def move_store(to: str, *, workspace: Workspace | None = None) -> Moved:
+    """Copies every workspace into the empty database at the URL `to`, and checks each row. The source stays."""
+    with (
+        closing(Database.at(to, called="--to")) as destination,
+        opened(workspace, Need.SERVER, "server.move", str(destination)) as place,
+    ):
+        source = place.store.database
+        if source.url == destination.url:
+            raise InputError(f"the store is at {source} already", hint="Set GAUGELINE_DB only after the move.")
+        if any(seconds is not None and seconds < ALIVE_SECONDS for seconds in place.store.workers.silence().values()):
+            hint = "Stop the server and every worker first: what they write from now on would be left behind."
+            raise InputError("workers are running on this store", hint=hint)
+        return Moved(source=str(source), destination=str(destination), rows=copy_store(source, destination))

@@ -1,0 +1,70 @@
+"""Copies a whole store into an empty one, which may be another kind of database, and checks the copy."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from hashlib import blake2b
+from typing import Any
+
+from sqlalchemy import Connection, Table, exists, insert, select
+
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.job import OPEN
+from gaugeline.store.database import Database
+from gaugeline.store.schema import claims, jobs, metadata, paces, revisions, workers
+
+ROWS_PER_PAGE = 200
+_LEFT_BEHIND = (revisions, workers, paces, claims)  # they describe the database itself, and running processes
+
+
+def copy_store(source: Database, destination: Database) -> dict[str, int]:
+    """How many rows each table has. The copy is one transaction, and no one can write to the source meanwhile."""
+    tables = [table for table in metadata.sorted_tables if table not in _LEFT_BEHIND]
+    with destination.reading() as connection:  # before any lock, since the two may be one store
+        _check_empty(destination, connection, tables)
+    with source.writing(alone=True) as old, destination.writing(alone=True) as new:
+        source.lock(old, *tables)
+        destination.lock(new, *tables)
+        _check_empty(destination, new, tables)
+        if old.scalar(select(exists().where(jobs.c.state.in_(OPEN)))):
+            raise InputError("jobs are queued or running, and the queue is not moved", hint="Wait, or cancel them.")
+        counts = {}
+        for table in tables:
+            sent = _Tally()
+            for page in _pages(old, table):
+                new.execute(insert(table), [dict(zip(table.c.keys(), row, strict=True)) for row in page])
+                sent.add(page)
+            destination.count_on(new, table)
+            stored = _Tally()
+            for page in _pages(new, table):
+                stored.add(page)
+            if vars(sent) != vars(stored):
+                raise Stopped(f"the copy of the table {table.name} differs from the original, so nothing was kept")
+            counts[table.name] = sent.rows
+    return counts
+
+
+class _Tally:
+    """The same in any order, since the databases sort text differently."""
+
+    def __init__(self) -> None:
+        self.rows = self.digests = 0
+
+    def add(self, page: list[list[Any]]) -> None:
+        self.rows += len(page)
+        self.digests += sum(int.from_bytes(blake2b(repr(row).encode(), digest_size=16).digest()) for row in page)
+
+
+def _check_empty(database: Database, connection: Connection, tables: list[Table]) -> None:
+    if any(connection.scalar(select(exists().select_from(table))) for table in tables):
+        raise InputError(f"the store at {database} is not empty", hint="Give a new database.")
+
+
+def _pages(connection: Connection, table: Table) -> Iterator[list[list[Any]]]:
+    size = 4 if any(column.type.python_type is bytes for column in table.c) else ROWS_PER_PAGE
+    for rows in connection.execute(select(table).execution_options(yield_per=size)).partitions():
+        yield [[_in_utc(value) if isinstance(value, datetime) else value for value in row] for row in rows]
+
+
+def _in_utc(time: datetime) -> datetime:
+    """SQLite gives a time without its zone, and PostgreSQL in the server's."""
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
