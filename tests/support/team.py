@@ -2,6 +2,7 @@
 
 import io
 import sys
+from base64 import b64encode
 from contextlib import closing
 from datetime import timedelta
 from unittest.mock import patch
@@ -9,6 +10,7 @@ from unittest.mock import patch
 import gaugeline
 
 PASSWORD = "correct horse battery"
+PICTURE = "data:image/png;base64," + b64encode(b"\x89PNG\r\n\x1a\n" + bytes(40)).decode()
 OUR_PAGE = {"Sec-Fetch-Site": "same-origin"}
 
 

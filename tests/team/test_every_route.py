@@ -2,15 +2,19 @@
 
 import re
 from contextlib import closing
+from itertools import product
 
 import pytest
 from fastapi.routing import iter_route_contexts
 
 import gaugeline
+from gaugeline.api.drafts import edit_case
+from gaugeline.api.playground import try_prompt
+from gaugeline.api.uploads import keep_upload
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
 from support.server import serving
-from support.team import admin, enrol, events, session_for, token_for
+from support.team import OUR_PAGE, PICTURE, admin, enrol, events, session_for, token_for
 
 # Who gets through. The rival is an admin too, of another workspace, and names this one's runs and datasets.
 SERVER = {"root"}
@@ -91,7 +95,7 @@ ROUTES = {
     "POST /datasets/{dataset}/case": (EDIT, "case=c1", {"form": {"input": "changed"}}),
     "POST /datasets/{dataset}/case/remove": (EDIT, {"form": {"case": "c2"}}),
     "GET /datasets/{dataset}/draft": (READ,),
-    "GET /datasets/{dataset}/draft/image": (READ, "edit=x&number=1"),
+    "GET /datasets/{dataset}/draft/image": (READ, "edit=<edit>&number=1"),
     "POST /datasets/{dataset}/draft": (EDIT, {"form": {"revision": "x"}}),
     "POST /uploads": (EDIT, FILE),
     "GET /uploads/{upload}": (EDIT,),
@@ -187,7 +191,7 @@ ROUTES = {
     "POST /account/revoke": (ACCOUNT,),
     "POST /sign-out": (ACCOUNT,),  # last, since it ends the sessions
 }
-# Parameters that name nothing of a workspace's. Any other that is not set up below is "x", which exists nowhere.
+# Parameters that name nothing of a workspace's. The others come from `fill`.
 NEUTRAL = {"theme": "light", "name": "gaugeline.css", "person": "spare"}
 VERSIONS = ("release-a", "release-b")
 CASE_TEXT = "confidential"
@@ -202,22 +206,38 @@ def test_every_route_states_who_may_use_it(project):
 
 def fill(project):
     """Gives the ids and names of what it has put into the workspace `default`."""
-    project.cases(
-        {"id": f"c{n}", "input": f"{CASE_TEXT} {n}", "reference": "yes", "a": "yes", "b": "no"} for n in range(6)
-    )
+    case = {"reference": "yes", "a": "yes", "b": "no", "images": [PICTURE]}
+    project.cases(case | {"id": f"c{n}", "input": f"{CASE_TEXT} {n}"} for n in range(6))
     gaugeline.import_dataset("cases.jsonl", name="stock")
-    project.suite(dataset="stock", targets={name: {"provider": "recorded", "column": name[-1]} for name in VERSIONS})
-    old, new = (project.cli("run", "suite.yaml", "--target", name, "--name", name, "--json").run for name in VERSIONS)
-    gaugeline.set_baseline("main", old["id"])
-    assert project.cli("gate", *VERSIONS).code == 4
-    assert project.cli("review", "queue", new["id"]).code == 0
+    project.write("app.py", "def answer(case):\n    return 'no'\n")
+    targets = {
+        "release-a": {"provider": "recorded", "column": "a"},
+        "release-b": {"provider": "python", "function": "app.py:answer"},
+    }
+    project.suite(dataset="stock", targets=targets)
+    old, new = (gaugeline.run("suite.yaml", target=name, name=name).runs[0].id for name in VERSIONS)
+    gaugeline.set_baseline("main", old)
+    gaugeline.gate(old, new)
+    gaugeline.queue_review(new)
     gaugeline.save_prompt(project.write("greeting.txt", f"This is {CASE_TEXT}."), name="greeting")
-    return {"old": old["id"], "new": new["id"], "run": new["id"], "release": new["id"], "name": "main"} | {
+    queued = project.suite("queued.yaml", dataset="stock", targets={"release-a": targets["release-a"]})
+    gaugeline.add_schedule(queued, name="main", cron="0 0 1 1 *")
+    return {
+        "old": old,
+        "new": new,
+        "run": new,
+        "release": new,
+        "name": "main",
         "dataset": "stock",
         "prompt": "greeting",
         "mode": "label",
-        "number": "1",
+        "number": "0",
+        "tag": "tested",
         "token_id": gaugeline.create_token("spare", person="editor").id,
+        "job": gaugeline.submit(queued).id,
+        "upload": keep_upload(project.folder / "cases.jsonl"),
+        "edit": edit_case("stock", {"reference": "maybe"}, case="c3").id,
+        "try_id": try_prompt(new, cases=["c1"]).id,
     }
 
 
@@ -231,7 +251,7 @@ def ask(server, route, parts, ids, caller):
 
     method, path = route.split()
     names = NEUTRAL if is_neutral(route) else ids
-    path = re.sub(r"{(\w+)}", lambda found: names.get(found[1], "x"), path)
+    path = re.sub(r"{(\w+)}", lambda found: names[found[1]], path)
     path += "".join(f"?{filled(part)}" for part in parts if isinstance(part, str))
     if method == "GET":
         return server.get(path, **caller)
@@ -241,6 +261,15 @@ def ask(server, route, parts, ids, caller):
 
 def is_neutral(route):
     return "{theme}" in route or "{person}" in route
+
+
+def expected(route, name):
+    allowed, *parts = ROUTES[route]
+    if name not in allowed:
+        return {401 if name == "nobody" else 403}
+    if name == "rival" and (("{" in route and not is_neutral(route)) or "<" in repr(parts)):
+        return {400, 404}
+    return {200, 303} if route.startswith("GET") else {200, 303, 400, 404}
 
 
 @pytest.mark.usefixtures("database")
@@ -253,27 +282,21 @@ def test_every_route_with_every_role_and_another_workspaces_ids(project):
     enrol("outsider")
     enrol("spare")
     ids, wrong = fill(project), []
-    with serving(project) as server:
-        # The rival comes first, while everything that it names still exists.
-        callers = {name: session_for(server, name) for name in ["rival", *sorted(ACCOUNT - {"rival"})]}
+    with serving(project, "--no-worker") as server:
+        callers = {name: session_for(server, name) for name in ACCOUNT}
         callers["rival"]["headers"]["Cookie"] += f"; gaugeline_workspace_{server.port}=default"
         callers["token"] = {"token": token_for("admin", "read")}
-        callers["nobody"] = {"token": None, "headers": {"Sec-Fetch-Site": "same-origin"}}
-        for route, (allowed, *parts) in ROUTES.items():
-            names_ours = not is_neutral(route) and re.search("[{<]", route + re.sub("[{}]", "", repr(parts)))
-            for name, caller in callers.items():
-                if name == "root" and "admin" in allowed and route.startswith("GET"):
-                    continue  # it is an admin there, and these pages take the most time
-                reply = ask(server, route, parts, ids, caller)
-                if name not in allowed:
-                    right = reply.status == (401 if name == "nobody" else 403)
-                else:
-                    right = reply.status in ((400, 404) if name == "rival" and names_ours else (200, 303, 400, 404))
-                hidden = [*VERSIONS] * (name not in READ or name == "rival") + [CASE_TEXT] * (
-                    name == "rival" or name not in allowed
-                )
-                if not right or any(word.encode() in reply.body for word in hidden):
-                    wrong.append(f"{route} as {name}: {reply.status}")
+        callers["nobody"] = {"token": None, "headers": OUR_PAGE}
+        # The rival comes first and changes come last, so that all that is named exists when it is asked for.
+        for name, route in sorted(
+            product(sorted(callers), ROUTES), key=lambda each: (each[0] != "rival", "GET" not in each[1])
+        ):
+            allowed, *parts = ROUTES[route]
+            reply = ask(server, route, parts, ids, callers[name])
+            hidden = [*VERSIONS] if name == "rival" or name not in READ else []
+            hidden += [CASE_TEXT] if name == "rival" or name not in allowed else []
+            if reply.status not in expected(route, name) or any(word.encode() in reply.body for word in hidden):
+                wrong.append(f"{route} as {name}: {reply.status}")
     assert wrong == []
 
     done = {}

@@ -3,6 +3,7 @@
 import re
 import time
 from contextlib import closing
+from dataclasses import replace
 from datetime import timedelta
 
 import pytest
@@ -151,6 +152,7 @@ def test_an_upload_brings_no_sign_off_and_speaks_for_no_account(site, store, tmp
             "marks.csv", "id,metric,label,annotator\nc1,correct,pass,Expert\nc2,correct,pass,guest\n"
         )
         gaugeline.import_labels(runs[1], marks, workspace=laptop)
+        gaugeline.set_baseline("prod", runs[0], workspace=replace(laptop, actor="expert"))
         for run in runs:
             gaugeline.export_run(run, f"{run.target}.zip", workspace=laptop)
     token = token_for("bearer", "edit", workspace="uploads")
@@ -159,6 +161,8 @@ def test_an_upload_brings_no_sign_off_and_speaks_for_no_account(site, store, tmp
             f"{API}/archives", files={"file": (name, (site.project.folder / name).read_bytes())}, token=token
         )
     assert arrived.json["signoffs_left_out"] == 1
+    assert site.get(f"{API}/baselines", token=token).json["baselines"][0]["set_by"] == "expert (via bearer)"
+    assert events(site.project, "baseline prod", "--actor", "bearer", "--action", "run.import")
     marks = {"file": ("marks.csv", b"id,metric,label\nc3,correct,pass\n")}
     assert (
         site.post(f"{API}/reviews/{runs[1].id}/labels", files=marks, form={"by": "expert"}, token=token).status == 200

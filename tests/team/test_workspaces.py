@@ -1,12 +1,9 @@
-from base64 import b64encode
 from contextlib import closing
 
 import pytest
 
 import gaugeline
-from support.team import admin, events
-
-PICTURE = "data:image/png;base64," + b64encode(b"\x89PNG\r\n\x1a\n" + bytes(40)).decode()
+from support.team import PICTURE, admin, events
 
 
 def add_version(project, size, *options):

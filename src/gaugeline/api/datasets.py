@@ -55,7 +55,9 @@ def import_dataset(
                 "note": storable(note),
             }
             dataset.origin = dataset.origin.model_copy(update=details)
-            return store_file(place.store, dataset, tags=tags, source=source, append=append)
+            stored = store_file(place.store, dataset, tags=tags, source=source, append=append)
+            place.store.touch(stored.dataset)
+            return stored
 
 
 def export_dataset(dataset: str, *, out: str | Path, workspace: Workspace | None = None) -> Exported:

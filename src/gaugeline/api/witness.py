@@ -1,5 +1,6 @@
 """Writes the audit, without letting it slow a page or fill up from polling."""
 
+import logging
 import re
 import time
 from collections.abc import Iterable
@@ -52,6 +53,8 @@ def _add(store: Store, event: Event, mark: str) -> None:
     try:
         store.trail.add(event)
     except Exception:
+        if store.served:  # the request may no longer be waiting to hear of it
+            logging.getLogger("gaugeline").error("the audit could not record %s by %s", event.action, event.actor)
         with _lock:
             _recent.get(store.database, {}).pop(mark, None)
         raise

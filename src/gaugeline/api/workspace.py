@@ -63,7 +63,7 @@ class Workspace:
         return self.actor if self.logged_in else claimed or self.actor
 
     def crediting(self, author: str) -> str:
-        """The name for a label that a file brings. No file speaks for another person who has an account."""
+        """The name for a label or baseline that a file brings. No file speaks for another account."""
         theirs = self.logged_in and plain_name(author) != self.actor and self.store.people.named(plain_name(author))
         return f"{author} (via {self.actor})" if theirs else author
 

@@ -51,7 +51,11 @@ def read_archive(store: Store, path: Path, *, in_passing: bool = False, bearer: 
         require(manifest.runs, "it holds a dataset alone")
         oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # so are versions numbered
         taken = {run.id: intake.take(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
+        if bearer:
+            for setting in manifest.baselines:
+                setting.set_by = bearer.credited(setting.set_by)
         store.baselines.merge(connection, manifest.baselines)
+        store.touch(*(f"baseline {each.name}" for each in manifest.baselines))
         store.releases.merge(connection, [*manifest.releases, *(() if bearer else manifest.signoffs)])
     held = {each.id for each in store.releases.signoffs({each.candidate for each in manifest.signoffs})}
     left_out = sum(each.id not in held for each in manifest.signoffs)
