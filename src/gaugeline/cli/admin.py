@@ -1,14 +1,13 @@
 """The commands for a team's server. They act as the store's owner, in the workspace that GAUGELINE_WORKSPACE names."""
 
-import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
-from getpass import getpass
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import App, Parameter
 
+from gaugeline.cli import accounts
 from gaugeline.cli.jobs import registering
 from gaugeline.cli.moving import move
 from gaugeline.cli.output import AsJson, say, show_json, show_table
@@ -18,85 +17,17 @@ if TYPE_CHECKING:
     from gaugeline.api.people import Team
     from gaugeline.api.publishing import Publications
     from gaugeline.api.workspace import Workspace
-    from gaugeline.core.access import Person
 
 admin = App(name="admin", help="Manage a team's accounts, workspaces and tokens, and search the audit.", sort_key=40)
-user = App(name="user", help="Accounts.", sort_key=0)
 workspaces = App(name="workspace", help="Private workspaces.", sort_key=1)
 member = App(name="member", help="Who has which role in a workspace, and who may sign off.", sort_key=2)
 token = App(name="token", help="API tokens.", sort_key=3)
 dataset = App(name="dataset", help="Datasets that every workspace may read and run.", sort_key=4)
-for _group in (user, workspaces, member, token, dataset, registering("target"), registering("judge")):
+for _group in (accounts.user, workspaces, member, token, dataset, registering("target"), registering("judge")):
     admin.command(_group)
 admin.command(move)
 
 Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
-Switch = Annotated[bool | None, Parameter(negative="--no-server-admin")]
-
-
-@user.command(name="add", sort_key=0)
-def add_user(name: str, /, *, server_admin: bool = False, no_password: bool = False, json: AsJson = False) -> None:
-    """Add an account. The password is asked for, or read from standard input.
-
-    Parameters
-    ----------
-    name
-        What they sign in with, and what their sign-offs and labels carry.
-    server_admin
-        Let them manage accounts and workspaces, and be an admin of each.
-    no_password
-        For CI: it cannot sign in, and only holds tokens.
-    """
-    from gaugeline.api import people
-
-    _show_person(
-        people.add_person(name, password=None if no_password else _password(), server_admin=server_admin), json
-    )
-
-
-@user.command(name="list", sort_key=1)
-def list_users(*, json: AsJson = False) -> None:
-    """List the accounts and their roles."""
-    from gaugeline.api import people
-
-    result = people.list_people()
-    if json:
-        return show_json(result)
-    rows = ((each.name, _standing(each)) for each in result.people)
-    return show_table(("name", "standing"), rows, empty="Nobody yet. Add someone with `gaugeline admin user add NAME`.")
-
-
-@user.command(sort_key=2)
-def password(name: str, /, *, json: AsJson = False) -> None:
-    """Set a password, asked for or read from standard input, and sign its holder out everywhere."""
-    from gaugeline.api import people
-
-    _show_person(people.reset_password(name, _password()), json)
-
-
-@user.command(name="set", sort_key=3)
-def set_user(
-    name: str,
-    /,
-    *,
-    server_admin: Switch = None,
-    disabled: Annotated[bool | None, Parameter(negative="--enabled")] = None,
-    json: AsJson = False,
-) -> None:
-    """Change an account.
-
-    Parameters
-    ----------
-    server_admin
-        Whether they manage accounts and workspaces.
-    disabled
-        Disabling revokes their sessions and tokens.
-    """
-    from gaugeline.api import people
-
-    if server_admin is None and disabled is None:
-        raise InputError("give one of --disabled, --enabled, --server-admin and --no-server-admin")
-    _show_person(people.change_person(name, server_admin=server_admin, disabled=disabled), json)
 
 
 @workspaces.command(name="add")
@@ -310,28 +241,6 @@ def _place(name: str | None) -> Iterator["Workspace"]:
 
     with closing(Workspace.local(name=name)) as place:
         yield place
-
-
-def _password() -> str:
-    """Never an argument, which the shell's history and the list of processes would show."""
-    if not sys.stdin.isatty():
-        return sys.stdin.readline().rstrip("\r\n")
-    try:
-        if (typed := getpass("Password: ")) == getpass("The same again: "):
-            return typed
-    except EOFError:
-        raise InputError("no password was typed") from None
-    raise InputError("the two passwords differ")
-
-
-def _standing(person: "Person") -> str:
-    marks = {"disabled": person.disabled, "server admin": person.server_admin, "no password": not person.has_password}
-    roles = [f"{role} of {name}" for name, role in sorted(person.roles.items())]
-    return ", ".join([*(mark for mark, holds in marks.items() if holds), *roles]) or "in no workspace"
-
-
-def _show_person(person: "Person", json: bool) -> None:
-    return show_json(person) if json else say(f"{person.name}: {_standing(person)}")
 
 
 def _signers(team: "Team") -> str:
