@@ -1,10 +1,13 @@
+import subprocess
+
 import gaugeline
 from support.postgres import empty_database
 from support.queue import Workers, eventually, queued_suite, register
+from support.server import old_and_new
 from support.service import Service
 
 
-def test_a_queued_run_is_neither_deleted_nor_moved_and_a_schedule_goes_on_after_the_move(
+def test_a_queued_run_is_neither_deleted_nor_moved_and_a_schedule_goes_on_after_a_move_and_a_restore(
     project, postgres_url, monkeypatch
 ):
     with Service(lambda call: call.input) as app, empty_database() as url:
@@ -28,3 +31,22 @@ def test_a_queued_run_is_neither_deleted_nor_moved_and_a_schedule_goes_on_after_
             eventually(lambda: [each for each in gaugeline.list_jobs().jobs if each.state == "done"])
             refused = project.cli("admin", "move", "--to", "sqlite:///back.db")
         assert refused.code == 2 and "workers are running" in refused.err
+
+        with empty_database() as restored, Workers(project) as workers:  # with the queue's own tables this time
+            subprocess.run(["pg_dump", "--format=custom", "--file=backup.dump", url], check=True)
+            subprocess.run(["pg_restore", "--no-owner", "-1", f"--dbname={restored}", "backup.dump"], check=True)
+            monkeypatch.setenv("GAUGELINE_DB", restored)
+            known = [each.id for each in gaugeline.list_jobs().jobs]
+            [worker] = workers.start()
+            eventually(
+                lambda: [job for job in gaugeline.list_jobs().jobs if job.state == "done" and job.id not in known]
+            )
+            worker.kill()
+
+
+def test_the_run_that_a_schedule_is_gated_against_does_not_age_out(project):
+    old_and_new(project)
+    project.suite(name="shop", targets={"new": {"provider": "recorded", "column": "new"}})
+    project.cli("schedule", "add", "suite.yaml", "--name", "nightly", "--cron", "0 2 * * *", "--against", "old")
+    [kept] = project.cli("runs", "delete", "--older-than", 0, "--json").json["kept"]
+    assert (kept["name"], kept["why"]) == ("old", "the schedule nightly is gated against it")

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Collection
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
@@ -108,6 +109,10 @@ def _needed(
     reasons = dict.fromkeys(rows.labelled(), "people have labelled its answers")
     for signoff in store.releases.signoffs(chosen):
         reasons |= dict.fromkeys((signoff.base, signoff.candidate), f"{signoff.by} signed off a release with it")
+    for name, schedule in store.schedules.all().items():
+        with suppress(InputError):  # it may name no run yet
+            for run in find_runs(store, schedule.order.against) if schedule.order.against else ():
+                reasons[run.id] = f"the schedule {name} is gated against it"
     settings, current = store.baselines.history(), store.baselines.current()
     for name, baseline in current.items():
         earlier = since_signoff(store, [each for each in settings if each.name == name], baseline.run, None)

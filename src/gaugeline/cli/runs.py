@@ -110,7 +110,7 @@ def delete_runs(
     suite
         With --older-than, only this suite's.
     force
-        Delete the named runs even if they are baselines, signed off, labelled or anchors.
+        Delete the named runs even if they are baselines, signed off, labelled or otherwise needed.
     dry_run
         Only say what would be deleted.
     """
