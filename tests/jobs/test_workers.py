@@ -51,7 +51,7 @@ def all_right(project, cases, run="latest"):
     ]
 
 
-def test_a_job_is_gated_cancelled_retried_paused_and_scheduled(project, database, monkeypatch):
+def test_a_job_is_gated_cancelled_retried_paused_and_scheduled(project, monkeypatch):
     echo = Echo()
     with (
         Service(echo) as app,
@@ -68,7 +68,7 @@ def test_a_job_is_gated_cancelled_retried_paused_and_scheduled(project, database
         metrics = {"correct": {"scorer": "exact"}, "polite": {"scorer": "judge", "rubric": "rules/polite.yaml"}}
         queued_suite(project, metrics=metrics, judges={"main": {"provider": "registered"}})
 
-        # Only workers need the key. A queued run is theirs already, and the more urgent job goes first.
+        # Only workers need the key. A queued run is theirs already.
         first = project.cli("submit", "suite.yaml", "--name", "base", "--priority", "low", "--json").json
         held = project.cli("resume", "base")
         assert (held.code, f"jobs cancel {first['id']}" in held.err) == (2, True)
@@ -82,7 +82,8 @@ def test_a_job_is_gated_cancelled_retried_paused_and_scheduled(project, database
         assert (len(app.probes), len(judge.calls)) == (1, 40)
         assert app.calls[0].headers["authorization"] == "Bearer sk-only-workers-0123456789"
         assert "It is courteous" in str(judge.calls[0].body)
-        assert project.cli("resume", "base").code == 0  # with the rubric that the store keeps
+        for again in (("resume", "base"), ("rescore", "base"), ("resume", "latest")):
+            assert project.cli(*again).code == 0  # with the rubric that the store keeps
 
         # The gate's exit code. A dead service stops only its own run.
         queued_suite(project, targets={name: {"provider": "registered"} for name in ("worse", "dead")})

@@ -1,11 +1,14 @@
 """What every pipeline works with."""
 
-from collections.abc import Awaitable, Callable, Iterable
-from contextlib import AbstractAsyncContextManager
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from gaugeline.core.errors import Problems, Stopped
+from gaugeline.core.job import SUBMITTED
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
@@ -45,6 +48,18 @@ def on_bench(
             return await work(Bench(store, services, hide, watcher or Watcher()))
 
     return run_to_end(opened())
+
+
+@contextmanager
+def with_its_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
+    """Make scorers within the block. If `suite` is that of a submitted run, its files are lent from the store."""
+    if suite.path != Path(SUBMITTED):
+        yield suite
+        return
+    with TemporaryDirectory() as folder:
+        for name, digest in store.runs.files(run).items():
+            Path(folder, Path(name).name).write_bytes(store.blobs.get(digest))
+        yield suite.model_copy().located(Path(folder, "suite.yaml"))
 
 
 def scoring_of(suite: Suite) -> Scoring:

@@ -11,6 +11,7 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.scorer_files import FILE_OPTIONS, file_names
 from gaugeline.core.suite import MetricSpec
+from gaugeline.pipelines.bench import with_its_files
 from gaugeline.pipelines.stored_answers import never_scored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
@@ -72,7 +73,8 @@ def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], sig
 def _scoring_of(store: Store, run: Run) -> Iterator[Scoring]:
     """Without the metrics that do not load. An imported run has only inert ones, over the files that came with it."""
     if not store.runs.imported(run):
-        yield Scoring(run.suite, Problems())
+        with with_its_files(store, run, run.suite) as suite:
+            yield Scoring(suite, Problems())
         return
     with TemporaryDirectory() as folder:
         copies = {}

@@ -9,7 +9,7 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import Suite
 from gaugeline.pipelines.anchoring import calibrated_differences
-from gaugeline.pipelines.bench import Bench, on_bench, scoring_of
+from gaugeline.pipelines.bench import Bench, on_bench, scoring_of, with_its_files
 from gaugeline.pipelines.carried import score_offline
 from gaugeline.pipelines.drift import baseline_signatures, report_drift
 from gaugeline.pipelines.releasing import find_signoff, record_release
@@ -111,7 +111,8 @@ def _score_both(
 ) -> Signatures:
     forget_functions()
     try:
-        scoring = scoring_of(suite)
+        with with_its_files(store, candidate, suite) as at_hand:
+            scoring = scoring_of(at_hand)
     except InputError as error:
         cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
         raise InputError(f"{cause}:\n{error}") from None

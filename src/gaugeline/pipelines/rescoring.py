@@ -2,12 +2,15 @@
 
 from contextlib import ExitStack
 from datetime import UTC, datetime
+from pathlib import Path
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted
+from gaugeline.core.job import SUBMITTED
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
 from gaugeline.core.suite import DatasetSource, Suite
+from gaugeline.pipelines.bench import with_its_files
 from gaugeline.pipelines.carried import refuse_imported
 from gaugeline.pipelines.recording import columns_read, new_run_id
 from gaugeline.pipelines.running import Assignment
@@ -38,6 +41,8 @@ class Rescoring:
         self._old_slots: dict[tuple[int, str], int] = {}
         self._unanswered = 0
         suite = _as_asked(suite, source) if suite else _pinned(source)
+        self._submitted = suite.path == Path(SUBMITTED)
+        suite = files.enter_context(with_its_files(store, source, suite))
         self._checked = Preflight(
             suite, Scope([], keeps=self._claim, recorded=source.recorded_columns), store, problems, files
         )
@@ -73,6 +78,8 @@ class Rescoring:
         }
         run = Run(**dict(source) | changes)
         store.runs.add(run, plan)
+        if self._submitted:  # its files, too, are now in the store alone
+            run.suite_path = SUBMITTED
         store.results.copy_answers(
             source, run, {self._old_slots[case.dataset, case.case_id]: case.slot for case in plan}
         )

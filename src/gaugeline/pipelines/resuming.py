@@ -1,16 +1,13 @@
 """Makes a stored run ready to go on."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from contextlib import suppress
 
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.job import SUBMITTED
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
-from gaugeline.pipelines.bench import scoring_of
+from gaugeline.pipelines.bench import scoring_of, with_its_files
 from gaugeline.pipelines.carried import refuse_imported
 from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.target import Prompts, Target
@@ -21,20 +18,8 @@ def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
     refuse_imported(store, run)
     if against and against.id == run.id:
         raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
-    with suite_at_hand(store, run) as suite:
+    with with_its_files(store, run, _with_todays_limits(run)) as suite:
         return _assigned(store, run, suite, against)
-
-
-@contextmanager
-def suite_at_hand(store: Store, run: Run) -> Iterator[Suite]:
-    """Make its scorers within the block: a submitted run's files are lent from the store."""
-    if run.suite_path != SUBMITTED:
-        yield _with_todays_limits(run)
-        return
-    with TemporaryDirectory() as folder:
-        for name, digest in store.runs.files(run).items():
-            Path(folder, Path(name).name).write_bytes(store.blobs.get(digest))
-        yield run.suite.model_copy(deep=True).located(Path(folder, "suite.yaml"))
 
 
 def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assignment:
@@ -58,6 +43,8 @@ def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assi
 def _with_todays_limits(run: Run) -> Suite:
     """Limits change no answer, and are what a user mends after a run has stopped."""
     suite = run.suite.model_copy(deep=True)
+    if run.suite_path == SUBMITTED:  # no file stands behind it
+        return suite
     with suppress(InputError):
         today = load_suite(suite.path)
         for stored, current in ((suite.targets, today.targets), (suite.judges, today.judges)):

@@ -16,7 +16,7 @@ from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Prompt
-from gaugeline.pipelines.bench import Bench, on_bench, scoring_of
+from gaugeline.pipelines.bench import Bench, on_bench, scoring_of, with_its_files
 from gaugeline.pipelines.offering import Offered, offered, target_of
 from gaugeline.pipelines.prompts import compiled
 from gaugeline.runner.target import Target
@@ -85,7 +85,8 @@ def try_out(
     _check_templates(prompt, records)
     with _ONE_AT_A_TIME:
         forget_functions()
-        scoring, targets = scoring_of(run.suite), [target_of(source, prompt) for source in sources]
+        with with_its_files(store, run, run.suite) as suite:
+            scoring, targets = scoring_of(suite), [target_of(source, prompt) for source in sources]
         jobs = _jobs(records, targets, scoring)
 
         async def work(bench: Bench) -> str:
