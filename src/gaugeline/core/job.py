@@ -3,7 +3,6 @@
 import re
 from datetime import UTC, datetime, time, timedelta
 from typing import Literal
-from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BaseModel, Field
 
@@ -48,6 +47,8 @@ class Order(BaseModel, defer_build=True, extra="forbid"):
     timezone: str = "UTC"
 
     def check(self) -> None:
+        from zoneinfo import available_timezones
+
         if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
             cities = {zone.rpartition("/")[2]: zone for zone in sorted(zones)} | {"Beijing": "Asia/Shanghai"}
             city = nearest(self.timezone.rpartition("/")[2], cities)
@@ -59,6 +60,8 @@ class Order(BaseModel, defer_build=True, extra="forbid"):
         """When the window next opens. None while it is open."""
         if not self.window:
             return None
+        from zoneinfo import ZoneInfo
+
         opens, closes = _ends(self.window)
         local = now.astimezone(ZoneInfo(self.timezone))
         if opens <= local.time() < closes if opens < closes else not closes <= local.time() < opens:

@@ -17,30 +17,35 @@ from gaugeline.targets.limits import MAX_CONCURRENCY, Bucket, Limits, Slots
 from gaugeline.targets.services import NO_ESTIMATE, Send, Service, Services
 
 BURST_SECONDS = 0.25
+BOOKING_SECONDS = 0.05  # the least that is booked at once, so that a high limit costs no query for each call
 CLAIM_SECONDS = 0.25
 
 
 class SharedBucket(Bucket):
-    """Each worker books one call ahead at most, so they take turns."""
+    """Each worker has one booking ahead at most, so they take turns."""
 
     def __init__(self, per_minute: float, name: str, workers: Workers) -> None:
         super().__init__(per_minute)
         self._name, self._workers = name, workers
-        self._refunded = 0.0  # settled with the next booking
+        self._credit = 0.0  # booked or refunded, and not used
 
     async def take(self, amount: float, pause: Callable[[float], Awaitable[None]]) -> None:
         each = 60 / self.per_minute
-        burst = max(BURST_SECONDS, each)
+        burst, least = max(BURST_SECONDS, each), BOOKING_SECONDS / each
         async with self._queue:
+            if amount <= self._credit <= 2 * least:
+                self._credit -= amount
+                return
             await pause(0)  # books nothing once the service is stopped
-            refunded, self._refunded = self._refunded, 0
-            book = partial(self._workers.spend, self._name, (amount - refunded) * each, burst)
+            booked = max(amount, least)
+            book = partial(self._workers.spend, self._name, (booked - self._credit) * each, burst)
+            self._credit = booked - amount
             debt = max(amount * each - burst, 0)  # the next caller waits it out
             if (wait := await asyncio.to_thread(patiently, book) - debt) > 0:
                 await pause(wait)
 
     def refund(self, amount: float) -> None:
-        self._refunded += amount
+        self._credit += amount
 
 
 class Gate:

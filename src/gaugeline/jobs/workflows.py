@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import datetime
 from functools import partial
+from importlib import import_module
 from typing import Any
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID, WorkflowHandleAsync
@@ -41,6 +42,8 @@ async def serve_queue(
     """Works until it is cancelled."""
     global _worker
     refuse_cloud()
+    for module in ("gaugeline.targets.http.transport", "scipy.special"):
+        import_module(module)  # now, and not while some job's calls are being timed
     workers = Store(database).workers
     heart = Heart(workers, dead_after, lambda dead: DBOS.recover_workflows([dead]))
     _worker = Worker(database, heart, concurrency)
