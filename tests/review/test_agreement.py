@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
-from gaugeline.stats.agreement import agreement, kappa
+from gaugeline.stats.agreement import agreement
 from support.reviewing import label, recorded
 
 
@@ -88,9 +88,13 @@ def test_alpha_with_missing_labels(rows):
 @pytest.mark.parametrize(("size", "cells"), [(15, [0.2, 0.05, 0.05, 0.7]), (100, [0.3, 0.1, 0.15, 0.45])])
 def test_the_interval_of_kappa_covers_the_truth(size, cells):
     whole = np.repeat(range(4), np.multiply(cells, 100).round().astype(int))
-    truth, random, covered = kappa(whole // 2, whole % 2), np.random.default_rng(1), []
+    truth, random, covered = cohen_kappa_score(whole // 2, whole % 2), np.random.default_rng(1), []
     assert truth == pytest.approx(cohen_kappa_score(whole // 2, whole % 2))
     for _ in range(300):
         found = agreement([{"a": bool(cell // 2), "b": bool(cell % 2)}] for cell in random.choice(4, size, p=cells))
         covered += [found.kappa.low <= truth <= found.kappa.high] if found.kappa else []
     assert np.mean(covered) >= 0.92
+
+
+def test_full_agreement_is_exactly_one():
+    assert agreement([[{"ann": True, "bo": True}]] * 6).share.value == 1

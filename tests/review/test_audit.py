@@ -5,7 +5,7 @@ import pytest
 from sklearn.metrics import cohen_kappa_score
 
 from support.labelling import RUBRIC, answer_of, judged_run, kind_judge, label_truly
-from support.reviewing import label
+from support.reviewing import label, recorded
 from support.service import Service
 
 ANSWERS = [answer_of(n) for n in range(200)]
@@ -60,6 +60,27 @@ def test_without_random_labels_nothing_is_corrected(project, judge):
     label_truly(project, "first", ANSWERS, range(40))
     assert (audit(project)["basis"], audit(project)["corrected"]["score"]) == ("picked", None)
     assert "gaugeline review queue" in project.cli("judge", "audit", "first").out
+
+
+def test_a_label_on_identical_repeats_counts_once(project):
+    recorded(project, 40, repeats=3)
+    rows = [(f"c{n}", "correct", "ann", "pass" if n % 4 else "fail") for n in range(20)]
+    label(project, "first", rows)
+    assert audit(project, metric="correct")["labelled"] == 20
+    said = " ".join(project.cli("judge", "audit", "first").out.split())
+    assert "--metric correct" in said and "again with --random-sample" in said
+    label(project, "first", rows, "--random-sample")
+    found = audit(project, metric="correct")
+    assert (found["labelled"], found["basis"], found["accuracy"], len(found["misses"])) == (20, "random", 0.75, 5)
+
+
+def test_answers_that_wait_for_adjudication_stay_in_the_corrected_score(project):
+    recorded(project, 40)
+    rows = [(f"c{n}", "correct", who, int(who == "ann" or n >= 10)) for n in range(25) for who in ("ann", "bo")]
+    label(project, "first", rows, "--random-sample")
+    found = audit(project, metric="correct")
+    assert found["corrected"]["score"] == pytest.approx(80)  # ann passes all, and bo 60%
+    assert (found["sampled"], found["labelled"], found["random"]["labelled"]) == (25, 15, 15)
 
 
 def test_only_the_failures_of_a_random_sample_are_no_sample(project, judge):

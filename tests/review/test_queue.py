@@ -1,6 +1,7 @@
 from collections import Counter
 
 import pytest
+from openpyxl import load_workbook
 
 from support.reviewing import history, label, label_all, recorded, settled, stored
 
@@ -122,9 +123,26 @@ def test_imported_labels_are_random_only_if_declared(project):
 def test_disputed_answers_cannot_be_declared_random(project):
     recorded(project, 200, wrong=range(100))
     rows = [(item["case_id"], "correct", "ann", "pass") for item in queue(project)["items"]]
-    outcome = label(project, "first", rows, "--random-sample")
-    assert outcome.code == 2 and "not drawn at random" in outcome.err
+    others = [row for n in range(200) if (row := (f"c{n}", "correct", "ann", "pass")) not in rows]
+    for file in (rows, rows + others[:10]):
+        outcome = label(project, "first", file, "--random-sample")
+        assert outcome.code == 2 and "not drawn at random" in outcome.err
     assert history("first") == []
+    assert label(project, "first", rows[:20] + others[:20], "--random-sample").json["random"] == 40
+    assert label(project, "first", rows, "--random-sample").code == 2
+
+
+def test_a_workbook_with_disputed_answers_cannot_be_declared_random(project):
+    recorded(project, 12, wrong=range(12))
+    queue(project, "first", "--per-task", "10")
+    project.cli("review", "export", "first", "--out", "w.xlsx")
+    book = load_workbook(project.folder / "w.xlsx")
+    for [cell] in book.active["F2:F11"]:
+        cell.value = "pass"
+    book.save(project.folder / "w.xlsx")
+    unnamed = project.cli("review", "import", "first", "w.xlsx").err
+    assert unnamed.count("error") == 1 and "w.xlsx:2: the row names no annotator, nor do 9 more" in unnamed
+    assert "not drawn at" in project.cli("review", "import", "first", "w.xlsx", "--by", "bo", "--random-sample").err
 
 
 def test_a_label_carries_over_to_an_identical_answer_only(project):

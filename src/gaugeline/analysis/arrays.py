@@ -85,9 +85,9 @@ class Tallies:
 
 @dataclass
 class Labelled:
-    """People's settled verdicts, by case, metric and repeat."""
+    """People's verdicts, by case, metric and repeat."""
 
-    passed: Floats  # 1 or 0; NaN without a label
+    passed: Floats  # 1 or 0 once settled; between, for a random one that is not; NaN without a label
     probability: Floats  # of being in the random sample; NaN for a label that is not in it
     reasons: dict[tuple[int, int, int], str] = field(default_factory=dict)  # of those that fail
 
@@ -145,7 +145,7 @@ class Observed:
         """With people's verdicts in place of the scorers'. Only for counting cases: labels are picked, so no mean."""
         if (labels := self.labels()) is None:
             return self
-        said = ~np.isnan(labels.passed) & self.answered[:, None]
+        said = np.isin(labels.passed, (0, 1)) & self.answered[:, None]
         codes = {code: number for number, code in enumerate(self.reason_codes)}
         reasons = self.reasons.copy()
         for place, code in labels.reasons.items():

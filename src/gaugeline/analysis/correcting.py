@@ -143,9 +143,9 @@ class Kappa(_FromSample):
 
 
 def random_part(answers: Answers) -> tuple[Floats, Floats, Floats, Ints]:
-    """The verdict, label, weight and unit of each answer of the random sample that tests the judge."""
+    """The verdict, label, weight and unit of each settled answer of the random sample that tests the judge."""
     sampled = answers.sampled
-    held = ~np.isnan(sampled.probability) & answers.own & ~answers.example
+    held = ~np.isnan(sampled.probability) & np.isin(sampled.label, (0, 1)) & answers.own & ~answers.example
     return sampled.verdict[held], sampled.label[held], (sampled.weight / sampled.probability)[held], sampled.unit[held]
 
 

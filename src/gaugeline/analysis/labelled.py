@@ -6,27 +6,28 @@ from dataclasses import replace
 import numpy as np
 
 from gaugeline.analysis.arrays import NO_REASON, Labelled, Layout
-from gaugeline.core.label import Place, Settled
+from gaugeline.core.label import Place, Settled, Split
 from gaugeline.core.run import CaseRecord
 from gaugeline.core.score import Override, Score
 from gaugeline.stats.estimates import Ints
 
 
 def as_arrays(
-    settled: Mapping[Place, Settled], layout: Layout, shape: tuple[int, ...], row_of: Ints
+    settled: Mapping[Place, Settled], split: Mapping[Place, Split], layout: Layout, shape: tuple[int, ...], row_of: Ints
 ) -> Labelled | None:
     """`row_of` gives the row of each slot, or -1."""
-    if not settled:
+    verdicts: dict[Place, Settled | Split] = {**settled, **split}
+    if not verdicts:
         return None
     found = Labelled(np.full(shape, np.nan), np.full(shape, np.nan))
     columns = {name: column for column, name in enumerate(layout.metrics)}
-    for (slot, repeat, metric), verdict in settled.items():
+    for (slot, repeat, metric), verdict in verdicts.items():
         if row_of[slot] >= 0 and metric in columns and repeat <= shape[2]:
             place = (int(row_of[slot]), columns[metric], repeat - 1)
             if layout.applies[place[:2]]:
                 found.passed[place] = verdict.passed
                 found.probability[place] = verdict.probability or np.nan
-                if not verdict.passed:
+                if isinstance(verdict, Settled) and not verdict.passed:
                     found.reasons[place] = verdict.reason or NO_REASON
     return found
 

@@ -70,7 +70,7 @@ def load(
     observed = Observed.blank(layout, run.repeats)
     observed.currency = run.currency
     shape = observed.values.shape
-    observed.labels = cache(lambda: as_arrays(store.labels.settled(run), layout, shape, row_of))
+    observed.labels = cache(lambda: as_arrays(*store.labels.verdicts(run), layout, shape, row_of))
     calls = _read_answers(observed, store.results.answer_rows(run), row_of)
     observed.models = sorted(calls.models)
     _read_scores(observed, store.results.score_rows(run, signatures), row_of, layout, calls.judges)

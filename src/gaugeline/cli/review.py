@@ -76,7 +76,7 @@ def queue(
         f"{result.given:,} of {counted(result.wanted, 'label')} given. "
         f"Several reviewers get {counted(result.shared, 'item')}."
     )
-    say(f"Label them under Review in `gaugeline serve`, or in a workbook: gaugeline review export {result.run}")
+    say(f"Label them under Labelling in `gaugeline serve`, or in a workbook: gaugeline review export {result.run}")
 
 
 @review.command(sort_key=1)

@@ -101,7 +101,7 @@ class Settled:
     passed: bool
     labels: tuple[Label, ...]  # those that decided it, oldest first
     carried_from: str | None = None  # the id of the run in which an identical answer was labelled
-    probability: float | None = None  # that this answer is among the settled random labels; None if it is not one
+    probability: float | None = None  # that this answer is among the random labels; None if it is not one
 
     @property
     def adjudicated(self) -> bool:
@@ -114,6 +114,13 @@ class Settled:
     @property
     def authors(self) -> list[str]:
         return [label.author for label in self.labels]
+
+
+class Split(NamedTuple):
+    """An answer of the random sample that waits for adjudication."""
+
+    passed: float  # the share of its reviewers who passed it
+    probability: float
 
 
 def person(name: str) -> str:

@@ -55,7 +55,7 @@ class _Auditor:
 
     def of(self, metric: str) -> MetricAudit:
         layout, observed, column = self._layout, self._observed, self._layout.metrics.index(metric)
-        own = {place: label for place, label in self._settled.items() if place.metric == metric}
+        own = _once({place: label for place, label in self._settled.items() if place.metric == metric})
         seen, misses, examples = [], [], 0
         for record, place, label in labelled_answers(self._store, self._run, own):
             score = record.scores.get(place.repeat, {}).get(metric)
@@ -128,6 +128,14 @@ class _Auditor:
                     yield bias.Orders(
                         given, 1 - swapped, label.passed if label else np.nan, self._layout.unit[record.slot]
                     )
+
+
+def _once(settled: Mapping[Place, Settled]) -> dict[Place, Settled]:
+    """A label that carries over to a case's identical repeats is still one label: the random one, if any is."""
+    kept: dict[tuple[int, str], Place] = {}
+    for place in sorted(settled, key=lambda at: (not settled[at].probability, bool(settled[at].carried_from), at)):
+        kept.setdefault((place.slot, settled[place].labels[-1].id), place)
+    return {place: settled[place] for place in kept.values()}
 
 
 def _miss(record: CaseRecord, place: Place, score: Score, label: Settled) -> Miss:

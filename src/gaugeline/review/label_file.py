@@ -18,6 +18,7 @@ from gaugeline.store import Store
 from gaugeline.tables.reading import open_table
 
 MAX_ROWS = 200_000
+UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
 
 _NAMES = {
     "item": "条目",
@@ -54,8 +55,7 @@ class _Row(NamedTuple):
 def import_file(
     store: Store, run: Run, path: Path, by: str | None, random_sample: bool, actor: str, credited: Callable[[str], str]
 ) -> LabelsImported:
-    population, problems = Population(store, run), Problems()
-    finder, located, blank = _Finder(store, run, population), [], 0
+    finder, problems, located, blank = _Finder(store, run), Problems(), [], 0
     for row in _rows(path, by, problems):
         with problems.caught(row.where):
             if row.cells["label"]:
@@ -66,26 +66,32 @@ def import_file(
                 blank += 1
     located.sort(key=lambda each: (each[0].source or "", each[0].slot))
     given: dict[tuple[str, str], tuple[Label, Location]] = {}
+    unnamed = []
     for subject, (_, (where, cells)) in zip(finder.subjects.each(a for a, _ in located), located, strict=True):
         with problems.caught(where):
             if (passed := _verdict(cells["label"], subject.guide)) is None:
                 blank += 1
                 continue
             if not (author := cells["annotator"] or by):
-                raise InputError("the row names no annotator", hint="Fill it in, or give --by NAME.")
+                unnamed.append(where)
+                continue
             label = subject.label(author, passed, cells["reason"], cells["comment"])
             label.author, label.imported_by = credited(label.author), actor
             first, place = given.setdefault((label.key, person(author)), (label, where))
             if first.passed != passed:
                 raise InputError(f"{label.author} gave this answer the opposite label at {place}")
+    if unnamed:
+        others = f", nor do {len(unnamed) - 1:,} more" if len(unnamed) > 1 else ""
+        error = InputError(f"the row names no annotator{others}", hint="Fill it in, or give --by NAME.")
+        problems.add(error, min(unnamed, key=lambda where: where.line or 0))
     problems.raise_any()
     if not given:
         raise InputError("no row has a label", where=Location(path), hint="Fill the column `label` with pass or fail.")
-    return _add(store, run, [label for label, _ in given.values()], population, random_sample, blank)
+    return _add(store, run, [label for label, _ in given.values()], finder, random_sample, blank)
 
 
 def _add(
-    store: Store, run: Run, labels: list[Label], population: Population, random_sample: bool, blank: int
+    store: Store, run: Run, labels: list[Label], finder: "_Finder", random_sample: bool, blank: int
 ) -> LabelsImported:
     with store.labels.changing(run) as ledger:
         held = (label for each in standing(ledger.labels()).values() for label in each if not label.adjudication)
@@ -95,7 +101,7 @@ def _add(
         ledger.add(label for label, _ in new)
         items = {item.key: item for item in ledger.items()}
         if random_sample:
-            _declare_random(labels, items, population)
+            _declare_random(labels, items, finder.population, finder.read_items)
             ledger.put(items.values())
     return LabelsImported(
         run=run.id,
@@ -108,11 +114,13 @@ def _add(
     )
 
 
-def _declare_random(labels: list[Label], items: dict[str, Item], population: Population) -> None:
-    queued = [items.get(label.key) for label in labels]
-    if all(item and "random_file" not in item.why for item in queued) and not all(i and i.is_random for i in queued):
-        message = "these labels are on the queue's answers, and some of those were not drawn at random"
-        raise InputError(message, hint="Leave out --random-sample: the queue knows which were.")
+def _declare_random(labels: list[Label], items: dict[str, Item], population: Population, from_workbook: bool) -> None:
+    if any(label.key in items and not items[label.key].is_random for label in labels):
+        queued = {item.slot for item in items.values() if not item.source and item.why != ["random_file"]}
+        slots = {label.slot for label in labels if not label.source}
+        if from_workbook or not slots or population.chance_of(slots, queued) < UNLIKELY:
+            message = "these labels are on the queue's answers, and some of those were not drawn at random"
+            raise InputError(message, hint="Leave out --random-sample: the queue knows which were.")
     for label in labels:
         if not label.source and label.repeat in population.repeats[label.slot]:
             item = items.setdefault(label.key, population.item(*label.place))
@@ -175,29 +183,31 @@ def _verdict(text: str, guide: Guide) -> bool | None:
 class _Finder:
     """Tells which answer a row is about."""
 
-    def __init__(self, store: Store, run: Run, population: Population) -> None:
+    def __init__(self, store: Store, run: Run) -> None:
         self.subjects = Subjects(store, run)
+        self.read_items = False  # some row came from an exported workbook
         self._run = run
-        self._population = population
+        self.population = Population(store, run)
         self._queue = {token(run, item): item for item in store.labels.queue(run) if self.subjects.at_hand(item)}
         self._queued = {item.place for item in self._queue.values() if not item.source}
         self._by_id = defaultdict(list)
-        for case in population.plan:
+        for case in self.population.plan:
             self._by_id[case.case_id].append(case)
 
     def find(self, cells: dict[str, str]) -> About:
         if cells["item"] and (item := self._queue.get(cells["item"].lower())):
             if cells["case_id"] not in ("", item.case_id.strip()):
                 raise InputError(f"this item is about the case {item.case_id!r}", hint="Sort whole rows, not columns.")
+            self.read_items = True
             return item
         if cells["item"] and (not cells["case_id"] or re.fullmatch("i[0-9a-f]{12}", cells["item"])):
             raise InputError("the item is not in this run's queue", hint="Was the workbook exported from another run?")
         case, metric = self._case(cells["case_id"], cells["dataset"]), self._metric(cells["metric"])
         if metric not in case.metrics:
             raise InputError(f"the metric {metric!r} does not apply to the case {case.case_id!r}")
-        if not (repeats := sorted(self._population.repeats[case.slot])):
+        if not (repeats := sorted(self.population.repeats[case.slot])):
             raise InputError(f"the case {case.case_id!r} has no answer in this run")
-        answers = [self._population.item(case.slot, repeat, metric) for repeat in repeats]
+        answers = [self.population.item(case.slot, repeat, metric) for repeat in repeats]
         if not (answers := [a for a in answers if label_key(cells["repeat"]) in ("", label_key(str(a.repeat)))]):
             hint = f"Choose from: {', '.join(map(str, repeats))}."
             raise InputError(f"the case {case.case_id!r} has no answer in repeat {cells['repeat']!r}", hint=hint)

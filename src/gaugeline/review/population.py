@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from statistics import fmean
 
 from gaugeline.core.label import Item
 from gaugeline.core.run import Run
@@ -20,6 +21,15 @@ class Population:
     def item(self, slot: int, repeat: int, metric: str) -> Item:
         case = self.plan[slot]
         return Item(slot=slot, repeat=repeat, metric=metric, case_id=case.case_id, task=case.task, why=[])
+
+    def chance_of(self, slots: set[int], within: set[int]) -> float:
+        """At most how likely as many of these cases would be `within`, had they been drawn at random in each task."""
+        from scipy.special import bdtrc
+
+        sizes, held = Counter(case.task for case in self.cases), Counter(self.plan[slot].task for slot in within)
+        tasks = [self.plan[slot].task for slot in slots]
+        share = fmean(min(held[task] / max(sizes[task], 1), 1) for task in tasks)
+        return float(bdtrc(len(slots & within) - 1, len(slots), share))
 
     def weigh(self, items: Iterable[Item]) -> None:
         """Each task and metric has a simple random sample of its cases, with one repeat of each."""

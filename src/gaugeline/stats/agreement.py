@@ -6,7 +6,7 @@ raters can answer (Jeffreys' prior), so an interval has width even when they alw
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import combinations
 
 import numpy as np
@@ -28,12 +28,6 @@ class Agreement:
     share: Estimate  # of all pairs of ratings
     kappa: Estimate | None  # Cohen's; of more than two raters, the mean of the pairs' by their shared answers
     alpha: Estimate | None  # Krippendorff's, nominal
-
-
-def kappa(first: Sequence[bool], second: Sequence[bool]) -> float | None:
-    cells = np.bincount(2 * np.asarray(first, dtype=int) + np.asarray(second, dtype=int), minlength=4)
-    value = float(_kappa(cells.astype(float)))
-    return None if np.isnan(value) else value
 
 
 def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
@@ -61,7 +55,7 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
     kappas, shared = np.zeros(DRAWS + 1), 0.0
     for by_kind in cells.values():
         table = weights[:, list(by_kind)] @ np.array(list(by_kind.values()))
-        if not np.isnan((drawn := _kappa(table + prior / len(cells)))[0]):
+        if not np.isnan((drawn := kappa_of(table + prior / len(cells)))[0]):
             kappas += table[0].sum() * np.nan_to_num(drawn, nan=drawn[0])
             shared += table[0].sum()
     total, passed, clashed = (weights @ tallies[:, :3] + prior @ [[2, 0, 0], [2, 1, 1], [2, 1, 1], [2, 2, 0]]).T
@@ -69,14 +63,14 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
     compared, agreed = np.repeat(tallies[:, 3:], counts, axis=0).T
     return Agreement(
         cases=int(counts.sum()),
-        share=mean(agreed / compared, compared / compared.sum()),
+        share=replace(mean(agreed / compared, compared / compared.sum()), value=float(agreed.sum() / compared.sum())),
         kappa=_estimate(kappas / shared) if shared else None,
         alpha=_estimate(1 - (total - 1) * clashed / (passed * (total - passed))) if varies else None,
     )
 
 
-def _kappa(cells: Floats) -> Floats:
-    """The last axis counts: both fail, only the second passes, only the first passes, both pass."""
+def kappa_of(cells: Floats) -> Floats:
+    """Cohen's, or NaN. The last axis counts: both fail, only the second passes, only the first passes, both pass."""
     neither, second, first, both = np.moveaxis(cells, -1, 0)
     chance = (both + first) * (first + neither) + (both + second) * (second + neither)
     with np.errstate(invalid="ignore"):

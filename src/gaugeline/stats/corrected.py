@@ -24,7 +24,7 @@ class Sampled:
     unit: Ints
     weight: Floats
     verdict: Floats  # 1 for a pass
-    label: Floats  # likewise
+    label: Floats  # the share of its reviewers who passed it
     probability: Floats  # of being in the sample; NaN for an answer that is not
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gaugeline.stats import means, resampling
+from gaugeline.stats.agreement import kappa_of
 from gaugeline.stats.estimates import TAIL, Estimate, Floats, Ints
 
 DRAWS = 4_000
@@ -23,21 +24,13 @@ def kappa(verdict: Floats, label: Floats, weight: Floats, unit: Ints) -> Estimat
     """
     index = np.unique(unit, return_inverse=True)[1]
     table = resampling.tabulate(index, (2 * verdict + label).astype(np.intp), weight, (int(index.max()) + 1, 4))
-    value = float(_kappas(table.sum(axis=0, keepdims=True))[0])
+    value = float(kappa_of(table.sum(axis=0)))
     if np.isnan(value):
         return None
     # By kind of unit, so that the same labels in another order give the same interval.
     kinds, counts = np.unique((table / table.sum(axis=1).max()).round(9), axis=0, return_counts=True)
     draws = np.random.default_rng(resampling.SEED).gamma([1, *counts], size=(DRAWS, len(kinds) + 1))
     drawn, unseen = draws[:, 1:] @ kinds, draws[:, :1]
-    low = float(np.quantile(_kappas(drawn + unseen * _ONE_DISAGREEING), TAIL))
-    high = float(np.quantile(_kappas(drawn + unseen * _ONE_AGREEING), 1 - TAIL))
+    low = float(np.quantile(kappa_of(drawn + unseen * _ONE_DISAGREEING), TAIL))
+    high = float(np.quantile(kappa_of(drawn + unseen * _ONE_AGREEING), 1 - TAIL))
     return Estimate(value, min(low, value), max(high, value))
-
-
-def _kappas(tables: Floats) -> Floats:
-    both_fail, too_harsh, too_kind, both_pass = (tables / tables.sum(axis=1, keepdims=True)).T
-    by_chance = (both_pass + too_kind) * (both_fail + too_kind) + (both_pass + too_harsh) * (both_fail + too_harsh)
-    with np.errstate(invalid="ignore"):
-        kappas: Floats = 1 - (too_harsh + too_kind) / by_chance
-    return kappas

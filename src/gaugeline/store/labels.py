@@ -7,11 +7,12 @@ from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from statistics import fmean
 from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select
 
-from gaugeline.core.label import Item, Label, Place, Settled, answer_digest, settle, standing
+from gaugeline.core.label import Item, Label, Place, Settled, Split, answer_digest, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.store.database import Database
 from gaugeline.store.results import Results
@@ -129,19 +130,26 @@ class Labels:
 
     def settled(self, run: Run, *, carried: bool = True) -> dict[Place, Settled]:
         """With `carried`, an answer that nobody labelled takes the verdict on an identical one in the same suite."""
-        own = {each[0].place: settle(each) for each in standing(self.all(run)).values() if not each[0].source}
-        verdicts = (self._carried(run) if carried else {}) | own
-        found = {place: verdict for place, verdict in verdicts.items() if verdict}
+        return self.verdicts(run, carried=carried)[0]
+
+    def verdicts(self, run: Run, *, carried: bool = True) -> tuple[dict[Place, Settled], dict[Place, Split]]:
+        """The settled ones, and the rest of the random sample: without its hard answers it would be no sample."""
+        own = {each[0].place: each for each in standing(self.all(run)).values() if not each[0].source}
+        verdicts = (self._carried(run) if carried else {}) | {place: settle(each) for place, each in own.items()}
+        found, split = {place: verdict for place, verdict in verdicts.items() if verdict}, {}
         strata: defaultdict[tuple[str | None, str], list[Item]] = defaultdict(list)
-        for item in self.queue(run) if found else ():
+        for item in self.queue(run) if verdicts else ():
             if item.probability:
                 strata[item.task, item.metric].append(item)
         for drawn in strata.values():
-            counted = [item for item in _fair_part(drawn, own, verdicts) if item.place in found]
+            counted = [item for item in _fair_part(drawn, own, verdicts) if item.place in verdicts]
             for item in counted:
                 probability = (item.probability or 0) * len(counted) / len(drawn)
-                found[item.place] = replace(found[item.place], probability=probability)
-        return found
+                if item.place in found:
+                    found[item.place] = replace(found[item.place], probability=probability)
+                else:
+                    split[item.place] = Split(fmean(bool(label.passed) for label in own[item.place]), probability)
+        return found, split
 
     def _carried(self, run: Run) -> dict[Place, Settled]:
         known: dict[tuple[str, str], Settled] = {}  # by metric and digest; the newest verdict wins

@@ -1,5 +1,6 @@
 """Audits and trials of a judge."""
 
+import shlex
 from collections.abc import Iterator, Mapping
 
 from rich.console import RenderableType
@@ -22,7 +23,7 @@ def show_audit(audit: Audit) -> None:
     console = terminal()
     for name, found in audit.metrics.items():
         console.print(plain(name, "bold"))
-        for part in _audit(found, audit.run):
+        for part in _audit(found, audit.run, name):
             console.print(part)
             console.print()
 
@@ -59,11 +60,14 @@ def show_taught(taught: Taught) -> None:
         say(f"Too long, empty, or resting on turns, images or tool calls: {first_few(taught.unfit)}.")
 
 
-def _audit(found: MetricAudit, run: str) -> Iterator[RenderableType]:
+def _audit(found: MetricAudit, run: str, metric: str) -> Iterator[RenderableType]:
     facts = grid()
     add_row(facts, "passed by the judge", _figure(found.raw))
     if found.lack:
-        add_row(facts, "corrected", f"Unknown. {found.lack} `gaugeline review queue {run}` draws a sample.")
+        how = f"`gaugeline review queue {run} --metric {shlex.quote(metric)}` draws a sample."
+        if found.basis == "picked":
+            how += " If you drew these answers at random yourself, import them again with --random-sample."
+        add_row(facts, "corrected", f"Unknown. {found.lack} {how}")
     else:
         add_row(facts, "corrected", f"{_figure(found.corrected)}, by random labels on {counted(found.sampled, 'case')}")
         add_row(facts, "by those labels alone", _figure(found.labels_alone))
