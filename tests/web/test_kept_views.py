@@ -1,6 +1,8 @@
 """Pages work a comparison out once, never score by themselves, and never show a stale result."""
 
 import re
+import time
+from contextlib import closing
 
 import pytest
 
@@ -120,14 +122,27 @@ def test_a_sign_off_is_of_what_was_seen(project, server):
     assert project.cli("gate", "old", "new").code == 0
 
 
-def test_a_large_gate_leaves_its_pages_ready(project, monkeypatch):
+def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(project, monkeypatch):
     from gaugeline.api import viewing
+    from gaugeline.api.workspace import Workspace
+    from gaugeline.pipelines.preparing import preparing
+    from gaugeline.store.schema import views
 
-    monkeypatch.setattr("gaugeline.pipelines.gating.KEPT_FROM", 40)
+    def kept():
+        with place.store.database.reading() as connection:
+            return len(connection.execute(views.select()).all())
+
+    monkeypatch.setattr("gaugeline.pipelines.preparing.PREPARED_FROM", 40)
+    monkeypatch.setattr("gaugeline.pipelines.preparing.PAUSE", 0.05)
     old_and_new(project)
-    project.cli("run", "suite.yaml", "--target", "new", "--name", "gated", "--against", "old")
-    project.cli("baseline", "set", "main", "old")
     project.cli("gate", "old", "new")
+    with closing(Workspace.local()) as place:
+        assert kept() == 0
+        with preparing(place.store):
+            project.cli("run", "suite.yaml", "--target", "new", "--name", "gated", "--against", "old")
+            deadline = time.monotonic() + 60
+            while kept() < 5 and time.monotonic() < deadline:  # three runs and two comparisons
+                time.sleep(0.05)
     monkeypatch.delattr("gaugeline.store.results.Results.score_rows")
     old, *candidates = viewing.named_runs(["old", "gated", "new"])
     for candidate in candidates:

@@ -14,9 +14,8 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
-from gaugeline.pipelines.comparing import compare_runs, score_alike
+from gaugeline.pipelines.comparing import compare_runs, compare_scored, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
-from gaugeline.pipelines.gating import gate_scored
 from gaugeline.pipelines.ranking import rank_runs
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports import Subject, check_report_path, write_report
@@ -76,7 +75,7 @@ def gate(
         old, new = find_run(place.store, base), find_run(place.store, candidate)
         if not suite:
             pairing = pair(place.store, old, new)
-            return gate_scored(place.store, old, new, pairing, score_alike(place.store, old, new, pairing, watcher))
+            return compare_scored(place.store, old, new, pairing, score_alike(place.store, old, new, pairing, watcher))
         loaded = load_suite(Path(suite))
         rules = _rules_of(loaded, place.store, new)
         return compare_runs(place.store, old, new, rules, watcher, record=True, own_suite=loaded)

@@ -12,8 +12,8 @@ from gaugeline.analysis.stopping import EarlyStop
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.run import Run, Status
 from gaugeline.pipelines.bench import Bench
+from gaugeline.pipelines.comparing import compare_scored
 from gaugeline.pipelines.drift import baseline_signatures, judged_metrics, score_baseline
-from gaugeline.pipelines.gating import gate_scored
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.sliding import room_to_slide
 from gaugeline.runner.execution import Execution
@@ -130,7 +130,7 @@ async def _ask_and_gate(bench: Bench, assignment: Assignment, execution: Executi
             break
         execution.progress.total += len(slots)
         await execution.work(steps_of((slot, repeat) for slot in slots))
-    return await asyncio.to_thread(gate_scored, store, base, run, pairing, run.signatures)
+    return await asyncio.to_thread(compare_scored, store, base, run, pairing, run.signatures)
 
 
 def _status(store: Store, run: Run, *, otherwise: Status) -> Status:

@@ -16,7 +16,7 @@ from gaugeline.analysis.loading import load, load_evidence, load_layout
 from gaugeline.analysis.pairing import Pairing, pair
 from gaugeline.analysis.shapes import Comparison, Shape, Why
 from gaugeline.core.jsonio import digest
-from gaugeline.core.run import Run, Signatures
+from gaugeline.core.run import Run
 from gaugeline.pipelines.comparing import compare_scored, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.ranking import rank_runs
@@ -76,19 +76,6 @@ def comparison_view(store: Store, base: Run, candidate: Run, *, score: bool = Fa
     for outcome, sentences in zip(kept.view.comparison.rules, kept.view.sentences, strict=True):
         outcome.sentences = sentences
     return kept
-
-
-def gate_and_keep(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> Comparison:
-    """As `compare_scored`, and the pages of both runs and of their comparison are then ready for their first reader."""
-    stamp = _pair_stamp(store, base, candidate)
-    comparison = compare_scored(store, base, candidate, pairing, signatures)
-    runs = [base, candidate]
-    _kept(
-        store, ComparisonView, runs, lambda: stamp, lambda: _of_comparison(store, base, candidate, pairing, comparison)
-    )
-    for run in runs:
-        run_view(store, run)
-    return comparison
 
 
 def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:

@@ -13,6 +13,7 @@ from gaugeline.api.jobs import working
 from gaugeline.api.runs import list_baselines
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
+from gaugeline.pipelines.preparing import preparing
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
 from gaugeline.web.request_log import RequestLog
@@ -43,7 +44,11 @@ class Server:
         )
 
     def run(self, *, worker: bool) -> None:
-        with suppress(KeyboardInterrupt), working(self._owner) if worker else nullcontext():
+        with (
+            suppress(KeyboardInterrupt),
+            preparing(self._owner.store),
+            working(self._owner) if worker else nullcontext(),
+        ):
             uvicorn.Server(self._config).run([self._listener])
 
 
