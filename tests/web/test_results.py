@@ -7,12 +7,14 @@ import os
 import re
 from contextlib import closing
 from html import unescape
+from pathlib import Path
 
 import pytest
 
 from gaugeline import Workspace, move_store
 from support.browser import browser, page  # noqa: F401
 from support.postgres import on_postgres
+from support.project import Project
 from support.server import check_accessible, prefer, serving, shared_project
 
 COMPARED = "run=v1&run=v2"
@@ -62,6 +64,31 @@ def test_every_count_leads_to_that_many_cases(demo, path):
 
 def _api(address):
     return re.sub(r"^/runs/(\w+)/cases\?", r"/cases?run=\1&", address).removeprefix("/compare")
+
+
+@pytest.mark.parametrize("runs", [COMPARED, "run=v2"])
+def test_latency_leads_to_the_cases_in_that_order(demo, runs):
+    server, _ = demo
+    page = server.get(f"/compare?{runs}" if runs == COMPARED else "/runs/v2").text
+    address = unescape(re.search(r'href="([^"]*sort=latency[^"]*)"', page)[1])
+    cases = server.get(f"/api/v1{_api(address)}&limit=500").json["cases"]
+    times = [[each["latency_ms"] for each in case["outcomes"]] for case in cases]
+    amounts = [round(each[-1] - sum(each[:-1]), 6) for each in times if None not in each]
+    assert len(amounts) > 100 and amounts == sorted(amounts, reverse=True)
+    second = unescape(re.findall(r'href="([^"]*/case\?[^"]*)"', server.get(address).text)[1])
+    beside = re.findall(r'href="[^"]*/case\?[^"]*case=([^&"]*)[^"]*"', server.get(second).text)
+    assert {cases[0]["id"], cases[2]["id"]} <= set(beside)
+
+
+def test_the_tables_of_classes_export_as_the_command_has_them(demo):
+    server, _ = demo
+    project = Project(Path.cwd())
+    project.cli("init", "--example", "classification", "intents")
+    tables = project.cli("run", "intents/suite.yaml", "--name", "intents", "--json").run["metrics"]["intent"]["tables"]
+    assert "table=confusion" in server.get("/runs/intents").text
+    classes = {row["Class"]: float(row["F1"]) for row in rows(server, "/runs/intents?table=classes")}
+    assert classes == pytest.approx({name: each["f1"] for name, each in tables["classes"].items()})
+    assert sum(float(row["Cases"]) for row in rows(server, "/runs/intents?table=confusion")) == 15
 
 
 def test_every_table_exports(demo):

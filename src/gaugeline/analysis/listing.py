@@ -15,12 +15,14 @@ from gaugeline.analysis.figures import Shape
 from gaugeline.analysis.shapes import CaseChange, Comparison, FlakyCase
 from gaugeline.analysis.slices import LONGEST_VALUE, grouped
 from gaugeline.core.run import Run, Signatures
-from gaugeline.stats.estimates import Ints, Mask
+from gaugeline.stats.estimates import Floats, Ints, Mask
 from gaugeline.stats.means import NEGLIGIBLE
 from gaugeline.store import Store
 from gaugeline.store.views import SetKey
 
 Show = Literal["regressed", "worsened", "improved", "flaky", "moved", "failed", "passed", "errors", "unpaired", "all"]
+Sort = Literal["latency", "cost"]
+SORTED_BY: dict[Sort, str] = {"latency": "latency_ms", "cost": "cost"}
 FIELDS = {"tag": "tags", "kind": "kind", "source": "source", "mode": "failure_modes"}  # by the name of the filter
 MAX_CHOICES = 200  # of one filter
 SLOTS = (SetKey("slots"), SetKey("base_slots"))  # no sets, but each place's slot; -1 where the baseline has none
@@ -44,6 +46,7 @@ class Sets:
         self._rows: defaultdict[SetKey, list[Ints]] = defaultdict(list)
         self._shows: list[Show] = []
         self._spellings: dict[SetKey, str] = {}
+        self._amounts: dict[Sort, Floats] = {}
         self.base_slots: Ints | None = None
         for task, rows in layout.task_rows.items():
             self.add(SetKey("task", name=task), rows)
@@ -85,6 +88,13 @@ class Sets:
         for key, rows in found.items():
             self.add(SetKey("errors", *key), np.array(rows))
 
+    def sortable(self, now: Observed, before: Observed | None = None) -> None:
+        """By each case's mean, or by how much it rose."""
+        for sort, meter in SORTED_BY.items():
+            amounts = _mean(now.meters[meter]) - (_mean(before.meters[meter]) if before else 0)
+            if not np.isnan(amounts).all():
+                self._amounts[sort] = amounts
+
     def packed(self) -> tuple[Listing, list[tuple[SetKey, bytes]]]:
         order = self._layout.listed
         place = np.argsort(order)
@@ -93,12 +103,15 @@ class Sets:
         for key in sorted(members, key=lambda key: (-len(members[key]), key)):
             if key.name:
                 choices["reason" if key.kind in self._shows else key.kind][self._spellings.get(key, key.name)] = None
+        choices["sort"] = dict.fromkeys(self._amounts)
         listing = Listing(
             cases=len(order),
             counts={show: len(members.get(SetKey(show), ())) for show in self._shows},
             choices={kind: list(names)[:MAX_CHOICES] for kind, names in choices.items()},
         )
         sets = [(key, _packed(places, len(order))) for key, places in members.items()]
+        for sort, amounts in self._amounts.items():  # places, highest first and unknown last
+            sets.append((SetKey("sort", name=sort), np.argsort(-amounts[order], kind="stable").astype("<i4").tobytes()))
         slots = [order] if self.base_slots is None else [order, self.base_slots[order]]
         return listing, sets + [(key, each.astype("<i4").tobytes()) for key, each in zip(SLOTS, slots, strict=False)]
 
@@ -112,6 +125,7 @@ def sets_of_run(store: Store, run: Run, layout: Layout, observed: Observed) -> S
     sets.errors(_faults(store, run, run.signatures, layout, raw, None))
     sets.show("passed", passing, layout.applies)
     sets.show("all", np.ones_like(passing), layout.applies, observed)
+    sets.sortable(raw)
     return sets
 
 
@@ -145,6 +159,7 @@ def sets_of_comparison(
     sets.errors([*_faults(store, candidate, comparison.signatures, layout, evidence.candidate, None), *of_base])
     sets.show("unpaired", ~paired, layout.applies, new)
     sets.show("all", paired, layout.applies, old, new)
+    sets.sortable(evidence.candidate, evidence.base)
     for group in comparison.explanation.layers:
         of_layer = among(change for change in comparison.regressions if change.layer == group.layer)
         sets.add(SetKey("layer", name=group.layer), np.flatnonzero(of_layer))
@@ -177,6 +192,11 @@ def _packed(places: Ints, cases: int) -> bytes:
     mask = np.zeros(cases, dtype=bool)
     mask[places] = True
     return b"\1" + np.packbits(mask).tobytes()
+
+
+def _mean(by_repeat: Floats) -> Floats:
+    known = np.count_nonzero(~np.isnan(by_repeat), axis=1)
+    return np.where(known, np.nansum(by_repeat, axis=1) / np.maximum(known, 1), np.nan)
 
 
 def _failed(side: Observed) -> Mask:

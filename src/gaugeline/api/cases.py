@@ -2,7 +2,7 @@
 
 import re
 from base64 import b64decode
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from gaugeline.analysis.layers import around_difference, call_text
@@ -32,6 +32,8 @@ class Outcome(Shape):
     errors: int  # calls that failed, and answers that lack a score
     reasons: list[str]
     answer: str
+    latency_ms: float | None  # these two are means
+    cost: float | None
 
 
 class ListedCase(Shape):
@@ -88,7 +90,7 @@ class ShownCase:
 def browse_cases(
     runs: Sequence[Run], wanted: CaseFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None
 ) -> CasePage:
-    """In the datasets' order, with short previews."""
+    """With short previews."""
     with opened(workspace, Need.READ, "run.read", *(run.id for run in runs)) as place:
         found = Selected(place.store, runs, wanted)
         page = found.records(found.places[offset : offset + limit])
@@ -124,7 +126,7 @@ def show_case(
         found = Selected(store, runs, wanted)
         own = found.place_of(slot)
         [records] = found.records([own])
-        newest, at = records[-1], int(found.places.searchsorted(own))
+        newest, at = records[-1], found.listed_before(own)
         assert newest
         listed = at < len(found.places) and found.places[at] == own
         around = (found.places[max(at - 1, 0) : at], found.places[at + listed : at + listed + 1])
@@ -265,13 +267,21 @@ def _outcome(run: Run, record: CaseRecord, side: Side | None) -> Outcome:
     faults = [error.code for repeat in own if (error := record.answers[repeat].error)]
     faults += [s.reason for repeat in own for s in record.scores.get(repeat, {}).values() if s.value is None]
     passed = list(own.values())
+    answers = [record.answers[repeat] for repeat in own]
     return Outcome(
         passes=passed.count(True),
         fails=passed.count(False),
         errors=passed.count(None) if record.metrics or faults else 0,
         reasons=list(dict.fromkeys([*causes_of_case(_failures(run, record)), *faults])),
         answer=_said(side.answer) if side else "",
+        latency_ms=_mean(answer.latency_ms for answer in answers if not (answer.error or answer.above_capacity)),
+        cost=_mean(answer.cost for answer in answers),
     )
+
+
+def _mean(amounts: Iterable[float | None]) -> float | None:
+    known = [each for each in amounts if each is not None]
+    return sum(known) / len(known) if known else None
 
 
 def _said(answer: Answer) -> str:

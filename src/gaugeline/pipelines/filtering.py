@@ -7,7 +7,7 @@ from itertools import chain
 import numpy as np
 
 from gaugeline.analysis.labelled import overridden
-from gaugeline.analysis.listing import FIELDS, SLOTS, Show, field_key, slots_by_place, unpacked
+from gaugeline.analysis.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.pipelines.drift import baseline_signatures
@@ -34,6 +34,7 @@ class CaseFilter:
     mode: str = ""  # one of the case's failure modes
     layer: str = ""  # of a regression
     q: str = ""  # text in the case or in an answer to it
+    sort: Sort | None = None  # by default, the datasets' order
 
 
 class Selected:
@@ -57,14 +58,24 @@ class Selected:
 
         shows = {show: SetKey(show, wanted.metric, wanted.reason).stored() for show in self.listing.counts}
         fields = [field_key(k, value) for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]
-        sets = Views(store).sets(key, [*SLOTS, *shows.values(), *fields])
+        sort = SetKey("sort", name=wanted.sort or "")
+        sets = Views(store).sets(key, [*SLOTS, sort, *shows.values(), *fields])
         self._slots = [slots_by_place(sets[each]) for each in reversed(SLOTS[: len(runs)])]
         kept = self._holding(wanted.q.strip())
         for field in fields:
             kept &= unpacked(sets.get(field), len(kept))
         masks = {show: unpacked(sets.get(each), len(kept)) & kept for show, each in shows.items()}
         self.counts: dict[Show, int] = {show: int(np.count_nonzero(mask)) for show, mask in masks.items()}
-        self.places: Ints = np.flatnonzero(masks[self.show])
+        self._shown = masks[self.show]
+        self._order = slots_by_place(sets[sort]).astype(int) if sort in sets else None
+        self.places: Ints = (
+            np.flatnonzero(self._shown) if self._order is None else self._order[self._shown[self._order]]
+        )
+
+    def listed_before(self, place: int) -> int:
+        """How many of the selected cases come before this one, which need not be among them."""
+        earlier = np.s_[:place] if self._order is None else self._order[: (self._order == place).argmax()]
+        return int(np.count_nonzero(self._shown[earlier]))
 
     def place_of(self, slot: int) -> int:
         return int((self._slots[-1] == slot).argmax())

@@ -6,6 +6,7 @@ from fastapi import Request, Response
 
 from gaugeline.analysis.figures import Difference, Figure
 from gaugeline.analysis.findings import Ranking, Setting
+from gaugeline.analysis.shapes import RunSummary
 from gaugeline.api.cases import ListedCase, Outcome, PastOutcome
 from gaugeline.api.viewing import ShownComparison, ShownRun
 from gaugeline.core.errors import NotFound, suggest
@@ -36,6 +37,7 @@ def of_run(request: Request, kind: str, table: str, shown: ShownRun) -> Response
             yield from ((None, f"{metric}.{name}", value, *[None] * 4) for name, value in whole.details.items())
 
     tables = {"versions": _settings(_, [run.id], shown.settings), "verdicts": _decisions(_, shown.verdicts)}
+    tables |= _breakdowns(_, run)
     return _chosen(kind, table, tables | {"scores": scores(), "judges": _by_length(_, shown.by_length)})
 
 
@@ -67,6 +69,7 @@ def of_comparison(request: Request, kind: str, table: str, shown: ShownCompariso
         yield from ((each.rule, each.verdict, each.why) for each in comparison.rules)
 
     tables = {"scores": scores(), "parts": parts(), "slices": slices(), "rules": rules()}
+    tables |= _breakdowns(_, shown.candidate)
     tables |= {"versions": _settings(_, [_("Baseline"), _("Candidate")], shown.settings)}
     return _chosen(
         kind, table, tables | {"history": _decisions(_, shown.history), "judges": _by_length(_, shown.by_length)}
@@ -118,6 +121,28 @@ def _chosen(kind: str, name: str, tables: Mapping[str, Table]) -> Response:
     return table_file(name, kind, [str(title) for title in next(tables[name])], tables[name])
 
 
+def _breakdowns(_: Gettext, run: RunSummary) -> dict[str, Table]:
+    def entries(table: str) -> Iterator[tuple[str, str, Json]]:
+        for metric, found in run.metrics.items():
+            yield from ((metric, name, each) for name, each in found.tables.get(table, {}).items())
+
+    def classes() -> Table:
+        yield _("Metric"), _("Class"), _("Precision"), _("Recall"), "F1", _("Cases")
+        for metric, name, each in entries("classes"):
+            yield metric, name, each["precision"], each["recall"], each["f1"], each["cases"]
+
+    def confusion() -> Table:
+        yield _("Metric"), _("Expected class"), _("Given class"), _("Cases")
+        for metric, expected, counts in entries("confusion"):
+            yield from ((metric, expected, given, cases) for given, cases in counts.items())
+
+    def constraints() -> Table:
+        yield _("Metric"), _("Constraint"), _("Followed"), _("Times checked")
+        yield from ((metric, name, each["followed"], each["checks"]) for metric, name, each in entries("constraints"))
+
+    return {"classes": classes(), "confusion": confusion(), "constraints": constraints()}
+
+
 def _settings(_: Gettext, runs: Sequence[str], settings: Sequence[Setting]) -> Table:
     yield _("Kind"), _("Name"), *runs
     yield from ((each.kind, each.name, *each.texts) for each in settings)
@@ -151,11 +176,14 @@ def _difference(each: Difference) -> list[Cell]:
 
 
 def _outcome_header(_: Gettext) -> list[str]:
-    return [_("Passed"), _("Failed"), _("Errors"), _("Failure reason"), _("Answer")]
+    usage = (_("Mean latency") + " (ms)", _("Cost"))
+    return [_("Passed"), _("Failed"), _("Errors"), *usage, _("Failure reason"), _("Answer")]
 
 
 def _outcome(each: Outcome | None) -> list[Cell]:
-    return [each.passes, each.fails, each.errors, ", ".join(each.reasons), each.answer] if each else [None] * 5
+    if not each:
+        return [None] * 7
+    return [each.passes, each.fails, each.errors, each.latency_ms, each.cost, ", ".join(each.reasons), each.answer]
 
 
 def _counts(reasons: Mapping[str, int]) -> str:
