@@ -4,8 +4,8 @@ python benchmarks/dashboard.py [FOLDER]
 
 The large store has two runs of 100,000 answers among 1,000 runs of 200; the small one has 10 runs of 1,000. All are of
 one suite. They take minutes to make, and are kept in FOLDER if one is given. A time is the median of later visits.
-The first visit's is printed beside it: it works out whatever no gate has left ready. A text search has no target for
-its time.
+The first visit's is printed beside it: it works out whatever the server has not prepared. A text search has no target
+for its time.
 """
 
 import json
@@ -31,7 +31,7 @@ PAGES = [
     *("/runs/{new}", "/runs/{new}/cases", "/runs/{new}/case?case=7", "/compare?{pair}", "/compare/cases?{pair}"),
     *("/compare/cases?{pair}&show=all&task=task1&tag=t3", "/compare/cases?{pair}&metric=correct&reason=mismatch"),
     *("/compare/cases?{pair}&show=all&page={last_page}", "/compare/cases?{pair}&q=7", "/compare/case?{pair}&case=7"),
-    *("/trends", "/trends?task=task1&metric=correct", "/trends?last=1000"),
+    *("/trends", "/trends?task=task1&metric=correct", "/trends?last=100"),
     *("/datasets", "/datasets/{dataset}", "/datasets/{dataset}?page={last_page}", "/datasets/{dataset}/versions"),
     *(
         "/datasets/{dataset}/mix",
@@ -115,6 +115,10 @@ def main(folder):
     targets = f"{f'ratio ≤ {MAX_RATIO}':>11}{f'KB < {MAX_BYTES // 1000}':>10}"
     print(f"{'':56}{'small':>10}{'large':>10}{targets}   first visits")
     with serving(stores[0]) as small, serving(stores[1]) as large:
+        start = time.perf_counter()
+        for page in ("/compare?{pair}", "/runs/{new}", "/runs/{old}"):  # else its preparing would slow the first pages
+            fetch(large, page.format(**named[1]))
+        print(f"(the large verdict's pages were ready {time.perf_counter() - start:.1f} s after the server started)")
         for page in PAGES:
             visits = [(port, page.format(**own)) for port, own in zip((small, large), named, strict=True)]
             first, *rounds = ([fetch(*visit) for visit in visits] for _ in range(2))

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Protocol
 
-from sqlalchemy import ColumnElement, Connection, insert, select
+from sqlalchemy import ColumnElement, Connection, insert, or_, select
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, PUBLISHED, DatasetVersion, Origin
@@ -210,6 +210,8 @@ class Datasets:
         """Oldest first. Only a run whose JSON has one of the digests is parsed."""
         query = select(runs.c.body).where(runs.c.workspace == self._workspace).order_by(runs.c.created_at, runs.c.key)
         wanted, digests = set(map(str, versions)), {version.digest for version in versions}
+        if 0 < len(digests) <= 50:  # SQLite limits the depth of a condition
+            query = query.where(or_(*map(runs.c.body.contains, digests)))
         with self._database.reading() as connection:
             likely = (body for body in connection.scalars(query) if any(digest in body for digest in digests))
             return [

@@ -4,9 +4,9 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from gaugeline.api.trends import MAX_POINTS, Trend, trend
+from gaugeline.api.trends import Trend, trend
 from gaugeline.web.areas import Entry
-from gaugeline.web.pages.trends.drawing import Drawing
+from gaugeline.web.pages.trends.drawing import MOST_RUNS, Drawing
 from gaugeline.web.parameters import MAX_OFFSET, Export, Paging, Place
 from gaugeline.web.rendering import gettext_for, render
 from gaugeline.web.transfers import table_file
@@ -23,7 +23,7 @@ def trends(
     task: str = "",
     metric: str = "",
     target: str = "",
-    last: Annotated[int, Query(ge=1, le=MAX_POINTS)] = 30,
+    last: Annotated[int, Query(ge=1, le=MOST_RUNS)] = 30,
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
     export: Export = None,
     before: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0,

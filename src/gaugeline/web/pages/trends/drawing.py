@@ -8,13 +8,13 @@ from gaugeline.api.trends import Mark, Point
 from gaugeline.reports.tradeoffs import linear
 
 COLOURS = 6
-MOST_DOTS = 100  # with more runs, only lines and intervals are drawn
+MOST_RUNS = 100  # in one drawing; more dots would merge
 MOST_MARKS = 40  # nearer ones are drawn as one
 
 
 @dataclass
 class Series:
-    """The runs of one target. Its lines are the `d` of a path each, so 1,000 runs weigh little."""
+    """The runs of one target. Its lines are the `d` of a path each."""
 
     target: str
     colour: int
@@ -52,8 +52,7 @@ class Drawing:
                 pen = pen if series.calibrated_steps else "M"
                 series.calibrated_steps.append(f"{pen}{x:g} {self.y(point.calibrated.score):g}")
                 series.calibrated_spans.append(self._span(x + 15 / max(len(points), 20), point.calibrated))
-            if len(points) <= MOST_DOTS:
-                self.dots.append((x, self.y(point.score), point))
+            self.dots.append((x, self.y(point.score), point))
         self.marks = [(x, sorted(kinds)) for x, kinds in marks.values()]
 
     def y(self, score: float | None) -> float:
