@@ -3,6 +3,8 @@ import base64
 import csv
 import io
 import json
+import re
+from html import unescape
 from itertools import count
 
 import pytest
@@ -132,6 +134,53 @@ def test_only_the_draft_that_was_shown_is_committed_or_discarded(stored):
     assert stored.server.request("DELETE", f"{stored.api}/draft").json["changes"] == []
 
 
+def test_a_form_that_was_open_meanwhile_does_not_undo_anothers_edit(stored):
+    address = f"/datasets/{stored.name}/case"
+    opened = stored.server.get(f"{address}?id=a").text
+    cells = re.findall(r'<textarea name="(f\.\w+)"[^>]*>\n(.*?)</textarea>', opened, re.DOTALL)
+    form = {name: unescape(text) for name, text in cells} | {"case": "a", "f.task": "money"}
+    form["shown"] = re.search(r'name="shown" value="([^"]*)"', opened)[1]
+    assert form["f.reference"]
+    stored.edit("a", reference="十五天")
+    stored.server.post(address, form=form)
+    stored.commit()
+    assert stored.cases()["a"].items() >= {"reference": "十五天", "task": "money"}.items()
+
+
+def test_the_note_outlasts_the_dropping_of_a_change(stored):
+    stored.edit("a", task="money")
+    form = {"drop": stored.edit("b", task="money")["id"], "revision": "any", "note": "政策变了"}
+    after = stored.server.post(f"/datasets/{stored.name}/draft", form=form).headers["location"]
+    assert 'value="政策变了"' in stored.server.get(after).text
+
+
+def test_common_faults_and_findings_are_in_chinese(stored):
+    chinese = {"Accept-Language": "zh-CN"}
+    file = "问题,kind,id\n你好,negativ,1\n,,2\n再见,,3\n又见,,3\n<b>,<i>,4\n".encode()
+    preview = stored.server.post("/uploads", files={"file": ("用例.csv", file)}).headers["location"]
+    shown = unescape(
+        re.search('<ul class="problems">.*?</ul>', stored.server.get(preview, headers=chinese).text, re.DOTALL)[0]
+    )
+    for words in (
+        "'kind' 列不能填 'negativ'",
+        "是不是想填 'negative'？",
+        "这条用例没有问题内容",
+        "编号 '3' 与第 4 行的用例重复",
+    ):
+        assert words in shown
+    assert "<i>&#39;" not in stored.server.get(preview, headers=chinese).text
+    assert "规则要求不低于 5%" in stored.server.get(f"/datasets/{stored.name}/lint", headers=chinese).text
+
+
+def test_lint_comes_in_pages_that_add_up_to_the_commands_findings(shop):
+    stored = Stored(
+        shop, [{"id": f"{n}{side}", "input": f"q{n}", "reference": side} for n in range(60) for side in "ab"]
+    )
+    total = len(shop.cli("dataset", "lint", stored.name, "--json").json["findings"])
+    pages = [shop.server.get(f"/datasets/{stored.name}/lint?page={page}").text for page in (1, 2, 3)]
+    assert [text.count("<tr data-row>") for text in pages] == [50, 50, total - 100]
+
+
 def test_a_request_never_names_a_file(shop):
     shop.suite()
     for path in ("/api/v1/datasets/suite.yaml/lint", "/datasets/cases.jsonl", "/uploads/cases.jsonl"):
@@ -205,7 +254,7 @@ def test_browsing_editing_and_checking_in_a_browser(shop, page, language, width)
     page.fill("[name='f.context']", '[{"id": "d"}]')
     page.set_input_files("[name=picture]", shop.write("dot.png", base64.b64decode(PICTURE.partition(",")[2])))
     page.click(".guarded .primary")
-    assert "no `text`" in page.inner_text(".problems")
+    assert {"en": "no `text`", "zh": "缺少 `text`"}[language] in page.inner_text(".problems")
     assert page.input_value("[name='f.context']") == '[{"id": "d"}]'
     page.locator(".editor img").evaluate("image => image.decode()")
     check_accessible(page)

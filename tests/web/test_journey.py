@@ -32,7 +32,7 @@ def test_from_an_upload_through_a_regression_and_the_playground_to_a_sign_off(pr
     press(_("Datasets"), "link")
     page.set_input_files("[name=file]", project.write("refunds.csv", SHEET.encode("gb18030")))
     press(_("Upload and preview"))
-    assert "no column holds the input" in page.inner_text(".problems")
+    assert {"en": "no column holds the input", "zh": "没有找到问题所在的列"}[language] in page.inner_text(".problems")
     check_accessible(page)
     for field, column in (("input", "客户的话"), ("reference", "期望")):
         with page.expect_navigation():

@@ -139,8 +139,9 @@ def test_the_editor_keeps_a_faulty_template_and_calls_only_when_asked(shop, serv
     assert page.locator(".pick + .warning").count() == 1
     typed = "\nagree </textarea><b>\n{{ input"
     page.fill("[name=system]", typed)
+    assert page.evaluate("!dispatchEvent(new Event('beforeunload', {cancelable: true}))"), "leaving must ask first"
     page.click("#try")
-    assert "not valid" in page.inner_text("#system-faults")
+    assert {"en": "not valid", "zh": "模板有误"}[language] in page.inner_text("#system-faults")
     assert page.input_value("[name=system]") == typed
     assert len(service.calls) == before
     check_accessible(page)

@@ -8,6 +8,8 @@ from jinja2.ext import extract_from_ast
 
 from gaugeline.reports.languages import catalogue, read_catalogue
 from gaugeline.web.areas import SHELL, folders
+from gaugeline.web.messages import catalogue as catalogue_of_messages
+from gaugeline.web.messages import reworded
 from gaugeline.web.rendering import environment, translator
 
 AREAS = {"shell": SHELL, **folders()}
@@ -58,3 +60,17 @@ def test_a_message_means_one_thing_everywhere_and_shows_the_same_values(area):
         names = {name for _, name, _, _ in Formatter().parse(message) if name}
         assert {name for _, name, _, _ in Formatter().parse(translation) if name} == names, message
         assert translator("zh")._messages[message] == translation, message
+
+
+def test_every_reworded_message_is_still_one_that_the_product_words():
+    """Most runs of three words must be in the source. Not all are, since some messages are joined from pieces."""
+    paths = (path for path in SHELL.parent.rglob("*.py") if "examples" not in path.parts)
+    source = "".join(path.read_text(encoding="utf-8") for path in paths)
+    for message, translation in catalogue_of_messages("zh").items():
+        parts = list(Formatter().parse(message))
+        runs = [
+            " ".join(words[at : at + 3]) for words in (part[0].split() for part in parts) for at in range(len(words))
+        ]
+        assert sum(each in source for each in runs) >= 0.6 * len(runs), message
+        values = {name: "7" for _, name, _, _ in parts if name}
+        assert reworded("zh", message.format_map(values)) == translation.format_map(values)

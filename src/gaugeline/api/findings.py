@@ -1,21 +1,27 @@
-"""Lint and diffs of stored versions. A version never changes, so each is worked out once and kept in the store."""
+"""Lint, diffs and overlap of stored versions. A version never changes, so each is worked out once and kept."""
 
 from collections.abc import Callable
 from functools import cache
 from importlib.metadata import version
 from typing import TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from gaugeline.api.datasets import diff_datasets
-from gaugeline.api.hygiene import Lint, lint_dataset
+from gaugeline.api.hygiene import Lint, Overlap, lint_dataset
+from gaugeline.api.uploads import overlap_with_upload
 from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.jsonio import digest
 from gaugeline.datasets.diff import DatasetDiff
+from gaugeline.datasets.hygiene.lint import Finding
 from gaugeline.datasets.sources import find_version
 from gaugeline.store import Store
-from gaugeline.store.views import Views
+from gaugeline.store.views import SetKey, Views
 
 Found = TypeVar("Found", bound=BaseModel)
+
+FINDINGS_PER_PAGE = 50
+_FINDINGS = TypeAdapter(list[Finding])
 
 _release = cache(version)  # another release may find something else
 
@@ -24,6 +30,32 @@ def kept_lint(dataset: str, *, workspace: Workspace | None = None) -> Lint:
     with opened(workspace, Need.READ, "dataset.read", dataset) as place:
         pinned = str(find_version(dataset, place.store))
         return _kept(place.store, f"lint/{pinned}", Lint, lambda: lint_dataset(pinned, workspace=place))
+
+
+def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) -> tuple[int, list[Finding]]:
+    """How many findings there are, and one page of them, counted from 1. Each page is stored apart."""
+    with opened(workspace, Need.READ, "dataset.read", dataset) as place:
+        pinned = str(find_version(dataset, place.store))
+        views, name, stamp = Views(place.store), f"lint-pages/{pinned}", _release("gaugeline")
+        while not (kept := views.get(name, stamp)):
+            found = kept_lint(pinned, workspace=place).findings
+            pages = (found[start : start + FINDINGS_PER_PAGE] for start in range(0, len(found), FINDINGS_PER_PAGE))
+            stored = ((SetKey(str(number)), _FINDINGS.dump_json(each)) for number, each in enumerate(pages, 1))
+            views.put(name, stamp, str(len(found)), stored)
+        wanted = SetKey(str(page))
+        return int(kept[1]), _FINDINGS.validate_json(views.sets(kept[0], [wanted]).get(wanted, b"[]"))
+
+
+def kept_overlap(dataset: str, upload: str, *, similarity: float, workspace: Workspace | None = None) -> Overlap:
+    """A dry run against an uploaded corpus."""
+    with opened(workspace, Need.EDIT) as place:
+        pinned = str(find_version(dataset, place.store))
+        return _kept(
+            place.store,
+            f"overlap/{pinned}/{digest([upload, str(similarity)])}",
+            Overlap,
+            lambda: overlap_with_upload(pinned, upload, similarity=similarity, dry_run=True, workspace=place),
+        )
 
 
 def kept_diff(before: str, after: str, *, limit: int, workspace: Workspace | None = None) -> DatasetDiff:

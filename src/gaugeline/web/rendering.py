@@ -13,6 +13,7 @@ from gaugeline.reports.templating import new_environment
 from gaugeline.web import assets
 from gaugeline.web.access import workspace_cookie
 from gaugeline.web.areas import SHELL, folders, navigation
+from gaugeline.web.messages import reworded
 from gaugeline.web.preferences import language_of, theme_of
 
 
@@ -78,4 +79,5 @@ def environment(language: str) -> Environment:
     made.loader = ChoiceLoader([PrefixLoader(areas), made.loader])
     made.auto_reload = False
     made.globals["url"] = url
+    made.globals["reworded"] = partial(reworded, language)
     return made

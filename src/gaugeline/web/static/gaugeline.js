@@ -52,6 +52,14 @@ document.addEventListener("change", ({ target }) => {
   if (target.matches("select, [type=checkbox], [type=radio]") && target.form?.matches("[data-applies]")) target.form.requestSubmit();
 });
 
+// What was typed in a form of the class `guarded` is not left without a question.
+for (const form of all("form.guarded")) {
+  let unsaved = false;
+  form.addEventListener("input", ({ target }) => (unsaved ||= !target.matches("[type=checkbox]")));
+  document.addEventListener("submit", ({ target }) => (unsaved &&= target !== form && target.id !== "remove"));
+  addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
+}
+
 // An address to share holds only the filters that are set.
 document.addEventListener("formdata", ({ target, formData }) => {
   if (!target.matches("[data-applies]")) return;

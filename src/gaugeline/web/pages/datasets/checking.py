@@ -4,13 +4,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 
-from gaugeline.api.findings import kept_lint
+from gaugeline.api.findings import FINDINGS_PER_PAGE, kept_lint, kept_overlap, lint_page
 from gaugeline.api.uploads import keep_upload, overlap_with_upload
 from gaugeline.core.errors import InputError
 from gaugeline.web.failures import problems_of
 from gaugeline.web.guard import takes_upload
 from gaugeline.web.pages.datasets.frame import Version, tab
-from gaugeline.web.parameters import Export, Paged, Place
+from gaugeline.web.parameters import Export, Paged, Paging, Place
 from gaugeline.web.rendering import gettext_for, redirect, url
 from gaugeline.web.transfers import table_file, uploaded
 
@@ -19,12 +19,12 @@ router = APIRouter(prefix="/datasets/{dataset}")
 
 @router.get("/lint")
 def lint(request: Request, place: Place, version: Version, paging: Paged, export: Export = None) -> Response:
-    found = kept_lint(version.dataset, workspace=place)
     if export:
-        _ = gettext_for(request)
+        _, found = gettext_for(request), kept_lint(version.dataset, workspace=place)
         rows = ((each.level, each.check, each.message, ", ".join(each.cases)) for each in found.findings)
         return table_file(f"{version.dataset}-lint", export, (_("Level"), _("Check"), _("Finding"), _("Cases")), rows)
-    return tab(request, "lint", version, found=found, paging=paging)
+    total, findings = lint_page(version.dataset, paging.page, workspace=place)
+    return tab(request, "lint", version, total=total, findings=findings, paging=Paging(paging.page, FINDINGS_PER_PAGE))
 
 
 @router.get("/overlap")
@@ -40,7 +40,7 @@ def overlap(
     found, problems = None, []
     try:
         if corpus:
-            found = overlap_with_upload(version.dataset, corpus, similarity=similarity, dry_run=True, workspace=place)
+            found = kept_overlap(version.dataset, corpus, similarity=similarity, workspace=place)
     except InputError as error:
         problems = problems_of(error)
     if export and found:

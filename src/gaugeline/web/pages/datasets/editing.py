@@ -13,7 +13,7 @@ from gaugeline.api.browsing import stored_image
 from gaugeline.core.case import FIELDS, KINDS, SOURCES
 from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, digest
 from gaugeline.datasets.editing import as_cell
 from gaugeline.datasets.images import MAX_IMAGE_BYTES
 from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
@@ -41,6 +41,7 @@ def case_form(
     begun = drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=place)
     values = _values(begun)
     names = dict.fromkeys([*FIELDS, *version.columns, *values])
+    cells = {name: as_cell(name, values.get(name)) for name in names}
     return tab(
         request,
         "case",
@@ -48,7 +49,10 @@ def case_form(
         [Problem(message=fault) for fault in begun.faults],
         edit=begun,
         in_draft=bool(begun.typed or begun.removes),
-        cells={name: as_cell(name, values.get(name)) for name in names},
+        cells=cells,
+        shown=" ".join(
+            [*(_mark(name, _as_shown(cell)) for name, cell in cells.items()), _mark("", values.get("images") or [])]
+        ),
         images=values.get("images") or [],
         others=[name for name in names if name not in FIELDS],
         kinds=KINDS,
@@ -60,14 +64,17 @@ def case_form(
 @takes_upload
 def save_case(place: Place, version: Version, form: Annotated[FormData, Depends(_form)]) -> Response:
     case, edit = str(form.get("case", "")), str(form.get("edit", ""))
+    shown = set(str(form.get("shown", "")).split())  # what the form held at first, which someone may have changed since
     if edit and edit not in (each.edit.id for each in drafts.show_draft(version.name, workspace=place).changes):
-        edit = ""  # it was committed or dropped while the form was open
+        edit, shown = "", set()  # it was committed or dropped while the form was open
     values = _values(drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=place))
-    sent = {name[2:]: str(text) for name, text in form.items() if name.startswith("f.")}
+    sent = {name[2:]: _lines(str(text)) for name, text in form.items() if name.startswith("f.")}
     fields: Json = {
-        name: _lines(text) for name, text in sent.items() if _lines(text) != _as_shown(as_cell(name, values.get(name)))
+        name: text
+        for name, text in sent.items()
+        if _mark(name, text) not in shown and text != _as_shown(as_cell(name, values.get(name)))
     }
-    if (images := _images(form)) != (values.get("images") or []):
+    if (images := _images(form)) != (values.get("images") or []) and _mark("", images) not in shown:
         fields["images"] = images
     saved = drafts.edit_case(version.dataset, fields, case=case, edit=edit, workspace=place)
     if saved.faults:
@@ -88,11 +95,13 @@ def drafted_image(place: Place, dataset: str, edit: str, number: Annotated[int, 
 
 
 @router.get("/draft")
-def draft(request: Request, place: Place, version: Version, paging: Paged, export: Export = None) -> Response:
+def draft(
+    request: Request, place: Place, version: Version, paging: Paged, note: str = "", export: Export = None
+) -> Response:
     found = drafts.show_draft(version.name, workspace=place)
     if export:
         return changes_file(request, f"{version.name}-draft", export, [(each.case, each) for each in found.changes])
-    return tab(request, "draft", version, draft=found, paging=paging, note="")
+    return tab(request, "draft", version, draft=found, paging=paging, note=note)
 
 
 @router.post("/draft")
@@ -122,11 +131,15 @@ def settle(
     except InputError as error:
         found = drafts.show_draft(name, workspace=place)
         return tab(request, "draft", version, problems_of(error), draft=found, paging=Paging(), note=note)
-    return redirect(url("/datasets", name, "draft"))
+    return redirect(url("/datasets", name, "draft", note=note))
 
 
 def _values(edit: Edit) -> Json:
     return edit.after or (edit.before or {}) | edit.typed
+
+
+def _mark(name: str, value: str | list[str]) -> str:
+    return digest([name, value])[:12]
 
 
 def _lines(text: str) -> str:

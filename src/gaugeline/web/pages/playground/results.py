@@ -31,14 +31,18 @@ def side_of(record: CaseRecord, repeats: int) -> Side | None:
     asked = [repeat for repeat in sorted(record.answers) if repeat <= repeats]
     failed = [each for each in asked if any(score.passed is False for score in record.scores.get(each, {}).values())]
     for repeat in failed or asked:
-        return Side(record.answers[repeat], record.scores.get(repeat, {}), repeat, len(asked), len(failed))
+        scores = record.scores.get(repeat, {})
+        in_order = {name: scores[name] for name in (*record.metrics, *scores) if name in scores}
+        return Side(record.answers[repeat], in_order, repeat, len(asked), len(failed))
     return None
 
 
 def rows_of(tried: Try | None, records: list[CaseRecord], repeats: int) -> list[Row]:
     rows = {record.case.id: Row(record.case, [side_of(record, repeats)], []) for record in records}
     for each in tried.outcomes if tried else ():
-        scores = {name: Score(**score) for name, score in each.scores.items()}
+        first = rows[each.case].sides[0]
+        names = (*(first.scores if first else ()), *each.scores)  # in one order on every side
+        scores = {name: Score(**each.scores[name]) for name in names if name in each.scores}
         rows[each.case].sides.append(Side(Answer.from_json(each.answer), scores, 1, 1, 0))
         rows[each.case].requests.append(json.dumps(each.request, ensure_ascii=False, indent=1))
     return list(rows.values())
