@@ -143,16 +143,16 @@ def test_an_item_that_was_left_open_goes_to_the_next_reviewer(project, monkeypat
 
 
 def test_a_reviewer_who_is_logged_in_labels_as_themselves_and_sees_no_other_label(project):
-    recorded(project, 1)
+    run = recorded(project, 1)["id"]  # a reviewer knows a run by its id alone
     review.queue_review("first")
     with closing(Workspace.local()) as owner:
         place = replace(owner, actor="ann", may=ROLES["reviewer"], logged_in=True)
-        item = review.next_turn("first", "bo", workspace=place).token
-        review.give_label("first", "bo", item, True, workspace=place)
+        item = review.next_turn(run, "bo", workspace=place).token
+        review.give_label(run, "bo", item, True, workspace=place)
         with pytest.raises(Forbidden):
-            review.next_turn("first", "ann", adjudicating=True, workspace=place)
+            review.next_turn(run, "ann", adjudicating=True, workspace=place)
         with pytest.raises(Forbidden):
-            review.review_agreement("first", workspace=place)
+            review.review_agreement(run, workspace=place)
     assert settled("first")["c0"].authors == ["ann"]
 
 
