@@ -89,7 +89,6 @@ def test_alpha_with_missing_labels(rows):
 def test_the_interval_of_kappa_covers_the_truth(size, cells):
     whole = np.repeat(range(4), np.multiply(cells, 100).round().astype(int))
     truth, random, covered = cohen_kappa_score(whole // 2, whole % 2), np.random.default_rng(1), []
-    assert truth == pytest.approx(cohen_kappa_score(whole // 2, whole % 2))
     for _ in range(300):
         found = agreement([{"a": bool(cell // 2), "b": bool(cell % 2)}] for cell in random.choice(4, size, p=cells))
         covered += [found.kappa.low <= truth <= found.kappa.high] if found.kappa else []

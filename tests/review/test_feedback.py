@@ -55,6 +55,10 @@ def test_a_label_can_fail_what_the_scorer_passed(project, runs):
     for against in (["--against", "old"], []):
         project.cli("report", "third", *against, "--out", "page.html")
         assert "This overrides an automatic pass." in (project.folder / "page.html").read_text()
+    for name, said in (("r.xml", '<failure message="regressed: correct: other">'), ("r.csv", ",fail,other,")):
+        project.cli("report", "third", "--against", "old", "--out", name)
+        text = (project.folder / name).read_text()
+        assert said in text and "Labelled by ann. Scorer: pass." in text
 
 
 def test_a_label_shows_and_carries_over_to_an_identical_answer(project, runs):
@@ -77,6 +81,7 @@ def test_kept_pages_follow_new_labels(project, runs, server):
     clear(project, [0])
     assert "Regressions overruled by labels" in server.get(comparison).text
     assert "case=c0" not in server.get(f"{run}/cases?show=failed").text
+    assert "Lists of cases follow people" in server.get(run).text
     assert "This overrides an automatic failure." in server.get(f"{run}/case?case=c0").text
     assert "case=c1&" not in server.get(f"{run}/audit").text
     clear(project, [1])

@@ -33,6 +33,17 @@ def label_all(project, run, items, verdict="pass", by="ann"):
     assert outcome.code == 0, outcome.err
 
 
+def press(page, key):
+    with page.expect_navigation():
+        page.keyboard.press(key)
+
+
+def sit_down(page, address, name):
+    page.goto(address)
+    page.fill("[name=reviewer]", name)
+    press(page, "Enter")
+
+
 @contextmanager
 def stored(run):
     with closing(Workspace.local()) as place:

@@ -12,7 +12,7 @@ from gaugeline.core.access import ROLES
 from gaugeline.core.errors import Forbidden, InputError
 from gaugeline.review import desk
 from support.browser import browser, page  # noqa: F401
-from support.reviewing import history, label, recorded, settled
+from support.reviewing import history, label, press, recorded, settled, sit_down
 from support.server import check_accessible, prefer, server  # noqa: F401
 
 QUESTIONS = {"en": "When does order {} ship?", "zh": "订单 {} 什么时候发货？"}
@@ -34,17 +34,6 @@ def judged(project, language, size):
         metrics={"grounded": {"scorer": "judge", "rubric": "grounding"}},
     )
     return project.cli("run", "suite.yaml", "--name", "secret-name", "--json").run["id"]
-
-
-def press(page, key):
-    with page.expect_navigation():
-        page.keyboard.press(key)
-
-
-def sit_down(page, address, name):
-    page.goto(address)
-    page.fill("[name=reviewer]", name)
-    press(page, "Enter")
 
 
 def shown(page):

@@ -47,6 +47,15 @@ def comment_of(verdict: Settled) -> str:
     return next((label.comment for label in verdict.labels if label.comment), "")
 
 
+def remark(score: Score) -> str:
+    """The comment, for a report that has no other place to show a label."""
+    if not (label := score.label):
+        return score.comment
+    scorer = {True: "pass", False: "fail", None: "unscored"}[label.scorer_passed]
+    parts = f"Labelled by {', '.join(label.by)}.", label.comment, f"Scorer: {scorer}.", score.comment
+    return " ".join(filter(None, parts))
+
+
 def _overridden(score: Score, verdict: Settled) -> Score:
     label = Override(verdict.authors, comment_of(verdict), verdict.carried_from, score.passed, score.reason)
     unsaid = score.reason if score.passed is verdict.passed else "labelled_pass" if verdict.passed else NO_REASON

@@ -21,7 +21,7 @@ def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> Non
 
 def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> None:
     store, run = subject.store, subject.run
-    for row in rows_of(run, overridden(in_dataset_order(store, run), store.labels.settled(run))):
+    for row in rows_of(run, in_dataset_order(store, run)):
         # JSON allows these three raw, but readers that split lines the Unicode way would cut the line at them.
         line = dumps(row).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
         file.write(storable(line).encode() + b"\n")
@@ -29,7 +29,7 @@ def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> Non
 
 def in_dataset_order(store: Store, run: Run, signatures: Signatures | None = None) -> Iterator[CaseRecord]:
     plan = sorted(store.runs.plan(run), key=lambda case: (case.dataset, case.position))
-    return store.results.records(run, (case.slot for case in plan), signatures)
+    return overridden(store.results.records(run, (case.slot for case in plan), signatures), store.labels.settled(run))
 
 
 def rows_of(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:

@@ -10,6 +10,7 @@ from typing import BinaryIO, Literal
 from xml.sax.saxutils import escape, quoteattr
 
 from gaugeline.analysis import wording
+from gaugeline.analysis.labelled import remark
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.core.run import CaseRecord
 from gaugeline.reports.data import in_dataset_order
@@ -73,13 +74,13 @@ def _fill_in(test: _Test, record: CaseRecord, repeats: int) -> None:
             failures[repeat] = ", ".join(failed)
         elif answer.error:
             errors[repeat] = f"{answer.error.code}: {answer.error.message}"
-        elif missing := [name for name in record.metrics if name not in scores or scores[name].value is None]:
+        elif missing := [name for name in record.metrics if name not in scores or scores[name].passed is None]:
             errors[repeat] = f"unscored: {', '.join(missing)}"
     if faults := failures or errors:
         repeat = min(faults)
         test.outcome = "failure" if failures else "error"
         test.message = faults[repeat] + (f" ({len(faults)} of {len(answers)} repeats)" if len(answers) > 1 else "")
-        comments = {name: each.comment for name, each in record.scores.get(repeat, {}).items() if not each.passed}
+        comments = {name: remark(each) for name, each in record.scores.get(repeat, {}).items() if not each.passed}
         texts = [("Input", record.case.input), ("Reference", "\n".join(record.case.references))]
         texts += [("Answer", answers[repeat].output), *comments.items()]
         test.detail = "\n".join(f"{label}: {_cut(text)}" for label, text in texts if text)

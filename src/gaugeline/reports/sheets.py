@@ -7,6 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
+from gaugeline.analysis.labelled import remark
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Difference, Figure
 from gaugeline.core.answer import Answer
@@ -146,7 +147,7 @@ def _answers(subject: Subject) -> Rows:
 def _score_cells(score: Score | None) -> Iterable[Cell]:
     if score is None:
         return repeat(None, 4)
-    return score.value, {True: "pass", False: "fail", None: "unscored"}[score.passed], score.reason, score.comment
+    return score.value, {True: "pass", False: "fail", None: "unscored"}[score.passed], score.reason, remark(score)
 
 
 def _beside_baseline(subject: Subject, records: Iterator[CaseRecord]) -> Iterator[tuple[CaseRecord, dict[int, Answer]]]:
