@@ -75,12 +75,14 @@ def test_a_label_on_identical_repeats_counts_once(project):
 
 
 def test_answers_that_wait_for_adjudication_stay_in_the_corrected_score(project):
-    recorded(project, 40)
+    recorded(project, 40, gate=[{"metric": "correct", "min_kappa": 0.6}])
     rows = [(f"c{n}", "correct", who, int(who == "ann" or n >= 10)) for n in range(25) for who in ("ann", "bo")]
     label(project, "first", rows, "--random-sample")
     found = audit(project, metric="correct")
     assert found["corrected"]["score"] == pytest.approx(80)  # ann passes all, and bo 60%
     assert (found["sampled"], found["labelled"], found["random"]["labelled"]) == (25, 15, 15)
+    assert "10 random answers, left out" in project.cli("judge", "audit", "first").out
+    assert "label: 15, of at least 20" in project.cli("gate", "first", "first", "--json").json["rules"][0]["why"]
 
 
 def test_only_the_failures_of_a_random_sample_are_no_sample(project, judge):

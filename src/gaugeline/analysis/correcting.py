@@ -141,12 +141,21 @@ class Kappa(_FromSample):
     def change(self, base: Observed, candidate: Observed) -> None:
         """No rule asks for it."""
 
+    def _answers(self, observed: Observed) -> Answers:
+        return _settled(super()._answers(observed))
+
 
 def random_part(answers: Answers) -> tuple[Floats, Floats, Floats, Ints]:
     """The verdict, label, weight and unit of each settled answer of the random sample that tests the judge."""
-    sampled = answers.sampled
-    held = ~np.isnan(sampled.probability) & np.isin(sampled.label, (0, 1)) & answers.own & ~answers.example
+    sampled = _settled(answers).sampled
+    held = ~np.isnan(sampled.probability) & answers.own & ~answers.example
     return sampled.verdict[held], sampled.label[held], (sampled.weight / sampled.probability)[held], sampled.unit[held]
+
+
+def _settled(answers: Answers) -> Answers:
+    """With the answers that wait for adjudication out of the sample."""
+    probability = np.where(np.isin(answers.sampled.label, (0, 1)), answers.sampled.probability, np.nan)
+    return answers._replace(sampled=replace(answers.sampled, probability=probability))
 
 
 def _p_at_zero(delta: float, low: float, high: float) -> float:

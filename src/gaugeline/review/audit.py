@@ -78,6 +78,7 @@ class _Auditor:
             picked=bias.match(verdicts[picked], labels[picked], None, unit[picked]),
             examples=examples,
             unjudged=len(own) - len(seen) - examples,
+            unsettled=int(((sampled.label > 0) & (sampled.label < 1)).sum()),
             raw=_figure(sampled.verdict, sampled.weight, sampled.unit),
             corrected=Figure(score=level.value, low=level.low, high=level.high) if level else Figure(),
             labels_alone=_figure(

@@ -110,6 +110,7 @@ class MetricAudit(Match):
     picked: Match  # disputed or chosen answers, on which a judge does worse than on the rest
     examples: int  # labelled answers left out, as the rubric shows them to the judge
     unjudged: int  # labelled answers on which the judge gave no verdict
+    unsettled: int  # answers of the random sample that wait for adjudication
     raw: Figure  # the share of answers that the judge passes
     corrected: Figure  # the share that people would pass
     labels_alone: Figure

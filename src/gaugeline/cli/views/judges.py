@@ -71,6 +71,8 @@ def _audit(found: MetricAudit, run: str, metric: str) -> Iterator[RenderableType
     else:
         add_row(facts, "corrected", f"{_figure(found.corrected)}, by random labels on {counted(found.sampled, 'case')}")
         add_row(facts, "by those labels alone", _figure(found.labels_alone))
+    if found.unsettled:
+        add_row(facts, "to adjudicate", f"{counted(found.unsettled, 'random answer')}, left out of accuracy and kappa")
     for title, text in _findings(found):
         add_row(facts, title, text)
     yield facts
