@@ -20,8 +20,14 @@ from gaugeline.store.views import SetKey, Views
 
 Found = TypeVar("Found", bound=BaseModel)
 
-FINDINGS_PER_PAGE = 50
-_FINDINGS = TypeAdapter(list[Finding])
+FINDINGS_PER_PAGE, CASES_NAMED = 50, 8
+
+
+class ListedFinding(Finding):
+    more: int  # cases beyond those that it names
+
+
+_FINDINGS = TypeAdapter(list[ListedFinding])
 
 _release = cache(version)  # another release may find something else
 
@@ -32,13 +38,13 @@ def kept_lint(dataset: str, *, workspace: Workspace | None = None) -> Lint:
         return _kept(place.store, f"lint/{pinned}", Lint, lambda: lint_dataset(pinned, workspace=place))
 
 
-def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) -> tuple[int, list[Finding]]:
+def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) -> tuple[int, list[ListedFinding]]:
     """How many findings there are, and one page of them, counted from 1. Each page is stored apart."""
     with opened(workspace, Need.READ, "dataset.read", dataset) as place:
         pinned = str(find_version(dataset, place.store))
         views, name, stamp = Views(place.store), f"lint-pages/{pinned}", _release("gaugeline")
         while not (kept := views.get(name, stamp)):
-            found = kept_lint(pinned, workspace=place).findings
+            found = list(map(_listed, kept_lint(pinned, workspace=place).findings))
             pages = (found[start : start + FINDINGS_PER_PAGE] for start in range(0, len(found), FINDINGS_PER_PAGE))
             stored = ((SetKey(str(number)), _FINDINGS.dump_json(each)) for number, each in enumerate(pages, 1))
             views.put(name, stamp, str(len(found)), stored)
@@ -63,6 +69,11 @@ def kept_diff(before: str, after: str, *, limit: int, workspace: Workspace | Non
         old, new = (str(find_version(each, place.store)) for each in (before, after))
         name = f"diff/{old}/{new}/{limit}"
         return _kept(place.store, name, DatasetDiff, lambda: diff_datasets(old, new, limit=limit, workspace=place))
+
+
+def _listed(finding: Finding) -> ListedFinding:
+    named = finding.cases[:CASES_NAMED]
+    return ListedFinding(**dict(finding) | {"cases": named}, more=len(finding.cases) - len(named))
 
 
 def _kept(store: Store, name: str, shape: type[Found], work: Callable[[], Found]) -> Found:
