@@ -97,20 +97,20 @@ def test_a_failed_call_is_no_score(shop):
     assert "Errors or unscored: 1" in shop.server.get(f"/playground/tries/{tried['id']}").text
 
 
-def test_judges_count_towards_the_limit_and_the_cost(project):
+def test_judges_count_towards_the_limit_and_the_cost(shop):
+    project, server = shop, shop.server
     with Service(lambda call: '{"label": "pass", "reason": "fine"}') as service:
         project.cases({"id": f"c{n}", "input": f"q{n}", "reference": "a"} for n in range(10))
         metrics = {f"m{n}": {"scorer": "judge", "rubric": "correctness"} for n in range(10)}
         project.suite(targets={"t": service.target()}, judges={"j": service.target(model="j")}, metrics=metrics)
         project.cli("run", "suite.yaml")
-        with serving(project) as server:
-            every = {"run": "latest", "cases": [f"c{n}" for n in range(10)]}
-            assert "would make 110 calls" in server.post("/api/v1/tries", data=every).text
-            before = len(service.calls)
-            tried = server.post("/api/v1/tries", data=every | {"cases": ["c0"]}).json
-            assert sum(each["calls"] for each in tried["spent"]) == len(service.calls) - before > 1
-            assert tried["spent"][-1]["by"] is None
-            assert server.get(f"/playground/tries/{tried['id']}").status == 200
+        every = {"run": "latest", "cases": [f"c{n}" for n in range(10)]}
+        assert "would make 110 calls" in server.post("/api/v1/tries", data=every).text
+        before = len(service.calls)
+        tried = server.post("/api/v1/tries", data=every | {"cases": ["c0"]}).json
+        assert sum(each["calls"] for each in tried["spent"]) == len(service.calls) - before > 1
+        assert tried["spent"][-1]["by"] is None
+        assert server.get(f"/playground/tries/{tried['id']}").status == 200
 
 
 def test_an_imported_run_offers_no_target(shop, project, service):

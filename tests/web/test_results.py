@@ -158,17 +158,17 @@ def test_from_the_verdict_through_the_regressed_cases_by_key(demo, page):
     assert page.locator("[data-row]").count() == len(ids)
 
 
-def test_a_large_task_tree_keeps_the_page_light_and_the_export_whole(project):
+def test_a_large_task_tree_keeps_the_page_light_and_the_export_whole(demo):
+    server, project = demo[0], Project(Path.cwd())
     project.cases(
         {"id": n, "task": f"任务{n % 120}", "input": f"q{n}", "reference": "y", "a": "y", "b": "n"} for n in range(240)
     )
     targets = {name: {"provider": "recorded", "column": name} for name in "ab"}
     project.suite(targets=targets, metrics={f"metric{n}": {"scorer": "exact"} for n in range(4)})
     project.cli("run", "suite.yaml", "--name", "both")
-    with serving(project) as server:
-        for path in ("/compare?run=both/a&run=both/b", "/runs/latest"):
-            reply = server.get(path)
-            assert (len(reply.body) < 500_000, "the worst 30 of 120 tasks" in reply.text) == (True, True)
-            assert len(rows(server, path)) > 120 * 5
-        assert server.get("/runs/both").headers["location"] == "/compare?run=both"
-        assert "a ranks first" in server.get("/compare?run=both").text
+    for path in ("/compare?run=both/a&run=both/b", "/runs/latest"):
+        reply = server.get(path)
+        assert (len(reply.body) < 500_000, "the worst 30 of 120 tasks" in reply.text) == (True, True)
+        assert len(rows(server, path)) > 120 * 5
+    assert server.get("/runs/both").headers["location"] == "/compare?run=both"
+    assert "a ranks first" in server.get("/compare?run=both").text
