@@ -164,6 +164,7 @@ def test_every_page_is_accessible(site, home, language, theme, width):
     for path in ("/", "/runs", "/releases", "/baselines"):
         home.goto(site.url + path)
         check_accessible(home)
+    assert home.locator(".topbar nav").evaluate("nav => nav.scrollWidth <= nav.clientWidth"), "a link is out of sight"
 
 
 def test_an_empty_home_says_what_to_do_and_follows_a_run_in_another_process(project, page):
