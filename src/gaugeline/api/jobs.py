@@ -74,6 +74,7 @@ def submit(suite: Sent, order: Order | None = None, *, workspace: Workspace | No
         accepted(place.store, parcel, order) as ready,
     ):
         job = ready.record(new_job(ready.checked.suite.name, order, place.actor))
+        place.store.touch(f"job {job.id}")
         queueing.enqueue(place.store, job)
         return _details(place.store, job).model_copy(update={"warnings": ready.checked.forecast().warnings})
 
