@@ -38,7 +38,7 @@ def main():
         return subprocess.call([PYTHON, "-m", "gaugeline", "demo", *options])
     if action == ["test"]:
         install("[dev]")
-        return subprocess.call([PYTHON, "-m", "pytest", "-q", "-n", "auto", *options], cwd=ROOT)
+        return subprocess.call([PYTHON, "-m", "pytest", "-q", "-n", "auto", "--dist", "loadfile", *options], cwd=ROOT)
     sys.exit(__doc__)
 
 
