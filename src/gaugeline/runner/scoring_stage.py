@@ -19,7 +19,7 @@ from gaugeline.targets.services import Services
 
 MAX_QUEUED = 1_000
 LEAST_WAITING = 16  # answers whose scorers wait at once; more if their services take more
-GATHER_SECONDS = 0.02  # a trip to the thread costs more than scoring one answer does
+GATHER_SECONDS = 0.05  # a trip to the thread costs more than scoring one answer does
 # Scoring shares the GIL with the calls, so a few answers that take this much CPU make it wait for their end.
 HEAVY_SECONDS = 0.005
 HEAVY_ANSWERS = 3
@@ -91,6 +91,7 @@ class ScoringStage:
 
     def _score_by_rules(self, jobs: list[Job]) -> list[Job]:
         unfinished = []
+        cpu_then, answers_since = cpu_time(), 0
         for job in jobs:
             if self._abandoned:
                 break
@@ -98,14 +99,17 @@ class ScoringStage:
                 self.put_off.append((job.slot, job.repeat))
                 continue
             assert job.answer
-            had, started = set(job.scores), cpu_time()
-            self._in_hand = (job, monotonic())
+            had, started = set(job.scores), monotonic()
+            self._in_hand = (job, started)
             if self._scoring.score_by_rules(job.case, job.answer, job.metrics, job.scores):
                 self._progress.scored += 1
             else:
                 unfinished.append(job)
-            # It fades, so that a rare pause for an import or for garbage does not add up.
-            self._heaviness = self._heaviness * 0.98 + (cpu_time() - started > HEAVY_SECONDS)
+            self._heaviness *= 0.98  # so that a rare pause for an import or for garbage does not add up
+            answers_since += 1
+            if monotonic() - started > HEAVY_SECONDS:  # only then, since reading the CPU clock is a system call
+                self._heaviness += cpu_time() - cpu_then > HEAVY_SECONDS * answers_since
+                cpu_then, answers_since = cpu_time(), 0
             self._write(job, had)
         return unfinished
 
