@@ -7,6 +7,7 @@ from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.narrowing import narrowed
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison
+from gaugeline.api.registry import by_registered_judges
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
@@ -75,7 +76,10 @@ def gate(
         old, new = find_run(place.store, base), find_run(place.store, candidate)
         if not suite:
             pairing = pair(place.store, old, new)
-            return compare_scored(place.store, old, new, pairing, score_alike(place.store, old, new, pairing, watcher))
+            signatures = by_registered_judges(
+                place.store, lambda score: score_alike(place.store, old, new, pairing, watcher, score=score)
+            )
+            return compare_scored(place.store, old, new, pairing, signatures)
         loaded = load_suite(Path(suite))
         rules = _rules_of(loaded, place.store, new)
         return compare_runs(place.store, old, new, rules, watcher, record=True, own_suite=loaded)

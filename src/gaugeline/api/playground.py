@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
+from gaugeline.api.registry import refuse_unregistered
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads
@@ -70,6 +71,9 @@ def try_prompt(
                 raise InputError(f"a try takes 1 to {most} {noun}, not {count:,}")
         for name in (name for name in names if name not in sources):
             raise InputError(f"no run of this suite here has the target {name[:200]!r}", hint=suggest(name, sources))
+        refuse_unregistered(store, found, "judge")
+        for name in names:
+            refuse_unregistered(store, sources[name], "target")
         records = list(store.results.records(found, _slots(store, found, cases), {}, repeat=0))
         return try_out(store, found, tidied(system, user), records, [sources[name] for name in names], place.actor)
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gaugeline.analysis.findings import Ranking, Setting
 from gaugeline.analysis.settings import settings
 from gaugeline.analysis.shapes import Comparison, RunSummary, Shape
+from gaugeline.api.registry import by_registered_judges
 from gaugeline.api.releases import signoff
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
@@ -105,9 +106,9 @@ def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | 
     """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
     with opened(workspace, Need.EDIT, "run.score", *(run.id for run in runs)) as place:
         if ranked:
-            ranking_view(place.store, runs, score=True)
+            by_registered_judges(place.store, lambda score: ranking_view(place.store, runs, score=score))
         else:
-            comparison_view(place.store, runs[0], runs[1], score=True)
+            by_registered_judges(place.store, lambda score: comparison_view(place.store, runs[0], runs[1], score=score))
 
 
 def sign_as_seen(
