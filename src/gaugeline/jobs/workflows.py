@@ -72,6 +72,7 @@ async def serve_queue(
     finally:
         await _worker.leave()
         heart.stop()
+        logging.getLogger("dbos").disabled = True  # it takes the workflows that we leave to others for faults
         await asyncio.to_thread(DBOS.destroy)
         with suppress(Stopped):
             workers.leave(heart.id)
@@ -171,7 +172,7 @@ def _look_for_work() -> None:
 def _log_as_we_do() -> None:
     """DBOS has a handler of its own, and takes a cancelled job for an error."""
     logger = logging.getLogger("dbos")
-    logger.handlers, logger.propagate = [], True
+    logger.handlers, logger.propagate, logger.disabled = [], True, False
     logger.addFilter(
         lambda said: not (said.exc_info and said.exc_info[0] is dbos_error.DBOSAwaitedWorkflowCancelledError)
     )
