@@ -261,7 +261,7 @@ def _follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) -
     for warning in job.warnings:
         say(f"warning: {warning}", aside=True)
     if job.state == "queued" and not job.workers:
-        say("No worker is at work yet. `gaugeline serve` has one, and `gaugeline worker` starts one.", aside=True)
+        say("Waiting for a worker. `gaugeline serve` starts its own now, and `gaugeline worker` adds one.", aside=True)
     if not wait:
         _show(job, as_json)
         return 0
