@@ -8,6 +8,7 @@ from statistics import median
 from harness import enter_namespace, load, options_parser, run
 
 CASES = 20_000
+PEERS = ("pydantic-evals", "promptfoo", "Inspect")
 SERVICE = (64, "queue", 0)
 SMALL = 20  # cases of a run that caches bytecode, and of one that shows a peer's fixed cost
 
@@ -17,6 +18,7 @@ def main():
     parser.add_argument("--row", choices=["plain", "streamed"])
     parser.add_argument("--pairs", type=int, default=3, help="runs of Gaugeline and the bare loop, in turn")
     parser.add_argument("--peer-cases", type=int, default=2000, help="fewer than 20,000 are scaled up")
+    parser.add_argument("--peer", choices=PEERS, action="append", help="run only this one")
     options = parser.parse_args()
     enter_namespace(options.peers)
     run("Gaugeline", [0] * SMALL, SERVICE)
@@ -28,7 +30,7 @@ def main():
         print(f"{row}: Gaugeline {ours:.2f} s, bare loop {bare:.2f} s ({load()})")
         print(f"  {ours / bare:.2f}x the bare loop (target: at most 2.5x) in {memory:.0f} MB (target: 150 MB)")
         if options.peers and row == "plain":
-            for peer in ("pydantic-evals", "promptfoo", "Inspect"):
+            for peer in options.peer or PEERS:
                 beside(peer, ours, options.peers, options.peer_cases)
 
 
