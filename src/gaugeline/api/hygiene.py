@@ -12,7 +12,6 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.jsonio import digest
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
@@ -25,7 +24,8 @@ from gaugeline.datasets.hygiene.quotas import Amount, Recipe, key
 from gaugeline.datasets.hygiene.sampling import Unmet, draw
 from gaugeline.datasets.hygiene.tagging import exposed, questions, tagged
 from gaugeline.datasets.provenance import source_file
-from gaugeline.datasets.sources import OpenDataset, check_dataset_name, open_dataset, open_reference
+from gaugeline.datasets.sources import check_dataset_name, open_dataset, open_reference
+from gaugeline.datasets.together import Part, distinct_cases
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.scorers.completing import complete_suite
 
@@ -84,7 +84,7 @@ def lint_dataset(
     with opened(workspace, Need.READ, "dataset.lint", dataset) as place, ExitStack() as files:
         if loaded:  # its faults are for `check` to tell
             loaded = complete_suite(pin_prompts(loaded, place.store, Problems()), place.store, Problems())
-        parts: list[tuple[str | None, OpenDataset]] = []
+        parts: list[Part] = []
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:
                 parts.append((task, files.enter_context(open_dataset(source, loaded.folder, place.store))))
@@ -228,22 +228,15 @@ def _is_suite(path: Path) -> bool:
     return bool(_SUITE_KEY.search(read_text(path)))
 
 
-def _together(parts: Sequence[tuple[str | None, OpenDataset]], suite: Suite | None) -> Iterator[Case]:
-    """With their tasks, as a run sees them. A case that two datasets share counts once."""
-    only_task = next(iter(suite.task_tree)) if suite and len(suite.task_tree) == 1 else None
-    seen: dict[str, str] = {}
-    for owner, part in parts:
-        renamed = {}
-        for case in part.cases():
-            if owner or only_task:
-                case.fields.setdefault("task", owner or only_task)
-            if len(parts) > 1:
-                content = digest(case.without("tags").fields)  # `overlap` may have tagged only one of them
-                if seen.get(case.id) == content:
-                    continue
-                if case.id in seen:
-                    renamed[case.id] = case.fields["id"] = f"{part.name}/{case.id}"
-                if case.parent in renamed:
-                    case.fields["parent"] = renamed[case.parent]
-                seen[case.id] = content
-            yield case
+def _together(parts: Sequence[Part], suite: Suite | None) -> Iterator[Case]:
+    """An id that an earlier dataset has too gets its own dataset's name in front, so that findings tell them apart."""
+    ids: set[str] = set()
+    renamed: dict[tuple[int, str | None], str] = {}
+    for part, _, case in distinct_cases(parts, suite.task_tree if suite else ()):
+        if len(parts) > 1:
+            if case.id in ids:
+                renamed[part, case.id] = case.fields["id"] = f"{parts[part][1].name}/{case.id}"
+            if (part, case.parent) in renamed:
+                case.fields["parent"] = renamed[part, case.parent]
+            ids.add(case.id)
+        yield case

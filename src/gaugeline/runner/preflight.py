@@ -8,11 +8,11 @@ from dataclasses import dataclass, field
 from gaugeline.analysis.rules import check_rules
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
-from gaugeline.core.jsonio import digest
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import PlannedCase, Selection
 from gaugeline.core.suite import Suite, TargetSpec
 from gaugeline.datasets.sources import OpenDataset, open_dataset
+from gaugeline.datasets.together import distinct_cases
 from gaugeline.runner import planning
 from gaugeline.runner.coverage import Coverage
 from gaugeline.runner.forecast import Estimates, Forecast
@@ -178,18 +178,10 @@ class Preflight:
 
     def _distinct_cases(self) -> Iterator[tuple[int, int, Case]]:
         """With dataset and position. A case that datasets share, tags aside, counts once; a frozen copy wins."""
-        tree, sources = self.suite.task_tree, self.suite.dataset_sources
-        seen: set[str] = set()
-        for index in sorted(range(len(sources)), key=lambda index: not sources[index][1].frozen):
-            task = sources[index][0] or (next(iter(tree)) if len(tree) == 1 else None)
-            for position, case in enumerate(self.datasets[index].cases()):
-                if task:
-                    case.fields.setdefault("task", task)
-                if len(sources) > 1:
-                    if (content := digest(case.without("tags").fields)) in seen:
-                        continue
-                    seen.add(content)
-                yield index, position, case
+        sources = self.suite.dataset_sources
+        order = sorted(range(len(sources)), key=lambda index: not sources[index][1].frozen)
+        parts = [(sources[index][0], self.datasets[index]) for index in order]
+        return ((order[part], position, case) for part, position, case in distinct_cases(parts, self.suite.task_tree))
 
     def _plan(self, dataset: int, position: int, case: Case, metrics: tuple[str, ...], targets: list[Target]) -> None:
         self.cases.append(PlannedCase(0, dataset, position, 0, case.id, case.task, case.parent, metrics))
