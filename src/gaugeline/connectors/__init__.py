@@ -1,0 +1,1 @@
+"""Other systems: cases from them, results and notices to them."""

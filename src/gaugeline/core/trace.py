@@ -1,0 +1,93 @@
+"""A production request as the application reported it, in one shape whatever convention it came in."""
+
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from gaugeline.core.answer import ToolCall
+from gaugeline.core.case import Document
+from gaugeline.core.jsonio import Json
+from gaugeline.core.run import UtcTime
+
+SpanKind = Literal["model", "retriever", "tool", "agent", "chain", "embedding", "other"]
+
+
+class Span(BaseModel, defer_build=True):
+    id: str
+    parent: str | None = None
+    name: str = ""
+    kind: SpanKind = "other"
+    service: str = ""
+    started_at: UtcTime
+    duration_ms: float = 0
+    error: str | None = None  # None unless it failed
+    input: str = ""  # as reported, so often JSON text
+    output: str = ""
+    messages: list[Json] = Field(default_factory=list)  # sent to a model, in the shape of a case's `history`
+    documents: list[Document] = Field(default_factory=list)
+    tool_calls: list[ToolCall] = Field(default_factory=list)  # that a model asked for, or that a tool span made
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    attributes: dict[str, Any] = Field(default_factory=dict)
+
+
+class Feedback(BaseModel, defer_build=True):
+    """What a user or an operator said of a trace."""
+
+    thumb: Literal["up", "down"] | None = None
+    score: float | None = None  # from 0 to 1
+    comment: str = ""  # such as a complaint
+    reference: str | None = None  # the right answer, if whoever complained knows it
+    by: str = ""
+    at: UtcTime | None = None
+
+
+class TraceScore(BaseModel, defer_build=True):
+    """A metric's verdict on a trace's answer."""
+
+    metric: str
+    value: float | None  # None when unscored
+    passed: bool | None
+    reason: str = ""
+    comment: str = ""
+
+
+class TraceSummary(BaseModel, defer_build=True):
+    """A line of the list."""
+
+    id: str
+    name: str = ""
+    service: str = ""
+    started_at: UtcTime
+    duration_ms: float = 0
+    failed: bool = False
+    input: str = ""  # the start of the user's question
+    output: str = ""
+    model: str | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    rating: Literal["good", "bad"] | None = None  # what its feedback comes to
+
+
+class Trace(TraceSummary):
+    spans: list[Span] = Field(default_factory=list)  # by their start
+    feedback: list[Feedback] = Field(default_factory=list)
+    scores: list[TraceScore] = Field(default_factory=list)
+
+
+class TraceFilter(BaseModel, defer_build=True, extra="forbid"):
+    """A trace must meet every condition that is set."""
+
+    since: UtcTime | None = None
+    until: UtcTime | None = None
+    service: str | None = None
+    name: str | None = None
+    model: str | None = None
+    session: str | None = None
+    failed: bool | None = None
+    rating: Literal["good", "bad"] | None = None
+    failed_metric: str | None = None  # or "any"
+    text: str | None = None

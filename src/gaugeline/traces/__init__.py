@@ -1,0 +1,1 @@
+"""Production traces: reading what applications report, and making cases of it."""
