@@ -1,0 +1,95 @@
+"""Times as people type them and as logs spell them."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta, timezone, tzinfo
+from functools import partial
+from typing import Literal
+from unicodedata import normalize
+
+from gaugeline.core.errors import InputError
+
+DateOrder = Literal["dmy", "mdy", "ymd"]
+
+_MINUTES = {
+    **dict.fromkeys(("m", "min", "minute", "分钟"), 1),
+    **dict.fromkeys(("h", "hour", "小时"), 60),
+    **dict.fromkeys(("d", "day", "天"), 1440),
+    **dict.fromkeys(("w", "week", "周"), 10080),
+}
+_DAYS_BACK = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
+_AGO = re.compile(rf"(\d{{1,5}}(?:\.\d+)?) ?({'|'.join(_MINUTES)})s? ?(?:ago|前)?")
+_EPOCH = re.compile(r"(\d{10})(?:\.(\d+)|((?:\d{3}){0,3})(?:\.0*)?)")  # seconds, or milli-, micro- or nanoseconds
+_YEAR_UNCLEAR = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d{4}|\d\d)\b")
+_RESPELLINGS = (
+    (r"\(.*\)$|(?:星期|周)[一二三四五六日天]", " "),
+    (r"(?:GMT|UTC) ?(?=[+-]\d)", ""),  # dateutil would read GMT+8 as eight hours behind
+    (r"(?<=\d) ?[年月] ?", "-"),
+    (r"(?<=\d) ?[时点分](?=\d)", ":"),
+    (r"(?<=\d)分|[日号秒]", " "),
+    (r"上午 ?([\d:.]+)", r" \1 AM"),
+    (r"下午 ?([\d:.]+)", r" \1 PM"),
+    (r"^(\d\d?/\w{3}/\d{4}):", r"\1 "),  # a web server's log
+)
+
+
+def typed_time(text: str, zone: tzinfo | None = None) -> datetime:
+    """A time, or how long ago it was."""
+    words, now = normalize("NFKC", text).strip().lower(), datetime.now(zone).astimezone(zone)
+    if ago := _AGO.fullmatch(words):
+        return now - timedelta(minutes=float(ago[1]) * _MINUTES[ago[2]])
+    if words in _DAYS_BACK:
+        return read_time(str(now.date() - timedelta(days=_DAYS_BACK[words])), zone)
+    try:
+        return read_time(text, zone)
+    except InputError as error:
+        error.hint = "For example: 2h, 7d, yesterday, 2027-01-02 or '2027-01-02 09:00'."
+        raise
+
+
+def read_time(text: str, zone: tzinfo | None = None, order: DateOrder | None = None) -> datetime:
+    """In UTC. One that names no zone is in `zone`, by default this computer's."""
+    text = normalize("NFKC", text[:100]).strip()
+    if epoch := _EPOCH.fullmatch(text):
+        return datetime.fromtimestamp(int(epoch[1]), UTC) + timedelta(seconds=float(f"0.{epoch[2] or epoch[3]}"))
+    with suppress(ValueError, OverflowError, OSError):
+        try:
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            moment = _spelled(text, order)
+        if 1970 <= moment.year < 2200:
+            return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
+    raise InputError(f"cannot read {text!r} as a time", hint="Write it as 2027-01-02 09:00:00.")
+
+
+def zone_named(name: str) -> tzinfo:
+    """Such as Asia/Shanghai, UTC or +08:00."""
+    from zoneinfo import ZoneInfo
+
+    if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(1[0-4]|0?\d):?([0-5]\d)?", name.strip().upper()):
+        return timezone(int(f"{offset[1]}1") * timedelta(hours=int(offset[2]), minutes=int(offset[3] or 0)))
+    try:
+        return UTC if name.upper() == "UTC" else ZoneInfo(name)
+    except (KeyError, ValueError, OSError):
+        raise InputError(f"there is no time zone {name!r}", hint="For example: Asia/Shanghai, UTC or +08:00.") from None
+
+
+def _spelled(text: str, order: DateOrder | None) -> datetime:
+    from dateutil.parser import parse
+
+    def offset_of(name: str | None, seconds: int | None) -> int | None:
+        if name and seconds is None:  # CST is Beijing's as well as Chicago's
+            raise InputError(f"the zone of {text!r} is unclear", hint="Write it as an offset, such as +08:00.")
+        return seconds
+
+    plain = text
+    for pattern, replacement in _RESPELLINGS:
+        plain = re.sub(pattern, replacement, plain)
+    orders: list[DateOrder] = ["ymd" if plain[:4].isdigit() else "mdy"]
+    if unclear := _YEAR_UNCLEAR.match(plain):
+        orders = [order] if order else ["dmy", "mdy"] if len(unclear[1]) == 4 else ["dmy", "mdy", "ymd"]
+    read = partial(parse, plain, default=datetime(1, 1, 1), tzinfos=offset_of)  # with no year, it is refused
+    readings: set[datetime] = {read(dayfirst=each == "dmy", yearfirst=each == "ymd") for each in orders}
+    if len(readings) > 1:
+        raise InputError(f"the order of day and month in {text!r} is unclear", hint="Give --dates dmy, mdy or ymd.")
+    return readings.pop()
