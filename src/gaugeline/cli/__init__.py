@@ -27,6 +27,7 @@ from gaugeline.cli import (
     serving,
     starting,
     syncing,
+    traces,
 )
 from gaugeline.cli.output import show_error
 from gaugeline.core.errors import GaugelineError, InputError, Stopped
@@ -60,6 +61,10 @@ def _app() -> App:
     dataset = App(name="dataset", help="Import, inspect and clean versions of cases.", sort_key=22)
     for order, (name, command) in enumerate((datasets.COMMANDS | hygiene.COMMANDS | perturbing.COMMANDS).items()):
         dataset.command(command, name=name, sort_key=order)
+    trace_group = App(name="traces", help="Search, import and rate what happened in production.", sort_key=23)
+    for order, (name, command) in enumerate(traces.COMMANDS.items()):
+        trace_group.command(command, name=name, sort_key=order)
+    app.command(trace_group)
     for group in (runs.runs, runs.baseline, releases.releases, dataset, prompts.prompt, rubrics.rubric):
         app.command(group)
     app.command(review.review)
