@@ -24,6 +24,7 @@ _DEEDS = {
     Need.READ: "read runs and datasets here",
     Need.LABEL: "label answers here",
     Need.EDIT: "change anything here",
+    Need.TRACE: "send traces or feedback here",
     Need.SIGN_OFF: "sign off here",
     Need.ADMIN: "administer this workspace",
     Need.SERVER: "administer the server",

@@ -18,6 +18,7 @@ class Need(StrEnum):
     READ = "read"  # see and export runs, scores, datasets and prompts
     LABEL = "label"  # label answers, without seeing which version gave them or how they were scored
     EDIT = "edit"  # add and change runs, datasets, prompts and baselines
+    TRACE = "trace"  # send traces and feedback, without reading any
     SIGN_OFF = "signoff"
     ADMIN = "admin"  # this workspace's members, settings and audit
     SERVER = "server"  # accounts and workspaces
@@ -29,15 +30,19 @@ Role = Literal["viewer", "reviewer", "editor", "admin"]
 ROLES: dict[Role, frozenset[Need]] = {
     "viewer": frozenset({Need.ENTER, Need.READ}),
     "reviewer": frozenset({Need.ENTER, Need.LABEL}),
-    "editor": frozenset({Need.ENTER, Need.READ, Need.LABEL, Need.EDIT}),
-    "admin": frozenset({Need.ENTER, Need.READ, Need.LABEL, Need.EDIT, Need.ADMIN}),
+    "editor": frozenset({Need.ENTER, Need.READ, Need.LABEL, Need.EDIT, Need.TRACE}),
+    "admin": frozenset({Need.ENTER, Need.READ, Need.LABEL, Need.EDIT, Need.TRACE, Need.ADMIN}),
 }
 EVERYTHING = frozenset(Need)
 
 # What a token of each scope may do, so far as its holder may.
 SCOPES: dict[str, frozenset[Need]] = {
-    need.value: frozenset({Need.ENTER, need} | (set() if need is Need.LABEL else {Need.READ}))
-    for need in (Need.READ, Need.LABEL, Need.EDIT, Need.SIGN_OFF, Need.ADMIN)
+    "read": frozenset({Need.ENTER, Need.READ}),
+    "label": frozenset({Need.ENTER, Need.LABEL}),
+    "edit": frozenset({Need.ENTER, Need.READ, Need.EDIT, Need.TRACE}),
+    "trace": frozenset({Need.TRACE}),
+    "signoff": frozenset({Need.ENTER, Need.READ, Need.SIGN_OFF}),
+    "admin": frozenset({Need.ENTER, Need.READ, Need.ADMIN}),
 }
 
 

@@ -1,5 +1,6 @@
 """A production request as the application reported it, in one shape whatever convention it came in."""
 
+from collections.abc import Iterable
 from typing import Any, Literal
 
 from pydantic import BaseModel, Field
@@ -10,6 +11,8 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.run import UtcTime
 
 SpanKind = Literal["model", "retriever", "tool", "agent", "chain", "embedding", "other"]
+Rating = Literal["good", "bad"]
+MAX_ID = 128  # characters, of a trace's or a span's
 
 
 class Span(BaseModel, defer_build=True):
@@ -18,6 +21,7 @@ class Span(BaseModel, defer_build=True):
     name: str = ""
     kind: SpanKind = "other"
     service: str = ""
+    session: str | None = None  # the conversation that it belongs to
     started_at: UtcTime
     duration_ms: float = 0
     error: str | None = None  # None unless it failed
@@ -33,15 +37,27 @@ class Span(BaseModel, defer_build=True):
     attributes: dict[str, Any] = Field(default_factory=dict)
 
 
-class Feedback(BaseModel, defer_build=True):
+class Feedback(BaseModel, defer_build=True, extra="forbid"):
     """What a user or an operator said of a trace."""
 
     thumb: Literal["up", "down"] | None = None
-    score: float | None = None  # from 0 to 1
+    score: float | None = Field(None, ge=0, le=1)
+    label: str = ""  # in an evaluator's own terms, such as "relevance: 4"
     comment: str = ""  # such as a complaint
     reference: str | None = None  # the right answer, if whoever complained knows it
     by: str = ""
     at: UtcTime | None = None
+
+
+def rating_of(feedback: Iterable[Feedback]) -> Rating | None:
+    """Oldest first. Each person's last thumb or score counts; without one, their words are a complaint."""
+    pleased: dict[str, bool] = {}
+    for each in feedback:
+        if each.thumb or each.score is not None:
+            pleased[each.by] = each.thumb == "up" if each.thumb else (each.score or 0) >= 0.5
+        elif (each.comment or each.reference) and not each.label:
+            pleased.setdefault(each.by, False)
+    return None if not pleased else "good" if all(pleased.values()) else "bad"
 
 
 class TraceScore(BaseModel, defer_build=True):
@@ -60,16 +76,18 @@ class TraceSummary(BaseModel, defer_build=True):
     id: str
     name: str = ""
     service: str = ""
+    session: str | None = None
     started_at: UtcTime
     duration_ms: float = 0
-    failed: bool = False
+    failed: bool = False  # any of its spans
     input: str = ""  # the start of the user's question
     output: str = ""
     model: str | None = None
     input_tokens: int | None = None
     output_tokens: int | None = None
     cost: float | None = None
-    rating: Literal["good", "bad"] | None = None  # what its feedback comes to
+    currency: str | None = None  # known only where the cost comes from a registered price
+    rating: Rating | None = None  # what its feedback comes to
 
 
 class Trace(TraceSummary):
@@ -82,12 +100,12 @@ class TraceFilter(BaseModel, defer_build=True, extra="forbid"):
     """A trace must meet every condition that is set."""
 
     since: UtcTime | None = None
-    until: UtcTime | None = None
+    until: UtcTime | None = None  # not included
     service: str | None = None
     name: str | None = None
     model: str | None = None
     session: str | None = None
     failed: bool | None = None
-    rating: Literal["good", "bad"] | None = None
+    rating: Rating | None = None
     failed_metric: str | None = None  # or "any"
-    text: str | None = None
+    text: str | None = None  # words that all occur in what was said in it, or of it; or its id

@@ -1,0 +1,138 @@
+"""What a trace says as one exchange: what the user asked, what the application used, and what it answered."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from gaugeline.core.answer import ToolCall
+from gaugeline.core.case import Document
+from gaugeline.core.jsonio import Json
+from gaugeline.core.trace import Span, Trace
+from gaugeline.traces.shapes import keyed, listed, messages_in, parsed
+
+_QUESTION = ("question", "query", "input", "user_input", "message", "prompt", "text", "content", "问题", "用户问题")
+_ANSWER = ("answer", "output", "response", "reply", "result", "message", "text", "content", "回答", "答案")
+_ARGUMENTS = ("kwargs", "args", "inputs", "request", "body")
+_STEPS = ("model", "retriever", "tool", "embedding")
+
+
+@dataclass(slots=True)
+class Exchange:
+    """What the application did not report is empty."""
+
+    question: str = ""
+    history: list[Json] = field(default_factory=list)  # the turns before the question, without the system prompt
+    system: str = ""
+    documents: list[Document] = field(default_factory=list)
+    tool_calls: list[ToolCall] = field(default_factory=list)  # each with its result
+    answer: str = ""
+    model: str | None = None
+    error: str | None = None  # of the outermost span that failed
+
+
+def exchange_of(trace: Trace) -> Exchange:
+    """The spans around the model's call know best what was asked and answered: a prompt has a template around it."""
+    by_id = {span.id: span for span in trace.spans}
+    calls = sorted((span for span in trace.spans if span.kind == "model"), key=_end)
+    around = _ancestors(calls[-1], by_id) if calls else [span for span in trace.spans if span.parent not in by_id]
+    around = [span for span in around if span.kind not in _STEPS]
+    replies = [_reply(span) for span in calls]
+    answer = next(filter(None, (_answer(span.output, replies) for span in around)), replies[-1] if calls else "")
+    # A later call may only have checked the answer, or given the conversation a title.
+    call = next((span for span, reply in zip(calls[::-1], replies[::-1], strict=True) if reply == answer), None)
+    call = call or next((span for span in reversed(calls) if span.messages or span.input), calls[-1] if calls else None)
+    sent = (call.messages or messages_in(call.input)) if call else []
+    documents = list({each.text or each.id: each for span in trace.spans for each in span.documents}.values())
+    question, history = _asked(trace, around, call, sent)
+    failed = [span for span in (*around, *trace.spans) if span.error is not None]
+    return Exchange(
+        question=question,
+        history=[message for message in history if message.get("role") != "system"],
+        system="\n\n".join(str(each.get("content") or "") for each in sent if each.get("role") == "system"),
+        documents=documents,
+        tool_calls=_tool_calls(trace.spans, calls),
+        answer=answer,
+        model=(call and call.model) or trace.model,
+        error=failed[0].error if failed else None,
+    )
+
+
+def _asked(trace: Trace, around: list[Span], call: Span | None, sent: list[Json]) -> tuple[str, list[Json]]:
+    prompt, history = _split(sent)
+    for span in around:
+        given = parsed(span.input)
+        question, earlier = _split(span.messages or messages_in(given))
+        if question := question or _found(given, _QUESTION):
+            fields = keyed(given) | keyed(keyed(given).get("kwargs"))
+            return question, earlier or messages_in(fields.get("history") or fields.get("chat_history")) or history
+    for span in trace.spans:
+        query = _found(parsed(span.input), _QUESTION) if span.kind == "retriever" else ""
+        pasted = any(each.text and each.text in prompt for each in span.documents)
+        if query and (not prompt or (pasted and query in prompt)):
+            return query, history
+    unread = (span.input for span in (*around, *([call] if call else [])) if span.input)
+    return prompt or next(unread, ""), history
+
+
+def _split(messages: list[Json]) -> tuple[str, list[Json]]:
+    """The user's last words, and what came before them."""
+    for position in reversed(range(len(messages))):
+        if messages[position].get("role") == "user":
+            return str(messages[position].get("content") or ""), messages[:position]
+    return "", []
+
+
+def _reply(call: Span) -> str:
+    given = parsed(call.output)
+    messages = [each for each in messages_in(given) if each["role"] == "assistant"]
+    return str(messages[-1]["content"]) if messages else call.output
+
+
+def _answer(output: str, replies: list[str]) -> str:
+    given = parsed(output)
+    if isinstance(given, str) or output in replies or given in map(parsed, replies):  # the model wrote that JSON
+        return output
+    messages = [each for each in messages_in(given) if each["role"] == "assistant"]
+    return str(messages[-1]["content"]) if messages else _found(keyed(given), _ANSWER) or output
+
+
+def _found(value: Any, names: tuple[str, ...]) -> str:
+    """The text under one of these names, or among a function's arguments."""
+    if isinstance(value, str):
+        return value
+    fields = keyed(value)
+    inner = [fields[name] for name in (*names, *_ARGUMENTS) if name in fields] or listed(value)
+    if not inner and len(fields) == 1 and names is _QUESTION:  # a function's one argument, whatever its name
+        inner = [each for each in fields.values() if isinstance(each, str)]
+    return next(filter(None, (_found(each, names) for each in inner if each != "")), "")
+
+
+def _tool_calls(spans: list[Span], calls: list[Span]) -> list[ToolCall]:
+    """Those that were made; then those that a model asked for and that no span reports."""
+    made = [
+        call
+        for span in spans
+        if span.kind == "tool"
+        for call in span.tool_calls or [ToolCall(span.name, parsed(span.input), None, span.output or span.error)]
+    ]
+    results = {each.get("tool_call_id"): each.get("content") for span in calls for each in span.messages}
+    reported = {call.name for call in made}
+    asked = {
+        call.id or (span.id, position): replace(call, result=call.result or (results.get(call.id) if call.id else None))
+        for span in calls
+        for position, call in enumerate(span.tool_calls)
+        if call.name not in reported
+    }
+    return [*made, *asked.values()]
+
+
+def _ancestors(span: Span, by_id: dict[str, Span]) -> list[Span]:
+    """The outermost first."""
+    found = {span.id: span}
+    while span.parent in by_id and span.parent not in found:
+        span = by_id[span.parent]
+        found[span.id] = span
+    return list(found.values())[:0:-1]
+
+
+def _end(span: Span) -> float:
+    return span.started_at.timestamp() + span.duration_ms / 1000

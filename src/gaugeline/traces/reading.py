@@ -1,0 +1,130 @@
+"""Makes whole traces of what the store holds, and searches them."""
+
+import json
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import dumps
+from gaugeline.core.trace import Span, Trace, TraceFilter
+from gaugeline.store import Store
+from gaugeline.store.traces import Position, Stored, moment_at
+from gaugeline.targets.price import Price
+from gaugeline.traces.adding import read_spans, trace_id_of
+from gaugeline.traces.exchange import exchange_of
+from gaugeline.traces.shapes import as_text, parsed
+
+PREVIEW = 200  # characters
+ROWS_AT_ONCE = 200
+_READERS: dict[str, Callable[[bytes], list[Span]]] = {"spans": read_spans}
+
+
+def trace_named(store: Store, trace_id: str) -> Trace | None:
+    with suppress(InputError):  # no trace has such an id
+        if row := store.traces.named(trace_id_of(trace_id)):
+            return next((_trace(each, _prices(store)) for each in store.traces.whole([row])), None)
+    return None
+
+
+def matching(store: Store, wanted: TraceFilter | None = None) -> Iterator[Trace]:
+    """Newest first, and streamed. The caller may write to the store meanwhile."""
+    return (trace for _, trace in positioned(store, wanted or TraceFilter(), None, ROWS_AT_ONCE))
+
+
+def positioned(
+    store: Store, wanted: TraceFilter, before: Position | None, at_once: int
+) -> Iterator[tuple[Position, Trace]]:
+    prices, words = _prices(store), (wanted.text or "").lower().split()
+    spellings = [{_bare(word), _bare(json.dumps(word)[1:-1])} for word in words]
+    at_once = ROWS_AT_ONCE if words else at_once
+    while rows := store.traces.rows(wanted, before, at_once):
+        for stored in store.traces.whole(rows):
+            if not words or _may_hold(stored, spellings):
+                trace = _trace(stored, prices)
+                if not words or _holds(trace, words):
+                    yield (stored.row.place, stored.row.key), trace
+        if len(rows) < at_once:
+            return
+        before = rows[-1].place, rows[-1].key
+
+
+def _bare(text: str) -> str:
+    return text.replace("\\", "").lower()
+
+
+def _may_hold(stored: Stored, spellings: list[set[str]]) -> bool:
+    """A look at the raw bytes, which is far quicker than decoding them. JSON there may have escaped a word."""
+    said = (f"{each.comment} {each.reference}" for each in stored.feedback)
+    raw = _bare(" ".join([stored.row.id, *said, *(data.decode(errors="replace") for _, data in stored.parts)]))
+    return all(any(spelling in raw for spelling in word) for word in spellings)
+
+
+def _holds(trace: Trace, words: list[str]) -> bool:
+    texts = [trace.id, *(f"{each.comment} {each.reference or ''}" for each in trace.feedback)]
+    for span in trace.spans:
+        texts += [span.name, span.error or "", as_text(parsed(span.input)), as_text(parsed(span.output))]
+        texts += [as_text(each.get("content")) for each in span.messages] + [each.text for each in span.documents]
+        texts += [dumps(each.arguments) for each in span.tool_calls]
+    whole = " ".join(texts).lower()
+    return all(word in whole for word in words)
+
+
+def _trace(stored: Stored, prices: dict[str, Price]) -> Trace:
+    row = stored.row
+    by_id = {span.id: span for form, data in stored.parts for span in _READERS[form](data)}
+    spans = sorted(by_id.values(), key=lambda span: (span.started_at, -span.duration_ms, span.id))
+    priced = [(span, _set_cost(span, prices)) for span in spans]
+    currencies = {currency for span, currency in priced if span.cost is not None}
+    started = moment_at(row.started)
+    ends = ((span.started_at - started) / timedelta(milliseconds=1) + span.duration_ms for span in spans)
+    known = currencies - {None}
+    trace = Trace(
+        id=row.id,
+        name=row.name or "",
+        service=row.service or "",
+        session=row.session,
+        started_at=started,
+        duration_ms=round(max(ends, default=0), 3),
+        failed=row.failed,
+        model=row.model,
+        input_tokens=_total(by_id, "input_tokens"),
+        output_tokens=_total(by_id, "output_tokens"),
+        cost=_total(by_id, "cost") if len(known) < 2 else None,
+        currency=next(iter(currencies)) if len(currencies) == 1 else None,
+        rating=row.rating,
+        spans=spans,
+        feedback=stored.feedback,
+        scores=stored.scores,
+    )
+    exchange = exchange_of(trace)
+    trace.input, trace.output = exchange.question[:PREVIEW], exchange.answer[:PREVIEW]
+    return trace
+
+
+def _total(by_id: dict[str, Span], field: str) -> Any:
+    """A span often repeats the sum of those below it, so only the innermost that state a figure count."""
+    stated = {span.id: value for span in by_id.values() if (value := getattr(span, field)) is not None}
+    above: set[str] = set()
+    for name in (name for name, value in stated.items() if value):
+        parent = by_id[name].parent
+        while parent in by_id and parent not in above:
+            above.add(parent)
+            parent = by_id[parent].parent
+    return sum(value for name, value in stated.items() if name not in above) if stated else None
+
+
+def _prices(store: Store) -> dict[str, Price]:
+    """By model, of the registered targets."""
+    settings = (entry.settings for entry in store.register.all("target").values())
+    return {str(each["model"]): Price(**each["price"]) for each in settings if each.get("model") and each.get("price")}
+
+
+def _set_cost(span: Span, prices: dict[str, Price]) -> str | None:
+    """Prices a span that states no cost, and then gives the currency."""
+    price = prices.get(span.model or "") or prices.get(as_text(span.attributes.get("gen_ai.request.model")))
+    if span.cost is not None or not price:
+        return None
+    span.cost = price.of(span.input_tokens, span.output_tokens)
+    return price.currency

@@ -1,0 +1,131 @@
+"""Finds messages, documents and text in the many shapes that applications give them. Nothing here raises."""
+
+import math
+from typing import Any
+
+from gaugeline.core.answer import ToolCall
+from gaugeline.core.case import Document
+from gaugeline.core.jsonio import Json, dumps, loads, storable
+
+MAX_DEPTH = 32
+_ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "bot": "assistant", "developer": "system"}
+_SPEAKERS = ("user", "assistant", "system", "tool", *_ROLES)
+_TEXT_PARTS = ("text", "input_text", "output_text")
+
+
+def clean(value: Any, depth: int = 0) -> Any:
+    """Plain JSON that any encoder and database takes."""
+    if isinstance(value, str):
+        return storable(value)
+    if isinstance(value, dict | list) and depth >= MAX_DEPTH:
+        return "…"
+    if isinstance(value, dict):
+        return {storable(str(key)): clean(each, depth + 1) for key, each in value.items()}
+    if isinstance(value, list):
+        return [clean(each, depth + 1) for each in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def parsed(value: Any) -> Any:
+    """The object or list that a text spells, else the value as it is."""
+    if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
+        try:
+            return clean(loads(value))
+        except (ValueError, RecursionError):  # such as JSON that its sender cut short
+            pass
+    return value
+
+
+def as_text(value: Any) -> str:
+    return value if isinstance(value, str) else "" if value is None else dumps(value)
+
+
+def listed(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else []
+
+
+def keyed(value: Any) -> Json:
+    return value if isinstance(value, dict) else {}
+
+
+def first(fields: Json, *names: str) -> Any:
+    for name in names:
+        if (value := fields.get(name)) is not None and value != "":
+            return value
+    return None
+
+
+def messages_in(value: Any) -> list[Json]:
+    """Chat messages as a case's `history` has them, from a list of them, a request or a reply; else none."""
+    value = parsed(value)
+    if isinstance(value, dict):
+        if choices := listed(value.get("choices")):
+            value = [{"role": "assistant"} | keyed(keyed(choices[0]).get("message"))]
+        else:
+            value = value.get("messages", [value])
+    if (items := listed(value)) and isinstance(items[0], list):  # LangChain sends a batch of one
+        items = items[0]
+    return [message for item in items for message in _messages(keyed(item))]
+
+
+def calls_in(messages: list[Json]) -> list[ToolCall]:
+    """Of what `messages_in` gave."""
+    calls = (call for message in messages for call in message.get("tool_calls", ()))
+    return [ToolCall(call["function"]["name"], parsed(call["function"]["arguments"]), call.get("id")) for call in calls]
+
+
+def documents_in(value: Any) -> list[Document]:
+    value = parsed(value)
+    if isinstance(value, dict):
+        value = first(value, "documents", "docs", "results", "chunks", "context")
+    documents = []
+    for position, item in enumerate(listed(value), 1):
+        fields = keyed(parsed(item))
+        text = first(fields, "content", "text", "page_content", "pageContent")
+        if text is None and not fields.keys() & {"id", "score"}:
+            text = item
+        name = first(keyed(parsed(fields.get("metadata"))) | fields, "id", "doc_id")
+        documents.append(Document(as_text(position if name is None else name), as_text(text)))
+    return documents
+
+
+def text_of(content: Any) -> str:
+    """Of a message: a text, or parts of which some are text."""
+    if not isinstance(content, list):
+        return as_text(content)
+    parts = ({"text": part} if isinstance(part, str) else keyed(part) for part in content)
+    texts = (first(part, "text", "content") for part in parts if (part.get("type") or "text") in _TEXT_PARTS)
+    return "\n".join(as_text(text) for text in texts if text is not None)
+
+
+def _messages(item: Json) -> list[Json]:
+    """One, or one for each tool's result that it holds."""
+    role = as_text(item.get("role") or (item.get("type") if item.get("type") in _SPEAKERS else None)).lower()
+    if not role:
+        return []
+    item = keyed(item.get("data")) or item
+    content = item.get("content") or parsed(item.get("parts"))
+    parts = [keyed(part) for part in listed(content)]
+    message: Json = {"role": _ROLES.get(role, role), "content": text_of(content)}
+    calls = [*listed(parsed(item.get("tool_calls"))), *(p for p in parts if p.get("type") in ("tool_call", "tool_use"))]
+    if calls:
+        message["tool_calls"] = [_call(keyed(call)) for call in calls]
+    if answered := item.get("tool_call_id"):
+        message["tool_call_id"] = as_text(answered)
+    results = [
+        {
+            "role": "tool",
+            "content": as_text(first(part, "response", "result", "content")),
+            "tool_call_id": as_text(first(part, "id", "tool_use_id")),
+        }
+        for part in parts
+        if part.get("type") in ("tool_call_response", "tool_result")
+    ]
+    return [*results, message] if message["content"] or calls or not results else results
+
+
+def _call(call: Json) -> Json:
+    function = keyed(call.get("function")) or call
+    arguments = as_text(first(function, "arguments", "args", "input"))
+    named = {"id": as_text(call["id"])} if call.get("id") else {}
+    return named | {"type": "function", "function": {"name": as_text(function.get("name")), "arguments": arguments}}
