@@ -16,6 +16,7 @@ from gaugeline.store.prompts import Prompts
 from gaugeline.store.releases import Releases
 from gaugeline.store.results import Results
 from gaugeline.store.runs import Runs
+from gaugeline.store.traces import Traces
 from gaugeline.store.trail import Trail
 from gaugeline.store.tries import Tries
 from gaugeline.store.uploads import Uploads
@@ -48,6 +49,7 @@ class Store:
         self.uploads = Uploads(database, workspace)
         self.jobs = Jobs(database, workspace)
         self.schedules = Schedules(database, workspace)
+        self.traces = Traces(database, workspace)
         self.register = Register(database)
         self.workers = Workers(database)
         self.tries = Tries(database, workspace, self.runs)
