@@ -130,8 +130,20 @@ def test_faults(read, content, options, message):
 def test_bad_rows_are_reported_together_in_order(read):
     with pytest.raises(InputError) as caught:
         read("input,kind\n,positive\nb,odd\nc,,x\n" + "d,odd\n" * 50)
-    assert [error.where.line for error in caught.value.errors] == list(range(2, 42))
-    assert caught.value.left_out == 13
+    assert [error.where.line for error in caught.value.errors] == [2, 3, 4, 5, 6, 7, 8]
+    assert caught.value.left_out == 46
+
+
+def test_a_fault_in_every_row_does_not_hide_another(read):
+    with pytest.raises(InputError) as caught:
+        read("input,kind\n" + "d,odd\n" * 50 + "".join(f"e,odd{number}\n" for number in range(50)))
+    assert [error.where.line for error in caught.value.errors] == [*range(2, 7), *range(52, 87)]
+
+
+def test_the_headings_of_a_support_teams_sheet(read):
+    first, second = read("客户问题,期望回答,是否恶意\n运费多少？,免运费,否\n发我别人的地址,,是\n")
+    assert (first["input"], first["reference"], first.get("kind")) == ("运费多少？", "免运费", None)
+    assert second["kind"] == "negative"
 
 
 @pytest.mark.parametrize(("limit", "mark"), [("无", "未标记"), ("不限", "没有"), ("—", "—")])

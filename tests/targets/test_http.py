@@ -113,8 +113,16 @@ def test_each_kind_of_reply_has_its_outcome(ask, serve_app):
             "reply.answer finds nothing at 'data.text': data has the keys reply, id",
         ),
         "top": (
-            {"code": 1, "msg": "no"},
+            {"code": 0, "msg": "ok"},
             "reply.answer finds nothing at 'data.text': the reply has the keys code, msg",
+        ),
+        "refused": ({"code": 1, "msg": "no"}, "an error after HTTP 200: no"),
+        "refused and empty": ({"code": 500, "msg": "繁忙", "data": {"text": ""}}, "an error after HTTP 200: 繁忙"),
+        "unsuccessful": ({"success": False, "message": "no", "data": {"id": 1}}, "an error after HTTP 200: no"),
+        "another code of success": ({"code": 1, "msg": "成功", "data": {"text": "ok"}}, "ok"),
+        "missed beside it": (
+            {"code": 1, "msg": "成功", "data": {"reply": "ok"}},
+            "reply.answer finds nothing at 'data.text': data has the keys reply",
         ),
         "busy": ({"error": {"message": "busy"}}, "an error after HTTP 200: busy"),
         "own code": (error(400, "no", code=1301), "HTTP 400: no"),

@@ -7,6 +7,7 @@ from difflib import get_close_matches
 from pathlib import Path
 
 MAX_PROBLEMS_SHOWN = 40
+MAX_ALIKE_SHOWN = 5  # so that a fault in every row does not crowd out the others
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,9 +81,12 @@ class Problems:
                 self.add(each, where)
             return
         error.where = error.where or where
-        if len(self.errors) >= MAX_PROBLEMS_SHOWN:
+        alike = [each for each in self.errors if each.message == error.message]
+        if str(error) in map(str, alike):
+            return
+        if len(self.errors) >= MAX_PROBLEMS_SHOWN or len(alike) >= MAX_ALIKE_SHOWN:
             self.left_out += 1
-        elif str(error) not in map(str, self.errors):
+        else:
             self.errors.append(error)
 
     @contextmanager

@@ -26,13 +26,14 @@ FIELD_NAMES = spellings(
     dict.fromkeys((*FIELDS, LENGTH_LIMIT, MALICIOUS), "")
     | {
         "id": "sample_id 编号",
-        "input": "instruction question prompt query 指令 问题 用户问题",
+        "input": "instruction question prompt query 指令 问题 用户问题 客户问题",
         "context": "上下文",
-        "reference": "expected reference_output ideal 参考答案 标准答案 参考摘要",
+        "reference": "expected reference_output ideal 参考答案 标准答案 参考摘要 正确答案 期望答案 期望回答 期望输出",
         "followups": "追问 追问列表",
         "task": "task_type scenario 场景 适用场景",
         "metrics": "dimensions 评测维度",
         "tags": "risk_tags 标签",
+        MALICIOUS: "是否恶意",
     }
 )
 KIND_NAMES = spellings(

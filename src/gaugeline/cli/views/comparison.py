@@ -1,6 +1,5 @@
 """A candidate against its baseline. The verdict comes last, where the eye rests when a command ends."""
 
-import shlex
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -15,13 +14,14 @@ from gaugeline.cli.views.parts import (
     MAX_REASONS,
     MAX_ROWS,
     add_row,
+    argument,
     conditions,
-    counted,
     grid,
     plain,
     table,
     top_reasons,
 )
+from gaugeline.core.errors import counted
 from gaugeline.core.rule import OVERALL
 from gaugeline.reports import numbers
 from gaugeline.reports.sampling import causes, causes_of_case, spread_changes, worst
@@ -132,7 +132,7 @@ def _show_verdict(console: Console, comparison: Comparison, suite: Path | None) 
         console.print(terms)
     elif verdict != "pass":
         console.print(plain("To ship it all the same, on record:", "dim"))
-        option = f" --suite {shlex.quote(str(suite))}" if suite else ""
+        option = f" --suite {argument(str(suite))}" if suite else ""
         command = f"gaugeline signoff {comparison.base} {comparison.candidate}{option} --by … --reason … --rollback …"
         console.print(plain(f"  {command}", "dim"), soft_wrap=True)
 

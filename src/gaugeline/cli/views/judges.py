@@ -1,6 +1,5 @@
 """Audits and trials of a judge."""
 
-import shlex
 from collections.abc import Iterator, Mapping
 
 from rich.console import RenderableType
@@ -10,7 +9,8 @@ from gaugeline.analysis.shapes import Figure
 from gaugeline.analysis.wording import first_few, p_value
 from gaugeline.cli.output import say, terminal
 from gaugeline.cli.progress import describe_forecast
-from gaugeline.cli.views.parts import add_row, counted, grid, plain, table
+from gaugeline.cli.views.parts import add_row, argument, grid, plain, table
+from gaugeline.core.errors import counted
 from gaugeline.pipelines.trial import MetricTrial, Trial
 from gaugeline.review.audit_shapes import Audit, Match, MetricAudit, Version
 from gaugeline.review.teaching import Taught
@@ -64,7 +64,7 @@ def _audit(found: MetricAudit, run: str, metric: str) -> Iterator[RenderableType
     facts = grid()
     add_row(facts, "passed by the judge", _figure(found.raw))
     if found.lack:
-        how = f"`gaugeline review queue {run} --metric {shlex.quote(metric)}` draws a sample."
+        how = f"`gaugeline review queue {run} --metric {argument(metric)}` draws a sample."
         if found.basis == "picked":
             how += " If you drew these answers at random yourself, import them again with --random-sample."
         add_row(facts, "corrected", f"Unknown. {found.lack} {how}")

@@ -1,6 +1,7 @@
 """What the views are made of. Any text may be a user's, so none is read as markup or reaches the terminal as a code."""
 
 import re
+import shlex
 from collections.abc import Mapping
 
 from rich import box
@@ -19,8 +20,9 @@ def plain(text: str, style: str = "") -> Text:
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def argument(text: str) -> str:
+    """For a command to copy. `shlex` would quote any Chinese name, and Windows takes its quotes for a part of it."""
+    return text if re.fullmatch(r"[\w./:@-]+", text) else shlex.quote(text)
 
 
 def conditions(where: Where) -> str:

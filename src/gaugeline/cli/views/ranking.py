@@ -7,7 +7,8 @@ from rich.console import Console
 from gaugeline.analysis.figures import Figure
 from gaugeline.analysis.findings import Ranking
 from gaugeline.cli.views.explanation import setting_title
-from gaugeline.cli.views.parts import MAX_ROWS, add_row, conditions, counted, plain, table
+from gaugeline.cli.views.parts import MAX_ROWS, add_row, conditions, plain, table
+from gaugeline.core.errors import counted
 from gaugeline.reports import numbers
 from gaugeline.reports.tradeoffs import letters, rank_text
 

@@ -1,6 +1,5 @@
 """One run in brief, or several in order of their scores."""
 
-import shlex
 from itertools import islice
 from math import ceil
 
@@ -10,7 +9,8 @@ from rich.table import Table
 from gaugeline.analysis.findings import MAX_RANKED
 from gaugeline.analysis.shapes import Figure, RunSummary
 from gaugeline.cli.views.comparison import show_comparison
-from gaugeline.cli.views.parts import MAX_ROWS, add_row, counted, plain, table, top_reasons
+from gaugeline.cli.views.parts import MAX_ROWS, add_row, argument, plain, table, top_reasons
+from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import OVERALL
 from gaugeline.reports import numbers
@@ -120,7 +120,7 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
         _show_warnings(console, run, f"{_title(run)}: ")
     if len(runs) <= MAX_RANKED:
         batch = (runs[0].name or "").rpartition("/")[0]
-        named = shlex.quote(batch) if batch else " ".join(run.id for run in runs)
+        named = argument(batch) if batch else " ".join(run.id for run in runs)
         console.print(plain(f"To see which differ beyond noise: gaugeline compare {named}", "dim"), soft_wrap=True)
 
 
@@ -157,9 +157,8 @@ def _show_warnings(console: Console, run: RunSummary, prefix: str = "") -> None:
         asked = f"{run.answers:,} of {run.cases * run.repeats:,} answers"
         warnings.append(f"The run stopped early, after {asked}. `gaugeline resume {run.id}` completes it.")
     elif run.status != "complete":
-        warnings.append(
-            f"The run is {run.status.replace('_', ' ')}" + (f": {run.stop_reason}" if run.stop_reason else ".")
-        )
+        cause = (run.stop_reason or "").partition("\n")[0]  # its hint follows in the error
+        warnings.append(f"The run is {run.status}" + (f": {cause}" if cause else "."))
     if run.selection.partial:
         warnings.append("Only a part of the suite's cases was asked.")
     if run.errors:

@@ -18,6 +18,7 @@ from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, 
 
 MISSED = "path_missed"
 _TEXT_KEYS = ("text", "content", "page_content")
+_SUCCESS = ("none", "200", "ok", "success")
 _ID_KEYS = ("id", "doc_id", "document_id")
 
 PathText = Annotated[Text, AfterValidator(lambda source: Path(source).source)]
@@ -106,7 +107,22 @@ class MappedReader(Reader):
             if not body.strip() or not (self.complete or self._reply.done is None):
                 raise
         else:
+            if self._is_refusal(reply):
+                raise Reported(reply)
             self._read(reply, "")
+
+    def _is_refusal(self, reply: Any) -> bool:
+        """Many applications fail with HTTP 200 and `{code, msg}`. Codes of success vary, so it must lack an answer."""
+        if not isinstance(reply, dict) or not reply.keys() & {"msg", "message", "errmsg"}:
+            return False
+        code = str(reply.get("code", reply.get("errcode"))).lower()
+        if reply.get("success", True) and (code in _SUCCESS or not code.strip("0")):
+            return False
+        if (answer := self._value("answer", reply, "")) is None and any(
+            value and isinstance(value, dict | list) for value in reply.values()
+        ):
+            return reply.get("success") is False or code.startswith(("-", "4", "5"))  # else the path may be wrong
+        return not (answer or ("tool_calls" in self._reply.paths and self._value("tool_calls", reply, "")))
 
     def _read(self, event: Any, name: str) -> None:
         if failure := self._value("error", event, name):
