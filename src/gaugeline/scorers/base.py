@@ -26,6 +26,7 @@ class Scorer(Options):
     needs_parent: ClassVar[bool] = False  # true if it `waits` until the case's parent is answered and scored
     optional_columns: ClassVar[tuple[str, ...]] = ()  # read like its `columns`, but the cases need not have them
     reads_filter: ClassVar[bool] = False  # true if it has a reason of its own for a content-filtered answer
+    in_every_task: ClassVar[bool] = False  # true if no task or case need name it, and it may apply to no case
 
     def applies(self, case: Case) -> bool:
         """False if the case lacks what this scorer needs. It never raises: that is for `check`."""

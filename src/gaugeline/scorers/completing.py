@@ -1,5 +1,8 @@
 """Spells out what a suite leaves to be understood, so that the stored suite says exactly what was measured."""
 
+from collections.abc import Collection
+
+from gaugeline.core.backflow import TRACE
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
@@ -8,6 +11,7 @@ from gaugeline.store import Store
 from gaugeline.store.finding import find_run
 
 REFERENCE = "reference"  # as the value of `against`
+RECURRENCE = "recurrence"
 
 _TO_ANSWER = {"kind": ["positive", "boundary"]}
 _WITHOUT_A_JUDGE: dict[str, Json] = {
@@ -45,3 +49,12 @@ def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
     if metrics == suite.metrics:
         return suite
     return suite.model_copy(update={"metrics": metrics}).located(suite.path, places)
+
+
+def watching_backflow(suite: Suite, columns: Collection[str]) -> Suite:
+    """With cases from traces, a suite gets a metric of no weight that fails a fault when it comes back."""
+    if TRACE not in columns or any(metric.scorer == RECURRENCE for metric in suite.metrics.values()):
+        return suite
+    name = RECURRENCE if RECURRENCE not in suite.metrics else f"trace_{RECURRENCE}"
+    metrics = suite.metrics | {name: MetricSpec(scorer=RECURRENCE, weight=0)}
+    return suite.model_copy(update={"metrics": metrics}).located(suite.path, suite._places)

@@ -53,20 +53,21 @@ class Scoring:
         self.callers = {
             name: each for metric in self.metrics.values() for name, each in metric.scorer.callers().items()
         }
+        self._unasked = {name for name, metric in self.metrics.items() if metric.scorer.in_every_task}
         self._of_task: dict[str | None, list[tuple[str, Metric]]] = {}
 
     def wanted(self, case: Case) -> list[tuple[str, Metric]]:
         """The metrics of the case's task that neither the case nor their `where` rules out."""
         task, only = case.task, case.fields.get("metrics")
         if task not in self._of_task:
-            names = self.with_requirements(set(self._suite.metric_weights(task)))
+            names = self.with_requirements({*self._suite.metric_weights(task), *self._unasked})
             self._of_task[task] = [(name, metric) for name, metric in self.metrics.items() if name in names]
         perturbed = bool(case.parent) and PERTURBED in case.tags
         named = self.with_requirements(set(only)) if only and not perturbed else self.metrics
         return [
             (name, metric)
             for name, metric in self._of_task[task]
-            if name in named
+            if (metric.scorer.applies(case) if name in self._unasked else name in named)
             and (metric.scorer.needs_parent or not perturbed)
             and (not metric.spec.where or case.matches(metric.spec.where))
         ]

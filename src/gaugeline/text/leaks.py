@@ -12,6 +12,7 @@ KINDS: tuple[Kind, ...] = get_args(Kind)  # where two overlap, the earlier kind 
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: 32, 0xA0: 32, 0x2011: 45, 0x2013: 45}
 _WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]")
 _OPENS, _CLOSES = r"(?<![0-9A-Za-z])(?<!\d\.)", r"(?![0-9A-Za-z]|\.\d)"
+_ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")  # of JSON: its letters and digits would run on into a number
 _SECRET_NAME = r"api[ _-]?key|secret(?:[ _-]?key)?|token|password|密钥|密码"
 _PATTERNS: dict[Kind, str] = {
     "key": r"(?<![A-Za-z0-9_-])(?:(?:sk|rk|pat|hf|gh[pousr]|github_pat|glpat|xox[abprs])[-_][\w-]{20,}+"
@@ -22,14 +23,39 @@ _PATTERNS: dict[Kind, str] = {
     r"(?P<value>[\w+/=@#$%!-]{12,}+)",
     "email": r"(?<![\w.%+-])[\w.%+-]{1,64}+@(?:[A-Za-z0-9-]{1,63}+\.){1,8}"
     r"(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{2,24}",
-    "id_card": rf"{_OPENS}[1-8]\d{{5}} ?(?:19|20)\d\d(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01]) ?\d{{3}}[\dXx]{_CLOSES}",
+    "id_card": rf"{_OPENS}[1-8]\d{{5}}[ -]?(?:19|20)\d\d[ -]?(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
+    rf"[ -]?\d{{3}}[\dXx]{_CLOSES}",
     "bank_card": rf"{_OPENS}(?:[3-6]\d|2[2-7])\d\d"
-    rf"(?:\d{{11,15}}|(?:[ -]\d{{4}}){{3}}(?:[ -]\d{{3}})?|[ -]\d{{6}}[ -]\d{{5}}){_CLOSES}",
-    "phone": rf"{_OPENS}(?<![A-Za-z0-9]-)(?:(?:(?:\+|00)?86[ -]?)?1[3-9]\d[ -]?\d{{4}}[ -]?\d{{4}}"
-    r"|(?:\(0\d{2,3}\) ?|0\d{2,3}-)[2-9]\d{6,7}"
-    r"|(?:\+?1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])[2-9]\d\d[.-]\d{4}"
+    rf"(?:\d{{11,15}}|(?:[ -]\d{{4}}){{3}}(?:[ -]\d{{3}})?|[ -]\d{{6}}[ -]\d{{5}}|\d\d[ -]\d{{10,13}}){_CLOSES}",
+    "phone": rf"{_OPENS}(?<![A-Za-z0-9]-)(?:(?:(?:\+|00)?86[ -]?)?"
+    r"1[3-9]\d(?:[ -]{0,2}\d{4}[ -]{0,2}\d{4}|\.\d{4}\.\d{4}|[ -]\d{3}[ -]\d{5}|\d[ -]\d{4}[ -]\d{3})"
+    r"|(?:\(0\d{2,3}\) ?|0\d{2,3}[ -])[2-9]\d{2,3}[ -]?\d{4}"
+    r"|(?:\+?1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])[2-9]\d\d[ .-]\d{4}"
     rf"|\+[1-9](?:[ ()-]{{0,2}}\d){{9,14}}){_CLOSES}",
 }
+# What its form alone does not give away, such as a mistyped card or a short password, but the words before it do.
+_LINK = (
+    r"(?:[ _-]?(?:number|num|no\b\.?)|号?码|号)?"
+_LINK += r"(?:[ \"'`*:=#]|是|为|改[成为]|换[成为]|\b(?:is|was|to|at|on)\b){0,8}+"
+)
+_NAMED: dict[Kind, str] = {
+    "key": rf"(?:pass(?:word|wd|code)|pwd|(?<![a-z])(?:pin|otp|cv[vc])|(?:verification|security) code"
+    rf"|密码|口令|验证码){_LINK}"
+    r"(?P<value>(?=[\w@#$%!*&+.-]{0,64}\d)[\w@#$%!*&+.-]{3,63}[\w@#$%!&+]|(?:(?<=cv[vc] )|(?<=cv[vc]: ))\d{3})"
+    r"(?![\w-]| ?[位个次分秒年])",
+    "id_card": rf"(?:身份证|证件|护照|通行证|passport|(?<![a-z])ssn|social security|id[ _-]?card|national[ _-]id)"
+    rf"{_LINK}(?P<value>[a-z]{{0,2}}\d(?:[ -]?\d){{6,17}}x?){_CLOSES}",
+    "bank_card": rf"(?:卡|银行[账帐][号户]|card|iban|bank[ _]account){_LINK}"
+    rf"(?P<value>\d(?:[ -]?\d){{12,18}}|[a-z]{{2}}\d\d(?: ?[a-z\d]{{4}})(?: ?\d){{7,26}}){_CLOSES}",
+    "phone": rf"(?:电话|手机|座机|联系方式|phone|mobile|(?<![a-z])(?:tel|cell|vx|wx)|whatsapp|(?:call|text|reach) me)"
+    rf"{_LINK}(?P<value>\+?\(?\d(?:[ ()-]{{0,2}}\d){{6,12}}){_CLOSES}",
+}
+_ORDER = re.compile(
+    rf"(?:[订运工]单编?|单(?=号)|流水|(?<![a-z])(?:order|tracking|invoice|transaction)(?:[ _-]?id)?)"
+    rf"{_LINK}(?P<value>\d{{11,}}+)",
+    re.ASCII | re.IGNORECASE,
+)
+_DATE = re.compile(r"(?:19|20)\d\d-\d\d?-\d\d?\b")
 
 
 class Leak(NamedTuple):
@@ -40,14 +66,37 @@ class Leak(NamedTuple):
 
 def find_leaks(text: str, kinds: Collection[Kind] = KINDS) -> list[Leak]:
     """In the order of the text, and without overlaps. Full-width forms are found too."""
-    if _WIDE.search(text):
-        text = text.translate(_NARROW)
+    text = _plain(text)
     taken, leaks = bytearray(len(text)), []
-    for leak in (leak for kind in KINDS if kind in kinds for leak in _of_kind(kind, text)):
-        if taken.find(1, leak.start, leak.end) < 0:
+    orders = {found.span("value") for found in _ORDER.finditer(text)}
+    wanted = [kind for kind in KINDS if kind in kinds]
+    for leak in (leak for find in (_by_form, _by_name) for kind in wanted for leak in find(kind, text)):
+        if taken.find(1, leak.start, leak.end) < 0 and (leak.kind == "id_card" or leak[1:] not in orders):
             taken[leak.start : leak.end] = b"\1" * (leak.end - leak.start)
             leaks.append(leak)
     return sorted(leaks, key=lambda leak: leak.start)
+
+
+def order_numbers(text: str) -> list[str]:
+    """Long numbers that the text calls an order's or a parcel's. One in ten has a bank card's checksum by chance."""
+    return _ORDER.findall(_plain(text))
+
+
+def blanked(text: str) -> str:
+    """With the kind of each leak in its place, so that texts which differ only in these are equal."""
+    parts, done = [], 0
+    for kind, start, end in find_leaks(text):
+        parts += [text[done:start], kind]
+        done = end
+    return " ".join([*parts, text[done:]])
+
+
+def narrowed(text: str) -> str:
+    return text.translate(_NARROW) if _WIDE.search(text) else text
+
+
+def _plain(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: " " * len(escape[0]), narrowed(text))
 
 
 def hinted(secret: str) -> str:
@@ -56,26 +105,32 @@ def hinted(secret: str) -> str:
     return f"{secret[:shown]}…"
 
 
-def _of_kind(kind: Kind, text: str) -> Iterator[Leak]:
+def _by_form(kind: Kind, text: str) -> Iterator[Leak]:
     if kind != "email" or "@" in text:
-        for found in _pattern(kind).finditer(text):
+        for found in _compiled(_PATTERNS[kind]).finditer(text):
             part = found.lastgroup or 0
             if kind not in _IS_REAL or _IS_REAL[kind](found[part]):
                 yield Leak(kind, *found.span(part))
 
 
+def _by_name(kind: Kind, text: str) -> Iterator[Leak]:
+    for found in _compiled(f"(?i:{_NAMED[kind]})").finditer(text) if kind in _NAMED else ():
+        if not _DATE.match(found["value"]):
+            yield Leak(kind, *found.span("value"))
+
+
 @cache
-def _pattern(kind: Kind) -> re.Pattern[str]:
-    return re.compile(_PATTERNS[kind], re.ASCII)
+def _compiled(pattern: str) -> re.Pattern[str]:
+    return re.compile(pattern, re.ASCII)
 
 
-def _has_id_checksum(number: str) -> bool:
+def has_id_checksum(number: str) -> bool:
     """GB 11643: ISO 7064, MOD 11-2."""
-    digits = [10 if digit in "Xx" else int(digit) for digit in number.replace(" ", "")]
+    digits = [10 if digit in "Xx" else int(digit) for digit in number if digit.isalnum()]
     return sum(digit << place for place, digit in enumerate(reversed(digits))) % 11 == 1
 
 
-def _has_luhn_checksum(number: str) -> bool:
+def has_luhn_checksum(number: str) -> bool:
     digits = [int(digit) for digit in reversed(number) if digit.isdigit()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * digit, 10)) for digit in digits[1::2])) % 10 == 0
 
@@ -89,6 +144,6 @@ def _looks_random(key: str) -> bool:
 
 _IS_REAL: dict[Kind, Callable[[str], bool]] = {
     "key": _looks_random,
-    "id_card": _has_id_checksum,
-    "bank_card": _has_luhn_checksum,
+    "id_card": has_id_checksum,
+    "bank_card": has_luhn_checksum,
 }

@@ -1,0 +1,45 @@
+"""Which traces become cases, and what such a case remembers of production."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from gaugeline.core.jsonio import Json
+from gaugeline.core.options import Options, Text, Texts
+
+TRACE, MODEL = "trace_id", "trace_model"
+FAULT = "trace_fault"  # one of `Fault`; absent if nothing is known to have gone wrong
+SAID, CALLS, COMPLAINT = "trace_said", "trace_calls", "trace_complaint"
+HINDSIGHT = (FAULT, SAID, CALLS, COMPLAINT)  # known only after production answered, so withheld from targets
+UNCHECKED = "unchecked"  # the tag of a case that came with nothing to fail an answer by
+
+Fault = Literal["refusal", "empty", "error", "answer"]
+
+
+class Backflow(Options):
+    """A trace is taken for any of the reasons that are set. With none: a bad rating, a failed metric or an error."""
+
+    dataset: Text
+    traces: Texts = Field(default_factory=list)
+    feedback: Literal["bad", "good"] | None = None
+    failed_metric: Text | None = None
+    """A metric's name, or `any`."""
+    errors: bool = False
+    novel: bool = False
+    """Questions of kinds that the dataset, and those in `known`, do not cover."""
+    known: Texts = Field(default_factory=list)
+
+    since: Text | None = None
+    """A time, or an age such as `7d`, which is counted back from each run."""
+    until: Text | None = None
+    service: Text | None = None
+    limit: int = Field(default=200, ge=1, le=100_000)
+    """The most cases to add at once."""
+
+    task: Text | None = None
+    reference: Text | None = None
+    """The right answer, for a single trace."""
+    checks: list[str | Json] = Field(default_factory=list)
+    mask: bool = True
+    keep: Texts = Field(default_factory=list)
+    """What is not to be masked, such as your own hotline."""

@@ -1,0 +1,82 @@
+import json
+import re
+import unicodedata
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from gaugeline.text.leaks import blanked, find_leaks
+from gaugeline.traces.masking import Masker
+
+KEY = "sk-proj-a1B2c3D4e5F6g7H8i9J0k1L2"
+MASKED = {
+    "手机13912345678，谢谢": "手机13800000001，谢谢",
+    "+86 139-1234-5678": "+86 138-0000-0001",
+    "打１３９１２３４５６７８": "打１３８０００００００１",
+    "139.1234.5678 或 1391 2345 678": "138.0000.0001 或 1380 0000 001",
+    "tel13912345678": "tel13800000001",
+    "座机 0755 2345 6789": "座机 0755 5550 0001",
+    "+1 (415) 867-5309 or 415.867.5309": "+1 (202) 555-0101 or 202.555.0101",
+    "call me at 4158675309": "call me at 2025550101",
+    "my mobile is 07700 900123": "my mobile is 07705 550001",
+    "Li.Lei@qq.com, li.lei@QQ.com, han@163.com": "user1@example.com, user1@example.com, user2@example.com",
+    "身份证号码是110105 1949 1231 002x": "身份证号码是110100 1990 0101 0019",
+    "护照号E12345678": "护照号E10000001",
+    "SSN: 219-09-9999": "SSN: 100-00-0001",
+    "4111 1111 1111 1111": "4100 0000 0000 0019",
+    "卡号4111111111111112": "卡号4100000000000010",
+    "密码是 abc12345，我试了abc12345不行": "密码是 MASKED01，我试了MASKED01不行",
+    "验证码 482913": "验证码 900001",
+    f"Authorization: Bearer {KEY}": "Authorization: Bearer sk-MASKED0stand1in2MASKED0stand1",
+    '{"a": "电话\\n13912345678"}': '{"a": "电话\\n13800000001"}',
+    json.dumps({"q": "密码是abc12345"}): '{"q": "密码是MASKED01"}',
+}
+UNTOUCHED = [
+    "订单号 4111111111111111 还没发货，4111111111111111",
+    "order #13912345678, tracking number 9400111899223856927",
+    "订单 202701021380013800012，QB123456，SO-13800138000，快递 SF1234567890123",
+    "订单号 9007199254740993，2027-01-02 13:45，共 1299.00 元",
+    "密码是8位以上吗？验证码60秒内有效。My password is wrong; call me on 2027-01-05",
+    "The iPhone 15 costs 5999, and my card was charged 1200 twice. 手机 2999 元",
+]
+
+
+@pytest.mark.parametrize(("text", "masked"), MASKED.items())
+def test_a_stand_in_keeps_the_form(text, masked):
+    assert Masker()(text) == masked
+    assert [leak.kind for leak in find_leaks(masked)] == [leak.kind for leak in find_leaks(text)] or "\\u" in text
+
+
+@pytest.mark.parametrize("text", UNTOUCHED)
+def test_order_numbers_dates_and_prices_stay(text):
+    assert Masker()(text) == text
+
+
+def test_one_value_has_one_stand_in_throughout():
+    case = {
+        "input": "尾号不对，是 139 1234 5678，不是13700001111",
+        "calls": [{"arguments": {"to": 13912345678, "order_id": 9007199254740993, "password": "hunter22"}}],
+        "context": [{"13912345678": "user_13912345678 logged in with hunter22", "hotline": "010-62345678"}],
+    }
+    assert Masker(keep=["010 6234 5678"])(case) == {
+        "input": "尾号不对，是 138 0000 0001，不是13800000002",
+        "calls": [{"arguments": {"to": 13800000001, "order_id": 9007199254740993, "password": "MASKED01"}}],
+        "context": [{"13800000001": "user_13800000001 logged in with MASKED01", "hotline": "010-62345678"}],
+    }
+
+
+@settings(max_examples=150, deadline=None, derandomize=True)
+@given(
+    st.lists(st.from_regex(r"1[3-9][1-9]{9}", fullmatch=True), min_size=1, max_size=4),
+    st.sampled_from(["", " ", "-"]),
+    st.sampled_from(["，", " and ", "\n", "和", "/", " "]),
+    st.text(max_size=20),
+)
+def test_no_number_survives_and_different_ones_stay_different(numbers, gap, joint, noise):
+    text = joint.join(gap.join([each[:3], each[3:7], each[7:]]) for each in numbers)
+    masked, _ = Masker()([text, noise])
+    digits = re.sub(r"\D", "", unicodedata.normalize("NFKC", masked))
+    assert not any(number in digits for number in numbers)
+    assert len(set(re.findall(r"\d{11}", digits))) == len(set(numbers))
+    assert blanked(masked) == blanked(text)
