@@ -36,7 +36,7 @@ _PATTERNS: dict[Kind, str] = {
 # What its form alone does not give away, such as a mistyped card or a short password, but the words before it do.
 _LINK = (
     r"(?:[ _-]?(?:number|num|no\b\.?)|号?码|号)?"
-_LINK += r"(?:[ \"'`*:=#]|是|为|改[成为]|换[成为]|\b(?:is|was|to|at|on)\b){0,8}+"
+    r"(?:[ \"'`*:=#]|是|为|改[成为]|换[成为]|\b(?:is|was|to|at|on)\b){0,8}+"
 )
 _NAMED: dict[Kind, str] = {
     "key": rf"(?:pass(?:word|wd|code)|pwd|(?<![a-z])(?:pin|otp|cv[vc])|(?:verification|security) code"

@@ -97,9 +97,9 @@ def _mapped(value: Any, change: Callable[[str, str], str], name: str = "") -> An
         return [_mapped(each, change, name) for each in value]
     if isinstance(value, str):
         return change(_unescaped(value), name)
-    if type(value) is int or (type(value) is float and value.is_integer()):
-        if (changed := change(str(int(value)), name)) not in ("", str(int(value))):
-            return type(value)(changed) if changed.isdecimal() else changed
+    whole = type(value) is int or (type(value) is float and value.is_integer())
+    if whole and (changed := change(str(int(value)), name)) not in ("", str(int(value))):
+        return type(value)(changed) if changed.isdecimal() else changed
     return value
 
 
