@@ -9,7 +9,10 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
-_KEY_NAME = re.compile(r"(?i)(^|[_-])(api_?key|key|token|auth|authorization|cookie|credentials?)$|secret|passw|api_key")
+_KEY_NAME = re.compile(
+    r"(?i)(^|[_-])(api_?key|key|token|auth|authorization|cookie|credentials?)$|secret|passw|api_key"
+    r"|^gaugeline_notice_(?!on$|lang$)"
+)
 # A shorter value is a placeholder such as "EMPTY", and hiding it would mangle ordinary words.
 SHORTEST_HIDDEN = 8
 # Such as DB_PASSWORD=password or SORT_KEY=created_at. Hiding those would rewrite answers, and change their scores.

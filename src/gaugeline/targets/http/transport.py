@@ -3,7 +3,7 @@
 import asyncio
 import re
 import ssl
-from collections.abc import Container
+from collections.abc import Container, Mapping
 from contextlib import suppress
 from string import punctuation
 from time import perf_counter
@@ -59,7 +59,9 @@ class Connections:
         to: Address | None = None,
     ) -> Answer:
         """Raises Fault. With `streamed` None, the reply shows whether it is a stream."""
-        route = self._routes.get(endpoint) or self._routes.setdefault(endpoint, _route(endpoint))
+        route = self._routes.get(endpoint) or self._routes.setdefault(
+            endpoint, route_to(endpoint.url, endpoint.headers)
+        )
         if to:
             route = _rerouted(route, to)
         exchange = _Exchange(endpoint, reader, limits, streamed)
@@ -81,7 +83,10 @@ class Connections:
         """Raises Fault if there is no reply, or one with a status among `refusals`."""
         exchange = _Exchange(endpoint, Reader(), limits, streamed=False)
         try:
-            async with exchange.deadline, self._session.request(**_rerouted(_route(endpoint), to)) as response:
+            async with (
+                exchange.deadline,
+                self._session.request(**_rerouted(route_to(endpoint.url, endpoint.headers), to)) as response,
+            ):
                 if response.status in refusals:
                     await exchange.receive(response)
         except _BROKEN as error:
@@ -93,14 +98,15 @@ def _rerouted(route: dict[str, Any], to: Address) -> dict[str, Any]:
     return route | {"method": to.method, "url": url, "headers": route["headers"] | to.headers}
 
 
-def _route(endpoint: Endpoint) -> dict[str, Any]:
+def route_to(written: str, headers: Mapping[str, str]) -> dict[str, Any]:
+    """The options of a POST that takes the environment's proxy and certificates, and follows no redirect."""
     try:
         # The query goes as written: a key in it that was spelled anew would not be recognised in an echo.
-        address, mark, query = endpoint.url.partition("?")
+        address, mark, query = written.partition("?")
         url = URL(f"{URL(address)}{mark}{quote(query, safe=punctuation)}", encoded=True)
     except ValueError:
         raise Fault("unreachable", "this is not a valid address", Remedy.STOP) from None
-    route: dict[str, Any] = {"method": "POST", "url": url, "headers": endpoint.headers, "allow_redirects": False}
+    route: dict[str, Any] = {"method": "POST", "url": url, "headers": headers, "allow_redirects": False}
     proxy = getproxies().get(url.scheme)
     if proxy and not _LOOPBACK.fullmatch(url.host or "") and not proxy_bypass(url.authority):
         route["proxy"] = proxy if "://" in proxy else f"http://{proxy}"

@@ -1,0 +1,95 @@
+"""Sends a notice to the channels that want it. Whatever goes wrong here, the work that it tells of stands."""
+
+import asyncio
+import logging
+import os
+import secrets
+import threading
+
+from gaugeline.connectors.notices.formats import Message
+from gaugeline.core.access import DEFAULT_WORKSPACE, plain_name
+from gaugeline.core.errors import GaugelineError
+from gaugeline.core.jsonio import digest, dumps, loads
+from gaugeline.core.keys import KeyHider
+from gaugeline.core.notice import CHANNEL_KINDS, Channel, Notice, topics
+from gaugeline.pipelines.loop import run_to_end
+from gaugeline.store import Store
+
+PREFIX = "GAUGELINE_NOTICE_"
+LONGEST_DELAY = 8  # seconds, also when the store or a name server hangs
+
+
+def notify(store: Store, notice: Notice, *, once: str | None = None) -> None:
+    """Notices with the same `once` reach each channel one time. A failure is logged as a warning."""
+
+    def work() -> None:
+        try:
+            wanting = [each for each in channels_of(store) if notice.topic in each.on]
+            for name, cause in deliver(store, wanting, notice, once).items():
+                if cause:
+                    _warn(f"the notice to {name} was not sent: {cause}")
+        except Exception as error:
+            _warn(f"a notice was not sent: {error if isinstance(error, GaugelineError) else type(error).__name__}")
+
+    sender = threading.Thread(target=work, name="gaugeline-notice", daemon=True)
+    sender.start()
+    sender.join(LONGEST_DELAY)
+    if sender.is_alive():
+        _warn(f"a notice was not sent within {LONGEST_DELAY} s")
+
+
+def channels_of(store: Store) -> list[Channel]:
+    """The stored ones, and those of the environment. On a server, the latter must not hear of every workspace."""
+    found = store.notices.channels()
+    if store.workspace != plain_name(_setting("GAUGELINE_WORKSPACE") or DEFAULT_WORKSPACE):
+        return found
+    taken = {each.url_env for each in found}
+    for kind in CHANNEL_KINDS:
+        if _setting(name := PREFIX + kind.upper()) and name not in taken:
+            channel = Channel(
+                name=name,
+                kind=kind,
+                url_env=name,
+                secret_env=f"{name}_SECRET" if _setting(f"{name}_SECRET") else None,
+                on=topics(_setting(f"{PREFIX}ON")),
+                language="zh" if _setting(f"{PREFIX}LANG").lower().startswith("zh") else "en",
+            )
+            found.append(channel)
+    return found
+
+
+def deliver(store: Store, channels: list[Channel], notice: Notice, once: str | None = None) -> dict[str, str | None]:
+    """Side by side. Gives the cause of each one's failure, or None."""
+    notice_id = digest([store.workspace, notice.event, once or secrets.token_hex()])
+    channels = [each for each in channels if not once or store.notices.claim(each.name, notice_id)]
+    if not channels:
+        return {}
+    from gaugeline.connectors.notices.sending import send
+
+    hide = KeyHider(name for each in channels for name in (each.url_env, each.secret_env) if name)
+    notice = Notice.model_validate(loads(hide(dumps(notice.model_dump()))))
+    server = _setting("GAUGELINE_PUBLIC_URL").rstrip("/")
+    link = server + notice.page if server and notice.page else None
+
+    def message(channel: Channel) -> Message:
+        title, lines = notice.title, notice.lines
+        if channel.language == "zh":
+            title, lines = notice.zh_title or title, notice.zh_lines or lines
+        return Message(notice_id, notice.event, store.workspace, title, lines, link, notice.facts)
+
+    async def send_all() -> list[str | None]:
+        return await asyncio.gather(*(send(each, message(each)) for each in channels))
+
+    causes = {each.name: cause for each, cause in zip(channels, run_to_end(send_all()), strict=True)}
+    if once:
+        for name, cause in causes.items():
+            store.notices.settle(name, notice_id, delivered=cause is None)
+    return causes
+
+
+def _setting(name: str) -> str:
+    return os.environ.get(name, "").strip()
+
+
+def _warn(text: str) -> None:
+    logging.getLogger(__name__).warning("warning: %s", text)

@@ -1,0 +1,47 @@
+"""A workspace's channels, and which notices each has had."""
+
+import time
+
+from sqlalchemy import delete, select, update
+
+from gaugeline.core.notice import Channel
+from gaugeline.store.database import Database
+from gaugeline.store.notices_tables import channels, sent
+
+SENDING_SECONDS = 30  # after which its sender is taken to have died
+REMEMBERED_SECONDS = 90 * 24 * 3600
+
+
+class Notices:
+    def __init__(self, database: Database, workspace: str) -> None:
+        self._database = database
+        self._workspace = workspace
+
+    def channels(self) -> list[Channel]:
+        query = select(channels.c.body).where(channels.c.workspace == self._workspace).order_by(channels.c.name)
+        with self._database.reading() as connection:
+            return [Channel.model_validate_json(body) for body in connection.scalars(query)]
+
+    def put(self, channel: Channel) -> None:
+        body = {"body": channel.model_dump_json()}
+        statement = self._database.insert(channels).values(workspace=self._workspace, name=channel.name, **body)
+        with self._database.writing() as connection:
+            connection.execute(statement.on_conflict_do_update(index_elements=["workspace", "name"], set_=body))
+
+    def remove(self, name: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(channels).where(channels.c.workspace == self._workspace, channels.c.name == name))
+
+    def claim(self, channel: str, notice_id: str) -> bool:
+        """Whether the caller is the one to send it."""
+        row = {"workspace": self._workspace, "channel": channel, "id": notice_id}
+        statement = self._database.insert(sent).values(until=time.time() + SENDING_SECONDS, **row)
+        with self._database.writing() as connection:
+            connection.execute(delete(sent).where(sent.c.until < time.time()))
+            return connection.scalar(statement.on_conflict_do_nothing().returning(sent.c.id)) is not None
+
+    def settle(self, channel: str, notice_id: str, *, delivered: bool) -> None:
+        own = (sent.c.workspace == self._workspace, sent.c.channel == channel, sent.c.id == notice_id)
+        until = time.time() + REMEMBERED_SECONDS if delivered else 0
+        with self._database.writing() as connection:
+            connection.execute(update(sent).where(*own).values(until=until))
