@@ -27,6 +27,7 @@ from gaugeline.api.jobs import (
 )
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.moving import move_store
+from gaugeline.api.notices import add_channel, list_channels, remove_channel, try_channels
 from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.people import (
     add_person,

@@ -17,6 +17,7 @@ from gaugeline.cli import (
     hygiene,
     jobs,
     judges,
+    notices,
     perturbing,
     prompts,
     releases,
@@ -71,6 +72,7 @@ def _app() -> App:
     app.command(judges.judge)
     app.command(jobs.jobs)
     app.command(jobs.schedule)
+    app.command(notices.channel)
     app.command(admin.admin)
     return app
 

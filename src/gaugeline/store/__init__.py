@@ -11,6 +11,7 @@ from gaugeline.store.datasets import Datasets
 from gaugeline.store.drafts import Drafts
 from gaugeline.store.jobs import Jobs, Register, Schedules
 from gaugeline.store.labels import Labels
+from gaugeline.store.notices import Notices
 from gaugeline.store.people import People
 from gaugeline.store.prompts import Prompts
 from gaugeline.store.releases import Releases
@@ -44,6 +45,7 @@ class Store:
         self.results = Results(database, self.runs, self.blobs)
         self.baselines = Baselines(database, workspace)
         self.releases = Releases(database, workspace)
+        self.notices = Notices(database, workspace)
         self.prompts = Prompts(database, workspace)
         self.drafts = Drafts(database, workspace)
         self.uploads = Uploads(database, workspace)
