@@ -19,6 +19,7 @@ from gaugeline.pipelines.comparing import compare_runs, compare_scored, score_al
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.ranking import rank_runs
 from gaugeline.pipelines.recording import summary_of
+from gaugeline.pipelines.releasing import announce
 from gaugeline.reports import Subject, check_report_path, write_report
 from gaugeline.runner.names import check_columns, check_gate
 from gaugeline.runner.progress import Watcher
@@ -74,15 +75,22 @@ def gate(
     """As `compare`, with the rules of `suite` if one is given. The verdict is kept as a release record."""
     with opened(workspace, Need.EDIT, "release.gate") as place:
         old, new = find_run(place.store, base), find_run(place.store, candidate)
-        if not suite:
-            pairing = pair(place.store, old, new)
-            signatures = by_registered_judges(
-                place.store, lambda score: score_alike(place.store, old, new, pairing, watcher, score=score)
-            )
-            return compare_scored(place.store, old, new, pairing, signatures)
-        loaded = load_suite(Path(suite))
-        rules = _rules_of(loaded, place.store, new)
-        return compare_runs(place.store, old, new, rules, watcher, record=True, own_suite=loaded)
+        comparison = decide(place.store, old, new, suite, watcher)
+        announce(place.store, old, new, comparison)
+        return comparison
+
+
+def decide(store: Store, base: Run, candidate: Run, suite: str | Path | None, watcher: Watcher | None) -> Comparison:
+    """The gate itself, for a verb that has its permission."""
+    if not suite:
+        pairing = pair(store, base, candidate)
+        signatures = by_registered_judges(
+            store, lambda score: score_alike(store, base, candidate, pairing, watcher, score=score)
+        )
+        return compare_scored(store, base, candidate, pairing, signatures)
+    loaded = load_suite(Path(suite))
+    rules = _rules_of(loaded, store, candidate)
+    return compare_runs(store, base, candidate, rules, watcher, record=True, own_suite=loaded)
 
 
 def report(

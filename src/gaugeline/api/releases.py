@@ -1,14 +1,13 @@
 """The verbs that sign a release off, and look at the record of verdicts."""
 
-from dataclasses import replace
 from pathlib import Path
 
 from gaugeline.analysis.shapes import Comparison, Shape
-from gaugeline.api.comparing import gate
+from gaugeline.api.comparing import decide
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.release import Release, Signoff
-from gaugeline.pipelines.releasing import sign
+from gaugeline.pipelines.releasing import announce, sign
 from gaugeline.runner.progress import Watcher
 from gaugeline.store.finding import RunRef, find_run
 
@@ -48,9 +47,9 @@ def signoff(
         old, new = find_run(place.store, base), find_run(place.store, candidate)
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
-        gating = replace(place, may=place.may | {Need.EDIT})  # the verdict that is signed goes on record too
-        comparison = gate(old, new, suite=suite, watcher=watcher, workspace=gating)
+        comparison = decide(place.store, old, new, suite, watcher)  # the verdict that is signed goes on record too
         comparison.signoff = sign(place.store, old, new, comparison, place.actor, **words)
+        announce(place.store, old, new, comparison)
         return comparison
 
 

@@ -1,4 +1,4 @@
-"""Keeps verdicts on record, and binds a sign-off to what was signed."""
+"""Keeps verdicts on record, tells of them, and binds a sign-off to what was signed."""
 
 from datetime import UTC, datetime
 
@@ -7,6 +7,8 @@ from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.release import Finding, Release, Signoff
 from gaugeline.core.run import Run
+from gaugeline.pipelines.notifying import notify
+from gaugeline.reports.verdict_notice import verdict_notice
 from gaugeline.store import Store
 
 ID_LENGTH = 12
@@ -39,6 +41,13 @@ def record_release(store: Store, base: Run, candidate: Run, comparison: Comparis
         rules=findings,
     )
     store.releases.add(release)
+
+
+def announce(store: Store, base: Run, candidate: Run, comparison: Comparison) -> None:
+    """Each verdict once, and once more when it is signed off."""
+    findings = sorted((each.rule, each.verdict) for each in comparison.rules if each.source)
+    once = digest([base.id, candidate.id, findings, comparison.verdict, comparison.may_ship])
+    notify(store, verdict_notice(base, candidate, comparison), once=once)
 
 
 def sign(store: Store, base: Run, candidate: Run, comparison: Comparison, actor: str, **words: str) -> Signoff:

@@ -15,6 +15,7 @@ from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.comparing import compare_scored
 from gaugeline.pipelines.drift import baseline_signatures, judged_metrics, score_baseline
 from gaugeline.pipelines.recording import close_run
+from gaugeline.pipelines.releasing import announce
 from gaugeline.pipelines.sliding import room_to_slide
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.jobs import JobSource, Reuse, steps_of, whole_plan
@@ -130,7 +131,9 @@ async def _ask_and_gate(bench: Bench, assignment: Assignment, execution: Executi
             break
         execution.progress.total += len(slots)
         await execution.work(steps_of((slot, repeat) for slot in slots))
-    return await asyncio.to_thread(compare_scored, store, base, run, pairing, run.signatures)
+    comparison = await asyncio.to_thread(compare_scored, store, base, run, pairing, run.signatures)
+    await asyncio.to_thread(announce, store, base, run, comparison)
+    return comparison
 
 
 def _status(store: Store, run: Run, *, otherwise: Status) -> Status:
