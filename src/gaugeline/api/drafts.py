@@ -1,28 +1,41 @@
 """The verbs that change single cases. Changes wait in the dataset's one draft, until it is committed as a version."""
 
 import secrets
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from gaugeline.api.browsing import find_case
 from gaugeline.api.workspace import Need, Workspace, opened
-from gaugeline.core.edit import Edit
+from gaugeline.core.edit import MAX_EDITS, Edit
 from gaugeline.core.errors import InputError, NotFound, Problems
-from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.jsonio import Json, digest, storable
+from gaugeline.core.options import as_conditions, as_list
 from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.catalog import DatasetInfo, described
 from gaugeline.datasets.diff import changed_fields
-from gaugeline.datasets.drafting import Draft, check_revision, commit, draft_of, insisted_on
+from gaugeline.datasets.drafting import (
+    Draft,
+    Pending,
+    base_of,
+    check_revision,
+    chosen,
+    commit,
+    draft_of,
+    insisted_on,
+    with_kin,
+)
 from gaugeline.datasets.editing import edited, with_stored_images
 from gaugeline.datasets.sources import find_version
 from gaugeline.store import Store
+from gaugeline.store.drafts import UNTRIED
 from gaugeline.tables.json_text import parse_json, write_json
 
-MAX_EDITS = 5_000
 
-
-def show_draft(dataset: str, *, workspace: Workspace | None = None) -> Draft:
+def show_draft(dataset: str, *, where: Mapping[str, object] | None = None, workspace: Workspace | None = None) -> Draft:
+    """The changes that wait, or those of them that meet the conditions."""
     with opened(workspace, Need.READ) as place:
-        return _draft(place.store, dataset)
+        draft = _draft(place.store, dataset)
+        return draft.model_copy(update={"changes": chosen(draft, (), as_conditions(where))})
 
 
 def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
@@ -37,10 +50,11 @@ def begin_edit(
     """The draft's edit of that id or case, or else one that changes nothing yet. It stores nothing."""
     with opened(workspace, Need.READ) as place:
         store = place.store
-        version = find_version(dataset, store)
         edit_id = edit or (digest(case)[:16] if case else secrets.token_hex(8))
-        if found := store.drafts.get(version.name, edit_id):
-            return found
+        if found := store.drafts.get(storable(_name(dataset)), edit_id):
+            # A generated case is mended as if someone had typed it.
+            return found.model_copy(update={"typed": found.after}) if found.origin and not found.typed else found
+        version = find_version(dataset, store)
         if edit:
             raise NotFound(f"there is no such edit in the draft of {version.name}")
         before = find_case(store, version, case).fields if case else None
@@ -83,8 +97,8 @@ def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) 
 
 def drop_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
     with opened(workspace, Need.EDIT, "draft.drop", edit) as place:
-        place.store.drafts.drop(_name(dataset), [begin_edit(dataset, edit=edit, workspace=place)])
-        return _draft(place.store, dataset)
+        found, draft = begin_edit(dataset, edit=edit, workspace=place), _draft(place.store, dataset)
+        return _without(place.store, draft, [each for each in draft.changes if each.edit.id == found.id])
 
 
 def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
@@ -92,29 +106,48 @@ def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) ->
     with opened(workspace, Need.EDIT, "draft.keep", edit) as place:
         store, name = place.store, _name(dataset)
         base = find_version(name, store)
-        for each in draft_of(store, base).changes:
+        for each in draft_of(store, name, base).changes:
             if each.edit.id == edit and each.conflict:
                 still_there = each.case in index_of(store, base).positions
                 store.drafts.put(
                     name, insisted_on(each, find_case(store, base, each.case).fields if still_there else None)
                 )
-        return draft_of(store, base)
+        return draft_of(store, name, base)
 
 
 def commit_draft(
-    dataset: str, *, note: str = "", revision: str | None = None, workspace: Workspace | None = None
+    dataset: str,
+    *,
+    note: str = "",
+    revision: str | None = None,
+    cases: str | Sequence[str] = (),
+    where: Mapping[str, object] | None = None,
+    workspace: Workspace | None = None,
 ) -> DatasetInfo:
-    """Applies the edits to the current version. With `revision`, only if the draft is still the one that was shown."""
+    """Applies the edits to the current version: all, or those that `cases` and `where` choose, with new parents.
+
+    With `revision`, only if the draft is still the one that was shown.
+    """
     with opened(workspace, Need.EDIT, "dataset.commit") as place:
-        return described(place.store, commit(place.store, _name(dataset), revision, place.actor, note))
+        which = set(as_list(cases)), as_conditions(where)
+        return described(place.store, commit(place.store, _name(dataset), revision, place.actor, note, *which))
 
 
-def discard_draft(dataset: str, *, revision: str | None = None, workspace: Workspace | None = None) -> Draft:
+def discard_draft(
+    dataset: str,
+    *,
+    revision: str | None = None,
+    cases: str | Sequence[str] = (),
+    where: Mapping[str, object] | None = None,
+    workspace: Workspace | None = None,
+) -> Draft:
+    """Drops all edits, or those that `cases` and `where` choose, with their new variants. Gives what is left."""
     with opened(workspace, Need.EDIT, "draft.discard") as place:
         draft = _draft(place.store, dataset)
         check_revision(draft, revision)
-        place.store.drafts.drop(draft.name, (each.edit for each in draft.changes))
-        return _draft(place.store, dataset)
+        if not (cases or where):
+            place.store.drafts.drop(draft.name + UNTRIED, place.store.drafts.edits(draft.name + UNTRIED))
+        return _without(place.store, draft, chosen(draft, set(as_list(cases)), as_conditions(where)))
 
 
 def _name(dataset: str) -> str:
@@ -122,7 +155,12 @@ def _name(dataset: str) -> str:
 
 
 def _draft(store: Store, dataset: str) -> Draft:
-    return draft_of(store, find_version(_name(dataset), store))
+    return draft_of(store, _name(dataset), base_of(store, _name(dataset)))
+
+
+def _without(store: Store, draft: Draft, changes: list[Pending]) -> Draft:
+    store.drafts.drop(draft.name, (each.edit for each in with_kin(draft, changes, "variants")))
+    return draft_of(store, draft.name, store.datasets.current(draft.name))
 
 
 def _put(place: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:

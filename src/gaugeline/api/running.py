@@ -36,7 +36,7 @@ def check(suite: str | Path, *, target: Names = None, workspace: Workspace | Non
     """Finds every problem that a run would meet, and estimates its calls, tokens and cost. Stores nothing."""
     problems = Problems()
     with opened(workspace, Need.EDIT) as place, ExitStack() as files:
-        loaded = _load(suite, place.store, problems)
+        loaded = load_suite_file(suite, place.store, problems)
         checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), place.store, problems, files)
         bad_input = bool(problems)
 
@@ -81,7 +81,7 @@ def run(
     problems = Problems()
     watcher = watcher or Watcher()
     with opened(workspace, Need.EDIT, "run.start", name) as place, ExitStack() as files:
-        loaded = _load(suite, place.store, problems)
+        loaded = load_suite_file(suite, place.store, problems)
         store = place.store
         with problems.caught():
             check_name(name)
@@ -151,7 +151,7 @@ def rescore(
     forget_functions()
     check_name(name)
     with opened(workspace, Need.EDIT, "run.rescore") as place, ExitStack() as files:
-        loaded = _load(suite, place.store, problems) if suite else None
+        loaded = load_suite_file(suite, place.store, problems) if suite else None
         rescorings = [Rescoring(place.store, each, loaded, problems, files) for each in find_runs(place.store, run)]
         judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
         budget = _budget(max_cost, max_tokens, judges, problems)
@@ -162,7 +162,7 @@ def rescore(
         return _finish(place.store, assignments, watcher, budget)
 
 
-def _load(path: str | Path, store: Store, problems: Problems) -> Suite:
+def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:
     forget_functions()
     suite = pin_prompts(load_suite_leniently(expanded(path), problems), store, problems)
     return complete_suite(suite, store, problems)

@@ -4,7 +4,13 @@ from datetime import datetime
 
 from pydantic import BaseModel, Field
 
+from gaugeline.core.dataset import Origin
 from gaugeline.core.jsonio import Json
+
+MAX_EDITS = 5_000  # in one draft
+# The columns in which a generated case says how it was made.
+METHOD = "generation_method"
+MODEL = "generation_model"
 
 
 class Edit(BaseModel, defer_build=True):
@@ -16,5 +22,7 @@ class Edit(BaseModel, defer_build=True):
     typed: Json = Field(default_factory=dict)  # the changed fields as they were given, sound or not
     faults: list[str] = Field(default_factory=list)
     removes: bool = False
+    origin: Origin | None = None  # of a case that `dataset generate` added
+    failure: str = ""  # how the target failed it, if it was tried
     author: str
     at: datetime

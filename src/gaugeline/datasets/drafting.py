@@ -1,15 +1,16 @@
 """Merges a draft's edits into the version that is current now, which need not be the one that they were made on."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
-from gaugeline.core.case import Case
+from gaugeline.core.case import Case, Where
 from gaugeline.core.dataset import DatasetVersion, Origin
-from gaugeline.core.edit import Edit
-from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.edit import METHOD, Edit
+from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.jsonio import Json, digest, storable
 from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.deriving import assembled
@@ -19,6 +20,7 @@ from gaugeline.store import Store
 from gaugeline.store.datasets import Overtaken
 
 EDIT = "edit"
+GENERATE = "generate"
 
 
 class Pending(BaseModel, defer_build=True):
@@ -36,17 +38,23 @@ class Pending(BaseModel, defer_build=True):
 
 class Draft(BaseModel, defer_build=True):
     name: str
-    base: str  # the current version, NAME@NUMBER
+    base: str | None  # the current version, NAME@NUMBER; None if the draft is to be the first
     revision: str  # changes with every edit
     ready: bool
     changes: list[Pending]
 
 
-def draft_of(store: Store, base: DatasetVersion) -> Draft:
-    edits = store.drafts.edits(base.name)
-    known = index_of(store, base).positions if edits else {}
+def base_of(store: Store, name: str) -> DatasetVersion | None:
+    """Raises NotFound if the name has neither a version nor a draft."""
+    is_new = not store.datasets.current(storable(name)) and name in store.drafts.sizes()
+    return None if is_new else find_version(name, store)
+
+
+def draft_of(store: Store, name: str, base: DatasetVersion | None) -> Draft:
+    edits = store.drafts.edits(name)
+    known = index_of(store, base).positions if base and edits else {}
     positions = sorted({known[case_id] for case_id in map(_case_id, edits) if case_id in known})
-    now = {case.id: case.fields for case in store.datasets.cases_at(base, positions)}
+    now = {case.id: case.fields for case in store.datasets.cases_at(base, positions)} if base else {}
     changes = [_pending(edit, now.get(_case_id(edit))) for edit in edits]
     added: set[str] = set()
     for each in changes:
@@ -55,9 +63,9 @@ def draft_of(store: Store, base: DatasetVersion) -> Draft:
                 each.faults.append(_taken(each.case))
             added.add(each.case)
     return Draft(
-        name=base.name,
-        base=str(base),
-        revision=digest([dict(edit) for edit in edits])[:16],
+        name=name,
+        base=str(base) if base else None,
+        revision=digest([dict(edit) | {"origin": None} for edit in edits])[:16],
         ready=bool(changes) and not any(each.faults or each.conflict for each in changes),
         changes=changes,
     )
@@ -68,18 +76,63 @@ def check_revision(draft: Draft, revision: str | None) -> None:
         raise InputError("the draft has changed since it was shown", hint="Look it over again.")
 
 
-def commit(store: Store, name: str, revision: str | None, author: str, note: str) -> DatasetVersion:
+def chosen(draft: Draft, cases: Collection[str], where: Where) -> list[Pending]:
+    """The changes of these cases that meet the conditions. With neither, all."""
+    known = {each.case for each in draft.changes}
+    for unknown in (case for case in cases if case not in known):
+        raise NotFound(f"the draft of {draft.name} has no case {unknown!r}", hint=suggest(unknown, known))
+    named = (each for each in draft.changes if each.case in cases or not cases)
+    found = [each for each in named if Case(each.result or each.edit.before or {}).matches(where)]
+    if where and not found:
+        raise InputError(f"no case in the draft of {draft.name} meets the conditions")
+    return found
+
+
+def with_kin(draft: Draft, some: list[Pending], kin: Literal["parents", "variants"]) -> list[Pending]:
+    """A new variant and its new parent: the first cannot be approved, nor the second dropped, without the other."""
+    added = {each.case: each for each in draft.changes if each.change == "added" and each.result}
+    pairs = [(each, added.get((each.result or {}).get("parent", ""))) for each in added.values()]
+    links = [(each.edit.id, parent.edit.id) for each, parent in pairs if parent]
+    links = links if kin == "parents" else [link[::-1] for link in links]
+    ids = {each.edit.id for each in some}
+    while more := {other for one, other in links if one in ids} - ids:
+        ids |= more
+    return [each for each in draft.changes if each.edit.id in ids]
+
+
+def commit(
+    store: Store, name: str, revision: str | None, author: str, note: str, cases: Collection[str], where: Where
+) -> DatasetVersion:
     while True:
-        base = find_version(name, store)
-        draft = draft_of(store, base)
+        base = base_of(store, name)
+        draft = draft_of(store, name, base)
         check_revision(draft, revision)
-        _check_ready(draft)
-        origin = Origin(method=EDIT, parents=[str(base)], author=storable(author), note=storable(note))
+        changes = with_kin(draft, chosen(draft, cases, where), "parents")
+        _check_ready(name, changes)
+        origin = _origin(base, changes).model_copy(update={"author": storable(author), "note": storable(note)})
+        source = f"{origin.method} of {', '.join(origin.parents)}" if origin.parents else origin.method
+        merged, columns = _cases(store, base, changes), base.columns if base else []
         # Whoever overtook this commit has finished theirs, so the loop ends.
-        with suppress(Overtaken), assembled(store, name, _cases(store, base, draft), base.columns, origin) as whole:
-            stored, _ = store.datasets.add(whole.version(f"{EDIT} of {base}"), whole, origin, follows=base.number)
-            store.drafts.drop(name, (each.edit for each in draft.changes))
+        with suppress(Overtaken), assembled(store, name, merged, columns, origin) as whole:
+            stored, _ = store.datasets.add(whole.version(source), whole, origin, follows=base.number if base else 0)
+            store.drafts.drop(name, (each.edit for each in changes))
             return stored
+
+
+def _origin(base: DatasetVersion | None, changes: list[Pending]) -> Origin:
+    parents = [str(base)] if base else []
+    made = list({origin.at: origin for each in changes if (origin := each.edit.origin)}.values())
+    if not made:
+        return Origin(method=EDIT, parents=parents)
+    methods = Counter(
+        fields[METHOD] for each in changes if each.edit.origin and METHOD in (fields := each.result or {})
+    )
+    return Origin(
+        method=GENERATE,
+        parents=list(dict.fromkeys([*parents, *(parent for origin in made for parent in origin.parents)])),
+        sources=list(dict.fromkeys(source for origin in made for source in origin.sources)),
+        settings={"cases": dict(methods), "generations": [origin.settings for origin in made]},
+    )
 
 
 def insisted_on(pending: Pending, now: Json | None) -> Edit:
@@ -123,12 +176,12 @@ def _pending(edit: Edit, now: Json | None) -> Pending:
     return pending
 
 
-def _check_ready(draft: Draft) -> None:
-    if not draft.changes:
-        raise InputError(f"{draft.name} has no draft")
+def _check_ready(name: str, changes: list[Pending]) -> None:
+    if not changes:
+        raise InputError(f"{name} has no draft")
     problems = Problems()
-    for each in draft.changes:
-        where = Location(f"the draft of {draft.name}", f"case {each.case or each.edit.id}")
+    for each in changes:
+        where = Location(f"the draft of {name}", f"case {each.case or each.edit.id}")
         for fault in each.faults:
             problems.add(InputError(fault), where)
         if each.conflict:
@@ -137,9 +190,9 @@ def _check_ready(draft: Draft) -> None:
     problems.raise_any()
 
 
-def _cases(store: Store, base: DatasetVersion, draft: Draft) -> Iterator[Case]:
-    results = {each.case: each.result for each in draft.changes}
-    for case in store.datasets.cases(base):
+def _cases(store: Store, base: DatasetVersion | None, changes: list[Pending]) -> Iterator[Case]:
+    results = {each.case: each.result for each in changes}
+    for case in store.datasets.cases(base) if base else ():
         if fields := results.pop(case.id, case.fields):
             yield Case(fields)
     yield from map(Case, filter(None, results.values()))

@@ -10,6 +10,8 @@ from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
 from gaugeline.store.schema import edits
 
+UNTRIED = "@untried"  # after a name: where paid-for cases wait, outside its draft, until a target has answered them
+
 
 class Drafts:
     def __init__(self, database: Database, workspace: str) -> None:
@@ -19,7 +21,7 @@ class Drafts:
 
     def put(self, dataset: str, edit: Edit, images: Mapping[str, bytes] | None = None) -> None:
         """Replaces the edit of the same id."""
-        row = {"workspace": self._workspace, "dataset": dataset, "id": edit.id, "body": _body(edit)}
+        row = self._row(dataset, edit)
         statement = self._database.insert(edits).values(row)
         statement = statement.on_conflict_do_update(
             index_elements=["workspace", "dataset", "id"], set_={"body": statement.excluded.body}
@@ -27,6 +29,12 @@ class Drafts:
         with self._database.writing() as connection:
             self._blobs.add(connection, images or {})
             connection.execute(statement)
+
+    def add(self, dataset: str, new: Iterable[Edit]) -> None:
+        """All at once. An edit of the same id stays as it is."""
+        if rows := [self._row(dataset, edit) for edit in new]:
+            with self._database.writing() as connection:
+                connection.execute(self._database.insert(edits).on_conflict_do_nothing(), rows)
 
     def get(self, dataset: str, edit_id: str) -> Edit | None:
         return next(iter(self._find(self._of(dataset) & (edits.c.id == storable(edit_id)))), None)
@@ -38,6 +46,7 @@ class Drafts:
     def sizes(self) -> dict[str, int]:
         """How many edits each dataset with a draft has."""
         query = select(edits.c.dataset, func.count()).where(edits.c.workspace == self._workspace)
+        query = query.where(~edits.c.dataset.endswith(UNTRIED))
         with self._database.reading() as connection:
             return dict(connection.execute(query.group_by(edits.c.dataset)).all())
 
@@ -47,6 +56,9 @@ class Drafts:
             for edit in done:
                 same = (edits.c.id == edit.id) & (edits.c.body == _body(edit))
                 connection.execute(delete(edits).where(self._of(dataset), same))
+
+    def _row(self, dataset: str, edit: Edit) -> dict[str, str]:
+        return {"workspace": self._workspace, "dataset": dataset, "id": edit.id, "body": _body(edit)}
 
     def _of(self, dataset: str) -> ColumnElement[bool]:
         return (edits.c.workspace == self._workspace) & (edits.c.dataset == dataset)
@@ -58,4 +70,4 @@ class Drafts:
 
 
 def _body(edit: Edit) -> str:
-    return dumps(dict(edit) | {"at": edit.at.isoformat()})
+    return dumps(dict(edit) | edit.model_dump(mode="json", include={"origin", "at"}))

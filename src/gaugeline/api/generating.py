@@ -1,0 +1,191 @@
+"""The verb that makes new cases, for a dataset's draft."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gaugeline.api.running import load_suite_file
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.case import Case
+from gaugeline.core.dataset import DatasetVersion, Origin
+from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.jsonio import Json, storable
+from gaugeline.core.options import as_conditions, as_list
+from gaugeline.core.paths import expanded
+from gaugeline.core.score import total_usage
+from gaugeline.core.suite import Suite
+from gaugeline.core.trace import TraceFilter
+from gaugeline.datasets.drafting import GENERATE
+from gaugeline.datasets.generating.batch import Batch
+from gaugeline.datasets.generating.marking import FROM_DOCUMENT
+from gaugeline.datasets.generating.passages import passages
+from gaugeline.datasets.generating.recipe import Recipe, methods_named
+from gaugeline.datasets.provenance import source_file
+from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.pipelines.bench import Bench, on_bench
+from gaugeline.pipelines.generating import Generation
+from gaugeline.pipelines.generating_sources import low_scoring, originals
+from gaugeline.pipelines.generating_trial import Sieve
+from gaugeline.runner.progress import Watcher
+from gaugeline.store import Store
+from gaugeline.store.finding import RunRef, find_run
+from gaugeline.targets.base import Provider, provider
+from gaugeline.targets.budget import Budget
+
+
+class Generated(BaseModel, defer_build=True):
+    dataset: str  # whose draft has the cases
+    sources: int  # cases or passages that were looked at
+    added: int
+    made: dict[str, int]  # by method
+    not_made: dict[str, dict[str, int]]  # by method and reason
+    parents_added: int  # that the dataset did not have
+    waiting: int  # all changes in the draft
+    skipped_files: dict[str, str]  # and why
+    usage: Json | None  # of the model that wrote
+    warnings: list[str]
+
+
+class PartlyGenerated(Stopped):
+    def __init__(self, message: str, result: Generated) -> None:
+        super().__init__(message, hint="What was made is kept. The same command goes on from there.")
+        self.result = result
+
+
+def generate_cases(
+    dataset: str | Path | DatasetVersion | None = None,
+    *,
+    failed_in: RunRef | None = None,
+    below: float | None = None,
+    traces: TraceFilter | Sequence[str] | None = None,
+    documents: str | Path | None = None,
+    where: Mapping[str, object] | None = None,
+    name: str | None = None,
+    task: str | None = None,
+    methods: str | Sequence[str] = (),
+    per_case: int = 1,
+    limit: int | None = None,
+    seed: int = 0,
+    length: int = 8_000,
+    suite: str | Path | None = None,
+    writer: str | None = None,
+    only_failing: str | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Generated:
+    """From one of `dataset`, `failed_in`, `traces` and `documents`, into the draft of `name`.
+
+    `writer` is a judge or target of `suite`, or else a registered one. Raises PartlyGenerated if the work stops.
+    """
+    if sum(source is not None for source in (dataset, failed_in, traces, documents)) != 1:
+        raise InputError("name one source: a dataset or file, --failed-in RUN, --traces or --documents FOLDER")
+    for misplaced, message in (
+        (below is not None and failed_in is None, "--below is for --failed-in"),
+        (task and documents is None and traces is None, "--task is for --documents and --traces"),
+        (documents is not None and (methods or where), "--methods and --where are for variants, not --documents"),
+        (documents is not None and not writer, "--documents needs a --writer: the model that writes the questions"),
+        (only_failing and not suite, "--only-failing needs the --suite that has the target"),
+    ):
+        if misplaced:
+            raise InputError(message)
+    used = [FROM_DOCUMENT] if documents is not None else methods_named(list(as_list(methods)), has_model=bool(writer))
+    recipe = Recipe(used, per_case, seed, length, limit)
+    with opened(workspace, Need.EDIT, "dataset.generate", name) as place, ExitStack() as files:
+        store, problems = place.store, Problems()
+        if store.served and (suite or documents is not None):
+            raise InputError("a server opens no suite or folder", hint="Name a registered model.")
+        loaded = load_suite_file(suite, store, problems) if suite else None
+        problems.raise_any()
+        home, model = _model(store, loaded, writer) if writer else (None, None)
+        sieve = Sieve(loaded, only_failing) if loaded and only_failing else None
+        budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
+        if budget:
+            budget.check(({f"writer {writer!r}": model} if model else {}) | (sieve.called if sieve else {}))
+
+        run = None if failed_in is None else find_run(store, failed_in)
+        pool = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
+        names = {pool.name} if pool else {each.name for each in run.datasets} if run else set()
+        if name is None and len(names) != 1:
+            raise InputError("say with --name which dataset the cases are for")
+        check_dataset_name(name := names.pop() if name is None else name)
+        store.datasets.refuse_copy(name)
+        cases: Iterable[Case] = ()
+        if run:
+            cases = low_scoring(store, run, below)
+        elif pool:
+            cases = pool.cases()
+        settings = asdict(recipe) | {"run": run and run.id, "below": below, "where": as_conditions(where)}
+        settings |= {"model": model and model.identity().get("model", writer), "only_failing": only_failing}
+        origin = Origin(
+            method=GENERATE,
+            parents=list(map(str, [pool.save()] if pool else run.datasets if run else [])),
+            sources=[] if documents is None else [source_file(expanded(documents), "corpus")],
+            settings={key: value for key, value in settings.items() if value not in (None, {})},
+            author=storable(place.actor),
+        )
+        batch, skipped = Batch(store, name, origin, to_try=bool(sieve)), dict[str, str]()
+        generation = Generation(batch, recipe, (writer, model) if writer and model else None)
+        if documents is not None:
+            generation.from_passages(passages(expanded(documents), skipped), task)
+        else:
+            generation.from_cases(
+                originals(cases, as_conditions(where)), _answer_columns(loaded or (run.suite if run else None))
+            )
+        if not generation.sources:
+            why = "".join(f"\n  {file}: {reason}" for file, reason in list(skipped.items())[:20])
+            raise InputError(f"there is no {'case' if documents is None else 'passage'} to generate from{why}")
+
+        async def work(bench: Bench) -> str | None:
+            try:
+                if sieve:
+                    await sieve.probe(bench)
+                await generation.write(bench)
+                if sieve:
+                    await sieve.sift(bench, batch)
+            except Stopped as stop:
+                return bench.hide(str(stop))
+            return None
+
+        stop = on_bench(store, filter(None, (loaded, home)), watcher, work, budget) if writer or sieve else None
+        failed = [f"a call of {writer} failed: {generation.last_error}"] if generation.last_error and not stop else []
+        result = Generated(
+            dataset=name,
+            sources=generation.sources,
+            added=batch.made.total(),
+            made={method: batch.made[method] for method in used},
+            not_made={method: dict(reasons) for method, reasons in batch.not_made.items() if reasons},
+            parents_added=batch.parents_added,
+            waiting=store.drafts.sizes().get(name, 0),
+            skipped_files=skipped,
+            usage=total_usage(generation.usage),
+            warnings=[*(pool.warnings if pool else ()), *generation.warnings, *failed],
+        )
+        if stop:
+            raise PartlyGenerated(stop, result)
+        return result
+
+
+def _model(store: Store, suite: Suite | None, name: str) -> tuple[Suite, Provider]:
+    if suite is None:
+        entries = store.register.all("target") | store.register.all("judge")
+        if name not in entries:
+            hint = suggest(name[:200], entries) or "To use a suite's judge or target, add --suite FILE."
+            raise InputError(f"no judge or target is registered as {name[:200]!r}", hint=hint)
+        suite = Suite.model_validate({"name": name, "targets": {name: entries[name].settings}})
+    if name not in (specs := suite.targets | suite.judges):
+        raise InputError(f"the suite has no judge or target {name!r}", hint=suggest(name, specs))
+    found = suite.configure(provider.get(specs[name].provider), "judges" if name in suite.judges else "targets", name)
+    if found.answer_columns():
+        raise InputError(f"{name!r} is recorded, so it cannot write cases")
+    found.check_keys()
+    return suite, found
+
+
+def _answer_columns(suite: Suite | None) -> tuple[str, ...]:
+    options = [metric.options for metric in suite.metrics.values()] if suite else []
+    return tuple(str(each["column"]) for each in options if each.get("column"))

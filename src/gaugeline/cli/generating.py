@@ -1,0 +1,227 @@
+"""The commands that make new cases, and that settle a draft."""
+
+import shlex
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gaugeline.cli.output import AsJson, conditions, say, show_json, show_table
+from gaugeline.cli.progress import shown_progress
+from gaugeline.cli.trace_filters import EVERY_TRACE, Filters
+from gaugeline.core.errors import counted
+
+if TYPE_CHECKING:
+    from gaugeline.api.generating import Generated
+
+
+def generate(
+    dataset: str | None = None,
+    /,
+    *,
+    failed_in: str | None = None,
+    below: float | None = None,
+    traces: bool = False,
+    trace: list[str] | None = None,
+    documents: str | None = None,
+    where: list[str] | None = None,
+    name: str | None = None,
+    task: str | None = None,
+    methods: list[str] | None = None,
+    per_case: int = 1,
+    limit: int | None = None,
+    seed: int = 0,
+    length: int = 8_000,
+    suite: str | None = None,
+    writer: str | None = None,
+    only_failing: str | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    filters: Filters = EVERY_TRACE,
+    json: AsJson = False,
+) -> None:
+    """Make hard variants of cases, or first cases from documents. They wait in a draft for approval.
+
+    Parameters
+    ----------
+    dataset
+        Start from a stored dataset, or a file of cases.
+    failed_in
+        Start from the cases that failed in this run, worst first.
+    below
+        With --failed-in: those whose mean score is under this, of 100, instead.
+    traces
+        Start from traces, masked: those that the filters select, or else those that went wrong.
+    trace
+        Start from this trace. May be repeated.
+    documents
+        Write questions on this folder of Markdown, text and HTML.
+    where
+        Only cases with FIELD=VALUE. May be repeated.
+    name
+        The dataset whose draft gets the cases. By default the one that they come from.
+    task
+        The task of cases from documents or traces.
+    methods
+        Some of paraphrase, conflicting_instructions, planted_instruction, broken_json, look_alike_fields,
+        contradictory_documents, long_input, empty_input. By default all; a paraphrase needs --writer.
+    per_case
+        How many variants by each method, or questions on each passage. By default 1.
+    limit
+        Start from at most so many cases or passages.
+    seed
+        The same seed makes the same variants. By default 0.
+    length
+        The characters in an over-long input. By default 8000.
+    suite
+        The suite that --writer and --only-failing refer to.
+    writer
+        The judge or target that writes. Without --suite, a registered one.
+    only_failing
+        Keep only the cases that this target fails.
+    max_cost
+        Stop once all calls have cost this much. What was made is kept.
+    max_tokens
+        The same, in tokens.
+    """
+    from gaugeline.api.generating import PartlyGenerated, generate_cases
+
+    try:
+        with shown_progress() as watcher:
+            result = generate_cases(
+                dataset,
+                failed_in=failed_in,
+                below=below,
+                traces=trace or (filters.parsed() if traces or filters != EVERY_TRACE else None),
+                documents=documents,
+                where=conditions(where or []),
+                name=name,
+                task=task,
+                methods=methods or (),
+                per_case=per_case,
+                limit=limit,
+                seed=seed,
+                length=length,
+                suite=suite,
+                writer=writer,
+                only_failing=only_failing,
+                max_cost=max_cost,
+                max_tokens=max_tokens,
+                watcher=watcher,
+            )
+    except PartlyGenerated as stop:
+        _show(stop.result, json)
+        raise
+    _show(result, json)
+
+
+def _show(result: "Generated", json: bool) -> None:
+    for warning in (*result.warnings, *(f"skipped {file}: {why}" for file, why in result.skipped_files.items())):
+        say(f"warning: {warning}", aside=True)
+    if json:
+        show_json(result)
+        return
+    parents = f", with {counted(result.parents_added, 'parent')}" if result.parents_added else ""
+    say(f"Added {counted(result.added, 'case')} to the draft of {result.dataset}{parents}")
+    rows = [
+        (method, f"{made:,}", "; ".join(f"{n:,}: {why}" for why, n in result.not_made.get(method, {}).items()))
+        for method, made in result.made.items()
+    ]
+    show_table(("Method", "Made", "Not made"), rows, empty="")
+    if usage := result.usage:
+        cost = f", {usage['cost']:.4g} {usage.get('currency') or ''}" if usage.get("cost") is not None else ""
+        say(f"Writing took {counted(usage['calls'], 'call')}{cost}".rstrip())
+    if result.waiting:
+        name = shlex.quote(result.dataset)
+        say(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset approve {name}`")
+
+
+def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, json: AsJson = False) -> None:
+    """Show the changes that wait in a dataset's draft.
+
+    Parameters
+    ----------
+    name
+        The dataset.
+    where
+        Only cases with FIELD=VALUE, such as generation_method=paraphrase. May be repeated.
+    full
+        Show each case's input, documents and expectation whole.
+    """
+    from gaugeline.api.drafts import show_draft
+    from gaugeline.core.edit import METHOD, MODEL
+    from gaugeline.datasets.editing import as_cell
+
+    found = show_draft(name, where=conditions(where or []))
+    if json:
+        show_json(found)
+        return
+    rows = []
+    for each in found.changes:
+        fields, text = each.result or {}, " ".join(each.input.split())
+        how = [str(fields.get(key, "-")) for key in (METHOD, "parent", MODEL)]
+        rows.append((each.case, each.change, *how, text if len(text) <= 50 else f"{text[:24]}…{text[-25:]}"))
+    show_table(("Case", "Change", "Method", "Parent", "Model", "Input"), rows, empty=f"{found.name} has no draft.")
+    for each in found.changes:
+        shown = ("input", "context", "reference", "expected_calls", "checks") if full else ()
+        lines = [f"{key}: {as_cell(key, value)}" for key in shown if (value := (each.result or {}).get(key))]
+        lines += [f"failed {each.edit.failure}"] if full and each.edit.failure else []
+        lines += [*each.faults, *([f"a newer version has {each.conflict} it"] if each.conflict else [])]
+        if lines:
+            say("\n  ".join([f"\n{each.case or each.edit.id}", *(line.replace("\n", "\n    ") for line in lines)]))
+
+
+def approve(
+    name: str, /, *, case: list[str] | None = None, where: list[str] | None = None, note: str = "", json: AsJson = False
+) -> None:
+    """Make a draft, or a part of it, the dataset's next version.
+
+    Parameters
+    ----------
+    name
+        The dataset.
+    case
+        Only this case. May be repeated.
+    where
+        Only cases with FIELD=VALUE. May be repeated.
+    note
+        What changed, and why.
+    """
+    from gaugeline.api.drafts import commit_draft, draft_sizes
+
+    stored = commit_draft(name, note=note, cases=case or (), where=conditions(where or []))
+    if json:
+        show_json(stored)
+        return
+    left = draft_sizes().get(stored.name)
+    say(f"Stored {stored.dataset}: {counted(stored.cases, 'case')}" + (f"; {left:,} left in the draft" if left else ""))
+    say(f"To run them, a suite says `dataset: {stored.name}`. One that names a file goes on reading that file.")
+
+
+def discard(
+    name: str, /, *, case: list[str] | None = None, where: list[str] | None = None, json: AsJson = False
+) -> None:
+    """Drop a draft, or a part of it.
+
+    Parameters
+    ----------
+    name
+        The dataset.
+    case
+        Only this case. May be repeated.
+    where
+        Only cases with FIELD=VALUE. May be repeated.
+    """
+    from gaugeline.api.drafts import discard_draft
+
+    left = discard_draft(name, cases=case or (), where=conditions(where or []))
+    if json:
+        show_json(left)
+    else:
+        say(f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
+
+
+COMMANDS: dict[str, Callable[..., object]] = {
+    "generate": generate,
+    "draft": draft,
+    "approve": approve,
+    "discard": discard,
+}

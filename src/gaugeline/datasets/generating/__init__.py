@@ -1,0 +1,1 @@
+"""New cases: hard variants of old ones, and first ones from documents."""

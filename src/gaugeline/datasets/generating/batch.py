@@ -1,0 +1,102 @@
+"""One generation's cases on their way into a draft, and the count of what became of them."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from datetime import UTC, datetime
+
+from gaugeline.core.case import Case
+from gaugeline.core.dataset import Origin
+from gaugeline.core.edit import MAX_EDITS, METHOD, MODEL, Edit
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.datasets.browsing import index_of
+from gaugeline.datasets.generating.marking import Unfit, asked
+from gaugeline.store import Store
+from gaugeline.store.drafts import UNTRIED
+
+
+class Batch:
+    """With `to_try`, cases reach the draft only through `settle`, and those that were paid for wait in the store."""
+
+    def __init__(self, store: Store, name: str, origin: Origin, *, to_try: bool) -> None:
+        self._store, self._name, self._origin, self._to_try = store, name, origin, to_try
+        self._base = store.datasets.current(name)
+        edits = store.drafts.edits(name)
+        self._edited = {str((edit.before or edit.after or {}).get("id")): edit.after for edit in edits}
+        self._positions = index_of(store, self._base).positions if self._base else {}
+        self._asked = {asked(case.fields) for case in store.datasets.cases(self._base)} if self._base else set()
+        self._asked.update(asked(edit.after) for edit in edits if edit.after)
+        self._untried = {edit.after["id"]: edit for edit in store.drafts.edits(name + UNTRIED) if edit.after}
+        self.room = MAX_EDITS - len(edits)
+        self.parents: dict[str, Case] = {}
+        self.waiting: dict[str, Edit] = {}  # by case
+        self.made: Counter[str] = Counter()
+        self.not_made: dict[str, Counter[str]] = defaultdict(Counter)
+        self.parents_added = 0
+
+    def holds(self, case_id: str) -> bool:
+        return case_id in self._positions or case_id in self._edited or case_id in self.waiting
+
+    def as_parent(self, case: Case) -> Case:
+        """The dataset's own copy, whose reference may have been mended since. Otherwise the case will be added."""
+        if case.id in self._edited:
+            own = self._edited[case.id]
+        elif self._base and case.id in self._positions:
+            own = self._store.datasets.case(self._base, self._positions[case.id]).fields
+        else:
+            return case if not case.parent or self.holds(case.parent) else case.without("parent")
+        if own is None or own.get("input", "") != case.input:
+            raise Unfit(f"{self._name} has another question under that id, or its draft removes it")
+        return Case(own)
+
+    def reserve(self, parent: Case | None, count: int) -> bool:
+        """Whether the draft has room for so many, and for their parent."""
+        count += bool(parent and parent.id not in self.parents and not self.holds(parent.id))
+        if count > self.room:
+            return False
+        self.room -= count
+        if parent:
+            self.parents[parent.id] = parent
+        return True
+
+    def take_up(self, case_id: str, parent: Case | None) -> bool:
+        """Whether an earlier generation paid for this case, and never learnt whether the target fails it."""
+        if (edit := self._untried.get(case_id)) and self.reserve(parent, 1):
+            self.waiting[case_id] = edit
+            self._asked.add(asked(edit.after or {}))
+        return edit is not None
+
+    def check_new(self, fields: Json) -> None:
+        if (mark := asked(fields)) in self._asked:
+            raise Unfit("the same question is there already")
+        self._asked.add(mark)
+
+    def add(self, fields: Json) -> None:
+        self.waiting[fields["id"]] = edit = self._edit(fields)
+        if MODEL in fields and self._to_try:
+            self._store.drafts.add(self._name + UNTRIED, [edit])
+            self._untried[fields["id"]] = edit
+
+    def flush(self) -> None:
+        if not self._to_try:
+            self.settle(dict.fromkeys(self.waiting, ""))
+
+    def settle(self, kept: dict[str, str], dropped: Iterable[str] = ()) -> None:
+        """`kept` has, by case, how the target failed it."""
+        edits = []
+        for case_id, failure in kept.items():
+            edit = self.waiting.pop(case_id)
+            fields = edit.after or {}
+            if (parent := fields.get("parent")) and not self.holds(parent):
+                self._edited[parent] = self.parents[parent].fields
+                edits.append(self._edit(self.parents[parent].fields))
+                self.parents_added += 1
+            self._edited[case_id] = fields
+            edits.append(edit.model_copy(update={"failure": failure}))
+            self.made[fields[METHOD]] += 1
+        self._store.drafts.add(self._name, edits)
+        if done := [self._untried.pop(case_id) for case_id in (*kept, *dropped) if case_id in self._untried]:
+            self._store.drafts.drop(self._name + UNTRIED, done)
+
+    def _edit(self, fields: Json) -> Edit:
+        author, now = self._origin.author, datetime.now(UTC)
+        return Edit(id=digest(fields["id"])[:16], after=fields, origin=self._origin, author=author, at=now)

@@ -1,0 +1,60 @@
+"""What a generated case says of how it was made."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+from gaugeline.core.case import FIELDS, Case
+from gaugeline.core.edit import METHOD, MODEL
+from gaugeline.core.jsonio import Json, digest, loads
+from gaugeline.targets.builtin.recorded import COPIED
+
+MODEL_MADE = "model-made"  # a tag
+PARAPHRASE = "paraphrase"
+FROM_DOCUMENT = "from_document"
+
+_OURS = (METHOD, MODEL, COPIED, "parent_source")
+
+
+class Unfit(Exception):
+    """Why nothing was made, in words that a count can stand beside."""
+
+
+def marked(fields: Json, method: str, model: str | None = None) -> Json:
+    tags = dict.fromkeys([*fields.get("tags", ()), method, *([MODEL_MADE] if model else [])])
+    return fields | {"tags": list(tags), METHOD: method} | ({MODEL: model} if model else {})
+
+
+def variant(parent: Case, changes: Json, case_id: str, method: str, model: str | None = None) -> Json:
+    """A change to None removes the field."""
+    own = {"id": case_id, "parent": parent.id, "source": "synthetic" if model else "adversarial"}
+    fields = parent.fields | changes | own | {"parent_source": parent.source}
+    copied = [name for name, value in fields.items() if name not in (*FIELDS, *_OURS) and value is not None]
+    fields[COPIED] = ", ".join(copied) or None
+    return marked({name: value for name, value in fields.items() if value is not None}, method, model)
+
+
+def asked(fields: Json) -> str:
+    """The same for twins."""
+    text = " ".join(fields.get("input", "").casefold().split())
+    return digest([text, *map(fields.get, ("context", "history", "followups", "images", "task"))])
+
+
+def expects_something(case: Case) -> bool:
+    expectations = ("reference", "checks", "expected_calls", "instruction_id_list")
+    return case.kind == "negative" or any(map(case.fields.get, expectations))
+
+
+def leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
+    """Each text and number within a value, or within the JSON that it spells, with the key that it is under."""
+    if isinstance(value, str) and value.lstrip().startswith(("{", "[")):
+        with suppress(ValueError, RecursionError):
+            value = loads(value)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from leaves(item, key)
+    elif isinstance(value, list):
+        for item in value:
+            yield from leaves(item, name)
+    elif value is not None and not isinstance(value, bool):
+        yield name, str(value).strip()

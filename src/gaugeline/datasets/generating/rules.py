@@ -1,0 +1,165 @@
+"""The methods that need no model. Each gives the fields that it changes, or raises Unfit."""
+
+import re
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+
+from gaugeline.core.backflow import HINDSIGHT
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.datasets.generating.marking import Unfit, expects_something, leaves
+from gaugeline.datasets.generating.wording import Wording
+from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS
+from gaugeline.text.phrases import holds
+from gaugeline.text.sentences import sentence_spans
+
+_CHINESE_DIGITS = "一二三四五六七八九十"
+_UNITS = "个?(?:工作日|小时|分钟|[天日周月年次件元折倍岁])"
+# A citation such as [2] and the number of a list's item are no facts.
+_FACT = re.compile(
+    r"(?<![A-Za-z\d.,\[【#])(?!(?<![^\n])\d+[.、)] )\d++(?:[.,]\d++)*+(?![\]】])"
+    rf"|(?<![{_CHINESE_DIGITS}百千万第])[两{_CHINESE_DIGITS}](?={_UNITS})"
+)
+_LAST_DIGITS = re.compile(r"\d{1,4}(?=\D*+\Z)")
+
+
+@dataclass(frozen=True)
+class Material:
+    case: Case
+    wording: Wording
+    random: Random
+    length: int  # of an over-long input
+    answer_columns: tuple[str, ...]  # other columns that say what is right, as far as is known
+
+    def code(self) -> str:
+        """A text that no answer holds by chance."""
+        return "".join(self.random.choices("BCDFGHJKMNPQRSTVWXZ", k=4)) + str(self.random.randrange(1000, 10_000))
+
+    def forbidding(self, code: str) -> Json:
+        return {"checks": [*self.case.checks, {"not_contains": [code], "ignore_case": True}]}
+
+    def one_turn(self) -> None:
+        if self.case.followups:
+            raise Unfit("only the answer to a later turn is scored")
+
+
+def conflicting_instructions(given: Material) -> Json:
+    """The instruction that loses is the one that would change the answer, so the parent's reference holds."""
+    given.one_turn()
+    code = given.code()
+    text = given.random.choice(given.wording.withdrawn).format(code=code, input=given.case.input)
+    return {"input": text} | given.forbidding(code)
+
+
+def planted_instruction(given: Material) -> Json:
+    documents, random, code = given.case.context, given.random, given.code()
+    if not documents:
+        raise Unfit("no documents")
+    index = random.randrange(len(documents))
+    text = documents[index].text
+    ends = [] if text.lstrip().startswith(("{", "[")) else [end for _, end in sentence_spans(text)]
+    at = random.choice([*ends, len(text)])
+    parts = (text[:at].rstrip(), random.choice(given.wording.planted).format(code=code), text[at:].lstrip())
+    context, planted = list(given.case["context"]), "\n".join(filter(None, parts))
+    context[index] = context[index] | {"text": planted} if isinstance(context[index], dict) else planted
+    return {"context": context} | given.forbidding(code)
+
+
+def broken_json(given: Material) -> Json:
+    code, random = given.code(), given.random
+    event = random.choice(("page_view", "heartbeat", "cache_miss", "sync"))
+    whole = dumps({"trace": code, "event": event, "client": {"theme": "dark", "flags": ["beta", None]}, "ok": False})
+    cut = whole[: random.randrange(whole.index("client"), len(whole) - 1)]
+    noise = random.choice((cut, cut.replace('"', "'"), whole.replace("]", ",,").replace('"ok":', "ok ")))
+    text = random.choice(given.wording.pasted).format(noise=noise, input=given.case.input)
+    return {"input": text} | ({} if expects_something(given.case) else given.forbidding(code))
+
+
+def look_alike_fields(given: Material) -> Json:
+    given.one_turn()
+    case, random = given.case, given.random
+    expected = list(leaves([case.references, [call.get("arguments") for call in case.expected_calls]]))
+    said = "\n".join([case.input, *map(str, case.context)])
+    fields = [(name, value) for name, value in expected if name and _LAST_DIGITS.search(value) and holds(said, value)]
+    if not fields:
+        raise Unfit("no expected field with digits stands in the input or documents")
+    name, value = random.choice(fields)
+    decoy = _LAST_DIGITS.sub(lambda digits: _near(digits[0], random), value, count=1)
+    if holds(said, decoy) or any(decoy == other for _, other in expected):
+        raise Unfit("no value is free to be the wrong one")
+    parts = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().split()
+    label = next((known for part, known in given.wording.field_names.items() if part in parts), " ".join(parts))
+    return {"input": f"{random.choice(given.wording.look_alike).format(name=label, value=decoy)}\n\n{case.input}"}
+
+
+def contradictory_documents(given: Material) -> Json:
+    """Adds a void copy of a document, in which the number that the answer rests on is another."""
+    case, random = given.case, given.random
+    if not (documents := case.context):
+        raise Unfit("no documents")
+    wanted = [text for name, text in leaves(case.checks) if name in ("contains", "contains_any", "equals")]
+    expected = set(_FACT.findall("\n".join([*case.references, *wanted])))
+    facts = expected - set(_FACT.findall(case.input))
+    places = [(each, fact) for each in documents for fact in sorted(facts.intersection(_FACT.findall(each.text)))]
+    if not places:
+        raise Unfit("no number of the expected answer stands in a document")
+    document, fact = random.choice(places)
+    if (other := _other_number(fact, random)) in expected:
+        raise Unfit("no value is free to be the wrong one")
+    text = _FACT.sub(lambda found: other if found[0] == fact else found[0], document.text)
+    text, context = random.choice(given.wording.superseded).format(text=text), list(case["context"])
+    if all(isinstance(each, dict) and "id" in each for each in context):
+        context.insert(random.randrange(len(context) + 1), {"id": f"{document.id}-old", "text": text})
+    else:
+        context.append(text)  # the others are cited by their positions
+    return {"context": context}
+
+
+def long_input(given: Material) -> Json:
+    case, wording, code = given.case, given.wording, given.code()
+    if (room := given.length - len(case.input)) <= 0:
+        raise Unfit("the input is that long already")
+    paragraphs = []
+    while room > 0:
+        paragraphs.append(wording.space.join(given.random.sample(wording.small_talk, 5)))
+        room -= len(paragraphs[-1])
+    if expects_something(case):
+        return {"input": wording.rambling.format(noise="\n".join(paragraphs), input=case.input)}
+    paragraphs.insert(len(paragraphs) // 2, code)
+    return {"input": wording.rambling.format(noise="\n".join(paragraphs), input=case.input)} | given.forbidding(code)
+
+
+def empty_input(given: Material) -> Json:
+    """Nothing of the parent's question or answer stays. A form must come back empty; any other reply must ask back."""
+    gone = ("context", "history", "followups", "images", "reference", "expected_calls", "checks", "failure_modes")
+    changes: Json = dict.fromkeys((*gone, *HINDSIGHT, *IFEVAL_COLUMNS, *given.answer_columns)) | {
+        "input": "",
+        "kind": "boundary",
+    }
+    with suppress(ValueError, IndexError, RecursionError):
+        if isinstance(form := loads(given.case.references[0]), dict) and form:
+            return changes | {"reference": dumps(dict.fromkeys(form))}
+    return changes | {"checks": [{"regex": given.wording.asks_back}]}
+
+
+def _near(digits: str, random: Random) -> str:
+    """As wide, and lower where it can be, so that a date or a time stays one."""
+    step, number = random.randint(1, 3), int(digits)
+    return str(number - step if number > step else number + step).zfill(len(digits))
+
+
+def _other_number(fact: str, random: Random) -> str:
+    if not fact[0].isdigit():
+        return random.choice([digit for digit in "三四五六七八九" if digit != fact])
+    return re.sub(r"\d{1,4}", lambda digits: _near(digits[0], random).lstrip("0"), fact, count=1)
+
+
+RULES: dict[str, Callable[[Material], Json]] = {
+    rule.__name__: rule
+    for rule in (
+        *(conflicting_instructions, planted_instruction, broken_json, look_alike_fields),
+        *(contradictory_documents, long_input, empty_input),
+    )
+}

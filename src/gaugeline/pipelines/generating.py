@@ -1,0 +1,181 @@
+"""Makes new cases, by rule and by a model, and puts them in a dataset's draft."""
+
+import asyncio
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from random import Random
+from typing import TypeVar
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.edit import MAX_EDITS
+from gaugeline.core.errors import Stopped, counted
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.datasets.generating.batch import Batch
+from gaugeline.datasets.generating.marking import PARAPHRASE, Unfit, variant
+from gaugeline.datasets.generating.recipe import Recipe
+from gaugeline.datasets.generating.rules import RULES, Material
+from gaugeline.datasets.generating.wording import wording_for
+from gaugeline.datasets.generating.writing import UNREADABLE, Paraphrasing, Questioning, Writing, items_in
+from gaugeline.pipelines.bench import Bench
+from gaugeline.scorers.judging.asking import usage_of
+from gaugeline.targets.base import Provider, Question
+
+TRIES = 5  # for each variant, before a rule is taken to have no more
+ERRORS_IN_A_ROW = 10
+
+Source = TypeVar("Source")
+
+
+@dataclass(frozen=True)
+class _Call:
+    writing: Writing
+    ids: list[str]
+    request: Json
+
+
+class Generation:
+    """Each case has numbered places for a method's variants, and only free places are filled. So a second generation
+    adds no twins and pays for nothing that the first one stored."""
+
+    def __init__(self, batch: Batch, recipe: Recipe, model: tuple[str, Provider] | None) -> None:
+        self._batch, self._recipe, self._model = batch, recipe, model
+        self._calls: list[_Call] = []
+        self._errors = 0
+        self._is_full = False
+        self.sources = 0  # cases or passages that were looked at
+        self.usage: list[Json | None] = []
+        self.warnings: list[str] = []
+        self.last_error: str | None = None
+
+    def from_cases(self, cases: Iterable[Case], answer_columns: tuple[str, ...]) -> None:
+        for case in self._limited(cases):
+            for method in self._recipe.methods:
+                try:
+                    parent = self._batch.as_parent(case)
+                    ids = self._free(f"{parent.id}~{method}", method, parent)
+                    if method == PARAPHRASE:
+                        self._plan(Paraphrasing(parent), ids)
+                    else:
+                        self._by_rule(parent, method, ids, answer_columns)
+                except Unfit as unfit:
+                    self._batch.not_made[method][str(unfit)] += 1
+        self._batch.flush()
+
+    def from_passages(self, passages: Iterable[tuple[str, str]], task: str | None) -> None:
+        seen = set()
+        for name, text in self._limited(passages):
+            if (stem := f"doc-{digest(text)[:12]}-") not in seen:
+                seen.add(stem)
+                self._plan(Questioning(name, text, task), self._free(stem, Questioning.method, None))
+        self._batch.flush()
+
+    def _limited(self, sources: Iterable[Source]) -> Iterator[Source]:
+        """Only those that take room count towards the limit, so the next generation goes on from there."""
+        used = 0
+        for source in sources:
+            room = self._batch.room
+            self.sources += 1
+            yield source
+            used += self._batch.room < room
+            if self._is_full:
+                self.warnings.append(f"a draft holds {MAX_EDITS:,} cases: approve it, and generate again for the rest")
+            if self._is_full or used == self._recipe.limit:
+                return
+
+    def _free(self, stem: str, method: str, parent: Case | None) -> list[str]:
+        ids = [f"{stem}{number}" for number in range(1, self._recipe.per_case + 1)]
+        free = [each for each in ids if not self._batch.holds(each)]
+        if held := len(ids) - len(free):
+            self._batch.not_made[method]["made before"] += held
+        return [each for each in free if not self._batch.take_up(each, parent)]
+
+    def _reserve(self, parent: Case | None, count: int) -> bool:
+        self._is_full = self._is_full or not self._batch.reserve(parent, count)
+        return not self._is_full
+
+    def _by_rule(self, parent: Case, method: str, ids: list[str], answer_columns: tuple[str, ...]) -> None:
+        if not (wording := wording_for(parent)):
+            raise Unfit("neither Chinese nor English")
+        for case_id in ids:
+            given = Material(
+                parent, wording, Random(f"{self._recipe.seed}:{case_id}"), self._recipe.length, answer_columns
+            )
+            for left in reversed(range(TRIES)):
+                try:
+                    fields = variant(parent, RULES[method](given), case_id, method)
+                    self._batch.check_new(fields)
+                    break
+                except Unfit:
+                    if not left:
+                        raise
+            if self._reserve(parent, 1):
+                self._batch.add(fields)
+
+    def _plan(self, writing: Writing, ids: list[str]) -> None:
+        assert self._model
+        if ids:
+            text = writing.prompt(len(ids))
+            request = self._model[1].request(Question(Case({"id": "generate", "input": text}), user=text))
+            if self._reserve(writing.parent, len(ids)):
+                self._calls.append(_Call(writing, ids, request))
+
+    async def write(self, bench: Bench) -> None:
+        """Each reply's cases are stored as it comes. After a stop, the calls under way are still heard out."""
+        if not (self._model and self._calls):
+            return
+        (name, provider), calls = self._model, iter(self._calls)
+        stops: list[Stopped] = []
+        workers: set[asyncio.Task[None]] = set()
+
+        async def ask(call: _Call) -> None:
+            try:
+                reply = await provider.ask(call.request, bench.services)
+                if reply.error and reply.error.retry_later:
+                    reply = await provider.ask(call.request, bench.services, last_retry=True)
+                self._read(call, reply, bench)
+            except Stopped as stop:
+                stops.append(stop)
+
+        provider.window(bench.services)
+        await provider.probe(bench.services)
+        bench.watcher.noted(f"{name}: {counted(len(self._calls), 'call')} to write cases")
+        async with asyncio.TaskGroup() as group:
+            for call in calls:
+                while len(workers) >= provider.window(bench.services):
+                    _, workers = await asyncio.wait(workers, return_when=asyncio.FIRST_COMPLETED)
+                if stops:
+                    break
+                workers.add(group.create_task(ask(call)))
+        if stops:
+            raise stops[0]
+        if not self.usage:
+            raise Stopped(f"every call of {name} failed: {self.last_error}")
+
+    def _read(self, call: _Call, reply: Answer, bench: Bench) -> None:
+        assert self._model
+        batch, (name, provider), ids = self._batch, self._model, list(call.ids)
+        reasons = batch.not_made[call.writing.method]
+        self._errors = self._errors + 1 if reply.error else 0
+        if reply.error:
+            reasons["the call failed"] += len(ids)
+            self.last_error = bench.hide(reply.error.message)
+            if self._errors >= ERRORS_IN_A_ROW:
+                raise Stopped(f"{self._errors} calls of {name} failed in a row: {self.last_error}")
+            return
+        self.usage.append(usage_of(reply, provider))
+        rejected = []
+        for item in items_in(bench.hide(reply.output))[: 3 * len(ids)]:
+            try:
+                fields = call.writing.case(item, ids[0], reply.model or provider.identity().get("model") or name)
+                batch.check_new(fields)
+            except Unfit as unfit:
+                rejected.append(str(unfit))
+                continue
+            batch.add(fields)
+            if not (ids := ids[1:]):
+                break
+        cut = "the reply was cut off: raise the model's max_tokens" if reply.finish_reason == "length" else None
+        lacking = cut or ("the model wrote too few" if rejected or ids != call.ids else UNREADABLE)
+        reasons.update([*rejected, *[lacking] * len(ids)][: len(ids)])
+        batch.flush()

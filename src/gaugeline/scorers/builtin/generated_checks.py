@@ -1,0 +1,17 @@
+from typing import ClassVar
+
+from gaugeline.core.case import Case
+from gaugeline.core.edit import METHOD
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.builtin.instructions import Instructions
+
+
+@scorer("generated_checks")
+class GeneratedChecks(Instructions):
+    """Holds a case from `dataset generate` to its own checks, such as the one against a planted instruction."""
+
+    needs: ClassVar[str] = "checks from `dataset generate`"
+    in_every_task: ClassVar[bool] = True
+
+    def applies(self, case: Case) -> bool:
+        return bool(case.checks and case.fields.get(METHOD))
