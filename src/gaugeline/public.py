@@ -13,6 +13,8 @@ from gaugeline.api.datasets import (
     tag_dataset,
 )
 from gaugeline.api.deleting import delete_runs
+from gaugeline.api.drafts import commit_draft, discard_draft, drop_edit, edit_case, keep_edit, remove_case, show_draft
+from gaugeline.api.generating import PartlyGenerated, generate_cases
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.jobs import (
     add_schedule,

@@ -14,6 +14,7 @@ from gaugeline.cli import (
     admin,
     comparing,
     datasets,
+    generating,
     hygiene,
     jobs,
     judges,
@@ -60,7 +61,8 @@ def _app() -> App:
     for order, command in enumerate(commands):
         app.command(command, sort_key=order)
     dataset = App(name="dataset", help="Import, inspect and clean versions of cases.", sort_key=22)
-    for order, (name, command) in enumerate((datasets.COMMANDS | hygiene.COMMANDS | perturbing.COMMANDS).items()):
+    of_datasets = datasets.COMMANDS | hygiene.COMMANDS | perturbing.COMMANDS | generating.COMMANDS
+    for order, (name, command) in enumerate(of_datasets.items()):
         dataset.command(command, name=name, sort_key=order)
     trace_group = App(name="traces", help="Search, import and rate what happened in production.", sort_key=23)
     for order, (name, command) in enumerate(traces.COMMANDS.items()):
