@@ -120,7 +120,8 @@ def create_token(
     user
         The account for which it acts.
     scope
-        read (the default), label, edit, signoff or admin. Repeat it for more.
+        read (the default), label, edit, trace (only sends traces and feedback), signoff or admin.
+        Repeat it for more.
     days
         Until it expires: 90 by default, 730 at most.
     """

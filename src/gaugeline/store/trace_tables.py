@@ -6,6 +6,7 @@ from sqlalchemy import (
     BigInteger,
     Boolean,
     Column,
+    Connection,
     Double,
     ForeignKey,
     Index,
@@ -14,16 +15,12 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
-    text,
+    event,
 )
 
 from gaugeline.store.schema import metadata
 
 _Key = BigInteger().with_variant(Integer, "sqlite")
-
-
-def _only(condition: str) -> dict[str, Any]:
-    return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
 
 
 # Only what a search needs. All else is worked out from the parts when a trace is read.
@@ -48,12 +45,21 @@ traces = Table(
     Index("traces_by_arrival", "workspace", "heard"),
     Index("traces_by_time", "workspace", "started", "key"),
     *(
-        Index(f"traces_by_{name}", "workspace", name, "started", "key", **_only(f"{name} IS NOT NULL"))
+        Index(f"traces_by_{name}", "workspace", name, "started", "key", info={"with": name})
         for name in ("name", "service", "model", "session", "failed", "rating")
     ),
-    Index("traces_that_failed_a_metric", "workspace", "started", "key", **_only("failed_metrics IS NOT NULL")),
+    Index("traces_that_failed_a_metric", "workspace", "started", "key", info={"with": "failed_metrics"}),
     sqlite_autoincrement=True,
 )
+
+
+@event.listens_for(traces, "before_create")
+def _leave_out_nulls(table: Table, connection: Connection, **_: Any) -> None:
+    """Not stated with the indexes, since naming PostgreSQL there would import its dialect at every start."""
+    for index in table.indexes:
+        if name := index.info.get("with"):
+            index.dialect_kwargs[f"{connection.dialect.name}_where"] = table.c[name].is_not(None)
+
 
 # The spans of one trace that came in one batch, as they were sent.
 trace_parts = Table(

@@ -119,8 +119,9 @@ class Traces:
             return connection.execute(self._named(trace_id)).first()
 
     def known(self, trace_ids: Iterable[str]) -> set[str]:
+        """Those that have spans."""
         with self._database.reading() as connection:
-            return set(self._keys(connection, list(trace_ids)))
+            return set(self._keys(connection, list(trace_ids), traces.c.started.is_not(None)))
 
     def rows(self, wanted: TraceFilter, before: Position | None, limit: int) -> Sequence[Row[Any]]:
         """Newest first, without regard to `wanted.text`. A row's position is `(row.place, row.key)`."""
@@ -218,8 +219,8 @@ class Traces:
     def _named(self, trace_id: str) -> Any:
         return select(traces).filter_by(workspace=self._workspace, id=trace_id).where(traces.c.started.is_not(None))
 
-    def _keys(self, connection: Connection, ids: list[str]) -> dict[str, int]:
-        query = select(traces.c.id, traces.c.key).where(traces.c.workspace == self._workspace)
+    def _keys(self, connection: Connection, ids: list[str], *conditions: ColumnElement[bool]) -> dict[str, int]:
+        query = select(traces.c.id, traces.c.key).where(traces.c.workspace == self._workspace, *conditions)
         pages = (ids[start : start + KEYS_PER_QUERY] for start in range(0, len(ids), KEYS_PER_QUERY))
         return {name: key for page in pages for name, key in connection.execute(query.where(traces.c.id.in_(page)))}
 

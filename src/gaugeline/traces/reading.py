@@ -1,7 +1,7 @@
 """Makes whole traces of what the store holds, and searches them."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -10,15 +10,16 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.trace import Span, Trace, TraceFilter
 from gaugeline.store import Store
-from gaugeline.store.traces import Position, Stored, moment_at
+from gaugeline.store.traces import Part, Position, Stored, moment_at
 from gaugeline.targets.price import Price
+from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.adding import read_spans, trace_id_of
+from gaugeline.traces.conventions import span_of
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.shapes import as_text, parsed
 
 PREVIEW = 200  # characters
 ROWS_AT_ONCE = 200
-_READERS: dict[str, Callable[[bytes], list[Span]]] = {"spans": read_spans}
 
 
 def trace_named(store: Store, trace_id: str) -> Trace | None:
@@ -73,7 +74,7 @@ def _holds(trace: Trace, words: list[str]) -> bool:
 
 def _trace(stored: Stored, prices: dict[str, Price]) -> Trace:
     row = stored.row
-    by_id = {span.id: span for form, data in stored.parts for span in _READERS[form](data)}
+    by_id = {span.id: span for span in _spans(stored.parts)}
     spans = sorted(by_id.values(), key=lambda span: (span.started_at, -span.duration_ms, span.id))
     priced = [(span, _set_cost(span, prices)) for span in spans]
     currencies = {currency for span, currency in priced if span.cost is not None}
@@ -101,6 +102,20 @@ def _trace(stored: Stored, prices: dict[str, Price]) -> Trace:
     exchange = exchange_of(trace)
     trace.input, trace.output = exchange.question[:PREVIEW], exchange.answer[:PREVIEW]
     return trace
+
+
+def _spans(parts: list[Part]) -> Iterator[Span]:
+    events = otlp.read_events(data for form, data in parts if form == "otlp-events")
+    texts = cozeloop.read_texts(data for form, data in parts if form == "cozeloop-text")
+    for form, data in parts:
+        if form == "spans":
+            yield from read_spans(data)
+        elif form == "cozeloop":
+            yield from cozeloop.read_json(data, texts)
+        elif form in ("otlp", "otlp-json"):
+            for reported in otlp.read_protobuf(data) if form == "otlp" else otlp.read_json(data):
+                reported.events += events.get(reported.id, ())
+                yield span_of(reported)
 
 
 def _total(by_id: dict[str, Span], field: str) -> Any:

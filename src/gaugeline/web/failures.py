@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
+from google.protobuf.wrappers_pb2 import Int32Value, StringValue
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
@@ -16,6 +17,8 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.web.rendering import render
 
 API = "/api/v1"
+PROTOBUF = "application/x-protobuf"
+_RPC_CODES = {401: 16, 403: 7, 404: 5, 413: 8, 429: 8, 500: 13, 503: 14}  # else 3, an invalid argument
 
 
 class Problem(BaseModel):
@@ -30,6 +33,10 @@ class Failure(BaseModel):
 
 def wants_json(request: Request) -> bool:
     return bool(request.scope["path"].startswith(("/api/", "/v1/")))
+
+
+def media_type(request: Request) -> str:
+    return request.headers.get("content-type", "").partition(";")[0].strip().lower()
 
 
 def problems_of(error: GaugelineError) -> list[Problem]:
@@ -48,7 +55,11 @@ def problems_of(error: GaugelineError) -> list[Problem]:
 def failure(request: Request, status: int, problems: str | Sequence[Problem]) -> Response:
     listed = [Problem(message=problems)] if isinstance(problems, str) else list(problems)
     if wants_json(request):
-        return JSONResponse(Failure(errors=listed).model_dump(), status)
+        ours = request.scope["path"].startswith("/api/")
+        reply = JSONResponse(Failure(errors=listed).model_dump(), status) if ours else _for_sdk(request, status, listed)
+        if status in (429, 503):
+            reply.headers["retry-after"] = "1"
+        return reply
     return render(request, "shell/failure.html", status=status, code=status, problems=listed)
 
 
@@ -89,6 +100,18 @@ class LastResort:
             logging.getLogger("gaugeline").exception("%s %r failed", scope["method"], scope["path"])
             response = failure(Request(scope), 500, "This is a fault in Gaugeline. The server's log has the details.")
             await response(scope, receive, send)
+
+
+def _for_sdk(request: Request, status: int, problems: list[Problem]) -> Response:
+    """The CozeLoop SDK heeds only `code`. OTLP wants a google.rpc.Status, encoded as the request was."""
+    code, message = _RPC_CODES.get(status, 3), " ".join(filter(None, (problems[0].message, problems[0].hint)))
+    if request.scope["path"].startswith("/v1/loop/"):
+        return JSONResponse({"code": status, "msg": message}, status)
+    if media_type(request) != PROTOBUF:
+        return JSONResponse({"code": code, "message": message}, status)
+    # Its two fields, 1 and 2, are not worth a dependency: a wrapper writes field 1, whose tag is the first byte.
+    fields = Int32Value(value=code).SerializeToString() + b"\x12" + StringValue(value=message).SerializeToString()[1:]
+    return Response(fields, status, media_type=PROTOBUF)
 
 
 def _status(error: GaugelineError) -> int:

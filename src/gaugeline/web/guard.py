@@ -34,13 +34,20 @@ HEADERS = {
 }
 
 Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
-_uploading: set[object] = set()
+_limits: dict[object, int] = {}
 
 
-def takes_upload(endpoint: Endpoint) -> Endpoint:
-    """Raises a route's limit on the body from MAX_BODY to MAX_UPLOAD."""
-    _uploading.add(endpoint)
-    return endpoint
+def takes_up_to(limit: int) -> Callable[[Endpoint], Endpoint]:
+    """Raises a route's limit on the body from MAX_BODY."""
+
+    def raising(endpoint: Endpoint) -> Endpoint:
+        _limits[endpoint] = limit
+        return endpoint
+
+    return raising
+
+
+takes_upload = takes_up_to(MAX_UPLOAD)
 
 
 class Guard:
@@ -106,7 +113,7 @@ def _limited(request: Request, receive: Receive) -> Receive:
     async def counting() -> Message:
         nonlocal received
         # The body is first read after routing, so the endpoint is known by now.
-        limit = MAX_UPLOAD if request.scope.get("endpoint") in _uploading else MAX_BODY
+        limit = _limits.get(request.scope.get("endpoint"), MAX_BODY)
         if int(request.headers.get("content-length", 0)) <= limit:
             message = await receive()
             received += len(message.get("body", b""))

@@ -14,6 +14,7 @@ from gaugeline.api.runs import list_baselines
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.pipelines.preparing import preparing
+from gaugeline.traces.expiring import expiring
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
 from gaugeline.web.request_log import RequestLog
@@ -47,6 +48,7 @@ class Server:
         with (
             suppress(KeyboardInterrupt),
             preparing(self._owner.store),
+            expiring(self._owner.store),
             working(self._owner) if worker else nullcontext(),
         ):
             uvicorn.Server(self._config).run([self._listener])

@@ -1,0 +1,57 @@
+"""What one request brings, sorted by trace. Spans stay as they were sent: only what a search needs is read now."""
+
+from collections import defaultdict
+from typing import Any
+
+import orjson
+
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import dumps, loads, storable
+from gaugeline.store.traces import Arrival
+from gaugeline.traces.shapes import clean
+
+MAX_SPANS = 100_000  # in one request
+LATEST = 2**63 // 1000  # microseconds: the year 2262
+
+
+class TooLarge(InputError):
+    pass
+
+
+class Batch:
+    def __init__(self) -> None:
+        self.arrivals = defaultdict[str, Arrival](Arrival)  # by trace id
+        self.offered = self.rejected = 0
+        self.why = ""  # the first was rejected
+
+    def expect(self, spans: int) -> None:
+        self.offered += spans
+        if self.offered > MAX_SPANS:
+            raise TooLarge(f"a request is limited to {MAX_SPANS:,} spans")
+
+    def reject(self, why: str) -> None:
+        self.rejected += 1
+        self.why = self.why or why
+
+
+def decoded(body: bytes) -> Any:
+    try:
+        return loads(body.decode("utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"the body is not valid JSON: {str(error)[:200]}") from None
+
+
+def encoded(value: Any) -> bytes:
+    try:
+        return orjson.dumps(value)
+    except TypeError:  # a large integer, a lone surrogate or deep nesting
+        return storable(dumps(clean(value))).encode()
+
+
+def time_in(value: Any, per_microsecond: int = 1) -> int:
+    """In microseconds, from a number or its digits. 0 if it is no time."""
+    try:
+        time = int(value) // per_microsecond
+    except (TypeError, ValueError, OverflowError):
+        return 0
+    return time if 0 < time <= LATEST else 0

@@ -1,0 +1,206 @@
+"""What a span's attributes and events mean, in the OpenTelemetry GenAI and OpenInference conventions."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from gaugeline.core.answer import ToolCall
+from gaugeline.core.jsonio import Json
+from gaugeline.core.trace import Feedback, Span, SpanKind
+from gaugeline.store.traces import moment_at
+from gaugeline.traces.shapes import as_text, calls_in, documents_in, first, keyed, messages_in, parsed, text_of
+
+KINDS: dict[str, SpanKind] = {
+    **dict.fromkeys(("llm", "model", "chat", "completion", "text_completion", "generate_content"), "model"),
+    **dict.fromkeys(("retriever", "retrieval", "vector_retriever"), "retriever"),
+    **dict.fromkeys(("tool", "execute_tool", "plugin"), "tool"),
+    **dict.fromkeys(("agent", "invoke_agent"), "agent"),
+    **dict.fromkeys(("chain", "graph", "workflow", "invoke_workflow", "task"), "chain"),
+    **dict.fromkeys(("embedding", "embeddings"), "embedding"),
+}
+KIND = ("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind")
+MODEL = ("gen_ai.response.model", "llm.model_name", "gen_ai.request.model")
+SESSION = ("session.id", "gen_ai.conversation.id")
+EVALUATION = "gen_ai.evaluation.result"
+_REMARKS = {f"{scope}{word}s": word for scope in ("", "trace.", "session.") for word in ("annotation", "evaluation")}
+REMARKED = frozenset(f"{prefix}.0.{word}.name" for prefix, word in _REMARKS.items())
+INDEXED = frozenset({*KIND, *MODEL, *SESSION, *REMARKED})  # all that is read of a span when it arrives
+
+_REDACTED = "__REDACTED__"
+_PLEASED = {"up", "thumbs_up", "👍", "like", "good", "positive", "pass", "correct", "helpful", "赞", "满意"}
+_DISPLEASED = {
+    "down",
+    "thumbs_down",
+    "👎",
+    "dislike",
+    "bad",
+    "negative",
+    "fail",
+    "incorrect",
+    "unhelpful",
+    "踩",
+    "不满意",
+}
+_ITEMS = {"message", "message_content", "tool_call", "document", "annotation", "evaluation"}
+_OF_USERS = ("user", "thumb", "feedback")
+
+Event = tuple[str, Json]  # its name and attributes
+
+
+@dataclass(slots=True)
+class Reported:
+    """A span without its wire format. Times are in microseconds."""
+
+    id: str
+    parent: str
+    name: str
+    started: int
+    ended: int
+    error: str | None
+    attributes: Json
+    events: list[Event] = field(default_factory=list)
+
+
+def kind_of(attributes: Json) -> SpanKind:
+    if (stated := first(attributes, *KIND)) is not None:
+        return KINDS.get(as_text(stated).lower(), "other")
+    return "other" if first(attributes, *MODEL) is None else "model"
+
+
+def span_of(reported: Reported) -> Span:
+    said = {name: value for name, value in reported.attributes.items() if value != _REDACTED}
+    error = reported.error
+    for name, attributes in reported.events:
+        if name.startswith("gen_ai.") and name != EVALUATION:  # some senders put the content there
+            said = attributes | said
+        elif name == "exception" and error == "":
+            error = as_text(first(attributes, "exception.message", "exception.type"))
+    kind, events = kind_of(said), reported.events
+    system = text_of(parsed(said.get("gen_ai.system_instructions")))
+    sent = _messages(said, "gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt") or _sent_as_events(events)
+    replies = _messages(said, "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "assistant")
+    replies = replies or _replies_as_events(events)
+    given = first(said, "input.value", "gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text")
+    given = given or first(said, "traceloop.entity.input", "gen_ai.input.messages", "gen_ai.prompt")
+    output = first(said, "output.value", "gen_ai.tool.call.result", "traceloop.entity.output", "gen_ai.completion")
+    if replies and (kind == "model" or output is None):  # a model's several replies are choices, an agent's are steps
+        output = replies[0 if kind == "model" else -1]["content"]
+    found = _rows(said, "retrieval.documents") or _rows(said, "reranker.output_documents")
+    span = Span(
+        id=reported.id,
+        parent=reported.parent or None,
+        name=reported.name,
+        kind=kind,
+        service=as_text(said.get("service.name")),
+        session=as_text(first(said, *SESSION)) or None,
+        started_at=moment_at(reported.started),
+        duration_ms=max(reported.ended - reported.started, 0) / 1000,
+        error=None if error is None else error or as_text(said.get("error.type")) or "error",
+        input=as_text(given),
+        output=as_text(output),
+        messages=[{"role": "system", "content": system}, *sent] if system else sent,
+        documents=documents_in(found or said.get("gen_ai.retrieval.documents")),
+        tool_calls=calls_in(replies[:1]) if kind == "model" else [],
+        model=as_text(first(said, *MODEL, "embedding.model_name")) or None,
+        input_tokens=count(first(said, *_tokens("input", "prompt"))),
+        output_tokens=count(first(said, *_tokens("output", "completion"))),
+        cost=amount(first(said, "llm.cost.total", "gen_ai.usage.cost")),
+        attributes=reported.attributes,
+    )
+    tool, call = first(said, "gen_ai.tool.name", "tool.name"), first(said, "gen_ai.tool.call.id", "tool.id")
+    return completed(span, as_text(tool), as_text(call))
+
+
+def completed(span: Span, tool: str = "", call: str = "") -> Span:
+    """With what its input and output show, where no attribute said it."""
+    if span.kind == "model":
+        span.messages = span.messages or messages_in(span.input)
+        if replies := [each for each in messages_in(span.output) if each["role"] == "assistant"]:
+            span.output, span.tool_calls = replies[-1]["content"], span.tool_calls or calls_in(replies[-1:])
+    elif span.kind == "retriever":
+        span.documents = span.documents or documents_in(span.output)
+    elif span.kind == "tool":
+        span.tool_calls = [ToolCall(tool or span.name, parsed(span.input), call or None, span.output or span.error)]
+    return span
+
+
+def feedback_in(attributes: Json, events: list[Event], at: int) -> Iterator[Feedback]:
+    """The scale and direction of an evaluator's score are its own, so only a person's score rates a trace."""
+    remarks = [row for prefix in _REMARKS for row in _rows(attributes, prefix)]
+    for name, fields in events:
+        if name == EVALUATION:
+            names = {"name": "name", "score": "score.value", "label": "score.label", "explanation": "explanation"}
+            remarks.append({ours: fields.get(f"gen_ai.evaluation.{theirs}") for ours, theirs in names.items()})
+    for remark in remarks:
+        name, label, score = as_text(remark.get("name")), as_text(remark.get("label")), remark.get("score")
+        human = as_text(remark.get("annotator_kind")).upper() == "HUMAN" or any(w in name.lower() for w in _OF_USERS)
+        word, value = label.lower().replace(" ", "_").replace("-", "_"), amount(score)
+        stated = " ".join(filter(None, (label, as_text(score))))
+        yield Feedback(
+            thumb="up" if word in _PLEASED else "down" if word in _DISPLEASED else None,
+            score=value if human and value is not None and value <= 1 else None,
+            label=f"{name}: {stated}" if stated else "" if human else name,
+            comment=as_text(remark.get("explanation")),
+            by=name,
+            at=moment_at(at),
+        )
+
+
+def amount(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) and 0 <= number < 1e15 else None
+
+
+def count(value: Any) -> int | None:
+    return None if (number := amount(value)) is None else int(number)
+
+
+def _tokens(new: str, old: str) -> tuple[str, ...]:
+    return f"gen_ai.usage.{new}_tokens", f"gen_ai.usage.{old}_tokens", f"llm.token_count.{old}"
+
+
+def _messages(said: Json, whole: str, flat: str, old: str, role: str = "user") -> list[Json]:
+    rows = (_message(row, role) for row in _rows(said, flat) or _rows(said, old))
+    return messages_in(said.get(whole)) or messages_in(list(rows)) or messages_in(said.get(old))
+
+
+def _message(row: Json, role: str) -> Json:
+    calls = [
+        {"id": call.get("id"), **{name: first(call, f"function.{name}", name) for name in ("name", "arguments")}}
+        for call in _rows(row, "tool_calls")
+    ]
+    content = parsed(row.get("content"))
+    if not (isinstance(content, list) and content and all(keyed(part).get("type") for part in content)):
+        content = row.get("content")  # it is the user's own JSON, not a list of parts
+    return {"role": role} | row | {"content": content or _rows(row, "contents"), "tool_calls": calls}
+
+
+def _sent_as_events(events: list[Event]) -> list[Json]:
+    roles = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+    bodies = ((roles[name], _body(fields)) for name, fields in events if name in roles)
+    return messages_in([{"role": role, "tool_call_id": body.get("id")} | body for role, body in bodies])
+
+
+def _replies_as_events(events: list[Event]) -> list[Json]:
+    said = (_body(fields).get("message") for name, fields in events if name == "gen_ai.choice")
+    return messages_in([{"role": "assistant"} | (keyed(parsed(each)) or {"content": each}) for each in said])
+
+
+def _body(fields: Json) -> Json:
+    return keyed(parsed(fields.get("gen_ai.event.content"))) or fields
+
+
+def _rows(flat: Json, prefix: str) -> list[Json]:
+    """A list that was flattened to `prefix.0.name` or, with a word for its items, to `prefix.0.document.name`."""
+    rows: dict[int, Json] = {}
+    start = f"{prefix}."
+    for key in [key for key in flat if key.startswith(start)]:
+        number, _, rest = key[len(start) :].partition(".")
+        if number.isdecimal() and len(number) < 10:
+            word, _, name = rest.partition(".")
+            rows.setdefault(int(number), {})[name if word in _ITEMS and name else rest] = flat[key]
+    return [rows[number] for number in sorted(rows)]

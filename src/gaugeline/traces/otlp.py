@@ -1,0 +1,259 @@
+"""OTLP's spans, in protobuf and in JSON. A stored part is a line about their sender, and then the spans."""
+
+import re
+from base64 import b64decode, b64encode
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from google.protobuf.json_format import MessageToDict
+from google.protobuf.message import DecodeError, Message
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
+from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
+from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
+
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json, loads
+from gaugeline.store.traces import MAX_NAME, Arrival
+from gaugeline.traces.batches import LATEST, Batch, encoded, time_in
+from gaugeline.traces.conventions import (
+    EVALUATION,
+    INDEXED,
+    MODEL,
+    REMARKED,
+    SESSION,
+    Event,
+    Reported,
+    feedback_in,
+    kind_of,
+)
+from gaugeline.traces.shapes import MAX_DEPTH, as_text, clean, first, keyed, listed
+
+_SENDER = ("service.name", "service.version", "deployment.environment", "deployment.environment.name")
+_ERROR = (2, "2", "STATUS_CODE_ERROR")
+_HEX = re.compile("[0-9a-fA-F]*").fullmatch
+_NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_BAD_ID = "a span needs a trace id of 16 bytes and a span id of 8, in JSON as hexadecimal digits"
+_BAD_TIME = "a span needs the time of its start"
+
+
+def from_protobuf(body: bytes) -> Batch:
+    batch, request = Batch(), ExportTraceServiceRequest()
+    _parse(request, body)
+    for resource in request.resource_spans:
+        service, line = _sender(_attributes(resource.resource.attributes))
+        by_trace = defaultdict[str, list[Any]](list)
+        for scope in resource.scope_spans:
+            batch.expect(len(scope.spans))
+            for span in scope.spans:
+                trace, own, started = span.trace_id, span.span_id, span.start_time_unix_nano // 1000
+                if len(trace) != 16 or len(own) != 8 or trace == _NO_TRACE or own == _NO_SPAN:
+                    batch.reject(_BAD_ID)
+                    continue
+                if not 0 < started <= LATEST:
+                    batch.reject(_BAD_TIME)
+                    continue
+                trace_id, ended = trace.hex(), min(span.end_time_unix_nano // 1000, LATEST)
+                said = {each.key: _value(each.value) for each in span.attributes if each.key in INDEXED}
+                if not REMARKED.isdisjoint(said) or (span.events and any(e.name == EVALUATION for e in span.events)):
+                    links = [link.trace_id.hex() for link in span.links]
+                    if _take_feedback(batch, trace_id, _reported(span, {}), links):
+                        continue
+                arrival = batch.arrivals[trace_id]
+                arrival.note(span.name, service, started, span.parent_span_id in (b"", _NO_SPAN), span.status.code == 2)
+                _note(arrival, said, ended)
+                by_trace[trace_id].append(span)
+        for trace_id, spans in by_trace.items():
+            batch.arrivals[trace_id].parts.append(("otlp", line + ScopeSpans(spans=spans).SerializeToString()))
+    return batch
+
+
+def from_json(request: Any) -> Batch:
+    """Protobuf's own reader of JSON is ten times slower, and takes the hexadecimal ids for base64."""
+    batch = Batch()
+    for resource in _resources(request, "resourceSpans"):
+        service, line = _sender(_json_attributes(keyed(resource.get("resource")).get("attributes")))
+        by_trace = defaultdict[str, list[Any]](list)
+        for scope in listed(resource.get("scopeSpans")):
+            batch.expect(len(spans := listed(keyed(scope).get("spans"))))
+            for span in map(keyed, spans):
+                trace_id, started = _id(span.get("traceId"), 32), time_in(span.get("startTimeUnixNano"), 1000)
+                if not (trace_id and _id(span.get("spanId"), 16)):
+                    batch.reject(_BAD_ID)
+                    continue
+                if not started:
+                    batch.reject(_BAD_TIME)
+                    continue
+                said = _json_attributes(span.get("attributes"), only=INDEXED)
+                events = listed(span.get("events"))
+                if not REMARKED.isdisjoint(said) or any(keyed(each).get("name") == EVALUATION for each in events):
+                    links = [_id(keyed(link).get("traceId"), 32) for link in listed(span.get("links"))]
+                    if _take_feedback(batch, trace_id, _json_reported(span, {}), links):
+                        continue
+                arrival, root = batch.arrivals[trace_id], not _id(span.get("parentSpanId"), 16)
+                failed = keyed(span.get("status")).get("code") in _ERROR
+                arrival.note(as_text(clean(span.get("name"))), service, started, root, failed)
+                _note(arrival, said, time_in(span.get("endTimeUnixNano"), 1000))
+                by_trace[trace_id].append(span)
+        for trace_id, spans in by_trace.items():
+            batch.arrivals[trace_id].parts.append(("otlp-json", line + encoded(spans)))
+    return batch
+
+
+def logs_from_protobuf(body: bytes) -> Batch:
+    _parse(request := ExportLogsServiceRequest(), body)
+    fields = MessageToDict(request)
+    for record in _records(fields):
+        record.update({name: b64decode(record.get(name, "")).hex() for name in ("traceId", "spanId")})
+    return logs_from_json(fields)
+
+
+def logs_from_json(request: Any) -> Batch:
+    """Some senders report a model's messages as log records that name their span. Other logs are not kept."""
+    batch, by_trace = Batch(), defaultdict[str, list[Any]](list)
+    for record in _records(request):
+        batch.expect(1)
+        fields = _json_attributes(record.get("attributes")) | keyed(_json_value(record.get("body"), 0))
+        name = as_text(clean(record.get("eventName")) or fields.get("event.name"))
+        trace_id, span_id = _id(record.get("traceId"), 32), _id(record.get("spanId"), 16)
+        at = time_in(record.get("timeUnixNano"), 1000) or time_in(record.get("observedTimeUnixNano"), 1000)
+        if not (trace_id and span_id and name.startswith("gen_ai.")):
+            batch.reject("only GenAI events that belong to a span are kept")
+        elif name == EVALUATION:
+            batch.arrivals[trace_id].feedback.extend(feedback_in({}, [(name, fields)], at))
+        else:
+            by_trace[trace_id].append([at, span_id, name, fields])
+    for trace_id, events in by_trace.items():
+        batch.arrivals[trace_id].parts.append(("otlp-events", encoded(events)))
+    return batch
+
+
+def read_protobuf(part: bytes) -> list[Reported]:
+    line, _, spans = part.partition(b"\n")
+    sender = loads(line.decode())
+    return [_reported(span, sender) for span in ScopeSpans.FromString(spans).spans]
+
+
+def read_json(part: bytes) -> list[Reported]:
+    sender, spans = map(loads, part.decode().split("\n"))
+    return [_json_reported(span, sender) for span in spans]
+
+
+def read_events(parts: Iterable[bytes]) -> dict[str, list[Event]]:
+    """By span id. One that was sent again in another batch counts once."""
+    events = {repr(event): event for part in parts for event in loads(part.decode())}
+    by_span = defaultdict[str, list[Event]](list)
+    for _, span_id, name, fields in sorted(events.values(), key=lambda event: event[0]):
+        by_span[span_id].append((name, fields))
+    return by_span
+
+
+def _parse(request: Message, body: bytes) -> None:
+    try:
+        request.ParseFromString(body)
+    except DecodeError:
+        raise InputError(f"the body is no {type(request).__name__} in protobuf") from None
+
+
+def _resources(request: Any, name: str) -> Iterator[Json]:
+    if not isinstance(request, dict) or (request and not isinstance(request.get(name), list)):
+        raise InputError(f"the body must be an object with a list {name!r}")
+    return map(keyed, request.get(name, ()))
+
+
+def _records(request: Any) -> Iterator[Json]:
+    scopes = (keyed(scope) for each in _resources(request, "resourceLogs") for scope in listed(each.get("scopeLogs")))
+    return (keyed(record) for scope in scopes for record in listed(scope.get("logRecords")))
+
+
+def _sender(resource: Json) -> tuple[str, bytes]:
+    """The rest of a resource is left out: it may hold a command line, and would be stored with every trace."""
+    kept = {name: as_text(resource[name])[:MAX_NAME] for name in _SENDER if name in resource}
+    return kept.get("service.name", ""), encoded(kept) + b"\n"
+
+
+def _note(arrival: Arrival, said: Json, ended: int) -> None:
+    if (session := first(said, *SESSION)) is not None:
+        arrival.session = as_text(session)
+    if (model := first(said, *MODEL)) is not None and (kind := kind_of(said)) != "embedding":
+        arrival.note_model(as_text(model), ended if kind == "model" else 0)
+
+
+def _take_feedback(batch: Batch, trace_id: str, span: Reported, links: list[str]) -> bool:
+    """Whether that is all: late feedback comes in a span of its own, with a link to the trace that it is about."""
+    linked = [each for each in links if _id(each, 32)]
+    worked = kind_of(span.attributes) != "other"
+    target = linked[0] if linked and not worked else trace_id
+    batch.arrivals[target].feedback.extend(feedback_in(span.attributes, span.events, span.ended or span.started))
+    return target != trace_id and not span.parent
+
+
+def _reported(span: Any, sender: Json) -> Reported:
+    return Reported(
+        id=span.span_id.hex(),
+        parent=_id(span.parent_span_id.hex(), 16),
+        name=clean(span.name),
+        started=span.start_time_unix_nano // 1000,
+        ended=time_in(span.end_time_unix_nano, 1000),
+        error=clean(span.status.message) if span.status.code == 2 else None,
+        attributes=_attributes(span.attributes) | sender,
+        events=[(event.name, _attributes(event.attributes)) for event in span.events],
+    )
+
+
+def _attributes(pairs: Iterable[KeyValue], depth: int = 0) -> Json:
+    return {clean(pair.key): _value(pair.value, depth) for pair in pairs}
+
+
+def _value(wrapped: AnyValue, depth: int = 0) -> Any:
+    if text := wrapped.string_value:
+        return text.replace("\x00", "\ufffd")  # protobuf holds no lone surrogate
+    if (kind := wrapped.WhichOneof("value")) is None or depth >= MAX_DEPTH:
+        return None
+    value = getattr(wrapped, kind)
+    if kind == "array_value":
+        return [_value(each, depth + 1) for each in value.values]
+    if kind == "kvlist_value":
+        return _attributes(value.values, depth + 1)
+    return b64encode(value).decode() if kind == "bytes_value" else clean(value)
+
+
+def _id(text: Any, digits: int) -> str:
+    """Empty if it is none."""
+    return text.lower() if isinstance(text, str) and len(text) == digits and _HEX(text) and text.strip("0") else ""
+
+
+def _json_reported(span: Json, sender: Json) -> Reported:
+    status, events = keyed(span.get("status")), map(keyed, listed(span.get("events")))
+    return Reported(
+        id=_id(span["spanId"], 16),
+        parent=_id(span.get("parentSpanId"), 16),
+        name=as_text(clean(span.get("name"))),
+        started=time_in(span["startTimeUnixNano"], 1000),
+        ended=time_in(span.get("endTimeUnixNano"), 1000),
+        error=as_text(clean(status.get("message"))) if status.get("code") in _ERROR else None,
+        attributes=_json_attributes(span.get("attributes")) | sender,
+        events=[(as_text(clean(each.get("name"))), _json_attributes(each.get("attributes"))) for each in events],
+    )
+
+
+def _json_attributes(pairs: Any, depth: int = 0, only: frozenset[str] | None = None) -> Json:
+    return {
+        clean(key): _json_value(pair.get("value"), depth)
+        for pair in listed(pairs)
+        if type(pair) is dict and type(key := pair.get("key")) is str and (only is None or key in only)
+    }
+
+
+def _json_value(wrapped: Any, depth: int) -> Any:
+    if not isinstance(wrapped, dict) or not wrapped or depth >= MAX_DEPTH:
+        return None
+    kind, value = next(iter(wrapped.items()))
+    if kind == "arrayValue":
+        return [_json_value(each, depth + 1) for each in listed(keyed(value).get("values"))]
+    if kind == "kvlistValue":
+        return _json_attributes(keyed(value).get("values"), depth + 1)
+    if kind == "intValue" and isinstance(value, str) and re.fullmatch("-?[0-9]{1,40}", value):
+        return int(value)
+    return clean(value, depth)
