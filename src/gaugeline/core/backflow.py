@@ -1,10 +1,12 @@
 """Which traces become cases, and what such a case remembers of production."""
 
-from typing import Literal
+import json
+from typing import Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from gaugeline.core.jsonio import Json
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import Options, Text, Texts
 
 TRACE, MODEL = "trace_id", "trace_model"
@@ -14,6 +16,12 @@ HINDSIGHT = (FAULT, SAID, CALLS, COMPLAINT)  # known only after production answe
 UNCHECKED = "unchecked"  # the tag of a case that came with nothing to fail an answer by
 
 Fault = Literal["refusal", "empty", "error", "answer"]
+
+
+def guards(case: Case) -> list[str]:
+    """What the case itself brings to fail an answer by."""
+    own = [name for name in ("reference", "checks", "expected_calls") if case.get(name)]
+    return [*own, *filter(None, ["negative" if case.kind == "negative" else case.get(FAULT)])]
 
 
 class Backflow(Options):
@@ -33,7 +41,7 @@ class Backflow(Options):
     """A time, or an age such as `7d`, which is counted back from each run."""
     until: Text | None = None
     service: Text | None = None
-    limit: int = Field(default=200, ge=1, le=100_000)
+    limit: int = Field(default=200, ge=1, le=10_000)
     """The most cases to add at once."""
 
     task: Text | None = None
@@ -43,3 +51,9 @@ class Backflow(Options):
     mask: bool = True
     keep: Texts = Field(default_factory=list)
     """What is not to be masked, such as your own hotline."""
+
+    @model_validator(mode="after")
+    def _is_text(self) -> Self:
+        if (written := json.dumps(self.model_dump(), ensure_ascii=False)) != storable(written):
+            raise ValueError("a value is not valid text")
+        return self

@@ -47,7 +47,7 @@ class Coverage:
         for name, metric in self._scoring.metrics.items():
             lacking = self._lacking[name]
             lack = f"{counted(lacking, 'case')} {'lacks' if lacking == 1 else 'lack'} {metric.scorer.needs}"
-            if name not in used:
+            if name not in used and not metric.scorer.in_every_task:
                 cause = lack if lacking else "its `where`, the task tree or the cases' `metrics` rule all out"
                 problems.add(InputError(f"metric {name!r} applies to no case: {cause}"), suite.at("metrics", name))
             elif self._surprising[name]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from gaugeline.core.backflow import TRACE
+from gaugeline.core.backflow import FAULT, SAID
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
@@ -53,7 +53,7 @@ def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
 
 def watching_backflow(suite: Suite, columns: Collection[str]) -> Suite:
     """With cases from traces, a suite gets a metric of no weight that fails a fault when it comes back."""
-    if TRACE not in columns or any(metric.scorer == RECURRENCE for metric in suite.metrics.values()):
+    if {FAULT, SAID}.isdisjoint(columns) or any(metric.scorer == RECURRENCE for metric in suite.metrics.values()):
         return suite
     name = RECURRENCE if RECURRENCE not in suite.metrics else f"trace_{RECURRENCE}"
     metrics = suite.metrics | {name: MetricSpec(scorer=RECURRENCE, weight=0)}

@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from gaugeline.core.backflow import guards
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
@@ -32,15 +33,19 @@ def lint(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[in
     """The number of cases, and the findings with errors first."""
     repeats = Repeats([*policy.asked_with, *(_prompt_columns(suite) if suite else ())])
     needs = _Needs(suite) if suite else None
-    parents, traits = {}, {}
+    parents, traits, unchecked = {}, {}, []
     for case in cases:
         parents[case.id], traits[case.id] = case.parent, (case.kind, case.source)
         repeats.add(case)
+        if case.source == "backflow" and not guards(case):
+            unchecked.append(case.id)
         if needs:
             needs.add(case)
     founder_of = founders(parents)
     originals = {case_id: trait for case_id, trait in traits.items() if founder_of[case_id] == case_id}
     faults = [*_balance(originals, policy), *(needs.faults(policy) if needs else ())]
+    if unchecked:
+        faults.append(("unchecked", "cases from production have no reference, check or known fault", unchecked))
     for question, ids in repeats.conflicts():
         faults.append(("conflicting_references", f"{excerpt(question)} has conflicting expected answers", ids))
     if "near_duplicates" not in policy.skip:

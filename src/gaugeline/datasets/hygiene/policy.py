@@ -18,6 +18,7 @@ Check = Literal[
     "references",
     "conflicting_references",
     "near_duplicates",
+    "unchecked",
 ]
 Checks = Annotated[list[Check], BeforeValidator(as_list)]
 Kind = Literal["positive", "negative", "boundary"]
@@ -52,7 +53,7 @@ class Policy(Options):
     similarity: Annotated[Percent, Field(ge=70)] = 90
     asked_with: Texts = Field(default_factory=list)
     """Other columns that are part of the question: cases that differ in one do not repeat each other."""
-    warn: Checks = Field(default=["near_duplicates"])
+    warn: Checks = Field(default=["near_duplicates", "unchecked"])
     """Checks whose findings are shown, and do not fail."""
     skip: Checks = Field(default_factory=list)
 

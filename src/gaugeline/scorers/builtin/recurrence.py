@@ -1,12 +1,14 @@
 from typing import ClassVar
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import FAULT, HINDSIGHT, SAID
+from gaugeline.core.backflow import CALLS, FAULT, HINDSIGHT, SAID
 from gaugeline.core.case import Case
+from gaugeline.core.jsonio import dumps
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.builtin.instructions import Instructions
 from gaugeline.scorers.builtin.refusal import Refusal
+from gaugeline.scorers.columns import list_in
 from gaugeline.text.leaks import blanked
 from gaugeline.text.phrases import phrase_finder
 from gaugeline.text.tokens import words_and_numbers
@@ -34,7 +36,7 @@ class Recurrence(Scorer):
         if fault == "refusal":  # a person who finds that it was right to decline makes the case negative
             if not (declining := _REFUSAL.score(case, answer)).passed:
                 return Score.fails(declining.reason, declining.comment)
-        elif fault and _repeats(case, answer):
+        elif fault == "answer" and _repeats(case, answer):
             return Score.fails("same_answer", "the answer that went wrong in production")
         if case.checks and not (checked := _CHECKS.score(case, answer)).passed:
             return Score(checked.value, checked.passed, checked.reason, checked.comment)
@@ -44,7 +46,15 @@ class Recurrence(Scorer):
 def _repeats(case: Case, answer: Answer) -> bool:
     """Word for word: one changed word may be the fix. Masked values count as equal, unless a reference tells."""
     before = str(case.fields.get(SAID, ""))
-    if not before or words_and_numbers(blanked(before)) != words_and_numbers(blanked(answer.output)):
+    if _words(before) != _words(answer.output):
+        return False
+    called = [[call.get("name"), call.get("arguments")] for call in list_in(case, CALLS)]
+    calling = [[call.name, call.arguments] for call in answer.tool_calls]
+    if calling and sorted(_words(dumps(calling))) != sorted(_words(dumps(called))):  # a target need not report them
         return False
     held_now, held_before = phrase_finder(answer.output, True), phrase_finder(before, True)
     return not any(held_now(reference) and not held_before(reference) for reference in case.references)
+
+
+def _words(text: str) -> list[str]:
+    return words_and_numbers(blanked(text))

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field, PrivateAttr
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.backflow import COMPLAINT
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Text, Texts
@@ -29,7 +30,13 @@ from gaugeline.text.lengths import measure
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
 LIKELY_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast
 
-_LACKING = {"reference": "a reference", "context": "context", "images": "images", "turns": "earlier turns"}
+_LACKING = {
+    "reference": "a reference",
+    "context": "context",
+    "images": "images",
+    "turns": "earlier turns",
+    "complaint": "a complaint",
+}
 
 
 class Panel(Scorer):
@@ -72,7 +79,7 @@ class Panel(Scorer):
 
     def applies(self, case: Case) -> bool:
         return all(
-            case.history or case.followups if need == "turns" else case.fields.get(need)
+            case.history or case.followups if need == "turns" else case.get(COMPLAINT if need == "complaint" else need)
             for need in self._rubrics["en"].needs
         )
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.backflow import COMPLAINT, SAID
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import digest, dumps
 from gaugeline.scorers.base import documents_for
@@ -11,6 +12,8 @@ from gaugeline.scorers.judging.rubric import Rubric
 from gaugeline.scorers.judging.wording import WORDING, Wording
 from gaugeline.scorers.turns import last_exchange
 from gaugeline.targets.base import Question
+
+_OF_A_COMPLAINT = {"earlier": SAID, "complaint": COMPLAINT}
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +38,8 @@ class _Part:
 def grading(rubric: Rubric, codes: Mapping[str, str], case: Case, answer: Answer) -> Prompt:
     words = WORDING[rubric.written_in]
     parts = [*_asked(words, case, answer, rubric.shows_reference), *_answered(words, case, answer)]
+    if "complaint" in rubric.needs:
+        parts += [_Part(kind, str(case[column])) for kind, column in _OF_A_COMPLAINT.items() if case.get(column)]
     best_first = sorted(rubric.scale.labels, key=lambda label: -1 if label.value is None else label.value, reverse=True)
     explained = rubric.scale.graded or any(label.meaning for label in best_first)
     sections = [

@@ -15,7 +15,7 @@ from gaugeline.scorers.judging.scale import Scale
 from gaugeline.text.tokens import is_chinese
 
 Language = Literal["en", "zh"]
-Need = Literal["reference", "context", "images", "turns"]
+Need = Literal["reference", "context", "images", "turns", "complaint"]
 
 LANGUAGES: tuple[Language, ...] = ("en", "zh")
 BUILT_IN = Path(__file__).parent / "rubrics"

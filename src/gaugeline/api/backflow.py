@@ -1,0 +1,49 @@
+"""The verbs between traces and datasets."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.backflow import Backflow
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import storable
+from gaugeline.core.options import as_list, explain
+from gaugeline.datasets.sources import open_reference
+from gaugeline.traces.backflow import Flowed, flow_back, window
+from gaugeline.traces.coverage import Coverage, coverage
+
+
+def traces_to_cases(dataset: str, *, workspace: Workspace | None = None, **options: object) -> Flowed:
+    """Appends traces to a dataset as masked cases. The options are the fields of `core.backflow.Backflow`."""
+    try:
+        wanted = Backflow.model_validate({"dataset": dataset} | options)
+    except ValidationError as error:
+        raise explain(error.errors()[0], Backflow, "to-cases") from None
+    with opened(workspace, Need.EDIT, "dataset.backflow", dataset) as place:
+        return flow_back(place.store, wanted, author=place.actor)
+
+
+def trace_coverage(
+    dataset: str | Path | Sequence[str | Path],
+    *,
+    since: str | None = None,
+    until: str | None = None,
+    service: str | None = None,
+    workspace: Workspace | None = None,
+) -> Coverage:
+    """The kinds of question in the newest traces that a dataset, or several together, do not cover."""
+    names = [storable(str(each)) for each in as_list(dataset)]
+    with opened(workspace, Need.READ, "dataset.coverage", *names) as place, ExitStack() as files:
+        if not names:
+            raise InputError("name a dataset")
+        parts = [files.enter_context(open_reference(name, place.store)) for name in names]
+        cases = (case for part in parts for case in part.cases())
+        return coverage(place.store, cases, window(since, until, service)).model_copy(update={"datasets": names})
+
+
+def trace_is_kept(trace_id: str, *, workspace: Workspace | None = None) -> bool:
+    with opened(workspace, Need.READ) as place:
+        return bool(place.store.traces.known([trace_id]))
