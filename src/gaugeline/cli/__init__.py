@@ -12,6 +12,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from gaugeline.cli import (
     admin,
+    backflow,
     comparing,
     datasets,
     generating,
@@ -65,7 +66,7 @@ def _app() -> App:
     for order, (name, command) in enumerate(of_datasets.items()):
         dataset.command(command, name=name, sort_key=order)
     trace_group = App(name="traces", help="Search, import and rate what happened in production.", sort_key=23)
-    for order, (name, command) in enumerate(traces.COMMANDS.items()):
+    for order, (name, command) in enumerate((traces.COMMANDS | backflow.COMMANDS).items()):
         trace_group.command(command, name=name, sort_key=order)
     app.command(trace_group)
     for group in (runs.runs, runs.baseline, releases.releases, dataset, prompts.prompt, rubrics.rubric):
