@@ -1,12 +1,16 @@
 """The verbs that store, show and trace versions of datasets."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from pydantic import BaseModel
 
+from gaugeline.api.connectors import linked
 from gaugeline.api.workspace import Need, Workspace, opened
-from gaugeline.core.dataset import APPEND, IMPORT
+from gaugeline.connectors.link import able_to
+from gaugeline.core.dataset import APPEND, IMPORT, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
 from gaugeline.core.paths import expanded
@@ -16,7 +20,16 @@ from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.importing import Imported, store_file
 from gaugeline.datasets.lineage import Graph, Lineage
 from gaugeline.datasets.provenance import absolute, exists, source_file
-from gaugeline.datasets.sources import StoredIds, check_tags, find_version, open_file, open_reference
+from gaugeline.datasets.reading import read_table
+from gaugeline.datasets.sources import (
+    NewDataset,
+    StoredIds,
+    check_dataset_name,
+    check_tags,
+    find_version,
+    open_file,
+    open_reference,
+)
 from gaugeline.store.finding import RunRef, find_runs
 
 
@@ -24,6 +37,7 @@ class Exported(BaseModel, defer_build=True):
     dataset: str
     cases: int
     path: str
+    warnings: list[str]  # what the file lacks
 
 
 def import_dataset(
@@ -38,16 +52,35 @@ def import_dataset(
     source: str | None = None,
     append: bool = False,
     corpus: str | Path | Sequence[str | Path] = (),
+    connector: str | None = None,
+    options: Mapping[str, Any] | None = None,
     workspace: Workspace | None = None,
 ) -> Imported:
-    """Makes the file's cases the current version of `name`, or with `append` adds them to it."""
+    """Makes the file's cases the current version of `name`, or with `append` adds them to it.
+
+    With a `connector`, `file` is the address that it reads from.
+    """
+    if not connector and (options or "://" in str(file)):
+        raise InputError(
+            "name the connector that reads it, as in --from sql", hint="`gaugeline connectors` lists them."
+        )
+    if connector and sheet:
+        raise InputError("only a workbook has sheets")
     tags = [tags] if isinstance(tags, str) else tags
     check_tags(tags)
     paths = [corpus] if isinstance(corpus, str | Path) else corpus
     corpora = [source_file(Path(path), "corpus") for path in paths]
     with opened(workspace, Need.EDIT, "dataset.import", name) as place:
         outside = StoredIds(place.store, name) if append else ()
-        with open_file(expanded(file), name, map or {}, sheet, place.store, outside) as dataset:
+        if connector:
+            check_dataset_name(name)
+            link = linked(place, "read", connector, str(file), options)
+            read = read_table(lambda columns, _: link.table(columns), link.shown, map or {}, outside)
+            settings = link.record() | ({"map": dict(map)} if map else {})
+            dataset = NewDataset(name, read, place.store, Origin(method=IMPORT, settings=settings))
+        else:
+            dataset = open_file(expanded(file), name, map or {}, sheet, place.store, outside)
+        with dataset:
             details = {
                 "method": APPEND if append else IMPORT,
                 "sources": dataset.origin.sources + corpora,
@@ -60,13 +93,19 @@ def import_dataset(
             return stored
 
 
-def export_dataset(dataset: str, *, out: str | Path, workspace: Workspace | None = None) -> Exported:
-    """The extension of `out` decides the format."""
+def export_dataset(
+    dataset: str, *, out: str | Path, connector: str | None = None, workspace: Workspace | None = None
+) -> Exported:
+    """The extension of `out` decides the format, unless a `connector` writes it for its own system."""
     with opened(workspace, Need.READ, "dataset.export", dataset) as place:
         store, path = place.store, expanded(out)
         version = find_version(dataset, store)
-        export_cases(lambda: store.datasets.cases(version), version.columns, path, store.blobs.get)
-    return Exported(dataset=str(version), cases=version.cases, path=storable(str(path)))
+        cases, warnings = partial(store.datasets.cases, version), []
+        if connector:
+            warnings = able_to("export", connector).export(cases, version.columns, path)
+        else:
+            export_cases(cases, version.columns, path, store.blobs.get)
+    return Exported(dataset=str(version), cases=version.cases, path=storable(str(path)), warnings=warnings)
 
 
 def list_datasets(*, workspace: Workspace | None = None) -> DatasetList:

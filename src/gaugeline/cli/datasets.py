@@ -6,6 +6,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from gaugeline.cli.connectors import With, options_of
 from gaugeline.cli.output import AsJson, say, show_json
 from gaugeline.core.errors import InputError, counted
 
@@ -14,7 +15,7 @@ Sheet = Annotated[str | None, Parameter(help="The sheet of a workbook.")]
 
 
 def import_(
-    file: Path,
+    file: str,
     /,
     *,
     name: str,
@@ -26,6 +27,8 @@ def import_(
     source: str | None = None,
     append: bool = False,
     corpus: list[Path] | None = None,
+    connector: Annotated[str | None, Parameter(name="--from")] = None,
+    options: With = None,
     json: AsJson = False,
 ) -> None:
     """Store a file of cases as a version. The same cases again make no new one.
@@ -33,7 +36,7 @@ def import_(
     Parameters
     ----------
     file
-        The file of cases.
+        The file of cases; or, with --from, the address to read them from.
     name
         The dataset's name.
     tag
@@ -48,6 +51,8 @@ def import_(
         Add the cases to the current version, instead of replacing it.
     corpus
         A file or folder that the cases were written from, for `lineage`. May be repeated.
+    connector
+        Read from another system: sql, alldata, coze-loop or a plug-in.
     """
     from gaugeline.api import datasets
     from gaugeline.cli.views.datasets import show_imported
@@ -63,6 +68,8 @@ def import_(
         source=source,
         append=append,
         corpus=corpus or (),
+        connector=connector,
+        options=options_of(options),
     )
     warn(result.warnings)
     if json:
@@ -71,7 +78,7 @@ def import_(
         show_imported(result, append)
 
 
-def export(dataset: str, /, *, out: Path, json: AsJson = False) -> None:
+def export(dataset: str, /, *, out: Path, to: str | None = None, json: AsJson = False) -> None:
     """Write a version's cases to a file.
 
     Parameters
@@ -80,10 +87,13 @@ def export(dataset: str, /, *, out: Path, json: AsJson = False) -> None:
         NAME, NAME@NUMBER or NAME@TAG.
     out
         The file to write. Its extension decides the format.
+    to
+        Write it as another system reads it: coze-loop or a plug-in.
     """
     from gaugeline.api import datasets
 
-    result = datasets.export_dataset(dataset, out=out)
+    result = datasets.export_dataset(dataset, out=out, connector=to)
+    warn(result.warnings)
     if json:
         show_json(result)
     else:

@@ -21,7 +21,7 @@ _DATA_URL = re.compile(r"data:(image/)?[\w.+/;=-]{0,100};base64,", re.IGNORECASE
 _TOO_LARGE = f"the images of the case are larger than {MAX_IMAGE_BYTES // 10**6} MB"
 
 
-def with_blobs(cases: Iterable[Row], origin: Path, blobs: Path, problems: Problems, files: bool) -> Iterator[Row]:
+def with_blobs(cases: Iterable[Row], origin: Path | str, blobs: Path, problems: Problems, files: bool) -> Iterator[Row]:
     """Writes each picture's data URL into the folder `blobs`, and leaves its digest in the case.
 
     Without `files`, a picture may not be named by its path.
@@ -29,7 +29,7 @@ def with_blobs(cases: Iterable[Row], origin: Path, blobs: Path, problems: Proble
     for line, fields in cases:
         if "images" in fields:
             with problems.caught(Location(origin, line)):
-                fields["images"] = list(_stored(fields["images"], origin.parent if files else None, blobs))
+                fields["images"] = list(_stored(fields["images"], Path(origin).parent if files else None, blobs))
         yield line, fields
 
 
@@ -55,13 +55,13 @@ def _checked(url: str) -> bytes:
         data = b""
     if not (start and data):
         raise InputError("an image's data URL is not base64", hint="It starts like this: data:image/png;base64,iVBOR")
-    return start[0].encode() + b64encode(data) if start[1] else _data_url(data, "a data URL")
+    return start[0].encode() + b64encode(data) if start[1] else data_url(data, "a data URL")
 
 
 def _from_file(name: str, folder: Path | None) -> bytes:
     if folder is None:
         hint = "Use a data URL, or import the cases with `gaugeline dataset import` beside their images."
-        raise InputError(f"an uploaded file cannot name the image file {name[:200]!r}", hint=hint)
+        raise InputError(f"only a file on this machine can name the image file {name[:200]!r}", hint=hint)
     try:
         file = folder / expanded(name.removeprefix("file://").replace("\\", "/"))
         if not file.is_file():
@@ -69,12 +69,12 @@ def _from_file(name: str, folder: Path | None) -> bytes:
             raise InputError(f"there is no image file {name[:200]!r}", hint=hint)
         if file.stat().st_size > MAX_IMAGE_BYTES:
             raise InputError(_TOO_LARGE)
-        return _data_url(file.read_bytes(), repr(name))
+        return data_url(file.read_bytes(), repr(name))
     except (OSError, RuntimeError) as error:
         raise InputError(f"cannot read the image {name[:200]!r}: {getattr(error, 'strerror', error)}") from None
 
 
-def _data_url(data: bytes, what: str) -> bytes:
+def data_url(data: bytes, what: str) -> bytes:
     # Judged by content, so that a file of cases cannot have any other local file sent to a service.
     if not (kind := _KIND.match(data)):
         raise InputError(f"{what} is not a PNG, JPEG, GIF, WebP or BMP image")

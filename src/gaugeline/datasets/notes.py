@@ -12,7 +12,7 @@ MAX_NOTES = 100
 class Notes:
     """The same note on many rows makes one warning."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path | str) -> None:
         self.path = path
         self.line: Line | None = None  # of the row that is being read
         self._counts: Counter[str] = Counter()

@@ -1,8 +1,8 @@
 """Reads and checks a file of cases, and stores nothing."""
 
 from collections import defaultdict
-from collections.abc import Collection, Container, Iterator, Mapping
-from contextlib import ExitStack
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -18,6 +18,7 @@ from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.rows import read_cases
 from gaugeline.datasets.spool import Spool
 from gaugeline.tables.reading import open_table
+from gaugeline.tables.table import Table
 
 SAMPLED_CASES = 100
 
@@ -45,11 +46,27 @@ def read_file(
     *,
     image_files: bool = True,
 ) -> ReadFile:
+    def opener(columns: Columns, problems: Problems) -> AbstractContextManager[Table]:
+        return open_table(path, columns.expects, problems, sheet=sheet)
+
+    return read_table(opener, path, mapping, outside, answers, image_files=image_files)
+
+
+def read_table(
+    opener: Callable[[Columns, Problems], AbstractContextManager[Table]],
+    path: Path | str,
+    mapping: Mapping[str, str],
+    outside: Container[str] = (),
+    answers: Collection[str] = (),
+    *,
+    image_files: bool = False,
+) -> ReadFile:
+    """`path` names the rows' source in messages, and need not be a file."""
     columns, problems, notes = Columns(mapping), Problems(), Notes(path)
     with ExitStack() as on_failure:
         spool = Spool(path)
         on_failure.callback(spool.close)
-        with problems.caught(), open_table(path, columns.expects, problems, sheet=sheet) as table:
+        with problems.caught(), opener(columns, problems) as table:
             cases = read_cases(in_our_terms(table, columns.mapped, answers, notes, problems), columns, path, problems)
             spool.fill(with_blobs(cases, path, spool.blobs, problems, image_files), problems, outside)
         problems.raise_any()

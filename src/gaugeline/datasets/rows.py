@@ -13,7 +13,7 @@ from gaugeline.tables.json_text import Spelled, parse_json
 from gaugeline.tables.table import Line, Row, Table
 
 
-def read_cases(table: Table, columns: Columns, path: Path, problems: Problems) -> Iterator[Row]:
+def read_cases(table: Table, columns: Columns, path: Path | str, problems: Problems) -> Iterator[Row]:
     """The fields of each good row. A fault in the columns would be one in every row, so it raises InputError."""
     readers = READERS if table.typed else CELL_READERS
     line: Line | None = table.header_line
@@ -45,7 +45,12 @@ def read_cases(table: Table, columns: Columns, path: Path, problems: Problems) -
 
 
 def _fields(
-    row: Json, layout: Layout, readers: Mapping[str, Callable[[Any], Any]], path: Path, line: Line, problems: Problems
+    row: Json,
+    layout: Layout,
+    readers: Mapping[str, Callable[[Any], Any]],
+    path: Path | str,
+    line: Line,
+    problems: Problems,
 ) -> Json | None:
     fields, sound = {}, True
     for column in layout.encoded:

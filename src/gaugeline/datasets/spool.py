@@ -17,7 +17,7 @@ MAX_CASES = 2_000_000
 class Spool:
     """Memory holds an id, a line and a digest for each case, and none of its text."""
 
-    def __init__(self, origin: Path) -> None:
+    def __init__(self, origin: Path | str) -> None:
         self.origin = origin
         self.lines: list[Line] = []
         self.duplicates = 0

@@ -1,10 +1,7 @@
 """Parquet, through the optional pyarrow."""
 
-import math
-from base64 import b64encode
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime, time
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -12,6 +9,7 @@ from gaugeline.core.errors import InputError, Location
 from gaugeline.tables.grid import check_names
 from gaugeline.tables.json_text import cleaned
 from gaugeline.tables.table import MAX_FILE_BYTES, Cell, Row, Table
+from gaugeline.tables.typed import plain
 
 BATCH_BYTES = 2**22
 
@@ -47,7 +45,7 @@ def read_parquet(file: BinaryIO, path: Path) -> Table:
     def values(column: Any) -> list[Any]:
         if arrow.types.is_float32(column.type):  # or 0.1 would be 0.10000000149
             column = column.cast("string").cast("float64")
-        return [cleaned(_plain(value)) for value in column.to_pylist()]
+        return [cleaned(plain(value)) for value in column.to_pylist()]
 
     def rows() -> Iterator[Row]:
         number = 0
@@ -59,28 +57,6 @@ def read_parquet(file: BinaryIO, path: Path) -> Table:
                     yield f"row {number}", dict(zip(names, row, strict=True))
 
     return Table(rows(), names, typed=any(arrow.types.is_nested(kind) for kind in schema.types))
-
-
-def _plain(value: Any) -> Any:
-    match value:
-        case None | str() | int():
-            return value
-        case float():
-            return value if math.isfinite(value) else None if math.isnan(value) else str(value)
-        case bytes():
-            try:
-                return value.decode()
-            except UnicodeDecodeError:
-                return f"data:application/octet-stream;base64,{b64encode(value).decode()}"
-        case {"bytes": data, "path": file} if len(value) == 2:  # a picture in a Hugging Face dataset
-            return _plain(data or file)
-        case dict():
-            return {key: _plain(item) for key, item in value.items()}
-        case list() | tuple():
-            return [_plain(item) for item in value]
-        case datetime() if value.time() == time() and not value.tzinfo:
-            return str(value.date())
-    return str(value)
 
 
 def write_parquet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:

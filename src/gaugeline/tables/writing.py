@@ -14,7 +14,7 @@ from gaugeline.tables.table import Cell
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 
-_FORMULA = re.compile(rf"(?!-[0-9]+(\.[0-9]+)?\Z)\s*[=+\-@＝＋－＠]|[\t\r]|{GUARD}")
+FORMULA = re.compile(rf"(?!-[0-9]+(\.[0-9]+)?\Z)\s*[=+\-@＝＋－＠]|[\t\r]|{GUARD}")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
@@ -43,7 +43,7 @@ def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
 
 
 def _guarded(cell: Cell) -> Cell:
-    return GUARD + cell if isinstance(cell, str) and _FORMULA.match(cell) else cell
+    return GUARD + cell if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 @contextmanager

@@ -110,12 +110,18 @@ def show_lineage(result: Lineage) -> None:
         steps = (_step(origin, version.dataset) for origin in version.origins if origin.parents)
         for step in dict.fromkeys(steps):
             say(f"  {_line(step)}")
+        for read in dict.fromkeys(_read(each.settings) for each in version.origins if "connector" in each.settings):
+            say(f"  {_line(read)}")
         for source in version.sources:
             say(f"  {source.role} {_line(source.path)}: {source.state}")
         for run in result.runs:
             if version.dataset in run.datasets:
                 name = f" {run.name}" if run.name else ""
                 say(f"  run {run.id}{name}, {_line(run.target)}, {_time(run.created_at)}{': stale' * run.stale}")
+
+
+def _read(settings: dict[str, Any]) -> str:
+    return f"read by {settings['connector']} from {settings.get('address')}: {dumps(settings.get('options'))}"
 
 
 def _step(origin: Origin, version: str) -> str:

@@ -1,0 +1,81 @@
+"""The verbs that list connectors and write results to another system. Importing is `import_dataset`'s."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.connectors.base import connector
+from gaugeline.connectors.link import Link
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json
+from gaugeline.core.run import Run
+from gaugeline.pipelines.recording import close_run
+from gaugeline.store.bi_rows import VIEWS, rows_of_run
+from gaugeline.store.finding import RunRef, find_runs
+
+
+class ConnectorInfo(BaseModel, defer_build=True):
+    name: str
+    abilities: list[str]  # of read, write and export
+    options: list[str]
+
+
+class Connectors(BaseModel, defer_build=True):
+    connectors: list[ConnectorInfo]
+
+
+class Written(BaseModel, defer_build=True):
+    address: str  # without its login
+    runs: list[str]  # their ids
+    rows: dict[str, int]  # by table
+
+
+def list_connectors() -> Connectors:
+    listed = [
+        ConnectorInfo(name=name, abilities=kind.abilities(), options=[*kind.model_fields][1:])
+        for name, kind in connector.all().items()
+    ]
+    return Connectors(connectors=listed)
+
+
+def write_back(
+    address: str,
+    runs: RunRef | Sequence[RunRef] | None = None,
+    *,
+    connector: str = "sql",
+    options: Mapping[str, Any] | None = None,
+    workspace: Workspace | None = None,
+) -> Written:
+    """Writes the figures, scores and verdicts of runs, by default of all. Writing a run again replaces its rows."""
+    with opened(workspace, Need.READ, "results.export", connector) as place:
+        store = place.store
+        link = linked(place, "write", connector, address, options)
+        named = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
+        found = (
+            store.runs.newest() if runs is None else [run for each in named if each for run in find_runs(store, each)]
+        )
+        chosen = {run.id: run for run in found}
+        if not chosen:
+            raise InputError("there are no runs to write")
+        counts = dict.fromkeys(VIEWS, 0)
+
+        def rows(view: str, run: Run) -> Iterator[Json]:
+            for row in rows_of_run(store, view, run.id):
+                counts[view] += 1
+                yield row
+
+        for run in chosen.values():  # the views show only figures that are kept, and an archive brings none
+            if not (store.runs.summary(run) or store.runs.worker(run)[0]):
+                close_run(store, run)
+        link.write({view: rows(view, run) for view in VIEWS} for run in chosen.values())
+        return Written(address=link.shown, runs=list(chosen), rows=counts)
+
+
+def linked(place: Workspace, ability: str, name: str, address: str, options: Mapping[str, Any] | None) -> Link:
+    if place.store.served:
+        raise InputError("a server connects to no address that a request names", hint="Use the command line.")
+    link = Link(ability, name, address, options or {})
+    place.store.touch(link.shown)
+    return link

@@ -1,0 +1,1 @@
+"""The connectors that come with Gaugeline. Each registers as a plug-in does."""

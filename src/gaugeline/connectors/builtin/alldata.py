@@ -1,0 +1,86 @@
+"""AllData's data service: a saved query that an administrator has published."""
+
+import time
+from collections.abc import Iterator
+from itertools import count
+from typing import Literal
+
+from pydantic import Field
+
+from gaugeline.connectors.base import Connector, connector
+from gaugeline.connectors.http import ask
+from gaugeline.core.errors import Stopped
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.options import Scalar
+
+TOO_OFTEN = "过于频繁"
+LONGEST_PAUSE = 5  # seconds; a refused call does not count towards the limit
+
+
+class _Refused(Stopped):
+    pass
+
+
+@connector("alldata")
+class AllData(Connector):
+    """Reads every page of an AllData data-service API."""
+
+    api_key: str = "${ALLDATA_API_KEY}"
+    secret_key: str = "${ALLDATA_SECRET_KEY}"
+    method: Literal["GET", "POST"] = "GET"
+    params: dict[str, Scalar] = Field(default_factory=dict)
+    headers: dict[str, str] = Field(default_factory=dict)
+    paging: Literal["body", "query"] | None = None
+    page_size: int = Field(default=5000, ge=1, le=5000)  # above that, its pages overlap
+    wait: float = Field(default=300, ge=0)
+
+    def read(self) -> Iterator[Json]:
+        earlier: dict[str, int] = {}  # the page of each row, by digest
+        total, rows_read = None, 0
+        for number in count(1):
+            page = self._page(number) if self.paging else self._first_page()
+            rows, total = page.get("data") or [], int(page["total"]) if total is None else total
+            if int(page["total"]) != total:
+                raise Stopped(f"the total went from {total:,} to {page['total']} during the import", hint="Try again.")
+            if len(rows) != min(self.page_size, total - rows_read):
+                raise Stopped(f"{rows_read + len(rows):,} rows came by page {number}, of a total of {total:,}")
+            for row in rows:
+                if (first := earlier.setdefault(digest(row), number)) != number:
+                    hint = "Have the API's query select a unique key and ORDER BY it."
+                    raise Stopped(f"page {number} repeats a row of page {first}, so another may be missing", hint=hint)
+            yield from rows
+            if (rows_read := rows_read + len(rows)) == total:
+                return
+
+    def _first_page(self) -> Json:
+        """Some releases take the page's number only as an integer in the body, and others only as text."""
+        try:
+            self.paging = "body"
+            return self._page(1)
+        except _Refused as first:
+            try:
+                self.paging = "query"
+                return self._page(1)
+            except _Refused as second:
+                hint = "Check the keys, `method` and `params`."
+                raise Stopped("; ".join(dict.fromkeys((first.message, second.message))), hint=hint) from None
+
+    def _page(self, number: int) -> Json:
+        asked = self.params | {"pageNum": number, "pageSize": self.page_size}
+        query, body = ({}, asked) if self.paging == "body" else (asked, None)
+        headers = {"api_key": self.api_key, "secret_key": self.secret_key, **self.headers}
+        until, pause = time.monotonic() + self.wait, 0.1
+        while TOO_OFTEN in str((reply := ask(self.method, self.address, query, headers, body)).get("msg")):
+            if time.monotonic() + pause > until:
+                hint = "Raise `wait`, or ask for a higher limit."
+                raise Stopped(f"the rate limit held page {number} back for {self.wait:g} seconds", hint=hint)
+            time.sleep(pause)
+            pause = min(2 * pause, LONGEST_PAUSE)
+        if reply.get("code") != 200 or reply.get("success") is False:
+            raise _Refused(f"AllData refused page {number}: {reply.get('msg')}")
+        page = reply.get("data")
+        if not isinstance(page, dict) or "total" not in page:
+            raise Stopped("the reply has no `data.total`, so this is no paged API of AllData")
+        if any(str(page.get(key, asked[key])) != str(asked[key]) for key in ("pageNum", "pageSize")):
+            raise _Refused(f"AllData ignored the paging in the request's {self.paging}")
+        return page

@@ -1,0 +1,154 @@
+"""Coze-Loop's evaluation sets: read through its open API, and written as the CSV that its server reads."""
+
+import csv
+from collections import Counter
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import urljoin
+
+from gaugeline.connectors.base import Connector, connector
+from gaugeline.connectors.http import ask, download
+from gaugeline.core.case import Case
+from gaugeline.core.errors import GaugelineError, InputError, Stopped, counted, suggest
+from gaugeline.core.jsonio import Json
+from gaugeline.core.options import Text
+from gaugeline.datasets.images import data_url
+from gaugeline.tables.json_text import write_json
+from gaugeline.tables.writing import FORMULA, check_suffix, replacing
+
+SETS = "/v1/loop/evaluation/evaluation_sets"
+PAGE_SIZE = 200  # its largest
+
+
+@connector("coze-loop")
+class CozeLoop(Connector):
+    """Reads a version of a Coze-Loop evaluation set, and exports a dataset for its upload page."""
+
+    set: Text
+    version: Text | None = None
+    draft: bool = False
+    workspace_id: Text = "${COZELOOP_WORKSPACE_ID}"
+    token: str = "${COZELOOP_API_TOKEN}"
+
+    def read(self) -> Iterator[Json]:
+        if self.draft and self.version:
+            raise InputError("give `version` or `draft`, not both")
+        found = _only(self._listed("", "sets"), "name", self.set, "evaluation set")
+        query = {}
+        if not self.draft:  # without a version's id, the server gives the draft
+            self.version = self.version or found.get("latest_version")
+            if not self.version:
+                hint = "Submit a version there, or read the draft with the option draft=true."
+                raise InputError(f"the evaluation set {self.set!r} has no version", hint=hint)
+            versions = self._listed(f"/{found['id']}/versions", "versions")
+            query["version_id"] = _only(versions, "version", self.version, "version")["id"]
+        for item in self._listed(f"/{found['id']}/items", "items", **query):
+            try:
+                yield from list(self._rows(item))
+            except GaugelineError as error:
+                raise type(error)(f"item {item['id']}: {error.message}", hint=error.hint) from None
+
+    def _listed(self, path: str, key: str, **query: str) -> Iterator[Json]:
+        """`has_more` only says that a page is full, so the token and the total decide."""
+        asked: Json = query | {"workspace_id": self.workspace_id, "page_size": PAGE_SIZE}
+        seen: dict[str, None] = {}
+        total = None
+        while True:
+            reply = ask("GET", self.address.rstrip("/") + SETS + path, asked, {"Authorization": f"Bearer {self.token}"})
+            if reply.get("code") or not isinstance(page := reply.get("data"), dict):
+                raise Stopped(f"Coze-Loop refused to list the {key}: {reply.get('msg')} (code {reply.get('code')})")
+            total = page.get("total") if total is None else total
+            for entry in page.get(key) or ():
+                if entry["id"] in seen:
+                    raise Stopped(f"the id {entry['id']} came twice among the {key}", hint="Try again.")
+                seen[entry["id"]] = None
+                yield entry
+            asked["page_token"] = page.get("next_page_token")
+            if not (page.get(key) and asked["page_token"]):
+                break
+        if total is not None and int(total) != len(seen):
+            raise Stopped(f"{len(seen):,} {key} came, of a total of {total}", hint="Try again.")
+
+    def _rows(self, item: Json) -> Iterator[Json]:
+        """A case for each turn, as Coze-Loop scores each. The earlier turns, with their references, are its history."""
+        history: list[Json] = []
+        for number, turn in enumerate(item.get("turns") or [{}], 1):
+            row: Json = {}
+            images: list[str] = []
+            for field in turn.get("field_datas") or ():
+                if texts := list(self._texts(field.get("content") or {}, images)):
+                    row[field["name"]] = "\n".join(texts)
+            columns = self.columns_of(row)
+            given_id = row.pop(columns["id"], None) if number > 1 and "id" in columns else None
+            case_id = str(given_id or item.get("item_key") or item["id"]) + (f"-{number}" if number > 1 else "")
+            added = {"id": case_id, "history": history, "images": images}
+            if "id" in columns and number == 1:
+                del added["id"]
+            for name in ("history", "images"):
+                if added[name] and name in columns:
+                    raise InputError(f"both the item and its column {columns[name]!r} give the {name}")
+            yield {columns.get(name, name): value for name, value in added.items() if value} | row
+            asked: Any = row.get(columns.get("input", ""), "")
+            if images:
+                pictures = ({"type": "image_url", "image_url": {"url": each}} for each in images)
+                asked = [{"type": "text", "text": asked}, *pictures]
+            said = (("user", asked), ("assistant", row.get(columns.get("reference", ""))))
+            history = history + [{"role": role, "content": content} for role, content in said if content]
+
+    def _texts(self, content: Json, images: list[str]) -> Iterator[str]:
+        """Adds its pictures to `images`. They are fetched now, since their addresses are signed and expire."""
+        kind = content.get("content_type") or "text"
+        if kind not in ("text", "image", "multi_part") or (kind != "text" and content.get("content_omitted")):
+            raise InputError(f"a case cannot hold {'omitted ' * bool(content.get('content_omitted'))}{kind} content")
+        if kind == "multi_part":
+            for part in content.get("multi_part") or ():
+                yield from self._texts(part, images)
+        elif kind == "image":
+            if content.get("image"):
+                images.append(data_url(self._fetched(content["image"], "an image"), "an image").decode())
+        elif content.get("content_omitted"):
+            whole = self._fetched(content.get("full_content") or {}, "the whole of a long text")
+            if len(whole) < int(content.get("full_content_bytes") or 0):
+                raise Stopped(f"only {len(whole):,} of a long text's {content['full_content_bytes']} bytes came")
+            yield whole.decode()
+        elif content.get("text") is not None:
+            yield content["text"]
+
+    def _fetched(self, stored: Json, what: str) -> bytes:
+        if not stored.get("url"):
+            raise Stopped(f"Coze-Loop gives no address for {what}")
+        try:
+            return download(urljoin(self.address, stored["url"]))
+        except GaugelineError as error:
+            hint = "Give the address of Coze-Loop's pages, which also serves its files."
+            message = f"cannot fetch {what}: {error.message}"
+            raise Stopped(message, hint=hint if stored["url"].startswith("/") else None) from None
+
+    @classmethod
+    def export(cls, cases: Callable[[], Iterator[Case]], columns: list[str], path: Path) -> list[str]:
+        check_suffix(path, (".csv",))
+        names = [name for name in dict.fromkeys(["input", "reference", "id", *columns]) if name != "images"]
+        renamed = {"reference": "reference_output", "reference_output": "original_reference_output"}
+        notes: Counter[str] = Counter()
+        with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+            writer = csv.writer(file)
+            writer.writerow(renamed.get(name, name) for name in names)
+            for case in cases():
+                values = (case.fields.get(name, "") for name in names)
+                cells = [value if isinstance(value, str) else write_json(value) for value in values]
+                writer.writerow(cells)  # with no guard against formulas, which the server would keep as text
+                notes["images, which were left out"] += bool(case.images)
+                notes["several references, written as one JSON list"] += len(case.references) > 1
+                notes["a cell that a spreadsheet would run as a formula: upload the file without opening it"] += any(
+                    map(FORMULA.match, cells)
+                )
+        return [f"{counted(number, 'case')} with {note}" for note, number in notes.items() if number]
+
+
+def _only(entries: Iterator[Json], key: str, wanted: str, noun: str) -> Json:
+    """The server's own filters are fuzzy, and would leave nothing to suggest."""
+    known = {entry.get(key, ""): entry for entry in entries}
+    if wanted not in known:
+        raise InputError(f"there is no {noun} {wanted!r}", hint=suggest(wanted, known))
+    return known[wanted]

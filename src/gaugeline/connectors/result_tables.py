@@ -1,0 +1,100 @@
+"""Results in another database, in plain tables that a catalogue can describe."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    Connection,
+    DateTime,
+    Double,
+    MetaData,
+    Table,
+    Text,
+    Unicode,
+    UnicodeText,
+    inspect,
+)
+from sqlalchemy.dialects.mysql import LONGTEXT
+from sqlalchemy.types import TypeEngine
+
+from gaugeline.connectors.base import Results
+from gaugeline.core.errors import InputError
+from gaugeline.store.bi_rows import COLUMNS, VIEWS
+
+MARK = "gaugeline_written_at"  # a table without this column is someone else's
+ROWS_AT_ONCE = 1_000
+
+_TYPES: dict[str, TypeEngine[Any]] = {
+    "key": Unicode(200),
+    "name": Unicode(1000).with_variant(Text(), "postgresql", "sqlite", "mysql", "mariadb"),
+    "text": UnicodeText().with_variant(LONGTEXT(), "mysql", "mariadb"),
+    "count": BigInteger(),
+    "number": Double(),
+    "time": DateTime(timezone=True),
+}
+_KEYS = {"runs": ("workspace", "run_id"), "verdicts": ("workspace", "release_id")}
+
+
+def write_results(connection: Connection, prefix: str, runs: Iterator[Results]) -> None:
+    """A transaction for each run, which deletes its rows and inserts them: every database can do that.
+
+    The run's own row goes first. Of two who write it at once, its primary key lets only one commit.
+    """
+    tables = _tables(prefix)
+    _create(connection, list(tables.values()))
+    for results in runs:
+        stamp, run = {MARK: datetime.now(UTC)}, {}
+        for name, rows in results.items():
+            table = tables[name]
+            if name not in _KEYS:
+                connection.execute(table.delete().filter_by(**run))
+            while batch := [row | stamp for row in islice(rows, ROWS_AT_ONCE)]:
+                # Verdicts go one by one, since another store may have written its own on the same run.
+                for key in ({column: row[column] for column in _KEYS[name]} for row in batch) if name in _KEYS else ():
+                    connection.execute(table.delete().filter_by(**key))
+                    run = run or key
+                connection.execute(table.insert(), batch)
+        connection.commit()
+
+
+def _tables(prefix: str) -> dict[str, Table]:
+    metadata = MetaData()
+
+    def column(name: str, view: str) -> Column[Any]:
+        kind, comment = COLUMNS[name]
+        keys = _KEYS.get(view, ())
+        return Column(
+            name, _TYPES[kind], comment=comment, primary_key=name in keys, index=name == "run_id" and not keys
+        )
+
+    return {
+        view: Table(
+            prefix + view,
+            metadata,
+            *(column(name, view) for name in names),
+            Column(MARK, _TYPES["time"], comment="When Gaugeline wrote the row, in UTC"),
+            comment=f"Gaugeline: one row for each {row}",
+            **{f"{dialect}_charset": "utf8mb4" for dialect in ("mysql", "mariadb")},  # type: ignore[arg-type]
+        )
+        for view, (row, names) in VIEWS.items()
+    }
+
+
+def _create(connection: Connection, tables: list[Table]) -> None:
+    """Nothing is made until all the names are known to be free or ours."""
+    found = inspect(connection)
+    missing = [table for table in tables if not found.has_table(table.name)]
+    views = {name.lower() for name in found.get_view_names()}
+    for table in tables:
+        if table not in missing:
+            columns = {column["name"].lower() for column in found.get_columns(table.name)}
+            if table.name in views or not columns.issuperset(table.columns.keys()):
+                hint = "It was left as it is. Choose other names with the option `prefix`."
+                raise InputError(f"{table.name} exists and is not Gaugeline's table", hint=hint)
+    for table in missing:
+        table.create(connection)
+    connection.commit()

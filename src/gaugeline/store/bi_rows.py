@@ -1,0 +1,87 @@
+"""A run's rows in the SQL views, for writing them elsewhere, and what each column means."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from sqlalchemy import DateTime, column, select, table
+
+from gaugeline.core.jsonio import Json
+from gaugeline.store import Store
+
+COLUMNS = {
+    "workspace": ("key", "The Gaugeline workspace"),
+    "run_id": ("key", "The id of the run"),
+    "run_name": ("name", "The name of the run, if it has one"),
+    "suite": ("name", "The name of the suite"),
+    "target": ("name", "The system under test"),
+    "created_at": ("time", "When the run began, in UTC"),
+    "status": ("name", "complete, stopped_early or incomplete"),
+    "git_commit": ("name", "The commit that was tested"),
+    "tier": ("name", "The tier of cases, if not all were asked"),
+    "cases": ("count", "How many cases the figure is about"),
+    "scored": ("count", "How many of the cases have a score"),
+    "answers": ("count", "How many answers there are, with repeats"),
+    "errors": ("count", "How many answers failed, and so have no score"),
+    "score": ("number", "From 0 to 100; higher is better"),
+    "low": ("number", "The lower end of the 95% interval"),
+    "high": ("number", "The upper end of the 95% interval"),
+    "latency_p50_ms": ("number", "Median latency in milliseconds"),
+    "latency_p95_ms": ("number", "95th percentile of latency in milliseconds"),
+    "cost": ("number", "What the calls to the target cost"),
+    "currency": ("name", "The currency of the cost"),
+    "input_tokens": ("count", "Tokens sent to the target"),
+    "output_tokens": ("count", "Tokens that the target gave"),
+    "metric": ("name", "The name of the metric"),
+    "task": ("name", "The business scenario"),
+    "weight": ("number", "The weight of the task in the overall score"),
+    "slot": ("count", "The place of the case in the run, which is unique within it"),
+    "case_id": ("name", "The id of the case in its dataset"),
+    "repeat": ("count", "Which time the case was asked, from 1"),
+    "value": ("number", "From 0 to 1; NULL if unscored"),
+    "passed": ("count", "1 or 0; NULL if unscored"),
+    "reason": ("name", "The reason code"),
+    "comment": ("text", "What the scorer or judge said"),
+    "release_id": ("key", "The id of the verdict"),
+    "decided_at": ("time", "When the verdict was given, in UTC"),
+    "base_id": ("key", "The id of the baseline run"),
+    "candidate_id": ("key", "The id of the candidate run"),
+    "base_name": ("name", "The name of the baseline run"),
+    "candidate_name": ("name", "The name of the candidate run"),
+    "verdict": ("name", "pass, review or block, as the rules gave it"),
+    "delta": ("number", "The overall score of the candidate minus that of the baseline"),
+    "signed_off_by": ("name", "Who overrode the verdict, if anyone"),
+}
+_RUN = ("workspace", "run_id", "run_name", "suite", "target", "created_at")
+_FIGURE = ("score", "low", "high", "cases", "scored")
+_USAGE = ("latency_p50_ms", "latency_p95_ms", "cost", "currency", "input_tokens", "output_tokens")
+_SCORE = ("slot", "case_id", "task", "repeat", "metric", "value", "passed", "reason", "comment")
+_SIDES = ("base_id", "candidate_id", "base_name", "candidate_name")
+# By the view's name without `bi_`: what a row is, and its columns.
+VIEWS = {
+    "runs": ("run", (*_RUN, "status", "git_commit", "tier", *_FIGURE, "answers", "errors", *_USAGE)),
+    "metric_scores": ("metric of a run", (*_RUN, "metric", *_FIGURE)),
+    "task_scores": ("task of a run", (*_RUN, "task", "weight", *_FIGURE)),
+    "task_metric_scores": ("metric of a task of a run", (*_RUN, "task", "metric", *_FIGURE)),
+    "answer_scores": ("metric of an answer to a case", (*_RUN, *_SCORE)),
+    "verdicts": (
+        "verdict of the gate",
+        ("workspace", "release_id", "decided_at", "suite", *_SIDES, "verdict", "delta", "low", "high", "signed_off_by"),
+    ),
+}
+
+
+def rows_of_run(store: Store, view: str, run_id: str) -> Iterator[Json]:
+    """A verdict belongs to its candidate. Times are in UTC."""
+    names = VIEWS[view][1]
+    times = [name for name in names if COLUMNS[name][0] == "time"]
+    source = table(f"bi_{view}", *(column(name, DateTime() if name in times else None) for name in names))
+    run = source.c["run_id" if "run_id" in names else "candidate_id"]
+    query = select(source).where(source.c.workspace == store.workspace, run == run_id)
+    with store.database.reading() as connection:
+        for values in connection.execute(query, execution_options={"yield_per": 1_000}):
+            row = dict(zip(names, values, strict=True))
+            yield row | {name: _in_utc(row[name]) for name in times}
+
+
+def _in_utc(time: datetime) -> datetime:
+    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
