@@ -8,7 +8,8 @@ import pytest
 from gaugeline.scorers.base import scorer
 from support.scoring import scored
 
-PAGE = (Path(__file__).parents[2] / "docs/scorers.md").read_text(encoding="utf-8")
+DOCS = Path(__file__).parents[2] / "docs"
+PAGE = (DOCS / "scorers.md").read_text(encoding="utf-8")
 FUNCTION = "def f(case, answer): return {}"
 
 
@@ -34,7 +35,7 @@ def test_a_file_enters_the_signature_by_its_content(project, options, suffix, le
 
 
 def test_the_plug_in_on_the_page_is_found_by_its_entry_point(project):
-    [source] = re.findall(r"file=shop_scorers.py\n(.*?)```", PAGE, re.S)
+    [source] = re.findall(r"file=shop_scorers.py\n(.*?)```", (DOCS / "extending.md").read_text("utf-8"), re.S)
     project.write("site/shop_scorers.py", source)
     project.write("site/shop-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: shop\nVersion: 1\n")
     project.write("site/shop-1.dist-info/entry_points.txt", "[gaugeline.scorers]\nsigned = shop_scorers\nbad = gone\n")

@@ -51,7 +51,7 @@ def write_back(
     """Writes the figures, scores and verdicts of runs, by default of all. Writing a run again replaces its rows."""
     with opened(workspace, Need.READ, "results.export", connector) as place:
         store = place.store
-        link = linked(place, "write", connector, address, options)
+        link = Link(store, "write", connector, address, options)
         named = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
         found = (
             store.runs.newest() if runs is None else [run for each in named if each for run in find_runs(store, each)]
@@ -71,11 +71,3 @@ def write_back(
                 close_run(store, run)
         link.write({view: rows(view, run) for view in VIEWS} for run in chosen.values())
         return Written(address=link.shown, runs=list(chosen), rows=counts)
-
-
-def linked(place: Workspace, ability: str, name: str, address: str, options: Mapping[str, Any] | None) -> Link:
-    if place.store.served:
-        raise InputError("a server connects to no address that a request names", hint="Use the command line.")
-    link = Link(ability, name, address, options or {})
-    place.store.touch(link.shown)
-    return link

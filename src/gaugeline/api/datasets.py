@@ -7,9 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gaugeline.api.connectors import linked
 from gaugeline.api.workspace import Need, Workspace, opened
-from gaugeline.connectors.link import able_to
+from gaugeline.connectors.link import Link, able_to
 from gaugeline.core.dataset import APPEND, IMPORT, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
@@ -74,7 +73,7 @@ def import_dataset(
         outside = StoredIds(place.store, name) if append else ()
         if connector:
             check_dataset_name(name)
-            link = linked(place, "read", connector, str(file), options)
+            link = Link(place.store, "read", connector, str(file), options)
             read = read_table(lambda columns, _: link.table(columns), link.shown, map or {}, outside)
             settings = link.record() | ({"map": dict(map)} if map else {})
             dataset = NewDataset(name, read, place.store, Origin(method=IMPORT, settings=settings))

@@ -15,6 +15,7 @@ from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, reveal
 from gaugeline.core.options import validate
 from gaugeline.datasets.columns import Columns
+from gaugeline.store import Store
 from gaugeline.tables.json_text import cleaned
 from gaugeline.tables.table import Row, Table
 from gaugeline.tables.typed import plain
@@ -33,6 +34,8 @@ def able_to(ability: str, name: str) -> type[Connector]:
 
 def without_login(address: str) -> str:
     """Also without its query, which may hold a password or a signature."""
+    if "://" not in address:  # such as `user:password@host`, or `host=a password=b`
+        return storable(re.sub(r"(?s)^[^/]*:.*@|[?#;].*|\s\w+\s*=.*|^\w+\s*=.*", "", address)) or "…"
     login = _LOGIN.search(address)
     if login and "?" in login[0]:  # where the login ends and the query begins cannot be told
         return address[: login.start()] + "…"
@@ -40,15 +43,18 @@ def without_login(address: str) -> str:
 
 
 class Link:
-    def __init__(self, ability: str, name: str, address: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, store: Store, ability: str, name: str, address: str, options: Mapping[str, Any] | None) -> None:
+        if store.served:
+            raise InputError("a server connects to no address that a request names", hint="Use the command line.")
         kind = able_to(ability, name)
         defaults = {key: field.default for key, field in kind.model_fields.items()}
         keys = {key: value for key, value in defaults.items() if isinstance(value, str) and VARIABLE.search(value)}
-        self._name, self._typed = name, keys | dict(options)
+        self._name, self._typed = name, keys | dict(options or {})
         # A password from a variable is not escaped for a URL.
         address = _LOGIN.sub(lambda login: VARIABLE.sub(lambda key: quote(reveal(key[0]), safe=""), login[0]), address)
         address = reveal(address).strip()
         self.shown = without_login(address)
+        store.touch(self.shown)
         self._connector = validate(
             kind,
             _revealed(self._typed) | {"address": address},

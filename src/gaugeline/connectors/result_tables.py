@@ -47,14 +47,16 @@ def write_results(connection: Connection, prefix: str, runs: Iterator[Results]) 
     tables = _tables(prefix)
     _create(connection, list(tables.values()))
     for results in runs:
-        stamp, run = {MARK: datetime.now(UTC)}, {}
+        stamp = {MARK: datetime.now(UTC)}
+        run: dict[str, Any] = {}
         for name, rows in results.items():
             table = tables[name]
             if name not in _KEYS:
                 connection.execute(table.delete().filter_by(**run))
             while batch := [row | stamp for row in islice(rows, ROWS_AT_ONCE)]:
                 # Verdicts go one by one, since another store may have written its own on the same run.
-                for key in ({column: row[column] for column in _KEYS[name]} for row in batch) if name in _KEYS else ():
+                for row in batch if name in _KEYS else ():
+                    key = {column: row[column] for column in _KEYS[name]}
                     connection.execute(table.delete().filter_by(**key))
                     run = run or key
                 connection.execute(table.insert(), batch)
@@ -78,7 +80,8 @@ def _tables(prefix: str) -> dict[str, Table]:
             *(column(name, view) for name in names),
             Column(MARK, _TYPES["time"], comment="When Gaugeline wrote the row, in UTC"),
             comment=f"Gaugeline: one row for each {row}",
-            **{f"{dialect}_charset": "utf8mb4" for dialect in ("mysql", "mariadb")},  # type: ignore[arg-type]
+            mysql_charset="utf8mb4",
+            mariadb_charset="utf8mb4",
         )
         for view, (row, names) in VIEWS.items()
     }

@@ -1,4 +1,4 @@
-"""The one route by which scorers and providers become known, built in or not."""
+"""The one route by which scorers, providers and connectors become known, built in or not."""
 
 import pkgutil
 from collections.abc import Callable

@@ -61,7 +61,7 @@ def _checked(url: str) -> bytes:
 def _from_file(name: str, folder: Path | None) -> bytes:
     if folder is None:
         hint = "Use a data URL, or import the cases with `gaugeline dataset import` beside their images."
-        raise InputError(f"only a file on this machine can name the image file {name[:200]!r}", hint=hint)
+        raise InputError(f"an uploaded file cannot name the image file {name[:200]!r}", hint=hint)
     try:
         file = folder / expanded(name.removeprefix("file://").replace("\\", "/"))
         if not file.is_file():

@@ -30,6 +30,7 @@ class CozeLoop(Connector):
     draft: bool = False
     workspace_id: Text = "${COZELOOP_WORKSPACE_ID}"
     token: str = "${COZELOOP_API_TOKEN}"
+    files_url: str | None = None
 
     def read(self) -> Iterator[Json]:
         if self.draft and self.version:
@@ -73,7 +74,8 @@ class CozeLoop(Connector):
     def _rows(self, item: Json) -> Iterator[Json]:
         """A case for each turn, as Coze-Loop scores each. The earlier turns, with their references, are its history."""
         history: list[Json] = []
-        for number, turn in enumerate(item.get("turns") or [{}], 1):
+        turns: list[Json] = item.get("turns") or [{}]
+        for number, turn in enumerate(turns, 1):
             row: Json = {}
             images: list[str] = []
             for field in turn.get("field_datas") or ():
@@ -119,9 +121,9 @@ class CozeLoop(Connector):
         if not stored.get("url"):
             raise Stopped(f"Coze-Loop gives no address for {what}")
         try:
-            return download(urljoin(self.address, stored["url"]))
+            return download(urljoin(self.files_url or self.address, stored["url"]))
         except GaugelineError as error:
-            hint = "Give the address of Coze-Loop's pages, which also serves its files."
+            hint = "Set the option `files_url` to the address of Coze-Loop's pages, such as http://HOST:8082."
             message = f"cannot fetch {what}: {error.message}"
             raise Stopped(message, hint=hint if stored["url"].startswith("/") else None) from None
 

@@ -91,7 +91,7 @@ class Sql(Connector):
             raise InputError("give one of the options `query` and `query_file`")
         if self.query_file:
             with open_bytes(path := expanded(self.query_file)) as file, as_text(file, path) as text:
-                self.query = text.read()
+                self.query = text.read().removeprefix("\ufeff")
         return (self.query or "").rstrip("; \t\r\n")
 
     @contextmanager
