@@ -3,6 +3,7 @@
 from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.shapes import Comparison, RunSummary
 from gaugeline.api.comparing import compare, gate, report
+from gaugeline.api.connectors import list_connectors, write_back
 from gaugeline.api.datasets import (
     diff_datasets,
     export_dataset,
@@ -65,6 +66,7 @@ from gaugeline.api.syncing import pull, push
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
+from gaugeline.connectors.base import Connector, connector
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped

@@ -14,6 +14,7 @@ from gaugeline.cli import (
     admin,
     backflow,
     comparing,
+    connectors,
     datasets,
     generating,
     hygiene,
@@ -57,6 +58,7 @@ def _app() -> App:
         *(comparing.compare, comparing.gate, releases.signoff, comparing.report),
         serving.serve,
         *(syncing.push, syncing.pull),
+        *(connectors.connectors, connectors.write_back),
         *(jobs.submit, jobs.worker),
     )
     for order, command in enumerate(commands):
