@@ -10,7 +10,9 @@ from fastapi.routing import iter_route_contexts
 import gaugeline
 from gaugeline.api.drafts import edit_case
 from gaugeline.api.playground import try_prompt
+from gaugeline.api.traces import add_spans
 from gaugeline.api.uploads import keep_upload
+from gaugeline.core.trace import Span
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
 from support.server import serving
@@ -163,6 +165,17 @@ ROUTES = {
     "POST /api/v1/schedules": (EDIT, FILE | {"form": {"name": "x", "cron": "0 0 * * *"}}),
     "DELETE /api/v1/schedules/{name}": (EDIT,),
     "GET /api/v1/registered": (READ,),
+    # Traces in
+    "POST /v1/traces": (EDIT, {"data": {}}),
+    "POST /v1/logs": (EDIT, {"data": {}}),
+    "POST /v1/loop/traces/ingest": (EDIT, {"data": {"spans": []}}),
+    "POST /v1/loop/files/upload": (EDIT, FILE),
+    "GET /api/v1/traces": (READ,),
+    "GET /api/v1/traces/{trace}": (READ,),
+    "POST /api/v1/traces/{trace}/feedback": (EDIT, {"data": {}}),  # empty, as any workspace may use any id
+    "GET /api/v1/trace-expiry": (READ,),
+    "PUT /api/v1/trace-expiry": (ADMIN, {"data": {"days": 7}}),
+    "DELETE /api/v1/traces/{trace}": (EDIT,),
     # The team
     "GET /team": (ADMIN,),
     "POST /team/members": (ADMIN,),
@@ -222,7 +235,9 @@ def fill(project):
     gaugeline.save_prompt(project.write("greeting.txt", f"This is {CASE_TEXT}."), name="greeting")
     queued = project.suite("queued.yaml", dataset="stock", targets={"release-a": targets["release-a"]})
     gaugeline.add_schedule(queued, name="main", cron="0 0 1 1 *")
+    add_spans({"t1": [Span(id="s1", started_at="2027-01-01T12:00:00Z", input=CASE_TEXT)]})
     return {
+        "trace": "t1",
         "old": old,
         "new": new,
         "run": new,
