@@ -22,7 +22,7 @@ _AGO = re.compile(rf"(\d{{1,5}}(?:\.\d+)?) ?({'|'.join(_MINUTES)})s? ?(?:ago|前
 _EPOCH = re.compile(r"(\d{10})(?:\.(\d+)|((?:\d{3}){0,3})(?:\.0*)?)")  # seconds, or milli-, micro- or nanoseconds
 _YEAR_UNCLEAR = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d{4}|\d\d)\b")
 _RESPELLINGS = (
-    (r"\(.*\)$|(?:星期|周)[一二三四五六日天]", " "),
+    (r"\(.*\)$|(?:星期|周)[一二三四五六日天]|(?<=[+-]\d{4}) [A-Z]{3,4}$", " "),
     (r"(?:GMT|UTC) ?(?=[+-]\d)", ""),  # dateutil would read GMT+8 as eight hours behind
     (r"(?<=\d) ?[年月] ?", "-"),
     (r"(?<=\d) ?[时点分](?=\d)", ":"),
@@ -88,8 +88,10 @@ def _spelled(text: str, order: DateOrder | None) -> datetime:
     orders: list[DateOrder] = ["ymd" if plain[:4].isdigit() else "mdy"]
     if unclear := _YEAR_UNCLEAR.match(plain):
         orders = [order] if order else ["dmy", "mdy"] if len(unclear[1]) == 4 else ["dmy", "mdy", "ymd"]
-    read = partial(parse, plain, default=datetime(1, 1, 1), tzinfos=offset_of)  # with no year, it is refused
+    read = partial(parse, plain, default=datetime(1, 1, 1), tzinfos=offset_of)
     readings: set[datetime] = {read(dayfirst=each == "dmy", yearfirst=each == "ymd") for each in orders}
+    if any(each.day == 1 for each in readings) and read() != read(default=datetime(1, 1, 2)):
+        raise ValueError("it names no day")
     if len(readings) > 1:
         raise InputError(f"the order of day and month in {text!r} is unclear", hint="Give --dates dmy, mdy or ymd.")
     return readings.pop()

@@ -1,0 +1,46 @@
+"""The verbs by which a person, and not the application, adds traces and feedback."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+
+from gaugeline.api.traces import add_feedback, find_trace
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError
+from gaugeline.core.paths import expanded
+from gaugeline.core.times import DateOrder, zone_named
+from gaugeline.core.trace import Feedback, TraceSummary
+from gaugeline.traces.importing import ImportedTraces, import_file
+from gaugeline.traces.logs import Spelling
+
+_SCALE = re.compile(r"(-?\d{1,4}(?:\.\d+)?) ?(?:[-–~～]|\.\.) ?(-?\d{1,4}(?:\.\d+)?)")
+
+
+def import_traces(
+    file: str | Path,
+    *,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    service: str = "",
+    timezone: str | None = None,
+    dates: DateOrder | None = None,
+    scale: str | None = None,
+    workspace: Workspace | None = None,
+) -> ImportedTraces:
+    """From a log, a Langfuse export or OTLP JSON. The same file again adds nothing."""
+    path = expanded(file)
+    with opened(workspace, Need.EDIT, "trace.import", path.name) as place:
+        ends = _SCALE.fullmatch((scale or "0-1").strip())
+        if not ends or float(ends[1]) >= float(ends[2]):
+            raise InputError(f"--scale takes the worst and the best score, such as 1-5, not {scale!r}")
+        zone = zone_named(timezone) if timezone else None
+        spelling = Spelling(map or {}, zone, dates, (float(ends[1]), float(ends[2])), service)
+        return import_file(place.store, path, spelling, sheet)
+
+
+def rate_trace(trace_id: str, feedback: Feedback, *, workspace: Workspace | None = None) -> TraceSummary:
+    """Feedback in one's own name, on a trace that is there."""
+    with opened(workspace, Need.EDIT, "trace.rate", trace_id) as place:
+        find_trace(place.store, trace_id)
+        add_feedback(trace_id, feedback.model_copy(update={"by": place.acting_as(feedback.by)}), workspace=place)
+        return TraceSummary(**dict(find_trace(place.store, trace_id)))

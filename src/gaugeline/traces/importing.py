@@ -1,0 +1,125 @@
+"""Stores a file of traces. It is read twice, so that a fault on its last line leaves nothing half done."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
+from gaugeline.core.jsonio import Json
+from gaugeline.core.trace import Feedback, Span
+from gaugeline.store import Store
+from gaugeline.tables.decoding import as_text, open_bytes
+from gaugeline.tables.json_text import read_json_lines
+from gaugeline.tables.reading import open_table
+from gaugeline.tables.table import Row
+from gaugeline.traces import otlp
+from gaugeline.traces.adding import add_traces, trace_id_of
+from gaugeline.traces.langfuse import is_langfuse, read_langfuse
+from gaugeline.traces.logs import Logged, Spelling, read_row
+from gaugeline.traces.shapes import keyed
+
+ROWS_AT_ONCE = 500
+CHARACTERS_AT_ONCE = 2**23
+MAX_PROBLEMS = 1000  # after which the rest of the file is not looked at
+
+
+class ImportedTraces(BaseModel, defer_build=True):
+    rows: int = 0  # that told of a request, a span, or in OTLP a batch of spans
+    rated: int = 0  # of those, how many came with feedback
+    added: int = 0  # traces that were not there before
+    columns: dict[str, str] = {}  # from which each field was read
+    days_kept: int = 0  # from now, however old the traces are; 0 for ever
+    warnings: list[str] = []
+
+
+def import_file(store: Store, path: Path, spelling: Spelling, sheet: str | None = None) -> ImportedTraces:
+    result = _checked(path, spelling, sheet)
+    waiting: list[Logged] = []
+    size = 0
+    with _rows(path, spelling, sheet, Problems()) as rows:
+        for _, row in rows:
+            if "resourceSpans" in row:
+                arrivals = otlp.from_json(row).arrivals
+                result.added += len(arrivals.keys() - store.traces.known(list(arrivals)))
+                store.traces.add(arrivals)
+            elif logged := _logged(row, spelling):
+                waiting.append(logged)
+                size += sum(len(span.input) + len(span.output) for span in logged.spans)
+                result.rated += bool(logged.feedback)
+                if len(waiting) == ROWS_AT_ONCE or size > CHARACTERS_AT_ONCE:
+                    result.added += _store(store, waiting)
+                    waiting, size = [], 0
+    result.added += _store(store, waiting)
+    result.days_kept = store.traces.days_kept()
+    return result
+
+
+def _checked(path: Path, spelling: Spelling, sheet: str | None) -> ImportedTraces:
+    problems, read, undated, rejected, why = Problems(), 0, 0, 0, ""
+    skipped, first_skipped, columns = 0, None, list[str]()
+    with _rows(path, spelling, sheet, problems) as rows:
+        for line, row in rows:
+            columns = columns or list(row)
+            with problems.caught(Location(path, line)):
+                if "resourceSpans" in row:
+                    batch = otlp.from_json(row)
+                    read, rejected, why = read + 1, rejected + batch.rejected, why or batch.why
+                elif logged := _logged(row, spelling):
+                    read, undated = read + 1, undated + logged.undated
+                else:
+                    skipped, first_skipped = skipped + 1, first_skipped or line
+            if len(problems) >= MAX_PROBLEMS:
+                break
+    problems.raise_any()
+    if not columns:
+        raise InputError("the file has no rows", where=Location(path))
+    for field, column in spelling.mapped.items():
+        if column and field not in spelling.found and column not in columns:
+            raise InputError(f"there is no column {column!r}", where=Location(path), hint=suggest(column, columns))
+    if not read:
+        hint = f"Name it with `--map input=COLUMN`. The columns are: {', '.join(columns[:30])}."
+        raise InputError("no column holds a question", where=Location(path), hint=hint)
+    warnings = {
+        f"left out {counted(skipped, 'row')} with no question or answer, from {path.name}:{first_skipped} on": skipped,
+        f"left out {counted(rejected, 'span')}: {why}": rejected,
+        f"found no time in {counted(undated, 'row')} and took the present; `--map time=COLUMN` names one": undated,
+        "found no answers; `--map output=COLUMN` names them": spelling.found.keys() & {"input", "output"} == {"input"},
+    }
+    return ImportedTraces(rows=read, columns=spelling.found, warnings=[text for text, due in warnings.items() if due])
+
+
+def _logged(row: Json, spelling: Spelling) -> Logged | None:
+    logged = read_langfuse(row, spelling) if is_langfuse(row) else read_row(row, spelling)
+    return logged and logged._replace(trace=trace_id_of(logged.trace))
+
+
+def _store(store: Store, waiting: list[Logged]) -> int:
+    """Gives the number of new traces."""
+    known = store.traces.known([each.trace for each in waiting])
+    spans: dict[str, list[Span]] = {}
+    feedback: dict[str, list[Feedback]] = {}
+    for each in waiting:
+        if not (each.undated and each.trace in known):  # it keeps the time of its first import
+            spans.setdefault(each.trace, []).extend(each.spans)
+        if each.feedback:
+            feedback.setdefault(each.trace, []).extend(each.feedback)
+    if spans or feedback:
+        add_traces(store, spans, feedback)
+    return len(spans.keys() - known)
+
+
+@contextmanager
+def _rows(path: Path, spelling: Spelling, sheet: str | None, problems: Problems) -> Iterator[Iterator[Row]]:
+    def expects(column: str) -> bool:
+        return column == "resourceSpans" or spelling.expects(column)
+
+    if path.suffix.lower() == ".log":
+        with open_bytes(path) as file, as_text(file, path) as text:
+            yield read_json_lines(text, path, expects, problems).rows
+        return
+    with open_table(path, expects, problems, sheet=sheet) as table:
+        downloaded = keyed(table.around.get("trace"))  # from its page in Langfuse, with the observations beside it
+        yield chain([(1, downloaded)], table.rows) if is_langfuse(downloaded) else table.rows

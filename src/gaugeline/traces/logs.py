@@ -1,0 +1,219 @@
+"""A row of an application's log as a trace of one span."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.times import DateOrder, read_time
+from gaugeline.core.trace import Feedback, Span
+from gaugeline.datasets.names import NOT_SET, fold, spellings
+from gaugeline.traces.shapes import as_text, calls_in, documents_in, first, keyed, messages_in, parsed
+
+# Where a row has several of a field's names, the earlier one counts.
+_NAMES = {
+    "id": "trace_id request_id message_id log_id 请求id 消息id 日志id 流水号 编号",
+    "time": "timestamp datetime created_at create_time start_time started_at request_time @timestamp ts created "
+    "时间 请求时间 提问时间 创建时间 发送时间 对话时间 时间戳",
+    "date": "day 日期",
+    "input": "question query user_input user_message user_query messages request request_body prompt instruction "
+    "问题 用户问题 提问 用户提问 用户输入 输入 请求",
+    "output": "answer response response_body reply completion bot_response assistant_message "
+    "回答 回复 答案 模型回答 模型回复 机器人回答 机器人回复 AI回答 AI回复 客服回复 模型输出 输出 响应",
+    "history": "chat_history 历史 历史对话 对话历史",
+    "context": "contexts documents retrieved_contexts 上下文 检索结果 检索文档 召回文档",
+    "model": "model_name model_version 模型 模型名称 模型版本",
+    "service": "service_name app app_name application 服务 应用 应用名称",
+    "session": "session_id conversation_id thread_id 会话 会话id 对话id",
+    "feedback": "user_feedback thumb thumbs vote 反馈 用户反馈 评价 用户评价 赞踩 是否满意",
+    "score": "rating stars 评分 用户评分 满意度 星级",
+    "comment": "complaint feedback_comment feedback_text 投诉 投诉内容 反馈内容 意见 评论",
+    "reference": "expected correct_answer 参考答案 标准答案 正确答案",
+    "error": "error_message exception 错误 错误信息 异常",
+    "latency_ms": "duration_ms elapsed_ms latency(ms) duration(ms) 耗时(ms) 耗时(毫秒) 耗时ms 响应时间(ms)",
+    "latency_s": "duration_s latency(s) duration(s) 耗时(s) 耗时(秒) 响应时间(秒)",
+    "input_tokens": "prompt_tokens 输入token 输入tokens 输入token数",
+    "output_tokens": "completion_tokens 输出token 输出tokens 输出token数",
+    "cost": "total_cost 费用 成本",
+}
+_FIELDS = spellings(_NAMES)
+_RANKS = {name: rank for rank, name in enumerate(_FIELDS)}
+THUMBS = spellings(
+    {
+        "up": "thumbs_up thumb_up like liked upvote good positive helpful yes true +1 👍 赞 点赞 好 好评 满意 有用 是",
+        "down": "thumbs_down thumb_down dislike disliked downvote bad negative unhelpful not_helpful no false 👎 "
+        "踩 点踩 差 差评 不满意 没用 无用 否",
+    }
+)
+_SILENT = (NOT_SET | {"neutral", "未评价", "未反馈", "无反馈", "一般"}) - THUMBS.keys()
+_NO_ERROR = NOT_SET | {"ok", "success", "成功"}
+_NUMBER = re.compile(r"[+-]?(\d{1,15}|\d{1,3}(,\d{3}){1,4})?(\.\d+)?([eE][+-]?\d\d?)?")
+MIN_OWN_ID = 12  # a shorter id may be a row's number, which the next file repeats
+
+
+class Logged(NamedTuple):
+    trace: str
+    spans: list[Span]
+    feedback: list[Feedback]
+    undated: bool = False
+
+
+@dataclass
+class Spelling:
+    """How one file writes things."""
+
+    mapped: Mapping[str, str]
+    zone: tzinfo | None = None
+    dates: DateOrder | None = None
+    scale: tuple[float, float] = (0, 1)
+    service: str = ""
+    now: datetime = field(default_factory=lambda: datetime.now(UTC))
+    found: dict[str, str] = field(default_factory=dict)  # the column from which each field was read
+    signed: bool = False  # a thumb down is -1, so 0 is no feedback. Known once the file has been read through
+
+    def __post_init__(self) -> None:
+        for name in self.mapped.keys() - _NAMES.keys():
+            raise InputError(f"--map knows no field {name!r}", hint=suggest(name, _NAMES))
+
+    def expects(self, column: str) -> bool:
+        return fold(column) in _FIELDS or fold(column) in map(fold, self.mapped.values())
+
+    def time(self, value: Any) -> datetime:
+        return read_time(as_text(value), self.zone, self.dates)
+
+    def score(self, value: Any) -> float:
+        (low, high), given = self.scale, number(value, "score") or 0
+        if not low <= given <= high:
+            raise InputError(f"the score {value} is not from {low:g} to {high:g}", hint="Give --scale, such as 1-5.")
+        return (given - low) / (high - low)
+
+
+def read_row(row: Json, spelling: Spelling) -> Logged | None:
+    """None for a row that tells of no request."""
+    columns = _layout(tuple(row), tuple(spelling.mapped.items()))
+    values = {name: value for name, column in columns.items() if not is_blank(value := _at(row, column))}
+    spelling.found |= {name: columns[name] for name in values}
+    if "input" not in columns or not values.keys() & {"input", "output", "error"}:
+        return None
+    request, reply = (_body(values.get(name)) for name in ("input", "output"))
+    usage = keyed(reply.get("usage") or parsed(row.get("usage")))
+    moment = as_text(first(values, "time", "date") or first(reply, "created", "created_at")).strip()
+    if re.match(r"\d\d?:", moment) and "date" in values:
+        moment = f"{values['date']} {moment}"
+    started = spelling.time(moment) if moment else spelling.now
+    seconds, context = number(values.get("latency_s"), "latency") or 0, parsed(values.get("context"))
+    error = values.get("error") or reply.get("error")
+    used = {
+        name: number(values.get(name, first(usage, name, other)), name)
+        for name, other in (("input_tokens", "prompt_tokens"), ("output_tokens", "completion_tokens"))
+    }
+    span = Span(
+        id="",
+        name="request",
+        service=spelling.service or as_text(values.get("service")).strip(),
+        session=as_text(values.get("session")).strip() or None,
+        started_at=started,
+        duration_ms=number(values.get("latency_ms"), "latency") or seconds * 1000,
+        error=None if fold(as_text(error)) in _NO_ERROR else as_text(keyed(parsed(error)).get("message") or error),
+        model=as_text(reply.get("model") or values.get("model") or request.get("model")).strip() or None,
+        cost=number(values.get("cost"), "cost"),
+        documents=documents_in(context) or documents_in([context] if context else []),
+        attributes={name: value for name, value in row.items() if name not in columns.values() and not is_blank(value)},
+        **{name: None if count is None else round(count) for name, count in used.items()},
+    )
+    add_texts(span, values.get("input"), values.get("output"), messages_in(values.get("history")))
+    if span.messages or span.tool_calls:
+        span.kind = "model"
+    own = as_text(values.get("id") or reply.get("id")).strip()
+    span.id = digest([own, moment and started, span.session, span.model, span.messages, span.input, span.output])
+    if own and len(own) < MIN_OWN_ID and fold(columns.get("id", "id")) in ("id", "编号", "流水号"):
+        span.attributes["id"], own = own, ""
+    return Logged(own or span.id, [span], _feedback(values, spelling, started), not moment)
+
+
+def add_texts(span: Span, asked: Any, answered: Any, history: list[Json]) -> None:
+    """Each is a text, chat messages, or the body of a call in one of OpenAI's two styles."""
+    request, reply = _body(asked), _body(answered)
+    span.input, span.output = as_text(asked), as_text(answered)
+    sent = messages_in(request or asked) or messages_in(request.get("input"))
+    if not sent and "model" in request and isinstance(prompt := first(request, "input", "prompt"), str):
+        sent = [{"role": "user", "content": prompt}]
+    if sent and isinstance(request.get("instructions"), str):
+        sent.insert(0, {"role": "system", "content": request["instructions"]})
+    if answered is None and sent and sent[-1]["role"] == "assistant":  # the whole conversation was logged
+        received = [sent.pop()]
+    else:
+        received = messages_in(reply or answered) or messages_in(reply.get("output"))
+    span.messages = history + (sent or ([{"role": "user", "content": span.input}] if history else []))
+    if received:
+        span.output, span.tool_calls = received[-1]["content"], calls_in(received)
+    elif reply.get("error"):
+        span.output = ""
+
+
+def number(value: Any, what: str) -> float | None:
+    text = str(value).strip()
+    if value is None or (not text[-1:].isdigit() and fold(text) in NOT_SET):
+        return None
+    if not (_NUMBER.fullmatch(text) and re.match(r"[+-]?\.?\d", text)) or text.startswith("0,"):
+        raise InputError(f"the {what} {text[:40]!r} is not a plain number", hint="Write it as in 1234.5.")
+    return float(text.replace(",", ""))
+
+
+def is_blank(value: Any) -> bool:
+    return value is None or value in ([], {}) or (isinstance(value, str) and not value.strip())
+
+
+def _feedback(values: Json, spelling: Spelling, at: datetime) -> list[Feedback]:
+    said: Json = {name: as_text(values.get(name)).strip() for name in ("comment", "reference")}
+    said = {name: text for name, text in said.items() if text and (name == "reference" or fold(text) not in NOT_SET)}
+    for name in ("score", "feedback"):
+        value = keyed(parsed(values.get(name))).get("rating", values.get(name))
+        text = as_text(value).strip().removesuffix(".0")
+        if name == "feedback" and text in ("-1", "0", "1"):
+            spelling.signed |= text == "-1"
+            if not (text == "0" and spelling.signed):
+                said["thumb"] = "up" if text == "1" else "down"
+        elif thumb := THUMBS.get(fold(text).rstrip("\ufe0f")):
+            said["thumb"] = thumb
+        elif text != "0" and fold(text) in _SILENT and not text[-1:].isdigit():
+            continue
+        elif name == "score":
+            said["score"] = spelling.score(text)
+        elif _NUMBER.fullmatch(text):
+            hint = "A thumb is 1, or 0 or -1. For marks use `--map score=COLUMN --scale 1-5`."
+            raise InputError(f"the feedback {text} is no thumb", hint=hint)
+        else:
+            said["comment"] = f"{text}\n{said.get('comment', '')}".strip()
+    return [Feedback(**said, at=at)] if said else []
+
+
+@lru_cache(maxsize=256)
+def _layout(columns: tuple[str, ...], mapped: tuple[tuple[str, str], ...]) -> dict[str, str]:
+    """The column of each field. One that is mapped to nothing is not read."""
+    folded = {fold(column): column for column in columns}
+    chosen = {name: folded.get(fold(column), column) for name, column in mapped}
+    usual = sorted((name for name in folded if name in _FIELDS), key=_RANKS.__getitem__, reverse=True)
+    layout = {_FIELDS[name]: folded[name] for name in usual if folded[name] not in chosen.values()} | chosen
+    if "id" not in chosen and "traceid" in folded:
+        layout["id"] = folded["traceid"]
+    return {name: column for name, column in layout.items() if column}
+
+
+def _at(row: Json, column: str) -> Any:
+    """A column, or a path into one, such as `body.query`."""
+    if column in row:
+        return row[column]
+    value: Any = row
+    for key in column.split("."):
+        value = keyed(parsed(value)).get(key)
+    return value
+
+
+def _body(value: Any) -> Json:
+    fields = keyed(parsed(value))
+    return keyed(parsed(fields.get("body"))) or fields
