@@ -170,6 +170,11 @@ ROUTES = {
     "POST /v1/logs": (EDIT, {"data": {}}),
     "POST /v1/loop/traces/ingest": (EDIT, {"data": {"spans": []}}),
     "POST /v1/loop/files/upload": (EDIT, FILE),
+    "POST /api/v1/traces/import": (EDIT, FILE),
+    "GET /traces": (READ,),
+    "GET /traces/{trace}": (READ,),
+    "POST /traces/{trace}/feedback": (EDIT, {"form": {"thumb": "down"}}),
+    "POST /traces/{trace}/case": (EDIT, {"form": {"dataset": "flowed"}}),
     "GET /api/v1/traces": (READ,),
     "GET /api/v1/traces/{trace}": (READ,),
     "POST /api/v1/traces/{trace}/feedback": (EDIT, {"data": {}}),  # empty, as any workspace may use any id
