@@ -45,8 +45,11 @@ def record(store: Store, event: Event, *, changes: bool) -> None:
     # Someone who is alone with their store is not watched reading it.
     if not store.people.any() or (repeatable and not _first_in_a_while(store.database, mark)):
         return
+    if not store.served:  # without the thread, which a forked process would wait for in vain
+        _add(store, event, mark)
+        return
     with suppress(TimeoutError):  # it is written as soon as the store is free
-        _writer.submit(_add, store, event, mark).result(PATIENCE_SECONDS if store.served else None)
+        _writer.submit(_add, store, event, mark).result(PATIENCE_SECONDS)
 
 
 def _add(store: Store, event: Event, mark: str) -> None:
