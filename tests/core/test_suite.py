@@ -69,6 +69,12 @@ def test_what_is_no_suite_is_refused(project, text):
     assert "suite.yaml" in refused(project, text)
 
 
+def test_cases_with_no_reference_are_told_how_to_name_its_column(project):
+    project.cases([{"input": "a", "answer": "b", "what_we_want": "b"}])
+    project.suite()
+    assert "map: {reference: COLUMN}" in project.cli("check", "suite.yaml").err
+
+
 def test_an_alias_bomb_is_refused(project):
     levels = [f"l{n}: &l{n} [{', '.join([f'*l{n - 1}'] * 9)}]" for n in range(1, 12)]
     assert "over the limit of 200,000 values" in refused(project, "\n".join(["l0: &l0 [x]", *levels]))

@@ -5,6 +5,7 @@ from collections import Counter, defaultdict
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
+from gaugeline.datasets.names import how_to_map
 from gaugeline.scorers.scoring import Scoring
 
 
@@ -49,7 +50,10 @@ class Coverage:
             lack = f"{counted(lacking, 'case')} {'lacks' if lacking == 1 else 'lack'} {metric.scorer.needs}"
             if name not in used and not metric.scorer.in_every_task:
                 cause = lack if lacking else "its `where`, the task tree or the cases' `metrics` rule all out"
-                problems.add(InputError(f"metric {name!r} applies to no case: {cause}"), suite.at("metrics", name))
+                unmapped = lacking and "reference" in metric.scorer.needs
+                hint = f"If a column holds it, name that: {how_to_map('reference', 'COLUMN')}." if unmapped else None
+                error = InputError(f"metric {name!r} applies to no case: {cause}", hint=hint)
+                problems.add(error, suite.at("metrics", name))
             elif self._surprising[name]:
                 warnings.append(f"metric {name!r} does not apply everywhere: {lack}")
         for task, spec in suite.task_tree.items():
