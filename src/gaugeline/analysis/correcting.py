@@ -8,7 +8,8 @@ import numpy as np
 
 from gaugeline.analysis import wording
 from gaugeline.analysis.arrays import Layout, Observed
-from gaugeline.analysis.scores import ECHO, points
+from gaugeline.analysis.figures import ECHO
+from gaugeline.analysis.scores import points
 from gaugeline.analysis.shapes import Why
 from gaugeline.analysis.wording import say
 from gaugeline.core.score import EXAMPLE

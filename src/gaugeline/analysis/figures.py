@@ -2,6 +2,8 @@
 
 from pydantic import BaseModel, ConfigDict
 
+ECHO = "requirement_failed"  # only repeats another metric's failure, so beside that one it explains nothing
+
 
 class Shape(BaseModel):
     model_config = ConfigDict(defer_build=True)

@@ -7,12 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed, some
-from gaugeline.analysis.figures import Figure
+from gaugeline.analysis.figures import ECHO, Figure
 from gaugeline.analysis.looks import reported_level
 from gaugeline.stats import means
 from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
-
-ECHO = "requirement_failed"  # only repeats another metric's failure, so beside that one it explains nothing
 
 
 @dataclass

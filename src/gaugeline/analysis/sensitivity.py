@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import pdtrc
+import scipy  # it loads `special` on first use
 
 from gaugeline.analysis import wording
 from gaugeline.analysis.evidence import Evidence
@@ -57,7 +57,7 @@ def assess(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> tuple[list[Ru
             found = _to_settle(evidence, rule, figure, level.p)
             found.detectable = figure.noise.detectable(level.p)
         elif rule.condition == "max_regressed" and (expected := _chance_regressions(evidence, rule)) is not None:
-            stopped[number] = blocked[number] = chance.random(DRAWS) < pdtrc(rule.limit, expected)
+            stopped[number] = blocked[number] = chance.random(DRAWS) < scipy.special.pdtrc(rule.limit, expected)
             found = Sensitivity()
         else:
             continue

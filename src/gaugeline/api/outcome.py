@@ -7,7 +7,6 @@ from gaugeline.analysis.shapes import RunSummary, Shape
 from gaugeline.core.errors import Stopped
 from gaugeline.core.rule import VERDICTS, Verdict
 from gaugeline.core.run import Run
-from gaugeline.pipelines.running import failure
 from gaugeline.store import Store
 
 
@@ -59,6 +58,8 @@ def how_to_go_on(runs: Iterable[Run]) -> str:
 
 
 def finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
+    from gaugeline.pipelines.running import failure  # a list of runs need not load the runner
+
     result = Runs(runs=runs)
     by_cause: dict[str, list[Run]] = {}
     for run, summary in zip(stored, runs, strict=True):

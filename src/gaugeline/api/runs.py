@@ -9,7 +9,6 @@ from gaugeline.api.outcome import Runs
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.run import Baseline
-from gaugeline.pipelines.archiving import manifest_of
 from gaugeline.pipelines.recording import close_run, summary_of
 from gaugeline.store.archive.reading import Bearer, read_archive
 from gaugeline.store.archive.writing import write_archive
@@ -71,6 +70,8 @@ def baseline_history(name: str, *, workspace: Workspace | None = None) -> Baseli
 
 def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
     """Writes an archive of the run, with all that gating it elsewhere needs."""
+    from gaugeline.pipelines.archiving import manifest_of  # the other verbs need none of the statistics
+
     path = Path(out)
     with opened(workspace, Need.READ, "run.export", run) as place:
         manifest = manifest_of(place.store, find_run(place.store, run))

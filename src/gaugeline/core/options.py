@@ -1,6 +1,12 @@
 """Settings from a suite: strict models, and their faults told by file and line."""
 
+import ast
+import inspect
+import sys
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 
@@ -14,10 +20,31 @@ from gaugeline.core.yaml_file import KeyPath
 Model = TypeVar("Model", bound=BaseModel)
 
 
+def _describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
+    """Pydantic's `use_attribute_docstrings` would read the source of every class at every start."""
+    for owner in (each for each in model.__mro__ if issubclass(each, Options)):
+        for name, text in _docstrings(owner.__module__).get(owner.__name__, {}).items():
+            key = getattr(model.model_fields.get(name), "alias", None) or name
+            schema["properties"].get(key, {}).setdefault("description", text)
+
+
+@cache
+def _docstrings(module: str) -> dict[str, dict[str, str]]:
+    """By class and field."""
+    found: dict[str, dict[str, str]] = {}
+    with suppress(KeyError, OSError, TypeError):  # it has no source
+        for owner in ast.parse(inspect.getsource(sys.modules[module])).body:
+            for pair in pairwise(owner.body) if isinstance(owner, ast.ClassDef) else ():
+                match owner, *pair:
+                    case ast.ClassDef(kind), ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                        found.setdefault(kind, {})[name] = inspect.cleandoc(text)
+    return found
+
+
 class Options(BaseModel):
     """Unknown keys are errors. A field's docstring becomes its description in the schema for editors."""
 
-    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True)
+    model_config = ConfigDict(extra="forbid", allow_inf_nan=False, json_schema_extra=_describe_fields, defer_build=True)
 
 
 def as_typed(value: Any) -> Any:

@@ -4,19 +4,20 @@ import secrets
 import subprocess
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from gaugeline.analysis.shapes import RunSummary
-from gaugeline.analysis.summary import summarize
 from gaugeline.core.case import FIELDS
 from gaugeline.core.run import Run
-from gaugeline.pipelines.anchoring import calibrated_scores
 from gaugeline.runner.planning import in_asking_order
-from gaugeline.runner.preflight import Preflight
-from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
 
+if TYPE_CHECKING:
+    from gaugeline.runner.preflight import Preflight
+    from gaugeline.scorers.scoring import Scoring
 
-def record_runs(store: Store, checked: Preflight, name: str | None, reused: dict[str, str]) -> list[Run]:
+
+def record_runs(store: Store, checked: "Preflight", name: str | None, reused: dict[str, str]) -> list[Run]:
     """One for each target, all with the same plan and time. `reused` has the id of the run that a target reuses."""
     suite = checked.suite
     seed = secrets.randbelow(2**31) if suite.seed is None else suite.seed
@@ -58,7 +59,7 @@ def new_run_id() -> str:
     return secrets.token_hex(6)
 
 
-def columns_read(to_ask: set[str] | None, scoring: Scoring) -> list[str] | None:
+def columns_read(to_ask: set[str] | None, scoring: "Scoring") -> list[str] | None:
     columns: set[str] = set()
     for read in (to_ask, *(metric.scorer.columns() for metric in scoring.metrics.values())):
         if read is None:
@@ -81,6 +82,10 @@ def summary_of(store: Store, run: Run) -> RunSummary:
 
 
 def _summarized(store: Store, run: Run) -> RunSummary:
+    # Most summaries are kept, and reading those need not load NumPy.
+    from gaugeline.analysis.summary import summarize
+    from gaugeline.pipelines.anchoring import calibrated_scores
+
     summary = summarize(store, run)
     summary.anchor = run.is_anchor
     summary.calibrated = None if run.is_anchor else calibrated_scores(store, run, summary)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gaugeline.analysis.figures import ECHO
 from gaugeline.analysis.shapes import Figure
 from gaugeline.core.run import Run
 from gaugeline.stats import means
@@ -40,7 +41,7 @@ def judged_by_length(store: Store, run: Run) -> dict[str, ByLength]:
     seen: dict[str, defaultdict[int, list[tuple[int, float]]]] = {name: defaultdict(list) for name in judged}
     for row in store.results.score_rows(run, judged):
         length = lengths.get((row.slot, row.repeat))
-        if length and row.value is not None and row.repeat <= run.repeats and row.reason != "requirement_failed":
+        if length and row.value is not None and row.repeat <= run.repeats and row.reason != ECHO:
             seen[row.metric][row.slot].append((length, row.value))
     return {name: _by_length(list(cases.values())) for name, cases in seen.items()}
 

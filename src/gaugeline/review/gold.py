@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gaugeline.analysis.scores import ECHO
+from gaugeline.analysis.figures import ECHO
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.options import as_list
 from gaugeline.core.run import CaseRecord, Run

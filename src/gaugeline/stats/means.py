@@ -8,7 +8,7 @@ Clopper-Pearson. It has width even when all units agree.
 import math
 
 import numpy as np
-from scipy.special import betainc, betaincinv, gammaincinv, ndtri
+import scipy  # it loads `special` on first use
 
 from gaugeline.stats.estimates import TAIL, Change, Estimate, Floats
 
@@ -41,7 +41,7 @@ def sign_test(changes: Floats) -> float:
     if not gains + losses:
         return 1.0
     size = (changes**2).sum() / (gains + losses)
-    return min(1.0, 2 * float(betainc(max(gains, losses) / size, min(gains, losses) / size + 1, 0.5)))
+    return min(1.0, 2 * float(scipy.special.betainc(max(gains, losses) / size, min(gains, losses) / size + 1, 0.5)))
 
 
 def _moments(values: Floats, weights: Floats, extreme: float) -> tuple[float, float, float]:
@@ -61,7 +61,7 @@ def _lowest(values: Floats, weights: Floats) -> float:
     if centre < NEGLIGIBLE:
         return 0.0
     size = centre * (1 - centre) / variance - 1
-    return float(betaincinv(centre * size, (1 - centre) * size, TAIL))
+    return float(scipy.special.betaincinv(centre * size, (1 - centre) * size, TAIL))
 
 
 def _highest_difference(differences: Floats, weights: Floats) -> float:
@@ -73,8 +73,8 @@ def upper_quantile(centre: float, variance: float, third: float, tail: float = T
     spread = math.sqrt(variance)
     skew = third / spread**3 if spread > NEGLIGIBLE else 0
     if abs(skew) < 1e-3:
-        reach = ndtri(1 - tail)
+        reach = scipy.special.ndtri(1 - tail)
     else:
         shape = 4 / skew**2
-        reach = (gammaincinv(shape, 1 - tail if skew > 0 else tail) - shape) * skew / 2
+        reach = (scipy.special.gammaincinv(shape, 1 - tail if skew > 0 else tail) - shape) * skew / 2
     return centre + spread * float(reach)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import betaincinv, stdtrit
+import scipy  # it loads `special` on first use
 
 from gaugeline.stats.estimates import TAIL, Change, Estimate, Floats, Ints, unseen_share
 
@@ -62,8 +62,8 @@ def quantile(values: Floats, share: float, units: int) -> Estimate:
     """Of values from 0 up. The interval is between ranks, so it holds for any distribution."""
     ordered = np.sort(values)
     below = share * units
-    first = math.floor(betaincinv(below, units - below + 1, TAIL) * len(values))
-    last = math.ceil(betaincinv(below + 1, units - below, 1 - TAIL) * len(values))
+    first = math.floor(scipy.special.betaincinv(below, units - below + 1, TAIL) * len(values))
+    last = math.ceil(scipy.special.betaincinv(below + 1, units - below, 1 - TAIL) * len(values))
     value = float(np.quantile(ordered, share))
     least = value * unseen_share(units)
     low = ordered[first - 1] if first else 0
@@ -108,7 +108,7 @@ def _noise(resampled: Floats, rows: int) -> float:
     defined = resampled[~np.isnan(resampled)]
     if rows < 2 or not len(defined):
         return 0.0
-    return float(stdtrit(rows - 1, 1 - TAIL) * defined.std()) * math.sqrt(rows / (rows - 1))
+    return float(scipy.special.stdtrit(rows - 1, 1 - TAIL) * defined.std()) * math.sqrt(rows / (rows - 1))
 
 
 def _reach(noise: float, room: float, units: int) -> float:
