@@ -29,6 +29,7 @@ class Layout:
         numbers = {name: number for number, name in enumerate(self.tasks)}
         self.task: Ints = np.array([numbers[case.task] for case in plan], dtype=np.intp)
         self.unit = _units(plan)
+        self.groups: dict[str, dict[str, Ints]] = {}  # the cases of each value, for the fields that were read so far
         self.listed: Ints = np.lexsort(([case.position for case in plan], [case.dataset for case in plan]))
 
         sets: dict[tuple[str, ...], int] = {}

@@ -12,12 +12,13 @@ from gaugeline.analysis.correcting import Corrected
 from gaugeline.analysis.details import Detail
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.explaining import explain
+from gaugeline.analysis.figures import ECHO
 from gaugeline.analysis.loading import load_evidence
 from gaugeline.analysis.outlook import judge_sample
 from gaugeline.analysis.pairing import Pairing
 from gaugeline.analysis.rules import scorer_of
 from gaugeline.analysis.safeguards import safeguards
-from gaugeline.analysis.scores import ECHO, Scores, metrics_of, most_first, task_shares
+from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
 from gaugeline.analysis.sensitivity import assess
 from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, Saving, TaskDifference
 from gaugeline.analysis.usage import UsageFigure
@@ -36,14 +37,15 @@ def compare(
     signatures: Signatures,
     rules: list[Rule] | None = None,
     base_signatures: Signatures | None = None,
+    evidence: Evidence | None = None,
 ) -> Comparison:
     """The candidate's tasks, weights and metrics hold for both runs, and so do its rules unless others are given.
 
     Rules must have passed `check_rules` for the candidate's suite. The baseline's scores are read under
-    `base_signatures` for the metrics that it names.
+    `base_signatures` for the metrics that it names. A caller that needs the `evidence` too may bring it.
     """
     rules = candidate.suite.rules if rules is None else [single for rule in rules for single in rule.split()]
-    evidence = load_evidence(store, base, candidate, pairing.slots, signatures, base_signatures, rules)
+    evidence = evidence or load_evidence(store, base, candidate, pairing.slots, signatures, base_signatures, rules)
     stopped = candidate.status == "stopped_early"
     outcomes, sensitivity = assess(evidence, (judge_sample if stopped else judge_all)(evidence, rules))
     outcomes += safeguards(evidence, outcomes, base, candidate, pairing)

@@ -29,7 +29,7 @@ def explain(
     every_task: bool = True,
 ) -> Explanation:
     """Also sets the layer of each regression. Without `by`, cases are sliced by each usual field that parts them."""
-    groups = grouped(store, candidate, [*(by or USUAL_SLICES), "failure_modes"])
+    groups = grouped(store, candidate, evidence.layout, [*(by or USUAL_SLICES), "failure_modes"])
     slices = {field: sliced(evidence, groups[field]) for field in by or USUAL_SLICES if by or len(groups[field]) > 1}
     overall = Scores(evidence.layout, np.flatnonzero(evidence.paired), every_task=every_task)
     of_runs = settings([(base, evidence.base.models), (candidate, evidence.candidate.models)])

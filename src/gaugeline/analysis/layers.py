@@ -11,7 +11,7 @@ from rapidfuzz.distance import Prefix
 from gaugeline.analysis.findings import Example, Layer, LayerGroup
 from gaugeline.analysis.shapes import CaseChange
 from gaugeline.core.answer import Answer
-from gaugeline.core.run import CaseRecord, Run
+from gaugeline.core.run import Run
 from gaugeline.store import Store
 
 SCORERS_OF_FORM = ("json", "length", "instructions")
@@ -25,8 +25,8 @@ _WORD = re.compile(r"(?:-(?<![^\s:=(]-))?\d+(?:\.\d+)?|[\u3400-\u9fff]|[^\W\d_\u
 def group_by_layer(store: Store, base: Run, candidate: Run, regressions: Sequence[CaseChange]) -> list[LayerGroup]:
     """Sets the layer of each. Answers are read a page at a time."""
     of_form = {name for name, spec in candidate.suite.metrics.items() if spec.scorer in SCORERS_OF_FORM}
-    olds = store.results.records(base, (change.base_slot for change in regressions), {})
-    news = store.results.records(candidate, (change.candidate_slot for change in regressions), {})
+    olds = store.results.answers(base, (change.base_slot for change in regressions))
+    news = store.results.answers(candidate, (change.candidate_slot for change in regressions))
     counts: Counter[Layer] = Counter()
     examples: defaultdict[Layer, list[Example]] = defaultdict(list)
     for change, old, new in zip(regressions, olds, news, strict=True):
@@ -50,10 +50,9 @@ def first_changed(before: Sequence[Answer], after: Sequence[Answer], *, only_for
         return "tools"
     if not changed(_said):
         return "scoring"
-    if not changed(_words):
-        return "format"
-    old, new = set(_words(before[0])), set(_words(after[0]))
-    return "format" if only_form_failed and 2 * len(old & new) >= len(old) else "generation"
+    old, new = (list(map(_words, side)) for side in (before, after))
+    reworded = only_form_failed and 2 * len(set(old[0]) & set(new[0])) >= len(set(old[0]))
+    return "format" if reworded or any(words in new for words in old) else "generation"
 
 
 def call_text(name: str, arguments: object) -> str:
@@ -61,8 +60,8 @@ def call_text(name: str, arguments: object) -> str:
     return f"{name}({json.dumps(arguments, ensure_ascii=False, sort_keys=True)})"
 
 
-def _answers(run: Run, record: CaseRecord) -> list[Answer]:
-    return [answer for repeat, answer in record.answers.items() if repeat <= run.repeats and not answer.error]
+def _answers(run: Run, by_repeat: dict[int, Answer]) -> list[Answer]:
+    return [answer for repeat, answer in by_repeat.items() if repeat <= run.repeats and not answer.error]
 
 
 def _retrieved(answer: Answer) -> object:
@@ -77,8 +76,8 @@ def _said(answer: Answer) -> str:
     return "\n".join(turn.output for turn in answer.turns) if answer.turns else answer.output
 
 
-def _words(answer: Answer) -> tuple[str, ...]:
-    return tuple(_WORD.findall(unicodedata.normalize("NFKC", _said(answer)).casefold()))
+def _words(answer: Answer) -> list[str]:
+    return _WORD.findall(unicodedata.normalize("NFKC", _said(answer)).casefold())
 
 
 def _example(case_id: str, layer: Layer, old: Answer, new: Answer) -> Example:

@@ -1,7 +1,7 @@
 """The score of a part of the cases: by a field's values, frozen or rolling, and without the contaminated ones."""
 
 from array import array
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from math import hypot, inf
 
 import numpy as np
@@ -23,10 +23,14 @@ LONGEST_VALUE = 120  # characters
 Groups = dict[str, Ints]  # the slots of each value of a field
 
 
-def grouped(store: Store, run: Run, fields: Iterable[str]) -> dict[str, Groups]:
+def grouped(store: Store, run: Run, layout: Layout, fields: Sequence[str]) -> dict[str, Groups]:
+    layout.groups |= _read_groups(store, run, [field for field in fields if field not in layout.groups])
+    return layout.groups
+
+
+def _read_groups(store: Store, run: Run, fields: Sequence[str]) -> dict[str, Groups]:
     """In one pass over the cases, or none if they have none of these columns. Letter case does not split a group."""
     columns = {*run.columns, "task", "id"}
-    fields = list(dict.fromkeys(fields))
     found: dict[str, dict[str, tuple[str, array[int]]]] = {field: {} for field in fields if field in columns}
     for slot, case in enumerate(store.results.cases(run) if found else ()):
         for field, groups in found.items():
@@ -103,7 +107,7 @@ def _contaminated(store: Store, run: Run) -> Mask:
         (version.name, case.id)
         for version in run.datasets
         if "tags" in version.columns
-        for case in store.datasets.cases(version)
+        for case in store.datasets.cases_with(version, CONTAMINATED)
         if CONTAMINATED in map(str.casefold, case.fields.get("tags", ()))
     }
     if not found:

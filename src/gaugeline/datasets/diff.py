@@ -35,13 +35,15 @@ class DatasetDiff(BaseModel, defer_build=True):
 
 
 def diff(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
-    known = {case.id: (position, digest(case.fields)) for position, case in enumerate(before.cases())}
+    known = {case.id: (position, _mark(case.fields)) for position, case in enumerate(before.cases())}
     shown: list[CaseChange] = []
     counts: Counter[str] = Counter()
     fields: Counter[str] = Counter()
 
     def note(change: Literal["added", "removed", "changed"], old: Json, new: Json) -> None:
         names = changed_fields(old, new) if change == "changed" else []
+        if change == "changed" and not names:
+            return
         fields.update(names)
         counts[change] += 1
         if counts[change] <= limit:
@@ -57,7 +59,7 @@ def diff(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
                 note("added", {}, case.fields)
                 continue
             reordered, last = reordered or match[0] < last, match[0]
-            if match[1] != digest(case.fields):
+            if match[1] != _mark(case.fields):
                 offsets[case.id] = changed.tell()
                 changed.write(dumps(case.fields).encode() + b"\n")
         for case in before.cases() if known or offsets else ():
@@ -77,6 +79,11 @@ def diff(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
         fields=dict(fields.most_common()),
         cases=sorted(shown, key=lambda each: each.change),
     )
+
+
+def _mark(fields: Json) -> int:
+    """Quicker than a digest. It may also differ by the order of keys, which `changed_fields` then sees through."""
+    return hash(repr(fields))
 
 
 def changed_fields(old: Json, new: Json) -> list[str]:

@@ -1,6 +1,7 @@
 """Compares two stored runs, after making sure that both were scored the same way."""
 
 from gaugeline.analysis.compare import compare
+from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.pairing import Pairing, pair
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.core.errors import InputError
@@ -88,10 +89,11 @@ def compare_scored(
     *,
     record: bool = True,
     score: bool = True,
+    evidence: Evidence | None = None,
 ) -> Comparison:
     """Every comparison ends here. It makes no call. With `record`, its verdict is kept as a release record."""
     of_base = baseline_signatures(base, candidate, signatures)
-    comparison = compare(store, base, candidate, pairing, signatures, rules, of_base)
+    comparison = compare(store, base, candidate, pairing, signatures, rules, of_base, evidence)
     report_drift(store, base, candidate, pairing, comparison)
     comparison.calibrated = calibrated_differences(store, base, candidate, comparison)
     report_slide(store, base, candidate, comparison, score_offline if score else _refuse_to_score)

@@ -25,14 +25,8 @@ def never_scored(
     store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures
 ) -> list[tuple[int, int]]:
     """The slot and repeat of each answer that lacks a score which it needs."""
-    bits = {name: 1 << index for index, name in enumerate(signatures)}
-    needs = [sum(bits[name] for name in case.metrics) for case in store.runs.plan(model)]
-    lacks = {
-        (row.slot, row.repeat): needs[slots[row.slot]]
-        for row in store.results.answer_rows(run)
-        if row.error is None and row.slot in slots
-    }
-    for score in store.results.score_rows(run, signatures):
-        if (score.slot, score.repeat) in lacks:
-            lacks[score.slot, score.repeat] &= ~bits[score.metric]
-    return [answer for answer, lacking in lacks.items() if lacking]
+    needs = [case.metrics for case in store.runs.plan(model)]
+    scored = store.results.scored_metrics(run, signatures)
+    return [
+        (slot, repeat) for slot, repeat, held in scored if slot in slots and not held.issuperset(needs[slots[slot]])
+    ]

@@ -16,7 +16,7 @@ from gaugeline.analysis.loading import load, load_evidence, load_layout
 from gaugeline.analysis.pairing import Pairing, pair
 from gaugeline.analysis.shapes import Comparison, Shape, Why
 from gaugeline.core.jsonio import digest
-from gaugeline.core.run import Run
+from gaugeline.core.run import Run, Signatures
 from gaugeline.pipelines.comparing import compare_scored, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.ranking import rank_runs
@@ -68,8 +68,7 @@ def comparison_view(store: Store, base: Run, candidate: Run, *, score: bool = Fa
     def work_out() -> tuple[ComparisonView, Packed]:
         pairing = pair(store, base, candidate)
         signatures = score_alike(store, base, candidate, pairing, None, score=score)
-        comparison = compare_scored(store, base, candidate, pairing, signatures, record=False, score=score)
-        return _of_comparison(store, base, candidate, pairing, comparison)
+        return _of_comparison(store, base, candidate, pairing, signatures, score)
 
     runs = [base, candidate]
     kept = _kept(store, ComparisonView, runs, lambda: _pair_stamp(store, base, candidate), work_out, writes=score)
@@ -96,10 +95,13 @@ def audit_view(store: Store, run: Run) -> Audit:
 
 
 def _of_comparison(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, comparison: Comparison
+    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, score: bool
 ) -> tuple[ComparisonView, Packed]:
-    of_base = baseline_signatures(base, candidate, comparison.signatures)
-    evidence = load_evidence(store, base, candidate, pairing.slots, comparison.signatures, of_base)
+    of_base = baseline_signatures(base, candidate, signatures)
+    evidence = load_evidence(store, base, candidate, pairing.slots, signatures, of_base, candidate.suite.rules)
+    comparison = compare_scored(
+        store, base, candidate, pairing, signatures, record=False, score=score, evidence=evidence
+    )
     listing, sets = sets_of_comparison(store, base, candidate, pairing.slots, evidence, comparison, of_base).packed()
     lists = {name: getattr(comparison, name)[:MAX_IDS] for name in UNPAIRED}
     lists |= {name: [] for name in ("regressions", "improvements", "worsened", "flaky")}

@@ -156,5 +156,5 @@ def _beside_baseline(subject: Subject, records: Iterator[CaseRecord]) -> Iterato
     slots = {new: old for old, new in pair(store, base, subject.run).slots.items()} if base else {}
     while page := list(islice(records, _PAGE)):
         wanted = [slots[record.slot] for record in page if record.slot in slots]
-        before = {each.slot: each.answers for each in store.results.records(base, wanted, {})} if base else {}
+        before = dict(zip(wanted, store.results.answers(base, wanted), strict=True)) if base else {}
         yield from ((record, before.get(slots.get(record.slot, -1), {})) for record in page)

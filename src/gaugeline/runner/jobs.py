@@ -67,9 +67,9 @@ class Reuse:
             if job.request and (slots := self._slots.get((stored_request(job.request, self._hide)[1], repeat))):
                 # Cases that share a request each keep their own answer.
                 found.append((job, slots.get(job.case.id, next(iter(slots.values())))))
-        records = self._store.results.records(self._source, [slot for _, slot in found], {}, repeat)
-        for (job, _), record in zip(found, records, strict=True):
-            job.answer = record.answers[repeat]
+        answers = self._store.results.answers(self._source, [slot for _, slot in found], repeat)
+        for (job, _), by_repeat in zip(found, answers, strict=True):
+            job.answer = by_repeat[repeat]
 
 
 @dataclass(frozen=True)

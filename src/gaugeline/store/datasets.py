@@ -206,6 +206,13 @@ class Datasets:
                 page = connection.scalars(query.where(wanted)).all()
             yield from (Case(loads(body)) for body in page)
 
+    def cases_with(self, version: DatasetVersion, word: str) -> Iterator[Case]:
+        """Those whose JSON holds a word of ASCII letters, in any letter case."""
+        query = select(cases.c.position).where(cases.c.dataset_key == self.key(version), cases.c.body.icontains(word))
+        with self._database.reading() as connection:
+            positions = sorted(connection.scalars(query))
+        return self.cases_at(version, positions)
+
     def runs_on(self, versions: Sequence[DatasetVersion]) -> list[Run]:
         """Oldest first. Only a run whose JSON has one of the digests is parsed."""
         query = select(runs.c.body).where(runs.c.workspace == self._workspace).order_by(runs.c.created_at, runs.c.key)
@@ -229,10 +236,10 @@ class Datasets:
         key: int = connection.execute(statement.returning(datasets.c.key)).scalar_one()
         for digest, data in content.blobs():
             self._blobs.add(connection, {digest: data})
-        rest, start = iter(content.bodies()), 0
+        rest, start, add_cases = iter(content.bodies()), 0, self._database.insert(cases)
         while page := _page(rest):
-            rows = [{"dataset_key": key, "position": at, "body": body} for at, body in enumerate(page, start)]
-            connection.execute(insert(cases), rows)
+            rows = [(key, position, body) for position, body in enumerate(page, start)]
+            self._database.insert_rows(connection, add_cases, rows)
             start += len(page)
         connection.execute(insert(dataset_questions).values(dataset_key=key, fingerprints=content.fingerprints()))
         return key

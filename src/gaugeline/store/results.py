@@ -1,7 +1,8 @@
 """Answers and scores. Writing is idempotent: a real answer or score is never replaced."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
+from functools import cache
+from itertools import islice, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from sqlalchemy import (
@@ -12,12 +13,11 @@ from sqlalchemy import (
     Table,
     and_,
     bindparam,
-    false,
+    case,
     func,
     insert,
     literal,
     literal_column,
-    or_,
     select,
 )
 
@@ -36,6 +36,7 @@ if TYPE_CHECKING:
 
 PAGE = 200
 LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is kept once for all repeats and runs
+_PLANNED = plans.join(cases, and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position))
 
 
 class NewAnswer(NamedTuple):
@@ -124,10 +125,24 @@ class Results:
 
     def cases(self, run: Run) -> Iterator[Case]:
         """By slot."""
+        query = select(cases.c.body, plans.c.task).select_from(_PLANNED).where(self._of(plans, run))
+        query = query.where(plans.c.slot >= bindparam("start")).order_by(plans.c.slot).limit(PAGE)
         for start in range(0, run.cases, PAGE):
-            slots = list(range(start, min(start + PAGE, run.cases)))
-            records = self._cases(run, slots)
-            yield from (records[slot].case for slot in slots)
+            with self._database.reading() as connection:
+                rows = connection.execute(query, {"start": start}).all()
+            yield from starmap(_case, rows)
+
+    def answers(self, run: Run, slots: Iterable[int], repeat: int | None = None) -> Iterator[dict[int, Answer]]:
+        """Those of each slot, by repeat. They are read a page at a time."""
+        remaining = iter(slots)
+        while page := list(islice(remaining, PAGE)):
+            found: dict[int, dict[int, Answer]] = {slot: {} for slot in page}
+            query = select(answers.c.slot, answers.c.repeat, answers.c.body).where(self._of(answers, run, page, repeat))
+            with self._database.reading() as connection:
+                rows = connection.execute(query.order_by(answers.c.slot, answers.c.repeat)).all()
+            for slot, number, body in rows:
+                found[slot][number] = Answer.from_json(loads(body))
+            yield from map(found.__getitem__, page)
 
     def request(self, run: Run, slot: int, repeat: int) -> Json:
         """What was sent for one answer."""
@@ -145,6 +160,16 @@ class Results:
     def score_rows(self, run: Run, signatures: Signatures) -> Iterator[ScoreRow]:
         query = select(*(scores.c[name] for name in ScoreRow._fields)).where(self._of(scores, run), _signed(signatures))
         return map(ScoreRow._make, self._stream(query))
+
+    def scored_metrics(self, run: Run, signatures: Signatures) -> Iterator[tuple[int, int, frozenset[str]]]:
+        """The slot and repeat of each answer that is no error, and the metrics for which it has a score."""
+        names = list(signatures)
+        number = case({name: str(index) for index, name in enumerate(names)} or {"": ""}, value=scores.c.metric)
+        own = (scores.c[key] == answers.c[key] for key in ("run_key", "slot", "repeat"))
+        held = select(func.aggregate_strings(number, " ")).where(*own, _signed(signatures)).scalar_subquery()
+        query = select(answers.c.slot, answers.c.repeat, held).where(self._of(answers, run), answers.c.error.is_(None))
+        named = cache(lambda numbers: frozenset(names[int(each)] for each in (numbers or "").split()))
+        return ((slot, repeat, named(numbers)) for slot, repeat, numbers in self._stream(query))
 
     def answered(self, run: Run) -> tuple[int, int]:
         """How many answers the run has in its own repeats, and how many of those are errors."""
@@ -178,33 +203,26 @@ class Results:
             self._database.insert_rows(connection, self._count_change, [(self._runs.key(destination), 1)])
 
     def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
-        same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
         query = select(plans.c.slot, plans.c.dataset, plans.c.task, plans.c.metrics, cases.c.body)
-        query = query.select_from(plans.join(cases, same_case)).where(self._of(plans, run, slots))
+        query = query.select_from(_PLANNED).where(self._of(plans, run, slots))
         with self._database.reading() as connection:
             rows = connection.execute(query).all()
-        records = {}
-        for slot, dataset, task, metrics, body in rows:
-            fields = loads(body)
-            if task:
-                fields["task"] = task  # a dataset that a task names need not say so itself
-            records[slot] = CaseRecord(slot, dataset, Case(fields), metric_names(metrics))
-        return records
+        return {
+            slot: CaseRecord(slot, dataset, _case(body, task), metric_names(metrics))
+            for slot, dataset, task, metrics, body in rows
+        }
 
     def _page(self, run: Run, slots: list[int], signatures: Signatures, repeat: int | None) -> list[CaseRecord]:
         records = self._cases(run, slots)
-        answer_query = select(answers.c.slot, answers.c.repeat, answers.c.body)
-        answer_query = answer_query.where(self._of(answers, run, slots, repeat)).order_by(
-            answers.c.slot, answers.c.repeat
-        )
-        score_query = select(scores).where(self._of(scores, run, slots, repeat), _signed(signatures))
+        for slot, by_repeat in zip(slots, self.answers(run, slots, repeat), strict=True):
+            records[slot].answers = by_repeat
+        query = select(*scores.c["slot", "repeat", "metric", "value", "passed", "reason", "comment"])
+        query = query.add_columns(*scores.c["counts", "evidence", "usage"])
         with self._database.reading() as connection:
-            for slot, number, body in connection.execute(answer_query).all():
-                records[slot].answers[number] = Answer.from_json(loads(body))
-            for row in connection.execute(score_query).all():
-                parsed = (loads(text) if text else None for text in (row.counts, row.evidence, row.usage))
-                score = Score(row.value, row.passed, row.reason, row.comment, *parsed)
-                records[row.slot].scores.setdefault(row.repeat, {})[row.metric] = score
+            rows = connection.execute(query.where(self._of(scores, run, slots, repeat), _signed(signatures))).all()
+        for slot, number, metric, value, passed, reason, comment, counts, evidence, usage in rows:
+            parsed = counts and loads(counts), evidence and loads(evidence), usage and loads(usage)
+            records[slot].scores.setdefault(number, {})[metric] = Score(value, passed, reason, comment, *parsed)
         return [records[slot] for slot in slots]
 
     def _of(
@@ -230,10 +248,16 @@ class Results:
         return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes, where=replacing)
 
 
+def _case(body: str, task: str | None) -> Case:
+    fields = loads(body)
+    if task:
+        fields["task"] = task  # a dataset that a task names need not say so itself
+    return Case(fields)
+
+
 def _signed(signatures: Signatures) -> ColumnElement[bool]:
-    return or_(
-        false(), *((scores.c.metric == name) & (scores.c.signature == each) for name, each in signatures.items())
-    )
+    """One lookup for each row, however many metrics there are."""
+    return (scores.c.signature + " " + scores.c.metric).in_([f"{each} {name}" for name, each in signatures.items()])
 
 
 def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large: dict[str, bytes]) -> tuple[Any, ...]:

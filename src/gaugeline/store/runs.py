@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from functools import lru_cache
+from sys import intern
 
 from sqlalchemy import ColumnElement, func, insert, select, update
 
@@ -13,6 +14,7 @@ from gaugeline.store.database import Database
 from gaugeline.store.datasets import Datasets
 from gaugeline.store.schema import plans, run_files, runs
 
+PAGE = 2_000
 # By time, since an import may bring an old run. One that only came in passing never takes over `latest` or a name.
 _NEWEST_FIRST = (runs.c.in_passing, runs.c.created_at.desc(), runs.c.key.desc())
 
@@ -110,7 +112,11 @@ class Runs:
         query = select(c.slot, c.dataset, c.position, c.batch, c.case_id, c.task, c.parent, c.metrics)
         with self._database.reading() as connection:
             rows = connection.execute(query.where(c.run_key == self.key(run)).order_by(c.slot))
-            return [PlannedCase(*row[:-1], metrics=metric_names(row[-1])) for row in rows]
+            return [
+                PlannedCase(slot, dataset, position, batch, case_id, task and intern(task), parent, metric_names(names))
+                for page in rows.partitions(PAGE)
+                for slot, dataset, position, batch, case_id, task, parent, names in page
+            ]
 
     def batches(self, run: Run) -> list[range]:
         """The slots of each batch."""
