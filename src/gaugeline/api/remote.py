@@ -3,6 +3,7 @@
 import json
 import os
 import secrets
+import shlex
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
@@ -58,6 +59,7 @@ class Remote:
         if parts.scheme == "http" and not (local or allow_http):
             message = f"{self.url} is not encrypted, so others could read the token"
             raise InputError(message, hint="Use https://, or --allow-http on a network that you trust.")
+        self.options = f" --server {shlex.quote(self.url)}{' --allow-http' * allow_http}"  # for a command in a hint
         self._token = (token or os.environ.get("GAUGELINE_TOKEN", "")).strip()
         if not self._token:
             raise InputError("the server wants a token", hint="Set it, as in: export GAUGELINE_TOKEN=…")

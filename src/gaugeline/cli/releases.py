@@ -6,6 +6,8 @@ from cyclopts import App
 
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.cli.progress import shown_progress
+from gaugeline.cli.remote import AllowHttp, NamedServer
+from gaugeline.core.errors import InputError
 
 releases = App(name="releases", help="List and show past verdicts and sign-offs.", sort_key=21)
 
@@ -19,6 +21,8 @@ def signoff(
     reason: str,
     rollback: str,
     suite: Path | None = None,
+    server: NamedServer = None,
+    allow_http: AllowHttp = False,
     json: AsJson = False,
 ) -> None:
     """Let a run ship despite its verdict, on record.
@@ -40,10 +44,17 @@ def signoff(
     """
     from gaugeline.api import releases
 
-    with shown_progress() as watcher:
-        signed = releases.signoff(
-            base, candidate, by=by, reason=reason, rollback=rollback, suite=suite, watcher=watcher
-        )
+    if server:
+        from gaugeline.api.remote_runs import RemoteRuns
+
+        if suite:
+            raise InputError("a server signs for the candidate's own rules, so --suite cannot go with --server")
+        signed = RemoteRuns(server, allow_http).signoff(base, candidate, by=by, reason=reason, rollback=rollback)
+    else:
+        with shown_progress() as watcher:
+            signed = releases.signoff(
+                base, candidate, by=by, reason=reason, rollback=rollback, suite=suite, watcher=watcher
+            )
     if json:
         show_json(signed)
     else:

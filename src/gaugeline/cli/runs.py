@@ -1,19 +1,26 @@
 """The commands that look at stored runs, and name them."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 from cyclopts import App
 
 from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.cli.remote import AllowHttp, NamedServer
 from gaugeline.cli.running import show
 from gaugeline.core.errors import counted
+
+if TYPE_CHECKING:
+    from gaugeline.api.remote_runs import RemoteRuns
 
 runs = App(name="runs", help="List, show, export, import and delete runs.", sort_key=20)
 baseline = App(name="baseline", help="Name the run that others are compared with.", sort_key=21)
 
 
 @runs.command(name="list")
-def list_runs(*, limit: int = 20, json: AsJson = False) -> None:
+def list_runs(
+    *, limit: int = 20, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> None:
     """List the newest runs.
 
     Parameters
@@ -21,9 +28,7 @@ def list_runs(*, limit: int = 20, json: AsJson = False) -> None:
     limit
         How many. By default 20.
     """
-    from gaugeline.api import runs
-
-    result = runs.list_runs(limit=limit)
+    result = _verbs(server, allow_http).list_runs(limit=limit)
     if json:
         show_json(result)
         return
@@ -39,7 +44,7 @@ def list_runs(*, limit: int = 20, json: AsJson = False) -> None:
 
 
 @runs.command(name="show")
-def show_run(run: str, /, *, json: AsJson = False) -> None:
+def show_run(run: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """Show a run's figures.
 
     Parameters
@@ -47,9 +52,7 @@ def show_run(run: str, /, *, json: AsJson = False) -> None:
     run
         An id or its beginning, a name, a baseline, or `latest`.
     """
-    from gaugeline.api import runs
-
-    show(runs.show_run(run), json)
+    show(_verbs(server, allow_http).show_run(run), json)
 
 
 @runs.command(name="export")
@@ -130,12 +133,24 @@ def delete_runs(
         say("Nothing to delete")
 
 
+def _verbs(server: str | None, allow_http: bool) -> "RemoteRuns":
+    if server:
+        from gaugeline.api.remote_runs import RemoteRuns
+
+        return RemoteRuns(server, allow_http)
+    from gaugeline.api import runs as at_hand
+
+    return cast("RemoteRuns", at_hand)
+
+
 def _beside(others: list[str]) -> str:
     return f" and {counted(len(others), 'related run')}" if others else ""
 
 
 @baseline.command(name="set")
-def set_baseline(name: str, run: str, /, *, json: AsJson = False) -> None:
+def set_baseline(
+    name: str, run: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> None:
     """Point a baseline at a run.
 
     Parameters
@@ -145,8 +160,7 @@ def set_baseline(name: str, run: str, /, *, json: AsJson = False) -> None:
     run
         An id or its beginning, a name, a baseline, or `latest`.
     """
-    from gaugeline.api import runs
-
+    runs = _verbs(server, allow_http)
     result = runs.set_baseline(name, run)
     if runs.show_run(result.run).run.status != "complete":
         mend = f"`gaugeline resume {result.run}` completes it"
@@ -158,11 +172,9 @@ def set_baseline(name: str, run: str, /, *, json: AsJson = False) -> None:
 
 
 @baseline.command(name="list")
-def list_baselines(*, json: AsJson = False) -> None:
+def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """List the baselines."""
-    from gaugeline.api import runs
-
-    baselines = runs.list_baselines()
+    baselines = _verbs(server, allow_http).list_baselines()
     if json:
         show_json({"baselines": [each.model_dump(mode="json") for each in baselines]})
         return

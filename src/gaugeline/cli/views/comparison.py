@@ -31,9 +31,9 @@ _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
 
 
 def show_comparison(
-    console: Console, comparison: Comparison, *, all_slices: bool = False, suite: Path | None = None
+    console: Console, comparison: Comparison, *, all_slices: bool = False, suite: Path | None = None, server: str = ""
 ) -> None:
-    """`suite` is the one whose rules were used, if not the candidate's."""
+    """`suite` is the one whose rules were used, if not the candidate's. `server` is options for a hint."""
     explanation = comparison.explanation
     base, candidate = comparison.base_name or comparison.base, comparison.candidate_name or comparison.candidate
     console.print(plain(f"Candidate {candidate} against baseline {base}", "bold"))
@@ -48,7 +48,7 @@ def show_comparison(
     if notes := list(_notes(comparison)):
         console.print(Text("\n").join(notes))
         console.print()
-    _show_verdict(console, comparison, suite)
+    _show_verdict(console, comparison, suite, server)
 
 
 def _differences(comparison: Comparison, all_slices: bool) -> Table:
@@ -112,7 +112,7 @@ def _notes(comparison: Comparison) -> Iterator[Text]:
         yield plain(f"{aim}: about {', or '.join(needed)}.")
 
 
-def _show_verdict(console: Console, comparison: Comparison, suite: Path | None) -> None:
+def _show_verdict(console: Console, comparison: Comparison, suite: Path | None, server: str) -> None:
     verdict = comparison.verdict
     console.print(Text(f"Verdict: {verdict.upper()}", f"bold {_COLOURS[verdict]}"))
     rules = Table.grid(padding=(0, 2))
@@ -132,7 +132,7 @@ def _show_verdict(console: Console, comparison: Comparison, suite: Path | None) 
         console.print(terms)
     elif verdict != "pass":
         console.print(plain("To ship it all the same, on record:", "dim"))
-        option = f" --suite {argument(str(suite))}" if suite else ""
+        option = f" --suite {argument(str(suite))}" if suite else server
         command = f"gaugeline signoff {comparison.base} {comparison.candidate}{option} --by … --reason … --rollback …"
         console.print(plain(f"  {command}", "dim"), soft_wrap=True)
 

@@ -1,0 +1,28 @@
+"""What follows a submitted run's verdict, on a server, under the same names and with the same results."""
+
+from gaugeline.analysis.shapes import Comparison
+from gaugeline.api.outcome import Runs
+from gaugeline.api.remote import Remote
+from gaugeline.core.run import Baseline
+
+
+class RemoteRuns:
+    def __init__(self, server: str, allow_http: bool) -> None:
+        self._remote = Remote(server, allow_http=allow_http)
+
+    def list_runs(self, *, limit: int) -> Runs:
+        return Runs(runs=[self.show_run(each["id"]).run for each in self._remote.get("/runs", limit=limit)["runs"]])
+
+    def show_run(self, run: str) -> Runs:
+        return Runs.model_validate(self._remote.get(f"/runs/{run}"))
+
+    def set_baseline(self, name: str, run: str) -> Baseline:
+        return Baseline.model_validate(self._remote.send("PUT", f"/baselines/{name}", {"run": run}))
+
+    def list_baselines(self) -> list[Baseline]:
+        return list(map(Baseline.model_validate, self._remote.get("/baselines")["baselines"]))
+
+    def signoff(self, base: str, candidate: str, **words: str) -> Comparison:
+        """`words` are `by`, `reason` and `rollback`."""
+        signing = {"base": base, "candidate": candidate} | words
+        return Comparison.model_validate(self._remote.send("POST", "/signoffs", signing))
