@@ -17,11 +17,13 @@ from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
 from gaugeline.jobs import queueing
 from gaugeline.jobs.accepting import accepted, new_job
-from gaugeline.jobs.parcel import Parcel, packed, received, reopened
+from gaugeline.jobs.parcel import Label, Parcel, empty_parcel, packed, received, reopened
 from gaugeline.pipelines.loop import run_to_end
+from gaugeline.pipelines.production import Scored
 from gaugeline.store import Store
 from gaugeline.store.finding import check_name
 from gaugeline.targets.limits import MAX_CONCURRENCY
+from gaugeline.traces.backflow import Flowed
 
 DEAD_AFTER = 20.0  # seconds
 WAIT_SECONDS = 0.5
@@ -35,6 +37,8 @@ class JobInfo(Job):
 class JobDetails(JobInfo):
     workers: int  # that are alive
     runs: list[RunSummary] = Field(default_factory=list)  # once it has ended
+    scored: Scored | None = None  # these two are of a job on traces that has ended
+    flowed: Flowed | None = None
     warnings: list[str] = Field(default_factory=list)  # from `submit`
 
 
@@ -45,7 +49,7 @@ class Jobs(BaseModel, defer_build=True):
 
 
 class ScheduleInfo(Schedule):
-    next: datetime
+    next: datetime | None  # None once it has stopped
 
 
 class Schedules(BaseModel, defer_build=True):
@@ -62,7 +66,7 @@ class Upload(NamedTuple):
     file: IO[bytes]
 
 
-Sent = str | Path | Upload | Again
+Sent = str | Path | Upload | Again | None  # None for an order with `to_cases`
 
 
 def submit(suite: Sent, order: Order | None = None, *, workspace: Workspace | None = None) -> JobDetails:
@@ -70,13 +74,14 @@ def submit(suite: Sent, order: Order | None = None, *, workspace: Workspace | No
     order = order or Order()
     with (
         opened(workspace, Need.EDIT, "job.submit") as place,
-        _parcel(place.store, suite) as parcel,
+        _parcel(place.store, suite, order) as parcel,
         accepted(place.store, parcel, order) as ready,
     ):
-        job = ready.record(new_job(ready.checked.suite.name, order, place.actor))
+        job = ready.record(new_job(ready.name, order, place.actor))
         place.store.touch(f"job {job.id}")
         queueing.enqueue(place.store, job)
-        return _details(place.store, job).model_copy(update={"warnings": ready.checked.forecast().warnings})
+        warnings = ready.checked.forecast().warnings if ready.checked else []
+        return _details(place.store, job).model_copy(update={"warnings": warnings})
 
 
 def list_jobs(*, limit: int = 50, offset: int = 0, workspace: Workspace | None = None) -> Jobs:
@@ -127,19 +132,20 @@ def add_schedule(
     """Replaces any of that name. Its runs take the name too, unless the order has one."""
     order = (order or Order()).model_copy()
     order.name = order.name or name
-    with opened(workspace, Need.EDIT, "schedule.add", name) as place, _parcel(place.store, suite) as parcel:
+    with opened(workspace, Need.EDIT, "schedule.add", name) as place, _parcel(place.store, suite, order) as parcel:
         check_name(name)
         with accepted(place.store, parcel, order) as ready:
-            made = {"by": place.actor, "created_at": datetime.now(UTC), "suite": ready.checked.suite.name}
+            made = {"by": place.actor, "created_at": datetime.now(UTC), "suite": ready.name}
+            made["by_account"] = place.logged_in
             schedule = Schedule.model_validate({"name": name, "cron": " ".join(cron.split()), "order": order} | made)
-            shown = _with_next(schedule)
+            shown = _shown(place.store, schedule)
             queueing.set_schedule(place.store, schedule, ready.keep())
             return shown
 
 
 def list_schedules(*, workspace: Workspace | None = None) -> Schedules:
     with opened(workspace, Need.READ) as place:
-        return Schedules(schedules=list(map(_with_next, place.store.schedules.all().values())))
+        return Schedules(schedules=[_shown(place.store, each) for each in place.store.schedules.all().values()])
 
 
 def remove_schedule(name: str, *, workspace: Workspace | None = None) -> ScheduleInfo:
@@ -148,7 +154,7 @@ def remove_schedule(name: str, *, workspace: Workspace | None = None) -> Schedul
         if name not in (schedules := place.store.schedules.all()):
             raise NotFound(f"there is no schedule {name!r}", hint=suggest(name, schedules))
         queueing.remove_schedule(place.store, name)
-        return _with_next(schedules[name])
+        return _shown(place.store, schedules[name])
 
 
 def work(
@@ -179,8 +185,11 @@ def working(workspace: Workspace) -> Iterator[None]:
 
 
 @contextmanager
-def _parcel(store: Store, suite: Sent) -> Iterator[Parcel]:
-    if isinstance(suite, Upload):
+def _parcel(store: Store, suite: Sent, order: Order) -> Iterator[Parcel]:
+    if suite is None:
+        with empty_parcel(Label(suite={})) as parcel:
+            yield parcel
+    elif isinstance(suite, Upload):
         with received(suite.file) as parcel:
             yield parcel
     elif isinstance(suite, Again):
@@ -189,7 +198,7 @@ def _parcel(store: Store, suite: Sent) -> Iterator[Parcel]:
     elif store.served:
         raise InputError("the server reads no suite from its own files")
     else:
-        with packed(expanded(suite), store) as parcel:
+        with packed(expanded(suite), store, on_traces=order.on_traces) as parcel:
             yield parcel
 
 
@@ -205,7 +214,7 @@ def _find(store: Store, reference: str) -> Job:
 
 def _info(store: Store, job: Job) -> JobInfo:
     info = JobInfo(**dict(job), answered=job.answers if job.state == "done" else 0)
-    if job.state != "done":
+    if job.state != "done" or job.order.stop_early:
         info.answered = sum(store.results.answered(run)[0] for run in queueing.runs_of(store, job))
     info.paused_until = job.order.closed_until(datetime.now(UTC)) if job.state in OPEN else None
     return info
@@ -215,14 +224,17 @@ def _details(store: Store, job: Job) -> JobDetails:
     result = None if job.state in OPEN else store.jobs.result(job.id)
     for run in job.run_ids if result else ():
         store.touch(f"run {run}")
-    return JobDetails(**dict(_info(store, job)), workers=_alive(store), runs=loads(result or "[]"))
+    kind = "scored" if job.order.score else "flowed" if job.order.to_cases else "runs"
+    return JobDetails(**dict(_info(store, job)), workers=_alive(store), **{kind: loads(result)} if result else {})
 
 
 def _alive(store: Store) -> int:
     return sum(silence is not None and silence < DEAD_AFTER for silence in store.workers.silence().values())
 
 
-def _with_next(schedule: Schedule) -> ScheduleInfo:
-    from gaugeline.jobs.scheduling import next_time
+def _shown(store: Store, schedule: Schedule) -> ScheduleInfo:
+    from gaugeline.jobs.scheduling import is_orphaned, next_time
 
+    if schedule.stopped or is_orphaned(store, schedule):
+        return ScheduleInfo(**dict(schedule) | {"stopped": True}, next=None)
     return ScheduleInfo(**dict(schedule), next=next_time(schedule.cron, schedule.order.timezone, datetime.now(UTC)))

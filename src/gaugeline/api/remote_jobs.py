@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from gaugeline.api.jobs import JobDetails, Jobs, ScheduleInfo, Schedules
+from gaugeline.api.production import By, ProductionTrend
 from gaugeline.api.registry import Entries
 from gaugeline.api.remote import Remote, Unreachable
 from gaugeline.core.job import OPEN, Kind, Order
@@ -19,7 +20,7 @@ PATIENCE_SECONDS = 600  # with a server that is away, as for a restart
 
 class RemoteJobs:
     def __init__(self, remote: Remote) -> None:
-        self._remote = remote
+        self._remote, self.options = remote, remote.options
 
     def submit(self, suite: Path, order: Order) -> JobDetails:
         return JobDetails.model_validate(self._upload("/jobs", suite, order))
@@ -48,7 +49,10 @@ class RemoteJobs:
     def retry_job(self, job: str) -> JobDetails:
         return JobDetails.model_validate(self._remote.send("POST", f"/jobs/{job}/retry"))
 
-    def add_schedule(self, suite: Path, order: Order, *, name: str, cron: str) -> ScheduleInfo:
+    def add_schedule(self, suite: Path | None, order: Order, *, name: str, cron: str) -> ScheduleInfo:
+        if suite is None:
+            timed = {"name": name, "cron": cron, "order": order.model_dump(mode="json")}
+            return ScheduleInfo.model_validate(self._remote.send("POST", "/schedules/to-cases", timed))
         return ScheduleInfo.model_validate(self._upload("/schedules", suite, order, name=name, cron=cron))
 
     def list_schedules(self) -> Schedules:
@@ -60,8 +64,15 @@ class RemoteJobs:
     def list_registered(self, kind: Kind) -> Entries:
         return Entries.model_validate(self._remote.get("/registered", kind=kind))
 
+    def production_trend(self, series: str, *, metric: str, by: By, last: int) -> ProductionTrend:
+        found = self._remote.get("/production", series=series, metric=metric, by=by, last=last)
+        return ProductionTrend.model_validate(found)
+
     def _upload(self, path: str, suite: Path, order: Order, **form: str) -> Any:
         # The store is never opened: packing keeps nothing.
-        with TemporaryDirectory() as folder, packed(expanded(suite), Store(Database.in_folder(Path(folder)))) as parcel:
+        with (
+            TemporaryDirectory() as folder,
+            packed(expanded(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces) as parcel,
+        ):
             parcel.write(file := Path(folder, "suite.tar"))
             return self._remote.upload(path, file, order=order.model_dump_json(), **form)

@@ -9,15 +9,15 @@ from cyclopts import App, Parameter
 
 from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_error, show_json, show_table, terminal
 from gaugeline.cli.remote import AllowHttp, ServerUrl
-from gaugeline.core.errors import Stopped
+from gaugeline.core.errors import Stopped, counted
 
 if TYPE_CHECKING:
-    from gaugeline.api.jobs import JobDetails, JobInfo
+    from gaugeline.api.jobs import JobDetails, JobInfo, ScheduleInfo
     from gaugeline.api.remote_jobs import RemoteJobs
     from gaugeline.core.job import Order
 
 jobs = App(name="jobs", help="Watch, cancel and retry submitted runs.", sort_key=30)
-schedule = App(name="schedule", help="Submit a suite at set times.", sort_key=31)
+schedule = App(name="schedule", help="Run a suite, score traces or make cases of them at set times.", sort_key=31)
 
 Targets = Annotated[list[str] | None, Parameter(help="Run only this target. May be repeated.")]
 Tier = Annotated[str | None, Parameter(help="Ask a fair sample: quick, core, full, or one of the suite's `tiers`.")]
@@ -26,6 +26,8 @@ Priority = Annotated[Literal["high", "normal", "low"], Parameter(help="Workers t
 Window = Annotated[str | None, Parameter(help="Work only between these times of day, as in 22:00-06:00.")]
 Zone = Annotated[str, Parameter(help="The time zone of the times given, such as Asia/Shanghai. By default UTC.")]
 Wait = Annotated[bool, Parameter(help="Wait for its end. The exit code is then that of `run`.")]
+MaxCost = Annotated[float | None, Parameter(help="Stop once the job has spent this much, on all workers together.")]
+StopEarly = Annotated[bool, Parameter(help="With --against: stop once the verdict is settled. One worker then asks.")]
 JobId = Annotated[str, Parameter(help="A job's id or its beginning, or `latest`.")]
 
 
@@ -37,6 +39,8 @@ def submit(
     tier: Tier = None,
     name: str | None = None,
     against: Against = None,
+    stop_early: StopEarly = False,
+    max_cost: MaxCost = None,
     priority: Priority = "normal",
     window: Window = None,
     timezone: Zone = "UTC",
@@ -54,9 +58,9 @@ def submit(
     name
         A name for the run. With several targets, the runs are NAME/TARGET.
     """
-    verbs = _verbs(server, allow_http)
-    order = _order(target, tier, name, against, priority, window, timezone)
-    return _follow(verbs, verbs.submit(suite, order), wait, json)
+    verbs = verbs_at(server, allow_http)
+    order = _order(target, tier, name, against, stop_early, max_cost, priority, window, timezone)
+    return follow(verbs, verbs.submit(suite, order), wait, json)
 
 
 @jobs.command(name="list", sort_key=0)
@@ -70,17 +74,17 @@ def list_jobs(
     limit
         How many: 20 by default.
     """
-    found = _verbs(server, allow_http).list_jobs(limit=limit)
+    found = verbs_at(server, allow_http).list_jobs(limit=limit)
     if json:
         show_json(found)
         return
     rows = (
         (
             job.id,
-            job.suite,
+            _work(job.suite, job.order),
             job.order.name or "",
             _state(job),
-            f"{job.answered:,}/{job.answers:,}",
+            "" if job.order.on_traces else f"{job.answered:,}/{job.answers:,}",
             job.verdict or "",
             job.by,
         )
@@ -94,14 +98,14 @@ def show(
     job: JobId, /, *, wait: Wait = False, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
 ) -> int:
     """Show how far a job is, or its results."""
-    verbs = _verbs(server, allow_http)
-    return _follow(verbs, verbs.show_job(job), wait, json)
+    verbs = verbs_at(server, allow_http)
+    return follow(verbs, verbs.show_job(job), wait, json)
 
 
 @jobs.command(sort_key=2)
 def cancel(job: JobId, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """Stop a job. What was answered stays stored."""
-    _show(_verbs(server, allow_http).cancel_job(job), json)
+    _show(verbs_at(server, allow_http).cancel_job(job), json)
 
 
 @jobs.command(sort_key=3)
@@ -109,8 +113,8 @@ def retry(
     job: JobId, /, *, wait: Wait = False, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
 ) -> int:
     """Queue a job again, to finish its runs and retry their errors."""
-    verbs = _verbs(server, allow_http)
-    return _follow(verbs, verbs.retry_job(job), wait, json)
+    verbs = verbs_at(server, allow_http)
+    return follow(verbs, verbs.retry_job(job), wait, json)
 
 
 @schedule.command(sort_key=0)
@@ -125,6 +129,8 @@ def add(
     target: Targets = None,
     tier: Tier = None,
     against: Against = None,
+    stop_early: StopEarly = False,
+    max_cost: MaxCost = None,
     priority: Priority = "low",
     server: ServerUrl = None,
     allow_http: AllowHttp = False,
@@ -141,36 +147,39 @@ def add(
     cron
         Minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.
     """
-    order = _order(target, tier, None, against, priority, window, timezone)
-    added = _verbs(server, allow_http).add_schedule(suite, order, name=name, cron=cron)
-    show_json(added) if json else say(f"Schedule {added.name} is next due at {added.next:%Y-%m-%d %H:%M %z}")
+    order = _order(target, tier, None, against, stop_early, max_cost, priority, window, timezone)
+    show_added(verbs_at(server, allow_http).add_schedule(suite, order, name=name, cron=cron), json)
 
 
-@schedule.command(name="list", sort_key=1)
+def show_added(added: "ScheduleInfo", as_json: bool) -> None:
+    show_json(added) if as_json else say(f"Schedule {added.name} is next due at {added.next:%Y-%m-%d %H:%M %z}")
+
+
+@schedule.command(name="list", sort_key=3)
 def list_schedules(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """List the schedules, and when each is next due."""
-    found = _verbs(server, allow_http).list_schedules()
+    found = verbs_at(server, allow_http).list_schedules()
     if json:
         show_json(found)
         return
     rows = (
         (
             each.name,
-            each.suite,
+            _work(each.suite, each.order),
             each.cron,
             each.order.timezone,
             each.order.window or "",
-            f"{each.next:%Y-%m-%d %H:%M %z}",
+            f"{each.next:%Y-%m-%d %H:%M %z}" if each.next else f"stopped: {each.by} lost the right to submit",
         )
         for each in found.schedules
     )
     show_table(("schedule", "suite", "cron", "time zone", "window", "next"), rows, empty="No schedules yet.")
 
 
-@schedule.command(sort_key=2)
+@schedule.command(sort_key=4)
 def remove(name: str, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """Remove a schedule. Its jobs so far go on."""
-    removed = _verbs(server, allow_http).remove_schedule(name)
+    removed = verbs_at(server, allow_http).remove_schedule(name)
     show_json(removed) if json else say(f"Removed schedule {removed.name}")
 
 
@@ -215,7 +224,7 @@ def registering(kind: Literal["target", "judge"]) -> App:
         """List them, with their limits."""
         from gaugeline.api import registry
 
-        found = (_remote(server, allow_http) or registry).list_registered(kind)
+        found = (on_server(server, allow_http) or registry).list_registered(kind)
         rows = (
             (each.name, each.provider, each.model or "", " ".join(f"{key}={to}" for key, to in each.limits.items()))
             for each in found.entries
@@ -233,7 +242,7 @@ def registering(kind: Literal["target", "judge"]) -> App:
     return app
 
 
-def _remote(server: str | None, allow_http: bool) -> "RemoteJobs | None":
+def on_server(server: str | None, allow_http: bool) -> "RemoteJobs | None":
     if not (server or os.environ.get("GAUGELINE_SERVER")):
         return None
     from gaugeline.api.remote import Remote
@@ -242,55 +251,72 @@ def _remote(server: str | None, allow_http: bool) -> "RemoteJobs | None":
     return RemoteJobs(Remote(server, allow_http=allow_http))
 
 
-def _verbs(server: str | None, allow_http: bool) -> "RemoteJobs":
+def verbs_at(server: str | None, allow_http: bool) -> "RemoteJobs":
     from gaugeline.api import jobs as at_hand
 
-    return _remote(server, allow_http) or cast("RemoteJobs", at_hand)
+    return on_server(server, allow_http) or cast("RemoteJobs", at_hand)
 
 
-def _order(targets: list[str] | None, *others: str | None) -> "Order":
+def _order(targets: list[str] | None, *others: object) -> "Order":
     from gaugeline.core.job import Order
 
-    names = ("tier", "name", "against", "priority", "window", "timezone")
+    names = ("tier", "name", "against", "stop_early", "max_cost", "priority", "window", "timezone")
     return Order.model_validate({"target": targets or [], **dict(zip(names, others, strict=True))})
 
 
-def _follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) -> int:
+def follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) -> int:
     from gaugeline.api.outcome import Runs
 
     for warning in job.warnings:
         say(f"warning: {warning}", aside=True)
     if job.state == "queued" and not job.workers:
         say("Waiting for a worker. `gaugeline serve` starts its own now, and `gaugeline worker` adds one.", aside=True)
+    server = verbs.options if hasattr(verbs, "options") else ""
     if not wait:
-        _show(job, as_json)
+        _show(job, as_json, server)
         return 0
     say(f"Waiting for job {job.id}", aside=True)
     try:
         job = verbs.wait_for_job(job.id)
     except KeyboardInterrupt:
-        raise Stopped("interrupted", hint=f"The job goes on. `gaugeline jobs cancel {job.id}` stops it.") from None
-    _show(job, as_json)
+        raise Stopped(
+            "interrupted", hint=f"The job goes on. `gaugeline jobs cancel {job.id}{server}` stops it."
+        ) from None
+    _show(job, as_json, server)
     result = Runs(runs=job.runs)
     code = 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
     if job.state != "done":
-        hint = f"What was answered is stored. To go on: `gaugeline jobs retry {job.id}`."
+        hint = f"What was answered is stored. To go on: `gaugeline jobs retry {job.id}{server}`."
         show_error(Stopped(f"job {job.id} {'failed' if job.state == 'failed' else 'was cancelled'}", hint=hint))
         return code or Stopped.exit_code
     return code
 
 
-def _show(job: "JobDetails", as_json: bool) -> None:
+def _show(job: "JobDetails", as_json: bool, server: str = "") -> None:
     if as_json:
         show_json(job)
         return
     if job.runs:
-        from gaugeline.cli.views import show_runs
+        from gaugeline.cli.views import show_comparison, show_runs
 
-        show_runs(terminal(), job.runs)
-    say(f"Job {job.id} of {job.suite}: {_state(job)}, {job.answered:,} of {job.answers:,} answers")
+        show_runs(terminal(), [run.model_copy(update={"comparison": None}) for run in job.runs])
+        for comparison in filter(None, (run.comparison for run in job.runs)):
+            say("")
+            show_comparison(terminal(), comparison, server=server)
+    if job.scored:
+        from gaugeline.cli.views.production import show_scored
+
+        show_scored(job.scored)
+    if job.flowed:
+        say(f"Added {counted(len(job.flowed.added), 'case')} to {job.flowed.dataset or job.suite}")
+    answers = "" if job.order.on_traces else f", {job.answered:,} of {job.answers:,} answers"
+    say(f"Job {job.id} of {_work(job.suite, job.order)}: {_state(job)}{answers}")
     if job.error:
         say(job.error)
+
+
+def _work(suite: str, order: "Order") -> str:
+    return suite + (" (traces score)" if order.score else " (traces to-cases)" if order.to_cases else "")
 
 
 def _state(job: "JobInfo") -> str:

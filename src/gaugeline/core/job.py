@@ -2,12 +2,15 @@
 
 import re
 from datetime import UTC, datetime, time, timedelta
+from math import inf
 from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from gaugeline.core.backflow import Backflow
 from gaugeline.core.errors import InputError, nearest
 from gaugeline.core.jsonio import Json
+from gaugeline.core.production import Sampling
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Priority = Literal["high", "normal", "low"]
@@ -36,19 +39,33 @@ class Submitted(BaseModel, defer_build=True):
 
 
 class Order(BaseModel, defer_build=True, extra="forbid"):
-    """How to run a suite."""
+    """How to run a suite. With `score` or `to_cases`, the job works on traces instead and makes no run."""
 
     target: list[str] = Field(default_factory=list)
     tier: str | None = None
     name: str | None = None
     against: str | None = None
+    stop_early: bool = False
+    max_cost: float | None = None
+    score: Sampling | None = None
+    to_cases: Backflow | None = None
     priority: Priority = "normal"
     window: str | None = None  # such as 22:00-06:00
     timezone: str = "UTC"
 
+    @property
+    def on_traces(self) -> bool:
+        return bool(self.score or self.to_cases)
+
     def check(self) -> None:
         from zoneinfo import available_timezones
 
+        if self.max_cost is not None and not 0 < self.max_cost < inf:
+            raise InputError(f"--max-cost should be a number above 0, not {self.max_cost:g}")
+        if self.on_traces and (self.target or self.tier or self.against or (self.score and self.to_cases)):
+            raise InputError("a job on traces either scores them or makes cases, and takes no target, tier or baseline")
+        if self.stop_early and self.against is None:
+            raise InputError("--stop-early needs --against: it stops once the verdict is settled")
         if self.timezone != "UTC" and self.timezone not in (zones := available_timezones()):
             cities = {zone.rpartition("/")[2]: zone for zone in sorted(zones)} | {"Beijing": "Asia/Shanghai"}
             city = nearest(self.timezone.rpartition("/")[2], cities)
@@ -93,6 +110,8 @@ class Job(BaseModel, defer_build=True):
     stops: dict[str, str] = Field(default_factory=dict)  # by run id, why it could not go on
     answers: int = 0  # that the runs need
     gaps: int = 0  # failed answers and missing scores, when it last finished
+    spent: float = 0  # of `max_cost`, in this attempt
+    held: float = 0  # for calls in flight
     error: str | None = None
     verdict: str | None = None  # the worst
 
@@ -104,3 +123,5 @@ class Schedule(BaseModel, defer_build=True):
     order: Order
     by: str
     created_at: datetime
+    by_account: bool = False  # else by the store's owner, who cannot lose the right
+    stopped: bool = False  # since its author lost the right

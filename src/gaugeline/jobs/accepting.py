@@ -3,25 +3,30 @@
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 
 from gaugeline.core.errors import InputError, InputErrors, Location, Problems
 from gaugeline.core.job import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
 from gaugeline.core.jsonio import digest_bytes
+from gaugeline.core.production import Sampling
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
 from gaugeline.jobs.allowing import allowed, check_case
 from gaugeline.jobs.parcel import Parcel
+from gaugeline.pipelines.production_metrics import ProductionMetrics, for_production
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import new_run_id, record_runs
+from gaugeline.pipelines.running import everything_called
 from gaugeline.pipelines.selecting import counterparts, target_names
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store import Store
 from gaugeline.store.finding import check_name
+from gaugeline.targets.budget import Budget
+from gaugeline.traces.backflow import check_backflow
 
 
 @dataclass(frozen=True)
@@ -29,13 +34,16 @@ class Accepted:
     store: Store
     parcel: Parcel
     order: Order
-    checked: Preflight
-    bases: dict[str, Run]  # by target
+    name: str  # of the suite, or of the dataset that traces go to
+    checked: Preflight | None = None  # None for a job on traces
+    bases: dict[str, Run] = field(default_factory=dict)  # by target
 
     def keep(self) -> Submitted:
         """An uploaded file of cases becomes the version that it is now. A stored dataset's bare name rolls on."""
+        if self.order.to_cases:
+            return Submitted(suite={}, files={})
         suite = self.parcel.suite()
-        versions = iter([dataset.save() for dataset in self.checked.datasets])
+        versions = iter([dataset.save() for dataset in self.checked.datasets] if self.checked else [])
         for sources in (suite.dataset, *(task.dataset for task in suite.task_tree.values())):
             for index, (source, version) in enumerate(zip(sources, versions, strict=False)):
                 sources[index] = DatasetSource(name=f"{version.name}@{version.number}") if source.file else source
@@ -49,7 +57,7 @@ class Accepted:
         """Stores the job with its runs, which it holds from now on."""
         submitted = self.keep()
         known = {"suite_path": SUBMITTED, "commit": self.parcel.label.commit}
-        runs = record_runs(self.store, self.checked, self.order.name, {})
+        runs = record_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
         self.store.touch_runs(runs)
         for run in runs:
             if base := self.bases.get(run.target):
@@ -73,6 +81,9 @@ def accepted(store: Store, parcel: Parcel, order: Order) -> Iterator[Accepted]:
     store = copy(store)
     store.served = True  # also where the sender has the store at hand
     with ExitStack() as files, _named_as_sent(parcel):
+        if order.on_traces:
+            yield Accepted(store, parcel, order, _checked_on_traces(store, parcel, order))
+            return
         problems = Problems()
         suite = allowed(parcel.suite(), parcel.files, store)
         suite = complete_suite(pin_prompts(suite, store, problems), store, problems)
@@ -85,7 +96,24 @@ def accepted(store: Store, parcel: Parcel, order: Order) -> Iterator[Accepted]:
         scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
         checked = Preflight(suite, scope, store, problems, files)
         problems.raise_any()
-        yield Accepted(store, parcel, order, checked, bases)
+        Budget(order.max_cost).check(everything_called(checked.targets.values(), checked.scoring))
+        yield Accepted(store, parcel, order, suite.name, checked, bases)
+
+
+def production_metrics(store: Store, parcel: Parcel, sampling: Sampling) -> ProductionMetrics:
+    return ProductionMetrics(allowed(for_production(parcel.suite()), parcel.files, store), sampling, store)
+
+
+def _checked_on_traces(store: Store, parcel: Parcel, order: Order) -> str:
+    """Gives the job's name."""
+    order.check()
+    if order.to_cases:
+        check_backflow(order.to_cases)
+        return order.to_cases.dataset
+    assert order.score
+    metrics = production_metrics(store, parcel, order.score)
+    metrics.ready(Budget(order.max_cost), needs_keys=False)
+    return metrics.suite.name
 
 
 @contextmanager

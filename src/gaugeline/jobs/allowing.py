@@ -76,6 +76,13 @@ def allowed(suite: Suite, files: Collection[str], store: Store) -> Suite:
     return suite.model_copy(update=filled).model_copy(deep=True)
 
 
+def with_registered_judges(suite: Suite, store: Store) -> Suite:
+    """For one's own machine, where other judges are allowed too."""
+    named = {name: spec for name, spec in suite.judges.items() if spec.provider == REGISTERED}
+    filled = {name: _filled("judge", name, spec, store.register.all("judge")) for name, spec in named.items()}
+    return suite.model_copy(update={"judges": suite.judges | filled})
+
+
 def registered_as(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> Registered:
     wanted = str(spec.options.get("name", name))
     if wanted not in entries:

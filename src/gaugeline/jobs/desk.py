@@ -47,7 +47,7 @@ class Share(NamedTuple):
 
 def shares_of(store: Store, job: Job, workers: int) -> Iterator[Share]:
     """They shrink towards the end, so that the workers finish together. A case keeps its variants."""
-    runs, remaining = runs_of(store, job), job.answers
+    runs, remaining = [] if job.order.stop_early else runs_of(store, job), job.answers  # then `finish` asks
     plan = store.runs.plan(runs[0]) if runs else []  # the runs of a job have one plan
     for repeat in range(1, runs[0].repeats + 1) if runs else ():
         first = 0
@@ -78,6 +78,8 @@ class Desk:
         for assignment in self._assignments.values():
             for provider in assignment.providers.values():
                 provider.window(self.services)
+            if self.services.budget:
+                self.services.budget.check(assignment.providers)
 
     def stop(self) -> Stopped | None:
         return self.services.halted
@@ -112,7 +114,12 @@ class Desk:
         return share._replace(first=rest) if rest < share.end else None
 
     async def finish(self, stops: dict[str, str]) -> None:
-        going = [replace(each, plan_is_done=True) for name, each in self._assignments.items() if name not in stops]
+        early = self.job.order.stop_early
+        going = [
+            replace(each, plan_is_done=not early, stop_early=early)
+            for name, each in self._assignments.items()
+            if name not in stops
+        ]
         summaries = {summary.id: summary for summary in await finish_runs(self._bench, going)}
         await asyncio.to_thread(self._conclude, summaries, stops)
 

@@ -23,6 +23,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import open_file
+from gaugeline.pipelines.production_metrics import for_production, reads_reference
 from gaugeline.pipelines.recording import git_commit
 from gaugeline.store import Store
 
@@ -109,9 +110,9 @@ def reopened(store: Store, submitted: Submitted) -> Iterator[Parcel]:
 
 
 @contextmanager
-def packed(path: Path, store: Store) -> Iterator[Parcel]:
+def packed(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[Parcel]:
     """On the user's machine. Cases go as JSON lines with their images inside. Nothing is stored."""
-    suite = load_suite(path)
+    suite = _to_score_traces(load_suite(path)) if on_traces else load_suite(path)
     lines = [(list(keys), str(place.path), place.line) for keys, place in suite._places.items()]
     with empty_parcel(Label(suite={}, lines=lines, commit=git_commit(suite.folder))) as parcel:
         problems = Problems()
@@ -134,6 +135,18 @@ def packed(path: Path, store: Store) -> Iterator[Parcel]:
                     metric.options[option] = copies.get(name, name)
         parcel.label.suite = suite.model_dump(mode="json", exclude_unset=True)
         yield parcel
+
+
+def _to_score_traces(suite: Suite) -> Suite:
+    """A function that needs a reference stays behind, since the server would refuse the whole suite for it."""
+    suite = for_production(suite)
+    for name in [name for name, spec in suite.metrics.items() if reads_reference(spec, suite)]:
+        if not any(name in each.requires for each in suite.metrics.values()):
+            del suite.metrics[name]
+            for task in suite.task_tree.values():
+                if len(task.capabilities) > 1:
+                    task.capabilities.pop(name, None)
+    return suite
 
 
 def _free(parcel: Parcel, wanted: str) -> Path:

@@ -10,8 +10,10 @@ from sqlalchemy.exc import DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.job import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
+from gaugeline.core.notice import Notice
 from gaugeline.core.run import Run
 from gaugeline.pipelines.loop import run_to_end
+from gaugeline.pipelines.notifying import notify
 from gaugeline.runner.lease import Lease
 from gaugeline.store import Database, Store
 
@@ -40,10 +42,28 @@ def end(store: Store, job: Job, state: State, error: str | None = None, verdict:
     with store.jobs.changing(job.id) as now:
         if now.attempt != job.attempt:
             return
-        if now.state in OPEN:
+        if ending := now.state in OPEN:
             now.state, now.error, now.verdict = state, error, verdict
             log.info("job ended", extra={"fields": {"job": job.id, "state": state, "verdict": verdict}})
     _let_go(store, job)
+    if ending:
+        tell_of_failure(store, now)
+
+
+def tell_of_failure(store: Store, job: Job) -> None:
+    """The cause stays on the page, since it may quote a case."""
+    if job.state != "failed":
+        return
+    notice = Notice(
+        event="job_failed",
+        title=f"Job {job.id} of {job.suite} failed",
+        lines=[f"Schedule: {job.schedule}" if job.schedule else f"Submitted by {job.by}"],
+        zh_title=f"{job.suite} 的任务 {job.id} 未能完成",
+        zh_lines=[f"定时任务：{job.schedule}" if job.schedule else f"提交人：{job.by}"],
+        page=f"/jobs#job-{job.id}",
+        facts={"job": job.id, "suite": job.suite, "schedule": job.schedule, "by": job.by, "runs": job.run_ids},
+    )
+    notify(store, notice, once=f"job:{_workflow(job)}")
 
 
 def cancel(store: Store, job: Job) -> None:
@@ -59,7 +79,7 @@ def retry(store: Store, job: Job) -> None:
     """As `resume` does: asks what is unanswered or failed, and scores what is unscored."""
     if job.state in OPEN:
         raise InputError(f"job {job.id} is still {job.state}")
-    if not (runs := runs_of(store, job)):
+    if not ((runs := runs_of(store, job)) or job.order.on_traces):
         raise InputError(f"job {job.id} has no run to go on with", hint="Submit the suite again.")
     try:
         for run in runs:
@@ -70,6 +90,7 @@ def retry(store: Store, job: Job) -> None:
         raise
     with store.jobs.changing(job.id) as now:
         now.state, now.attempt, now.stops, now.error, now.verdict = "queued", now.attempt + 1, {}, None, None
+        now.spent = now.held = 0
     store.jobs.keep_result(job.id, None)
     enqueue(store, now)
 

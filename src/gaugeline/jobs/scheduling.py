@@ -5,11 +5,13 @@ from zoneinfo import ZoneInfo
 
 from croniter import CroniterError, croniter
 
+from gaugeline.core.access import Event, Need, Outcome, Signers, rights
 from gaugeline.core.errors import InputError
 from gaugeline.core.job import Job, Schedule
 from gaugeline.core.jsonio import digest
 from gaugeline.jobs.accepting import accepted, new_job
 from gaugeline.jobs.parcel import reopened
+from gaugeline.jobs.queueing import tell_of_failure
 from gaugeline.store import Store
 
 
@@ -24,25 +26,47 @@ def next_time(cron: str, timezone: str, after: datetime) -> datetime:
     return due
 
 
+def is_orphaned(store: Store, schedule: Schedule) -> bool:
+    """Whether its author could no longer add it."""
+    if not schedule.by_account:
+        return False
+    author = store.people.named(schedule.by)
+    return not (author and Need.EDIT in rights(author, store.workspace, Signers()))
+
+
 def job_due(store: Store, name: str, due: datetime) -> Job | None:
     """The same job however often it is called. Of the times that passed while no worker ran, only the last counts."""
     schedule = store.schedules.all().get(name)
-    if not schedule or next_time(schedule.cron, schedule.order.timezone, due) <= datetime.now(UTC):
+    if not schedule or schedule.stopped or next_time(schedule.cron, schedule.order.timezone, due) <= datetime.now(UTC):
         return None
-    job = new_job(schedule.suite, schedule.order, schedule.by)
+    job = new_job(schedule.suite, schedule.order.model_copy(deep=True), schedule.by)
+    if (sampling := job.order.score) and not sampling.since:  # two periods, for the traces that came late
+        times = croniter(schedule.cron, due.astimezone(ZoneInfo(job.order.timezone)), second_at_beginning=True)
+        sampling.since = [times.get_prev(datetime) for _ in range(2)][-1].isoformat()
     job.id, job.schedule = digest([store.workspace, name, due.timestamp()])[:12], name
     return store.jobs.get(job.id) or _submit(store, schedule, job)
 
 
 def _submit(store: Store, schedule: Schedule, job: Job) -> Job:
     submitted = store.schedules.submitted(schedule.name)
+    outcome: Outcome = "done"
     try:
+        if is_orphaned(store, schedule):
+            store.schedules.put(schedule.model_copy(update={"stopped": True}), submitted)
+            outcome = "refused"
+            hint = "Someone who may can add it again."
+            raise InputError(f"the schedule has stopped, since {schedule.by} may no longer submit here", hint=hint)
         if earlier := [each for each in store.jobs.open() if each.schedule == schedule.name]:
             job.state = "cancelled"
             raise InputError(f"skipped, since job {earlier[0].id} of this schedule had not ended")
         with reopened(store, submitted) as parcel, accepted(store, parcel, schedule.order) as ready:
-            return ready.record(job)
+            ready.record(job)
     except InputError as error:  # listed all the same, so that the gap is seen
         job.state, job.error = "failed" if job.state == "queued" else job.state, str(error)
+        outcome = "failed" if outcome == "done" else outcome
         store.jobs.add(job, submitted)
-        return job
+    what = {"action": "schedule.run", "subject": f"{schedule.name}, job {job.id}", "outcome": outcome}
+    who = {"workspace": store.workspace, "actor": schedule.by, "via": "schedule", "address": ""}
+    store.trail.add(Event.model_validate(what | who | {"at": datetime.now(UTC)}))
+    tell_of_failure(store, job)
+    return job

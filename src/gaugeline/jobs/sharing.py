@@ -12,7 +12,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.jobs.patience import patiently
 from gaugeline.store.workers import Workers
 from gaugeline.targets.base import Estimate
-from gaugeline.targets.budget import Account
+from gaugeline.targets.budget import Account, Budget
 from gaugeline.targets.limits import MAX_CONCURRENCY, Bucket, Limits, Slots
 from gaugeline.targets.services import NO_ESTIMATE, Send, Service, Services
 
@@ -138,8 +138,8 @@ class Gates:
 class SharedServices(Services):
     """Those of one job on one worker."""
 
-    def __init__(self, load_blob: Callable[[str], bytes], gates: Gates) -> None:
-        super().__init__(lambda name: patiently(partial(load_blob, name)))
+    def __init__(self, load_blob: Callable[[str], bytes], gates: Gates, budget: Budget) -> None:
+        super().__init__(lambda name: patiently(partial(load_blob, name)), budget)
         self._gates = gates
         self.halted: Stopped | None = None
 

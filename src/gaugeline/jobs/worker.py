@@ -11,11 +11,13 @@ from functools import partial
 from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.core.job import OPEN, Job
 from gaugeline.core.keys import KeyHider
+from gaugeline.jobs.chores import desk_for
 from gaugeline.jobs.desk import Desk
 from gaugeline.jobs.heart import Heart
 from gaugeline.jobs.patience import RETRY_SECONDS, PatientResults, is_outage, patiently
 from gaugeline.jobs.queueing import end
 from gaugeline.jobs.sharing import Gates, SharedServices
+from gaugeline.jobs.spending import SharedBudget
 from gaugeline.store import Database, Store
 
 WATCH_SECONDS = 0.5
@@ -108,7 +110,8 @@ class Worker:
             if ticket not in self._desks or self._desks[ticket][1] != self._heart.life:
                 store, life = self.store(ticket[0]), self._heart.life
                 store.results = PatientResults(store, partial(self._heart.lives, life))
-                made = await asyncio.to_thread(Desk, store, job, SharedServices(store.blobs.get, self._gates))
+                services = SharedServices(store.blobs.get, self._gates, SharedBudget(store, job))
+                made = await asyncio.to_thread(desk_for, store, job, services)
                 made.meet_services()
                 self._desks[ticket] = made, life
         desk = self._desks[ticket][0]

@@ -9,7 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from importlib import import_module
 from typing import Any
@@ -29,6 +29,8 @@ from gaugeline.store import Database, Store
 
 POLL_SECONDS = 0.5
 START, FINISH = "start", "finish"
+HISTORY = timedelta(days=7)  # of ended workflows; what users see of a job is in our own table
+PRUNE_SECONDS = 3600
 
 Part = str | list[Any]  # START, FINISH, or a share as JSON gives it back
 Rest = tuple[Part, float] | None  # what is still to do of a part, and from what Unix time
@@ -60,6 +62,7 @@ async def serve_queue(
             "scheduler_polling_interval_sec": 2,
         }
     )
+    pruning = None
     try:
         DBOS.launch()
         _log_as_we_do()
@@ -68,14 +71,36 @@ async def serve_queue(
         await DBOS.register_queue_async(SHARES, worker_concurrency=SHARES_AT_ONCE, polling_interval_sec=POLL_SECONDS)
         await asyncio.to_thread(restore, database)
         ready(heart.id)
+        pruning = asyncio.create_task(_keep_pruning())
         await _worker.keep_watching()
     finally:
+        if pruning:
+            pruning.cancel()
         await _worker.leave()
         heart.stop()
         logging.getLogger("dbos").disabled = True  # it takes the workflows that we leave to others for faults
         await asyncio.to_thread(DBOS.destroy)
         with suppress(Stopped):
             workers.leave(heart.id)
+
+
+async def _keep_pruning() -> None:
+    while True:
+        try:
+            await asyncio.to_thread(_prune)
+        except Exception as error:
+            logging.getLogger(__name__).warning("the queue's history could not be pruned: %s", error)
+        await asyncio.sleep(PRUNE_SECONDS)
+
+
+def _prune() -> None:
+    """A job goes with its parts. A tick goes alone, since the job that it started may still be open."""
+    ended, before = ["SUCCESS", "ERROR", "CANCELLED"], (datetime.now(UTC) - HISTORY).isoformat()
+    for name in ("job", "tick"):
+        while old := DBOS.list_workflows(
+            name=name, status=ended, completed_before=before, limit=20, load_input=False, load_output=False
+        ):
+            DBOS.delete_workflows([each.workflow_id for each in old], delete_children=name == "job")
 
 
 @DBOS.workflow(name="job", max_recovery_attempts=None)

@@ -9,6 +9,8 @@ from gaugeline.core.job import OPEN, Job, Kind, Registered, Schedule, Submitted
 from gaugeline.store.database import Database
 from gaugeline.store.schema import jobs, registered, schedules
 
+_ON_TRACES = ""  # in place of a suite's name
+
 
 class Jobs:
     def __init__(self, database: Database, workspace: str) -> None:
@@ -16,7 +18,8 @@ class Jobs:
         self._ours = jobs.c.workspace == workspace
 
     def add(self, job: Job, submitted: Submitted) -> None:
-        row = {"workspace": self._workspace, "id": job.id, "suite": job.suite, "created_at": job.created_at}
+        row = {"workspace": self._workspace, "id": job.id, "created_at": job.created_at}
+        row["suite"] = _ON_TRACES if job.order.on_traces else job.suite
         with self._database.writing() as connection:
             connection.execute(insert(jobs).values(**row, **_columns(job), submitted=submitted.model_dump_json()))
 
@@ -52,7 +55,8 @@ class Jobs:
         return self._find(jobs.c.state.in_(OPEN))
 
     def newest_of_each_suite(self) -> list[Job]:
-        times = select(func.max(jobs.c.created_at)).where(self._ours).group_by(jobs.c.suite)
+        """Of those that make runs."""
+        times = select(func.max(jobs.c.created_at)).where(self._ours, jobs.c.suite != _ON_TRACES).group_by(jobs.c.suite)
         return self._find(jobs.c.created_at.in_(times))
 
     def count(self) -> int:

@@ -3,13 +3,13 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from gaugeline.api import jobs, registry
 from gaugeline.core.job import Kind, Order
 from gaugeline.core.options import explain
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place, Windowed
+from gaugeline.web.parameters import JsonText, Place, Windowed
 
 router = APIRouter(tags=["jobs"])
 OrderText = Annotated[str, Form(description='JSON, such as {"tier": "quick", "against": "prod"}')]
@@ -52,6 +52,18 @@ def add_schedule(
     place: Place, file: UploadFile, name: Annotated[str, Form()], cron: Annotated[str, Form()], order: OrderText = "{}"
 ) -> jobs.ScheduleInfo:
     return jobs.add_schedule(jobs.Upload(file.file), _order(order), name=name, cron=cron, workspace=place)
+
+
+class Timed(BaseModel, extra="forbid"):
+    name: JsonText
+    cron: JsonText
+    order: Order
+
+
+@router.post("/schedules/to-cases")
+def schedule_backflow(place: Place, timed: Timed) -> jobs.ScheduleInfo:
+    """The order has `to_cases`, which needs no suite."""
+    return jobs.add_schedule(None, timed.order, name=timed.name, cron=timed.cron, workspace=place)
 
 
 @router.delete("/schedules/{name:path}")

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from gaugeline.api import jobs
 from gaugeline.api.workspace import Workspace
@@ -24,6 +24,7 @@ class Typed(BaseModel, str_strip_whitespace=True):
     tier: str = ""
     name: str = ""
     against: str = ""
+    max_cost: str = Field(default="", pattern=r"^(\d*\.?\d+)?$")
     priority: Priority = "normal"
     cron: str = ""
     window: str = ""
