@@ -45,6 +45,7 @@ from gaugeline.api.people import (
     show_team,
 )
 from gaugeline.api.perturbing import perturb_dataset
+from gaugeline.api.production import production_trend, score_traces
 from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.api.registry import list_registered, register, unregister
@@ -71,6 +72,7 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
 from gaugeline.core.job import Order
+from gaugeline.core.production import Sampling
 from gaugeline.core.score import Score
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer

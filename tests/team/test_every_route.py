@@ -163,6 +163,12 @@ ROUTES = {
     "POST /api/v1/jobs/{job}/retry": (EDIT,),
     "GET /api/v1/schedules": (READ,),
     "POST /api/v1/schedules": (EDIT, FILE | {"form": {"name": "x", "cron": "0 0 * * *"}}),
+    "POST /api/v1/schedules/to-cases": (
+        EDIT,
+        {"data": {"name": "y", "cron": "0 0 * * *", "order": {"to_cases": {"dataset": "y"}}}},
+    ),
+    "GET /production": (READ,),
+    "GET /api/v1/production": (READ,),
     "DELETE /api/v1/schedules/{name}": (EDIT,),
     "GET /api/v1/registered": (READ,),
     # Traces in

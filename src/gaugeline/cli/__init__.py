@@ -22,6 +22,7 @@ from gaugeline.cli import (
     judges,
     notices,
     perturbing,
+    production,
     prompts,
     releases,
     review,
@@ -68,7 +69,7 @@ def _app() -> App:
     for order, (name, command) in enumerate(of_datasets.items()):
         dataset.command(command, name=name, sort_key=order)
     trace_group = App(name="traces", help="Search, import and rate what happened in production.", sort_key=23)
-    for order, (name, command) in enumerate((traces.COMMANDS | backflow.COMMANDS).items()):
+    for order, (name, command) in enumerate((traces.COMMANDS | backflow.COMMANDS | production.COMMANDS).items()):
         trace_group.command(command, name=name, sort_key=order)
     app.command(trace_group)
     for group in (runs.runs, runs.baseline, releases.releases, dataset, prompts.prompt, rubrics.rubric):

@@ -13,6 +13,7 @@ from gaugeline.store.jobs import Jobs, Register, Schedules
 from gaugeline.store.labels import Labels
 from gaugeline.store.notices import Notices
 from gaugeline.store.people import People
+from gaugeline.store.production import Production
 from gaugeline.store.prompts import Prompts
 from gaugeline.store.releases import Releases
 from gaugeline.store.results import Results
@@ -52,6 +53,7 @@ class Store:
         self.jobs = Jobs(database, workspace)
         self.schedules = Schedules(database, workspace)
         self.traces = Traces(database, workspace)
+        self.production = Production(database, workspace)
         self.register = Register(database)
         self.workers = Workers(database)
         self.tries = Tries(database, workspace, self.runs)
