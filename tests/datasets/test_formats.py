@@ -213,6 +213,8 @@ BOMB = "- {input: a, x: &a0 [x, x]}\n" + "".join(f"- {{input: a, x: &a{n + 1} [*
         ("t.yaml", "- input: a\n  input: b\n", "t.yaml:2: the key 'input' stands twice"),
         ("t.yaml", "- &a {input: a, x: *a}\n", "levels of nesting"),
         ("t.yaml", "- input: \x01\n", "not valid YAML"),
+        ("t.yaml", "- input: a\n- *b\n", "t.yaml:2: not valid YAML: found undefined alias"),
+        ("t.yaml", "- " + "[" * 50_000, "not valid YAML"),
         ("t.yaml", BOMB, "over the limit"),
         ("t.yaml", "", "no cases"),
         ("t.yaml", "cases:\n" + "- input: a\n" * 1_000_000, "over 10 MB must be a bare list"),

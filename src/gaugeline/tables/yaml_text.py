@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, TextIO
 
-from ruamel.yaml import YAML
-from ruamel.yaml.events import SequenceEndEvent, SequenceStartEvent, StreamEndEvent
-from ruamel.yaml.nodes import Node
+import yaml
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json
@@ -34,29 +35,61 @@ def read_yaml(text: TextIO, path: Path, known: Known, problems: Problems) -> Tab
 
 def _items(text: TextIO, nodes: PlainYaml) -> Iterator[tuple[int, Any, bool]]:
     """The line and value of each item, and whether it is a whole document."""
-    yaml = YAML(typ="base", pure=True)
+    parser = yaml.CBaseLoader(text)  # 30 times as quick as the parser that reads suites
+    anchors: dict[str, Node] = {}
 
     def item(whole: bool) -> tuple[int, Any, bool]:
-        node = yaml.composer.compose_node(None, None)
+        node = _composed(parser, anchors)
         nodes.places.clear()
         return node.start_mark.line + 1, cleaned(nodes.plain(node)), whole
 
-    with yaml_errors(nodes.path):
-        _, parser = yaml.get_constructor_parser(text)
+    with yaml_errors(nodes.path), _same_errors():
         parser.get_event()  # the start of the stream
-        while not parser.check_event(StreamEndEvent):
+        while not parser.check_event(yaml.StreamEndEvent):
             parser.get_event()  # the start of a document
-            if parser.check_event(SequenceStartEvent):
+            if parser.check_event(yaml.SequenceStartEvent):
                 parser.get_event()
-                while not parser.check_event(SequenceEndEvent):
+                while not parser.check_event(yaml.SequenceEndEvent):
                     yield item(whole=False)
                 parser.get_event()
             elif nodes.path.stat().st_size > MAX_WHOLE_BYTES:
                 message = f"a YAML file over {MAX_WHOLE_BYTES // 10**6} MB must be a bare list"
-                raise InputError(message, where=Location(nodes.path), hint="JSONL is also much quicker to read.")
+                raise InputError(message, where=Location(nodes.path), hint="JSONL is also quicker to read.")
             else:
                 yield item(whole=True)
             parser.get_event()  # its end
+
+
+def _composed(parser: Any, anchors: dict[str, Node]) -> Node:
+    """The next node. The parser itself composes only whole documents."""
+    event = parser.get_event()
+    if isinstance(event, yaml.AliasEvent):
+        if event.anchor not in anchors:
+            raise MarkedYAMLError(problem=f"found undefined alias {event.anchor!r}", problem_mark=event.start_mark)
+        return anchors[event.anchor]
+    node: Node
+    if isinstance(event, yaml.ScalarEvent):
+        node = ScalarNode(None, event.value, event.start_mark, style=event.style)
+    else:
+        node = (MappingNode if isinstance(event, yaml.MappingStartEvent) else SequenceNode)(None, [], event.start_mark)
+    if event.anchor:
+        anchors[event.anchor] = node
+    if not isinstance(node, ScalarNode):
+        while not isinstance(parser.peek_event(), yaml.CollectionEndEvent):
+            first = _composed(parser, anchors)
+            node.value.append((first, _composed(parser, anchors)) if isinstance(node, MappingNode) else first)
+        parser.get_event()
+    return node
+
+
+@contextmanager
+def _same_errors() -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        raise MarkedYAMLError(problem=error.problem, problem_mark=error.problem_mark) from None
+    except yaml.YAMLError as error:
+        raise YAMLError(str(error)) from None
 
 
 def _scalar(node: Node, keys: KeyPath) -> Any:
