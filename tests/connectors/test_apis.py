@@ -239,8 +239,11 @@ def test_the_export_has_coze_loops_columns_and_unchanged_text(project):
 def test_an_experiments_results_are_recorded_answers(project):
     header = "\ufeffID,status,input,reference_output,actual_output,Total Latency(ms),准确<0.0.1>,准确<0.0.1>_reason\n"
     rows = "7590000000000000001,success,甲,对,对,120,1.00,好\n7590000000000000001,success,乙,对,错,80\n"
-    project.write("results.csv", (header + rows).encode())
+    project.write("results.csv", (header + rows + "7590000000000000002,fail,丙,对\n").encode())
     target = {"provider": "recorded", "column": "actual_output", "latency_column": "Total Latency(ms)"}
-    project.suite(dataset={"file": "results.csv", "map": {"id": ""}}, targets={"coze": target})
+    project.suite(
+        dataset={"file": "results.csv", "map": {"id": ""}}, targets={"coze": target | {"status_column": "status"}}
+    )
     run = project.cli("run", "suite.yaml", "--json").run
-    assert (run["cases"], run["overall"]["score"], run["usage"]["latency_mean_ms"]) == (2, 50, 100)
+    assert (run["cases"], run["overall"]["score"], run["usage"]["latency_mean_ms"]) == (3, 50, 100)
+    assert run["error_reasons"] == {"recorded_error": 1}

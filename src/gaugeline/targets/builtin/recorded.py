@@ -5,7 +5,7 @@ from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.options import Text
@@ -16,6 +16,7 @@ from gaugeline.targets.services import Services
 
 COPIED = "copied_columns"  # of a perturbed variant: those that only repeat its parent's
 WINDOW = 64  # nothing is waited for, so this only keeps the scorers fed
+_ANSWERED = ("success", "ok", "")
 
 
 @provider("recorded")
@@ -28,6 +29,8 @@ class Recorded(Provider):
     """Holds what was retrieved: one text, or a JSON list of texts or of `{id, text}`."""
     latency_column: Text | None = None
     """Holds the latency in milliseconds."""
+    status_column: Text | None = None
+    """Holds `success`, `ok` or nothing if the call gave an answer. Anything else makes it an error."""
 
     def match_columns(self, columns: Collection[str]) -> None:
         for option, name in self.identity().items():
@@ -46,9 +49,13 @@ class Recorded(Provider):
             request["documents"] = self._documents(fields.get(self.documents_column))
         if self.latency_column and fields.get(self.latency_column) is not None:
             request["latency_ms"] = self._latency(fields[self.latency_column])
+        if self.status_column and (status := str(fields.get(self.status_column, ""))).strip().lower() not in _ANSWERED:
+            request["status"] = status[:200]
         return request
 
     async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
+        if "status" in request:
+            return Answer(error=Failure("recorded_error", f"its recorded status is {request['status']!r}"))
         return set_reasoning_apart(Answer(**request))
 
     def window(self, services: Services) -> int:
