@@ -2,6 +2,7 @@ import sqlite3
 import sys
 import tracemalloc
 from base64 import b64decode
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 import pytest
@@ -278,3 +279,10 @@ def test_an_archive_is_written_with_its_figures(project, monkeypatch):
     monkeypatch.setenv("GAUGELINE_HOME", "elsewhere")
     assert project.cli("write-back", "sqlite:///bi.db", "old.zip").code == 0
     assert sqlite3.connect("bi.db").execute("SELECT score FROM gaugeline_runs").fetchall() == [(100,)]
+
+
+def test_writers_at_once_leave_each_row_once(project, other):
+    two_runs(project)
+    with ThreadPoolExecutor(4) as pool:  # they also race to make the tables
+        list(pool.map(lambda _: gaugeline.write_back(other.url), range(4)))
+    assert other.sql("SELECT count(*) FROM gaugeline_answer_scores") == [(4,)]

@@ -1,6 +1,6 @@
 """The verbs that list connectors and write results to another system. Importing is `import_dataset`'s."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pydantic import BaseModel
@@ -9,10 +9,8 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.connectors.base import connector
 from gaugeline.connectors.link import Link
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json
-from gaugeline.core.run import Run
 from gaugeline.pipelines.recording import close_run
-from gaugeline.store.bi_rows import VIEWS, rows_of_run
+from gaugeline.store.bi_rows import VIEWS, ViewRows
 from gaugeline.store.finding import RunRef, find_runs
 
 
@@ -59,15 +57,10 @@ def write_back(
         chosen = {run.id: run for run in found}
         if not chosen:
             raise InputError("there are no runs to write")
-        counts = dict.fromkeys(VIEWS, 0)
-
-        def rows(view: str, run: Run) -> Iterator[Json]:
-            for row in rows_of_run(store, view, run.id):
-                counts[view] += 1
-                yield row
-
         for run in chosen.values():  # the views show only figures that are kept, and an archive brings none
             if not (store.runs.summary(run) or store.runs.worker(run)[0]):
                 close_run(store, run)
-        link.write({view: rows(view, run) for view in VIEWS} for run in chosen.values())
+        results = [{view: ViewRows(store, view, run_id) for view in VIEWS} for run_id in chosen]
+        link.write(iter(results))
+        counts = {view: sum(each[view].count for each in results) for view in VIEWS}
         return Written(address=link.shown, runs=list(chosen), rows=counts)

@@ -1,6 +1,6 @@
 """What a connector is. It writes any of three methods, and its fields are its options."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 
 from pydantic import PrivateAttr
@@ -11,7 +11,7 @@ from gaugeline.core.options import Options
 from gaugeline.core.registry import Registry
 from gaugeline.datasets.columns import Columns
 
-Results = Mapping[str, Iterator[Json]]  # of one run: the rows of each table, `runs` first
+Results = Mapping[str, Iterable[Json]]  # of one run: the rows of each table, which can be read again
 
 
 class Connector(Options):

@@ -1,7 +1,10 @@
 """Results in another database, in plain tables that a catalogue can describe."""
 
-from collections.abc import Iterator
+import random
+import time
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -19,6 +22,7 @@ from sqlalchemy import (
     inspect,
 )
 from sqlalchemy.dialects.mysql import LONGTEXT
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import TypeEngine
 
 from gaugeline.connectors.base import Results
@@ -27,6 +31,7 @@ from gaugeline.store.bi_rows import COLUMNS, VIEWS
 
 MARK = "gaugeline_written_at"  # a table without this column is someone else's
 ROWS_AT_ONCE = 1_000
+TRIES = 6
 
 _TYPES: dict[str, TypeEngine[Any]] = {
     "key": Unicode(200),
@@ -40,27 +45,41 @@ _KEYS = {"runs": ("workspace", "run_id"), "verdicts": ("workspace", "release_id"
 
 
 def write_results(connection: Connection, prefix: str, runs: Iterator[Results]) -> None:
-    """A transaction for each run, which deletes its rows and inserts them: every database can do that.
-
-    The run's own row goes first. Of two who write it at once, its primary key lets only one commit.
-    """
     tables = _tables(prefix)
-    _create(connection, list(tables.values()))
+    _committed(connection, partial(_create, connection, list(tables.values())))
     for results in runs:
-        stamp = {MARK: datetime.now(UTC)}
-        run: dict[str, Any] = {}
-        for name, rows in results.items():
-            table = tables[name]
-            if name not in _KEYS:
-                connection.execute(table.delete().filter_by(**run))
-            while batch := [row | stamp for row in islice(rows, ROWS_AT_ONCE)]:
-                # Verdicts go one by one, since another store may have written its own on the same run.
-                for row in batch if name in _KEYS else ():
-                    key = {column: row[column] for column in _KEYS[name]}
-                    connection.execute(table.delete().filter_by(**key))
-                    run = run or key
-                connection.execute(table.insert(), batch)
-        connection.commit()
+        _committed(connection, partial(_replace, connection, tables, results))
+
+
+def _committed(connection: Connection, step: Callable[[], None]) -> None:
+    """Tried again, since each database has its own error for losing a race with another writer."""
+    for attempt in range(1, TRIES + 1):
+        try:
+            step()
+            connection.commit()
+            return
+        except DBAPIError:
+            connection.rollback()
+            if attempt == TRIES:
+                raise
+            time.sleep(random.uniform(0.03, 0.1) * attempt)
+
+
+def _replace(connection: Connection, tables: dict[str, Table], results: Results) -> None:
+    """Deletes and inserts, which every database can do. The run's own row goes first, and its key keeps others out."""
+    stamp = {MARK: datetime.now(UTC)}
+    [run] = results["runs"]
+    for name, table in tables.items():
+        rows = iter([run] if name == "runs" else results[name])
+        if name == "verdicts":  # one by one, since another store may have written its own on the same run
+            verdicts = list(rows)
+            for verdict in verdicts:
+                connection.execute(table.delete().filter_by(**{key: verdict[key] for key in _KEYS[name]}))
+            rows = iter(verdicts)
+        else:
+            connection.execute(table.delete().filter_by(**{key: run[key] for key in _KEYS["runs"]}))
+        while batch := [row | stamp for row in islice(rows, ROWS_AT_ONCE)]:
+            connection.execute(table.insert(), batch)
 
 
 def _tables(prefix: str) -> dict[str, Table]:
@@ -100,4 +119,3 @@ def _create(connection: Connection, tables: list[Table]) -> None:
                 raise InputError(f"{table.name} exists and is not Gaugeline's table", hint=hint)
     for table in missing:
         table.create(connection)
-    connection.commit()

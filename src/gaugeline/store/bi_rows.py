@@ -1,6 +1,7 @@
 """A run's rows in the SQL views, for writing them elsewhere, and what each column means."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from sqlalchemy import DateTime, column, select, table
@@ -70,17 +71,27 @@ VIEWS = {
 }
 
 
-def rows_of_run(store: Store, view: str, run_id: str) -> Iterator[Json]:
+@dataclass
+class ViewRows:
     """A verdict belongs to its candidate. Times are in UTC."""
-    names = VIEWS[view][1]
-    times = [name for name in names if COLUMNS[name][0] == "time"]
-    source = table(f"bi_{view}", *(column(name, DateTime() if name in times else None) for name in names))
-    run = source.c["run_id" if "run_id" in names else "candidate_id"]
-    query = select(source).where(source.c.workspace == store.workspace, run == run_id)
-    with store.database.reading() as connection:
-        for values in connection.execute(query, execution_options={"yield_per": 1_000}):
-            row = dict(zip(names, values, strict=True))
-            yield row | {name: _in_utc(row[name]) for name in times}
+
+    store: Store
+    view: str
+    run_id: str
+    count: int = 0  # of the rows, when they were last read
+
+    def __iter__(self) -> Iterator[Json]:
+        names = VIEWS[self.view][1]
+        times = [name for name in names if COLUMNS[name][0] == "time"]
+        source = table(f"bi_{self.view}", *(column(name, DateTime() if name in times else None) for name in names))
+        run = source.c["run_id" if "run_id" in names else "candidate_id"]
+        query = select(source).where(source.c.workspace == self.store.workspace, run == self.run_id)
+        self.count = 0
+        with self.store.database.reading() as connection:
+            for values in connection.execute(query, execution_options={"yield_per": 1_000}):
+                row = dict(zip(names, values, strict=True))
+                self.count += 1
+                yield row | {name: _in_utc(row[name]) for name in times}
 
 
 def _in_utc(time: datetime) -> datetime:
