@@ -145,6 +145,15 @@ def test_zero_is_a_thumb_down_only_where_there_is_no_minus_one(project, values, 
     assert [each.rating for each in stored(project)] == ratings
 
 
+def test_words_that_are_no_thumb_rate_nothing_unless_they_are_named_as_complaints(project):
+    project.write("log.csv", "time,query,reply,feedback,cost,latency_ms\n2027-01-02,q,a,superb,$０.5,12 ms\n")
+    assert "'superb' is no thumb" in imported(project, "log.csv")["warnings"][0]
+    [trace] = stored(project)
+    assert (trace.rating, trace.feedback[0].comment, trace.cost, trace.duration_ms) == (None, "superb", 0.5, 12)
+    assert imported(project, "log.csv", "--map", "comment=feedback")["added"] == 0
+    assert stored(project)[0].rating == "bad"
+
+
 def test_logged_calls_to_openai(project):
     turns = [("system", "Be brief."), ("user", "hi"), ("assistant", "hello"), ("user", "stock?")]
     request = {"model": "gpt", "messages": [{"role": role, "content": text} for role, text in turns]}
@@ -233,7 +242,7 @@ def test_an_upload(project, server):  # noqa: F811
     [
         *("2027-01-02T13:05:00Z", "2027-01-02 21:05", "2027/1/2 21:05", "2027.1.2 21:05:00", "20270102210500"),
         *("2027年1月2日 下午9:05", "2027年1月2日 21时05分", "２０２７－０１－０２ ２１：０５", "Jan 2, 2027 9:05 PM"),
-        *("1798895100", "1798895100000", "1798895100000000000", "1798895100.0", "02/Jan/2027:08:05:00 -0500"),
+        *("1798895100", "1798895100000", "1798895100000000000", "1798895100.0", "46389.878472222", "02/Jan/2027:08:05:00 -0500"),
         *("Sat Jan 02 2027 21:05:00 GMT+0800 (中国标准时间)", "2027-01-02 21:05:00 +0800 CST", "2027-01-02 13:05 UTC"),
     ],
 )

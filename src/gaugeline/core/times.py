@@ -20,6 +20,7 @@ _MINUTES = {
 _DAYS_BACK = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
 _AGO = re.compile(rf"(\d{{1,5}}(?:\.\d+)?) ?({'|'.join(_MINUTES)})s? ?(?:ago|前)?")
 _EPOCH = re.compile(r"(\d{10})(?:\.(\d+)|((?:\d{3}){0,3})(?:\.0*)?)")  # seconds, or milli-, micro- or nanoseconds
+_USUAL = re.compile(r"(\d{4})[/.年-](\d\d?)[/.月-](\d\d?)日?(?: (\d\d?):(\d\d)(?::(\d\d))?)?")
 _YEAR_UNCLEAR = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d{4}|\d\d)\b")
 _RESPELLINGS = (
     (r"\(.*\)$|(?:星期|周)[一二三四五六日天]|(?<=[+-]\d{4}) [A-Z]{3,4}$", " "),
@@ -75,12 +76,17 @@ def zone_named(name: str) -> tzinfo:
 
 
 def _spelled(text: str, order: DateOrder | None) -> datetime:
-    from dateutil.parser import parse
-
     def offset_of(name: str | None, seconds: int | None) -> int | None:
         if name and seconds is None:  # CST is Beijing's as well as Chicago's
             raise InputError(f"the zone of {text!r} is unclear", hint="Write it as an offset, such as +08:00.")
         return seconds
+
+    if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # a spreadsheet's count of days
+        return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
+    if usual := _USUAL.fullmatch(text):  # ten times quicker than dateutil
+        year, month, day, hour, minute, second = (int(part or 0) for part in usual.groups())
+        return datetime(year, month, day, hour, minute, second)
+    from dateutil.parser import parse
 
     plain = text
     for pattern, replacement in _RESPELLINGS:

@@ -82,7 +82,9 @@ def _checked(path: Path, spelling: Spelling, sheet: str | None) -> ImportedTrace
     if not read:
         hint = f"Name it with `--map input=COLUMN`. The columns are: {', '.join(columns[:30])}."
         raise InputError("no column holds a question", where=Location(path), hint=hint)
+    unread = f"feedback such as {spelling.unread!r} is no thumb and rates nothing"
     warnings = {
+        f"{unread}; `--map comment=COLUMN` counts it as complaints": spelling.unread,
         f"left out {counted(skipped, 'row')} with no question or answer, from {path.name}:{first_skipped} on": skipped,
         f"left out {counted(rejected, 'span')}: {why}": rejected,
         f"found no time in {counted(undated, 'row')} and took the present; `--map time=COLUMN` names one": undated,

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, tzinfo
 from functools import lru_cache
 from typing import Any, NamedTuple
+from unicodedata import normalize
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, digest
@@ -44,14 +45,17 @@ _FIELDS = spellings(_NAMES)
 _RANKS = {name: rank for rank, name in enumerate(_FIELDS)}
 THUMBS = spellings(
     {
-        "up": "thumbs_up thumb_up like liked upvote good positive helpful yes true +1 👍 赞 点赞 好 好评 满意 有用 是",
+        "up": "thumbs_up thumb_up like liked upvote good positive helpful yes true 👍 "
+        "赞 点赞 好 很好 好评 满意 非常满意 有用 有帮助 已解决 是",
         "down": "thumbs_down thumb_down dislike disliked downvote bad negative unhelpful not_helpful no false 👎 "
-        "踩 点踩 差 差评 不满意 没用 无用 否",
+        "踩 点踩 差 差评 不满意 非常不满意 没用 无用 没帮助 未解决 否",
     }
 )
-_SILENT = (NOT_SET | {"neutral", "未评价", "未反馈", "无反馈", "一般"}) - THUMBS.keys()
+_NO_NUMBER = ("", "-", "—", "/", "nan", "na", "n/a", "#n/a", "null", "none", "无")
+_NO_OPINION = ("neutral", "未评价", "未反馈", "无反馈", "一般")
+_UNITS = {"latency_ms": "ms", "latency_s": "s", "cost": "元"}
 _NO_ERROR = NOT_SET | {"ok", "success", "成功"}
-_NUMBER = re.compile(r"[+-]?(\d{1,15}|\d{1,3}(,\d{3}){1,4})?(\.\d+)?([eE][+-]?\d\d?)?")
+_NUMBER = re.compile(r"[+-]?(?=\.?\d)(\d{0,15}|[1-9]\d{0,2}(,\d{3}){1,4})(\.\d+)?([eE][+-]?\d\d?)?")
 MIN_OWN_ID = 12  # a shorter id may be a row's number, which the next file repeats
 
 
@@ -73,6 +77,7 @@ class Spelling:
     service: str = ""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     found: dict[str, str] = field(default_factory=dict)  # the column from which each field was read
+    unread: str = ""  # the first feedback that was no thumb
     signed: bool = False  # a thumb down is -1, so 0 is no feedback. Known once the file has been read through
 
     def __post_init__(self) -> None:
@@ -105,7 +110,7 @@ def read_row(row: Json, spelling: Spelling) -> Logged | None:
     if re.match(r"\d\d?:", moment) and "date" in values:
         moment = f"{values['date']} {moment}"
     started = spelling.time(moment) if moment else spelling.now
-    seconds, context = number(values.get("latency_s"), "latency") or 0, parsed(values.get("context"))
+    seconds, context = number(values.get("latency_s"), "latency_s") or 0, parsed(values.get("context"))
     error = values.get("error") or reply.get("error")
     used = {
         name: number(values.get(name, first(usage, name, other)), name)
@@ -117,7 +122,7 @@ def read_row(row: Json, spelling: Spelling) -> Logged | None:
         service=spelling.service or as_text(values.get("service")).strip(),
         session=as_text(values.get("session")).strip() or None,
         started_at=started,
-        duration_ms=number(values.get("latency_ms"), "latency") or seconds * 1000,
+        duration_ms=number(values.get("latency_ms"), "latency_ms") or seconds * 1000,
         error=None if fold(as_text(error)) in _NO_ERROR else as_text(keyed(parsed(error)).get("message") or error),
         model=as_text(reply.get("model") or values.get("model") or request.get("model")).strip() or None,
         cost=number(values.get("cost"), "cost"),
@@ -155,13 +160,14 @@ def add_texts(span: Span, asked: Any, answered: Any, history: list[Json]) -> Non
         span.output = ""
 
 
-def number(value: Any, what: str) -> float | None:
-    text = str(value).strip()
-    if value is None or (not text[-1:].isdigit() and fold(text) in NOT_SET):
+def number(value: Any, field: str) -> float | None:
+    if value is None or (text := normalize("NFKC", str(value)).strip()).lower() in _NO_NUMBER:
         return None
-    if not (_NUMBER.fullmatch(text) and re.match(r"[+-]?\.?\d", text)) or text.startswith("0,"):
-        raise InputError(f"the {what} {text[:40]!r} is not a plain number", hint="Write it as in 1234.5.")
-    return float(text.replace(",", ""))
+    bare = text.lstrip("$¥€").removesuffix(_UNITS.get(field, "")).strip()
+    if not _NUMBER.fullmatch(bare):
+        hint = f"Write it as in 1234.5, or leave the column out with `--map {field}=`."
+        raise InputError(f"the {field} {text[:40]!r} is not a plain number", hint=hint)
+    return float(bare.replace(",", ""))
 
 
 def is_blank(value: Any) -> bool:
@@ -169,27 +175,29 @@ def is_blank(value: Any) -> bool:
 
 
 def _feedback(values: Json, spelling: Spelling, at: datetime) -> list[Feedback]:
-    said: Json = {name: as_text(values.get(name)).strip() for name in ("comment", "reference")}
-    said = {name: text for name, text in said.items() if text and (name == "reference" or fold(text) not in NOT_SET)}
-    for name in ("score", "feedback"):
-        value = keyed(parsed(values.get(name))).get("rating", values.get(name))
-        text = as_text(value).strip().removesuffix(".0")
-        if name == "feedback" and text in ("-1", "0", "1"):
+    said: Json = {name: text for name in ("comment", "reference") if (text := as_text(values.get(name)).strip())}
+    if fold(said.get("comment", "")) in NOT_SET:
+        said.pop("comment", None)
+    unread = []
+    for name in (name for name in ("score", "feedback") if name in values):
+        text = as_text(keyed(parsed(values[name])).get("rating", values[name])).strip().removesuffix(".0")
+        if name == "feedback" and text in ("-1", "0", "1", "+1"):
             spelling.signed |= text == "-1"
             if not (text == "0" and spelling.signed):
-                said["thumb"] = "up" if text == "1" else "down"
-        elif thumb := THUMBS.get(fold(text).rstrip("\ufe0f")):
+                said["thumb"] = "up" if int(text) == 1 else "down"
+        elif thumb := THUMBS.get(fold(text).rstrip("!。.\ufe0f")):
             said["thumb"] = thumb
-        elif text != "0" and fold(text) in _SILENT and not text[-1:].isdigit():
+        elif text.lower() in _NO_NUMBER or text.lower() in _NO_OPINION:
             continue
         elif name == "score":
             said["score"] = spelling.score(text)
         elif _NUMBER.fullmatch(text):
             hint = "A thumb is 1, or 0 or -1. For marks use `--map score=COLUMN --scale 1-5`."
             raise InputError(f"the feedback {text} is no thumb", hint=hint)
-        else:
-            said["comment"] = f"{text}\n{said.get('comment', '')}".strip()
-    return [Feedback(**said, at=at)] if said else []
+        else:  # as likely praise as a complaint, so it rates nothing
+            spelling.unread = spelling.unread or text[:40]
+            unread.append(Feedback(label="feedback", comment=text, at=at))
+    return [*unread, Feedback(**said, at=at)] if said else unread
 
 
 @lru_cache(maxsize=256)
