@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gaugeline.analysis import wording
+from gaugeline.analysis.arrays import some
 from gaugeline.analysis.correcting import Corrected, Kappa
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.levels import Level, levels
@@ -148,7 +149,12 @@ def _count(evidence: Evidence, rule: Rule) -> Finding:
     for said, cases_moved in ((wording.LABELS_CLEARED, raw & ~counted), (wording.LABELS_ADDED, counted & ~raw)):
         if cases_moved.any():
             sentences.append(say(said, count=int(cases_moved.sum())))
-    return "block" if len(ids) > rule.limit else "pass", sentences
+    # A rule about one metric is not about the cases that only other metrics score.
+    selected, scored = evidence.rows(rule), some(evidence.layout.applies) & bool(cases)
+    if not rule.compares and len(unseen := selected[~scored[selected]]):
+        named = sorted(evidence.layout.ids[row] for row in unseen)
+        sentences += [say(wording.NOT_COUNTED, count=len(named)), wording.examples(named)]
+    return "block" if len(ids) > rule.limit else "pass" if cases or rule.compares else "review", sentences
 
 
 def _as_written(limit: float) -> str:

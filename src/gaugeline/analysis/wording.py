@@ -47,6 +47,7 @@ KAPPA_OF_BASELINE = "Kappa is from people's random labels on {count} cases of th
 KAPPA_UNDEFINED = "Kappa is undefined: the judge and people gave all sampled answers the same verdict. Label more."
 
 # Any rule.
+NOT_COUNTED = "Cases under this rule that no metric scores, and that therefore cannot fail it: {count}."
 NO_CASES = "No case falls under this rule."
 NOT_IN_RUN = "The run has nothing named {name}."
 SOFTENED = "The rule asks for review instead of a block."

@@ -36,7 +36,7 @@ def trace_coverage(
 ) -> Coverage:
     """The kinds of question in the newest traces that a dataset, or several together, do not cover."""
     names = [storable(str(each)) for each in as_list(dataset)]
-    with opened(workspace, Need.READ, "dataset.coverage", *names) as place, ExitStack() as files:
+    with opened(workspace, Need.READ, "dataset.read", *names) as place, ExitStack() as files:
         if not names:
             raise InputError("name a dataset")
         parts = [files.enter_context(open_reference(name, place.store)) for name in names]

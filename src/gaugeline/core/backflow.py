@@ -21,7 +21,7 @@ Fault = Literal["refusal", "empty", "error", "answer"]
 def guards(case: Case) -> list[str]:
     """What the case itself brings to fail an answer by."""
     own = [name for name in ("reference", "checks", "expected_calls") if case.get(name)]
-    return [*own, *filter(None, ["negative" if case.kind == "negative" else case.get(FAULT)])]
+    return [*own, *filter(None, ["negative" if case.kind == "negative" else str(case.get(FAULT) or "")])]
 
 
 class Backflow(Options):

@@ -18,7 +18,7 @@ from gaugeline.runner.coverage import Coverage
 from gaugeline.runner.forecast import Estimates, Forecast
 from gaugeline.runner.names import check_columns, check_gate, check_names, columns_used
 from gaugeline.runner.target import Prompts, Target
-from gaugeline.scorers.completing import watching_backflow
+from gaugeline.scorers.completing import with_case_metrics
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.scorers.settling import settle
 from gaugeline.store import Store
@@ -73,7 +73,7 @@ class Preflight:
                 judge.check_keys()
         check_names(suite, problems)
         if self._open_datasets(store, files):
-            self.suite = watching_backflow(suite, {column for each in self.datasets for column in each.columns})
+            self.suite = with_case_metrics(suite, {column for each in self.datasets for column in each.columns})
             if self.suite is not suite:  # any faults of its metrics are recorded already
                 suite, self.scoring = self.suite, Scoring(self.suite, Problems())
             self.scoring = settle(suite, self.scoring, lambda: (case for *_, case in self._distinct_cases()), problems)

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from gaugeline.core.backflow import FAULT, SAID
+from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
@@ -11,8 +12,7 @@ from gaugeline.store import Store
 from gaugeline.store.finding import find_run
 
 REFERENCE = "reference"  # as the value of `against`
-RECURRENCE = "recurrence"
-
+_OF_COLUMNS = {FAULT: "recurrence", SAID: "recurrence", METHOD: "generated_checks"}
 _TO_ANSWER = {"kind": ["positive", "boundary"]}
 _WITHOUT_A_JUDGE: dict[str, Json] = {
     "instruction_following": {"scorer": "instructions"},
@@ -51,10 +51,11 @@ def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
     return suite.model_copy(update={"metrics": metrics}).located(suite.path, places)
 
 
-def watching_backflow(suite: Suite, columns: Collection[str]) -> Suite:
-    """With cases from traces, a suite gets a metric of no weight that fails a fault when it comes back."""
-    if {FAULT, SAID}.isdisjoint(columns) or any(metric.scorer == RECURRENCE for metric in suite.metrics.values()):
+def with_case_metrics(suite: Suite, columns: Collection[str]) -> Suite:
+    """Cases from traces and generated ones say what fails them, so a suite gets metrics of no weight that see to it."""
+    lacking = {name for column, name in _OF_COLUMNS.items() if column in columns}
+    lacking -= {metric.scorer for metric in suite.metrics.values()}
+    added = {name + "_" * (name in suite.metrics): MetricSpec(scorer=name, weight=0) for name in sorted(lacking)}
+    if not added:
         return suite
-    name = RECURRENCE if RECURRENCE not in suite.metrics else f"trace_{RECURRENCE}"
-    metrics = suite.metrics | {name: MetricSpec(scorer=RECURRENCE, weight=0)}
-    return suite.model_copy(update={"metrics": metrics}).located(suite.path, suite._places)
+    return suite.model_copy(update={"metrics": suite.metrics | added}).located(suite.path, suite._places)

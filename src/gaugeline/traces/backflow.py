@@ -76,7 +76,7 @@ def flow_back(store: Store, options: Backflow, *, author: str) -> Flowed:
 def _fresh(store: Store, base: DatasetVersion | None, options: Backflow, flowed: Flowed) -> Iterator[Case]:
     held = _held(store, base, even_if_removed=not options.traces)
     considered: set[str] = set()
-    for trace in _selected(store, base, options):
+    for trace in selected(store, base, options):
         if trace.id in considered:
             continue
         considered.add(trace.id)
@@ -116,7 +116,8 @@ def _mark(case_id: str, trace_id: str) -> str:
     return trace_id + UNCHECKED_SUFFIX if case_id.endswith(UNCHECKED_SUFFIX) else trace_id
 
 
-def _selected(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
+def selected(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
+    """A trace comes once for each reason that it has."""
     for trace_id in options.traces:
         if not (trace := trace_named(store, trace_id)):
             raise NotFound(f"there is no trace {trace_id[:200]!r}", hint="It may have expired.")

@@ -78,11 +78,20 @@ def _groups(asked: Any, left: Array, times: Array, texts_with: Array, words: lis
         fit = asked @ centre / np.linalg.norm(centre)
         members |= left & (fit > JOINS)
         scores = telling(members)
-        best = [term for term in np.argsort(-scores, kind="stable")[:KEY_WORDS] if scores[term] >= scores.max() / 5]
-        yield Group([words[term] for term in best], _ranked(members, fit * np.sqrt(times)))
+        best = [term for term in np.argsort(-scores, kind="stable")[:20] if scores[term] >= scores.max() / 5]
+        yield Group(_whole([words[term] for term in best])[:KEY_WORDS], _ranked(members, fit * np.sqrt(times)))
         left = left & ~members
     if left.any():
         yield Group([], _ranked(left, times))
+
+
+def _whole(words: list[str]) -> list[str]:
+    """Without the pairs of characters that straddle a better word, as 型酒 does 酒店."""
+    kept: list[str] = []
+    for word in words:
+        if len(word) > 2 or word.isascii() or set(word).isdisjoint("".join(kept)):
+            kept.append(word)
+    return kept
 
 
 def _ranked(members: Array, by: Array) -> list[int]:

@@ -9,8 +9,10 @@ from markupsafe import Markup
 from starlette.datastructures import FormData, UploadFile
 
 from gaugeline.api import drafts
+from gaugeline.api.backflow import trace_is_kept
 from gaugeline.api.browsing import stored_image
-from gaugeline.core.case import FIELDS, KINDS, SOURCES
+from gaugeline.core.backflow import TRACE, guards
+from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
 from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, digest
@@ -57,6 +59,9 @@ def case_form(
         others=[name for name in names if name not in FIELDS],
         kinds=KINDS,
         sources=SOURCES,
+        traced=TRACE in values and values.get("source") == "backflow",
+        trace=TRACE in values and trace_is_kept(str(values[TRACE]), workspace=place) and values[TRACE],
+        unchecked=not guards(Case(values)),
     )
 
 
