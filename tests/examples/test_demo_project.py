@@ -82,8 +82,10 @@ def test_the_cases_are_distinct_balanced_marked_and_answerable(shop):
     cases, articles = rows(shop, "cases.jsonl"), rows(shop, "articles.jsonl")
     assert len({case["id"] for case in cases}) == len({case["input"] for case in cases}) == len(cases) == 200
     assert Counter((case["source"], *case["tags"]) for case in cases) == {
-        ("synthetic", "model-written", "en"): 100,
-        ("synthetic", "model-written", "zh"): 100,
+        ("synthetic", "model-written", "en"): 94,
+        ("synthetic", "model-written", "zh"): 94,
+        ("adversarial", "model-written", "en"): 6,
+        ("adversarial", "model-written", "zh"): 6,
     }
     kinds = Counter(case["kind"] for case in cases)
     assert min(kinds["negative"], kinds["boundary"]) >= 30
