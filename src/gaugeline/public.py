@@ -2,6 +2,7 @@
 
 from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.shapes import Comparison, RunSummary
+from gaugeline.api.backflow import trace_coverage, traces_to_cases
 from gaugeline.api.comparing import compare, gate, report
 from gaugeline.api.connectors import list_connectors, write_back
 from gaugeline.api.datasets import (

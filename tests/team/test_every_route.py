@@ -171,6 +171,10 @@ ROUTES = {
     "GET /api/v1/production": (READ,),
     "DELETE /api/v1/schedules/{name}": (EDIT,),
     "GET /api/v1/registered": (READ,),
+    # From traces to cases
+    "POST /api/v1/backflow": (EDIT, {"data": {"dataset": "live", "traces": ["<trace>"]}}),
+    "GET /api/v1/coverage": (READ, "dataset=<dataset>"),
+    "GET /coverage": (READ, "dataset=<dataset>"),
     # Traces in
     "POST /v1/traces": (EDIT, {"data": {}}),
     "POST /v1/logs": (EDIT, {"data": {}}),
