@@ -2,6 +2,9 @@
 
 Each answer has a quality from 0 to 1, and the judge passes those that reach its bar. The candidate rewrites a third of
 the answers. Every seed runs the product three times: with a steady judge, a harsher one and a kinder one.
+
+A judge with another bar also sees another true difference, since other answers lie near that bar. "The true difference"
+is counted from the qualities alone, and is what any method that judges both runs alike must report.
 """
 
 import json
@@ -32,13 +35,14 @@ metrics: {good: {scorer: judge, rubric: rubric.yaml}}
 
 
 def trial(seed):
-    """By the judge's drift: the reported difference, and that of the two runs' own scores."""
+    """By the judge's drift: the reported difference, that of the two runs' own scores, and the true one."""
     chance = random.Random(seed)
     with tempfile.TemporaryDirectory() as name, closing(gaugeline.Workspace.local(name)) as workspace:
-        folder, lines = Path(name), []
+        folder, lines, qualities = Path(name), [], []
         for n in range(CASES):
             old = chance.random()
             new = chance.random() if n % 3 == 0 else old
+            qualities.append((round(old, 4), round(new, 4)))
             lines.append(json.dumps({"input": f"q{n}", "old": f"quality={old:.4f}", "new": f"quality={new:.4f}"}))
         files = {"cases.jsonl": "\n".join(lines), "judge.py": JUDGE, "rubric.yaml": RUBRIC, "suite.yaml": SUITE}
         for file, text in files.items():
@@ -49,7 +53,8 @@ def trial(seed):
         for drift in (0, DRIFT, -DRIFT):
             os.environ["JUDGE_BAR"] = str(BAR + drift)
             run = gaugeline.run(folder / "suite.yaml", target="new", against=base, workspace=workspace).run
-            differences[drift] = (run.comparison.overall.delta, run.overall.score - base.overall.score)
+            true = 100 * mean((new >= BAR + drift) - (old >= BAR + drift) for old, new in qualities)
+            differences[drift] = (run.comparison.overall.delta, run.overall.score - base.overall.score, true)
         return differences
 
 
@@ -57,7 +62,7 @@ def main():
     trials = [trial(seed) for seed in range(SEEDS)]
     print(f"{CASES:,} cases, {SEEDS} seeds. Movement of the difference, in points (target: at most 1)")
     for label, drift in (("harsher", DRIFT), ("kinder", -DRIFT)):
-        for side, name in enumerate(("Gaugeline", "scores as first judged")):
+        for side, name in enumerate(("Gaugeline", "scores as first judged", "the true difference")):
             moved = [each[drift][side] - each[0][side] for each in trials]
             print(f"  {label:8} {name:24} mean {mean(moved):+.2f}, largest {max(moved, key=abs):+.2f}")
 

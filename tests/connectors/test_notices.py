@@ -16,6 +16,7 @@ from gaugeline.core.jsonio import dumps
 from gaugeline.core.notice import Notice
 from gaugeline.pipelines.notifying import notify
 from support.hooks import HANG, Hook
+from support.queue import Workers
 
 ACCEPTED = {
     "webhook": (204, ""),
@@ -99,6 +100,15 @@ def test_each_verdict_is_told_once_and_looking_tells_nothing(runs, monkeypatch, 
     told = [(each.json["facts"]["candidate_name"], each.json["facts"]["may_ship"]) for each in hook.received]
     assert told == [("third", False), ("n", False), ("n", True)]
     assert hook.received[-1].json["lines"][0] == "Signed off by Li"
+
+
+def test_a_worker_tells_of_a_jobs_verdict(runs, monkeypatch):
+    with Hook() as hook, Workers(runs) as workers:
+        monkeypatch.setenv("GAUGELINE_NOTICE_WEBHOOK", hook.url)
+        workers.start()
+        monkeypatch.delenv("GAUGELINE_NOTICE_WEBHOOK")
+        assert runs.cli("submit", "suite.yaml", "--target", "new", "--against", "old", "--wait").code == 4
+    assert [each.json["facts"]["verdict"] for each in hook.received] == ["block"]
 
 
 @pytest.mark.parametrize("kind", ACCEPTED)

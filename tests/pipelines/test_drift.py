@@ -2,13 +2,10 @@
 
 import json
 import re
-from contextlib import closing
-from datetime import timedelta
 
 import pytest
 
-import gaugeline
-from support.service import Service
+from support.service import Raw, Service
 
 RUBRIC = """
 metric: good
@@ -23,8 +20,11 @@ class Judge:
     """Passes an answer `quality=N` if N reaches its bar."""
 
     bar = 20
+    refusing = False
 
     def __call__(self, call):
+        if self.refusing:
+            return Raw(status=401)
         found = re.search(r"quality=(\d+)", call.input)
         return json.dumps({"label": "pass" if found and int(found[1]) >= self.bar else "fail", "reason": "as it is"})
 
@@ -41,7 +41,7 @@ def prepare(project, judge, count, **targets):
     """`new` words every other answer anew, and is exactly as good as `old`."""
     project.cases(
         {"id": n, "input": f"q{n}", "old": f"quality={n % 100}", "new": f"quality={n % 100}" + "!" * (n % 2)}
-        | {"fixed": f"quality={n % 100}."}
+        | {"fixed": f"quality={n % 100}.", "worse": f"quality={max(n % 100 - 6, 0)}?"}
         for n in range(count)
     )
     project.write("rubric.yaml", RUBRIC)
@@ -77,15 +77,107 @@ def test_a_sample_spares_the_rest_only_if_the_judge_is_steady(project, judge, sh
     assert len(judge.calls) - 800 == (400 if rejudged else pytest.approx(200, abs=50))
 
 
-def test_a_gate_alone_notices_drift_on_shared_answers_and_says_how_to_settle_it(project, judge):
+def worse(project, judge, count):
+    """`worse` rewords every answer, and loses 6 points."""
+    prepare(project, judge, count, worse={"provider": "recorded", "column": "worse"})
+
+
+def doubts(comparison):
+    return " ".join(rule["why"] for rule in comparison["rules"] if rule["rule"] == "judge_drift")
+
+
+def test_a_comparison_notices_drift_on_shared_answers_and_the_gate_settles_it(project, judge):
     prepare(project, judge, 400)
     judge.mind.bar -= 6
     project.cli("run", "suite.yaml", "--target", "new", "--name", "new")
-    outcome = project.cli("gate", "base", "new", "--json")
-    [why] = [rule["why"] for rule in outcome.json["rules"] if rule["rule"] == "judge_drift"]
-    assert (outcome.code, len(judge.calls)) == (3, 400)
-    assert project.cli(*re.search("`gaugeline (.*)`", why)[1].split()).code == 0
-    assert project.cli("gate", "base", "new", "--json").json["overall"]["delta"] == 0
+    seen = project.cli("compare", "base", "new", "--json").json
+    assert (seen["verdict"], len(judge.calls)) == ("review", 400)
+    assert project.cli(*re.search("`gaugeline (.*)`", doubts(seen))[1].split()).code == 0
+    assert project.cli("compare", "base", "new", "--json").json["overall"]["delta"] == 0
+
+
+def test_a_kinder_judge_hides_no_drop_from_a_plain_gate(project, judge):
+    worse(project, judge, 200)
+    judge.mind.bar -= 6
+    assert (
+        project.cli("run", "suite.yaml", "--target", "worse", "--name", "new", "--json").run["overall"]["score"] == 80
+    )
+    assert "unseen" in doubts(project.cli("compare", "base", "new", "--json").json)
+    gated = project.cli("gate", "base", "new", "--json")
+    assert (gated.code, gated.json["overall"]["delta"], doubts(gated.json)) == (4, pytest.approx(-6), "")
+    paid = len(judge.calls)
+    assert project.cli("gate", "base", "new").code == 4
+    assert project.cli("runs", "show", "new", "--json").run["judge_usage"]["calls"] == len(judge.calls) == paid
+
+
+@pytest.mark.parametrize(("count", "doubted"), [(200, True), (40, False)])
+def test_a_judge_that_turns_harsher_after_both_runs_hides_no_drop_either(project, judge, count, doubted):
+    worse(project, judge, count)
+    project.cli("run", "suite.yaml", "--target", "worse", "--name", "new")
+    judge.mind.bar += 6 if doubted else 4
+    gated = project.cli("gate", "base", "new", "--json")
+    assert (gated.code, gated.json["overall"]["delta"]) == (4, pytest.approx(-6 if doubted else -15))
+    assert ("--rejudge" in doubts(gated.json)) == doubted
+
+
+@pytest.mark.parametrize(("target", "count", "calls"), [("old", 100, 0), ("new", 100, 50), ("worse", 500, 400)])
+def test_a_gate_under_a_steady_judge_pays_only_for_answers_that_differ(project, judge, target, count, calls):
+    worse(project, judge, count)
+    project.cli("run", "suite.yaml", "--target", target, "--name", "new")
+    gated = project.cli("gate", "base", "new", "--json")
+    assert (len(judge.calls) - count, doubts(gated.json)) == (calls, "")
+
+
+def test_a_gate_that_cannot_reach_the_judge_asks_for_review_and_tries_again(project, judge):
+    prepare(project, judge, 40, other={"provider": "recorded", "column": "fixed"})
+    project.cli("run", "suite.yaml", "--target", "other", "--name", "new")
+    judge.mind.refusing = True
+    gated = project.cli("gate", "base", "new")
+    assert gated.code == 3 and "not checked for drift" in gated.err
+    judge.mind.refusing = False
+    assert project.cli("gate", "base", "new").code == 0
+
+
+def test_an_imported_candidate_is_checked_only_by_a_suite_of_ones_own(project, judge, monkeypatch):
+    prepare(project, judge, 40, other={"provider": "recorded", "column": "fixed"})
+    project.cli("run", "suite.yaml", "--target", "other", "--name", "new")
+    for name in ("base", "new"):
+        project.cli("runs", "export", name, "--out", f"{name}.zip")
+    monkeypatch.delenv("GAUGELINE_DB", raising=False)
+    monkeypatch.setenv("GAUGELINE_HOME", str(project.folder / "fresh"))
+    gated = project.cli("gate", "base.zip", "new.zip", "--json")
+    assert (gated.code, len(judge.calls)) == (3, 40) and "--suite" in doubts(gated.json)
+    assert project.cli("gate", "base.zip", "new.zip", "--suite", "suite.yaml").code == 0
+
+
+def test_rescoring_pays_only_for_what_has_changed(project, judge):
+    prepare(project, judge, 30)
+    kept = project.cli("rescore", "base", "--json")
+    assert (len(judge.calls), round(kept.run["overall"]["score"]), kept.run["judge_usage"]["calls"]) == (0, 33, 0)
+    assert "keeping 30 judged scores" in kept.err
+    assert project.cli("gate", "base", "latest").code == len(judge.calls) == 0
+    cases = [json.loads(line) for line in (project.folder / "cases.jsonl").read_text().splitlines()]
+    project.cases([cases[0] | {"reference": "mended"}, cases[1] | {"tags": ["new"]}, *cases[2:]])
+    project.cli("rescore", "base", "--suite", "suite.yaml")
+    assert len(judge.calls) == 1
+    project.cli("rescore", "base", "--rejudge")
+    assert len(judge.calls) == 31
+    project.write("rubric.yaml", RUBRIC.replace("It is good", "It is fine"))
+    project.cli("rescore", "base")
+    assert len(judge.calls) == 61
+
+
+def test_a_reused_answer_keeps_its_verdict_unless_runs_are_judged_side_by_side(project, judge):
+    prepare(project, judge, 30)
+    cases = [json.loads(line) for line in (project.folder / "cases.jsonl").read_text().splitlines()]
+    project.cases([cases[0] | {"old": "quality=99"}, *cases[1:]])
+    run = project.cli("run", "suite.yaml", "--target", "old", "--reuse", "base", "--against", "base", "--json").run
+    assert (len(judge.calls), run["judge_usage"]["calls"], run["comparison"]["improved"]) == (2, 2, 1)
+    assert run["metrics"]["good"]["scored"] == 30
+    project.cli("run", "suite.yaml", "--name", "both")
+    judge.calls.clear()
+    project.cli("run", "suite.yaml", "--reuse", "both")
+    assert len(judge.calls) == 30 + 15 + 1
 
 
 def test_an_anchor_joins_every_run_and_calibrates_it(project, judge):
@@ -111,35 +203,14 @@ def test_judging_the_baseline_again_counts_in_the_candidates_usage(project, judg
     assert "the judge of `good` moved by" in (project.folder / "pr.md").read_text()
 
 
-def test_a_gate_says_when_it_could_not_see_drift(project, judge):
-    prepare(project, judge, 40, other={"provider": "recorded", "column": "fixed"})
-    said = {}
-    for target in ("new", "other"):
-        project.cli("run", "suite.yaml", "--target", target, "--name", target)
-        rules = project.cli("gate", "base", target, "--json").json["rules"]
-        said[target] = [(rule["verdict"], "unseen" in rule["why"]) for rule in rules if rule["rule"] == "judge_drift"]
-    assert said == {"new": [], "other": [("pass", True)]}
-
-
 def test_scoring_both_anew_undoes_drift_in_the_middle_of_a_run(project, judge):
     prepare(project, judge, 400)
     project.cli("run", "suite.yaml", "--target", "new", "--name", "cut", "--against", "base", "--stop-early")
     judge.mind.bar -= 6
     project.cli("resume", "cut")
-    project.cli("rescore", "cut", "--name", "anew")
+    project.cli("rescore", "cut", "--name", "anew", "--rejudge")
     found = project.cli("resume", "anew", "--against", "base", "--json").run["comparison"]
     assert (found["overall"]["base"], found["overall"]["delta"]) == (86, 0)
-
-
-def test_drift_that_nothing_shows_is_trusted_for_a_day_only(project, judge):
-    prepare(project, judge, 100, reworded={"provider": "recorded", "column": "fixed"})
-    project.cli("run", "suite.yaml", "--target", "reworded", "--name", "new")
-    assert project.cli("gate", "base", "new").code == 0
-    with closing(gaugeline.Workspace.local()) as workspace:
-        [base] = workspace.store.runs.named("base")
-        workspace.store.runs.update(base.model_copy(update={"created_at": base.created_at - timedelta(days=2)}))
-    assert project.cli("gate", "base", "new").code == 3
-    assert project.cli("resume", "new", "--against", "base").code == 0
 
 
 def test_a_baseline_that_stopped_early_is_warned_of(project):

@@ -120,6 +120,17 @@ def test_imported_labels_are_random_only_if_declared(project):
     assert Counter(verdict.probability for verdict in settled("first").values()) == {8 / 40: 8, None: 2}
 
 
+def test_a_declared_sample_can_be_taken_back_for_good(project):
+    recorded(project)
+    rows = [(f"c{n}", "correct", "ann", "pass") for n in range(10)]
+    label(project, "first", rows, "--random-sample")
+    project.cli("runs", "export", "first", "--out", "before.zip")
+    assert label(project, "first", rows[:6], "--no-random-sample").json["random"] == 0
+    assert project.cli("runs", "import", "before.zip").code == 0
+    assert Counter(verdict.probability for verdict in settled("first").values()) == {4 / 40: 4, None: 6}
+    assert label(project, "first", rows, "--random-sample").json["random"] == 10
+
+
 def test_disputed_answers_cannot_be_declared_random(project):
     recorded(project, 200, wrong=range(100))
     rows = [(item["case_id"], "correct", "ann", "pass") for item in queue(project)["items"]]

@@ -1,4 +1,4 @@
-"""The scores that a baseline gets when it is judged again for a candidate."""
+"""The scores that a comparison adds to its two runs, to see whether the judge has changed."""
 
 import orjson
 
@@ -12,11 +12,21 @@ def as_of(candidate: Run, signatures: Signatures) -> Signatures:
     return {name: f"{each}@{candidate.id}" if name in candidate.judged else each for name, each in signatures.items()}
 
 
+def as_checked(base_id: str, candidate: Run) -> Signatures:
+    """Those of a second verdict on the candidate's own answers, given when that baseline was judged again."""
+    return as_of(
+        candidate, {n: f"{s}@{base_id}" if n in candidate.judged else s for n, s in candidate.signatures.items()}
+    )
+
+
 def with_rejudging(store: Store, candidate: Run, calls: JudgeCalls) -> JudgeCalls:
-    """The candidate paid for these, a mere sample included, although they are stored with the baseline."""
-    afresh = as_of(candidate, {name: candidate.signatures[name] for name in candidate.judged})
+    """The candidate paid for these, a mere sample included, although most are stored with the baseline."""
     for base in filter(None, map(store.runs.get, candidate.rejudged)):
-        for score in store.results.score_rows(base, afresh):
-            if score.usage:
-                calls.add(orjson.loads(score.usage))
+        for run, signed in (
+            (base, as_of(candidate, candidate.signatures)),
+            (candidate, as_checked(base.id, candidate)),
+        ):
+            for score in store.results.score_rows(run, {name: signed[name] for name in candidate.judged}):
+                if score.usage:
+                    calls.add(orjson.loads(score.usage))
     return calls

@@ -79,6 +79,10 @@ JUDGE_UNCHECKED = (
     "These runs were judged at different times and share few answers, so a change in the judge would go unseen."
     " `{command}` judges the baseline's answers again."
 )
+JUDGE_MOVED_SINCE = (
+    "The judge of {metric} has moved by {delta} points since it judged the candidate, so the runs did not meet the same"
+    " judge. `{command}` makes a new run to gate."
+)
 SLID = (
     "The overall score has fallen by {amount} since {run}, the oldest baseline since the last sign-off. That is past"
     " the margin of {margin}, and too large to be noise."

@@ -1,13 +1,14 @@
 """The verbs that set runs side by side: compare, gate and report."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.narrowing import narrowed
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison
-from gaugeline.api.registry import by_registered_judges
+from gaugeline.api.registry import by_registered_judges, refuse_unregistered
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
@@ -15,7 +16,7 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
-from gaugeline.pipelines.comparing import compare_runs, compare_scored, score_alike
+from gaugeline.pipelines.comparing import check_drift, compare_runs, compare_scored, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.ranking import rank_runs
 from gaugeline.pipelines.recording import summary_of
@@ -54,7 +55,7 @@ def compare(
         problems.raise_any()
         if len(runs) == len(found) == 2:
             base, candidate = found
-            whole = compare_runs(store, base, candidate, None, watcher, score=score)
+            whole = compare_runs(store, base, candidate, watcher, score=score)
             of_base = baseline_signatures(base, candidate, whole.signatures)
             return narrowed(store, base, candidate, whole, of_base, fields, wanted) if fields or wanted else whole
         if fields:
@@ -80,17 +81,21 @@ def gate(
         return comparison
 
 
-def decide(store: Store, base: Run, candidate: Run, suite: str | Path | None, watcher: Watcher | None) -> Comparison:
+def decide(
+    store: Store, base: Run, candidate: Run, suite: str | Path | None, watcher: Watcher | None, *, rejudge: bool = True
+) -> Comparison:
     """The gate itself, for a verb that has its permission."""
-    if not suite:
-        pairing = pair(store, base, candidate)
-        signatures = by_registered_judges(
-            store, lambda score: score_alike(store, base, candidate, pairing, watcher, score=score)
-        )
-        return compare_scored(store, base, candidate, pairing, signatures)
-    loaded = load_suite(Path(suite))
-    rules = _rules_of(loaded, store, candidate)
-    return compare_runs(store, base, candidate, rules, watcher, record=True, own_suite=loaded)
+    own = load_suite(Path(suite)) if suite else None
+    rules = _rules_of(own, store, candidate) if own else None
+    pairing = pair(store, base, candidate)
+    if rejudge:
+        with suppress(InputError):  # then drift stays unchecked, and the verdict says so
+            refuse_unregistered(store, candidate, "judge")
+            check_drift(store, base, candidate, pairing, watcher, own)
+    signatures = by_registered_judges(
+        store, lambda score: score_alike(store, base, candidate, pairing, watcher, own, score=score)
+    )
+    return compare_scored(store, base, candidate, pairing, signatures, rules)
 
 
 def report(
@@ -120,7 +125,7 @@ def report(
         if against is not None:
             subject.base = find_run(store, against)
             subject.base_summary = summary_of(store, subject.base)
-            subject.summary.comparison = compare_runs(store, subject.base, candidate, None, watcher, score=score)
+            subject.summary.comparison = compare_runs(store, subject.base, candidate, watcher, score=score)
         write_report(subject, path, language)
     return path
 

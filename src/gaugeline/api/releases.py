@@ -47,7 +47,8 @@ def signoff(
         old, new = find_run(place.store, base), find_run(place.store, candidate)
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
-        comparison = decide(place.store, old, new, suite, watcher)  # the verdict that is signed goes on record too
+        # What is signed goes on record too, and must be the verdict that the signer saw.
+        comparison = decide(place.store, old, new, suite, watcher, rejudge=False)
         comparison.signoff = sign(place.store, old, new, comparison, place.actor, **words)
         announce(place.store, old, new, comparison)
         return comparison

@@ -75,10 +75,13 @@ def import_labels(
     file: str | Path,
     *,
     by: str | None = None,
-    random_sample: bool = False,
+    random_sample: bool | None = None,
     workspace: Workspace | None = None,
 ) -> LabelsImported:
-    """`by` is the annotator of rows that name none. `random_sample` vouches that the answers were drawn at random."""
+    """`by` is the annotator of rows that name none.
+
+    `random_sample=True` vouches that the answers were drawn at random, and False takes that back.
+    """
     with opened(workspace, Need.EDIT, "review.import", run, Path(file).name) as place:
         found = find_run(place.store, run)
         return import_file(place.store, found, expanded(file), by, random_sample, place.actor, cache(place.crediting))

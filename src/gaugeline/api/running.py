@@ -141,12 +141,16 @@ def rescore(
     *,
     suite: str | Path | None = None,
     name: str | None = None,
+    rejudge: bool = False,
     max_cost: float | None = None,
     max_tokens: int | None = None,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Runs:
-    """Makes a new run from stored answers, with no call to the target. By default the run's own suite scores it."""
+    """Makes a new run from stored answers, with no call to the target. By default the run's own suite scores it.
+
+    A judge is asked only where its metric or the case has changed, unless `rejudge` is set.
+    """
     problems = Problems()
     forget_functions()
     check_name(name)
@@ -156,7 +160,7 @@ def rescore(
         judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
         budget = _budget(max_cost, max_tokens, judges, problems)
         problems.raise_any()
-        assignments = record_rescored(place.store, rescorings, name, watcher or Watcher())
+        assignments = record_rescored(place.store, rescorings, name, watcher or Watcher(), rejudge)
         files.close()
         del rescorings  # their lists of cases are stored by now
         return _finish(place.store, assignments, watcher, budget)

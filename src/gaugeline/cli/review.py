@@ -116,7 +116,13 @@ def export(
 
 @review.command(name="import", sort_key=2)
 def import_labels(
-    run: str, file: Path, /, *, by: str | None = None, random_sample: bool = False, json: AsJson = False
+    run: str,
+    file: Path,
+    /,
+    *,
+    by: str | None = None,
+    random_sample: Annotated[bool | None, Parameter(negative="--no-random-sample")] = None,
+    json: AsJson = False,
 ) -> None:
     """Read labels from a workbook or another table: all of them, or none.
 
@@ -130,6 +136,7 @@ def import_labels(
         The annotator of rows that name none.
     random_sample
         The answers were drawn at random from the run, so their labels may correct the judge's score.
+        With the same file, --no-random-sample takes that back.
     """
     from gaugeline.api import review as verbs
 

@@ -143,6 +143,7 @@ def rescore(
     *,
     suite: Path | None = None,
     name: str | None = None,
+    rejudge: bool = False,
     max_cost: MaxCost = None,
     max_tokens: MaxTokens = None,
     json: AsJson = False,
@@ -157,12 +158,14 @@ def rescore(
         Take metrics, tasks, rules and references from this suite instead of the run's own.
     name
         A name for the new run.
+    rejudge
+        Ask the judges anew, also where neither the metric nor the case has changed.
     """
     from gaugeline.api import running
 
     return _run_and_show(
         lambda watcher: running.rescore(
-            run, suite=suite, name=name, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
+            run, suite=suite, name=name, rejudge=rejudge, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
         ),
         json,
     )

@@ -88,6 +88,7 @@ class Item(About):
     position: float = 0  # reviewers get the lowest first
     reviewers: int = 1
     was: bool | None = None  # in a recheck, what people had settled on
+    withdrawn: float = 0  # the Unix time at which "random_file" was last taken back
 
     @property
     def is_random(self) -> bool:

@@ -1,22 +1,27 @@
 """Compares two stored runs, after making sure that both were scored the same way."""
 
+from functools import partial
+
 from gaugeline.analysis.compare import compare
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.pairing import Pairing, pair
 from gaugeline.analysis.shapes import Comparison
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.functions import forget_functions
+from gaugeline.core.keys import KeyHider
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import Suite
 from gaugeline.pipelines.anchoring import calibrated_differences
 from gaugeline.pipelines.bench import Bench, on_bench, scoring_of, with_its_files
 from gaugeline.pipelines.carried import score_offline
-from gaugeline.pipelines.drift import baseline_signatures, report_drift
+from gaugeline.pipelines.drift import baseline_signatures, judged_alike, report_drift, score_baseline, unchecked
+from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.releasing import find_signoff, record_release
 from gaugeline.pipelines.sliding import report_slide
 from gaugeline.pipelines.stored_answers import never_scored, score_stored
 from gaugeline.runner.progress import Watcher
+from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
 
 
@@ -33,16 +38,39 @@ def compare_runs(
     store: Store,
     base: Run,
     candidate: Run,
-    rules: list[Rule] | None,
     watcher: Watcher | None,
     *,
-    record: bool = False,
-    own_suite: Suite | None = None,
     score: bool = True,
 ) -> Comparison:
     pairing = pair(store, base, candidate)
-    signatures = score_alike(store, base, candidate, pairing, watcher, own_suite, score=score)
-    return compare_scored(store, base, candidate, pairing, signatures, rules, record=record, score=score)
+    if score and not judged_alike(base, candidate):  # the judge must be paid in any case
+        check_drift(store, base, candidate, pairing, watcher)
+    signatures = score_alike(store, base, candidate, pairing, watcher, score=score)
+    return compare_scored(store, base, candidate, pairing, signatures, record=False, score=score)
+
+
+def check_drift(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, watcher: Watcher | None, own_suite: Suite | None = None
+) -> None:
+    """Judges the baseline again, as `run --against` does. Where that cannot be done, `report_drift` has its say."""
+    suite = own_suite if store.runs.imported(candidate) else candidate.suite
+    if not (suite and pairing.slots and unchecked(base, candidate)) or store.runs.worker(candidate)[0]:
+        return
+    try:
+        scoring = _scoring(store, candidate, suite)
+        judges_differ = any(scoring.signatures.get(name) != candidate.signatures[name] for name in candidate.judged)
+        if judges_differ or candidate.signatures.keys() - scoring.signatures.keys():
+            raise InputError(f"the metrics are no longer those of run {candidate.label}")
+        work = partial(score_baseline, base=base, candidate=candidate, pairing=pairing, scoring=scoring)
+        on_bench(store, [base.suite, suite], watcher, partial(work, judged_earlier=True))
+    except (InputError, Stopped) as error:
+        (watcher or Watcher()).noted(
+            f"the judge was not checked for drift: {KeyHider(suite.key_variables)(str(error))}"
+        )
+        return
+    if stored := store.runs.get(candidate.id):  # it may have changed meanwhile
+        stored.rejudged[base.id] = candidate.rejudged[base.id]
+        close_run(store, stored)
 
 
 def score_alike(
@@ -108,13 +136,17 @@ def _refuse_to_score(store: Store, run: Run, model: Run, slots: dict[int, int], 
         raise LacksScores(run, model, len(lacking))
 
 
+def _scoring(store: Store, candidate: Run, suite: Suite) -> Scoring:
+    forget_functions()
+    with with_its_files(store, candidate, suite) as at_hand:
+        return scoring_of(at_hand)
+
+
 def _score_both(
     store: Store, base: Run, candidate: Run, pairing: Pairing, suite: Suite, watcher: Watcher | None
 ) -> Signatures:
-    forget_functions()
     try:
-        with with_its_files(store, candidate, suite) as at_hand:
-            scoring = scoring_of(at_hand)
+        scoring = _scoring(store, candidate, suite)
     except InputError as error:
         cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
         raise InputError(f"{cause}:\n{error}") from None

@@ -1,25 +1,31 @@
 """A judge can change behind the same name, so a baseline is judged again by the judge that the candidate met."""
 
 import asyncio
-from datetime import timedelta
+from collections.abc import Iterator
 from itertools import islice
+from typing import TypeVar
 
 from gaugeline.analysis import wording
 from gaugeline.analysis.compare import differences
 from gaugeline.analysis.pairing import Pairing
-from gaugeline.analysis.rejudging import as_of
+from gaugeline.analysis.rejudging import as_checked, as_of
 from gaugeline.analysis.shapes import Comparison, Difference, Why
 from gaugeline.analysis.verdicts import outcome, worst
+from gaugeline.core.case import Case
+from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.pipelines.bench import Bench
+from gaugeline.pipelines.kept_verdicts import Verdicts
 from gaugeline.pipelines.stored_answers import score_stored
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.stats.estimates import ALPHA
 from gaugeline.store import Store
+
+Each = TypeVar("Each")
 
 TOLERATED_DRIFT = 1  # points
 SAMPLES = (400, 1_600)  # cases; under 370 not even a judge that never changes its mind is shown to be within 1 point
 MOST_SHARED_CASES = 2_000
-TRUSTED_UNCHECKED = timedelta(days=1)
 
 
 def judged_metrics(scoring: Scoring) -> list[str]:
@@ -36,57 +42,100 @@ def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Si
     return as_of(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
 
 
-async def score_baseline(bench: Bench, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring) -> None:
-    """Gives the baseline every score that it needs, and records on the candidate whether it was judged again."""
+def unchecked(base: Run, candidate: Run) -> bool:
+    """Whether the runs were judged at different times, and the baseline not again since."""
+    return bool(candidate.judged) and base.id not in candidate.rejudged and base.created_at != candidate.created_at
+
+
+def judged_alike(base: Run, candidate: Run) -> bool:
+    return all(base.signatures.get(name) == candidate.signatures[name] for name in candidate.judged)
+
+
+async def score_baseline(
+    bench: Bench, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring, *, judged_earlier: bool
+) -> None:
+    """Gives the baseline every score that it needs, and records on the candidate whether it was judged again.
+
+    `judged_earlier` says that the candidate has verdicts from before this command, so perhaps from another judge.
+    """
+    signatures = {name: scoring.signatures[name] for name in candidate.signatures}
     if candidate.judged and base.id != candidate.id:
-        candidate.rejudged[base.id] = not await _judge_is_steady(bench, base, candidate, pairing, scoring)
-    signatures = baseline_signatures(base, candidate, scoring.signatures)
-    await score_stored(bench, base, candidate, pairing.slots, scoring, signatures)
+        slots = sorted(pairing.slots.items(), key=lambda slots: slots[1])  # the candidate's order is random
+        rejudged = await _judge_again(bench, base, candidate, slots, scoring, as_of(candidate, signatures))
+        if rejudged and judged_earlier:
+            rejudged = not await _moved_later(bench, base, candidate, dict(slots[: SAMPLES[0]]), scoring)
+        candidate.rejudged[base.id] = rejudged
+    await score_stored(bench, base, candidate, pairing.slots, scoring, baseline_signatures(base, candidate, signatures))
+
+
+async def _judge_again(
+    bench: Bench, base: Run, candidate: Run, slots: list[tuple[int, int]], scoring: Scoring, afresh: Signatures
+) -> bool:
+    """False if a sample was enough to show that the judge is steady."""
+    verdicts = Verdicts(bench.store, candidate, candidate, scoring)
+    for size in (*(size for size in SAMPLES if size < len(slots) and judged_alike(base, candidate)), None):
+        sample = dict(slots[:size])
+        await asyncio.to_thread(verdicts.give, base, sample, afresh)
+        await score_stored(bench, base, candidate, sample, scoring, afresh, retry=True)
+        if size:
+            drifts = await asyncio.to_thread(_drift, bench.store, base, candidate, sample)
+            if len(drifts) == len(candidate.judged) and all(map(_tolerable, drifts.values())):
+                return False
+    return True
+
+
+async def _moved_later(bench: Bench, base: Run, candidate: Run, sample: dict[int, int], scoring: Scoring) -> bool:
+    """Whether the judge moved on the candidate's answers as on the baseline's. Then both first met the same one."""
+    store = bench.store
+    shared = await asyncio.to_thread(_same_answers, store, base, candidate, sample)
+    differing = {old: new for old, new in sample.items() if old not in shared}
+    drifts = await asyncio.to_thread(_drift, store, base, candidate, differing)
+    if not differing or (judged_alike(base, candidate) and not any(map(_large, drifts.values()))):
+        return False
+    own = {slot: slot for slot in differing.values()}
+    await score_stored(bench, candidate, candidate, own, scoring, as_checked(base.id, candidate), retry=True)
+    since = await asyncio.to_thread(_drift_since, store, base, candidate)
+    moves = [(drifts[name].delta or 0, each.delta or 0) for name, each in since.items() if name in drifts]
+    return judged_alike(base, candidate) and sum(abs(old - new) - abs(new) for old, new in moves) < 0
 
 
 def report_drift(store: Store, base: Run, candidate: Run, pairing: Pairing, comparison: Comparison) -> None:
+    suite = " --suite SUITE" * store.runs.imported(candidate)
+    doubts: list[Why] = []
     if base.id in candidate.rejudged:
         comparison.rejudged = candidate.rejudged[base.id]
         comparison.judge_drift = _drift(store, base, candidate, pairing.slots)
-    elif candidate.judged and base.created_at != candidate.created_at:
+        command = f"gaugeline rescore {candidate.id} --rejudge{suite}"
+        doubts += _shown(wording.JUDGE_MOVED_SINCE, _drift_since(store, base, candidate), command)
+    elif unchecked(base, candidate):
         # Nothing was judged again, but answers that both runs share were judged at both times.
-        moved = differences(
-            store, base, candidate, _same_answers(store, base, candidate, pairing), comparison.signatures
-        )
-        comparison.judge_drift = {name: moved[name] for name in candidate.judged if moved[name].cases}
-        command = f"gaugeline resume {candidate.id} --against {base.id}"
-        sentences = [
-            Why(
-                pattern=wording.JUDGE_DRIFT, values={"metric": name, "delta": f"{drift.delta:+.2f}", "command": command}
-            )
-            for name, drift in comparison.judge_drift.items()
-            if abs(drift.delta or 0) > TOLERATED_DRIFT and drift.p is not None and drift.p < 0.05
-        ]
-        if sentences:
-            comparison.rules.append(outcome("judge_drift", "review", sentences))
-        elif any(_too_few(moved[name], comparison.metrics[name]) for name in candidate.judged):
-            unchecked = Why(pattern=wording.JUDGE_UNCHECKED, values={"command": command})
-            recent = abs(candidate.created_at - base.created_at) <= TRUSTED_UNCHECKED
-            comparison.rules.append(outcome("judge_drift", "pass" if recent else "review", [unchecked]))
+        slots = dict(islice(pairing.slots.items(), MOST_SHARED_CASES))
+        shared = _same_answers(store, base, candidate, slots)
+        moved = _judged(candidate, differences(store, base, candidate, shared, comparison.signatures))
+        comparison.judge_drift = {name: each for name, each in moved.items() if each.cases}
+        command = f"gaugeline gate {base.id} {candidate.id}{suite}"
+        doubts += _shown(wording.JUDGE_DRIFT, moved, command)
+        too_few = any(each.cases < min(comparison.metrics[name].cases / 2, SAMPLES[0]) for name, each in moved.items())
+        # With --reuse, a shared answer may also share its verdict, which then shows nothing.
+        if not doubts and len(shared) < len(slots) and (too_few or candidate.reused_from):
+            doubts.append(wording.say(wording.JUDGE_UNCHECKED, command=command))
+    if doubts:
+        comparison.rules.append(outcome("judge_drift", "review", doubts))
         comparison.verdict = worst(comparison.rules)
 
 
-def _too_few(shared: Difference, compared: Difference) -> bool:
-    return shared.cases < min(compared.cases / 2, SAMPLES[0])
+def _shown(pattern: str, drifts: dict[str, Difference], command: str) -> Iterator[Why]:
+    for name, drift in drifts.items():
+        if _large(drift) and drift.p is not None and drift.p < ALPHA:
+            yield wording.say(pattern, metric=name, delta=f"{drift.delta:+.2f}", command=command)
 
 
-async def _judge_is_steady(bench: Bench, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring) -> bool:
-    if any(base.signatures.get(name) != scoring.signatures[name] for name in candidate.judged):
-        return False
-    afresh = as_of(candidate, scoring.signatures)
-    in_random_order = sorted(pairing.slots.items(), key=lambda slots: slots[1])
-    for size in (size for size in SAMPLES if size < len(in_random_order)):
-        sample = dict(in_random_order[:size])
-        await score_stored(bench, base, candidate, sample, scoring, afresh)
-        drifts = await asyncio.to_thread(_drift, bench.store, base, candidate, sample)
-        if len(drifts) == len(candidate.judged) and all(map(_tolerable, drifts.values())):
-            return True
-    return False
+def _judged(candidate: Run, by_metric: dict[str, Each]) -> dict[str, Each]:
+    return {name: by_metric[name] for name in candidate.judged if name in by_metric}
+
+
+def _large(drift: Difference) -> bool:
+    return abs(drift.delta or 0) > TOLERATED_DRIFT
 
 
 def _tolerable(drift: Difference) -> bool:
@@ -98,18 +147,26 @@ def _drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> di
     moved = differences(
         store, base, base, {slot: slot for slot in slots}, as_of(candidate, base.signatures), base.signatures
     )
-    return {name: moved[name] for name in candidate.judged if name in moved and moved[name].cases}
+    return {name: each for name, each in _judged(candidate, moved).items() if each.cases}
 
 
-def _same_answers(store: Store, base: Run, candidate: Run, pairing: Pairing) -> dict[int, int]:
-    def said(record: CaseRecord) -> set[str]:
-        answers = record.answers.values()
-        return {
-            repr((each.output, each.documents, each.tool_calls, [t.output for t in each.turns])) for each in answers
-        }
+def _drift_since(store: Store, base: Run, candidate: Run) -> dict[str, Difference]:
+    """The same of the candidate's answers, if any were judged again."""
+    checked = as_checked(base.id, candidate)
+    own = {row.slot: row.slot for row in store.results.score_rows(candidate, _judged(candidate, checked))}
+    return _judged(
+        candidate, differences(store, candidate, candidate, own, checked, candidate.signatures) if own else {}
+    )
 
-    slots = dict(islice(pairing.slots.items(), MOST_SHARED_CASES))
+
+def _same_answers(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[int, int]:
+    """Those of `slots` in which both runs said the same, repeat by repeat or throughout."""
+
+    def said(record: CaseRecord, case: Case) -> list[str]:
+        marks = [answer_digest(candidate, case, each, candidate.judged[0]) for each in record.answers.values()]
+        return marks[:1] if len(set(marks)) == 1 else marks
+
     records = zip(
         store.results.records(base, slots, {}), store.results.records(candidate, slots.values(), {}), strict=True
     )
-    return {old.slot: new.slot for old, new in records if len(said(old)) == 1 and said(old) == said(new)}
+    return {old.slot: new.slot for old, new in records if said(old, new.case) == said(new, new.case)}

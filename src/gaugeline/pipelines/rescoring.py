@@ -12,6 +12,7 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.pipelines.bench import with_its_files
 from gaugeline.pipelines.carried import refuse_imported
+from gaugeline.pipelines.kept_verdicts import Verdicts
 from gaugeline.pipelines.recording import columns_read, new_run_id
 from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.planning import in_asking_order
@@ -51,7 +52,7 @@ class Rescoring:
             raise InputError(f"run {source.label} asked none of this suite's cases")
         problems.raise_any()
 
-    def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher) -> Assignment:
+    def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher, rejudge: bool) -> Assignment:
         source, checked = self.source, self._checked
         if changed := source.cases - len(self._old_slots):
             watcher.noted(f"leaving out {counted(changed, 'case')} of {source.label} that the suite now asks otherwise")
@@ -80,9 +81,10 @@ class Rescoring:
         store.runs.add(run, plan)
         if self._submitted:  # its files, too, are now in the store alone
             run.suite_path = SUBMITTED
-        store.results.copy_answers(
-            source, run, {self._old_slots[case.dataset, case.case_id]: case.slot for case in plan}
-        )
+        slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
+        store.results.copy_answers(source, run, {old: new for new, old in slots.items()})
+        if not rejudge and (kept := Verdicts(store, source, run, self.scoring).give(run, slots, run.signatures)):
+            watcher.noted(f"keeping {counted(kept, 'judged score')} of {source.label}; --rejudge asks the judges anew")
         return Assignment(run, self.scoring, target=None)
 
     def _question(self, case: Case) -> str:
@@ -96,10 +98,12 @@ class Rescoring:
         return False
 
 
-def record_rescored(store: Store, rescorings: list[Rescoring], name: str | None, watcher: Watcher) -> list[Assignment]:
+def record_rescored(
+    store: Store, rescorings: list[Rescoring], name: str | None, watcher: Watcher, rejudge: bool
+) -> list[Assignment]:
     now, several = datetime.now(UTC), len(rescorings) > 1
     return [
-        each.record(store, f"{name}/{each.source.target}" if name and several else name, now, watcher)
+        each.record(store, f"{name}/{each.source.target}" if name and several else name, now, watcher, rejudge)
         for each in rescorings
     ]
 

@@ -14,6 +14,7 @@ from gaugeline.core.run import Run, Status
 from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.comparing import compare_scored
 from gaugeline.pipelines.drift import baseline_signatures, judged_metrics, score_baseline
+from gaugeline.pipelines.kept_verdicts import JudgedReuse
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.releasing import announce
 from gaugeline.pipelines.sliding import room_to_slide
@@ -57,7 +58,9 @@ async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSu
             provider.window(bench.services)  # a shared service learns every target's limits before any call
     summaries = {}
     for anchors in (True, False):
-        finishing = [_finish(bench, each) for each in assignments if each.run.is_anchor == anchors]
+        finishing = [
+            _finish(bench, each, len(assignments) == 1) for each in assignments if each.run.is_anchor == anchors
+        ]
         for outcome in await asyncio.gather(*finishing, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
@@ -65,7 +68,7 @@ async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSu
     return [summaries[each.run.id] for each in assignments]
 
 
-async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
+async def _finish(bench: Bench, assignment: Assignment, alone: bool) -> RunSummary:
     store, run, scoring = bench.store, assignment.run, assignment.scoring
     async with bench.hold(store, run) as hold:
         run.status, run.stop_reason = "incomplete", None
@@ -73,7 +76,8 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
         run.against = assignment.against.id if assignment.against else run.against
         store.runs.update(run)
         progress = Progress(run, run.cases * run.repeats, *store.results.answered(run))
-        reuse = await asyncio.to_thread(Reuse, store, assignment.reuse, bench.hide) if assignment.reuse else None
+        judged_earlier = bool(assignment.reuse or (progress.done and not assignment.plan_is_done))
+        reuse = await asyncio.to_thread(_reuse, bench, assignment, alone)
         source = JobSource(store, run, run.signatures, assignment.target, reuse)
         comparison = None
         try:
@@ -81,7 +85,7 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
             bench.watcher.started(progress)
             if not assignment.plan_is_done and (progress.done < progress.total or progress.errors):
                 await probe(bench, assignment)
-            comparison = await _ask_and_gate(bench, assignment, execution)
+            comparison = await _ask_and_gate(bench, assignment, execution, judged_earlier)
         except Stopped as stop:
             if bench.passes(stop):
                 raise
@@ -98,6 +102,14 @@ async def _finish(bench: Bench, assignment: Assignment) -> RunSummary:
         return summary
 
 
+def _reuse(bench: Bench, assignment: Assignment, alone: bool) -> Reuse | None:
+    """Runs of one batch are ranked and calibrated as judged at one time, so only a lone run keeps old verdicts."""
+    run, source = assignment.run, assignment.reuse
+    if source and alone and not run.anchor:
+        return JudgedReuse(bench.store, source, bench.hide, run, assignment.scoring)
+    return Reuse(bench.store, source, bench.hide) if source else None
+
+
 async def probe(bench: Bench, assignment: Assignment) -> None:
     """So that no answer is paid for while a service that the run needs is down."""
     if not assignment.target:
@@ -108,7 +120,9 @@ async def probe(bench: Bench, assignment: Assignment) -> None:
         await judge.probe(bench.services)
 
 
-async def _ask_and_gate(bench: Bench, assignment: Assignment, execution: Execution) -> Comparison | None:
+async def _ask_and_gate(
+    bench: Bench, assignment: Assignment, execution: Execution, judged_earlier: bool
+) -> Comparison | None:
     store, run, base = bench.store, assignment.run, assignment.against
     if not (base and assignment.stop_early):
         if not assignment.plan_is_done:
@@ -117,7 +131,7 @@ async def _ask_and_gate(bench: Bench, assignment: Assignment, execution: Executi
     if base is None:
         return None
     pairing = await asyncio.to_thread(pair, store, base, run)
-    await score_baseline(bench, base, run, pairing, execution.scoring)
+    await score_baseline(bench, base, run, pairing, execution.scoring, judged_earlier=judged_earlier)
     of_base = baseline_signatures(base, run, run.signatures)
     if assignment.stop_early:
         looks = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)

@@ -11,10 +11,23 @@ from gaugeline.store import Store
 
 
 async def score_stored(
-    bench: Bench, run: Run, model: Run, slots: dict[int, int], scoring: Scoring, signatures: Signatures
+    bench: Bench,
+    run: Run,
+    model: Run,
+    slots: dict[int, int],
+    scoring: Scoring,
+    signatures: Signatures,
+    retry: bool = False,
 ) -> None:
-    """Scores `run` with the metrics that `model` applies. `slots` gives the model's slot for each of the run's."""
-    if answers := never_scored(bench.store, run, model, slots, signatures):
+    """Scores `run` with the metrics that `model` applies. `slots` gives the model's slot for each of the run's.
+
+    With `retry`, a judge is asked again where its call failed.
+    """
+    answers = set(never_scored(bench.store, run, model, slots, signatures))
+    for score in bench.store.results.score_rows(run, signatures) if retry else ():
+        if score.value is None and score.reason == "judge_error" and score.slot in slots:
+            answers.add((score.slot, score.repeat))
+    if answers:
         bench.watcher.noted(f"scoring {counted(len(answers), 'stored answer')} of {run.label} again")
         source = JobSource(bench.store, run, signatures, seen_as=(model, slots))
         execution = Execution(source, scoring, bench.services, bench.hide, Progress(run, len(answers)))

@@ -1,8 +1,9 @@
 """Reads labels as people fill them in. A file is taken whole or not at all."""
 
 import re
+import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -53,7 +54,13 @@ class _Row(NamedTuple):
 
 
 def import_file(
-    store: Store, run: Run, path: Path, by: str | None, random_sample: bool, actor: str, credited: Callable[[str], str]
+    store: Store,
+    run: Run,
+    path: Path,
+    by: str | None,
+    random_sample: bool | None,
+    actor: str,
+    credited: Callable[[str], str],
 ) -> LabelsImported:
     finder, problems, located, blank = _Finder(store, run), Problems(), [], 0
     for row in _rows(path, by, problems):
@@ -91,7 +98,7 @@ def import_file(
 
 
 def _add(
-    store: Store, run: Run, labels: list[Label], finder: "_Finder", random_sample: bool, blank: int
+    store: Store, run: Run, labels: list[Label], finder: "_Finder", random_sample: bool | None, blank: int
 ) -> LabelsImported:
     with store.labels.changing(run) as ledger:
         held = (label for each in standing(ledger.labels()).values() for label in each if not label.adjudication)
@@ -99,9 +106,13 @@ def _add(
         earlier = [before.get((label.key, person(label.author))) for label in labels]
         new = [(label, old) for label, old in zip(labels, earlier, strict=True) if not label.says_the_same(old)]
         ledger.add(label for label, _ in new)
-        items = {item.key: item for item in ledger.items()}
-        if random_sample:
-            _declare_random(labels, items, finder.population, finder.read_items)
+        items = {item.key: item for item in ledger.items(withdrawn_too=True)}
+        if random_sample is not None:
+            if random_sample:
+                _declare_random(labels, items, finder.population, finder.read_items)
+            else:
+                _take_back(items[label.key] for label in labels if label.key in items)
+            finder.population.weigh(items.values())
             ledger.put(items.values())
     return LabelsImported(
         run=run.id,
@@ -115,8 +126,8 @@ def _add(
 
 
 def _declare_random(labels: list[Label], items: dict[str, Item], population: Population, from_workbook: bool) -> None:
-    if any(label.key in items and not items[label.key].is_random for label in labels):
-        queued = {item.slot for item in items.values() if not item.source and item.why != ["random_file"]}
+    if any((item := items.get(label.key)) and item.why and not item.is_random for label in labels):
+        queued = {item.slot for item in items.values() if not item.source and set(item.why) - {"random_file"}}
         slots = {label.slot for label in labels if not label.source}
         if from_workbook or not slots or population.chance_of(slots, queued) < UNLIKELY:
             message = "these labels are on the queue's answers, and some of those were not drawn at random"
@@ -126,7 +137,13 @@ def _declare_random(labels: list[Label], items: dict[str, Item], population: Pop
             item = items.setdefault(label.key, population.item(*label.place))
             if "random_file" not in item.why:
                 item.why.append("random_file")
-    population.weigh(items.values())
+
+
+def _take_back(items: Iterable[Item]) -> None:
+    for item in items:
+        if "random_file" in item.why:
+            item.why.remove("random_file")
+            item.probability, item.withdrawn = None, time.time()
 
 
 def _column(heading: str) -> str | None:

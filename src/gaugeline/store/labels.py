@@ -46,10 +46,12 @@ class Ledger:
         query = select(labels.c.body).where(labels.c.run_key == self._key).order_by(labels.c.id)
         return [Label.model_validate_json(body) for body in self._connection.scalars(query)]
 
-    def items(self) -> list[Item]:
+    def items(self, *, withdrawn_too: bool = False) -> list[Item]:
+        """One that was withdrawn is kept only so that an older archive does not bring it back."""
         query = select(review_items.c.body).where(review_items.c.run_key == self._key)
         found = map(Item.model_validate_json, self._connection.scalars(query))
-        return sorted(found, key=lambda item: (item.position, item.place))
+        wanted = (item for item in found if item.why or not item.withdrawn or withdrawn_too)
+        return sorted(wanted, key=lambda item: (item.position, item.place))
 
     def add(self, new: Iterable[Label]) -> None:
         rows = ((self._key, label.id, label.model_dump_json()) for label in new)

@@ -1,7 +1,7 @@
 """Takes an archive into the store: all of it or nothing, and only what the store lacks."""
 
 import re
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC
@@ -192,7 +192,7 @@ class _Intake:
             for label in new.values():
                 label.author, label.imported_by = bearer.credited(label.author), bearer.name
         ledger.add(new.values())
-        ledger.put(_merged_queues(ledger.items(), queue))
+        ledger.put(_merged_queues(ledger.items(withdrawn_too=True), queue))
         return bool(new)
 
     def _add_blob(self, digest: str) -> None:
@@ -202,8 +202,15 @@ class _Intake:
 
 
 def _merged_queues(ours: list[Item], theirs: list[Item]) -> list[Item]:
-    """Each task and metric keeps the larger of its two random samples whole, so that its probabilities stay true."""
-    sizes = [Counter((item.task, item.metric) for item in queue if item.is_random) for queue in (ours, theirs)]
+    """Each task and metric keeps the larger of its two random samples whole, so that its probabilities stay true.
+
+    But one from which answers were taken back is newer than one that knows nothing of that.
+    """
+    sizes: list[dict[tuple[str | None, str], tuple[float, int]]] = [defaultdict(lambda: (0, 0)) for _ in range(2)]
+    for size, queue in zip(sizes, (ours, theirs), strict=True):
+        for item in queue:
+            withdrawn, count = size[item.task, item.metric]
+            size[item.task, item.metric] = max(withdrawn, item.withdrawn), count + item.is_random
     merged: dict[str, Item] = {}
     for side, queue in enumerate((ours, theirs)):
         for item in queue:
