@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 
 import numpy as np
@@ -9,11 +10,12 @@ import numpy as np
 from gaugeline.analysis.labelled import overridden
 from gaugeline.analysis.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
 from gaugeline.core.errors import InputError, NotFound
+from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.viewing import comparison_view, run_view
 from gaugeline.stats.estimates import Ints, Mask
-from gaugeline.store import Store
+from gaugeline.store import Database, Store
 from gaugeline.store.lookups import Lookups
 from gaugeline.store.views import SetKey, Views
 
@@ -37,6 +39,13 @@ class CaseFilter:
     sort: Sort | None = None  # by default, the datasets' order
 
 
+@lru_cache(maxsize=8)
+def _settled(database: Database, workspace: str, run_id: str, stamp: str) -> dict[Place, Settled]:
+    """Kept as long as the view is, since a page would otherwise read every label of the suite."""
+    store = Store(database, workspace)
+    return store.labels.settled(run) if (run := store.runs.get(run_id)) else {}
+
+
 class Selected:
     """`runs` are one run, or a baseline and a candidate."""
 
@@ -45,10 +54,11 @@ class Selected:
         if len(runs) == 1:
             alone = run_view(store, runs[0])
             key, self.listing, self._signatures = alone.key, alone.view.listing, [runs[0].signatures]
+            self._stamp = alone.stamp
         elif len(runs) == 2:
             both = comparison_view(store, runs[0], runs[1])
             signatures = both.view.comparison.signatures
-            key, self.listing = both.key, both.view.listing
+            key, self.listing, self._stamp = both.key, both.view.listing, both.stamp
             self._signatures = [baseline_signatures(runs[0], runs[1], signatures), signatures]
         else:
             raise InputError("cases are listed for one run, or for a baseline and a candidate")
@@ -90,7 +100,7 @@ class Selected:
         *olds, news = (
             overridden(
                 self._store.results.records(run, (slot for slot in own if slot >= 0), signatures),
-                self._store.labels.settled(run),
+                _settled(self._store.database, self._store.workspace, run.id, self._stamp),
             )
             for run, own, signatures in zip(self._runs, slots, self._signatures, strict=True)
         )

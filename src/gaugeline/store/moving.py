@@ -1,6 +1,6 @@
 """Copies a whole store into an empty one, which may be another kind of database, and checks the copy."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from hashlib import blake2b
 from typing import Any
@@ -29,9 +29,9 @@ def copy_store(source: Database, destination: Database) -> dict[str, int]:
             raise InputError("jobs are queued or running, and the queue is not moved", hint="Wait, or cancel them.")
         counts = {}
         for table in tables:
-            sent = _Tally()
+            sent, names = _Tally(), table.c.keys()
             for page in _pages(old, table):
-                new.execute(insert(table), [dict(zip(table.c.keys(), row, strict=True)) for row in page])
+                new.execute(insert(table), [dict(zip(names, row, strict=True)) for row in page])
                 sent.add(page)
             destination.count_on(new, table)
             stored = _Tally()
@@ -49,7 +49,7 @@ class _Tally:
     def __init__(self) -> None:
         self.rows = self.digests = 0
 
-    def add(self, page: list[list[Any]]) -> None:
+    def add(self, page: list[tuple[Any, ...]]) -> None:
         self.rows += len(page)
         self.digests += sum(int.from_bytes(blake2b(repr(row).encode(), digest_size=16).digest()) for row in page)
 
@@ -59,12 +59,15 @@ def _check_empty(database: Database, connection: Connection, tables: list[Table]
         raise InputError(f"the store at {database} is not empty", hint="Give a new database.")
 
 
-def _pages(connection: Connection, table: Table) -> Iterator[list[list[Any]]]:
-    size = 4 if any(column.type.python_type is bytes for column in table.c) else ROWS_PER_PAGE
+def _pages(connection: Connection, table: Table) -> Iterator[list[tuple[Any, ...]]]:
+    kinds = {column.type.python_type for column in table.c}
+    size, plain = 4 if bytes in kinds else ROWS_PER_PAGE, _in_utc if datetime in kinds else tuple
     for rows in connection.execute(select(table).execution_options(yield_per=size)).partitions():
-        yield [[_in_utc(value) if isinstance(value, datetime) else value for value in row] for row in rows]
+        yield list(map(plain, rows))
 
 
-def _in_utc(time: datetime) -> datetime:
+def _in_utc(row: Iterable[Any]) -> tuple[Any, ...]:
     """SQLite gives a time without its zone, and PostgreSQL in the server's."""
-    return time.astimezone(UTC) if time.tzinfo else time.replace(tzinfo=UTC)
+    return tuple(
+        each.replace(tzinfo=each.tzinfo or UTC).astimezone(UTC) if isinstance(each, datetime) else each for each in row
+    )
