@@ -1,8 +1,9 @@
 """The verb that makes new cases, for a dataset's draft."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from itertools import chain
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -11,7 +12,7 @@ from gaugeline.api.running import load_suite_file
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
-from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.paths import expanded
@@ -26,14 +27,16 @@ from gaugeline.datasets.generating.recipe import Recipe, methods_named
 from gaugeline.datasets.provenance import source_file
 from gaugeline.datasets.sources import check_dataset_name, open_reference
 from gaugeline.pipelines.bench import Bench, on_bench
-from gaugeline.pipelines.generating import Generation
-from gaugeline.pipelines.generating_sources import low_scoring, originals
+from gaugeline.pipelines.generating import Generation, Source
+from gaugeline.pipelines.generating_sources import from_traces, low_scoring, originals
 from gaugeline.pipelines.generating_trial import Sieve
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.budget import Budget
+
+LENGTH = 8_000
 
 
 class Generated(BaseModel, defer_build=True):
@@ -69,7 +72,7 @@ def generate_cases(
     per_case: int = 1,
     limit: int | None = None,
     seed: int = 0,
-    length: int = 8_000,
+    length: int = LENGTH,
     suite: str | Path | None = None,
     writer: str | None = None,
     only_failing: str | None = None,
@@ -103,6 +106,8 @@ def generate_cases(
         problems.raise_any()
         home, model = _model(store, loaded, writer) if writer else (None, None)
         sieve = Sieve(loaded, only_failing) if loaded and only_failing else None
+        if sieve and (documents is not None or traces is not None):
+            sieve.check_task(task)
         budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
         if budget:
             budget.check(({f"writer {writer!r}": model} if model else {}) | (sieve.called if sieve else {}))
@@ -114,31 +119,32 @@ def generate_cases(
             raise InputError("say with --name which dataset the cases are for")
         check_dataset_name(name := names.pop() if name is None else name)
         store.datasets.refuse_copy(name)
-        cases: Iterable[Case] = ()
-        if run:
-            cases = low_scoring(store, run, below)
-        elif pool:
-            cases = pool.cases()
+        cases: Iterable[Case] = pool.cases() if pool else low_scoring(store, run, below) if run else ()
+        if traces is not None:
+            cases = from_traces(store, traces, task)
+        cases, skipped = originals(cases, as_conditions(where)), dict[str, str]()
+        if documents is None:
+            cases = _some(cases, "case", skipped)
+        else:
+            texts = _some(passages(expanded(documents), skipped), "passage", skipped)
         settings = asdict(recipe) | {"run": run and run.id, "below": below, "where": as_conditions(where)}
         settings |= {"model": model and model.identity().get("model", writer), "only_failing": only_failing}
+        settings["traces"] = (
+            traces.model_dump(mode="json", exclude_none=True) if isinstance(traces, TraceFilter) else traces
+        )
         origin = Origin(
             method=GENERATE,
             parents=list(map(str, [pool.save()] if pool else run.datasets if run else [])),
             sources=[] if documents is None else [source_file(expanded(documents), "corpus")],
-            settings={key: value for key, value in settings.items() if value not in (None, {})},
+            settings={key: value for key, value in settings.items() if value is not None},
             author=storable(place.actor),
         )
-        batch, skipped = Batch(store, name, origin, to_try=bool(sieve)), dict[str, str]()
+        batch = Batch(store, name, origin, to_try=bool(sieve))
         generation = Generation(batch, recipe, (writer, model) if writer and model else None)
-        if documents is not None:
-            generation.from_passages(passages(expanded(documents), skipped), task)
+        if documents is None:
+            generation.from_cases(cases, _answer_columns(loaded or (run.suite if run else None)))
         else:
-            generation.from_cases(
-                originals(cases, as_conditions(where)), _answer_columns(loaded or (run.suite if run else None))
-            )
-        if not generation.sources:
-            why = "".join(f"\n  {file}: {reason}" for file, reason in list(skipped.items())[:20])
-            raise InputError(f"there is no {'case' if documents is None else 'passage'} to generate from{why}")
+            generation.from_passages(texts, task)
 
         async def work(bench: Bench) -> str | None:
             try:
@@ -153,6 +159,8 @@ def generate_cases(
 
         stop = on_bench(store, filter(None, (loaded, home)), watcher, work, budget) if writer or sieve else None
         failed = [f"a call of {writer} failed: {generation.last_error}"] if generation.last_error and not stop else []
+        bare = f"{counted(batch.unguarded, 'paraphrase')} had a parent with no reference or check"
+        unguarded = [f"{bare}: only a metric that needs none can fail them"] if batch.unguarded else []
         result = Generated(
             dataset=name,
             sources=generation.sources,
@@ -163,11 +171,19 @@ def generate_cases(
             waiting=store.drafts.sizes().get(name, 0),
             skipped_files=skipped,
             usage=total_usage(generation.usage),
-            warnings=[*(pool.warnings if pool else ()), *generation.warnings, *failed],
+            warnings=[*(pool.warnings if pool else ()), *generation.warnings, *failed, *unguarded],
         )
         if stop:
             raise PartlyGenerated(stop, result)
         return result
+
+
+def _some(sources: Iterator[Source], noun: str, skipped: dict[str, str]) -> Iterator[Source]:
+    """The same, unless there is none."""
+    for first in sources:
+        return chain([first], sources)
+    why = "".join(f"\n  {file}: {reason}" for file, reason in list(skipped.items())[:20])
+    raise InputError(f"there is no {noun} to generate from{why}")
 
 
 def _model(store: Store, suite: Suite | None, name: str) -> tuple[Suite, Provider]:

@@ -8,7 +8,6 @@ from typing import TypeVar
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.edit import MAX_EDITS
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.datasets.generating.batch import Batch
@@ -50,9 +49,11 @@ class Generation:
 
     def from_cases(self, cases: Iterable[Case], answer_columns: tuple[str, ...]) -> None:
         for case in self._limited(cases):
+            parent = self._batch.as_parent(case)
             for method in self._recipe.methods:
                 try:
-                    parent = self._batch.as_parent(case)
+                    if parent is None:
+                        raise Unfit("the dataset has another question under that id, or its draft removes it")
                     ids = self._free(f"{parent.id}~{method}", method, parent)
                     if method == PARAPHRASE:
                         self._plan(Paraphrasing(parent), ids)
@@ -79,7 +80,7 @@ class Generation:
             yield source
             used += self._batch.room < room
             if self._is_full:
-                self.warnings.append(f"a draft holds {MAX_EDITS:,} cases: approve it, and generate again for the rest")
+                self.warnings.append("the draft is full: approve it, and generate again for the rest")
             if self._is_full or used == self._recipe.limit:
                 return
 
@@ -164,8 +165,8 @@ class Generation:
                 raise Stopped(f"{self._errors} calls of {name} failed in a row: {self.last_error}")
             return
         self.usage.append(usage_of(reply, provider))
-        rejected = []
-        for item in items_in(bench.hide(reply.output))[: 3 * len(ids)]:
+        rejected, is_cut = [], reply.finish_reason == "length"
+        for item in items_in(bench.hide(reply.output), is_cut=is_cut)[: 3 * len(ids)]:
             try:
                 fields = call.writing.case(item, ids[0], reply.model or provider.identity().get("model") or name)
                 batch.check_new(fields)
@@ -175,7 +176,7 @@ class Generation:
             batch.add(fields)
             if not (ids := ids[1:]):
                 break
-        cut = "the reply was cut off: raise the model's max_tokens" if reply.finish_reason == "length" else None
+        cut = "the reply was cut off: raise the model's max_tokens" if is_cut else None
         lacking = cut or ("the model wrote too few" if rejected or ids != call.ids else UNREADABLE)
         reasons.update([*rejected, *[lacking] * len(ids)][: len(ids)])
         batch.flush()

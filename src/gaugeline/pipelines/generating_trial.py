@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gaugeline.core.backflow import FAULT
 from gaugeline.core.case import Case
 from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
@@ -19,7 +20,7 @@ from gaugeline.pipelines.running import Assignment, everything_called, failure, 
 from gaugeline.runner.coverage import Coverage
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.target import Prompts, Target
-from gaugeline.scorers.completing import REFERENCE
+from gaugeline.scorers.completing import REFERENCE, with_case_metrics
 from gaugeline.store import Database, Store
 from gaugeline.text.normalize import excerpt
 
@@ -31,7 +32,7 @@ class Sieve:
     def __init__(self, suite: Suite, target: str) -> None:
         if target not in suite.targets:
             raise InputError(f"the suite has no target {target!r}", hint=suggest(target, suite.targets))
-        problems = Problems()
+        suite, problems = with_case_metrics(suite, (METHOD, FAULT)), Problems()
         self._suite, self._scoring = suite, scoring_of(suite)
         self._target = Target(suite, target, Prompts(suite, problems))
         problems.raise_any()
@@ -39,6 +40,11 @@ class Sieve:
             raise InputError(f"target {target!r} is recorded, so it has no answers to new cases")
         self._target.provider.check_keys()
         self.called = everything_called([self._target], self._scoring)
+
+    def check_task(self, task: str | None) -> None:
+        tree = self._suite.task_tree
+        if tree and task not in tree and (task or len(tree) > 1):
+            raise InputError("--task must name a task of the suite's tree", hint=suggest(task or "", tree))
 
     async def probe(self, bench: Bench) -> None:
         """Before any case is paid for."""
@@ -51,7 +57,11 @@ class Sieve:
         cases, suite = self._scorable(batch)
         if not cases:
             return
-        parents = {case.parent: batch.parents[case.parent].without("parent") for case in cases.values() if case.parent}
+        parents = {
+            case.parent: batch.parents[case.parent].without("parent", "metrics")
+            for case in cases.values()
+            if case.parent
+        }
         with TemporaryDirectory() as folder, closing(Database.in_folder(Path(folder))) as database:
             store, problems = Store(database), Problems()
             everything = [*parents.values(), *cases.values()]
@@ -82,10 +92,12 @@ class Sieve:
         }
         for case_id, edit in batch.waiting.items():
             case = Case(({"task": next(iter(tree))} if len(tree) == 1 else {}) | (edit.after or {}))
-            if names := [name for name in coverage.add(case) if name not in apart]:
+            try:
+                if not (names := [name for name in coverage.add(case) if name not in apart]):
+                    raise InputError("no metric of the suite applies")
                 cases[case_id] = Case(case.fields | {"metrics": names})
-            else:
-                batch.not_made[case[METHOD]]["no metric of the suite applies"] += 1
+            except InputError as error:
+                batch.not_made[case[METHOD]][error.message] += 1
         used = {name for case in cases.values() for name in case.metrics}
         metrics = {
             name: spec.model_copy(update={"requires": [each for each in spec.requires if each in used], "weight": 1})

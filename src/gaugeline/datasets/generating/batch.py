@@ -7,11 +7,13 @@ from datetime import UTC, datetime
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import Origin
 from gaugeline.core.edit import MAX_EDITS, METHOD, MODEL, Edit
-from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.datasets.browsing import index_of
-from gaugeline.datasets.generating.marking import Unfit, asked
+from gaugeline.datasets.generating.marking import Unfit, asked, expects_something
 from gaugeline.store import Store
 from gaugeline.store.drafts import UNTRIED
+
+MAX_CHARACTERS = 100_000_000  # in a draft, which is read whole
 
 
 class Batch:
@@ -27,16 +29,17 @@ class Batch:
         self._asked.update(asked(edit.after) for edit in edits if edit.after)
         self._untried = {edit.after["id"]: edit for edit in store.drafts.edits(name + UNTRIED) if edit.after}
         self.room = MAX_EDITS - len(edits)
+        self._characters = sum(len(dumps(edit.after)) for edit in edits)
         self.parents: dict[str, Case] = {}
         self.waiting: dict[str, Edit] = {}  # by case
         self.made: Counter[str] = Counter()
         self.not_made: dict[str, Counter[str]] = defaultdict(Counter)
-        self.parents_added = 0
+        self.parents_added = self.unguarded = 0
 
     def holds(self, case_id: str) -> bool:
         return case_id in self._positions or case_id in self._edited or case_id in self.waiting
 
-    def as_parent(self, case: Case) -> Case:
+    def as_parent(self, case: Case) -> Case | None:
         """The dataset's own copy, whose reference may have been mended since. Otherwise the case will be added."""
         if case.id in self._edited:
             own = self._edited[case.id]
@@ -44,14 +47,12 @@ class Batch:
             own = self._store.datasets.case(self._base, self._positions[case.id]).fields
         else:
             return case if not case.parent or self.holds(case.parent) else case.without("parent")
-        if own is None or own.get("input", "") != case.input:
-            raise Unfit(f"{self._name} has another question under that id, or its draft removes it")
-        return Case(own)
+        return Case(own) if own and own.get("input", "") == case.input else None
 
     def reserve(self, parent: Case | None, count: int) -> bool:
         """Whether the draft has room for so many, and for their parent."""
         count += bool(parent and parent.id not in self.parents and not self.holds(parent.id))
-        if count > self.room:
+        if count > self.room or self._characters > MAX_CHARACTERS:
             return False
         self.room -= count
         if parent:
@@ -72,6 +73,7 @@ class Batch:
 
     def add(self, fields: Json) -> None:
         self.waiting[fields["id"]] = edit = self._edit(fields)
+        self._characters += len(dumps(fields))
         if MODEL in fields and self._to_try:
             self._store.drafts.add(self._name + UNTRIED, [edit])
             self._untried[fields["id"]] = edit
@@ -93,6 +95,7 @@ class Batch:
             self._edited[case_id] = fields
             edits.append(edit.model_copy(update={"failure": failure}))
             self.made[fields[METHOD]] += 1
+            self.unguarded += not expects_something(Case(fields))
         self._store.drafts.add(self._name, edits)
         if done := [self._untried.pop(case_id) for case_id in (*kept, *dropped) if case_id in self._untried]:
             self._store.drafts.drop(self._name + UNTRIED, done)

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from gaugeline.core.backflow import FAULT
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.edit import METHOD, MODEL
 from gaugeline.core.jsonio import Json, digest, loads
@@ -41,7 +42,7 @@ def asked(fields: Json) -> str:
 
 
 def expects_something(case: Case) -> bool:
-    expectations = ("reference", "checks", "expected_calls", "instruction_id_list")
+    expectations = ("reference", "checks", "expected_calls", "instruction_id_list", FAULT)
     return case.kind == "negative" or any(map(case.fields.get, expectations))
 
 

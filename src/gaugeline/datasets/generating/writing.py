@@ -1,8 +1,10 @@
 """What a model is asked to write, and the tests that its writing must pass."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
+from json import JSONDecoder
 from typing import Any
 
 from rapidfuzz.distance import Indel
@@ -28,6 +30,9 @@ UNREADABLE = "the model's reply could not be read"
 _NUMBER = re.compile(rf"((?<![\w)])-)?(\d{{1,40}}(?:,\d{{3}})*(?:\.\d{{1,40}})?)|{numerals.CHINESE}|{numerals.ENGLISH}")
 _FIRST_OPTION = re.compile(r"(?<![A-Za-z0-9])[(（]?[AＡ][.):、．）：]")
 _NEGATION = re.compile(r"\b(?:not|never|except|incorrect|false|wrong|least|cannot)\b|n't|[不没无非错误]|除了", re.I)
+_BEFORE_ITEM = re.compile(r"\s*[\[,]\s*")
+# Small models write this instead of JSON.
+_PAIR = re.compile(r"^(?:Question|Q|问题?)\d* ?[:：](.++)\s++(?:Answer|A|答案?)\d* ?[:：](.++)\n", re.I | re.M)
 _LITERAL = re.compile(r'`([^`\n]+)`|"([^"\n]+)"|“([^”\n]+)”|「([^」\n]+)」|《([^》\n]+)》')
 
 
@@ -113,8 +118,17 @@ class Questioning:
 Writing = Paraphrasing | Questioning
 
 
-def items_in(reply: str) -> list[Any]:
-    """The list that was asked for, also if it comes bare, under another key, or as its only item."""
+def items_in(reply: str, *, is_cut: bool) -> list[Any]:
+    """The list that was asked for, also if it comes bare or under another key. Of a cut reply, the whole items."""
+    if pairs := _PAIR.findall(reply if is_cut else reply + "\n"):
+        return [{"question": question, "answer": answer} for question, answer in pairs]
+    if is_cut:
+        items, decoder, at = [], JSONDecoder(), reply.find("[")
+        with suppress(ValueError, RecursionError):
+            while at >= 0 and (gap := _BEFORE_ITEM.match(reply, at)):
+                item, at = decoder.raw_decode(reply, gap.end())
+                items.append(item)
+        return items
     try:
         data = find_json(reply)
     except NotJsonError:

@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Form, UploadFile
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from gaugeline.api import browsing, datasets, drafts, hygiene
 from gaugeline.api.browsing import CasePage
@@ -29,6 +29,8 @@ class Change(BaseModel, extra="forbid"):
 class Commit(BaseModel, extra="forbid"):
     note: str = ""
     revision: str | None = None
+    cases: list[str] = Field(default_factory=list)
+    where: dict[str, str | list[str]] | None = None
 
 
 @router.get("/cases")

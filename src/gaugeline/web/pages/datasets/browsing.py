@@ -30,6 +30,7 @@ def list_datasets(request: Request, place: Place, paging: Paged, q: str = "", ex
     found = [each for each in every if q.strip().casefold() in each.name.casefold()]
     if export:
         return _versions_file(request, "datasets", export, list(found))
+    drafts = draft_sizes(workspace=place)
     return render(
         request,
         "datasets/list.html",
@@ -38,7 +39,8 @@ def list_datasets(request: Request, place: Place, paging: Paged, q: str = "", ex
         any_stored=bool(every),
         published=list_published(workspace=place).published,
         paging=paging,
-        drafts=draft_sizes(workspace=place),
+        drafts=drafts,
+        unborn=sorted(drafts.keys() - {each.name for each in every}),
     )
 
 

@@ -1,7 +1,7 @@
 """One case as a form, and the draft that such forms fill."""
 
 from base64 import b64encode
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
@@ -10,12 +10,13 @@ from starlette.datastructures import FormData, UploadFile
 
 from gaugeline.api import drafts
 from gaugeline.api.backflow import trace_is_kept
-from gaugeline.api.browsing import stored_image
+from gaugeline.api.browsing import describe_dataset, stored_image
 from gaugeline.core.backflow import TRACE, guards
 from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
 from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, digest
+from gaugeline.datasets.drafting import Draft
 from gaugeline.datasets.editing import as_cell
 from gaugeline.datasets.images import MAX_IMAGE_BYTES
 from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
@@ -24,7 +25,7 @@ from gaugeline.web.guard import takes_upload
 from gaugeline.web.pages.datasets.browsing import changes_file
 from gaugeline.web.pages.datasets.frame import Version, tab
 from gaugeline.web.parameters import Export, Paged, Paging, Place
-from gaugeline.web.rendering import environment, redirect, url
+from gaugeline.web.rendering import environment, redirect, render, url
 
 router = APIRouter(prefix="/datasets/{dataset}")
 
@@ -101,19 +102,19 @@ def drafted_image(place: Place, dataset: str, edit: str, number: Annotated[int, 
 
 @router.get("/draft")
 def draft(
-    request: Request, place: Place, version: Version, paging: Paged, note: str = "", export: Export = None
+    request: Request, place: Place, dataset: str, paging: Paged, note: str = "", export: Export = None
 ) -> Response:
-    found = drafts.show_draft(version.name, workspace=place)
+    found = drafts.show_draft(dataset, workspace=place)
     if export:
-        return changes_file(request, f"{version.name}-draft", export, [(each.case, each) for each in found.changes])
-    return tab(request, "draft", version, draft=found, paging=paging, note=note)
+        return changes_file(request, f"{found.name}-draft", export, [(each.case, each) for each in found.changes])
+    return _draft_page(request, place, found, paging=paging, note=note)
 
 
 @router.post("/draft")
 def settle(
     request: Request,
     place: Place,
-    version: Version,
+    dataset: str,
     revision: Text,
     note: Text = "",
     drop: Text = "",
@@ -121,22 +122,32 @@ def settle(
     discard: Text = "",
 ) -> Response:
     """The button that was pressed says what to do. With none of the three, it commits."""
-    name = version.name
+    name, left = dataset.partition("@")[0], None
     try:
         if drop:
-            drafts.drop_edit(name, drop, workspace=place)
+            left = drafts.drop_edit(name, drop, workspace=place)
         elif keep:
             drafts.keep_edit(name, keep, workspace=place)
         elif discard:
-            drafts.discard_draft(name, revision=revision, workspace=place)
+            left = drafts.discard_draft(name, revision=revision, workspace=place)
         else:
             base = drafts.show_draft(name, workspace=place).base
             stored = drafts.commit_draft(name, note=note, revision=revision, workspace=place)
-            return redirect(url("/datasets", stored.dataset, "diff", against=base))
+            return redirect(url("/datasets", stored.dataset, "diff", against=base) if base else url("/datasets", name))
     except InputError as error:
         found = drafts.show_draft(name, workspace=place)
-        return tab(request, "draft", version, problems_of(error), draft=found, paging=Paging(), note=note)
+        return _draft_page(request, place, found, problems_of(error), paging=Paging(), note=note)
+    if left and not (left.base or left.changes):
+        return redirect("/datasets")
     return redirect(url("/datasets", name, "draft", note=note))
+
+
+def _draft_page(
+    request: Request, place: Place, found: Draft, problems: Sequence[Problem] = (), **values: object
+) -> Response:
+    if found.base:
+        return tab(request, "draft", describe_dataset(found.base, workspace=place), problems, draft=found, **values)
+    return render(request, "datasets/draft.html", status=200, draft=found, problems=problems, cell=as_cell, **values)
 
 
 def _values(edit: Edit) -> Json:
