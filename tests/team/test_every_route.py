@@ -118,6 +118,7 @@ ROUTES = {
     "POST /api/v1/datasets/{dataset}/draft/removals": (EDIT, {"data": {"case": "c2"}}),
     "DELETE /api/v1/datasets/{dataset}/draft/edits/{edit}": (EDIT,),
     "POST /api/v1/datasets/{dataset}/draft/edits/{edit}/keep": (EDIT,),
+    "POST /api/v1/datasets/{dataset}/generate": (EDIT, {"data": {"methods": ["empty_input"]}}),
     "POST /api/v1/datasets/{dataset}/draft/commit": (EDIT, {"data": {"revision": "x"}}),
     # Prompts and the playground
     "GET /prompts": (READ,),
