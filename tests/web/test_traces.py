@@ -85,6 +85,12 @@ def test_the_list_is_paged_searched_and_filtered(site, tab):
     assert (refused.status, 'value="soon"' in refused.text) == (400, True)
 
 
+def test_the_tabs_lead_to_their_pages(tab):
+    for title in ("Production scores", "Coverage", "Traces"):
+        tab.locator(".tabs").get_by_role("link", name=title).click()
+        assert tab.locator(".tabs [aria-current]").inner_text() == title
+
+
 def test_a_typed_time_is_in_the_readers_zone(site, browser):  # noqa: F811
     with browser.new_context(timezone_id="Asia/Shanghai") as context:
         tab = context.new_page()
@@ -118,9 +124,8 @@ def test_a_trace_shows_its_tree_and_becomes_a_masked_case(tab):
     made = tab.inner_text("#case")
     assert ("能退款吗" in made, "可以退款" in made, PHONE in made) == (True, True, False)
     tab.get_by_role("link", name="Open the case").click()
-    assert "/datasets/backflow@1/case" in tab.url
-    tab.goto(tab.url.partition("/datasets")[0] + "/traces?failed=1")
-    tab.get_by_role("link", name=QUESTION).click()
+    assert tab.locator('[name="f.reference"]').input_value() == "可以退款"
+    tab.get_by_role("link", name="Open the trace").click()
     tab.get_by_role("button", name="Make a case").click()
     assert "already has this question" in tab.inner_text("#case")
 
