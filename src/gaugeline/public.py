@@ -66,6 +66,7 @@ from gaugeline.api.runs import (
 from gaugeline.api.starting import demo, init, list_examples, schema
 from gaugeline.api.syncing import pull, push
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
+from gaugeline.api.trace_import import import_traces, rate_trace
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
 from gaugeline.connectors.base import Connector, connector
