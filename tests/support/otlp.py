@@ -2,7 +2,6 @@
 
 import json
 from base64 import b64encode
-from copy import deepcopy
 
 from google.protobuf.json_format import ParseDict
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
@@ -49,7 +48,7 @@ def request(*spans, service="shop"):
 
 
 def as_protobuf(fields):
-    fields = deepcopy(fields)
+    fields = json.loads(json.dumps(fields))
     for each in fields["resourceSpans"][0]["scopeSpans"][0]["spans"]:
         for holder in (each, *each.get("links", ())):
             for name in holder.keys() & {"traceId", "spanId", "parentSpanId"}:

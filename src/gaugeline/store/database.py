@@ -96,17 +96,22 @@ class Database:
         statement: Insert = import_module(f"sqlalchemy.dialects.{self._engine.dialect.name}").insert(table)
         return statement
 
-    def insert_rows(self, connection: Connection, statement: "Insert", rows: Iterable[Sequence[Any]]) -> None:
+    def insert_rows(self, connection: Connection, statement: "Insert", rows: Iterable[Sequence[Any]]) -> list[Any]:
         """Each row has a plain value for every column of the table, in order. No key may come twice.
+
+        It gives what the statement returns, if anything.
 
         Many rows go into one statement: SQLite gives up the GIL for each, and waits to get it back from a busy loop.
         """
         head, _, rest = self._compiled(statement).partition(" VALUES (")
         one_row, _, tail = rest.partition(")")
-        remaining = iter(rows)
+        remaining, returned = iter(rows), list[Any]()
         while page := list(islice(remaining, ROWS_PER_STATEMENT)):
             values = ",".join([f"({one_row})"] * len(page))
-            connection.exec_driver_sql(f"{head} VALUES {values}{tail}", tuple(chain.from_iterable(page)))
+            result = connection.exec_driver_sql(f"{head} VALUES {values}{tail}", tuple(chain.from_iterable(page)))
+            if result.returns_rows:
+                returned += result.all()
+        return returned
 
     def lock(self, connection: Connection, *tables: Table) -> None:
         """Others may read the tables, but not write to them, until the transaction ends. SQLite has only one writer."""

@@ -38,7 +38,7 @@ traces = Table(
     Column("model", Text),
     Column("model_ended", BigInteger),  # the model is that of the last call
     Column("session", Text),
-    Column("failed", Boolean),
+    Column("failed", Boolean),  # true or null, so that its index is small
     Column("rating", Text),
     Column("failed_metrics", Integer),  # how many; null for none
     UniqueConstraint("workspace", "id", name="one_trace_per_id"),

@@ -7,17 +7,14 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
 from itertools import groupby
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, case, delete, func, or_, select, tuple_, update
+from sqlalchemy import ColumnElement, Connection, Row, case, delete, exists, func, or_, select, tuple_, update
 
 from gaugeline.core.jsonio import digest_bytes, dumps, storable
 from gaugeline.core.trace import Feedback, TraceFilter, TraceScore, rating_of
 from gaugeline.store.database import Database
 from gaugeline.store.trace_tables import trace_expiry, trace_feedback, trace_parts, trace_scores, traces
-
-if TYPE_CHECKING:
-    from sqlalchemy.dialects.sqlite import Insert
 
 DEFAULT_DAYS = 30
 MAX_NAME = 200  # characters that are kept of a name, a service, a model or a session
@@ -87,8 +84,7 @@ class Traces:
         merge, keep_part = _statements(self._database)
         rows = [_row(self._workspace, name, now, arrivals[name]) for name in ids]
         with self._database.writing() as connection:
-            self._database.insert_rows(connection, merge, rows)
-            keys = self._keys(connection, ids)
+            keys = {row[0]: row[1] for row in self._database.insert_rows(connection, merge, rows)}
             parts = {(keys[name], digest_bytes(part[1])): part for name in ids for part in arrivals[name].parts}
             self._database.insert_rows(connection, keep_part, ((*key, now, *part) for key, part in parts.items()))
             for name in ids:
@@ -120,17 +116,19 @@ class Traces:
 
     def known(self, trace_ids: Iterable[str]) -> set[str]:
         """Those that have spans."""
+        query = select(traces.c.id).where(traces.c.workspace == self._workspace, traces.c.started.is_not(None))
+        ids = list(trace_ids)
+        pages = (ids[start : start + KEYS_PER_QUERY] for start in range(0, len(ids), KEYS_PER_QUERY))
         with self._database.reading() as connection:
-            return set(self._keys(connection, list(trace_ids), traces.c.started.is_not(None)))
+            return {name for page in pages for name in connection.scalars(query.where(traces.c.id.in_(page)))}
 
     def rows(self, wanted: TraceFilter, before: Position | None, limit: int) -> Sequence[Row[Any]]:
         """Newest first, without regard to `wanted.text`. A row's position is `(row.place, row.key)`."""
         equal = {name: getattr(wanted, name) for name in ("session", "rating", "failed", "model", "name", "service")}
-        equal = {name: _name(value) if isinstance(value, str) else value for name, value in equal.items()}
-        equal = {name: value for name, value in equal.items() if value is not None}
-        if equal.get("failed") is False:  # as nearly all are, so it comes last
-            equal["failed"] = equal.pop("failed")
+        equal = {name: _name(value) if isinstance(value, str) else value for name, value in equal.items() if value}
         query, started, key = select(traces), traces.c.started, traces.c.key
+        if wanted.failed is False:
+            query = query.where(traces.c.failed.is_(None))
         if wanted.failed_metric == "any":
             query = query.where(traces.c.failed_metrics.is_not(None))
         elif wanted.failed_metric:
@@ -149,8 +147,17 @@ class Traces:
             query = query.where(tuple_(started, key) < before)
         query = query.where(traces.c.workspace == self._workspace)
         query = query.where(started >= micros(wanted.since) if wanted.since else started.is_not(None))
+        # Without this, a name that no trace has would send a search by another condition through all its traces.
+        present = [
+            exists().where(traces.c.workspace == self._workspace, traces.c[name] == value)
+            for name, value in equal.items()
+        ]
         query = query.add_columns(started.label("place")).order_by(started.desc(), key.desc()).limit(limit)
         with self._database.reading() as connection:
+            if (len(equal) > 1 or (equal and wanted.failed_metric)) and not all(
+                connection.execute(select(*present)).one()
+            ):
+                return []
             return connection.execute(query).all()
 
     def whole(self, rows: Sequence[Row[Any]]) -> Iterator[Stored]:
@@ -219,11 +226,6 @@ class Traces:
     def _named(self, trace_id: str) -> Any:
         return select(traces).filter_by(workspace=self._workspace, id=trace_id).where(traces.c.started.is_not(None))
 
-    def _keys(self, connection: Connection, ids: list[str], *conditions: ColumnElement[bool]) -> dict[str, int]:
-        query = select(traces.c.id, traces.c.key).where(traces.c.workspace == self._workspace, *conditions)
-        pages = (ids[start : start + KEYS_PER_QUERY] for start in range(0, len(ids), KEYS_PER_QUERY))
-        return {name: key for page in pages for name, key in connection.execute(query.where(traces.c.id.in_(page)))}
-
     def _parts(self, keys: list[int], *, large: bool) -> dict[int, list[Part]]:
         found, sizes, parts = defaultdict[int, list[Part]](list), defaultdict[int, int](int), trace_parts.c
         query = select(parts.trace_key, parts.arrived, parts.format, parts.data).where(parts.trace_key.in_(keys))
@@ -239,7 +241,8 @@ class Traces:
 
     def _add_feedback(self, connection: Connection, key: int, feedback: list[Feedback], now: int) -> None:
         """The same words again only move to their new time, so a retry adds nothing and a change of mind counts."""
-        bodies = {_body(each.model_dump(exclude={"at"})): micros(each.at) if each.at else now for each in feedback}
+        times = (min(max(micros(each.at), 0), now) if each.at else now for each in feedback)
+        bodies = {_body(each.model_dump(exclude={"at"})): at for each, at in zip(feedback, times, strict=True)}
         statement = self._database.insert(trace_feedback)
         later = statement.excluded.at
         statement = statement.on_conflict_do_update(
@@ -262,17 +265,17 @@ def _body(fields: dict[str, Any]) -> str:
 
 
 def _name(text: str | None) -> str | None:
-    return storable(text[:MAX_NAME]) if text else None
+    return None if not text else text[:MAX_NAME] if text.isprintable() else storable(text[:MAX_NAME])
 
 
 def _row(workspace: str, trace_id: str, now: int, new: Arrival) -> tuple[Any, ...]:
     leading = _name(new.name), _name(new.service), new.lead
     model = _name(new.model), new.model_ended
-    return workspace, trace_id, now, new.started, *leading, *model, _name(new.session), new.failed
+    return workspace, trace_id, now, new.started, *leading, *model, _name(new.session), new.failed or None
 
 
 @lru_cache(maxsize=4)
-def _statements(database: Database) -> tuple["Insert", "Insert"]:
+def _statements(database: Database) -> tuple[Any, Any]:
     given = [column.name for column in traces.c if column.name not in ("key", "rating", "failed_metrics")]
     insert = database.insert(traces).inline().values(dict.fromkeys(given))
     old, new = traces.c, insert.excluded
@@ -286,7 +289,7 @@ def _statements(database: Database) -> tuple["Insert", "Insert"]:
         **{name: either(name, "lead", new.lead < old.lead) for name in ("name", "service", "lead")},
         **{name: either(name, "model_ended", new.model_ended > old.model_ended) for name in ("model", "model_ended")},
         "session": func.coalesce(old.session, new.session),
-        "failed": or_(old.failed, new.failed),
+        "failed": func.coalesce(old.failed, new.failed),
     }
-    merge = insert.on_conflict_do_update(index_elements=["workspace", "id"], set_=merged)
+    merge = insert.on_conflict_do_update(index_elements=["workspace", "id"], set_=merged).returning(old.id, old.key)
     return merge, database.insert(trace_parts).on_conflict_do_nothing()

@@ -11,7 +11,7 @@ from gaugeline.store.traces import Arrival
 from gaugeline.traces.shapes import clean
 
 MAX_SPANS = 100_000  # in one request
-LATEST = 2**63 // 1000  # microseconds: the year 2262
+LATEST = 2**64 // 1000  # microseconds: the most that OTLP can say
 
 
 class TooLarge(InputError):

@@ -42,7 +42,7 @@ def from_json(request: Any) -> Batch:
         arrival, tags = batch.arrivals[trace_id], keyed(span.get("tags_string"))
         name, service = _text(span.get("span_name")), _text(span.get("service_name"))
         arrival.note(name, service, started, span.get("parent_id") in _ROOT, bool(span.get("status_code")))
-        if session := tags.get("thread_id"):
+        if not arrival.session and (session := tags.get("thread_id")):
             arrival.session = _text(session)
         if (model := tags.get("model_name")) and span.get("span_type") != "embedding":
             arrival.note_model(_text(model), started + time_in(span.get("duration_micros")))

@@ -41,7 +41,9 @@ def exchange_of(trace: Trace) -> Exchange:
     call = next((span for span, reply in zip(calls[::-1], replies[::-1], strict=True) if reply == answer), None)
     call = call or next((span for span in reversed(calls) if span.messages or span.input), calls[-1] if calls else None)
     sent = (call.messages or messages_in(call.input)) if call else []
-    documents = list({each.text or each.id: each for span in trace.spans for each in span.documents}.values())
+    found = [span for span in trace.spans if span.documents]
+    found = [span for span in found if span.attributes.get("openinference.span.kind") == "RERANKER"] or found
+    documents = list({each.text or each.id: each for span in found for each in span.documents}.values())
     question, history = _asked(trace, around, call, sent)
     failed = [span for span in (*around, *trace.spans) if span.error is not None]
     return Exchange(

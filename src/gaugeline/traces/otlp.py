@@ -3,7 +3,8 @@
 import re
 from base64 import b64decode, b64encode
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from io import BytesIO
 from typing import Any
 
 from google.protobuf.json_format import MessageToDict
@@ -11,12 +12,12 @@ from google.protobuf.message import DecodeError, Message
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
-from opentelemetry.proto.trace.v1.trace_pb2 import ScopeSpans
+from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.store.traces import MAX_NAME, Arrival
-from gaugeline.traces.batches import LATEST, Batch, encoded, time_in
+from gaugeline.traces.batches import Batch, encoded, time_in
 from gaugeline.traces.conventions import (
     EVALUATION,
     INDEXED,
@@ -34,38 +35,40 @@ _SENDER = ("service.name", "service.version", "deployment.environment", "deploym
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
 _HEX = re.compile("[0-9a-fA-F]*").fullmatch
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
+_ROOT = (b"", _NO_SPAN)
+_MODEL, _MODEL_OR_SESSION = frozenset(MODEL), frozenset(MODEL + SESSION)
 _BAD_ID = "a span needs a trace id of 16 bytes and a span id of 8, in JSON as hexadecimal digits"
 _BAD_TIME = "a span needs the time of its start"
 
 
 def from_protobuf(body: bytes) -> Batch:
+    """Each field that is read costs time, and a list is quicker to walk than protobuf's own container."""
     batch, request = Batch(), ExportTraceServiceRequest()
     _parse(request, body)
     for resource in request.resource_spans:
         service, line = _sender(_attributes(resource.resource.attributes))
-        by_trace = defaultdict[str, list[Any]](list)
+        by_trace = defaultdict[str, list[bytes]]([line].copy)
         for scope in resource.scope_spans:
             batch.expect(len(scope.spans))
-            for span in scope.spans:
+            for span in scope.spans[:]:
                 trace, own, started = span.trace_id, span.span_id, span.start_time_unix_nano // 1000
-                if len(trace) != 16 or len(own) != 8 or trace == _NO_TRACE or own == _NO_SPAN:
-                    batch.reject(_BAD_ID)
+                if len(trace) != 16 or len(own) != 8 or trace == _NO_TRACE or own == _NO_SPAN or not started:
+                    batch.reject(_BAD_ID if started else _BAD_TIME)
                     continue
-                if not 0 < started <= LATEST:
-                    batch.reject(_BAD_TIME)
-                    continue
-                trace_id, ended = trace.hex(), min(span.end_time_unix_nano // 1000, LATEST)
-                said = {each.key: _value(each.value) for each in span.attributes if each.key in INDEXED}
+                trace_id, said = trace.hex(), {each.key: each for each in span.attributes[:]}
                 if not REMARKED.isdisjoint(said) or (span.events and any(e.name == EVALUATION for e in span.events)):
                     links = [link.trace_id.hex() for link in span.links]
                     if _take_feedback(batch, trace_id, _reported(span, {}), links):
                         continue
                 arrival = batch.arrivals[trace_id]
-                arrival.note(span.name, service, started, span.parent_span_id in (b"", _NO_SPAN), span.status.code == 2)
-                _note(arrival, said, ended)
-                by_trace[trace_id].append(span)
-        for trace_id, spans in by_trace.items():
-            batch.arrivals[trace_id].parts.append(("otlp", line + ScopeSpans(spans=spans).SerializeToString()))
+                arrival.note(span.name, service, started, span.parent_span_id in _ROOT, span.status.code == 2)
+                if not (_MODEL if arrival.session else _MODEL_OR_SESSION).isdisjoint(said):
+                    values = {key: _value(said[key].value) for key in INDEXED.intersection(said)}
+                    _note(arrival, values, span.end_time_unix_nano // 1000)
+                data = span.SerializeToString()
+                by_trace[trace_id] += len(data).to_bytes(4), data
+        for trace_id, pieces in by_trace.items():
+            batch.arrivals[trace_id].parts.append(("otlp", b"".join(pieces)))
     return batch
 
 
@@ -129,10 +132,12 @@ def logs_from_json(request: Any) -> Batch:
     return batch
 
 
-def read_protobuf(part: bytes) -> list[Reported]:
-    line, _, spans = part.partition(b"\n")
-    sender = loads(line.decode())
-    return [_reported(span, sender) for span in ScopeSpans.FromString(spans).spans]
+def read_protobuf(part: bytes) -> Iterator[Reported]:
+    """Each span follows its length."""
+    stream = BytesIO(part)
+    sender = loads(stream.readline().decode())
+    while length := int.from_bytes(stream.read(4)):
+        yield _reported(Span.FromString(stream.read(length)), sender)
 
 
 def read_json(part: bytes) -> list[Reported]:
@@ -174,7 +179,7 @@ def _sender(resource: Json) -> tuple[str, bytes]:
 
 
 def _note(arrival: Arrival, said: Json, ended: int) -> None:
-    if (session := first(said, *SESSION)) is not None:
+    if not arrival.session and (session := first(said, *SESSION)) is not None:
         arrival.session = as_text(session)
     if (model := first(said, *MODEL)) is not None and (kind := kind_of(said)) != "embedding":
         arrival.note_model(as_text(model), ended if kind == "model" else 0)
@@ -202,8 +207,8 @@ def _reported(span: Any, sender: Json) -> Reported:
     )
 
 
-def _attributes(pairs: Iterable[KeyValue], depth: int = 0) -> Json:
-    return {clean(pair.key): _value(pair.value, depth) for pair in pairs}
+def _attributes(pairs: Sequence[KeyValue], depth: int = 0) -> Json:
+    return {clean(pair.key): _value(pair.value, depth) for pair in pairs[:]}
 
 
 def _value(wrapped: AnyValue, depth: int = 0) -> Any:

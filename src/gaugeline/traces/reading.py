@@ -1,13 +1,14 @@
 """Makes whole traces of what the store holds, and searches them."""
 
 import json
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import dumps
+from gaugeline.core.jsonio import dumps, storable
 from gaugeline.core.trace import Span, Trace, TraceFilter
 from gaugeline.store import Store
 from gaugeline.store.traces import Part, Position, Stored, moment_at
@@ -20,6 +21,7 @@ from gaugeline.traces.shapes import as_text, parsed
 
 PREVIEW = 200  # characters
 ROWS_AT_ONCE = 200
+_LOWER = bytes(range(256)).lower()
 
 
 def trace_named(store: Store, trace_id: str) -> Trace | None:
@@ -37,8 +39,8 @@ def matching(store: Store, wanted: TraceFilter | None = None) -> Iterator[Trace]
 def positioned(
     store: Store, wanted: TraceFilter, before: Position | None, at_once: int
 ) -> Iterator[tuple[Position, Trace]]:
-    prices, words = _prices(store), (wanted.text or "").lower().split()
-    spellings = [{_bare(word), _bare(json.dumps(word)[1:-1])} for word in words]
+    prices, words = _prices(store), storable(wanted.text or "").lower().split()
+    spellings = list(map(_spellings, words))
     at_once = ROWS_AT_ONCE if words else at_once
     while rows := store.traces.rows(wanted, before, at_once):
         for stored in store.traces.whole(rows):
@@ -51,14 +53,20 @@ def positioned(
         before = rows[-1].place, rows[-1].key
 
 
-def _bare(text: str) -> str:
-    return text.replace("\\", "").lower()
+def _spellings(word: str) -> set[bytes]:
+    """JSON may have escaped it, and `_bare` knows only the case of ASCII."""
+    cases = {word, word.upper(), word.title()}
+    return {_bare(each.encode()) for case in cases for each in (case, json.dumps(case)[1:-1])}
 
 
-def _may_hold(stored: Stored, spellings: list[set[str]]) -> bool:
-    """A look at the raw bytes, which is far quicker than decoding them. JSON there may have escaped a word."""
-    said = (f"{each.comment} {each.reference}" for each in stored.feedback)
-    raw = _bare(" ".join([stored.row.id, *said, *(data.decode(errors="replace") for _, data in stored.parts)]))
+def _bare(data: bytes) -> bytes:
+    return data.translate(_LOWER, b"\\")
+
+
+def _may_hold(stored: Stored, spellings: list[set[bytes]]) -> bool:
+    """A look at the raw bytes, which is far quicker than decoding them."""
+    said = (f"{each.comment} {each.reference}".encode() for each in stored.feedback)
+    raw = _bare(b" ".join([stored.row.id.encode(), *said, *(data for _, data in stored.parts)]))
     return all(any(spelling in raw for spelling in word) for word in spellings)
 
 
@@ -76,11 +84,9 @@ def _trace(stored: Stored, prices: dict[str, Price]) -> Trace:
     row = stored.row
     by_id = {span.id: span for span in _spans(stored.parts)}
     spans = sorted(by_id.values(), key=lambda span: (span.started_at, -span.duration_ms, span.id))
-    priced = [(span, _set_cost(span, prices)) for span in spans]
-    currencies = {currency for span, currency in priced if span.cost is not None}
+    cost, currency = _cost(by_id, prices)
     started = moment_at(row.started)
     ends = ((span.started_at - started) / timedelta(milliseconds=1) + span.duration_ms for span in spans)
-    known = currencies - {None}
     trace = Trace(
         id=row.id,
         name=row.name or "",
@@ -88,12 +94,12 @@ def _trace(stored: Stored, prices: dict[str, Price]) -> Trace:
         session=row.session,
         started_at=started,
         duration_ms=round(max(ends, default=0), 3),
-        failed=row.failed,
+        failed=bool(row.failed),
         model=row.model,
         input_tokens=_total(by_id, "input_tokens"),
         output_tokens=_total(by_id, "output_tokens"),
-        cost=_total(by_id, "cost") if len(known) < 2 else None,
-        currency=next(iter(currencies)) if len(currencies) == 1 else None,
+        cost=cost,
+        currency=currency,
         rating=row.rating,
         spans=spans,
         feedback=stored.feedback,
@@ -119,27 +125,39 @@ def _spans(parts: list[Part]) -> Iterator[Span]:
 
 
 def _total(by_id: dict[str, Span], field: str) -> Any:
-    """A span often repeats the sum of those below it, so only the innermost that state a figure count."""
-    stated = {span.id: value for span in by_id.values() if (value := getattr(span, field)) is not None}
-    above: set[str] = set()
-    for name in (name for name, value in stated.items() if value):
-        parent = by_id[name].parent
-        while parent in by_id and parent not in above:
-            above.add(parent)
-            parent = by_id[parent].parent
-    return sum(value for name, value in stated.items() if name not in above) if stated else None
+    """A span often repeats the sum of those below it, so it counts for the greater of its own figure and that sum."""
+    if all(getattr(span, field) is None for span in by_id.values()):
+        return None
+    children = defaultdict[str | None, list[Span]](list)
+    for span in by_id.values():
+        children[span.parent if span.parent in by_id else None].append(span)
+    order = children[None][:]
+    for span in order:
+        order += children[span.id]
+    totals: dict[str, float] = {}
+    for span in reversed(order):
+        totals[span.id] = max(getattr(span, field) or 0, sum(totals[child.id] for child in children[span.id]))
+    return sum(totals[span.id] for span in children[None])
+
+
+def _cost(by_id: dict[str, Span], prices: dict[str, Price]) -> tuple[float | None, str | None]:
+    """Prices each span that states no cost. The whole is unknown if currencies differ, or if a price is missing."""
+    reported = any(span.cost is not None for span in by_id.values())
+    currencies = set()
+    for span in by_id.values():
+        price = prices.get(span.model or "") or prices.get(as_text(span.attributes.get("gen_ai.request.model")))
+        if span.cost is None and price and (cost := price.of(span.input_tokens, span.output_tokens)) is not None:
+            span.cost = cost
+            currencies.add(price.currency)
+    if not currencies:
+        return _total(by_id, "cost"), None
+    unpriced = any(span.kind == "model" and span.input_tokens and span.cost is None for span in by_id.values())
+    if unpriced or len(currencies | ({"USD"} if reported else set())) > 1:  # the conventions report in dollars
+        return None, None
+    return _total(by_id, "cost"), currencies.pop()
 
 
 def _prices(store: Store) -> dict[str, Price]:
     """By model, of the registered targets."""
     settings = (entry.settings for entry in store.register.all("target").values())
     return {str(each["model"]): Price(**each["price"]) for each in settings if each.get("model") and each.get("price")}
-
-
-def _set_cost(span: Span, prices: dict[str, Price]) -> str | None:
-    """Prices a span that states no cost, and then gives the currency."""
-    price = prices.get(span.model or "") or prices.get(as_text(span.attributes.get("gen_ai.request.model")))
-    if span.cost is not None or not price:
-        return None
-    span.cost = price.of(span.input_tokens, span.output_tokens)
-    return price.currency

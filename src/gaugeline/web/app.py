@@ -27,7 +27,7 @@ def create_app(access: Access) -> FastAPI:
     app.add_middleware(LastResort)
     app.add_middleware(Guard, access=access)
     app.add_api_route(HEALTH, _health, methods=["GET", "HEAD"], include_in_schema=False)
-    for module in (assets, session, ingest, *modules("pages")):
+    for module in (ingest, assets, session, *modules("pages")):
         app.include_router(module.router, include_in_schema=False)
     described = Depends(HTTPBearer(scheme_name="token", auto_error=False))  # the guard has checked it already
     for module in modules("routes"):

@@ -1,5 +1,6 @@
 """What every request passes through. A route is closed unless it is listed here as open."""
 
+import time
 from collections.abc import Callable
 from typing import TypeVar
 
@@ -10,14 +11,16 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gaugeline.api.signing_in import Seat
+from gaugeline.core.access import Need
 from gaugeline.core.errors import Stopped
-from gaugeline.web.access import Access
+from gaugeline.web.access import WORKSPACE_HEADER, Access
 from gaugeline.web.failures import failure, wants_json
 from gaugeline.web.rendering import changed
 from gaugeline.web.session import locked, signed_in
 
 MAX_BODY = 2 * 2**20
 MAX_UPLOAD = 2**30
+SENDER_SECONDS = 1
 HEALTH, SIGN_IN = "/healthz", "/sign-in"
 HEADERS = {
     "content-security-policy": (
@@ -53,6 +56,8 @@ takes_upload = takes_up_to(MAX_UPLOAD)
 class Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
+        self._senders: dict[object, Seat] = {}
+        self._senders_until = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         async def send_with_headers(message: Message) -> None:
@@ -65,11 +70,26 @@ class Guard:
         request = Request(scope)
         request.state.access, request.state.seat, request.state.workspace = self._access, None, None
         try:
-            instead = None if scope["path"] == HEALTH else await run_in_threadpool(self._instead, request)
+            instead = None if scope["path"] == HEALTH else await self._checked(request)
         except Stopped:  # its message names the database, and nobody is signed in yet
             instead = failure(request, 503, "The store cannot be reached.")
         respond = instead or self._app
         await respond(scope, _limited(request, receive), send_with_headers)
+
+    async def _checked(self, request: Request) -> Response | None:
+        """Looking a token up costs as much as storing a hundred spans, so a sender's holds for a moment."""
+        if not (request.scope["path"].startswith("/v1/") and request.headers.get("authorization", "")[:7] == "Bearer "):
+            return await run_in_threadpool(self._instead, request)
+        if time.monotonic() > self._senders_until:
+            self._senders, self._senders_until = {}, time.monotonic() + SENDER_SECONDS
+        senders, client = self._senders, request.client and request.client.host
+        sender = (client, *map(request.headers.get, ("authorization", "host", WORKSPACE_HEADER)))
+        if _seated(request, senders.get(sender)):
+            return None
+        instead = await run_in_threadpool(self._instead, request)
+        if not instead and Need.TRACE in request.state.workspace.may:
+            senders[sender] = request.state.seat
+        return instead
 
     def _instead(self, request: Request) -> Response | None:
         """The reply to a request that may not reach its route."""
