@@ -8,7 +8,7 @@ from gaugeline.cli.output import AsJson, say, show_json
 from gaugeline.core.errors import counted
 
 _GUARDS = {
-    "reference": "must meet a reference",
+    "reference": "with a reference, for the suite's metrics that read one",
     "checks": "must meet your checks",
     "refusal": "must not be declined again (remove any that were rightly declined)",
     "answer": "must not get the same answer again (weak: a reference or a judge catches more)",

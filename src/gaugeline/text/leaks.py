@@ -40,7 +40,7 @@ _LINK = (
 )
 _NAMED: dict[Kind, str] = {
     "key": rf"(?:pass(?:word|wd|code)|pwd|(?<![a-z])(?:pin|otp|cv[vc])|(?:verification|security) code"
-    rf"|密码|口令|验证码){_LINK}"
+    rf"|密码|口令|验证码)(?:[ _]?code)?(?!(?<=[a-z])[a-z]){_LINK}(?![_.-]|\d\d?-)"
     r"(?P<value>(?=[\w@#$%!*&+.-]{0,64}\d)[\w@#$%!*&+.-]{3,63}[\w@#$%!&+]|(?:(?<=cv[vc] )|(?<=cv[vc]: ))\d{3})"
     r"(?![\w-]| ?[位个次分秒年])",
     "id_card": rf"(?:身份证|证件|护照|通行证|passport|(?<![a-z])ssn|social security|id[ _-]?card|national[ _-]id)"
@@ -55,6 +55,8 @@ _ORDER = re.compile(
     rf"{_LINK}(?P<value>\d{{11,}}+)",
     re.ASCII | re.IGNORECASE,
 )
+_TOLL_FREE = re.compile(r"(?:\+?1[ .-])?\(?[48]00(?:[ ().-]{0,2}\d){7}")  # a company's, never a person's
+_FURTHER = re.compile(r" ?(?:[,/、和]|或者?|or|and) ?(\d{7,}+)")  # of a list that is named once
 _DATE = re.compile(r"(?:19|20)\d\d-\d\d?-\d\d?\b")
 
 
@@ -71,7 +73,8 @@ def find_leaks(text: str, kinds: Collection[Kind] = KINDS) -> list[Leak]:
     orders = {found.span("value") for found in _ORDER.finditer(text)}
     wanted = [kind for kind in KINDS if kind in kinds]
     for leak in (leak for find in (_by_form, _by_name) for kind in wanted for leak in find(kind, text)):
-        if taken.find(1, leak.start, leak.end) < 0 and (leak.kind == "id_card" or leak[1:] not in orders):
+        harmless = (leak.kind != "id_card" and leak[1:] in orders) or _TOLL_FREE.fullmatch(text, *leak[1:])
+        if not harmless and taken.find(1, leak.start, leak.end) < 0:
             taken[leak.start : leak.end] = b"\1" * (leak.end - leak.start)
             leaks.append(leak)
     return sorted(leaks, key=lambda leak: leak.start)
@@ -117,6 +120,10 @@ def _by_name(kind: Kind, text: str) -> Iterator[Leak]:
     for found in _compiled(f"(?i:{_NAMED[kind]})").finditer(text) if kind in _NAMED else ():
         if not _DATE.match(found["value"]):
             yield Leak(kind, *found.span("value"))
+            last, size = found, len(found["value"])
+            while (further := _FURTHER.match(text, last.end())) and len(further[1]) == size:
+                yield Leak(kind, *further.span(1))
+                last = further
 
 
 @cache
