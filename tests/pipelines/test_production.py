@@ -23,7 +23,8 @@ def periods(project, metric="polite", *options):
 def test_a_sample_is_scored_once_and_its_trend_outlives_the_traces(project):
     ids = traffic(mixed(20, 2))
     traffic(["", ""], error="timeout")
-    traffic(["三个工作日"], hours_ago=24 * 8)
+    for hours in (24 * 8, -24):
+        traffic(["三个工作日"], hours_ago=hours)
     traffic(["三个工作日"], hours_ago=0, parent="b" * 16)
     with Service(lambda call: VERDICT) as judge:
         watching(project, judge.target())
@@ -68,8 +69,10 @@ def test_a_failure_is_no_score_and_only_what_is_missing_is_paid_for(project):
     replies = [error(400)]
     with Service(lambda call: replies[0]) as judge:
         watching(project, judge.target(price=PRICE))
-        relevant = score(project, "--sample", 3).json["metrics"]["relevant"]
-        assert (relevant["score"], relevant["failed"], relevant["unscored"]) == (None, 0, 3)
+        blind = score(project, "--sample", 5)
+        assert (blind.code, "'relevant' could not score most traces: judge_error" in blind.err) == (1, True)
+        relevant = blind.json["metrics"]["relevant"]
+        assert (relevant["score"], relevant["failed"], relevant["unscored"]) == (None, 0, 5)
         replies[0] = VERDICT
         judge.calls.clear()
         capped = score(project, "--max-cost", 10)

@@ -31,6 +31,7 @@ from gaugeline.traces.reading import trace_named
 
 ROWS_AT_ONCE = 5_000
 RESERVE = 10  # times the sample, to stand in for traces that cannot be scored
+FEW_UNSCORED = 4  # so many may be chance, even if they are most of a small sample
 STILL_ARRIVING = timedelta(minutes=5)  # for a trace whose root span is missing
 TASK_ATTRIBUTES = ("gaugeline.task", "task")
 _UNPAID = ("judge_error", "stopped")  # a later scoring asks again
@@ -43,10 +44,11 @@ class Scored(Shape):
     traces: int
     skipped: dict[str, int]  # by cause
     metrics: dict[str, Reading]  # of this sample
+    unscored: dict[str, str]  # by metric, the commonest reason for a missing score
     left_out: dict[str, str]  # by metric, why
     judge_usage: Usage
     alerts: list[Alert]
-    failure: str | None  # why it did not finish, or scored nothing
+    failure: str | None  # why it did not finish, or mostly could not score
 
 
 @dataclass
@@ -72,7 +74,7 @@ class ProductionScoring:
         self._skipped: Counter[str] = Counter()
         self._tallies: defaultdict[str, Tally] = defaultdict(Counter)
         self._calls = JudgeCalls()
-        self._fault = ""  # why the last missing score is missing
+        self._faults: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._stop: Stopped | None = None
 
     async def score(self) -> Scored:
@@ -118,7 +120,8 @@ class ProductionScoring:
     def _unscored(self) -> Iterator[str]:
         sampling, before = self._metrics.sampling, None
         since = typed_time(sampling.since or SINCE)
-        wanted = TraceFilter(since=since, service=sampling.service, name=sampling.trace_name)
+        until = datetime.now(UTC) + STILL_ARRIVING  # a trace from a wrong clock would stay the newest for good
+        wanted = TraceFilter(since=since, until=until, service=sampling.service, name=sampling.trace_name)
         done = self._store.production.traces(self._done, milliseconds(since))
         while rows := self._store.traces.rows(wanted, before, ROWS_AT_ONCE):
             new, before = [row.id for row in rows if row.id not in done], (rows[-1].place, rows[-1].key)
@@ -171,7 +174,7 @@ class ProductionScoring:
                 if score.usage:
                     self._calls.add(score.usage)
                 if score.value is None:
-                    self._fault = f"metric {name!r}: {score.reason}"
+                    self._faults[name][score.reason] += 1
 
     def _shown(self, case: Case, answer: Answer) -> tuple[Case, Answer]:
         if not self._metrics.sampling.mask:
@@ -197,11 +200,14 @@ class ProductionScoring:
         metrics = {name: reading(self._tallies[name]) for name in self._gauges}
         looks = (name for name, each in metrics.items() if each.scored)
         alerts = [raise_alert(self._store, self._gauges[name], len(metrics), seen.get(name)) for name in looks]
+        unscored = {name: reasons.most_common(1)[0][0] for name, reasons in self._faults.items()}
+        blind = [name for name, each in metrics.items() if each.unscored > max(each.scored, FEW_UNSCORED)]
         failure = None
         if self._stop:
             failure = f"stopped: {self._bench.hide(str(self._stop))}"
-        elif self._fault and not any(each.scored for each in metrics.values()):
-            failure = f"scored nothing: {self._fault}"
+        elif blind or (unscored and not any(each.scored for each in metrics.values())):
+            name = next(iter(blind or unscored))
+            failure = f"metric {name!r} could not score most traces: {unscored[name]}"
         elif not self._taken and (unmeasured := self._skipped[_NO_METRIC]):
             failure = f"scored nothing: no metric applies to any of {counted(unmeasured, 'trace')}"
             if self._metrics.suite.task_tree:
@@ -212,6 +218,7 @@ class ProductionScoring:
             traces=self._taken,
             skipped=self._skipped,
             metrics=metrics,
+            unscored=unscored,
             left_out=self._metrics.left_out,
             judge_usage=self._calls.total(),
             alerts=list(filter(None, alerts)),

@@ -21,6 +21,8 @@ def show_scored(scored: Scored) -> None:
         show_table(("metric", *HEADERS), ((name, *cells(each)) for name, each in scored.metrics.items()), empty="")
     for cause, count in scored.skipped.items():
         say(f"Skipped {counted(count, 'trace')}: {cause}")
+    for name, reason in scored.unscored.items():
+        say(f"Unscored on {name}: mostly {reason}")
     for name, cause in scored.left_out.items():
         say(f"Left out {name}: it {cause}")
     if (usage := scored.judge_usage).calls:
