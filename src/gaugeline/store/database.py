@@ -211,3 +211,4 @@ def _prepare_sqlite(connection: sqlite3.Connection, _: Any) -> None:
                 raise
             time.sleep(0.05)
     connection.execute("PRAGMA synchronous=NORMAL")
+    connection.execute("PRAGMA wal_autocheckpoint=8000")  # 32 MB: pages of indexes are rewritten often, and copied once

@@ -56,14 +56,14 @@ def from_protobuf(body: bytes) -> Batch:
                     batch.reject(_BAD_ID if started else _BAD_TIME)
                     continue
                 trace_id, said = trace.hex(), {each.key: each for each in span.attributes[:]}
-                if not REMARKED.isdisjoint(said) or (span.events and any(e.name == EVALUATION for e in span.events)):
+                if not REMARKED.isdisjoint(said) or (span.events and _evaluated(span)):
                     links = [link.trace_id.hex() for link in span.links]
                     if _take_feedback(batch, trace_id, _reported(span, {}), links):
                         continue
                 arrival = batch.arrivals[trace_id]
                 arrival.note(span.name, service, started, span.parent_span_id in _ROOT, span.status.code == 2)
                 if not (_MODEL if arrival.session else _MODEL_OR_SESSION).isdisjoint(said):
-                    values = {key: _value(said[key].value) for key in INDEXED.intersection(said)}
+                    values = {key: _value(said[key].value) for key in said if key in INDEXED}
                     _note(arrival, values, span.end_time_unix_nano // 1000)
                 data = span.SerializeToString()
                 by_trace[trace_id] += len(data).to_bytes(4), data
@@ -192,6 +192,10 @@ def _take_feedback(batch: Batch, trace_id: str, span: Reported, links: list[str]
     target = linked[0] if linked and not worked else trace_id
     batch.arrivals[target].feedback.extend(feedback_in(span.attributes, span.events, span.ended or span.started))
     return target != trace_id and not span.parent
+
+
+def _evaluated(span: Span) -> bool:
+    return any(event.name == EVALUATION for event in span.events)
 
 
 def _reported(span: Any, sender: Json) -> Reported:
