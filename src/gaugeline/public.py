@@ -67,6 +67,7 @@ from gaugeline.api.starting import demo, init, list_examples, schema
 from gaugeline.api.syncing import pull, push
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
 from gaugeline.api.trace_import import import_traces, rate_trace
+from gaugeline.api.traces import delete_trace, list_traces, show_trace, trace_expiry
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
 from gaugeline.connectors.base import Connector, connector
@@ -76,6 +77,7 @@ from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFoun
 from gaugeline.core.job import Order
 from gaugeline.core.production import Sampling
 from gaugeline.core.score import Score
+from gaugeline.core.trace import TraceFilter
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.store.trail import EventFilter
