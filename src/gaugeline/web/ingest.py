@@ -102,7 +102,10 @@ async def _take(request: Request, decode: Callable[[bytes], Batch]) -> Batch:
             body = b"".join(chunks)
             return decode(body if encoding in ("", "identity") else _unzipped(body))
 
-        return await _in_turn(lambda: ingest(batch, workspace=request.state.workspace), sum(map(len, chunks)))
+        try:
+            return await _in_turn(lambda: ingest(batch, workspace=request.state.workspace), sum(map(len, chunks)))
+        finally:
+            chunks.clear()  # dropped work stays in the queue for as long as the store is busy
 
 
 @contextmanager
