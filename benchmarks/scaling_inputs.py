@@ -53,11 +53,12 @@ def write_project(folder, shape):
     targets = {f"release-{column}": {"provider": "recorded", "column": column} for column in "ab"}
     suite = {"name": "shop", "dataset": "stock@1", "targets": targets, "metrics": metrics}
     write("queued.yaml", suite)
+    write("live.yaml", suite | {"metrics": {"safe": {"scorer": "blocklist"}}})
     if shape.judged:
         suite["judges"] = {"main": {"provider": "python", "function": "judge.py:judge"}}
         metrics["kind"] = {"scorer": "judge", "rubric": "kind.yaml"}
     write("suite.yaml", suite)
-    write("kind.yaml", RUBRIC)
+    write("kind.yaml", "".join(f"{key}: {json.dumps(value)}\n" for key, value in RUBRIC.items()))
     write("judge.py", JUDGE)
     write("prompt.txt", "请礼貌地回答。\n" * shape.characters)
     write("model.yaml", {"provider": "openai", "base_url": "http://127.0.0.1:9/v1", "model": "never-called"})

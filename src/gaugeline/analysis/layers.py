@@ -18,8 +18,10 @@ SCORERS_OF_FORM = ("json", "length", "instructions")
 MAX_EXAMPLES = 3  # of each layer
 EXAMPLE_LENGTH, LEAD = 100, 20  # characters in all, and before the first difference
 
-# A number with its sign and decimals, a Chinese character, a word, or a symbol that is no punctuation or markup.
-_WORD = re.compile(r"(?:-(?<![^\s:=(]-))?\d+(?:\.\d+)?|[\u3400-\u9fff]|[^\W\d_\u3400-\u9fff]+|[+<=>%$¥€£✓✗]")
+# A number with its sign and decimals, Chinese characters, a word, or a symbol that is no punctuation or markup.
+_WORD = re.compile(r"(?:-(?<![^\s:=(]-))?\d+(?:\.\d+)?|[\u3400-\u9fff]+|[^\W\d_\u3400-\u9fff]+|[+<=>%$¥€£✓✗]")
+_SPACE_IN_CHINESE = re.compile(r" (?<=[\u3400-\u9fff] )(?=[\u3400-\u9fff])")
+_WORD_OR_CHARACTER = re.compile(r"[\u3400-\u9fff]|[^ ]+")
 
 
 def group_by_layer(store: Store, base: Run, candidate: Run, regressions: Sequence[CaseChange]) -> list[LayerGroup]:
@@ -50,9 +52,12 @@ def first_changed(before: Sequence[Answer], after: Sequence[Answer], *, only_for
         return "tools"
     if not changed(_said):
         return "scoring"
-    old, new = (list(map(_words, side)) for side in (before, after))
-    reworded = only_form_failed and 2 * len(set(old[0]) & set(new[0])) >= len(set(old[0]))
-    return "format" if reworded or any(words in new for words in old) else "generation"
+    if not changed(_wording):
+        return "format"
+    if not only_form_failed:
+        return "generation"
+    old, new = (set(_WORD_OR_CHARACTER.findall(_wording(side[0]))) for side in (before, after))
+    return "format" if 2 * len(old & new) >= len(old) else "generation"
 
 
 def call_text(name: str, arguments: object) -> str:
@@ -76,8 +81,10 @@ def _said(answer: Answer) -> str:
     return "\n".join(turn.output for turn in answer.turns) if answer.turns else answer.output
 
 
-def _words(answer: Answer) -> list[str]:
-    return _WORD.findall(unicodedata.normalize("NFKC", _said(answer)).casefold())
+def _wording(answer: Answer) -> str:
+    # This is NFKC, which in one step is many times slower on Chinese.
+    plain = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", _said(answer)))
+    return _SPACE_IN_CHINESE.sub("", " ".join(_WORD.findall(plain.casefold())))
 
 
 def _example(case_id: str, layer: Layer, old: Answer, new: Answer) -> Example:

@@ -144,9 +144,10 @@ def _tolerable(drift: Difference) -> bool:
 
 def _drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[str, Difference]:
     """The baseline's own answers, as judged for the candidate minus as judged at first."""
-    moved = differences(
-        store, base, base, {slot: slot for slot in slots}, as_of(candidate, base.signatures), base.signatures
-    )
+    judged = {name: each for name, each in as_of(candidate, base.signatures).items() if name in candidate.judged}
+    if not judged:
+        return {}
+    moved = differences(store, base, base, {slot: slot for slot in slots}, judged, base.signatures)
     return {name: each for name, each in _judged(candidate, moved).items() if each.cases}
 
 

@@ -1,0 +1,39 @@
+"""What a command loads, and what must hold although it loads little."""
+
+import subprocess
+import sys
+
+import gaugeline
+
+
+def script(text):
+    return subprocess.run([sys.executable, "-c", text], capture_output=True, text=True, timeout=60, check=True).stdout
+
+
+def test_lists_load_no_statistics(project):
+    project.cases([{"input": "a", "reference": "b", "answer": "b"}])
+    gaugeline.run(project.suite(), name="first")
+    said = script(
+        "import sys; from gaugeline.cli import main\n"
+        "main(['runs', 'list']), main(['dataset', 'list']), main(['baseline', 'list'])\n"
+        "print('loaded:', sorted({'numpy', 'scipy'} & set(sys.modules)))"
+    )
+    assert "first" in said
+    assert "loaded: []" in said
+
+
+def test_the_schema_describes_own_and_inherited_options(project):
+    options = project.cli("schema").json["$defs"]["OpenAI"]["properties"]
+    assert options["stream"]["description"] == "Only a stream shows the time to the first token."
+    assert options["price"]["description"].startswith("Per million tokens.")
+
+
+def test_a_forked_process_can_read_an_audited_store(project):
+    gaugeline.add_person("ada")
+    said = script(
+        "import gaugeline, os, signal\n"
+        "gaugeline.search_audit()\n"
+        "if os.fork(): print('exit', os.wait()[1])\n"
+        "else: signal.alarm(30), gaugeline.search_audit()"
+    )
+    assert said.strip() == "exit 0"
