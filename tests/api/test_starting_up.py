@@ -29,7 +29,7 @@ def test_the_schema_describes_own_and_inherited_options(project):
 
 
 def test_a_forked_process_can_read_an_audited_store(project):
-    gaugeline.add_person("ada")
+    gaugeline.add_person("ada", password=None)
     said = script(
         "import gaugeline, os, signal\n"
         "gaugeline.search_audit()\n"
