@@ -199,6 +199,13 @@ def test_an_answer_in_json_stays_whole_and_a_reranker_has_the_last_word(project)
     assert (exchange.answer, exchange.documents) == (form, [Document("1", "乙")])
 
 
+@pytest.mark.parametrize("order", [2**53 + 1, 2**64 - 1, 2**64 + 1, -(2**63) - 1, 10**30 + 1])
+def test_a_number_among_the_tags_keeps_its_digits(project, order):
+    body = json.dumps({"spans": [LOOP | {"tags_long": {"order": order}}]}).encode()
+    ingest(lambda: cozeloop.from_json(decoded(body)))
+    assert json.loads(show_trace(trace_id(2)).model_dump_json())["spans"][0]["attributes"] == {"order": order}
+
+
 def test_a_deep_trace_and_one_whose_parents_go_round(project):
     chain = [span(1, n, used("m", 5), parent=n - 1) for n in range(1, 3001)]
     assert stored(*chain).input_tokens == 5

@@ -1,6 +1,7 @@
 """What one request brings, sorted by trace. Spans stay as they were sent: only what a search needs is read now."""
 
 from collections import defaultdict
+from contextlib import suppress
 from typing import Any
 
 import orjson
@@ -12,6 +13,7 @@ from gaugeline.traces.shapes import clean
 
 MAX_SPANS = 100_000  # in one request
 LATEST = 2**64 // 1000  # microseconds: the most that OTLP can say
+_AS_ZERO = bytes.maketrans(b"-123456789", b"0" * 10)
 
 
 class TooLarge(InputError):
@@ -35,6 +37,9 @@ class Batch:
 
 
 def decoded(body: bytes) -> Any:
+    if b"0" * 20 not in body.translate(_AS_ZERO):  # orjson is twice as quick, but would round so long an integer
+        with suppress(ValueError):  # it also refuses a lone surrogate
+            return orjson.loads(body)
     try:
         return loads(body.decode("utf-8-sig"))
     except (ValueError, RecursionError) as error:
