@@ -73,16 +73,6 @@ trace_parts = Table(
 )
 
 
-@event.listens_for(trace_parts, "after_create")
-def _compress_quickly(table: Table, connection: Connection, **_: Any) -> None:
-    """PostgreSQL's default method costs more than all the rest of storing a part. Not every server has LZ4."""
-    if connection.dialect.name == "postgresql":
-        change = f"EXECUTE 'ALTER TABLE {table.name} ALTER data SET COMPRESSION lz4'"
-        connection.exec_driver_sql(
-            f"DO $$ BEGIN {change}; EXCEPTION WHEN feature_not_supported OR syntax_error THEN END $$"
-        )
-
-
 trace_feedback = Table(
     "trace_feedback",
     metadata,
