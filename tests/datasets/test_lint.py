@@ -197,3 +197,18 @@ def test_a_case_that_two_datasets_share_counts_once_even_if_one_has_tagged_it(pr
     project.cases([{"id": "1", "input": "q", "reference": "a", "tags": ["contaminated"]}], "rolling.jsonl")
     suite = project.suite(dataset=["frozen.jsonl", "rolling.jsonl"])
     assert project.cli("dataset", "lint", suite, "--json").json["cases"] == 1
+
+
+def test_an_id_that_another_dataset_has_is_renamed_with_its_variants(project):
+    project.cases([{"id": "1", "input": "Do you ship to Norway?", "reference": "yes"}], "old.jsonl")
+    variant = {"input": REFUND.lower(), "reference": "3 days", "parent": "1"}
+    numbered(project, {"input": REFUND, "reference": "3 days"}, variant)
+    project.suite(dataset=["old.jsonl", "cases.jsonl"])
+    assert found(project, "near_duplicates", "suite.yaml") == []
+
+
+@pytest.mark.parametrize("arguments", [["suite.yaml"], ["cases.jsonl", "--suite", "suite.yaml"]])
+def test_a_recorded_answer_is_not_taken_for_a_reference(project, arguments):
+    project.cases([{"id": "1", "question": "Do you ship to Norway?", "answer": "yes"}])
+    project.suite(targets={"logged": {"provider": "recorded"}})
+    assert found(project, "references", *arguments) == [["1"]]

@@ -28,6 +28,7 @@ from gaugeline.datasets.sources import check_dataset_name, open_dataset, open_re
 from gaugeline.datasets.together import Part, distinct_cases
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.scorers.completing import complete_suite
+from gaugeline.targets.builtin.recorded import recorded_columns
 
 DatasetRef = str | Path | DatasetVersion
 
@@ -85,13 +86,15 @@ def lint_dataset(
         if loaded:  # its faults are for `check` to tell
             loaded = complete_suite(pin_prompts(loaded, place.store, Problems()), place.store, Problems())
         parts: list[Part] = []
+        answers = recorded_columns(loaded) if loaded else ()
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:
-                parts.append((task, files.enter_context(open_dataset(source, loaded.folder, place.store))))
+                part = open_dataset(source, loaded.folder, place.store, answers)
+                parts.append((task, files.enter_context(part)))
             if not parts:
                 raise InputError("the suite has no dataset", where=loaded.at("dataset"))
         else:
-            parts.append((None, files.enter_context(open_reference(str(dataset), place.store, map, sheet))))
+            parts.append((None, files.enter_context(open_reference(str(dataset), place.store, map, sheet, answers))))
         columns = [column for _, part in parts for column in part.columns]
         rules.asked_with = [_column(name, columns, "the policy's `asked_with`") for name in rules.asked_with]
         count, findings = lint(_together(parts, loaded), rules, loaded)

@@ -15,6 +15,7 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.yaml_file import KeyPath
 
 MAX_REPEATS = 100
+LIKE_A_FILE = re.compile(r"[/\\]|\.[A-Za-z]+$")  # rather than the name of a stored dataset
 
 
 class DatasetSource(Options):
@@ -42,7 +43,7 @@ class DatasetSource(Options):
 
 def _dataset_sources(value: Any) -> Any:
     def spelled_out(text: str) -> Json:
-        return {"file" if re.search(r"[/\\]|\.[A-Za-z]+$", text) else "name": text}
+        return {"file" if LIKE_A_FILE.search(text) else "name": text}
 
     return [spelled_out(item) if isinstance(item, str) else item for item in as_list(value)]
 

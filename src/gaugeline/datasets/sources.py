@@ -1,6 +1,5 @@
 """Opens the cases that a suite or a command names: a file, or a stored version."""
 
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Container, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
@@ -13,7 +12,7 @@ from gaugeline.core.dataset import FILE, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, NotFound, counted, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
-from gaugeline.core.suite import DatasetSource
+from gaugeline.core.suite import LIKE_A_FILE, DatasetSource
 from gaugeline.datasets.provenance import exists, source_file
 from gaugeline.datasets.published import SEPARATOR, copied, publisher
 from gaugeline.datasets.questions import fingerprint
@@ -21,7 +20,6 @@ from gaugeline.datasets.reading import ReadFile, read_file
 from gaugeline.store import Store
 
 MAX_NAME_LENGTH = 200
-_LIKE_A_FILE = re.compile(r"[/\\]|\.[A-Za-z]+$")  # as a suite tells the two apart
 
 
 class OpenDataset(ABC):
@@ -155,18 +153,22 @@ def open_dataset(source: DatasetSource, folder: Path, store: Store, answers: Col
 
 
 def open_reference(
-    text: str, store: Store, mapping: Mapping[str, str] | None = None, sheet: str | None = None
+    text: str,
+    store: Store,
+    mapping: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    answers: Collection[str] = (),
 ) -> OpenDataset:
     """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file, to which `mapping` and `sheet` apply."""
     if names_a_file(text, store):
-        return open_file(expanded(text), None, mapping or {}, sheet, store)
+        return open_file(expanded(text), None, mapping or {}, sheet, store, answers=answers)
     return StoredDataset(find_version(text, store), store)
 
 
 def names_a_file(text: str, store: Store) -> bool:
     if store.served or (store.datasets.current(storable(text.partition("@")[0])) and not exists(text)):
         return False
-    return bool(_LIKE_A_FILE.search(text))
+    return bool(LIKE_A_FILE.search(text))
 
 
 def open_file(
@@ -235,5 +237,5 @@ def check_tags(tags: Sequence[str]) -> None:
 def _check_word(word: str, noun: str) -> None:
     if not word or word != word.strip() or not word.isprintable() or len(word) > MAX_NAME_LENGTH:
         raise InputError(f"a {noun} must be 1 to {MAX_NAME_LENGTH} printable characters, with no space around them")
-    if _LIKE_A_FILE.search(word):
+    if LIKE_A_FILE.search(word):
         raise InputError(f"the {noun} {word!r} would be taken for a file", hint="Leave out slashes and the extension.")

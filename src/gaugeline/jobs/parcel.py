@@ -26,6 +26,7 @@ from gaugeline.datasets.sources import open_file
 from gaugeline.pipelines.production_metrics import for_production, reads_reference
 from gaugeline.pipelines.recording import git_commit
 from gaugeline.store import Store
+from gaugeline.targets.builtin.recorded import recorded_columns
 
 MAX_FILES = 200
 MAX_LABEL_BYTES = 20_000_000
@@ -116,7 +117,7 @@ def packed(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[Par
     lines = [(list(keys), str(place.path), place.line) for keys, place in suite._places.items()]
     with empty_parcel(Label(suite={}, lines=lines, commit=git_commit(suite.folder))) as parcel:
         problems = Problems()
-        answers = {str(each.options.get("column")) for each in suite.targets.values() if each.provider == "recorded"}
+        answers = recorded_columns(suite)
         for task, source in suite.dataset_sources:
             with problems.caught(suite.at(*(("task_tree", task) if task else ()), "dataset")):
                 if source.file:

@@ -1,7 +1,7 @@
 """Answers that the dataset already holds."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Container
 from contextlib import suppress
 from typing import Any
 
@@ -9,6 +9,7 @@ from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.options import Text
+from gaugeline.core.suite import Suite
 from gaugeline.targets.base import Estimate, Provider, Question, provider
 from gaugeline.targets.reasoning import set_reasoning_apart
 from gaugeline.targets.returned import check_document
@@ -84,3 +85,13 @@ class Recorded(Provider):
             if 0 <= (milliseconds := float(str(cell).lower().strip().removesuffix("ms"))) < math.inf:
                 return milliseconds
         raise InputError(f"the column {self.latency_column!r} should hold milliseconds, not {str(cell)[:40]!r}")
+
+
+def recorded_columns(suite: Suite, besides: Container[str] = ()) -> set[str]:
+    """The columns that hold the answers of a suite's targets, and so are never read as the reference."""
+    columns = set()
+    for name, spec in suite.targets.items():
+        if spec.provider == "recorded" and name not in besides:
+            with suppress(InputError):  # it is told when the target is checked
+                columns |= suite.configure(Recorded, "targets", name).answer_columns()
+    return columns
