@@ -2,6 +2,7 @@ import csv
 import json
 from contextlib import closing, contextmanager
 
+import openpyxl
 import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
@@ -10,6 +11,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.reading import read_file
+from gaugeline.tables.writing import write_table
 
 SUFFIXES = [".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".yaml", ".parquet"]
 AWKWARD = [
@@ -144,3 +146,21 @@ def test_a_failed_export_leaves_the_old_file(tmp_path, suffix):
 def test_an_unknown_ending(tmp_path):
     with pytest.raises(InputError, match=r"(?s)cannot write this kind of file.*\.xlsx"):
         export_cases(list, [], tmp_path / "cases.docx", None)
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.xlsx"])
+def test_an_export_replaces_an_unedited_export_and_nothing_else(project, name):
+    write_table(project.folder / "own.xlsx", ["问题", "参考答案"], [["运费？", "免运费"]])
+    project.cli("dataset", "import", "own.xlsx", "--name", "shop")
+    assert [project.cli("dataset", "export", "shop", "--out", name).code for _ in range(2)] == [0, 0]
+    if name == "out.csv":
+        project.write(name, (project.folder / name).read_bytes().replace("免运费".encode(), b"free"))
+    else:
+        book = openpyxl.load_workbook(name)
+        book.create_sheet("notes")["A1"] = "Ask 王芳"
+        book.save(name)
+    for file in (name, "own.xlsx"):
+        before = (project.folder / file).read_bytes()
+        for command in ("export", "perturb"):
+            assert "may hold work that is not stored" in project.cli("dataset", command, "shop", "--out", file).err
+        assert (project.folder / file).read_bytes() == before

@@ -15,7 +15,7 @@ from gaugeline.core.jsonio import storable
 from gaugeline.core.paths import expanded
 from gaugeline.datasets.catalog import DatasetDetails, DatasetInfo, DatasetList, described, detailed, listed
 from gaugeline.datasets.diff import DatasetDiff, diff
-from gaugeline.datasets.export import export_cases
+from gaugeline.datasets.export import check_replaceable, export_cases
 from gaugeline.datasets.importing import Imported, store_file
 from gaugeline.datasets.lineage import Graph, Lineage
 from gaugeline.datasets.provenance import absolute, exists, source_file
@@ -99,6 +99,7 @@ def export_dataset(
     with opened(workspace, Need.READ, "dataset.export", dataset) as place:
         store, path = place.store, expanded(out)
         version = find_version(dataset, store)
+        check_replaceable(path, store)
         cases, warnings = partial(store.datasets.cases, version), []
         if connector:
             warnings = able_to("export", connector).export(cases, version.columns, path)

@@ -9,8 +9,9 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
+from gaugeline.core.paths import expanded
 from gaugeline.datasets.deriving import derive
-from gaugeline.datasets.export import SUFFIXES, export_cases
+from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
 from gaugeline.datasets.perturbing.variants import Perturbation
 from gaugeline.datasets.sources import check_dataset_name, open_reference
 from gaugeline.tables.writing import check_suffix
@@ -43,8 +44,8 @@ def perturb_dataset(
         raise InputError("give either --name, to store a version, or --out, to write a file")
     if name is not None:
         check_dataset_name(name)
-    path = Path(out or "").expanduser()
-    if out and path.resolve() == Path(str(dataset)).expanduser().resolve():
+    path = expanded(out or "")
+    if out and path.resolve() == expanded(str(dataset)).resolve():
         raise InputError("--out is the file that the cases come from", hint="Name another file.")
     if out is not None:
         check_suffix(path, SUFFIXES)
@@ -54,6 +55,8 @@ def perturb_dataset(
         open_reference(str(dataset), place.store) as pool,
     ):
         recipe.check(pool.cases())
+        if out is not None:
+            check_replaceable(path, place.store)
         # A file stays out of the store unless it becomes a parent, or its pictures are needed from there.
         saved = pool.save() if name or "images" in pool.columns else None
         version = None

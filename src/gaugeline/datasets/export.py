@@ -1,16 +1,23 @@
 """Writes cases to a file that imports as the same cases."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from gaugeline.core.case import FIELDS, Case
+from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import Json
 from gaugeline.datasets.headings import heading
 from gaugeline.datasets.images import BLOB
+from gaugeline.datasets.provenance import content_digest, exists
+from gaugeline.datasets.sources import open_file
 from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
+from gaugeline.store import Store
 from gaugeline.tables.json_text import write_json
+from gaugeline.tables.reading import WORKBOOKS
 from gaugeline.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
 from gaugeline.tables.yaml_text import yaml_item
 
@@ -32,6 +39,26 @@ def export_cases(
     named = ({key(name): value for name, value in row.items()} for row in rows)
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.writelines(_text(named, path.suffix.lower()))
+
+
+def check_replaceable(path: Path, store: Store) -> None:
+    """A file may be replaced only if the store has all that it holds: it may be the one copy of someone's work."""
+    if not (exists(path) and path.is_file() and path.stat().st_size):
+        return
+    with suppress(InputError), open_file(path, None, {}, None, store) as old:
+        stored = old.spool.digest() in {version.digest for version in store.datasets.versions()}
+        if stored and not old.warnings and not (path.suffix.lower() in WORKBOOKS and _made_by_hand(path, store)):
+            return
+    hint = "Name another file, or delete this one."
+    raise InputError("it exists, and may hold work that is not stored", where=Location(path), hint=hint)
+
+
+def _made_by_hand(workbook: Path, store: Store) -> bool:
+    """Such a one has more than its cases: other sheets, colours and comments."""
+    from gaugeline.tables.workbook import sheet_names
+
+    read = {file.digest for origin in chain(*store.datasets.origins().values()) for file in origin.sources}
+    return len(sheet_names(workbook)) > 1 or content_digest(workbook) in read
 
 
 def _text(rows: Iterable[Json], suffix: str) -> Iterator[str]:
