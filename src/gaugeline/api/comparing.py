@@ -12,6 +12,7 @@ from gaugeline.api.registry import by_registered_judges, refuse_unregistered
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
+from gaugeline.core.paths import expanded
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
@@ -85,7 +86,7 @@ def decide(
     store: Store, base: Run, candidate: Run, suite: str | Path | None, watcher: Watcher | None, *, rejudge: bool = True
 ) -> Comparison:
     """The gate itself, for a verb that has its permission."""
-    own = load_suite(Path(suite)) if suite else None
+    own = load_suite(expanded(suite)) if suite else None
     rules = _rules_of(own, store, candidate) if own else None
     pairing = pair(store, base, candidate)
     if rejudge:
@@ -109,7 +110,7 @@ def report(
     workspace: Workspace | None = None,
 ) -> Path:
     """Writes a report in the format that the file's suffix names. A name for several targets ranks them."""
-    path = Path(out)
+    path = expanded(out)
     check_report_path(path)
     with opened(workspace, Need.READ, "run.export") as place:
         store = place.store

@@ -62,7 +62,7 @@ class Remote:
         self.options = f" --server {shlex.quote(self.url)}{' --allow-http' * allow_http}"  # for a command in a hint
         self._token = (token or os.environ.get("GAUGELINE_TOKEN", "")).strip()
         if not self._token:
-            raise InputError("the server wants a token", hint="Set it, as in: export GAUGELINE_TOKEN=…")
+            raise InputError("the server wants a token", hint="Set the environment variable GAUGELINE_TOKEN.")
         if not (self._token.isascii() and self._token.isprintable()):
             raise InputError("GAUGELINE_TOKEN must be printable ASCII, as it travels in a header")
         self._opener = OpenerDirector()  # with no handler for redirects

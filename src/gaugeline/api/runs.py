@@ -8,6 +8,7 @@ from gaugeline.analysis.shapes import Shape
 from gaugeline.api.outcome import Runs
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
+from gaugeline.core.paths import expanded
 from gaugeline.core.run import Baseline
 from gaugeline.pipelines.recording import close_run, summary_of
 from gaugeline.store.archive.reading import Bearer, read_archive
@@ -72,7 +73,7 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
     """Writes an archive of the run, with all that gating it elsewhere needs."""
     from gaugeline.pipelines.archiving import manifest_of  # the other verbs need none of the statistics
 
-    path = Path(out)
+    path = expanded(out)
     with opened(workspace, Need.READ, "run.export", run) as place:
         manifest = manifest_of(place.store, find_run(place.store, run))
         with replacing(path) as draft:
@@ -87,7 +88,7 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
     """Adds what the store lacks of an archive. Nothing in it is run."""
     with opened(workspace, Need.EDIT, "run.import", Path(file).name) as place:
         bearer = Bearer(place.actor, cache(place.crediting)) if place.logged_in else None
-        arrival = read_archive(place.store, Path(file), bearer=bearer)
+        arrival = read_archive(place.store, expanded(file), bearer=bearer)
         place.store.touch_runs(arrival.runs)
         for run in arrival.runs:  # an archive holds no figures, and the SQL views show only those that are kept
             if not (place.store.runs.summary(run) or place.store.runs.worker(run)[0]):

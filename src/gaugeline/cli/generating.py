@@ -1,6 +1,5 @@
 """The commands that make new cases, and that settle a draft."""
 
-import shlex
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -130,7 +129,9 @@ def _show(result: "Generated", json: bool) -> None:
         cost = f", {usage['cost']:.4g} {usage.get('currency') or ''}" if usage.get("cost") is not None else ""
         say(f"Writing took {counted(usage['calls'], 'call')}{cost}".rstrip())
     if result.waiting:
-        name = shlex.quote(result.dataset)
+        from gaugeline.cli.views.parts import argument
+
+        name = argument(result.dataset)
         say(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset approve {name}`")
 
 

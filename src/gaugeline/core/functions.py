@@ -27,7 +27,7 @@ class UserFunction:
 
 def load_function(reference: str, folder: Path) -> UserFunction:
     location, _, name = reference.rpartition(":")
-    if not location or not name:
+    if not location or not name.replace(".", "").isidentifier():  # the colon may be a drive's
         raise InputError(f"{reference!r} names no function", hint="Write it as file.py:function.")
     path = (folder / location).resolve() if location.endswith(".py") else None
     if path and not path.is_file():

@@ -1,9 +1,9 @@
 """The data files that a suite's metrics name, so that a run can keep them."""
 
 from contextlib import suppress
-from pathlib import Path
 
 from gaugeline.core.options import as_list
+from gaugeline.core.paths import expanded
 from gaugeline.core.suite import MetricSpec, Suite
 
 # By the option's name, since a text to look for may happen to name a file too. Python is left out: it may hold keys.
@@ -22,7 +22,7 @@ def read_scorer_files(suite: Suite) -> dict[str, bytes]:
     files = {}
     for name in {name for metric in suite.metrics.values() for name in file_names(metric)}:
         with suppress(OSError):
-            path = suite.folder / Path(name).expanduser()
+            path = suite.folder / expanded(name)
             if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
                 files[name] = path.read_bytes()
     return files

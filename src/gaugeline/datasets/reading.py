@@ -66,7 +66,7 @@ def read_table(
     with ExitStack() as on_failure:
         spool = Spool(path)
         on_failure.callback(spool.close)
-        with problems.caught(), opener(columns, problems) as table:
+        with problems.caught(Location(path)), opener(columns, problems) as table:
             cases = read_cases(in_our_terms(table, columns.mapped, answers, notes, problems), columns, path, problems)
             spool.fill(with_blobs(cases, path, spool.blobs, problems, image_files), problems, outside)
         problems.raise_any()

@@ -3,6 +3,7 @@
 import hashlib
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -24,9 +25,10 @@ class Spool:
         self._ids: list[str] = []
         self._contents: list[str] = []  # digests of all but the id
         self._unnamed: set[int] = set()
-        self._folder = TemporaryDirectory(prefix="gaugeline-")
-        self._path = Path(self._folder.name, "cases")
-        self.blobs = Path(self._folder.name, "blobs")  # a file for each image, named by its digest
+        self._held = ExitStack()  # the folder, and readers that stopped early: Windows cannot delete an open file
+        folder = self._held.enter_context(TemporaryDirectory(prefix="gaugeline-"))
+        self._path = Path(folder, "cases")
+        self.blobs = Path(folder, "blobs")  # a file for each image, named by its digest
         self.blobs.mkdir()
 
     def fill(self, rows: Iterable[Row], problems: Problems, outside: Container[str] = ()) -> None:
@@ -79,10 +81,10 @@ class Spool:
             yield f'{{"id":{dumps(case_id)},{rest[1:-1]}'
 
     def close(self) -> None:
-        self._folder.cleanup()
+        self._held.close()
 
     def _written(self) -> Iterator[str]:
-        with self._path.open(encoding="utf-8", newline="\n") as file:
+        with self._held.enter_context(self._path.open(encoding="utf-8", newline="\n")) as file:
             yield from file
 
     def _clash(self, first: int, line: Line) -> InputError:

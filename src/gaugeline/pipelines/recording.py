@@ -95,7 +95,7 @@ def _summarized(store: Store, run: Run) -> RunSummary:
 def git_commit(folder: Path) -> str | None:
     command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
     try:
-        described = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=10, check=False)
+        described = subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=False)
     except (OSError, subprocess.TimeoutExpired):
         return None
-    return described.stdout.strip() or None
+    return described.stdout.decode().strip() or None

@@ -192,7 +192,7 @@ def _make_home(home: Path) -> None:
     try:
         if not home.is_dir():
             home.mkdir(parents=True, exist_ok=True)
-            (home / ".gitignore").write_text("*\n")
+            (home / ".gitignore").write_bytes(b"*\n")
     except OSError as error:
         raise InputError(f"cannot make the folder {home}: {error.strerror}", hint="Set GAUGELINE_HOME.") from None
 

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.store import Store
 
@@ -64,7 +65,7 @@ def _look_up(store: Store, reference: RunRef) -> list[Run]:
         raise InputError(f"{len(runs)} run ids begin with {text!r}", hint="Type more of the id.")
     # Unlike Path.is_file, this never raises.
     if not (runs or store.served) and (os.path.isfile(text) or text.lower().endswith(".zip")):  # noqa: PTH113
-        return [_from_archive(store, Path(text))]
+        return [_from_archive(store, expanded(text))]
     if not runs:
         hint = suggest(text, [*baselines, *store.runs.names()]) or "`gaugeline runs list` shows the runs in this store."
         raise NotFound(f"there is no run or baseline {text!r}", hint=hint)

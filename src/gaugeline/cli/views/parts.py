@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import sys
 from collections.abc import Mapping
 
 from rich import box
@@ -22,7 +23,9 @@ def plain(text: str, style: str = "") -> Text:
 
 def argument(text: str) -> str:
     """For a command to copy. `shlex` would quote any Chinese name, and Windows takes its quotes for a part of it."""
-    return text if re.fullmatch(r"[\w./:@-]+", text) else shlex.quote(text)
+    if re.fullmatch(r"[\w./:@-]+", text):
+        return text
+    return f'"{text}"' if sys.platform == "win32" else shlex.quote(text)
 
 
 def conditions(where: Where) -> str:

@@ -9,6 +9,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.paths import expanded
 from gaugeline.core.score import Score
 from gaugeline.core.yaml_file import YamlFile, read_text
 from gaugeline.scorers.base import Scorer, scorer
@@ -27,7 +28,7 @@ def _read_schema(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, str):
         return json.loads(dumps(value))  # plain numbers, without their spelling
     inline = value.lstrip().startswith("{")
-    path = Path((info.context or {}).get("folder", "")) / Path(value).expanduser()
+    path = Path((info.context or {}).get("folder", "")) / expanded(value)
     if not inline and path.suffix.lower() in (".yaml", ".yml"):
         return json.loads(dumps(YamlFile(path).data or []))
     try:

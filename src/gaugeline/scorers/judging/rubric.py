@@ -10,6 +10,7 @@ from pydantic import BeforeValidator, Field, field_validator
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.options import Options, Text, as_list, as_typed, validate
+from gaugeline.core.paths import expanded
 from gaugeline.core.yaml_file import KeyPath, YamlFile
 from gaugeline.scorers.judging.scale import Scale
 from gaugeline.text.tokens import is_chinese
@@ -157,7 +158,7 @@ def built_in(name: str, language: Language) -> Rubric:
 
 def find_rubric(name: str, folder: Path, language: Language | None) -> dict[Language, Rubric]:
     """By the language of a case: a file serves both, and a built-in rubric has a text for each."""
-    path = folder / Path(name).expanduser()
+    path = folder / expanded(name)
     if path.is_file():
         rubric = read_rubric(path)
         return dict.fromkeys(LANGUAGES, Rubric(**dict(rubric) | {"language": language}) if language else rubric)
