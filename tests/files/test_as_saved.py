@@ -113,6 +113,8 @@ def test_an_assertion_is_applied_or_reported_and_none_is_no_pass(project):
     assert "javascript" in outcome.err + outcome.out
     passes = {each["case_id"]: [score["passed"] for score in each["scores"].values()] for each in project.answers()}
     assert passes == {"a": [False], "b": []}
+    project.suite(metrics={"short": {"scorer": "contains", "value": "no"}})
+    assert "no metric applies the `checks` of 1 case" in ok(project, "run suite.yaml").err
 
 
 def test_two_runs_and_a_server_share_a_home(project):

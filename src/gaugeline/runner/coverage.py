@@ -6,6 +6,8 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.names import how_to_map
+from gaugeline.scorers.checks.kinds import Length
+from gaugeline.scorers.checks.reading import read_checks
 from gaugeline.scorers.scoring import Scoring
 
 
@@ -14,7 +16,7 @@ class Coverage:
         self._suite, self._scoring = suite, scoring
         self._lacking: Counter[str] = Counter()
         self._surprising: dict[str, bool] = defaultdict(bool)  # a case that must be declined needs no reference
-        self._unmeasured = 0
+        self._unmeasured = self._unchecked = 0
         self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # so that cases hold one tuple between them
         self.metrics_of_task: dict[str | None, set[str]] = defaultdict(set)
 
@@ -39,6 +41,8 @@ class Coverage:
                 )
         self.metrics_of_task[case.task].update(names)
         self._unmeasured += not names
+        if names and "checks" in case.fields:
+            self._unchecked += not _checks_are_applied(case, {metrics[name].scorer for name in names})
         return self._shared.setdefault(tuple(names), tuple(names))
 
     def review(self, problems: Problems) -> list[str]:
@@ -65,4 +69,13 @@ class Coverage:
                 problems.add(error, suite.at("task_tree", task, "capabilities", name))
         if self._unmeasured:
             warnings.append(f"no metric applies to {counted(self._unmeasured, 'case')}: asked, but not scored")
+        if self._unchecked:
+            cases = counted(self._unchecked, "case")
+            warnings.append(f"no metric applies the `checks` of {cases}: add one with `scorer: instructions`")
         return warnings
+
+
+def _checks_are_applied(case: Case, scorers: set[str]) -> bool:
+    if "length" in scorers and all(isinstance(check, Length) for check in read_checks(case.checks)):
+        return True
+    return not scorers.isdisjoint(("instructions", "generated_checks", "recurrence", "judge", "pairwise", "python"))

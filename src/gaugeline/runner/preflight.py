@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from dataclasses import dataclass, field
 
 from gaugeline.analysis.rules import check_rules
@@ -22,7 +22,7 @@ from gaugeline.scorers.completing import with_case_metrics
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.scorers.settling import settle
 from gaugeline.store import Store
-from gaugeline.targets.base import provider
+from gaugeline.targets.builtin.recorded import recorded_columns
 
 
 @dataclass(frozen=True)
@@ -88,12 +88,8 @@ class Preflight:
 
     def recorded_columns(self) -> set[str]:
         """Those of targets that are not asked too, so that a file is read the same whichever are."""
-        providers = [target.provider for target in self.targets.values()]
-        for name, spec in self.suite.targets.items():
-            if spec.provider == "recorded" and name not in self.targets:
-                with suppress(InputError):
-                    providers.append(self.suite.configure(provider.get("recorded"), "targets", name))
-        return set(self.scope.recorded).union(*(each.answer_columns() for each in providers))
+        of_asked = (target.provider.answer_columns() for target in self.targets.values())
+        return recorded_columns(self.suite, besides=self.targets).union(self.scope.recorded, *of_asked)
 
     def forecast(self) -> Forecast:
         applying = Counter(name for case in self.cases for name in case.metrics)
