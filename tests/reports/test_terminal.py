@@ -38,11 +38,15 @@ def test_several_runs_are_ranked(two_runs, lines):
 
 
 def test_a_comparison_names_the_verdict_and_a_few_regressed_cases(two_runs, lines):
-    two_runs([BROKE | {"task": "faq"}] * 11 + [BROKE | {"id": "rare", "task": "forms"}] + [RIGHT | {"task": "faq"}] * 8)
+    two_runs(
+        [BROKE | {"task": "faq"}] * 11
+        + [BROKE | {"id": "rare", "task": "forms", "input": "怎么\n开发票？"}]
+        + [RIGHT | {"task": "faq"}] * 8
+    )
     shown = lines("gate", "old", "new")
     assert starting(shown, "overall 100.0 40.0 -60.0 [")
     assert "20 paired cases: 12 regressed, 0 improved" in shown
-    assert starting(shown, "rare correct:")
+    assert starting(shown, "rare 怎么 开发票？ correct:")
     assert "and 7 more" in shown
     assert "Verdict: BLOCK" in shown
 

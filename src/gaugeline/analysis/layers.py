@@ -15,6 +15,7 @@ from gaugeline.core.run import Run
 from gaugeline.store import Store
 
 SCORERS_OF_FORM = ("json", "length", "instructions")
+QUESTION_LENGTH = 40
 MAX_EXAMPLES = 3  # of each layer
 EXAMPLE_LENGTH, LEAD = 100, 20  # characters in all, and before the first difference
 
@@ -25,14 +26,16 @@ _WORD_OR_CHARACTER = re.compile(r"[\u3400-\u9fff]|[^ ]+")
 
 
 def group_by_layer(store: Store, base: Run, candidate: Run, regressions: Sequence[CaseChange]) -> list[LayerGroup]:
-    """Sets the layer of each. Answers are read a page at a time."""
+    """Sets the layer and the question of each. Answers are read a page at a time."""
     of_form = {name for name, spec in candidate.suite.metrics.items() if spec.scorer in SCORERS_OF_FORM}
     olds = store.results.answers(base, (change.base_slot for change in regressions))
-    news = store.results.answers(candidate, (change.candidate_slot for change in regressions))
+    news = store.results.records(candidate, (change.candidate_slot for change in regressions), signatures={})
     counts: Counter[Layer] = Counter()
     examples: defaultdict[Layer, list[Example]] = defaultdict(list)
     for change, old, new in zip(regressions, olds, news, strict=True):
-        before, after = _answers(base, old), _answers(candidate, new)
+        before, after = _answers(base, old), _answers(candidate, new.answers)
+        asked = new.case.input
+        change.question = " ".join(asked[:QUESTION_LENGTH].split()) + "…" * (len(asked) > QUESTION_LENGTH)
         change.layer = layer = first_changed(before, after, only_form_failed=of_form.issuperset(change.reasons))
         counts[layer] += 1
         if counts[layer] <= MAX_EXAMPLES:

@@ -102,6 +102,7 @@ class CaseChange(Shape):
     base_slot: int
     candidate_slot: int
     layer: Layer | None = None  # of a regression: what changed first
+    question: str | None = None  # of a regression: how its input starts
 
 
 class Why(Shape):

@@ -169,11 +169,12 @@ def _show_cases(console: Console, comparison: Comparison) -> None:
     if not comparison.regressions:
         return
     console.print()
-    cases = table("regressed case", last="why it fails now")
+    cases = table("regressed case", last="question")
+    cases.add_column("why it fails now", overflow="fold")
     for change in spread_changes(comparison.regressions, MAX_CASES):
         codes = causes_of_case(change.reasons)
         reasons = (f"{metric}: {code}" for metric, code in change.reasons.items() if code in codes)
-        add_row(cases, change.case_id, ", ".join(reasons))
+        add_row(cases, change.case_id, change.question or "", ", ".join(reasons))
     if comparison.regressed > MAX_CASES:
         add_row(cases, f"and {comparison.regressed - MAX_CASES:,} more", style="dim")
     console.print(cases)
