@@ -74,6 +74,13 @@ def test_values_are_as_shown(saved, name):
     assert [row["input"] for row in rows.values()] == [text for _, _, text in SHOWN]
 
 
+def test_an_old_workbook_shows_the_same():
+    """LibreOffice saved it from `formats.xlsx`, which holds SHOWN."""
+    rows = read(Path(__file__).with_name("formats.xls"))
+    spelled_out = {"2027-01-02": "1/2/2027"}  # it has replaced the region's short date by its own format
+    assert [row["input"] for row in rows.values()] == [spelled_out.get(text, text) for _, _, text in SHOWN]
+
+
 def test_a_chinese_date_format_given_by_number_alone(tmp_path):
     import xlsxwriter
 

@@ -56,4 +56,5 @@ def replacing(path: Path) -> Iterator[Path]:
             yield draft
             draft.replace(path)
     except OSError as error:
-        raise InputError(f"cannot write the file: {error.strerror}", where=Location(path)) from None
+        hint = "If it is open in Excel, close it there." if isinstance(error, PermissionError) else None
+        raise InputError(f"cannot write the file: {error.strerror}", where=Location(path), hint=hint) from None
