@@ -43,7 +43,6 @@ def as_jsonl(text):
         ("a.txt", lambda text: text.replace("\n", "\r\n").encode("utf-16")),
         ("a.txt", lambda text: text.replace("\n", "\r").encode()),
         ("a.txt", lambda text: text.encode("gb18030")),
-        ("a.txt", lambda text: b"\xff" + text.encode()),
         ("a.txt.gz", lambda text: gzip.compress(text.encode())),
         ("a.jsonl", as_jsonl),
         ("A.JSONL.GZ", lambda text: gzip.compress(as_jsonl(text))),
@@ -80,16 +79,23 @@ def test_the_closest_copy_is_shown(asked):
 
 @pytest.mark.parametrize("size", [61, 64, 67, 1000])
 def test_a_copy_may_straddle_pieces_and_so_may_an_escape(asked, monkeypatch, size):
-    monkeypatch.setattr(corpus, "BLOCK_BYTES", size)
+    monkeypatch.setattr(corpus, "BLOCK", size)
     content = as_jsonl(f"{FILLER}\n" * 70 + f"{CHINESE}\n{ENGLISH}")
     assert matched(overlap(asked, "a.jsonl", content)) == {"zh": ("exact", 71), "en": ("exact", 72)}
 
 
-@pytest.mark.parametrize("size", [1000, 1001])
-def test_gb18030_is_recognised_from_a_block_that_ends_within_a_character(asked, monkeypatch, size):
-    monkeypatch.setattr(corpus, "BLOCK_BYTES", size)
-    content = ("河水从老磨坊边流过。" * 80 + CHINESE).encode("gb18030")
+@pytest.mark.parametrize("encoding", ["utf-8", "gb18030", "utf-16"])
+@pytest.mark.parametrize("lead", ["", "a", "ab"])
+def test_a_long_line_is_decoded_wherever_its_sample_ends(asked, lead, encoding):
+    content = (lead + ("河水从老磨坊边流过😊" * 90 + " ") * 50 + CHINESE).encode(encoding)
     assert matched(overlap(asked, "a.txt", content)) == {"zh": ("exact", 1)}
+
+
+def test_pictures_in_a_corpus_are_passed_over(asked):
+    asked.write("kb/a.png", bytes(range(256)))
+    asked.write("kb/a.md", ENGLISH)
+    result = asked.cli("dataset", "overlap", "cases.jsonl", "kb", "--dry-run", "--json").json
+    assert (matched(result), len(result["skipped_files"])) == ({"en": ("exact", 1)}, 1)
 
 
 @given(st.text('u\\"/n0a退😀', max_size=20), st.integers(1, 13))
@@ -159,13 +165,16 @@ def test_a_dry_run_stores_nothing(asked):
     [
         ("gone", "no such file"),
         ("cut.gz", "damaged or cut short"),
-        ("a.parquet", "no text to search"),
+        ("a.parquet", "a.parquet: the file is not text"),
+        ("mixed", "b.parquet: the file is not text"),
         ("empty.txt", "no text to search"),
     ],
 )
 def test_a_corpus_that_cannot_be_read_is_never_called_clean(asked, name, cause):
     asked.write("cut.gz", gzip.compress(FILLER.encode())[:-12])
     asked.write("empty.txt", b"")
+    asked.write("mixed/README.md", FILLER)
+    asked.write("mixed/b.parquet", bytes(range(256)))
     asked.write("a.parquet", b"PAR1\0\0\x15\x04")
     outcome = asked.cli("dataset", "overlap", "cases.jsonl", name)
     assert outcome.code == 2

@@ -1,5 +1,6 @@
 """A text file as a stream."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -13,6 +14,7 @@ from gaugeline.core.jsonio import storable
 from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES
 
 SAMPLE_BYTES = 2**16
+_BETWEEN_CHARACTERS = re.compile(rb"(?<![\xd8-\xdb])[\0-/]")  # such as a space, and no half of a UTF-16 pair
 
 
 def open_bytes(path: Path) -> BinaryIO:
@@ -25,11 +27,11 @@ def open_bytes(path: Path) -> BinaryIO:
 
 
 @contextmanager
-def as_text(file: BinaryIO, path: Path) -> Iterator[TextIO]:
+def as_text(file: BinaryIO, path: Path, newline: str | None = "") -> Iterator[TextIO]:
     encoding = encoding_of(_sample(file), path)
     file.seek(0)
     try:
-        with TextIOWrapper(file, encoding, newline="") as text:
+        with TextIOWrapper(file, encoding, newline=newline) as text:
             yield text
     except UnicodeDecodeError:
         message = f"the file starts as {encoding.replace('_', '-').upper()}, and goes on in another encoding"
@@ -40,8 +42,9 @@ def _sample(file: BinaryIO) -> bytes:
     """The first stretch that is more than ASCII, ending on a whole character."""
     for block in iter(partial(file.read, SAMPLE_BYTES), b""):
         if not block.isascii():
-            block += file.readline(4 * MAX_CELL_CHARACTERS)
-            return block.removesuffix(b"\n") if len(block) % 2 else block  # half of a UTF-16 line end
+            more = file.read(64 * SAMPLE_BYTES)
+            end = _BETWEEN_CHARACTERS.search(more, 1)
+            return block + (more[: end.end() // 2 * 2] if end else more)
     return b""
 
 

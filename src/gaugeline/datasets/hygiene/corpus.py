@@ -1,24 +1,22 @@
 """A training corpus as a stream of text, in pieces of one size however long its files and lines are."""
 
 import bz2
-import codecs
 import gzip
 import lzma
 import re
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from functools import partial
-from io import IncrementalNewlineDecoder
 from itertools import chain
+from mimetypes import guess_type
 from pathlib import Path
 from typing import Any
 
-from gaugeline.core.encoding import encoding_of
 from gaugeline.core.errors import InputError, Location
 from gaugeline.datasets.provenance import exists, files_in
+from gaugeline.tables.decoding import as_text
 
-BLOCK_BYTES = 2**18
+BLOCK = 2**17  # characters
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
@@ -27,7 +25,7 @@ _ESCAPES = {**dict.fromkeys((r"\n", r"\r", r"\t", r"\b", r"\f", r"\u000a", r"\u0
 _UNFINISHED_ESCAPE = re.compile(r"(\\u[dD][89abAB]..)?(\\(u.{0,3})?)?\Z")
 
 
-class NotText(Exception):
+class NoText(Exception):
     pass
 
 
@@ -42,43 +40,24 @@ def corpus_files(corpus: Path) -> list[Path]:
 
 
 def read_pieces(path: Path) -> Iterator[str]:
-    """Unpacked and decoded, also from JSON's escapes. Raises NotText for a file that is empty or of another kind."""
+    """Unpacked and decoded, also from JSON's escapes. Raises NoText for a file that is empty or a picture."""
+    if (guess_type(path.name)[0] or "").startswith(("image/", "audio/", "video/")):
+        raise NoText
     try:
-        with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file:
-            pieces = _decoded(iter(partial(file.read, BLOCK_BYTES), b""), path)
-            if (first := next(pieces, None)) is None:
-                raise NotText
+        with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file, as_text(file, path, newline=None) as text:
+            pieces = iter(partial(text.read, BLOCK), "")
+            if not (first := next(pieces, "").removeprefix("\ufeff")):
+                raise NoText
+            if first.count("\0") > len(first) / 1000:
+                raise InputError("the file is not text", where=Location(path))
             is_json = JSON_SUFFIXES.intersection(map(str.lower, path.suffixes)) or first.startswith('{"')
             yield from _unescaped(chain([first], pieces)) if is_json else chain([first], pieces)
+    except InputError as error:  # passing it over could call a case clean that stands in it
+        error.hint = "Save it as text or JSONL in UTF-8, or move it out of the corpus."
+        raise
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error})"
         raise InputError(f"cannot read the file: {cause}", where=Location(path)) from None
-
-
-def _decoded(blocks: Iterable[bytes], path: Path) -> Iterator[str]:
-    decoder, line_ends = None, IncrementalNewlineDecoder(None, translate=True)
-    for block in blocks:
-        if decoder is None and (b"\0" in block or not block.isascii()):
-            decoder = codecs.getincrementaldecoder(_encoding(block, path))("replace")
-        yield line_ends.decode(decoder.decode(block) if decoder else block.decode())
-
-
-def _encoding(block: bytes, path: Path) -> str:
-    if block.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf_16"
-    if block.count(0) > len(block) / 1000:
-        raise NotText
-    # Scraped text has a stray byte here and there, and a block may end within a character: that is still UTF-8.
-    text = codecs.getincrementaldecoder("utf_8")("replace").decode(block)
-    if text.count("\ufffd") <= 0.2 * (len(text) - len(text.encode("ascii", "ignore"))):
-        return "utf_8_sig"
-    readings = []
-    for cut in range(min(4, len(block))):
-        with suppress(InputError):
-            readings.append(encoding_of(block[: len(block) - cut], path))
-    if not readings:
-        raise NotText
-    return "gb18030" if "gb18030" in readings else readings[0]  # which reads only a block of whole characters
 
 
 def _unescaped(pieces: Iterable[str]) -> Iterator[str]:

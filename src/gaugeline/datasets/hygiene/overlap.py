@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import storable
-from gaugeline.datasets.hygiene.corpus import NotText, corpus_files, read_pieces
+from gaugeline.datasets.hygiene.corpus import NoText, corpus_files, read_pieces
 from gaugeline.datasets.hygiene.letters import letter_places, letters
 from gaugeline.datasets.hygiene.probes import Copy, long_enough, probes
 from gaugeline.datasets.hygiene.seeds import BLOCK_BYTES, MAX_DRIFT, Seeds
@@ -99,7 +99,7 @@ class Search:
             try:
                 self._read(path, seeds)
                 self.files += 1
-            except NotText:
+            except NoText:
                 self.skipped_files.append(storable(str(path)))
         if not self.files:
             hint = "A corpus is text or JSONL, which may be packed as .gz, .bz2 or .xz."
