@@ -195,3 +195,9 @@ def test_a_character_that_only_looks_right_is_named(project, text, cause):
     project.write("suite.yaml", text.encode())
     outcome = project.cli("check", "suite.yaml")
     assert outcome.code == 2 and cause in outcome.err
+
+
+@pytest.mark.parametrize("text", ['name: "\\UFFFFFFFF"', "%YAML 1.3\n---\nname: a"])
+def test_yaml_that_trips_the_parser_is_refused(project, text):
+    outcome = project.cli("check", project.write("suite.yaml", text))
+    assert outcome.code == 2 and "suite.yaml: not valid YAML" in outcome.err

@@ -1,4 +1,5 @@
 import json
+import re
 from contextlib import closing
 from zipfile import ZipFile
 
@@ -100,6 +101,15 @@ def test_later_answers_are_merged_and_an_older_copy_undoes_nothing(team):
         ("answers.jsonl", lambda data: data + data, "damaged"),
         ("answers.jsonl", lambda data: b"", "damaged"),
         ("plans.jsonl", lambda data: data.replace(b'"c1"', b'"c2"'), "damaged"),
+        ("manifest.json", lambda data: re.sub(rb'(_at":")[^"]*', rb"\g<1>0001-01-01T00:00:00+08:00", data), "a time"),
+        ("manifest.json", lambda data: data.replace(b'"judged":[]', b'"judged":["x"]'), "damaged"),
+        (
+            "answers.jsonl",
+            lambda data: data.replace(b'"{\\"output', rb'"{\"turns\":[{\"output\":1}],\"output'),
+            "damaged",
+        ),
+        ("answers.jsonl", lambda data: data.replace(b'\\"y\\"', rb"\"\\ud800\""), "damaged"),
+        (".jsonl", lambda data: data.replace(b'"reference":"y"', b'"reference":1'), "damaged"),
         (".questions", lambda data: b"", "damaged"),
     ],
 )

@@ -9,6 +9,7 @@
 More rows of a run are one more table here and a higher `FORMAT`.
 """
 
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel
@@ -48,6 +49,11 @@ class Manifest(BaseModel, defer_build=True):
     @property
     def versions(self) -> list[DatasetVersion]:
         return [self.dataset.version] if self.dataset else [each for run in self.runs for each in run.datasets]
+
+    @property
+    def times(self) -> list[datetime]:
+        made = [each.created_at for each in self.runs] + [each.created_at for each in self.versions]
+        return made + [each.set_at for each in self.baselines] + [each.at for each in (*self.releases, *self.signoffs)]
 
 
 def carried_columns(table: Table) -> list[Column[Any]]:

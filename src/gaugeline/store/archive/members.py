@@ -18,6 +18,7 @@ from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import digest, digest_bytes, loads
 from gaugeline.core.run import Run
 from gaugeline.store.archive import layout
+from gaugeline.store.archive.bodies import CaseBody
 from gaugeline.store.archive.layout import FORMAT, MANIFEST, Manifest, carried_columns, image_digests, rows_member
 
 PAGE = 500
@@ -44,6 +45,7 @@ class Members:
             raise InputError("the archive is from a newer Gaugeline", hint="Upgrade Gaugeline.")
         self.manifest = Manifest.model_validate(fields)
         require(self.manifest.runs or self.manifest.dataset, "it holds no run")
+        require(all(1970 < time.year < 9999 for time in self.manifest.times), "a time is out of range")
 
     def whole(self, name: str) -> bytes:
         _check_size(name, self._archive.getinfo(name).file_size)
@@ -83,7 +85,9 @@ class CarriedDataset:
         self._images: set[str] = set()
         self.ids: list[str] = []
         whole = hashlib.sha256()
-        for fields in map(loads, self.bodies()):
+        for body in self.bodies():
+            CaseBody.model_validate_json(body)
+            fields = loads(body)
             self.ids.append(case_id := fields.pop("id"))
             self._images.update(image_digests(fields))
             whole.update(f"{case_id}\0{digest(fields)}".encode())

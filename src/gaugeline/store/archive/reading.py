@@ -17,6 +17,7 @@ from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Item, Label
 from gaugeline.core.run import Run
 from gaugeline.store import Store
+from gaugeline.store.archive.bodies import AnswerBody, Counts, Usage
 from gaugeline.store.archive.members import CarriedDataset, Members, opened_archive, require
 from gaugeline.store.labels import Ledger
 from gaugeline.store.runs import metric_names, run_columns
@@ -74,7 +75,7 @@ class _Intake:
 
     def take(self, carried: Run, in_passing: bool) -> Run:
         require(re.fullmatch("[0-9a-f]{12}", carried.id), "a run's id is not one")
-        require(carried.signatures.keys() <= carried.suite.metrics.keys(), "a signature has no metric")
+        require({*carried.judged} <= {*carried.signatures} <= {*carried.suite.metrics}, "a signature has no metric")
         require(carried.target in carried.suite.targets, "a run's suite lacks its target")
         same = (runs.c.workspace == self._store.workspace) & (runs.c.id == carried.id)
         held = self._connection.execute(select(runs.c.key, runs.c.body, runs.c.in_passing).where(same)).first()
@@ -147,7 +148,8 @@ class _Intake:
                 seen.add(last := (slot, repeat))
                 ours = held.get(last)
                 if ours is None or (ours.error and not error):
-                    require(isinstance(Answer.from_json(loads(body)).output, str), "an answer is no text")
+                    AnswerBody.model_validate_json(body)
+                    require(bool(Answer.from_json(loads(body)).error) == bool(error), "an answer is broken")
                     if request is None:
                         self._add_blob(request_digest)
                     new.append((key, *row))
@@ -171,8 +173,10 @@ class _Intake:
                 place, (value, _, _, counts, usage, _, evidence) = row[:4], row[4:]
                 if place not in held or (held[place] is None and value is not None):
                     require(place[:2] in answered and 0 <= (value or 0) <= 1, "a score is out of place")
-                    for text in filter(None, (counts, usage, evidence)):
-                        require(isinstance(loads(text), dict), "a score is broken")
+                    for text, shape in ((counts, Counts), (usage, Usage)):
+                        if text:
+                            shape.model_validate_json(text)
+                    require(not evidence or isinstance(loads(evidence), dict), "a score is broken")
                     new[place] = (key, *row)
             self._store.results.merge(self._connection, score_rows=list(new.values()))
             changed = changed or bool(new)
