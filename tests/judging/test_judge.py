@@ -197,3 +197,12 @@ def test_the_babble_of_a_real_model_is_never_a_score(judged):
     for score in judged.scores():
         assert (score.value, score.reason in ("judge_cut_off", "judge_unreadable")) == (None, True)
         assert score.usage["input_tokens"] > 100
+
+
+def test_a_run_says_why_its_judge_gave_no_verdicts(judged, project):
+    replies = {"a": Reply("It is", finish_reason="length"), "b": Reply("It", finish_reason="length"), "c": "Hm."}
+    outcome = judged.run(list(replies), lambda call: replies[judged.shown(call)])
+    assert outcome.run["unscored_reasons"] == {"judge_cut_off": 2, "judge_unreadable": 1}
+    shown = " ".join(project.cli("run", "suite.yaml").out.split())
+    assert "3 scores could not be given: judge_cut_off ×2, judge_unreadable ×1" in shown
+    assert "Raise `max_tokens`" in shown

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from itertools import count
 
 from gaugeline.targets.capacity import Capacity
+from gaugeline.targets.hindsight import Hindsight
 
 
 def steady(seconds):
@@ -49,6 +50,7 @@ def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False,
     `refuses(rng, now)` adds 429s, and `gap` spaces our calls as `rpm` would.
     """
     rng, controller, outcome = random.Random(seed), Capacity(512), Outcome()
+    hindsight = Hindsight()
     room = capacity if callable(capacity) else lambda now: capacity
     events, order, numbers, queue = [], count(), count(), deque()
     now = next_call = in_flight = at_work = 0
@@ -85,7 +87,9 @@ def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False,
         at_work, in_flight = at_work - 1, in_flight - 1
         latency = now - flight.started
         first_token = latency - taken + min(taken, 0.02) if streamed else latency
-        outcome.answers.append((latency, seconds, controller.answered(flight, first_token, latency, now)))
+        above = controller.answered(flight, first_token, latency, now)
+        hindsight.add(len(outcome.answers), flight.concurrency, latency, above, now)
+        outcome.answers.append((latency, seconds, above))
         outcome.limits.append((now, controller.limit))
         outcome.seconds = now
         serve()
@@ -113,4 +117,6 @@ def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False,
         now, _, action, arguments = heapq.heappop(events)
         action(*arguments)
         send()
+    for index in hindsight.overloaded():
+        outcome.answers[index] = (*outcome.answers[index][:2], True)
     return outcome

@@ -109,3 +109,28 @@ def test_waiting_for_rpm_is_no_latency_and_uses_no_timeout(run, serve):
 def test_a_latency_rule_that_the_unloaded_service_meets_passes_in_a_short_run(project, run, serve, slots):
     run(serve(with_slots(slots, 0.2)).target(), numbered(5), gate=[{"metric": "latency_p95_ms", "max": 380}])
     assert project.cli("run", "suite.yaml", "--against", "latest").code == 0
+
+
+@pytest.mark.parametrize("concurrency", ["auto", 5])
+def test_answers_that_prove_to_have_met_a_full_service_are_marked_afterwards(project, run, concurrency):
+    """The function reports the latency of a service that three calls fill, and that slows all its calls alike."""
+    project.write(
+        "app.py",
+        """
+        import asyncio
+        busy = 0
+        async def answer(case):
+            global busy
+            busy += 1
+            took = 20 * max(busy / 3, 1)
+            await asyncio.sleep(0.07)
+            busy -= 1
+            return {"output": "ok", "latency_ms": took}
+        """,
+    )
+    target = {"provider": "python", "function": "app.py:answer", "limits": {"concurrency": concurrency}}
+    usage = run(target, numbered(100)).run["usage"]
+    assert round(usage["latency_p95_ms"]) == (20 if concurrency == "auto" else 33)
+    assert all(
+        each["above_capacity"] == (concurrency == "auto") for each in project.answers() if each["latency_ms"] > 21
+    )

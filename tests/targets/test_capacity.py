@@ -148,3 +148,20 @@ def test_slow_first_answers_are_not_taken_for_a_queue():
 
 def test_under_one_call_in_twenty_waits_on_two_slots():
     assert simulate(600, 2, steady(0.1)).inflation < 1.5
+
+
+@pytest.mark.parametrize(("work", "overload"), [(tenfold, "queue"), (steady, "share")])
+@pytest.mark.parametrize("capacity", [2, 3, 4, 6, 8])
+def test_probing_that_shows_only_afterwards_does_not_decide_p95(capacity, work, overload):
+    outcomes = [simulate(300, capacity, work(1), seed=seed, overload=overload) for seed in range(500, 510)]
+    assert sum(p95(each.counted) > 1.25 * p95([answer[1] for answer in each.answers]) for each in outcomes) <= 1
+
+
+@pytest.mark.parametrize("capacity", [8, 10_000])
+@pytest.mark.parametrize("since", [2, 3, 5])
+def test_a_service_of_even_answers_that_turns_slow_while_the_load_grows_shows_as_slow(since, capacity):
+    def turning(rng, now):
+        return steady(1 if now < since else 3)(rng, now)
+
+    outcomes = [simulate(300, capacity, turning, seed=seed) for seed in range(5)]
+    assert median(p95(each.counted) / p95([answer[1] for answer in each.answers]) for each in outcomes) > 0.8

@@ -193,6 +193,7 @@ class RunSummary(Shape):
     errors: int  # answers that failed
     error_reasons: dict[str, int]
     unscored: int  # scores that could not be given
+    unscored_reasons: dict[str, int] = Field(default_factory=dict)  # none for a score that was not yet tried
     overall: Figure
     metrics: dict[str, MetricFigure]
     tasks: dict[str, TaskFigure]

@@ -25,6 +25,7 @@ def summarize(store: Store, run: Run) -> RunSummary:
     observed, calls = load(store, run, layout, run.signatures)
     everything, shares = layout.everything, task_shares(layout)
     overall = Scores(layout, everything, every_task=True)
+    unscored = int((observed.gaps(layout) & observed.answered[:, None, : run.repeats]).sum())
     return RunSummary(
         **run.model_dump(include={"id", "name", "target", "status", "stop_reason", "created_at", "selection", "cases"}),
         suite=run.suite.name,
@@ -35,7 +36,8 @@ def summarize(store: Store, run: Run) -> RunSummary:
         answers=int(observed.asked[:, : run.repeats].sum()),
         errors=calls.errors.total(),
         error_reasons=most_first(calls.errors),
-        unscored=int((observed.gaps(layout) & observed.answered[:, None, : run.repeats]).sum()),
+        unscored=unscored,
+        unscored_reasons=most_first(store.results.unscored_reasons(run)) if unscored else {},
         overall=overall.figure(observed),
         metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},

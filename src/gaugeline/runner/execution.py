@@ -6,6 +6,7 @@ A new run, a resumed one, a reused one and a rescored one differ only in what th
 import asyncio
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from time import monotonic
 
 from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.runner.jobs import Job, JobSource, Step, steps_of
@@ -15,6 +16,7 @@ from gaugeline.runner.scoring_stage import ScoringStage
 from gaugeline.runner.writer import Writer
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store.results import NewAnswer
+from gaugeline.targets.hindsight import Hindsight
 from gaugeline.targets.services import Services
 
 LAST_SCORING_SECONDS = 2  # after an interrupt, for answers that have arrived
@@ -46,6 +48,7 @@ class _Pass:
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []
         self._variants: list[tuple[int, int]] = []  # scored last, when their parents are
+        self._hindsight = Hindsight()
         self._stop: Stopped | None = None
 
     async def through(self, steps: Iterable[Step]) -> None:
@@ -69,6 +72,8 @@ class _Pass:
                     stage.cancel()
                 await asyncio.gather(asking, *stages, return_exceptions=True)
                 await self._writer.flush()
+        if overloaded := self._hindsight.overloaded():
+            await asyncio.to_thread(self._source.store.results.mark_above_capacity, self._source.run, overloaded)
         if stop := self._stopped():
             raise stop
 
@@ -128,13 +133,16 @@ class _Pass:
 
     async def _ask(self, job: Job, last_retry: bool) -> None:
         assert self._source.target and job.request is not None
-        progress = self._execution.progress
+        progress, services = self._execution.progress, self._execution.services
         try:
             provider = self._source.target.provider
             request, paid_before = job.request, 0.0
             if job.failed and job.failed.unfinished:
                 request, paid_before = request | {"unfinished": job.failed.unfinished}, job.failed.cost or 0
-            job.answer = await provider.ask(request, self._execution.services, last_retry=last_retry)
+            job.answer = answer = await provider.ask(request, services, last_retry=last_retry)
+            if answer.concurrency and answer.latency_ms and not answer.error and provider.seeks_capacity(services):
+                place, seconds = (job.slot, job.repeat), answer.latency_ms / 1000
+                self._hindsight.add(place, answer.concurrency, seconds, answer.above_capacity, monotonic())
             if job.answer.cost is not None:
                 progress.cost = (progress.cost or 0) + job.answer.cost - paid_before
             await self._arrived(job)

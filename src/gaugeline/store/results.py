@@ -1,5 +1,6 @@
 """Answers and scores. Writing is idempotent: a real answer or score is never replaced."""
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice, starmap
@@ -19,6 +20,7 @@ from sqlalchemy import (
     literal,
     literal_column,
     select,
+    update,
 )
 
 from gaugeline.core.answer import Answer
@@ -115,6 +117,18 @@ class Results:
         if rows := answer_rows or score_rows:
             self._database.insert_rows(connection, self._count_change, [(rows[0][0], 1)])
 
+    def mark_above_capacity(self, run: Run, places: Sequence[tuple[int, int]]) -> None:
+        """Takes the latency of these answers, each a slot and a repeat, out of all figures."""
+        one = and_(self._of(answers, run), answers.c.slot == bindparam("at"), answers.c.repeat == bindparam("number"))
+        for start in range(0, len(places), PAGE):
+            with self._database.writing() as connection:
+                for slot, repeat in places[start : start + PAGE]:
+                    place = {"at": slot, "number": repeat}
+                    if body := connection.scalar(select(answers.c.body).where(one), place):
+                        marked = {"above_capacity": True, "body": dumps(loads(body) | {"above_capacity": True})}
+                        connection.execute(update(answers).where(one), place | marked)
+                self._database.insert_rows(connection, self._count_change, [(self._runs.key(run), 1)])
+
     def records(
         self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
     ) -> Iterator[CaseRecord]:
@@ -179,6 +193,12 @@ class Results:
                 query.where(self._of(answers, run), answers.c.repeat <= run.repeats)
             ).one()
             return total, errors
+
+    def unscored_reasons(self, run: Run) -> Counter[str]:
+        """Of the scores in its own repeats that have no value."""
+        query = select(scores.c.reason, func.count()).where(self._of(scores, run), _signed(run.signatures))
+        query = query.where(scores.c.value.is_(None), scores.c.repeat <= run.repeats).group_by(scores.c.reason)
+        return Counter({row[0]: row[1] for row in self._stream(query)})
 
     def real_answers(self, run: Run) -> int:
         """How many of its answers are no errors, those that only confirm a failure included."""

@@ -58,6 +58,10 @@ class Provider(Options):
         """How many asks the runner should keep under way now, in flight or waiting, for the service to stay full."""
         raise NotImplementedError
 
+    def seeks_capacity(self, services: "Services") -> bool:
+        """True under `concurrency: auto`, whose tries of a higher load may slow some answers."""
+        return False
+
     def check_keys(self) -> None:
         """Raises InputError if a key that the calls need is not in the environment."""
 

@@ -59,6 +59,9 @@ class CalledProvider(Provider):
     def window(self, services: Services) -> int:
         return self._service(services).window
 
+    def seeks_capacity(self, services: Services) -> bool:
+        return self._service(services).seeks_capacity
+
     async def probe(self, services: Services) -> None:
         service = self._service(services)
         async with service.probing:

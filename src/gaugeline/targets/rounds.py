@@ -31,6 +31,9 @@ class Spread:
     def __add__(self, other: "Spread") -> "Spread":
         return Spread(self.count + other.count, self.total + other.total, self.squares + other.squares)
 
+    def shifted(self, by: float) -> "Spread":
+        return Spread(self.count, self.total + by * self.count, self.squares + by * (2 * self.total + by * self.count))
+
     @property
     def mean(self) -> float:
         return self.total / max(self.count, 1)

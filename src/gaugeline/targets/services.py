@@ -66,6 +66,10 @@ class Service:
         return self._tokens is not None
 
     @property
+    def seeks_capacity(self) -> bool:
+        return self._capacity is not None
+
+    @property
     def window(self) -> int:
         """More than the slots, so that cases waiting to retry leave none idle, even just after `auto` fell."""
         return 2 * self._slots.size + min(self.retrying, self._widest)

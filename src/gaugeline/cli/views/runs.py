@@ -166,7 +166,12 @@ def _show_warnings(console: Console, run: RunSummary, prefix: str = "") -> None:
             f"{counted(run.errors, 'error')} in {counted(run.answers, 'answer')}: {top_reasons(run.error_reasons)}"
         )
     if run.unscored:
-        warnings.append(f"{counted(run.unscored, 'score')} could not be given.")
+        why = f": {top_reasons(run.unscored_reasons)}" if run.unscored_reasons else "."
+        warnings.append(f"{counted(run.unscored, 'score')} could not be given{why}")
+    if "judge_cut_off" in run.unscored_reasons:
+        warnings.append(
+            "The judge's replies hit their length limit. Raise `max_tokens` in its `params`, and run again."
+        )
     if run.usage.unmetered:
         warnings.append(f"{counted(run.usage.unmetered, 'answer')} reported no usage, so totals are too low.")
     for warning in warnings:
