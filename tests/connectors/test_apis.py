@@ -241,9 +241,7 @@ def test_an_experiments_results_are_recorded_answers(project):
     rows = "7590000000000000001,success,甲,对,对,120,1.00,好\n7590000000000000001,success,乙,对,错,80\n"
     project.write("results.csv", (header + rows + "7590000000000000002,fail,丙,对\n").encode())
     target = {"provider": "recorded", "column": "actual_output", "latency_column": "Total Latency(ms)"}
-    project.suite(
-        dataset={"file": "results.csv", "map": {"id": ""}}, targets={"coze": target | {"status_column": "status"}}
-    )
+    project.suite(dataset={"file": "results.csv", "map": {"id": ""}}, targets={"coze": target})
     run = project.cli("run", "suite.yaml", "--json").run
     assert (run["cases"], run["overall"]["score"], run["usage"]["latency_mean_ms"]) == (3, 50, 100)
     assert run["error_reasons"] == {"recorded_error": 1}

@@ -46,3 +46,10 @@ def test_documents_and_latency_come_from_a_spreadsheet(project):
 def test_a_latency_that_is_no_number_of_milliseconds_names_its_row(run, cell):
     outcome = run(LOGGED | {"latency_column": "took"}, [{"input": "q", "answer": "ok", "took": cell}])
     assert outcome.code == 2 and "cases.jsonl:1" in outcome.err and "milliseconds" in outcome.err
+
+
+def test_a_status_column_explains_an_empty_answer_unasked_and_any_answer_if_named(ask):
+    rows = [("fail", ""), ("失败", " "), ("failed", "ok"), ("shipped", ""), ("success", "")]
+    cases = [{"input": f"q{at}", "Status": status, "answer": answer} for at, (status, answer) in enumerate(rows)]
+    assert [answer["status"] for answer in ask(LOGGED, cases)] == ["error", "error", "ok", "ok", "ok"]
+    assert [answer["status"] for answer in ask(LOGGED | {"status_column": "status"}, cases)] == ["error"] * 4 + ["ok"]

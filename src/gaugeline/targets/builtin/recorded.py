@@ -5,6 +5,8 @@ from collections.abc import Collection, Container
 from contextlib import suppress
 from typing import Any
 
+from pydantic import PrivateAttr
+
 from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps, loads
@@ -18,6 +20,19 @@ from gaugeline.targets.services import Services
 COPIED = "copied_columns"  # of a perturbed variant: those that only repeat its parent's
 WINDOW = 64  # nothing is waited for, so this only keeps the scorers fed
 _ANSWERED = ("success", "ok", "")
+# A column named `status` may as well hold that of an order, so unasked it only explains an empty answer.
+_NOT_ANSWERED = (
+    "fail",
+    "failed",
+    "error",
+    "timeout",
+    "terminal",
+    "terminated",
+    "queueing",
+    "processing",
+    "失败",
+    "超时",
+)
 
 
 @provider("recorded")
@@ -33,7 +48,10 @@ class Recorded(Provider):
     status_column: Text | None = None
     """Holds `success`, `ok` or nothing if the call gave an answer. Anything else makes it an error."""
 
+    _usual_status: str = PrivateAttr(default="status")
+
     def match_columns(self, columns: Collection[str]) -> None:
+        self._usual_status = next((column for column in columns if column.casefold() in ("status", "状态")), "status")
         for option, name in self.identity().items():
             alike = [column for column in columns if column.casefold() == name.casefold()]
             if len(alike) == 1:
@@ -50,8 +68,10 @@ class Recorded(Provider):
             request["documents"] = self._documents(fields.get(self.documents_column))
         if self.latency_column and fields.get(self.latency_column) is not None:
             request["latency_ms"] = self._latency(fields[self.latency_column])
-        if self.status_column and (status := str(fields.get(self.status_column, ""))).strip().lower() not in _ANSWERED:
-            request["status"] = status[:200]
+        if self.status_column or not request["output"].strip():
+            status = str(fields.get(self.status_column or self._usual_status, "")).strip()
+            if status.lower() not in _ANSWERED if self.status_column else status.lower() in _NOT_ANSWERED:
+                request["status"] = status[:200]
         return request
 
     async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
