@@ -67,3 +67,30 @@ def test_citations_after_see(project):
         "unknown_document": ["七天（见文档3）"],
     }
     assert_reasons(project, {"scorer": "citations"}, table, context=["a", "b"])
+
+
+def test_thousands_may_be_parted_by_spaces(project):
+    table = {
+        "match": [
+            (30000, "30 000"), ("30 000", "It is 30,000."), (1234567.5, "about 1\u202f234\u202f567.5 km"),
+            (30000, "共30 000元"), (30000, r"$30\ 000$"), (30000, "CHF 30'000"), (-1500, "-1 500"),
+            (500, "In 2023 500 were sold"), (200, "In Q1 200 were sold"), (8000, "138 0013 8000"),
+        ],
+        "wrong_number": [(0, "30 000"), (234, "1 234")],
+    }  # fmt: skip
+    assert_reasons(project, {"scorer": "number"}, table)
+
+
+def test_what_follows_the_number_is_not_taken_for_it(project):
+    table = {
+        "match": [
+            (18, "She makes $18 from 9 eggs."), (18, "她卖9个鸡蛋赚18元，每个2元。"),
+            (18, "18, because 3 boxes cost 6 each."),
+            (18, "18\n\nExplanation:\nEach of 3 boxes costs 6."), (18, "一共18元，因为每盒6元。"), (9, "18 / 2 = 9"),
+            (9, "Out of 20, the number sold is 9."), (9, "She had 20. She sells 9 eggs."),
+            (18, "She has 3 boxes, and since each costs 6 she makes 18."), (18, "有3盒，因为每盒6元，所以18元"),
+            (18, "20\n\nExplanation: wait, that is wrong, so 18."),
+        ],
+        "wrong_number": [(9, "She makes $18 from 9 eggs."), (6, "18, because 3 boxes cost 6 each.")],
+    }  # fmt: skip
+    assert_reasons(project, {"scorer": "number"}, table, input="Ann sells 9 eggs at $2 each. What does she make?")

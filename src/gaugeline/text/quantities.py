@@ -68,7 +68,7 @@ _NOT_A_NUMBER = (
 _IN_WORDS = rf"{_NOT_A_NUMBER}(?:{CHINESE}|{ENGLISH})(?<!千(?=[克米瓦卡]))"
 _LATEX = {
     re.compile(r"\\[dt]?frac\{(\d{1,20})\}\{(\d{1,20})\}"): r"\1/\2",
-    re.compile(r"\{,\}"): ",",
+    re.compile(r"\{,\}|(?<=\d)\\ (?=\d)"): ",",
     re.compile(r"\\times"): "×",
     re.compile(r"\^\{(-?\d{1,3})\}"): r"^\1",
     re.compile(r"\\text\{ ?|\\[,!]|\\(?=[%$])"): "",
@@ -89,6 +89,8 @@ _ANNOUNCED = re.compile(  # not "the result is", which also follows each step
 _SIGNS = {"rmb": "¥", "cny": "¥", "usd": "$", "eur": "€"}
 _RESPELLED: dict[re.Pattern[str], Callable[[re.Match[str]], str]] = {
     re.compile(r"\b(rmb|cny|usd|eur) ?(?=\d)", re.I): lambda code: _SIGNS[code[1].casefold()],
+    re.compile(r"(?<![0-9A-Za-z.,:/])(?<!\d[ '])[1-9]\d{0,2}(?:[ ']\d{3}){1,30}+(?![\d/:]|,\d{3}| \d)"):
+        lambda it: re.sub("[ ']", ",", it[0]),
     re.compile(r"([$¥€][\d.]{1,20}+)(M|B|bn)\b"): lambda it: f"{it[1]} {it[2][0].lower()}illion",
     re.compile(" ?([¼½¾])"): lambda it: f" {Fraction(numeric(it[1]))}",
     re.compile(r"(?<![\d.])(\d{1,9})[ 又]([1-9])/([2-9]|1\d)(?![\d/])"):
@@ -104,6 +106,14 @@ _GOES_ON = re.compile(r" ?(?:[π√]|\\(?:pi|sqrt)|\^\d)")
 _ARTICLE = re.compile(r"一[个种位]\w|one \w", re.I)
 LAST_FEW = 20  # of the announcements, and of the numbers
 _SUM = re.compile(r"[^=≈\n,;。]{0,200}+[=≈]")
+_EXPLANATION = re.compile(
+    r"^[ #]*+(?:explanation|reasoning|working|steps|解析|解释|理由|计算过程) ?[:\n]"
+    r"|\b(?:this|that) is because\b|这是因为|(?:(?<!and )\b(?:because|since)\b|因为)[^,.。;\n]{0,200}+\W{0,9}+\Z",
+    re.I | re.M,
+)
+_CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence|wait|actually)\b|所以|因此|故|综上|更正", re.I)
+_STATED = re.compile(r"(?:[=≈:是为共得]|\b(?:is|are|be|equals)) ?\Z")
+_SENTENCE_END = re.compile(r"[!?。\n]|\.\s")
 _OPERATOR = re.compile(r" ?[-+*/×÷x=≈^]")
 
 
@@ -171,8 +181,11 @@ def is_announced(text: str) -> bool:
     return bool(_ANNOUNCED.search(_readable(text)))
 
 
-def final_quantity(answer: str, unit: Unit | None) -> Quantity | None:
-    """The one announced last, or in bold on the last line with digits; else the last, at best of `unit`'s kind."""
+def final_quantity(answer: str, unit: Unit | None, question: str = "") -> Quantity | None:
+    """The one announced last, or in bold on the last line with digits; else the last, at best of `unit`'s kind.
+
+    An explanation that follows a lone number is not read, nor a figure of the question's that trails the answer.
+    """
     text = _readable(answer)
     for announcement in reversed(list(_ANNOUNCED.finditer(text))[-LAST_FEW:]):
         window = (text, announcement.end(), announcement.end() + 10 * REACH)
@@ -185,11 +198,34 @@ def final_quantity(answer: str, unit: Unit | None) -> Quantity | None:
                 return _result_of(found, text)
     lines = answer.strip().splitlines() or [""]
     last_line = next((line for line in reversed(lines) if _DIGIT.search(line)), lines[-1])
-    sources = (_readable(in_bold(last_line)), _ASIDE.sub(" ", text), text)
+    sources = (_readable(in_bold(last_line)), _unexplained(_ASIDE.sub(" ", text)), text)
     in_words = not _DIGIT.search(text)
     candidates = next(filter(None, (_last_few(source, in_words) for source in sources)), [])
-    alike = (each for each in reversed(candidates) if unit and each.unit and each.unit.measures == unit.measures)
-    return next(alike, candidates[-1] if candidates else None)
+    alike = [each for each in candidates if unit and each.unit and each.unit.measures == unit.measures]
+    return _last_own(alike or candidates, question) if candidates else None
+
+
+def _unexplained(text: str) -> str:
+    """Of "18, because 2 boxes hold 9 each", the part before the reason."""
+    if (opening := _EXPLANATION.search(text)) and not _CONCLUDES.search(text, opening.start()):
+        before = text[: opening.start()]
+        return before if len(_last_few(before, in_words=False)) == 1 else text
+    return text
+
+
+def _last_own(candidates: list[Quantity], question: str) -> Quantity:
+    """In "she makes $18 from 9 eggs" it is 18, if the question gave the 9 and not the 18."""
+    last, text = candidates[-1], candidates[-1].found.string
+    if len(candidates) == 1 or not _DIGIT.search(question):
+        return last
+    given = {each.value for each in quantities(question)}
+    for each in reversed(candidates):
+        start = each.found.start()
+        if _SENTENCE_END.search(text, each.found.end(), last.found.start()):
+            break
+        if each.value not in given or _STATED.search(text, max(0, start - 9), start):
+            return each
+    return last
 
 
 def _result_of(found: re.Match[str], text: str) -> Quantity:

@@ -38,7 +38,7 @@ class Number(Comparing):
     def score(self, case: Case, answer: Answer) -> Score:
         expected = self.expected(case)
         references = list(map(_reference, expected))
-        if not (said := final_quantity(answer.output, references[0].unit)):
+        if not (said := final_quantity(answer.output, references[0].unit, case.input)):
             return Score.fails("no_number")
         if not said.is_whole_term:
             return Score.fails("wrong_number", f"{excerpt(str(said))} is only a part of a term")
