@@ -50,6 +50,8 @@ def read(reply, material="", scale=BINARY):
         ('{"label": "pass"}\nOn reflection:\nVerdict: fail', "ambiguous"),
         ('{"label": "pass"} No, wait: {"label": "fail", "reason": "it', "ambiguous"),
         ("pass\nfail", "ambiguous"),
+        ('{"a":1}' * 199 + '{"label": "pass"}', "pass"),
+        ('{"a":1}' * 200 + '{"label": "pass"}', "unreadable"),
         ('{"a":' * 100_000, "unreadable"),
         ('{"a":' * 30_000, "unreadable"),
     ],
@@ -114,3 +116,14 @@ def test_the_recorded_replies_of_real_judges_are_never_misread(reference_data):
 )
 def test_a_dressed_up_label_is_read(labels, reply, label):
     assert read_verdict(reply, Scale.of(labels, None), "the answer").label.name == label
+
+
+PIECES = [*"{}[]\":：,\n'%", "label", "reason", "confidence", "code", "结论", "pass", "fail", "```", "# ", "NaN", "İ"]
+PIECES += ['{"label":', '{"label":"pass",', '"reason":', '"confidence":', "1e999", "9" * 5000, "\\ud800", "[" * 400]
+
+
+@settings(derandomize=True, max_examples=300, deadline=None)
+@given(st.lists(st.sampled_from(PIECES), max_size=14).map("".join))
+def test_any_reply_gives_a_label_that_it_names_or_a_reason_why_not(reply):
+    outcome = read(reply)
+    assert outcome in ("unreadable", "ambiguous") or outcome in reply

@@ -142,6 +142,18 @@ def test_reuse_matches_the_request_whatever_the_limits(project, change, calls):
     assert len(service.calls) == 3 + calls
 
 
+def test_reuse_asks_again_if_only_a_tool_changed(project):
+    with Service() as service:
+        project.suite(targets={"m": service.target()})
+        for description, options, calls in (
+            ("a", (), 1),
+            ("a", ("--reuse", "latest"), 1),
+            ("b", ("--reuse", "latest"), 2),
+        ):
+            project.cases([{"input": "q", "reference": "ok", "tools": [{"name": "f", "description": description}]}])
+            assert (project.cli("run", "suite.yaml", *options).code, len(service.calls)) == (0, calls)
+
+
 def test_rescore_takes_new_metrics_and_mended_references_with_no_call(project):
     cases = numbered(4)
     project.cases([*cases[:3], cases[3] | {"reference": "wrong"}])

@@ -141,3 +141,10 @@ def test_any_text_is_scored_and_holds_itself(text):
 def test_sentences():
     assert len(sentences("已发货。明天到！还有问题吗？")) == 3
     assert sentences("1. Dr. Li paid 3.5 yuan. Done") == ["1. Dr. Li paid 3.5 yuan.", "Done"]
+
+
+def test_nan_from_a_function_is_left_out_and_never_written(project):
+    project.write("s.py", "def f(case, answer): return float(answer.output)")
+    outcome = run(project, {"scorer": "python", "function": "s.py:f"}, [{"answer": text} for text in ("1", "nan", "0")])
+    figure = outcome.run["metrics"]["m"]
+    assert (figure["score"], figure["scored"], figure["of"]) == (50, 2, 3) and "NaN" not in outcome.out

@@ -39,6 +39,7 @@ def english(reference_data):
     ("name", "answer", "reference", "expected"),
     [
         ("rouge1", "今天发货", "明天发货", 0.75),
+        ("rouge1", "今天发货", "今天发货", 1),
         ("rouge2", "今天发货", "明天发货", 2 / 3),
         ("rougeL", "发货今天", ["退款", "今天发货"], 0.5),
         ("rouge1", "Привет, мир", "привет друг", 0.5),

@@ -362,3 +362,10 @@ def test_what_coze_refuses_for_good_is_not_asked_again(run, serve_app, code, sai
     app = serve_app(lambda visit: {"code": code, "msg": "no"})
     outcome = run({"provider": "coze", "base_url": app.url[:-3], "bot_id": "1"})
     assert len(app.calls) == 1 and said in outcome.out + outcome.err
+
+
+@pytest.mark.parametrize("body", [AS_TEXT, AS_YAML])
+def test_a_list_in_a_column_is_one_case_and_arrives_as_a_list(ask, serve_app, body):
+    app = serve_app(lambda visit: {"answer": "ok"})
+    assert len(ask(http(app, body=body), [{"input": NASTY, "items": ["tea", "rice"]}])) == 1
+    assert [(visit.body["again"], visit.body["in"]) for visit in app.calls] == [(NASTY, [{"items": ["tea", "rice"]}])]

@@ -111,3 +111,10 @@ def test_a_stop_does_not_wait_for_cases_that_are_waiting(run, serve, limits):
     started = time.monotonic()
     assert run(service.target(limits=limits), MANY).code == 1
     assert len(service.calls) <= 3 and time.monotonic() - started < 50
+
+
+def test_a_run_that_was_told_to_wait_a_day_can_be_resumed(project, run, serve):
+    service = serve(lambda call: error(429, headers={"Retry-After": "86400"}))
+    assert run(service.target(), MANY[:3]).code == 1
+    service.reply = lambda call: "ok"
+    assert project.cli("resume", "latest", "--json").run["overall"]["score"] == 100

@@ -125,6 +125,9 @@ def test_a_broken_reply_is_an_error_and_never_a_score(answers_to):
         "nothing": (Raw(b""), "bad_reply", 3),
         "gateway": (Raw(b"<html>Bad gateway</html>", 502), "server_error", 3),
         "do not retry": (error(500, headers={"x-should-retry": "false"}), "server_error", 1),
+        "deep error": (Raw(b'{"error": ' + b"[" * 1015 + b"]" * 1015 + b"}", 400), "bad_request", 1),
+        "deep reply": (Raw(b'{"error": {"a": ' + b"[" * 1015 + b"]" * 1015 + b"}}"), "bad_reply", 3),
+        "one long event": (stream(said("x" * 16_000_001), STOP, DONE), "too_large", 1),
         "bad": (error(400), "bad_request", 1),
         "long": (error(400, code="context_length_exceeded"), "too_long", 1),
         "babbles": (Raw(itertools.repeat(said("x" * 2**20)), content_type="text/event-stream"), "too_large", 1),
@@ -154,3 +157,9 @@ def test_a_whole_answer_is_kept_whatever_nonsense_follows_it(ask, serve, after):
     service = serve(lambda call: stream(event(chunk({"content": "ok"}, "stop")), after, DONE))
     [answer] = ask(service.target())
     assert (answer["output"], answer["input_tokens"], len(service.calls)) == ("ok", None, 1)
+
+
+def test_arguments_nested_too_deeply_to_store_stay_text(answers_to):
+    written = {str(depth): "[" * depth + "]" * depth for depth in (200, 201, 600)}
+    answers = answers_to({name: Reply(tool_calls=[("f", text)], piece=999) for name, text in written.items()})
+    assert [type(answer["tool_calls"][0]["arguments"]) for answer in answers.values()] == [list, str, str]

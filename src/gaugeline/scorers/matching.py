@@ -1,8 +1,11 @@
 """Sets what was given against what was expected."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
+from functools import partial
+from itertools import islice
 from typing import Any, TypeVar
 
 from gaugeline.text.normalize import normalize, without_full_stop
@@ -50,9 +53,34 @@ def _as_number(value: Any, text: str) -> Decimal | None:
     return Decimal(text.replace(",", "")) if is_number else None
 
 
+def count_same(expected: list[Any], given: list[Any], *, ignore_case: bool) -> int:
+    """How many pairs of the same value there can be. Only like values are compared: a model in a loop gives many."""
+    same = partial(same_value, ignore_case=ignore_case)
+    if len(expected) * len(given) < 2:
+        return sum(map(same, expected, given))
+    alike: defaultdict[Hashable, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
+    for side, values in enumerate((expected, given)):
+        for value in values:
+            alike[_likeness(value)][side].append(value)
+    return sum(len(pair_off(wanted, said, same)) for wanted, said in alike.values())
+
+
+def _likeness(value: Any) -> Hashable:
+    """Equal for any two that `same_value` takes for the same."""
+    if isinstance(value, dict):
+        return frozenset((name, like) for name, each in value.items() if (like := _likeness(each)) is not None) or None
+    if isinstance(value, list):
+        return tuple(map(_likeness, value)) or None
+    if is_blank(value):
+        return None
+    text = _as_text(value, fold_case=True)
+    return text if (number := _as_number(value, text)) is None else number
+
+
 def pair_off(expected: Sequence[Item], given: Sequence[Other], fits: Callable[[Item, Other], bool]) -> dict[int, int]:
     """As many pairs as there can be, as the place of the given item → the place of the expected one."""
-    options = [[at for at, other in enumerate(given) if fits(item, other)] for item in expected]
+    fitting = ((at for at, other in enumerate(given) if fits(item, other)) for item in expected)
+    options = [list(islice(places, len(expected))) for places in fitting]  # with so many, one is always free
     pairs: dict[int, int] = {}
 
     def place(item: int, tried: set[int]) -> bool:

@@ -10,6 +10,7 @@ from gaugeline.core.case import Document
 from gaugeline.core.jsonio import dumps, loads
 from gaugeline.core.options import Options, Text, explain
 from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.text.json_answers import shallow
 
 _WANTED = "text, an Answer or a dict of its fields"
 
@@ -25,7 +26,7 @@ def check_document(item: Any) -> Any:
 
 def _plain_json(value: Any) -> Any:
     try:
-        return loads(dumps(value))
+        return loads(shallow(dumps(value)))
     except (TypeError, RecursionError):
         raise ValueError("should be JSON") from None
 

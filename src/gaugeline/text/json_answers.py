@@ -27,12 +27,17 @@ class NotJsonError(ValueError):
         self.reason = reason
 
 
-def parse_json(text: str) -> Any:
-    """By RFC 8259, so NaN is not JSON. Integers keep every digit."""
+def shallow(text: str) -> str:
+    """Raises NotJsonError for JSON so deep that copying or storing its value would overflow the stack."""
     if text.count("[") + text.count("{") > MAX_DEPTH and any(depth > MAX_DEPTH for depth, _ in _depths(text, 0)):
         raise NotJsonError("over_limit", f"nested more than {MAX_DEPTH} levels deep")
+    return text
+
+
+def parse_json(text: str) -> Any:
+    """By RFC 8259, so NaN is not JSON. Integers keep every digit."""
     try:
-        return _decode(text)
+        return _decode(shallow(text))
     except json.JSONDecodeError as error:
         raise NotJsonError("invalid_json", str(error)) from None
 

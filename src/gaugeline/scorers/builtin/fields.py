@@ -11,7 +11,7 @@ from gaugeline.core.options import Texts
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import Comparing
-from gaugeline.scorers.matching import is_blank, pair_off, precision_recall_f1, same_value
+from gaugeline.scorers.matching import count_same, is_blank, precision_recall_f1
 from gaugeline.text.forms import flattened, read_form
 from gaugeline.text.json_answers import NotJsonError
 from gaugeline.text.labels import label_key
@@ -77,7 +77,7 @@ class Fields(Comparing):
             wanted, given = _items(expected.get(name)), _items(form.get(name))
             if not wanted and len(given) == 1 and str(given[0]).strip().casefold() in _UNKNOWN:
                 given = []  # a model's way to leave a field empty
-            right = len(pair_off(wanted, given, lambda a, b: same_value(a, b, ignore_case=self.ignore_case)))
+            right = count_same(wanted, given, ignore_case=self.ignore_case)
             is_right = right == len(wanted) == len(given)
             is_key = _is_among(name, self.key_fields) if self.key_fields else name in expected
             tallies = (

@@ -105,7 +105,7 @@ def _in_json(reply: str) -> tuple[list[_Claim], str]:
     claims: list[_Claim] = []
     rest: list[str] = []
     kept = position = 0
-    for _ in range(MAX_OBJECTS):
+    for _ in range(MAX_OBJECTS + 1):
         if not (opening := _OPENING.search(reply, position)):
             return claims, "\n".join([*rest, reply[kept:]])
         try:

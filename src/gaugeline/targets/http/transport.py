@@ -139,7 +139,7 @@ class _Exchange:
         if response.status >= 300:
             body = await self._read_all(content, b"", MAX_ERROR_BODY)
             said = body.decode(errors="replace")
-            with suppress(ValueError, RecursionError):
+            with suppress(ValueError):
                 said = parse(body)
             raise classify(response.status, said, response.headers, self._endpoint)
         self._responded = True
@@ -165,7 +165,7 @@ class _Exchange:
 
     def answer(self) -> Answer:
         try:
-            answer = self._reader.answer()
+            answer = self._reader.checked_answer()
         except MISSHAPEN:
             raise self._misshapen(b"") from None
         answer.latency_ms = round((self._heard_at - self._sent_at) * 1000, 3)
@@ -212,7 +212,13 @@ class _Exchange:
     async def _read_events(self, content: aiohttp.StreamReader, data: bytes) -> None:
         reader, stream, size = self._reader, EventStream(self._reader.wants_names), 0
         while data:
-            if events := stream.feed(data):
+            events = stream.feed(data)
+            size += len(data)
+            if size > MAX_BODY and (size > MAX_STREAM or max(map(len, [stream.pending, *events])) > MAX_BODY):
+                if reader.complete:
+                    return
+                raise _too_large(MAX_STREAM if size > MAX_STREAM else MAX_BODY)
+            if events:
                 self._heard_at = perf_counter()
                 try:
                     reader.read_events(events)
@@ -226,9 +232,6 @@ class _Exchange:
                         self._postpone(self._loop.time() + LINGER)
                         await content.wait_eof()
                     return
-            size += len(data)
-            if size > MAX_BODY and (size > MAX_STREAM or len(stream.pending) > MAX_BODY):
-                raise _too_large(MAX_STREAM if size > MAX_STREAM else MAX_BODY)
             data = await content.readany()
         with suppress(*MISSHAPEN):  # half an event
             reader.read_events(stream.rest())

@@ -1,5 +1,6 @@
 """OpenAI's Chat Completions."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import ClassVar
 from uuid import uuid4
@@ -39,6 +40,7 @@ class ChatReader(Reader):
         self._reasoning: list[str] = []
         self._reasoning_key = ""
         self._reasoning_details: list[Json] = []  # OpenRouter's, with the signatures of the vendor behind it
+        self._detail_pieces: defaultdict[tuple[int, str], list[str]] = defaultdict(list)  # by block and key
         self._refusal: list[str] = []
         self._calls: list[_CallSoFar] = []
         self._call_at: dict[int | None, _CallSoFar] = {}
@@ -83,6 +85,9 @@ class ChatReader(Reader):
         )
         if self._calls or self._reasoning:
             thought: Json = {self._reasoning_key: answer.reasoning} if self._reasoning else {}
+            for (index, key), pieces in self._detail_pieces.items():
+                block = self._reasoning_details[index]
+                block[key] = joined([block.get(key) or "", *pieces])
             if self._reasoning_details:
                 thought["reasoning_details"] = self._reasoning_details
             answer.carried = thought, [call.signature for call in self._calls]
@@ -128,8 +133,8 @@ class ChatReader(Reader):
         last = self._reasoning_details[-1] if self._reasoning_details else {}
         key = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
         if key and all(last.get(same) == piece.get(same) for same in ("type", "index")) and not last.get("signature"):
-            whole = (last.get(key) or "") + (piece.get(key) or "")
-            last |= {name: value for name, value in piece.items() if value} | {key: whole}
+            last |= {name: value for name, value in piece.items() if value and name != key}
+            self._detail_pieces[len(self._reasoning_details) - 1, key].append(piece.get(key) or "")
         else:
             self._reasoning_details.append(piece)
 

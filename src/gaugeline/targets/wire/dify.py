@@ -1,5 +1,6 @@
 """The replies of Dify's chat applications and workflows."""
 
+from math import inf
 from typing import Any
 
 from gaugeline.core.answer import Answer, ToolCall
@@ -92,9 +93,8 @@ class DifyReader(Reader):
     def _cost(self, usage: Json) -> float | None:
         """Dify says 0 for a model whose price it does not know."""
         stated = str(usage.get("currency"))
-        return (
-            float(usage.get("total_price") or 0) or None if _CURRENCIES.get(stated, stated) == self._currency else None
-        )
+        cost = float(usage.get("total_price") or 0) if _CURRENCIES.get(stated, stated) == self._currency else 0
+        return cost if 0 < cost < inf else None
 
 
 class WorkflowReader(DifyReader):
@@ -146,7 +146,7 @@ class WorkflowReader(DifyReader):
 
 
 def _document(resource: Json) -> Document:
-    return Document(str(resource.get("document_name") or resource.get("position")), resource.get("content") or "")
+    return Document(str(resource.get("document_name") or resource.get("position")), as_text(resource.get("content")))
 
 
 def _calls(thought: Json) -> list[ToolCall]:

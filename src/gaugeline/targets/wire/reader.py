@@ -7,6 +7,7 @@ import orjson
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import dumps, loads
+from gaugeline.text.json_answers import MAX_DEPTH, shallow
 
 
 class Reader:
@@ -29,6 +30,17 @@ class Reader:
     def answer(self) -> Answer:
         raise NotImplementedError
 
+    def checked_answer(self) -> Answer:
+        """A reply may hold any JSON in any place, but scorers and pages rely on texts being texts."""
+        answer = self.answer()
+        if answer.conversation_id is not None:
+            answer.conversation_id = as_text(answer.conversation_id)
+        for call in answer.tool_calls:
+            call.id, call.result = (None if part is None else as_text(part) for part in (call.id, call.result))
+            if type(call.name) is not str:
+                raise TypeError("a tool call has no name")
+        return answer
+
 
 class Reported(Exception):
     """An error that came with status 200."""
@@ -37,11 +49,13 @@ class Reported(Exception):
         self.body = body
 
 
-MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, RecursionError)
+MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError, OverflowError)
 DONE = b"[DONE]"
 
 
 def parse(data: bytes) -> Any:
+    if len(data) > 2 * MAX_DEPTH and data.count(b"{") + data.count(b"[") > MAX_DEPTH:
+        shallow(data.decode(errors="replace"))
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:  # also for NaN, or half of an emoji whose other half is in the next event
@@ -50,7 +64,7 @@ def parse(data: bytes) -> Any:
 
 def parse_exactly(data: bytes) -> Any:
     """Slower, but keeps an order number of any length, where `parse` rounds one over 64 bits."""
-    return loads(data.decode("utf-8-sig", "replace"))
+    return loads(shallow(data.decode("utf-8-sig", "replace")))
 
 
 def joined(pieces: list[str]) -> str:
@@ -62,8 +76,8 @@ def joined(pieces: list[str]) -> str:
 def arguments_of(written: Any) -> Any:
     """A tool call's. Invalid JSON stays text."""
     if isinstance(written, str):
-        with suppress(ValueError, RecursionError):
-            return loads(written.strip() or "{}")
+        with suppress(ValueError):
+            return loads(shallow(written.strip() or "{}"))
     return {} if written is None else written
 
 
