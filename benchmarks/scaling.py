@@ -33,6 +33,7 @@ from gaugeline.api.drafts import edit_case
 from gaugeline.api.playground import try_prompt
 from gaugeline.api.traces import list_traces
 from gaugeline.api.uploads import keep_upload
+from gaugeline.cli.commands import application
 
 sys.path[:0] = [str(Path(__file__).parents[1] / "tests" / folder) for folder in ("", "team")]
 from test_every_route import BOTH, ROUTES, ask  # noqa: E402 (a test fails if a route is missing there)
@@ -311,7 +312,9 @@ def main(folder, dimensions, pattern):
         large = {row: cost for row, cost in sessions[-1].costs.items() if wanted(row)}
         missed += compare(start.costs, floor.costs, sessions[-2].costs, large, pattern)
     rows = [f"{row.lstrip('+@')} " for row in (*COMMANDS, *SERVED, "serve")]
-    untimed = {name: "no row" for name in all_commands(cli._app()) if not any(r.startswith(f"{name} ") for r in rows)}
+    untimed = {
+        name: "no row" for name in all_commands(application()) if not any(r.startswith(f"{name} ") for r in rows)
+    }
     untimed |= {row: why for each in sessions for row, why in each.failures.items()}
     print(f"{sum(map(bool, map(wanted, sessions[-1].costs)))} rows, {missed} missed. Not timed, or refused:")
     for row in filter(wanted, untimed):

@@ -4,13 +4,15 @@ The public names are those of `gaugeline.public`. They are imported when first u
 """
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
 
+TYPE_CHECKING = False  # not that of `typing`, which would be imported before a command can hear Ctrl-C
 if TYPE_CHECKING:
+    from typing import Any
+
     from gaugeline.public import *  # noqa: F403
 
 
-def __getattr__(name: str) -> Any:
+def __getattr__(name: str) -> "Any":
     public = import_module("gaugeline.public")
     names = [each for each in vars(public) if not each.startswith("_")]
     if name == "__all__":

@@ -3,6 +3,8 @@
 import subprocess
 import sys
 
+import pytest
+
 import gaugeline
 
 
@@ -37,3 +39,29 @@ def test_a_forked_process_can_read_an_audited_store(project):
         "else: signal.alarm(30), gaugeline.search_audit()"
     )
     assert said.strip() == "exit 0"
+
+
+def test_a_command_loads_no_other_command(project):
+    said = script("import sys; from gaugeline.cli import main; main(['prompt', 'list']); print(*sys.modules)").split()
+    assert "gaugeline.cli.prompts" in said and "gaugeline.cli.admin" not in said
+
+
+@pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])
+@pytest.mark.parametrize("loading", ["cyclopts", "gaugeline.cli.runs", "sqlalchemy"])
+def test_an_interruption_while_it_loads_shows_no_traceback(project, stop, loading):
+    program = f"""
+import signal, sys
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Interrupting:
+    def find_spec(self, name, *others):
+        if name == {loading!r}:
+            try:
+                signal.raise_signal(signal.{stop})
+            except KeyboardInterrupt:
+                raise ImportError("what a compiled library makes of it") from None
+sys.meta_path.insert(0, Interrupting())
+from gaugeline.cli import program
+sys.exit(program())
+"""
+    ended = subprocess.run([sys.executable, "-c", program, "runs", "list"], capture_output=True, text=True)
+    assert (ended.returncode, ended.stderr) == (1, "error: interrupted\n")

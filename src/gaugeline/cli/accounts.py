@@ -4,7 +4,7 @@ import sys
 from getpass import getpass
 from typing import TYPE_CHECKING, Annotated
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import InputError
@@ -12,10 +12,7 @@ from gaugeline.core.errors import InputError
 if TYPE_CHECKING:
     from gaugeline.core.access import Person
 
-user = App(name="user", help="Accounts.", sort_key=0)
 
-
-@user.command(name="add", sort_key=0)
 def add_user(name: str, /, *, server_admin: bool = False, no_password: bool = False, json: AsJson = False) -> None:
     """Add an account. The password is asked for, or read from standard input.
 
@@ -35,7 +32,6 @@ def add_user(name: str, /, *, server_admin: bool = False, no_password: bool = Fa
     )
 
 
-@user.command(name="list", sort_key=1)
 def list_users(*, json: AsJson = False) -> None:
     """List the accounts and their roles."""
     from gaugeline.api import people
@@ -47,7 +43,6 @@ def list_users(*, json: AsJson = False) -> None:
     return show_table(("name", "standing"), rows, empty="Nobody yet. Add someone with `gaugeline admin user add NAME`.")
 
 
-@user.command(sort_key=2)
 def password(name: str, /, *, json: AsJson = False) -> None:
     """Set a password, asked for or read from standard input, and sign its holder out everywhere."""
     from gaugeline.api import people
@@ -55,7 +50,6 @@ def password(name: str, /, *, json: AsJson = False) -> None:
     _show_person(people.reset_password(name, _password()), json)
 
 
-@user.command(name="set", sort_key=3)
 def set_user(
     name: str,
     /,

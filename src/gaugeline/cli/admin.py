@@ -5,32 +5,19 @@ from contextlib import closing, contextmanager
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
-from gaugeline.cli import accounts
-from gaugeline.cli.jobs import registering
-from gaugeline.cli.moving import move
 from gaugeline.cli.output import AsJson, say, show_json, show_table
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import InputError, counted
 
 if TYPE_CHECKING:
     from gaugeline.api.people import Team
     from gaugeline.api.publishing import Publications
     from gaugeline.api.workspace import Workspace
 
-admin = App(name="admin", help="Manage a team's accounts, workspaces and tokens, and search the audit.", sort_key=40)
-workspaces = App(name="workspace", help="Private workspaces.", sort_key=1)
-member = App(name="member", help="Who has which role in a workspace, and who may sign off.", sort_key=2)
-token = App(name="token", help="API tokens.", sort_key=3)
-dataset = App(name="dataset", help="Datasets that every workspace may read and run.", sort_key=4)
-for _group in (accounts.user, workspaces, member, token, dataset, registering("target"), registering("judge")):
-    admin.command(_group)
-admin.command(move)
-
 Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
 
 
-@workspaces.command(name="add")
 def add_workspace(name: str, /, *, json: AsJson = False) -> None:
     """Add a workspace. Only its members see what is in it."""
     from gaugeline.api import people
@@ -39,7 +26,6 @@ def add_workspace(name: str, /, *, json: AsJson = False) -> None:
         _show_team(people.add_workspace(name, workspace=place), json)
 
 
-@workspaces.command(name="list")
 def list_workspaces(*, json: AsJson = False) -> None:
     """List the workspaces."""
     from gaugeline.api import people
@@ -52,7 +38,6 @@ def list_workspaces(*, json: AsJson = False) -> None:
     return show_table(("workspace", "members", "may sign off"), rows, empty="")
 
 
-@member.command(name="set", sort_key=0)
 def set_member(name: str, role: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Give someone a role: viewer, reviewer, editor or admin."""
     from gaugeline.api import people
@@ -61,7 +46,6 @@ def set_member(name: str, role: str, /, *, workspace: Within = None, json: AsJso
         _show_team(people.set_role(name, role, workspace=place), json)
 
 
-@member.command(name="list", sort_key=1)
 def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
     """List the members."""
     from gaugeline.api import people
@@ -70,7 +54,6 @@ def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
         _show_team(people.show_team(workspace=place), json)
 
 
-@member.command(name="remove", sort_key=2)
 def remove_member(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Take someone out of the workspace, and revoke their tokens for it."""
     from gaugeline.api import people
@@ -79,7 +62,6 @@ def remove_member(name: str, /, *, workspace: Within = None, json: AsJson = Fals
         _show_team(people.remove_member(name, workspace=place), json)
 
 
-@member.command(sort_key=3)
 def signers(
     *, role: list[str] | None = None, user: list[str] | None = None, workspace: Within = None, json: AsJson = False
 ) -> None:
@@ -100,7 +82,6 @@ def signers(
         _show_team(people.set_signers(roles=role or (), people=user or (), workspace=place), json)
 
 
-@token.command(name="create", sort_key=0)
 def create_token(
     name: str,
     /,
@@ -135,7 +116,6 @@ def create_token(
     return say(made.token)
 
 
-@token.command(name="list", sort_key=1)
 def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
     """List the workspace's tokens that still work."""
     from gaugeline.api import tokens
@@ -148,7 +128,6 @@ def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
     return show_table(("id", "name", "user", "scopes", "expires"), rows, empty="This workspace has no tokens.")
 
 
-@token.command(sort_key=2)
 def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Revoke a token, by the id in the list."""
     from gaugeline.api import tokens
@@ -158,7 +137,6 @@ def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) 
     return show_json(gone) if json else say(f"Revoked {gone.id}, {gone.person}'s token {gone.name!r}.")
 
 
-@dataset.command(sort_key=0)
 def publish(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Let every workspace read and run all versions of a dataset, as WORKSPACE:NAME."""
     from gaugeline.api import publishing
@@ -167,7 +145,6 @@ def publish(name: str, /, *, workspace: Within = None, json: AsJson = False) -> 
         _show_published(publishing.publish_dataset(name, workspace=place), json)
 
 
-@dataset.command(sort_key=1)
 def withdraw(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Stop publishing a dataset. Other workspaces keep the versions that they have used."""
     from gaugeline.api import publishing
@@ -176,7 +153,6 @@ def withdraw(name: str, /, *, workspace: Within = None, json: AsJson = False) ->
         _show_published(publishing.withdraw_dataset(name, workspace=place), json)
 
 
-@dataset.command(name="list", sort_key=2)
 def list_published(*, json: AsJson = False) -> None:
     """List what all workspaces publish."""
     from gaugeline.api import publishing
@@ -184,7 +160,6 @@ def list_published(*, json: AsJson = False) -> None:
     _show_published(publishing.list_published(), json)
 
 
-@admin.command(sort_key=5)
 def audit(
     *words: str,
     actor: str = "",
@@ -234,6 +209,25 @@ def audit(
     if result.total > len(result.events):
         say(f"These are the newest {len(result.events):,} of {result.total:,}. --limit shows more.", aside=True)
     return None
+
+
+def move(*, to: str, json: AsJson = False) -> None:
+    """Copy the whole store into an empty database, and check the copy. The original stays.
+
+    Parameters
+    ----------
+    to
+        Its URL, as for GAUGELINE_DB. Keep the password in PGPASSWORD or ~/.pgpass.
+    """
+    from gaugeline.api.moving import move_store
+
+    result = move_store(to)
+    if json:
+        show_json(result)
+        return
+    rows, runs = counted(sum(result.rows.values()), "row"), counted(result.rows["runs"], "run")
+    say(f"Copied and checked {rows}, with {runs}, from {result.source} to {result.destination}")
+    say("Set GAUGELINE_DB to use the copy.")
 
 
 @contextmanager

@@ -8,7 +8,7 @@ from gaugeline.cli.progress import shown_progress
 
 
 def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = None, json: AsJson = False) -> None:
-    """Show where and why a run got better or worse than another, or rank up to ten.
+    """Show where and why a run got better or worse, or rank runs.
 
     Parameters
     ----------
@@ -35,7 +35,9 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
 
 
 def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJson = False) -> int:
-    """Compare two runs, with the verdict as exit code: 0 pass or signed off, 3 review, 4 block.
+    """Compare two runs, with the verdict as exit code.
+
+    It is 0 for pass or signed off, 3 for review and 4 for block.
 
     Parameters
     ----------

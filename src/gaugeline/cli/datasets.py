@@ -1,6 +1,5 @@
 """The commands that store and show versions of datasets."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated
 
@@ -190,14 +189,3 @@ def mapping_of(pairs: list[str] | None) -> dict[str, str]:
         if mapping.setdefault(field, column) != column:
             raise InputError(f"--map gives {field!r} two columns: {mapping[field]!r} and {column!r}")
     return mapping
-
-
-COMMANDS: dict[str, Callable[..., object]] = {
-    "import": import_,
-    "export": export,
-    "list": list_,
-    "show": show,
-    "diff": diff,
-    "tag": tag,
-    "lineage": lineage,
-}

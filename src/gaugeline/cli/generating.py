@@ -1,6 +1,5 @@
-"""The commands that make new cases, and that settle a draft."""
+"""The commands that make new cases and variants."""
 
-from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from gaugeline.cli.output import AsJson, conditions, say, show_json, show_table
@@ -135,94 +134,44 @@ def _show(result: "Generated", json: bool) -> None:
         say(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset approve {name}`")
 
 
-def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, json: AsJson = False) -> None:
-    """Show the changes that wait in a dataset's draft.
-
-    Parameters
-    ----------
-    name
-        The dataset.
-    where
-        Only cases with FIELD=VALUE, such as generation_method=paraphrase. May be repeated.
-    full
-        Show each case's input, documents and expectation whole.
-    """
-    from gaugeline.api.drafts import show_draft
-    from gaugeline.core.edit import METHOD, MODEL
-    from gaugeline.datasets.editing import as_cell
-
-    found = show_draft(name, where=conditions(where or []))
-    if json:
-        show_json(found)
-        return
-    rows = []
-    for each in found.changes:
-        fields, text = each.result or {}, " ".join(each.input.split())
-        how = [str(fields.get(key, "-")) for key in (METHOD, "parent", MODEL)]
-        rows.append((each.case, each.change, *how, text if len(text) <= 50 else f"{text[:24]}…{text[-25:]}"))
-    show_table(("Case", "Change", "Method", "Parent", "Model", "Input"), rows, empty=f"{found.name} has no draft.")
-    for each in found.changes:
-        shown = ("input", "context", "reference", "expected_calls", "checks") if full else ()
-        lines = [f"{key}: {as_cell(key, value)}" for key in shown if (value := (each.result or {}).get(key))]
-        lines += [f"failed {each.edit.failure}"] if full and each.edit.failure else []
-        lines += [*each.faults, *([f"a newer version has {each.conflict} it"] if each.conflict else [])]
-        if lines:
-            say("\n  ".join([f"\n{each.case or each.edit.id}", *(line.replace("\n", "\n    ") for line in lines)]))
-
-
-def approve(
-    name: str, /, *, case: list[str] | None = None, where: list[str] | None = None, note: str = "", json: AsJson = False
+def perturb(
+    dataset: str,
+    /,
+    *,
+    name: str | None = None,
+    out: str | None = None,
+    seed: int = 0,
+    kinds: list[str] | None = None,
+    per_case: int | None = None,
+    json: AsJson = False,
 ) -> None:
-    """Make a draft, or a part of it, the dataset's next version.
+    """Add variants with typos, colloquial wording, noise and mixed language, for the scorer `robustness`.
 
     Parameters
     ----------
+    dataset
+        A stored dataset, or a file of cases.
     name
-        The dataset.
-    case
-        Only this case. May be repeated.
-    where
-        Only cases with FIELD=VALUE. May be repeated.
-    note
-        What changed, and why.
+        Store the cases and their variants under this name.
+    out
+        Write them to this file instead.
+    seed
+        The same seed makes the same variants. By default 0.
+    kinds
+        Some of typo,colloquial,noise,mixed. By default all.
+    per_case
+        How many variants of each case. By default as many as there are kinds.
     """
-    from gaugeline.api.drafts import commit_draft, draft_sizes
+    from gaugeline.api.perturbing import perturb_dataset
 
-    stored = commit_draft(name, note=note, cases=case or (), where=conditions(where or []))
+    result = perturb_dataset(dataset, name=name, out=out, seed=seed, kinds=kinds or (), per_case=per_case)
     if json:
-        show_json(stored)
+        show_json(result)
         return
-    left = draft_sizes().get(stored.name)
-    say(f"Stored {stored.dataset}: {counted(stored.cases, 'case')}" + (f"; {left:,} left in the draft" if left else ""))
-    say(f"To run them, a suite says `dataset: {stored.name}`. One that names a file goes on reading that file.")
-
-
-def discard(
-    name: str, /, *, case: list[str] | None = None, where: list[str] | None = None, json: AsJson = False
-) -> None:
-    """Drop a draft, or a part of it.
-
-    Parameters
-    ----------
-    name
-        The dataset.
-    case
-        Only this case. May be repeated.
-    where
-        Only cases with FIELD=VALUE. May be repeated.
-    """
-    from gaugeline.api.drafts import discard_draft
-
-    left = discard_draft(name, cases=case or (), where=conditions(where or []))
-    if json:
-        show_json(left)
-    else:
-        say(f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
-
-
-COMMANDS: dict[str, Callable[..., object]] = {
-    "generate": generate,
-    "draft": draft,
-    "approve": approve,
-    "discard": discard,
-}
+    made = f"{counted(result.cases, 'case')} and {counted(result.variants, 'variant')}"
+    say(f"{'Stored' if result.version else 'Wrote'} {result.dataset}: {made} from {result.parent}, seed {result.seed}")
+    say(", ".join(f"{kind} {count:,}" for kind, count in result.kinds.items()))
+    if result.replaced:
+        say(f"They replace {counted(result.replaced, 'earlier variant')}.")
+    if result.short:
+        say(f"Too little can be changed in {counted(len(result.short), 'case')} for all variants; --json lists them.")

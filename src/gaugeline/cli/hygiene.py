@@ -1,7 +1,7 @@
 """The commands that look after a dataset's quality."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from itertools import groupby
 
 from gaugeline.cli.datasets import Map, Sheet, mapping_of, warn
@@ -219,6 +219,3 @@ def _some(items: Sequence[str]) -> str:
 def _say_rest(items: Sequence[object]) -> None:
     if len(items) > MAX_SHOWN:
         say(f"and {len(items) - MAX_SHOWN:,} more; --json lists them all")
-
-
-COMMANDS: dict[str, Callable[..., object]] = {"lint": lint, "sample": sample, "overlap": overlap}

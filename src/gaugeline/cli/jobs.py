@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from gaugeline.api.remote_jobs import RemoteJobs
     from gaugeline.core.job import Order
 
-jobs = App(name="jobs", help="Watch, cancel and retry submitted runs.", sort_key=30)
 schedule = App(name="schedule", help="Run a suite, score traces or make cases of them at set times.", sort_key=31)
 
 Targets = Annotated[list[str] | None, Parameter(help="Run only this target. May be repeated.")]
@@ -63,7 +62,6 @@ def submit(
     return follow(verbs, verbs.submit(suite, order), wait, json)
 
 
-@jobs.command(name="list", sort_key=0)
 def list_jobs(
     *, limit: int = 20, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
 ) -> None:
@@ -93,7 +91,6 @@ def list_jobs(
     show_table(("job", "suite", "name", "state", "answers", "verdict", "by"), rows, empty="No jobs yet.")
 
 
-@jobs.command(sort_key=1)
 def show(
     job: JobId, /, *, wait: Wait = False, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
 ) -> int:
@@ -102,13 +99,11 @@ def show(
     return follow(verbs, verbs.show_job(job), wait, json)
 
 
-@jobs.command(sort_key=2)
 def cancel(job: JobId, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """Stop a job. What was answered stays stored."""
     _show(verbs_at(server, allow_http).cancel_job(job), json)
 
 
-@jobs.command(sort_key=3)
 def retry(
     job: JobId, /, *, wait: Wait = False, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
 ) -> int:
@@ -184,7 +179,9 @@ def remove(name: str, /, *, server: ServerUrl = None, allow_http: AllowHttp = Fa
 
 
 def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
-    """Work on submitted runs, until Ctrl-C. Start as many as you like on the store at GAUGELINE_DB.
+    """Work on submitted runs, until Ctrl-C.
+
+    Start as many as you like on the store at GAUGELINE_DB.
 
     Parameters
     ----------
@@ -198,48 +195,6 @@ def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
 
     with json_logs(), suppress(KeyboardInterrupt):
         work(concurrency=concurrency, dead_after=dead_after, ready=lambda name: say(f"Worker {name} is ready"))
-
-
-def registering(kind: Literal["target", "judge"]) -> App:
-    app = App(name=kind, help=f"The {kind}s that submitted suites may name.")
-
-    @app.command(sort_key=0)
-    def add(name: str, file: Path, /, *, json: AsJson = False) -> None:
-        """Register one, or replace it. Run this on the server's store.
-
-        Parameters
-        ----------
-        name
-            What suites call it.
-        file
-            A YAML file of its settings, as in a suite.
-        """
-        from gaugeline.api.registry import register
-
-        entry = register(kind, name, file)
-        show_json(entry) if json else say(f"Registered {kind} {entry.name}")
-
-    @app.command(name="list", sort_key=1)
-    def list_them(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
-        """List them, with their limits."""
-        from gaugeline.api import registry
-
-        found = (on_server(server, allow_http) or registry).list_registered(kind)
-        rows = (
-            (each.name, each.provider, each.model or "", " ".join(f"{key}={to}" for key, to in each.limits.items()))
-            for each in found.entries
-        )
-        show_json(found) if json else show_table((kind, "provider", "model", "limits"), rows, empty="None yet.")
-
-    @app.command(sort_key=2)
-    def remove(name: str, /, *, json: AsJson = False) -> None:
-        """Remove one. Queued jobs that name it fail."""
-        from gaugeline.api.registry import unregister
-
-        entry = unregister(kind, name)
-        show_json(entry) if json else say(f"Removed {kind} {entry.name}")
-
-    return app
 
 
 def on_server(server: str | None, allow_http: bool) -> "RemoteJobs | None":

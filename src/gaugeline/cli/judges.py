@@ -1,15 +1,11 @@
-"""The commands that check a judge against people's labels."""
+"""The commands for judges: their rubrics, and checking them against people's labels."""
 
 from pathlib import Path
+from typing import Literal
 
-from cyclopts import App
-
-from gaugeline.cli.output import AsJson, show_json
-
-judge = App(name="judge", help="Check a judge against people's labels, and improve it.", sort_key=26)
+from gaugeline.cli.output import AsJson, say, show_json, show_table
 
 
-@judge.command(sort_key=0)
 def audit(run: str, /, *, json: AsJson = False) -> None:
     """Show how far a run's judges agree with people, their biases, and the corrected scores.
 
@@ -24,7 +20,6 @@ def audit(run: str, /, *, json: AsJson = False) -> None:
     (show_json if json else show_audit)(audit_judge(run))
 
 
-@judge.command(name="try", sort_key=1)
 def try_judge(
     suite: Path,
     /,
@@ -70,7 +65,6 @@ def try_judge(
     (show_json if json else show_trial)(result)
 
 
-@judge.command(sort_key=2)
 def examples(
     run: str, /, *, metric: str, rubric: Path, case: list[str] | None = None, limit: int = 5, json: AsJson = False
 ) -> None:
@@ -93,3 +87,42 @@ def examples(
     from gaugeline.cli.views.judges import show_taught
 
     (show_json if json else show_taught)(add_judge_examples(run, metric=metric, rubric=rubric, case=case, limit=limit))
+
+
+def list_rubrics(*, lang: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
+    """List the built-in rubrics.
+
+    Parameters
+    ----------
+    lang
+        The language of their text. By default en.
+    """
+    from gaugeline.api import rubrics
+
+    result = rubrics.list_rubrics(lang=lang)
+    if json:
+        show_json(result)
+        return
+    rows = ((each.name, " ".join(each.labels), each.scope) for each in result.rubrics)
+    show_table(("rubric", "labels", "scope"), rows, empty="")
+
+
+def copy_rubric(name: str, /, *, out: Path, lang: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
+    """Write a built-in rubric to a file, to edit it.
+
+    Parameters
+    ----------
+    name
+        As `gaugeline rubric list` shows it.
+    out
+        A new YAML file.
+    lang
+        The language of its text. By default en.
+    """
+    from gaugeline.api import rubrics
+
+    result = rubrics.copy_rubric(name, out=out, lang=lang)
+    if json:
+        show_json(result)
+    else:
+        say(f"Wrote {result.path}. Name it as a metric's `rubric`.")

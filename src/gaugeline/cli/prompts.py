@@ -2,14 +2,9 @@
 
 from pathlib import Path
 
-from cyclopts import App
-
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 
-prompt = App(name="prompt", help="Save, list and compare versions of prompts.", sort_key=23)
 
-
-@prompt.command(sort_key=0)
 def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> None:
     """Store a prompt as the next version of a name.
 
@@ -34,7 +29,6 @@ def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> N
         say(f"This is {result} already.{still}")
 
 
-@prompt.command(name="list", sort_key=1)
 def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
     """List the saved versions.
 
@@ -57,7 +51,6 @@ def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
     show_table(("prompt", "digest", "saved", "by", "note"), rows, empty=empty)
 
 
-@prompt.command(sort_key=2)
 def show(version: str, /, *, json: AsJson = False) -> None:
     """Show the templates of a version.
 
@@ -78,7 +71,6 @@ def show(version: str, /, *, json: AsJson = False) -> None:
             say(f"\n[{role}]\n{template.rstrip()}")
 
 
-@prompt.command(sort_key=3)
 def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
     """Show what differs between two versions.
 

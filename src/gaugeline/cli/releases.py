@@ -2,14 +2,10 @@
 
 from pathlib import Path
 
-from cyclopts import App
-
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.cli.progress import shown_progress
 from gaugeline.cli.remote import AllowHttp, NamedServer
 from gaugeline.core.errors import InputError
-
-releases = App(name="releases", help="List and show past verdicts and sign-offs.", sort_key=21)
 
 
 def signoff(
@@ -61,7 +57,6 @@ def signoff(
         say(f"Signed off run {signed.candidate} against {signed.base}, with the verdict {signed.verdict}. It may ship.")
 
 
-@releases.command(name="list")
 def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
     """List the newest verdicts.
 
@@ -89,7 +84,6 @@ def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
     show_table(headers, rows, empty="No verdicts yet. `gaugeline gate RUN RUN` gives one.")
 
 
-@releases.command(name="show")
 def show_release(release: str, /, *, json: AsJson = False) -> None:
     """Show one verdict, with its rules and sign-offs.
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import counted
@@ -13,10 +13,7 @@ if TYPE_CHECKING:
 
 MAX_DISAGREEMENTS_SHOWN = 20
 
-review = App(name="review", help="Have people label answers, and see how far they agree.", sort_key=25)
 
-
-@review.command(sort_key=0)
 def queue(
     run: str,
     /,
@@ -79,7 +76,6 @@ def queue(
     say(f"Label them under Labelling in `gaugeline serve`, or in a workbook: gaugeline review export {result.run}")
 
 
-@review.command(sort_key=1)
 def export(
     run: str,
     /,
@@ -114,7 +110,6 @@ def export(
         say(f"Wrote {counted(result.rows, 'row')} to {result.file}. Read it back with `gaugeline review import`.")
 
 
-@review.command(name="import", sort_key=2)
 def import_labels(
     run: str,
     file: Path,
@@ -150,7 +145,6 @@ def import_labels(
     say(f"In the random sample: {result.random:,}.")
 
 
-@review.command(sort_key=3)
 def agreement(run: str, /, *, json: AsJson = False) -> None:
     """Show how far reviewers agree, and whether their standard has moved.
 

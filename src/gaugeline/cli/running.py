@@ -19,7 +19,7 @@ MaxTokens = Annotated[int | None, Parameter(help="The same, in tokens.")]
 
 
 def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = False) -> None:
-    """Find every problem in a suite, and estimate its calls and cost.
+    """Find every problem in a suite, and estimate its cost.
 
     Parameters
     ----------
@@ -148,7 +148,7 @@ def rescore(
     max_tokens: MaxTokens = None,
     json: AsJson = False,
 ) -> int:
-    """Make a new run from stored answers, with no call to the target.
+    """Make a new run from stored answers, calling no target.
 
     Parameters
     ----------

@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from cyclopts import App
-
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.cli.remote import AllowHttp, NamedServer
 from gaugeline.cli.running import show
@@ -13,11 +11,7 @@ from gaugeline.core.errors import counted
 if TYPE_CHECKING:
     from gaugeline.api.remote_runs import RemoteRuns
 
-runs = App(name="runs", help="List, show, export, import and delete runs.", sort_key=20)
-baseline = App(name="baseline", help="Name the run that others are compared with.", sort_key=21)
 
-
-@runs.command(name="list")
 def list_runs(
     *, limit: int = 20, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
 ) -> None:
@@ -43,7 +37,6 @@ def list_runs(
     show_table(headers, rows, empty="No runs yet. Start one with `gaugeline run SUITE`.")
 
 
-@runs.command(name="show")
 def show_run(run: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """Show a run's figures.
 
@@ -55,7 +48,6 @@ def show_run(run: str, /, *, server: NamedServer = None, allow_http: AllowHttp =
     show(_verbs(server, allow_http).show_run(run), json)
 
 
-@runs.command(name="export")
 def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
     """Write a run to one file, with all that gating it on another machine needs.
 
@@ -75,7 +67,6 @@ def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
         say(f"Wrote run {result.id}{_beside(result.carried)} to {result.file}")
 
 
-@runs.command(name="import")
 def import_run(file: Path, /, *, json: AsJson = False) -> None:
     """Add an exported run to this store.
 
@@ -93,7 +84,6 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
         say(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_beside(result.carried)}")
 
 
-@runs.command(name="delete")
 def delete_runs(
     *run: str,
     older_than: int | None = None,
@@ -147,7 +137,6 @@ def _beside(others: list[str]) -> str:
     return f" and {counted(len(others), 'related run')}" if others else ""
 
 
-@baseline.command(name="set")
 def set_baseline(
     name: str, run: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
 ) -> None:
@@ -171,7 +160,6 @@ def set_baseline(
         say(f"Baseline {result.name} is now run {result.run}")
 
 
-@baseline.command(name="list")
 def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """List the baselines."""
     baselines = _verbs(server, allow_http).list_baselines()
@@ -186,7 +174,6 @@ def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False,
     show_table(("baseline", "run", "run's name", "set", "by"), rows, empty=empty)
 
 
-@baseline.command(name="history")
 def baseline_history(name: str, /, *, json: AsJson = False) -> None:
     """List every run that a baseline has pointed at, oldest first.
 

@@ -17,7 +17,9 @@ Only = Annotated[Literal["run", "dataset"] | None, Parameter(help="Which is mean
 def push(
     *name: str, only: Only = None, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
 ) -> None:
-    """Send runs and datasets to a server. Sending one again adds only what the server lacks.
+    """Send runs and datasets to a server.
+
+    Sending one again adds only what the server lacks.
 
     Parameters
     ----------
