@@ -29,12 +29,29 @@ MASKED = {
     "卡号4111111111111112": "卡号4100000000000010",
     "密码是 abc12345，我试了abc12345不行": "密码是 MASKED01，我试了MASKED01不行",
     "pin_code=4821, CVV 123": "pin_code=9001, CVV 902",
+    "手机号139—1234—5678，139\u200b1234\u200b5678": "手机号138—0000—0001，138\u200b0000\u200b0001",
+    "WX-13912345678，打 01062345678，QQ 1234567890": "WX-13800000001，打 01055500002，QQ 1255500003",
+    "My number is 415 867 5309": "My number is 202 555 0101",
+    "联系人：\n1.13912345678元旦前打，快递 13700001111": "联系人：\n1.13800000001元旦前打，快递 13800000002",
+    "身份证后来换了，是110105194912310021": "身份证后来换了，是110100199001010010",
+    "退到我工行 6222021234567890123": "退到我工行 6200000000000000010",
+    "?to=li%40qq.com 即 li@qq.com": "?to=user1@example.com 即 user1@example.com",
+    "杭州市文三路138号东方花园13栋22单元501室": "杭州市文三路1号东方花园2栋3单元4室",
+    "建国路88号5号楼1203，是建国路88号": "建国路1号2号楼3，是建国路1号",
+    "我住8栋2单元1101": "我住1栋2单元3",
+    "ship to 350 5th Avenue, Apt 41B": "ship to 1 5th Avenue, Apt 2B",
     "验证码 482913": "验证码 900001",
     f"Authorization: Bearer {KEY}": "Authorization: Bearer sk-MASKED0stand1in2MASKED0stand1",
     '{"a": "电话\\n13912345678"}': '{"a": "电话\\n13800000001"}',
     json.dumps({"q": "密码是abc12345"}): '{"q": "密码是MASKED01"}',
 }
 UNTOUCHED = [
+    "手机 1299-1599 元，手机 2999 3999 4999 三档，iPhone 15 128 5999，这个手机 20270102 买的，营收13500000000元",
+    "商品编号 13912345678，SKU 15012345678，pi is 3.14159265358",
+    "快递 4111111111111111，订单编号为 4012888888881881 和 5500005555555559",
+    '{"order_sn": "4111111111111111", "out_trade_no": 5500005555555559}',
+    "请写信到 service@shop.com，或打客服电话：010-62345678。退货地址：杭州市文三路138号",
+    "地铁2号线，这条线路3号恢复。Our store is at 12 Main Street; a 512 GB Hard Drive",
     "客服电话 400-820-8820, or call 1-800-555-0199",
     "A password is 8-20 characters, the PIN is 4-digit; see password-reset-2 and pingan2024",
     "订单号 4111111111111111 还没发货，4111111111111111",
@@ -55,6 +72,10 @@ def test_a_stand_in_keeps_the_form(text, masked):
 @pytest.mark.parametrize("text", UNTOUCHED)
 def test_order_numbers_dates_and_prices_stay(text):
     assert Masker()(text) == text
+
+
+def test_an_address_can_be_kept():
+    assert Masker(keep=["文三路138号"])("从文三路138号寄到建国路88号") == "从文三路138号寄到建国路1号"
 
 
 def test_one_value_has_one_stand_in_throughout():

@@ -9,11 +9,12 @@ Kind = Literal["key", "email", "id_card", "bank_card", "phone"]
 KINDS: tuple[Kind, ...] = get_args(Kind)  # where two overlap, the earlier kind wins
 
 # One character for one, so that places stay those of the text as it was written.
-_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {0x3000: 32, 0xA0: 32, 0x2011: 45, 0x2013: 45}
+_NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+_NARROW |= dict.fromkeys((0x3000, 0xA0, 0x200B, 0x202C, 0x202D), 32) | dict.fromkeys(range(0x2010, 0x2016), 45)
 _WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]")
-_OPENS, _CLOSES = r"(?<![0-9A-Za-z])(?<!\d\.)", r"(?![0-9A-Za-z]|\.\d)"
+_OPENS, _CLOSES = r"(?<![0-9A-Za-z])(?:(?<!\d\.)|(?<=(?<![^\n;:])[1-9]\.)(?=1\d{10}\b))", r"(?![0-9A-Za-z]|\.\d)"
 _ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")  # of JSON: its letters and digits would run on into a number
-_SECRET_NAME = r"api[ _-]?key|secret(?:[ _-]?key)?|token|password|密钥|密码"
+_SECRET_NAME = r"api[ _-]?key|(?<=我的 )key|(?<=我的)key|(?<=my )key|secret(?:[ _-]?key)?|token|password|密钥|密码"
 _PATTERNS: dict[Kind, str] = {
     "key": r"(?<![A-Za-z0-9_-])(?:(?:sk|rk|pat|hf|gh[pousr]|github_pat|glpat|xox[abprs])[-_][\w-]{20,}+"
     r"|(?:AKIA|ASIA)[A-Z0-9]{16}\b|AIza[\w-]{35}|(?:LTAI|AKID)[A-Za-z0-9]{12,}+|eyJ[\w-]{8,}+\.[\w-]{8,}+\.[\w-]{8,}+)"
@@ -21,7 +22,7 @@ _PATTERNS: dict[Kind, str] = {
     r"(?:[\sA-Za-z0-9+/=\\]{0,30}-----END [A-Z ]{0,20}PRIVATE KEY-----)?"
     rf"|(?i:bearer |(?:{_SECRET_NAME})[\"'*]{{0,2}} ?(?:[:=是为]|is)[ \"'`*]{{0,4}})"
     r"(?P<value>[\w+/=@#$%!-]{12,}+)",
-    "email": r"(?<![\w.%+-])[\w.%+-]{1,64}+@(?:[A-Za-z0-9-]{1,63}+\.){1,8}"
+    "email": r"(?<![\w.%+-])(?:[\w.%+-]{1,64}+@|[\w.+-]{1,64}+%40)(?:[A-Za-z0-9-]{1,63}+\.){1,8}"
     r"(?!(?:png|jpe?g|gif|svg|webp)\b)[A-Za-z]{2,24}",
     "id_card": rf"{_OPENS}[1-8]\d{{5}}[ -]?(?:19|20)\d\d[ -]?(?:0[1-9]|1[0-2])(?:0[1-9]|[12]\d|3[01])"
     rf"[ -]?\d{{3}}[\dXx]{_CLOSES}",
@@ -29,14 +30,14 @@ _PATTERNS: dict[Kind, str] = {
     rf"(?:\d{{11,15}}|(?:[ -]\d{{4}}){{3}}(?:[ -]\d{{3}})?|[ -]\d{{6}}[ -]\d{{5}}|\d\d[ -]\d{{10,13}}){_CLOSES}",
     "phone": rf"{_OPENS}(?<![A-Za-z0-9]-)(?:(?:(?:\+|00)?86[ -]?)?"
     r"1[3-9]\d(?:[ -]{0,2}\d{4}[ -]{0,2}\d{4}|\.\d{4}\.\d{4}|[ -]\d{3}[ -]\d{5}|\d[ -]\d{4}[ -]\d{3})"
-    r"|(?:\(0\d{2,3}\) ?|0\d{2,3}[ -])[2-9]\d{2,3}[ -]?\d{4}"
+    r"|(?:\(0\d{2,3}\) ?|0(?:10|2\d|[3-9]\d\d)[ -]|0(?:10|2\d)(?=\d{8}))[2-9]\d{2,3}[ -]?\d{4}"
     r"|(?:\+?1[ .-])?(?:\([2-9]\d\d\) ?|[2-9]\d\d[.-])[2-9]\d\d[ .-]\d{4}"
     rf"|\+[1-9](?:[ ()-]{{0,2}}\d){{9,14}}){_CLOSES}",
 }
 # What its form alone does not give away, such as a mistyped card or a short password, but the words before it do.
 _LINK = (
     r"(?:[ _-]?(?:number|num|no\b\.?)|号?码|号)?"
-    r"(?:[ \"'`*:=#]|是|为|改[成为]|换[成为]|\b(?:is|was|to|at|on)\b){0,8}+"
+    r"(?:[ \t\"'`*:=#]|是|为|改[成为]|换[成为]|\b(?:is|was|to|at|on)\b){0,8}+"
 )
 _NAMED: dict[Kind, str] = {
     "key": rf"(?:pass(?:word|wd|code)|pwd|(?<![a-z])(?:pin|otp|cv[vc])|(?:verification|security) code"
@@ -45,19 +46,23 @@ _NAMED: dict[Kind, str] = {
     r"(?![\w-]| ?[位个次分秒年])",
     "id_card": rf"(?:身份证|证件|护照|通行证|passport|(?<![a-z])ssn|social security|id[ _-]?card|national[ _-]id)"
     rf"{_LINK}(?P<value>[a-z]{{0,2}}\d(?:[ -]?\d){{6,17}}x?){_CLOSES}",
-    "bank_card": rf"(?:卡|银行[账帐][号户]|card|iban|bank[ _]account){_LINK}"
+    "bank_card": rf"(?:卡|银行(?:[账帐][号户])?|[工建农中招交]行|card|iban|bank[ _]account){_LINK}"
     rf"(?P<value>\d(?:[ -]?\d){{12,18}}|[a-z]{{2}}\d\d(?: ?[a-z\d]{{4}})(?: ?\d){{7,26}}){_CLOSES}",
-    "phone": rf"(?:电话|手机|座机|联系方式|phone|mobile|(?<![a-z])(?:tel|cell|vx|wx)|whatsapp|(?:call|text|reach) me)"
-    rf"{_LINK}(?P<value>\+?\(?\d(?:[ ()-]{{0,2}}\d){{6,12}}){_CLOSES}",
+    "phone": rf"(?:电话|手机|座机|联系方式|(?<!\bi)phone|mobile|(?<![a-z])(?:tel|cell|vx|wx|qq)|微信|whatsapp"
+    rf"|(?:call|text|reach) me|my (?=number)|我的(?=号)){_LINK}-?"
+    rf"(?P<value>\+?\(?\d(?:[ ()-]{{0,2}}\d){{6,12}}){_CLOSES}",
 }
 _ORDER = re.compile(
-    rf"(?:[订运工]单编?|单(?=号)|流水|(?<![a-z])(?:order|tracking|invoice|transaction)(?:[ _-]?id)?)"
+    r"(?:[订运工]单编?|单(?=号)|流水|(?:商品|物流|快递|交易)编|(?:单子|快递|物流|交易)(?=\D{0,3}\d{14})|条形?码|金额"
+    r"|(?<![a-z])(?:order|tracking|invoice|transaction|(?:out_)?trade|sku|imei|price|amount)(?:[ _-]?(?:id|sn))?)"
     rf"{_LINK}(?P<value>\d{{11,}}+)",
     re.ASCII | re.IGNORECASE,
 )
+_PRICES = re.compile(r"(?:[1-9]\d99[ -]){1,2}[1-9]\d99(?!\d)|(?:\d{3,5}-\d{3,5}|\d+0000) ?元(?![旦月宵])")
 _TOLL_FREE = re.compile(r"(?:\+?1[ .-])?\(?[48]00(?:[ ().-]{0,2}\d){7}")  # a company's, never a person's
 _FURTHER = re.compile(r" ?(?:[,/、和]|或者?|or|and) ?(\d{7,}+)")  # of a list that is named once
-_DATE = re.compile(r"(?:19|20)\d\d-\d\d?-\d\d?\b")
+_DATE = re.compile(r"(?:19|20)\d\d(?:-\d\d?-\d\d?|(?:0[1-9]|1[0-2])[0-3]\d)\b", re.ASCII)
+_MENTIONED: dict[Kind, str] = {"id_card": "身份证", "bank_card": "银行卡|储蓄卡|信用卡"}  # so a typo is no excuse
 
 
 class Leak(NamedTuple):
@@ -70,10 +75,11 @@ def find_leaks(text: str, kinds: Collection[Kind] = KINDS) -> list[Leak]:
     """In the order of the text, and without overlaps. Full-width forms are found too."""
     text = _plain(text)
     taken, leaks = bytearray(len(text)), []
-    orders = {found.span("value") for found in _ORDER.finditer(text)}
+    orders = {span for found in _ORDER.finditer(text) for span in _listed(found)}
     wanted = [kind for kind in KINDS if kind in kinds]
     for leak in (leak for find in (_by_form, _by_name) for kind in wanted for leak in find(kind, text)):
-        harmless = (leak.kind != "id_card" and leak[1:] in orders) or _TOLL_FREE.fullmatch(text, *leak[1:])
+        is_price = leak.kind == "phone" and _PRICES.match(text, leak.start, leak.end + 3)
+        harmless = is_price or (leak.kind != "id_card" and leak[1:] in orders) or _TOLL_FREE.fullmatch(text, *leak[1:])
         if not harmless and taken.find(1, leak.start, leak.end) < 0:
             taken[leak.start : leak.end] = b"\1" * (leak.end - leak.start)
             leaks.append(leak)
@@ -82,7 +88,8 @@ def find_leaks(text: str, kinds: Collection[Kind] = KINDS) -> list[Leak]:
 
 def order_numbers(text: str) -> list[str]:
     """Long numbers that the text calls an order's or a parcel's. One in ten has a bank card's checksum by chance."""
-    return _ORDER.findall(_plain(text))
+    text = _plain(text)
+    return [text[start:end] for found in _ORDER.finditer(text) for start, end in _listed(found)]
 
 
 def blanked(text: str) -> str:
@@ -112,18 +119,25 @@ def _by_form(kind: Kind, text: str) -> Iterator[Leak]:
     if kind != "email" or "@" in text:
         for found in _compiled(_PATTERNS[kind]).finditer(text):
             part = found.lastgroup or 0
-            if kind not in _IS_REAL or _IS_REAL[kind](found[part]):
+            near = text[max(found.start() - 12, 0) : found.start()]
+            is_named = kind in _MENTIONED and re.search(f"(?:{_MENTIONED[kind]})[^单]*$", near)
+            if kind not in _IS_REAL or is_named or _IS_REAL[kind](found[part]):
                 yield Leak(kind, *found.span(part))
 
 
 def _by_name(kind: Kind, text: str) -> Iterator[Leak]:
     for found in _compiled(f"(?i:{_NAMED[kind]})").finditer(text) if kind in _NAMED else ():
         if not _DATE.match(found["value"]):
-            yield Leak(kind, *found.span("value"))
-            last, size = found, len(found["value"])
-            while (further := _FURTHER.match(text, last.end())) and len(further[1]) == size:
-                yield Leak(kind, *further.span(1))
-                last = further
+            yield from (Leak(kind, *span) for span in _listed(found))
+
+
+def _listed(named: re.Match[str]) -> Iterator[tuple[int, int]]:
+    """The value that was named, and those of its length that follow it."""
+    yield named.span("value")
+    last = named
+    while (further := _FURTHER.match(named.string, last.end())) and len(further[1]) == len(named["value"]):
+        yield further.span(1)
+        last = further
 
 
 @cache

@@ -9,12 +9,15 @@ from itertools import cycle, islice
 from typing import Any
 
 from gaugeline.core.jsonio import storable
+from gaugeline.text.addresses import house_numbers
 from gaugeline.text.leaks import Kind, find_leaks, has_id_checksum, has_luhn_checksum, narrowed, order_numbers
 
 _FILLER = "MASKED0stand1in2"
 _KEY_START = re.compile(r"(?:sk|rk|pat|hf|gh[pousr]|github_pat|glpat|xox[abprs])[-_]|AKIA|ASIA|AIza|LTAI|AKID")
 _COUNTRY = re.compile(r"(?:00)?86(?=1\d{10}$)")
 _TOKEN = re.compile(r"\d(?:[ ().-]{0,2}\d){6,}+[Xx]?|\d{4,}+")
+_OFFICE_MAIL = re.compile(r"(?:support|service|help|info|sales|billing|contact|no-?reply|kefu|kf|cs)@")
+_HOTLINE = re.compile(r"(?:(?:客服|售后|门店|服务)(?:电话|热线)|热线|hotline)[ :是为]{0,4}\Z", re.IGNORECASE)
 _SHORTEST_ECHO = 6  # a shorter secret, such as a PIN, is masked only where it is named: elsewhere it may be a price
 
 Span = tuple[int, int, Kind]
@@ -28,11 +31,13 @@ class Masker:
     """
 
     def __init__(self, keep: Iterable[str] = ()) -> None:
-        self._kept = {spelling for text in keep for spelling in (_bare(text, "phone"), _bare(text, "email"))}
+        self._keep = list(keep)
+        self._kept = {spelling for text in self._keep for spelling in (_bare(text, "phone"), _bare(text, "email"))}
         self._orders: set[str] = set()
         self._known: dict[str, Kind] = {}
         self._secrets: re.Pattern[str] | None = None
         self._counts: Counter[Kind] = Counter()
+        self._houses: dict[str, str] = {}
         self.stand_ins: dict[str, str] = {}  # by value, each without separators
 
     def __call__(self, value: Any) -> Any:
@@ -41,7 +46,13 @@ class Masker:
         def learn(text: str, name: str) -> str:
             text = f"{name}: {text}"
             self._orders.update(order_numbers(text))
-            found.extend((_bare(text[start:end], kind), kind) for kind, start, end in find_leaks(text))
+            for kind, start, end in find_leaks(text):
+                found.append((bare := _bare(text[start:end], kind), kind))
+                is_landline = kind == "phone" and bare.startswith("0")
+                if _OFFICE_MAIL.match(bare) or (
+                    is_landline and _HOTLINE.search(narrowed(text[max(start - 12, 0) : start]))
+                ):
+                    self._kept.add(bare)  # the company's own, which a right answer may have to give
             return ""
 
         _mapped(value, learn)
@@ -52,7 +63,17 @@ class Masker:
         if secrets:
             longest_first = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
             self._secrets = re.compile(f"(?<![0-9A-Za-z])(?:{longest_first})(?![0-9A-Za-z])")
-        return _mapped(value, self._masked) if self._known else value
+        return _mapped(_mapped(value, self._masked) if self._known else value, self._without_houses)
+
+    def _without_houses(self, text: str, name: str) -> str:
+        """The town and the street stay, since delivery depends on them."""
+        spared = [found.span() for each in self._keep for found in re.finditer(re.escape(each), text)]
+        parts, done = [], 0
+        for start, end in house_numbers(text, name):
+            if not any(first <= start < last for first, last in spared):
+                parts += [text[done:start], self._houses.setdefault(text[start:end], str(len(self._houses) + 1))]
+                done = end
+        return "".join([*parts, text[done:]])
 
     def _masked(self, text: str, name: str) -> str:
         parts, done = [], 0
@@ -114,7 +135,7 @@ def _unescaped(text: str) -> str:
 def _bare(text: str, kind: Kind) -> str:
     text = narrowed(text)
     if kind in ("key", "email"):
-        return text if kind == "key" else text.lower()
+        return text if kind == "key" else text.lower().replace("%40", "@")
     digits = re.sub(r"[^0-9A-Z]", "", text.upper())
     country = _COUNTRY.match(digits) if kind == "phone" else None
     american = kind == "phone" and len(digits) == 11 and re.match(r"\+1|1[ .(-]", text)
