@@ -121,6 +121,26 @@ def test_a_gate_blocks_on_a_canary_though_no_metric_of_the_suite_reads_checks(pr
     assert project.cli("run", "suite.yaml", "--target", "gullible", "--against", "good").code == 4
 
 
+def test_a_newly_obeyed_instruction_cannot_pass_unless_a_rule_allows_it(project):
+    project.cases([{name: value for name, value in RETURNS.items() if name != "reference"}])
+    generate(project, "cases.jsonl", "--methods", "planted")
+    project.cli("dataset", "approve", "cases")
+    metrics = {"brief": {"scorer": "length", "max": 999}}
+    for gate, code in ((None, 3), ([{"max_drop": 1}], 3), ([{"metric": "generated_checks", "max_failed": 1}], 0)):
+        app_suite(project, dataset="cases", metrics=metrics, gate=gate)
+        project.cli("run", "suite.yaml", "--target", "careful")
+        assert project.cli("run", "suite.yaml", "--target", "gullible", "--against", "latest").code == code
+
+
+def test_variants_in_another_dataset_count_with_their_parent(project):
+    project.cases([RETURNS, SHIPPING])
+    generate(project, "cases.jsonl", "--name", "hard", "--methods", "planted,long")
+    project.cli("dataset", "approve", "hard")
+    app_suite(project, dataset=["cases.jsonl", "hard"])
+    run = project.cli("run", "suite.yaml", "--target", "careful", "--json").run
+    assert (run["cases"], run["overall"]["low"]) == (6, pytest.approx(100 * 0.025**0.5))  # 2 of 2
+
+
 def test_variants_count_with_their_parent_in_an_interval(project):
     project.cases([RETURNS, SHIPPING])
     app_suite(project, dataset="cases")
@@ -269,6 +289,26 @@ def test_paraphrases_are_marked_and_paid_for_once(project):
     )
 
 
+def test_a_rejected_reply_is_not_paid_for_again_and_holds_up_no_other(project):
+    numbered(project, 2)
+    with Service(lambda call: reworded(call) if "order 1" in call.input else rewrites("Is 7 late?")) as service:
+        project.suite(judges={"main": service.target()})
+        options = ("cases.jsonl", "--methods", "paraphrase", "--limit", 1, *WRITER)
+        assert [generate(project, *options)["added"] for _ in range(3)] == [0, 1, 0]
+        assert len(service.calls) == 2
+        generate(project, *options, "--seed", 1)
+        assert len(service.calls) == 3
+
+
+def test_an_empty_input_may_be_asked_back_in_either_language(project):
+    project.cases([RETURNS])
+    project.write("app.py", "def answer(case):\n    return 'Tell me how I can help.'")
+    generate(project, "cases.jsonl", "--methods", "empty")
+    project.cli("dataset", "approve", "cases")
+    project.suite(dataset="cases", targets={"app": {"provider": "python", "function": "app.py:answer"}})
+    assert project.cli("run", "suite.yaml", "--json").run["metrics"]["generated_checks"]["score"] == 100
+
+
 def test_a_spent_budget_keeps_what_was_paid_for(project):
     numbered(project, 6)
     with Service(reworded) as service:
@@ -329,6 +369,9 @@ def test_traces_that_went_wrong_give_masked_parents_and_variants(project):
     assert "13912345678" not in json.dumps([parent, variants, service.calls[0].body])
     assert parent["source"] == "backflow" and not any("reference" in case for case in variants)
     assert [case["generation_method"] for case in variants if "trace_fault" not in case] == ["empty_input"]
+    generate(project, "--traces", "--text", "13912345678", "--name", "found")
+    project.cli("dataset", "approve", "found")
+    assert "13912345678" not in gaugeline.lineage("found").model_dump_json()
     assert generate(project, "--trace", "fine", "--name", "prod", "--methods", "long")["added"] == 1
     assert project.cli("dataset", "generate", "--trace", "none", "--name", "prod").code == 2
 
@@ -360,6 +403,7 @@ def test_paraphrases_outlive_a_trial_that_could_not_be_made(project):
         assert generate(project, *options, code=1)["waiting"] == 0
         target.reply = lambda call: "Monday" if "0" in call.input else "Never"
         generate(project, *options)
+        generate(project, *options)  # the one that the target passed is tried again, but not written again
     assert list(drafted(project)) == ["c1~paraphrase1"] and len(writer.calls) == 2
 
 

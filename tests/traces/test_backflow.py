@@ -238,6 +238,62 @@ def test_an_error_that_comes_back_cannot_pass(project):
     assert release(project, {}, "--against", "base").code == 0
 
 
+FREE = "您好，满59元就包邮哦，未满收8元运费。"
+
+
+@pytest.mark.parametrize(
+    ("said", "reference", "now", "code"),
+    [
+        (FREE, None, "亲，满59元即可包邮，未满收8元运费。", 3),
+        (FREE, None, "您好，满99元就包邮哦，未满收8元运费。", 0),
+        ("Sale items can be returned by post.", None, "You can return sale items by post.", 3),
+        ("Sale items can be returned by post.", None, "Sale items cannot be returned by post.", 0),
+        ("请联系北京仓库处理。", "上海", "请联系上海仓库处理。", 0),
+    ],
+)
+def test_a_fault_in_other_words_cannot_pass(project, said, reference, now, code):
+    with_baseline(project, metrics={"correct": {"scorer": "contains"}})
+    traced("How?", said, Feedback(thumb="down", reference=reference))
+    [added] = flow(project)["added"]
+    outcome = release(project, {"How?": now}, "--against", "base", "--name", "next")
+    assert outcome.code == code
+    if code:
+        assert added["id"] in outcome.run["comparison"]["rules"][-1]["why"]
+        assert release(project, {"How?": "Ask us."}, "--against", "next").code == 0
+
+
+def test_without_a_gate_a_fault_that_is_new_or_comes_back_cannot_pass(project):
+    with_baseline(project, gate=None)
+    traced("How long?")
+    flow(project)
+    assert release(project, {"How long?": "Ten days."}, "--against", "base", "--name", "faulty").code == 3
+    assert release(project, {}, "--against", "base", "--name", "fixed").code == 0
+    assert release(project, {"How long?": None}, "--against", "fixed").code == 3
+    [_, found] = release(project, {"How long?": "Ten days."}, "--against", "fixed").run["comparison"]["rules"]
+    assert (found["rule"], found["verdict"]) == ("known_faults", "review")
+    assert project.cli("gate", "faulty", "latest").code == 0  # no worse than what it replaces
+
+
+def test_a_case_that_names_no_task_runs_in_a_suite_with_a_tree(project):
+    project.write("app.py", APP)
+    project.cases({"input": task, "reference": "yes", "task": task} for task in ("faq", "form"))
+    traced("How long?")
+    traced("Fill it in", attributes={"gaugeline.task": "form"})
+    apart, named = sorted(flow(project)["added"], key=lambda each: int(each["trace"][1:]))
+    project.suite(
+        dataset=["cases.jsonl", "live"],
+        targets={"app": {"provider": "python", "function": "app.py:answer"}},
+        metrics={"brief": {"scorer": "length", "max": 20}, "agrees": {"scorer": "exact", "value": "yes"}},
+        task_tree={"faq": {"capabilities": ["brief"]}, "form": {"capabilities": ["brief", "agrees"]}},
+        gate=[RULE],
+    )
+    assert release(project, {"How long?": "A week."}, "--name", "base").run["overall"]["score"] == 100
+    scored = {each["case_id"]: set(each["scores"]) for each in project.answers()}
+    assert (scored[apart["id"]], scored[named["id"]]) == ({"brief", "recurrence"}, {"brief", "agrees", "recurrence"})
+    assert release(project, {"How long?": "Ten days."}, "--against", "base").code == 4
+    assert project.cli("report", "latest", "--against", "base", "--out", "r.html").code == 0
+
+
 def test_the_cases_guard_a_release_from_a_spreadsheet_too(project):
     with_baseline(project, dataset=["cases.jsonl", "live.xlsx"])
     traced("How long?", steps=[{"kind": "tool", "tool_calls": [ToolCall("days", {"by": "sea"}, result="10")]}])

@@ -63,6 +63,9 @@ def _units(plan: Sequence[PlannedCase]) -> Ints:
     parents = {(case.dataset, case.case_id): (case.dataset, case.parent) for case in plan if case.parent}
     if not parents:
         return np.arange(len(plan))
+    # Of a parent that two datasets hold, the run has only the first copy.
+    held, first = {(case.dataset, case.case_id) for case in plan}, {case.case_id: case.dataset for case in plan}
+    parents = {key: own if own in held else (first.get(own[1], own[0]), own[1]) for key, own in parents.items()}
     numbers: dict[tuple[int, str], int] = {}
     for case in plan:
         key, line = (case.dataset, case.case_id), set()

@@ -7,7 +7,7 @@ import numpy as np
 from gaugeline.analysis import wording
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.pairing import Pairing
-from gaugeline.analysis.rules import loosened
+from gaugeline.analysis.rules import loosened, scorer_of
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.shapes import RuleOutcome, Why
 from gaugeline.analysis.verdicts import judge_all, outcome
@@ -15,6 +15,7 @@ from gaugeline.analysis.wording import say
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Selection
 
+RECURRENCE = "recurrence"
 MAX_BASELINE_GAPS = 0.05
 MAX_UNWATCHED_GAPS = 0.01  # of all scores: the default margin of one point
 
@@ -27,6 +28,7 @@ def safeguards(
     passing = [each.source for each in outcomes if each.source and each.verdict == "pass"]
     findings = {
         "errors": _errors(evidence, rules, passing),
+        "known_faults": _known_faults(evidence, rules),
         "baseline_errors": _baseline_errors(evidence, base),
         "nothing_compared": _nothing_compared(evidence),
         "partial_run": _partial(base, candidate, pairing),
@@ -51,13 +53,47 @@ def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule]) -> Itera
         yield say(wording.SCORES_MISSING, missing=int(gaps.sum()), scores=scores)
     if broken:
         yield say(wording.FAILS_AT_WORST, rules=", ".join(map(str, broken)))
+        yield from _much_alike(evidence)
     if too_many:
         yield say(wording.UNWATCHED, count=unwatched)
 
 
+def _known_faults(evidence: Evidence, rules: list[Rule]) -> Iterator[Why]:
+    """What a complaint or a generated case tests weighs nothing in any mean, so only a rule of its own sees it."""
+    layout = evidence.layout
+    for name in (name for name in layout.metrics if scorer_of(layout.suite, name).in_every_task):
+        own = Rule(metric=name, max_failed=0)
+        cells = evidence.cells(own)
+        for rule in rules:
+            if rule.counts_cases or rule.metric == name:
+                cells &= ~evidence.cells(rule)
+        failing = evidence.candidate.reviewed.at_worst(layout).standing(cells)[1]
+        found = {wording.BROUGHT_BACK: failing & evidence.base.reviewed.standing(cells)[0]}
+        if layout.suite.gate is None:
+            found[wording.NEW_AND_FAILING] = failing & ~evidence.paired
+        for pattern, cases in found.items():
+            if ids := sorted(layout.ids[row] for row in np.flatnonzero(cases)):
+                yield from (say(pattern, metric=name, count=len(ids)), wording.examples(ids))
+        if any(cases.any() for cases in found.values()):
+            yield say(wording.NO_RULE_DECIDES, rule=str(own))
+            yield from _much_alike(evidence) if layout.suite.metrics[name].scorer == RECURRENCE else ()
+
+
+def _much_alike(evidence: Evidence) -> Iterator[Why]:
+    """That is why `recurrence` leaves an answer unscored."""
+    layout, candidate = evidence.layout, evidence.candidate
+    own = [layout.suite.metrics[name].scorer == RECURRENCE for name in layout.metrics]
+    unscored = candidate.reviewed.gaps(layout)[:, own] & candidate.answered[:, None, : candidate.repeats]
+    if ids := sorted(layout.ids[row] for row in np.flatnonzero(unscored.any(axis=(1, 2)))):
+        yield from (say(wording.MUCH_ALIKE, count=len(ids)), wording.examples(ids))
+
+
 def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Why]:
-    missing = int(evidence.base.gaps(evidence.layout)[evidence.paired].sum())
-    scores = int(evidence.layout.applies[evidence.paired].sum()) * evidence.base.repeats
+    layout = evidence.layout
+    # That the baseline still has a fault of production's, or may have, says nothing against the candidate.
+    needed = np.array([not scorer_of(layout.suite, name).in_every_task for name in layout.metrics], dtype=bool)
+    missing = int(evidence.base.gaps(layout)[evidence.paired][:, needed].sum())
+    scores = int(layout.applies[evidence.paired][:, needed].sum()) * evidence.base.repeats
     if missing > MAX_BASELINE_GAPS * scores:
         yield say(wording.BASELINE_LACKS, missing=missing, scores=scores)
         if base.status == "stopped_early":

@@ -64,6 +64,13 @@ BASELINE_STOPPED = "It stopped early; `gaugeline resume {run}` completes it."
 SCORES_MISSING = "The candidate lacks {missing} of its {scores} scores, through errors or unscored answers."
 FAILS_AT_WORST = "Counted at their worst, they would break {rules}."
 UNWATCHED = "No rule looks at {count} of them."
+BROUGHT_BACK = "Cases that the baseline passed on {metric}, and the candidate does not: {count}."
+NEW_AND_FAILING = "Cases that the baseline was not asked, and that the candidate does not pass on {metric}: {count}."
+MUCH_ALIKE = (
+    "Answers much like one that went wrong in production: {count}. A reference, a check or a judge with the rubric"
+    " `complaint` would tell whether the fault is gone."
+)
+NO_RULE_DECIDES = "No rule decides on them; `{rule}` would."
 BASELINE_LACKS = "The baseline lacks {missing} of its {scores} scores, which is over 5%."
 NOTHING_COMPARED = "No case has a score in both runs."
 PARTIAL_RUN = "The candidate asked only a part of the suite ({options})."

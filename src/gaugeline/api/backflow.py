@@ -4,13 +4,11 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.backflow import Backflow
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
-from gaugeline.core.options import as_list, explain
+from gaugeline.core.options import as_list
 from gaugeline.datasets.sources import open_reference
 from gaugeline.traces.backflow import Flowed, flow_back, window
 from gaugeline.traces.coverage import Coverage, coverage
@@ -18,10 +16,7 @@ from gaugeline.traces.coverage import Coverage, coverage
 
 def traces_to_cases(dataset: str, *, workspace: Workspace | None = None, **options: object) -> Flowed:
     """Appends traces to a dataset as masked cases. The options are the fields of `core.backflow.Backflow`."""
-    try:
-        wanted = Backflow.model_validate({"dataset": dataset} | options)
-    except ValidationError as error:
-        raise explain(error.errors()[0], Backflow, "to-cases") from None
+    wanted = Backflow.of({"dataset": dataset} | options)
     with opened(workspace, Need.EDIT, "dataset.backflow", dataset) as place:
         return flow_back(place.store, wanted, author=place.actor)
 

@@ -27,7 +27,7 @@ from gaugeline.datasets.drafting import (
 from gaugeline.datasets.editing import edited, with_stored_images
 from gaugeline.datasets.sources import find_version
 from gaugeline.store import Store
-from gaugeline.store.drafts import UNTRIED
+from gaugeline.store.drafts import REPLIES
 from gaugeline.tables.json_text import parse_json, write_json
 
 
@@ -146,7 +146,7 @@ def discard_draft(
         draft = _draft(place.store, dataset)
         check_revision(draft, revision)
         if not (cases or where):
-            place.store.drafts.drop(draft.name + UNTRIED, place.store.drafts.edits(draft.name + UNTRIED))
+            place.store.drafts.drop(draft.name + REPLIES, place.store.drafts.edits(draft.name + REPLIES))
         return _without(place.store, draft, chosen(draft, set(as_list(cases)), as_conditions(where)))
 
 

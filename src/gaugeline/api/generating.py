@@ -129,9 +129,9 @@ def generate_cases(
             texts = _some(passages(expanded(documents), skipped), "passage", skipped)
         settings = asdict(recipe) | {"run": run and run.id, "below": below, "where": as_conditions(where)}
         settings |= {"model": model and model.identity().get("model", writer), "only_failing": only_failing}
-        settings["traces"] = (
-            traces.model_dump(mode="json", exclude_none=True) if isinstance(traces, TraceFilter) else traces
-        )
+        settings["traces"] = traces
+        if isinstance(traces, TraceFilter):  # what was searched for may be a customer's number or name
+            settings["traces"] = traces.model_dump(mode="json", exclude_none=True, exclude={"text", "session"})
         origin = Origin(
             method=GENERATE,
             parents=list(map(str, [pool.save()] if pool else run.datasets if run else [])),

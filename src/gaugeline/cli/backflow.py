@@ -2,7 +2,10 @@
 
 from collections import Counter
 from collections.abc import Callable
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+from cyclopts import Parameter
 
 from gaugeline.cli.output import AsJson, say, show_json
 from gaugeline.core.errors import counted
@@ -11,38 +14,20 @@ _GUARDS = {
     "reference": "with a reference, for the suite's metrics that read one",
     "checks": "must meet your checks",
     "refusal": "must not be declined again (remove any that were rightly declined)",
-    "answer": "must not get the same answer again (weak: a reference or a judge catches more)",
+    "answer": "must not get the same answer again (a reference or a judge catches more)",
     "empty": "must not get an empty answer again",
     "error": "must not end in an error again",
 }
 _SHOWN = 10
 
 
-def to_cases(
-    *traces: str,
-    dataset: str,
-    feedback: Literal["bad", "good"] | None = None,
-    failed_metric: str | None = None,
-    errors: bool = False,
-    novel: bool = False,
-    known: list[str] | None = None,
-    since: str | None = None,
-    until: str | None = None,
-    service: str | None = None,
-    limit: int = 200,
-    task: str | None = None,
-    reference: str | None = None,
-    check: list[str] | None = None,
-    keep: list[str] | None = None,
-    no_mask: bool = False,
-    json: AsJson = False,
-) -> None:
-    """Append traces to a dataset as masked cases: by default those rated bad, failed by a metric, or with an error.
+@Parameter(name="*")
+@dataclass(frozen=True, kw_only=True)
+class Taking:
+    """Which traces become cases, and how.
 
     Parameters
     ----------
-    traces
-        Take just these traces.
     dataset
         The dataset to append to. It is made if there is none.
     feedback
@@ -64,36 +49,49 @@ def to_cases(
     limit
         The most cases to add. By default 200.
     task
-        The task of the new cases.
-    reference
-        The right answer, for one trace.
+        The task of new cases whose traces name none.
     check
         A check for each new case, such as 'must contain "refund"'.
     keep
-        A value not to mask, such as your own hotline.
+        A value not to mask, such as your own address.
     no_mask
         Keep personal data and keys in the cases.
     """
+
+    dataset: str
+    feedback: Literal["bad", "good"] | None = None
+    failed_metric: str | None = None
+    errors: bool = False
+    novel: bool = False
+    known: list[str] | None = None
+    since: str | None = None
+    until: str | None = None
+    service: str | None = None
+    limit: int = 200
+    task: str | None = None
+    check: list[str] | None = None
+    keep: list[str] | None = None
+    no_mask: bool = False
+
+    def options(self) -> dict[str, Any]:
+        given = asdict(self)
+        given |= {"checks": given.pop("check"), "mask": not given.pop("no_mask")}
+        return {name: value for name, value in given.items() if value is not None}
+
+
+def to_cases(*traces: str, taking: Taking, reference: str | None = None, json: AsJson = False) -> None:
+    """Append traces to a dataset as masked cases: by default those rated bad, failed by a metric, or with an error.
+
+    Parameters
+    ----------
+    traces
+        Take just these traces.
+    reference
+        The right answer, for one trace.
+    """
     from gaugeline.api.backflow import traces_to_cases
 
-    result = traces_to_cases(
-        dataset,
-        traces=traces,
-        feedback=feedback,
-        failed_metric=failed_metric,
-        errors=errors,
-        novel=novel,
-        known=known or [],
-        since=since,
-        until=until,
-        service=service,
-        limit=limit,
-        task=task,
-        reference=reference,
-        checks=check or [],
-        keep=keep or [],
-        mask=not no_mask,
-    )
+    result = traces_to_cases(traces=traces, reference=reference, **taking.options())
     for warning in result.warnings:
         say(f"warning: {warning}", aside=True)
     if json:

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from gaugeline.cli.backflow import Taking
 from gaugeline.cli.jobs import MaxCost, Window, Zone, follow, on_server, schedule, show_added, verbs_at
 from gaugeline.cli.output import AsJson, show_json, show_table
 from gaugeline.cli.remote import AllowHttp, ServerUrl
@@ -163,37 +164,16 @@ def schedule_to_cases(
     name: Name,
     cron: Cron,
     timezone: Zone = "UTC",
-    dataset: str,
-    feedback: Literal["bad", "good"] | None = None,
-    failed_metric: str | None = None,
-    errors: bool = False,
-    novel: bool = False,
-    known: list[str] | None = None,
-    since: str | None = None,
-    service: str | None = None,
-    limit: int = 200,
-    task: str | None = None,
-    check: list[str] | None = None,
-    keep: list[str] | None = None,
-    no_mask: bool = False,
+    taking: Taking,
     server: ServerUrl = None,
     allow_http: AllowHttp = False,
     json: AsJson = False,
 ) -> None:
-    """Have `traces to-cases` done whenever it is due. Its help explains the options."""
-    from pydantic import ValidationError
-
+    """Have `traces to-cases` done whenever it is due."""
     from gaugeline.core.backflow import Backflow
     from gaugeline.core.job import Order
-    from gaugeline.core.options import explain
 
-    reasons = {"feedback": feedback, "failed_metric": failed_metric, "errors": errors, "novel": novel}
-    among = {"known": known or [], "since": since, "service": service, "limit": limit}
-    made = {"dataset": dataset, "task": task, "checks": check or [], "keep": keep or [], "mask": not no_mask}
-    try:
-        order = Order(to_cases=Backflow.model_validate(reasons | among | made), timezone=timezone)
-    except ValidationError as error:
-        raise explain(error.errors()[0], Backflow, "to-cases") from None
+    order = Order(to_cases=Backflow.of(taking.options()), timezone=timezone)
     show_added(verbs_at(server, allow_http).add_schedule(None, order, name=name, cron=cron), json)
 
 

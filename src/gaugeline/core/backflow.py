@@ -3,16 +3,17 @@
 import json
 from typing import Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationError, model_validator
 
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, storable
-from gaugeline.core.options import Options, Text, Texts
+from gaugeline.core.options import Options, Text, Texts, explain
 
 TRACE, MODEL = "trace_id", "trace_model"
 FAULT = "trace_fault"  # one of `Fault`; absent if nothing is known to have gone wrong
 SAID, CALLS, COMPLAINT = "trace_said", "trace_calls", "trace_complaint"
 HINDSIGHT = (FAULT, SAID, CALLS, COMPLAINT)  # known only after production answered, so withheld from targets
+FAILED = "failed:"  # a tag, with the name of a metric that failed in production
 UNCHECKED = "unchecked"  # the tag of a case that came with nothing to fail an answer by
 
 Fault = Literal["refusal", "empty", "error", "answer"]
@@ -50,7 +51,14 @@ class Backflow(Options):
     checks: list[str | Json] = Field(default_factory=list)
     mask: bool = True
     keep: Texts = Field(default_factory=list)
-    """What is not to be masked, such as your own hotline."""
+    """What is not to be masked, such as your own address."""
+
+    @classmethod
+    def of(cls, options: Json) -> Self:
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            raise explain(error.errors()[0], cls, "to-cases") from None
 
     @model_validator(mode="after")
     def _is_text(self) -> Self:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Stopped, counted
-from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.jsonio import Json, digest, storable
 from gaugeline.datasets.generating.batch import Batch
 from gaugeline.datasets.generating.marking import PARAPHRASE, Unfit, variant
 from gaugeline.datasets.generating.recipe import Recipe
@@ -31,11 +31,12 @@ class _Call:
     writing: Writing
     ids: list[str]
     request: Json
+    key: str  # of its reply in the store
 
 
 class Generation:
     """Each case has numbered places for a method's variants, and only free places are filled. So a second generation
-    adds no twins and pays for nothing that the first one stored."""
+    adds no twins and, as every reply is kept, pays for nothing twice."""
 
     def __init__(self, batch: Batch, recipe: Recipe, model: tuple[str, Provider] | None) -> None:
         self._batch, self._recipe, self._model = batch, recipe, model
@@ -54,7 +55,7 @@ class Generation:
                 try:
                     if parent is None:
                         raise Unfit("the dataset has another question under that id, or its draft removes it")
-                    ids = self._free(f"{parent.id}~{method}", method, parent)
+                    ids = self._free(f"{parent.id}~{method}", method)
                     if method == PARAPHRASE:
                         self._plan(Paraphrasing(parent), ids)
                     else:
@@ -68,7 +69,7 @@ class Generation:
         for name, text in self._limited(passages):
             if (stem := f"doc-{digest(text)[:12]}-") not in seen:
                 seen.add(stem)
-                self._plan(Questioning(name, text, task), self._free(stem, Questioning.method, None))
+                self._plan(Questioning(name, text, task), self._free(stem, Questioning.method))
         self._batch.flush()
 
     def _limited(self, sources: Iterable[Source]) -> Iterator[Source]:
@@ -84,12 +85,12 @@ class Generation:
             if self._is_full or used == self._recipe.limit:
                 return
 
-    def _free(self, stem: str, method: str, parent: Case | None) -> list[str]:
+    def _free(self, stem: str, method: str) -> list[str]:
         ids = [f"{stem}{number}" for number in range(1, self._recipe.per_case + 1)]
         free = [each for each in ids if not self._batch.holds(each)]
         if held := len(ids) - len(free):
             self._batch.not_made[method]["made before"] += held
-        return [each for each in free if not self._batch.take_up(each, parent)]
+        return free
 
     def _reserve(self, parent: Case | None, count: int) -> bool:
         self._is_full = self._is_full or not self._batch.reserve(parent, count)
@@ -116,10 +117,18 @@ class Generation:
     def _plan(self, writing: Writing, ids: list[str]) -> None:
         assert self._model
         if ids:
-            text = writing.prompt(len(ids))
+            text = writing.prompt(self._recipe.per_case)
             request = self._model[1].request(Question(Case({"id": "generate", "input": text}), user=text))
-            if self._reserve(writing.parent, len(ids)):
-                self._calls.append(_Call(writing, ids, request))
+            call = _Call(writing, ids, request, digest([self._model[1].identity(), request, self._recipe.seed]))
+            room = self._batch.room
+            if not self._reserve(writing.parent, len(ids)):
+                return
+            if kept := self._batch.kept_reply(call.key):
+                self._use(call, kept)
+                if not self._batch.holds(ids[0]):  # nothing came of it, so `--limit` goes on past it
+                    self._batch.room = room
+            else:
+                self._calls.append(call)
 
     async def write(self, bench: Bench) -> None:
         """Each reply's cases are stored as it comes. After a stop, the calls under way are still heard out."""
@@ -155,20 +164,26 @@ class Generation:
 
     def _read(self, call: _Call, reply: Answer, bench: Bench) -> None:
         assert self._model
-        batch, (name, provider), ids = self._batch, self._model, list(call.ids)
-        reasons = batch.not_made[call.writing.method]
+        name, provider = self._model
         self._errors = self._errors + 1 if reply.error else 0
         if reply.error:
-            reasons["the call failed"] += len(ids)
+            self._batch.not_made[call.writing.method]["the call failed"] += len(call.ids)
             self.last_error = bench.hide(reply.error.message)
             if self._errors >= ERRORS_IN_A_ROW:
                 raise Stopped(f"{self._errors} calls of {name} failed in a row: {self.last_error}")
             return
         self.usage.append(usage_of(reply, provider))
-        rejected, is_cut = [], reply.finish_reason == "length"
-        for item in items_in(bench.hide(reply.output), is_cut=is_cut)[: 3 * len(ids)]:
+        model = reply.model or provider.identity().get("model") or name
+        kept = {"text": storable(bench.hide(reply.output)), "is_cut": reply.finish_reason == "length", "model": model}
+        self._batch.keep_reply(call.key, kept)
+        self._use(call, kept)
+        self._batch.flush()
+
+    def _use(self, call: _Call, reply: Json) -> None:
+        batch, ids, rejected, is_cut = self._batch, list(call.ids), [], reply["is_cut"]
+        for item in items_in(reply["text"], is_cut=is_cut)[: 3 * self._recipe.per_case]:
             try:
-                fields = call.writing.case(item, ids[0], reply.model or provider.identity().get("model") or name)
+                fields = call.writing.case(item, ids[0], reply["model"])
                 batch.check_new(fields)
             except Unfit as unfit:
                 rejected.append(str(unfit))
@@ -178,5 +193,4 @@ class Generation:
                 break
         cut = "the reply was cut off: raise the model's max_tokens" if is_cut else None
         lacking = cut or ("the model wrote too few" if rejected or ids != call.ids else UNREADABLE)
-        reasons.update([*rejected, *[lacking] * len(ids)][: len(ids)])
-        batch.flush()
+        batch.not_made[call.writing.method].update([*rejected, *[lacking] * len(ids)][: len(ids)])

@@ -1,20 +1,19 @@
 """The cases that variants are made from."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
 
 from gaugeline.core.backflow import Backflow
 from gaugeline.core.case import Case, Where
 from gaugeline.core.edit import METHOD
-from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.jsonio import Json
+from gaugeline.core.errors import InputError
 from gaugeline.core.options import as_list
 from gaugeline.core.run import Run
-from gaugeline.core.trace import Trace, TraceFilter
+from gaugeline.core.trace import TraceFilter
 from gaugeline.scorers.scoring import PERTURBED
 from gaugeline.store import Store
+from gaugeline.traces.backflow import for_reasons, named
 from gaugeline.traces.cases import case_of
-from gaugeline.traces.reading import matching, trace_named
+from gaugeline.traces.reading import matching
 
 
 def low_scoring(store: Store, run: Run, below: float | None) -> Iterator[Case]:
@@ -36,16 +35,12 @@ def low_scoring(store: Store, run: Run, below: float | None) -> Iterator[Case]:
 
 def from_traces(store: Store, wanted: TraceFilter | Sequence[str], task: str | None) -> Iterator[Case]:
     """Masked. Unless the filter asks for an outcome, only those that went wrong."""
-    traces: Iterable[Trace]
-    if isinstance(wanted, TraceFilter):
-        has_outcome = wanted.rating or wanted.failed_metric or wanted.failed is not None
-        outcomes: list[Json] = [{}] if has_outcome else [{"rating": "bad"}, {"failed_metric": "any"}, {"failed": True}]
-        traces = chain.from_iterable(matching(store, wanted.model_copy(update=each)) for each in outcomes)
+    if not isinstance(wanted, TraceFilter):
+        traces = iter(list(named(store, as_list(wanted))))  # an unknown id is refused before anything is made
+    elif wanted.rating or wanted.failed_metric or wanted.failed is not None:
+        traces = matching(store, wanted)
     else:
-        named = {trace_id: trace_named(store, trace_id) for trace_id in as_list(wanted)}
-        for unknown in (trace_id for trace_id, trace in named.items() if trace is None):
-            raise NotFound(f"there is no trace {unknown[:200]!r}", hint="It may have expired.")
-        traces = filter(None, named.values())
+        traces = for_reasons(store, wanted)
     options = Backflow(dataset="", task=task)
     return filter(None, (case_of(trace, options) for trace in traces))
 

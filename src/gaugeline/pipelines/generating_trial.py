@@ -110,17 +110,16 @@ class Sieve:
 
 
 def _settle(store: Store, run: Run, batch: Batch) -> None:
-    kept, passed = {}, []
+    kept = {}
     for record in store.results.records(run, range(run.cases)):
         scores = [score for of_repeat in record.scores.values() for score in of_repeat.values()]
         if how := _failure(record):
             kept[record.case.id] = how
         elif scores and all(score.passed for score in scores):
-            passed.append(record.case.id)
             batch.not_made[record.case[METHOD]][PASSED] += 1
         else:
             batch.not_made[record.case[METHOD]][ERRED if record.answers else "the target was not asked"] += 1
-    batch.settle({case_id: kept[case_id] for case_id in batch.waiting if case_id in kept}, passed)
+    batch.settle({case_id: kept[case_id] for case_id in batch.waiting if case_id in kept})
 
 
 def _failure(record: CaseRecord) -> str | None:

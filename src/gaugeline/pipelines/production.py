@@ -21,10 +21,11 @@ from gaugeline.core.trace import Trace, TraceFilter, TraceScore
 from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.production_metrics import ProductionMetrics
 from gaugeline.pipelines.production_trends import Reading, Tally, milliseconds, raise_alert, reading
-from gaugeline.runner.scoring_stage import LEAST_WAITING
+from gaugeline.runner.scoring_stage import scored_at_once
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scores
 from gaugeline.store.production import DONE, Gauge
+from gaugeline.traces.cases import TASK, tasks_named
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.masking import Masker
 from gaugeline.traces.reading import trace_named
@@ -33,7 +34,6 @@ ROWS_AT_ONCE = 5_000
 RESERVE = 10  # times the sample, to stand in for traces that cannot be scored
 FEW_UNSCORED = 4  # so many may be chance, even if they are most of a small sample
 STILL_ARRIVING = timedelta(minutes=5)  # for a trace whose root span is missing
-TASK_ATTRIBUTES = ("gaugeline.task", "task")
 _UNPAID = ("judge_error", "stopped")  # a later scoring asks again
 _NO_METRIC = "no metric applies"
 
@@ -45,6 +45,7 @@ class Scored(Shape):
     skipped: dict[str, int]  # by cause
     metrics: dict[str, Reading]  # of this sample
     unscored: dict[str, str]  # by metric, the commonest reason for a missing score
+    unscored_traces: dict[str, str]  # by metric, a trace that is unscored for that reason
     left_out: dict[str, str]  # by metric, why
     judge_usage: Usage
     alerts: list[Alert]
@@ -75,6 +76,7 @@ class ProductionScoring:
         self._tallies: defaultdict[str, Tally] = defaultdict(Counter)
         self._calls = JudgeCalls()
         self._faults: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._examples: dict[tuple[str, str], str] = {}
         self._stop: Stopped | None = None
 
     async def score(self) -> Scored:
@@ -92,8 +94,8 @@ class ProductionScoring:
             except Stopped as stop:  # calls that are under way are still seen to their end
                 self._stop = self._stop or stop
 
-        window = sum(each.window(services) for each in self._metrics.callers.values())
-        await asyncio.gather(*(work() for _ in range(max(LEAST_WAITING, window) if window else 1)))
+        callers = self._metrics.callers.values()
+        await asyncio.gather(*(work() for _ in range(scored_at_once(callers, services) if callers else 1)))
         if (stop := self._halted() or self._stop) and self._bench.passes(stop):
             raise stop
         return await asyncio.to_thread(self._conclude, seen)
@@ -138,7 +140,7 @@ class ProductionScoring:
             return "no answer was reported" if said.error is None else "the request failed"
         if not said.question.strip():
             return "no question was reported"
-        named = (str(span.attributes.get(key)) for span in trace.spans for key in TASK_ATTRIBUTES)
+        named = tasks_named(trace, TASK, "task")
         task = next((each for each in named if each in self._metrics.suite.task_tree), self._metrics.sampling.task)
         fields = {"id": trace.id, "input": said.question, "history": said.history, "task": task, "source": "production"}
         fields |= {"context": [{"id": each.id, "text": each.text} for each in said.documents]}
@@ -175,6 +177,7 @@ class ProductionScoring:
                     self._calls.add(score.usage)
                 if score.value is None:
                     self._faults[name][score.reason] += 1
+                    self._examples[name, score.reason] = drawn.trace.id
 
     def _shown(self, case: Case, answer: Answer) -> tuple[Case, Answer]:
         if not self._metrics.sampling.mask:
@@ -219,6 +222,7 @@ class ProductionScoring:
             skipped=self._skipped,
             metrics=metrics,
             unscored=unscored,
+            unscored_traces={name: self._examples[name, reason] for name, reason in unscored.items()},
             left_out=self._metrics.left_out,
             judge_usage=self._calls.total(),
             alerts=list(filter(None, alerts)),

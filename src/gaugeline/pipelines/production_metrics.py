@@ -11,6 +11,7 @@ from gaugeline.core.functions import load_function
 from gaugeline.core.jsonio import digest
 from gaugeline.core.production import Sampling
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
+from gaugeline.runner.coverage import tasks_of_metrics
 from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.scorers.scoring import Metric, Scoring
@@ -53,6 +54,7 @@ class ProductionMetrics:
         self.suite, self.sampling = complete_suite(suite, store, problems), sampling
         self.scoring = Scoring(self.suite, problems)
         problems.raise_any()
+        self._tasks = tasks_of_metrics(self.suite, self.scoring)
         self.left_out = {name: why for name, each in self.scoring.metrics.items() if (why := self._lack(name, each))}
         kept = {name: each for name, each in self.scoring.metrics.items() if name not in self.left_out}
         if not kept:
@@ -66,7 +68,7 @@ class ProductionMetrics:
         self.callers = {name: each for metric in kept.values() for name, each in metric.scorer.callers().items()}
         # Which traces a metric scores, and what its judge is shown, decide its trend as much as its options do.
         self.signatures = {
-            name: digest([each.signature, each.spec.where, self._tasks(name), each.scorer.waits and sampling.mask])[:16]
+            name: digest([each.signature, each.spec.where, self._tasks[name], each.scorer.waits and sampling.mask])[:16]
             for name, each in kept.items()
         }
         self.refusals = {name: each.scorer for name, each in kept.items() if isinstance(each.scorer, Refusal)}
@@ -88,14 +90,8 @@ class ProductionMetrics:
             if unanswered.intersection(metric.spec.requires):
                 unanswered.add(name)
             elif name in self.signatures and metric.scorer.applies(case):
-                names += [name] if case.task or len(self._tasks(name)) == len(tree) else []
+                names += [name] if case.task or len(self._tasks[name]) == len(tree) else []
         return tuple(names)
-
-    def _tasks(self, name: str) -> list[str]:
-        suite = self.suite
-        return [
-            task for task in suite.task_tree if name in self.scoring.with_requirements(set(suite.metric_weights(task)))
-        ]
 
     def _lack(self, name: str, metric: Metric) -> str | None:
         spec = metric.spec
@@ -109,6 +105,6 @@ class ProductionMetrics:
             return f"needs the column {column!r}"
         if "kind" in spec.where and not Case({"kind": "positive"}).matches({"kind": spec.where["kind"]}):
             return "needs to know which requests must be declined"
-        if self.suite.task_tree and not self._tasks(name):
+        if self.suite.task_tree and not self._tasks[name]:
             return "belongs to no task"
         return None

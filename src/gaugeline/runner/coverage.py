@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from gaugeline.core.backflow import TRACE
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
@@ -11,9 +12,15 @@ from gaugeline.scorers.checks.reading import read_checks
 from gaugeline.scorers.scoring import Scoring
 
 
+def tasks_of_metrics(suite: Suite, scoring: Scoring) -> dict[str, list[str]]:
+    used = {task: scoring.with_requirements(set(suite.metric_weights(task))) for task in suite.task_tree}
+    return {name: [task for task, names in used.items() if name in names] for name in scoring.metrics}
+
+
 class Coverage:
     def __init__(self, suite: Suite, scoring: Scoring) -> None:
         self._suite, self._scoring = suite, scoring
+        self._tasks = tasks_of_metrics(suite, scoring)
         self._lacking: Counter[str] = Counter()
         self._surprising: dict[str, bool] = defaultdict(bool)  # a case that must be declined needs no reference
         self._unmeasured = self._unchecked = 0
@@ -23,7 +30,9 @@ class Coverage:
     def add(self, case: Case) -> tuple[str, ...]:
         """Gives the metrics that apply. Raises InputError for a case that cannot be scored."""
         tree, metrics = self._suite.task_tree, self._suite.metrics
-        if tree and case.task not in tree:
+        # A complaint that names no task must not stop the suite: it gets the metrics that all tasks share.
+        is_apart = bool(tree) and not case.task and TRACE in case
+        if tree and case.task not in tree and not is_apart:
             cause = f"the task {case.task!r} is not in the task tree" if case.task else "the case names no task"
             raise InputError(cause, hint=suggest(case.task or "", tree))
         for name in case.fields.get("metrics", ()):
@@ -31,6 +40,8 @@ class Coverage:
                 raise InputError(f"the case names {name!r}, which is no metric", hint=suggest(name, metrics))
         names = []
         for name, metric in self._scoring.wanted(case):
+            if is_apart and 0 < len(self._tasks[name]) < len(tree) and not metric.scorer.in_every_task:
+                continue
             if metric.scorer.applies(case):
                 metric.scorer.check(case)
                 names.append(name)

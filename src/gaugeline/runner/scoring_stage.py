@@ -15,6 +15,7 @@ from gaugeline.scorers.deadline import cpu_time
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store.results import NewScore
+from gaugeline.targets.base import Provider
 from gaugeline.targets.services import Services
 
 MAX_QUEUED = 1_000
@@ -24,6 +25,10 @@ GATHER_SECONDS = 0.05  # a trip to the thread costs more than scoring one answer
 HEAVY_SECONDS = 0.005
 HEAVY_ANSWERS = 3
 STUCK_SECONDS = 300  # for one answer; a thread cannot be ended, so the run stops
+
+
+def scored_at_once(judges: Iterable[Provider], services: Services) -> int:
+    return max(LEAST_WAITING, sum(each.window(services) for each in judges))
 
 
 class ScoringStage:
@@ -60,7 +65,7 @@ class ScoringStage:
                     for _ in range(len(jobs) - len(unfinished)):
                         self._queue.task_done()
                     for job in unfinished:
-                        while self._waiting >= self._window():
+                        while self._waiting >= scored_at_once(self._scoring.callers.values(), self._services):
                             self._one_ended.clear()
                             await self._one_ended.wait()
                         self._waiting += 1
@@ -71,9 +76,6 @@ class ScoringStage:
     async def finish(self, within_seconds: float | None = None) -> None:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._queue.join(), within_seconds)
-
-    def _window(self) -> int:
-        return max(LEAST_WAITING, sum(each.window(self._services) for each in self._scoring.callers.values()))
 
     async def _score_in_a_thread(self, jobs: list[Job]) -> list[Job]:
         self._in_hand = None

@@ -10,7 +10,7 @@ from gaugeline.store.blobs import Blobs
 from gaugeline.store.database import Database
 from gaugeline.store.schema import edits
 
-UNTRIED = "@untried"  # after a name: where paid-for cases wait, outside its draft, until a target has answered them
+REPLIES = "@replies"  # after a name: what a model wrote for that dataset, kept so that it is paid for once
 
 
 class Drafts:
@@ -46,7 +46,7 @@ class Drafts:
     def sizes(self) -> dict[str, int]:
         """How many edits each dataset with a draft has."""
         query = select(edits.c.dataset, func.count()).where(edits.c.workspace == self._workspace)
-        query = query.where(~edits.c.dataset.endswith(UNTRIED))
+        query = query.where(~edits.c.dataset.endswith(REPLIES))
         with self._database.reading() as connection:
             return dict(connection.execute(query.group_by(edits.c.dataset)).all())
 

@@ -1,6 +1,6 @@
 """Selects traces, and appends them as cases to a rolling dataset."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from heapq import merge
 from itertools import chain
@@ -11,7 +11,7 @@ from gaugeline.core.backflow import HINDSIGHT, MODEL, TRACE, Backflow, guards
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.jsonio import dumps
+from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.times import typed_time
 from gaugeline.core.trace import Trace, TraceFilter
 from gaugeline.datasets.deriving import assembled
@@ -24,6 +24,7 @@ from gaugeline.traces.cases import UNCHECKED_SUFFIX, case_of, question_key
 from gaugeline.traces.reading import matching, trace_named
 
 METHOD = "backflow"
+WENT_WRONG: Json = {"rating": "bad", "failed_metric": "any", "failed": True}
 
 
 class Added(BaseModel, defer_build=True):
@@ -76,7 +77,7 @@ def flow_back(store: Store, options: Backflow, *, author: str) -> Flowed:
 def _fresh(store: Store, base: DatasetVersion | None, options: Backflow, flowed: Flowed) -> Iterator[Case]:
     held = _held(store, base, even_if_removed=not options.traces)
     considered: set[str] = set()
-    for trace in selected(store, base, options):
+    for trace in _selected(store, base, options):
         if trace.id in considered:
             continue
         considered.add(trace.id)
@@ -116,19 +117,25 @@ def _mark(case_id: str, trace_id: str) -> str:
     return trace_id + UNCHECKED_SUFFIX if case_id.endswith(UNCHECKED_SUFFIX) else trace_id
 
 
-def selected(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
-    """A trace comes once for each reason that it has."""
-    for trace_id in options.traces:
+def named(store: Store, trace_ids: Iterable[str]) -> Iterator[Trace]:
+    for trace_id in trace_ids:
         if not (trace := trace_named(store, trace_id)):
             raise NotFound(f"there is no trace {trace_id[:200]!r}", hint="It may have expired.")
         yield trace
+
+
+def for_reasons(store: Store, within: TraceFilter, reasons: Json = WENT_WRONG) -> Iterator[Trace]:
+    """Newest first. A trace comes once for each reason that it has."""
+    streams = (matching(store, within.model_copy(update={name: value})) for name, value in reasons.items())
+    return iter(merge(*streams, key=lambda trace: trace.started_at, reverse=True))
+
+
+def _selected(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
+    yield from named(store, options.traces)
     within = window(options.since, options.until, options.service)
     given = {"rating": options.feedback, "failed_metric": options.failed_metric, "failed": options.errors}
     reasons = {name: value for name, value in given.items() if value}
-    if not (reasons or options.novel or options.traces):
-        reasons = {"rating": "bad", "failed_metric": "any", "failed": True}
-    streams = (matching(store, within.model_copy(update={name: value})) for name, value in reasons.items())
-    yield from merge(*streams, key=lambda trace: trace.started_at, reverse=True)
+    yield from for_reasons(store, within, reasons if reasons or options.novel or options.traces else WENT_WRONG)
     if options.novel:
         from gaugeline.traces.coverage import coverage
 

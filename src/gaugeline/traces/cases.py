@@ -1,8 +1,21 @@
 """A trace as a case. What production answered is remembered, and is never the reference."""
 
+from collections.abc import Iterator
 from typing import Any
 
-from gaugeline.core.backflow import CALLS, COMPLAINT, FAULT, MODEL, SAID, TRACE, UNCHECKED, Backflow, Fault, guards
+from gaugeline.core.backflow import (
+    CALLS,
+    COMPLAINT,
+    FAILED,
+    FAULT,
+    MODEL,
+    SAID,
+    TRACE,
+    UNCHECKED,
+    Backflow,
+    Fault,
+    guards,
+)
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.core.trace import Trace
@@ -13,6 +26,7 @@ from gaugeline.traces.exchange import Exchange, exchange_of
 from gaugeline.traces.masking import Masker
 
 UNCHECKED_SUFFIX = "-u"  # of the id, so that a later complaint about the same question still makes a case
+TASK = "gaugeline.task"  # a span's attribute
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
 
 
@@ -42,10 +56,10 @@ def case_of(trace: Trace, options: Backflow | None = None) -> Case | None:
     failed = [score for score in trace.scores if score.passed is False]
     fields = texts | {
         "tools": _tools(texts[CALLS]),
-        "task": options.task,
+        "task": next(tasks_named(trace, TASK), options.task),
         "source": "backflow",
         "failure_modes": sorted({score.reason for score in failed if score.reason}),
-        "tags": sorted(f"failed:{score.metric}" for score in failed),
+        "tags": sorted(FAILED + score.metric for score in failed),
         TRACE: trace.id,
         MODEL: exchange.model,
         FAULT: fault,
@@ -54,6 +68,10 @@ def case_of(trace: Trace, options: Backflow | None = None) -> Case | None:
     if guards(case):
         return Case({"id": question_key(case)} | case.fields)
     return Case({"id": question_key(case) + UNCHECKED_SUFFIX} | case.fields | {"tags": [UNCHECKED]})
+
+
+def tasks_named(trace: Trace, *attributes: str) -> Iterator[str]:
+    return (str(name) for span in trace.spans for key in attributes if (name := span.attributes.get(key)))
 
 
 def question_key(case: Case) -> str:

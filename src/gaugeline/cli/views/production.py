@@ -22,7 +22,7 @@ def show_scored(scored: Scored) -> None:
     for cause, count in scored.skipped.items():
         say(f"Skipped {counted(count, 'trace')}: {cause}")
     for name, reason in scored.unscored.items():
-        say(f"Unscored on {name}: mostly {reason}")
+        say(f"Unscored on {name}: mostly {reason}. `gaugeline traces show {scored.unscored_traces[name]}` says why.")
     for name, cause in scored.left_out.items():
         say(f"Left out {name}: it {cause}")
     if (usage := scored.judge_usage).calls:

@@ -1,23 +1,22 @@
 """One generation's cases on their way into a draft, and the count of what became of them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
 from datetime import UTC, datetime
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import Origin
-from gaugeline.core.edit import MAX_EDITS, METHOD, MODEL, Edit
+from gaugeline.core.edit import MAX_EDITS, METHOD, Edit
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.generating.marking import Unfit, asked, expects_something
 from gaugeline.store import Store
-from gaugeline.store.drafts import UNTRIED
+from gaugeline.store.drafts import REPLIES
 
 MAX_CHARACTERS = 100_000_000  # in a draft, which is read whole
 
 
 class Batch:
-    """With `to_try`, cases reach the draft only through `settle`, and those that were paid for wait in the store."""
+    """With `to_try`, cases reach the draft only through `settle`."""
 
     def __init__(self, store: Store, name: str, origin: Origin, *, to_try: bool) -> None:
         self._store, self._name, self._origin, self._to_try = store, name, origin, to_try
@@ -27,7 +26,6 @@ class Batch:
         self._positions = index_of(store, self._base).positions if self._base else {}
         self._asked = {asked(case.fields) for case in store.datasets.cases(self._base)} if self._base else set()
         self._asked.update(asked(edit.after) for edit in edits if edit.after)
-        self._untried = {edit.after["id"]: edit for edit in store.drafts.edits(name + UNTRIED) if edit.after}
         self.room = MAX_EDITS - len(edits)
         self._characters = sum(len(dumps(edit.after)) for edit in edits)
         self.parents: dict[str, Case] = {}
@@ -59,12 +57,12 @@ class Batch:
             self.parents[parent.id] = parent
         return True
 
-    def take_up(self, case_id: str, parent: Case | None) -> bool:
-        """Whether an earlier generation paid for this case, and never learnt whether the target fails it."""
-        if (edit := self._untried.get(case_id)) and self.reserve(parent, 1):
-            self.waiting[case_id] = edit
-            self._asked.add(asked(edit.after or {}))
-        return edit is not None
+    def kept_reply(self, key: str) -> Json | None:
+        edit = self._store.drafts.get(self._name + REPLIES, digest(key)[:16])
+        return edit.after if edit else None
+
+    def keep_reply(self, key: str, reply: Json) -> None:
+        self._store.drafts.add(self._name + REPLIES, [self._edit(reply | {"id": key})])
 
     def check_new(self, fields: Json) -> None:
         if (mark := asked(fields)) in self._asked:
@@ -72,17 +70,14 @@ class Batch:
         self._asked.add(mark)
 
     def add(self, fields: Json) -> None:
-        self.waiting[fields["id"]] = edit = self._edit(fields)
+        self.waiting[fields["id"]] = self._edit(fields)
         self._characters += len(dumps(fields))
-        if MODEL in fields and self._to_try:
-            self._store.drafts.add(self._name + UNTRIED, [edit])
-            self._untried[fields["id"]] = edit
 
     def flush(self) -> None:
         if not self._to_try:
             self.settle(dict.fromkeys(self.waiting, ""))
 
-    def settle(self, kept: dict[str, str], dropped: Iterable[str] = ()) -> None:
+    def settle(self, kept: dict[str, str]) -> None:
         """`kept` has, by case, how the target failed it."""
         edits = []
         for case_id, failure in kept.items():
@@ -97,8 +92,6 @@ class Batch:
             self.made[fields[METHOD]] += 1
             self.unguarded += not expects_something(Case(fields))
         self._store.drafts.add(self._name, edits)
-        if done := [self._untried.pop(case_id) for case_id in (*kept, *dropped) if case_id in self._untried]:
-            self._store.drafts.drop(self._name + UNTRIED, done)
 
     def _edit(self, fields: Json) -> Edit:
         author, now = self._origin.author, datetime.now(UTC)

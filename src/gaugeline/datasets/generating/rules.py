@@ -10,7 +10,7 @@ from gaugeline.core.backflow import HINDSIGHT
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.datasets.generating.marking import Unfit, expects_something, leaves
-from gaugeline.datasets.generating.wording import Wording
+from gaugeline.datasets.generating.wording import ASKS_BACK, Wording
 from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS
 from gaugeline.text.phrases import holds
 from gaugeline.text.sentences import sentence_spans
@@ -141,7 +141,7 @@ def empty_input(given: Material) -> Json:
     with suppress(ValueError, IndexError, RecursionError):
         if isinstance(form := loads(given.case.references[0]), dict) and form:
             return changes | {"reference": dumps(dict.fromkeys(form))}
-    return changes | {"checks": [{"regex": given.wording.asks_back}]}
+    return changes | {"checks": [{"regex": ASKS_BACK}]}
 
 
 def _near(digits: str, random: Random) -> str:

@@ -3,7 +3,6 @@
 import re
 from contextlib import suppress
 from dataclasses import dataclass
-from fractions import Fraction
 from json import JSONDecoder
 from typing import Any
 
@@ -13,12 +12,11 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.datasets.generating.marking import FROM_DOCUMENT, PARAPHRASE, Unfit, leaves, marked, variant
 from gaugeline.datasets.generating.wording import CHINESE, ENGLISH, wording_of
-from gaugeline.text import numerals
 from gaugeline.text.choices import options_in
+from gaugeline.text.claims import is_negated, values_in
 from gaugeline.text.json_answers import NotJsonError, find_json
 from gaugeline.text.languages import likeliest_language
 from gaugeline.text.markdown import code_blocks
-from gaugeline.text.normalize import fold_width
 from gaugeline.text.phrases import phrase_finder
 from gaugeline.text.refusals import find_refusal
 from gaugeline.text.tokens import words
@@ -27,9 +25,7 @@ MAX_INPUT = 8_000  # characters to paraphrase
 COPY_FROM = 0.85  # the share of words in common, in order
 UNREADABLE = "the model's reply could not be read"
 
-_NUMBER = re.compile(rf"((?<![\w)])-)?(\d{{1,40}}(?:,\d{{3}})*(?:\.\d{{1,40}})?)|{numerals.CHINESE}|{numerals.ENGLISH}")
 _FIRST_OPTION = re.compile(r"(?<![A-Za-z0-9])[(（]?[AＡ][.):、．）：]")
-_NEGATION = re.compile(r"\b(?:not|never|except|incorrect|false|wrong|least|cannot)\b|n't|[不没无非错误]|除了", re.I)
 _BEFORE_ITEM = re.compile(r"\s*[\[,]\s*")
 # Small models write this instead of JSON.
 _PAIR = re.compile(r"^(?:Question|Q|问题?)\d* ?[:：](.++)\s++(?:Answer|A|答案?)\d* ?[:：](.++)\n", re.I | re.M)
@@ -58,11 +54,11 @@ class Paraphrasing:
             raise Unfit("a copy")
         if not _same_language(stem, text):
             raise Unfit("the language changed")
-        if _numbers(stem) != _numbers(text):
+        if values_in(stem) != values_in(text):
             raise Unfit("a number changed")
         if not len(old) / 3 <= len(new) <= 2 * len(old) + 12 or (find_refusal(text) and not find_refusal(stem)):
             raise Unfit("no rewording of the input")
-        if options and (options_in(text) or bool(_NEGATION.search(stem)) != bool(_NEGATION.search(text))):
+        if options and (options_in(text) or is_negated(stem) != is_negated(text)):
             raise Unfit("the options may no longer fit")
         self._check_literals(stem, text, has_options=bool(options))
         return variant(self.parent, {"input": text + options}, case_id, self.method, model)
@@ -136,17 +132,6 @@ def items_in(reply: str, *, is_cut: bool) -> list[Any]:
     if isinstance(data, dict) and "question" not in data:
         data = next(iter(data.values()), [])
     return data if isinstance(data, list) else [data]
-
-
-def _numbers(text: str) -> set[Fraction]:
-    """By value. "One" and 一 are left out where they are words, since they mostly count nothing."""
-    values = set()
-    for found in _NUMBER.finditer(fold_width(text).lower()):
-        if found[2]:
-            values.add(Fraction((found[1] or "") + found[2].replace(",", "")))
-        elif (value := numerals.numeral_value(found[0])) != 1:
-            values.add(value)
-    return values
 
 
 def _same_language(old: str, new: str) -> bool:

@@ -1,19 +1,22 @@
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import CALLS, FAULT, HINDSIGHT, SAID
+from gaugeline.core.backflow import CALLS, FAILED, FAULT, HINDSIGHT, SAID
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.score import Score
+from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.builtin.instructions import Instructions
 from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.columns import list_in
+from gaugeline.text.claims import is_negated, values_in
 from gaugeline.text.leaks import blanked
 from gaugeline.text.phrases import phrase_finder
-from gaugeline.text.tokens import words_and_numbers
+from gaugeline.text.tokens import in_common, words_and_numbers
 
 _CHECKS, _REFUSAL = Instructions(), Refusal()
+ALIKE_FROM = 0.6  # the share of words in common, besides those of the question
 
 
 @scorer("recurrence")
@@ -25,6 +28,14 @@ class Recurrence(Scorer):
     reads_filter: ClassVar[bool] = True
     in_every_task: ClassVar[bool] = True
 
+    _is_judged: bool = False
+
+    def prepare(self, suite: Suite) -> None:
+        self._is_judged = any(metric.options.get("rubric") == "complaint" for metric in suite.metrics.values())
+
+    def signature(self) -> Any:
+        return self._is_judged
+
     def applies(self, case: Case) -> bool:
         return bool(case.fields.get(FAULT) or (case.source == "backflow" and case.checks))
 
@@ -32,29 +43,47 @@ class Recurrence(Scorer):
         _CHECKS.check(case)
 
     def score(self, case: Case, answer: Answer) -> Score:
-        fault = case.fields.get(FAULT)
-        if fault == "refusal":  # a person who finds that it was right to decline makes the case negative
-            if not (declining := _REFUSAL.score(case, answer)).passed:
-                return Score.fails(declining.reason, declining.comment)
-        elif fault == "answer" and _repeats(case, answer):
+        fault, before = case.fields.get(FAULT), str(case.fields.get(SAID, ""))
+        is_suspect = fault == "answer" and not _shows_a_fix(case, before, answer)
+        # A person who finds that it was right to decline makes the case negative.
+        if fault == "refusal" and not (declining := _REFUSAL.score(case, answer)).passed:
+            return Score.fails(declining.reason, declining.comment)
+        if is_suspect and _words(before) == _words(answer.output):
             return Score.fails("same_answer", "the answer that went wrong in production")
         if case.checks and not (checked := _CHECKS.score(case, answer)).passed:
             return Score(checked.value, checked.passed, checked.reason, checked.comment)
+        if is_suspect and not self._others_tell(case, before) and _alike(case, before, answer.output):
+            hint = "much like the answer that went wrong: a reference, a check or the rubric `complaint` would tell"
+            return Score.unscored("similar_answer", hint)
         return Score.passes("not_repeated")
 
+    def _others_tell(self, case: Case, before: str) -> bool:
+        """Whether a judge, a metric or a check knows what was wrong."""
+        if self._is_judged or any(tag.startswith(FAILED) for tag in case.tags):
+            return True
+        return bool(case.checks) and not _CHECKS.score(case, Answer(before)).passed
 
-def _repeats(case: Case, answer: Answer) -> bool:
-    """Word for word: one changed word may be the fix. Masked values count as equal, unless a reference tells."""
-    before = str(case.fields.get(SAID, ""))
-    if _words(before) != _words(answer.output):
-        return False
+
+def _shows_a_fix(case: Case, before: str, answer: Answer) -> bool:
+    """By other tool calls, which a target need not report, or by a reference that was missing."""
     called = [[call.get("name"), call.get("arguments")] for call in list_in(case, CALLS)]
     calling = [[call.name, call.arguments] for call in answer.tool_calls]
-    if calling and sorted(_words(dumps(calling))) != sorted(_words(dumps(called))):  # a target need not report them
-        return False
+    if calling and sorted(_words(dumps(calling))) != sorted(_words(dumps(called))):
+        return True
     held_now, held_before = phrase_finder(answer.output, True), phrase_finder(before, True)
-    return not any(held_now(reference) and not held_before(reference) for reference in case.references)
+    return any(held_now(reference) and not held_before(reference) for reference in case.references)
+
+
+def _alike(case: Case, before: str, now: str) -> bool:
+    """Mostly the same words, with the same numbers and negation. That may be the fault reworded, or its fix."""
+    before, now, asked = blanked(before), blanked(now), set(_words(case.input))
+    if values_in(before) != values_in(now) or is_negated(before) != is_negated(now):
+        return False
+    old, new = ([word for word in words_and_numbers(text) if word not in asked] for text in (before, now))
+    gained = set(new).difference(old).intersection(_words(" ".join(case.references)))
+    return not gained and 2 * in_common(old, new) >= ALIKE_FROM * (len(old) + len(new)) > 0
 
 
 def _words(text: str) -> list[str]:
+    """Masked values count as equal."""
     return words_and_numbers(blanked(text))
