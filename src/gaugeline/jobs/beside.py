@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 
-from gaugeline.jobs.patience import patiently
 from gaugeline.jobs.queueing import refuse_cloud
 from gaugeline.pipelines.loop import run_to_end
+from gaugeline.pipelines.patience import patiently
 from gaugeline.store import Store
 
 LOOK_SECONDS = 0.5

@@ -8,9 +8,9 @@ from gaugeline.jobs.accepting import production_metrics
 from gaugeline.jobs.desk import Desk
 from gaugeline.jobs.parcel import reopened
 from gaugeline.jobs.queueing import end
-from gaugeline.jobs.sharing import SharedServices
 from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.production import ProductionScoring
+from gaugeline.pipelines.sharing import SharedServices
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 from gaugeline.traces.backflow import flow_back

@@ -18,13 +18,13 @@ from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.jobs.allowing import REGISTERED, SECTIONS, registered_as
-from gaugeline.jobs.patience import is_outage
 from gaugeline.jobs.queueing import end, runs_of
-from gaugeline.jobs.sharing import SharedServices
 from gaugeline.pipelines.bench import Bench
+from gaugeline.pipelines.patience import is_outage
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.resuming import take_up
 from gaugeline.pipelines.running import Assignment, failure, finish_runs, probe
+from gaugeline.pipelines.sharing import SharedServices
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.jobs import JobSource, Step
 from gaugeline.runner.lease import Hold

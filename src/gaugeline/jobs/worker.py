@@ -14,10 +14,10 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.jobs.chores import desk_for
 from gaugeline.jobs.desk import Desk
 from gaugeline.jobs.heart import Heart
-from gaugeline.jobs.patience import RETRY_SECONDS, PatientResults, is_outage, patiently
 from gaugeline.jobs.queueing import end
-from gaugeline.jobs.sharing import Gates, SharedServices
 from gaugeline.jobs.spending import SharedBudget
+from gaugeline.pipelines.patience import RETRY_SECONDS, PatientResults, is_outage, patiently
+from gaugeline.pipelines.sharing import Gates, SharedServices
 from gaugeline.store import Database, Store
 
 WATCH_SECONDS = 0.5

@@ -21,10 +21,10 @@ from gaugeline.core.errors import Stopped
 from gaugeline.core.job import OPEN, Job
 from gaugeline.jobs.desk import SHARES_AT_ONCE, Desk, Share, shares_of
 from gaugeline.jobs.heart import Heart
-from gaugeline.jobs.patience import patiently
 from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSION, end, refuse_cloud, restore
 from gaugeline.jobs.scheduling import job_due
 from gaugeline.jobs.worker import Ticket, Worker
+from gaugeline.pipelines.patience import patiently
 from gaugeline.store import Database, Store
 
 POLL_SECONDS = 0.5

@@ -13,6 +13,7 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.pipelines.loop import run_to_end
+from gaugeline.pipelines.sharing import among_workers
 from gaugeline.runner.lease import Hold, Lease
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
@@ -40,11 +41,14 @@ def on_bench(
     work: Callable[[Bench], Awaitable[Result]],
     budget: Budget | None = None,
 ) -> Result:
-    """Opens the connections that one command shares, does its work, and closes them."""
+    """Opens the connections that one command shares, does its work, and closes them.
+
+    A server's calls count against the same limits as its workers'.
+    """
     hide = KeyHider(name for suite in suites for name in suite.key_variables)
 
     async def opened() -> Result:
-        async with Services(store.blobs.get, budget) as services:
+        async with among_workers(store, budget) if store.served else Services(store.blobs.get, budget) as services:
             return await work(Bench(store, services, hide, watcher or Watcher()))
 
     return run_to_end(opened())

@@ -29,7 +29,7 @@ MAX_TARGETS = 4
 MAX_CALLS = 100  # as estimated, with the judges'
 MAX_SECONDS = 300
 
-# Each try has services of its own, so two at once would each use a target's limits to the full.
+# A try loads its targets' code afresh, and `concurrency: auto` knows only of its own calls.
 _ONE_AT_A_TIME = threading.Lock()
 
 

@@ -1,15 +1,17 @@
-"""Limits that hold across all workers. The database keeps their accounts."""
+"""Limits that hold across all workers and servers. The database keeps their accounts."""
 
 import asyncio
+import secrets
 from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from functools import partial
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import digest
-from gaugeline.jobs.patience import patiently
+from gaugeline.pipelines.patience import patiently
+from gaugeline.store import Store
 from gaugeline.store.workers import Workers
 from gaugeline.targets.base import Estimate
 from gaugeline.targets.budget import Account, Budget
@@ -19,6 +21,7 @@ from gaugeline.targets.services import NO_ESTIMATE, Send, Service, Services
 BURST_SECONDS = 0.25
 BOOKING_SECONDS = 0.05  # the least that is booked at once, so that a high limit costs no query for each call
 CLAIM_SECONDS = 0.25
+BEAT_SECONDS = 0.5
 
 
 class SharedBucket(Bucket):
@@ -77,6 +80,11 @@ class Gate:
         finally:
             self._limits -= counted
 
+    async def let_go(self) -> None:
+        """Waits until it holds no slot, once its calls have ended."""
+        if self._claiming:
+            await self._claiming
+
     async def _keep_claiming(self) -> None:
         slots = self.slots
         while self._latest:
@@ -134,11 +142,14 @@ class Gates:
             self._gates[service] = self._new(service)
         return self._gates[service]
 
+    async def let_go(self) -> None:
+        await asyncio.gather(*(gate.let_go() for gate in self._gates.values()))
+
 
 class SharedServices(Services):
     """Those of one job on one worker."""
 
-    def __init__(self, load_blob: Callable[[str], bytes], gates: Gates, budget: Budget) -> None:
+    def __init__(self, load_blob: Callable[[str], bytes], gates: Gates, budget: Budget | None) -> None:
         super().__init__(lambda name: patiently(partial(load_blob, name)), budget)
         self._gates = gates
         self.halted: Stopped | None = None
@@ -154,3 +165,27 @@ class SharedServices(Services):
         self.halted = self.halted or Stopped(cause)
         for service in self._services.values():
             service._halt(self.halted)
+
+
+@asynccontextmanager
+async def among_workers(store: Store, budget: Budget | None) -> AsyncIterator[Services]:
+    """For the calls of one request to a server. It beats as a worker does, so that its slots are freed if it dies."""
+    workers, name = Workers(store.database), f"request-{secrets.token_hex(4)}"
+    gates, done = Gates(name, workers, None), asyncio.Event()
+
+    async def keep_beating() -> None:
+        while not done.is_set():
+            await asyncio.to_thread(patiently, lambda: workers.beat(name) or workers.join(name))
+            with suppress(TimeoutError):
+                await asyncio.wait_for(done.wait(), BEAT_SECONDS)
+        await asyncio.to_thread(patiently, partial(workers.leave, name))
+        await asyncio.to_thread(patiently, partial(workers.forget, name))
+
+    beating = asyncio.create_task(keep_beating())
+    try:
+        async with SharedServices(store.blobs.get, gates, budget) as services:
+            yield services
+    finally:
+        await gates.let_go()
+        done.set()
+        await beating
