@@ -41,13 +41,14 @@ class Server:
     """Requests carry the token unless `token` says otherwise, and follow no redirect."""
 
     def __init__(self, link, log):
-        self.link, self._log = link, log
+        self.printed, self._log = link, log
+        self.link = link if "?" in link else f"{link}?token={TOKEN}"
         self.port = urlsplit(link).port
         self.url = f"http://127.0.0.1:{self.port}"
 
     @property
     def log(self):
-        return os.pread(self._log.fileno(), 2**20, 0).decode()
+        return os.pread(self._log.fileno(), 2**25, 0).decode()
 
     def request(self, method, path, body=None, *, headers=None, token=TOKEN):
         sent = ({"Authorization": f"Bearer {token}"} if token else {}) | (headers or {})

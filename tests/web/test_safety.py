@@ -1,3 +1,4 @@
+# ruff: noqa: F811
 import base64
 import re
 import socket
@@ -11,8 +12,9 @@ from gaugeline.core.errors import InputError
 from gaugeline.store import Store
 from gaugeline.web.areas import modules
 from support.browser import browser  # noqa: F401
-from support.server import TOKEN, check_accessible, old_and_new, serving, shared_project
+from support.server import TOKEN, check_accessible, old_and_new, server, serving, shared_project  # noqa: F401
 from support.service import PICTURE
+from support.team import enrol
 
 
 @pytest.fixture(scope="module")
@@ -48,16 +50,27 @@ def test_only_the_health_check_is_open(site):
             assert "shop" not in reply.text
 
 
-def test_the_link_sets_a_cookie_and_leaves_the_address(site):
-    assert TOKEN not in site.link
-    for key in (site.link.partition("token=")[2], TOKEN):
-        reply = site.get(f"/runs?q=old&token={key}", token=None)
+def test_the_link_sets_a_cookie_and_leaves_the_address(server):
+    assert TOKEN not in server.link
+    for key in (server.link.partition("token=")[2], TOKEN):
+        reply = server.get(f"/runs?q=old&token={key}", token=None)
         assert (reply.status, reply.headers["location"]) == (303, "/runs?q=old")
         cookie = reply.headers["set-cookie"]
         assert "HttpOnly" in cookie
         assert "SameSite=lax" in cookie
-        assert key not in cookie + site.log
-    assert site.get("/runs", token=None, headers=cookie_of(site)).status == 200
+        assert key not in cookie + server.log
+    assert server.get("/runs", token=None, headers=cookie_of(server)).status == 200
+
+
+def test_a_shared_server_writes_no_key_to_its_log(site, project, monkeypatch):
+    assert site.printed == f"{site.url}/"
+    monkeypatch.delenv("GAUGELINE_TOKEN", raising=False)
+    outcome = project.cli("serve", "--port", 0, "--allow-host", "evals.example")
+    assert (outcome.code, outcome.out) == (2, "")
+    assert "Set GAUGELINE_TOKEN" in outcome.err
+    enrol("ann", "admin")
+    with serving(project, "--no-worker", token=None) as team:
+        assert team.printed == f"{team.url}/"
     assert site.get("/?token=wrong", token=None).status == 401
 
 
@@ -165,7 +178,7 @@ def test_an_upload_cannot_name_a_file(site):
     assert not (site.project.folder / "written.jsonl").exists()
 
 
-def test_a_shared_address_asks_for_the_token_and_then_opens(site, browser):  # noqa: F811
+def test_a_shared_address_asks_for_the_token_and_then_opens(site, browser):
     with browser.new_context() as context:  # its 401s would fail the `page` fixture
         tab = context.new_page()
         tab.goto(f"{site.url}/runs?q=old")

@@ -1,5 +1,6 @@
 """The command that starts the dashboard."""
 
+import sys
 from typing import Annotated
 
 from cyclopts import Parameter
@@ -30,9 +31,10 @@ def serve(
     from gaugeline.cli.logs import json_logs, notice
     from gaugeline.web.server import listening
 
-    with json_logs(), listening(host, port, allow_host) as server:
+    with json_logs(), listening(host, port, allow_host, logged=not sys.stdout.isatty()) as server:
         say(f"Gaugeline is at {server.link}")
         if server.exposed:
             notice("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
-        notice("The link signs you in, so keep it to yourself. Ctrl-C stops the server.")
+        how = "The link signs you in, so keep it to yourself."
+        notice(f"{how if server.link_signs_in else 'Sign in with a password or the token.'} Ctrl-C stops the server.")
         server.run(worker=not no_worker)

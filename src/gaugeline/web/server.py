@@ -10,7 +10,7 @@ from ipaddress import ip_address
 import uvicorn
 
 from gaugeline.api.jobs import working
-from gaugeline.api.runs import list_baselines
+from gaugeline.api.signing_in import has_accounts
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.pipelines.preparing import preparing
@@ -23,13 +23,21 @@ MIN_EXPOSED_TOKEN = 16  # characters
 
 
 class Server:
-    def __init__(self, listener: socket.socket, owner: Workspace, hosts: Sequence[str]) -> None:
+    def __init__(self, listener: socket.socket, owner: Workspace, hosts: Sequence[str], *, logged: bool) -> None:
+        """`logged` is whether the link goes anywhere but to a terminal."""
         host, port = listener.getsockname()[:2]
         address = ip_address(host)
         self.exposed = not address.is_loopback
-        access = Access(owner, _token(guessable=self.exposed or len(hosts) > 1), hosts)
+        remote, accounts = self.exposed or len(hosts) > 1, has_accounts(owner)
+        token = _token(guessable=remote)
+        # Those who read a shared server's log are not all its owner.
+        self.link_signs_in = not (logged and (remote or accounts))
+        if not (self.link_signs_in or token or accounts):
+            message = "others can connect, and the link that signs you in would go to a file or a log"
+            raise InputError(message, hint="Set GAUGELINE_TOKEN, or add an account with `gaugeline admin user add`.")
+        access = Access(owner, token, hosts)
         shown = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
-        self.link = f"http://{shown}:{port}/?token={access.link_key}"
+        self.link = f"http://{shown}:{port}/" + (f"?token={access.link_key}" if self.link_signs_in else "")
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own
         self._listener, self._owner = listener, owner
         # Not uvicorn's access log: a link holds a token, and a search holds users' text.
@@ -55,11 +63,9 @@ class Server:
 
 
 @contextmanager
-def listening(host: str, port: int, other_names: Sequence[str]) -> Iterator[Server]:
+def listening(host: str, port: int, other_names: Sequence[str], *, logged: bool) -> Iterator[Server]:
     with _listen(host, port) as listener, closing(Workspace.local()) as owner:
-        server = Server(listener, owner, [host, *other_names])
-        list_baselines(workspace=owner)  # a store that cannot be opened is reported now, not on the first page
-        yield server
+        yield Server(listener, owner, [host, *other_names], logged=logged)
 
 
 def _listen(host: str, port: int) -> socket.socket:
