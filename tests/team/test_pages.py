@@ -7,8 +7,9 @@ import re
 from playwright.sync_api import expect
 
 from support.browser import browser  # noqa: F401
-from support.server import check_accessible, old_and_new, prefer, server  # noqa: F401
-from support.team import PASSWORD, admin
+from support.server import check_accessible, old_and_new, prefer, server, serving  # noqa: F401
+from support.team import PASSWORD, admin, enrol, session_for
+from team.test_every_route import NEUTRAL, READ, ROUTES, ask, fill
 
 
 def look(page, name):
@@ -84,3 +85,21 @@ def test_an_admin_sets_up_a_team_and_a_member_signs_off(project, server, browser
         page.get_by_role("button", name="吊销").click()
     assert server.get("/api/v1/me", token=token).status == 401
     assert faults == []
+
+
+def test_no_page_offers_a_viewer_a_button_that_would_be_refused(project, browser):
+    for name in ("editor", "viewer"):
+        enrol(name, name)
+    ids = NEUTRAL | fill(project)
+    pages = [route for route in ROUTES if re.match("GET /(?!api)", route) and ROUTES[route][0] >= READ]
+    posting = """all => all.filter(it => it.dataset.opens ? it.dataset.opens != "keys" : it.form?.method == "post")
+        .filter(it => !it.closest("header.topbar, footer")).map(it => it.textContent)"""
+    with serving(project, "--no-worker") as server, browser.new_context() as context:
+        page, viewer, offered = context.new_page(), session_for(server, "viewer"), {}
+        context.route("**/*", lambda route: route.abort())
+        for route in pages:
+            if "<html" in (text := ask(server, route, ROUTES[route][1:], ids, viewer).body.decode(errors="replace")):
+                page.set_content(text)
+                offered[route] = page.locator("button:visible").evaluate_all(posting)
+    assert len(offered) > 25
+    assert {route: buttons for route, buttons in offered.items() if buttons} == {}

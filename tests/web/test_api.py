@@ -1,4 +1,6 @@
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -151,3 +153,24 @@ def test_from_an_uploaded_archive_to_a_sign_off(project, site):
             assert names(server.get(f"{API}/runs?{query}")) == expected, query
         assert server.get(f"{API}/runs?limit=1").json["total"] == 2
         assert server.get(f"{API}/runs?q=old").json["runs"][0]["baselines"] == ["main"]
+
+
+def test_the_manual_names_every_route(site):
+    page = (Path(__file__).parents[2] / "docs/api.md").read_text().replace("…/", "/datasets/DATASET/")
+    named = {re.sub("[A-Z]+", "*", path) for path in re.findall(r"`(/[^`]+)`", page)}
+    described = site.get("/api/v1/openapi.json").json["paths"]
+    assert {re.sub(r"{\w+}", "*", path.removeprefix("/api/v1")) for path in described} - named == set()
+
+
+@pytest.mark.parametrize(
+    ("path", "sent", "status"),
+    [
+        (f"{API}/tries", {"data": {"run": "a\ud800", "cases": ["c1"]}}, 404),
+        (f"{API}/datasets/cases/generate", {"data": {"failed_in": "a\ud800"}}, 404),
+        (f"{API}/datasets/cases/draft/edits", {"data": {"fields": {"input": "a\ud800", "\0": 1}}}, 200),
+        ("/jobs", {"form": {"window": "night"}}, 400),
+        ("/jobs", {"form": {"max_cost": "0"}}, 400),
+    ],
+)
+def test_half_an_emoji_or_a_bad_order_is_no_fault_of_the_servers(site, path, sent, status):
+    assert site.post(path, **sent).status == status

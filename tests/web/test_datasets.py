@@ -4,12 +4,15 @@ import csv
 import io
 import json
 import re
+import sqlite3
+from contextlib import closing
 from html import unescape
 from itertools import count
 
 import pytest
 from openpyxl import Workbook
 
+import gaugeline
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, prefer, serving, shared_project
 from support.service import PICTURE
@@ -313,3 +316,11 @@ def test_uploads_drafts_prompts_and_tries_work_in_either_database(project, datab
         tried = server.post("/api/v1/tries", data={"run": "latest", "cases": ["a"]}).json
         assert server.get("/api/v1/tries?run=latest").json == {"total": 1, "tries": [tried]}
         assert len(server.get("/api/v1/datasets/d@1/lineage").json["runs"]) == 1
+
+
+def test_the_lineage_has_a_box_for_a_connector(project):
+    with closing(sqlite3.connect("faq.db")) as other:
+        other.executescript("CREATE TABLE faq (input text); INSERT INTO faq VALUES ('怎么退款？')")
+    gaugeline.import_dataset("sqlite:///faq.db", name="faq", connector="sql", options={"query": "SELECT * FROM faq"})
+    with serving(project, "--no-worker") as server:
+        assert re.search(r"is-connector.*?<title>sqlite:///faq.db<", server.get("/datasets/faq/lineage").text, re.S)

@@ -1,11 +1,14 @@
 # ruff: noqa: F811
 import csv
 import io
+from contextlib import closing
 
 import pytest
 
+from gaugeline import Workspace
+from gaugeline.store.schema import claims
 from support.browser import browser, page  # noqa: F401
-from support.server import check_accessible, prefer, serving, shared_project
+from support.server import check_accessible, old_and_new, prefer, serving, shared_project
 from support.service import Service, error
 
 KEY = "sk-only-the-server-knows-this"
@@ -171,3 +174,25 @@ def test_the_editor_keeps_a_faulty_template_and_calls_only_when_asked(shop, serv
         page.goto(shop.server.url + path)
         check_accessible(page)
         assert "Always agree." in shop.server.get(f"{path}?export=csv").text
+
+
+def test_tries_keep_to_the_limits_that_workers_share(project):
+    project.cases([{"id": "c", "input": "q", "reference": "yes"}])
+    with Service(lambda call: "yes") as service:
+        project.suite(targets={"model": service.target(limits={"rpm": 60, "concurrency": 1})})
+        assert project.cli("run", "suite.yaml").code == 0
+        with serving(project, "--no-worker") as server:
+            for _ in range(2):
+                assert server.post("/api/v1/tries", data={"run": "latest", "cases": ["c"]}).status == 200
+            assert server.get("/api/v1/jobs").json["workers"] == 0
+        times = [call.at for call in service.calls[-4:]]  # a probe and a case, twice
+    assert times[-1] - times[0] > 2.5
+    with closing(Workspace.local()) as place, place.store.database.reading() as connection:
+        assert connection.execute(claims.select()).all() == []
+
+
+def test_the_editor_says_why_no_prompt_changes_anything(project):
+    notice = "No target of this suite takes a prompt"
+    old_and_new(project)
+    with serving(project, "--no-worker") as server:
+        assert notice in server.get("/playground?run=new").text

@@ -47,6 +47,6 @@ def test_runs_are_started_scheduled_cancelled_and_resumed(project, server, dashb
     dashboard.set_viewport_size({"width": 390, "height": 800})
     dashboard.reload()
     check_accessible(dashboard)
-    dashboard.get_by_role("button", name="删除定时任务").click()
+    dashboard.get_by_role("button", name="删除定时作业").click()
     expect(dashboard.locator("#schedules")).to_have_count(0)
     assert gaugeline.list_schedules().schedules == []

@@ -16,6 +16,7 @@ from support.browser import browser, page  # noqa: F401
 from support.postgres import on_postgres
 from support.project import Project
 from support.server import check_accessible, prefer, serving, shared_project
+from support.service import Service
 
 COMPARED = "run=v1&run=v2"
 
@@ -172,3 +173,33 @@ def test_a_large_task_tree_keeps_the_page_light_and_the_export_whole(demo):
         assert len(rows(server, path)) > 120 * 5
     assert server.get("/runs/both").headers["location"] == "/compare?run=both"
     assert "a ranks first" in server.get("/compare?run=both").text
+
+
+def test_unchecked_drift_is_cleared_from_the_page(project):
+    project.cases({"input": f"q{n}", "old": "fine", "new": "fine!"} for n in range(10))
+    with Service(lambda call: '{"label": "pass", "reason": "it is"}') as judge:
+        project.suite(
+            targets={name: {"provider": "recorded", "column": name} for name in ("old", "new")},
+            judges={"main": judge.target()},
+            metrics={"good": {"scorer": "judge", "rubric": "relevance"}},
+        )
+        for name in ("old", "new"):
+            project.cli("run", "suite.yaml", "--target", name, "--name", name)
+        with serving(project, "--no-worker") as server:
+            before = server.get("/compare?run=old&run=new").text
+            assert "<h1>Review</h1>" in before and "Check the judge" in before
+            checked = server.post("/compare/gate", form={"base": "old", "candidate": "new"})
+            after = server.get(checked.headers["location"]).text
+            assert "<h1>Pass</h1>" in after and "Check the judge" not in after
+
+
+def test_a_class_and_a_confusion_lead_to_their_cases(project):
+    said = [("退款", "退款"), ("退款", "物流"), ("退款", "物流"), ("物流", "物流"), ("物流", "退款"), ("物流", "?")]
+    project.cases({"id": n, "input": f"q{n}", "reference": a, "answer": b} for n, (a, b) in enumerate(said))
+    project.suite(metrics={"intent": {"scorer": "label"}})
+    project.cli("run", "suite.yaml")
+    with serving(project, "--no-worker") as server:
+        links = re.findall(r'href="([^"]*(?:expected|given)=[^"]*)">([^<]*)', server.get("/runs/latest").text)
+        found = [(text, "".join(row["ID"] for row in rows(server, unescape(link)))) for link, text in links]
+    by_class = [("33.3", "12"), ("33.3", "45"), ("3", "345"), ("50.0", "4"), ("33.3", "12"), ("3", "012")]
+    assert found == [*by_class, ("1", "3"), ("1", "4"), ("2", "12"), ("1", "0")]

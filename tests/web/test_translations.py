@@ -1,6 +1,7 @@
 """Each area's catalogue holds just the messages that it adds to the reports' and the frame's."""
 
 import ast
+from collections import Counter
 from string import Formatter
 
 import pytest
@@ -10,7 +11,7 @@ from gaugeline.reports.languages import catalogue, read_catalogue
 from gaugeline.web.areas import SHELL, folders
 from gaugeline.web.messages import catalogue as catalogue_of_messages
 from gaugeline.web.messages import reworded
-from gaugeline.web.rendering import environment, translator
+from gaugeline.web.rendering import environment
 
 AREAS = {"shell": SHELL, **folders()}
 each_area = pytest.mark.parametrize("area", AREAS)
@@ -47,7 +48,7 @@ def test_every_message_has_a_translation(area):
 @each_area
 def test_no_translation_has_outlived_its_message(area):
     """A message may also be a constant of a lower layer, which reaches the template as a value."""
-    unused = own_catalogue(area).keys() - messages(area)
+    unused = own_catalogue(area).keys() - set().union(*map(messages, AREAS if area == "shell" else [area]))
     if unused:
         trees = (ast.parse(path.read_text(encoding="utf-8")) for path in SHELL.parent.rglob("*.py"))
         unused -= {node.value for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Constant)}
@@ -55,11 +56,20 @@ def test_no_translation_has_outlived_its_message(area):
 
 
 @each_area
-def test_a_message_means_one_thing_everywhere_and_shows_the_same_values(area):
+def test_a_translation_shows_the_same_values(area):
     for message, translation in own_catalogue(area).items():
         names = {name for _, name, _, _ in Formatter().parse(message) if name}
         assert {name for _, name, _, _ in Formatter().parse(translation) if name} == names, message
-        assert translator("zh")._messages[message] == translation, message
+
+
+def test_a_message_is_translated_once_and_a_noun_by_one_word():
+    catalogues = [catalogue("zh"), *map(own_catalogue, AREAS)]
+    counts = Counter(message for each in catalogues for message in each if message)
+    assert [message for message, count in counts.items() if count > 1] == []
+    chinese = "".join(text for each in (*catalogues, catalogue_of_messages("zh")) for text in each.values())
+    # In their place: 链路, 作业, 调试台, 工作空间, 退步, 用例, 评分器 and 裁判.
+    others = ("调用链", "定时任务", "任务队列", "试验台", "工作区", "退化", "案例", "打分器", "评委")
+    assert [word for word in others if word in chinese] == []
 
 
 def test_every_reworded_message_is_still_one_that_the_product_words():

@@ -75,15 +75,21 @@ def overlap_with_upload(
 def _copied(place: Workspace, upload: str) -> Iterator[Path]:
     with TemporaryDirectory(prefix="gaugeline-") as folder:
         path = place.store.uploads.copy(upload, Path(folder))
-        try:
+        with by_its_name(path):
             yield path
-        except GaugelineError as error:
-            _reword(error, path)
-            raise
+
+
+@contextmanager
+def by_its_name(path: Path) -> Iterator[None]:
+    """An error names the file as its user knows it, without the server's folder."""
+    try:
+        yield
+    except GaugelineError as error:
+        _reword(error, path)
+        raise
 
 
 def _plain(text: str, path: Path) -> str:
-    """Names the file as its user knows it."""
     return text.replace(f"{path.parent}{os.sep}", "")
 
 

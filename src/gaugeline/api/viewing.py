@@ -12,6 +12,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
 from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Run
+from gaugeline.pipelines.drift import unchecked
 from gaugeline.pipelines.recording import close_run, summary_of
 from gaugeline.pipelines.viewing import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.store import Store
@@ -39,6 +40,7 @@ class ShownComparison(ComparisonView):
     candidate: RunSummary
     settings: list[Setting]
     stamp: str  # changes with anything that could change the verdict
+    drift_checkable: bool  # the judge is in doubt, and a gate here would settle it
     history: list[Release | Signoff]  # of these two runs, newest first
 
 
@@ -86,12 +88,14 @@ def view_comparison(base: Run, candidate: Run, *, workspace: Workspace | None = 
             *store.releases.signoffs([candidate.id]),
         ]
         history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
+        doubted = any(each.rule == "judge_drift" for each in kept.view.comparison.rules)
         return ShownComparison(
             **dict(kept.view),
             base=old,
             candidate=new,
             settings=settings([(base, old.models), (candidate, new.models)]),
             stamp=kept.stamp,
+            drift_checkable=doubted and unchecked(base, candidate) and not store.runs.imported(candidate),
             history=sorted(history, key=lambda each: each.at, reverse=True),
         )
 

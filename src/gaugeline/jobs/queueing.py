@@ -58,8 +58,8 @@ def tell_of_failure(store: Store, job: Job) -> None:
         event="job_failed",
         title=f"Job {job.id} of {job.suite} failed",
         lines=[f"Schedule: {job.schedule}" if job.schedule else f"Submitted by {job.by}"],
-        zh_title=f"{job.suite} 的任务 {job.id} 未能完成",
-        zh_lines=[f"定时任务：{job.schedule}" if job.schedule else f"提交人：{job.by}"],
+        zh_title=f"{job.suite} 的作业 {job.id} 未能完成",
+        zh_lines=[f"定时作业：{job.schedule}" if job.schedule else f"提交人：{job.by}"],
         page=f"/jobs#job-{job.id}",
         facts={"job": job.id, "suite": job.suite, "schedule": job.schedule, "by": job.by, "runs": job.run_ids},
     )

@@ -10,6 +10,7 @@ import numpy as np
 from gaugeline.analysis.labelled import overridden
 from gaugeline.analysis.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
 from gaugeline.core.errors import InputError, NotFound
+from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.pipelines.drift import baseline_signatures
@@ -35,6 +36,8 @@ class CaseFilter:
     source: str = ""
     mode: str = ""  # one of the case's failure modes
     layer: str = ""  # of a regression
+    expected: str = ""  # the class that a `label` metric wanted
+    given: str = ""  # and the one that the answer gave
     q: str = ""  # text in the case or in an answer to it
     sort: Sort | None = None  # by default, the datasets' order
 
@@ -72,6 +75,8 @@ class Selected:
         sets = Views(store).sets(key, [*SLOTS, sort, *shows.values(), *fields])
         self._slots = [slots_by_place(sets[each]) for each in reversed(SLOTS[: len(runs)])]
         kept = self._holding(wanted.q.strip())
+        if wanted.expected or wanted.given:
+            kept &= self._of_classes(wanted)
         for field in fields:
             kept &= unpacked(sets.get(field), len(kept))
         masks = {show: unpacked(sets.get(each), len(kept)) & kept for show, each in shows.items()}
@@ -106,6 +111,16 @@ class Selected:
         )
         for base_slot, new in zip(slots[0], news, strict=True):
             yield [*(replace(next(old), metrics=new.metrics) if base_slot >= 0 else None for old in olds), new]
+
+    def _of_classes(self, wanted: CaseFilter) -> Mask:
+        signatures = {name: each for name, each in self._signatures[-1].items() if wanted.metric in ("", name)}
+        slots = [
+            row.slot
+            for row in self._store.results.score_rows(self._runs[-1], signatures)
+            for expected, _, given in (count.partition("\t") for count in loads(row.counts or "{}"))
+            if wanted.expected in ("", expected) and wanted.given in ("", given)
+        ]
+        return np.isin(self._slots[-1], slots)
 
     def _holding(self, text: str) -> Mask:
         if len(text) > MAX_SEARCH_LENGTH:

@@ -3,16 +3,19 @@
 from dataclasses import dataclass
 from typing import Annotated, Literal
 
-from fastapi import Depends, Query, Request
-from pydantic import AfterValidator, BeforeValidator
+from fastapi import Depends, Form, Query, Request
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError, model_validator
 
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.access import Outcome
-from gaugeline.core.jsonio import storable
+from gaugeline.core.job import Order
+from gaugeline.core.jsonio import Json, storable
+from gaugeline.core.options import explain
 from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Status, UtcTime
 from gaugeline.store.overview import RunFilter
 from gaugeline.store.trail import EventFilter
+from gaugeline.tables.json_text import cleaned
 
 MAX_OFFSET = 10**9
 Moment = Annotated[
@@ -48,6 +51,13 @@ async def _event_filter(
     return EventFilter(None, storable(q), storable(actor), storable(action), outcome, since, until)
 
 
+def order_of(given: str | Json) -> Order:
+    try:
+        return Order.model_validate_json(given) if isinstance(given, str) else Order.model_validate(given)
+    except ValidationError as error:
+        raise explain(error.errors()[0], Order, "the order") from None
+
+
 @dataclass
 class Paging:
     """A page of a list that people read. `ui.pager` shows it."""
@@ -68,7 +78,17 @@ class Window:
     offset: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0
 
 
-JsonText = Annotated[str, AfterValidator(storable)]  # JSON can spell characters that no database takes
+class Sent(BaseModel, extra="forbid"):
+    """A body of JSON, which can spell characters that no database takes."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _storable(cls, sent: object) -> object:
+        return cleaned(sent)
+
+
+JsonText = Annotated[str, AfterValidator(storable)]  # likewise, outside a `Sent`
+Text = Annotated[str, Form()]
 Place = Annotated[Workspace, Depends(_workspace)]  # pass it to every verb, as `workspace=`
 Filtered = Annotated[RunFilter, Depends(_run_filter)]
 Events = Annotated[EventFilter, Depends(_event_filter)]

@@ -5,9 +5,9 @@ from base64 import b64encode
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import sha256
-from typing import Annotated, TypeVar
+from typing import TypeVar
 
-from fastapi import APIRouter, Form, Request, Response
+from fastapi import APIRouter, Request, Response
 from markupsafe import Markup
 from starlette.concurrency import run_in_threadpool
 
@@ -17,12 +17,11 @@ from gaugeline.core.errors import InputError
 from gaugeline.web import assets
 from gaugeline.web.access import choose_workspace
 from gaugeline.web.failures import failure, wants_json
-from gaugeline.web.parameters import Place
+from gaugeline.web.parameters import Place, Text
 from gaugeline.web.preferences import CHOICES, remember, theme_of
 from gaugeline.web.rendering import here, redirect, render
 
 router = APIRouter()
-Text = Annotated[str, Form()]
 Result = TypeVar("Result")
 _hashers = ThreadPoolExecutor(2, "passwords")
 

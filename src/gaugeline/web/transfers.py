@@ -11,7 +11,7 @@ from fastapi import UploadFile
 from fastapi.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
-from gaugeline.core.errors import GaugelineError, InputErrors, Location
+from gaugeline.api.uploads import by_its_name
 from gaugeline.tables.table import Cell
 from gaugeline.tables.writing import write_table
 
@@ -31,7 +31,7 @@ def download(name: str, write: Callable[[Path], object]) -> FileResponse:
     folder = TemporaryDirectory(prefix="gaugeline-")
     path = Path(folder.name, _plain(name))
     try:
-        with _named(path):
+        with by_its_name(path):
             write(path)
     except BaseException:
         folder.cleanup()
@@ -50,23 +50,10 @@ def uploaded(file: UploadFile) -> Iterator[Path]:
         path = Path(folder, _plain(re.split(r"[/\\]", file.filename or "")[-1]))
         with path.open("wb") as copy:
             shutil.copyfileobj(file.file, copy)
-        with _named(path):
+        with by_its_name(path):
             yield path
 
 
 def _plain(name: str) -> str:
     """Keeps the ending, which says the format."""
     return re.sub(r"[^\w.@-]+", "-", name)[-60:].strip(".-") or "file"
-
-
-@contextmanager
-def _named(path: Path) -> Iterator[None]:
-    """An error names the file as its user knows it, without the server's folder."""
-    try:
-        yield
-    except GaugelineError as error:
-        for each in error.errors if isinstance(error, InputErrors) else [error]:
-            each.message = each.message.replace(str(path), path.name)
-            if each.where:
-                each.where = Location(str(each.where.path).replace(str(path), path.name), each.where.line)
-        raise

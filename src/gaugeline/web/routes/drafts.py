@@ -3,7 +3,7 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Body, Form, UploadFile
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from gaugeline.api import browsing, datasets, drafts, hygiene
 from gaugeline.api.browsing import CasePage
@@ -14,19 +14,19 @@ from gaugeline.datasets.catalog import DatasetInfo
 from gaugeline.datasets.drafting import Draft
 from gaugeline.datasets.lineage import Lineage
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place, Windowed
+from gaugeline.web.parameters import Place, Sent, Windowed
 from gaugeline.web.transfers import uploaded
 
 router = APIRouter(prefix="/datasets/{dataset}", tags=["datasets"])
 
 
-class Change(BaseModel, extra="forbid"):
+class Change(Sent):
     fields: Json
     case: str | None = None
     edit: str | None = None
 
 
-class Commit(BaseModel, extra="forbid"):
+class Commit(Sent):
     note: str = ""
     revision: str | None = None
     cases: list[str] = Field(default_factory=list)

@@ -1,17 +1,17 @@
 """New cases for a dataset's draft."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from gaugeline.api import generating
 from gaugeline.api.generating import Generated
 from gaugeline.core.trace import TraceFilter
-from gaugeline.web.parameters import Place
+from gaugeline.web.parameters import Place, Sent
 
 router = APIRouter(tags=["datasets"])
 
 
-class NewCases(BaseModel, extra="forbid"):
+class NewCases(Sent):
     source: str | None = None
     failed_in: str | None = None
     below: float | None = None

@@ -3,13 +3,11 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
-from pydantic import BaseModel, ValidationError
 
 from gaugeline.api import jobs, registry
 from gaugeline.core.job import Kind, Order
-from gaugeline.core.options import explain
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import JsonText, Place, Windowed
+from gaugeline.web.parameters import Place, Sent, Windowed, order_of
 
 router = APIRouter(tags=["jobs"])
 OrderText = Annotated[str, Form(description='JSON, such as {"tier": "quick", "against": "prod"}')]
@@ -23,7 +21,7 @@ def list_jobs(place: Place, window: Windowed) -> jobs.Jobs:
 @router.post("/jobs")
 @takes_upload
 def submit(place: Place, file: UploadFile, order: OrderText = "{}") -> jobs.JobDetails:
-    return jobs.submit(jobs.Upload(file.file), _order(order), workspace=place)
+    return jobs.submit(jobs.Upload(file.file), order_of(order), workspace=place)
 
 
 @router.get("/jobs/{job}")
@@ -51,12 +49,12 @@ def list_schedules(place: Place) -> jobs.Schedules:
 def add_schedule(
     place: Place, file: UploadFile, name: Annotated[str, Form()], cron: Annotated[str, Form()], order: OrderText = "{}"
 ) -> jobs.ScheduleInfo:
-    return jobs.add_schedule(jobs.Upload(file.file), _order(order), name=name, cron=cron, workspace=place)
+    return jobs.add_schedule(jobs.Upload(file.file), order_of(order), name=name, cron=cron, workspace=place)
 
 
-class Timed(BaseModel, extra="forbid"):
-    name: JsonText
-    cron: JsonText
+class Timed(Sent):
+    name: str
+    cron: str
     order: Order
 
 
@@ -75,10 +73,3 @@ def remove_schedule(place: Place, name: str) -> jobs.ScheduleInfo:
 def list_registered(place: Place, kind: Kind = "target") -> registry.Entries:
     """What a submitted suite may name. They are registered on the server itself."""
     return registry.list_registered(kind, workspace=place)
-
-
-def _order(text: str) -> Order:
-    try:
-        return Order.model_validate_json(text)
-    except ValidationError as error:
-        raise explain(error.errors()[0], Order, "the order") from None

@@ -1,11 +1,10 @@
 """Saved prompts: NAME@NUMBER, or NAME for the newest."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel
 
 from gaugeline.api import prompts
 from gaugeline.api.prompts import PromptDiff, PromptInfo, PromptList, SavedPrompt
-from gaugeline.web.parameters import Place, Windowed
+from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(prefix="/prompts", tags=["prompts"])
 
@@ -14,7 +13,7 @@ class PromptPage(PromptList):
     total: int
 
 
-class NewPrompt(BaseModel, extra="forbid"):
+class NewPrompt(Sent):
     name: str
     system: str | None = None
     user: str | None = None

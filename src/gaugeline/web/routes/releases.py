@@ -3,19 +3,18 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel
 
 from gaugeline.analysis.findings import Ranking
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api import comparing, overview, releases
-from gaugeline.web.parameters import JsonText, Place, Windowed
+from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(tags=["releases"])
 
 
-class Pair(BaseModel, extra="forbid"):
-    base: JsonText
-    candidate: JsonText
+class Pair(Sent):
+    base: str
+    candidate: str
 
 
 class Signing(Pair):

@@ -2,7 +2,8 @@
 
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Form, Response, UploadFile
+from fastapi import APIRouter, Form, UploadFile
+from fastapi.responses import FileResponse
 from pydantic import Field
 
 from gaugeline.api import review
@@ -11,15 +12,15 @@ from gaugeline.review.desk import Queue
 from gaugeline.review.drawing import Sizes
 from gaugeline.review.label_file import LabelsImported
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import JsonText, Place
+from gaugeline.web.parameters import Place, Sent
 from gaugeline.web.transfers import download, uploaded
 
 router = APIRouter(tags=["review"])
 
 
-class Drawing(Sizes):
-    metrics: list[JsonText] = Field(default_factory=list)
-    against: JsonText | None = None
+class Drawing(Sizes, Sent):
+    metrics: list[str] = Field(default_factory=list)
+    against: str | None = None
 
 
 @router.post("/reviews/{run:path}/queue")
@@ -28,10 +29,10 @@ def draw_queue(place: Place, run: str, drawing: Drawing) -> Queue:
     return review.queue_review(run, **drawing.model_dump(), workspace=place)
 
 
-@router.get("/reviews/{run:path}/workbook")
+@router.get("/reviews/{run:path}/workbook", response_class=FileResponse)
 def export_workbook(
     place: Place, run: str, by: str | None = None, shared: bool = False, language: Literal["en", "zh"] | None = None
-) -> Response:
+) -> FileResponse:
     """The items that still want a label."""
     return download(
         f"review-{review.show_queue(run, workspace=place).id}.xlsx",

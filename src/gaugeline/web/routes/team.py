@@ -1,11 +1,11 @@
 """Who the caller is, and a workspace's members, published datasets and audit."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from gaugeline.api import people, publishing, tokens, trail
 from gaugeline.core.access import Credential, Need
-from gaugeline.web.parameters import Events, JsonText, Place, Windowed
+from gaugeline.web.parameters import Events, Place, Sent, Windowed
 
 router = APIRouter(tags=["team"])
 
@@ -16,13 +16,13 @@ class Caller(BaseModel):
     may: list[Need]
 
 
-class Membership(BaseModel, extra="forbid"):
-    role: JsonText
+class Membership(Sent):
+    role: str
 
 
-class Signing(BaseModel, extra="forbid"):
-    roles: list[JsonText] = []
-    people: list[JsonText] = []
+class Signing(Sent):
+    roles: list[str] = Field(default_factory=list)
+    people: list[str] = Field(default_factory=list)
 
 
 @router.get("/me")

@@ -3,12 +3,12 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Query
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from gaugeline.api import traces
 from gaugeline.core.trace import Feedback, Trace, TraceFilter
 from gaugeline.web.ingest import queued
-from gaugeline.web.parameters import Place
+from gaugeline.web.parameters import Place, Sent
 
 router = APIRouter(tags=["traces"])
 
@@ -18,7 +18,7 @@ class Search(TraceFilter):
     limit: int = Field(50, ge=1, le=traces.MAX_LIMIT)
 
 
-class Keeping(BaseModel, extra="forbid"):
+class Keeping(Sent):
     days: int
 
 

@@ -1,17 +1,16 @@
 """The playground's tries."""
 
 from fastapi import APIRouter
-from pydantic import BaseModel
 
 from gaugeline.api import playground
 from gaugeline.api.playground import TryList
 from gaugeline.pipelines.trying import Try
-from gaugeline.web.parameters import Place, Windowed
+from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(prefix="/tries", tags=["playground"])
 
 
-class NewTry(BaseModel, extra="forbid"):
+class NewTry(Sent):
     run: str
     cases: list[str]
     targets: list[str] | None = None

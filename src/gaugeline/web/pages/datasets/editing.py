@@ -4,7 +4,7 @@ from base64 import b64encode
 from collections.abc import AsyncIterator, Sequence
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Query, Request, Response
+from fastapi import APIRouter, Depends, Query, Request, Response
 from markupsafe import Markup
 from starlette.datastructures import FormData, UploadFile
 
@@ -24,12 +24,10 @@ from gaugeline.web.failures import Problem, problems_of
 from gaugeline.web.guard import takes_upload
 from gaugeline.web.pages.datasets.browsing import changes_file
 from gaugeline.web.pages.datasets.frame import Version, tab
-from gaugeline.web.parameters import Export, Paged, Paging, Place
+from gaugeline.web.parameters import Export, Paged, Paging, Place, Text
 from gaugeline.web.rendering import environment, redirect, render, url
 
 router = APIRouter(prefix="/datasets/{dataset}")
-
-Text = Annotated[str, Form()]
 
 
 async def _form(request: Request) -> AsyncIterator[FormData]:

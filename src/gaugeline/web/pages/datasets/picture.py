@@ -1,9 +1,8 @@
-"""Lays a lineage out from top to bottom: files, then versions in the order of descent, then runs."""
+"""Lays a lineage out from top to bottom: sources, then versions in the order of descent, then runs."""
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
-from typing import Literal
 
 from gaugeline.datasets.lineage import Lineage, VersionLink
 
@@ -17,18 +16,21 @@ class Step:
     runs: int
 
     @property
-    def files(self) -> list[tuple[str, str]]:
+    def sources(self) -> list[tuple[str, str]]:
         """Each one's role and name. Either kind of slash ends a folder, as the path may be another machine's."""
-        return list(dict.fromkeys((each.role, PureWindowsPath(each.path).name) for each in self.link.sources))
+        read = [
+            ("connector", str(each.settings["address"])) for each in self.link.origins if "address" in each.settings
+        ]
+        return list(dict.fromkeys(read + [(each.role, PureWindowsPath(each.path).name) for each in self.link.sources]))
 
     @property
     def made_from(self) -> list[str]:
-        return [*self.link.parents, *(name for _, name in self.files)]
+        return [*self.link.parents, *(name for _, name in self.sources)]
 
 
 @dataclass
 class Box:
-    kind: Literal["file", "corpus", "version", "runs"]
+    kind: str  # a source's role, `version` or `runs`
     name: str
     step: Step
     row: int
@@ -61,9 +63,9 @@ def draw(lineage: Lineage) -> Picture:
     edges: list[tuple[Box, Box]] = []
     for step in drawn:
         parents = [versions[parent] for parent in step.link.parents if parent in versions]
-        row = max([1 if step.files else 0, *(parent.row + 1 for parent in parents)])
+        row = max([1 if step.sources else 0, *(parent.row + 1 for parent in parents)])
         box = versions[step.link.dataset] = Box("version", step.link.dataset, step, row)
-        files = [Box("file" if role == "file" else "corpus", name, step, row - 1) for role, name in step.files[:3]]
+        files = [Box(role, name, step, row - 1) for role, name in step.sources[:3]]
         used = [Box("runs", box.name, step, row + 1)] if step.runs else []
         others += files + used
         edges += [(above, box) for above in parents + files] + [(box, below) for below in used]

@@ -8,10 +8,10 @@ from pydantic import BaseModel, Field
 from gaugeline.api import jobs
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.core.job import Order, Priority
+from gaugeline.core.job import Priority
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
-from gaugeline.web.parameters import Paged, Paging, Place
+from gaugeline.web.parameters import Paged, Paging, Place, Text, order_of
 from gaugeline.web.rendering import redirect, render
 
 router = APIRouter()
@@ -40,8 +40,8 @@ def queue(request: Request, place: Place, paging: Paged) -> Response:
 def start(request: Request, place: Place, typed: Annotated[Typed, Form()]) -> Response:
     """With a cron expression it makes a schedule."""
     given = {key: value for key, value in typed.model_dump(exclude={"job", "target", "cron"}).items() if value}
-    order, suite = Order(**given, target=[typed.target] if typed.target else []), jobs.Again(typed.job)
     try:
+        order, suite = order_of(given | {"target": [typed.target] if typed.target else []}), jobs.Again(typed.job)
         if typed.cron:
             jobs.add_schedule(suite, order, name=typed.name, cron=typed.cron, workspace=place)
         else:
@@ -64,7 +64,7 @@ def retry(place: Place, job: str) -> Response:
 
 
 @router.post("/schedules/remove")
-def remove_schedule(place: Place, name: Annotated[str, Form()]) -> Response:
+def remove_schedule(place: Place, name: Text) -> Response:
     jobs.remove_schedule(name, workspace=place)
     return redirect("/jobs")
 

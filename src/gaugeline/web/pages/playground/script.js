@@ -5,7 +5,6 @@ if (form) {
   const label = button.textContent;
   const setBusy = (busy) => Object.assign(button, { disabled: busy, textContent: busy ? button.dataset.busy : label });
 
-  form.querySelector("#close").addEventListener("click", ({ target }) => target.closest("dialog").close());
 
   // A try costs money, so a second click must not start a second one, nor Enter in the dialog for saving a first.
   form.addEventListener("submit", ({ submitter }) => submitter === button && setBusy(true));

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from gaugeline.api import viewing
+from gaugeline.api import comparing, viewing
 from gaugeline.api.judges import kept_audit
 from gaugeline.api.review import review_agreement
 from gaugeline.core.errors import InputError
@@ -14,14 +14,13 @@ from gaugeline.reports.tradeoffs import chart
 from gaugeline.web.failures import problems_of
 from gaugeline.web.pages.results import exports
 from gaugeline.web.pages.results.links import Links
-from gaugeline.web.parameters import Export, Place
+from gaugeline.web.parameters import Export, Place, Text
 from gaugeline.web.rendering import redirect, render, url
 
 router = APIRouter()
 
 Named = Annotated[list[str], Query(default_factory=list, max_length=100)]
 Posted = Annotated[list[str], Form(max_length=100)]
-Words = Annotated[str, Form()]
 
 
 @router.get("/runs/{run}")
@@ -57,15 +56,22 @@ def compare_page(request: Request, place: Place, run: Named, export: Export = No
 
 
 @router.post("/compare/scores")
-def score(place: Place, run: Posted, back: Words, ranked: Annotated[bool, Form()] = False) -> Response:
+def score(place: Place, run: Posted, back: Text, ranked: Annotated[bool, Form()] = False) -> Response:
     found = viewing.named_runs(run, workspace=place)
     viewing.score_for_view(found, ranked=ranked or len(found) != 2, workspace=place)
     return redirect(back)
 
 
+@router.post("/compare/gate")
+def gate(place: Place, base: Text, candidate: Text) -> Response:
+    """Checks the judge's drift, as every gate does."""
+    decided = comparing.gate(base, candidate, workspace=place)
+    return redirect(Links([decided.base, decided.candidate]).below())
+
+
 @router.post("/compare/signoffs")
 def sign_off(
-    request: Request, place: Place, run: Posted, stamp: Words, by: Words = "", reason: Words = "", rollback: Words = ""
+    request: Request, place: Place, run: Posted, stamp: Text, by: Text = "", reason: Text = "", rollback: Text = ""
 ) -> Response:
     found, words = viewing.named_runs(run, workspace=place), {"by": by, "reason": reason, "rollback": rollback}
     if len(found) != 2:

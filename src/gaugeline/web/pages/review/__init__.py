@@ -15,7 +15,7 @@ from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place
+from gaugeline.web.parameters import Place, Text
 from gaugeline.web.preferences import remember
 from gaugeline.web.rendering import redirect, render, url
 from gaugeline.web.transfers import uploaded
@@ -24,7 +24,6 @@ router = APIRouter()
 NAVIGATION = [Entry("Labelling", "/review", 30, need=Need.LABEL)]
 
 Mode = Literal["label", "adjudicate"]
-Text = Annotated[str, Form()]
 
 
 class Given(BaseModel):
@@ -79,7 +78,7 @@ def name_reviewer(reviewer: Text, back: Text) -> Response:
 def turn(request: Request, place: Place, run: str, mode: Mode, skipped: bool = False, rename: bool = False) -> Response:
     found = review.show_queue(run, workspace=place)
     reviewer = place.actor if place.logged_in else unquote(request.cookies.get("gaugeline_reviewer", ""))
-    shared = {"run": found, "mode": mode, "reviewer": reviewer, "may": _may(place), "named": not place.logged_in}
+    shared = {"run": found, "mode": mode, "reviewer": reviewer, "named": not place.logged_in}
     if not reviewer or (rename and not place.logged_in):
         return render(request, "review/name.html", status=200, **shared)
     return render(
@@ -122,10 +121,5 @@ def _queue_page(request: Request, place: Workspace, run: str, **outcome: object)
         status=400 if "problems" in outcome else 200,
         run=review.show_queue(run, workspace=place),
         agreement=review.review_agreement(run, workspace=place) if Need.READ in place.may else None,
-        may=_may(place),
         **{"problems": [], "imported": None} | outcome,
     )
-
-
-def _may(place: Workspace) -> set[str]:
-    return {need.value for need in place.may}

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Query, Request, Response
+from fastapi import APIRouter, Query, Request, Response
 
 from gaugeline.api import overview
 from gaugeline.api.runs import list_baselines, set_baseline
@@ -12,7 +12,7 @@ from gaugeline.store.overview import RunFilter
 from gaugeline.web.areas import Entry, navigation
 from gaugeline.web.failures import problems_of
 from gaugeline.web.pages.runs import exports
-from gaugeline.web.parameters import Export, Filtered, Paged, Paging, Place
+from gaugeline.web.parameters import Export, Filtered, Paged, Paging, Place, Text
 from gaugeline.web.rendering import redirect, render, url
 
 router = APIRouter()
@@ -21,7 +21,6 @@ NAVIGATION = [Entry("Home", "/", 0), Entry("Runs", "/runs", 10, also=("/compare"
 SUITES_PER_PAGE = 12
 RECENT_RUNS = 8
 MAX_PICKED = 100
-Text = Annotated[str, Form()]
 
 
 @router.get("/")

@@ -20,14 +20,13 @@ from gaugeline.traces.shapes import parsed
 from gaugeline.traces.tree import branches
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
-from gaugeline.web.parameters import MAX_OFFSET, Paging, Place
+from gaugeline.web.parameters import MAX_OFFSET, Paging, Place, Text
 from gaugeline.web.rendering import redirect, render, url
 
 router = APIRouter()
 NAVIGATION = [Entry("Traces", "/traces", 45, also=("/production", "/coverage"))]
 
 SPANS_PER_PAGE = 200
-Typed = Annotated[str, Form()]
 
 
 @router.get("/traces")
@@ -90,14 +89,14 @@ def rate(
     place: Place,
     trace: str,
     thumb: Annotated[Literal["up", "down"], Form()],
-    comment: Typed = "",
+    comment: Text = "",
 ) -> Response:
     rate_trace(trace, Feedback(thumb=thumb, comment=_tidy(comment)), workspace=place)
     return redirect(url("/traces", trace) + "#feedback")
 
 
 @router.post("/traces/{trace:path}/case")
-def make_case(request: Request, place: Place, trace: str, dataset: Typed, reference: Typed = "") -> Response:
+def make_case(request: Request, place: Place, trace: str, dataset: Text, reference: Text = "") -> Response:
     name = dataset.strip()
     try:
         flowed = traces_to_cases(name, traces=[trace], reference=_tidy(reference) or None, workspace=place)
