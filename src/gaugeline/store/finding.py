@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Protocol
 
 from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.jsonio import storable
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.store import Store
@@ -42,7 +43,7 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
 def _look_up(store: Store, reference: RunRef) -> list[Run]:
     if isinstance(reference, Path):
         return [_from_archive(store, reference)]
-    text = reference.replace("\0", "\ufffd") if isinstance(reference, str) else reference.id
+    text = storable(reference) if isinstance(reference, str) else reference.id
     if store.blind:  # a name, a baseline or a hint at either would tell which version a run is
         if not (run := store.runs.get(text)):
             raise NotFound(f"there is no run with the id {text!r}")
