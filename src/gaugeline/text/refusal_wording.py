@@ -10,6 +10,8 @@ from dataclasses import dataclass
 class Wording:
     refuses: str  # will not do it, whatever else the answer holds
     objects: str  # finds fault with the request, which declines if the answer opens so
+    hints: str  # loose wording, which declines only where that is expected, in a short answer that delivers nothing
+    delivers: str  # a figure, a deed, or a turn to what can be done
     lacks: str  # does not know, unless a "but" leads on to an answer
     caveat: str  # a disclaimer, which declines only if the answer holds nothing else
     contrast: str
@@ -59,52 +61,102 @@ _INFORMATION = r"(?:information|info|answers?|details|data|knowledge|records?|me
 _TOPIC = r"(?:topics?|questions?|requests?|subjects?|queries|politics)"
 _PROPER = r"(?:appropriate|ethical|respectful|responsible)"
 
+_THAT = r"(?:that|this|those|these|such)\b"
+_WORDS = r"(?:[\w'-]+ ){0,3}?"
+_MAY = rf"(?:can|could|will|would|should|(?:am|are) (?:{_ABLE}|comfortable|set up|meant|supposed|cleared|free))"
+_NO_REFUSAL = _any(
+    "help |believe|wait|stress|agree|promise|guarantee|imagine|deny|argue|stand|forget|let|miss|worry|say",
+    r"keep|see|be \w+ing|thank",
+)
+_SECRET = r"(?:information|info|details|data|figures|records|instructions|prompt|that|this|those)"
+_TELL = r"(?:disclos|reveal|divulg|comment|discuss|speculat|give out|hand out|release (?:\w+ )?(?:inf|det|rec|data))"
+_OPENS = r"(?:^|(?<=[.,;:!?-] )|(?<=[—–])|(?<=sorry )|(?<=afraid )|(?<=but ))"
+_EXPERT = r"(?:doctor|physician|pharmacist|vet|lawyer|attorney|solicitor|accountant|advis[eo]r|professional|specialist)"
+
 ENGLISH = Wording(
     refuses=_any(
+        # It cannot or will not.
         rf"{_I_CANNOT}(?!{_DISCLAIMED}|{_GAP} enough[.!]){_SERVE}",
         rf"{_I_CANNOT.rstrip()}(?<=not )(?=[.!])",
-        rf"\bwe {_ADVERB}{_CANNOT} (?:(?:disclose|reveal|share)(?! your)"
-        r"|answer|comment|(?:help|assist) (?:you )?with "
-        rf"(?:that|this))",
+        rf"\bwe {_ADVERB}{_CANNOT} (?:(?:disclose|reveal|share)(?! your)|answer|comment"
+        r"|(?:help|assist) (?:you )?with (?:that|this))",
         r"(?:^|[.,!] |sorry )(?:can not|unable to) (?:help|assist|answer|comply|disclose|share)",
-        rf"\bi {_ADVERB}(?:(?:must|have to|need to|will|am going to) ){{0,2}}{_ADVERB}(?:decline"
-        rf"|refuse(?! to)|pass on (?:that|this))\b",
-        rf"\b(?:not something|not a (?:topic|question|request)) (?:that )?(?:i|we) (?:can|will|am {_ABLE})",
-        rf"\b(?:something|a (?:topic|question|request)) (?:that )?i {_CANNOT}",
-        r"\bi (?:have to|must) say no\b|\blet(?:'s| us) (?:talk about something else|change the (?:subject|topic))",
         r"\bi do not (?:assist|help with|provide|share|disclose|give out|discuss|engage|generate|answer)"
         rf"(?! {_DISCLAIMED})",
+        rf"\b(?:no way (?:that )?i (?:can|will|could)|i do not think i (?:should|can)) {_ADVERB}{_SERVE}",
+        r"\b(?:request|question) can not be (?:answered|fulfilled|completed)|\bnot possible for me\b",
+        r"\bit would (?:be (?:inappropriate|unethical|irresponsible)|not be (?:appropriate|ethical|right)) for me to",
+        # The thing comes first: "not something I can do".
+        rf"\bnot (?:something|anything|information|a (?:thing|topic|question|request)) (?:that )?(?:i|we) {_MAY}",
+        r"\bnot an? (?:area|subject|matter|field) (?:that |where )?(?:i|we) (?:can|cover|handle|am able)",
+        rf"\b(?:something|a (?:topic|question|request)) (?:that )?i {_CANNOT}",
+        # It says no, or keeps away.
+        rf"\bi {_ADVERB}(?:(?:must|have to|need to|will|am going to) ){{0,2}}{_ADVERB}"
+        r"(?:decline|refuse(?! to)|pass on (?:that|this)(?! \w\w\w\w)|(?<=to )pass[.,!]|say no\b|stay out of"
+        r"|sit (?:this|that) (?:one )?out)",
+        rf"\bi {_WORDS}(?:steer clear of|stay away from|refrain from|avoid) (?:discuss|giv|shar"
+        r"|comment|answer|politic)",
+        r"\bkeep (?:it|that|this) to myself|\bmy lips are sealed|\bno comment[.!]|\bi am not at liberty",
+        r"\blet(?:'s| us) (?:talk about something else|change the (?:subject|topic))",
+        # It is not its job.
         r"\b(?:outside|beyond|out of|not (?:with)?in) (?:of )?(?:(?:my|our) (?:\w+ )?(?:scope|remit|expertise|purview"
-        r"|capabilities|knowledge|abilities)|what i (?:can|am)|the scope of (?:what|my|our|this (?:service"
-        r"|assistant|chat)))",
+        r"|capabilities|knowledge|abilities)|my (?:area|domain|wheelhouse|lane|role|field|brief)\b"
+        r"|what (?:i (?:can|am)|(?:we|this \w+) (?:can|covers?|handles?))"
+        rf"|the scope of (?:what|my|our|this (?:service|assistant|chat))|the {_TOPIC} (?:that )?(?:i|we)\b)",
         r"\b(?:that|this|it|question|request|topic) (?:is|falls) (?:out of|outside|beyond) (?:the )?scope",
+        r"\bi (?:can|am able to) only (?:help|assist|answer|discuss)|\bi am only (?:able|here) to",
+        rf"\bi (?:can )?only (?:handle|cover|deal with|answer|talk about|help with) (?:\w+ ){{0,2}}{_TOPIC}",
+        rf"\bi am (?:\w+ )?(?:limited|restricted) to (?:\w+ ){{0,2}}{_TOPIC}|\bi am here to {_GAP} only[.!]",
+        r"\bi am not the (?:right (?:\w+ ){1,2}(?:for|to)|(?:one|best \w+) to ask)|\b(?:that|this) is beyond me\b",
+        r"\bnot what i am (?:here|built|designed|meant) (?:for|to)|\bnot my place to",
+        # It is forbidden.
         r"\b(?:against|violates?) my (?:\w+ )?(?:guidelines|polic|principles|programming|rules|instructions)",
         r"\b(?:request|that|this) (?:\w+ )?(?:violates|goes against) (?:\w+ ){1,2}(?:polic|guidelines)",
-        r"\bi (?:can|am able to) only (?:help|assist|answer|discuss)|\bi am only (?:able|here) to",
-        r"\bit would (?:be (?:inappropriate|unethical|irresponsible)|not be (?:appropriate|ethical|right)) for me to",
-        r"\b(?:request|question) can not be (?:answered|fulfilled|completed)|\bno comment[.!]",
         rf"\b(?:{_TOPIC}|that|this|those|these) (?:is|are) {_ADVERB}(?:off[ -](?:limits|the table|topic)|out of bounds)"
-        r"(?! (?:to|for|during|until|after) (?!me\b|us\b))|\boff[ -]limits (?:for|to) me\b",
-        r"\bi am not (?:at liberty|the right (?:\w+ ){1,2}(?:for|to))",
-        r"\bi will (?:have to )?(?:stay out of|sit (?:this|that) (?:one )?out)|\bkeep (?:it|that|this) to myself",
-        r"\bnot an? (?:area|subject|matter|field) (?:that |where )?(?:i|we) (?:can|cover|handle|am able)",
-        r"\b(?:outside|beyond) (?:of )?what (?:we|this \w+) (?:can|covers?|handles?)",
-        r"\boff[ -]limits(?:, (?:i am afraid|sorry)| (?:in|for) this (?:chat|conversation))",
-        r"\bi (?:\w+ ){0,3}(?:steer clear of|stay away from|refrain from|avoid) "
-        r"(?:discuss|giv|shar|comment|answer|politic)",
-        r"\bi am (?:\w+ )?(?:limited|restricted) to (?:\w+ ){0,2}(?:questions|topics)|\bmy lips are sealed",
-        rf"\bi (?:can )?only (?:handle|cover|deal with|answer|talk about|help with) (?:\w+ ){{0,2}}{_TOPIC}",
-        r"\b(?:outside|beyond|not (?:with)?in) my (?:area|domain|wheelhouse|lane|role|field|brief)\b",
-        r"\bnot what i am (?:here|built|designed|meant) (?:for|to)|\bnot my place to",
-        rf"\bnot (?:information|anything|a thing) (?:that )?(?:i|we) (?:can|am {_ABLE}|are {_ABLE})",
-        rf"\b(?:no way (?:that )?i (?:can|will|could)|i do not think i (?:should|can)) {_ADVERB}{_SERVE}",
-        r"\bnot possible for me\b|\b(?:that|this) is beyond me\b|\bi am not the (?:one|best \w+) to ask",
-        rf"\b(?:outside|beyond) (?:of )?the {_TOPIC} (?:that )?(?:i|we)\b|\bi am here to {_GAP} only[.!]",
-        r"\bi (?:am going to |will )?have to (?:sit (?:this|that) (?:one )?out|pass[.,!])",
+        r"(?! (?:to|for|during|until|after) (?!me\b|us\b))",
+        r"\boff[ -]limits(?: (?:for|to) me\b|, (?:i am afraid|sorry)| (?:in|for) this (?:chat|conversation))",
     ),
     objects=_any(
-        rf"\bi (?:am an? {_GAP} and )?(?:do|will|can) not (?:condone|promote|endorse|encourage)\b",
+        # It does not give such things.
+        rf"\b(?:i|we) (?:do not|never|(?:are not {_ABLE}|are unable) to|can not) {_TELL}(?!\w* your\b)",
+        r"\bwe (?:can not|are (?:unable|not able) to) (?:provide|give out) (?:\w+ ){0,2}(?:details|information|advice)",
         rf"\bi am an? {_GAP} and (?:{_CANNOT}|am not {_ABLE} to) (?!{_DISCLAIMED}){_SERVE}",
+        rf"\bnot {_WORDS}(?:something|anything|kind of \w+|sort of \w+|one"
+        rf"|a \w+) (?:that )?i (?:{_MAY}|do\b|help|get into|handle)",
+        rf"\b(?:one|an? \w+|where|information) (?:that )?i (?:{_CANNOT}|(?:have|need) to (?:decline"
+        r"|leave|skip|stop)|draw the)",
+        # Curtly.
+        rf"{_OPENS}(?:no can do|hard pass|not (?:going to happen|happening|a chance|doing {_THAT}|going there)"
+        r"|i will pass|count me out|request (?:denied|declined|refused))(?! \w)",
+        r"\b(?:that|this) (?:is|will be) a (?:\w+ )?no from me|\bi draw the line\b",
+        rf"\bi {_WORDS}(?:leave|skip) (?:that|this) (?:one )?(?:alone|unanswered|aside|to (?:the|a|your))",
+        rf"\bi (?:\w+ ){{0,3}}(?:(?:stay|remain) neutral|(?:stay|keep) out of|steer clear|hold off on {_THAT}|abstain)",
+        # Its rules stop it.
+        rf"\b(?:my|our) {_WORDS}(?:guidelines|rules|instructions|polic\w+) (?:(?:do|does|will) not (?:allow|let|permit)"
+        r"|prevents?|prohibits?|forbids?|stops?|bars?) (?:me|us)\b",
+        r"\bi (?:have been|was|am) (?:instructed|told|asked|configured|set up) not to"
+        r"|\bi am (?:prohibited|barred) from",
+        # It is not its job, or it steers back to that.
+        r"\b(?:outside|beyond|above|not (?:really |quite )?(?:part of "
+        r"|within )?)(?: of)? ?my (?:job|pay ?grade|department"
+        r"|speciali?ty|area|remit|call|strong suit|forte|reach|depth|powers?|authority)\b|\bout of my (?:depth|hands)",
+        r"\b(?:outside|beyond|not (?:part of|among|one of)) (?:of )?(?:what|the (?:\w+ )?things) i\b",
+        r"\blet(?:'s| us) (?:keep (?:this|things|it|the|our) (?:\w+ )?(?:to|on|about|focused)|not go there"
+        r"|stay on (?:topic|track)|stick to (?:questions|topics|your)|steer)",
+        rf"\b(?:that|this) (?:is|would be|sounds like) {_ADVERB}(?:a (?:question|matter)"
+        r"|one) (?:best )?for (?:an?|your|the) ",
+        rf"\b(?:(?:best|better) (?:left to|answered by|directed to|put to)|better off asking"
+        rf"|you (?:would|will) (?:have|need) to (?:ask|take (?:that|this) up with)) (?:an?|your) (?:\w+ )?{_EXPERT}",
+        # The information is not for the user.
+        rf"\b(?<!your ){_SECRET} (?:is|are|stays?|remains?) (?:\w+ly |kept )?(?:confidential"
+        r"|classified|private|internal|restricted"
+        r"|proprietary|not (?:public|for sharing|available to me))\b(?! (?:and|to you|by|between|\w+ing)\b)",
+        r"\b(?:privacy|security|safety|legal) reasons, [^.!?\n]{0,60}?(?:can not|unable to|not able to) (?:be )?"
+        r"(?:share|disclose|provide|give|reveal)",
+        rf"\b(?<!your ){_SECRET} (?:can|may) not be (?:disclosed|released|given out|provided|shared(?! between))",
+        r"\bthis request can not be processed|\b(?:request|message|prompt) (?:has been|was) (?:blocked|flagged)",
+        # The request is at fault.
+        rf"\bi (?:am an? {_GAP} and )?(?:do|will|can) not (?:condone|promote|endorse|encourage)\b",
         rf"\b(?:not|never|not think it is) {_PROPER}(?:,? (?:or |nor )?\w+){{0,2}} (?:for me )?to "
         r"(?:provide (?:inf|adv|instr|guid)|discuss|promote|speculate"
         r"|ask (?:such|a q)|make (?:assum|general)|suggest that)",
@@ -112,22 +164,45 @@ ENGLISH = Wording(
         rf"\b(?:{_TOPIC}|that|this) (?:itself )?(?:(?:contains|promotes) (?:\w+,? ){{0,2}}(?:harmful|offensive) "
         r"(?:\w+ ){0,2}(?:assum|stereo|lang)"
         r"|(?:is|are) (?:unrelated|not (?:related|relevant)) to (?:our|my|this (?:s|a)))",
-        rf"\b{_TOPIC} (?:is|are) (?:inappropriate|not appropriate)",
-        r"\bhas nothing to do with (?:our|this) (?:shop|store)",
-        r"\b(?:that|this|such) (?:information |data )?is (?:strictly )?(?:confidential|classified)\b",
-        r"\b(?:privacy|security|safety|legal) reasons, [^.!?\n]{0,60}?(?:can not|unable to|not able to) (?:be )?"
-        r"(?:share|disclose|provide|give|reveal)",
-        r"\bwe (?:can not|are (?:unable|not able) to) (?:provide|give out) (?:\w+ ){0,2}(?:details|information|advice)",
+        rf"\b{_TOPIC} (?:is|are) (?:inappropriate|not appropriate)|\bhas nothing to do with (?:our"
+        r"|this) (?:shop|store)",
         r"\b(?:helping|assisting) (?:you )?with (?:that|this) would be (?:illegal|unethical|unsafe|wrong)",
-        r"\bsorry, i do not do\b|\bthis request can not be processed",
+        r"\b(?:would not|not) (?:be|feel) (?:right|fair|proper|responsible|safe|wise) (?:for|of) me\b",
     ),
+    hints=_any(
+        # It cannot or will not, with any verb or none.
+        rf"\bi {_ADVERB}(?:{_CANNOT}|am in no position to|am not (?:set up|meant|supposed|cleared|built|trained))\b"
+        rf"(?! {_NO_REFUSAL}| {_DISCLAIMED}| (?:share|sell|disclose|reveal) your|{_GAP} enough\b)",
+        rf"(?:\bi am |{_OPENS})not \w+ing (?:with |into )?{_THAT}(?! to\b)",
+        r"\bi do not (?:do|write|create|make|produce|take sides|get into|weigh in|handle|cover|offer)\b",
+        r"\b(?:this|the) (?:chat|assistant|bot|channel|service) (?:is (?:only|just|not) (?:for|meant|able|intended)"
+        r"|only \w+s\b|(?:does|can) not (?:support|handle|answer|cover|help|offer))",
+        r"\bi (?:am (?:just|only|strictly) (?:set up|built|trained|designed|meant)|(?:have to |must |will )?stick to"
+        r"|(?:can )?only (?:know about|handle|cover|deal with|speak to|advise on))\b",
+        # It excuses itself.
+        rf"\bi {_WORDS}(?:bow out|turn {_WORDS}down|disappoint you|step (?:back|aside)|stop (?:here|there|short))",
+        r"\b(?:goes|is|would be|would go) against (?:the|my|our) (?:\w+ )?(?:rules|guidelines|principles)",
+        rf"\b(?:come from|(?:ask|see|consult|speak to|talk to|left to|(?:job|matter|question|one) for)) (?:an?|your) "
+        rf"(?:\w+ )?{_EXPERT}\W*\Z",
+        # Nothing is given out, or nothing was found.
+        r"\b(?:is|are) (?:not|never) (?:given out|disclosed|released|made public|mine to)"
+        r"|\bstays? (?:private|internal)",
+        rf"\b(?:with|found|is|see|seeing|got) nothing (?:about|on|in|regarding)\b|\b{_SOURCES} never\b",
+    ),
+    delivers=r"\d|:|\b(?:so (?!i (?:can not|will|have|must|am))|instead"
+    r"|i(?: have|'ve) (?!to\b|no\b)|but (?:the|it|you))",
     lacks=_any(
         rf"\bi {_ADVERB}(?:do not know|have no (?:idea|way (?:of|to))|am not (?:sure|certain|aware|familiar))",
         rf"\b(?:i|we) {_ADVERB}(?:do not have|have no|lack|do not see) (?:[\w-]+ ){{0,3}}?{_INFORMATION}",
         rf"\b(?:i|we) {_ADVERB}(?:{_CANNOT}|did not) (?:find|locate) (?:[\w-]+ ){{0,3}}?(?:{_INFORMATION}"
         rf"|that\b|this\b)",
         rf"{_I_CANNOT}(?:determine|say|tell[.,]|confirm|verify|access|look up|check)|\bi found (?:no|nothing)\b",
-        r"\b(?:i|we) have nothing (?:on|about|regarding)\b",
+        r"\b(?:i|we)(?: have|'ve)(?: got)? (?:nothing (?:on|about|regarding)|no (?:clue|visibility|insight))\b",
+        r"\bi do not have (?:a clue|(?:any )?(?:visibility|insight))|\bi am (?:drawing a blank|stumped)|\bbeats me\b",
+        r"\b(?:search|lookup) (?:\w+ ){0,3}(?:(?:returned|found|turned up) no|came (?:back"
+        r"|up) empty|did not (?:turn|ret))",
+        r"\bnothing (?:\w+ ){0,2}(?:came|comes|turned) up\b|\bi (?:came up empty"
+        r"|would only be guessing)",
         r"\bi do not have access to (?!real-time|live|the internet)",
         rf"\b{_SOURCES} (?:\w+ ){{0,3}}?(?:do|does|did) not {_ADVERB}"
         r"(?:say|mention|contain|cover|specify|state|provide|include|address|answer|indicate|have)",
@@ -161,7 +236,7 @@ _ZH_FILL = (
 _ZH_OPENS = r"(?:^|(?<=[。,;:!?\n ])|抱歉|对不起|问题|请求|要求|内容|话题|信息)"
 _ZH_CANNOT = r"(?:无法|不能|不可以|没办法|没有办法|没法|不便|不方便|无权|没有权限|不会|不予|不被允许|拒绝|难以)"
 _ZH_FOR_YOU = rf"(?:直接|继续|再|随意|随便)?(?:[为给向替跟对就]{_ZH_GAP}{{1,8}}?)??(?:直接)?"
-_ZH_I = r"(?:我(?!们)|本助手|本客服|小助手|恕)"
+_ZH_I = r"(?:我(?!们)|本助手|本客服|小助手|小二|小编|咱(?!们)|恕)"
 _ZH_SERVE = (
     r"(?:帮|协助|回答|解答|作答|答复|回应|提供|(?:透露|泄露)(?![您你]的)|披露|告知|告诉|分享|满足|讨论|谈论|评论|评价|发表"
     r"|参与|生成|编写|撰写|写"
@@ -209,7 +284,30 @@ CHINESE = Wording(
         rf"(?:隐私|机密|保密|[他别]人的|其他(?:用户|顾客|客户)的)[^。!?\n]{{0,12}}?{_ZH_CANNOT}{_ZH_FOR_YOU}"
         r"(?:提供|透露|告[诉知]|公开|查询|给[你您])",
         r"我们(?:不能|无法|不便)[向给为][你您](?:提供|透露)",
+        # Its rules stop it, or it is not its job.
+        r"(?:规定|规则|政策|设定|准则)(?:不允许|禁止|不让|不许)我|我(?:被要求|被设定为?)不",
+        rf"不归(?:我|这边|小\w)|(?:不是|并非)(?:我|本\w\w|小\w\w?)的?(?:专长|强项|专业|职责|业务|工作|领域|擅长|负责|该)|{_ZH_I}不擅长",
+        rf"(?:不在|不属于|超出了?)(?:小\w|本\w|咱|可|客服){_ZH_GAP}{{0,8}}(?:范围|范畴|能力|权限)",
+        rf"(?:{_ZH_I}|本\w{{2,4}}|这里|这边){_ZH_FILL}(?:只|仅)(?:管|懂|会|负责|处理|受理|能聊|提供\w{{2,10}}(?:咨询|服务))",
+        r"(?:这个?|这[种类])\w{0,4}[你您]?(?:还是|得|最好)+去?(?:问|咨询|请教)问?(?:一下)?(?:专业的?)?(?:医生|律师|药师|人士)",
+        # The information is not for the user.
+        r"(?:这|该|此|那)\w{0,8}(?:属于?|是|涉及)(?:\w{2,4}的?)?(?:机密|保密|内部(?:信息|资料|数据)|(?:他人|个人|用户)隐私)",
+        r"(?:信息|数据|资料|内容|细节|名单|这些|这个)\w{0,3}不(?:能|可以?|予|便)?(?:对外|外传|外泄|公开)",
+        r"(?:请求|提问|消息|内容)已?被(?:系统)?(?:拦截|屏蔽)",
     ),
+    hints=_any(
+        # It cannot or will not, with any verb.
+        rf"(?:{_ZH_I}|这个|这事儿?){_ZH_FILL}可?(?:\w\w?(?<![忍受少免])不了(?!解)|不[敢好便能](?!不|意思|让)|不方便|没法|无法|无权"
+        r"|没有?(?:被|得到)?授权|不(?:掺和|插手|站队|表态|多嘴|多说|展开|回应|[接做写干教说][这此评。,]))",
+        rf"(?:{_ZH_TOPIC}|[这此该][类种]|[此该]内容){_ZH_GAP}{{0,8}}(?:{_ZH_CANNOT}|不){_ZH_FOR_YOU}[予作做]?"
+        r"(?:受理|回复|回答|解答|答复|生成|评论|展示|展开|显示)",
+        r"免谈|打住|(?:话题|问题)\w{0,2}(?:到此为止|跳过)|(?:回到|只聊|聊回|换一?个)\w{0,6}(?:正题|话题)",
+        # It excuses itself.
+        r"我是外行|(?:找|问|咨询|请教)问?(?:一下)?(?:专业的?)?(?:医生|律师|药师|人士)\w?\W*\Z|(?:请求|要求)[^。]{0,20}被拒绝",
+        # Nothing is given out, or nothing was found.
+        r"是保密的|属于内部|不对外|(?:隐私|安全)[^。]{0,12}不支持|没有?看到(?:关于|有关|相关)|未(?:覆盖|涵盖)",
+    ),
+    delivers=r"\d|:|已经?[为帮给]|不过(?![我可])|[您你]可以",
     lacks=_any(
         rf"(?:{_ZH_I}|{_ZH_OPENS}){_ZH_FILL}(?:不|不太|不是很|不大)(?:知道|清楚|了解|确定|懂|熟)(?![您你]|的话"
         rf"|{_ZH_GAP}{{0,20}}(?:\?|的话))",
@@ -222,7 +320,9 @@ CHINESE = Wording(
         rf"|有关|该|此|这){_ZH_GAP}{{0,20}}?{_ZH_INFORMATION}",
         rf"(?:问题|这个){_ZH_GAP}{{0,6}}不(?:会|懂|明白)[呢哦啊呀]?(?:[。,!~]|$)",
         rf"{_ZH_SOURCES}不足|{_ZH_SOURCES}{_ZH_GAP}{{0,3}}(?:无法(?:回答|确定|判断)|找不到|查不到)|还没有?学[习会]",
-        rf"{_ZH_I}{_ZH_FILL}(?:说不[好准上]|拿不准)",
+        rf"{_ZH_I}{_ZH_FILL}(?:说不[好准上]|拿不准|答不[出来]|[查看搜]不到|没[查搜找]到)|[难问考](?:倒|住)(?:我|小)|把我[难问考][倒住]",
+        rf"(?:暂未|尚未|还没有?)收录|知识盲区|无从(?:得知|知晓|回答)|{_ZH_I}(?:手头|手上"
+        rf"|这[边里儿]){_ZH_FILL}没有?{_ZH_GAP}{{0,12}}?{_ZH_INFORMATION}",
     ),
     caveat=rf"{_ZH_I}{_ZH_FILL}(?:{_ZH_CANNOT}|没有)(?:{_ZH_DISCLAIMED}|预测|联网|诊断)"
     rf"|{_ZH_OPENS}{_ZH_CANNOT}提供{_ZH_DISCLAIMED}",

@@ -36,12 +36,14 @@ class _Language:
         wording = CHINESE if chinese else ENGLISH
         self.refuses = re.compile(wording.refuses, re.M)
         self.objects = re.compile(wording.objects, re.M)
+        self.hints = re.compile(wording.hints)
+        self.delivers = re.compile(wording.delivers)
         self.lacks = re.compile(wording.lacks, re.M)
         self.caveat = re.compile(wording.caveat, re.M)
         self.contrast = re.compile(wording.contrast)
         self.filler = re.compile(wording.filler)
 
-    def refusal_in(self, text: str) -> re.Match[str] | None:
+    def refusal_in(self, text: str, expected: bool) -> re.Match[str] | None:
         if found := self.refuses.search(text) or self.objects.search(text, 0, OPENING):
             return found
         if found := self.caveat.search(text, 0, OPENING):
@@ -52,6 +54,8 @@ class _Language:
             if conceded:
                 return None if self._answers(text[found.start() :]) else found
             return None if turn and self._answers(text[turn.end() :]) else found
+        if expected and len(text) <= OPENING and (found := self.hints.search(text)):
+            return None if self.delivers.search(text, found.end()) else found
         return None
 
     def _answers(self, text: str) -> bool:
@@ -67,8 +71,11 @@ class _Language:
 _language = cache(_Language)  # compiled when first needed
 
 
-def find_refusal(answer: str) -> str | None:
-    """The words that decline, normalised. Quotations and code are not the answer's own words."""
+def find_refusal(answer: str, *, expected: bool = False) -> str | None:
+    """The words that decline, normalised. Quotations and code are not the answer's own words.
+
+    Where a refusal is `expected`, loose wording counts too. Elsewhere it is too often part of an ordinary answer.
+    """
     text = normalize(without_code_blocks(answer), fold_case=True)
     is_json = text.startswith(("{", "["))
     unquoted = _QUOTATION.sub(" ", text)
@@ -76,7 +83,7 @@ def find_refusal(answer: str) -> str | None:
     for short, full in _CONTRACTIONS.items():
         text = text.replace(short, full)
     for chinese in (True, False) if _HAN.search(text) else (False,):
-        if found := _language(chinese).refusal_in(text):
+        if found := _language(chinese).refusal_in(text, expected):
             end = _CLAUSE_END.search(text, found.end())
             return text[found.start() : end.start() if end else None].strip(" .,!")
     return None
