@@ -96,6 +96,10 @@ def test_a_huge_cell_and_bare_json(read):
     ]
 
 
+def test_a_long_run_of_chinese_is_not_cut_within_a_character(read):
+    assert values(read("input\n" + "好" * 1_500_000)) == [{"input": "好" * 1_500_000}]
+
+
 def test_only_cr_and_lf_end_a_line(read):
     assert read('{"input": "a\u2028b\x85c"}\r\n\n{"input": "d"}', "t.jsonl") == [
         (1, {"input": "a\u2028b\x85c"}),

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import TextIOWrapper
+from itertools import dropwhile, islice
 from pathlib import Path
 from typing import BinaryIO, TextIO
 
@@ -40,12 +41,13 @@ def as_text(file: BinaryIO, path: Path, newline: str | None = "") -> Iterator[Te
 
 def _sample(file: BinaryIO) -> bytes:
     """The first stretch that is more than ASCII, ending on a whole character."""
-    for block in iter(partial(file.read, SAMPLE_BYTES), b""):
-        if not block.isascii():
-            more = file.read(64 * SAMPLE_BYTES)
-            end = _BETWEEN_CHARACTERS.search(more, 1)
-            return block + (more[: end.end() // 2 * 2] if end else more)
-    return b""
+    blocks = dropwhile(bytes.isascii, iter(partial(file.read, SAMPLE_BYTES), b""))
+    sample = [next(blocks, b"")]
+    for block in islice(blocks, 4 * MAX_CELL_CHARACTERS // SAMPLE_BYTES):
+        if end := _BETWEEN_CHARACTERS.search(block, 1):
+            return b"".join([*sample, block[: end.end() // 2 * 2]])
+        sample.append(block)
+    return b"".join(sample)
 
 
 def lines_of(text: TextIO, path: Path) -> Iterator[str]:
