@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.suite_file import load_suite
 from gaugeline.core.template import Template
 from support.service import Service
 
@@ -201,3 +202,10 @@ def test_a_character_that_only_looks_right_is_named(project, text, cause):
 def test_yaml_that_trips_the_parser_is_refused(project, text):
     outcome = project.cli("check", project.write("suite.yaml", text))
     assert outcome.code == 2 and "suite.yaml: not valid YAML" in outcome.err
+
+
+@pytest.mark.parametrize("name", ["BOT_KEY_2", "BOT_TOKEN_PROD", "COZE_PAT", "QIANFAN_SK"])
+def test_a_key_under_such_a_name_is_not_filled_in(project, monkeypatch, name):
+    monkeypatch.setenv(name, "0123456789")
+    path = project.suite(targets={"bot": {"provider": "http", "body": {"sign": f"${{{name}}}"}}})
+    assert load_suite(path).targets["bot"].options["body"] == {"sign": f"${{{name}}}"}

@@ -10,8 +10,8 @@ from gaugeline.core.jsonio import dumps
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _KEY_NAME = re.compile(
-    r"(?i)(^|[_-])(api_?key|key|token|auth|authorization|cookie|credentials?)$|secret|passw|api_key"
-    r"|^gaugeline_notice_(?!on$|lang$)"
+    r"(?i)(^|[_-])(api_?key|key|token|auth|authorization|cookie|credentials?|pat|sk)"
+    r"([_-]?(\d+|prod|production|staging|dev|test))?$|secret|passw|api_key|^gaugeline_notice_(?!on$|lang$)"
 )
 # A shorter value is a placeholder such as "EMPTY", and hiding it would mangle ordinary words.
 SHORTEST_HIDDEN = 8
@@ -25,7 +25,7 @@ def names_a_key(name: str) -> bool:
 
 def read_variable(name: str) -> str:
     if name not in os.environ:
-        raise InputError(f"the environment variable {name} is not set", hint=f"Set it, as in: export {name}=…")
+        raise InputError(f"the environment variable {name} is not set")
     return os.environ[name]
 
 

@@ -89,7 +89,7 @@ class PlainYaml:
         return Location(self.path, node.start_mark.line + 1)
 
     def plain(self, node: Node, keys: KeyPath = ()) -> Any:
-        self._values += 1 + len(node.value) // 100  # an alias can also repeat a long text
+        self._values += 1 + (len(node.value) // 100 if isinstance(node, ScalarNode) else 0)  # aliases repeat long texts
         if self._values > self._max_values or len(keys) > self._max_depth:
             message = f"over the limit of {self._max_values:,} values or {self._max_depth} levels of nesting"
             raise InputError(message, where=self.place(node))
