@@ -228,8 +228,12 @@ def test_a_column_is_mapped_away_as_the_message_says(project):
 def test_kinds_and_sources_under_other_headings_are_pointed_out(project):
     table = "问题,类型,来源,label\n怎么退款,正向,线上,positive\n他住哪里,反向,对抗,negative\n"
     command = ["dataset", "lint", project.write("a.csv", table.encode("gbk"))]
-    said = project.cli(*command).err
-    assert "--map kind=类型" in said and "--map source=来源" in said and "label" not in said
+    refused = project.cli(*command)
+    assert refused.code == 2 and "--map kind=类型" in refused.err
+    said = project.cli("dataset", "import", "a.csv", "--name", "a", "--map", "kind=").err
+    assert "--map source=来源" in said and "label" not in said
+    project.cli("dataset", "export", "a", "--out", "b.csv")
+    assert "2 unchanged" in project.cli("dataset", "diff", "a", "b.csv").out
     mapped = project.cli(*command, "--map", "kind=类型", "--map", "source=来源")
     assert not mapped.err and "adversarial cases are 1 of 2" in mapped.out
 

@@ -12,6 +12,7 @@ from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import Json
 from gaugeline.datasets.headings import heading
 from gaugeline.datasets.images import BLOB
+from gaugeline.datasets.names import KIND_HEADINGS, KIND_NAMES, fold
 from gaugeline.datasets.provenance import content_digest, exists
 from gaugeline.datasets.sources import open_file
 from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
@@ -86,9 +87,16 @@ def _encoded(cases: Iterable[Case], columns: list[str]) -> dict[str, bool]:
     return encoded
 
 
+@cache
+def _may_hold_kinds(name: str) -> bool:
+    return fold(name) in KIND_HEADINGS
+
+
 def _is_fragile(name: str, value: Any) -> bool:
     if not isinstance(value, str):
         return name not in FIELDS
+    if _may_hold_kinds(name) and fold(value) in KIND_NAMES:
+        return True
     # A byte order mark is dropped at the start of a line, and so is a row that repeats the header.
     return "\ufeff" in value or (name == "id" and (value == "id" or bool(ROUNDED_ID.fullmatch(value))))
 

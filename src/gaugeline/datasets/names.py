@@ -43,6 +43,8 @@ KIND_NAMES = spellings(
         "boundary": "边界 边界用例 边界样本",
     }
 )
+# Headings that may hold the kind, or anything else, such as a sentiment that is also 正向 or 负向.
+KIND_HEADINGS = set(spellings({"类型": "类别 用例类型 样本类型 测试类型 type case_type"}))
 SOURCE_NAMES = spellings(
     {
         "production": "线上 生产 线上日志 生产日志",

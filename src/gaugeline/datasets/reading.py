@@ -13,7 +13,7 @@ from gaugeline.core.jsonio import loads
 from gaugeline.datasets.columns import Columns
 from gaugeline.datasets.formats import in_our_terms
 from gaugeline.datasets.images import with_blobs
-from gaugeline.datasets.names import KIND_NAMES, SOURCE_NAMES, fold, how_to_map
+from gaugeline.datasets.names import KIND_HEADINGS, KIND_NAMES, SOURCE_NAMES, fold, how_to_map
 from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.rows import read_cases
 from gaugeline.datasets.spool import Spool
@@ -72,12 +72,19 @@ def read_table(
         problems.raise_any()
         if not spool.lines:
             raise InputError("the file has no cases", where=Location(path))
+        warnings = notes.warnings()
+        for field, column in _unread_fields(spool, columns):
+            message = f"{column!r} seems to hold each case's {field}"
+            if field == "kind" and fold(column) in KIND_HEADINGS and column in (table.header or ()):
+                # Unread, a case that must be declined would be scored as one to answer.
+                hint = f"If so, say {how_to_map(field, column)}. If not, say {how_to_map(field)}."
+                raise InputError(message, where=Location(path), hint=hint)
+            warnings.append(f"{path}: {message}; to read it so, say {how_to_map(field, column)}")
         on_failure.pop_all()
-    unread = [f"{path}: {warning}" for warning in _unread_fields(spool, columns)]
-    return ReadFile(spool, columns.names, notes.warnings() + unread)
+    return ReadFile(spool, columns.names, warnings)
 
 
-def _unread_fields(spool: Spool, columns: Columns) -> Iterator[str]:
+def _unread_fields(spool: Spool, columns: Columns) -> Iterator[tuple[str, str]]:
     """A heading such as 类型 or 来源 can mean anything, so only its values show that it holds a field."""
     held: dict[str, set[str]] = defaultdict(set)
     for case in map(loads, islice(spool.bodies(), SAMPLED_CASES)):
@@ -89,4 +96,4 @@ def _unread_fields(spool: Spool, columns: Columns) -> Iterator[str]:
         for column, values in held.items():
             # In English, `positive` and `negative` are more often the labels of a sentiment.
             if values <= words.keys() and not values <= {"positive", "negative"}:
-                yield f"{column!r} seems to hold each case's {field}; to read it so, say {how_to_map(field, column)}"
+                yield field, column
