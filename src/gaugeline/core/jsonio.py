@@ -23,6 +23,11 @@ def dumps(value: Any) -> str:
         return _exact(value)
 
 
+def as_text(value: Any) -> str:
+    """Null is empty, and a structure is its JSON."""
+    return value if isinstance(value, str) else "" if value is None else dumps(value)
+
+
 def digest(value: Any) -> str:
     """32 hex digits that stand for a JSON value, whatever the order of its keys."""
     return digest_bytes(_canonical(value).encode())

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.values import READERS, call_of, items, text
 
@@ -61,13 +61,9 @@ def _messages(turns: Any) -> Iterator[Json]:
             waiting = [str(call["id"]) for call in calls]
             yield {"role": "assistant", "content": "", "tool_calls": calls}
         elif role in ("observation", "function"):
-            yield {"role": "tool", "content": _any_text(said), "tool_call_id": waiting.pop(0) if waiting else "call"}
+            yield {"role": "tool", "content": as_text(said), "tool_call_id": waiting.pop(0) if waiting else "call"}
         else:
             yield from READERS["history"]([turn])
-
-
-def _any_text(value: Any) -> str:
-    return value if isinstance(value, str) else dumps(value)
 
 
 def _parts(message: Json) -> list[Json]:

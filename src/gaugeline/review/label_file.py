@@ -1,41 +1,23 @@
-"""Reads labels as people fill them in. A file is taken whole or not at all."""
+"""Puts the labels of a file on their answers. A file is taken whole or not at all."""
 
 import re
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from typing import NamedTuple
 
 from gaugeline.analysis.shapes import Shape
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.label import About, Item, Label, person, standing
 from gaugeline.core.run import PlannedCase, Run
-from gaugeline.review.instructions import Guide, find_metric
+from gaugeline.review.instructions import find_metric
+from gaugeline.review.label_rows import label_rows, verdict_of
 from gaugeline.review.population import Population
 from gaugeline.review.subjects import Subjects, token
-from gaugeline.scorers.judging.scale import Scale, label_key
+from gaugeline.scorers.judging.scale import label_key
 from gaugeline.store import Store
-from gaugeline.tables.reading import open_table
 
-MAX_ROWS = 200_000
 UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
-
-_NAMES = {
-    "item": "条目",
-    "case_id": "sample_id id 编号 用例编号 样本编号",
-    "metric": "指标 评测维度 维度",
-    "annotator": "reviewer rater 标注人 标注员 评审人 审核人",
-    "label": "verdict 标注 标注结果 结论 判定",
-    "repeat": "重复 重复序号",
-    "reason": "reason_code 原因 原因代码",
-    "comment": "comments note notes 备注 说明",
-    "dataset": "数据集",
-}
-_COLUMNS = {label_key(name): column for column, others in _NAMES.items() for name in (column, *others.split())}
-_PASS_OR_FAIL = Scale.of(["pass", "fail", "unsure"], None)
-_SHORT = {label_key(word): True for word in "1 y ok p ✓ ✔ √ ✅ 对".split()}  # noqa: SIM905
-_SHORT |= {label_key(word): False for word in "0 n f x ✗ ✘ × ❌ 错".split()}  # noqa: SIM905
 
 
 class LabelsImported(Shape):
@@ -48,11 +30,6 @@ class LabelsImported(Shape):
     reviewers: list[str]
 
 
-class _Row(NamedTuple):
-    where: Location
-    cells: defaultdict[str, str]
-
-
 def import_file(
     store: Store,
     run: Run,
@@ -63,7 +40,7 @@ def import_file(
     credited: Callable[[str], str],
 ) -> LabelsImported:
     finder, problems, located, blank = _Finder(store, run), Problems(), [], 0
-    for row in _rows(path, by, problems):
+    for row in label_rows(path, by, problems):
         with problems.caught(row.where):
             if row.cells["label"]:
                 located.append((finder.find(row.cells), row))
@@ -76,7 +53,7 @@ def import_file(
     unnamed = []
     for subject, (_, (where, cells)) in zip(finder.subjects.each(a for a, _ in located), located, strict=True):
         with problems.caught(where):
-            if (passed := _verdict(cells["label"], subject.guide)) is None:
+            if (passed := verdict_of(cells["label"], subject.guide)) is None:
                 blank += 1
                 continue
             if not (author := cells["annotator"] or by):
@@ -144,57 +121,6 @@ def _take_back(items: Iterable[Item]) -> None:
         if "random_file" in item.why:
             item.why.remove("random_file")
             item.probability, item.withdrawn = None, time.time()
-
-
-def _column(heading: str) -> str | None:
-    """A remark in brackets does not count, as in `label (pass/fail)`."""
-    return _COLUMNS.get(label_key(re.split(r"[(（]", heading)[0].replace("-", "")))
-
-
-def _rows(path: Path, by: str | None, problems: Problems) -> Iterator[_Row]:
-    with open_table(path, lambda heading: bool(_column(heading)), problems) as table:
-        columns: dict[tuple[str, ...], dict[str, str]] = {}
-        if table.header:
-            _headings(table.header, Location(path, table.header_line), complete=True, by=by)
-        for count, (line, values) in enumerate(table.rows):
-            where = Location(path, line)
-            if count >= MAX_ROWS:
-                raise InputError(f"a label file can have at most {MAX_ROWS:,} rows", where=where)
-            if (names := tuple(values)) not in columns:
-                columns[names] = _headings(names, where, complete=False, by=by)
-            cells = {column: values[heading] for column, heading in columns[names].items()}
-            texts = {column: str(cell).strip() for column, cell in cells.items() if cell is not None}
-            if any(texts.values()):
-                yield _Row(where, defaultdict(str, texts))
-
-
-def _headings(headings: Sequence[str], where: Location, *, complete: bool, by: str | None) -> dict[str, str]:
-    """By column. Its own name wins over another."""
-    found: defaultdict[str | None, list[str]] = defaultdict(list)
-    for heading in headings:
-        found[_column(heading)].append(heading)
-    chosen = {}
-    for column in _NAMES.keys() & found.keys():
-        best = [each for each in found[column] if label_key(each) == label_key(column)] or found[column]
-        if len(best) > 1:
-            raise InputError(f"both {best[0]!r} and {best[1]!r} could be the column `{column}`", where=where)
-        chosen[column] = best[0]
-    needed = ["label", *(() if "item" in chosen else ("case_id",)), *(() if by else ("annotator",))]
-    if complete and (missing := [column for column in needed if column not in chosen]):
-        hint = "A label file has the columns case_id, metric, annotator (or give --by NAME) and label."
-        raise InputError(f"the file has no column `{missing[0]}`", where=where, hint=hint)
-    return chosen
-
-
-def _verdict(text: str, guide: Guide) -> bool | None:
-    """None for a label that declines to decide."""
-    scales = [guide.rubric.scale] if guide.rubric and not guide.pairwise else []
-    for scale in (*scales, _PASS_OR_FAIL):
-        if found := scale.find(text):
-            return found.passed
-    if (key := label_key(text)) not in _SHORT:
-        raise InputError(f"{text[:80]!r} is not a label", hint="Write pass or fail, or 通过 or 不通过.")
-    return _SHORT[key]
 
 
 class _Finder:

@@ -9,7 +9,7 @@ from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_range_abs
 
 from gaugeline.analysis.layers import call_text
-from gaugeline.core.jsonio import dumps
+from gaugeline.core.jsonio import as_text
 from gaugeline.core.run import Run
 from gaugeline.review.instructions import Guide
 from gaugeline.review.subjects import Subject, token
@@ -129,9 +129,7 @@ class _Writer:
         case = subject.case
         yield from (f"[{turn.get('role')}] {turn.get('content') or ''}" for turn in case.history)
         yield case.input
-        yield from (
-            f"{name}: {value if isinstance(value, str) else dumps(value)}" for name, value in subject.columns.items()
-        )
+        yield from (f"{name}: {as_text(value)}" for name, value in subject.columns.items())
         if case.images:
             yield self._say("[It has pictures: see the review page.]")
 
@@ -145,7 +143,7 @@ class _Writer:
             "Compare with": [subject.rival] if subject.rival else [],
             "Reference": subject.references,
             "Expected calls": [call_text(str(c.get("name")), c.get("arguments", {})) for c in case.expected_calls],
-            "Checks": [each if isinstance(each, str) else dumps(each) for each in case.checks],
+            "Checks": list(map(as_text, case.checks)),
         }
         yield from (f"[{self._say(title)}] {text}" for title, texts in titled.items() for text in texts)
         yield from (f"[{document.id}] {document.text}" for document in subject.documents)
