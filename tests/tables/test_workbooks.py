@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from gaugeline.core.errors import InputError, Problems
-from gaugeline.tables import workbook
+from gaugeline.tables import number_formats, workbook
 from gaugeline.tables.reading import open_table
 from gaugeline.tables.writing import write_table
 
@@ -148,6 +148,9 @@ def test_limits_and_damage(saved, monkeypatch):
         with pytest.raises(InputError, match="damaged, or is not a workbook"):
             read(path)
     path.write_bytes(whole)
+    monkeypatch.setattr(number_formats, "MAX_STYLE_BYTES", 1_000)
+    with pytest.raises(InputError, match="of styles and names"):
+        read(path)
     monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1_000)
     with pytest.raises(InputError, match="unpacks to more than"):
         read(path)

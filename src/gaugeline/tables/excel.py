@@ -16,6 +16,7 @@ from gaugeline.tables.shown import shown
 
 class Excel:
     def __init__(self, file: BinaryIO, archive: ZipFile | None, path: Path) -> None:
+        checked = XlsxFormats(archive, path) if archive else None  # before Calamine reads too much
         file.seek(0)
         self._book = CalamineWorkbook.from_filelike(file)
         self.sheets = {
@@ -23,7 +24,7 @@ class Excel:
             for sheet in self._book.sheets_metadata
             if sheet.typ == SheetTypeEnum.WorkSheet
         }
-        self._formats = XlsxFormats(archive, path) if archive else XlsFormats(file)
+        self._formats = checked or XlsFormats(file)
         self._epoch = datetime(1904, 1, 1) if self._formats.from_1904 else datetime(1899, 12, 30)
 
     def rows(self, name: str) -> Iterator[SheetRow]:

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, fromstring
 from xml.parsers.expat import ParserCreate
 from zipfile import ZipFile
 
-from gaugeline.core.errors import Location
+from gaugeline.core.errors import InputError, Location
 from gaugeline.tables.sheets import check_extent
 
 # The formats that a file gives by number alone. Dates that follow the computer's region are written as in ISO 8601.
@@ -39,6 +39,8 @@ BUILT_IN = {
     **dict.fromkeys(("34", "55"), "上午/下午h时mm分"),
     **dict.fromkeys(("35", "56"), "上午/下午h时mm分ss秒"),
 }
+MAX_STYLE_BYTES = 50_000_000
+_READ_WHOLE = ("xl/styles.xml", "xl/workbook.xml", "xl/_rels/workbook.xml.rels")
 UNCALCULATED = "\0"  # in place of a format
 
 Formats = dict[tuple[int, int], str]  # by row and column, counted from 0
@@ -72,6 +74,9 @@ class XlsFormats:
 class XlsxFormats:
     def __init__(self, archive: ZipFile, path: Path) -> None:
         self._archive, self._path = archive, path
+        if sum(part.file_size for part in archive.infolist() if part.filename in _READ_WHOLE) > MAX_STYLE_BYTES:
+            message = f"the workbook has more than {MAX_STYLE_BYTES // 10**6} MB of styles and names"
+            raise InputError(message, where=Location(path), hint="Copy the values into a new workbook.")
         self.from_1904 = any(e.get("date1904") in ("1", "true") for e in self._elements("workbook.xml", "workbookPr"))
 
     def _elements(self, part: str, path: str) -> list[Element]:

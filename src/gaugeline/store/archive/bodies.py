@@ -37,5 +37,5 @@ class Usage(BaseModel, strict=True, defer_build=True):
     latency_ms: float | None = None
 
 
-class Counts(RootModel[dict[str, float]], strict=True, defer_build=True):
+class Counts(RootModel[dict[str, float | bool]], strict=True, defer_build=True):
     pass
