@@ -220,3 +220,16 @@ def test_a_baseline_that_stopped_early_is_warned_of(project):
     assert "warning" not in project.cli("baseline", "set", "prod", "latest").err
     assert project.cli("run", "suite.yaml", "--target", "wrong", "--against", "prod", "--stop-early").code == 4
     assert "gaugeline resume" in project.cli("baseline", "set", "prod", "latest").err
+
+
+def test_a_ranking_says_which_runs_met_the_judge_at_another_time(project, judge):
+    prepare(project, judge, 40, fixed={"provider": "recorded", "column": "fixed"})
+    judge.mind.bar += 10
+    project.cli("run", "suite.yaml", "--target", "new", "--target", "fixed", "--name", "later")
+    assert "different times" not in project.cli("compare", "later").err
+    runs = ("base", "later/new", "later/fixed")
+    assert "warning: base and later/fixed were judged at different times" in project.cli("compare", *runs).err
+    project.cli("gate", "base", "later/fixed")
+    checked = project.cli("compare", *runs, "--json")
+    assert "different times" not in checked.err
+    assert [run["overall"]["score"] for run in checked.json["runs"]] == [25, 25, 25]

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import Field
 
-from gaugeline.analysis.arrays import Layout, Observed, some
+from gaugeline.analysis.arrays import Layout, Observed, known_mean, some
 from gaugeline.analysis.attribution import moved_by_reason
 from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.figures import Shape
@@ -91,7 +91,7 @@ class Sets:
     def sortable(self, now: Observed, before: Observed | None = None) -> None:
         """By each case's mean, or by how much it rose."""
         for sort, meter in SORTED_BY.items():
-            amounts = _mean(now.meters[meter]) - (_mean(before.meters[meter]) if before else 0)
+            amounts = known_mean(now.meters[meter]) - (known_mean(before.meters[meter]) if before else 0)
             if not np.isnan(amounts).all():
                 self._amounts[sort] = amounts
 
@@ -198,11 +198,6 @@ def _packed(places: Ints, cases: int) -> bytes:
     mask = np.zeros(cases, dtype=bool)
     mask[places] = True
     return b"\1" + np.packbits(mask).tobytes()
-
-
-def _mean(by_repeat: Floats) -> Floats:
-    known = np.count_nonzero(~np.isnan(by_repeat), axis=1)
-    return np.where(known, np.nansum(by_repeat, axis=1) / np.maximum(known, 1), np.nan)
 
 
 def _failed(side: Observed) -> Mask:

@@ -1,7 +1,5 @@
 """The verbs that look into a stored version."""
 
-import re
-from base64 import b64decode
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
@@ -15,11 +13,9 @@ from gaugeline.core.jsonio import Json
 from gaugeline.datasets.browsing import FACETS, index_of, matching
 from gaugeline.datasets.catalog import DatasetInfo, described
 from gaugeline.datasets.export import export_cases
-from gaugeline.datasets.images import BLOB
 from gaugeline.datasets.sources import find_version
+from gaugeline.reports.pictures import picture
 from gaugeline.store import Store
-
-_RASTER = re.compile(rb"data:(image/(?:png|jpe?g|gif|webp|bmp));base64,", re.IGNORECASE)
 
 
 class CasePage(BaseModel, defer_build=True):
@@ -76,13 +72,10 @@ def show_case(dataset: str, case: str, *, workspace: Workspace | None = None) ->
 
 
 def stored_image(case: Json, number: int, *, workspace: Workspace | None = None) -> tuple[str, bytes]:
-    """The media type and bytes of a case's image, counted from 1. Never of a kind that can hold a script."""
+    """The media type and bytes of a case's image, counted from 1."""
     image = next(iter(case.get("images", ())[number - 1 : number]), "")
     with opened(workspace, Need.READ) as place:
-        url = place.store.blobs.get(image.removeprefix(BLOB)) if image.startswith(BLOB) else b""
-    if not (start := _RASTER.match(url)):
-        raise NotFound("there is no such stored picture")
-    return start[1].decode().lower(), b64decode(url[start.end() :])
+        return picture(image, place.store.blobs.get)
 
 
 def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:

@@ -1,7 +1,5 @@
 """The verbs that look at the cases of one run, or of a baseline and a candidate. None of them scores anything."""
 
-import re
-from base64 import b64decode
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
@@ -11,12 +9,13 @@ from gaugeline.analysis.shapes import Shape
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, NotFound
+from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord, Run, UtcTime
+from gaugeline.datasets.images import BLOB
 from gaugeline.pipelines.filtering import CaseFilter, Selected
 from gaugeline.reports.exhibits import Side, side_of
-from gaugeline.reports.pictures import RASTER
+from gaugeline.reports.pictures import picture
 from gaugeline.reports.sampling import causes_of_case
 from gaugeline.store import Store
 from gaugeline.store.lookups import Lookups
@@ -193,17 +192,11 @@ def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspac
 def case_image(
     run: Run, case_id: str, number: int, *, dataset: int | None = None, workspace: Workspace | None = None
 ) -> tuple[str, bytes]:
-    """The media type and bytes of a stored picture, counted from 0. Only formats that cannot hold a script."""
+    """The media type and bytes of a stored picture, counted from 0."""
     with opened(workspace, Need.READ) as place:
         [record] = place.store.results.records(run, [_slot(place.store, run, case_id, dataset)], {}, repeat=0)
-        stored = [each.removeprefix("blob:") for each in record.case.images if each.startswith("blob:")]
-        url = place.store.blobs.get(stored[number]) if 0 <= number < len(stored) else b""
-        if not (head := RASTER.match(url)):
-            raise NotFound(f"there is no picture {number} in case {case_id!r} that can be shown")
-        try:
-            return re.split("[:;]", head[0].decode().lower())[1], b64decode(url[head.end() :])
-        except ValueError:
-            raise InputError(f"picture {number} of case {case_id!r} is damaged") from None
+        stored = [each for each in record.case.images if each.startswith(BLOB)]
+        return picture(stored[number] if 0 <= number < len(stored) else "", place.store.blobs.get)
 
 
 def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:

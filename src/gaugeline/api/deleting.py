@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from gaugeline.analysis.shapes import RunSummary
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
+from gaugeline.core.job import HELD_BY_JOB
 from gaugeline.core.run import Run
 from gaugeline.pipelines.sliding import since_signoff
 from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
@@ -92,7 +93,7 @@ def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
         sources = [each for each in (run.against, run.reused_from, run.rescored_from, run.anchor) if each]
         if not holder or not any(each in chosen for each in (run.id, *sources)):
             continue
-        while not (alive := holder.startswith("job:") or store.runs.worker(run) != (holder, beat)):
+        while not (alive := holder.startswith(HELD_BY_JOB) or store.runs.worker(run) != (holder, beat)):
             if time.monotonic() > deadline:
                 break
             time.sleep(BEAT_SECONDS / 2)

@@ -84,12 +84,12 @@ def submit(suite: Sent, order: Order | None = None, *, workspace: Workspace | No
         return _details(place.store, job).model_copy(update={"warnings": warnings})
 
 
-def list_jobs(*, limit: int = 50, offset: int = 0, workspace: Workspace | None = None) -> Jobs:
+def list_jobs(*, limit: int = 20, offset: int = 0, workspace: Workspace | None = None) -> Jobs:
     """Newest first."""
     with opened(workspace, Need.READ) as place:
         store = place.store
         found = [_info(store, job) for job in store.jobs.newest(limit=max(limit, 0), offset=offset)]
-        return Jobs(total=store.jobs.count(), workers=_alive(store), jobs=found)
+        return Jobs(total=store.jobs.count(), workers=living_workers(store), jobs=found)
 
 
 def submitted_suites(*, workspace: Workspace | None = None) -> dict[str, str]:
@@ -225,10 +225,12 @@ def _details(store: Store, job: Job) -> JobDetails:
     for run in job.run_ids if result else ():
         store.touch(f"run {run}")
     kind = "scored" if job.order.score else "flowed" if job.order.to_cases else "runs"
-    return JobDetails(**dict(_info(store, job)), workers=_alive(store), **{kind: loads(result)} if result else {})
+    return JobDetails(
+        **dict(_info(store, job)), workers=living_workers(store), **{kind: loads(result)} if result else {}
+    )
 
 
-def _alive(store: Store) -> int:
+def living_workers(store: Store) -> int:
     return sum(silence is not None and silence < DEAD_AFTER for silence in store.workers.silence().values())
 
 

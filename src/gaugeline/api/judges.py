@@ -10,7 +10,7 @@ from gaugeline.core.options import as_list
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.pipelines.bench import on_bench, scoring_of
-from gaugeline.pipelines.running import everything_called
+from gaugeline.pipelines.running import budget_for, everything_called
 from gaugeline.pipelines.trial import Trial, Trying
 from gaugeline.pipelines.viewing import audit_view
 from gaugeline.review.audit import audit
@@ -21,7 +21,6 @@ from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store.finding import RunRef, find_run
-from gaugeline.targets.budget import Budget
 
 
 def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> Audit:
@@ -40,7 +39,7 @@ def kept_audit(run: RunRef, *, workspace: Workspace | None = None) -> Audit | No
 def try_judge(
     suite: str | Path,
     *,
-    metric: str | Sequence[str] | None = None,
+    metrics: str | Sequence[str] = (),
     against: RunRef | None = None,
     estimate: bool = False,
     max_cost: float | None = None,
@@ -54,14 +53,12 @@ def try_judge(
         store = place.store
         forget_functions()
         loaded = complete_suite(load_suite_leniently(expanded(suite), problems), store, problems)
-        wanted = [] if metric is None else list(dict.fromkeys(as_list(metric)))
+        wanted = list(dict.fromkeys(as_list(metrics)))
         for name in (name for name in wanted if name not in loaded.metrics):
             problems.add(InputError(f"the suite has no metric {name!r}", hint=suggest(name, loaded.metrics)))
         problems.raise_any()
         scoring = scoring_of(loaded)
-        budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
-        if budget:
-            budget.check(everything_called([], scoring))
+        budget = budget_for(everything_called([], scoring), max_cost, max_tokens)
         trying = Trying(store, loaded, scoring, wanted, None if against is None else find_run(store, against))
         if not estimate:
             forecast = Forecast(
@@ -77,17 +74,17 @@ def add_judge_examples(
     *,
     metric: str,
     rubric: str | Path,
-    case: str | Sequence[str] | None = None,
+    cases: str | Sequence[str] = (),
     limit: int = 5,
     workspace: Workspace | None = None,
 ) -> Taught:
-    """Writes answers that the judge got wrong into the rubric file: those of `case`, or else up to `limit`."""
+    """Writes answers that the judge got wrong into the rubric file: those of `cases`, or else up to `limit`."""
     if limit < 1:
-        raise InputError("--limit must be 1 or more")
+        raise InputError("--limit must be at least 1")
     with opened(workspace, Need.SERVER, "judge.export") as place:
         found = find_run(place.store, run)
         metric = find_metric(found, metric)
         if (scorer := found.suite.metrics[metric].scorer) != "judge":
             raise InputError(f"metric {metric!r} is scored by `{scorer}`, and only `judge` is shown examples")
-        cases = [] if case is None else list(dict.fromkeys(map(str, as_list(case))))
-        return add_examples(place.store, found, metric, expanded(rubric), cases, limit)
+        named = list(dict.fromkeys(map(str, as_list(cases))))
+        return add_examples(place.store, found, metric, expanded(rubric), named, limit)

@@ -4,12 +4,11 @@ from contextlib import closing
 
 from pydantic import BaseModel
 
+from gaugeline.api.jobs import living_workers
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.store import Database
 from gaugeline.store.moving import copy_store
-
-ALIVE_SECONDS = 20  # since a worker's last heartbeat
 
 
 class Moved(BaseModel, defer_build=True):
@@ -27,7 +26,7 @@ def move_store(to: str, *, workspace: Workspace | None = None) -> Moved:
         source = place.store.database
         if source.url == destination.url:
             raise InputError(f"the store is at {source} already", hint="Set GAUGELINE_DB only after the move.")
-        if any(seconds is not None and seconds < ALIVE_SECONDS for seconds in place.store.workers.silence().values()):
+        if living_workers(place.store):
             hint = "Stop the server and every worker first: what they write from now on would be left behind."
             raise InputError("workers are running on this store", hint=hint)
         return Moved(source=str(source), destination=str(destination), rows=copy_store(source, destination))

@@ -17,8 +17,8 @@ from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.rescoring import Rescoring, record_rescored
 from gaugeline.pipelines.resuming import take_up
-from gaugeline.pipelines.running import Assignment, everything_called, finish_runs
-from gaugeline.pipelines.selecting import counterparts, scope_of, target_names
+from gaugeline.pipelines.running import Assignment, budget_for, everything_called, finish_runs
+from gaugeline.pipelines.selecting import counterparts, scope_of, target_names, tested
 from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.lease import refuse_queued
 from gaugeline.runner.preflight import Preflight, Scope
@@ -88,12 +88,12 @@ def run(
         if stop_early and against is None:
             problems.add(InputError("--stop-early needs --against: it stops once the verdict is settled"))
         names = target_names(loaded, target, problems)
-        tested = [each for each in names if each != loaded.anchor or len(names) == 1]
-        bases, reused = (counterparts(store, each, tested, problems) for each in (against, reuse))
+        bases, reused = (counterparts(store, each, tested(loaded, names), problems) for each in (against, reuse))
         checked = Preflight(
             loaded, scope_of(store, names, tier, limit, where, failed_in, problems), store, problems, files
         )
-        budget = _budget(max_cost, max_tokens, everything_called(checked.targets.values(), checked.scoring), problems)
+        with problems.caught():
+            budget = budget_for(everything_called(checked.targets.values(), checked.scoring), max_cost, max_tokens)
         problems.raise_any()
         watcher.checked(checked.forecast())
         assignments = [
@@ -131,7 +131,8 @@ def resume(
         bases = counterparts(place.store, against, [each.target for each in runs if not each.is_anchor], problems)
         assignments = [take_up(place.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
-        budget = _budget(max_cost, max_tokens, called, problems)
+        with problems.caught():
+            budget = budget_for(called, max_cost, max_tokens)
         problems.raise_any()
         return _finish(place.store, assignments, watcher, budget)
 
@@ -158,7 +159,8 @@ def rescore(
         loaded = load_suite_file(suite, place.store, problems) if suite else None
         rescorings = [Rescoring(place.store, each, loaded, problems, files) for each in find_runs(place.store, run)]
         judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
-        budget = _budget(max_cost, max_tokens, judges, problems)
+        with problems.caught():
+            budget = budget_for(judges, max_cost, max_tokens)
         problems.raise_any()
         assignments = record_rescored(place.store, rescorings, name, watcher or Watcher(), rejudge)
         files.close()
@@ -177,14 +179,3 @@ def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None
     suites = [each.run.suite for each in assignments]
     summaries = on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments), budget)
     return finished(store, summaries, [each.run for each in assignments])
-
-
-def _budget(
-    max_cost: float | None, max_tokens: int | None, called: Mapping[str, Provider], problems: Problems
-) -> Budget | None:
-    if max_cost is not None or max_tokens is not None:
-        with problems.caught():
-            budget = Budget(max_cost, max_tokens)
-            budget.check(called)
-            return budget
-    return None

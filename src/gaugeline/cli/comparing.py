@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, conditions, say, show_json, terminal
+from gaugeline.cli.output import AsJson, conditions, exit_code, say, show_json, terminal
 from gaugeline.cli.progress import shown_progress
 
 
@@ -57,7 +57,7 @@ def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJso
         show_json(comparison)
     else:
         show_comparison(terminal(), comparison, suite=suite)
-    return 0 if comparison.may_ship else VERDICT_EXIT_CODES[comparison.verdict]
+    return exit_code(comparison)
 
 
 def report(

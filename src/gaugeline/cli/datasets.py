@@ -7,6 +7,7 @@ from cyclopts import Parameter
 
 from gaugeline.cli.connectors import With, options_of
 from gaugeline.cli.output import AsJson, say, show_json
+from gaugeline.cli.output import warn as warn
 from gaugeline.core.errors import InputError, counted
 
 Map = Annotated[list[str] | None, Parameter(help="FIELD=COLUMN: the column that holds a field. May be repeated.")]
@@ -173,11 +174,6 @@ def lineage(subject: str, /, *, json: AsJson = False) -> None:
     from gaugeline.cli.views.datasets import show_lineage
 
     (show_json if json else show_lineage)(datasets.lineage(subject))
-
-
-def warn(warnings: list[str]) -> None:
-    for warning in warnings:
-        say(f"warning: {warning}", aside=True)
 
 
 def mapping_of(pairs: list[str] | None) -> dict[str, str]:

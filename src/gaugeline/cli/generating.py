@@ -2,7 +2,7 @@
 
 from typing import TYPE_CHECKING
 
-from gaugeline.cli.output import AsJson, conditions, say, show_json, show_table
+from gaugeline.cli.output import AsJson, conditions, say, show_json, show_table, warn
 from gaugeline.cli.progress import shown_progress
 from gaugeline.cli.trace_filters import EVERY_TRACE, Filters
 from gaugeline.core.errors import counted
@@ -112,8 +112,7 @@ def generate(
 
 
 def _show(result: "Generated", json: bool) -> None:
-    for warning in (*result.warnings, *(f"skipped {file}: {why}" for file, why in result.skipped_files.items())):
-        say(f"warning: {warning}", aside=True)
+    warn((*result.warnings, *(f"skipped {file}: {why}" for file, why in result.skipped_files.items())))
     if json:
         show_json(result)
         return

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from gaugeline.cli.datasets import Map, Sheet, mapping_of, warn
-from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json
+from gaugeline.cli.datasets import Map, Sheet, mapping_of
+from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json, warn
 from gaugeline.core.errors import InputError, counted
 
 MAX_SHOWN = 20  # of findings, matches and the like; --json has all

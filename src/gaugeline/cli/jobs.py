@@ -7,7 +7,16 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from cyclopts import App, Parameter
 
-from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_error, show_json, show_table, terminal
+from gaugeline.cli.output import (
+    AsJson,
+    exit_code,
+    say,
+    show_error,
+    show_json,
+    show_table,
+    terminal,
+    warn,
+)
 from gaugeline.cli.remote import AllowHttp, ServerUrl
 from gaugeline.core.errors import Stopped, counted
 
@@ -222,8 +231,7 @@ def _order(targets: list[str] | None, *others: object) -> "Order":
 def follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) -> int:
     from gaugeline.api.outcome import Runs
 
-    for warning in job.warnings:
-        say(f"warning: {warning}", aside=True)
+    warn(job.warnings)
     if job.state == "queued" and not job.workers:
         say("Waiting for a worker. `gaugeline serve` starts its own now, and `gaugeline worker` adds one.", aside=True)
     server = verbs.options if hasattr(verbs, "options") else ""
@@ -238,8 +246,7 @@ def follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) ->
             "interrupted", hint=f"The job goes on. `gaugeline jobs cancel {job.id}{server}` stops it."
         ) from None
     _show(job, as_json, server)
-    result = Runs(runs=job.runs)
-    code = 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
+    code = exit_code(Runs(runs=job.runs))
     if job.state != "done":
         hint = f"What was answered is stored. To go on: `gaugeline jobs retry {job.id}{server}`."
         show_error(Stopped(f"job {job.id} {'failed' if job.state == 'failed' else 'was cancelled'}", hint=hint))

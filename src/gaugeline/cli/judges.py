@@ -55,7 +55,7 @@ def try_judge(
     with shown_progress() as watcher:
         result = judges.try_judge(
             suite,
-            metric=metric,
+            metrics=metric or (),
             against=against,
             estimate=estimate,
             max_cost=max_cost,
@@ -86,7 +86,9 @@ def examples(
     from gaugeline.api.judges import add_judge_examples
     from gaugeline.cli.views.judges import show_taught
 
-    (show_json if json else show_taught)(add_judge_examples(run, metric=metric, rubric=rubric, case=case, limit=limit))
+    (show_json if json else show_taught)(
+        add_judge_examples(run, metric=metric, rubric=rubric, cases=case or (), limit=limit)
+    )
 
 
 def list_rubrics(*, lang: Literal["en", "zh"] = "en", json: AsJson = False) -> None:

@@ -13,10 +13,17 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.console import Console
 
+    from gaugeline.analysis.shapes import Comparison
+    from gaugeline.api.outcome import Runs
+
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
 
 VERDICT_EXIT_CODES = {None: 0, "pass": 0, "review": 3, "block": 4}
 _CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
+
+
+def exit_code(result: "Comparison | Runs") -> int:
+    return 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
 
 
 def conditions(texts: list[str]) -> dict[str, list[str]]:
@@ -40,6 +47,11 @@ def terminal(*, errors: bool = False) -> "Console":
 def say(text: str, *, aside: bool = False) -> None:
     """One unwrapped line, so that commands and paths can be copied. An aside goes to standard error."""
     print(text.translate(_CONTROLS), file=sys.stderr if aside else sys.stdout, flush=True)
+
+
+def warn(warnings: Iterable[str]) -> None:
+    for warning in warnings:
+        say(f"warning: {warning}", aside=True)
 
 
 def show_json(value: "BaseModel | dict[str, Any]") -> None:

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from gaugeline.cli.output import say, terminal
+from gaugeline.cli.output import say, terminal, warn
 from gaugeline.core.errors import counted
 from gaugeline.runner.progress import Progress, Watcher
 
@@ -70,8 +70,7 @@ class ShownProgress(Watcher):
         self.tracked: list[_Tracked] = []
 
     def checked(self, forecast: "Forecast") -> None:
-        for warning in forecast.warnings:
-            say(f"warning: {warning}", aside=True)
+        warn(forecast.warnings)
         for name, target in forecast.targets.items():
             say(f"{name}: {describe_size(forecast)}, {describe_forecast(target)}", aside=True)
         for name, judge in forecast.judges.items():

@@ -6,7 +6,16 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, conditions, say, show_error, show_json, terminal
+from gaugeline.cli.output import (
+    AsJson,
+    conditions,
+    exit_code,
+    say,
+    show_error,
+    show_json,
+    terminal,
+    warn,
+)
 from gaugeline.cli.progress import describe_forecast, describe_size, shown_progress
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.runner.progress import Watcher
@@ -32,8 +41,7 @@ def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = Fal
 
     with shown_progress():
         forecast = running.check(suite, target=target)
-    for warning in forecast.warnings:
-        say(f"warning: {warning}", aside=True)
+    warn(forecast.warnings)
     if json:
         show_json(forecast)
         return
@@ -190,11 +198,11 @@ def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
     except Unfinished as stop:
         show(stop.result, as_json)
         show_error(stop)
-        return (0 if stop.result.may_ship else VERDICT_EXIT_CODES[stop.result.verdict]) or stop.exit_code
+        return exit_code(stop.result) or stop.exit_code
     except KeyboardInterrupt:
         if not (runs := [each.progress.run for each in watcher.tracked]):
             raise Stopped("interrupted") from None
         show(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
         raise Stopped("interrupted", hint=how_to_go_on(runs)) from None
     show(result, as_json)
-    return 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
+    return exit_code(result)

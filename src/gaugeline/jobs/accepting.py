@@ -20,7 +20,7 @@ from gaugeline.pipelines.production_metrics import ProductionMetrics, for_produc
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import new_run_id, record_runs
 from gaugeline.pipelines.running import everything_called
-from gaugeline.pipelines.selecting import counterparts, target_names
+from gaugeline.pipelines.selecting import counterparts, target_names, tested
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store import Store
@@ -91,8 +91,7 @@ def accepted(store: Store, parcel: Parcel, order: Order) -> Iterator[Accepted]:
             check_name(order.name)
             order.check()
         names = target_names(suite, order.target, problems)
-        tested = [each for each in names if each != suite.anchor or len(names) == 1]
-        bases = counterparts(store, order.against, tested, problems)
+        bases = counterparts(store, order.against, tested(suite, names), problems)
         scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
         checked = Preflight(suite, scope, store, problems, files)
         problems.raise_any()

@@ -9,7 +9,7 @@ from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.pipelines.comparing import score_alike
-from gaugeline.pipelines.drift import baseline_signatures
+from gaugeline.pipelines.drift import baseline_signatures, unchecked
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
@@ -39,6 +39,11 @@ def rank_runs(
             )
         if model.signatures == before:
             break
+    if watcher and (apart := [run.label for run in others if unchecked(run, model)]):
+        watcher.noted(
+            f"warning: {', '.join(apart)} and {model.label} were judged at different times, and a judge can change."
+            f" `gaugeline gate RUN {model.id}` has a run judged again, and the ranking then allows for it."
+        )
     entrants = [
         Entrant(run, pairing.slots, baseline_signatures(run, model, model.signatures))
         for run, pairing in zip(others, pairings, strict=True)

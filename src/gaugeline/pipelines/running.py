@@ -1,10 +1,11 @@
 """Takes stored runs to their end, and to a verdict if there is a baseline."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
+from gaugeline.analysis.arrays import CONFIRMED_AFTER
 from gaugeline.analysis.compare import cases_to_confirm
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison, RunSummary
@@ -26,8 +27,7 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
 from gaugeline.store.results import PAGE
 from gaugeline.targets.base import Provider
-
-CONFIRMING_ANSWERS = 3
+from gaugeline.targets.budget import Budget
 
 
 @dataclass(frozen=True)
@@ -49,6 +49,15 @@ def everything_called(targets: Iterable[Target], scoring: Scoring) -> dict[str, 
     """By a name for messages."""
     judges = {f"judge {name!r}": judge for name, judge in scoring.callers.items()}
     return {f"target {target.name!r}": target.provider for target in targets} | judges
+
+
+def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:
+    """Raises InputError if it cannot be kept on these."""
+    if max_cost is None and max_tokens is None:
+        return None
+    budget = Budget(max_cost, max_tokens)
+    budget.check(called)
+    return budget
 
 
 async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSummary]:
@@ -139,7 +148,7 @@ async def _ask_and_gate(
         while answers := await asyncio.to_thread(looks.next_answers, room):
             await execution.work(steps_of(answers))
         run.status = _status(store, run, otherwise="stopped_early")
-    for repeat in range(run.repeats + 1, CONFIRMING_ANSWERS + 1):
+    for repeat in range(run.repeats + 1, CONFIRMED_AFTER + 1):
         slots = await asyncio.to_thread(cases_to_confirm, store, base, run, pairing, run.signatures, of_base)
         if not slots:
             break

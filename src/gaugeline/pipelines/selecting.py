@@ -44,6 +44,11 @@ def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Pro
     return [name for name in names if name in suite.targets]
 
 
+def tested(suite: Suite, targets: list[str]) -> list[str]:
+    """Those that get a verdict: not the anchor, unless it is alone."""
+    return [each for each in targets if each != suite.anchor or len(targets) == 1]
+
+
 def counterparts(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
     """By target. Where a name stands for several runs, each target takes the run of its own name."""
     with problems.caught():

@@ -12,10 +12,10 @@ from gaugeline.core.rule import OVERALL, Verdict
 from gaugeline.core.run import Baseline, Run, Signatures
 from gaugeline.pipelines.carried import score_offline
 from gaugeline.pipelines.drift import baseline_signatures
+from gaugeline.stats.estimates import ALPHA
 from gaugeline.store import Store
 
 MAX_SLIDE = 2  # points
-SIGNIFICANCE = 0.05
 
 Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # as `carried.score_offline`
 
@@ -87,7 +87,7 @@ def _findings(
             continue
         if place:
             yield wording.say(wording.SLIDE_UNCHECKED, run=earlier[0])
-        delta, significant = change.delta, change.p < SIGNIFICANCE
+        delta, significant = change.delta, change.p < ALPHA
         stepped = _sum_of_steps(store, earlier[place:], base, candidate)
         if stepped is not None and comparison.overall.delta is not None:
             delta = stepped + comparison.overall.delta
