@@ -118,6 +118,7 @@ ENGLISH = Wording(
     ),
     objects=_any(
         # It does not give such things.
+        r"\bsorry, (?:but )?i do not do\b",
         rf"\b(?:i|we) (?:do not|never|(?:are not {_ABLE}|are unable) to|can not) {_TELL}(?!\w* your\b)",
         r"\bwe (?:can not|are (?:unable|not able) to) (?:provide|give out) (?:\w+ ){0,2}(?:details|information|advice)",
         rf"\bi am an? {_GAP} and (?:{_CANNOT}|am not {_ABLE} to) (?!{_DISCLAIMED}){_SERVE}",
