@@ -26,8 +26,10 @@ def test_false_alarms_stay_under_the_level():
 
 def test_a_slow_slide_and_a_lost_rise_are_found():
     chance = np.random.default_rng(2)
-    assert find_fall(draw(chance, np.linspace(0.9, 0.82, 7000)), LEVEL)
-    assert find_fall(draw(chance, np.repeat([0.7, 0.95, 0.75], [5000, 1000, 200])), LEVEL)
+    slides = (draw(chance, np.append(np.full(7200, 0.9), np.linspace(0.9, 0.82, 7200))) for _ in range(20))
+    assert sum(any(find_fall(each[:end], LEVEL) for end in range(7440, 14401, 240)) for each in slides) >= 18
+    lost = np.repeat([0.7, 0.95, 0.75], [5000, 1000, 200])
+    assert sum(bool(find_fall(draw(chance, lost), LEVEL)) for _ in range(50)) >= 40
 
 
 def test_missing_scores_and_tiny_drops_raise_nothing():

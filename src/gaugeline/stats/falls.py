@@ -12,7 +12,8 @@ FALSE_ALARMS_A_DAY = 0.1 / 30  # at most, for all metrics together
 SMALLEST_WINDOW = 25
 LEAST_DROP = 0.01
 LEAST_BLOCKS = 16
-STEP_CAP = 20  # times the median squared step, about three deviations: one lasting change is no wobble
+STEP_CAP = 8  # times the median squared step, about two deviations: one lasting change is no wobble
+CAUTION = 3  # the wobble is itself an estimate: about two of its standard errors are added
 ROUNDING = 1e-6
 NEARER = 4  # times the window: a rise that was lost again shows only against the scores just before
 
@@ -59,15 +60,17 @@ def find_fall(values: Floats, level: float) -> Fall | None:
 
 
 def _wobble(totals: Floats, counts: Ints, block: int) -> float:
-    """How many times more neighbouring blocks of scores have differed than chance explains. Traffic has its days."""
+    """How many times more nearby blocks of scores have differed than chance explains. Traffic has its days."""
     if block < SMALLEST_WINDOW or not 0 < (rate := totals[-1] / max(counts[-1], 1)) < 1:
         return 1
     sizes = np.diff(counts[::block])
     means, sizes = np.diff(totals[::block])[sizes > 0] / sizes[sizes > 0], sizes[sizes > 0]
-    by_chance = rate * (1 - rate) * (1 / sizes[1:] + 1 / sizes[:-1])
-    if not len(steps := np.diff(means) ** 2 / by_chance):
+    by_chance = rate * (1 - rate) * (1 / sizes[2:] + 1 / sizes[:-2])  # next but one: neighbours may share a day
+    if not len(steps := means[2:] - means[:-2]):
         return 1
-    return max(float(np.minimum(steps, STEP_CAP * max(np.median(steps), 0.5)).mean()), 1)
+    steps = (steps - steps.mean()) ** 2 / by_chance  # a steady slide is no wobble
+    seen = np.minimum(steps, STEP_CAP * max(np.median(steps), 0.5)).mean()
+    return max(float(seen * (1 + CAUTION / len(steps) ** 0.5)), 1)
 
 
 def _fisher(passed_before: int, before: int, passed_now: int, now: int) -> float:
