@@ -40,6 +40,14 @@ def test_a_server_scores_traces_and_makes_cases_on_schedules(project, monkeypatc
             by_hand = project.cli("traces", "score", "suite.yaml", "--sample", 3, *there)
             assert (by_hand.code, "scored 3 of 11 new traces" in by_hand.out) == (0, True), by_hand.err
 
+            project.write("own.py", "def same(case, answer):\n    return case.reference == answer.output")
+            suite = (project.folder / "suite.yaml").read_bytes()
+            metrics = {"own": {"scorer": "python", "function": "own.py:same"}, "safe": {"scorer": "blocklist"}}
+            watching(project, metrics=metrics, name="other")
+            listed = project.cli("traces", "score", "suite.yaml", "--sample", 1, *there)
+            assert "Left out own: it needs a reference" in listed.out, listed.err
+            project.write("suite.yaml", suite)
+
             assert project.cli(*scoring).code == 0
             back = ("schedule", "to-cases", "--name", "回流", *OFTEN, "--dataset", "bad", "--feedback", "bad", *there)
             assert project.cli(*back).code == 0

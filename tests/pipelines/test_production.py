@@ -73,6 +73,8 @@ def test_a_failure_is_no_score_and_only_what_is_missing_is_paid_for(project):
         assert (blind.code, "'relevant' could not score most traces: judge_error" in blind.err) == (1, True)
         relevant = blind.json["metrics"]["relevant"]
         assert (relevant["score"], relevant["failed"], relevant["unscored"]) == (None, 0, 5)
+        unscored = show_trace(blind.json["unscored_traces"]["relevant"])
+        assert "judge_error" in [each.reason for each in unscored.scores]
         replies[0] = VERDICT
         judge.calls.clear()
         capped = score(project, "--max-cost", 10)

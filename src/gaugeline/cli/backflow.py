@@ -1,7 +1,6 @@
 """The commands between traces and datasets."""
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -152,6 +151,3 @@ def coverage(
             say(f"  {' '.join(example.question.split())}")
     if len(result.gaps) > _SHOWN:
         say(f"\n--json has {counted(len(result.gaps) - _SHOWN, 'more group')}.")
-
-
-COMMANDS: dict[str, Callable[..., object]] = {"to-cases": to_cases, "coverage": coverage}

@@ -1,6 +1,5 @@
 """The commands that score production, and show its trend."""
 
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -175,6 +174,3 @@ def schedule_to_cases(
 
     order = Order(to_cases=Backflow.of(taking.options()), timezone=timezone)
     show_added(verbs_at(server, allow_http).add_schedule(None, order, name=name, cron=cron), json)
-
-
-COMMANDS: dict[str, Callable[..., object]] = {"score": score, "trend": trend}

@@ -19,7 +19,7 @@ from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.options import explain
 from gaugeline.core.paths import expanded
 from gaugeline.core.scorer_files import FILE_OPTIONS, read_scorer_files
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import open_file
@@ -139,15 +139,11 @@ def packed(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[Par
 
 
 def _to_score_traces(suite: Suite) -> Suite:
-    """A function that needs a reference stays behind, since the server would refuse the whole suite for it."""
+    """A server would refuse the whole suite for a function. If that needs a reference, it is left out anyway: a rule
+    that needs one goes in its place, and is listed as left out."""
     suite = for_production(suite)
-    for name in [name for name, spec in suite.metrics.items() if reads_reference(spec, suite)]:
-        if not any(name in each.requires for each in suite.metrics.values()):
-            del suite.metrics[name]
-            for task in suite.task_tree.values():
-                if len(task.capabilities) > 1:
-                    task.capabilities.pop(name, None)
-    return suite
+    lacking = {name: MetricSpec(scorer="exact") for name, spec in suite.metrics.items() if reads_reference(spec, suite)}
+    return suite.model_copy(update={"metrics": suite.metrics | lacking})
 
 
 def _free(parcel: Parcel, wanted: str) -> Path:

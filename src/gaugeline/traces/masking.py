@@ -63,7 +63,8 @@ class Masker:
         if secrets:
             longest_first = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
             self._secrets = re.compile(f"(?<![0-9A-Za-z])(?:{longest_first})(?![0-9A-Za-z])")
-        return _mapped(_mapped(value, self._masked) if self._known else value, self._without_houses)
+        masked = _mapped(_mapped(value, self._masked) if self._known else value, self._without_houses)
+        return masked if self._known or self._houses else value
 
     def _without_houses(self, text: str, name: str) -> str:
         """The town and the street stay, since delivery depends on them."""

@@ -3,6 +3,7 @@ from typing import Any, ClassVar
 from gaugeline.core.answer import Answer
 from gaugeline.core.backflow import CALLS, FAILED, FAULT, HINDSIGHT, SAID
 from gaugeline.core.case import Case
+from gaugeline.core.edit import METHOD
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
@@ -50,7 +51,8 @@ class Recurrence(Scorer):
             return Score.fails(declining.reason, declining.comment)
         if is_suspect and _words(before) == _words(answer.output):
             return Score.fails("same_answer", "the answer that went wrong in production")
-        if case.checks and not (checked := _CHECKS.score(case, answer)).passed:
+        has_own_checks = case.checks and METHOD not in case  # a variant's are for `generated_checks`
+        if has_own_checks and not (checked := _CHECKS.score(case, answer)).passed:
             return Score(checked.value, checked.passed, checked.reason, checked.comment)
         if is_suspect and not self._others_tell(case, before) and _alike(case, before, answer.output):
             hint = "much like the answer that went wrong: a reference, a check or the rubric `complaint` would tell"
