@@ -15,10 +15,10 @@ import numpy as np
 from gaugeline.analysis.arrays import Layout, Observed, Tallies
 from gaugeline.analysis.details import Detail
 from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.looks import reported_change, reported_level
-from gaugeline.analysis.outlook import judge_sample, next_answers
+from gaugeline.analysis.reported import reported_change, reported_level
 from gaugeline.analysis.rules import scorer_of
 from gaugeline.analysis.scores import Scores
+from gaugeline.analysis.stopping_rule import judge_sample, next_answers
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.analysis.verdicts import judge_all, worst
 from gaugeline.core.answer import Answer

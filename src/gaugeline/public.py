@@ -1,6 +1,6 @@
 """The Python API: what `import gaugeline` offers."""
 
-from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.shapes import Comparison, RunSummary
 from gaugeline.api.backflow import trace_coverage, traces_to_cases
 from gaugeline.api.comparing import compare, gate, report
@@ -32,7 +32,6 @@ from gaugeline.api.jobs import (
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.moving import move_store
 from gaugeline.api.notices import add_channel, list_channels, remove_channel, try_channels
-from gaugeline.api.outcome import Runs, Unfinished
 from gaugeline.api.people import (
     add_person,
     add_workspace,
@@ -53,6 +52,7 @@ from gaugeline.api.registry import list_registered, register, unregister
 from gaugeline.api.releases import list_releases, show_release, signoff
 from gaugeline.api.review import export_review, import_labels, queue_review, review_agreement
 from gaugeline.api.rubrics import copy_rubric, list_rubrics
+from gaugeline.api.run_results import Runs, Unfinished
 from gaugeline.api.running import check, rescore, resume, run
 from gaugeline.api.runs import (
     baseline_history,

@@ -9,7 +9,7 @@ from support.queue import Workers, eventually, queued_suite, register
 from support.service import Reply, Service, error
 
 # A minute is too long for a test.
-SHORT_TURNS = "import gaugeline.jobs.desk as desk, gaugeline.cli as cli; desk.TURN_SECONDS = 0.3; cli.main(['worker'])"
+SHORT_TURNS = "import gaugeline.jobs.active_job as j, gaugeline.cli as cli; j.TURN_SECONDS = 0.3; cli.main(['worker'])"
 
 
 def test_tokens_are_shared_and_a_frozen_worker_stores_nothing_late(project):

@@ -123,17 +123,17 @@ def test_a_sign_off_is_of_what_was_seen(project, server):
 
 
 def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(project, monkeypatch):
-    from gaugeline.api import viewing
+    from gaugeline.api import run_views
     from gaugeline.api.workspace import Workspace
-    from gaugeline.pipelines.preparing import preparing
+    from gaugeline.pipelines.views_ahead import preparing
     from gaugeline.store.schema import views
 
     def kept():
         with place.store.database.reading() as connection:
             return len(connection.execute(views.select()).all())
 
-    monkeypatch.setattr("gaugeline.pipelines.preparing.PREPARED_FROM", 40)
-    monkeypatch.setattr("gaugeline.pipelines.preparing.PAUSE", 0.05)
+    monkeypatch.setattr("gaugeline.pipelines.views_ahead.PREPARED_FROM", 40)
+    monkeypatch.setattr("gaugeline.pipelines.views_ahead.PAUSE", 0.05)
     old_and_new(project)
     project.cli("gate", "old", "new")
     with closing(Workspace.local()) as place:
@@ -144,7 +144,7 @@ def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(proje
             while kept() < 5 and time.monotonic() < deadline:  # three runs and two comparisons
                 time.sleep(0.05)
     monkeypatch.delattr("gaugeline.store.results.Results.score_rows")
-    old, *candidates = viewing.named_runs(["old", "gated", "new"])
+    old, *candidates = run_views.named_runs(["old", "gated", "new"])
     for candidate in candidates:
-        assert viewing.view_comparison(old, candidate).comparison.regressed == 12
-        assert viewing.view_run(candidate).listing.counts["failed"] == 12
+        assert run_views.view_comparison(old, candidate).comparison.regressed == 12
+        assert run_views.view_run(candidate).listing.counts["failed"] == 12

@@ -9,8 +9,8 @@ import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
 from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.explanation_shapes import Part, Parts
 from gaugeline.analysis.figures import ECHO
-from gaugeline.analysis.findings import Part, Parts
 from gaugeline.analysis.scores import Scores
 from gaugeline.stats.estimates import Floats, Ints
 from gaugeline.stats.means import NEGLIGIBLE

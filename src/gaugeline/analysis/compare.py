@@ -14,13 +14,13 @@ from gaugeline.analysis.evidence import Evidence
 from gaugeline.analysis.explaining import explain
 from gaugeline.analysis.figures import ECHO
 from gaugeline.analysis.loading import load_evidence
-from gaugeline.analysis.outlook import judge_sample
 from gaugeline.analysis.pairing import Pairing
 from gaugeline.analysis.rules import scorer_of
 from gaugeline.analysis.safeguards import safeguards
 from gaugeline.analysis.scores import Scores, metrics_of, most_first, task_shares
 from gaugeline.analysis.sensitivity import assess
 from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, Saving, TaskDifference
+from gaugeline.analysis.stopping_rule import judge_sample
 from gaugeline.analysis.usage import UsageFigure
 from gaugeline.analysis.verdicts import judge_all, worst
 from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule

@@ -8,7 +8,7 @@ from gaugeline.analysis.arrays import Layout, Observed
 from gaugeline.analysis.correcting import Corrected, Kappa
 from gaugeline.analysis.details import Detail, WorkedOut
 from gaugeline.analysis.figures import Difference
-from gaugeline.analysis.looks import Measure, reported_change
+from gaugeline.analysis.reported import Measure, reported_change
 from gaugeline.analysis.rules import metric_of, subject_of
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.usage import UsageFigure

@@ -6,8 +6,8 @@ import numpy as np
 
 from gaugeline.analysis.attribution import split
 from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.findings import Explanation
-from gaugeline.analysis.layers import group_by_layer
+from gaugeline.analysis.explanation_shapes import Explanation
+from gaugeline.analysis.first_change import group_by_layer
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.settings import settings
 from gaugeline.analysis.shapes import CaseChange

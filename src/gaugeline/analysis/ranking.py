@@ -10,7 +10,7 @@ import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
 from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.findings import RankedPair, RankedRun, Ranking
+from gaugeline.analysis.explanation_shapes import RankedPair, RankedRun, Ranking
 from gaugeline.analysis.loading import load, load_layout
 from gaugeline.analysis.narrowing import matching
 from gaugeline.analysis.scores import Scores

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed, some
 from gaugeline.analysis.figures import ECHO, Figure
-from gaugeline.analysis.looks import reported_level
+from gaugeline.analysis.reported import reported_level
 from gaugeline.stats import means
 from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
 

@@ -9,10 +9,10 @@ import scipy  # it loads `special` on first use
 
 from gaugeline.analysis import wording
 from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.levels import levels
-from gaugeline.analysis.looks import Measure
+from gaugeline.analysis.reported import Measure
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.shapes import RuleOutcome, Sensitivity
+from gaugeline.analysis.significance import levels
 from gaugeline.analysis.verdicts import outcome
 from gaugeline.analysis.wording import say
 from gaugeline.core.rule import Rule

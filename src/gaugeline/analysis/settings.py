@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gaugeline.analysis.findings import Setting
+from gaugeline.analysis.explanation_shapes import Setting
 from gaugeline.core.run import Run
 
 Key = tuple[str, str]  # a kind of setting, and which one of that kind

@@ -4,10 +4,10 @@ from datetime import datetime
 
 from pydantic import Field, computed_field
 
+from gaugeline.analysis.explanation_shapes import Contamination, Explanation, Layer
 from gaugeline.analysis.figures import Difference as Difference
 from gaugeline.analysis.figures import Figure as Figure
 from gaugeline.analysis.figures import Shape as Shape
-from gaugeline.analysis.findings import Contamination, Explanation, Layer
 from gaugeline.core.jsonio import Json
 from gaugeline.core.release import Signoff
 from gaugeline.core.rule import Rule, Verdict

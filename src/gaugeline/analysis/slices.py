@@ -8,8 +8,8 @@ import numpy as np
 
 from gaugeline.analysis.arrays import Layout, Observed
 from gaugeline.analysis.evidence import Evidence
+from gaugeline.analysis.explanation_shapes import Contamination, ContaminationDifference, FrozenAndRolling, Slices
 from gaugeline.analysis.figures import Difference
-from gaugeline.analysis.findings import Contamination, ContaminationDifference, FrozenAndRolling, Slices
 from gaugeline.analysis.scores import Scores
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.run import Run

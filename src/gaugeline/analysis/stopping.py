@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from gaugeline.analysis.loading import load, load_evidence, load_layout
-from gaugeline.analysis.outlook import may_exceed, next_answers
 from gaugeline.analysis.pairing import Pairing, pair
 from gaugeline.analysis.scores import Scores
+from gaugeline.analysis.stopping_rule import may_exceed, next_answers
 from gaugeline.core.run import Run, Signatures
 from gaugeline.store import Store
 

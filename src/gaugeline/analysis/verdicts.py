@@ -8,9 +8,9 @@ from gaugeline.analysis import wording
 from gaugeline.analysis.arrays import some
 from gaugeline.analysis.correcting import Corrected, Kappa
 from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.levels import Level, levels
-from gaugeline.analysis.looks import reported_change, reported_level
+from gaugeline.analysis.reported import reported_change, reported_level
 from gaugeline.analysis.shapes import RuleOutcome, Why
+from gaugeline.analysis.significance import Level, levels
 from gaugeline.analysis.wording import number, say
 from gaugeline.core.rule import VERDICTS, Rule, Verdict
 from gaugeline.stats.estimates import ALPHA, Change, stretch

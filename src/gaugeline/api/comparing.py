@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.narrowing import narrowed
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison

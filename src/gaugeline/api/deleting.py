@@ -12,7 +12,7 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.job import HELD_BY_JOB
 from gaugeline.core.run import Run
-from gaugeline.pipelines.sliding import since_signoff
+from gaugeline.pipelines.slow_slide import since_signoff
 from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
 from gaugeline.store import Store
 from gaugeline.store.deleting import Deletion, deletion

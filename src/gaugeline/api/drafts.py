@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from gaugeline.api.browsing import find_case
+from gaugeline.api.dataset_cases import find_case
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.edit import MAX_EDITS, Edit
 from gaugeline.core.errors import InputError, NotFound, Problems

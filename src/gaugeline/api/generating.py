@@ -26,10 +26,10 @@ from gaugeline.datasets.generating.passages import passages
 from gaugeline.datasets.generating.recipe import Recipe, methods_named
 from gaugeline.datasets.provenance import source_file
 from gaugeline.datasets.sources import check_dataset_name, open_reference
-from gaugeline.pipelines.bench import Bench, on_bench
 from gaugeline.pipelines.generating import Generation, Source
 from gaugeline.pipelines.generating_sources import from_traces, low_scoring, originals
 from gaugeline.pipelines.generating_trial import Sieve
+from gaugeline.pipelines.resources import Resources, with_resources
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run
@@ -146,18 +146,18 @@ def generate_cases(
         else:
             generation.from_passages(texts, task)
 
-        async def work(bench: Bench) -> str | None:
+        async def work(resources: Resources) -> str | None:
             try:
                 if sieve:
-                    await sieve.probe(bench)
-                await generation.write(bench)
+                    await sieve.probe(resources)
+                await generation.write(resources)
                 if sieve:
-                    await sieve.sift(bench, batch)
+                    await sieve.sift(resources, batch)
             except Stopped as stop:
-                return bench.hide(str(stop))
+                return resources.hide(str(stop))
             return None
 
-        stop = on_bench(store, filter(None, (loaded, home)), watcher, work, budget) if writer or sieve else None
+        stop = with_resources(store, filter(None, (loaded, home)), watcher, work, budget) if writer or sieve else None
         failed = [f"a call of {writer} failed: {generation.last_error}"] if generation.last_error and not stop else []
         bare = f"{counted(batch.unguarded, 'paraphrase')} had a parent with no reference or check"
         unguarded = [f"{bare}: only a metric that needs none can fail them"] if batch.unguarded else []

@@ -17,8 +17,8 @@ from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
 from gaugeline.jobs import queueing
 from gaugeline.jobs.accepting import accepted, new_job
-from gaugeline.jobs.parcel import Label, Parcel, empty_parcel, packed, received, reopened
-from gaugeline.pipelines.loop import run_to_end
+from gaugeline.jobs.suite_package import Label, SuitePackage, empty_package, packed, received, reopened
+from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.pipelines.production import Scored
 from gaugeline.store import Store
 from gaugeline.store.finding import check_name
@@ -74,8 +74,8 @@ def submit(suite: Sent, order: Order | None = None, *, workspace: Workspace | No
     order = order or Order()
     with (
         opened(workspace, Need.EDIT, "job.submit") as place,
-        _parcel(place.store, suite, order) as parcel,
-        accepted(place.store, parcel, order) as ready,
+        _package(place.store, suite, order) as package,
+        accepted(place.store, package, order) as ready,
     ):
         job = ready.record(new_job(ready.name, order, place.actor))
         place.store.touch(f"job {job.id}")
@@ -132,9 +132,9 @@ def add_schedule(
     """Replaces any of that name. Its runs take the name too, unless the order has one."""
     order = (order or Order()).model_copy()
     order.name = order.name or name
-    with opened(workspace, Need.EDIT, "schedule.add", name) as place, _parcel(place.store, suite, order) as parcel:
+    with opened(workspace, Need.EDIT, "schedule.add", name) as place, _package(place.store, suite, order) as package:
         check_name(name)
-        with accepted(place.store, parcel, order) as ready:
+        with accepted(place.store, package, order) as ready:
             made = {"by": place.actor, "created_at": datetime.now(UTC), "suite": ready.name}
             made["by_account"] = place.logged_in
             schedule = Schedule.model_validate({"name": name, "cron": " ".join(cron.split()), "order": order} | made)
@@ -178,28 +178,28 @@ def work(
 @contextmanager
 def working(workspace: Workspace) -> Iterator[None]:
     """A worker beside whatever the block does."""
-    from gaugeline.jobs.beside import worker_beside
+    from gaugeline.jobs.server_worker import worker_thread
 
-    with opened(workspace, Need.SERVER) as place, worker_beside(place.store, DEAD_AFTER):
+    with opened(workspace, Need.SERVER) as place, worker_thread(place.store, DEAD_AFTER):
         yield
 
 
 @contextmanager
-def _parcel(store: Store, suite: Sent, order: Order) -> Iterator[Parcel]:
+def _package(store: Store, suite: Sent, order: Order) -> Iterator[SuitePackage]:
     if suite is None:
-        with empty_parcel(Label(suite={})) as parcel:
-            yield parcel
+        with empty_package(Label(suite={})) as package:
+            yield package
     elif isinstance(suite, Upload):
-        with received(suite.file) as parcel:
-            yield parcel
+        with received(suite.file) as package:
+            yield package
     elif isinstance(suite, Again):
-        with reopened(store, store.jobs.submitted(_find(store, suite.job).id)) as parcel:
-            yield parcel
+        with reopened(store, store.jobs.submitted(_find(store, suite.job).id)) as package:
+            yield package
     elif store.served:
         raise InputError("the server reads no suite from its own files")
     else:
-        with packed(expanded(suite), store, on_traces=order.on_traces) as parcel:
-            yield parcel
+        with packed(expanded(suite), store, on_traces=order.on_traces) as package:
+            yield package
 
 
 def _find(store: Store, reference: str) -> Job:

@@ -9,10 +9,10 @@ from gaugeline.core.functions import forget_functions
 from gaugeline.core.options import as_list
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_suite_leniently
-from gaugeline.pipelines.bench import on_bench, scoring_of
+from gaugeline.pipelines.judge_trial import JudgeTrial, Trial
+from gaugeline.pipelines.kept_views import audit_view
+from gaugeline.pipelines.resources import scoring_of, with_resources
 from gaugeline.pipelines.running import budget_for, everything_called
-from gaugeline.pipelines.trial import Trial, Trying
-from gaugeline.pipelines.viewing import audit_view
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.instructions import find_metric
@@ -59,14 +59,14 @@ def try_judge(
         problems.raise_any()
         scoring = scoring_of(loaded)
         budget = budget_for(everything_called([], scoring), max_cost, max_tokens)
-        trying = Trying(store, loaded, scoring, wanted, None if against is None else find_run(store, against))
+        trial = JudgeTrial(store, loaded, scoring, wanted, None if against is None else find_run(store, against))
         if not estimate:
             forecast = Forecast(
-                suite=loaded.name, cases=0, repeats=1, metrics={}, targets={}, judges=trying.forecast, warnings=[]
+                suite=loaded.name, cases=0, repeats=1, metrics={}, targets={}, judges=trial.forecast, warnings=[]
             )
             (watcher or Watcher()).checked(forecast)
-            on_bench(store, [loaded], watcher, trying.judge, budget)
-        return trying.result(judged=not estimate)
+            with_resources(store, [loaded], watcher, trial.judge, budget)
+        return trial.result(judged=not estimate)
 
 
 def add_judge_examples(

@@ -11,9 +11,9 @@ from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import Prompt
-from gaugeline.pipelines.offering import Offered, configured, offered
+from gaugeline.pipelines.playground import MAX_CASES, MAX_TARGETS, Try, try_out
+from gaugeline.pipelines.playground_targets import Offered, configured, offered
 from gaugeline.pipelines.prompts import tidied
-from gaugeline.pipelines.trying import MAX_CASES, MAX_TARGETS, Try, try_out
 from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run
 

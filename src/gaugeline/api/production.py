@@ -10,11 +10,11 @@ from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.production import Alert, Sampling
 from gaugeline.core.suite_file import load_suite
-from gaugeline.jobs.allowing import with_registered_judges
-from gaugeline.pipelines.bench import on_bench
+from gaugeline.jobs.allowlist import with_registered_judges
 from gaugeline.pipelines.production import ProductionScoring, Scored
 from gaugeline.pipelines.production_metrics import ProductionMetrics, for_production
 from gaugeline.pipelines.production_trends import Period, periods
+from gaugeline.pipelines.resources import with_resources
 from gaugeline.targets.budget import Budget
 
 MAX_PERIODS = 400
@@ -46,7 +46,9 @@ def score_traces(
         metrics, budget = ProductionMetrics(loaded, sampling, store), Budget(max_cost)
         metrics.ready(budget)
         store.touch(sampling.series(loaded.name))
-        return on_bench(store, [loaded], None, lambda bench: ProductionScoring(metrics, bench).score(), budget)
+        return with_resources(
+            store, [loaded], None, lambda resources: ProductionScoring(metrics, resources).score(), budget
+        )
 
 
 def production_trend(

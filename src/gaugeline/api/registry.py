@@ -15,7 +15,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_target
-from gaugeline.jobs.allowing import SECTIONS
+from gaugeline.jobs.allowlist import SECTIONS
 from gaugeline.pipelines.comparing import LacksScores
 from gaugeline.store import Store
 from gaugeline.targets.base import provider

@@ -11,7 +11,7 @@ from gaugeline.api.registry import Entries
 from gaugeline.api.remote import Remote, Unreachable
 from gaugeline.core.job import OPEN, Kind, Order
 from gaugeline.core.paths import expanded
-from gaugeline.jobs.parcel import packed
+from gaugeline.jobs.suite_package import packed
 from gaugeline.store import Database, Store
 
 WAIT_SECONDS = 1
@@ -72,7 +72,7 @@ class RemoteJobs:
         # The store is never opened: packing keeps nothing.
         with (
             TemporaryDirectory() as folder,
-            packed(expanded(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces) as parcel,
+            packed(expanded(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces) as package,
         ):
-            parcel.write(file := Path(folder, "suite.tar"))
+            package.write(file := Path(folder, "suite.tar"))
             return self._remote.upload(path, file, order=order.model_dump_json(), **form)

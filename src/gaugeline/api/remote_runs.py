@@ -1,8 +1,8 @@
 """What follows a submitted run's verdict, on a server, under the same names and with the same results."""
 
 from gaugeline.analysis.shapes import Comparison
-from gaugeline.api.outcome import Runs
 from gaugeline.api.remote import Remote
+from gaugeline.api.run_results import Runs
 from gaugeline.core.run import Baseline
 
 

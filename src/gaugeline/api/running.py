@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from gaugeline.api.outcome import Runs, finished
+from gaugeline.api.run_results import Runs, finished
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Problems, Stopped
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite_leniently
-from gaugeline.pipelines.bench import Bench, on_bench
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.rescoring import Rescoring, record_rescored
+from gaugeline.pipelines.resources import Resources, with_resources
 from gaugeline.pipelines.resuming import take_up
+from gaugeline.pipelines.run_scope import counterparts, scope_of, target_names, tested
 from gaugeline.pipelines.running import Assignment, budget_for, everything_called, finish_runs
-from gaugeline.pipelines.selecting import counterparts, scope_of, target_names, tested
 from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.lease import refuse_queued
 from gaugeline.runner.preflight import Preflight, Scope
@@ -40,17 +40,22 @@ def check(suite: str | Path, *, target: Names = None, workspace: Workspace | Non
         checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), place.store, problems, files)
         bad_input = bool(problems)
 
-        async def probe(bench: Bench, section: str, name: str, provider: Provider) -> None:
+        async def probe(resources: Resources, section: str, name: str, provider: Provider) -> None:
             try:
                 with problems.caught(loaded.at(section, name)):
                     provider.check_keys()
-                    await provider.probe(bench.services)
+                    await provider.probe(resources.services)
             except Stopped as stop:
-                problems.add(Stopped(bench.hide(f"{section[:-1]} {name!r}: {stop}")), loaded.at(section, name))
+                problems.add(Stopped(resources.hide(f"{section[:-1]} {name!r}: {stop}")), loaded.at(section, name))
 
         services = [("targets", name, each.provider) for name, each in checked.targets.items()]
         services += [("judges", name, judge) for name, judge in checked.scoring.callers.items()]
-        on_bench(place.store, [loaded], None, lambda bench: asyncio.gather(*(probe(bench, *each) for each in services)))
+        with_resources(
+            place.store,
+            [loaded],
+            None,
+            lambda resources: asyncio.gather(*(probe(resources, *each) for each in services)),
+        )
     if problems and not bad_input:
         raise Stopped("\n".join(map(str, problems.errors)))
     problems.raise_any()
@@ -177,5 +182,5 @@ def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite
 def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:
     store.touch_runs(each.run for each in assignments)
     suites = [each.run.suite for each in assignments]
-    summaries = on_bench(store, suites, watcher, lambda bench: finish_runs(bench, assignments), budget)
+    summaries = with_resources(store, suites, watcher, lambda resources: finish_runs(resources, assignments), budget)
     return finished(store, summaries, [each.run for each in assignments])

@@ -5,7 +5,7 @@ from pathlib import Path
 from zipfile import is_zipfile
 
 from gaugeline.analysis.shapes import Shape
-from gaugeline.api.outcome import Runs
+from gaugeline.api.run_results import Runs
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.paths import expanded

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gaugeline.api import witness
+from gaugeline.api import trail_writer
 from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Need, Outcome, plain_name
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.paths import expanded
@@ -80,10 +80,10 @@ class Workspace:
             via=self.via,
             address=self.address,
             action=action,
-            subject=witness.described(subjects),
+            subject=trail_writer.described(subjects),
             outcome=outcome,
         )
-        witness.record(self.store, event, changes=not reads and outcome != "refused")
+        trail_writer.record(self.store, event, changes=not reads and outcome != "refused")
 
     def close(self) -> None:
         self.store.database.close()

@@ -20,7 +20,7 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     where
         Only cases with FIELD=VALUE. The verdict stays that of all cases.
     """
-    from gaugeline.analysis.findings import Ranking
+    from gaugeline.analysis.explanation_shapes import Ranking
     from gaugeline.api import comparing
     from gaugeline.cli.views import show_comparison, show_ranking
 

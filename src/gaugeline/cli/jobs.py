@@ -229,7 +229,7 @@ def _order(targets: list[str] | None, *others: object) -> "Order":
 
 
 def follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) -> int:
-    from gaugeline.api.outcome import Runs
+    from gaugeline.api.run_results import Runs
 
     warn(job.warnings)
     if job.state == "queued" and not job.workers:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from rich.console import Console
 
     from gaugeline.analysis.shapes import Comparison
-    from gaugeline.api.outcome import Runs
+    from gaugeline.api.run_results import Runs
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
 

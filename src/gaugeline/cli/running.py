@@ -21,7 +21,7 @@ from gaugeline.core.errors import Stopped, counted
 from gaugeline.runner.progress import Watcher
 
 if TYPE_CHECKING:
-    from gaugeline.api.outcome import Runs
+    from gaugeline.api.run_results import Runs
 
 MaxCost = Annotated[float | None, Parameter(help="Stop, resumably, once all targets and judges have cost this much.")]
 MaxTokens = Annotated[int | None, Parameter(help="The same, in tokens.")]
@@ -189,7 +189,7 @@ def show(result: "Runs", as_json: bool) -> None:
 
 
 def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
-    from gaugeline.api.outcome import Runs, Unfinished, how_to_go_on
+    from gaugeline.api.run_results import Runs, Unfinished, how_to_go_on
     from gaugeline.api.runs import show_run
 
     try:

@@ -1,4 +1,4 @@
-"""Checks a parcel as `run` checks a suite, and stores what the workers will need."""
+"""Checks a package as `run` checks a suite, and stores what the workers will need."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -14,13 +14,13 @@ from gaugeline.core.production import Sampling
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
-from gaugeline.jobs.allowing import allowed, check_case
-from gaugeline.jobs.parcel import Parcel
+from gaugeline.jobs.allowlist import allowed, check_case
+from gaugeline.jobs.suite_package import SuitePackage
 from gaugeline.pipelines.production_metrics import ProductionMetrics, for_production
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import new_run_id, record_runs
+from gaugeline.pipelines.run_scope import counterparts, target_names, tested
 from gaugeline.pipelines.running import everything_called
-from gaugeline.pipelines.selecting import counterparts, target_names, tested
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store import Store
@@ -32,7 +32,7 @@ from gaugeline.traces.backflow import check_backflow
 @dataclass(frozen=True)
 class Accepted:
     store: Store
-    parcel: Parcel
+    package: SuitePackage
     order: Order
     name: str  # of the suite, or of the dataset that traces go to
     checked: Preflight | None = None  # None for a job on traces
@@ -42,7 +42,7 @@ class Accepted:
         """An uploaded file of cases becomes the version that it is now. A stored dataset's bare name rolls on."""
         if self.order.to_cases:
             return Submitted(suite={}, files={})
-        suite = self.parcel.suite()
+        suite = self.package.suite()
         versions = iter([dataset.save() for dataset in self.checked.datasets] if self.checked else [])
         for sources in (suite.dataset, *(task.dataset for task in suite.task_tree.values())):
             for index, (source, version) in enumerate(zip(sources, versions, strict=False)):
@@ -56,7 +56,7 @@ class Accepted:
     def record(self, job: Job) -> Job:
         """Stores the job with its runs, which it holds from now on."""
         submitted = self.keep()
-        known = {"suite_path": SUBMITTED, "commit": self.parcel.label.commit}
+        known = {"suite_path": SUBMITTED, "commit": self.package.label.commit}
         runs = record_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
         self.store.touch_runs(runs)
         for run in runs:
@@ -76,16 +76,16 @@ def new_job(suite: str, order: Order, by: str) -> Job:
 
 
 @contextmanager
-def accepted(store: Store, parcel: Parcel, order: Order) -> Iterator[Accepted]:
+def accepted(store: Store, package: SuitePackage, order: Order) -> Iterator[Accepted]:
     """Raises InputError with nothing stored. Needs no key: only workers do."""
     store = copy(store)
     store.served = True  # also where the sender has the store at hand
-    with ExitStack() as files, _named_as_sent(parcel):
+    with ExitStack() as files, _named_as_sent(package):
         if order.on_traces:
-            yield Accepted(store, parcel, order, _checked_on_traces(store, parcel, order))
+            yield Accepted(store, package, order, _checked_on_traces(store, package, order))
             return
         problems = Problems()
-        suite = allowed(parcel.suite(), parcel.files, store)
+        suite = allowed(package.suite(), package.files, store)
         suite = complete_suite(pin_prompts(suite, store, problems), store, problems)
         with problems.caught():
             check_name(order.name)
@@ -96,32 +96,32 @@ def accepted(store: Store, parcel: Parcel, order: Order) -> Iterator[Accepted]:
         checked = Preflight(suite, scope, store, problems, files)
         problems.raise_any()
         Budget(order.max_cost).check(everything_called(checked.targets.values(), checked.scoring))
-        yield Accepted(store, parcel, order, suite.name, checked, bases)
+        yield Accepted(store, package, order, suite.name, checked, bases)
 
 
-def production_metrics(store: Store, parcel: Parcel, sampling: Sampling) -> ProductionMetrics:
-    return ProductionMetrics(allowed(for_production(parcel.suite()), parcel.files, store), sampling, store)
+def production_metrics(store: Store, package: SuitePackage, sampling: Sampling) -> ProductionMetrics:
+    return ProductionMetrics(allowed(for_production(package.suite()), package.files, store), sampling, store)
 
 
-def _checked_on_traces(store: Store, parcel: Parcel, order: Order) -> str:
+def _checked_on_traces(store: Store, package: SuitePackage, order: Order) -> str:
     """Gives the job's name."""
     order.check()
     if order.to_cases:
         check_backflow(order.to_cases)
         return order.to_cases.dataset
     assert order.score
-    metrics = production_metrics(store, parcel, order.score)
+    metrics = production_metrics(store, package, order.score)
     metrics.ready(Budget(order.max_cost), needs_keys=False)
     return metrics.suite.name
 
 
 @contextmanager
-def _named_as_sent(parcel: Parcel) -> Iterator[None]:
+def _named_as_sent(package: SuitePackage) -> Iterator[None]:
     """Takes our temporary folder out of the places of faults."""
     try:
         yield
     except InputError as error:
         for each in error.errors if isinstance(error, InputErrors) else [error]:
-            if each.where and Path(each.where.path).parent == parcel.folder:
+            if each.where and Path(each.where.path).parent == package.folder:
                 each.where = Location(Path(each.where.path).name, each.where.line)
         raise (InputErrors(error.errors, error.left_out) if isinstance(error, InputErrors) else error) from None

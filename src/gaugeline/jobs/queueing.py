@@ -12,7 +12,7 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.job import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
 from gaugeline.core.notice import Notice
 from gaugeline.core.run import Run
-from gaugeline.pipelines.loop import run_to_end
+from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.pipelines.notifying import notify
 from gaugeline.runner.lease import Lease
 from gaugeline.store import Database, Store

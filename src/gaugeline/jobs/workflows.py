@@ -19,12 +19,12 @@ from dbos import error as dbos_error
 
 from gaugeline.core.errors import Stopped
 from gaugeline.core.job import OPEN, Job
-from gaugeline.jobs.desk import SHARES_AT_ONCE, Desk, Share, shares_of
-from gaugeline.jobs.heart import Heart
+from gaugeline.jobs.active_job import SHARES_AT_ONCE, ActiveJob, Share, shares_of
+from gaugeline.jobs.heartbeat import Heartbeat
 from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSION, end, refuse_cloud, restore
 from gaugeline.jobs.scheduling import job_due
 from gaugeline.jobs.worker import Ticket, Worker
-from gaugeline.pipelines.patience import patiently
+from gaugeline.pipelines.outages import patiently
 from gaugeline.store import Database, Store
 
 POLL_SECONDS = 0.5
@@ -47,15 +47,15 @@ async def serve_queue(
     for module in ("gaugeline.targets.http.transport", "scipy.special"):
         import_module(module)  # now, and not while some job's calls are being timed
     workers = Store(database).workers
-    heart = Heart(workers, dead_after, lambda dead: DBOS.recover_workflows([dead]))
-    _worker = Worker(database, heart, concurrency)
+    heartbeat = Heartbeat(workers, dead_after, lambda dead: DBOS.recover_workflows([dead]))
+    _worker = Worker(database, heartbeat, concurrency)
     DBOS(
         config={
             "name": APPLICATION,
             "system_database_url": database.url,
             "serializer": DBOSPortableJSONSerializer(),
             "application_version": VERSION,
-            "executor_id": heart.id,
+            "executor_id": heartbeat.id,
             "log_level": "ERROR",
             "sys_db_pool_size": 4,
             "use_listen_notify": False,
@@ -66,22 +66,22 @@ async def serve_queue(
     try:
         DBOS.launch()
         _log_as_we_do()
-        heart.start()
+        heartbeat.start()
         await DBOS.register_queue_async(JOBS, polling_interval_sec=POLL_SECONDS)
         await DBOS.register_queue_async(SHARES, worker_concurrency=SHARES_AT_ONCE, polling_interval_sec=POLL_SECONDS)
         await asyncio.to_thread(restore, database)
-        ready(heart.id)
+        ready(heartbeat.id)
         pruning = asyncio.create_task(_keep_pruning())
         await _worker.keep_watching()
     finally:
         if pruning:
             pruning.cancel()
         await _worker.leave()
-        heart.stop()
+        heartbeat.stop()
         logging.getLogger("dbos").disabled = True  # it takes the workflows that we leave to others for faults
         await asyncio.to_thread(DBOS.destroy)
         with suppress(Stopped):
-            workers.leave(heart.id)
+            workers.leave(heartbeat.id)
 
 
 async def _keep_pruning() -> None:
@@ -159,14 +159,14 @@ async def _plan(ticket: Ticket) -> tuple[int, list[Part]]:
 async def _do(ticket: Ticket, part: Part) -> Rest:
     left: Share | None = None
 
-    async def work(desk: Desk, job: Job) -> None:
+    async def work(active: ActiveJob, job: Job) -> None:
         nonlocal left
         if part == START:
-            await desk.start()
+            await active.start()
         elif part == FINISH:
-            await desk.finish(job.stops)
+            await active.finish(job.stops)
         elif part[0] not in job.stops:
-            left = await desk.work(Share(*part))
+            left = await active.work(Share(*part))
 
     workspace, job_id, attempt = ticket
     if (later := await _worker.do((workspace, job_id, attempt), work)) is not None:

@@ -2,7 +2,7 @@
 
 from gaugeline.core.run import Run
 from gaugeline.pipelines.recording import summary_of
-from gaugeline.pipelines.sliding import histories_of, since_signoff
+from gaugeline.pipelines.slow_slide import histories_of, since_signoff
 from gaugeline.store import Store
 from gaugeline.store.archive.layout import Manifest
 

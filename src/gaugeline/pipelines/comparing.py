@@ -13,12 +13,12 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import Suite
 from gaugeline.pipelines.anchoring import calibrated_differences
-from gaugeline.pipelines.bench import Bench, on_bench, scoring_of, with_its_files
-from gaugeline.pipelines.carried import score_offline
 from gaugeline.pipelines.drift import baseline_signatures, judged_alike, report_drift, score_baseline, unchecked
+from gaugeline.pipelines.offline_scoring import score_offline
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.releasing import find_signoff, record_release
-from gaugeline.pipelines.sliding import report_slide
+from gaugeline.pipelines.resources import Resources, scoring_of, with_its_files, with_resources
+from gaugeline.pipelines.slow_slide import report_slide
 from gaugeline.pipelines.stored_answers import never_scored, score_stored
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
@@ -62,7 +62,7 @@ def check_drift(
         if judges_differ or candidate.signatures.keys() - scoring.signatures.keys():
             raise InputError(f"the metrics are no longer those of run {candidate.label}")
         work = partial(score_baseline, base=base, candidate=candidate, pairing=pairing, scoring=scoring)
-        on_bench(store, [base.suite, suite], watcher, partial(work, judged_earlier=True))
+        with_resources(store, [base.suite, suite], watcher, partial(work, judged_earlier=True))
     except (InputError, Stopped) as error:
         (watcher or Watcher()).noted(
             f"the judge was not checked for drift: {KeyHider(suite.key_variables)(str(error))}"
@@ -153,11 +153,11 @@ def _score_both(
     # The scorers' files may have changed since the candidate ran.
     signatures = {name: scoring.signatures[name] for name in candidate.signatures}
 
-    async def score_both(bench: Bench) -> None:
+    async def score_both(resources: Resources) -> None:
         own_slots = {slot: slot for slot in range(candidate.cases)}
-        await score_stored(bench, candidate, candidate, own_slots, scoring, signatures)
+        await score_stored(resources, candidate, candidate, own_slots, scoring, signatures)
         of_base = baseline_signatures(base, candidate, signatures)
-        await score_stored(bench, base, candidate, pairing.slots, scoring, of_base)
+        await score_stored(resources, base, candidate, pairing.slots, scoring, of_base)
 
-    on_bench(store, [base.suite, suite], watcher, score_both)
+    with_resources(store, [base.suite, suite], watcher, score_both)
     return signatures

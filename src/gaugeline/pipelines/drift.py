@@ -14,8 +14,8 @@ from gaugeline.analysis.verdicts import outcome, worst
 from gaugeline.core.case import Case
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.pipelines.bench import Bench
-from gaugeline.pipelines.kept_verdicts import Verdicts
+from gaugeline.pipelines.judge_reuse import KeptVerdicts
+from gaugeline.pipelines.resources import Resources
 from gaugeline.pipelines.stored_answers import score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.stats.estimates import ALPHA
@@ -52,7 +52,7 @@ def judged_alike(base: Run, candidate: Run) -> bool:
 
 
 async def score_baseline(
-    bench: Bench, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring, *, judged_earlier: bool
+    resources: Resources, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring, *, judged_earlier: bool
 ) -> None:
     """Gives the baseline every score that it needs, and records on the candidate whether it was judged again.
 
@@ -61,39 +61,43 @@ async def score_baseline(
     signatures = {name: scoring.signatures[name] for name in candidate.signatures}
     if candidate.judged and base.id != candidate.id:
         slots = sorted(pairing.slots.items(), key=lambda slots: slots[1])  # the candidate's order is random
-        rejudged = await _judge_again(bench, base, candidate, slots, scoring, as_of(candidate, signatures))
+        rejudged = await _judge_again(resources, base, candidate, slots, scoring, as_of(candidate, signatures))
         if rejudged and judged_earlier:
-            rejudged = not await _moved_later(bench, base, candidate, dict(slots[: SAMPLES[0]]), scoring)
+            rejudged = not await _moved_later(resources, base, candidate, dict(slots[: SAMPLES[0]]), scoring)
         candidate.rejudged[base.id] = rejudged
-    await score_stored(bench, base, candidate, pairing.slots, scoring, baseline_signatures(base, candidate, signatures))
+    await score_stored(
+        resources, base, candidate, pairing.slots, scoring, baseline_signatures(base, candidate, signatures)
+    )
 
 
 async def _judge_again(
-    bench: Bench, base: Run, candidate: Run, slots: list[tuple[int, int]], scoring: Scoring, afresh: Signatures
+    resources: Resources, base: Run, candidate: Run, slots: list[tuple[int, int]], scoring: Scoring, afresh: Signatures
 ) -> bool:
     """False if a sample was enough to show that the judge is steady."""
-    verdicts = Verdicts(bench.store, candidate, candidate, scoring)
+    verdicts = KeptVerdicts(resources.store, candidate, candidate, scoring)
     for size in (*(size for size in SAMPLES if size < len(slots) and judged_alike(base, candidate)), None):
         sample = dict(slots[:size])
         await asyncio.to_thread(verdicts.give, base, sample, afresh)
-        await score_stored(bench, base, candidate, sample, scoring, afresh, retry=True)
+        await score_stored(resources, base, candidate, sample, scoring, afresh, retry=True)
         if size:
-            drifts = await asyncio.to_thread(_drift, bench.store, base, candidate, sample)
+            drifts = await asyncio.to_thread(_drift, resources.store, base, candidate, sample)
             if len(drifts) == len(candidate.judged) and all(map(_tolerable, drifts.values())):
                 return False
     return True
 
 
-async def _moved_later(bench: Bench, base: Run, candidate: Run, sample: dict[int, int], scoring: Scoring) -> bool:
+async def _moved_later(
+    resources: Resources, base: Run, candidate: Run, sample: dict[int, int], scoring: Scoring
+) -> bool:
     """Whether the judge moved on the candidate's answers as on the baseline's. Then both first met the same one."""
-    store = bench.store
+    store = resources.store
     shared = await asyncio.to_thread(_same_answers, store, base, candidate, sample)
     differing = {old: new for old, new in sample.items() if old not in shared}
     drifts = await asyncio.to_thread(_drift, store, base, candidate, differing)
     if not differing or (judged_alike(base, candidate) and not any(map(_large, drifts.values()))):
         return False
     own = {slot: slot for slot in differing.values()}
-    await score_stored(bench, candidate, candidate, own, scoring, as_checked(base.id, candidate), retry=True)
+    await score_stored(resources, candidate, candidate, own, scoring, as_checked(base.id, candidate), retry=True)
     since = await asyncio.to_thread(_drift_since, store, base, candidate)
     moves = [(drifts[name].delta or 0, each.delta or 0) for name, each in since.items() if name in drifts]
     return judged_alike(base, candidate) and sum(abs(old - new) - abs(new) for old, new in moves) < 0

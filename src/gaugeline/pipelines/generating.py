@@ -16,7 +16,7 @@ from gaugeline.datasets.generating.recipe import Recipe
 from gaugeline.datasets.generating.rules import RULES, Material
 from gaugeline.datasets.generating.wording import wording_for
 from gaugeline.datasets.generating.writing import UNREADABLE, Paraphrasing, Questioning, Writing, items_in
-from gaugeline.pipelines.bench import Bench
+from gaugeline.pipelines.resources import Resources
 from gaugeline.scorers.judging.asking import usage_of
 from gaugeline.targets.base import Provider, Question
 
@@ -130,7 +130,7 @@ class Generation:
             else:
                 self._calls.append(call)
 
-    async def write(self, bench: Bench) -> None:
+    async def write(self, resources: Resources) -> None:
         """Each reply's cases are stored as it comes. After a stop, the calls under way are still heard out."""
         if not (self._model and self._calls):
             return
@@ -140,19 +140,19 @@ class Generation:
 
         async def ask(call: _Call) -> None:
             try:
-                reply = await provider.ask(call.request, bench.services)
+                reply = await provider.ask(call.request, resources.services)
                 if reply.error and reply.error.retry_later:
-                    reply = await provider.ask(call.request, bench.services, last_retry=True)
-                self._read(call, reply, bench)
+                    reply = await provider.ask(call.request, resources.services, last_retry=True)
+                self._read(call, reply, resources)
             except Stopped as stop:
                 stops.append(stop)
 
-        provider.window(bench.services)
-        await provider.probe(bench.services)
-        bench.watcher.noted(f"{name}: {counted(len(self._calls), 'call')} to write cases")
+        provider.window(resources.services)
+        await provider.probe(resources.services)
+        resources.watcher.noted(f"{name}: {counted(len(self._calls), 'call')} to write cases")
         async with asyncio.TaskGroup() as group:
             for call in calls:
-                while len(workers) >= provider.window(bench.services):
+                while len(workers) >= provider.window(resources.services):
                     _, workers = await asyncio.wait(workers, return_when=asyncio.FIRST_COMPLETED)
                 if stops:
                     break
@@ -162,19 +162,23 @@ class Generation:
         if not self.usage:
             raise Stopped(f"every call of {name} failed: {self.last_error}")
 
-    def _read(self, call: _Call, reply: Answer, bench: Bench) -> None:
+    def _read(self, call: _Call, reply: Answer, resources: Resources) -> None:
         assert self._model
         name, provider = self._model
         self._errors = self._errors + 1 if reply.error else 0
         if reply.error:
             self._batch.not_made[call.writing.method]["the call failed"] += len(call.ids)
-            self.last_error = bench.hide(reply.error.message)
+            self.last_error = resources.hide(reply.error.message)
             if self._errors >= ERRORS_IN_A_ROW:
                 raise Stopped(f"{self._errors} calls of {name} failed in a row: {self.last_error}")
             return
         self.usage.append(usage_of(reply, provider))
         model = reply.model or provider.identity().get("model") or name
-        kept = {"text": storable(bench.hide(reply.output)), "is_cut": reply.finish_reason == "length", "model": model}
+        kept = {
+            "text": storable(resources.hide(reply.output)),
+            "is_cut": reply.finish_reason == "length",
+            "model": model,
+        }
         self._batch.keep_reply(call.key, kept)
         self._use(call, kept)
         self._batch.flush()

@@ -14,8 +14,8 @@ from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.generating.batch import Batch
 from gaugeline.datasets.images import BLOB
-from gaugeline.pipelines.bench import Bench, scoring_of
 from gaugeline.pipelines.recording import record_runs
+from gaugeline.pipelines.resources import Resources, scoring_of
 from gaugeline.pipelines.running import Assignment, everything_called, failure, finish_runs
 from gaugeline.runner.coverage import Coverage
 from gaugeline.runner.preflight import Preflight, Scope
@@ -46,14 +46,14 @@ class Sieve:
         if tree and task not in tree and (task or len(tree) > 1):
             raise InputError("--task must name a task of the suite's tree", hint=suggest(task or "", tree))
 
-    async def probe(self, bench: Bench) -> None:
+    async def probe(self, resources: Resources) -> None:
         """Before any case is paid for."""
         for provider in self.called.values():
-            provider.window(bench.services)
+            provider.window(resources.services)
         for provider in self.called.values():
-            await provider.probe(bench.services)
+            await provider.probe(resources.services)
 
-    async def sift(self, bench: Bench, batch: Batch) -> None:
+    async def sift(self, resources: Resources, batch: Batch) -> None:
         cases, suite = self._scorable(batch)
         if not cases:
             return
@@ -67,7 +67,7 @@ class Sieve:
             everything = [*parents.values(), *cases.values()]
             for image in {image for case in everything for image in case.images if image.startswith(BLOB)}:
                 with database.writing() as connection:
-                    store.blobs.add(connection, {image[len(BLOB) :]: bench.store.blobs.get(image[len(BLOB) :])})
+                    store.blobs.add(connection, {image[len(BLOB) :]: resources.store.blobs.get(image[len(BLOB) :])})
             derive(store, "generated", everything, parents=[], method="generate", settings={}, author="")
             with ExitStack() as files:
                 scope = Scope([self._target.name], keeps=lambda _, case: case.id in cases)
@@ -76,7 +76,7 @@ class Sieve:
                 [run] = record_runs(store, checked, None, {})
             assignment = Assignment(run, checked.scoring, checked.targets[run.target])
             try:
-                [summary] = await finish_runs(replace(bench, store=store), [assignment])
+                [summary] = await finish_runs(replace(resources, store=store), [assignment])
             finally:
                 _settle(store, run, batch)
             if cause := failure(store, run, summary):

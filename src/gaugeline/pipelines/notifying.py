@@ -12,7 +12,7 @@ from gaugeline.core.errors import GaugelineError
 from gaugeline.core.jsonio import digest, dumps, loads
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.notice import CHANNEL_KINDS, Channel, Notice, topics
-from gaugeline.pipelines.loop import run_to_end
+from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.store import Store
 
 PREFIX = "GAUGELINE_NOTICE_"

@@ -18,9 +18,9 @@ from gaugeline.core.production import SINCE, Alert
 from gaugeline.core.score import Score
 from gaugeline.core.times import typed_time
 from gaugeline.core.trace import Trace, TraceFilter, TraceScore
-from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.production_metrics import ProductionMetrics
 from gaugeline.pipelines.production_trends import Reading, Tally, milliseconds, raise_alert, reading
+from gaugeline.pipelines.resources import Resources
 from gaugeline.runner.scoring_stage import scored_at_once
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scores
@@ -65,9 +65,9 @@ class ProductionScoring:
     """Each trace's scores are stored as they arrive. `halted` is asked between traces."""
 
     def __init__(
-        self, metrics: ProductionMetrics, bench: Bench, halted: Callable[[], Stopped | None] = lambda: None
+        self, metrics: ProductionMetrics, resources: Resources, halted: Callable[[], Stopped | None] = lambda: None
     ) -> None:
-        self._metrics, self._bench, self._store, self._halted = metrics, bench, bench.store, halted
+        self._metrics, self._resources, self._store, self._halted = metrics, resources, resources.store, halted
         self._series = metrics.sampling.series(metrics.suite.name)
         self._gauges = {name: Gauge(self._series, name, signed) for name, signed in metrics.signatures.items()}
         self._done = Gauge(self._series, DONE, digest(sorted(metrics.signatures.items()))[:16])
@@ -80,7 +80,7 @@ class ProductionScoring:
         self._stop: Stopped | None = None
 
     async def score(self) -> Scored:
-        services, turn = self._bench.services, asyncio.Lock()
+        services, turn = self._resources.services, asyncio.Lock()
         seen = await asyncio.to_thread(self._newest_times)
         drawn = self._sample()
 
@@ -96,7 +96,7 @@ class ProductionScoring:
 
         callers = self._metrics.callers.values()
         await asyncio.gather(*(work() for _ in range(scored_at_once(callers, services) if callers else 1)))
-        if (stop := self._halted() or self._stop) and self._bench.passes(stop):
+        if (stop := self._halted() or self._stop) and self._resources.passes(stop):
             raise stop
         return await asyncio.to_thread(self._conclude, seen)
 
@@ -159,7 +159,7 @@ class ProductionScoring:
     async def _score(self, drawn: _Drawn) -> None:
         """Rules see the trace as it is, or none could find a leak. Whatever waits for a service sees it masked."""
         scoring, scores, had = self._metrics.scoring, drawn.scores, set(drawn.scores)
-        scene = Scene(self._bench.services, self._store, 1, scores, None)
+        scene = Scene(self._resources.services, self._store, 1, scores, None)
         shown: tuple[Case, Answer] | None = None
         try:
             while not await asyncio.to_thread(scoring.score_by_rules, drawn.case, drawn.answer, drawn.names, scores):
@@ -186,7 +186,7 @@ class ProductionScoring:
         return Case(fields), Answer.from_json(said)
 
     def _keep(self, trace: Trace, new: Scores) -> None:
-        hide = self._bench.hide
+        hide = self._resources.hide
         self._store.traces.add_scores(
             trace.id,
             [
@@ -207,7 +207,7 @@ class ProductionScoring:
         blind = [name for name, each in metrics.items() if each.unscored > max(each.scored, FEW_UNSCORED)]
         failure = None
         if self._stop:
-            failure = f"stopped: {self._bench.hide(str(self._stop))}"
+            failure = f"stopped: {self._resources.hide(str(self._stop))}"
         elif blind or (unscored and not any(each.scored for each in metrics.values())):
             name = next(iter(blind or unscored))
             failure = f"metric {name!r} could not score most traces: {unscored[name]}"

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gaugeline.analysis.findings import MAX_RANKED, Ranking
+from gaugeline.analysis.explanation_shapes import MAX_RANKED, Ranking
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.ranking import Entrant, rank, rankable
 from gaugeline.core.case import Where

@@ -10,10 +10,10 @@ from gaugeline.core.job import SUBMITTED
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
 from gaugeline.core.suite import DatasetSource, Suite
-from gaugeline.pipelines.bench import with_its_files
-from gaugeline.pipelines.carried import refuse_imported
-from gaugeline.pipelines.kept_verdicts import Verdicts
+from gaugeline.pipelines.judge_reuse import KeptVerdicts
+from gaugeline.pipelines.offline_scoring import refuse_imported
 from gaugeline.pipelines.recording import columns_read, new_run_id
+from gaugeline.pipelines.resources import with_its_files
 from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.planning import in_asking_order
 from gaugeline.runner.preflight import Preflight, Scope
@@ -83,7 +83,7 @@ class Rescoring:
             run.suite_path = SUBMITTED
         slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
         store.results.copy_answers(source, run, {old: new for new, old in slots.items()})
-        if not rejudge and (kept := Verdicts(store, source, run, self.scoring).give(run, slots, run.signatures)):
+        if not rejudge and (kept := KeptVerdicts(store, source, run, self.scoring).give(run, slots, run.signatures)):
             watcher.noted(f"keeping {counted(kept, 'judged score')} of {source.label}; --rejudge asks the judges anew")
         return Assignment(run, self.scoring, target=None)
 

@@ -7,8 +7,8 @@ from gaugeline.core.job import SUBMITTED
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
-from gaugeline.pipelines.bench import scoring_of, with_its_files
-from gaugeline.pipelines.carried import refuse_imported
+from gaugeline.pipelines.offline_scoring import refuse_imported
+from gaugeline.pipelines.resources import scoring_of, with_its_files
 from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.store import Store

@@ -12,15 +12,15 @@ from gaugeline.analysis.shapes import Comparison, RunSummary
 from gaugeline.analysis.stopping import EarlyStop
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.run import Run, Status
-from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.comparing import compare_scored
 from gaugeline.pipelines.drift import baseline_signatures, judged_metrics, score_baseline
-from gaugeline.pipelines.kept_verdicts import JudgedReuse
+from gaugeline.pipelines.judge_reuse import JudgedReuse
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.releasing import announce
-from gaugeline.pipelines.sliding import room_to_slide
+from gaugeline.pipelines.resources import Resources
+from gaugeline.pipelines.slow_slide import room_to_slide
 from gaugeline.runner.execution import Execution
-from gaugeline.runner.jobs import JobSource, Reuse, steps_of, whole_plan
+from gaugeline.runner.pending import PendingSource, Reuse, steps_of, whole_plan
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.target import Target
 from gaugeline.scorers.scoring import Scoring
@@ -60,15 +60,15 @@ def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_token
     return budget
 
 
-async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSummary]:
+async def finish_runs(resources: Resources, assignments: list[Assignment]) -> list[RunSummary]:
     """Side by side, after any anchor. One that stops has its `stop_reason`, and the others go on."""
     for assignment in assignments:
         for provider in assignment.providers.values():
-            provider.window(bench.services)  # a shared service learns every target's limits before any call
+            provider.window(resources.services)  # a shared service learns every target's limits before any call
     summaries = {}
     for anchors in (True, False):
         finishing = [
-            _finish(bench, each, len(assignments) == 1) for each in assignments if each.run.is_anchor == anchors
+            _finish(resources, each, len(assignments) == 1) for each in assignments if each.run.is_anchor == anchors
         ]
         for outcome in await asyncio.gather(*finishing, return_exceptions=True):
             if isinstance(outcome, BaseException):
@@ -77,28 +77,28 @@ async def finish_runs(bench: Bench, assignments: list[Assignment]) -> list[RunSu
     return [summaries[each.run.id] for each in assignments]
 
 
-async def _finish(bench: Bench, assignment: Assignment, alone: bool) -> RunSummary:
-    store, run, scoring = bench.store, assignment.run, assignment.scoring
-    async with bench.hold(store, run) as hold:
+async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> RunSummary:
+    store, run, scoring = resources.store, assignment.run, assignment.scoring
+    async with resources.hold(store, run) as hold:
         run.status, run.stop_reason = "incomplete", None
         run.signatures, run.judged = scoring.signatures, judged_metrics(scoring)
         run.against = assignment.against.id if assignment.against else run.against
         store.runs.update(run)
         progress = Progress(run, run.cases * run.repeats, *store.results.answered(run))
         judged_earlier = bool(assignment.reuse or (progress.done and not assignment.plan_is_done))
-        reuse = await asyncio.to_thread(_reuse, bench, assignment, alone)
-        source = JobSource(store, run, run.signatures, assignment.target, reuse)
+        reuse = await asyncio.to_thread(_reuse, resources, assignment, alone)
+        source = PendingSource(store, run, run.signatures, assignment.target, reuse)
         comparison = None
         try:
-            execution = Execution(source, scoring, bench.services, bench.hide, progress, hold)
-            bench.watcher.started(progress)
+            execution = Execution(source, scoring, resources.services, resources.hide, progress, hold)
+            resources.watcher.started(progress)
             if not assignment.plan_is_done and (progress.done < progress.total or progress.errors):
-                await probe(bench, assignment)
-            comparison = await _ask_and_gate(bench, assignment, execution, judged_earlier)
+                await probe(resources, assignment)
+            comparison = await _ask_and_gate(resources, assignment, execution, judged_earlier)
         except Stopped as stop:
-            if bench.passes(stop):
+            if resources.passes(stop):
                 raise
-            run.stop_reason = bench.hide(str(stop))
+            run.stop_reason = resources.hide(str(stop))
         except asyncio.CancelledError:
             run.stop_reason = "interrupted"
             with suppress(Stopped):
@@ -111,28 +111,28 @@ async def _finish(bench: Bench, assignment: Assignment, alone: bool) -> RunSumma
         return summary
 
 
-def _reuse(bench: Bench, assignment: Assignment, alone: bool) -> Reuse | None:
+def _reuse(resources: Resources, assignment: Assignment, alone: bool) -> Reuse | None:
     """Runs of one batch are ranked and calibrated as judged at one time, so only a lone run keeps old verdicts."""
     run, source = assignment.run, assignment.reuse
     if source and alone and not run.anchor:
-        return JudgedReuse(bench.store, source, bench.hide, run, assignment.scoring)
-    return Reuse(bench.store, source, bench.hide) if source else None
+        return JudgedReuse(resources.store, source, resources.hide, run, assignment.scoring)
+    return Reuse(resources.store, source, resources.hide) if source else None
 
 
-async def probe(bench: Bench, assignment: Assignment) -> None:
+async def probe(resources: Resources, assignment: Assignment) -> None:
     """So that no answer is paid for while a service that the run needs is down."""
     if not assignment.target:
         return
     if not assignment.reuse:
-        await assignment.target.provider.probe(bench.services)
+        await assignment.target.provider.probe(resources.services)
     for judge in assignment.scoring.callers.values():
-        await judge.probe(bench.services)
+        await judge.probe(resources.services)
 
 
 async def _ask_and_gate(
-    bench: Bench, assignment: Assignment, execution: Execution, judged_earlier: bool
+    resources: Resources, assignment: Assignment, execution: Execution, judged_earlier: bool
 ) -> Comparison | None:
-    store, run, base = bench.store, assignment.run, assignment.against
+    store, run, base = resources.store, assignment.run, assignment.against
     if not (base and assignment.stop_early):
         if not assignment.plan_is_done:
             await execution.work(whole_plan(store, run))
@@ -140,7 +140,7 @@ async def _ask_and_gate(
     if base is None:
         return None
     pairing = await asyncio.to_thread(pair, store, base, run)
-    await score_baseline(bench, base, run, pairing, execution.scoring, judged_earlier=judged_earlier)
+    await score_baseline(resources, base, run, pairing, execution.scoring, judged_earlier=judged_earlier)
     of_base = baseline_signatures(base, run, run.signatures)
     if assignment.stop_early:
         looks = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)

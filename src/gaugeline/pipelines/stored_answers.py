@@ -2,16 +2,16 @@
 
 from gaugeline.core.errors import counted
 from gaugeline.core.run import Run, Signatures
-from gaugeline.pipelines.bench import Bench
+from gaugeline.pipelines.resources import Resources
 from gaugeline.runner.execution import Execution
-from gaugeline.runner.jobs import JobSource, steps_of
+from gaugeline.runner.pending import PendingSource, steps_of
 from gaugeline.runner.progress import Progress
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
 
 
 async def score_stored(
-    bench: Bench,
+    resources: Resources,
     run: Run,
     model: Run,
     slots: dict[int, int],
@@ -23,14 +23,14 @@ async def score_stored(
 
     With `retry`, a judge is asked again where its call failed.
     """
-    answers = set(never_scored(bench.store, run, model, slots, signatures))
-    for score in bench.store.results.score_rows(run, signatures) if retry else ():
+    answers = set(never_scored(resources.store, run, model, slots, signatures))
+    for score in resources.store.results.score_rows(run, signatures) if retry else ():
         if score.value is None and score.reason == "judge_error" and score.slot in slots:
             answers.add((score.slot, score.repeat))
     if answers:
-        bench.watcher.noted(f"scoring {counted(len(answers), 'stored answer')} of {run.label} again")
-        source = JobSource(bench.store, run, signatures, seen_as=(model, slots))
-        execution = Execution(source, scoring, bench.services, bench.hide, Progress(run, len(answers)))
+        resources.watcher.noted(f"scoring {counted(len(answers), 'stored answer')} of {run.label} again")
+        source = PendingSource(resources.store, run, signatures, seen_as=(model, slots))
+        execution = Execution(source, scoring, resources.services, resources.hide, Progress(run, len(answers)))
         await execution.work(steps_of(answers))
 
 

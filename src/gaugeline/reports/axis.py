@@ -3,8 +3,8 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from gaugeline.analysis.explanation_shapes import Parts, Ranking, Slices
 from gaugeline.analysis.figures import Difference
-from gaugeline.analysis.findings import Parts, Ranking, Slices
 from gaugeline.analysis.shapes import Comparison
 
 _REACHES = (1, 2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)

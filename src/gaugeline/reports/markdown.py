@@ -11,7 +11,7 @@ from itertools import islice
 from typing import BinaryIO
 
 from gaugeline.analysis import wording
-from gaugeline.analysis.findings import Parts
+from gaugeline.analysis.explanation_shapes import Parts
 from gaugeline.analysis.shapes import Comparison, Difference, Figure, RuleOutcome, RunSummary, Why
 from gaugeline.core.rule import VERDICTS
 from gaugeline.reports import numbers

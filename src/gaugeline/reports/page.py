@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from markupsafe import Markup
 
-from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.settings import settings
 from gaugeline.core.jsonio import Json
 from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_cases, regressed_by_layer

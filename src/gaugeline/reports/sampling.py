@@ -6,8 +6,8 @@ from itertools import islice, zip_longest
 from math import inf
 from typing import TypeVar
 
+from gaugeline.analysis.explanation_shapes import Part
 from gaugeline.analysis.figures import ECHO
-from gaugeline.analysis.findings import Part
 from gaugeline.analysis.shapes import CaseChange, TaskDifference, TaskFigure
 
 Item = TypeVar("Item")

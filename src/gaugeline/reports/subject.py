@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.shapes import RunSummary
 from gaugeline.core.run import Run
 from gaugeline.store import Store

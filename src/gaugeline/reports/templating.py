@@ -7,7 +7,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from gaugeline.analysis.layers import call_text
+from gaugeline.analysis.first_change import call_text
 from gaugeline.core.jsonio import digest
 from gaugeline.reports import axis, excerpts, numbers, tradeoffs
 from gaugeline.reports.languages import LANGUAGES, Translator

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from math import ceil, floor, log10
 from string import ascii_uppercase
 
-from gaugeline.analysis.findings import RankedRun, Ranking
+from gaugeline.analysis.explanation_shapes import RankedRun, Ranking
 from gaugeline.reports.numbers import MISSING
 
 _TICKS = 4  # at least about that many steps along an axis

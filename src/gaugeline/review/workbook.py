@@ -8,7 +8,7 @@ from typing import Any
 from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_range_abs
 
-from gaugeline.analysis.layers import call_text
+from gaugeline.analysis.first_change import call_text
 from gaugeline.core.jsonio import as_text
 from gaugeline.core.run import Run
 from gaugeline.review.instructions import Guide

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from time import monotonic
 
 from gaugeline.core.errors import GaugelineError, Stopped
-from gaugeline.runner.jobs import Job, JobSource, Step, steps_of
 from gaugeline.runner.lease import Hold
+from gaugeline.runner.pending import Pending, PendingSource, Step, steps_of
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.scoring_stage import ScoringStage
 from gaugeline.runner.writer import Writer
@@ -24,7 +24,7 @@ LAST_SCORING_SECONDS = 2  # after an interrupt, for answers that have arrived
 
 @dataclass(frozen=True)
 class Execution:
-    source: JobSource
+    source: PendingSource
     scoring: Scoring
     services: Services
     hide: Callable[[str], str]
@@ -97,31 +97,31 @@ class _Pass:
         for step in steps_of(answers):
             if self._scoring.stop:
                 return
-            jobs = await asyncio.to_thread(self._source.jobs, step)
+            items = await asyncio.to_thread(self._source.items, step)
             if with_parents:
-                await asyncio.to_thread(self._source.add_parents, jobs, step.repeat)
-            for job in jobs:
-                await self._scoring.offer(job)
+                await asyncio.to_thread(self._source.add_parents, items, step.repeat)
+            for item in items:
+                await self._scoring.offer(item)
 
     async def _dispatch(self, steps: Iterable[Step], *, last_retry: bool = False) -> None:
         """After a stop it starts nothing, but waits for the calls in flight: they are paid for."""
         target, services = self._source.target, self._execution.services
         remaining = iter(steps)
 
-        def next_jobs() -> list[Job] | None:
+        def next_jobs() -> list[Pending] | None:
             step = next(remaining, None)
-            return None if step is None or self._stopped() else self._source.jobs(step)
+            return None if step is None or self._stopped() else self._source.items(step)
 
         async with asyncio.TaskGroup() as calls:
             reading = calls.create_task(asyncio.to_thread(next_jobs))
-            while (jobs := await reading) is not None:
+            while (items := await reading) is not None:
                 reading = calls.create_task(asyncio.to_thread(next_jobs))  # ahead, so that the service never waits
-                for job in jobs:
+                for item in items:
                     if self._writer.behind:
                         await self._writer.flush()
-                    if job.answer or target is None:
-                        self._execution.progress.reused += job.request is not None
-                        await self._arrived(job)
+                    if item.answer or target is None:
+                        self._execution.progress.reused += item.request is not None
+                        await self._arrived(item)
                         continue
                     while self._under_way >= target.provider.window(services):
                         self._one_ended.clear()
@@ -129,41 +129,41 @@ class _Pass:
                     if self._stopped():
                         break
                     self._under_way += 1
-                    calls.create_task(self._ask(job, last_retry))
+                    calls.create_task(self._ask(item, last_retry))
 
-    async def _ask(self, job: Job, last_retry: bool) -> None:
-        assert self._source.target and job.request is not None
+    async def _ask(self, item: Pending, last_retry: bool) -> None:
+        assert self._source.target and item.request is not None
         progress, services = self._execution.progress, self._execution.services
         try:
             provider = self._source.target.provider
-            request, paid_before = job.request, 0.0
-            if job.failed and job.failed.unfinished:
-                request, paid_before = request | {"unfinished": job.failed.unfinished}, job.failed.cost or 0
-            job.answer = answer = await provider.ask(request, services, last_retry=last_retry)
+            request, paid_before = item.request, 0.0
+            if item.failed and item.failed.unfinished:
+                request, paid_before = request | {"unfinished": item.failed.unfinished}, item.failed.cost or 0
+            item.answer = answer = await provider.ask(request, services, last_retry=last_retry)
             if answer.concurrency and answer.latency_ms and not answer.error and provider.seeks_capacity(services):
-                place, seconds = (job.slot, job.repeat), answer.latency_ms / 1000
+                place, seconds = (item.slot, item.repeat), answer.latency_ms / 1000
                 self._hindsight.add(place, answer.concurrency, seconds, answer.above_capacity, monotonic())
-            if job.answer.cost is not None:
-                progress.cost = (progress.cost or 0) + job.answer.cost - paid_before
-            await self._arrived(job)
+            if item.answer.cost is not None:
+                progress.cost = (progress.cost or 0) + item.answer.cost - paid_before
+            await self._arrived(item)
         except Stopped as stop:
             self._stop = self._stop or stop
         finally:
             self._under_way -= 1
             self._one_ended.set()
 
-    async def _arrived(self, job: Job) -> None:
-        assert job.answer
-        error = job.answer.error
-        if job.request is not None:
-            self._writer.answers.append(NewAnswer(job.slot, job.repeat, job.answer, job.request))
+    async def _arrived(self, item: Pending) -> None:
+        assert item.answer
+        error = item.answer.error
+        if item.request is not None:
+            self._writer.answers.append(NewAnswer(item.slot, item.repeat, item.answer, item.request))
             progress = self._execution.progress
-            progress.done += job.failed is None
-            progress.errors += (error is not None) - (job.failed is not None)
+            progress.done += item.failed is None
+            progress.errors += (error is not None) - (item.failed is not None)
         if error:
             if error.retry_later:
-                self._retry_later.append((job.slot, job.repeat))
-        elif self._execution.scoring.needing_parent.intersection(job.metrics):
-            self._variants.append((job.slot, job.repeat))
+                self._retry_later.append((item.slot, item.repeat))
+        elif self._execution.scoring.needing_parent.intersection(item.metrics):
+            self._variants.append((item.slot, item.repeat))
         else:
-            await self._scoring.offer(job)
+            await self._scoring.offer(item)

@@ -8,7 +8,7 @@ from time import monotonic
 
 from gaugeline.core.errors import Stopped
 from gaugeline.core.score import total_usage
-from gaugeline.runner.jobs import Job, JobSource
+from gaugeline.runner.pending import Pending, PendingSource
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.writer import Writer
 from gaugeline.scorers.deadline import cpu_time
@@ -33,7 +33,7 @@ def scored_at_once(judges: Iterable[Provider], services: Services) -> int:
 
 class ScoringStage:
     def __init__(
-        self, scoring: Scoring, writer: Writer, services: Services, source: JobSource, progress: Progress
+        self, scoring: Scoring, writer: Writer, services: Services, source: PendingSource, progress: Progress
     ) -> None:
         self.calling = False  # true while calls are being timed
         self.closing = False  # no more is to be paid for
@@ -41,35 +41,35 @@ class ScoringStage:
         self.stop: Stopped | None = None  # a scorer's service is gone
         self._scoring, self._writer, self._services, self._source = scoring, writer, services, source
         self._progress = progress
-        self._queue: asyncio.Queue[Job] = asyncio.Queue(MAX_QUEUED)
+        self._queue: asyncio.Queue[Pending] = asyncio.Queue(MAX_QUEUED)
         self._waiting = 0
         self._one_ended = asyncio.Event()
         self._heaviness = 0.0
         self._abandoned = False
-        self._in_hand: tuple[Job, float] | None = None  # and since when
+        self._in_hand: tuple[Pending, float] | None = None  # and since when
 
-    async def offer(self, job: Job) -> None:
+    async def offer(self, item: Pending) -> None:
         if self.calling and self._queue.full():
-            self.put_off.append((job.slot, job.repeat))
+            self.put_off.append((item.slot, item.repeat))
         else:
-            await self._queue.put(job)
+            await self._queue.put(item)
 
     async def keep_scoring(self) -> None:
         try:
             async with asyncio.TaskGroup() as waiting:
                 while True:
-                    jobs = [await self._queue.get()]
+                    items = [await self._queue.get()]
                     await asyncio.sleep(GATHER_SECONDS)
-                    jobs += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
-                    unfinished = await self._score_in_a_thread(jobs)
-                    for _ in range(len(jobs) - len(unfinished)):
+                    items += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
+                    unfinished = await self._score_in_a_thread(items)
+                    for _ in range(len(items) - len(unfinished)):
                         self._queue.task_done()
-                    for job in unfinished:
+                    for item in unfinished:
                         while self._waiting >= scored_at_once(self._scoring.callers.values(), self._services):
                             self._one_ended.clear()
                             await self._one_ended.wait()
                         self._waiting += 1
-                        waiting.create_task(self._score_the_rest(job))
+                        waiting.create_task(self._score_the_rest(item))
         finally:
             self._abandoned = True
 
@@ -77,9 +77,9 @@ class ScoringStage:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._queue.join(), within_seconds)
 
-    async def _score_in_a_thread(self, jobs: list[Job]) -> list[Job]:
+    async def _score_in_a_thread(self, items: list[Pending]) -> list[Pending]:
         self._in_hand = None
-        scoring = asyncio.get_running_loop().run_in_executor(None, self._score_by_rules, jobs)
+        scoring = asyncio.get_running_loop().run_in_executor(None, self._score_by_rules, items)
         while not scoring.done():
             await asyncio.wait([scoring], timeout=1)
             self._refuse_stuck()
@@ -87,53 +87,53 @@ class ScoringStage:
 
     def _refuse_stuck(self) -> None:
         if self._in_hand and monotonic() - self._in_hand[1] > STUCK_SECONDS:
-            job = self._in_hand[0]
-            metrics = " or ".join(repr(name) for name in job.metrics if name not in job.scores)
-            raise Stopped(f"metric {metrics} did not score case {job.case.id!r} within {STUCK_SECONDS} s")
+            item = self._in_hand[0]
+            metrics = " or ".join(repr(name) for name in item.metrics if name not in item.scores)
+            raise Stopped(f"metric {metrics} did not score case {item.case.id!r} within {STUCK_SECONDS} s")
 
-    def _score_by_rules(self, jobs: list[Job]) -> list[Job]:
+    def _score_by_rules(self, items: list[Pending]) -> list[Pending]:
         unfinished = []
         cpu_then, answers_since = cpu_time(), 0
-        for job in jobs:
+        for item in items:
             if self._abandoned:
                 break
             if self.calling and self._heaviness > HEAVY_ANSWERS - 1:
-                self.put_off.append((job.slot, job.repeat))
+                self.put_off.append((item.slot, item.repeat))
                 continue
-            assert job.answer
-            had, started = set(job.scores), monotonic()
-            self._in_hand = (job, started)
-            if self._scoring.score_by_rules(job.case, job.answer, job.metrics, job.scores):
+            assert item.answer
+            had, started = set(item.scores), monotonic()
+            self._in_hand = (item, started)
+            if self._scoring.score_by_rules(item.case, item.answer, item.metrics, item.scores):
                 self._progress.scored += 1
             else:
-                unfinished.append(job)
+                unfinished.append(item)
             self._heaviness *= 0.98  # so that a rare pause for an import or for garbage does not add up
             answers_since += 1
             if monotonic() - started > HEAVY_SECONDS:  # only then, since reading the CPU clock is a system call
                 self._heaviness += cpu_time() - cpu_then > HEAVY_SECONDS * answers_since
                 cpu_then, answers_since = cpu_time(), 0
-            self._write(job, had)
+            self._write(item, had)
         return unfinished
 
-    async def _score_the_rest(self, job: Job) -> None:
-        assert job.answer
-        had = set(job.scores)
+    async def _score_the_rest(self, item: Pending) -> None:
+        assert item.answer
+        had = set(item.scores)
         try:
-            scene = Scene(self._services, self._source.store, job.repeat, job.scores, job.parent)
+            scene = Scene(self._services, self._source.store, item.repeat, item.scores, item.parent)
             if not self.closing:
-                await self._scoring.score_the_rest(job.case, job.answer, job.metrics, scene)
+                await self._scoring.score_the_rest(item.case, item.answer, item.metrics, scene)
                 self._progress.scored += 1
         except Stopped as stop:
             self.stop = self.stop or stop
         finally:
-            self._write(job, had)
+            self._write(item, had)
             self._waiting -= 1
             self._one_ended.set()
             self._queue.task_done()
 
-    def _write(self, job: Job, had: Iterable[str]) -> None:
-        for name, score in list(job.scores.items()):
+    def _write(self, item: Pending, had: Iterable[str]) -> None:
+        for name, score in list(item.scores.items()):
             if name not in had:
-                if name in job.unscored:  # what that try cost was paid all the same
-                    score = replace(score, usage=total_usage([job.unscored[name].usage, score.usage]))
-                self._writer.scores.append(NewScore(job.slot, job.repeat, name, self._source.signatures[name], score))
+                if name in item.unscored:  # what that try cost was paid all the same
+                    score = replace(score, usage=total_usage([item.unscored[name].usage, score.usage]))
+                self._writer.scores.append(NewScore(item.slot, item.repeat, name, self._source.signatures[name], score))

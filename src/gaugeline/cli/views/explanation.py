@@ -4,8 +4,8 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from gaugeline.analysis.findings import Explanation, Part, Setting
-from gaugeline.analysis.layers import around_difference
+from gaugeline.analysis.explanation_shapes import Explanation, Part, Setting
+from gaugeline.analysis.first_change import around_difference
 from gaugeline.cli.views.parts import MAX_REASONS, add_row, grid, plain
 from gaugeline.reports import excerpts, numbers
 from gaugeline.reports.sampling import largest

@@ -4,8 +4,8 @@ from itertools import islice
 
 from rich.console import Console
 
+from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.figures import Figure
-from gaugeline.analysis.findings import Ranking
 from gaugeline.cli.views.explanation import setting_title
 from gaugeline.cli.views.parts import MAX_ROWS, add_row, conditions, plain, table
 from gaugeline.core.errors import counted

@@ -6,7 +6,7 @@ from math import ceil
 from rich.console import Console
 from rich.table import Table
 
-from gaugeline.analysis.findings import MAX_RANKED
+from gaugeline.analysis.explanation_shapes import MAX_RANKED
 from gaugeline.analysis.shapes import Figure, RunSummary
 from gaugeline.cli.views.comparison import show_comparison
 from gaugeline.cli.views.parts import MAX_ROWS, add_row, argument, plain, table, top_reasons

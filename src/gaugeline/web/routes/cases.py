@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
-from gaugeline.api import cases, trends
-from gaugeline.api.viewing import named_runs
-from gaugeline.pipelines.filtering import CaseFilter
+from gaugeline.api import run_cases, trends
+from gaugeline.api.run_views import named_runs
+from gaugeline.pipelines.case_lists import CaseFilter
 from gaugeline.web.parameters import Place, Windowed
 
 router = APIRouter(tags=["cases"])
@@ -18,17 +18,21 @@ def list_cases(
     run: Annotated[list[str], Query(max_length=2)],
     wanted: Annotated[CaseFilter, Depends()],
     window: Windowed,
-) -> cases.CasePage:
+) -> run_cases.CasePage:
     """Of one run, or of a baseline and then a candidate. Texts are cut to previews."""
     runs = named_runs(run, workspace=place)
-    return cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=place)
+    return run_cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=place)
 
 
 @router.get("/cases/history")
-def case_history(place: Place, run: str, case: str, window: Windowed, dataset: int | None = None) -> cases.CaseHistory:
+def case_history(
+    place: Place, run: str, case: str, window: Windowed, dataset: int | None = None
+) -> run_cases.CaseHistory:
     """What every run of this run's suite made of the case, newest first."""
     [*_, found] = named_runs([run], workspace=place)
-    return cases.case_history(found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=place)
+    return run_cases.case_history(
+        found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=place
+    )
 
 
 @router.get("/trends")

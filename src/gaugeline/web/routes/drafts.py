@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Form, UploadFile
 from pydantic import Field
 
-from gaugeline.api import browsing, datasets, drafts, hygiene
-from gaugeline.api.browsing import CasePage
+from gaugeline.api import dataset_cases, datasets, drafts, hygiene
+from gaugeline.api.dataset_cases import CasePage
 from gaugeline.api.hygiene import Lint, Overlap
 from gaugeline.core.edit import Edit
 from gaugeline.core.jsonio import Json
@@ -45,7 +45,7 @@ def list_cases(
     tag: str = "",
 ) -> CasePage:
     where = {"task": task, "kind": kind, "source": source, "tag": tag}
-    return browsing.list_cases(
+    return dataset_cases.list_cases(
         dataset, where=where, search=q, offset=window.offset, limit=window.limit, workspace=place
     )
 
@@ -58,7 +58,7 @@ def lint_dataset(place: Place, dataset: str) -> Lint:
 
 @router.get("/lineage")
 def lineage(place: Place, dataset: str) -> Lineage:
-    return datasets.lineage(browsing.describe_dataset(dataset, workspace=place).dataset, workspace=place)
+    return datasets.lineage(dataset_cases.describe_dataset(dataset, workspace=place).dataset, workspace=place)
 
 
 @router.post("/overlap")

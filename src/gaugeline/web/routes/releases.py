@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api import comparing, overview, releases
 from gaugeline.web.parameters import Place, Sent, Windowed

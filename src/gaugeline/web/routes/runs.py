@@ -6,7 +6,7 @@ from fastapi import APIRouter, Body, Query, UploadFile
 from fastapi.responses import FileResponse
 
 from gaugeline.api import comparing, overview, runs
-from gaugeline.api.outcome import Runs
+from gaugeline.api.run_results import Runs
 from gaugeline.core.run import Baseline
 from gaugeline.web.guard import takes_upload
 from gaugeline.web.parameters import Filtered, JsonText, Place, Windowed

@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from gaugeline.api import playground
 from gaugeline.api.playground import TryList
-from gaugeline.pipelines.trying import Try
+from gaugeline.pipelines.playground import Try
 from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(prefix="/tries", tags=["playground"])

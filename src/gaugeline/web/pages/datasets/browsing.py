@@ -4,9 +4,9 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
-from gaugeline.api import browsing, datasets
+from gaugeline.api import dataset_cases, datasets
 from gaugeline.api.drafts import draft_sizes
-from gaugeline.api.findings import kept_diff
+from gaugeline.api.kept_findings import kept_diff
 from gaugeline.api.publishing import list_published
 from gaugeline.datasets.browsing import FACETS
 from gaugeline.datasets.catalog import VersionInfo
@@ -58,9 +58,9 @@ def cases(
     if export:
         return download(
             f"{name}.{export}",
-            lambda path: browsing.export_matching(name, where=where, search=q, out=path, workspace=place),
+            lambda path: dataset_cases.export_matching(name, where=where, search=q, out=path, workspace=place),
         )
-    found = browsing.list_cases(
+    found = dataset_cases.list_cases(
         name, where=where, search=q, offset=paging.offset, limit=paging.per_page, workspace=place
     )
     return tab(request, "cases", version, found=found, paging=paging)
@@ -68,7 +68,7 @@ def cases(
 
 @router.get("/{dataset}/mix")
 def mix(request: Request, place: Place, version: Version, export: Export = None) -> Response:
-    facets = browsing.list_cases(version.dataset, limit=0, workspace=place).facets
+    facets = dataset_cases.list_cases(version.dataset, limit=0, workspace=place).facets
     if export:
         _ = gettext_for(request)
         rows = ((facet, value, count) for facet, counts in facets.items() for value, count in counts.items())
@@ -108,8 +108,8 @@ def lineage(request: Request, place: Place, version: Version, export: Export = N
 
 @router.get("/{dataset}/image")
 def image(place: Place, dataset: str, case: str, number: Annotated[int, Query(ge=1)]) -> Response:
-    fields = browsing.show_case(dataset, case, workspace=place).fields
-    kind, data = browsing.stored_image(fields, number, workspace=place)
+    fields = dataset_cases.show_case(dataset, case, workspace=place).fields
+    kind, data = dataset_cases.stored_image(fields, number, workspace=place)
     return Response(data, media_type=kind)
 
 

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 
-from gaugeline.api.findings import FINDINGS_PER_PAGE, kept_lint, kept_overlap, lint_page
+from gaugeline.api.kept_findings import FINDINGS_PER_PAGE, kept_lint, kept_overlap, lint_page
 from gaugeline.api.uploads import keep_upload, overlap_with_upload
 from gaugeline.core.errors import InputError
 from gaugeline.web.failures import problems_of

@@ -10,7 +10,7 @@ from starlette.datastructures import FormData, UploadFile
 
 from gaugeline.api import drafts
 from gaugeline.api.backflow import trace_is_kept
-from gaugeline.api.browsing import describe_dataset, stored_image
+from gaugeline.api.dataset_cases import describe_dataset, stored_image
 from gaugeline.core.backflow import TRACE, guards
 from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
 from gaugeline.core.edit import Edit

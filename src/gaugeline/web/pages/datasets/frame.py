@@ -5,7 +5,7 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 
-from gaugeline.api.browsing import describe_dataset
+from gaugeline.api.dataset_cases import describe_dataset
 from gaugeline.api.drafts import draft_sizes
 from gaugeline.datasets.catalog import DatasetInfo
 from gaugeline.datasets.editing import as_cell

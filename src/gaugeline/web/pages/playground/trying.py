@@ -10,7 +10,7 @@ from gaugeline.api import playground
 from gaugeline.api.overview import browse_runs
 from gaugeline.api.prompts import save_prompt, show_prompt
 from gaugeline.core.errors import InputError
-from gaugeline.pipelines.trying import MAX_CASES, MAX_TARGETS, Try
+from gaugeline.pipelines.playground import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.pictures import Pictures
 from gaugeline.store.overview import RunFilter
 from gaugeline.web.failures import Problem, problems_of

@@ -6,13 +6,13 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
-from gaugeline.api import cases
-from gaugeline.api.viewing import named_runs
+from gaugeline.api import run_cases
+from gaugeline.api.run_views import named_runs
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
+from gaugeline.pipelines.case_lists import CaseFilter
 from gaugeline.pipelines.comparing import LacksScores
-from gaugeline.pipelines.filtering import CaseFilter
 from gaugeline.web.pages.results import exports
 from gaugeline.web.pages.results.figures import offer_to_score
 from gaugeline.web.pages.results.links import Links, PictureLinks
@@ -50,8 +50,8 @@ def case_list(
 ) -> Response:
     try:
         if export:
-            return exports.cases(request, export, len(runs), cases.every_case(runs, wanted, workspace=place))
-        found = cases.browse_cases(runs, wanted, offset=paging.offset, limit=paging.per_page, workspace=place)
+            return exports.cases(request, export, len(runs), run_cases.every_case(runs, wanted, workspace=place))
+        found = run_cases.browse_cases(runs, wanted, offset=paging.offset, limit=paging.per_page, workspace=place)
     except LacksScores as lack:
         return offer_to_score(request, runs, lack)
     return render(request, "results/cases.html", runs=runs, found=found, paging=paging, to=_links(runs, wanted))
@@ -71,13 +71,13 @@ def one_case(
 ) -> Response:
     """`page` and `export` are of the case's history."""
     paging = Paging(1, MAX_OFFSET) if export else Paging(page, HISTORY_PAGE)
-    history = cases.case_history(
+    history = run_cases.case_history(
         runs[-1], which.case, dataset=which.dataset, offset=paging.offset, limit=paging.per_page, workspace=place
     )
     if export:
         return exports.history(request, export, history.runs)
     try:
-        shown = cases.show_case(runs, which.case, wanted, dataset=which.dataset, repeat=repeat, workspace=place)
+        shown = run_cases.show_case(runs, which.case, wanted, dataset=which.dataset, repeat=repeat, workspace=place)
     except LacksScores as lack:
         return offer_to_score(request, runs, lack)
     return render(
@@ -98,12 +98,12 @@ def one_case(
 @router.get("/runs/{run}/case.json")
 def whole_case(place: Place, runs: Runs, which: Which) -> Response:
     """Nothing is left out, as it may be on the page."""
-    return exports.whole_case(cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=place))
+    return exports.whole_case(run_cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=place))
 
 
 @router.get("/runs/{run}/picture/{number}")
 def picture(place: Place, runs: Runs, which: Which, number: int) -> Response:
-    kind, content = cases.case_image(runs[0], which.case, number, dataset=which.dataset, workspace=place)
+    kind, content = run_cases.case_image(runs[0], which.case, number, dataset=which.dataset, workspace=place)
     return Response(content, media_type=kind)
 
 

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from fastapi import Request, Response
 
+from gaugeline.analysis.explanation_shapes import Ranking, Setting
 from gaugeline.analysis.figures import Difference, Figure
-from gaugeline.analysis.findings import Ranking, Setting
 from gaugeline.analysis.shapes import RunSummary
-from gaugeline.api.cases import ListedCase, Outcome, PastOutcome
-from gaugeline.api.viewing import ShownComparison, ShownRun
+from gaugeline.api.run_cases import ListedCase, Outcome, PastOutcome
+from gaugeline.api.run_views import ShownComparison, ShownRun
 from gaugeline.core.errors import NotFound, suggest
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.release import Release, Signoff

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from gaugeline.api import comparing, viewing
+from gaugeline.api import comparing, run_views
 from gaugeline.api.judges import kept_audit
 from gaugeline.api.review import review_agreement
 from gaugeline.core.errors import InputError
@@ -25,10 +25,10 @@ Posted = Annotated[list[str], Form(max_length=100)]
 
 @router.get("/runs/{run}")
 def run_page(request: Request, place: Place, run: str, export: Export = None, table: str = "scores") -> Response:
-    found = viewing.named_runs([run], workspace=place)
+    found = run_views.named_runs([run], workspace=place)
     if len(found) > 1:
         return redirect(url("/compare", run=run))
-    shown = viewing.view_run(found[0], workspace=place)
+    shown = run_views.view_run(found[0], workspace=place)
     if export:
         return exports.of_run(request, export, table, shown)
     audit = kept_audit(found[0], workspace=place)
@@ -38,15 +38,15 @@ def run_page(request: Request, place: Place, run: str, export: Export = None, ta
 
 @router.get("/compare")
 def compare_page(request: Request, place: Place, run: Named, export: Export = None, table: str = "scores") -> Response:
-    found = viewing.named_runs(run, workspace=place)
+    found = run_views.named_runs(run, workspace=place)
     if len(found) < 2:
         return redirect(url("/runs", *(each.id for each in found)))
     try:
         if len(run) == len(found) == 2:
             if export:
-                return exports.of_comparison(request, export, table, viewing.view_comparison(*found, workspace=place))
+                return exports.of_comparison(request, export, table, run_views.view_comparison(*found, workspace=place))
             return _comparison(request, place, found)
-        shown = viewing.view_ranking(found, workspace=place)
+        shown = run_views.view_ranking(found, workspace=place)
     except LacksScores as lack:
         return offer_to_score(request, found, lack, ranked=not len(run) == len(found) == 2)
     if export:
@@ -57,8 +57,8 @@ def compare_page(request: Request, place: Place, run: Named, export: Export = No
 
 @router.post("/compare/scores")
 def score(place: Place, run: Posted, back: Text, ranked: Annotated[bool, Form()] = False) -> Response:
-    found = viewing.named_runs(run, workspace=place)
-    viewing.score_for_view(found, ranked=ranked or len(found) != 2, workspace=place)
+    found = run_views.named_runs(run, workspace=place)
+    run_views.score_for_view(found, ranked=ranked or len(found) != 2, workspace=place)
     return redirect(back)
 
 
@@ -73,11 +73,11 @@ def gate(place: Place, base: Text, candidate: Text) -> Response:
 def sign_off(
     request: Request, place: Place, run: Posted, stamp: Text, by: Text = "", reason: Text = "", rollback: Text = ""
 ) -> Response:
-    found, words = viewing.named_runs(run, workspace=place), {"by": by, "reason": reason, "rollback": rollback}
+    found, words = run_views.named_runs(run, workspace=place), {"by": by, "reason": reason, "rollback": rollback}
     if len(found) != 2:
         raise InputError("a sign-off is for a baseline and a candidate")
     try:
-        viewing.sign_as_seen(found[0], found[1], stamp, **words, workspace=place)
+        run_views.sign_as_seen(found[0], found[1], stamp, **words, workspace=place)
     except InputError as error:
         return _comparison(request, place, found, words, error)
     return redirect(Links([each.id for each in found]).below())
@@ -98,7 +98,7 @@ def _comparison(
         request,
         "results/comparison.html",
         status=400 if error else 200,
-        shown=viewing.view_comparison(runs[0], runs[1], workspace=place),
+        shown=run_views.view_comparison(runs[0], runs[1], workspace=place),
         to=Links([run.id for run in runs]),
         typed=typed or {"by": place.actor, "reason": "", "rollback": ""},
         problems=problems_of(error) if error else [],

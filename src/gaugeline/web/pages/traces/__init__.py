@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 
 from gaugeline.api import traces
 from gaugeline.api.backflow import traces_to_cases
-from gaugeline.api.browsing import show_case
+from gaugeline.api.dataset_cases import show_case
 from gaugeline.api.datasets import list_datasets
 from gaugeline.api.trace_import import rate_trace
 from gaugeline.api.workspace import Need, Workspace

@@ -5,34 +5,34 @@ import asyncio
 from gaugeline.core.job import Job
 from gaugeline.core.keys import KeyHider
 from gaugeline.jobs.accepting import production_metrics
-from gaugeline.jobs.desk import Desk
-from gaugeline.jobs.parcel import reopened
+from gaugeline.jobs.active_job import ActiveJob
 from gaugeline.jobs.queueing import end
-from gaugeline.pipelines.bench import Bench
+from gaugeline.jobs.suite_package import reopened
 from gaugeline.pipelines.production import ProductionScoring
-from gaugeline.pipelines.sharing import SharedServices
+from gaugeline.pipelines.resources import Resources
+from gaugeline.pipelines.shared_limits import SharedServices
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 from gaugeline.traces.backflow import flow_back
 
 
-class ScoringDesk(Desk):
+class ScoringJob(ActiveJob):
     def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
         super().__init__(store, job, services)
         assert job.order.score
-        with reopened(store, store.jobs.submitted(job.id)) as parcel:
-            self._metrics = production_metrics(store, parcel, job.order.score)
+        with reopened(store, store.jobs.submitted(job.id)) as package:
+            self._metrics = production_metrics(store, package, job.order.score)
         self._metrics.ready(services.budget)
 
     async def finish(self, stops: dict[str, str]) -> None:
         hide = KeyHider(self._metrics.suite.key_variables)
-        bench = Bench(self.store, self.services, hide, Watcher(), passes=self.passes)
-        scored = await ProductionScoring(self._metrics, bench, self.stop).score()
+        resources = Resources(self.store, self.services, hide, Watcher(), passes=self.passes)
+        scored = await ProductionScoring(self._metrics, resources, self.stop).score()
         await asyncio.to_thread(self.store.jobs.keep_result, self.job.id, scored.model_dump_json())
         await asyncio.to_thread(end, self.store, self.job, "failed" if scored.failure else "done", scored.failure)
 
 
-class BackflowDesk(Desk):
+class BackflowJob(ActiveJob):
     async def finish(self, stops: dict[str, str]) -> None:
         assert self.job.order.to_cases
         flowed = await asyncio.to_thread(flow_back, self.store, self.job.order.to_cases, author=self.job.by)
@@ -40,5 +40,5 @@ class BackflowDesk(Desk):
         await asyncio.to_thread(end, self.store, self.job, "done")
 
 
-def desk_for(store: Store, job: Job, services: SharedServices) -> Desk:
-    return (ScoringDesk if job.order.score else BackflowDesk if job.order.to_cases else Desk)(store, job, services)
+def activated(store: Store, job: Job, services: SharedServices) -> ActiveJob:
+    return (ScoringJob if job.order.score else BackflowJob if job.order.to_cases else ActiveJob)(store, job, services)

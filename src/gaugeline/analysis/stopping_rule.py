@@ -13,10 +13,10 @@ import numpy as np
 from gaugeline.analysis import wording
 from gaugeline.analysis.arrays import CONFIRMED_AFTER, Observed, some
 from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.levels import Level, levels
-from gaugeline.analysis.looks import Measure
+from gaugeline.analysis.reported import Measure
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.shapes import RuleOutcome
+from gaugeline.analysis.significance import Level, levels
 from gaugeline.analysis.verdicts import judge, outcome
 from gaugeline.analysis.wording import say
 from gaugeline.core.rule import VERDICTS, Rule

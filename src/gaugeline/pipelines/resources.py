@@ -12,8 +12,8 @@ from gaugeline.core.job import SUBMITTED
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
-from gaugeline.pipelines.loop import run_to_end
-from gaugeline.pipelines.sharing import among_workers
+from gaugeline.pipelines.event_loop import run_to_end
+from gaugeline.pipelines.shared_limits import among_workers
 from gaugeline.runner.lease import Hold, Lease
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
@@ -25,7 +25,7 @@ Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
-class Bench:
+class Resources:
     store: Store
     services: Services
     hide: KeyHider
@@ -34,11 +34,11 @@ class Bench:
     passes: Callable[[Stopped], bool] = lambda stop: False  # such a stop is raised, and ends no run
 
 
-def on_bench(
+def with_resources(
     store: Store,
     suites: Iterable[Suite],
     watcher: Watcher | None,
-    work: Callable[[Bench], Awaitable[Result]],
+    work: Callable[[Resources], Awaitable[Result]],
     budget: Budget | None = None,
 ) -> Result:
     """Opens the connections that one command shares, does its work, and closes them.
@@ -49,7 +49,7 @@ def on_bench(
 
     async def opened() -> Result:
         async with among_workers(store, budget) if store.served else Services(store.blobs.get, budget) as services:
-            return await work(Bench(store, services, hide, watcher or Watcher()))
+            return await work(Resources(store, services, hide, watcher or Watcher()))
 
     return run_to_end(opened())
 

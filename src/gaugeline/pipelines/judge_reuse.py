@@ -10,13 +10,13 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
-from gaugeline.runner.jobs import Job, Reuse
+from gaugeline.runner.pending import Pending, Reuse
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
 from gaugeline.store.results import PAGE, NewAnswer, NewScore
 
 
-class Verdicts:
+class KeptVerdicts:
     """Those of `source` that hold for answers which are scored as those of `model` are."""
 
     def __init__(self, store: Store, source: Run, model: Run, scoring: Scoring) -> None:
@@ -71,21 +71,23 @@ class JudgedReuse(Reuse):
 
     def __init__(self, store: Store, source: Run, hide: KeyHider, run: Run, scoring: Scoring) -> None:
         super().__init__(store, source, hide)
-        self._run, self._verdicts = run, Verdicts(store, source, run, scoring)
+        self._run, self._verdicts = run, KeptVerdicts(store, source, run, scoring)
         plan = store.runs.plan(source) if self._verdicts.signatures else ()
         self._by_id = {case.case_id: case.slot for case in plan}
 
-    def fill(self, jobs: list[Job], repeat: int) -> None:
-        super().fill(jobs, repeat)
-        reused = [job for job in jobs if job.request and job.answer and job.case.id in self._by_id]
+    def fill(self, items: list[Pending], repeat: int) -> None:
+        super().fill(items, repeat)
+        reused = [item for item in items if item.request and item.answer and item.case.id in self._by_id]
         answers, scores = [], []
-        for job, twin in zip(reused, self._verdicts.records([self._by_id[job.case.id] for job in reused]), strict=True):
-            assert job.answer and job.request
-            kept = self._verdicts.on(job.case, job.answer, repeat, twin)
-            job.scores |= {name: score for name, score in kept.items() if name in job.metrics}
-            answers.append(NewAnswer(job.slot, repeat, job.answer, job.request))
+        for item, twin in zip(
+            reused, self._verdicts.records([self._by_id[item.case.id] for item in reused]), strict=True
+        ):
+            assert item.answer and item.request
+            kept = self._verdicts.on(item.case, item.answer, repeat, twin)
+            item.scores |= {name: score for name, score in kept.items() if name in item.metrics}
+            answers.append(NewAnswer(item.slot, repeat, item.answer, item.request))
             scores += [
-                NewScore(job.slot, repeat, name, self._run.signatures[name], s) for name, s in job.scores.items()
+                NewScore(item.slot, repeat, name, self._run.signatures[name], s) for name, s in item.scores.items()
             ]
         if scores:
             self._store.results.write(self._run, answers, scores, self._hide)

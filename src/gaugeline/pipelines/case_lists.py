@@ -14,7 +14,7 @@ from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.pipelines.drift import baseline_signatures
-from gaugeline.pipelines.viewing import comparison_view, run_view
+from gaugeline.pipelines.kept_views import comparison_view, run_view
 from gaugeline.stats.estimates import Ints, Mask
 from gaugeline.store import Database, Store
 from gaugeline.store.lookups import Lookups

@@ -39,7 +39,7 @@ def steps_of(answers: Iterable[tuple[int, int]]) -> Iterator[Step]:
 
 
 @dataclass(slots=True)
-class Job:
+class Pending:
     slot: int
     repeat: int
     case: Case
@@ -61,19 +61,19 @@ class Reuse:
         for digest, repeat, slot, case_id in store.results.requests(source):
             self._slots.setdefault((digest, repeat), {})[case_id] = slot
 
-    def fill(self, jobs: list[Job], repeat: int) -> None:
+    def fill(self, items: list[Pending], repeat: int) -> None:
         found = []
-        for job in jobs:
-            if job.request and (slots := self._slots.get((stored_request(job.request, self._hide)[1], repeat))):
+        for item in items:
+            if item.request and (slots := self._slots.get((stored_request(item.request, self._hide)[1], repeat))):
                 # Cases that share a request each keep their own answer.
-                found.append((job, slots.get(job.case.id, next(iter(slots.values())))))
+                found.append((item, slots.get(item.case.id, next(iter(slots.values())))))
         answers = self._store.results.answers(self._source, [slot for _, slot in found], repeat)
-        for (job, _), by_repeat in zip(found, answers, strict=True):
-            job.answer = by_repeat[repeat]
+        for (item, _), by_repeat in zip(found, answers, strict=True):
+            item.answer = by_repeat[repeat]
 
 
 @dataclass(frozen=True)
-class JobSource:
+class PendingSource:
     """With no target, only stored answers are scored."""
 
     store: Store
@@ -83,18 +83,18 @@ class JobSource:
     reuse: Reuse | None = None
     seen_as: tuple[Run, dict[int, int]] | None = None  # another run, and its slot for each of ours: score as it does
 
-    def jobs(self, step: Step) -> list[Job]:
+    def items(self, step: Step) -> list[Pending]:
         records = self._records(step.slots, step.repeat)
-        jobs = [job for record in records if (job := self._job(record, step.repeat))]
+        items = [item for record in records if (item := self._item(record, step.repeat))]
         if self.reuse:
-            self.reuse.fill(jobs, step.repeat)
-        return jobs
+            self.reuse.fill(items, step.repeat)
+        return items
 
-    def add_parents(self, jobs: list[Job], repeat: int) -> None:
-        variants = [job for job in jobs if job.slot in self._parent_slots]
-        slots = [self._parent_slots[job.slot] for job in variants]
-        for job, parent in zip(variants, self._records(slots, repeat), strict=True):
-            job.parent = parent
+    def add_parents(self, items: list[Pending], repeat: int) -> None:
+        variants = [item for item in items if item.slot in self._parent_slots]
+        slots = [self._parent_slots[item.slot] for item in variants]
+        for item, parent in zip(variants, self._records(slots, repeat), strict=True):
+            item.parent = parent
 
     @cached_property
     def _parent_slots(self) -> dict[int, int]:
@@ -113,15 +113,15 @@ class JobSource:
                 record.case, record.metrics = twin.case, twin.metrics
         return records
 
-    def _job(self, record: CaseRecord, repeat: int) -> Job | None:
+    def _item(self, record: CaseRecord, repeat: int) -> Pending | None:
         answer = record.answers.get(repeat)
         if answer and not answer.error:
             scores = {name: score for name, score in record.scores.get(repeat, {}).items() if score.value is not None}
             if all(name in scores for name in record.metrics):
                 return None
             unscored = {name: score for name, score in record.scores.get(repeat, {}).items() if name not in scores}
-            return Job(record.slot, repeat, record.case, record.metrics, scores, answer, unscored=unscored)
+            return Pending(record.slot, repeat, record.case, record.metrics, scores, answer, unscored=unscored)
         if self.target is None:
             return None
         request = self.target.request(record.case)
-        return Job(record.slot, repeat, record.case, record.metrics, {}, None, request, answer)
+        return Pending(record.slot, repeat, record.case, record.metrics, {}, None, request, answer)

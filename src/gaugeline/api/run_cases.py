@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from gaugeline.analysis.layers import around_difference, call_text
+from gaugeline.analysis.first_change import around_difference, call_text
 from gaugeline.analysis.listing import Show
 from gaugeline.analysis.shapes import Shape
 from gaugeline.api.workspace import Need, Workspace, opened
@@ -13,7 +13,7 @@ from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord, Run, UtcTime
 from gaugeline.datasets.images import BLOB
-from gaugeline.pipelines.filtering import CaseFilter, Selected
+from gaugeline.pipelines.case_lists import CaseFilter, Selected
 from gaugeline.reports.exhibits import Side, side_of
 from gaugeline.reports.pictures import picture
 from gaugeline.reports.sampling import causes_of_case

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Coroutine
 from typing import Any, TypeVar
 
-from gaugeline.pipelines.executor import DaemonExecutor
+from gaugeline.pipelines.daemon_threads import DaemonExecutor
 
 Result = TypeVar("Result")
 

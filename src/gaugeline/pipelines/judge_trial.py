@@ -15,8 +15,8 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.run import Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
-from gaugeline.pipelines.bench import Bench
 from gaugeline.pipelines.drift import judged_metrics
+from gaugeline.pipelines.resources import Resources
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
 from gaugeline.runner.forecast import Estimates, TargetForecast
@@ -64,7 +64,7 @@ class _Task:
     answer: Answer
 
 
-class Trying:
+class JudgeTrial:
     """Verdicts are stored with the labelled runs under their own signature, so none is paid for twice."""
 
     def __init__(self, store: Store, suite: Suite, scoring: Scoring, wanted: list[str], against: Run | None) -> None:
@@ -85,22 +85,22 @@ class Trying:
                     estimates[judge].add(estimate)
         self.forecast = {name: each.times(1, scoring.callers[name].currency) for name, each in estimates.items()}
 
-    async def judge(self, bench: Bench) -> None:
+    async def judge(self, resources: Resources) -> None:
         tasks = self._tasks()
         stops: list[Stopped] = []
 
         async def work() -> None:
             try:
                 while not stops and (task := next(tasks, None)):
-                    await self._judge(bench, task)
+                    await self._judge(resources, task)
             except Stopped as stop:  # calls that are under way are still seen to their end
                 stops.append(stop)
 
-        window = sum(each.window(bench.services) for each in self._scoring.callers.values())
+        window = sum(each.window(resources.services) for each in self._scoring.callers.values())
         await asyncio.gather(*(work() for _ in range(max(LEAST_WAITING, window))))
         if stops:
             raise Stopped(
-                bench.hide(str(stops[0])), hint="What was judged is stored. The same command goes on from there."
+                resources.hide(str(stops[0])), hint="What was judged is stored. The same command goes on from there."
             )
 
     def result(self, *, judged: bool) -> Trial:
@@ -124,9 +124,9 @@ class Trying:
                 elif scorer.applies(record.case):
                     yield _Task(metric, digest, gold, record.case, record.answers[repeat])
 
-    async def _judge(self, bench: Bench, task: _Task) -> None:
+    async def _judge(self, resources: Resources, task: _Task) -> None:
         slot, repeat, metric = task.gold.place
-        scene = Scene(bench.services, self._store, repeat, {}, None)
+        scene = Scene(resources.services, self._store, repeat, {}, None)
         scores = await self._scoring.score_aside(task.case, task.answer, [metric], scene)
         if usage := total_usage(score.usage for score in scores.values()):
             self._calls.add(usage)
@@ -135,7 +135,7 @@ class Trying:
             signature = self._scoring.signatures[metric]
             if signature != task.gold.run.signatures[metric]:  # a run's own scores are for `resume` to add
                 new = [NewScore(slot, repeat, metric, signature, score)]
-                await asyncio.to_thread(self._store.results.write, task.gold.run, [], new, bench.hide)
+                await asyncio.to_thread(self._store.results.write, task.gold.run, [], new, resources.hide)
 
     def _note(self, metric: str, digest: str, score: Score) -> None:
         if is_own_verdict(score):

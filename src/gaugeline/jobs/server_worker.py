@@ -8,15 +8,15 @@ from contextlib import contextmanager, suppress
 from importlib import import_module
 
 from gaugeline.jobs.queueing import refuse_cloud
-from gaugeline.pipelines.loop import run_to_end
-from gaugeline.pipelines.patience import patiently
+from gaugeline.pipelines.event_loop import run_to_end
+from gaugeline.pipelines.outages import patiently
 from gaugeline.store import Store
 
 LOOK_SECONDS = 0.5
 
 
 @contextmanager
-def worker_beside(store: Store, dead_after: float) -> Iterator[None]:
+def worker_thread(store: Store, dead_after: float) -> Iterator[None]:
     """It starts with the first job or schedule, so that a server which only shows runs does not carry DBOS."""
     refuse_cloud()
     leaving, begun = threading.Event(), threading.Event()

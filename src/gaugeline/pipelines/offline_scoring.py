@@ -11,7 +11,7 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.scorer_files import FILE_OPTIONS, file_names
 from gaugeline.core.suite import MetricSpec
-from gaugeline.pipelines.bench import with_its_files
+from gaugeline.pipelines.resources import with_its_files
 from gaugeline.pipelines.stored_answers import never_scored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from threading import Lock
 from typing import Generic, TypeVar
 
-from gaugeline.analysis.findings import Ranking
+from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.listing import Listing, sets_of_comparison, sets_of_run
 from gaugeline.analysis.loading import load, load_evidence, load_layout
 from gaugeline.analysis.pairing import Pairing, pair
@@ -20,7 +20,7 @@ from gaugeline.core.run import Run, Signatures
 from gaugeline.pipelines.comparing import compare_scored, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.ranking import rank_runs
-from gaugeline.pipelines.sliding import earlier_baselines
+from gaugeline.pipelines.slow_slide import earlier_baselines
 from gaugeline.reports.lengths import ByLength, judged_by_length
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit

@@ -10,7 +10,7 @@ from gaugeline.core.jsonio import dumps
 from gaugeline.core.prompt import ROLES
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Prompt, PromptSpec
-from gaugeline.pipelines.carried import refuse_imported
+from gaugeline.pipelines.offline_scoring import refuse_imported
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.store import Store
 from gaugeline.targets.base import Question

@@ -16,9 +16,9 @@ from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Prompt
-from gaugeline.pipelines.bench import Bench, on_bench, scoring_of, with_its_files
-from gaugeline.pipelines.offering import Offered, offered, target_of
+from gaugeline.pipelines.playground_targets import Offered, offered, target_of
 from gaugeline.pipelines.prompts import compiled
+from gaugeline.pipelines.resources import Resources, scoring_of, with_its_files, with_resources
 from gaugeline.runner.target import Target
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
@@ -89,8 +89,8 @@ def try_out(
             scoring, targets = scoring_of(suite), [target_of(source, prompt) for source in sources]
         jobs = _jobs(records, targets, scoring)
 
-        async def work(bench: Bench) -> str:
-            await _finish_all(bench, jobs, scoring)
+        async def work(resources: Resources) -> str:
+            await _finish_all(resources, jobs, scoring)
             made = Try(
                 id=secrets.token_hex(6),
                 run=run.id,
@@ -104,9 +104,9 @@ def try_out(
                 author=author,
                 at=datetime.now(UTC),
             )
-            return bench.hide(dumps(made.model_dump()))
+            return resources.hide(dumps(made.model_dump()))
 
-        body = on_bench(store, [run.suite, *(source.suite for source in sources)], None, work)
+        body = with_resources(store, [run.suite, *(source.suite for source in sources)], None, work)
     made = Try(**loads(body))
     store.tries.add(made.id, run, made.at, body)
     return made
@@ -142,17 +142,17 @@ def _jobs(records: Sequence[CaseRecord], targets: list[Target], scoring: Scoring
     return jobs
 
 
-async def _finish_all(bench: Bench, jobs: list[_Job], scoring: Scoring) -> None:
+async def _finish_all(resources: Resources, jobs: list[_Job], scoring: Scoring) -> None:
     for provider in (*(job.target.provider for job in jobs), *scoring.callers.values()):
-        provider.window(bench.services)  # a shared service learns every target's limits before any call
-    await asyncio.gather(*(_finish(bench, job, scoring) for job in jobs))
+        provider.window(resources.services)  # a shared service learns every target's limits before any call
+    await asyncio.gather(*(_finish(resources, job, scoring) for job in jobs))
 
 
-async def _finish(bench: Bench, job: _Job, scoring: Scoring) -> None:
+async def _finish(resources: Resources, job: _Job, scoring: Scoring) -> None:
     """What was paid for is kept, whatever stops the rest."""
     try:
         async with asyncio.timeout(MAX_SECONDS):
-            await _ask_and_score(bench, job, scoring)
+            await _ask_and_score(resources, job, scoring)
         return
     except Stopped as stop:
         failure = Failure("stopped", str(stop))
@@ -163,8 +163,8 @@ async def _finish(bench: Bench, job: _Job, scoring: Scoring) -> None:
         job.scores = {name: job.scores.get(name, Score.unscored(failure.code, failure.message)) for name in job.metrics}
 
 
-async def _ask_and_score(bench: Bench, job: _Job, scoring: Scoring) -> None:
-    provider, services, case = job.target.provider, bench.services, job.record.case
+async def _ask_and_score(resources: Resources, job: _Job, scoring: Scoring) -> None:
+    provider, services, case = job.target.provider, resources.services, job.record.case
     for each in (provider, *scoring.callers.values()):
         await each.probe(services)
     job.asked = True
@@ -173,7 +173,7 @@ async def _ask_and_score(bench: Bench, job: _Job, scoring: Scoring) -> None:
         request = job.request | ({"unfinished": answer.unfinished} if answer.unfinished else {})
         answer = job.answer = await provider.ask(request, services, last_retry=True)
     if not answer.error and not await asyncio.to_thread(scoring.score_by_rules, case, answer, job.metrics, job.scores):
-        await scoring.score_the_rest(case, answer, job.metrics, Scene(services, bench.store, 1, job.scores, None))
+        await scoring.score_the_rest(case, answer, job.metrics, Scene(services, resources.store, 1, job.scores, None))
 
 
 def _outcome(job: _Job) -> Outcome:

@@ -17,17 +17,17 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
-from gaugeline.jobs.allowing import REGISTERED, SECTIONS, registered_as
+from gaugeline.jobs.allowlist import REGISTERED, SECTIONS, registered_as
 from gaugeline.jobs.queueing import end, runs_of
-from gaugeline.pipelines.bench import Bench
-from gaugeline.pipelines.patience import is_outage
+from gaugeline.pipelines.outages import is_outage
 from gaugeline.pipelines.recording import close_run
+from gaugeline.pipelines.resources import Resources
 from gaugeline.pipelines.resuming import take_up
 from gaugeline.pipelines.running import Assignment, failure, finish_runs, probe
-from gaugeline.pipelines.sharing import SharedServices
+from gaugeline.pipelines.shared_limits import SharedServices
 from gaugeline.runner.execution import Execution
-from gaugeline.runner.jobs import JobSource, Step
 from gaugeline.runner.lease import Hold
+from gaugeline.runner.pending import PendingSource, Step
 from gaugeline.runner.planning import BATCH_SIZE
 from gaugeline.runner.progress import Progress, Watcher
 from gaugeline.store import Store
@@ -60,7 +60,7 @@ def shares_of(store: Store, job: Job, workers: int) -> Iterator[Share]:
             first, remaining = last, remaining - (last - first) * len(runs)
 
 
-class Desk:
+class ActiveJob:
     def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
         """Blocks. Raises InputError if the job cannot run here, as when a key is missing."""
         self.store, self.job, self.services = store, job, services
@@ -71,7 +71,7 @@ class Desk:
                 raise InputError(f"the baseline run {job.bases[run.id]} has been deleted, so there can be no verdict")
             self._assignments[run.id] = take_up(store, run, base)
         hide = KeyHider(name for each in self._assignments.values() for name in each.run.suite.key_variables)
-        self._bench = Bench(store, services, hide, Watcher(), hold=self._held, passes=self.passes)
+        self._resources = Resources(store, services, hide, Watcher(), hold=self._held, passes=self.passes)
 
     def meet_services(self) -> None:
         """A shared service learns every target's limits before any call."""
@@ -95,7 +95,7 @@ class Desk:
         )
         for run_id, assignment in self._assignments.items():
             async with self._stopping_only(run_id):
-                await probe(self._bench, assignment)
+                await probe(self._resources, assignment)
 
     async def work(self, share: Share) -> Share | None:
         """Gives what is left of it when its turn is over."""
@@ -108,9 +108,9 @@ class Desk:
                 yield Step(range(first, rest), share.repeat)
 
         run, scoring = assignment.run, assignment.scoring
-        source = JobSource(self.store, run, scoring.signatures, assignment.target)
+        source = PendingSource(self.store, run, scoring.signatures, assignment.target)
         async with self._stopping_only(run.id):
-            await Execution(source, scoring, self.services, self._bench.hide, Progress(run, 0), self).work(steps())
+            await Execution(source, scoring, self.services, self._resources.hide, Progress(run, 0), self).work(steps())
         return share._replace(first=rest) if rest < share.end else None
 
     async def finish(self, stops: dict[str, str]) -> None:
@@ -120,7 +120,7 @@ class Desk:
             for name, each in self._assignments.items()
             if name not in stops
         ]
-        summaries = {summary.id: summary for summary in await finish_runs(self._bench, going)}
+        summaries = {summary.id: summary for summary in await finish_runs(self._resources, going)}
         await asyncio.to_thread(self._conclude, summaries, stops)
 
     def _conclude(self, summaries: dict[str, RunSummary], stops: dict[str, str]) -> None:
@@ -160,7 +160,7 @@ class Desk:
         except Stopped as stop:
             if self.passes(stop):
                 raise
-            await asyncio.to_thread(note, self._bench.hide(str(stop)))
+            await asyncio.to_thread(note, self._resources.hide(str(stop)))
 
     @asynccontextmanager
     async def _held(self, store: Store, run: Run) -> AsyncIterator[Hold]:

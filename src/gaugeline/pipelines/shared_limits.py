@@ -10,7 +10,7 @@ from functools import partial
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import digest
-from gaugeline.pipelines.patience import patiently
+from gaugeline.pipelines.outages import patiently
 from gaugeline.store import Store
 from gaugeline.store.workers import Workers
 from gaugeline.targets.base import Estimate

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 
 from rapidfuzz.distance import Prefix
 
-from gaugeline.analysis.findings import Example, Layer, LayerGroup
+from gaugeline.analysis.explanation_shapes import Example, Layer, LayerGroup
 from gaugeline.analysis.shapes import CaseChange
 from gaugeline.core.answer import Answer
 from gaugeline.core.run import Run

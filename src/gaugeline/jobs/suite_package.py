@@ -35,7 +35,7 @@ _UNSAFE = re.compile(r"[^\w.\- ]|^[. ]|[. ]$")
 
 
 class Label(BaseModel, extra="forbid", defer_build=True):
-    """All of a parcel but its files. Variables have been filled in on the sender's machine."""
+    """All of a package but its files. Variables have been filled in on the sender's machine."""
 
     suite: Json
     lines: list[tuple[list[str | int], str, int | str | None]] = Field(default_factory=list)  # keys, file and line
@@ -43,7 +43,7 @@ class Label(BaseModel, extra="forbid", defer_build=True):
 
 
 @dataclass
-class Parcel:
+class SuitePackage:
     label: Label
     folder: Path  # holds its files, and nothing else
 
@@ -77,15 +77,15 @@ class Parcel:
 
 
 @contextmanager
-def empty_parcel(label: Label) -> Iterator[Parcel]:
+def empty_package(label: Label) -> Iterator[SuitePackage]:
     with TemporaryDirectory() as folder:
-        yield Parcel(label, Path(folder))
+        yield SuitePackage(label, Path(folder))
 
 
 @contextmanager
-def received(file: IO[bytes]) -> Iterator[Parcel]:
-    """What `Parcel.write` made. It is not compressed, so it takes no more room than it came in."""
-    with empty_parcel(Label(suite={})) as parcel:
+def received(file: IO[bytes]) -> Iterator[SuitePackage]:
+    """What `SuitePackage.write` made. It is not compressed, so it takes no more room than it came in."""
+    with empty_package(Label(suite={})) as package:
         try:
             with tarfile.open(fileobj=file, mode="r:") as tar:
                 for number, member in enumerate(tar):
@@ -93,29 +93,29 @@ def received(file: IO[bytes]) -> Iterator[Parcel]:
                     if not content or number > MAX_FILES:
                         raise InputError(f"an upload holds only plain files, and at most {MAX_FILES}")
                     if member.name == LABEL:
-                        parcel.label = Label.model_validate_json(content.read(MAX_LABEL_BYTES))
+                        package.label = Label.model_validate_json(content.read(MAX_LABEL_BYTES))
                         continue
-                    with parcel.new_file(member.name).open("wb") as copy:
+                    with package.new_file(member.name).open("wb") as copy:
                         shutil.copyfileobj(content, copy)
         except (tarfile.TarError, ValidationError):
             raise InputError("the upload is not a suite as `gaugeline submit` sends it") from None
-        yield parcel
+        yield package
 
 
 @contextmanager
-def reopened(store: Store, submitted: Submitted) -> Iterator[Parcel]:
-    with empty_parcel(Label(suite=submitted.suite)) as parcel:
+def reopened(store: Store, submitted: Submitted) -> Iterator[SuitePackage]:
+    with empty_package(Label(suite=submitted.suite)) as package:
         for name, digest in submitted.files.items():
-            parcel.new_file(name).write_bytes(store.blobs.get(digest))
-        yield parcel
+            package.new_file(name).write_bytes(store.blobs.get(digest))
+        yield package
 
 
 @contextmanager
-def packed(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[Parcel]:
+def packed(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[SuitePackage]:
     """On the user's machine. Cases go as JSON lines with their images inside. Nothing is stored."""
     suite = _to_score_traces(load_suite(path)) if on_traces else load_suite(path)
     lines = [(list(keys), str(place.path), place.line) for keys, place in suite._places.items()]
-    with empty_parcel(Label(suite={}, lines=lines, commit=git_commit(suite.folder))) as parcel:
+    with empty_package(Label(suite={}, lines=lines, commit=git_commit(suite.folder))) as package:
         problems = Problems()
         answers = recorded_columns(suite)
         for task, source in suite.dataset_sources:
@@ -123,19 +123,19 @@ def packed(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[Par
                 if source.file:
                     file = suite.folder / expanded(source.file)
                     with open_file(file, source.name, source.map, source.sheet, store, answers=answers) as dataset:
-                        copy, images = _free(parcel, f"{dataset.name}.jsonl"), dataset.spool.blobs
+                        copy, images = _free(package, f"{dataset.name}.jsonl"), dataset.spool.blobs
                         export_cases(dataset.cases, dataset.columns, copy, lambda name: (images / name).read_bytes())  # noqa: B023
                     source.file, source.map, source.sheet = copy.name, {}, None
         problems.raise_any()
         copies = {}
         for name in sorted(read_scorer_files(suite)):
-            copies[name] = shutil.copyfile(suite.folder / expanded(name), _free(parcel, Path(name).name)).name
+            copies[name] = shutil.copyfile(suite.folder / expanded(name), _free(package, Path(name).name)).name
         for metric in suite.metrics.values():
             for option in metric.options.keys() & set(FILE_OPTIONS):
                 if isinstance(name := metric.options[option], str):
                     metric.options[option] = copies.get(name, name)
-        parcel.label.suite = suite.model_dump(mode="json", exclude_unset=True)
-        yield parcel
+        package.label.suite = suite.model_dump(mode="json", exclude_unset=True)
+        yield package
 
 
 def _to_score_traces(suite: Suite) -> Suite:
@@ -146,6 +146,6 @@ def _to_score_traces(suite: Suite) -> Suite:
     return suite.model_copy(update={"metrics": suite.metrics | lacking})
 
 
-def _free(parcel: Parcel, wanted: str) -> Path:
-    name, taken = _UNSAFE.sub("_", wanted[-70:]), {each.casefold() for each in parcel.files}
-    return parcel.new_file(f"{len(taken)}-{name}" if name.casefold() in taken else name)
+def _free(package: SuitePackage, wanted: str) -> Path:
+    name, taken = _UNSAFE.sub("_", wanted[-70:]), {each.casefold() for each in package.files}
+    return package.new_file(f"{len(taken)}-{name}" if name.casefold() in taken else name)

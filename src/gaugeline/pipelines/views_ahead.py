@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from threading import Event, Thread
 
 from gaugeline.core.errors import GaugelineError
-from gaugeline.pipelines.viewing import comparison_view, run_view
+from gaugeline.pipelines.kept_views import comparison_view, run_view
 from gaugeline.store import Store
 from gaugeline.store.overview import Overview
 

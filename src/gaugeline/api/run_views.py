@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gaugeline.analysis.findings import Ranking, Setting
+from gaugeline.analysis.explanation_shapes import Ranking, Setting
 from gaugeline.analysis.settings import settings
 from gaugeline.analysis.shapes import Comparison, RunSummary, Shape
 from gaugeline.api.registry import by_registered_judges
@@ -13,8 +13,8 @@ from gaugeline.core.jsonio import storable
 from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Run
 from gaugeline.pipelines.drift import unchecked
+from gaugeline.pipelines.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.pipelines.recording import close_run, summary_of
-from gaugeline.pipelines.viewing import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.store import Store
 from gaugeline.store.finding import find_runs
 from gaugeline.store.overview import Overview

@@ -5,7 +5,7 @@ from functools import partial
 from time import monotonic
 
 from gaugeline.core.job import Job
-from gaugeline.pipelines.patience import patiently
+from gaugeline.pipelines.outages import patiently
 from gaugeline.store import Store
 from gaugeline.targets.budget import Budget, Spending
 

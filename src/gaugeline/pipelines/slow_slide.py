@@ -10,14 +10,14 @@ from gaugeline.analysis.stopping import change_between, may_drop
 from gaugeline.analysis.verdicts import outcome, worst
 from gaugeline.core.rule import OVERALL, Verdict
 from gaugeline.core.run import Baseline, Run, Signatures
-from gaugeline.pipelines.carried import score_offline
 from gaugeline.pipelines.drift import baseline_signatures
+from gaugeline.pipelines.offline_scoring import score_offline
 from gaugeline.stats.estimates import ALPHA
 from gaugeline.store import Store
 
 MAX_SLIDE = 2  # points
 
-Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # as `carried.score_offline`
+Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # as `score_offline`
 
 
 def histories_of(store: Store, run_ids: set[str]) -> list[list[Baseline]]:

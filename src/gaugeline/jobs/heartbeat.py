@@ -15,7 +15,7 @@ BEAT_SECONDS = 1.0
 log = logging.getLogger(__name__)
 
 
-class Heart:
+class Heartbeat:
     """On a thread, so that a busy event loop does not look like a dead process."""
 
     def __init__(self, workers: Workers, dead_after: float, take_over: Callable[[str], object]) -> None:
