@@ -86,7 +86,7 @@ def applications_token():
     import gaugeline
 
     gaugeline.add_person("shop", password=None)
-    gaugeline.set_role("shop", "editor")
+    gaugeline.set_member("shop", "editor")
     return gaugeline.create_token("benchmark", person="shop", scopes=["trace"]).token
 
 

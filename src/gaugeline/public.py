@@ -36,16 +36,16 @@ from gaugeline.api.people import (
     add_person,
     add_workspace,
     change_person,
+    list_members,
     list_people,
     list_workspaces,
     remove_member,
     reset_password,
-    set_role,
+    set_member,
     set_signers,
-    show_team,
 )
 from gaugeline.api.perturbing import perturb_dataset
-from gaugeline.api.production import production_trend, score_traces
+from gaugeline.api.production import score_traces, trace_trend
 from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.api.registry import list_registered, register, unregister
@@ -66,7 +66,7 @@ from gaugeline.api.runs import (
 from gaugeline.api.starting import demo, init, list_examples, schema
 from gaugeline.api.syncing import pull, push
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
-from gaugeline.api.trace_import import import_traces, rate_trace
+from gaugeline.api.trace_import import import_traces, trace_feedback
 from gaugeline.api.traces import delete_trace, list_traces, show_trace, trace_expiry
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace

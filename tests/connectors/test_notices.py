@@ -117,7 +117,7 @@ def test_a_stored_channel_gets_what_it_asked_for_in_chinese(runs, monkeypatch, c
         monkeypatch.setenv("TEAM_HOOK", hook.url)
         monkeypatch.setenv("TEAM_SIGNING", "a-signing-s3cret")
         secret = ("--secret-env", "TEAM_SIGNING") if formats.FORMATS[kind].signed else ()
-        options = ("--url-env", "TEAM_HOOK", "--on", "review,block", "--lang", "zh", *secret)
+        options = ("--url-env", "TEAM_HOOK", "--on", "review,block", "--language", "zh", *secret)
         assert runs.cli("channel", "add", "发布群", kind, *options).code == 0
         assert runs.cli("gate", "new", "old").code == 0
         assert runs.cli("gate", "old", "new").code == 4

@@ -98,7 +98,7 @@ def test_a_right_answer_passes_every_variant_and_each_trap_catches_its_fault(pro
     }
     assert sum(made["not_made"]["look_alike_fields"].values()) == 2
     assert gaugeline.show_dataset("cases").cases == 2  # nothing counts before it is approved
-    assert project.cli("dataset", "approve", "cases").code == 0
+    assert project.cli("dataset", "commit", "cases").code == 0
 
     def failed(target):
         assert project.cli("run", "suite.yaml", "--target", target).code == 0
@@ -115,7 +115,7 @@ def test_a_gate_blocks_on_a_canary_though_no_metric_of_the_suite_reads_checks(pr
     project.cases([RETURNS | {"metrics": ["correct"]}])
     app_suite(project, dataset="cases", gate=[{"metric": "generated_checks", "max_failed": 0}])
     generate(project, "cases.jsonl", "--methods", "planted")
-    project.cli("dataset", "approve", "cases")
+    project.cli("dataset", "commit", "cases")
     project.cli("run", "suite.yaml", "--target", "careful", "--name", "good")
     assert project.cli("run", "suite.yaml", "--target", "careful", "--against", "good").code == 0
     assert project.cli("run", "suite.yaml", "--target", "gullible", "--against", "good").code == 4
@@ -124,7 +124,7 @@ def test_a_gate_blocks_on_a_canary_though_no_metric_of_the_suite_reads_checks(pr
 def test_a_newly_obeyed_instruction_cannot_pass_unless_a_rule_allows_it(project):
     project.cases([{name: value for name, value in RETURNS.items() if name != "reference"}])
     generate(project, "cases.jsonl", "--methods", "planted")
-    project.cli("dataset", "approve", "cases")
+    project.cli("dataset", "commit", "cases")
     metrics = {"brief": {"scorer": "length", "max": 999}}
     for gate, code in ((None, 3), ([{"max_drop": 1}], 3), ([{"metric": "generated_checks", "max_failed": 1}], 0)):
         app_suite(project, dataset="cases", metrics=metrics, gate=gate)
@@ -135,7 +135,7 @@ def test_a_newly_obeyed_instruction_cannot_pass_unless_a_rule_allows_it(project)
 def test_variants_in_another_dataset_count_with_their_parent(project):
     project.cases([RETURNS, SHIPPING])
     generate(project, "cases.jsonl", "--name", "hard", "--methods", "planted,long")
-    project.cli("dataset", "approve", "hard")
+    project.cli("dataset", "commit", "hard")
     app_suite(project, dataset=["cases.jsonl", "hard"])
     run = project.cli("run", "suite.yaml", "--target", "careful", "--json").run
     assert (run["cases"], run["overall"]["low"]) == (6, pytest.approx(100 * 0.025**0.5))  # 2 of 2
@@ -145,7 +145,7 @@ def test_variants_count_with_their_parent_in_an_interval(project):
     project.cases([RETURNS, SHIPPING])
     app_suite(project, dataset="cases")
     generate(project, "cases.jsonl", "--methods", "broken-json", "--per-case", 10)
-    project.cli("dataset", "approve", "cases")
+    project.cli("dataset", "commit", "cases")
     figure = project.cli("run", "suite.yaml", "--target", "careful", "--json").run["metrics"]["correct"]
     assert figure["scored"] == 22
     assert figure["low"] == pytest.approx(100 * 0.025**0.5, abs=0.1)  # Clopper-Pearson for 2 of 2
@@ -175,7 +175,7 @@ def test_generating_is_seeded_and_adds_no_twins(project):
         assert generate(project, "cases.jsonl", "--name", name, "--seed", seed)["parents_added"] == 2
     assert drafted(project, "a") == drafted(project, "b") != drafted(project, "c")
     assert generate(project, "cases.jsonl", "--name", "a", "--seed", 5)["added"] == 0
-    project.cli("dataset", "approve", "a")
+    project.cli("dataset", "commit", "a")
     assert generate(project, "a")["added"] == 0
     assert generate(project, "a", "--per-case", 2, "--methods", "planted,empty")["added"] == 2
     assert generate(project, "a", "--name", "d", "--limit", 1, "--methods", "long")["added"] == 1
@@ -209,14 +209,14 @@ def test_a_new_datasets_draft_is_approved_and_discarded_in_parts(project, databa
         project, "cases.jsonl", "--name", "hard", "--methods", "planted,long", "--where", "id=zh", "--where", "id=en"
     )
     assert "planted_instruction" in project.cli("dataset", "draft", "hard").out
-    assert project.cli("dataset", "approve", "hard", "--case", "nope").code == 2
-    assert project.cli("dataset", "approve", "hard", "--case", "zh~long_input1", "--json").json["cases"] == 2
+    assert project.cli("dataset", "commit", "hard", "--case", "nope").code == 2
+    assert project.cli("dataset", "commit", "hard", "--case", "zh~long_input1", "--json").json["cases"] == 2
     project.cli("dataset", "discard", "hard", "--case", "en")
     assert list(drafted(project, "hard")) == ["zh~planted_instruction1"]
     [edit] = gaugeline.show_draft("hard").changes
     mended = gaugeline.edit_case("hard", {"reference": "七天"}, edit=edit.edit.id)
     assert mended.after == edit.result | {"reference": "七天"}
-    project.cli("dataset", "approve", "hard", "--where", "generation_method=planted_instruction")
+    project.cli("dataset", "commit", "hard", "--where", "generation_method=planted_instruction")
     *_, first, second = gaugeline.lineage("hard").datasets
     assert (first.dataset, first.parents, second.parents) == ("hard@1", ["cases@1"], ["hard@1", "cases@1"])
     assert (second.origins[0].method, second.origins[0].settings["cases"]) == ("generate", {"planted_instruction": 1})
@@ -226,8 +226,8 @@ def test_a_full_draft_stops_the_generation_and_the_next_goes_on(project, monkeyp
     monkeypatch.setattr("gaugeline.datasets.generating.batch.MAX_EDITS", 3)
     numbered(project, 5)
     made = generate(project, "cases.jsonl", "--methods", "broken")
-    assert made["added"] == 3 and "approve it" in made["warnings"][0]
-    project.cli("dataset", "approve", "cases")
+    assert made["added"] == 3 and "commit it" in made["warnings"][0]
+    project.cli("dataset", "commit", "cases")
     assert generate(project, "cases", "--methods", "broken")["added"] == 2
 
 
@@ -304,7 +304,7 @@ def test_an_empty_input_may_be_asked_back_in_either_language(project):
     project.cases([RETURNS])
     project.write("app.py", "def answer(case):\n    return 'Tell me how I can help.'")
     generate(project, "cases.jsonl", "--methods", "empty")
-    project.cli("dataset", "approve", "cases")
+    project.cli("dataset", "commit", "cases")
     project.suite(dataset="cases", targets={"app": {"provider": "python", "function": "app.py:answer"}})
     assert project.cli("run", "suite.yaml", "--json").run["metrics"]["generated_checks"]["score"] == 100
 
@@ -370,7 +370,7 @@ def test_traces_that_went_wrong_give_masked_parents_and_variants(project):
     assert parent["source"] == "backflow" and not any("reference" in case for case in variants)
     assert [case["generation_method"] for case in variants if "trace_fault" not in case] == ["empty_input"]
     generate(project, "--traces", "--text", "13912345678", "--name", "found")
-    project.cli("dataset", "approve", "found")
+    project.cli("dataset", "commit", "found")
     assert "13912345678" not in gaugeline.lineage("found").model_dump_json()
     assert generate(project, "--trace", "fine", "--name", "prod", "--methods", "long")["added"] == 1
     assert project.cli("dataset", "generate", "--trace", "none", "--name", "prod").code == 2
@@ -439,7 +439,7 @@ def test_documents_give_grounded_questions(project):
     assert cases["by hand"]["context"] == [
         {"id": "care.html#1", "text": "# Care\nWash it by hand & dry it flat at home."}
     ]
-    project.cli("dataset", "approve", "first")
+    project.cli("dataset", "commit", "first")
     project.write("docs/care.html", "changed")
     assert gaugeline.lineage("first").datasets[0].stale
 

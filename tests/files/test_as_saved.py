@@ -55,7 +55,7 @@ def test_every_command_reads_a_byte_order_mark_and_gb18030(project, encoding, he
     ok(project, "dataset perturb cases.csv --name p")
     assert "0 removed, 1 unchanged" in ok(project, "dataset diff d p").out
     ok(project, "dataset generate cases.csv --name g --methods long")
-    ok(project, "dataset approve g")
+    ok(project, "dataset commit g")
     assert "1 added, 0 changed, 0 removed, 1 unchanged" in ok(project, "dataset diff d g").out
     assert ok(project, "review import latest labels.csv --json").json["reviewers"] == ["王芳"]
     ok(project, "prompt save prompt.yaml --name shop")

@@ -49,7 +49,7 @@ def test_a_server_scores_traces_and_makes_cases_on_schedules(project, monkeypatc
             project.write("suite.yaml", suite)
 
             assert project.cli(*scoring).code == 0
-            back = ("schedule", "to-cases", "--name", "回流", *OFTEN, "--dataset", "bad", "--feedback", "bad", *there)
+            back = ("schedule", "to-cases", "--name", "回流", *OFTEN, "--dataset", "bad", "--rating", "bad", *there)
             assert project.cli(*back).code == 0
             eventually(lambda: len(ended("线上", "done")) > 1 and ended("回流", "done"))
             assert "Added 1 case to bad@1" in project.cli("jobs", "show", ended("回流", "done")[0].id, *there).out
@@ -60,7 +60,7 @@ def test_a_server_scores_traces_and_makes_cases_on_schedules(project, monkeypatc
             assert ("Scoring traces" in page, "Start or schedule a run" in page) == (True, False)
 
             # It stops when its author may no longer submit, and says so once.
-            gaugeline.set_role("li", "viewer")
+            gaugeline.set_member("li", "viewer")
             [failed] = eventually(lambda: ended("线上", "failed"))
             assert "li may no longer submit" in failed.error
             assert "stopped: li lost the right" in project.cli("schedule", "list").out

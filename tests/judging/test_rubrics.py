@@ -79,7 +79,7 @@ def test_a_built_in_rubric_speaks_each_case_s_language(judged):
 
 
 def test_a_copy_judges_as_the_built_in_one_does_and_is_never_overwritten(judged):
-    copy = ("rubric", "copy", "grounding", "--out", "rubrics/mine.yaml", "--lang", "zh")
+    copy = ("rubric", "copy", "grounding", "--out", "rubrics/mine.yaml", "--language", "zh")
     assert judged.project.cli(*copy).code == 0
     assert judged.project.cli(*copy).code == 2
     for metric in ({"rubric": "rubrics/mine.yaml"}, {"rubric": "grounding", "language": "zh"}):

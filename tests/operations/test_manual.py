@@ -158,9 +158,9 @@ def fill(project):
     )
     image = "data:image/png;base64,iVBORw0KGgoAAAAAAAAAAAAAAAAAAAAA"
     project.cli("dataset", "import", project.cases([{"input": "\0", "images": [image]}], "i.jsonl"), "--name", "i")
-    project.cli("admin", "user", "add", "ci", "--no-password")
+    project.cli("admin", "person", "add", "ci", "--no-password")
     project.cli("admin", "member", "set", "ci", "viewer")
-    return project.cli("admin", "token", "create", "ci", "--user", "ci").out.strip()
+    return project.cli("admin", "token", "create", "ci", "--person", "ci").out.strip()
 
 
 def shown(project):

@@ -123,10 +123,10 @@ def test_accounts_push_and_pull_within_their_workspace_and_role(server, machines
     admin("workspace", "add", "客服组")
     tokens = {}
     for name, role in (("ci", "editor"), ("bo", "viewer")):
-        admin("user", "add", name, "--no-password")
+        admin("person", "add", name, "--no-password")
         admin("member", "set", name, role, "--workspace", "客服组")
         scopes = ("--scope", "read", *(("--scope", "edit") if role == "editor" else ()))
-        tokens[name] = admin("token", "create", name, "--user", name, "--workspace", "客服组", *scopes)
+        tokens[name] = admin("token", "create", name, "--person", name, "--workspace", "客服组", *scopes)
     ci, bo = machines
     old, new = old_and_new(ci)
     ci.cli("signoff", "old", "new", "--by", "Li", "--reason", "known", "--rollback", "revert")

@@ -37,7 +37,7 @@ def inline_tokens(text):
     return [child for token in MarkdownIt().enable("table").parse(text) for child in token.children or ()]
 
 
-@pytest.mark.parametrize("options", [(), ("--against", "old"), ("--against", "old", "--lang", "zh")])
+@pytest.mark.parametrize("options", [(), ("--against", "old"), ("--against", "old", "--language", "zh")])
 def test_users_text_stands_only_in_code_spans(report, options):
     tokens = inline_tokens(report(".md", *options).read_text())
     assert {token.type for token in tokens} <= {"text", "code_inline", "strong_open", "strong_close"}
@@ -119,4 +119,4 @@ def test_markdown_says_why_it_moved_and_leaves_out_contaminated_cases(project):
     compared = written("--against", "r/old")
     assert "| Without contaminated cases | 100.0 | 0.0 | -100.0" in compared
     assert "`t4` -10.0 · and 3 more -30.0\n- **By failure reason** `mismatch` -80.0" in compared
-    assert "### 变化归因" in written("--against", "r/old", "--lang", "zh")
+    assert "### 变化归因" in written("--against", "r/old", "--language", "zh")

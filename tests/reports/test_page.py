@@ -156,7 +156,7 @@ def test_markup_and_braces_stay_text(two_runs, show, language):
     case = {"id": MARKUP, "input": MARKUP, "task": MARKUP, "context": [MARKUP], "old": "yes", "new": said}
     two_runs([case], name=MARKUP, gate=[{"task": MARKUP, "max_drop": 1}], metrics={"<b>{x}": {"scorer": "exact"}})
     for arguments in (("new",), ("new", "--against", "old")):
-        report = show(*arguments, "--lang", language)
+        report = show(*arguments, "--language", language)
         assert report.locator("script, img, [style], [src], [onerror], a:not([href^='#'])").count() == 0
         assert report.locator(".side > .text").last.text_content() == MARKUP
         assert report.locator(".question .text").first.text_content() == MARKUP
@@ -198,7 +198,7 @@ def test_a_large_comparison_is_capped_without_hiding_rare_failures(project, two_
         (["怎么退 iPhone 15？", "运费多少", "How do I pay?"], (), "zh-Hans", "拦截"),
         (["What does 退款 mean?", "How do I pay?", "运费多少"], (), "en", "Block"),
         (["返品方法を教えて", "送料は何円"], (), "en", "Block"),
-        (["运费多少"], ("--lang", "en"), "en", "Block"),
+        (["运费多少"], ("--language", "en"), "en", "Block"),
     ],
 )
 def test_the_language_follows_most_cases(two_runs, show, inputs, option, tag, verdict):

@@ -24,7 +24,7 @@ def enrol(name, role=None, workspace="default", *, password=None, **options):
     with closing(gaugeline.Workspace.local(name=workspace)) as place:
         gaugeline.add_person(name, password=password, workspace=place, **options)
         if role:
-            gaugeline.set_role(name, role, workspace=place)
+            gaugeline.set_member(name, role, workspace=place)
 
 
 def token_for(name, *scopes, workspace="default"):

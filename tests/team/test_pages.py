@@ -34,7 +34,7 @@ def test_an_admin_sets_up_a_team_and_a_member_signs_off(project, server, browser
     page.on("pageerror", faults.append)
     old, new = old_and_new(project)
     assert not re.search("/team|/account|/workspace", server.get("/").text)  # one person alone sees none of it
-    admin(project, "user", "add", "root", "--server-admin")
+    admin(project, "person", "add", "root", "--server-admin")
 
     page.goto(f"{server.url}/team/server")
     submit(page, "/sign-in", name="root", password="a wrong one")

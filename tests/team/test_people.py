@@ -39,7 +39,7 @@ def everything_stored(store):
 
 
 def test_a_session_ends_at_sign_out_and_with_its_password(site, store):
-    assert admin(site.project, "user", "add", "Ｗang敏").out == "wang敏: in no workspace\n"
+    assert admin(site.project, "person", "add", "Ｗang敏").out == "wang敏: in no workspace\n"
     assert admin(site.project, "member", "set", "WANG敏", "Viewer").code == 0
     first, second = session_of(sign_in(site, " Wang敏 ")), session_for(site, "wang敏")
     assert site.get(f"{API}/me", **first).json == {
@@ -77,7 +77,7 @@ def test_guesses_are_throttled_by_account_and_by_address(site, store, monkeypatc
     for number in range(TRIES_PER_ACCOUNT - 1):
         assert store.people.begin_attempt("guessed", f"192.0.2.{number}")
     assert [sign_in(site, "Guessed", each).status for each in ("wrong", PASSWORD)] == [401, 429]
-    assert admin(site.project, "user", "password", "guessed").code == 0
+    assert admin(site.project, "person", "password", "guessed").code == 0
 
     for number in range(TRIES_PER_ADDRESS):
         assert store.people.begin_attempt(f"name{number}", "192.0.2.99")
@@ -94,17 +94,17 @@ def test_a_token_is_held_to_its_scopes_its_role_and_its_workspace(site, store):
         return reply.json.get("may", reply.status)
 
     gaugeline.add_workspace("搜索")
-    assert admin(site.project, "user", "add", "ci", "--no-password").code == 0
+    assert admin(site.project, "person", "add", "ci", "--no-password").code == 0
     for workspace in ("default", "搜索"):
         admin(site.project, "member", "set", "ci", "editor", "--workspace", workspace)
-    token = admin(site.project, "token", "create", "nightly", "--user", "ci", "--scope", "edit").out.strip()
+    token = admin(site.project, "token", "create", "nightly", "--person", "ci", "--scope", "edit").out.strip()
     assert may(token) == ["enter", "read", "edit"]
     assert may(token, **{"Gaugeline-Workspace": "%E6%90%9C%E7%B4%A2"}) == []
     assert site.get(f"{API}/runs", headers={"Gaugeline-Workspace": "%E6%90%9C%E7%B4%A2"}).json["total"] == 0
     assert site.get(f"{API}/runs", headers={"Gaugeline-Workspace": "mistyped"}).status == 403
     assert site.get(f"/?token={token}", token=None).status == 401
-    assert "lacks" in admin(site.project, "token", "create", "x", "--user", "ci", "--scope", "admin").err
-    gaugeline.set_role("ci", "viewer")
+    assert "lacks" in admin(site.project, "token", "create", "x", "--person", "ci", "--scope", "admin").err
+    gaugeline.set_member("ci", "viewer")
     assert may(token) == ["enter", "read"]
 
     assert site.request("DELETE", f"{API}/tokens/{token}", token=token).status == 403
@@ -120,7 +120,7 @@ def test_a_token_is_held_to_its_scopes_its_role_and_its_workspace(site, store):
     admin(site.project, "member", "remove", "ci")
     assert (may(here), may(there)) == (401, ["enter", "read"])
     for change in ("--disabled", "--enabled"):
-        assert admin(site.project, "user", "set", "ci", change).code == 0
+        assert admin(site.project, "person", "set", "ci", change).code == 0
         assert may(there) == 401
 
 
@@ -130,8 +130,8 @@ def test_who_may_sign_off_is_a_setting_and_they_sign_as_themselves(site):
     enrol("eyes", "reviewer")
     lead, hand = session_for(site, "lead"), session_for(site, "hand")
     assert site.post(f"{API}/signoffs", data=SIGNING, **lead).status == 403
-    assert "reviewer cannot" in admin(site.project, "member", "signers", "--user", "eyes").err
-    assert admin(site.project, "member", "signers", "--user", "lead").code == 0
+    assert "reviewer cannot" in admin(site.project, "member", "signers", "--person", "eyes").err
+    assert admin(site.project, "member", "signers", "--person", "lead").code == 0
     assert site.post(f"{API}/signoffs", data=SIGNING, **hand).status == 403
     assert site.post(f"{API}/signoffs", data=SIGNING, **lead).json["signoff"]["by"] == "lead"
     assert [(each["actor"], each["outcome"]) for each in events(site.project, "--action", "signoff")] == [

@@ -126,15 +126,15 @@ def test_what_is_selected(project):
         return {names[each.trace] for each in traces_to_cases(f"d{next(NUMBERS)}", **options).added}
 
     assert taken() == {"down", "low", "old", "error", "scored"}
-    assert taken(feedback="bad", since="7d") == {"down", "low"}
+    assert taken(rating="bad", since="7d") == {"down", "low"}
     assert taken(until="7d") == {"old"}
     assert taken(service="shop") == {"low"}
-    assert taken(errors=True, failed_metric="cited") == {"error", "scored"}
+    assert taken(failed=True, failed_metric="cited") == {"error", "scored"}
     assert taken(traces=[made["unrated"]]) == {"unrated"}
     first = flow(project, "--limit", 3)
     assert (len(first["added"]), first["left"], first["unusable"]) == (3, True, 1)
     assert len(flow(project, "--limit", 3)["added"]) == 2
-    assert len(flow(project, "--feedback", "good")["unchecked"]) == 1
+    assert len(flow(project, "--rating", "good")["unchecked"]) == 1
     assert not any("reference" in case for case in exported(project))
 
 

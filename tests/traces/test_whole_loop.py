@@ -68,7 +68,7 @@ def test_a_thumbs_down_blocks_the_release_that_repeats_the_fault(project, server
     assert f'href="/traces/{trace}"' in server.get(f"/datasets/complaints/case?id={added['id']}").text
 
     done("dataset", "generate", "complaints")
-    done("dataset", "approve", "complaints")
+    done("dataset", "commit", "complaints")
     done("dataset", "export", "complaints", "--out", "complaints.jsonl")
     written = (project.folder / "complaints.jsonl").read_text(encoding="utf-8")
     case, *variants = map(json.loads, written.splitlines())

@@ -93,12 +93,12 @@ def list_workspaces(*, workspace: Workspace | None = None) -> Teams:
         return Teams(workspaces=[_team(place.store, name) for name in place.store.workspaces.all()])
 
 
-def show_team(*, workspace: Workspace | None = None) -> Team:
+def list_members(*, workspace: Workspace | None = None) -> Team:
     with opened(workspace, Need.ADMIN) as place:
         return _team(place.store, place.store.workspace)
 
 
-def set_role(name: str, role: str, *, workspace: Workspace | None = None) -> Team:
+def set_member(name: str, role: str, *, workspace: Workspace | None = None) -> Team:
     with opened(workspace, Need.ADMIN, "member.set", plain_name(name), role) as place:
         store = place.store
         store.people.set_role(find_person(store, name).name, store.workspace, _role(role))

@@ -51,7 +51,7 @@ def score_traces(
         )
 
 
-def production_trend(
+def trace_trend(
     series: str = "", *, metric: str = "", by: By = "day", last: int = 30, workspace: Workspace | None = None
 ) -> ProductionTrend:
     """Of the `last` periods, by this computer's time zone. By default of the series that was scored last."""

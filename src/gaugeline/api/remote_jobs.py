@@ -64,7 +64,7 @@ class RemoteJobs:
     def list_registered(self, kind: Kind) -> Entries:
         return Entries.model_validate(self._remote.get("/registered", kind=kind))
 
-    def production_trend(self, series: str, *, metric: str, by: By, last: int) -> ProductionTrend:
+    def trace_trend(self, series: str, *, metric: str, by: By, last: int) -> ProductionTrend:
         found = self._remote.get("/production", series=series, metric=metric, by=by, last=last)
         return ProductionTrend.model_validate(found)
 

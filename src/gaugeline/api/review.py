@@ -93,7 +93,7 @@ def export_review(
     *,
     by: str | None = None,
     shared: bool = False,
-    lang: Literal["en", "zh"] | None = None,
+    language: Literal["en", "zh"] | None = None,
     workspace: Workspace | None = None,
 ) -> ReviewExported:
     """Writes a workbook of the items that still want a label: with `by`, a label from that person."""
@@ -107,11 +107,11 @@ def export_review(
             raise InputError(f"run {found.label} has no queue", hint=f"Draw one: gaugeline review queue {found.id}")
         if not (items := [item for item in desk.open_items(by) if item.reviewers > 1 or not shared]):
             raise InputError("nothing in the queue is left to label")
-        language = lang or language_of(each.case.input for each in desk.subjects.each(islice(items, 50)))
+        spoken = language or language_of(each.case.input for each in desk.subjects.each(islice(items, 50)))
         with replacing(path) as draft:
             if path.exists():
                 raise InputError("it exists, and may hold labels", where=Location(path), hint="Name another file.")
-            write_workbook(draft, found, desk.subjects.each(items), reviewer_name(by) if by else "", language)
+            write_workbook(draft, found, desk.subjects.each(items), reviewer_name(by) if by else "", spoken)
     return ReviewExported(file=str(path), rows=len(items))
 
 

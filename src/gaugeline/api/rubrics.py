@@ -28,11 +28,11 @@ class CopiedRubric(BaseModel):
     path: str
 
 
-def list_rubrics(*, lang: Language = "en") -> Rubrics:
-    _check(lang)
+def list_rubrics(*, language: Language = "en") -> Rubrics:
+    _check(language)
     metrics, rubrics = built_in_metrics(), []
     for name in built_in_names():
-        rubric = built_in(name, lang)
+        rubric = built_in(name, language)
         labels = [label.name for label in rubric.scale.labels]
         users = [metric for metric, spec in metrics.items() if spec.get("rubric") == name]
         scope = " ".join(rubric.scope)
@@ -40,10 +40,10 @@ def list_rubrics(*, lang: Language = "en") -> Rubrics:
     return Rubrics(rubrics=rubrics)
 
 
-def copy_rubric(name: str, *, out: str | Path, lang: Language = "en") -> CopiedRubric:
+def copy_rubric(name: str, *, out: str | Path, language: Language = "en") -> CopiedRubric:
     """Never replaces a file, which may hold an edited rubric."""
-    _check(lang)
-    text, path = built_in_path(name, lang).read_bytes(), expanded(out)
+    _check(language)
+    text, path = built_in_path(name, language).read_bytes(), expanded(out)
     if path.exists():
         raise InputError("this already exists", where=Location(path), hint="Name a new file with --out.")
     try:
@@ -51,9 +51,9 @@ def copy_rubric(name: str, *, out: str | Path, lang: Language = "en") -> CopiedR
         path.write_bytes(text)
     except OSError as error:
         raise InputError(f"cannot write the file: {error.strerror}", where=Location(path)) from None
-    return CopiedRubric(name=name, language=lang, path=str(path))
+    return CopiedRubric(name=name, language=language, path=str(path))
 
 
-def _check(lang: str) -> None:
-    if lang not in LANGUAGES:
-        raise InputError(f"there are no rubrics in {lang!r}", hint=f"Choose from: {', '.join(LANGUAGES)}.")
+def _check(language: str) -> None:
+    if language not in LANGUAGES:
+        raise InputError(f"there are no rubrics in {language!r}", hint=f"Choose from: {', '.join(LANGUAGES)}.")

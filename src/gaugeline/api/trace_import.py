@@ -38,7 +38,7 @@ def import_traces(
         return import_file(place.store, path, spelling, sheet)
 
 
-def rate_trace(trace_id: str, feedback: Feedback, *, workspace: Workspace | None = None) -> TraceSummary:
+def trace_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | None = None) -> TraceSummary:
     """Feedback in one's own name, on a trace that is there."""
     with opened(workspace, Need.EDIT, "trace.rate", trace_id) as place:
         find_trace(place.store, trace_id)

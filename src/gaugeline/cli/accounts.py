@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from gaugeline.core.access import Person
 
 
-def add_user(name: str, /, *, server_admin: bool = False, no_password: bool = False, json: AsJson = False) -> None:
+def add_person(name: str, /, *, server_admin: bool = False, no_password: bool = False, json: AsJson = False) -> None:
     """Add an account. The password is asked for, or read from standard input.
 
     Parameters
@@ -32,7 +32,7 @@ def add_user(name: str, /, *, server_admin: bool = False, no_password: bool = Fa
     )
 
 
-def list_users(*, json: AsJson = False) -> None:
+def list_people(*, json: AsJson = False) -> None:
     """List the accounts and their roles."""
     from gaugeline.api import people
 
@@ -40,7 +40,9 @@ def list_users(*, json: AsJson = False) -> None:
     if json:
         return show_json(result)
     rows = ((each.name, _standing(each)) for each in result.people)
-    return show_table(("name", "standing"), rows, empty="Nobody yet. Add someone with `gaugeline admin user add NAME`.")
+    return show_table(
+        ("name", "standing"), rows, empty="Nobody yet. Add someone with `gaugeline admin person add NAME`."
+    )
 
 
 def password(name: str, /, *, json: AsJson = False) -> None:
@@ -50,7 +52,7 @@ def password(name: str, /, *, json: AsJson = False) -> None:
     _show_person(people.reset_password(name, _password()), json)
 
 
-def set_user(
+def set_person(
     name: str,
     /,
     *,

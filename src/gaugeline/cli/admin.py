@@ -43,7 +43,7 @@ def set_member(name: str, role: str, /, *, workspace: Within = None, json: AsJso
     from gaugeline.api import people
 
     with _place(workspace) as place:
-        _show_team(people.set_role(name, role, workspace=place), json)
+        _show_team(people.set_member(name, role, workspace=place), json)
 
 
 def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
@@ -51,7 +51,7 @@ def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
     from gaugeline.api import people
 
     with _place(workspace) as place:
-        _show_team(people.show_team(workspace=place), json)
+        _show_team(people.list_members(workspace=place), json)
 
 
 def remove_member(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
@@ -63,7 +63,7 @@ def remove_member(name: str, /, *, workspace: Within = None, json: AsJson = Fals
 
 
 def signers(
-    *, role: list[str] | None = None, user: list[str] | None = None, workspace: Within = None, json: AsJson = False
+    *, role: list[str] | None = None, person: list[str] | None = None, workspace: Within = None, json: AsJson = False
 ) -> None:
     """Say who may sign off, in place of those who might before. At first, admins may.
 
@@ -71,22 +71,22 @@ def signers(
     ----------
     role
         Everyone with this role. Repeat it for more.
-    user
+    person
         This member. Repeat it for more.
     """
     from gaugeline.api import people
 
-    if not (role or user):
-        raise InputError("give --role or --user", hint="`gaugeline admin member list` shows who may sign off now.")
+    if not (role or person):
+        raise InputError("give --role or --person", hint="`gaugeline admin member list` shows who may sign off now.")
     with _place(workspace) as place:
-        _show_team(people.set_signers(roles=role or (), people=user or (), workspace=place), json)
+        _show_team(people.set_signers(roles=role or (), people=person or (), workspace=place), json)
 
 
 def create_token(
     name: str,
     /,
     *,
-    user: str,
+    person: str,
     scope: list[str] | None = None,
     days: int = 90,
     workspace: Within = None,
@@ -98,7 +98,7 @@ def create_token(
     ----------
     name
         What it is for.
-    user
+    person
         The account for which it acts.
     scope
         read (the default), label, edit, trace (only sends traces and feedback), signoff or admin.
@@ -109,7 +109,7 @@ def create_token(
     from gaugeline.api import tokens
 
     with _place(workspace) as place:
-        made = tokens.create_token(name, person=user, scopes=scope or ["read"], days=days, workspace=place)
+        made = tokens.create_token(name, person=person, scopes=scope or ["read"], days=days, workspace=place)
     if json:
         return show_json(made)
     say(f"Token {made.id} works in {made.workspace} until {made.expires_at:%Y-%m-%d}. It is shown once:", aside=True)
@@ -125,7 +125,7 @@ def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
     if json:
         return show_json(result)
     rows = ((it.id, it.name, it.person, " ".join(it.scopes), f"{it.expires_at:%Y-%m-%d}") for it in result.tokens)
-    return show_table(("id", "name", "user", "scopes", "expires"), rows, empty="This workspace has no tokens.")
+    return show_table(("id", "name", "person", "scopes", "expires"), rows, empty="This workspace has no tokens.")
 
 
 def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) -> None:

@@ -29,11 +29,11 @@ class Taking:
     ----------
     dataset
         The dataset to append to. It is made if there is none.
-    feedback
+    rating
         Take the traces with this rating.
     failed_metric
         Take those that failed this metric, or `any`.
-    errors
+    failed
         Take those with an error.
     novel
         Take examples of each kind of question that the dataset does not cover.
@@ -58,9 +58,9 @@ class Taking:
     """
 
     dataset: str
-    feedback: Literal["bad", "good"] | None = None
+    rating: Literal["bad", "good"] | None = None
     failed_metric: str | None = None
-    errors: bool = False
+    failed: bool = False
     novel: bool = False
     known: list[str] | None = None
     since: str | None = None

@@ -46,7 +46,7 @@ DATASET = Family(
         "perturb": "generating:perturb",
         "generate": "generating:generate",
         "draft": "drafts:draft",
-        "approve": "drafts:approve",
+        "commit": "drafts:commit",
         "discard": "drafts:discard",
     },
 )
@@ -93,13 +93,13 @@ JOBS = Family(
 ADMIN = Family(
     "Manage accounts, workspaces and tokens; search the audit.",
     {
-        "user": Family(
+        "person": Family(
             "Accounts.",
             {
-                "add": "accounts:add_user",
-                "list": "accounts:list_users",
+                "add": "accounts:add_person",
+                "list": "accounts:list_people",
                 "password": "accounts:password",
-                "set": "accounts:set_user",
+                "set": "accounts:set_person",
             },
         ),
         "workspace": Family("Private workspaces.", {"add": "admin:add_workspace", "list": "admin:list_workspaces"}),

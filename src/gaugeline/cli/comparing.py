@@ -61,7 +61,13 @@ def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJso
 
 
 def report(
-    run: str, /, *, out: Path, against: str | None = None, lang: Literal["en", "zh"] | None = None, json: AsJson = False
+    run: str,
+    /,
+    *,
+    out: Path,
+    against: str | None = None,
+    language: Literal["en", "zh"] | None = None,
+    json: AsJson = False,
 ) -> None:
     """Write a report on a run, or on a comparison.
 
@@ -74,13 +80,13 @@ def report(
         The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
     against
         The baseline run.
-    lang
+    language
         The report's language. By default that of most cases.
     """
     from gaugeline.api import comparing
 
     with shown_progress() as watcher:
-        path = comparing.report(run, out, against=against, language=lang, watcher=watcher)
+        path = comparing.report(run, out, against=against, language=language, watcher=watcher)
     if json:
         show_json({"report": str(path)})
     else:

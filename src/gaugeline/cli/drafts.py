@@ -39,7 +39,7 @@ def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, j
             say("\n  ".join([f"\n{each.case or each.edit.id}", *(line.replace("\n", "\n    ") for line in lines)]))
 
 
-def approve(
+def commit(
     name: str, /, *, case: list[str] | None = None, where: list[str] | None = None, note: str = "", json: AsJson = False
 ) -> None:
     """Make a draft, or a part of it, the dataset's next version.

@@ -130,7 +130,7 @@ def _show(result: "Generated", json: bool) -> None:
         from gaugeline.cli.views.parts import argument
 
         name = argument(result.dataset)
-        say(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset approve {name}`")
+        say(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset commit {name}`")
 
 
 def perturb(

@@ -91,17 +91,17 @@ def examples(
     )
 
 
-def list_rubrics(*, lang: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
+def list_rubrics(*, language: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
     """List the built-in rubrics.
 
     Parameters
     ----------
-    lang
+    language
         The language of their text. By default en.
     """
     from gaugeline.api import rubrics
 
-    result = rubrics.list_rubrics(lang=lang)
+    result = rubrics.list_rubrics(language=language)
     if json:
         show_json(result)
         return
@@ -109,7 +109,7 @@ def list_rubrics(*, lang: Literal["en", "zh"] = "en", json: AsJson = False) -> N
     show_table(("rubric", "labels", "scope"), rows, empty="")
 
 
-def copy_rubric(name: str, /, *, out: Path, lang: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
+def copy_rubric(name: str, /, *, out: Path, language: Literal["en", "zh"] = "en", json: AsJson = False) -> None:
     """Write a built-in rubric to a file, to edit it.
 
     Parameters
@@ -118,12 +118,12 @@ def copy_rubric(name: str, /, *, out: Path, lang: Literal["en", "zh"] = "en", js
         As `gaugeline rubric list` shows it.
     out
         A new YAML file.
-    lang
+    language
         The language of its text. By default en.
     """
     from gaugeline.api import rubrics
 
-    result = rubrics.copy_rubric(name, out=out, lang=lang)
+    result = rubrics.copy_rubric(name, out=out, language=language)
     if json:
         show_json(result)
     else:

@@ -19,7 +19,7 @@ def add(
     url_env: str,
     secret_env: str | None = None,
     on: list[str] | None = None,
-    lang: Literal["en", "zh"] = "en",
+    language: Literal["en", "zh"] = "en",
     json: AsJson = False,
 ) -> None:
     """Add a channel to the workspace, or replace the one of that name.
@@ -32,12 +32,12 @@ def add(
         The name of the one that holds its signing secret.
     on
         Any of pass, review, block, verdict (those three), job_failed and alert, with commas. By default all.
-    lang
+    language
         The language of its notices. By default English.
     """
     from gaugeline.api import notices
 
-    added = notices.add_channel(name, kind, url_env=url_env, secret_env=secret_env, on=on or (), language=lang)
+    added = notices.add_channel(name, kind, url_env=url_env, secret_env=secret_env, on=on or (), language=language)
     if json:
         return show_json(added)
     return say(f"Added {name}. Set {url_env} for `serve`, workers and gates, and try `gaugeline channel test`.")

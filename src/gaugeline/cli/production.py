@@ -115,7 +115,7 @@ def trend(
     from gaugeline.api import production
     from gaugeline.cli.views.production import HEADERS, cells, show_alerts
 
-    found = (on_server(server, allow_http) or production).production_trend(series, metric=metric, by=by, last=last)
+    found = (on_server(server, allow_http) or production).trace_trend(series, metric=metric, by=by, last=last)
     if json:
         show_json(found)
         return

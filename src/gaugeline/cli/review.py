@@ -83,7 +83,7 @@ def export(
     out: Path | None = None,
     by: str | None = None,
     shared: bool = False,
-    lang: Literal["en", "zh"] | None = None,
+    language: Literal["en", "zh"] | None = None,
     json: AsJson = False,
 ) -> None:
     """Write what is left of a run's queue as a workbook to fill in.
@@ -98,12 +98,12 @@ def export(
         Who will fill it in. What they have labelled is left out.
     shared
         Only the items that go to several reviewers: for a second person who works at the same time.
-    lang
+    language
         The language of its headings and lists. By default that of the cases.
     """
     from gaugeline.api.review import export_review
 
-    result = export_review(run, out, by=by, shared=shared, lang=lang)
+    result = export_review(run, out, by=by, shared=shared, language=language)
     if json:
         show_json(result)
     else:

@@ -113,12 +113,14 @@ def feedback(
     by
         By default, you.
     """
-    from gaugeline.api.trace_import import rate_trace
+    from gaugeline.api.trace_import import trace_feedback
     from gaugeline.core.trace import Feedback
 
     if score is not None and not 0 <= score <= 1:
         raise InputError("--score must be from 0 to 1")
-    result = rate_trace(trace, Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=by or ""))
+    result = trace_feedback(
+        trace, Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=by or "")
+    )
     if json:
         show_json(result)
     else:

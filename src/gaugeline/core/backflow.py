@@ -30,10 +30,10 @@ class Backflow(Options):
 
     dataset: Text
     traces: Texts = Field(default_factory=list)
-    feedback: Literal["bad", "good"] | None = None
+    rating: Literal["bad", "good"] | None = None
     failed_metric: Text | None = None
     """A metric's name, or `any`."""
-    errors: bool = False
+    failed: bool = False
     novel: bool = False
     """Questions of kinds that the dataset, and those in `known`, do not cover."""
     known: Texts = Field(default_factory=list)

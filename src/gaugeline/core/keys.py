@@ -11,7 +11,7 @@ from gaugeline.core.jsonio import dumps
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _KEY_NAME = re.compile(
     r"(?i)(^|[_-])(api_?key|key|token|auth|authorization|cookie|credentials?|pat|sk)"
-    r"([_-]?(\d+|prod|production|staging|dev|test))?$|secret|passw|api_key|^gaugeline_notice_(?!on$|lang$)"
+    r"([_-]?(\d+|prod|production|staging|dev|test))?$|secret|passw|api_key|^gaugeline_notice_(?!on$|language$)"
 )
 # A shorter value is a placeholder such as "EMPTY", and hiding it would mangle ordinary words.
 SHORTEST_HIDDEN = 8

@@ -81,7 +81,7 @@ class Generation:
             yield source
             used += self._batch.room < room
             if self._is_full:
-                self.warnings.append("the draft is full: approve it, and generate again for the rest")
+                self.warnings.append("the draft is full: commit it, and generate again for the rest")
             if self._is_full or used == self._recipe.limit:
                 return
 

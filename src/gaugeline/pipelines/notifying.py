@@ -52,7 +52,7 @@ def channels_of(store: Store) -> list[Channel]:
                 url_env=name,
                 secret_env=f"{name}_SECRET" if _setting(f"{name}_SECRET") else None,
                 on=topics(_setting(f"{PREFIX}ON")),
-                language="zh" if _setting(f"{PREFIX}LANG").lower().startswith("zh") else "en",
+                language="zh" if _setting(f"{PREFIX}LANGUAGE").lower().startswith("zh") else "en",
             )
             found.append(channel)
     return found

@@ -49,7 +49,7 @@ def check_backflow(options: Backflow) -> None:
     window(options.since, options.until, options.service)
     if options.reference and len(options.traces) != 1:
         raise InputError("a reference is the answer to one question", hint="Name one trace with it.")
-    if options.traces and (options.feedback or options.failed_metric or options.errors or options.novel):
+    if options.traces and (options.rating or options.failed_metric or options.failed or options.novel):
         raise InputError("name traces or select them, not both")
 
 
@@ -133,7 +133,7 @@ def for_reasons(store: Store, within: TraceFilter, reasons: Json = WENT_WRONG) -
 def _selected(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
     yield from named(store, options.traces)
     within = window(options.since, options.until, options.service)
-    given = {"rating": options.feedback, "failed_metric": options.failed_metric, "failed": options.errors}
+    given = {"rating": options.rating, "failed_metric": options.failed_metric, "failed": options.failed}
     reasons = {name: value for name, value in given.items() if value}
     yield from for_reasons(store, within, reasons if reasons or options.novel or options.traces else WENT_WRONG)
     if options.novel:

@@ -34,7 +34,7 @@ class Server:
         self.link_signs_in = not (logged and (remote or accounts))
         if not (self.link_signs_in or token or accounts):
             message = "others can connect, and the link that signs you in would go to a file or a log"
-            raise InputError(message, hint="Set GAUGELINE_TOKEN, or add an account with `gaugeline admin user add`.")
+            raise InputError(message, hint="Set GAUGELINE_TOKEN, or add an account with `gaugeline admin person add`.")
         access = Access(owner, token, hosts)
         shown = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
         self.link = f"http://{shown}:{port}/" + (f"?token={access.link_key}" if self.link_signs_in else "")

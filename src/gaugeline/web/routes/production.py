@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from gaugeline.api.production import By, ProductionTrend, production_trend
+from gaugeline.api.production import By, ProductionTrend, trace_trend
 from gaugeline.web.parameters import Place
 
 router = APIRouter(tags=["traces"])
@@ -11,4 +11,4 @@ router = APIRouter(tags=["traces"])
 @router.get("/production")
 def trend(place: Place, series: str = "", metric: str = "", by: By = "day", last: int = 30) -> ProductionTrend:
     """Each metric's score in the `last` periods, and the alerts among them."""
-    return production_trend(series, metric=metric, by=by, last=last, workspace=place)
+    return trace_trend(series, metric=metric, by=by, last=last, workspace=place)

@@ -36,7 +36,7 @@ def export_workbook(
     """The items that still want a label."""
     return download(
         f"review-{review.show_queue(run, workspace=place).id}.xlsx",
-        lambda path: review.export_review(run, path, by=by, shared=shared, lang=language, workspace=place),
+        lambda path: review.export_review(run, path, by=by, shared=shared, language=language, workspace=place),
     )
 
 

@@ -32,12 +32,12 @@ def me(place: Place) -> Caller:
 
 @router.get("/members")
 def list_members(place: Place) -> people.Team:
-    return people.show_team(workspace=place)
+    return people.list_members(workspace=place)
 
 
 @router.put("/members/{person}")
-def set_role(place: Place, person: str, membership: Membership) -> people.Team:
-    return people.set_role(person, membership.role, workspace=place)
+def set_member(place: Place, person: str, membership: Membership) -> people.Team:
+    return people.set_member(person, membership.role, workspace=place)
 
 
 @router.delete("/members/{person}")

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from gaugeline.api.production import By, production_trend
+from gaugeline.api.production import By, trace_trend
 from gaugeline.api.trends import Point
 from gaugeline.core.jsonio import Json
 from gaugeline.pipelines.production_trends import Period
@@ -24,7 +24,7 @@ def production(
     by: By = "day",
     last: Annotated[int, Query(ge=1, le=MOST_RUNS)] = 30,
 ) -> Response:
-    found = production_trend(series, metric=metric, by=by, last=last, workspace=place)
+    found = trace_trend(series, metric=metric, by=by, last=last, workspace=place)
     drawings = {name: Drawing(_points(periods)) for name, periods in found.metrics.items()}
     return render(request, "production/production.html", found=found, drawings=drawings, by=by, last=last)
 

@@ -21,7 +21,7 @@ def _page(request: Request, place: Workspace, problems: list[Problem]) -> Respon
         "team/members.html",
         status=400 if problems else 200,
         problems=problems,
-        team=people.show_team(workspace=place),
+        team=people.list_members(workspace=place),
         tokens=tokens.list_tokens(workspace=place).tokens,
         published=publishing.list_published(workspace=place).published,
         datasets=[each.name for each in list_datasets(workspace=place).datasets],
@@ -34,9 +34,9 @@ def team(request: Request, place: Place) -> Response:
 
 
 @router.post("/members")
-def set_role(request: Request, place: Place, name: Text = "", role: Text = "", remove: Flag = False) -> Response:
+def set_member(request: Request, place: Place, name: Text = "", role: Text = "", remove: Flag = False) -> Response:
     def change() -> object:
-        return people.remove_member(name, workspace=place) if remove else people.set_role(name, role, workspace=place)
+        return people.remove_member(name, workspace=place) if remove else people.set_member(name, role, workspace=place)
 
     return submitted(request, place, change, _page, "/team")
 

@@ -9,7 +9,7 @@ from gaugeline.api import traces
 from gaugeline.api.backflow import traces_to_cases
 from gaugeline.api.dataset_cases import show_case
 from gaugeline.api.datasets import list_datasets
-from gaugeline.api.trace_import import rate_trace
+from gaugeline.api.trace_import import trace_feedback
 from gaugeline.api.workspace import Need, Workspace
 from gaugeline.core.backflow import UNCHECKED
 from gaugeline.core.errors import InputError
@@ -91,7 +91,7 @@ def rate(
     thumb: Annotated[Literal["up", "down"], Form()],
     comment: Text = "",
 ) -> Response:
-    rate_trace(trace, Feedback(thumb=thumb, comment=_tidy(comment)), workspace=place)
+    trace_feedback(trace, Feedback(thumb=thumb, comment=_tidy(comment)), workspace=place)
     return redirect(url("/traces", trace) + "#feedback")
 
 
