@@ -126,3 +126,12 @@ def test_two_runs_and_a_server_share_a_home(project):
         assert server.post("/api/v1/datasets", **upload).status in (200, 201)
         assert [(each.communicate()[1].count("Traceback"), each.returncode) for each in runs] == [(0, 0)] * 2
         assert [run["answers"] for run in server.get("/api/v1/runs").json["runs"]] == [1000, 1000]
+
+
+def test_a_gate_blocks_also_with_json_and_names_the_question(project):
+    project.cases({"input": f"第{n}个问题", "reference": "a", "old": "a", "new": "b"} for n in range(30))
+    project.suite(targets={name: {"provider": "recorded", "column": name} for name in ("old", "new")})
+    ok(project, "run suite.yaml --name v")
+    shown, as_json = (project.cli("gate", "v/old", "v/new", *options) for options in ([], ["--json"]))
+    assert (shown.code, as_json.code, as_json.json["verdict"]) == (4, 4, "block")
+    assert shown.out.count("个问题") == 5

@@ -16,7 +16,7 @@ from gaugeline.core.errors import InputError, Location
 from gaugeline.datasets.provenance import exists, files_in
 from gaugeline.tables.decoding import as_text
 
-BLOCK = 2**17  # characters
+BLOCK = 2**18  # characters
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
 
 _UNPACKERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
