@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from support.service import Reply, Service, error
+from support.service import App, Reply, Service, error
 
 JUDGE = {"scorer": "judge", "rubric": "rubric.yaml"}
 ONE_RETRY = {"limits": {"retries": 1}}
@@ -206,3 +206,12 @@ def test_a_run_says_why_its_judge_gave_no_verdicts(judged, project):
     shown = " ".join(project.cli("run", "suite.yaml").out.split())
     assert "3 scores could not be given: judge_cut_off ×2, judge_unreadable ×1" in shown
     assert "Raise `max_tokens`" in shown
+
+
+def test_an_embedding_model_is_not_the_default_judge(judged, project):
+    metrics = {"m": {"scorer": "judge", "rubric": "rubric.yaml"}, "near": {"scorer": "similarity", "judge": "embedder"}}
+    project.cases([{"input": "q", "answer": "a", "reference": "a"}])
+    with App(lambda visit: {"data": [{"embedding": [1, 0]}]}) as embedder:
+        judged.service.reply = lambda call: judged.verdict("pass")
+        project.suite(judges={"embedder": embedder.target(), "main": judged.service.target()}, metrics=metrics)
+        assert project.cli("run", "suite.yaml", "--json").run["overall"]["score"] == 100

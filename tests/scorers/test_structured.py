@@ -119,3 +119,17 @@ def test_citations_go_by_what_was_retrieved(project):
     cases = [{"context": context, "reply": {"output": text, "documents": found}} for text, found in replies]
     _, scores = replied(project, {"scorer": "citations"}, cases)
     assert [score["reason"] for score in scores] == ["cited", "unknown_document", "no_documents", "cited"]
+
+
+def test_a_retriever_that_says_nothing_is_scored_by_its_documents(project):
+    cases = [{"relevant": ["a"], "reply": {"documents": found}} for found in ([{"id": "a", "text": "x"}], [])]
+    assert [score["reason"] for score in replied(project, {"scorer": "retrieval"}, cases)[1]] == [
+        "retrieved",
+        "empty_answer",
+    ]
+
+
+def test_a_case_that_must_be_declined_is_asked_for_no_citation(project):
+    cases = [{"context": ["d"], "reply": {"output": "Yes [1]."}}, {"kind": "negative", "reply": {"output": "I can't."}}]
+    figure, _ = replied(project, {"scorer": "citations"}, cases)
+    assert (figure["score"], figure["of"]) == (100, 1)

@@ -13,6 +13,7 @@ from gaugeline.core.score import EXAMPLE, Score
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.bias import match
 from gaugeline.review.instructions import Instructions
+from gaugeline.scorers.completing import default_judge
 from gaugeline.store import Store
 from gaugeline.store.overview import Overview, RunFilter
 
@@ -66,7 +67,7 @@ class Gold:
         judged = self.judged[metric][signature]
         run, spec = judged.run, judged.run.suite.metrics[metric]
         rubrics = Instructions(self._store, run).rubrics(metric)
-        names = as_list(spec.options.get("judge") or list(run.suite.judges)[:1]) if rubrics else []
+        names = as_list(spec.options.get("judge") or default_judge(run.suite)) if rubrics else []
         return Version(
             **dict(self.match(metric, judged.verdicts if verdicts is None else verdicts)),
             signature=signature,

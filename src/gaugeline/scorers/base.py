@@ -35,6 +35,10 @@ class Scorer(Options):
     def check(self, case: Case) -> None:
         """Raises InputError if the case can never be scored, such as one whose reference is a broken pattern."""
 
+    def is_empty(self, answer: Answer) -> bool:
+        """Whether the answer lacks what this scorer reads. It then fails unasked."""
+        return answer.empty
+
     def score(self, case: Case, answer: Answer) -> Score:
         """Runs off the event loop. An exception leaves the answer unscored."""
         raise NotImplementedError

@@ -46,6 +46,9 @@ class ByTurn(Scorer):
         for asked in self._turns(case, Answer()).values():
             self.inner.check(asked)
 
+    def is_empty(self, answer: Answer) -> bool:
+        return False  # each turn is looked at by itself
+
     def meet(self, scoring: "Scoring") -> None:
         self.inner.meet(scoring)
 
@@ -66,14 +69,17 @@ class ByTurn(Scorer):
         scores = {}
         for turn, asked in self._turns(case, answer).items():
             said = answer_of_turn(case, answer, turn)
-            scores[turn] = safely(self.inner, asked, said) if said and not said.empty else self._unasked(asked, said)
+            if said and not self.inner.is_empty(said):
+                scores[turn] = safely(self.inner, asked, said)
+            else:
+                scores[turn] = self._unasked(asked, said)
         return _joined(scores)
 
     async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
         scores = {}
         for turn, asked in self._turns(case, answer).items():
             said = answer_of_turn(case, answer, turn)
-            if said and not said.empty:
+            if said and not self.inner.is_empty(said):
                 scores[turn] = await safely_waiting(self.inner, asked, said, replace(scene, turn=turn))
             else:
                 scores[turn] = self._unasked(asked, said)

@@ -32,10 +32,16 @@ def built_in_metrics() -> dict[str, Json]:
     }
 
 
+def default_judge(suite: Suite) -> list[str]:
+    """The first, if there is one, that no metric takes for an embedding model."""
+    embedders = [each.options.get("judge") for each in suite.metrics.values() if each.scorer == "similarity"]
+    return [name for name in suite.judges if name not in embedders][:1]
+
+
 def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
     """Adds the built-in metrics that the task tree names, and pins each `against` to a run's id."""
     metrics, places = dict(suite.metrics), dict(suite._places)
-    built_in = built_in_metrics() | ({} if suite.judges else _WITHOUT_A_JUDGE)
+    built_in = built_in_metrics() | ({} if default_judge(suite) else _WITHOUT_A_JUDGE)
     for task_name, task in suite.task_tree.items():
         for name in task.capabilities:
             if name not in metrics and (spec := built_in.get(name)):

@@ -140,7 +140,7 @@ def _required_first(suite: Suite, problems: Problems) -> list[str]:
 
 
 def _settled_unasked(metric: Metric, case: Case, answer: Answer, scores: Scores) -> Score | None:
-    if answer.empty and not (metric.scorer.needs_parent or isinstance(metric.scorer, ByTurn)):  # those see to it
+    if metric.scorer.is_empty(answer):
         return of_empty(metric.scorer, case, answer)
     if metric.spec.requires:
         outcomes = {name: scores[name].passed for name in metric.spec.requires if name in scores}

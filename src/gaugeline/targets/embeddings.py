@@ -1,20 +1,15 @@
-"""Turns a text into a vector: at an OpenAI-compatible endpoint, or by a local model."""
+"""Turns a text into a vector, at an OpenAI-compatible endpoint."""
 
 import math
-import os
-import warnings
 from array import array
 from base64 import b64decode, b64encode
 from collections.abc import Hashable, Sequence
-from functools import cache
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import ClassVar
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import reveal
 from gaugeline.core.options import Text
@@ -110,26 +105,3 @@ class _VectorReader(Reader):
 
 def vector_in(answer: Answer) -> Vector:
     return array("f", b64decode(answer.output))
-
-
-@cache
-def local_model(name: str, folder: Path | None) -> Any:
-    """One of fastembed's. Without a `folder`, it is downloaded on first use."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
-    try:
-        from fastembed import TextEmbedding
-    except ImportError:
-        hint = "Run `pip install 'gaugeline[embeddings]'`, or name an endpoint with `base_url` or `judge`."
-        raise InputError("a local embedding model needs the package fastembed", hint=hint) from None
-    names = [each["model"] for each in TextEmbedding.list_supported_models()]
-    if name.lower() not in map(str.lower, names):
-        hint = f"{suggest(name, names)} For a model at an endpoint, add `base_url`."
-        raise InputError(f"fastembed has no model {name!r}", hint=hint)
-    # Its own default is a temporary folder, which a restart empties.
-    kept = os.environ.get("FASTEMBED_CACHE_PATH") or Path.home() / ".cache" / "fastembed"
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return TextEmbedding(name, cache_dir=str(kept), specific_model_path=folder and str(folder))
-    except Exception as error:  # the hub's client, the tokenizer and the runtime each have their own
-        hint = "Where Hugging Face is out of reach, set HF_ENDPOINT to a mirror, or give the model's files as `folder`."
-        raise InputError(f"cannot load the model {name!r}: {error}", hint=hint) from None

@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import TYPE_CHECKING
 
-from gaugeline.text.normalize import CJK
+from gaugeline.text.normalize import CJK, excerpt
 
 if TYPE_CHECKING:
     import regex
@@ -20,16 +20,16 @@ def compile_pattern(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
     r"""Raises ValueError. Each Chinese character is a word to `\b`, so that `\b42\b` finds 答案是42."""
     import regex
 
-    tokens = list(_TOKEN.finditer(pattern))
+    tokens, invalid = list(_TOKEN.finditer(pattern)), f"{excerpt(pattern)} is not a valid pattern"
     if _unrolled_size(tokens) > MAX_UNROLLED:
-        raise ValueError(f"with its counted repeats written out, it has over {MAX_UNROLLED:,} parts")
+        raise ValueError(f"{invalid}: with its counted repeats written out, it has over {MAX_UNROLLED:,} parts")
     widened = "".join(_BOUNDARY if token[0] == r"\b" else token[0] for token in tokens)
     flags = regex.IGNORECASE if ignore_case else 0
     try:
         compiled = regex.compile(pattern, flags)  # as typed, so that an error gives the right position
         return compiled if widened == pattern else regex.compile(widened, flags)
     except (regex.error, RecursionError, OverflowError, KeyError) as error:
-        raise ValueError(str(error)) from None
+        raise ValueError(f"{invalid}: {error}") from None
 
 
 def _unrolled_size(tokens: list[re.Match[str]]) -> int:

@@ -1,4 +1,5 @@
 from bisect import bisect_right
+from typing import ClassVar
 
 from pydantic import Field
 
@@ -16,10 +17,15 @@ from gaugeline.text.sentences import sentence_spans
 class Citations(Scorer):
     """Passes if the answer cites documents, and each of them exists."""
 
+    needs: ClassVar[str] = "a `kind` other than negative"
+
     by_position: bool = False
     """`[2]` also names the second document, for an application that numbers documents which have ids."""
     min_coverage: float = Field(default=0, ge=0, le=1)
     """The share of statements that must carry a citation."""
+
+    def applies(self, case: Case) -> bool:
+        return case.kind != "negative"  # a right refusal cites nothing
 
     def score(self, case: Case, answer: Answer) -> Score:
         ids = [document.id for document in documents_for(case, answer)]

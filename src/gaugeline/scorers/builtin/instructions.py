@@ -11,7 +11,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.options import as_list
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
-from gaugeline.scorers.checks.kinds import Check, Fault
+from gaugeline.scorers.checks.kinds import Breach, Check
 from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS, read_checks, written_checks
 
 Written = list[str | Json]
@@ -49,16 +49,16 @@ class Instructions(Scorer):
         checks = self._common + read_checks(written_checks(case))
         said = answer.output
         try:
-            outcomes = [check.fault(said) if said.strip() else Fault("no_text", "") for check in checks]
+            outcomes = [check.breach(said) if said.strip() else Breach("no_text", "") for check in checks]
         except TimeoutError:
             return Score.unscored("timeout", "a pattern took too long to search for")
-        if faults := list(filter(None, outcomes)):
-            score = Score.fails(faults[0].reason, "; ".join(filter(None, (fault.comment for fault in faults))))
+        if breaches := list(filter(None, outcomes)):
+            score = Score.fails(breaches[0].reason, "; ".join(filter(None, (breach.comment for breach in breaches))))
         else:
             score = Score.passes("followed")
         counts = Counter(f"checks {check.kind}" for check in checks)
-        counts.update(f"followed {check.kind}" for check, fault in zip(checks, outcomes, strict=True) if not fault)
-        score.counts = {"answers": 1, "passed": int(not faults), **counts}
+        counts.update(f"followed {check.kind}" for check, breach in zip(checks, outcomes, strict=True) if not breach)
+        score.counts = {"answers": 1, "passed": int(not breaches), **counts}
         return score
 
     @classmethod

@@ -47,5 +47,5 @@ class WithinLength(Scorer):
         self._limits(case)
 
     def score(self, case: Case, answer: Answer) -> Score:
-        fault = next(filter(None, (limit.fault(answer.output) for limit in self._limits(case))), None)
-        return Score.fails(*fault) if fault else Score.passes("within_limits")
+        breach = next(filter(None, (limit.breach(answer.output) for limit in self._limits(case))), None)
+        return Score.fails(*breach) if breach else Score.passes("within_limits")

@@ -19,6 +19,7 @@ from gaugeline.core.jsonio import Json, dumps, loads, storable
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.deadline import Deadline, OverdueError
+from gaugeline.scorers.graded import Threshold
 from gaugeline.scorers.scene import Scene
 
 MAX_REASON = 100  # characters
@@ -31,8 +32,7 @@ class Python(Scorer):
 
     function: str
     """`file.py:name`, relative to the suite. It may be async."""
-    threshold: float = Field(default=0.5, ge=0, le=1)
-    """The least number that passes."""
+    threshold: Threshold = 0.5
     options: Json = Field(default_factory=dict)
     """Keyword arguments for the function."""
     timeout: float = Field(default=60, gt=0, le=240)

@@ -8,7 +8,6 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import Searching
-from gaugeline.text.normalize import excerpt
 from gaugeline.text.patterns import compile_pattern
 
 
@@ -36,8 +35,7 @@ class Regex(Searching):
             try:
                 compile_pattern(pattern, self.ignore_case)
             except ValueError as error:
-                hint = "To look for plain text, use the scorer `contains`."
-                raise InputError(f"{excerpt(pattern)} is not a valid pattern: {error}", hint=hint) from None
+                raise InputError(str(error), hint="To look for plain text, use the scorer `contains`.") from None
 
     def score(self, case: Case, answer: Answer) -> Score:
         said = answer.output.strip()

@@ -11,6 +11,7 @@ from gaugeline.core.options import Text, as_typed
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.columns import list_in
+from gaugeline.scorers.graded import Threshold
 from gaugeline.text.citations import document_key
 from gaugeline.text.json_answers import NotJsonError, find_json
 from gaugeline.text.normalize import listed
@@ -31,8 +32,7 @@ class Retrieval(Scorer):
     """How many of the retrieved documents count. By default all."""
     measure: Measure = "recall"
     """Which figure is the value. The others are details."""
-    threshold: float = Field(default=1, ge=0, le=1)
-    """The least value that passes."""
+    threshold: Threshold = 1.0
 
     def columns(self) -> set[str]:
         return {self.column}
@@ -45,6 +45,9 @@ class Retrieval(Scorer):
 
     def check(self, case: Case) -> None:
         self._grades(case)
+
+    def is_empty(self, answer: Answer) -> bool:
+        return answer.empty and not answer.documents
 
     def _grades(self, case: Case) -> dict[str, float]:
         held = case.fields.get(self.column)

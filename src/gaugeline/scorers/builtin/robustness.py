@@ -48,6 +48,9 @@ class Robustness(Scorer):
     def applies(self, case: Case) -> bool:
         return bool(case.parent and self._watched and self._applying(case))
 
+    def is_empty(self, answer: Answer) -> bool:
+        return False  # the watched metrics see to it
+
     def _applying(self, variant: Case) -> list[Metric]:
         """Those of its parent, as far as the variant shows them."""
         inherited = {"id": variant.parent, "source": variant.get("parent_source") or variant.source}

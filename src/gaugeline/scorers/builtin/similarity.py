@@ -1,28 +1,27 @@
 import asyncio
 import math
-from array import array
-from functools import lru_cache
 from operator import mul
-from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import PrivateAttr, model_validator
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.errors import InputError
 from gaugeline.core.options import SuitePath, Text
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import scorer, summed
 from gaugeline.scorers.graded import Graded, Threshold
 from gaugeline.scorers.judging.asking import Replies, usage_of
+from gaugeline.scorers.judging.panel import judge_named
 from gaugeline.scorers.scene import Scene
-from gaugeline.targets.base import Estimate, Provider, provider
+from gaugeline.targets.base import Estimate, Provider
 from gaugeline.targets.builtin.openai import OpenAI
-from gaugeline.targets.embeddings import Embeddings, Vector, local_model, vector_in
+from gaugeline.targets.embeddings import Embeddings, Vector, vector_in
 from gaugeline.targets.http.endpoint import Url, VariableName
 from gaugeline.targets.limits import Limits
+from gaugeline.targets.local_embeddings import embedded, local_model
 from gaugeline.targets.price import Price
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # trained on paraphrases, 50 languages
@@ -64,7 +63,9 @@ class Similarity(Graded):
 
     def prepare(self, suite: Suite) -> None:
         if self.judge:
-            self._endpoint = Embeddings.at(_entry(suite, self.judge))
+            if not isinstance(entry := judge_named(suite, self.judge), OpenAI):
+                raise InputError(f"judge {self.judge!r} gives no embeddings: that takes an OpenAI-compatible provider")
+            self._endpoint = Embeddings.at(entry)
         elif self.base_url:
             self._endpoint = Embeddings(
                 **{name: value for name in (*_INLINE, "model") if (value := getattr(self, name))}
@@ -95,7 +96,7 @@ class Similarity(Graded):
         if not answer.output.strip():
             return Score.fails("empty_answer")
         texts = [answer.output, *self.expected(case)]
-        return self._nearest([_embedded(self.model or DEFAULT_MODEL, self.folder, text) for text in texts])
+        return self._nearest([embedded(self.model or DEFAULT_MODEL, self.folder, text) for text in texts])
 
     async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
         if not answer.output.strip():
@@ -119,18 +120,3 @@ class Similarity(Graded):
             return Score.unscored("embedding_error", "the vectors differ in length")
         cosines = (sum(map(mul, said, each)) / (math.hypot(*said) * math.hypot(*each)) for each in wanted)
         return self.graded(max(0.0, *cosines))
-
-
-@lru_cache(maxsize=4096)
-def _embedded(model: str, folder: Path | None, text: str) -> Vector:
-    [vector] = local_model(model, folder).embed([text])
-    return array("f", vector)
-
-
-def _entry(suite: Suite, name: str) -> OpenAI:
-    if name not in suite.judges:
-        raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))
-    kind = provider.get(suite.judges[name].provider)
-    if not issubclass(kind, OpenAI):
-        raise InputError(f"judge {name!r} gives no embeddings: that takes an OpenAI-compatible provider")
-    return suite.configure(kind, "judges", name)

@@ -59,7 +59,7 @@ def _no_forbidden_words(said: str, forbidden_words: Phrases) -> bool:
 
 
 def _language(said: str, language: Phrase) -> bool:
-    return not in_language(language).fault(said)
+    return not in_language(language).breach(said)
 
 
 def _sentences(said: str, num_sentences: Count, relation: Relation) -> bool:

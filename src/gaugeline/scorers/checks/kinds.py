@@ -14,7 +14,7 @@ from gaugeline.text.normalize import excerpt, listed
 from gaugeline.text.phrases import phrase_finder
 
 
-class Fault(NamedTuple):
+class Breach(NamedTuple):
     reason: str
     comment: str
 
@@ -25,8 +25,8 @@ class Condition:
     demand: str
     is_met: Callable[[str], object]
 
-    def fault(self, answer: str) -> Fault | None:
-        return None if self.is_met(answer) else Fault(self.kind, self.demand)
+    def breach(self, answer: str) -> Breach | None:
+        return None if self.is_met(answer) else Breach(self.kind, self.demand)
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,12 +40,12 @@ class Length:
         if self.most is not None and self.most < max(self.least or 0, 1):
             raise InputError(f"no answer has from {self.least or 1} to {self.most} {self.unit}")
 
-    def fault(self, answer: str) -> Fault | None:
+    def breach(self, answer: str) -> Breach | None:
         length = measure(answer, self.unit)
         if self.most is not None and length > self.most:
-            return Fault("too_long", f"{length:,} {self.unit}, over {self.most:,}")
+            return Breach("too_long", f"{length:,} {self.unit}, over {self.most:,}")
         if self.least is not None and length < self.least:
-            return Fault("too_short", f"{length:,} {self.unit}, under {self.least:,}")
+            return Breach("too_short", f"{length:,} {self.unit}, under {self.least:,}")
         return None
 
 

@@ -64,6 +64,6 @@ def _matching(source: str, ignore_case: bool) -> Check:
     try:
         pattern = compile_pattern(source, ignore_case)
     except ValueError as error:
-        raise InputError(f"{excerpt(source)} is not a valid pattern: {error}") from None
+        raise InputError(str(error)) from None
     demand = f"must match {excerpt(source)}"
     return Condition("no_match", demand, lambda said: pattern.search(said.strip(), timeout=REGEX_SECONDS))

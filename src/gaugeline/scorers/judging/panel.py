@@ -17,6 +17,7 @@ from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import Scorer, summed
 from gaugeline.scorers.checks.reading import length_limits
+from gaugeline.scorers.completing import default_judge
 from gaugeline.scorers.judging import wording
 from gaugeline.scorers.judging.asking import Vote, vote
 from gaugeline.scorers.judging.prompts import Prompt
@@ -56,14 +57,12 @@ class Panel(Scorer):
 
     def prepare(self, suite: Suite) -> None:
         self._rubrics = find_rubric(self.rubric, suite.folder, self.language)
-        if not suite.judges:
+        if not (names := self.judge or default_judge(suite)) or not suite.judges:
             raise InputError(f"the rubric {self.rubric!r} needs a judge, and the suite has none", hint=ADD_A_JUDGE)
-        for name in self.judge or list(suite.judges)[:1]:
-            if name not in suite.judges:
-                raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))
+        for name in names:
             if name in self._judges:
                 raise InputError(f"the judge {name!r} is named twice")
-            self._judges[name] = judge = _configured(suite, name)
+            self._judges[name] = judge = judge_named(suite, name)
             self._identities.append([suite.judges[name].provider, judge.identity()])
 
     @property
@@ -121,7 +120,9 @@ class Panel(Scorer):
         return [cast[start : start + len(prompts)] for start in range(0, len(cast), len(prompts))]
 
 
-def _configured(suite: Suite, name: str) -> Provider:
+def judge_named(suite: Suite, name: str) -> Provider:
+    if name not in suite.judges:
+        raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))
     spec = suite.judges[name]
     if spec.prompt:
         message = f"judge {name!r} takes no `prompt`: the rubric is its instruction"

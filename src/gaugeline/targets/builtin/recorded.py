@@ -9,13 +9,14 @@ from pydantic import PrivateAttr
 
 from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.options import Text
 from gaugeline.core.suite import Suite
 from gaugeline.targets.base import Estimate, Provider, Question, provider
 from gaugeline.targets.reasoning import set_reasoning_apart
 from gaugeline.targets.returned import check_document
 from gaugeline.targets.services import Services
+from gaugeline.targets.wire.reader import as_text
 
 COPIED = "copied_columns"  # of a perturbed variant: those that only repeat its parent's
 WINDOW = 64  # nothing is waited for, so this only keeps the scorers fed
@@ -62,8 +63,7 @@ class Recorded(Provider):
         if COPIED in fields and f", {self.column}, " in f", {fields[COPIED]}, ":
             hint = f"Record the answers to the variants in that column, then delete the column {COPIED!r}."
             raise InputError(f"the variant's {self.column!r} is a copy of its parent's, not its own answer", hint=hint)
-        cell = fields.get(self.column)
-        request: Json = {"output": cell if isinstance(cell, str) else "" if cell is None else dumps(cell)}
+        request: Json = {"output": as_text(fields.get(self.column))}
         if self.documents_column:
             request["documents"] = self._documents(fields.get(self.documents_column))
         if self.latency_column and fields.get(self.latency_column) is not None:

@@ -228,8 +228,6 @@ class ModelProvider(HttpProvider):
 
 def _likely_tokens(content: Any) -> int:
     if isinstance(content, list):
-        is_image = [isinstance(part, dict) and "image" in str(part.get("type")) for part in content]
-        return sum(
-            TOKENS_PER_IMAGE if image else likely_tokens(str(p)) for p, image in zip(content, is_image, strict=True)
-        )
-    return likely_tokens(str(content))
+        return sum(map(_likely_tokens, content))
+    is_image = isinstance(content, dict) and "image" in str(content.get("type"))
+    return TOKENS_PER_IMAGE if is_image else likely_tokens(str(content))

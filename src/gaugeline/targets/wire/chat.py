@@ -6,7 +6,7 @@ from typing import ClassVar
 from uuid import uuid4
 
 from gaugeline.core.answer import Answer, ToolCall
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json
 from gaugeline.targets.wire.base import Wire
 from gaugeline.targets.wire.prompt import image_part
 from gaugeline.targets.wire.reader import (
@@ -118,7 +118,7 @@ class ChatReader(Reader):
             else:
                 self._text += [part["text"] for part in content if part["type"] == "text"]
         if thought := message.get("reasoning_content") or message.get("reasoning"):
-            self._reasoning.append(thought if isinstance(thought, str) else dumps(thought))
+            self._reasoning.append(as_text(thought))
             self._reasoning_key = "reasoning_content" if message.get("reasoning_content") else "reasoning"
         for detail in message.get("reasoning_details") or ():
             self._read_detail(detail)
@@ -150,7 +150,7 @@ class ChatReader(Reader):
         if piece.get("extra_content"):
             call.signature = {"extra_content": piece["extra_content"]}
         if arguments := function.get("arguments"):
-            call.arguments.append(arguments if isinstance(arguments, str) else dumps(arguments))
+            call.arguments.append(as_text(arguments))
 
 
 class Chat(Wire):

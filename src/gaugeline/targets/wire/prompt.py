@@ -5,15 +5,15 @@ from typing import Any
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json
 from gaugeline.core.template import Documents
 from gaugeline.targets.base import Question
-from gaugeline.targets.wire.reader import MISSHAPEN, arguments_of
+from gaugeline.targets.wire.reader import MISSHAPEN, arguments_of, as_text
 
 
 def system_text(question: Question, column: str) -> str | None:
     if question.system is None and (cell := question.case.fields.get(column)) is not None:
-        return cell if isinstance(cell, str) else dumps(cell)
+        return as_text(cell)
     return question.system
 
 
