@@ -7,9 +7,10 @@ from gaugeline.text.leaks import narrowed
 
 _NUMBER = r"\d{1,5}+"
 _PART = rf"[A-Z]?{_NUMBER}(?:-{_NUMBER}){{0,2}} ?(?:号楼|号院|号(?!线)|弄|栋|幢|座|单元|楼|层|室|房|组)"
-_WAY = "Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Ln|Drive|Dr|Court|Ct|Place|Way|Terrace"
+_WAY = "Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Ln|Terrace|(?:Drive|Dr|Court|Ct|Place|Way)(?! [a-z])"
 _ADDRESS = re.compile(
-    r"(?:(?<![线电思套])路|街|大道|巷|胡同|村|小区|花园|家园|公寓|大厦|苑|(?=\d{1,3}(?:栋|幢|号楼|单元) ?\d)(?<!\d)) ?"
+    r"(?:(?<![线电思套速])路|街|大道|[东西南北中一二三四五六]段|巷|胡同|村|小区|花园|家园|公寓|大厦|苑"
+    r"|(?=\d{1,3}(?:栋|幢|号楼|单元) ?\d)(?<!\d)) ?"
     rf"(?P<zh>{_PART}(?: ?(?:[\u4e00-\u9fff]{{0,8}}{_PART}|\d{{3,4}}+(?![\d.元年件个])|{_NUMBER}-{_NUMBER})){{0,6}})"
     rf"|(?P<en>(?<![\w.,$-]){_NUMBER}[A-Za-z]? (?:(?:[A-Z][A-Za-z]{{0,20}}\.?|\d{{1,3}}(?:st|nd|rd|th)) ){{1,3}}"
     rf"(?:{_WAY})\b(?<!Hard Drive)(?<!Flash Drive)(?:\.?,? (?:(?:Apt|Apartment|Unit|Flat|Suite)\.? ?#?|#){_NUMBER})?)"

@@ -41,7 +41,8 @@ _LINK = (
 )
 _NAMED: dict[Kind, str] = {
     "key": rf"(?:pass(?:word|wd|code)|pwd|(?<![a-z])(?:pin|otp|cv[vc])|(?:verification|security) code"
-    rf"|密码|口令|验证码)(?:[ _]?code)?(?!(?<=[a-z])[a-z]){_LINK}(?![_.-]|\d\d?-)"
+    rf"|密码|口令|验证码)(?:[ _]?code|[^\0-\x7f]{{1,4}},?(?:原来|之前|以前|应该)(?=是))?"
+    rf"(?!(?<=[a-z])[a-z]){_LINK}(?![_.-]|\d\d?-)"
     r"(?P<value>(?=[\w@#$%!*&+.-]{0,64}\d)[\w@#$%!*&+.-]{3,63}[\w@#$%!&+]|(?:(?<=cv[vc] )|(?<=cv[vc]: ))\d{3})"
     r"(?![\w-]| ?[位个次分秒年])",
     "id_card": rf"(?:身份证|证件|护照|通行证|passport|(?<![a-z])ssn|social security|id[ _-]?card|national[ _-]id)"
