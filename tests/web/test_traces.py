@@ -86,7 +86,7 @@ def test_the_list_is_paged_searched_and_filtered(site, tab):
 
 
 def test_the_tabs_lead_to_their_pages(tab):
-    for title in ("Production scores", "Coverage", "Traces"):
+    for title in ("Production scores", "Coverage", "All traces"):
         tab.locator(".tabs").get_by_role("link", name=title).click()
         assert tab.locator(".tabs [aria-current]").inner_text() == title
 

@@ -14,7 +14,8 @@ def reworded(language: str, message: str) -> str:
     """By the first entry that fits the whole message, where `{name}` stands for any text. Others stay in English."""
     for pattern, translation in _entries(language) if len(message) <= LONGEST else ():
         if found := pattern.fullmatch(message):
-            return translation.format_map(found.groupdict())
+            values = found.groupdict().items()
+            return translation.format_map({k: reworded(language, text) if k == "kind" else text for k, text in values})
     return message
 
 
