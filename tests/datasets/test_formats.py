@@ -244,7 +244,7 @@ def test_parquet(project, monkeypatch):
         "share": 0.1,
     }
     monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
-    with pytest.raises(InputError, match=r'pip install "gaugeline\[parquet\]"'):
+    with pytest.raises(InputError, match="pip install pyarrow"):
         cases_and_warnings(project.folder / "t.parquet")
 
 

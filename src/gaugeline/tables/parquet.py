@@ -18,7 +18,7 @@ def _pyarrow() -> Any:
     try:
         import pyarrow.parquet
     except ImportError:
-        hint = 'Install it: pip install "gaugeline[parquet]"'
+        hint = "Install the extra gaugeline[parquet]: pip install pyarrow"
         raise InputError("Parquet files need the package pyarrow", hint=hint) from None
     return pyarrow
 
