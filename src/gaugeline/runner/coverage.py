@@ -52,7 +52,7 @@ class Coverage:
                 )
         self.metrics_of_task[case.task].update(names)
         self._unmeasured += not names
-        if names and "checks" in case.fields:
+        if names and "checks" in case.fields and not case.parent:  # a variant copies its parent's
             self._unchecked += not _checks_are_applied(case, {metrics[name].scorer for name in names})
         return self._shared.setdefault(tuple(names), tuple(names))
 
