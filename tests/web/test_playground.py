@@ -161,7 +161,7 @@ def test_the_editor_keeps_a_faulty_template_and_calls_only_when_asked(shop, serv
 
     shop.server.post("/api/v1/prompts", data={"name": language, "system": "Never agree.\n你在{{ city }}。"})
     page.click("[data-opens=save]")
-    page.click("#close")
+    page.click("#save [data-closes]")
     page.click("[data-opens=save]")
     page.fill("[name=name]", language)
     page.press("[name=name]", "Enter")
