@@ -228,8 +228,9 @@ def test_a_column_is_mapped_away_as_the_message_says(project):
 def test_kinds_and_sources_under_other_headings_are_pointed_out(project):
     table = "问题,类型,来源,label\n怎么退款,正向,线上,positive\n他住哪里,反向,对抗,negative\n"
     command = ["dataset", "lint", project.write("a.csv", table.encode("gbk"))]
-    refused = project.cli(*command)
-    assert refused.code == 2 and "--map kind=类型" in refused.err
+    project.cli("dataset", "import", "a.csv", "--name", "read")
+    project.cli("dataset", "export", "read", "--out", "read.jsonl")
+    assert '"kind":"negative"' in (project.folder / "read.jsonl").read_text("utf-8").replace(" ", "")
     said = project.cli("dataset", "import", "a.csv", "--name", "a", "--map", "kind=").err
     assert "--map source=来源" in said and "label" not in said
     project.cli("dataset", "export", "a", "--out", "b.csv")

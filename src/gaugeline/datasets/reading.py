@@ -74,11 +74,10 @@ def read_table(
             raise InputError("the file has no cases", where=Location(path))
         warnings = notes.warnings()
         for field, column in _unread_fields(spool, columns):
-            message = f"{column!r} seems to hold each case's {field}"
             if field == "kind" and fold(column) in KIND_HEADINGS and column in (table.header or ()):
                 # Unread, a case that must be declined would be scored as one to answer.
-                hint = f"If so, say {how_to_map(field, column)}. If not, say {how_to_map(field)}."
-                raise InputError(message, where=Location(path), hint=hint)
+                return read_table(opener, path, {**mapping, field: column}, outside, answers, image_files=image_files)
+            message = f"{column!r} seems to hold each case's {field}"
             warnings.append(f"{path}: {message}; to read it so, say {how_to_map(field, column)}")
         on_failure.pop_all()
     return ReadFile(spool, columns.names, warnings)
