@@ -79,7 +79,7 @@ def test_a_refused_key_stops_the_run_before_any_case(project):
         ({"base_url": "http://127.0.0.1/v1"}, "needs a `model`"),
         ({"api_key_env": "KEY"}, "needs `base_url`"),
         ({"base_url": "http://127.0.0.1/v1", "model": "e", "api_key_env": "OPENAI_API_KEY"}, "is sent only to"),
-        ({"model": "absent"}, "pip install 'gaugeline[embeddings]'"),
+        ({"model": "absent"}, "pip install fastembed"),
     ],
 )
 def test_unusable_settings_are_refused(project, monkeypatch, metric, message):

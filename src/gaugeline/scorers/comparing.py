@@ -6,7 +6,7 @@ from typing import Literal, Self
 from pydantic import model_validator
 
 from gaugeline.core.case import Case
-from gaugeline.core.jsonio import dumps
+from gaugeline.core.jsonio import as_text
 from gaugeline.core.options import Text, Texts, as_list
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer
@@ -31,7 +31,7 @@ class Comparing(Scorer):
         if self.value is not None:
             return self.value
         held = as_list(case.fields.get(self.column or "reference"))
-        texts = (item if isinstance(item, str) else dumps(item) for item in held if item is not None)
+        texts = map(as_text, held)
         return [text for text in texts if text.strip()]
 
     def applies(self, case: Case) -> bool:

@@ -24,7 +24,7 @@ def local_model(name: str, folder: Path | None) -> Any:
     try:
         from fastembed import TextEmbedding
     except ImportError:
-        hint = "Run `pip install 'gaugeline[embeddings]'`, or name an endpoint with `base_url` or `judge`."
+        hint = "Install the extra gaugeline[embeddings]: `pip install fastembed`. Or give `base_url` or `judge`."
         raise InputError("a local embedding model needs the package fastembed", hint=hint) from None
     names = [each["model"] for each in TextEmbedding.list_supported_models()]
     if name.lower() not in map(str.lower, names):

@@ -4,8 +4,7 @@ from typing import Any
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, dumps
-from gaugeline.targets.wire.reader import as_text
+from gaugeline.core.jsonio import Json, as_text, dumps
 
 _SCRIPT_KEYS = ("result", "results")
 

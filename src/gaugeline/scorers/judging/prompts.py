@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.backflow import COMPLAINT, SAID
 from gaugeline.core.case import Case
-from gaugeline.core.jsonio import digest, dumps
+from gaugeline.core.jsonio import as_text, digest, dumps
 from gaugeline.scorers.base import documents_for
 from gaugeline.scorers.judging.rubric import Rubric
 from gaugeline.scorers.judging.wording import WORDING, Wording
@@ -120,7 +120,7 @@ def _asked(words: Wording, case: Case, answer: Answer | None, with_reference: bo
     if case.kind == "negative":
         yield _Part("note", words.must_decline)
     if case.checks:
-        yield _Part("constraints", "\n".join(each if isinstance(each, str) else dumps(each) for each in case.checks))
+        yield _Part("constraints", "\n".join(map(as_text, case.checks)))
     if case.tools:
         yield _Part("tools", "\n".join(dumps({k: v for k, v in tool.items() if k != "result"}) for tool in case.tools))
     if with_reference:
@@ -155,5 +155,5 @@ def _transcript(case: Case) -> str:
     for message in case.history:
         content = message.get("content") or ""
         calls = f" {dumps(message['tool_calls'])}" if message.get("tool_calls") else ""
-        lines.append(f"[{message.get('role')}] {content if isinstance(content, str) else dumps(content)}{calls}")
+        lines.append(f"[{message.get('role')}] {as_text(content)}{calls}")
     return "\n".join(lines)

@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 from pydantic import Field
 
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.options import Text
 from gaugeline.targets.base import provider
 from gaugeline.targets.http.application import Application
@@ -14,7 +14,7 @@ from gaugeline.targets.http.vendors import COZE, Vendor
 from gaugeline.targets.services import Services
 from gaugeline.targets.wire.coze import CozeReader
 from gaugeline.targets.wire.prompt import text_in
-from gaugeline.targets.wire.reader import Reader, as_text
+from gaugeline.targets.wire.reader import Reader
 
 _PATH = "/v3/chat"
 

@@ -4,7 +4,7 @@ from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.options import Text
 from gaugeline.targets.base import provider
 from gaugeline.targets.http.application import Application
@@ -15,7 +15,7 @@ from gaugeline.targets.services import Services
 from gaugeline.targets.wire.dify import DifyReader, WorkflowReader
 from gaugeline.targets.wire.mapped import PathText
 from gaugeline.targets.wire.paths import Path
-from gaugeline.targets.wire.reader import Reader, as_text
+from gaugeline.targets.wire.reader import Reader
 
 _PATHS = {"chat": "/chat-messages", "workflow": "/workflows/run"}
 

@@ -9,14 +9,13 @@ from pydantic import PrivateAttr
 
 from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, loads
+from gaugeline.core.jsonio import Json, as_text, loads
 from gaugeline.core.options import Text
 from gaugeline.core.suite import Suite
 from gaugeline.targets.base import Estimate, Provider, Question, provider
 from gaugeline.targets.reasoning import set_reasoning_apart
 from gaugeline.targets.returned import check_document
 from gaugeline.targets.services import Services
-from gaugeline.targets.wire.reader import as_text
 
 COPIED = "copied_columns"  # of a perturbed variant: those that only repeat its parent's
 WINDOW = 64  # nothing is waited for, so this only keeps the scorers fed

@@ -10,7 +10,7 @@ from pydantic import model_validator
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.keys import VARIABLE, read_variable
 from gaugeline.targets import pictures
 from gaugeline.targets.base import Question
@@ -26,7 +26,7 @@ from gaugeline.targets.scripted import offered
 from gaugeline.targets.services import Service, Services
 from gaugeline.targets.wire.mapped import MISSED
 from gaugeline.targets.wire.prompt import image_part, images_in, messages_of, recast, system_text, text_in, user_text
-from gaugeline.targets.wire.reader import Reader, as_text
+from gaugeline.targets.wire.reader import Reader
 
 SESSION_ID = "session_id"
 FAILURES_BEFORE_ANY_ANSWER = 10

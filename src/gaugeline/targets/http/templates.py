@@ -10,11 +10,10 @@ from urllib.parse import quote, urlsplit
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, loads
+from gaugeline.core.jsonio import Json, as_text, loads
 from gaugeline.core.keys import VARIABLE
 from gaugeline.core.template import Template
 from gaugeline.targets.http.endpoint import CONTROL, Address
-from gaugeline.targets.wire.reader import as_text
 
 KEY_PREFIX = "_key_"
 CONVERSATION_ID = "conversation_id"

@@ -6,20 +6,10 @@ from typing import ClassVar
 from uuid import uuid4
 
 from gaugeline.core.answer import Answer, ToolCall
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, as_text
 from gaugeline.targets.wire.base import Wire
 from gaugeline.targets.wire.prompt import image_part
-from gaugeline.targets.wire.reader import (
-    DONE,
-    Reader,
-    Reported,
-    arguments_of,
-    as_text,
-    count,
-    joined,
-    parse,
-    refuse_error_body,
-)
+from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, count, joined, parse, refuse_error_body
 
 _FAILED = ("error", "network_error", "insufficient_system_resource", "aborted", "abort")
 _FINISH_REASONS = {"sensitive": "content_filter", "function_call": "tool_calls"}

@@ -5,11 +5,11 @@ from typing import Any
 
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, as_text
 from gaugeline.targets.faults import Fault, Remedy
 from gaugeline.targets.wire.mapped import MISSED
 from gaugeline.targets.wire.paths import Missed, Path, listed
-from gaugeline.targets.wire.reader import Reader, Reported, arguments_of, as_text, count, joined, parse_exactly
+from gaugeline.targets.wire.reader import Reader, Reported, arguments_of, count, joined, parse_exactly
 
 _CURRENCIES = {"RMB": "CNY"}
 

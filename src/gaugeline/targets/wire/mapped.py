@@ -9,12 +9,12 @@ from pydantic import AfterValidator
 
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.options import Options, Text
 from gaugeline.targets.faults import Fault, Remedy
 from gaugeline.targets.http.sse import named
 from gaugeline.targets.wire.paths import Missed, Path, listed
-from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, as_text, count, joined, parse_exactly
+from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, count, joined, parse_exactly
 
 MISSED = "path_missed"
 _TEXT_KEYS = ("text", "content", "page_content")

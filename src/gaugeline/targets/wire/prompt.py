@@ -5,10 +5,10 @@ from typing import Any
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.template import Documents
 from gaugeline.targets.base import Question
-from gaugeline.targets.wire.reader import MISSHAPEN, arguments_of, as_text
+from gaugeline.targets.wire.reader import MISSHAPEN, arguments_of
 
 
 def system_text(question: Question, column: str) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 import orjson
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.jsonio import dumps, loads
+from gaugeline.core.jsonio import as_text, loads
 from gaugeline.text.json_answers import MAX_DEPTH, shallow
 
 
@@ -79,11 +79,6 @@ def arguments_of(written: Any) -> Any:
         with suppress(ValueError):
             return loads(shallow(written.strip() or "{}"))
     return {} if written is None else written
-
-
-def as_text(value: Any) -> str:
-    """Null is empty, and a structure is its JSON."""
-    return value if isinstance(value, str) else "" if value is None else dumps(value)
 
 
 def count(value: Any) -> int | None:

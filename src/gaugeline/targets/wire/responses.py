@@ -3,20 +3,10 @@
 from typing import ClassVar
 
 from gaugeline.core.answer import Answer, ToolCall
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, as_text
 from gaugeline.targets.wire.base import NO_PARAMETERS, Wire
 from gaugeline.targets.wire.prompt import calls_in, recast, text_in
-from gaugeline.targets.wire.reader import (
-    DONE,
-    Reader,
-    Reported,
-    arguments_of,
-    as_text,
-    count,
-    joined,
-    parse,
-    refuse_error_body,
-)
+from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, count, joined, parse, refuse_error_body
 
 _LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
