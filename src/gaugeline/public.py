@@ -28,6 +28,7 @@ from gaugeline.api.jobs import (
     show_job,
     submit,
     wait_for_job,
+    work,
 )
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.moving import move_store
@@ -77,8 +78,9 @@ from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFoun
 from gaugeline.core.job import Order
 from gaugeline.core.production import Sampling
 from gaugeline.core.score import Score
-from gaugeline.core.trace import TraceFilter
+from gaugeline.core.trace import Feedback, TraceFilter
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.store.trail import EventFilter
 from gaugeline.targets.base import Provider, provider
+from gaugeline.web.serving import serve

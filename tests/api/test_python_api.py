@@ -55,7 +55,7 @@ def test_a_baseline_moves_and_wins_over_a_name(project, suite):
     second = gaugeline.run(suite, name="main", against="main")
     assert second.run.comparison.base == gaugeline.show_run("main").id == first.id
     gaugeline.set_baseline("main", "latest")
-    assert [(each.name, each.run) for each in gaugeline.list_baselines()] == [("main", second.id)]
+    assert [(each.name, each.run) for each in gaugeline.list_baselines().baselines] == [("main", second.id)]
     assert second.id in project.cli("baseline", "list").out
     assert [run.id for run in gaugeline.list_runs().runs] == [second.id, first.id]
 

@@ -1,3 +1,4 @@
+import os
 import sqlite3
 from contextlib import closing
 
@@ -134,3 +135,9 @@ def test_the_hint_after_a_remote_verdict_works_and_old_history_goes(project, mon
         jobs = "SELECT DISTINCT substr(workflow_uuid, 1, 12) FROM workflow_status"
         eventually(lambda: database.execute(jobs).fetchall() == [(new,)], 20)
     assert gaugeline.show_job(old).state == "done"
+
+
+def test_times_are_those_of_the_senders_clock(project):
+    nightly = ("schedule", "to-cases", "--name", "n", "--cron", "0 22 * * *", "--dataset", "bad")
+    said, complaint = project.spawn(*nightly, env=os.environ | {"TZ": "Asia/Shanghai"}).communicate()
+    assert said.endswith(" 22:00 +0800\n"), complaint

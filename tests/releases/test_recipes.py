@@ -86,6 +86,7 @@ class Runner:
         for earlier in pipeline["stages"][: pipeline["stages"].index(pipeline[job]["stage"])]:
             self.download(earlier)
         given = {"BASELINE_TOKEN": "x", "GITLAB_USER_LOGIN": "wang", "REASON": REASON, "ROLLBACK": "revert"}
+        given |= {"MY_KEY": "x"} if job == "run" else {}
         code = self.shell("\n".join(pipeline["default"]["before_script"] + pipeline[job]["script"]), **given)
         self.upload("baseline" if job == "gate" else job, pipeline[job]["artifacts"]["paths"])
         return code
@@ -102,7 +103,7 @@ def test_no_baseline_then_review_then_signoff_then_ship(project, service):
         return f'{{"reason": "so", "label": "{"fail" if "GRUMPY" in call.input else "pass"}"}}'
 
     with Service(lambda call: "hello") as target, Service(verdict) as judge:
-        called = {"targets": {"app": target.target()}, "judges": {"main": judge.target()}}
+        called = {"targets": {"app": target.target()}, "judges": {"main": judge.target(api_key_env="MY_KEY")}}
         project.suite("repo/suite.yaml", metrics={"m": {"scorer": "judge", "rubric": "r.yaml"}}, **called)
         assert (job("run"), job("gate")) == (0, 0)
         target.reply = lambda call: "GRUMPY" if call.input == "q0" else "hello"
@@ -117,3 +118,38 @@ def test_no_baseline_then_review_then_signoff_then_ship(project, service):
     signed = project.cli("releases", "show", "main", "--json").json["signoff"]
     assert (signed["by"], signed["reason"]) == ("wang", REASON)
     assert len(project.cli("baseline", "history", "main", "--json").json["history"]) == 2
+
+
+def test_a_judge_that_drifts_or_is_changed_needs_its_key_only_in_the_run_job(project):
+    runner = Runner(project)
+    project.cases([{"id": f"c{n}", "input": f"q{n}"} for n in range(8)], "repo/cases.jsonl")
+    rubric = "metric: m\nscope: s\nlabel_values: [pass, fail]\npass_rule: [a]\nfail_rule: [{}]\n"
+    with Service(lambda call: "hello") as target, Service() as judge:
+        called = {"targets": {"app": target.target()}, "judges": {"main": judge.target(api_key_env="MY_KEY")}}
+        project.suite("repo/suite.yaml", metrics={"m": {"scorer": "judge", "rubric": "r.yaml"}}, **called)
+        for answer, label, rule in (("hello", "pass", "b"), ("hi", "fail", "b"), ("hey", "pass", "c")):
+            project.write("repo/r.yaml", rubric.format(rule))
+            target.reply = lambda call, answer=answer: answer
+            judge.reply = lambda call, label=label: f'{{"reason": "so", "label": "{label}"}}'
+            assert runner.gitlab("run") == 0
+            paid = len(judge.calls), len(judge.probes)
+            assert (runner.gitlab("gate"), (len(judge.calls), len(judge.probes))) == (0, paid)
+
+
+def test_a_run_that_lacks_scores_never_becomes_the_baseline(project):
+    runner, kept = Runner(project), project.folder / "artifacts/baseline/baseline.zip"
+    project.cases([{"input": str(n), "reference": "y"} for n in range(4)], "repo/cases.jsonl")
+    project.suite("repo/suite.yaml", targets={"app": {"provider": "python", "function": "app.py:answer"}})
+
+    def run(unanswered):
+        project.write("repo/app.py", f"def answer(case): return 'y' if int(case['input']) >= {unanswered} else 1 / 0")
+        assert runner.gitlab("run") == 0
+
+    run(unanswered=1)
+    assert runner.gitlab("gate") != 0 and not kept.exists()
+    run(unanswered=0)
+    assert runner.gitlab("gate") == 0
+    whole = kept.read_bytes()
+    run(unanswered=1)
+    assert [runner.gitlab(job) for job in ("signoff", "gate")] == [0, 0]
+    assert kept.read_bytes() == whole

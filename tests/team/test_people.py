@@ -98,7 +98,7 @@ def test_a_token_is_held_to_its_scopes_its_role_and_its_workspace(site, store):
     for workspace in ("default", "搜索"):
         admin(site.project, "member", "set", "ci", "editor", "--workspace", workspace)
     token = admin(site.project, "token", "create", "nightly", "--person", "ci", "--scope", "edit").out.strip()
-    assert may(token) == ["enter", "read", "edit"]
+    assert may(token) == ["enter", "read", "edit", "trace"]
     assert may(token, **{"Gaugeline-Workspace": "%E6%90%9C%E7%B4%A2"}) == []
     assert site.get(f"{API}/runs", headers={"Gaugeline-Workspace": "%E6%90%9C%E7%B4%A2"}).json["total"] == 0
     assert site.get(f"{API}/runs", headers={"Gaugeline-Workspace": "mistyped"}).status == 403
@@ -234,8 +234,8 @@ def test_a_page_does_not_wait_for_a_long_write_and_is_still_recorded(site, store
 @pytest.mark.parametrize(
     ("command", "said"),
     [
-        ("user add a:b", "a person's name"),
-        ("user set nobody --disabled", "there is no account 'nobody'"),
+        ("person add a:b", "a person's name"),
+        ("person set nobody --disabled", "there is no account 'nobody'"),
         ("workspace add default", "already"),
         ("workspace add a:b", "a workspace's name"),
         ("member list --workspace defualt", "Did you mean 'default'?"),

@@ -13,10 +13,9 @@ from gaugeline.analysis.shapes import RuleOutcome, Why
 from gaugeline.analysis.verdicts import judge_all, outcome
 from gaugeline.analysis.wording import say
 from gaugeline.core.rule import Rule
-from gaugeline.core.run import Run, Selection
+from gaugeline.core.run import MAX_BASELINE_GAPS, Run, Selection
 
 RECURRENCE = "recurrence"
-MAX_BASELINE_GAPS = 0.05
 MAX_UNWATCHED_GAPS = 0.01  # of all scores: the default margin of one point
 
 

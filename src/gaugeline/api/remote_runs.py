@@ -3,6 +3,7 @@
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.remote import Remote
 from gaugeline.api.run_results import Runs
+from gaugeline.api.runs import Baselines
 from gaugeline.core.run import Baseline
 
 
@@ -16,11 +17,11 @@ class RemoteRuns:
     def show_run(self, run: str) -> Runs:
         return Runs.model_validate(self._remote.get(f"/runs/{run}"))
 
-    def set_baseline(self, name: str, run: str) -> Baseline:
-        return Baseline.model_validate(self._remote.send("PUT", f"/baselines/{name}", {"run": run}))
+    def set_baseline(self, name: str, run: str, *, force: bool) -> Baseline:
+        return Baseline.model_validate(self._remote.send("PUT", f"/baselines/{name}", {"run": run, "force": force}))
 
-    def list_baselines(self) -> list[Baseline]:
-        return list(map(Baseline.model_validate, self._remote.get("/baselines")["baselines"]))
+    def list_baselines(self) -> Baselines:
+        return Baselines.model_validate(self._remote.get("/baselines"))
 
     def signoff(self, base: str, candidate: str, **words: str) -> Comparison:
         """`words` are `by`, `reason` and `rollback`."""

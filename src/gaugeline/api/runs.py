@@ -4,12 +4,12 @@ from functools import cache
 from pathlib import Path
 from zipfile import is_zipfile
 
-from gaugeline.analysis.shapes import Shape
+from gaugeline.analysis.shapes import RunSummary, Shape
 from gaugeline.api.run_results import Runs
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.paths import expanded
-from gaugeline.core.run import Baseline
+from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline
 from gaugeline.pipelines.recording import close_run, summary_of
 from gaugeline.store.archive.reading import Bearer, read_archive
 from gaugeline.store.archive.writing import write_archive
@@ -27,6 +27,10 @@ class Imported(Runs):
     carried: list[str]
     new: list[str]  # the ids of all the runs that the store lacked
     signoffs_left_out: int = 0  # on a server, only the owner's upload brings sign-offs
+
+
+class Baselines(Shape):
+    baselines: list[Baseline]  # by name
 
 
 class BaselineHistory(Shape):
@@ -48,15 +52,19 @@ def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
         return Runs(runs=[summary_of(place.store, each) for each in find_runs(place.store, run)])
 
 
-def set_baseline(name: str, run: RunRef, *, workspace: Workspace | None = None) -> Baseline:
+def set_baseline(name: str, run: RunRef, *, force: bool = False, workspace: Workspace | None = None) -> Baseline:
+    """Without `force`, refuses a run that later runs could not be fairly gated against."""
     check_name(name)
-    with opened(workspace, Need.EDIT, "baseline.set", name, run) as place:
-        return place.store.baselines.set(name, find_run(place.store, run), place.actor)
+    with opened(workspace, Need.EDIT, "baseline.set", name, run, "forced" if force else None) as place:
+        found = find_run(place.store, run)
+        if not force:
+            _check_fit_as_baseline(summary_of(place.store, found))
+        return place.store.baselines.set(name, found, place.actor)
 
 
-def list_baselines(*, workspace: Workspace | None = None) -> list[Baseline]:
+def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
     with opened(workspace, Need.READ) as place:
-        return sorted(place.store.baselines.current().values(), key=lambda baseline: baseline.name)
+        return Baselines(baselines=sorted(place.store.baselines.current().values(), key=lambda each: each.name))
 
 
 def baseline_history(name: str, *, workspace: Workspace | None = None) -> BaselineHistory:
@@ -100,6 +108,25 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
             new=arrival.new,
             signoffs_left_out=arrival.signoffs_left_out,
         )
+
+
+def _check_fit_as_baseline(run: RunSummary) -> None:
+    scored, due = (sum(getattr(each, count) for each in run.metrics.values()) for count in ("scored", "of"))
+    mend = f"`gaugeline resume {run.id}` asks and scores what it lacks."
+    if run.selection.partial:
+        fault, mend = "asked only some of the suite's cases", "Run it without --limit, --where and --failed-in."
+    elif run.status != "complete":
+        fault = "is not complete"
+    elif run.overall.score is None:
+        fault = "has no overall score"
+    elif run.errors > MAX_BASELINE_GAPS * run.answers or due - scored > MAX_BASELINE_GAPS * due:
+        fault = f"lacks over {MAX_BASELINE_GAPS:.0%} of its scores"
+    else:
+        return
+    raise InputError(
+        f"run {run.name or run.id} is unfit as a baseline: it {fault}",
+        hint=f"{mend} `gaugeline baseline set --force` takes it as it is.",
+    )
 
 
 def _is_archive(path: Path) -> bool:

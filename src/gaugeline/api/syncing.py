@@ -79,8 +79,8 @@ def pull(
             remote.download(f"{PATH}/archive", archive, kind=item.kind, id=item.id)
             arrived.append(unpack(archive, leading=True, workspace=workspace))
         if name := item.baseline:
-            if (name, item.id) not in ((each.name, each.run) for each in list_baselines(workspace=workspace)):
-                set_baseline(name, item.id, workspace=workspace)
+            if (name, item.id) not in ((each.name, each.run) for each in list_baselines(workspace=workspace).baselines):
+                set_baseline(name, item.id, force=True, workspace=workspace)  # the server has decided
             arrived[-1].baseline = name
     return Synced(server=remote.url, items=arrived)
 

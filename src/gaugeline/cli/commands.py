@@ -90,6 +90,16 @@ JOBS = Family(
     "Watch, cancel and retry submitted runs.",
     {"list": "jobs:list_jobs", "show": "jobs:show", "cancel": "jobs:cancel", "retry": "jobs:retry"},
 )
+SCHEDULE = Family(
+    "Run a suite, score traces or make cases at set times.",
+    {
+        "add": "schedules:add",
+        "score": "schedules:score",
+        "to-cases": "schedules:to_cases",
+        "list": "schedules:list_schedules",
+        "remove": "schedules:remove",
+    },
+)
 ADMIN = Family(
     "Manage accounts, workspaces and tokens; search the audit.",
     {
@@ -161,7 +171,7 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
         "pull": "syncing:pull",
         "submit": "jobs:submit",
         "jobs": JOBS,
-        "schedule": "production:schedule",
+        "schedule": SCHEDULE,
         "worker": "jobs:worker",
         "admin": ADMIN,
     },

@@ -2,10 +2,11 @@
 
 import os
 from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast
 
-from cyclopts import App, Parameter
+from cyclopts import Parameter
 
 from gaugeline.cli.output import (
     AsJson,
@@ -21,37 +22,56 @@ from gaugeline.cli.remote import AllowHttp, ServerUrl
 from gaugeline.core.errors import Stopped, counted
 
 if TYPE_CHECKING:
-    from gaugeline.api.jobs import JobDetails, JobInfo, ScheduleInfo
+    from gaugeline.api.jobs import JobDetails, JobInfo
     from gaugeline.api.remote_jobs import RemoteJobs
     from gaugeline.core.job import Order
 
-schedule = App(name="schedule", help="Run a suite, score traces or make cases of them at set times.", sort_key=31)
 
-Targets = Annotated[list[str] | None, Parameter(help="Run only this target. May be repeated.")]
-Tier = Annotated[str | None, Parameter(help="Ask a fair sample: quick, core, full, or one of the suite's `tiers`.")]
-Against = Annotated[str | None, Parameter(help="The baseline run, in the server's store.")]
-Priority = Annotated[Literal["high", "normal", "low"], Parameter(help="Workers take the more urgent work first.")]
 Window = Annotated[str | None, Parameter(help="Work only between these times of day, as in 22:00-06:00.")]
-Zone = Annotated[str, Parameter(help="The time zone of the times given, such as Asia/Shanghai. By default UTC.")]
+Zone = Annotated[str | None, Parameter(help="Of the times given, such as Asia/Shanghai. By default this computer's.")]
 Wait = Annotated[bool, Parameter(help="Wait for its end. The exit code is then that of `run`.")]
 MaxCost = Annotated[float | None, Parameter(help="Stop once the job has spent this much, on all workers together.")]
-StopEarly = Annotated[bool, Parameter(help="With --against: stop once the verdict is settled. One worker then asks.")]
 JobId = Annotated[str, Parameter(help="A job's id or its beginning, or `latest`.")]
+
+
+@Parameter(name="*", group="How to run it")
+@dataclass(frozen=True, kw_only=True)
+class Ordering:
+    """The options of `submit` and `schedule add`.
+
+    Parameters
+    ----------
+    target
+        Run only this target. May be repeated.
+    tier
+        Ask a fair sample: quick, core, full, or one of the suite's `tiers`.
+    against
+        The baseline run, in the server's store.
+    stop_early
+        With --against: stop once the verdict is settled. One worker then asks.
+    priority
+        Workers take the more urgent work first. By default normal, and on a schedule low.
+    """
+
+    target: list[str] | None = None
+    tier: str | None = None
+    against: str | None = None
+    stop_early: bool = False
+    max_cost: MaxCost = None
+    priority: Literal["high", "normal", "low"] | None = None
+    window: Window = None
+    timezone: Zone = None
+
+
+PLAINLY = Ordering()
 
 
 def submit(
     suite: Path,
     /,
     *,
-    target: Targets = None,
-    tier: Tier = None,
     name: str | None = None,
-    against: Against = None,
-    stop_early: StopEarly = False,
-    max_cost: MaxCost = None,
-    priority: Priority = "normal",
-    window: Window = None,
-    timezone: Zone = "UTC",
+    ordering: Ordering = PLAINLY,
     wait: Wait = False,
     server: ServerUrl = None,
     allow_http: AllowHttp = False,
@@ -67,8 +87,7 @@ def submit(
         A name for the run. With several targets, the runs are NAME/TARGET.
     """
     verbs = verbs_at(server, allow_http)
-    order = _order(target, tier, name, against, stop_early, max_cost, priority, window, timezone)
-    return follow(verbs, verbs.submit(suite, order), wait, json)
+    return follow(verbs, verbs.submit(suite, order_of(name=name, **asdict(ordering))), wait, json)
 
 
 def list_jobs(
@@ -88,7 +107,7 @@ def list_jobs(
     rows = (
         (
             job.id,
-            _work(job.suite, job.order),
+            work_of(job.suite, job.order),
             job.order.name or "",
             _state(job),
             "" if job.order.on_traces else f"{job.answered:,}/{job.answers:,}",
@@ -119,72 +138,6 @@ def retry(
     """Queue a job again, to finish its runs and retry their errors."""
     verbs = verbs_at(server, allow_http)
     return follow(verbs, verbs.retry_job(job), wait, json)
-
-
-@schedule.command(sort_key=0)
-def add(
-    suite: Path,
-    /,
-    *,
-    name: str,
-    cron: str,
-    timezone: Zone = "UTC",
-    window: Window = None,
-    target: Targets = None,
-    tier: Tier = None,
-    against: Against = None,
-    stop_early: StopEarly = False,
-    max_cost: MaxCost = None,
-    priority: Priority = "low",
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
-    json: AsJson = False,
-) -> None:
-    """Upload a suite with its cases, to be submitted whenever it is due.
-
-    Parameters
-    ----------
-    suite
-        The suite's YAML file. Its targets and judges are registered ones.
-    name
-        The name of the schedule and of its runs. It replaces any schedule of that name.
-    cron
-        Minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.
-    """
-    order = _order(target, tier, None, against, stop_early, max_cost, priority, window, timezone)
-    show_added(verbs_at(server, allow_http).add_schedule(suite, order, name=name, cron=cron), json)
-
-
-def show_added(added: "ScheduleInfo", as_json: bool) -> None:
-    show_json(added) if as_json else say(f"Schedule {added.name} is next due at {added.next:%Y-%m-%d %H:%M %z}")
-
-
-@schedule.command(name="list", sort_key=3)
-def list_schedules(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
-    """List the schedules, and when each is next due."""
-    found = verbs_at(server, allow_http).list_schedules()
-    if json:
-        show_json(found)
-        return
-    rows = (
-        (
-            each.name,
-            _work(each.suite, each.order),
-            each.cron,
-            each.order.timezone,
-            each.order.window or "",
-            f"{each.next:%Y-%m-%d %H:%M %z}" if each.next else f"stopped: {each.by} lost the right to submit",
-        )
-        for each in found.schedules
-    )
-    show_table(("schedule", "suite", "cron", "time zone", "window", "next"), rows, empty="No schedules yet.")
-
-
-@schedule.command(sort_key=4)
-def remove(name: str, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
-    """Remove a schedule. Its jobs so far go on."""
-    removed = verbs_at(server, allow_http).remove_schedule(name)
-    show_json(removed) if json else say(f"Removed schedule {removed.name}")
 
 
 def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
@@ -221,11 +174,11 @@ def verbs_at(server: str | None, allow_http: bool) -> "RemoteJobs":
     return on_server(server, allow_http) or cast("RemoteJobs", at_hand)
 
 
-def _order(targets: list[str] | None, *others: object) -> "Order":
+def order_of(**options: object) -> "Order":
+    """What was not typed keeps its default."""
     from gaugeline.core.job import Order
 
-    names = ("tier", "name", "against", "stop_early", "max_cost", "priority", "window", "timezone")
-    return Order.model_validate({"target": targets or [], **dict(zip(names, others, strict=True))})
+    return Order.model_validate({name: value for name, value in options.items() if value is not None})
 
 
 def follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) -> int:
@@ -272,12 +225,12 @@ def _show(job: "JobDetails", as_json: bool, server: str = "") -> None:
     if job.flowed:
         say(f"Added {counted(len(job.flowed.added), 'case')} to {job.flowed.dataset or job.suite}")
     answers = "" if job.order.on_traces else f", {job.answered:,} of {job.answers:,} answers"
-    say(f"Job {job.id} of {_work(job.suite, job.order)}: {_state(job)}{answers}")
+    say(f"Job {job.id} of {work_of(job.suite, job.order)}: {_state(job)}{answers}")
     if job.error:
         say(job.error)
 
 
-def _work(suite: str, order: "Order") -> str:
+def work_of(suite: str, order: "Order") -> str:
     return suite + (" (traces score)" if order.score else " (traces to-cases)" if order.to_cases else "")
 
 

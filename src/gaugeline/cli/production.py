@@ -2,21 +2,17 @@
 
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Parameter
 
-from gaugeline.cli.backflow import Taking
-from gaugeline.cli.jobs import MaxCost, Window, Zone, follow, on_server, schedule, show_added, verbs_at
+from gaugeline.cli.jobs import MaxCost, follow, on_server
 from gaugeline.cli.output import AsJson, show_json, show_table
 from gaugeline.cli.remote import AllowHttp, ServerUrl
 from gaugeline.core.errors import Stopped
 
 if TYPE_CHECKING:
     from gaugeline.core.production import Sampling
-
-Name = Annotated[str, Parameter(help="The schedule's name. It replaces any schedule of that name.")]
-Cron = Annotated[str, Parameter(help='Minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.')]
 
 
 @Parameter(name="*", group="Which traces")
@@ -127,50 +123,3 @@ def trend(
     empty = "No scores in that time. `gaugeline traces score SUITE` gives some."
     show_table(("metric", "from", *HEADERS, "signature"), rows, empty=empty)
     show_alerts(found.alerts)
-
-
-@schedule.command(name="score", sort_key=1)
-def schedule_score(
-    suite: Path,
-    /,
-    *,
-    name: Name,
-    cron: Cron,
-    timezone: Zone = "UTC",
-    window: Window = None,
-    draw: Draw = USUAL,
-    max_cost: MaxCost = None,
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
-    json: AsJson = False,
-) -> None:
-    """Have `traces score` done whenever it is due.
-
-    Parameters
-    ----------
-    suite
-        The suite's YAML file. Its judges are registered ones.
-    """
-    from gaugeline.core.job import Order
-
-    order = Order(score=draw.parsed(), max_cost=max_cost, timezone=timezone, window=window, priority="low")
-    show_added(verbs_at(server, allow_http).add_schedule(suite, order, name=name, cron=cron), json)
-
-
-@schedule.command(name="to-cases", sort_key=2)
-def schedule_to_cases(
-    *,
-    name: Name,
-    cron: Cron,
-    timezone: Zone = "UTC",
-    taking: Taking,
-    server: ServerUrl = None,
-    allow_http: AllowHttp = False,
-    json: AsJson = False,
-) -> None:
-    """Have `traces to-cases` done whenever it is due."""
-    from gaugeline.core.backflow import Backflow
-    from gaugeline.core.job import Order
-
-    order = Order(to_cases=Backflow.of(taking.options()), timezone=timezone)
-    show_added(verbs_at(server, allow_http).add_schedule(None, order, name=name, cron=cron), json)

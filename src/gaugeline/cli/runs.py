@@ -138,7 +138,14 @@ def _beside(others: list[str]) -> str:
 
 
 def set_baseline(
-    name: str, run: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
+    name: str,
+    run: str,
+    /,
+    *,
+    force: bool = False,
+    server: NamedServer = None,
+    allow_http: AllowHttp = False,
+    json: AsJson = False,
 ) -> None:
     """Point a baseline at a run.
 
@@ -148,12 +155,10 @@ def set_baseline(
         The baseline's name, such as `prod`.
     run
         An id or its beginning, a name, a baseline, or `latest`.
+    force
+        Take it even if it is partial or unfinished, or lacks scores. Gates against it may then only get `review`.
     """
-    runs = _verbs(server, allow_http)
-    result = runs.set_baseline(name, run)
-    if runs.show_run(result.run).run.status != "complete":
-        mend = f"`gaugeline resume {result.run}` completes it"
-        say(f"warning: this run did not ask every case, so gates against it may only get `review`; {mend}", aside=True)
+    result = _verbs(server, allow_http).set_baseline(name, run, force=force)
     if json:
         show_json(result)
     else:
@@ -162,13 +167,13 @@ def set_baseline(
 
 def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """List the baselines."""
-    baselines = _verbs(server, allow_http).list_baselines()
+    result = _verbs(server, allow_http).list_baselines()
     if json:
-        show_json({"baselines": [each.model_dump(mode="json") for each in baselines]})
+        show_json(result)
         return
     rows = (
         (each.name, each.run, each.run_name or "", f"{each.set_at.astimezone():%Y-%m-%d %H:%M}", each.set_by)
-        for each in baselines
+        for each in result.baselines
     )
     empty = "No baselines yet. Set one with `gaugeline baseline set NAME RUN`."
     show_table(("baseline", "run", "run's name", "set", "by"), rows, empty=empty)

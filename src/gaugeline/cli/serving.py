@@ -1,11 +1,14 @@
 """The command that starts the dashboard."""
 
-import sys
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
+from gaugeline.cli.logs import json_logs, notice
 from gaugeline.cli.output import say
+
+if TYPE_CHECKING:
+    from gaugeline.web.server import Server
 
 
 def serve(
@@ -15,7 +18,9 @@ def serve(
     allow_host: Annotated[tuple[str, ...], Parameter(consume_multiple=False)] = (),
     no_worker: bool = False,
 ) -> None:
-    """Start the dashboard and the HTTP API. Both want a token: GAUGELINE_TOKEN, or else a random one.
+    """Start the dashboard and the HTTP API.
+
+    Both want a token: GAUGELINE_TOKEN, or else a random one.
 
     Parameters
     ----------
@@ -28,13 +33,15 @@ def serve(
     no_worker
         Leave submitted runs to `gaugeline worker` processes.
     """
-    from gaugeline.cli.logs import json_logs, notice
-    from gaugeline.web.server import listening
+    from gaugeline.web import serving
 
-    with json_logs(), listening(host, port, allow_host, logged=not sys.stdout.isatty()) as server:
-        say(f"Gaugeline is at {server.link}")
-        if server.exposed:
-            notice("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
-        how = "The link signs you in, so keep it to yourself."
-        notice(f"{how if server.link_signs_in else 'Sign in with a password or the token.'} Ctrl-C stops the server.")
-        server.run(worker=not no_worker)
+    with json_logs():
+        serving.serve(port=port, host=host, allow_hosts=allow_host, worker=not no_worker, ready=_announce)
+
+
+def _announce(server: "Server") -> None:
+    say(f"Gaugeline is at {server.link}")
+    if server.exposed:
+        notice("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
+    how = "The link signs you in, so keep it to yourself."
+    notice(f"{how if server.link_signs_in else 'Sign in with a password or the token.'} Ctrl-C stops the server.")

@@ -1,6 +1,7 @@
 """Work for the queue: what was submitted, when it may run, and how far it is."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime, time, timedelta
 from math import inf
 from typing import Literal
@@ -38,6 +39,15 @@ class Submitted(BaseModel, defer_build=True):
     files: dict[str, str]  # the blob of each name
 
 
+def _own_zone() -> str:
+    """Whoever types 22:00 means their own clock."""
+    from tzlocal import get_localzone_name
+
+    with suppress(LookupError):  # the system's settings contradict each other
+        return get_localzone_name() or "UTC"
+    return "UTC"
+
+
 class Order(BaseModel, defer_build=True, extra="forbid"):
     """How to run a suite. With `score` or `to_cases`, the job works on traces instead and makes no run."""
 
@@ -51,7 +61,7 @@ class Order(BaseModel, defer_build=True, extra="forbid"):
     to_cases: Backflow | None = None
     priority: Priority = "normal"
     window: str | None = None  # such as 22:00-06:00
-    timezone: str = "UTC"
+    timezone: str = Field(default_factory=_own_zone)
 
     @property
     def on_traces(self) -> bool:

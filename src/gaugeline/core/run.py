@@ -20,6 +20,9 @@ Signatures = dict[str, str]  # by metric
 UtcTime = Annotated[datetime, AfterValidator(lambda time: time if time.tzinfo else time.replace(tzinfo=UTC))]
 
 
+MAX_BASELINE_GAPS = 0.05  # the share of its scores that a baseline may lack
+
+
 class Selection(BaseModel, defer_build=True):
     """Which part of the suite's cases a run asks."""
 

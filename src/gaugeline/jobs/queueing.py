@@ -171,6 +171,8 @@ def _client(store: Store) -> Iterator["DBOSClient"]:
     from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
     logging.getLogger("dbos").setLevel(logging.ERROR)
+    with store.database.reading():  # a new store's folder is made here
+        pass
     try:
         DBOS.migrate(store.database.url)
         client = DBOSClient(

@@ -1,1 +1,1 @@
-"""Pages and HTTP: parse, call a verb, show. Only `serve` imports this package."""
+"""Pages and HTTP: parse, call a verb, show."""

@@ -69,8 +69,8 @@ def show_run(place: Place, run: str) -> Runs:
 
 
 @router.get("/baselines")
-def list_baselines(place: Place) -> dict[Literal["baselines"], list[Baseline]]:
-    return {"baselines": runs.list_baselines(workspace=place)}
+def list_baselines(place: Place) -> runs.Baselines:
+    return runs.list_baselines(workspace=place)
 
 
 @router.get("/baselines/{name:path}")
@@ -79,5 +79,7 @@ def baseline_history(place: Place, name: str) -> runs.BaselineHistory:
 
 
 @router.put("/baselines/{name:path}")
-def set_baseline(place: Place, name: str, run: Annotated[JsonText, Body(embed=True)]) -> Baseline:
-    return runs.set_baseline(name, run, workspace=place)
+def set_baseline(
+    place: Place, name: str, run: Annotated[JsonText, Body()], force: Annotated[bool, Body()] = False
+) -> Baseline:
+    return runs.set_baseline(name, run, force=force, workspace=place)

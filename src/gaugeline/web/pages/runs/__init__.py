@@ -35,7 +35,7 @@ def home(request: Request, place: Place, paging: Paged) -> Response:
         standings=overview.standings(offset=paging.offset, limit=paging.per_page, workspace=place),
         running=overview.running_runs(workspace=place),
         recent=overview.browse_runs(RunFilter(), limit=RECENT_RUNS, workspace=place),
-        baselines=list_baselines(workspace=place),
+        baselines=list_baselines(workspace=place).baselines,
     )
 
 
@@ -49,7 +49,7 @@ def runs(request: Request, place: Place, wanted: Filtered, paging: Paged, export
         paging=paging,
         found=overview.browse_runs(wanted, offset=paging.offset, limit=paging.per_page, workspace=place),
         choices=overview.run_choices(workspace=place),
-        baselines=list_baselines(workspace=place),
+        baselines=list_baselines(workspace=place).baselines,
     )
 
 
@@ -73,7 +73,7 @@ def releases(request: Request, place: Place, paging: Paged, suite: str = "", exp
 
 @router.get("/baselines")
 def baselines(request: Request, place: Place, export: Export = None) -> Response:
-    found = list_baselines(workspace=place)
+    found = list_baselines(workspace=place).baselines
     if export:
         return exports.baselines(request, export, found)
     return render(request, "runs/baselines.html", baselines=found, name="", run="", problems=[])
@@ -85,5 +85,7 @@ def point_baseline(request: Request, place: Place, name: Text = "", run: Text = 
         set_baseline(name.strip(), run.strip(), workspace=place)
     except InputError as error:
         typed = {"name": name, "run": run, "problems": problems_of(error)}
-        return render(request, "runs/baselines.html", status=400, baselines=list_baselines(workspace=place), **typed)
+        return render(
+            request, "runs/baselines.html", status=400, baselines=list_baselines(workspace=place).baselines, **typed
+        )
     return redirect(back or "/baselines")

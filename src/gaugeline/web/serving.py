@@ -1,0 +1,24 @@
+"""The verb `serve`. It loads the server only when it is called."""
+
+import sys
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gaugeline.web.server import Server
+
+
+def serve(
+    *,
+    port: int = 8484,
+    host: str = "127.0.0.1",
+    allow_hosts: Sequence[str] = (),
+    worker: bool = True,
+    ready: Callable[["Server"], None] = lambda server: print(f"Gaugeline is at {server.link}", flush=True),
+) -> None:
+    """Serves the dashboard and the HTTP API until Ctrl-C. `ready` is called once it listens."""
+    from gaugeline.web.server import listening
+
+    with listening(host, port, allow_hosts, logged=not sys.stdout.isatty()) as server:
+        ready(server)
+        server.run(worker=worker)
