@@ -94,8 +94,8 @@ def test_corpus_figures_count_wrong_and_empty_answers(project):
 
 def test_bleu_takes_one_tokenizer_for_all_cases(project):
     chinese, english = ("我们今天下午发货", "我们明天下午发货"), ("we ship today", "we ship it today")
-    for options, tokenize in (({}, "zh"), ({"tokenize": "13a"}, "13a")):
-        run(project, [chinese, english, english], {"bleu": {"scorer": "bleu"} | options})
+    for pairs, tokenize in (([chinese, chinese, english], "zh"), ([chinese, english, english], "13a")):
+        run(project, pairs, plain("bleu"))
         expected = sacrebleu.sentence_bleu(chinese[0], chinese[1:], tokenize=tokenize).score / 100
         assert project.answers()[0]["scores"]["bleu"]["value"] == pytest.approx(expected)
 

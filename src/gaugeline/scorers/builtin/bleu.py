@@ -22,14 +22,15 @@ class Bleu(Graded):
 
     threshold: Threshold = 0.3
     tokenize: Literal["13a", "zh", "intl", "char"] | None = None
-    """By default `zh` if any reference is Chinese, else `13a`, which takes a Chinese clause for one token."""
+    """By default `zh` if at least half of the references are Chinese, else `13a`."""
     ignore_case: bool = False
 
     def options_from(self, cases: Iterable[Case]) -> Json:
         return {} if self.tokenize else {"tokenize": self._tokenizer_for(cases)}
 
     def _tokenizer_for(self, cases: Iterable[Case]) -> str:
-        return "zh" if any(is_chinese(reference) for case in cases for reference in self.expected(case)) else "13a"
+        chinese = [is_chinese(reference) for case in cases for reference in self.expected(case)]
+        return "zh" if chinese and 2 * sum(chinese) >= len(chinese) else "13a"
 
     def score(self, case: Case, answer: Answer) -> Score:
         metric = _metric(self.tokenize or self._tokenizer_for([case]), self.ignore_case)
