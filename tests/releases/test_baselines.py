@@ -43,6 +43,9 @@ def test_a_run_that_stopped_early_is_refused(project):
     run(project, "--name", "old")
     assert run(project, "--against", "old", "--stop-early", gate=[{"max_drop": 10}])["status"] == "stopped_early"
     assert_refused_unless_forced(project, "is not complete")
+    resumed = project.cli("resume", "latest")
+    assert resumed.code == 0 and "gives no verdict" in resumed.err
+    assert project.cli("baseline", "set", "main", "latest").code == 0
 
 
 @pytest.mark.parametrize(("options", "failing"), [(("--tier", "quick"), 0), ((), 20)])

@@ -30,11 +30,11 @@ from gaugeline.pipelines.generating import Generation, Source
 from gaugeline.pipelines.generating_sources import from_traces, low_scoring, originals
 from gaugeline.pipelines.generating_trial import Sieve
 from gaugeline.pipelines.resources import Resources, with_resources
+from gaugeline.pipelines.running import budget_for
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run
 from gaugeline.targets.base import Provider, provider
-from gaugeline.targets.budget import Budget
 
 LENGTH = 8_000
 
@@ -108,10 +108,8 @@ def generate_cases(
         sieve = Sieve(loaded, only_failing) if loaded and only_failing else None
         if sieve and (documents is not None or traces is not None):
             sieve.check_task(task)
-        budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
-        if budget:
-            budget.check(({f"writer {writer!r}": model} if model else {}) | (sieve.called if sieve else {}))
-
+        called = ({f"writer {writer!r}": model} if model else {}) | (sieve.called if sieve else {})
+        budget = budget_for(called, max_cost, max_tokens)
         run = None if failed_in is None else find_run(store, failed_in)
         pool = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
         names = {pool.name} if pool else {each.name for each in run.datasets} if run else set()

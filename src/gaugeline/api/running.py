@@ -139,6 +139,9 @@ def resume(
         with problems.caught():
             budget = budget_for(called, max_cost, max_tokens)
         problems.raise_any()
+        for each in runs:
+            if watcher and each.against and against is None:  # else its exit code would be taken for a pass
+                watcher.noted(f"warning: this gives no verdict. For one: `gaugeline gate {each.against} {each.id}`")
         return _finish(place.store, assignments, watcher, budget)
 
 
