@@ -1,12 +1,13 @@
 # ruff: noqa: F811
 import csv
 import io
+import time
 from contextlib import closing
 
 import pytest
 
 from gaugeline import Workspace
-from gaugeline.store.schema import claims
+from gaugeline.store.schema import claims, paces
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, old_and_new, prefer, serving, shared_project
 from support.service import Service, error
@@ -177,18 +178,23 @@ def test_the_editor_keeps_a_faulty_template_and_calls_only_when_asked(shop, serv
 
 
 def test_tries_keep_to_the_limits_that_workers_share(project):
+    def rows(table):
+        with place.store.database.reading() as connection:
+            return connection.execute(table.select()).all()
+
     project.cases([{"id": "c", "input": "q", "reference": "yes"}])
-    with Service(lambda call: "yes") as service:
-        project.suite(targets={"model": service.target(limits={"rpm": 60, "concurrency": 1})})
+    with Service(lambda call: "yes") as service, closing(Workspace.local()) as place:
+        project.suite(targets={"model": service.target(limits={"rpm": 6000, "concurrency": 1})})
         assert project.cli("run", "suite.yaml").code == 0
         with serving(project, "--no-worker") as server:
-            for _ in range(2):
-                assert server.post("/api/v1/tries", data={"run": "latest", "cases": ["c"]}).status == 200
-            assert server.get("/api/v1/jobs").json["workers"] == 0
-        times = [call.at for call in service.calls[-4:]]  # a probe and a case, twice
-    assert times[-1] - times[0] > 2.5
-    with closing(Workspace.local()) as place, place.store.database.reading() as connection:
-        assert connection.execute(claims.select()).all() == []
+            once = {"run": "latest", "cases": ["c"]}
+            assert server.post("/api/v1/tries", data=once).status == 200
+            [pace] = [row.name for row in rows(paces) if row.name.endswith("rpm")]
+            started = time.monotonic()
+            place.store.workers.spend(pace, 2, 0)  # a worker books the next two seconds
+            assert server.post("/api/v1/tries", data=once).status == 200
+            assert service.calls[-1].at - started > 1.9
+            assert (rows(claims), server.get("/api/v1/jobs").json["workers"]) == ([], 0)
 
 
 def test_the_editor_says_why_no_prompt_changes_anything(project):
