@@ -3,8 +3,8 @@
 python benchmarks/ingest.py [EMPTY_POSTGRESQL_URL]
 
 The bare endpoint is FastAPI on uvicorn, as ours is. It decodes each batch, reads every attribute, and replies. Both
-get the same batches in turn, of the SDKs' default sizes, and the CPU time of each process is read from Linux's /proc.
-That of a PostgreSQL server on this machine is printed apart.
+get the same batches in turn, of the SDKs' default sizes and small ones, and the CPU time of each process is read from
+Linux's /proc. That of a PostgreSQL server on this machine is printed apart.
 """
 
 import gzip
@@ -23,20 +23,33 @@ from urllib.parse import urlsplit
 
 import traffic
 
-MAX_RATIO, SPANS_PER_KIND, KILLS = 3, 30_000, 5
+MAX_RATIO, SPANS_PER_KIND, MOST_BATCHES, KILLS = 3, 30_000, 600, 5
 PROTOBUF, JSON = {"Content-Type": "application/x-protobuf"}, {"Content-Type": "application/json"}
-# The path, the headers, the requests in a batch, and its body.
+GZIP = {"Content-Encoding": "gzip"}
+
+
+def protobuf(some, convention="openinference"):
+    return [traffic.otlp(some, convention).SerializeToString()]
+
+
+def one_by_one(some):
+    """As a SimpleSpanProcessor sends them."""
+    requests = [traffic.otlp(some) for _ in range(traffic.SPANS)]
+    for number, request in enumerate(requests):
+        spans = request.resource_spans[0].scope_spans[0].spans
+        del spans[number + 1 :], spans[:number]
+    return [request.SerializeToString() for request in requests]
+
+
+# The path, the headers, how many of the application's requests are sent at once, and the bodies that hold them.
 KINDS = {
-    "protobuf, OpenInference": ("/v1/traces", PROTOBUF, 102, lambda some: traffic.otlp(some).SerializeToString()),
-    "protobuf, GenAI": ("/v1/traces", PROTOBUF, 102, lambda some: traffic.otlp(some, "genai").SerializeToString()),
-    "protobuf, gzip": (
-        "/v1/traces",
-        PROTOBUF | {"Content-Encoding": "gzip"},
-        102,
-        lambda some: gzip.compress(traffic.otlp(some).SerializeToString(), 1),
-    ),
-    "JSON, OpenInference": ("/v1/traces", JSON, 102, lambda some: traffic.otlp_json(traffic.otlp(some))),
-    "CozeLoop": ("/v1/loop/traces/ingest", JSON, 20, traffic.cozeloop),
+    "protobuf, OpenInference": ("/v1/traces", PROTOBUF, 102, protobuf),
+    "protobuf, GenAI": ("/v1/traces", PROTOBUF, 102, lambda some: protobuf(some, "genai")),
+    "protobuf, gzip": ("/v1/traces", PROTOBUF | GZIP, 102, lambda some: [gzip.compress(*protobuf(some), 1)]),
+    "JSON, OpenInference": ("/v1/traces", JSON, 102, lambda some: [traffic.otlp_json(traffic.otlp(some))]),
+    "CozeLoop": ("/v1/loop/traces/ingest", JSON, 20, lambda some: [traffic.cozeloop(some)]),
+    "protobuf, 10 spans": ("/v1/traces", PROTOBUF, 2, protobuf),
+    "protobuf, 1 span": ("/v1/traces", PROTOBUF, 1, one_by_one),
 }
 
 
@@ -122,21 +135,21 @@ def backends(url):
 def compare():
     met = True
     with started(__file__, "--bare") as bare, ours() as server:
-        for index, (name, (path, headers, size, body_of)) in enumerate(KINDS.items()):
+        for index, (name, (path, headers, size, bodies_of)) in enumerate(KINDS.items()):
             first = index * SPANS_PER_KIND
-            starts = range(first, first + SPANS_PER_KIND // traffic.SPANS, size)
-            bodies = [body_of(range(start, start + size)) for start in starts]
+            starts = range(first, first + SPANS_PER_KIND // traffic.SPANS, size)[:MOST_BATCHES]
+            bodies = [body for start in starts for body in bodies_of(range(start, start + size))]
             connections = [HTTPConnection("127.0.0.1", each.port) for each in (bare, server)]
             for number, body in enumerate(bodies):
                 if number == 3:  # the first warm up
                     watched = [[bare.pid], [server.pid], backends(os.environ["GAUGELINE_DB"])]
                     before = [cpu_seconds(*pids) for pids in watched]
                 assert [post(connection, path, body, headers) for connection in connections] == [200, 200]
-            spans = (len(bodies) - 3) * size * traffic.SPANS
+            spans = len(starts) * size * traffic.SPANS * (1 - 3 / len(bodies))
             least, taken, database = ((cpu_seconds(*p) - b) * 1e6 / spans for p, b in zip(watched, before, strict=True))
             beside = f"; with PostgreSQL's {(taken + database) / least:.2f}x" if database else ""
             ratio = f"{taken / least:.2f}x (target {MAX_RATIO}x)"
-            print(f"{name:24} {taken:4.1f} µs a span, bare {least:4.1f}: {ratio}{beside}")
+            print(f"{name:24} {taken:6.1f} µs a span, bare {least:5.1f}: {ratio}{beside}")
             met &= taken / least <= MAX_RATIO
     return met
 

@@ -8,7 +8,7 @@ from functools import lru_cache
 from importlib import import_module
 from itertools import chain, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, func, insert, inspect, make_url, select, text
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
@@ -32,7 +32,8 @@ class Database:
         url = make_url(url)
         self._is_sqlite = url.get_backend_name() == "sqlite"
         options = {"paramstyle": "qmark"} if self._is_sqlite else _postgres_options(url)
-        self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, **options)
+        # The connection that was used last still has its pages and statements at hand.
+        self._engine = create_engine(url, hide_parameters=True, max_overflow=-1, pool_use_lifo=True, **options)
         self._shown = str(url.database if self._is_sqlite else url.set(query={}))  # a query may hold a password
         self._opened = False
         self._compiled = lru_cache(maxsize=16)(lambda statement: str(statement.compile(self._engine)))
@@ -78,16 +79,21 @@ class Database:
                 self._open()
             with self._engine.connect() as connection:
                 yield connection
+        except sqlite3.Error as error:
+            raise Stopped(f"the store at {self._shown} failed: {error}") from error
         except DBAPIError as error:
             if isinstance(error, DataError) and "NUL (0x00)" in str(error.orig):  # no stored name has one
                 raise InputError("a name or a search holds a NUL character") from None
             raise Stopped(f"the store at {self._shown} failed: {error.orig}") from error
 
     @contextmanager
-    def writing(self, *, alone: bool = False) -> Iterator[Connection]:
-        """One transaction. Those that read before they write ask to be `alone`, and then take turns."""
+    def writing(self, *, alone: bool = False, small: bool = False) -> Iterator[Connection]:
+        """One transaction. Those that read before they write ask to be `alone`, and then take turns.
+
+        One whose statements are all `small` spares SQLite a temporary file for each.
+        """
         with self.reading() as connection:
-            self._begin(connection, alone)
+            self._begin(connection, alone, small)
             yield connection
             connection.commit()
 
@@ -108,8 +114,10 @@ class Database:
         remaining, returned = iter(rows), list[Any]()
         while page := list(islice(remaining, ROWS_PER_STATEMENT)):
             values = ",".join([f"({one_row})"] * len(page))
-            result = connection.exec_driver_sql(f"{head} VALUES {values}{tail}", tuple(chain.from_iterable(page)))
-            if result.returns_rows:
+            sql, given = f"{head} VALUES {values}{tail}", tuple(chain.from_iterable(page))
+            if self._is_sqlite:  # for a few rows, SQLAlchemy would take longer than SQLite does
+                returned += _driver(connection).execute(sql, given).fetchall()
+            elif (result := connection.exec_driver_sql(sql, given)).returns_rows:
                 returned += result.all()
         return returned
 
@@ -124,10 +132,18 @@ class Database:
         if not self._is_sqlite and (key := table.autoincrement_column) is not None:
             connection.execute(select(func.setval(func.pg_get_serial_sequence(table.name, key.name), func.max(key))))
 
-    def _begin(self, connection: Connection, alone: bool) -> None:
+    def _begin(self, connection: Connection, alone: bool, small: bool = False) -> None:
         if self._is_sqlite:
-            # Take the lock first: SQLite does not wait for it once a transaction has read.
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
+            if not connection.in_transaction():
+                connection.begin()
+            driver = _driver(connection)
+            if small:  # it is read as the transaction begins, and a large sort must not find it set
+                driver.execute("PRAGMA temp_store=MEMORY")
+            try:
+                driver.execute("BEGIN IMMEDIATE")  # SQLite does not wait for the lock once a transaction has read
+            finally:
+                if small:
+                    driver.execute("PRAGMA temp_store=DEFAULT")
         elif alone:
             connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtext('gaugeline'))")
 
@@ -159,6 +175,10 @@ class Database:
             raise InputError(f"{self._shown} is no Gaugeline store, and has a table {taken[0]!r}", hint=hint)
         if not self._is_sqlite and (encoding := connection.scalar(text("SHOW server_encoding"))) != "UTF8":
             raise InputError(f"{self._shown} has the encoding {encoding}, not UTF8", hint=hint)
+
+
+def _driver(connection: Connection) -> sqlite3.Connection:
+    return cast("sqlite3.Connection", connection.connection.dbapi_connection)
 
 
 def _postgres_options(url: URL) -> dict[str, Any]:

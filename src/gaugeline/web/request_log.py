@@ -25,15 +25,19 @@ class RequestLog:
         try:
             await self._app(scope, receive, noting)
         finally:
-            place = scope.get("state", {}).get("workspace")
-            fields = {
-                "method": scope["method"],
-                "route": getattr(scope.get("route"), "path", None),
-                "status": status,
-                "ms": round(1000 * (perf_counter() - start), 1),
-                "client": (scope.get("client") or [None])[0],
-                "actor": place and place.actor,
-                "workspace": place and place.store.workspace,
-            }
-            if scope["path"] != HEALTH:
-                _log.info("request", extra={"fields": fields})
+            # A probe or a batch of spans that went well would drown the rest.
+            if not (scope["path"] == HEALTH or (status == 200 and scope["path"].startswith("/v1/"))):
+                _log.info("request", extra={"fields": _fields(scope, status, start)})
+
+
+def _fields(scope: Scope, status: int | None, start: float) -> dict[str, object]:
+    place = scope.get("state", {}).get("workspace")
+    return {
+        "method": scope["method"],
+        "route": getattr(scope.get("route"), "path", None),
+        "status": status,
+        "ms": round(1000 * (perf_counter() - start), 1),
+        "client": (scope.get("client") or [None])[0],
+        "actor": place and place.actor,
+        "workspace": place and place.store.workspace,
+    }
