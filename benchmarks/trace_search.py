@@ -3,8 +3,8 @@
 python benchmarks/trace_search.py [EMPTY_POSTGRESQL_URL ANOTHER]
 
 The stores take some minutes and 2 GB to fill. A time is CPU time, with that of a PostgreSQL server on this machine:
-the least of several tries, taken in turn on both stores, to list a page of 10 with its previews. The small store can
-fill such a page for every common filter. Text has no target.
+the least of several tries, taken in turn on both stores, to list a page of 50 with its previews, as the dashboard does.
+Where the small store has fewer matches than that, the large one is also timed for just as many. Text has no target.
 """
 
 import sys
@@ -12,6 +12,7 @@ import tempfile
 import time
 from contextlib import closing
 from datetime import UTC, datetime
+from functools import partial
 
 import traffic
 from ingest import backends, cpu_seconds
@@ -22,14 +23,19 @@ from gaugeline.core.trace import Feedback, TraceFilter, TraceScore
 from gaugeline.store import Database, Store
 from gaugeline.traces.otlp import from_protobuf
 
-MAX_RATIO, ROUNDS, PAGE = 3, 9, 10
+MAX_RATIO, ROUNDS, PAGE = 3, 9, 50
 SIZES = (10_000 // traffic.SPANS, 1_000_000 // traffic.SPANS)
 
 
 def fill(place, size):
-    """One trace in 50 is rated bad, and as many fail a metric. The oldest alone fails another."""
+    """One trace in 50 is rated bad, and as many fail a metric. The oldest alone fails another.
+
+    One service always uses the same model.
+    """
     for start in range(0, size, 100):
         arrivals = from_protobuf(traffic.otlp(range(start, start + 100)).SerializeToString()).arrivals
+        for each in arrivals.values():
+            each.model = "model-0" if each.service == "shop-2" else each.model
         place.store.traces.add(arrivals)
         for number, name in enumerate(list(arrivals)[::25]):
             add_feedback(name, Feedback(thumb="up" if number % 2 else "down"), workspace=place)
@@ -43,7 +49,7 @@ def searches(place, size):
         return datetime.fromtimestamp(traffic.START / 1e9 + size * share, UTC)
 
     def page(before=None, **wanted):
-        return lambda: list_traces(TraceFilter(**wanted), before=before, limit=PAGE, workspace=place)
+        return lambda limit=PAGE: list_traces(TraceFilter(**wanted), before=before, limit=limit, workspace=place)
 
     deep = page(until=at(0.1))()
     return {
@@ -67,6 +73,10 @@ def searches(place, size):
         "service and rating": page(service="shop-1", rating="bad"),
         "model and failed": page(model="model-1", failed=True),
         "model and unknown service": page(model="model-1", service="none"),
+        "none: service and rating": page(service="shop-1", rating="bad", failed=False),
+        "none: metric and rating": page(failed_metric="any", rating="good"),
+        "none: service and model": page(service="shop-2", model="model-1"),
+        "few: four filters": page(service="shop-1", model="model-1", name="route-3", failed=True),
         "one trace": lambda: show_trace(deep.traces[0].id, workspace=place),
         "choices": lambda: trace_choices(workspace=place),
         "text, common": page(text="退款"),
@@ -90,7 +100,11 @@ def compare(small, large):
         rounds = [[seconds(each[name], pids) for each in ways] for _ in range(1 if name == "text, absent" else ROUNDS)]
         few, many = map(min, zip(*rounds, strict=True))
         target = "" if name.startswith("text") else f" (target {MAX_RATIO}x)"
-        print(f"{name:26} {few * 1000:6.1f} ms, {many * 1000:7.1f} ms: {many / few:5.2f}x{target}", flush=True)
+        line = f"{name:26} {few * 1000:6.1f} ms, {many * 1000:7.1f} ms: {many / few:5.2f}x{target}"
+        if target and 0 < (found := len(getattr(ways[0][name](), "traces", ()))) < PAGE:
+            alike = min(seconds(partial(ways[1][name], found), pids) for _ in range(ROUNDS))
+            line += f"; for {found} traces from each {alike / few:.2f}x"
+        print(line, flush=True)
         met &= not target or many / few <= MAX_RATIO
     return met
 

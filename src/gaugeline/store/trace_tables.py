@@ -21,6 +21,7 @@ from sqlalchemy import (
 from gaugeline.store.schema import metadata
 
 _Key = BigInteger().with_variant(Integer, "sqlite")
+_BESIDES = ("failed_metrics", "service", "model", "name")
 
 
 # Only what a search needs. All else is worked out from the parts when a trace is read.
@@ -46,9 +47,16 @@ traces = Table(
     Index("traces_by_time", "workspace", "started", "key"),
     *(
         Index(f"traces_by_{name}", "workspace", name, "started", "key", info={"with": name})
-        for name in ("name", "service", "model", "session", "failed", "rating")
+        for name in ("name", "service", "model", "session")
     ),
-    Index("traces_that_failed_a_metric", "workspace", "started", "key", info={"with": "failed_metrics"}),
+    # Few traces are in these, so they can hold what a search may ask besides.
+    Index("traces_by_rating", "workspace", "rating", "started", "key", "failed", *_BESIDES, info={"with": "rating"}),
+    Index("traces_by_failed", "workspace", "failed", "started", "key", *_BESIDES, info={"with": "failed"}),
+    Index(
+        "traces_that_failed_a_metric",
+        *("workspace", "started", "key", "failed", "rating", *_BESIDES),
+        info={"with": "failed_metrics"},
+    ),
     sqlite_autoincrement=True,
 )
 
