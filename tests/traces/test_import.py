@@ -1,17 +1,23 @@
 """`traces import`, and the commands that show what it stored."""
 
 import csv
+import gzip
 import io
 import json
+from contextlib import closing
 from datetime import UTC, datetime, timedelta, timezone
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from openpyxl import Workbook
+from sqlalchemy import select
 
+from gaugeline import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import read_time, typed_time
+from gaugeline.store.trace_tables import trace_parts
 from gaugeline.traces.exchange import exchange_of
 from support.server import server  # noqa: F401
 
@@ -277,3 +283,97 @@ def test_any_text_is_a_time_or_a_clear_error(text):
     except InputError as error:
         moment = error.hint
     assert isinstance(moment, str) or moment.tzinfo
+
+
+@pytest.mark.parametrize("name", ["app.jsonl.gz", "app.log.2.gz", "app.log-20270102.GZ", "app.log.1", "客服.csv.gz"])
+def test_logs_that_were_rotated_or_zipped(project, name):
+    text = "问题,回答\n能退吗,能\n".encode("gbk") if ".csv" in name else '{"question": "能退吗"}\n'.encode()
+    Path(name).write_bytes(gzip.compress(text) if name.lower().endswith(".gz") else text)
+    assert imported(project, name)["added"] == 1
+    assert listed(project)[0]["input"] == "能退吗"
+
+
+def test_a_zipped_log_that_is_cut_short_or_too_large_stores_nothing(project, monkeypatch):
+    whole = gzip.compress(b'{"question": "hi"}\n' * 100)
+    monkeypatch.setattr("gaugeline.traces.importing.MAX_FILE_BYTES", 1899)
+    faults = {"a.log.gz": (whole[:20], "cannot unzip"), "b.log.gz": (whole, "larger"), "c.xlsx.gz": (whole, "kind")}
+    for name, (data, cause) in faults.items():
+        Path(name).write_bytes(data)
+        outcome = project.cli("traces", "import", name)
+        assert (outcome.code, cause in outcome.err, listed(project)) == (2, True, [])
+
+
+@pytest.mark.usefixtures("database")
+@pytest.mark.parametrize("own_id", ["", "request-0000001"])
+def test_importing_again_corrects_the_zone_and_the_service(project, own_id):
+    Path("log.csv").write_text(f"id,time,question,answer,latency_ms\n{own_id},2027-01-02 09:00,Open?,Yes,40\n")
+    for zone, hour, service in (("+08:00", 1, "a"), ("UTC", 9, "b"), ("+08:00", 1, "a"), ("+09:00", 0, "a")):
+        imported(project, "log.csv", "--timezone", zone, "--service", service)
+        [trace] = stored(project)
+        assert (len(trace.spans), trace.started_at.hour, trace.duration_ms, trace.service) == (1, hour, 40, service)
+
+
+def test_tool_calls_in_the_responses_style(project):
+    def call(number):
+        return {"type": "function_call", "id": "fc", "call_id": number, "name": "track", "arguments": '{"order": 7}'}
+
+    result = {"type": "function_call_output", "call_id": "c1", "output": "shipped"}
+    sent = [{"role": "user", "content": "Where is 7?"}, call("c1"), result]
+    words = {"type": "message", "role": "assistant", "content": [{"type": "output_text", "text": "Checking."}]}
+    reply = {"object": "response", "output": [{"type": "reasoning"}, words, call("c2"), call("c3")]}
+    Path("log.jsonl").write_text(json.dumps({"request": {"model": "m", "input": sent}, "response": reply}))
+    imported(project, "log.jsonl")
+    [trace] = stored(project)
+    exchange = exchange_of(trace)
+    assert (exchange.question, exchange.answer) == ("Where is 7?", "Checking.")
+    assert [(each.id, each.name, each.arguments) for each in exchange.tool_calls] == [
+        (number, "track", {"order": 7}) for number in ("c2", "c3")
+    ]
+    assert [each["role"] for each in trace.spans[0].messages] == ["user", "assistant", "tool"]
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        {"id": "ORDER-2027-000001", "model": "iPhone 15", "created_at": "last week"},
+        {"role": "admin", "allowed": True},
+        {"error": "余额不足", "advice": "请充值"},
+    ],
+)
+def test_an_answer_in_json_is_not_taken_for_a_models_reply(project, answer):
+    rows = ({"question": question, "answer": json.dumps(answer)} for question in "ab")
+    Path("log.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    assert imported(project, "log.jsonl")["added"] == 2
+    for trace in stored(project):
+        assert (json.loads(trace.spans[0].output), trace.model, trace.failed) == (answer, None, False)
+
+
+def test_a_logged_requests_keys_are_not_stored(project):
+    key, body = "Zq8LmN3vB7xC1kJ5", {"model": "m", "messages": [{"role": "user", "content": "hi"}]}
+    row = {"request": {"headers": {"api-key": key}, "body": body}, "url": f"https://a.test/?key={key}", "cookie": key}
+    Path("log.jsonl").write_text(json.dumps(row))
+    imported(project, "log.jsonl")
+    assert stored(project)[0].input == "hi"
+    with closing(Workspace.local()) as place, place.store.database.reading() as connection:
+        assert key.encode() not in connection.scalar(select(trace_parts.c.data))
+
+
+def test_a_langfuse_csv_with_every_text_written_as_json(project):
+    row = {"id": "t1", "timestamp": "2027-01-02T09:00:00Z", "bookmarked": False, "input": '{"query": "退款\\n吗"}'}
+    with Path("lf.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([[*row, "output"], map(json.dumps, [*row.values(), "可以"])])
+    imported(project, "lf.csv")
+    assert [(each["id"], each["input"], each["output"]) for each in listed(project)] == [("t1", "退款\n吗", "可以")]
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"question": "hi", "latency_s": 99999999999999},
+        {"id": "t", "timestamp": "2027-01-02", "bookmarked": False, "user_feedback": [10**400]},
+    ],
+)
+def test_a_number_beyond_reason_is_refused(project, row):
+    Path("log.jsonl").write_text(json.dumps(row))
+    outcome = project.cli("traces", "import", "log.jsonl")
+    assert (outcome.code, "log.jsonl:1" in outcome.err, "number" in outcome.err) == (2, True, True)

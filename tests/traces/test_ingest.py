@@ -99,6 +99,36 @@ class TestOneServer:
         assert server.get("/api/v1/traces?name=%00&text=%00&failed_metric=%00").json["traces"] == []
         assert server.get("/api/v1/traces/%00").status == 404
 
+    @pytest.mark.parametrize("encoding", ["protobuf", "json", "cozeloop"])
+    def test_recorded_credentials_are_neither_stored_nor_shown(self, server, n, encoding):
+        key, passed = "Zq8LmN3vB7xC1kJ5", "Hd4Tt6Yy8Uu0Ii2O"
+        said = {
+            "http.request.header.authorization": [f"Basic {key}"],
+            "http.request.header.x_api_key": key,
+            "gen_ai.headers": f"{{'X-Api-Key': '{key}', 'X-Team': 'shop'}}",
+            "llm.invocation_parameters": f'{{"max_tokens": 5, "api_key": "{key}"}}',
+            "url.full": f"https://me:{key}@a.test/v1?alt=sse&key={key}",
+        }
+        harmless = {"prompt_key": "refund", "eos_token": "</s>", "url.path": "/password"}
+        given = f'{{"kwargs": {{"question": "the bearer of this letter", "access_token": "{passed}"}}}}'
+        if encoding == "cozeloop":
+            one = {"trace_id": trace_id(n), "span_id": "1", "started_at_micros": 1, "input": given}
+            server.post(LOOP, data={"spans": [one | {"tags_string": said | harmless}]})
+        else:
+            send(server, span(n, 1, said | harmless | {"input.value": given}), encoding=encoding)
+        with closing(Workspace.local()) as place:
+            [stored] = place.store.traces.whole([place.store.traces.named(trace_id(n))])
+        assert key.encode() not in stored.parts[0][1]
+        for path in ("/api/v1/traces/", "/traces/"):
+            assert passed.encode() not in server.get(f"{path}{trace_id(n)}?span={1:016x}").body
+        trace = show_trace(trace_id(n))
+        assert (trace.input, trace.spans[0].attributes.items() >= harmless.items()) == (
+            "the bearer of this letter",
+            True,
+        )
+        assert trace.spans[0].attributes["gen_ai.headers"] == "{'X-Api-Key': '***', 'X-Team': 'shop'}"
+        assert trace.spans[0].attributes["url.full"] == "https://me:***@a.test/v1?alt=sse&key=***"
+
     def test_refusals_speak_the_senders_protocol(self, server):
         def refused(body, headers=PROTOBUF, **options):
             reply = server.request("POST", "/v1/traces", body, headers=headers, **options)

@@ -9,9 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gaugeline
-from gaugeline.api.ingesting import ingest
 from gaugeline.api.registry import register
-from gaugeline.api.traces import add_feedback, add_spans, list_traces, show_trace, trace_choices
+from gaugeline.api.traces import add_feedback, add_spans, ingest, list_traces, show_trace, trace_choices
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.errors import InputError, NotFound
@@ -218,7 +217,8 @@ WORDS = [
     *("kwargs", "args", "history", "values", "key", "value", "LLM", "TOOL", "RETRIEVER", "stringValue", "intValue"),
     *("arrayValue", "kvlistValue", "code", "model", "retriever", "tool", "model_name", "thread_id", "input_tokens"),
 ]
-KEYS = sorted(conventions.INDEXED | {key for attributes, _ in FORMS.values() for key in attributes})
+READ_ON_ARRIVAL = {*conventions.KIND, *conventions.MODEL, *conventions.SESSION, *conventions.REMARKED, "api_key"}
+KEYS = sorted(READ_ON_ARRIVAL | {key for attributes, _ in FORMS.values() for key in attributes})
 KEYS += [
     "output.value",
     "gen_ai.retrieval.documents",

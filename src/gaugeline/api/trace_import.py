@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Literal
 
 from gaugeline.api.traces import add_feedback, find_trace
 from gaugeline.api.workspace import Need, Workspace, opened
@@ -38,9 +39,21 @@ def import_traces(
         return import_file(place.store, path, spelling, sheet)
 
 
-def trace_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | None = None) -> TraceSummary:
+def trace_feedback(
+    trace_id: str,
+    *,
+    thumb: Literal["up", "down"] | None = None,
+    score: float | None = None,
+    comment: str = "",
+    reference: str | None = None,
+    by: str | None = None,
+    workspace: Workspace | None = None,
+) -> TraceSummary:
     """Feedback in one's own name, on a trace that is there."""
-    with opened(workspace, Need.EDIT, "trace.rate", trace_id) as place:
+    with opened(workspace, Need.EDIT, "trace.feedback", trace_id) as place:
+        if thumb not in ("up", "down", None) or not 0 <= (score or 0) <= 1:
+            raise InputError("--thumb is up or down, and --score must be from 0 to 1")
         find_trace(place.store, trace_id)
-        add_feedback(trace_id, feedback.model_copy(update={"by": place.acting_as(feedback.by)}), workspace=place)
+        said = Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=place.acting_as(by))
+        add_feedback(trace_id, said, workspace=place)
         return TraceSummary(**dict(find_trace(place.store, trace_id)))

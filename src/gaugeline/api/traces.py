@@ -1,7 +1,8 @@
 """The verbs that find production traces, add to them, and say how long they stay."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 
 from pydantic import BaseModel
@@ -11,6 +12,8 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.trace import Feedback, Span, Trace, TraceFilter, TraceSummary
 from gaugeline.store import Store
 from gaugeline.traces import adding, reading
+from gaugeline.traces.batches import Batch
+from gaugeline.traces.keys import without_keys
 
 MAX_LIMIT = 1000
 MAX_DAYS = 36_500
@@ -62,7 +65,20 @@ def trace_choices(*, workspace: Workspace | None = None) -> TraceChoices:
 
 def show_trace(trace_id: str, *, workspace: Workspace | None = None) -> Trace:
     with opened(workspace, Need.READ, "trace.read", trace_id) as place:
-        return find_trace(place.store, trace_id)
+        trace = find_trace(place.store, trace_id)
+        for span in trace.spans:  # arrival looks only where keys usually are, and not among a function's arguments
+            span.input, span.attributes = without_keys(span.input), without_keys(span.attributes)
+            span.tool_calls = [replace(call, arguments=without_keys(call.arguments)) for call in span.tool_calls]
+        return trace
+
+
+def ingest(decode: Callable[[], Batch], *, workspace: Workspace | None = None) -> Batch:
+    """What a tracing SDK reports. All that was not rejected is stored when this returns."""
+    with opened(workspace, Need.TRACE) as place:
+        batch = decode()
+        if batch.arrivals:
+            place.store.traces.add(batch.arrivals)
+        return batch
 
 
 def add_spans(spans: Mapping[str, Iterable[Span]], *, workspace: Workspace | None = None) -> None:
@@ -72,7 +88,10 @@ def add_spans(spans: Mapping[str, Iterable[Span]], *, workspace: Workspace | Non
 
 
 def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | None = None) -> TraceId:
-    """The trace may come later. The same feedback is kept once, and the reply tells nothing of the trace."""
+    """From the application. The trace may come later.
+
+    The same feedback is kept once, and the reply tells nothing of the trace.
+    """
     with opened(workspace, Need.TRACE) as place:
         if not (feedback.thumb or feedback.score is not None or feedback.comment.strip() or feedback.reference):
             raise InputError("feedback needs a `thumb`, a `score`, a `comment` or a `reference`")

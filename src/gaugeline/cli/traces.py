@@ -7,7 +7,7 @@ from typing import Literal
 from gaugeline.cli.datasets import Map, Sheet, mapping_of, warn
 from gaugeline.cli.output import AsJson, say, show_json
 from gaugeline.cli.trace_filters import EVERY_TRACE, Filters
-from gaugeline.core.errors import InputError, counted
+from gaugeline.core.errors import counted
 
 
 def list_(*, filters: Filters = EVERY_TRACE, limit: int = 20, before: str | None = None, json: AsJson = False) -> None:
@@ -61,7 +61,7 @@ def import_(
     Parameters
     ----------
     file
-        JSONL, JSON, CSV or Excel.
+        JSONL, JSON, CSV or Excel. Text may be zipped as .gz.
     service
         The application's name, to filter by.
     timezone
@@ -114,13 +114,8 @@ def feedback(
         By default, you.
     """
     from gaugeline.api.trace_import import trace_feedback
-    from gaugeline.core.trace import Feedback
 
-    if score is not None and not 0 <= score <= 1:
-        raise InputError("--score must be from 0 to 1")
-    result = trace_feedback(
-        trace, Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=by or "")
-    )
+    result = trace_feedback(trace, thumb=thumb, score=score, comment=comment, reference=reference, by=by)
     if json:
         show_json(result)
     else:

@@ -211,7 +211,7 @@ def _migrate(connection: Connection, revision: str | None) -> None:
 def _make_home(home: Path) -> None:
     try:
         if not home.is_dir():
-            home.mkdir(parents=True, exist_ok=True)
+            home.mkdir(mode=0o700, parents=True, exist_ok=True)
             (home / ".gitignore").write_bytes(b"*\n")
     except OSError as error:
         raise InputError(f"cannot make the folder {home}: {error.strerror}", hint="Set GAUGELINE_HOME.") from None

@@ -9,7 +9,20 @@ from functools import lru_cache
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Row, case, delete, exists, func, or_, select, tuple_, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    case,
+    delete,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+    tuple_,
+    update,
+)
 
 from gaugeline.core.jsonio import digest_bytes, dumps, storable
 from gaugeline.core.trace import Feedback, TraceFilter, TraceScore, rating_of
@@ -83,7 +96,7 @@ class Traces:
         now, ids = time.time_ns() // 1000, sorted(arrivals)  # one order of locking, so no deadlock
         merge, keep_part = _statements(self._database)
         rows = [_row(self._workspace, name, now, arrivals[name]) for name in ids]
-        with self._database.writing() as connection:
+        with self._database.writing(small=True) as connection:
             keys = {row[0]: row[1] for row in self._database.insert_rows(connection, merge, rows)}
             parts = {(keys[name], digest_bytes(part[1])): part for name in ids for part in arrivals[name].parts}
             self._database.insert_rows(connection, keep_part, ((*key, now, *part) for key, part in parts.items()))
@@ -114,13 +127,20 @@ class Traces:
         with self._database.reading() as connection:
             return connection.execute(self._named(trace_id)).first()
 
-    def known(self, trace_ids: Iterable[str]) -> set[str]:
-        """Those that have spans."""
-        query = select(traces.c.id).where(traces.c.workspace == self._workspace, traces.c.started.is_not(None))
+    def restate(self, arrivals: dict[str, Arrival]) -> None:
+        """Each has noted all the spans of its trace, of which some were replaced."""
+        with self._database.writing() as connection:
+            for name, new in sorted(arrivals.items()):
+                values = {"started": new.started, "lead": new.lead, "service": _name(new.service)}
+                connection.execute(update(traces).filter_by(workspace=self._workspace, id=name).values(values))
+
+    def known(self, trace_ids: Iterable[str]) -> dict[str, Row[Any]]:
+        """Those that have spans, by id."""
+        query = select(traces).where(traces.c.workspace == self._workspace, traces.c.started.is_not(None))
         ids = list(trace_ids)
         pages = (ids[start : start + KEYS_PER_QUERY] for start in range(0, len(ids), KEYS_PER_QUERY))
         with self._database.reading() as connection:
-            return {name for page in pages for name in connection.scalars(query.where(traces.c.id.in_(page)))}
+            return {row.id: row for page in pages for row in connection.execute(query.where(traces.c.id.in_(page)))}
 
     def rows(self, wanted: TraceFilter, before: Position | None, limit: int) -> Sequence[Row[Any]]:
         """Newest first, without regard to `wanted.text`. A row's position is `(row.place, row.key)`."""
@@ -292,4 +312,8 @@ def _statements(database: Database) -> tuple[Any, Any]:
         "failed": func.coalesce(old.failed, new.failed),
     }
     merge = insert.on_conflict_do_update(index_elements=["workspace", "id"], set_=merged).returning(old.id, old.key)
-    return merge, database.insert(trace_parts).on_conflict_do_nothing()
+    part = database.insert(trace_parts)
+    # An import that goes back to its earlier options must replace the spans once more.
+    imported = trace_parts.c.format == literal_column("'spans'")
+    again = {"arrived": part.excluded.arrived}
+    return merge, part.on_conflict_do_update(index_elements=["trace_key", "digest"], set_=again, where=imported)

@@ -34,15 +34,15 @@ def open_table(path: Path, known: Known, problems: Problems, *, sheet: str | Non
         raise InputError("only a workbook has sheets", where=Location(path), hint="Remove `sheet`.")
     with open_bytes(path) as file:
         if suffix in WORKBOOKS:
-            yield _reader("workbook:read_workbook")(file, path, known, problems, sheet)
+            yield reader_named("workbook:read_workbook")(file, path, known, problems, sheet)
         elif suffix == ".parquet":
-            yield _reader("parquet:read_parquet")(file, path)
+            yield reader_named("parquet:read_parquet")(file, path)
         else:
             with as_text(file, path) as text:
-                yield _reader(TEXT_READERS[suffix])(text, path, known, problems)
+                yield reader_named(TEXT_READERS[suffix])(text, path, known, problems)
 
 
-def _reader(name: str) -> Callable[..., Table]:
+def reader_named(name: str) -> Callable[..., Table]:
     module, _, function = name.partition(":")
     reader: Callable[..., Table] = getattr(import_module(f"gaugeline.tables.{module}"), function)
     return reader

@@ -9,6 +9,7 @@ from gaugeline.core.jsonio import dumps, loads
 from gaugeline.core.trace import MAX_ID, Feedback, Span
 from gaugeline.store import Store
 from gaugeline.store.traces import Arrival, micros
+from gaugeline.traces.keys import without_keys
 from gaugeline.traces.shapes import clean
 
 _HEX = re.compile("[0-9A-Fa-f]{32}")
@@ -29,16 +30,20 @@ def add_traces(
     for trace_id, given in spans.items():
         if some := list(given):
             arrival = arrivals.setdefault(trace_id_of(trace_id), Arrival())
-            for span in some:
-                started = micros(span.started_at)
-                arrival.note(span.name, span.service, started, not span.parent, span.error is not None)
-                arrival.session = arrival.session or span.session
-                if span.model and span.kind != "embedding":
-                    arrival.note_model(span.model, started + round(span.duration_ms * 1000))
-            arrival.parts.append(("spans", dumps([clean(_plain(span)) for span in some]).encode()))
+            noted(some, arrival).parts.append(("spans", dumps([clean(_plain(span)) for span in some]).encode()))
     for trace_id, said in (feedback or {}).items():
         arrivals.setdefault(trace_id_of(trace_id), Arrival()).feedback.extend(said)
     store.traces.add(arrivals)
+
+
+def noted(spans: Iterable[Span], arrival: Arrival) -> Arrival:
+    for span in spans:
+        started = micros(span.started_at)
+        arrival.note(span.name, span.service, started, not span.parent, span.error is not None)
+        arrival.session = arrival.session or span.session
+        if span.model and span.kind != "embedding":
+            arrival.note_model(span.model, started + round(span.duration_ms * 1000))
+    return arrival
 
 
 def read_spans(data: bytes) -> list[Span]:
@@ -46,4 +51,8 @@ def read_spans(data: bytes) -> list[Span]:
 
 
 def _plain(span: Span) -> dict[str, Any]:
-    return span.model_dump(exclude_defaults=True) | {"started_at": span.started_at.isoformat()}
+    fields = span.model_dump(exclude_defaults=True) | {"started_at": span.started_at.isoformat()}
+    # Where there are messages, the input is only their wrapping, such as a logged request with its headers.
+    for name in fields.keys() & ({"attributes", "input"} if span.messages else {"attributes"}):
+        fields[name] = without_keys(clean(fields[name]))
+    return fields

@@ -25,7 +25,6 @@ SESSION = ("session.id", "gen_ai.conversation.id")
 EVALUATION = "gen_ai.evaluation.result"
 _REMARKS = {f"{scope}{word}s": word for scope in ("", "trace.", "session.") for word in ("annotation", "evaluation")}
 REMARKED = frozenset(f"{prefix}.0.{word}.name" for prefix, word in _REMARKS.items())
-INDEXED = frozenset({*KIND, *MODEL, *SESSION, *REMARKED})  # all that is read of a span on arrival
 
 _REDACTED = "__REDACTED__"
 _PLEASED = {"up", "thumbs_up", "👍", "like", "good", "positive", "pass", "correct", "helpful", "赞", "满意"}

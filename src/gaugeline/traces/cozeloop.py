@@ -12,6 +12,7 @@ from gaugeline.store.traces import moment_at
 from gaugeline.traces.adding import trace_id_of
 from gaugeline.traces.batches import Batch, encoded, time_in
 from gaugeline.traces.conventions import KINDS, amount, completed, count
+from gaugeline.traces.keys import may_hold_key, without_keys
 from gaugeline.traces.shapes import as_text, clean, keyed
 
 _TAGS = (
@@ -40,6 +41,8 @@ def from_json(request: Any) -> Batch:
             batch.reject(error.message)
             continue
         arrival, tags = batch.arrivals[trace_id], keyed(span.get("tags_string"))
+        for tag in filter(may_hold_key, tags):
+            tags[tag] = without_keys(clean(tags[tag]), tag)
         name, service = _text(span.get("span_name")), _text(span.get("service_name"))
         arrival.note(name, service, started, span.get("parent_id") in _ROOT, bool(span.get("status_code")))
         if not arrival.session and (session := tags.get("thread_id")):

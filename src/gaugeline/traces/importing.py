@@ -1,9 +1,13 @@
 """Stores a file of traces. It is read twice, so that a fault on its last line leaves nothing half done."""
 
+import gzip
+import re
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain
 from pathlib import Path
+from typing import BinaryIO, cast
 
 from pydantic import BaseModel
 
@@ -11,14 +15,15 @@ from gaugeline.core.errors import InputError, Location, Problems, counted, sugge
 from gaugeline.core.jsonio import Json
 from gaugeline.core.trace import Feedback, Span
 from gaugeline.store import Store
+from gaugeline.store.traces import Arrival
 from gaugeline.tables.decoding import as_text, open_bytes
-from gaugeline.tables.json_text import read_json_lines
-from gaugeline.tables.reading import open_table
-from gaugeline.tables.table import Row
+from gaugeline.tables.reading import SUFFIXES, TEXT_READERS, open_table, reader_named
+from gaugeline.tables.table import MAX_FILE_BYTES, Known, Row, Table
 from gaugeline.traces import otlp
-from gaugeline.traces.adding import add_traces, trace_id_of
+from gaugeline.traces.adding import add_traces, noted, trace_id_of
 from gaugeline.traces.langfuse import is_langfuse, read_langfuse
 from gaugeline.traces.logs import Logged, Spelling, read_row
+from gaugeline.traces.reading import spans_in
 from gaugeline.traces.shapes import keyed
 
 ROWS_AT_ONCE = 500
@@ -110,6 +115,11 @@ def _store(store: Store, waiting: list[Logged]) -> int:
             feedback.setdefault(each.trace, []).extend(each.feedback)
     if spans or feedback:
         add_traces(store, spans, feedback)
+    # A --timezone or a --service was corrected, or else the trace has further spans.
+    again = ((row, noted(spans[name], Arrival())) for name, row in known.items() if name in spans)
+    if rows := [row for row, new in again if (new.started, new.service or None) != (row.started, row.service)]:
+        whole = store.traces.whole(rows)
+        store.traces.restate({each.row.id: noted(spans_in(each.parts).values(), Arrival()) for each in whole})
     return len(spans.keys() - known)
 
 
@@ -118,10 +128,31 @@ def _rows(path: Path, spelling: Spelling, sheet: str | None, problems: Problems)
     def expects(column: str) -> bool:
         return column == "resourceSpans" or spelling.expects(column)
 
-    if path.suffix.lower() == ".log":
-        with open_bytes(path) as file, as_text(file, path) as text:
-            yield read_json_lines(text, path, expects, problems).rows
-        return
-    with open_table(path, expects, problems, sheet=sheet) as table:
+    plain = path.suffix.lower() in SUFFIXES or sheet
+    with open_table(path, expects, problems, sheet=sheet) if plain else _open_log(path, expects, problems) as table:
         downloaded = keyed(table.around.get("trace"))  # from its page in Langfuse, with the observations beside it
         yield chain([(1, downloaded)], table.rows) if is_langfuse(downloaded) else table.rows
+
+
+@contextmanager
+def _open_log(path: Path, expects: Known, problems: Problems) -> Iterator[Table]:
+    """Also as it is once rotated: app.log.1, app.jsonl-20270102.gz."""
+    readers = TEXT_READERS | {".log": TEXT_READERS[".jsonl"]}
+    kinds = [each for each in re.findall(r"\.[a-z]+", path.name.lower()) if each != ".gz"]
+    if not kinds or kinds[-1] not in readers:
+        hint = f"Save it as one of: .log, {', '.join(SUFFIXES)}. Text may be zipped as .gz."
+        raise InputError("cannot read this kind of file", where=Location(path), hint=hint)
+    zipped = path.suffix.lower() == ".gz"
+    with open_bytes(path) as file, as_text(_unzipped(file, path) if zipped else file, path) as text:
+        yield reader_named(readers[kinds[-1]])(text, path, expects, problems)
+
+
+def _unzipped(file: BinaryIO, path: Path) -> BinaryIO:
+    plain = gzip.GzipFile(fileobj=file)
+    try:
+        if plain.seek(MAX_FILE_BYTES + 1) > MAX_FILE_BYTES:
+            raise InputError(f"unzipped, the file is larger than {MAX_FILE_BYTES >> 30} GB", where=Location(path))
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot unzip the file: {error}", where=Location(path)) from None
+    plain.seek(0)
+    return cast("BinaryIO", plain)

@@ -1,17 +1,18 @@
 """A row of a Langfuse export: a trace, perhaps with its observations, or one observation."""
 
 import re
+from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
-from gaugeline.core.answer import ToolCall
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, loads, storable
 from gaugeline.core.trace import Feedback, Span, SpanKind
 from gaugeline.datasets.names import fold
+from gaugeline.traces.conventions import completed, count
 from gaugeline.traces.logs import THUMBS, Logged, Spelling, add_texts, is_blank, number
-from gaugeline.traces.shapes import as_text, documents_in, first, keyed, listed, parsed
+from gaugeline.traces.shapes import as_text, first, keyed, listed, parsed
 
 _KINDS: dict[str, SpanKind] = {
     "GENERATION": "model",
@@ -21,7 +22,6 @@ _KINDS: dict[str, SpanKind] = {
     "CHAIN": "chain",
     "EMBEDDING": "embedding",
 }
-_TIMES = ("timestamp", "startTime", "endTime")
 _KEPT = ("userId", "release", "version", "environment", "tags", "metadata", "modelParameters", "promptName")
 _OTHER_LISTS = ("input", "output", "traceTags", "toolCalls", "toolCallNames", "observations", "scores", *_KEPT)
 # Other scores may be a judge's, and of any direction: 0 for `toxicity` is no complaint.
@@ -35,10 +35,7 @@ def is_langfuse(row: Json) -> bool:
 
 def read_langfuse(row: Json, spelling: Spelling) -> Logged:
     spelling = replace(spelling, zone=spelling.zone or UTC)
-    # In CSV, a value that is no text is written as JSON: so a time has quotes of its own.
-    row = {
-        name: value.strip('"') if name in _TIMES and isinstance(value, str) else value for name, value in row.items()
-    }
+    row = {name: _unquoted(value) for name, value in row.items()}
     span = _span(row, spelling)
     below = [_span(each, spelling) for each in listed(parsed(row.get("observations"))) if isinstance(each, dict)]
     trace = as_text(row.get("traceId") or row["id"])
@@ -46,6 +43,14 @@ def read_langfuse(row: Json, spelling: Spelling) -> Logged:
         if each.id != trace and "providedModelName" not in row:  # an export of events has no rows for traces
             each.parent = each.parent or trace
     return Logged(trace, [span, *below], _feedback(row, spelling, span.started_at))
+
+
+def _unquoted(value: Any) -> Any:
+    """Langfuse writes times as JSON in CSV, and in some releases texts too: so they have quotes of their own."""
+    if isinstance(value, str) and value.startswith('"'):
+        with suppress(ValueError):
+            return storable(loads(value))
+    return value
 
 
 def _span(row: Json, spelling: Spelling) -> Span:
@@ -73,16 +78,12 @@ def _span(row: Json, spelling: Spelling) -> Span:
     )
     if span.kind == "model":
         add_texts(span, row.get("input"), row.get("output") or None, [])
-    elif span.kind == "retriever":
-        span.documents = documents_in(span.output)
-    elif span.kind == "tool":
-        span.tool_calls = [ToolCall(span.name, parsed(span.input), result=span.output or span.error)]
-    return span
+    return completed(span)
 
 
 def _tokens(usage: Json, side: str) -> int | None:
     """Cached and reasoning tokens have keys of their own, such as `input_cached_tokens`."""
-    counts = [count for name, count in usage.items() if name.startswith(side) and isinstance(count, int)]
+    counts = [count(each) or 0 for name, each in usage.items() if name.startswith(side) and each is not None]
     return sum(counts) if counts else None
 
 
@@ -112,7 +113,7 @@ def _score(name: str, value: Any, comment: str, spelling: Spelling, at: datetime
         if value == -1 and spelling.scale[0] >= 0:
             said["thumb"] = "down"
         elif isinstance(value, int | float):
-            said["score"] = spelling.score(float(value))
+            said["score"] = spelling.score(+value)  # True is 1
         else:
             said["thumb"] = THUMBS.get(fold(as_text(value)))
     return Feedback(**said, label=f"{name}: {as_text(value)}", comment=comment, by=name, at=at)

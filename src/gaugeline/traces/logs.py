@@ -56,6 +56,7 @@ _NO_OPINION = ("neutral", "未评价", "未反馈", "无反馈", "一般")
 _UNITS = {"latency_ms": "ms", "latency_s": "s", "cost": "元"}
 _NO_ERROR = NOT_SET | {"ok", "success", "成功"}
 _NUMBER = re.compile(r"[+-]?(?=\.?\d)(\d{0,15}|[1-9]\d{0,2}(,\d{3}){1,4})(\.\d+)?([eE][+-]?\d\d?)?")
+MAX_NUMBER = 1e12
 MIN_OWN_ID = 12  # a shorter id may be a row's number, which the next file repeats
 
 
@@ -134,7 +135,8 @@ def read_row(row: Json, spelling: Spelling) -> Logged | None:
     if span.messages or span.tool_calls:
         span.kind = "model"
     own = as_text(values.get("id") or reply.get("id")).strip()
-    span.id = digest([own, moment and started, span.session, span.model, span.messages, span.input, span.output])
+    written = moment and read_time(moment, UTC, spelling.dates)  # so that another --timezone corrects the trace
+    span.id = digest([own, written, span.session, span.model, span.messages, span.input, span.output])
     if own and len(own) < MIN_OWN_ID and fold(columns.get("id", "id")) in ("id", "编号", "流水号"):
         span.attributes["id"], own = own, ""
     return Logged(own or span.id, [span], _feedback(values, spelling, started), not moment)
@@ -152,7 +154,7 @@ def add_texts(span: Span, asked: Any, answered: Any, history: list[Json]) -> Non
     if answered is None and sent and sent[-1]["role"] == "assistant":  # the whole conversation was logged
         received = [sent.pop()]
     else:
-        received = messages_in(reply or answered) or messages_in(reply.get("output"))
+        received = [each for each in messages_in(reply or answered) if each["role"] == "assistant"]
     span.messages = history + (sent or ([{"role": "user", "content": span.input}] if history else []))
     if received:
         span.output, span.tool_calls = received[-1]["content"], calls_in(received)
@@ -164,10 +166,10 @@ def number(value: Any, field: str) -> float | None:
     if value is None or (text := normalize("NFKC", str(value)).strip()).lower() in _NO_NUMBER:
         return None
     bare = text.lstrip("$¥€").removesuffix(_UNITS.get(field, "")).strip()
-    if not _NUMBER.fullmatch(bare):
+    if not _NUMBER.fullmatch(bare) or abs(given := float(bare.replace(",", ""))) >= MAX_NUMBER:
         hint = f"Write it as in 1234.5, or leave the column out with `--map {field}=`."
         raise InputError(f"the {field} {text[:40]!r} is not a plain number", hint=hint)
-    return float(bare.replace(",", ""))
+    return given if given >= 0 or field == "score" else None  # logs write -1 for what they do not know
 
 
 def is_blank(value: Any) -> bool:
@@ -223,5 +225,9 @@ def _at(row: Json, column: str) -> Any:
 
 
 def _body(value: Any) -> Json:
+    """Of a call to a model. Other JSON is the user's or the answer's own, and its `id` or `model` is an order's."""
     fields = keyed(parsed(value))
-    return keyed(parsed(fields.get("body"))) or fields
+    fields = keyed(parsed(fields.get("body"))) or fields
+    asks = "messages" in fields or ("model" in fields and not fields.keys().isdisjoint({"input", "prompt"}))
+    replies = messages_in(fields) or keyed(fields.get("usage")) or fields.get("object") == "response"
+    return fields if asks or replies or fields.keys() - {"type", "request_id"} == {"error"} else {}

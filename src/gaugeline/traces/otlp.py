@@ -4,8 +4,10 @@ import re
 from base64 import b64decode, b64encode
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from io import BytesIO
-from typing import Any
+from operator import attrgetter
+from typing import Any, NamedTuple
 
 from google.protobuf.json_format import MessageToDict
 from google.protobuf.message import DecodeError, Message
@@ -20,7 +22,8 @@ from gaugeline.store.traces import MAX_NAME, Arrival
 from gaugeline.traces.batches import Batch, encoded, time_in
 from gaugeline.traces.conventions import (
     EVALUATION,
-    INDEXED,
+    KIND,
+    KINDS,
     MODEL,
     REMARKED,
     SESSION,
@@ -29,16 +32,27 @@ from gaugeline.traces.conventions import (
     feedback_in,
     kind_of,
 )
-from gaugeline.traces.shapes import MAX_DEPTH, as_text, clean, first, keyed, listed
+from gaugeline.traces.keys import may_hold_key, without_keys
+from gaugeline.traces.shapes import MAX_DEPTH, as_text, clean, keyed, listed
 
 _SENDER = ("service.name", "service.version", "deployment.environment", "deployment.environment.name")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
 _HEX = re.compile("[0-9a-fA-F]*").fullmatch
 _NO_TRACE, _NO_SPAN = bytes(16), bytes(8)
 _ROOT = (b"", _NO_SPAN)
-_MODEL, _MODEL_OR_SESSION = frozenset(MODEL), frozenset(MODEL + SESSION)
+_KEY = attrgetter("key")
 _BAD_ID = "a span needs a trace id of 16 bytes and a span id of 8, in JSON as hexadecimal digits"
 _BAD_TIME = "a span needs the time of its start"
+
+
+class _Places(NamedTuple):
+    """Of the attributes that are read on arrival, among a span's. The one that counts is first."""
+
+    models: list[int]
+    sessions: list[int]
+    kinds: list[int]
+    keys: list[int]  # that may hold a credential
+    remarked: bool
 
 
 def from_protobuf(body: bytes) -> Batch:
@@ -55,16 +69,21 @@ def from_protobuf(body: bytes) -> Batch:
                 if len(trace) != 16 or len(own) != 8 or trace == _NO_TRACE or own == _NO_SPAN or not started:
                     batch.reject(_BAD_ID if started else _BAD_TIME)
                     continue
-                trace_id, said = trace.hex(), {each.key: each for each in span.attributes[:]}
-                if not REMARKED.isdisjoint(said) or (span.events and _evaluated(span)):
+                trace_id, pairs = trace.hex(), span.attributes[:]
+                models, sessions, kinds, keys, remarked = _places(tuple(map(_KEY, pairs)))
+                for place in keys:
+                    if (text := _hidden(pairs[place].key, _value(pairs[place].value))) is not None:
+                        pairs[place].value.string_value = text
+                if remarked or (span.events and _evaluated(span)):
                     links = [link.trace_id.hex() for link in span.links]
                     if _take_feedback(batch, trace_id, _reported(span, {}), links):
                         continue
                 arrival = batch.arrivals[trace_id]
                 arrival.note(span.name, service, started, span.parent_span_id in _ROOT, span.status.code == 2)
-                if not (_MODEL if arrival.session else _MODEL_OR_SESSION).isdisjoint(said):
-                    values = {key: _value(said[key].value) for key in said if key in INDEXED}
-                    _note(arrival, values, span.end_time_unix_nano // 1000)
+                if sessions and not arrival.session:
+                    arrival.session = _text(pairs, sessions)
+                if models:
+                    _note_model(arrival, _text(pairs, models), _text(pairs, kinds), span.end_time_unix_nano // 1000)
                 data = span.SerializeToString()
                 by_trace[trace_id] += len(data).to_bytes(4), data
         for trace_id, pieces in by_trace.items():
@@ -88,16 +107,23 @@ def from_json(request: Any) -> Batch:
                 if not started:
                     batch.reject(_BAD_TIME)
                     continue
-                said = _json_attributes(span.get("attributes"), only=INDEXED)
-                events = listed(span.get("events"))
-                if not REMARKED.isdisjoint(said) or any(keyed(each).get("name") == EVALUATION for each in events):
+                pairs, events = _pairs(span.get("attributes")), listed(span.get("events"))
+                models, sessions, kinds, keys, remarked = _places(tuple([pair["key"] for pair in pairs]))
+                for pair in (pairs[place] for place in keys):
+                    if (text := _hidden(pair["key"], _json_value(pair.get("value"), 0))) is not None:
+                        pair["value"] = {"stringValue": text}
+                if remarked or any(keyed(each).get("name") == EVALUATION for each in events):
                     links = [_id(keyed(link).get("traceId"), 32) for link in listed(span.get("links"))]
                     if _take_feedback(batch, trace_id, _json_reported(span, {}), links):
                         continue
                 arrival, root = batch.arrivals[trace_id], not _id(span.get("parentSpanId"), 16)
                 failed = keyed(span.get("status")).get("code") in _ERROR
                 arrival.note(as_text(clean(span.get("name"))), service, started, root, failed)
-                _note(arrival, said, time_in(span.get("endTimeUnixNano"), 1000))
+                if sessions and not arrival.session:
+                    arrival.session = _json_text(pairs, sessions)
+                if models:
+                    ended = time_in(span.get("endTimeUnixNano"), 1000)
+                    _note_model(arrival, _json_text(pairs, models), _json_text(pairs, kinds), ended)
                 by_trace[trace_id].append(span)
         for trace_id, spans in by_trace.items():
             batch.arrivals[trace_id].parts.append(("otlp-json", line + encoded(spans)))
@@ -178,11 +204,39 @@ def _sender(resource: Json) -> tuple[str, bytes]:
     return kept.get("service.name", ""), encoded(kept) + b"\n"
 
 
-def _note(arrival: Arrival, said: Json, ended: int) -> None:
-    if not arrival.session and (session := first(said, *SESSION)) is not None:
-        arrival.session = as_text(session)
-    if (model := first(said, *MODEL)) is not None and (kind := kind_of(said)) != "embedding":
-        arrival.note_model(as_text(model), ended if kind == "model" else 0)
+def _places(names: tuple[str, ...]) -> _Places:
+    """An application's spans repeat a few lists of names."""
+    return (_remembered_places if len("".join(names)) < 20_000 else _find_places)(names)
+
+
+def _find_places(names: tuple[str, ...]) -> _Places:
+    models, sessions, kinds = ([names.index(each) for each in some if each in names] for some in (MODEL, SESSION, KIND))
+    keys = [place for place, name in enumerate(names) if may_hold_key(name)]
+    return _Places(models, sessions, kinds, keys, not REMARKED.isdisjoint(names))
+
+
+_remembered_places = lru_cache(maxsize=512)(_find_places)
+
+
+def _hidden(name: str, value: Any) -> str | None:
+    """None if it holds no credential."""
+    return None if (kept := without_keys(value, name)) == value else as_text(kept)
+
+
+def _text(pairs: Sequence[KeyValue], places: list[int]) -> str:
+    for place in places:
+        if text := pairs[place].value.string_value or as_text(_value(pairs[place].value)):
+            return text
+    return ""
+
+
+def _json_text(pairs: list[Json], places: list[int]) -> str:
+    return next(filter(None, (as_text(_json_value(pairs[place].get("value"), 0)) for place in places)), "")
+
+
+def _note_model(arrival: Arrival, model: str, stated: str, ended: int) -> None:
+    if model and (kind := KINDS.get(stated.lower() or "model")) != "embedding":
+        arrival.note_model(model, ended if kind == "model" else 0)
 
 
 def _take_feedback(batch: Batch, trace_id: str, span: Reported, links: list[str]) -> bool:
@@ -247,12 +301,12 @@ def _json_reported(span: Json, sender: Json) -> Reported:
     )
 
 
-def _json_attributes(pairs: Any, depth: int = 0, only: frozenset[str] | None = None) -> Json:
-    return {
-        clean(key): _json_value(pair.get("value"), depth)
-        for pair in listed(pairs)
-        if type(pair) is dict and type(key := pair.get("key")) is str and (only is None or key in only)
-    }
+def _pairs(given: Any) -> list[Json]:
+    return [pair for pair in listed(given) if type(pair) is dict and type(pair.get("key")) is str]
+
+
+def _json_attributes(pairs: Any, depth: int = 0) -> Json:
+    return {clean(pair["key"]): _json_value(pair.get("value"), depth) for pair in _pairs(pairs)}
 
 
 def _json_value(wrapped: Any, depth: int) -> Any:

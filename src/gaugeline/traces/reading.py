@@ -82,7 +82,7 @@ def _holds(trace: Trace, words: list[str]) -> bool:
 
 def _trace(stored: Stored, prices: dict[str, Price]) -> Trace:
     row = stored.row
-    by_id = {span.id: span for span in _spans(stored.parts)}
+    by_id = spans_in(stored.parts)
     spans = sorted(by_id.values(), key=lambda span: (span.started_at, -span.duration_ms, span.id))
     cost, currency = _cost(by_id, prices)
     started = moment_at(row.started)
@@ -108,6 +108,11 @@ def _trace(stored: Stored, prices: dict[str, Price]) -> Trace:
     exchange = exchange_of(trace)
     trace.input, trace.output = exchange.question[:PREVIEW], exchange.answer[:PREVIEW]
     return trace
+
+
+def spans_in(parts: list[Part]) -> dict[str, Span]:
+    """By id. Of two with one id, the later counts."""
+    return {span.id: span for span in _spans(parts)}
 
 
 def _spans(parts: list[Part]) -> Iterator[Span]:

@@ -61,11 +61,24 @@ def messages_in(value: Any) -> list[Json]:
     if isinstance(value, dict):
         if choices := listed(value.get("choices")):
             value = [{"role": "assistant"} | keyed(keyed(choices[0]).get("message"))]
+        elif isinstance(value.get("output"), list) and "messages" not in value:  # a reply in the Responses style
+            value = value["output"]
         else:
             value = value.get("messages", [value])
     if (items := listed(value)) and isinstance(items[0], list):  # LangChain sends a batch of one
         items = items[0]
-    return [message for item in items for message in _messages(keyed(item))]
+    messages: list[Json] = []
+    for item in map(keyed, items):
+        if item.get("type") == "function_call":  # the Responses style has calls and results as items of their own
+            if not messages or messages[-1]["role"] != "assistant":
+                messages.append({"role": "assistant", "content": ""})
+            messages[-1].setdefault("tool_calls", []).append(_call(item | {"id": first(item, "call_id", "id")}))
+        elif item.get("type") == "function_call_output":
+            answered = as_text(item.get("call_id"))
+            messages.append({"role": "tool", "content": as_text(item.get("output")), "tool_call_id": answered})
+        else:
+            messages += _messages(item)
+    return messages
 
 
 def calls_in(messages: list[Json]) -> list[ToolCall]:
@@ -101,7 +114,7 @@ def text_of(content: Any) -> str:
 def _messages(item: Json) -> list[Json]:
     """One, or one for each tool's result that it holds."""
     role = as_text(item.get("role") or (item.get("type") if item.get("type") in _SPEAKERS else None)).lower()
-    if not role:
+    if not role or item.keys().isdisjoint(("content", "parts", "tool_calls", "data")):  # such as a person's role
         return []
     item = keyed(item.get("data")) or item
     content = item.get("content") or parsed(item.get("parts"))

@@ -13,7 +13,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
-from gaugeline.api.ingesting import ingest
+from gaugeline.api.traces import ingest
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.batches import Batch, TooLarge, decoded

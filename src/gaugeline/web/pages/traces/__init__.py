@@ -14,7 +14,7 @@ from gaugeline.api.workspace import Need, Workspace
 from gaugeline.core.backflow import UNCHECKED
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import typed_time, zone_named
-from gaugeline.core.trace import Feedback, Rating, TraceFilter
+from gaugeline.core.trace import Rating, TraceFilter
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.shapes import parsed
 from gaugeline.traces.tree import branches
@@ -91,7 +91,7 @@ def rate(
     thumb: Annotated[Literal["up", "down"], Form()],
     comment: Text = "",
 ) -> Response:
-    trace_feedback(trace, Feedback(thumb=thumb, comment=_tidy(comment)), workspace=place)
+    trace_feedback(trace, thumb=thumb, comment=_tidy(comment), workspace=place)
     return redirect(url("/traces", trace) + "#feedback")
 
 
