@@ -24,6 +24,7 @@ def test_the_server_calls_nothing_that_is_no_longer_registered(project, server):
         own = {"app": {"provider": "registered", "name": "shop", "params": {"seed": 1}}}
         metrics = {"right": {"scorer": "judge", "rubric": "correctness"}}
         submit("plain", targets=own)
+        app.reply = lambda call: f"{call.input}!"  # an answer that both runs gave would keep its verdict
         submit("judged", targets=own, metrics=metrics, judges={"main": {"provider": "registered"}})
         register(project, "shop", app.target(limits={"rpm": 3000}))
         assert tried("judged").status == 200
@@ -40,6 +41,6 @@ def test_the_server_calls_nothing_that_is_no_longer_registered(project, server):
         assert app.calls == judge.calls == []
 
         register(project, "main", judge.target(), "judge")
-        assert (gated().status, len(judge.calls)) == (200, 2)
+        assert (gated().status, len(judge.calls)) == (200, 4)  # the baseline's answers, and the candidate's for drift
         gaugeline.unregister("judge", "main")
         assert gated().status == 200  # it needs no call now
