@@ -213,3 +213,8 @@ def test_a_short_token_is_refused_where_others_can_connect(project, monkeypatch)
     outcome = project.cli("serve", "--port", 0, "--allow-host", "evals.example")
     assert outcome.code == 2
     assert "16 characters" in outcome.err
+
+
+@pytest.mark.sqlite_only
+def test_the_store_is_closed_to_the_machines_other_users(site):
+    assert (site.project.folder / ".gaugeline").stat().st_mode & 0o077 == 0
