@@ -312,7 +312,7 @@ def test_uploads_drafts_prompts_and_tries_work_in_either_database(project, datab
         server.post("/api/v1/prompts", data={"name": "p", "user": "{{ input }}"})
         project.suite(dataset="d", prompt="p")
         assert project.cli("run", "suite.yaml", "--json").run["overall"]["score"] == 100
-        assert "Ignores prompts" in server.get("/playground?run=latest").text
+        assert "No target of this suite takes a prompt" in server.get("/playground?run=latest").text
         tried = server.post("/api/v1/tries", data={"run": "latest", "cases": ["a"]}).json
         assert server.get("/api/v1/tries?run=latest").json == {"total": 1, "tries": [tried]}
         assert len(server.get("/api/v1/datasets/d@1/lineage").json["runs"]) == 1
