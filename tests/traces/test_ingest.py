@@ -146,6 +146,8 @@ class TestOneServer:
         for body in (b"[" * 100_000, b'{"resource_spans": []}', b"\xff", b""):
             assert server.request("POST", "/v1/traces", body, headers=JSON).json["code"] == 3
         assert server.post("/v1/traces", data=request(*[0] * 100_001)).status == 413
+        assert refused(b"\n\0" * 100_001)[0] == 413
+        assert server.request("POST", LOOP, b'{"spans":[],"x":[%s0]}' % (b"{}," * 2**22), headers=JSON).status == 413
         for reply in (
             server.post(LOOP, data={"spans": [{}]}),
             server.post(LOOP, data=[]),

@@ -12,6 +12,7 @@ from gaugeline.store.traces import Arrival
 from gaugeline.traces.shapes import clean
 
 MAX_SPANS = 100_000  # in one request
+MAX_VALUES = 8_000_000  # in its JSON: 64 MB of real spans have about half as many
 LATEST = 2**64 // 1000  # microseconds: the most that OTLP can say
 _AS_ZERO = bytes.maketrans(b"-123456789", b"0" * 10)
 
@@ -37,6 +38,9 @@ class Batch:
 
 
 def decoded(body: bytes) -> Any:
+    # A value takes some 70 bytes of memory, however few it took to write.
+    if len(body) > MAX_VALUES and sum(map(body.count, (b"{", b"[", b","))) > MAX_VALUES:
+        raise TooLarge(f"a request is limited to {MAX_VALUES:,} JSON values")
     if b"0" * 20 not in body.translate(_AS_ZERO):  # orjson is twice as quick, but would round so long an integer
         with suppress(ValueError):  # it also refuses a lone surrogate
             return orjson.loads(body)

@@ -6,10 +6,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from gaugeline.core.answer import ToolCall
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.trace import Feedback, Span, SpanKind
 from gaugeline.store.traces import moment_at
-from gaugeline.traces.shapes import as_text, calls_in, documents_in, first, keyed, messages_in, parsed, text_of
+from gaugeline.traces.shapes import calls_in, documents_in, first, keyed, messages_in, parsed, text_of
 
 KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("llm", "model", "chat", "completion", "text_completion", "generate_content"), "model"),

@@ -11,6 +11,7 @@ _NAME = (
 )
 _IS_ONE = re.compile(rf"(?i)(?:{_NAME})\Z")
 _MAY_HOLD_ONE = re.compile(rf"(?i)(?:{_NAME})\Z|header|param|metadata|config|option|url|http\.target|api_base|connect")
+_SIGNS = ("auth", "cookie", "passw", "secret", "credential", "key", "token", "sig", "://", "bearer")
 _IN_TEXT = re.compile(
     rf"""(?ix) ( (?:{_NAME}) \\*+["'] \s*+:\s*+ \[? \\*+["'] ) [^"'\\]++  # in JSON, or as Python prints a dict
     | ( (?:^|[?&]) (?:[\w-]{{0,30}}(?:{_NAME})|key|sig|signature) = ) [^&\s"'\\]++
@@ -37,4 +38,8 @@ def without_keys(value: Any, name: str = "") -> Any:
         return [without_keys(each, name) for each in value]
     if not (value and isinstance(value, str)):
         return value
-    return HIDDEN if _IS_ONE.search(name) else _IN_TEXT.sub(lambda found: found[found.lastindex or 0] + HIDDEN, value)
+    if _IS_ONE.search(name):
+        return HIDDEN
+    if not any(map(value.lower().__contains__, _SIGNS)):  # far quicker than the pattern
+        return value
+    return _IN_TEXT.sub(lambda found: found[found.lastindex or 0] + HIDDEN, value)

@@ -7,12 +7,12 @@ from datetime import UTC, datetime
 from typing import Any
 
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, loads, storable
+from gaugeline.core.jsonio import Json, as_text, loads, storable
 from gaugeline.core.trace import Feedback, Span, SpanKind
 from gaugeline.datasets.names import fold
 from gaugeline.traces.conventions import completed, count
 from gaugeline.traces.logs import THUMBS, Logged, Spelling, add_texts, is_blank, number
-from gaugeline.traces.shapes import as_text, first, keyed, listed, parsed
+from gaugeline.traces.shapes import first, keyed, listed, parsed
 
 _KINDS: dict[str, SpanKind] = {
     "GENERATION": "model",

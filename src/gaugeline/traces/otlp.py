@@ -17,9 +17,9 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, loads
+from gaugeline.core.jsonio import Json, as_text, loads
 from gaugeline.store.traces import MAX_NAME, Arrival
-from gaugeline.traces.batches import Batch, encoded, time_in
+from gaugeline.traces.batches import MAX_SPANS, Batch, TooLarge, encoded, time_in
 from gaugeline.traces.conventions import (
     EVALUATION,
     KIND,
@@ -33,7 +33,7 @@ from gaugeline.traces.conventions import (
     kind_of,
 )
 from gaugeline.traces.keys import may_hold_key, without_keys
-from gaugeline.traces.shapes import MAX_DEPTH, as_text, clean, keyed, listed
+from gaugeline.traces.shapes import MAX_DEPTH, clean, keyed, listed
 
 _SENDER = ("service.name", "service.version", "deployment.environment", "deployment.environment.name")
 _ERROR = (2, "2", "STATUS_CODE_ERROR")
@@ -59,6 +59,8 @@ def from_protobuf(body: bytes) -> Batch:
     """Each field that is read costs time, and a list is quicker to walk than protobuf's own container."""
     batch, request = Batch(), ExportTraceServiceRequest()
     _parse(request, body)
+    if len(request.resource_spans) > MAX_SPANS:
+        raise TooLarge(f"a request is limited to {MAX_SPANS:,} senders")
     for resource in request.resource_spans:
         service, line = _sender(_attributes(resource.resource.attributes))
         by_trace = defaultdict[str, list[bytes]]([line].copy)

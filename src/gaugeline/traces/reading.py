@@ -8,7 +8,7 @@ from datetime import timedelta
 from typing import Any
 
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import dumps, storable
+from gaugeline.core.jsonio import as_text, dumps, storable
 from gaugeline.core.trace import Span, Trace, TraceFilter
 from gaugeline.store import Store
 from gaugeline.store.traces import Part, Position, Stored, moment_at
@@ -17,7 +17,7 @@ from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.adding import read_spans, trace_id_of
 from gaugeline.traces.conventions import span_of
 from gaugeline.traces.exchange import exchange_of
-from gaugeline.traces.shapes import as_text, parsed
+from gaugeline.traces.shapes import parsed
 
 PREVIEW = 200  # characters
 ROWS_AT_ONCE = 200

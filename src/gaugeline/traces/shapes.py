@@ -5,7 +5,7 @@ from typing import Any
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.jsonio import Json, dumps, loads, storable
+from gaugeline.core.jsonio import Json, as_text, loads, storable
 
 MAX_DEPTH = 32
 _ROLES = {"human": "user", "ai": "assistant", "model": "assistant", "bot": "assistant", "developer": "system"}
@@ -34,10 +34,6 @@ def parsed(value: Any) -> Any:
         except (ValueError, RecursionError):  # such as JSON that its sender cut short
             pass
     return value
-
-
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else "" if value is None else dumps(value)
 
 
 def listed(value: Any) -> list[Any]:

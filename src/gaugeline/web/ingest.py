@@ -122,7 +122,7 @@ def _admitted() -> Iterator[Callable[[int], None]]:
         yield hold
     except TooLarge as error:
         raise HTTPException(413, error.message) from None
-    except (Stopped, TimeoutError, ClientDisconnect):  # the store's message names it, which a sender need not know
+    except (Stopped, TimeoutError, ClientDisconnect, MemoryError):  # a sender need not learn the store's name
         raise HTTPException(503, "It could not be stored just now. Send it again.") from None
     finally:
         del _held[hold]
