@@ -5,6 +5,7 @@ import re
 
 import pytest
 
+from support.server import server  # noqa: F401
 from support.service import Raw, Service
 
 RUBRIC = """
@@ -222,14 +223,16 @@ def test_a_baseline_that_stopped_early_is_warned_of(project):
     assert "gaugeline resume" in project.cli("baseline", "set", "prod", "latest").err
 
 
-def test_a_ranking_says_which_runs_met_the_judge_at_another_time(project, judge):
+def test_a_ranking_says_which_runs_met_the_judge_at_another_time(project, judge, server):  # noqa: F811
     prepare(project, judge, 40, fixed={"provider": "recorded", "column": "fixed"})
     judge.mind.bar += 10
     project.cli("run", "suite.yaml", "--target", "new", "--target", "fixed", "--name", "later")
-    assert "different times" not in project.cli("compare", "later").err
+    assert "another time" not in project.cli("compare", "later").out
     runs = ("base", "later/new", "later/fixed")
-    assert "warning: base and later/fixed were judged at different times" in project.cli("compare", *runs).err
+    assert "base was judged at another time" in project.cli("compare", *runs).out
+    page = server.get("/compare?run=base&run=later/new&run=later/fixed").text
+    assert page.count("It was judged at another time") == 1
     project.cli("gate", "base", "later/fixed")
     checked = project.cli("compare", *runs, "--json")
-    assert "different times" not in checked.err
+    assert not any(run["judged_apart_from"] for run in checked.json["runs"])
     assert [run["overall"]["score"] for run in checked.json["runs"]] == [25, 25, 25]

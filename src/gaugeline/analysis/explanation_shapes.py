@@ -112,6 +112,7 @@ class RankedRun(Shape):
     frontier: bool = False  # no other run is as good on score, cost and P95, and better on one
     beaten_by: list[str] = Field(default_factory=list)  # run ids
     errors: int = 0  # of the whole run
+    judged_apart_from: str | None = None  # the last run, if the judge may have changed between the two
 
 
 class RankedPair(Shape):

@@ -9,7 +9,7 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.connectors.base import connector
 from gaugeline.connectors.link import Link
 from gaugeline.core.errors import InputError
-from gaugeline.pipelines.recording import close_run
+from gaugeline.pipelines.recording import keep_figures
 from gaugeline.store.bi_rows import VIEWS, ViewRows
 from gaugeline.store.finding import RunRef, find_runs
 
@@ -58,8 +58,7 @@ def write_back(
         if not chosen:
             raise InputError("there are no runs to write")
         for run in chosen.values():  # the views show only figures that are kept, and an archive brings none
-            if not (store.runs.summary(run) or store.runs.worker(run)[0]):
-                close_run(store, run)
+            keep_figures(store, run)
         results = [{view: ViewRows(store, view, run_id) for view in VIEWS} for run_id in chosen]
         link.write(iter(results))
         counts = {view: sum(each[view].count for each in results) for view in VIEWS}

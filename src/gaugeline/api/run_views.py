@@ -14,7 +14,7 @@ from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Run
 from gaugeline.pipelines.drift import unchecked
 from gaugeline.pipelines.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
-from gaugeline.pipelines.recording import close_run, summary_of
+from gaugeline.pipelines.recording import keep_figures, summary_of
 from gaugeline.store import Store
 from gaugeline.store.finding import find_runs
 from gaugeline.store.overview import Overview
@@ -126,7 +126,4 @@ def sign_as_seen(
 
 
 def _summary(store: Store, run: Run) -> RunSummary:
-    """An archive holds no figures, so they are worked out once and kept."""
-    if kept := store.runs.summary(run):
-        return RunSummary.model_validate_json(kept)
-    return close_run(store, run) if store.runs.imported(run) else summary_of(store, run)
+    return (keep_figures if store.runs.imported(run) else summary_of)(store, run)

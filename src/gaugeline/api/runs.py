@@ -10,7 +10,7 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline
-from gaugeline.pipelines.recording import close_run, summary_of
+from gaugeline.pipelines.recording import keep_figures, summary_of
 from gaugeline.store.archive.reading import Bearer, read_archive
 from gaugeline.store.archive.writing import write_archive
 from gaugeline.store.finding import RunRef, check_name, find_run, find_runs
@@ -98,9 +98,8 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
         bearer = Bearer(place.actor, cache(place.crediting)) if place.logged_in else None
         arrival = read_archive(place.store, expanded(file), bearer=bearer)
         place.store.touch_runs(arrival.runs)
-        for run in arrival.runs:  # an archive holds no figures, and the SQL views show only those that are kept
-            if not (place.store.runs.summary(run) or place.store.runs.worker(run)[0]):
-                close_run(place.store, run)
+        for run in arrival.runs:  # the SQL views show only figures that are kept
+            keep_figures(place.store, run)
         summary = summary_of(place.store, arrival.run)
         return Imported(
             runs=[summary],

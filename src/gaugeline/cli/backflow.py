@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from cyclopts import Parameter
 
-from gaugeline.cli.output import AsJson, say, show_json
+from gaugeline.cli.output import AsJson, say, show_json, warn
 from gaugeline.core.errors import counted
 
 _GUARDS = {
@@ -91,8 +91,7 @@ def to_cases(*traces: str, taking: Taking, reference: str | None = None, json: A
     from gaugeline.api.backflow import traces_to_cases
 
     result = traces_to_cases(traces=traces, reference=reference, **taking.options())
-    for warning in result.warnings:
-        say(f"warning: {warning}", aside=True)
+    warn(result.warnings)
     if json:
         show_json(result)
         return

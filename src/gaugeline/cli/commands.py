@@ -86,6 +86,10 @@ TRACES = Family(
         "trend": "production:trend",
     },
 )
+CHANNEL = Family(
+    "Tell groups and webhooks of verdicts, failed jobs and alerts.",
+    {"add": "notices:add", "list": "notices:list_channels", "test": "notices:test", "remove": "notices:remove"},
+)
 JOBS = Family(
     "Watch, cancel and retry submitted runs.",
     {"list": "jobs:list_jobs", "show": "jobs:show", "cancel": "jobs:cancel", "retry": "jobs:retry"},
@@ -162,7 +166,7 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
     "Judges and people": {"rubric": RUBRIC, "review": REVIEW, "judge": JUDGE},
     "Production and other systems": {
         "traces": TRACES,
-        "channel": "notices:channel",
+        "channel": CHANNEL,
         "connectors": "connectors:connectors",
         "write-back": "connectors:write_back",
     },

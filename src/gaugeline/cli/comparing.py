@@ -3,7 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.cli.output import AsJson, conditions, exit_code, say, show_json, terminal
+from gaugeline.cli.options import (
+    conditions,
+)
+from gaugeline.cli.output import AsJson, exit_code, say, show_json, terminal
 from gaugeline.cli.progress import shown_progress
 
 
@@ -25,7 +28,7 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     from gaugeline.cli.views import show_comparison, show_ranking
 
     with shown_progress() as watcher:
-        result = comparing.compare(*runs, by=by or (), where=conditions(where or []), watcher=watcher)
+        result = comparing.compare(*runs, by=by or (), where=conditions(where), watcher=watcher)
     if json:
         show_json(result)
     elif isinstance(result, Ranking):

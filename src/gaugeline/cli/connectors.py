@@ -1,15 +1,8 @@
 """The commands that reach other systems."""
 
-from typing import Annotated, Any
-
-from cyclopts import Parameter
-
+from gaugeline.cli.options import With, options_of
 from gaugeline.cli.output import AsJson, say, show_json, show_table
-from gaugeline.core.errors import InputError, counted
-
-With = Annotated[
-    list[str] | None, Parameter(name="--with", help="OPTION=VALUE: an option of the connector. May be repeated.")
-]
+from gaugeline.core.errors import counted
 
 
 def connectors(*, json: AsJson = False) -> None:
@@ -25,7 +18,9 @@ def connectors(*, json: AsJson = False) -> None:
 
 
 def write_back(address: str, /, *runs: str, to: str = "sql", options: With = None, json: AsJson = False) -> None:
-    """Write runs' figures, scores and verdicts to another database. Writing a run again replaces its rows.
+    """Write runs' figures, scores and verdicts to another database.
+
+    Writing a run again replaces its rows.
 
     Parameters
     ----------
@@ -44,19 +39,3 @@ def write_back(address: str, /, *runs: str, to: str = "sql", options: With = Non
     else:
         say(f"Wrote {counted(len(result.runs), 'run')} to {result.address}")
         show_table(("Table", "Rows"), ((name, f"{rows:,}") for name, rows in result.rows.items()), empty="")
-
-
-def options_of(pairs: list[str] | None) -> dict[str, Any]:
-    """`headers.Name=VALUE` is an entry of the mapping `headers`."""
-    options: dict[str, Any] = {}
-    for pair in pairs or ():
-        key, equals, value = pair.partition("=")
-        name, dot, entry = key.strip().partition(".")
-        name = name.replace("-", "_")
-        # The pair is not quoted, since it may be a key.
-        if not equals or not name.isidentifier():
-            raise InputError("--with takes OPTION=VALUE", hint="For example: --with 'query=SELECT * FROM cases'")
-        if name in options and not (dot and isinstance(options[name], dict) and entry not in options[name]):
-            raise InputError(f"--with gives {key!r} twice")
-        options[name] = options.get(name, {}) | {entry: value} if dot else value
-    return options

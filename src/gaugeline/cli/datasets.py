@@ -5,13 +5,15 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.cli.connectors import With, options_of
-from gaugeline.cli.output import AsJson, say, show_json
-from gaugeline.cli.output import warn as warn
-from gaugeline.core.errors import InputError, counted
-
-Map = Annotated[list[str] | None, Parameter(help="FIELD=COLUMN: the column that holds a field. May be repeated.")]
-Sheet = Annotated[str | None, Parameter(help="The sheet of a workbook.")]
+from gaugeline.cli.options import (
+    Map,
+    Sheet,
+    With,
+    mapping_of,
+    options_of,
+)
+from gaugeline.cli.output import AsJson, say, show_json, warn
+from gaugeline.core.errors import counted
 
 
 def import_(
@@ -174,14 +176,3 @@ def lineage(subject: str, /, *, json: AsJson = False) -> None:
     from gaugeline.cli.views.datasets import show_lineage
 
     (show_json if json else show_lineage)(datasets.lineage(subject))
-
-
-def mapping_of(pairs: list[str] | None) -> dict[str, str]:
-    mapping: dict[str, str] = {}
-    for pair in pairs or ():
-        field, equals, column = (part.strip() for part in pair.replace("＝", "=").partition("="))
-        if not field or not equals:
-            raise InputError(f"--map takes FIELD=COLUMN, not {pair!r}", hint="For example: --map input=text")
-        if mapping.setdefault(field, column) != column:
-            raise InputError(f"--map gives {field!r} two columns: {mapping[field]!r} and {column!r}")
-    return mapping

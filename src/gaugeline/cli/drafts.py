@@ -1,6 +1,7 @@
 """The commands that show and settle a dataset's draft."""
 
-from gaugeline.cli.output import AsJson, conditions, say, show_json, show_table
+from gaugeline.cli.options import conditions
+from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import counted
 
 
@@ -20,7 +21,7 @@ def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, j
     from gaugeline.core.edit import METHOD, MODEL
     from gaugeline.datasets.editing import as_cell
 
-    found = show_draft(name, where=conditions(where or []))
+    found = show_draft(name, where=conditions(where))
     if json:
         show_json(found)
         return
@@ -57,7 +58,7 @@ def commit(
     """
     from gaugeline.api.drafts import commit_draft, draft_sizes
 
-    stored = commit_draft(name, note=note, cases=case or (), where=conditions(where or []))
+    stored = commit_draft(name, note=note, cases=case or (), where=conditions(where))
     if json:
         show_json(stored)
         return
@@ -82,7 +83,7 @@ def discard(
     """
     from gaugeline.api.drafts import discard_draft
 
-    left = discard_draft(name, cases=case or (), where=conditions(where or []))
+    left = discard_draft(name, cases=case or (), where=conditions(where))
     if json:
         show_json(left)
     else:

@@ -2,7 +2,12 @@
 
 from typing import TYPE_CHECKING
 
-from gaugeline.cli.output import AsJson, conditions, say, show_json, show_table, warn
+from gaugeline.cli.options import (
+    MaxCost,
+    MaxTokens,
+    conditions,
+)
+from gaugeline.cli.output import AsJson, say, show_json, show_table, warn
 from gaugeline.cli.progress import shown_progress
 from gaugeline.cli.trace_filters import EVERY_TRACE, Filters
 from gaugeline.core.errors import counted
@@ -31,8 +36,8 @@ def generate(
     suite: str | None = None,
     writer: str | None = None,
     only_failing: str | None = None,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
     filters: Filters = EVERY_TRACE,
     json: AsJson = False,
 ) -> None:
@@ -75,10 +80,6 @@ def generate(
         The judge or target that writes. Without --suite, a registered one.
     only_failing
         Keep only the cases that this target fails.
-    max_cost
-        Stop once all calls have cost this much. What was made is kept.
-    max_tokens
-        The same, in tokens.
     """
     from gaugeline.api.generating import PartlyGenerated, generate_cases
 
@@ -90,7 +91,7 @@ def generate(
                 below=below,
                 traces=trace or (filters.parsed() if traces or filters != EVERY_TRACE else None),
                 documents=documents,
-                where=conditions(where or []),
+                where=conditions(where),
                 name=name,
                 task=task,
                 methods=methods or (),

@@ -4,7 +4,11 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from gaugeline.cli.datasets import Map, Sheet, mapping_of
+from gaugeline.cli.options import (
+    Map,
+    Sheet,
+    mapping_of,
+)
 from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json, warn
 from gaugeline.core.errors import InputError, counted
 

@@ -8,6 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from cyclopts import Parameter
 
+from gaugeline.cli.options import (
+    AllowHttp,
+    ServerUrl,
+)
 from gaugeline.cli.output import (
     AsJson,
     exit_code,
@@ -18,7 +22,6 @@ from gaugeline.cli.output import (
     terminal,
     warn,
 )
-from gaugeline.cli.remote import AllowHttp, ServerUrl
 from gaugeline.core.errors import Stopped, counted
 
 if TYPE_CHECKING:

@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
+from gaugeline.cli.options import MaxCost, MaxTokens
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 
 
@@ -27,8 +28,8 @@ def try_judge(
     metric: list[str] | None = None,
     against: str | None = None,
     estimate: bool = False,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
     json: AsJson = False,
 ) -> None:
     """Score all labelled answers with a suite's judge and rubric, beside those in use.
@@ -43,10 +44,6 @@ def try_judge(
         A run whose judge to compare with, and whose suite's labels to use. By default the newest of this suite.
     estimate
         Only say what it would cost.
-    max_cost
-        Stop once the judges have cost this much.
-    max_tokens
-        Stop once the judges have used this many tokens.
     """
     from gaugeline.api import judges
     from gaugeline.cli.progress import shown_progress

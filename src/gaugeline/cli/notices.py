@@ -2,15 +2,10 @@
 
 from typing import Literal
 
-from cyclopts import App
-
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import Stopped
 
-channel = App(name="channel", help="Groups and webhooks that hear of verdicts, failed jobs and alerts.", sort_key=39)
 
-
-@channel.command(sort_key=0)
 def add(
     name: str,
     kind: Literal["webhook", "feishu", "dingtalk", "wecom", "slack"],
@@ -43,7 +38,6 @@ def add(
     return say(f"Added {name}. Set {url_env} for `serve`, workers and gates, and try `gaugeline channel test`.")
 
 
-@channel.command(name="list", sort_key=1)
 def list_channels(*, json: AsJson = False) -> None:
     """List the channels, with those that the environment sets."""
     from gaugeline.api import notices
@@ -58,7 +52,6 @@ def list_channels(*, json: AsJson = False) -> None:
     return show_table(("channel", "kind", "address in", "secret in", "on", "language"), rows, empty="No channels.")
 
 
-@channel.command(sort_key=2)
 def test(name: str | None = None, /, *, json: AsJson = False) -> int:
     """Send a test notice to one channel, or to all. The exit code is 1 if any failed."""
     from gaugeline.api import notices
@@ -72,7 +65,6 @@ def test(name: str | None = None, /, *, json: AsJson = False) -> int:
     return Stopped.exit_code if result.failed else 0
 
 
-@channel.command(sort_key=3)
 def remove(name: str, /, *, json: AsJson = False) -> None:
     """Remove a channel."""
     from gaugeline.api import notices

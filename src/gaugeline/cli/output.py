@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from gaugeline.core.errors import GaugelineError, InputError, InputErrors
+from gaugeline.core.errors import GaugelineError, InputErrors
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -24,17 +24,6 @@ _CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(co
 
 def exit_code(result: "Comparison | Runs") -> int:
     return 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
-
-
-def conditions(texts: list[str]) -> dict[str, list[str]]:
-    """From the values of --where."""
-    where: dict[str, list[str]] = {}
-    for text in texts:
-        field, equals, value = text.partition("=")
-        if not equals or not field.strip():
-            raise InputError(f"--where {text!r} is not FIELD=VALUE", hint="For example: --where kind=negative")
-        where.setdefault(field.strip(), []).append(value)
-    return where
 
 
 def terminal(*, errors: bool = False) -> "Console":

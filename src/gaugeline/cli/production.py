@@ -7,8 +7,11 @@ from typing import TYPE_CHECKING, Literal
 from cyclopts import Parameter
 
 from gaugeline.cli.jobs import MaxCost, follow, on_server
+from gaugeline.cli.options import (
+    AllowHttp,
+    ServerUrl,
+)
 from gaugeline.cli.output import AsJson, show_json, show_table
-from gaugeline.cli.remote import AllowHttp, ServerUrl
 from gaugeline.core.errors import Stopped
 
 if TYPE_CHECKING:

@@ -6,8 +6,11 @@ from typing import Literal
 from cyclopts import App
 
 from gaugeline.cli.jobs import on_server
+from gaugeline.cli.options import (
+    AllowHttp,
+    ServerUrl,
+)
 from gaugeline.cli.output import AsJson, say, show_json, show_table
-from gaugeline.cli.remote import AllowHttp, ServerUrl
 
 
 def _commands(kind: Literal["target", "judge"]) -> App:

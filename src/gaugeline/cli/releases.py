@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+from gaugeline.cli.options import (
+    AllowHttp,
+    NamedServer,
+)
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.cli.progress import shown_progress
-from gaugeline.cli.remote import AllowHttp, NamedServer
 from gaugeline.core.errors import InputError
 
 

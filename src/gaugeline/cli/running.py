@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from cyclopts import Parameter
-
+from gaugeline.cli.options import (
+    MaxCost,
+    MaxTokens,
+    conditions,
+)
 from gaugeline.cli.output import (
     AsJson,
-    conditions,
     exit_code,
     say,
     show_error,
@@ -22,9 +24,6 @@ from gaugeline.runner.progress import Watcher
 
 if TYPE_CHECKING:
     from gaugeline.api.run_results import Runs
-
-MaxCost = Annotated[float | None, Parameter(help="Stop, resumably, once all targets and judges have cost this much.")]
-MaxTokens = Annotated[int | None, Parameter(help="The same, in tokens.")]
 
 
 def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = False) -> None:
@@ -98,7 +97,7 @@ def run(
     """
     from gaugeline.api import running
 
-    wanted = conditions(where or [])
+    wanted = conditions(where)
     return _run_and_show(
         lambda watcher: running.run(
             suite,

@@ -3,8 +3,11 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
+from gaugeline.cli.options import (
+    AllowHttp,
+    NamedServer,
+)
 from gaugeline.cli.output import AsJson, say, show_json, show_table
-from gaugeline.cli.remote import AllowHttp, NamedServer
 from gaugeline.cli.running import show
 from gaugeline.core.errors import counted
 

@@ -8,9 +8,12 @@ from cyclopts import Parameter
 
 from gaugeline.cli.backflow import Taking
 from gaugeline.cli.jobs import PLAINLY, MaxCost, Ordering, Window, Zone, order_of, verbs_at, work_of
+from gaugeline.cli.options import (
+    AllowHttp,
+    ServerUrl,
+)
 from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.cli.production import USUAL, Draw
-from gaugeline.cli.remote import AllowHttp, ServerUrl
 
 if TYPE_CHECKING:
     from gaugeline.api.jobs import ScheduleInfo

@@ -4,8 +4,11 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
+from gaugeline.cli.options import (
+    AllowHttp,
+    ServerUrl,
+)
 from gaugeline.cli.output import AsJson, say, show_json
-from gaugeline.cli.remote import AllowHttp, ServerUrl
 from gaugeline.core.errors import counted
 
 if TYPE_CHECKING:

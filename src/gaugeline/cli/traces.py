@@ -1,11 +1,10 @@
 """The commands that look at, import and rate traces."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.cli.datasets import Map, Sheet, mapping_of, warn
-from gaugeline.cli.output import AsJson, say, show_json
+from gaugeline.cli.options import Map, Sheet, mapping_of
+from gaugeline.cli.output import AsJson, say, show_json, warn
 from gaugeline.cli.trace_filters import EVERY_TRACE, Filters
 from gaugeline.core.errors import counted
 
@@ -154,13 +153,3 @@ def expiry(days: int | None = None, /, *, json: AsJson = False) -> None:
         show_json(result)
     else:
         say(f"Traces stay for {counted(result.days, 'day') + ' after they arrive' if result.days else 'ever'}")
-
-
-COMMANDS: dict[str, Callable[..., object]] = {
-    "list": list_,
-    "show": show,
-    "import": import_,
-    "feedback": feedback,
-    "delete": delete,
-    "expiry": expiry,
-}

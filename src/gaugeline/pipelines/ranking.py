@@ -39,13 +39,12 @@ def rank_runs(
             )
         if model.signatures == before:
             break
-    if watcher and (apart := [run.label for run in others if unchecked(run, model)]):
-        watcher.noted(
-            f"warning: {', '.join(apart)} and {model.label} were judged at different times, and a judge can change."
-            f" `gaugeline gate RUN {model.id}` has a run judged again, and the ranking then allows for it."
-        )
     entrants = [
         Entrant(run, pairing.slots, baseline_signatures(run, model, model.signatures))
         for run, pairing in zip(others, pairings, strict=True)
     ]
-    return rank(store, [*entrants, Entrant(model, None, model.signatures)], summarized, where)
+    ranking = rank(store, [*entrants, Entrant(model, None, model.signatures)], summarized, where)
+    apart = {run.id for run in others if unchecked(run, model)}
+    for each in ranking.runs:
+        each.judged_apart_from = model.id if each.id in apart else None
+    return ranking

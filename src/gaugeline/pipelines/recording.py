@@ -76,6 +76,11 @@ def close_run(store: Store, run: Run) -> RunSummary:
     return summary
 
 
+def keep_figures(store: Store, run: Run) -> RunSummary:
+    """An archive holds none, so they are worked out once. A run that someone works on keeps none yet."""
+    return summary_of(store, run) if store.runs.summary(run) or store.runs.worker(run)[0] else close_run(store, run)
+
+
 def summary_of(store: Store, run: Run) -> RunSummary:
     kept = store.runs.summary(run)
     return RunSummary.model_validate_json(kept) if kept else _summarized(store, run)

@@ -37,6 +37,9 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
     _show_parts(console, ranking)
     if any(run.tied_with for run in ranking.runs):
         console.print(plain("Tied runs differ by no more than noise could give."))
+    for run in (run for run in ranking.runs if run.judged_apart_from):
+        check = f"`gaugeline gate {run.id} {run.judged_apart_from}` checks that, for this ranking too."
+        console.print(plain(f"{run.label} was judged at another time, and a judge can change. {check}"))
     if ranking.weighed:
         *first, last = "score", *map(_TRADED.__getitem__, ranking.weighed)
         console.print(plain(f"* No other run beats it on {', '.join(first)} and {last} at once."))
