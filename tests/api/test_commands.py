@@ -73,3 +73,10 @@ def test_help_shows_each_command_under_its_purpose_and_the_first_steps_first(pro
     places = [shown.index(text) for title, names in SECTIONS.items() for text in (title, *(f"│ {n} " for n in names))]
     assert places == sorted(places)
     assert len(COMMANDS) > 90 and len(SECTIONS["Start here"]) <= 6
+
+
+def test_a_path_that_the_system_refuses_is_named_without_a_traceback(project):
+    name = "a" * 300
+    for command in (("init", name), ("rubric", "copy", "grounding", "--out", f"{name}.yaml")):
+        outcome = project.cli(*command)
+        assert outcome.code == 2 and name in outcome.err and "too long" in outcome.err

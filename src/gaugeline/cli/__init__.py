@@ -41,7 +41,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from gaugeline.cli.commands import application
     from gaugeline.cli.output import show_error
-    from gaugeline.core.errors import GaugelineError, InputError, Stopped
+    from gaugeline.core.errors import GaugelineError, InputError, Location, Stopped
 
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):
@@ -61,3 +61,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # the reader, such as `head`, has seen enough
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Stopped.exit_code
+    except OSError as error:
+        if not error.filename:
+            raise
+        show_error(InputError(str(error.strerror), where=Location(error.filename)))
+        return InputError.exit_code

@@ -58,7 +58,7 @@ def yaml_errors(path: Path) -> Iterator[None]:
             where=Location(path, error.problem_mark.line + 1),
             hint=_hint(error),
         ) from None
-    except (OverflowError, KeyError, AssertionError):  # the parser's own slips
+    except (OverflowError, ValueError, KeyError, AssertionError):  # the parser's own slips
         raise InputError("not valid YAML: it has a wrong \\U escape or %YAML line", where=Location(path)) from None
     except (YAMLError, RecursionError) as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", where=Location(path)) from None

@@ -3,6 +3,7 @@
 import os
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import BinaryIO
@@ -34,6 +35,8 @@ def check_report_path(path: Path) -> None:
         raise InputError(problem, where=where, hint=suggest(path.suffix, WRITERS))
     try:
         place = Path(os.path.realpath(path))
+        with suppress(FileNotFoundError, NotADirectoryError):
+            place.stat()  # from Python 3.14, `exists` hides that a name is too long
         folder = next(parent for parent in place.parents if parent.exists())
         if place.exists() and not place.is_file():
             problem = "it is a folder" if place.is_dir() else "it is not an ordinary file"
