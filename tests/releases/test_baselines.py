@@ -1,4 +1,4 @@
-"""A run that later runs could not be gated against does not become a baseline unasked."""
+"""A run that later runs could not be gated against does not become a baseline unnoticed."""
 
 import pytest
 
@@ -18,11 +18,12 @@ def run(project, *options, failing=0, **keys):
     return project.cli("run", "suite.yaml", "--json", *options).run
 
 
-def assert_refused_unless_forced(project, fault):
-    refused = project.cli("baseline", "set", "prod", "latest")
+def assert_unfit(project, fault):
+    refused = project.cli("baseline", "set", "prod", "latest", "--strict")
     assert (refused.code, fault in refused.err) == (2, True), refused.err
     assert project.cli("baseline", "list", "--json").json == {"baselines": []}
-    assert project.cli("baseline", "set", "prod", "latest", "--force").code == 0
+    warned = project.cli("baseline", "set", "prod", "latest")
+    assert (warned.code, fault in warned.err) == (0, True), warned.err
 
 
 @pytest.mark.parametrize(
@@ -34,18 +35,18 @@ def assert_refused_unless_forced(project, fault):
         ((), {"failing": 21}, "lacks over 5% of its scores"),
     ],
 )
-def test_a_run_with_gaps_is_refused(project, options, keys, fault):
+def test_a_run_with_gaps_is_unfit(project, options, keys, fault):
     run(project, *options, **keys)
-    assert_refused_unless_forced(project, fault)
+    assert_unfit(project, fault)
 
 
-def test_a_run_that_stopped_early_is_refused(project):
+def test_a_run_that_stopped_early_is_unfit(project):
     run(project, "--name", "old")
     assert run(project, "--against", "old", "--stop-early", gate=[{"max_drop": 10}])["status"] == "stopped_early"
-    assert_refused_unless_forced(project, "is not complete")
+    assert_unfit(project, "is not complete")
     resumed = project.cli("resume", "latest")
     assert resumed.code == 0 and "gives no verdict" in resumed.err
-    assert project.cli("baseline", "set", "main", "latest").code == 0
+    assert project.cli("baseline", "set", "main", "latest", "--strict").code == 0
 
 
 @pytest.mark.parametrize(("options", "failing"), [(("--tier", "quick"), 0), ((), 20)])

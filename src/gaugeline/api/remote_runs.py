@@ -3,8 +3,7 @@
 from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.remote import Remote
 from gaugeline.api.run_results import Runs
-from gaugeline.api.runs import Baselines
-from gaugeline.core.run import Baseline
+from gaugeline.api.runs import Baselines, NewBaseline
 
 
 class RemoteRuns:
@@ -17,8 +16,10 @@ class RemoteRuns:
     def show_run(self, run: str) -> Runs:
         return Runs.model_validate(self._remote.get(f"/runs/{run}"))
 
-    def set_baseline(self, name: str, run: str, *, force: bool) -> Baseline:
-        return Baseline.model_validate(self._remote.send("PUT", f"/baselines/{name}", {"run": run, "force": force}))
+    def set_baseline(self, name: str, run: str, *, strict: bool) -> NewBaseline:
+        return NewBaseline.model_validate(
+            self._remote.send("PUT", f"/baselines/{name}", {"run": run, "strict": strict})
+        )
 
     def list_baselines(self) -> Baselines:
         return Baselines.model_validate(self._remote.get("/baselines"))

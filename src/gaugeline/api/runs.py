@@ -29,6 +29,10 @@ class Imported(Runs):
     signoffs_left_out: int = 0  # on a server, only the owner's upload brings sign-offs
 
 
+class NewBaseline(Baseline):
+    warning: str | None = None  # why gates against it may only get `review`
+
+
 class Baselines(Shape):
     baselines: list[Baseline]  # by name
 
@@ -52,14 +56,16 @@ def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
         return Runs(runs=[summary_of(place.store, each) for each in find_runs(place.store, run)])
 
 
-def set_baseline(name: str, run: RunRef, *, force: bool = False, workspace: Workspace | None = None) -> Baseline:
-    """Without `force`, refuses a run that later runs could not be fairly gated against."""
+def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Workspace | None = None) -> NewBaseline:
+    """With `strict`, refuses a run against which a gate could only say `review`."""
     check_name(name)
-    with opened(workspace, Need.EDIT, "baseline.set", name, run, "forced" if force else None) as place:
+    with opened(workspace, Need.EDIT, "baseline.set", name, run) as place:
         found = find_run(place.store, run)
-        if not force:
-            _check_fit_as_baseline(summary_of(place.store, found))
-        return place.store.baselines.set(name, found, place.actor)
+        unfit = _unfit_as_baseline(summary_of(place.store, found))
+        if unfit and strict:
+            raise unfit
+        baseline = place.store.baselines.set(name, found, place.actor)
+        return NewBaseline(**dict(baseline), warning=str(unfit) if unfit else None)
 
 
 def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
@@ -109,7 +115,7 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
         )
 
 
-def _check_fit_as_baseline(run: RunSummary) -> None:
+def _unfit_as_baseline(run: RunSummary) -> InputError | None:
     scored, due = (sum(getattr(each, count) for each in run.metrics.values()) for count in ("scored", "of"))
     mend = f"`gaugeline resume {run.id}` asks and scores what it lacks."
     if run.selection.partial:
@@ -121,11 +127,8 @@ def _check_fit_as_baseline(run: RunSummary) -> None:
     elif run.errors > MAX_BASELINE_GAPS * run.answers or due - scored > MAX_BASELINE_GAPS * due:
         fault = f"lacks over {MAX_BASELINE_GAPS:.0%} of its scores"
     else:
-        return
-    raise InputError(
-        f"run {run.name or run.id} is unfit as a baseline: it {fault}",
-        hint=f"{mend} `gaugeline baseline set --force` takes it as it is.",
-    )
+        return None
+    return InputError(f"run {run.name or run.id} is unfit as a baseline: it {fault}", hint=mend)
 
 
 def _is_archive(path: Path) -> bool:

@@ -80,7 +80,7 @@ def pull(
             arrived.append(unpack(archive, leading=True, workspace=workspace))
         if name := item.baseline:
             if (name, item.id) not in ((each.name, each.run) for each in list_baselines(workspace=workspace).baselines):
-                set_baseline(name, item.id, force=True, workspace=workspace)  # the server has decided
+                set_baseline(name, item.id, workspace=workspace)
             arrived[-1].baseline = name
     return Synced(server=remote.url, items=arrived)
 

@@ -145,7 +145,7 @@ def set_baseline(
     run: str,
     /,
     *,
-    force: bool = False,
+    strict: bool = False,
     server: NamedServer = None,
     allow_http: AllowHttp = False,
     json: AsJson = False,
@@ -158,10 +158,12 @@ def set_baseline(
         The baseline's name, such as `prod`.
     run
         An id or its beginning, a name, a baseline, or `latest`.
-    force
-        Take it even if it is partial or unfinished, or lacks scores. Gates against it may then only get `review`.
+    strict
+        Refuse a run that is partial or unfinished, or lacks scores: gates against it may only get `review`.
     """
-    result = _verbs(server, allow_http).set_baseline(name, run, force=force)
+    result = _verbs(server, allow_http).set_baseline(name, run, strict=strict)
+    if result.warning:
+        say(f"warning: {result.warning}", aside=True)
     if json:
         show_json(result)
     else:

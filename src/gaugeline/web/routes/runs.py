@@ -7,7 +7,6 @@ from fastapi.responses import FileResponse
 
 from gaugeline.api import comparing, overview, runs
 from gaugeline.api.run_results import Runs
-from gaugeline.core.run import Baseline
 from gaugeline.web.guard import takes_upload
 from gaugeline.web.parameters import Filtered, JsonText, Place, Windowed
 from gaugeline.web.transfers import download, uploaded
@@ -80,6 +79,6 @@ def baseline_history(place: Place, name: str) -> runs.BaselineHistory:
 
 @router.put("/baselines/{name:path}")
 def set_baseline(
-    place: Place, name: str, run: Annotated[JsonText, Body()], force: Annotated[bool, Body()] = False
-) -> Baseline:
-    return runs.set_baseline(name, run, force=force, workspace=place)
+    place: Place, name: str, run: Annotated[JsonText, Body()], strict: Annotated[bool, Body()] = False
+) -> runs.NewBaseline:
+    return runs.set_baseline(name, run, strict=strict, workspace=place)

@@ -82,7 +82,7 @@ def baselines(request: Request, place: Place, export: Export = None) -> Response
 @router.post("/baselines")
 def point_baseline(request: Request, place: Place, name: Text = "", run: Text = "", back: Text = "") -> Response:
     try:
-        set_baseline(name.strip(), run.strip(), workspace=place)
+        set_baseline(name.strip(), run.strip(), strict=True, workspace=place)
     except InputError as error:
         typed = {"name": name, "run": run, "problems": problems_of(error)}
         return render(
