@@ -52,4 +52,4 @@ def test_a_run_that_stopped_early_is_unfit(project):
 @pytest.mark.parametrize(("options", "failing"), [(("--tier", "quick"), 0), ((), 20)])
 def test_a_tier_and_a_few_errors_will_do(project, options, failing):
     run(project, *options, failing=failing)
-    assert project.cli("baseline", "set", "prod", "latest").code == 0
+    assert project.cli("baseline", "set", "prod", "latest", "--strict").code == 0
