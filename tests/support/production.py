@@ -3,8 +3,8 @@
 import secrets
 from datetime import UTC, datetime, timedelta
 
-from gaugeline.api.traces import add_spans
 from gaugeline.core.trace import Span
+from support.spans import add_spans
 
 VERDICT = '{"label": "pass", "reason": "fine"}'
 

@@ -10,12 +10,12 @@ from fastapi.routing import iter_route_contexts
 import gaugeline
 from gaugeline.api.drafts import edit_case
 from gaugeline.api.playground import try_prompt
-from gaugeline.api.traces import add_spans
 from gaugeline.api.uploads import keep_upload
 from gaugeline.core.trace import Span
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
 from support.server import serving
+from support.spans import add_spans
 from support.team import OUR_PAGE, PICTURE, admin, enrol, events, session_for, token_for
 
 # Who gets through. The rival is an admin too, of another workspace, and names this one's runs and datasets.

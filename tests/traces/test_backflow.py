@@ -8,10 +8,11 @@ import pytest
 
 import gaugeline
 from gaugeline.api.backflow import traces_to_cases
-from gaugeline.api.traces import add_feedback, add_spans, delete_trace
+from gaugeline.api.traces import add_feedback, delete_trace
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.trace import Feedback, Span, TraceScore
+from support.spans import add_spans
 
 NUMBERS = itertools.count(1)
 DOWN = Feedback(thumb="down")

@@ -6,11 +6,12 @@ from datetime import UTC, datetime
 
 import gaugeline
 from gaugeline.api.backflow import traces_to_cases
-from gaugeline.api.traces import add_feedback, add_spans, delete_trace
+from gaugeline.api.traces import add_feedback, delete_trace
 from gaugeline.core.trace import Feedback, Span
 from gaugeline.traces.novelty import uncovered
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, dashboard, prefer, server  # noqa: F401
+from support.spans import add_spans
 
 CASES = ["退货的运费谁出？", "怎么申请退货", "How long does delivery take?", "Is delivery free?"]
 COVERED = ["请问退货运费谁承担", "我想申请退货", "how long will my delivery take"]

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 import gaugeline
 from gaugeline.api.registry import register
-from gaugeline.api.traces import add_feedback, add_spans, ingest, list_traces, show_trace, trace_choices
+from gaugeline.api.traces import add_feedback, ingest, list_traces, show_trace, trace_choices
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.errors import InputError, NotFound
@@ -22,6 +22,7 @@ from gaugeline.traces.batches import decoded
 from gaugeline.traces.exchange import Exchange, exchange_of
 from gaugeline.traces.reading import matching
 from support.otlp import as_protobuf, pairs, request, span, trace_id
+from support.spans import add_spans
 
 NOON = datetime(2027, 1, 1, 12, tzinfo=UTC)
 

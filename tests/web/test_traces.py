@@ -14,6 +14,7 @@ from gaugeline.core.trace import Feedback, Span, TraceScore
 from gaugeline.traces.tree import branches
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, prefer, serving, shared_project
+from support.spans import add_spans
 from support.team import enrol, session_for
 
 START = datetime(2027, 1, 2, 1, tzinfo=UTC)
@@ -42,7 +43,7 @@ def fill():
     ]
     others = {f"t{n}": [span("faq", None, -1000 * n - 1, input=f"{MARKUP} {n}", service="faq")] for n in range(60)}
     deep = [span(f"d{n}", f"d{n - 1}", n - 10**7) for n in range(10_000)]
-    traces.add_spans({OURS: ours, "deep": deep, **others})
+    add_spans({OURS: ours, "deep": deep, **others})
     traces.add_feedback(OURS, Feedback(thumb="down", comment=f"明明可以退 {MARKUP}", by="customer"))
     with opened(None) as place:
         scores = [TraceScore(metric="grounded", value=0, passed=False, reason="contradicts", comment="与文档不符")]

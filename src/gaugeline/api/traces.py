@@ -1,7 +1,7 @@
 """The verbs that find production traces, add to them, and say how long they stay."""
 
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import islice
 
@@ -9,7 +9,7 @@ from pydantic import BaseModel
 
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.trace import Feedback, Span, Trace, TraceFilter, TraceSummary
+from gaugeline.core.trace import Feedback, Trace, TraceFilter, TraceSummary
 from gaugeline.store import Store
 from gaugeline.traces import adding, reading
 from gaugeline.traces.batches import Batch
@@ -79,12 +79,6 @@ def ingest(decode: Callable[[], Batch], *, workspace: Workspace | None = None) -
         if batch.arrivals:
             place.store.traces.add(batch.arrivals)
         return batch
-
-
-def add_spans(spans: Mapping[str, Iterable[Span]], *, workspace: Workspace | None = None) -> None:
-    """By trace id."""
-    with opened(workspace, Need.TRACE) as place:
-        adding.add_traces(place.store, spans)
 
 
 def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | None = None) -> TraceId:
