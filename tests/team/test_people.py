@@ -62,6 +62,22 @@ def test_a_session_ends_at_sign_out_and_with_its_password(site, store):
     assert site.get("/runs", **third).status == 401
 
 
+@pytest.mark.parametrize("by", ["admin", "holder"])
+def test_a_new_password_revokes_that_persons_tokens_alone(site, by):
+    names = (f"leaked-{by}", f"colleague-{by}")
+    for name in names:
+        enrol(name, "viewer", password=PASSWORD)
+    tokens = [token_for(name, "read") for name in names]
+    assert [site.get(f"{API}/runs", token=each).status for each in tokens] == [200, 200]
+    if by == "admin":
+        assert admin(site.project, "person", "password", names[0], typed="another long password").code == 0
+    else:
+        form = {"current": PASSWORD, "new": "another long password"}
+        assert site.post("/account/password", form=form, **session_for(site, names[0])).status == 303
+    assert [site.get(f"{API}/runs", token=each).status for each in tokens] == [401, 200]
+    assert admin(site.project, "person", "set", names[1], "--disabled").code == 0  # other tests list all tokens
+
+
 def test_a_wrong_password_tells_nothing_about_the_name(site):
     enrol("known", password=PASSWORD)
     enrol("robot")

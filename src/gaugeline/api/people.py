@@ -64,7 +64,7 @@ def change_person(
 
 
 def reset_password(name: str, password: str, *, workspace: Workspace | None = None) -> Person:
-    """Signs the person out everywhere. Their tokens stay."""
+    """Signs the person out everywhere, and revokes their tokens."""
     from gaugeline.core.passwords import hashed
 
     with opened(workspace, Need.SERVER, "person.password", plain_name(name)) as place:

@@ -89,7 +89,7 @@ def sign_out(secret: str, *, workspace: Workspace) -> None:
 
 
 def change_password(current: str, new: str, *, workspace: Workspace) -> str:
-    """Ends all the person's sessions, and gives the secret of a new one."""
+    """Revokes all the person's sessions and tokens, and gives the secret of a new session."""
     with opened(workspace, Need.ACCOUNT, "person.password", workspace.actor) as place:
         if not place.logged_in:
             raise InputError("the owner has a token, and no password")

@@ -46,7 +46,7 @@ def list_people(*, json: AsJson = False) -> None:
 
 
 def password(name: str, /, *, json: AsJson = False) -> None:
-    """Set a password, asked for or read from standard input, and sign its holder out everywhere."""
+    """Set a password, asked for or read from standard input. It revokes the person's sessions and tokens."""
     from gaugeline.api import people
 
     _show_person(people.reset_password(name, _password()), json)

@@ -60,11 +60,10 @@ class People:
         return found
 
     def set_password(self, name: str, password_hash: str) -> None:
-        """Ends the person's sessions, and lifts the throttle on the account."""
-        sessions = (credentials.c.person == name) & credentials.c.workspace.is_(None)
+        """Lifts the throttle, and revokes sessions and tokens: whoever knew the old password could have made some."""
         with self._database.writing() as connection:
             connection.execute(update(people).where(people.c.name == name).values(password_hash=password_hash))
-            connection.execute(delete(credentials).where(sessions))
+            connection.execute(delete(credentials).where(credentials.c.person == name))
             connection.execute(delete(attempts).where(attempts.c.account == digest(name)))
 
     def set_role(self, name: str, workspace: str, role: Role | None) -> None:
