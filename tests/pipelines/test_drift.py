@@ -236,3 +236,32 @@ def test_a_ranking_says_which_runs_met_the_judge_at_another_time(project, judge,
     checked = project.cli("compare", *runs, "--json")
     assert not any(run["judged_apart_from"] for run in checked.json["runs"])
     assert [run["overall"]["score"] for run in checked.json["runs"]] == [25, 25, 25]
+
+
+@pytest.mark.parametrize("cap", [("--max-cost", 0.001), ("--max-tokens", 200)])
+@pytest.mark.parametrize("new_rubric", [False, True])
+def test_a_gate_keeps_to_its_budget_and_the_next_goes_on(project, judge, cap, new_rubric):
+    target = judge.target
+    judge.target = lambda: target(price={"input": 10, "output": 10})
+    worse(project, judge, 100)
+    project.cli("run", "suite.yaml", "--target", "worse", "--name", "new")
+    if new_rubric:  # then both runs are scored again
+        project.write("rubric.yaml", RUBRIC.replace("It is not.", "It is poor."))
+        project.cli("rescore", "new", "--name", "new")
+        project.write("rubric.yaml", RUBRIC.replace("It is not.", "It is bad."))
+    judge.calls.clear()
+    stopped = project.cli("gate", "base", "new", *cap)
+    assert (stopped.code, stopped.out) == (1, "")
+    assert "is spent" in stopped.err and "no verdict yet" in stopped.err
+    assert 0 < len(judge.calls) < 30
+    assert project.cli("gate", "base", "new", "--max-cost", 100).code == 4
+    assert len(judge.calls) == (200 if new_rubric else 100)  # nothing is paid for twice
+
+
+def test_a_gate_refuses_a_budget_that_it_cannot_keep(project, judge):
+    worse(project, judge, 10)
+    project.cli("run", "suite.yaml", "--target", "worse", "--name", "new")
+    judge.calls.clear()
+    refused = project.cli("gate", "base", "new", "--max-cost", 1)
+    assert (refused.code, len(judge.calls)) == (2, 0)
+    assert "judge 'main' has no price" in refused.err

@@ -1,7 +1,6 @@
 """The verbs that set runs side by side: compare, gate and report."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from gaugeline.analysis.explanation_shapes import Ranking
@@ -27,6 +26,7 @@ from gaugeline.runner.names import check_columns, check_gate
 from gaugeline.runner.progress import Watcher
 from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run, find_runs
+from gaugeline.targets.budget import Budget, Spent
 
 RANKING_FORMATS = (".html", ".json")
 
@@ -71,30 +71,50 @@ def gate(
     candidate: RunRef,
     *,
     suite: str | Path | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Comparison:
-    """As `compare`, with the rules of `suite` if one is given. The verdict is kept as a release record."""
+    """As `compare`, with the rules of `suite` if one is given. The verdict is kept as a release record.
+
+    `max_cost` and `max_tokens` cap what judges are paid to score stored answers again.
+    """
+    budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
     with opened(workspace, Need.EDIT, "release.gate") as place:
         old, new = find_run(place.store, base), find_run(place.store, candidate)
-        comparison = decide(place.store, old, new, suite, watcher)
+        try:
+            comparison = decide(place.store, old, new, suite, watcher, budget)
+        except Spent as spent:
+            spent.hint = "There is no verdict yet. What was judged is stored, and the same command goes on from there."
+            raise
         announce(place.store, old, new, comparison)
         return comparison
 
 
 def decide(
-    store: Store, base: Run, candidate: Run, suite: str | Path | None, watcher: Watcher | None, *, rejudge: bool = True
+    store: Store,
+    base: Run,
+    candidate: Run,
+    suite: str | Path | None,
+    watcher: Watcher | None,
+    budget: Budget | None = None,
+    *,
+    rejudge: bool = True,
 ) -> Comparison:
     """The gate itself, for a verb that has its permission."""
     own = load_suite(expanded(suite)) if suite else None
     rules = _rules_of(own, store, candidate) if own else None
     pairing = pair(store, base, candidate)
     if rejudge:
-        with suppress(InputError):  # then drift stays unchecked, and the verdict says so
+        try:
             refuse_unregistered(store, candidate, "judge")
-            check_drift(store, base, candidate, pairing, watcher, own)
+        except InputError:
+            pass  # drift stays unchecked, and the verdict says so
+        else:
+            check_drift(store, base, candidate, pairing, watcher, own, budget)
     signatures = by_registered_judges(
-        store, lambda score: score_alike(store, base, candidate, pairing, watcher, own, score=score)
+        store, lambda score: score_alike(store, base, candidate, pairing, watcher, own, budget, score=score)
     )
     return compare_scored(store, base, candidate, pairing, signatures, rules)
 

@@ -3,9 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.cli.options import (
-    conditions,
-)
+from gaugeline.cli.options import MaxCost, MaxTokens, conditions
 from gaugeline.cli.output import AsJson, exit_code, say, show_json, terminal
 from gaugeline.cli.progress import shown_progress
 
@@ -37,7 +35,16 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
         show_comparison(terminal(), result, all_slices=bool(by))
 
 
-def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJson = False) -> int:
+def gate(
+    base: str,
+    candidate: str,
+    /,
+    *,
+    suite: Path | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    json: AsJson = False,
+) -> int:
     """Compare two runs, with the verdict as exit code.
 
     It is 0 for pass or signed off, 3 for review and 4 for block.
@@ -55,7 +62,9 @@ def gate(base: str, candidate: str, /, *, suite: Path | None = None, json: AsJso
     from gaugeline.cli.views import show_comparison
 
     with shown_progress() as watcher:
-        comparison = comparing.gate(base, candidate, suite=suite, watcher=watcher)
+        comparison = comparing.gate(
+            base, candidate, suite=suite, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
+        )
     if json:
         show_json(comparison)
     else:

@@ -17,12 +17,13 @@ from gaugeline.pipelines.drift import baseline_signatures, judged_alike, report_
 from gaugeline.pipelines.offline_scoring import score_offline
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.releasing import find_signoff, record_release
-from gaugeline.pipelines.resources import Resources, scoring_of, with_its_files, with_resources
+from gaugeline.pipelines.resources import Resources, judges_called, scoring_of, with_its_files, with_resources
 from gaugeline.pipelines.slow_slide import report_slide
 from gaugeline.pipelines.stored_answers import never_scored, score_stored
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
+from gaugeline.targets.budget import Budget, Spent, Unkeepable
 
 
 class LacksScores(InputError):
@@ -50,7 +51,13 @@ def compare_runs(
 
 
 def check_drift(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, watcher: Watcher | None, own_suite: Suite | None = None
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    watcher: Watcher | None,
+    own_suite: Suite | None = None,
+    budget: Budget | None = None,
 ) -> None:
     """Judges the baseline again, as `run --against` does. Where that cannot be done, `report_drift` has its say."""
     suite = own_suite if store.runs.imported(candidate) else candidate.suite
@@ -61,8 +68,12 @@ def check_drift(
         judges_differ = any(scoring.signatures.get(name) != candidate.signatures[name] for name in candidate.judged)
         if judges_differ or candidate.signatures.keys() - scoring.signatures.keys():
             raise InputError(f"the metrics are no longer those of run {candidate.label}")
+        if budget:
+            budget.check(judges_called(scoring))
         work = partial(score_baseline, base=base, candidate=candidate, pairing=pairing, scoring=scoring)
-        with_resources(store, [base.suite, suite], watcher, partial(work, judged_earlier=True))
+        with_resources(store, [base.suite, suite], watcher, partial(work, judged_earlier=True), budget)
+    except (Spent, Unkeepable):
+        raise
     except (InputError, Stopped) as error:
         (watcher or Watcher()).noted(
             f"the judge was not checked for drift: {KeyHider(suite.key_variables)(str(error))}"
@@ -80,6 +91,7 @@ def score_alike(
     pairing: Pairing,
     watcher: Watcher | None,
     own_suite: Suite | None = None,
+    budget: Budget | None = None,
     *,
     score: bool = True,
 ) -> Signatures:
@@ -94,7 +106,7 @@ def score_alike(
         _refuse_to_score(store, base, candidate, pairing.slots, of_base)
     elif not store.runs.imported(candidate):
         if never_scored(store, base, candidate, pairing.slots, of_base):
-            signatures = _score_both(store, base, candidate, pairing, candidate.suite, watcher)
+            signatures = _score_both(store, base, candidate, pairing, candidate.suite, watcher, budget)
     elif metric := score_offline(store, base, candidate, pairing.slots, of_base):
         if not (own_suite and own_suite.metrics.keys() >= signatures.keys()):
             raise InputError(
@@ -103,7 +115,7 @@ def score_alike(
                 hint=f"Score with a suite of your own that has its metrics: "
                 f"`gaugeline gate {base.id} {candidate.id} --suite SUITE`.",
             )
-        signatures = _score_both(store, base, candidate, pairing, own_suite, watcher)
+        signatures = _score_both(store, base, candidate, pairing, own_suite, watcher, budget)
     return signatures
 
 
@@ -143,13 +155,21 @@ def _scoring(store: Store, candidate: Run, suite: Suite) -> Scoring:
 
 
 def _score_both(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, suite: Suite, watcher: Watcher | None
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    suite: Suite,
+    watcher: Watcher | None,
+    budget: Budget | None,
 ) -> Signatures:
     try:
         scoring = _scoring(store, candidate, suite)
     except InputError as error:
         cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
         raise InputError(f"{cause}:\n{error}") from None
+    if budget:
+        budget.check(judges_called(scoring))
     # The scorers' files may have changed since the candidate ran.
     signatures = {name: scoring.signatures[name] for name in candidate.signatures}
 
@@ -159,5 +179,5 @@ def _score_both(
         of_base = baseline_signatures(base, candidate, signatures)
         await score_stored(resources, base, candidate, pairing.slots, scoring, of_base)
 
-    with_resources(store, [base.suite, suite], watcher, score_both)
+    with_resources(store, [base.suite, suite], watcher, score_both, budget)
     return signatures

@@ -18,6 +18,7 @@ from gaugeline.runner.lease import Hold, Lease
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store import Store
+from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.services import Services
 
@@ -64,6 +65,11 @@ def with_its_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
         for name, digest in store.runs.files(run).items():
             Path(folder, Path(name).name).write_bytes(store.blobs.get(digest))
         yield suite.model_copy().located(Path(folder, "suite.yaml"))
+
+
+def judges_called(scoring: Scoring) -> dict[str, Provider]:
+    """By a name for messages."""
+    return {f"judge {name!r}": judge for name, judge in scoring.callers.items()}
 
 
 def scoring_of(suite: Suite) -> Scoring:

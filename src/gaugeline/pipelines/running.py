@@ -17,7 +17,7 @@ from gaugeline.pipelines.drift import baseline_signatures, judged_metrics, score
 from gaugeline.pipelines.judge_reuse import JudgedReuse
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.releasing import announce
-from gaugeline.pipelines.resources import Resources
+from gaugeline.pipelines.resources import Resources, judges_called
 from gaugeline.pipelines.slow_slide import room_to_slide
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.pending import PendingSource, Reuse, steps_of, whole_plan
@@ -47,8 +47,7 @@ class Assignment:
 
 def everything_called(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
     """By a name for messages."""
-    judges = {f"judge {name!r}": judge for name, judge in scoring.callers.items()}
-    return {f"target {target.name!r}": target.provider for target in targets} | judges
+    return {f"target {target.name!r}": target.provider for target in targets} | judges_called(scoring)
 
 
 def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:

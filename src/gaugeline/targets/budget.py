@@ -32,6 +32,14 @@ class Spending:
         return Spending(max(self.cost, other.cost), max(self.tokens, other.tokens))
 
 
+class Unkeepable(InputError):
+    """The budget cannot be enforced on what is to be called."""
+
+
+class Spent(Stopped):
+    """The budget is used up."""
+
+
 class Budget:
     """A call starts only while what is spent, plus what the calls in flight may take, is under the cap."""
 
@@ -48,26 +56,25 @@ class Budget:
         self._settled = asyncio.Event()
 
     def check(self, providers: Mapping[str, Provider]) -> None:
-        """Raises InputError if the cap cannot be enforced on these, whose keys are their names for messages."""
+        """Raises Unkeepable if the cap cannot be enforced on these, whose keys are their names for messages."""
         if self.max_cost is None:
             return
         currencies: dict[str, str] = {}
         for name, provider in providers.items():
             if getattr(provider, "lacks_price", False):
-                raise InputError(f"a budget of cost cannot be kept: {name} has no price", hint=_PRICE_HINT)
+                raise Unkeepable(f"a budget of cost cannot be kept: {name} has no price", hint=_PRICE_HINT)
             price: Price | None = getattr(provider, "price", None)
             if provider.currency and (price is None or price.input or price.output):
                 currencies.setdefault(provider.currency.upper(), name)
         if len(currencies) > 1:
             each = ", ".join(f"{name} in {currency}" for currency, name in currencies.items())
-            raise InputError(f"a budget of cost cannot add up currencies: {each}", hint="Write all prices in one.")
+            raise Unkeepable(f"a budget of cost cannot add up currencies: {each}", hint="Write all prices in one.")
         self._currency = next(iter(currencies), "")
 
     async def hold(self, likely: Spending) -> None:
         """Raises Stopped once it is spent. Near the cap it waits to see what the calls in flight really take."""
         while self._in_flight and self._reached(self.spent + self._held):
             self._raise_if_spent()
-            self._settled.clear()
             await self._settled.wait()
         self._raise_if_spent()
         self._held += likely
@@ -78,6 +85,7 @@ class Budget:
         self._held -= held
         self.spent += used
         self._settled.set()
+        self._settled = asyncio.Event()  # a budget may outlive the event loop that this one is bound to
 
     def _reached(self, spending: Spending) -> str | None:
         if self.max_cost is not None and spending.cost >= self.max_cost * _ROUNDING:
@@ -88,7 +96,7 @@ class Budget:
 
     def _raise_if_spent(self) -> None:
         if cap := self._reached(self.spent):
-            raise Stopped(f"the budget of {cap}")
+            raise Spent(f"the budget of {cap}")
 
 
 class Account:
