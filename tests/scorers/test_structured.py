@@ -131,5 +131,6 @@ def test_a_retriever_that_says_nothing_is_scored_by_its_documents(project):
 
 def test_a_case_that_must_be_declined_is_asked_for_no_citation(project):
     cases = [{"context": ["d"], "reply": {"output": "Yes [1]."}}, {"kind": "negative", "reply": {"output": "I can't."}}]
-    figure, _ = replied(project, {"scorer": "citations"}, cases)
-    assert (figure["score"], figure["of"]) == (100, 1)
+    cases.append({"kind": "negative", "context": ["d"], "reply": {"output": "Rule [7] forbids that."}})
+    figure, scores = replied(project, {"scorer": "citations"}, cases)
+    assert ([score["passed"] for score in scores], figure["of"]) == ([True, True, False], 3)

@@ -1,5 +1,4 @@
 from bisect import bisect_right
-from typing import ClassVar
 
 from pydantic import Field
 
@@ -17,15 +16,10 @@ from gaugeline.text.sentences import sentence_spans
 class Citations(Scorer):
     """Passes if the answer cites documents, and each of them exists."""
 
-    needs: ClassVar[str] = "a `kind` other than negative"
-
     by_position: bool = False
     """`[2]` also names the second document, for an application that numbers documents which have ids."""
     min_coverage: float = Field(default=0, ge=0, le=1)
     """The share of statements that must carry a citation."""
-
-    def applies(self, case: Case) -> bool:
-        return case.kind != "negative"  # a right refusal cites nothing
 
     def score(self, case: Case, answer: Answer) -> Score:
         ids = [document.id for document in documents_for(case, answer)]
@@ -34,13 +28,14 @@ class Citations(Scorer):
             known.update(map(str, range(1, len(ids) + 1)))
         prose = without_code(answer.output)
         citations = list(find_citations(prose, known))
+        must_cite = case.kind != "negative"  # a right refusal need not, but may invent no source either
         if not citations:
-            return Score.fails("no_citation")
+            return Score.fails("no_citation") if must_cite else Score.passes("nothing_to_cite")
         if not ids:
             return Score.fails("no_documents", "the answer cites, but no document was retrieved or given as context")
         if unknown := dict.fromkeys(name for citation in citations for name in citation.names if name not in known):
             return Score.fails("unknown_document", f"cites {listed(list(unknown))}; the documents are {listed(ids)}")
-        if self.min_coverage:
+        if self.min_coverage and must_cite:
             cited, statements = _coverage(prose, citations)
             if statements and cited / statements < self.min_coverage:
                 return Score.fails("low_coverage", f"{cited} of {statements} statements carry a citation")
