@@ -245,3 +245,14 @@ def test_sample_and_overlap_read_a_file_as_import_does(project):
     assert project.cli("dataset", *sample, "--map", "input=text", "--json").json["mix"]["source"] == {"adversarial": 1}
     overlap = ["overlap", "a.csv", project.write("b.txt", "请问怎么申请退款")]
     assert len(project.cli("dataset", *overlap, "--map", "input=text", "--json").json["matches"]) == 1
+
+
+def test_a_sheet_laid_out_as_a_form_is_read(project):
+    table = "回归用例,,,\n业务场景,用户问题（必填）,*标准答案,问题（英文）\n售后,怎么退款,七天,Refund?\n"
+    command = ["dataset", "import", project.write("a.csv", table), "--name", "a", "--json"]
+    read = project.cli(*command)
+    assert set(read.json["columns"]) == {"id", "input", "reference", "业务场景", "问题（英文）"}
+    assert "--map task=业务场景" in read.err
+    assert not any("业务场景" in project.cli(*command, "--map", each).err for each in ("task=业务场景", "task="))
+    project.write("a.csv", table + "合计,,1,\n")
+    assert "a.csv:4" in (refused := project.cli(*command).err) and "a total or a note" in refused

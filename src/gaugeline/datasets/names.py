@@ -22,7 +22,7 @@ def spellings(others: Mapping[str, str]) -> dict[str, str]:
     return {fold(spelling): name for name, words in others.items() for spelling in (name, *words.split())}
 
 
-FIELD_NAMES = spellings(
+_FIELD_NAMES = spellings(
     dict.fromkeys((*FIELDS, LENGTH_LIMIT, MALICIOUS), "")
     | {
         "id": "sample_id 编号",
@@ -36,6 +36,9 @@ FIELD_NAMES = spellings(
         MALICIOUS: "是否恶意",
     }
 )
+# A form marks what must be filled in. Any other note may change the meaning, as in 问题（英文）.
+_MARKS = ("{}", "*{}", "{}*", "{}(必填)", "{}(选填)", "{}(可选)", "{}(非必填)", "{}(required)", "{}(optional)")
+FIELD_NAMES = {mark.format(name): field for name, field in _FIELD_NAMES.items() for mark in _MARKS}
 KIND_NAMES = spellings(
     {
         "positive": "正向 正例 正向用例 正向样本",
@@ -45,6 +48,8 @@ KIND_NAMES = spellings(
 )
 # Headings that may hold the kind, or anything else, such as a sentiment that is also 正向 or 负向.
 KIND_HEADINGS = set(spellings({"类型": "类别 用例类型 样本类型 测试类型 type case_type"}))
+# Headings that may hold the task. Reading one unasked would change a column's name, so a warning names it.
+TASK_HEADINGS = set(spellings({"业务场景": "测试场景 应用场景 使用场景 任务类型"}))
 SOURCE_NAMES = spellings(
     {
         "production": "线上 生产 线上日志 生产日志",

@@ -13,7 +13,7 @@ from gaugeline.core.jsonio import loads
 from gaugeline.datasets.columns import Columns
 from gaugeline.datasets.formats import in_our_terms
 from gaugeline.datasets.images import with_blobs
-from gaugeline.datasets.names import KIND_HEADINGS, KIND_NAMES, SOURCE_NAMES, fold, how_to_map
+from gaugeline.datasets.names import KIND_HEADINGS, KIND_NAMES, SOURCE_NAMES, TASK_HEADINGS, fold, how_to_map
 from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.rows import read_cases
 from gaugeline.datasets.spool import Spool
@@ -84,11 +84,13 @@ def read_table(
 
 
 def _unread_fields(spool: Spool, columns: Columns) -> Iterator[tuple[str, str]]:
-    """A heading such as 类型 or 来源 can mean anything, so only its values show that it holds a field."""
+    """A heading such as 类型 or 来源 can mean anything, so only its values show that it holds a kind or source."""
     held: dict[str, set[str]] = defaultdict(set)
     for case in map(loads, islice(spool.bodies(), SAMPLED_CASES)):
         for column in (name for name in case if name not in FIELDS):
             held[column].add(fold(str(case[column])[:60]))
+    if "task" not in columns.mapped and "task" not in columns.fields:
+        yield from (("task", column) for column in held if fold(column) in TASK_HEADINGS)
     for field, words in (("kind", KIND_NAMES), ("source", SOURCE_NAMES)):
         if field in columns.mapped or field in columns.fields:
             continue

@@ -31,7 +31,7 @@ def read_cases(table: Table, columns: Columns, path: Path | str, problems: Probl
             if fields.get("input", "").strip() or fields.get("kind") == "boundary":
                 yield line, fields
             else:
-                hint = "Only a case with `kind: boundary` may have an empty input."
+                hint = "Delete the row if it is a total or a note. Only a boundary case's input may be empty."
                 error = InputError("the case has no input", where=Location(path, line), hint=hint)
                 (problems if columns.has_input else held_back).add(error)
         line = None
