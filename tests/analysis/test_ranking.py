@@ -16,6 +16,7 @@ def model(right, cost):
     return answer
 
 best, good, cheap, dear, weak = model(40, 9), model(34, 2), model(32, 1), model(31, 5), model(10, 0.1)
+unpriced = model(5, None)
 gappy, dead = model(-70, 1), model(-98, 1)
 """
 
@@ -54,6 +55,15 @@ def test_a_run_that_is_worse_and_dearer_is_off_the_frontier(run):
     assert [each.target for each in ranking.runs if not each.frontier] == ["dear"]
     assert ranking["dear"].beaten_by == [ranking["good"].id, ranking["cheap"].id]
     assert ranking["dear"].cost_per_request == 5
+
+
+def test_a_run_with_no_cost_gets_no_star_for_being_unbeaten(run, project):
+    run("best", "cheap", "unpriced")
+    shown = project.cli("compare", "m").out
+    assert "m/cheap *" in shown and "m/unpriced *" not in shown
+    assert "for lack of a figure: C." in shown
+    run("weak", "unpriced", name="two")
+    assert "*" not in project.cli("compare", "two/weak", "two/unpriced", "m/unpriced").out
 
 
 def test_only_shared_cases_count_and_a_dead_run_takes_none(run, project):

@@ -182,7 +182,7 @@ def test_a_run_that_stopped_early_says_what_it_saved(two_runs, show, project):
     asked = result.stopped_early.asked
     assert asked < 600
     assert f"Stopped early after {asked} of 600 answers" in shown
-    assert f"could detect: {result.sensitivity.detectable:.1f} points" in shown
+    assert f"detect a drop of {result.sensitivity.detectable:.1f} points four times in five" in shown
     facts = show("cut").locator("#scores .facts").inner_text()
     assert f"{asked} of 600 answers, which saved {1 - asked / 600:.0%}" in facts
     assert "noise alone" in facts

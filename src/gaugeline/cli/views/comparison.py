@@ -102,7 +102,7 @@ def _notes(comparison: Comparison) -> Iterator[Text]:
         yield plain(f"People's labels overruled {counted(len(comparison.overruled), 'regression')}.")
     sensitivity = comparison.sensitivity
     if sensitivity.detectable is not None:
-        yield plain(f"Smallest drop that these runs could detect: {numbers.score(sensitivity.detectable)} points.")
+        yield plain(f"These runs detect a drop of {numbers.score(sensitivity.detectable)} points four times in five.")
     if sensitivity.noise_review is not None and sensitivity.noise_block is not None:
         review, block = numbers.chance(sensitivity.noise_review), numbers.chance(sensitivity.noise_block)
         yield plain(f"Noise alone would give review {review} of the time, and block {block}.")

@@ -22,10 +22,13 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
     console.print()
     headers = {"cost_per_request": "cost a call", "latency_p95_ms": "P95"}
     rows = table("run", "rank", "overall", "95% interval", *map(headers.__getitem__, ranking.weighed), last="tied with")
+    ranked = [run for run in ranking.runs if run.rank is not None]
+    unknown = [run.id for run in ranked if any(getattr(run, name) is None for name in ranking.weighed)]
+    starred = bool(ranking.weighed) and len(ranked) - len(unknown) > 1  # a run alone is unbeaten however bad
     for run in ranking.runs:
         add_row(
             rows,
-            f"{key[run.id]} {run.label}{' *' * (run.frontier and bool(ranking.weighed))}",
+            f"{key[run.id]} {run.label}{' *' * (starred and run.frontier and run.id not in unknown)}",
             rank_text(ranking, run),
             numbers.score(run.overall.score),
             numbers.score_interval(run.overall.low, run.overall.high),
@@ -40,9 +43,13 @@ def show_ranking(console: Console, ranking: Ranking) -> None:
     for run in (run for run in ranking.runs if run.judged_apart_from):
         check = f"`gaugeline gate {run.id} {run.judged_apart_from}` checks that, for this ranking too."
         console.print(plain(f"{run.label} was judged at another time, and a judge can change. {check}"))
-    if ranking.weighed:
+    if starred:
         *first, last = "score", *map(_TRADED.__getitem__, ranking.weighed)
         console.print(plain(f"* No other run beats it on {', '.join(first)} and {last} at once."))
+    if unknown:
+        console.print(
+            plain(f"Not weighed on cost and speed, for lack of a figure: {' '.join(map(key.__getitem__, unknown))}.")
+        )
     if ranking.settings:
         console.print(plain(f"They differ in: {', '.join(map(setting_title, ranking.settings))}."))
     for run in ranking.runs:
