@@ -1,4 +1,5 @@
 import json
+import tracemalloc
 
 import pytest
 import sacrebleu
@@ -172,3 +173,17 @@ def test_unusable_resources_are_refused(project, options, message):
     project.write("s.json", '[["a", "b"], ["c", "d"]]')
     outcome = run(project, [("a", "a")], {"m": {"scorer": "meteor"} | options})
     assert outcome.code == 2 and message in outcome.err
+
+
+@pytest.mark.parametrize("long_answer", [True, False])
+def test_chrf_holds_no_runs_of_a_long_text(long_answer):
+    long, short = "theorderhasshipped" * 3_000, "the order has not shipped"
+    said, wanted = (long, short) if long_answer else (short, long)
+    expected = sacrebleu.sentence_chrf(said, [wanted]).score / 100
+    value("chrf", short, short)  # so that loading it is not counted
+    tracemalloc.start()
+    try:
+        assert value("chrf", said, wanted) == pytest.approx(expected, abs=1e-12)
+        assert tracemalloc.get_traced_memory()[1] < 20 * len(long)
+    finally:
+        tracemalloc.stop()

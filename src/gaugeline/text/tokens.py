@@ -1,7 +1,7 @@
 """Cuts text into the units that overlap is counted in."""
 
 import re
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from string import ascii_letters, digits
 
@@ -63,10 +63,12 @@ def is_chinese(text: str) -> bool:
     return chinese > 0 and chinese >= len(_compiled(rf"[^\W\d_{CJK}]+").findall(text))
 
 
-def in_common(first: Sequence[Hashable], second: Sequence[Hashable]) -> int:
+def in_common(first: Sequence[Hashable], second: Iterable[Hashable]) -> int:
     """How many tokens the two share. One counts as often as it occurs in both."""
     distinct = set(first)
-    if len(distinct) == len(first) or (len(second) < _SHORT and len(set(second)) == len(second)):
+    if len(distinct) == len(first) or (
+        isinstance(second, (list, str)) and len(second) < _SHORT and len(set(second)) == len(second)
+    ):
         return len(distinct.intersection(second))
     left = dict.fromkeys(distinct, 0)
     for token in first:

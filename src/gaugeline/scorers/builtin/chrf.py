@@ -24,28 +24,32 @@ class Chrf(Graded):
     ignore_case: bool = False
 
     def score(self, case: Case, answer: Answer) -> Score:
-        said = self._runs(answer.output)
-        best = max((_counted(said, self._runs(reference)) for reference in self.expected(case)), key=_points)
+        said = self._characters(answer.output)
+        best = max((_counted(said, self._characters(reference)) for reference in self.expected(case)), key=_points)
         score = self.graded(_points(best) / 100)
         score.counts = dict(zip(_COUNTS, best, strict=True))
         return score
 
-    def _runs(self, text: str) -> list[Sequence[str]]:
-        text = characters(text.lower() if self.ignore_case else text)
-        runs: list[Sequence[str]] = [text]
-        for start in range(1, LONGEST):
-            runs.append(list(map(add, runs[-1], text[start:])))
-        return runs
+    def _characters(self, text: str) -> str:
+        return characters(text.lower() if self.ignore_case else text)
 
     @classmethod
     def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
         return {"corpus": _points([totals.get(name, 0) for name in _COUNTS])}
 
 
-def _counted(said: list[Sequence[str]], wanted: list[Sequence[str]]) -> list[float]:
+def _counted(said: str, wanted: str) -> list[float]:
+    """Only the shorter text's runs are held in memory, and of one length at a time."""
+    shorter, longer = sorted((said, wanted), key=len)
+    held: Sequence[str] = shorter
+    shifted: list[str] = []
     counts: list[float] = []
-    for ours, theirs in zip(said, wanted, strict=True):
-        counts += [len(ours) if theirs else 0, len(theirs), in_common(theirs, ours)]
+    for start in range(LONGEST):
+        if start:
+            held = list(map(add, held, shorter[start:]))
+        shifted.append(longer[start:])
+        ours, theirs = max(len(said) - start, 0), max(len(wanted) - start, 0)
+        counts += [ours if theirs else 0, theirs, in_common(held, map("".join, zip(*shifted, strict=False)))]
     return counts
 
 
