@@ -236,6 +236,14 @@ class Results:
         records = self._cases(run, slots)
         for slot, by_repeat in zip(slots, self.answers(run, slots, repeat), strict=True):
             records[slot].answers = by_repeat
+        if any(record.answers for record in records.values()):  # no score is stored without its answer
+            self._read_scores(records, run, signatures, repeat)
+        return [records[slot] for slot in slots]
+
+    def _read_scores(
+        self, records: dict[int, CaseRecord], run: Run, signatures: Signatures, repeat: int | None
+    ) -> None:
+        slots = sorted(records)
         query = select(*scores.c["slot", "repeat", "metric", "value", "passed", "reason", "comment"])
         query = query.add_columns(*scores.c["counts", "evidence", "usage"])
         with self._database.reading() as connection:
@@ -243,7 +251,6 @@ class Results:
         for slot, number, metric, value, passed, reason, comment, counts, evidence, usage in rows:
             parsed = counts and loads(counts), evidence and loads(evidence), usage and loads(usage)
             records[slot].scores.setdefault(number, {})[metric] = Score(value, passed, reason, comment, *parsed)
-        return [records[slot] for slot in slots]
 
     def _of(
         self, table: Table, run: Run, slots: list[int] | None = None, repeat: int | None = None
