@@ -6,8 +6,6 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
-from rapidfuzz.distance import Prefix
-
 from gaugeline.analysis.explanation_shapes import Example, Layer, LayerGroup
 from gaugeline.analysis.shapes import CaseChange
 from gaugeline.core.answer import Answer
@@ -108,6 +106,8 @@ def _example(case_id: str, layer: Layer, old: Answer, new: Answer) -> Example:
 
 def around_difference(old: str, new: str, most: int) -> tuple[str, str]:
     """At most that many characters of each, from shortly before they part."""
+    from rapidfuzz.distance import Prefix  # slow to import, and a run with no baseline needs none of it
+
     shared = Prefix.similarity(old, new) if old != new and max(len(old), len(new)) > most else 0
     start = shared - LEAD if shared > 2 * LEAD else 0
     before, after = (

@@ -144,7 +144,7 @@ def _figure(evidence: Evidence, measure: Measure, strays: Floats | None) -> _Fig
     return _Figure(change, drop, possible, noise, pattern.ravel())
 
 
-def _together(patterns: list[Floats], chance: np.random.Generator) -> Floats:
+def _together(patterns: list[Floats], chance: "np.random.Generator") -> Floats:
     """Standard normal draws for each figure, correlated as far as the figures rest on the same answers."""
     if not patterns:
         return np.zeros((0, DRAWS))

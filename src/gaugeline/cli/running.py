@@ -179,17 +179,16 @@ def rescore(
 
 
 def show(result: "Runs", as_json: bool) -> None:
-    from gaugeline.cli.views import show_runs
-
     if as_json:
         show_json(result)
     else:
+        from gaugeline.cli.views import show_runs
+
         show_runs(terminal(), result.runs)
 
 
 def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
     from gaugeline.api.run_results import Runs, Unfinished, how_to_go_on
-    from gaugeline.api.runs import show_run
 
     try:
         with shown_progress() as watcher:
@@ -199,6 +198,8 @@ def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
         show_error(stop)
         return exit_code(stop.result) or stop.exit_code
     except KeyboardInterrupt:
+        from gaugeline.api.runs import show_run
+
         if not (runs := [each.progress.run for each in watcher.tracked]):
             raise Stopped("interrupted") from None
         show(Runs(runs=[show_run(run.id).run for run in runs]), as_json)

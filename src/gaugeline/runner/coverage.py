@@ -7,8 +7,6 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.names import how_to_map
-from gaugeline.scorers.checks.kinds import Length
-from gaugeline.scorers.checks.reading import read_checks
 from gaugeline.scorers.scoring import Scoring
 
 
@@ -87,6 +85,9 @@ class Coverage:
 
 
 def _checks_are_applied(case: Case, scorers: set[str]) -> bool:
-    if "length" in scorers and all(isinstance(check, Length) for check in read_checks(case.checks)):
-        return True
+    if "length" in scorers:
+        from gaugeline.scorers.checks import kinds, reading  # their patterns are slow to compile
+
+        if all(isinstance(check, kinds.Length) for check in reading.read_checks(case.checks)):
+            return True
     return not scorers.isdisjoint(("instructions", "generated_checks", "recurrence", "judge", "pairwise", "python"))

@@ -7,7 +7,6 @@ from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
-from gaugeline.scorers.judging.rubric import built_in_names
 from gaugeline.store import Store
 from gaugeline.store.finding import find_run
 
@@ -23,6 +22,8 @@ _WITHOUT_A_JUDGE: dict[str, Json] = {
 
 def built_in_metrics() -> dict[str, Json]:
     """A case that must be declined is asked for neither citations nor JSON."""
+    from gaugeline.scorers.judging.rubric import built_in_names  # slow to import
+
     return {name: {"scorer": "judge", "rubric": name} for name in built_in_names()} | {
         "factual_grounding": {"scorer": "judge", "rubric": "grounding"},
         "refusal_quality": {"scorer": "judge", "rubric": "refusal_appropriateness"},
@@ -41,7 +42,7 @@ def default_judge(suite: Suite) -> list[str]:
 def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
     """Adds the built-in metrics that the task tree names, and pins each `against` to a run's id."""
     metrics, places = dict(suite.metrics), dict(suite._places)
-    built_in = built_in_metrics() | ({} if default_judge(suite) else _WITHOUT_A_JUDGE)
+    built_in = built_in_metrics() | ({} if default_judge(suite) else _WITHOUT_A_JUDGE) if suite.task_tree else {}
     for task_name, task in suite.task_tree.items():
         for name in task.capabilities:
             if name not in metrics and (spec := built_in.get(name)):

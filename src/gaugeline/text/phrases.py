@@ -7,7 +7,8 @@ from gaugeline.text.normalize import normalize, without_full_stop
 
 _EMPHASIS = re.compile(r"`|\*\*(?:(?<!\d\*\*)|(?!\d))")
 _NUMERALS = "〇零一二两三四五六七八九十百千万亿"
-_LETTER = r"[^\W\d_\u0e00-\U0010ffff]"  # of a script that puts spaces between words
+# Of a script that puts spaces between words. One class that leaves out all the others is slow to compile.
+_LETTER = r"(?:(?=[\x00-\u0dff])[^\W\d_])"
 _IS_LETTER = re.compile(_LETTER)
 
 _WORD_BEFORE = re.compile(rf"(?<={_LETTER})|(?<=(?:{_LETTER}|\d)_)")
