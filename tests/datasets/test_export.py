@@ -164,3 +164,12 @@ def test_an_export_replaces_an_unedited_export_and_nothing_else(project, name):
         for command in ("export", "perturb"):
             assert "may hold work that is not stored" in project.cli("dataset", command, "shop", "--out", file).err
         assert (project.folder / file).read_bytes() == before
+
+
+def test_a_text_file_is_replaced_unless_it_is_an_edited_source(project):
+    project.cases([{"input": "a"}])
+    project.cli("dataset", "import", "cases.jsonl", "--name", "shop")
+    for name, code in (("other.jsonl", 0), ("cases.jsonl", 2)):
+        project.cases([{"input": "edited"}], name)
+        assert project.cli("dataset", "export", "shop", "--out", name).code == code
+        assert (b"edited" in (project.folder / name).read_bytes()) == bool(code)

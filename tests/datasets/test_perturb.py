@@ -55,7 +55,6 @@ def variants(text, seed=0, kinds=(), per_case=None, **fields):
 
 
 def perturb(project, *options):
-    (project.folder / "out.jsonl").unlink(missing_ok=True)
     outcome = project.cli("dataset", "perturb", "cases.jsonl", "--out", "out.jsonl", *options)
     assert outcome.code == 0, outcome.err
     return [json.loads(line) for line in (project.folder / "out.jsonl").read_bytes().splitlines()]

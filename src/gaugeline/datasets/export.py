@@ -8,12 +8,13 @@ from pathlib import Path
 from typing import Any
 
 from gaugeline.core.case import FIELDS, Case
+from gaugeline.core.dataset import SourceFile
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import Json
 from gaugeline.datasets.headings import heading
 from gaugeline.datasets.images import BLOB
 from gaugeline.datasets.names import KIND_HEADINGS, KIND_NAMES, fold
-from gaugeline.datasets.provenance import content_digest, exists
+from gaugeline.datasets.provenance import absolute, content_digest, exists, located
 from gaugeline.datasets.sources import open_file
 from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
 from gaugeline.store import Store
@@ -43,23 +44,25 @@ def export_cases(
 
 
 def check_replaceable(path: Path, store: Store) -> None:
-    """A file may be replaced only if the store has all that it holds: it may be the one copy of someone's work."""
+    """A spreadsheet, or a file that cases came from, may be the one copy of someone's edits."""
     if not (exists(path) and path.is_file() and path.stat().st_size):
+        return
+    sources = [file for origin in chain(*store.datasets.origins().values()) for file in origin.sources]
+    if path.suffix.lower() not in TABLE_SUFFIXES and absolute(path) not in map(located, sources):
         return
     with suppress(InputError), open_file(path, None, {}, None, store) as old:
         stored = old.spool.digest() in {version.digest for version in store.datasets.versions()}
-        if stored and not old.warnings and not (path.suffix.lower() in WORKBOOKS and _made_by_hand(path, store)):
+        if stored and not old.warnings and not (path.suffix.lower() in WORKBOOKS and _made_by_hand(path, sources)):
             return
     hint = "Name another file, or delete this one."
     raise InputError("it exists, and may hold work that is not stored", where=Location(path), hint=hint)
 
 
-def _made_by_hand(workbook: Path, store: Store) -> bool:
+def _made_by_hand(workbook: Path, sources: list[SourceFile]) -> bool:
     """Such a one has more than its cases: other sheets, colours and comments."""
     from gaugeline.tables.workbook import sheet_names
 
-    read = {file.digest for origin in chain(*store.datasets.origins().values()) for file in origin.sources}
-    return len(sheet_names(workbook)) > 1 or content_digest(workbook) in read
+    return len(sheet_names(workbook)) > 1 or content_digest(workbook) in {file.digest for file in sources}
 
 
 def _text(rows: Iterable[Json], suffix: str) -> Iterator[str]:
