@@ -34,7 +34,7 @@ def other(request, project):
             if not (server := os.environ.get("GAUGELINE_TEST_MYSQL")):
                 pytest.skip("set GAUGELINE_TEST_MYSQL to the mysql+pymysql:// URL of a server, with no database")
             name = f"test_{os.urandom(6).hex()}"
-            Other(server).sql(f"CREATE DATABASE {name}")
+            Other(server).sql(f"CREATE DATABASE {name} CHARACTER SET utf8mb4")
             stack.callback(Other(server).sql, f"DROP DATABASE {name}")
             yield Other(f"{server}/{name}")
 

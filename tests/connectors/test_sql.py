@@ -1,3 +1,4 @@
+import json
 import sqlite3
 import sys
 import tracemalloc
@@ -71,15 +72,16 @@ def test_values_arrive_as_they_read_in_the_database(project, other, stored):
 
 
 def test_json_columns_keep_their_structure_and_digits(project, other, stored):
-    if other.kind == "sqlite":
-        pytest.skip("SQLite has no JSON type")
     flag, no = ("bit(1)", "b'0'") if other.kind == "mysql" else ("integer", "0")
     other.sql(
         f"CREATE TABLE t (input text, facts json, flag {flag})",
         f"""INSERT INTO t VALUES ('q', '{{"order": 9007199254740993, "tags": ["a"]}}', {no})""",
     )
     assert read(project, other.url, "SELECT * FROM t").code == 0
-    assert (stored()[0]["facts"], stored()[0]["flag"]) == ({"order": 9007199254740993, "tags": ["a"]}, 0)
+    [case] = stored()
+    is_text = other.kind == "sqlite" or "MariaDB" in str(other.sql("SELECT version()"))  # they have no JSON type
+    assert (json.loads(case["facts"]) if is_text else case["facts"]) == {"order": 9007199254740993, "tags": ["a"]}
+    assert case["flag"] == 0
 
 
 def test_no_query_changes_the_source(project, faq):
