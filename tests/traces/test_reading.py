@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from sqlalchemy import Engine, event
 
 import gaugeline
 from gaugeline.api.registry import register
@@ -285,3 +286,25 @@ def test_garbage_is_refused_or_can_be_read_back(place, attributes, events, spoil
     assert "\\u0000" not in "".join(shown.values()).replace("\\\\", "")
     for name in names:
         place.store.traces.delete(name)
+
+
+@pytest.mark.sqlite_only
+@pytest.mark.parametrize(
+    "wanted",
+    [{"failed_metric": "any"}, {"failed_metric": "k"}, {"failed": True}, {"rating": "bad"}, {"model": "m"}],
+    ids=str,
+)
+def test_a_rare_condition_is_not_looked_for_among_all_traces(place, wanted):
+    plans = []
+
+    def explain(connection, cursor, statement, values, *_):
+        if "ORDER BY" in statement:
+            plans.append(str(cursor.connection.execute(f"EXPLAIN QUERY PLAN {statement}", values).fetchall()))
+
+    trace_choices(workspace=place)  # makes the store
+    event.listen(Engine, "before_cursor_execute", explain)
+    try:
+        list_traces(TraceFilter(**wanted), workspace=place)
+    finally:
+        event.remove(Engine, "before_cursor_execute", explain)
+    assert plans and "traces_by_time" not in "".join(plans) and "SCAN" not in "".join(plans)

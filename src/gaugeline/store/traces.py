@@ -172,7 +172,11 @@ class Traces:
             exists().where(traces.c.workspace == self._workspace, traces.c[name] == value)
             for name, value in equal.items()
         ]
-        query = query.add_columns(started.label("place")).order_by(started.desc(), key.desc()).limit(limit)
+        newest = started.desc(), key.desc()
+        if wanted.failed_metric == "any":  # SQLite takes that small index only if it holds all that is read
+            keys = query.with_only_columns(key).order_by(*newest).limit(limit).correlate(None)
+            query = select(traces).where(key.in_(keys))
+        query = query.add_columns(started.label("place")).order_by(*newest).limit(limit)
         with self._database.reading() as connection:
             if (len(equal) > 1 or (equal and wanted.failed_metric)) and not all(
                 connection.execute(select(*present)).one()
