@@ -8,6 +8,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module, invalidate_caches
+from importlib.util import cache_from_source
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -63,11 +64,10 @@ def check_arguments(reference: str, call: Callable[..., Any], *positional: str, 
 def forget_functions() -> None:
     """Makes the next load read users' files again. Else a notebook would test code that was edited since."""
     for name, module in list(sys.modules.items()):
-        if name not in _modules_before and _users_file(module):
+        if name not in _modules_before and (file := _users_file(module)):
             del sys.modules[name]
-            if cached := vars(module).get("__cached__"):
-                with suppress(OSError):
-                    Path(cached).unlink()  # it would hide an edit of the same size and second
+            with suppress(OSError):
+                Path(cache_from_source(file)).unlink()  # it would hide an edit of the same size and second
     for folder in _added_folders:
         if folder in sys.path:
             sys.path.remove(folder)
