@@ -38,7 +38,7 @@ def main():
         return subprocess.call([PYTHON, "-m", "gaugeline", "demo", *options])
     if action == ["test"]:
         install("[dev]")
-        workers = min((os.cpu_count() or 1) + 2, 8)  # more than cores, since many tests wait on servers
+        workers = min((os.cpu_count() or 1) + 1, 8)  # more than cores, since many tests wait on servers
         spread = ["-n", str(workers), "--dist", "loadfile"]
         return subprocess.call([PYTHON, "-m", "pytest", "-q", *spread, *options], cwd=ROOT)
     sys.exit(__doc__)

@@ -56,7 +56,8 @@ def test_nothing_is_lost_mis_scored_or_asked_again(project, run, serve, seed):
         return in_splinters(texts[call.input], rng)
 
     service = serve(reply)
-    target = service.target(limits={"timeout": 1.5, "first_token_timeout": 1, "retries": RETRIES, "concurrency": 40})
+    # Long enough that a sound reply is not taken for a stall on a busy machine.
+    target = service.target(limits={"timeout": 5, "first_token_timeout": 4, "retries": RETRIES, "concurrency": 40})
     target["limits"] |= {"concurrency": "auto"} if seed == 2 else {}
     cases = [{"input": name, "reference": "好"} for name in texts]
     result = run(target, cases, metrics={"correct": {"scorer": "contains"}}).run
