@@ -36,7 +36,7 @@ TEXTS = [
     " ",
     "\0",
     "a\ud800",
-    "退款" * 3000,
+    "退款" * 700,  # in a URL it stays under 16 KB, past which the HTTP server itself may refuse in plain text
     "%_\\'\"",
     "a@" + "9" * 30,
     "²",
