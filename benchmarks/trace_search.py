@@ -20,7 +20,9 @@ from ingest import backends, cpu_seconds
 from gaugeline.api.traces import add_feedback, list_traces, show_trace, trace_choices
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.trace import Feedback, TraceFilter, TraceScore
-from gaugeline.store import Database, Store
+from gaugeline.store.database import Database
+from gaugeline.store.store import Store
+from gaugeline.store.traces import TraceQueries
 from gaugeline.traces.otlp import from_protobuf
 
 MAX_RATIO, ROUNDS, PAGE = 3, 9, 50
@@ -36,12 +38,12 @@ def fill(place, size):
         arrivals = from_protobuf(traffic.otlp(range(start, start + 100)).SerializeToString()).arrivals
         for each in arrivals.values():
             each.model = "model-0" if each.service == "shop-2" else each.model
-        place.store.traces.add(arrivals)
+        TraceQueries.of(place.store).add(arrivals)
         for number, name in enumerate(list(arrivals)[::25]):
             add_feedback(name, Feedback(thumb="up" if number % 2 else "down"), workspace=place)
             metrics = ["grounded", "rare"] if start == number == 0 else ["grounded"]
             scores = [TraceScore(metric=each, value=number % 2, passed=bool(number % 2)) for each in metrics]
-            place.store.traces.add_scores(name, scores)
+            TraceQueries.of(place.store).add_scores(name, scores)
 
 
 def searches(place, size):

@@ -11,7 +11,7 @@ from sqlalchemy import inspect, make_url
 
 import gaugeline
 from gaugeline.connectors.builtin.sql import _check_reads
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 from support.service import PICTURE, Raw, Service
 
 

@@ -2,7 +2,8 @@ import pytest
 
 from gaugeline.core.suite import DatasetSource
 from gaugeline.datasets.sources import open_dataset
-from gaugeline.store import Database, Store
+from gaugeline.store.database import Database
+from gaugeline.store.store import Store
 
 
 @pytest.fixture

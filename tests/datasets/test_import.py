@@ -8,7 +8,9 @@ from hypothesis import strategies as st
 
 import gaugeline
 from gaugeline.api import datasets as verbs
-from gaugeline.store import Store
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
 
 
 def numbered(*numbers, **fields):
@@ -130,13 +132,13 @@ def test_appends_at_once_lose_nothing(project, database):
 def test_an_append_that_is_overtaken_builds_on_the_newer_version(project, database, monkeypatch):
     imported(project, numbered(1))
     with closing(gaugeline.Workspace.local()) as place:
-        add = place.store.datasets.add
+        add = DatasetQueries.of(place.store).add
 
         def after_another(*arguments, **options):
             verbs.import_dataset(project.cases(numbered(2), "other.jsonl"), name="faq", append=True)
             return add(*arguments, **options)
 
-        monkeypatch.setattr(place.store.datasets, "add", after_another)
+        monkeypatch.setattr(DatasetQueries.of(place.store), "add", after_another)
         verbs.import_dataset(project.cases(numbered(3)), name="faq", append=True, workspace=place)
     assert exported(project, "faq") == ["c1", "c2", "c3"]
 
@@ -172,8 +174,8 @@ def test_images_are_stored_with_an_appended_version(project, database):
     assert imported(project, numbered(2, images=["a.png"]), "--append").code == 0
     file.unlink()
     with closing(gaugeline.Workspace.local()) as place:
-        [image] = place.store.datasets.case(place.store.datasets.current("faq"), 1).images
-        assert place.store.blobs.get(image.removeprefix("blob:")).endswith(base64.b64encode(picture))
+        [image] = DatasetQueries.of(place.store).case(DatasetQueries.of(place.store).current("faq"), 1).images
+        assert BlobQueries.of(place.store).get(image.removeprefix("blob:")).endswith(base64.b64encode(picture))
 
 
 def test_a_workspace_sees_only_its_own_datasets(project, database):

@@ -7,6 +7,7 @@ import pytest
 import gaugeline
 from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.sources import find_version
+from gaugeline.store.datasets import DatasetQueries
 
 
 def cases(*numbers):
@@ -22,7 +23,7 @@ def imported(project, name, *options):
 def sampled(parent, name, count=1):
     with closing(gaugeline.Workspace.local()) as place:
         version = find_version(parent, place.store)
-        first = list(place.store.datasets.cases(version))[:count]
+        first = list(DatasetQueries.of(place.store).cases(version))[:count]
         return derive(place.store, name, first, parents=[version], method="sample", settings={"seed": 1}, author="me")
 
 

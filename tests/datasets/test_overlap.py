@@ -10,6 +10,7 @@ from gaugeline.api.workspace import opened
 from gaugeline.datasets.hygiene import corpus
 from gaugeline.datasets.hygiene.letters import letter_places, letters
 from gaugeline.datasets.sources import find_version
+from gaugeline.store.datasets import DatasetQueries
 
 ENGLISH = "How long does it take to get a refund for a cancelled order?"
 CHINESE = "我上周买的耳机到现在还没有发货，请问什么时候能发？"
@@ -143,7 +144,7 @@ def test_matches_and_their_variants_are_tagged_in_a_new_version(project):
     assert "logo.png" in outcome.err
     assert project.cli("dataset", "overlap", "cases", "train", "--json").json["dataset"] == "cases@2"
     with opened(None) as place:
-        tags = [case.tags for case in place.store.datasets.cases(find_version("cases", place.store))]
+        tags = [case.tags for case in DatasetQueries.of(place.store).cases(find_version("cases", place.store))]
     assert tags == [["billing", "contaminated", "high_risk"], [], ["contaminated", "high_risk"]]
 
 

@@ -11,6 +11,7 @@ from gaugeline.core.case import Case
 from gaugeline.datasets.hygiene.quotas import Recipe
 from gaugeline.datasets.hygiene.sampling import draw
 from gaugeline.datasets.sources import find_version
+from gaugeline.store.datasets import DatasetQueries
 
 MIX = {"production": 60, "backflow": 20, "manual": 10, "adversarial": 10}
 
@@ -32,7 +33,7 @@ def sample(project, *options, size=100):
     """The command's JSON, and the cases that it stored."""
     result = project.cli("dataset", "sample", "cases.jsonl", "--name", "s", "--size", size, "--json", *options).json
     with opened(None) as place:
-        return result, list(place.store.datasets.cases(find_version(result["dataset"], place.store)))
+        return result, list(DatasetQueries.of(place.store).cases(find_version(result["dataset"], place.store)))
 
 
 def tally(cases, column):

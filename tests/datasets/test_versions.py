@@ -7,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.core.errors import InputError
+from gaugeline.store.datasets import DatasetQueries
 
 
 def ids(cases):
@@ -97,11 +98,11 @@ def test_no_temporary_file_stays(project, read, monkeypatch):
 
 def test_large_cases_are_not_held_in_memory(project, store, opened):
     project.cases([{"input": f"{number}", "answer": "x" * 100_000} for number in range(300)])
-    store.datasets.versions()
+    DatasetQueries.of(store).versions()
     tracemalloc.start()
     try:
         with opened(file="cases.jsonl") as dataset:
-            assert sum(1 for _ in store.datasets.cases(dataset.save())) == 300
+            assert sum(1 for _ in DatasetQueries.of(store).cases(dataset.save())) == 300
         assert tracemalloc.get_traced_memory()[1] < 10_000_000  # of 30 MB
     finally:
         tracemalloc.stop()

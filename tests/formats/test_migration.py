@@ -10,7 +10,7 @@ import psycopg
 import pytest
 from sqlalchemy import inspect
 
-from gaugeline.store import Database
+from gaugeline.store.database import Database
 from gaugeline.store.schema import metadata
 from support import postgres
 from support.frozen import read

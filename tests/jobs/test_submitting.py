@@ -9,6 +9,7 @@ import pytest
 
 import gaugeline
 from gaugeline.core.job import Order
+from gaugeline.store.runs import RunQueries
 from support.queue import queued_suite, register
 from support.server import TOKEN, serving, shared_project
 from support.service import PICTURE, Service
@@ -128,7 +129,7 @@ def test_its_own_prompt_and_params_are_taken_and_no_variable_is_expanded(team):
     own = target(prompt={"system": "${SERVER_SETTING}"}, params={"max_tokens": 8})
     job = send(team, **own, case={"images": [PICTURE], "tools": [{"name": "t", "result": "ok"}]}).json
     workspace = gaugeline.Workspace.local()
-    spec = workspace.store.runs.get(job["run_ids"][0]).suite.targets["app"]
+    spec = RunQueries.of(workspace.store).get(job["run_ids"][0]).suite.targets["app"]
     workspace.close()
     assert (spec.prompt.system, spec.options["params"]) == ("${SERVER_SETTING}", {"max_tokens": 8, "seed": 1})
 

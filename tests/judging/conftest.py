@@ -5,6 +5,7 @@ import pytest
 
 from gaugeline.api.workspace import opened
 from gaugeline.store.finding import find_run
+from gaugeline.store.results import ResultQueries
 from support.service import Service
 
 RUBRIC = """
@@ -55,7 +56,7 @@ class Judged:
         with opened(None) as workspace:
             store = workspace.store
             run = find_run(store, "latest")
-            records = sorted(store.results.records(run, range(run.cases)), key=lambda record: record.case.id)
+            records = sorted(ResultQueries.of(store).records(run, range(run.cases)), key=lambda record: record.case.id)
         return [scores[metric] for record in records for _, scores in sorted(record.scores.items()) if metric in scores]
 
 

@@ -6,8 +6,9 @@ from zipfile import ZipFile
 import pytest
 
 from gaugeline import InputError, Workspace, show_run
-from gaugeline.store import Database, Store
 from gaugeline.store.archive import layout
+from gaugeline.store.database import Database
+from gaugeline.store.store import Store
 from support.service import PICTURE, Service
 
 PASS = '{"reason": "fine", "label": "pass"}'

@@ -13,6 +13,7 @@ import gaugeline
 from gaugeline.api.workspace import Need, opened
 from gaugeline.core.release import Signoff
 from gaugeline.reports import languages
+from gaugeline.store.releases import ReleaseQueries
 from support.hooks import Hook
 from support.queue import Workers
 from support.service import Raw, Service
@@ -286,7 +287,7 @@ def test_a_signoff_of_the_first_release_lapses_on_a_later_label_for_the_gate_too
     team.run("old"), team.run("new", 10)
     signed = team.sign("old", "new")["signoff"]
     with opened(None, Need.EDIT) as place:
-        place.store.releases.add(Signoff(**signed | {"evidence": None, "accepted": None}))
+        ReleaseQueries.of(place.store).add(Signoff(**signed | {"evidence": None, "accepted": None}))
     assert team.cli("gate", "old", "new").code == 0
     team.project.write("labels.csv", "case_id,metric,annotator,label\nc19,correct,ann,fail\n")
     team.ok("review", "import", "new", "labels.csv")

@@ -5,6 +5,8 @@ import asyncio
 import pytest
 
 import gaugeline
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
 from support.service import Reply, Service, error
 
 RATES = ("retry_rate", "timeout_rate", "truncation_rate")
@@ -31,8 +33,10 @@ def rates(summary):
 def stored(project):
     """The answers of the latest run, by the case's input."""
     store = gaugeline.Workspace.local().store
-    [latest] = store.runs.newest(1)
-    answers = {each.case.input: each.answers[1] for each in store.results.records(latest, range(latest.cases))}
+    [latest] = RunQueries.of(store).newest(1)
+    answers = {
+        each.case.input: each.answers[1] for each in ResultQueries.of(store).records(latest, range(latest.cases))
+    }
     store.database.close()
     return answers
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import psycopg
 
-from gaugeline.store import Database
+from gaugeline.store.database import Database
 
 kept = ExitStack()  # until the last test has run
 

@@ -6,6 +6,7 @@ from contextlib import closing, contextmanager
 
 from gaugeline.api.workspace import Workspace
 from gaugeline.store.finding import find_run
+from gaugeline.store.labels import LabelQueries
 
 HEADER = ("case_id", "metric", "annotator", "label")
 
@@ -47,7 +48,7 @@ def sit_down(page, address, name):
 @contextmanager
 def stored(run):
     with closing(Workspace.local()) as place:
-        yield place.store.labels, find_run(place.store, run)
+        yield LabelQueries.of(place.store), find_run(place.store, run)
 
 
 def settled(run):

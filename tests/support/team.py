@@ -9,6 +9,7 @@ from datetime import timedelta
 from unittest.mock import patch
 
 import gaugeline
+from gaugeline.store.credentials import CredentialQueries
 
 PASSWORD = "correct horse battery"
 PICTURE = "data:image/png;base64," + b64encode(b"\x89PNG\r\n\x1a\n" + bytes(40)).decode()
@@ -37,7 +38,7 @@ def token_for(name, *scopes, workspace="default"):
 def session_for(server, name):
     """The options of a request by a person who has signed in. It saves the time of hashing a password."""
     with closing(gaugeline.Workspace.local()) as place:
-        secret = place.store.credentials.issue(name, timedelta(hours=1))[1]
+        secret = CredentialQueries.of(place.store).issue(name, timedelta(hours=1))[1]
     return {"token": None, "headers": OUR_PAGE | halves(server, secret)}
 
 

@@ -10,7 +10,10 @@ import pytest
 from sqlalchemy import select
 
 import gaugeline
-from gaugeline.store.people import TRIES_PER_ACCOUNT, TRIES_PER_ADDRESS
+from gaugeline.store.credentials import CredentialQueries
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.people import TRIES_PER_ACCOUNT, TRIES_PER_ADDRESS, UserQueries
+from gaugeline.store.runs import RunQueries
 from gaugeline.store.schema import metadata
 from support.server import old_and_new, serving, shared_project
 from support.team import PASSWORD, admin, enrol, events, session_for, session_of, sign_in, token_for
@@ -91,17 +94,17 @@ def test_a_wrong_password_tells_nothing_about_the_name(site):
 def test_guesses_are_throttled_by_account_and_by_address(site, store, monkeypatch):
     enrol("guessed", password=PASSWORD)
     for number in range(TRIES_PER_ACCOUNT - 1):
-        assert store.people.begin_attempt("guessed", f"192.0.2.{number}")
+        assert UserQueries.of(store).begin_attempt("guessed", f"192.0.2.{number}")
     assert [sign_in(site, "Guessed", each).status for each in ("wrong", PASSWORD)] == [401, 429]
     assert admin(site.project, "person", "password", "guessed").code == 0
 
     for number in range(TRIES_PER_ADDRESS):
-        assert store.people.begin_attempt(f"name{number}", "192.0.2.99")
+        assert UserQueries.of(store).begin_attempt(f"name{number}", "192.0.2.99")
     assert sign_in(site, "guessed", **{"X-Forwarded-For": "192.0.2.99"}).status == 429
     assert sign_in(site, "guessed").status == 303
     later = time.time() + 15 * 60 + 1
     monkeypatch.setattr(time, "time", lambda: later)
-    assert store.people.begin_attempt("guessed", "192.0.2.99")
+    assert UserQueries.of(store).begin_attempt("guessed", "192.0.2.99")
 
 
 def test_a_token_is_held_to_its_scopes_its_role_and_its_workspace(site, store):
@@ -130,7 +133,7 @@ def test_a_token_is_held_to_its_scopes_its_role_and_its_workspace(site, store):
     assert site.post("/account/revoke", form={"token_id": listed["id"]}, **session_for(site, "bystander")).status == 400
     assert admin(site.project, "token", "revoke", listed["id"]).code == 0
     assert may(token) == 401
-    assert may(store.credentials.issue("ci", timedelta(0), "default", "expired", ["read"])[1]) == 401
+    assert may(CredentialQueries.of(store).issue("ci", timedelta(0), "default", "expired", ["read"])[1]) == 401
 
     here, there = token_for("ci", "read"), token_for("ci", "read", workspace="搜索")
     admin(site.project, "member", "remove", "ci")
@@ -187,7 +190,7 @@ def test_an_upload_brings_no_sign_off_and_speaks_for_no_account(site, store, tmp
         "may_ship"
     ]
     with closing(gaugeline.Workspace.local(name="uploads")) as place:
-        labels = place.store.labels.all(place.store.runs.get(runs[1].id))
+        labels = LabelQueries.of(place.store).all(RunQueries.of(place.store).get(runs[1].id))
     assert {(each.author, each.imported_by) for each in labels} == {
         ("Expert (via bearer)", "bearer"),
         ("expert (via bearer)", "bearer"),
@@ -206,7 +209,7 @@ def test_a_reviewer_labels_as_themselves_and_cannot_ask_which_version_a_run_is(s
     item = re.search(r'name="item" value="([^"]+)"', site.get(f"/review/{site.new}/label", **blind).text)[1]
     given = {"reviewer": "someone else", "item": item, "verdict": "pass"}
     assert site.post(f"/review/{site.new}/label", form=given, **blind).status == 303
-    assert [each.author for each in store.labels.all(store.runs.get(site.new))] == ["blind"]
+    assert [each.author for each in LabelQueries.of(store).all(RunQueries.of(store).get(site.new))] == ["blind"]
     assert site.get(f"/review/{site.new}/adjudicate", **blind).status == 403
     assert site.post(f"/review/{site.new}/adjudicate", form=given, **blind).status == 403
 

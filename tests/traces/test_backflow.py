@@ -12,6 +12,7 @@ from gaugeline.api.traces import add_feedback, delete_trace
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.trace import Feedback, Span, TraceScore
+from gaugeline.store.traces import TraceQueries
 from support.spans import add_spans
 
 NUMBERS = itertools.count(1)
@@ -120,7 +121,9 @@ def test_what_is_selected(project):
     }
     traced("")
     with closing(gaugeline.Workspace.local()) as place:
-        place.store.traces.add_scores(made["scored"], [TraceScore(metric="cited", value=0, passed=False, reason="x")])
+        TraceQueries.of(place.store).add_scores(
+            made["scored"], [TraceScore(metric="cited", value=0, passed=False, reason="x")]
+        )
     names = {trace: name for name, trace in made.items()}
 
     def taken(**options):

@@ -18,6 +18,7 @@ from gaugeline import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import read_time, typed_time
 from gaugeline.store.trace_tables import trace_parts
+from gaugeline.store.traces import TraceQueries
 from gaugeline.traces.exchange import exchange_of
 from support.server import server  # noqa: F401
 
@@ -72,7 +73,7 @@ def test_old_traces_stay_for_the_whole_term_after_their_import(project):
     assert project.cli("traces", "expiry", 7).out == "Traces stay for 7 days after they arrive\n"
     assert "stay for 7 days from now" in project.cli("traces", "import", "log.csv").out
     with opened(None) as place:
-        assert place.store.traces.expire_some() == 0
+        assert TraceQueries.of(place.store).expire_some() == 0
     assert len(listed(project)) == 3
 
 

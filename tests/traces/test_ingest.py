@@ -17,7 +17,9 @@ from sqlalchemy import func, select, update
 
 from gaugeline import Workspace
 from gaugeline.api.traces import list_traces, show_trace, trace_expiry
+from gaugeline.store.credentials import CredentialQueries
 from gaugeline.store.trace_tables import trace_feedback, trace_parts, traces
+from gaugeline.store.traces import TraceQueries
 from support import postgres
 from support.otlp import PROTOBUF, as_protobuf, request, send, span, trace_id
 from support.server import TOKEN, Server, serving, shared_project
@@ -117,7 +119,7 @@ class TestOneServer:
         else:
             send(server, span(n, 1, said | harmless | {"input.value": given}), encoding=encoding)
         with closing(Workspace.local()) as place:
-            [stored] = place.store.traces.whole([place.store.traces.named(trace_id(n))])
+            [stored] = TraceQueries.of(place.store).whole([TraceQueries.of(place.store).named(trace_id(n))])
         assert key.encode() not in stored.parts[0][1]
         for path in ("/api/v1/traces/", "/traces/"):
             assert passed.encode() not in server.get(f"{path}{trace_id(n)}?span={1:016x}").body
@@ -193,8 +195,8 @@ class TestOneServer:
         assert {server.get(each, token=token).status for each in closed} == {403}
         assert server.request("DELETE", path, token=token).status == 403
         with closing(Workspace.local()) as place:
-            for each in place.store.credentials.tokens():
-                place.store.credentials.revoke(each)
+            for each in CredentialQueries.of(place.store).tokens():
+                CredentialQueries.of(place.store).revoke(each)
         time.sleep(1.05)
         assert send(server, span(n), token=token).status == 401
 

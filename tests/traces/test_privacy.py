@@ -10,6 +10,7 @@ import gaugeline
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.trace import Span, TraceScore
+from gaugeline.store.traces import TraceQueries
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, serving, shared_project
 from support.spans import add_spans
@@ -57,7 +58,9 @@ def site(tmp_path_factory):
         add_spans({"t1": [root, step], "t2": [Span(id="next", input="到账了吗", **at)]})
         gaugeline.trace_feedback("t1", thumb="down", comment=EVERYTHING, by=PRIVATE["mail"])
         with closing(gaugeline.Workspace.local()) as place:
-            place.store.traces.add_scores("t1", [TraceScore(metric="tone", value=0, passed=False, comment=EVERYTHING)])
+            TraceQueries.of(place.store).add_scores(
+                "t1", [TraceScore(metric="tone", value=0, passed=False, comment=EVERYTHING)]
+            )
         gaugeline.import_dataset(project.cases([{"input": "Do you ship abroad?"}]), name="golden")
         for role in ("viewer", "editor", "admin"):
             enrol(role, role)

@@ -16,8 +16,9 @@ from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.trace import Feedback, Span, TraceFilter, TraceScore
-from gaugeline.store import Database
+from gaugeline.store.database import Database
 from gaugeline.store.moving import copy_store
+from gaugeline.store.traces import TraceQueries
 from gaugeline.traces import conventions, cozeloop, otlp
 from gaugeline.traces.batches import decoded
 from gaugeline.traces.exchange import Exchange, exchange_of
@@ -46,7 +47,9 @@ def test_every_filter_through_every_page(database, place):
         when, error = NOON + timedelta(minutes=n // 2), "" if n % 5 == 0 else None  # pairs share a time
         add_spans({str(n): [Span(id="1", started_at=when, input=asked, error=error, **facts)]}, workspace=place)
         for passed in (n % 6 == 0, n % 6 != 0):  # the second replaces the first
-            place.store.traces.add_scores(str(n), [TraceScore(metric=f"k{n % 4}", value=passed, passed=passed)])
+            TraceQueries.of(place.store).add_scores(
+                str(n), [TraceScore(metric=f"k{n % 4}", value=passed, passed=passed)]
+            )
         add_feedback(str(n), Feedback(comment="太慢") if n % 8 == 0 else Feedback(thumb="up"), workspace=place)
     searches = [
         ({}, range(30)),
@@ -285,7 +288,7 @@ def test_garbage_is_refused_or_can_be_read_back(place, attributes, events, spoil
     assert trace_id(1) in shown
     assert "\\u0000" not in "".join(shown.values()).replace("\\\\", "")
     for name in names:
-        place.store.traces.delete(name)
+        TraceQueries.of(place.store).delete(name)
 
 
 @pytest.mark.sqlite_only

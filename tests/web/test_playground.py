@@ -8,6 +8,7 @@ import pytest
 
 from gaugeline import Workspace
 from gaugeline.store.schema import claims, paces
+from gaugeline.store.workers import WorkerQueries
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, old_and_new, prefer, serving, shared_project
 from support.service import Service, error
@@ -191,7 +192,7 @@ def test_tries_keep_to_the_limits_that_workers_share(project):
             assert server.post("/api/v1/tries", data=once).status == 200
             [pace] = [row.name for row in rows(paces) if row.name.endswith("rpm")]
             started = time.monotonic()
-            place.store.workers.spend(pace, 2, 0)  # a worker books the next two seconds
+            WorkerQueries.of(place.store).spend(pace, 2, 0)  # a worker books the next two seconds
             assert server.post("/api/v1/tries", data=once).status == 200
             assert service.calls[-1].at - started > 1.9
             assert (rows(claims), server.get("/api/v1/jobs").json["workers"]) == ([], 0)

@@ -9,7 +9,7 @@ import pytest
 from gaugeline.api.datasets import lineage
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 from gaugeline.web.areas import modules
 from support.browser import browser  # noqa: F401
 from support.server import TOKEN, check_accessible, old_and_new, server, serving, shared_project  # noqa: F401

@@ -12,7 +12,7 @@ import pytest
 import requests
 
 import gaugeline
-from gaugeline.store.credentials import OwnerSessions
+from gaugeline.store.credentials import CredentialQueries, OwnerSessions
 from support.browser import browser  # noqa: F401
 from support.server import TOKEN, old_and_new, serving, shared_project
 from support.service import PICTURE
@@ -189,7 +189,7 @@ def test_a_whole_secret_from_the_cookie_of_an_earlier_release_cannot_be_split(si
         closing(gaugeline.Workspace.local()) as place,
         patch("gaugeline.store.credentials.SESSION_PREFIX", "gaugeline_"),
     ):
-        secret = place.store.credentials.issue("ann", timedelta(1))[1]
+        secret = CredentialQueries.of(place.store).issue("ann", timedelta(1))[1]
     for headers in (halves(site, secret), {"Cookie": f"gaugeline_session_{site.port}={secret}"}):
         assert site.get("/runs", token=None, headers=headers).status == 401
 

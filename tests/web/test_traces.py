@@ -11,6 +11,7 @@ from gaugeline.api.workspace import opened
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.trace import Feedback, Span, TraceScore
+from gaugeline.store.traces import TraceQueries
 from gaugeline.traces.tree import branches
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, prefer, serving, shared_project
@@ -48,7 +49,7 @@ def fill():
     traces.add_feedback(OURS, Feedback(thumb="down", comment=f"明明可以退 {MARKUP}", by="customer"))
     with opened(None) as place:
         scores = [TraceScore(metric="grounded", value=0, passed=False, reason="contradicts", comment="与文档不符")]
-        place.store.traces.add_scores(OURS, [*scores, TraceScore(metric="polite", value=None, passed=None)])
+        TraceQueries.of(place.store).add_scores(OURS, [*scores, TraceScore(metric="polite", value=None, passed=None)])
 
 
 @pytest.fixture(scope="module")

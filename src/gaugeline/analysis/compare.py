@@ -26,7 +26,7 @@ from gaugeline.analysis.usage import UsageFigure
 from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats.estimates import Mask
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 
 MOST_CONFIRMED = 20  # safety checks that no rule covers: the verdict is `review` either way
 

@@ -15,7 +15,8 @@ from gaugeline.analysis.shapes import CaseChange, RunSummary
 from gaugeline.analysis.slices import contamination_difference, frozen_and_rolling, grouped, sliced
 from gaugeline.analysis.summary import summarize
 from gaugeline.core.run import Run
-from gaugeline.store import Store
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 USUAL_SLICES = ("kind", "source", "tags")
 
@@ -47,5 +48,5 @@ def explain(
 
 
 def _statistics(store: Store, run: Run) -> RunStatistics:
-    stored = store.runs.summary(run)
+    stored = RunQueries.of(store).summary(run)
     return statistics_of(RunSummary.model_validate_json(stored) if stored else summarize(store, run))

@@ -13,7 +13,8 @@ from gaugeline.analysis.figures import ECHO
 from gaugeline.analysis.shapes import CaseChange
 from gaugeline.core.answer import Answer
 from gaugeline.core.run import Run
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
 
 if TYPE_CHECKING:  # views import this module, and need not load NumPy
     from gaugeline.analysis.evidence import Evidence
@@ -67,8 +68,8 @@ def group_by_layer(
 ) -> list[LayerGroup]:
     """Sets the layer and the question of each change. Answers are read a page at a time."""
     specs = candidate.suite.metrics
-    olds = store.results.answers(base, (change.base_slot for change in changes))
-    news = store.results.records(candidate, (change.candidate_slot for change in changes), signatures={})
+    olds = ResultQueries.of(store).answers(base, (change.base_slot for change in changes))
+    news = ResultQueries.of(store).records(candidate, (change.candidate_slot for change in changes), signatures={})
     groups: dict[Layer, LayerGroup] = {}
     reasons: defaultdict[Layer, Counter[str]] = defaultdict(Counter)
     for change, old, new in zip(changes, olds, news, strict=True):
@@ -97,7 +98,7 @@ def group_by_layer(
 
 def add_questions(store: Store, candidate: Run, changes: Sequence[CaseChange]) -> None:
     """Sets the question of each change, for those that `group_by_layer` does not read."""
-    records = store.results.records(candidate, (change.candidate_slot for change in changes), signatures={})
+    records = ResultQueries.of(store).records(candidate, (change.candidate_slot for change in changes), signatures={})
     for change, record in zip(changes, records, strict=True):
         change.question = _opening(record.case.input)
 

@@ -18,7 +18,7 @@ from gaugeline.analysis.wording import say
 from gaugeline.core.rule import Rule, Verdict
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 
 
 @dataclass

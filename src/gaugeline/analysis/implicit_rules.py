@@ -22,7 +22,7 @@ from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
 from gaugeline.stats.estimates import ALPHA, Change, Floats, Ints
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 
 KINDS_OF_CASE = ("kind", "source", "tags", "failure_modes")  # the fields whose values are watched
 # So are those of a column that has one of these names, in any letter case.

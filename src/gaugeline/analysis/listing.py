@@ -17,7 +17,8 @@ from gaugeline.analysis.slices import LONGEST_VALUE, grouped
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats.estimates import Floats, Ints, Mask
 from gaugeline.stats.means import NEGLIGIBLE
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey
 
 Show = Literal["regressed", "worsened", "improved", "flaky", "moved", "failed", "passed", "errors", "unpaired", "all"]
@@ -212,10 +213,10 @@ def _faults(
     own = np.s_[:, : side.repeats]
     rows: Mapping[int, int] = {slot: slot for slot in range(run.cases)} if slots is None else slots
     if (side.asked[own] & ~side.answered[own]).any():
-        for answer in store.results.answer_rows(run):
+        for answer in ResultQueries.of(store).answer_rows(run):
             if answer.error and answer.repeat <= run.repeats and answer.slot in rows:
                 yield rows[answer.slot], "", answer.error
     if (side.gaps(layout) & side.answered[own][:, None]).any():
-        for score in store.results.score_rows(run, signatures):
+        for score in ResultQueries.of(store).score_rows(run, signatures):
             if score.value is None and score.repeat <= run.repeats and score.slot in rows:
                 yield rows[score.slot], score.metric, score.reason

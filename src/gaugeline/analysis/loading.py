@@ -19,8 +19,10 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats import untimed
 from gaugeline.stats.estimates import Floats, Ints, Mask
-from gaugeline.store import Store
-from gaugeline.store.results import AnswerRow, ScoreRow
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.results import AnswerRow, ResultQueries, ScoreRow
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 PAGE = 400
 
@@ -36,7 +38,7 @@ class Calls:
 
 
 def load_layout(store: Store, run: Run, signatures: Signatures) -> Layout:
-    return Layout(run.suite, store.runs.plan(run), list(signatures))
+    return Layout(run.suite, RunQueries.of(store).plan(run), list(signatures))
 
 
 def load_evidence(
@@ -55,7 +57,9 @@ def load_evidence(
     now, _ = load(store, candidate, layout, signatures)
     evidence = Evidence(layout, before, now, paired=np.isin(layout.everything, list(slots.values())))
     if wheres := [rule.where for rule in rules if rule.where]:
-        matches = np.array([[case.matches(where) for where in wheres] for case in store.results.cases(candidate)])
+        matches = np.array(
+            [[case.matches(where) for where in wheres] for case in ResultQueries.of(store).cases(candidate)]
+        )
         evidence.matches = list(zip(wheres, matches.T, strict=True))
     return evidence
 
@@ -71,10 +75,10 @@ def load(
     observed = Observed.blank(layout, run.repeats)
     observed.currency = run.currency
     shape = observed.values.shape
-    observed.labels = cache(lambda: as_arrays(*store.labels.verdicts(run), layout, shape, row_of))
-    calls = _read_answers(observed, store.results.answer_rows(run), row_of)
+    observed.labels = cache(lambda: as_arrays(*LabelQueries.of(store).verdicts(run), layout, shape, row_of))
+    calls = _read_answers(observed, ResultQueries.of(store).answer_rows(run), row_of)
     observed.models = sorted(calls.models)
-    _read_scores(observed, store.results.score_rows(run, signatures), row_of, layout, calls.judges)
+    _read_scores(observed, ResultQueries.of(store).score_rows(run, signatures), row_of, layout, calls.judges)
     return observed.as_sample(layout) if run.status == "stopped_early" and slots is None else observed, calls
 
 

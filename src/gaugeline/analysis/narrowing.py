@@ -16,7 +16,8 @@ from gaugeline.analysis.usage import UsageFigure
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run, Signatures
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
 
 _LISTS_OF_CASES = ("regressions", "improvements", "worsened", "intermittent", "flaky")
 
@@ -25,7 +26,7 @@ def matching(store: Store, run: Run, where: Where) -> set[int]:
     """The slots of the cases that `where` selects."""
     if not where:
         return set(range(run.cases))
-    slots = {slot for slot, case in enumerate(store.results.cases(run)) if case.matches(where)}
+    slots = {slot for slot, case in enumerate(ResultQueries.of(store).cases(run)) if case.matches(where)}
     if not slots:
         wanted = " and ".join(f"{field}={' or '.join(values)}" for field, values in where.items())
         raise InputError(

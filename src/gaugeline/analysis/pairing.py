@@ -8,7 +8,9 @@ from functools import cached_property
 from gaugeline.core.case import CONTENT_FIELDS, FIELDS, Case
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import PlannedCase, Run
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 Pair = tuple[PlannedCase, PlannedCase]
 
@@ -30,7 +32,9 @@ class Pairing:
 
 
 def pair(store: Store, base: Run, candidate: Run) -> Pairing:
-    before, now = (sorted(store.runs.plan(run), key=lambda c: (c.dataset, c.position)) for run in (base, candidate))
+    before, now = (
+        sorted(RunQueries.of(store).plan(run), key=lambda c: (c.dataset, c.position)) for run in (base, candidate)
+    )
     pairs = list(_same_ids(base, before, candidate, now))
     changed = _changed(store, base, candidate, pairs)
     found_before, found_now = {old.slot for old, _ in pairs}, {new.slot for _, new in pairs}
@@ -86,7 +90,9 @@ def _changed(store: Store, base: Run, candidate: Run, pairs: list[Pair]) -> set[
                 *CONTENT_FIELDS,
                 *_columns_read(base, candidate, set(versions[0].columns) & set(versions[1].columns)),
             ]
-            was, is_now = ([_content(case, names) for case in store.datasets.cases(version)] for version in versions)
+            was, is_now = (
+                [_content(case, names) for case in DatasetQueries.of(store).cases(version)] for version in versions
+            )
             changed.update(new.slot for old, new in group if was[old.position] != is_now[new.position])
     return changed
 
@@ -106,5 +112,5 @@ def _absent_from(store: Store, other: Run, unmatched: list[PlannedCase]) -> list
     ids = [case.case_id for case in unmatched]
     if not ids or other.selection.every_case:
         return ids
-    held = {case.id for version in other.datasets for case in store.datasets.cases(version)}
+    held = {case.id for version in other.datasets for case in DatasetQueries.of(store).cases(version)}
     return [each for each in ids if each not in held]

@@ -22,7 +22,7 @@ from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run, Signatures
 from gaugeline.stats.estimates import Floats, Ints, Mask
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 
 SIGNIFICANCE = 0.05  # the chance that any two equal runs are told apart, over all pairs together
 TRADED = ("cost_per_request", "latency_p95_ms")

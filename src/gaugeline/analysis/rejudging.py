@@ -4,7 +4,9 @@ import orjson
 
 from gaugeline.analysis.usage import JudgeCalls
 from gaugeline.core.run import Run, Signatures
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 def as_of(candidate: Run, signatures: Signatures) -> Signatures:
@@ -24,12 +26,12 @@ def with_rejudging(store: Store, candidate: Run, calls: JudgeCalls) -> JudgeCall
     for check in candidate.judge_checks.values():
         if check.usage:
             calls.add(check.usage)
-    for base in filter(None, map(store.runs.get, candidate.rejudged)):
+    for base in filter(None, map(RunQueries.of(store).get, candidate.rejudged)):
         for run, signed in (
             (base, as_of(candidate, candidate.signatures)),
             (candidate, as_checked(base.id, candidate)),
         ):
-            for score in store.results.score_rows(run, {name: signed[name] for name in candidate.judged}):
+            for score in ResultQueries.of(store).score_rows(run, {name: signed[name] for name in candidate.judged}):
                 if score.usage:
                     calls.add(orjson.loads(score.usage))
     return calls

@@ -14,7 +14,10 @@ from gaugeline.analysis.scores import Scores
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.run import Run
 from gaugeline.stats.estimates import Ints, Mask
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 CONTAMINATED = "contaminated"  # the tag that `dataset overlap` gives
 MAX_VALUES = 100  # of one field
@@ -32,7 +35,7 @@ def _read_groups(store: Store, run: Run, fields: Sequence[str]) -> dict[str, Gro
     """In one pass over the cases, or none if they have none of these columns. Letter case does not split a group."""
     columns = {*run.columns, "task", "id"}
     found: dict[str, dict[str, tuple[str, array[int]]]] = {field: {} for field in fields if field in columns}
-    for slot, case in enumerate(store.results.cases(run) if found else ()):
+    for slot, case in enumerate(ResultQueries.of(store).cases(run) if found else ()):
         for field, groups in found.items():
             value = case.kind if field == "kind" else case.fields.get(field, "")
             for item in (value or [""]) if isinstance(value, list) else (value,):
@@ -60,7 +63,7 @@ def sliced(evidence: Evidence, groups: Mapping[str, Ints]) -> Slices:
 def frozen_and_rolling(store: Store, run: Run, evidence: Evidence) -> FrozenAndRolling | None:
     if all(run.frozen) or not any(run.frozen):
         return None
-    frozen = np.array([run.frozen[case.dataset] for case in store.runs.plan(run)])
+    frozen = np.array([run.frozen[case.dataset] for case in RunQueries.of(store).plan(run)])
     if frozen.all() or not frozen.any():
         return None
     task = evidence.layout.task
@@ -107,12 +110,14 @@ def _contaminated(store: Store, run: Run) -> Mask:
         (version.name, case.id)
         for version in run.datasets
         if "tags" in version.columns
-        for case in store.datasets.cases_with(version, CONTAMINATED)
+        for case in DatasetQueries.of(store).cases_with(version, CONTAMINATED)
         if CONTAMINATED in map(str.casefold, case.fields.get("tags", ()))
     }
     if not found:
         return np.zeros(run.cases, dtype=bool)
-    return np.array([(run.datasets[case.dataset].name, case.case_id) in found for case in store.runs.plan(run)])
+    return np.array(
+        [(run.datasets[case.dataset].name, case.case_id) in found for case in RunQueries.of(store).plan(run)]
+    )
 
 
 def _difference(evidence: Evidence, rows: Ints) -> Difference:

@@ -12,7 +12,7 @@ from gaugeline.analysis.safety import must_ask
 from gaugeline.analysis.scores import Scores
 from gaugeline.analysis.stopping_rule import next_answers
 from gaugeline.core.run import Run, Signatures
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 
 NOTABLE_SHARE = 0.05  # of the planned answers; a run takes about as many in any case
 

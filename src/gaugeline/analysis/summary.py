@@ -17,7 +17,8 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import USAGE_FIGURES
 from gaugeline.core.run import Run
 from gaugeline.stats.estimates import Ints
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
 
 
 def summarize(store: Store, run: Run) -> RunSummary:
@@ -37,7 +38,7 @@ def summarize(store: Store, run: Run) -> RunSummary:
         errors=calls.errors.total(),
         error_reasons=most_first(calls.errors),
         unscored=unscored,
-        unscored_reasons=most_first(store.results.unscored_reasons(run)) if unscored else {},
+        unscored_reasons=most_first(ResultQueries.of(store).unscored_reasons(run)) if unscored else {},
         overall=overall.figure(observed),
         metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
@@ -101,4 +102,4 @@ def _usage(store: Store, run: Run, layout: Layout, observed: Observed, calls: Ca
 
 
 def _retries(store: Store, run: Run) -> int:
-    return sum((row.attempts or 1) - 1 for row in store.results.answer_rows(run) if row.repeat <= run.repeats)
+    return sum((row.attempts or 1) - 1 for row in ResultQueries.of(store).answer_rows(run) if row.repeat <= run.repeats)

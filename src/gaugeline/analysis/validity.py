@@ -15,7 +15,8 @@ from gaugeline.core.sentence import Why
 from gaugeline.core.suite import MetricSpec
 from gaugeline.scorers.leaking import KINDS
 from gaugeline.stats.estimates import ALPHA
-from gaugeline.store import Store
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 FEWEST_PASSING, MOST_PASSING = 25, 90  # points
 
@@ -48,7 +49,7 @@ def _sources(store: Store, run: Run, *, reused: bool = False) -> tuple[set[str],
     ids, at = {run.id}, run
     while (source := at.rescored_from or (at.reused_from if reused else None)) and source not in ids:
         ids.add(source)
-        if (earlier := store.runs.get(source)) is None:
+        if (earlier := RunQueries.of(store).get(source)) is None:
             return ids, None
         at = earlier
     return ids, at

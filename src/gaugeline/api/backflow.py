@@ -11,6 +11,7 @@ from gaugeline.core.jsonio import storable
 from gaugeline.core.options import as_list
 from gaugeline.core.production import Sampling
 from gaugeline.datasets.sources import open_reference
+from gaugeline.store.traces import TraceQueries
 from gaugeline.traces.backflow import Flowed, flow_back, window
 from gaugeline.traces.coverage import Coverage, coverage
 
@@ -51,4 +52,4 @@ def trace_coverage(
 
 def trace_is_kept(trace_id: str, *, workspace: Workspace | None = None) -> bool:
     with opened(workspace, Need.READ) as place:
-        return bool(place.store.traces.known([trace_id]))
+        return bool(TraceQueries.of(place.store).known([trace_id]))

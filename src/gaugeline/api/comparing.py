@@ -25,8 +25,8 @@ from gaugeline.pipelines.releasing import announce, record_release
 from gaugeline.reports import Subject, check_report_path, write_report
 from gaugeline.runner.names import check_columns
 from gaugeline.runner.progress import Watcher
-from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run, find_runs
+from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spent
 
 RANKING_FORMATS = (".html", ".json")

@@ -12,6 +12,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.pipelines.recording import keep_figures
 from gaugeline.store.bi_rows import VIEWS, ViewRows
 from gaugeline.store.finding import RunRef, find_runs
+from gaugeline.store.runs import RunQueries
 
 
 class ConnectorInfo(BaseModel, defer_build=True):
@@ -52,7 +53,9 @@ def write_back(
         link = Link(store, "write", connector, address, options)
         named = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
         found = (
-            store.runs.newest() if runs is None else [run for each in named if each for run in find_runs(store, each)]
+            RunQueries.of(store).newest()
+            if runs is None
+            else [run for each in named if each for run in find_runs(store, each)]
         )
         chosen = {run.id: run for run in found}
         if not chosen:

@@ -15,7 +15,9 @@ from gaugeline.datasets.catalog import DatasetInfo, described
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import find_version
 from gaugeline.reports.pictures import picture
-from gaugeline.store import Store
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
 
 
 class CasePage(BaseModel, defer_build=True):
@@ -47,7 +49,7 @@ def list_cases(
         store = place.store
         version = find_version(dataset, store)
         positions = matching(store, version, where or {}, search)
-        cases = [case.fields for case in store.datasets.cases_at(version, positions[offset : offset + limit])]
+        cases = [case.fields for case in DatasetQueries.of(store).cases_at(version, positions[offset : offset + limit])]
         facets = {facet: index_of(store, version).counts(facet) for facet in FACETS}
     return CasePage(dataset=str(version), total=len(positions), cases=cases, facets=facets)
 
@@ -61,9 +63,9 @@ def export_matching(
         positions = matching(store, version, where, search)
 
         def cases() -> Iterator[Case]:
-            return store.datasets.cases_at(version, positions)
+            return DatasetQueries.of(store).cases_at(version, positions)
 
-        export_cases(cases, version.columns, out, store.blobs.get)
+        export_cases(cases, version.columns, out, BlobQueries.of(store).get)
 
 
 def show_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Case:
@@ -75,10 +77,10 @@ def stored_image(case: Json, number: int, *, workspace: Workspace | None = None)
     """The media type and bytes of a case's image, counted from 1."""
     image = next(iter(case.get("images", ())[number - 1 : number]), "")
     with opened(workspace, Need.READ) as place:
-        return picture(image, place.store.blobs.get)
+        return picture(image, BlobQueries.of(place.store).get)
 
 
 def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:
     if (position := index_of(store, version).positions.get(case_id)) is None:
         raise NotFound(f"there is no case {case_id[:200]!r} in {version}")
-    return store.datasets.case(version, position)
+    return DatasetQueries.of(store).case(version, position)

@@ -29,7 +29,10 @@ from gaugeline.datasets.sources import (
     open_file,
     open_reference,
 )
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.finding import RunRef, find_runs
+from gaugeline.store.runs import RunQueries
 
 
 class Exported(BaseModel, defer_build=True):
@@ -91,7 +94,7 @@ def import_dataset(
             }
             dataset.origin = dataset.origin.model_copy(update=details)
             stored = store_file(place.store, dataset, tags=tags, source=source, append=append)
-            place.store.touch(stored.dataset)
+            place.store.note_access(stored.dataset)
             return stored
 
 
@@ -103,11 +106,11 @@ def export_dataset(
         store, path = place.store, expanded(out)
         version = find_version(dataset, store)
         check_replaceable(path, store)
-        cases, warnings = partial(store.datasets.cases, version), []
+        cases, warnings = partial(DatasetQueries.of(store).cases, version), []
         if connector:
             warnings = able_to("export", connector).export(cases, version.columns, path)
         else:
-            export_cases(cases, version.columns, path, store.blobs.get)
+            export_cases(cases, version.columns, path, BlobQueries.of(store).get)
     return Exported(dataset=str(version), cases=version.cases, path=storable(str(path)), warnings=warnings)
 
 
@@ -147,7 +150,7 @@ def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -
     check_tags([tag])
     with opened(workspace, Need.EDIT, "dataset.tag", dataset, tag) as place:
         version = find_version(dataset, place.store)
-        place.store.datasets.tag(version, [tag])
+        DatasetQueries.of(place.store).tag(version, [tag])
         return described(place.store, version)
 
 
@@ -161,7 +164,7 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
             return Graph(store).of_runs(subject.id, find_runs(store, subject))
         text, graph = storable(subject), Graph(store)
         name, pinned, _ = text.partition("@")
-        if store.datasets.current(name) and (store.served or not (pinned and exists(text))):
+        if DatasetQueries.of(store).current(name) and (store.served or not (pinned and exists(text))):
             return graph.of_version(find_version(text, store))
         if not text:
             raise InputError("name a dataset, a run, or a file or folder")
@@ -175,7 +178,7 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
         except InputError:
             if of_path.datasets or exists(of_path.subject):  # a source that is gone, or no source at all
                 return of_path
-            if store.runs.with_id_prefix(text):
+            if RunQueries.of(store).with_id_prefix(text):
                 raise
-            hint = suggest(name, [*store.datasets.names(), *store.runs.names()])
+            hint = suggest(name, [*DatasetQueries.of(store).names(), *RunQueries.of(store).names()])
             raise NotFound(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None

@@ -15,9 +15,13 @@ from gaugeline.core.run import Run
 from gaugeline.pipelines.release_status import with_known_lapses
 from gaugeline.pipelines.slow_slide import since_signoff
 from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
-from gaugeline.store import Store
+from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.deleting import Deletion, deletion
 from gaugeline.store.finding import RunRef, find_runs
+from gaugeline.store.jobs import ScheduleQueries
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 MAX_DAYS = 36_500
 
@@ -52,11 +56,11 @@ def delete_runs(
         store = Store(place.store.database, place.store.workspace, served=True)  # a path would import its archive
         named = (run for each in runs for run in find_runs(store, each))
         chosen = {run.id: run for run in (named if older_than is None else _older(store, older_than, suite))}
-        busy, before = _in_progress(store, chosen.keys()), store.baselines.current()
+        busy, before = _in_progress(store, chosen.keys()), BaselineQueries.of(store).current()
         if not dry_run:
             _note_lapses(store, chosen.keys())
         with deletion(store) as rows:
-            held = {run.id: run for run in store.runs.newest()}
+            held = {run.id: run for run in RunQueries.of(store).newest()}
             chosen = {run_id: run for run_id, run in chosen.items() if run_id in held}
             reasons = _needed(store, rows, held, chosen.keys(), busy.keys(), force) | busy
             considered = [Considered(id=run.id, name=run.name, why=reasons.get(run.id)) for run in chosen.values()]
@@ -67,8 +71,8 @@ def delete_runs(
             if not dry_run:
                 _pass_on_distrust(rows, held, gone)
                 rows.remove(gone)
-                place.store.touch_runs(run for run in chosen.values() if run.id in gone)
-        after = store.baselines.current()
+                place.store.note_runs(run for run in chosen.values() if run.id in gone)
+        after = BaselineQueries.of(store).current()
     lost = (name for name, baseline in before.items() if baseline.run in gone and not dry_run)
     return Deleted(
         deleted=[each for each in considered if each.id in gone],
@@ -80,15 +84,15 @@ def delete_runs(
 
 def _note_lapses(store: Store, runs: Collection[str]) -> None:
     """Otherwise a lapsed verdict and its sign-off would hold again once the run that changed is gone."""
-    for release in with_known_lapses(store, store.releases.involving(runs)):
+    for release in with_known_lapses(store, ReleaseQueries.of(store).involving(runs)):
         if release.known_lapse:
-            store.releases.add(release)
+            ReleaseQueries.of(store).add(release)
 
 
 def _older(store: Store, days: int, suite: str | None) -> list[Run]:
     if not 0 <= days <= MAX_DAYS:
         raise InputError(f"--older-than must be from 0 to {MAX_DAYS:,} days")
-    held, cut = store.runs.newest(), datetime.now(UTC) - timedelta(days)
+    held, cut = RunQueries.of(store).newest(), datetime.now(UTC) - timedelta(days)
     if suite is not None and suite not in (suites := {run.suite.name for run in held}):
         raise NotFound(f"there is no run of a suite {suite!r}", hint=suggest(suite, suites))
     return [run for run in held if run.created_at.timestamp() < cut.timestamp() and suite in (None, run.suite.name)]
@@ -97,13 +101,17 @@ def _older(store: Store, days: int, suite: str | None) -> list[Run]:
 def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
     """Also the runs that those draw on. A killed process still holds its run, but its heartbeat stands still."""
     busy: dict[str, str] = {}
-    holders = [(run, store.runs.worker(run)) for run in store.runs.newest() if not store.runs.summary(run)]
+    holders = [
+        (run, RunQueries.of(store).worker(run))
+        for run in RunQueries.of(store).newest()
+        if not RunQueries.of(store).summary(run)
+    ]
     deadline = time.monotonic() + BEAT_SECONDS * SILENT_BEATS
     for run, (holder, beat) in holders:
         sources = [each for each in (run.against, run.reused_from, run.rescored_from, run.anchor) if each]
         if not holder or not any(each in chosen for each in (run.id, *sources)):
             continue
-        while not (alive := holder.startswith(HELD_BY_JOB) or store.runs.worker(run) != (holder, beat)):
+        while not (alive := holder.startswith(HELD_BY_JOB) or RunQueries.of(store).worker(run) != (holder, beat)):
             if time.monotonic() > deadline:
                 break
             time.sleep(BEAT_SECONDS / 2)
@@ -118,20 +126,20 @@ def _needed(
 ) -> dict[str, str]:
     """Why each run should stay. Of several reasons, the last one given here is told."""
     reasons = dict.fromkeys(rows.labelled(), "people have labelled its answers")
-    for signoff in store.releases.signoffs(chosen):
+    for signoff in ReleaseQueries.of(store).signoffs(chosen):
         reasons |= dict.fromkeys((signoff.base, signoff.candidate), f"{signoff.by} signed off a release with it")
-    for name, schedule in store.schedules.all().items():
+    for name, schedule in ScheduleQueries.of(store).all().items():
         with suppress(InputError):  # it may name no run yet
             for run in find_runs(store, schedule.order.against) if schedule.order.against else ():
                 reasons[run.id] = f"the schedule {name} is gated against it"
-    settings, current = store.baselines.history(), store.baselines.current()
+    settings, current = BaselineQueries.of(store).history(), BaselineQueries.of(store).current()
     for name, baseline in current.items():
         earlier = since_signoff(store, [each for each in settings if each.name == name], baseline.run, None)
         reasons |= dict.fromkeys(earlier, f"it has been the baseline {name} since the last sign-off")
     reasons |= {baseline.run: f"it is the baseline {name}" for name, baseline in current.items()}
     for run in held.values():
         if run.anchor and (run.id not in chosen or run.id in busy or (run.id in reasons and not force)):
-            summary = store.runs.summary(run)
+            summary = RunQueries.of(store).summary(run)
             calibrated = RunSummary.model_validate_json(summary).calibrated if summary else None
             for anchor in (run.anchor, calibrated.reference if calibrated else run.anchor):
                 reasons.setdefault(anchor, f"it is an anchor of run {run.label}")

@@ -27,8 +27,9 @@ from gaugeline.datasets.drafting import (
 )
 from gaugeline.datasets.editing import edited, with_stored_images
 from gaugeline.datasets.sources import find_version
-from gaugeline.store import Store
-from gaugeline.store.drafts import REPLIES
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.drafts import REPLIES, DraftQueries
+from gaugeline.store.store import Store
 
 
 def show_draft(dataset: str, *, where: Mapping[str, object] | None = None, workspace: Workspace | None = None) -> Draft:
@@ -41,7 +42,7 @@ def show_draft(dataset: str, *, where: Mapping[str, object] | None = None, works
 def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
     """How many edits wait, by dataset."""
     with opened(workspace, Need.READ) as place:
-        return place.store.drafts.sizes()
+        return DraftQueries.of(place.store).sizes()
 
 
 def begin_edit(
@@ -51,7 +52,7 @@ def begin_edit(
     with opened(workspace, Need.READ) as place:
         store = place.store
         edit_id = edit or (digest(case)[:16] if case else secrets.token_hex(8))
-        if found := store.drafts.get(storable(_name(dataset)), edit_id):
+        if found := DraftQueries.of(store).get(storable(_name(dataset)), edit_id):
             # A generated case is mended as if someone had typed it.
             return found.model_copy(update={"typed": found.after}) if found.origin and not found.typed else found
         version = find_version(dataset, store)
@@ -109,7 +110,7 @@ def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) ->
         for each in draft_of(store, name, base).changes:
             if each.edit.id == edit and each.conflict:
                 still_there = each.case in index_of(store, base).positions
-                store.drafts.put(
+                DraftQueries.of(store).put(
                     name, insisted_on(each, find_case(store, base, each.case).fields if still_there else None)
                 )
         return draft_of(store, name, base)
@@ -146,7 +147,9 @@ def discard_draft(
         draft = _draft(place.store, dataset)
         check_revision(draft, revision)
         if not (cases or where):
-            place.store.drafts.drop(draft.name + REPLIES, place.store.drafts.edits(draft.name + REPLIES))
+            DraftQueries.of(place.store).drop(
+                draft.name + REPLIES, DraftQueries.of(place.store).edits(draft.name + REPLIES)
+            )
         return _without(place.store, draft, chosen(draft, set(as_list(cases)), as_conditions(where)))
 
 
@@ -159,13 +162,13 @@ def _draft(store: Store, dataset: str) -> Draft:
 
 
 def _without(store: Store, draft: Draft, changes: list[Pending]) -> Draft:
-    store.drafts.drop(draft.name, (each.edit for each in with_kin(draft, changes, "variants")))
-    return draft_of(store, draft.name, store.datasets.current(draft.name))
+    DraftQueries.of(store).drop(draft.name, (each.edit for each in with_kin(draft, changes, "variants")))
+    return draft_of(store, draft.name, DatasetQueries.of(store).current(draft.name))
 
 
 def _put(place: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:
-    drafts, name = place.store.drafts, _name(dataset)
-    place.store.datasets.refuse_copy(name)
+    drafts, name = DraftQueries.of(place.store), _name(dataset)
+    DatasetQueries.of(place.store).refuse_copy(name)
     earlier = drafts.get(name, edit.id)
     edit = edit.model_copy(update={"removes": removes, "author": place.actor, "at": datetime.now(UTC)})
     if edit.before and edit.after and not changed_fields(edit.before, edit.after):

@@ -32,8 +32,11 @@ from gaugeline.pipelines.generating_trial import Sieve
 from gaugeline.pipelines.resources import Resources, with_resources
 from gaugeline.pipelines.running import budget_for
 from gaugeline.runner.progress import Watcher
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.drafts import DraftQueries
 from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.jobs import RegistryQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider, provider
 
 LENGTH = 8_000
@@ -116,7 +119,7 @@ def generate_cases(
         if name is None and len(names) != 1:
             raise InputError("say with --name which dataset the cases are for")
         check_dataset_name(name := names.pop() if name is None else name)
-        store.datasets.refuse_copy(name)
+        DatasetQueries.of(store).refuse_copy(name)
         cases: Iterable[Case] = pool.cases() if pool else low_scoring(store, run, below) if run else ()
         if traces is not None:
             cases = from_traces(store, traces, task)
@@ -166,7 +169,7 @@ def generate_cases(
             made={method: batch.made[method] for method in used},
             not_made={method: dict(reasons) for method, reasons in batch.not_made.items() if reasons},
             parents_added=batch.parents_added,
-            waiting=store.drafts.sizes().get(name, 0),
+            waiting=DraftQueries.of(store).sizes().get(name, 0),
             skipped_files=skipped,
             usage=total_usage(generation.usage),
             warnings=[*(pool.warnings if pool else ()), *generation.warnings, *failed, *unguarded],
@@ -186,7 +189,7 @@ def _some(sources: Iterator[Source], noun: str, skipped: dict[str, str]) -> Iter
 
 def _model(store: Store, suite: Suite | None, name: str) -> tuple[Suite, Provider]:
     if suite is None:
-        entries = store.register.all("target") | store.register.all("judge")
+        entries = RegistryQueries.of(store).all("target") | RegistryQueries.of(store).all("judge")
         if name not in entries:
             hint = suggest(name[:200], entries) or "To use a suite's judge or target, add --suite FILE."
             raise InputError(f"no judge or target is registered as {name[:200]!r}", hint=hint)

@@ -22,8 +22,11 @@ from gaugeline.jobs.suite_package import Label, SuitePackage, empty_package, pac
 from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.pipelines.on_record import update_from_record
 from gaugeline.pipelines.production import Scored
-from gaugeline.store import Store
 from gaugeline.store.finding import check_name
+from gaugeline.store.jobs import JobQueries, ScheduleQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workers import WorkerQueries
 from gaugeline.targets.limits import MAX_CONCURRENCY
 from gaugeline.traces.backflow import Flowed
 
@@ -81,7 +84,7 @@ def submit(suite: Sent, order: Order | None = None, *, workspace: Workspace | No
     ):
         check_unmasking(place, order.to_cases or order.score)
         job = ready.record(new_job(ready.name, order, place.actor))
-        place.store.touch(f"job {job.id}")
+        place.store.note_access(f"job {job.id}")
         queueing.enqueue(place.store, job)
         warnings = ready.checked.forecast().warnings if ready.checked else []
         return _details(place.store, job).model_copy(update={"warnings": warnings})
@@ -91,14 +94,14 @@ def list_jobs(*, limit: int = 20, offset: int = 0, workspace: Workspace | None =
     """Newest first."""
     with opened(workspace, Need.READ) as place:
         store = place.store
-        found = [_info(store, job) for job in store.jobs.newest(limit=max(limit, 0), offset=offset)]
-        return Jobs(total=store.jobs.count(), workers=living_workers(store), jobs=found)
+        found = [_info(store, job) for job in JobQueries.of(store).newest(limit=max(limit, 0), offset=offset)]
+        return Jobs(total=JobQueries.of(store).count(), workers=living_workers(store), jobs=found)
 
 
 def submitted_suites(*, workspace: Workspace | None = None) -> dict[str, str]:
     """The newest job of each suite, by the suite's name."""
     with opened(workspace, Need.READ) as place:
-        return {job.suite: job.id for job in reversed(place.store.jobs.newest_of_each_suite())}
+        return {job.suite: job.id for job in reversed(JobQueries.of(place.store).newest_of_each_suite())}
 
 
 def show_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
@@ -149,13 +152,15 @@ def add_schedule(
 
 def list_schedules(*, workspace: Workspace | None = None) -> Schedules:
     with opened(workspace, Need.READ) as place:
-        return Schedules(schedules=[_shown(place.store, each) for each in place.store.schedules.all().values()])
+        return Schedules(
+            schedules=[_shown(place.store, each) for each in ScheduleQueries.of(place.store).all().values()]
+        )
 
 
 def remove_schedule(name: str, *, workspace: Workspace | None = None) -> ScheduleInfo:
     """Its jobs so far go on."""
     with opened(workspace, Need.EDIT, "schedule.remove", name) as place:
-        if name not in (schedules := place.store.schedules.all()):
+        if name not in (schedules := ScheduleQueries.of(place.store).all()):
             raise NotFound(f"there is no schedule {name!r}", hint=suggest(name, schedules))
         queueing.remove_schedule(place.store, name)
         return _shown(place.store, schedules[name])
@@ -197,7 +202,7 @@ def _package(store: Store, suite: Sent, order: Order) -> Iterator[SuitePackage]:
         with received(suite.file) as package:
             yield package
     elif isinstance(suite, Again):
-        with reopened(store, store.jobs.submitted(_find(store, suite.job).id)) as package:
+        with reopened(store, JobQueries.of(store).submitted(_find(store, suite.job).id)) as package:
             yield package
     elif store.served:
         raise InputError("the server reads no suite from its own files")
@@ -208,7 +213,11 @@ def _package(store: Store, suite: Sent, order: Order) -> Iterator[SuitePackage]:
 
 def _find(store: Store, reference: str) -> Job:
     """By its id, the beginning of that, or `latest`."""
-    found = store.jobs.newest(limit=1) if reference == "latest" else store.jobs.newest(storable(reference), limit=2)
+    found = (
+        JobQueries.of(store).newest(limit=1)
+        if reference == "latest"
+        else JobQueries.of(store).newest(storable(reference), limit=2)
+    )
     if not (found and reference):
         raise NotFound(f"there is no job {reference!r}", hint="`gaugeline jobs list` shows them.")
     if len(found) > 1:
@@ -219,15 +228,15 @@ def _find(store: Store, reference: str) -> Job:
 def _info(store: Store, job: Job) -> JobInfo:
     info = JobInfo(**dict(job), answered=job.answers if job.state == "done" else 0)
     if job.state != "done" or job.order.stop_early:
-        info.answered = sum(store.results.answered(run)[0] for run in queueing.runs_of(store, job))
+        info.answered = sum(ResultQueries.of(store).answered(run)[0] for run in queueing.runs_of(store, job))
     info.paused_until = job.order.closed_until(datetime.now(UTC)) if job.state in OPEN else None
     return info
 
 
 def _details(store: Store, job: Job) -> JobDetails:
-    result = None if job.state in OPEN else store.jobs.result(job.id)
+    result = None if job.state in OPEN else JobQueries.of(store).result(job.id)
     for run in job.run_ids if result else ():
-        store.touch(f"run {run}")
+        store.note_access(f"run {run}")
     kind = "scored" if job.order.score else "flowed" if job.order.to_cases else "runs"
     details = JobDetails(
         **dict(_info(store, job)), workers=living_workers(store), **{kind: loads(result)} if result else {}
@@ -238,7 +247,7 @@ def _details(store: Store, job: Job) -> JobDetails:
 
 
 def living_workers(store: Store) -> int:
-    return sum(silence is not None and silence < DEAD_AFTER for silence in store.workers.silence().values())
+    return sum(silence is not None and silence < DEAD_AFTER for silence in WorkerQueries.of(store).silence().values())
 
 
 def _shown(store: Store, schedule: Schedule) -> ScheduleInfo:

@@ -21,6 +21,7 @@ from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.labels import LabelQueries
 
 
 def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> Audit:
@@ -33,7 +34,7 @@ def kept_audit(run: RunRef, *, workspace: Workspace | None = None) -> Audit | No
     """For a page: worked out again only after a change. None, and at once, if nobody has labelled the run's suite."""
     with opened(workspace, Need.READ) as place:
         found = find_run(place.store, run)
-        return audit_view(place.store, found) if place.store.labels.labelled_runs(found.suite.name) else None
+        return audit_view(place.store, found) if LabelQueries.of(place.store).labelled_runs(found.suite.name) else None
 
 
 def try_judge(

@@ -14,7 +14,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.datasets.diff import DatasetDiff
 from gaugeline.datasets.hygiene.lint import Finding
 from gaugeline.datasets.sources import find_version
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey, Views
 
 Found = TypeVar("Found", bound=BaseModel)

@@ -8,8 +8,10 @@ from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.sentence import Why
 from gaugeline.pipelines.release_status import lapse_notes
 from gaugeline.reports.facts import TROUBLES
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
 from gaugeline.store.run_state import write_counts
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 PREVIEW_LENGTH = 120  # characters
 
@@ -46,13 +48,13 @@ def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
     notes += lapse_notes(release)
     has_runs = write_counts(store, [release.base, release.candidate]).keys() == {release.base, release.candidate}
     listed = ListedRelease(**dict(release), note=" ".join(map(str, notes)), note_sentences=notes, has_runs=has_runs)
-    if has_runs and not release.lapsed and (run := store.runs.get(release.candidate)):
+    if has_runs and not release.lapsed and (run := RunQueries.of(store).get(release.candidate)):
         slots = [slot for slot in release.first_regressed if 0 <= slot < run.cases]
         listed.regressions = [
             RegressedCase(id=record.case.id, dataset=record.dataset, input=record.case.input[:PREVIEW_LENGTH])
-            for record in store.results.records(run, slots, {}, repeat=0)
+            for record in ResultQueries.of(store).records(run, slots, {}, repeat=0)
         ]
-        if summary := store.runs.summary(run):
+        if summary := RunQueries.of(store).summary(run):
             figures = _Figures.model_validate_json(summary)
             listed.usage, listed.errors = figures.usage, figures.errors
     return listed

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from gaugeline.api.jobs import living_workers
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
-from gaugeline.store import Database
+from gaugeline.store.database import Database
 from gaugeline.store.moving import copy_store
 
 

@@ -11,6 +11,7 @@ from gaugeline.connectors.notices.formats import FORMATS
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.notice import Channel, ChannelKind, Notice, topics
 from gaugeline.pipelines.notifying import PREFIX, channels_of, deliver
+from gaugeline.store.notices import NotificationQueries
 
 MAX_CHANNELS = 20
 _NAME = re.compile(rf"(?!{PREFIX})\w[\w.-]{{0,99}}")
@@ -47,11 +48,11 @@ def add_channel(
                 raise InputError(f"{option} takes the name of an environment variable, in capitals, never its value")
         if secret_env and not FORMATS[kind].signed:
             raise InputError(f"{kind} takes no secret: its address is the only one")
-        if len({name, *(each.name for each in place.store.notices.channels())}) > MAX_CHANNELS:
+        if len({name, *(each.name for each in NotificationQueries.of(place.store).channels())}) > MAX_CHANNELS:
             raise InputError(f"a workspace has at most {MAX_CHANNELS} channels")
         wanted = topics(on if isinstance(on, str) else " ".join(on))
         channel = Channel(name=name, kind=kind, url_env=url_env, secret_env=secret_env, on=wanted, language=language)
-        place.store.notices.put(channel)
+        NotificationQueries.of(place.store).put(channel)
         return channel
 
 
@@ -77,7 +78,7 @@ def remove_channel(name: str, *, workspace: Workspace | None = None) -> Channel:
         channel = _named(channels_of(place.store), name)
         if name.startswith(PREFIX):
             raise InputError(f"{name} is an environment variable", hint="Unset it.")
-        place.store.notices.remove(name)
+        NotificationQueries.of(place.store).remove(name)
         return channel
 
 

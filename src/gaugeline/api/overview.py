@@ -23,9 +23,13 @@ from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.release_status import current_releases, with_status
 from gaugeline.reports.data import rows_of
 from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
-from gaugeline.store import Store
+from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.labels import LabelQueries
 from gaugeline.store.overview import Overview, RunFilter, StoredRun
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 MAX_SEARCH_LENGTH = 200
 _BATCH = 200
@@ -165,9 +169,10 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
     """Every answer to `limit` cases, in the order of asking."""
     with opened(workspace, Need.READ, "run.read", run) as place:
         found = find_run(place.store, run)
-        records = place.store.results.records(found, range(found.cases)[offset : offset + limit])
+        records = ResultQueries.of(place.store).records(found, range(found.cases)[offset : offset + limit])
         return AnswerPage(
-            total=found.cases, answers=list(rows_of(found, overridden(records, place.store.labels.settled(found))))
+            total=found.cases,
+            answers=list(rows_of(found, overridden(records, LabelQueries.of(place.store).settled(found)))),
         )
 
 
@@ -184,12 +189,12 @@ def _standing(store: Store, latest: ListedRun, runs: int) -> Standing:
 
 def _gated_together(store: Store, run_id: str) -> list[GatedTarget]:
     """Empty unless two or more runs of its batch have a verdict or are to get one."""
-    run = store.runs.get(run_id)
+    run = RunQueries.of(store).get(run_id)
     batch = Overview(store).batch_of(run) if run else []
     if len(batch) < 2:
         return []
     verdicts = current_releases(store, batch)
-    gated = [each for each in map(store.runs.get, batch) if each and (each.against or each.id in verdicts)]
+    gated = [each for each in map(RunQueries.of(store).get, batch) if each and (each.against or each.id in verdicts)]
     targets = [GatedTarget(run=each.id, target=each.target, release=verdicts.get(each.id)) for each in gated]
     return targets if len(targets) > 1 else []
 
@@ -198,7 +203,7 @@ def _listed(store: Store, rows: list[StoredRun]) -> list[ListedRun]:
     if not rows:
         return []
     names = defaultdict(list)
-    for baseline in store.baselines.current().values():
+    for baseline in BaselineQueries.of(store).current().values():
         names[baseline.run].append(baseline.name)
     verdicts = current_releases(store, [row.id for row in rows])
     runs = [ListedRun.model_validate_json(row.summary) if row.summary else _unsummed(store, row) for row in rows]
@@ -208,11 +213,11 @@ def _listed(store: Store, rows: list[StoredRun]) -> list[ListedRun]:
 
 
 def _unsummed(store: Store, row: StoredRun) -> ListedRun:
-    run = store.runs.get(row.id)
+    run = RunQueries.of(store).get(row.id)
     assert run
-    if store.runs.imported(run):  # an archive holds no figures, so they are worked out once and kept
+    if RunQueries.of(store).imported(run):  # an archive holds no figures, so they are worked out once and kept
         return ListedRun.model_validate_json(close_run(store, run).model_dump_json())
-    answers, errors = store.results.answered(run)
+    answers, errors = ResultQueries.of(store).answered(run)
     return ListedRun(
         **{name: getattr(run, name) for name in ("id", "name", "target", "created_at", "selection", "cases")},
         suite=run.suite.name,

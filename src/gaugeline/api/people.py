@@ -8,7 +8,9 @@ from pydantic import BaseModel
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.access import ROLES, Person, Role, Signers, plain_name
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.store import Store
+from gaugeline.store.people import UserQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workspaces import WorkspaceQueries
 
 _PERSON = re.compile(r"\w[\w.@·-]{0,63}")
 _WORKSPACE = re.compile(r"\w[\w-]{0,63}")
@@ -43,7 +45,7 @@ def add_person(
     with opened(workspace, Need.SERVER, "person.add", name, "server admin" if server_admin else None) as place:
         if not _PERSON.fullmatch(name):
             raise InputError("a person's name is 1 to 64 letters, digits, or any of _ . @ · -, with no space")
-        if not place.store.people.add(name, _hashed(password), server_admin=server_admin):
+        if not UserQueries.of(place.store).add(name, _hashed(password), server_admin=server_admin):
             raise InputError(f"{name!r} has an account already")
         return find_person(place.store, name)
 
@@ -59,7 +61,7 @@ def change_person(
         person = find_person(place.store, name).model_copy(update=changes)
         if place.logged_in and person.name == place.actor and (person.disabled or not person.server_admin):
             raise InputError("this would lock you out", hint="Another server administrator can do it.")
-        place.store.people.change(person.name, server_admin=person.server_admin, disabled=person.disabled)
+        UserQueries.of(place.store).change(person.name, server_admin=person.server_admin, disabled=person.disabled)
         return person
 
 
@@ -68,13 +70,13 @@ def reset_password(name: str, password: str, *, workspace: Workspace | None = No
     from gaugeline.core.passwords import hashed
 
     with opened(workspace, Need.SERVER, "person.password", plain_name(name)) as place:
-        place.store.people.set_password(find_person(place.store, name).name, hashed(password))
+        UserQueries.of(place.store).set_password(find_person(place.store, name).name, hashed(password))
         return find_person(place.store, name)
 
 
 def list_people(*, workspace: Workspace | None = None) -> People:
     with opened(workspace, Need.SERVER) as place:
-        return People(people=place.store.people.all())
+        return People(people=UserQueries.of(place.store).all())
 
 
 def add_workspace(name: str, *, workspace: Workspace | None = None) -> Team:
@@ -82,15 +84,15 @@ def add_workspace(name: str, *, workspace: Workspace | None = None) -> Team:
     with opened(workspace, Need.SERVER, "server.add_workspace", name) as place:
         if not _WORKSPACE.fullmatch(name):
             raise InputError("a workspace's name is 1 to 64 letters, digits, _ or -, with no space")
-        if name in place.store.workspaces.all():
+        if name in WorkspaceQueries.of(place.store).all():
             raise InputError(f"there is a workspace {name!r} already")
-        place.store.workspaces.add(name)
+        WorkspaceQueries.of(place.store).add(name)
         return _team(place.store, name)
 
 
 def list_workspaces(*, workspace: Workspace | None = None) -> Teams:
     with opened(workspace, Need.SERVER) as place:
-        return Teams(workspaces=[_team(place.store, name) for name in place.store.workspaces.all()])
+        return Teams(workspaces=[_team(place.store, name) for name in WorkspaceQueries.of(place.store).all()])
 
 
 def list_members(*, workspace: Workspace | None = None) -> Team:
@@ -101,7 +103,7 @@ def list_members(*, workspace: Workspace | None = None) -> Team:
 def set_member(name: str, role: str, *, workspace: Workspace | None = None) -> Team:
     with opened(workspace, Need.ADMIN, "member.set", plain_name(name), role) as place:
         store = place.store
-        store.people.set_role(find_person(store, name).name, store.workspace, _role(role))
+        UserQueries.of(store).set_role(find_person(store, name).name, store.workspace, _role(role))
         return _team(store, store.workspace)
 
 
@@ -112,9 +114,9 @@ def remove_member(name: str, *, workspace: Workspace | None = None) -> Team:
         store = place.store
         team = _team(store, store.workspace)
         _member(team, name)
-        store.people.set_role(name, team.workspace, None)
+        UserQueries.of(store).set_role(name, team.workspace, None)
         others = [each for each in team.signers.people if each != name]
-        store.workspaces.set_signers(team.workspace, Signers(roles=team.signers.roles, people=others))
+        WorkspaceQueries.of(store).set_signers(team.workspace, Signers(roles=team.signers.roles, people=others))
         return _team(store, team.workspace)
 
 
@@ -127,13 +129,13 @@ def set_signers(*, roles: Sequence[str] = (), people: Sequence[str] = (), worksp
         signers = Signers(roles=sorted(set(map(_role, roles))), people=names)
         if "reviewer" in [*signers.roles, *(_member(team, name).role for name in names)]:
             raise InputError("a reviewer cannot sign off, since that shows the scores and versions")
-        place.store.workspaces.set_signers(team.workspace, signers)
+        WorkspaceQueries.of(place.store).set_signers(team.workspace, signers)
         return _team(place.store, team.workspace)
 
 
 def find_person(store: Store, name: str) -> Person:
     """It suggests no other name: a workspace's admin may not list the server's accounts."""
-    if not (person := store.people.named(plain_name(name))):
+    if not (person := UserQueries.of(store).named(plain_name(name))):
         raise NotFound(f"there is no account {plain_name(name)!r}", hint="A server administrator adds accounts.")
     return person
 
@@ -159,10 +161,10 @@ def _member(team: Team, name: str) -> Member:
 
 
 def _team(store: Store, name: str) -> Team:
-    signers = store.workspaces.all().get(name, Signers())
+    signers = WorkspaceQueries.of(store).all().get(name, Signers())
     members = [
         Member(name=each.name, role=role, disabled=each.disabled, may_sign_off=signers.allow(each, name))
-        for each in store.people.all()
+        for each in UserQueries.of(store).all()
         if (role := each.roles.get(name))
     ]
     return Team(workspace=name, members=members, signers=signers)

@@ -14,6 +14,7 @@ from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
 from gaugeline.datasets.perturbing.variants import Perturbation
 from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.store.blobs import BlobQueries
 from gaugeline.tables.writing import check_suffix
 
 
@@ -61,7 +62,7 @@ def perturb_dataset(
         saved = pool.save() if name or "images" in pool.columns else None
         version = None
         if name is None or saved is None:
-            export_cases(lambda: recipe.applied(pool.cases()), pool.columns, path, place.store.blobs.get)
+            export_cases(lambda: recipe.applied(pool.cases()), pool.columns, path, BlobQueries.of(place.store).get)
         else:
             settings = {"seed": seed, "kinds": recipe.kinds, "per_case": recipe.per_case}
             cases = recipe.applied(pool.cases())

@@ -14,8 +14,10 @@ from gaugeline.core.suite import Prompt
 from gaugeline.pipelines.playground import MAX_CASES, MAX_TARGETS, Try, try_out
 from gaugeline.pipelines.playground_targets import Offered, configured, offered
 from gaugeline.pipelines.prompts import tidied
-from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
+from gaugeline.store.tries import TrialQueries
 
 FAILING_OFFERED = 8
 PASSING_OFFERED = 4  # to see that a fix breaks nothing
@@ -41,11 +43,11 @@ def open_playground(run: RunRef, cases: Sequence[str] = (), *, workspace: Worksp
         store = place.store
         found = find_run(store, run)
         sources = configured(store, found)
-        failing = store.tries.first_slots(found, FAILING_OFFERED, passed=False)
-        offers = failing + store.tries.first_slots(found, PASSING_OFFERED, passed=True)
+        failing = TrialQueries.of(store).first_slots(found, FAILING_OFFERED, passed=False)
+        offers = failing + TrialQueries.of(store).first_slots(found, PASSING_OFFERED, passed=True)
         slots = _slots(store, found, cases[: 3 * MAX_CASES]) or failing[:3] or offers[:3] or [0]
-        chosen = list(store.results.records(found, slots))
-        others = list(store.results.records(found, (slot for slot in offers if slot not in slots)))
+        chosen = list(ResultQueries.of(store).records(found, slots))
+        others = list(ResultQueries.of(store).records(found, (slot for slot in offers if slot not in slots)))
     case = chosen[0].case
     targets = [offered(source, case) for source in sources.values()]
     return Playground(found, found.suite.prompt_for(found.target, case.task), chosen, others, targets)
@@ -74,13 +76,13 @@ def try_prompt(
         refuse_unregistered(store, found, "judge")
         for name in names:
             refuse_unregistered(store, sources[name], "target")
-        records = list(store.results.records(found, _slots(store, found, cases), {}, repeat=0))
+        records = list(ResultQueries.of(store).records(found, _slots(store, found, cases), {}, repeat=0))
         return try_out(store, found, tidied(system, user), records, [sources[name] for name in names], place.actor)
 
 
 def show_try(try_id: str, *, workspace: Workspace | None = None) -> Try:
     with opened(workspace, Need.READ, "try.read", try_id) as place:
-        if (body := place.store.tries.get(try_id)) is None:
+        if (body := TrialQueries.of(place.store).get(try_id)) is None:
             raise NotFound(f"there is no try {try_id[:200]!r}")
     return Try(**loads(body))
 
@@ -89,12 +91,12 @@ def list_tries(
     run: RunRef | None = None, *, offset: int = 0, limit: int = 20, workspace: Workspace | None = None
 ) -> TryList:
     with opened(workspace, Need.READ) as place:
-        total, bodies = place.store.tries.newest(find_run(place.store, run) if run else None, offset, limit)
+        total, bodies = TrialQueries.of(place.store).newest(find_run(place.store, run) if run else None, offset, limit)
     return TryList(total=total, tries=[Try(**loads(body)) for body in bodies])
 
 
 def _slots(store: Store, run: Run, cases: Sequence[str]) -> list[int]:
-    slots = store.tries.slots(run, cases) if cases else {}
+    slots = TrialQueries.of(store).slots(run, cases) if cases else {}
     for unknown in (case for case in cases if case not in slots):
         raise NotFound(f"there is no case {unknown[:200]!r} in run {run.label}")
     return [slots[case] for case in dict.fromkeys(cases)]

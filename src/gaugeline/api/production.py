@@ -16,6 +16,7 @@ from gaugeline.pipelines.production import ProductionScoring, Scored
 from gaugeline.pipelines.production_metrics import ProductionMetrics, for_production
 from gaugeline.pipelines.production_trends import Period, periods
 from gaugeline.pipelines.resources import with_resources
+from gaugeline.store.production import ProductionQueries
 from gaugeline.targets.budget import Budget
 
 MAX_PERIODS = 400
@@ -47,7 +48,7 @@ def score_traces(
         loaded = with_registered_judges(for_production(load_suite(expanded(suite))), store)
         metrics, budget = ProductionMetrics(loaded, sampling, store), Budget(max_cost)
         metrics.ready(budget)
-        store.touch(sampling.series(loaded.name))
+        store.note_access(sampling.series(loaded.name))
         return with_resources(
             store, [loaded], None, lambda resources: ProductionScoring(metrics, resources).score(), budget
         )
@@ -63,7 +64,7 @@ def trace_trend(
     start = now.replace(hour=now.hour if by == "hour" else 0, minute=0, second=0, microsecond=0)
     start -= timedelta(days=now.weekday() if by == "week" else 0) + (last - 1) * _STEPS[by]
     with opened(workspace, Need.READ) as place:
-        gauges = place.store.production.gauges()
+        gauges = ProductionQueries.of(place.store).gauges()
         known = list(dict.fromkeys(each.series for each in gauges))
         if series and series not in known:
             raise NotFound(f"no trace was scored by {series!r}", hint=suggest(series, known))
@@ -75,7 +76,7 @@ def trace_trend(
         for gauge in reversed(gauges):
             if gauge.series == series and gauge.metric in metrics:
                 metrics[gauge.metric] += periods(place.store, gauge, start, _STEPS[by])
-        alerts = place.store.production.alerts(series)
+        alerts = ProductionQueries.of(place.store).alerts(series)
         return ProductionTrend(
             series=series,
             metrics={name: sorted(found, key=lambda each: each.since) for name, found in metrics.items()},

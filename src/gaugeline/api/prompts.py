@@ -13,6 +13,7 @@ from gaugeline.core.prompt import ROLES, PromptVersion
 from gaugeline.core.suite import Prompt
 from gaugeline.core.yaml_file import YamlFile, read_text
 from gaugeline.pipelines.prompts import compiled, find_prompt, save, tidied
+from gaugeline.store.prompts import PromptQueries
 
 
 class PromptInfo(PromptVersion, frozen=True):
@@ -55,7 +56,7 @@ def save_prompt(
 
 def list_prompts(name: str | None = None, *, workspace: Workspace | None = None) -> PromptList:
     with opened(workspace, Need.READ) as place:
-        versions = place.store.prompts.versions(None if name is None else find_prompt(place.store, name).name)
+        versions = PromptQueries.of(place.store).versions(None if name is None else find_prompt(place.store, name).name)
     return PromptList(prompts=list(map(_info, versions)))
 
 

@@ -6,7 +6,9 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.datasets.published import SEPARATOR
 from gaugeline.datasets.sources import find_version
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workspaces import WorkspaceQueries
 
 
 class Publication(BaseModel, defer_build=True):
@@ -27,9 +29,9 @@ def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publica
         store = place.store
         if "@" in name:
             raise InputError("a dataset is published with all its versions", hint="Leave out the @ and what follows.")
-        if store.datasets.is_copy(name):
+        if DatasetQueries.of(store).is_copy(name):
             raise InputError(f"{name!r} belongs to another workspace")
-        store.workspaces.publish(store.workspace, find_version(name, store).name)
+        WorkspaceQueries.of(store).publish(store.workspace, find_version(name, store).name)
         return _publications(store)
 
 
@@ -37,9 +39,9 @@ def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Public
     """Other workspaces keep the versions that they have used, since their runs rest on them."""
     with opened(workspace, Need.ADMIN, "dataset.withdraw", name) as place:
         store = place.store
-        if (store.workspace, name) not in store.workspaces.published():
+        if (store.workspace, name) not in WorkspaceQueries.of(store).published():
             raise NotFound(f"{store.workspace} has published no dataset {name!r}")
-        store.workspaces.withdraw(store.workspace, name)
+        WorkspaceQueries.of(store).withdraw(store.workspace, name)
         return _publications(store)
 
 
@@ -52,7 +54,7 @@ def _publications(store: Store) -> Publications:
     return Publications(
         published=[
             Publication(dataset=f"{home}{SEPARATOR}{name}", workspace=home, name=name, number=it.number, cases=it.cases)
-            for home, name in store.workspaces.published()
-            if (it := Store(store.database, home).datasets.current(name))
+            for home, name in WorkspaceQueries.of(store).published()
+            if (it := DatasetQueries.of(Store(store.database, home)).current(name))
         ]
     )

@@ -17,7 +17,9 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_target
 from gaugeline.jobs.allowlist import SECTIONS
 from gaugeline.pipelines.comparing import LacksScores
-from gaugeline.store import Store
+from gaugeline.store.jobs import RegistryQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.base import provider
 
 Result = TypeVar("Result")
@@ -55,28 +57,28 @@ def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | 
         if spec.provider == "python" and source.endswith(".py"):  # workers start in other folders
             settings["function"] = f"{(suite.folder / expanded(source)).absolute()}:{function}"
         entry = Registered(kind=kind, name=name, settings=settings, by=place.actor, at=datetime.now(UTC))
-        place.store.register.put(entry)
+        RegistryQueries.of(place.store).put(entry)
         return _shown(entry)
 
 
 def list_registered(kind: Kind, *, workspace: Workspace | None = None) -> Entries:
     with opened(workspace, Need.READ) as place:
-        return Entries(entries=list(map(_shown, place.store.register.all(kind).values())))
+        return Entries(entries=list(map(_shown, RegistryQueries.of(place.store).all(kind).values())))
 
 
 def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> Entry:
     with opened(workspace, Need.SERVER, "server.unregister", f"{kind} {name}") as place:
-        if name not in (entries := place.store.register.all(kind)):
+        if name not in (entries := RegistryQueries.of(place.store).all(kind)):
             raise NotFound(f"there is no registered {kind} {name!r}", hint=suggest(name, entries))
-        place.store.register.remove(kind, name)
+        RegistryQueries.of(place.store).remove(kind, name)
         return _shown(entries[name])
 
 
 def refuse_unregistered(store: Store, run: Run, kind: Kind) -> None:
     """Before the server calls a submitted run's target or judges. The run has its own copy of their settings."""
-    if not store.served or run.suite_path != SUBMITTED or store.runs.imported(run):
+    if not store.served or run.suite_path != SUBMITTED or RunQueries.of(store).imported(run):
         return
-    registered = [_service(entry.settings) for entry in store.register.all(kind).values()]
+    registered = [_service(entry.settings) for entry in RegistryQueries.of(store).all(kind).values()]
     for name, spec in (run.suite.judges if kind == "judge" else {run.target: run.suite.targets[run.target]}).items():
         if spec.provider != "recorded" and _service({"provider": spec.provider} | spec.options) not in registered:
             message = f"{kind} {name!r} of run {run.label} is no longer registered with the settings that it had"

@@ -12,6 +12,7 @@ from gaugeline.pipelines.release_status import release_of_pair, with_status, wri
 from gaugeline.pipelines.releasing import announce, record_release, sign
 from gaugeline.runner.progress import Watcher
 from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.releases import ReleaseQueries
 
 MAX_WORDS = 10_000  # characters
 
@@ -92,13 +93,13 @@ def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None)
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
     with opened(workspace, Need.READ) as place:
-        return Releases(releases=with_status(place.store, place.store.releases.newest(limit)))
+        return Releases(releases=with_status(place.store, ReleaseQueries.of(place.store).newest(limit)))
 
 
 def show_release(release: RunRef, *, workspace: Workspace | None = None) -> ReleaseRecord:
     """By its id or the beginning of that; or the newest verdict on a candidate run."""
     with opened(workspace, Need.READ, "release.read", release) as place:
-        kept = place.store.releases
+        kept = ReleaseQueries.of(place.store)
         found = kept.with_id_prefix(release) if release and isinstance(release, str) else []
         if len(found) > 1:
             raise InputError(f"{len(found)} release ids begin with {release!r}", hint="Type more of the id.")

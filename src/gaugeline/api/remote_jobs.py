@@ -12,7 +12,8 @@ from gaugeline.api.remote import Remote, Unreachable
 from gaugeline.core.job import OPEN, Kind, Order
 from gaugeline.core.paths import expanded
 from gaugeline.jobs.suite_package import packed
-from gaugeline.store import Database, Store
+from gaugeline.store.database import Database
+from gaugeline.store.store import Store
 
 WAIT_SECONDS = 1
 PATIENCE_SECONDS = 600  # with a server that is away, as for a restart

@@ -20,8 +20,10 @@ from gaugeline.review.drawing import Sizes, draw
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.label_file import LabelsImported, import_file
 from gaugeline.review.subjects import reviewer_name
-from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.tables.writing import check_suffix, replacing
 
 RECENT_RUNS = 20
@@ -63,7 +65,9 @@ def queue_review(
     with opened(workspace, Need.EDIT, "review.queue", run) as place:
         store, found = place.store, find_run(place.store, run)
         names = list(dict.fromkeys(find_metric(found, name) for name in metrics)) or found.judged or [*found.signatures]
-        added = draw(store, found, names, sizes, find_run(store, against) if against else store.runs.get(found.against))
+        added = draw(
+            store, found, names, sizes, find_run(store, against) if against else RunQueries.of(store).get(found.against)
+        )
         queue = Desk(store, found).queue()
         if not queue.items:
             raise InputError(f"run {found.label} has no answer to review")
@@ -103,7 +107,7 @@ def export_review(
         found = find_run(place.store, run)
         path, desk = expanded(out or f"review-{found.id}.xlsx"), Desk(place.store, found)
         check_suffix(path, (".xlsx",))
-        if not place.store.labels.queue(found):
+        if not LabelQueries.of(place.store).queue(found):
             raise InputError(f"run {found.label} has no queue", hint=f"Draw one: gaugeline review queue {found.id}")
         if not (items := [item for item in desk.open_items(by) if item.reviewers > 1 or not shared]):
             raise InputError("nothing in the queue is left to label")
@@ -129,8 +133,8 @@ def list_queues(*, workspace: Workspace | None = None) -> list[RunInReview]:
     """The newest runs that have a queue, and then, for those who may draw one, the newest that have none."""
     with opened(workspace, _to_look(workspace)) as place:
         store = place.store
-        queued = filter(None, map(store.runs.get, store.labels.queued_runs(RECENT_RUNS)))
-        newest = store.runs.newest(RECENT_RUNS) if Need.EDIT in place.may else []
+        queued = filter(None, map(RunQueries.of(store).get, LabelQueries.of(store).queued_runs(RECENT_RUNS)))
+        newest = RunQueries.of(store).newest(RECENT_RUNS) if Need.EDIT in place.may else []
         return [_in_review(store, run) for run in {run.id: run for run in (*queued, *newest)}.values()]
 
 

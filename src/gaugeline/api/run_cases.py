@@ -17,8 +17,10 @@ from gaugeline.pipelines.case_lists import CaseFilter, Selected
 from gaugeline.reports.exhibits import Side, side_of
 from gaugeline.reports.pictures import picture
 from gaugeline.reports.sampling import causes_of_case
-from gaugeline.store import Store
+from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.lookups import Lookups
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
 
 PREVIEW = 140  # characters
 
@@ -155,12 +157,12 @@ def case_history(
     """Over all runs of the suite that had a case of this id, each by its own scorers."""
     with opened(workspace, Need.READ) as place:
         store, lookups = place.store, Lookups(place.store)
-        [now] = store.results.records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
+        [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
         total, page = lookups.asking(run.suite.name, case_id, offset, limit)
         past = []
         for each in page:
             slots = lookups.slots(each, case_id)
-            [record] = store.results.records(each, [slots.get(now.dataset, min(slots.values()))])
+            [record] = ResultQueries.of(store).records(each, [slots.get(now.dataset, min(slots.values()))])
             [side] = _telling([each], [record])
             past.append(
                 PastOutcome(
@@ -179,7 +181,7 @@ def case_history(
 def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspace: Workspace | None = None) -> Json:
     """The case, and each answer to it with its request and its scores' evidence."""
     with opened(workspace, Need.READ, "case.export", run.id, case_id) as place:
-        results = place.store.results
+        results = ResultQueries.of(place.store)
         [record] = results.records(run, [_slot(place.store, run, case_id, dataset)])
         answers = [
             {"repeat": repeat, "request": results.request(run, record.slot, repeat), **answer.to_json()}
@@ -194,9 +196,9 @@ def case_image(
 ) -> tuple[str, bytes]:
     """The media type and bytes of a stored picture, counted from 0."""
     with opened(workspace, Need.READ) as place:
-        [record] = place.store.results.records(run, [_slot(place.store, run, case_id, dataset)], {}, repeat=0)
+        [record] = ResultQueries.of(place.store).records(run, [_slot(place.store, run, case_id, dataset)], {}, repeat=0)
         stored = [each for each in record.case.images if each.startswith(BLOB)]
-        return picture(stored[number] if 0 <= number < len(stored) else "", place.store.blobs.get)
+        return picture(stored[number] if 0 <= number < len(stored) else "", BlobQueries.of(place.store).get)
 
 
 def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:
@@ -238,7 +240,7 @@ def _answered(store: Store, run: Run, record: CaseRecord | None, side: Side | No
         return Answered(run, record, None, None, {})
     if repeat is not None and repeat in record.answers:
         side = side.at(run, record, repeat)
-    return Answered(run, record, side, store.results.request(run, record.slot, side.repeat), _repeats(record))
+    return Answered(run, record, side, ResultQueries.of(store).request(run, record.slot, side.repeat), _repeats(record))
 
 
 def _listed(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> ListedCase:

@@ -7,7 +7,7 @@ from gaugeline.analysis.shapes import RunSummary, Shape
 from gaugeline.core.errors import Stopped
 from gaugeline.core.rule import VERDICTS, Verdict
 from gaugeline.core.run import Run
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 
 
 class Runs(Shape):

@@ -16,9 +16,12 @@ from gaugeline.pipelines.drift import unchecked
 from gaugeline.pipelines.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.pipelines.recording import keep_figures, summary_of
 from gaugeline.pipelines.release_status import release_of_pair, with_status
-from gaugeline.store import Store
+from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.finding import find_runs
 from gaugeline.store.overview import Overview
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 MAX_VERDICTS = 10  # shown with a run
 
@@ -56,16 +59,16 @@ def named_runs(references: Sequence[str], *, workspace: Workspace | None = None)
     with opened(workspace, Need.READ) as place:
         found: list[Run] = []
         for text in map(storable, references):
-            found += [run] if (run := place.store.runs.get(text)) else find_runs(place.store, text)
+            found += [run] if (run := RunQueries.of(place.store).get(text)) else find_runs(place.store, text)
         return found
 
 
 def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
     with opened(workspace, Need.READ, "run.read", run.id) as place:
         store = place.store
-        summary, current = _summary(store, run), store.baselines.current().values()
+        summary, current = _summary(store, run), BaselineQueries.of(store).current().values()
         newest_first = [each.run for each in sorted(current, key=lambda each: each.set_at, reverse=True)]
-        others = (store.runs.get(each) for each in (run.against, *newest_first) if each and each != run.id)
+        others = (RunQueries.of(store).get(each) for each in (run.against, *newest_first) if each and each != run.id)
         base = next(
             (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite)), None
         )
@@ -93,8 +96,8 @@ def view_comparison(
         kept = comparison_view(store, base, candidate, stored)
         old, new = _summary(store, base), _summary(store, candidate)
         decisions: list[ReleaseStatus | Signoff] = [
-            *with_status(store, store.releases.of([candidate.id])),
-            *store.releases.signoffs([candidate.id]),
+            *with_status(store, ReleaseQueries.of(store).for_candidates([candidate.id])),
+            *ReleaseQueries.of(store).signoffs([candidate.id]),
         ]
         history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
         doubted = any(each.rule == "judge_drift" for each in kept.view.comparison.rules)
@@ -105,7 +108,7 @@ def view_comparison(
             settings=settings([(base, old.models), (candidate, new.models)]),
             stamp=_as_seen(kept.view),
             release=stored,
-            drift_checkable=doubted and unchecked(base, candidate) and not store.runs.imported(candidate),
+            drift_checkable=doubted and unchecked(base, candidate) and not RunQueries.of(store).imported(candidate),
             history=sorted(history, key=lambda each: each.at, reverse=True),
         )
 
@@ -156,4 +159,4 @@ def _as_seen(view: ComparisonView) -> str:
 
 
 def _summary(store: Store, run: Run) -> RunSummary:
-    return (keep_figures if store.runs.imported(run) else summary_of)(store, run)
+    return (keep_figures if RunQueries.of(store).imported(run) else summary_of)(store, run)

@@ -24,8 +24,9 @@ from gaugeline.runner.lease import refuse_queued
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.completing import complete_suite
-from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, check_run_name, find_runs, free_run_name
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 
@@ -134,7 +135,7 @@ def resume(
     with opened(workspace, Need.EDIT, "run.resume") as place:
         runs = find_runs(place.store, run)
         for each in runs:
-            refuse_queued(each, place.store.runs.worker(each)[0])
+            refuse_queued(each, RunQueries.of(place.store).worker(each)[0])
         bases = counterparts(place.store, against, [each.target for each in runs if not each.is_anchor], problems)
         assignments = [take_up(place.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
@@ -186,7 +187,7 @@ def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite
 
 
 def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:
-    store.touch_runs(each.run for each in assignments)
+    store.note_runs(each.run for each in assignments)
     suites = [each.run.suite for each in assignments]
     summaries = with_resources(store, suites, watcher, lambda resources: finish_runs(resources, assignments), budget)
     return finished(store, summaries, [each.run for each in assignments])

@@ -16,7 +16,10 @@ from gaugeline.pipelines.recording import keep_figures, summary_of
 from gaugeline.pipelines.release_status import with_status
 from gaugeline.store.archive.reading import Bearer, read_archive
 from gaugeline.store.archive.writing import write_archive
+from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.finding import RunRef, check_baseline_name, find_run, find_runs
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.runs import RunQueries
 from gaugeline.tables.writing import replacing
 
 
@@ -62,7 +65,7 @@ def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> 
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
     with opened(workspace, Need.READ) as place:
-        return Runs(runs=[summary_of(place.store, run) for run in place.store.runs.newest(limit)])
+        return Runs(runs=[summary_of(place.store, run) for run in RunQueries.of(place.store).newest(limit)])
 
 
 def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
@@ -78,37 +81,41 @@ def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Wor
         unfit = _unfit_as_baseline(summary_of(place.store, found))
         if unfit and strict:
             raise unfit
-        baseline = place.store.baselines.set(name, found, place.actor)
+        baseline = BaselineQueries.of(place.store).set(name, found, place.actor)
         return NewBaseline(**dict(baseline), warning=str(unfit) if unfit else None)
 
 
 def remove_baseline(name: str, *, workspace: Workspace | None = None) -> RemovedBaseline:
     """Frees the name. Its run and its history stay."""
     with opened(workspace, Need.EDIT, "baseline.remove", name) as place:
-        current = place.store.baselines.current()
+        current = BaselineQueries.of(place.store).current()
         if name not in current:
             raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, current))
-        place.store.touch_runs(filter(None, [place.store.runs.get(current[name].run)]))
-        return RemovedBaseline(**dict(_removal(place.store.baselines.remove(name, place.actor))), run=current[name].run)
+        place.store.note_runs(filter(None, [RunQueries.of(place.store).get(current[name].run)]))
+        return RemovedBaseline(
+            **dict(_removal(BaselineQueries.of(place.store).remove(name, place.actor))), run=current[name].run
+        )
 
 
 def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
     with opened(workspace, Need.READ) as place:
-        return Baselines(baselines=sorted(place.store.baselines.current().values(), key=lambda each: each.name))
+        return Baselines(
+            baselines=sorted(BaselineQueries.of(place.store).current().values(), key=lambda each: each.name)
+        )
 
 
 def baseline_history(name: str, *, workspace: Workspace | None = None) -> BaselineHistory:
     with opened(workspace, Need.READ, "baseline.read", name) as place:
-        settings = place.store.baselines.history()
+        settings = BaselineQueries.of(place.store).history()
         if not (history := [each for each in settings if each.name == name]):
             raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, {each.name for each in settings}))
-        ids, current = {each.run for each in history}, place.store.baselines.current().get(name)
-        verdicts = with_status(place.store, place.store.releases.of(ids))
+        ids, current = {each.run for each in history}, BaselineQueries.of(place.store).current().get(name)
+        verdicts = with_status(place.store, ReleaseQueries.of(place.store).for_candidates(ids))
         return BaselineHistory(
             history=history,
             current=current.run if current else None,
             signed_off=sorted({each.candidate for each in verdicts if each.valid_signoff}),
-            removals=[_removal(each) for each in place.store.baselines.removals([name])],
+            removals=[_removal(each) for each in BaselineQueries.of(place.store).removals([name])],
         )
 
 
@@ -132,7 +139,7 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
     with opened(workspace, Need.EDIT, "run.import", Path(file).name) as place:
         bearer = Bearer(place.actor, cache(place.crediting)) if place.logged_in else None
         arrival = read_archive(place.store, expanded(file), bearer=bearer)
-        place.store.touch_runs(arrival.runs)
+        place.store.note_runs(arrival.runs)
         for run in arrival.runs:  # the SQL views show only figures that are kept
             keep_figures(place.store, run)
         summary = summary_of(place.store, arrival.run)

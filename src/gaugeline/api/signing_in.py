@@ -7,8 +7,9 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.access import SCOPES, plain_name, rights
 from gaugeline.core.errors import InputError
 from gaugeline.core.passwords import hashed, matches
-from gaugeline.store.credentials import OwnerSessions
-from gaugeline.store.people import THROTTLE_SECONDS
+from gaugeline.store.credentials import CredentialQueries, OwnerSessions
+from gaugeline.store.people import THROTTLE_SECONDS, UserQueries
+from gaugeline.store.workspaces import WorkspaceQueries
 
 SESSION = timedelta(days=7)
 
@@ -31,12 +32,12 @@ class Seat:
 
 
 def has_accounts(owner: Workspace) -> bool:
-    return owner.store.people.any()
+    return UserQueries.of(owner.store).any()
 
 
 def owner_seat(owner: Workspace, wanted: str | None, *, strict: bool) -> Seat:
     """If `wanted` does not exist: with `strict` there are no rights, and otherwise it is the server's own workspace."""
-    names, name = list(owner.store.workspaces.all()), plain_name(wanted or owner.store.workspace)
+    names, name = list(WorkspaceQueries.of(owner.store).all()), plain_name(wanted or owner.store.workspace)
     place = owner.within(name) if name in names else owner
     if strict and name not in names:
         place = replace(owner.within(""), may=frozenset())
@@ -46,12 +47,12 @@ def owner_seat(owner: Workspace, wanted: str | None, *, strict: bool) -> Seat:
 def seat_of(owner: Workspace, secret: str, wanted: str | None, *, session: bool) -> Seat | None:
     """Rights are read afresh each time, so a change of role holds from the next request on."""
     store = owner.store
-    credential = store.credentials.with_secret(secret)
+    credential = CredentialQueries.of(store).with_secret(secret)
     if not credential or session != (credential.workspace is None):
         return None
-    if not (person := store.people.named(credential.person)) or person.disabled:
+    if not (person := UserQueries.of(store).named(credential.person)) or person.disabled:
         return None
-    settings, name = store.workspaces.all(), plain_name(wanted or credential.workspace or "")
+    settings, name = WorkspaceQueries.of(store).all(), plain_name(wanted or credential.workspace or "")
     names = [each for each in settings if person.role_in(each) and credential.workspace in (None, each)]
     if session and name not in names:
         name = next((each for each in names if each in person.roles), names[0] if names else "")
@@ -67,14 +68,14 @@ def seat_of(owner: Workspace, secret: str, wanted: str | None, *, session: bool)
 
 def sign_in(owner: Workspace, name: str, password: str) -> str:
     """The secret of a new session. A name without an account is treated just as one with."""
-    name, people = plain_name(name), owner.store.people
+    name, people = plain_name(name), UserQueries.of(owner.store)
     # An unknown name may be a password in the wrong field.
     asker = replace(owner, actor=name if people.named(name) else "(unknown)", via="password")
     try:
         checked = _check_password(asker, name, password)
-        session, secret = owner.store.credentials.issue(name, SESSION)
+        session, secret = CredentialQueries.of(owner.store).issue(name, SESSION)
         if people.password_hash(name) != checked:  # it was changed meanwhile, which must end this session too
-            owner.store.credentials.revoke(session)
+            CredentialQueries.of(owner.store).revoke(session)
             raise WrongPassword
     except InputError as error:
         asker.record("session.start", ["throttled"] if isinstance(error, Throttled) else [], "refused")
@@ -93,8 +94,8 @@ def sign_in_owner(owner: Workspace, sessions: OwnerSessions) -> str:
 def sign_out(secret: str, owner_sessions: OwnerSessions, *, workspace: Workspace) -> None:
     """Revokes the session on the server, so that no copy of it works."""
     with opened(workspace, Need.ACCOUNT, "session.end") as place:
-        if session := place.store.credentials.with_secret(secret):
-            place.store.credentials.revoke(session)
+        if session := CredentialQueries.of(place.store).with_secret(secret):
+            CredentialQueries.of(place.store).revoke(session)
         else:
             owner_sessions.end(secret)
 
@@ -109,13 +110,13 @@ def change_password(current: str, new: str, *, workspace: Workspace) -> str:
         except InputError:
             place.record("person.password", [place.actor], "refused")
             raise
-        place.store.people.set_password(place.actor, hashed(new))
-        return place.store.credentials.issue(place.actor, SESSION)[1]
+        UserQueries.of(place.store).set_password(place.actor, hashed(new))
+        return CredentialQueries.of(place.store).issue(place.actor, SESSION)[1]
 
 
 def _check_password(asker: Workspace, name: str, password: str) -> str | None:
     """Gives the hash that it matched."""
-    people = asker.store.people
+    people = UserQueries.of(asker.store)
     if not (attempt := people.begin_attempt(name, asker.address)):
         raise Throttled
     if not matches(password, password_hash := people.password_hash(name)):

@@ -15,11 +15,14 @@ from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.run import Run
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
-from gaugeline.store import Store
 from gaugeline.store.archive.layout import Manifest, NamedVersion
 from gaugeline.store.archive.members import CarriedDataset, opened_archive
 from gaugeline.store.archive.writing import write_archive
+from gaugeline.store.baselines import BaselineQueries
+from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.finding import find_runs
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 Kind = Literal["run", "dataset"]
 PATH = "/transfers"
@@ -98,7 +101,7 @@ def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> No
         export_run(item.id, out, workspace=workspace)
         return
     with opened(workspace, Need.READ, "dataset.export", item.id) as place:
-        version, datasets = find_version(item.id, place.store), place.store.datasets
+        version, datasets = find_version(item.id, place.store), DatasetQueries.of(place.store)
         tags = datasets.tags(version.name).get(str(version), [])
         named = NamedVersion(version=version, tags=tags, current=version == datasets.current(version.name))
         manifest = Manifest(runs=[], files={}, baselines=[], releases=[], signoffs=[], dataset=named)
@@ -117,7 +120,7 @@ def unpack(archive: Path, *, leading: bool = False, workspace: Workspace | None 
     with opened(workspace, Need.EDIT, "dataset.import", name) as place, opened_archive(archive) as members:
         check_dataset_name(name)
         check_tags(named.tags)
-        content, datasets = CarriedDataset(members, named.version), place.store.datasets
+        content, datasets = CarriedDataset(members, named.version), DatasetQueries.of(place.store)
         leads = named.current and (leading or not _once_led(place.store, content.version))
         aside = not leads and datasets.current(name) is not None
         origin = Origin(method=IMPORT, note="came from another store", author=place.actor, side_branch=aside)
@@ -126,8 +129,8 @@ def unpack(archive: Path, *, leading: bool = False, workspace: Workspace | None 
 
 
 def _once_led(store: Store, version: DatasetVersion) -> bool:
-    origins = store.datasets.origins()
-    same = (each for each in store.datasets.versions(version.name) if each.digest == version.digest)
+    origins = DatasetQueries.of(store).origins()
+    same = (each for each in DatasetQueries.of(store).versions(version.name) if each.digest == version.digest)
     return any(origin.method != FILE and not origin.side_branch for each in same for origin in origins[str(each)])
 
 
@@ -140,16 +143,20 @@ def _meanings(store: Store, name: str, only: Kind | None) -> list[Packable]:
         try:
             version = find_version(name, store)
         except NotFound:
-            if only or (not runs and name.partition("@")[0] in store.datasets.names()):
+            if only or (not runs and name.partition("@")[0] in DatasetQueries.of(store).names()):
                 raise
             if not runs:
-                known = [*store.baselines.current(), *store.datasets.names(), *store.runs.names()]
+                known = [
+                    *BaselineQueries.of(store).current(),
+                    *DatasetQueries.of(store).names(),
+                    *RunQueries.of(store).names(),
+                ]
                 raise NotFound(f"there is no baseline, run or dataset {name!r}", hint=suggest(name, known)) from None
         else:
             if runs:
                 raise InputError(f"{name!r} is both a run and a dataset", hint="Add --only run, or --only dataset.")
             return [Packable(kind="dataset", id=str(version))]
-    baseline = name if name in store.baselines.current() else None
+    baseline = name if name in BaselineQueries.of(store).current() else None
     return [Packable(kind="run", id=run.id, baseline=baseline) for run in runs or find_runs(store, name)]
 
 

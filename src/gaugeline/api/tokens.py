@@ -9,6 +9,8 @@ from gaugeline.api.people import find_person
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.access import SCOPES, Credential, Signers, rights
 from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.store.credentials import CredentialQueries
+from gaugeline.store.workspaces import WorkspaceQueries
 
 DEFAULT_DAYS = 90
 MAX_DAYS = 730
@@ -43,15 +45,19 @@ def create_token(
             raise InputError(f"a token lasts 1 to {MAX_DAYS} days")
         if not scopes:
             raise InputError("a token needs a scope", hint=suggest("", SCOPES))
-        held = rights(holder, store.workspace, store.workspaces.all().get(store.workspace, Signers()))
+        held = rights(holder, store.workspace, WorkspaceQueries.of(store).all().get(store.workspace, Signers()))
         for scope in scopes:
             if scope not in SCOPES:
                 raise InputError(f"{scope[:100]!r} is no scope", hint=suggest(scope[:100], SCOPES))
             if Need(scope) not in held:
                 raise InputError(f"{holder.name} lacks the permission {scope!r} here, so their token cannot have it")
         wanted = [scope for scope in SCOPES if scope in scopes]
-        made, secret = store.credentials.issue(holder.name, timedelta(days), store.workspace, name.strip(), wanted)
-        store.touch(made.id, made.name, f"for {made.person}", " ".join(wanted), f"until {made.expires_at:%Y-%m-%d}")
+        made, secret = CredentialQueries.of(store).issue(
+            holder.name, timedelta(days), store.workspace, name.strip(), wanted
+        )
+        store.note_access(
+            made.id, made.name, f"for {made.person}", " ".join(wanted), f"until {made.expires_at:%Y-%m-%d}"
+        )
         return NewToken(**dict(made), token=secret)
 
 
@@ -65,14 +71,14 @@ def revoke_token(token_id: str, *, own: bool = False, workspace: Workspace | Non
     with opened(workspace, Need.ACCOUNT if own else Need.ADMIN, "token.revoke", token_id) as place:
         for token in _tokens(place, own):
             if token.id == token_id:
-                place.store.credentials.revoke(token)
-                place.store.touch(token.name, f"for {token.person}")
+                CredentialQueries.of(place.store).revoke(token)
+                place.store.note_access(token.name, f"for {token.person}")
                 return token
         raise NotFound("there is no token with that id here", hint="Give its id from the list, not the token itself.")
 
 
 def _tokens(place: Workspace, own: bool) -> list[Credential]:
-    tokens = place.store.credentials.tokens()
+    tokens = CredentialQueries.of(place.store).tokens()
     if own:
         return [each for each in tokens if place.logged_in and each.person == place.actor]
     return [each for each in tokens if each.workspace == place.store.workspace]

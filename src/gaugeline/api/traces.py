@@ -9,7 +9,8 @@ from pydantic import BaseModel
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.trace import Feedback, Trace, TraceFilter, TraceSummary
-from gaugeline.store import Store
+from gaugeline.store.store import Store
+from gaugeline.store.traces import TraceQueries
 from gaugeline.traces import adding, reading
 from gaugeline.traces.batches import Batch
 from gaugeline.traces.masked_view import masked_summary, masked_trace, with_keys_hidden
@@ -71,7 +72,7 @@ def list_traces(
 
 def trace_choices(*, workspace: Workspace | None = None) -> TraceChoices:
     with opened(workspace, Need.READ) as place:
-        values = place.store.traces.values
+        values = TraceQueries.of(place.store).values
         names = [each for each in values("name") if Masker()(each) == each]
         return TraceChoices(services=values("service"), names=names, models=values("model"))
 
@@ -91,7 +92,7 @@ def ingest(decode: Callable[[], Batch], *, workspace: Workspace | None = None) -
     with opened(workspace, Need.TRACE) as place:
         batch = decode()
         if batch.arrivals:
-            place.store.traces.add(batch.arrivals)
+            TraceQueries.of(place.store).add(batch.arrivals)
         return batch
 
 
@@ -112,7 +113,7 @@ def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | No
 def delete_trace(trace_id: str, *, workspace: Workspace | None = None) -> TraceId:
     """With its feedback and scores. Cases that were made from it stay."""
     with opened(workspace, Need.EDIT, "trace.delete", trace_id) as place:
-        if not place.store.traces.delete(stored_id := adding.trace_id_of(trace_id)):
+        if not TraceQueries.of(place.store).delete(stored_id := adding.trace_id_of(trace_id)):
             raise _missing(trace_id)
         return TraceId(id=stored_id)
 
@@ -121,11 +122,11 @@ def trace_expiry(days: int | None = None, *, workspace: Workspace | None = None)
     """Shows how long this workspace keeps traces, or with `days` sets it."""
     if days is None:
         with opened(workspace, Need.READ) as place:
-            return TraceExpiry(days=place.store.traces.days_kept())
+            return TraceExpiry(days=TraceQueries.of(place.store).days_kept())
     with opened(workspace, Need.ADMIN, "trace.expiry", f"{days} days") as place:
         if not 0 <= days <= MAX_DAYS:
             raise InputError(f"traces are kept for 1 to {MAX_DAYS:,} days, or with 0 for ever")
-        place.store.traces.keep_for(days)
+        TraceQueries.of(place.store).keep_for(days)
         return TraceExpiry(days=days)
 
 

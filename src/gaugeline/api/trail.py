@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.access import Event
 from gaugeline.core.errors import InputError
-from gaugeline.store.trail import EventFilter
+from gaugeline.store.trail import AuditLogQueries, EventFilter
 
 
 class EventPage(BaseModel, defer_build=True):
@@ -28,13 +28,13 @@ def search_audit(
     if limit < 1:
         raise InputError("--limit must be at least 1")
     with opened(workspace, Need.SERVER if everywhere else Need.ADMIN, "audit.read") as place:
-        wanted, trail = _within(place, wanted, everywhere), place.store.trail
+        wanted, trail = _within(place, wanted, everywhere), AuditLogQueries.of(place.store)
         return EventPage(total=trail.count(wanted), events=list(trail.newest(wanted, offset, limit)))
 
 
 def every_event(wanted: EventFilter, *, everywhere: bool, workspace: Workspace) -> Iterator[Event]:
     with opened(workspace, Need.SERVER if everywhere else Need.ADMIN, "audit.export") as place:
-        return place.store.trail.newest(_within(place, wanted, everywhere))
+        return AuditLogQueries.of(place.store).newest(_within(place, wanted, everywhere))
 
 
 def _within(place: Workspace, wanted: EventFilter | None, everywhere: bool) -> EventFilter:

@@ -12,8 +12,11 @@ from weakref import WeakKeyDictionary
 from gaugeline.core.access import Event
 from gaugeline.core.jsonio import storable
 from gaugeline.core.keys import KeyHider
-from gaugeline.store import Database, Store
 from gaugeline.store.credentials import SECRET_PATTERN
+from gaugeline.store.database import Database
+from gaugeline.store.people import UserQueries
+from gaugeline.store.store import Store
+from gaugeline.store.trail import AuditLogQueries
 
 QUIET_SECONDS = 300  # the same read or refusal is recorded once in this time
 PATIENCE_SECONDS = 0.25  # for the record of a read, which on SQLite may be queued behind a large import
@@ -40,12 +43,12 @@ def record(store: Store, event: Event, *, changes: bool) -> None:
     if store.database.read_only:  # it can still be read and exported
         return
     if changes:
-        store.trail.add(event)
+        AuditLogQueries.of(store).add(event)
         return
     mark = event.model_dump_json(exclude={"at"})
     repeatable = not (event.action.endswith(".export") and event.outcome == "done")
     # Someone who is alone with their store is not watched reading it.
-    if not store.people.any() or (repeatable and not _first_in_a_while(store.database, mark)):
+    if not UserQueries.of(store).any() or (repeatable and not _first_in_a_while(store.database, mark)):
         return
     if not store.served:  # without the thread, which a forked process would wait for in vain
         _add(store, event, mark)
@@ -56,7 +59,7 @@ def record(store: Store, event: Event, *, changes: bool) -> None:
 
 def _add(store: Store, event: Event, mark: str) -> None:
     try:
-        store.trail.add(event)
+        AuditLogQueries.of(store).add(event)
     except Exception:
         if store.served:  # the request may no longer be waiting to hear of it
             logging.getLogger("gaugeline").error("the audit could not record %s by %s", event.action, event.actor)

@@ -13,9 +13,11 @@ from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
 from gaugeline.pipelines.recording import close_run
-from gaugeline.store import Store
+from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.lookups import Lookups, PastRun
 from gaugeline.store.overview import Overview
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 MAX_POINTS = 1_000
 Mark = Literal["dataset", "judge", "scorer", "metrics", "weights", "errors", "baseline"]
@@ -70,7 +72,7 @@ def trend(
         suite = suite or next(iter(suites), "")
         total, rows = lookups.over_time(suite, target, offset, limit + 1)
         bodies = [loads(row.body) for row in rows]
-        baselines = store.baselines.ever([row.id for row in rows])
+        baselines = BaselineQueries.of(store).ever([row.id for row in rows])
         points, names = [], defaultdict[str, Json](dict)
         for age, (row, run) in enumerate(zip(rows[:limit], bodies, strict=False)):
             summary = _summary(store, row)
@@ -92,7 +94,7 @@ def trend(
 
 def _summary(store: Store, row: PastRun) -> Json:
     """As plain JSON, since a trend reads one figure of many summaries. A run in progress has none."""
-    if not row.summary and (run := store.runs.get(row.id)) and store.runs.imported(run):
+    if not row.summary and (run := RunQueries.of(store).get(row.id)) and RunQueries.of(store).imported(run):
         return close_run(store, run).model_dump(mode="json")
     summary: Json = orjson.loads(row.summary or "{}")
     return summary

@@ -13,12 +13,13 @@ from gaugeline.core.errors import GaugelineError, InputErrors, Location
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.previewing import Preview, preview
 from gaugeline.datasets.sources import StoredIds
+from gaugeline.store.uploads import UploadQueries
 
 
 def keep_upload(file: Path, *, workspace: Workspace | None = None) -> str:
     """Gives the id under which it is kept for a day."""
     with opened(workspace, Need.EDIT, "dataset.upload", file.name) as place:
-        return place.store.uploads.add(file)
+        return UploadQueries.of(place.store).add(file)
 
 
 def preview_upload(
@@ -62,7 +63,7 @@ def import_upload(
             append=append,
             workspace=place,
         )
-        place.store.uploads.drop(upload)
+        UploadQueries.of(place.store).drop(upload)
         return done.model_copy(update={"warnings": [_plain(warning, path) for warning in done.warnings]})
 
 
@@ -85,7 +86,7 @@ def overlap_with_upload(
 @contextmanager
 def _copied(place: Workspace, upload: str) -> Iterator[Path]:
     with TemporaryDirectory(prefix="gaugeline-") as folder:
-        path = place.store.uploads.copy(upload, Path(folder))
+        path = UploadQueries.of(place.store).copy(upload, Path(folder))
         with by_its_name(path):
             yield path
 

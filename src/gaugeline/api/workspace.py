@@ -13,7 +13,10 @@ from gaugeline.api import trail_writer
 from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Need, Outcome, plain_name
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.paths import expanded
-from gaugeline.store import Database, Store
+from gaugeline.store.database import Database
+from gaugeline.store.people import UserQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workspaces import WorkspaceQueries
 
 __all__ = ["Need", "Workspace", "existing_workspace", "opened"]
 
@@ -65,7 +68,9 @@ class Workspace:
 
     def crediting(self, author: str) -> str:
         """The name for a label or baseline that a file brings. No file speaks for another account."""
-        theirs = self.logged_in and plain_name(author) != self.actor and self.store.people.named(plain_name(author))
+        theirs = (
+            self.logged_in and plain_name(author) != self.actor and UserQueries.of(self.store).named(plain_name(author))
+        )
         return f"{author} (via {self.actor})" if theirs else author
 
     def within(self, name: str) -> "Workspace":
@@ -104,11 +109,11 @@ def opened(
             hint = f"It needs the permission {need.value!r}, from a role and, for a token, from its scopes too."
             raise Forbidden(f"{given.actor} may not {_DEEDS[need]}", hint=hint)
         reads = not action or need is Need.READ or action.endswith((".read", ".export"))
-        if reads and given.store.touched is not None and not action.endswith(".export"):
+        if reads and given.store.accessed is not None and not action.endswith(".export"):
             yield given  # a step of another verb, which records it
             return
         place, touched = replace(given, store=copy(given.store)), list[str]()
-        place.store.touched, place.store.blind = touched, Need.READ not in place.may
+        place.store.accessed, place.store.blind = touched, Need.READ not in place.may
         try:
             yield place
         except InputError:  # nothing was shown or changed
@@ -125,7 +130,7 @@ def opened(
 
 
 def existing_workspace(store: Store, name: str) -> str:
-    if (name := plain_name(name)) != DEFAULT_WORKSPACE and name not in (known := store.workspaces.all()):
+    if (name := plain_name(name)) != DEFAULT_WORKSPACE and name not in (known := WorkspaceQueries.of(store).all()):
         raise NotFound(f"there is no workspace {name!r}", hint=suggest(name, known))
     return name
 

@@ -10,103 +10,123 @@ class Family(NamedTuple):
     """A command that has commands of its own."""
 
     help: str
-    commands: Mapping[str, "str | Family"]  # each a `module:function` within this package
+    commands: Mapping[str, "str | Family"]  # each a `module:function`
 
 
 RUNS = Family(
     "List, show, export, import and delete runs.",
     {
-        "list": "runs:list_runs",
-        "show": "runs:show_run",
-        "export": "runs:export_run",
-        "import": "runs:import_run",
-        "delete": "runs:delete_runs",
+        "list": "gaugeline.cli.runs:list_runs",
+        "show": "gaugeline.cli.runs:show_run",
+        "export": "gaugeline.cli.runs:export_run",
+        "import": "gaugeline.cli.runs:import_run",
+        "delete": "gaugeline.cli.runs:delete_runs",
     },
 )
 BASELINE = Family(
     "Name the run that others are compared with.",
     {
-        "set": "runs:set_baseline",
-        "remove": "runs:remove_baseline",
-        "list": "runs:list_baselines",
-        "history": "runs:baseline_history",
+        "set": "gaugeline.cli.runs:set_baseline",
+        "remove": "gaugeline.cli.runs:remove_baseline",
+        "list": "gaugeline.cli.runs:list_baselines",
+        "history": "gaugeline.cli.runs:baseline_history",
     },
 )
 RELEASES = Family(
-    "List and show past verdicts and sign-offs.", {"list": "releases:list_releases", "show": "releases:show_release"}
+    "List and show past verdicts and sign-offs.",
+    {"list": "gaugeline.cli.releases:list_releases", "show": "gaugeline.cli.releases:show_release"},
 )
 DATASET = Family(
     "Import, inspect, clean and grow versions of cases.",
     {
-        "import": "datasets:import_",
-        "export": "datasets:export",
-        "list": "datasets:list_",
-        "show": "datasets:show",
-        "diff": "datasets:diff",
-        "tag": "datasets:tag",
-        "lineage": "datasets:lineage",
-        "lint": "hygiene:lint",
-        "sample": "hygiene:sample",
-        "overlap": "hygiene:overlap",
-        "perturb": "generating:perturb",
-        "generate": "generating:generate",
-        "draft": "drafts:draft",
-        "commit": "drafts:commit",
-        "discard": "drafts:discard",
+        "import": "gaugeline.cli.datasets:import_",
+        "export": "gaugeline.cli.datasets:export",
+        "list": "gaugeline.cli.datasets:list_",
+        "show": "gaugeline.cli.datasets:show",
+        "diff": "gaugeline.cli.datasets:diff",
+        "tag": "gaugeline.cli.datasets:tag",
+        "lineage": "gaugeline.cli.datasets:lineage",
+        "lint": "gaugeline.cli.hygiene:lint",
+        "sample": "gaugeline.cli.hygiene:sample",
+        "overlap": "gaugeline.cli.hygiene:overlap",
+        "perturb": "gaugeline.cli.generating:perturb",
+        "generate": "gaugeline.cli.generating:generate",
+        "draft": "gaugeline.cli.drafts:draft",
+        "commit": "gaugeline.cli.drafts:commit",
+        "discard": "gaugeline.cli.drafts:discard",
     },
 )
 PROMPT = Family(
     "Save, list and compare versions of prompts.",
-    {"save": "prompts:save", "list": "prompts:list_prompts", "show": "prompts:show", "diff": "prompts:diff"},
+    {
+        "save": "gaugeline.cli.prompts:save",
+        "list": "gaugeline.cli.prompts:list_prompts",
+        "show": "gaugeline.cli.prompts:show",
+        "diff": "gaugeline.cli.prompts:diff",
+    },
 )
 RUBRIC = Family(
     "List the built-in rubrics, and copy one out to edit.",
-    {"list": "judges:list_rubrics", "copy": "judges:copy_rubric"},
+    {"list": "gaugeline.cli.judges:list_rubrics", "copy": "gaugeline.cli.judges:copy_rubric"},
 )
 REVIEW = Family(
     "Have people label answers, and see how far they agree.",
     {
-        "queue": "review:queue",
-        "export": "review:export",
-        "import": "review:import_labels",
-        "agreement": "review:agreement",
+        "queue": "gaugeline.cli.review:queue",
+        "export": "gaugeline.cli.review:export",
+        "import": "gaugeline.cli.review:import_labels",
+        "agreement": "gaugeline.cli.review:agreement",
     },
 )
 JUDGE = Family(
     "Check a judge against people's labels, and improve it.",
-    {"audit": "judges:audit", "try": "judges:try_judge", "examples": "judges:examples"},
+    {
+        "audit": "gaugeline.cli.judges:audit",
+        "try": "gaugeline.cli.judges:try_judge",
+        "examples": "gaugeline.cli.judges:examples",
+    },
 )
 TRACES = Family(
     "Search and score production, and make cases of it.",
     {
-        "list": "traces:list_",
-        "show": "traces:show",
-        "import": "traces:import_",
-        "feedback": "traces:feedback",
-        "delete": "traces:delete",
-        "expiry": "traces:expiry",
-        "to-cases": "backflow:to_cases",
-        "coverage": "backflow:coverage",
-        "score": "production:score",
-        "trend": "production:trend",
+        "list": "gaugeline.cli.traces:list_",
+        "show": "gaugeline.cli.traces:show",
+        "import": "gaugeline.cli.traces:import_",
+        "feedback": "gaugeline.cli.traces:feedback",
+        "delete": "gaugeline.cli.traces:delete",
+        "expiry": "gaugeline.cli.traces:expiry",
+        "to-cases": "gaugeline.cli.backflow:to_cases",
+        "coverage": "gaugeline.cli.backflow:coverage",
+        "score": "gaugeline.cli.production:score",
+        "trend": "gaugeline.cli.production:trend",
     },
 )
 CHANNEL = Family(
     "Tell groups and webhooks of verdicts, failed jobs and alerts.",
-    {"add": "notices:add", "list": "notices:list_channels", "test": "notices:test", "remove": "notices:remove"},
+    {
+        "add": "gaugeline.cli.notices:add",
+        "list": "gaugeline.cli.notices:list_channels",
+        "test": "gaugeline.cli.notices:test",
+        "remove": "gaugeline.cli.notices:remove",
+    },
 )
 JOBS = Family(
     "Watch, cancel and retry submitted runs.",
-    {"list": "jobs:list_jobs", "show": "jobs:show", "cancel": "jobs:cancel", "retry": "jobs:retry"},
+    {
+        "list": "gaugeline.cli.jobs:list_jobs",
+        "show": "gaugeline.cli.jobs:show",
+        "cancel": "gaugeline.cli.jobs:cancel",
+        "retry": "gaugeline.cli.jobs:retry",
+    },
 )
 SCHEDULE = Family(
     "Run a suite, score traces or make cases at set times.",
     {
-        "add": "schedules:add",
-        "score": "schedules:score",
-        "to-cases": "schedules:to_cases",
-        "list": "schedules:list_schedules",
-        "remove": "schedules:remove",
+        "add": "gaugeline.cli.schedules:add",
+        "score": "gaugeline.cli.schedules:score",
+        "to-cases": "gaugeline.cli.schedules:to_cases",
+        "list": "gaugeline.cli.schedules:list_schedules",
+        "remove": "gaugeline.cli.schedules:remove",
     },
 )
 ADMIN = Family(
@@ -115,73 +135,85 @@ ADMIN = Family(
         "person": Family(
             "Accounts.",
             {
-                "add": "accounts:add_person",
-                "list": "accounts:list_people",
-                "password": "accounts:password",
-                "set": "accounts:set_person",
+                "add": "gaugeline.cli.accounts:add_person",
+                "list": "gaugeline.cli.accounts:list_people",
+                "password": "gaugeline.cli.accounts:password",
+                "set": "gaugeline.cli.accounts:set_person",
             },
         ),
-        "workspace": Family("Private workspaces.", {"add": "admin:add_workspace", "list": "admin:list_workspaces"}),
+        "workspace": Family(
+            "Private workspaces.",
+            {"add": "gaugeline.cli.admin:add_workspace", "list": "gaugeline.cli.admin:list_workspaces"},
+        ),
         "member": Family(
             "Who has which role in a workspace, and who may sign off.",
             {
-                "set": "admin:set_member",
-                "list": "admin:list_members",
-                "remove": "admin:remove_member",
-                "signers": "admin:signers",
+                "set": "gaugeline.cli.admin:set_member",
+                "list": "gaugeline.cli.admin:list_members",
+                "remove": "gaugeline.cli.admin:remove_member",
+                "signers": "gaugeline.cli.admin:signers",
             },
         ),
         "token": Family(
-            "API tokens.", {"create": "admin:create_token", "list": "admin:list_tokens", "revoke": "admin:revoke"}
+            "API tokens.",
+            {
+                "create": "gaugeline.cli.admin:create_token",
+                "list": "gaugeline.cli.admin:list_tokens",
+                "revoke": "gaugeline.cli.admin:revoke",
+            },
         ),
         "dataset": Family(
             "Datasets that every workspace may read and run.",
-            {"publish": "admin:publish", "withdraw": "admin:withdraw", "list": "admin:list_published"},
+            {
+                "publish": "gaugeline.cli.admin:publish",
+                "withdraw": "gaugeline.cli.admin:withdraw",
+                "list": "gaugeline.cli.admin:list_published",
+            },
         ),
-        "target": "registry:target",
-        "judge": "registry:judge",
-        "audit": "admin:audit",
-        "move": "admin:move",
+        "target": "gaugeline.cli.registry:target",
+        "judge": "gaugeline.cli.registry:judge",
+        "audit": "gaugeline.cli.admin:audit",
+        "move": "gaugeline.cli.admin:move",
     },
 )
 SECTIONS: dict[str, dict[str, str | Family]] = {
     "Start here": {
-        "demo": "starting:demo",
-        "init": "starting:init",
-        "check": "running:check",
-        "run": "running:run",
-        "report": "comparing:report",
-        "serve": "serving:serve",
+        "demo": "gaugeline.cli.starting:demo",
+        "init": "gaugeline.cli.starting:init",
+        "check": "gaugeline.cli.running:check",
+        "run": "gaugeline.cli.running:run",
+        "report": "gaugeline.cli.comparing:report",
+        "serve": "gaugeline.cli.serving:serve",
     },
     "Decide on a release": {
-        "compare": "comparing:compare",
-        "gate": "comparing:gate",
+        "compare": "gaugeline.cli.comparing:compare",
+        "gate": "gaugeline.cli.comparing:gate",
         "baseline": BASELINE,
-        "signoff": "releases:signoff",
+        "signoff": "gaugeline.cli.releases:signoff",
         "releases": RELEASES,
     },
     "Runs, cases and prompts": {
         "runs": RUNS,
-        "resume": "running:resume",
-        "rescore": "running:rescore",
+        "resume": "gaugeline.cli.running:resume",
+        "rescore": "gaugeline.cli.running:rescore",
         "dataset": DATASET,
         "prompt": PROMPT,
-        "schema": "starting:schema",
+        "schema": "gaugeline.cli.starting:schema",
     },
     "Judges and people": {"rubric": RUBRIC, "review": REVIEW, "judge": JUDGE},
     "Production and other systems": {
         "traces": TRACES,
         "channel": CHANNEL,
-        "connectors": "connectors:connectors",
-        "write-back": "connectors:write_back",
+        "connectors": "gaugeline.cli.connectors:connectors",
+        "write-back": "gaugeline.cli.connectors:write_back",
     },
     "A team's server": {
-        "push": "syncing:push",
-        "pull": "syncing:pull",
-        "submit": "jobs:submit",
+        "push": "gaugeline.cli.syncing:push",
+        "pull": "gaugeline.cli.syncing:pull",
+        "submit": "gaugeline.cli.jobs:submit",
         "jobs": JOBS,
         "schedule": SCHEDULE,
-        "worker": "jobs:worker",
+        "worker": "gaugeline.cli.jobs:worker",
         "admin": ADMIN,
     },
 }
@@ -211,7 +243,7 @@ def _add(app: App, commands: Mapping[str, tuple[Group | None, str | Family]], ar
         if typed not in (None, name):
             continue
         if isinstance(command, str):
-            app.command(f"{__package__}.{command}", name=name, group=group, sort_key=order)
+            app.command(command, name=name, group=group, sort_key=order)
             app[name]  # imports it
         else:
             family = app.command(App(name=name, help=command.help, group=group, sort_key=order))

@@ -16,7 +16,7 @@ from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, reveal
 from gaugeline.core.options import validate
 from gaugeline.datasets.columns import Columns
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 from gaugeline.tables.table import Row, Table
 from gaugeline.tables.typed import plain
 
@@ -54,7 +54,7 @@ class Link:
         address = _LOGIN.sub(lambda login: VARIABLE.sub(lambda key: quote(reveal(key[0]), safe=""), login[0]), address)
         address = reveal(address).strip()
         self.shown = without_login(address)
-        store.touch(self.shown)
+        store.note_access(self.shown)
         self._connector = validate(
             kind,
             _revealed(self._typed) | {"address": address},

@@ -9,7 +9,8 @@ from typing import Any
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
 
 UNSET = "(none)"
 FACETS = ("task", "kind", "source", "tag")
@@ -62,7 +63,7 @@ def _index(content: _Content) -> Index:
     positions = {}
     found: list[dict[str, array[int]]] = [defaultdict(lambda: array("I")) for _ in FACETS]
     tasks, kinds, sources, tags = found
-    for position, case in enumerate(map(loads, content.store.datasets.bodies(content.version))):
+    for position, case in enumerate(map(loads, DatasetQueries.of(content.store).bodies(content.version))):
         positions[case["id"]] = position
         tasks[case.get("task", UNSET)].append(position)
         kinds[case.get("kind", "positive")].append(position)
@@ -77,7 +78,7 @@ def _holding(store: Store, version: DatasetVersion, words: list[str]) -> list[in
     """A body is parsed only if its JSON has the words, which may yet be the names of fields."""
     spelled = [dumps(word)[1:-1] for word in words]
     found = []
-    for position, body in enumerate(store.datasets.bodies(version)):
+    for position, body in enumerate(DatasetQueries.of(store).bodies(version)):
         if all(map(body.casefold().__contains__, spelled)) and all(
             map(_text(loads(body)).casefold().__contains__, words)
         ):

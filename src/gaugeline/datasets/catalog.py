@@ -4,7 +4,8 @@ from pydantic import BaseModel
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.datasets.browsing import index_of
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
 
 
 class VersionInfo(DatasetVersion, frozen=True):
@@ -28,16 +29,16 @@ class DatasetDetails(DatasetInfo, frozen=True):
 
 
 def described(store: Store, version: DatasetVersion) -> DatasetInfo:
-    tags, current = store.datasets.tags(version.name), store.datasets.current(version.name)
+    tags, current = DatasetQueries.of(store).tags(version.name), DatasetQueries.of(store).current(version.name)
     versions = [
         VersionInfo(**dict(each), dataset=str(each), tags=tags.get(str(each), []), current=each == current)
-        for each in store.datasets.versions(version.name)
+        for each in DatasetQueries.of(store).versions(version.name)
     ]
     return DatasetInfo(**dict(next(each for each in versions if each.number == version.number)), versions=versions)
 
 
 def listed(store: Store) -> DatasetList:
-    current = map(store.datasets.current, store.datasets.names())
+    current = map(DatasetQueries.of(store).current, DatasetQueries.of(store).names())
     return DatasetList(datasets=[described(store, version) for version in current if version])
 
 

@@ -10,7 +10,8 @@ from gaugeline.core.jsonio import Json, storable
 from gaugeline.datasets.reading import ReadFile
 from gaugeline.datasets.sources import NewDataset, check_dataset_name
 from gaugeline.datasets.spool import Spool
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
 
 
 def derive(
@@ -40,7 +41,7 @@ def derive(
     )
     with assembled(store, name, cases, [column for parent in parents for column in parent.columns], origin) as dataset:
         source = f"{method} of {', '.join(origin.parents)}" if parents else method
-        return store.datasets.add(dataset.version(source), dataset, origin)[0]
+        return DatasetQueries.of(store).add(dataset.version(source), dataset, origin)[0]
 
 
 def assembled(store: Store, name: str, cases: Iterable[Case], columns: Sequence[str], origin: Origin) -> NewDataset:

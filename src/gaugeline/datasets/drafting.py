@@ -16,8 +16,9 @@ from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.deriving import assembled
 from gaugeline.datasets.diff import FieldChange, changed_fields
 from gaugeline.datasets.sources import find_version
-from gaugeline.store import Store
-from gaugeline.store.datasets import Overtaken
+from gaugeline.store.datasets import DatasetQueries, Overtaken
+from gaugeline.store.drafts import DraftQueries
+from gaugeline.store.store import Store
 
 EDIT = "edit"
 GENERATE = "generate"
@@ -46,15 +47,15 @@ class Draft(BaseModel, defer_build=True):
 
 def base_of(store: Store, name: str) -> DatasetVersion | None:
     """Raises NotFound if the name has neither a version nor a draft."""
-    is_new = not store.datasets.current(storable(name)) and name in store.drafts.sizes()
+    is_new = not DatasetQueries.of(store).current(storable(name)) and name in DraftQueries.of(store).sizes()
     return None if is_new else find_version(name, store)
 
 
 def draft_of(store: Store, name: str, base: DatasetVersion | None) -> Draft:
-    edits = store.drafts.edits(name)
+    edits = DraftQueries.of(store).edits(name)
     known = index_of(store, base).positions if base and edits else {}
     positions = sorted({known[case_id] for case_id in map(_case_id, edits) if case_id in known})
-    now = {case.id: case.fields for case in store.datasets.cases_at(base, positions)} if base else {}
+    now = {case.id: case.fields for case in DatasetQueries.of(store).cases_at(base, positions)} if base else {}
     changes = [_pending(edit, now.get(_case_id(edit))) for edit in edits]
     added: set[str] = set()
     for each in changes:
@@ -114,8 +115,10 @@ def commit(
         merged, columns = _cases(store, base, changes), base.columns if base else []
         # Whoever overtook this commit has finished theirs, so the loop ends.
         with suppress(Overtaken), assembled(store, name, merged, columns, origin) as whole:
-            stored, _ = store.datasets.add(whole.version(source), whole, origin, follows=base.number if base else 0)
-            store.drafts.drop(name, (each.edit for each in changes))
+            stored, _ = DatasetQueries.of(store).add(
+                whole.version(source), whole, origin, follows=base.number if base else 0
+            )
+            DraftQueries.of(store).drop(name, (each.edit for each in changes))
             return stored
 
 
@@ -192,7 +195,7 @@ def _check_ready(name: str, changes: list[Pending]) -> None:
 
 def _cases(store: Store, base: DatasetVersion | None, changes: list[Pending]) -> Iterator[Case]:
     results = {each.case: each.result for each in changes}
-    for case in store.datasets.cases(base) if base else ():
+    for case in DatasetQueries.of(store).cases(base) if base else ():
         if fields := results.pop(case.id, case.fields):
             yield Case(fields)
     yield from map(Case, filter(None, results.values()))

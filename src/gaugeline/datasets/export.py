@@ -19,7 +19,8 @@ from gaugeline.datasets.names import KIND_HEADINGS, KIND_NAMES, fold
 from gaugeline.datasets.provenance import absolute, content_digest, exists, located
 from gaugeline.datasets.sources import open_file
 from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
 from gaugeline.tables.reading import WORKBOOKS
 from gaugeline.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
 from gaugeline.tables.yaml_text import yaml_item
@@ -59,11 +60,11 @@ def check_replaceable(path: Path, store: Store) -> None:
     """A spreadsheet, or a file that cases came from, may be the one copy of someone's edits."""
     if not (exists(path) and path.is_file() and path.stat().st_size):
         return
-    sources = [file for origin in chain(*store.datasets.origins().values()) for file in origin.sources]
+    sources = [file for origin in chain(*DatasetQueries.of(store).origins().values()) for file in origin.sources]
     if path.suffix.lower() not in TABLE_SUFFIXES and absolute(path) not in map(located, sources):
         return
     with suppress(InputError), open_file(path, None, {}, None, store) as old:
-        stored = old.spool.digest() in {version.digest for version in store.datasets.versions()}
+        stored = old.spool.digest() in {version.digest for version in DatasetQueries.of(store).versions()}
         if stored and not old.warnings and not (path.suffix.lower() in WORKBOOKS and _made_by_hand(path, sources)):
             return
     hint = "Name another file, or delete this one."

@@ -16,8 +16,8 @@ from gaugeline.datasets.lineage import Graph
 from gaugeline.datasets.questions import unpacked
 from gaugeline.datasets.reading import ColumnUse
 from gaugeline.datasets.sources import NewDataset
-from gaugeline.store import Store
-from gaugeline.store.datasets import Overtaken
+from gaugeline.store.datasets import DatasetQueries, Overtaken
+from gaugeline.store.store import Store
 
 EXAMPLES = 3
 
@@ -41,7 +41,7 @@ class Imported(VersionInfo, frozen=True):
 
 def store_file(store: Store, file: NewDataset, *, tags: Sequence[str], source: str | None, append: bool) -> Imported:
     while True:
-        previous = store.datasets.current(file.name)
+        previous = DatasetQueries.of(store).current(file.name)
         # Whoever overtook this import has finished theirs, so the loop ends.
         with suppress(Overtaken):
             if append and previous:
@@ -50,7 +50,7 @@ def store_file(store: Store, file: NewDataset, *, tags: Sequence[str], source: s
             else:
                 fresh = [True] * file.count
                 follows = 0 if append else None
-                version, new = store.datasets.add(
+                version, new = DatasetQueries.of(store).add(
                     file.version(source), file, file.origin, tags=tags, any_order=True, follows=follows
                 )
             break
@@ -81,7 +81,7 @@ def store_file(store: Store, file: NewDataset, *, tags: Sequence[str], source: s
 def _fresh(store: Store, base: DatasetVersion, file: NewDataset) -> list[bool]:
     """Which of the file's cases the base lacks. A row with no id is known by its content alone."""
     ids: dict[str, str] = {}
-    for case in store.datasets.cases(base):
+    for case in DatasetQueries.of(store).cases(base):
         ids[case.id] = digest(case.without("id").fields)
     contents = set(ids.values())
     fresh, problems = [], Problems()
@@ -100,31 +100,33 @@ def _append(
     store: Store, base: DatasetVersion, file: NewDataset, fresh: list[bool], tags: Sequence[str], source: str | None
 ) -> tuple[DatasetVersion, bool]:
     if not any(fresh):
-        return store.datasets.add(base, file, file.origin, tags=tags, follows=base.number)
+        return DatasetQueries.of(store).add(base, file, file.origin, tags=tags, follows=base.number)
 
     def cases() -> Iterator[Case]:
-        yield from store.datasets.cases(base)
+        yield from DatasetQueries.of(store).cases(base)
         yield from map(Case, map(loads, compress(file.bodies(), fresh)))
 
     origin = file.origin.model_copy(update={"parents": [str(base)]})
     with assembled(store, file.name, cases(), base.columns + file.columns, origin) as whole:
         whole.blobs = file.blobs
         version = whole.version(source or str(file))
-        return store.datasets.add(version, whole, origin, tags=tags, any_order=True, follows=base.number)
+        return DatasetQueries.of(store).add(version, whole, origin, tags=tags, any_order=True, follows=base.number)
 
 
 def _shared_questions(
     store: Store, file: NewDataset, fresh: list[bool], related: list[str]
 ) -> Iterator[SharedQuestions]:
     """In the current and the tagged versions of other datasets, but for samples and variants of this one."""
-    current = {str(store.datasets.current(name)) for name in store.datasets.names()}
-    wanted = current.union(store.datasets.tags()).difference(related)
+    current = {str(DatasetQueries.of(store).current(name)) for name in DatasetQueries.of(store).names()}
+    wanted = current.union(DatasetQueries.of(store).tags()).difference(related)
     if not wanted:
         return
     ours = unpacked(file.fingerprints())
     asked = set(compress(ours, fresh)) - {0}
-    for version in store.datasets.versions():
-        if str(version) in wanted and (both := asked.intersection(unpacked(store.datasets.fingerprints(version)))):
+    for version in DatasetQueries.of(store).versions():
+        if str(version) in wanted and (
+            both := asked.intersection(unpacked(DatasetQueries.of(store).fingerprints(version)))
+        ):
             positions = [position for position, question in enumerate(ours) if question in both and fresh[position]]
             examples = [str(file.place(position)) for position in positions[:EXAMPLES]]
             yield SharedQuestions(dataset=str(version), cases=len(positions), examples=examples)

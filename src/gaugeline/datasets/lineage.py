@@ -13,7 +13,8 @@ from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin, Sourc
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.datasets.provenance import content_digest, exists, located
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
 
 State = Literal["unchanged", "changed", "missing", "unreadable"]
 Kind = Literal["run", "dataset", "path"]
@@ -60,8 +61,8 @@ class Graph:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self._versions = {str(version): version for version in store.datasets.versions()}
-        origins = store.datasets.origins()
+        self._versions = {str(version): version for version in DatasetQueries.of(store).versions()}
+        origins = DatasetQueries.of(store).origins()
         self._origins = {version: origins[version] for version in self._versions}
         self._parents: dict[str, list[str]] = {}
         self._children: dict[str, list[str]] = defaultdict(list)
@@ -124,7 +125,7 @@ class Graph:
             for version in {*shown, *(str(version) for run in runs for version in run.datasets)}
             if any(counts(source) and self._state(source) == "changed" for source in self._rests_on(version))
         }
-        tags = self._store.datasets.tags()
+        tags = DatasetQueries.of(self._store).tags()
         datasets = [
             VersionLink(
                 dataset=version,
@@ -158,7 +159,9 @@ class Graph:
         return sources
 
     def _runs_on(self, versions: list[str]) -> list[Run]:
-        return self._store.datasets.runs_on([self._versions[each] for each in versions if each in self._versions])
+        return DatasetQueries.of(self._store).runs_on(
+            [self._versions[each] for each in versions if each in self._versions]
+        )
 
     def _link(self, source: SourceFile) -> SourceLink:
         path = source.path if self._store.served else str(located(source))

@@ -7,7 +7,10 @@ from collections.abc import Iterator
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import loads
-from gaugeline.store import Store
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workspaces import WorkspaceQueries
 
 SEPARATOR = ":"
 
@@ -15,19 +18,21 @@ SEPARATOR = ":"
 def publisher(name: str, store: Store) -> tuple[Store, str] | None:
     """The workspace that publishes it, and its name there."""
     home, separator, own_name = name.partition(SEPARATOR)
-    if separator and (home, own_name) in store.workspaces.published():
+    if separator and (home, own_name) in WorkspaceQueries.of(store).published():
         return Store(store.database, home, served=True), own_name
     return None
 
 
 def copied(version: DatasetVersion, source: Store, store: Store) -> DatasetVersion:
     """The current version comes along, so that lists show what the bare name means."""
-    current, tags = source.datasets.current(version.name), source.datasets.tags(version.name)
+    current, tags = DatasetQueries.of(source).current(version.name), DatasetQueries.of(source).tags(version.name)
 
     def copy(each: DatasetVersion) -> DatasetVersion:
         name = f"{source.workspace}{SEPARATOR}{each.name}"
         renamed = each.model_copy(update={"name": name, "source": f"published by {source.workspace}"})
-        return store.datasets.copy(renamed, _Content(each, source), tags.get(str(each), []), current=each == current)
+        return DatasetQueries.of(store).copy(
+            renamed, _Content(each, source), tags.get(str(each), []), current=each == current
+        )
 
     if current and current != version:
         copy(current)
@@ -39,13 +44,13 @@ class _Content:
         self._version, self._source = version, source
 
     def bodies(self) -> Iterator[str]:
-        return self._source.datasets.bodies(self._version)
+        return DatasetQueries.of(self._source).bodies(self._version)
 
     def blobs(self) -> Iterator[tuple[str, bytes]]:
         from gaugeline.store.archive.layout import image_digests
 
         digests = {digest for body in self.bodies() if '"blob:' in body for digest in image_digests(loads(body))}
-        return ((digest, self._source.blobs.get(digest)) for digest in digests)
+        return ((digest, BlobQueries.of(self._source).get(digest)) for digest in digests)
 
     def fingerprints(self) -> bytes:
-        return self._source.datasets.fingerprints(self._version)
+        return DatasetQueries.of(self._source).fingerprints(self._version)

@@ -18,7 +18,8 @@ from gaugeline.datasets.published import SEPARATOR, copied, publisher
 from gaugeline.datasets.questions import fingerprint
 from gaugeline.datasets.raw_rows import NO_SUITE, SuiteUse
 from gaugeline.datasets.reading import ReadFile, read_file
-from gaugeline.store import Store
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.store import Store
 from gaugeline.tables.reading import plain_stem
 
 MAX_NAME_LENGTH = 200
@@ -86,7 +87,7 @@ class NewDataset(OpenDataset):
         return Location(self.spool.origin, self.spool.lines[position])
 
     def save(self) -> DatasetVersion:
-        return self._store.datasets.add(self.version(), self, self.origin)[0]
+        return DatasetQueries.of(self._store).add(self.version(), self, self.origin)[0]
 
     def version(self, source: str | None = None) -> DatasetVersion:
         """As it would be stored, but for its number."""
@@ -118,8 +119,8 @@ class StoredIds:
 
     @cached_property
     def _ids(self) -> set[str]:
-        version = self._store.datasets.current(self._name)
-        return {case.id for case in self._store.datasets.cases(version)} if version else set()
+        version = DatasetQueries.of(self._store).current(self._name)
+        return {case.id for case in DatasetQueries.of(self._store).cases(version)} if version else set()
 
 
 class StoredDataset(OpenDataset):
@@ -133,10 +134,10 @@ class StoredDataset(OpenDataset):
         return str(self._version)
 
     def cases(self) -> Iterator[Case]:
-        return self._store.datasets.cases(self._version)
+        return DatasetQueries.of(self._store).cases(self._version)
 
     def place(self, position: int) -> Location:
-        return Location(str(self._version), f"case {self._store.datasets.case(self._version, position).id}")
+        return Location(str(self._version), f"case {DatasetQueries.of(self._store).case(self._version, position).id}")
 
     def save(self) -> DatasetVersion:
         return self._version
@@ -171,7 +172,7 @@ def open_reference(
 
 
 def names_a_file(text: str, store: Store) -> bool:
-    if store.served or (store.datasets.current(storable(text.partition("@")[0])) and not exists(text)):
+    if store.served or (DatasetQueries.of(store).current(storable(text.partition("@")[0])) and not exists(text)):
         return False
     return bool(LIKE_A_FILE.search(text))
 
@@ -207,18 +208,20 @@ def find_version(wanted: str, store: Store) -> DatasetVersion:
         version = copied(_own_version(wanted.partition(SEPARATOR)[2], found[0]), found[0], store)
     else:
         version = _own_version(wanted, store)
-    store.touch(str(version))
+    store.note_access(str(version))
     return version
 
 
 def _own_version(wanted: str, store: Store) -> DatasetVersion:
     name, pinned, pin = storable(wanted).partition("@")
-    if not (current := store.datasets.current(name)):
-        hint = suggest(name, store.datasets.names()) or "To read a file, give its whole name, as in cases.jsonl."
+    if not (current := DatasetQueries.of(store).current(name)):
+        hint = (
+            suggest(name, DatasetQueries.of(store).names()) or "To read a file, give its whole name, as in cases.jsonl."
+        )
         raise NotFound(f"there is no stored dataset {name!r}", hint=hint)
     if not pinned:
         return current
-    versions, tags = store.datasets.versions(name), store.datasets.tags(name)
+    versions, tags = DatasetQueries.of(store).versions(name), DatasetQueries.of(store).tags(name)
     for version in versions:
         if pin == str(version.number) or pin in tags.get(str(version), ()):
             return version

@@ -23,8 +23,11 @@ from gaugeline.pipelines.run_scope import counterparts, target_names, tested
 from gaugeline.pipelines.running import everything_called
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.scorers.completing import complete_suite
-from gaugeline.store import Store
+from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.finding import check_run_name, free_run_name
+from gaugeline.store.jobs import JobQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget
 from gaugeline.traces.backflow import check_backflow
 
@@ -49,7 +52,7 @@ class Accepted:
                 sources[index] = DatasetSource(name=f"{version.name}@{version.number}") if source.file else source
         files = read_scorer_files(suite)
         with self.store.database.writing() as connection:
-            self.store.blobs.add(connection, {digest_bytes(data): data for data in files.values()})
+            BlobQueries.of(self.store).add(connection, {digest_bytes(data): data for data in files.values()})
         digests = {name: digest_bytes(data) for name, data in files.items()}
         return Submitted(suite=suite.model_dump(mode="json", exclude_unset=True), files=digests)
 
@@ -58,16 +61,16 @@ class Accepted:
         submitted = self.keep()
         known = {"suite_path": SUBMITTED, "commit": self.package.label.commit}
         runs = record_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
-        self.store.touch_runs(runs)
+        self.store.note_runs(runs)
         for run in runs:
             if base := self.bases.get(run.target):
                 job.bases[run.id] = run.against = base.id
-            self.store.runs.update(run.model_copy(update=known))
+            RunQueries.of(self.store).update(run.model_copy(update=known))
             job.run_ids.append(run.id)
             job.answers += run.cases * run.repeats
-        self.store.jobs.add(job, submitted)
+        JobQueries.of(self.store).add(job, submitted)
         for run in runs:
-            self.store.runs.hand_over(run, None, HELD_BY_JOB + job.id)
+            RunQueries.of(self.store).hand_over(run, None, HELD_BY_JOB + job.id)
         return job
 
 

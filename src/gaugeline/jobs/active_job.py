@@ -30,7 +30,9 @@ from gaugeline.runner.lease import Hold
 from gaugeline.runner.pending import PendingSource, Step
 from gaugeline.runner.planning import BATCH_SIZE
 from gaugeline.runner.progress import Progress, Watcher
-from gaugeline.store import Store
+from gaugeline.store.jobs import JobQueries, RegistryQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 SHARES_AT_ONCE = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
 SMALLEST_SHARE = 8
@@ -48,7 +50,7 @@ class Share(NamedTuple):
 def shares_of(store: Store, job: Job, workers: int) -> Iterator[Share]:
     """They shrink towards the end, so that the workers finish together. A case keeps its variants."""
     runs, remaining = [] if job.order.stop_early else runs_of(store, job), job.answers  # then `finish` asks
-    plan = store.runs.plan(runs[0]) if runs else []  # the runs of a job have one plan
+    plan = RunQueries.of(store).plan(runs[0]) if runs else []  # the runs of a job have one plan
     for repeat in range(1, runs[0].repeats + 1) if runs else ():
         first = 0
         while first < len(plan):
@@ -67,7 +69,7 @@ class ActiveJob:
         self._assignments: dict[str, Assignment] = {}
         for run in runs_of(store, job):
             _with_registered_limits(store, job, run)
-            if not (base := store.runs.get(job.bases.get(run.id))) and run.id in job.bases:
+            if not (base := RunQueries.of(store).get(job.bases.get(run.id))) and run.id in job.bases:
                 raise InputError(f"the baseline run {job.bases[run.id]} has been deleted, so there can be no verdict")
             self._assignments[run.id] = take_up(store, run, base)
         hide = KeyHider(name for each in self._assignments.values() for name in each.run.suite.key_variables)
@@ -132,26 +134,28 @@ class ActiveJob:
             if cause := failure(self.store, run, summaries[run.id]):
                 causes.append(f"run {run.label} of {run.target!r} {cause}")
         verdicts = [each.comparison.verdict for each in summaries.values() if each.comparison]
-        self.store.jobs.keep_result(self.job.id, SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode())
-        with self.store.jobs.changing(self.job.id) as job:
+        JobQueries.of(self.store).keep_result(
+            self.job.id, SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode()
+        )
+        with JobQueries.of(self.store).changing(self.job.id) as job:
             job.gaps = sum(each.errors + each.unscored for each in summaries.values())
         verdict = max(verdicts, key=VERDICTS.index, default=None)
         end(self.store, self.job, "failed" if causes else "done", "\n".join(causes) or None, verdict)
 
     def _mark_running(self) -> None:
-        with self.store.jobs.changing(self.job.id) as job:
+        with JobQueries.of(self.store).changing(self.job.id) as job:
             if job.attempt == self.job.attempt and job.state in OPEN:
                 job.state = "running"
         for assignment in self._assignments.values():
             assignment.run.status, assignment.run.stop_reason = "incomplete", None
-            self.store.runs.update(assignment.run)
+            RunQueries.of(self.store).update(assignment.run)
 
     @asynccontextmanager
     async def _stopping_only(self, run_id: str) -> AsyncIterator[None]:
         """A dead service ends its own run, and the job's other runs go on."""
 
         def note(cause: str) -> None:
-            with self.store.jobs.changing(self.job.id) as job:
+            with JobQueries.of(self.store).changing(self.job.id) as job:
                 if job.attempt == self.job.attempt:
                     job.stops.setdefault(run_id, cause)
 
@@ -170,10 +174,10 @@ class ActiveJob:
 
 def _with_registered_limits(store: Store, job: Job, run: Run) -> None:
     """As they are today. What an admin has removed since is called no more."""
-    sent = Suite.model_validate(store.jobs.submitted(job.id).suite)
+    sent = Suite.model_validate(JobQueries.of(store).submitted(job.id).suite)
     for kind, section in SECTIONS.items():
         for name, spec in getattr(run.suite, section).items():
             if (as_sent := getattr(sent, section)[name]).provider == REGISTERED:
-                settings = registered_as(kind, name, as_sent, store.register.all(kind)).settings
+                settings = registered_as(kind, name, as_sent, RegistryQueries.of(store).all(kind)).settings
                 spec.options.pop("limits", None)
                 spec.options.update({"limits": settings["limits"]} if "limits" in settings else {})

@@ -10,7 +10,8 @@ from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.datasets.images import BLOB
 from gaugeline.scorers.judging.rubric import built_in_names
-from gaugeline.store import Store
+from gaugeline.store.jobs import RegistryQueries
+from gaugeline.store.store import Store
 
 REGISTERED = "registered"  # as a provider
 SECTIONS: dict[Kind, str] = {"target": "targets", "judge": "judges"}
@@ -72,7 +73,7 @@ def allowed(suite: Suite, files: Collection[str], store: Store) -> Suite:
             _check_metric(name, metric, files)
     filled: dict[str, dict[str, TargetSpec]] = {}
     for kind, section in SECTIONS.items():
-        entries, filled[section] = store.register.all(kind), {}
+        entries, filled[section] = RegistryQueries.of(store).all(kind), {}
         for name, spec in getattr(suite, section).items():
             with problems.caught(suite.at(section, name)):
                 filled[section][name] = _filled(kind, name, spec, entries)
@@ -83,7 +84,9 @@ def allowed(suite: Suite, files: Collection[str], store: Store) -> Suite:
 def with_registered_judges(suite: Suite, store: Store) -> Suite:
     """For one's own machine, where other judges are allowed too."""
     named = {name: spec for name, spec in suite.judges.items() if spec.provider == REGISTERED}
-    filled = {name: _filled("judge", name, spec, store.register.all("judge")) for name, spec in named.items()}
+    filled = {
+        name: _filled("judge", name, spec, RegistryQueries.of(store).all("judge")) for name, spec in named.items()
+    }
     return suite.model_copy(update={"judges": suite.judges | filled})
 
 

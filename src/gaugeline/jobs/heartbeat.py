@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from gaugeline.core.errors import Stopped
-from gaugeline.store.workers import Workers
+from gaugeline.store.workers import WorkerQueries
 
 BEAT_SECONDS = 1.0
 
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 class Heartbeat:
     """On a thread, so that a busy event loop does not look like a dead process."""
 
-    def __init__(self, workers: Workers, dead_after: float, take_over: Callable[[str], object]) -> None:
+    def __init__(self, workers: WorkerQueries, dead_after: float, take_over: Callable[[str], object]) -> None:
         self.id = f"{socket.gethostname()}-{secrets.token_hex(4)}"
         self.life = 0  # counts up each time that it is taken for dead
         self._workers, self._dead_after, self._take_over = workers, dead_after, take_over

@@ -15,7 +15,11 @@ from gaugeline.core.run import Run
 from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.pipelines.notifying import notify
 from gaugeline.runner.lease import Lease
-from gaugeline.store import Database, Store
+from gaugeline.store.database import Database
+from gaugeline.store.jobs import JobQueries, ScheduleQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workers import WorkerQueries
 
 if TYPE_CHECKING:
     from dbos import DBOSClient, EnqueueOptions
@@ -40,7 +44,7 @@ def enqueue(store: Store, job: Job) -> None:
 
 def end(store: Store, job: Job, state: State, error: str | None = None, verdict: str | None = None) -> None:
     """Unless that attempt has ended already."""
-    with store.jobs.changing(job.id) as now:
+    with JobQueries.of(store).changing(job.id) as now:
         if now.attempt != job.attempt:
             return
         if ending := now.state in OPEN:
@@ -86,30 +90,30 @@ def retry(store: Store, job: Job) -> None:
         for run in runs:
             run_to_end(Lease(store, run).take(HELD_BY_JOB + job.id))
     except InputError:
-        if (now := store.jobs.get(job.id)) and now.state not in OPEN:
+        if (now := JobQueries.of(store).get(job.id)) and now.state not in OPEN:
             _let_go(store, job)
         raise
-    with store.jobs.changing(job.id) as now:
+    with JobQueries.of(store).changing(job.id) as now:
         now.state, now.attempt, now.stops, now.error, now.verdict = "queued", now.attempt + 1, {}, None, None
         now.spent = now.held = 0
-    store.jobs.keep_result(job.id, None)
+    JobQueries.of(store).keep_result(job.id, None)
     enqueue(store, now)
 
 
 def runs_of(store: Store, job: Job) -> list[Run]:
-    return [run for run in map(store.runs.get, job.run_ids) if run]
+    return [run for run in map(RunQueries.of(store).get, job.run_ids) if run]
 
 
 def set_schedule(store: Store, schedule: Schedule, submitted: Submitted) -> None:
     with _client(store) as client:
-        store.schedules.put(schedule, submitted)
+        ScheduleQueries.of(store).put(schedule, submitted)
         _schedule(client, store, schedule)
 
 
 def remove_schedule(store: Store, name: str) -> None:
     with _client(store) as client:
         client.delete_schedule(f"{store.workspace}/{name}")
-    store.schedules.remove(name)
+    ScheduleQueries.of(store).remove(name)
 
 
 def restore(database: Database) -> None:
@@ -121,11 +125,11 @@ def restore(database: Database) -> None:
         unfinished = client.list_workflows(name=["job", "tick"], status=_UNFINISHED, load_output=False)
         stranded = {each.workflow_id: each for each in unfinished if each.app_version != VERSION}
         known = {each["schedule_name"] for each in client.list_schedules()}
-        for workspace in Store(database).workers.wanted_in():
+        for workspace in WorkerQueries.of(Store(database)).wanted_in():
             store = Store(database, workspace)
-            for job in store.jobs.open():
+            for job in JobQueries.of(store).open():
                 _enqueue(client, store, _next_attempt(store, job) if _workflow(job) in stranded else job)
-            for name, schedule in store.schedules.all().items():
+            for name, schedule in ScheduleQueries.of(store).all().items():
                 if f"{workspace}/{name}" not in known:
                     _schedule(client, store, schedule)
         for workflow_id, workflow in stranded.items():
@@ -138,7 +142,7 @@ def restore(database: Database) -> None:
 
 def _next_attempt(store: Store, job: Job) -> Job:
     """The new workflow asks only what is unanswered, within what is left of the job's budget."""
-    with store.jobs.changing(job.id) as now:
+    with JobQueries.of(store).changing(job.id) as now:
         if now.attempt == job.attempt:  # else another worker has just done this
             now.attempt, now.spent, now.held = now.attempt + 1, now.spent + now.held, 0
     return now
@@ -182,7 +186,7 @@ def _workflow(job: Job) -> str:
 
 def _let_go(store: Store, job: Job) -> None:
     for run in runs_of(store, job):
-        store.runs.hand_over(run, HELD_BY_JOB + job.id, None)
+        RunQueries.of(store).hand_over(run, HELD_BY_JOB + job.id, None)
 
 
 @contextmanager

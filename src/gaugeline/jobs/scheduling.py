@@ -12,7 +12,10 @@ from gaugeline.core.jsonio import digest
 from gaugeline.jobs.accepting import accepted, new_job
 from gaugeline.jobs.queueing import tell_of_failure
 from gaugeline.jobs.suite_package import reopened
-from gaugeline.store import Store
+from gaugeline.store.jobs import JobQueries, ScheduleQueries
+from gaugeline.store.people import UserQueries
+from gaugeline.store.store import Store
+from gaugeline.store.trail import AuditLogQueries
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:
@@ -30,13 +33,13 @@ def is_orphaned(store: Store, schedule: Schedule) -> bool:
     """Whether its author could no longer add it."""
     if not schedule.by_account:
         return False
-    author = store.people.named(schedule.by)
+    author = UserQueries.of(store).named(schedule.by)
     return not (author and Need.EDIT in rights(author, store.workspace, Signers()))
 
 
 def job_due(store: Store, name: str, due: datetime) -> Job | None:
     """The same job however often it is called. Of the times that passed while no worker ran, only the last counts."""
-    schedule = store.schedules.all().get(name)
+    schedule = ScheduleQueries.of(store).all().get(name)
     if not schedule or schedule.stopped or next_time(schedule.cron, schedule.order.timezone, due) <= datetime.now(UTC):
         return None
     job = new_job(schedule.suite, schedule.order.model_copy(deep=True), schedule.by)
@@ -44,19 +47,19 @@ def job_due(store: Store, name: str, due: datetime) -> Job | None:
         times = croniter(schedule.cron, due.astimezone(ZoneInfo(job.order.timezone)), second_at_beginning=True)
         sampling.since = [times.get_prev(datetime) for _ in range(2)][-1].isoformat()
     job.id, job.schedule = digest([store.workspace, name, due.timestamp()])[:12], name
-    return store.jobs.get(job.id) or _submit(store, schedule, job)
+    return JobQueries.of(store).get(job.id) or _submit(store, schedule, job)
 
 
 def _submit(store: Store, schedule: Schedule, job: Job) -> Job:
-    submitted = store.schedules.submitted(schedule.name)
+    submitted = ScheduleQueries.of(store).submitted(schedule.name)
     outcome: Outcome = "done"
     try:
         if is_orphaned(store, schedule):
-            store.schedules.put(schedule.model_copy(update={"stopped": True}), submitted)
+            ScheduleQueries.of(store).put(schedule.model_copy(update={"stopped": True}), submitted)
             outcome = "refused"
             hint = "Someone who may can add it again."
             raise InputError(f"the schedule has stopped, since {schedule.by} may no longer submit here", hint=hint)
-        if earlier := [each for each in store.jobs.open() if each.schedule == schedule.name]:
+        if earlier := [each for each in JobQueries.of(store).open() if each.schedule == schedule.name]:
             job.state = "cancelled"
             raise InputError(f"skipped, since job {earlier[0].id} of this schedule had not ended")
         with reopened(store, submitted) as package, accepted(store, package, schedule.order, scheduled=True) as ready:
@@ -64,9 +67,9 @@ def _submit(store: Store, schedule: Schedule, job: Job) -> Job:
     except InputError as error:  # listed all the same, so that the gap is seen
         job.state, job.error = "failed" if job.state == "queued" else job.state, str(error)
         outcome = "failed" if outcome == "done" else outcome
-        store.jobs.add(job, submitted)
+        JobQueries.of(store).add(job, submitted)
     what = {"action": "schedule.run", "subject": f"{schedule.name}, job {job.id}", "outcome": outcome}
     who = {"workspace": store.workspace, "actor": schedule.by, "via": "schedule", "address": ""}
-    store.trail.add(Event.model_validate(what | who | {"at": datetime.now(UTC)}))
+    AuditLogQueries.of(store).add(Event.model_validate(what | who | {"at": datetime.now(UTC)}))
     tell_of_failure(store, job)
     return job

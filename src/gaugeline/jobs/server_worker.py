@@ -10,7 +10,8 @@ from importlib import import_module
 from gaugeline.jobs.queueing import refuse_cloud
 from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.pipelines.outages import patiently
-from gaugeline.store import Store
+from gaugeline.store.store import Store
+from gaugeline.store.workers import WorkerQueries
 
 LOOK_SECONDS = 0.5
 
@@ -33,7 +34,7 @@ def worker_thread(store: Store, dead_after: float) -> Iterator[None]:
     def wait_and_work() -> None:
         while not leaving.wait(LOOK_SECONDS):
             try:
-                if patiently(store.workers.wanted_in):
+                if patiently(WorkerQueries.of(store).wanted_in):
                     begun.set()
                     run_to_end(work())
             except Exception:

@@ -6,7 +6,8 @@ from time import monotonic
 
 from gaugeline.core.job import Job
 from gaugeline.pipelines.outages import patiently
-from gaugeline.store import Store
+from gaugeline.store.jobs import JobQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spending
 
 LOOK_SECONDS = 0.1
@@ -37,14 +38,14 @@ class SharedBudget(Budget):
 
     def _take(self, cost: float) -> Job | None:
         """Gives the account if it has no room."""
-        with self._store.jobs.changing(self._job.id) as job:
+        with JobQueries.of(self._store).changing(self._job.id) as job:
             if self._reached(Spending(job.spent + job.held)):
                 return job
             job.held += cost * (job.attempt == self._job.attempt)
             return None
 
     def _pay(self, held: float, used: float) -> Job:
-        with self._store.jobs.changing(self._job.id) as job:
+        with JobQueries.of(self._store).changing(self._job.id) as job:
             if job.attempt == self._job.attempt:
                 job.held, job.spent = round(job.held - held, 12), job.spent + used
             return job

@@ -26,7 +26,8 @@ from gaugeline.datasets.sources import open_source_file
 from gaugeline.pipelines.production_metrics import for_production, reads_reference
 from gaugeline.pipelines.recording import git_commit
 from gaugeline.runner.suite_use import use_of
-from gaugeline.store import Store
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.store import Store
 
 MAX_FILES = 200
 MAX_LABEL_BYTES = 20_000_000
@@ -106,7 +107,7 @@ def received(file: IO[bytes]) -> Iterator[SuitePackage]:
 def reopened(store: Store, submitted: Submitted) -> Iterator[SuitePackage]:
     with empty_package(Label(suite=submitted.suite)) as package:
         for name, digest in submitted.files.items():
-            package.new_file(name).write_bytes(store.blobs.get(digest))
+            package.new_file(name).write_bytes(BlobQueries.of(store).get(digest))
         yield package
 
 

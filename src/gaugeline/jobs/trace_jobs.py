@@ -12,7 +12,8 @@ from gaugeline.pipelines.production import ProductionScoring
 from gaugeline.pipelines.resources import Resources
 from gaugeline.pipelines.shared_limits import SharedServices
 from gaugeline.runner.progress import Watcher
-from gaugeline.store import Store
+from gaugeline.store.jobs import JobQueries
+from gaugeline.store.store import Store
 from gaugeline.traces.backflow import flow_back
 
 
@@ -20,7 +21,7 @@ class ScoringJob(ActiveJob):
     def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
         super().__init__(store, job, services)
         assert job.order.score
-        with reopened(store, store.jobs.submitted(job.id)) as package:
+        with reopened(store, JobQueries.of(store).submitted(job.id)) as package:
             self._metrics = production_metrics(store, package, job.order.score)
         self._metrics.ready(services.budget)
 
@@ -28,7 +29,7 @@ class ScoringJob(ActiveJob):
         hide = KeyHider(self._metrics.suite.key_variables)
         resources = Resources(self.store, self.services, hide, Watcher(), passes=self.passes)
         scored = await ProductionScoring(self._metrics, resources, self.stop).score()
-        await asyncio.to_thread(self.store.jobs.keep_result, self.job.id, scored.model_dump_json())
+        await asyncio.to_thread(JobQueries.of(self.store).keep_result, self.job.id, scored.model_dump_json())
         await asyncio.to_thread(end, self.store, self.job, "failed" if scored.failure else "done", scored.failure)
 
 
@@ -36,7 +37,7 @@ class BackflowJob(ActiveJob):
     async def finish(self, stops: dict[str, str]) -> None:
         assert self.job.order.to_cases
         flowed = await asyncio.to_thread(flow_back, self.store, self.job.order.to_cases, author=self.job.by)
-        await asyncio.to_thread(self.store.jobs.keep_result, self.job.id, flowed.model_dump_json())
+        await asyncio.to_thread(JobQueries.of(self.store).keep_result, self.job.id, flowed.model_dump_json())
         await asyncio.to_thread(end, self.store, self.job, "done")
 
 

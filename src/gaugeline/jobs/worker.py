@@ -19,7 +19,12 @@ from gaugeline.jobs.trace_jobs import activated
 from gaugeline.pipelines.draining import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
 from gaugeline.pipelines.outages import RETRY_SECONDS, PatientResults, is_outage, patiently
 from gaugeline.pipelines.shared_limits import Gates, SharedServices
-from gaugeline.store import Database, Store
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.database import Database
+from gaugeline.store.jobs import JobQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workers import WorkerQueries
 
 WATCH_SECONDS = 0.5
 IDLE_SECONDS = 30  # an idle job is kept this long, with its connections and what `auto` has learned
@@ -34,7 +39,7 @@ log = logging.getLogger(__name__)
 class Worker:
     def __init__(self, database: Database, heartbeat: Heartbeat, concurrency: int | None) -> None:
         self.database, self._heartbeat = database, heartbeat
-        self._gates = Gates(heartbeat.id, Store(database).workers, concurrency)
+        self._gates = Gates(heartbeat.id, WorkerQueries.of(Store(database)), concurrency)
         self._active: dict[Ticket, tuple[ActiveJob, int]] = {}  # with the life that it was set up in
         self._setting_up = asyncio.Lock()
         self._users: Counter[ActiveJob] = Counter()
@@ -50,7 +55,7 @@ class Worker:
         while True:
             if self._leaving:
                 await asyncio.Event().wait()  # left as it is, for another worker to take over
-            job = await asyncio.to_thread(patiently, partial(store.jobs.get, ticket[1]))
+            job = await asyncio.to_thread(patiently, partial(JobQueries.of(store).get, ticket[1]))
             if not job or job.attempt != ticket[2] or job.state not in OPEN:
                 return None
             if opens := job.order.closed_until(datetime.now(UTC)):
@@ -78,7 +83,7 @@ class Worker:
                     self._clear(ticket, active, "paused")
                 elif self._users[active]:
                     with suppress(Stopped):
-                        job = await asyncio.to_thread(active.store.jobs.get, ticket[1])
+                        job = await asyncio.to_thread(JobQueries.of(active.store).get, ticket[1])
                         if not job or job.attempt != ticket[2] or job.state not in OPEN:
                             self._clear(ticket, active, "cancelled")
             now = asyncio.get_running_loop().time()
@@ -112,8 +117,8 @@ class Worker:
         async with self._setting_up:
             if ticket not in self._active or self._active[ticket][1] != self._heartbeat.life:
                 store, life = self.store(ticket[0]), self._heartbeat.life
-                store.results = PatientResults(store, partial(self._heartbeat.lives, life))
-                services = SharedServices(store.blobs.get, self._gates, SharedBudget(store, job))
+                store.queries[ResultQueries] = PatientResults(store, partial(self._heartbeat.lives, life))
+                services = SharedServices(BlobQueries.of(store).get, self._gates, SharedBudget(store, job))
                 made = await asyncio.to_thread(activated, store, job, services)
                 made.meet_services()
                 self._active[ticket] = made, life

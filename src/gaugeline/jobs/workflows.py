@@ -25,7 +25,10 @@ from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSI
 from gaugeline.jobs.scheduling import job_due
 from gaugeline.jobs.worker import Ticket, Worker
 from gaugeline.pipelines.outages import patiently
-from gaugeline.store import Database, Store
+from gaugeline.store.database import Database
+from gaugeline.store.jobs import JobQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workers import WorkerQueries
 
 POLL_SECONDS = 0.5
 START, FINISH = "start", "finish"
@@ -46,7 +49,7 @@ async def serve_queue(
     refuse_cloud()
     for module in ("gaugeline.targets.http.transport", "scipy.special"):
         import_module(module)  # now, and not while some job's calls are being timed
-    workers = Store(database).workers
+    workers = WorkerQueries.of(Store(database))
     heartbeat = Heartbeat(workers, dead_after, lambda dead: DBOS.recover_workflows([dead]))
     _worker = Worker(database, heartbeat, concurrency)
     DBOS(
@@ -150,9 +153,9 @@ async def _plan(ticket: Ticket) -> tuple[int, list[Part]]:
     store = _worker.store(ticket[0])
 
     def plan() -> tuple[int, list[Part]]:
-        if not (job := store.jobs.get(ticket[1])):
+        if not (job := JobQueries.of(store).get(ticket[1])):
             return PRIORITIES["high"], []
-        shares = shares_of(store, job, len(store.workers.silence()))
+        shares = shares_of(store, job, len(WorkerQueries.of(store).silence()))
         return PRIORITIES[job.order.priority], [list(share) for share in shares]
 
     return await asyncio.to_thread(patiently, plan)
@@ -180,7 +183,7 @@ async def _do(ticket: Ticket, part: Part) -> Rest:
 @DBOS.step()
 async def _give_up(ticket: Ticket, cause: str) -> None:
     store = _worker.store(ticket[0])
-    job = await asyncio.to_thread(patiently, partial(store.jobs.get, ticket[1]))
+    job = await asyncio.to_thread(patiently, partial(JobQueries.of(store).get, ticket[1]))
     if job and job.attempt == ticket[2]:
         await asyncio.to_thread(patiently, partial(end, store, job, "failed", cause))
 

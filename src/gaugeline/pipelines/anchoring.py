@@ -7,14 +7,15 @@ from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Calibrated, Comparison, Difference, Figure, RunSummary
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Run
-from gaugeline.store import Store
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated | None:
     """As they would have been in the batch in which this anchor was first scored this way."""
     if not (anchor := _anchor_of(store, run)):
         return None
-    reference = next(each for each in reversed(store.runs.newest()) if _same_anchor(each, anchor))
+    reference = next(each for each in reversed(RunQueries.of(store).newest()) if _same_anchor(each, anchor))
     shifts = _shifts(store, reference, anchor)
     raw: dict[str, Figure] = {OVERALL: summary.overall, **summary.metrics}
     scores = {}
@@ -42,7 +43,7 @@ def calibrated_differences(store: Store, base: Run, candidate: Run, comparison: 
 
 
 def _anchor_of(store: Store, run: Run) -> Run | None:
-    found = store.runs.with_id_prefix(run.anchor) if run.anchor else []
+    found = RunQueries.of(store).with_id_prefix(run.anchor) if run.anchor else []
     return next((each for each in found if each.status == "complete" and each.signatures == run.signatures), None)
 
 

@@ -4,13 +4,16 @@ from gaugeline.core.run import Run
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.pipelines.release_status import with_known_lapses
 from gaugeline.pipelines.slow_slide import histories_of, since_signoff
-from gaugeline.store import Store
 from gaugeline.store.archive.layout import Manifest
+from gaugeline.store.baselines import BaselineQueries
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 def manifest_of(store: Store, run: Run) -> Manifest:
     """All that gating the run needs, as candidate or as baseline. It does not follow the chain of baselines further."""
-    bases = {*run.rejudged, *(release.base for release in store.releases.of([run.id]))}
+    bases = {*run.rejudged, *(release.base for release in ReleaseQueries.of(store).for_candidates([run.id]))}
     histories = histories_of(store, {run.id, *bases})
     ids = [run.id, *sorted(bases)]
     for history in histories:
@@ -25,10 +28,10 @@ def manifest_of(store: Store, run: Run) -> Manifest:
     concerned = {*ids, *(each.run for each in settings)}
     return Manifest(
         runs=runs,
-        files={each.id: store.runs.files(each) for each in runs},
-        baselines=settings + store.baselines.removals({each.name for each in settings}),
-        releases=with_known_lapses(store, store.releases.of(concerned)),
-        signoffs=store.releases.signoffs(concerned),
+        files={each.id: RunQueries.of(store).files(each) for each in runs},
+        baselines=settings + BaselineQueries.of(store).removals({each.name for each in settings}),
+        releases=with_known_lapses(store, ReleaseQueries.of(store).for_candidates(concerned)),
+        signoffs=ReleaseQueries.of(store).signoffs(concerned),
     )
 
 
@@ -40,4 +43,4 @@ def _watched(store: Store, earlier: list[str], run: Run) -> list[str]:
 
 
 def _held(store: Store, ids: list[str]) -> list[Run]:
-    return list(filter(None, map(store.runs.get, dict.fromkeys(ids))))
+    return list(filter(None, map(RunQueries.of(store).get, dict.fromkeys(ids))))

@@ -16,8 +16,12 @@ from gaugeline.core.run import CaseRecord, Run
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.kept_views import comparison_view, run_view
 from gaugeline.stats.estimates import Ints, Mask
-from gaugeline.store import Database, Store
+from gaugeline.store.database import Database
+from gaugeline.store.labels import LabelQueries
 from gaugeline.store.lookups import Lookups
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey, Views
 
 MAX_SEARCH_LENGTH = 200
@@ -46,7 +50,7 @@ class CaseFilter:
 def _settled(database: Database, workspace: str, run_id: str, stamp: str) -> dict[Place, Settled]:
     """Kept as long as the view is, since a page would otherwise read every label of the suite."""
     store = Store(database, workspace)
-    return store.labels.settled(run) if (run := store.runs.get(run_id)) else {}
+    return LabelQueries.of(store).settled(run) if (run := RunQueries.of(store).get(run_id)) else {}
 
 
 class Selected:
@@ -97,14 +101,14 @@ class Selected:
 
     def cases(self, places: Ints) -> Iterator[CaseRecord]:
         """Without answers."""
-        return self._store.results.records(self._runs[-1], self._slots[-1][places].tolist(), {}, repeat=0)
+        return ResultQueries.of(self._store).records(self._runs[-1], self._slots[-1][places].tolist(), {}, repeat=0)
 
     def records(self, places: Ints | list[int]) -> Iterator[list[CaseRecord | None]]:
         """One from each run. The baseline's is held to the metrics that the candidate applies."""
         slots = [each[places].tolist() for each in self._slots]
         *olds, news = (
             overridden(
-                self._store.results.records(run, (slot for slot in own if slot >= 0), signatures),
+                ResultQueries.of(self._store).records(run, (slot for slot in own if slot >= 0), signatures),
                 _settled(self._store.database, self._store.workspace, run.id, self._stamp),
             )
             for run, own, signatures in zip(self._runs, slots, self._signatures, strict=True)
@@ -116,7 +120,7 @@ class Selected:
         signatures = {name: each for name, each in self._signatures[-1].items() if wanted.metric in ("", name)}
         slots = [
             row.slot
-            for row in self._store.results.score_rows(self._runs[-1], signatures)
+            for row in ResultQueries.of(self._store).score_rows(self._runs[-1], signatures)
             for expected, _, given in (count.partition("\t") for count in loads(row.counts or "{}"))
             if wanted.expected in ("", expected) and wanted.given in ("", given)
         ]

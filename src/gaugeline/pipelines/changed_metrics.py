@@ -13,7 +13,7 @@ from gaugeline.core.sentence import Why
 from gaugeline.pipelines.offline_scoring import score_offline
 from gaugeline.pipelines.stored_answers import never_scored
 from gaugeline.stats.estimates import ALPHA
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 
 
 def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, score: bool) -> Iterator[Why]:

@@ -29,7 +29,8 @@ from gaugeline.pipelines.slow_slide import measure_slide
 from gaugeline.pipelines.stored_answers import never_scored, score_stored
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spent, Unkeepable
 
 DRIFT_UNCHECKED = "the judge was not checked for drift"
@@ -78,8 +79,8 @@ def check_drift(
     budget: Budget | None = None,
 ) -> None:
     """Judges the baseline again, as `run --against` does. Where that cannot be done, `measure_drift` has its say."""
-    suite = own_suite if store.runs.imported(candidate) else candidate.suite
-    if not (suite and pairing.slots and unchecked(base, candidate)) or store.runs.worker(candidate)[0]:
+    suite = own_suite if RunQueries.of(store).imported(candidate) else candidate.suite
+    if not (suite and pairing.slots and unchecked(base, candidate)) or RunQueries.of(store).worker(candidate)[0]:
         return
     try:
         scoring = _scoring(store, candidate, suite)
@@ -95,7 +96,7 @@ def check_drift(
     except (InputError, Stopped) as error:
         (watcher or Watcher()).noted(f"{DRIFT_UNCHECKED}: {KeyHider(suite.key_variables)(str(error))}")
         return
-    if stored := store.runs.get(candidate.id):  # it may have changed meanwhile
+    if stored := RunQueries.of(store).get(candidate.id):  # it may have changed meanwhile
         stored.rejudged[base.id] = candidate.rejudged[base.id]
         close_run(store, stored)
 
@@ -120,7 +121,7 @@ def score_alike(
     of_base = baseline_signatures(base, candidate, signatures)
     if not score:
         _refuse_to_score(store, base, candidate, pairing.slots, of_base)
-    elif not store.runs.imported(candidate):
+    elif not RunQueries.of(store).imported(candidate):
         if never_scored(store, base, candidate, pairing.slots, of_base):
             signatures = _score_both(store, base, candidate, pairing, candidate.suite, watcher, budget)
     elif metric := score_offline(store, base, candidate, pairing.slots, of_base):

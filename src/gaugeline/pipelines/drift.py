@@ -19,7 +19,9 @@ from gaugeline.pipelines.resources import Resources
 from gaugeline.pipelines.stored_answers import score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.stats.estimates import ALPHA
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 Each = TypeVar("Each")
 
@@ -107,7 +109,7 @@ def measure_drift(
     store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, evidence: Evidence
 ) -> tuple[dict[str, Difference], list[Why]]:
     """How far the judge of each metric moved, and any reasons why the two runs' scores cannot be compared."""
-    suite = " --suite SUITE" * store.runs.imported(candidate)
+    suite = " --suite SUITE" * RunQueries.of(store).imported(candidate)
     drift: dict[str, Difference] = {}
     doubts: list[Why] = []
     if base.id in candidate.rejudged:
@@ -163,7 +165,7 @@ def _drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> di
 def _drift_since(store: Store, base: Run, candidate: Run) -> dict[str, Difference]:
     """The same of the candidate's answers, if any were judged again."""
     checked = as_checked(base.id, candidate)
-    own = {row.slot: row.slot for row in store.results.score_rows(candidate, _judged(candidate, checked))}
+    own = {row.slot: row.slot for row in ResultQueries.of(store).score_rows(candidate, _judged(candidate, checked))}
     return _judged(
         candidate, differences(store, candidate, candidate, own, checked, candidate.signatures) if own else {}
     )
@@ -177,6 +179,8 @@ def _same_answers(store: Store, base: Run, candidate: Run, slots: dict[int, int]
         return marks[:1] if len(set(marks)) == 1 else marks
 
     records = zip(
-        store.results.records(base, slots, {}), store.results.records(candidate, slots.values(), {}), strict=True
+        ResultQueries.of(store).records(base, slots, {}),
+        ResultQueries.of(store).records(candidate, slots.values(), {}),
+        strict=True,
     )
     return {old.slot: new.slot for old, new in records if said(old, new.case) == said(new, new.case)}

@@ -10,7 +10,9 @@ from gaugeline.core.options import as_list
 from gaugeline.core.run import Run
 from gaugeline.core.trace import TraceFilter
 from gaugeline.scorers.scoring import PERTURBED
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.traces.backflow import for_reasons, named
 from gaugeline.traces.cases import case_of
 from gaugeline.traces.reading import matching
@@ -19,7 +21,7 @@ from gaugeline.traces.reading import matching
 def low_scoring(store: Store, run: Run, below: float | None) -> Iterator[Case]:
     """Worst first: those with a failed score, or with a mean under `below` of 100. An error is no score."""
     totals: dict[int, tuple[float, int, bool]] = {}
-    for row in store.results.score_rows(run, run.signatures):
+    for row in ResultQueries.of(store).score_rows(run, run.signatures):
         if row.value is not None and row.repeat <= run.repeats:
             total, count, failed = totals.get(row.slot, (0, 0, False))
             totals[row.slot] = (total + row.value, count + 1, failed or row.passed is False)
@@ -28,9 +30,9 @@ def low_scoring(store: Store, run: Run, below: float | None) -> Iterator[Case]:
     if not slots:
         what = "failed" if below is None else f"scored below {below:g}"
         raise InputError(f"no case {what} in run {run.label}", hint="--below N takes those with a mean score under N.")
-    ids = {case.slot: case.case_id for case in store.runs.plan(run)}
+    ids = {case.slot: case.case_id for case in RunQueries.of(store).plan(run)}
     slots.sort(key=lambda slot: (means[slot], ids[slot]))
-    return (record.case for record in store.results.records(run, slots, {}, repeat=0))
+    return (record.case for record in ResultQueries.of(store).records(run, slots, {}, repeat=0))
 
 
 def from_traces(store: Store, wanted: TraceFilter | Sequence[str], task: str | None) -> Iterator[Case]:

@@ -21,7 +21,10 @@ from gaugeline.runner.coverage import Coverage
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.scorers.completing import REFERENCE, with_case_metrics
-from gaugeline.store import Database, Store
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.database import Database
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
 from gaugeline.text.normalize import excerpt
 
 PASSED = "the target passed"
@@ -67,7 +70,9 @@ class Sieve:
             everything = [*parents.values(), *cases.values()]
             for image in {image for case in everything for image in case.images if image.startswith(BLOB)}:
                 with database.writing() as connection:
-                    store.blobs.add(connection, {image[len(BLOB) :]: resources.store.blobs.get(image[len(BLOB) :])})
+                    BlobQueries.of(store).add(
+                        connection, {image[len(BLOB) :]: BlobQueries.of(resources.store).get(image[len(BLOB) :])}
+                    )
             derive(store, "generated", everything, parents=[], method="generate", settings={}, author="")
             with ExitStack() as files:
                 scope = Scope([self._target.name], keeps=lambda _, case: case.id in cases)
@@ -111,7 +116,7 @@ class Sieve:
 
 def _settle(store: Store, run: Run, batch: Batch) -> None:
     kept = {}
-    for record in store.results.records(run, range(run.cases)):
+    for record in ResultQueries.of(store).records(run, range(run.cases)):
         scores = [score for of_repeat in record.scores.values() for score in of_repeat.values()]
         if how := _failure(record):
             kept[record.case.id] = how

@@ -16,8 +16,9 @@ from gaugeline.scorers.judging.known_answers import Known, from_examples, from_r
 from gaugeline.scorers.judging.panel import Panel
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
-from gaugeline.store.results import PAGE
+from gaugeline.store.results import PAGE, ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 EACH_ROUND = 3  # right answers, and as many wrong ones
 ROUNDS = 2  # the second is only for a judge that did neither perfectly nor hopelessly
@@ -49,8 +50,8 @@ async def check_judges(resources: Resources, run: Run, scoring: Scoring, reused:
 
 def _cases(store: Store, run: Run, metric: str) -> list[Case]:
     """Some of those that the metric scores. The run's order is random."""
-    slots = islice((case.slot for case in store.runs.plan(run) if metric in case.metrics), PAGE)
-    return [record.case for record in store.results.records(run, slots, {}, repeat=0)]
+    slots = islice((case.slot for case in RunQueries.of(store).plan(run) if metric in case.metrics), PAGE)
+    return [record.case for record in ResultQueries.of(store).records(run, slots, {}, repeat=0)]
 
 
 def _known_answers(panel: Panel, cases: list[Case]) -> list[Known]:

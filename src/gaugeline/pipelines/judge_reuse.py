@@ -12,8 +12,9 @@ from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
 from gaugeline.runner.pending import Pending, Reuse
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
-from gaugeline.store.results import PAGE, NewAnswer, NewScore
+from gaugeline.store.results import PAGE, NewAnswer, NewScore, ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 class KeptVerdicts:
@@ -38,18 +39,20 @@ class KeptVerdicts:
             twins = self.records([slots[slot] for slot in page])
             new = [
                 NewScore(record.slot, repeat, name, signatures[name], score)
-                for record, twin in zip(self._store.results.records(run, page, signatures), twins, strict=True)
+                for record, twin in zip(
+                    ResultQueries.of(self._store).records(run, page, signatures), twins, strict=True
+                )
                 for repeat, answer in record.answers.items()
                 for name, score in self.on(record.case, answer, repeat, twin).items()
                 if name not in record.scores.get(repeat, {}) and (run is not self._model or name in record.metrics)
             ]
             if new:
-                self._store.results.write(run, [], new, hide)
+                ResultQueries.of(self._store).write(run, [], new, hide)
             given += len(new)
         return given
 
     def records(self, slots: list[int]) -> Iterator[CaseRecord]:
-        return self._store.results.records(self._source, slots, self.signatures)
+        return ResultQueries.of(self._store).records(self._source, slots, self.signatures)
 
     def on(self, case: Case, answer: Answer, repeat: int, twin: CaseRecord) -> dict[str, Score]:
         """That of the same repeat comes first. None of them costs this run anything."""
@@ -72,7 +75,7 @@ class JudgedReuse(Reuse):
     def __init__(self, store: Store, source: Run, hide: KeyHider, run: Run, scoring: Scoring) -> None:
         super().__init__(store, source, hide)
         self._run, self._verdicts = run, KeptVerdicts(store, source, run, scoring)
-        plan = store.runs.plan(source) if self._verdicts.signatures else ()
+        plan = RunQueries.of(store).plan(source) if self._verdicts.signatures else ()
         self._by_id = {case.case_id: case.slot for case in plan}
 
     def fill(self, items: list[Pending], repeat: int) -> None:
@@ -90,4 +93,4 @@ class JudgedReuse(Reuse):
                 NewScore(item.slot, repeat, name, self._run.signatures[name], s) for name, s in item.scores.items()
             ]
         if scores:
-            self._store.results.write(self._run, answers, scores, self._hide)
+            ResultQueries.of(self._store).write(self._run, answers, scores, self._hide)

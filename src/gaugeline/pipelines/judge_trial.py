@@ -24,8 +24,8 @@ from gaugeline.runner.scoring_stage import LEAST_WAITING
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.stats.means import sign_test
-from gaugeline.store import Store
-from gaugeline.store.results import NewScore
+from gaugeline.store.results import NewScore, ResultQueries
+from gaugeline.store.store import Store
 
 
 class Beside(Shape):
@@ -118,7 +118,7 @@ class JudgeTrial:
                 slot, repeat, _ = gold.place
                 if digest in self._verdicts[metric] or gold.run.suite.metrics[metric].options.get("against") != rival:
                     continue
-                [record] = self._store.results.records(gold.run, [slot], signed, repeat)
+                [record] = ResultQueries.of(self._store).records(gold.run, [slot], signed, repeat)
                 if (score := record.scores.get(repeat, {}).get(metric)) and score.passed is not None:
                     self._note(metric, digest, score)
                 elif scorer.applies(record.case):
@@ -135,7 +135,7 @@ class JudgeTrial:
             signature = self._scoring.signatures[metric]
             if signature != task.gold.run.signatures[metric]:  # a run's own scores are for `resume` to add
                 new = [NewScore(slot, repeat, metric, signature, score)]
-                await asyncio.to_thread(self._store.results.write, task.gold.run, [], new, resources.hide)
+                await asyncio.to_thread(ResultQueries.of(self._store).write, task.gold.run, [], new, resources.hide)
 
     def _note(self, metric: str, digest: str, score: Score) -> None:
         if is_own_verdict(score):

@@ -27,8 +27,10 @@ from gaugeline.reports.lengths import ByLength, judged_by_length
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.gold import RUNS_SEARCHED
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
 from gaugeline.store.overview import Overview, RunFilter
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey, Views
 
 MAX_IDS = 100  # kept of each list of unpaired cases
@@ -103,7 +105,7 @@ def audit_view(store: Store, run: Run) -> Audit:
         """Its history rests on the suite's other runs too."""
         suite = run.suite.name
         newest = [each.id for each in Overview(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
-        return _stamp(store, [run], [*newest, *store.labels.labelled_runs(suite)], newest)
+        return _stamp(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
 
     return _kept(store, Audit, [run], stamped, lambda: (audit(store, run), [])).view
 
@@ -160,8 +162,8 @@ def _pair_stamp(store: Store, base: Run, candidate: Run, stored: ReleaseStatus |
     """A verdict also rests on its record, sign-offs, anchors, and earlier baselines with the steps between them."""
     lines = [line for line in earlier_baselines(store, base, candidate) if line]
     earlier = [run_id for line in lines for run_id in line]
-    steps = [each.id for each in store.releases.of([*earlier, base.id])] if earlier else []
-    signoffs = [each.id for each in store.releases.signoffs([candidate.id])]
+    steps = [each.id for each in ReleaseQueries.of(store).for_candidates([*earlier, base.id])] if earlier else []
+    signoffs = [each.id for each in ReleaseQueries.of(store).signoffs([candidate.id])]
     anchors = [run.anchor for run in (base, candidate) if run.anchor]
     record = stored and [stored.id, stored.lapsed, stored.replaced_by, stored.rules_from]
     return _stamp(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs, record])
@@ -169,7 +171,9 @@ def _pair_stamp(store: Store, base: Run, candidate: Run, stored: ReleaseStatus |
 
 def _stamp(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
     states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
-    labels = [store.labels.stamp(suite) for suite in sorted({run.suite.name for run in runs})]  # they carry over
+    labels = [
+        LabelQueries.of(store).stamp(suite) for suite in sorted({run.suite.name for run in runs})
+    ]  # they carry over
     return digest([CODE_VERSION, states, labels, Views(store).changes([*(run.id for run in runs), *others]), facts])
 
 

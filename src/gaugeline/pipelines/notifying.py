@@ -13,7 +13,8 @@ from gaugeline.core.jsonio import digest, dumps, loads
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.notice import CHANNEL_KINDS, Channel, Notice, topics
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.store import Store
+from gaugeline.store.notices import NotificationQueries
+from gaugeline.store.store import Store
 
 PREFIX = "GAUGELINE_NOTICE_"
 LONGEST_DELAY = 8  # seconds, also when the store or a name server hangs
@@ -40,7 +41,7 @@ def notify(store: Store, notice: Notice, *, once: str | None = None) -> None:
 
 def channels_of(store: Store) -> list[Channel]:
     """The stored ones, and those of the environment. On a server, the latter must not hear of every workspace."""
-    found = store.notices.channels()
+    found = NotificationQueries.of(store).channels()
     if store.workspace != plain_name(_setting("GAUGELINE_WORKSPACE") or DEFAULT_WORKSPACE):
         return found
     taken = {each.url_env for each in found}
@@ -61,7 +62,7 @@ def channels_of(store: Store) -> list[Channel]:
 def deliver(store: Store, channels: list[Channel], notice: Notice, once: str | None = None) -> dict[str, str | None]:
     """Side by side. Gives the cause of each one's failure, or None."""
     notice_id = digest([store.workspace, notice.event, once or secrets.token_hex()])
-    channels = [each for each in channels if not once or store.notices.claim(each.name, notice_id)]
+    channels = [each for each in channels if not once or NotificationQueries.of(store).claim(each.name, notice_id)]
     if not channels:
         return {}
     from gaugeline.connectors.notices.sending import send
@@ -83,7 +84,7 @@ def deliver(store: Store, channels: list[Channel], notice: Notice, once: str | N
     causes = {each.name: cause for each, cause in zip(channels, run_to_end(send_all()), strict=True)}
     if once:
         for name, cause in causes.items():
-            store.notices.settle(name, notice_id, delivered=cause is None)
+            NotificationQueries.of(store).settle(name, notice_id, delivered=cause is None)
     return causes
 
 

@@ -14,8 +14,10 @@ from gaugeline.core.suite import MetricSpec
 from gaugeline.pipelines.resources import with_its_files
 from gaugeline.pipelines.stored_answers import never_scored
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
-from gaugeline.store.results import PAGE, NewScore
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.results import PAGE, NewScore, ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 # The scorers that only read their options and data files. Any other, a plug-in too, is never built from an archive.
 INERT_SCORERS = frozenset(
@@ -31,12 +33,12 @@ def refuse_imported(store: Store, run: Run) -> None:
     """For what would call a run's own target or scorers. A rescored run keeps the target of its source."""
     source: Run | None = run
     while source:
-        if store.runs.imported(source):
+        if RunQueries.of(store).imported(source):
             raise InputError(
                 f"run {source.label} came from an archive, so its suite's code and services are not run here",
                 hint=f"With a suite of your own: `gaugeline run SUITE --reuse {run.id}`, or `rescore` with --suite.",
             )
-        source = store.runs.get(source.rescored_from)
+        source = RunQueries.of(store).get(source.rescored_from)
 
 
 def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> str | None:
@@ -56,8 +58,8 @@ def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], sig
         }
         for start in range(0, len(lacking), PAGE):
             page, new = lacking[start : start + PAGE], []
-            as_the_model = store.results.records(model, [slots[slot] for slot in page], {}, repeat=0)
-            for record, seen in zip(store.results.records(run, page, signatures), as_the_model, strict=True):
+            as_the_model = ResultQueries.of(store).records(model, [slots[slot] for slot in page], {}, repeat=0)
+            for record, seen in zip(ResultQueries.of(store).records(run, page, signatures), as_the_model, strict=True):
                 for repeat, answer in record.answers.items():
                     scores = record.scores.get(repeat, {})
                     names = () if answer.error else tuple(name for name in seen.metrics if name not in scores)
@@ -65,23 +67,23 @@ def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], sig
                         return beyond[0]
                     scoring.score_by_rules(seen.case, answer, names, scores)
                     new += [NewScore(record.slot, repeat, name, signatures[name], scores[name]) for name in names]
-            store.results.write(run, [], new, hide)
+            ResultQueries.of(store).write(run, [], new, hide)
     return None
 
 
 @contextmanager
 def _scoring_of(store: Store, run: Run) -> Iterator[Scoring]:
     """Without the metrics that do not load. An imported run has only inert ones, over the files that came with it."""
-    if not store.runs.imported(run):
+    if not RunQueries.of(store).imported(run):
         with with_its_files(store, run, run.suite) as suite:
             yield Scoring(suite, Problems())
         return
     with TemporaryDirectory() as folder:
         copies = {}
-        for number, (name, digest) in enumerate(store.runs.files(run).items()):
+        for number, (name, digest) in enumerate(RunQueries.of(store).files(run).items()):
             suffix = Path(name).suffix
             copies[name] = f"{number}{suffix if suffix[1:].isalnum() and len(suffix) < 10 else ''}"
-            Path(folder, copies[name]).write_bytes(store.blobs.get(digest))
+            Path(folder, copies[name]).write_bytes(BlobQueries.of(store).get(digest))
         metrics = {
             name: _reading(spec, copies)
             for name, spec in run.suite.metrics.items()

@@ -20,7 +20,9 @@ from gaugeline.pipelines.release_status import lapse_notes, with_status, written
 from gaugeline.pipelines.releasing import find_signoff
 from gaugeline.reports.facts import verdict_word
 from gaugeline.runner.names import check_gate
-from gaugeline.store import Store
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,11 @@ def update_from_record(store: Store, comparison: Comparison) -> None:
     """Tells a comparison that was saved whole, as a job's is, what has become of its verdict since."""
     failed = {each.rule: each.verdict for each in comparison.rules if each.verdict != "pass"}
     said = (comparison.base, comparison.overall.delta, failed)
-    same = [each for each in store.releases.of([comparison.candidate]) if (each.base, each.delta, each.failed) == said]
+    same = [
+        each
+        for each in ReleaseQueries.of(store).for_candidates([comparison.candidate])
+        if (each.base, each.delta, each.failed) == said
+    ]
     for stored in with_status(store, [each for each in same if not each.rules_from][:1]):
         comparison.signoff = stored.valid_signoff
         notes = [*lapse_notes(stored), *_replacement(store, stored, comparison)]
@@ -87,7 +93,7 @@ def _notes(
 
 
 def _replacement(store: Store, stored: ReleaseStatus, comparison: Comparison) -> Iterator[Why]:
-    for later in store.releases.with_id_prefix(stored.replaced_by) if stored.replaced_by else ():
+    for later in ReleaseQueries.of(store).with_id_prefix(stored.replaced_by) if stored.replaced_by else ():
         if later.verdict != comparison.verdict:
             yield say(wording.REPLACED, verdict=verdict_word(later.verdict))
 
@@ -99,7 +105,9 @@ def _differ(rules: list[Rule], others: list[Rule]) -> bool:
 def _problems(store: Store, candidate: Run, suite: Suite, rules: list[Rule]) -> Problems:
     problems = Problems()
     measured = suite.model_copy(update={"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree})
-    check_gate(measured, rules, candidate.columns, {case.task for case in store.runs.plan(candidate)}, problems)
+    check_gate(
+        measured, rules, candidate.columns, {case.task for case in RunQueries.of(store).plan(candidate)}, problems
+    )
     return problems
 
 

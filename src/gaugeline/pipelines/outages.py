@@ -9,8 +9,8 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 
 from gaugeline.core.errors import Stopped
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.store import Store
-from gaugeline.store.results import PAGE, NewAnswer, NewScore, Results
+from gaugeline.store.results import PAGE, NewAnswer, NewScore, ResultQueries
+from gaugeline.store.store import Store
 
 RETRY_SECONDS = 0.5
 
@@ -32,11 +32,11 @@ def patiently(query: Callable[[], Result]) -> Result:
         time.sleep(RETRY_SECONDS)
 
 
-class PatientResults(Results):
+class PatientResults(ResultQueries):
     """What is read and written while calls are in flight. A fault here would lose answers that are paid for."""
 
     def __init__(self, store: Store, still_ours: Callable[[], bool]) -> None:
-        super().__init__(store.database, store.runs, store.blobs)
+        super().__init__(store)
         self._still_ours = still_ours
 
     def write(

@@ -22,7 +22,8 @@ from gaugeline.pipelines.resources import Resources, scoring_of, with_its_files,
 from gaugeline.runner.target import Target
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
+from gaugeline.store.store import Store
+from gaugeline.store.tries import TrialQueries
 
 MAX_CASES = 10
 MAX_TARGETS = 4
@@ -108,7 +109,7 @@ def try_out(
 
         body = with_resources(store, [run.suite, *(source.suite for source in sources)], None, work)
     made = Try(**loads(body))
-    store.tries.add(made.id, run, made.at, body)
+    TrialQueries.of(store).add(made.id, run, made.at, body)
     return made
 
 

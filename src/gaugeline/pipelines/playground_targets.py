@@ -12,7 +12,8 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import Prompt, PromptSpec
 from gaugeline.pipelines.offline_scoring import refuse_imported
 from gaugeline.runner.target import Prompts, Target
-from gaugeline.store import Store
+from gaugeline.store.store import Store
+from gaugeline.store.tries import TrialQueries
 from gaugeline.targets.base import Question
 
 # They are handed the case itself. Known by name, so that showing a page loads nobody's code.
@@ -31,7 +32,7 @@ def configured(store: Store, run: Run) -> dict[str, Run]:
     """By target: the run itself, and the newest run of each of its suite's other targets."""
     refuse_imported(store, run)
     found = {run.target: run}
-    for other in store.tries.newest_of_each_target(run.suite.name):
+    for other in TrialQueries.of(store).newest_of_each_target(run.suite.name):
         with suppress(InputError):
             refuse_imported(store, other)
             found.setdefault(other.target, other)

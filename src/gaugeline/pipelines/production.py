@@ -24,7 +24,8 @@ from gaugeline.pipelines.resources import Resources
 from gaugeline.runner.scoring_stage import scored_at_once
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scores
-from gaugeline.store.production import DONE, Gauge
+from gaugeline.store.production import DONE, Gauge, ProductionQueries
+from gaugeline.store.traces import TraceQueries
 from gaugeline.traces.cases import TASK, tasks_named
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.masked_view import contents_of
@@ -102,7 +103,7 @@ class ProductionScoring:
         return await asyncio.to_thread(self._conclude, seen)
 
     def _newest_times(self) -> dict[str, int]:
-        newest = self._store.production.newest
+        newest = ProductionQueries.of(self._store).newest
         return {name: at for name, gauge in self._gauges.items() for at, _ in newest(gauge, 0, 1)}
 
     def _sample(self) -> Iterator[_Drawn]:
@@ -114,7 +115,7 @@ class ProductionScoring:
                 self._skipped[drawn] += 1
                 continue
             if not self._taken:
-                self._store.production.use(self._series, self._metrics.signatures)
+                ProductionQueries.of(self._store).use(self._series, self._metrics.signatures)
             self._taken += 1
             yield drawn
             if self._taken == size:
@@ -125,8 +126,8 @@ class ProductionScoring:
         since = typed_time(sampling.since or SINCE)
         until = datetime.now(UTC) + STILL_ARRIVING  # a trace from a wrong clock would stay the newest for good
         wanted = TraceFilter(since=since, until=until, service=sampling.service, name=sampling.trace_name)
-        done = self._store.production.traces(self._done, milliseconds(since))
-        while rows := self._store.traces.rows(wanted, before, ROWS_AT_ONCE):
+        done = ProductionQueries.of(self._store).traces(self._done, milliseconds(since))
+        while rows := TraceQueries.of(self._store).rows(wanted, before, ROWS_AT_ONCE):
             new, before = [row.id for row in rows if row.id not in done], (rows[-1].place, rows[-1].key)
             self._waiting += len(new)
             yield from new
@@ -150,7 +151,7 @@ class ProductionScoring:
         answer = Answer(said.answer, documents=said.documents, tool_calls=said.tool_calls, model=said.model)
         if not (names := self._metrics.applying(case, answer)):
             return _NO_METRIC
-        kept = self._store.production.of_trace(self._series, trace.id)
+        kept = ProductionQueries.of(self._store).of_trace(self._series, trace.id)
         scores = {name: kept[self._gauges[name]] for name in names if self._gauges[name] in kept}
         again = (*_UNPAID, "requirement_unscored")
         return _Drawn(
@@ -190,7 +191,7 @@ class ProductionScoring:
 
     def _keep(self, trace: Trace, new: Scores) -> None:
         hide = self._resources.hide
-        self._store.traces.add_scores(
+        TraceQueries.of(self._store).add_scores(
             trace.id,
             [
                 TraceScore(metric=name, value=it.value, passed=it.passed, reason=it.reason, comment=hide(it.comment))
@@ -200,7 +201,7 @@ class ProductionScoring:
         kept = [(self._gauges[name], score) for name, score in new.items()]
         if not any(score.reason in _UNPAID for score in new.values()):
             kept.append((self._done, Score.passes("")))
-        self._store.production.put(trace.id, milliseconds(trace.started_at), kept)
+        ProductionQueries.of(self._store).put(trace.id, milliseconds(trace.started_at), kept)
 
     def _conclude(self, seen: dict[str, int]) -> Scored:
         metrics = {name: reading(self._tallies[name]) for name in self._gauges}

@@ -15,7 +15,7 @@ from gaugeline.runner.coverage import tasks_of_metrics
 from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.scorers.scoring import Metric, Scoring
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget
 
 # All that a trace can tell of its question.

@@ -14,8 +14,8 @@ from gaugeline.core.run import UtcTime
 from gaugeline.pipelines.notifying import notify
 from gaugeline.stats.falls import find_fall, level_for
 from gaugeline.stats.means import mean
-from gaugeline.store import Store
-from gaugeline.store.production import Gauge
+from gaugeline.store.production import Gauge, ProductionQueries
+from gaugeline.store.store import Store
 
 MOST_WATCHED = 200_000  # of a metric's newest scores
 DAY_MS = 86_400_000
@@ -51,7 +51,7 @@ def reading(tally: Tally) -> Reading:
 
 def periods(store: Store, gauge: Gauge, start: datetime, step: timedelta) -> list[Period]:
     tallies: defaultdict[int, Tally] = defaultdict(Counter)
-    for number, value, passed, count in store.production.tallies(
+    for number, value, passed, count in ProductionQueries.of(store).tallies(
         gauge, milliseconds(start), step // timedelta(milliseconds=1)
     ):
         tallies[number][value, passed] = count
@@ -63,8 +63,14 @@ def periods(store: Store, gauge: Gauge, start: datetime, step: timedelta) -> lis
 
 def raise_alert(store: Store, gauge: Gauge, metrics: int, seen_until: int | None) -> Alert | None:
     """`seen_until` is the time of the newest trace that an earlier look saw."""
-    told = (each for each in store.production.alerts(gauge.series) if (each.metric, each.signature) == gauge[1:])
-    if not (rows := store.production.newest(gauge, max((each.settled_ms for each in told), default=0), MOST_WATCHED)):
+    told = (
+        each for each in ProductionQueries.of(store).alerts(gauge.series) if (each.metric, each.signature) == gauge[1:]
+    )
+    if not (
+        rows := ProductionQueries.of(store).newest(
+            gauge, max((each.settled_ms for each in told), default=0), MOST_WATCHED
+        )
+    ):
         return None
     times, values = [at for at, _ in rows], np.array([value for _, value in rows], dtype=float)
     if not (fall := find_fall(values, level_for((times[-1] - (seen_until or times[0])) / DAY_MS, metrics))):
@@ -84,7 +90,7 @@ def raise_alert(store: Store, gauge: Gauge, metrics: int, seen_until: int | None
         p=fall.p,
         settled_ms=times[-fall.recent // 2],  # the newer half surely lies after the fall, and so is the new normal
     )
-    store.production.add_alert(alert)
+    ProductionQueries.of(store).add_alert(alert)
     notify(store, _notice(alert), once=f"alert:{alert.id}")
     return alert
 

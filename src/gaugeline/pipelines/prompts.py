@@ -7,7 +7,8 @@ from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.prompt import NAME, ROLES, PromptVersion
 from gaugeline.core.suite import Prompt, PromptSpec, Suite, TargetSpec, Task
 from gaugeline.core.template import Template
-from gaugeline.store import Store
+from gaugeline.store.prompts import PromptQueries
+from gaugeline.store.store import Store
 
 MAX_TEMPLATE_CHARACTERS = 200_000
 
@@ -49,14 +50,14 @@ def save(store: Store, name: str, prompt: Prompt, author: str, note: str) -> tup
         author=storable(author),
         note=storable(note),
     )
-    return store.prompts.add(version)
+    return PromptQueries.of(store).add(version)
 
 
 def find_prompt(store: Store, wanted: str) -> PromptVersion:
     """`NAME` is the version with the highest number."""
     name, pinned, number = storable(wanted).partition("@")
-    if not (versions := store.prompts.versions(name)):
-        names = dict.fromkeys(each.name for each in store.prompts.versions())
+    if not (versions := PromptQueries.of(store).versions(name)):
+        names = dict.fromkeys(each.name for each in PromptQueries.of(store).versions())
         hint = suggest(name, names) or "Save one with `gaugeline prompt save FILE --name NAME`."
         raise NotFound(f"there is no saved prompt {name!r}", hint=hint)
     for version in reversed(versions):

@@ -14,7 +14,7 @@ from gaugeline.pipelines.drift import baseline_signatures, unchecked
 from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports.facts import unscored_sentences
 from gaugeline.runner.progress import Watcher
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 
 
 def rank_runs(

@@ -11,7 +11,8 @@ from gaugeline.core.case import FIELDS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite, TargetSpec
 from gaugeline.runner.planning import in_asking_order
-from gaugeline.store import Store
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 if TYPE_CHECKING:
     from gaugeline.runner.preflight import Preflight
@@ -52,7 +53,7 @@ def record_runs(store: Store, checked: "Preflight", name: str | None, reused: di
             commit=commit,
             reused_from=reused.get(target.name),
         )
-        store.runs.add(run, plan)
+        RunQueries.of(store).add(run, plan)
         runs.append(run)
     return sorted(runs, key=lambda run: run.is_anchor)
 
@@ -86,17 +87,21 @@ def columns_read(to_ask: set[str] | None, scoring: "Scoring") -> list[str] | Non
 def close_run(store: Store, run: Run) -> RunSummary:
     """Stores the run's state with its figures, so that a list of runs need not work them out again."""
     summary = _summarized(store, run)
-    store.runs.update(run, summary.model_dump_json())
+    RunQueries.of(store).update(run, summary.model_dump_json())
     return summary
 
 
 def keep_figures(store: Store, run: Run) -> RunSummary:
     """An archive holds none, so they are worked out once. A run that someone works on keeps none yet."""
-    return summary_of(store, run) if store.runs.summary(run) or store.runs.worker(run)[0] else close_run(store, run)
+    return (
+        summary_of(store, run)
+        if RunQueries.of(store).summary(run) or RunQueries.of(store).worker(run)[0]
+        else close_run(store, run)
+    )
 
 
 def summary_of(store: Store, run: Run) -> RunSummary:
-    kept = store.runs.summary(run)
+    kept = RunQueries.of(store).summary(run)
     return RunSummary.model_validate_json(kept) if kept else _summarized(store, run)
 
 

@@ -18,8 +18,13 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.reports.facts import verdict_word
-from gaugeline.store import Database, Store
+from gaugeline.store.database import Database
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.results import ResultQueries
 from gaugeline.store.run_state import count_results, write_counts
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 BATCH = 200  # records per query
 _LAPSES: dict[Lapse, str] = {
@@ -36,13 +41,13 @@ def with_status(store: Store, releases: Sequence[Release]) -> list[ReleaseStatus
 
 def current_releases(store: Store, candidates: Collection[str]) -> dict[str, ReleaseStatus]:
     """The newest verdict on each of the runs that has one. It may have lapsed."""
-    newest = {each.candidate: each for each in reversed(store.releases.of(candidates))}
+    newest = {each.candidate: each for each in reversed(ReleaseQueries.of(store).for_candidates(candidates))}
     return {each.candidate: each for each in with_status(store, list(newest.values()))}
 
 
 def release_of_pair(store: Store, base: Run, candidate: Run, release_id: str | None = None) -> ReleaseStatus | None:
     """The newest verdict on these two runs, or the one with this id or beginning of an id. It may have lapsed."""
-    of_pair = (each for each in store.releases.of([candidate.id]) if each.base == base.id)
+    of_pair = (each for each in ReleaseQueries.of(store).for_candidates([candidate.id]) if each.base == base.id)
     found = [each for each in of_pair if each.id.startswith(release_id or "")]
     if release_id and not found:
         raise NotFound(
@@ -66,7 +71,7 @@ def labelled_at(store: Store, base: Run, candidate: Run) -> datetime | None:
 
 def signed_these_scores(store: Store, signoff: Signoff) -> bool:
     """Whether the runs still have the answers and scores that were signed for. Labels never change a score."""
-    signed = [each for each in store.releases.of([signoff.candidate]) if signoff.covers(each)]
+    signed = [each for each in ReleaseQueries.of(store).for_candidates([signoff.candidate]) if signoff.covers(each)]
     return any(each.lapsed in (None, "relabelled") for each in with_status(store, signed))
 
 
@@ -81,7 +86,7 @@ def writes_now(store: Store, base: Run, candidate: Run) -> str | None:
     if base.suite.name != candidate.suite.name:
         return None
     counts = write_counts(store, [base.id, candidate.id])
-    return _writes([counts[base.id], counts[candidate.id]], store.labels.stamp(candidate.suite.name))
+    return _writes([counts[base.id], counts[candidate.id]], LabelQueries.of(store).stamp(candidate.suite.name))
 
 
 def basis_of(
@@ -104,10 +109,10 @@ def written_rules(release: Release) -> list[str]:
 
 def _with_status(store: Store, releases: Sequence[Release]) -> Iterator[ReleaseStatus]:
     candidates = {each.candidate for each in releases}
-    newest = {each.candidate: each.id for each in reversed(store.releases.of(candidates))}
-    signoffs = store.releases.signoffs(candidates)
+    newest = {each.candidate: each.id for each in reversed(ReleaseQueries.of(store).for_candidates(candidates))}
+    signoffs = ReleaseQueries.of(store).signoffs(candidates)
     counts = write_counts(store, candidates | {each.base for each in releases})
-    labels, get_run = cache(store.labels.stamp), cache(store.runs.get)
+    labels, get_run = cache(LabelQueries.of(store).stamp), cache(RunQueries.of(store).get)
     for release in releases:
         writes = _writes([counts.get(release.base), counts.get(release.candidate)], labels(release.suite))
         unchanged = release.writes == writes
@@ -155,7 +160,7 @@ def _lapse_without_basis(store: Store, release: Release, base: Run, candidate: R
 
 
 def _state(store: Store, run: Run, signatures: Signatures, every_label: bool) -> RunState:
-    writes = _writes([write_counts(store, [run.id]).get(run.id)], store.labels.stamp(run.suite.name))
+    writes = _writes([write_counts(store, [run.id]).get(run.id)], LabelQueries.of(store).stamp(run.suite.name))
     return _cached_state(store.database, store.workspace, run.id, tuple(signatures.items()), every_label, writes)
 
 
@@ -165,10 +170,10 @@ def _cached_state(
 ) -> RunState:
     """`writes` is part of the cache key. A label that agrees with the scorer counts only where a rule uses labels."""
     store, signatures = Store(database, workspace), dict(signed)
-    run = store.runs.get(run_id)
+    run = RunQueries.of(store).get(run_id)
     assert run
     if every_label:
-        settled, split = store.labels.verdicts(run)
+        settled, split = LabelQueries.of(store).verdicts(run)
         verdicts: dict[Place, Settled | Split] = {**settled, **split}
         labels = [[*place, each.passed, each.probability] for place, each in sorted(verdicts.items())]
     else:
@@ -179,10 +184,10 @@ def _cached_state(
 
 def _overruling(store: Store, run: Run, signatures: Signatures) -> dict[Place, Settled]:
     """People's verdicts that differ from the scorer's."""
-    settled = store.labels.settled(run)
+    settled = LabelQueries.of(store).settled(run)
     scored = {
         Place(record.slot, repeat, metric): score.passed
-        for record in store.results.records(run, sorted({place.slot for place in settled}), signatures)
+        for record in ResultQueries.of(store).records(run, sorted({place.slot for place in settled}), signatures)
         for repeat, scores in record.scores.items()
         for metric, score in scores.items()
     }

@@ -12,7 +12,8 @@ from gaugeline.pipelines.release_status import binding_of
 from gaugeline.reports import facts
 from gaugeline.reports.languages import with_translations
 from gaugeline.reports.verdict_notice import verdict_notice
-from gaugeline.store import Store
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.store import Store
 
 ID_LENGTH = 12
 CASES_NAMED = 3  # of those that got worse
@@ -53,13 +54,13 @@ def as_release(base: Run, candidate: Run, comparison: Comparison, basis: Basis) 
 
 def record_release(store: Store, release: Release) -> None:
     """Makes it the candidate's current verdict."""
-    for earlier in store.releases.with_id_prefix(release.id):
+    for earlier in ReleaseQueries.of(store).with_id_prefix(release.id):
         release.first_at = earlier.first_at
-    store.releases.add(release)
+    ReleaseQueries.of(store).add(release)
 
 
 def find_signoff(store: Store, release: Release) -> Signoff | None:
-    return next((each for each in store.releases.signoffs([release.candidate]) if each.covers(release)), None)
+    return next((each for each in ReleaseQueries.of(store).signoffs([release.candidate]) if each.covers(release)), None)
 
 
 def sign(store: Store, release: Release, candidate: Run, actor: str, **words: str) -> Signoff:
@@ -75,18 +76,22 @@ def sign(store: Store, release: Release, candidate: Run, actor: str, **words: st
         accepted=release.failed,
         **words,
     )
-    for earlier in store.releases.signoffs([candidate.id]):
+    for earlier in ReleaseQueries.of(store).signoffs([candidate.id]):
         if earlier.id == signoff.id:
             return earlier
-    store.releases.add(signoff)
+    ReleaseQueries.of(store).add(signoff)
     return signoff
 
 
 def announce(store: Store, base: Run, candidate: Run, comparison: Comparison) -> None:
     """Sends each verdict once, and again whenever the last notice would otherwise stay wrong."""
     findings = sorted((each.rule, each.verdict) for each in comparison.rules if each.source)
-    other_verdicts = [str(each.at) for each in store.releases.of([candidate.id]) if each.verdict != comparison.verdict]
-    signoffs = [each.id for each in store.releases.signoffs([candidate.id]) if each.candidate == candidate.id]
+    other_verdicts = [
+        str(each.at)
+        for each in ReleaseQueries.of(store).for_candidates([candidate.id])
+        if each.verdict != comparison.verdict
+    ]
+    signoffs = [each.id for each in ReleaseQueries.of(store).signoffs([candidate.id]) if each.candidate == candidate.id]
     news = [
         base.id,
         candidate.id,

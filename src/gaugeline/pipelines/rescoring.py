@@ -18,7 +18,9 @@ from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.planning import in_asking_order
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 ASKED_FIELDS = ("input", "context", "history", "followups", "images", "tools")
 
@@ -37,7 +39,7 @@ class Rescoring:
         self._asked = [*ASKED_FIELDS, *source.columns_asked]
         # By question, then by dataset: two datasets may each hold a case of one id and question.
         self._unclaimed: dict[str, dict[int, int]] = {}
-        for planned, case in zip(store.runs.plan(source), store.results.cases(source), strict=True):
+        for planned, case in zip(RunQueries.of(store).plan(source), ResultQueries.of(store).cases(source), strict=True):
             self._unclaimed.setdefault(self._question(case), {})[planned.dataset] = planned.slot
         self._old_slots: dict[tuple[int, str], int] = {}
         self._unanswered = 0
@@ -79,11 +81,11 @@ class Rescoring:
             "rescored_from": source.id,
         }
         run = Run(**dict(source) | changes)
-        store.runs.add(run, plan)
+        RunQueries.of(store).add(run, plan)
         if self._submitted:  # its files, too, are now in the store alone
             run.suite_path = SUBMITTED
         slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
-        store.results.copy_answers(source, run, {old: new for new, old in slots.items()})
+        ResultQueries.of(store).copy_answers(source, run, {old: new for new, old in slots.items()})
         if not rejudge and (kept := KeptVerdicts(store, source, run, self.scoring).give(run, slots, run.signatures)):
             watcher.noted(f"keeping {counted(kept, 'judged score')} of {source.label}; --rejudge asks the judges anew")
         return Assignment(run, self.scoring, target=None)

@@ -19,7 +19,9 @@ from gaugeline.pipelines.shared_limits import among_workers
 from gaugeline.runner.lease import Hold, Lease
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.services import Services
@@ -52,7 +54,9 @@ def with_resources(
     watcher = watcher or Watcher()
 
     async def opened() -> Result:
-        async with among_workers(store, budget) if store.served else Services(store.blobs.get, budget) as services:
+        async with (
+            among_workers(store, budget) if store.served else Services(BlobQueries.of(store).get, budget) as services
+        ):
             resources = Resources(store, services, hide, watcher, hold=partial(Lease, writes=services.writes))
             return await drained_on_cancel(work(resources), services, watcher.warned)
 
@@ -66,8 +70,8 @@ def with_its_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
         yield suite
         return
     with TemporaryDirectory() as folder:
-        for name, digest in store.runs.files(run).items():
-            Path(folder, Path(name).name).write_bytes(store.blobs.get(digest))
+        for name, digest in RunQueries.of(store).files(run).items():
+            Path(folder, Path(name).name).write_bytes(BlobQueries.of(store).get(digest))
         yield suite.model_copy().located(Path(folder, "suite.yaml"))
 
 

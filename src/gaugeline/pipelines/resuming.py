@@ -11,7 +11,9 @@ from gaugeline.pipelines.offline_scoring import refuse_imported
 from gaugeline.pipelines.resources import scoring_of, with_its_files
 from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.target import Prompts, Target
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
@@ -23,7 +25,7 @@ def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
 
 
 def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assignment:
-    answered, errors = store.results.answered(run)
+    answered, errors = ResultQueries.of(store).answered(run)
     if answered == run.cases * run.repeats and not errors and not against:
         return Assignment(run, scoring_of(suite), target=None)
     target = Target(suite, run.target, Prompts(suite, Problems()))
@@ -37,7 +39,7 @@ def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assi
             hint="One run cannot mix two versions. Undo the change, or start a new run.",
         )
     run.target_identity |= target.provider.identity()
-    reuse = store.runs.with_id_prefix(run.reused_from) if run.reused_from else []
+    reuse = RunQueries.of(store).with_id_prefix(run.reused_from) if run.reused_from else []
     return Assignment(run, scoring_of(suite), target, against, next(iter(reuse), None))
 
 

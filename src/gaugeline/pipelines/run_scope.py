@@ -8,8 +8,8 @@ from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.suite import Suite
 from gaugeline.runner.preflight import Scope
-from gaugeline.store import Store
 from gaugeline.store.finding import RunRef, find_runs
+from gaugeline.store.store import Store
 
 
 def scope_of(

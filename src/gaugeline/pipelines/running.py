@@ -24,8 +24,9 @@ from gaugeline.runner.pending import PendingSource, Reuse, steps_of, whole_plan
 from gaugeline.runner.progress import Progress
 from gaugeline.runner.target import Target
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
-from gaugeline.store.results import PAGE
+from gaugeline.store.results import PAGE, ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 
@@ -82,8 +83,8 @@ async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> 
         run.status, run.stop_reason = "incomplete", None
         run.signatures, run.judged = scoring.signatures, judged_metrics(scoring)
         run.against = assignment.against.id if assignment.against else run.against
-        store.runs.update(run)
-        progress = Progress(run, run.cases * run.repeats, *store.results.answered(run))
+        RunQueries.of(store).update(run)
+        progress = Progress(run, run.cases * run.repeats, *ResultQueries.of(store).answered(run))
         judged_earlier = bool(assignment.reuse or (progress.done and not assignment.plan_is_done))
         reuse = await asyncio.to_thread(_reuse, resources, assignment, alone)
         source = PendingSource(store, run, run.signatures, assignment.target, reuse)
@@ -99,7 +100,7 @@ async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> 
                 await check_judges(
                     resources, run, scoring, assignment.reuse if isinstance(reuse, JudgedReuse) else None
                 )
-                store.runs.update(run)
+                RunQueries.of(store).update(run)
             comparison = await _ask_and_gate(resources, assignment, execution, judged_earlier)
         except Stopped as stop:
             if resources.passes(stop):
@@ -108,7 +109,7 @@ async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> 
         except asyncio.CancelledError:
             run.stop_reason = "interrupted"
             with suppress(Stopped):
-                store.runs.update(run)
+                RunQueries.of(store).update(run)
             raise
         finally:
             progress.finished = True
@@ -168,7 +169,7 @@ async def _ask_and_gate(
 
 
 def _status(store: Store, run: Run, *, otherwise: Status) -> Status:
-    return "complete" if store.results.answered(run)[0] == run.cases * run.repeats else otherwise
+    return "complete" if ResultQueries.of(store).answered(run)[0] == run.cases * run.repeats else otherwise
 
 
 def failure(store: Store, run: Run, summary: RunSummary) -> str | None:
@@ -181,7 +182,7 @@ def failure(store: Store, run: Run, summary: RunSummary) -> str | None:
 
 
 def _faults(store: Store, run: Run) -> Iterator[str]:
-    for record in store.results.records(run, range(min(run.cases, PAGE)), run.signatures, 1):
+    for record in ResultQueries.of(store).records(run, range(min(run.cases, PAGE)), run.signatures, 1):
         if (answer := record.answers.get(1)) and answer.error:
             yield f"\n  case {record.case.id!r}: {answer.error.message}"
         for name, score in record.scores.get(1, {}).items():

@@ -10,8 +10,9 @@ from functools import partial
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import digest
 from gaugeline.pipelines.outages import patiently
-from gaugeline.store import Store
-from gaugeline.store.workers import Workers
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workers import WorkerQueries
 from gaugeline.targets.backpressure import PendingWrites
 from gaugeline.targets.base import Estimate
 from gaugeline.targets.budget import Account, Budget
@@ -27,7 +28,7 @@ BEAT_SECONDS = 0.5
 class SharedBucket(Bucket):
     """Each worker has one booking ahead at most, so they take turns."""
 
-    def __init__(self, per_minute: float, name: str, workers: Workers) -> None:
+    def __init__(self, per_minute: float, name: str, workers: WorkerQueries) -> None:
         super().__init__(per_minute)
         self._name, self._workers = name, workers
         self._credit = 0.0  # booked or refunded, and not used
@@ -54,7 +55,7 @@ class SharedBucket(Bucket):
 class Gate:
     """One worker's calls to one service, whichever jobs they are for. The lowest limit of those calls holds."""
 
-    def __init__(self, service: str, worker: str, workers: Workers, most: int) -> None:
+    def __init__(self, service: str, worker: str, workers: WorkerQueries, most: int) -> None:
         self.slots = Slots(most)
         self._claim = partial(workers.claim, service, worker)
         self._most = most
@@ -102,7 +103,7 @@ class Gate:
 
 class SharedService(Service):
     def __init__(
-        self, name: str, most_at_once: int, writes: PendingWrites, key: str, gate: Gate, workers: Workers
+        self, name: str, most_at_once: int, writes: PendingWrites, key: str, gate: Gate, workers: WorkerQueries
     ) -> None:
         super().__init__(name, most_at_once, writes)
         self._key, self._gate, self._workers = key, gate, workers
@@ -134,7 +135,7 @@ class SharedService(Service):
 class Gates:
     """Those of one worker. `most` is its own cap on calls to a service."""
 
-    def __init__(self, worker: str, workers: Workers, most: int | None) -> None:
+    def __init__(self, worker: str, workers: WorkerQueries, most: int | None) -> None:
         self.workers = workers
         self._new = partial(Gate, worker=worker, workers=workers, most=most or MAX_CONCURRENCY)
         self._gates: dict[str, Gate] = {}
@@ -163,7 +164,7 @@ class SharedServices(Services):
 @asynccontextmanager
 async def among_workers(store: Store, budget: Budget | None) -> AsyncIterator[Services]:
     """For the calls of one request to a server. It beats as a worker does, so that its slots are freed if it dies."""
-    workers, name = Workers(store.database), f"request-{secrets.token_hex(4)}"
+    workers, name = WorkerQueries.of(store), f"request-{secrets.token_hex(4)}"
     gates, done = Gates(name, workers, None), asyncio.Event()
 
     async def keep_beating() -> None:
@@ -176,7 +177,7 @@ async def among_workers(store: Store, budget: Budget | None) -> AsyncIterator[Se
 
     beating = asyncio.create_task(keep_beating())
     try:
-        async with SharedServices(store.blobs.get, gates, budget) as services:
+        async with SharedServices(BlobQueries.of(store).get, gates, budget) as services:
             yield services
     finally:
         await gates.let_go()

@@ -15,7 +15,10 @@ from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.offline_scoring import score_offline
 from gaugeline.pipelines.release_status import signed_these_scores
 from gaugeline.stats.estimates import ALPHA
-from gaugeline.store import Store
+from gaugeline.store.baselines import BaselineQueries
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 MAX_SLIDE = 2  # points
 
@@ -24,7 +27,7 @@ Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  
 
 def histories_of(store: Store, run_ids: set[str]) -> list[list[Baseline]]:
     """That of each name which ever pointed at one of the runs."""
-    settings = store.baselines.history()
+    settings = BaselineQueries.of(store).history()
     names = dict.fromkeys(each.name for each in settings if each.run in run_ids)
     return [[each for each in settings if each.name == name] for name in names]
 
@@ -37,7 +40,7 @@ def since_signoff(store: Store, history: list[Baseline], base: str, candidate: s
     """
     end = max((place for place, each in enumerate(history) if each.run == base), default=0)
     ids, start = [each.run for each in history[: end + 1]], 0
-    for signoff in store.releases.signoffs(ids):
+    for signoff in ReleaseQueries.of(store).signoffs(ids):
         if signoff.candidate in ids:
             place = ids.index(signoff.candidate)
         elif signoff.candidate != candidate:  # it shipped as another run, such as the one made after a merge
@@ -118,7 +121,7 @@ def _comparable(
     store: Store, earlier: list[str], candidate: Run, signatures: Signatures, rescore: Rescorer
 ) -> Iterator[tuple[int, Run, dict[int, int]]]:
     """Those that can be scored as the candidate was, each with its place in `earlier` and its paired slots."""
-    for place, old in enumerate(map(store.runs.get, earlier)):
+    for place, old in enumerate(map(RunQueries.of(store).get, earlier)):
         slots = pair(store, old, candidate).slots if old else {}
         if old and slots and not rescore(store, old, candidate, slots, signatures):
             yield place, old, slots
@@ -130,7 +133,9 @@ def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> f
     None if no baseline on the way was judged again, `base` included, or a step is not on record.
     """
     known = {*line, base.id}
-    steps = {each.candidate: each for each in reversed(store.releases.of(known)) if each.base in known}
+    steps = {
+        each.candidate: each for each in reversed(ReleaseQueries.of(store).for_candidates(known)) if each.base in known
+    }
     at, total, rejudged = base.id, 0.0, candidate.rejudged.get(base.id, False)
     while at != line[0]:
         if not (step := steps.pop(at, None)) or step.delta is None:

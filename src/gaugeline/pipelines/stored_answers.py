@@ -7,7 +7,9 @@ from gaugeline.runner.execution import Execution
 from gaugeline.runner.pending import PendingSource, steps_of
 from gaugeline.runner.progress import Progress
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 async def score_stored(
@@ -24,7 +26,7 @@ async def score_stored(
     With `retry`, a judge is asked again where its call failed.
     """
     answers = set(never_scored(resources.store, run, model, slots, signatures))
-    for score in resources.store.results.score_rows(run, signatures) if retry else ():
+    for score in ResultQueries.of(resources.store).score_rows(run, signatures) if retry else ():
         if score.value is None and score.reason == "judge_error" and score.slot in slots:
             answers.add((score.slot, score.repeat))
     if answers:
@@ -38,8 +40,8 @@ def never_scored(
     store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures
 ) -> list[tuple[int, int]]:
     """The slot and repeat of each answer that lacks a score which it needs."""
-    needs = [case.metrics for case in store.runs.plan(model)]
-    scored = store.results.scored_metrics(run, signatures)
+    needs = [case.metrics for case in RunQueries.of(store).plan(model)]
+    scored = ResultQueries.of(store).scored_metrics(run, signatures)
     return [
         (slot, repeat) for slot, repeat, held in scored if slot in slots and not held.issuperset(needs[slots[slot]])
     ]

@@ -7,8 +7,10 @@ from threading import Event, Thread
 
 from gaugeline.core.errors import GaugelineError
 from gaugeline.pipelines.kept_views import comparison_view, run_view
-from gaugeline.store import Store
 from gaugeline.store.overview import Overview
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.store.workspaces import WorkspaceQueries
 
 PREPARED_FROM = 10_000  # answers; the pages of a smaller run are worked out within a second
 RECENT = 5  # verdicts of each workspace
@@ -30,7 +32,7 @@ def _keep_preparing(store: Store, ended: Event) -> None:
     seen: set[tuple[str, str]] = set()
     while not ended.wait(PAUSE):
         try:
-            for name in store.workspaces.all():
+            for name in WorkspaceQueries.of(store).all():
                 own = Store(store.database, name, served=True)
                 for verdict in Overview(own).releases("", 0, RECENT):
                     if (name, verdict.id) not in seen:
@@ -44,7 +46,7 @@ def _keep_preparing(store: Store, ended: Event) -> None:
 
 
 def _prepare(store: Store, base_id: str, candidate_id: str) -> None:
-    base, candidate = store.runs.get(base_id), store.runs.get(candidate_id)
+    base, candidate = RunQueries.of(store).get(base_id), RunQueries.of(store).get(candidate_id)
     if base and candidate and candidate.cases * candidate.repeats >= PREPARED_FROM:
         comparison_view(store, base, candidate)
         run_view(store, candidate)

@@ -10,7 +10,10 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.reports.subject import Subject
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> None:
@@ -28,8 +31,11 @@ def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> Non
 
 
 def in_dataset_order(store: Store, run: Run, signatures: Signatures | None = None) -> Iterator[CaseRecord]:
-    plan = sorted(store.runs.plan(run), key=lambda case: (case.dataset, case.position))
-    return overridden(store.results.records(run, (case.slot for case in plan), signatures), store.labels.settled(run))
+    plan = sorted(RunQueries.of(store).plan(run), key=lambda case: (case.dataset, case.position))
+    return overridden(
+        ResultQueries.of(store).records(run, (case.slot for case in plan), signatures),
+        LabelQueries.of(store).settled(run),
+    )
 
 
 def rows_of(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:

@@ -15,7 +15,10 @@ from gaugeline.core.label import Place
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
 from gaugeline.reports.sampling import causes_of_case, spread, spread_changes
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 Reasons = dict[str, str]  # a reason code by metric; the metric is empty for a call that failed
 
@@ -101,18 +104,18 @@ def changed_exhibits(
     store: Store, base: Run, run: Run, signatures: Signatures, changes: list[CaseChange], *, worse: bool
 ) -> Iterator[Exhibit]:
     """Reads each case with the answer of both runs, in the given order."""
-    then, now = (store.labels.settled(each) if changes else {} for each in (base, run))
+    then, now = (LabelQueries.of(store).settled(each) if changes else {} for each in (base, run))
     for change in changes:
-        [old] = overridden(store.results.records(base, [change.base_slot], signatures), then)
-        [new] = overridden(store.results.records(run, [change.candidate_slot], signatures), now)
+        [old] = overridden(ResultQueries.of(store).records(base, [change.base_slot], signatures), then)
+        [new] = overridden(ResultQueries.of(store).records(run, [change.candidate_slot], signatures), now)
         sides = [side_of(base, old, change.reasons, passed=worse), side_of(run, new, change.reasons, passed=not worse)]
         yield Exhibit(new.case, change.reasons, sides)
 
 
 def failed_cases(store: Store, run: Run, most: int) -> Gallery:
-    rows = store.results.score_rows(run, run.signatures)
+    rows = ResultQueries.of(store).score_rows(run, run.signatures)
     failures = {Place(row.slot, row.repeat, row.metric): row.reason for row in rows if row.passed is False}
-    for place, label in store.labels.settled(run).items():
+    for place, label in LabelQueries.of(store).settled(run).items():
         if label.passed:
             failures.pop(place, None)
         else:
@@ -125,10 +128,10 @@ def errored_cases(store: Store, run: Run, signatures: Signatures, most: int) -> 
     """Those with a call that failed, or an answer that could not be scored."""
 
     def faults() -> Iterator[tuple[int, str, str]]:
-        for answer in store.results.answer_rows(run):
+        for answer in ResultQueries.of(store).answer_rows(run):
             if answer.error and answer.repeat <= run.repeats:
                 yield answer.slot, "", answer.error
-        for score in store.results.score_rows(run, signatures):
+        for score in ResultQueries.of(store).score_rows(run, signatures):
             if score.value is None and score.repeat <= run.repeats:
                 yield score.slot, score.metric, score.reason
 
@@ -147,16 +150,16 @@ def _gallery(
     by_slot: dict[int, Reasons] = {}
     for slot, metric, reason in found:
         by_slot.setdefault(slot, {}).setdefault(metric, reason)
-    plan = sorted(store.runs.plan(run), key=lambda case: (case.dataset, case.position)) if by_slot else []
+    plan = sorted(RunQueries.of(store).plan(run), key=lambda case: (case.dataset, case.position)) if by_slot else []
     faults = [_Fault(case.slot, case.task, by_slot[case.slot]) for case in plan if case.slot in by_slot]
     totals = Counter(fault.task for fault in faults)
     chosen = spread(faults, most, lambda fault: fault.task, lambda fault: causes_of_case(fault.reasons))
     chosen.sort(key=lambda fault: _task_order(totals, fault.task))
 
     def exhibits() -> Iterator[Exhibit]:
-        settled = store.labels.settled(run) if chosen else {}
+        settled = LabelQueries.of(store).settled(run) if chosen else {}
         for fault in chosen:
-            [record] = overridden(store.results.records(run, [fault.slot], signatures), settled)
+            [record] = overridden(ResultQueries.of(store).records(run, [fault.slot], signatures), settled)
             yield Exhibit(record.case, fault.reasons, [side_of(run, record, fault.reasons, passed=passed)])
 
     return Gallery(exhibits(), Counter(fault.task for fault in chosen), totals)

@@ -11,7 +11,8 @@ from gaugeline.core.run import Run
 from gaugeline.stats import means
 from gaugeline.stats.estimates import Floats
 from gaugeline.stats.ranks import rank_correlation, ranks
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
 
 JUDGING = ("judge", "pairwise")
 MOST_BANDS = 5
@@ -37,9 +38,9 @@ def judged_by_length(store: Store, run: Run) -> dict[str, ByLength]:
     judged = {name: each for name, each in run.signatures.items() if run.suite.metrics[name].scorer in JUDGING}
     if not judged:
         return {}
-    lengths = {(row.slot, row.repeat): row.length for row in store.results.answer_rows(run)}
+    lengths = {(row.slot, row.repeat): row.length for row in ResultQueries.of(store).answer_rows(run)}
     seen: dict[str, defaultdict[int, list[tuple[int, float]]]] = {name: defaultdict(list) for name in judged}
-    for row in store.results.score_rows(run, judged):
+    for row in ResultQueries.of(store).score_rows(run, judged):
         length = lengths.get((row.slot, row.repeat))
         if length and row.value is not None and row.repeat <= run.repeats and row.reason != ECHO:
             seen[row.metric][row.slot].append((length, row.value))

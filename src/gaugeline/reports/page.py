@@ -16,6 +16,7 @@ from gaugeline.reports.pictures import Pictures
 from gaugeline.reports.subject import Subject
 from gaugeline.reports.templating import stylesheet, templates
 from gaugeline.reports.tradeoffs import chart
+from gaugeline.store.blobs import BlobQueries
 
 MAX_FAILURES = 100  # cases that regressed or, in a single run, failed
 MAX_OTHERS = 30  # in each other list of cases
@@ -32,7 +33,7 @@ def write_page(subject: Subject, file: BinaryIO, language: str | None) -> None:
     page = environment.get_template(name).generate(
         content,
         summary=subject.summary,
-        pictures=Pictures(subject.store.blobs.get),
+        pictures=Pictures(BlobQueries.of(subject.store).get),
         style=Markup(style),
         style_digest=b64encode(sha256(style.encode()).digest()).decode(),
     )

@@ -19,6 +19,7 @@ from gaugeline.reports import facts
 from gaugeline.reports.data import call_facts, in_dataset_order
 from gaugeline.reports.languages import Translator
 from gaugeline.reports.subject import Subject
+from gaugeline.store.results import ResultQueries
 from gaugeline.tables.table import Cell
 from gaugeline.tables.writing import write_table
 from gaugeline.tables.xlsx_writing import CELL_UNITS, MAX_ROWS
@@ -190,5 +191,5 @@ def _beside_baseline(subject: Subject, records: Iterator[CaseRecord]) -> Iterato
     slots = {new: old for old, new in pair(store, base, subject.run).slots.items()} if base else {}
     while page := list(islice(records, _PAGE)):
         wanted = [slots[record.slot] for record in page if record.slot in slots]
-        before = dict(zip(wanted, store.results.answers(base, wanted), strict=True)) if base else {}
+        before = dict(zip(wanted, ResultQueries.of(store).answers(base, wanted), strict=True)) if base else {}
         yield from ((record, before.get(slots.get(record.slot, -1), {})) for record in page)

@@ -7,7 +7,8 @@ from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.shapes import RunSummary
 from gaugeline.core.run import Run
 from gaugeline.reports.languages import Translator, language_of
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
 
 CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
 
@@ -25,5 +26,5 @@ class Subject:
 
     def translator(self, language: str | None) -> Translator:
         """For the given language, or else for that of most cases."""
-        cases = islice(self.store.results.cases(self.run), CASES_READ_FOR_LANGUAGE)
+        cases = islice(ResultQueries.of(self.store).cases(self.run), CASES_READ_FOR_LANGUAGE)
         return Translator(language or language_of(case.input for case in cases))

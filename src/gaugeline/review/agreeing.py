@@ -12,7 +12,8 @@ from gaugeline.core.run import Run
 from gaugeline.stats.agreement import Ratings, agreement
 from gaugeline.stats.estimates import ALPHA
 from gaugeline.stats.means import paired
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.store import Store
 
 ENOUGH = 0.6
 
@@ -70,7 +71,7 @@ class ReviewAgreement(Shape):
 
 def agreement_of(store: Store, run: Run) -> ReviewAgreement:
     """From each reviewer's own label. An adjudication settles an answer, and changes no figure here."""
-    answers, queue = standing(store.labels.all(run)), store.labels.queue(run)
+    answers, queue = standing(LabelQueries.of(store).all(run)), LabelQueries.of(store).queue(run)
     metrics = {}
     for name in run.signatures:
         if labelled := [labels for labels in answers.values() if labels[0].metric == name]:

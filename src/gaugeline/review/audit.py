@@ -21,7 +21,10 @@ from gaugeline.scorers.completing import REFERENCE
 from gaugeline.scorers.judging.rivals import Rivals
 from gaugeline.stats import validity
 from gaugeline.stats.estimates import Floats, Ints
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 MOST_MISSES = 200
 
@@ -36,7 +39,7 @@ class _Seen(NamedTuple):
 
 
 def audit(store: Store, run: Run) -> Audit:
-    settled = store.labels.settled(run)
+    settled = LabelQueries.of(store).settled(run)
     labelled = {place.metric for place in settled}
     metrics = {}
     if names := [name for name in run.signatures if name in labelled or name in run.judged]:
@@ -110,7 +113,7 @@ class _Auditor:
             return 0
         if (against := spec.options.get("against", REFERENCE)) == REFERENCE:
             return len(next(iter(record.case.references), ""))
-        if not self._store.runs.get(against):  # as for a run that was imported alone
+        if not RunQueries.of(self._store).get(against):  # as for a run that was imported alone
             return np.nan
         rival = self._rivals.answer(against, record.case, self._store, place.repeat, None)
         return len(rival.output) if rival else np.nan
@@ -120,7 +123,7 @@ class _Auditor:
         run = self._run
         if run.suite.metrics[metric].scorer != "pairwise":
             return
-        for record in self._store.results.records(run, range(run.cases), {metric: run.signatures[metric]}):
+        for record in ResultQueries.of(self._store).records(run, range(run.cases), {metric: run.signatures[metric]}):
             for repeat in (repeat for repeat in record.scores if repeat <= run.repeats):
                 votes = (record.scores[repeat][metric].evidence or {}).get("votes", [])
                 first_wins = [vote.get("value", np.nan) for vote in votes]

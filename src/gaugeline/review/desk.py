@@ -10,8 +10,8 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.label import About, Item, Label, Place, Why, person, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
-from gaugeline.store import Store
-from gaugeline.store.labels import Hold
+from gaugeline.store.labels import Hold, LabelQueries
+from gaugeline.store.store import Store
 
 HOLD_SECONDS = 15 * 60  # then an item that someone left open goes to the next reviewer
 
@@ -66,7 +66,10 @@ class Desk:
         self.subjects = Subjects(store, run)
 
     def queue(self) -> Queue:
-        items, answers = self._store.labels.queue(self._run), standing(self._store.labels.all(self._run))
+        items, answers = (
+            LabelQueries.of(self._store).queue(self._run),
+            standing(LabelQueries.of(self._store).all(self._run)),
+        )
         lacking = self._lacking(items, answers)
         wanted = sum(item.reviewers for item in items if self.subjects.at_hand(item))
         return Queue(
@@ -83,14 +86,17 @@ class Desk:
         )
 
     def open_items(self, reviewer: str | None) -> list[Item]:
-        items, answers = self._store.labels.queue(self._run), standing(self._store.labels.all(self._run))
+        items, answers = (
+            LabelQueries.of(self._store).queue(self._run),
+            standing(LabelQueries.of(self._store).all(self._run)),
+        )
         lacking = self._lacking(items, answers)
         return [item for item in items if lacking[item.key] and not _theirs(answers.get(item.key, []), reviewer or "")]
 
     def turn(self, reviewer: str, *, adjudicating: bool = False, skipped_too: bool = False) -> Turn:
         """The item that they have open, or else the first that is free. It is then held for them."""
         who = _seat(reviewer, adjudicating)
-        with self._store.labels.changing(self._run) as ledger:
+        with LabelQueries.of(self._store).changing(self._run) as ledger:
             history = ledger.labels()
             answers, holds = standing(history), ledger.holds()
             waiting: list[About]
@@ -129,7 +135,7 @@ class Desk:
     def give(self, reviewer: str, item: str, passed: bool, reason: str, comment: str, *, adjudicating: bool) -> None:
         label = self.subjects.one(self._find(item)).label(reviewer, passed, reason, comment)
         label.adjudication = adjudicating
-        with self._store.labels.changing(self._run) as ledger:
+        with LabelQueries.of(self._store).changing(self._run) as ledger:
             held = standing(ledger.labels()).get(label.key, [])
             for other in held if adjudicating else ():
                 if other.adjudication and person(other.author) != person(reviewer):
@@ -139,12 +145,12 @@ class Desk:
 
     def skip(self, reviewer: str, item: str, *, adjudicating: bool) -> None:
         hold = Hold(self._find(item).key, _seat(reviewer, adjudicating), time.time(), skipped=True)
-        with self._store.labels.changing(self._run) as ledger:
+        with LabelQueries.of(self._store).changing(self._run) as ledger:
             ledger.hold(hold)
 
     def undo(self, reviewer: str, label_id: str) -> None:
         """Only their own, and only once, however often the form is sent."""
-        with self._store.labels.changing(self._run) as ledger:
+        with LabelQueries.of(self._store).changing(self._run) as ledger:
             for label in (label for each in standing(ledger.labels()).values() for label in each):
                 if label.id == label_id and person(label.author) == person(reviewer):
                     kept = label.model_dump(exclude={"id", "at", "passed"})
@@ -152,7 +158,7 @@ class Desk:
                     ledger.hold(Hold(label.key, _seat(reviewer, label.adjudication), time.time(), skipped=False))
 
     def _find(self, wanted: str) -> About:
-        for about in (*self._store.labels.queue(self._run), *self._store.labels.all(self._run)):
+        for about in (*LabelQueries.of(self._store).queue(self._run), *LabelQueries.of(self._store).all(self._run)):
             if token(self._run, about) == wanted and self.subjects.at_hand(about):
                 return about
         raise NotFound(f"there is no item {wanted!r} in this run's queue")
@@ -161,7 +167,7 @@ class Desk:
     def _carried(self) -> set[Place]:
         """Identical answers that were labelled by this very rubric."""
         versions = self.subjects.instructions.versions
-        verdicts = self._store.labels.settled(self._run).items()
+        verdicts = LabelQueries.of(self._store).settled(self._run).items()
         return {at for at, each in verdicts if each.carried_from and each.labels[-1].rubric in versions(at.metric)}
 
     def _lacking(self, items: list[Item], answers: dict[str, list[Label]]) -> Counter[str]:

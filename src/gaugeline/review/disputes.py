@@ -6,7 +6,9 @@ from collections.abc import Iterable, Iterator
 from gaugeline.analysis.pairing import pair
 from gaugeline.core.label import Place, Why
 from gaugeline.core.run import CaseRecord, Run
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 RECENT_RUNS = 200  # among which the other targets of the same batch are looked for
 SURE = 0.7  # a judge's own confidence
@@ -27,10 +29,10 @@ Outcomes = dict[tuple[int, str], set[bool]]  # by slot and metric: the verdicts 
 def disputes(store: Store, run: Run, metrics: list[str], against: Run | None) -> dict[Place, list[Why]]:
     """Of each case and metric, the repeat that is most in doubt."""
     before = _outcomes(store, run, [against] if against else [])
-    batch = store.runs.newest(RECENT_RUNS)
+    batch = RunQueries.of(store).newest(RECENT_RUNS)
     others = _outcomes(store, run, (r for r in batch if r.created_at == run.created_at and r.id != run.id))
     found = {}
-    for record in store.results.records(run, range(run.cases)):
+    for record in ResultQueries.of(store).records(run, range(run.cases)):
         for metric in set(metrics).intersection(record.metrics):
             repeats = [n for n, answer in record.answers.items() if n <= run.repeats and not answer.error]
             key = record.slot, metric
@@ -73,7 +75,7 @@ def _outcomes(store: Store, run: Run, others: Iterable[Run]) -> Outcomes:
     found: Outcomes = defaultdict(set)
     for other in others:
         slots = pair(store, other, run).slots
-        for row in store.results.score_rows(other, run.signatures):
+        for row in ResultQueries.of(store).score_rows(other, run.signatures):
             if row.slot in slots and row.passed is not None and row.repeat <= other.repeats:
                 found[slots[row.slot], row.metric].add(row.passed)
     return found

@@ -17,7 +17,9 @@ from gaugeline.core.options import Options
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.review.disputes import disputes, weight
 from gaugeline.review.population import Population
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 class Sizes(Options):
@@ -31,12 +33,12 @@ class Sizes(Options):
 def draw(store: Store, run: Run, metrics: list[str], sizes: Sizes, against: Run | None) -> int:
     """Fills the queue up to these sizes, and tells how many items it gained."""
     population, doubts = Population(store, run), disputes(store, run, metrics, against)
-    decided, old = store.labels.settled(run), _old_answers(store, run, metrics)
+    decided, old = LabelQueries.of(store).settled(run), _old_answers(store, run, metrics)
     tasks: defaultdict[str | None, list[PlannedCase]] = defaultdict(list)
     for case in population.cases:
         if not set(metrics).isdisjoint(case.metrics):
             tasks[case.task].append(case)
-    with store.labels.changing(run) as ledger:
+    with LabelQueries.of(store).changing(run) as ledger:
         queue = _Queue(run, population, ledger.items())
         had = len(queue.items)
         for task, cases in tasks.items():
@@ -117,9 +119,9 @@ def _share(share: float, size: int) -> int:
 
 def _old_answers(store: Store, run: Run, metrics: list[str]) -> list[Item]:
     found = {}
-    for earlier in filter(None, map(store.runs.get, store.labels.labelled_runs(run.suite.name))):
+    for earlier in filter(None, map(RunQueries.of(store).get, LabelQueries.of(store).labelled_runs(run.suite.name))):
         if earlier.created_at < run.created_at:
-            for place, verdict in store.labels.settled(earlier, carried=False).items():
+            for place, verdict in LabelQueries.of(store).settled(earlier, carried=False).items():
                 if place.metric in metrics:
                     label = verdict.labels[0]
                     about = {**place._asdict(), "case_id": label.case_id, "source": earlier.id}

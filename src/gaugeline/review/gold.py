@@ -14,8 +14,11 @@ from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.bias import match
 from gaugeline.review.instructions import Instructions
 from gaugeline.scorers.completing import default_judge
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
 from gaugeline.store.overview import Overview, RunFilter
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 RUNS_SEARCHED = 100  # the newest, for versions of a judge that met a labelled answer only by a label carried over
 
@@ -54,7 +57,7 @@ class Gold:
         self._store = store
         self.answers: dict[str, dict[str, GoldAnswer]] = {}  # by metric and digest
         self.judged: dict[str, dict[str, Judged]] = {}  # by metric and signature, in the order of their last use
-        labelled = store.labels.labelled_runs(suite)
+        labelled = LabelQueries.of(store).labelled_runs(suite)
         for run in _runs(store, suite, labelled, also):
             self._read(run)
 
@@ -83,7 +86,7 @@ class Gold:
         return [each.model_copy(update={"current": each.signature == run.signatures[metric]}) for each in versions]
 
     def _read(self, run: Run) -> None:
-        settled = self._store.labels.settled(run)
+        settled = LabelQueries.of(self._store).settled(run)
         for record, place, label in labelled_answers(self._store, run, settled):
             digest, signature = label.labels[-1].answer, run.signatures[place.metric]
             answers, versions = self.answers.setdefault(place.metric, {}), self.judged.setdefault(place.metric, {})
@@ -98,7 +101,7 @@ class Gold:
 def labelled_answers(
     store: Store, run: Run, settled: Mapping[Place, Settled]
 ) -> Iterator[tuple[CaseRecord, Place, Settled]]:
-    for record in store.results.records(run, sorted({place.slot for place in settled})):
+    for record in ResultQueries.of(store).records(run, sorted({place.slot for place in settled})):
         for place in (Place(record.slot, repeat, metric) for repeat in record.answers for metric in record.metrics):
             if place in settled:
                 yield record, place, settled[place]
@@ -108,7 +111,9 @@ def _runs(store: Store, suite: str, labelled: list[str], also: Run | None) -> li
     """Oldest first: those with labels, and the newest of each way of scoring."""
     if not labelled:
         return []
-    recent = (store.runs.get(each.id) for each in Overview(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED))
+    recent = (
+        RunQueries.of(store).get(each.id) for each in Overview(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)
+    )
     newest = {signed: run for run in reversed(list(filter(None, recent))) for signed in run.signatures.items()}
-    runs = {run.id: run for run in filter(None, [*map(store.runs.get, labelled), *newest.values(), also])}
+    runs = {run.id: run for run in filter(None, [*map(RunQueries.of(store).get, labelled), *newest.values(), also])}
     return sorted(runs.values(), key=lambda run: run.created_at)

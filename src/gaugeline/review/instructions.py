@@ -17,7 +17,9 @@ from gaugeline.scorers.judging.rubric import (
     read_rubric,
 )
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.store import Store
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 OTHER = "other"
 
@@ -68,10 +70,10 @@ class Instructions:
         spec = self._run.suite.metrics[metric]
         name = str(spec.options.get("rubric", "overall_quality" if spec.scorer == "pairwise" else ""))
         language = spec.options.get("language")
-        if blob := self._store.runs.files(self._run).get(name):
+        if blob := RunQueries.of(self._store).files(self._run).get(name):
             with TemporaryDirectory(prefix="gaugeline-") as folder:
                 path = Path(folder, "rubric.yaml")
-                path.write_bytes(self._store.blobs.get(blob))
+                path.write_bytes(BlobQueries.of(self._store).get(blob))
                 rubric = read_rubric(path)
             return dict.fromkeys(LANGUAGES, Rubric(**dict(rubric) | {"language": language}) if language else rubric)
         return {each: built_in(name, language or each) for each in LANGUAGES} if name in built_in_names() else {}

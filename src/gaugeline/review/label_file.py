@@ -15,7 +15,8 @@ from gaugeline.review.label_rows import label_rows, verdict_of
 from gaugeline.review.population import Population
 from gaugeline.review.subjects import Subjects, token
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.store import Store
 
 UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
 
@@ -77,7 +78,7 @@ def import_file(
 def _add(
     store: Store, run: Run, labels: list[Label], finder: "_Finder", random_sample: bool | None, blank: int
 ) -> LabelsImported:
-    with store.labels.changing(run) as ledger:
+    with LabelQueries.of(store).changing(run) as ledger:
         held = (label for each in standing(ledger.labels()).values() for label in each if not label.adjudication)
         before = {(label.key, person(label.author)): label for label in held}
         earlier = [before.get((label.key, person(label.author))) for label in labels]
@@ -131,7 +132,9 @@ class _Finder:
         self.read_items = False  # some row came from an exported workbook
         self._run = run
         self.population = Population(store, run)
-        self._queue = {token(run, item): item for item in store.labels.queue(run) if self.subjects.at_hand(item)}
+        self._queue = {
+            token(run, item): item for item in LabelQueries.of(store).queue(run) if self.subjects.at_hand(item)
+        }
         self._queued = {item.place for item in self._queue.values() if not item.source}
         self._by_id = defaultdict(list)
         for case in self.population.plan:

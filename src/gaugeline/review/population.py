@@ -6,14 +6,16 @@ from statistics import fmean
 
 from gaugeline.core.label import Item
 from gaugeline.core.run import Run
-from gaugeline.store import Store
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 
 class Population:
     def __init__(self, store: Store, run: Run) -> None:
-        self.plan = store.runs.plan(run)
+        self.plan = RunQueries.of(store).plan(run)
         self.repeats: defaultdict[int, list[int]] = defaultdict(list)  # by slot: those with an answer that is scored
-        for row in store.results.answer_rows(run):
+        for row in ResultQueries.of(store).answer_rows(run):
             if not row.error and row.repeat <= run.repeats:
                 self.repeats[row.slot].append(row.repeat)
         self.cases = [case for case in self.plan if self.repeats[case.slot]]

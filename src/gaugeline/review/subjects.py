@@ -13,7 +13,10 @@ from gaugeline.core.label import About, Label, answer_digest
 from gaugeline.core.run import Run
 from gaugeline.review.instructions import OTHER, Guide, Instructions
 from gaugeline.scorers.completing import REFERENCE
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 MAX_NAME = 100
 MAX_COMMENT = 10_000
@@ -89,7 +92,7 @@ class Subjects:
             assert run
             while page := list(islice(stretch, PAGE)):
                 slots = sorted({about.slot for about in page})
-                records = {record.slot: record for record in self._store.results.records(run, slots, {})}
+                records = {record.slot: record for record in ResultQueries.of(self._store).records(run, slots, {})}
                 for about in page:
                     case, answer = records[about.slot].case, records[about.slot].answers[about.repeat]
                     spec, guide = run.suite.metrics[about.metric], self.instructions.guide(about.metric, case)
@@ -108,7 +111,7 @@ class Subjects:
 
     def _run(self, run_id: str | None) -> Run | None:
         if run_id not in self._runs:
-            self._runs[run_id] = self._store.runs.get(run_id)
+            self._runs[run_id] = RunQueries.of(self._store).get(run_id)
         return self._runs[run_id]
 
     def _rival(self, against: str, case: Case, repeat: int) -> str:
@@ -116,7 +119,9 @@ class Subjects:
             return next(iter(case.references), "")
         if not (run := self._run(against)):
             return ""
-        for record in self._store.results.records(run, self._store.labels.slots(run, [case.id]), {}):
+        for record in ResultQueries.of(self._store).records(
+            run, LabelQueries.of(self._store).slots(run, [case.id]), {}
+        ):
             answers = {number: answer for number, answer in record.answers.items() if not answer.error}
             if answers and record.case.input == case.input:
                 return (answers.get(repeat) or answers[min(answers)]).output

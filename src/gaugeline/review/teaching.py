@@ -19,7 +19,8 @@ from gaugeline.core.yaml_file import read_text
 from gaugeline.review.gold import is_own_verdict, labelled_answers
 from gaugeline.scorers.base import documents_for
 from gaugeline.scorers.judging.rubric import Example, Rubric, read_rubric
-from gaugeline.store import Store
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.store import Store
 from gaugeline.tables.writing import replacing
 
 LONGEST = 4_000  # characters in an example, which every later call to the judge pays for
@@ -58,7 +59,7 @@ def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list
 
 
 def _misjudged(store: Store, run: Run, metric: str) -> Iterator[tuple[CaseRecord, Place, Settled]]:
-    settled = {place: label for place, label in store.labels.settled(run).items() if place.metric == metric}
+    settled = {place: label for place, label in LabelQueries.of(store).settled(run).items() if place.metric == metric}
     for record, place, label in labelled_answers(store, run, settled):
         score = record.scores.get(place.repeat, {}).get(metric)
         if score and is_own_verdict(score) and score.passed != label.passed:

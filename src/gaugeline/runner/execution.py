@@ -15,7 +15,7 @@ from gaugeline.runner.progress import Progress
 from gaugeline.runner.scoring_stage import ScoringStage
 from gaugeline.runner.writer import Writer
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.results import NewAnswer
+from gaugeline.store.results import NewAnswer, ResultQueries
 from gaugeline.targets.hindsight import Hindsight
 from gaugeline.targets.services import Services
 
@@ -73,7 +73,9 @@ class _Pass:
                 await asyncio.gather(asking, *stages, return_exceptions=True)
                 await self._writer.flush()
         if overloaded := self._hindsight.overloaded():
-            await asyncio.to_thread(self._source.store.results.mark_above_capacity, self._source.run, overloaded)
+            await asyncio.to_thread(
+                ResultQueries.of(self._source.store).mark_above_capacity, self._source.run, overloaded
+            )
         if stop := self._stopped():
             raise stop
 

@@ -9,7 +9,8 @@ from typing import Protocol, Self
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.job import HELD_BY_JOB
 from gaugeline.core.run import Run
-from gaugeline.store import Store
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.backpressure import PendingWrites
 
 BEAT_SECONDS = 0.5
@@ -25,7 +26,7 @@ class Lease:
     """A live holder is told by its heartbeat moving, which needs neither process ids nor clocks that agree."""
 
     def __init__(self, store: Store, run: Run, writes: PendingWrites | None = None) -> None:
-        self._runs, self._run = store.runs, run
+        self._runs, self._run = RunQueries.of(store), run
         self._writes = writes or PendingWrites()  # a heartbeat finds a locked store before a slow answer does
         self._token = secrets.token_hex(8)
         self._released = threading.Event()

@@ -12,8 +12,9 @@ from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
 from gaugeline.runner.planning import BATCH_SIZE
 from gaugeline.runner.target import Target
-from gaugeline.store import Store
-from gaugeline.store.results import stored_request
+from gaugeline.store.results import ResultQueries, stored_request
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 
 
@@ -26,7 +27,7 @@ class Step(NamedTuple):
 
 def whole_plan(store: Store, run: Run) -> list[Step]:
     """Every case once before any twice."""
-    batches = store.runs.batches(run)
+    batches = RunQueries.of(store).batches(run)
     return [Step(slots, repeat) for repeat in range(1, run.repeats + 1) for slots in batches]
 
 
@@ -60,7 +61,7 @@ class Reuse:
     def __init__(self, store: Store, source: Run, hide: Callable[[str], str]) -> None:
         self._store, self._source, self._hide = store, source, hide
         self._slots: dict[tuple[str, int], dict[str, int]] = {}
-        for digest, repeat, slot, case_id in store.results.requests(source):
+        for digest, repeat, slot, case_id in ResultQueries.of(store).requests(source):
             self._slots.setdefault((digest, repeat), {})[case_id] = slot
 
     def fill(self, items: list[Pending], repeat: int) -> None:
@@ -69,7 +70,7 @@ class Reuse:
             if item.request and (slots := self._slots.get((stored_request(item.request, self._hide)[1], repeat))):
                 # Cases that share a request each keep their own answer.
                 found.append((item, slots.get(item.case.id, next(iter(slots.values())))))
-        answers = self._store.results.answers(self._source, [slot for _, slot in found], repeat)
+        answers = ResultQueries.of(self._store).answers(self._source, [slot for _, slot in found], repeat)
         for (item, _), by_repeat in zip(found, answers, strict=True):
             item.answer = replace(by_repeat[repeat], reused=True)
             if item.provider:
@@ -102,17 +103,17 @@ class PendingSource:
 
     @cached_property
     def _parent_slots(self) -> dict[int, int]:
-        plan = self.store.runs.plan(self.run)
+        plan = RunQueries.of(self.store).plan(self.run)
         slots = {(case.dataset, case.case_id): case.slot for case in plan}
         found = ((case.slot, slots.get((case.dataset, case.parent or ""))) for case in plan)
         known = self.seen_as[1] if self.seen_as else range(len(plan))
         return {slot: parent for slot, parent in found if parent is not None and parent in known}
 
     def _records(self, slots: Sequence[int], repeat: int) -> list[CaseRecord]:
-        records = list(self.store.results.records(self.run, slots, self.signatures, repeat))
+        records = list(ResultQueries.of(self.store).records(self.run, slots, self.signatures, repeat))
         if self.seen_as:
             other, other_slots = self.seen_as
-            twins = self.store.results.records(other, [other_slots[slot] for slot in slots], {}, repeat=0)
+            twins = ResultQueries.of(self.store).records(other, [other_slots[slot] for slot in slots], {}, repeat=0)
             for record, twin in zip(records, twins, strict=True):
                 record.case, record.metrics = twin.case, twin.metrics
         return records

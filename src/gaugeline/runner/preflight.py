@@ -23,7 +23,7 @@ from gaugeline.runner.unsent import UnsentColumns
 from gaugeline.scorers.completing import with_case_metrics
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.scorers.settling import settle
-from gaugeline.store import Store
+from gaugeline.store.store import Store
 from gaugeline.targets.builtin.recorded import recorded_columns
 
 

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from gaugeline.core.run import Run
-from gaugeline.store import Store
-from gaugeline.store.results import NewAnswer, NewScore
+from gaugeline.store.results import NewAnswer, NewScore, ResultQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.backpressure import PendingWrites
 
 INTERVAL_SECONDS = 0.1  # the most that a killed process loses, besides calls in flight
@@ -50,7 +50,7 @@ class Writer:
 
     def _write(self, answers: list[NewAnswer], scores: list[NewScore]) -> None:
         with self._writes.tracking():
-            self._store.results.write(self._run, answers, scores, self._hide)
+            ResultQueries.of(self._store).write(self._run, answers, scores, self._hide)
 
 
 def _taken(queue: deque[Item]) -> list[Item]:

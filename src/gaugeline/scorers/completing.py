@@ -7,8 +7,8 @@ from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
-from gaugeline.store import Store
 from gaugeline.store.finding import find_run
+from gaugeline.store.store import Store
 
 REFERENCE = "reference"  # as the value of `against`
 _OF_COLUMNS = {FAULT: "recurrence", SAID: "recurrence", METHOD: "generated_checks"}

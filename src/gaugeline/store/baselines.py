@@ -6,18 +6,17 @@ from datetime import UTC, datetime
 from sqlalchemy import ColumnElement, Connection, Select, insert, select
 
 from gaugeline.core.run import Baseline, Run
-from gaugeline.store.database import Database
 from gaugeline.store.schema import baselines, runs
+from gaugeline.store.store import Queries, Store
 
 REMOVED = ""  # in place of a run's id, in the row that records the removal of a name
 
 
-class Baselines:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database = database
-        self._workspace = workspace
+class BaselineQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
         columns = (baselines.c[name] for name in Baseline.model_fields)
-        self._all = select(*columns).where(baselines.c.workspace == workspace)
+        self._all = select(*columns).where(baselines.c.workspace == store.workspace)
 
     def set(self, name: str, run: Run, by: str) -> Baseline:
         baseline = Baseline(name=name, run=run.id, run_name=run.name, set_by=by, set_at=datetime.now(UTC))

@@ -4,15 +4,11 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection, select
 
-from gaugeline.store.database import Database
 from gaugeline.store.schema import blobs
+from gaugeline.store.store import Queries
 
 
-class Blobs:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database = database
-        self._workspace = workspace
-
+class BlobQueries(Queries):
     def add(self, connection: Connection, by_digest: Mapping[str, bytes]) -> None:
         """Within the transaction that stores what refers to them."""
         if by_digest:

@@ -12,6 +12,7 @@ from sqlalchemy import ColumnElement, delete, insert, select
 from gaugeline.core.access import Credential
 from gaugeline.store.database import Database
 from gaugeline.store.schema import credentials, registered
+from gaugeline.store.store import Queries
 
 PREFIX = "gaugeline_"  # by which a scanner for leaked secrets can know one
 SECRET_PATTERN = PREFIX + "[0-9a-f]{64}"
@@ -19,10 +20,7 @@ SESSION_PREFIX = PREFIX + "session_"
 _OWNER_SESSION = "owner_session"
 
 
-class Credentials:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class CredentialQueries(Queries):
     def issue(
         self, person: str, lasts: timedelta, workspace: str | None = None, name: str = "", scopes: Sequence[str] = ()
     ) -> tuple[Credential, str]:

@@ -10,9 +10,9 @@ from gaugeline.core.dataset import FILE, PUBLISHED, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.jsonio import loads
 from gaugeline.core.run import Run
-from gaugeline.store.blobs import Blobs
-from gaugeline.store.database import Database
+from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets, published, runs
+from gaugeline.store.store import Queries, Store
 
 PAGE = 500
 SCATTERED_PAGE = 100
@@ -33,11 +33,10 @@ class Overtaken(Exception):
     """The name no longer means the version that the new one was built on."""
 
 
-class Datasets:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database = database
-        self._workspace = workspace
-        self._blobs = Blobs(database, workspace)
+class DatasetQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._blobs = BlobQueries.of(store)
 
     def add(
         self,

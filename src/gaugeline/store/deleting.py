@@ -5,7 +5,6 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, Select, delete, exists, select, update
 
-from gaugeline.store import Store
 from gaugeline.store.schema import (
     answers,
     baselines,
@@ -20,6 +19,7 @@ from gaugeline.store.schema import (
     tries,
     views,
 )
+from gaugeline.store.store import Store
 
 DIGESTS_PER_STATEMENT = 500
 

@@ -6,18 +6,17 @@ from sqlalchemy import ColumnElement, delete, func, select
 
 from gaugeline.core.edit import Edit
 from gaugeline.core.jsonio import dumps, loads, storable
-from gaugeline.store.blobs import Blobs
-from gaugeline.store.database import Database
+from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.schema import edits
+from gaugeline.store.store import Queries, Store
 
 REPLIES = "@replies"  # after a name: what a model wrote for that dataset, kept so that it is paid for once
 
 
-class Drafts:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database = database
-        self._workspace = workspace
-        self._blobs = Blobs(database, workspace)
+class DraftQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._blobs = BlobQueries.of(store)
 
     def put(self, dataset: str, edit: Edit, images: Mapping[str, bytes] | None = None) -> None:
         """Replaces the edit of the same id."""

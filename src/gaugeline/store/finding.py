@@ -13,7 +13,9 @@ from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
-from gaugeline.store import Store
+from gaugeline.store.baselines import BaselineQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 LATEST = "latest"
 MAX_NAME_LENGTH = 200
@@ -39,7 +41,7 @@ def find_run(store: Store, reference: RunRef) -> Run:
 def find_runs(store: Store, reference: RunRef) -> list[Run]:
     """A name that was given to several targets at once stands for all their runs."""
     runs = _look_up(store, reference)
-    store.touch_runs(runs)
+    store.note_runs(runs)
     return runs
 
 
@@ -48,34 +50,37 @@ def _look_up(store: Store, reference: RunRef) -> list[Run]:
         return [_from_archive(store, reference)]
     text = storable(reference) if isinstance(reference, str) else reference.id
     if store.blind:  # a name, a baseline or a hint at either would tell which version a run is
-        if not (run := store.runs.get(text)):
+        if not (run := RunQueries.of(store).get(text)):
             raise NotFound(f"there is no run with the id {text!r}")
         return [run]
     if text == LATEST:
-        if not (newest := store.runs.newest(1)):
+        if not (newest := RunQueries.of(store).newest(1)):
             raise NotFound("there are no runs yet", hint="Start one with `gaugeline run SUITE`.")
         return newest
-    baselines = store.baselines.current()
+    baselines = BaselineQueries.of(store).current()
     if text in baselines:
-        return store.runs.with_id_prefix(baselines[text].run)
+        return RunQueries.of(store).with_id_prefix(baselines[text].run)
     if runs := _runs_named(store, text):
         return runs
-    runs = store.runs.with_id_prefix(text) if text else []
+    runs = RunQueries.of(store).with_id_prefix(text) if text else []
     if len(runs) > 1:
         raise InputError(f"{len(runs)} run ids begin with {text!r}", hint="Type more of the id.")
     # Unlike Path.is_file, this never raises.
     if not (runs or store.served) and (os.path.isfile(text) or text.lower().endswith(".zip")):  # noqa: PTH113
         return [_from_archive(store, expanded(text))]
     if not runs:
-        hint = suggest(text, [*baselines, *store.runs.names()]) or "`gaugeline runs list` shows the runs in this store."
+        hint = (
+            suggest(text, [*baselines, *RunQueries.of(store).names()])
+            or "`gaugeline runs list` shows the runs in this store."
+        )
         raise NotFound(f"there is no run or baseline {text!r}", hint=hint)
     return runs
 
 
 def _runs_named(store: Store, text: str) -> list[Run]:
     """The newest run of this name, or the runs of several targets that were given it together."""
-    names = [name for name in store.runs.names(text) if name == text or name.rpartition("/")[0] == text != ""]
-    runs = [store.runs.named(name)[0] for name in names]
+    names = [name for name in RunQueries.of(store).names(text) if name == text or name.rpartition("/")[0] == text != ""]
+    runs = [RunQueries.of(store).named(name)[0] for name in names]
     if text in names[:1]:
         return runs[:1]
     return [run for run in reversed(runs) if run.created_at == runs[0].created_at]
@@ -115,7 +120,7 @@ def free_run_name(store: Store, name: str, targets: Collection[str]) -> str:
 
 def check_baseline_name(store: Store, name: str, run: Run) -> None:
     """A new baseline cannot take over a name that means another run than `run`. One that exists can be moved."""
-    if name in store.baselines.current():
+    if name in BaselineQueries.of(store).current():
         return
     check_name(name)
     if not run.id.startswith(name):
@@ -129,11 +134,13 @@ def check_baseline_name(store: Store, name: str, run: Run) -> None:
 
 def _baseline_named(store: Store, name: str, targets: Collection[str]) -> str | None:
     """With several `targets`, each run is named NAME/TARGET."""
-    baselines = store.baselines.current()
+    baselines = BaselineQueries.of(store).current()
     names = (name, *(f"{name}/{target}" for target in targets if len(targets) > 1))
     return next((each for each in names if each in baselines), None)
 
 
 def _refuse_id_prefix(store: Store, name: str) -> None:
-    if len(name) >= SHORTEST_ID_PREFIX and any(run.id.startswith(name) for run in store.runs.with_id_prefix(name)):
+    if len(name) >= SHORTEST_ID_PREFIX and any(
+        run.id.startswith(name) for run in RunQueries.of(store).with_id_prefix(name)
+    ):
         raise InputError(f"{name!r} is how a run's id begins, so it cannot be a name")

@@ -6,16 +6,16 @@ from contextlib import contextmanager
 from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
 from gaugeline.core.job import OPEN, Job, Kind, Registered, Schedule, Submitted
-from gaugeline.store.database import Database
 from gaugeline.store.schema import jobs, registered, schedules
+from gaugeline.store.store import Queries, Store
 
 _ON_TRACES = ""  # in place of a suite's name
 
 
-class Jobs:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database, self._workspace = database, workspace
-        self._ours = jobs.c.workspace == workspace
+class JobQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._ours = jobs.c.workspace == store.workspace
 
     def add(self, job: Job, submitted: Submitted) -> None:
         row = {"workspace": self._workspace, "id": job.id, "created_at": job.created_at}
@@ -76,10 +76,10 @@ def _columns(job: Job) -> dict[str, str]:
     return {"state": job.state, "body": job.model_dump_json()}
 
 
-class Schedules:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database, self._workspace = database, workspace
-        self._ours = schedules.c.workspace == workspace
+class ScheduleQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._ours = schedules.c.workspace == store.workspace
 
     def put(self, schedule: Schedule, submitted: Submitted) -> None:
         values = {"body": schedule.model_dump_json(), "submitted": submitted.model_dump_json()}
@@ -102,11 +102,8 @@ class Schedules:
             return Submitted.model_validate_json(connection.execute(query).scalar_one())
 
 
-class Register:
+class RegistryQueries(Queries):
     """One for all workspaces."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def put(self, entry: Registered) -> None:
         body = {"body": entry.model_dump_json()}

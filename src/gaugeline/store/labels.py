@@ -15,9 +15,10 @@ from sqlalchemy import Connection, delete, func, insert, select
 from gaugeline.core.label import Item, Label, Place, Settled, Split, answer_digest, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.store.database import Database
-from gaugeline.store.results import Results
-from gaugeline.store.runs import Runs
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
 from gaugeline.store.schema import labels, plans, review_holds, review_items, runs
+from gaugeline.store.store import Queries, Store
 
 # Of a random sample that is partly labelled, only a stretch from its start counts: one this long and this complete.
 # Otherwise labels on answers that someone chose, and that happen to be in the sample too, would pass for random.
@@ -77,12 +78,11 @@ class Ledger:
         self._connection.execute(insert(review_holds).values(run_key=self._key, **hold._asdict()))
 
 
-class Labels:
-    def __init__(self, database: Database, workspace: str, runs: Runs, results: Results) -> None:
-        self._database = database
-        self._workspace = workspace
-        self._runs = runs
-        self._results = results
+class LabelQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._runs = RunQueries.of(store)
+        self._results = ResultQueries.of(store)
 
     @contextmanager
     def changing(self, run: Run) -> Iterator[Ledger]:

@@ -7,8 +7,9 @@ from sqlalchemy import ColumnElement, Select, and_, func, select
 
 from gaugeline.core.jsonio import dumps, loads, storable
 from gaugeline.core.run import Run
-from gaugeline.store import Store
+from gaugeline.store.runs import RunQueries
 from gaugeline.store.schema import answers, cases, plans, runs
+from gaugeline.store.store import Store
 
 _NEWEST_FIRST = (runs.c.created_at.desc(), runs.c.key.desc())
 _SAID = ("output", "documents", "tool_calls", "turns", "error")
@@ -26,7 +27,7 @@ class Lookups:
 
     def slots(self, run: Run, case_id: str) -> dict[int, int]:
         """By the number of each of the run's datasets that has this case."""
-        wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == self._store.runs.key(run))
+        wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == RunQueries.of(self._store).key(run))
         return dict(sorted(self._rows(select(plans.c.dataset, plans.c.slot).where(*wanted))))
 
     def asking(self, suite: str, case_id: str, offset: int, limit: int) -> tuple[int, list[Run]]:
@@ -46,10 +47,10 @@ class Lookups:
     def cases_with(self, run: Run, text: str) -> Iterator[int]:
         same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
         query = select(plans.c.slot, cases.c.body).select_from(plans.join(cases, same_case))
-        return self._holding(query.where(plans.c.run_key == self._store.runs.key(run)), text, None)
+        return self._holding(query.where(plans.c.run_key == RunQueries.of(self._store).key(run)), text, None)
 
     def answers_with(self, run: Run, text: str) -> Iterator[int]:
-        query = select(answers.c.slot, answers.c.body).where(answers.c.run_key == self._store.runs.key(run))
+        query = select(answers.c.slot, answers.c.body).where(answers.c.run_key == RunQueries.of(self._store).key(run))
         return self._holding(query, text, _SAID)
 
     def _holding(self, query: Select[int, str], text: str, fields: tuple[str, ...] | None) -> Iterator[int]:

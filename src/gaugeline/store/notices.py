@@ -5,18 +5,14 @@ import time
 from sqlalchemy import delete, select, update
 
 from gaugeline.core.notice import Channel
-from gaugeline.store.database import Database
 from gaugeline.store.notices_tables import channels, sent
+from gaugeline.store.store import Queries
 
 SENDING_SECONDS = 30  # after which its sender is taken to have died
 REMEMBERED_SECONDS = 90 * 24 * 3600
 
 
-class Notices:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database = database
-        self._workspace = workspace
-
+class NotificationQueries(Queries):
     def channels(self) -> list[Channel]:
         query = select(channels.c.body).where(channels.c.workspace == self._workspace).order_by(channels.c.name)
         with self._database.reading() as connection:

@@ -11,8 +11,9 @@ from gaugeline.core.jsonio import storable
 from gaugeline.core.release import Release
 from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Run, Status
-from gaugeline.store import Store
+from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.schema import decisions, runs
+from gaugeline.store.store import Store
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,13 @@ class Overview:
     def releases(self, suite: str, offset: int, limit: int, *, run: str = "") -> list[Release]:
         """Newest first. With `run`, those that have it on either side."""
         either_side = [(decisions.c.base == run) | (decisions.c.candidate == run)] if run else []
-        return self._store.releases.find(Release, *self._of_suite(suite), *either_side, offset=offset, limit=limit)
+        return ReleaseQueries.of(self._store).find(
+            Release, *self._of_suite(suite), *either_side, offset=offset, limit=limit
+        )
 
     def newest_with_verdict(self, verdict: Verdict) -> list[Release]:
         """The newest verdict on each candidate, where it is this one."""
-        return self._store.releases.find(Release, *self._newest_is(verdict))
+        return ReleaseQueries.of(self._store).find(Release, *self._newest_is(verdict))
 
     def batch_of(self, run: Run) -> list[str]:
         """The ids of the runs that one command made together with this one, itself included."""

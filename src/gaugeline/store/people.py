@@ -7,19 +7,16 @@ from sqlalchemy import delete, func, insert, select, update
 
 from gaugeline.core.access import Person, Role
 from gaugeline.core.jsonio import digest
-from gaugeline.store.database import Database
 from gaugeline.store.schema import credentials, members, people
 from gaugeline.store.schema import sign_in_attempts as attempts
+from gaugeline.store.store import Queries
 
 THROTTLE_SECONDS = 15 * 60
 TRIES_PER_ACCOUNT = 10
 TRIES_PER_ADDRESS = 30
 
 
-class People:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class UserQueries(Queries):
     def any(self) -> bool:
         with self._database.reading() as connection:
             return connection.scalar(select(people.c.name).limit(1)) is not None

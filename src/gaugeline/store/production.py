@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, func, literal_column, select
 
 from gaugeline.core.production import Alert
 from gaugeline.core.score import Score
-from gaugeline.store.database import Database
 from gaugeline.store.production_tables import alerts, gauges, readings
+from gaugeline.store.store import Queries
 
 DONE = ""  # as a metric
 
@@ -20,10 +20,7 @@ class Gauge(NamedTuple):
     signature: str
 
 
-class Production:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database, self._workspace = database, workspace
-
+class ProductionQueries(Queries):
     def use(self, series: str, signatures: Mapping[str, str]) -> None:
         own = {"workspace": self._workspace, "series": series, "used_at": time.time_ns() // 10**6}
         statement = self._database.insert(gauges)

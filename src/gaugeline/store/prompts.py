@@ -3,15 +3,14 @@
 from sqlalchemy import insert, select
 
 from gaugeline.core.prompt import PromptVersion
-from gaugeline.store.database import Database
 from gaugeline.store.schema import prompts
+from gaugeline.store.store import Queries, Store
 
 
-class Prompts:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database = database
-        self._workspace = workspace
-        self._bodies = select(prompts.c.body).where(prompts.c.workspace == workspace)
+class PromptQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._bodies = select(prompts.c.body).where(prompts.c.workspace == store.workspace)
 
     def add(self, version: PromptVersion) -> tuple[PromptVersion, bool]:
         """Stores it under the next number, unless its name has these templates already. Tells whether it is new."""

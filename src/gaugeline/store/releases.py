@@ -7,17 +7,13 @@ from typing import Any, TypeVar
 from sqlalchemy import ColumnElement, Connection, select, true
 
 from gaugeline.core.release import Decision, Release, Signoff
-from gaugeline.store.database import Database
 from gaugeline.store.schema import decisions
+from gaugeline.store.store import Queries
 
 Kind = TypeVar("Kind", bound=Decision)
 
 
-class Releases:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database = database
-        self._workspace = workspace
-
+class ReleaseQueries(Queries):
     def add(self, decision: Decision) -> None:
         """Takes the place of the one with the same id, which says the same."""
         statement = self._database.insert(decisions)
@@ -43,7 +39,7 @@ class Releases:
     def with_id_prefix(self, prefix: str) -> list[Release]:
         return self.find(Release, decisions.c.id.startswith(prefix, autoescape=True))
 
-    def of(self, candidates: Collection[str]) -> list[Release]:
+    def for_candidates(self, candidates: Collection[str]) -> list[Release]:
         """Newest first."""
         return self.find(Release, decisions.c.candidate.in_(candidates))
 

@@ -28,10 +28,10 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest_bytes, dumps, loads, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
-from gaugeline.store.blobs import Blobs
-from gaugeline.store.database import Database
-from gaugeline.store.runs import Runs, metric_names
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.runs import RunQueries, metric_names
 from gaugeline.store.schema import answers, cases, plans, run_changes, scores
+from gaugeline.store.store import Queries, Store
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.sqlite import Insert
@@ -86,14 +86,14 @@ class ScoreRow(NamedTuple):
     usage: str | None  # JSON
 
 
-class Results:
-    def __init__(self, database: Database, runs: Runs, blobs: Blobs) -> None:
-        self._database = database
-        self._runs = runs
-        self._blobs = blobs
+class ResultQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._runs = RunQueries.of(store)
+        self._blobs = BlobQueries.of(store)
         self._add_answers = self._upsert(answers, replacing=answers.c.error.is_not(None))
         self._add_scores = self._upsert(scores, replacing=scores.c.value.is_(None))
-        self._count_change = database.insert(run_changes).on_conflict_do_update(
+        self._count_change = store.database.insert(run_changes).on_conflict_do_update(
             index_elements=[run_changes.c.run_key], set_={"changes": run_changes.c.changes + literal_column("1")}
         )
 

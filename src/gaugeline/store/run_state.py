@@ -5,8 +5,9 @@ from collections.abc import Collection
 from sqlalchemy import func, select
 
 from gaugeline.core.run import Run, Signatures
-from gaugeline.store import Store
+from gaugeline.store.runs import RunQueries
 from gaugeline.store.schema import answers, run_changes, runs, scores
+from gaugeline.store.store import Store
 
 
 def write_counts(store: Store, run_ids: Collection[str]) -> dict[str, str]:
@@ -19,7 +20,7 @@ def write_counts(store: Store, run_ids: Collection[str]) -> dict[str, str]:
 
 def count_results(store: Store, run: Run, signatures: Signatures) -> tuple[int, int, int]:
     """How many answers the run has, how many of them are no errors, and how many scores under these signatures."""
-    key = store.runs.key(run)
+    key = RunQueries.of(store).key(run)
     signed = (scores.c.signature + " " + scores.c.metric).in_([f"{each} {name}" for name, each in signatures.items()])
     with store.database.reading() as connection:
         asked = select(func.count(), func.count(answers.c.error)).where(answers.c.run_key == key)

@@ -9,10 +9,10 @@ from sqlalchemy import ColumnElement, func, insert, select, update
 from gaugeline.core.jsonio import digest_bytes, dumps, loads
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.core.scorer_files import read_scorer_files
-from gaugeline.store.blobs import Blobs
-from gaugeline.store.database import Database
-from gaugeline.store.datasets import Datasets
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.schema import plans, run_files, runs
+from gaugeline.store.store import Queries, Store
 
 PAGE = 2_000
 # By time, since an import may bring an old run. One that only came in passing never takes over `latest` or a name.
@@ -32,12 +32,11 @@ def run_columns(run: Run) -> dict[str, str]:
     return {"body": run.model_dump_json(), "suite": run.suite.name, "target": run.target, "status": run.status}
 
 
-class Runs:
-    def __init__(self, database: Database, workspace: str, datasets: Datasets) -> None:
-        self._database = database
-        self._workspace = workspace
-        self._datasets = datasets
-        self._blobs = Blobs(database, workspace)
+class RunQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._datasets = DatasetQueries.of(store)
+        self._blobs = BlobQueries.of(store)
         self._keys: dict[str, int] = {}
 
     def add(self, run: Run, plan: Iterable[PlannedCase]) -> None:

@@ -27,6 +27,7 @@ from sqlalchemy import (
 from gaugeline.core.jsonio import digest_bytes, dumps, storable
 from gaugeline.core.trace import Feedback, TraceFilter, TraceScore, rating_of
 from gaugeline.store.database import Database
+from gaugeline.store.store import Queries
 from gaugeline.store.trace_tables import trace_expiry, trace_feedback, trace_parts, trace_scores, traces
 
 DEFAULT_DAYS = 30
@@ -85,11 +86,8 @@ class Stored(NamedTuple):
     scores: list[TraceScore]
 
 
-class Traces:
+class TraceQueries(Queries):
     """`gaugeline.traces.reading` makes whole traces of what this gives."""
-
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database, self._workspace = database, workspace
 
     def add(self, arrivals: dict[str, Arrival]) -> None:
         """By trace id, in one transaction. Adding the same again changes nothing."""

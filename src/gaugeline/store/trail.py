@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from sqlalchemy import ColumnElement, func, insert, or_, select
 
 from gaugeline.core.access import Event
-from gaugeline.store.database import Database
 from gaugeline.store.schema import audit
+from gaugeline.store.store import Queries
 
 PAGE = 1000
 
@@ -42,10 +42,7 @@ class EventFilter:
             yield column.at < self.until.astimezone(UTC)
 
 
-class Trail:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class AuditLogQueries(Queries):
     def add(self, event: Event) -> None:
         with self._database.writing() as connection:
             connection.execute(insert(audit), dict(event))

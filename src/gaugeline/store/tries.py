@@ -7,17 +7,16 @@ from sqlalchemy import func, insert, select
 
 from gaugeline.core.jsonio import storable
 from gaugeline.core.run import Run
-from gaugeline.store.database import Database
-from gaugeline.store.runs import Runs
+from gaugeline.store.runs import RunQueries
 from gaugeline.store.schema import plans, runs, scores, tries
+from gaugeline.store.store import Queries, Store
 
 
-class Tries:
-    def __init__(self, database: Database, workspace: str, stored_runs: Runs) -> None:
-        self._database = database
-        self._workspace = workspace
-        self._runs = stored_runs
-        self._bodies = select(tries.c.body).where(tries.c.workspace == workspace)
+class TrialQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._runs = RunQueries.of(store)
+        self._bodies = select(tries.c.body).where(tries.c.workspace == store.workspace)
 
     def add(self, try_id: str, run: Run, at: datetime, body: str) -> None:
         with self._database.writing() as connection:

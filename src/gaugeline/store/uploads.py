@@ -8,18 +8,14 @@ from sqlalchemy import ColumnElement, delete, insert, select
 
 from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import storable
-from gaugeline.store.database import Database
 from gaugeline.store.schema import uploads
+from gaugeline.store.store import Queries
 
 PART_BYTES = 4 * 2**20
 KEPT = timedelta(days=1)
 
 
-class Uploads:
-    def __init__(self, database: Database, workspace: str) -> None:
-        self._database = database
-        self._workspace = workspace
-
+class UploadQueries(Queries):
     def add(self, file: Path) -> str:
         """Gives its id. A part at a time, so that a run never waits long to write."""
         upload_id, now = secrets.token_hex(8), datetime.now(UTC)

@@ -5,8 +5,8 @@ from math import ceil
 from sqlalchemy import ColumnElement, Connection, Double, case, delete, func, literal_column, select, update
 
 from gaugeline.core.job import OPEN
-from gaugeline.store.database import Database
 from gaugeline.store.schema import claims, jobs, paces, schedules, workers
+from gaugeline.store.store import Queries
 
 _NOW = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",
@@ -18,11 +18,8 @@ def _now(connection: Connection) -> ColumnElement[float]:
     return literal_column(_NOW[connection.dialect.name], Double[float]())
 
 
-class Workers:
+class WorkerQueries(Queries):
     """Of all workspaces."""
-
-    def __init__(self, database: Database) -> None:
-        self._database = database
 
     def wanted_in(self) -> list[str]:
         """The workspaces that have an open job or a schedule."""

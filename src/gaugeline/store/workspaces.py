@@ -3,14 +3,11 @@
 from sqlalchemy import delete, select
 
 from gaugeline.core.access import DEFAULT_WORKSPACE, Signers
-from gaugeline.store.database import Database
 from gaugeline.store.schema import published, workspaces
+from gaugeline.store.store import Queries
 
 
-class Workspaces:
-    def __init__(self, database: Database) -> None:
-        self._database = database
-
+class WorkspaceQueries(Queries):
     def all(self) -> dict[str, Signers]:
         """The default one first, and then by name."""
         with self._database.reading() as connection:

@@ -7,8 +7,8 @@ from typing import Any
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps, loads
 from gaugeline.core.trace import MAX_ID, Feedback, Span
-from gaugeline.store import Store
-from gaugeline.store.traces import Arrival, micros
+from gaugeline.store.store import Store
+from gaugeline.store.traces import Arrival, TraceQueries, micros
 from gaugeline.traces.keys import without_keys
 from gaugeline.traces.shapes import clean
 
@@ -33,7 +33,7 @@ def add_traces(
             noted(some, arrival).parts.append(("spans", dumps([clean(_plain(span)) for span in some]).encode()))
     for trace_id, said in (feedback or {}).items():
         arrivals.setdefault(trace_id_of(trace_id), Arrival()).feedback.extend(said)
-    store.traces.add(arrivals)
+    TraceQueries.of(store).add(arrivals)
 
 
 def noted(spans: Iterable[Span], arrival: Arrival) -> Arrival:

@@ -17,8 +17,8 @@ from gaugeline.core.trace import Trace, TraceFilter
 from gaugeline.datasets.deriving import assembled
 from gaugeline.datasets.sources import check_dataset_name, find_version
 from gaugeline.scorers.checks.reading import read_checks
-from gaugeline.store import Store
-from gaugeline.store.datasets import Overtaken
+from gaugeline.store.datasets import DatasetQueries, Overtaken
+from gaugeline.store.store import Store
 from gaugeline.text.leaks import find_leaks
 from gaugeline.text.names import find_names
 from gaugeline.traces.cases import UNCHECKED_SUFFIX, case_of, question_key
@@ -64,11 +64,11 @@ def window(since: str | None, until: str | None, service: str | None) -> TraceFi
 def flow_back(store: Store, options: Backflow, *, author: str) -> Flowed:
     """Cases are only ever added, so that runs before and after still pair."""
     check_backflow(options)
-    store.datasets.refuse_copy(options.dataset)
+    DatasetQueries.of(store).refuse_copy(options.dataset)
     while True:
         # Whoever overtook this one has finished, so the loop ends.
         with suppress(Overtaken):
-            base = store.datasets.current(options.dataset)
+            base = DatasetQueries.of(store).current(options.dataset)
             flowed = Flowed(dataset=str(base) if base else None)
             if fresh := list(_fresh(store, base, options, flowed)):
                 flowed.dataset = str(_append(store, base, fresh, options, author))
@@ -104,9 +104,9 @@ def _fresh(store: Store, base: DatasetVersion | None, options: Backflow, flowed:
 def _held(store: Store, base: DatasetVersion | None, *, even_if_removed: bool) -> set[str]:
     """The ids of cases, and the marks of their traces."""
     held: set[str] = set()
-    for case in store.datasets.cases(base) if base else ():
+    for case in DatasetQueries.of(store).cases(base) if base else ():
         held |= {case.id, _mark(case.id, str(case[TRACE])) if case.get(TRACE) else question_key(case)}
-    for version, origins in store.datasets.origins().items() if base and even_if_removed else ():
+    for version, origins in DatasetQueries.of(store).origins().items() if base and even_if_removed else ():
         for origin in origins if base and version.partition("@")[0] == base.name else ():
             for case_id, trace_id in origin.settings.get("added", {}).items() if origin.method == METHOD else ():
                 held |= {case_id, _mark(case_id, trace_id)}
@@ -141,7 +141,7 @@ def _selected(store: Store, base: DatasetVersion | None, options: Backflow) -> I
         from gaugeline.traces.coverage import coverage
 
         versions = [*([base] if base else []), *(find_version(name, store) for name in options.known)]
-        found = coverage(store, chain.from_iterable(map(store.datasets.cases, versions)), within)
+        found = coverage(store, chain.from_iterable(map(DatasetQueries.of(store).cases, versions)), within)
         typical = (trace_named(store, example.trace) for gap in found.gaps for example in gap.examples)
         yield from filter(None, typical)
 
@@ -164,6 +164,8 @@ def _append(
     settings["added"] = {case.id: case[TRACE] for case in fresh}
     origin = Origin(method=METHOD, parents=[str(base)] if base else [], settings=settings, author=author)
     columns = [*(base.columns if base else ("id", "input", "reference")), TRACE, MODEL, *HINDSIGHT]
-    cases = chain(store.datasets.cases(base) if base else (), fresh)
+    cases = chain(DatasetQueries.of(store).cases(base) if base else (), fresh)
     with assembled(store, options.dataset, cases, columns, origin) as whole:
-        return store.datasets.add(whole.version("traces"), whole, origin, follows=base.number if base else 0)[0]
+        return DatasetQueries.of(store).add(whole.version("traces"), whole, origin, follows=base.number if base else 0)[
+            0
+        ]

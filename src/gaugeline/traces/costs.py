@@ -5,7 +5,8 @@ from collections.abc import Collection
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import as_text
 from gaugeline.core.trace import Span
-from gaugeline.store import Store
+from gaugeline.store.jobs import RegistryQueries
+from gaugeline.store.store import Store
 from gaugeline.targets.base import provider
 from gaugeline.targets.list_prices import list_price
 from gaugeline.targets.price import Price
@@ -15,7 +16,7 @@ from gaugeline.traces.conventions import tokens_of
 def registered_prices(store: Store) -> dict[str, Price]:
     """Return the price of each registered target's model. One that an admin wrote wins over a list price."""
     listed, written = {}, {}
-    for settings in (entry.settings for entry in store.register.all("target").values()):
+    for settings in (entry.settings for entry in RegistryQueries.of(store).all("target").values()):
         model = as_text(settings.get("model"))
         if model and settings.get("price"):
             written[model] = Price(**settings["price"])

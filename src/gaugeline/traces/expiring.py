@@ -6,7 +6,9 @@ from contextlib import contextmanager
 from threading import Event, Thread
 
 from gaugeline.core.errors import Stopped
-from gaugeline.store import Store
+from gaugeline.store.store import Store
+from gaugeline.store.traces import TraceQueries
+from gaugeline.store.workspaces import WorkspaceQueries
 
 ROUND_SECONDS = 60
 PAUSE_SECONDS = 0.05  # between batches, so that other writers get their turn
@@ -26,8 +28,8 @@ def expiring(store: Store) -> Iterator[None]:
 def _keep_expiring(store: Store, ended: Event) -> None:
     while not ended.is_set():
         try:
-            for name in store.workspaces.all():
-                traces = Store(store.database, name).traces
+            for name in WorkspaceQueries.of(store).all():
+                traces = TraceQueries.of(Store(store.database, name))
                 while traces.expire_some() and not ended.wait(PAUSE_SECONDS):
                     pass
         except Stopped:  # the store is away, which requests report

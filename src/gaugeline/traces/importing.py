@@ -11,8 +11,8 @@ from pydantic import BaseModel
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.trace import Feedback, Span
-from gaugeline.store import Store
-from gaugeline.store.traces import Arrival
+from gaugeline.store.store import Store
+from gaugeline.store.traces import Arrival, TraceQueries
 from gaugeline.tables.decoding import as_text, open_bytes, unzipped
 from gaugeline.tables.reading import SUFFIXES, TEXT_READERS, open_table, reader_named
 from gaugeline.tables.table import MAX_FILE_BYTES, Known, Row, Table
@@ -45,8 +45,8 @@ def import_file(store: Store, path: Path, spelling: Spelling, sheet: str | None 
         for _, row in rows:
             if "resourceSpans" in row:
                 arrivals = otlp.from_json(row).arrivals
-                result.added += len(arrivals.keys() - store.traces.known(list(arrivals)))
-                store.traces.add(arrivals)
+                result.added += len(arrivals.keys() - TraceQueries.of(store).known(list(arrivals)))
+                TraceQueries.of(store).add(arrivals)
             elif logged := _logged(row, spelling):
                 waiting.append(logged)
                 size += sum(len(span.input) + len(span.output) for span in logged.spans)
@@ -55,7 +55,7 @@ def import_file(store: Store, path: Path, spelling: Spelling, sheet: str | None 
                     result.added += _store(store, waiting)
                     waiting, size = [], 0
     result.added += _store(store, waiting)
-    result.days_kept = store.traces.days_kept()
+    result.days_kept = TraceQueries.of(store).days_kept()
     return result
 
 
@@ -102,7 +102,7 @@ def _logged(row: Json, spelling: Spelling) -> Logged | None:
 
 def _store(store: Store, waiting: list[Logged]) -> int:
     """Gives the number of new traces."""
-    known = store.traces.known([each.trace for each in waiting])
+    known = TraceQueries.of(store).known([each.trace for each in waiting])
     spans: dict[str, list[Span]] = {}
     feedback: dict[str, list[Feedback]] = {}
     for each in waiting:
@@ -115,8 +115,8 @@ def _store(store: Store, waiting: list[Logged]) -> int:
     # A --timezone or a --service was corrected, or else the trace has further spans.
     again = ((row, noted(spans[name], Arrival())) for name, row in known.items() if name in spans)
     if rows := [row for row, new in again if (new.started, new.service or None) != (row.started, row.service)]:
-        whole = store.traces.whole(rows)
-        store.traces.restate({each.row.id: noted(spans_in(each.parts).values(), Arrival()) for each in whole})
+        whole = TraceQueries.of(store).whole(rows)
+        TraceQueries.of(store).restate({each.row.id: noted(spans_in(each.parts).values(), Arrival()) for each in whole})
     return len(spans.keys() - known)
 
 

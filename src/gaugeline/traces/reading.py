@@ -10,8 +10,8 @@ from typing import Any
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import as_text, dumps, storable
 from gaugeline.core.trace import PREVIEW, Span, Trace, TraceFilter
-from gaugeline.store import Store
-from gaugeline.store.traces import Part, Position, Stored, moment_at
+from gaugeline.store.store import Store
+from gaugeline.store.traces import Part, Position, Stored, TraceQueries, moment_at
 from gaugeline.targets.price import Price
 from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.adding import read_spans, trace_id_of
@@ -27,8 +27,8 @@ _LOWER = bytes(range(256)).lower()
 
 def trace_named(store: Store, trace_id: str) -> Trace | None:
     with suppress(InputError):  # no trace has such an id
-        if row := store.traces.named(trace_id_of(trace_id)):
-            return next((_trace(each, registered_prices(store)) for each in store.traces.whole([row])), None)
+        if row := TraceQueries.of(store).named(trace_id_of(trace_id)):
+            return next((_trace(each, registered_prices(store)) for each in TraceQueries.of(store).whole([row])), None)
     return None
 
 
@@ -53,8 +53,8 @@ def positioned(
             del equal["session"]
     spellings = list(map(_spellings, words))
     at_once = ROWS_AT_ONCE if words else at_once
-    while rows := store.traces.rows(wanted, before, at_once):
-        for stored in store.traces.whole(rows):
+    while rows := TraceQueries.of(store).rows(wanted, before, at_once):
+        for stored in TraceQueries.of(store).whole(rows):
             if not words or _may_hold(stored, spellings):
                 trace = _trace(stored, prices)
                 texts = _searched(trace) if words else []

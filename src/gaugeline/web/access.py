@@ -17,8 +17,8 @@ from fastapi import Request, Response
 
 from gaugeline.api.signing_in import SESSION, Seat, owner_seat, seat_of, sign_in_owner
 from gaugeline.api.workspace import Workspace
-from gaugeline.store import Store
 from gaugeline.store.credentials import PREFIX, SESSION_PREFIX, OwnerSessions
+from gaugeline.store.store import Store
 
 SESSION_SECONDS = int(SESSION.total_seconds())
 KEY_LENGTH = 32  # hexadecimal digits, of the secret's 64

@@ -9,8 +9,9 @@ from gaugeline.core.edit import MAX_EDITS, METHOD, Edit
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.generating.marking import Unfit, asked, expects_something
-from gaugeline.store import Store
-from gaugeline.store.drafts import REPLIES
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.drafts import REPLIES, DraftQueries
+from gaugeline.store.store import Store
 
 MAX_CHARACTERS = 100_000_000  # in a draft, which is read whole
 
@@ -20,11 +21,13 @@ class Batch:
 
     def __init__(self, store: Store, name: str, origin: Origin, *, to_try: bool) -> None:
         self._store, self._name, self._origin, self._to_try = store, name, origin, to_try
-        self._base = store.datasets.current(name)
-        edits = store.drafts.edits(name)
+        self._base = DatasetQueries.of(store).current(name)
+        edits = DraftQueries.of(store).edits(name)
         self._edited = {str((edit.before or edit.after or {}).get("id")): edit.after for edit in edits}
         self._positions = index_of(store, self._base).positions if self._base else {}
-        self._asked = {asked(case.fields) for case in store.datasets.cases(self._base)} if self._base else set()
+        self._asked = (
+            {asked(case.fields) for case in DatasetQueries.of(store).cases(self._base)} if self._base else set()
+        )
         self._asked.update(asked(edit.after) for edit in edits if edit.after)
         self.room = MAX_EDITS - len(edits)
         self._characters = sum(len(dumps(edit.after)) for edit in edits)
@@ -42,7 +45,7 @@ class Batch:
         if case.id in self._edited:
             own = self._edited[case.id]
         elif self._base and case.id in self._positions:
-            own = self._store.datasets.case(self._base, self._positions[case.id]).fields
+            own = DatasetQueries.of(self._store).case(self._base, self._positions[case.id]).fields
         else:
             return case if not case.parent or self.holds(case.parent) else case.without("parent")
         return Case(own) if own and own.get("input", "") == case.input else None
@@ -58,11 +61,11 @@ class Batch:
         return True
 
     def kept_reply(self, key: str) -> Json | None:
-        edit = self._store.drafts.get(self._name + REPLIES, digest(key)[:16])
+        edit = DraftQueries.of(self._store).get(self._name + REPLIES, digest(key)[:16])
         return edit.after if edit else None
 
     def keep_reply(self, key: str, reply: Json) -> None:
-        self._store.drafts.add(self._name + REPLIES, [self._edit(reply | {"id": key})])
+        DraftQueries.of(self._store).add(self._name + REPLIES, [self._edit(reply | {"id": key})])
 
     def check_new(self, fields: Json) -> None:
         if (mark := asked(fields)) in self._asked:
@@ -91,7 +94,7 @@ class Batch:
             edits.append(edit.model_copy(update={"failure": failure}))
             self.made[fields[METHOD]] += 1
             self.unguarded += not expects_something(Case(fields))
-        self._store.drafts.add(self._name, edits)
+        DraftQueries.of(self._store).add(self._name, edits)
 
     def _edit(self, fields: Json) -> Edit:
         author, now = self._origin.author, datetime.now(UTC)

@@ -7,8 +7,10 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.run import Run
 from gaugeline.scorers.turns import answer_of_turn
-from gaugeline.store import Store
 from gaugeline.store.finding import find_run
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
 
 _ASKED = ("images", "tools", "context")
 
@@ -28,11 +30,11 @@ class Rivals:
         with self._loading:
             if reference not in self._runs:
                 run, slots = find_run(store, reference), defaultdict(list)
-                for planned in store.runs.plan(run):
+                for planned in RunQueries.of(store).plan(run):
                     slots[planned.case_id].append(planned.slot)
                 self._runs[reference] = run, dict(slots)
         run, by_id = self._runs[reference]
-        for record in store.results.records(run, by_id.get(case.id, ()), signatures={}):
+        for record in ResultQueries.of(store).records(run, by_id.get(case.id, ()), signatures={}):
             answers = {repeat: answer for repeat, answer in record.answers.items() if not answer.error}
             if answers and _asks_the_same(record.case, case, turn):
                 answer = answers.get(repeat) or answers[min(answers)]

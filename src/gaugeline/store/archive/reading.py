@@ -16,12 +16,17 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Item, Label
 from gaugeline.core.run import Run
-from gaugeline.store import Store
 from gaugeline.store.archive.bodies import AnswerBody, Counts, Usage
 from gaugeline.store.archive.members import CarriedDataset, Members, opened_archive, require
+from gaugeline.store.baselines import BaselineQueries
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.labels import Ledger
+from gaugeline.store.releases import ReleaseQueries
+from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import metric_names, run_columns
 from gaugeline.store.schema import answers, labels, plans, review_items, run_files, runs, scores
+from gaugeline.store.store import Store
 
 _PROGRESS = ("incomplete", "stopped_early", "complete")
 _IDENTITY = {"created_at", "target", "cases", "seed"}
@@ -55,10 +60,10 @@ def read_archive(store: Store, path: Path, *, in_passing: bool = False, bearer: 
         if bearer:
             for setting in manifest.baselines:
                 setting.set_by = bearer.credited(setting.set_by)
-        store.baselines.merge(connection, manifest.baselines)
-        store.touch(*(f"baseline {each.name}" for each in manifest.baselines))
-        store.releases.merge(connection, [*manifest.releases, *(() if bearer else manifest.signoffs)])
-    held = {each.id for each in store.releases.signoffs({each.candidate for each in manifest.signoffs})}
+        BaselineQueries.of(store).merge(connection, manifest.baselines)
+        store.note_access(*(f"baseline {each.name}" for each in manifest.baselines))
+        ReleaseQueries.of(store).merge(connection, [*manifest.releases, *(() if bearer else manifest.signoffs)])
+    held = {each.id for each in ReleaseQueries.of(store).signoffs({each.candidate for each in manifest.signoffs})}
     left_out = sum(each.id not in held for each in manifest.signoffs)
     return Arrival([taken[run.id] for run in manifest.runs], intake.new, left_out)
 
@@ -128,7 +133,7 @@ class _Intake:
         if mark not in self._datasets:
             content = CarriedDataset(self._members, claimed)
             self._datasets[mark] = (
-                *self._store.datasets.adopt(self._connection, content.version, content),
+                *DatasetQueries.of(self._store).adopt(self._connection, content.version, content),
                 content.ids,
             )
         return self._datasets[mark]
@@ -158,7 +163,7 @@ class _Intake:
                         f"run {run.label} has other answers here than in the archive: it was resumed in both places",
                         hint="Import it into another GAUGELINE_HOME.",
                     )
-            self._store.results.merge(self._connection, answer_rows=new)
+            ResultQueries.of(self._store).merge(self._connection, answer_rows=new)
             changed = changed or bool(new)
         return seen, changed
 
@@ -178,7 +183,7 @@ class _Intake:
                             shape.model_validate_json(text)
                     require(not evidence or isinstance(loads(evidence), dict), "a score is broken")
                     new[place] = (key, *row)
-            self._store.results.merge(self._connection, score_rows=list(new.values()))
+            ResultQueries.of(self._store).merge(self._connection, score_rows=list(new.values()))
             changed = changed or bool(new)
         return changed
 
@@ -202,7 +207,7 @@ class _Intake:
     def _add_blob(self, digest: str) -> None:
         if digest not in self._blobs:
             self._blobs.add(digest)
-            self._store.blobs.add(self._connection, {digest: self._members.blob(digest)})
+            BlobQueries.of(self._store).add(self._connection, {digest: self._members.blob(digest)})
 
 
 def _merged_queues(ours: list[Item], theirs: list[Item]) -> list[Item]:

@@ -10,9 +10,12 @@ from sqlalchemy import Row, Select, select
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.store import Store
 from gaugeline.store.archive.layout import MANIFEST, RUN_TABLES, Manifest, carried_columns, image_digests, rows_member
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.datasets import DatasetQueries
+from gaugeline.store.runs import RunQueries
 from gaugeline.store.schema import answers, cases
+from gaugeline.store.store import Store
 
 
 def write_archive(store: Store, manifest: Manifest, path: Path) -> None:
@@ -21,21 +24,25 @@ def write_archive(store: Store, manifest: Manifest, path: Path) -> None:
         archive.writestr(MANIFEST, manifest.model_dump_json())
         for digest, version in {each.digest: each for each in manifest.versions}.items():
             _write_lines(archive, f"datasets/{digest}.jsonl", _cases(store, version, blobs))
-            archive.writestr(f"datasets/{digest}.questions", store.datasets.fingerprints(version))
+            archive.writestr(f"datasets/{digest}.questions", DatasetQueries.of(store).fingerprints(version))
         for run in manifest.runs:
-            key = store.runs.key(run)
+            key = RunQueries.of(store).key(run)
             for table in RUN_TABLES:
                 query = select(*carried_columns(table)).where(table.c.run_key == key).order_by(*table.primary_key)
                 _write_lines(archive, rows_member(run, table), (dumps(tuple(row)) for row in _rows(store, query)))
             large = select(answers.c.request_digest).where(answers.c.run_key == key, answers.c.request.is_(None))
             blobs.update(digest for (digest,) in _rows(store, large))
         for digest in sorted(blobs):
-            archive.writestr(f"blobs/{digest}", store.blobs.get(digest))
+            archive.writestr(f"blobs/{digest}", BlobQueries.of(store).get(digest))
 
 
 def _cases(store: Store, version: DatasetVersion, blobs: set[str]) -> Iterator[str]:
     """Adds their images to `blobs`."""
-    query = select(cases.c.body).where(cases.c.dataset_key == store.datasets.key(version)).order_by(cases.c.position)
+    query = (
+        select(cases.c.body)
+        .where(cases.c.dataset_key == DatasetQueries.of(store).key(version))
+        .order_by(cases.c.position)
+    )
     for (body,) in _rows(store, query):
         if '"blob:' in body:
             blobs.update(image_digests(loads(body)))

@@ -12,6 +12,7 @@ from gaugeline.api.prompts import save_prompt, show_prompt
 from gaugeline.core.errors import InputError
 from gaugeline.pipelines.playground import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.pictures import Pictures
+from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.overview import RunFilter
 from gaugeline.web.failures import Problem, problems_of
 from gaugeline.web.pages.playground.results import cells_of, outcome_of, rows_of, side_of
@@ -127,5 +128,5 @@ def _editor(
         problems=problems,
         outcome_of=outcome_of,
         most={"cases": MAX_CASES, "targets": MAX_TARGETS},
-        pictures=Pictures(place.store.blobs.get),
+        pictures=Pictures(BlobQueries.of(place.store).get),
     )

@@ -12,6 +12,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
 from gaugeline.reports.pictures import Pictures
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
+from gaugeline.store.blobs import BlobQueries
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
 from gaugeline.web.guard import takes_upload
@@ -87,7 +88,7 @@ def turn(request: Request, place: Place, run: str, mode: Mode, skipped: bool = F
         status=200,
         turn=review.next_turn(run, reviewer, adjudicating=mode == "adjudicate", skipped_too=skipped, workspace=place),
         as_json=dumps,
-        pictures=Pictures(place.store.blobs.get),
+        pictures=Pictures(BlobQueries.of(place.store).get),
         longest_comment=MAX_COMMENT // 2,  # a browser counts a line break as one character, and sends two
         **shared,
     )
