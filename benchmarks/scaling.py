@@ -31,9 +31,9 @@ import gaugeline
 from gaugeline import cli
 from gaugeline.api.drafts import edit_case
 from gaugeline.api.playground import try_prompt
-from gaugeline.api.traces import list_traces
 from gaugeline.api.uploads import keep_upload
 from gaugeline.cli.commands import application
+from gaugeline.traces.service.traces import list_traces
 
 sys.path[:0] = [str(Path(__file__).parents[1] / "tests" / folder) for folder in ("", "team")]
 from test_every_route import BOTH, ROUTES, ask  # noqa: E402 (a test fails if a route is missing there)

@@ -17,13 +17,13 @@ from functools import partial
 import traffic
 from ingest import backends, cpu_seconds
 
-from gaugeline.api.traces import add_feedback, list_traces, show_trace, trace_choices
 from gaugeline.api.workspace import Workspace
-from gaugeline.core.trace import Feedback, TraceFilter, TraceScore
 from gaugeline.store.database import Database
 from gaugeline.store.store import Store
-from gaugeline.store.traces import TraceQueries
+from gaugeline.traces.models import Feedback, TraceFilter, TraceScore
 from gaugeline.traces.otlp import from_protobuf
+from gaugeline.traces.queries import TraceQueries
+from gaugeline.traces.service.traces import add_feedback, list_traces, show_trace, trace_choices
 
 MAX_RATIO, ROUNDS, PAGE = 3, 9, 50
 SIZES = (10_000 // traffic.SPANS, 1_000_000 // traffic.SPANS)

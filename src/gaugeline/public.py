@@ -2,7 +2,6 @@
 
 from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.shapes import Comparison, RunSummary
-from gaugeline.api.backflow import trace_coverage, traces_to_cases
 from gaugeline.api.comparing import compare, gate, report
 from gaugeline.api.connectors import list_connectors, write_back
 from gaugeline.api.datasets import (
@@ -46,7 +45,6 @@ from gaugeline.api.people import (
     set_signers,
 )
 from gaugeline.api.perturbing import perturb_dataset
-from gaugeline.api.production import score_traces, trace_trend
 from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.api.registry import list_registered, register, unregister
@@ -68,8 +66,6 @@ from gaugeline.api.runs import (
 from gaugeline.api.starting import demo, init, list_examples, schema
 from gaugeline.api.syncing import pull, push
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
-from gaugeline.api.trace_import import import_traces, trace_feedback
-from gaugeline.api.traces import delete_trace, list_traces, show_trace, trace_expiry
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
 from gaugeline.connectors.base import Connector, connector
@@ -77,11 +73,15 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
 from gaugeline.core.job import Order
-from gaugeline.core.production import Sampling
 from gaugeline.core.score import Score
-from gaugeline.core.trace import Feedback, TraceFilter
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.store.trail import EventFilter
 from gaugeline.targets.base import Provider, provider
+from gaugeline.traces.models import Feedback, TraceFilter
+from gaugeline.traces.production_models import Sampling
+from gaugeline.traces.service.backflow import trace_coverage, traces_to_cases
+from gaugeline.traces.service.importing import import_traces, trace_feedback
+from gaugeline.traces.service.production import score_traces, trace_trend
+from gaugeline.traces.service.traces import delete_trace, list_traces, show_trace, trace_expiry
 from gaugeline.web.serving import serve

@@ -7,12 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gaugeline
-from gaugeline.api.traces import add_feedback
 from gaugeline.core.case import Case
-from gaugeline.core.trace import Feedback, Span
 from gaugeline.datasets.generating.marking import Unfit
 from gaugeline.datasets.generating.passages import MAX_PASSAGE, _split
 from gaugeline.datasets.generating.writing import Paraphrasing
+from gaugeline.traces.models import Feedback, Span
+from gaugeline.traces.service.traces import add_feedback
 from support.service import PICTURE, Reply, Service, error
 from support.spans import add_spans
 

@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 
 import gaugeline
-from gaugeline.api.traces import add_feedback
-from gaugeline.core.trace import Feedback
+from gaugeline.traces.models import Feedback
+from gaugeline.traces.service.traces import add_feedback
 from support.hooks import Hook
 from support.production import VERDICT, mixed, traffic, watching
 from support.queue import Workers, eventually, queued_suite, register

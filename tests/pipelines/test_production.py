@@ -3,8 +3,8 @@ from contextlib import closing
 
 import pytest
 
-from gaugeline.api.traces import delete_trace, list_traces, show_trace
-from gaugeline.core.trace import TraceFilter
+from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.service.traces import delete_trace, list_traces, show_trace
 from support.hooks import Hook
 from support.production import VERDICT, mixed, traffic, watching
 from support.service import Service, error

@@ -3,7 +3,7 @@
 import secrets
 from datetime import UTC, datetime, timedelta
 
-from gaugeline.core.trace import Span
+from gaugeline.traces.models import Span
 from support.spans import add_spans
 
 VERDICT = '{"label": "pass", "reason": "fine"}'

@@ -11,7 +11,7 @@ import gaugeline
 from gaugeline.api.drafts import edit_case
 from gaugeline.api.playground import try_prompt
 from gaugeline.api.uploads import keep_upload
-from gaugeline.core.trace import Span
+from gaugeline.traces.models import Span
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
 from support.server import serving

@@ -7,12 +7,12 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 import gaugeline
-from gaugeline.api.backflow import traces_to_cases
-from gaugeline.api.traces import add_feedback, delete_trace
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.trace import Feedback, Span, TraceScore
-from gaugeline.store.traces import TraceQueries
+from gaugeline.traces.models import Feedback, Span, TraceScore
+from gaugeline.traces.queries import TraceQueries
+from gaugeline.traces.service.backflow import traces_to_cases
+from gaugeline.traces.service.traces import add_feedback, delete_trace
 from support.spans import add_spans
 
 NUMBERS = itertools.count(1)

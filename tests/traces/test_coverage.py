@@ -5,10 +5,10 @@ from collections import Counter
 from datetime import UTC, datetime
 
 import gaugeline
-from gaugeline.api.backflow import traces_to_cases
-from gaugeline.api.traces import add_feedback, delete_trace
-from gaugeline.core.trace import Feedback, Span
+from gaugeline.traces.models import Feedback, Span
 from gaugeline.traces.novelty import uncovered
+from gaugeline.traces.service.backflow import traces_to_cases
+from gaugeline.traces.service.traces import add_feedback, delete_trace
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, dashboard, prefer, server  # noqa: F401
 from support.spans import add_spans

@@ -18,8 +18,8 @@ from gaugeline import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import read_time, typed_time
 from gaugeline.store.trace_tables import trace_parts
-from gaugeline.store.traces import TraceQueries
 from gaugeline.traces.exchange import exchange_of
+from gaugeline.traces.queries import TraceQueries
 from support.server import server  # noqa: F401
 
 LOG = """
@@ -44,7 +44,7 @@ def listed(project, *options):
 
 def stored(project):
     """Oldest first."""
-    from gaugeline.api.traces import show_trace
+    from gaugeline.traces.service.traces import show_trace
 
     return [show_trace(each["id"]) for each in reversed(listed(project))]
 

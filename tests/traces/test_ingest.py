@@ -16,10 +16,10 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from sqlalchemy import func, select, update
 
 from gaugeline import Workspace
-from gaugeline.api.traces import list_traces, show_trace, trace_expiry
 from gaugeline.store.credentials import CredentialQueries
 from gaugeline.store.trace_tables import trace_feedback, trace_parts, traces
-from gaugeline.store.traces import TraceQueries
+from gaugeline.traces.queries import TraceQueries
+from gaugeline.traces.service.traces import list_traces, show_trace, trace_expiry
 from support import postgres
 from support.otlp import PROTOBUF, as_protobuf, request, send, span, trace_id
 from support.server import TOKEN, Server, serving, shared_project

@@ -25,11 +25,11 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.trace import Link
 
-from gaugeline.api.traces import list_traces, show_trace
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.trace import TraceFilter
 from gaugeline.traces.exchange import Exchange, exchange_of
+from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.service.traces import list_traces, show_trace
 from support.server import TOKEN, serving, shared_project
 
 AUTHORISED = {"Authorization": f"Bearer {TOKEN}"}

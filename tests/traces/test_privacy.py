@@ -9,8 +9,8 @@ import pytest
 import gaugeline
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.trace import Span, TraceScore
-from gaugeline.store.traces import TraceQueries
+from gaugeline.traces.models import Span, TraceScore
+from gaugeline.traces.queries import TraceQueries
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, serving, shared_project
 from support.spans import add_spans

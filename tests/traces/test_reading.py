@@ -11,18 +11,18 @@ from sqlalchemy import Engine, event
 
 import gaugeline
 from gaugeline.api.registry import register
-from gaugeline.api.traces import add_feedback, ingest, list_traces, show_trace, trace_choices
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.trace import Feedback, Span, TraceFilter, TraceScore
 from gaugeline.store.database import Database
 from gaugeline.store.moving import copy_store
-from gaugeline.store.traces import TraceQueries
 from gaugeline.traces import conventions, cozeloop, otlp
 from gaugeline.traces.batches import decoded
 from gaugeline.traces.exchange import Exchange, exchange_of
+from gaugeline.traces.models import Feedback, Span, TraceFilter, TraceScore
+from gaugeline.traces.queries import TraceQueries
 from gaugeline.traces.reading import matching
+from gaugeline.traces.service.traces import add_feedback, ingest, list_traces, show_trace, trace_choices
 from support.otlp import as_protobuf, pairs, request, span, trace_id
 from support.spans import add_spans
 

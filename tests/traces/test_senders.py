@@ -11,11 +11,11 @@ import pytest
 
 import gaugeline
 from gaugeline.api.registry import register
-from gaugeline.api.traces import ingest, show_trace
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.traces import otlp
 from gaugeline.traces.exchange import Exchange, exchange_of
+from gaugeline.traces.service.traces import ingest, show_trace
 from support.otlp import as_protobuf, request, span
 
 QUESTION, ANSWER, POLICY, SYSTEM = "我的订单到哪了？", "已发货，明天到。", "下单后两天内发货。", "你是客服。"

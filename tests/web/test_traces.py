@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaugeline.api import traces
 from gaugeline.api.workspace import opened
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.trace import Feedback, Span, TraceScore
-from gaugeline.store.traces import TraceQueries
+from gaugeline.traces.models import Feedback, Span, TraceScore
+from gaugeline.traces.queries import TraceQueries
+from gaugeline.traces.service import traces
 from gaugeline.traces.tree import branches
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, prefer, serving, shared_project

@@ -18,7 +18,6 @@ from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.paths import expanded
 from gaugeline.core.score import total_usage
 from gaugeline.core.suite import Suite
-from gaugeline.core.trace import TraceFilter
 from gaugeline.datasets.drafting import GENERATE
 from gaugeline.datasets.generating.batch import Batch
 from gaugeline.datasets.generating.marking import FROM_DOCUMENT
@@ -38,6 +37,7 @@ from gaugeline.store.finding import RunRef, find_run
 from gaugeline.store.jobs import RegistryQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider, provider
+from gaugeline.traces.models import TraceFilter
 
 LENGTH = 8_000
 

@@ -10,7 +10,6 @@ from typing import IO, NamedTuple
 from pydantic import BaseModel, Field
 
 from gaugeline.analysis.shapes import RunSummary
-from gaugeline.api.backflow import check_unmasking
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.job import OPEN, Job, Order, Schedule
@@ -21,7 +20,6 @@ from gaugeline.jobs.accepting import accepted, new_job
 from gaugeline.jobs.suite_package import Label, SuitePackage, empty_package, packed, received, reopened
 from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.pipelines.on_record import update_from_record
-from gaugeline.pipelines.production import Scored
 from gaugeline.store.finding import check_name
 from gaugeline.store.jobs import JobQueries, ScheduleQueries
 from gaugeline.store.results import ResultQueries
@@ -29,6 +27,8 @@ from gaugeline.store.store import Store
 from gaugeline.store.workers import WorkerQueries
 from gaugeline.targets.limits import MAX_CONCURRENCY
 from gaugeline.traces.backflow import Flowed
+from gaugeline.traces.production import Scored
+from gaugeline.traces.service.backflow import check_unmasking
 
 DEAD_AFTER = 20.0  # seconds
 WAIT_SECONDS = 0.5

@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from gaugeline.api.jobs import JobDetails, Jobs, ScheduleInfo, Schedules
-from gaugeline.api.production import By, ProductionTrend
 from gaugeline.api.registry import Entries
 from gaugeline.api.remote import Remote, Unreachable
 from gaugeline.core.job import OPEN, Kind, Order
@@ -14,6 +13,7 @@ from gaugeline.core.paths import expanded
 from gaugeline.jobs.suite_package import packed
 from gaugeline.store.database import Database
 from gaugeline.store.store import Store
+from gaugeline.traces.service.production import By, ProductionTrend
 
 WAIT_SECONDS = 1
 PATIENCE_SECONDS = 600  # with a server that is away, as for a restart

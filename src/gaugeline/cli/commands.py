@@ -89,16 +89,16 @@ JUDGE = Family(
 TRACES = Family(
     "Search and score production, and make cases of it.",
     {
-        "list": "gaugeline.cli.traces:list_",
-        "show": "gaugeline.cli.traces:show",
-        "import": "gaugeline.cli.traces:import_",
-        "feedback": "gaugeline.cli.traces:feedback",
-        "delete": "gaugeline.cli.traces:delete",
-        "expiry": "gaugeline.cli.traces:expiry",
-        "to-cases": "gaugeline.cli.backflow:to_cases",
-        "coverage": "gaugeline.cli.backflow:coverage",
-        "score": "gaugeline.cli.production:score",
-        "trend": "gaugeline.cli.production:trend",
+        "list": "gaugeline.traces.commands.traces:list_",
+        "show": "gaugeline.traces.commands.traces:show",
+        "import": "gaugeline.traces.commands.traces:import_",
+        "feedback": "gaugeline.traces.commands.traces:feedback",
+        "delete": "gaugeline.traces.commands.traces:delete",
+        "expiry": "gaugeline.traces.commands.traces:expiry",
+        "to-cases": "gaugeline.traces.commands.backflow:to_cases",
+        "coverage": "gaugeline.traces.commands.backflow:coverage",
+        "score": "gaugeline.traces.commands.production:score",
+        "trend": "gaugeline.traces.commands.production:trend",
     },
 )
 CHANNEL = Family(

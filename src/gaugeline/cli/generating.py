@@ -9,8 +9,8 @@ from gaugeline.cli.options import (
 )
 from gaugeline.cli.output import AsJson, say, show_json, show_table, warn
 from gaugeline.cli.progress import shown_progress
-from gaugeline.cli.trace_filters import EVERY_TRACE, Filters
 from gaugeline.core.errors import counted
+from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
 
 if TYPE_CHECKING:
     from gaugeline.api.generating import Generated

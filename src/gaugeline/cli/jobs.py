@@ -219,7 +219,7 @@ def _show(job: "JobDetails", as_json: bool, server: str = "") -> None:
 
         show_runs(terminal(), job.runs, server=server)
     if job.scored:
-        from gaugeline.cli.views.production import show_scored
+        from gaugeline.traces.terminal_production import show_scored
 
         show_scored(job.scored)
     if job.flowed:

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.cli.backflow import Taking
 from gaugeline.cli.jobs import PLAINLY, MaxCost, Ordering, Window, Zone, order_of, verbs_at, work_of
 from gaugeline.cli.options import (
     AllowHttp,
     ServerUrl,
 )
 from gaugeline.cli.output import AsJson, say, show_json, show_table
-from gaugeline.cli.production import USUAL, Draw
+from gaugeline.traces.commands.backflow import Taking
+from gaugeline.traces.commands.production import USUAL, Draw
 
 if TYPE_CHECKING:
     from gaugeline.api.jobs import ScheduleInfo
@@ -108,7 +108,7 @@ def to_cases(
     json: AsJson = False,
 ) -> None:
     """Have `traces to-cases` done whenever it is due."""
-    from gaugeline.core.backflow import Backflow
+    from gaugeline.traces.backflow_models import Backflow
 
     order = order_of(to_cases=Backflow.of(taking.options()), timezone=timezone)
     _show_added(verbs_at(server, allow_http).add_schedule(None, order, name=name, cron=cron), json)

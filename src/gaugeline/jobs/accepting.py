@@ -10,13 +10,11 @@ from pathlib import Path
 from gaugeline.core.errors import InputError, InputErrors, Location, Problems
 from gaugeline.core.job import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
 from gaugeline.core.jsonio import digest_bytes
-from gaugeline.core.production import Sampling
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
 from gaugeline.jobs.allowlist import allowed, check_case
 from gaugeline.jobs.suite_package import SuitePackage
-from gaugeline.pipelines.production_metrics import ProductionMetrics, for_production
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import new_run_id, record_runs
 from gaugeline.pipelines.run_scope import counterparts, target_names, tested
@@ -30,6 +28,8 @@ from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget
 from gaugeline.traces.backflow import check_backflow
+from gaugeline.traces.production_metrics import ProductionMetrics, for_production
+from gaugeline.traces.production_models import Sampling
 
 
 @dataclass(frozen=True)

@@ -23,11 +23,11 @@ from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import open_source_file
-from gaugeline.pipelines.production_metrics import for_production, reads_reference
 from gaugeline.pipelines.recording import git_commit
 from gaugeline.runner.suite_use import use_of
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.store import Store
+from gaugeline.traces.production_metrics import for_production, reads_reference
 
 MAX_FILES = 200
 MAX_LABEL_BYTES = 20_000_000

@@ -8,13 +8,13 @@ from gaugeline.jobs.accepting import production_metrics
 from gaugeline.jobs.active_job import ActiveJob
 from gaugeline.jobs.queueing import end
 from gaugeline.jobs.suite_package import reopened
-from gaugeline.pipelines.production import ProductionScoring
 from gaugeline.pipelines.resources import Resources
 from gaugeline.pipelines.shared_limits import SharedServices
 from gaugeline.runner.progress import Watcher
 from gaugeline.store.jobs import JobQueries
 from gaugeline.store.store import Store
 from gaugeline.traces.backflow import flow_back
+from gaugeline.traces.production import ProductionScoring
 
 
 class ScoringJob(ActiveJob):

@@ -2,19 +2,19 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gaugeline.core.backflow import Backflow
 from gaugeline.core.case import Case, Where
 from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import as_list
 from gaugeline.core.run import Run
-from gaugeline.core.trace import TraceFilter
 from gaugeline.scorers.scoring import PERTURBED
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.traces.backflow import for_reasons, named
+from gaugeline.traces.backflow_models import Backflow
 from gaugeline.traces.cases import case_of
+from gaugeline.traces.models import TraceFilter
 from gaugeline.traces.reading import matching
 
 

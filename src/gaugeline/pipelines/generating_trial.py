@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaugeline.core.backflow import FAULT
 from gaugeline.core.case import Case
 from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
@@ -26,6 +25,7 @@ from gaugeline.store.database import Database
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.text.normalize import excerpt
+from gaugeline.traces.backflow_models import FAULT
 
 PASSED = "the target passed"
 ERRED = "the target gave an error, or no score"

@@ -1,1 +1,1 @@
-"""Production traces: reading what applications report, and making cases of it."""
+"""Production traces: ingest, search, masking, scoring, and backflow into datasets."""

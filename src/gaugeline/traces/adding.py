@@ -6,10 +6,10 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.core.trace import MAX_ID, Feedback, Span
 from gaugeline.store.store import Store
-from gaugeline.store.traces import Arrival, TraceQueries, micros
 from gaugeline.traces.keys import without_keys
+from gaugeline.traces.models import MAX_ID, Feedback, Span
+from gaugeline.traces.queries import Arrival, TraceQueries, micros
 from gaugeline.traces.shapes import clean
 
 _HEX = re.compile("[0-9A-Fa-f]{32}")

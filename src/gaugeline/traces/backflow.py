@@ -7,13 +7,11 @@ from itertools import chain
 
 from pydantic import BaseModel
 
-from gaugeline.core.backflow import HINDSIGHT, MODEL, TRACE, Backflow, guards
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.times import typed_time
-from gaugeline.core.trace import Trace, TraceFilter
 from gaugeline.datasets.deriving import assembled
 from gaugeline.datasets.sources import check_dataset_name, find_version
 from gaugeline.scorers.checks.reading import read_checks
@@ -21,7 +19,9 @@ from gaugeline.store.datasets import DatasetQueries, Overtaken
 from gaugeline.store.store import Store
 from gaugeline.text.leaks import find_leaks
 from gaugeline.text.names import find_names
+from gaugeline.traces.backflow_models import HINDSIGHT, MODEL, TRACE, Backflow, guards
 from gaugeline.traces.cases import UNCHECKED_SUFFIX, case_of, question_key
+from gaugeline.traces.models import Trace, TraceFilter
 from gaugeline.traces.reading import matching, trace_named
 
 METHOD = "backflow"

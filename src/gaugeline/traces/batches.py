@@ -8,7 +8,7 @@ import orjson
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps, loads, storable
-from gaugeline.store.traces import Arrival
+from gaugeline.traces.queries import Arrival
 from gaugeline.traces.shapes import clean
 
 MAX_SPANS = 100_000  # in one request

@@ -3,7 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gaugeline.core.backflow import (
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import Json, digest, dumps
+from gaugeline.text.leaks import blanked
+from gaugeline.text.normalize import normalize
+from gaugeline.text.refusals import find_refusal
+from gaugeline.traces.backflow_models import (
     CALLS,
     COMPLAINT,
     FAILED,
@@ -16,15 +21,10 @@ from gaugeline.core.backflow import (
     Fault,
     guards,
 )
-from gaugeline.core.case import Case
-from gaugeline.core.jsonio import Json, digest, dumps
-from gaugeline.core.trace import Trace
-from gaugeline.text.leaks import blanked
-from gaugeline.text.normalize import normalize
-from gaugeline.text.refusals import find_refusal
 from gaugeline.traces.exchange import Exchange, exchange_of
 from gaugeline.traces.masked_view import contents_of
 from gaugeline.traces.masking import Masker
+from gaugeline.traces.models import Trace
 
 UNCHECKED_SUFFIX = "-u"  # of the id, so that a later complaint about the same question still makes a case
 TASK = "gaugeline.task"  # a span's attribute

@@ -7,9 +7,9 @@ from typing import Any
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.jsonio import Json, as_text
-from gaugeline.core.trace import Feedback, Span, SpanKind
-from gaugeline.store.traces import moment_at
 from gaugeline.targets.wire.usage import Tokens, tokens_in
+from gaugeline.traces.models import Feedback, Span, SpanKind
+from gaugeline.traces.queries import moment_at
 from gaugeline.traces.shapes import calls_in, documents_in, first, keyed, messages_in, parsed, text_of, unquoted
 
 KINDS: dict[str, SpanKind] = {

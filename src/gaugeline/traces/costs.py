@@ -4,13 +4,13 @@ from collections.abc import Collection
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import as_text
-from gaugeline.core.trace import Span
 from gaugeline.store.jobs import RegistryQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import provider
 from gaugeline.targets.list_prices import list_price
 from gaugeline.targets.price import Price
 from gaugeline.traces.conventions import tokens_of
+from gaugeline.traces.models import Span
 
 
 def registered_prices(store: Store) -> dict[str, Price]:

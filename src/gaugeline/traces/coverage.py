@@ -7,12 +7,12 @@ from itertools import islice
 from pydantic import BaseModel
 
 from gaugeline.core.case import Case
-from gaugeline.core.trace import TraceFilter
 from gaugeline.store.store import Store
 from gaugeline.text.leaks import blanked
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.masked_view import LIST_BUDGET, masker_of
 from gaugeline.traces.masking import Masker
+from gaugeline.traces.models import TraceFilter
 from gaugeline.traces.reading import matching, trace_named
 
 NEWEST = 5000  # traces; a share of these is within 1.4 points

@@ -7,12 +7,12 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, loads
-from gaugeline.core.trace import MAX_ID, Span
-from gaugeline.store.traces import moment_at
 from gaugeline.traces.adding import trace_id_of
 from gaugeline.traces.batches import Batch, encoded, time_in
 from gaugeline.traces.conventions import KINDS, amount, completed, count
 from gaugeline.traces.keys import may_hold_key, without_keys
+from gaugeline.traces.models import MAX_ID, Span
+from gaugeline.traces.queries import moment_at
 from gaugeline.traces.shapes import clean, keyed
 
 _TAGS = (

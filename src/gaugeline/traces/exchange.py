@@ -6,8 +6,8 @@ from typing import Any
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.jsonio import Json, as_text
-from gaugeline.core.trace import Span, Trace
 from gaugeline.targets.reasoning import set_reasoning_apart
+from gaugeline.traces.models import Span, Trace
 from gaugeline.traces.shapes import keyed, listed, messages_in, parsed
 
 _QUESTION = (

@@ -7,8 +7,8 @@ from threading import Event, Thread
 
 from gaugeline.core.errors import Stopped
 from gaugeline.store.store import Store
-from gaugeline.store.traces import TraceQueries
 from gaugeline.store.workspaces import WorkspaceQueries
+from gaugeline.traces.queries import TraceQueries
 
 ROUND_SECONDS = 60
 PAUSE_SECONDS = 0.05  # between batches, so that other writers get their turn

@@ -10,9 +10,7 @@ from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
 from gaugeline.core.jsonio import Json
-from gaugeline.core.trace import Feedback, Span
 from gaugeline.store.store import Store
-from gaugeline.store.traces import Arrival, TraceQueries
 from gaugeline.tables.decoding import as_text, open_bytes, unzipped
 from gaugeline.tables.reading import SUFFIXES, TEXT_READERS, open_table, reader_named
 from gaugeline.tables.table import MAX_FILE_BYTES, Known, Row, Table
@@ -20,6 +18,8 @@ from gaugeline.traces import otlp
 from gaugeline.traces.adding import add_traces, noted, trace_id_of
 from gaugeline.traces.langfuse import is_langfuse, read_langfuse
 from gaugeline.traces.logs import Logged, Spelling, read_row
+from gaugeline.traces.models import Feedback, Span
+from gaugeline.traces.queries import Arrival, TraceQueries
 from gaugeline.traces.reading import spans_in
 from gaugeline.traces.shapes import keyed
 

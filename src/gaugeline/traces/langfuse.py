@@ -7,10 +7,10 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text
-from gaugeline.core.trace import Feedback, Span, SpanKind
 from gaugeline.datasets.names import fold
 from gaugeline.traces.conventions import LANGFUSE_USAGE, completed, tokens_of
 from gaugeline.traces.logs import THUMBS, Logged, Spelling, add_texts, is_blank, number
+from gaugeline.traces.models import Feedback, Span, SpanKind
 from gaugeline.traces.shapes import first, keyed, listed, parsed, unquoted
 
 _KINDS: dict[str, SpanKind] = {

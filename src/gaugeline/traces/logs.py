@@ -11,8 +11,8 @@ from unicodedata import normalize
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, as_text, digest
 from gaugeline.core.times import DateOrder, read_time
-from gaugeline.core.trace import Feedback, Span
 from gaugeline.datasets.names import NOT_SET, fold, spellings
+from gaugeline.traces.models import Feedback, Span
 from gaugeline.traces.shapes import calls_in, documents_in, first, keyed, messages_in, parsed
 
 # Where a row has several of a field's names, the earlier one counts.

@@ -4,10 +4,10 @@ from dataclasses import replace
 from typing import Any
 
 from gaugeline.core.jsonio import Json
-from gaugeline.core.trace import PREVIEW, Span, Trace, TraceSummary
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.keys import without_keys
 from gaugeline.traces.masking import Masker
+from gaugeline.traces.models import PREVIEW, Span, Trace, TraceSummary
 
 SAME_SESSION = "masked:"  # with a trace's id, this stands for a session whose own id is personal data
 LIST_BUDGET = 200_000  # characters of a trace that are read for personal data, to mask a line of a list

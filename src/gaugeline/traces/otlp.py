@@ -18,7 +18,6 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, loads
-from gaugeline.store.traces import MAX_NAME, Arrival
 from gaugeline.traces.batches import MAX_SPANS, Batch, TooLarge, encoded, time_in
 from gaugeline.traces.conventions import (
     EVALUATION,
@@ -33,6 +32,7 @@ from gaugeline.traces.conventions import (
     kind_of,
 )
 from gaugeline.traces.keys import may_hold_key, without_keys
+from gaugeline.traces.queries import MAX_NAME, Arrival
 from gaugeline.traces.shapes import MAX_DEPTH, clean, keyed, listed
 
 _SENDER = ("service.name", "service.version", "deployment.environment", "deployment.environment.name")

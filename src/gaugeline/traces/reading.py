@@ -9,9 +9,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import as_text, dumps, storable
-from gaugeline.core.trace import PREVIEW, Span, Trace, TraceFilter
 from gaugeline.store.store import Store
-from gaugeline.store.traces import Part, Position, Stored, TraceQueries, moment_at
 from gaugeline.targets.price import Price
 from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.adding import read_spans, trace_id_of
@@ -19,6 +17,8 @@ from gaugeline.traces.conventions import span_of
 from gaugeline.traces.costs import add_costs, registered_prices
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.masked_view import SAME_SESSION, masker_of
+from gaugeline.traces.models import PREVIEW, Span, Trace, TraceFilter
+from gaugeline.traces.queries import Part, Position, Stored, TraceQueries, moment_at
 from gaugeline.traces.shapes import parsed
 
 ROWS_AT_ONCE = 200

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from gaugeline.core.trace import Span
+from gaugeline.traces.models import Span
 
 
 class Branch(NamedTuple):

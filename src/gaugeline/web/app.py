@@ -5,7 +5,8 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from gaugeline.web import assets, ingest, session
+from gaugeline.traces import ingest
+from gaugeline.web import assets, session
 from gaugeline.web.access import Access
 from gaugeline.web.areas import modules
 from gaugeline.web.failures import API, EXPLAINED, Failure, LastResort, explain

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
@@ -27,16 +28,27 @@ class Entry:
         return any(path == own or path.startswith(f"{own}/") for own in (self.path, *self.also))
 
 
-def modules(package: str) -> list[ModuleType]:
-    """Those of `pages` or `routes` that have a router."""
-    names = (each.name for each in iter_modules([str(SHELL / package)]))
-    found = (import_module(f"gaugeline.web.{package}.{name}") for name in names)
-    return [module for module in found if hasattr(module, "router")]
+def modules(kind: str) -> list[ModuleType]:
+    """Import every feature's `pages` or `routes`. Where that is a package with no router, import its modules."""
+    names = (f"gaugeline.{feature}.{kind}" for feature in folders())
+    names = (name for name in names if find_spec(name[: name.rindex(".")]))  # OLD
+    return [module for name in names if find_spec(name) for module in _with_routers(name)]
+
+
+def _with_routers(name: str) -> list[ModuleType]:
+    module = import_module(name)
+    if hasattr(module, "router"):
+        return [module]
+    parts = iter_modules(getattr(module, "__path__", []), prefix=f"{name}.")
+    return [found for part in parts for found in _with_routers(part.name)]
 
 
 @cache
 def folders() -> dict[str, Path]:
-    return {each.name: SHELL / "pages" / each.name for each in iter_modules([str(SHELL / "pages")]) if each.ispkg}
+    """Return the folder of each feature's package."""
+    packages = {each.name: SHELL.parent / each.name for each in iter_modules([str(SHELL.parent)]) if each.ispkg}
+    packages |= {"shell": SHELL} | {p.name: p for p in SHELL.glob("pages/*") if (p / "templates").exists()}  # OLD
+    return packages
 
 
 def navigation(seat: Seat | None) -> list[Entry]:

@@ -12,7 +12,7 @@ from gaugeline.reports.languages import Translator, read_catalogue
 from gaugeline.reports.templating import new_environment
 from gaugeline.web import assets
 from gaugeline.web.access import workspace_cookie
-from gaugeline.web.areas import SHELL, folders, navigation
+from gaugeline.web.areas import folders, navigation
 from gaugeline.web.messages import reworded
 from gaugeline.web.preferences import language_of, theme_of
 
@@ -23,7 +23,7 @@ def render(request: Request, template: str, /, *, status: int = 200, **values: o
     frame = {
         "language": language,
         "theme": theme,
-        "area": template.partition("/")[0],
+        "area": template.split("/")[-2],
         "asset": partial(assets.address, theme=theme),
         "navigation": navigation(seat),
         "seat": seat,
@@ -63,7 +63,7 @@ def gettext_for(request: Request) -> Callable[..., str]:
 
 @cache
 def translator(language: str) -> Translator:
-    catalogues = (folder / f"{language}.po" for folder in (SHELL, *folders().values()))
+    catalogues = (path for folder in folders().values() for path in sorted(folder.glob(f"**/{language}.po")))
     messages: dict[str, str] = {}
     for path in catalogues:
         if path.exists():
@@ -75,7 +75,7 @@ def translator(language: str) -> Translator:
 def environment(language: str) -> Environment:
     made = new_environment(translator(language))
     assert made.loader
-    areas = {name: FileSystemLoader(folder / "templates") for name, folder in {"shell": SHELL, **folders()}.items()}
+    areas = {name: FileSystemLoader(folder / "templates") for name, folder in folders().items()}
     made.loader = ChoiceLoader([PrefixLoader(areas), made.loader])
     made.auto_reload = False
     made.globals["url"] = url

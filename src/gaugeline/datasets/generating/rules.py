@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
-from gaugeline.core.backflow import HINDSIGHT
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.datasets.generating.marking import Unfit, expects_something, leaves
@@ -14,6 +13,7 @@ from gaugeline.datasets.generating.wording import ASKS_BACK, Wording
 from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS
 from gaugeline.text.phrases import holds
 from gaugeline.text.sentences import sentence_spans
+from gaugeline.traces.backflow_models import HINDSIGHT
 
 _CHINESE_DIGITS = "一二三四五六七八九十"
 _UNITS = "个?(?:工作日|小时|分钟|[天日周月年次件元折倍岁])"

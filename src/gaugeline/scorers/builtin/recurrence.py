@@ -1,7 +1,6 @@
 from typing import Any, ClassVar
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import CALLS, FAILED, FAULT, HINDSIGHT, SAID
 from gaugeline.core.case import Case
 from gaugeline.core.edit import METHOD
 from gaugeline.core.jsonio import dumps
@@ -15,6 +14,7 @@ from gaugeline.text.claims import is_negated, values_in
 from gaugeline.text.leaks import blanked
 from gaugeline.text.phrases import phrase_finder
 from gaugeline.text.tokens import in_common, words_and_numbers
+from gaugeline.traces.backflow_models import CALLS, FAILED, FAULT, HINDSIGHT, SAID
 
 _CHECKS, _REFUSAL = Instructions(), Refusal()
 ALIKE_FROM = 0.6  # the share of words in common, besides those of the question

@@ -9,7 +9,6 @@ from typing import Any, ClassVar
 from pydantic import Field, PrivateAttr
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import COMPLAINT
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Text, Texts
@@ -27,6 +26,7 @@ from gaugeline.scorers.judging.scale import Scale
 from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Estimate, Provider, provider
 from gaugeline.text.lengths import measure
+from gaugeline.traces.backflow_models import COMPLAINT
 
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
 LIKELY_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast

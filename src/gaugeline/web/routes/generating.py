@@ -5,7 +5,7 @@ from pydantic import Field
 
 from gaugeline.api import generating
 from gaugeline.api.generating import Generated
-from gaugeline.core.trace import TraceFilter
+from gaugeline.traces.models import TraceFilter
 from gaugeline.web.parameters import Place, Sent
 
 router = APIRouter(tags=["datasets"])

@@ -9,9 +9,7 @@ from markupsafe import Markup
 from starlette.datastructures import FormData, UploadFile
 
 from gaugeline.api import drafts
-from gaugeline.api.backflow import trace_is_kept
 from gaugeline.api.dataset_cases import describe_dataset, stored_image
-from gaugeline.core.backflow import TRACE, guards
 from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
 from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
@@ -20,6 +18,8 @@ from gaugeline.datasets.drafting import Draft
 from gaugeline.datasets.editing import as_cell
 from gaugeline.datasets.images import MAX_IMAGE_BYTES
 from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
+from gaugeline.traces.backflow_models import TRACE, guards
+from gaugeline.traces.service.backflow import trace_is_kept
 from gaugeline.web.failures import Problem, problems_of
 from gaugeline.web.guard import takes_upload
 from gaugeline.web.pages.datasets.browsing import changes_file

@@ -1,0 +1,147 @@
+"""The endpoints to which tracing SDKs report. A reply of success means that the spans are stored."""
+
+import asyncio
+import zlib
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import JSONResponse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from starlette.datastructures import UploadFile
+from starlette.requests import ClientDisconnect
+
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.traces import cozeloop, otlp
+from gaugeline.traces.batches import Batch, TooLarge, decoded
+from gaugeline.traces.service.traces import ingest
+from gaugeline.web.failures import PROTOBUF, media_type
+from gaugeline.web.guard import takes_up_to
+
+MAX_BATCH = 64 * 2**20  # bytes, before and after unzipping
+MAX_WAITING = 64  # requests
+MAX_HELD = 256 * 2**20  # bytes of theirs
+PATIENCE_SECONDS = 5  # an OTLP exporter gives up after 10, and should have time to try again. Large bodies get more
+READING_SECONDS = 60
+
+Result = TypeVar("Result")
+router = APIRouter()
+# Threads of their own, so that a store that is busy holds up no page.
+_workers = ThreadPoolExecutor(4, "ingest")
+_held: dict[object, int] = {}
+
+
+@router.post("/v1/traces")
+@takes_up_to(MAX_BATCH)
+async def traces(request: Request) -> Response:
+    return await _otlp(request, otlp.from_protobuf, otlp.from_json, "rejectedSpans")
+
+
+@router.post("/v1/logs")
+@takes_up_to(MAX_BATCH)
+async def logs(request: Request) -> Response:
+    return await _otlp(request, otlp.logs_from_protobuf, otlp.logs_from_json, "rejectedLogRecords")
+
+
+@router.post("/v1/loop/traces/ingest")
+@takes_up_to(MAX_BATCH)
+async def loop_spans(request: Request) -> Response:
+    batch = await _take(request, lambda body: cozeloop.from_json(decoded(body)))
+    if batch.rejected:  # the protocol has no partial success, and sending the others again does no harm
+        raise InputError(f"{batch.rejected:,} of {batch.offered:,} spans were not stored: {batch.why}")
+    return JSONResponse({"code": 0, "msg": ""})
+
+
+@router.post("/v1/loop/files/upload")
+@takes_up_to(MAX_BATCH)
+async def loop_file(request: Request) -> Response:
+    with _admitted():
+        async with request.form(max_files=1, max_fields=10) as form:
+            if not isinstance(file := form.get("file"), UploadFile):
+                raise InputError("the form needs a `file`")
+            name, source, place = file.filename or "", file.file, request.state.workspace
+            await _in_turn(lambda: ingest(lambda: cozeloop.from_file(name, source.read()), workspace=place))
+    return JSONResponse({"code": 0, "msg": ""})
+
+
+async def queued(work: Callable[[], Result]) -> Result:
+    """For a write that may safely be repeated."""
+    with _admitted():
+        return await _in_turn(work)
+
+
+async def _otlp(
+    request: Request, from_protobuf: Callable[[bytes], Batch], from_json: Callable[[Any], Batch], rejected: str
+) -> Response:
+    if media_type(request) == "application/json":
+        batch = await _take(request, lambda body: from_json(decoded(body)))
+        partial = {rejected: str(batch.rejected), "errorMessage": batch.why}
+        return JSONResponse({"partialSuccess": partial} if batch.rejected else {})
+    if media_type(request) != PROTOBUF:
+        raise HTTPException(415, f"The Content-Type must be {PROTOBUF} or application/json.")
+    batch, reply = await _take(request, from_protobuf), ExportTraceServiceResponse()  # the same on the wire for logs
+    if batch.rejected:
+        reply.partial_success.rejected_spans, reply.partial_success.error_message = batch.rejected, batch.why
+    return Response(reply.SerializeToString(), media_type=PROTOBUF)
+
+
+async def _take(request: Request, decode: Callable[[bytes], Batch]) -> Batch:
+    encoding = request.headers.get("content-encoding", "").strip().lower()
+    if encoding not in ("", "identity", "gzip", "deflate"):
+        raise HTTPException(415, "The Content-Encoding must be gzip or deflate, or absent.")
+    with _admitted() as hold:
+        chunks = []
+        async with asyncio.timeout(READING_SECONDS):
+            async for chunk in request.stream():
+                hold(len(chunk))
+                chunks.append(chunk)
+
+        def batch() -> Batch:
+            body = b"".join(chunks)
+            return decode(body if encoding in ("", "identity") else _unzipped(body))
+
+        try:
+            return await _in_turn(lambda: ingest(batch, workspace=request.state.workspace), sum(map(len, chunks)))
+        finally:
+            chunks.clear()  # dropped work stays in the queue for as long as the store is busy
+
+
+@contextmanager
+def _admitted() -> Iterator[Callable[[int], None]]:
+    """Only the event loop counts, so it needs no lock."""
+
+    def hold(size: int) -> None:
+        _held[hold] = _held.get(hold, 0) + size
+        if len(_held) > MAX_WAITING or sum(_held.values()) > MAX_HELD:
+            raise HTTPException(429, "Too much is waiting to be stored. Send it again.")
+
+    try:
+        hold(0)
+        yield hold
+    except TooLarge as error:
+        raise HTTPException(413, error.message) from None
+    except (Stopped, TimeoutError, ClientDisconnect, MemoryError):  # a sender need not learn the store's name
+        raise HTTPException(503, "It could not be stored just now. Send it again.") from None
+    finally:
+        del _held[hold]
+
+
+async def _in_turn(work: Callable[[], Result], size: int = 0) -> Result:
+    """Work that has not begun in time is dropped. What has begun goes on, and a second copy of it changes nothing."""
+    async with asyncio.timeout(PATIENCE_SECONDS + size / 2**18):
+        return await asyncio.wrap_future(_workers.submit(work))
+
+
+def _unzipped(body: bytes) -> bytes:
+    unzipper = zlib.decompressobj(zlib.MAX_WBITS | 32)  # gzip or zlib, by its header
+    try:
+        plain = unzipper.decompress(body, MAX_BATCH + 1)
+    except zlib.error as error:
+        raise InputError(f"the body cannot be unzipped: {error}") from None
+    if len(plain) > MAX_BATCH:
+        raise TooLarge(f"The request is over the limit of {MAX_BATCH // 2**20} MB when unzipped.")
+    if not unzipper.eof or unzipper.unused_data:
+        raise InputError("the body cannot be unzipped: it is not one whole stream")
+    return plain

@@ -1,0 +1,17 @@
+"""The kinds of real questions that a dataset does not cover."""
+
+from fastapi import APIRouter, Request, Response
+
+from gaugeline.api.datasets import list_datasets
+from gaugeline.traces.service.backflow import trace_coverage
+from gaugeline.web.parameters import Place
+from gaugeline.web.rendering import render
+
+router = APIRouter()
+
+
+@router.get("/coverage")
+def coverage_page(request: Request, place: Place, dataset: str = "", since: str = "") -> Response:
+    found = trace_coverage(dataset, since=since, workspace=place) if dataset else None
+    names = [each.name for each in list_datasets(workspace=place).datasets]
+    return render(request, "traces/coverage/coverage.html", found=found, dataset=dataset, names=names)

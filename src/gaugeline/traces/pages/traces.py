@@ -1,0 +1,170 @@
+"""Production traces: find one, read it, rate it, and make a case of it."""
+
+import json
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from gaugeline.api.dataset_cases import show_case
+from gaugeline.api.datasets import list_datasets
+from gaugeline.api.workspace import Need, Workspace
+from gaugeline.core.errors import InputError
+from gaugeline.core.times import typed_time, zone_named
+from gaugeline.traces.backflow_models import UNCHECKED
+from gaugeline.traces.exchange import exchange_of
+from gaugeline.traces.models import Rating, TraceFilter
+from gaugeline.traces.service import traces
+from gaugeline.traces.service.backflow import traces_to_cases
+from gaugeline.traces.service.importing import trace_feedback
+from gaugeline.traces.shapes import parsed
+from gaugeline.traces.tree import branches
+from gaugeline.web.areas import Entry
+from gaugeline.web.failures import problems_of
+from gaugeline.web.parameters import MAX_OFFSET, Paging, Place, Text
+from gaugeline.web.rendering import redirect, render, url
+
+router = APIRouter()
+NAVIGATION = [Entry("Traces", "/traces", 45, also=("/production", "/coverage"))]
+
+SPANS_PER_PAGE = 200
+
+
+@router.get("/traces")
+def search(
+    request: Request,
+    place: Place,
+    q: Annotated[str, Query(max_length=500)] = "",
+    since: str = "",
+    until: str = "",
+    zone: str = "UTC",  # the reader's, which the page's script sends with a time
+    service: str = "",
+    name: str = "",
+    model: str = "",
+    session: str = "",
+    rating: Literal[Rating, ""] = "",
+    failed: bool | Literal[""] = "",
+    failed_metric: str = "",
+    before: str = "",
+    search_masked: bool = False,
+) -> Response:
+    given: dict[str, Any] = {"text": q.strip(), "service": service, "name": name, "model": model, "session": session}
+    given |= {"rating": rating, "failed": failed, "failed_metric": failed_metric}
+    choices, found, problems = traces.trace_choices(workspace=place), traces.TracePage(traces=[]), []
+    try:
+        for end, text in (("since", since), ("until", until)):
+            given[end] = text.strip() and typed_time(text, zone_named(zone or "UTC"))
+        wanted = TraceFilter(**{key: value for key, value in given.items() if value != ""})
+        found = traces.list_traces(wanted, before=before, search_masked=search_masked, workspace=place)
+    except InputError as error:
+        problems = problems_of(error)
+    return render(
+        request,
+        "traces/list.html",
+        status=400 if problems else 200,
+        found=found,
+        choices=choices,
+        problems=problems,
+        narrowed=bool(before or problems) or any(value != "" for value in given.values()),
+        days=traces.trace_expiry(workspace=place).days,
+    )
+
+
+@router.get("/traces/{trace:path}")
+def show(
+    request: Request,
+    place: Place,
+    trace: str,
+    span: str = "",
+    page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
+    dataset: str = "",
+    case: str = "",
+    declined: Literal["duplicate", "unusable", ""] = "",
+    doubtful: bool = False,
+) -> Response:
+    """`dataset` and `case` name the case that was just made; `declined` says why none was.
+
+    `doubtful` means that the case did not get the reference as it was given.
+    """
+    made = show_case(dataset, case, workspace=place) if dataset and case else None
+    return _page(request, place, trace, span, page, dataset=dataset, made=made, declined=declined, doubtful=doubtful)
+
+
+@router.post("/traces/{trace:path}/reveal")
+def reveal(
+    request: Request,
+    place: Place,
+    trace: str,
+    span: Text = "",
+    page: Annotated[int, Form(ge=1, le=MAX_OFFSET)] = 1,
+) -> Response:
+    """It does not redirect, so that no address shows personal data and each look is on the audit log."""
+    return _page(request, place, trace, span, page, revealed=True)
+
+
+@router.post("/traces/{trace:path}/feedback")
+def rate(
+    place: Place,
+    trace: str,
+    thumb: Annotated[Literal["up", "down"], Form()],
+    comment: Text = "",
+) -> Response:
+    trace_feedback(trace, thumb=thumb, comment=_tidy(comment), workspace=place)
+    return redirect(url("/traces", trace) + "#feedback")
+
+
+@router.post("/traces/{trace:path}/case")
+def make_case(request: Request, place: Place, trace: str, dataset: Text, reference: Text = "") -> Response:
+    name = dataset.strip()
+    try:
+        flowed = traces_to_cases(name, traces=[trace], reference=_tidy(reference) or None, workspace=place)
+    except InputError as error:
+        return _page(request, place, trace, status=400, problems=problems_of(error), dataset=name, reference=reference)
+    if flowed.added:
+        doubtful = 1 if flowed.warnings else None
+        return redirect(
+            url("/traces", trace, dataset=flowed.dataset, case=flowed.added[0].id, doubtful=doubtful) + "#case"
+        )
+    why = "duplicate" if flowed.duplicates else "unusable"
+    return redirect(url("/traces", trace, dataset=name, declined=why) + "#case")
+
+
+def _page(
+    request: Request,
+    place: Workspace,
+    trace_id: str,
+    span: str = "",
+    page: int = 1,
+    revealed: bool = False,
+    **values: Any,
+) -> Response:
+    trace = traces.show_trace(trace_id, reveal=revealed, workspace=place)
+    tree, values = (
+        branches(trace.spans),
+        {"made": None, "doubtful": False, "dataset": "", "declined": "", "problems": [], "reference": ""} | values,
+    )
+    paging = Paging(min(page, (len(tree) - 1) // SPANS_PER_PAGE + 1), SPANS_PER_PAGE)
+    stored = list_datasets(workspace=place).datasets if Need.EDIT in place.may else []
+    return render(
+        request,
+        "traces/trace.html",
+        trace=trace,
+        exchange=exchange_of(trace),
+        tree=tree[paging.offset :][:SPANS_PER_PAGE],
+        paging=paging,
+        opened=span,
+        revealed=revealed,
+        datasets=[each.name for each in stored],
+        readable=_readable,
+        unchecked=UNCHECKED,
+        **values,
+    )
+
+
+def _readable(value: Any) -> str:
+    """JSON is indented, and its escapes are undone."""
+    value = parsed(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2, default=str)
+
+
+def _tidy(typed: str) -> str:
+    return typed.replace("\r\n", "\n").strip()

@@ -1,0 +1,234 @@
+"""Scores a random sample of production's traces. No text of a trace is kept anywhere but on that trace."""
+
+import asyncio
+import heapq
+import random
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from gaugeline.analysis.shapes import Shape, Usage
+from gaugeline.analysis.usage import JudgeCalls
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import Stopped, counted
+from gaugeline.core.jsonio import digest
+from gaugeline.core.score import Score
+from gaugeline.core.times import typed_time
+from gaugeline.pipelines.resources import Resources
+from gaugeline.runner.scoring_stage import scored_at_once
+from gaugeline.scorers.scene import Scene
+from gaugeline.scorers.scoring import Scores
+from gaugeline.traces.cases import TASK, tasks_named
+from gaugeline.traces.exchange import exchange_of
+from gaugeline.traces.masked_view import contents_of
+from gaugeline.traces.masking import Masker
+from gaugeline.traces.models import Trace, TraceFilter, TraceScore
+from gaugeline.traces.production_metrics import ProductionMetrics
+from gaugeline.traces.production_models import SINCE, Alert
+from gaugeline.traces.production_queries import DONE, Gauge, ProductionQueries
+from gaugeline.traces.production_trends import Reading, Tally, milliseconds, raise_alert, reading
+from gaugeline.traces.queries import TraceQueries
+from gaugeline.traces.reading import trace_named
+
+ROWS_AT_ONCE = 5_000
+RESERVE = 10  # times the sample, to stand in for traces that cannot be scored
+FEW_UNSCORED = 4  # so many may be chance, even if they are most of a small sample
+STILL_ARRIVING = timedelta(minutes=5)  # for a trace whose root span is missing
+_UNPAID = ("judge_error", "stopped")  # a later scoring asks again
+_NO_METRIC = "no metric applies"
+
+
+class Scored(Shape):
+    series: str
+    waiting: int  # traces that were not yet scored
+    traces: int
+    skipped: dict[str, int]  # by cause
+    metrics: dict[str, Reading]  # of this sample
+    unscored: dict[str, str]  # by metric, the commonest reason for a missing score
+    unscored_traces: dict[str, str]  # by metric, a trace that is unscored for that reason
+    left_out: dict[str, str]  # by metric, why
+    judge_usage: Usage
+    alerts: list[Alert]
+    failure: str | None  # why it did not finish, or mostly could not score
+
+
+@dataclass
+class _Drawn:
+    trace: Trace
+    case: Case
+    answer: Answer
+    names: tuple[str, ...]
+    scores: Scores
+
+
+class ProductionScoring:
+    """Each trace's scores are stored as they arrive. `halted` is asked between traces."""
+
+    def __init__(
+        self, metrics: ProductionMetrics, resources: Resources, halted: Callable[[], Stopped | None] = lambda: None
+    ) -> None:
+        self._metrics, self._resources, self._store, self._halted = metrics, resources, resources.store, halted
+        self._series = metrics.sampling.series(metrics.suite.name)
+        self._gauges = {name: Gauge(self._series, name, signed) for name, signed in metrics.signatures.items()}
+        self._done = Gauge(self._series, DONE, digest(sorted(metrics.signatures.items()))[:16])
+        self._waiting = self._taken = 0
+        self._skipped: Counter[str] = Counter()
+        self._tallies: defaultdict[str, Tally] = defaultdict(Counter)
+        self._calls = JudgeCalls()
+        self._faults: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._examples: dict[tuple[str, str], str] = {}
+        self._stop: Stopped | None = None
+
+    async def score(self) -> Scored:
+        services, turn = self._resources.services, asyncio.Lock()
+        seen = await asyncio.to_thread(self._newest_times)
+        drawn = self._sample()
+
+        async def work() -> None:
+            try:
+                while not (self._stop or self._halted()):
+                    async with turn:
+                        if not (each := await asyncio.to_thread(next, drawn, None)):
+                            return
+                    await self._score(each)
+            except Stopped as stop:  # calls that are under way are still seen to their end
+                self._stop = self._stop or stop
+
+        callers = self._metrics.callers.values()
+        await asyncio.gather(*(work() for _ in range(scored_at_once(callers, services) if callers else 1)))
+        if (stop := self._halted() or self._stop) and self._resources.passes(stop):
+            raise stop
+        return await asyncio.to_thread(self._conclude, seen)
+
+    def _newest_times(self) -> dict[str, int]:
+        newest = ProductionQueries.of(self._store).newest
+        return {name: at for name, gauge in self._gauges.items() for at, _ in newest(gauge, 0, 1)}
+
+    def _sample(self) -> Iterator[_Drawn]:
+        size = self._metrics.sampling.sample
+        for trace_id in heapq.nsmallest(RESERVE * size, self._unscored(), key=lambda _: random.random()):
+            if not (trace := trace_named(self._store, trace_id)):
+                continue
+            if isinstance(drawn := self._read(trace), str):
+                self._skipped[drawn] += 1
+                continue
+            if not self._taken:
+                ProductionQueries.of(self._store).use(self._series, self._metrics.signatures)
+            self._taken += 1
+            yield drawn
+            if self._taken == size:
+                return
+
+    def _unscored(self) -> Iterator[str]:
+        sampling, before = self._metrics.sampling, None
+        since = typed_time(sampling.since or SINCE)
+        until = datetime.now(UTC) + STILL_ARRIVING  # a trace from a wrong clock would stay the newest for good
+        wanted = TraceFilter(since=since, until=until, service=sampling.service, name=sampling.trace_name)
+        done = ProductionQueries.of(self._store).traces(self._done, milliseconds(since))
+        while rows := TraceQueries.of(self._store).rows(wanted, before, ROWS_AT_ONCE):
+            new, before = [row.id for row in rows if row.id not in done], (rows[-1].place, rows[-1].key)
+            self._waiting += len(new)
+            yield from new
+
+    def _read(self, trace: Trace) -> _Drawn | str:
+        """Or why it cannot be scored."""
+        ended = trace.started_at + timedelta(milliseconds=trace.duration_ms)
+        if all(span.parent for span in trace.spans) and datetime.now(UTC) - ended < STILL_ARRIVING:
+            return "still arriving"
+        said = exchange_of(trace)
+        if not said.answer.strip():
+            return "no answer was reported" if said.error is None else "the request failed"
+        if not said.question.strip():
+            return "no question was reported"
+        named = tasks_named(trace, TASK, "task")
+        task = next((each for each in named if each in self._metrics.suite.task_tree), self._metrics.sampling.task)
+        fields = {"id": trace.id, "input": said.question, "history": said.history, "task": task, "source": "production"}
+        fields |= {"context": [{"id": each.id, "text": each.text} for each in said.documents]}
+        fields |= {"service": trace.service, "name": trace.name, "model": said.model}
+        case = Case({name: value for name, value in fields.items() if value})
+        answer = Answer(said.answer, documents=said.documents, tool_calls=said.tool_calls, model=said.model)
+        if not (names := self._metrics.applying(case, answer)):
+            return _NO_METRIC
+        kept = ProductionQueries.of(self._store).of_trace(self._series, trace.id)
+        scores = {name: kept[self._gauges[name]] for name in names if self._gauges[name] in kept}
+        again = (*_UNPAID, "requirement_unscored")
+        return _Drawn(
+            trace, case, answer, names, {name: each for name, each in scores.items() if each.reason not in again}
+        )
+
+    async def _score(self, drawn: _Drawn) -> None:
+        """Rules see the trace as it is, or none could find a leak. Whatever waits for a service sees it masked."""
+        scoring, scores, had = self._metrics.scoring, drawn.scores, set(drawn.scores)
+        scene = Scene(self._resources.services, self._store, 1, scores, None)
+        shown: tuple[Case, Answer] | None = None
+        try:
+            while not await asyncio.to_thread(scoring.score_by_rules, drawn.case, drawn.answer, drawn.names, scores):
+                shown = shown or await asyncio.to_thread(self._shown, drawn)
+                await scoring.score_the_rest(*shown, (next(each for each in drawn.names if each not in scores),), scene)
+        finally:
+            new = {name: scores.get(name) or Score.unscored("stopped") for name in drawn.names if name not in had}
+            for name in self._metrics.refusals:
+                if name in new and new[name].passed is False:  # it may well have been right to decline
+                    new[name] = replace(new[name], passed=None, reason="declined")
+            await asyncio.to_thread(self._keep, drawn.trace, new)
+            for name, score in new.items():
+                self._tallies[name][score.value, score.passed] += 1
+                if score.usage:
+                    self._calls.add(score.usage)
+                if score.value is None:
+                    self._faults[name][score.reason] += 1
+                    self._examples[name, score.reason] = drawn.trace.id
+
+    def _shown(self, drawn: _Drawn) -> tuple[Case, Answer]:
+        if not self._metrics.sampling.mask:
+            return drawn.case, drawn.answer
+        masker, given = Masker(), [drawn.case.fields, drawn.answer.to_json()]
+        masker.learn([given, contents_of(drawn.trace)])
+        fields, said = masker.mask(given)
+        return Case(fields), Answer.from_json(said)
+
+    def _keep(self, trace: Trace, new: Scores) -> None:
+        hide = self._resources.hide
+        TraceQueries.of(self._store).add_scores(
+            trace.id,
+            [
+                TraceScore(metric=name, value=it.value, passed=it.passed, reason=it.reason, comment=hide(it.comment))
+                for name, it in new.items()
+            ],
+        )
+        kept = [(self._gauges[name], score) for name, score in new.items()]
+        if not any(score.reason in _UNPAID for score in new.values()):
+            kept.append((self._done, Score.passes("")))
+        ProductionQueries.of(self._store).put(trace.id, milliseconds(trace.started_at), kept)
+
+    def _conclude(self, seen: dict[str, int]) -> Scored:
+        metrics = {name: reading(self._tallies[name]) for name in self._gauges}
+        looks = (name for name, each in metrics.items() if each.scored)
+        alerts = [raise_alert(self._store, self._gauges[name], len(metrics), seen.get(name)) for name in looks]
+        unscored = {name: reasons.most_common(1)[0][0] for name, reasons in self._faults.items()}
+        blind = [name for name, each in metrics.items() if each.unscored > max(each.scored, FEW_UNSCORED)]
+        failure = None
+        if self._stop:
+            failure = f"stopped: {self._resources.hide(str(self._stop))}"
+        elif blind or (unscored and not any(each.scored for each in metrics.values())):
+            name = next(iter(blind or unscored))
+            failure = f"metric {name!r} could not score most traces: {unscored[name]}"
+        elif not self._taken and (unmeasured := self._skipped[_NO_METRIC]):
+            failure = f"scored nothing: no metric applies to any of {counted(unmeasured, 'trace')}"
+            if self._metrics.suite.task_tree:
+                failure += ". A trace that names no task gets only the metrics that all tasks have: give --task"
+        return Scored(
+            series=self._series,
+            waiting=self._waiting,
+            traces=self._taken,
+            skipped=self._skipped,
+            metrics=metrics,
+            unscored=unscored,
+            unscored_traces={name: self._examples[name, reason] for name, reason in unscored.items()},
+            left_out=self._metrics.left_out,
+            judge_usage=self._calls.total(),
+            alerts=list(filter(None, alerts)),
+            failure=failure,
+        )

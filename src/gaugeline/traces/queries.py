@@ -1,0 +1,321 @@
+"""Production traces: their spans as they were sent, what a search needs of them, and their feedback and scores."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Row,
+    case,
+    delete,
+    exists,
+    func,
+    literal_column,
+    or_,
+    select,
+    tuple_,
+    update,
+)
+
+from gaugeline.core.jsonio import digest_bytes, dumps, storable
+from gaugeline.store.database import Database
+from gaugeline.store.store import Queries
+from gaugeline.store.trace_tables import trace_expiry, trace_feedback, trace_parts, trace_scores, traces
+from gaugeline.traces.models import Feedback, TraceFilter, TraceScore, rating_of
+
+DEFAULT_DAYS = 30
+MAX_NAME = 200  # characters that are kept of a name, a service, a model or a session
+MAX_READ = 128 * 2**20  # bytes that are read of one trace
+KEYS_PER_QUERY = 500
+EXPIRED_AT_ONCE = 200
+_NO_ROOT = 2**60
+_EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
+
+Position = tuple[int, int]  # in a list: a trace's start, and its key
+Part = tuple[str, bytes]  # the name of a format, and spans in it
+
+
+def micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def moment_at(microseconds: int) -> datetime:
+    return _EPOCH + timedelta(microseconds=microseconds)
+
+
+@dataclass(slots=True)
+class Arrival:
+    """What one batch brings of one trace."""
+
+    started: int | None = None
+    name: str | None = None
+    service: str | None = None
+    lead: int | None = None
+    model: str | None = None
+    model_ended: int | None = None
+    session: str | None = None
+    failed: bool = False
+    parts: list[Part] = field(default_factory=list)
+    feedback: list[Feedback] = field(default_factory=list)
+
+    def note(self, name: str, service: str, started: int, root: bool, failed: bool) -> None:
+        lead = started if root else started + _NO_ROOT
+        if self.lead is None or lead < self.lead:
+            self.lead, self.name, self.service = lead, name, service
+        if self.started is None or started < self.started:
+            self.started = started
+        if failed:
+            self.failed = True
+
+    def note_model(self, model: str, ended: int) -> None:
+        if self.model_ended is None or ended > self.model_ended:
+            self.model, self.model_ended = model, ended
+
+
+class Stored(NamedTuple):
+    row: Row[Any]
+    parts: list[Part]  # in the order of their arrival
+    feedback: list[Feedback]
+    scores: list[TraceScore]
+
+
+class TraceQueries(Queries):
+    """`gaugeline.traces.reading` makes whole traces of what this gives."""
+
+    def add(self, arrivals: dict[str, Arrival]) -> None:
+        """By trace id, in one transaction. Adding the same again changes nothing."""
+        now, ids = time.time_ns() // 1000, sorted(arrivals)  # one order of locking, so no deadlock
+        merge, keep_part = _statements(self._database)
+        rows = [_row(self._workspace, name, now, arrivals[name]) for name in ids]
+        with self._database.writing(small=True) as connection:
+            keys = {row[0]: row[1] for row in self._database.insert_rows(connection, merge, rows)}
+            parts = {(keys[name], digest_bytes(part[1])): part for name in ids for part in arrivals[name].parts}
+            self._database.insert_rows(connection, keep_part, ((*key, now, *part) for key, part in parts.items()))
+            for name in ids:
+                if feedback := arrivals[name].feedback:
+                    self._add_feedback(connection, keys[name], feedback, now)
+
+    def add_scores(self, trace_id: str, scores: Iterable[TraceScore]) -> None:
+        """Each replaces any of its metric. Nothing happens if the trace is gone."""
+        with self._database.writing() as connection:
+            row = connection.execute(self._named(trace_id).with_for_update()).first()
+            if row is None:
+                return
+            for score in scores:
+                body = _body(score.model_dump(mode="json"))
+                values = {"started": row.started, "value": score.value, "passed": score.passed, "body": body}
+                statement = self._database.insert(trace_scores).values(
+                    trace_key=row.key, metric=score.metric, workspace=self._workspace, **values
+                )
+                connection.execute(statement.on_conflict_do_update(index_elements=["trace_key", "metric"], set_=values))
+            failed = select(func.nullif(func.count(), 0)).where(
+                trace_scores.c.trace_key == row.key, trace_scores.c.passed.is_(False)
+            )
+            marking = update(traces).where(traces.c.key == row.key)
+            connection.execute(marking.values(failed_metrics=failed.scalar_subquery()))
+
+    def named(self, trace_id: str) -> Row[Any] | None:
+        with self._database.reading() as connection:
+            return connection.execute(self._named(trace_id)).first()
+
+    def restate(self, arrivals: dict[str, Arrival]) -> None:
+        """Each has noted all the spans of its trace, of which some were replaced."""
+        with self._database.writing() as connection:
+            for name, new in sorted(arrivals.items()):
+                values = {"started": new.started, "lead": new.lead, "service": _name(new.service)}
+                connection.execute(update(traces).filter_by(workspace=self._workspace, id=name).values(values))
+
+    def known(self, trace_ids: Iterable[str]) -> dict[str, Row[Any]]:
+        """Those that have spans, by id."""
+        query = select(traces).where(traces.c.workspace == self._workspace, traces.c.started.is_not(None))
+        ids = list(trace_ids)
+        pages = (ids[start : start + KEYS_PER_QUERY] for start in range(0, len(ids), KEYS_PER_QUERY))
+        with self._database.reading() as connection:
+            return {row.id: row for page in pages for row in connection.execute(query.where(traces.c.id.in_(page)))}
+
+    def rows(self, wanted: TraceFilter, before: Position | None, limit: int) -> Sequence[Row[Any]]:
+        """Newest first, without regard to `wanted.text`. A row's position is `(row.place, row.key)`."""
+        equal = {name: getattr(wanted, name) for name in ("session", "rating", "failed", "model", "name", "service")}
+        equal = {name: _name(value) if isinstance(value, str) else value for name, value in equal.items() if value}
+        query, started, key = select(traces), traces.c.started, traces.c.key
+        if wanted.failed is False:
+            query = query.where(traces.c.failed.is_(None))
+        if wanted.failed_metric == "any":
+            query = query.where(traces.c.failed_metrics.is_not(None))
+        elif wanted.failed_metric:
+            scored = trace_scores.c
+            query = query.join(trace_scores).where(
+                scored.workspace == self._workspace, scored.metric == _name(wanted.failed_metric), ~scored.passed
+            )
+            started, key = scored.started, scored.trace_key
+        # Only the condition that is likely to be the rarest may use its index: SQLite would take any.
+        for number, (name, value) in enumerate(equal.items()):
+            leads = number == 0 and (name == "session" or not wanted.failed_metric)
+            query = query.where((traces.c[name] if leads else func.coalesce(traces.c[name], None)) == value)
+        if wanted.until:
+            before = min(filter(None, (before, (micros(wanted.until), 0))))
+        if before:
+            query = query.where(tuple_(started, key) < before)
+        query = query.where(traces.c.workspace == self._workspace)
+        query = query.where(started >= micros(wanted.since) if wanted.since else started.is_not(None))
+        # Without this, a name that no trace has would send a search by another condition through all its traces.
+        present = [
+            exists().where(traces.c.workspace == self._workspace, traces.c[name] == value)
+            for name, value in equal.items()
+        ]
+        newest = started.desc(), key.desc()
+        if wanted.failed_metric == "any":  # SQLite takes that small index only if it holds all that is read
+            keys = query.with_only_columns(key).order_by(*newest).limit(limit).correlate(None)
+            query = select(traces).where(key.in_(keys))
+        query = query.add_columns(started.label("place")).order_by(*newest).limit(limit)
+        with self._database.reading() as connection:
+            if (len(equal) > 1 or (equal and wanted.failed_metric)) and not all(
+                connection.execute(select(*present)).one()
+            ):
+                return []
+            return connection.execute(query).all()
+
+    def whole(self, rows: Sequence[Row[Any]]) -> Iterator[Stored]:
+        """In the same order, holding few at a time. Leaves out those that were deleted meanwhile."""
+        keys, parts = [row.key for row in rows], trace_parts.c
+        feedback, scores = defaultdict[int, list[Feedback]](list), defaultdict[int, list[TraceScore]](list)
+        with self._database.reading() as connection:
+            sized = select(parts.trace_key, func.sum(func.length(parts.data))).where(parts.trace_key.in_(keys))
+            sizes = {row[0]: row[1] for row in connection.execute(sized.group_by(parts.trace_key))}
+            for key, each in _feedback(connection, keys):
+                feedback[key].append(each)
+            scored = select(trace_scores.c.trace_key, trace_scores.c.body).where(trace_scores.c.trace_key.in_(keys))
+            for key, body in connection.execute(scored.order_by(trace_scores.c.metric)):
+                scores[key].append(TraceScore.model_validate_json(body))
+        total, shares = 0, []
+        for row in rows:
+            total += sizes.get(row.key, 0)
+            shares.append((total // 2**23, row))
+        for _, share in groupby(shares, key=lambda each: each[0]):
+            some = [row for _, row in share]
+            found = self._parts([row.key for row in some], large=any(sizes.get(row.key, 0) > MAX_READ for row in some))
+            yield from (
+                Stored(row, found[row.key], feedback[row.key], scores[row.key]) for row in some if row.key in found
+            )
+
+    def values(self, column: str, limit: int = 50) -> list[str]:
+        """The services, names or models that there are. It hops along the index, whatever the number of traces."""
+        found: list[str] = []
+        with self._database.reading() as connection:
+            while len(found) < limit:
+                later = traces.c[column] > (found[-1] if found else "")
+                query = select(func.min(traces.c[column])).where(traces.c.workspace == self._workspace, later)
+                if (value := connection.scalar(query)) is None:
+                    break
+                found.append(value)
+        return found
+
+    def delete(self, trace_id: str) -> bool:
+        with self._database.writing() as connection:
+            gone = connection.execute(delete(traces).filter_by(workspace=self._workspace, id=trace_id))
+            return gone.rowcount > 0
+
+    def days_kept(self) -> int:
+        with self._database.reading() as connection:
+            days = connection.scalar(select(trace_expiry.c.days).filter_by(workspace=self._workspace))
+        return DEFAULT_DAYS if days is None else int(days)
+
+    def keep_for(self, days: int) -> None:
+        statement = self._database.insert(trace_expiry).values(workspace=self._workspace, days=days)
+        with self._database.writing() as connection:
+            connection.execute(statement.on_conflict_do_update(index_elements=["workspace"], set_={"days": days}))
+
+    def expire_some(self) -> int:
+        """How many it deleted: few, so that no writer waits long."""
+        if not (days := self.days_kept()):
+            return 0
+        old = traces.c.heard < micros(datetime.now(UTC) - timedelta(days))
+        query = select(traces.c.key).where(traces.c.workspace == self._workspace, old).order_by(traces.c.heard)
+        with self._database.reading() as connection:
+            if connection.scalar(query.limit(1)) is None:
+                return 0
+        with self._database.writing() as connection:
+            keys = connection.scalars(query.limit(EXPIRED_AT_ONCE).with_for_update(skip_locked=True)).all()
+            return connection.execute(delete(traces).where(traces.c.key.in_(keys))).rowcount
+
+    def _named(self, trace_id: str) -> Any:
+        return select(traces).filter_by(workspace=self._workspace, id=trace_id).where(traces.c.started.is_not(None))
+
+    def _parts(self, keys: list[int], *, large: bool) -> dict[int, list[Part]]:
+        found, sizes, parts = defaultdict[int, list[Part]](list), defaultdict[int, int](int), trace_parts.c
+        query = select(parts.trace_key, parts.arrived, parts.format, parts.data).where(parts.trace_key.in_(keys))
+        with self._database.reading() as connection:
+            kept = []
+            for row in connection.execute(query.execution_options(yield_per=4) if large else query):
+                if sizes[row[0]] < MAX_READ:
+                    sizes[row[0]] += len(row[3])
+                    kept.append(row)
+        for key, _, form, data in sorted(kept, key=lambda row: row[1]):
+            found[key].append((form, data))
+        return found
+
+    def _add_feedback(self, connection: Connection, key: int, feedback: list[Feedback], now: int) -> None:
+        """The same words again only move to their new time, so a retry adds nothing and a change of mind counts."""
+        times = (min(max(micros(each.at), 0), now) if each.at else now for each in feedback)
+        bodies = {_body(each.model_dump(exclude={"at"})): at for each, at in zip(feedback, times, strict=True)}
+        statement = self._database.insert(trace_feedback)
+        later = statement.excluded.at
+        statement = statement.on_conflict_do_update(
+            index_elements=["trace_key", "digest"], set_={"at": later}, where=later > trace_feedback.c.at
+        )
+        rows = ((key, digest_bytes(body.encode()), at, body) for body, at in bodies.items())
+        self._database.insert_rows(connection, statement, rows)
+        rating = rating_of(each for _, each in _feedback(connection, [key]))
+        connection.execute(update(traces).where(traces.c.key == key).values(rating=rating))
+
+
+def _feedback(connection: Connection, keys: list[int]) -> Iterator[tuple[int, Feedback]]:
+    query = select(trace_feedback).where(trace_feedback.c.trace_key.in_(keys))
+    for key, _, at, body in connection.execute(query.order_by(trace_feedback.c.at, trace_feedback.c.digest)):
+        yield key, Feedback.model_validate_json(body).model_copy(update={"at": moment_at(at)})
+
+
+def _body(fields: dict[str, Any]) -> str:
+    return dumps({name: storable(value) if isinstance(value, str) else value for name, value in fields.items()})
+
+
+def _name(text: str | None) -> str | None:
+    return None if not text else text[:MAX_NAME] if text.isprintable() else storable(text[:MAX_NAME])
+
+
+def _row(workspace: str, trace_id: str, now: int, new: Arrival) -> tuple[Any, ...]:
+    leading = _name(new.name), _name(new.service), new.lead
+    model = _name(new.model), new.model_ended
+    return workspace, trace_id, now, new.started, *leading, *model, _name(new.session), new.failed or None
+
+
+@lru_cache(maxsize=4)
+def _statements(database: Database) -> tuple[Any, Any]:
+    given = [column.name for column in traces.c if column.name not in ("key", "rating", "failed_metrics")]
+    insert = database.insert(traces).inline().values(dict.fromkeys(given))
+    old, new = traces.c, insert.excluded
+
+    def either(name: str, rank: str, better: ColumnElement[bool]) -> ColumnElement[Any]:
+        return case((or_(old[rank].is_(None), better), new[name]), else_=old[name])
+
+    merged = {
+        "heard": new.heard,
+        "started": either("started", "started", new.started < old.started),
+        **{name: either(name, "lead", new.lead < old.lead) for name in ("name", "service", "lead")},
+        **{name: either(name, "model_ended", new.model_ended > old.model_ended) for name in ("model", "model_ended")},
+        "session": func.coalesce(old.session, new.session),
+        "failed": func.coalesce(old.failed, new.failed),
+    }
+    merge = insert.on_conflict_do_update(index_elements=["workspace", "id"], set_=merged).returning(old.id, old.key)
+    part = database.insert(trace_parts)
+    # An import that goes back to its earlier options must replace the spans once more.
+    imported = trace_parts.c.format == literal_column("'spans'")
+    again = {"arrived": part.excluded.arrived}
+    return merge, part.on_conflict_do_update(index_elements=["trace_key", "digest"], set_=again, where=imported)

@@ -1,0 +1,31 @@
+"""From traces to cases, and what the cases do not cover."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query
+
+from gaugeline.traces.backflow import Flowed
+from gaugeline.traces.backflow_models import Backflow
+from gaugeline.traces.coverage import Coverage
+from gaugeline.traces.service import backflow
+from gaugeline.web.parameters import Place
+
+router = APIRouter(tags=["traces"])
+
+
+@router.post("/backflow")
+def traces_to_cases(place: Place, options: Backflow) -> Flowed:
+    """As `gaugeline traces to-cases`."""
+    return backflow.traces_to_cases(**options.model_dump(), workspace=place)
+
+
+@router.get("/coverage")
+def trace_coverage(
+    place: Place,
+    dataset: Annotated[list[str], Query(max_length=20)],
+    since: str = "",
+    until: str = "",
+    service: str = "",
+) -> Coverage:
+    """As `gaugeline traces coverage`."""
+    return backflow.trace_coverage(dataset, since=since, until=until, service=service, workspace=place)
