@@ -17,18 +17,6 @@ from gaugeline.api.deleting import delete_runs
 from gaugeline.api.drafts import commit_draft, discard_draft, drop_edit, edit_case, keep_edit, remove_case, show_draft
 from gaugeline.api.generating import PartlyGenerated, generate_cases
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
-from gaugeline.api.jobs import (
-    add_schedule,
-    cancel_job,
-    list_jobs,
-    list_schedules,
-    remove_schedule,
-    retry_job,
-    show_job,
-    submit,
-    wait_for_job,
-    work,
-)
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.moving import move_store
 from gaugeline.api.notices import add_channel, list_channels, remove_channel, try_channels
@@ -47,7 +35,6 @@ from gaugeline.api.people import (
 from gaugeline.api.perturbing import perturb_dataset
 from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
-from gaugeline.api.registry import list_registered, register, unregister
 from gaugeline.api.releases import list_releases, show_release, signoff
 from gaugeline.api.review import export_review, import_labels, queue_review, review_agreement
 from gaugeline.api.rubrics import copy_rubric, list_rubrics
@@ -72,8 +59,21 @@ from gaugeline.connectors.base import Connector, connector
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
-from gaugeline.core.job import Order
 from gaugeline.core.score import Score
+from gaugeline.jobs.models import Order
+from gaugeline.jobs.service.jobs import (
+    add_schedule,
+    cancel_job,
+    list_jobs,
+    list_schedules,
+    remove_schedule,
+    retry_job,
+    show_job,
+    submit,
+    wait_for_job,
+    work,
+)
+from gaugeline.jobs.service.registry import list_registered, register, unregister
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.store.trail import EventFilter

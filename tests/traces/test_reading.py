@@ -10,10 +10,10 @@ from hypothesis import strategies as st
 from sqlalchemy import Engine, event
 
 import gaugeline
-from gaugeline.api.registry import register
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.errors import InputError, NotFound
+from gaugeline.jobs.service.registry import register
 from gaugeline.store.database import Database
 from gaugeline.store.moving import copy_store
 from gaugeline.traces import conventions, cozeloop, otlp

@@ -10,9 +10,9 @@ from contextlib import closing
 import pytest
 
 import gaugeline
-from gaugeline.api.registry import register
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
+from gaugeline.jobs.service.registry import register
 from gaugeline.traces import otlp
 from gaugeline.traces.exchange import Exchange, exchange_of
 from gaugeline.traces.service.traces import ingest, show_trace

@@ -7,7 +7,6 @@ from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.narrowing import narrowed
 from gaugeline.analysis.pairing import pair
 from gaugeline.analysis.shapes import Comparison
-from gaugeline.api.registry import by_registered_judges, refuse_unregistered
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
@@ -15,6 +14,7 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.release import Release
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
+from gaugeline.jobs.service.registry import by_registered_judges, refuse_unregistered
 from gaugeline.pipelines.comparing import check_drift, compare_runs, gate_scored, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.on_record import Terms, terms_of_release, terms_of_suite

@@ -25,6 +25,7 @@ from gaugeline.datasets.generating.passages import passages
 from gaugeline.datasets.generating.recipe import Recipe, methods_named
 from gaugeline.datasets.provenance import source_file
 from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.pipelines.generating import Generation, Source
 from gaugeline.pipelines.generating_sources import from_traces, low_scoring, originals
 from gaugeline.pipelines.generating_trial import Sieve
@@ -34,7 +35,6 @@ from gaugeline.runner.progress import Watcher
 from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.drafts import DraftQueries
 from gaugeline.store.finding import RunRef, find_run
-from gaugeline.store.jobs import RegistryQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider, provider
 from gaugeline.traces.models import TraceFilter

@@ -4,9 +4,9 @@ from contextlib import closing
 
 from pydantic import BaseModel
 
-from gaugeline.api.jobs import living_workers
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
+from gaugeline.jobs.service.jobs import living_workers
 from gaugeline.store.database import Database
 from gaugeline.store.moving import copy_store
 

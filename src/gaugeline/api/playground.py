@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from gaugeline.api.registry import refuse_unregistered
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import Prompt
+from gaugeline.jobs.service.registry import refuse_unregistered
 from gaugeline.pipelines.playground import MAX_CASES, MAX_TARGETS, Try, try_out
 from gaugeline.pipelines.playground_targets import Offered, configured, offered
 from gaugeline.pipelines.prompts import tidied

@@ -6,12 +6,12 @@ from gaugeline.analysis.explanation_shapes import Ranking, Setting
 from gaugeline.analysis.settings import settings
 from gaugeline.analysis.shapes import Comparison, RunSummary, Shape
 from gaugeline.api.listed_releases import ListedRelease, listed_release
-from gaugeline.api.registry import by_registered_judges
 from gaugeline.api.releases import changed_since_opened, sign_off
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Run
+from gaugeline.jobs.service.registry import by_registered_judges
 from gaugeline.pipelines.drift import unchecked
 from gaugeline.pipelines.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.pipelines.recording import keep_figures, summary_of

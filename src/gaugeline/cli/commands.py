@@ -113,20 +113,20 @@ CHANNEL = Family(
 JOBS = Family(
     "Watch, cancel and retry submitted runs.",
     {
-        "list": "gaugeline.cli.jobs:list_jobs",
-        "show": "gaugeline.cli.jobs:show",
-        "cancel": "gaugeline.cli.jobs:cancel",
-        "retry": "gaugeline.cli.jobs:retry",
+        "list": "gaugeline.jobs.commands.jobs:list_jobs",
+        "show": "gaugeline.jobs.commands.jobs:show",
+        "cancel": "gaugeline.jobs.commands.jobs:cancel",
+        "retry": "gaugeline.jobs.commands.jobs:retry",
     },
 )
 SCHEDULE = Family(
     "Run a suite, score traces or make cases at set times.",
     {
-        "add": "gaugeline.cli.schedules:add",
-        "score": "gaugeline.cli.schedules:score",
-        "to-cases": "gaugeline.cli.schedules:to_cases",
-        "list": "gaugeline.cli.schedules:list_schedules",
-        "remove": "gaugeline.cli.schedules:remove",
+        "add": "gaugeline.jobs.commands.schedules:add",
+        "score": "gaugeline.jobs.commands.schedules:score",
+        "to-cases": "gaugeline.jobs.commands.schedules:to_cases",
+        "list": "gaugeline.jobs.commands.schedules:list_schedules",
+        "remove": "gaugeline.jobs.commands.schedules:remove",
     },
 )
 ADMIN = Family(
@@ -170,8 +170,8 @@ ADMIN = Family(
                 "list": "gaugeline.cli.admin:list_published",
             },
         ),
-        "target": "gaugeline.cli.registry:target",
-        "judge": "gaugeline.cli.registry:judge",
+        "target": "gaugeline.jobs.commands.registry:target",
+        "judge": "gaugeline.jobs.commands.registry:judge",
         "audit": "gaugeline.cli.admin:audit",
         "move": "gaugeline.cli.admin:move",
     },
@@ -210,10 +210,10 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
     "A team's server": {
         "push": "gaugeline.cli.syncing:push",
         "pull": "gaugeline.cli.syncing:pull",
-        "submit": "gaugeline.cli.jobs:submit",
+        "submit": "gaugeline.jobs.commands.jobs:submit",
         "jobs": JOBS,
         "schedule": SCHEDULE,
-        "worker": "gaugeline.cli.jobs:worker",
+        "worker": "gaugeline.jobs.commands.jobs:worker",
         "admin": ADMIN,
     },
 }

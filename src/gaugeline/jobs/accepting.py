@@ -8,12 +8,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gaugeline.core.errors import InputError, InputErrors, Location, Problems
-from gaugeline.core.job import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
 from gaugeline.core.jsonio import digest_bytes
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
 from gaugeline.jobs.allowlist import allowed, check_case
+from gaugeline.jobs.models import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
+from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.suite_package import SuitePackage
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import new_run_id, record_runs
@@ -23,7 +24,6 @@ from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.finding import check_run_name, free_run_name
-from gaugeline.store.jobs import JobQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget

@@ -12,25 +12,25 @@ from pydantic import TypeAdapter
 
 from gaugeline.analysis.shapes import RunSummary
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.job import OPEN, Job
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.jobs.allowlist import REGISTERED, SECTIONS, registered_as
+from gaugeline.jobs.models import OPEN, Job
+from gaugeline.jobs.outages import is_outage
+from gaugeline.jobs.queries import JobQueries, RegistryQueries
 from gaugeline.jobs.queueing import end, runs_of
-from gaugeline.pipelines.outages import is_outage
+from gaugeline.jobs.shared_limits import SharedServices
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.resources import Resources
 from gaugeline.pipelines.resuming import take_up
 from gaugeline.pipelines.running import Assignment, failure, finish_runs, probe
-from gaugeline.pipelines.shared_limits import SharedServices
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.lease import Hold
 from gaugeline.runner.pending import PendingSource, Step
 from gaugeline.runner.planning import BATCH_SIZE
 from gaugeline.runner.progress import Progress, Watcher
-from gaugeline.store.jobs import JobQueries, RegistryQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 

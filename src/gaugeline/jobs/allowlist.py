@@ -5,12 +5,12 @@ from typing import Any
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.job import Kind, Registered
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.datasets.images import BLOB
+from gaugeline.jobs.models import Kind, Registered
+from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.scorers.judging.rubric import built_in_names
-from gaugeline.store.jobs import RegistryQueries
 from gaugeline.store.store import Store
 
 REGISTERED = "registered"  # as a provider

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from gaugeline.core.errors import Stopped
-from gaugeline.store.workers import WorkerQueries
+from gaugeline.jobs.worker_queries import WorkerQueries
 
 BEAT_SECONDS = 1.0
 

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING
 from sqlalchemy.exc import DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.job import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
 from gaugeline.core.notice import Notice
 from gaugeline.core.run import Run
+from gaugeline.jobs.models import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
+from gaugeline.jobs.queries import JobQueries, ScheduleQueries
+from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.pipelines.notifying import notify
 from gaugeline.runner.lease import Lease
 from gaugeline.store.database import Database
-from gaugeline.store.jobs import JobQueries, ScheduleQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
-from gaugeline.store.workers import WorkerQueries
 
 if TYPE_CHECKING:
     from dbos import DBOSClient, EnqueueOptions

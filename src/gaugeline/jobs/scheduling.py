@@ -7,12 +7,12 @@ from croniter import CroniterError, croniter
 
 from gaugeline.core.access import Event, Need, Outcome, Signers, rights
 from gaugeline.core.errors import InputError
-from gaugeline.core.job import Job, Schedule
 from gaugeline.core.jsonio import digest
 from gaugeline.jobs.accepting import accepted, new_job
+from gaugeline.jobs.models import Job, Schedule
+from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.queueing import tell_of_failure
 from gaugeline.jobs.suite_package import reopened
-from gaugeline.store.jobs import JobQueries, ScheduleQueries
 from gaugeline.store.people import UserQueries
 from gaugeline.store.store import Store
 from gaugeline.store.trail import AuditLogQueries

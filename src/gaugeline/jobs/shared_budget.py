@@ -4,9 +4,9 @@ import asyncio
 from functools import partial
 from time import monotonic
 
-from gaugeline.core.job import Job
-from gaugeline.pipelines.outages import patiently
-from gaugeline.store.jobs import JobQueries
+from gaugeline.jobs.models import Job
+from gaugeline.jobs.outages import patiently
+from gaugeline.jobs.queries import JobQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spending
 

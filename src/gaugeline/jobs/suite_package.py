@@ -14,7 +14,6 @@ from typing import IO
 from pydantic import BaseModel, Field, ValidationError
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.job import Submitted
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.options import explain
 from gaugeline.core.paths import expanded
@@ -23,6 +22,7 @@ from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import open_source_file
+from gaugeline.jobs.models import Submitted
 from gaugeline.pipelines.recording import git_commit
 from gaugeline.runner.suite_use import use_of
 from gaugeline.store.blobs import BlobQueries

@@ -2,16 +2,16 @@
 
 import asyncio
 
-from gaugeline.core.job import Job
 from gaugeline.core.keys import KeyHider
 from gaugeline.jobs.accepting import production_metrics
 from gaugeline.jobs.active_job import ActiveJob
+from gaugeline.jobs.models import Job
+from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end
+from gaugeline.jobs.shared_limits import SharedServices
 from gaugeline.jobs.suite_package import reopened
 from gaugeline.pipelines.resources import Resources
-from gaugeline.pipelines.shared_limits import SharedServices
 from gaugeline.runner.progress import Watcher
-from gaugeline.store.jobs import JobQueries
 from gaugeline.store.store import Store
 from gaugeline.traces.backflow import flow_back
 from gaugeline.traces.production import ProductionScoring

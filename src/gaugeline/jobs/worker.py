@@ -9,22 +9,22 @@ from datetime import UTC, datetime
 from functools import partial
 
 from gaugeline.core.errors import GaugelineError, Stopped
-from gaugeline.core.job import OPEN, Job
 from gaugeline.core.keys import KeyHider
 from gaugeline.jobs.active_job import ActiveJob
 from gaugeline.jobs.heartbeat import Heartbeat
+from gaugeline.jobs.models import OPEN, Job
+from gaugeline.jobs.outages import RETRY_SECONDS, PatientResults, is_outage, patiently
+from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end
 from gaugeline.jobs.shared_budget import SharedBudget
+from gaugeline.jobs.shared_limits import Gates, SharedServices
 from gaugeline.jobs.trace_jobs import activated
+from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.draining import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
-from gaugeline.pipelines.outages import RETRY_SECONDS, PatientResults, is_outage, patiently
-from gaugeline.pipelines.shared_limits import Gates, SharedServices
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.database import Database
-from gaugeline.store.jobs import JobQueries
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
-from gaugeline.store.workers import WorkerQueries
 
 WATCH_SECONDS = 0.5
 IDLE_SECONDS = 30  # an idle job is kept this long, with its connections and what `auto` has learned

@@ -18,17 +18,17 @@ from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflo
 from dbos import error as dbos_error
 
 from gaugeline.core.errors import Stopped
-from gaugeline.core.job import OPEN, Job
 from gaugeline.jobs.active_job import SHARES_AT_ONCE, ActiveJob, Share, shares_of
 from gaugeline.jobs.heartbeat import Heartbeat
+from gaugeline.jobs.models import OPEN, Job
+from gaugeline.jobs.outages import patiently
+from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSION, end, refuse_cloud, restore
 from gaugeline.jobs.scheduling import job_due
 from gaugeline.jobs.worker import Ticket, Worker
-from gaugeline.pipelines.outages import patiently
+from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.store.database import Database
-from gaugeline.store.jobs import JobQueries
 from gaugeline.store.store import Store
-from gaugeline.store.workers import WorkerQueries
 
 POLL_SECONDS = 0.5
 START, FINISH = "start", "finish"

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted
-from gaugeline.core.job import SUBMITTED
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
 from gaugeline.core.suite import DatasetSource, Suite
+from gaugeline.jobs.models import SUBMITTED
 from gaugeline.pipelines.judge_reuse import KeptVerdicts
 from gaugeline.pipelines.offline_scoring import refuse_imported
 from gaugeline.pipelines.recording import columns_read, new_run_id

@@ -9,13 +9,13 @@ from tempfile import TemporaryDirectory
 from typing import TypeVar
 
 from gaugeline.core.errors import Problems, Stopped
-from gaugeline.core.job import SUBMITTED
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
+from gaugeline.jobs.models import SUBMITTED
+from gaugeline.jobs.shared_limits import among_workers
 from gaugeline.pipelines.draining import drained_on_cancel
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.pipelines.shared_limits import among_workers
 from gaugeline.runner.lease import Hold, Lease
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.scoring import Scoring

@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import Protocol, Self
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.job import HELD_BY_JOB
 from gaugeline.core.run import Run
+from gaugeline.jobs.models import HELD_BY_JOB
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.backpressure import PendingWrites

@@ -8,7 +8,7 @@ from typing import Any
 from sqlalchemy import Connection, Table, exists, insert, select
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.job import OPEN
+from gaugeline.jobs.models import OPEN
 from gaugeline.store.database import Database
 from gaugeline.store.schema import claims, jobs, metadata, paces, revisions, workers
 

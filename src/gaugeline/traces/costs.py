@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import as_text
-from gaugeline.store.jobs import RegistryQueries
+from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import provider
 from gaugeline.targets.list_prices import list_price

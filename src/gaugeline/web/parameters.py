@@ -8,12 +8,12 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError
 
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.access import Outcome
-from gaugeline.core.job import Order
 from gaugeline.core.json_text import cleaned
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import explain
 from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Status, UtcTime
+from gaugeline.jobs.models import Order
 from gaugeline.store.overview import RunFilter
 from gaugeline.store.trail import EventFilter
 

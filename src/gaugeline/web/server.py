@@ -9,10 +9,10 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from gaugeline.api.jobs import working
 from gaugeline.api.signing_in import has_accounts
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
+from gaugeline.jobs.service.jobs import working
 from gaugeline.pipelines.views_ahead import preparing
 from gaugeline.traces.expiring import expiring
 from gaugeline.web.access import Access

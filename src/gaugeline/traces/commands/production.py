@@ -6,13 +6,13 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Parameter
 
-from gaugeline.cli.jobs import MaxCost, follow, on_server
 from gaugeline.cli.options import (
     AllowHttp,
     ServerUrl,
 )
 from gaugeline.cli.output import AsJson, show_json, show_table
 from gaugeline.core.errors import Stopped
+from gaugeline.jobs.commands.jobs import MaxCost, follow, on_server
 
 if TYPE_CHECKING:
     from gaugeline.traces.production_models import Sampling
@@ -74,7 +74,7 @@ def score(
         The suite's YAML file. Its judges are called, and none of its targets.
     """
     if remote := on_server(server, allow_http):
-        from gaugeline.core.job import Order
+        from gaugeline.jobs.models import Order
 
         return follow(remote, remote.submit(suite, Order(score=draw.parsed(), max_cost=max_cost)), True, json)
     from gaugeline.traces.service.production import score_traces

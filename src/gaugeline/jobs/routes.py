@@ -4,8 +4,8 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 
-from gaugeline.api import jobs, registry
-from gaugeline.core.job import Kind, Order
+from gaugeline.jobs.models import Kind, Order
+from gaugeline.jobs.service import jobs, registry
 from gaugeline.web.guard import takes_upload
 from gaugeline.web.parameters import Place, Sent, Windowed, order_of
 

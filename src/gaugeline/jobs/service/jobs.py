@@ -12,19 +12,19 @@ from pydantic import BaseModel, Field
 from gaugeline.analysis.shapes import RunSummary
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.job import OPEN, Job, Order, Schedule
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
 from gaugeline.jobs import queueing
 from gaugeline.jobs.accepting import accepted, new_job
+from gaugeline.jobs.models import OPEN, Job, Order, Schedule
+from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.suite_package import Label, SuitePackage, empty_package, packed, received, reopened
+from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.pipelines.on_record import update_from_record
 from gaugeline.store.finding import check_name
-from gaugeline.store.jobs import JobQueries, ScheduleQueries
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
-from gaugeline.store.workers import WorkerQueries
 from gaugeline.targets.limits import MAX_CONCURRENCY
 from gaugeline.traces.backflow import Flowed
 from gaugeline.traces.production import Scored

@@ -5,11 +5,11 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gaugeline.api.jobs import JobDetails, Jobs, ScheduleInfo, Schedules
-from gaugeline.api.registry import Entries
 from gaugeline.api.remote import Remote, Unreachable
-from gaugeline.core.job import OPEN, Kind, Order
 from gaugeline.core.paths import expanded
+from gaugeline.jobs.models import OPEN, Kind, Order
+from gaugeline.jobs.service.jobs import JobDetails, Jobs, ScheduleInfo, Schedules
+from gaugeline.jobs.service.registry import Entries
 from gaugeline.jobs.suite_package import packed
 from gaugeline.store.database import Database
 from gaugeline.store.store import Store

@@ -25,9 +25,9 @@ from gaugeline.cli.output import (
 from gaugeline.core.errors import Stopped, counted
 
 if TYPE_CHECKING:
-    from gaugeline.api.jobs import JobDetails, JobInfo
-    from gaugeline.api.remote_jobs import RemoteJobs
-    from gaugeline.core.job import Order
+    from gaugeline.jobs.models import Order
+    from gaugeline.jobs.remote import RemoteJobs
+    from gaugeline.jobs.service.jobs import JobDetails, JobInfo
 
 
 Window = Annotated[str | None, Parameter(help="Work only between these times of day, as in 22:00-06:00.")]
@@ -155,8 +155,8 @@ def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
     dead_after
         Seconds of silence after which a worker's share is taken over: 20 by default. Give all workers the same.
     """
-    from gaugeline.api.jobs import work
     from gaugeline.cli.logs import json_logs
+    from gaugeline.jobs.service.jobs import work
 
     with json_logs(), suppress(KeyboardInterrupt):
         work(concurrency=concurrency, dead_after=dead_after, ready=lambda name: say(f"Worker {name} is ready"))
@@ -166,20 +166,20 @@ def on_server(server: str | None, allow_http: bool) -> "RemoteJobs | None":
     if not (server or os.environ.get("GAUGELINE_SERVER")):
         return None
     from gaugeline.api.remote import Remote
-    from gaugeline.api.remote_jobs import RemoteJobs
+    from gaugeline.jobs.remote import RemoteJobs
 
     return RemoteJobs(Remote(server, allow_http=allow_http))
 
 
 def verbs_at(server: str | None, allow_http: bool) -> "RemoteJobs":
-    from gaugeline.api import jobs as at_hand
+    from gaugeline.jobs.service import jobs as at_hand
 
     return on_server(server, allow_http) or cast("RemoteJobs", at_hand)
 
 
 def order_of(**options: object) -> "Order":
     """What was not typed keeps its default."""
-    from gaugeline.core.job import Order
+    from gaugeline.jobs.models import Order
 
     return Order.model_validate({name: value for name, value in options.items() if value is not None})
 

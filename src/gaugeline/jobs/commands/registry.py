@@ -5,12 +5,12 @@ from typing import Literal
 
 from cyclopts import App
 
-from gaugeline.cli.jobs import on_server
 from gaugeline.cli.options import (
     AllowHttp,
     ServerUrl,
 )
 from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.jobs.commands.jobs import on_server
 
 
 def _commands(kind: Literal["target", "judge"]) -> App:
@@ -27,7 +27,7 @@ def _commands(kind: Literal["target", "judge"]) -> App:
         file
             A YAML file of its settings, as in a suite.
         """
-        from gaugeline.api.registry import register
+        from gaugeline.jobs.service.registry import register
 
         entry = register(kind, name, file)
         show_json(entry) if json else say(f"Registered {kind} {entry.name}")
@@ -35,7 +35,7 @@ def _commands(kind: Literal["target", "judge"]) -> App:
     @app.command(name="list", sort_key=1)
     def list_them(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
         """List them, with their limits."""
-        from gaugeline.api import registry
+        from gaugeline.jobs.service import registry
 
         found = (on_server(server, allow_http) or registry).list_registered(kind)
         rows = (
@@ -47,7 +47,7 @@ def _commands(kind: Literal["target", "judge"]) -> App:
     @app.command(sort_key=2)
     def remove(name: str, /, *, json: AsJson = False) -> None:
         """Remove one. Queued jobs that name it fail."""
-        from gaugeline.api.registry import unregister
+        from gaugeline.jobs.service.registry import unregister
 
         entry = unregister(kind, name)
         show_json(entry) if json else say(f"Removed {kind} {entry.name}")

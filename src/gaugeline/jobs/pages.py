@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel, Field
 
-from gaugeline.api import jobs
 from gaugeline.api.overview import current_verdicts
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.core.job import Priority
+from gaugeline.jobs.models import Priority
+from gaugeline.jobs.service import jobs
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
 from gaugeline.web.parameters import Paged, Paging, Place, Text, order_of

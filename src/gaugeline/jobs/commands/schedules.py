@@ -6,17 +6,17 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.cli.jobs import PLAINLY, MaxCost, Ordering, Window, Zone, order_of, verbs_at, work_of
 from gaugeline.cli.options import (
     AllowHttp,
     ServerUrl,
 )
 from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.jobs.commands.jobs import PLAINLY, MaxCost, Ordering, Window, Zone, order_of, verbs_at, work_of
 from gaugeline.traces.commands.backflow import Taking
 from gaugeline.traces.commands.production import USUAL, Draw
 
 if TYPE_CHECKING:
-    from gaugeline.api.jobs import ScheduleInfo
+    from gaugeline.jobs.service.jobs import ScheduleInfo
 
 Name = Annotated[
     str, Parameter(help="The name of the schedule and of its runs. It replaces any schedule of that name.")

@@ -4,7 +4,7 @@ from math import ceil
 
 from sqlalchemy import ColumnElement, Connection, Double, case, delete, func, literal_column, select, update
 
-from gaugeline.core.job import OPEN
+from gaugeline.jobs.models import OPEN
 from gaugeline.store.schema import claims, jobs, paces, schedules, workers
 from gaugeline.store.store import Queries
 

@@ -10,14 +10,14 @@ from pydantic import BaseModel
 
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.job import SUBMITTED, Kind, Registered
 from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_target
 from gaugeline.jobs.allowlist import SECTIONS
+from gaugeline.jobs.models import SUBMITTED, Kind, Registered
+from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.pipelines.comparing import LacksScores
-from gaugeline.store.jobs import RegistryQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import provider

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
-from gaugeline.core.job import OPEN, Job, Kind, Registered, Schedule, Submitted
+from gaugeline.jobs.models import OPEN, Job, Kind, Registered, Schedule, Submitted
 from gaugeline.store.schema import jobs, registered, schedules
 from gaugeline.store.store import Queries, Store
 
