@@ -30,9 +30,9 @@ from scaling_inputs import Shape, write_project
 import gaugeline
 from gaugeline import cli
 from gaugeline.api.drafts import edit_case
-from gaugeline.api.playground import try_prompt
 from gaugeline.api.uploads import keep_upload
 from gaugeline.cli.commands import application
+from gaugeline.playground.service.trials import try_prompt
 from gaugeline.traces.service.traces import list_traces
 
 sys.path[:0] = [str(Path(__file__).parents[1] / "tests" / folder) for folder in ("", "team")]

@@ -33,7 +33,6 @@ from gaugeline.api.people import (
     set_signers,
 )
 from gaugeline.api.perturbing import perturb_dataset
-from gaugeline.api.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.api.releases import list_releases, show_release, signoff
 from gaugeline.api.review import export_review, import_labels, queue_review, review_agreement
@@ -74,6 +73,7 @@ from gaugeline.jobs.service.jobs import (
     work,
 )
 from gaugeline.jobs.service.registry import list_registered, register, unregister
+from gaugeline.playground.service.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.store.trail import EventFilter

@@ -9,8 +9,8 @@ from fastapi.routing import iter_route_contexts
 
 import gaugeline
 from gaugeline.api.drafts import edit_case
-from gaugeline.api.playground import try_prompt
 from gaugeline.api.uploads import keep_upload
+from gaugeline.playground.service.trials import try_prompt
 from gaugeline.traces.models import Span
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app

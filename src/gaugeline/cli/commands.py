@@ -59,10 +59,10 @@ DATASET = Family(
 PROMPT = Family(
     "Save, list and compare versions of prompts.",
     {
-        "save": "gaugeline.cli.prompts:save",
-        "list": "gaugeline.cli.prompts:list_prompts",
-        "show": "gaugeline.cli.prompts:show",
-        "diff": "gaugeline.cli.prompts:diff",
+        "save": "gaugeline.playground.commands:save",
+        "list": "gaugeline.playground.commands:list_prompts",
+        "show": "gaugeline.playground.commands:show",
+        "diff": "gaugeline.playground.commands:diff",
     },
 )
 RUBRIC = Family(

@@ -17,7 +17,7 @@ def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> N
     note
         What changed, and why.
     """
-    from gaugeline.api import prompts
+    from gaugeline.playground.service import prompts
 
     result = prompts.save_prompt(file, name=name, note=note)
     if json:
@@ -37,7 +37,7 @@ def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
     name
         Only those of this prompt.
     """
-    from gaugeline.api import prompts
+    from gaugeline.playground.service import prompts
 
     result = prompts.list_prompts(name)
     if json:
@@ -59,7 +59,7 @@ def show(version: str, /, *, json: AsJson = False) -> None:
     version
         NAME@NUMBER, or NAME for the newest.
     """
-    from gaugeline.api import prompts
+    from gaugeline.playground.service import prompts
 
     result = prompts.show_prompt(version)
     if json:
@@ -81,7 +81,7 @@ def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
     after
         The same, of this or another prompt.
     """
-    from gaugeline.api import prompts
+    from gaugeline.playground.service import prompts
 
     result = prompts.diff_prompts(before, after)
     if json:

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from gaugeline.api import prompts
-from gaugeline.api.prompts import PromptDiff, PromptInfo, PromptList, SavedPrompt
+from gaugeline.playground.service import prompts
+from gaugeline.playground.service.prompts import PromptDiff, PromptInfo, PromptList, SavedPrompt
 from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(prefix="/prompts", tags=["prompts"])

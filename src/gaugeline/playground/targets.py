@@ -11,9 +11,9 @@ from gaugeline.core.prompt import ROLES
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Prompt, PromptSpec
 from gaugeline.pipelines.offline_scoring import refuse_imported
+from gaugeline.playground.queries import TrialQueries
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.store.store import Store
-from gaugeline.store.tries import TrialQueries
 from gaugeline.targets.base import Question
 
 # They are handed the case itself. Known by name, so that showing a page loads nobody's code.

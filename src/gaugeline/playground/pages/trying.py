@@ -6,16 +6,16 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from gaugeline.api import playground
 from gaugeline.api.overview import browse_runs
-from gaugeline.api.prompts import save_prompt, show_prompt
 from gaugeline.core.errors import InputError
-from gaugeline.pipelines.playground import MAX_CASES, MAX_TARGETS, Try
+from gaugeline.playground.pages.results import cells_of, outcome_of, rows_of, side_of
+from gaugeline.playground.service import trials
+from gaugeline.playground.service.prompts import save_prompt, show_prompt
+from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.pictures import Pictures
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.overview import RunFilter
 from gaugeline.web.failures import Problem, problems_of
-from gaugeline.web.pages.playground.results import cells_of, outcome_of, rows_of, side_of
 from gaugeline.web.parameters import Export, Paged, Place
 from gaugeline.web.rendering import gettext_for, redirect, render, url
 from gaugeline.web.transfers import table_file
@@ -51,13 +51,13 @@ def start(
     export: Export = None,
 ) -> Response:
     if run:
-        found = playground.open_playground(run, case, workspace=place)
+        found = trials.open_playground(run, case, workspace=place)
         text = show_prompt(prompt, workspace=place) if prompt else found.prompt
         cases = [record.case.id for record in found.chosen]
         typed = Typed(run=run, system=text.system or "", user=text.user or "", case=cases, target=[found.run.target])
         return _editor(request, place, found, typed)
     offset, limit = (0, 10_000) if export else (paging.offset, paging.per_page)
-    tries = playground.list_tries(offset=offset, limit=limit, workspace=place)
+    tries = trials.list_tries(offset=offset, limit=limit, workspace=place)
     if export:
         _ = gettext_for(request)
         header = (_("Try"), _("Suite"), _("Run"), _("System prompt"), _("User prompt"), _("By"), _("Stored"))
@@ -79,19 +79,19 @@ def submit(request: Request, place: Place, typed: Annotated[Typed, Form()]) -> R
             )
             return redirect(url("/prompts", saved.prompt))
         cases = [*typed.case, *filter(None, [typed.more.strip()])]
-        tried = playground.try_prompt(
+        tried = trials.try_prompt(
             typed.run, cases=cases, targets=typed.target, system=typed.system, user=typed.user, workspace=place
         )
     except InputError as error:
-        found = playground.open_playground(typed.run, typed.case, workspace=place)
+        found = trials.open_playground(typed.run, typed.case, workspace=place)
         return _editor(request, place, found, typed, problems=problems_of(error))
     return redirect(url("/playground/tries", tried.id) + "#answers")
 
 
 @router.get("/tries/{try_id}")
 def show(request: Request, place: Place, try_id: str, export: Export = None) -> Response:
-    tried = playground.show_try(try_id, workspace=place)
-    found = playground.open_playground(tried.run, tried.cases, workspace=place)
+    tried = trials.show_try(try_id, workspace=place)
+    found = trials.open_playground(tried.run, tried.cases, workspace=place)
     targets = [each.target for each in tried.targets]
     if export:
         _ = gettext_for(request)
@@ -107,7 +107,7 @@ def show(request: Request, place: Place, try_id: str, export: Export = None) -> 
 def _editor(
     request: Request,
     place: Place,
-    found: playground.Playground,
+    found: trials.Playground,
     typed: Typed,
     tried: Try | None = None,
     problems: Sequence[Problem] = (),
@@ -124,7 +124,7 @@ def _editor(
         typed=typed,
         name=typed.name or next(iter(saved), "-".join(run.suite.name.split())),
         tried=tried,
-        earlier=playground.list_tries(run, limit=EARLIER_TRIES, workspace=place).tries,
+        earlier=trials.list_tries(run, limit=EARLIER_TRIES, workspace=place).tries,
         problems=problems,
         outcome_of=outcome_of,
         most={"cases": MAX_CASES, "targets": MAX_TARGETS},

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
+from gaugeline.playground.pages import prompts, trying
 from gaugeline.web.areas import Entry
-from gaugeline.web.pages.playground import prompts, trying
 
 NAVIGATION = [Entry("Playground", "/playground", 50, also=("/prompts",))]
 

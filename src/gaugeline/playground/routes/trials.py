@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
-from gaugeline.api import playground
-from gaugeline.api.playground import TryList
-from gaugeline.pipelines.playground import Try
+from gaugeline.playground.service import trials
+from gaugeline.playground.service.trials import TryList
+from gaugeline.playground.trials import Try
 from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(prefix="/tries", tags=["playground"])
@@ -20,15 +20,15 @@ class NewTry(Sent):
 
 @router.get("")
 def list_tries(place: Place, window: Windowed, run: str | None = None) -> TryList:
-    return playground.list_tries(run, offset=window.offset, limit=window.limit, workspace=place)
+    return trials.list_tries(run, offset=window.offset, limit=window.limit, workspace=place)
 
 
 @router.post("")
 def try_prompt(place: Place, new: NewTry) -> Try:
     """Asks a few of a run's cases with this prompt. `targets` are names of targets that runs of its suite had."""
-    return playground.try_prompt(**dict(new), workspace=place)
+    return trials.try_prompt(**dict(new), workspace=place)
 
 
 @router.get("/{try_id}")
 def show_try(place: Place, try_id: str) -> Try:
-    return playground.show_try(try_id, workspace=place)
+    return trials.show_try(try_id, workspace=place)

@@ -11,13 +11,13 @@ from gaugeline.core.jsonio import loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import Prompt
 from gaugeline.jobs.service.registry import refuse_unregistered
-from gaugeline.pipelines.playground import MAX_CASES, MAX_TARGETS, Try, try_out
-from gaugeline.pipelines.playground_targets import Offered, configured, offered
 from gaugeline.pipelines.prompts import tidied
+from gaugeline.playground.queries import TrialQueries
+from gaugeline.playground.targets import Offered, configured, offered
+from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try, try_out
 from gaugeline.store.finding import RunRef, find_run
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
-from gaugeline.store.tries import TrialQueries
 
 FAILING_OFFERED = 8
 PASSING_OFFERED = 4  # to see that a fix breaks nothing

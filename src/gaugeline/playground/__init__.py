@@ -1,0 +1,1 @@
+"""Prompt trials on a few of a run's cases, and saved prompts."""
