@@ -15,7 +15,6 @@ from gaugeline.api.datasets import (
 )
 from gaugeline.api.deleting import delete_runs
 from gaugeline.api.drafts import commit_draft, discard_draft, drop_edit, edit_case, keep_edit, remove_case, show_draft
-from gaugeline.api.generating import PartlyGenerated, generate_cases
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.moving import move_store
@@ -32,7 +31,6 @@ from gaugeline.api.people import (
     set_member,
     set_signers,
 )
-from gaugeline.api.perturbing import perturb_dataset
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.api.releases import list_releases, show_release, signoff
 from gaugeline.api.review import export_review, import_labels, queue_review, review_agreement
@@ -59,6 +57,8 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
 from gaugeline.core.score import Score
+from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
+from gaugeline.generation.service.perturbing import perturb_dataset
 from gaugeline.jobs.models import Order
 from gaugeline.jobs.service.jobs import (
     add_schedule,

@@ -6,8 +6,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaugeline.core.case import Case
-from gaugeline.datasets.perturbing import wording
-from gaugeline.datasets.perturbing.variants import Perturbation
+from gaugeline.generation.perturbing import wording
+from gaugeline.generation.perturbing.variants import Perturbation
 
 CASES = [
     {"id": "en", "input": "Please cancel my order SO-1234", "reference": "done", "source": "manual", "tags": ["a"]},

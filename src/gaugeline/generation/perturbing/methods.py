@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from gaugeline.datasets.perturbing import wording
-from gaugeline.datasets.perturbing.masking import KEPT, KEPT_WORD
+from gaugeline.generation.perturbing import wording
+from gaugeline.generation.perturbing.masking import KEPT, KEPT_WORD
 
 CHARACTERS_PER_EDIT = {True: 15, False: 40}  # by whether the text is Chinese
 MAX_EDITS = 20

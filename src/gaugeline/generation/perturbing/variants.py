@@ -9,8 +9,8 @@ from typing import Any
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError, suggest
-from gaugeline.datasets.perturbing.masking import masked
-from gaugeline.datasets.perturbing.methods import METHODS, Original
+from gaugeline.generation.perturbing.masking import masked
+from gaugeline.generation.perturbing.methods import METHODS, Original
 from gaugeline.scorers.scoring import PERTURBED
 from gaugeline.targets.builtin.recorded import COPIED
 from gaugeline.text.tokens import is_chinese

@@ -19,16 +19,16 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.score import total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.drafting import GENERATE
-from gaugeline.datasets.generating.batch import Batch
-from gaugeline.datasets.generating.marking import FROM_DOCUMENT
-from gaugeline.datasets.generating.passages import passages
-from gaugeline.datasets.generating.recipe import Recipe, methods_named
 from gaugeline.datasets.provenance import source_file
 from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.generation.batch import Batch
+from gaugeline.generation.generating import Generation, Source
+from gaugeline.generation.marking import FROM_DOCUMENT
+from gaugeline.generation.models import Recipe, methods_named
+from gaugeline.generation.passages import passages
+from gaugeline.generation.sources import from_traces, low_scoring, originals
+from gaugeline.generation.trial import Sieve
 from gaugeline.jobs.queries import RegistryQueries
-from gaugeline.pipelines.generating import Generation, Source
-from gaugeline.pipelines.generating_sources import from_traces, low_scoring, originals
-from gaugeline.pipelines.generating_trial import Sieve
 from gaugeline.pipelines.resources import Resources, with_resources
 from gaugeline.pipelines.running import budget_for
 from gaugeline.runner.progress import Watcher

@@ -11,8 +11,8 @@ from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.datasets.deriving import derive
-from gaugeline.datasets.generating.batch import Batch
 from gaugeline.datasets.images import BLOB
+from gaugeline.generation.batch import Batch
 from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.resources import Resources, scoring_of
 from gaugeline.pipelines.running import Assignment, everything_called, failure, finish_runs

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from gaugeline.core.errors import InputError, suggest
-from gaugeline.datasets.generating.marking import PARAPHRASE
-from gaugeline.datasets.generating.rules import RULES
+from gaugeline.generation.marking import PARAPHRASE
+from gaugeline.generation.rules import RULES
 
 METHODS = (PARAPHRASE, *RULES)
 MAX_PER_CASE = 20

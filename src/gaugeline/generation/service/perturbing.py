@@ -12,8 +12,8 @@ from gaugeline.core.jsonio import storable
 from gaugeline.core.paths import expanded
 from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
-from gaugeline.datasets.perturbing.variants import Perturbation
 from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.generation.perturbing.variants import Perturbation
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.tables.writing import check_suffix
 

@@ -8,7 +8,7 @@ from gaugeline.core.dataset import Origin
 from gaugeline.core.edit import MAX_EDITS, METHOD, Edit
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.datasets.browsing import index_of
-from gaugeline.datasets.generating.marking import Unfit, asked, expects_something
+from gaugeline.generation.marking import Unfit, asked, expects_something
 from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.drafts import REPLIES, DraftQueries
 from gaugeline.store.store import Store

@@ -13,7 +13,7 @@ from gaugeline.core.errors import counted
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
 
 if TYPE_CHECKING:
-    from gaugeline.api.generating import Generated
+    from gaugeline.generation.service.generating import Generated
 
 
 def generate(
@@ -81,7 +81,7 @@ def generate(
     only_failing
         Keep only the cases that this target fails.
     """
-    from gaugeline.api.generating import PartlyGenerated, generate_cases
+    from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
 
     try:
         with shown_progress() as watcher:
@@ -162,7 +162,7 @@ def perturb(
     per_case
         How many variants of each case. By default as many as there are kinds.
     """
-    from gaugeline.api.perturbing import perturb_dataset
+    from gaugeline.generation.service.perturbing import perturb_dataset
 
     result = perturb_dataset(dataset, name=name, out=out, seed=seed, kinds=kinds or (), per_case=per_case)
     if json:

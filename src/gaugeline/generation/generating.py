@@ -10,12 +10,12 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.jsonio import Json, digest, storable
-from gaugeline.datasets.generating.batch import Batch
-from gaugeline.datasets.generating.marking import PARAPHRASE, Unfit, variant
-from gaugeline.datasets.generating.recipe import Recipe
-from gaugeline.datasets.generating.rules import RULES, Material
-from gaugeline.datasets.generating.wording import wording_for
-from gaugeline.datasets.generating.writing import UNREADABLE, Paraphrasing, Questioning, Writing, items_in
+from gaugeline.generation.batch import Batch
+from gaugeline.generation.marking import PARAPHRASE, Unfit, variant
+from gaugeline.generation.models import Recipe
+from gaugeline.generation.rules import RULES, Material
+from gaugeline.generation.wording import wording_for
+from gaugeline.generation.writing import UNREADABLE, Paraphrasing, Questioning, Writing, items_in
 from gaugeline.pipelines.resources import Resources
 from gaugeline.scorers.judging.asking import usage_of
 from gaugeline.targets.base import Provider, Question

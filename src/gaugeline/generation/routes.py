@@ -3,8 +3,8 @@
 from fastapi import APIRouter
 from pydantic import Field
 
-from gaugeline.api import generating
-from gaugeline.api.generating import Generated
+from gaugeline.generation.service import generating
+from gaugeline.generation.service.generating import Generated
 from gaugeline.traces.models import TraceFilter
 from gaugeline.web.parameters import Place, Sent
 

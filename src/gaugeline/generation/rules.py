@@ -8,8 +8,8 @@ from random import Random
 
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, dumps, loads
-from gaugeline.datasets.generating.marking import Unfit, expects_something, leaves
-from gaugeline.datasets.generating.wording import ASKS_BACK, Wording
+from gaugeline.generation.marking import Unfit, expects_something, leaves
+from gaugeline.generation.wording import ASKS_BACK, Wording
 from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS
 from gaugeline.text.phrases import holds
 from gaugeline.text.sentences import sentence_spans

@@ -10,8 +10,8 @@ from rapidfuzz.distance import Indel
 
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, storable
-from gaugeline.datasets.generating.marking import FROM_DOCUMENT, PARAPHRASE, Unfit, leaves, marked, variant
-from gaugeline.datasets.generating.wording import CHINESE, ENGLISH, wording_of
+from gaugeline.generation.marking import FROM_DOCUMENT, PARAPHRASE, Unfit, leaves, marked, variant
+from gaugeline.generation.wording import CHINESE, ENGLISH, wording_of
 from gaugeline.text.choices import options_in
 from gaugeline.text.claims import is_negated, values_in
 from gaugeline.text.json_answers import NotJsonError, find_json

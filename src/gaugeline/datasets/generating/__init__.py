@@ -1,1 +1,0 @@
-"""New cases: hard variants of old ones, and first ones from documents."""

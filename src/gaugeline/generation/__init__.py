@@ -1,0 +1,1 @@
+"""New cases: generated from documents or existing cases, and perturbed variants."""
