@@ -16,7 +16,6 @@ from gaugeline.api.datasets import (
 from gaugeline.api.deleting import delete_runs
 from gaugeline.api.drafts import commit_draft, discard_draft, drop_edit, edit_case, keep_edit, remove_case, show_draft
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
-from gaugeline.api.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.api.moving import move_store
 from gaugeline.api.notices import add_channel, list_channels, remove_channel, try_channels
 from gaugeline.api.people import (
@@ -33,8 +32,6 @@ from gaugeline.api.people import (
 )
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.api.releases import list_releases, show_release, signoff
-from gaugeline.api.review import export_review, import_labels, queue_review, review_agreement
-from gaugeline.api.rubrics import copy_rubric, list_rubrics
 from gaugeline.api.run_results import Runs, Unfinished
 from gaugeline.api.running import check, rescore, resume, run
 from gaugeline.api.runs import (
@@ -74,6 +71,9 @@ from gaugeline.jobs.service.jobs import (
 )
 from gaugeline.jobs.service.registry import list_registered, register, unregister
 from gaugeline.playground.service.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
+from gaugeline.review.service.judges import add_judge_examples, audit_judge, try_judge
+from gaugeline.review.service.review import export_review, import_labels, queue_review, review_agreement
+from gaugeline.review.service.rubrics import copy_rubric, list_rubrics
 from gaugeline.runner.progress import Watcher
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.store.trail import EventFilter

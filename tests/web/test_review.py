@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import pytest
 
-from gaugeline.api import review
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.access import ROLES
 from gaugeline.core.errors import Forbidden, InputError
 from gaugeline.review import desk
+from gaugeline.review.service import review
 from support.browser import browser, page  # noqa: F401
 from support.reviewing import history, label, press, recorded, settled, sit_down
 from support.server import check_accessible, prefer, server  # noqa: F401

@@ -67,23 +67,23 @@ PROMPT = Family(
 )
 RUBRIC = Family(
     "List the built-in rubrics, and copy one out to edit.",
-    {"list": "gaugeline.cli.judges:list_rubrics", "copy": "gaugeline.cli.judges:copy_rubric"},
+    {"list": "gaugeline.review.commands.judges:list_rubrics", "copy": "gaugeline.review.commands.judges:copy_rubric"},
 )
 REVIEW = Family(
     "Have people label answers, and see how far they agree.",
     {
-        "queue": "gaugeline.cli.review:queue",
-        "export": "gaugeline.cli.review:export",
-        "import": "gaugeline.cli.review:import_labels",
-        "agreement": "gaugeline.cli.review:agreement",
+        "queue": "gaugeline.review.commands.review:queue",
+        "export": "gaugeline.review.commands.review:export",
+        "import": "gaugeline.review.commands.review:import_labels",
+        "agreement": "gaugeline.review.commands.review:agreement",
     },
 )
 JUDGE = Family(
     "Check a judge against people's labels, and improve it.",
     {
-        "audit": "gaugeline.cli.judges:audit",
-        "try": "gaugeline.cli.judges:try_judge",
-        "examples": "gaugeline.cli.judges:examples",
+        "audit": "gaugeline.review.commands.judges:audit",
+        "try": "gaugeline.review.commands.judges:try_judge",
+        "examples": "gaugeline.review.commands.judges:examples",
     },
 )
 TRACES = Family(

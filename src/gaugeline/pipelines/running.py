@@ -95,7 +95,7 @@ async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> 
             if not assignment.plan_is_done and (progress.done < progress.total or progress.errors):
                 await probe(resources, assignment)
             if scoring.callers:
-                from gaugeline.pipelines.judge_check import check_judges  # a run without judges need not load them
+                from gaugeline.review.judge_check import check_judges  # a run without judges need not load them
 
                 await check_judges(
                     resources, run, scoring, assignment.reuse if isinstance(reuse, JudgedReuse) else None

@@ -5,12 +5,12 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from gaugeline.api import comparing, run_views
-from gaugeline.api.judges import kept_audit
-from gaugeline.api.review import review_agreement
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.pipelines.comparing import DRIFT_UNCHECKED, LacksScores
 from gaugeline.reports.tradeoffs import chart
+from gaugeline.review.service.judges import kept_audit
+from gaugeline.review.service.review import review_agreement
 from gaugeline.runner.progress import Watcher
 from gaugeline.web.failures import problems_of
 from gaugeline.web.pages.results import exports

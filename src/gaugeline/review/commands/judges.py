@@ -15,8 +15,8 @@ def audit(run: str, /, *, json: AsJson = False) -> None:
     run
         An id, a name, a baseline, `latest`, or an exported run.
     """
-    from gaugeline.api.judges import audit_judge
-    from gaugeline.cli.views.judges import show_audit
+    from gaugeline.review.service.judges import audit_judge
+    from gaugeline.review.terminal import show_audit
 
     (show_json if json else show_audit)(audit_judge(run))
 
@@ -45,9 +45,9 @@ def try_judge(
     estimate
         Only say what it would cost.
     """
-    from gaugeline.api import judges
     from gaugeline.cli.progress import shown_progress
-    from gaugeline.cli.views.judges import show_trial
+    from gaugeline.review.service import judges
+    from gaugeline.review.terminal import show_trial
 
     with shown_progress() as watcher:
         result = judges.try_judge(
@@ -80,8 +80,8 @@ def examples(
     limit
         How many to add at most. By default 5.
     """
-    from gaugeline.api.judges import add_judge_examples
-    from gaugeline.cli.views.judges import show_taught
+    from gaugeline.review.service.judges import add_judge_examples
+    from gaugeline.review.terminal import show_taught
 
     (show_json if json else show_taught)(
         add_judge_examples(run, metric=metric, rubric=rubric, cases=case or (), limit=limit)
@@ -96,7 +96,7 @@ def list_rubrics(*, language: Literal["en", "zh"] = "en", json: AsJson = False) 
     language
         The language of their text. By default en.
     """
-    from gaugeline.api import rubrics
+    from gaugeline.review.service import rubrics
 
     result = rubrics.list_rubrics(language=language)
     if json:
@@ -118,7 +118,7 @@ def copy_rubric(name: str, /, *, out: Path, language: Literal["en", "zh"] = "en"
     language
         The language of its text. By default en.
     """
-    from gaugeline.api import rubrics
+    from gaugeline.review.service import rubrics
 
     result = rubrics.copy_rubric(name, out=out, language=language)
     if json:

@@ -9,13 +9,13 @@ from gaugeline.core.functions import forget_functions
 from gaugeline.core.options import as_list
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_suite_leniently
-from gaugeline.pipelines.judge_trial import JudgeTrial, Trial
 from gaugeline.pipelines.kept_views import audit_view
 from gaugeline.pipelines.resources import scoring_of, with_resources
 from gaugeline.pipelines.running import budget_for, everything_called
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.instructions import find_metric
+from gaugeline.review.judge_trial import JudgeTrial, Trial
 from gaugeline.review.teaching import Taught, add_examples
 from gaugeline.runner.forecast import Forecast
 from gaugeline.runner.progress import Watcher

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from gaugeline.api.judges import audit_judge, kept_audit
+from gaugeline.review.service.judges import audit_judge, kept_audit
 from gaugeline.web.parameters import Place
 from gaugeline.web.rendering import render
 
@@ -12,4 +12,4 @@ router = APIRouter()
 @router.get("/runs/{run}/audit")
 def audit_page(request: Request, place: Place, run: str) -> Response:
     found = kept_audit(run, workspace=place) or audit_judge(run, workspace=place)
-    return render(request, "audit/audit.html", audit=found)
+    return render(request, "review/audit/audit.html", audit=found)

@@ -6,11 +6,11 @@ from urllib.parse import quote, unquote
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
-from gaugeline.api import review
 from gaugeline.api.workspace import Need, Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
 from gaugeline.reports.pictures import Pictures
+from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.web.areas import Entry

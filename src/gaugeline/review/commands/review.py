@@ -48,7 +48,7 @@ def queue(
     against
         The run that tells what regressed. By default the one that this run was gated against.
     """
-    from gaugeline.api.review import queue_review
+    from gaugeline.review.service.review import queue_review
 
     result = queue_review(
         run,
@@ -101,7 +101,7 @@ def export(
     language
         The language of its headings and lists. By default that of the cases.
     """
-    from gaugeline.api.review import export_review
+    from gaugeline.review.service.review import export_review
 
     result = export_review(run, out, by=by, shared=shared, language=language)
     if json:
@@ -133,7 +133,7 @@ def import_labels(
         The answers were drawn at random from the run, so their labels may correct the judge's score.
         With the same file, --no-random-sample takes that back.
     """
-    from gaugeline.api import review as verbs
+    from gaugeline.review.service import review as verbs
 
     result = verbs.import_labels(run, file, by=by, random_sample=random_sample)
     if json:
@@ -153,7 +153,7 @@ def agreement(run: str, /, *, json: AsJson = False) -> None:
     run
         A run that has labels.
     """
-    from gaugeline.api.review import review_agreement
+    from gaugeline.review.service.review import review_agreement
 
     result = review_agreement(run)
     if json:

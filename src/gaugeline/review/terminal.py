@@ -11,8 +11,8 @@ from gaugeline.cli.output import say, terminal
 from gaugeline.cli.progress import describe_forecast
 from gaugeline.cli.views.parts import add_row, argument, grid, plain, table
 from gaugeline.core.errors import counted
-from gaugeline.pipelines.judge_trial import MetricTrial, Trial
 from gaugeline.review.audit_shapes import Audit, Match, MetricAudit, Version
+from gaugeline.review.judge_trial import MetricTrial, Trial
 from gaugeline.review.teaching import Taught
 from gaugeline.stats.estimates import ALPHA
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from gaugeline.api import judges
 from gaugeline.review.audit_shapes import Audit
+from gaugeline.review.service import judges
 from gaugeline.web.parameters import Place
 
 router = APIRouter(tags=["judges"])
