@@ -3,7 +3,6 @@
 from gaugeline.analysis.explanation_shapes import Ranking
 from gaugeline.analysis.shapes import Comparison, RunSummary
 from gaugeline.api.comparing import compare, gate, report
-from gaugeline.api.connectors import list_connectors, write_back
 from gaugeline.api.datasets import (
     diff_datasets,
     export_dataset,
@@ -17,7 +16,6 @@ from gaugeline.api.deleting import delete_runs
 from gaugeline.api.drafts import commit_draft, discard_draft, drop_edit, edit_case, keep_edit, remove_case, show_draft
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.moving import move_store
-from gaugeline.api.notices import add_channel, list_channels, remove_channel, try_channels
 from gaugeline.api.people import (
     add_person,
     add_workspace,
@@ -49,13 +47,15 @@ from gaugeline.api.syncing import pull, push
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
-from gaugeline.connectors.base import Connector, connector
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
 from gaugeline.core.score import Score
 from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
 from gaugeline.generation.service.perturbing import perturb_dataset
+from gaugeline.integrations.base import Connector, connector
+from gaugeline.integrations.service.connectors import list_connectors, write_back
+from gaugeline.integrations.service.notifications import add_channel, list_channels, remove_channel, try_channels
 from gaugeline.jobs.models import Order
 from gaugeline.jobs.service.jobs import (
     add_schedule,

@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gaugeline
-from gaugeline.connectors.notices import formats, sending
 from gaugeline.core.access import ROLES
 from gaugeline.core.errors import Forbidden
 from gaugeline.core.jsonio import dumps
-from gaugeline.core.notice import Notice
-from gaugeline.pipelines.notifying import notify
+from gaugeline.integrations.models import Notice
+from gaugeline.integrations.notices import formats, sending
+from gaugeline.integrations.notifying import notify
 from support.hooks import HANG, Hook
 from support.queue import Workers
 

@@ -10,7 +10,7 @@ import pytest
 from sqlalchemy import inspect, make_url
 
 import gaugeline
-from gaugeline.connectors.builtin.sql import _check_reads
+from gaugeline.integrations.builtin.sql import _check_reads
 from gaugeline.store.store import Store
 from support.service import PICTURE, Raw, Service
 

@@ -8,7 +8,6 @@ from typing import Any
 from pydantic import BaseModel
 
 from gaugeline.api.workspace import Need, Workspace, opened
-from gaugeline.connectors.link import Link, able_to
 from gaugeline.core.dataset import APPEND, IMPORT, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
@@ -29,6 +28,7 @@ from gaugeline.datasets.sources import (
     open_file,
     open_reference,
 )
+from gaugeline.integrations.link import Link, able_to
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.finding import RunRef, find_runs

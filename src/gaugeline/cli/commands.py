@@ -104,10 +104,10 @@ TRACES = Family(
 CHANNEL = Family(
     "Tell groups and webhooks of verdicts, failed jobs and alerts.",
     {
-        "add": "gaugeline.cli.notices:add",
-        "list": "gaugeline.cli.notices:list_channels",
-        "test": "gaugeline.cli.notices:test",
-        "remove": "gaugeline.cli.notices:remove",
+        "add": "gaugeline.integrations.commands.notifications:add",
+        "list": "gaugeline.integrations.commands.notifications:list_channels",
+        "test": "gaugeline.integrations.commands.notifications:test",
+        "remove": "gaugeline.integrations.commands.notifications:remove",
     },
 )
 JOBS = Family(
@@ -204,8 +204,8 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
     "Production and other systems": {
         "traces": TRACES,
         "channel": CHANNEL,
-        "connectors": "gaugeline.cli.connectors:connectors",
-        "write-back": "gaugeline.cli.connectors:write_back",
+        "connectors": "gaugeline.integrations.commands.connectors:connectors",
+        "write-back": "gaugeline.integrations.commands.connectors:write_back",
     },
     "A team's server": {
         "push": "gaugeline.cli.syncing:push",

@@ -9,13 +9,13 @@ from typing import TYPE_CHECKING
 from sqlalchemy.exc import DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.notice import Notice
 from gaugeline.core.run import Run
+from gaugeline.integrations.models import Notice
+from gaugeline.integrations.notifying import notify
 from gaugeline.jobs.models import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.pipelines.notifying import notify
 from gaugeline.runner.lease import Lease
 from gaugeline.store.database import Database
 from gaugeline.store.runs import RunQueries

@@ -7,7 +7,7 @@ from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.release import Basis, Finding, Release, Sentences, Signoff
 from gaugeline.core.run import Run
-from gaugeline.pipelines.notifying import notify
+from gaugeline.integrations.notifying import notify
 from gaugeline.pipelines.release_status import binding_of
 from gaugeline.reports import facts
 from gaugeline.reports.languages import with_translations

@@ -1,8 +1,8 @@
 """A verdict in a few lines, for a chat group. It names no case: an id may be the question itself."""
 
 from gaugeline.analysis.shapes import Comparison
-from gaugeline.core.notice import Notice
 from gaugeline.core.run import Run
+from gaugeline.integrations.models import Notice
 from gaugeline.reports import facts
 from gaugeline.reports.languages import Translator
 

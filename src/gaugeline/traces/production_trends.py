@@ -8,9 +8,9 @@ import numpy as np
 
 from gaugeline.analysis.figures import Figure
 from gaugeline.core.jsonio import digest
-from gaugeline.core.notice import Notice
 from gaugeline.core.run import UtcTime
-from gaugeline.pipelines.notifying import notify
+from gaugeline.integrations.models import Notice
+from gaugeline.integrations.notifying import notify
 from gaugeline.stats.falls import find_fall, level_for
 from gaugeline.stats.means import mean
 from gaugeline.store.store import Store

@@ -7,14 +7,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urljoin
 
-from gaugeline.connectors.base import Connector, connector
-from gaugeline.connectors.http import ask, download
 from gaugeline.core.case import Case
 from gaugeline.core.errors import GaugelineError, InputError, Stopped, counted, suggest
 from gaugeline.core.json_text import write_json
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Text
 from gaugeline.datasets.images import data_url
+from gaugeline.integrations.base import Connector, connector
+from gaugeline.integrations.http import ask, download
 from gaugeline.tables.writing import FORMULA, check_suffix, replacing
 
 SETS = "/v1/loop/evaluation/evaluation_sets"

@@ -7,9 +7,9 @@ from contextlib import suppress
 
 import aiohttp
 
-from gaugeline.connectors.notices.formats import FORMATS, Format, Message
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.core.notice import Channel
+from gaugeline.integrations.models import Channel
+from gaugeline.integrations.notices.formats import FORMATS, Format, Message
 from gaugeline.targets.faults import Fault
 from gaugeline.targets.http.transport import route_to
 

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from gaugeline.api.workspace import Need, Workspace, opened
-from gaugeline.connectors.base import connector
-from gaugeline.connectors.link import Link
 from gaugeline.core.errors import InputError
+from gaugeline.integrations.base import connector
+from gaugeline.integrations.link import Link
 from gaugeline.pipelines.recording import keep_figures
 from gaugeline.store.bi_rows import VIEWS, ViewRows
 from gaugeline.store.finding import RunRef, find_runs

@@ -7,11 +7,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from gaugeline.connectors.base import Connector, connector
-from gaugeline.connectors.http import ask
 from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.options import Scalar
+from gaugeline.integrations.base import Connector, connector
+from gaugeline.integrations.http import ask
 
 TOO_OFTEN = "过于频繁"
 LONGEST_PAUSE = 5  # seconds; a refused call does not count towards the limit

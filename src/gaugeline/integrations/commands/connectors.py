@@ -7,7 +7,7 @@ from gaugeline.core.errors import counted
 
 def connectors(*, json: AsJson = False) -> None:
     """List the connectors to other systems, and their options."""
-    from gaugeline.api.connectors import list_connectors
+    from gaugeline.integrations.service.connectors import list_connectors
 
     result = list_connectors()
     if json:
@@ -31,7 +31,7 @@ def write_back(address: str, /, *runs: str, to: str = "sql", options: With = Non
     to
         The connector. By default sql.
     """
-    from gaugeline.api import connectors
+    from gaugeline.integrations.service import connectors
 
     result = connectors.write_back(address, runs or None, connector=to, options=options_of(options))
     if json:

@@ -6,14 +6,14 @@ import os
 import secrets
 import threading
 
-from gaugeline.connectors.notices.formats import Message
 from gaugeline.core.access import DEFAULT_WORKSPACE, plain_name
 from gaugeline.core.errors import GaugelineError
 from gaugeline.core.jsonio import digest, dumps, loads
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.notice import CHANNEL_KINDS, Channel, Notice, topics
+from gaugeline.integrations.models import CHANNEL_KINDS, Channel, Notice, topics
+from gaugeline.integrations.notices.formats import Message
+from gaugeline.integrations.queries import NotificationQueries
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.store.notices import NotificationQueries
 from gaugeline.store.store import Store
 
 PREFIX = "GAUGELINE_NOTICE_"
@@ -65,7 +65,7 @@ def deliver(store: Store, channels: list[Channel], notice: Notice, once: str | N
     channels = [each for each in channels if not once or NotificationQueries.of(store).claim(each.name, notice_id)]
     if not channels:
         return {}
-    from gaugeline.connectors.notices.sending import send
+    from gaugeline.integrations.notices.sending import send
 
     hide = KeyHider(name for each in channels for name in (each.url_env, each.secret_env) if name)
     notice = Notice.model_validate(loads(hide(dumps(notice.model_dump()))))

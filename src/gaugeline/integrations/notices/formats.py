@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from urllib.parse import urlencode
 
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.core.notice import ChannelKind
+from gaugeline.integrations.models import ChannelKind
 
 LINE_BYTES = 900
 FACT_BYTES = 16_000

@@ -25,8 +25,8 @@ from sqlalchemy.dialects.mysql import LONGTEXT
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.types import TypeEngine
 
-from gaugeline.connectors.base import Results
 from gaugeline.core.errors import InputError
+from gaugeline.integrations.base import Results
 from gaugeline.store.bi_rows import COLUMNS, VIEWS
 
 MARK = "gaugeline_written_at"  # a table without this column is someone else's

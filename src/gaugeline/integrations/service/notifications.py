@@ -7,11 +7,11 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gaugeline.api.workspace import Need, Workspace, opened
-from gaugeline.connectors.notices.formats import FORMATS
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.notice import Channel, ChannelKind, Notice, topics
-from gaugeline.pipelines.notifying import PREFIX, channels_of, deliver
-from gaugeline.store.notices import NotificationQueries
+from gaugeline.integrations.models import Channel, ChannelKind, Notice, topics
+from gaugeline.integrations.notices.formats import FORMATS
+from gaugeline.integrations.notifying import PREFIX, channels_of, deliver
+from gaugeline.integrations.queries import NotificationQueries
 
 MAX_CHANNELS = 20
 _NAME = re.compile(rf"(?!{PREFIX})\w[\w.-]{{0,99}}")

@@ -4,7 +4,7 @@ import time
 
 from sqlalchemy import delete, select, update
 
-from gaugeline.core.notice import Channel
+from gaugeline.integrations.models import Channel
 from gaugeline.store.notices_tables import channels, sent
 from gaugeline.store.store import Queries
 

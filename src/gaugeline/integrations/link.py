@@ -9,13 +9,13 @@ from urllib.parse import parse_qsl, quote, unquote
 
 from pydantic import SecretStr
 
-from gaugeline.connectors.base import Connector, Results, connector
 from gaugeline.core.errors import GaugelineError, InputError, Location, Stopped
 from gaugeline.core.json_text import cleaned
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, reveal
 from gaugeline.core.options import validate
 from gaugeline.datasets.columns import Columns
+from gaugeline.integrations.base import Connector, Results, connector
 from gaugeline.store.store import Store
 from gaugeline.tables.table import Row, Table
 from gaugeline.tables.typed import plain

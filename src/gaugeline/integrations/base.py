@@ -44,5 +44,5 @@ class Connector(Options):
 
 
 connector: Registry[Connector] = Registry(
-    "connector", package="gaugeline.connectors.builtin", group="gaugeline.connectors"
+    "connector", package="gaugeline.integrations.builtin", group="gaugeline.connectors"
 )

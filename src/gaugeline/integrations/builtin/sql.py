@@ -11,12 +11,12 @@ from pydantic import Field
 from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
-from gaugeline.connectors.base import Connector, Results, connector
-from gaugeline.connectors.result_tables import write_results
 from gaugeline.core.errors import InputError, Location, Stopped
 from gaugeline.core.json_text import parse_json
 from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
+from gaugeline.integrations.base import Connector, Results, connector
+from gaugeline.integrations.result_tables import write_results
 from gaugeline.tables.decoding import as_text, open_bytes
 from gaugeline.tables.grid import check_names
 

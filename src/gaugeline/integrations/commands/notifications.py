@@ -30,9 +30,11 @@ def add(
     language
         The language of its notices. By default English.
     """
-    from gaugeline.api import notices
+    from gaugeline.integrations.service import notifications
 
-    added = notices.add_channel(name, kind, url_env=url_env, secret_env=secret_env, on=on or (), language=language)
+    added = notifications.add_channel(
+        name, kind, url_env=url_env, secret_env=secret_env, on=on or (), language=language
+    )
     if json:
         return show_json(added)
     return say(f"Added {name}. Set {url_env} for `serve`, workers and gates, and try `gaugeline channel test`.")
@@ -40,9 +42,9 @@ def add(
 
 def list_channels(*, json: AsJson = False) -> None:
     """List the channels, with those that the environment sets."""
-    from gaugeline.api import notices
+    from gaugeline.integrations.service import notifications
 
-    result = notices.list_channels()
+    result = notifications.list_channels()
     if json:
         return show_json(result)
     rows = (
@@ -54,9 +56,9 @@ def list_channels(*, json: AsJson = False) -> None:
 
 def test(name: str | None = None, /, *, json: AsJson = False) -> int:
     """Send a test notice to one channel, or to all. The exit code is 1 if any failed."""
-    from gaugeline.api import notices
+    from gaugeline.integrations.service import notifications
 
-    result = notices.try_channels(name)
+    result = notifications.try_channels(name)
     if json:
         show_json(result)
     else:
@@ -67,7 +69,7 @@ def test(name: str | None = None, /, *, json: AsJson = False) -> int:
 
 def remove(name: str, /, *, json: AsJson = False) -> None:
     """Remove a channel."""
-    from gaugeline.api import notices
+    from gaugeline.integrations.service import notifications
 
-    removed = notices.remove_channel(name)
+    removed = notifications.remove_channel(name)
     return show_json(removed) if json else say(f"Removed {name}.")
