@@ -23,7 +23,7 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     """
     from gaugeline.analysis.explanation_shapes import Ranking
     from gaugeline.api import comparing
-    from gaugeline.cli.views import show_comparison, show_ranking
+    from gaugeline.reports.terminal import show_comparison, show_ranking
 
     with shown_progress() as watcher:
         result = comparing.compare(*runs, by=by or (), where=conditions(where), watcher=watcher)
@@ -62,7 +62,7 @@ def gate(
         Take the rules from this earlier verdict on the two runs, given by its id.
     """
     from gaugeline.api import comparing
-    from gaugeline.cli.views import show_comparison
+    from gaugeline.reports.terminal import show_comparison
 
     with shown_progress() as watcher:
         comparison = comparing.gate(

@@ -182,7 +182,7 @@ def show(result: "Runs", as_json: bool) -> None:
     if as_json:
         show_json(result)
     else:
-        from gaugeline.cli.views import show_runs
+        from gaugeline.reports.terminal import show_runs
 
         show_runs(terminal(), result.runs)
 

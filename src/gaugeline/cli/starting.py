@@ -15,7 +15,7 @@ def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> N
         Where to write the demo project. By default gaugeline-demo.
     """
     from gaugeline.api import starting
-    from gaugeline.cli.views import show_comparison
+    from gaugeline.reports.terminal import show_comparison
 
     with shown_progress() as watcher:
         result = starting.demo(folder, watcher=watcher)

@@ -215,7 +215,7 @@ def _show(job: "JobDetails", as_json: bool, server: str = "") -> None:
         show_json(job)
         return
     if job.runs:
-        from gaugeline.cli.views import show_runs
+        from gaugeline.reports.terminal import show_runs
 
         show_runs(terminal(), job.runs, server=server)
     if job.scored:

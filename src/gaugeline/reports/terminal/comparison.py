@@ -8,7 +8,6 @@ from rich.table import Table
 from rich.text import Text
 
 from gaugeline.analysis.shapes import Comparison, Difference
-from gaugeline.cli.views.explanation import show_causes, show_layers
 from gaugeline.cli.views.parts import (
     MAX_REASONS,
     MAX_ROWS,
@@ -25,6 +24,7 @@ from gaugeline.core.errors import counted
 from gaugeline.core.rule import OVERALL
 from gaugeline.reports import facts, numbers
 from gaugeline.reports.sampling import causes, worst
+from gaugeline.reports.terminal.explanation import show_causes, show_layers
 
 MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
