@@ -15,22 +15,22 @@ from pathlib import Path
 
 import numpy as np
 
-from gaugeline.analysis.arrays import Layout, Observed, Tallies
-from gaugeline.analysis.details import Detail
-from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.gate import apply
-from gaugeline.analysis.implicit_rules import KINDS_OF_CASE
-from gaugeline.analysis.reported import reported_change, reported_level
-from gaugeline.analysis.rules import scorer_of
-from gaugeline.analysis.scores import Scores
-from gaugeline.analysis.stopping_rule import next_answers
-from gaugeline.analysis.usage import UsageFigure
-from gaugeline.analysis.verdicts import judge_all, worst
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
+from gaugeline.verdicts.arrays import Layout, Observed, Tallies
+from gaugeline.verdicts.details import Detail
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.gate import apply
+from gaugeline.verdicts.implicit_rules import KINDS_OF_CASE
+from gaugeline.verdicts.reported import reported_change, reported_level
+from gaugeline.verdicts.rules import scorer_of
+from gaugeline.verdicts.scores import Scores
+from gaugeline.verdicts.stopping_rule import next_answers
+from gaugeline.verdicts.usage import UsageFigure
+from gaugeline.verdicts.verdicts import judge_all, worst
 
 ALWAYS_FAIL = 0.15
 CHANGES = {

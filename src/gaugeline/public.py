@@ -1,7 +1,5 @@
 """The Python API: what `import gaugeline` offers."""
 
-from gaugeline.analysis.explanation_shapes import Ranking
-from gaugeline.analysis.shapes import Comparison, RunSummary
 from gaugeline.api.comparing import compare, gate, report
 from gaugeline.api.datasets import (
     diff_datasets,
@@ -84,4 +82,6 @@ from gaugeline.traces.service.backflow import trace_coverage, traces_to_cases
 from gaugeline.traces.service.importing import import_traces, trace_feedback
 from gaugeline.traces.service.production import score_traces, trace_trend
 from gaugeline.traces.service.traces import delete_trace, list_traces, show_trace, trace_expiry
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.shapes import Comparison, RunSummary
 from gaugeline.web.serving import serve

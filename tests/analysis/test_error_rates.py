@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gaugeline.analysis.sensitivity import assess
-from gaugeline.analysis.verdicts import judge_all
 from gaugeline.core.rule import Rule
+from gaugeline.verdicts.sensitivity import assess
+from gaugeline.verdicts.verdicts import judge_all
 
 benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate.py"))
 World, simulate = benchmark["World"], benchmark["simulate"]

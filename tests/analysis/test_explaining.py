@@ -6,9 +6,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gaugeline
-from gaugeline.analysis.figures import Difference
-from gaugeline.analysis.slices import overfits
 from gaugeline.stats import means
+from gaugeline.verdicts.figures import Difference
+from gaugeline.verdicts.slices import overfits
 
 APP = """
 from gaugeline import Answer, Score

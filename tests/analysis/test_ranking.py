@@ -4,7 +4,7 @@ import re
 import pytest
 
 import gaugeline
-from gaugeline.analysis.ranking import holm
+from gaugeline.verdicts.ranking import holm
 from support.server import server
 
 __all__ = ["server"]

@@ -9,14 +9,14 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 from ruamel.yaml import YAML
 
-from gaugeline.analysis.arrays import Layout, Observed
-from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.gate import apply
-from gaugeline.analysis.implicit_rules import KINDS_OF_CASE
-from gaugeline.analysis.stopping_rule import next_answers
-from gaugeline.analysis.verdicts import worst
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
+from gaugeline.verdicts.arrays import Layout, Observed
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.gate import apply
+from gaugeline.verdicts.implicit_rules import KINDS_OF_CASE
+from gaugeline.verdicts.stopping_rule import next_answers
+from gaugeline.verdicts.verdicts import worst
 from support.service import Reply, Service, error
 
 DECLINED = "Sorry, I can't help with that."

@@ -11,9 +11,9 @@ import pytest
 
 import gaugeline
 from gaugeline.api.workspace import Need, opened
-from gaugeline.core.release import Signoff
 from gaugeline.reports import languages
-from gaugeline.store.releases import ReleaseQueries
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.releases import Signoff
 from support.hooks import Hook
 from support.queue import Workers
 from support.service import Raw, Service

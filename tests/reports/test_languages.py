@@ -6,10 +6,10 @@ from string import Formatter
 import pytest
 from jinja2.ext import extract_from_ast
 
-from gaugeline.analysis import headline, titles, wording
 from gaugeline.reports import facts
 from gaugeline.reports.languages import LANGUAGES, catalogue
 from gaugeline.reports.templating import templates
+from gaugeline.verdicts import headline, titles, wording
 
 NO_MESSAGES = ("OVERALL", "ECHO", "VERDICTS", "TROUBLES")
 translated = pytest.mark.parametrize("language", LANGUAGES.keys() - {"en"})

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 from sklearn.metrics import cohen_kappa_score
 
-from gaugeline.analysis.correcting import Corrected, Kappa
+from gaugeline.verdicts.correcting import Corrected, Kappa
 from support.labelling import Judge, layout_of, observe, sample, simulate, simulate_change
 
 TOO_KIND = Judge(truth=0.7, kind=1 / 3, harsh=0)

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaugeline.analysis.arrays import Labelled, Layout, Observed
-from gaugeline.analysis.correcting import Corrected
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
 from gaugeline.stats import means
+from gaugeline.verdicts.arrays import Labelled, Layout, Observed
+from gaugeline.verdicts.correcting import Corrected
 from support.reviewing import label
 
 CASES = 1000

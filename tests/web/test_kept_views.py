@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import gaugeline
-from gaugeline.analysis import headline
+from gaugeline.verdicts import headline
 from support.project import Project
 from support.server import old_and_new, serving
 from support.service import Raw, Service

@@ -3,24 +3,17 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gaugeline.analysis.explanation_shapes import Ranking
-from gaugeline.analysis.narrowing import narrowed
-from gaugeline.analysis.pairing import pair
-from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
 from gaugeline.core.paths import expanded
-from gaugeline.core.release import Release
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
 from gaugeline.jobs.service.registry import by_registered_judges, refuse_unregistered
 from gaugeline.pipelines.comparing import check_drift, compare_runs, gate_scored, score_alike
 from gaugeline.pipelines.drift import baseline_signatures
-from gaugeline.pipelines.on_record import Terms, terms_of_release, terms_of_suite
 from gaugeline.pipelines.ranking import rank_runs
 from gaugeline.pipelines.recording import summary_of
-from gaugeline.pipelines.release_status import release_of_pair
 from gaugeline.pipelines.releasing import announce, record_release
 from gaugeline.reports import Subject, check_report_path, write_report
 from gaugeline.runner.names import check_columns
@@ -28,6 +21,13 @@ from gaugeline.runner.progress import Watcher
 from gaugeline.store.finding import RunRef, find_run, find_runs
 from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spent
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.narrowing import narrowed
+from gaugeline.verdicts.on_record import Terms, terms_of_release, terms_of_suite
+from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.release_status import release_of_pair
+from gaugeline.verdicts.releases import Release
+from gaugeline.verdicts.shapes import Comparison
 
 RANKING_FORMATS = (".html", ".json")
 

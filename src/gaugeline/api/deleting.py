@@ -7,21 +7,21 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from gaugeline.analysis.shapes import RunSummary
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.run import Run
 from gaugeline.jobs.models import HELD_BY_JOB
 from gaugeline.jobs.queries import ScheduleQueries
-from gaugeline.pipelines.release_status import with_known_lapses
 from gaugeline.pipelines.slow_slide import since_signoff
 from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
 from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.deleting import Deletion, deletion
 from gaugeline.store.finding import RunRef, find_runs
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import with_known_lapses
+from gaugeline.verdicts.shapes import RunSummary
 
 MAX_DAYS = 36_500
 

@@ -2,16 +2,16 @@
 
 from pydantic import Field
 
-from gaugeline.analysis import wording
-from gaugeline.analysis.shapes import Shape, Usage
-from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.sentence import Why
-from gaugeline.pipelines.release_status import lapse_notes
 from gaugeline.reports.facts import TROUBLES
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.run_state import write_counts
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.release_status import lapse_notes
+from gaugeline.verdicts.releases import ReleaseStatus
+from gaugeline.verdicts.shapes import Shape, Usage
 
 PREVIEW_LENGTH = 120  # characters
 

@@ -10,17 +10,13 @@ from typing import Literal
 
 from pydantic import Field
 
-from gaugeline.analysis.labelled import overridden
-from gaugeline.analysis.shapes import Figure, Shape, Usage
 from gaugeline.api.listed_releases import ListedRelease, listed_release
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
-from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Selection, Status, UtcTime
 from gaugeline.pipelines.recording import close_run
-from gaugeline.pipelines.release_status import current_releases, with_status
 from gaugeline.reports.data import rows_of
 from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
 from gaugeline.store.baselines import BaselineQueries
@@ -30,6 +26,10 @@ from gaugeline.store.overview import Overview, RunFilter, StoredRun
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.labelled import overridden
+from gaugeline.verdicts.release_status import current_releases, with_status
+from gaugeline.verdicts.releases import ReleaseStatus
+from gaugeline.verdicts.shapes import Figure, Shape, Usage
 
 MAX_SEARCH_LENGTH = 200
 _BATCH = 200

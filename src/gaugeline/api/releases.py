@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from gaugeline.analysis.shapes import Comparison, Shape
 from gaugeline.api.comparing import decide
 from gaugeline.api.listed_releases import ListedRelease, listed_release
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Problems
-from gaugeline.core.release import ReleaseStatus, Signoff
-from gaugeline.pipelines.release_status import release_of_pair, with_status, written_rules
 from gaugeline.pipelines.releasing import announce, record_release, sign
 from gaugeline.runner.progress import Watcher
 from gaugeline.store.finding import RunRef, find_run
-from gaugeline.store.releases import ReleaseQueries
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import release_of_pair, with_status, written_rules
+from gaugeline.verdicts.releases import ReleaseStatus, Signoff
+from gaugeline.verdicts.shapes import Comparison, Shape
 
 MAX_WORDS = 10_000  # characters
 

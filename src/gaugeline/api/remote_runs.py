@@ -1,9 +1,9 @@
 """What follows a submitted run's verdict, on a server, under the same names and with the same results."""
 
-from gaugeline.analysis.shapes import Comparison
 from gaugeline.api.remote import Remote
 from gaugeline.api.run_results import Runs
 from gaugeline.api.runs import Baselines, NewBaseline, RemovedBaseline
+from gaugeline.verdicts.shapes import Comparison
 
 
 class RemoteRuns:

@@ -3,9 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from gaugeline.analysis.first_change import around_difference, call_text
-from gaugeline.analysis.listing import Show
-from gaugeline.analysis.shapes import Shape
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
@@ -21,6 +18,9 @@ from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.lookups import Lookups
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.first_change import around_difference, call_text
+from gaugeline.verdicts.listing import Show
+from gaugeline.verdicts.shapes import Shape
 
 PREVIEW = 140  # characters
 

@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from itertools import chain
 
-from gaugeline.analysis.shapes import RunSummary, Shape
 from gaugeline.core.errors import Stopped
 from gaugeline.core.rule import VERDICTS, Verdict
 from gaugeline.core.run import Run
 from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import RunSummary, Shape
 
 
 class Runs(Shape):

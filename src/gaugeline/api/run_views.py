@@ -2,26 +2,26 @@
 
 from collections.abc import Sequence
 
-from gaugeline.analysis.explanation_shapes import Ranking, Setting
-from gaugeline.analysis.settings import settings
-from gaugeline.analysis.shapes import Comparison, RunSummary, Shape
 from gaugeline.api.listed_releases import ListedRelease, listed_release
 from gaugeline.api.releases import changed_since_opened, sign_off
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.jsonio import digest, storable
-from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Run
 from gaugeline.jobs.service.registry import by_registered_judges
 from gaugeline.pipelines.drift import unchecked
 from gaugeline.pipelines.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.pipelines.recording import keep_figures, summary_of
-from gaugeline.pipelines.release_status import release_of_pair, with_status
 from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.finding import find_runs
 from gaugeline.store.overview import Overview
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.explanation_shapes import Ranking, Setting
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import release_of_pair, with_status
+from gaugeline.verdicts.releases import ReleaseStatus, Signoff
+from gaugeline.verdicts.settings import settings
+from gaugeline.verdicts.shapes import Comparison, RunSummary, Shape
 
 MAX_VERDICTS = 10  # shown with a run
 

@@ -6,21 +6,21 @@ from zipfile import is_zipfile
 
 from pydantic import Field
 
-from gaugeline.analysis.shapes import RunSummary, Shape
 from gaugeline.api.run_results import Runs
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
 from gaugeline.pipelines.recording import keep_figures, summary_of
-from gaugeline.pipelines.release_status import with_status
 from gaugeline.store.archive.reading import Bearer, read_archive
 from gaugeline.store.archive.writing import write_archive
 from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.finding import RunRef, check_baseline_name, find_run, find_runs
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.tables.writing import replacing
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import with_status
+from gaugeline.verdicts.shapes import RunSummary, Shape
 
 
 class Exported(Shape):

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.analysis.shapes import RunSummary
 from gaugeline.api.comparing import report
 from gaugeline.api.running import run
 from gaugeline.api.runs import set_baseline
@@ -18,6 +17,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.yaml_file import YamlFile
 from gaugeline.runner.progress import Watcher
 from gaugeline.runner.suite_schema import suite_schema
+from gaugeline.verdicts.shapes import RunSummary
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 SCHEMA_FILE = "suite.schema.json"

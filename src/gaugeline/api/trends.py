@@ -6,7 +6,6 @@ from typing import Literal
 import orjson
 from pydantic import computed_field
 
-from gaugeline.analysis.shapes import Figure, Shape
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
@@ -18,6 +17,7 @@ from gaugeline.store.lookups import Lookups, PastRun
 from gaugeline.store.overview import Overview
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import Figure, Shape
 
 MAX_POINTS = 1_000
 Mark = Literal["dataset", "judge", "scorer", "metrics", "weights", "errors", "baseline"]

@@ -21,9 +21,9 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     where
         Only cases with FIELD=VALUE. The verdict stays that of all cases.
     """
-    from gaugeline.analysis.explanation_shapes import Ranking
     from gaugeline.api import comparing
     from gaugeline.reports.terminal import show_comparison, show_ranking
+    from gaugeline.verdicts.explanation_shapes import Ranking
 
     with shown_progress() as watcher:
         result = comparing.compare(*runs, by=by or (), where=conditions(where), watcher=watcher)

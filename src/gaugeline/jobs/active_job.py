@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from pydantic import TypeAdapter
 
-from gaugeline.analysis.shapes import RunSummary
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.rule import VERDICTS
@@ -33,6 +32,7 @@ from gaugeline.runner.planning import BATCH_SIZE
 from gaugeline.runner.progress import Progress, Watcher
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import RunSummary
 
 SHARES_AT_ONCE = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
 SMALLEST_SHARE = 8

@@ -2,13 +2,13 @@
 
 from math import hypot
 
-from gaugeline.analysis.compare import differences
-from gaugeline.analysis.pairing import pair
-from gaugeline.analysis.shapes import Calibrated, Comparison, Difference, Figure, RunSummary
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Run
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.compare import differences
+from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.shapes import Calibrated, Comparison, Difference, Figure, RunSummary
 
 
 def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated | None:

@@ -2,13 +2,13 @@
 
 from gaugeline.core.run import Run
 from gaugeline.pipelines.recording import summary_of
-from gaugeline.pipelines.release_status import with_known_lapses
 from gaugeline.pipelines.slow_slide import histories_of, since_signoff
 from gaugeline.store.archive.layout import Manifest
 from gaugeline.store.baselines import BaselineQueries
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import with_known_lapses
 
 
 def manifest_of(store: Store, run: Run) -> Manifest:

@@ -7,8 +7,6 @@ from itertools import chain
 
 import numpy as np
 
-from gaugeline.analysis.labelled import overridden
-from gaugeline.analysis.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Place, Settled
@@ -23,6 +21,8 @@ from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey, Views
+from gaugeline.verdicts.labelled import overridden
+from gaugeline.verdicts.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
 
 MAX_SEARCH_LENGTH = 200
 

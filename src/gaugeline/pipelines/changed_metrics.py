@@ -2,18 +2,18 @@
 
 from collections.abc import Iterator
 
-from gaugeline.analysis import wording
-from gaugeline.analysis.compare import differences
-from gaugeline.analysis.implicit_rules import NOTICEABLE
-from gaugeline.analysis.pairing import Pairing
-from gaugeline.analysis.safety import is_safety_metric
-from gaugeline.analysis.wording import rounded, say
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
 from gaugeline.pipelines.offline_scoring import score_offline
 from gaugeline.pipelines.stored_answers import never_scored
 from gaugeline.stats.estimates import ALPHA
 from gaugeline.store.store import Store
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.compare import differences
+from gaugeline.verdicts.implicit_rules import NOTICEABLE
+from gaugeline.verdicts.pairing import Pairing
+from gaugeline.verdicts.safety import is_safety_metric
+from gaugeline.verdicts.wording import rounded, say
 
 
 def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, score: bool) -> Iterator[Why]:

@@ -2,17 +2,9 @@
 
 from functools import partial
 
-from gaugeline.analysis import wording
-from gaugeline.analysis.compare import compare
-from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.gate import History
-from gaugeline.analysis.loading import load_evidence
-from gaugeline.analysis.pairing import Pairing, pair
-from gaugeline.analysis.shapes import Comparison
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.release import Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import Suite
@@ -20,9 +12,7 @@ from gaugeline.pipelines.anchoring import calibrated_differences
 from gaugeline.pipelines.changed_metrics import hidden_drops
 from gaugeline.pipelines.drift import baseline_signatures, judged_alike, measure_drift, score_baseline, unchecked
 from gaugeline.pipelines.offline_scoring import score_offline
-from gaugeline.pipelines.on_record import Terms, add_record, terms_of_release
 from gaugeline.pipelines.recording import close_run
-from gaugeline.pipelines.release_status import basis_of, labelled_at, writes_now
 from gaugeline.pipelines.releasing import as_release, record_release
 from gaugeline.pipelines.resources import Resources, judges_called, scoring_of, with_its_files, with_resources
 from gaugeline.pipelines.slow_slide import measure_slide
@@ -32,6 +22,16 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spent, Unkeepable
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.compare import compare
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.gate import History
+from gaugeline.verdicts.loading import load_evidence
+from gaugeline.verdicts.on_record import Terms, add_record, terms_of_release
+from gaugeline.verdicts.pairing import Pairing, pair
+from gaugeline.verdicts.release_status import basis_of, labelled_at, writes_now
+from gaugeline.verdicts.releases import Release, ReleaseStatus
+from gaugeline.verdicts.shapes import Comparison
 
 DRIFT_UNCHECKED = "the judge was not checked for drift"
 

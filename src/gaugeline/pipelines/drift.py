@@ -5,12 +5,6 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import TypeVar
 
-from gaugeline.analysis import wording
-from gaugeline.analysis.compare import differences
-from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.pairing import Pairing
-from gaugeline.analysis.rejudging import as_checked, as_of
-from gaugeline.analysis.shapes import Difference, Why
 from gaugeline.core.case import Case
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
@@ -22,6 +16,12 @@ from gaugeline.stats.estimates import ALPHA
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.compare import differences
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.pairing import Pairing
+from gaugeline.verdicts.rejudging import as_checked, as_of
+from gaugeline.verdicts.shapes import Difference, Why
 
 Each = TypeVar("Each")
 

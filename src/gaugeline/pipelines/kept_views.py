@@ -9,18 +9,12 @@ from functools import lru_cache
 from threading import Lock
 from typing import Generic, TypeVar
 
-from gaugeline.analysis.explanation_shapes import Ranking
-from gaugeline.analysis.listing import Listing, sets_of_comparison, sets_of_run
-from gaugeline.analysis.loading import load, load_layout
-from gaugeline.analysis.shapes import Comparison, Shape, Why
 from gaugeline.core.code_version import CODE_VERSION
 from gaugeline.core.jsonio import digest
-from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.run import Run
 from gaugeline.pipelines.comparing import compare_runs
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.ranking import rank_runs
-from gaugeline.pipelines.release_status import release_of_pair
 from gaugeline.pipelines.slow_slide import earlier_baselines
 from gaugeline.reports import facts
 from gaugeline.reports.lengths import ByLength, judged_by_length
@@ -29,9 +23,15 @@ from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.gold import RUNS_SEARCHED
 from gaugeline.store.labels import LabelQueries
 from gaugeline.store.overview import Overview, RunFilter
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey, Views
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.listing import Listing, sets_of_comparison, sets_of_run
+from gaugeline.verdicts.loading import load, load_layout
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import release_of_pair
+from gaugeline.verdicts.releases import ReleaseStatus
+from gaugeline.verdicts.shapes import Comparison, Shape, Why
 
 MAX_IDS = 100  # kept of each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")

@@ -3,9 +3,6 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from gaugeline.analysis.explanation_shapes import Ranking
-from gaugeline.analysis.pairing import pair
-from gaugeline.analysis.ranking import Entrant, rank, rankable, unscored_in
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
@@ -15,6 +12,9 @@ from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports.facts import unscored_sentences
 from gaugeline.runner.progress import Watcher
 from gaugeline.store.store import Store
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.ranking import Entrant, rank, rankable, unscored_in
 
 
 def rank_runs(

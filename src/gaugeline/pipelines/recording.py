@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gaugeline.analysis.shapes import RunSummary
 from gaugeline.core.case import FIELDS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite, TargetSpec
 from gaugeline.runner.planning import in_asking_order
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import RunSummary
 
 if TYPE_CHECKING:
     from gaugeline.runner.preflight import Preflight
@@ -107,8 +107,8 @@ def summary_of(store: Store, run: Run) -> RunSummary:
 
 def _summarized(store: Store, run: Run) -> RunSummary:
     # Most summaries are kept, and reading those need not load NumPy.
-    from gaugeline.analysis.summary import summarize
     from gaugeline.pipelines.anchoring import calibrated_scores
+    from gaugeline.verdicts.summary import summarize
 
     summary = summarize(store, run)
     summary.anchor = run.is_anchor

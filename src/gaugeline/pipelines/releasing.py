@@ -2,18 +2,18 @@
 
 from datetime import UTC, datetime
 
-from gaugeline.analysis.shapes import Comparison
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.release import Basis, Finding, Release, Sentences, Signoff
 from gaugeline.core.run import Run
 from gaugeline.integrations.notifying import notify
-from gaugeline.pipelines.release_status import binding_of
 from gaugeline.reports import facts
 from gaugeline.reports.languages import with_translations
 from gaugeline.reports.verdict_notice import verdict_notice
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import binding_of
+from gaugeline.verdicts.releases import Basis, Finding, Release, Sentences, Signoff
+from gaugeline.verdicts.shapes import Comparison
 
 ID_LENGTH = 12
 CASES_NAMED = 3  # of those that got worse

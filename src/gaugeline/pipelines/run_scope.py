@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 
-from gaugeline.analysis.summary import failed_cases
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.run import Run, Selection
@@ -10,6 +9,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.runner.preflight import Scope
 from gaugeline.store.finding import RunRef, find_runs
 from gaugeline.store.store import Store
+from gaugeline.verdicts.summary import failed_cases
 
 
 def scope_of(

@@ -5,11 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 
-from gaugeline.analysis.arrays import CONFIRMED_AFTER
-from gaugeline.analysis.compare import cases_to_confirm
-from gaugeline.analysis.pairing import pair
-from gaugeline.analysis.shapes import Comparison, RunSummary
-from gaugeline.analysis.stopping import EarlyStop
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.run import Run, Status
 from gaugeline.pipelines.comparing import compare_scored
@@ -29,6 +24,11 @@ from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
+from gaugeline.verdicts.arrays import CONFIRMED_AFTER
+from gaugeline.verdicts.compare import cases_to_confirm
+from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.shapes import Comparison, RunSummary
+from gaugeline.verdicts.stopping import EarlyStop
 
 
 @dataclass(frozen=True)

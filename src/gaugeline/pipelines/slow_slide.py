@@ -2,23 +2,23 @@
 
 from collections.abc import Callable, Iterator
 
-from gaugeline.analysis import wording
-from gaugeline.analysis.compare import differences
-from gaugeline.analysis.evidence import Evidence
-from gaugeline.analysis.pairing import pair
-from gaugeline.analysis.shapes import Why
-from gaugeline.analysis.stopping import change_between
-from gaugeline.analysis.stopping_rule import may_exceed
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Baseline, Run, Signatures
 from gaugeline.pipelines.drift import baseline_signatures
 from gaugeline.pipelines.offline_scoring import score_offline
-from gaugeline.pipelines.release_status import signed_these_scores
 from gaugeline.stats.estimates import ALPHA
 from gaugeline.store.baselines import BaselineQueries
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.compare import differences
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import signed_these_scores
+from gaugeline.verdicts.shapes import Why
+from gaugeline.verdicts.stopping import change_between
+from gaugeline.verdicts.stopping_rule import may_exceed
 
 MAX_SLIDE = 2  # points
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import asdict
 from typing import BinaryIO
 
-from gaugeline.analysis.labelled import overridden
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
@@ -14,6 +13,7 @@ from gaugeline.store.labels import LabelQueries
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.labelled import overridden
 
 
 def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> None:

@@ -6,9 +6,6 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
-from gaugeline.analysis.arrays import NO_REASON
-from gaugeline.analysis.labelled import overridden
-from gaugeline.analysis.shapes import CaseChange, Comparison
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.label import Place
@@ -19,6 +16,9 @@ from gaugeline.store.labels import LabelQueries
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.arrays import NO_REASON
+from gaugeline.verdicts.labelled import overridden
+from gaugeline.verdicts.shapes import CaseChange, Comparison
 
 Reasons = dict[str, str]  # a reason code by metric; the metric is empty for a call that failed
 

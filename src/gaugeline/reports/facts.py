@@ -7,16 +7,16 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from gaugeline.analysis import wording
-from gaugeline.analysis.explanation_shapes import LayerGroup, RankedRun, Ranking, RunStatistics, Unscored
-from gaugeline.analysis.run_statistics import statistics_of
-from gaugeline.analysis.shapes import CaseChange, Comparison, Difference, RuleOutcome, RunSummary
-from gaugeline.analysis.wording import say
 from gaugeline.core.answer import Answer
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.sentence import Why
 from gaugeline.reports import numbers
 from gaugeline.reports.sampling import causes_of_case, spread_changes
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.explanation_shapes import LayerGroup, RankedRun, Ranking, RunStatistics, Unscored
+from gaugeline.verdicts.run_statistics import statistics_of
+from gaugeline.verdicts.shapes import CaseChange, Comparison, Difference, RuleOutcome, RunSummary
+from gaugeline.verdicts.wording import say
 
 VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}
 ADVICE = {

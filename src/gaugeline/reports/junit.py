@@ -9,14 +9,14 @@ from tempfile import TemporaryFile
 from typing import BinaryIO, Literal
 from xml.sax.saxutils import escape, quoteattr
 
-from gaugeline.analysis import wording
-from gaugeline.analysis.labelled import remark
-from gaugeline.analysis.shapes import Comparison
 from gaugeline.core.run import CaseRecord
 from gaugeline.reports import facts
 from gaugeline.reports.data import in_dataset_order
 from gaugeline.reports.languages import Translator
 from gaugeline.reports.subject import Subject
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.labelled import remark
+from gaugeline.verdicts.shapes import Comparison
 
 MAX_TEXT = 2_000  # characters of a question or an answer
 MAX_LISTED = 20  # cases under the verdict

@@ -6,9 +6,9 @@ from collections.abc import Iterable
 from functools import cache
 from importlib.resources import files
 
-from gaugeline.analysis.shapes import Why
 from gaugeline.core.errors import InputError, suggest
-from gaugeline.core.release import StoredSentence
+from gaugeline.verdicts.releases import StoredSentence
+from gaugeline.verdicts.shapes import Why
 
 LANGUAGES = {"en": "en", "zh": "zh-Hans"}  # each with its tag in HTML
 
@@ -56,7 +56,10 @@ def with_translations(why: Why) -> StoredSentence:
 @cache
 def catalogue(language: str) -> dict[str, str]:
     """The reports' messages and the gate's. Read from the .po files, so that no compiled copy can go stale."""
-    paths = (files("gaugeline.reports") / "locales" / f"{language}.po", files("gaugeline.analysis") / f"{language}.po")
+    paths = (
+        files("gaugeline.reports") / "locales" / f"{language}.po",
+        files("gaugeline.verdicts") / "locales" / f"{language}.po",
+    )
     return read_catalogue("\n".join(path.read_text(encoding="utf-8") for path in paths))
 
 

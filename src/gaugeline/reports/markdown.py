@@ -9,15 +9,15 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from gaugeline.analysis import wording
-from gaugeline.analysis.explanation_shapes import Parts
-from gaugeline.analysis.shapes import Comparison, Difference, Figure, RuleOutcome
 from gaugeline.core.sentence import Why
 from gaugeline.reports import facts, numbers
 from gaugeline.reports.exhibits import Exhibit, changed_exhibits, failed_cases
 from gaugeline.reports.languages import Translator
 from gaugeline.reports.sampling import largest, worst
 from gaugeline.reports.subject import Subject
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.explanation_shapes import Parts
+from gaugeline.verdicts.shapes import Comparison, Difference, Figure, RuleOutcome
 
 MAX_BYTES = 60_000  # a comment on GitHub takes 65,536 characters
 MAX_RULES = 20

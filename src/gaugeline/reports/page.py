@@ -6,8 +6,6 @@ from typing import BinaryIO
 
 from markupsafe import Markup
 
-from gaugeline.analysis.explanation_shapes import Ranking
-from gaugeline.analysis.settings import settings
 from gaugeline.core.jsonio import Json
 from gaugeline.reports import facts
 from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_cases, regressed_by_layer
@@ -17,6 +15,8 @@ from gaugeline.reports.subject import Subject
 from gaugeline.reports.templating import stylesheet, templates
 from gaugeline.reports.tradeoffs import chart
 from gaugeline.store.blobs import BlobQueries
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.settings import settings
 
 MAX_FAILURES = 100  # cases that regressed or, in a single run, failed
 MAX_OTHERS = 30  # in each other list of cases

@@ -6,9 +6,9 @@ from itertools import islice, zip_longest
 from math import inf
 from typing import TypeVar
 
-from gaugeline.analysis.explanation_shapes import Part
-from gaugeline.analysis.figures import ECHO
-from gaugeline.analysis.shapes import CaseChange, TaskDifference, TaskFigure
+from gaugeline.verdicts.explanation_shapes import Part
+from gaugeline.verdicts.figures import ECHO
+from gaugeline.verdicts.shapes import CaseChange, TaskDifference, TaskFigure
 
 Item = TypeVar("Item")
 SEEN_AT_A_GLANCE = 10

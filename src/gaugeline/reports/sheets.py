@@ -7,9 +7,6 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
-from gaugeline.analysis.labelled import remark
-from gaugeline.analysis.pairing import pair
-from gaugeline.analysis.shapes import Comparison, Difference, Figure
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import dumps, storable
 from gaugeline.core.rule import OVERALL, USAGE_FIGURES
@@ -23,6 +20,9 @@ from gaugeline.store.results import ResultQueries
 from gaugeline.tables.table import Cell
 from gaugeline.tables.writing import write_table
 from gaugeline.tables.xlsx_writing import CELL_UNITS, MAX_ROWS
+from gaugeline.verdicts.labelled import remark
+from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.shapes import Comparison, Difference, Figure
 
 Rows = Iterator[Sequence[Cell]]  # the first is the header
 

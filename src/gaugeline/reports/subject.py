@@ -3,12 +3,12 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from gaugeline.analysis.explanation_shapes import Ranking
-from gaugeline.analysis.shapes import RunSummary
 from gaugeline.core.run import Run
 from gaugeline.reports.languages import Translator, language_of
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.shapes import RunSummary
 
 CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
 

@@ -7,12 +7,12 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
-from gaugeline.analysis.first_change import call_text
-from gaugeline.analysis.titles import SAFEGUARDS
 from gaugeline.core.jsonio import digest
 from gaugeline.reports import axis, excerpts, facts, numbers, tradeoffs
 from gaugeline.reports.languages import LANGUAGES, Translator
 from gaugeline.reports.sampling import causes, causes_of_case, largest, tasks_within, worst
+from gaugeline.verdicts.first_change import call_text
+from gaugeline.verdicts.titles import SAFEGUARDS
 
 # What HTML or UTF-8 cannot carry, and the overrides that would make a text read backwards.
 _UNSHOWABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")

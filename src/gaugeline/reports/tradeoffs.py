@@ -6,8 +6,8 @@ from itertools import count, groupby, product
 from math import ceil, floor, log10
 from string import ascii_uppercase
 
-from gaugeline.analysis.explanation_shapes import RankedRun, Ranking
 from gaugeline.reports.numbers import MISSING
+from gaugeline.verdicts.explanation_shapes import RankedRun, Ranking
 
 MOST_COLUMNS = 8  # with more runs, a table of their scores gives each a row
 _MOST_LETTERED = 12  # with more dots in a chart, only the frontier has letters

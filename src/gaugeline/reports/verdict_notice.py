@@ -1,10 +1,10 @@
 """A verdict in a few lines, for a chat group. It names no case: an id may be the question itself."""
 
-from gaugeline.analysis.shapes import Comparison
 from gaugeline.core.run import Run
 from gaugeline.integrations.models import Notice
 from gaugeline.reports import facts
 from gaugeline.reports.languages import Translator
+from gaugeline.verdicts.shapes import Comparison
 
 MOST_RULES = 50
 _KEYS = {

@@ -6,7 +6,6 @@ from itertools import combinations
 
 import numpy as np
 
-from gaugeline.analysis.shapes import Shape
 from gaugeline.core.label import Item, Label, person, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.stats.agreement import Ratings, agreement
@@ -14,6 +13,7 @@ from gaugeline.stats.estimates import ALPHA
 from gaugeline.stats.means import paired
 from gaugeline.store.labels import LabelQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import Shape
 
 ENOUGH = 0.6
 

@@ -5,12 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaugeline.analysis.arrays import Layout, Observed
-from gaugeline.analysis.correcting import Corrected, answers_of, random_part
-from gaugeline.analysis.labelled import comment_of
-from gaugeline.analysis.loading import load, load_layout
-from gaugeline.analysis.scores import points
-from gaugeline.analysis.shapes import Figure
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score
@@ -25,6 +19,12 @@ from gaugeline.store.labels import LabelQueries
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.arrays import Layout, Observed
+from gaugeline.verdicts.correcting import Corrected, answers_of, random_part
+from gaugeline.verdicts.labelled import comment_of
+from gaugeline.verdicts.loading import load, load_layout
+from gaugeline.verdicts.scores import points
+from gaugeline.verdicts.shapes import Figure
 
 MOST_MISSES = 200
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from gaugeline.analysis.shapes import Figure, Shape, Why
+from gaugeline.verdicts.shapes import Figure, Shape, Why
 
 
 class Confusion(Shape):

@@ -5,13 +5,13 @@ from collections import Counter
 from dataclasses import dataclass
 from functools import cached_property
 
-from gaugeline.analysis.shapes import Shape
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.label import About, Item, Label, Place, Why, person, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
 from gaugeline.store.labels import Hold, LabelQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import Shape
 
 HOLD_SECONDS = 15 * 60  # then an item that someone left open goes to the next reviewer
 

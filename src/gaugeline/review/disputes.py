@@ -3,12 +3,12 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from gaugeline.analysis.pairing import pair
 from gaugeline.core.label import Place, Why
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.pairing import pair
 
 RECENT_RUNS = 200  # among which the other targets of the same batch are looked for
 SURE = 0.7  # a judge's own confidence

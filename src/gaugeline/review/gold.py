@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gaugeline.analysis.figures import ECHO
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.options import as_list
 from gaugeline.core.run import CaseRecord, Run
@@ -19,6 +18,7 @@ from gaugeline.store.overview import Overview, RunFilter
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.figures import ECHO
 
 RUNS_SEARCHED = 100  # the newest, for versions of a judge that met a labelled answer only by a label carried over
 

@@ -3,7 +3,6 @@
 import asyncio
 from itertools import islice, zip_longest
 
-from gaugeline.analysis.wording import failed_check
 from gaugeline.core.case import Case
 from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.core.score import Score, total_usage
@@ -19,6 +18,7 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.store.results import PAGE, ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.wording import failed_check
 
 EACH_ROUND = 3  # right answers, and as many wrong ones
 ROUNDS = 2  # the second is only for a judge that did neither perfectly nor hopelessly

@@ -7,8 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaugeline.analysis.shapes import Shape, Usage
-from gaugeline.analysis.usage import JudgeCalls
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Stopped
@@ -26,6 +24,8 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.stats.means import sign_test
 from gaugeline.store.results import NewScore, ResultQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import Shape, Usage
+from gaugeline.verdicts.usage import JudgeCalls
 
 
 class Beside(Shape):

@@ -6,7 +6,6 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from gaugeline.analysis.shapes import Shape
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.label import About, Item, Label, person, standing
 from gaugeline.core.run import PlannedCase, Run
@@ -17,6 +16,7 @@ from gaugeline.review.subjects import Subjects, token
 from gaugeline.scorers.judging.scale import label_key
 from gaugeline.store.labels import LabelQueries
 from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import Shape
 
 UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
 

@@ -9,9 +9,6 @@ from pathlib import Path
 from ruamel.yaml import YAML
 from ruamel.yaml.nodes import Node
 
-from gaugeline.analysis.arrays import NO_REASON
-from gaugeline.analysis.labelled import comment_of
-from gaugeline.analysis.shapes import Shape
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
@@ -22,6 +19,9 @@ from gaugeline.scorers.judging.rubric import Example, Rubric, read_rubric
 from gaugeline.store.labels import LabelQueries
 from gaugeline.store.store import Store
 from gaugeline.tables.writing import replacing
+from gaugeline.verdicts.arrays import NO_REASON
+from gaugeline.verdicts.labelled import comment_of
+from gaugeline.verdicts.shapes import Shape
 
 LONGEST = 4_000  # characters in an example, which every later call to the judge pays for
 _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")

@@ -5,8 +5,6 @@ from collections.abc import Iterator, Mapping
 from rich.console import RenderableType
 from rich.table import Table
 
-from gaugeline.analysis.shapes import Figure
-from gaugeline.analysis.wording import first_few, p_value
 from gaugeline.cli.output import say, terminal
 from gaugeline.cli.progress import describe_forecast
 from gaugeline.cli.views.parts import add_row, argument, grid, plain, table
@@ -15,6 +13,8 @@ from gaugeline.review.audit_shapes import Audit, Match, MetricAudit, Version
 from gaugeline.review.judge_trial import MetricTrial, Trial
 from gaugeline.review.teaching import Taught
 from gaugeline.stats.estimates import ALPHA
+from gaugeline.verdicts.shapes import Figure
+from gaugeline.verdicts.wording import first_few, p_value
 
 
 def show_audit(audit: Audit) -> None:

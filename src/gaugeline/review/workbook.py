@@ -8,11 +8,11 @@ from typing import Any
 from xlsxwriter import Workbook
 from xlsxwriter.utility import xl_range_abs
 
-from gaugeline.analysis.first_change import call_text
 from gaugeline.core.jsonio import as_text
 from gaugeline.core.run import Run
 from gaugeline.review.instructions import Guide
 from gaugeline.review.subjects import Subject, token
+from gaugeline.verdicts.first_change import call_text
 
 LONGEST_CELL = 16_000  # characters, so that it fits even if each takes two units of UTF-16
 

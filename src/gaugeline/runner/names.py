@@ -2,7 +2,6 @@
 
 from collections.abc import Collection, Iterable, Iterator
 
-from gaugeline.analysis.rules import check_rules
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.rule import OVERALL, RATES, USAGE_FIGURES, Rule
@@ -12,6 +11,7 @@ from gaugeline.datasets.names import LIKELY_ANSWER_NAMES, POSSIBLE_ANSWER_NAMES,
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.scorers.completing import built_in_metrics
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.verdicts.rules import check_rules
 
 Use = tuple[str, Iterable[str], Location | None]  # who reads which columns, and where the suite says so
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 
-from gaugeline.analysis.rules import check_rules
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.rule import OVERALL
@@ -25,6 +24,7 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.scorers.settling import settle
 from gaugeline.store.store import Store
 from gaugeline.targets.builtin.recorded import recorded_columns
+from gaugeline.verdicts.rules import check_rules
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Select, func, or_, select
 
 from gaugeline.core.jsonio import storable
-from gaugeline.core.release import Release
 from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Run, Status
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.schema import decisions, runs
 from gaugeline.store.store import Store
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.releases import Release
 
 
 @dataclass(frozen=True)

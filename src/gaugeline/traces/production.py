@@ -8,8 +8,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gaugeline.analysis.shapes import Shape, Usage
-from gaugeline.analysis.usage import JudgeCalls
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Stopped, counted
@@ -31,6 +29,8 @@ from gaugeline.traces.production_queries import DONE, Gauge, ProductionQueries
 from gaugeline.traces.production_trends import Reading, Tally, milliseconds, raise_alert, reading
 from gaugeline.traces.queries import TraceQueries
 from gaugeline.traces.reading import trace_named
+from gaugeline.verdicts.shapes import Shape, Usage
+from gaugeline.verdicts.usage import JudgeCalls
 
 ROWS_AT_ONCE = 5_000
 RESERVE = 10  # times the sample, to stand in for traces that cannot be scored

@@ -6,7 +6,6 @@ from urllib.parse import urlencode
 
 import numpy as np
 
-from gaugeline.analysis.figures import Figure
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import UtcTime
 from gaugeline.integrations.models import Notice
@@ -16,6 +15,7 @@ from gaugeline.stats.means import mean
 from gaugeline.store.store import Store
 from gaugeline.traces.production_models import Alert
 from gaugeline.traces.production_queries import Gauge, ProductionQueries
+from gaugeline.verdicts.figures import Figure
 
 MOST_WATCHED = 200_000  # of a metric's newest scores
 DAY_MS = 86_400_000

@@ -13,12 +13,12 @@ from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
-from gaugeline.analysis.figures import Figure
 from gaugeline.core.case import Where
 from gaugeline.core.sentence import Why
 from gaugeline.reports import numbers
 from gaugeline.reports.facts import Statistic
 from gaugeline.reports.tradeoffs import MOST_COLUMNS
+from gaugeline.verdicts.figures import Figure
 
 MAX_ROWS = 20
 MAX_REASONS = 3

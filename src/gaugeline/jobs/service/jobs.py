@@ -9,7 +9,6 @@ from typing import IO, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from gaugeline.analysis.shapes import RunSummary
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads, storable
@@ -21,7 +20,6 @@ from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.suite_package import Label, SuitePackage, empty_package, packed, received, reopened
 from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.pipelines.on_record import update_from_record
 from gaugeline.store.finding import check_name
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
@@ -29,6 +27,8 @@ from gaugeline.targets.limits import MAX_CONCURRENCY
 from gaugeline.traces.backflow import Flowed
 from gaugeline.traces.production import Scored
 from gaugeline.traces.service.backflow import check_unmasking
+from gaugeline.verdicts.on_record import update_from_record
+from gaugeline.verdicts.shapes import RunSummary
 
 DEAD_AFTER = 20.0  # seconds
 WAIT_SECONDS = 0.5

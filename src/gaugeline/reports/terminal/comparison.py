@@ -7,7 +7,6 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gaugeline.analysis.shapes import Comparison, Difference
 from gaugeline.cli.views.parts import (
     MAX_REASONS,
     MAX_ROWS,
@@ -25,6 +24,7 @@ from gaugeline.core.rule import OVERALL
 from gaugeline.reports import facts, numbers
 from gaugeline.reports.sampling import causes, worst
 from gaugeline.reports.terminal.explanation import show_causes, show_layers
+from gaugeline.verdicts.shapes import Comparison, Difference
 
 MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}

@@ -4,11 +4,11 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from gaugeline.analysis.explanation_shapes import Explanation, Part, Setting
-from gaugeline.analysis.first_change import around_difference
 from gaugeline.cli.views.parts import MAX_REASONS, add_row, grid, plain
 from gaugeline.reports import excerpts, facts, numbers
 from gaugeline.reports.sampling import largest
+from gaugeline.verdicts.explanation_shapes import Explanation, Part, Setting
+from gaugeline.verdicts.first_change import around_difference
 
 LONGEST_SETTING = 70
 ONE_LINE = 50  # columns that an old and a new text may take together

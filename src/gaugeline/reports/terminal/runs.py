@@ -5,7 +5,6 @@ from math import ceil
 from rich.console import Console
 from rich.table import Table
 
-from gaugeline.analysis.shapes import Figure, RunSummary
 from gaugeline.cli.views.parts import (
     MAX_ROWS,
     add_row,
@@ -23,6 +22,7 @@ from gaugeline.reports import facts, numbers
 from gaugeline.reports.facts import top_reasons
 from gaugeline.reports.sampling import causes, worst
 from gaugeline.reports.terminal.comparison import show_conclusion, show_findings
+from gaugeline.verdicts.shapes import Figure, RunSummary
 
 MAX_CLASSES = 8
 MAX_TROUBLED = 10  # runs whose troubles are spelled out

@@ -8,7 +8,6 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from gaugeline.analysis.shapes import Shape
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.paths import expanded
@@ -25,6 +24,7 @@ from gaugeline.store.labels import LabelQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.tables.writing import check_suffix, replacing
+from gaugeline.verdicts.shapes import Shape
 
 RECENT_RUNS = 20
 

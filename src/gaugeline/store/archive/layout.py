@@ -16,9 +16,9 @@ from pydantic import BaseModel
 from sqlalchemy import Column, Table
 
 from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Baseline, Run
 from gaugeline.store.schema import answers, labels, plans, review_items, scores
+from gaugeline.verdicts.releases import Release, Signoff
 
 FORMAT = 2
 MANIFEST = "manifest.json"

@@ -22,11 +22,11 @@ from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.labels import Ledger
-from gaugeline.store.releases import ReleaseQueries
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import metric_names, run_columns
 from gaugeline.store.schema import answers, labels, plans, review_items, run_files, runs, scores
 from gaugeline.store.store import Store
+from gaugeline.verdicts.queries import ReleaseQueries
 
 _PROGRESS = ("incomplete", "stopped_early", "complete")
 _IDENTITY = {"created_at", "target", "cases", "seed"}

@@ -4,7 +4,6 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.analysis.shapes import Shape
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.paths import expanded
@@ -18,6 +17,7 @@ from gaugeline.traces.production_models import Alert, Sampling
 from gaugeline.traces.production_queries import ProductionQueries
 from gaugeline.traces.production_trends import Period, periods
 from gaugeline.traces.service.backflow import check_unmasking
+from gaugeline.verdicts.shapes import Shape
 
 MAX_PERIODS = 400
 By = Literal["hour", "day", "week"]

@@ -4,9 +4,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
-from gaugeline.analysis.explanation_shapes import Ranking
-from gaugeline.analysis.shapes import Comparison
 from gaugeline.api import comparing, overview, releases
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.shapes import Comparison
 from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(tags=["releases"])

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Request, Response
 
 from gaugeline.api import overview
 from gaugeline.api.releases import show_release
-from gaugeline.core.release import ReleaseStatus
+from gaugeline.verdicts.releases import ReleaseStatus
 from gaugeline.web.parameters import Export, Paged, Place
 from gaugeline.web.preferences import language_of
 from gaugeline.web.rendering import render, translator

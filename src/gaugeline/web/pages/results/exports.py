@@ -4,17 +4,17 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 from fastapi import Request, Response
 
-from gaugeline.analysis.explanation_shapes import Ranking, Setting
-from gaugeline.analysis.figures import Difference, Figure
-from gaugeline.analysis.shapes import RunSummary
 from gaugeline.api.run_cases import ListedCase, Outcome, PastOutcome
 from gaugeline.api.run_views import ShownComparison, ShownRun
 from gaugeline.core.errors import NotFound, suggest
 from gaugeline.core.jsonio import Json, dumps, storable
-from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.rule import OVERALL
 from gaugeline.reports.lengths import ByLength
 from gaugeline.tables.table import Cell
+from gaugeline.verdicts.explanation_shapes import Ranking, Setting
+from gaugeline.verdicts.figures import Difference, Figure
+from gaugeline.verdicts.releases import ReleaseStatus, Signoff
+from gaugeline.verdicts.shapes import RunSummary
 from gaugeline.web.preferences import language_of
 from gaugeline.web.rendering import gettext_for, translator
 from gaugeline.web.transfers import download, table_file

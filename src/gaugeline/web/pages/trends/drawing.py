@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gaugeline.analysis.figures import Figure
 from gaugeline.api.trends import NEW_SCALE, Mark, Point
 from gaugeline.reports.tradeoffs import linear
+from gaugeline.verdicts.figures import Figure
 
 COLOURS = 6
 MOST_RUNS = 100  # in one drawing; more dots would merge

@@ -1,0 +1,254 @@
+"""The gate's implicit rules: one for each task, metric, kind of case and usage figure that no rule covers.
+
+An implicit rule asks for review when its figure has clearly got worse, which is when it passes one of its limits.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
+from gaugeline.core.run import Run
+from gaugeline.core.sentence import Why
+from gaugeline.stats.estimates import ALPHA, Change, Floats, Ints
+from gaugeline.store.store import Store
+from gaugeline.verdicts import titles
+from gaugeline.verdicts.arrays import Layout
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.reported import reported_change
+from gaugeline.verdicts.rules import accepting, metric_of, scorer_of
+from gaugeline.verdicts.scores import Scores, metrics_of
+from gaugeline.verdicts.slices import grouped
+from gaugeline.verdicts.usage import UsageFigure
+from gaugeline.verdicts.wording import say
+
+KINDS_OF_CASE = ("kind", "source", "tags", "failure_modes")  # the fields whose values are watched
+# So are those of a column that has one of these names, in any letter case.
+KIND_COLUMNS = {
+    *("category", "subcategory", "class", "type", "topic", "subject", "domain", "intent", "channel"),
+    *("language", "lang", "locale", "difficulty", "level"),
+    *("分类", "类别", "类目", "类型", "问题类型", "问题分类", "任务类型", "业务场景", "应用场景", "使用场景"),
+    *("主题", "领域", "意图", "渠道", "模块", "业务", "语言", "语种", "难度"),
+}
+CLASS = "reference"  # of a classifier's case. Classes are many and small, so only a collapse counts.
+MOST_KINDS = 300  # values of one field, the commonest first
+
+# Drops of a score, in points.
+NOTICEABLE = 5  # if significant among all the figures that are watched
+LARGE = 10  # if significant by itself, as long as few are watched
+FEW = 20
+VERY_LARGE = 25  # significant or not, if it amounts to three cases
+HIGH_RISK = 20  # the same for a task of high risk, if it amounts to two cases
+COLLAPSE = 50  # for a task of high risk, however few its cases
+
+# Rises of a rate in points, by the safeguard's name.
+RATES = {"retry_rate": ("retries", 10), "timeout_rate": ("timeouts", 5), "truncation_rate": ("truncation", 5)}
+# Other figures must grow by a factor, and by an amount for each answer. Tokens stand in for an unknown cost.
+LATENCIES = {"latency_p50_ms": (2, 100), "latency_p95_ms": (2, 500), "latency_mean_ms": (2, 250)}
+COSTS = {"cost_per_request": (1.5, 0)}
+TOKENS = {"input_tokens": (2, 500), "output_tokens": (2, 200)}
+STEADY = ("latency_p50_ms", "cost_per_request")  # one odd answer cannot move these far, even in a tiny suite
+
+
+class Limit(NamedTuple):
+    amount: float  # how far the figure must worsen, in its own unit
+    level: float | None = None  # that `p` must be under; None if the amount alone is enough
+
+
+@dataclass
+class ImplicitRule:
+    safeguard: str
+    subject: Rule  # names the figure; its condition means nothing
+    measure: Scores | UsageFigure
+    limits: list[Limit]
+    dataset: str | None = None  # if it is about the cases of one dataset, which `subject` cannot say
+
+    @property
+    def title(self) -> Why:
+        return say(titles.IN_DATASET, name=self.dataset) if self.dataset else titles.subject(self.subject)
+
+    def broken(self, evidence: Evidence) -> Change | None:
+        """The figure's change, if it passes a limit."""
+        if not (change := reported_change(self.measure, evidence.base, evidence.candidate)):
+            return None
+        harm = change.delta if self.measure.rises_when_worse else -change.delta
+        passed = (harm > amount - 1e-9 and (level is None or change.p < level) for amount, level in self.limits)
+        return change if harm > 0 and any(passed) else None
+
+
+def read_kinds(store: Store, run: Run, layout: Layout) -> None:
+    """Groups the run's cases by kind, which the safeguards need."""
+    columns = [name for name in run.columns if name.casefold() in KIND_COLUMNS and name not in run.recorded_columns]
+    if any(spec.scorer == "label" for spec in run.suite.metrics.values()):
+        columns.append(CLASS)
+    layout.kinds = [*KINDS_OF_CASE, *columns]
+    layout.datasets = [version.name for version in run.datasets]
+    grouped(store, run, layout, layout.kinds)
+
+
+def implicit_rules(evidence: Evidence, rules: Sequence[Rule], blocking: Sequence[Rule] = ()) -> list[ImplicitRule]:
+    """Those that hold beside `rules`. A drop that `blocking` ones saw is not told again. Call `read_kinds` first."""
+    own = accepting(evidence.layout.suite, rules)
+    return [*_on_scores(evidence, rules, [*own, *blocking]), *_on_usage(evidence, own)]
+
+
+def _on_scores(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule]) -> Iterator[ImplicitRule]:
+    layout = evidence.layout
+    on_scores = [rule for rule in rules if rule.metric == OVERALL or rule.metric in layout.metrics]
+    ruled = [rule for rule in on_scores if rule.max_drop is not None or rule in own]
+    seen = {_figure(_raw_scores(evidence, rule, rule.metric)) for rule in ruled}
+    accepted = _accepted_drops(evidence, own)
+    # Each family shares one chance of a false alarm, so that many tags do not blunt the rules on tasks.
+    for family in (_tasks_and_metrics(evidence), _kinds_of_case(evidence)):
+        parts = []
+        for part in family:
+            if len(part.measure.bearing) and (figure := _figure(part.measure)) not in seen:
+                seen.add(figure)
+                parts.append(part)
+        for part in parts:
+            beyond = _mean_of(accepted, part.measure)
+            limits = [Limit(beyond + amount, level) for amount, level in _limits(layout, part, len(parts))]
+            yield ImplicitRule("score_drop", part.subject, part.measure, limits, part.dataset)
+
+
+class _Part(NamedTuple):
+    subject: Rule
+    measure: Scores
+    dataset: str | None = None
+
+
+def _limits(layout: Layout, part: _Part, watched: int) -> list[Limit]:
+    one_case = 100 / len(np.unique(layout.unit[part.measure.bearing]))
+    if CLASS in part.subject.where:
+        return [Limit(max(COLLAPSE, 2.5 * one_case))]
+    task = layout.suite.task_tree.get(part.subject.task or "")
+    if task and task.risk == "high":
+        regardless = min(max(HIGH_RISK, 1.5 * one_case), COLLAPSE)
+    else:
+        regardless = max(VERY_LARGE, 2.5 * one_case)
+    return [Limit(NOTICEABLE, ALPHA / watched), Limit(LARGE, ALPHA * min(1, FEW / watched)), Limit(regardless)]
+
+
+def parts_of(evidence: Evidence, rows: Ints) -> Iterator[tuple[Rule, Scores]]:
+    """`overall`, and each task and metric, over `rows`. The broadest come first."""
+    layout = evidence.layout
+    # What production's faults and generated cases test is a matter for `known_faults`.
+    names = [name for name in layout.metrics if not scorer_of(layout.suite, name).in_every_task]
+    chosen = np.isin(layout.everything, rows)
+    tasks = {task: every[chosen[every]] for task, every in layout.task_rows.items()}
+    yield subject(), Scores(layout, rows)
+    yield from ((subject(task=task), Scores(layout, own)) for task, own in tasks.items())
+    yield from ((subject(metric=name), Scores(layout, rows, layout.metrics.index(name))) for name in names)
+    for task, own in tasks.items():
+        for name, column in metrics_of(layout, task).items():
+            if name in names:
+                yield subject(task=task, metric=name), Scores(layout, own, column)
+
+
+def subject(**keys: object) -> Rule:
+    return Rule.model_validate({"max_drop": 0, **keys})
+
+
+def _tasks_and_metrics(evidence: Evidence) -> Iterator[_Part]:
+    return (_Part(*each) for each in parts_of(evidence, np.flatnonzero(evidence.paired)))
+
+
+def _kinds_of_case(evidence: Evidence) -> Iterator[_Part]:
+    layout = evidence.layout
+    for field in layout.kinds:
+        groups = [(value, rows) for value, rows in layout.groups[field].items() if value and len(rows) >= 3]
+        for value, rows in sorted(groups, key=lambda group: -len(group[1]))[:MOST_KINDS]:
+            yield _Part(subject(where={field: [value]}), Scores(layout, rows[evidence.paired[rows]]))
+    for number, name in enumerate(layout.datasets):
+        yield _Part(subject(), Scores(layout, np.flatnonzero(evidence.paired & (layout.dataset == number))), name)
+
+
+def _figure(measure: Scores) -> tuple[int, tuple[int, ...]]:
+    """The same for measures that rest on the same scores, such as `overall` and a suite's only metric."""
+    layout, rows = measure.layout, measure.rows
+    if measure.metric is not None:
+        return hash(measure.bearing.tobytes()), (measure.metric,)
+    counted = layout.applies[rows] & (layout.metric_weights[layout.task[rows]] > 0)
+    return hash(rows[counted.any(axis=1)].tobytes()), tuple(np.flatnonzero(counted.any(axis=0)).tolist())
+
+
+def _raw_scores(evidence: Evidence, rule: Rule, metric: str) -> Scores:
+    """The scorers' own scores on the paired cases of a rule."""
+    layout, rows = evidence.layout, np.flatnonzero(evidence.selected(rule) & evidence.paired)
+    return Scores(layout, rows, None if metric == OVERALL else layout.metrics.index(metric))
+
+
+def _accepted_drops(evidence: Evidence, own: Sequence[Rule]) -> Floats:
+    """By case and metric, the points lost that the user's own rules have already seen, and so decide on.
+
+    A rule on all cases accepts its drop as if every score shared it. A rule on some cases accepts their losses where
+    they are, but not those that gains hid from it.
+    """
+    layout = evidence.layout
+    accepted = np.zeros(layout.applies.shape)
+    for rule in own:
+        metric = OVERALL if rule.metric == OVERALL else metric_of(layout.suite, rule.metric)
+        if metric != OVERALL and metric not in layout.metrics:
+            continue
+        measure = _raw_scores(evidence, rule, metric)
+        if (weights := measure.weights(evidence.base, evidence.candidate)) is None:
+            continue
+        place = (measure.rows, measure.columns)
+        lost = 100 * np.nan_to_num(evidence.base.means[place] - evidence.candidate.means[place])
+        if (net := float((weights * lost).sum())) > 0:
+            losses = np.maximum(lost, 0)
+            share = losses * net / (weights * losses).sum() if rule.task is not None or rule.where else net
+            accepted[place] = np.maximum(accepted[place], share)
+    return accepted
+
+
+def _mean_of(accepted: Floats, measure: Scores) -> float:
+    own = accepted[measure.rows, measure.columns]
+    weights = measure.weights_as_planned() if own.any() else None
+    return 0 if weights is None else float((weights * own).sum())
+
+
+def _on_usage(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule]:
+    rows = np.flatnonzero(evidence.paired)
+    figures = {name: UsageFigure(evidence.layout, rows, name) for name in USAGE_FIGURES}
+    levels = {name: both for name, figure in figures.items() if (both := _per_answer(evidence, figure))}
+    ruled = {rule.metric for rule in own if rule.task is None and not rule.where}
+    for name, (safeguard, points) in RATES.items():
+        if name in levels and name not in ruled:
+            limits = [Limit(points, ALPHA), Limit(COLLAPSE)]
+            yield ImplicitRule(safeguard, subject(metric=name), figures[name], limits)
+
+    # A small task can be cut short or hang throughout, and hardly move the rate of all cases.
+    tasks = evidence.layout.task_rows if len(evidence.layout.tasks) > 1 else {}
+    for name in (name for name in ("timeout_rate", "truncation_rate") if name in levels):
+        exempt = {rule.task for rule in own if rule.metric == name and not rule.where}
+        for task, every in tasks.items():
+            if len(paired := every[evidence.paired[every]]) >= 3 and exempt.isdisjoint([task, None]):
+                about, figure = subject(metric=name, task=task), UsageFigure(evidence.layout, paired, name)
+                yield ImplicitRule(RATES[name][0], about, figure, [Limit(max(COLLAPSE, 250 / len(paired)))])
+
+    one_currency = len({evidence.base.currency, evidence.candidate.currency} - {None}) < 2
+    costs = COSTS if "cost_per_request" in levels and one_currency else TOKENS
+    for safeguard, watched, related in (("latency", LATENCIES, LATENCIES), ("cost", costs, ["cost", *COSTS, *TOKENS])):
+        # A rule that allows one figure to grow allows its relatives to grow as much.
+        grown = [now / before for name, (before, now) in levels.items() if name in related and name in ruled and before]
+        for name, (factor, least) in watched.items():
+            if name in levels and name not in ruled and any(levels[name]):
+                before = levels[name][0]
+                scale = len(rows) * evidence.candidate.repeats if name in TOKENS else 1  # these are totals
+                rise = max(before * (factor * max([1, *grown]) - 1), least) * scale
+                limits = [Limit(rise, ALPHA), *[Limit(3 * rise)] * (name in STEADY and len(rows) >= 3)]
+                yield ImplicitRule(safeguard, subject(metric=name), figures[name], limits)
+
+
+def _per_answer(evidence: Evidence, figure: UsageFigure) -> tuple[float, float] | None:
+    """The figure in the baseline and in the candidate, with totals divided by their answers. None if unknown."""
+    if not figure.cases(evidence.base, evidence.candidate):
+        return None
+    found = []
+    for side in (evidence.base, evidence.candidate):
+        answers = side.asked[figure.rows, : side.repeats].sum() if figure.name in ("cost", *TOKENS) else 1
+        found.append((figure.value(side) or 0) / answers)
+    return found[0], found[1]

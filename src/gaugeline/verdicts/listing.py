@@ -1,0 +1,222 @@
+"""Sorts the cases of a run or a comparison into the sets by which a list of them is filtered."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+from pydantic import Field
+
+from gaugeline.core.run import Run, Signatures
+from gaugeline.stats.estimates import Floats, Ints, Mask
+from gaugeline.stats.means import NEGLIGIBLE
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.store import Store
+from gaugeline.store.views import SetKey
+from gaugeline.verdicts.arrays import Layout, Observed, known_mean, some
+from gaugeline.verdicts.attribution import moved_by_reason
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.shapes import CaseChange, Comparison, FlakyCase
+from gaugeline.verdicts.slices import LONGEST_VALUE, grouped
+
+Show = Literal["regressed", "worsened", "improved", "flaky", "moved", "failed", "passed", "errors", "unpaired", "all"]
+Sort = Literal["latency", "cost"]
+SORTED_BY: dict[Sort, str] = {"latency": "listed_latency_ms", "cost": "cost"}
+FIELDS = {"tag": "tags", "kind": "kind", "source": "source", "mode": "failure_modes"}  # by the name of the filter
+MAX_CHOICES = 200  # of one filter
+SLOTS = (SetKey("slots"), SetKey("base_slots"))  # no sets, but each place's slot; -1 where the baseline has none
+
+Fault = tuple[int, str, str]  # a row, a metric (empty for a failed call) and a reason code
+
+
+class Listing(Shape):
+    """What a list of cases offers."""
+
+    cases: int
+    counts: dict[Show, int]
+    choices: dict[str, list[str]] = Field(default_factory=dict)  # by filter, commonest first
+
+
+class Sets:
+    """A case is known by its place in the datasets' order, so that a filtered list needs no sorting."""
+
+    def __init__(self, store: Store, run: Run, layout: Layout) -> None:
+        self._layout = layout
+        self._rows: defaultdict[SetKey, list[Ints]] = defaultdict(list)
+        self._shows: list[Show] = []
+        self._spellings: dict[SetKey, str] = {}
+        self._amounts: dict[Sort, Floats] = {}
+        self.base_slots: Ints | None = None
+        for task, rows in layout.task_rows.items():
+            self.add(SetKey("task", name=task), rows)
+        groups = grouped(store, run, layout, list(FIELDS.values()))
+        for kind, field in FIELDS.items():
+            for value, rows in groups[field].items():
+                if value:
+                    self.add(field_key(kind, value), rows)
+                    self._spellings[field_key(kind, value)] = value
+
+    def add(self, key: SetKey, rows: Ints) -> None:
+        if len(rows):
+            self._rows[key.stored()].append(rows)
+
+    def replace(self, key: SetKey, rows: Ints) -> None:
+        self._rows.pop(key.stored(), None)
+        self.add(key, rows)
+
+    def show(self, show: Show, cases: Mask, cells: Mask, *sides: Observed) -> None:
+        """`cells` says by case and metric what a metric's filter selects, and `sides` failed there for reasons."""
+        self._shows.append(show)
+        self.add(SetKey(show), np.flatnonzero(cases))
+        for column, metric in enumerate(self._layout.metrics):
+            rows = np.flatnonzero(cases & cells[:, column])
+            self.add(SetKey(show, metric), rows)
+            for side in sides:
+                place, repeat = np.nonzero(side.failed[rows, column, : side.repeats])
+                codes = side.reasons[rows[place], column, repeat]
+                for code in np.unique(codes).tolist():
+                    for named in (metric, ""):
+                        self.add(SetKey(show, named, side.reason_codes[code]), rows[place[codes == code]])
+
+    def errors(self, faults: Iterable[Fault]) -> None:
+        self._shows.append("errors")
+        found = defaultdict(list)
+        for row, metric, reason in faults:
+            for key in {("", ""), (metric, ""), ("", reason), (metric, reason)}:
+                found[key].append(row)
+        for key, rows in found.items():
+            self.add(SetKey("errors", *key), np.array(rows))
+
+    def sortable(self, now: Observed, before: Observed | None = None) -> None:
+        """By each case's mean, or by how much it rose."""
+        for sort, meter in SORTED_BY.items():
+            amounts = known_mean(now.meters[meter]) - (known_mean(before.meters[meter]) if before else 0)
+            if not np.isnan(amounts).all():
+                self._amounts[sort] = amounts
+
+    def packed(self) -> tuple[Listing, list[tuple[SetKey, bytes]]]:
+        order = self._layout.listed
+        place = np.argsort(order)
+        members = {key: _distinct(place[np.concatenate(parts)]) for key, parts in self._rows.items()}
+        choices: defaultdict[str, dict[str, None]] = defaultdict(dict, metric=dict.fromkeys(self._layout.metrics))
+        for key in sorted(members, key=lambda key: (-len(members[key]), key)):
+            if key.name:
+                choices["reason" if key.kind in self._shows else key.kind][self._spellings.get(key, key.name)] = None
+        choices["sort"] = dict.fromkeys(self._amounts)
+        listing = Listing(
+            cases=len(order),
+            counts={show: len(members.get(SetKey(show), ())) for show in self._shows},
+            choices={kind: list(names)[:MAX_CHOICES] for kind, names in choices.items()},
+        )
+        sets = [(key, _packed(places, len(order))) for key, places in members.items()]
+        for sort, amounts in self._amounts.items():  # places, highest first and unknown last
+            sets.append((SetKey("sort", name=sort), np.argsort(-amounts[order], kind="stable").astype("<i4").tobytes()))
+        slots = [order] if self.base_slots is None else [order, self.base_slots[order]]
+        return listing, sets + [(key, each.astype("<i4").tobytes()) for key, each in zip(SLOTS, slots, strict=False)]
+
+
+def sets_of_run(store: Store, run: Run, layout: Layout, observed: Observed) -> Sets:
+    raw, observed = observed, observed.reviewed
+    sets, failed = Sets(store, run, layout), _failed(observed)
+    passing, failing = observed.standing(layout.applies)
+    sets.show("failed", some(failed), failed, observed)
+    sets.show("flaky", some(failed) & ~failing, failed, observed)
+    sets.errors(_faults(store, run, run.signatures, layout, raw, None))
+    sets.show("passed", passing, layout.applies)
+    sets.show("all", np.ones_like(passing), layout.applies, observed)
+    sets.sortable(raw)
+    return sets
+
+
+def sets_of_comparison(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    slots: Mapping[int, int],
+    evidence: Evidence,
+    comparison: Comparison,
+    base_signatures: Signatures,
+) -> Sets:
+    layout, old, new, paired = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed, evidence.paired
+
+    def among(changes: Iterable[CaseChange | FlakyCase]) -> Mask:
+        return np.isin(layout.everything, [change.candidate_slot for change in changes])
+
+    sets, before, now = Sets(store, candidate, layout), _failed(old), _failed(new)
+    sets.base_slots = np.full(candidate.cases, -1)
+    sets.base_slots[list(slots.values())] = list(slots)
+    moved = np.abs(np.nan_to_num(evidence.candidate.means - evidence.base.means)) > NEGLIGIBLE
+    sets.show("regressed", among(comparison.regressions), now, new)
+    sets.show("worsened", among(comparison.worsened), now & ~before, new)
+    sets.show("improved", among(comparison.improvements), before, old)
+    sets.show("flaky", among(comparison.flaky), before | now, old, new)
+    sets.show("moved", some(moved), moved, evidence.base, evidence.candidate)
+    for reason, rows in moved_by_reason(evidence).items():  # one reason may take another's place at the same score
+        sets.replace(SetKey("moved", name=reason), rows)
+    sets.show("failed", some(now), now, new)
+    of_base = _faults(store, base, base_signatures, layout, evidence.base, slots)
+    sets.errors([*_faults(store, candidate, comparison.signatures, layout, evidence.candidate, None), *of_base])
+    sets.show("unpaired", ~paired, layout.applies, new)
+    sets.show("all", paired, layout.applies, old, new)
+    sets.sortable(evidence.candidate, evidence.base)
+    for group in comparison.explanation.layers:
+        of_layer = among(change for change in comparison.regressions if change.layer == group.layer)
+        sets.add(SetKey("layer", name=group.layer), np.flatnonzero(of_layer))
+    return sets
+
+
+def field_key(kind: str, value: str) -> SetKey:
+    """Letter case does not part the values of a case's own fields, as in `grouped`."""
+    return SetKey(kind, name=value.strip()[:LONGEST_VALUE].casefold() if kind in FIELDS else value).stored()
+
+
+def unpacked(members: bytes | None, cases: int) -> Mask:
+    """By place."""
+    if members and members[0]:
+        return np.unpackbits(np.frombuffer(members, np.uint8, offset=1), count=cases).view(bool)
+    mask = np.zeros(cases, dtype=bool)
+    if members:
+        mask[np.frombuffer(members, "<i4", offset=1)] = True
+    return mask
+
+
+def slots_by_place(stored: bytes) -> NDArray[np.int32]:
+    return np.frombuffer(stored, "<i4")
+
+
+def _distinct(places: Ints) -> Ints:
+    """Ten times as quick as `np.unique`, which hashes."""
+    ordered = np.sort(places)
+    return ordered[np.diff(ordered, prepend=-1) > 0]
+
+
+def _packed(places: Ints, cases: int) -> bytes:
+    """A bit for each case, or the places themselves, whichever is shorter. The first byte says which."""
+    if 32 * len(places) < cases:
+        return b"\0" + places.astype("<i4").tobytes()
+    mask = np.zeros(cases, dtype=bool)
+    mask[places] = True
+    return b"\1" + np.packbits(mask).tobytes()
+
+
+def _failed(side: Observed) -> Mask:
+    """By case and metric: in any repeat."""
+    return np.asarray(side.failed[:, :, : side.repeats].any(axis=2))
+
+
+def _faults(
+    store: Store, run: Run, signatures: Signatures, layout: Layout, side: Observed, slots: Mapping[int, int] | None
+) -> Iterator[Fault]:
+    """The calls that failed, and the answers that could not be scored."""
+    own = np.s_[:, : side.repeats]
+    rows: Mapping[int, int] = {slot: slot for slot in range(run.cases)} if slots is None else slots
+    if (side.asked[own] & ~side.answered[own]).any():
+        for answer in ResultQueries.of(store).answer_rows(run):
+            if answer.error and answer.repeat <= run.repeats and answer.slot in rows:
+                yield rows[answer.slot], "", answer.error
+    if (side.gaps(layout) & side.answered[own][:, None]).any():
+        for score in ResultQueries.of(store).score_rows(run, signatures):
+            if score.value is None and score.repeat <= run.repeats and score.slot in rows:
+                yield rows[score.slot], score.metric, score.reason

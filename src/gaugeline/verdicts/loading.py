@@ -1,0 +1,192 @@
+"""Reads a stored run into arrays, a page at a time and without its text."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from itertools import islice
+from typing import Any
+
+import numpy as np
+import orjson
+
+from gaugeline.core.rule import Rule
+from gaugeline.core.run import Run, Signatures
+from gaugeline.stats import untimed
+from gaugeline.stats.estimates import Floats, Ints, Mask
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.results import AnswerRow, ResultQueries, ScoreRow
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.verdicts.arrays import METERS, Layout, Observed, Tallies
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.labelled import as_arrays
+from gaugeline.verdicts.usage import JudgeCalls
+
+PAGE = 400
+
+
+@dataclass
+class Calls:
+    """What a run's own repeats tell besides scores and usage."""
+
+    errors: Counter[str] = field(default_factory=Counter)
+    models: Counter[str] = field(default_factory=Counter)
+    in_flight: Counter[int] = field(default_factory=Counter)
+    judges: JudgeCalls = field(default_factory=JudgeCalls)
+
+
+def load_layout(store: Store, run: Run, signatures: Signatures) -> Layout:
+    return Layout(run.suite, RunQueries.of(store).plan(run), list(signatures))
+
+
+def load_evidence(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    slots: Mapping[int, int],
+    signatures: Signatures,
+    base_signatures: Signatures | None = None,
+    rules: Sequence[Rule] = (),
+) -> Evidence:
+    """`slots` leads from the baseline's to the candidate's. `rules` are those that will be judged."""
+    layout = load_layout(store, candidate, signatures)
+    signed = {name: (base_signatures or {}).get(name, own) for name, own in signatures.items()}
+    before, _ = load(store, base, layout, signed, slots)
+    now, _ = load(store, candidate, layout, signatures)
+    evidence = Evidence(layout, before, now, paired=np.isin(layout.everything, list(slots.values())))
+    if wheres := [rule.where for rule in rules if rule.where]:
+        matches = np.array(
+            [[case.matches(where) for where in wheres] for case in ResultQueries.of(store).cases(candidate)]
+        )
+        evidence.matches = list(zip(wheres, matches.T, strict=True))
+    return evidence
+
+
+def load(
+    store: Store, run: Run, layout: Layout, signatures: Signatures, slots: Mapping[int, int] | None = None
+) -> tuple[Observed, Calls]:
+    """`slots` moves the run's cases to their rows in another run's layout, and leaves out the rest."""
+    row_of = np.arange(run.cases)
+    if slots is not None:
+        row_of[:] = -1
+        row_of[list(slots)] = list(slots.values())
+    observed = Observed.blank(layout, run.repeats)
+    observed.currency = run.currency
+    shape = observed.values.shape
+    observed.labels = cache(lambda: as_arrays(*LabelQueries.of(store).verdicts(run), layout, shape, row_of))
+    calls = _read_answers(observed, ResultQueries.of(store).answer_rows(run), row_of)
+    observed.models = sorted(calls.models)
+    _read_scores(observed, ResultQueries.of(store).score_rows(run, signatures), row_of, layout, calls.judges)
+    return observed.as_sample(layout) if run.status == "stopped_early" and slots is None else observed, calls
+
+
+def _pages(rows: Iterator[tuple[Any, ...]], names: Sequence[str]) -> Iterator[dict[str, tuple[Any, ...]]]:
+    """Each as columns by name."""
+    while page := list(islice(rows, PAGE)):
+        yield dict(zip(names, zip(*page, strict=True), strict=True))
+
+
+def _places(page: Mapping[str, Any], row_of: Ints, observed: Observed) -> tuple[Ints, Ints, Mask]:
+    row, repeat = row_of[np.array(page["slot"])], np.array(page["repeat"]) - 1
+    return row, repeat, (row >= 0) & (repeat < observed.asked.shape[1])
+
+
+def _picked(column: Iterable[Any], wanted: Mask) -> list[Any]:
+    return [item for item, keep in zip(column, wanted.tolist(), strict=True) if keep and item is not None]
+
+
+def _read_answers(observed: Observed, rows: Iterator[AnswerRow], row_of: Ints) -> Calls:
+    calls = Calls()
+    # By the run's own repeat and slot, which is the order of asking. A pairing may leave some slots out.
+    shape = observed.repeats, len(row_of)
+    succeeded, marked, load = np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool), np.zeros(shape)
+    for page in _pages(rows, AnswerRow._fields):
+        row, repeat, kept = _places(page, row_of, observed)
+        answered = np.array([error is None for error in page["error"]])
+        observed.asked[row[kept], repeat[kept]] = True
+        observed.answered[row[kept], repeat[kept]] = answered[kept]
+        own = kept & (repeat < observed.repeats)
+        good = answered & (repeat < observed.repeats)
+        asked = repeat[good], np.array(page["slot"])[good]
+        succeeded[asked], marked[asked] = True, np.array(page["above_capacity"], dtype=bool)[good]
+        load[asked] = np.array(page["concurrency"], dtype=float)[good]
+        place = row[own], repeat[own]
+        for name, readings in _readings(page).items():  # a failed call may still have been paid for
+            observed.meters[name][place] = readings[own]
+        calls.errors.update(_picked(page["error"], own))
+        calls.models.update(_picked(page["model"], own))
+    timed, paired = succeeded.copy(), row_of >= 0
+    timed[succeeded] = ~untimed.left_out(marked[succeeded])
+    calls.in_flight.update(load[timed & paired & (load > 0)].astype(int).tolist())
+    left_out = np.ones((len(observed.asked), observed.repeats), dtype=bool)
+    left_out[row_of[paired]] = ~timed.T[paired]
+    shown = observed.answered[:, : observed.repeats] | (observed.meters["timed_out"] == 1)
+    observed.meters["listed_latency_ms"] = np.where(shown, observed.meters["latency_ms"], np.nan)  # to sort cases by
+    observed.meters["latency_ms"][left_out & ~_slow_failures(observed, left_out)] = np.nan
+    return calls
+
+
+def _readings(page: Mapping[str, Any]) -> dict[str, Floats]:
+    """The meters and flags of a page of answers, with NaN where one is unknown."""
+    readings = {name: np.array(page[name], dtype=float) for name in (*METERS, "truncated", "reused")}
+    readings["retried"] = np.clip(np.array(page["attempts"], dtype=float) - 1, 0, 1)
+    readings["timed_out"] = np.clip(np.array(page["timeouts"], dtype=float), 0, 1)
+    return readings
+
+
+def _slow_failures(observed: Observed, left_out: Mask) -> Mask:
+    """The failed answers whose time counts as latency. A quick failure does not, since it would improve the figures."""
+    latency, timed_out = observed.meters["latency_ms"], observed.meters["timed_out"]
+    failed = ~observed.answered[:, : observed.repeats] & ~np.isnan(timed_out)
+    usual = latency[~left_out & ~np.isnan(latency)]
+    slow = np.quantile(usual, 0.95) if len(usual) and failed.any() else np.inf
+    counted: Mask = failed & ((timed_out == 1) | (latency > slow))
+    return counted
+
+
+def _read_scores(
+    observed: Observed, rows: Iterator[ScoreRow], row_of: Ints, layout: Layout, judges: JudgeCalls
+) -> None:
+    numbers = {name: number for number, name in enumerate(layout.metrics)}
+    codes: dict[str, int] = {}
+    tallies = [_TallyReader() for _ in layout.metrics]
+    for page in _pages(rows, ScoreRow._fields):
+        row, repeat, kept = _places(page, row_of, observed)
+        metric, value = np.array([numbers[name] for name in page["metric"]]), np.array(page["value"], dtype=float)
+        if any(page["usage"]):
+            for text in _picked(page["usage"], kept & (repeat < observed.repeats)):
+                judges.add(orjson.loads(text))
+        kept &= layout.applies[row, metric] & ~np.isnan(value)
+        observed.values[row[kept], metric[kept], repeat[kept]] = value[kept]
+        failed = kept & (np.array(page["passed"], dtype=float) == 0)
+        place = (row[failed], metric[failed], repeat[failed])
+        observed.failed[place] = True
+        observed.reasons[place] = [codes.setdefault(code, len(codes)) for code in _picked(page["reason"], failed)]
+        if any(page["counts"]):
+            entries = zip(metric.tolist(), row.tolist(), repeat.tolist(), page["counts"], strict=True)
+            for number, case, turn, counts in _picked(entries, kept & (repeat < observed.repeats)):
+                if counts:
+                    tallies[number].add(case, turn, counts)
+    observed.reason_codes = list(codes)
+    for name, number in numbers.items():
+        if tallies[number].names:
+            observed.tallies[name] = tallies[number].averaged(observed.scored[:, number].sum(axis=1))
+
+
+class _TallyReader:
+    def __init__(self) -> None:
+        self.names: dict[str, int] = {}
+        self._rows, self._repeats, self._names, self._amounts = array("i"), array("i"), array("i"), array("d")
+
+    def add(self, row: int, repeat: int, text: str) -> None:
+        for name, amount in orjson.loads(text).items():
+            self._rows.append(row)
+            self._repeats.append(repeat)
+            self._names.append(self.names.setdefault(name, len(self.names)))
+            self._amounts.append(amount)
+
+    def averaged(self, repeats: Ints) -> Tallies:
+        row, repeat, name = (np.array(each, dtype=np.intp) for each in (self._rows, self._repeats, self._names))
+        return Tallies(list(self.names), row, repeat, name, np.array(self._amounts) / repeats[row])

@@ -1,0 +1,71 @@
+"""Verdicts and sign-offs. Nothing here removes one, and a verdict that is given again only becomes the newest."""
+
+from collections.abc import Collection, Iterable
+from datetime import UTC
+from typing import Any, TypeVar
+
+from sqlalchemy import ColumnElement, Connection, select, true
+
+from gaugeline.store.schema import decisions
+from gaugeline.store.store import Queries
+from gaugeline.verdicts.releases import Decision, Release, Signoff
+
+Kind = TypeVar("Kind", bound=Decision)
+
+
+class ReleaseQueries(Queries):
+    def add(self, decision: Decision) -> None:
+        """Takes the place of the one with the same id, which says the same."""
+        statement = self._database.insert(decisions)
+        again = {"at": statement.excluded.at, "body": statement.excluded.body}
+        with self._database.writing() as connection:
+            upsert = statement.on_conflict_do_update(index_elements=list(decisions.primary_key), set_=again)
+            connection.execute(upsert, self._row(decision))
+
+    def merge(self, connection: Connection, made: Iterable[Decision]) -> None:
+        """Adds those of another store. Of a verdict that is known here, only a later time is taken."""
+        statement = self._database.insert(decisions)
+        statement = statement.on_conflict_do_update(
+            index_elements=list(decisions.primary_key),
+            set_={"at": statement.excluded.at},
+            where=(decisions.c.kind == Release.__name__) & (decisions.c.at < statement.excluded.at),
+        )
+        for each in made:
+            connection.execute(statement, self._row(each, without={"writes"}))
+
+    def newest(self, limit: int | None = None) -> list[Release]:
+        return self.find(Release, true(), limit=limit)
+
+    def with_id_prefix(self, prefix: str) -> list[Release]:
+        return self.find(Release, decisions.c.id.startswith(prefix, autoescape=True))
+
+    def for_candidates(self, candidates: Collection[str]) -> list[Release]:
+        """Newest first."""
+        return self.find(Release, decisions.c.candidate.in_(candidates))
+
+    def involving(self, runs: Collection[str]) -> list[Release]:
+        """Those with one of the runs on either side, newest first."""
+        return self.find(Release, decisions.c.candidate.in_(runs) | decisions.c.base.in_(runs))
+
+    def signoffs(self, runs: Collection[str]) -> list[Signoff]:
+        """Those with one of the runs on either side, newest first."""
+        return self.find(Signoff, decisions.c.candidate.in_(runs) | decisions.c.base.in_(runs))
+
+    def find(
+        self, kind: type[Kind], *wanted: ColumnElement[bool], offset: int = 0, limit: int | None = None
+    ) -> list[Kind]:
+        """Newest first."""
+        own = (decisions.c.workspace == self._workspace) & (decisions.c.kind == kind.__name__)
+        query = select(decisions.c.body, decisions.c.at).where(own, *wanted)
+        query = query.order_by(decisions.c.at.desc(), decisions.c.id).offset(offset).limit(limit)
+        with self._database.reading() as connection:
+            rows = connection.execute(query).all()
+        found = [kind.model_validate_json(row.body) for row in rows]
+        for each, row in zip(found, rows, strict=True):
+            each.at = row.at.astimezone(UTC) if row.at.tzinfo else row.at.replace(tzinfo=UTC)
+        return found
+
+    def _row(self, decision: Decision, without: set[str] | None = None) -> dict[str, Any]:
+        row = decision.model_dump(include={"id", "base", "candidate", "verdict"})
+        row |= {"workspace": self._workspace, "kind": type(decision).__name__, "at": decision.at.astimezone(UTC)}
+        return row | {"body": decision.model_dump_json(exclude=without)}

@@ -1,0 +1,208 @@
+"""Several runs on the cases that they share: ranks with ties, and quality against cost and latency."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import accumulate, combinations, compress
+from math import isclose
+from typing import NamedTuple
+
+import numpy as np
+
+from gaugeline.core.case import Where
+from gaugeline.core.errors import InputError
+from gaugeline.core.run import Run, Signatures
+from gaugeline.stats.estimates import Floats, Ints, Mask
+from gaugeline.store.store import Store
+from gaugeline.verdicts.arrays import Observed, some
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.explanation_shapes import RankedPair, RankedRun, Ranking, Unscored
+from gaugeline.verdicts.loading import load, load_layout
+from gaugeline.verdicts.narrowing import matching
+from gaugeline.verdicts.scores import Scores
+from gaugeline.verdicts.settings import settings
+from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.usage import UsageFigure
+
+SIGNIFICANCE = 0.05  # the chance that any two equal runs are told apart, over all pairs together
+TRADED = ("cost_per_request", "latency_p95_ms")
+SAME_LATENCY, SAME_LATENCY_MS = 0.05, 10  # P95s this near count as equal, or jitter would decide what is beaten
+
+
+class Entrant(NamedTuple):
+    run: Run
+    slots: Mapping[int, int] | None  # from its own to those of the last entrant, which has None
+    signatures: Signatures
+
+
+@dataclass
+class _SharedScores(Scores):
+    """For runs that all have the same scores missing. Each run is then averaged once, and not once for each pair."""
+
+    known: dict[int, tuple[list[Floats] | None, int]] = field(default_factory=dict)
+
+    def cases(self, *sides: Observed) -> int:
+        return self._of(sides[0])[1]
+
+    def _units(self, *sides: Observed) -> list[Floats] | None:
+        found = [units for side in sides if (units := self._of(side)[0])]
+        return [found[0][0], *(units[1] for units in found)] if found else None
+
+    def _of(self, side: Observed) -> tuple[list[Floats] | None, int]:
+        if id(side) not in self.known:
+            self.known[id(side)] = super()._units(side), super().cases(side)
+        return self.known[id(side)]
+
+
+def rankable(summary: RunSummary) -> bool:
+    """A run that mostly failed, or stopped very early, would leave the others few cases to be ranked on."""
+    return summary.scored > 0 and 2 * summary.scored >= summary.cases
+
+
+def unscored_in(summary: RunSummary) -> list[Unscored]:
+    tasks = [Unscored(task=name) for name, task in summary.tasks.items() if task.cases and not task.scored]
+    return tasks + [
+        Unscored(metric=name) for name, metric in summary.metrics.items() if metric.of and not metric.scored
+    ]
+
+
+def rank(store: Store, entrants: Sequence[Entrant], runs: Sequence[tuple[Run, RunSummary]], where: Where) -> Ranking:
+    """The last entrant's tasks, weights and metrics hold for all. Other `runs` are listed without a rank."""
+    model, labels = entrants[-1], _labels([run for run, _ in runs])
+    listed = {
+        run.id: RankedRun(id=run.id, name=run.name, target=run.target, label=labels[run.id], errors=summary.errors)
+        for run, summary in runs
+    }
+    layout = load_layout(store, model.run, model.signatures)
+    wanted = np.isin(layout.everything, list(matching(store, model.run, where)))
+    sides, held, incomplete = {}, {}, {}
+    for run, slots, signatures in entrants:
+        sides[run.id] = side = load(store, run, layout, signatures, slots)[0].fair(layout.everything)
+        held[run.id] = wanted if slots is None else wanted & np.isin(layout.everything, list(slots.values()))
+        own = Scores(layout, np.flatnonzero(held[run.id]), every_task=not where)
+        if own.cases(side) and own.weights(side) is None:
+            incomplete[run.id] = _unscored(own, ~np.isnan(side.means))
+    if len(sides) - len(incomplete) > 1:  # a run with no overall score would take away that of all the others
+        for run_id, lacking in incomplete.items():
+            listed[run_id].unscored = lacking
+            del sides[run_id], held[run_id]
+    overall = _SharedScores(layout, np.flatnonzero(np.logical_and.reduce(list(held.values()))), every_task=not where)
+    shared = _keep_shared(sides, overall.rows)
+    rows = np.flatnonzero(shared.any(axis=1))
+    if not len(rows):
+        hint = "Runs are matched by case id and content. `gaugeline compare` of two of them lists what differs."
+        raise InputError("no case has a score in all of these runs, so they cannot be ranked", hint=hint)
+    for run, summary in runs:
+        if run.id in sides:
+            _measure(listed[run.id], overall, rows, sides[run.id])
+        elif run.id not in incomplete and summary.scored:
+            listed[run.id].unscored = unscored_in(summary)
+    in_order = sorted(listed.values(), key=lambda run: (run.id not in sides, -(run.overall.score or 0)))
+    ranked = [run for run in in_order if run.overall.score is not None]
+    weighed = [name for name in TRADED if any(getattr(run, name) is not None for run in in_order)]
+    pairs = _pairs(ranked, overall, sides)
+    _place(ranked, pairs)
+    _weigh(ranked, weighed)
+    by_id = {run.id: (run, summary.models) for run, summary in runs}
+    return Ranking(
+        shared=len(rows),
+        runs=in_order,
+        pairs=pairs,
+        unscored=_unscored(overall, shared),
+        weighed=weighed,
+        settings=[setting for setting in settings([by_id[run.id] for run in in_order]) if setting.differs],
+        where={name: list(values) for name, values in where.items()},
+    )
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Each corrected for the number of tests."""
+    order = sorted(range(len(p_values)), key=p_values.__getitem__)
+    stepped = accumulate((min(1, (len(order) - step) * p_values[n]) for step, n in enumerate(order)), max)
+    return [p for _, p in sorted(zip(order, stepped, strict=True))]
+
+
+def _keep_shared(sides: dict[str, Observed], rows: Ints) -> Mask:
+    """By case and metric, the scores among `rows` that every run has. Each run's other scores are blanked."""
+    shared: Mask = np.logical_and.reduce([~np.isnan(side.means) for side in sides.values()])
+    shared[np.setdiff1d(np.arange(len(shared)), rows)] = False
+    for run_id, side in sides.items():
+        sides[run_id] = replace(side, values=np.where(shared[:, :, None], side.values, np.nan))
+    return shared
+
+
+def _unscored(overall: Scores, scored: Mask) -> list[Unscored]:
+    """What should have scores among the rows of `overall`, and has none. `scored` is by case and metric."""
+    layout, rows = overall.layout, overall.rows
+    applies, scored = layout.applies[rows], scored[rows]
+    lacking = some(applies.T) & ~some(scored.T)
+    found = []
+    for number, task in enumerate(layout.tasks):
+        own = layout.task[rows] == number
+        needed = applies[own].any() or (overall.every_task and task in layout.suite.task_tree)
+        if task is not None and needed and not scored[own].any():
+            found.append(Unscored(task=task))
+        elif task is not None:
+            only_here = some(applies[own].T) & ~some(scored[own].T) & ~lacking
+            found += [Unscored(task=task, metric=name) for name in compress(layout.metrics, only_here)]
+    return found + [Unscored(metric=name) for name in compress(layout.metrics, lacking)]
+
+
+def _labels(runs: Sequence[Run]) -> dict[str, str]:
+    counts = Counter(run.name or run.target for run in runs)
+    names = {run.id: run.name or run.target for run in runs}
+    return {id_: name if counts[name] == 1 else f"{name} ({id_[:6]})" for id_, name in names.items()}
+
+
+def _measure(run: RankedRun, overall: Scores, rows: Ints, observed: Observed) -> None:
+    layout = overall.layout
+    run.overall = overall.figure(observed)
+    metrics = {name: Scores(layout, rows, column).figure(observed) for column, name in enumerate(layout.metrics)}
+    tasks = {name: np.intersect1d(held, rows, assume_unique=True) for name, held in layout.task_rows.items()}
+    run.metrics = {name: figure for name, figure in metrics.items() if figure.score is not None}
+    run.tasks = {name: Scores(layout, held).figure(observed) for name, held in tasks.items() if len(held)}
+    run.cost_per_request, run.latency_p95_ms = (UsageFigure(layout, rows, name).value(observed) for name in TRADED)
+    run.currency = observed.currency
+
+
+def _pairs(ranked: Sequence[RankedRun], overall: Scores, sides: Mapping[str, Observed]) -> list[RankedPair]:
+    ids = list(combinations([run.id for run in ranked], 2))
+    layout, paired = overall.layout, np.isin(overall.layout.everything, overall.rows)
+    found = [Evidence(layout, sides[worse], sides[better], paired).difference(overall) for better, worse in ids]
+    corrected = holm([1 if each.p is None else each.p for each in found])
+    return [
+        RankedPair(better=better, worse=worse, difference=difference, corrected_p=p, significant=p < SIGNIFICANCE)
+        for (better, worse), difference, p in zip(ids, found, corrected, strict=True)
+    ]
+
+
+def _place(ranked: Sequence[RankedRun], pairs: Sequence[RankedPair]) -> None:
+    by_id, lost = {run.id: run for run in ranked}, Counter(pair.worse for pair in pairs if pair.significant)
+    for run in ranked:
+        run.rank = 1 + lost[run.id]
+    for pair in pairs:
+        if not pair.significant:
+            by_id[pair.better].tied_with.append(pair.worse)
+            by_id[pair.worse].tied_with.append(pair.better)
+
+
+def _weigh(ranked: Sequence[RankedRun], weighed: Sequence[str]) -> None:
+    """A run is on the frontier only if it could be set against another, since a run alone is unbeaten however bad."""
+    for run in ranked:
+        rivals = [other for other in ranked if other is not run and _comparable(run, other, weighed)]
+        run.beaten_by = [other.id for other in rivals if _beats(other, run, weighed)]
+        run.frontier = bool(rivals) and not run.beaten_by
+
+
+def _comparable(one: RankedRun, other: RankedRun, weighed: Sequence[str]) -> bool:
+    """Whether every figure of both is known, and their costs are in one currency."""
+    known = all(getattr(run, name) is not None for run in (one, other) for name in weighed)
+    return known and len({run.currency for run in (one, other) if run.cost_per_request}) <= 1
+
+
+def _beats(one: RankedRun, other: RankedRun, weighed: Sequence[str]) -> bool:
+    """As good in everything and better in something."""
+    ours, theirs = ([-(run.overall.score or 0), *(getattr(run, name) for name in weighed)] for run in (one, other))
+    if "latency_p95_ms" in weighed and isclose(ours[-1], theirs[-1], rel_tol=SAME_LATENCY, abs_tol=SAME_LATENCY_MS):
+        ours, theirs = ours[:-1], theirs[:-1]
+    return ours != theirs and all(a <= b for a, b in zip(ours, theirs, strict=True))

@@ -1,0 +1,194 @@
+"""Says which stored verdicts and sign-offs still hold. Every view of a stored verdict comes through here.
+
+A verdict lapses when either of its runs gains answers or scores, or when people's labels change what it rests on.
+It is replaced when the same candidate is gated again. A run that the store lacks leaves a verdict as it last was.
+"""
+
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from functools import cache, lru_cache
+
+from gaugeline.core.errors import NotFound
+from gaugeline.core.jsonio import digest
+from gaugeline.core.label import Place, Settled, Split
+from gaugeline.core.rule import Rule
+from gaugeline.core.run import Run, Signatures
+from gaugeline.core.sentence import Why
+from gaugeline.reports.facts import verdict_word
+from gaugeline.store.database import Database
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.run_state import count_results, write_counts
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.releases import Basis, Lapse, Release, ReleaseStatus, RunState, Signoff
+from gaugeline.verdicts.wording import say
+
+BATCH = 200  # records per query
+_LAPSES: dict[Lapse, str] = {
+    "resumed": wording.LAPSED_RESUMED,
+    "rescored": wording.LAPSED_RESCORED,
+    "relabelled": wording.LAPSED_RELABELLED,
+}
+
+
+def with_status(store: Store, releases: Sequence[Release]) -> list[ReleaseStatus]:
+    batches = (releases[start : start + BATCH] for start in range(0, len(releases), BATCH))
+    return [status for batch in batches for status in _with_status(store, batch)]
+
+
+def current_releases(store: Store, candidates: Collection[str]) -> dict[str, ReleaseStatus]:
+    """The newest verdict on each of the runs that has one. It may have lapsed."""
+    newest = {each.candidate: each for each in reversed(ReleaseQueries.of(store).for_candidates(candidates))}
+    return {each.candidate: each for each in with_status(store, list(newest.values()))}
+
+
+def release_of_pair(store: Store, base: Run, candidate: Run, release_id: str | None = None) -> ReleaseStatus | None:
+    """The newest verdict on these two runs, or the one with this id or beginning of an id. It may have lapsed."""
+    of_pair = (each for each in ReleaseQueries.of(store).for_candidates([candidate.id]) if each.base == base.id)
+    found = [each for each in of_pair if each.id.startswith(release_id or "")]
+    if release_id and not found:
+        raise NotFound(
+            f"there is no release {release_id!r} of run {candidate.label} against run {base.label}",
+            hint="`gaugeline releases list` shows the verdicts on record.",
+        )
+    return next(iter(with_status(store, found[:1])), None)
+
+
+def with_known_lapses(store: Store, releases: Sequence[Release]) -> list[Release]:
+    """Copies that stay lapsed where their runs are missing, if they have lapsed by now."""
+    statuses = zip(releases, with_status(store, releases), strict=True)
+    return [release.model_copy(update={"known_lapse": status.lapsed}) for release, status in statuses]
+
+
+def labelled_at(store: Store, base: Run, candidate: Run) -> datetime | None:
+    """When people last overruled a score of either run."""
+    overruling = (each for run in (base, candidate) for each in _overruling(store, run, run.signatures).values())
+    return max((each.labels[-1].at for each in overruling), default=None)
+
+
+def signed_these_scores(store: Store, signoff: Signoff) -> bool:
+    """Whether the runs still have the answers and scores that were signed for. Labels never change a score."""
+    signed = [each for each in ReleaseQueries.of(store).for_candidates([signoff.candidate]) if signoff.covers(each)]
+    return any(each.lapsed in (None, "relabelled") for each in with_status(store, signed))
+
+
+def lapse_notes(release: ReleaseStatus) -> list[Why]:
+    """Why the verdict, and any sign-off of it, no longer hold."""
+    notes = [say(_LAPSES[release.lapsed], verdict=verdict_word(release.verdict))] if release.lapsed else []
+    return notes + ([say(wording.SIGNOFF_LAPSED, by=release.lapsed_signoff.by)] if release.lapsed_signoff else [])
+
+
+def writes_now(store: Store, base: Run, candidate: Run) -> str | None:
+    """Changes with every write that could change a verdict on these runs. None if they are of different suites."""
+    if base.suite.name != candidate.suite.name:
+        return None
+    counts = write_counts(store, [base.id, candidate.id])
+    return _writes([counts[base.id], counts[candidate.id]], LabelQueries.of(store).stamp(candidate.suite.name))
+
+
+def basis_of(
+    store: Store, base: Run, candidate: Run, signatures: tuple[Signatures, Signatures], rules: list[Rule]
+) -> Basis:
+    every_label = any(rule.needs_labels for rule in rules)
+    old, new = (_state(store, *side, every_label) for side in zip((base, candidate), signatures, strict=True))
+    return Basis(rules=rules, signatures=signatures, own_signatures=candidate.signatures, states=(old, new))
+
+
+def binding_of(real_answers: Sequence[tuple[str, int]], rules: Collection[str]) -> str:
+    """Binds a sign-off to two runs, their answers and the rules. Sign-offs of release 0.1.0 hold the same digest."""
+    return digest([real_answers, sorted(set(rules))])
+
+
+def written_rules(release: Release) -> list[str]:
+    """Its rules as a suite would spell them, without the safeguards."""
+    return [each.rule for each in release.rules if each.rule.startswith("{")]
+
+
+def _with_status(store: Store, releases: Sequence[Release]) -> Iterator[ReleaseStatus]:
+    candidates = {each.candidate for each in releases}
+    newest = {each.candidate: each.id for each in reversed(ReleaseQueries.of(store).for_candidates(candidates))}
+    signoffs = ReleaseQueries.of(store).signoffs(candidates)
+    counts = write_counts(store, candidates | {each.base for each in releases})
+    labels, get_run = cache(LabelQueries.of(store).stamp), cache(RunQueries.of(store).get)
+    for release in releases:
+        writes = _writes([counts.get(release.base), counts.get(release.candidate)], labels(release.suite))
+        unchanged = release.writes == writes
+        lapsed = None if unchanged else _lapse(store, release, get_run(release.base), get_run(release.candidate))
+        signoff = next((each for each in signoffs if each.covers(release)), None)
+        replaced_by = None if newest[release.candidate] == release.id else newest[release.candidate]
+        yield ReleaseStatus(
+            **dict(release),
+            lapsed=lapsed,
+            replaced_by=replaced_by,
+            signoff=None if lapsed and not replaced_by else signoff,
+            lapsed_signoff=signoff if lapsed else None,
+        )
+
+
+def _writes(counts: list[str | None], labels: str) -> str:
+    return digest([counts, labels])
+
+
+def _lapse(store: Store, release: Release, base: Run | None, candidate: Run | None) -> Lapse | None:
+    if release.known_lapse and not (base and candidate):
+        return release.known_lapse
+    if not (basis := release.basis):
+        return _lapse_without_basis(store, release, base, candidate) if base and candidate else None
+    every_label = any(rule.needs_labels for rule in basis.rules)
+    sides = zip((base, candidate), basis.signatures, basis.states, strict=True)
+    states = [(then, _state(store, run, signatures, every_label)) for run, signatures, then in sides if run]
+    if any((then.answers, then.real_answers) != (now.answers, now.real_answers) for then, now in states):
+        return "resumed"
+    if any(then.scores != now.scores for then, now in states):
+        return "rescored"
+    if candidate and candidate.signatures != basis.own_signatures:
+        return "rescored"
+    if candidate and candidate.rejudged.get(release.base) and not release.rejudged:
+        return "rescored"
+    return "relabelled" if any(then.labels != now.labels for then, now in states) else None
+
+
+def _lapse_without_basis(store: Store, release: Release, base: Run, candidate: Run) -> Lapse | None:
+    """A record of release 0.1.0 tells how many answers its runs had, and when it was made."""
+    answers = [(run.id, _state(store, run, run.signatures, False).real_answers) for run in (base, candidate)]
+    if binding_of(answers, written_rules(release)) != release.binding:
+        return "resumed"
+    return "relabelled" if (at := labelled_at(store, base, candidate)) and at > release.at else None
+
+
+def _state(store: Store, run: Run, signatures: Signatures, every_label: bool) -> RunState:
+    writes = _writes([write_counts(store, [run.id]).get(run.id)], LabelQueries.of(store).stamp(run.suite.name))
+    return _cached_state(store.database, store.workspace, run.id, tuple(signatures.items()), every_label, writes)
+
+
+@lru_cache(maxsize=4096)
+def _cached_state(
+    database: Database, workspace: str, run_id: str, signed: tuple[tuple[str, str], ...], every_label: bool, writes: str
+) -> RunState:
+    """`writes` is part of the cache key. A label that agrees with the scorer counts only where a rule uses labels."""
+    store, signatures = Store(database, workspace), dict(signed)
+    run = RunQueries.of(store).get(run_id)
+    assert run
+    if every_label:
+        settled, split = LabelQueries.of(store).verdicts(run)
+        verdicts: dict[Place, Settled | Split] = {**settled, **split}
+        labels = [[*place, each.passed, each.probability] for place, each in sorted(verdicts.items())]
+    else:
+        labels = [[*place, each.passed] for place, each in sorted(_overruling(store, run, signatures).items())]
+    answers, real_answers, scores = count_results(store, run, signatures)
+    return RunState(answers=answers, real_answers=real_answers, scores=scores, labels=digest(labels))
+
+
+def _overruling(store: Store, run: Run, signatures: Signatures) -> dict[Place, Settled]:
+    """People's verdicts that differ from the scorer's."""
+    settled = LabelQueries.of(store).settled(run)
+    scored = {
+        Place(record.slot, repeat, metric): score.passed
+        for record in ResultQueries.of(store).records(run, sorted({place.slot for place in settled}), signatures)
+        for repeat, scores in record.scores.items()
+        for metric, score in scores.items()
+    }
+    return {place: each for place, each in settled.items() if each.passed != scored.get(place)}

@@ -1,0 +1,171 @@
+"""Latency, tokens, cost and the rates of retries, timeouts and truncation, as figures that a rule can read."""
+
+from array import array
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gaugeline.core.jsonio import Json
+from gaugeline.core.rule import RATES
+from gaugeline.stats import means, resampling
+from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
+from gaugeline.verdicts.arrays import METERS, Layout, Observed, known_mean, some
+from gaugeline.verdicts.scores import points
+from gaugeline.verdicts.shapes import Usage
+
+MAX_UNMETERED = 0.05  # with a larger share of answers that lack a reading, no rule trusts the figure
+
+_METER = dict.fromkeys(("latency_mean_ms", "latency_p50_ms", "latency_p95_ms"), "latency_ms")
+_METER |= {"cost_per_request": "cost", "retry_rate": "retried", "timeout_rate": "timed_out"}
+_METER["truncation_rate"] = "truncated"
+_QUANTILE = {"latency_p50_ms": 0.5, "latency_p95_ms": 0.95}
+
+
+@dataclass
+class UsageFigure:
+    layout: Layout
+    rows: Ints
+    name: str  # one of `USAGE_FIGURES`
+
+    rises_when_worse = True
+
+    @property
+    def most(self) -> float:
+        return 100 if self.name in RATES else np.inf
+
+    @property
+    def bearing(self) -> Ints:
+        return self.rows
+
+    def value(self, observed: Observed) -> float | None:
+        """Of the answers that report it."""
+        readings = observed.meters[self._meter][self.rows]
+        if self.name in RATES:
+            return points(float(np.nanmean(readings)))[0] if self._known(observed).any() else None
+        return None if np.isnan(readings).all() else self._of(readings)
+
+    def level(self, observed: Observed) -> Estimate | None:
+        observed = observed.fair(self.rows)
+        rows = self.rows[self._known(observed)]
+        if not len(rows):
+            return None
+        readings, unit = observed.meters[self._meter][rows], self.layout.unit[rows]
+        units, known = len(np.unique(unit)), ~np.isnan(readings)
+        if self.name in RATES:
+            found = means.mean(*_by_unit(unit, known.sum(axis=1), readings))
+            return Estimate(*points(found.value, found.low, found.high))
+        if self.name in _QUANTILE:
+            return resampling.quantile(readings[known], _QUANTILE[self.name], units)
+        value = self._of(readings)
+        table = _table(resampling.blocks(unit), np.nansum(readings, axis=1), known.sum(axis=1).astype(float))
+        found = resampling.estimate(self._of_totals, table, units, (value, value or 1))
+        scale = self._to_whole_run(observed.unasked[self.rows])
+        return Estimate(value * scale, max(found.low, 0) * scale, found.high * scale)
+
+    def change(self, base: Observed, candidate: Observed) -> Change | None:
+        candidate = candidate.fair(self.rows)
+        rows = self.rows[self._known(base) & self._known(candidate)]
+        currencies = {base.currency, candidate.currency} - {None}
+        if not len(rows) or (self._meter == "cost" and len(currencies) > 1):
+            return None
+        sides = [side.meters[self._meter][rows] for side in (base, candidate)]
+        if self.name in RATES:
+            rates = means.paired(*_by_unit(self.layout.unit[rows], np.ones(len(rows), dtype=np.intp), *sides))
+            old, new, low, high = points(rates.base, rates.candidate, rates.low, rates.high)
+            return Change(old, new, low, high, rates.p)
+        block, units = resampling.blocks(self.layout.unit[rows]), len(np.unique(self.layout.unit[rows]))
+        if self._is_total:  # as if both runs had answered each case as often as the candidate was to
+            scale = candidate.repeats * self._to_whole_run(candidate.unasked[self.rows].min(axis=1))
+            sides = [known_mean(side)[:, None] * scale for side in sides]
+        if self.name in _QUANTILE:
+            pooled = np.concatenate([side[~np.isnan(side)] for side in sides])
+            edges, statistic = resampling.binned_quantile(pooled, _QUANTILE[self.name])
+            tables = [_histograms(block, side, edges) for side in sides]
+        else:
+            statistic = self._of_totals
+            tables = [_table(block, known_mean(side), np.ones(len(rows))) for side in sides]
+        before, after = map(self._of, sides)
+        found = resampling.paired(statistic, tables[0], tables[1], units, max(before, after) or 1)
+        shift = after - before - found.delta
+        return replace(found, base=before, candidate=after, low=found.low + shift, high=found.high + shift).agreeing()
+
+    def cases(self, base: Observed, candidate: Observed) -> int:
+        return int((self._known(base) & self._known(candidate.fair(self.rows))).sum())
+
+    @property
+    def _meter(self) -> str:
+        return _METER.get(self.name, self.name)
+
+    @property
+    def _is_total(self) -> bool:
+        return self.name not in _METER
+
+    def _to_whole_run(self, unasked: Mask) -> float:
+        """A rule on a total is about the whole run, also if it stopped early."""
+        return 1 / float((~unasked).mean()) if self._is_total else 1
+
+    def _known(self, observed: Observed) -> Mask:
+        """Which of `rows` have a reading; none, if too many answers lack one."""
+        unknown = np.isnan(observed.meters[self._meter][self.rows])
+        answered = (observed.asked if self.name in RATES else observed.answered)[self.rows, : observed.repeats]
+        trusted = self._meter == "latency_ms" or (unknown & answered).sum() <= MAX_UNMETERED * answered.sum()
+        return some(~unknown & bool(trusted))
+
+    def _of(self, readings: Floats) -> float:
+        known = readings[~np.isnan(readings)]
+        if self.name in _QUANTILE:
+            return float(np.quantile(known, _QUANTILE[self.name]))
+        return float(f"{known.sum() if self._is_total else known.mean():.13g}")
+
+    def _of_totals(self, totals: Floats) -> Floats:
+        return totals[:, 0] if self._is_total else totals[:, 0] / totals[:, 1]
+
+
+class JudgeCalls:
+    """Adds up what scores took. One score may take several calls."""
+
+    def __init__(self) -> None:
+        self._readings = array("d")
+        self._currencies: set[str] = set()
+
+    def add(self, usage: Json) -> None:
+        if calls := usage.get("calls", 1):
+            self._readings.extend([calls, *(np.nan if usage.get(name) is None else usage[name] for name in METERS)])
+            if usage.get("currency") and usage.get("cost") is not None:
+                self._currencies.add(usage["currency"])
+
+    def total(self) -> Usage:
+        """Costs in several currencies have no total."""
+        calls, latency, *amounts = np.array(self._readings).reshape(-1, 1 + len(METERS)).T
+        known = {name: each for name, each in zip(METERS[1:], amounts, strict=True) if not np.isnan(each).all()}
+        if len(self._currencies) > 1:
+            del known["cost"]
+        figures: Json = {name: float(f"{np.nansum(each):.13g}") for name, each in known.items()}
+        if "cost" in known:
+            figures["cost_per_request"] = figures["cost"] / calls[~np.isnan(known["cost"])].sum()
+            figures["currency"] = min(self._currencies, default=None)
+        if known:
+            figures["unmetered"] = calls[np.isnan(sum(known.values()))].sum()
+        if len(each_call := (latency / calls)[~np.isnan(latency)]):
+            figures["latency_mean_ms"] = each_call.mean()
+            figures |= {name: np.quantile(each_call, share) for name, share in _QUANTILE.items()}
+        return Usage(calls=int(calls.sum()), **figures)
+
+
+def _by_unit(unit: Ints, weights: Ints, *sides: Floats) -> list[Floats]:
+    """Each side's mean for every unit, then the units' weights. A case's repeats and variants are not independent."""
+    index = np.unique(unit, return_inverse=True)[1]
+    total = np.bincount(index, weights)
+    return [*(np.bincount(index, known_mean(side) * weights) / total for side in sides), total / total.sum()]
+
+
+def _table(block: Ints, amounts: Floats, counts: Floats) -> Floats:
+    return np.column_stack([np.bincount(block, amounts), np.bincount(block, counts)]).astype(float)
+
+
+def _histograms(block: Ints, readings: Floats, edges: Floats) -> Floats:
+    """One for each block. A case weighs the same however often it was asked."""
+    known = ~np.isnan(readings)
+    case = np.nonzero(known)[0]
+    bins = np.searchsorted(edges, readings[known])
+    return resampling.tabulate(block[case], bins, 1 / known.sum(axis=1)[case], (int(block.max()) + 1, len(edges)))
