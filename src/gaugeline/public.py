@@ -1,6 +1,5 @@
 """The Python API: what `import gaugeline` offers."""
 
-from gaugeline.api.comparing import compare, gate, report
 from gaugeline.api.datasets import (
     diff_datasets,
     export_dataset,
@@ -27,9 +26,6 @@ from gaugeline.api.people import (
     set_signers,
 )
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
-from gaugeline.api.releases import list_releases, show_release, signoff
-from gaugeline.api.run_results import Runs, Unfinished
-from gaugeline.api.running import check, rescore, resume, run
 from gaugeline.api.runs import (
     baseline_history,
     export_run,
@@ -40,8 +36,6 @@ from gaugeline.api.runs import (
     set_baseline,
     show_run,
 )
-from gaugeline.api.starting import demo, init, list_examples, schema
-from gaugeline.api.syncing import pull, push
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
@@ -49,6 +43,12 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
 from gaugeline.core.score import Score
+from gaugeline.evaluation.models import Runs, Unfinished
+from gaugeline.evaluation.service.comparing import compare, gate, report
+from gaugeline.evaluation.service.releases import list_releases, show_release, signoff
+from gaugeline.evaluation.service.running import check, rescore, resume, run
+from gaugeline.evaluation.service.starting import demo, init, list_examples, schema
+from gaugeline.evaluation.service.syncing import pull, push
 from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
 from gaugeline.generation.service.perturbing import perturb_dataset
 from gaugeline.integrations.base import Connector, connector

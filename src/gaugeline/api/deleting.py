@@ -10,9 +10,9 @@ from pydantic import BaseModel
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.run import Run
+from gaugeline.evaluation.slow_slide import since_signoff
 from gaugeline.jobs.models import HELD_BY_JOB
 from gaugeline.jobs.queries import ScheduleQueries
-from gaugeline.pipelines.slow_slide import since_signoff
 from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
 from gaugeline.store.baselines import BaselineQueries
 from gaugeline.store.deleting import Deletion, deletion

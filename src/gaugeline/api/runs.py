@@ -6,11 +6,11 @@ from zipfile import is_zipfile
 
 from pydantic import Field
 
-from gaugeline.api.run_results import Runs
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
+from gaugeline.evaluation.models import Runs
 from gaugeline.pipelines.recording import keep_figures, summary_of
 from gaugeline.store.archive.reading import Bearer, read_archive
 from gaugeline.store.archive.writing import write_archive
@@ -121,7 +121,7 @@ def baseline_history(name: str, *, workspace: Workspace | None = None) -> Baseli
 
 def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
     """Writes an archive of the run, with all that gating it elsewhere needs."""
-    from gaugeline.pipelines.archiving import manifest_of  # the other verbs need none of the statistics
+    from gaugeline.evaluation.archiving import manifest_of  # the other verbs need none of the statistics
 
     path = expanded(out)
     with opened(workspace, Need.READ, "run.export", run) as place:

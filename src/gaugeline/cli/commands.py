@@ -34,7 +34,10 @@ BASELINE = Family(
 )
 RELEASES = Family(
     "List and show past verdicts and sign-offs.",
-    {"list": "gaugeline.cli.releases:list_releases", "show": "gaugeline.cli.releases:show_release"},
+    {
+        "list": "gaugeline.evaluation.commands.releases:list_releases",
+        "show": "gaugeline.evaluation.commands.releases:show_release",
+    },
 )
 DATASET = Family(
     "Import, inspect, clean and grow versions of cases.",
@@ -178,27 +181,27 @@ ADMIN = Family(
 )
 SECTIONS: dict[str, dict[str, str | Family]] = {
     "Start here": {
-        "demo": "gaugeline.cli.starting:demo",
-        "init": "gaugeline.cli.starting:init",
-        "check": "gaugeline.cli.running:check",
-        "run": "gaugeline.cli.running:run",
-        "report": "gaugeline.cli.comparing:report",
+        "demo": "gaugeline.evaluation.commands.starting:demo",
+        "init": "gaugeline.evaluation.commands.starting:init",
+        "check": "gaugeline.evaluation.commands.running:check",
+        "run": "gaugeline.evaluation.commands.running:run",
+        "report": "gaugeline.evaluation.commands.comparing:report",
         "serve": "gaugeline.cli.serving:serve",
     },
     "Decide on a release": {
-        "compare": "gaugeline.cli.comparing:compare",
-        "gate": "gaugeline.cli.comparing:gate",
+        "compare": "gaugeline.evaluation.commands.comparing:compare",
+        "gate": "gaugeline.evaluation.commands.comparing:gate",
         "baseline": BASELINE,
-        "signoff": "gaugeline.cli.releases:signoff",
+        "signoff": "gaugeline.evaluation.commands.releases:signoff",
         "releases": RELEASES,
     },
     "Runs, cases and prompts": {
         "runs": RUNS,
-        "resume": "gaugeline.cli.running:resume",
-        "rescore": "gaugeline.cli.running:rescore",
+        "resume": "gaugeline.evaluation.commands.running:resume",
+        "rescore": "gaugeline.evaluation.commands.running:rescore",
         "dataset": DATASET,
         "prompt": PROMPT,
-        "schema": "gaugeline.cli.starting:schema",
+        "schema": "gaugeline.evaluation.commands.starting:schema",
     },
     "Judges and people": {"rubric": RUBRIC, "review": REVIEW, "judge": JUDGE},
     "Production and other systems": {
@@ -208,8 +211,8 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
         "write-back": "gaugeline.integrations.commands.connectors:write_back",
     },
     "A team's server": {
-        "push": "gaugeline.cli.syncing:push",
-        "pull": "gaugeline.cli.syncing:pull",
+        "push": "gaugeline.evaluation.commands.syncing:push",
+        "pull": "gaugeline.evaluation.commands.syncing:pull",
         "submit": "gaugeline.jobs.commands.jobs:submit",
         "jobs": JOBS,
         "schedule": SCHEDULE,

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.console import Console
 
-    from gaugeline.api.run_results import Runs
+    from gaugeline.evaluation.models import Runs
     from gaugeline.verdicts.shapes import Comparison
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]

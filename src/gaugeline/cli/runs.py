@@ -8,11 +8,11 @@ from gaugeline.cli.options import (
     NamedServer,
 )
 from gaugeline.cli.output import AsJson, say, show_json, show_table
-from gaugeline.cli.running import show
 from gaugeline.core.errors import counted
+from gaugeline.evaluation.commands.running import show
 
 if TYPE_CHECKING:
-    from gaugeline.api.remote_runs import RemoteRuns
+    from gaugeline.evaluation.remote import RemoteRuns
 
 
 def list_runs(
@@ -128,7 +128,7 @@ def delete_runs(
 
 def _verbs(server: str | None, allow_http: bool) -> "RemoteRuns":
     if server:
-        from gaugeline.api.remote_runs import RemoteRuns
+        from gaugeline.evaluation.remote import RemoteRuns
 
         return RemoteRuns(server, allow_http)
     from gaugeline.api import runs as at_hand

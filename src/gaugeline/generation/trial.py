@@ -12,10 +12,10 @@ from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.images import BLOB
+from gaugeline.evaluation.running import Assignment, everything_called, failure, finish_runs
 from gaugeline.generation.batch import Batch
 from gaugeline.pipelines.recording import record_runs
 from gaugeline.pipelines.resources import Resources, scoring_of
-from gaugeline.pipelines.running import Assignment, everything_called, failure, finish_runs
 from gaugeline.runner.coverage import Coverage
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.target import Prompts, Target

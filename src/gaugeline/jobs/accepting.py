@@ -12,6 +12,7 @@ from gaugeline.core.jsonio import digest_bytes
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
+from gaugeline.evaluation.running import everything_called
 from gaugeline.jobs.allowlist import allowed, check_case
 from gaugeline.jobs.models import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
 from gaugeline.jobs.queries import JobQueries
@@ -19,7 +20,6 @@ from gaugeline.jobs.suite_package import SuitePackage
 from gaugeline.pipelines.prompts import pin_prompts
 from gaugeline.pipelines.recording import new_run_id, record_runs
 from gaugeline.pipelines.run_scope import counterparts, target_names, tested
-from gaugeline.pipelines.running import everything_called
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store.blobs import BlobQueries

@@ -15,6 +15,7 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
+from gaugeline.evaluation.running import Assignment, failure, finish_runs, probe
 from gaugeline.jobs.allowlist import REGISTERED, SECTIONS, registered_as
 from gaugeline.jobs.models import OPEN, Job
 from gaugeline.jobs.outages import is_outage
@@ -24,7 +25,6 @@ from gaugeline.jobs.shared_limits import SharedServices
 from gaugeline.pipelines.recording import close_run
 from gaugeline.pipelines.resources import Resources
 from gaugeline.pipelines.resuming import take_up
-from gaugeline.pipelines.running import Assignment, failure, finish_runs, probe
 from gaugeline.runner.execution import Execution
 from gaugeline.runner.lease import Hold
 from gaugeline.runner.pending import PendingSource, Step

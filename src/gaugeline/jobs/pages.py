@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel, Field
 
-from gaugeline.api.overview import current_verdicts
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
+from gaugeline.evaluation.service.overview import current_verdicts
 from gaugeline.jobs.models import Priority
 from gaugeline.jobs.service import jobs
 from gaugeline.web.areas import Entry

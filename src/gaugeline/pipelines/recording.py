@@ -107,7 +107,7 @@ def summary_of(store: Store, run: Run) -> RunSummary:
 
 def _summarized(store: Store, run: Run) -> RunSummary:
     # Most summaries are kept, and reading those need not load NumPy.
-    from gaugeline.pipelines.anchoring import calibrated_scores
+    from gaugeline.evaluation.anchoring import calibrated_scores
     from gaugeline.verdicts.summary import summarize
 
     summary = summarize(store, run)

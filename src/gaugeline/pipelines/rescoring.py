@@ -9,12 +9,12 @@ from gaugeline.core.errors import InputError, Problems, counted
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
 from gaugeline.core.suite import DatasetSource, Suite
+from gaugeline.evaluation.running import Assignment
 from gaugeline.jobs.models import SUBMITTED
 from gaugeline.pipelines.judge_reuse import KeptVerdicts
 from gaugeline.pipelines.offline_scoring import refuse_imported
 from gaugeline.pipelines.recording import columns_read, new_run_id
 from gaugeline.pipelines.resources import with_its_files
-from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.planning import in_asking_order
 from gaugeline.runner.preflight import Preflight, Scope
 from gaugeline.runner.progress import Watcher

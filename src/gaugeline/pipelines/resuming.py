@@ -6,10 +6,10 @@ from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
+from gaugeline.evaluation.running import Assignment
 from gaugeline.jobs.models import SUBMITTED
 from gaugeline.pipelines.offline_scoring import refuse_imported
 from gaugeline.pipelines.resources import scoring_of, with_its_files
-from gaugeline.pipelines.running import Assignment
 from gaugeline.runner.target import Prompts, Target
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries

@@ -9,12 +9,12 @@ from gaugeline.core.label import Place, Settled
 from gaugeline.core.options import as_list
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import EXAMPLE, Score
+from gaugeline.evaluation.queries import Overview, RunFilter
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.bias import match
 from gaugeline.review.instructions import Instructions
 from gaugeline.scorers.completing import default_judge
 from gaugeline.store.labels import LabelQueries
-from gaugeline.store.overview import Overview, RunFilter
 from gaugeline.store.results import ResultQueries
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store

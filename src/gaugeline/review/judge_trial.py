@@ -13,7 +13,7 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.run import Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
-from gaugeline.pipelines.drift import judged_metrics
+from gaugeline.evaluation.drift import judged_metrics
 from gaugeline.pipelines.resources import Resources
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict

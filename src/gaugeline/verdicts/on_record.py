@@ -12,7 +12,7 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import Suite
-from gaugeline.pipelines.releasing import find_signoff
+from gaugeline.evaluation.releasing import find_signoff
 from gaugeline.reports.facts import verdict_word
 from gaugeline.runner.names import check_gate
 from gaugeline.store.runs import RunQueries

@@ -13,8 +13,8 @@ from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import explain
 from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Status, UtcTime
+from gaugeline.evaluation.queries import RunFilter
 from gaugeline.jobs.models import Order
-from gaugeline.store.overview import RunFilter
 from gaugeline.store.trail import EventFilter
 
 MAX_OFFSET = 10**9

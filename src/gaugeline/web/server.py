@@ -12,8 +12,8 @@ import uvicorn
 from gaugeline.api.signing_in import has_accounts
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
+from gaugeline.evaluation.views_ahead import preparing
 from gaugeline.jobs.service.jobs import working
-from gaugeline.pipelines.views_ahead import preparing
 from gaugeline.traces.expiring import expiring
 from gaugeline.web.access import Access
 from gaugeline.web.app import create_app

@@ -8,7 +8,6 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.api.running import load_suite_file
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
@@ -21,6 +20,8 @@ from gaugeline.core.suite import Suite
 from gaugeline.datasets.drafting import GENERATE
 from gaugeline.datasets.provenance import source_file
 from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.evaluation.running import budget_for
+from gaugeline.evaluation.service.running import load_suite_file
 from gaugeline.generation.batch import Batch
 from gaugeline.generation.generating import Generation, Source
 from gaugeline.generation.marking import FROM_DOCUMENT
@@ -30,7 +31,6 @@ from gaugeline.generation.sources import from_traces, low_scoring, originals
 from gaugeline.generation.trial import Sieve
 from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.pipelines.resources import Resources, with_resources
-from gaugeline.pipelines.running import budget_for
 from gaugeline.runner.progress import Watcher
 from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.drafts import DraftQueries

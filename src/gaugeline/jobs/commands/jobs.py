@@ -185,7 +185,7 @@ def order_of(**options: object) -> "Order":
 
 
 def follow(verbs: "RemoteJobs", job: "JobDetails", wait: bool, as_json: bool) -> int:
-    from gaugeline.api.run_results import Runs
+    from gaugeline.evaluation.models import Runs
 
     warn(job.warnings)
     if job.state == "queued" and not job.workers:

@@ -14,10 +14,10 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_target
+from gaugeline.evaluation.comparing import LacksScores
 from gaugeline.jobs.allowlist import SECTIONS
 from gaugeline.jobs.models import SUBMITTED, Kind, Registered
 from gaugeline.jobs.queries import RegistryQueries
-from gaugeline.pipelines.comparing import LacksScores
 from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import provider

@@ -6,15 +6,15 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from gaugeline.api.overview import browse_runs
 from gaugeline.core.errors import InputError
+from gaugeline.evaluation.queries import RunFilter
+from gaugeline.evaluation.service.overview import browse_runs
 from gaugeline.playground.pages.results import cells_of, outcome_of, rows_of, side_of
 from gaugeline.playground.service import trials
 from gaugeline.playground.service.prompts import save_prompt, show_prompt
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.pictures import Pictures
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.overview import RunFilter
 from gaugeline.web.failures import Problem, problems_of
 from gaugeline.web.parameters import Export, Paged, Place
 from gaugeline.web.rendering import gettext_for, redirect, render, url

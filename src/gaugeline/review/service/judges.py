@@ -9,9 +9,9 @@ from gaugeline.core.functions import forget_functions
 from gaugeline.core.options import as_list
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_suite_leniently
-from gaugeline.pipelines.kept_views import audit_view
+from gaugeline.evaluation.kept_views import audit_view
+from gaugeline.evaluation.running import budget_for, everything_called
 from gaugeline.pipelines.resources import scoring_of, with_resources
-from gaugeline.pipelines.running import budget_for, everything_called
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.instructions import find_metric

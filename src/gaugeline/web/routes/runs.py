@@ -5,8 +5,9 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query, UploadFile
 from fastapi.responses import FileResponse
 
-from gaugeline.api import comparing, overview, runs
-from gaugeline.api.run_results import Runs
+from gaugeline.api import runs
+from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.service import comparing, overview
 from gaugeline.web.guard import takes_upload
 from gaugeline.web.parameters import Filtered, JsonText, Place, Windowed
 from gaugeline.web.transfers import download, uploaded

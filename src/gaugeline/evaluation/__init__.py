@@ -1,0 +1,1 @@
+"""What users call most: run, resume, compare, gate and sign off."""

@@ -1,0 +1,208 @@
+"""The commands that ask and score."""
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gaugeline.cli.options import (
+    MaxCost,
+    MaxTokens,
+    conditions,
+)
+from gaugeline.cli.output import (
+    AsJson,
+    exit_code,
+    say,
+    show_error,
+    show_json,
+    terminal,
+    warn,
+)
+from gaugeline.cli.progress import describe_forecast, describe_size, shown_progress
+from gaugeline.core.errors import Stopped, counted
+from gaugeline.runner.progress import Watcher
+
+if TYPE_CHECKING:
+    from gaugeline.evaluation.models import Runs
+
+
+def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = False) -> None:
+    """Find every problem in a suite, and estimate its cost.
+
+    Parameters
+    ----------
+    suite
+        The suite's YAML file.
+    target
+        Check only this target. May be repeated.
+    """
+    from gaugeline.evaluation.service import running
+
+    with shown_progress():
+        forecast = running.check(suite, target=target)
+    warn(forecast.warnings)
+    if json:
+        show_json(forecast)
+        return
+    say(f"{suite} is ready: {describe_size(forecast)}")
+    for name, cases in forecast.metrics.items():
+        say(f"  metric {name}: {counted(cases, 'case')}")
+    for name, estimate in forecast.targets.items():
+        say(f"  target {name}: {describe_forecast(estimate)}")
+    for name, estimate in forecast.judges.items():
+        say(f"  judge {name}: up to {describe_forecast(estimate)}")
+
+
+def run(
+    suite: Path,
+    /,
+    *,
+    target: list[str] | None = None,
+    name: str | None = None,
+    against: str | None = None,
+    stop_early: bool = False,
+    reuse: str | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    tier: str | None = None,
+    limit: int | None = None,
+    where: list[str] | None = None,
+    failed_in: str | None = None,
+    json: AsJson = False,
+) -> int:
+    """Run a suite and, with --against, say whether it may ship.
+
+    Parameters
+    ----------
+    suite
+        The suite's YAML file.
+    target
+        Run only this target. May be repeated.
+    name
+        A name for the run. With several targets, the runs are NAME/TARGET.
+    against
+        The baseline run. The exit code is then 0 for pass, 3 for review and 4 for block.
+    stop_early
+        Stop asking once no rule's verdict is likely to change. Needs --against.
+    reuse
+        Take this run's answers to identical requests instead of paying again.
+    tier
+        Ask a fair sample that can still pass: quick, core, full, or one of the suite's `tiers`.
+    limit
+        Ask only this many cases, spread over the tasks.
+    where
+        Ask only cases with FIELD=VALUE. May be repeated.
+    failed_in
+        Ask only the cases that did not pass in this run.
+    """
+    from gaugeline.evaluation.service import running
+
+    wanted = conditions(where)
+    return _run_and_show(
+        lambda watcher: running.run(
+            suite,
+            target=target,
+            name=name,
+            against=against,
+            stop_early=stop_early,
+            reuse=reuse,
+            max_cost=max_cost,
+            max_tokens=max_tokens,
+            tier=tier,
+            limit=limit,
+            where=wanted,
+            failed_in=failed_in,
+            watcher=watcher,
+        ),
+        json,
+    )
+
+
+def resume(
+    run: str,
+    /,
+    *,
+    against: str | None = None,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    json: AsJson = False,
+) -> int:
+    """Finish a run that stopped, and retry its errors.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    against
+        The baseline run, for a verdict.
+    """
+    from gaugeline.evaluation.service import running
+
+    return _run_and_show(
+        lambda watcher: running.resume(run, against=against, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher),
+        json,
+    )
+
+
+def rescore(
+    run: str,
+    /,
+    *,
+    suite: Path | None = None,
+    name: str | None = None,
+    rejudge: bool = False,
+    max_cost: MaxCost = None,
+    max_tokens: MaxTokens = None,
+    json: AsJson = False,
+) -> int:
+    """Make a new run from stored answers, calling no target.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    suite
+        Take metrics, tasks, rules and references from this suite instead of the run's own.
+    name
+        A name for the new run.
+    rejudge
+        Ask the judges anew, also where neither the metric nor the case has changed.
+    """
+    from gaugeline.evaluation.service import running
+
+    return _run_and_show(
+        lambda watcher: running.rescore(
+            run, suite=suite, name=name, rejudge=rejudge, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
+        ),
+        json,
+    )
+
+
+def show(result: "Runs", as_json: bool) -> None:
+    if as_json:
+        show_json(result)
+    else:
+        from gaugeline.reports.terminal import show_runs
+
+        show_runs(terminal(), result.runs)
+
+
+def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
+    from gaugeline.evaluation.models import Runs, Unfinished, how_to_go_on
+
+    try:
+        with shown_progress() as watcher:
+            result = verb(watcher)
+    except Unfinished as stop:
+        show(stop.result, as_json)
+        show_error(stop)
+        return exit_code(stop.result) or stop.exit_code
+    except KeyboardInterrupt:
+        from gaugeline.api.runs import show_run
+
+        if not (runs := [each.progress.run for each in watcher.tracked]):
+            raise Stopped("interrupted") from None
+        show(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
+        raise Stopped("interrupted", hint=how_to_go_on(runs)) from None
+    show(result, as_json)
+    return exit_code(result)

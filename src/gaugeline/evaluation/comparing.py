@@ -1,0 +1,234 @@
+"""Compares two stored runs, after making sure that both were scored the same way."""
+
+from functools import partial
+
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.functions import forget_functions
+from gaugeline.core.keys import KeyHider
+from gaugeline.core.run import Run, Signatures
+from gaugeline.core.sentence import Why
+from gaugeline.core.suite import Suite
+from gaugeline.evaluation.anchoring import calibrated_differences
+from gaugeline.evaluation.changed_metrics import hidden_drops
+from gaugeline.evaluation.drift import baseline_signatures, judged_alike, measure_drift, score_baseline, unchecked
+from gaugeline.evaluation.releasing import as_release, record_release
+from gaugeline.evaluation.slow_slide import measure_slide
+from gaugeline.pipelines.offline_scoring import score_offline
+from gaugeline.pipelines.recording import close_run
+from gaugeline.pipelines.resources import Resources, judges_called, scoring_of, with_its_files, with_resources
+from gaugeline.pipelines.stored_answers import never_scored, score_stored
+from gaugeline.runner.progress import Watcher
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.targets.budget import Budget, Spent, Unkeepable
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.compare import compare
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.gate import History
+from gaugeline.verdicts.loading import load_evidence
+from gaugeline.verdicts.on_record import Terms, add_record, terms_of_release
+from gaugeline.verdicts.pairing import Pairing, pair
+from gaugeline.verdicts.release_status import basis_of, labelled_at, writes_now
+from gaugeline.verdicts.releases import Release, ReleaseStatus
+from gaugeline.verdicts.shapes import Comparison
+
+DRIFT_UNCHECKED = "the judge was not checked for drift"
+
+
+class LacksScores(InputError):
+    def __init__(self, run: Run, model: Run, answers: int) -> None:
+        super().__init__(
+            f"run {run.label} has {answers:,} answers that were not scored as those of run {model.label} were",
+            hint="Opening their comparison in the dashboard offers to score them, as `gaugeline compare` does.",
+        )
+        self.run, self.model, self.answers = run, model, answers
+
+
+def compare_runs(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    stored: ReleaseStatus | None,
+    watcher: Watcher | None,
+    *,
+    score: bool = True,
+) -> tuple[Comparison, Pairing, Evidence]:
+    """Compares under the rules of the stored verdict, if there is one, and records nothing.
+
+    While that verdict is in force, no run is scored and no other run is read.
+    """
+    pairing, terms = pair(store, base, candidate), terms_of_release(store, candidate, stored)
+    signatures = terms.signatures
+    if signatures is None:
+        if score and not judged_alike(base, candidate):  # the judge must be paid in any case
+            check_drift(store, base, candidate, pairing, watcher)
+        signatures = score_alike(store, base, candidate, pairing, watcher, score=score)
+    comparison, fresh, evidence = _compare(store, base, candidate, pairing, signatures, terms, score=score)
+    add_record(store, comparison, candidate, fresh, stored)
+    return comparison, pairing, evidence
+
+
+def check_drift(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    watcher: Watcher | None,
+    own_suite: Suite | None = None,
+    budget: Budget | None = None,
+) -> None:
+    """Judges the baseline again, as `run --against` does. Where that cannot be done, `measure_drift` has its say."""
+    suite = own_suite if RunQueries.of(store).imported(candidate) else candidate.suite
+    if not (suite and pairing.slots and unchecked(base, candidate)) or RunQueries.of(store).worker(candidate)[0]:
+        return
+    try:
+        scoring = _scoring(store, candidate, suite)
+        judges_differ = any(scoring.signatures.get(name) != candidate.signatures[name] for name in candidate.judged)
+        if judges_differ or candidate.signatures.keys() - scoring.signatures.keys():
+            raise InputError(f"the metrics are no longer those of run {candidate.label}")
+        if budget:
+            budget.check(judges_called(scoring))
+        work = partial(score_baseline, base=base, candidate=candidate, pairing=pairing, scoring=scoring)
+        with_resources(store, [base.suite, suite], watcher, partial(work, judged_earlier=True), budget)
+    except (Spent, Unkeepable):
+        raise
+    except (InputError, Stopped) as error:
+        (watcher or Watcher()).noted(f"{DRIFT_UNCHECKED}: {KeyHider(suite.key_variables)(str(error))}")
+        return
+    if stored := RunQueries.of(store).get(candidate.id):  # it may have changed meanwhile
+        stored.rejudged[base.id] = candidate.rejudged[base.id]
+        close_run(store, stored)
+
+
+def score_alike(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    watcher: Watcher | None,
+    own_suite: Suite | None = None,
+    budget: Budget | None = None,
+    *,
+    score: bool = True,
+) -> Signatures:
+    """Gives the baseline the scores that it lacks, and returns the signatures under which both runs are read.
+
+    `own_suite` is one that the user named. Its scorers may run where an imported candidate's may not.
+    Without `score` no scorer runs, and `LacksScores` is raised instead.
+    """
+    signatures = candidate.signatures
+    of_base = baseline_signatures(base, candidate, signatures)
+    if not score:
+        _refuse_to_score(store, base, candidate, pairing.slots, of_base)
+    elif not RunQueries.of(store).imported(candidate):
+        if never_scored(store, base, candidate, pairing.slots, of_base):
+            signatures = _score_both(store, base, candidate, pairing, candidate.suite, watcher, budget)
+    elif metric := score_offline(store, base, candidate, pairing.slots, of_base):
+        if not (own_suite and own_suite.metrics.keys() >= signatures.keys()):
+            raise InputError(
+                f"run {base.label} lacks scores for {metric!r}, and run {candidate.label} came from an archive,"
+                " so its code and judges are not run here",
+                hint=f"Score with a suite of your own that has its metrics: "
+                f"`gaugeline gate {base.id} {candidate.id} --suite SUITE`.",
+            )
+        signatures = _score_both(store, base, candidate, pairing, own_suite, watcher, budget)
+    return signatures
+
+
+def compare_scored(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> Comparison:
+    """Gives a run that has just ended its verdict, under its own rules, and puts that on record."""
+    comparison, release = gate_scored(store, base, candidate, pairing, signatures, Terms(candidate.suite.rules))
+    record_release(store, release)
+    return comparison
+
+
+def gate_scored(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, terms: Terms
+) -> tuple[Comparison, Release]:
+    """A new verdict, and the record of it for the caller to store."""
+    comparison, release, _ = _compare(store, base, candidate, pairing, signatures, terms, score=True)
+    add_record(store, comparison, candidate, release, None)
+    return comparison, release
+
+
+def _compare(
+    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, terms: Terms, *, score: bool
+) -> tuple[Comparison, Release, Evidence]:
+    """Every comparison ends here. It makes no call."""
+    of_base = baseline_signatures(base, candidate, signatures)
+    # The basis is read first, so that whatever is written meanwhile makes the verdict lapse.
+    writes = writes_now(store, base, candidate)
+    basis = basis_of(store, base, candidate, (of_base, signatures), terms.rules)
+    evidence = load_evidence(store, base, candidate, pairing.slots, signatures, of_base, terms.rules)
+    drift, doubts = measure_drift(store, base, candidate, pairing, signatures, evidence)
+    slide = terms.slide or _slide(store, base, candidate, signatures, evidence, score)
+    history = History(doubts, *slide, drift, list(hidden_drops(store, base, candidate, pairing, score=score)))
+    comparison = compare(store, base, candidate, pairing, signatures, terms.rules, evidence, history)
+    comparison.judge_drift, comparison.rejudged = drift, candidate.rejudged.get(base.id, False)
+    comparison.calibrated = calibrated_differences(store, base, candidate, comparison)
+    release = as_release(base, candidate, comparison, basis)
+    release.rules_from, release.writes = terms.rules_from, writes
+    release.labelled_at = labelled_at(store, base, candidate)
+    return comparison, release, evidence
+
+
+def _slide(
+    store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, score: bool
+) -> tuple[list[Why], list[Why]]:
+    """Without `score`, an earlier baseline that the gate would score first leaves the slide open."""
+    try:
+        return measure_slide(store, base, candidate, signatures, evidence, score_offline if score else _needs_judge)
+    except LacksScores as lack:
+        return [wording.say(wording.SLIDE_PENDING, run=lack.run.label)], []
+
+
+def _needs_judge(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> str | None:
+    """Answers as `score_offline` would, but raises `LacksScores` where that would score."""
+    try:
+        _refuse_to_score(store, run, model, slots, signatures)
+    except LacksScores:
+        if judged_alike(run, model):
+            raise
+        return model.judged[0]
+    return None
+
+
+def _refuse_to_score(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> None:
+    if lacking := never_scored(store, run, model, slots, signatures):
+        raise LacksScores(run, model, len(lacking))
+
+
+def _scoring(store: Store, candidate: Run, suite: Suite) -> Scoring:
+    forget_functions()
+    with with_its_files(store, candidate, suite) as at_hand:
+        return scoring_of(at_hand)
+
+
+def _score_both(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    pairing: Pairing,
+    suite: Suite,
+    watcher: Watcher | None,
+    budget: Budget | None,
+) -> Signatures:
+    try:
+        scoring = _scoring(store, candidate, suite)
+    except InputError as error:
+        cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
+        raise InputError(f"{cause}:\n{error}") from None
+    if budget:
+        budget.check(judges_called(scoring))
+    # The scorers' files may have changed since the candidate ran.
+    signatures = {name: scoring.signatures[name] for name in candidate.signatures}
+
+    async def score_both(resources: Resources) -> None:
+        own_slots = {slot: slot for slot in range(candidate.cases)}
+        await score_stored(resources, candidate, candidate, own_slots, scoring, signatures)
+        of_base = baseline_signatures(base, candidate, signatures)
+        await score_stored(resources, base, candidate, pairing.slots, scoring, of_base)
+
+    with_resources(store, [base.suite, suite], watcher, score_both, budget)
+    return signatures

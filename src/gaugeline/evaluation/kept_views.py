@@ -1,0 +1,183 @@
+"""Works out what the pages of a run, a comparison or a ranking show, and keeps it until its runs change.
+
+Without `score`, nothing here calls a service or runs a user's code.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from threading import Lock
+from typing import Generic, TypeVar
+
+from gaugeline.core.code_version import CODE_VERSION
+from gaugeline.core.jsonio import digest
+from gaugeline.core.run import Run
+from gaugeline.evaluation.comparing import compare_runs
+from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.evaluation.queries import Overview, RunFilter
+from gaugeline.evaluation.ranking import rank_runs
+from gaugeline.evaluation.slow_slide import earlier_baselines
+from gaugeline.reports import facts
+from gaugeline.reports.lengths import ByLength, judged_by_length
+from gaugeline.review.audit import audit
+from gaugeline.review.audit_shapes import Audit
+from gaugeline.review.gold import RUNS_SEARCHED
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.store import Store
+from gaugeline.store.views import SetKey, Views
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.listing import Listing, sets_of_comparison, sets_of_run
+from gaugeline.verdicts.loading import load, load_layout
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import release_of_pair
+from gaugeline.verdicts.releases import ReleaseStatus
+from gaugeline.verdicts.shapes import Comparison, Shape, Why
+
+MAX_IDS = 100  # kept of each list of unpaired cases
+UNPAIRED = ("added", "removed", "changed")
+
+View = TypeVar("View", bound=Shape)
+Packed = list[tuple[SetKey, bytes]]
+
+
+class RunView(Shape):
+    listing: Listing
+    by_length: dict[str, ByLength]
+
+
+class ComparisonView(RunView):
+    comparison: Comparison  # without its lists of cases, which `listing` stands for
+    sentences: list[list[Why]]  # of each rule, since a comparison's JSON leaves them out
+    titles: list[Why | None]
+    headline: Why | None
+    record_sentences: list[Why]
+    findings: facts.Findings
+    unpaired: dict[str, int]
+
+
+@dataclass
+class Kept(Generic[View]):
+    key: int
+    stamp: str
+    view: View
+
+
+def run_view(store: Store, run: Run) -> Kept[RunView]:
+    def work_out() -> tuple[RunView, Packed]:
+        layout = load_layout(store, run, run.signatures)
+        observed, _ = load(store, run, layout, run.signatures)
+        listing, sets = sets_of_run(store, run, layout, observed).packed()
+        return RunView(listing=listing, by_length=judged_by_length(store, run)), sets
+
+    return _kept(store, RunView, [run], lambda: _stamp(store, [run]), work_out)
+
+
+def comparison_view(
+    store: Store, base: Run, candidate: Run, release: ReleaseStatus | None = None, *, score: bool = False
+) -> Kept[ComparisonView]:
+    """Under the rules of `release`, which is by default the newest verdict on these two runs."""
+    stored = release or release_of_pair(store, base, candidate)
+    kept = _kept(
+        store,
+        ComparisonView,
+        [base, candidate],
+        lambda: _pair_stamp(store, base, candidate, stored),
+        lambda: _of_comparison(store, base, candidate, stored, score),
+        writes=score,
+        variant=stored.id if stored else "",
+    )
+    view = kept.view
+    view.comparison.headline_sentence, view.comparison.record_sentences = view.headline, view.record_sentences
+    for outcome, sentences, title in zip(view.comparison.rules, view.sentences, view.titles, strict=True):
+        outcome.sentences, outcome.title_sentence = sentences, title
+    return kept
+
+
+def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:
+    def work_out() -> tuple[Ranking, Packed]:
+        return rank_runs(store, runs, {}, None, score=score), []
+
+    return _kept(store, Ranking, runs, lambda: _stamp(store, runs), work_out, writes=score).view
+
+
+def audit_view(store: Store, run: Run) -> Audit:
+    def stamped() -> str:
+        """Its history rests on the suite's other runs too."""
+        suite = run.suite.name
+        newest = [each.id for each in Overview(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
+        return _stamp(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
+
+    return _kept(store, Audit, [run], stamped, lambda: (audit(store, run), [])).view
+
+
+def _of_comparison(
+    store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None, score: bool
+) -> tuple[ComparisonView, Packed]:
+    comparison, pairing, evidence = compare_runs(store, base, candidate, stored, None, score=score)
+    of_base = baseline_signatures(base, candidate, comparison.signatures)
+    listing, sets = sets_of_comparison(store, base, candidate, pairing.slots, evidence, comparison, of_base).packed()
+    lists = {name: getattr(comparison, name)[:MAX_IDS] for name in UNPAIRED}
+    lists |= {name: [] for name in ("regressions", "improvements", "worsened", "intermittent", "flaky")}
+    view = ComparisonView(
+        listing=listing,
+        by_length=judged_by_length(store, candidate),
+        comparison=comparison.model_copy(update=lists),
+        sentences=[outcome.sentences for outcome in comparison.rules],
+        titles=[outcome.title_sentence for outcome in comparison.rules],
+        headline=comparison.headline_sentence,
+        record_sentences=comparison.record_sentences,
+        findings=facts.findings(comparison),
+        unpaired={name: len(getattr(comparison, name)) for name in UNPAIRED},
+    )
+    return view, sets
+
+
+def _kept(
+    store: Store,
+    kind: type[View],
+    runs: Sequence[Run],
+    stamped: Callable[[], str],
+    work_out: Callable[[], tuple[View, Packed]],
+    *,
+    writes: bool = False,
+    variant: str = "",
+) -> Kept[View]:
+    """The stamp is taken before the work, so that whatever is written meanwhile makes the result stale."""
+    ids = [run.id for run in runs]
+    # The ids of a large ranking would not fit into PostgreSQL's index.
+    views, name = Views(store), " ".join([kind.__name__, *(ids if len(ids) <= 2 else [digest(ids)]), variant])
+    with _lock(name):
+        stamp = stamped()
+        if not (found := views.get(name, stamp)):
+            view, sets = work_out()
+            if writes and stamp != (after_scoring := stamped()):
+                stamp, (view, sets) = after_scoring, work_out()
+            views.put(name, stamp, view.model_dump_json(), sets)
+            found = views.get(name, stamp)
+    assert found
+    return Kept(found[0], stamp, kind.model_validate_json(found[1]))
+
+
+def _pair_stamp(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:
+    """A verdict also rests on its record, sign-offs, anchors, and earlier baselines with the steps between them."""
+    lines = [line for line in earlier_baselines(store, base, candidate) if line]
+    earlier = [run_id for line in lines for run_id in line]
+    steps = [each.id for each in ReleaseQueries.of(store).for_candidates([*earlier, base.id])] if earlier else []
+    signoffs = [each.id for each in ReleaseQueries.of(store).signoffs([candidate.id])]
+    anchors = [run.anchor for run in (base, candidate) if run.anchor]
+    record = stored and [stored.id, stored.lapsed, stored.replaced_by, stored.rules_from]
+    return _stamp(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs, record])
+
+
+def _stamp(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
+    states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
+    labels = [
+        LabelQueries.of(store).stamp(suite) for suite in sorted({run.suite.name for run in runs})
+    ]  # they carry over
+    return digest([CODE_VERSION, states, labels, Views(store).changes([*(run.id for run in runs), *others]), facts])
+
+
+@lru_cache(maxsize=1024)
+def _lock(name: str) -> Lock:
+    """Readers who come together wait for one of them to do the work."""
+    return Lock()

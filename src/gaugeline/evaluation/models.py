@@ -1,0 +1,74 @@
+"""What the verbs that make runs give back."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from gaugeline.core.errors import Stopped
+from gaugeline.core.rule import VERDICTS, Verdict
+from gaugeline.core.run import Run
+from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import RunSummary, Shape
+
+
+class Runs(Shape):
+    """One run for each target."""
+
+    runs: list[RunSummary]
+
+    @property
+    def run(self) -> RunSummary:
+        """The only run, an anchor aside."""
+        runs = [run for run in self.runs if not run.anchor] or self.runs
+        if len(runs) != 1:
+            raise ValueError(f"there are {len(runs)} runs: pick one by its target, as in result['v1']")
+        return runs[0]
+
+    @property
+    def id(self) -> str:
+        """Lets the result of a single run stand wherever a run is named."""
+        return self.run.id
+
+    @property
+    def verdict(self) -> Verdict | None:
+        """The worst one. None if nothing was compared."""
+        return max((run.comparison.verdict for run in self.runs if run.comparison), key=VERDICTS.index, default=None)
+
+    @property
+    def may_ship(self) -> bool:
+        """Whether runs were compared, and each passed or was signed off."""
+        comparisons = [run.comparison for run in self.runs if run.comparison]
+        return bool(comparisons) and all(each.may_ship for each in comparisons)
+
+    def __getitem__(self, target: str) -> RunSummary:
+        return {run.target: run for run in self.runs}[target]
+
+
+class Unfinished(Stopped):
+    """At least one run stopped, or scored nothing. `result` has all the runs as far as they got."""
+
+    def __init__(self, message: str, result: Runs, hint: str) -> None:
+        super().__init__(message, hint=hint)
+        self.result = result
+
+
+def how_to_go_on(runs: Iterable[Run]) -> str:
+    """With the baseline, since `resume` alone gives no verdict."""
+    commands = (f"`gaugeline resume {run.id}{f' --against {run.against}' if run.against else ''}`" for run in runs)
+    return f"What was answered is stored. To go on: {' and '.join(commands)}."
+
+
+def finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
+    from gaugeline.evaluation.running import failure  # a list of runs need not load the runner
+
+    result = Runs(runs=runs)
+    by_cause: dict[str, list[Run]] = {}
+    for run, summary in zip(stored, runs, strict=True):
+        if cause := failure(store, run, summary):
+            by_cause.setdefault(cause, []).append(run)
+    if by_cause:
+        lines = (
+            f"{' and '.join(f'run {run.label} of {run.target!r}' for run in group)} {cause}"
+            for cause, group in by_cause.items()
+        )
+        raise Unfinished("\n".join(lines), result, how_to_go_on(chain.from_iterable(by_cause.values())))
+    return result

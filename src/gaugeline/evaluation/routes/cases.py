@@ -1,0 +1,45 @@
+"""Cases of a run or a comparison, and trends. None of these scores anything."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query
+
+from gaugeline.evaluation.case_lists import CaseFilter
+from gaugeline.evaluation.service import run_cases, trends
+from gaugeline.evaluation.service.run_views import named_runs
+from gaugeline.web.parameters import Place, Windowed
+
+router = APIRouter(tags=["cases"])
+
+
+@router.get("/cases")
+def list_cases(
+    place: Place,
+    run: Annotated[list[str], Query(max_length=2)],
+    wanted: Annotated[CaseFilter, Depends()],
+    window: Windowed,
+) -> run_cases.CasePage:
+    """Of one run, or of a baseline and then a candidate. Texts are cut to previews."""
+    runs = named_runs(run, workspace=place)
+    return run_cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=place)
+
+
+@router.get("/cases/history")
+def case_history(
+    place: Place, run: str, case: str, window: Windowed, dataset: int | None = None
+) -> run_cases.CaseHistory:
+    """What every run of this run's suite made of the case, newest first."""
+    [*_, found] = named_runs([run], workspace=place)
+    return run_cases.case_history(
+        found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=place
+    )
+
+
+@router.get("/trends")
+def trend(
+    place: Place, window: Windowed, suite: str = "", task: str = "", metric: str = "", target: str = ""
+) -> trends.Trend:
+    """The page counts from the newest run, and its points come oldest first."""
+    return trends.trend(
+        suite, task=task, metric=metric, target=target, offset=window.offset, limit=window.limit, workspace=place
+    )

@@ -1,0 +1,189 @@
+"""Takes stored runs to their end, and to a verdict if there is a baseline."""
+
+import asyncio
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+
+from gaugeline.core.errors import Stopped, counted
+from gaugeline.core.run import Run, Status
+from gaugeline.evaluation.comparing import compare_scored
+from gaugeline.evaluation.drift import baseline_signatures, judged_metrics, score_baseline
+from gaugeline.evaluation.releasing import announce
+from gaugeline.evaluation.slow_slide import room_to_slide
+from gaugeline.pipelines.judge_reuse import JudgedReuse
+from gaugeline.pipelines.recording import close_run
+from gaugeline.pipelines.resources import Resources, judges_called
+from gaugeline.runner.execution import Execution
+from gaugeline.runner.pending import PendingSource, Reuse, steps_of, whole_plan
+from gaugeline.runner.progress import Progress
+from gaugeline.runner.target import Target
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.store.results import PAGE, ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.targets.base import Provider
+from gaugeline.targets.budget import Budget
+from gaugeline.verdicts.arrays import CONFIRMED_AFTER
+from gaugeline.verdicts.compare import cases_to_confirm
+from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.shapes import Comparison, RunSummary
+from gaugeline.verdicts.stopping import EarlyStop
+
+
+@dataclass(frozen=True)
+class Assignment:
+    run: Run
+    scoring: Scoring
+    target: Target | None  # None: only score what is stored
+    against: Run | None = None
+    reuse: Run | None = None
+    stop_early: bool = False
+    plan_is_done: bool = False  # by workers, in shares: only the gate is left
+
+    @property
+    def providers(self) -> dict[str, Provider]:
+        return everything_called([self.target] if self.target else [], self.scoring)
+
+
+def everything_called(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
+    """By a name for messages."""
+    return {f"target {target.name!r}": target.provider for target in targets} | judges_called(scoring)
+
+
+def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:
+    """Raises InputError if it cannot be kept on these."""
+    if max_cost is None and max_tokens is None:
+        return None
+    budget = Budget(max_cost, max_tokens)
+    budget.check(called)
+    return budget
+
+
+async def finish_runs(resources: Resources, assignments: list[Assignment]) -> list[RunSummary]:
+    """Side by side, after any anchor. One that stops has its `stop_reason`, and the others go on."""
+    for assignment in assignments:
+        for provider in assignment.providers.values():
+            provider.window(resources.services)  # a shared service learns every target's limits before any call
+    summaries = {}
+    for anchors in (True, False):
+        finishing = [
+            _finish(resources, each, len(assignments) == 1) for each in assignments if each.run.is_anchor == anchors
+        ]
+        for outcome in await asyncio.gather(*finishing, return_exceptions=True):
+            if isinstance(outcome, BaseException):
+                raise outcome
+            summaries[outcome.id] = outcome
+    return [summaries[each.run.id] for each in assignments]
+
+
+async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> RunSummary:
+    store, run, scoring = resources.store, assignment.run, assignment.scoring
+    async with resources.hold(store, run) as hold:
+        run.status, run.stop_reason = "incomplete", None
+        run.signatures, run.judged = scoring.signatures, judged_metrics(scoring)
+        run.against = assignment.against.id if assignment.against else run.against
+        RunQueries.of(store).update(run)
+        progress = Progress(run, run.cases * run.repeats, *ResultQueries.of(store).answered(run))
+        judged_earlier = bool(assignment.reuse or (progress.done and not assignment.plan_is_done))
+        reuse = await asyncio.to_thread(_reuse, resources, assignment, alone)
+        source = PendingSource(store, run, run.signatures, assignment.target, reuse)
+        comparison = None
+        try:
+            execution = Execution(source, scoring, resources.services, resources.hide, progress, hold)
+            resources.watcher.started(progress)
+            if not assignment.plan_is_done and (progress.done < progress.total or progress.errors):
+                await probe(resources, assignment)
+            if scoring.callers:
+                from gaugeline.review.judge_check import check_judges  # a run without judges need not load them
+
+                await check_judges(
+                    resources, run, scoring, assignment.reuse if isinstance(reuse, JudgedReuse) else None
+                )
+                RunQueries.of(store).update(run)
+            comparison = await _ask_and_gate(resources, assignment, execution, judged_earlier)
+        except Stopped as stop:
+            if resources.passes(stop):
+                raise
+            run.stop_reason = resources.hide(str(stop))
+        except asyncio.CancelledError:
+            run.stop_reason = "interrupted"
+            with suppress(Stopped):
+                RunQueries.of(store).update(run)
+            raise
+        finally:
+            progress.finished = True
+        summary = await asyncio.to_thread(close_run, store, run)
+        summary.comparison = comparison
+        return summary
+
+
+def _reuse(resources: Resources, assignment: Assignment, alone: bool) -> Reuse | None:
+    """Runs of one batch are ranked and calibrated as judged at one time, so only a lone run keeps old verdicts."""
+    run, source = assignment.run, assignment.reuse
+    if source and alone and not run.anchor:
+        return JudgedReuse(resources.store, source, resources.hide, run, assignment.scoring)
+    return Reuse(resources.store, source, resources.hide) if source else None
+
+
+async def probe(resources: Resources, assignment: Assignment) -> None:
+    """So that no answer is paid for while a service that the run needs is down."""
+    if not assignment.target:
+        return
+    if not assignment.reuse:
+        await assignment.target.provider.probe(resources.services)
+    for judge in assignment.scoring.callers.values():
+        await judge.probe(resources.services)
+
+
+async def _ask_and_gate(
+    resources: Resources, assignment: Assignment, execution: Execution, judged_earlier: bool
+) -> Comparison | None:
+    store, run, base = resources.store, assignment.run, assignment.against
+    if not (base and assignment.stop_early):
+        if not assignment.plan_is_done:
+            await execution.work(whole_plan(store, run))
+        run.status = _status(store, run, otherwise="incomplete")
+    if base is None:
+        return None
+    pairing = await asyncio.to_thread(pair, store, base, run)
+    await score_baseline(resources, base, run, pairing, execution.scoring, judged_earlier=judged_earlier)
+    of_base = baseline_signatures(base, run, run.signatures)
+    if assignment.stop_early:
+        looks = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)
+        if notice := looks.notice():
+            resources.watcher.noted(notice)
+        room = await asyncio.to_thread(room_to_slide, store, base, run, run.signatures)
+        while answers := await asyncio.to_thread(looks.next_answers, room):
+            await execution.work(steps_of(answers))
+        run.status = _status(store, run, otherwise="stopped_early")
+    for repeat in range(run.repeats + 1, CONFIRMED_AFTER + 1):
+        slots = await asyncio.to_thread(cases_to_confirm, store, base, run, pairing, run.signatures, of_base)
+        if not slots:
+            break
+        execution.progress.total += len(slots)
+        await execution.work(steps_of((slot, repeat) for slot in slots))
+    comparison = await asyncio.to_thread(compare_scored, store, base, run, pairing, run.signatures)
+    await asyncio.to_thread(announce, store, base, run, comparison)
+    return comparison
+
+
+def _status(store: Store, run: Run, *, otherwise: Status) -> Status:
+    return "complete" if ResultQueries.of(store).answered(run)[0] == run.cases * run.repeats else otherwise
+
+
+def failure(store: Store, run: Run, summary: RunSummary) -> str | None:
+    if summary.stop_reason:
+        return f"stopped: {summary.stop_reason}"
+    if any(metric.scored for metric in summary.metrics.values()):
+        return None
+    counts = f"{counted(summary.errors, 'call')} failed and {counted(summary.unscored, 'score')} could not be given"
+    return f"scored nothing: {counts}{next(_faults(store, run), '')}"
+
+
+def _faults(store: Store, run: Run) -> Iterator[str]:
+    for record in ResultQueries.of(store).records(run, range(min(run.cases, PAGE)), run.signatures, 1):
+        if (answer := record.answers.get(1)) and answer.error:
+            yield f"\n  case {record.case.id!r}: {answer.error.message}"
+        for name, score in record.scores.get(1, {}).items():
+            yield f"\n  case {record.case.id!r}, metric {name!r}: {score.comment or score.reason}"

@@ -1,0 +1,174 @@
+"""The verbs that set runs side by side: compare, gate and report."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.options import as_conditions
+from gaugeline.core.paths import expanded
+from gaugeline.core.run import Run
+from gaugeline.core.suite_file import load_suite
+from gaugeline.evaluation.comparing import check_drift, compare_runs, gate_scored, score_alike
+from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.evaluation.ranking import rank_runs
+from gaugeline.evaluation.releasing import announce, record_release
+from gaugeline.jobs.service.registry import by_registered_judges, refuse_unregistered
+from gaugeline.pipelines.recording import summary_of
+from gaugeline.reports import Subject, check_report_path, write_report
+from gaugeline.runner.names import check_columns
+from gaugeline.runner.progress import Watcher
+from gaugeline.store.finding import RunRef, find_run, find_runs
+from gaugeline.store.store import Store
+from gaugeline.targets.budget import Budget, Spent
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.narrowing import narrowed
+from gaugeline.verdicts.on_record import Terms, terms_of_release, terms_of_suite
+from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.release_status import release_of_pair
+from gaugeline.verdicts.releases import Release
+from gaugeline.verdicts.shapes import Comparison
+
+RANKING_FORMATS = (".html", ".json")
+
+
+def compare(
+    *runs: RunRef,
+    by: str | Sequence[str] = (),
+    where: Mapping[str, object] | None = None,
+    score: bool = True,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Comparison | Ranking:
+    """Of two runs: where the second got better or worse than the first, why, and the verdict.
+
+    The rules are those of the newest verdict on record for the two runs, or else the second run's own.
+
+    More runs, or one name that stands for several targets, are ranked. `by` names fields to slice two runs by, and
+    `where` keeps only some cases. With `score=False`, runs that were scored differently are refused, not scored again.
+    """
+    fields = [by] if isinstance(by, str) else list(by)
+    wanted = as_conditions(where)
+    with opened(workspace, Need.READ, "run.compare") as place:
+        store = place.store
+        found = [run for reference in runs for run in find_runs(store, reference)]
+        if len(found) < 2:
+            raise InputError("compare needs two runs or more", hint="For one, use `gaugeline runs show RUN`.")
+        problems = Problems()
+        check_columns([("--by", fields, None), ("--where", wanted, None)], found[-1].columns, problems)
+        problems.raise_any()
+        if len(runs) == len(found) == 2:
+            base, candidate = found
+            whole, *_ = compare_runs(
+                store, base, candidate, release_of_pair(store, base, candidate), watcher, score=score
+            )
+            of_base = baseline_signatures(base, candidate, whole.signatures)
+            return narrowed(store, base, candidate, whole, of_base, fields, wanted) if fields or wanted else whole
+        if fields:
+            raise InputError(
+                "--by slices a comparison of two runs", hint="To rank on one slice, use --where FIELD=VALUE."
+            )
+        return rank_runs(store, found, wanted, watcher, score=score)
+
+
+def gate(
+    base: RunRef,
+    candidate: RunRef,
+    *,
+    suite: str | Path | None = None,
+    release: str | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Comparison:
+    """Compares under the candidate's rules, and makes the verdict its current one on record.
+
+    `suite` gives other rules, and so does `release`, the id of an earlier verdict on these two runs.
+    `max_cost` and `max_tokens` cap what judges are paid to score stored answers again.
+    """
+    budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
+    with opened(workspace, Need.EDIT, "release.gate") as place:
+        old, new = find_run(place.store, base), find_run(place.store, candidate)
+        try:
+            comparison, decided = decide(place.store, old, new, suite, release, watcher, budget)
+        except Spent as spent:
+            spent.hint = "There is no verdict yet. What was judged is stored, and the same command goes on from there."
+            raise
+        record_release(place.store, decided)
+        announce(place.store, old, new, comparison)
+        return comparison
+
+
+def decide(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    suite: str | Path | None,
+    release: str | None,
+    watcher: Watcher | None,
+    budget: Budget | None = None,
+    *,
+    rejudge: bool = True,
+) -> tuple[Comparison, Release]:
+    """The gate itself, for a caller that has its permission and stores the record."""
+    if suite and release:
+        raise InputError("the rules come from a suite or from a release, and not from both")
+    own = load_suite(expanded(suite)) if suite else None
+    stored = release_of_pair(store, base, candidate, release) if release else None
+    terms = terms_of_suite(store, candidate, own) if own else terms_of_release(store, candidate, stored)
+    if rejudge:  # a gate works everything out afresh, while a sign-off is of the stored verdict as it stands
+        terms = Terms(terms.rules, terms.rules_from)
+    pairing = pair(store, base, candidate)
+    if rejudge:
+        try:
+            refuse_unregistered(store, candidate, "judge")
+        except InputError:
+            pass  # drift stays unchecked, and the verdict says so
+        else:
+            check_drift(store, base, candidate, pairing, watcher, own, budget)
+    signatures = terms.signatures or by_registered_judges(
+        store, lambda score: score_alike(store, base, candidate, pairing, watcher, own, budget, score=score)
+    )
+    comparison, decided = gate_scored(store, base, candidate, pairing, signatures, terms)
+    decided.alone = True
+    return comparison, decided
+
+
+def report(
+    run: RunRef,
+    out: str | Path,
+    *,
+    against: RunRef | None = None,
+    release: str | None = None,
+    language: str | None = None,
+    score: bool = True,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Path:
+    """Writes a report in the format that the file's suffix names. A name for several targets ranks them.
+
+    With `against`, the rules are those of the newest verdict on the two runs, or of the one whose id is `release`.
+    """
+    if release and against is None:
+        raise InputError("a report on a release needs its baseline too", hint="Add --against.")
+    path = expanded(out)
+    check_report_path(path)
+    with opened(workspace, Need.READ, "run.export") as place:
+        store = place.store
+        found = find_runs(store, run) if against is None else [find_run(store, run)]
+        candidate = found[-1]
+        subject = Subject(store, candidate, summary_of(store, candidate))
+        if len(found) > 1:
+            if path.suffix.lower() not in RANKING_FORMATS:
+                problem = f"a ranking of {len(found)} runs is written as {' or '.join(RANKING_FORMATS)}"
+                hint = f"For this format, name one run: {', '.join(each.label for each in found)}."
+                raise InputError(problem, where=Location(path), hint=hint)
+            subject.ranking = rank_runs(store, found, {}, watcher, score=score)
+        if against is not None:
+            subject.base = find_run(store, against)
+            subject.base_summary = summary_of(store, subject.base)
+            stored = release_of_pair(store, subject.base, candidate, release)
+            subject.summary.comparison, *_ = compare_runs(store, subject.base, candidate, stored, watcher, score=score)
+        write_report(subject, path, language)
+    return path

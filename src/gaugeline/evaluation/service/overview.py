@@ -1,0 +1,241 @@
+"""The verbs that browse a store: pages of its runs, verdicts and answers, and where each suite stands."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from dataclasses import replace
+from functools import lru_cache
+from itertools import count
+from typing import Literal
+
+from pydantic import Field
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json
+from gaugeline.core.rule import VERDICTS
+from gaugeline.core.run import Selection, Status, UtcTime
+from gaugeline.evaluation.queries import Overview, RunFilter, StoredRun
+from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
+from gaugeline.pipelines.recording import close_run
+from gaugeline.reports.data import rows_of
+from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
+from gaugeline.store.baselines import BaselineQueries
+from gaugeline.store.finding import RunRef, find_run
+from gaugeline.store.labels import LabelQueries
+from gaugeline.store.results import ResultQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.verdicts.labelled import overridden
+from gaugeline.verdicts.release_status import current_releases, with_status
+from gaugeline.verdicts.releases import ReleaseStatus
+from gaugeline.verdicts.shapes import Figure, Shape, Usage
+
+MAX_SEARCH_LENGTH = 200
+_BATCH = 200
+
+
+class ListedRun(Shape):
+    """The few figures that a list shows. A run that has not come to an end has none."""
+
+    id: str
+    name: str | None
+    suite: str
+    target: str
+    status: Status | Literal["running"]
+    created_at: UtcTime
+    datasets: list[str]
+    selection: Selection
+    cases: int
+    repeats: int
+    answers: int
+    errors: int
+    overall: Figure = Field(default_factory=Figure)
+    usage: Usage = Field(default_factory=Usage)
+    baselines: list[str] = Field(default_factory=list)  # the names that point at it
+    release: ReleaseStatus | None = None  # the newest verdict on it as a candidate
+
+
+class RunPage(Shape):
+    total: int
+    runs: list[ListedRun]
+
+
+class ReleasePage(Shape):
+    total: int
+    releases: list[ListedRelease]
+
+
+class AnswerPage(Shape):
+    total: int  # cases
+    answers: list[Json]
+
+
+class GatedTarget(Shape):
+    run: str  # its id
+    target: str
+    release: ReleaseStatus | None  # None until the run has come to its end
+
+
+class Standing(Shape):
+    suite: str
+    runs: int
+    latest: ListedRun
+    # The newest verdict, which may be on an earlier run than `latest`. Of the verdicts of one command it is the
+    # worst, and none while a target that lacks its verdict could still keep the others from passing.
+    release: ListedRelease | None
+    targets: list[GatedTarget]  # if that run was one of several that were gated
+
+
+class Standings(Shape):
+    total: int
+    suites: list[Standing]
+
+
+class Choices(Shape):
+    suites: list[str]
+    targets: list[str]
+
+
+def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> RunPage:
+    """Newest first. A filter by verdict leaves out the verdicts that have lapsed."""
+    if len(wanted.search) > MAX_SEARCH_LENGTH:
+        raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
+    with opened(workspace, Need.READ) as place:
+        overview = Overview(place.store)
+        if wanted.verdict:
+            found = with_status(place.store, overview.newest_with_verdict(wanted.verdict))
+            wanted = replace(wanted, without=[each.candidate for each in found if each.lapsed])
+        return RunPage(total=overview.count(wanted), runs=_listed(place.store, overview.runs(wanted, offset, limit)))
+
+
+def every_run(wanted: RunFilter, *, workspace: Workspace | None = None) -> Iterator[ListedRun]:
+    for offset in count(0, _BATCH):
+        page = browse_runs(wanted, offset=offset, limit=_BATCH, workspace=workspace)
+        yield from page.runs
+        if offset + _BATCH >= page.total:
+            return
+
+
+def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
+    with opened(workspace, Need.READ) as place:
+        held = Overview(place.store).runs(RunFilter(held=True), 0, _BATCH)
+        return _listed(place.store, [row for row in held if _is_running(row)])
+
+
+def run_choices(*, workspace: Workspace | None = None) -> Choices:
+    """What runs can be filtered by."""
+    with opened(workspace, Need.READ) as place:
+        overview = Overview(place.store)
+        return Choices(suites=sorted(overview.suites()), targets=overview.targets())
+
+
+def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
+    """The suite that ran last comes first."""
+    with opened(workspace, Need.READ) as place:
+        overview = Overview(place.store)
+        sizes = overview.suites()
+        names = list(sizes)[offset : offset + limit]
+        latest = _listed(place.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
+        return Standings(total=len(sizes), suites=[_standing(place.store, run, sizes[run.suite]) for run in latest])
+
+
+def browse_releases(
+    *, suite: str = "", offset: int = 0, limit: int = 50, workspace: Workspace | None = None
+) -> ReleasePage:
+    """Newest first."""
+    with opened(workspace, Need.READ) as place:
+        overview = Overview(place.store)
+        found = with_status(place.store, overview.releases(suite, offset, limit))
+        listed = [listed_release(place.store, each) for each in found]
+        return ReleasePage(total=overview.count_releases(suite), releases=listed)
+
+
+def current_verdicts(run_ids: Collection[str], *, workspace: Workspace | None = None) -> dict[str, ReleaseStatus]:
+    """The newest verdict on each of the runs that has one, by run id."""
+    with opened(workspace, Need.READ) as place:
+        return current_releases(place.store, run_ids)
+
+
+def every_release(*, suite: str = "", workspace: Workspace | None = None) -> Iterator[ListedRelease]:
+    for offset in count(0, _BATCH):
+        page = browse_releases(suite=suite, offset=offset, limit=_BATCH, workspace=workspace)
+        yield from page.releases
+        if offset + _BATCH >= page.total:
+            return
+
+
+def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> AnswerPage:
+    """Every answer to `limit` cases, in the order of asking."""
+    with opened(workspace, Need.READ, "run.read", run) as place:
+        found = find_run(place.store, run)
+        records = ResultQueries.of(place.store).records(found, range(found.cases)[offset : offset + limit])
+        return AnswerPage(
+            total=found.cases,
+            answers=list(rows_of(found, overridden(records, LabelQueries.of(place.store).settled(found)))),
+        )
+
+
+def _standing(store: Store, latest: ListedRun, runs: int) -> Standing:
+    shown = with_status(store, Overview(store).releases(latest.suite, 0, 1))
+    targets = _gated_together(store, shown[0].candidate) if shown else []
+    if targets and not shown[0].alone:
+        verdicts = [each.release for each in targets if each.release]
+        worst = max(verdicts, key=lambda each: (not each.may_ship, VERDICTS.index(each.verdict)))
+        shown = [] if worst.may_ship and len(verdicts) < len(targets) else [worst]
+    release = listed_release(store, shown[0]) if shown else None
+    return Standing(suite=latest.suite, runs=runs, latest=latest, release=release, targets=targets)
+
+
+def _gated_together(store: Store, run_id: str) -> list[GatedTarget]:
+    """Empty unless two or more runs of its batch have a verdict or are to get one."""
+    run = RunQueries.of(store).get(run_id)
+    batch = Overview(store).batch_of(run) if run else []
+    if len(batch) < 2:
+        return []
+    verdicts = current_releases(store, batch)
+    gated = [each for each in map(RunQueries.of(store).get, batch) if each and (each.against or each.id in verdicts)]
+    targets = [GatedTarget(run=each.id, target=each.target, release=verdicts.get(each.id)) for each in gated]
+    return targets if len(targets) > 1 else []
+
+
+def _listed(store: Store, rows: list[StoredRun]) -> list[ListedRun]:
+    if not rows:
+        return []
+    names = defaultdict(list)
+    for baseline in BaselineQueries.of(store).current().values():
+        names[baseline.run].append(baseline.name)
+    verdicts = current_releases(store, [row.id for row in rows])
+    runs = [ListedRun.model_validate_json(row.summary) if row.summary else _unsummed(store, row) for row in rows]
+    for run in runs:
+        run.baselines, run.release = sorted(names[run.id]), verdicts.get(run.id)
+    return runs
+
+
+def _unsummed(store: Store, row: StoredRun) -> ListedRun:
+    run = RunQueries.of(store).get(row.id)
+    assert run
+    if RunQueries.of(store).imported(run):  # an archive holds no figures, so they are worked out once and kept
+        return ListedRun.model_validate_json(close_run(store, run).model_dump_json())
+    answers, errors = ResultQueries.of(store).answered(run)
+    return ListedRun(
+        **{name: getattr(run, name) for name in ("id", "name", "target", "created_at", "selection", "cases")},
+        suite=run.suite.name,
+        status="running" if _is_running(row) else run.status,
+        datasets=[str(version) for version in run.datasets],
+        repeats=run.repeats,
+        answers=answers,
+        errors=errors,
+    )
+
+
+def _is_running(row: StoredRun) -> bool:
+    """A process that was killed still holds its run, but its heartbeat stands still."""
+    if row.worker is None or row.summary:
+        return False
+    return time.monotonic() - _first_seen(row.worker, row.heartbeat) < BEAT_SECONDS * SILENT_BEATS
+
+
+@lru_cache(maxsize=4096)
+def _first_seen(worker: str, heartbeat: int) -> float:
+    return time.monotonic()

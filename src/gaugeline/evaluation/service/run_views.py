@@ -1,0 +1,162 @@
+"""The verbs behind the pages of a run, a comparison and a ranking. Their time does not grow with the runs' size."""
+
+from collections.abc import Sequence
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.jsonio import digest, storable
+from gaugeline.core.run import Run
+from gaugeline.evaluation.drift import unchecked
+from gaugeline.evaluation.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
+from gaugeline.evaluation.queries import Overview
+from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
+from gaugeline.evaluation.service.releases import changed_since_opened, sign_off
+from gaugeline.jobs.service.registry import by_registered_judges
+from gaugeline.pipelines.recording import keep_figures, summary_of
+from gaugeline.store.baselines import BaselineQueries
+from gaugeline.store.finding import find_runs
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.verdicts.explanation_shapes import Ranking, Setting
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import release_of_pair, with_status
+from gaugeline.verdicts.releases import ReleaseStatus, Signoff
+from gaugeline.verdicts.settings import settings
+from gaugeline.verdicts.shapes import Comparison, RunSummary, Shape
+
+MAX_VERDICTS = 10  # shown with a run
+
+
+class NamedRun(Shape):
+    id: str
+    label: str
+
+
+class ShownRun(RunView):
+    summary: RunSummary
+    settings: list[Setting]
+    baselines: list[str]  # the names that point at it
+    against: NamedRun | None  # what it was gated against, or else a baseline of its suite
+    verdicts: list[ListedRelease]  # the newest with it on either side
+
+
+class ShownComparison(ComparisonView):
+    base: RunSummary
+    candidate: RunSummary
+    settings: list[Setting]
+    stamp: str  # changes with any figure or outcome that a signer sees
+    release: ReleaseStatus | None  # the stored verdict whose rules it follows
+    drift_checkable: bool  # the judge is in doubt, and a gate here would settle it
+    history: list[ReleaseStatus | Signoff]  # of these two runs, newest first
+
+
+class ShownRanking(Shape):
+    suite: str
+    ranking: Ranking
+
+
+def named_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
+    """Addresses hold whole ids, so those are tried first. A name may stand for several targets."""
+    with opened(workspace, Need.READ) as place:
+        found: list[Run] = []
+        for text in map(storable, references):
+            found += [run] if (run := RunQueries.of(place.store).get(text)) else find_runs(place.store, text)
+        return found
+
+
+def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
+    with opened(workspace, Need.READ, "run.read", run.id) as place:
+        store = place.store
+        summary, current = _summary(store, run), BaselineQueries.of(store).current().values()
+        newest_first = [each.run for each in sorted(current, key=lambda each: each.set_at, reverse=True)]
+        others = (RunQueries.of(store).get(each) for each in (run.against, *newest_first) if each and each != run.id)
+        base = next(
+            (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite)), None
+        )
+        verdicts = with_status(store, Overview(store).releases("", 0, MAX_VERDICTS, run=run.id))
+        return ShownRun(
+            **dict(run_view(store, run).view),
+            summary=summary,
+            settings=settings([(run, summary.models)]),
+            baselines=sorted(each.name for each in current if each.run == run.id),
+            against=NamedRun(id=base.id, label=base.label) if base else None,
+            verdicts=[listed_release(store, each) for each in verdicts],
+        )
+
+
+def view_comparison(
+    base: Run, candidate: Run, release: str | None = None, *, workspace: Workspace | None = None
+) -> ShownComparison:
+    """Under the rules of the newest verdict on the two runs, or of the one whose id is `release`.
+
+    It scores nothing: where scores are missing it raises `LacksScores`.
+    """
+    with opened(workspace, Need.READ, "run.compare", base.id, candidate.id) as place:
+        store = place.store
+        stored = release_of_pair(store, base, candidate, release)
+        kept = comparison_view(store, base, candidate, stored)
+        old, new = _summary(store, base), _summary(store, candidate)
+        decisions: list[ReleaseStatus | Signoff] = [
+            *with_status(store, ReleaseQueries.of(store).for_candidates([candidate.id])),
+            *ReleaseQueries.of(store).signoffs([candidate.id]),
+        ]
+        history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
+        doubted = any(each.rule == "judge_drift" for each in kept.view.comparison.rules)
+        return ShownComparison(
+            **dict(kept.view),
+            base=old,
+            candidate=new,
+            settings=settings([(base, old.models), (candidate, new.models)]),
+            stamp=_as_seen(kept.view),
+            release=stored,
+            drift_checkable=doubted and unchecked(base, candidate) and not RunQueries.of(store).imported(candidate),
+            history=sorted(history, key=lambda each: each.at, reverse=True),
+        )
+
+
+def stored_verdict(base: Run, candidate: Run, *, workspace: Workspace | None = None) -> ListedRelease | None:
+    """The newest verdict on the two runs."""
+    with opened(workspace, Need.READ) as place:
+        stored = release_of_pair(place.store, base, candidate)
+        return listed_release(place.store, stored) if stored else None
+
+
+def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> ShownRanking:
+    """It scores nothing: where scores are missing it raises `LacksScores`."""
+    with opened(workspace, Need.READ, "run.compare", *(run.id for run in runs)) as place:
+        return ShownRanking(suite=runs[-1].suite.name, ranking=ranking_view(place.store, runs))
+
+
+def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
+    """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
+    with opened(workspace, Need.EDIT, "run.score", *(run.id for run in runs)) as place:
+        if ranked:
+            by_registered_judges(place.store, lambda score: ranking_view(place.store, runs, score=score))
+        else:
+            by_registered_judges(place.store, lambda score: comparison_view(place.store, runs[0], runs[1], score=score))
+
+
+def sign_as_seen(
+    base: Run,
+    candidate: Run,
+    release: str | None,
+    stamp: str,
+    words: dict[str, str],
+    *,
+    workspace: Workspace | None = None,
+) -> Comparison:
+    """Signs off only the comparison that the signer was shown. `words` are `by`, `reason` and `rollback`."""
+    with opened(workspace, Need.SIGN_OFF) as place:
+        stored = release_of_pair(place.store, base, candidate, release)
+        kept = comparison_view(place.store, base, candidate, stored)
+        if _as_seen(kept.view) != stamp:
+            raise changed_since_opened()
+        return sign_off(base, candidate, words, None, stored.id if stored else None, None, place, kept.view.comparison)
+
+
+def _as_seen(view: ComparisonView) -> str:
+    shown = view.comparison.model_dump(mode="json", exclude={"signoff", "may_ship", "record_note"})
+    return digest([shown, view.listing.counts])
+
+
+def _summary(store: Store, run: Run) -> RunSummary:
+    return (keep_figures if RunQueries.of(store).imported(run) else summary_of)(store, run)

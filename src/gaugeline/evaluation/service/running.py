@@ -1,0 +1,193 @@
+"""The verbs that ask and score: check, run, resume and rescore."""
+
+import asyncio
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
+from pathlib import Path
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, Problems, Stopped
+from gaugeline.core.functions import forget_functions
+from gaugeline.core.paths import expanded
+from gaugeline.core.suite import Suite
+from gaugeline.core.suite_file import load_suite_leniently
+from gaugeline.evaluation.models import Runs, finished
+from gaugeline.evaluation.running import Assignment, budget_for, everything_called, finish_runs
+from gaugeline.pipelines.prompts import pin_prompts
+from gaugeline.pipelines.recording import record_runs
+from gaugeline.pipelines.rescoring import Rescoring, record_rescored
+from gaugeline.pipelines.resources import Resources, with_resources
+from gaugeline.pipelines.resuming import take_up
+from gaugeline.pipelines.run_scope import counterparts, scope_of, target_names, tested
+from gaugeline.runner.forecast import Forecast
+from gaugeline.runner.lease import refuse_queued
+from gaugeline.runner.preflight import Preflight, Scope
+from gaugeline.runner.progress import Watcher
+from gaugeline.scorers.completing import complete_suite
+from gaugeline.store.finding import RunRef, check_run_name, find_runs, free_run_name
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.targets.base import Provider
+from gaugeline.targets.budget import Budget
+
+Names = str | Sequence[str] | None
+
+
+def check(suite: str | Path, *, target: Names = None, workspace: Workspace | None = None) -> Forecast:
+    """Finds every problem that a run would meet, and estimates its calls, tokens and cost. Stores nothing."""
+    problems = Problems()
+    with opened(workspace, Need.EDIT) as place, ExitStack() as files:
+        loaded = load_suite_file(suite, place.store, problems)
+        checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), place.store, problems, files)
+        bad_input = bool(problems)
+
+        async def probe(resources: Resources, section: str, name: str, provider: Provider) -> None:
+            try:
+                with problems.caught(loaded.at(section, name)):
+                    provider.check_keys()
+                    await provider.probe(resources.services)
+            except Stopped as stop:
+                problems.add(Stopped(resources.hide(f"{section[:-1]} {name!r}: {stop}")), loaded.at(section, name))
+
+        services = [("targets", name, each.provider) for name, each in checked.targets.items()]
+        services += [("judges", name, judge) for name, judge in checked.scoring.callers.items()]
+        with_resources(
+            place.store,
+            [loaded],
+            None,
+            lambda resources: asyncio.gather(*(probe(resources, *each) for each in services)),
+        )
+    if problems and not bad_input:
+        raise Stopped("\n".join(map(str, problems.errors)))
+    problems.raise_any()
+    return checked.forecast()
+
+
+def run(
+    suite: str | Path,
+    *,
+    target: Names = None,
+    name: str | None = None,
+    against: RunRef | None = None,
+    stop_early: bool = False,
+    reuse: RunRef | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    tier: str | None = None,
+    limit: int | None = None,
+    where: Mapping[str, object] | None = None,
+    failed_in: RunRef | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Runs:
+    """Asks every target, scores the answers and, with `against`, gives each run a verdict.
+
+    Raises InputError before any case is sent, and Unfinished if a run stopped or scored nothing.
+    """
+    problems = Problems()
+    watcher = watcher or Watcher()
+    with opened(workspace, Need.EDIT, "run.start", name) as place, ExitStack() as files:
+        loaded = load_suite_file(suite, place.store, problems)
+        store = place.store
+        if stop_early and against is None:
+            problems.add(InputError("--stop-early needs --against: it stops once the verdict is settled"))
+        names = target_names(loaded, target, problems)
+        if name and name == against:  # the caller knows that the name means the baseline
+            name = free_run_name(store, name, names)
+        with problems.caught():
+            check_run_name(store, name, names)
+        bases, reused = (counterparts(store, each, tested(loaded, names), problems) for each in (against, reuse))
+        checked = Preflight(
+            loaded, scope_of(store, names, tier, limit, where, failed_in, problems), store, problems, files
+        )
+        with problems.caught():
+            budget = budget_for(everything_called(checked.targets.values(), checked.scoring), max_cost, max_tokens)
+        problems.raise_any()
+        watcher.checked(checked.forecast())
+        assignments = [
+            Assignment(
+                each,
+                checked.scoring,
+                checked.targets[each.target],
+                bases.get(each.target),
+                reused.get(each.target),
+                stop_early,
+            )
+            for each in record_runs(store, checked, name, {each: source.id for each, source in reused.items()})
+        ]
+        files.close()
+        del checked  # its list of cases is stored by now
+        return _finish(store, assignments, watcher, budget)
+
+
+def resume(
+    run: RunRef,
+    *,
+    against: RunRef | None = None,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Runs:
+    """Finishes a run: asks what is unanswered or failed, and scores what is unscored."""
+    problems = Problems()
+    forget_functions()
+    with opened(workspace, Need.EDIT, "run.resume") as place:
+        runs = find_runs(place.store, run)
+        for each in runs:
+            refuse_queued(each, RunQueries.of(place.store).worker(each)[0])
+        bases = counterparts(place.store, against, [each.target for each in runs if not each.is_anchor], problems)
+        assignments = [take_up(place.store, each, bases.get(each.target)) for each in runs]
+        called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
+        with problems.caught():
+            budget = budget_for(called, max_cost, max_tokens)
+        problems.raise_any()
+        for each in runs:
+            if watcher and each.against and against is None:  # else its exit code would be taken for a pass
+                watcher.noted(f"warning: this gives no verdict. For one: `gaugeline gate {each.against} {each.id}`")
+        return _finish(place.store, assignments, watcher, budget)
+
+
+def rescore(
+    run: RunRef,
+    *,
+    suite: str | Path | None = None,
+    name: str | None = None,
+    rejudge: bool = False,
+    max_cost: float | None = None,
+    max_tokens: int | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Runs:
+    """Makes a new run from stored answers, with no call to the target. By default the run's own suite scores it.
+
+    A judge is asked only where its metric or the case has changed, unless `rejudge` is set.
+    """
+    problems = Problems()
+    forget_functions()
+    with opened(workspace, Need.EDIT, "run.rescore") as place, ExitStack() as files:
+        loaded = load_suite_file(suite, place.store, problems) if suite else None
+        sources = find_runs(place.store, run)
+        check_run_name(place.store, name, [each.target for each in sources])
+        rescorings = [Rescoring(place.store, each, loaded, problems, files) for each in sources]
+        judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
+        with problems.caught():
+            budget = budget_for(judges, max_cost, max_tokens)
+        problems.raise_any()
+        assignments = record_rescored(place.store, rescorings, name, watcher or Watcher(), rejudge)
+        files.close()
+        del rescorings  # their lists of cases are stored by now
+        return _finish(place.store, assignments, watcher, budget)
+
+
+def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:
+    forget_functions()
+    suite = pin_prompts(load_suite_leniently(expanded(path), problems), store, problems)
+    return complete_suite(suite, store, problems)
+
+
+def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:
+    store.note_runs(each.run for each in assignments)
+    suites = [each.run.suite for each in assignments]
+    summaries = with_resources(store, suites, watcher, lambda resources: finish_runs(resources, assignments), budget)
+    return finished(store, summaries, [each.run for each in assignments])

@@ -1,0 +1,163 @@
+"""The verb that follows a suite's scores over its runs."""
+
+from collections import defaultdict
+from typing import Literal
+
+import orjson
+from pydantic import computed_field
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.jsonio import Json, loads
+from gaugeline.core.rule import OVERALL
+from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
+from gaugeline.evaluation.lookups import Lookups, PastRun
+from gaugeline.evaluation.queries import Overview
+from gaugeline.pipelines.recording import close_run
+from gaugeline.store.baselines import BaselineQueries
+from gaugeline.store.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.verdicts.shapes import Figure, Shape
+
+MAX_POINTS = 1_000
+Mark = Literal["dataset", "judge", "scorer", "metrics", "weights", "errors", "baseline"]
+NEW_SCALE: tuple[Mark, ...] = ("judge", "scorer", "metrics", "weights")  # scores before and after cannot be compared
+
+
+class Point(Figure):
+    run: str
+    name: str | None
+    target: str
+    created_at: UtcTime
+    cases: int  # that the score rests on
+    partial: bool  # only a part of the cases was asked or answered
+    calibrated: Figure | None
+    marks: list[Mark]  # what differs from the run before; `errors` if it lacks many scores; `baseline` if it was one
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def comparable(self) -> bool:
+        """False if its score rests on other cases than a whole run's would."""
+        return not self.partial and "errors" not in self.marks
+
+
+class Trend(Shape):
+    suite: str
+    total: int  # runs
+    points: list[Point]  # oldest first; a run that lacks the figure has no score
+    suites: list[str]
+    targets: list[str]
+    tasks: list[str]  # these two are of the runs in `points`
+    metrics: list[str]
+
+
+def trend(
+    suite: str = "",
+    *,
+    task: str = "",
+    metric: str = "",
+    target: str = "",
+    offset: int = 0,
+    limit: int = 30,
+    workspace: Workspace | None = None,
+) -> Trend:
+    """Of the newest `limit` runs after `offset`. By default the overall score of the suite that ran last."""
+    if not 1 <= limit <= MAX_POINTS:
+        raise InputError(f"a trend has from 1 to {MAX_POINTS:,} runs")
+    with opened(workspace, Need.READ) as place:
+        store, lookups = place.store, Lookups(place.store)
+        suites = list(Overview(store).suites())
+        if suite and suite not in suites:
+            raise NotFound(f"there is no suite {suite!r}", hint=suggest(suite, suites))
+        suite = suite or next(iter(suites), "")
+        total, rows = lookups.over_time(suite, target, offset, limit + 1)
+        bodies = [loads(row.body) for row in rows]
+        baselines = BaselineQueries.of(store).ever([row.id for row in rows])
+        points, names = [], defaultdict[str, Json](dict)
+        for age, (row, run) in enumerate(zip(rows[:limit], bodies, strict=False)):
+            summary = _summary(store, row)
+            for kind in ("tasks", "metrics"):
+                names[kind] |= dict.fromkeys(summary.get(kind, ()))
+            marks = _changes(bodies[age + 1], run, task, metric) if age + 1 < len(bodies) else []
+            own: dict[Mark, bool] = {"errors": _lacks_many_scores(summary), "baseline": row.id in baselines}
+            points.append(_point(run, summary, task, metric, marks + [mark for mark in own if own[mark]]))
+        return Trend(
+            suite=suite,
+            total=total,
+            points=points[::-1],
+            suites=sorted(suites),
+            targets=lookups.targets(suite),
+            tasks=list(names["tasks"]),
+            metrics=list(names["metrics"]),
+        )
+
+
+def _summary(store: Store, row: PastRun) -> Json:
+    """As plain JSON, since a trend reads one figure of many summaries. A run in progress has none."""
+    if not row.summary and (run := RunQueries.of(store).get(row.id)) and RunQueries.of(store).imported(run):
+        return close_run(store, run).model_dump(mode="json")
+    summary: Json = orjson.loads(row.summary or "{}")
+    return summary
+
+
+def _point(run: Json, summary: Json, task: str, metric: str, marks: list[Mark]) -> Point:
+    whole = summary.get("tasks", {}).get(task, {}) if task else summary | summary.get(OVERALL, {})
+    figure = whole.get("metrics", {}).get(metric, {}) if metric else whole
+    calibrated = (summary.get("calibrated") or {}).get("scores", {})
+    return Point(
+        **{name: figure.get(name) for name in ("score", "low", "high")},
+        **{name: run[name] for name in ("name", "target", "created_at")},
+        run=run["id"],
+        cases=figure.get("scored", 0),
+        partial=run["status"] != "complete" or Selection(**run["selection"]).partial,
+        calibrated=None if task else calibrated.get(metric or OVERALL),
+        marks=marks,
+    )
+
+
+def _lacks_many_scores(summary: Json) -> bool:
+    """By the measure that makes a run unfit as a baseline."""
+    if not summary:
+        return False
+    scores = summary["repeats"] * sum(each["of"] for each in summary["metrics"].values())
+    return bool(
+        summary["errors"] > MAX_BASELINE_GAPS * summary["answers"] or summary["unscored"] > MAX_BASELINE_GAPS * scores
+    )
+
+
+def _changes(before: Json, now: Json, task: str, metric: str) -> list[Mark]:
+    """What differs between two runs and bears on the score of that task and metric."""
+    datasets = [[version["digest"] for version in run["datasets"]] for run in (before, now)]
+    old, new = (
+        {name: each for name, each in run["signatures"].items() if metric in ("", name)} for run in (before, now)
+    )
+    changed = {name for name in old.keys() & new.keys() if old[name] != new[name]}
+    judged = {*before["judged"], *now["judged"]}
+    scopes = [
+        {name: run["suite"]["metrics"].get(name, {}).get("where") or {} for name in names}
+        for run, names in ((before, old), (now, new))
+    ]
+    found: dict[Mark, object] = {
+        "dataset": datasets[0] != datasets[1],
+        "judge": changed & judged,
+        "scorer": changed - judged,
+        "metrics": scopes[0] != scopes[1],
+        "weights": not metric and old.keys() == new.keys() and _weights(before, task) != _weights(now, task),
+    }
+    return [mark for mark, holds in found.items() if holds]
+
+
+def _weights(run: Json, task: str) -> object:
+    """The shares that make up the score of one task, or the overall score. Doubling every weight changes none."""
+    suite = run["suite"]
+    tree = suite.get("task_tree") or {}
+    usual = {name: each.get("weight", 1) for name, each in suite["metrics"].items()}
+    within = {
+        name: _shares(tree.get(name, {}).get("capabilities") or usual) for name in ([task] if task else tree or [""])
+    }
+    return within if task else (within, _shares({name: each.get("weight", 1) for name, each in tree.items()}))
+
+
+def _shares(weights: dict[str, float]) -> dict[str, float]:
+    total = sum(weights.values())
+    return {name: round(weight / total, 9) for name, weight in weights.items() if weight}
