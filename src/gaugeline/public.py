@@ -9,7 +9,6 @@ from gaugeline.api.datasets import (
     show_dataset,
     tag_dataset,
 )
-from gaugeline.api.deleting import delete_runs
 from gaugeline.api.drafts import commit_draft, discard_draft, drop_edit, edit_case, keep_edit, remove_case, show_draft
 from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.moving import move_store
@@ -26,16 +25,6 @@ from gaugeline.api.people import (
     set_signers,
 )
 from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
-from gaugeline.api.runs import (
-    baseline_history,
-    export_run,
-    import_run,
-    list_baselines,
-    list_runs,
-    remove_baseline,
-    set_baseline,
-    show_run,
-)
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
@@ -72,7 +61,18 @@ from gaugeline.playground.service.prompts import diff_prompts, list_prompts, sav
 from gaugeline.review.service.judges import add_judge_examples, audit_judge, try_judge
 from gaugeline.review.service.review import export_review, import_labels, queue_review, review_agreement
 from gaugeline.review.service.rubrics import copy_rubric, list_rubrics
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.service.deleting import delete_runs
+from gaugeline.runs.service.runs import (
+    baseline_history,
+    export_run,
+    import_run,
+    list_baselines,
+    list_runs,
+    remove_baseline,
+    set_baseline,
+    show_run,
+)
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.store.trail import EventFilter
 from gaugeline.targets.base import Provider, provider

@@ -9,7 +9,7 @@ import pytest
 
 import gaugeline
 from gaugeline.jobs.models import Order
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.runs import RunQueries
 from support.queue import queued_suite, register
 from support.server import TOKEN, serving, shared_project
 from support.service import PICTURE, Service

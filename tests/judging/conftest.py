@@ -4,8 +4,8 @@ import re
 import pytest
 
 from gaugeline.api.workspace import opened
-from gaugeline.store.finding import find_run
-from gaugeline.store.results import ResultQueries
+from gaugeline.runs.lookup import find_run
+from gaugeline.runs.queries.results import ResultQueries
 from support.service import Service
 
 RUBRIC = """

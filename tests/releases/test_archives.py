@@ -6,7 +6,7 @@ from zipfile import ZipFile
 import pytest
 
 from gaugeline import InputError, Workspace, show_run
-from gaugeline.store.archive import layout
+from gaugeline.runs.archive import layout
 from gaugeline.store.database import Database
 from gaugeline.store.store import Store
 from support.service import PICTURE, Service

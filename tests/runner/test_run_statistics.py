@@ -5,8 +5,8 @@ import asyncio
 import pytest
 
 import gaugeline
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from support.service import Reply, Service, error
 
 RATES = ("retry_rate", "timeout_rate", "truncation_rate")

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.core.run import PlannedCase
-from gaugeline.runner.planning import in_asking_order
+from gaugeline.runs.planning import in_asking_order
 from support.service import Reply, Service, error
 
 

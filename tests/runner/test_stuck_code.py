@@ -4,7 +4,7 @@ import json
 import signal
 import time
 
-from gaugeline.runner import scoring_stage
+from gaugeline.runs import scoring_stage
 
 CASES = [{"id": f"c{n}", "input": "q", "reference": "a", "answer": "a"} for n in range(20)]
 STUCK_SCORER = """

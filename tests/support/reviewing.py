@@ -5,8 +5,8 @@ import io
 from contextlib import closing, contextmanager
 
 from gaugeline.api.workspace import Workspace
-from gaugeline.store.finding import find_run
-from gaugeline.store.labels import LabelQueries
+from gaugeline.runs.lookup import find_run
+from gaugeline.runs.queries.labels import LabelQueries
 
 HEADER = ("case_id", "metric", "annotator", "label")
 

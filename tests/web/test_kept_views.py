@@ -166,7 +166,7 @@ def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(proje
             deadline = time.monotonic() + 60
             while kept() < 5 and time.monotonic() < deadline:  # three runs and two comparisons
                 time.sleep(0.05)
-    monkeypatch.delattr("gaugeline.store.results.ResultQueries.score_rows")
+    monkeypatch.delattr("gaugeline.runs.queries.results.ResultQueries.score_rows")
     old, *candidates = run_views.named_runs(["old", "gated", "new"])
     for candidate in candidates:
         assert run_views.view_comparison(old, candidate).comparison.regressed == 12

@@ -27,8 +27,8 @@ from gaugeline.datasets.provenance import source_file
 from gaugeline.datasets.raw_rows import NO_SUITE
 from gaugeline.datasets.sources import check_dataset_name, open_dataset, open_reference
 from gaugeline.datasets.together import Part, distinct_cases
-from gaugeline.pipelines.prompts import pin_prompts
-from gaugeline.runner.suite_use import use_of
+from gaugeline.runs.prompts import pin_prompts
+from gaugeline.runs.suite_use import use_of
 from gaugeline.scorers.completing import complete_suite
 
 DatasetRef = str | Path | DatasetVersion

@@ -16,20 +16,20 @@ class Family(NamedTuple):
 RUNS = Family(
     "List, show, export, import and delete runs.",
     {
-        "list": "gaugeline.cli.runs:list_runs",
-        "show": "gaugeline.cli.runs:show_run",
-        "export": "gaugeline.cli.runs:export_run",
-        "import": "gaugeline.cli.runs:import_run",
-        "delete": "gaugeline.cli.runs:delete_runs",
+        "list": "gaugeline.runs.commands:list_runs",
+        "show": "gaugeline.runs.commands:show_run",
+        "export": "gaugeline.runs.commands:export_run",
+        "import": "gaugeline.runs.commands:import_run",
+        "delete": "gaugeline.runs.commands:delete_runs",
     },
 )
 BASELINE = Family(
     "Name the run that others are compared with.",
     {
-        "set": "gaugeline.cli.runs:set_baseline",
-        "remove": "gaugeline.cli.runs:remove_baseline",
-        "list": "gaugeline.cli.runs:list_baselines",
-        "history": "gaugeline.cli.runs:baseline_history",
+        "set": "gaugeline.runs.commands:set_baseline",
+        "remove": "gaugeline.runs.commands:remove_baseline",
+        "list": "gaugeline.runs.commands:list_baselines",
+        "history": "gaugeline.runs.commands:baseline_history",
     },
 )
 RELEASES = Family(

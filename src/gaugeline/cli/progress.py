@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING
 
 from gaugeline.cli.output import say, terminal, warn
 from gaugeline.core.errors import counted
-from gaugeline.runner.progress import Progress, Watcher
+from gaugeline.runs.progress import Progress, Watcher
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
 
-    from gaugeline.runner.forecast import Forecast, TargetForecast
+    from gaugeline.runs.forecast import Forecast, TargetForecast
 
 LOG_SECONDS = 10
 

@@ -4,7 +4,7 @@ from math import hypot
 
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Run
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.compare import differences
 from gaugeline.verdicts.pairing import pair

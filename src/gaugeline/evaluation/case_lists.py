@@ -14,11 +14,11 @@ from gaugeline.core.run import CaseRecord, Run
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.kept_views import comparison_view, run_view
 from gaugeline.evaluation.lookups import Lookups
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.stats.estimates import Ints, Mask
 from gaugeline.store.database import Database
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey, Views
 from gaugeline.verdicts.labelled import overridden

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
-from gaugeline.pipelines.offline_scoring import score_offline
-from gaugeline.pipelines.stored_answers import never_scored
+from gaugeline.runs.offline_scoring import score_offline
+from gaugeline.runs.stored_answers import never_scored
 from gaugeline.stats.estimates import ALPHA
 from gaugeline.store.store import Store
 from gaugeline.verdicts import wording

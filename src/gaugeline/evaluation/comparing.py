@@ -13,13 +13,13 @@ from gaugeline.evaluation.changed_metrics import hidden_drops
 from gaugeline.evaluation.drift import baseline_signatures, judged_alike, measure_drift, score_baseline, unchecked
 from gaugeline.evaluation.releasing import as_release, record_release
 from gaugeline.evaluation.slow_slide import measure_slide
-from gaugeline.pipelines.offline_scoring import score_offline
-from gaugeline.pipelines.recording import close_run
-from gaugeline.pipelines.resources import Resources, judges_called, scoring_of, with_its_files, with_resources
-from gaugeline.pipelines.stored_answers import never_scored, score_stored
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.offline_scoring import score_offline
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import close_run
+from gaugeline.runs.resources import Resources, judges_called, scoring_of, with_its_files, with_resources
+from gaugeline.runs.stored_answers import never_scored, score_stored
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spent, Unkeepable
 from gaugeline.verdicts import wording

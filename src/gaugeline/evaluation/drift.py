@@ -8,13 +8,13 @@ from typing import TypeVar
 from gaugeline.core.case import Case
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.pipelines.judge_reuse import KeptVerdicts
-from gaugeline.pipelines.resources import Resources
-from gaugeline.pipelines.stored_answers import score_stored
+from gaugeline.runs.judge_reuse import KeptVerdicts
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.resources import Resources
+from gaugeline.runs.stored_answers import score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.stats.estimates import ALPHA
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import differences

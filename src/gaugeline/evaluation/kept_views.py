@@ -22,7 +22,7 @@ from gaugeline.reports.lengths import ByLength, judged_by_length
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.gold import RUNS_SEARCHED
-from gaugeline.store.labels import LabelQueries
+from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey, Views
 from gaugeline.verdicts.explanation_shapes import Ranking

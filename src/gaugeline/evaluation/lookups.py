@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, Select, and_, func, select
 
 from gaugeline.core.jsonio import dumps, loads, storable
 from gaugeline.core.run import Run
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.schema import answers, cases, plans, runs
 from gaugeline.store.store import Store
 

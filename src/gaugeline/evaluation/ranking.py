@@ -8,9 +8,9 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.evaluation.comparing import score_alike
 from gaugeline.evaluation.drift import baseline_signatures, unchecked
-from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports.facts import unscored_sentences
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.recording import summary_of
 from gaugeline.store.store import Store
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.pairing import pair

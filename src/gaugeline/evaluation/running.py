@@ -11,16 +11,16 @@ from gaugeline.evaluation.comparing import compare_scored
 from gaugeline.evaluation.drift import baseline_signatures, judged_metrics, score_baseline
 from gaugeline.evaluation.releasing import announce
 from gaugeline.evaluation.slow_slide import room_to_slide
-from gaugeline.pipelines.judge_reuse import JudgedReuse
-from gaugeline.pipelines.recording import close_run
-from gaugeline.pipelines.resources import Resources, judges_called
-from gaugeline.runner.execution import Execution
-from gaugeline.runner.pending import PendingSource, Reuse, steps_of, whole_plan
-from gaugeline.runner.progress import Progress
-from gaugeline.runner.target import Target
+from gaugeline.runs.execution import Execution
+from gaugeline.runs.judge_reuse import JudgedReuse
+from gaugeline.runs.pending import PendingSource, Reuse, steps_of, whole_plan
+from gaugeline.runs.progress import Progress
+from gaugeline.runs.queries.results import PAGE, ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import close_run
+from gaugeline.runs.resources import Resources, judges_called
+from gaugeline.runs.target import Target
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.results import PAGE, ResultQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget

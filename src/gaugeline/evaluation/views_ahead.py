@@ -8,7 +8,7 @@ from threading import Event, Thread
 from gaugeline.core.errors import GaugelineError
 from gaugeline.evaluation.kept_views import comparison_view, run_view
 from gaugeline.evaluation.queries import Overview
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.store.workspaces import WorkspaceQueries
 

@@ -16,7 +16,7 @@ from gaugeline.generation.models import Recipe
 from gaugeline.generation.rules import RULES, Material
 from gaugeline.generation.wording import wording_for
 from gaugeline.generation.writing import UNREADABLE, Paraphrasing, Questioning, Writing, items_in
-from gaugeline.pipelines.resources import Resources
+from gaugeline.runs.resources import Resources
 from gaugeline.scorers.judging.asking import usage_of
 from gaugeline.targets.base import Provider, Question
 

@@ -7,9 +7,9 @@ from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import as_list
 from gaugeline.core.run import Run
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import PERTURBED
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.traces.backflow import for_reasons, named
 from gaugeline.traces.backflow_models import Backflow

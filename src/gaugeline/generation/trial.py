@@ -14,15 +14,15 @@ from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.images import BLOB
 from gaugeline.evaluation.running import Assignment, everything_called, failure, finish_runs
 from gaugeline.generation.batch import Batch
-from gaugeline.pipelines.recording import record_runs
-from gaugeline.pipelines.resources import Resources, scoring_of
-from gaugeline.runner.coverage import Coverage
-from gaugeline.runner.preflight import Preflight, Scope
-from gaugeline.runner.target import Prompts, Target
+from gaugeline.runs.coverage import Coverage
+from gaugeline.runs.preflight import Preflight, Scope
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.recording import record_runs
+from gaugeline.runs.resources import Resources, scoring_of
+from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.completing import REFERENCE, with_case_metrics
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.database import Database
-from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.text.normalize import excerpt
 from gaugeline.traces.backflow_models import FAULT

@@ -17,14 +17,14 @@ from gaugeline.jobs.allowlist import allowed, check_case
 from gaugeline.jobs.models import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.suite_package import SuitePackage
-from gaugeline.pipelines.prompts import pin_prompts
-from gaugeline.pipelines.recording import new_run_id, record_runs
-from gaugeline.pipelines.run_scope import counterparts, target_names, tested
-from gaugeline.runner.preflight import Preflight, Scope
+from gaugeline.runs.lookup import check_run_name, free_run_name
+from gaugeline.runs.preflight import Preflight, Scope
+from gaugeline.runs.prompts import pin_prompts
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import new_run_id, record_runs
+from gaugeline.runs.run_scope import counterparts, target_names, tested
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.finding import check_run_name, free_run_name
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget
 from gaugeline.traces.backflow import check_backflow

@@ -22,15 +22,15 @@ from gaugeline.jobs.outages import is_outage
 from gaugeline.jobs.queries import JobQueries, RegistryQueries
 from gaugeline.jobs.queueing import end, runs_of
 from gaugeline.jobs.shared_limits import SharedServices
-from gaugeline.pipelines.recording import close_run
-from gaugeline.pipelines.resources import Resources
-from gaugeline.pipelines.resuming import take_up
-from gaugeline.runner.execution import Execution
-from gaugeline.runner.lease import Hold
-from gaugeline.runner.pending import PendingSource, Step
-from gaugeline.runner.planning import BATCH_SIZE
-from gaugeline.runner.progress import Progress, Watcher
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.execution import Execution
+from gaugeline.runs.lease import Hold
+from gaugeline.runs.pending import PendingSource, Step
+from gaugeline.runs.planning import BATCH_SIZE
+from gaugeline.runs.progress import Progress, Watcher
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import close_run
+from gaugeline.runs.resources import Resources
+from gaugeline.runs.resuming import take_up
 from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import RunSummary
 

@@ -16,9 +16,9 @@ from gaugeline.jobs.models import HELD_BY_JOB, OPEN, Job, Schedule, State, Submi
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.runner.lease import Lease
+from gaugeline.runs.lease import Lease
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.database import Database
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end
 from gaugeline.jobs.shared_limits import SharedServices
 from gaugeline.jobs.suite_package import reopened
-from gaugeline.pipelines.resources import Resources
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.resources import Resources
 from gaugeline.store.store import Store
 from gaugeline.traces.backflow import flow_back
 from gaugeline.traces.production import ProductionScoring

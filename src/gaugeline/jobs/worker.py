@@ -20,10 +20,10 @@ from gaugeline.jobs.shared_budget import SharedBudget
 from gaugeline.jobs.shared_limits import Gates, SharedServices
 from gaugeline.jobs.trace_jobs import activated
 from gaugeline.jobs.worker_queries import WorkerQueries
-from gaugeline.pipelines.draining import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
+from gaugeline.runs.draining import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.database import Database
-from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
 
 WATCH_SECONDS = 0.5

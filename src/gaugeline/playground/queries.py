@@ -7,7 +7,7 @@ from sqlalchemy import func, insert, select
 
 from gaugeline.core.jsonio import storable
 from gaugeline.core.run import Run
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.schema import plans, runs, scores, tries
 from gaugeline.store.store import Queries, Store
 

@@ -10,9 +10,9 @@ from gaugeline.core.jsonio import dumps
 from gaugeline.core.prompt import ROLES
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Prompt, PromptSpec
-from gaugeline.pipelines.offline_scoring import refuse_imported
 from gaugeline.playground.queries import TrialQueries
-from gaugeline.runner.target import Prompts, Target
+from gaugeline.runs.offline_scoring import refuse_imported
+from gaugeline.runs.target import Prompts, Target
 from gaugeline.store.store import Store
 from gaugeline.targets.base import Question
 

@@ -16,11 +16,11 @@ from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Prompt
-from gaugeline.pipelines.prompts import compiled
-from gaugeline.pipelines.resources import Resources, scoring_of, with_its_files, with_resources
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, offered, target_of
-from gaugeline.runner.target import Target
+from gaugeline.runs.prompts import compiled
+from gaugeline.runs.resources import Resources, scoring_of, with_its_files, with_resources
+from gaugeline.runs.target import Target
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.store.store import Store

@@ -12,9 +12,9 @@ from gaugeline.core.label import Place
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
 from gaugeline.reports.sampling import causes_of_case, spread, spread_changes
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.arrays import NO_REASON
 from gaugeline.verdicts.labelled import overridden

@@ -16,7 +16,7 @@ from gaugeline.reports import facts
 from gaugeline.reports.data import call_facts, in_dataset_order
 from gaugeline.reports.languages import Translator
 from gaugeline.reports.subject import Subject
-from gaugeline.store.results import ResultQueries
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.tables.table import Cell
 from gaugeline.tables.writing import write_table
 from gaugeline.tables.xlsx_writing import CELL_UNITS, MAX_ROWS

@@ -5,7 +5,7 @@ from itertools import islice
 
 from gaugeline.core.run import Run
 from gaugeline.reports.languages import Translator, language_of
-from gaugeline.store.results import ResultQueries
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.shapes import RunSummary

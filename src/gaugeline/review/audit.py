@@ -11,13 +11,13 @@ from gaugeline.core.score import Score
 from gaugeline.review import bias
 from gaugeline.review.audit_shapes import Audit, MetricAudit, Miss
 from gaugeline.review.gold import Gold, is_example, is_own_verdict, labelled_answers
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.completing import REFERENCE
 from gaugeline.scorers.judging.rivals import Rivals
 from gaugeline.stats import validity
 from gaugeline.stats.estimates import Floats, Ints
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.correcting import Corrected, answers_of, random_part

@@ -9,7 +9,7 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.label import About, Item, Label, Place, Why, person, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
-from gaugeline.store.labels import Hold, LabelQueries
+from gaugeline.runs.queries.labels import Hold, LabelQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Shape
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 
 from gaugeline.core.label import Place, Why
 from gaugeline.core.run import CaseRecord, Run
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.pairing import pair
 

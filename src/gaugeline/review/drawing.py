@@ -17,8 +17,8 @@ from gaugeline.core.options import Options
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.review.disputes import disputes, weight
 from gaugeline.review.population import Population
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 
 

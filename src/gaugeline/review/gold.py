@@ -13,10 +13,10 @@ from gaugeline.evaluation.queries import Overview, RunFilter
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.bias import match
 from gaugeline.review.instructions import Instructions
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.completing import default_judge
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.figures import ECHO
 

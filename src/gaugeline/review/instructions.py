@@ -7,6 +7,7 @@ from tempfile import TemporaryDirectory
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.run import Run
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.judging.rubric import (
     LANGUAGES,
     Language,
@@ -18,7 +19,6 @@ from gaugeline.scorers.judging.rubric import (
 )
 from gaugeline.scorers.judging.scale import label_key
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 
 OTHER = "other"

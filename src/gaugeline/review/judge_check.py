@@ -6,7 +6,9 @@ from itertools import islice, zip_longest
 from gaugeline.core.case import Case
 from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.core.score import Score, total_usage
-from gaugeline.pipelines.resources import Resources
+from gaugeline.runs.queries.results import PAGE, ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.resources import Resources
 from gaugeline.scorers.builtin.pairwise import Pairwise
 from gaugeline.scorers.by_turn import ByTurn
 from gaugeline.scorers.completing import REFERENCE
@@ -15,8 +17,6 @@ from gaugeline.scorers.judging.known_answers import Known, from_examples, from_r
 from gaugeline.scorers.judging.panel import Panel
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.results import PAGE, ResultQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.wording import failed_check
 

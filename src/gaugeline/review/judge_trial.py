@@ -14,15 +14,15 @@ from gaugeline.core.run import Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.evaluation.drift import judged_metrics
-from gaugeline.pipelines.resources import Resources
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
-from gaugeline.runner.forecast import Estimates, TargetForecast
-from gaugeline.runner.scoring_stage import LEAST_WAITING
+from gaugeline.runs.forecast import Estimates, TargetForecast
+from gaugeline.runs.queries.results import NewScore, ResultQueries
+from gaugeline.runs.resources import Resources
+from gaugeline.runs.scoring_stage import LEAST_WAITING
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.stats.means import sign_test
-from gaugeline.store.results import NewScore, ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Shape, Usage
 from gaugeline.verdicts.usage import JudgeCalls

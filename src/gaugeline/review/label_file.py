@@ -13,8 +13,8 @@ from gaugeline.review.instructions import find_metric
 from gaugeline.review.label_rows import label_rows, verdict_of
 from gaugeline.review.population import Population
 from gaugeline.review.subjects import Subjects, token
+from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.store.labels import LabelQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Shape
 

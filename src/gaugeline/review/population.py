@@ -6,8 +6,8 @@ from statistics import fmean
 
 from gaugeline.core.label import Item
 from gaugeline.core.run import Run
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 
 

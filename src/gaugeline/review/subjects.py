@@ -12,10 +12,10 @@ from gaugeline.core.jsonio import Json, digest, storable
 from gaugeline.core.label import About, Label, answer_digest
 from gaugeline.core.run import Run
 from gaugeline.review.instructions import OTHER, Guide, Instructions
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.completing import REFERENCE
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 
 MAX_NAME = 100

@@ -6,7 +6,7 @@ from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
-from gaugeline.store.finding import find_run
+from gaugeline.runs.lookup import find_run
 from gaugeline.store.store import Store
 from gaugeline.traces.backflow_models import FAULT, SAID
 

@@ -14,8 +14,8 @@ from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.jsonio import digest
 from gaugeline.core.score import Score
 from gaugeline.core.times import typed_time
-from gaugeline.pipelines.resources import Resources
-from gaugeline.runner.scoring_stage import scored_at_once
+from gaugeline.runs.resources import Resources
+from gaugeline.runs.scoring_stage import scored_at_once
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scores
 from gaugeline.traces.cases import TASK, tasks_named

@@ -10,7 +10,7 @@ from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.functions import load_function
 from gaugeline.core.jsonio import digest
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
-from gaugeline.runner.coverage import tasks_of_metrics
+from gaugeline.runs.coverage import tasks_of_metrics
 from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.scorers.scoring import Metric, Scoring

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gaugeline.core.run import Run
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.attribution import split
 from gaugeline.verdicts.evidence import Evidence

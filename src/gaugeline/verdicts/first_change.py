@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.run import Run
-from gaugeline.store.results import ResultQueries
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.explanation_shapes import Example, Layer, LayerGroup
 from gaugeline.verdicts.figures import ECHO

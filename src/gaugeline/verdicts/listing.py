@@ -9,9 +9,9 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from gaugeline.core.run import Run, Signatures
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.stats.estimates import Floats, Ints, Mask
 from gaugeline.stats.means import NEGLIGIBLE
-from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.store.views import SetKey
 from gaugeline.verdicts.arrays import Layout, Observed, known_mean, some

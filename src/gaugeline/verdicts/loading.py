@@ -13,11 +13,11 @@ import orjson
 
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.results import AnswerRow, ResultQueries, ScoreRow
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.stats import untimed
 from gaugeline.stats.estimates import Floats, Ints, Mask
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.results import AnswerRow, ResultQueries, ScoreRow
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.arrays import METERS, Layout, Observed, Tallies
 from gaugeline.verdicts.evidence import Evidence

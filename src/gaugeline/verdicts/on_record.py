@@ -14,8 +14,8 @@ from gaugeline.core.sentence import Why
 from gaugeline.core.suite import Suite
 from gaugeline.evaluation.releasing import find_signoff
 from gaugeline.reports.facts import verdict_word
-from gaugeline.runner.names import check_gate
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.names import check_gate
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.queries import ReleaseQueries

@@ -3,8 +3,8 @@
 import orjson
 
 from gaugeline.core.run import Run, Signatures
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.usage import JudgeCalls
 

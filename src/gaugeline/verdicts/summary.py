@@ -7,8 +7,8 @@ import numpy as np
 from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import USAGE_FIGURES
 from gaugeline.core.run import Run
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.stats.estimates import Ints
-from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.arrays import METERS, Layout, Observed
 from gaugeline.verdicts.consistency import consistency

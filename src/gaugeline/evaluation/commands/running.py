@@ -20,7 +20,7 @@ from gaugeline.cli.output import (
 )
 from gaugeline.cli.progress import describe_forecast, describe_size, shown_progress
 from gaugeline.core.errors import Stopped, counted
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.progress import Watcher
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.models import Runs
@@ -198,7 +198,7 @@ def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
         show_error(stop)
         return exit_code(stop.result) or stop.exit_code
     except KeyboardInterrupt:
-        from gaugeline.api.runs import show_run
+        from gaugeline.runs.service.runs import show_run
 
         if not (runs := [each.progress.run for each in watcher.tracked]):
             raise Stopped("interrupted") from None

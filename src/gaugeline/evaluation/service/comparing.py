@@ -14,11 +14,11 @@ from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.ranking import rank_runs
 from gaugeline.evaluation.releasing import announce, record_release
 from gaugeline.jobs.service.registry import by_registered_judges, refuse_unregistered
-from gaugeline.pipelines.recording import summary_of
 from gaugeline.reports import Subject, check_report_path, write_report
-from gaugeline.runner.names import check_columns
-from gaugeline.runner.progress import Watcher
-from gaugeline.store.finding import RunRef, find_run, find_runs
+from gaugeline.runs.lookup import RunRef, find_run, find_runs
+from gaugeline.runs.names import check_columns
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.recording import summary_of
 from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spent
 from gaugeline.verdicts.explanation_shapes import Ranking

@@ -4,9 +4,9 @@ from pydantic import Field
 
 from gaugeline.core.sentence import Why
 from gaugeline.reports.facts import TROUBLES
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.run_state import write_counts
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.run_state import write_counts
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.release_status import lapse_notes

@@ -17,14 +17,14 @@ from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Selection, Status, UtcTime
 from gaugeline.evaluation.queries import Overview, RunFilter, StoredRun
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
-from gaugeline.pipelines.recording import close_run
 from gaugeline.reports.data import rows_of
-from gaugeline.runner.lease import BEAT_SECONDS, SILENT_BEATS
-from gaugeline.store.baselines import BaselineQueries
-from gaugeline.store.finding import RunRef, find_run
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.results import ResultQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
+from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import close_run
 from gaugeline.store.store import Store
 from gaugeline.verdicts.labelled import overridden
 from gaugeline.verdicts.release_status import current_releases, with_status

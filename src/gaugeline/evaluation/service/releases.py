@@ -7,8 +7,8 @@ from gaugeline.core.errors import InputError, Problems
 from gaugeline.evaluation.releasing import announce, record_release, sign
 from gaugeline.evaluation.service.comparing import decide
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
-from gaugeline.runner.progress import Watcher
-from gaugeline.store.finding import RunRef, find_run
+from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.progress import Watcher
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import release_of_pair, with_status, written_rules
 from gaugeline.verdicts.releases import ReleaseStatus, Signoff

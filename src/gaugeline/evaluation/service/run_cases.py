@@ -15,8 +15,8 @@ from gaugeline.evaluation.lookups import Lookups
 from gaugeline.reports.exhibits import Side, side_of
 from gaugeline.reports.pictures import picture
 from gaugeline.reports.sampling import causes_of_case
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.results import ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.verdicts.first_change import around_difference, call_text
 from gaugeline.verdicts.listing import Show

@@ -11,10 +11,10 @@ from gaugeline.evaluation.queries import Overview
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
 from gaugeline.evaluation.service.releases import changed_since_opened, sign_off
 from gaugeline.jobs.service.registry import by_registered_judges
-from gaugeline.pipelines.recording import keep_figures, summary_of
-from gaugeline.store.baselines import BaselineQueries
-from gaugeline.store.finding import find_runs
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.lookup import find_runs
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import keep_figures, summary_of
 from gaugeline.store.store import Store
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
 from gaugeline.verdicts.queries import ReleaseQueries

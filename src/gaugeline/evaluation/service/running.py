@@ -13,19 +13,19 @@ from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.evaluation.models import Runs, finished
 from gaugeline.evaluation.running import Assignment, budget_for, everything_called, finish_runs
-from gaugeline.pipelines.prompts import pin_prompts
-from gaugeline.pipelines.recording import record_runs
-from gaugeline.pipelines.rescoring import Rescoring, record_rescored
-from gaugeline.pipelines.resources import Resources, with_resources
-from gaugeline.pipelines.resuming import take_up
-from gaugeline.pipelines.run_scope import counterparts, scope_of, target_names, tested
-from gaugeline.runner.forecast import Forecast
-from gaugeline.runner.lease import refuse_queued
-from gaugeline.runner.preflight import Preflight, Scope
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.forecast import Forecast
+from gaugeline.runs.lease import refuse_queued
+from gaugeline.runs.lookup import RunRef, check_run_name, find_runs, free_run_name
+from gaugeline.runs.preflight import Preflight, Scope
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.prompts import pin_prompts
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import record_runs
+from gaugeline.runs.rescoring import Rescoring, record_rescored
+from gaugeline.runs.resources import Resources, with_resources
+from gaugeline.runs.resuming import take_up
+from gaugeline.runs.run_scope import counterparts, scope_of, target_names, tested
 from gaugeline.scorers.completing import complete_suite
-from gaugeline.store.finding import RunRef, check_run_name, find_runs, free_run_name
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget

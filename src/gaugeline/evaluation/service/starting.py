@@ -8,15 +8,15 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.api.runs import set_baseline
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError, Location, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.yaml_file import YamlFile
 from gaugeline.evaluation.service.comparing import report
 from gaugeline.evaluation.service.running import run
-from gaugeline.runner.progress import Watcher
-from gaugeline.runner.suite_schema import suite_schema
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.service.runs import set_baseline
+from gaugeline.runs.suite_schema import suite_schema
 from gaugeline.verdicts.shapes import RunSummary
 
 EXAMPLES = Path(__file__).parents[2] / "examples"

@@ -9,19 +9,19 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gaugeline.api.remote import Remote
-from gaugeline.api.runs import export_run, import_run, list_baselines, set_baseline
 from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.run import Run
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
-from gaugeline.store.archive.layout import Manifest, NamedVersion
-from gaugeline.store.archive.members import CarriedDataset, opened_archive
-from gaugeline.store.archive.writing import write_archive
-from gaugeline.store.baselines import BaselineQueries
+from gaugeline.runs.archive.layout import Manifest, NamedVersion
+from gaugeline.runs.archive.members import CarriedDataset, opened_archive
+from gaugeline.runs.archive.writing import write_archive
+from gaugeline.runs.lookup import find_runs
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.service.runs import export_run, import_run, list_baselines, set_baseline
 from gaugeline.store.datasets import DatasetQueries
-from gaugeline.store.finding import find_runs
-from gaugeline.store.runs import RunQueries
 from gaugeline.store.store import Store
 
 Kind = Literal["run", "dataset"]

@@ -13,9 +13,9 @@ from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
 from gaugeline.evaluation.lookups import Lookups, PastRun
 from gaugeline.evaluation.queries import Overview
-from gaugeline.pipelines.recording import close_run
-from gaugeline.store.baselines import BaselineQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import close_run
 from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Figure, Shape
 

@@ -30,11 +30,11 @@ from gaugeline.generation.passages import passages
 from gaugeline.generation.sources import from_traces, low_scoring, originals
 from gaugeline.generation.trial import Sieve
 from gaugeline.jobs.queries import RegistryQueries
-from gaugeline.pipelines.resources import Resources, with_resources
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.resources import Resources, with_resources
 from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.drafts import DraftQueries
-from gaugeline.store.finding import RunRef, find_run
 from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider, provider
 from gaugeline.traces.models import TraceFilter

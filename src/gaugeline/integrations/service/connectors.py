@@ -9,10 +9,10 @@ from gaugeline.api.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.integrations.base import connector
 from gaugeline.integrations.link import Link
-from gaugeline.pipelines.recording import keep_figures
-from gaugeline.store.bi_rows import VIEWS, ViewRows
-from gaugeline.store.finding import RunRef, find_runs
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.lookup import RunRef, find_runs
+from gaugeline.runs.queries.bi_rows import VIEWS, ViewRows
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import keep_figures
 
 
 class ConnectorInfo(BaseModel, defer_build=True):

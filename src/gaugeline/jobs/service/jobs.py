@@ -20,8 +20,8 @@ from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.suite_package import Label, SuitePackage, empty_package, packed, received, reopened
 from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.store.finding import check_name
-from gaugeline.store.results import ResultQueries
+from gaugeline.runs.lookup import check_name
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.limits import MAX_CONCURRENCY
 from gaugeline.traces.backflow import Flowed

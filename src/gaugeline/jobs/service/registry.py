@@ -18,7 +18,7 @@ from gaugeline.evaluation.comparing import LacksScores
 from gaugeline.jobs.allowlist import SECTIONS
 from gaugeline.jobs.models import SUBMITTED, Kind, Registered
 from gaugeline.jobs.queries import RegistryQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.targets.base import provider
 

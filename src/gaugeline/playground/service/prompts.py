@@ -12,8 +12,8 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.prompt import ROLES, PromptVersion
 from gaugeline.core.suite import Prompt
 from gaugeline.core.yaml_file import YamlFile, read_text
-from gaugeline.pipelines.prompts import compiled, find_prompt, save, tidied
-from gaugeline.store.prompts import PromptQueries
+from gaugeline.runs.prompts import compiled, find_prompt, save, tidied
+from gaugeline.runs.queries.prompts import PromptQueries
 
 
 class PromptInfo(PromptVersion, frozen=True):

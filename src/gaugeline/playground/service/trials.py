@@ -11,12 +11,12 @@ from gaugeline.core.jsonio import loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import Prompt
 from gaugeline.jobs.service.registry import refuse_unregistered
-from gaugeline.pipelines.prompts import tidied
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, configured, offered
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try, try_out
-from gaugeline.store.finding import RunRef, find_run
-from gaugeline.store.results import ResultQueries
+from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.prompts import tidied
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.store.store import Store
 
 FAILING_OFFERED = 8

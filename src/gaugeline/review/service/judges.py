@@ -11,17 +11,17 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.evaluation.kept_views import audit_view
 from gaugeline.evaluation.running import budget_for, everything_called
-from gaugeline.pipelines.resources import scoring_of, with_resources
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.judge_trial import JudgeTrial, Trial
 from gaugeline.review.teaching import Taught, add_examples
-from gaugeline.runner.forecast import Forecast
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.forecast import Forecast
+from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.resources import scoring_of, with_resources
 from gaugeline.scorers.completing import complete_suite
-from gaugeline.store.finding import RunRef, find_run
-from gaugeline.store.labels import LabelQueries
 
 
 def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> Audit:

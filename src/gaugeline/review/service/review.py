@@ -19,9 +19,9 @@ from gaugeline.review.drawing import Sizes, draw
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.label_file import LabelsImported, import_file
 from gaugeline.review.subjects import reviewer_name
-from gaugeline.store.finding import RunRef, find_run
-from gaugeline.store.labels import LabelQueries
-from gaugeline.store.runs import RunQueries
+from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.store.store import Store
 from gaugeline.tables.writing import check_suffix, replacing
 from gaugeline.verdicts.shapes import Shape

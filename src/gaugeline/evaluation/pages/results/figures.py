@@ -13,7 +13,7 @@ from gaugeline.evaluation.service import comparing, run_views
 from gaugeline.reports.tradeoffs import chart
 from gaugeline.review.service.judges import kept_audit
 from gaugeline.review.service.review import review_agreement
-from gaugeline.runner.progress import Watcher
+from gaugeline.runs.progress import Watcher
 from gaugeline.web.failures import problems_of
 from gaugeline.web.parameters import Export, Place, Text
 from gaugeline.web.rendering import redirect, render, url

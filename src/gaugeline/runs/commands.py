@@ -1,0 +1,231 @@
+"""The commands that look at stored runs, and name them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, cast
+
+from gaugeline.cli.options import (
+    AllowHttp,
+    NamedServer,
+)
+from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.core.errors import counted
+from gaugeline.evaluation.commands.running import show
+
+if TYPE_CHECKING:
+    from gaugeline.evaluation.remote import RemoteRuns
+
+
+def list_runs(
+    *, limit: int = 20, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> None:
+    """List the newest runs.
+
+    Parameters
+    ----------
+    limit
+        How many. By default 20.
+    """
+    result = _verbs(server, allow_http).list_runs(limit=limit)
+    if json:
+        show_json(result)
+        return
+    rows = (
+        (
+            *(run.id, run.name or "", run.target, f"{run.created_at.astimezone():%Y-%m-%d %H:%M}", run.status),
+            *(f"{run.cases:,}", f"{run.errors:,}", "–" if run.overall.score is None else f"{run.overall.score:.1f}"),
+        )
+        for run in result.runs
+    )
+    headers = ("id", "name", "target", "started", "status", "cases", "errors", "overall")
+    show_table(headers, rows, empty="No runs yet. Start one with `gaugeline run SUITE`.")
+
+
+def show_run(run: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+    """Show a run's figures.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    """
+    show(_verbs(server, allow_http).show_run(run), json)
+
+
+def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
+    """Write a run to one file, with all that gating it on another machine needs.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    out
+        The archive, such as `run.zip`.
+    """
+    from gaugeline.runs.service import runs
+
+    result = runs.export_run(run, out)
+    if json:
+        show_json(result)
+    else:
+        say(f"Wrote run {result.id}{_beside(result.carried)} to {result.file}")
+
+
+def import_run(file: Path, /, *, json: AsJson = False) -> None:
+    """Add an exported run to this store.
+
+    Parameters
+    ----------
+    file
+        The archive.
+    """
+    from gaugeline.runs.service import runs
+
+    result = runs.import_run(file)
+    if json:
+        show_json(result)
+    else:
+        say(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_beside(result.carried)}")
+
+
+def delete_runs(
+    *run: str,
+    older_than: int | None = None,
+    suite: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    json: AsJson = False,
+) -> None:
+    """Delete runs, with their answers and scores. Verdicts, sign-offs, datasets and the audit stay.
+
+    Parameters
+    ----------
+    run
+        An id or its beginning, a name, or `latest`.
+    older_than
+        Instead, every run that began over this many days ago and that nothing needs.
+    suite
+        With --older-than, only this suite's.
+    force
+        Delete the named runs even if they are baselines, signed off, labelled or otherwise needed.
+    dry_run
+        Only say what would be deleted.
+    """
+    from gaugeline.runs.service import deleting
+
+    result = deleting.delete_runs(*run, older_than=older_than, suite=suite, force=force, dry_run=dry_run)
+    if json:
+        show_json(result)
+        return
+    for each in result.kept:
+        say(f"Kept {each.id}{f' ({each.name})' if each.name else ''}: {each.why}")
+    for each in result.deleted:
+        say(f"{'Would delete' if dry_run else 'Deleted'} {each.id}{f' ({each.name})' if each.name else ''}")
+    for name, now in result.baselines.items():
+        say(f"Baseline {name} is now {f'run {now}' if now else 'unset'}")
+    if not result.deleted:
+        say("Nothing to delete")
+
+
+def _verbs(server: str | None, allow_http: bool) -> "RemoteRuns":
+    if server:
+        from gaugeline.evaluation.remote import RemoteRuns
+
+        return RemoteRuns(server, allow_http)
+    from gaugeline.runs.service import runs as at_hand
+
+    return cast("RemoteRuns", at_hand)
+
+
+def _beside(others: list[str]) -> str:
+    return f" and {counted(len(others), 'related run')}" if others else ""
+
+
+def set_baseline(
+    name: str,
+    run: str,
+    /,
+    *,
+    strict: bool = False,
+    server: NamedServer = None,
+    allow_http: AllowHttp = False,
+    json: AsJson = False,
+) -> None:
+    """Point a baseline at a run.
+
+    Parameters
+    ----------
+    name
+        The baseline's name, such as `prod`.
+    run
+        An id or its beginning, a name, a baseline, or `latest`.
+    strict
+        Refuse a run that is partial or unfinished, or lacks scores: gates against it may only get `review`.
+    """
+    result = _verbs(server, allow_http).set_baseline(name, run, strict=strict)
+    if result.warning:
+        say(f"warning: {result.warning}", aside=True)
+    if json:
+        show_json(result)
+    else:
+        say(f"Baseline {result.name} is now run {result.run}")
+
+
+def remove_baseline(
+    name: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> None:
+    """Remove a baseline. Its run and its history stay.
+
+    Parameters
+    ----------
+    name
+        The baseline's name.
+    """
+    result = _verbs(server, allow_http).remove_baseline(name)
+    if json:
+        show_json(result)
+    else:
+        say(f"Removed baseline {result.name}, which was run {result.run}")
+
+
+def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
+    """List the baselines."""
+    result = _verbs(server, allow_http).list_baselines()
+    if json:
+        show_json(result)
+        return
+    rows = (
+        (each.name, each.run, each.run_name or "", f"{each.set_at.astimezone():%Y-%m-%d %H:%M}", each.set_by)
+        for each in result.baselines
+    )
+    empty = "No baselines yet. Set one with `gaugeline baseline set NAME RUN`."
+    show_table(("baseline", "run", "run's name", "set", "by"), rows, empty=empty)
+
+
+def baseline_history(name: str, /, *, json: AsJson = False) -> None:
+    """List every run that a baseline has pointed at, oldest first.
+
+    Parameters
+    ----------
+    name
+        The baseline's name.
+    """
+    from gaugeline.runs.service import runs
+
+    result = runs.baseline_history(name)
+    if json:
+        show_json(result)
+        return
+    events = [
+        (
+            each.set_at,
+            each.run,
+            each.run_name or "",
+            each.set_by,
+            "signed off" if each.run in result.signed_off else "",
+            "current" if each.run == result.current else "",
+        )
+        for each in result.history
+    ]
+    events += [(each.removed_at, "", "", each.removed_by, "", "removed") for each in result.removals]
+    rows = ((f"{at.astimezone():%Y-%m-%d %H:%M}", *map(str, rest)) for at, *rest in sorted(events))
+    show_table(("set", "run", "run's name", "by", "", ""), rows, empty="")

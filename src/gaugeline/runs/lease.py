@@ -1,0 +1,74 @@
+"""Keeps two processes from paying for the same run."""
+
+import asyncio
+import secrets
+import threading
+from contextlib import suppress
+from typing import Protocol, Self
+
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.run import Run
+from gaugeline.jobs.models import HELD_BY_JOB
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.targets.backpressure import PendingWrites
+
+BEAT_SECONDS = 0.5
+SILENT_BEATS = 6  # a holder that misses this many is dead
+
+
+class Hold(Protocol):
+    def stop(self) -> Stopped | None:
+        """Why no more may be asked, once that is so."""
+
+
+class Lease:
+    """A live holder is told by its heartbeat moving, which needs neither process ids nor clocks that agree."""
+
+    def __init__(self, store: Store, run: Run, writes: PendingWrites | None = None) -> None:
+        self._runs, self._run = RunQueries.of(store), run
+        self._writes = writes or PendingWrites()  # a heartbeat finds a locked store before a slow answer does
+        self._token = secrets.token_hex(8)
+        self._released = threading.Event()
+        # A thread, so that a user's function that blocks the event loop does not look like a dead process.
+        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._lost = False
+
+    def stop(self) -> Stopped | None:
+        return Stopped("another process took over the run") if self._lost else None
+
+    async def take(self, successor: str) -> None:
+        holder, beat = self._runs.worker(self._run)
+        refuse_queued(self._run, holder)
+        for _ in range(SILENT_BEATS if holder else 0):
+            await asyncio.sleep(BEAT_SECONDS)
+            if self._runs.worker(self._run) != (holder, beat):
+                raise self._taken()
+        if not self._runs.hand_over(self._run, holder, successor):
+            raise self._taken()
+
+    async def __aenter__(self) -> Self:
+        await self.take(self._token)
+        self._heart.start()
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        self._released.set()
+        self._heart.join()
+        with suppress(Stopped):  # a store that cannot be written to has been reported already
+            self._runs.hand_over(self._run, self._token, None)
+
+    def _beat(self) -> None:
+        while not self._lost and not self._released.wait(BEAT_SECONDS):
+            with suppress(Stopped), self._writes.tracking():
+                self._lost = not self._runs.hand_over(self._run, self._token, self._token)
+
+    def _taken(self) -> InputError:
+        return InputError(f"another process is working on run {self._run.label}", hint="Wait for it, or stop it.")
+
+
+def refuse_queued(run: Run, holder: str | None) -> None:
+    """A job has no heartbeat: it holds its runs until it ends, also while no worker is on them."""
+    if holder and holder.startswith(HELD_BY_JOB):
+        hint = f"Wait for it, or stop it with `gaugeline jobs cancel {holder.removeprefix(HELD_BY_JOB)}`."
+        raise InputError(f"run {run.label} is in the queue, and the workers hold it", hint=hint)

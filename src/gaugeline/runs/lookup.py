@@ -1,0 +1,146 @@
+"""What a user may type for a run: `latest`, a baseline, a name, an id or its beginning, or the path of an archive.
+
+They are tried in that order.
+"""
+
+import os
+from collections.abc import Collection
+from itertools import chain, count
+from pathlib import Path
+from typing import Protocol
+
+from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.jsonio import storable
+from gaugeline.core.paths import expanded
+from gaugeline.core.run import Run
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.store.store import Store
+
+LATEST = "latest"
+MAX_NAME_LENGTH = 200
+SHORTEST_ID_PREFIX = 6  # a shorter name begins some id by chance
+
+
+class HasId(Protocol):
+    @property
+    def id(self) -> str: ...
+
+
+RunRef = str | Path | HasId
+
+
+def find_run(store: Store, reference: RunRef) -> Run:
+    runs = find_runs(store, reference)
+    if len(runs) > 1:
+        names = ", ".join(run.label for run in runs)
+        raise InputError(f"{reference!r} stands for {len(runs)} runs, one for each target", hint=f"Name one: {names}.")
+    return runs[0]
+
+
+def find_runs(store: Store, reference: RunRef) -> list[Run]:
+    """A name that was given to several targets at once stands for all their runs."""
+    runs = _look_up(store, reference)
+    store.note_runs(runs)
+    return runs
+
+
+def _look_up(store: Store, reference: RunRef) -> list[Run]:
+    if isinstance(reference, Path):
+        return [_from_archive(store, reference)]
+    text = storable(reference) if isinstance(reference, str) else reference.id
+    if store.blind:  # a name, a baseline or a hint at either would tell which version a run is
+        if not (run := RunQueries.of(store).get(text)):
+            raise NotFound(f"there is no run with the id {text!r}")
+        return [run]
+    if text == LATEST:
+        if not (newest := RunQueries.of(store).newest(1)):
+            raise NotFound("there are no runs yet", hint="Start one with `gaugeline run SUITE`.")
+        return newest
+    baselines = BaselineQueries.of(store).current()
+    if text in baselines:
+        return RunQueries.of(store).with_id_prefix(baselines[text].run)
+    if runs := _runs_named(store, text):
+        return runs
+    runs = RunQueries.of(store).with_id_prefix(text) if text else []
+    if len(runs) > 1:
+        raise InputError(f"{len(runs)} run ids begin with {text!r}", hint="Type more of the id.")
+    # Unlike Path.is_file, this never raises.
+    if not (runs or store.served) and (os.path.isfile(text) or text.lower().endswith(".zip")):  # noqa: PTH113
+        return [_from_archive(store, expanded(text))]
+    if not runs:
+        hint = (
+            suggest(text, [*baselines, *RunQueries.of(store).names()])
+            or "`gaugeline runs list` shows the runs in this store."
+        )
+        raise NotFound(f"there is no run or baseline {text!r}", hint=hint)
+    return runs
+
+
+def _runs_named(store: Store, text: str) -> list[Run]:
+    """The newest run of this name, or the runs of several targets that were given it together."""
+    names = [name for name in RunQueries.of(store).names(text) if name == text or name.rpartition("/")[0] == text != ""]
+    runs = [RunQueries.of(store).named(name)[0] for name in names]
+    if text in names[:1]:
+        return runs[:1]
+    return [run for run in reversed(runs) if run.created_at == runs[0].created_at]
+
+
+def _from_archive(store: Store, path: Path) -> Run:
+    from gaugeline.runs.archive.reading import read_archive
+
+    return read_archive(store, path, in_passing=True).run
+
+
+def check_name(name: str | None) -> None:
+    if name is None:
+        return
+    if name == LATEST:
+        raise InputError(f"{LATEST!r} always means the newest run, so it cannot be a name")
+    if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
+        raise InputError(f"a name must be printable text of 1 to {MAX_NAME_LENGTH} characters")
+
+
+def check_run_name(store: Store, name: str | None, targets: Collection[str] = ()) -> None:
+    """A run cannot take a baseline's name, because the name would go on meaning the baseline."""
+    if name is None:
+        return
+    check_name(name)
+    _refuse_id_prefix(store, name)
+    if taken := _baseline_named(store, name, targets):
+        hint = f"Choose another name. To make the run that baseline, use `gaugeline baseline set {taken} RUN`."
+        raise InputError(f"{taken!r} is the name of a baseline, so a run cannot have it", hint=hint)
+
+
+def free_run_name(store: Store, name: str, targets: Collection[str]) -> str:
+    """The name itself, or NAME-run if a baseline has it."""
+    others = (f"{name[: MAX_NAME_LENGTH - 10]}-run{number if number > 1 else ''}" for number in count(1))
+    return next(each for each in chain([name], others) if not _baseline_named(store, each, targets))
+
+
+def check_baseline_name(store: Store, name: str, run: Run) -> None:
+    """A new baseline cannot take over a name that means another run than `run`. One that exists can be moved."""
+    if name in BaselineQueries.of(store).current():
+        return
+    check_name(name)
+    if not run.id.startswith(name):
+        _refuse_id_prefix(store, name)
+    # A run that someone named `prod/january` was never given the name `prod`.
+    named = [each for each in _runs_named(store, name) if each.name in (name, f"{name}/{each.target}")]
+    if any(each.id != run.id for each in named):
+        hint = "Choose a name of its own, such as `prod`."
+        raise InputError(f"{name!r} is the name of a run, so a baseline cannot have it", hint=hint)
+
+
+def _baseline_named(store: Store, name: str, targets: Collection[str]) -> str | None:
+    """With several `targets`, each run is named NAME/TARGET."""
+    baselines = BaselineQueries.of(store).current()
+    names = (name, *(f"{name}/{target}" for target in targets if len(targets) > 1))
+    return next((each for each in names if each in baselines), None)
+
+
+def _refuse_id_prefix(store: Store, name: str) -> None:
+    if len(name) >= SHORTEST_ID_PREFIX and any(
+        run.id.startswith(name) for run in RunQueries.of(store).with_id_prefix(name)
+    ):
+        raise InputError(f"{name!r} is how a run's id begins, so it cannot be a name")

@@ -1,0 +1,208 @@
+"""All that can be checked before a case is sent. Nothing is stored or called here."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Problems, counted, suggest
+from gaugeline.core.rule import OVERALL
+from gaugeline.core.run import PlannedCase, Selection
+from gaugeline.core.suite import Suite, TargetSpec
+from gaugeline.datasets.sources import OpenDataset, open_dataset
+from gaugeline.datasets.together import distinct_cases
+from gaugeline.runs import planning
+from gaugeline.runs.coverage import Coverage
+from gaugeline.runs.forecast import Estimates, Forecast
+from gaugeline.runs.names import check_columns, check_gate, check_names, columns_used
+from gaugeline.runs.suite_use import use_of
+from gaugeline.runs.target import Prompts, Target
+from gaugeline.runs.unsent import UnsentColumns
+from gaugeline.scorers.completing import with_case_metrics
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.scorers.settling import settle
+from gaugeline.store.store import Store
+from gaugeline.targets.builtin.recorded import recorded_columns
+from gaugeline.verdicts.rules import check_rules
+
+
+@dataclass(frozen=True)
+class Scope:
+    """Which targets to check, and which cases to keep. `keeps` is given the dataset's index and the case."""
+
+    targets: Sequence[str]
+    selection: Selection = field(default_factory=Selection)
+    keeps: Callable[[int, Case], bool] = lambda dataset, case: True
+    recorded: Sequence[str] = ()  # columns known to hold answers, besides those that the suite names
+    needs_keys: bool = True  # not if another process will make the calls
+    check: Callable[[Case], None] = lambda case: None  # raises InputError for a case that may not be asked
+
+    def selects(self, dataset: int, case: Case) -> bool:
+        return case.matches(self.selection.where) and self.keeps(dataset, case)
+
+
+class Preflight:
+    """Faults go to `problems`; the rest is sound only if there are none. `files` holds the datasets open."""
+
+    def __init__(self, suite: Suite, scope: Scope, store: Store, problems: Problems, files: ExitStack) -> None:
+        self.suite = suite
+        self.scope = scope
+        self.scoring = Scoring(suite, problems)
+        self.targets: dict[str, Target] = {}
+        self.datasets: list[OpenDataset] = []
+        self.cases: list[PlannedCase] = []
+        self._problems = problems
+        self._warnings: list[str] = []
+        self._estimates = {name: Estimates() for name in scope.targets}
+        self._judge_estimates = {name: Estimates() for name in self.scoring.callers}
+        self._kept = 0
+        self._unsent = UnsentColumns()
+        self._counting_rules = [rule for rule in suite.rules if rule.counts_cases and scope.selection.tier]
+        self._counted_cases: set[tuple[int, int]] = set()  # a tier always holds those that such a rule selects
+        self._negative_cases: set[tuple[int, int]] = set()
+
+        if (tier := scope.selection.tier) is not None and tier not in suite.tier_sizes:
+            problems.add(
+                InputError(f"there is no tier {tier!r}", hint=suggest(tier, suite.tier_sizes)), suite.at("tiers")
+            )
+        prompts = Prompts(suite, problems)
+        for name in scope.targets:
+            with problems.caught(suite.at("targets", name)):
+                self.targets[name] = Target(suite, name, prompts)
+                if scope.needs_keys:
+                    self.targets[name].provider.check_keys()
+        for name, judge in self.scoring.callers.items() if scope.needs_keys else ():
+            with problems.caught(suite.at("judges", name)):
+                judge.check_keys()
+        check_names(suite, problems)
+        if self._open_datasets(store, files):
+            self.suite = with_case_metrics(suite, {column for each in self.datasets for column in each.columns})
+            if self.suite is not suite:  # any faults of its metrics are recorded already
+                suite, self.scoring = self.suite, Scoring(self.suite, Problems())
+            self.scoring = settle(suite, self.scoring, lambda: (case for *_, case in self._distinct_cases()), problems)
+            self._check_cases(prompts)
+        else:
+            check_rules(suite, suite.gate or [], problems)
+
+    def suite_for(self, targets: dict[str, TargetSpec]) -> Suite:
+        """As a run stores it. What is not called was not checked either, so a key might be typed in one."""
+        judges = {name: spec for name, spec in self.suite.judges.items() if name in self.scoring.callers}
+        return self.suite.model_copy(update={"targets": targets, "judges": judges})
+
+    def recorded_columns(self) -> set[str]:
+        """Those of targets that are not asked too, so that a file is read the same whichever are."""
+        of_asked = (target.provider.answer_columns() for target in self.targets.values())
+        return recorded_columns(self.suite, besides=self.targets).union(self.scope.recorded, *of_asked)
+
+    def forecast(self) -> Forecast:
+        applying = Counter(name for case in self.cases for name in case.metrics)
+        times = len(self.cases) * self.suite.repeats / self._kept
+        return Forecast(
+            suite=self.suite.name,
+            cases=len(self.cases),
+            repeats=self.suite.repeats,
+            metrics={name: applying[name] for name in self.suite.metrics},
+            targets={
+                name: self._estimates[name].times(times, target.provider.currency)
+                for name, target in self.targets.items()
+            },
+            judges={
+                name: self._judge_estimates[name].times(times * max(len(self.targets), 1), judge.currency)
+                for name, judge in self.scoring.callers.items()
+            },
+            warnings=self._warnings,
+        )
+
+    def _open_datasets(self, store: Store, files: ExitStack) -> bool:
+        """True if all of them could be read."""
+        sources = self.suite.dataset_sources
+        if not sources:
+            hint = "Name a file, as in `dataset: cases.jsonl`."
+            self._problems.add(InputError("the suite has no dataset", hint=hint), self.suite.at("dataset"))
+        for task, source in sources:
+            with self._problems.caught(self.suite.at(*(("task_tree", task) if task else ()), "dataset")):
+                use = use_of(self.suite, self.recorded_columns())
+                dataset = files.enter_context(open_dataset(source, self.suite.folder, store, use))
+                self.datasets.append(dataset)
+                self._warnings += [f"{dataset.name}: {warning}" for warning in dataset.warnings]
+        return len(self.datasets) == len(sources) > 0
+
+    def _check_cases(self, prompts: Prompts) -> None:
+        suite, problems, selection = self.suite, self._problems, self.scope.selection
+        columns = sorted({column for dataset in self.datasets for column in dataset.columns})
+        for target in self.targets.values():
+            target.provider.match_columns(columns)
+        uses = columns_used(suite, prompts, self.targets.values(), self.scoring, selection)
+        missing = check_columns(uses, columns, problems)
+        # A missing column has been reported once, and need not fail every case as well.
+        askable = [target for target in self.targets.values() if missing.isdisjoint(target.named_columns())]
+        coverage = Coverage(suite, self.scoring)
+        faults: dict[str, InputError] = {}
+        times: Counter[str] = Counter()
+        parents = self._parents_needed()
+        for index, position, case in self._distinct_cases():
+            try:
+                self.scope.check(case)
+                metrics = coverage.add(case)
+                if self.scope.selects(index, case) or (index, case.id) in parents:
+                    self._plan(index, position, case, metrics, askable)
+            except InputError as error:
+                times[error.message] += 1
+                if faults.setdefault(error.message, error) is error:
+                    error.where = self.datasets[index].place(position)
+        for message, fault in faults.items():
+            fault.message += f" (and {counted(times[message] - 1, 'more case')})" if times[message] > 1 else ""
+            problems.add(fault)
+        check_gate(suite, suite.gate or [], columns, coverage.metrics_of_task, problems)
+        if not faults and not missing:
+            self._warnings += coverage.review(problems) + self._unsent.warnings()
+            if not self.cases:
+                problems.add(InputError("no case is selected", hint="Check --where and --failed-in."))
+        if selection.tier and (per_task := suite.tier_sizes.get(selection.tier)):
+            self.cases = planning.tier(self.cases, per_task, self._counted_cases, self._negative_cases)
+        if selection.limit:
+            self.cases = planning.limited(self.cases, selection.limit)
+
+    def _parents_needed(self) -> set[tuple[int, str]]:
+        """The dataset and id of each case that a selected variant stems from, if a metric compares the two."""
+        needed: set[tuple[int, str]] = set()
+        if not (self.scoring.needing_parent and self.scope.selection.partial):
+            return needed
+        parents, selected = {}, []
+        for index, _, case in self._distinct_cases():
+            if case.parent:
+                parents[index, case.id] = (index, case.parent)
+                if self.scope.selects(index, case):
+                    selected.append((index, case.id))
+        while selected:
+            if (parent := parents.get(selected.pop())) and parent not in needed:
+                needed.add(parent)
+                selected.append(parent)
+        return needed
+
+    def _distinct_cases(self) -> Iterator[tuple[int, int, Case]]:
+        """With dataset and position. A case that datasets share, tags aside, counts once; a frozen copy wins."""
+        sources = self.suite.dataset_sources
+        order = sorted(range(len(sources)), key=lambda index: not sources[index][1].frozen)
+        parts = [(sources[index][0], self.datasets[index]) for index in order]
+        return ((order[part], position, case) for part, position, case in distinct_cases(parts, self.suite.task_tree))
+
+    def _plan(self, dataset: int, position: int, case: Case, metrics: tuple[str, ...], targets: list[Target]) -> None:
+        self.cases.append(PlannedCase(0, dataset, position, 0, case.id, case.task, case.parent, metrics))
+        self._kept += 1
+        for name in metrics if self._judge_estimates else ():
+            for judge, estimate in self.scoring.metrics[name].scorer.estimate(case).items():
+                self._judge_estimates[judge].add(estimate)
+        if case.kind == "negative":
+            self._negative_cases.add((dataset, position))
+        for rule in self._counting_rules:
+            if rule.task in (None, case.task) and rule.metric in (OVERALL, *metrics) and case.matches(rule.where):
+                self._counted_cases.add((dataset, position))
+        for target in targets:
+            try:
+                request = target.request(case)
+                self._estimates[target.name].add(target.provider.estimate(request))
+                self._unsent.add(target, case, request)
+            except InputError as error:
+                raise InputError(f"target {target.name!r}: {error.message}", hint=error.hint) from None

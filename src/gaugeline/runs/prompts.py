@@ -1,0 +1,88 @@
+"""Saves, finds and pins versions of prompts."""
+
+from datetime import UTC, datetime
+
+from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
+from gaugeline.core.jsonio import digest, storable
+from gaugeline.core.prompt import NAME, ROLES, PromptVersion
+from gaugeline.core.suite import Prompt, PromptSpec, Suite, TargetSpec, Task
+from gaugeline.core.template import Template
+from gaugeline.runs.queries.prompts import PromptQueries
+from gaugeline.store.store import Store
+
+MAX_TEMPLATE_CHARACTERS = 200_000
+
+
+def tidied(system: str | None, user: str | None) -> Prompt:
+    """Both templates set. A blank one is none, and line ends are the same from a browser, Windows and Unix."""
+    texts = (storable(text.replace("\r\n", "\n")) if text and text.strip() else None for text in (system, user))
+    return Prompt(**dict(zip(ROLES, texts, strict=True)))
+
+
+def compiled(prompt: Prompt, problems: Problems) -> dict[str, Template]:
+    """By role, which is also the place of a fault."""
+    templates = {}
+    for role in ROLES:
+        if (source := getattr(prompt, role)) is not None:
+            with problems.caught(Location(role)):
+                if len(source) > MAX_TEMPLATE_CHARACTERS:
+                    raise InputError(f"the template is longer than {MAX_TEMPLATE_CHARACTERS:,} characters")
+                templates[role] = Template(source)
+    return templates
+
+
+def save(store: Store, name: str, prompt: Prompt, author: str, note: str) -> tuple[PromptVersion, bool]:
+    problems = Problems()
+    if not NAME.fullmatch(name):
+        hint = "Use up to 100 letters, digits, dots, dashes and underscores. Versions number themselves."
+        problems.add(InputError(f"a prompt cannot be named {name[:120]!r}", hint=hint))
+    if prompt.system is None and prompt.user is None:
+        problems.add(InputError("the prompt is empty", hint="Give a system template, a user template or both."))
+    compiled(prompt, problems)
+    problems.raise_any()
+    version = PromptVersion(
+        name=name,
+        number=0,
+        digest=digest([prompt.system, prompt.user]),
+        system=prompt.system,
+        user=prompt.user,
+        created_at=datetime.now(UTC),
+        author=storable(author),
+        note=storable(note),
+    )
+    return PromptQueries.of(store).add(version)
+
+
+def find_prompt(store: Store, wanted: str) -> PromptVersion:
+    """`NAME` is the version with the highest number."""
+    name, pinned, number = storable(wanted).partition("@")
+    if not (versions := PromptQueries.of(store).versions(name)):
+        names = dict.fromkeys(each.name for each in PromptQueries.of(store).versions())
+        hint = suggest(name, names) or "Save one with `gaugeline prompt save FILE --name NAME`."
+        raise NotFound(f"there is no saved prompt {name!r}", hint=hint)
+    for version in reversed(versions):
+        if not pinned or number == str(version.number):
+            return version
+    raise NotFound(f"there is no prompt version {wanted!r}", hint=f"The newest is {versions[-1]}.")
+
+
+def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:
+    """Gives each saved prompt in the suite its number and its templates, so that a run holds all three."""
+    owners: list[tuple[tuple[str, ...], Suite | Task | TargetSpec]] = [
+        ((), suite),
+        *((("task_tree", name), task) for name, task in suite.task_tree.items()),
+        *((("targets", name), target) for name, target in suite.targets.items()),
+    ]
+    for keys, owner in owners:
+        if owner.prompt and owner.prompt.saved is not None:
+            with problems.caught(suite.at(*keys, "prompt")):
+                owner.prompt = _pinned(owner.prompt, find_prompt(store, owner.prompt.saved))
+    return suite
+
+
+def _pinned(written: PromptSpec, version: PromptVersion) -> PromptSpec:
+    for role in written.model_fields_set.intersection(ROLES):
+        if getattr(written, role) != getattr(version, role):
+            hint = "Remove it, or save the changed prompt as a new version."
+            raise InputError(f"`{role}` differs from that of the saved prompt {version}", hint=hint)
+    return PromptSpec(system=version.system, user=version.user, saved=str(version))

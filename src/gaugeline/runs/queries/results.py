@@ -1,0 +1,338 @@
+"""Answers and scores. Writing is idempotent: a real answer or score is never replaced."""
+
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cache
+from itertools import islice, starmap
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Integer,
+    Select,
+    Table,
+    and_,
+    bindparam,
+    case,
+    func,
+    insert,
+    literal,
+    literal_column,
+    select,
+    update,
+)
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import Json, digest_bytes, dumps, loads, storable
+from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.core.score import Score
+from gaugeline.runs.queries.runs import RunQueries, metric_names
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.schema import answers, cases, plans, run_changes, scores
+from gaugeline.store.store import Queries, Store
+
+if TYPE_CHECKING:
+    from sqlalchemy.dialects.sqlite import Insert
+
+PAGE = 200
+LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is kept once for all repeats and runs
+_PLANNED = plans.join(cases, and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position))
+
+
+class NewAnswer(NamedTuple):
+    slot: int
+    repeat: int
+    answer: Answer
+    request: Json
+
+
+class NewScore(NamedTuple):
+    slot: int
+    repeat: int
+    metric: str
+    signature: str
+    score: Score
+
+
+class AnswerRow(NamedTuple):
+    slot: int
+    repeat: int
+    error: str | None
+    latency_ms: float | None
+    first_token_ms: float | None
+    input_tokens: int | None
+    output_tokens: int | None
+    cost: float | None
+    model: str | None
+    concurrency: int | None
+    above_capacity: bool
+    length: int
+    attempts: int | None
+    timeouts: int | None
+    truncated: bool | None
+    reused: bool | None
+
+
+class ScoreRow(NamedTuple):
+    slot: int
+    repeat: int
+    metric: str
+    value: float | None
+    passed: bool | None
+    reason: str
+    counts: str | None  # JSON
+    usage: str | None  # JSON
+
+
+class ResultQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._runs = RunQueries.of(store)
+        self._blobs = BlobQueries.of(store)
+        self._add_answers = self._upsert(answers, replacing=answers.c.error.is_not(None))
+        self._add_scores = self._upsert(scores, replacing=scores.c.value.is_(None))
+        self._count_change = store.database.insert(run_changes).on_conflict_do_update(
+            index_elements=[run_changes.c.run_key], set_={"changes": run_changes.c.changes + literal_column("1")}
+        )
+
+    def write(
+        self, run: Run, new_answers: Sequence[NewAnswer], new_scores: Sequence[NewScore], hide: Callable[[str], str]
+    ) -> None:
+        """One transaction. All text passes through `hide`, which takes out keys."""
+        key = self._runs.key(run)
+        large: dict[str, bytes] = {}
+        answer_rows = [_answer_row(key, new, hide, large) for new in new_answers]
+        score_rows = [_score_row(key, new, hide) for new in new_scores]
+        with self._database.writing() as connection:
+            self._blobs.add(connection, large)
+            self.merge(connection, answer_rows, score_rows)
+
+    def merge(
+        self,
+        connection: Connection,
+        answer_rows: Sequence[Sequence[Any]] = (),
+        score_rows: Sequence[Sequence[Any]] = (),
+    ) -> None:
+        """Whole rows of the two tables, all of one run, within the caller's transaction."""
+        self._database.insert_rows(connection, self._add_answers, answer_rows)
+        self._database.insert_rows(connection, self._add_scores, score_rows)
+        if rows := answer_rows or score_rows:
+            self._database.insert_rows(connection, self._count_change, [(rows[0][0], 1)])
+
+    def mark_above_capacity(self, run: Run, places: Sequence[tuple[int, int]]) -> None:
+        """Takes the latency of these answers, each a slot and a repeat, out of all figures."""
+        one = and_(self._of(answers, run), answers.c.slot == bindparam("at"), answers.c.repeat == bindparam("number"))
+        for start in range(0, len(places), PAGE):
+            with self._database.writing() as connection:
+                for slot, repeat in places[start : start + PAGE]:
+                    place = {"at": slot, "number": repeat}
+                    if body := connection.scalar(select(answers.c.body).where(one), place):
+                        marked = {"above_capacity": True, "body": dumps(loads(body) | {"above_capacity": True})}
+                        connection.execute(update(answers).where(one), place | marked)
+                self._database.insert_rows(connection, self._count_change, [(self._runs.key(run), 1)])
+
+    def records(
+        self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
+    ) -> Iterator[CaseRecord]:
+        """In the order of `slots`, a page at a time. Scores are those of the run's own signatures unless given."""
+        remaining = iter(slots)
+        while page := list(islice(remaining, PAGE)):
+            yield from self._page(run, page, run.signatures if signatures is None else signatures, repeat)
+
+    def cases(self, run: Run) -> Iterator[Case]:
+        """By slot."""
+        query = select(cases.c.body, plans.c.task).select_from(_PLANNED).where(self._of(plans, run))
+        query = query.where(plans.c.slot >= bindparam("start")).order_by(plans.c.slot).limit(PAGE)
+        for start in range(0, run.cases, PAGE):
+            with self._database.reading() as connection:
+                rows = connection.execute(query, {"start": start}).all()
+            yield from starmap(_case, rows)
+
+    def answers(self, run: Run, slots: Iterable[int], repeat: int | None = None) -> Iterator[dict[int, Answer]]:
+        """Those of each slot, by repeat. They are read a page at a time."""
+        remaining = iter(slots)
+        while page := list(islice(remaining, PAGE)):
+            found: dict[int, dict[int, Answer]] = {slot: {} for slot in page}
+            query = select(answers.c.slot, answers.c.repeat, answers.c.body).where(self._of(answers, run, page, repeat))
+            with self._database.reading() as connection:
+                rows = connection.execute(query.order_by(answers.c.slot, answers.c.repeat)).all()
+            for slot, number, body in rows:
+                found[slot][number] = Answer.from_json(loads(body))
+            yield from map(found.__getitem__, page)
+
+    def request(self, run: Run, slot: int, repeat: int) -> Json:
+        """What was sent for one answer."""
+        query = select(answers.c.request, answers.c.request_digest).where(self._of(answers, run, [slot], repeat))
+        with self._database.reading() as connection:
+            inline, digest = connection.execute(query).one()
+        request: Json = loads(inline or self._blobs.get(digest).decode())
+        return request
+
+    def answer_rows(self, run: Run) -> Iterator[AnswerRow]:
+        """The numbers of every answer, without its text."""
+        query = select(*(answers.c[name] for name in AnswerRow._fields)).where(self._of(answers, run))
+        return map(AnswerRow._make, self._stream(query))
+
+    def score_rows(self, run: Run, signatures: Signatures) -> Iterator[ScoreRow]:
+        query = select(*(scores.c[name] for name in ScoreRow._fields)).where(self._of(scores, run), _signed(signatures))
+        return map(ScoreRow._make, self._stream(query))
+
+    def scored_metrics(self, run: Run, signatures: Signatures) -> Iterator[tuple[int, int, frozenset[str]]]:
+        """The slot and repeat of each answer that is no error, and the metrics for which it has a score."""
+        names = list(signatures)
+        number = case({name: str(index) for index, name in enumerate(names)} or {"": ""}, value=scores.c.metric)
+        own = (scores.c[key] == answers.c[key] for key in ("run_key", "slot", "repeat"))
+        held = select(func.aggregate_strings(number, " ")).where(*own, _signed(signatures)).scalar_subquery()
+        query = select(answers.c.slot, answers.c.repeat, held).where(self._of(answers, run), answers.c.error.is_(None))
+        named = cache(lambda numbers: frozenset(names[int(each)] for each in (numbers or "").split()))
+        return ((slot, repeat, named(numbers)) for slot, repeat, numbers in self._stream(query))
+
+    def answered(self, run: Run) -> tuple[int, int]:
+        """How many answers the run has in its own repeats, and how many of those are errors."""
+        query = select(func.count(), func.count(answers.c.error))
+        with self._database.reading() as connection:
+            total, errors = connection.execute(
+                query.where(self._of(answers, run), answers.c.repeat <= run.repeats)
+            ).one()
+            return total, errors
+
+    def unscored_reasons(self, run: Run) -> Counter[str]:
+        """Of the scores in its own repeats that have no value."""
+        query = select(scores.c.reason, func.count()).where(self._of(scores, run), _signed(run.signatures))
+        query = query.where(scores.c.value.is_(None), scores.c.repeat <= run.repeats).group_by(scores.c.reason)
+        return Counter({row[0]: row[1] for row in self._stream(query)})
+
+    def requests(self, run: Run) -> Iterator[tuple[str, int, int, str]]:
+        """The request's digest, repeat, slot and case id of each answer that is no error."""
+        joined = answers.join(plans, and_(plans.c.run_key == answers.c.run_key, plans.c.slot == answers.c.slot))
+        query = select(answers.c.request_digest, answers.c.repeat, answers.c.slot, plans.c.case_id).select_from(joined)
+        return map(tuple, self._stream(query.where(self._of(answers, run), answers.c.error.is_(None))))
+
+    def copy_answers(self, source: Run, destination: Run, slots: Mapping[int, int]) -> None:
+        """`slots` gives the destination's slot for each of the source's."""
+        others = [column for column in answers.c if column.name not in ("run_key", "slot")]
+        rows = select(literal(self._runs.key(destination)), bindparam("new_slot", type_=Integer), *others)
+        rows = rows.where(self._of(answers, source), answers.c.slot == bindparam("old_slot"))
+        statement = insert(answers).from_select([answers.c.run_key, answers.c.slot, *others], rows)
+        with self._database.writing() as connection:
+            connection.execute(statement, [{"old_slot": old, "new_slot": new} for old, new in slots.items()])
+            self._database.insert_rows(connection, self._count_change, [(self._runs.key(destination), 1)])
+
+    def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
+        query = select(plans.c.slot, plans.c.dataset, plans.c.task, plans.c.metrics, cases.c.body)
+        query = query.select_from(_PLANNED).where(self._of(plans, run, slots))
+        with self._database.reading() as connection:
+            rows = connection.execute(query).all()
+        return {
+            slot: CaseRecord(slot, dataset, _case(body, task), metric_names(metrics))
+            for slot, dataset, task, metrics, body in rows
+        }
+
+    def _page(self, run: Run, slots: list[int], signatures: Signatures, repeat: int | None) -> list[CaseRecord]:
+        records = self._cases(run, slots)
+        for slot, by_repeat in zip(slots, self.answers(run, slots, repeat), strict=True):
+            records[slot].answers = by_repeat
+        if any(record.answers for record in records.values()):  # no score is stored without its answer
+            self._read_scores(records, run, signatures, repeat)
+        return [records[slot] for slot in slots]
+
+    def _read_scores(
+        self, records: dict[int, CaseRecord], run: Run, signatures: Signatures, repeat: int | None
+    ) -> None:
+        slots = sorted(records)
+        query = select(*scores.c["slot", "repeat", "metric", "value", "passed", "reason", "comment"])
+        query = query.add_columns(*scores.c["counts", "evidence", "usage"])
+        with self._database.reading() as connection:
+            rows = connection.execute(query.where(self._of(scores, run, slots, repeat), _signed(signatures))).all()
+        for slot, number, metric, value, passed, reason, comment, counts, evidence, usage in rows:
+            parsed = counts and loads(counts), evidence and loads(evidence), usage and loads(usage)
+            records[slot].scores.setdefault(number, {})[metric] = Score(value, passed, reason, comment, *parsed)
+
+    def _of(
+        self, table: Table, run: Run, slots: list[int] | None = None, repeat: int | None = None
+    ) -> ColumnElement[bool]:
+        wanted = [table.c.run_key == self._runs.key(run)]
+        if slots and slots == list(range(slots[0], slots[0] + len(slots))):
+            wanted.append(table.c.slot.between(slots[0], slots[-1]))
+        elif slots:
+            wanted.append(table.c.slot.in_(slots))
+        if repeat is not None:
+            wanted.append(table.c.repeat == repeat)
+        return and_(*wanted)
+
+    def _stream(self, query: Select[*tuple[Any, ...]]) -> Iterator[Sequence[Any]]:
+        with self._database.reading() as connection:
+            for rows in connection.execution_options(yield_per=2_000).execute(query).partitions():
+                yield from rows
+
+    def _upsert(self, table: Table, replacing: ColumnElement[bool]) -> "Insert":
+        statement = self._database.insert(table)
+        changes = {column.name: statement.excluded[column.name] for column in table.c if not column.primary_key}
+        return statement.on_conflict_do_update(index_elements=list(table.primary_key), set_=changes, where=replacing)
+
+
+def _case(body: str, task: str | None) -> Case:
+    fields = loads(body)
+    if task:
+        fields["task"] = task  # a dataset that a task names need not say so itself
+    return Case(fields)
+
+
+def _signed(signatures: Signatures) -> ColumnElement[bool]:
+    """One lookup for each row, however many metrics there are."""
+    return (scores.c.signature + " " + scores.c.metric).in_([f"{each} {name}" for name, each in signatures.items()])
+
+
+def _answer_row(run_key: int, new: NewAnswer, hide: Callable[[str], str], large: dict[str, bytes]) -> tuple[Any, ...]:
+    answer = new.answer
+    request, digest = stored_request(new.request, hide)
+    if len(request) > LARGEST_INLINE_REQUEST:
+        large[digest] = request.encode()
+    return (
+        run_key,
+        new.slot,
+        new.repeat,
+        answer.error.code if answer.error else None,
+        answer.latency_ms,
+        answer.first_token_ms,
+        answer.input_tokens,
+        answer.output_tokens,
+        answer.cost,
+        answer.model and storable(hide(answer.model)),
+        answer.concurrency,
+        answer.above_capacity,
+        len(answer.output),
+        digest,
+        None if digest in large else request,
+        storable(hide(dumps(answer.to_json()))),
+        answer.attempts,
+        None if answer.attempts is None and not answer.timeouts else answer.timeouts,
+        None if answer.attempts is None and answer.finish_reason is None else answer.truncated,
+        answer.reused,
+    )
+
+
+def _score_row(run_key: int, new: NewScore, hide: Callable[[str], str]) -> tuple[Any, ...]:
+    score = new.score
+    return (
+        run_key,
+        new.slot,
+        new.repeat,
+        new.metric,
+        new.signature,
+        score.value,
+        score.passed,
+        storable(hide(score.reason)),
+        storable(hide(dumps(score.counts))) if score.counts else None,
+        dumps(score.usage) if score.usage else None,
+        score.comment and storable(hide(score.comment)),
+        storable(hide(dumps(score.evidence))) if score.evidence else None,
+    )
+
+
+def stored_request(request: Json, hide: Callable[[str], str]) -> tuple[str, str]:
+    """A request's text as it is stored, and the digest by which `--reuse` finds it."""
+    text = storable(hide(dumps(request)))
+    return text, digest_bytes(text.encode())

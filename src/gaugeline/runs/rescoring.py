@@ -1,0 +1,129 @@
+"""Makes a new run from another's stored answers."""
+
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Problems, counted
+from gaugeline.core.jsonio import digest
+from gaugeline.core.run import Run
+from gaugeline.core.suite import DatasetSource, Suite
+from gaugeline.evaluation.running import Assignment
+from gaugeline.jobs.models import SUBMITTED
+from gaugeline.runs.judge_reuse import KeptVerdicts
+from gaugeline.runs.offline_scoring import refuse_imported
+from gaugeline.runs.planning import in_asking_order
+from gaugeline.runs.preflight import Preflight, Scope
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import columns_read, new_run_id
+from gaugeline.runs.resources import with_its_files
+from gaugeline.store.store import Store
+
+ASKED_FIELDS = ("input", "context", "history", "followups", "images", "tools")
+
+
+class Rescoring:
+    """Matches a suite's cases with a run's answers. Nothing is stored until `record`.
+
+    `suite` gives the metrics, tasks, rules and cases, so a mended reference counts. How it was asked is kept.
+    """
+
+    def __init__(self, store: Store, source: Run, suite: Suite | None, problems: Problems, files: ExitStack) -> None:
+        if suite is None:
+            refuse_imported(store, source)
+        self.source = source
+        self._frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
+        self._asked = [*ASKED_FIELDS, *source.columns_asked]
+        # By question, then by dataset: two datasets may each hold a case of one id and question.
+        self._unclaimed: dict[str, dict[int, int]] = {}
+        for planned, case in zip(RunQueries.of(store).plan(source), ResultQueries.of(store).cases(source), strict=True):
+            self._unclaimed.setdefault(self._question(case), {})[planned.dataset] = planned.slot
+        self._old_slots: dict[tuple[int, str], int] = {}
+        self._unanswered = 0
+        suite = _as_asked(suite, source) if suite else _pinned(source)
+        self._submitted = suite.path == Path(SUBMITTED)
+        suite = files.enter_context(with_its_files(store, source, suite))
+        self._checked = Preflight(
+            suite, Scope([], keeps=self._claim, recorded=source.recorded_columns), store, problems, files
+        )
+        self.scoring = self._checked.scoring
+        if self._unanswered and not self._old_slots:
+            raise InputError(f"run {source.label} asked none of this suite's cases")
+        problems.raise_any()
+
+    def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher, rejudge: bool) -> Assignment:
+        source, checked = self.source, self._checked
+        if changed := source.cases - len(self._old_slots):
+            watcher.noted(f"leaving out {counted(changed, 'case')} of {source.label} that the suite now asks otherwise")
+        if (new := self._unanswered - changed) > 0 and source.selection.every_case:
+            watcher.noted(f"leaving out {counted(new, 'case')} that {source.label} did not ask")
+        watcher.checked(checked.forecast())
+        plan = in_asking_order(checked.cases, source.seed)
+        read = None if source.columns_read is None else set(source.columns_read)
+        changes = {
+            "id": new_run_id(),
+            "name": name,
+            "created_at": now,
+            "suite": checked.suite_for(source.suite.targets),
+            "suite_path": str(checked.suite.path.absolute()),
+            "datasets": [dataset.save() for dataset in checked.datasets],
+            "frozen": self._frozen,
+            "cases": len(plan),
+            "signatures": self.scoring.signatures,
+            "columns_read": columns_read(read, self.scoring),
+            "judge_checks": {} if rejudge else source.carried_checks,
+            "rejudged": {},
+            "anchor": None,
+            "against": None,
+            "rescored_from": source.id,
+        }
+        run = Run(**dict(source) | changes)
+        RunQueries.of(store).add(run, plan)
+        if self._submitted:  # its files, too, are now in the store alone
+            run.suite_path = SUBMITTED
+        slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
+        ResultQueries.of(store).copy_answers(source, run, {old: new for new, old in slots.items()})
+        if not rejudge and (kept := KeptVerdicts(store, source, run, self.scoring).give(run, slots, run.signatures)):
+            watcher.noted(f"keeping {counted(kept, 'judged score')} of {source.label}; --rejudge asks the judges anew")
+        return Assignment(run, self.scoring, target=None)
+
+    def _question(self, case: Case) -> str:
+        return digest([case.id, *map(case.fields.get, self._asked)])
+
+    def _claim(self, dataset: int, case: Case) -> bool:
+        if slots := self._unclaimed.get(self._question(case)):
+            self._old_slots[dataset, case.id] = slots.pop(dataset if dataset in slots else next(iter(slots)))
+            return True
+        self._unanswered += 1
+        return False
+
+
+def record_rescored(
+    store: Store, rescorings: list[Rescoring], name: str | None, watcher: Watcher, rejudge: bool
+) -> list[Assignment]:
+    now, several = datetime.now(UTC), len(rescorings) > 1
+    return [
+        each.record(store, f"{name}/{each.source.target}" if name and several else name, now, watcher, rejudge)
+        for each in rescorings
+    ]
+
+
+def _as_asked(suite: Suite, run: Run) -> Suite:
+    prompts = {name: task.prompt for name, task in run.suite.task_tree.items()}
+    tree = {name: task.model_copy(update={"prompt": prompts.get(name)}) for name, task in suite.task_tree.items()}
+    asked = {key: getattr(run.suite, key) for key in ("targets", "prompt", "repeats")}
+    return suite.model_copy(update={**asked, "task_tree": tree})
+
+
+def _pinned(run: Run) -> Suite:
+    """The run's own suite, on the dataset versions that it ran."""
+    versions = iter([DatasetSource(name=str(version)) for version in run.datasets])
+    dataset = [next(versions) for _ in run.suite.dataset]
+    tree = {
+        name: task.model_copy(update={"dataset": [next(versions) for _ in task.dataset]})
+        for name, task in run.suite.task_tree.items()
+    }
+    return run.suite.model_copy(update={"dataset": dataset, "task_tree": tree})

@@ -1,0 +1,90 @@
+"""What every pipeline works with."""
+
+from collections.abc import Awaitable, Callable, Iterable, Iterator
+from contextlib import AbstractAsyncContextManager, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+from gaugeline.core.errors import Problems, Stopped
+from gaugeline.core.keys import KeyHider
+from gaugeline.core.run import Run
+from gaugeline.core.suite import Suite
+from gaugeline.jobs.models import SUBMITTED
+from gaugeline.jobs.shared_limits import among_workers
+from gaugeline.pipelines.event_loop import run_to_end
+from gaugeline.runs.draining import drained_on_cancel
+from gaugeline.runs.lease import Hold, Lease
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.store.blobs import BlobQueries
+from gaugeline.store.store import Store
+from gaugeline.targets.base import Provider
+from gaugeline.targets.budget import Budget
+from gaugeline.targets.services import Services
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Resources:
+    store: Store
+    services: Services
+    hide: KeyHider
+    watcher: Watcher
+    hold: Callable[[Store, Run], AbstractAsyncContextManager[Hold]] = Lease
+    passes: Callable[[Stopped], bool] = lambda stop: False  # such a stop is raised, and ends no run
+
+
+def with_resources(
+    store: Store,
+    suites: Iterable[Suite],
+    watcher: Watcher | None,
+    work: Callable[[Resources], Awaitable[Result]],
+    budget: Budget | None = None,
+) -> Result:
+    """Opens the connections that one command shares, does its work, and closes them.
+
+    A server's calls count against the same limits as its workers'.
+    """
+    hide = KeyHider(name for suite in suites for name in suite.key_variables)
+    watcher = watcher or Watcher()
+
+    async def opened() -> Result:
+        async with (
+            among_workers(store, budget) if store.served else Services(BlobQueries.of(store).get, budget) as services
+        ):
+            resources = Resources(store, services, hide, watcher, hold=partial(Lease, writes=services.writes))
+            return await drained_on_cancel(work(resources), services, watcher.warned)
+
+    return run_to_end(opened())
+
+
+@contextmanager
+def with_its_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
+    """Make scorers within the block. If `suite` is that of a submitted run, its files are lent from the store."""
+    if suite.path != Path(SUBMITTED):
+        yield suite
+        return
+    with TemporaryDirectory() as folder:
+        for name, digest in RunQueries.of(store).files(run).items():
+            Path(folder, Path(name).name).write_bytes(BlobQueries.of(store).get(digest))
+        yield suite.model_copy().located(Path(folder, "suite.yaml"))
+
+
+def judges_called(scoring: Scoring) -> dict[str, Provider]:
+    """By a name for messages."""
+    return {f"judge {name!r}": judge for name, judge in scoring.callers.items()}
+
+
+def scoring_of(suite: Suite) -> Scoring:
+    problems = Problems()
+    scoring = Scoring(suite, problems)
+    for judge in scoring.callers.values():
+        with problems.caught():
+            judge.check_keys()
+    problems.raise_any()
+    return scoring

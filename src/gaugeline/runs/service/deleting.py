@@ -1,0 +1,166 @@
+"""The verb that deletes runs, and what it spares."""
+
+import time
+from collections.abc import Collection
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, NotFound, Problems, suggest
+from gaugeline.core.run import Run
+from gaugeline.evaluation.slow_slide import since_signoff
+from gaugeline.jobs.models import HELD_BY_JOB
+from gaugeline.jobs.queries import ScheduleQueries
+from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
+from gaugeline.runs.lookup import RunRef, find_runs
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.deleting import Deletion, deletion
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.store.store import Store
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import with_known_lapses
+from gaugeline.verdicts.shapes import RunSummary
+
+MAX_DAYS = 36_500
+
+
+class Considered(BaseModel, defer_build=True):
+    id: str
+    name: str | None
+    why: str | None = None  # it was kept, or would have been without `force`
+
+
+class Deleted(BaseModel, defer_build=True):
+    deleted: list[Considered]
+    kept: list[Considered]
+    baselines: dict[str, str | None]  # each name that lost its run, and the run that it means now
+    dry_run: bool
+
+
+def delete_runs(
+    *runs: RunRef,
+    older_than: int | None = None,
+    suite: str | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    workspace: Workspace | None = None,
+) -> Deleted:
+    """The named runs, all or none; or those begun over `older_than` days ago that nothing needs."""
+    if bool(runs) == (older_than is not None):
+        raise InputError("either name runs, or give --older-than DAYS")
+    if (force and not runs) or (suite is not None and runs):
+        raise InputError("--force goes only with named runs, and --suite only with --older-than")
+    with opened(workspace, Need.ADMIN, "" if dry_run else "run.delete") as place:
+        store = Store(place.store.database, place.store.workspace, served=True)  # a path would import its archive
+        named = (run for each in runs for run in find_runs(store, each))
+        chosen = {run.id: run for run in (named if older_than is None else _older(store, older_than, suite))}
+        busy, before = _in_progress(store, chosen.keys()), BaselineQueries.of(store).current()
+        if not dry_run:
+            _note_lapses(store, chosen.keys())
+        with deletion(store) as rows:
+            held = {run.id: run for run in RunQueries.of(store).newest()}
+            chosen = {run_id: run for run_id, run in chosen.items() if run_id in held}
+            reasons = _needed(store, rows, held, chosen.keys(), busy.keys(), force) | busy
+            considered = [Considered(id=run.id, name=run.name, why=reasons.get(run.id)) for run in chosen.values()]
+            kept = [each for each in considered if each.id in (busy if force else reasons)]
+            if runs:
+                _refuse(kept, busy.keys())
+            gone = chosen.keys() - {each.id for each in kept}
+            if not dry_run:
+                _pass_on_distrust(rows, held, gone)
+                rows.remove(gone)
+                place.store.note_runs(run for run in chosen.values() if run.id in gone)
+        after = BaselineQueries.of(store).current()
+    lost = (name for name, baseline in before.items() if baseline.run in gone and not dry_run)
+    return Deleted(
+        deleted=[each for each in considered if each.id in gone],
+        kept=kept,
+        baselines={name: after[name].run if name in after else None for name in lost},
+        dry_run=dry_run,
+    )
+
+
+def _note_lapses(store: Store, runs: Collection[str]) -> None:
+    """Otherwise a lapsed verdict and its sign-off would hold again once the run that changed is gone."""
+    for release in with_known_lapses(store, ReleaseQueries.of(store).involving(runs)):
+        if release.known_lapse:
+            ReleaseQueries.of(store).add(release)
+
+
+def _older(store: Store, days: int, suite: str | None) -> list[Run]:
+    if not 0 <= days <= MAX_DAYS:
+        raise InputError(f"--older-than must be from 0 to {MAX_DAYS:,} days")
+    held, cut = RunQueries.of(store).newest(), datetime.now(UTC) - timedelta(days)
+    if suite is not None and suite not in (suites := {run.suite.name for run in held}):
+        raise NotFound(f"there is no run of a suite {suite!r}", hint=suggest(suite, suites))
+    return [run for run in held if run.created_at.timestamp() < cut.timestamp() and suite in (None, run.suite.name)]
+
+
+def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
+    """Also the runs that those draw on. A killed process still holds its run, but its heartbeat stands still."""
+    busy: dict[str, str] = {}
+    holders = [
+        (run, RunQueries.of(store).worker(run))
+        for run in RunQueries.of(store).newest()
+        if not RunQueries.of(store).summary(run)
+    ]
+    deadline = time.monotonic() + BEAT_SECONDS * SILENT_BEATS
+    for run, (holder, beat) in holders:
+        sources = [each for each in (run.against, run.reused_from, run.rescored_from, run.anchor) if each]
+        if not holder or not any(each in chosen for each in (run.id, *sources)):
+            continue
+        while not (alive := holder.startswith(HELD_BY_JOB) or RunQueries.of(store).worker(run) != (holder, beat)):
+            if time.monotonic() > deadline:
+                break
+            time.sleep(BEAT_SECONDS / 2)
+        if alive:
+            busy = dict.fromkeys(sources, f"run {run.label}, which is in progress, needs it") | busy
+            busy[run.id] = "it is in progress"
+    return busy
+
+
+def _needed(
+    store: Store, rows: Deletion, held: dict[str, Run], chosen: Collection[str], busy: Collection[str], force: bool
+) -> dict[str, str]:
+    """Why each run should stay. Of several reasons, the last one given here is told."""
+    reasons = dict.fromkeys(rows.labelled(), "people have labelled its answers")
+    for signoff in ReleaseQueries.of(store).signoffs(chosen):
+        reasons |= dict.fromkeys((signoff.base, signoff.candidate), f"{signoff.by} signed off a release with it")
+    for name, schedule in ScheduleQueries.of(store).all().items():
+        with suppress(InputError):  # it may name no run yet
+            for run in find_runs(store, schedule.order.against) if schedule.order.against else ():
+                reasons[run.id] = f"the schedule {name} is gated against it"
+    settings, current = BaselineQueries.of(store).history(), BaselineQueries.of(store).current()
+    for name, baseline in current.items():
+        earlier = since_signoff(store, [each for each in settings if each.name == name], baseline.run, None)
+        reasons |= dict.fromkeys(earlier, f"it has been the baseline {name} since the last sign-off")
+    reasons |= {baseline.run: f"it is the baseline {name}" for name, baseline in current.items()}
+    for run in held.values():
+        if run.anchor and (run.id not in chosen or run.id in busy or (run.id in reasons and not force)):
+            summary = RunQueries.of(store).summary(run)
+            calibrated = RunSummary.model_validate_json(summary).calibrated if summary else None
+            for anchor in (run.anchor, calibrated.reference if calibrated else run.anchor):
+                reasons.setdefault(anchor, f"it is an anchor of run {run.label}")
+    return reasons
+
+
+def _refuse(kept: list[Considered], busy: Collection[str]) -> None:
+    problems = Problems()
+    for each in kept:
+        hint = "Wait for the run, or stop it." if each.id in busy else "To delete it all the same, add --force."
+        problems.add(InputError(f"nothing was deleted, as run {each.name or each.id} must stay: {each.why}", hint=hint))
+    problems.raise_any()
+
+
+def _pass_on_distrust(rows: Deletion, held: dict[str, Run], gone: Collection[str]) -> None:
+    """A rescored run has its source's target. If that came from an archive, it must never run, source or no source."""
+    imported = rows.imported()
+    for run in held.values():
+        if run.rescored_from in gone:
+            source: Run | None = run
+            while source and source.id not in imported:
+                source = held.get(source.rescored_from or "")
+            if source:
+                rows.mark_imported(run.id)

@@ -1,0 +1,176 @@
+"""The verbs that look at stored runs, name them, and carry them between stores."""
+
+from functools import cache
+from pathlib import Path
+from zipfile import is_zipfile
+
+from pydantic import Field
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, Location, NotFound, suggest
+from gaugeline.core.paths import expanded
+from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
+from gaugeline.evaluation.models import Runs
+from gaugeline.runs.archive.reading import Bearer, read_archive
+from gaugeline.runs.archive.writing import write_archive
+from gaugeline.runs.lookup import RunRef, check_baseline_name, find_run, find_runs
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import keep_figures, summary_of
+from gaugeline.tables.writing import replacing
+from gaugeline.verdicts.queries import ReleaseQueries
+from gaugeline.verdicts.release_status import with_status
+from gaugeline.verdicts.shapes import RunSummary, Shape
+
+
+class Exported(Shape):
+    file: str
+    id: str
+    carried: list[str]  # the ids of the other runs in the archive
+
+
+class Imported(Runs):
+    carried: list[str]
+    new: list[str]  # the ids of all the runs that the store lacked
+    signoffs_left_out: int = 0  # on a server, only the owner's upload brings sign-offs
+
+
+class NewBaseline(Baseline):
+    warning: str | None = None  # why gates against it may only get `review`
+
+
+class Baselines(Shape):
+    baselines: list[Baseline]  # by name
+
+
+class Removal(Shape):
+    name: str
+    removed_by: str
+    removed_at: UtcTime
+
+
+class RemovedBaseline(Removal):
+    run: str  # the id of the run that it meant
+
+
+class BaselineHistory(Shape):
+    history: list[Baseline]  # oldest first
+    current: str | None  # the id of the run that the name means
+    signed_off: list[str]  # the ids of those runs in it whose sign-off holds
+    removals: list[Removal] = Field(default_factory=list)  # oldest first
+
+
+def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> Runs:
+    """Newest first."""
+    if limit is not None and limit < 1:
+        raise InputError("--limit must be at least 1")
+    with opened(workspace, Need.READ) as place:
+        return Runs(runs=[summary_of(place.store, run) for run in RunQueries.of(place.store).newest(limit)])
+
+
+def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
+    with opened(workspace, Need.READ, "run.read", run) as place:
+        return Runs(runs=[summary_of(place.store, each) for each in find_runs(place.store, run)])
+
+
+def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Workspace | None = None) -> NewBaseline:
+    """With `strict`, refuses a run against which a gate could only say `review`."""
+    with opened(workspace, Need.EDIT, "baseline.set", name, run) as place:
+        found = find_run(place.store, run)
+        check_baseline_name(place.store, name, found)
+        unfit = _unfit_as_baseline(summary_of(place.store, found))
+        if unfit and strict:
+            raise unfit
+        baseline = BaselineQueries.of(place.store).set(name, found, place.actor)
+        return NewBaseline(**dict(baseline), warning=str(unfit) if unfit else None)
+
+
+def remove_baseline(name: str, *, workspace: Workspace | None = None) -> RemovedBaseline:
+    """Frees the name. Its run and its history stay."""
+    with opened(workspace, Need.EDIT, "baseline.remove", name) as place:
+        current = BaselineQueries.of(place.store).current()
+        if name not in current:
+            raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, current))
+        place.store.note_runs(filter(None, [RunQueries.of(place.store).get(current[name].run)]))
+        return RemovedBaseline(
+            **dict(_removal(BaselineQueries.of(place.store).remove(name, place.actor))), run=current[name].run
+        )
+
+
+def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
+    with opened(workspace, Need.READ) as place:
+        return Baselines(
+            baselines=sorted(BaselineQueries.of(place.store).current().values(), key=lambda each: each.name)
+        )
+
+
+def baseline_history(name: str, *, workspace: Workspace | None = None) -> BaselineHistory:
+    with opened(workspace, Need.READ, "baseline.read", name) as place:
+        settings = BaselineQueries.of(place.store).history()
+        if not (history := [each for each in settings if each.name == name]):
+            raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, {each.name for each in settings}))
+        ids, current = {each.run for each in history}, BaselineQueries.of(place.store).current().get(name)
+        verdicts = with_status(place.store, ReleaseQueries.of(place.store).for_candidates(ids))
+        return BaselineHistory(
+            history=history,
+            current=current.run if current else None,
+            signed_off=sorted({each.candidate for each in verdicts if each.valid_signoff}),
+            removals=[_removal(each) for each in BaselineQueries.of(place.store).removals([name])],
+        )
+
+
+def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
+    """Writes an archive of the run, with all that gating it elsewhere needs."""
+    from gaugeline.evaluation.archiving import manifest_of  # the other verbs need none of the statistics
+
+    path = expanded(out)
+    with opened(workspace, Need.READ, "run.export", run) as place:
+        manifest = manifest_of(place.store, find_run(place.store, run))
+        with replacing(path) as draft:
+            if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
+                raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")
+            write_archive(place.store, manifest, draft)
+    first, *others = (each.id for each in manifest.runs)
+    return Exported(file=str(path), id=first, carried=others)
+
+
+def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
+    """Adds what the store lacks of an archive. Nothing in it is run."""
+    with opened(workspace, Need.EDIT, "run.import", Path(file).name) as place:
+        bearer = Bearer(place.actor, cache(place.crediting)) if place.logged_in else None
+        arrival = read_archive(place.store, expanded(file), bearer=bearer)
+        place.store.note_runs(arrival.runs)
+        for run in arrival.runs:  # the SQL views show only figures that are kept
+            keep_figures(place.store, run)
+        summary = summary_of(place.store, arrival.run)
+        return Imported(
+            runs=[summary],
+            carried=[each.id for each in arrival.runs[1:]],
+            new=arrival.new,
+            signoffs_left_out=arrival.signoffs_left_out,
+        )
+
+
+def _removal(row: Baseline) -> Removal:
+    return Removal(name=row.name, removed_by=row.set_by, removed_at=row.set_at)
+
+
+def _unfit_as_baseline(run: RunSummary) -> InputError | None:
+    scored, due = (sum(getattr(each, count) for each in run.metrics.values()) for count in ("scored", "of"))
+    mend = f"`gaugeline resume {run.id}` asks and scores what it lacks."
+    if run.selection.partial:
+        fault, mend = "asked only some of the suite's cases", "Run it without --limit, --where and --failed-in."
+    elif run.status != "complete":
+        fault = "is not complete"
+    elif run.overall.score is None:
+        fault = "has no overall score"
+    elif run.errors > MAX_BASELINE_GAPS * run.answers or due - scored > MAX_BASELINE_GAPS * due:
+        fault = f"lacks over {MAX_BASELINE_GAPS:.0%} of its scores"
+    else:
+        return None
+    return InputError(f"run {run.name or run.id} is unfit as a baseline: it {fault}", hint=mend)
+
+
+def _is_archive(path: Path) -> bool:
+    """A damaged one counts, by its name. A workbook is a ZIP file too."""
+    return path.suffix.lower() == ".zip" or (is_zipfile(path) and path.suffix.lower() not in (".xlsx", ".ods"))
