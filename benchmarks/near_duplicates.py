@@ -16,7 +16,7 @@ from datasketch import MinHash, MinHashLSH
 from rapidfuzz import fuzz
 
 from gaugeline.core.case import Case
-from gaugeline.datasets.hygiene.repeats import Repeats
+from gaugeline.datasets.quality.repeats import Repeats
 
 DATA = Path(os.environ["GAUGELINE_REFERENCE_DATA"])
 PEER_CASES = 20_000

@@ -29,9 +29,9 @@ from scaling_inputs import Shape, write_project
 
 import gaugeline
 from gaugeline import cli
-from gaugeline.api.drafts import edit_case
-from gaugeline.api.uploads import keep_upload
 from gaugeline.cli.commands import application
+from gaugeline.datasets.service.drafts import edit_case
+from gaugeline.datasets.service.uploads import keep_upload
 from gaugeline.playground.service.trials import try_prompt
 from gaugeline.traces.service.traces import list_traces
 

@@ -1,16 +1,5 @@
 """The Python API: what `import gaugeline` offers."""
 
-from gaugeline.api.datasets import (
-    diff_datasets,
-    export_dataset,
-    import_dataset,
-    lineage,
-    list_datasets,
-    show_dataset,
-    tag_dataset,
-)
-from gaugeline.api.drafts import commit_draft, discard_draft, drop_edit, edit_case, keep_edit, remove_case, show_draft
-from gaugeline.api.hygiene import check_overlap, lint_dataset, sample_dataset
 from gaugeline.api.moving import move_store
 from gaugeline.api.people import (
     add_person,
@@ -24,7 +13,6 @@ from gaugeline.api.people import (
     set_member,
     set_signers,
 )
-from gaugeline.api.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.api.tokens import create_token, list_tokens, revoke_token
 from gaugeline.api.trail import search_audit
 from gaugeline.api.workspace import Workspace
@@ -32,6 +20,26 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
 from gaugeline.core.score import Score
+from gaugeline.datasets.service.drafts import (
+    commit_draft,
+    discard_draft,
+    drop_edit,
+    edit_case,
+    keep_edit,
+    remove_case,
+    show_draft,
+)
+from gaugeline.datasets.service.publishing import list_published, publish_dataset, withdraw_dataset
+from gaugeline.datasets.service.quality import check_overlap, lint_dataset, sample_dataset
+from gaugeline.datasets.service.versions import (
+    diff_datasets,
+    export_dataset,
+    import_dataset,
+    lineage,
+    list_datasets,
+    show_dataset,
+    tag_dataset,
+)
 from gaugeline.evaluation.models import Runs, Unfinished
 from gaugeline.evaluation.service.comparing import compare, gate, report
 from gaugeline.evaluation.service.releases import list_releases, show_release, signoff

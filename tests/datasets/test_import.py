@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gaugeline
-from gaugeline.api import datasets as verbs
+from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.service import versions as verbs
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.store import Store
 
 

@@ -6,8 +6,8 @@ import pytest
 
 import gaugeline
 from gaugeline.datasets.deriving import derive
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import find_version
-from gaugeline.store.datasets import DatasetQueries
 
 
 def cases(*numbers):

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz import fuzz
 
-from gaugeline.datasets.hygiene.families import founders
-from gaugeline.datasets.hygiene.similar import similar_groups
+from gaugeline.datasets.quality.families import founders
+from gaugeline.datasets.quality.similar import similar_groups
 
 REFUND = "How long does it take to get a refund for a cancelled order?"
 TREE = {"faq": {"failure_modes": ["over_refusal", "made_up"]}, "forms": {}}

@@ -7,10 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.api.workspace import opened
-from gaugeline.datasets.hygiene import corpus
-from gaugeline.datasets.hygiene.letters import letter_places, letters
+from gaugeline.datasets.quality import corpus
+from gaugeline.datasets.quality.letters import letter_places, letters
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import find_version
-from gaugeline.store.datasets import DatasetQueries
 
 ENGLISH = "How long does it take to get a refund for a cancelled order?"
 CHINESE = "我上周买的耳机到现在还没有发货，请问什么时候能发？"

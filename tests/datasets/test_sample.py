@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 from gaugeline.api.workspace import opened
 from gaugeline.core.case import Case
-from gaugeline.datasets.hygiene.quotas import Recipe
-from gaugeline.datasets.hygiene.sampling import draw
+from gaugeline.datasets.quality.quotas import Recipe
+from gaugeline.datasets.quality.sampling import draw
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import find_version
-from gaugeline.store.datasets import DatasetQueries
 
 MIX = {"production": 60, "backflow": 20, "manual": 10, "adversarial": 10}
 

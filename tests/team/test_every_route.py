@@ -8,8 +8,8 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 import gaugeline
-from gaugeline.api.drafts import edit_case
-from gaugeline.api.uploads import keep_upload
+from gaugeline.datasets.service.drafts import edit_case
+from gaugeline.datasets.service.uploads import keep_upload
 from gaugeline.playground.service.trials import try_prompt
 from gaugeline.traces.models import Span
 from gaugeline.web.access import Access

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from gaugeline.api.datasets import lineage
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.errors import InputError
+from gaugeline.datasets.service.versions import lineage
 from gaugeline.store.store import Store
 from gaugeline.web.areas import modules
 from support.browser import browser  # noqa: F401

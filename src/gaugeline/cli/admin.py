@@ -12,8 +12,8 @@ from gaugeline.core.errors import InputError, counted
 
 if TYPE_CHECKING:
     from gaugeline.api.people import Team
-    from gaugeline.api.publishing import Publications
     from gaugeline.api.workspace import Workspace
+    from gaugeline.datasets.service.publishing import Publications
 
 Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
 
@@ -139,7 +139,7 @@ def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) 
 
 def publish(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Let every workspace read and run all versions of a dataset, as WORKSPACE:NAME."""
-    from gaugeline.api import publishing
+    from gaugeline.datasets.service import publishing
 
     with _place(workspace) as place:
         _show_published(publishing.publish_dataset(name, workspace=place), json)
@@ -147,7 +147,7 @@ def publish(name: str, /, *, workspace: Within = None, json: AsJson = False) -> 
 
 def withdraw(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Stop publishing a dataset. Other workspaces keep the versions that they have used."""
-    from gaugeline.api import publishing
+    from gaugeline.datasets.service import publishing
 
     with _place(workspace) as place:
         _show_published(publishing.withdraw_dataset(name, workspace=place), json)
@@ -155,7 +155,7 @@ def withdraw(name: str, /, *, workspace: Within = None, json: AsJson = False) ->
 
 def list_published(*, json: AsJson = False) -> None:
     """List what all workspaces publish."""
-    from gaugeline.api import publishing
+    from gaugeline.datasets.service import publishing
 
     _show_published(publishing.list_published(), json)
 

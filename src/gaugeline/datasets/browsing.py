@@ -9,7 +9,7 @@ from typing import Any
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.store.datasets import DatasetQueries
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.store.store import Store
 
 UNSET = "(none)"

@@ -4,7 +4,7 @@ from pydantic import BaseModel
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.datasets.browsing import index_of
-from gaugeline.store.datasets import DatasetQueries
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.store.store import Store
 
 

@@ -7,10 +7,10 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin, SourceFile
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.jsonio import Json, storable
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.reading import ReadFile
 from gaugeline.datasets.sources import NewDataset, check_dataset_name
 from gaugeline.datasets.spool import Spool
-from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.store import Store
 
 

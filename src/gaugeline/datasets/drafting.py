@@ -15,9 +15,9 @@ from gaugeline.core.jsonio import Json, digest, storable
 from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.deriving import assembled
 from gaugeline.datasets.diff import FieldChange, changed_fields
+from gaugeline.datasets.queries.drafts import DraftQueries
+from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
 from gaugeline.datasets.sources import find_version
-from gaugeline.store.datasets import DatasetQueries, Overtaken
-from gaugeline.store.drafts import DraftQueries
 from gaugeline.store.store import Store
 
 EDIT = "edit"

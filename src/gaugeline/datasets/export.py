@@ -17,9 +17,9 @@ from gaugeline.datasets.images import BLOB
 from gaugeline.datasets.interpreting import columns_taken_for_fields
 from gaugeline.datasets.names import KIND_HEADINGS, KIND_NAMES, fold
 from gaugeline.datasets.provenance import absolute, content_digest, exists, located
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import open_file
 from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
-from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.store import Store
 from gaugeline.tables.reading import WORKBOOKS
 from gaugeline.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table

@@ -13,10 +13,10 @@ from gaugeline.core.jsonio import digest, loads
 from gaugeline.datasets.catalog import VersionInfo, described
 from gaugeline.datasets.deriving import assembled
 from gaugeline.datasets.lineage import Graph
+from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
 from gaugeline.datasets.questions import unpacked
 from gaugeline.datasets.reading import ColumnUse
 from gaugeline.datasets.sources import NewDataset
-from gaugeline.store.datasets import DatasetQueries, Overtaken
 from gaugeline.store.store import Store
 
 EXAMPLES = 3

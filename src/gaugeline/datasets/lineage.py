@@ -13,7 +13,7 @@ from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin, Sourc
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.datasets.provenance import content_digest, exists, located
-from gaugeline.store.datasets import DatasetQueries
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.store.store import Store
 
 State = Literal["unchanged", "changed", "missing", "unreadable"]

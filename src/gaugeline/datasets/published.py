@@ -7,8 +7,8 @@ from collections.abc import Iterator
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import loads
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.store import Store
 from gaugeline.store.workspaces import WorkspaceQueries
 

@@ -15,10 +15,10 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.suite import LIKE_A_FILE, DatasetSource
 from gaugeline.datasets.provenance import exists, source_file
 from gaugeline.datasets.published import SEPARATOR, copied, publisher
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.questions import fingerprint
 from gaugeline.datasets.raw_rows import NO_SUITE, SuiteUse
 from gaugeline.datasets.reading import ReadFile, read_file
-from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.store import Store
 from gaugeline.tables.reading import plain_stem
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
-from gaugeline.datasets.hygiene.corpus import corpus_files
+from gaugeline.datasets.quality.corpus import corpus_files
 from gaugeline.tables.decoding import as_text, lines_of, open_bytes
 from gaugeline.text.sentences import sentence_spans
 from gaugeline.text.tokens import words

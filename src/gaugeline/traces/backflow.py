@@ -13,9 +13,9 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.times import typed_time
 from gaugeline.datasets.deriving import assembled
+from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
 from gaugeline.datasets.sources import check_dataset_name, find_version
 from gaugeline.scorers.checks.reading import read_checks
-from gaugeline.store.datasets import DatasetQueries, Overtaken
 from gaugeline.store.store import Store
 from gaugeline.text.leaks import find_leaks
 from gaugeline.text.names import find_names

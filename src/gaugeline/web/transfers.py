@@ -11,7 +11,7 @@ from fastapi import UploadFile
 from fastapi.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
-from gaugeline.api.uploads import by_its_name
+from gaugeline.datasets.service.uploads import by_its_name
 from gaugeline.tables.table import Cell
 from gaugeline.tables.writing import write_table
 

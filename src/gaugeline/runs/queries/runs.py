@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, func, insert, select, update
 from gaugeline.core.jsonio import digest_bytes, dumps, loads
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.core.scorer_files import read_scorer_files
+from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.datasets import DatasetQueries
 from gaugeline.store.schema import plans, run_files, runs
 from gaugeline.store.store import Queries, Store
 

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from gaugeline.api.datasets import list_datasets
+from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.traces.service.backflow import trace_coverage
 from gaugeline.web.parameters import Place
 from gaugeline.web.rendering import render

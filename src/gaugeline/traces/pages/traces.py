@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from gaugeline.api.dataset_cases import show_case
-from gaugeline.api.datasets import list_datasets
 from gaugeline.api.workspace import Need, Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import typed_time, zone_named
+from gaugeline.datasets.service.cases import show_case
+from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.traces.backflow_models import UNCHECKED
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.models import Rating, TraceFilter

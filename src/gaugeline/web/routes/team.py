@@ -3,8 +3,9 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from gaugeline.api import people, publishing, tokens, trail
+from gaugeline.api import people, tokens, trail
 from gaugeline.core.access import Credential, Need
+from gaugeline.datasets.service import publishing
 from gaugeline.web.parameters import Events, Place, Sent, Windowed
 
 router = APIRouter(tags=["team"])

@@ -2,10 +2,11 @@
 
 from fastapi import APIRouter, Request, Response
 
-from gaugeline.api import people, publishing, tokens, trail
-from gaugeline.api.datasets import list_datasets
+from gaugeline.api import people, tokens, trail
 from gaugeline.api.workspace import Workspace
 from gaugeline.core.access import Event
+from gaugeline.datasets.service import publishing
+from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.web.failures import Problem
 from gaugeline.web.pages.team.forms import Flag, Text, Texts, submitted
 from gaugeline.web.parameters import Events, Export, Paged, Place

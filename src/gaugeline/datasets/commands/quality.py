@@ -1,0 +1,231 @@
+"""The commands that look after a dataset's quality."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby
+
+from gaugeline.cli.options import (
+    HeaderRow,
+    Map,
+    Sheet,
+    mapping_of,
+)
+from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json, warn
+from gaugeline.core.errors import InputError, counted
+
+MAX_SHOWN = 20  # of findings, matches and the like; --json has all
+MAX_IDS_SHOWN = 10
+
+
+def lint(
+    dataset: str,
+    /,
+    *,
+    suite: str | None = None,
+    policy: str | None = None,
+    map: Map = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+    json: AsJson = False,
+) -> int:
+    """Check the mix of cases, their coverage and their duplicates. Exits with 4 if the policy does not hold.
+
+    Parameters
+    ----------
+    dataset
+        A stored dataset, a file of cases, or a suite.
+    suite
+        The suite whose task tree and metrics the cases must serve.
+    policy
+        A YAML file that changes what is demanded.
+    """
+    from gaugeline.datasets.service.quality import lint_dataset
+
+    result = lint_dataset(dataset, suite=suite, policy=policy, map=mapping_of(map), sheet=sheet, header_row=header_row)
+    warn(result.warnings)
+    if json:
+        show_json(result)
+    else:
+        for check, group in groupby(result.findings, lambda finding: finding.check):
+            findings = list(group)
+            for finding in findings[:MAX_SHOWN]:
+                cases = f"\n  cases: {_some(finding.cases)}" if finding.cases else ""
+                say(f"{finding.level}: {check}: {finding.message}{cases}")
+            _say_rest(findings)
+        if result.not_checked:
+            say(f"Not checked without --suite: {', '.join(result.not_checked)}")
+        errors = sum(finding.level == "error" for finding in result.findings)
+        totals = f"{counted(errors, 'error')}, {counted(len(result.findings) - errors, 'warning')}"
+        say(f"The policy {'holds' if result.passed else 'does not hold'} for {counted(result.cases, 'case')}: {totals}")
+    return VERDICT_EXIT_CODES["pass" if result.passed else "block"]
+
+
+def sample(
+    dataset: str,
+    /,
+    *,
+    name: str,
+    size: int,
+    seed: int = 0,
+    task: list[str] | None = None,
+    tag: list[str] | None = None,
+    mix: list[str] | None = None,
+    intent: str | None = None,
+    cap: str | None = None,
+    floor: str | None = None,
+    valuable: list[str] | None = None,
+    map: Map = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+    json: AsJson = False,
+) -> None:
+    """Draw a stratified sample, and store it under a name. An amount is a number of cases, or a share such as 20%.
+
+    Parameters
+    ----------
+    dataset
+        A stored dataset, or a file of cases.
+    name
+        The sample's name.
+    size
+        How many cases. Their variants come on top.
+    seed
+        The same seed draws the same cases. By default 0.
+    task
+        TASK=AMOUNT: exactly so many of this task.
+    tag
+        TAG=AMOUNT: at least so many with this tag.
+    mix
+        SOURCE=SHARE, by default production=60,backflow=20,manual=10,adversarial=10. `none` keeps the dataset's own.
+    intent
+        The column that holds each case's intent. By default `intent`, if there is one.
+    cap
+        At most this amount of any intent.
+    floor
+        At least this amount of every intent.
+    valuable
+        INTENT=AMOUNT: at least so many of this intent.
+    """
+    from gaugeline.datasets.service.quality import sample_dataset
+
+    result = sample_dataset(
+        dataset,
+        name=name,
+        size=size,
+        seed=seed,
+        tasks=_amounts(task, "--task"),
+        tags=_amounts(tag, "--tag"),
+        mix=None if mix is None else {} if mix == ["none"] else _amounts(mix, "--mix"),
+        intent=intent,
+        cap=cap,
+        floor=floor,
+        valuable=_amounts(valuable, "--valuable"),
+        map=mapping_of(map),
+        sheet=sheet,
+        header_row=header_row,
+    )
+    warn(result.warnings)
+    if json:
+        show_json(result)
+        return
+    variants = f" and {counted(result.variants, 'variant')}" if result.variants else ""
+    say(f"Stored {result.dataset}: {counted(result.cases, 'case')}{variants} from {result.parent}, seed {result.seed}")
+    for column, counts in result.mix.items():
+        ranked = sorted(counts, key=lambda value: (-counts[value], value))
+        say(f"  {column}: {_some([f'{value} {counts[value]:,}' for value in ranked])}")
+    for unmet in result.unmet[:MAX_SHOWN]:
+        quota = f"{unmet.quota} {unmet.value}".strip()
+        cause = f"the dataset has {unmet.available:,}"
+        if unmet.available >= unmet.wanted:
+            cause = "the size and the other quotas leave no choice"
+        say(f"Quota not met: {quota}: wanted {unmet.wanted:,}, got {unmet.got:,}; {cause}")
+    _say_rest(result.unmet)
+
+
+def overlap(
+    dataset: str,
+    corpus: str,
+    /,
+    *,
+    name: str | None = None,
+    column: str = "input",
+    similarity: float = 85,
+    dry_run: bool = False,
+    map: Map = None,
+    sheet: Sheet = None,
+    header_row: HeaderRow = None,
+    json: AsJson = False,
+) -> None:
+    """Find the cases that stand in a training corpus, and tag them in a new version.
+
+    Parameters
+    ----------
+    dataset
+        A stored dataset, or a file of cases.
+    corpus
+        A file or a folder of text or JSONL, which may be gzipped.
+    name
+        Store the tagged cases under this name. By default the dataset's own.
+    column
+        What to look for, such as `context` or `reference`. By default `input`.
+    similarity
+        How alike a near match must be, from 80 to 100. By default 85.
+    dry_run
+        Show the matches, and store nothing.
+    """
+    from gaugeline.datasets.service.quality import check_overlap
+
+    result = check_overlap(
+        dataset,
+        corpus,
+        name=name,
+        column=column,
+        similarity=similarity,
+        dry_run=dry_run,
+        map=mapping_of(map),
+        sheet=sheet,
+        header_row=header_row,
+    )
+    warn(result.warnings)
+    if result.skipped_files:
+        warn([f"not searched, as they hold no text: {_some(result.skipped_files)}"])
+    if json:
+        show_json(result)
+        return
+    for match in result.matches[:MAX_SHOWN]:
+        closeness = f" ({match.similarity:g})" if match.match == "near" else ""
+        say(f"{match.case_id}: {match.match} match{closeness} at {match.file}:{match.line}\n  {match.passage}")
+    _say_rest(result.matches)
+    checked = counted(result.cases - len(result.unchecked), "checked case")
+    say(f"Found {len(result.matches):,} of {checked} in {counted(result.files, 'file')}")
+    if result.unchecked:
+        unknown = f"{len(result.unchecked):,} of {counted(result.cases, 'case')}"
+        say(f"Not known to be clean: {unknown}, too short to tell or only an instruction: {_some(result.unchecked)}")
+    if dry_run:
+        say("Dry run: nothing was stored")
+    elif result.contaminated:
+        say(f"Tagged {counted(len(result.contaminated), 'case')} contaminated and high_risk in {result.dataset}")
+
+
+def _amounts(given: Sequence[str] | None, option: str) -> dict[str, str]:
+    amounts: dict[str, str] = {}
+    for text in given or ():
+        # A comma parts two pairs only after an amount, so a name may hold one.
+        for pair in re.sub(r"(=[\s\d.]+[%％]?)\s*[,，]", "\\1\0", text.replace("＝", "=")).rstrip("\0").split("\0"):
+            value, _, amount = (part.strip() for part in pair.rpartition("="))
+            if not value:
+                raise InputError(f"{option} {text!r} is not NAME=AMOUNT", hint=f"For example: {option} NAME=20%")
+            if value.casefold() in (known.casefold() for known in amounts):
+                raise InputError(f"{option} names {value!r} twice")
+            amounts[value] = amount
+    return amounts
+
+
+def _some(items: Sequence[str]) -> str:
+    rest = len(items) - MAX_IDS_SHOWN
+    return ", ".join(items[:MAX_IDS_SHOWN]) + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def _say_rest(items: Sequence[object]) -> None:
+    if len(items) > MAX_SHOWN:
+        say(f"and {len(items) - MAX_SHOWN:,} more; --json lists them all")

@@ -1,0 +1,171 @@
+"""One case as a form, and the draft that such forms fill."""
+
+from base64 import b64encode
+from collections.abc import AsyncIterator, Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from markupsafe import Markup
+from starlette.datastructures import FormData, UploadFile
+
+from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
+from gaugeline.core.edit import Edit
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.datasets.drafting import Draft
+from gaugeline.datasets.editing import as_cell
+from gaugeline.datasets.images import MAX_IMAGE_BYTES
+from gaugeline.datasets.pages.browsing import changes_file
+from gaugeline.datasets.pages.frame import Version, tab
+from gaugeline.datasets.service import drafts
+from gaugeline.datasets.service.cases import describe_dataset, stored_image
+from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
+from gaugeline.traces.backflow_models import TRACE, guards
+from gaugeline.traces.service.backflow import trace_is_kept
+from gaugeline.web.failures import Problem, problems_of
+from gaugeline.web.guard import takes_upload
+from gaugeline.web.parameters import Export, Paged, Paging, Place, Text
+from gaugeline.web.rendering import environment, redirect, render, url
+
+router = APIRouter(prefix="/datasets/{dataset}")
+
+
+async def _form(request: Request) -> AsyncIterator[FormData]:
+    async with request.form(max_files=20, max_fields=2 * MAX_COLUMNS, max_part_size=MAX_CELL_CHARACTERS) as form:
+        yield form
+
+
+@router.get("/case")
+def case_form(
+    request: Request, place: Place, version: Version, case: Annotated[str, Query(alias="id")] = "", edit: str = ""
+) -> Response:
+    begun = drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=place)
+    values = _values(begun)
+    names = dict.fromkeys([*FIELDS, *version.columns, *values])
+    cells = {name: as_cell(name, values.get(name)) for name in names}
+    return tab(
+        request,
+        "case",
+        version,
+        [Problem(message=fault) for fault in begun.faults],
+        edit=begun,
+        in_draft=bool(begun.typed or begun.removes),
+        cells=cells,
+        shown=" ".join(
+            [*(_mark(name, _as_shown(cell)) for name, cell in cells.items()), _mark("", values.get("images") or [])]
+        ),
+        images=values.get("images") or [],
+        others=[name for name in names if name not in FIELDS],
+        kinds=KINDS,
+        sources=SOURCES,
+        traced=TRACE in values and values.get("source") == "backflow",
+        trace=TRACE in values and trace_is_kept(str(values[TRACE]), workspace=place) and values[TRACE],
+        unchecked=not guards(Case(values)),
+    )
+
+
+@router.post("/case")
+@takes_upload
+def save_case(place: Place, version: Version, form: Annotated[FormData, Depends(_form)]) -> Response:
+    case, edit = str(form.get("case", "")), str(form.get("edit", ""))
+    shown = set(str(form.get("shown", "")).split())  # what the form held at first, which someone may have changed since
+    if edit and edit not in (each.edit.id for each in drafts.show_draft(version.name, workspace=place).changes):
+        edit, shown = "", set()  # it was committed or dropped while the form was open
+    values = _values(drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=place))
+    sent = {name[2:]: _lines(str(text)) for name, text in form.items() if name.startswith("f.")}
+    fields: Json = {
+        name: text
+        for name, text in sent.items()
+        if _mark(name, text) not in shown and text != _as_shown(as_cell(name, values.get(name)))
+    }
+    if (images := _images(form)) != (values.get("images") or []) and _mark("", images) not in shown:
+        fields["images"] = images
+    saved = drafts.edit_case(version.dataset, fields, case=case, edit=edit, workspace=place)
+    if saved.faults:
+        return redirect(url("/datasets", version.dataset, "case", edit=saved.id))
+    return redirect(url("/datasets", version.name, "draft"))
+
+
+@router.post("/case/remove")
+def remove_case(place: Place, version: Version, case: Text) -> Response:
+    drafts.remove_case(version.dataset, case, workspace=place)
+    return redirect(url("/datasets", version.name, "draft"))
+
+
+@router.get("/draft/image")
+def drafted_image(place: Place, dataset: str, edit: str, number: Annotated[int, Query(ge=1)]) -> Response:
+    kind, data = stored_image(_values(drafts.begin_edit(dataset, edit=edit, workspace=place)), number, workspace=place)
+    return Response(data, media_type=kind)
+
+
+@router.get("/draft")
+def draft(
+    request: Request, place: Place, dataset: str, paging: Paged, note: str = "", export: Export = None
+) -> Response:
+    found = drafts.show_draft(dataset, workspace=place)
+    if export:
+        return changes_file(request, f"{found.name}-draft", export, [(each.case, each) for each in found.changes])
+    return _draft_page(request, place, found, paging=paging, note=note)
+
+
+@router.post("/draft")
+def settle(
+    request: Request,
+    place: Place,
+    dataset: str,
+    revision: Text,
+    note: Text = "",
+    drop: Text = "",
+    keep: Text = "",
+    discard: Text = "",
+) -> Response:
+    """The button that was pressed says what to do. With none of the three, it commits."""
+    name, left = dataset.partition("@")[0], None
+    try:
+        if drop:
+            left = drafts.drop_edit(name, drop, workspace=place)
+        elif keep:
+            drafts.keep_edit(name, keep, workspace=place)
+        elif discard:
+            left = drafts.discard_draft(name, revision=revision, workspace=place)
+        else:
+            base = drafts.show_draft(name, workspace=place).base
+            stored = drafts.commit_draft(name, note=note, revision=revision, workspace=place)
+            return redirect(url("/datasets", stored.dataset, "diff", against=base) if base else url("/datasets", name))
+    except InputError as error:
+        found = drafts.show_draft(name, workspace=place)
+        return _draft_page(request, place, found, problems_of(error), paging=Paging(), note=note)
+    if left and not (left.base or left.changes):
+        return redirect("/datasets")
+    return redirect(url("/datasets", name, "draft", note=note))
+
+
+def _draft_page(
+    request: Request, place: Place, found: Draft, problems: Sequence[Problem] = (), **values: object
+) -> Response:
+    if found.base:
+        return tab(request, "draft", describe_dataset(found.base, workspace=place), problems, draft=found, **values)
+    return render(request, "datasets/draft.html", status=200, draft=found, problems=problems, cell=as_cell, **values)
+
+
+def _values(edit: Edit) -> Json:
+    return edit.after or (edit.before or {}) | edit.typed
+
+
+def _mark(name: str, value: str | list[str]) -> str:
+    return digest([name, value])[:12]
+
+
+def _lines(text: str) -> str:
+    return text.replace("\r\n", "\n").replace("\r", "\n")
+
+
+def _as_shown(cell: str) -> str:
+    """What a browser sends back for a cell that nobody touched, so that such a cell is left as it is."""
+    return _lines(Markup(environment("en").finalize(cell)).unescape())  # type: ignore[misc]
+
+
+def _images(form: FormData) -> list[str]:
+    files = (file for file in form.getlist("picture") if isinstance(file, UploadFile) and file.size)
+    added = (b64encode(file.file.read(MAX_IMAGE_BYTES + 3)).decode() for file in files)
+    return [*map(str, form.getlist("image")), *(f"data:;base64,{data}" for data in added)]

@@ -1,0 +1,102 @@
+"""From an uploaded file, through a preview and its mapping, to a version."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
+
+from gaugeline.core.case import FIELDS
+from gaugeline.core.errors import InputError
+from gaugeline.datasets.editing import as_cell
+from gaugeline.datasets.service.uploads import import_upload, keep_upload, preview_upload
+from gaugeline.datasets.service.versions import list_datasets
+from gaugeline.tables.reading import plain_stem
+from gaugeline.web.failures import problems_of
+from gaugeline.web.guard import takes_upload
+from gaugeline.web.parameters import Place
+from gaugeline.web.rendering import redirect, render, url
+from gaugeline.web.transfers import uploaded
+
+router = APIRouter(prefix="/uploads")
+
+# What a message says about options of the command line, for which the page has its form.
+_FOR_COMMANDS = re.compile(r"[^.;?]*`--(map|sheet|header-row) .*|[^.;?]* --(append|corpus).*", re.DOTALL)
+
+
+@dataclass(frozen=True)
+class Choices:
+    """In the form a column is `=NAME`, so `=` alone is no column. An empty value leaves it to the names."""
+
+    map: dict[str, str]
+    sheet: str | None
+    header_row: int | None
+    name: str
+    note: str
+    append: bool
+
+    @classmethod
+    def of(cls, values: Mapping[str, object]) -> "Choices":
+        def text(name: str) -> str:
+            return str(values.get(name, ""))
+
+        mapping = {field: text(f"map.{field}")[1:] for field in FIELDS if text(f"map.{field}")}
+        header_row = int(text("header_row")) if re.fullmatch("[0-9]{1,9}", text("header_row")) else None
+        return cls(mapping, text("sheet") or None, header_row, text("name").strip(), text("note"), bool(text("append")))
+
+
+async def _posted(request: Request) -> Choices:
+    return Choices.of(await request.form())
+
+
+@router.post("")
+@takes_upload
+def upload(place: Place, file: UploadFile, name: Annotated[str, Form()] = "") -> Response:
+    with uploaded(file) as path:
+        return redirect(url("/uploads", keep_upload(path, workspace=place), name=name))
+
+
+@router.get("/{upload}")
+def preview(request: Request, place: Place, upload: str) -> Response:
+    return _preview(request, place, upload, Choices.of(request.query_params))
+
+
+@router.post("/{upload}")
+def store(request: Request, place: Place, upload: str, chosen: Annotated[Choices, Depends(_posted)]) -> Response:
+    try:
+        done = import_upload(upload, **vars(chosen), workspace=place)
+    except InputError as error:
+        return _preview(request, place, upload, chosen, error)
+    if done.new and not done.warnings:
+        return redirect(url("/datasets", done.dataset))
+    return render(request, "datasets/imported.html", done=done, warnings=list(map(_for_page, done.warnings)))
+
+
+def _preview(request: Request, place: Place, upload: str, chosen: Choices, fault: InputError | None = None) -> Response:
+    append_to = chosen.name if chosen.append else None
+    seen = preview_upload(
+        upload, map=chosen.map, sheet=chosen.sheet, header_row=chosen.header_row, append_to=append_to, workspace=place
+    )
+    problems = problems_of(fault) if (fault := fault or seen.fault) else []
+    for problem in problems:
+        problem.hint = _for_page(problem.hint or "")
+    return render(
+        request,
+        "datasets/preview.html",
+        upload=upload,
+        seen=seen,
+        chosen=chosen,
+        name=chosen.name or plain_stem(Path(seen.file)).replace("@", "_").replace(".", "_"),
+        stored={each.name: each for each in list_datasets(workspace=place).datasets},
+        problems=problems,
+        warnings=list(map(_for_page, seen.warnings)),
+        hints=list(map(_for_page, seen.read_as.hints)) if seen.read_as else [],
+        fields=FIELDS,
+        cell=as_cell,
+    )
+
+
+def _for_page(message: str) -> str:
+    return _FOR_COMMANDS.sub("", message).removesuffix(";")

@@ -1,0 +1,135 @@
+"""Checks cases against a policy, and against what a suite needs of them."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Literal
+
+from pydantic import BaseModel
+
+from gaugeline.core.case import FIELDS, Case
+from gaugeline.core.errors import InputError, Problems, counted, suggest
+from gaugeline.core.suite import Suite
+from gaugeline.core.template import Template
+from gaugeline.datasets.quality.families import founders
+from gaugeline.datasets.quality.policy import Check, Policy, Share
+from gaugeline.datasets.quality.repeats import Repeats
+from gaugeline.scorers.base import Scorer
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.text.normalize import excerpt
+from gaugeline.traces.backflow_models import guards
+
+Fault = tuple[Check, str, list[str]]
+SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")
+
+
+class Finding(BaseModel):
+    check: Check
+    level: Literal["error", "warning"]
+    message: str
+    cases: list[str]
+
+
+def lint(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[int, list[Finding]]:
+    """The number of cases, and the findings with errors first."""
+    repeats = Repeats([*policy.asked_with, *(_prompt_columns(suite) if suite else ())])
+    needs = _Needs(suite) if suite else None
+    parents, traits, unchecked = {}, {}, []
+    for case in cases:
+        parents[case.id], traits[case.id] = case.parent, (case.kind, case.source)
+        repeats.add(case)
+        if case.source == "backflow" and not guards(case):
+            unchecked.append(case.id)
+        if needs:
+            needs.add(case)
+    founder_of = founders(parents)
+    originals = {case_id: trait for case_id, trait in traits.items() if founder_of[case_id] == case_id}
+    faults = [*_balance(originals, policy), *(needs.faults(policy) if needs else ())]
+    if unchecked:
+        faults.append(("unchecked", "cases from production have no reference, check or known fault", unchecked))
+    for question, ids in repeats.conflicts():
+        faults.append(("conflicting_references", f"{excerpt(question)} has conflicting expected answers", ids))
+    if "near_duplicates" not in policy.skip:
+        for question, ids in repeats.near_duplicates(policy.similarity, founder_of):
+            faults.append(("near_duplicates", f"{len(ids):,} cases ask nearly the same: {excerpt(question)}", ids))
+    findings = (
+        Finding(check=check, level="warning" if check in policy.warn else "error", message=message, cases=ids)
+        for check, message, ids in faults
+        if check not in policy.skip
+    )
+    return len(parents), sorted(findings, key=lambda finding: finding.level)
+
+
+def _balance(traits: dict[str, tuple[str, str | None]], policy: Policy) -> Iterator[Fault]:
+    kinds = {kind for kind, _ in traits.values()}
+    yield from (("kinds", f"there is no {kind} case", []) for kind in policy.kinds if kind not in kinds)
+    negative = [case_id for case_id, (kind, _) in traits.items() if kind == "negative"]
+    yield from _share("negative", negative, len(traits), policy.negative)
+    adversarial = [case_id for case_id, (_, source) in traits.items() if source == "adversarial"]
+    yield from _share("adversarial", adversarial, len(traits), policy.adversarial)
+
+
+def _share(check: Check, ids: list[str], total: int, bounds: Share) -> Iterator[Fault]:
+    percent = round(100 * len(ids) / total, 9)
+    if not bounds.min <= percent <= bounds.max:
+        wanted = f"at least {bounds.min:g}%" if percent < bounds.min else f"at most {bounds.max:g}%"
+        yield check, f"{check} cases are {len(ids):,} of {total:,} ({percent:.4g}%); the policy wants {wanted}", ids
+
+
+def _prompt_columns(suite: Suite) -> list[str]:
+    prompts = [suite.prompt_for(target, task) for target in suite.targets for task in suite.task_tree or [None]]
+    sources = {source for prompt in prompts for source in (prompt.system, prompt.user) if source}
+    try:
+        return sorted({name for source in sources for name in Template(source).variables} - set(FIELDS))
+    except InputError as error:
+        error.where = suite.at("prompt")
+        raise
+
+
+class _Needs:
+    """What a suite's task tree and metrics need of the cases."""
+
+    def __init__(self, suite: Suite) -> None:
+        problems = Problems()
+        self._tree, self._scoring = suite.task_tree, Scoring(suite, problems)
+        problems.raise_any()
+        self._tasks: dict[str | None, list[str]] = defaultdict(list)
+        self._modes: dict[tuple[str | None, str], list[str]] = defaultdict(list)
+        self._unusable: dict[str, list[str]] = defaultdict(list)  # by cause
+
+    def add(self, case: Case) -> None:
+        if not case.parent:
+            self._tasks[case.task].append(case.id)
+            for mode in dict.fromkeys(case.failure_modes):
+                self._modes[case.task, mode].append(case.id)
+        lacking, measured = [], False
+        for name, metric in self._scoring.wanted(case):
+            if not metric.scorer.applies(case):
+                lacking.append((name, metric.scorer.needs))
+                continue
+            measured = True
+            try:
+                metric.scorer.check(case)
+            except InputError as error:
+                self._unusable[f"metric {name!r}: {error.message}"].append(case.id)
+        for name, need in lacking:
+            # Checks and variants are optional, and a case that must be declined has no answer to give.
+            if not measured or (need == Scorer.needs and case.kind != "negative"):
+                self._unusable[f"metric {name!r} needs {need}"].append(case.id)
+
+    def faults(self, policy: Policy) -> Iterator[Fault]:
+        for task, ids in self._tasks.items():
+            if self._tree and task not in self._tree:
+                cause = f"the task {task!r} is not in the task tree" if task else "no task is named"
+                yield "tasks", f"{cause}. {suggest(task or '', self._tree)}", ids
+        for task, spec in self._tree.items():
+            yield from _too_few("tasks", f"task {task!r}", self._tasks[task], policy.cases_per_task)
+            for mode in spec.failure_modes:
+                subject = f"failure mode {mode!r} of task {task!r}"
+                yield from _too_few("failure_modes", subject, self._modes[task, mode], policy.cases_per_failure_mode)
+        for cause, ids in self._unusable.items():
+            yield "references", f"{cause} ({counted(len(ids), 'case')})", ids
+
+
+def _too_few(check: Check, subject: str, ids: list[str], least: int) -> Iterator[Fault]:
+    if len(ids) < least:
+        yield check, f"{subject} has {counted(len(ids), 'case')}; the policy wants at least {least:,}", ids

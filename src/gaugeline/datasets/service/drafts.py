@@ -1,0 +1,180 @@
+"""The verbs that change single cases. Changes wait in the dataset's one draft, until it is committed as a version."""
+
+import secrets
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.edit import MAX_EDITS, Edit
+from gaugeline.core.errors import InputError, NotFound, Problems
+from gaugeline.core.json_text import parse_json, write_json
+from gaugeline.core.jsonio import Json, digest, storable
+from gaugeline.core.options import as_conditions, as_list
+from gaugeline.datasets.browsing import index_of
+from gaugeline.datasets.catalog import DatasetInfo, described
+from gaugeline.datasets.diff import changed_fields
+from gaugeline.datasets.drafting import (
+    Draft,
+    Pending,
+    base_of,
+    check_revision,
+    chosen,
+    commit,
+    draft_of,
+    insisted_on,
+    with_kin,
+)
+from gaugeline.datasets.editing import edited, with_stored_images
+from gaugeline.datasets.queries.drafts import REPLIES, DraftQueries
+from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.service.cases import find_case
+from gaugeline.datasets.sources import find_version
+from gaugeline.store.store import Store
+
+
+def show_draft(dataset: str, *, where: Mapping[str, object] | None = None, workspace: Workspace | None = None) -> Draft:
+    """The changes that wait, or those of them that meet the conditions."""
+    with opened(workspace, Need.READ) as place:
+        draft = _draft(place.store, dataset)
+        return draft.model_copy(update={"changes": chosen(draft, (), as_conditions(where))})
+
+
+def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
+    """How many edits wait, by dataset."""
+    with opened(workspace, Need.READ) as place:
+        return DraftQueries.of(place.store).sizes()
+
+
+def begin_edit(
+    dataset: str, *, case: str | None = None, edit: str | None = None, workspace: Workspace | None = None
+) -> Edit:
+    """The draft's edit of that id or case, or else one that changes nothing yet. It stores nothing."""
+    with opened(workspace, Need.READ) as place:
+        store = place.store
+        edit_id = edit or (digest(case)[:16] if case else secrets.token_hex(8))
+        if found := DraftQueries.of(store).get(storable(_name(dataset)), edit_id):
+            # A generated case is mended as if someone had typed it.
+            return found.model_copy(update={"typed": found.after}) if found.origin and not found.typed else found
+        version = find_version(dataset, store)
+        if edit:
+            raise NotFound(f"there is no such edit in the draft of {version.name}")
+        before = find_case(store, version, case).fields if case else None
+        return Edit(id=edit_id, before=before, after=before, author=place.actor, at=datetime.now(UTC))
+
+
+def edit_case(
+    dataset: str,
+    fields: Json,
+    *,
+    case: str | None = None,
+    edit: str | None = None,
+    workspace: Workspace | None = None,
+) -> Edit:
+    """Changes these fields of a case or of an earlier edit; with neither, adds a case. An empty value clears a field.
+
+    An edit with faults is kept too, and holds up the commit until it is mended or dropped.
+    """
+    with opened(workspace, Need.EDIT, "draft.edit", case) as place:
+        problems = Problems()
+        begun = begin_edit(dataset, case=case, edit=edit, workspace=place)
+        typed: Json = begun.typed | parse_json(write_json(fields))  # within the limits of a file's JSON
+        images: dict[str, bytes] = {}
+        if "images" in fields:
+            known = [*(begun.before or {}).get("images", ()), *begun.typed.get("images", ())]
+            typed["images"], images = with_stored_images(fields["images"], known, problems)
+        after = edited(begun.before, typed, problems)
+        faults = [each.message for each in problems.errors]
+        made = begun.model_copy(update={"typed": typed, "after": None if faults else after, "faults": faults})
+        return _put(place, dataset, made, images, removes=False)
+
+
+def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Edit:
+    with opened(workspace, Need.EDIT, "draft.remove", case) as place:
+        if not case:
+            raise InputError("name the case to remove")
+        begun = begin_edit(dataset, case=case, workspace=place)
+        return _put(place, dataset, begun.model_copy(update={"after": None, "faults": []}), {}, removes=True)
+
+
+def drop_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
+    with opened(workspace, Need.EDIT, "draft.drop", edit) as place:
+        found, draft = begin_edit(dataset, edit=edit, workspace=place), _draft(place.store, dataset)
+        return _without(place.store, draft, [each for each in draft.changes if each.edit.id == found.id])
+
+
+def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
+    """Settles a conflict with a newer version in favour of the edit."""
+    with opened(workspace, Need.EDIT, "draft.keep", edit) as place:
+        store, name = place.store, _name(dataset)
+        base = find_version(name, store)
+        for each in draft_of(store, name, base).changes:
+            if each.edit.id == edit and each.conflict:
+                still_there = each.case in index_of(store, base).positions
+                DraftQueries.of(store).put(
+                    name, insisted_on(each, find_case(store, base, each.case).fields if still_there else None)
+                )
+        return draft_of(store, name, base)
+
+
+def commit_draft(
+    dataset: str,
+    *,
+    note: str = "",
+    revision: str | None = None,
+    cases: str | Sequence[str] = (),
+    where: Mapping[str, object] | None = None,
+    workspace: Workspace | None = None,
+) -> DatasetInfo:
+    """Applies the edits to the current version: all, or those that `cases` and `where` choose, with new parents.
+
+    With `revision`, only if the draft is still the one that was shown.
+    """
+    with opened(workspace, Need.EDIT, "dataset.commit") as place:
+        which = set(as_list(cases)), as_conditions(where)
+        return described(place.store, commit(place.store, _name(dataset), revision, place.actor, note, *which))
+
+
+def discard_draft(
+    dataset: str,
+    *,
+    revision: str | None = None,
+    cases: str | Sequence[str] = (),
+    where: Mapping[str, object] | None = None,
+    workspace: Workspace | None = None,
+) -> Draft:
+    """Drops all edits, or those that `cases` and `where` choose, with their new variants. Gives what is left."""
+    with opened(workspace, Need.EDIT, "draft.discard") as place:
+        draft = _draft(place.store, dataset)
+        check_revision(draft, revision)
+        if not (cases or where):
+            DraftQueries.of(place.store).drop(
+                draft.name + REPLIES, DraftQueries.of(place.store).edits(draft.name + REPLIES)
+            )
+        return _without(place.store, draft, chosen(draft, set(as_list(cases)), as_conditions(where)))
+
+
+def _name(dataset: str) -> str:
+    return dataset.partition("@")[0]
+
+
+def _draft(store: Store, dataset: str) -> Draft:
+    return draft_of(store, _name(dataset), base_of(store, _name(dataset)))
+
+
+def _without(store: Store, draft: Draft, changes: list[Pending]) -> Draft:
+    DraftQueries.of(store).drop(draft.name, (each.edit for each in with_kin(draft, changes, "variants")))
+    return draft_of(store, draft.name, DatasetQueries.of(store).current(draft.name))
+
+
+def _put(place: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:
+    drafts, name = DraftQueries.of(place.store), _name(dataset)
+    DatasetQueries.of(place.store).refuse_copy(name)
+    earlier = drafts.get(name, edit.id)
+    edit = edit.model_copy(update={"removes": removes, "author": place.actor, "at": datetime.now(UTC)})
+    if edit.before and edit.after and not changed_fields(edit.before, edit.after):
+        drafts.drop(name, filter(None, [earlier]))
+    elif not earlier and drafts.sizes().get(name, 0) >= MAX_EDITS:
+        raise InputError(f"a draft holds at most {MAX_EDITS:,} edits", hint="Commit it, or import a file instead.")
+    else:
+        drafts.put(name, edit, images)
+    return edit

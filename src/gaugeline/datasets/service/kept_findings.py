@@ -1,0 +1,82 @@
+"""Lint, diffs and overlap of stored versions. A version never changes, so each is worked out once and kept."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+from pydantic import BaseModel, TypeAdapter
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.code_version import CODE_VERSION
+from gaugeline.core.jsonio import digest
+from gaugeline.datasets.diff import DatasetDiff
+from gaugeline.datasets.quality.lint import Finding
+from gaugeline.datasets.service.quality import Lint, Overlap, lint_dataset
+from gaugeline.datasets.service.uploads import overlap_with_upload
+from gaugeline.datasets.service.versions import diff_datasets
+from gaugeline.datasets.sources import find_version
+from gaugeline.store.store import Store
+from gaugeline.store.views import SetKey, Views
+
+Found = TypeVar("Found", bound=BaseModel)
+
+FINDINGS_PER_PAGE, CASES_NAMED = 50, 8
+
+
+class ListedFinding(Finding):
+    more: int  # cases beyond those that it names
+
+
+_FINDINGS = TypeAdapter(list[ListedFinding])
+
+
+def kept_lint(dataset: str, *, workspace: Workspace | None = None) -> Lint:
+    with opened(workspace, Need.READ, "dataset.read", dataset) as place:
+        pinned = str(find_version(dataset, place.store))
+        return _kept(place.store, f"lint/{pinned}", Lint, lambda: lint_dataset(pinned, workspace=place))
+
+
+def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) -> tuple[int, list[ListedFinding]]:
+    """How many findings there are, and one page of them, counted from 1. Each page is stored apart."""
+    with opened(workspace, Need.READ, "dataset.read", dataset) as place:
+        pinned = str(find_version(dataset, place.store))
+        views, name, stamp = Views(place.store), f"lint-pages/{pinned}", CODE_VERSION
+        while not (kept := views.get(name, stamp)):
+            found = list(map(_listed, kept_lint(pinned, workspace=place).findings))
+            pages = (found[start : start + FINDINGS_PER_PAGE] for start in range(0, len(found), FINDINGS_PER_PAGE))
+            stored = ((SetKey(str(number)), _FINDINGS.dump_json(each)) for number, each in enumerate(pages, 1))
+            views.put(name, stamp, str(len(found)), stored)
+        wanted = SetKey(str(page))
+        return int(kept[1]), _FINDINGS.validate_json(views.sets(kept[0], [wanted]).get(wanted, b"[]"))
+
+
+def kept_overlap(dataset: str, upload: str, *, similarity: float, workspace: Workspace | None = None) -> Overlap:
+    """A dry run against an uploaded corpus."""
+    with opened(workspace, Need.EDIT) as place:
+        pinned = str(find_version(dataset, place.store))
+        return _kept(
+            place.store,
+            f"overlap/{pinned}/{digest([upload, str(similarity)])}",
+            Overlap,
+            lambda: overlap_with_upload(pinned, upload, similarity=similarity, dry_run=True, workspace=place),
+        )
+
+
+def kept_diff(before: str, after: str, *, limit: int, workspace: Workspace | None = None) -> DatasetDiff:
+    with opened(workspace, Need.READ, "dataset.read", before, after) as place:
+        old, new = (str(find_version(each, place.store)) for each in (before, after))
+        name = f"diff/{old}/{new}/{limit}"
+        return _kept(place.store, name, DatasetDiff, lambda: diff_datasets(old, new, limit=limit, workspace=place))
+
+
+def _listed(finding: Finding) -> ListedFinding:
+    named = finding.cases[:CASES_NAMED]
+    return ListedFinding(**dict(finding) | {"cases": named}, more=len(finding.cases) - len(named))
+
+
+def _kept(store: Store, name: str, shape: type[Found], work: Callable[[], Found]) -> Found:
+    views, stamp = Views(store), CODE_VERSION
+    if kept := views.get(name, stamp):
+        return shape.model_validate_json(kept[1])
+    found = work()
+    views.put(name, stamp, found.model_dump_json(), [])
+    return found

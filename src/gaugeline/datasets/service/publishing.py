@@ -1,0 +1,60 @@
+"""The verbs that offer a dataset to every workspace."""
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import InputError, NotFound
+from gaugeline.datasets.published import SEPARATOR
+from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.sources import find_version
+from gaugeline.store.store import Store
+from gaugeline.store.workspaces import WorkspaceQueries
+
+
+class Publication(BaseModel, defer_build=True):
+    dataset: str  # as every workspace names it: WORKSPACE:NAME
+    workspace: str
+    name: str
+    number: int  # of its current version
+    cases: int
+
+
+class Publications(BaseModel, defer_build=True):
+    published: list[Publication]
+
+
+def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
+    """Lets every workspace read and run all its versions, later ones too."""
+    with opened(workspace, Need.ADMIN, "dataset.publish", name) as place:
+        store = place.store
+        if "@" in name:
+            raise InputError("a dataset is published with all its versions", hint="Leave out the @ and what follows.")
+        if DatasetQueries.of(store).is_copy(name):
+            raise InputError(f"{name!r} belongs to another workspace")
+        WorkspaceQueries.of(store).publish(store.workspace, find_version(name, store).name)
+        return _publications(store)
+
+
+def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
+    """Other workspaces keep the versions that they have used, since their runs rest on them."""
+    with opened(workspace, Need.ADMIN, "dataset.withdraw", name) as place:
+        store = place.store
+        if (store.workspace, name) not in WorkspaceQueries.of(store).published():
+            raise NotFound(f"{store.workspace} has published no dataset {name!r}")
+        WorkspaceQueries.of(store).withdraw(store.workspace, name)
+        return _publications(store)
+
+
+def list_published(*, workspace: Workspace | None = None) -> Publications:
+    with opened(workspace, Need.READ) as place:
+        return _publications(place.store)
+
+
+def _publications(store: Store) -> Publications:
+    return Publications(
+        published=[
+            Publication(dataset=f"{home}{SEPARATOR}{name}", workspace=home, name=name, number=it.number, cases=it.cases)
+            for home, name in WorkspaceQueries.of(store).published()
+            if (it := DatasetQueries.of(Store(store.database, home)).current(name))
+        ]
+    )

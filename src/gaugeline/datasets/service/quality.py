@@ -1,0 +1,250 @@
+"""The verbs that look after a dataset's quality."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack
+from dataclasses import asdict
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.case import Case
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import InputError, Problems, suggest
+from gaugeline.core.paths import expanded
+from gaugeline.core.suite import Suite
+from gaugeline.core.suite_file import load_suite
+from gaugeline.core.yaml_file import MAX_BYTES, read_text
+from gaugeline.datasets.deriving import derive
+from gaugeline.datasets.provenance import source_file
+from gaugeline.datasets.quality.lint import SUITE_CHECKS, Finding, lint
+from gaugeline.datasets.quality.overlap import Match, Search
+from gaugeline.datasets.quality.policy import Policy, load_policy
+from gaugeline.datasets.quality.quotas import Amount, Recipe, key
+from gaugeline.datasets.quality.sampling import Unmet, draw
+from gaugeline.datasets.quality.tagging import exposed, questions, tagged
+from gaugeline.datasets.raw_rows import NO_SUITE
+from gaugeline.datasets.sources import check_dataset_name, open_dataset, open_reference
+from gaugeline.datasets.together import Part, distinct_cases
+from gaugeline.runs.prompts import pin_prompts
+from gaugeline.runs.suite_use import use_of
+from gaugeline.scorers.completing import complete_suite
+
+DatasetRef = str | Path | DatasetVersion
+
+_SUITE_KEY = re.compile(r"""^["']?(targets|metrics|task_tree|dataset)["']?\s*:""", re.MULTILINE)
+
+
+class Lint(BaseModel):
+    dataset: str
+    cases: int
+    passed: bool
+    findings: list[Finding]
+    not_checked: list[str]  # the checks that need a suite, if none was given
+    warnings: list[str]  # from reading a file
+
+
+class Sample(BaseModel):
+    dataset: str
+    version: DatasetVersion
+    parent: str
+    seed: int
+    cases: int  # without their variants
+    variants: int
+    mix: dict[str, dict[str, int]]
+    unmet: list[Unmet]
+    warnings: list[str]
+
+
+class Overlap(BaseModel):
+    dataset: str  # the version that holds the tags; after a dry run, what was checked
+    version: DatasetVersion | None
+    cases: int
+    matches: list[Match]
+    contaminated: list[str]  # the cases that matched, with their parents and variants
+    unchecked: list[str]
+    files: int
+    skipped_files: list[str]
+    warnings: list[str]
+
+
+def lint_dataset(
+    dataset: DatasetRef,
+    *,
+    suite: str | Path | None = None,
+    policy: str | Path | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    workspace: Workspace | None = None,
+) -> Lint:
+    """`dataset` may also be the path of a suite, whose cases are then checked together."""
+    rules = load_policy(expanded(policy)) if policy else Policy()
+    served = workspace is not None and workspace.store.served
+    whole_suite = suite is None and not served and _is_suite(expanded(str(dataset)))
+    loaded = load_suite(expanded(suite or str(dataset))) if suite or whole_suite else None
+    with opened(workspace, Need.READ, "dataset.lint", dataset) as place, ExitStack() as files:
+        if loaded:  # its faults are for `check` to tell
+            loaded = complete_suite(pin_prompts(loaded, place.store, Problems()), place.store, Problems())
+        parts: list[Part] = []
+        use = use_of(loaded) if loaded else NO_SUITE
+        if loaded and whole_suite:
+            for task, source in loaded.dataset_sources:
+                part = open_dataset(source, loaded.folder, place.store, use)
+                parts.append((task, files.enter_context(part)))
+            if not parts:
+                raise InputError("the suite has no dataset", where=loaded.at("dataset"))
+        else:
+            part = open_reference(str(dataset), place.store, map, sheet, use, header_row)
+            parts.append((None, files.enter_context(part)))
+        columns = [column for _, part in parts for column in part.columns]
+        rules.asked_with = [_column(name, columns, "the policy's `asked_with`") for name in rules.asked_with]
+        count, findings = lint(_together(parts, loaded), rules, loaded)
+    return Lint(
+        dataset=str(dataset),
+        cases=count,
+        passed=all(finding.level != "error" for finding in findings),
+        findings=findings,
+        not_checked=[] if loaded else [check for check in SUITE_CHECKS if check not in rules.skip],
+        warnings=[warning for _, part in parts for warning in part.warnings],
+    )
+
+
+def sample_dataset(
+    dataset: DatasetRef,
+    *,
+    name: str,
+    size: int,
+    seed: int = 0,
+    tasks: Mapping[str, Amount] | None = None,
+    tags: Mapping[str, Amount] | None = None,
+    mix: Mapping[str, Amount | float] | None = None,
+    intent: str | None = None,
+    cap: Amount | None = None,
+    floor: Amount | None = None,
+    valuable: Mapping[str, Amount] | None = None,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    workspace: Workspace | None = None,
+) -> Sample:
+    """An amount is a number of cases, or a share such as "20%". An empty `mix` keeps the dataset's own sources."""
+    check_dataset_name(name)
+    if not 1 <= size <= 10**9:
+        raise InputError("--size must be from 1 to 1,000,000,000")
+    with (
+        opened(workspace, Need.EDIT, "dataset.sample", dataset, name) as place,
+        open_reference(str(dataset), place.store, map, sheet, header_row=header_row) as pool,
+    ):
+        if name == pool.name:
+            raise InputError(f"the sample would take the place of {name!r}", hint="Give it a --name of its own.")
+        if intent or any(key(column) == "intent" for column in pool.columns):
+            intent = _column(intent or "intent", pool.columns, "--intent")
+        elif cap is not None or floor is not None or valuable:
+            raise InputError("--cap, --floor and --valuable need --intent, the column that holds each case's intent")
+        recipe = Recipe(size, seed, dict(tasks or {}), dict(tags or {}), mix, intent, cap, floor, dict(valuable or {}))
+        drawn = draw(pool.cases(), recipe)
+        parent = pool.save()
+        version = derive(
+            place.store,
+            name,
+            (case for case in pool.cases() if case.id in drawn.ids),
+            parents=[parent],
+            method="sample",
+            settings={option: value for option, value in asdict(recipe).items() if value not in (None, {})}
+            | ({"mix": {}} if mix == {} else {}),
+            author=place.actor,
+        )
+    return Sample(
+        dataset=str(version),
+        version=version,
+        parent=str(parent),
+        seed=seed,
+        cases=drawn.size,
+        variants=len(drawn.ids) - drawn.size,
+        mix=drawn.mix,
+        unmet=drawn.unmet,
+        warnings=pool.warnings,
+    )
+
+
+def check_overlap(
+    dataset: DatasetRef,
+    corpus: str | Path,
+    *,
+    name: str | None = None,
+    column: str = "input",
+    similarity: float = 85,
+    dry_run: bool = False,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    workspace: Workspace | None = None,
+) -> Overlap:
+    """Tags the cases that stand in the corpus, in a new version of the dataset or under `name`."""
+    if not 80 <= similarity <= 100:
+        raise InputError("--similarity must be from 80 to 100")
+    folder = expanded(corpus)
+    with (
+        opened(workspace, Need.EDIT, "dataset.overlap", dataset) as place,
+        open_reference(str(dataset), place.store, map, sheet, header_row=header_row) as pool,
+    ):
+        if not dry_run:
+            check_dataset_name(name or pool.name)
+        column = _column(column, pool.columns, "--column")
+        search = Search(questions(pool.cases(), column), similarity)
+        matches = search.matches(folder)
+        contaminated = exposed(pool.cases(), {match.case_id for match in matches})
+        version = None
+        if not dry_run:
+            source = source_file(folder, "corpus")
+            version = derive(
+                place.store,
+                name or pool.name,
+                tagged(pool.cases(), set(contaminated)),
+                parents=[pool.save()],
+                method="overlap",
+                settings={"column": column, "similarity": similarity},
+                sources=[source],
+                author=place.actor,
+            )
+        return Overlap(
+            dataset=str(version or dataset),
+            version=version,
+            cases=pool.count,
+            matches=matches,
+            contaminated=contaminated,
+            unchecked=search.unchecked,
+            files=search.files,
+            skipped_files=search.skipped_files,
+            warnings=pool.warnings,
+        )
+
+
+def _column(name: str, columns: Sequence[str], option: str) -> str:
+    for column in sorted(columns, key=lambda column: column != name):
+        if key(column) == key(name):
+            return column
+    raise InputError(f"{option}: the cases have no column {name!r}", hint=suggest(name, columns))
+
+
+def _is_suite(path: Path) -> bool:
+    """A YAML file may hold cases instead."""
+    if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file() or path.stat().st_size > MAX_BYTES:
+        return False
+    return bool(_SUITE_KEY.search(read_text(path)))
+
+
+def _together(parts: Sequence[Part], suite: Suite | None) -> Iterator[Case]:
+    """An id that an earlier dataset has too gets its own dataset's name in front, so that findings tell them apart."""
+    ids: set[str] = set()
+    renamed: dict[tuple[int, str | None], str] = {}
+    for part, _, case in distinct_cases(parts, suite.task_tree if suite else ()):
+        if len(parts) > 1:
+            if case.id in ids:
+                renamed[part, case.id] = case.fields["id"] = f"{parts[part][1].name}/{case.id}"
+            if (part, case.parent) in renamed:
+                case.fields["parent"] = renamed[part, case.parent]
+            ids.add(case.id)
+        yield case

@@ -1,0 +1,111 @@
+"""The verbs for a file that is sent once and read several times: previewed, mapped, and then imported."""
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.core.errors import GaugelineError, InputErrors, Location
+from gaugeline.datasets.importing import Imported
+from gaugeline.datasets.previewing import Preview, preview
+from gaugeline.datasets.queries.uploads import UploadQueries
+from gaugeline.datasets.service.quality import Overlap, check_overlap
+from gaugeline.datasets.service.versions import import_dataset
+from gaugeline.datasets.sources import StoredIds
+
+
+def keep_upload(file: Path, *, workspace: Workspace | None = None) -> str:
+    """Gives the id under which it is kept for a day."""
+    with opened(workspace, Need.EDIT, "dataset.upload", file.name) as place:
+        return UploadQueries.of(place.store).add(file)
+
+
+def preview_upload(
+    upload: str,
+    *,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    append_to: str | None = None,
+    workspace: Workspace | None = None,
+) -> Preview:
+    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
+        outside = StoredIds(place.store, append_to) if append_to else ()
+        seen = preview(place.store, path, map or {}, sheet, header_row, outside)
+        seen.warnings = [_plain(warning, path) for warning in seen.warnings]
+        if seen.fault:
+            _reword(seen.fault, path)
+        return seen
+
+
+def import_upload(
+    upload: str,
+    *,
+    name: str,
+    map: Mapping[str, str] | None = None,
+    sheet: str | None = None,
+    header_row: int | None = None,
+    note: str = "",
+    append: bool = False,
+    workspace: Workspace | None = None,
+) -> Imported:
+    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
+        done = import_dataset(
+            path,
+            name=name,
+            map=map,
+            sheet=sheet,
+            header_row=header_row,
+            note=note,
+            source=path.name,
+            append=append,
+            workspace=place,
+        )
+        UploadQueries.of(place.store).drop(upload)
+        return done.model_copy(update={"warnings": [_plain(warning, path) for warning in done.warnings]})
+
+
+def overlap_with_upload(
+    dataset: str,
+    upload: str,
+    *,
+    column: str = "input",
+    similarity: float = 85,
+    dry_run: bool = False,
+    workspace: Workspace | None = None,
+) -> Overlap:
+    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
+        found = check_overlap(dataset, path, column=column, similarity=similarity, dry_run=dry_run, workspace=place)
+        for match in found.matches:
+            match.file = path.name
+        return found
+
+
+@contextmanager
+def _copied(place: Workspace, upload: str) -> Iterator[Path]:
+    with TemporaryDirectory(prefix="gaugeline-") as folder:
+        path = UploadQueries.of(place.store).copy(upload, Path(folder))
+        with by_its_name(path):
+            yield path
+
+
+@contextmanager
+def by_its_name(path: Path) -> Iterator[None]:
+    """An error names the file as its user knows it, without the server's folder."""
+    try:
+        yield
+    except GaugelineError as error:
+        _reword(error, path)
+        raise
+
+
+def _plain(text: str, path: Path) -> str:
+    return text.replace(f"{path.parent}{os.sep}", "")
+
+
+def _reword(error: GaugelineError, path: Path) -> None:
+    for each in error.errors if isinstance(error, InputErrors) else [error]:
+        each.message = _plain(each.message, path)
+        each.where = each.where and Location(_plain(str(each.where.path), path), each.where.line)
