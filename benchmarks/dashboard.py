@@ -21,7 +21,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import gaugeline
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.workspace import Workspace
 
 MAX_RATIO, MAX_BYTES, ROUNDS = 3, 500_000, 15
 TOKEN = "a-token-for-the-benchmark"

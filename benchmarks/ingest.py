@@ -164,7 +164,7 @@ def send_until_killed(port, first, acknowledged):
 
 
 def survives():
-    from gaugeline.api.workspace import Workspace
+    from gaugeline.auth.workspace import Workspace
     from gaugeline.traces.reading import trace_named
 
     acknowledged = []

@@ -17,7 +17,7 @@ from functools import partial
 import traffic
 from ingest import backends, cpu_seconds
 
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.workspace import Workspace
 from gaugeline.store.database import Database
 from gaugeline.store.store import Store
 from gaugeline.traces.models import Feedback, TraceFilter, TraceScore

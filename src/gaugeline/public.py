@@ -1,7 +1,9 @@
 """The Python API: what `import gaugeline` offers."""
 
 from gaugeline.api.moving import move_store
-from gaugeline.api.people import (
+from gaugeline.auth.queries.audit_log import EventFilter
+from gaugeline.auth.service.audit_log import search_audit
+from gaugeline.auth.service.people import (
     add_person,
     add_workspace,
     change_person,
@@ -13,9 +15,8 @@ from gaugeline.api.people import (
     set_member,
     set_signers,
 )
-from gaugeline.api.tokens import create_token, list_tokens, revoke_token
-from gaugeline.api.trail import search_audit
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.service.tokens import create_token, list_tokens, revoke_token
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
@@ -82,7 +83,6 @@ from gaugeline.runs.service.runs import (
     show_run,
 )
 from gaugeline.scorers.base import Scorer, scorer
-from gaugeline.store.trail import EventFilter
 from gaugeline.targets.base import Provider, provider
 from gaugeline.traces.models import Feedback, TraceFilter
 from gaugeline.traces.production_models import Sampling

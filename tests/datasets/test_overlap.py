@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaugeline.api.workspace import opened
+from gaugeline.auth.workspace import opened
 from gaugeline.datasets.quality import corpus
 from gaugeline.datasets.quality.letters import letter_places, letters
 from gaugeline.datasets.queries.versions import DatasetQueries

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaugeline.api.workspace import opened
+from gaugeline.auth.workspace import opened
 from gaugeline.core.case import Case
 from gaugeline.datasets.quality.quotas import Recipe
 from gaugeline.datasets.quality.sampling import draw

@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from gaugeline.api.workspace import opened
+from gaugeline.auth.workspace import opened
 from gaugeline.runs.lookup import find_run
 from gaugeline.runs.queries.results import ResultQueries
 from support.service import Service

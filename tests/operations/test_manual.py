@@ -22,7 +22,7 @@ import pytest
 import trustme
 
 import gaugeline
-from gaugeline.api.signing_in import seat_of
+from gaugeline.auth.signing_in import seat_of
 from support.postgres import administer
 from support.queue import eventually
 from support.server import TOKEN, old_and_new, serving

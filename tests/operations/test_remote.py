@@ -5,7 +5,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from gaugeline.api.remote import Remote, Unreachable
+from gaugeline.auth.remote import Remote, Unreachable
 from gaugeline.core.errors import InputError, InputErrors, NotFound, Stopped
 from support.server import TOKEN, serving, shared_project
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import pytest
 
 import gaugeline
-from gaugeline.api.workspace import Need, opened
+from gaugeline.auth.workspace import Need, opened
 from gaugeline.jobs.scheduling import job_due
 from support.team import events
 

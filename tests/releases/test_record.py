@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import gaugeline
-from gaugeline.api.workspace import Need, opened
+from gaugeline.auth.workspace import Need, opened
 from gaugeline.reports import languages
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.releases import Signoff

@@ -4,7 +4,7 @@ import csv
 import io
 from contextlib import closing, contextmanager
 
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.workspace import Workspace
 from gaugeline.runs.lookup import find_run
 from gaugeline.runs.queries.labels import LabelQueries
 

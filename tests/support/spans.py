@@ -1,6 +1,6 @@
 """Puts ready-made spans into the store, for tests that are about what is done with traces afterwards."""
 
-from gaugeline.api.workspace import Need, opened
+from gaugeline.auth.workspace import Need, opened
 from gaugeline.traces.adding import add_traces
 
 

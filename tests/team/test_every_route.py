@@ -8,11 +8,11 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 import gaugeline
+from gaugeline.auth.access import Access
 from gaugeline.datasets.service.drafts import edit_case
 from gaugeline.datasets.service.uploads import keep_upload
 from gaugeline.playground.service.trials import try_prompt
 from gaugeline.traces.models import Span
-from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
 from support.server import serving
 from support.spans import add_spans

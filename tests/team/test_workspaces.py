@@ -72,7 +72,7 @@ def test_someone_alone_has_only_their_changes_recorded(project):
 
 
 def test_a_verb_that_states_no_need_is_for_admins(project):
-    from gaugeline.api.workspace import opened
+    from gaugeline.auth.workspace import opened
     from gaugeline.core.access import ROLES
 
     with closing(gaugeline.Workspace.local()) as owner:

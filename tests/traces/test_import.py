@@ -67,7 +67,7 @@ def test_a_chinese_log_is_read_once_however_often_it_is_imported(project):
 
 
 def test_old_traces_stay_for_the_whole_term_after_their_import(project):
-    from gaugeline.api.workspace import opened
+    from gaugeline.auth.workspace import opened
 
     project.write("log.csv", LOG)
     assert project.cli("traces", "expiry", 7).out == "Traces stay for 7 days after they arrive\n"

@@ -22,7 +22,7 @@ from schemathesis.specs.openapi.checks import (
 )
 
 import gaugeline
-from gaugeline.web import session
+from gaugeline.auth import session
 from gaugeline.web.areas import modules
 from support.production import mixed, traffic
 from support.server import TOKEN, serving

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import ROLES
 from gaugeline.core.errors import Forbidden, InputError
 from gaugeline.review import desk

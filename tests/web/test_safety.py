@@ -6,7 +6,7 @@ from contextlib import closing
 
 import pytest
 
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.service.versions import lineage
 from gaugeline.store.store import Store

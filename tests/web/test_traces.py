@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaugeline.api.workspace import opened
+from gaugeline.auth.workspace import opened
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.traces.models import Feedback, Span, TraceScore

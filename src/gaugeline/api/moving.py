@@ -4,7 +4,7 @@ from contextlib import closing
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.jobs.service.jobs import living_workers
 from gaugeline.store.database import Database

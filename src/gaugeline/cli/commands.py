@@ -138,45 +138,48 @@ ADMIN = Family(
         "person": Family(
             "Accounts.",
             {
-                "add": "gaugeline.cli.accounts:add_person",
-                "list": "gaugeline.cli.accounts:list_people",
-                "password": "gaugeline.cli.accounts:password",
-                "set": "gaugeline.cli.accounts:set_person",
+                "add": "gaugeline.auth.commands.accounts:add_person",
+                "list": "gaugeline.auth.commands.accounts:list_people",
+                "password": "gaugeline.auth.commands.accounts:password",
+                "set": "gaugeline.auth.commands.accounts:set_person",
             },
         ),
         "workspace": Family(
             "Private workspaces.",
-            {"add": "gaugeline.cli.admin:add_workspace", "list": "gaugeline.cli.admin:list_workspaces"},
+            {
+                "add": "gaugeline.auth.commands.admin:add_workspace",
+                "list": "gaugeline.auth.commands.admin:list_workspaces",
+            },
         ),
         "member": Family(
             "Who has which role in a workspace, and who may sign off.",
             {
-                "set": "gaugeline.cli.admin:set_member",
-                "list": "gaugeline.cli.admin:list_members",
-                "remove": "gaugeline.cli.admin:remove_member",
-                "signers": "gaugeline.cli.admin:signers",
+                "set": "gaugeline.auth.commands.admin:set_member",
+                "list": "gaugeline.auth.commands.admin:list_members",
+                "remove": "gaugeline.auth.commands.admin:remove_member",
+                "signers": "gaugeline.auth.commands.admin:signers",
             },
         ),
         "token": Family(
             "API tokens.",
             {
-                "create": "gaugeline.cli.admin:create_token",
-                "list": "gaugeline.cli.admin:list_tokens",
-                "revoke": "gaugeline.cli.admin:revoke",
+                "create": "gaugeline.auth.commands.admin:create_token",
+                "list": "gaugeline.auth.commands.admin:list_tokens",
+                "revoke": "gaugeline.auth.commands.admin:revoke",
             },
         ),
         "dataset": Family(
             "Datasets that every workspace may read and run.",
             {
-                "publish": "gaugeline.cli.admin:publish",
-                "withdraw": "gaugeline.cli.admin:withdraw",
-                "list": "gaugeline.cli.admin:list_published",
+                "publish": "gaugeline.auth.commands.admin:publish",
+                "withdraw": "gaugeline.auth.commands.admin:withdraw",
+                "list": "gaugeline.auth.commands.admin:list_published",
             },
         ),
         "target": "gaugeline.jobs.commands.registry:target",
         "judge": "gaugeline.jobs.commands.registry:judge",
-        "audit": "gaugeline.cli.admin:audit",
-        "move": "gaugeline.cli.admin:move",
+        "audit": "gaugeline.auth.commands.admin:audit",
+        "move": "gaugeline.auth.commands.admin:move",
     },
 )
 SECTIONS: dict[str, dict[str, str | Family]] = {

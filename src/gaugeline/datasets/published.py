@@ -5,12 +5,12 @@ So a workspace's runs never rest on another's rows, and every query still sees o
 
 from collections.abc import Iterator
 
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import loads
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.store.store import Store
-from gaugeline.store.workspaces import WorkspaceQueries
 
 SEPARATOR = ":"
 

@@ -1,6 +1,6 @@
 """What follows a submitted run's verdict, on a server, under the same names and with the same results."""
 
-from gaugeline.api.remote import Remote
+from gaugeline.auth.remote import Remote
 from gaugeline.evaluation.models import Runs
 from gaugeline.runs.service.runs import Baselines, NewBaseline, RemovedBaseline
 from gaugeline.verdicts.shapes import Comparison

@@ -3,10 +3,10 @@
 from fastapi import APIRouter
 from pydantic import Field
 
+from gaugeline.auth.parameters import Place, Sent
 from gaugeline.generation.service import generating
 from gaugeline.generation.service.generating import Generated
 from gaugeline.traces.models import TraceFilter
-from gaugeline.web.parameters import Place, Sent
 
 router = APIRouter(tags=["datasets"])
 

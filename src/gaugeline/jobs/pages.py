@@ -5,14 +5,14 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel, Field
 
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.parameters import Paged, Paging, Place, Text, order_of
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.service.overview import current_verdicts
 from gaugeline.jobs.models import Priority
 from gaugeline.jobs.service import jobs
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
-from gaugeline.web.parameters import Paged, Paging, Place, Text, order_of
 from gaugeline.web.rendering import redirect, render
 
 router = APIRouter()

@@ -5,7 +5,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from gaugeline.api.remote import Remote, Unreachable
+from gaugeline.auth.remote import Remote, Unreachable
 from gaugeline.core.paths import expanded
 from gaugeline.jobs.models import OPEN, Kind, Order
 from gaugeline.jobs.service.jobs import JobDetails, Jobs, ScheduleInfo, Schedules

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 
+from gaugeline.auth.parameters import Place, Sent, Windowed, order_of
 from gaugeline.jobs.models import Kind, Order
 from gaugeline.jobs.service import jobs, registry
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place, Sent, Windowed, order_of
 
 router = APIRouter(tags=["jobs"])
 OrderText = Annotated[str, Form(description='JSON, such as {"tier": "quick", "against": "prod"}')]

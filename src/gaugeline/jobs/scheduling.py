@@ -5,6 +5,8 @@ from zoneinfo import ZoneInfo
 
 from croniter import CroniterError, croniter
 
+from gaugeline.auth.queries.audit_log import AuditLogQueries
+from gaugeline.auth.queries.people import UserQueries
 from gaugeline.core.access import Event, Need, Outcome, Signers, rights
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import digest
@@ -13,9 +15,7 @@ from gaugeline.jobs.models import Job, Schedule
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.queueing import tell_of_failure
 from gaugeline.jobs.suite_package import reopened
-from gaugeline.store.people import UserQueries
 from gaugeline.store.store import Store
-from gaugeline.store.trail import AuditLogQueries
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:

@@ -5,11 +5,11 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query, UploadFile
 from fastapi.responses import FileResponse
 
+from gaugeline.auth.parameters import Filtered, JsonText, Place, Windowed
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.service import comparing, overview
 from gaugeline.runs.service import runs
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Filtered, JsonText, Place, Windowed
 from gaugeline.web.transfers import download, uploaded
 
 router = APIRouter(tags=["runs"])

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from threading import Event, Thread
 
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.errors import Stopped
 from gaugeline.store.store import Store
-from gaugeline.store.workspaces import WorkspaceQueries
 from gaugeline.traces.queries import TraceQueries
 
 ROUND_SECONDS = 60

@@ -5,9 +5,10 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
+from gaugeline.auth import session
+from gaugeline.auth.access import Access
 from gaugeline.traces import ingest
-from gaugeline.web import assets, session
-from gaugeline.web.access import Access
+from gaugeline.web import assets
 from gaugeline.web.areas import modules
 from gaugeline.web.failures import API, EXPLAINED, Failure, LastResort, explain
 from gaugeline.web.guard import HEALTH, Guard

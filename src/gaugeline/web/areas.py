@@ -8,7 +8,7 @@ from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
 
-from gaugeline.api.signing_in import Seat
+from gaugeline.auth.signing_in import Seat
 from gaugeline.core.access import Need
 
 SHELL = Path(__file__).parent

@@ -10,13 +10,13 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gaugeline.api.signing_in import Seat
+from gaugeline.auth.access import WORKSPACE_HEADER, Access, session_key
+from gaugeline.auth.session import KEY_PATH, key_challenge, locked, signed_in
+from gaugeline.auth.signing_in import Seat
 from gaugeline.core.access import Need
 from gaugeline.core.errors import Stopped
-from gaugeline.web.access import WORKSPACE_HEADER, Access, session_key
 from gaugeline.web.failures import failure, wants_json
 from gaugeline.web.rendering import changed
-from gaugeline.web.session import KEY_PATH, key_challenge, locked, signed_in
 
 MAX_BODY = 2 * 2**20
 MAX_UPLOAD = 2**30

@@ -8,10 +8,10 @@ from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader
 
+from gaugeline.auth.access import workspace_cookie
 from gaugeline.reports.languages import Translator, read_catalogue
 from gaugeline.reports.templating import new_environment
 from gaugeline.web import assets
-from gaugeline.web.access import workspace_cookie
 from gaugeline.web.areas import folders, navigation
 from gaugeline.web.messages import reworded
 from gaugeline.web.preferences import language_of, theme_of

@@ -9,13 +9,13 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from gaugeline.api.signing_in import has_accounts
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.access import Access
+from gaugeline.auth.signing_in import has_accounts
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.views_ahead import preparing
 from gaugeline.jobs.service.jobs import working
 from gaugeline.traces.expiring import expiring
-from gaugeline.web.access import Access
 from gaugeline.web.app import create_app
 from gaugeline.web.request_log import RequestLog
 

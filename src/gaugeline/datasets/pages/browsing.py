@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request, Response
 
+from gaugeline.auth.parameters import MAX_OFFSET, Export, Paged, Place
 from gaugeline.datasets.browsing import FACETS
 from gaugeline.datasets.catalog import VersionInfo
 from gaugeline.datasets.diff import CaseChange
@@ -16,7 +17,6 @@ from gaugeline.datasets.service import versions as datasets
 from gaugeline.datasets.service.drafts import draft_sizes
 from gaugeline.datasets.service.kept_findings import kept_diff
 from gaugeline.datasets.service.publishing import list_published
-from gaugeline.web.parameters import MAX_OFFSET, Export, Paged, Place
 from gaugeline.web.rendering import gettext_for, render
 from gaugeline.web.transfers import download, table_file
 

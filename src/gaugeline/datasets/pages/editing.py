@@ -8,6 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from markupsafe import Markup
 from starlette.datastructures import FormData, UploadFile
 
+from gaugeline.auth.parameters import Export, Paged, Paging, Place, Text
 from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
 from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
@@ -24,7 +25,6 @@ from gaugeline.traces.backflow_models import TRACE, guards
 from gaugeline.traces.service.backflow import trace_is_kept
 from gaugeline.web.failures import Problem, problems_of
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Export, Paged, Paging, Place, Text
 from gaugeline.web.rendering import environment, redirect, render, url
 
 router = APIRouter(prefix="/datasets/{dataset}")

@@ -5,12 +5,12 @@ from typing import Annotated
 
 from fastapi import Depends, Request, Response
 
+from gaugeline.auth.parameters import Place
 from gaugeline.datasets.catalog import DatasetInfo
 from gaugeline.datasets.editing import as_cell
 from gaugeline.datasets.service.cases import describe_dataset
 from gaugeline.datasets.service.drafts import draft_sizes
 from gaugeline.web.failures import Problem
-from gaugeline.web.parameters import Place
 from gaugeline.web.rendering import render
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
 
+from gaugeline.auth.parameters import Place
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.editing import as_cell
@@ -16,7 +17,6 @@ from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.tables.reading import plain_stem
 from gaugeline.web.failures import problems_of
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place
 from gaugeline.web.rendering import redirect, render, url
 from gaugeline.web.transfers import uploaded
 

@@ -5,6 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Body, Form, UploadFile
 from pydantic import Field
 
+from gaugeline.auth.parameters import Place, Sent, Windowed
 from gaugeline.core.edit import Edit
 from gaugeline.core.jsonio import Json
 from gaugeline.datasets.catalog import DatasetInfo
@@ -15,7 +16,6 @@ from gaugeline.datasets.service import drafts, quality, versions
 from gaugeline.datasets.service.cases import CasePage
 from gaugeline.datasets.service.quality import Lint, Overlap
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place, Sent, Windowed
 from gaugeline.web.transfers import uploaded
 
 router = APIRouter(prefix="/datasets/{dataset}", tags=["datasets"])

@@ -6,12 +6,12 @@ from fastapi import APIRouter, Form, Query, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import Json
 
+from gaugeline.auth.parameters import Place, Windowed
 from gaugeline.datasets.catalog import DatasetDetails, DatasetInfo, DatasetList
 from gaugeline.datasets.diff import DatasetDiff
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.service import versions
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place, Windowed
 from gaugeline.web.transfers import download, uploaded
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])

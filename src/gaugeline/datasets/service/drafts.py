@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.edit import MAX_EDITS, Edit
 from gaugeline.core.errors import InputError, NotFound, Problems
 from gaugeline.core.json_text import parse_json, write_json

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.code_version import CODE_VERSION
 from gaugeline.core.jsonio import digest
 from gaugeline.datasets.diff import DatasetDiff

@@ -2,13 +2,13 @@
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.datasets.published import SEPARATOR
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import find_version
 from gaugeline.store.store import Store
-from gaugeline.store.workspaces import WorkspaceQueries
 
 
 class Publication(BaseModel, defer_build=True):

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import GaugelineError, InputErrors, Location
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.previewing import Preview, preview

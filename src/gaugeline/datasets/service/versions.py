@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.dataset import APPEND, IMPORT, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable

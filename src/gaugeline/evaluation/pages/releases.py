@@ -4,10 +4,10 @@ from collections.abc import Iterable
 
 from fastapi import APIRouter, Request, Response
 
+from gaugeline.auth.parameters import Export, Paged, Place
 from gaugeline.evaluation.service import overview
 from gaugeline.evaluation.service.releases import show_release
 from gaugeline.verdicts.releases import ReleaseStatus
-from gaugeline.web.parameters import Export, Paged, Place
 from gaugeline.web.preferences import language_of
 from gaugeline.web.rendering import render, translator
 from gaugeline.web.transfers import table_file

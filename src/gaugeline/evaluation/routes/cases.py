@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query
 
+from gaugeline.auth.parameters import Place, Windowed
 from gaugeline.evaluation.case_lists import CaseFilter
 from gaugeline.evaluation.service import run_cases, trends
 from gaugeline.evaluation.service.run_views import named_runs
-from gaugeline.web.parameters import Place, Windowed
 
 router = APIRouter(tags=["cases"])
 

@@ -4,10 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from gaugeline.auth.parameters import Place, Sent, Windowed
 from gaugeline.evaluation.service import comparing, overview, releases
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.shapes import Comparison
-from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(tags=["releases"])
 

@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query, UploadFile
 from fastapi.responses import FileResponse
 
+from gaugeline.auth.parameters import Place
 from gaugeline.evaluation.service import syncing
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place
 from gaugeline.web.transfers import download, uploaded
 
 router = APIRouter(prefix=syncing.PATH, tags=["transfers"])

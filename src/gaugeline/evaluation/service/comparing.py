@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
 from gaugeline.core.paths import expanded

@@ -10,7 +10,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import VERDICTS

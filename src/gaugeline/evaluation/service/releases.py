@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.evaluation.releasing import announce, record_release, sign
 from gaugeline.evaluation.service.comparing import decide

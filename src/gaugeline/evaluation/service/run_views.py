@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.run import Run
 from gaugeline.evaluation.drift import unchecked

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError, Location, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.yaml_file import YamlFile

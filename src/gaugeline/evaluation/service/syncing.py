@@ -8,8 +8,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from gaugeline.api.remote import Remote
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.remote import Remote
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.run import Run

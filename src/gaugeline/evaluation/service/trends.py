@@ -6,7 +6,7 @@ from typing import Literal
 import orjson
 from pydantic import computed_field
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.rule import OVERALL

@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
 from gaugeline.integrations.base import connector
 from gaugeline.integrations.link import Link

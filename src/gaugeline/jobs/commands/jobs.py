@@ -165,7 +165,7 @@ def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
 def on_server(server: str | None, allow_http: bool) -> "RemoteJobs | None":
     if not (server or os.environ.get("GAUGELINE_SERVER")):
         return None
-    from gaugeline.api.remote import Remote
+    from gaugeline.auth.remote import Remote
     from gaugeline.jobs.remote import RemoteJobs
 
     return RemoteJobs(Remote(server, allow_http=allow_http))

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded

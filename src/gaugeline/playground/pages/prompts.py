@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
+from gaugeline.auth.parameters import Export, Paged, Place
 from gaugeline.playground.service.prompts import list_prompts, show_prompt
-from gaugeline.web.parameters import Export, Paged, Place
 from gaugeline.web.rendering import gettext_for, render
 from gaugeline.web.transfers import table_file
 

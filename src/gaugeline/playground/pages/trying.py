@@ -6,6 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel, Field
 
+from gaugeline.auth.parameters import Export, Paged, Place
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.queries import RunFilter
 from gaugeline.evaluation.service.overview import browse_runs
@@ -16,7 +17,6 @@ from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.pictures import Pictures
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.web.failures import Problem, problems_of
-from gaugeline.web.parameters import Export, Paged, Place
 from gaugeline.web.rendering import gettext_for, redirect, render, url
 from gaugeline.web.transfers import table_file
 

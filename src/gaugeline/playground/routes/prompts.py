@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
+from gaugeline.auth.parameters import Place, Sent, Windowed
 from gaugeline.playground.service import prompts
 from gaugeline.playground.service.prompts import PromptDiff, PromptInfo, PromptList, SavedPrompt
-from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(prefix="/prompts", tags=["prompts"])
 

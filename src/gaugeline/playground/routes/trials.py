@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter
 
+from gaugeline.auth.parameters import Place, Sent, Windowed
 from gaugeline.playground.service import trials
 from gaugeline.playground.service.trials import TryList
 from gaugeline.playground.trials import Try
-from gaugeline.web.parameters import Place, Sent, Windowed
 
 router = APIRouter(prefix="/tries", tags=["playground"])
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads
 from gaugeline.core.run import CaseRecord, Run

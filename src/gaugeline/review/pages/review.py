@@ -6,7 +6,8 @@ from urllib.parse import quote, unquote
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace
+from gaugeline.auth.parameters import Place, Text
+from gaugeline.auth.workspace import Need, Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
 from gaugeline.reports.pictures import Pictures
@@ -16,7 +17,6 @@ from gaugeline.store.blobs import BlobQueries
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place, Text
 from gaugeline.web.preferences import remember
 from gaugeline.web.rendering import redirect, render, url
 from gaugeline.web.transfers import uploaded

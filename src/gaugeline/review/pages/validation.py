@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter, Request, Response
 
+from gaugeline.auth.parameters import Place
 from gaugeline.review.service.judges import audit_judge, kept_audit
-from gaugeline.web.parameters import Place
 from gaugeline.web.rendering import render
 
 router = APIRouter()

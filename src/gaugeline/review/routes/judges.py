@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
+from gaugeline.auth.parameters import Place
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.service import judges
-from gaugeline.web.parameters import Place
 
 router = APIRouter(tags=["judges"])
 

@@ -6,13 +6,13 @@ from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import Field
 
+from gaugeline.auth.parameters import Place, Sent
 from gaugeline.review.agreeing import ReviewAgreement
 from gaugeline.review.desk import Queue
 from gaugeline.review.drawing import Sizes
 from gaugeline.review.label_file import LabelsImported
 from gaugeline.review.service import review
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place, Sent
 from gaugeline.web.transfers import download, uploaded
 
 router = APIRouter(tags=["review"])

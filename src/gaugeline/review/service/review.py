@@ -8,7 +8,7 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run, UtcTime

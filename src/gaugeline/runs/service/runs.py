@@ -6,7 +6,7 @@ from zipfile import is_zipfile
 
 from pydantic import Field
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from gaugeline.api.workspace import Need, Workspace
+from gaugeline.auth.parameters import MAX_OFFSET, Paging, Place, Text
+from gaugeline.auth.workspace import Need, Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import typed_time, zone_named
 from gaugeline.datasets.service.cases import show_case
@@ -20,7 +21,6 @@ from gaugeline.traces.shapes import parsed
 from gaugeline.traces.tree import branches
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
-from gaugeline.web.parameters import MAX_OFFSET, Paging, Place, Text
 from gaugeline.web.rendering import redirect, render, url
 
 router = APIRouter()

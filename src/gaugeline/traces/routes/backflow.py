@@ -4,11 +4,11 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query
 
+from gaugeline.auth.parameters import Place
 from gaugeline.traces.backflow import Flowed
 from gaugeline.traces.backflow_models import Backflow
 from gaugeline.traces.coverage import Coverage
 from gaugeline.traces.service import backflow
-from gaugeline.web.parameters import Place
 
 router = APIRouter(tags=["traces"])
 

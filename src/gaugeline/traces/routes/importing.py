@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, UploadFile
 from pydantic import Json
 
+from gaugeline.auth.parameters import Place
 from gaugeline.core.times import DateOrder
 from gaugeline.traces.importing import ImportedTraces
 from gaugeline.traces.service import importing
 from gaugeline.web.guard import takes_upload
-from gaugeline.web.parameters import Place
 from gaugeline.web.transfers import uploaded
 
 router = APIRouter(tags=["traces"])

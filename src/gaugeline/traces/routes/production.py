@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
+from gaugeline.auth.parameters import Place
 from gaugeline.traces.service.production import By, ProductionTrend, trace_trend
-from gaugeline.web.parameters import Place
 
 router = APIRouter(tags=["traces"])
 

@@ -5,10 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 from pydantic import Field
 
+from gaugeline.auth.parameters import Place, Sent
 from gaugeline.traces.ingest import queued
 from gaugeline.traces.models import Feedback, Trace, TraceFilter
 from gaugeline.traces.service import traces
-from gaugeline.web.parameters import Place, Sent
 
 router = APIRouter(tags=["traces"])
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.store.store import Store
 from gaugeline.traces import adding, reading

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
 
+from gaugeline.auth.parameters import MAX_OFFSET, Export, Paged, Paging, Place
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
@@ -16,7 +17,6 @@ from gaugeline.evaluation.pages.results.figures import offer_to_score
 from gaugeline.evaluation.pages.results.links import Links, PictureLinks
 from gaugeline.evaluation.service import run_cases
 from gaugeline.evaluation.service.run_views import named_runs
-from gaugeline.web.parameters import MAX_OFFSET, Export, Paged, Paging, Place
 from gaugeline.web.rendering import render
 
 router = APIRouter()

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
+from gaugeline.auth.parameters import Export, Place, Text
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.evaluation.comparing import DRIFT_UNCHECKED, LacksScores
@@ -15,7 +16,6 @@ from gaugeline.review.service.judges import kept_audit
 from gaugeline.review.service.review import review_agreement
 from gaugeline.runs.progress import Watcher
 from gaugeline.web.failures import problems_of
-from gaugeline.web.parameters import Export, Place, Text
 from gaugeline.web.rendering import redirect, render, url
 
 router = APIRouter()

@@ -4,6 +4,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
+from gaugeline.auth.parameters import Export, Filtered, Paged, Paging, Place, Text
 from gaugeline.core.access import Need
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.pages.runs import exports
@@ -12,7 +13,6 @@ from gaugeline.evaluation.service import overview
 from gaugeline.runs.service.runs import list_baselines, remove_baseline, set_baseline
 from gaugeline.web.areas import Entry, navigation
 from gaugeline.web.failures import problems_of
-from gaugeline.web.parameters import Export, Filtered, Paged, Paging, Place, Text
 from gaugeline.web.rendering import redirect, render, url
 
 router = APIRouter()

@@ -4,10 +4,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
+from gaugeline.auth.parameters import MAX_OFFSET, Export, Paging, Place
 from gaugeline.evaluation.pages.trends.drawing import MOST_RUNS, Drawing
 from gaugeline.evaluation.service.trends import Trend, trend
 from gaugeline.web.areas import Entry
-from gaugeline.web.parameters import MAX_OFFSET, Export, Paging, Place
 from gaugeline.web.rendering import gettext_for, render
 from gaugeline.web.transfers import table_file
 

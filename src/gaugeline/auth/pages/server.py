@@ -4,13 +4,13 @@ from functools import partial
 
 from fastapi import APIRouter, Request, Response
 
-from gaugeline.api import people
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.pages.forms import Flag, Secret, Text, submitted
+from gaugeline.auth.parameters import Place
+from gaugeline.auth.service import people
+from gaugeline.auth.session import hashing
+from gaugeline.auth.workspace import Workspace
 from gaugeline.web.failures import Problem
-from gaugeline.web.pages.team.forms import Flag, Secret, Text, submitted
-from gaugeline.web.parameters import Place
 from gaugeline.web.rendering import render
-from gaugeline.web.session import hashing
 
 HERE = "/team/server"
 router = APIRouter(prefix=HERE)
@@ -19,7 +19,7 @@ router = APIRouter(prefix=HERE)
 def _page(request: Request, place: Workspace, problems: list[Problem]) -> Response:
     return render(
         request,
-        "team/server.html",
+        "auth/server.html",
         status=400 if problems else 200,
         problems=problems,
         people=people.list_people(workspace=place).people,

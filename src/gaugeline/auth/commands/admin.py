@@ -11,8 +11,8 @@ from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import InputError, counted
 
 if TYPE_CHECKING:
-    from gaugeline.api.people import Team
-    from gaugeline.api.workspace import Workspace
+    from gaugeline.auth.service.people import Team
+    from gaugeline.auth.workspace import Workspace
     from gaugeline.datasets.service.publishing import Publications
 
 Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
@@ -20,7 +20,7 @@ Within = Annotated[str | None, Parameter(name="--workspace", help="By default GA
 
 def add_workspace(name: str, /, *, json: AsJson = False) -> None:
     """Add a workspace. Only its members see what is in it."""
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     with _place("default") as place:  # GAUGELINE_WORKSPACE may already name the new one
         _show_team(people.add_workspace(name, workspace=place), json)
@@ -28,7 +28,7 @@ def add_workspace(name: str, /, *, json: AsJson = False) -> None:
 
 def list_workspaces(*, json: AsJson = False) -> None:
     """List the workspaces."""
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     with _place("default") as place:
         result = people.list_workspaces(workspace=place)
@@ -40,7 +40,7 @@ def list_workspaces(*, json: AsJson = False) -> None:
 
 def set_member(name: str, role: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Give someone a role: viewer, reviewer, editor or admin."""
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     with _place(workspace) as place:
         _show_team(people.set_member(name, role, workspace=place), json)
@@ -48,7 +48,7 @@ def set_member(name: str, role: str, /, *, workspace: Within = None, json: AsJso
 
 def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
     """List the members."""
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     with _place(workspace) as place:
         _show_team(people.list_members(workspace=place), json)
@@ -56,7 +56,7 @@ def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
 
 def remove_member(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Take someone out of the workspace, and revoke their tokens for it."""
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     with _place(workspace) as place:
         _show_team(people.remove_member(name, workspace=place), json)
@@ -74,7 +74,7 @@ def signers(
     person
         This member. Repeat it for more.
     """
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     if not (role or person):
         raise InputError("give --role or --person", hint="`gaugeline admin member list` shows who may sign off now.")
@@ -106,7 +106,7 @@ def create_token(
     days
         Until it expires: 90 by default, 730 at most.
     """
-    from gaugeline.api import tokens
+    from gaugeline.auth.service import tokens
 
     with _place(workspace) as place:
         made = tokens.create_token(name, person=person, scopes=scope or ["read"], days=days, workspace=place)
@@ -118,7 +118,7 @@ def create_token(
 
 def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
     """List the workspace's tokens that still work."""
-    from gaugeline.api import tokens
+    from gaugeline.auth.service import tokens
 
     with _place(workspace) as place:
         result = tokens.list_tokens(workspace=place)
@@ -130,7 +130,7 @@ def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
 
 def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Revoke a token, by the id in the list."""
-    from gaugeline.api import tokens
+    from gaugeline.auth.service import tokens
 
     with _place(workspace) as place:
         gone = tokens.revoke_token(token_id, workspace=place)
@@ -190,15 +190,15 @@ def audit(
     limit
         How many to show.
     """
-    from gaugeline.api import trail
+    from gaugeline.auth.queries.audit_log import EventFilter
+    from gaugeline.auth.service import audit_log
     from gaugeline.core.jsonio import storable
-    from gaugeline.store.trail import EventFilter
 
     wanted = EventFilter(
         None, storable(" ".join(words)), storable(actor), storable(action), outcome or "", since, until
     )
     with _place(workspace) as place:
-        result = trail.search_audit(wanted, everywhere=not workspace, limit=limit, workspace=place)
+        result = audit_log.search_audit(wanted, everywhere=not workspace, limit=limit, workspace=place)
     if json:
         return show_json(result)
     rows = (
@@ -232,7 +232,7 @@ def move(*, to: str, json: AsJson = False) -> None:
 
 @contextmanager
 def _place(name: str | None) -> Iterator["Workspace"]:
-    from gaugeline.api.workspace import Workspace
+    from gaugeline.auth.workspace import Workspace
 
     with closing(Workspace.local(name=name)) as place:
         yield place

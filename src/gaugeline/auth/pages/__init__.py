@@ -2,9 +2,9 @@
 
 from fastapi import APIRouter
 
+from gaugeline.auth.pages import account, members, server
 from gaugeline.core.access import Need
 from gaugeline.web.areas import Entry
-from gaugeline.web.pages.team import account, members, server
 
 router = APIRouter()
 for _part in (members, server, account):

@@ -3,10 +3,10 @@
 from fastapi import APIRouter
 from pydantic import BaseModel, Field
 
-from gaugeline.api import people, tokens, trail
+from gaugeline.auth.parameters import Events, Place, Sent, Windowed
+from gaugeline.auth.service import audit_log, people, tokens
 from gaugeline.core.access import Credential, Need
 from gaugeline.datasets.service import publishing
-from gaugeline.web.parameters import Events, Place, Sent, Windowed
 
 router = APIRouter(tags=["team"])
 
@@ -79,6 +79,8 @@ def withdraw_dataset(place: Place, dataset: str) -> publishing.Publications:
 
 
 @router.get("/audit")
-def search_audit(place: Place, wanted: Events, window: Windowed, everywhere: bool = False) -> trail.EventPage:
+def search_audit(place: Place, wanted: Events, window: Windowed, everywhere: bool = False) -> audit_log.EventPage:
     """Newest first."""
-    return trail.search_audit(wanted, everywhere=everywhere, offset=window.offset, limit=window.limit, workspace=place)
+    return audit_log.search_audit(
+        wanted, everywhere=everywhere, offset=window.offset, limit=window.limit, workspace=place
+    )

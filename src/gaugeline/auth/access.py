@@ -15,9 +15,9 @@ from urllib.parse import quote, unquote, urlsplit
 
 from fastapi import Request, Response
 
-from gaugeline.api.signing_in import SESSION, Seat, owner_seat, seat_of, sign_in_owner
-from gaugeline.api.workspace import Workspace
-from gaugeline.store.credentials import PREFIX, SESSION_PREFIX, OwnerSessions
+from gaugeline.auth.queries.credentials import PREFIX, SESSION_PREFIX, OwnerSessions
+from gaugeline.auth.signing_in import SESSION, Seat, owner_seat, seat_of, sign_in_owner
+from gaugeline.auth.workspace import Workspace
 from gaugeline.store.store import Store
 
 SESSION_SECONDS = int(SESSION.total_seconds())

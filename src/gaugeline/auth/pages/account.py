@@ -4,14 +4,15 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, Request, Response
 
-from gaugeline.api import signing_in, tokens
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth import signing_in
+from gaugeline.auth.pages.forms import Secret, Text, Texts, submitted
+from gaugeline.auth.parameters import Place
+from gaugeline.auth.service import tokens
+from gaugeline.auth.session import hashing, session_started
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.web.failures import Problem, problems_of
-from gaugeline.web.pages.team.forms import Secret, Text, Texts, submitted
-from gaugeline.web.parameters import Place
 from gaugeline.web.rendering import render
-from gaugeline.web.session import hashing, session_started
 
 router = APIRouter(prefix="/account")
 
@@ -19,7 +20,7 @@ router = APIRouter(prefix="/account")
 def _page(request: Request, place: Workspace, problems: list[Problem], made: tokens.NewToken | None = None) -> Response:
     own = tokens.list_tokens(own=True, workspace=place).tokens
     return render(
-        request, "team/account.html", status=400 if problems else 200, problems=problems, tokens=own, made=made
+        request, "auth/account.html", status=400 if problems else 200, problems=problems, tokens=own, made=made
     )
 
 

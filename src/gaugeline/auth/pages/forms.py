@@ -5,10 +5,10 @@ from typing import Annotated
 
 from fastapi import Form, Request, Response
 
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.parameters import JsonText
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.web.failures import Problem, problems_of
-from gaugeline.web.parameters import JsonText
 from gaugeline.web.rendering import redirect
 
 Text = Annotated[JsonText, Form()]

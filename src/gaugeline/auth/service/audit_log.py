@@ -5,10 +5,10 @@ from dataclasses import replace
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.queries.audit_log import AuditLogQueries, EventFilter
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.access import Event
 from gaugeline.core.errors import InputError
-from gaugeline.store.trail import AuditLogQueries, EventFilter
 
 
 class EventPage(BaseModel, defer_build=True):

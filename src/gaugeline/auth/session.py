@@ -12,11 +12,8 @@ from fastapi.responses import PlainTextResponse
 from markupsafe import Markup
 from starlette.concurrency import run_in_threadpool
 
-from gaugeline.api import signing_in
-from gaugeline.api.signing_in import Throttled, has_accounts
-from gaugeline.core.errors import InputError
-from gaugeline.web import assets
-from gaugeline.web.access import (
+from gaugeline.auth import signing_in
+from gaugeline.auth.access import (
     KEY_LENGTH,
     choose_workspace,
     delete_session_cookie,
@@ -26,8 +23,11 @@ from gaugeline.web.access import (
     session_secret,
     set_session_cookie,
 )
+from gaugeline.auth.parameters import Place, Text
+from gaugeline.auth.signing_in import Throttled, has_accounts
+from gaugeline.core.errors import InputError
+from gaugeline.web import assets
 from gaugeline.web.failures import failure, wants_json
-from gaugeline.web.parameters import Place, Text
 from gaugeline.web.preferences import CHOICES, remember, theme_of
 from gaugeline.web.rendering import here, redirect, render
 

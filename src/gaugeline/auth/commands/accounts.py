@@ -25,7 +25,7 @@ def add_person(name: str, /, *, server_admin: bool = False, no_password: bool = 
     no_password
         For CI: it cannot sign in, and only holds tokens.
     """
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     _show_person(
         people.add_person(name, password=None if no_password else _password(), server_admin=server_admin), json
@@ -34,7 +34,7 @@ def add_person(name: str, /, *, server_admin: bool = False, no_password: bool = 
 
 def list_people(*, json: AsJson = False) -> None:
     """List the accounts and their roles."""
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     result = people.list_people()
     if json:
@@ -47,7 +47,7 @@ def list_people(*, json: AsJson = False) -> None:
 
 def password(name: str, /, *, json: AsJson = False) -> None:
     """Set a password, asked for or read from standard input. It revokes the person's sessions and tokens."""
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     _show_person(people.reset_password(name, _password()), json)
 
@@ -69,7 +69,7 @@ def set_person(
     disabled
         Disabling revokes their sessions and tokens.
     """
-    from gaugeline.api import people
+    from gaugeline.auth.service import people
 
     if server_admin is None and disabled is None:
         raise InputError("give one of --disabled, --enabled, --server-admin and --no-server-admin")

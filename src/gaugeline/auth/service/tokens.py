@@ -5,12 +5,12 @@ from datetime import timedelta
 
 from pydantic import BaseModel
 
-from gaugeline.api.people import find_person
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.queries.credentials import CredentialQueries
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.auth.service.people import find_person
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.access import SCOPES, Credential, Signers, rights
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.store.credentials import CredentialQueries
-from gaugeline.store.workspaces import WorkspaceQueries
 
 DEFAULT_DAYS = 90
 MAX_DAYS = 730

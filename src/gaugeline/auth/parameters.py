@@ -6,7 +6,8 @@ from typing import Annotated, Literal
 from fastapi import Depends, Form, Query, Request
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError, model_validator
 
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.queries.audit_log import EventFilter
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Outcome
 from gaugeline.core.json_text import cleaned
 from gaugeline.core.jsonio import Json, storable
@@ -15,7 +16,6 @@ from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Status, UtcTime
 from gaugeline.evaluation.queries import RunFilter
 from gaugeline.jobs.models import Order
-from gaugeline.store.trail import EventFilter
 
 MAX_OFFSET = 10**9
 Moment = Annotated[

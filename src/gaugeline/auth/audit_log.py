@@ -9,14 +9,14 @@ from contextlib import suppress
 from threading import Lock
 from weakref import WeakKeyDictionary
 
+from gaugeline.auth.queries.audit_log import AuditLogQueries
+from gaugeline.auth.queries.credentials import SECRET_PATTERN
+from gaugeline.auth.queries.people import UserQueries
 from gaugeline.core.access import Event
 from gaugeline.core.jsonio import storable
 from gaugeline.core.keys import KeyHider
-from gaugeline.store.credentials import SECRET_PATTERN
 from gaugeline.store.database import Database
-from gaugeline.store.people import UserQueries
 from gaugeline.store.store import Store
-from gaugeline.store.trail import AuditLogQueries
 
 QUIET_SECONDS = 300  # the same read or refusal is recorded once in this time
 PATIENCE_SECONDS = 0.25  # for the record of a read, which on SQLite may be queued behind a large import

@@ -2,14 +2,14 @@
 
 from fastapi import APIRouter, Request, Response
 
-from gaugeline.api import people, tokens, trail
-from gaugeline.api.workspace import Workspace
+from gaugeline.auth.pages.forms import Flag, Text, Texts, submitted
+from gaugeline.auth.parameters import Events, Export, Paged, Place
+from gaugeline.auth.service import audit_log, people, tokens
+from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Event
 from gaugeline.datasets.service import publishing
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.web.failures import Problem
-from gaugeline.web.pages.team.forms import Flag, Text, Texts, submitted
-from gaugeline.web.parameters import Events, Export, Paged, Place
 from gaugeline.web.rendering import render
 from gaugeline.web.transfers import table_file
 
@@ -19,7 +19,7 @@ router = APIRouter(prefix="/team")
 def _page(request: Request, place: Workspace, problems: list[Problem]) -> Response:
     return render(
         request,
-        "team/members.html",
+        "auth/members.html",
         status=400 if problems else 200,
         problems=problems,
         team=people.list_members(workspace=place),
@@ -65,10 +65,10 @@ def audit(
     request: Request, place: Place, wanted: Events, paging: Paged, everywhere: str = "", export: Export = None
 ) -> Response:
     if export:
-        events = trail.every_event(wanted, everywhere=bool(everywhere), workspace=place)
+        events = audit_log.every_event(wanted, everywhere=bool(everywhere), workspace=place)
         rows = (list(each.model_dump(mode="json").values()) for each in events)
         return table_file("audit", export, list(Event.model_fields), rows)
-    found = trail.search_audit(
+    found = audit_log.search_audit(
         wanted, everywhere=bool(everywhere), offset=paging.offset, limit=paging.per_page, workspace=place
     )
-    return render(request, "team/audit.html", found=found, paging=paging, everywhere=everywhere)
+    return render(request, "auth/audit.html", found=found, paging=paging, everywhere=everywhere)

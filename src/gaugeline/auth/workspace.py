@@ -9,14 +9,14 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from gaugeline.api import trail_writer
+from gaugeline.auth import audit_log
+from gaugeline.auth.queries.people import UserQueries
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Need, Outcome, plain_name
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.store.database import Database
-from gaugeline.store.people import UserQueries
 from gaugeline.store.store import Store
-from gaugeline.store.workspaces import WorkspaceQueries
 
 __all__ = ["Need", "Workspace", "existing_workspace", "opened"]
 
@@ -85,10 +85,10 @@ class Workspace:
             via=self.via,
             address=self.address,
             action=action,
-            subject=trail_writer.described(subjects),
+            subject=audit_log.described(subjects),
             outcome=outcome,
         )
-        trail_writer.record(self.store, event, changes=not reads and outcome != "refused")
+        audit_log.record(self.store, event, changes=not reads and outcome != "refused")
 
     def close(self) -> None:
         self.store.database.close()

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.passwords import hashed, matches
+from gaugeline.auth.queries.credentials import CredentialQueries, OwnerSessions
+from gaugeline.auth.queries.people import THROTTLE_SECONDS, UserQueries
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.access import SCOPES, plain_name, rights
 from gaugeline.core.errors import InputError
-from gaugeline.core.passwords import hashed, matches
-from gaugeline.store.credentials import CredentialQueries, OwnerSessions
-from gaugeline.store.people import THROTTLE_SECONDS, UserQueries
-from gaugeline.store.workspaces import WorkspaceQueries
 
 SESSION = timedelta(days=7)
 

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
-from gaugeline.api.workspace import Need, Workspace, opened
+from gaugeline.auth.queries.people import UserQueries
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.access import ROLES, Person, Role, Signers, plain_name
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.store.people import UserQueries
 from gaugeline.store.store import Store
-from gaugeline.store.workspaces import WorkspaceQueries
 
 _PERSON = re.compile(r"\w[\w.@·-]{0,63}")
 _WORKSPACE = re.compile(r"\w[\w-]{0,63}")
@@ -67,7 +67,7 @@ def change_person(
 
 def reset_password(name: str, password: str, *, workspace: Workspace | None = None) -> Person:
     """Signs the person out everywhere, and revokes their tokens."""
-    from gaugeline.core.passwords import hashed
+    from gaugeline.auth.passwords import hashed
 
     with opened(workspace, Need.SERVER, "person.password", plain_name(name)) as place:
         UserQueries.of(place.store).set_password(find_person(place.store, name).name, hashed(password))
@@ -141,7 +141,7 @@ def find_person(store: Store, name: str) -> Person:
 
 
 def _hashed(password: str | None) -> str | None:
-    from gaugeline.core.passwords import hashed
+    from gaugeline.auth.passwords import hashed
 
     return None if password is None else hashed(password)
 

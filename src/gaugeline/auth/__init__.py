@@ -1,0 +1,1 @@
+"""Accounts, roles, tokens, workspaces and the audit log."""

@@ -1,0 +1,1 @@
+"""The service functions of `auth`."""
