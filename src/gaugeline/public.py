@@ -1,6 +1,5 @@
 """The Python API: what `import gaugeline` offers."""
 
-from gaugeline.api.moving import move_store
 from gaugeline.auth.queries.audit_log import EventFilter
 from gaugeline.auth.service.audit_log import search_audit
 from gaugeline.auth.service.people import (
@@ -83,6 +82,8 @@ from gaugeline.runs.service.runs import (
     show_run,
 )
 from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.server.moving import move_store
+from gaugeline.server.service import serve
 from gaugeline.targets.base import Provider, provider
 from gaugeline.traces.models import Feedback, TraceFilter
 from gaugeline.traces.production_models import Sampling
@@ -92,4 +93,3 @@ from gaugeline.traces.service.production import score_traces, trace_trend
 from gaugeline.traces.service.traces import delete_trace, list_traces, show_trace, trace_expiry
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.shapes import Comparison, RunSummary
-from gaugeline.web.serving import serve

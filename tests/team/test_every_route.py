@@ -12,8 +12,8 @@ from gaugeline.auth.access import Access
 from gaugeline.datasets.service.drafts import edit_case
 from gaugeline.datasets.service.uploads import keep_upload
 from gaugeline.playground.service.trials import try_prompt
+from gaugeline.server.app import create_app
 from gaugeline.traces.models import Span
-from gaugeline.web.app import create_app
 from support.server import serving
 from support.spans import add_spans
 from support.team import OUR_PAGE, PICTURE, admin, enrol, events, session_for, token_for

@@ -189,7 +189,7 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
         "check": "gaugeline.evaluation.commands.running:check",
         "run": "gaugeline.evaluation.commands.running:run",
         "report": "gaugeline.evaluation.commands.comparing:report",
-        "serve": "gaugeline.cli.serving:serve",
+        "serve": "gaugeline.server.commands:serve",
     },
     "Decide on a release": {
         "compare": "gaugeline.evaluation.commands.comparing:compare",

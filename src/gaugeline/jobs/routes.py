@@ -7,7 +7,7 @@ from fastapi import APIRouter, Form, UploadFile
 from gaugeline.auth.parameters import Place, Sent, Windowed, order_of
 from gaugeline.jobs.models import Kind, Order
 from gaugeline.jobs.service import jobs, registry
-from gaugeline.web.guard import takes_upload
+from gaugeline.server.guard import takes_upload
 
 router = APIRouter(tags=["jobs"])
 OrderText = Annotated[str, Form(description='JSON, such as {"tier": "quick", "against": "prod"}')]

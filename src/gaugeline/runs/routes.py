@@ -9,7 +9,7 @@ from gaugeline.auth.parameters import Filtered, JsonText, Place, Windowed
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.service import comparing, overview
 from gaugeline.runs.service import runs
-from gaugeline.web.guard import takes_upload
+from gaugeline.server.guard import takes_upload
 from gaugeline.web.transfers import download, uploaded
 
 router = APIRouter(tags=["runs"])

@@ -219,7 +219,7 @@ def move(*, to: str, json: AsJson = False) -> None:
     to
         Its URL, as for GAUGELINE_DB. Keep the password in PGPASSWORD or ~/.pgpass.
     """
-    from gaugeline.api.moving import move_store
+    from gaugeline.server.moving import move_store
 
     result = move_store(to)
     if json:

@@ -11,7 +11,7 @@ from gaugeline.datasets.catalog import DatasetDetails, DatasetInfo, DatasetList
 from gaugeline.datasets.diff import DatasetDiff
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.service import versions
-from gaugeline.web.guard import takes_upload
+from gaugeline.server.guard import takes_upload
 from gaugeline.web.transfers import download, uploaded
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])

@@ -13,10 +13,10 @@ from gaugeline.core.jsonio import dumps
 from gaugeline.reports.pictures import Pictures
 from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
+from gaugeline.server.guard import takes_upload
 from gaugeline.store.blobs import BlobQueries
 from gaugeline.web.areas import Entry
 from gaugeline.web.failures import problems_of
-from gaugeline.web.guard import takes_upload
 from gaugeline.web.preferences import remember
 from gaugeline.web.rendering import redirect, render, url
 from gaugeline.web.transfers import uploaded

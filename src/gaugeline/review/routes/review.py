@@ -12,7 +12,7 @@ from gaugeline.review.desk import Queue
 from gaugeline.review.drawing import Sizes
 from gaugeline.review.label_file import LabelsImported
 from gaugeline.review.service import review
-from gaugeline.web.guard import takes_upload
+from gaugeline.server.guard import takes_upload
 from gaugeline.web.transfers import download, uploaded
 
 router = APIRouter(tags=["review"])

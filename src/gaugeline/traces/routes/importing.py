@@ -7,9 +7,9 @@ from pydantic import Json
 
 from gaugeline.auth.parameters import Place
 from gaugeline.core.times import DateOrder
+from gaugeline.server.guard import takes_upload
 from gaugeline.traces.importing import ImportedTraces
 from gaugeline.traces.service import importing
-from gaugeline.web.guard import takes_upload
 from gaugeline.web.transfers import uploaded
 
 router = APIRouter(tags=["traces"])

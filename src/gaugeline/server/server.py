@@ -15,9 +15,9 @@ from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.views_ahead import preparing
 from gaugeline.jobs.service.jobs import working
+from gaugeline.server.app import create_app
+from gaugeline.server.request_log import RequestLog
 from gaugeline.traces.expiring import expiring
-from gaugeline.web.app import create_app
-from gaugeline.web.request_log import RequestLog
 
 MIN_EXPOSED_TOKEN = 16  # characters
 

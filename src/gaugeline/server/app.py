@@ -7,11 +7,11 @@ from fastapi.security import HTTPBearer
 
 from gaugeline.auth import session
 from gaugeline.auth.access import Access
+from gaugeline.server.guard import HEALTH, Guard
 from gaugeline.traces import ingest
 from gaugeline.web import assets
 from gaugeline.web.areas import modules
 from gaugeline.web.failures import API, EXPLAINED, Failure, LastResort, explain
-from gaugeline.web.guard import HEALTH, Guard
 
 
 def create_app(access: Access) -> FastAPI:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from gaugeline.web.server import Server
+    from gaugeline.server.server import Server
 
 
 def serve(
@@ -17,7 +17,7 @@ def serve(
     ready: Callable[["Server"], None] = lambda server: print(f"Gaugeline is at {server.link}", flush=True),
 ) -> None:
     """Serves the dashboard and the HTTP API until Ctrl-C. `ready` is called once it listens."""
-    from gaugeline.web.server import listening
+    from gaugeline.server.server import listening
 
     with listening(host, port, allow_hosts, logged=not sys.stdout.isatty()) as server:
         ready(server)

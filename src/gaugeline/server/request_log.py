@@ -5,7 +5,7 @@ from time import perf_counter
 
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gaugeline.web.guard import HEALTH
+from gaugeline.server.guard import HEALTH
 
 _log = logging.getLogger("gaugeline.web")
 

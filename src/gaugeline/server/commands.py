@@ -8,7 +8,7 @@ from gaugeline.cli.logs import json_logs, notice
 from gaugeline.cli.output import say
 
 if TYPE_CHECKING:
-    from gaugeline.web.server import Server
+    from gaugeline.server.server import Server
 
 
 def serve(
@@ -33,10 +33,10 @@ def serve(
     no_worker
         Leave submitted runs to `gaugeline worker` processes.
     """
-    from gaugeline.web import serving
+    from gaugeline.server import service
 
     with json_logs():
-        serving.serve(port=port, host=host, allow_hosts=allow_host, worker=not no_worker, ready=_announce)
+        service.serve(port=port, host=host, allow_hosts=allow_host, worker=not no_worker, ready=_announce)
 
 
 def _announce(server: "Server") -> None:

@@ -1,0 +1,1 @@
+"""The web server: it assembles every feature's routes and pages."""
