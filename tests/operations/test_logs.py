@@ -1,7 +1,7 @@
 import json
 import logging
 
-from gaugeline.cli.logs import json_logs
+from gaugeline.ui.logs import json_logs
 from support.server import TOKEN, old_and_new, serving
 
 

@@ -11,7 +11,7 @@ import pytest
 
 import gaugeline
 from gaugeline.auth.workspace import Need, opened
-from gaugeline.reports import languages
+from gaugeline.ui import languages
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.releases import Signoff
 from support.hooks import Hook

@@ -7,8 +7,8 @@ import pytest
 from jinja2.ext import extract_from_ast
 
 from gaugeline.reports import facts
-from gaugeline.reports.languages import LANGUAGES, catalogue
 from gaugeline.reports.templating import templates
+from gaugeline.ui.languages import LANGUAGES, catalogue
 from gaugeline.verdicts import headline, titles, wording
 
 NO_MESSAGES = ("OVERALL", "ECHO", "VERDICTS", "TROUBLES")

@@ -23,7 +23,7 @@ from schemathesis.specs.openapi.checks import (
 
 import gaugeline
 from gaugeline.auth import session
-from gaugeline.web.areas import modules
+from gaugeline.ui.areas import modules
 from support.production import mixed, traffic
 from support.server import TOKEN, serving
 from support.team import enrol

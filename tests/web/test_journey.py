@@ -3,7 +3,7 @@
 
 import pytest
 
-from gaugeline.web.rendering import translator
+from gaugeline.ui.rendering import translator
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, dashboard, prefer, server  # noqa: F401
 from support.service import Service

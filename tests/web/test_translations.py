@@ -7,11 +7,11 @@ from string import Formatter
 import pytest
 from jinja2.ext import extract_from_ast
 
-from gaugeline.reports.languages import catalogue, read_catalogue
-from gaugeline.web.areas import SHELL, folders
-from gaugeline.web.messages import catalogue as catalogue_of_messages
-from gaugeline.web.messages import reworded
-from gaugeline.web.rendering import environment
+from gaugeline.ui.areas import SHELL, folders
+from gaugeline.ui.languages import catalogue, read_catalogue
+from gaugeline.ui.messages import catalogue as catalogue_of_messages
+from gaugeline.ui.messages import reworded
+from gaugeline.ui.rendering import environment
 
 AREAS = {"shell": SHELL, **folders()}
 each_area = pytest.mark.parametrize("area", AREAS)

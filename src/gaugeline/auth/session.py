@@ -26,10 +26,10 @@ from gaugeline.auth.access import (
 from gaugeline.auth.parameters import Place, Text
 from gaugeline.auth.signing_in import Throttled, has_accounts
 from gaugeline.core.errors import InputError
-from gaugeline.web import assets
-from gaugeline.web.failures import failure, wants_json
-from gaugeline.web.preferences import CHOICES, remember, theme_of
-from gaugeline.web.rendering import here, redirect, render
+from gaugeline.ui import assets
+from gaugeline.ui.failures import failure, wants_json
+from gaugeline.ui.preferences import CHOICES, remember, theme_of
+from gaugeline.ui.rendering import here, redirect, render
 
 router = APIRouter()
 KEY_PATH = "/session-key"  # at the root, because a browser reuses credentials for the paths beside and below it
@@ -81,7 +81,7 @@ def _sign_in_page(request: Request, status: int, back: str, refused: str, name: 
     values = {"style": Markup(style), "script": Markup(script), "back": back, "refused": refused, "name": name}
     resumes = request.method == "GET" and not refused and bool(session_cookie(request))
     team = has_accounts(request.state.access.owner(request))
-    response = render(request, "shell/locked.html", status=status, team=team, key=key, resumes=resumes, **values)
+    response = render(request, "ui/locked.html", status=status, team=team, key=key, resumes=resumes, **values)
     response.headers["content-security-policy"] = (
         f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; connect-src 'self'; "
         "img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"

@@ -56,8 +56,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     from cyclopts import CycloptsError
 
     from gaugeline.cli.commands import application
-    from gaugeline.cli.output import show_error
     from gaugeline.core.errors import GaugelineError, InputError, Location, Stopped
+    from gaugeline.ui.output import show_error
 
     for stream in (sys.stdout, sys.stderr):
         if hasattr(stream, "reconfigure"):

@@ -5,8 +5,6 @@ from itertools import islice, takewhile
 from operator import eq
 from typing import Any
 
-from gaugeline.cli.output import say, show_table
-from gaugeline.cli.views.parts import MAX_ROWS, plain
 from gaugeline.core.dataset import Origin
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import dumps
@@ -15,6 +13,8 @@ from gaugeline.datasets.diff import DatasetDiff
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.lineage import Lineage
 from gaugeline.datasets.reading import ColumnUse
+from gaugeline.ui.output import say, show_table
+from gaugeline.ui.terminal import MAX_ROWS, plain
 
 WIDTH = 70
 SIGNS = {"added": "+", "changed": "~", "removed": "-"}

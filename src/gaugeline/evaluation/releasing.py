@@ -7,9 +7,9 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run
 from gaugeline.integrations.notifying import notify
 from gaugeline.reports import facts
-from gaugeline.reports.languages import with_translations
 from gaugeline.reports.verdict_notice import verdict_notice
 from gaugeline.store.store import Store
+from gaugeline.ui.languages import with_translations
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import binding_of
 from gaugeline.verdicts.releases import Basis, Finding, Release, Sentences, Signoff

@@ -2,15 +2,11 @@
 
 from typing import TYPE_CHECKING
 
-from gaugeline.cli.options import (
-    MaxCost,
-    MaxTokens,
-    conditions,
-)
-from gaugeline.cli.output import AsJson, say, show_json, show_table, warn
-from gaugeline.cli.progress import shown_progress
 from gaugeline.core.errors import counted
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
+from gaugeline.ui.options import MaxCost, MaxTokens, conditions
+from gaugeline.ui.output import AsJson, say, show_json, show_table, warn
+from gaugeline.ui.progress import shown_progress
 
 if TYPE_CHECKING:
     from gaugeline.generation.service.generating import Generated
@@ -128,7 +124,7 @@ def _show(result: "Generated", json: bool) -> None:
         cost = f", {usage['cost']:.4g} {usage.get('currency') or ''}" if usage.get("cost") is not None else ""
         say(f"Writing took {counted(usage['calls'], 'call')}{cost}".rstrip())
     if result.waiting:
-        from gaugeline.cli.views.parts import argument
+        from gaugeline.ui.terminal import argument
 
         name = argument(result.dataset)
         say(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset commit {name}`")

@@ -11,9 +11,9 @@ from gaugeline.core.errors import InputError
 from gaugeline.evaluation.service.overview import current_verdicts
 from gaugeline.jobs.models import Priority
 from gaugeline.jobs.service import jobs
-from gaugeline.web.areas import Entry
-from gaugeline.web.failures import problems_of
-from gaugeline.web.rendering import redirect, render
+from gaugeline.ui.areas import Entry
+from gaugeline.ui.failures import problems_of
+from gaugeline.ui.rendering import redirect, render
 
 router = APIRouter()
 NAVIGATION = [Entry("Queue", "/jobs", 15)]

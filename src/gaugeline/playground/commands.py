@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 
 def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> None:

@@ -12,8 +12,8 @@ from xml.sax.saxutils import escape, quoteattr
 from gaugeline.core.run import CaseRecord
 from gaugeline.reports import facts
 from gaugeline.reports.data import in_dataset_order
-from gaugeline.reports.languages import Translator
 from gaugeline.reports.subject import Subject
+from gaugeline.ui.languages import Translator
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.labelled import remark
 from gaugeline.verdicts.shapes import Comparison

@@ -12,9 +12,9 @@ from typing import BinaryIO
 from gaugeline.core.sentence import Why
 from gaugeline.reports import facts, numbers
 from gaugeline.reports.exhibits import Exhibit, changed_exhibits, failed_cases
-from gaugeline.reports.languages import Translator
 from gaugeline.reports.sampling import largest, worst
 from gaugeline.reports.subject import Subject
+from gaugeline.ui.languages import Translator
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.explanation_shapes import Parts
 from gaugeline.verdicts.shapes import Comparison, Difference, Figure, RuleOutcome

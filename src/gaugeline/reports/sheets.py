@@ -14,12 +14,12 @@ from gaugeline.core.run import CaseRecord
 from gaugeline.core.score import Score
 from gaugeline.reports import facts
 from gaugeline.reports.data import call_facts, in_dataset_order
-from gaugeline.reports.languages import Translator
 from gaugeline.reports.subject import Subject
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.tables.table import Cell
 from gaugeline.tables.writing import write_table
 from gaugeline.tables.xlsx_writing import CELL_UNITS, MAX_ROWS
+from gaugeline.ui.languages import Translator
 from gaugeline.verdicts.labelled import remark
 from gaugeline.verdicts.pairing import pair
 from gaugeline.verdicts.shapes import Comparison, Difference, Figure

@@ -9,8 +9,8 @@ from markupsafe import Markup, escape
 
 from gaugeline.core.jsonio import digest
 from gaugeline.reports import axis, excerpts, facts, numbers, tradeoffs
-from gaugeline.reports.languages import LANGUAGES, Translator
 from gaugeline.reports.sampling import causes, causes_of_case, largest, tasks_within, worst
+from gaugeline.ui.languages import LANGUAGES, Translator
 from gaugeline.verdicts.first_change import call_text
 from gaugeline.verdicts.titles import SAFEGUARDS
 

@@ -3,7 +3,7 @@
 from gaugeline.core.run import Run
 from gaugeline.integrations.models import Notice
 from gaugeline.reports import facts
-from gaugeline.reports.languages import Translator
+from gaugeline.ui.languages import Translator
 from gaugeline.verdicts.shapes import Comparison
 
 MOST_RULES = 50

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Mapping
 from rich.console import RenderableType
 from rich.table import Table
 
-from gaugeline.cli.output import say, terminal
-from gaugeline.cli.progress import describe_forecast
-from gaugeline.cli.views.parts import add_row, argument, grid, plain, table
 from gaugeline.core.errors import counted
 from gaugeline.review.audit_shapes import Audit, Match, MetricAudit, Version
 from gaugeline.review.judge_trial import MetricTrial, Trial
 from gaugeline.review.teaching import Taught
 from gaugeline.stats.estimates import ALPHA
+from gaugeline.ui.output import say, terminal
+from gaugeline.ui.progress import describe_forecast
+from gaugeline.ui.terminal import add_row, argument, grid, plain, table
 from gaugeline.verdicts.shapes import Figure
 from gaugeline.verdicts.wording import first_few, p_value
 

@@ -3,13 +3,10 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from gaugeline.cli.options import (
-    AllowHttp,
-    NamedServer,
-)
-from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import counted
 from gaugeline.evaluation.commands.running import show
+from gaugeline.ui.options import AllowHttp, NamedServer
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.remote import RemoteRuns

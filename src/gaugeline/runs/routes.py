@@ -10,7 +10,7 @@ from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.service import comparing, overview
 from gaugeline.runs.service import runs
 from gaugeline.server.guard import takes_upload
-from gaugeline.web.transfers import download, uploaded
+from gaugeline.ui.transfers import download, uploaded
 
 router = APIRouter(tags=["runs"])
 ReportFormat = Literal["html", "json", "jsonl", "csv", "xlsx", "md", "xml"]

@@ -9,9 +9,9 @@ from gaugeline.auth import session
 from gaugeline.auth.access import Access
 from gaugeline.server.guard import HEALTH, Guard
 from gaugeline.traces import ingest
-from gaugeline.web import assets
-from gaugeline.web.areas import modules
-from gaugeline.web.failures import API, EXPLAINED, Failure, LastResort, explain
+from gaugeline.ui import assets
+from gaugeline.ui.areas import modules
+from gaugeline.ui.failures import API, EXPLAINED, Failure, LastResort, explain
 
 
 def create_app(access: Access) -> FastAPI:

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.cli.logs import json_logs, notice
-from gaugeline.cli.output import say
+from gaugeline.ui.logs import json_logs, notice
+from gaugeline.ui.output import say
 
 if TYPE_CHECKING:
     from gaugeline.server.server import Server

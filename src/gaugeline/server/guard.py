@@ -15,8 +15,8 @@ from gaugeline.auth.session import KEY_PATH, key_challenge, locked, signed_in
 from gaugeline.auth.signing_in import Seat
 from gaugeline.core.access import Need
 from gaugeline.core.errors import Stopped
-from gaugeline.web.failures import failure, wants_json
-from gaugeline.web.rendering import changed
+from gaugeline.ui.failures import failure, wants_json
+from gaugeline.ui.rendering import changed
 
 MAX_BODY = 2 * 2**20
 MAX_UPLOAD = 2**30

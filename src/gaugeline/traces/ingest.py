@@ -18,7 +18,7 @@ from gaugeline.server.guard import takes_up_to
 from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.batches import Batch, TooLarge, decoded
 from gaugeline.traces.service.traces import ingest
-from gaugeline.web.failures import PROTOBUF, media_type
+from gaugeline.ui.failures import PROTOBUF, media_type
 
 MAX_BATCH = 64 * 2**20  # bytes, before and after unzipping
 MAX_WAITING = 64  # requests

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import InputError
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.core.access import Person

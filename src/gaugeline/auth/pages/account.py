@@ -11,8 +11,8 @@ from gaugeline.auth.service import tokens
 from gaugeline.auth.session import hashing, session_started
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.web.failures import Problem, problems_of
-from gaugeline.web.rendering import render
+from gaugeline.ui.failures import Problem, problems_of
+from gaugeline.ui.rendering import render
 
 router = APIRouter(prefix="/account")
 

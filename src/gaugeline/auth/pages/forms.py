@@ -8,8 +8,8 @@ from fastapi import Form, Request, Response
 from gaugeline.auth.parameters import JsonText
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.web.failures import Problem, problems_of
-from gaugeline.web.rendering import redirect
+from gaugeline.ui.failures import Problem, problems_of
+from gaugeline.ui.rendering import redirect
 
 Text = Annotated[JsonText, Form()]
 Texts = Annotated[list[JsonText], Form(default_factory=list)]

@@ -9,9 +9,9 @@ from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Event
 from gaugeline.datasets.service import publishing
 from gaugeline.datasets.service.versions import list_datasets
-from gaugeline.web.failures import Problem
-from gaugeline.web.rendering import render
-from gaugeline.web.transfers import table_file
+from gaugeline.ui.failures import Problem
+from gaugeline.ui.rendering import render
+from gaugeline.ui.transfers import table_file
 
 router = APIRouter(prefix="/team")
 

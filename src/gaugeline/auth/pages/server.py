@@ -9,8 +9,8 @@ from gaugeline.auth.parameters import Place
 from gaugeline.auth.service import people
 from gaugeline.auth.session import hashing
 from gaugeline.auth.workspace import Workspace
-from gaugeline.web.failures import Problem
-from gaugeline.web.rendering import render
+from gaugeline.ui.failures import Problem
+from gaugeline.ui.rendering import render
 
 HERE = "/team/server"
 router = APIRouter(prefix=HERE)

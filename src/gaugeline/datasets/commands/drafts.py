@@ -1,8 +1,8 @@
 """The commands that show and settle a dataset's draft."""
 
-from gaugeline.cli.options import conditions
-from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import counted
+from gaugeline.ui.options import conditions
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 
 def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, json: AsJson = False) -> None:

@@ -4,14 +4,9 @@ import re
 from collections.abc import Sequence
 from itertools import groupby
 
-from gaugeline.cli.options import (
-    HeaderRow,
-    Map,
-    Sheet,
-    mapping_of,
-)
-from gaugeline.cli.output import VERDICT_EXIT_CODES, AsJson, say, show_json, warn
 from gaugeline.core.errors import InputError, counted
+from gaugeline.ui.options import HeaderRow, Map, Sheet, mapping_of
+from gaugeline.ui.output import VERDICT_EXIT_CODES, AsJson, say, show_json, warn
 
 MAX_SHOWN = 20  # of findings, matches and the like; --json has all
 MAX_IDS_SHOWN = 10

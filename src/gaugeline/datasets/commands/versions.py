@@ -5,16 +5,9 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.cli.options import (
-    HeaderRow,
-    Map,
-    Sheet,
-    With,
-    mapping_of,
-    options_of,
-)
-from gaugeline.cli.output import AsJson, say, show_json, warn
 from gaugeline.core.errors import counted
+from gaugeline.ui.options import HeaderRow, Map, Sheet, With, mapping_of, options_of
+from gaugeline.ui.output import AsJson, say, show_json, warn
 
 
 def import_(

@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from gaugeline.datasets.pages import browsing, checking, editing, uploading
-from gaugeline.web.areas import Entry
+from gaugeline.ui.areas import Entry
 
 NAVIGATION = [Entry("Datasets", "/datasets", 40, also=("/uploads",))]
 

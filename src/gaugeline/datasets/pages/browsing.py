@@ -17,8 +17,8 @@ from gaugeline.datasets.service import versions as datasets
 from gaugeline.datasets.service.drafts import draft_sizes
 from gaugeline.datasets.service.kept_findings import kept_diff
 from gaugeline.datasets.service.publishing import list_published
-from gaugeline.web.rendering import gettext_for, render
-from gaugeline.web.transfers import download, table_file
+from gaugeline.ui.rendering import gettext_for, render
+from gaugeline.ui.transfers import download, table_file
 
 router = APIRouter(prefix="/datasets")
 

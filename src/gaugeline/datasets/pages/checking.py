@@ -10,9 +10,9 @@ from gaugeline.datasets.pages.frame import Version, tab
 from gaugeline.datasets.service.kept_findings import FINDINGS_PER_PAGE, kept_lint, kept_overlap, lint_page
 from gaugeline.datasets.service.uploads import keep_upload, overlap_with_upload
 from gaugeline.server.guard import takes_upload
-from gaugeline.web.failures import problems_of
-from gaugeline.web.rendering import gettext_for, redirect, url
-from gaugeline.web.transfers import table_file, uploaded
+from gaugeline.ui.failures import problems_of
+from gaugeline.ui.rendering import gettext_for, redirect, url
+from gaugeline.ui.transfers import table_file, uploaded
 
 router = APIRouter(prefix="/datasets/{dataset}")
 

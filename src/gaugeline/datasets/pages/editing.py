@@ -24,8 +24,8 @@ from gaugeline.server.guard import takes_upload
 from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
 from gaugeline.traces.backflow_models import TRACE, guards
 from gaugeline.traces.service.backflow import trace_is_kept
-from gaugeline.web.failures import Problem, problems_of
-from gaugeline.web.rendering import environment, redirect, render, url
+from gaugeline.ui.failures import Problem, problems_of
+from gaugeline.ui.rendering import environment, redirect, render, url
 
 router = APIRouter(prefix="/datasets/{dataset}")
 

@@ -10,8 +10,8 @@ from gaugeline.datasets.catalog import DatasetInfo
 from gaugeline.datasets.editing import as_cell
 from gaugeline.datasets.service.cases import describe_dataset
 from gaugeline.datasets.service.drafts import draft_sizes
-from gaugeline.web.failures import Problem
-from gaugeline.web.rendering import render
+from gaugeline.ui.failures import Problem
+from gaugeline.ui.rendering import render
 
 
 def _version(place: Place, dataset: str) -> DatasetInfo:

@@ -16,9 +16,9 @@ from gaugeline.datasets.service.uploads import import_upload, keep_upload, previ
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.server.guard import takes_upload
 from gaugeline.tables.reading import plain_stem
-from gaugeline.web.failures import problems_of
-from gaugeline.web.rendering import redirect, render, url
-from gaugeline.web.transfers import uploaded
+from gaugeline.ui.failures import problems_of
+from gaugeline.ui.rendering import redirect, render, url
+from gaugeline.ui.transfers import uploaded
 
 router = APIRouter(prefix="/uploads")
 

@@ -16,7 +16,7 @@ from gaugeline.datasets.service import drafts, quality, versions
 from gaugeline.datasets.service.cases import CasePage
 from gaugeline.datasets.service.quality import Lint, Overlap
 from gaugeline.server.guard import takes_upload
-from gaugeline.web.transfers import uploaded
+from gaugeline.ui.transfers import uploaded
 
 router = APIRouter(prefix="/datasets/{dataset}", tags=["datasets"])
 

@@ -12,7 +12,7 @@ from gaugeline.datasets.diff import DatasetDiff
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.service import versions
 from gaugeline.server.guard import takes_upload
-from gaugeline.web.transfers import download, uploaded
+from gaugeline.ui.transfers import download, uploaded
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 

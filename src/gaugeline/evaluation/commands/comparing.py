@@ -3,9 +3,9 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.cli.options import MaxCost, MaxTokens, conditions
-from gaugeline.cli.output import AsJson, exit_code, say, show_json, terminal
-from gaugeline.cli.progress import shown_progress
+from gaugeline.ui.options import MaxCost, MaxTokens, conditions
+from gaugeline.ui.output import AsJson, exit_code, say, show_json, terminal
+from gaugeline.ui.progress import shown_progress
 
 
 def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = None, json: AsJson = False) -> None:

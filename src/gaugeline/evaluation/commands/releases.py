@@ -2,13 +2,10 @@
 
 from pathlib import Path
 
-from gaugeline.cli.options import (
-    AllowHttp,
-    NamedServer,
-)
-from gaugeline.cli.output import AsJson, say, show_json, show_table
-from gaugeline.cli.progress import shown_progress
 from gaugeline.core.errors import InputError, counted
+from gaugeline.ui.options import AllowHttp, NamedServer
+from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.progress import shown_progress
 
 
 def signoff(

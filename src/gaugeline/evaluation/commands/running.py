@@ -4,23 +4,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gaugeline.cli.options import (
-    MaxCost,
-    MaxTokens,
-    conditions,
-)
-from gaugeline.cli.output import (
-    AsJson,
-    exit_code,
-    say,
-    show_error,
-    show_json,
-    terminal,
-    warn,
-)
-from gaugeline.cli.progress import describe_forecast, describe_size, shown_progress
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.runs.progress import Watcher
+from gaugeline.ui.options import MaxCost, MaxTokens, conditions
+from gaugeline.ui.output import AsJson, exit_code, say, show_error, show_json, terminal, warn
+from gaugeline.ui.progress import describe_forecast, describe_size, shown_progress
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.models import Runs

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from gaugeline.cli.output import AsJson, say, show_json, show_table, terminal
-from gaugeline.cli.progress import shown_progress
+from gaugeline.ui.output import AsJson, say, show_json, show_table, terminal
+from gaugeline.ui.progress import shown_progress
 
 
 def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> None:

@@ -7,10 +7,10 @@ from fastapi import APIRouter, Request, Response
 from gaugeline.auth.parameters import Export, Paged, Place
 from gaugeline.evaluation.service import overview
 from gaugeline.evaluation.service.releases import show_release
+from gaugeline.ui.preferences import language_of
+from gaugeline.ui.rendering import render, translator
+from gaugeline.ui.transfers import table_file
 from gaugeline.verdicts.releases import ReleaseStatus
-from gaugeline.web.preferences import language_of
-from gaugeline.web.rendering import render, translator
-from gaugeline.web.transfers import table_file
 
 router = APIRouter()
 

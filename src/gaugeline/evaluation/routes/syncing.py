@@ -8,7 +8,7 @@ from fastapi.responses import FileResponse
 from gaugeline.auth.parameters import Place
 from gaugeline.evaluation.service import syncing
 from gaugeline.server.guard import takes_upload
-from gaugeline.web.transfers import download, uploaded
+from gaugeline.ui.transfers import download, uploaded
 
 router = APIRouter(prefix=syncing.PATH, tags=["transfers"])
 

@@ -1,8 +1,8 @@
 """The commands that reach other systems."""
 
-from gaugeline.cli.options import With, options_of
-from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import counted
+from gaugeline.ui.options import With, options_of
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 
 def connectors(*, json: AsJson = False) -> None:

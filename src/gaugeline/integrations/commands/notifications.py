@@ -2,8 +2,8 @@
 
 from typing import Literal
 
-from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import Stopped
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 
 def add(

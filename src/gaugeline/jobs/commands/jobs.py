@@ -8,21 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 
 from cyclopts import Parameter
 
-from gaugeline.cli.options import (
-    AllowHttp,
-    ServerUrl,
-)
-from gaugeline.cli.output import (
-    AsJson,
-    exit_code,
-    say,
-    show_error,
-    show_json,
-    show_table,
-    terminal,
-    warn,
-)
 from gaugeline.core.errors import Stopped, counted
+from gaugeline.ui.options import AllowHttp, ServerUrl
+from gaugeline.ui.output import AsJson, exit_code, say, show_error, show_json, show_table, terminal, warn
 
 if TYPE_CHECKING:
     from gaugeline.jobs.models import Order
@@ -155,8 +143,8 @@ def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
     dead_after
         Seconds of silence after which a worker's share is taken over: 20 by default. Give all workers the same.
     """
-    from gaugeline.cli.logs import json_logs
     from gaugeline.jobs.service.jobs import work
+    from gaugeline.ui.logs import json_logs
 
     with json_logs(), suppress(KeyboardInterrupt):
         work(concurrency=concurrency, dead_after=dead_after, ready=lambda name: say(f"Worker {name} is ready"))

@@ -5,12 +5,9 @@ from typing import Literal
 
 from cyclopts import App
 
-from gaugeline.cli.options import (
-    AllowHttp,
-    ServerUrl,
-)
-from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.jobs.commands.jobs import on_server
+from gaugeline.ui.options import AllowHttp, ServerUrl
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 
 def _commands(kind: Literal["target", "judge"]) -> App:

@@ -4,8 +4,8 @@ from fastapi import APIRouter, Request, Response
 
 from gaugeline.auth.parameters import Export, Paged, Place
 from gaugeline.playground.service.prompts import list_prompts, show_prompt
-from gaugeline.web.rendering import gettext_for, render
-from gaugeline.web.transfers import table_file
+from gaugeline.ui.rendering import gettext_for, render
+from gaugeline.ui.transfers import table_file
 
 router = APIRouter(prefix="/prompts")
 

@@ -16,9 +16,9 @@ from gaugeline.playground.service.prompts import save_prompt, show_prompt
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.pictures import Pictures
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.web.failures import Problem, problems_of
-from gaugeline.web.rendering import gettext_for, redirect, render, url
-from gaugeline.web.transfers import table_file
+from gaugeline.ui.failures import Problem, problems_of
+from gaugeline.ui.rendering import gettext_for, redirect, render, url
+from gaugeline.ui.transfers import table_file
 
 router = APIRouter(prefix="/playground")
 

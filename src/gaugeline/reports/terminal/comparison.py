@@ -7,7 +7,12 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from gaugeline.cli.views.parts import (
+from gaugeline.core.errors import counted
+from gaugeline.core.rule import OVERALL
+from gaugeline.reports import facts, numbers
+from gaugeline.reports.sampling import causes, worst
+from gaugeline.reports.terminal.explanation import show_causes, show_layers
+from gaugeline.ui.terminal import (
     MAX_REASONS,
     MAX_ROWS,
     add_row,
@@ -19,11 +24,6 @@ from gaugeline.cli.views.parts import (
     show_statistics,
     table,
 )
-from gaugeline.core.errors import counted
-from gaugeline.core.rule import OVERALL
-from gaugeline.reports import facts, numbers
-from gaugeline.reports.sampling import causes, worst
-from gaugeline.reports.terminal.explanation import show_causes, show_layers
 from gaugeline.verdicts.shapes import Comparison, Difference
 
 MAX_CASES = 5

@@ -4,9 +4,9 @@ from rich.cells import cell_len
 from rich.console import Console
 from rich.text import Text
 
-from gaugeline.cli.views.parts import MAX_REASONS, add_row, grid, plain
 from gaugeline.reports import excerpts, facts, numbers
 from gaugeline.reports.sampling import largest
+from gaugeline.ui.terminal import MAX_REASONS, add_row, grid, plain
 from gaugeline.verdicts.explanation_shapes import Explanation, Part, Setting
 from gaugeline.verdicts.first_change import around_difference
 

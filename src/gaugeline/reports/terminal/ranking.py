@@ -2,11 +2,11 @@
 
 from rich.console import Console
 
-from gaugeline.cli.views.parts import add_row, conditions, plain, scores_by_name, sentences, show_breakdown, table
 from gaugeline.core.errors import counted
 from gaugeline.reports import facts, numbers
 from gaugeline.reports.terminal.explanation import setting_title
 from gaugeline.reports.tradeoffs import letters, rank_text, spans, ties
+from gaugeline.ui.terminal import add_row, conditions, plain, scores_by_name, sentences, show_breakdown, table
 from gaugeline.verdicts.explanation_shapes import Ranking
 
 _TRADED = {"cost_per_request": "cost", "latency_p95_ms": "P95"}

@@ -5,7 +5,14 @@ from math import ceil
 from rich.console import Console
 from rich.table import Table
 
-from gaugeline.cli.views.parts import (
+from gaugeline.core.errors import counted
+from gaugeline.core.jsonio import Json
+from gaugeline.core.rule import OVERALL, VERDICTS
+from gaugeline.reports import facts, numbers
+from gaugeline.reports.facts import top_reasons
+from gaugeline.reports.sampling import causes, worst
+from gaugeline.reports.terminal.comparison import show_conclusion, show_findings
+from gaugeline.ui.terminal import (
     MAX_ROWS,
     add_row,
     argument,
@@ -15,13 +22,6 @@ from gaugeline.cli.views.parts import (
     show_statistics,
     table,
 )
-from gaugeline.core.errors import counted
-from gaugeline.core.jsonio import Json
-from gaugeline.core.rule import OVERALL, VERDICTS
-from gaugeline.reports import facts, numbers
-from gaugeline.reports.facts import top_reasons
-from gaugeline.reports.sampling import causes, worst
-from gaugeline.reports.terminal.comparison import show_conclusion, show_findings
 from gaugeline.verdicts.shapes import Figure, RunSummary
 
 MAX_CLASSES = 8

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.cli.options import MaxCost, MaxTokens
-from gaugeline.cli.output import AsJson, say, show_json, show_table
+from gaugeline.ui.options import MaxCost, MaxTokens
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 
 def audit(run: str, /, *, json: AsJson = False) -> None:
@@ -45,9 +45,9 @@ def try_judge(
     estimate
         Only say what it would cost.
     """
-    from gaugeline.cli.progress import shown_progress
     from gaugeline.review.service import judges
     from gaugeline.review.terminal import show_trial
+    from gaugeline.ui.progress import shown_progress
 
     with shown_progress() as watcher:
         result = judges.try_judge(

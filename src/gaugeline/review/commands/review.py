@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
 
-from gaugeline.cli.output import AsJson, say, show_json, show_table
 from gaugeline.core.errors import counted
+from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.review.agreeing import Measures, MetricAgreement

@@ -15,11 +15,11 @@ from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.server.guard import takes_upload
 from gaugeline.store.blobs import BlobQueries
-from gaugeline.web.areas import Entry
-from gaugeline.web.failures import problems_of
-from gaugeline.web.preferences import remember
-from gaugeline.web.rendering import redirect, render, url
-from gaugeline.web.transfers import uploaded
+from gaugeline.ui.areas import Entry
+from gaugeline.ui.failures import problems_of
+from gaugeline.ui.preferences import remember
+from gaugeline.ui.rendering import redirect, render, url
+from gaugeline.ui.transfers import uploaded
 
 router = APIRouter()
 NAVIGATION = [Entry("Labelling", "/review", 30, need=Need.LABEL)]

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request, Response
 
 from gaugeline.auth.parameters import Place
 from gaugeline.review.service.judges import audit_judge, kept_audit
-from gaugeline.web.rendering import render
+from gaugeline.ui.rendering import render
 
 router = APIRouter()
 

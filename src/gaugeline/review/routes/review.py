@@ -13,7 +13,7 @@ from gaugeline.review.drawing import Sizes
 from gaugeline.review.label_file import LabelsImported
 from gaugeline.review.service import review
 from gaugeline.server.guard import takes_upload
-from gaugeline.web.transfers import download, uploaded
+from gaugeline.ui.transfers import download, uploaded
 
 router = APIRouter(tags=["review"])
 

@@ -6,8 +6,8 @@ from typing import Any, Literal
 
 from cyclopts import Parameter
 
-from gaugeline.cli.output import AsJson, say, show_json, warn
 from gaugeline.core.errors import counted
+from gaugeline.ui.output import AsJson, say, show_json, warn
 
 _GUARDS = {
     "reference": "with a reference, for the suite's metrics that read one",

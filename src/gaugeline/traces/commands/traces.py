@@ -3,10 +3,10 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.cli.options import Map, Sheet, mapping_of
-from gaugeline.cli.output import AsJson, say, show_json, warn
 from gaugeline.core.errors import counted
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
+from gaugeline.ui.options import Map, Sheet, mapping_of
+from gaugeline.ui.output import AsJson, say, show_json, warn
 
 
 def list_(

@@ -5,7 +5,7 @@ from fastapi import APIRouter, Request, Response
 from gaugeline.auth.parameters import Place
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.traces.service.backflow import trace_coverage
-from gaugeline.web.rendering import render
+from gaugeline.ui.rendering import render
 
 router = APIRouter()
 

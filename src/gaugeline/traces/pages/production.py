@@ -10,7 +10,7 @@ from gaugeline.evaluation.pages.trends.drawing import MOST_RUNS, Drawing
 from gaugeline.evaluation.service.trends import Point
 from gaugeline.traces.production_trends import Period
 from gaugeline.traces.service.production import By, trace_trend
-from gaugeline.web.rendering import render
+from gaugeline.ui.rendering import render
 
 router = APIRouter()
 

@@ -19,9 +19,9 @@ from gaugeline.traces.service.backflow import traces_to_cases
 from gaugeline.traces.service.importing import trace_feedback
 from gaugeline.traces.shapes import parsed
 from gaugeline.traces.tree import branches
-from gaugeline.web.areas import Entry
-from gaugeline.web.failures import problems_of
-from gaugeline.web.rendering import redirect, render, url
+from gaugeline.ui.areas import Entry
+from gaugeline.ui.failures import problems_of
+from gaugeline.ui.rendering import redirect, render, url
 
 router = APIRouter()
 NAVIGATION = [Entry("Traces", "/traces", 45, also=("/production", "/coverage"))]

@@ -10,7 +10,7 @@ from gaugeline.core.times import DateOrder
 from gaugeline.server.guard import takes_upload
 from gaugeline.traces.importing import ImportedTraces
 from gaugeline.traces.service import importing
-from gaugeline.web.transfers import uploaded
+from gaugeline.ui.transfers import uploaded
 
 router = APIRouter(tags=["traces"])
 

@@ -17,7 +17,7 @@ from gaugeline.evaluation.pages.results.figures import offer_to_score
 from gaugeline.evaluation.pages.results.links import Links, PictureLinks
 from gaugeline.evaluation.service import run_cases
 from gaugeline.evaluation.service.run_views import named_runs
-from gaugeline.web.rendering import render
+from gaugeline.ui.rendering import render
 
 router = APIRouter()
 

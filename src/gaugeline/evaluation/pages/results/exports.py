@@ -11,13 +11,13 @@ from gaugeline.evaluation.service.run_cases import ListedCase, Outcome, PastOutc
 from gaugeline.evaluation.service.run_views import ShownComparison, ShownRun
 from gaugeline.reports.lengths import ByLength
 from gaugeline.tables.table import Cell
+from gaugeline.ui.preferences import language_of
+from gaugeline.ui.rendering import gettext_for, translator
+from gaugeline.ui.transfers import download, table_file
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
 from gaugeline.verdicts.figures import Difference, Figure
 from gaugeline.verdicts.releases import ReleaseStatus, Signoff
 from gaugeline.verdicts.shapes import RunSummary
-from gaugeline.web.preferences import language_of
-from gaugeline.web.rendering import gettext_for, translator
-from gaugeline.web.transfers import download, table_file
 
 Table = Iterator[Sequence[Cell]]  # its header, then its rows
 Gettext = Callable[..., str]

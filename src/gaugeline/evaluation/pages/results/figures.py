@@ -15,8 +15,8 @@ from gaugeline.reports.tradeoffs import chart
 from gaugeline.review.service.judges import kept_audit
 from gaugeline.review.service.review import review_agreement
 from gaugeline.runs.progress import Watcher
-from gaugeline.web.failures import problems_of
-from gaugeline.web.rendering import redirect, render, url
+from gaugeline.ui.failures import problems_of
+from gaugeline.ui.rendering import redirect, render, url
 
 router = APIRouter()
 

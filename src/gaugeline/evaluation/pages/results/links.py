@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from gaugeline.web.rendering import url
+from gaugeline.ui.rendering import url
 
 MAX_PICTURES = 50  # of one case
 

@@ -11,9 +11,9 @@ from gaugeline.evaluation.pages.runs import exports
 from gaugeline.evaluation.queries import RunFilter
 from gaugeline.evaluation.service import overview
 from gaugeline.runs.service.runs import list_baselines, remove_baseline, set_baseline
-from gaugeline.web.areas import Entry, navigation
-from gaugeline.web.failures import problems_of
-from gaugeline.web.rendering import redirect, render, url
+from gaugeline.ui.areas import Entry, navigation
+from gaugeline.ui.failures import problems_of
+from gaugeline.ui.rendering import redirect, render, url
 
 router = APIRouter()
 NAVIGATION = [Entry("Home", "/", 0), Entry("Runs", "/runs", 10, also=("/compare", "/releases", "/baselines"))]

@@ -7,8 +7,8 @@ from fastapi import Request, Response
 
 from gaugeline.core.run import Baseline
 from gaugeline.evaluation.service.overview import ListedRun
-from gaugeline.web.rendering import gettext_for
-from gaugeline.web.transfers import table_file
+from gaugeline.ui.rendering import gettext_for
+from gaugeline.ui.transfers import table_file
 
 
 def runs(request: Request, kind: str, found: Iterable[ListedRun]) -> Response:

@@ -7,9 +7,9 @@ from fastapi import APIRouter, Query, Request, Response
 from gaugeline.auth.parameters import MAX_OFFSET, Export, Paging, Place
 from gaugeline.evaluation.pages.trends.drawing import MOST_RUNS, Drawing
 from gaugeline.evaluation.service.trends import Trend, trend
-from gaugeline.web.areas import Entry
-from gaugeline.web.rendering import gettext_for, render
-from gaugeline.web.transfers import table_file
+from gaugeline.ui.areas import Entry
+from gaugeline.ui.rendering import gettext_for, render
+from gaugeline.ui.transfers import table_file
 
 router = APIRouter()
 NAVIGATION = [Entry("Trends", "/trends", 20)]

@@ -10,9 +10,9 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import TYPE_CHECKING
 
-from gaugeline.cli.output import say, terminal, warn
 from gaugeline.core.errors import counted
 from gaugeline.runs.progress import Progress, Watcher
+from gaugeline.ui.output import say, terminal, warn
 
 if TYPE_CHECKING:
     from rich.console import RenderableType

@@ -7,8 +7,8 @@ from fastapi import APIRouter, HTTPException, Response
 
 from gaugeline.core.jsonio import digest
 from gaugeline.reports.templating import stylesheet
-from gaugeline.web.areas import SHELL, folders
-from gaugeline.web.preferences import THEMES
+from gaugeline.ui.areas import SHELL, folders
+from gaugeline.ui.preferences import THEMES
 
 router = APIRouter()
 

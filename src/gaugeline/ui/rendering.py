@@ -9,12 +9,12 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader
 
 from gaugeline.auth.access import workspace_cookie
-from gaugeline.reports.languages import Translator, read_catalogue
 from gaugeline.reports.templating import new_environment
-from gaugeline.web import assets
-from gaugeline.web.areas import folders, navigation
-from gaugeline.web.messages import reworded
-from gaugeline.web.preferences import language_of, theme_of
+from gaugeline.ui import assets
+from gaugeline.ui.areas import folders, navigation
+from gaugeline.ui.languages import Translator, read_catalogue
+from gaugeline.ui.messages import reworded
+from gaugeline.ui.preferences import language_of, theme_of
 
 
 def render(request: Request, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:

@@ -14,7 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, InputErrors, NotFound
 from gaugeline.core.jsonio import storable
 from gaugeline.core.keys import KeyHider
-from gaugeline.web.rendering import render
+from gaugeline.ui.rendering import render
 
 API = "/api/v1"
 PROTOBUF = "application/x-protobuf"
@@ -60,7 +60,7 @@ def failure(request: Request, status: int, problems: str | Sequence[Problem]) ->
         if status in (429, 503):
             reply.headers["retry-after"] = "1"
         return reply
-    return render(request, "shell/failure.html", status=status, code=status, problems=listed)
+    return render(request, "ui/failure.html", status=status, code=status, problems=listed)
 
 
 def explain(request: Request, error: Exception) -> Response:

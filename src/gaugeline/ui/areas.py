@@ -31,7 +31,6 @@ class Entry:
 def modules(kind: str) -> list[ModuleType]:
     """Import every feature's `pages` or `routes`. Where that is a package with no router, import its modules."""
     names = (f"gaugeline.{feature}.{kind}" for feature in folders())
-    names = (name for name in names if find_spec(name[: name.rindex(".")]))  # OLD
     return [module for name in names if find_spec(name) for module in _with_routers(name)]
 
 
@@ -46,9 +45,7 @@ def _with_routers(name: str) -> list[ModuleType]:
 @cache
 def folders() -> dict[str, Path]:
     """Return the folder of each feature's package."""
-    packages = {each.name: SHELL.parent / each.name for each in iter_modules([str(SHELL.parent)]) if each.ispkg}
-    packages |= {"shell": SHELL} | {p.name: p for p in SHELL.glob("pages/*") if (p / "templates").exists()}  # OLD
-    return packages
+    return {each.name: SHELL.parent / each.name for each in iter_modules([str(SHELL.parent)]) if each.ispkg}
 
 
 def navigation(seat: Seat | None) -> list[Entry]:

@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
-from gaugeline.reports.languages import read_catalogue
-from gaugeline.web.areas import SHELL
+from gaugeline.ui.areas import SHELL
+from gaugeline.ui.languages import read_catalogue
 
 LONGEST = 600  # characters of a message that is looked up
 _NUMBERS = ("n", "total", "percent", "bound")

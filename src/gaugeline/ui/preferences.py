@@ -4,7 +4,7 @@ import re
 
 from fastapi import Request, Response
 
-from gaugeline.reports.languages import LANGUAGES
+from gaugeline.ui.languages import LANGUAGES
 
 THEMES = ("system", "light", "dark")
 CHOICES = {"language": tuple(LANGUAGES), "theme": THEMES}

@@ -8,8 +8,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from gaugeline.cli.output import say
 from gaugeline.core.keys import KeyHider
+from gaugeline.ui.output import say
 
 
 class _JsonLines(logging.Formatter):

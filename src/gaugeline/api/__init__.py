@@ -1,1 +1,0 @@
-"""The verbs, once, for the command line and for Python."""

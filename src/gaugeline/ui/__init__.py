@@ -1,0 +1,1 @@
+"""What the features' interfaces share: the page shell, terminal output and translation."""

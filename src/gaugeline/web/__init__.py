@@ -1,1 +1,0 @@
-"""Pages and HTTP: parse, call a verb, show."""
