@@ -18,8 +18,8 @@ import traffic
 from ingest import backends, cpu_seconds
 
 from gaugeline.auth.workspace import Workspace
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 from gaugeline.traces.models import Feedback, TraceFilter, TraceScore
 from gaugeline.traces.otlp import from_protobuf
 from gaugeline.traces.queries import TraceQueries

@@ -10,8 +10,8 @@ import pytest
 from sqlalchemy import inspect, make_url
 
 import gaugeline
+from gaugeline.db.store import Store
 from gaugeline.integrations.builtin.sql import _check_reads
-from gaugeline.store.store import Store
 from support.service import PICTURE, Raw, Service
 
 

@@ -2,8 +2,8 @@ import pytest
 
 from gaugeline.core.suite import DatasetSource
 from gaugeline.datasets.sources import open_dataset
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 
 
 @pytest.fixture

@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 import gaugeline
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.service import versions as verbs
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 
 
 def numbered(*numbers, **fields):

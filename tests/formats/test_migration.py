@@ -10,8 +10,8 @@ import psycopg
 import pytest
 from sqlalchemy import inspect
 
-from gaugeline.store.database import Database
-from gaugeline.store.schema import metadata
+from gaugeline.db.database import Database
+from gaugeline.db.schema import metadata
 from support import postgres
 from support.frozen import read
 

@@ -10,7 +10,7 @@ from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 from sqlalchemy import create_engine
 
-from gaugeline.store.schema import metadata
+from gaugeline.db.schema import metadata
 from support import postgres
 from support.frozen import PASSWORD, read, row_counts
 from support.server import serving

@@ -6,9 +6,9 @@ from zipfile import ZipFile
 import pytest
 
 from gaugeline import InputError, Workspace, show_run
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 from gaugeline.runs.archive import layout
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
 from support.service import PICTURE, Service
 
 PASS = '{"reason": "fine", "label": "pass"}'

@@ -5,8 +5,8 @@ import pytest
 from sqlalchemy import select
 
 import gaugeline
-from gaugeline.store.schema import metadata
-from gaugeline.store.store import Store
+from gaugeline.db.schema import metadata
+from gaugeline.db.store import Store
 from support.server import old_and_new
 
 

@@ -4,7 +4,7 @@ from contextlib import closing, nullcontext
 import pytest
 
 import gaugeline
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from support.postgres import empty_database
 
 

@@ -7,7 +7,7 @@ from functools import cache
 
 import psycopg
 
-from gaugeline.store.database import Database
+from gaugeline.db.database import Database
 
 kept = ExitStack()  # until the last test has run
 

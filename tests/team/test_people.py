@@ -12,9 +12,9 @@ from sqlalchemy import select
 import gaugeline
 from gaugeline.auth.queries.credentials import CredentialQueries
 from gaugeline.auth.queries.people import TRIES_PER_ACCOUNT, TRIES_PER_ADDRESS, UserQueries
+from gaugeline.db.schema import metadata
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.schema import metadata
 from support.server import old_and_new, serving, shared_project
 from support.team import PASSWORD, admin, enrol, events, session_for, session_of, sign_in, token_for
 

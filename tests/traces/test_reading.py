@@ -13,9 +13,9 @@ import gaugeline
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.errors import InputError, NotFound
+from gaugeline.db.database import Database
+from gaugeline.db.moving import copy_store
 from gaugeline.jobs.service.registry import register
-from gaugeline.store.database import Database
-from gaugeline.store.moving import copy_store
 from gaugeline.traces import conventions, cozeloop, otlp
 from gaugeline.traces.batches import decoded
 from gaugeline.traces.exchange import Exchange, exchange_of

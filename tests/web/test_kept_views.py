@@ -147,9 +147,9 @@ def test_a_sign_off_is_of_what_was_seen(project, server):
 
 def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(project, monkeypatch):
     from gaugeline.auth.workspace import Workspace
+    from gaugeline.db.schema import views
     from gaugeline.evaluation.service import run_views
     from gaugeline.evaluation.views_ahead import preparing
-    from gaugeline.store.schema import views
 
     def kept():
         with place.store.database.reading() as connection:

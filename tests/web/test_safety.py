@@ -9,7 +9,7 @@ import pytest
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.service.versions import lineage
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.ui.areas import modules
 from support.browser import browser  # noqa: F401
 from support.server import TOKEN, check_accessible, old_and_new, server, serving, shared_project  # noqa: F401

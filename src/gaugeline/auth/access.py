@@ -18,7 +18,7 @@ from fastapi import Request, Response
 from gaugeline.auth.queries.credentials import PREFIX, SESSION_PREFIX, OwnerSessions
 from gaugeline.auth.signing_in import SESSION, Seat, owner_seat, seat_of, sign_in_owner
 from gaugeline.auth.workspace import Workspace
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 SESSION_SECONDS = int(SESSION.total_seconds())
 KEY_LENGTH = 32  # hexadecimal digits, of the secret's 64

@@ -15,8 +15,8 @@ from gaugeline.auth.queries.people import UserQueries
 from gaugeline.core.access import Event
 from gaugeline.core.jsonio import storable
 from gaugeline.core.keys import KeyHider
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 
 QUIET_SECONDS = 300  # the same read or refusal is recorded once in this time
 PATIENCE_SECONDS = 0.25  # for the record of a read, which on SQLite may be queued behind a large import

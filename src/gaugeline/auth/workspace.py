@@ -15,8 +15,8 @@ from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Need, Outcome, plain_name
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.paths import expanded
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 
 __all__ = ["Need", "Workspace", "existing_workspace", "opened"]
 

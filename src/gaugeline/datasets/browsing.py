@@ -10,7 +10,7 @@ from typing import Any
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import dumps, loads
 from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 UNSET = "(none)"
 FACETS = ("task", "kind", "source", "tag")

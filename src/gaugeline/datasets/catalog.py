@@ -5,7 +5,7 @@ from pydantic import BaseModel
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 
 class VersionInfo(DatasetVersion, frozen=True):

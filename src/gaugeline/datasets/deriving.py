@@ -11,7 +11,7 @@ from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.reading import ReadFile
 from gaugeline.datasets.sources import NewDataset, check_dataset_name
 from gaugeline.datasets.spool import Spool
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 
 def derive(

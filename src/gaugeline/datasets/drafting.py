@@ -18,7 +18,7 @@ from gaugeline.datasets.diff import FieldChange, changed_fields
 from gaugeline.datasets.queries.drafts import DraftQueries
 from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
 from gaugeline.datasets.sources import find_version
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 EDIT = "edit"
 GENERATE = "generate"

@@ -20,7 +20,7 @@ from gaugeline.datasets.provenance import absolute, content_digest, exists, loca
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import open_file
 from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.tables.reading import WORKBOOKS
 from gaugeline.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
 from gaugeline.tables.yaml_text import yaml_item

@@ -17,7 +17,7 @@ from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
 from gaugeline.datasets.questions import unpacked
 from gaugeline.datasets.reading import ColumnUse
 from gaugeline.datasets.sources import NewDataset
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 EXAMPLES = 3
 

@@ -14,7 +14,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
 from gaugeline.datasets.provenance import content_digest, exists, located
 from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 State = Literal["unchanged", "changed", "missing", "unreadable"]
 Kind = Literal["run", "dataset", "path"]

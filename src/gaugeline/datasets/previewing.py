@@ -13,7 +13,7 @@ from gaugeline.datasets.columns import Columns
 from gaugeline.datasets.names import FIELD_NAMES, fold
 from gaugeline.datasets.reading import ColumnUse
 from gaugeline.datasets.sources import open_file
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.tables.grid import HEADER_WITHIN
 from gaugeline.tables.reading import GRIDS, WORKBOOKS, kind_of, open_table
 from gaugeline.tables.table import MAX_COLUMNS, NO_HEADER

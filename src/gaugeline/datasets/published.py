@@ -9,8 +9,8 @@ from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import loads
 from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 
 SEPARATOR = ":"
 

@@ -4,8 +4,8 @@ from math import hypot
 
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.compare import differences
 from gaugeline.verdicts.pairing import pair
 from gaugeline.verdicts.shapes import Calibrated, Comparison, Difference, Figure, RunSummary

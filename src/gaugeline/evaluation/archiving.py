@@ -1,12 +1,12 @@
 """Chooses what travels with a run."""
 
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.evaluation.slow_slide import histories_of, since_signoff
 from gaugeline.runs.archive.layout import Manifest
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import summary_of
-from gaugeline.store.store import Store
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import with_known_lapses
 

@@ -11,6 +11,9 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
+from gaugeline.db.views import SetKey, Views
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.kept_views import comparison_view, run_view
 from gaugeline.evaluation.lookups import Lookups
@@ -18,9 +21,6 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.stats.estimates import Ints, Mask
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
-from gaugeline.store.views import SetKey, Views
 from gaugeline.verdicts.labelled import overridden
 from gaugeline.verdicts.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
 

@@ -8,6 +8,7 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import Suite
+from gaugeline.db.store import Store
 from gaugeline.evaluation.anchoring import calibrated_differences
 from gaugeline.evaluation.changed_metrics import hidden_drops
 from gaugeline.evaluation.drift import baseline_signatures, judged_alike, measure_drift, score_baseline, unchecked
@@ -20,7 +21,6 @@ from gaugeline.runs.recording import close_run
 from gaugeline.runs.resources import Resources, judges_called, scoring_of, with_its_files, with_resources
 from gaugeline.runs.stored_answers import never_scored, score_stored
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spent, Unkeepable
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import compare

@@ -12,6 +12,8 @@ from typing import Generic, TypeVar
 from gaugeline.core.code_version import CODE_VERSION
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
+from gaugeline.db.views import SetKey, Views
 from gaugeline.evaluation.comparing import compare_runs
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.queries import Overview, RunFilter
@@ -23,8 +25,6 @@ from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.gold import RUNS_SEARCHED
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.store.store import Store
-from gaugeline.store.views import SetKey, Views
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.listing import Listing, sets_of_comparison, sets_of_run
 from gaugeline.verdicts.loading import load, load_layout

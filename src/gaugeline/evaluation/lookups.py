@@ -7,9 +7,9 @@ from sqlalchemy import ColumnElement, Select, and_, func, select
 
 from gaugeline.core.jsonio import dumps, loads, storable
 from gaugeline.core.run import Run
+from gaugeline.db.schema import answers, cases, plans, runs
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.schema import answers, cases, plans, runs
-from gaugeline.store.store import Store
 
 _NEWEST_FIRST = (runs.c.created_at.desc(), runs.c.key.desc())
 _SAID = ("output", "documents", "tool_calls", "turns", "error")

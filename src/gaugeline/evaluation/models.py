@@ -6,7 +6,7 @@ from itertools import chain
 from gaugeline.core.errors import Stopped
 from gaugeline.core.rule import VERDICTS, Verdict
 from gaugeline.core.run import Run
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.verdicts.shapes import RunSummary, Shape
 
 

@@ -10,8 +10,8 @@ from sqlalchemy import ColumnElement, Select, func, or_, select
 from gaugeline.core.jsonio import storable
 from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Run, Status
-from gaugeline.store.schema import decisions, runs
-from gaugeline.store.store import Store
+from gaugeline.db.schema import decisions, runs
+from gaugeline.db.store import Store
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.releases import Release
 

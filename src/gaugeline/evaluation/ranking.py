@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import score_alike
 from gaugeline.evaluation.drift import baseline_signatures, unchecked
 from gaugeline.reports.facts import unscored_sentences
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.recording import summary_of
-from gaugeline.store.store import Store
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.pairing import pair
 from gaugeline.verdicts.ranking import Entrant, rank, rankable, unscored_in

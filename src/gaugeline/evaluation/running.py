@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.run import Run, Status
+from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_scored
 from gaugeline.evaluation.drift import baseline_signatures, judged_metrics, score_baseline
 from gaugeline.evaluation.releasing import announce
@@ -21,7 +22,6 @@ from gaugeline.runs.recording import close_run
 from gaugeline.runs.resources import Resources, judges_called
 from gaugeline.runs.target import Target
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER

@@ -7,10 +7,10 @@ from threading import Event, Thread
 
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.errors import GaugelineError
+from gaugeline.db.store import Store
 from gaugeline.evaluation.kept_views import comparison_view, run_view
 from gaugeline.evaluation.queries import Overview
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 
 PREPARED_FROM = 10_000  # answers; the pages of a smaller run are worked out within a second
 RECENT = 5  # verdicts of each workspace

@@ -10,8 +10,8 @@ from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.datasets.browsing import index_of
 from gaugeline.datasets.queries.drafts import REPLIES, DraftQueries
 from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.db.store import Store
 from gaugeline.generation.marking import Unfit, asked, expects_something
-from gaugeline.store.store import Store
 
 MAX_CHARACTERS = 100_000_000  # in a draft, which is read whole
 

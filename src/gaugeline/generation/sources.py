@@ -7,10 +7,10 @@ from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import as_list
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import PERTURBED
-from gaugeline.store.store import Store
 from gaugeline.traces.backflow import for_reasons, named
 from gaugeline.traces.backflow_models import Backflow
 from gaugeline.traces.cases import case_of

@@ -12,6 +12,9 @@ from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.images import BLOB
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 from gaugeline.evaluation.running import Assignment, everything_called, failure, finish_runs
 from gaugeline.generation.batch import Batch
 from gaugeline.runs.coverage import Coverage
@@ -21,9 +24,6 @@ from gaugeline.runs.recording import record_runs
 from gaugeline.runs.resources import Resources, scoring_of
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.completing import REFERENCE, with_case_metrics
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
 from gaugeline.text.normalize import excerpt
 from gaugeline.traces.backflow_models import FAULT
 

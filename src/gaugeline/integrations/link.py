@@ -15,8 +15,8 @@ from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, reveal
 from gaugeline.core.options import validate
 from gaugeline.datasets.columns import Columns
+from gaugeline.db.store import Store
 from gaugeline.integrations.base import Connector, Results, connector
-from gaugeline.store.store import Store
 from gaugeline.tables.table import Row, Table
 from gaugeline.tables.typed import plain
 

@@ -10,11 +10,11 @@ from gaugeline.core.access import DEFAULT_WORKSPACE, plain_name
 from gaugeline.core.errors import GaugelineError
 from gaugeline.core.jsonio import digest, dumps, loads
 from gaugeline.core.keys import KeyHider
+from gaugeline.db.store import Store
 from gaugeline.integrations.models import CHANNEL_KINDS, Channel, Notice, topics
 from gaugeline.integrations.notices.formats import Message
 from gaugeline.integrations.queries import NotificationQueries
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.store.store import Store
 
 PREFIX = "GAUGELINE_NOTICE_"
 LONGEST_DELAY = 8  # seconds, also when the store or a name server hangs

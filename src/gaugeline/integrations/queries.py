@@ -4,9 +4,9 @@ import time
 
 from sqlalchemy import delete, select, update
 
+from gaugeline.db.notices_tables import channels, sent
+from gaugeline.db.store import Queries
 from gaugeline.integrations.models import Channel
-from gaugeline.store.notices_tables import channels, sent
-from gaugeline.store.store import Queries
 
 SENDING_SECONDS = 30  # after which its sender is taken to have died
 REMEMBERED_SECONDS = 90 * 24 * 3600

@@ -12,6 +12,8 @@ from gaugeline.core.jsonio import digest_bytes
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 from gaugeline.evaluation.running import everything_called
 from gaugeline.jobs.allowlist import allowed, check_case
 from gaugeline.jobs.models import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
@@ -24,8 +26,6 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import new_run_id, record_runs
 from gaugeline.runs.run_scope import counterparts, target_names, tested
 from gaugeline.scorers.completing import complete_suite
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget
 from gaugeline.traces.backflow import check_backflow
 from gaugeline.traces.production_metrics import ProductionMetrics, for_production

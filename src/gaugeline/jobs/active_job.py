@@ -15,6 +15,7 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
+from gaugeline.db.store import Store
 from gaugeline.evaluation.running import Assignment, failure, finish_runs, probe
 from gaugeline.jobs.allowlist import REGISTERED, SECTIONS, registered_as
 from gaugeline.jobs.models import OPEN, Job
@@ -31,7 +32,6 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import close_run
 from gaugeline.runs.resources import Resources
 from gaugeline.runs.resuming import take_up
-from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import RunSummary
 
 SHARES_AT_ONCE = 4  # on each worker, so that its calls go on while one share ends and the next is fetched

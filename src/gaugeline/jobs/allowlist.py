@@ -8,10 +8,10 @@ from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.datasets.images import BLOB
+from gaugeline.db.store import Store
 from gaugeline.jobs.models import Kind, Registered
 from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.scorers.judging.rubric import built_in_names
-from gaugeline.store.store import Store
 
 REGISTERED = "registered"  # as a provider
 SECTIONS: dict[Kind, str] = {"target": "targets", "judge": "judges"}

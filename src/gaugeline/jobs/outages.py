@@ -9,8 +9,8 @@ from sqlalchemy.exc import InterfaceError, OperationalError
 
 from gaugeline.core.errors import Stopped
 from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import PAGE, NewAnswer, NewScore, ResultQueries
-from gaugeline.store.store import Store
 
 RETRY_SECONDS = 0.5
 

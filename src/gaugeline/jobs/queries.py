@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
+from gaugeline.db.schema import jobs, registered, schedules
+from gaugeline.db.store import Queries, Store
 from gaugeline.jobs.models import OPEN, Job, Kind, Registered, Schedule, Submitted
-from gaugeline.store.schema import jobs, registered, schedules
-from gaugeline.store.store import Queries, Store
 
 _ON_TRACES = ""  # in place of a suite's name
 

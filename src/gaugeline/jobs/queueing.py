@@ -10,6 +10,8 @@ from sqlalchemy.exc import DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.run import Run
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifying import notify
 from gaugeline.jobs.models import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
@@ -18,8 +20,6 @@ from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.runs.lease import Lease
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
 
 if TYPE_CHECKING:
     from dbos import DBOSClient, EnqueueOptions

@@ -7,12 +7,12 @@ from typing import Any
 
 from gaugeline.auth.remote import Remote, Unreachable
 from gaugeline.core.paths import expanded
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 from gaugeline.jobs.models import OPEN, Kind, Order
 from gaugeline.jobs.service.jobs import JobDetails, Jobs, ScheduleInfo, Schedules
 from gaugeline.jobs.service.registry import Entries
 from gaugeline.jobs.suite_package import packed
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
 from gaugeline.traces.service.production import By, ProductionTrend
 
 WAIT_SECONDS = 1

@@ -10,12 +10,12 @@ from gaugeline.auth.queries.people import UserQueries
 from gaugeline.core.access import Event, Need, Outcome, Signers, rights
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import digest
+from gaugeline.db.store import Store
 from gaugeline.jobs.accepting import accepted, new_job
 from gaugeline.jobs.models import Job, Schedule
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.queueing import tell_of_failure
 from gaugeline.jobs.suite_package import reopened
-from gaugeline.store.store import Store
 
 
 def next_time(cron: str, timezone: str, after: datetime) -> datetime:

@@ -7,11 +7,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 
+from gaugeline.db.store import Store
 from gaugeline.jobs.outages import patiently
 from gaugeline.jobs.queueing import refuse_cloud
 from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
-from gaugeline.store.store import Store
 
 LOOK_SECONDS = 0.5
 

@@ -4,10 +4,10 @@ import asyncio
 from functools import partial
 from time import monotonic
 
+from gaugeline.db.store import Store
 from gaugeline.jobs.models import Job
 from gaugeline.jobs.outages import patiently
 from gaugeline.jobs.queries import JobQueries
-from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spending
 
 LOOK_SECONDS = 0.1

@@ -9,10 +9,10 @@ from functools import partial
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import digest
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 from gaugeline.jobs.outages import patiently
 from gaugeline.jobs.worker_queries import WorkerQueries
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
 from gaugeline.targets.backpressure import PendingWrites
 from gaugeline.targets.base import Estimate
 from gaugeline.targets.budget import Account, Budget

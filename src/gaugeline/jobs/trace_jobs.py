@@ -3,6 +3,7 @@
 import asyncio
 
 from gaugeline.core.keys import KeyHider
+from gaugeline.db.store import Store
 from gaugeline.jobs.accepting import production_metrics
 from gaugeline.jobs.active_job import ActiveJob
 from gaugeline.jobs.models import Job
@@ -12,7 +13,6 @@ from gaugeline.jobs.shared_limits import SharedServices
 from gaugeline.jobs.suite_package import reopened
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import Resources
-from gaugeline.store.store import Store
 from gaugeline.traces.backflow import flow_back
 from gaugeline.traces.production import ProductionScoring
 

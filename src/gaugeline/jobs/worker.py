@@ -10,6 +10,9 @@ from functools import partial
 
 from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.core.keys import KeyHider
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 from gaugeline.jobs.active_job import ActiveJob
 from gaugeline.jobs.heartbeat import Heartbeat
 from gaugeline.jobs.models import OPEN, Job
@@ -22,9 +25,6 @@ from gaugeline.jobs.trace_jobs import activated
 from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.runs.draining import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
 
 WATCH_SECONDS = 0.5
 IDLE_SECONDS = 30  # an idle job is kept this long, with its connections and what `auto` has learned

@@ -4,9 +4,9 @@ from math import ceil
 
 from sqlalchemy import ColumnElement, Connection, Double, case, delete, func, literal_column, select, update
 
+from gaugeline.db.schema import claims, jobs, paces, schedules, workers
+from gaugeline.db.store import Queries
 from gaugeline.jobs.models import OPEN
-from gaugeline.store.schema import claims, jobs, paces, schedules, workers
-from gaugeline.store.store import Queries
 
 _NOW = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",

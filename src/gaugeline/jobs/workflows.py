@@ -18,6 +18,8 @@ from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflo
 from dbos import error as dbos_error
 
 from gaugeline.core.errors import Stopped
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 from gaugeline.jobs.active_job import SHARES_AT_ONCE, ActiveJob, Share, shares_of
 from gaugeline.jobs.heartbeat import Heartbeat
 from gaugeline.jobs.models import OPEN, Job
@@ -27,8 +29,6 @@ from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSI
 from gaugeline.jobs.scheduling import job_due
 from gaugeline.jobs.worker import Ticket, Worker
 from gaugeline.jobs.worker_queries import WorkerQueries
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
 
 POLL_SECONDS = 0.5
 START, FINISH = "start", "finish"

@@ -7,9 +7,9 @@ from sqlalchemy import func, insert, select
 
 from gaugeline.core.jsonio import storable
 from gaugeline.core.run import Run
+from gaugeline.db.schema import plans, runs, scores, tries
+from gaugeline.db.store import Queries, Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.schema import plans, runs, scores, tries
-from gaugeline.store.store import Queries, Store
 
 
 class TrialQueries(Queries):

@@ -10,10 +10,10 @@ from gaugeline.core.jsonio import dumps
 from gaugeline.core.prompt import ROLES
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Prompt, PromptSpec
+from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.runs.offline_scoring import refuse_imported
 from gaugeline.runs.target import Prompts, Target
-from gaugeline.store.store import Store
 from gaugeline.targets.base import Question
 
 # They are handed the case itself. Known by name, so that showing a page loads nobody's code.

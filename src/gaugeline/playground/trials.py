@@ -16,6 +16,7 @@ from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Prompt
+from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, offered, target_of
 from gaugeline.runs.prompts import compiled
@@ -23,7 +24,6 @@ from gaugeline.runs.resources import Resources, scoring_of, with_its_files, with
 from gaugeline.runs.target import Target
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.store import Store
 
 MAX_CASES = 10
 MAX_TARGETS = 4

@@ -8,11 +8,11 @@ from typing import BinaryIO
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.db.store import Store
 from gaugeline.reports.subject import Subject
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.labelled import overridden
 
 

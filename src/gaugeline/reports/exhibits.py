@@ -11,11 +11,11 @@ from gaugeline.core.case import Case
 from gaugeline.core.label import Place
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
+from gaugeline.db.store import Store
 from gaugeline.reports.sampling import causes_of_case, spread, spread_changes
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.arrays import NO_REASON
 from gaugeline.verdicts.labelled import overridden
 from gaugeline.verdicts.shapes import CaseChange, Comparison

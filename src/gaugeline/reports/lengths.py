@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.stats import means
 from gaugeline.stats.estimates import Floats
 from gaugeline.stats.ranks import rank_correlation, ranks
-from gaugeline.store.store import Store
 from gaugeline.verdicts.figures import ECHO
 from gaugeline.verdicts.shapes import Figure
 

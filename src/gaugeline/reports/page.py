@@ -7,6 +7,7 @@ from typing import BinaryIO
 from markupsafe import Markup
 
 from gaugeline.core.jsonio import Json
+from gaugeline.db.blobs import BlobQueries
 from gaugeline.reports import facts
 from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_cases, regressed_by_layer
 from gaugeline.reports.lengths import judged_by_length
@@ -14,7 +15,6 @@ from gaugeline.reports.pictures import Pictures
 from gaugeline.reports.subject import Subject
 from gaugeline.reports.templating import stylesheet, templates
 from gaugeline.reports.tradeoffs import chart
-from gaugeline.store.blobs import BlobQueries
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.settings import settings
 

@@ -8,11 +8,11 @@ import numpy as np
 
 from gaugeline.core.label import Item, Label, person, settle, standing
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.stats.agreement import Ratings, agreement
 from gaugeline.stats.estimates import ALPHA
 from gaugeline.stats.means import paired
-from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Shape
 
 ENOUGH = 0.6

@@ -8,6 +8,7 @@ import numpy as np
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score
+from gaugeline.db.store import Store
 from gaugeline.review import bias
 from gaugeline.review.audit_shapes import Audit, MetricAudit, Miss
 from gaugeline.review.gold import Gold, is_example, is_own_verdict, labelled_answers
@@ -18,7 +19,6 @@ from gaugeline.scorers.completing import REFERENCE
 from gaugeline.scorers.judging.rivals import Rivals
 from gaugeline.stats import validity
 from gaugeline.stats.estimates import Floats, Ints
-from gaugeline.store.store import Store
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.correcting import Corrected, answers_of, random_part
 from gaugeline.verdicts.labelled import comment_of

@@ -8,9 +8,9 @@ from functools import cached_property
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.label import About, Item, Label, Place, Why, person, settle, standing
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
 from gaugeline.runs.queries.labels import Hold, LabelQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Shape
 
 HOLD_SECONDS = 15 * 60  # then an item that someone left open goes to the next reviewer

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator
 
 from gaugeline.core.label import Place, Why
 from gaugeline.core.run import CaseRecord, Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.pairing import pair
 
 RECENT_RUNS = 200  # among which the other targets of the same batch are looked for

@@ -15,11 +15,11 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.label import Item, Place, Why
 from gaugeline.core.options import Options
 from gaugeline.core.run import PlannedCase, Run
+from gaugeline.db.store import Store
 from gaugeline.review.disputes import disputes, weight
 from gaugeline.review.population import Population
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 
 
 class Sizes(Options):

@@ -9,6 +9,7 @@ from gaugeline.core.label import Place, Settled
 from gaugeline.core.options import as_list
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import EXAMPLE, Score
+from gaugeline.db.store import Store
 from gaugeline.evaluation.queries import Overview, RunFilter
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.bias import match
@@ -17,7 +18,6 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.completing import default_judge
-from gaugeline.store.store import Store
 from gaugeline.verdicts.figures import ECHO
 
 RUNS_SEARCHED = 100  # the newest, for versions of a judge that met a labelled answer only by a label carried over

@@ -7,6 +7,8 @@ from tempfile import TemporaryDirectory
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.run import Run
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.judging.rubric import (
     LANGUAGES,
@@ -18,8 +20,6 @@ from gaugeline.scorers.judging.rubric import (
     read_rubric,
 )
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
 
 OTHER = "other"
 

@@ -6,6 +6,7 @@ from itertools import islice, zip_longest
 from gaugeline.core.case import Case
 from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.core.score import Score, total_usage
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
@@ -17,7 +18,6 @@ from gaugeline.scorers.judging.known_answers import Known, from_examples, from_r
 from gaugeline.scorers.judging.panel import Panel
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.store import Store
 from gaugeline.verdicts.wording import failed_check
 
 EACH_ROUND = 3  # right answers, and as many wrong ones

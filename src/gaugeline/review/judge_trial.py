@@ -13,6 +13,7 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.run import Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
+from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import judged_metrics
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
@@ -23,7 +24,6 @@ from gaugeline.runs.scoring_stage import LEAST_WAITING
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.stats.means import sign_test
-from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Shape, Usage
 from gaugeline.verdicts.usage import JudgeCalls
 

@@ -9,13 +9,13 @@ from pathlib import Path
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.label import About, Item, Label, person, standing
 from gaugeline.core.run import PlannedCase, Run
+from gaugeline.db.store import Store
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.label_rows import label_rows, verdict_of
 from gaugeline.review.population import Population
 from gaugeline.review.subjects import Subjects, token
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Shape
 
 UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases

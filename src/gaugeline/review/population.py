@@ -6,9 +6,9 @@ from statistics import fmean
 
 from gaugeline.core.label import Item
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 
 
 class Population:

@@ -11,12 +11,12 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, digest, storable
 from gaugeline.core.label import About, Label, answer_digest
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.review.instructions import OTHER, Guide, Instructions
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.completing import REFERENCE
-from gaugeline.store.store import Store
 
 MAX_NAME = 100
 MAX_COMMENT = 10_000

@@ -10,11 +10,11 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
+from gaugeline.db.store import Store
 from gaugeline.runs.pending import Pending, Reuse
 from gaugeline.runs.queries.results import PAGE, NewAnswer, NewScore, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.store import Store
 
 
 class KeptVerdicts:

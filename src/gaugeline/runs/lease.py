@@ -8,9 +8,9 @@ from typing import Protocol, Self
 
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.jobs.models import HELD_BY_JOB
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.targets.backpressure import PendingWrites
 
 BEAT_SECONDS = 0.5

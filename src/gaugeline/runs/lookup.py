@@ -13,9 +13,9 @@ from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 
 LATEST = "latest"
 MAX_NAME_LENGTH = 200

@@ -11,13 +11,13 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.scorer_files import FILE_OPTIONS, file_names
 from gaugeline.core.suite import MetricSpec
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import PAGE, NewScore, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import with_its_files
 from gaugeline.runs.stored_answers import never_scored
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
 
 # The scorers that only read their options and data files. Any other, a plug-in too, is never built from an archive.
 INERT_SCORERS = frozenset(

@@ -10,11 +10,11 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
+from gaugeline.db.store import Store
 from gaugeline.runs.planning import BATCH_SIZE
 from gaugeline.runs.queries.results import ResultQueries, stored_request
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.target import Target
-from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 
 

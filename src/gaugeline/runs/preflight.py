@@ -12,6 +12,7 @@ from gaugeline.core.run import PlannedCase, Selection
 from gaugeline.core.suite import Suite, TargetSpec
 from gaugeline.datasets.sources import OpenDataset, open_dataset
 from gaugeline.datasets.together import distinct_cases
+from gaugeline.db.store import Store
 from gaugeline.runs import planning
 from gaugeline.runs.coverage import Coverage
 from gaugeline.runs.forecast import Estimates, Forecast
@@ -22,7 +23,6 @@ from gaugeline.runs.unsent import UnsentColumns
 from gaugeline.scorers.completing import with_case_metrics
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.scorers.settling import settle
-from gaugeline.store.store import Store
 from gaugeline.targets.builtin.recorded import recorded_columns
 from gaugeline.verdicts.rules import check_rules
 

@@ -7,8 +7,8 @@ from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.prompt import NAME, ROLES, PromptVersion
 from gaugeline.core.suite import Prompt, PromptSpec, Suite, TargetSpec, Task
 from gaugeline.core.template import Template
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.prompts import PromptQueries
-from gaugeline.store.store import Store
 
 MAX_TEMPLATE_CHARACTERS = 200_000
 

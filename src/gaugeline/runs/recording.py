@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING
 from gaugeline.core.case import FIELDS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite, TargetSpec
+from gaugeline.db.store import Store
 from gaugeline.runs.planning import in_asking_order
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import RunSummary
 
 if TYPE_CHECKING:

@@ -9,6 +9,7 @@ from gaugeline.core.errors import InputError, Problems, counted
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
 from gaugeline.core.suite import DatasetSource, Suite
+from gaugeline.db.store import Store
 from gaugeline.evaluation.running import Assignment
 from gaugeline.jobs.models import SUBMITTED
 from gaugeline.runs.judge_reuse import KeptVerdicts
@@ -20,7 +21,6 @@ from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import columns_read, new_run_id
 from gaugeline.runs.resources import with_its_files
-from gaugeline.store.store import Store
 
 ASKED_FIELDS = ("input", "context", "history", "followups", "images", "tools")
 

@@ -12,6 +12,8 @@ from gaugeline.core.errors import Problems, Stopped
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 from gaugeline.jobs.models import SUBMITTED
 from gaugeline.jobs.shared_limits import among_workers
 from gaugeline.pipelines.event_loop import run_to_end
@@ -20,8 +22,6 @@ from gaugeline.runs.lease import Hold, Lease
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.services import Services

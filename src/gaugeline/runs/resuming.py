@@ -6,6 +6,7 @@ from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
+from gaugeline.db.store import Store
 from gaugeline.evaluation.running import Assignment
 from gaugeline.jobs.models import SUBMITTED
 from gaugeline.runs.offline_scoring import refuse_imported
@@ -13,7 +14,6 @@ from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import scoring_of, with_its_files
 from gaugeline.runs.target import Prompts, Target
-from gaugeline.store.store import Store
 
 
 def take_up(store: Store, run: Run, against: Run | None) -> Assignment:

@@ -6,9 +6,9 @@ from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.suite import Suite
+from gaugeline.db.store import Store
 from gaugeline.runs.lookup import RunRef, find_runs
 from gaugeline.runs.preflight import Scope
-from gaugeline.store.store import Store
 from gaugeline.verdicts.summary import failed_cases
 
 

@@ -2,6 +2,7 @@
 
 from gaugeline.core.errors import counted
 from gaugeline.core.run import Run, Signatures
+from gaugeline.db.store import Store
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.pending import PendingSource, steps_of
 from gaugeline.runs.progress import Progress
@@ -9,7 +10,6 @@ from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.store.store import Store
 
 
 async def score_stored(

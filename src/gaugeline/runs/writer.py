@@ -7,8 +7,8 @@ from contextlib import suppress
 from typing import TypeVar
 
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import NewAnswer, NewScore, ResultQueries
-from gaugeline.store.store import Store
 from gaugeline.targets.backpressure import PendingWrites
 
 INTERVAL_SECONDS = 0.1  # the most that a killed process loses, besides calls in flight

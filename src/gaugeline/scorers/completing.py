@@ -6,8 +6,8 @@ from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
+from gaugeline.db.store import Store
 from gaugeline.runs.lookup import find_run
-from gaugeline.store.store import Store
 from gaugeline.traces.backflow_models import FAULT, SAID
 
 REFERENCE = "reference"  # as the value of `against`

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord
 from gaugeline.core.score import Score
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.targets.services import Services
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError
+from gaugeline.db.database import Database
+from gaugeline.db.moving import copy_store
 from gaugeline.jobs.service.jobs import living_workers
-from gaugeline.store.database import Database
-from gaugeline.store.moving import copy_store
 
 
 class Moved(BaseModel, defer_build=True):

@@ -6,7 +6,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.traces.keys import without_keys
 from gaugeline.traces.models import MAX_ID, Feedback, Span
 from gaugeline.traces.queries import Arrival, TraceQueries, micros

@@ -15,8 +15,8 @@ from gaugeline.core.times import typed_time
 from gaugeline.datasets.deriving import assembled
 from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
 from gaugeline.datasets.sources import check_dataset_name, find_version
+from gaugeline.db.store import Store
 from gaugeline.scorers.checks.reading import read_checks
-from gaugeline.store.store import Store
 from gaugeline.text.leaks import find_leaks
 from gaugeline.text.names import find_names
 from gaugeline.traces.backflow_models import HINDSIGHT, MODEL, TRACE, Backflow, guards

@@ -7,7 +7,7 @@ from itertools import islice
 from pydantic import BaseModel
 
 from gaugeline.core.case import Case
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.text.leaks import blanked
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.masked_view import LIST_BUDGET, masker_of

@@ -7,7 +7,7 @@ from threading import Event, Thread
 
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.errors import Stopped
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.traces.queries import TraceQueries
 
 ROUND_SECONDS = 60

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
 from gaugeline.core.jsonio import Json
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.tables.decoding import as_text, open_bytes, unzipped
 from gaugeline.tables.reading import SUFFIXES, TEXT_READERS, open_table, reader_named
 from gaugeline.tables.table import MAX_FILE_BYTES, Known, Row, Table

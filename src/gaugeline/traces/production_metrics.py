@@ -10,11 +10,11 @@ from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.functions import load_function
 from gaugeline.core.jsonio import digest
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
+from gaugeline.db.store import Store
 from gaugeline.runs.coverage import tasks_of_metrics
 from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.completing import complete_suite
 from gaugeline.scorers.scoring import Metric, Scoring
-from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget
 from gaugeline.traces.production_models import Sampling
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from sqlalchemy import ColumnElement, func, literal_column, select
 
 from gaugeline.core.score import Score
-from gaugeline.store.production_tables import alerts, gauges, readings
-from gaugeline.store.store import Queries
+from gaugeline.db.production_tables import alerts, gauges, readings
+from gaugeline.db.store import Queries
 from gaugeline.traces.production_models import Alert
 
 DONE = ""  # as a metric

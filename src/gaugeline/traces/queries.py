@@ -25,9 +25,9 @@ from sqlalchemy import (
 )
 
 from gaugeline.core.jsonio import digest_bytes, dumps, storable
-from gaugeline.store.database import Database
-from gaugeline.store.store import Queries
-from gaugeline.store.trace_tables import trace_expiry, trace_feedback, trace_parts, trace_scores, traces
+from gaugeline.db.database import Database
+from gaugeline.db.store import Queries
+from gaugeline.db.trace_tables import trace_expiry, trace_feedback, trace_parts, trace_scores, traces
 from gaugeline.traces.models import Feedback, TraceFilter, TraceScore, rating_of
 
 DEFAULT_DAYS = 30

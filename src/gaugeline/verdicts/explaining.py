@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.attribution import split
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.explanation_shapes import Explanation, RunStatistics

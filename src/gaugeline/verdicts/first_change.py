@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.explanation_shapes import Example, Layer, LayerGroup
 from gaugeline.verdicts.figures import ECHO
 from gaugeline.verdicts.shapes import CaseChange

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from gaugeline.core.rule import Rule, Verdict
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.verdicts import safeguards, validity, wording
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.figures import Difference

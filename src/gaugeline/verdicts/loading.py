@@ -13,12 +13,12 @@ import orjson
 
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import AnswerRow, ResultQueries, ScoreRow
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.stats import untimed
 from gaugeline.stats.estimates import Floats, Ints, Mask
-from gaugeline.store.store import Store
 from gaugeline.verdicts.arrays import METERS, Layout, Observed, Tallies
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.labelled import as_arrays

@@ -9,8 +9,8 @@ import numpy as np
 from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run, Signatures
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.compare import detail_differences, task_differences
 from gaugeline.verdicts.explaining import explain
 from gaugeline.verdicts.loading import load_evidence

@@ -6,8 +6,8 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, select, true
 
-from gaugeline.store.schema import decisions
-from gaugeline.store.store import Queries
+from gaugeline.db.schema import decisions
+from gaugeline.db.store import Queries
 from gaugeline.verdicts.releases import Decision, Release, Signoff
 
 Kind = TypeVar("Kind", bound=Decision)

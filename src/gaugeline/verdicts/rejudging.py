@@ -3,9 +3,9 @@
 import orjson
 
 from gaugeline.core.run import Run, Signatures
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.usage import JudgeCalls
 
 

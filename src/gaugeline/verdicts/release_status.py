@@ -14,13 +14,13 @@ from gaugeline.core.label import Place, Settled, Split
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
 from gaugeline.reports.facts import verdict_word
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.run_state import count_results, write_counts
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.database import Database
-from gaugeline.store.store import Store
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.releases import Basis, Lapse, Release, ReleaseStatus, RunState, Signoff

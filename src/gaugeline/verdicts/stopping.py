@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gaugeline.core.run import Run, Signatures
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.verdicts.implicit_rules import read_kinds
 from gaugeline.verdicts.loading import load, load_evidence, load_layout
 from gaugeline.verdicts.pairing import Pairing

@@ -6,10 +6,10 @@ from gaugeline.core.options import as_list
 from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import MetricSpec
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.leaking import KINDS
 from gaugeline.stats.estimates import ALPHA
-from gaugeline.store.store import Store
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.figures import Difference

@@ -7,8 +7,8 @@ from datetime import UTC, datetime
 from sqlalchemy import ColumnElement, func, insert, or_, select
 
 from gaugeline.core.access import Event
-from gaugeline.store.schema import audit
-from gaugeline.store.store import Queries
+from gaugeline.db.schema import audit
+from gaugeline.db.store import Queries
 
 PAGE = 1000
 

@@ -10,9 +10,9 @@ from hashlib import sha256
 from sqlalchemy import ColumnElement, delete, insert, select
 
 from gaugeline.core.access import Credential
-from gaugeline.store.database import Database
-from gaugeline.store.schema import credentials, registered
-from gaugeline.store.store import Queries
+from gaugeline.db.database import Database
+from gaugeline.db.schema import credentials, registered
+from gaugeline.db.store import Queries
 
 PREFIX = "gaugeline_"  # by which a scanner for leaked secrets can know one
 SECRET_PATTERN = PREFIX + "[0-9a-f]{64}"

@@ -7,9 +7,9 @@ from sqlalchemy import delete, func, insert, select, update
 
 from gaugeline.core.access import Person, Role
 from gaugeline.core.jsonio import digest
-from gaugeline.store.schema import credentials, members, people
-from gaugeline.store.schema import sign_in_attempts as attempts
-from gaugeline.store.store import Queries
+from gaugeline.db.schema import credentials, members, people
+from gaugeline.db.schema import sign_in_attempts as attempts
+from gaugeline.db.store import Queries
 
 THROTTLE_SECONDS = 15 * 60
 TRIES_PER_ACCOUNT = 10

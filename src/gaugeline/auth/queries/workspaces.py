@@ -3,8 +3,8 @@
 from sqlalchemy import delete, select
 
 from gaugeline.core.access import DEFAULT_WORKSPACE, Signers
-from gaugeline.store.schema import published, workspaces
-from gaugeline.store.store import Queries
+from gaugeline.db.schema import published, workspaces
+from gaugeline.db.store import Queries
 
 
 class WorkspaceQueries(Queries):

@@ -10,7 +10,7 @@ from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.access import ROLES, Person, Role, Signers, plain_name
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 _PERSON = re.compile(r"\w[\w.@·-]{0,63}")
 _WORKSPACE = re.compile(r"\w[\w-]{0,63}")

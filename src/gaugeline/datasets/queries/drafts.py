@@ -6,9 +6,9 @@ from sqlalchemy import ColumnElement, delete, func, select
 
 from gaugeline.core.edit import Edit
 from gaugeline.core.jsonio import dumps, loads, storable
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.schema import edits
-from gaugeline.store.store import Queries, Store
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import edits
+from gaugeline.db.store import Queries, Store
 
 REPLIES = "@replies"  # after a name: what a model wrote for that dataset, kept so that it is paid for once
 

@@ -8,8 +8,8 @@ from sqlalchemy import ColumnElement, delete, insert, select
 
 from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import storable
-from gaugeline.store.schema import uploads
-from gaugeline.store.store import Queries
+from gaugeline.db.schema import uploads
+from gaugeline.db.store import Queries
 
 PART_BYTES = 4 * 2**20
 KEPT = timedelta(days=1)

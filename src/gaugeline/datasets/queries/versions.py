@@ -10,9 +10,9 @@ from gaugeline.core.dataset import FILE, PUBLISHED, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.jsonio import loads
 from gaugeline.core.run import Run
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets, published, runs
-from gaugeline.store.store import Queries, Store
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import cases, dataset_origins, dataset_questions, dataset_tags, datasets, published, runs
+from gaugeline.db.store import Queries, Store
 
 PAGE = 500
 SCATTERED_PAGE = 100

@@ -15,9 +15,9 @@ from gaugeline.datasets.catalog import DatasetInfo, described
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import find_version
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 from gaugeline.reports.pictures import picture
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
 
 
 class CasePage(BaseModel, defer_build=True):

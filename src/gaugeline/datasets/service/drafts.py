@@ -29,7 +29,7 @@ from gaugeline.datasets.queries.drafts import REPLIES, DraftQueries
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.service.cases import find_case
 from gaugeline.datasets.sources import find_version
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 
 def show_draft(dataset: str, *, where: Mapping[str, object] | None = None, workspace: Workspace | None = None) -> Draft:

@@ -14,8 +14,8 @@ from gaugeline.datasets.service.quality import Lint, Overlap, lint_dataset
 from gaugeline.datasets.service.uploads import overlap_with_upload
 from gaugeline.datasets.service.versions import diff_datasets
 from gaugeline.datasets.sources import find_version
-from gaugeline.store.store import Store
-from gaugeline.store.views import SetKey, Views
+from gaugeline.db.store import Store
+from gaugeline.db.views import SetKey, Views
 
 Found = TypeVar("Found", bound=BaseModel)
 

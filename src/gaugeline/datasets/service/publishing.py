@@ -8,7 +8,7 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.datasets.published import SEPARATOR
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import find_version
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 
 class Publication(BaseModel, defer_build=True):

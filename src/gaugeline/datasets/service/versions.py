@@ -29,10 +29,10 @@ from gaugeline.datasets.sources import (
     open_file,
     open_reference,
 )
+from gaugeline.db.blobs import BlobQueries
 from gaugeline.integrations.link import Link, able_to
 from gaugeline.runs.lookup import RunRef, find_runs
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.blobs import BlobQueries
 
 
 class Exported(BaseModel, defer_build=True):

@@ -9,6 +9,7 @@ from gaugeline.core.options import as_conditions
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
+from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import check_drift, compare_runs, gate_scored, score_alike
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.ranking import rank_runs
@@ -19,7 +20,6 @@ from gaugeline.runs.lookup import RunRef, find_run, find_runs
 from gaugeline.runs.names import check_columns
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.recording import summary_of
-from gaugeline.store.store import Store
 from gaugeline.targets.budget import Budget, Spent
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.narrowing import narrowed

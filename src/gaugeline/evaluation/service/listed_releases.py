@@ -3,11 +3,11 @@
 from pydantic import Field
 
 from gaugeline.core.sentence import Why
+from gaugeline.db.store import Store
 from gaugeline.reports.facts import TROUBLES
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.run_state import write_counts
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.release_status import lapse_notes
 from gaugeline.verdicts.releases import ReleaseStatus

@@ -15,6 +15,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Selection, Status, UtcTime
+from gaugeline.db.store import Store
 from gaugeline.evaluation.queries import Overview, RunFilter, StoredRun
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
 from gaugeline.reports.data import rows_of
@@ -25,7 +26,6 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import close_run
-from gaugeline.store.store import Store
 from gaugeline.verdicts.labelled import overridden
 from gaugeline.verdicts.release_status import current_releases, with_status
 from gaugeline.verdicts.releases import ReleaseStatus

@@ -10,14 +10,14 @@ from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord, Run, UtcTime
 from gaugeline.datasets.images import BLOB
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
 from gaugeline.evaluation.case_lists import CaseFilter, Selected
 from gaugeline.evaluation.lookups import Lookups
 from gaugeline.reports.exhibits import Side, side_of
 from gaugeline.reports.pictures import picture
 from gaugeline.reports.sampling import causes_of_case
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.first_change import around_difference, call_text
 from gaugeline.verdicts.listing import Show
 from gaugeline.verdicts.shapes import Shape

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import unchecked
 from gaugeline.evaluation.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.evaluation.queries import Overview
@@ -15,7 +16,6 @@ from gaugeline.runs.lookup import find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import keep_figures, summary_of
-from gaugeline.store.store import Store
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import release_of_pair, with_status

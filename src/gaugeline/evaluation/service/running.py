@@ -11,6 +11,7 @@ from gaugeline.core.functions import forget_functions
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite_leniently
+from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs, finished
 from gaugeline.evaluation.running import Assignment, budget_for, everything_called, finish_runs
 from gaugeline.runs.forecast import Forecast
@@ -26,7 +27,6 @@ from gaugeline.runs.resources import Resources, with_resources
 from gaugeline.runs.resuming import take_up
 from gaugeline.runs.run_scope import counterparts, scope_of, target_names, tested
 from gaugeline.scorers.completing import complete_suite
-from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 

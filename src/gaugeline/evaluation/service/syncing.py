@@ -15,6 +15,7 @@ from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
+from gaugeline.db.store import Store
 from gaugeline.runs.archive.layout import Manifest, NamedVersion
 from gaugeline.runs.archive.members import CarriedDataset, opened_archive
 from gaugeline.runs.archive.writing import write_archive
@@ -22,7 +23,6 @@ from gaugeline.runs.lookup import find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.service.runs import export_run, import_run, list_baselines, set_baseline
-from gaugeline.store.store import Store
 
 Kind = Literal["run", "dataset"]
 PATH = "/transfers"

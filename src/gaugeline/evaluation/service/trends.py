@@ -11,12 +11,12 @@ from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
+from gaugeline.db.store import Store
 from gaugeline.evaluation.lookups import Lookups, PastRun
 from gaugeline.evaluation.queries import Overview
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import close_run
-from gaugeline.store.store import Store
 from gaugeline.verdicts.shapes import Figure, Shape
 
 MAX_POINTS = 1_000

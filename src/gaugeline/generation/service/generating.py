@@ -22,6 +22,7 @@ from gaugeline.datasets.provenance import source_file
 from gaugeline.datasets.queries.drafts import DraftQueries
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.db.store import Store
 from gaugeline.evaluation.running import budget_for
 from gaugeline.evaluation.service.running import load_suite_file
 from gaugeline.generation.batch import Batch
@@ -35,7 +36,6 @@ from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.runs.lookup import RunRef, find_run
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import Resources, with_resources
-from gaugeline.store.store import Store
 from gaugeline.targets.base import Provider, provider
 from gaugeline.traces.models import TraceFilter
 

@@ -13,8 +13,8 @@ from gaugeline.core.paths import expanded
 from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
 from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.db.blobs import BlobQueries
 from gaugeline.generation.perturbing.variants import Perturbation
-from gaugeline.store.blobs import BlobQueries
 from gaugeline.tables.writing import check_suffix
 
 

@@ -13,6 +13,7 @@ from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
+from gaugeline.db.store import Store
 from gaugeline.jobs import queueing
 from gaugeline.jobs.accepting import accepted, new_job
 from gaugeline.jobs.models import OPEN, Job, Order, Schedule
@@ -22,7 +23,6 @@ from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.pipelines.event_loop import run_to_end
 from gaugeline.runs.lookup import check_name
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.store.store import Store
 from gaugeline.targets.limits import MAX_CONCURRENCY
 from gaugeline.traces.backflow import Flowed
 from gaugeline.traces.production import Scored

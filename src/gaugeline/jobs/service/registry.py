@@ -14,12 +14,12 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_target
+from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import LacksScores
 from gaugeline.jobs.allowlist import SECTIONS
 from gaugeline.jobs.models import SUBMITTED, Kind, Registered
 from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.targets.base import provider
 
 Result = TypeVar("Result")

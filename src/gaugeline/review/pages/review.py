@@ -10,11 +10,11 @@ from gaugeline.auth.parameters import Place, Text
 from gaugeline.auth.workspace import Need, Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
+from gaugeline.db.blobs import BlobQueries
 from gaugeline.reports.pictures import Pictures
 from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.server.guard import takes_upload
-from gaugeline.store.blobs import BlobQueries
 from gaugeline.ui.areas import Entry
 from gaugeline.ui.failures import problems_of
 from gaugeline.ui.preferences import remember

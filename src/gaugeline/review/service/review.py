@@ -12,6 +12,7 @@ from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run, UtcTime
+from gaugeline.db.store import Store
 from gaugeline.review.agreeing import ReviewAgreement, agreement_of
 from gaugeline.review.desk import Desk, Progress, Queue, Turn
 from gaugeline.review.drawing import Sizes, draw
@@ -21,7 +22,6 @@ from gaugeline.review.subjects import reviewer_name
 from gaugeline.runs.lookup import RunRef, find_run
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.tables.writing import check_suffix, replacing
 from gaugeline.ui.languages import language_of
 from gaugeline.verdicts.shapes import Shape

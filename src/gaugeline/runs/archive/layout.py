@@ -17,7 +17,7 @@ from sqlalchemy import Column, Table
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.run import Baseline, Run
-from gaugeline.store.schema import answers, labels, plans, review_items, scores
+from gaugeline.db.schema import answers, labels, plans, review_items, scores
 from gaugeline.verdicts.releases import Release, Signoff
 
 FORMAT = 2

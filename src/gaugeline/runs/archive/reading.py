@@ -17,15 +17,15 @@ from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Item, Label
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import answers, labels, plans, review_items, run_files, runs, scores
+from gaugeline.db.store import Store
 from gaugeline.runs.archive.bodies import AnswerBody, Counts, Usage
 from gaugeline.runs.archive.members import CarriedDataset, Members, opened_archive, require
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.labels import Ledger
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import metric_names, run_columns
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.schema import answers, labels, plans, review_items, run_files, runs, scores
-from gaugeline.store.store import Store
 from gaugeline.verdicts.queries import ReleaseQueries
 
 _PROGRESS = ("incomplete", "stopped_early", "complete")

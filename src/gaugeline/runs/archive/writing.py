@@ -11,11 +11,11 @@ from sqlalchemy import Row, Select, select
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import dumps, loads
 from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import answers, cases
+from gaugeline.db.store import Store
 from gaugeline.runs.archive.layout import MANIFEST, RUN_TABLES, Manifest, carried_columns, image_digests, rows_member
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.schema import answers, cases
-from gaugeline.store.store import Store
 
 
 def write_archive(store: Store, manifest: Manifest, path: Path) -> None:

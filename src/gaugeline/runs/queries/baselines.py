@@ -6,8 +6,8 @@ from datetime import UTC, datetime
 from sqlalchemy import ColumnElement, Connection, Select, insert, select
 
 from gaugeline.core.run import Baseline, Run
-from gaugeline.store.schema import baselines, runs
-from gaugeline.store.store import Queries, Store
+from gaugeline.db.schema import baselines, runs
+from gaugeline.db.store import Queries, Store
 
 REMOVED = ""  # in place of a run's id, in the row that records the removal of a name
 

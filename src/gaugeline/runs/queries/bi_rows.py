@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from sqlalchemy import DateTime, column, select, table
 
 from gaugeline.core.jsonio import Json
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 COLUMNS = {
     "workspace": ("key", "The Gaugeline workspace"),

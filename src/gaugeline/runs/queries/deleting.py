@@ -5,7 +5,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, Select, delete, exists, select, update
 
-from gaugeline.store.schema import (
+from gaugeline.db.schema import (
     answers,
     baselines,
     blobs,
@@ -19,7 +19,7 @@ from gaugeline.store.schema import (
     tries,
     views,
 )
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 
 DIGESTS_PER_STATEMENT = 500
 

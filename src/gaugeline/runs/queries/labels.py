@@ -14,11 +14,11 @@ from sqlalchemy import Connection, delete, func, insert, select
 
 from gaugeline.core.label import Item, Label, Place, Settled, Split, answer_digest, settle, standing
 from gaugeline.core.run import Run
+from gaugeline.db.database import Database
+from gaugeline.db.schema import labels, plans, review_holds, review_items, runs
+from gaugeline.db.store import Queries, Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.database import Database
-from gaugeline.store.schema import labels, plans, review_holds, review_items, runs
-from gaugeline.store.store import Queries, Store
 
 # Of a random sample that is partly labelled, only a stretch from its start counts: one this long and this complete.
 # Otherwise labels on answers that someone chose, and that happen to be in the sample too, would pass for random.

@@ -3,8 +3,8 @@
 from sqlalchemy import insert, select
 
 from gaugeline.core.prompt import PromptVersion
-from gaugeline.store.schema import prompts
-from gaugeline.store.store import Queries, Store
+from gaugeline.db.schema import prompts
+from gaugeline.db.store import Queries, Store
 
 
 class PromptQueries(Queries):

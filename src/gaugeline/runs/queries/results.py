@@ -28,10 +28,10 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest_bytes, dumps, loads, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import answers, cases, plans, run_changes, scores
+from gaugeline.db.store import Queries, Store
 from gaugeline.runs.queries.runs import RunQueries, metric_names
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.schema import answers, cases, plans, run_changes, scores
-from gaugeline.store.store import Queries, Store
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.sqlite import Insert

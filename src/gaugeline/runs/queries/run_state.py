@@ -5,9 +5,9 @@ from collections.abc import Collection
 from sqlalchemy import func, select
 
 from gaugeline.core.run import Run, Signatures
+from gaugeline.db.schema import answers, run_changes, runs, scores
+from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.schema import answers, run_changes, runs, scores
-from gaugeline.store.store import Store
 
 
 def write_counts(store: Store, run_ids: Collection[str]) -> dict[str, str]:

@@ -10,9 +10,9 @@ from gaugeline.core.jsonio import digest_bytes, dumps, loads
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.store.blobs import BlobQueries
-from gaugeline.store.schema import plans, run_files, runs
-from gaugeline.store.store import Queries, Store
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import plans, run_files, runs
+from gaugeline.db.store import Queries, Store
 
 PAGE = 2_000
 # By time, since an import may bring an old run. One that only came in passing never takes over `latest` or a name.

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.evaluation.slow_slide import since_signoff
 from gaugeline.jobs.models import HELD_BY_JOB
 from gaugeline.jobs.queries import ScheduleQueries
@@ -18,7 +19,6 @@ from gaugeline.runs.lookup import RunRef, find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.deleting import Deletion, deletion
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.store.store import Store
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import with_known_lapses
 from gaugeline.verdicts.shapes import RunSummary

@@ -6,11 +6,11 @@ from collections import defaultdict
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.lookup import find_run
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.turns import answer_of_turn
-from gaugeline.store.store import Store
 
 _ASKED = ("images", "tools", "context")
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Need, Workspace, opened
 from gaugeline.core.errors import InputError, NotFound
-from gaugeline.store.store import Store
+from gaugeline.db.store import Store
 from gaugeline.traces import adding, reading
 from gaugeline.traces.batches import Batch
 from gaugeline.traces.masked_view import masked_summary, masked_trace, with_keys_hidden

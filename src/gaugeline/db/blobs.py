@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from sqlalchemy import Connection, select
 
-from gaugeline.store.schema import blobs
-from gaugeline.store.store import Queries
+from gaugeline.db.schema import blobs
+from gaugeline.db.store import Queries
 
 
 class BlobQueries(Queries):

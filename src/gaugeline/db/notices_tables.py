@@ -2,7 +2,7 @@
 
 from sqlalchemy import Column, Double, Table, Text
 
-from gaugeline.store.schema import metadata
+from gaugeline.db.schema import metadata
 
 channels = Table(
     "notice_channels",

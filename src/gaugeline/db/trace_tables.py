@@ -18,7 +18,7 @@ from sqlalchemy import (
     event,
 )
 
-from gaugeline.store.schema import metadata
+from gaugeline.db.schema import metadata
 
 _Key = BigInteger().with_variant(Integer, "sqlite")
 _BESIDES = ("failed_metrics", "service", "model", "name")

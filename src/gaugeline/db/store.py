@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from typing import Any, Self
 
 from gaugeline.core.run import Run
-from gaugeline.store.database import Database
+from gaugeline.db.database import Database
 
 
 class Store:

@@ -2,7 +2,7 @@
 
 from sqlalchemy import BigInteger, Boolean, Column, Double, Index, Table, Text
 
-from gaugeline.store.schema import metadata
+from gaugeline.db.schema import metadata
 
 # A row without a metric says that the trace is done with, by the metrics that its signature stands for.
 readings = Table(

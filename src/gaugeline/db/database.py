@@ -30,8 +30,8 @@ from sqlalchemy import (
 from sqlalchemy.exc import ArgumentError, DataError, DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.store import sqlite_files
-from gaugeline.store.schema import REVISION, metadata, revisions
+from gaugeline.db import sqlite_files
+from gaugeline.db.schema import REVISION, metadata, revisions
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.sqlite import Insert
@@ -269,7 +269,7 @@ def _postgres_options(url: URL) -> dict[str, Any]:
 
 def _migrate(connection: Connection, revision: str | None) -> None:
     if revision is None:
-        from gaugeline.store.bi_views import create_views
+        from gaugeline.db.bi_views import create_views
 
         # A new store needs no history, and Alembic takes longer to import than a small run takes.
         metadata.create_all(connection)
@@ -279,7 +279,7 @@ def _migrate(connection: Connection, revision: str | None) -> None:
         from alembic import command, config
 
         settings = config.Config(attributes={"connection": connection})
-        settings.set_main_option("script_location", "gaugeline.store:migrations")
+        settings.set_main_option("script_location", "gaugeline.db:migrations")
         command.upgrade(settings, "head")
 
 

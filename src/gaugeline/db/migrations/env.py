@@ -3,8 +3,8 @@
 from alembic import context
 from sqlalchemy import delete
 
-from gaugeline.store.bi_views import create_views
-from gaugeline.store.schema import views
+from gaugeline.db.bi_views import create_views
+from gaugeline.db.schema import views
 
 connection = context.config.attributes["connection"]
 context.configure(connection=connection, transactional_ddl=True)

@@ -6,8 +6,8 @@ from typing import NamedTuple
 from sqlalchemy import and_, bindparam, delete, or_, select
 
 from gaugeline.core.jsonio import storable
-from gaugeline.store.schema import run_changes, runs, view_sets, views
-from gaugeline.store.store import Store
+from gaugeline.db.schema import run_changes, runs, view_sets, views
+from gaugeline.db.store import Store
 
 MAX_VIEWS = 500  # in a workspace
 STAMPS_KEPT = 2  # of one name: a request may still be reading the one that has just gone stale

@@ -8,9 +8,9 @@ from typing import Any
 from sqlalchemy import Connection, Table, exists, insert, select
 
 from gaugeline.core.errors import InputError, Stopped
+from gaugeline.db.database import Database
+from gaugeline.db.schema import claims, jobs, metadata, paces, revisions, workers
 from gaugeline.jobs.models import OPEN
-from gaugeline.store.database import Database
-from gaugeline.store.schema import claims, jobs, metadata, paces, revisions, workers
 
 ROWS_PER_PAGE = 200
 _LEFT_BEHIND = (revisions, workers, paces, claims)  # they describe the database itself, and running processes
