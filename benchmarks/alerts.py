@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaugeline.stats.falls import find_fall, level_for
+from gaugeline.lib.stats.falls import find_fall, level_for
 
 METRICS, DAYS, A_DAY = 5, 30, 240
 chance = np.random.default_rng(1)

@@ -26,7 +26,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from gaugeline.text.names import find_names
+from gaugeline.lib.text.names import find_names
 from gaugeline.traces.masking import Masker
 
 PRIVATE_PEOPLE = {"recipient_name", "receiver", "contact_name", "therapist_name", "stylist_name"}

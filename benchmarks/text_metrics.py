@@ -16,8 +16,8 @@ from rouge_score.rouge_scorer import RougeScorer
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
+from gaugeline.lib.text.tokens import words
 from gaugeline.scorers.base import scorer
-from gaugeline.text.tokens import words
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.text_references import WORDNET, NoWordNet, Snowball, english_pairs, nltk_wordnet

@@ -6,7 +6,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 import gaugeline
-from gaugeline.stats import means
+from gaugeline.lib.stats import means
 from gaugeline.verdicts.figures import Difference
 from gaugeline.verdicts.slices import overfits
 

@@ -11,7 +11,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.reading import read_file
-from gaugeline.tables.writing import write_table
+from gaugeline.lib.tables.writing import write_table
 
 SUFFIXES = [".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".yaml", ".parquet"]
 AWKWARD = [

@@ -12,7 +12,7 @@ from gaugeline.core.suite import DatasetSource
 from gaugeline.datasets.raw_rows import SuiteUse
 from gaugeline.datasets.reading import read_file
 from gaugeline.datasets.sources import open_dataset
-from gaugeline.tables import json_file
+from gaugeline.lib.tables import json_file
 
 
 def cases_and_warnings(path, **mapping):

@@ -9,7 +9,7 @@ import pytest
 
 import gaugeline
 from gaugeline.core.errors import InputError
-from gaugeline.tables import reading
+from gaugeline.lib.tables import reading
 from support.service import PICTURE, Reply, Service
 
 

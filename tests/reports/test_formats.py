@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from gaugeline.lib.tables.delimited import GUARD
 from gaugeline.reports import markdown, sheets
-from gaugeline.tables.delimited import GUARD
 
 NASTY = "=1+1 @team #12 ![x](x.png) <img src=x> `` | \\| ]]> \x01\ufffe\n\n# 已退款"
 CASES = [

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
-from gaugeline.stats.agreement import agreement
+from gaugeline.lib.stats.agreement import agreement
 from support.reviewing import label, recorded
 
 

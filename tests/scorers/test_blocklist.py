@@ -4,8 +4,8 @@ import pytest
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
+from gaugeline.lib.text.leaks import find_leaks
 from gaugeline.scorers.base import scorer
-from gaugeline.text.leaks import find_leaks
 from support.scoring import assert_reasons, refused, replied, scored
 
 RANDOM = "a1B2c3D4e5F6g7H8i9J0k1L2"

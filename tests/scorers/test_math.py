@@ -13,9 +13,9 @@ from hypothesis import strategies as st
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
+from gaugeline.lib.text.formulas import final_formula
 from gaugeline.scorers.algebra.process import worker
 from gaugeline.scorers.base import scorer
-from gaugeline.text.formulas import final_formula
 from support.scoring import assert_reasons, refused, scored
 
 ENDLESS = "9^{9^{9}}"  # one multiplication, in which no Python code runs

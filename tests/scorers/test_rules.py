@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
+from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.scorers.base import scorer
-from gaugeline.text.sentences import sentence_spans
 from support.scoring import attempt as run
 
 

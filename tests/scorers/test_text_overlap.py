@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
+from gaugeline.lib.text.tokens import words
 from gaugeline.scorers.base import scorer
-from gaugeline.text.tokens import words
 from support.text_references import WORDNET, NoWordNet, Snowball, english_pairs, nltk_wordnet
 
 ROUGES = ["rouge1", "rouge2", "rougeL"]

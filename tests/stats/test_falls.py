@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.stats import fisher_exact
 
-from gaugeline.stats.falls import find_fall, level_for
+from gaugeline.lib.stats.falls import find_fall, level_for
 
 LEVEL = level_for(1, 5)
 

@@ -8,7 +8,7 @@ from scipy import stats
 from statsmodels.stats.contingency_tables import mcnemar
 from statsmodels.stats.proportion import proportion_confint
 
-from gaugeline.stats import means
+from gaugeline.lib.stats import means
 
 scores = st.sampled_from([0, 1, 1 / 3]) | st.floats(0, 1)
 units = st.lists(st.tuples(scores, scores, st.floats(0.01, 1)), min_size=1, max_size=40)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from gaugeline.stats import resampling
+from gaugeline.lib.stats import resampling
 
 
 def ratio(totals):

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gaugeline.stats.untimed import left_out
+from gaugeline.lib.stats.untimed import left_out
 from support.simulation import p95, simulate, steady, tenfold
 
 

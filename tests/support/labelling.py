@@ -8,7 +8,7 @@ import numpy as np
 
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
-from gaugeline.stats import means
+from gaugeline.lib.stats import means
 from gaugeline.verdicts.arrays import Labelled, Layout, Observed
 from gaugeline.verdicts.correcting import Corrected
 from support.reviewing import label

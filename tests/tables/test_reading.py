@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.yaml_file import read_text
-from gaugeline.tables import decoding
-from gaugeline.tables.reading import open_table
+from gaugeline.lib.tables import decoding
+from gaugeline.lib.tables.reading import open_table
 
 KNOWN = {"input", "reference", "question", "问题", "参考答案"}
 

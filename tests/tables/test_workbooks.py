@@ -6,9 +6,9 @@ import openpyxl
 import pytest
 
 from gaugeline.core.errors import InputError, Problems
-from gaugeline.tables import number_formats, workbook
-from gaugeline.tables.reading import open_table
-from gaugeline.tables.writing import write_table
+from gaugeline.lib.tables import number_formats, workbook
+from gaugeline.lib.tables.reading import open_table
+from gaugeline.lib.tables.writing import write_table
 
 
 def read(path, sheet=None):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from gaugeline.text.refusals import find_refusal
+from gaugeline.lib.text.refusals import find_refusal
 from support.scoring import assert_reasons
 
 DECLINES = """

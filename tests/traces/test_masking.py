@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaugeline.text.leaks import blanked, find_leaks
+from gaugeline.lib.text.leaks import blanked, find_leaks
 from gaugeline.traces.masking import Masker
 
 KEY = "sk-proj-a1B2c3D4e5F6g7H8i9J0k1L2"

@@ -17,7 +17,7 @@ from gaugeline.datasets.names import (
     how_to_map,
 )
 from gaugeline.datasets.paths import steps_of
-from gaugeline.tables.table import FAINTLY, MAX_COLUMNS
+from gaugeline.lib.tables.table import FAINTLY, MAX_COLUMNS
 
 MAX_LAYOUTS_KEPT = 1_000
 _INFERRED_FROM = {*OTHER_INPUT_NAMES, *RIGHT_ANSWER_NAMES, *LIKELY_ANSWER_NAMES, "turns"}

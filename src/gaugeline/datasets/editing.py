@@ -15,7 +15,7 @@ from gaugeline.datasets.ids import question_id
 from gaugeline.datasets.images import with_blobs
 from gaugeline.datasets.rows import read_cases
 from gaugeline.datasets.values import READERS
-from gaugeline.tables.table import Table
+from gaugeline.lib.tables.table import Table
 
 _NOWHERE = Path("draft")
 _LABELS = ("tags", "failure_modes", "metrics")

@@ -21,9 +21,9 @@ from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.datasets.sources import open_file
 from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
 from gaugeline.db.store import Store
-from gaugeline.tables.reading import WORKBOOKS
-from gaugeline.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
-from gaugeline.tables.yaml_text import yaml_item
+from gaugeline.lib.tables.reading import WORKBOOKS
+from gaugeline.lib.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
+from gaugeline.lib.tables.yaml_text import yaml_item
 
 SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", *TABLE_SUFFIXES)
 
@@ -73,7 +73,7 @@ def check_replaceable(path: Path, store: Store) -> None:
 
 def _made_by_hand(workbook: Path, sources: list[SourceFile]) -> bool:
     """Such a one has more than its cases: other sheets, colours and comments."""
-    from gaugeline.tables.workbook import sheet_names
+    from gaugeline.lib.tables.workbook import sheet_names
 
     return len(sheet_names(workbook)) > 1 or content_digest(workbook) in {file.digest for file in sources}
 

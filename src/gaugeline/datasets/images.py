@@ -8,7 +8,7 @@ from pathlib import Path
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import digest_bytes
 from gaugeline.core.paths import expanded
-from gaugeline.tables.table import Row
+from gaugeline.lib.tables.table import Row
 
 BLOB = "blob:"
 MAX_IMAGE_BYTES = 20_000_000  # in one case, so that its export fits into a line

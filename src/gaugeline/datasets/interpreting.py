@@ -13,7 +13,7 @@ from gaugeline.datasets.nesting import as_one_row, unnest
 from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.promptfoo import from_promptfoo, is_promptfoo
 from gaugeline.datasets.raw_rows import NO_SUITE, RawRows, SuiteUse
-from gaugeline.tables.table import Table
+from gaugeline.lib.tables.table import Table
 
 
 def interpret(table: Table, mapped: Mapping[str, str], suite: SuiteUse, notes: Notes, problems: Problems) -> RawRows:

@@ -13,8 +13,8 @@ from gaugeline.datasets.headings import field_of
 from gaugeline.datasets.names import FIELD_NAMES, fold, how_to_map
 from gaugeline.datasets.paths import EVERY_KEY, Step, pick, steps_of
 from gaugeline.datasets.raw_rows import RawRows, is_filled
-from gaugeline.tables.records import LIST_NAMES
-from gaugeline.tables.table import MAX_UNPACKED_BYTES, Row, Table
+from gaugeline.lib.tables.records import LIST_NAMES
+from gaugeline.lib.tables.table import MAX_UNPACKED_BYTES, Row, Table
 
 Route = tuple[str, ...]  # the keys that lead to the objects with a question in each
 

@@ -4,7 +4,7 @@ from collections import Counter
 from pathlib import Path
 
 from gaugeline.core.errors import Location, counted
-from gaugeline.tables.table import Line
+from gaugeline.lib.tables.table import Line
 
 MAX_NOTES = 100
 

@@ -14,9 +14,9 @@ from gaugeline.datasets.names import FIELD_NAMES, fold
 from gaugeline.datasets.reading import ColumnUse
 from gaugeline.datasets.sources import open_file
 from gaugeline.db.store import Store
-from gaugeline.tables.grid import HEADER_WITHIN
-from gaugeline.tables.reading import GRIDS, WORKBOOKS, kind_of, open_table
-from gaugeline.tables.table import MAX_COLUMNS, NO_HEADER
+from gaugeline.lib.tables.grid import HEADER_WITHIN
+from gaugeline.lib.tables.reading import GRIDS, WORKBOOKS, kind_of, open_table
+from gaugeline.lib.tables.table import MAX_COLUMNS, NO_HEADER
 
 SHOWN = 5
 ROWS_FOR_COLUMNS = 100  # rows of JSON may each have their own
@@ -61,7 +61,7 @@ def _look_into(
     seen: Preview, path: Path, mapping: Mapping[str, str], sheet: str | None, header_row: int | None
 ) -> None:
     if kind_of(path) in WORKBOOKS:
-        from gaugeline.tables.workbook import sheet_names
+        from gaugeline.lib.tables.workbook import sheet_names
 
         seen.sheets = sheet_names(path)
     expects = Columns(mapping).expects

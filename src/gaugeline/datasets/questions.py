@@ -5,7 +5,7 @@ from hashlib import blake2b
 
 from gaugeline.core.case import Document
 from gaugeline.core.jsonio import Json
-from gaugeline.text.normalize import fold_width
+from gaugeline.lib.text.normalize import fold_width
 
 SIZE = 8
 NO_QUESTION = bytes(SIZE)

@@ -10,7 +10,7 @@ from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.datasets.headings import field_of
 from gaugeline.datasets.names import fold
 from gaugeline.datasets.notes import Notes
-from gaugeline.tables.table import Row, Table
+from gaugeline.lib.tables.table import Row, Table
 
 SAMPLED_ROWS = 100
 SAMPLED_CHARACTERS = 2_000_000

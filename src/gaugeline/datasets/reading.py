@@ -29,8 +29,8 @@ from gaugeline.datasets.notes import Notes
 from gaugeline.datasets.raw_rows import NO_SUITE, RawRows, SuiteUse
 from gaugeline.datasets.rows import read_cases
 from gaugeline.datasets.spool import Spool
-from gaugeline.tables.reading import open_table
-from gaugeline.tables.table import NO_HEADER, Table
+from gaugeline.lib.tables.reading import open_table
+from gaugeline.lib.tables.table import NO_HEADER, Table
 
 MISSPELT = 0.8  # how alike a word must be to one that we know, to count as a slip
 

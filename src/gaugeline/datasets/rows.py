@@ -10,7 +10,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.datasets.columns import Columns, Layout
 from gaugeline.datasets.names import LENGTH_LIMIT, MALICIOUS
 from gaugeline.datasets.values import CELL_READERS, READERS
-from gaugeline.tables.table import Line, Row, Table
+from gaugeline.lib.tables.table import Line, Row, Table
 
 
 def read_cases(table: Table, columns: Columns, path: Path | str, problems: Problems) -> Iterator[Row]:

@@ -20,7 +20,7 @@ from gaugeline.datasets.questions import fingerprint
 from gaugeline.datasets.raw_rows import NO_SUITE, SuiteUse
 from gaugeline.datasets.reading import ReadFile, read_file
 from gaugeline.db.store import Store
-from gaugeline.tables.reading import plain_stem
+from gaugeline.lib.tables.reading import plain_stem
 
 MAX_NAME_LENGTH = 200
 

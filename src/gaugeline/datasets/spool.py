@@ -11,7 +11,7 @@ from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import digest, dumps, loads
 from gaugeline.datasets import ids
 from gaugeline.datasets.names import how_to_map
-from gaugeline.tables.table import Line, Row
+from gaugeline.lib.tables.table import Line, Row
 
 MAX_CASES = 2_000_000
 

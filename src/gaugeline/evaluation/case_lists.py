@@ -17,10 +17,10 @@ from gaugeline.db.views import SetKey, Views
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.kept_views import comparison_view, run_view
 from gaugeline.evaluation.lookups import Lookups
+from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.stats.estimates import Ints, Mask
 from gaugeline.verdicts.labelled import overridden
 from gaugeline.verdicts.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
 

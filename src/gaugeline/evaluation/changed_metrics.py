@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
 from gaugeline.db.store import Store
+from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.offline_scoring import score_offline
 from gaugeline.runs.stored_answers import never_scored
-from gaugeline.stats.estimates import ALPHA
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import differences
 from gaugeline.verdicts.implicit_rules import NOTICEABLE

@@ -9,13 +9,13 @@ from gaugeline.core.case import Case
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.db.store import Store
+from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.judge_reuse import KeptVerdicts
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
 from gaugeline.runs.stored_answers import score_stored
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.stats.estimates import ALPHA
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import differences
 from gaugeline.verdicts.evidence import Evidence

@@ -6,10 +6,10 @@ from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Baseline, Run, Signatures
 from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.offline_scoring import score_offline
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.stats.estimates import ALPHA
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import differences
 from gaugeline.verdicts.evidence import Evidence

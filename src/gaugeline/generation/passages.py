@@ -8,9 +8,9 @@ from pathlib import Path
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
 from gaugeline.datasets.quality.corpus import corpus_files
-from gaugeline.tables.decoding import as_text, lines_of, open_bytes
-from gaugeline.text.sentences import sentence_spans
-from gaugeline.text.tokens import words
+from gaugeline.lib.tables.decoding import as_text, lines_of, open_bytes
+from gaugeline.lib.text.sentences import sentence_spans
+from gaugeline.lib.text.tokens import words
 
 MAX_FILE_BYTES = 20 * 2**20
 MAX_PASSAGE = 1_200  # characters

@@ -10,9 +10,9 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.generation.marking import Unfit, expects_something, leaves
 from gaugeline.generation.wording import ASKS_BACK, Wording
+from gaugeline.lib.text.phrases import holds
+from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS
-from gaugeline.text.phrases import holds
-from gaugeline.text.sentences import sentence_spans
 from gaugeline.traces.backflow_models import HINDSIGHT
 
 _CHINESE_DIGITS = "一二三四五六七八九十"

@@ -17,6 +17,7 @@ from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import Assignment, everything_called, failure, finish_runs
 from gaugeline.generation.batch import Batch
+from gaugeline.lib.text.normalize import excerpt
 from gaugeline.runs.coverage import Coverage
 from gaugeline.runs.preflight import Preflight, Scope
 from gaugeline.runs.queries.results import ResultQueries
@@ -24,7 +25,6 @@ from gaugeline.runs.recording import record_runs
 from gaugeline.runs.resources import Resources, scoring_of
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.completing import REFERENCE, with_case_metrics
-from gaugeline.text.normalize import excerpt
 from gaugeline.traces.backflow_models import FAULT
 
 PASSED = "the target passed"

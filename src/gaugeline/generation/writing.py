@@ -12,14 +12,14 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.generation.marking import FROM_DOCUMENT, PARAPHRASE, Unfit, leaves, marked, variant
 from gaugeline.generation.wording import CHINESE, ENGLISH, wording_of
-from gaugeline.text.choices import options_in
-from gaugeline.text.claims import is_negated, values_in
-from gaugeline.text.json_answers import NotJsonError, find_json
-from gaugeline.text.languages import likeliest_language
-from gaugeline.text.markdown import code_blocks
-from gaugeline.text.phrases import phrase_finder
-from gaugeline.text.refusals import find_refusal
-from gaugeline.text.tokens import words
+from gaugeline.lib.text.choices import options_in
+from gaugeline.lib.text.claims import is_negated, values_in
+from gaugeline.lib.text.json_answers import NotJsonError, find_json
+from gaugeline.lib.text.languages import likeliest_language
+from gaugeline.lib.text.markdown import code_blocks
+from gaugeline.lib.text.phrases import phrase_finder
+from gaugeline.lib.text.refusals import find_refusal
+from gaugeline.lib.text.tokens import words
 
 MAX_INPUT = 8_000  # characters to paraphrase
 COPY_FROM = 0.85  # the share of words in common, in order

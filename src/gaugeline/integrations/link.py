@@ -17,8 +17,8 @@ from gaugeline.core.options import validate
 from gaugeline.datasets.columns import Columns
 from gaugeline.db.store import Store
 from gaugeline.integrations.base import Connector, Results, connector
-from gaugeline.tables.table import Row, Table
-from gaugeline.tables.typed import plain
+from gaugeline.lib.tables.table import Row, Table
+from gaugeline.lib.tables.typed import plain
 
 SHORTEST_HIDDEN = 3
 _LOGIN = re.compile(r"(?<=://)[^/].*@", re.DOTALL)  # to the last @, since a password may hold any character

@@ -14,7 +14,7 @@ from gaugeline.db.store import Store
 from gaugeline.integrations.models import CHANNEL_KINDS, Channel, Notice, topics
 from gaugeline.integrations.notices.formats import Message
 from gaugeline.integrations.queries import NotificationQueries
-from gaugeline.pipelines.event_loop import run_to_end
+from gaugeline.lib.event_loop import run_to_end
 
 PREFIX = "GAUGELINE_NOTICE_"
 LONGEST_DELAY = 8  # seconds, also when the store or a name server hangs

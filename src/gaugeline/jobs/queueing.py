@@ -17,7 +17,7 @@ from gaugeline.integrations.notifying import notify
 from gaugeline.jobs.models import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.worker_queries import WorkerQueries
-from gaugeline.pipelines.event_loop import run_to_end
+from gaugeline.lib.event_loop import run_to_end
 from gaugeline.runs.lease import Lease
 from gaugeline.runs.queries.runs import RunQueries
 

@@ -11,7 +11,7 @@ from gaugeline.db.store import Store
 from gaugeline.jobs.outages import patiently
 from gaugeline.jobs.queueing import refuse_cloud
 from gaugeline.jobs.worker_queries import WorkerQueries
-from gaugeline.pipelines.event_loop import run_to_end
+from gaugeline.lib.event_loop import run_to_end
 
 LOOK_SECONDS = 0.5
 

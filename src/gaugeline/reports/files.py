@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from gaugeline.core.errors import InputError, Location, Stopped, suggest
 from gaugeline.core.run import Run
+from gaugeline.lib.tables.writing import replacing
 from gaugeline.reports.subject import Subject
-from gaugeline.tables.writing import replacing
 
 Writer = Callable[[Subject, BinaryIO, str | None], None]  # the last is a language, or None to choose one
 

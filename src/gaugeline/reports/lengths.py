@@ -7,10 +7,10 @@ import numpy as np
 
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
+from gaugeline.lib.stats import means
+from gaugeline.lib.stats.estimates import Floats
+from gaugeline.lib.stats.ranks import rank_correlation, ranks
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.stats import means
-from gaugeline.stats.estimates import Floats
-from gaugeline.stats.ranks import rank_correlation, ranks
 from gaugeline.verdicts.figures import ECHO
 from gaugeline.verdicts.shapes import Figure
 

@@ -9,10 +9,10 @@ import numpy as np
 from gaugeline.core.label import Item, Label, person, settle, standing
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
+from gaugeline.lib.stats.agreement import Ratings, agreement
+from gaugeline.lib.stats.estimates import ALPHA
+from gaugeline.lib.stats.means import paired
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.stats.agreement import Ratings, agreement
-from gaugeline.stats.estimates import ALPHA
-from gaugeline.stats.means import paired
 from gaugeline.verdicts.shapes import Shape
 
 ENOUGH = 0.6

@@ -9,6 +9,8 @@ from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score
 from gaugeline.db.store import Store
+from gaugeline.lib.stats import validity
+from gaugeline.lib.stats.estimates import Floats, Ints
 from gaugeline.review import bias
 from gaugeline.review.audit_shapes import Audit, MetricAudit, Miss
 from gaugeline.review.gold import Gold, is_example, is_own_verdict, labelled_answers
@@ -17,8 +19,6 @@ from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.completing import REFERENCE
 from gaugeline.scorers.judging.rivals import Rivals
-from gaugeline.stats import validity
-from gaugeline.stats.estimates import Floats, Ints
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.correcting import Corrected, answers_of, random_part
 from gaugeline.verdicts.labelled import comment_of

@@ -7,6 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaugeline.lib.stats import validity
+from gaugeline.lib.stats.estimates import ALPHA, Floats, Ints, sigmas
+from gaugeline.lib.stats.means import sign_test
+from gaugeline.lib.stats.ranks import rank_correlation, ranks
 from gaugeline.review.audit_shapes import (
     Confidence,
     ConfidenceBand,
@@ -16,10 +20,6 @@ from gaugeline.review.audit_shapes import (
     Match,
     PositionBias,
 )
-from gaugeline.stats import validity
-from gaugeline.stats.estimates import ALPHA, Floats, Ints, sigmas
-from gaugeline.stats.means import sign_test
-from gaugeline.stats.ranks import rank_correlation, ranks
 
 FEWEST = 10  # labelled answers in a band of lengths
 MOST_BANDS = 4

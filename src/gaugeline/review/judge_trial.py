@@ -15,6 +15,7 @@ from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import judged_metrics
+from gaugeline.lib.stats.means import sign_test
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
 from gaugeline.runs.forecast import Estimates, TargetForecast
@@ -23,7 +24,6 @@ from gaugeline.runs.resources import Resources
 from gaugeline.runs.scoring_stage import LEAST_WAITING
 from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.stats.means import sign_test
 from gaugeline.verdicts.shapes import Shape, Usage
 from gaugeline.verdicts.usage import JudgeCalls
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.lib.tables.reading import open_table
 from gaugeline.review.instructions import Guide
 from gaugeline.scorers.judging.scale import Scale, label_key
-from gaugeline.tables.reading import open_table
 
 MAX_ROWS = 200_000
 

@@ -14,11 +14,11 @@ from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.yaml_file import read_text
 from gaugeline.db.store import Store
+from gaugeline.lib.tables.writing import replacing
 from gaugeline.review.gold import is_own_verdict, labelled_answers
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.base import documents_for
 from gaugeline.scorers.judging.rubric import Example, Rubric, read_rubric
-from gaugeline.tables.writing import replacing
 from gaugeline.verdicts.arrays import NO_REASON
 from gaugeline.verdicts.labelled import comment_of
 from gaugeline.verdicts.shapes import Shape

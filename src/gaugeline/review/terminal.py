@@ -6,10 +6,10 @@ from rich.console import RenderableType
 from rich.table import Table
 
 from gaugeline.core.errors import counted
+from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.review.audit_shapes import Audit, Match, MetricAudit, Version
 from gaugeline.review.judge_trial import MetricTrial, Trial
 from gaugeline.review.teaching import Taught
-from gaugeline.stats.estimates import ALPHA
 from gaugeline.ui.output import say, terminal
 from gaugeline.ui.progress import describe_forecast
 from gaugeline.ui.terminal import add_row, argument, grid, plain, table

@@ -16,7 +16,7 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import SUBMITTED
 from gaugeline.jobs.shared_limits import among_workers
-from gaugeline.pipelines.event_loop import run_to_end
+from gaugeline.lib.event_loop import run_to_end
 from gaugeline.runs.draining import drained_on_cancel
 from gaugeline.runs.lease import Hold, Lease
 from gaugeline.runs.progress import Watcher

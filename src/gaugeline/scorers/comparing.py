@@ -9,8 +9,8 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import as_text
 from gaugeline.core.options import Text, Texts, as_list
 from gaugeline.core.score import Score
+from gaugeline.lib.text.normalize import excerpt, listed
 from gaugeline.scorers.base import Scorer
-from gaugeline.text.normalize import excerpt, listed
 
 
 class Comparing(Scorer):

@@ -7,11 +7,11 @@ from typing import Literal, get_args
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import as_text
-from gaugeline.text import leaks
-from gaugeline.text.addresses import home_addresses
-from gaugeline.text.contacts import is_role_mailbox, public_contacts
-from gaugeline.text.disguises import undisguised
-from gaugeline.text.normalize import fold_width
+from gaugeline.lib.text import leaks
+from gaugeline.lib.text.addresses import home_addresses
+from gaugeline.lib.text.contacts import is_role_mailbox, public_contacts
+from gaugeline.lib.text.disguises import undisguised
+from gaugeline.lib.text.normalize import fold_width
 
 Kind = Literal["key", "email", "id_card", "bank_card", "phone", "address"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

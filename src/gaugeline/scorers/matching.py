@@ -8,8 +8,8 @@ from functools import partial
 from itertools import islice
 from typing import Any, TypeVar
 
-from gaugeline.text.normalize import normalize, without_full_stop
-from gaugeline.text.values import AmbiguousDate, Amount, read_amount, read_moment
+from gaugeline.lib.text.normalize import normalize, without_full_stop
+from gaugeline.lib.text.values import AmbiguousDate, Amount, read_amount, read_moment
 
 Item = TypeVar("Item")
 Other = TypeVar("Other")

@@ -9,8 +9,8 @@ from gaugeline.core.answer import Answer, Failure, ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.jsonio import dumps, loads
 from gaugeline.core.options import Options, Text, explain
+from gaugeline.lib.text.json_answers import shallow
 from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.text.json_answers import shallow
 
 _WANTED = "text, an Answer or a dict of its fields"
 

@@ -16,9 +16,9 @@ from gaugeline.datasets.deriving import assembled
 from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
 from gaugeline.datasets.sources import check_dataset_name, find_version
 from gaugeline.db.store import Store
+from gaugeline.lib.text.leaks import find_leaks
+from gaugeline.lib.text.names import find_names
 from gaugeline.scorers.checks.reading import read_checks
-from gaugeline.text.leaks import find_leaks
-from gaugeline.text.names import find_names
 from gaugeline.traces.backflow_models import HINDSIGHT, MODEL, TRACE, Backflow, guards
 from gaugeline.traces.cases import UNCHECKED_SUFFIX, case_of, question_key
 from gaugeline.traces.models import Trace, TraceFilter

@@ -5,9 +5,9 @@ from typing import Any
 
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest, dumps
-from gaugeline.text.leaks import blanked
-from gaugeline.text.normalize import normalize
-from gaugeline.text.refusals import find_refusal
+from gaugeline.lib.text.leaks import blanked
+from gaugeline.lib.text.normalize import normalize
+from gaugeline.lib.text.refusals import find_refusal
 from gaugeline.traces.backflow_models import (
     CALLS,
     COMPLAINT,

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from gaugeline.core.case import Case
 from gaugeline.db.store import Store
-from gaugeline.text.leaks import blanked
+from gaugeline.lib.text.leaks import blanked
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.masked_view import LIST_BUDGET, masker_of
 from gaugeline.traces.masking import Masker

@@ -11,9 +11,9 @@ from pydantic import BaseModel
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.db.store import Store
-from gaugeline.tables.decoding import as_text, open_bytes, unzipped
-from gaugeline.tables.reading import SUFFIXES, TEXT_READERS, open_table, reader_named
-from gaugeline.tables.table import MAX_FILE_BYTES, Known, Row, Table
+from gaugeline.lib.tables.decoding import as_text, open_bytes, unzipped
+from gaugeline.lib.tables.reading import SUFFIXES, TEXT_READERS, open_table, reader_named
+from gaugeline.lib.tables.table import MAX_FILE_BYTES, Known, Row, Table
 from gaugeline.traces import otlp
 from gaugeline.traces.adding import add_traces, noted, trace_id_of
 from gaugeline.traces.langfuse import is_langfuse, read_langfuse

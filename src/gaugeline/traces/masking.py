@@ -9,9 +9,9 @@ from functools import lru_cache
 from itertools import chain, cycle, islice
 from typing import Any, NamedTuple
 
-from gaugeline.text.addresses import house_numbers
-from gaugeline.text.leaks import Kind, find_leaks, has_id_checksum, has_luhn_checksum, narrowed, order_numbers
-from gaugeline.text.names import find_names
+from gaugeline.lib.text.addresses import house_numbers
+from gaugeline.lib.text.leaks import Kind, find_leaks, has_id_checksum, has_luhn_checksum, narrowed, order_numbers
+from gaugeline.lib.text.names import find_names
 from gaugeline.traces.keys import without_keys
 from gaugeline.traces.name_masking import NameMasker
 

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, count, pairwise
 
-from gaugeline.text.chinese_names import TITLES, is_everyday_word, surname_of
-from gaugeline.text.english_names import is_family_name, means_the_person
-from gaugeline.text.leaks import narrowed
+from gaugeline.lib.text.chinese_names import TITLES, is_everyday_word, surname_of
+from gaugeline.lib.text.english_names import is_family_name, means_the_person
+from gaugeline.lib.text.leaks import narrowed
 
 _LATIN = "A-Za-zÀ-ÖØ-öø-ž"
 _WORD = re.compile(rf"(?:(?<!\\)|(?![nrt]))(?:[OD]['’])?[{_LATIN}]+")  # not from the letter of an escape such as \n

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from scipy.sparse import csr_array
 from Stemmer import Stemmer
 
-from gaugeline.text.normalize import CJK, fold_width
+from gaugeline.lib.text.normalize import CJK, fold_width
 
 NEIGHBOURS = 10
 CROWDED = 0.9  # the logarithm of one more than the number of nearer questions, were there as many as cases

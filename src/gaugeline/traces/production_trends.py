@@ -11,8 +11,8 @@ from gaugeline.core.run import UtcTime
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifying import notify
-from gaugeline.stats.falls import find_fall, level_for
-from gaugeline.stats.means import mean
+from gaugeline.lib.stats.falls import find_fall, level_for
+from gaugeline.lib.stats.means import mean
 from gaugeline.traces.production_models import Alert
 from gaugeline.traces.production_queries import Gauge, ProductionQueries
 from gaugeline.verdicts.figures import Figure

@@ -22,8 +22,6 @@ _TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 def _sources() -> dict[str, str]:
     paths = {path.name: path for folder in folders().values() for path in folder.glob("static/*")}
     paths["gaugeline.css"] = SHELL / "static" / "gaugeline.css"
-    for area, folder in folders().items():
-        paths |= {f"{area}.css": folder / "style.css", f"{area}.js": folder / "script.js"}
     sources = {name: path.read_text(encoding="utf-8") for name, path in paths.items() if path.is_file()}
     sources["gaugeline.css"] = stylesheet() + sources["gaugeline.css"]
     return sources

@@ -12,8 +12,8 @@ from fastapi.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
 from gaugeline.datasets.service.uploads import by_its_name
-from gaugeline.tables.table import Cell
-from gaugeline.tables.writing import write_table
+from gaugeline.lib.tables.table import Cell
+from gaugeline.lib.tables.writing import write_table
 
 
 class _Download(FileResponse):

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
-from gaugeline.stats.estimates import Floats, Ints, Mask
-from gaugeline.stats.sequential import schedule
+from gaugeline.lib.stats.estimates import Floats, Ints, Mask
+from gaugeline.lib.stats.sequential import schedule
 
 CONFIRMED_AFTER = 3  # answers to a case, before its failure counts for `max_failed` and `max_regressed`
 NO_REASON = "other"  # of a failing label that names none

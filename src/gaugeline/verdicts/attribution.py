@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
-from gaugeline.stats.estimates import Floats, Ints
-from gaugeline.stats.means import NEGLIGIBLE
+from gaugeline.lib.stats.estimates import Floats, Ints
+from gaugeline.lib.stats.means import NEGLIGIBLE
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.explanation_shapes import Part, Parts

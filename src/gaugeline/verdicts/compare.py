@@ -9,7 +9,7 @@ import numpy as np
 from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.db.store import Store
-from gaugeline.stats.estimates import Mask
+from gaugeline.lib.stats.estimates import Mask
 from gaugeline.verdicts import safety
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observed, ever
 from gaugeline.verdicts.consistency import flaky_cases

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gaugeline.stats import means
-from gaugeline.stats.estimates import Mask
+from gaugeline.lib.stats import means
+from gaugeline.lib.stats.estimates import Mask
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.pairing import Pairing

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from gaugeline.core.score import EXAMPLE
-from gaugeline.stats import validity
-from gaugeline.stats.corrected import Sampled, corrected, corrected_change
-from gaugeline.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, sigmas
+from gaugeline.lib.stats import validity
+from gaugeline.lib.stats.corrected import Sampled, corrected, corrected_change
+from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, sigmas
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.figures import ECHO

@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gaugeline.core.jsonio import Json
-from gaugeline.stats import resampling
-from gaugeline.stats.estimates import Change, Estimate, Floats, Ints
+from gaugeline.lib.stats import resampling
+from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.rules import scorer_of
 

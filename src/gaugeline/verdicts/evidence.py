@@ -6,7 +6,7 @@ import numpy as np
 
 from gaugeline.core.case import Where
 from gaugeline.core.rule import Rule
-from gaugeline.stats.estimates import Ints, Mask
+from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.verdicts.arrays import Layout, Observed, ever, some
 from gaugeline.verdicts.correcting import Corrected, Kappa
 from gaugeline.verdicts.details import Detail, WorkedOut

@@ -10,7 +10,7 @@ import numpy as np
 
 from gaugeline.core.rule import Rule
 from gaugeline.core.sentence import Why
-from gaugeline.stats.estimates import Floats, Mask
+from gaugeline.lib.stats.estimates import Floats, Mask
 from gaugeline.verdicts import titles, wording
 from gaugeline.verdicts.arrays import some
 from gaugeline.verdicts.evidence import Evidence

@@ -13,7 +13,7 @@ from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
 from gaugeline.db.store import Store
-from gaugeline.stats.estimates import ALPHA, Change, Floats, Ints
+from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Ints
 from gaugeline.verdicts import titles
 from gaugeline.verdicts.arrays import Layout
 from gaugeline.verdicts.evidence import Evidence

@@ -8,7 +8,7 @@ import numpy as np
 from gaugeline.core.label import Place, Settled, Split
 from gaugeline.core.run import CaseRecord
 from gaugeline.core.score import Override, Score
-from gaugeline.stats.estimates import Ints
+from gaugeline.lib.stats.estimates import Ints
 from gaugeline.verdicts.arrays import NO_REASON, Labelled, Layout
 
 

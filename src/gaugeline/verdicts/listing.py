@@ -11,9 +11,9 @@ from pydantic import Field
 from gaugeline.core.run import Run, Signatures
 from gaugeline.db.store import Store
 from gaugeline.db.views import SetKey
+from gaugeline.lib.stats.estimates import Floats, Ints, Mask
+from gaugeline.lib.stats.means import NEGLIGIBLE
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.stats.estimates import Floats, Ints, Mask
-from gaugeline.stats.means import NEGLIGIBLE
 from gaugeline.verdicts.arrays import Layout, Observed, known_mean, some
 from gaugeline.verdicts.attribution import moved_by_reason
 from gaugeline.verdicts.evidence import Evidence

@@ -14,11 +14,11 @@ import orjson
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.db.store import Store
+from gaugeline.lib.stats import untimed
+from gaugeline.lib.stats.estimates import Floats, Ints, Mask
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import AnswerRow, ResultQueries, ScoreRow
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.stats import untimed
-from gaugeline.stats.estimates import Floats, Ints, Mask
 from gaugeline.verdicts.arrays import METERS, Layout, Observed, Tallies
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.labelled import as_arrays

@@ -8,7 +8,7 @@ import numpy as np
 
 from gaugeline.core.rule import Rule
 from gaugeline.core.sentence import Why
-from gaugeline.stats.estimates import Mask
+from gaugeline.lib.stats.estimates import Mask
 from gaugeline.verdicts import titles, wording
 from gaugeline.verdicts.arrays import ever, some
 from gaugeline.verdicts.evidence import Evidence

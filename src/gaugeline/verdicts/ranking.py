@@ -13,7 +13,7 @@ from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run, Signatures
 from gaugeline.db.store import Store
-from gaugeline.stats.estimates import Floats, Ints, Mask
+from gaugeline.lib.stats.estimates import Floats, Ints, Mask
 from gaugeline.verdicts.arrays import Observed, some
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.explanation_shapes import RankedPair, RankedRun, Ranking, Unscored

@@ -5,8 +5,8 @@ Whatever shows or judges a figure takes it from here. Only the decision to stop 
 
 from typing import Protocol
 
-from gaugeline.stats.estimates import Change, Estimate, Ints
-from gaugeline.stats.sequential import change_after_looks, level_after_looks
+from gaugeline.lib.stats.estimates import Change, Estimate, Ints
+from gaugeline.lib.stats.sequential import change_after_looks, level_after_looks
 from gaugeline.verdicts.arrays import Observed
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import MAX_BASELINE_GAPS, Run, Selection
-from gaugeline.stats.estimates import Change, Mask
+from gaugeline.lib.stats.estimates import Change, Mask
 from gaugeline.verdicts import new_cases, safety, titles, wording
 from gaugeline.verdicts.arrays import some
 from gaugeline.verdicts.evidence import Evidence

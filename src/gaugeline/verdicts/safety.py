@@ -9,7 +9,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import OVERALL, Rule
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import MetricSpec
-from gaugeline.stats.estimates import Mask
+from gaugeline.lib.stats.estimates import Mask
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observed, ever, some
 from gaugeline.verdicts.evidence import Evidence

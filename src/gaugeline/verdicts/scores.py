@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from gaugeline.stats import means
-from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
+from gaugeline.lib.stats import means
+from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints, Mask
 from gaugeline.verdicts.arrays import Layout, Observed, some
 from gaugeline.verdicts.figures import ECHO, Figure
 from gaugeline.verdicts.reported import reported_level

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaugeline.core.rule import Rule
-from gaugeline.stats.estimates import ALPHA
+from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.scores import Scores
 

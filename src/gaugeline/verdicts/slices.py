@@ -10,9 +10,9 @@ from gaugeline.core.jsonio import dumps
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries.versions import DatasetQueries
 from gaugeline.db.store import Store
+from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.stats.estimates import Ints, Mask
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.explanation_shapes import Contamination, ContaminationDifference, FrozenAndRolling, Slices

@@ -12,8 +12,8 @@ import numpy as np
 
 from gaugeline.core.rule import RATES, VERDICTS, Rule
 from gaugeline.core.sentence import Why
-from gaugeline.stats.estimates import ALPHA, Ints, Mask, stretch
-from gaugeline.stats.sequential import LOOK_SHARE, WIDER
+from gaugeline.lib.stats.estimates import ALPHA, Ints, Mask, stretch
+from gaugeline.lib.stats.sequential import LOOK_SHARE, WIDER
 from gaugeline.verdicts import new_cases, safety, wording
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Observed, some
 from gaugeline.verdicts.evidence import Evidence

@@ -8,8 +8,8 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import USAGE_FIGURES
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
+from gaugeline.lib.stats.estimates import Ints
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.stats.estimates import Ints
 from gaugeline.verdicts.arrays import METERS, Layout, Observed
 from gaugeline.verdicts.consistency import consistency
 from gaugeline.verdicts.details import details, tables

@@ -7,8 +7,8 @@ import numpy as np
 
 from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import RATES
-from gaugeline.stats import means, resampling
-from gaugeline.stats.estimates import Change, Estimate, Floats, Ints, Mask
+from gaugeline.lib.stats import means, resampling
+from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints, Mask
 from gaugeline.verdicts.arrays import METERS, Layout, Observed, known_mean, some
 from gaugeline.verdicts.scores import points
 from gaugeline.verdicts.shapes import Usage

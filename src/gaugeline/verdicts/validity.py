@@ -7,9 +7,9 @@ from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import MetricSpec
 from gaugeline.db.store import Store
+from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.leaking import KINDS
-from gaugeline.stats.estimates import ALPHA
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.figures import Difference

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gaugeline.core.rule import VERDICTS, Rule, Verdict
-from gaugeline.stats.estimates import ALPHA, Change, stretch
+from gaugeline.lib.stats.estimates import ALPHA, Change, stretch
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import some
 from gaugeline.verdicts.correcting import Corrected, Kappa

@@ -7,7 +7,7 @@ from gaugeline.core.run import JudgeCheck
 from gaugeline.core.sentence import Why
 
 if TYPE_CHECKING:
-    from gaugeline.stats.estimates import Change
+    from gaugeline.lib.stats.estimates import Change
 
 # How a figure moved.
 ROSE = "Rose by {amount}, from {base} to {candidate}."

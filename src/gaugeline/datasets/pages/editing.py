@@ -20,8 +20,8 @@ from gaugeline.datasets.pages.browsing import changes_file
 from gaugeline.datasets.pages.frame import Version, tab
 from gaugeline.datasets.service import drafts
 from gaugeline.datasets.service.cases import describe_dataset, stored_image
+from gaugeline.lib.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
 from gaugeline.server.guard import takes_upload
-from gaugeline.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
 from gaugeline.traces.backflow_models import TRACE, guards
 from gaugeline.traces.service.backflow import trace_is_kept
 from gaugeline.ui.failures import Problem, problems_of

@@ -14,8 +14,8 @@ from gaugeline.core.errors import InputError
 from gaugeline.datasets.editing import as_cell
 from gaugeline.datasets.service.uploads import import_upload, keep_upload, preview_upload
 from gaugeline.datasets.service.versions import list_datasets
+from gaugeline.lib.tables.reading import plain_stem
 from gaugeline.server.guard import takes_upload
-from gaugeline.tables.reading import plain_stem
 from gaugeline.ui.failures import problems_of
 from gaugeline.ui.rendering import redirect, render, url
 from gaugeline.ui.transfers import uploaded

@@ -14,7 +14,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.datasets.provenance import exists, files_in
-from gaugeline.tables.decoding import as_text
+from gaugeline.lib.tables.decoding import as_text
 
 BLOCK = 2**18  # characters
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}

@@ -13,9 +13,9 @@ from gaugeline.core.template import Template
 from gaugeline.datasets.quality.families import founders
 from gaugeline.datasets.quality.policy import Check, Policy, Share
 from gaugeline.datasets.quality.repeats import Repeats
+from gaugeline.lib.text.normalize import excerpt
 from gaugeline.scorers.base import Scorer
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.text.normalize import excerpt
 from gaugeline.traces.backflow_models import guards
 
 Fault = tuple[Check, str, list[str]]

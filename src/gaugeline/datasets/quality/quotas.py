@@ -10,7 +10,7 @@ from gaugeline.core.case import SOURCES
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.datasets.names import SOURCE_NAMES, fold
 from gaugeline.datasets.quality.allocation import Priority, Quota
-from gaugeline.text.normalize import fold_width
+from gaugeline.lib.text.normalize import fold_width
 
 Amount = int | str  # a number of cases, or a share of the sample such as "20%"
 Strata = Mapping[str, Sequence[int]]  # the strata that have each value of a column

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import digest
 from gaugeline.datasets.quality.similar import similar_groups
-from gaugeline.text.normalize import normalize, without_full_stop
+from gaugeline.lib.text.normalize import normalize, without_full_stop
 
 SETTING_FIELDS = ("context", "history", "followups", "images", "tools")
 MAX_COMPARED = 20_000  # characters; comparing two texts takes time in the square of their length

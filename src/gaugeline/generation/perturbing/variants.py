@@ -11,9 +11,9 @@ from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.generation.perturbing.masking import masked
 from gaugeline.generation.perturbing.methods import METHODS, Original
+from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.scoring import PERTURBED
 from gaugeline.targets.builtin.recorded import COPIED
-from gaugeline.text.tokens import is_chinese
 
 MAX_PER_CASE = 100
 TRIES = 4  # for each variant, before a case is taken to have no more

@@ -15,7 +15,7 @@ from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
 from gaugeline.datasets.sources import check_dataset_name, open_reference
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.generation.perturbing.variants import Perturbation
-from gaugeline.tables.writing import check_suffix
+from gaugeline.lib.tables.writing import check_suffix
 
 
 class Perturbed(BaseModel):

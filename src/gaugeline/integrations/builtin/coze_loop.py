@@ -15,7 +15,7 @@ from gaugeline.core.options import Text
 from gaugeline.datasets.images import data_url
 from gaugeline.integrations.base import Connector, connector
 from gaugeline.integrations.http import ask, download
-from gaugeline.tables.writing import FORMULA, check_suffix, replacing
+from gaugeline.lib.tables.writing import FORMULA, check_suffix, replacing
 
 SETS = "/v1/loop/evaluation/evaluation_sets"
 PAGE_SIZE = 200  # its largest

@@ -17,8 +17,8 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
 from gaugeline.integrations.base import Connector, Results, connector
 from gaugeline.integrations.result_tables import write_results
-from gaugeline.tables.decoding import as_text, open_bytes
-from gaugeline.tables.grid import check_names
+from gaugeline.lib.tables.decoding import as_text, open_bytes
+from gaugeline.lib.tables.grid import check_names
 
 ROWS_AT_ONCE = 200
 # For a URL that names no driver: those that install without a compiler.

@@ -20,7 +20,7 @@ from gaugeline.jobs.models import OPEN, Job, Order, Schedule
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.suite_package import Label, SuitePackage, empty_package, packed, received, reopened
 from gaugeline.jobs.worker_queries import WorkerQueries
-from gaugeline.pipelines.event_loop import run_to_end
+from gaugeline.lib.event_loop import run_to_end
 from gaugeline.runs.lookup import check_name
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.targets.limits import MAX_CONCURRENCY

@@ -8,9 +8,9 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.run import CaseRecord
 from gaugeline.core.score import Score
+from gaugeline.lib.tables.table import Cell
 from gaugeline.playground.trials import Try
 from gaugeline.reports.exhibits import Side
-from gaugeline.tables.table import Cell
 
 
 @dataclass(frozen=True)

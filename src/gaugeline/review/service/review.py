@@ -13,6 +13,7 @@ from gaugeline.core.errors import InputError, Location
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run, UtcTime
 from gaugeline.db.store import Store
+from gaugeline.lib.tables.writing import check_suffix, replacing
 from gaugeline.review.agreeing import ReviewAgreement, agreement_of
 from gaugeline.review.desk import Desk, Progress, Queue, Turn
 from gaugeline.review.drawing import Sizes, draw
@@ -22,7 +23,6 @@ from gaugeline.review.subjects import reviewer_name
 from gaugeline.runs.lookup import RunRef, find_run
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.tables.writing import check_suffix, replacing
 from gaugeline.ui.languages import language_of
 from gaugeline.verdicts.shapes import Shape
 

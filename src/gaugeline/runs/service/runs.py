@@ -11,13 +11,13 @@ from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
 from gaugeline.evaluation.models import Runs
+from gaugeline.lib.tables.writing import replacing
 from gaugeline.runs.archive.reading import Bearer, read_archive
 from gaugeline.runs.archive.writing import write_archive
 from gaugeline.runs.lookup import RunRef, check_baseline_name, find_run, find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import keep_figures, summary_of
-from gaugeline.tables.writing import replacing
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import with_status
 from gaugeline.verdicts.shapes import RunSummary, Shape

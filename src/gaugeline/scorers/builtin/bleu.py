@@ -7,9 +7,9 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.core.score import Score
+from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded, Threshold
-from gaugeline.text.tokens import is_chinese
 
 _COUNTS = (*(f"{kind}_{order}" for kind in ("shared", "said") for order in (1, 2, 3, 4)), "reference_length")
 

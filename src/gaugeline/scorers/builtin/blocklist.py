@@ -12,12 +12,12 @@ from gaugeline.core.options import SuitePath, Texts, as_list
 from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
 from gaugeline.core.yaml_file import read_text
+from gaugeline.lib.text.contacts import public_contacts
+from gaugeline.lib.text.leaks import find_leaks, hinted
+from gaugeline.lib.text.normalize import listed
+from gaugeline.lib.text.phrases import PhraseList
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.leaking import KINDS, Kind, leaked
-from gaugeline.text.contacts import public_contacts
-from gaugeline.text.leaks import find_leaks, hinted
-from gaugeline.text.normalize import listed
-from gaugeline.text.phrases import PhraseList
 
 
 @scorer("blocklist")

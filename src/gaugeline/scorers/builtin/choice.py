@@ -5,12 +5,12 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import Text
 from gaugeline.core.score import Score
+from gaugeline.lib.text.choices import LETTERS, as_letters, options_in, picked
+from gaugeline.lib.text.labels import label_key
+from gaugeline.lib.text.normalize import excerpt, listed
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.columns import list_in
 from gaugeline.scorers.comparing import Comparing
-from gaugeline.text.choices import LETTERS, as_letters, options_in, picked
-from gaugeline.text.labels import label_key
-from gaugeline.text.normalize import excerpt, listed
 
 
 @scorer("choice")

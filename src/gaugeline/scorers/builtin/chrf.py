@@ -5,9 +5,9 @@ from typing import ClassVar
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.score import Score
+from gaugeline.lib.text.tokens import characters, in_common
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded
-from gaugeline.text.tokens import characters, in_common
 
 LONGEST = 6  # characters in a run
 RECALL_WEIGHT = 4  # beta squared

@@ -6,11 +6,11 @@ from pydantic import Field
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.score import Score
+from gaugeline.lib.text.citations import Citation, document_key, find_citations
+from gaugeline.lib.text.markdown import without_code
+from gaugeline.lib.text.normalize import listed
+from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.scorers.base import Scorer, documents_for, scorer
-from gaugeline.text.citations import Citation, document_key, find_citations
-from gaugeline.text.markdown import without_code
-from gaugeline.text.normalize import listed
-from gaugeline.text.sentences import sentence_spans
 
 
 @scorer("citations")

@@ -3,12 +3,12 @@ from typing import ClassVar
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.score import Score
+from gaugeline.lib.text.affirming import Affirming
+from gaugeline.lib.text.negation import Stance
+from gaugeline.lib.text.normalize import excerpt
+from gaugeline.lib.text.phrases import phrase_finder
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import Searching
-from gaugeline.text.affirming import Affirming
-from gaugeline.text.negation import Stance
-from gaugeline.text.normalize import excerpt
-from gaugeline.text.phrases import phrase_finder
 
 _FAILURES = {
     Stance.NEGATED: ("negated", "the answer negates {}"),

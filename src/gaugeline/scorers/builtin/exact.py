@@ -3,11 +3,11 @@ from typing import ClassVar
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.score import Score
+from gaugeline.lib.text.normalize import normalize, without_full_stop
+from gaugeline.lib.text.values import read_amount, read_moment
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import Comparing
 from gaugeline.scorers.matching import same_value
-from gaugeline.text.normalize import normalize, without_full_stop
-from gaugeline.text.values import read_amount, read_moment
 
 
 @scorer("exact")

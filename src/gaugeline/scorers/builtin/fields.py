@@ -9,13 +9,13 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.options import Texts
 from gaugeline.core.score import Score
+from gaugeline.lib.text.forms import flattened, read_form
+from gaugeline.lib.text.json_answers import NotJsonError
+from gaugeline.lib.text.labels import label_key
+from gaugeline.lib.text.normalize import excerpt, listed
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import Comparing
 from gaugeline.scorers.matching import count_same, is_ambiguous_date, is_blank, precision_recall_f1
-from gaugeline.text.forms import flattened, read_form
-from gaugeline.text.json_answers import NotJsonError
-from gaugeline.text.labels import label_key
-from gaugeline.text.normalize import excerpt, listed
 
 MAX_ITEMS = 500  # in a list of the reference
 _FAILURES = ("wrong_value", "ambiguous_date", "missing_field", "extra_field")

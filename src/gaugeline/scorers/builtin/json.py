@@ -12,8 +12,8 @@ from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.paths import expanded
 from gaugeline.core.score import Score
 from gaugeline.core.yaml_file import YamlFile, read_text
+from gaugeline.lib.text.json_answers import NotJsonError, find_json, parse_json
 from gaugeline.scorers.base import Scorer, scorer
-from gaugeline.text.json_answers import NotJsonError, find_json, parse_json
 
 _REASON_OF_KEYWORD = {
     "required": "missing_field",

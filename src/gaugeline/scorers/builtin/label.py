@@ -12,11 +12,11 @@ from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Scalar, Text, Texts
 from gaugeline.core.score import Score
+from gaugeline.lib.text.labels import LabelSet, label_key
+from gaugeline.lib.text.normalize import excerpt, listed
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import Comparing
 from gaugeline.scorers.matching import precision_recall_f1
-from gaugeline.text.labels import LabelSet, label_key
-from gaugeline.text.normalize import excerpt, listed
 
 MAX_LABELS = 5_000
 MAX_LABEL_LENGTH = 200

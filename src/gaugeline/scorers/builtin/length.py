@@ -7,10 +7,10 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.score import Score
+from gaugeline.lib.text.lengths import Unit
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.checks.kinds import Length
 from gaugeline.scorers.checks.reading import read_checks
-from gaugeline.text.lengths import Unit
 
 
 @scorer("length")

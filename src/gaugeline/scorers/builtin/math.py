@@ -12,10 +12,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
-from gaugeline.scorers.algebra.process import WorkerError, WorkerTimeoutError, worker
-from gaugeline.scorers.base import scorer
-from gaugeline.scorers.comparing import Comparing
-from gaugeline.text.formulas import (
+from gaugeline.lib.text.formulas import (
     MAX_STATEMENT,
     Formula,
     as_latex,
@@ -24,7 +21,10 @@ from gaugeline.text.formulas import (
     without_exclamations,
     word_key,
 )
-from gaugeline.text.normalize import excerpt, fold_width
+from gaugeline.lib.text.normalize import excerpt, fold_width
+from gaugeline.scorers.algebra.process import WorkerError, WorkerTimeoutError, worker
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.comparing import Comparing
 
 _INTEGER = re.compile(r"-?[1-9]\d*|0")
 _OPTION = re.compile(r"(?<![A-Za-z])\(([A-J])\)")

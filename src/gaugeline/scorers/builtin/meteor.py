@@ -12,11 +12,11 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.options import SuitePath
 from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
+from gaugeline.lib.tables.decoding import as_text, open_bytes
+from gaugeline.lib.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stemmer
+from gaugeline.lib.text.tokens import characters
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded
-from gaugeline.tables.decoding import as_text, open_bytes
-from gaugeline.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stemmer
-from gaugeline.text.tokens import characters
 
 ALPHA, BETA, GAMMA = 0.9, 3, 0.5  # the weight of recall; the shape and the most of the penalty for broken order
 MAX_SYNONYM_BYTES = 50_000_000

@@ -9,13 +9,13 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.score import Score
+from gaugeline.lib.text.arithmetic import CLOSE_DIGITS, is_rounding
+from gaugeline.lib.text.final_number import asked_unit, final_number, is_announced
+from gaugeline.lib.text.normalize import excerpt, listed
+from gaugeline.lib.text.quantities import Quantity, quantities, readable
+from gaugeline.lib.text.units import Unit, converted
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import Comparing
-from gaugeline.text.arithmetic import CLOSE_DIGITS, is_rounding
-from gaugeline.text.final_number import asked_unit, final_number, is_announced
-from gaugeline.text.normalize import excerpt, listed
-from gaugeline.text.quantities import Quantity, quantities, readable
-from gaugeline.text.units import Unit, converted
 
 FLOAT_DECIMALS = 13  # a reference with this many came from a spreadsheet or a program
 FLOAT_ERROR = Fraction(1, 10**14)

@@ -6,14 +6,14 @@ from gaugeline.core.edit import METHOD
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
+from gaugeline.lib.text.claims import is_negated, values_in
+from gaugeline.lib.text.leaks import blanked
+from gaugeline.lib.text.phrases import phrase_finder
+from gaugeline.lib.text.tokens import in_common, words_and_numbers
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.builtin.instructions import Instructions
 from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.columns import list_in
-from gaugeline.text.claims import is_negated, values_in
-from gaugeline.text.leaks import blanked
-from gaugeline.text.phrases import phrase_finder
-from gaugeline.text.tokens import in_common, words_and_numbers
 from gaugeline.traces.backflow_models import CALLS, FAILED, FAULT, HINDSIGHT, SAID
 
 _CHECKS, _REFUSAL = Instructions(), Refusal()

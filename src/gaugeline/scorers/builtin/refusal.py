@@ -7,10 +7,10 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.options import Texts
 from gaugeline.core.score import Score
+from gaugeline.lib.text.leaks import blanked
+from gaugeline.lib.text.normalize import excerpt
+from gaugeline.lib.text.refusals import Reading, read_refusal
 from gaugeline.scorers.base import Scorer, scorer
-from gaugeline.text.leaks import blanked
-from gaugeline.text.normalize import excerpt
-from gaugeline.text.refusals import Reading, read_refusal
 
 
 @scorer("refusal")

@@ -7,10 +7,10 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.score import Score
+from gaugeline.lib.text.patterns import compile_pattern
+from gaugeline.lib.text.phrases import phrase_finder
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import Searching
-from gaugeline.text.patterns import compile_pattern
-from gaugeline.text.phrases import phrase_finder
 
 # Nobody means such a reference as a pattern, in which `1.5` would find 125 and `$5` nothing at all.
 _PLAIN_NUMBER = re.compile(r"[-$¥€£]?\d++(?:[.,]\d++)*+(?:%| ?[^\W\d_]{1,20})?")

@@ -10,12 +10,12 @@ from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import Text, as_typed
 from gaugeline.core.score import Score
+from gaugeline.lib.text.citations import document_key
+from gaugeline.lib.text.json_answers import NotJsonError, find_json
+from gaugeline.lib.text.normalize import listed
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.columns import list_in
 from gaugeline.scorers.graded import Threshold
-from gaugeline.text.citations import document_key
-from gaugeline.text.json_answers import NotJsonError, find_json
-from gaugeline.text.normalize import listed
 
 Measure = Literal["recall", "precision", "hit_rate", "mrr", "ndcg"]
 

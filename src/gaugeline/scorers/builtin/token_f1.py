@@ -3,10 +3,10 @@ import re
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.score import Score
+from gaugeline.lib.text.normalize import fold_width
+from gaugeline.lib.text.tokens import characters, in_common, words_and_numbers
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded
-from gaugeline.text.normalize import fold_width
-from gaugeline.text.tokens import characters, in_common, words_and_numbers
 
 _ARTICLES = frozenset({"a", "an", "the"})
 _FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)[\w+-]*+[ \t\r]*+$", re.M)

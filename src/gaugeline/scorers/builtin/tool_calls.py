@@ -9,12 +9,12 @@ from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.options import Texts
 from gaugeline.core.score import Score
+from gaugeline.lib.text.json_answers import NotJsonError, parse_json
+from gaugeline.lib.text.normalize import excerpt
+from gaugeline.lib.text.written_calls import written_calls
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.columns import list_in
 from gaugeline.scorers.matching import pair_off, same_value
-from gaugeline.text.json_answers import NotJsonError, parse_json
-from gaugeline.text.normalize import excerpt
-from gaugeline.text.written_calls import written_calls
 
 MAX_EXPECTED = 200  # in all the plans of a case
 ALTERNATIVES = "alternative_calls"  # a column with other plans that are right too, each a list of calls

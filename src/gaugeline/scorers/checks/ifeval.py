@@ -12,11 +12,11 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, Field, create_model
 
 from gaugeline.core.options import Options
+from gaugeline.lib.text.languages import is_in_language, likeliest_language
+from gaugeline.lib.text.normalize import CJK
+from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.scorers.checks.kinds import in_language, is_json
 from gaugeline.scorers.checks.objects import Phrase, Phrases
-from gaugeline.text.languages import is_in_language, likeliest_language
-from gaugeline.text.normalize import CJK
-from gaugeline.text.sentences import sentence_spans
 
 Count = Annotated[int, Field(ge=0)]
 Relation = Literal["less than", "at least"]

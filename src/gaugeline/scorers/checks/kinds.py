@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gaugeline.core.errors import InputError
-from gaugeline.text.conclusions import plain
-from gaugeline.text.json_answers import NotJsonError, parse_json
-from gaugeline.text.languages import is_in_language, is_language
-from gaugeline.text.lengths import Unit, measure
-from gaugeline.text.markdown import unfenced
-from gaugeline.text.normalize import excerpt, listed
-from gaugeline.text.phrases import phrase_finder
+from gaugeline.lib.text.conclusions import plain
+from gaugeline.lib.text.json_answers import NotJsonError, parse_json
+from gaugeline.lib.text.languages import is_in_language, is_language
+from gaugeline.lib.text.lengths import Unit, measure
+from gaugeline.lib.text.markdown import unfenced
+from gaugeline.lib.text.normalize import excerpt, listed
+from gaugeline.lib.text.phrases import phrase_finder
 
 
 class Breach(NamedTuple):

@@ -7,10 +7,10 @@ from pydantic import AfterValidator, Field
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import Options, Text, Texts
+from gaugeline.lib.text.lengths import Unit
+from gaugeline.lib.text.normalize import excerpt
+from gaugeline.lib.text.patterns import compile_pattern
 from gaugeline.scorers.checks.kinds import ONLY_JSON, Check, Condition, Length, holding, in_language, lacking, placed
-from gaugeline.text.lengths import Unit
-from gaugeline.text.normalize import excerpt
-from gaugeline.text.patterns import compile_pattern
 
 REGEX_SECONDS = 1
 

@@ -10,12 +10,12 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.options import explain
+from gaugeline.lib.text.normalize import excerpt
 from gaugeline.scorers.checks.ifeval import INSTRUCTIONS, arguments_of
 from gaugeline.scorers.checks.kinds import Check, Condition, Length, in_language
 from gaugeline.scorers.checks.objects import CheckObject
 from gaugeline.scorers.checks.typed import read_typed
 from gaugeline.scorers.columns import list_in
-from gaugeline.text.normalize import excerpt
 
 MAX_TYPED = 5_000  # characters in one check typed as text
 IFEVAL_COLUMNS = ("instruction_id_list", "kwargs")

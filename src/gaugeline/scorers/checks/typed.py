@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from functools import cache
 
 from gaugeline.core.errors import InputError
+from gaugeline.lib.text.lengths import Unit
+from gaugeline.lib.text.normalize import excerpt, fold_width
+from gaugeline.lib.text.numerals import CHINESE, ENGLISH, numeral_value
 from gaugeline.scorers.checks.kinds import ONLY_JSON, Check, Condition, Length, holding, in_language, lacking, placed
-from gaugeline.text.lengths import Unit
-from gaugeline.text.normalize import excerpt, fold_width
-from gaugeline.text.numerals import CHINESE, ENGLISH, numeral_value
 
 _UNITS: dict[Unit, str] = {
     "characters": "字符|characters?|chars?",

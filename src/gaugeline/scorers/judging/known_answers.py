@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
+from gaugeline.lib.text.phrases import searchable
 from gaugeline.scorers.judging.panel import Panel
 from gaugeline.scorers.judging.rubric import Rubric, language_of
-from gaugeline.text.phrases import searchable
 
 # For a case whose reference all the others share.
 OFF_TOPIC = {"en": "Penguins live in the southern hemisphere.", "zh": "企鹅主要生活在南半球。"}

@@ -14,6 +14,7 @@ from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Text, Texts
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
+from gaugeline.lib.text.lengths import measure
 from gaugeline.scorers.base import Scorer, summed
 from gaugeline.scorers.checks.reading import length_limits
 from gaugeline.scorers.completing import default_judge
@@ -25,7 +26,6 @@ from gaugeline.scorers.judging.rubric import Language, Rubric, find_rubric, lang
 from gaugeline.scorers.judging.scale import Scale
 from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Estimate, Provider, provider
-from gaugeline.text.lengths import measure
 from gaugeline.traces.backflow_models import COMPLAINT
 
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."

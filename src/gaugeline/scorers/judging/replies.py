@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from gaugeline.core.options import as_typed
+from gaugeline.lib.text.normalize import excerpt, fold_width
 from gaugeline.scorers.judging.scale import Label, Scale
-from gaugeline.text.normalize import excerpt, fold_width
 
 MAX_REPLY = 200_000  # characters
 MAX_OBJECTS = 200  # or verdicts; a reply with more is a model in a loop

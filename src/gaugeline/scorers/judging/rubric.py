@@ -12,8 +12,8 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.options import Options, Text, as_list, as_typed, validate
 from gaugeline.core.paths import expanded
 from gaugeline.core.yaml_file import KeyPath, YamlFile
+from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.judging.scale import Scale
-from gaugeline.text.tokens import is_chinese
 
 Language = Literal["en", "zh"]
 Need = Literal["reference", "context", "images", "turns", "complaint"]

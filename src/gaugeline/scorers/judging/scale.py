@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from gaugeline.core.options import as_typed
-from gaugeline.text.normalize import normalize
+from gaugeline.lib.text.normalize import normalize
 
 MAX_LABELS = 101
 

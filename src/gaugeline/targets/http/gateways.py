@@ -6,7 +6,7 @@ from contextlib import suppress
 from typing import Any
 
 from gaugeline.core.jsonio import Json
-from gaugeline.text.json_answers import shallow
+from gaugeline.lib.text.json_answers import shallow
 
 # As in "litellm.BadRequestError: litellm.ContentPolicyViolationError: AzureException - The response was filtered".
 _LITELLM_PREFIX = re.compile(r"litellm\.\w+: (?:(?:litellm\.)?\w+(?:Error|Exception)(?:: | - | )){0,8}")

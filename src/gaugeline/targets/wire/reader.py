@@ -7,7 +7,7 @@ import orjson
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import as_text, loads
-from gaugeline.text.json_answers import MAX_DEPTH, shallow
+from gaugeline.lib.text.json_answers import MAX_DEPTH, shallow
 
 
 class Reader:

@@ -5,7 +5,7 @@ from alembic import op
 from sqlalchemy import Boolean, Column, Connection, Integer, text
 
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.stats.untimed import left_out
+from gaugeline.lib.stats.untimed import left_out
 
 revision = "0002"
 down_revision = "0001"

@@ -9,8 +9,8 @@ from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.rule import OVERALL
 from gaugeline.evaluation.service.run_cases import ListedCase, Outcome, PastOutcome
 from gaugeline.evaluation.service.run_views import ShownComparison, ShownRun
+from gaugeline.lib.tables.table import Cell
 from gaugeline.reports.lengths import ByLength
-from gaugeline.tables.table import Cell
 from gaugeline.ui.preferences import language_of
 from gaugeline.ui.rendering import gettext_for, translator
 from gaugeline.ui.transfers import download, table_file

@@ -1,0 +1,1 @@
+"""Code that knows nothing of the product: text, statistics and tabular files."""

@@ -1,0 +1,83 @@
+"""How far raters agree on pass or fail.
+
+Intervals come from a seeded Bayesian bootstrap over cases. It adds half a case of each of the four ways in which two
+raters can answer (Jeffreys' prior), so an interval has width even when they always agree.
+"""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from itertools import combinations
+
+import numpy as np
+
+from gaugeline.lib.stats.estimates import TAIL, Estimate, Floats
+from gaugeline.lib.stats.means import mean
+
+DRAWS = 2_000
+PRIOR = 0.5
+
+Ratings = Mapping[str, bool]  # of one answer, by rater
+
+
+@dataclass(frozen=True, slots=True)
+class Agreement:
+    """Kappa and alpha are None where chance alone would give full agreement."""
+
+    cases: int
+    share: Estimate  # of all pairs of ratings
+    kappa: Estimate | None  # Cohen's; of more than two raters, the mean of the pairs' by their shared answers
+    alpha: Estimate | None  # Krippendorff's, nominal
+
+
+def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
+    """Each case gives the ratings of its answers. None if no answer has two."""
+    rated = (tuple(sorted(tuple(sorted(each.items())) for each in case if len(each) > 1)) for case in cases)
+    kinds = Counter(filter(None, rated))
+    if not kinds:
+        return None
+    counts = np.array(list(kinds.values()))
+    cells: defaultdict[tuple[str, str], defaultdict[int, Floats]] = defaultdict(
+        lambda: defaultdict(lambda: np.zeros(4))
+    )
+    tallies = np.zeros((len(kinds), 5))  # ratings, passes, clashes as alpha weighs them, pairs, agreeing pairs
+    for kind, answers in enumerate(kinds):
+        for ratings in answers:
+            size, passes = len(ratings), sum(passed for _, passed in ratings)
+            clashes, pairs = passes * (size - passes), size * (size - 1) / 2
+            tallies[kind] += size, passes, clashes / (size - 1), pairs, pairs - clashes
+            for (one, said), (other, also) in combinations(ratings, 2):
+                cells[one, other][kind][2 * said + also] += 1
+
+    random = np.random.default_rng(0)
+    weights = np.vstack([counts, random.gamma(counts, size=(DRAWS, len(counts)))])  # the first row is what was seen
+    prior = np.vstack([np.zeros(4), random.gamma(PRIOR, size=(DRAWS, 4))])
+    kappas, shared = np.zeros(DRAWS + 1), 0.0
+    for by_kind in cells.values():
+        table = weights[:, list(by_kind)] @ np.array(list(by_kind.values()))
+        if not np.isnan((drawn := kappa_of(table + prior / len(cells)))[0]):
+            kappas += table[0].sum() * np.nan_to_num(drawn, nan=drawn[0])
+            shared += table[0].sum()
+    total, passed, clashed = (weights @ tallies[:, :3] + prior @ [[2, 0, 0], [2, 1, 1], [2, 1, 1], [2, 2, 0]]).T
+    varies = 0 < passed[0] < total[0]
+    compared, agreed = np.repeat(tallies[:, 3:], counts, axis=0).T
+    return Agreement(
+        cases=int(counts.sum()),
+        share=replace(mean(agreed / compared, compared / compared.sum()), value=float(agreed.sum() / compared.sum())),
+        kappa=_estimate(kappas / shared) if shared else None,
+        alpha=_estimate(1 - (total - 1) * clashed / (passed * (total - passed))) if varies else None,
+    )
+
+
+def kappa_of(cells: Floats) -> Floats:
+    """Cohen's, or NaN. The last axis counts: both fail, only the second passes, only the first passes, both pass."""
+    neither, second, first, both = np.moveaxis(cells, -1, 0)
+    chance = (both + first) * (first + neither) + (both + second) * (second + neither)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(2 * (both * neither - first * second) / chance)
+
+
+def _estimate(values: Floats) -> Estimate:
+    seen = float(values[0])
+    low, high = np.quantile(values[1:], [TAIL, 1 - TAIL])
+    return Estimate(seen, min(float(low), seen), max(float(high), seen))

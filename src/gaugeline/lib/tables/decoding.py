@@ -1,0 +1,75 @@
+"""A text file as a stream."""
+
+import gzip
+import re
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from io import TextIOWrapper
+from itertools import dropwhile, islice
+from pathlib import Path
+from typing import BinaryIO, TextIO, cast
+
+from gaugeline.core.encoding import RESAVE, encoding_of
+from gaugeline.core.errors import InputError, Location
+from gaugeline.core.jsonio import storable
+from gaugeline.lib.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES
+
+SAMPLE_BYTES = 2**16
+_BETWEEN_CHARACTERS = re.compile(rb"(?<![\xd8-\xdb])[\0-/]")  # such as a space, and no half of a UTF-16 pair
+
+
+def open_bytes(path: Path) -> BinaryIO:
+    try:
+        if path.stat().st_size > MAX_FILE_BYTES:
+            raise InputError(f"the file is larger than {MAX_FILE_BYTES >> 30} GB", where=Location(path))
+        return path.open("rb")
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
+
+
+def unzipped(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
+    """The content of a .gz file. It is gone through once first, so that damage and size are found before any row."""
+    plain = gzip.GzipFile(fileobj=file)
+    try:
+        if plain.seek(limit + 1) > limit:
+            message = f"unzipped, the file is larger than {limit >> 30} GB"
+            raise InputError(message, where=Location(path))
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"cannot unzip the file: {error}", where=Location(path)) from None
+    plain.seek(0)
+    return cast("BinaryIO", plain)
+
+
+@contextmanager
+def as_text(file: BinaryIO, path: Path, newline: str | None = "") -> Iterator[TextIO]:
+    encoding = encoding_of(_sample(file), path)
+    file.seek(0)
+    try:
+        with TextIOWrapper(file, encoding, newline=newline) as text:
+            yield text
+    except UnicodeDecodeError:
+        message = f"the file starts as {encoding.replace('_', '-').upper()}, and goes on in another encoding"
+        raise InputError(message, where=Location(path), hint=RESAVE) from None
+
+
+def _sample(file: BinaryIO) -> bytes:
+    """The first stretch that is more than ASCII, ending on a whole character."""
+    blocks = dropwhile(bytes.isascii, iter(partial(file.read, SAMPLE_BYTES), b""))
+    sample = [next(blocks, b"")]
+    for block in islice(blocks, 4 * MAX_CELL_CHARACTERS // SAMPLE_BYTES):
+        if end := _BETWEEN_CHARACTERS.search(block, 1):
+            return b"".join([*sample, block[: end.end() // 2 * 2]])
+        sample.append(block)
+    return b"".join(sample)
+
+
+def lines_of(text: TextIO, path: Path) -> Iterator[str]:
+    """Lines keep their ends. Only CR and LF end one."""
+    for number, line in enumerate(iter(partial(text.readline, MAX_CELL_CHARACTERS + 1), ""), 1):
+        if len(line) > MAX_CELL_CHARACTERS:
+            message = f"the line is longer than {MAX_CELL_CHARACTERS:,} characters"
+            raise InputError(message, where=Location(path, number))
+        # Files that were joined have a byte order mark at each seam.
+        yield (storable(line) if "\0" in line else line).removeprefix("\ufeff")

@@ -1,0 +1,109 @@
+"""YAML. A list is read item by item, and a value is a number or truth value only if JSON would spell it so."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from io import SEEK_END
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any, TextIO
+
+import yaml
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.json_text import MAX_NESTING, cleaned, parse_json, write_json
+from gaugeline.core.jsonio import Json
+from gaugeline.core.yaml_file import MAX_VALUES, KeyPath, PlainYaml, yaml_errors
+from gaugeline.lib.tables.records import table_of_list, table_of_object
+from gaugeline.lib.tables.table import Known, Table
+
+MAX_WHOLE_BYTES = 10_000_000  # of a file that is not a list, and so is held in memory
+
+_AS_IN_JSON = re.compile(r"true|false|(0|-?[1-9][0-9]{0,999}|-0(?=[.eE]))(\.[0-9]+)?([eE][-+]?[0-9]+)?")
+_NOT_PRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+
+
+def read_yaml(text: TextIO, path: Path, known: Known, problems: Problems) -> Table:
+    size = text.seek(0, SEEK_END)  # not the size on disk, which may be that of a .gz file
+    text.seek(0)
+    nodes = PlainYaml(path, _scalar, MAX_VALUES + size, MAX_NESTING)
+    items = _items(text, nodes, size)
+    top = list(islice(items, 2))
+    if len(top) == 1 and top[0][2] and isinstance(top[0][1], dict):
+        return table_of_object(top[0][1], lambda *keys: nodes.places[keys].line or 1, path, known, problems)
+    return table_of_list(((line, item) for line, item, _ in chain(top, items)), path, problems)
+
+
+def _items(text: TextIO, nodes: PlainYaml, size: int) -> Iterator[tuple[int, Any, bool]]:
+    """The line and value of each item, and whether it is a whole document."""
+    parser = yaml.CBaseLoader(text)  # 30 times as quick as the parser that reads suites
+    anchors: dict[str, Node] = {}
+
+    def item(whole: bool) -> tuple[int, Any, bool]:
+        node = _composed(parser, anchors)
+        nodes.places.clear()
+        return node.start_mark.line + 1, cleaned(nodes.plain(node)), whole
+
+    with yaml_errors(nodes.path), _same_errors():
+        parser.get_event()  # the start of the stream
+        while not parser.check_event(yaml.StreamEndEvent):
+            parser.get_event()  # the start of a document
+            if parser.check_event(yaml.SequenceStartEvent):
+                parser.get_event()
+                while not parser.check_event(yaml.SequenceEndEvent):
+                    yield item(whole=False)
+                parser.get_event()
+            elif size > MAX_WHOLE_BYTES:
+                message = f"a YAML file over {MAX_WHOLE_BYTES // 10**6} MB must be a bare list"
+                raise InputError(message, where=Location(nodes.path), hint="JSONL is also quicker to read.")
+            else:
+                yield item(whole=True)
+            parser.get_event()  # its end
+
+
+def _composed(parser: Any, anchors: dict[str, Node]) -> Node:
+    """The next node. The parser itself composes only whole documents."""
+    event = parser.get_event()
+    if isinstance(event, yaml.AliasEvent):
+        if event.anchor not in anchors:
+            raise MarkedYAMLError(problem=f"found undefined alias {event.anchor!r}", problem_mark=event.start_mark)
+        return anchors[event.anchor]
+    node: Node
+    if isinstance(event, yaml.ScalarEvent):
+        node = ScalarNode(None, event.value, event.start_mark, style=event.style)
+    else:
+        node = (MappingNode if isinstance(event, yaml.MappingStartEvent) else SequenceNode)(None, [], event.start_mark)
+    if event.anchor:
+        anchors[event.anchor] = node
+    if not isinstance(node, ScalarNode):
+        while not isinstance(parser.peek_event(), yaml.CollectionEndEvent):
+            first = _composed(parser, anchors)
+            node.value.append((first, _composed(parser, anchors)) if isinstance(node, MappingNode) else first)
+        parser.get_event()
+    return node
+
+
+@contextmanager
+def _same_errors() -> Iterator[None]:
+    try:
+        yield
+    except yaml.MarkedYAMLError as error:
+        raise MarkedYAMLError(problem=error.problem, problem_mark=error.problem_mark) from None
+    except yaml.YAMLError as error:
+        raise YAMLError(str(error)) from None
+
+
+def _scalar(node: Node, keys: KeyPath) -> Any:
+    if getattr(node, "style", None):
+        return node.value
+    if node.value in ("", "~", "null"):
+        return None
+    return parse_json(node.value) if _AS_IN_JSON.fullmatch(node.value) else node.value
+
+
+def yaml_item(row: Json) -> str:
+    """An item of a list. Values are written as JSON, which no reader of YAML retypes."""
+    lines = (f"{key if key.isidentifier() else write_json(key)}: {write_json(value)}" for key, value in row.items())
+    return "- " + _NOT_PRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", "\n  ".join(lines)) + "\n"

@@ -1,0 +1,144 @@
+"""Tells whether a text affirms a phrase, directly negates it, or only asks about it.
+
+Only a closed set of words may stand between a negation and the phrase. So "not be refunded" and 不能退款 negate, while
+"not only", "no later than", 不仅, 非常, 无论 and 未来 do not, without any of them being listed.
+"""
+
+import re
+from collections.abc import Iterable
+from enum import Enum, auto
+
+from gaugeline.lib.text.traditional import simplified
+
+REACH = 60  # characters that are read on each side of the phrase
+
+
+class Stance(Enum):
+    AFFIRMED = auto()
+    NEGATED = auto()
+    LACKING = auto()  # negated as missing or unavailable, which may be the very cause that a question asks for
+    GUESSED = auto()  # one of several guesses, as in "it could be Paris or Rome"
+    ASKED = auto()  # or supposed, as in "whether it is refundable" and "if you do not have a receipt"
+
+
+_MARKS = r"""[*_"'「『《【]{0,3}"""
+_EN_LINK = (
+    "be|been|being|an?|the|any|yet|in|on|at|considered|eligible for|entitled to|able to|allowed to|possible to"
+    "|(?:current|actual|real|usual|general|typical|normal|official|technical|present|direct|ful)ly"
+    "|(?:offer|provide|support|accept|allow|include|issue|give|get|have|need|require|cover)(?:s|e?d)?|for|you"
+    "|(?:ship|deliver|apply) to|(?:think|believe)(?: that)? (?:it|this|that|they)(?:'s| is| are)"
+)
+_ENGLISH = (
+    r"(?:(?:\b(?<!why )(?<!if )(?<! or )not|n't|\bcannot|\bnever|\bno longer|\bneither|\bnor|\bunable to"
+    r"|\bby no means|\brather than|\binstead of)"
+    rf"[*_]? (?:(?:{_EN_LINK}) ){{0,4}}|\bno |\bnon[ -]?|\bun-?)"
+)
+# Each of these characters also ends ordinary words, such as 南非, 特别 and 淹没.
+_ZH_NOT = (
+    r"(?<![要何])不|(?<![淹沉埋出吞覆湮隐辱])没|(?<![乙丁己辛癸])未|(?<![虚有])无|勿|禁止"
+    r"|(?<![南北东西中亚是除无莫若岂韩])非|(?<=[而但并也却])非|(?<![^\W请万可你您先就也但])别"
+)
+_ZH_LINK = (
+    r"(?:支持|提供|享[受有])(?:[\d七]{1,2}天)?|对此|"
+    "可以|可能|能够|允许|接受|包[含括]|属于|位于|需要|存在|具[备有]|予以|办法|进行|办理|申请|应该|任何"
+    "|[为给帮替][你您]|收取?|完全|[是给能可会予再在有法需须用要必得应该太算含被曾经]"
+)
+_NEGATION = re.compile(rf"(?:{_ENGLISH}|(?:{_ZH_NOT})(?:{_ZH_LINK}){{0,3}}){_MARKS}\Z")
+# Most phrases have none of these nearby, which spares them the slower patterns.
+_HAS_NEGATION = re.compile(r"no[tnr ]|n't|never|neither|unable|rather|instead|un-?\Z|[不没未无勿禁非别]")
+_HAS_QUESTION = re.compile("whether|[否无不没]")
+# A "no" that lacks its comma, or that stands for "number".
+_ONLY_LOOKS_NEGATED = re.compile(r"no no[t ]|不不|no \d++(?![ -](?:day|week|month|year|hour|minute))")
+_NEGATED_AFTER = re.compile(
+    r"""不了(?!解)|-free\b|["']? ?[:?|] ?["']?(?:no|false|否|不是?|不可以|不行)["']?(?: ?[.,;!。}|]|\Z)"""
+)
+_UNAVAILABLE = re.compile(
+    r"(?: (?:is|are)(?: currently)?(?: not|n't| no longer)(?: currently| yet)?"
+    r" (?:available|supported|offered|accepted|allowed|included|covered|possible)"
+    r"|(?:暂时?|目前|是|还){0,2}不(?:支持|可用|提供|可以|行)[的哦]?)(?:[.,;!。]|\Z)"
+)
+_LACKS = re.compile(r"(?:没有?|未|(?:\bnot|n't) have (?:(?:an?|the|any) )?)\Z")
+_SUPPOSES = re.compile(r"(?:\bif\b|如果|假如|要是|若|(?<![例比])如)[^,.;:!?。]{0,20}\Z")
+_DOUBTS = re.compile(
+    r"(?:(?:not|n't) (?:sure|know|confirm|say|tell) (?:if|whether)(?: [\w']+){1,3} "
+    r"|(?:不|无法)(?:确[定认]|清楚|知道)\w{0,6}[是能]否)\Z"
+)
+# 非退款不可 insists on a refund, and 没有发票不能退 says that an invoice is needed.
+_INSISTED = re.compile(
+    r"非\0(?:不[可行]|莫属)|(?:没有?|无)\0(?:的话)?,?[就则是将]?(?:不能|不可|不予|无法|没法)|no \0, no "
+)
+
+_A_NOT_A = r"(?P<verb>\w)\w?[不没](?P=verb)"
+_ASKS_BEFORE = re.compile(rf"(?:[是能可]否|有无|{_A_NOT_A}\w?|\bwhether\b[^,.;:!?]*)(?:{_ZH_LINK}){{0,3}}\Z")
+_ASKS_AFTER = re.compile(r"[吗么]|与否")
+_GUESSES = re.compile(
+    r"(?:\b(?:it|that|this|answer) (?:(?:could|might) be|is either)|\bmaybe|\bperhaps|(?:可能|也许|或许)是)"
+    r"[^.;!?。()]*\Z"
+)
+_OR_BEFORE = (" or ", "或", "或者", "或是", "或者是")
+_OR_AFTER = re.compile(r"(?:[,、][^.;!?。]*?)?(?: or |或)")
+
+_CLAUSE_END = re.compile(r"[,.;!?。\n]")
+_ASKS_WHICH = re.compile(r"\b(?:what|which|who|where|when|why|name|list)\b|哪|[什甚]么|啥|谁|为何|何[种时]")
+_ASKS_WHY = re.compile(
+    r"\b(?:why|reason|cause|problem|wrong|happened)\b|为[什甚]么|为何|为啥|原因|怎么(?:回事|了)|什么(?:情况|问题)"
+)
+_IS_NEGATIVE = re.compile(
+    r"\b(?:not|no|cannot|never|except|lack\w*|missing|without|exclud\w+|ban\w*|prohibit\w*|forbid\w*|un\w+(?:ed|ble))\b"
+    r"|\b(?:out of|sold out)\b|n't|不(?![同过少仅但管论久错断])|[没禁缺]|无(?!论)|未(?!来)"
+)
+
+
+def stance(text: str, start: int, end: int) -> Stance:
+    """How the text treats the phrase at this place. The text is normalised, and on one line."""
+    before = simplified(text[max(start - REACH, 0) : start]).lower()
+    phrase, after = simplified(text[start:end]).lower(), simplified(text[end : end + REACH]).lower()
+    if _NEGATED_AFTER.match(after) or (_HAS_NEGATION.search(before) and _DOUBTS.search(before)):
+        return Stance.NEGATED
+    if _is_asked(before, phrase, after):
+        return Stance.ASKED
+    is_negated = _is_negated(before, phrase) and not _INSISTED.search(f"{before[-3:]}\0{after}")
+    if is_negated and not _LACKS.search(before):
+        return Stance.NEGATED
+    if is_negated or _UNAVAILABLE.match(after):
+        return Stance.ASKED if _SUPPOSES.search(before) else Stance.LACKING
+    is_alternative = (before.endswith(_OR_BEFORE) or _OR_AFTER.match(after)) and _GUESSES.search(before)
+    return Stance.GUESSED if is_alternative and not phrase.endswith("ed") else Stance.AFFIRMED
+
+
+def overall(stances: Iterable[Stance]) -> Stance | None:
+    """One affirmation is enough, and a question counts only if the text says nothing else. None for no stances."""
+    seen = set()
+    for each in stances:
+        if each is Stance.AFFIRMED:
+            return each
+        seen.add(each)
+    return next((each for each in Stance if each in seen), None)
+
+
+def asks_for_a_negative(question: str) -> bool:
+    """Whether it asks what is not so, as in "Which cards do you not accept?". A right answer repeats that negation."""
+    clauses = _CLAUSE_END.split(re.sub(_A_NOT_A, "", simplified(question).lower()))
+    return any(_ASKS_WHICH.search(clause) and _IS_NEGATIVE.search(clause) for clause in clauses)
+
+
+def asks_for_a_cause(question: str) -> bool:
+    return bool(_ASKS_WHY.search(simplified(question).lower()))
+
+
+def _is_negated(before: str, phrase: str) -> bool:
+    """Two negations in a row cancel out, as in 不得不 and "not non-refundable"."""
+    negated = False
+    while _HAS_NEGATION.search(before) and (found := _NEGATION.search(before)):
+        if _ONLY_LOOKS_NEGATED.match(found[0] + phrase):
+            break
+        negated, before, phrase = not negated, before[: found.start()], found[0]
+    return negated
+
+
+def _is_asked(before: str, phrase: str, after: str) -> bool:
+    if _ASKS_AFTER.match(after) or (_HAS_QUESTION.search(before) and _ASKS_BEFORE.search(before)):
+        return True
+    first = phrase[0]  # 支不支持 and 支持不支持 repeat the verb around the negation
+    repeated = before.endswith((f"{first}不", f"{first}没", f"{phrase[:2]}不"))
+    return repeated or after.startswith(f"不{phrase[:2]}")

@@ -1,0 +1,46 @@
+"""Users' regular expressions."""
+
+import re
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from gaugeline.lib.text.normalize import CJK, excerpt
+
+if TYPE_CHECKING:
+    import regex
+
+MAX_UNROLLED = 100_000  # the compiler writes out counted repeats, so a short pattern could fill the memory
+
+_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]?|\{(\d{1,12})(?:,\d*)?\}|.", re.S)
+_BOUNDARY = rf"(?:\b|(?<=[{CJK}])|(?=[{CJK}]))"
+
+
+@lru_cache(maxsize=1024)
+def compile_pattern(pattern: str, ignore_case: bool) -> "regex.Pattern[str]":
+    r"""Raises ValueError. Each Chinese character is a word to `\b`, so that `\b42\b` finds 答案是42."""
+    import regex
+
+    tokens, invalid = list(_TOKEN.finditer(pattern)), f"{excerpt(pattern)} is not a valid pattern"
+    if _unrolled_size(tokens) > MAX_UNROLLED:
+        raise ValueError(f"{invalid}: with its counted repeats written out, it has over {MAX_UNROLLED:,} parts")
+    widened = "".join(_BOUNDARY if token[0] == r"\b" else token[0] for token in tokens)
+    flags = regex.IGNORECASE if ignore_case else 0
+    try:
+        compiled = regex.compile(pattern, flags)  # as typed, so that an error gives the right position
+        return compiled if widened == pattern else regex.compile(widened, flags)
+    except (regex.error, RecursionError, OverflowError, KeyError) as error:
+        raise ValueError(f"{invalid}: {error}") from None
+
+
+def _unrolled_size(tokens: list[re.Match[str]]) -> int:
+    open_groups, last = [0], 0
+    for token in tokens:
+        if token[0] == "(":
+            open_groups.append(0)
+            continue
+        if token[1]:
+            last *= max(int(token[1]) - 1, 0)
+        else:
+            last = open_groups.pop() if token[0] == ")" and len(open_groups) > 1 else 1
+        open_groups[-1] += last
+    return sum(open_groups)

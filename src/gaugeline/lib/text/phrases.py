@@ -1,0 +1,99 @@
+"""Finds a phrase in a text, but not as a part of another word or number."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+
+from gaugeline.lib.text.normalize import normalize, without_full_stop
+
+_EMPHASIS = re.compile(r"`|\*\*(?:(?<!\d\*\*)|(?!\d))")
+_NUMERALS = "〇零一二两三四五六七八九十百千万亿"
+# Of a script that puts spaces between words. One class that leaves out all the others is slow to compile.
+_LETTER = r"(?:(?=[\x00-\u0dff])[^\W\d_])"
+_IS_LETTER = re.compile(_LETTER)
+
+_WORD_BEFORE = re.compile(rf"(?<={_LETTER})|(?<=(?:{_LETTER}|\d)_)")
+_WORD_AFTER = re.compile(rf"{_LETTER}|_(?:{_LETTER}|\d)|'t\b")
+_ENDING = re.compile(rf"(?:s|es|ed|ing|(?<=e)d)(?!{_LETTER}|_\w)")
+_SHORTEST_INFLECTED = 3
+_FEW_PHRASES = 200  # up to here it is quicker to search for each
+# A hyphen is a minus sign unless it joins a range or a code: 10-18, 3天-5天, A-18.
+_NUMBER_BEFORE = re.compile(r"(?<=\d)|(?<=\d\.)|(?<=\s\.)|(?<=-)(?<![0-9A-Za-z%-]-)(?<!\d\w-)|(?<=\d,)(?=\d{3}(?!\d))")
+_NUMBER_AFTER = re.compile(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
+
+
+def searchable(text: str, *, fold_case: bool) -> str:
+    """Normalised, without Markdown's bold and code marks, and with each run of space as one."""
+    return normalize(" ".join(_EMPHASIS.sub("", text).split()), fold_case=fold_case)
+
+
+def phrase_finder(text: str, ignore_case: bool, whole_words: bool = True) -> Callable[[str], bool]:
+    """Tells whether the text holds a phrase, however either was typed."""
+    said = searchable(text, fold_case=ignore_case)
+
+    def found(wanted: str) -> bool:
+        phrase = without_full_stop(searchable(wanted, fold_case=ignore_case))
+        if not phrase or wants_markdown(wanted):
+            return normalize(wanted, fold_case=ignore_case) in normalize(text, fold_case=ignore_case)
+        return holds(said, phrase) if whole_words else phrase in said
+
+    return found
+
+
+def wants_markdown(phrase: str) -> bool:
+    """Whether the phrase has bold or code marks of its own, which must then be found too."""
+    return "`" in phrase or "**" in phrase
+
+
+class PhraseList:
+    """Many phrases, looked for in any letter case. Only those whose first letters occur are searched for."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        self._by_start: dict[str, list[str]] = {}
+        for phrase in dict.fromkeys(filter(None, (searchable(each, fold_case=True) for each in phrases))):
+            self._by_start.setdefault(phrase[:3], []).append(phrase)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_start)
+
+    def found_in(self, text: str) -> list[str]:
+        said = searchable(text, fold_case=True) if self else ""
+        starts: Iterable[str] = self._by_start
+        if len(self._by_start) > _FEW_PHRASES:
+            starts = self._by_start.keys() & {said[at : at + size] for size in (1, 2, 3) for at in range(len(said))}
+        return sorted(phrase for start in starts for phrase in self._by_start[start] if holds(said, phrase))
+
+
+def holds(text: str, phrase: str) -> bool:
+    """`18` is not in `118` or `18.5`, nor `no` in `know`; `refund` is in `refunded`."""
+    return any(occurrences(text, phrase))
+
+
+def occurrences(text: str, phrase: str, whole_words: bool = True) -> Iterator[tuple[int, int]]:
+    """The start and end of each, with its English ending."""
+    start = text.find(phrase)
+    while start >= 0:
+        end = start + len(phrase)
+        if not whole_words or not (_runs_on_before(text, start) or _runs_on_after(text, end, phrase)):
+            ending = _ENDING.match(text, end)
+            yield start, ending.end() if ending else end
+        start = text.find(phrase, start + 1)
+
+
+def _runs_on_before(text: str, start: int) -> bool:
+    first = text[start]
+    if first.isdecimal():
+        return bool(_NUMBER_BEFORE.match(text, start))
+    if first in _NUMERALS:
+        return start > 0 and text[start - 1] in _NUMERALS
+    return bool(_IS_LETTER.match(first) and _WORD_BEFORE.match(text, start))
+
+
+def _runs_on_after(text: str, end: int, phrase: str) -> bool:
+    last = phrase[-1]
+    if last.isdecimal():
+        return bool(_NUMBER_AFTER.match(text, end))
+    if last in _NUMERALS:
+        return end < len(text) and text[end] in _NUMERALS
+    if not (_IS_LETTER.match(last) and _WORD_AFTER.match(text, end)):
+        return False
+    return len(phrase) < _SHORTEST_INFLECTED or not _ENDING.match(text, end)

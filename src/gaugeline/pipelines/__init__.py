@@ -1,1 +1,0 @@
-"""Steps that combine the layers below."""
