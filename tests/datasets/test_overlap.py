@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaugeline.auth.workspace import opened
+from gaugeline.auth.workspace import authorize
 from gaugeline.datasets.quality import corpus
 from gaugeline.datasets.quality.letters import letter_places, letters
 from gaugeline.datasets.queries.versions import DatasetQueries
@@ -143,7 +143,7 @@ def test_matches_and_their_variants_are_tagged_in_a_new_version(project):
     assert "Tagged 2 cases contaminated and high_risk in cases@2" in outcome.out
     assert "logo.png" in outcome.err
     assert project.cli("dataset", "overlap", "cases", "train", "--json").json["dataset"] == "cases@2"
-    with opened(None) as place:
+    with authorize(None) as place:
         tags = [case.tags for case in DatasetQueries.of(place.store).cases(find_version("cases", place.store))]
     assert tags == [["billing", "contaminated", "high_risk"], [], ["contaminated", "high_risk"]]
 

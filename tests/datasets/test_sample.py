@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaugeline.auth.workspace import opened
+from gaugeline.auth.workspace import authorize
 from gaugeline.core.case import Case
 from gaugeline.datasets.quality.quotas import Recipe
 from gaugeline.datasets.quality.sampling import draw
@@ -32,7 +32,7 @@ def with_intents(counts):
 def sample(project, *options, size=100):
     """The command's JSON, and the cases that it stored."""
     result = project.cli("dataset", "sample", "cases.jsonl", "--name", "s", "--size", size, "--json", *options).json
-    with opened(None) as place:
+    with authorize(None) as place:
         return result, list(DatasetQueries.of(place.store).cases(find_version(result["dataset"], place.store)))
 
 

@@ -14,6 +14,8 @@ from support.server import TOKEN, serving
 from support.service import Reply, Service
 from support.team import enrol, events, token_for
 
+pytestmark = pytest.mark.both_databases
+
 PRICE = {"input": 100_000, "output": 0}  # a call costs 1
 OFTEN = ("--cron", "*/2 * * * * *")
 

@@ -4,9 +4,13 @@ import signal
 import subprocess
 import sys
 
+import pytest
+
 import gaugeline
 from support.queue import Workers, eventually, queued_suite, register
 from support.service import Reply, Service, error
+
+pytestmark = pytest.mark.both_databases
 
 # A minute is too long for a test.
 SHORT_TURNS = "import gaugeline.jobs.active_job as j, gaugeline.cli as cli; j.TURN_SECONDS = 0.3; cli.main(['worker'])"

@@ -1,9 +1,13 @@
 import signal
 import time
 
+import pytest
+
 import gaugeline
 from support.queue import Workers, eventually, queued_suite, register
 from support.service import Reply, Service
+
+pytestmark = pytest.mark.both_databases
 
 
 def test_ctrl_c_during_jobs_logs_no_fault_and_loses_no_answer(project):

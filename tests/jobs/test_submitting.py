@@ -14,6 +14,8 @@ from support.queue import queued_suite, register
 from support.server import TOKEN, serving, shared_project
 from support.service import PICTURE, Service
 
+pytestmark = pytest.mark.both_databases
+
 ELSEWHERE = "http://127.0.0.1:9/v1"  # stands for an address of the sender's choosing
 APP = {"provider": "registered"}
 CASE = {"id": "a", "input": "hi", "reference": "hi"}

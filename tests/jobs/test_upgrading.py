@@ -3,10 +3,14 @@
 import subprocess
 import sys
 
+import pytest
+
 import gaugeline
 from gaugeline.jobs import queueing
 from support.queue import Workers, eventually, queued_suite, register
 from support.service import Reply, Service
+
+pytestmark = pytest.mark.both_databases
 
 OTHER_WORKER = """
 import sys

@@ -11,6 +11,8 @@ import gaugeline
 from support.queue import Workers, eventually, own_postgres, postgres_programs, queued_suite, register
 from support.service import Service, error
 
+pytestmark = pytest.mark.both_databases
+
 RUBRIC = """
 metric: polite
 scope: Manners.

@@ -16,7 +16,7 @@ from urllib.parse import quote, unquote, urlsplit
 from fastapi import Request, Response
 
 from gaugeline.auth.queries.credentials import PREFIX, SESSION_PREFIX, OwnerSessions
-from gaugeline.auth.signing_in import SESSION, Seat, owner_seat, seat_of, sign_in_owner
+from gaugeline.auth.signing_in import SESSION, Principal, owner_seat, seat_of, sign_in_owner
 from gaugeline.auth.workspace import Workspace
 from gaugeline.db.store import Store
 
@@ -49,13 +49,13 @@ class Access:
     def owner(self, request: Request) -> Workspace:
         return replace(self._owner, address=_address(request))
 
-    def by_token(self, token: str, request: Request) -> Seat | None:
+    def by_token(self, token: str, request: Request) -> Principal | None:
         wanted = unquote(request.headers.get(WORKSPACE_HEADER, ""))
         if _same(token, self._token):
             return owner_seat(self.owner(request), wanted, strict=True)
         return seat_of(self.owner(request), token, wanted, session=False) if token.startswith(PREFIX) else None
 
-    def by_session(self, request: Request, key: str) -> Seat | None:
+    def by_session(self, request: Request, key: str) -> Principal | None:
         if not (secret := session_secret(request, key)):
             return None
         wanted = unquote(request.cookies.get(workspace_cookie(request), ""))

@@ -5,7 +5,7 @@ from pydantic import BaseModel, Field
 
 from gaugeline.auth.parameters import Events, Place, Sent, Windowed
 from gaugeline.auth.service import audit_log, people, tokens
-from gaugeline.core.access import Credential, Need
+from gaugeline.core.access import Credential, Permission
 from gaugeline.datasets.service import publishing
 
 router = APIRouter(tags=["team"])
@@ -14,7 +14,7 @@ router = APIRouter(tags=["team"])
 class Caller(BaseModel):
     name: str
     workspace: str
-    may: list[Need]
+    may: list[Permission]
 
 
 class Membership(Sent):
@@ -27,60 +27,64 @@ class Signing(Sent):
 
 
 @router.get("/me")
-def me(place: Place) -> Caller:
-    return Caller(name=place.actor, workspace=place.store.workspace, may=[each for each in Need if each in place.may])
+def me(workspace: Place) -> Caller:
+    return Caller(
+        name=workspace.actor,
+        workspace=workspace.store.workspace,
+        may=[each for each in Permission if each in workspace.may],
+    )
 
 
 @router.get("/members")
-def list_members(place: Place) -> people.Team:
-    return people.list_members(workspace=place)
+def list_members(workspace: Place) -> people.Team:
+    return people.list_members(workspace=workspace)
 
 
 @router.put("/members/{person}")
-def set_member(place: Place, person: str, membership: Membership) -> people.Team:
-    return people.set_member(person, membership.role, workspace=place)
+def set_member(workspace: Place, person: str, membership: Membership) -> people.Team:
+    return people.set_member(person, membership.role, workspace=workspace)
 
 
 @router.delete("/members/{person}")
-def remove_member(place: Place, person: str) -> people.Team:
-    return people.remove_member(person, workspace=place)
+def remove_member(workspace: Place, person: str) -> people.Team:
+    return people.remove_member(person, workspace=workspace)
 
 
 @router.put("/signers")
-def set_signers(place: Place, signers: Signing) -> people.Team:
+def set_signers(workspace: Place, signers: Signing) -> people.Team:
     """Replaces the roles and members who may sign off."""
-    return people.set_signers(**signers.model_dump(), workspace=place)
+    return people.set_signers(**signers.model_dump(), workspace=workspace)
 
 
 @router.get("/tokens")
-def list_tokens(place: Place) -> tokens.Tokens:
-    return tokens.list_tokens(workspace=place)
+def list_tokens(workspace: Place) -> tokens.Tokens:
+    return tokens.list_tokens(workspace=workspace)
 
 
 @router.delete("/tokens/{token_id}")
-def revoke_token(place: Place, token_id: str) -> Credential:
-    return tokens.revoke_token(token_id, workspace=place)
+def revoke_token(workspace: Place, token_id: str) -> Credential:
+    return tokens.revoke_token(token_id, workspace=workspace)
 
 
 @router.get("/published")
-def list_published(place: Place) -> publishing.Publications:
+def list_published(workspace: Place) -> publishing.Publications:
     """What all workspaces publish."""
-    return publishing.list_published(workspace=place)
+    return publishing.list_published(workspace=workspace)
 
 
 @router.put("/published/{dataset}")
-def publish_dataset(place: Place, dataset: str) -> publishing.Publications:
-    return publishing.publish_dataset(dataset, workspace=place)
+def publish_dataset(workspace: Place, dataset: str) -> publishing.Publications:
+    return publishing.publish_dataset(dataset, workspace=workspace)
 
 
 @router.delete("/published/{dataset}")
-def withdraw_dataset(place: Place, dataset: str) -> publishing.Publications:
-    return publishing.withdraw_dataset(dataset, workspace=place)
+def withdraw_dataset(workspace: Place, dataset: str) -> publishing.Publications:
+    return publishing.withdraw_dataset(dataset, workspace=workspace)
 
 
 @router.get("/audit")
-def search_audit(place: Place, wanted: Events, window: Windowed, everywhere: bool = False) -> audit_log.EventPage:
+def search_audit(workspace: Place, wanted: Events, window: Windowed, everywhere: bool = False) -> audit_log.EventPage:
     """Newest first."""
     return audit_log.search_audit(
-        wanted, everywhere=everywhere, offset=window.offset, limit=window.limit, workspace=place
+        wanted, everywhere=everywhere, offset=window.offset, limit=window.limit, workspace=workspace
     )

@@ -7,8 +7,8 @@ from gaugeline.auth.passwords import hashed, matches
 from gaugeline.auth.queries.credentials import CredentialQueries, OwnerSessions
 from gaugeline.auth.queries.people import THROTTLE_SECONDS, UserQueries
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
-from gaugeline.auth.workspace import Need, Workspace, opened
-from gaugeline.core.access import SCOPES, plain_name, rights
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import SCOPES, Permission, plain_name, rights
 from gaugeline.core.errors import InputError
 
 SESSION = timedelta(days=7)
@@ -25,8 +25,8 @@ class Throttled(InputError):
 
 
 @dataclass(frozen=True)
-class Seat:
-    place: Workspace
+class Principal:
+    workspace: Workspace
     workspaces: list[str]  # those that the holder may enter
     team: bool = True  # whether the server has accounts
 
@@ -35,16 +35,16 @@ def has_accounts(owner: Workspace) -> bool:
     return UserQueries.of(owner.store).any()
 
 
-def owner_seat(owner: Workspace, wanted: str | None, *, strict: bool) -> Seat:
+def owner_seat(owner: Workspace, wanted: str | None, *, strict: bool) -> Principal:
     """If `wanted` does not exist: with `strict` there are no rights, and otherwise it is the server's own workspace."""
     names, name = list(WorkspaceQueries.of(owner.store).all()), plain_name(wanted or owner.store.workspace)
     place = owner.within(name) if name in names else owner
     if strict and name not in names:
         place = replace(owner.within(""), may=frozenset())
-    return Seat(place, names, has_accounts(owner))
+    return Principal(place, names, has_accounts(owner))
 
 
-def seat_of(owner: Workspace, secret: str, wanted: str | None, *, session: bool) -> Seat | None:
+def seat_of(owner: Workspace, secret: str, wanted: str | None, *, session: bool) -> Principal | None:
     """Rights are read afresh each time, so a change of role holds from the next request on."""
     store = owner.store
     credential = CredentialQueries.of(store).with_secret(secret)
@@ -58,12 +58,12 @@ def seat_of(owner: Workspace, secret: str, wanted: str | None, *, session: bool)
         name = next((each for each in names if each in person.roles), names[0] if names else "")
     may = rights(person, name, settings[name]) if name in names else frozenset()
     if session:
-        may |= {Need.ACCOUNT}
+        may |= {Permission.ACCOUNT}
     else:
         may &= frozenset().union(*(SCOPES[scope] for scope in credential.scopes))
     via = "password" if session else f"token {credential.id}"
     place = owner.within(name if name in settings else "")
-    return Seat(replace(place, actor=person.name, may=may, logged_in=True, via=via), names)
+    return Principal(replace(place, actor=person.name, may=may, logged_in=True, via=via), names)
 
 
 def sign_in(owner: Workspace, name: str, password: str) -> str:
@@ -93,16 +93,16 @@ def sign_in_owner(owner: Workspace, sessions: OwnerSessions) -> str:
 
 def sign_out(secret: str, owner_sessions: OwnerSessions, *, workspace: Workspace) -> None:
     """Revokes the session on the server, so that no copy of it works."""
-    with opened(workspace, Need.ACCOUNT, "session.end") as place:
-        if session := CredentialQueries.of(place.store).with_secret(secret):
-            CredentialQueries.of(place.store).revoke(session)
+    with authorize(workspace, Permission.ACCOUNT, "session.end") as workspace:
+        if session := CredentialQueries.of(workspace.store).with_secret(secret):
+            CredentialQueries.of(workspace.store).revoke(session)
         else:
             owner_sessions.end(secret)
 
 
 def change_password(current: str, new: str, *, workspace: Workspace) -> str:
     """Revokes all the person's sessions and tokens, and gives the secret of a new session."""
-    with opened(workspace, Need.ACCOUNT, "person.password", workspace.actor) as place:
+    with authorize(workspace, Permission.ACCOUNT, "person.password", workspace.actor) as place:
         if not place.logged_in:
             raise InputError("the owner has a token, and no password")
         try:

@@ -12,25 +12,23 @@ from pathlib import Path
 from gaugeline.auth import audit_log
 from gaugeline.auth.queries.people import UserQueries
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
-from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Need, Outcome, plain_name
+from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Outcome, Permission, plain_name
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 
-__all__ = ["Need", "Workspace", "existing_workspace", "opened"]
-
 _OF_THE_SERVER = ("person.", "session.", "server.")  # actions that belong to no workspace
 _DEEDS = {
-    Need.ACCOUNT: "manage an account without signing in by password",
-    Need.ENTER: "enter this workspace",
-    Need.READ: "read runs and datasets here",
-    Need.LABEL: "label answers here",
-    Need.EDIT: "change anything here",
-    Need.TRACE: "send traces or feedback here",
-    Need.SIGN_OFF: "sign off here",
-    Need.ADMIN: "administer this workspace",
-    Need.SERVER: "administer the server",
+    Permission.ACCOUNT: "manage an account without signing in by password",
+    Permission.ENTER: "enter this workspace",
+    Permission.READ: "read runs and datasets here",
+    Permission.LABEL: "label answers here",
+    Permission.EDIT: "change anything here",
+    Permission.TRACE: "send traces or feedback here",
+    Permission.SIGN_OFF: "sign off here",
+    Permission.ADMIN: "administer this workspace",
+    Permission.SERVER: "administer the server",
 }
 
 
@@ -38,7 +36,7 @@ _DEEDS = {
 class Workspace:
     store: Store
     actor: str
-    may: frozenset[Need] = EVERYTHING
+    may: frozenset[Permission] = EVERYTHING
     logged_in: bool = False  # else this is the store's owner, whose word is taken for who they are
     via: str = "local"  # how they came in, and from where
     address: str = ""
@@ -95,8 +93,8 @@ class Workspace:
 
 
 @contextmanager
-def opened(
-    workspace: Workspace | None, need: Need = Need.ADMIN, action: str = "", *subjects: object
+def authorize(
+    workspace: Workspace | None, permission: Permission = Permission.ADMIN, action: str = "", *subjects: object
 ) -> Iterator[Workspace]:
     """Every verb begins here. This is the one place where permission is decided and the audit is written.
 
@@ -104,16 +102,16 @@ def opened(
     that the verb looks up. A verb that names no action is recorded as a read of those, and a list is not recorded.
     """
     with nullcontext(workspace) if workspace else closing(Workspace.local()) as given:
-        if need not in given.may:
-            given.record(action or f"workspace.{need}", [*subjects], "refused")
-            hint = f"It needs the permission {need.value!r}, from a role and, for a token, from its scopes too."
-            raise Forbidden(f"{given.actor} may not {_DEEDS[need]}", hint=hint)
-        reads = not action or need is Need.READ or action.endswith((".read", ".export"))
+        if permission not in given.may:
+            given.record(action or f"workspace.{permission}", [*subjects], "refused")
+            hint = f"It needs the permission {permission.value!r}, from a role and, for a token, from its scopes too."
+            raise Forbidden(f"{given.actor} may not {_DEEDS[permission]}", hint=hint)
+        reads = not action or permission is Permission.READ or action.endswith((".read", ".export"))
         if reads and given.store.accessed is not None and not action.endswith(".export"):
             yield given  # a step of another verb, which records it
             return
         place, touched = replace(given, store=copy(given.store)), list[str]()
-        place.store.accessed, place.store.blind = touched, Need.READ not in place.may
+        place.store.accessed, place.store.blind = touched, Permission.READ not in place.may
         try:
             yield place
         except InputError:  # nothing was shown or changed

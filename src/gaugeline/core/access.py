@@ -12,7 +12,7 @@ from gaugeline.core.run import UtcTime
 DEFAULT_WORKSPACE = "default"
 
 
-class Need(StrEnum):
+class Permission(StrEnum):
     ACCOUNT = "account"  # one's own password and tokens, which no token may touch
     ENTER = "enter"  # any member of the workspace
     READ = "read"  # see and export runs, scores, datasets and prompts
@@ -27,22 +27,24 @@ class Need(StrEnum):
 Role = Literal["viewer", "reviewer", "editor", "admin"]
 
 # Who may sign off is a setting of the workspace, so no role brings it.
-ROLES: dict[Role, frozenset[Need]] = {
-    "viewer": frozenset({Need.ENTER, Need.READ}),
-    "reviewer": frozenset({Need.ENTER, Need.LABEL}),
-    "editor": frozenset({Need.ENTER, Need.READ, Need.LABEL, Need.EDIT, Need.TRACE}),
-    "admin": frozenset({Need.ENTER, Need.READ, Need.LABEL, Need.EDIT, Need.TRACE, Need.ADMIN}),
+ROLES: dict[Role, frozenset[Permission]] = {
+    "viewer": frozenset({Permission.ENTER, Permission.READ}),
+    "reviewer": frozenset({Permission.ENTER, Permission.LABEL}),
+    "editor": frozenset({Permission.ENTER, Permission.READ, Permission.LABEL, Permission.EDIT, Permission.TRACE}),
+    "admin": frozenset(
+        {Permission.ENTER, Permission.READ, Permission.LABEL, Permission.EDIT, Permission.TRACE, Permission.ADMIN}
+    ),
 }
-EVERYTHING = frozenset(Need)
+EVERYTHING = frozenset(Permission)
 
 # What a token of each scope may do, so far as its holder may.
-SCOPES: dict[str, frozenset[Need]] = {
-    "read": frozenset({Need.ENTER, Need.READ}),
-    "label": frozenset({Need.ENTER, Need.LABEL}),
-    "edit": frozenset({Need.ENTER, Need.READ, Need.EDIT, Need.TRACE}),
-    "trace": frozenset({Need.TRACE}),
-    "signoff": frozenset({Need.ENTER, Need.READ, Need.SIGN_OFF}),
-    "admin": frozenset({Need.ENTER, Need.READ, Need.ADMIN}),
+SCOPES: dict[str, frozenset[Permission]] = {
+    "read": frozenset({Permission.ENTER, Permission.READ}),
+    "label": frozenset({Permission.ENTER, Permission.LABEL}),
+    "edit": frozenset({Permission.ENTER, Permission.READ, Permission.EDIT, Permission.TRACE}),
+    "trace": frozenset({Permission.TRACE}),
+    "signoff": frozenset({Permission.ENTER, Permission.READ, Permission.SIGN_OFF}),
+    "admin": frozenset({Permission.ENTER, Permission.READ, Permission.ADMIN}),
 }
 
 
@@ -69,10 +71,10 @@ class Signers(BaseModel, defer_build=True):
         return role not in (None, "reviewer") and (role in self.roles or person.name in self.people)
 
 
-def rights(person: Person, workspace: str, signers: Signers) -> frozenset[Need]:
+def rights(person: Person, workspace: str, signers: Signers) -> frozenset[Permission]:
     if not (role := person.role_in(workspace)):
         return frozenset()
-    further = {Need.SIGN_OFF: signers.allow(person, workspace), Need.SERVER: person.server_admin}
+    further = {Permission.SIGN_OFF: signers.allow(person, workspace), Permission.SERVER: person.server_admin}
     return ROLES[role] | {need for need, held in further.items() if held}
 
 

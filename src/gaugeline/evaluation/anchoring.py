@@ -7,8 +7,9 @@ from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.compare import differences
+from gaugeline.verdicts.figures import Difference, Figure
 from gaugeline.verdicts.pairing import pair
-from gaugeline.verdicts.shapes import Calibrated, Comparison, Difference, Figure, RunSummary
+from gaugeline.verdicts.shapes import Calibrated, Comparison, RunSummary
 
 
 def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated | None:

@@ -8,6 +8,7 @@ from typing import TypeVar
 from gaugeline.core.case import Case
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.core.sentence import Why
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.judge_reuse import KeptVerdicts
@@ -19,9 +20,9 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import differences
 from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.figures import Difference
 from gaugeline.verdicts.pairing import Pairing
 from gaugeline.verdicts.rejudging import as_checked, as_of
-from gaugeline.verdicts.shapes import Difference, Why
 
 Each = TypeVar("Each")
 

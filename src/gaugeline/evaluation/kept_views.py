@@ -12,6 +12,7 @@ from typing import Generic, TypeVar
 from gaugeline.core.code_version import CODE_VERSION
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
+from gaugeline.core.sentence import Why
 from gaugeline.db.store import Store
 from gaugeline.db.views import SetKey, Views
 from gaugeline.evaluation.comparing import compare_runs
@@ -26,12 +27,13 @@ from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.gold import RUNS_SEARCHED
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.listing import Listing, sets_of_comparison, sets_of_run
 from gaugeline.verdicts.loading import load, load_layout
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import release_of_pair
 from gaugeline.verdicts.releases import ReleaseStatus
-from gaugeline.verdicts.shapes import Comparison, Shape, Why
+from gaugeline.verdicts.shapes import Comparison
 
 MAX_IDS = 100  # kept of each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")

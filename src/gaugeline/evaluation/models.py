@@ -7,7 +7,8 @@ from gaugeline.core.errors import Stopped
 from gaugeline.core.rule import VERDICTS, Verdict
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
-from gaugeline.verdicts.shapes import RunSummary, Shape
+from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.shapes import RunSummary
 
 
 class Runs(Shape):

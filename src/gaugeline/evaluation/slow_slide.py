@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Baseline, Run, Signatures
+from gaugeline.core.sentence import Why
 from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.lib.stats.estimates import ALPHA
@@ -16,7 +17,6 @@ from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.pairing import pair
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import signed_these_scores
-from gaugeline.verdicts.shapes import Why
 from gaugeline.verdicts.stopping import change_between
 from gaugeline.verdicts.stopping_rule import may_exceed
 

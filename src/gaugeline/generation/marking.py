@@ -3,12 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
+from gaugeline.core.backflow import FAULT
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.cells import structure_in
 from gaugeline.core.edit import METHOD, MODEL
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.targets.builtin.recorded import COPIED
-from gaugeline.traces.backflow_models import FAULT
 
 MODEL_MADE = "model-made"  # a tag
 PARAPHRASE = "paraphrase"

@@ -29,8 +29,8 @@ class NewCases(Sent):
 
 
 @router.post("/datasets/{dataset}/generate")
-def generate_cases(place: Place, dataset: str, new: NewCases) -> Generated:
+def generate_cases(workspace: Place, dataset: str, new: NewCases) -> Generated:
     """From `failed_in`, `traces` or the dataset `source`; by default from this one. `writer` is a registered model."""
     options = dict(new)
     source = options.pop("source") or (dataset if new.failed_in is None and new.traces is None else None)
-    return generating.generate_cases(source, name=dataset, **options, workspace=place)
+    return generating.generate_cases(source, name=dataset, **options, workspace=workspace)

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
+from gaugeline.core.backflow import HINDSIGHT
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.generation.marking import Unfit, expects_something, leaves
@@ -13,7 +14,6 @@ from gaugeline.generation.wording import ASKS_BACK, Wording
 from gaugeline.lib.text.phrases import holds
 from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS
-from gaugeline.traces.backflow_models import HINDSIGHT
 
 _CHINESE_DIGITS = "一二三四五六七八九十"
 _UNITS = "个?(?:工作日|小时|分钟|[天日周月年次件元折倍岁])"

@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from gaugeline.core.backflow import FAULT
 from gaugeline.core.case import Case
 from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
@@ -25,7 +26,6 @@ from gaugeline.runs.recording import record_runs
 from gaugeline.runs.resources import Resources, scoring_of
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.completing import REFERENCE, with_case_metrics
-from gaugeline.traces.backflow_models import FAULT
 
 PASSED = "the target passed"
 ERRED = "the target gave an error, or no score"

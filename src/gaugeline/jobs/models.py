@@ -8,9 +8,9 @@ from typing import Literal
 
 from pydantic import BaseModel, Field
 
+from gaugeline.core.backflow import Backflow
 from gaugeline.core.errors import InputError, nearest
 from gaugeline.core.jsonio import Json
-from gaugeline.traces.backflow_models import Backflow
 from gaugeline.traces.production_models import Sampling
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]

@@ -33,56 +33,56 @@ class Typed(BaseModel, str_strip_whitespace=True):
 
 
 @router.get("/jobs")
-def queue(request: Request, place: Place, paging: Paged) -> Response:
-    return _page(request, place, paging, Typed())
+def queue(request: Request, workspace: Place, paging: Paged) -> Response:
+    return _page(request, workspace, paging, Typed())
 
 
 @router.post("/jobs")
-def start(request: Request, place: Place, typed: Annotated[Typed, Form()]) -> Response:
+def start(request: Request, workspace: Place, typed: Annotated[Typed, Form()]) -> Response:
     """With a cron expression it makes a schedule."""
     given = {key: value for key, value in typed.model_dump(exclude={"job", "target", "cron"}).items() if value}
     try:
         order, suite = order_of(given | {"target": [typed.target] if typed.target else []}), jobs.Again(typed.job)
         if typed.cron:
-            jobs.add_schedule(suite, order, name=typed.name, cron=typed.cron, workspace=place)
+            jobs.add_schedule(suite, order, name=typed.name, cron=typed.cron, workspace=workspace)
         else:
-            jobs.submit(suite, order, workspace=place)
+            jobs.submit(suite, order, workspace=workspace)
     except InputError as error:
-        return _page(request, place, Paging(), typed, error)
+        return _page(request, workspace, Paging(), typed, error)
     return redirect("/jobs")
 
 
 @router.post("/jobs/{job}/cancel")
-def cancel(place: Place, job: str) -> Response:
-    jobs.cancel_job(job, workspace=place)
+def cancel(workspace: Place, job: str) -> Response:
+    jobs.cancel_job(job, workspace=workspace)
     return redirect("/jobs")
 
 
 @router.post("/jobs/{job}/retry")
-def retry(place: Place, job: str) -> Response:
-    jobs.retry_job(job, workspace=place)
+def retry(workspace: Place, job: str) -> Response:
+    jobs.retry_job(job, workspace=workspace)
     return redirect("/jobs")
 
 
 @router.post("/schedules/remove")
-def remove_schedule(place: Place, name: Text) -> Response:
-    jobs.remove_schedule(name, workspace=place)
+def remove_schedule(workspace: Place, name: Text) -> Response:
+    jobs.remove_schedule(name, workspace=workspace)
     return redirect("/jobs")
 
 
 def _page(
-    request: Request, place: Workspace, paging: Paging, typed: Typed, error: InputError | None = None
+    request: Request, workspace: Workspace, paging: Paging, typed: Typed, error: InputError | None = None
 ) -> Response:
-    found = jobs.list_jobs(limit=paging.per_page, offset=paging.offset, workspace=place)
+    found = jobs.list_jobs(limit=paging.per_page, offset=paging.offset, workspace=workspace)
     return render(
         request,
         "jobs/jobs.html",
         status=400 if error else 200,
         paging=paging,
         found=found,
-        verdicts=current_verdicts([run for job in found.jobs for run in job.bases], workspace=place),
-        schedules=jobs.list_schedules(workspace=place).schedules,
-        suites=jobs.submitted_suites(workspace=place),
+        verdicts=current_verdicts([run for job in found.jobs for run in job.bases], workspace=workspace),
+        schedules=jobs.list_schedules(workspace=workspace).schedules,
+        suites=jobs.submitted_suites(workspace=workspace),
         typed=typed,
         problems=problems_of(error) if error else [],
     )

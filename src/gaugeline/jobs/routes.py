@@ -7,49 +7,53 @@ from fastapi import APIRouter, Form, UploadFile
 from gaugeline.auth.parameters import Place, Sent, Windowed, order_of
 from gaugeline.jobs.models import Kind, Order
 from gaugeline.jobs.service import jobs, registry
-from gaugeline.server.guard import takes_upload
+from gaugeline.ui.transfers import takes_upload
 
 router = APIRouter(tags=["jobs"])
 OrderText = Annotated[str, Form(description='JSON, such as {"tier": "quick", "against": "prod"}')]
 
 
 @router.get("/jobs")
-def list_jobs(place: Place, window: Windowed) -> jobs.Jobs:
-    return jobs.list_jobs(limit=window.limit, offset=window.offset, workspace=place)
+def list_jobs(workspace: Place, window: Windowed) -> jobs.Jobs:
+    return jobs.list_jobs(limit=window.limit, offset=window.offset, workspace=workspace)
 
 
 @router.post("/jobs")
 @takes_upload
-def submit(place: Place, file: UploadFile, order: OrderText = "{}") -> jobs.JobDetails:
-    return jobs.submit(jobs.Upload(file.file), order_of(order), workspace=place)
+def submit(workspace: Place, file: UploadFile, order: OrderText = "{}") -> jobs.JobDetails:
+    return jobs.submit(jobs.Upload(file.file), order_of(order), workspace=workspace)
 
 
 @router.get("/jobs/{job}")
-def show_job(place: Place, job: str) -> jobs.JobDetails:
-    return jobs.show_job(job, workspace=place)
+def show_job(workspace: Place, job: str) -> jobs.JobDetails:
+    return jobs.show_job(job, workspace=workspace)
 
 
 @router.post("/jobs/{job}/cancel")
-def cancel_job(place: Place, job: str) -> jobs.JobDetails:
-    return jobs.cancel_job(job, workspace=place)
+def cancel_job(workspace: Place, job: str) -> jobs.JobDetails:
+    return jobs.cancel_job(job, workspace=workspace)
 
 
 @router.post("/jobs/{job}/retry")
-def retry_job(place: Place, job: str) -> jobs.JobDetails:
-    return jobs.retry_job(job, workspace=place)
+def retry_job(workspace: Place, job: str) -> jobs.JobDetails:
+    return jobs.retry_job(job, workspace=workspace)
 
 
 @router.get("/schedules")
-def list_schedules(place: Place) -> jobs.Schedules:
-    return jobs.list_schedules(workspace=place)
+def list_schedules(workspace: Place) -> jobs.Schedules:
+    return jobs.list_schedules(workspace=workspace)
 
 
 @router.post("/schedules")
 @takes_upload
 def add_schedule(
-    place: Place, file: UploadFile, name: Annotated[str, Form()], cron: Annotated[str, Form()], order: OrderText = "{}"
+    workspace: Place,
+    file: UploadFile,
+    name: Annotated[str, Form()],
+    cron: Annotated[str, Form()],
+    order: OrderText = "{}",
 ) -> jobs.ScheduleInfo:
-    return jobs.add_schedule(jobs.Upload(file.file), order_of(order), name=name, cron=cron, workspace=place)
+    return jobs.add_schedule(jobs.Upload(file.file), order_of(order), name=name, cron=cron, workspace=workspace)
 
 
 class Timed(Sent):
@@ -59,17 +63,17 @@ class Timed(Sent):
 
 
 @router.post("/schedules/to-cases")
-def schedule_backflow(place: Place, timed: Timed) -> jobs.ScheduleInfo:
+def schedule_backflow(workspace: Place, timed: Timed) -> jobs.ScheduleInfo:
     """The order has `to_cases`, which needs no suite."""
-    return jobs.add_schedule(None, timed.order, name=timed.name, cron=timed.cron, workspace=place)
+    return jobs.add_schedule(None, timed.order, name=timed.name, cron=timed.cron, workspace=workspace)
 
 
 @router.delete("/schedules/{name:path}")
-def remove_schedule(place: Place, name: str) -> jobs.ScheduleInfo:
-    return jobs.remove_schedule(name, workspace=place)
+def remove_schedule(workspace: Place, name: str) -> jobs.ScheduleInfo:
+    return jobs.remove_schedule(name, workspace=workspace)
 
 
 @router.get("/registered")
-def list_registered(place: Place, kind: Kind = "target") -> registry.Entries:
+def list_registered(workspace: Place, kind: Kind = "target") -> registry.Entries:
     """What a submitted suite may name. They are registered on the server itself."""
-    return registry.list_registered(kind, workspace=place)
+    return registry.list_registered(kind, workspace=workspace)

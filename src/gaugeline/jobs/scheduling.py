@@ -7,7 +7,7 @@ from croniter import CroniterError, croniter
 
 from gaugeline.auth.queries.audit_log import AuditLogQueries
 from gaugeline.auth.queries.people import UserQueries
-from gaugeline.core.access import Event, Need, Outcome, Signers, rights
+from gaugeline.core.access import Event, Outcome, Permission, Signers, rights
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import digest
 from gaugeline.db.store import Store
@@ -34,7 +34,7 @@ def is_orphaned(store: Store, schedule: Schedule) -> bool:
     if not schedule.by_account:
         return False
     author = UserQueries.of(store).named(schedule.by)
-    return not (author and Need.EDIT in rights(author, store.workspace, Signers()))
+    return not (author and Permission.EDIT in rights(author, store.workspace, Signers()))
 
 
 def job_due(store: Store, name: str, due: datetime) -> Job | None:

@@ -22,7 +22,7 @@ from gaugeline.playground.targets import Offered, offered, target_of
 from gaugeline.runs.prompts import compiled
 from gaugeline.runs.resources import Resources, scoring_of, with_its_files, with_resources
 from gaugeline.runs.target import Target
-from gaugeline.scorers.scene import Scene
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scoring
 
 MAX_CASES = 10
@@ -174,7 +174,9 @@ async def _ask_and_score(resources: Resources, job: _Job, scoring: Scoring) -> N
         request = job.request | ({"unfinished": answer.unfinished} if answer.unfinished else {})
         answer = job.answer = await provider.ask(request, services, last_retry=True)
     if not answer.error and not await asyncio.to_thread(scoring.score_by_rules, case, answer, job.metrics, job.scores):
-        await scoring.score_the_rest(case, answer, job.metrics, Scene(services, resources.store, 1, job.scores, None))
+        await scoring.score_the_rest(
+            case, answer, job.metrics, ScoringContext(services, resources.store, 1, job.scores, None)
+        )
 
 
 def _outcome(job: _Job) -> Outcome:

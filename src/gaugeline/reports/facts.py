@@ -14,8 +14,9 @@ from gaugeline.reports import numbers
 from gaugeline.reports.sampling import causes_of_case, spread_changes
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.explanation_shapes import LayerGroup, RankedRun, Ranking, RunStatistics, Unscored
+from gaugeline.verdicts.figures import Difference
 from gaugeline.verdicts.run_statistics import statistics_of
-from gaugeline.verdicts.shapes import CaseChange, Comparison, Difference, RuleOutcome, RunSummary
+from gaugeline.verdicts.shapes import CaseChange, Comparison, RuleOutcome, RunSummary
 from gaugeline.verdicts.wording import say
 
 VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}

@@ -11,8 +11,7 @@ from gaugeline.lib.stats import means
 from gaugeline.lib.stats.estimates import Floats
 from gaugeline.lib.stats.ranks import rank_correlation, ranks
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.verdicts.figures import ECHO
-from gaugeline.verdicts.shapes import Figure
+from gaugeline.verdicts.figures import ECHO, Figure
 
 JUDGING = ("judge", "pairwise")
 MOST_BANDS = 5

@@ -17,7 +17,8 @@ from gaugeline.reports.subject import Subject
 from gaugeline.ui.languages import Translator
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.explanation_shapes import Parts
-from gaugeline.verdicts.shapes import Comparison, Difference, Figure, RuleOutcome
+from gaugeline.verdicts.figures import Difference, Figure
+from gaugeline.verdicts.shapes import Comparison, RuleOutcome
 
 MAX_BYTES = 60_000  # a comment on GitHub takes 65,536 characters
 MAX_RULES = 20

@@ -3,7 +3,7 @@
 from math import floor, log10
 from typing import Literal
 
-from gaugeline.verdicts.shapes import Difference
+from gaugeline.verdicts.figures import Difference
 
 MISSING = "–"
 

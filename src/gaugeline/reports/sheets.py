@@ -20,9 +20,10 @@ from gaugeline.reports.data import call_facts, in_dataset_order
 from gaugeline.reports.subject import Subject
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.ui.languages import Translator
+from gaugeline.verdicts.figures import Difference, Figure
 from gaugeline.verdicts.labelled import remark
 from gaugeline.verdicts.pairing import pair
-from gaugeline.verdicts.shapes import Comparison, Difference, Figure
+from gaugeline.verdicts.shapes import Comparison
 
 Rows = Iterator[Sequence[Cell]]  # the first is the header
 

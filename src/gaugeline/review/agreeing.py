@@ -13,7 +13,7 @@ from gaugeline.lib.stats.agreement import Ratings, agreement
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.lib.stats.means import paired
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.verdicts.shapes import Shape
+from gaugeline.verdicts.figures import Shape
 
 ENOUGH = 0.6
 

@@ -21,10 +21,10 @@ from gaugeline.scorers.completing import REFERENCE
 from gaugeline.scorers.judging.rivals import Rivals
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.correcting import Corrected, answers_of, random_part
+from gaugeline.verdicts.figures import Figure
 from gaugeline.verdicts.labelled import comment_of
 from gaugeline.verdicts.loading import load, load_layout
 from gaugeline.verdicts.scores import points
-from gaugeline.verdicts.shapes import Figure
 
 MOST_MISSES = 200
 
@@ -96,26 +96,26 @@ class _Auditor:
             history=self._gold.history(self._run, metric),
         )
 
-    def _seen(self, record: CaseRecord, place: Place, score: Score, label: Settled) -> _Seen:
+    def _seen(self, record: CaseRecord, workspace: Place, score: Score, label: Settled) -> _Seen:
         confidence = (score.evidence or {}).get("confidence")
         return _Seen(
             verdict=bool(score.passed),
             label=label.passed,
-            unit=self._layout.unit[place.slot],
-            length=len(record.answers[place.repeat].output) - self._rival_length(record, place),
+            unit=self._layout.unit[workspace.slot],
+            length=len(record.answers[workspace.repeat].output) - self._rival_length(record, workspace),
             confidence=confidence if isinstance(confidence, int | float) else np.nan,
             picked=label.probability is None,
         )
 
-    def _rival_length(self, record: CaseRecord, place: Place) -> float:
-        spec = self._run.suite.metrics[place.metric]
+    def _rival_length(self, record: CaseRecord, workspace: Place) -> float:
+        spec = self._run.suite.metrics[workspace.metric]
         if spec.scorer != "pairwise":
             return 0
         if (against := spec.options.get("against", REFERENCE)) == REFERENCE:
             return len(next(iter(record.case.references), ""))
         if not RunQueries.of(self._store).get(against):  # as for a run that was imported alone
             return np.nan
-        rival = self._rivals.answer(against, record.case, self._store, place.repeat, None)
+        rival = self._rivals.answer(against, record.case, self._store, workspace.repeat, None)
         return len(rival.output) if rival else np.nan
 
     def _orders(self, metric: str) -> Iterator[bias.Orders]:
@@ -142,11 +142,11 @@ def _once(settled: Mapping[Place, Settled]) -> dict[Place, Settled]:
     return {place: settled[place] for place in kept.values()}
 
 
-def _miss(record: CaseRecord, place: Place, score: Score, label: Settled) -> Miss:
+def _miss(record: CaseRecord, workspace: Place, score: Score, label: Settled) -> Miss:
     return Miss(
         case_id=record.case.id,
         dataset=record.dataset,
-        repeat=place.repeat,
+        repeat=workspace.repeat,
         judge_passed=bool(score.passed),
         judge_reason=score.comment or score.reason,
         reason=label.reason,

@@ -5,7 +5,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from gaugeline.verdicts.shapes import Figure, Shape, Why
+from gaugeline.core.sentence import Why
+from gaugeline.verdicts.figures import Figure, Shape
 
 
 class Confusion(Shape):

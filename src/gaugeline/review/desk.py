@@ -11,7 +11,7 @@ from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
 from gaugeline.runs.queries.labels import Hold, LabelQueries
-from gaugeline.verdicts.shapes import Shape
+from gaugeline.verdicts.figures import Shape
 
 HOLD_SECONDS = 15 * 60  # then an item that someone left open goes to the next reviewer
 
@@ -181,10 +181,15 @@ def _seat(reviewer: str, adjudicating: bool) -> str:
     return f"{'adjudicator' if adjudicating else 'reviewer'} {person(reviewer_name(reviewer))}"
 
 
-def _blocks(hold: Hold, seat: str, answers: dict[str, list[Label]]) -> bool:
+def _blocks(hold: Hold, principal: str, answers: dict[str, list[Label]]) -> bool:
     """Whether someone else in the same role is still at work on the item."""
     role, _, name = hold.reviewer.partition(" ")
-    if hold.skipped or hold.reviewer == seat or not seat.startswith(role) or time.time() - hold.since > HOLD_SECONDS:
+    if (
+        hold.skipped
+        or hold.reviewer == principal
+        or not principal.startswith(role)
+        or time.time() - hold.since > HOLD_SECONDS
+    ):
         return False
     return not _theirs(answers.get(hold.item, []), name, role == "adjudicator")
 

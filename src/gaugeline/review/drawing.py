@@ -101,9 +101,9 @@ class _Queue:
             for item in items[: _share(share, len(items))]:
                 item.reviewers = max(item.reviewers, reviewers)
 
-    def _add(self, place: Place, reasons: list[Why]) -> Item:
-        new = self._population.item(*place)
-        new.position = self._lot("place", place.slot)
+    def _add(self, workspace: Place, reasons: list[Why]) -> Item:
+        new = self._population.item(*workspace)
+        new.position = self._lot("place", workspace.slot)
         item = self.items.setdefault(new.key, new)
         item.why = [why for why in get_args(Why) if why in (*item.why, *reasons)]
         return item

@@ -13,10 +13,10 @@ from gaugeline.runs.resources import Resources
 from gaugeline.scorers.builtin.pairwise import Pairwise
 from gaugeline.scorers.by_turn import ByTurn
 from gaugeline.scorers.completing import REFERENCE
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.guarding import safely_waiting
 from gaugeline.scorers.judging.known_answers import Known, from_examples, from_references, with_plain_reference
 from gaugeline.scorers.judging.panel import Panel
-from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts.wording import failed_check
 
@@ -77,7 +77,7 @@ async def _try(
     right, wrong = ([each for each in known if each.right == side] for side in (True, False))
     for start in range(0, ROUNDS * EACH_ROUND, EACH_ROUND):
         tried = [*right[start : start + EACH_ROUND], *wrong[start : start + EACH_ROUND]]
-        scene = Scene(resources.services, resources.store, repeat=1, scores={}, parent=None)
+        scene = ScoringContext(resources.services, resources.store, repeat=1, scores={}, parent=None)
         asks = (safely_waiting(panel, each.case, each.answer, scene) for each in tried)
         for each, score in zip(tried, await asyncio.gather(*asks, return_exceptions=True), strict=True):
             if isinstance(score, BaseException):  # a spent budget or a dead service, which scoring would meet too

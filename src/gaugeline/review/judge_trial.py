@@ -22,9 +22,10 @@ from gaugeline.runs.forecast import Estimates, TargetForecast
 from gaugeline.runs.queries.results import NewScore, ResultQueries
 from gaugeline.runs.resources import Resources
 from gaugeline.runs.scoring_stage import LEAST_WAITING
-from gaugeline.scorers.scene import Scene
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.verdicts.shapes import Shape, Usage
+from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.shapes import Usage
 from gaugeline.verdicts.usage import JudgeCalls
 
 
@@ -126,7 +127,7 @@ class JudgeTrial:
 
     async def _judge(self, resources: Resources, task: _Task) -> None:
         slot, repeat, metric = task.gold.place
-        scene = Scene(resources.services, self._store, repeat, {}, None)
+        scene = ScoringContext(resources.services, self._store, repeat, {}, None)
         scores = await self._scoring.score_aside(task.case, task.answer, [metric], scene)
         if usage := total_usage(score.usage for score in scores.values()):
             self._calls.add(usage)

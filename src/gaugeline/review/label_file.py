@@ -16,7 +16,7 @@ from gaugeline.review.population import Population
 from gaugeline.review.subjects import Subjects, token
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.verdicts.shapes import Shape
+from gaugeline.verdicts.figures import Shape
 
 UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
 

@@ -20,8 +20,8 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.base import documents_for
 from gaugeline.scorers.judging.rubric import Example, Rubric, read_rubric
 from gaugeline.verdicts.arrays import NO_REASON
+from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.labelled import comment_of
-from gaugeline.verdicts.shapes import Shape
 
 LONGEST = 4_000  # characters in an example, which every later call to the judge pays for
 _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
@@ -73,8 +73,8 @@ def _most_useful(fit: dict[str, tuple[Example, Settled]]) -> list[str]:
     return [each for pair in zip_longest(*sides) for each in pair if each is not None]
 
 
-def _example(rubric: Rubric, record: CaseRecord, place: Place, label: Settled) -> Example:
-    case, answer = record.case, record.answers[place.repeat]
+def _example(rubric: Rubric, record: CaseRecord, workspace: Place, label: Settled) -> Example:
+    case, answer = record.case, record.answers[workspace.repeat]
     evidence = [f"[{each.id}] {each.text}" for each in documents_for(case, answer)]
     grades = [each for each in rubric.scale.labels if each.passed is label.passed]
     # People said only which side of the line it is on.

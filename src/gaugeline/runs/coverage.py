@@ -2,12 +2,12 @@
 
 from collections import Counter, defaultdict
 
+from gaugeline.core.backflow import TRACE
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.names import how_to_map
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.traces.backflow_models import TRACE
 
 
 def tasks_of_metrics(suite: Suite, scoring: Scoring) -> dict[str, list[str]]:

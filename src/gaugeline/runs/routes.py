@@ -9,47 +9,46 @@ from gaugeline.auth.parameters import Filtered, JsonText, Place, Windowed
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.service import comparing, overview
 from gaugeline.runs.service import runs
-from gaugeline.server.guard import takes_upload
-from gaugeline.ui.transfers import download, uploaded
+from gaugeline.ui.transfers import download, takes_upload, uploaded
 
 router = APIRouter(tags=["runs"])
 ReportFormat = Literal["html", "json", "jsonl", "csv", "xlsx", "md", "xml"]
 
 
 @router.get("/runs")
-def list_runs(place: Place, wanted: Filtered, window: Windowed) -> overview.RunPage:
+def list_runs(workspace: Place, wanted: Filtered, window: Windowed) -> overview.RunPage:
     """Newest first, each with a few figures."""
-    return overview.browse_runs(wanted, offset=window.offset, limit=window.limit, workspace=place)
+    return overview.browse_runs(wanted, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.get("/suites")
-def list_suites(place: Place, window: Windowed) -> overview.Standings:
+def list_suites(workspace: Place, window: Windowed) -> overview.Standings:
     """Each suite's latest run and latest verdict."""
-    return overview.standings(offset=window.offset, limit=window.limit, workspace=place)
+    return overview.standings(offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.post("/archives")
 @takes_upload
-def import_run(place: Place, file: UploadFile) -> runs.Imported:
+def import_run(workspace: Place, file: UploadFile) -> runs.Imported:
     """Adds what the store lacks of an exported run. Nothing in it is run."""
     with uploaded(file) as path:
-        return runs.import_run(path, workspace=place)
+        return runs.import_run(path, workspace=workspace)
 
 
 @router.get("/runs/{run:path}/answers")
-def list_answers(place: Place, run: str, window: Windowed) -> overview.AnswerPage:
+def list_answers(workspace: Place, run: str, window: Windowed) -> overview.AnswerPage:
     """The lines of the JSONL report, in the order of asking. `limit`, `offset` and `total` count cases."""
-    return overview.browse_answers(run, offset=window.offset, limit=window.limit, workspace=place)
+    return overview.browse_answers(run, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.get("/runs/{run:path}/archive", response_class=FileResponse)
-def export_run(place: Place, run: str) -> FileResponse:
-    return download(f"{run}.zip", lambda path: runs.export_run(run, path, workspace=place))
+def export_run(workspace: Place, run: str) -> FileResponse:
+    return download(f"{run}.zip", lambda path: runs.export_run(run, path, workspace=workspace))
 
 
 @router.get("/runs/{run:path}/report", response_class=FileResponse)
 def report(
-    place: Place,
+    workspace: Place,
     run: str,
     kind: Annotated[ReportFormat, Query(alias="format")] = "html",
     against: str | None = None,
@@ -60,35 +59,35 @@ def report(
     return download(
         f"{run}.{kind}",
         lambda path: comparing.report(
-            run, path, against=against, release=release, language=language, score=False, workspace=place
+            run, path, against=against, release=release, language=language, score=False, workspace=workspace
         ),
     )
 
 
 @router.get("/runs/{run:path}")
-def show_run(place: Place, run: str) -> Runs:
+def show_run(workspace: Place, run: str) -> Runs:
     """By id, name, baseline or `latest`."""
-    return runs.show_run(run, workspace=place)
+    return runs.show_run(run, workspace=workspace)
 
 
 @router.get("/baselines")
-def list_baselines(place: Place) -> runs.Baselines:
-    return runs.list_baselines(workspace=place)
+def list_baselines(workspace: Place) -> runs.Baselines:
+    return runs.list_baselines(workspace=workspace)
 
 
 @router.get("/baselines/{name:path}")
-def baseline_history(place: Place, name: str) -> runs.BaselineHistory:
-    return runs.baseline_history(name, workspace=place)
+def baseline_history(workspace: Place, name: str) -> runs.BaselineHistory:
+    return runs.baseline_history(name, workspace=workspace)
 
 
 @router.put("/baselines/{name:path}")
 def set_baseline(
-    place: Place, name: str, run: Annotated[JsonText, Body()], strict: Annotated[bool, Body()] = False
+    workspace: Place, name: str, run: Annotated[JsonText, Body()], strict: Annotated[bool, Body()] = False
 ) -> runs.NewBaseline:
-    return runs.set_baseline(name, run, strict=strict, workspace=place)
+    return runs.set_baseline(name, run, strict=strict, workspace=workspace)
 
 
 @router.delete("/baselines/{name:path}")
-def remove_baseline(place: Place, name: str) -> runs.RemovedBaseline:
+def remove_baseline(workspace: Place, name: str) -> runs.RemovedBaseline:
     """Its run and its history stay."""
-    return runs.remove_baseline(name, workspace=place)
+    return runs.remove_baseline(name, workspace=workspace)

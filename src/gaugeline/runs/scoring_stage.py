@@ -12,8 +12,8 @@ from gaugeline.runs.pending import Pending, PendingSource
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import NewScore
 from gaugeline.runs.writer import Writer
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.deadline import cpu_time
-from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.base import Provider
 from gaugeline.targets.services import Services
@@ -119,7 +119,7 @@ class ScoringStage:
         assert item.answer
         had = set(item.scores)
         try:
-            scene = Scene(self._services, self._source.store, item.repeat, item.scores, item.parent)
+            scene = ScoringContext(self._services, self._source.store, item.repeat, item.scores, item.parent)
             if not self.closing:
                 await self._scoring.score_the_rest(item.case, item.answer, item.metrics, scene)
                 self._progress.scored += 1

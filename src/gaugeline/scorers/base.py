@@ -14,7 +14,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.targets.base import Estimate, Provider
 
 if TYPE_CHECKING:
-    from gaugeline.scorers.scene import Scene
+    from gaugeline.scorers.context import ScoringContext
     from gaugeline.scorers.scoring import Scoring
 
 
@@ -48,7 +48,7 @@ class Scorer(Options):
         """True if scoring waits for something outside. Then `score_waiting` is called instead, on the event loop."""
         return False
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: "Scene") -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: "ScoringContext") -> Score:
         raise NotImplementedError
 
     def prepare(self, suite: Suite) -> None:

@@ -9,8 +9,8 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.score import Score, total_usage
 from gaugeline.scorers.base import Scorer, summed
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.guarding import of_empty, safely, safely_waiting
-from gaugeline.scorers.scene import Scene
 from gaugeline.scorers.turns import answer_of_turn, case_of_turn
 from gaugeline.targets.base import Estimate, Provider
 
@@ -75,7 +75,7 @@ class ByTurn(Scorer):
                 scores[turn] = self._unasked(asked, said)
         return _joined(scores)
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
         scores = {}
         for turn, asked in self._turns(case, answer).items():
             said = answer_of_turn(case, answer, turn)

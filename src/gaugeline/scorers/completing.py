@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 
+from gaugeline.core.backflow import FAULT, SAID
 from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.db.store import Store
 from gaugeline.runs.lookup import find_run
-from gaugeline.traces.backflow_models import FAULT, SAID
 
 REFERENCE = "reference"  # as the value of `against`
 _OF_COLUMNS = {FAULT: "recurrence", SAID: "recurrence", METHOD: "generated_checks"}

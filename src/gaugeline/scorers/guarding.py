@@ -9,7 +9,7 @@ from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import storable
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer
-from gaugeline.scorers.scene import Scene
+from gaugeline.scorers.context import ScoringContext
 
 MAX_COMMENT = 4000  # characters
 
@@ -31,7 +31,7 @@ def safely(rule: Scorer, case: Case, answer: Answer) -> Score:
         return _crashed(error)
 
 
-async def safely_waiting(rule: Scorer, case: Case, answer: Answer, scene: Scene) -> Score:
+async def safely_waiting(rule: Scorer, case: Case, answer: Answer, scene: ScoringContext) -> Score:
     try:
         return _checked(await rule.score_waiting(case, answer, scene), rule, answer)
     except Stopped:

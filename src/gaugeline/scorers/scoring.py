@@ -13,8 +13,8 @@ from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.by_turn import ByTurn
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.guarding import of_empty, safely, safely_waiting
-from gaugeline.scorers.scene import Scene
 
 Scores = dict[str, Score]
 
@@ -89,7 +89,7 @@ class Scoring:
                 scores[name] = safely(metric.scorer, case, answer)
         return finished
 
-    async def score_the_rest(self, case: Case, answer: Answer, names: tuple[str, ...], scene: Scene) -> None:
+    async def score_the_rest(self, case: Case, answer: Answer, names: tuple[str, ...], scene: ScoringContext) -> None:
         scores, scene = scene.scores, replace(scene, scoring=self)
         while missing := [name for name in names if name not in scores]:
             waiting = self.metrics[missing[0]].scorer  # it has all its requirements, so it is one that waits
@@ -103,7 +103,7 @@ class Scoring:
             if len(missing) > 1:
                 await asyncio.to_thread(self.score_by_rules, case, answer, names, scores)
 
-    async def score_aside(self, case: Case, answer: Answer, names: Iterable[str], scene: Scene) -> Scores:
+    async def score_aside(self, case: Case, answer: Answer, names: Iterable[str], scene: ScoringContext) -> Scores:
         """Scores that enter no figure, by those of `names` and their requirements that apply to the case."""
         wanted = self.with_requirements(set(names)) - self.needing_parent
         applying = tuple(name for name, each in self.metrics.items() if name in wanted and each.scorer.applies(case))

@@ -5,8 +5,8 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from gaugeline.auth import session
 from gaugeline.auth.access import Access
+from gaugeline.auth.pages import session
 from gaugeline.server.guard import HEALTH, Guard
 from gaugeline.traces import ingest
 from gaugeline.ui import assets

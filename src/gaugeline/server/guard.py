@@ -1,8 +1,6 @@
 """What every request passes through. A route is closed unless it is listed here as open."""
 
 import time
-from collections.abc import Callable
-from typing import TypeVar
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -11,15 +9,15 @@ from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from gaugeline.auth.access import WORKSPACE_HEADER, Access, session_key
-from gaugeline.auth.session import KEY_PATH, key_challenge, locked, signed_in
-from gaugeline.auth.signing_in import Seat
-from gaugeline.core.access import Need
+from gaugeline.auth.pages.session import KEY_PATH, key_challenge, locked, signed_in
+from gaugeline.auth.signing_in import Principal
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import Stopped
 from gaugeline.ui.failures import failure, wants_json
 from gaugeline.ui.rendering import changed
+from gaugeline.ui.transfers import BODY_LIMITS
 
 MAX_BODY = 2 * 2**20
-MAX_UPLOAD = 2**30
 SENDER_SECONDS = 1
 HEALTH, SIGN_IN = "/healthz", "/sign-in"
 HEADERS = {
@@ -36,27 +34,11 @@ HEADERS = {
     "cache-control": "no-store",
 }
 
-Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
-_limits: dict[object, int] = {}
-
-
-def takes_up_to(limit: int) -> Callable[[Endpoint], Endpoint]:
-    """Raises a route's limit on the body from MAX_BODY."""
-
-    def raising(endpoint: Endpoint) -> Endpoint:
-        _limits[endpoint] = limit
-        return endpoint
-
-    return raising
-
-
-takes_upload = takes_up_to(MAX_UPLOAD)
-
 
 class Guard:
     def __init__(self, app: ASGIApp, access: Access) -> None:
         self._app, self._access = app, access
-        self._senders: dict[object, Seat] = {}
+        self._senders: dict[object, Principal] = {}
         self._senders_until = 0.0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -68,7 +50,7 @@ class Guard:
             await send(message)
 
         request = Request(scope)
-        request.state.access, request.state.seat, request.state.workspace = self._access, None, None
+        request.state.access, request.state.principal, request.state.workspace = self._access, None, None
         try:
             instead = None if scope["path"] == HEALTH else await self._checked(request)
         except Stopped:  # its message names the database, and nobody is signed in yet
@@ -87,8 +69,8 @@ class Guard:
         if _seated(request, senders.get(sender)):
             return None
         instead = await run_in_threadpool(self._instead, request)
-        if not instead and Need.TRACE in request.state.workspace.may:
-            senders[sender] = request.state.seat
+        if not instead and Permission.TRACE in request.state.workspace.may:
+            senders[sender] = request.state.principal
         return instead
 
     def _instead(self, request: Request) -> Response | None:
@@ -111,9 +93,9 @@ class Guard:
         return failure(request, 403, "This request came from another site, so it was refused.") if foreign else None
 
 
-def _seated(request: Request, seat: Seat | None) -> bool:
-    request.state.seat, request.state.workspace = seat, seat and seat.place
-    return seat is not None
+def _seated(request: Request, principal: Principal | None) -> bool:
+    request.state.principal, request.state.workspace = principal, principal and principal.workspace
+    return principal is not None
 
 
 def _from_our_page(request: Request) -> bool:
@@ -136,7 +118,7 @@ def _limited(request: Request, receive: Receive) -> Receive:
     async def counting() -> Message:
         nonlocal received
         # The body is first read after routing, so the endpoint is known by now.
-        limit = _limits.get(request.scope.get("endpoint"), MAX_BODY)
+        limit = BODY_LIMITS.get(request.scope.get("endpoint"), MAX_BODY)
         if int(request.headers.get("content-length", 0)) <= limit:
             message = await receive()
             received += len(message.get("body", b""))

@@ -4,7 +4,8 @@ from contextlib import closing
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.db.database import Database
 from gaugeline.db.moving import copy_store
@@ -21,12 +22,12 @@ def move_store(to: str, *, workspace: Workspace | None = None) -> Moved:
     """Copies every workspace into the empty database at the URL `to`, and checks each row. The source stays."""
     with (
         closing(Database.at(to, called="--to")) as destination,
-        opened(workspace, Need.SERVER, "server.move", str(destination)) as place,
+        authorize(workspace, Permission.SERVER, "server.move", str(destination)) as workspace,
     ):
-        source = place.store.database
+        source = workspace.store.database
         if source.url == destination.url:
             raise InputError(f"the store is at {source} already", hint="Set GAUGELINE_DB only after the move.")
-        if living_workers(place.store):
+        if living_workers(workspace.store):
             hint = "Stop the server and every worker first: what they write from now on would be left behind."
             raise InputError("workers are running on this store", hint=hint)
         return Moved(source=str(source), destination=str(destination), rows=copy_store(source, destination))

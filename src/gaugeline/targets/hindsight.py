@@ -29,8 +29,8 @@ class Hindsight:
         self._found: list[Place] = []
         self._stretch: list[_Timed] = []
 
-    def add(self, place: Place, load: int, seconds: float, marked: bool, now: float) -> None:
-        self._stretch.append(_Timed(place, load, now - seconds, log(max(seconds, NEGLIGIBLE)), marked))
+    def add(self, workspace: Place, load: int, seconds: float, marked: bool, now: float) -> None:
+        self._stretch.append(_Timed(workspace, load, now - seconds, log(max(seconds, NEGLIGIBLE)), marked))
         if len(self._stretch) == STRETCH:
             self.overloaded()
 

@@ -3,12 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gaugeline.core.case import Case
-from gaugeline.core.jsonio import Json, digest, dumps
-from gaugeline.lib.text.leaks import blanked
-from gaugeline.lib.text.normalize import normalize
-from gaugeline.lib.text.refusals import find_refusal
-from gaugeline.traces.backflow_models import (
+from gaugeline.core.backflow import (
     CALLS,
     COMPLAINT,
     FAILED,
@@ -21,6 +16,11 @@ from gaugeline.traces.backflow_models import (
     Fault,
     guards,
 )
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import Json, digest, dumps
+from gaugeline.lib.text.leaks import blanked
+from gaugeline.lib.text.normalize import normalize
+from gaugeline.lib.text.refusals import find_refusal
 from gaugeline.traces.exchange import Exchange, exchange_of
 from gaugeline.traces.masked_view import contents_of
 from gaugeline.traces.masking import Masker

@@ -14,11 +14,11 @@ from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.server.guard import takes_up_to
 from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.batches import Batch, TooLarge, decoded
 from gaugeline.traces.service.traces import ingest
 from gaugeline.ui.failures import PROTOBUF, media_type
+from gaugeline.ui.transfers import takes_up_to
 
 MAX_BATCH = 64 * 2**20  # bytes, before and after unzipping
 MAX_WAITING = 64  # requests

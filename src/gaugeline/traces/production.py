@@ -16,7 +16,7 @@ from gaugeline.core.score import Score
 from gaugeline.core.times import typed_time
 from gaugeline.runs.resources import Resources
 from gaugeline.runs.scoring_stage import scored_at_once
-from gaugeline.scorers.scene import Scene
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scores
 from gaugeline.traces.cases import TASK, tasks_named
 from gaugeline.traces.exchange import exchange_of
@@ -29,7 +29,8 @@ from gaugeline.traces.production_queries import DONE, Gauge, ProductionQueries
 from gaugeline.traces.production_trends import Reading, Tally, milliseconds, raise_alert, reading
 from gaugeline.traces.queries import TraceQueries
 from gaugeline.traces.reading import trace_named
-from gaugeline.verdicts.shapes import Shape, Usage
+from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.shapes import Usage
 from gaugeline.verdicts.usage import JudgeCalls
 
 ROWS_AT_ONCE = 5_000
@@ -161,7 +162,7 @@ class ProductionScoring:
     async def _score(self, drawn: _Drawn) -> None:
         """Rules see the trace as it is, or none could find a leak. Whatever waits for a service sees it masked."""
         scoring, scores, had = self._metrics.scoring, drawn.scores, set(drawn.scores)
-        scene = Scene(self._resources.services, self._store, 1, scores, None)
+        scene = ScoringContext(self._resources.services, self._store, 1, scores, None)
         shown: tuple[Case, Answer] | None = None
         try:
             while not await asyncio.to_thread(scoring.score_by_rules, drawn.case, drawn.answer, drawn.names, scores):

@@ -8,8 +8,8 @@ from pathlib import Path
 from pkgutil import iter_modules
 from types import ModuleType
 
-from gaugeline.auth.signing_in import Seat
-from gaugeline.core.access import Need
+from gaugeline.auth.signing_in import Principal
+from gaugeline.core.access import Permission
 
 SHELL = Path(__file__).parent
 
@@ -22,7 +22,7 @@ class Entry:
     path: str
     order: int
     also: tuple[str, ...] = ()  # other paths that belong to it
-    need: Need = Need.READ  # it is shown only to those who have this
+    permission: Permission = Permission.READ  # it is shown only to those who have this
 
     def covers(self, path: str) -> bool:
         return any(path == own or path.startswith(f"{own}/") for own in (self.path, *self.also))
@@ -48,10 +48,14 @@ def folders() -> dict[str, Path]:
     return {each.name: SHELL.parent / each.name for each in iter_modules([str(SHELL.parent)]) if each.ispkg}
 
 
-def navigation(seat: Seat | None) -> list[Entry]:
+def navigation(principal: Principal | None) -> list[Entry]:
     """Someone who is alone with their store has no team to administer."""
-    may = seat.place.may - (set() if seat.team else {Need.ADMIN, Need.SERVER}) if seat else frozenset()
-    return [entry for entry in _entries() if entry.need in may]
+    may = (
+        principal.workspace.may - (set() if principal.team else {Permission.ADMIN, Permission.SERVER})
+        if principal
+        else frozenset()
+    )
+    return [entry for entry in _entries() if entry.permission in may]
 
 
 @cache

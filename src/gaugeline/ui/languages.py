@@ -7,8 +7,8 @@ from functools import cache
 from importlib.resources import files
 
 from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.sentence import Why
 from gaugeline.verdicts.releases import StoredSentence
-from gaugeline.verdicts.shapes import Why
 
 LANGUAGES = {"en": "en", "zh": "zh-Hans"}  # each with its tag in HTML
 

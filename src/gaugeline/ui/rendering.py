@@ -19,18 +19,20 @@ from gaugeline.ui.preferences import language_of, theme_of
 
 def render(request: Request, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
     """`template` is `AREA/FILE.html`. Besides `values` it sees `request`, `here`, `changed` and `can`."""
-    language, theme, seat = language_of(request), theme_of(request), request.state.seat
+    language, theme, principal = language_of(request), theme_of(request), request.state.principal
     frame = {
         "language": language,
         "theme": theme,
         "area": template.split("/")[-2],
         "asset": partial(assets.address, theme=theme),
-        "navigation": navigation(seat),
-        "seat": seat,
+        "navigation": navigation(principal),
+        "principal": principal,
         "workspace_cookie": workspace_cookie(request),
     }
     shared = {"request": request, "frame": frame, "here": here(request), "changed": partial(changed, request)}
-    shared["can"] = (seat.place.may if seat else frozenset()).__contains__  # only to hide what would be refused
+    shared["can"] = (
+        principal.workspace.may if principal else frozenset()
+    ).__contains__  # only to hide what would be refused
     return HTMLResponse(environment(language).get_template(template).render(shared | values), status)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import TypeVar
 
 from fastapi import UploadFile
 from fastapi.responses import FileResponse
@@ -57,3 +58,21 @@ def uploaded(file: UploadFile) -> Iterator[Path]:
 def _plain(name: str) -> str:
     """Keeps the ending, which says the format."""
     return re.sub(r"[^\w.@-]+", "-", name)[-60:].strip(".-") or "file"
+
+
+MAX_UPLOAD = 2**30
+Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
+BODY_LIMITS: dict[object, int] = {}
+
+
+def takes_up_to(limit: int) -> Callable[[Endpoint], Endpoint]:
+    """Raises a route's limit on the body."""
+
+    def raising(endpoint: Endpoint) -> Endpoint:
+        BODY_LIMITS[endpoint] = limit
+        return endpoint
+
+    return raising
+
+
+takes_upload = takes_up_to(MAX_UPLOAD)

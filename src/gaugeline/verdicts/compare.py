@@ -17,7 +17,7 @@ from gaugeline.verdicts.correcting import Corrected
 from gaugeline.verdicts.details import Detail
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.explaining import explain
-from gaugeline.verdicts.figures import ECHO
+from gaugeline.verdicts.figures import ECHO, Difference
 from gaugeline.verdicts.first_change import add_questions
 from gaugeline.verdicts.gate import History, decide
 from gaugeline.verdicts.implicit_rules import read_kinds
@@ -25,7 +25,7 @@ from gaugeline.verdicts.loading import load_evidence
 from gaugeline.verdicts.pairing import Pairing
 from gaugeline.verdicts.rules import scorer_of
 from gaugeline.verdicts.scores import Scores, metrics_of, most_first, task_shares
-from gaugeline.verdicts.shapes import CaseChange, Comparison, Difference, Saving, TaskDifference
+from gaugeline.verdicts.shapes import CaseChange, Comparison, Saving, TaskDifference
 from gaugeline.verdicts.usage import UsageFigure
 
 MOST_CONFIRMED = 20  # safety checks that no rule covers: the verdict is `review` either way

@@ -6,8 +6,9 @@ from gaugeline.lib.stats import means
 from gaugeline.lib.stats.estimates import Mask
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.figures import Figure
 from gaugeline.verdicts.pairing import Pairing
-from gaugeline.verdicts.shapes import Consistency, Figure, FlakyCase
+from gaugeline.verdicts.shapes import Consistency, FlakyCase
 
 
 def consistency(layout: Layout, observed: Observed) -> Consistency | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gaugeline.core.score import EXAMPLE
+from gaugeline.core.sentence import Why
 from gaugeline.lib.stats import validity
 from gaugeline.lib.stats.corrected import Sampled, corrected, corrected_change
 from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, sigmas
@@ -14,7 +15,6 @@ from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.figures import ECHO
 from gaugeline.verdicts.scores import points
-from gaugeline.verdicts.shapes import Why
 from gaugeline.verdicts.wording import say
 
 FEWEST_SAMPLED = 20  # cases; or all, where there are fewer

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gaugeline.core.rule import VERDICTS, Rule, Verdict
+from gaugeline.core.sentence import Why
 from gaugeline.lib.stats.estimates import ALPHA, Change, stretch
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import some
@@ -12,7 +13,7 @@ from gaugeline.verdicts.correcting import Corrected, Kappa
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.reported import reported_change, reported_level
 from gaugeline.verdicts.safety import failures
-from gaugeline.verdicts.shapes import RuleOutcome, Why
+from gaugeline.verdicts.shapes import RuleOutcome
 from gaugeline.verdicts.significance import Level, levels
 from gaugeline.verdicts.wording import as_written, number, say
 

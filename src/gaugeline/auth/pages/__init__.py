@@ -3,10 +3,10 @@
 from fastapi import APIRouter
 
 from gaugeline.auth.pages import account, members, server
-from gaugeline.core.access import Need
+from gaugeline.core.access import Permission
 from gaugeline.ui.areas import Entry
 
 router = APIRouter()
 for _part in (members, server, account):
     router.include_router(_part.router)
-NAVIGATION = [Entry("Team", "/team", 90, need=Need.ADMIN)]
+NAVIGATION = [Entry("Team", "/team", 90, permission=Permission.ADMIN)]

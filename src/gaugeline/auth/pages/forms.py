@@ -18,9 +18,9 @@ Flag = Annotated[bool, Form()]
 Page = Callable[[Request, Workspace, list[Problem]], Response]
 
 
-def submitted(request: Request, place: Workspace, change: Callable[[], object], page: Page, then: str) -> Response:
+def submitted(request: Request, workspace: Workspace, change: Callable[[], object], page: Page, then: str) -> Response:
     try:
         change()
     except InputError as error:
-        return page(request, place, problems_of(error))
+        return page(request, workspace, problems_of(error))
     return redirect(then)

@@ -16,59 +16,63 @@ from gaugeline.ui.transfers import table_file
 router = APIRouter(prefix="/team")
 
 
-def _page(request: Request, place: Workspace, problems: list[Problem]) -> Response:
+def _page(request: Request, workspace: Workspace, problems: list[Problem]) -> Response:
     return render(
         request,
         "auth/members.html",
         status=400 if problems else 200,
         problems=problems,
-        team=people.list_members(workspace=place),
-        tokens=tokens.list_tokens(workspace=place).tokens,
-        published=publishing.list_published(workspace=place).published,
-        datasets=[each.name for each in list_datasets(workspace=place).datasets],
+        team=people.list_members(workspace=workspace),
+        tokens=tokens.list_tokens(workspace=workspace).tokens,
+        published=publishing.list_published(workspace=workspace).published,
+        datasets=[each.name for each in list_datasets(workspace=workspace).datasets],
     )
 
 
 @router.get("")
-def team(request: Request, place: Place) -> Response:
-    return _page(request, place, [])
+def team(request: Request, workspace: Place) -> Response:
+    return _page(request, workspace, [])
 
 
 @router.post("/members")
-def set_member(request: Request, place: Place, name: Text = "", role: Text = "", remove: Flag = False) -> Response:
+def set_member(request: Request, workspace: Place, name: Text = "", role: Text = "", remove: Flag = False) -> Response:
     def change() -> object:
-        return people.remove_member(name, workspace=place) if remove else people.set_member(name, role, workspace=place)
+        return (
+            people.remove_member(name, workspace=workspace)
+            if remove
+            else people.set_member(name, role, workspace=workspace)
+        )
 
-    return submitted(request, place, change, _page, "/team")
+    return submitted(request, workspace, change, _page, "/team")
 
 
 @router.post("/signers")
-def set_signers(request: Request, place: Place, role: Texts, person: Texts) -> Response:
+def set_signers(request: Request, workspace: Place, role: Texts, person: Texts) -> Response:
     return submitted(
-        request, place, lambda: people.set_signers(roles=role, people=person, workspace=place), _page, "/team"
+        request, workspace, lambda: people.set_signers(roles=role, people=person, workspace=workspace), _page, "/team"
     )
 
 
 @router.post("/published")
-def publish(request: Request, place: Place, name: Text = "", withdraw: Flag = False) -> Response:
+def publish(request: Request, workspace: Place, name: Text = "", withdraw: Flag = False) -> Response:
     verb = publishing.withdraw_dataset if withdraw else publishing.publish_dataset
-    return submitted(request, place, lambda: verb(name, workspace=place), _page, "/team")
+    return submitted(request, workspace, lambda: verb(name, workspace=workspace), _page, "/team")
 
 
 @router.post("/revoke")
-def revoke(request: Request, place: Place, token_id: Text = "") -> Response:
-    return submitted(request, place, lambda: tokens.revoke_token(token_id, workspace=place), _page, "/team")
+def revoke(request: Request, workspace: Place, token_id: Text = "") -> Response:
+    return submitted(request, workspace, lambda: tokens.revoke_token(token_id, workspace=workspace), _page, "/team")
 
 
 @router.get("/audit")
 def audit(
-    request: Request, place: Place, wanted: Events, paging: Paged, everywhere: str = "", export: Export = None
+    request: Request, workspace: Place, wanted: Events, paging: Paged, everywhere: str = "", export: Export = None
 ) -> Response:
     if export:
-        events = audit_log.every_event(wanted, everywhere=bool(everywhere), workspace=place)
+        events = audit_log.every_event(wanted, everywhere=bool(everywhere), workspace=workspace)
         rows = (list(each.model_dump(mode="json").values()) for each in events)
         return table_file("audit", export, list(Event.model_fields), rows)
     found = audit_log.search_audit(
-        wanted, everywhere=bool(everywhere), offset=paging.offset, limit=paging.per_page, workspace=place
+        wanted, everywhere=bool(everywhere), offset=paging.offset, limit=paging.per_page, workspace=workspace
     )
     return render(request, "auth/audit.html", found=found, paging=paging, everywhere=everywhere)

@@ -6,8 +6,8 @@ from dataclasses import replace
 from pydantic import BaseModel
 
 from gaugeline.auth.queries.audit_log import AuditLogQueries, EventFilter
-from gaugeline.auth.workspace import Need, Workspace, opened
-from gaugeline.core.access import Event
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Event, Permission
 from gaugeline.core.errors import InputError
 
 
@@ -27,15 +27,15 @@ def search_audit(
     """This workspace's events. `everywhere` adds the other workspaces', sign-ins and changes to accounts."""
     if limit < 1:
         raise InputError("--limit must be at least 1")
-    with opened(workspace, Need.SERVER if everywhere else Need.ADMIN, "audit.read") as place:
-        wanted, trail = _within(place, wanted, everywhere), AuditLogQueries.of(place.store)
+    with authorize(workspace, Permission.SERVER if everywhere else Permission.ADMIN, "audit.read") as workspace:
+        wanted, trail = _within(workspace, wanted, everywhere), AuditLogQueries.of(workspace.store)
         return EventPage(total=trail.count(wanted), events=list(trail.newest(wanted, offset, limit)))
 
 
 def every_event(wanted: EventFilter, *, everywhere: bool, workspace: Workspace) -> Iterator[Event]:
-    with opened(workspace, Need.SERVER if everywhere else Need.ADMIN, "audit.export") as place:
-        return AuditLogQueries.of(place.store).newest(_within(place, wanted, everywhere))
+    with authorize(workspace, Permission.SERVER if everywhere else Permission.ADMIN, "audit.export") as workspace:
+        return AuditLogQueries.of(workspace.store).newest(_within(workspace, wanted, everywhere))
 
 
-def _within(place: Workspace, wanted: EventFilter | None, everywhere: bool) -> EventFilter:
-    return replace(wanted or EventFilter(), workspace=None if everywhere else place.store.workspace)
+def _within(workspace: Workspace, wanted: EventFilter | None, everywhere: bool) -> EventFilter:
+    return replace(wanted or EventFilter(), workspace=None if everywhere else workspace.store.workspace)

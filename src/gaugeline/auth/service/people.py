@@ -7,8 +7,8 @@ from pydantic import BaseModel
 
 from gaugeline.auth.queries.people import UserQueries
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
-from gaugeline.auth.workspace import Need, Workspace, opened
-from gaugeline.core.access import ROLES, Person, Role, Signers, plain_name
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import ROLES, Permission, Person, Role, Signers, plain_name
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.db.store import Store
 
@@ -42,12 +42,14 @@ def add_person(
 ) -> Person:
     """Without a password the account cannot sign in, and only holds tokens."""
     name = plain_name(name)
-    with opened(workspace, Need.SERVER, "person.add", name, "server admin" if server_admin else None) as place:
+    with authorize(
+        workspace, Permission.SERVER, "person.add", name, "server admin" if server_admin else None
+    ) as workspace:
         if not _PERSON.fullmatch(name):
             raise InputError("a person's name is 1 to 64 letters, digits, or any of _ . @ · -, with no space")
-        if not UserQueries.of(place.store).add(name, _hashed(password), server_admin=server_admin):
+        if not UserQueries.of(workspace.store).add(name, _hashed(password), server_admin=server_admin):
             raise InputError(f"{name!r} has an account already")
-        return find_person(place.store, name)
+        return find_person(workspace.store, name)
 
 
 def change_person(
@@ -57,11 +59,11 @@ def change_person(
     given = {"server_admin": server_admin, "disabled": disabled}
     changes = {key: value for key, value in given.items() if value is not None}
     told = (f"{key}={str(value).lower()}" for key, value in changes.items())
-    with opened(workspace, Need.SERVER, "person.change", plain_name(name), *told) as place:
-        person = find_person(place.store, name).model_copy(update=changes)
-        if place.logged_in and person.name == place.actor and (person.disabled or not person.server_admin):
+    with authorize(workspace, Permission.SERVER, "person.change", plain_name(name), *told) as workspace:
+        person = find_person(workspace.store, name).model_copy(update=changes)
+        if workspace.logged_in and person.name == workspace.actor and (person.disabled or not person.server_admin):
             raise InputError("this would lock you out", hint="Another server administrator can do it.")
-        UserQueries.of(place.store).change(person.name, server_admin=person.server_admin, disabled=person.disabled)
+        UserQueries.of(workspace.store).change(person.name, server_admin=person.server_admin, disabled=person.disabled)
         return person
 
 
@@ -69,40 +71,40 @@ def reset_password(name: str, password: str, *, workspace: Workspace | None = No
     """Signs the person out everywhere, and revokes their tokens."""
     from gaugeline.auth.passwords import hashed
 
-    with opened(workspace, Need.SERVER, "person.password", plain_name(name)) as place:
-        UserQueries.of(place.store).set_password(find_person(place.store, name).name, hashed(password))
-        return find_person(place.store, name)
+    with authorize(workspace, Permission.SERVER, "person.password", plain_name(name)) as workspace:
+        UserQueries.of(workspace.store).set_password(find_person(workspace.store, name).name, hashed(password))
+        return find_person(workspace.store, name)
 
 
 def list_people(*, workspace: Workspace | None = None) -> People:
-    with opened(workspace, Need.SERVER) as place:
-        return People(people=UserQueries.of(place.store).all())
+    with authorize(workspace, Permission.SERVER) as workspace:
+        return People(people=UserQueries.of(workspace.store).all())
 
 
 def add_workspace(name: str, *, workspace: Workspace | None = None) -> Team:
     name = plain_name(name)
-    with opened(workspace, Need.SERVER, "server.add_workspace", name) as place:
+    with authorize(workspace, Permission.SERVER, "server.add_workspace", name) as workspace:
         if not _WORKSPACE.fullmatch(name):
             raise InputError("a workspace's name is 1 to 64 letters, digits, _ or -, with no space")
-        if name in WorkspaceQueries.of(place.store).all():
+        if name in WorkspaceQueries.of(workspace.store).all():
             raise InputError(f"there is a workspace {name!r} already")
-        WorkspaceQueries.of(place.store).add(name)
-        return _team(place.store, name)
+        WorkspaceQueries.of(workspace.store).add(name)
+        return _team(workspace.store, name)
 
 
 def list_workspaces(*, workspace: Workspace | None = None) -> Teams:
-    with opened(workspace, Need.SERVER) as place:
-        return Teams(workspaces=[_team(place.store, name) for name in WorkspaceQueries.of(place.store).all()])
+    with authorize(workspace, Permission.SERVER) as workspace:
+        return Teams(workspaces=[_team(workspace.store, name) for name in WorkspaceQueries.of(workspace.store).all()])
 
 
 def list_members(*, workspace: Workspace | None = None) -> Team:
-    with opened(workspace, Need.ADMIN) as place:
-        return _team(place.store, place.store.workspace)
+    with authorize(workspace, Permission.ADMIN) as workspace:
+        return _team(workspace.store, workspace.store.workspace)
 
 
 def set_member(name: str, role: str, *, workspace: Workspace | None = None) -> Team:
-    with opened(workspace, Need.ADMIN, "member.set", plain_name(name), role) as place:
-        store = place.store
+    with authorize(workspace, Permission.ADMIN, "member.set", plain_name(name), role) as workspace:
+        store = workspace.store
         UserQueries.of(store).set_role(find_person(store, name).name, store.workspace, _role(role))
         return _team(store, store.workspace)
 
@@ -110,8 +112,8 @@ def set_member(name: str, role: str, *, workspace: Workspace | None = None) -> T
 def remove_member(name: str, *, workspace: Workspace | None = None) -> Team:
     """Also revokes their tokens for this workspace, and takes them off its list of who may sign off."""
     name = plain_name(name)
-    with opened(workspace, Need.ADMIN, "member.remove", name) as place:
-        store = place.store
+    with authorize(workspace, Permission.ADMIN, "member.remove", name) as workspace:
+        store = workspace.store
         team = _team(store, store.workspace)
         _member(team, name)
         UserQueries.of(store).set_role(name, team.workspace, None)
@@ -124,13 +126,13 @@ def set_signers(*, roles: Sequence[str] = (), people: Sequence[str] = (), worksp
     """Replaces the roles, and the members beside them, who may sign off."""
     names = sorted(set(map(plain_name, people)))
     told = [*(f"role {role}" for role in roles), *names] or ["nobody"]
-    with opened(workspace, Need.ADMIN, "signers.set", *told) as place:
-        team = _team(place.store, place.store.workspace)
+    with authorize(workspace, Permission.ADMIN, "signers.set", *told) as workspace:
+        team = _team(workspace.store, workspace.store.workspace)
         signers = Signers(roles=sorted(set(map(_role, roles))), people=names)
         if "reviewer" in [*signers.roles, *(_member(team, name).role for name in names)]:
             raise InputError("a reviewer cannot sign off, since that shows the scores and versions")
-        WorkspaceQueries.of(place.store).set_signers(team.workspace, signers)
-        return _team(place.store, team.workspace)
+        WorkspaceQueries.of(workspace.store).set_signers(team.workspace, signers)
+        return _team(workspace.store, team.workspace)
 
 
 def find_person(store: Store, name: str) -> Person:

@@ -8,8 +8,8 @@ from pydantic import BaseModel
 from gaugeline.auth.queries.credentials import CredentialQueries
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.auth.service.people import find_person
-from gaugeline.auth.workspace import Need, Workspace, opened
-from gaugeline.core.access import SCOPES, Credential, Signers, rights
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import SCOPES, Credential, Permission, Signers, rights
 from gaugeline.core.errors import InputError, NotFound, suggest
 
 DEFAULT_DAYS = 90
@@ -34,11 +34,11 @@ def create_token(
     workspace: Workspace | None = None,
 ) -> NewToken:
     """People make their own. Only the store's owner makes one for a `person`."""
-    with opened(workspace, Need.ACCOUNT, "token.create") as place:
-        store = place.store
-        if not place.logged_in and not person:
+    with authorize(workspace, Permission.ACCOUNT, "token.create") as workspace:
+        store = workspace.store
+        if not workspace.logged_in and not person:
             raise InputError("say whose token it is")
-        holder = find_person(store, place.acting_as(person))
+        holder = find_person(store, workspace.acting_as(person))
         if not name.strip() or not name.isprintable() or len(name) > MAX_NAME_LENGTH:
             raise InputError(f"a token's name must be printable text of 1 to {MAX_NAME_LENGTH} characters")
         if not 1 <= days <= MAX_DAYS:
@@ -49,7 +49,7 @@ def create_token(
         for scope in scopes:
             if scope not in SCOPES:
                 raise InputError(f"{scope[:100]!r} is no scope", hint=suggest(scope[:100], SCOPES))
-            if Need(scope) not in held:
+            if Permission(scope) not in held:
                 raise InputError(f"{holder.name} lacks the permission {scope!r} here, so their token cannot have it")
         wanted = [scope for scope in SCOPES if scope in scopes]
         made, secret = CredentialQueries.of(store).issue(
@@ -63,22 +63,22 @@ def create_token(
 
 def list_tokens(*, own: bool = False, workspace: Workspace | None = None) -> Tokens:
     """All of this workspace; or one's `own`, in every workspace."""
-    with opened(workspace, Need.ACCOUNT if own else Need.ADMIN) as place:
-        return Tokens(tokens=_tokens(place, own))
+    with authorize(workspace, Permission.ACCOUNT if own else Permission.ADMIN) as workspace:
+        return Tokens(tokens=_tokens(workspace, own))
 
 
 def revoke_token(token_id: str, *, own: bool = False, workspace: Workspace | None = None) -> Credential:
-    with opened(workspace, Need.ACCOUNT if own else Need.ADMIN, "token.revoke", token_id) as place:
-        for token in _tokens(place, own):
+    with authorize(workspace, Permission.ACCOUNT if own else Permission.ADMIN, "token.revoke", token_id) as workspace:
+        for token in _tokens(workspace, own):
             if token.id == token_id:
-                CredentialQueries.of(place.store).revoke(token)
-                place.store.note_access(token.name, f"for {token.person}")
+                CredentialQueries.of(workspace.store).revoke(token)
+                workspace.store.note_access(token.name, f"for {token.person}")
                 return token
         raise NotFound("there is no token with that id here", hint="Give its id from the list, not the token itself.")
 
 
-def _tokens(place: Workspace, own: bool) -> list[Credential]:
-    tokens = CredentialQueries.of(place.store).tokens()
+def _tokens(workspace: Workspace, own: bool) -> list[Credential]:
+    tokens = CredentialQueries.of(workspace.store).tokens()
     if own:
-        return [each for each in tokens if place.logged_in and each.person == place.actor]
-    return [each for each in tokens if each.workspace == place.store.workspace]
+        return [each for each in tokens if workspace.logged_in and each.person == workspace.actor]
+    return [each for each in tokens if each.workspace == workspace.store.workspace]

@@ -26,19 +26,19 @@ CHANGES_SHOWN = 40  # of each kind
 
 
 @router.get("")
-def list_datasets(request: Request, place: Place, paging: Paged, q: str = "", export: Export = None) -> Response:
-    every = datasets.list_datasets(workspace=place).datasets
+def list_datasets(request: Request, workspace: Place, paging: Paged, q: str = "", export: Export = None) -> Response:
+    every = datasets.list_datasets(workspace=workspace).datasets
     found = [each for each in every if q.strip().casefold() in each.name.casefold()]
     if export:
         return _versions_file(request, "datasets", export, list(found))
-    drafts = draft_sizes(workspace=place)
+    drafts = draft_sizes(workspace=workspace)
     return render(
         request,
         "datasets/list.html",
         datasets=found[paging.offset :][: paging.per_page],
         total=len(found),
         any_stored=bool(every),
-        published=list_published(workspace=place).published,
+        published=list_published(workspace=workspace).published,
         paging=paging,
         drafts=drafts,
         unborn=sorted(drafts.keys() - {each.name for each in every}),
@@ -48,7 +48,7 @@ def list_datasets(request: Request, place: Place, paging: Paged, q: str = "", ex
 @router.get("/{dataset}")
 def cases(
     request: Request,
-    place: Place,
+    workspace: Place,
     version: Version,
     paging: Paged,
     q: str = "",
@@ -59,17 +59,17 @@ def cases(
     if export:
         return download(
             f"{name}.{export}",
-            lambda path: dataset_cases.export_matching(name, where=where, search=q, out=path, workspace=place),
+            lambda path: dataset_cases.export_matching(name, where=where, search=q, out=path, workspace=workspace),
         )
     found = dataset_cases.list_cases(
-        name, where=where, search=q, offset=paging.offset, limit=paging.per_page, workspace=place
+        name, where=where, search=q, offset=paging.offset, limit=paging.per_page, workspace=workspace
     )
     return tab(request, "cases", version, found=found, paging=paging)
 
 
 @router.get("/{dataset}/mix")
-def mix(request: Request, place: Place, version: Version, export: Export = None) -> Response:
-    facets = dataset_cases.list_cases(version.dataset, limit=0, workspace=place).facets
+def mix(request: Request, workspace: Place, version: Version, export: Export = None) -> Response:
+    facets = dataset_cases.list_cases(version.dataset, limit=0, workspace=workspace).facets
     if export:
         _ = gettext_for(request)
         rows = ((facet, value, count) for facet, counts in facets.items() for value, count in counts.items())
@@ -86,18 +86,18 @@ def versions(request: Request, version: Version, paging: Paged, export: Export =
 
 
 @router.get("/{dataset}/diff")
-def diff(request: Request, place: Place, version: Version, against: str = "", export: Export = None) -> Response:
+def diff(request: Request, workspace: Place, version: Version, against: str = "", export: Export = None) -> Response:
     against = against or f"{version.name}@{max(version.number - 1, 1)}"
     if export:
-        found = datasets.diff_datasets(against, version.dataset, limit=MAX_OFFSET, workspace=place)
+        found = datasets.diff_datasets(against, version.dataset, limit=MAX_OFFSET, workspace=workspace)
         return changes_file(request, f"{version.dataset}-changes", export, [(each.id, each) for each in found.cases])
-    found = kept_diff(against, version.dataset, limit=CHANGES_SHOWN, workspace=place)
+    found = kept_diff(against, version.dataset, limit=CHANGES_SHOWN, workspace=workspace)
     return tab(request, "diff", version, found=found, most=CHANGES_SHOWN)
 
 
 @router.get("/{dataset}/lineage")
-def lineage(request: Request, place: Place, version: Version, export: Export = None) -> Response:
-    found = datasets.lineage(version.dataset, workspace=place)
+def lineage(request: Request, workspace: Place, version: Version, export: Export = None) -> Response:
+    found = datasets.lineage(version.dataset, workspace=workspace)
     picture = draw(found)
     if export:
         _ = gettext_for(request)
@@ -108,9 +108,9 @@ def lineage(request: Request, place: Place, version: Version, export: Export = N
 
 
 @router.get("/{dataset}/image")
-def image(place: Place, dataset: str, case: str, number: Annotated[int, Query(ge=1)]) -> Response:
-    fields = dataset_cases.show_case(dataset, case, workspace=place).fields
-    kind, data = dataset_cases.stored_image(fields, number, workspace=place)
+def image(workspace: Place, dataset: str, case: str, number: Annotated[int, Query(ge=1)]) -> Response:
+    fields = dataset_cases.show_case(dataset, case, workspace=workspace).fields
+    kind, data = dataset_cases.stored_image(fields, number, workspace=workspace)
     return Response(data, media_type=kind)
 
 

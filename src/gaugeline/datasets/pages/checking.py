@@ -9,28 +9,27 @@ from gaugeline.core.errors import InputError
 from gaugeline.datasets.pages.frame import Version, tab
 from gaugeline.datasets.service.kept_findings import FINDINGS_PER_PAGE, kept_lint, kept_overlap, lint_page
 from gaugeline.datasets.service.uploads import keep_upload, overlap_with_upload
-from gaugeline.server.guard import takes_upload
 from gaugeline.ui.failures import problems_of
 from gaugeline.ui.rendering import gettext_for, redirect, url
-from gaugeline.ui.transfers import table_file, uploaded
+from gaugeline.ui.transfers import table_file, takes_upload, uploaded
 
 router = APIRouter(prefix="/datasets/{dataset}")
 
 
 @router.get("/lint")
-def lint(request: Request, place: Place, version: Version, paging: Paged, export: Export = None) -> Response:
+def lint(request: Request, workspace: Place, version: Version, paging: Paged, export: Export = None) -> Response:
     if export:
-        _, found = gettext_for(request), kept_lint(version.dataset, workspace=place)
+        _, found = gettext_for(request), kept_lint(version.dataset, workspace=workspace)
         rows = ((each.level, each.check, each.message, ", ".join(each.cases)) for each in found.findings)
         return table_file(f"{version.dataset}-lint", export, (_("Level"), _("Check"), _("Finding"), _("Cases")), rows)
-    total, findings = lint_page(version.dataset, paging.page, workspace=place)
+    total, findings = lint_page(version.dataset, paging.page, workspace=workspace)
     return tab(request, "lint", version, total=total, findings=findings, paging=Paging(paging.page, FINDINGS_PER_PAGE))
 
 
 @router.get("/overlap")
 def overlap(
     request: Request,
-    place: Place,
+    workspace: Place,
     version: Version,
     paging: Paged,
     corpus: str = "",
@@ -40,7 +39,7 @@ def overlap(
     found, problems = None, []
     try:
         if corpus:
-            found = kept_overlap(version.dataset, corpus, similarity=similarity, workspace=place)
+            found = kept_overlap(version.dataset, corpus, similarity=similarity, workspace=workspace)
     except InputError as error:
         problems = problems_of(error)
     if export and found:
@@ -54,16 +53,16 @@ def overlap(
 @router.post("/overlap")
 @takes_upload
 def upload_corpus(
-    place: Place, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85
+    workspace: Place, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85
 ) -> Response:
     with uploaded(file) as path:
-        corpus = keep_upload(path, workspace=place)
+        corpus = keep_upload(path, workspace=workspace)
     return redirect(url("/datasets", version.dataset, "overlap", corpus=corpus, similarity=f"{similarity:g}"))
 
 
 @router.post("/overlap/tag")
 def tag_overlap(
-    place: Place, version: Version, corpus: Annotated[str, Form()], similarity: Annotated[float, Form()]
+    workspace: Place, version: Version, corpus: Annotated[str, Form()], similarity: Annotated[float, Form()]
 ) -> Response:
-    tagged = overlap_with_upload(version.dataset, corpus, similarity=similarity, workspace=place)
+    tagged = overlap_with_upload(version.dataset, corpus, similarity=similarity, workspace=workspace)
     return redirect(url("/datasets", tagged.dataset, "diff", against=version.dataset))

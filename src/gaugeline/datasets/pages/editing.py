@@ -9,6 +9,7 @@ from markupsafe import Markup
 from starlette.datastructures import FormData, UploadFile
 
 from gaugeline.auth.parameters import Export, Paged, Paging, Place, Text
+from gaugeline.core.backflow import TRACE, guards
 from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
 from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
@@ -21,11 +22,10 @@ from gaugeline.datasets.pages.frame import Version, tab
 from gaugeline.datasets.service import drafts
 from gaugeline.datasets.service.cases import describe_dataset, stored_image
 from gaugeline.lib.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
-from gaugeline.server.guard import takes_upload
-from gaugeline.traces.backflow_models import TRACE, guards
 from gaugeline.traces.service.backflow import trace_is_kept
 from gaugeline.ui.failures import Problem, problems_of
 from gaugeline.ui.rendering import environment, redirect, render, url
+from gaugeline.ui.transfers import takes_upload
 
 router = APIRouter(prefix="/datasets/{dataset}")
 
@@ -37,9 +37,9 @@ async def _form(request: Request) -> AsyncIterator[FormData]:
 
 @router.get("/case")
 def case_form(
-    request: Request, place: Place, version: Version, case: Annotated[str, Query(alias="id")] = "", edit: str = ""
+    request: Request, workspace: Place, version: Version, case: Annotated[str, Query(alias="id")] = "", edit: str = ""
 ) -> Response:
-    begun = drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=place)
+    begun = drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=workspace)
     values = _values(begun)
     names = dict.fromkeys([*FIELDS, *version.columns, *values])
     cells = {name: as_cell(name, values.get(name)) for name in names}
@@ -59,19 +59,19 @@ def case_form(
         kinds=KINDS,
         sources=SOURCES,
         traced=TRACE in values and values.get("source") == "backflow",
-        trace=TRACE in values and trace_is_kept(str(values[TRACE]), workspace=place) and values[TRACE],
+        trace=TRACE in values and trace_is_kept(str(values[TRACE]), workspace=workspace) and values[TRACE],
         unchecked=not guards(Case(values)),
     )
 
 
 @router.post("/case")
 @takes_upload
-def save_case(place: Place, version: Version, form: Annotated[FormData, Depends(_form)]) -> Response:
+def save_case(workspace: Place, version: Version, form: Annotated[FormData, Depends(_form)]) -> Response:
     case, edit = str(form.get("case", "")), str(form.get("edit", ""))
     shown = set(str(form.get("shown", "")).split())  # what the form held at first, which someone may have changed since
-    if edit and edit not in (each.edit.id for each in drafts.show_draft(version.name, workspace=place).changes):
+    if edit and edit not in (each.edit.id for each in drafts.show_draft(version.name, workspace=workspace).changes):
         edit, shown = "", set()  # it was committed or dropped while the form was open
-    values = _values(drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=place))
+    values = _values(drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=workspace))
     sent = {name[2:]: _lines(str(text)) for name, text in form.items() if name.startswith("f.")}
     fields: Json = {
         name: text
@@ -80,38 +80,40 @@ def save_case(place: Place, version: Version, form: Annotated[FormData, Depends(
     }
     if (images := _images(form)) != (values.get("images") or []) and _mark("", images) not in shown:
         fields["images"] = images
-    saved = drafts.edit_case(version.dataset, fields, case=case, edit=edit, workspace=place)
+    saved = drafts.edit_case(version.dataset, fields, case=case, edit=edit, workspace=workspace)
     if saved.faults:
         return redirect(url("/datasets", version.dataset, "case", edit=saved.id))
     return redirect(url("/datasets", version.name, "draft"))
 
 
 @router.post("/case/remove")
-def remove_case(place: Place, version: Version, case: Text) -> Response:
-    drafts.remove_case(version.dataset, case, workspace=place)
+def remove_case(workspace: Place, version: Version, case: Text) -> Response:
+    drafts.remove_case(version.dataset, case, workspace=workspace)
     return redirect(url("/datasets", version.name, "draft"))
 
 
 @router.get("/draft/image")
-def drafted_image(place: Place, dataset: str, edit: str, number: Annotated[int, Query(ge=1)]) -> Response:
-    kind, data = stored_image(_values(drafts.begin_edit(dataset, edit=edit, workspace=place)), number, workspace=place)
+def drafted_image(workspace: Place, dataset: str, edit: str, number: Annotated[int, Query(ge=1)]) -> Response:
+    kind, data = stored_image(
+        _values(drafts.begin_edit(dataset, edit=edit, workspace=workspace)), number, workspace=workspace
+    )
     return Response(data, media_type=kind)
 
 
 @router.get("/draft")
 def draft(
-    request: Request, place: Place, dataset: str, paging: Paged, note: str = "", export: Export = None
+    request: Request, workspace: Place, dataset: str, paging: Paged, note: str = "", export: Export = None
 ) -> Response:
-    found = drafts.show_draft(dataset, workspace=place)
+    found = drafts.show_draft(dataset, workspace=workspace)
     if export:
         return changes_file(request, f"{found.name}-draft", export, [(each.case, each) for each in found.changes])
-    return _draft_page(request, place, found, paging=paging, note=note)
+    return _draft_page(request, workspace, found, paging=paging, note=note)
 
 
 @router.post("/draft")
 def settle(
     request: Request,
-    place: Place,
+    workspace: Place,
     dataset: str,
     revision: Text,
     note: Text = "",
@@ -123,28 +125,28 @@ def settle(
     name, left = dataset.partition("@")[0], None
     try:
         if drop:
-            left = drafts.drop_edit(name, drop, workspace=place)
+            left = drafts.drop_edit(name, drop, workspace=workspace)
         elif keep:
-            drafts.keep_edit(name, keep, workspace=place)
+            drafts.keep_edit(name, keep, workspace=workspace)
         elif discard:
-            left = drafts.discard_draft(name, revision=revision, workspace=place)
+            left = drafts.discard_draft(name, revision=revision, workspace=workspace)
         else:
-            base = drafts.show_draft(name, workspace=place).base
-            stored = drafts.commit_draft(name, note=note, revision=revision, workspace=place)
+            base = drafts.show_draft(name, workspace=workspace).base
+            stored = drafts.commit_draft(name, note=note, revision=revision, workspace=workspace)
             return redirect(url("/datasets", stored.dataset, "diff", against=base) if base else url("/datasets", name))
     except InputError as error:
-        found = drafts.show_draft(name, workspace=place)
-        return _draft_page(request, place, found, problems_of(error), paging=Paging(), note=note)
+        found = drafts.show_draft(name, workspace=workspace)
+        return _draft_page(request, workspace, found, problems_of(error), paging=Paging(), note=note)
     if left and not (left.base or left.changes):
         return redirect("/datasets")
     return redirect(url("/datasets", name, "draft", note=note))
 
 
 def _draft_page(
-    request: Request, place: Place, found: Draft, problems: Sequence[Problem] = (), **values: object
+    request: Request, workspace: Place, found: Draft, problems: Sequence[Problem] = (), **values: object
 ) -> Response:
     if found.base:
-        return tab(request, "draft", describe_dataset(found.base, workspace=place), problems, draft=found, **values)
+        return tab(request, "draft", describe_dataset(found.base, workspace=workspace), problems, draft=found, **values)
     return render(request, "datasets/draft.html", status=200, draft=found, problems=problems, cell=as_cell, **values)
 
 

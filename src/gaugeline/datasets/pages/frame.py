@@ -14,8 +14,8 @@ from gaugeline.ui.failures import Problem
 from gaugeline.ui.rendering import render
 
 
-def _version(place: Place, dataset: str) -> DatasetInfo:
-    return describe_dataset(dataset, workspace=place)
+def _version(workspace: Place, dataset: str) -> DatasetInfo:
+    return describe_dataset(dataset, workspace=workspace)
 
 
 Version = Annotated[DatasetInfo, Depends(_version)]

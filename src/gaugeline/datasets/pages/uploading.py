@@ -15,10 +15,9 @@ from gaugeline.datasets.editing import as_cell
 from gaugeline.datasets.service.uploads import import_upload, keep_upload, preview_upload
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.lib.tables.reading import plain_stem
-from gaugeline.server.guard import takes_upload
 from gaugeline.ui.failures import problems_of
 from gaugeline.ui.rendering import redirect, render, url
-from gaugeline.ui.transfers import uploaded
+from gaugeline.ui.transfers import takes_upload, uploaded
 
 router = APIRouter(prefix="/uploads")
 
@@ -53,31 +52,38 @@ async def _posted(request: Request) -> Choices:
 
 @router.post("")
 @takes_upload
-def upload(place: Place, file: UploadFile, name: Annotated[str, Form()] = "") -> Response:
+def upload(workspace: Place, file: UploadFile, name: Annotated[str, Form()] = "") -> Response:
     with uploaded(file) as path:
-        return redirect(url("/uploads", keep_upload(path, workspace=place), name=name))
+        return redirect(url("/uploads", keep_upload(path, workspace=workspace), name=name))
 
 
 @router.get("/{upload}")
-def preview(request: Request, place: Place, upload: str) -> Response:
-    return _preview(request, place, upload, Choices.of(request.query_params))
+def preview(request: Request, workspace: Place, upload: str) -> Response:
+    return _preview(request, workspace, upload, Choices.of(request.query_params))
 
 
 @router.post("/{upload}")
-def store(request: Request, place: Place, upload: str, chosen: Annotated[Choices, Depends(_posted)]) -> Response:
+def store(request: Request, workspace: Place, upload: str, chosen: Annotated[Choices, Depends(_posted)]) -> Response:
     try:
-        done = import_upload(upload, **vars(chosen), workspace=place)
+        done = import_upload(upload, **vars(chosen), workspace=workspace)
     except InputError as error:
-        return _preview(request, place, upload, chosen, error)
+        return _preview(request, workspace, upload, chosen, error)
     if done.new and not done.warnings:
         return redirect(url("/datasets", done.dataset))
     return render(request, "datasets/imported.html", done=done, warnings=list(map(_for_page, done.warnings)))
 
 
-def _preview(request: Request, place: Place, upload: str, chosen: Choices, fault: InputError | None = None) -> Response:
+def _preview(
+    request: Request, workspace: Place, upload: str, chosen: Choices, fault: InputError | None = None
+) -> Response:
     append_to = chosen.name if chosen.append else None
     seen = preview_upload(
-        upload, map=chosen.map, sheet=chosen.sheet, header_row=chosen.header_row, append_to=append_to, workspace=place
+        upload,
+        map=chosen.map,
+        sheet=chosen.sheet,
+        header_row=chosen.header_row,
+        append_to=append_to,
+        workspace=workspace,
     )
     problems = problems_of(fault) if (fault := fault or seen.fault) else []
     for problem in problems:
@@ -89,7 +95,7 @@ def _preview(request: Request, place: Place, upload: str, chosen: Choices, fault
         seen=seen,
         chosen=chosen,
         name=chosen.name or plain_stem(Path(seen.file)).replace("@", "_").replace(".", "_"),
-        stored={each.name: each for each in list_datasets(workspace=place).datasets},
+        stored={each.name: each for each in list_datasets(workspace=workspace).datasets},
         problems=problems,
         warnings=list(map(_for_page, seen.warnings)),
         hints=list(map(_for_page, seen.read_as.hints)) if seen.read_as else [],

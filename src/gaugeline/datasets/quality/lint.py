@@ -6,6 +6,7 @@ from typing import Literal
 
 from pydantic import BaseModel
 
+from gaugeline.core.backflow import guards
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
@@ -16,7 +17,6 @@ from gaugeline.datasets.quality.repeats import Repeats
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.scorers.base import Scorer
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.traces.backflow_models import guards
 
 Fault = tuple[Check, str, list[str]]
 SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")

@@ -15,8 +15,7 @@ from gaugeline.datasets.service import cases as dataset_cases
 from gaugeline.datasets.service import drafts, quality, versions
 from gaugeline.datasets.service.cases import CasePage
 from gaugeline.datasets.service.quality import Lint, Overlap
-from gaugeline.server.guard import takes_upload
-from gaugeline.ui.transfers import uploaded
+from gaugeline.ui.transfers import takes_upload, uploaded
 
 router = APIRouter(prefix="/datasets/{dataset}", tags=["datasets"])
 
@@ -36,7 +35,7 @@ class Commit(Sent):
 
 @router.get("/cases")
 def list_cases(
-    place: Place,
+    workspace: Place,
     window: Windowed,
     dataset: str,
     q: str = "",
@@ -47,25 +46,25 @@ def list_cases(
 ) -> CasePage:
     where = {"task": task, "kind": kind, "source": source, "tag": tag}
     return dataset_cases.list_cases(
-        dataset, where=where, search=q, offset=window.offset, limit=window.limit, workspace=place
+        dataset, where=where, search=q, offset=window.offset, limit=window.limit, workspace=workspace
     )
 
 
 @router.get("/lint")
-def lint_dataset(place: Place, dataset: str) -> Lint:
+def lint_dataset(workspace: Place, dataset: str) -> Lint:
     """By the default policy."""
-    return quality.lint_dataset(dataset, workspace=place)
+    return quality.lint_dataset(dataset, workspace=workspace)
 
 
 @router.get("/lineage")
-def lineage(place: Place, dataset: str) -> Lineage:
-    return versions.lineage(dataset_cases.describe_dataset(dataset, workspace=place).dataset, workspace=place)
+def lineage(workspace: Place, dataset: str) -> Lineage:
+    return versions.lineage(dataset_cases.describe_dataset(dataset, workspace=workspace).dataset, workspace=workspace)
 
 
 @router.post("/overlap")
 @takes_upload
 def check_overlap(
-    place: Place,
+    workspace: Place,
     dataset: str,
     corpus: UploadFile,
     similarity: Annotated[float, Form()] = 85,
@@ -73,41 +72,41 @@ def check_overlap(
 ) -> Overlap:
     """Tags the cases that stand in the corpus, in a new version."""
     with uploaded(corpus) as path:
-        return quality.check_overlap(dataset, path, similarity=similarity, dry_run=dry_run, workspace=place)
+        return quality.check_overlap(dataset, path, similarity=similarity, dry_run=dry_run, workspace=workspace)
 
 
 @router.get("/draft")
-def show_draft(place: Place, dataset: str) -> Draft:
-    return drafts.show_draft(dataset, workspace=place)
+def show_draft(workspace: Place, dataset: str) -> Draft:
+    return drafts.show_draft(dataset, workspace=workspace)
 
 
 @router.delete("/draft")
-def discard_draft(place: Place, dataset: str, revision: str | None = None) -> Draft:
-    return drafts.discard_draft(dataset, revision=revision, workspace=place)
+def discard_draft(workspace: Place, dataset: str, revision: str | None = None) -> Draft:
+    return drafts.discard_draft(dataset, revision=revision, workspace=workspace)
 
 
 @router.post("/draft/edits")
-def edit_case(place: Place, dataset: str, change: Change) -> Edit:
+def edit_case(workspace: Place, dataset: str, change: Change) -> Edit:
     """Changes the fields of `case` or of `edit`; with neither, adds a case. An edit with `faults` is kept too."""
-    return drafts.edit_case(dataset, **dict(change), workspace=place)
+    return drafts.edit_case(dataset, **dict(change), workspace=workspace)
 
 
 @router.post("/draft/removals")
-def remove_case(place: Place, dataset: str, case: Annotated[str, Body(embed=True)]) -> Edit:
-    return drafts.remove_case(dataset, case, workspace=place)
+def remove_case(workspace: Place, dataset: str, case: Annotated[str, Body(embed=True)]) -> Edit:
+    return drafts.remove_case(dataset, case, workspace=workspace)
 
 
 @router.delete("/draft/edits/{edit}")
-def drop_edit(place: Place, dataset: str, edit: str) -> Draft:
-    return drafts.drop_edit(dataset, edit, workspace=place)
+def drop_edit(workspace: Place, dataset: str, edit: str) -> Draft:
+    return drafts.drop_edit(dataset, edit, workspace=workspace)
 
 
 @router.post("/draft/edits/{edit}/keep")
-def keep_edit(place: Place, dataset: str, edit: str) -> Draft:
+def keep_edit(workspace: Place, dataset: str, edit: str) -> Draft:
     """Settles a conflict with a newer version in favour of the edit."""
-    return drafts.keep_edit(dataset, edit, workspace=place)
+    return drafts.keep_edit(dataset, edit, workspace=workspace)
 
 
 @router.post("/draft/commit")
-def commit_draft(place: Place, dataset: str, commit: Commit) -> DatasetInfo:
-    return drafts.commit_draft(dataset, **dict(commit), workspace=place)
+def commit_draft(workspace: Place, dataset: str, commit: Commit) -> DatasetInfo:
+    return drafts.commit_draft(dataset, **dict(commit), workspace=workspace)

@@ -11,8 +11,7 @@ from gaugeline.datasets.catalog import DatasetDetails, DatasetInfo, DatasetList
 from gaugeline.datasets.diff import DatasetDiff
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.service import versions
-from gaugeline.server.guard import takes_upload
-from gaugeline.ui.transfers import download, uploaded
+from gaugeline.ui.transfers import download, takes_upload, uploaded
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -22,16 +21,16 @@ class DatasetPage(DatasetList):
 
 
 @router.get("")
-def list_datasets(place: Place, window: Windowed) -> DatasetPage:
+def list_datasets(workspace: Place, window: Windowed) -> DatasetPage:
     """The current version of each name."""
-    found = versions.list_datasets(workspace=place).datasets
+    found = versions.list_datasets(workspace=workspace).datasets
     return DatasetPage(total=len(found), datasets=found[window.offset :][: window.limit])
 
 
 @router.post("")
 @takes_upload
 def import_dataset(
-    place: Place,
+    workspace: Place,
     file: UploadFile,
     name: Annotated[str, Form()],
     tag: Annotated[list[str], Form(default_factory=list)],
@@ -53,33 +52,33 @@ def import_dataset(
             note=note,
             source=path.name,
             append=append,
-            workspace=place,
+            workspace=workspace,
         )
 
 
 @router.get("/{dataset}")
-def show_dataset(place: Place, dataset: str) -> DatasetDetails:
-    return versions.show_dataset(dataset, workspace=place)
+def show_dataset(workspace: Place, dataset: str) -> DatasetDetails:
+    return versions.show_dataset(dataset, workspace=workspace)
 
 
 @router.get("/{dataset}/export", response_class=FileResponse)
 def export_dataset(
-    place: Place,
+    workspace: Place,
     dataset: str,
     kind: Annotated[Literal["jsonl", "json", "yaml", "csv", "tsv", "xlsx"], Query(alias="format")] = "jsonl",
 ) -> FileResponse:
-    return download(f"{dataset}.{kind}", lambda path: versions.export_dataset(dataset, out=path, workspace=place))
+    return download(f"{dataset}.{kind}", lambda path: versions.export_dataset(dataset, out=path, workspace=workspace))
 
 
 @router.get("/{dataset}/diff")
 def diff_datasets(
-    place: Place, dataset: str, against: str, limit: Annotated[int, Query(ge=0, le=500)] = 20
+    workspace: Place, dataset: str, against: str, limit: Annotated[int, Query(ge=0, le=500)] = 20
 ) -> DatasetDiff:
     """What changed since `against`. The counts cover every case; `limit` of each kind of change are listed."""
-    return versions.diff_datasets(against, dataset, limit=limit, workspace=place)
+    return versions.diff_datasets(against, dataset, limit=limit, workspace=workspace)
 
 
 @router.put("/{dataset}/tags/{tag}")
-def tag_dataset(place: Place, dataset: str, tag: str) -> DatasetInfo:
+def tag_dataset(workspace: Place, dataset: str, tag: str) -> DatasetInfo:
     """Names the version for good."""
-    return versions.tag_dataset(dataset, tag, workspace=place)
+    return versions.tag_dataset(dataset, tag, workspace=workspace)

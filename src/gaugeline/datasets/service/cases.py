@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, NotFound, suggest
@@ -29,8 +30,8 @@ class CasePage(BaseModel, defer_build=True):
 
 def describe_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetInfo:
     """As `show_dataset`, without reading the cases."""
-    with opened(workspace, Need.READ) as place:
-        return described(place.store, find_version(dataset, place.store))
+    with authorize(workspace, Permission.READ) as workspace:
+        return described(workspace.store, find_version(dataset, workspace.store))
 
 
 def list_cases(
@@ -45,8 +46,8 @@ def list_cases(
     """`where` has a task, kind, source or tag. Each word of `search` must stand in some value of the case."""
     for unknown in set(where or ()).difference(FACETS):
         raise InputError(f"cases cannot be listed by {unknown!r}", hint=suggest(unknown, FACETS))
-    with opened(workspace, Need.READ) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ) as workspace:
+        store = workspace.store
         version = find_version(dataset, store)
         positions = matching(store, version, where or {}, search)
         cases = [case.fields for case in DatasetQueries.of(store).cases_at(version, positions[offset : offset + limit])]
@@ -57,7 +58,7 @@ def list_cases(
 def export_matching(
     dataset: str, *, where: Mapping[str, str], search: str, out: Path, workspace: Workspace | None = None
 ) -> None:
-    with opened(workspace, Need.READ, "dataset.export") as place:
+    with authorize(workspace, Permission.READ, "dataset.export") as place:
         store = place.store
         version = find_version(dataset, store)
         positions = matching(store, version, where, search)
@@ -69,15 +70,15 @@ def export_matching(
 
 
 def show_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Case:
-    with opened(workspace, Need.READ, "dataset.read", case) as place:
-        return find_case(place.store, find_version(dataset, place.store), case)
+    with authorize(workspace, Permission.READ, "dataset.read", case) as workspace:
+        return find_case(workspace.store, find_version(dataset, workspace.store), case)
 
 
 def stored_image(case: Json, number: int, *, workspace: Workspace | None = None) -> tuple[str, bytes]:
     """The media type and bytes of a case's image, counted from 1."""
     image = next(iter(case.get("images", ())[number - 1 : number]), "")
-    with opened(workspace, Need.READ) as place:
-        return picture(image, BlobQueries.of(place.store).get)
+    with authorize(workspace, Permission.READ) as workspace:
+        return picture(image, BlobQueries.of(workspace.store).get)
 
 
 def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:

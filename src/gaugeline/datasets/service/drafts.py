@@ -4,7 +4,8 @@ import secrets
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.edit import MAX_EDITS, Edit
 from gaugeline.core.errors import InputError, NotFound, Problems
 from gaugeline.core.json_text import parse_json, write_json
@@ -34,23 +35,23 @@ from gaugeline.db.store import Store
 
 def show_draft(dataset: str, *, where: Mapping[str, object] | None = None, workspace: Workspace | None = None) -> Draft:
     """The changes that wait, or those of them that meet the conditions."""
-    with opened(workspace, Need.READ) as place:
-        draft = _draft(place.store, dataset)
+    with authorize(workspace, Permission.READ) as workspace:
+        draft = _draft(workspace.store, dataset)
         return draft.model_copy(update={"changes": chosen(draft, (), as_conditions(where))})
 
 
 def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
     """How many edits wait, by dataset."""
-    with opened(workspace, Need.READ) as place:
-        return DraftQueries.of(place.store).sizes()
+    with authorize(workspace, Permission.READ) as workspace:
+        return DraftQueries.of(workspace.store).sizes()
 
 
 def begin_edit(
     dataset: str, *, case: str | None = None, edit: str | None = None, workspace: Workspace | None = None
 ) -> Edit:
     """The draft's edit of that id or case, or else one that changes nothing yet. It stores nothing."""
-    with opened(workspace, Need.READ) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ) as workspace:
+        store = workspace.store
         edit_id = edit or (digest(case)[:16] if case else secrets.token_hex(8))
         if found := DraftQueries.of(store).get(storable(_name(dataset)), edit_id):
             # A generated case is mended as if someone had typed it.
@@ -59,7 +60,7 @@ def begin_edit(
         if edit:
             raise NotFound(f"there is no such edit in the draft of {version.name}")
         before = find_case(store, version, case).fields if case else None
-        return Edit(id=edit_id, before=before, after=before, author=place.actor, at=datetime.now(UTC))
+        return Edit(id=edit_id, before=before, after=before, author=workspace.actor, at=datetime.now(UTC))
 
 
 def edit_case(
@@ -74,9 +75,9 @@ def edit_case(
 
     An edit with faults is kept too, and holds up the commit until it is mended or dropped.
     """
-    with opened(workspace, Need.EDIT, "draft.edit", case) as place:
+    with authorize(workspace, Permission.EDIT, "draft.edit", case) as workspace:
         problems = Problems()
-        begun = begin_edit(dataset, case=case, edit=edit, workspace=place)
+        begun = begin_edit(dataset, case=case, edit=edit, workspace=workspace)
         typed: Json = begun.typed | parse_json(write_json(fields))  # within the limits of a file's JSON
         images: dict[str, bytes] = {}
         if "images" in fields:
@@ -85,27 +86,27 @@ def edit_case(
         after = edited(begun.before, typed, problems)
         faults = [each.message for each in problems.errors]
         made = begun.model_copy(update={"typed": typed, "after": None if faults else after, "faults": faults})
-        return _put(place, dataset, made, images, removes=False)
+        return _put(workspace, dataset, made, images, removes=False)
 
 
 def remove_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Edit:
-    with opened(workspace, Need.EDIT, "draft.remove", case) as place:
+    with authorize(workspace, Permission.EDIT, "draft.remove", case) as workspace:
         if not case:
             raise InputError("name the case to remove")
-        begun = begin_edit(dataset, case=case, workspace=place)
-        return _put(place, dataset, begun.model_copy(update={"after": None, "faults": []}), {}, removes=True)
+        begun = begin_edit(dataset, case=case, workspace=workspace)
+        return _put(workspace, dataset, begun.model_copy(update={"after": None, "faults": []}), {}, removes=True)
 
 
 def drop_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
-    with opened(workspace, Need.EDIT, "draft.drop", edit) as place:
-        found, draft = begin_edit(dataset, edit=edit, workspace=place), _draft(place.store, dataset)
-        return _without(place.store, draft, [each for each in draft.changes if each.edit.id == found.id])
+    with authorize(workspace, Permission.EDIT, "draft.drop", edit) as workspace:
+        found, draft = begin_edit(dataset, edit=edit, workspace=workspace), _draft(workspace.store, dataset)
+        return _without(workspace.store, draft, [each for each in draft.changes if each.edit.id == found.id])
 
 
 def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) -> Draft:
     """Settles a conflict with a newer version in favour of the edit."""
-    with opened(workspace, Need.EDIT, "draft.keep", edit) as place:
-        store, name = place.store, _name(dataset)
+    with authorize(workspace, Permission.EDIT, "draft.keep", edit) as workspace:
+        store, name = workspace.store, _name(dataset)
         base = find_version(name, store)
         for each in draft_of(store, name, base).changes:
             if each.edit.id == edit and each.conflict:
@@ -129,9 +130,11 @@ def commit_draft(
 
     With `revision`, only if the draft is still the one that was shown.
     """
-    with opened(workspace, Need.EDIT, "dataset.commit") as place:
+    with authorize(workspace, Permission.EDIT, "dataset.commit") as workspace:
         which = set(as_list(cases)), as_conditions(where)
-        return described(place.store, commit(place.store, _name(dataset), revision, place.actor, note, *which))
+        return described(
+            workspace.store, commit(workspace.store, _name(dataset), revision, workspace.actor, note, *which)
+        )
 
 
 def discard_draft(
@@ -143,14 +146,14 @@ def discard_draft(
     workspace: Workspace | None = None,
 ) -> Draft:
     """Drops all edits, or those that `cases` and `where` choose, with their new variants. Gives what is left."""
-    with opened(workspace, Need.EDIT, "draft.discard") as place:
-        draft = _draft(place.store, dataset)
+    with authorize(workspace, Permission.EDIT, "draft.discard") as workspace:
+        draft = _draft(workspace.store, dataset)
         check_revision(draft, revision)
         if not (cases or where):
-            DraftQueries.of(place.store).drop(
-                draft.name + REPLIES, DraftQueries.of(place.store).edits(draft.name + REPLIES)
+            DraftQueries.of(workspace.store).drop(
+                draft.name + REPLIES, DraftQueries.of(workspace.store).edits(draft.name + REPLIES)
             )
-        return _without(place.store, draft, chosen(draft, set(as_list(cases)), as_conditions(where)))
+        return _without(workspace.store, draft, chosen(draft, set(as_list(cases)), as_conditions(where)))
 
 
 def _name(dataset: str) -> str:
@@ -166,11 +169,11 @@ def _without(store: Store, draft: Draft, changes: list[Pending]) -> Draft:
     return draft_of(store, draft.name, DatasetQueries.of(store).current(draft.name))
 
 
-def _put(place: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:
-    drafts, name = DraftQueries.of(place.store), _name(dataset)
-    DatasetQueries.of(place.store).refuse_copy(name)
+def _put(workspace: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:
+    drafts, name = DraftQueries.of(workspace.store), _name(dataset)
+    DatasetQueries.of(workspace.store).refuse_copy(name)
     earlier = drafts.get(name, edit.id)
-    edit = edit.model_copy(update={"removes": removes, "author": place.actor, "at": datetime.now(UTC)})
+    edit = edit.model_copy(update={"removes": removes, "author": workspace.actor, "at": datetime.now(UTC)})
     if edit.before and edit.after and not changed_fields(edit.before, edit.after):
         drafts.drop(name, filter(None, [earlier]))
     elif not earlier and drafts.sizes().get(name, 0) >= MAX_EDITS:

@@ -5,7 +5,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel, TypeAdapter
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.code_version import CODE_VERSION
 from gaugeline.core.jsonio import digest
 from gaugeline.datasets.diff import DatasetDiff
@@ -30,18 +31,18 @@ _FINDINGS = TypeAdapter(list[ListedFinding])
 
 
 def kept_lint(dataset: str, *, workspace: Workspace | None = None) -> Lint:
-    with opened(workspace, Need.READ, "dataset.read", dataset) as place:
+    with authorize(workspace, Permission.READ, "dataset.read", dataset) as place:
         pinned = str(find_version(dataset, place.store))
         return _kept(place.store, f"lint/{pinned}", Lint, lambda: lint_dataset(pinned, workspace=place))
 
 
 def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) -> tuple[int, list[ListedFinding]]:
     """How many findings there are, and one page of them, counted from 1. Each page is stored apart."""
-    with opened(workspace, Need.READ, "dataset.read", dataset) as place:
-        pinned = str(find_version(dataset, place.store))
-        views, name, stamp = Views(place.store), f"lint-pages/{pinned}", CODE_VERSION
+    with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
+        pinned = str(find_version(dataset, workspace.store))
+        views, name, stamp = Views(workspace.store), f"lint-pages/{pinned}", CODE_VERSION
         while not (kept := views.get(name, stamp)):
-            found = list(map(_listed, kept_lint(pinned, workspace=place).findings))
+            found = list(map(_listed, kept_lint(pinned, workspace=workspace).findings))
             pages = (found[start : start + FINDINGS_PER_PAGE] for start in range(0, len(found), FINDINGS_PER_PAGE))
             stored = ((SetKey(str(number)), _FINDINGS.dump_json(each)) for number, each in enumerate(pages, 1))
             views.put(name, stamp, str(len(found)), stored)
@@ -51,7 +52,7 @@ def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) ->
 
 def kept_overlap(dataset: str, upload: str, *, similarity: float, workspace: Workspace | None = None) -> Overlap:
     """A dry run against an uploaded corpus."""
-    with opened(workspace, Need.EDIT) as place:
+    with authorize(workspace, Permission.EDIT) as place:
         pinned = str(find_version(dataset, place.store))
         return _kept(
             place.store,
@@ -62,7 +63,7 @@ def kept_overlap(dataset: str, upload: str, *, similarity: float, workspace: Wor
 
 
 def kept_diff(before: str, after: str, *, limit: int, workspace: Workspace | None = None) -> DatasetDiff:
-    with opened(workspace, Need.READ, "dataset.read", before, after) as place:
+    with authorize(workspace, Permission.READ, "dataset.read", before, after) as place:
         old, new = (str(find_version(each, place.store)) for each in (before, after))
         name = f"diff/{old}/{new}/{limit}"
         return _kept(place.store, name, DatasetDiff, lambda: diff_datasets(old, new, limit=limit, workspace=place))

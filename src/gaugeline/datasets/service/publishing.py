@@ -3,7 +3,8 @@
 from pydantic import BaseModel
 
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.datasets.published import SEPARATOR
 from gaugeline.datasets.queries.versions import DatasetQueries
@@ -25,8 +26,8 @@ class Publications(BaseModel, defer_build=True):
 
 def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
     """Lets every workspace read and run all its versions, later ones too."""
-    with opened(workspace, Need.ADMIN, "dataset.publish", name) as place:
-        store = place.store
+    with authorize(workspace, Permission.ADMIN, "dataset.publish", name) as workspace:
+        store = workspace.store
         if "@" in name:
             raise InputError("a dataset is published with all its versions", hint="Leave out the @ and what follows.")
         if DatasetQueries.of(store).is_copy(name):
@@ -37,8 +38,8 @@ def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publica
 
 def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
     """Other workspaces keep the versions that they have used, since their runs rest on them."""
-    with opened(workspace, Need.ADMIN, "dataset.withdraw", name) as place:
-        store = place.store
+    with authorize(workspace, Permission.ADMIN, "dataset.withdraw", name) as workspace:
+        store = workspace.store
         if (store.workspace, name) not in WorkspaceQueries.of(store).published():
             raise NotFound(f"{store.workspace} has published no dataset {name!r}")
         WorkspaceQueries.of(store).withdraw(store.workspace, name)
@@ -46,8 +47,8 @@ def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Public
 
 
 def list_published(*, workspace: Workspace | None = None) -> Publications:
-    with opened(workspace, Need.READ) as place:
-        return _publications(place.store)
+    with authorize(workspace, Permission.READ) as workspace:
+        return _publications(workspace.store)
 
 
 def _publications(store: Store) -> Publications:

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
@@ -84,7 +85,7 @@ def lint_dataset(
     served = workspace is not None and workspace.store.served
     whole_suite = suite is None and not served and _is_suite(expanded(str(dataset)))
     loaded = load_suite(expanded(suite or str(dataset))) if suite or whole_suite else None
-    with opened(workspace, Need.READ, "dataset.lint", dataset) as place, ExitStack() as files:
+    with authorize(workspace, Permission.READ, "dataset.lint", dataset) as place, ExitStack() as files:
         if loaded:  # its faults are for `check` to tell
             loaded = complete_suite(pin_prompts(loaded, place.store, Problems()), place.store, Problems())
         parts: list[Part] = []
@@ -134,8 +135,8 @@ def sample_dataset(
     if not 1 <= size <= 10**9:
         raise InputError("--size must be from 1 to 1,000,000,000")
     with (
-        opened(workspace, Need.EDIT, "dataset.sample", dataset, name) as place,
-        open_reference(str(dataset), place.store, map, sheet, header_row=header_row) as pool,
+        authorize(workspace, Permission.EDIT, "dataset.sample", dataset, name) as workspace,
+        open_reference(str(dataset), workspace.store, map, sheet, header_row=header_row) as pool,
     ):
         if name == pool.name:
             raise InputError(f"the sample would take the place of {name!r}", hint="Give it a --name of its own.")
@@ -147,14 +148,14 @@ def sample_dataset(
         drawn = draw(pool.cases(), recipe)
         parent = pool.save()
         version = derive(
-            place.store,
+            workspace.store,
             name,
             (case for case in pool.cases() if case.id in drawn.ids),
             parents=[parent],
             method="sample",
             settings={option: value for option, value in asdict(recipe).items() if value not in (None, {})}
             | ({"mix": {}} if mix == {} else {}),
-            author=place.actor,
+            author=workspace.actor,
         )
     return Sample(
         dataset=str(version),
@@ -187,8 +188,8 @@ def check_overlap(
         raise InputError("--similarity must be from 80 to 100")
     folder = expanded(corpus)
     with (
-        opened(workspace, Need.EDIT, "dataset.overlap", dataset) as place,
-        open_reference(str(dataset), place.store, map, sheet, header_row=header_row) as pool,
+        authorize(workspace, Permission.EDIT, "dataset.overlap", dataset) as workspace,
+        open_reference(str(dataset), workspace.store, map, sheet, header_row=header_row) as pool,
     ):
         if not dry_run:
             check_dataset_name(name or pool.name)
@@ -200,14 +201,14 @@ def check_overlap(
         if not dry_run:
             source = source_file(folder, "corpus")
             version = derive(
-                place.store,
+                workspace.store,
                 name or pool.name,
                 tagged(pool.cases(), set(contaminated)),
                 parents=[pool.save()],
                 method="overlap",
                 settings={"column": column, "similarity": similarity},
                 sources=[source],
-                author=place.actor,
+                author=workspace.actor,
             )
         return Overlap(
             dataset=str(version or dataset),

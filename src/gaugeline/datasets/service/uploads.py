@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import GaugelineError, InputErrors, Location
 from gaugeline.datasets.importing import Imported
 from gaugeline.datasets.previewing import Preview, preview
@@ -18,8 +19,8 @@ from gaugeline.datasets.sources import StoredIds
 
 def keep_upload(file: Path, *, workspace: Workspace | None = None) -> str:
     """Gives the id under which it is kept for a day."""
-    with opened(workspace, Need.EDIT, "dataset.upload", file.name) as place:
-        return UploadQueries.of(place.store).add(file)
+    with authorize(workspace, Permission.EDIT, "dataset.upload", file.name) as workspace:
+        return UploadQueries.of(workspace.store).add(file)
 
 
 def preview_upload(
@@ -31,9 +32,9 @@ def preview_upload(
     append_to: str | None = None,
     workspace: Workspace | None = None,
 ) -> Preview:
-    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
-        outside = StoredIds(place.store, append_to) if append_to else ()
-        seen = preview(place.store, path, map or {}, sheet, header_row, outside)
+    with authorize(workspace, Permission.EDIT) as workspace, _copied(workspace, upload) as path:
+        outside = StoredIds(workspace.store, append_to) if append_to else ()
+        seen = preview(workspace.store, path, map or {}, sheet, header_row, outside)
         seen.warnings = [_plain(warning, path) for warning in seen.warnings]
         if seen.fault:
             _reword(seen.fault, path)
@@ -51,7 +52,7 @@ def import_upload(
     append: bool = False,
     workspace: Workspace | None = None,
 ) -> Imported:
-    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
+    with authorize(workspace, Permission.EDIT) as workspace, _copied(workspace, upload) as path:
         done = import_dataset(
             path,
             name=name,
@@ -61,9 +62,9 @@ def import_upload(
             note=note,
             source=path.name,
             append=append,
-            workspace=place,
+            workspace=workspace,
         )
-        UploadQueries.of(place.store).drop(upload)
+        UploadQueries.of(workspace.store).drop(upload)
         return done.model_copy(update={"warnings": [_plain(warning, path) for warning in done.warnings]})
 
 
@@ -76,17 +77,17 @@ def overlap_with_upload(
     dry_run: bool = False,
     workspace: Workspace | None = None,
 ) -> Overlap:
-    with opened(workspace, Need.EDIT) as place, _copied(place, upload) as path:
-        found = check_overlap(dataset, path, column=column, similarity=similarity, dry_run=dry_run, workspace=place)
+    with authorize(workspace, Permission.EDIT) as workspace, _copied(workspace, upload) as path:
+        found = check_overlap(dataset, path, column=column, similarity=similarity, dry_run=dry_run, workspace=workspace)
         for match in found.matches:
             match.file = path.name
         return found
 
 
 @contextmanager
-def _copied(place: Workspace, upload: str) -> Iterator[Path]:
+def _copied(workspace: Workspace, upload: str) -> Iterator[Path]:
     with TemporaryDirectory(prefix="gaugeline-") as folder:
-        path = UploadQueries.of(place.store).copy(upload, Path(folder))
+        path = UploadQueries.of(workspace.store).copy(upload, Path(folder))
         with by_its_name(path):
             yield path
 

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.dataset import APPEND, IMPORT, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
@@ -75,7 +76,7 @@ def import_dataset(
     check_tags(tags)
     paths = [corpus] if isinstance(corpus, str | Path) else corpus
     corpora = [source_file(Path(path), "corpus") for path in paths]
-    with opened(workspace, Need.EDIT, "dataset.import", name) as place:
+    with authorize(workspace, Permission.EDIT, "dataset.import", name) as place:
         outside = StoredIds(place.store, name) if append else ()
         if connector:
             check_dataset_name(name)
@@ -102,8 +103,8 @@ def export_dataset(
     dataset: str, *, out: str | Path, connector: str | None = None, workspace: Workspace | None = None
 ) -> Exported:
     """The extension of `out` decides the format, unless a `connector` writes it for its own system."""
-    with opened(workspace, Need.READ, "dataset.export", dataset) as place:
-        store, path = place.store, expanded(out)
+    with authorize(workspace, Permission.READ, "dataset.export", dataset) as workspace:
+        store, path = workspace.store, expanded(out)
         version = find_version(dataset, store)
         check_replaceable(path, store)
         cases, warnings = partial(DatasetQueries.of(store).cases, version), []
@@ -115,13 +116,13 @@ def export_dataset(
 
 
 def list_datasets(*, workspace: Workspace | None = None) -> DatasetList:
-    with opened(workspace, Need.READ) as place:
-        return listed(place.store)
+    with authorize(workspace, Permission.READ) as workspace:
+        return listed(workspace.store)
 
 
 def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetDetails:
-    with opened(workspace, Need.READ, "dataset.read", dataset) as place:
-        return detailed(place.store, find_version(dataset, place.store))
+    with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
+        return detailed(workspace.store, find_version(dataset, workspace.store))
 
 
 def diff_datasets(
@@ -138,9 +139,9 @@ def diff_datasets(
     if limit < 0:
         raise InputError("--limit cannot be negative")
     with (
-        opened(workspace, Need.READ, "dataset.diff") as place,
-        open_reference(str(before), place.store, map, sheet, header_row=header_row) as old,
-        open_reference(str(after), place.store, map, sheet, header_row=header_row) as new,
+        authorize(workspace, Permission.READ, "dataset.diff") as workspace,
+        open_reference(str(before), workspace.store, map, sheet, header_row=header_row) as old,
+        open_reference(str(after), workspace.store, map, sheet, header_row=header_row) as new,
     ):
         return diff(old, new, limit)
 
@@ -148,16 +149,16 @@ def diff_datasets(
 def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -> DatasetInfo:
     """Names the version for good, as NAME@TAG."""
     check_tags([tag])
-    with opened(workspace, Need.EDIT, "dataset.tag", dataset, tag) as place:
-        version = find_version(dataset, place.store)
-        DatasetQueries.of(place.store).tag(version, [tag])
-        return described(place.store, version)
+    with authorize(workspace, Permission.EDIT, "dataset.tag", dataset, tag) as workspace:
+        version = find_version(dataset, workspace.store)
+        DatasetQueries.of(workspace.store).tag(version, [tag])
+        return described(workspace.store, version)
 
 
 def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
     """Text is tried as a dataset, as the path of a source, and as a run, in that order."""
-    with opened(workspace, Need.READ) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ) as workspace:
+        store = workspace.store
         if isinstance(subject, Path):
             return Graph(store).of_path(absolute(subject))
         if not isinstance(subject, str):

@@ -16,18 +16,18 @@ router = APIRouter()
 
 
 @router.get("/releases")
-def releases(request: Request, place: Place, paging: Paged, suite: str = "", export: Export = None) -> Response:
+def releases(request: Request, workspace: Place, paging: Paged, suite: str = "", export: Export = None) -> Response:
     if export:
-        return _spreadsheet(request, export, overview.every_release(suite=suite, workspace=place))
-    found = overview.browse_releases(suite=suite, offset=paging.offset, limit=paging.per_page, workspace=place)
-    choices = overview.run_choices(workspace=place)
+        return _spreadsheet(request, export, overview.every_release(suite=suite, workspace=workspace))
+    found = overview.browse_releases(suite=suite, offset=paging.offset, limit=paging.per_page, workspace=workspace)
+    choices = overview.run_choices(workspace=workspace)
     return render(request, "evaluation/releases/list.html", paging=paging, found=found, choices=choices)
 
 
 @router.get("/releases/{release}")
-def one_release(request: Request, place: Place, release: str) -> Response:
+def one_release(request: Request, workspace: Place, release: str) -> Response:
     """The stored verdict alone, which needs neither of its runs."""
-    return render(request, "evaluation/releases/release.html", release=show_release(release, workspace=place))
+    return render(request, "evaluation/releases/release.html", release=show_release(release, workspace=workspace))
 
 
 def _spreadsheet(request: Request, kind: str, found: Iterable[ReleaseStatus]) -> Response:

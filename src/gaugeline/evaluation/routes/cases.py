@@ -14,32 +14,32 @@ router = APIRouter(tags=["cases"])
 
 @router.get("/cases")
 def list_cases(
-    place: Place,
+    workspace: Place,
     run: Annotated[list[str], Query(max_length=2)],
     wanted: Annotated[CaseFilter, Depends()],
     window: Windowed,
 ) -> run_cases.CasePage:
     """Of one run, or of a baseline and then a candidate. Texts are cut to previews."""
-    runs = named_runs(run, workspace=place)
-    return run_cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=place)
+    runs = named_runs(run, workspace=workspace)
+    return run_cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.get("/cases/history")
 def case_history(
-    place: Place, run: str, case: str, window: Windowed, dataset: int | None = None
+    workspace: Place, run: str, case: str, window: Windowed, dataset: int | None = None
 ) -> run_cases.CaseHistory:
     """What every run of this run's suite made of the case, newest first."""
-    [*_, found] = named_runs([run], workspace=place)
+    [*_, found] = named_runs([run], workspace=workspace)
     return run_cases.case_history(
-        found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=place
+        found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=workspace
     )
 
 
 @router.get("/trends")
 def trend(
-    place: Place, window: Windowed, suite: str = "", task: str = "", metric: str = "", target: str = ""
+    workspace: Place, window: Windowed, suite: str = "", task: str = "", metric: str = "", target: str = ""
 ) -> trends.Trend:
     """The page counts from the newest run, and its points come oldest first."""
     return trends.trend(
-        suite, task=task, metric=metric, target=target, offset=window.offset, limit=window.limit, workspace=place
+        suite, task=task, metric=metric, target=target, offset=window.offset, limit=window.limit, workspace=workspace
     )

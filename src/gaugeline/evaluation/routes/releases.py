@@ -26,33 +26,33 @@ class Signing(Pair):
 
 @router.get("/compare")
 def compare(
-    place: Place,
+    workspace: Place,
     run: Annotated[list[str], Query(max_length=1000)],
     by: Annotated[list[str], Query(default_factory=list, description="Fields by which to slice two runs")],
 ) -> Comparison | Ranking:
     """Of two runs the first is the baseline. More are ranked."""
-    return comparing.compare(*run, by=by, score=False, workspace=place)
+    return comparing.compare(*run, by=by, score=False, workspace=workspace)
 
 
 @router.post("/gate")
-def gate(place: Place, pair: Pair) -> Comparison:
+def gate(workspace: Place, pair: Pair) -> Comparison:
     """Compares, and keeps the verdict on record. The status is 200 whatever the verdict: read `may_ship`."""
-    return comparing.gate(pair.base, pair.candidate, release=pair.release, workspace=place)
+    return comparing.gate(pair.base, pair.candidate, release=pair.release, workspace=workspace)
 
 
 @router.post("/signoffs")
-def sign_off(place: Place, signing: Signing) -> Comparison:
+def sign_off(workspace: Place, signing: Signing) -> Comparison:
     """Lets the candidate ship whatever its verdict."""
-    return releases.signoff(**signing.model_dump(), workspace=place)
+    return releases.signoff(**signing.model_dump(), workspace=workspace)
 
 
 @router.get("/releases")
-def list_releases(place: Place, window: Windowed, suite: str = "") -> overview.ReleasePage:
+def list_releases(workspace: Place, window: Windowed, suite: str = "") -> overview.ReleasePage:
     """Newest first."""
-    return overview.browse_releases(suite=suite, offset=window.offset, limit=window.limit, workspace=place)
+    return overview.browse_releases(suite=suite, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.get("/releases/{release:path}")
-def show_release(place: Place, release: str) -> releases.ReleaseRecord:
+def show_release(workspace: Place, release: str) -> releases.ReleaseRecord:
     """By its id, or the newest verdict on a candidate run."""
-    return releases.show_release(release, workspace=place)
+    return releases.show_release(release, workspace=workspace)

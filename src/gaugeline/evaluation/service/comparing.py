@@ -3,7 +3,8 @@
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
 from gaugeline.core.paths import expanded
@@ -49,8 +50,8 @@ def compare(
     """
     fields = [by] if isinstance(by, str) else list(by)
     wanted = as_conditions(where)
-    with opened(workspace, Need.READ, "run.compare") as place:
-        store = place.store
+    with authorize(workspace, Permission.READ, "run.compare") as workspace:
+        store = workspace.store
         found = [run for reference in runs for run in find_runs(store, reference)]
         if len(found) < 2:
             raise InputError("compare needs two runs or more", hint="For one, use `gaugeline runs show RUN`.")
@@ -88,15 +89,15 @@ def gate(
     `max_cost` and `max_tokens` cap what judges are paid to score stored answers again.
     """
     budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
-    with opened(workspace, Need.EDIT, "release.gate") as place:
-        old, new = find_run(place.store, base), find_run(place.store, candidate)
+    with authorize(workspace, Permission.EDIT, "release.gate") as workspace:
+        old, new = find_run(workspace.store, base), find_run(workspace.store, candidate)
         try:
-            comparison, decided = decide(place.store, old, new, suite, release, watcher, budget)
+            comparison, decided = decide(workspace.store, old, new, suite, release, watcher, budget)
         except Spent as spent:
             spent.hint = "There is no verdict yet. What was judged is stored, and the same command goes on from there."
             raise
-        record_release(place.store, decided)
-        announce(place.store, old, new, comparison)
+        record_release(workspace.store, decided)
+        announce(workspace.store, old, new, comparison)
         return comparison
 
 
@@ -154,8 +155,8 @@ def report(
         raise InputError("a report on a release needs its baseline too", hint="Add --against.")
     path = expanded(out)
     check_report_path(path)
-    with opened(workspace, Need.READ, "run.export") as place:
-        store = place.store
+    with authorize(workspace, Permission.READ, "run.export") as workspace:
+        store = workspace.store
         found = find_runs(store, run) if against is None else [find_run(store, run)]
         candidate = found[-1]
         subject = Subject(store, candidate, summary_of(store, candidate))

@@ -9,9 +9,10 @@ from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.run_state import write_counts
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
+from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.release_status import lapse_notes
 from gaugeline.verdicts.releases import ReleaseStatus
-from gaugeline.verdicts.shapes import Shape, Usage
+from gaugeline.verdicts.shapes import Usage
 
 PREVIEW_LENGTH = 120  # characters
 

@@ -10,7 +10,8 @@ from typing import Literal
 
 from pydantic import Field
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import VERDICTS
@@ -26,10 +27,11 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import close_run
+from gaugeline.verdicts.figures import Figure, Shape
 from gaugeline.verdicts.labelled import overridden
 from gaugeline.verdicts.release_status import current_releases, with_status
 from gaugeline.verdicts.releases import ReleaseStatus
-from gaugeline.verdicts.shapes import Figure, Shape, Usage
+from gaugeline.verdicts.shapes import Usage
 
 MAX_SEARCH_LENGTH = 200
 _BATCH = 200
@@ -101,12 +103,14 @@ def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspac
     """Newest first. A filter by verdict leaves out the verdicts that have lapsed."""
     if len(wanted.search) > MAX_SEARCH_LENGTH:
         raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
-    with opened(workspace, Need.READ) as place:
-        overview = Overview(place.store)
+    with authorize(workspace, Permission.READ) as workspace:
+        overview = Overview(workspace.store)
         if wanted.verdict:
-            found = with_status(place.store, overview.newest_with_verdict(wanted.verdict))
+            found = with_status(workspace.store, overview.newest_with_verdict(wanted.verdict))
             wanted = replace(wanted, without=[each.candidate for each in found if each.lapsed])
-        return RunPage(total=overview.count(wanted), runs=_listed(place.store, overview.runs(wanted, offset, limit)))
+        return RunPage(
+            total=overview.count(wanted), runs=_listed(workspace.store, overview.runs(wanted, offset, limit))
+        )
 
 
 def every_run(wanted: RunFilter, *, workspace: Workspace | None = None) -> Iterator[ListedRun]:
@@ -118,43 +122,43 @@ def every_run(wanted: RunFilter, *, workspace: Workspace | None = None) -> Itera
 
 
 def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
-    with opened(workspace, Need.READ) as place:
-        held = Overview(place.store).runs(RunFilter(held=True), 0, _BATCH)
-        return _listed(place.store, [row for row in held if _is_running(row)])
+    with authorize(workspace, Permission.READ) as workspace:
+        held = Overview(workspace.store).runs(RunFilter(held=True), 0, _BATCH)
+        return _listed(workspace.store, [row for row in held if _is_running(row)])
 
 
 def run_choices(*, workspace: Workspace | None = None) -> Choices:
     """What runs can be filtered by."""
-    with opened(workspace, Need.READ) as place:
-        overview = Overview(place.store)
+    with authorize(workspace, Permission.READ) as workspace:
+        overview = Overview(workspace.store)
         return Choices(suites=sorted(overview.suites()), targets=overview.targets())
 
 
 def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
     """The suite that ran last comes first."""
-    with opened(workspace, Need.READ) as place:
-        overview = Overview(place.store)
+    with authorize(workspace, Permission.READ) as workspace:
+        overview = Overview(workspace.store)
         sizes = overview.suites()
         names = list(sizes)[offset : offset + limit]
-        latest = _listed(place.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
-        return Standings(total=len(sizes), suites=[_standing(place.store, run, sizes[run.suite]) for run in latest])
+        latest = _listed(workspace.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
+        return Standings(total=len(sizes), suites=[_standing(workspace.store, run, sizes[run.suite]) for run in latest])
 
 
 def browse_releases(
     *, suite: str = "", offset: int = 0, limit: int = 50, workspace: Workspace | None = None
 ) -> ReleasePage:
     """Newest first."""
-    with opened(workspace, Need.READ) as place:
-        overview = Overview(place.store)
-        found = with_status(place.store, overview.releases(suite, offset, limit))
-        listed = [listed_release(place.store, each) for each in found]
+    with authorize(workspace, Permission.READ) as workspace:
+        overview = Overview(workspace.store)
+        found = with_status(workspace.store, overview.releases(suite, offset, limit))
+        listed = [listed_release(workspace.store, each) for each in found]
         return ReleasePage(total=overview.count_releases(suite), releases=listed)
 
 
 def current_verdicts(run_ids: Collection[str], *, workspace: Workspace | None = None) -> dict[str, ReleaseStatus]:
     """The newest verdict on each of the runs that has one, by run id."""
-    with opened(workspace, Need.READ) as place:
-        return current_releases(place.store, run_ids)
+    with authorize(workspace, Permission.READ) as workspace:
+        return current_releases(workspace.store, run_ids)
 
 
 def every_release(*, suite: str = "", workspace: Workspace | None = None) -> Iterator[ListedRelease]:
@@ -167,12 +171,12 @@ def every_release(*, suite: str = "", workspace: Workspace | None = None) -> Ite
 
 def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> AnswerPage:
     """Every answer to `limit` cases, in the order of asking."""
-    with opened(workspace, Need.READ, "run.read", run) as place:
-        found = find_run(place.store, run)
-        records = ResultQueries.of(place.store).records(found, range(found.cases)[offset : offset + limit])
+    with authorize(workspace, Permission.READ, "run.read", run) as workspace:
+        found = find_run(workspace.store, run)
+        records = ResultQueries.of(workspace.store).records(found, range(found.cases)[offset : offset + limit])
         return AnswerPage(
             total=found.cases,
-            answers=list(rows_of(found, overridden(records, LabelQueries.of(place.store).settled(found)))),
+            answers=list(rows_of(found, overridden(records, LabelQueries.of(workspace.store).settled(found)))),
         )
 
 

@@ -2,17 +2,19 @@
 
 from pathlib import Path
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.evaluation.releasing import announce, record_release, sign
 from gaugeline.evaluation.service.comparing import decide
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
 from gaugeline.runs.lookup import RunRef, find_run
 from gaugeline.runs.progress import Watcher
+from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import release_of_pair, with_status, written_rules
 from gaugeline.verdicts.releases import ReleaseStatus, Signoff
-from gaugeline.verdicts.shapes import Comparison, Shape
+from gaugeline.verdicts.shapes import Comparison
 
 MAX_WORDS = 10_000  # characters
 
@@ -65,7 +67,7 @@ def sign_off(
         elif len(text) > MAX_WORDS:
             problems.add(InputError(f"--{name} is over the limit of {MAX_WORDS:,} characters"))
     problems.raise_any()
-    with opened(workspace, Need.SIGN_OFF, "release.signoff") as place:
+    with authorize(workspace, Permission.SIGN_OFF, "release.signoff") as place:
         old, new = find_run(place.store, base), find_run(place.store, candidate)
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
@@ -92,21 +94,21 @@ def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None)
     """The verdicts of `gate` and `run --against`, newest first."""
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
-    with opened(workspace, Need.READ) as place:
-        return Releases(releases=with_status(place.store, ReleaseQueries.of(place.store).newest(limit)))
+    with authorize(workspace, Permission.READ) as workspace:
+        return Releases(releases=with_status(workspace.store, ReleaseQueries.of(workspace.store).newest(limit)))
 
 
 def show_release(release: RunRef, *, workspace: Workspace | None = None) -> ReleaseRecord:
     """By its id or the beginning of that; or the newest verdict on a candidate run."""
-    with opened(workspace, Need.READ, "release.read", release) as place:
-        kept = ReleaseQueries.of(place.store)
+    with authorize(workspace, Permission.READ, "release.read", release) as workspace:
+        kept = ReleaseQueries.of(workspace.store)
         found = kept.with_id_prefix(release) if release and isinstance(release, str) else []
         if len(found) > 1:
             raise InputError(f"{len(found)} release ids begin with {release!r}", hint="Type more of the id.")
         if not found:
-            run = find_run(place.store, release)
-            if not (found := kept.of([run.id])):
+            run = find_run(workspace.store, release)
+            if not (found := kept.for_candidates([run.id])):
                 raise InputError(f"run {run.label} has no verdict", hint="`gaugeline gate RUN RUN` gives one.")
-        [status] = with_status(place.store, found[:1])
+        [status] = with_status(workspace.store, found[:1])
         signoffs = [each for each in kept.signoffs([status.candidate]) if each.covers(status)]
-        return ReleaseRecord(**dict(listed_release(place.store, status)), signoffs=signoffs)
+        return ReleaseRecord(**dict(listed_release(workspace.store, status)), signoffs=signoffs)

@@ -3,7 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import NotFound
@@ -18,9 +19,9 @@ from gaugeline.reports.exhibits import Side, side_of
 from gaugeline.reports.pictures import picture
 from gaugeline.reports.sampling import causes_of_case
 from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.first_change import around_difference, call_text
 from gaugeline.verdicts.listing import Show
-from gaugeline.verdicts.shapes import Shape
 
 PREVIEW = 140  # characters
 
@@ -92,8 +93,8 @@ def browse_cases(
     runs: Sequence[Run], wanted: CaseFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None
 ) -> CasePage:
     """With short previews."""
-    with opened(workspace, Need.READ, "run.read", *(run.id for run in runs)) as place:
-        found = Selected(place.store, runs, wanted)
+    with authorize(workspace, Permission.READ, "run.read", *(run.id for run in runs)) as workspace:
+        found = Selected(workspace.store, runs, wanted)
         page = found.records(found.places[offset : offset + limit])
         return CasePage(
             show=found.show,
@@ -106,8 +107,8 @@ def browse_cases(
 
 def every_case(runs: Sequence[Run], wanted: CaseFilter, *, workspace: Workspace | None = None) -> Iterator[ListedCase]:
     """With their whole texts."""
-    with opened(workspace, Need.READ, "run.export", *(run.id for run in runs)) as place:
-        found = Selected(place.store, runs, wanted)
+    with authorize(workspace, Permission.READ, "run.export", *(run.id for run in runs)) as workspace:
+        found = Selected(workspace.store, runs, wanted)
         yield from (_listed(runs, records) for records in found.records(found.places))
 
 
@@ -121,8 +122,8 @@ def show_case(
     workspace: Workspace | None = None,
 ) -> ShownCase:
     """Without `repeat`, each run shows the answer that makes the point: a failed one, or the passed one before it."""
-    with opened(workspace, Need.READ, "case.read", *(run.id for run in runs), case_id) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ, "case.read", *(run.id for run in runs), case_id) as workspace:
+        store = workspace.store
         slot = _slot(store, runs[-1], case_id, dataset)
         found = Selected(store, runs, wanted)
         own = found.place_of(slot)
@@ -155,8 +156,8 @@ def case_history(
     workspace: Workspace | None = None,
 ) -> CaseHistory:
     """Over all runs of the suite that had a case of this id, each by its own scorers."""
-    with opened(workspace, Need.READ) as place:
-        store, lookups = place.store, Lookups(place.store)
+    with authorize(workspace, Permission.READ) as workspace:
+        store, lookups = workspace.store, Lookups(workspace.store)
         [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
         total, page = lookups.asking(run.suite.name, case_id, offset, limit)
         past = []
@@ -180,9 +181,9 @@ def case_history(
 
 def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspace: Workspace | None = None) -> Json:
     """The case, and each answer to it with its request and its scores' evidence."""
-    with opened(workspace, Need.READ, "case.export", run.id, case_id) as place:
-        results = ResultQueries.of(place.store)
-        [record] = results.records(run, [_slot(place.store, run, case_id, dataset)])
+    with authorize(workspace, Permission.READ, "case.export", run.id, case_id) as workspace:
+        results = ResultQueries.of(workspace.store)
+        [record] = results.records(run, [_slot(workspace.store, run, case_id, dataset)])
         answers = [
             {"repeat": repeat, "request": results.request(run, record.slot, repeat), **answer.to_json()}
             | {"scores": {name: asdict(score) for name, score in record.scores.get(repeat, {}).items()}}
@@ -195,10 +196,12 @@ def case_image(
     run: Run, case_id: str, number: int, *, dataset: int | None = None, workspace: Workspace | None = None
 ) -> tuple[str, bytes]:
     """The media type and bytes of a stored picture, counted from 0."""
-    with opened(workspace, Need.READ) as place:
-        [record] = ResultQueries.of(place.store).records(run, [_slot(place.store, run, case_id, dataset)], {}, repeat=0)
+    with authorize(workspace, Permission.READ) as workspace:
+        [record] = ResultQueries.of(workspace.store).records(
+            run, [_slot(workspace.store, run, case_id, dataset)], {}, repeat=0
+        )
         stored = [each for each in record.case.images if each.startswith(BLOB)]
-        return picture(stored[number] if 0 <= number < len(stored) else "", BlobQueries.of(place.store).get)
+        return picture(stored[number] if 0 <= number < len(stored) else "", BlobQueries.of(workspace.store).get)
 
 
 def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
@@ -17,11 +18,12 @@ from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import keep_figures, summary_of
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
+from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import release_of_pair, with_status
 from gaugeline.verdicts.releases import ReleaseStatus, Signoff
 from gaugeline.verdicts.settings import settings
-from gaugeline.verdicts.shapes import Comparison, RunSummary, Shape
+from gaugeline.verdicts.shapes import Comparison, RunSummary
 
 MAX_VERDICTS = 10  # shown with a run
 
@@ -56,15 +58,15 @@ class ShownRanking(Shape):
 
 def named_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
     """Addresses hold whole ids, so those are tried first. A name may stand for several targets."""
-    with opened(workspace, Need.READ) as place:
+    with authorize(workspace, Permission.READ) as workspace:
         found: list[Run] = []
         for text in map(storable, references):
-            found += [run] if (run := RunQueries.of(place.store).get(text)) else find_runs(place.store, text)
+            found += [run] if (run := RunQueries.of(workspace.store).get(text)) else find_runs(workspace.store, text)
         return found
 
 
 def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
-    with opened(workspace, Need.READ, "run.read", run.id) as place:
+    with authorize(workspace, Permission.READ, "run.read", run.id) as place:
         store = place.store
         summary, current = _summary(store, run), BaselineQueries.of(store).current().values()
         newest_first = [each.run for each in sorted(current, key=lambda each: each.set_at, reverse=True)]
@@ -90,7 +92,7 @@ def view_comparison(
 
     It scores nothing: where scores are missing it raises `LacksScores`.
     """
-    with opened(workspace, Need.READ, "run.compare", base.id, candidate.id) as place:
+    with authorize(workspace, Permission.READ, "run.compare", base.id, candidate.id) as place:
         store = place.store
         stored = release_of_pair(store, base, candidate, release)
         kept = comparison_view(store, base, candidate, stored)
@@ -115,20 +117,20 @@ def view_comparison(
 
 def stored_verdict(base: Run, candidate: Run, *, workspace: Workspace | None = None) -> ListedRelease | None:
     """The newest verdict on the two runs."""
-    with opened(workspace, Need.READ) as place:
-        stored = release_of_pair(place.store, base, candidate)
-        return listed_release(place.store, stored) if stored else None
+    with authorize(workspace, Permission.READ) as workspace:
+        stored = release_of_pair(workspace.store, base, candidate)
+        return listed_release(workspace.store, stored) if stored else None
 
 
 def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> ShownRanking:
     """It scores nothing: where scores are missing it raises `LacksScores`."""
-    with opened(workspace, Need.READ, "run.compare", *(run.id for run in runs)) as place:
-        return ShownRanking(suite=runs[-1].suite.name, ranking=ranking_view(place.store, runs))
+    with authorize(workspace, Permission.READ, "run.compare", *(run.id for run in runs)) as workspace:
+        return ShownRanking(suite=runs[-1].suite.name, ranking=ranking_view(workspace.store, runs))
 
 
 def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
     """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
-    with opened(workspace, Need.EDIT, "run.score", *(run.id for run in runs)) as place:
+    with authorize(workspace, Permission.EDIT, "run.score", *(run.id for run in runs)) as place:
         if ranked:
             by_registered_judges(place.store, lambda score: ranking_view(place.store, runs, score=score))
         else:
@@ -145,12 +147,14 @@ def sign_as_seen(
     workspace: Workspace | None = None,
 ) -> Comparison:
     """Signs off only the comparison that the signer was shown. `words` are `by`, `reason` and `rollback`."""
-    with opened(workspace, Need.SIGN_OFF) as place:
-        stored = release_of_pair(place.store, base, candidate, release)
-        kept = comparison_view(place.store, base, candidate, stored)
+    with authorize(workspace, Permission.SIGN_OFF) as workspace:
+        stored = release_of_pair(workspace.store, base, candidate, release)
+        kept = comparison_view(workspace.store, base, candidate, stored)
         if _as_seen(kept.view) != stamp:
             raise changed_since_opened()
-        return sign_off(base, candidate, words, None, stored.id if stored else None, None, place, kept.view.comparison)
+        return sign_off(
+            base, candidate, words, None, stored.id if stored else None, None, workspace, kept.view.comparison
+        )
 
 
 def _as_seen(view: ComparisonView) -> str:

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, Stopped
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.paths import expanded
@@ -36,7 +37,7 @@ Names = str | Sequence[str] | None
 def check(suite: str | Path, *, target: Names = None, workspace: Workspace | None = None) -> Forecast:
     """Finds every problem that a run would meet, and estimates its calls, tokens and cost. Stores nothing."""
     problems = Problems()
-    with opened(workspace, Need.EDIT) as place, ExitStack() as files:
+    with authorize(workspace, Permission.EDIT) as place, ExitStack() as files:
         loaded = load_suite_file(suite, place.store, problems)
         checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), place.store, problems, files)
         bad_input = bool(problems)
@@ -86,9 +87,9 @@ def run(
     """
     problems = Problems()
     watcher = watcher or Watcher()
-    with opened(workspace, Need.EDIT, "run.start", name) as place, ExitStack() as files:
-        loaded = load_suite_file(suite, place.store, problems)
-        store = place.store
+    with authorize(workspace, Permission.EDIT, "run.start", name) as workspace, ExitStack() as files:
+        loaded = load_suite_file(suite, workspace.store, problems)
+        store = workspace.store
         if stop_early and against is None:
             problems.add(InputError("--stop-early needs --against: it stops once the verdict is settled"))
         names = target_names(loaded, target, problems)
@@ -132,12 +133,12 @@ def resume(
     """Finishes a run: asks what is unanswered or failed, and scores what is unscored."""
     problems = Problems()
     forget_functions()
-    with opened(workspace, Need.EDIT, "run.resume") as place:
-        runs = find_runs(place.store, run)
+    with authorize(workspace, Permission.EDIT, "run.resume") as workspace:
+        runs = find_runs(workspace.store, run)
         for each in runs:
-            refuse_queued(each, RunQueries.of(place.store).worker(each)[0])
-        bases = counterparts(place.store, against, [each.target for each in runs if not each.is_anchor], problems)
-        assignments = [take_up(place.store, each, bases.get(each.target)) for each in runs]
+            refuse_queued(each, RunQueries.of(workspace.store).worker(each)[0])
+        bases = counterparts(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
+        assignments = [take_up(workspace.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
         with problems.caught():
             budget = budget_for(called, max_cost, max_tokens)
@@ -145,7 +146,7 @@ def resume(
         for each in runs:
             if watcher and each.against and against is None:  # else its exit code would be taken for a pass
                 watcher.noted(f"warning: this gives no verdict. For one: `gaugeline gate {each.against} {each.id}`")
-        return _finish(place.store, assignments, watcher, budget)
+        return _finish(workspace.store, assignments, watcher, budget)
 
 
 def rescore(
@@ -165,19 +166,19 @@ def rescore(
     """
     problems = Problems()
     forget_functions()
-    with opened(workspace, Need.EDIT, "run.rescore") as place, ExitStack() as files:
-        loaded = load_suite_file(suite, place.store, problems) if suite else None
-        sources = find_runs(place.store, run)
-        check_run_name(place.store, name, [each.target for each in sources])
-        rescorings = [Rescoring(place.store, each, loaded, problems, files) for each in sources]
+    with authorize(workspace, Permission.EDIT, "run.rescore") as workspace, ExitStack() as files:
+        loaded = load_suite_file(suite, workspace.store, problems) if suite else None
+        sources = find_runs(workspace.store, run)
+        check_run_name(workspace.store, name, [each.target for each in sources])
+        rescorings = [Rescoring(workspace.store, each, loaded, problems, files) for each in sources]
         judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
         with problems.caught():
             budget = budget_for(judges, max_cost, max_tokens)
         problems.raise_any()
-        assignments = record_rescored(place.store, rescorings, name, watcher or Watcher(), rejudge)
+        assignments = record_rescored(workspace.store, rescorings, name, watcher or Watcher(), rejudge)
         files.close()
         del rescorings  # their lists of cases are stored by now
-        return _finish(place.store, assignments, watcher, budget)
+        return _finish(workspace.store, assignments, watcher, budget)
 
 
 def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:

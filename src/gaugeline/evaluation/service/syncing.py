@@ -9,7 +9,8 @@ from typing import Literal
 from pydantic import BaseModel
 
 from gaugeline.auth.remote import Remote
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.run import Run
@@ -75,7 +76,7 @@ def pull(
     workspace: Workspace | None = None,
 ) -> Synced:
     """Fetches baselines, runs and datasets. A baseline's or dataset's name then means what it does on the server."""
-    with opened(workspace, Need.EDIT):
+    with authorize(workspace, Permission.EDIT):
         remote, arrived = Remote(server, allow_http=allow_http), []
     for item in Packables.model_validate(remote.get(PATH, name=names, only=only)).items:
         with _scratch() as archive:
@@ -92,15 +93,17 @@ def resolve(*names: str, only: Kind | None = None, workspace: Workspace | None =
     """What each name stands for. All are looked up before anything travels."""
     if not names:
         raise InputError("name a baseline, a run or a dataset")
-    with opened(workspace, Need.READ) as place:
-        return Packables(items=[item for name in dict.fromkeys(names) for item in _meanings(place.store, name, only)])
+    with authorize(workspace, Permission.READ) as workspace:
+        return Packables(
+            items=[item for name in dict.fromkeys(names) for item in _meanings(workspace.store, name, only)]
+        )
 
 
 def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> None:
     if item.kind == "run":
         export_run(item.id, out, workspace=workspace)
         return
-    with opened(workspace, Need.READ, "dataset.export", item.id) as place:
+    with authorize(workspace, Permission.READ, "dataset.export", item.id) as place:
         version, datasets = find_version(item.id, place.store), DatasetQueries.of(place.store)
         tags = datasets.tags(version.name).get(str(version), [])
         named = NamedVersion(version=version, tags=tags, current=version == datasets.current(version.name))
@@ -110,14 +113,14 @@ def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> No
 
 def unpack(archive: Path, *, leading: bool = False, workspace: Workspace | None = None) -> Arrived:
     """Unless the sender is `leading`, a dataset's name never goes back to a version that it has left behind."""
-    with opened(workspace, Need.EDIT), opened_archive(archive) as members:
+    with authorize(workspace, Permission.EDIT), opened_archive(archive) as members:
         named = members.manifest.dataset
     if not named:
         imported = import_run(archive, workspace=workspace)
         new = imported.id in imported.new
         return Arrived(kind="run", id=imported.id, new=new, signoffs_left_out=imported.signoffs_left_out)
     name = named.version.name
-    with opened(workspace, Need.EDIT, "dataset.import", name) as place, opened_archive(archive) as members:
+    with authorize(workspace, Permission.EDIT, "dataset.import", name) as place, opened_archive(archive) as members:
         check_dataset_name(name)
         check_tags(named.tags)
         content, datasets = CarriedDataset(members, named.version), DatasetQueries.of(place.store)

@@ -6,7 +6,8 @@ from typing import Literal
 import orjson
 from pydantic import computed_field
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.rule import OVERALL
@@ -17,7 +18,7 @@ from gaugeline.evaluation.queries import Overview
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import close_run
-from gaugeline.verdicts.shapes import Figure, Shape
+from gaugeline.verdicts.figures import Figure, Shape
 
 MAX_POINTS = 1_000
 Mark = Literal["dataset", "judge", "scorer", "metrics", "weights", "errors", "baseline"]
@@ -64,8 +65,8 @@ def trend(
     """Of the newest `limit` runs after `offset`. By default the overall score of the suite that ran last."""
     if not 1 <= limit <= MAX_POINTS:
         raise InputError(f"a trend has from 1 to {MAX_POINTS:,} runs")
-    with opened(workspace, Need.READ) as place:
-        store, lookups = place.store, Lookups(place.store)
+    with authorize(workspace, Permission.READ) as workspace:
+        store, lookups = workspace.store, Lookups(workspace.store)
         suites = list(Overview(store).suites())
         if suite and suite not in suites:
             raise NotFound(f"there is no suite {suite!r}", hint=suggest(suite, suites))

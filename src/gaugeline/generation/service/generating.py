@@ -8,7 +8,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
@@ -101,7 +102,7 @@ def generate_cases(
             raise InputError(message)
     used = [FROM_DOCUMENT] if documents is not None else methods_named(list(as_list(methods)), has_model=bool(writer))
     recipe = Recipe(used, per_case, seed, length, limit)
-    with opened(workspace, Need.EDIT, "dataset.generate", name) as place, ExitStack() as files:
+    with authorize(workspace, Permission.EDIT, "dataset.generate", name) as place, ExitStack() as files:
         store, problems = place.store, Problems()
         if store.served and (suite or documents is not None):
             raise InputError("a server opens no suite or folder", hint="Name a registered model.")

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
@@ -52,7 +53,7 @@ def perturb_dataset(
         check_suffix(path, SUFFIXES)
     recipe = Perturbation(seed, [kinds] if isinstance(kinds, str) else kinds, per_case)
     with (
-        opened(workspace, Need.EDIT, "dataset.perturb", dataset, name) as place,
+        authorize(workspace, Permission.EDIT, "dataset.perturb", dataset, name) as place,
         open_reference(str(dataset), place.store) as pool,
     ):
         recipe.check(pool.cases())

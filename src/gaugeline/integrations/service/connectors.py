@@ -5,7 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.integrations.base import connector
 from gaugeline.integrations.link import Link
@@ -48,8 +49,8 @@ def write_back(
     workspace: Workspace | None = None,
 ) -> Written:
     """Writes the figures, scores and verdicts of runs, by default of all. Writing a run again replaces its rows."""
-    with opened(workspace, Need.READ, "results.export", connector) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ, "results.export", connector) as workspace:
+        store = workspace.store
         link = Link(store, "write", connector, address, options)
         named = runs if isinstance(runs, Sequence) and not isinstance(runs, str) else [runs]
         found = (

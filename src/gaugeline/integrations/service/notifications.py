@@ -6,7 +6,8 @@ from typing import Literal
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.integrations.models import Channel, ChannelKind, Notice, topics
 from gaugeline.integrations.notices.formats import FORMATS
@@ -38,7 +39,7 @@ def add_channel(
     workspace: Workspace | None = None,
 ) -> Channel:
     """Replaces any of that name. It names variables of the server, so it is for the server's admins alone."""
-    with opened(workspace, Need.SERVER, "channel.add", name if _NAME.fullmatch(name) else None) as place:
+    with authorize(workspace, Permission.SERVER, "channel.add", name if _NAME.fullmatch(name) else None) as workspace:
         if not _NAME.fullmatch(name):
             raise InputError("a channel's name has up to 100 letters, digits, dots and dashes")
         if kind not in FORMATS or language not in ("en", "zh"):
@@ -48,37 +49,37 @@ def add_channel(
                 raise InputError(f"{option} takes the name of an environment variable, in capitals, never its value")
         if secret_env and not FORMATS[kind].signed:
             raise InputError(f"{kind} takes no secret: its address is the only one")
-        if len({name, *(each.name for each in NotificationQueries.of(place.store).channels())}) > MAX_CHANNELS:
+        if len({name, *(each.name for each in NotificationQueries.of(workspace.store).channels())}) > MAX_CHANNELS:
             raise InputError(f"a workspace has at most {MAX_CHANNELS} channels")
         wanted = topics(on if isinstance(on, str) else " ".join(on))
         channel = Channel(name=name, kind=kind, url_env=url_env, secret_env=secret_env, on=wanted, language=language)
-        NotificationQueries.of(place.store).put(channel)
+        NotificationQueries.of(workspace.store).put(channel)
         return channel
 
 
 def list_channels(*, workspace: Workspace | None = None) -> Channels:
     """With those that the environment sets."""
-    with opened(workspace, Need.ADMIN) as place:
-        return Channels(channels=channels_of(place.store))
+    with authorize(workspace, Permission.ADMIN) as workspace:
+        return Channels(channels=channels_of(workspace.store))
 
 
 def try_channels(name: str | None = None, *, workspace: Workspace | None = None) -> Deliveries:
     """Sends a test notice to one channel, or to all."""
-    with opened(workspace, Need.ADMIN, "channel.test", name) as place:
-        if not (channels := channels_of(place.store)):
+    with authorize(workspace, Permission.ADMIN, "channel.test", name) as workspace:
+        if not (channels := channels_of(workspace.store)):
             raise InputError("there is no channel", hint=f"Add one, or set a variable such as {PREFIX}FEISHU.")
         notice = Notice(event="test", title="This channel works.", zh_title="测试消息：通知渠道已连通。", page="/")
-        causes = deliver(place.store, [_named(channels, name)] if name else channels, notice)
+        causes = deliver(workspace.store, [_named(channels, name)] if name else channels, notice)
         failed = {each: cause for each, cause in causes.items() if cause}
         return Deliveries(sent=[each for each in causes if each not in failed], failed=failed)
 
 
 def remove_channel(name: str, *, workspace: Workspace | None = None) -> Channel:
-    with opened(workspace, Need.ADMIN, "channel.remove", name) as place:
-        channel = _named(channels_of(place.store), name)
+    with authorize(workspace, Permission.ADMIN, "channel.remove", name) as workspace:
+        channel = _named(channels_of(workspace.store), name)
         if name.startswith(PREFIX):
             raise InputError(f"{name} is an environment variable", hint="Unset it.")
-        NotificationQueries.of(place.store).remove(name)
+        NotificationQueries.of(workspace.store).remove(name)
         return channel
 
 

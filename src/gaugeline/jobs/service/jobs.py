@@ -9,7 +9,8 @@ from typing import IO, NamedTuple
 
 from pydantic import BaseModel, Field
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
@@ -78,58 +79,58 @@ def submit(suite: Sent, order: Order | None = None, *, workspace: Workspace | No
     """Checks the suite, stores its runs, and queues them for the workers."""
     order = order or Order()
     with (
-        opened(workspace, Need.EDIT, "job.submit") as place,
-        _package(place.store, suite, order) as package,
-        accepted(place.store, package, order) as ready,
+        authorize(workspace, Permission.EDIT, "job.submit") as workspace,
+        _package(workspace.store, suite, order) as package,
+        accepted(workspace.store, package, order) as ready,
     ):
-        check_unmasking(place, order.to_cases or order.score)
-        job = ready.record(new_job(ready.name, order, place.actor))
-        place.store.note_access(f"job {job.id}")
-        queueing.enqueue(place.store, job)
+        check_unmasking(workspace, order.to_cases or order.score)
+        job = ready.record(new_job(ready.name, order, workspace.actor))
+        workspace.store.note_access(f"job {job.id}")
+        queueing.enqueue(workspace.store, job)
         warnings = ready.checked.forecast().warnings if ready.checked else []
-        return _details(place.store, job).model_copy(update={"warnings": warnings})
+        return _details(workspace.store, job).model_copy(update={"warnings": warnings})
 
 
 def list_jobs(*, limit: int = 20, offset: int = 0, workspace: Workspace | None = None) -> Jobs:
     """Newest first."""
-    with opened(workspace, Need.READ) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ) as workspace:
+        store = workspace.store
         found = [_info(store, job) for job in JobQueries.of(store).newest(limit=max(limit, 0), offset=offset)]
         return Jobs(total=JobQueries.of(store).count(), workers=living_workers(store), jobs=found)
 
 
 def submitted_suites(*, workspace: Workspace | None = None) -> dict[str, str]:
     """The newest job of each suite, by the suite's name."""
-    with opened(workspace, Need.READ) as place:
-        return {job.suite: job.id for job in reversed(JobQueries.of(place.store).newest_of_each_suite())}
+    with authorize(workspace, Permission.READ) as workspace:
+        return {job.suite: job.id for job in reversed(JobQueries.of(workspace.store).newest_of_each_suite())}
 
 
 def show_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
-    with opened(workspace, Need.READ) as place:
-        return _details(place.store, _find(place.store, job))
+    with authorize(workspace, Permission.READ) as workspace:
+        return _details(workspace.store, _find(workspace.store, job))
 
 
 def wait_for_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
     """Until it is done, has failed or is cancelled."""
-    with opened(workspace, Need.READ) as place:
-        while (found := _find(place.store, job)).state in OPEN:
+    with authorize(workspace, Permission.READ) as workspace:
+        while (found := _find(workspace.store, job)).state in OPEN:
             job = found.id
             time.sleep(WAIT_SECONDS)
-        return _details(place.store, found)
+        return _details(workspace.store, found)
 
 
 def cancel_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
     """What was answered stays stored."""
-    with opened(workspace, Need.EDIT, "job.cancel", job) as place:
-        queueing.cancel(place.store, found := _find(place.store, job))
-        return _details(place.store, _find(place.store, found.id))
+    with authorize(workspace, Permission.EDIT, "job.cancel", job) as workspace:
+        queueing.cancel(workspace.store, found := _find(workspace.store, job))
+        return _details(workspace.store, _find(workspace.store, found.id))
 
 
 def retry_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
     """Queues it again, to ask what is unanswered or failed and to score what is unscored."""
-    with opened(workspace, Need.EDIT, "job.retry", job) as place:
-        queueing.retry(place.store, found := _find(place.store, job))
-        return _details(place.store, _find(place.store, found.id))
+    with authorize(workspace, Permission.EDIT, "job.retry", job) as workspace:
+        queueing.retry(workspace.store, found := _find(workspace.store, job))
+        return _details(workspace.store, _find(workspace.store, found.id))
 
 
 def add_schedule(
@@ -138,32 +139,35 @@ def add_schedule(
     """Replaces any of that name. Its runs take the name too, unless the order has one."""
     order = (order or Order()).model_copy()
     order.name = order.name or name
-    with opened(workspace, Need.EDIT, "schedule.add", name) as place, _package(place.store, suite, order) as package:
+    with (
+        authorize(workspace, Permission.EDIT, "schedule.add", name) as workspace,
+        _package(workspace.store, suite, order) as package,
+    ):
         check_name(name)
-        check_unmasking(place, order.to_cases or order.score)
-        with accepted(place.store, package, order, scheduled=True) as ready:
-            made = {"by": place.actor, "created_at": datetime.now(UTC), "suite": ready.name}
-            made["by_account"] = place.logged_in
+        check_unmasking(workspace, order.to_cases or order.score)
+        with accepted(workspace.store, package, order, scheduled=True) as ready:
+            made = {"by": workspace.actor, "created_at": datetime.now(UTC), "suite": ready.name}
+            made["by_account"] = workspace.logged_in
             schedule = Schedule.model_validate({"name": name, "cron": " ".join(cron.split()), "order": order} | made)
-            shown = _shown(place.store, schedule)
-            queueing.set_schedule(place.store, schedule, ready.keep())
+            shown = _shown(workspace.store, schedule)
+            queueing.set_schedule(workspace.store, schedule, ready.keep())
             return shown
 
 
 def list_schedules(*, workspace: Workspace | None = None) -> Schedules:
-    with opened(workspace, Need.READ) as place:
+    with authorize(workspace, Permission.READ) as workspace:
         return Schedules(
-            schedules=[_shown(place.store, each) for each in ScheduleQueries.of(place.store).all().values()]
+            schedules=[_shown(workspace.store, each) for each in ScheduleQueries.of(workspace.store).all().values()]
         )
 
 
 def remove_schedule(name: str, *, workspace: Workspace | None = None) -> ScheduleInfo:
     """Its jobs so far go on."""
-    with opened(workspace, Need.EDIT, "schedule.remove", name) as place:
-        if name not in (schedules := ScheduleQueries.of(place.store).all()):
+    with authorize(workspace, Permission.EDIT, "schedule.remove", name) as workspace:
+        if name not in (schedules := ScheduleQueries.of(workspace.store).all()):
             raise NotFound(f"there is no schedule {name!r}", hint=suggest(name, schedules))
-        queueing.remove_schedule(place.store, name)
-        return _shown(place.store, schedules[name])
+        queueing.remove_schedule(workspace.store, name)
+        return _shown(workspace.store, schedules[name])
 
 
 def work(
@@ -178,7 +182,7 @@ def work(
         raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
     if not 2 <= dead_after <= 3600:
         raise InputError("--dead-after must be from 2 to 3600 seconds")
-    with opened(workspace, Need.SERVER) as place:
+    with authorize(workspace, Permission.SERVER) as place:
         from gaugeline.jobs.workflows import serve_queue
 
         run_to_end(serve_queue(place.store.database, concurrency, dead_after, ready))
@@ -189,7 +193,7 @@ def working(workspace: Workspace) -> Iterator[None]:
     """A worker beside whatever the block does."""
     from gaugeline.jobs.server_worker import worker_thread
 
-    with opened(workspace, Need.SERVER) as place, worker_thread(place.store, DEAD_AFTER):
+    with authorize(workspace, Permission.SERVER) as workspace, worker_thread(workspace.store, DEAD_AFTER):
         yield
 
 

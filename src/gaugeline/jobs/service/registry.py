@@ -8,7 +8,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
@@ -44,7 +45,7 @@ class Entries(BaseModel, defer_build=True):
 
 def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | None = None) -> Entry:
     """`file` holds its settings, as a suite would. Replaces any of that name."""
-    with opened(workspace, Need.SERVER, "server.register", f"{kind} {name}") as place:
+    with authorize(workspace, Permission.SERVER, "server.register", f"{kind} {name}") as workspace:
         if not _NAME.fullmatch(name):
             raise InputError(f"a {kind} cannot be named {name[:120]!r}", hint="Use letters, digits, dots and dashes.")
         suite = load_target(expanded(file), SECTIONS[kind], name)
@@ -56,21 +57,21 @@ def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | 
         source, _, function = str(settings.get("function")).rpartition(":")
         if spec.provider == "python" and source.endswith(".py"):  # workers start in other folders
             settings["function"] = f"{(suite.folder / expanded(source)).absolute()}:{function}"
-        entry = Registered(kind=kind, name=name, settings=settings, by=place.actor, at=datetime.now(UTC))
-        RegistryQueries.of(place.store).put(entry)
+        entry = Registered(kind=kind, name=name, settings=settings, by=workspace.actor, at=datetime.now(UTC))
+        RegistryQueries.of(workspace.store).put(entry)
         return _shown(entry)
 
 
 def list_registered(kind: Kind, *, workspace: Workspace | None = None) -> Entries:
-    with opened(workspace, Need.READ) as place:
-        return Entries(entries=list(map(_shown, RegistryQueries.of(place.store).all(kind).values())))
+    with authorize(workspace, Permission.READ) as workspace:
+        return Entries(entries=list(map(_shown, RegistryQueries.of(workspace.store).all(kind).values())))
 
 
 def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> Entry:
-    with opened(workspace, Need.SERVER, "server.unregister", f"{kind} {name}") as place:
-        if name not in (entries := RegistryQueries.of(place.store).all(kind)):
+    with authorize(workspace, Permission.SERVER, "server.unregister", f"{kind} {name}") as workspace:
+        if name not in (entries := RegistryQueries.of(workspace.store).all(kind)):
             raise NotFound(f"there is no registered {kind} {name!r}", hint=suggest(name, entries))
-        RegistryQueries.of(place.store).remove(kind, name)
+        RegistryQueries.of(workspace.store).remove(kind, name)
         return _shown(entries[name])
 
 

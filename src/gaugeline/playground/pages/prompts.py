@@ -11,8 +11,8 @@ router = APIRouter(prefix="/prompts")
 
 
 @router.get("")
-def prompts(request: Request, place: Place, paging: Paged, export: Export = None) -> Response:
-    found = sorted(list_prompts(workspace=place).prompts, key=lambda each: each.created_at, reverse=True)
+def prompts(request: Request, workspace: Place, paging: Paged, export: Export = None) -> Response:
+    found = sorted(list_prompts(workspace=workspace).prompts, key=lambda each: each.created_at, reverse=True)
     if export:
         _ = gettext_for(request)
         header = (_("Version"), _("System prompt"), _("User prompt"), _("Note"), _("By"), _("Stored"))
@@ -24,13 +24,13 @@ def prompts(request: Request, place: Place, paging: Paged, export: Export = None
 
 
 @router.get("/{prompt}")
-def prompt(request: Request, place: Place, prompt: str, against: str = "") -> Response:
-    version = show_prompt(prompt, workspace=place)
+def prompt(request: Request, workspace: Place, prompt: str, against: str = "") -> Response:
+    version = show_prompt(prompt, workspace=workspace)
     against = against or (f"{version.name}@{version.number - 1}" if version.number > 1 else "")
     return render(
         request,
         "playground/prompt.html",
         version=version,
-        other=show_prompt(against, workspace=place) if against else None,
-        versions=list_prompts(version.name, workspace=place).prompts,
+        other=show_prompt(against, workspace=workspace) if against else None,
+        versions=list_prompts(version.name, workspace=workspace).prompts,
     )

@@ -43,7 +43,7 @@ class Typed(BaseModel):
 @router.get("")
 def start(
     request: Request,
-    place: Place,
+    workspace: Place,
     paging: Paged,
     case: Annotated[list[str], Query(default_factory=list)],
     run: str = "",
@@ -51,13 +51,13 @@ def start(
     export: Export = None,
 ) -> Response:
     if run:
-        found = trials.open_playground(run, case, workspace=place)
-        text = show_prompt(prompt, workspace=place) if prompt else found.prompt
+        found = trials.open_playground(run, case, workspace=workspace)
+        text = show_prompt(prompt, workspace=workspace) if prompt else found.prompt
         cases = [record.case.id for record in found.chosen]
         typed = Typed(run=run, system=text.system or "", user=text.user or "", case=cases, target=[found.run.target])
-        return _editor(request, place, found, typed)
+        return _editor(request, workspace, found, typed)
     offset, limit = (0, 10_000) if export else (paging.offset, paging.per_page)
-    tries = trials.list_tries(offset=offset, limit=limit, workspace=place)
+    tries = trials.list_tries(offset=offset, limit=limit, workspace=workspace)
     if export:
         _ = gettext_for(request)
         header = (_("Try"), _("Suite"), _("Run"), _("System prompt"), _("User prompt"), _("By"), _("Stored"))
@@ -66,32 +66,32 @@ def start(
             for it in tries.tries
         )
         return table_file("tries", export, header, rows)
-    runs = browse_runs(RunFilter(), limit=RUNS_OFFERED, workspace=place).runs
+    runs = browse_runs(RunFilter(), limit=RUNS_OFFERED, workspace=workspace).runs
     return render(request, "playground/start.html", runs=runs, tries=tries, paging=paging, prompt=prompt)
 
 
 @router.post("")
-def submit(request: Request, place: Place, typed: Annotated[Typed, Form()]) -> Response:
+def submit(request: Request, workspace: Place, typed: Annotated[Typed, Form()]) -> Response:
     try:
         if typed.save:
             saved = save_prompt(
-                name=typed.name.strip(), system=typed.system, user=typed.user, note=typed.note, workspace=place
+                name=typed.name.strip(), system=typed.system, user=typed.user, note=typed.note, workspace=workspace
             )
             return redirect(url("/prompts", saved.prompt))
         cases = [*typed.case, *filter(None, [typed.more.strip()])]
         tried = trials.try_prompt(
-            typed.run, cases=cases, targets=typed.target, system=typed.system, user=typed.user, workspace=place
+            typed.run, cases=cases, targets=typed.target, system=typed.system, user=typed.user, workspace=workspace
         )
     except InputError as error:
-        found = trials.open_playground(typed.run, typed.case, workspace=place)
-        return _editor(request, place, found, typed, problems=problems_of(error))
+        found = trials.open_playground(typed.run, typed.case, workspace=workspace)
+        return _editor(request, workspace, found, typed, problems=problems_of(error))
     return redirect(url("/playground/tries", tried.id) + "#answers")
 
 
 @router.get("/tries/{try_id}")
-def show(request: Request, place: Place, try_id: str, export: Export = None) -> Response:
-    tried = trials.show_try(try_id, workspace=place)
-    found = trials.open_playground(tried.run, tried.cases, workspace=place)
+def show(request: Request, workspace: Place, try_id: str, export: Export = None) -> Response:
+    tried = trials.show_try(try_id, workspace=workspace)
+    found = trials.open_playground(tried.run, tried.cases, workspace=workspace)
     targets = [each.target for each in tried.targets]
     if export:
         _ = gettext_for(request)
@@ -101,12 +101,12 @@ def show(request: Request, place: Place, try_id: str, export: Export = None) -> 
             f"try-{tried.id}", export, header, cells_of(rows_of(tried, found.chosen, found.run.repeats), titles)
         )
     typed = Typed(run=tried.run, system=tried.system or "", user=tried.user or "", case=tried.cases, target=targets)
-    return _editor(request, place, found, typed, tried)
+    return _editor(request, workspace, found, typed, tried)
 
 
 def _editor(
     request: Request,
-    place: Place,
+    workspace: Place,
     found: trials.Playground,
     typed: Typed,
     tried: Try | None = None,
@@ -124,9 +124,9 @@ def _editor(
         typed=typed,
         name=typed.name or next(iter(saved), "-".join(run.suite.name.split())),
         tried=tried,
-        earlier=trials.list_tries(run, limit=EARLIER_TRIES, workspace=place).tries,
+        earlier=trials.list_tries(run, limit=EARLIER_TRIES, workspace=workspace).tries,
         problems=problems,
         outcome_of=outcome_of,
         most={"cases": MAX_CASES, "targets": MAX_TARGETS},
-        pictures=Pictures(BlobQueries.of(place.store).get),
+        pictures=Pictures(BlobQueries.of(workspace.store).get),
     )

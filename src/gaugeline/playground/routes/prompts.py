@@ -21,24 +21,24 @@ class NewPrompt(Sent):
 
 
 @router.get("")
-def list_prompts(place: Place, window: Windowed, name: str | None = None) -> PromptPage:
+def list_prompts(workspace: Place, window: Windowed, name: str | None = None) -> PromptPage:
     """Every version, by name and oldest first."""
-    found = prompts.list_prompts(name, workspace=place).prompts
+    found = prompts.list_prompts(name, workspace=workspace).prompts
     return PromptPage(total=len(found), prompts=found[window.offset :][: window.limit])
 
 
 @router.post("")
-def save_prompt(place: Place, new: NewPrompt) -> SavedPrompt:
+def save_prompt(workspace: Place, new: NewPrompt) -> SavedPrompt:
     """The same templates under the same name make no new version."""
-    return prompts.save_prompt(name=new.name, system=new.system, user=new.user, note=new.note, workspace=place)
+    return prompts.save_prompt(name=new.name, system=new.system, user=new.user, note=new.note, workspace=workspace)
 
 
 @router.get("/{prompt}")
-def show_prompt(place: Place, prompt: str) -> PromptInfo:
-    return prompts.show_prompt(prompt, workspace=place)
+def show_prompt(workspace: Place, prompt: str) -> PromptInfo:
+    return prompts.show_prompt(prompt, workspace=workspace)
 
 
 @router.get("/{prompt}/diff")
-def diff_prompts(place: Place, prompt: str, against: str) -> PromptDiff:
+def diff_prompts(workspace: Place, prompt: str, against: str) -> PromptDiff:
     """What changed since `against`."""
-    return prompts.diff_prompts(against, prompt, workspace=place)
+    return prompts.diff_prompts(against, prompt, workspace=workspace)

@@ -19,16 +19,16 @@ class NewTry(Sent):
 
 
 @router.get("")
-def list_tries(place: Place, window: Windowed, run: str | None = None) -> TryList:
-    return trials.list_tries(run, offset=window.offset, limit=window.limit, workspace=place)
+def list_tries(workspace: Place, window: Windowed, run: str | None = None) -> TryList:
+    return trials.list_tries(run, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @router.post("")
-def try_prompt(place: Place, new: NewTry) -> Try:
+def try_prompt(workspace: Place, new: NewTry) -> Try:
     """Asks a few of a run's cases with this prompt. `targets` are names of targets that runs of its suite had."""
-    return trials.try_prompt(**dict(new), workspace=place)
+    return trials.try_prompt(**dict(new), workspace=workspace)
 
 
 @router.get("/{try_id}")
-def show_try(place: Place, try_id: str) -> Try:
-    return trials.show_try(try_id, workspace=place)
+def show_try(workspace: Place, try_id: str) -> Try:
+    return trials.show_try(try_id, workspace=workspace)

@@ -5,7 +5,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import validate
 from gaugeline.core.paths import expanded
@@ -48,26 +49,28 @@ def save_prompt(
     if file is not None and (system is not None or user is not None):
         raise InputError("give a file or the templates, not both")
     prompt = tidied(system, user) if file is None else _read(expanded(file))
-    with opened(workspace, Need.EDIT, "prompt.save", name) as place:
-        version, new = save(place.store, name, prompt, place.actor, note)
-        newest = find_prompt(place.store, name)
+    with authorize(workspace, Permission.EDIT, "prompt.save", name) as workspace:
+        version, new = save(workspace.store, name, prompt, workspace.actor, note)
+        newest = find_prompt(workspace.store, name)
     return SavedPrompt(**dict(_info(version)), new=new, newest=str(newest))
 
 
 def list_prompts(name: str | None = None, *, workspace: Workspace | None = None) -> PromptList:
-    with opened(workspace, Need.READ) as place:
-        versions = PromptQueries.of(place.store).versions(None if name is None else find_prompt(place.store, name).name)
+    with authorize(workspace, Permission.READ) as workspace:
+        versions = PromptQueries.of(workspace.store).versions(
+            None if name is None else find_prompt(workspace.store, name).name
+        )
     return PromptList(prompts=list(map(_info, versions)))
 
 
 def show_prompt(prompt: str, *, workspace: Workspace | None = None) -> PromptInfo:
-    with opened(workspace, Need.READ, "prompt.read", prompt) as place:
-        return _info(find_prompt(place.store, prompt))
+    with authorize(workspace, Permission.READ, "prompt.read", prompt) as workspace:
+        return _info(find_prompt(workspace.store, prompt))
 
 
 def diff_prompts(before: str, after: str, *, workspace: Workspace | None = None) -> PromptDiff:
-    with opened(workspace, Need.READ, "prompt.read", before, after) as place:
-        old, new = (_info(find_prompt(place.store, each)) for each in (before, after))
+    with authorize(workspace, Permission.READ, "prompt.read", before, after) as workspace:
+        old, new = (_info(find_prompt(workspace.store, each)) for each in (before, after))
     changed = {}
     for role in ROLES:
         lines: list[list[str]] = [text.split("\n") if (text := getattr(each, role)) else [] for each in (old, new)]

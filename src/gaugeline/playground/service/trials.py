@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads
 from gaugeline.core.run import CaseRecord, Run
@@ -39,8 +40,8 @@ class Playground:
 
 def open_playground(run: RunRef, cases: Sequence[str] = (), *, workspace: Workspace | None = None) -> Playground:
     """What there is to try. With no cases, the first few that failed are chosen. It calls nothing."""
-    with opened(workspace, Need.READ) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ) as workspace:
+        store = workspace.store
         found = find_run(store, run)
         sources = configured(store, found)
         failing = TrialQueries.of(store).first_slots(found, FAILING_OFFERED, passed=False)
@@ -63,8 +64,8 @@ def try_prompt(
     workspace: Workspace | None = None,
 ) -> Try:
     """Asks each case once of each target, by default the run's own. The two templates replace all of the suite's."""
-    with opened(workspace, Need.EDIT, "prompt.try") as place:
-        store = place.store
+    with authorize(workspace, Permission.EDIT, "prompt.try") as workspace:
+        store = workspace.store
         found = find_run(store, run)
         sources = configured(store, found)
         names = list(dict.fromkeys([found.target] if targets is None else targets))
@@ -77,12 +78,12 @@ def try_prompt(
         for name in names:
             refuse_unregistered(store, sources[name], "target")
         records = list(ResultQueries.of(store).records(found, _slots(store, found, cases), {}, repeat=0))
-        return try_out(store, found, tidied(system, user), records, [sources[name] for name in names], place.actor)
+        return try_out(store, found, tidied(system, user), records, [sources[name] for name in names], workspace.actor)
 
 
 def show_try(try_id: str, *, workspace: Workspace | None = None) -> Try:
-    with opened(workspace, Need.READ, "try.read", try_id) as place:
-        if (body := TrialQueries.of(place.store).get(try_id)) is None:
+    with authorize(workspace, Permission.READ, "try.read", try_id) as workspace:
+        if (body := TrialQueries.of(workspace.store).get(try_id)) is None:
             raise NotFound(f"there is no try {try_id[:200]!r}")
     return Try(**loads(body))
 
@@ -90,8 +91,10 @@ def show_try(try_id: str, *, workspace: Workspace | None = None) -> Try:
 def list_tries(
     run: RunRef | None = None, *, offset: int = 0, limit: int = 20, workspace: Workspace | None = None
 ) -> TryList:
-    with opened(workspace, Need.READ) as place:
-        total, bodies = TrialQueries.of(place.store).newest(find_run(place.store, run) if run else None, offset, limit)
+    with authorize(workspace, Permission.READ) as workspace:
+        total, bodies = TrialQueries.of(workspace.store).newest(
+            find_run(workspace.store, run) if run else None, offset, limit
+        )
     return TryList(total=total, tries=[Try(**loads(body)) for body in bodies])
 
 

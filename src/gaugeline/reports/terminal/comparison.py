@@ -24,7 +24,8 @@ from gaugeline.ui.terminal import (
     show_statistics,
     table,
 )
-from gaugeline.verdicts.shapes import Comparison, Difference
+from gaugeline.verdicts.figures import Difference
+from gaugeline.verdicts.shapes import Comparison
 
 MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}

@@ -22,7 +22,8 @@ from gaugeline.ui.terminal import (
     show_statistics,
     table,
 )
-from gaugeline.verdicts.shapes import Figure, RunSummary
+from gaugeline.verdicts.figures import Figure
+from gaugeline.verdicts.shapes import RunSummary
 
 MAX_CLASSES = 8
 MAX_TROUBLED = 10  # runs whose troubles are spelled out

@@ -7,22 +7,22 @@ from fastapi import APIRouter, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
 from gaugeline.auth.parameters import Place, Text
-from gaugeline.auth.workspace import Need, Workspace
+from gaugeline.auth.workspace import Workspace
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.reports.pictures import Pictures
 from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
-from gaugeline.server.guard import takes_upload
 from gaugeline.ui.areas import Entry
 from gaugeline.ui.failures import problems_of
 from gaugeline.ui.preferences import remember
 from gaugeline.ui.rendering import redirect, render, url
-from gaugeline.ui.transfers import uploaded
+from gaugeline.ui.transfers import takes_upload, uploaded
 
 router = APIRouter()
-NAVIGATION = [Entry("Labelling", "/review", 30, need=Need.LABEL)]
+NAVIGATION = [Entry("Labelling", "/review", 30, permission=Permission.LABEL)]
 
 Mode = Literal["label", "adjudicate"]
 
@@ -36,36 +36,36 @@ class Given(BaseModel):
 
 
 @router.get("/review")
-def queues(request: Request, place: Place) -> Response:
-    return render(request, "review/queues.html", runs=review.list_queues(workspace=place))
+def queues(request: Request, workspace: Place) -> Response:
+    return render(request, "review/queues.html", runs=review.list_queues(workspace=workspace))
 
 
 @router.get("/review/{run}")
-def queue(request: Request, place: Place, run: str) -> Response:
-    return _queue_page(request, place, run)
+def queue(request: Request, workspace: Place, run: str) -> Response:
+    return _queue_page(request, workspace, run)
 
 
 @router.post("/review/{run}/draw")
 def draw(
-    place: Place,
+    workspace: Place,
     run: str,
     metric: Annotated[list[str], Form()],
     per_task: Annotated[int, Form()],
     double: Annotated[float, Form(ge=0, le=100)],
 ) -> Response:
-    drawn = review.queue_review(run, metrics=metric, per_task=per_task, double=double / 100, workspace=place)
+    drawn = review.queue_review(run, metrics=metric, per_task=per_task, double=double / 100, workspace=workspace)
     return redirect(url("/review", drawn.run))
 
 
 @router.post("/review/{run}/import")
 @takes_upload
-def import_labels(request: Request, place: Place, run: str, file: UploadFile, by: Text = "") -> Response:
+def import_labels(request: Request, workspace: Place, run: str, file: UploadFile, by: Text = "") -> Response:
     try:
         with uploaded(file) as path:
-            imported = review.import_labels(run, path, by=by or None, workspace=place)
+            imported = review.import_labels(run, path, by=by or None, workspace=workspace)
     except InputError as error:
-        return _queue_page(request, place, run, problems=problems_of(error))
-    return _queue_page(request, place, run, imported=imported)
+        return _queue_page(request, workspace, run, problems=problems_of(error))
+    return _queue_page(request, workspace, run, imported=imported)
 
 
 @router.post("/reviewer")
@@ -76,26 +76,30 @@ def name_reviewer(reviewer: Text, back: Text) -> Response:
 
 
 @router.get("/review/{run}/{mode}")
-def turn(request: Request, place: Place, run: str, mode: Mode, skipped: bool = False, rename: bool = False) -> Response:
-    found = review.show_queue(run, workspace=place)
-    reviewer = place.actor if place.logged_in else unquote(request.cookies.get("gaugeline_reviewer", ""))
-    shared = {"run": found, "mode": mode, "reviewer": reviewer, "named": not place.logged_in}
-    if not reviewer or (rename and not place.logged_in):
+def turn(
+    request: Request, workspace: Place, run: str, mode: Mode, skipped: bool = False, rename: bool = False
+) -> Response:
+    found = review.show_queue(run, workspace=workspace)
+    reviewer = workspace.actor if workspace.logged_in else unquote(request.cookies.get("gaugeline_reviewer", ""))
+    shared = {"run": found, "mode": mode, "reviewer": reviewer, "named": not workspace.logged_in}
+    if not reviewer or (rename and not workspace.logged_in):
         return render(request, "review/name.html", status=200, **shared)
     return render(
         request,
         "review/turn.html",
         status=200,
-        turn=review.next_turn(run, reviewer, adjudicating=mode == "adjudicate", skipped_too=skipped, workspace=place),
+        turn=review.next_turn(
+            run, reviewer, adjudicating=mode == "adjudicate", skipped_too=skipped, workspace=workspace
+        ),
         as_json=dumps,
-        pictures=Pictures(BlobQueries.of(place.store).get),
+        pictures=Pictures(BlobQueries.of(workspace.store).get),
         longest_comment=MAX_COMMENT // 2,  # a browser counts a line break as one character, and sends two
         **shared,
     )
 
 
 @router.post("/review/{run}/{mode}")
-def give(place: Place, run: str, mode: Mode, given: Annotated[Given, Form()], skipped: bool = False) -> Response:
+def give(workspace: Place, run: str, mode: Mode, given: Annotated[Given, Form()], skipped: bool = False) -> Response:
     review.give_label(
         run,
         given.reviewer,
@@ -104,23 +108,23 @@ def give(place: Place, run: str, mode: Mode, given: Annotated[Given, Form()], sk
         reason=given.reason if given.verdict == "fail" else "",
         comment=given.comment.replace("\r\n", "\n"),
         adjudicating=mode == "adjudicate",
-        workspace=place,
+        workspace=workspace,
     )
     return redirect(url("/review", run, mode, skipped=1 if skipped else None))
 
 
 @router.post("/review/{run}/{mode}/undo")
-def undo(place: Place, run: str, mode: Mode, reviewer: Text, label: Text) -> Response:
-    review.undo_label(run, reviewer, label, workspace=place)
+def undo(workspace: Place, run: str, mode: Mode, reviewer: Text, label: Text) -> Response:
+    review.undo_label(run, reviewer, label, workspace=workspace)
     return redirect(url("/review", run, mode))
 
 
-def _queue_page(request: Request, place: Workspace, run: str, **outcome: object) -> Response:
+def _queue_page(request: Request, workspace: Workspace, run: str, **outcome: object) -> Response:
     return render(
         request,
         "review/queue.html",
         status=400 if "problems" in outcome else 200,
-        run=review.show_queue(run, workspace=place),
-        agreement=review.review_agreement(run, workspace=place) if Need.READ in place.may else None,
+        run=review.show_queue(run, workspace=workspace),
+        agreement=review.review_agreement(run, workspace=workspace) if Permission.READ in workspace.may else None,
         **{"problems": [], "imported": None} | outcome,
     )

@@ -10,6 +10,6 @@ router = APIRouter()
 
 
 @router.get("/runs/{run}/audit")
-def audit_page(request: Request, place: Place, run: str) -> Response:
-    found = kept_audit(run, workspace=place) or audit_judge(run, workspace=place)
+def audit_page(request: Request, workspace: Place, run: str) -> Response:
+    found = kept_audit(run, workspace=workspace) or audit_judge(run, workspace=workspace)
     return render(request, "review/audit/audit.html", audit=found)

@@ -10,6 +10,6 @@ router = APIRouter(tags=["judges"])
 
 
 @router.get("/judges/audit")
-def audit_judge(place: Place, run: str) -> Audit:
+def audit_judge(workspace: Place, run: str) -> Audit:
     """As `gaugeline judge audit` gives it."""
-    return judges.audit_judge(run, workspace=place)
+    return judges.audit_judge(run, workspace=workspace)

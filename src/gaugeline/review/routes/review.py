@@ -12,8 +12,7 @@ from gaugeline.review.desk import Queue
 from gaugeline.review.drawing import Sizes
 from gaugeline.review.label_file import LabelsImported
 from gaugeline.review.service import review
-from gaugeline.server.guard import takes_upload
-from gaugeline.ui.transfers import download, uploaded
+from gaugeline.ui.transfers import download, takes_upload, uploaded
 
 router = APIRouter(tags=["review"])
 
@@ -24,26 +23,26 @@ class Drawing(Sizes, Sent):
 
 
 @router.post("/reviews/{run:path}/queue")
-def draw_queue(place: Place, run: str, drawing: Drawing) -> Queue:
+def draw_queue(workspace: Place, run: str, drawing: Drawing) -> Queue:
     """Fills the run's queue up to these sizes."""
-    return review.queue_review(run, **drawing.model_dump(), workspace=place)
+    return review.queue_review(run, **drawing.model_dump(), workspace=workspace)
 
 
 @router.get("/reviews/{run:path}/workbook", response_class=FileResponse)
 def export_workbook(
-    place: Place, run: str, by: str | None = None, shared: bool = False, language: Literal["en", "zh"] | None = None
+    workspace: Place, run: str, by: str | None = None, shared: bool = False, language: Literal["en", "zh"] | None = None
 ) -> FileResponse:
     """The items that still want a label."""
     return download(
-        f"review-{review.show_queue(run, workspace=place).id}.xlsx",
-        lambda path: review.export_review(run, path, by=by, shared=shared, language=language, workspace=place),
+        f"review-{review.show_queue(run, workspace=workspace).id}.xlsx",
+        lambda path: review.export_review(run, path, by=by, shared=shared, language=language, workspace=workspace),
     )
 
 
 @router.post("/reviews/{run:path}/labels")
 @takes_upload
 def import_labels(
-    place: Place,
+    workspace: Place,
     run: str,
     file: UploadFile,
     by: Annotated[str | None, Form()] = None,
@@ -51,9 +50,9 @@ def import_labels(
 ) -> LabelsImported:
     """All of the file's labels, or none."""
     with uploaded(file) as path:
-        return review.import_labels(run, path, by=by, random_sample=random_sample, workspace=place)
+        return review.import_labels(run, path, by=by, random_sample=random_sample, workspace=workspace)
 
 
 @router.get("/reviews/{run:path}/agreement")
-def agreement(place: Place, run: str) -> ReviewAgreement:
-    return review.review_agreement(run, workspace=place)
+def agreement(workspace: Place, run: str) -> ReviewAgreement:
+    return review.review_agreement(run, workspace=workspace)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.options import as_list
@@ -26,15 +27,19 @@ from gaugeline.scorers.completing import complete_suite
 
 def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> Audit:
     """Holds each judged or labelled metric against the settled labels, and corrects its score. It makes no call."""
-    with opened(workspace, Need.READ, "judge.read") as place:
-        return audit(place.store, find_run(place.store, run))
+    with authorize(workspace, Permission.READ, "judge.read") as workspace:
+        return audit(workspace.store, find_run(workspace.store, run))
 
 
 def kept_audit(run: RunRef, *, workspace: Workspace | None = None) -> Audit | None:
     """For a page: worked out again only after a change. None, and at once, if nobody has labelled the run's suite."""
-    with opened(workspace, Need.READ) as place:
-        found = find_run(place.store, run)
-        return audit_view(place.store, found) if LabelQueries.of(place.store).labelled_runs(found.suite.name) else None
+    with authorize(workspace, Permission.READ) as workspace:
+        found = find_run(workspace.store, run)
+        return (
+            audit_view(workspace.store, found)
+            if LabelQueries.of(workspace.store).labelled_runs(found.suite.name)
+            else None
+        )
 
 
 def try_judge(
@@ -50,8 +55,8 @@ def try_judge(
 ) -> Trial:
     """Scores the gold set with the suite's judges and rubrics. With `estimate` it only says what that would cost."""
     problems = Problems()
-    with opened(workspace, Need.SERVER, "judge.try", suite) as place:
-        store = place.store
+    with authorize(workspace, Permission.SERVER, "judge.try", suite) as workspace:
+        store = workspace.store
         forget_functions()
         loaded = complete_suite(load_suite_leniently(expanded(suite), problems), store, problems)
         wanted = list(dict.fromkeys(as_list(metrics)))
@@ -82,10 +87,10 @@ def add_judge_examples(
     """Writes answers that the judge got wrong into the rubric file: those of `cases`, or else up to `limit`."""
     if limit < 1:
         raise InputError("--limit must be at least 1")
-    with opened(workspace, Need.SERVER, "judge.export") as place:
-        found = find_run(place.store, run)
+    with authorize(workspace, Permission.SERVER, "judge.export") as workspace:
+        found = find_run(workspace.store, run)
         metric = find_metric(found, metric)
         if (scorer := found.suite.metrics[metric].scorer) != "judge":
             raise InputError(f"metric {metric!r} is scored by `{scorer}`, and only `judge` is shown examples")
         named = list(dict.fromkeys(map(str, as_list(cases))))
-        return add_examples(place.store, found, metric, expanded(rubric), named, limit)
+        return add_examples(workspace.store, found, metric, expanded(rubric), named, limit)

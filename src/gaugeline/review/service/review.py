@@ -8,7 +8,8 @@ from typing import Literal
 
 from pydantic import ValidationError
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run, UtcTime
@@ -24,7 +25,7 @@ from gaugeline.runs.lookup import RunRef, find_run
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.ui.languages import language_of
-from gaugeline.verdicts.shapes import Shape
+from gaugeline.verdicts.figures import Shape
 
 RECENT_RUNS = 20
 
@@ -62,8 +63,8 @@ def queue_review(
     except ValidationError as error:
         fault = error.errors()[0]
         raise InputError(f"--{str(fault['loc'][0]).replace('_', '-')}{fault['msg'].removeprefix('Input')}") from None
-    with opened(workspace, Need.EDIT, "review.queue", run) as place:
-        store, found = place.store, find_run(place.store, run)
+    with authorize(workspace, Permission.EDIT, "review.queue", run) as workspace:
+        store, found = workspace.store, find_run(workspace.store, run)
         names = list(dict.fromkeys(find_metric(found, name) for name in metrics)) or found.judged or [*found.signatures]
         added = draw(
             store, found, names, sizes, find_run(store, against) if against else RunQueries.of(store).get(found.against)
@@ -86,9 +87,11 @@ def import_labels(
 
     `random_sample=True` vouches that the answers were drawn at random, and False takes that back.
     """
-    with opened(workspace, Need.EDIT, "review.import", run, Path(file).name) as place:
-        found = find_run(place.store, run)
-        return import_file(place.store, found, expanded(file), by, random_sample, place.actor, cache(place.crediting))
+    with authorize(workspace, Permission.EDIT, "review.import", run, Path(file).name) as workspace:
+        found = find_run(workspace.store, run)
+        return import_file(
+            workspace.store, found, expanded(file), by, random_sample, workspace.actor, cache(workspace.crediting)
+        )
 
 
 def export_review(
@@ -103,11 +106,11 @@ def export_review(
     """Writes a workbook of the items that still want a label: with `by`, a label from that person."""
     from gaugeline.review.workbook import write_workbook
 
-    with opened(workspace, Need.READ, "review.export", run) as place:
-        found = find_run(place.store, run)
-        path, desk = expanded(out or f"review-{found.id}.xlsx"), Desk(place.store, found)
+    with authorize(workspace, Permission.READ, "review.export", run) as workspace:
+        found = find_run(workspace.store, run)
+        path, desk = expanded(out or f"review-{found.id}.xlsx"), Desk(workspace.store, found)
         check_suffix(path, (".xlsx",))
-        if not LabelQueries.of(place.store).queue(found):
+        if not LabelQueries.of(workspace.store).queue(found):
             raise InputError(f"run {found.label} has no queue", hint=f"Draw one: gaugeline review queue {found.id}")
         if not (items := [item for item in desk.open_items(by) if item.reviewers > 1 or not shared]):
             raise InputError("nothing in the queue is left to label")
@@ -120,29 +123,29 @@ def export_review(
 
 
 def review_agreement(run: RunRef, *, workspace: Workspace | None = None) -> ReviewAgreement:
-    with opened(workspace, Need.READ) as place:
-        return agreement_of(place.store, find_run(place.store, run))
+    with authorize(workspace, Permission.READ) as workspace:
+        return agreement_of(workspace.store, find_run(workspace.store, run))
 
 
 def show_queue(run: RunRef, *, workspace: Workspace | None = None) -> RunInReview:
-    with opened(workspace, _to_look(workspace)) as place:
+    with authorize(workspace, _to_look(workspace)) as place:
         return _in_review(place.store, find_run(place.store, run))
 
 
 def list_queues(*, workspace: Workspace | None = None) -> list[RunInReview]:
     """The newest runs that have a queue, and then, for those who may draw one, the newest that have none."""
-    with opened(workspace, _to_look(workspace)) as place:
+    with authorize(workspace, _to_look(workspace)) as place:
         store = place.store
         queued = filter(None, map(RunQueries.of(store).get, LabelQueries.of(store).queued_runs(RECENT_RUNS)))
-        newest = RunQueries.of(store).newest(RECENT_RUNS) if Need.EDIT in place.may else []
+        newest = RunQueries.of(store).newest(RECENT_RUNS) if Permission.EDIT in place.may else []
         return [_in_review(store, run) for run in {run.id: run for run in (*queued, *newest)}.values()]
 
 
 def next_turn(
     run: RunRef, by: str, *, adjudicating: bool = False, skipped_too: bool = False, workspace: Workspace | None = None
 ) -> Turn:
-    with opened(workspace, Need.EDIT if adjudicating else Need.LABEL) as place:
-        return _desk(place, run).turn(place.acting_as(by), adjudicating=adjudicating, skipped_too=skipped_too)
+    with authorize(workspace, Permission.EDIT if adjudicating else Permission.LABEL) as workspace:
+        return _desk(workspace, run).turn(workspace.acting_as(by), adjudicating=adjudicating, skipped_too=skipped_too)
 
 
 def give_label(
@@ -157,20 +160,22 @@ def give_label(
     workspace: Workspace | None = None,
 ) -> None:
     """With `passed` None the item is skipped, and is free for others."""
-    with opened(workspace, Need.EDIT if adjudicating else Need.LABEL, "label.give", item) as place:
+    with authorize(workspace, Permission.EDIT if adjudicating else Permission.LABEL, "label.give", item) as workspace:
         if passed is None:
-            _desk(place, run).skip(place.acting_as(by), item, adjudicating=adjudicating)
+            _desk(workspace, run).skip(workspace.acting_as(by), item, adjudicating=adjudicating)
         else:
-            _desk(place, run).give(place.acting_as(by), item, passed, reason, comment, adjudicating=adjudicating)
+            _desk(workspace, run).give(
+                workspace.acting_as(by), item, passed, reason, comment, adjudicating=adjudicating
+            )
 
 
 def undo_label(run: RunRef, by: str, label: str, *, workspace: Workspace | None = None) -> None:
-    with opened(workspace, Need.LABEL, "label.undo", label) as place:
-        _desk(place, run).undo(place.acting_as(by), label)
+    with authorize(workspace, Permission.LABEL, "label.undo", label) as workspace:
+        _desk(workspace, run).undo(workspace.acting_as(by), label)
 
 
-def _desk(place: Workspace, run: RunRef) -> Desk:
-    return Desk(place.store, find_run(place.store, run))
+def _desk(workspace: Workspace, run: RunRef) -> Desk:
+    return Desk(workspace.store, find_run(workspace.store, run))
 
 
 def _in_review(store: Store, run: Run) -> RunInReview:
@@ -184,6 +189,6 @@ def _in_review(store: Store, run: Run) -> RunInReview:
     )
 
 
-def _to_look(workspace: Workspace | None) -> Need:
+def _to_look(workspace: Workspace | None) -> Permission:
     """A queue's progress is open both to those who label and to those who read."""
-    return Need.LABEL if workspace and Need.LABEL in workspace.may else Need.READ
+    return Permission.LABEL if workspace and Permission.LABEL in workspace.may else Permission.READ

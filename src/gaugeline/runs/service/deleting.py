@@ -7,7 +7,8 @@ from datetime import UTC, datetime, timedelta
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
@@ -52,8 +53,10 @@ def delete_runs(
         raise InputError("either name runs, or give --older-than DAYS")
     if (force and not runs) or (suite is not None and runs):
         raise InputError("--force goes only with named runs, and --suite only with --older-than")
-    with opened(workspace, Need.ADMIN, "" if dry_run else "run.delete") as place:
-        store = Store(place.store.database, place.store.workspace, served=True)  # a path would import its archive
+    with authorize(workspace, Permission.ADMIN, "" if dry_run else "run.delete") as workspace:
+        store = Store(
+            workspace.store.database, workspace.store.workspace, served=True
+        )  # a path would import its archive
         named = (run for each in runs for run in find_runs(store, each))
         chosen = {run.id: run for run in (named if older_than is None else _older(store, older_than, suite))}
         busy, before = _in_progress(store, chosen.keys()), BaselineQueries.of(store).current()
@@ -71,7 +74,7 @@ def delete_runs(
             if not dry_run:
                 _pass_on_distrust(rows, held, gone)
                 rows.remove(gone)
-                place.store.note_runs(run for run in chosen.values() if run.id in gone)
+                workspace.store.note_runs(run for run in chosen.values() if run.id in gone)
         after = BaselineQueries.of(store).current()
     lost = (name for name, baseline in before.items() if baseline.run in gone and not dry_run)
     return Deleted(

@@ -6,7 +6,8 @@ from zipfile import is_zipfile
 
 from pydantic import Field
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
@@ -18,9 +19,10 @@ from gaugeline.runs.lookup import RunRef, check_baseline_name, find_run, find_ru
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import keep_figures, summary_of
+from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import with_status
-from gaugeline.verdicts.shapes import RunSummary, Shape
+from gaugeline.verdicts.shapes import RunSummary
 
 
 class Exported(Shape):
@@ -64,58 +66,58 @@ def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> 
     """Newest first."""
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
-    with opened(workspace, Need.READ) as place:
-        return Runs(runs=[summary_of(place.store, run) for run in RunQueries.of(place.store).newest(limit)])
+    with authorize(workspace, Permission.READ) as workspace:
+        return Runs(runs=[summary_of(workspace.store, run) for run in RunQueries.of(workspace.store).newest(limit)])
 
 
 def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
-    with opened(workspace, Need.READ, "run.read", run) as place:
-        return Runs(runs=[summary_of(place.store, each) for each in find_runs(place.store, run)])
+    with authorize(workspace, Permission.READ, "run.read", run) as workspace:
+        return Runs(runs=[summary_of(workspace.store, each) for each in find_runs(workspace.store, run)])
 
 
 def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Workspace | None = None) -> NewBaseline:
     """With `strict`, refuses a run against which a gate could only say `review`."""
-    with opened(workspace, Need.EDIT, "baseline.set", name, run) as place:
-        found = find_run(place.store, run)
-        check_baseline_name(place.store, name, found)
-        unfit = _unfit_as_baseline(summary_of(place.store, found))
+    with authorize(workspace, Permission.EDIT, "baseline.set", name, run) as workspace:
+        found = find_run(workspace.store, run)
+        check_baseline_name(workspace.store, name, found)
+        unfit = _unfit_as_baseline(summary_of(workspace.store, found))
         if unfit and strict:
             raise unfit
-        baseline = BaselineQueries.of(place.store).set(name, found, place.actor)
+        baseline = BaselineQueries.of(workspace.store).set(name, found, workspace.actor)
         return NewBaseline(**dict(baseline), warning=str(unfit) if unfit else None)
 
 
 def remove_baseline(name: str, *, workspace: Workspace | None = None) -> RemovedBaseline:
     """Frees the name. Its run and its history stay."""
-    with opened(workspace, Need.EDIT, "baseline.remove", name) as place:
-        current = BaselineQueries.of(place.store).current()
+    with authorize(workspace, Permission.EDIT, "baseline.remove", name) as workspace:
+        current = BaselineQueries.of(workspace.store).current()
         if name not in current:
             raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, current))
-        place.store.note_runs(filter(None, [RunQueries.of(place.store).get(current[name].run)]))
+        workspace.store.note_runs(filter(None, [RunQueries.of(workspace.store).get(current[name].run)]))
         return RemovedBaseline(
-            **dict(_removal(BaselineQueries.of(place.store).remove(name, place.actor))), run=current[name].run
+            **dict(_removal(BaselineQueries.of(workspace.store).remove(name, workspace.actor))), run=current[name].run
         )
 
 
 def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
-    with opened(workspace, Need.READ) as place:
+    with authorize(workspace, Permission.READ) as place:
         return Baselines(
             baselines=sorted(BaselineQueries.of(place.store).current().values(), key=lambda each: each.name)
         )
 
 
 def baseline_history(name: str, *, workspace: Workspace | None = None) -> BaselineHistory:
-    with opened(workspace, Need.READ, "baseline.read", name) as place:
-        settings = BaselineQueries.of(place.store).history()
+    with authorize(workspace, Permission.READ, "baseline.read", name) as workspace:
+        settings = BaselineQueries.of(workspace.store).history()
         if not (history := [each for each in settings if each.name == name]):
             raise NotFound(f"there is no baseline {name!r}", hint=suggest(name, {each.name for each in settings}))
-        ids, current = {each.run for each in history}, BaselineQueries.of(place.store).current().get(name)
-        verdicts = with_status(place.store, ReleaseQueries.of(place.store).for_candidates(ids))
+        ids, current = {each.run for each in history}, BaselineQueries.of(workspace.store).current().get(name)
+        verdicts = with_status(workspace.store, ReleaseQueries.of(workspace.store).for_candidates(ids))
         return BaselineHistory(
             history=history,
             current=current.run if current else None,
             signed_off=sorted({each.candidate for each in verdicts if each.valid_signoff}),
-            removals=[_removal(each) for each in BaselineQueries.of(place.store).removals([name])],
+            removals=[_removal(each) for each in BaselineQueries.of(workspace.store).removals([name])],
         )
 
 
@@ -124,25 +126,25 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
     from gaugeline.evaluation.archiving import manifest_of  # the other verbs need none of the statistics
 
     path = expanded(out)
-    with opened(workspace, Need.READ, "run.export", run) as place:
-        manifest = manifest_of(place.store, find_run(place.store, run))
+    with authorize(workspace, Permission.READ, "run.export", run) as workspace:
+        manifest = manifest_of(workspace.store, find_run(workspace.store, run))
         with replacing(path) as draft:
             if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
                 raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")
-            write_archive(place.store, manifest, draft)
+            write_archive(workspace.store, manifest, draft)
     first, *others = (each.id for each in manifest.runs)
     return Exported(file=str(path), id=first, carried=others)
 
 
 def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
     """Adds what the store lacks of an archive. Nothing in it is run."""
-    with opened(workspace, Need.EDIT, "run.import", Path(file).name) as place:
-        bearer = Bearer(place.actor, cache(place.crediting)) if place.logged_in else None
-        arrival = read_archive(place.store, expanded(file), bearer=bearer)
-        place.store.note_runs(arrival.runs)
+    with authorize(workspace, Permission.EDIT, "run.import", Path(file).name) as workspace:
+        bearer = Bearer(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
+        arrival = read_archive(workspace.store, expanded(file), bearer=bearer)
+        workspace.store.note_runs(arrival.runs)
         for run in arrival.runs:  # the SQL views show only figures that are kept
-            keep_figures(place.store, run)
-        summary = summary_of(place.store, arrival.run)
+            keep_figures(workspace.store, run)
+        summary = summary_of(workspace.store, arrival.run)
         return Imported(
             runs=[summary],
             carried=[each.id for each in arrival.runs[1:]],

@@ -9,12 +9,12 @@ from gaugeline.core.case import Case
 from gaugeline.core.score import EXAMPLE, Score
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import scorer
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.judging import prompts
 from gaugeline.scorers.judging.asking import Vote
 from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, held_to_length
 from gaugeline.scorers.judging.replies import NoVerdictError
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Estimate
 
 
@@ -39,7 +39,7 @@ class Judge(Panel):
     def estimate(self, case: Case) -> dict[str, Estimate]:
         return self.estimates(prompts.grading(self.rubric_for(case), self.codes_for(case), case, Answer(LIKELY_ANSWER)))
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
         rubric, codes = self.rubric_for(case), self.codes_for(case)
         prompt = prompts.grading(rubric, codes, case, answer)
         votes = await self.votes([prompt], rubric.scale, scene)

@@ -11,6 +11,7 @@ from gaugeline.core.options import Text
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.completing import REFERENCE
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.judging import prompts
 from gaugeline.scorers.judging.asking import Vote
 from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, held_to_length
@@ -18,7 +19,6 @@ from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError
 from gaugeline.scorers.judging.rivals import Rivals
 from gaugeline.scorers.judging.scale import Label, Scale
-from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Estimate
 
 _SIDES = [Label("A", 1, True), Label("B", 0, False)]  # worth as much to the answer that is shown first
@@ -56,7 +56,7 @@ class Pairwise(Panel):
     def estimate(self, case: Case) -> dict[str, Estimate]:
         return self.estimates(self._prompt(case, Answer(LIKELY_ANSWER), Answer(LIKELY_ANSWER)), times=2)
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
         rival: Answer | None
         if self.against == REFERENCE:  # it has no documents or earlier turns of its own
             rival = Answer(case.references[0], documents=answer.documents, turns=answer.turns)

@@ -18,9 +18,9 @@ from gaugeline.core.functions import UserFunction, check_arguments, load_functio
 from gaugeline.core.jsonio import Json, dumps, loads, storable
 from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.deadline import Deadline, OverdueError
 from gaugeline.scorers.graded import Threshold
-from gaugeline.scorers.scene import Scene
 
 MAX_REASON = 100  # characters
 _SCORE_FIELDS = [each.name for each in fields(Score)]
@@ -63,7 +63,7 @@ class Python(Scorer):
         except OverdueError:
             return self._overdue()
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
         try:
             async with asyncio.timeout(self.timeout) as limit:
                 return self._read(await self._call(case, answer))

@@ -1,6 +1,7 @@
 from typing import Any, ClassVar
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.backflow import CALLS, FAILED, FAULT, HINDSIGHT, SAID
 from gaugeline.core.case import Case
 from gaugeline.core.edit import METHOD
 from gaugeline.core.jsonio import dumps
@@ -14,7 +15,6 @@ from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.builtin.instructions import Instructions
 from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.columns import list_in
-from gaugeline.traces.backflow_models import CALLS, FAILED, FAULT, HINDSIGHT, SAID
 
 _CHECKS, _REFUSAL = Instructions(), Refusal()
 ALIKE_FROM = 0.6  # the share of words in common, besides those of the question

@@ -9,7 +9,7 @@ from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Texts
 from gaugeline.core.score import Score, total_usage
 from gaugeline.scorers.base import Scorer, scorer, summed
-from gaugeline.scorers.scene import Scene
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Metric, Scores, Scoring
 from gaugeline.targets.base import Estimate, Provider
 
@@ -69,7 +69,7 @@ class Robustness(Scorer):
     def signature(self) -> Any:
         return sorted(metric.signature for metric in self._watched.values())
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
         if scene.parent is None:
             return Score.unscored("parent_missing", "the parent is not part of this run")
         names = [name for name in scene.parent.metrics if name in self._watched]

@@ -12,10 +12,10 @@ from gaugeline.core.options import SuitePath, Text
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import scorer, summed
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.graded import Graded, Threshold
 from gaugeline.scorers.judging.asking import Replies, usage_of
 from gaugeline.scorers.judging.panel import judge_named
-from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Estimate, Provider
 from gaugeline.targets.builtin.openai import OpenAI
 from gaugeline.targets.embeddings import Embeddings, Vector, vector_in
@@ -98,7 +98,7 @@ class Similarity(Graded):
         texts = [answer.output, *self.expected(case)]
         return self._nearest([embedded(self.model or DEFAULT_MODEL, self.folder, text) for text in texts])
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: Scene) -> Score:
+    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
         if not answer.output.strip():
             return Score.fails("empty_answer")
         endpoint, replies = self._endpoint, scene.services.shared(Replies)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, digest
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError, Verdict, read_verdict
 from gaugeline.scorers.judging.scale import Scale
-from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Provider
 from gaugeline.targets.services import Services
 
@@ -24,7 +24,7 @@ class Vote:
     usage: Json | None  # None if the reply was paid for by another answer
 
 
-async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, scene: Scene) -> Vote:
+async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, scene: ScoringContext) -> Vote:
     services = scene.services
     reply, called = await services.shared(Replies).ask(name, judge, judge.request(prompt.question), services)
     evidence: Json = {"judge": name, "model": reply.model, "reply": reply.output}

@@ -9,6 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field, PrivateAttr
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.backflow import COMPLAINT
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Text, Texts
@@ -18,15 +19,14 @@ from gaugeline.lib.text.lengths import measure
 from gaugeline.scorers.base import Scorer, summed
 from gaugeline.scorers.checks.reading import length_limits
 from gaugeline.scorers.completing import default_judge
+from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.judging import wording
 from gaugeline.scorers.judging.asking import Vote, vote
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import Verdict
 from gaugeline.scorers.judging.rubric import Language, Rubric, find_rubric, language_of
 from gaugeline.scorers.judging.scale import Scale
-from gaugeline.scorers.scene import Scene
 from gaugeline.targets.base import Estimate, Provider, provider
-from gaugeline.traces.backflow_models import COMPLAINT
 
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
 LIKELY_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast
@@ -107,7 +107,7 @@ class Panel(Scorer):
             found[name] = summed([one] * times)
         return found
 
-    async def votes(self, prompts: list[Prompt], scale: Scale, scene: Scene) -> list[list[Vote]]:
+    async def votes(self, prompts: list[Prompt], scale: Scale, scene: ScoringContext) -> list[list[Vote]]:
         """For each judge, its vote on each prompt."""
         asks = [vote(name, judge, each, scale, scene) for name, judge in self._judges.items() for each in prompts]
         # If one judge stops the run, the calls of the others are still seen to their end.

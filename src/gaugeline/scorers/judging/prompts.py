@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.backflow import COMPLAINT, SAID
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import as_text, digest, dumps
 from gaugeline.scorers.base import documents_for
@@ -11,7 +12,6 @@ from gaugeline.scorers.judging.rubric import Rubric
 from gaugeline.scorers.judging.wording import WORDING, Wording
 from gaugeline.scorers.turns import last_exchange
 from gaugeline.targets.base import Question
-from gaugeline.traces.backflow_models import COMPLAINT, SAID
 
 _OF_A_COMPLAINT = {"earlier": SAID, "complaint": COMPLAINT}
 

@@ -14,6 +14,7 @@ from uuid import uuid4
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.backflow import HINDSIGHT
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Location
 from gaugeline.core.functions import UserFunction, check_arguments, load_function, place_of
@@ -25,7 +26,6 @@ from gaugeline.targets.faults import Fault, Remedy
 from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.returned import as_answer
 from gaugeline.targets.services import Service, Services
-from gaugeline.traces.backflow_models import HINDSIGHT
 
 WITHHELD = ("reference", "expected_calls", "followups", *HINDSIGHT)
 MAX_MESSAGE = 2000  # characters of an exception's text

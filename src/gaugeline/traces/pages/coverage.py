@@ -11,7 +11,7 @@ router = APIRouter()
 
 
 @router.get("/coverage")
-def coverage_page(request: Request, place: Place, dataset: str = "", since: str = "") -> Response:
-    found = trace_coverage(dataset, since=since, workspace=place) if dataset else None
-    names = [each.name for each in list_datasets(workspace=place).datasets]
+def coverage_page(request: Request, workspace: Place, dataset: str = "", since: str = "") -> Response:
+    found = trace_coverage(dataset, since=since, workspace=workspace) if dataset else None
+    names = [each.name for each in list_datasets(workspace=workspace).datasets]
     return render(request, "traces/coverage/coverage.html", found=found, dataset=dataset, names=names)

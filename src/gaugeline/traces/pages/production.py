@@ -18,13 +18,13 @@ router = APIRouter()
 @router.get("/production")
 def production(
     request: Request,
-    place: Place,
+    workspace: Place,
     series: str = "",
     metric: str = "",
     by: By = "day",
     last: Annotated[int, Query(ge=1, le=MOST_RUNS)] = 30,
 ) -> Response:
-    found = trace_trend(series, metric=metric, by=by, last=last, workspace=place)
+    found = trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
     drawings = {name: Drawing(_points(periods)) for name, periods in found.metrics.items()}
     return render(request, "traces/production/production.html", found=found, drawings=drawings, by=by, last=last)
 

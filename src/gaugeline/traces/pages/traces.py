@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Form, Query, Request, Response
 
 from gaugeline.auth.parameters import MAX_OFFSET, Paging, Place, Text
-from gaugeline.auth.workspace import Need, Workspace
+from gaugeline.auth.workspace import Workspace
+from gaugeline.core.access import Permission
+from gaugeline.core.backflow import UNCHECKED
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import typed_time, zone_named
 from gaugeline.datasets.service.cases import show_case
 from gaugeline.datasets.service.versions import list_datasets
-from gaugeline.traces.backflow_models import UNCHECKED
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.models import Rating, TraceFilter
 from gaugeline.traces.service import traces
@@ -32,7 +33,7 @@ SPANS_PER_PAGE = 200
 @router.get("/traces")
 def search(
     request: Request,
-    place: Place,
+    workspace: Place,
     q: Annotated[str, Query(max_length=500)] = "",
     since: str = "",
     until: str = "",
@@ -49,12 +50,12 @@ def search(
 ) -> Response:
     given: dict[str, Any] = {"text": q.strip(), "service": service, "name": name, "model": model, "session": session}
     given |= {"rating": rating, "failed": failed, "failed_metric": failed_metric}
-    choices, found, problems = traces.trace_choices(workspace=place), traces.TracePage(traces=[]), []
+    choices, found, problems = traces.trace_choices(workspace=workspace), traces.TracePage(traces=[]), []
     try:
         for end, text in (("since", since), ("until", until)):
             given[end] = text.strip() and typed_time(text, zone_named(zone or "UTC"))
         wanted = TraceFilter(**{key: value for key, value in given.items() if value != ""})
-        found = traces.list_traces(wanted, before=before, search_masked=search_masked, workspace=place)
+        found = traces.list_traces(wanted, before=before, search_masked=search_masked, workspace=workspace)
     except InputError as error:
         problems = problems_of(error)
     return render(
@@ -65,14 +66,14 @@ def search(
         choices=choices,
         problems=problems,
         narrowed=bool(before or problems) or any(value != "" for value in given.values()),
-        days=traces.trace_expiry(workspace=place).days,
+        days=traces.trace_expiry(workspace=workspace).days,
     )
 
 
 @router.get("/traces/{trace:path}")
 def show(
     request: Request,
-    place: Place,
+    workspace: Place,
     trace: str,
     span: str = "",
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
@@ -85,40 +86,44 @@ def show(
 
     `doubtful` means that the case did not get the reference as it was given.
     """
-    made = show_case(dataset, case, workspace=place) if dataset and case else None
-    return _page(request, place, trace, span, page, dataset=dataset, made=made, declined=declined, doubtful=doubtful)
+    made = show_case(dataset, case, workspace=workspace) if dataset and case else None
+    return _page(
+        request, workspace, trace, span, page, dataset=dataset, made=made, declined=declined, doubtful=doubtful
+    )
 
 
 @router.post("/traces/{trace:path}/reveal")
 def reveal(
     request: Request,
-    place: Place,
+    workspace: Place,
     trace: str,
     span: Text = "",
     page: Annotated[int, Form(ge=1, le=MAX_OFFSET)] = 1,
 ) -> Response:
     """It does not redirect, so that no address shows personal data and each look is on the audit log."""
-    return _page(request, place, trace, span, page, revealed=True)
+    return _page(request, workspace, trace, span, page, revealed=True)
 
 
 @router.post("/traces/{trace:path}/feedback")
 def rate(
-    place: Place,
+    workspace: Place,
     trace: str,
     thumb: Annotated[Literal["up", "down"], Form()],
     comment: Text = "",
 ) -> Response:
-    trace_feedback(trace, thumb=thumb, comment=_tidy(comment), workspace=place)
+    trace_feedback(trace, thumb=thumb, comment=_tidy(comment), workspace=workspace)
     return redirect(url("/traces", trace) + "#feedback")
 
 
 @router.post("/traces/{trace:path}/case")
-def make_case(request: Request, place: Place, trace: str, dataset: Text, reference: Text = "") -> Response:
+def make_case(request: Request, workspace: Place, trace: str, dataset: Text, reference: Text = "") -> Response:
     name = dataset.strip()
     try:
-        flowed = traces_to_cases(name, traces=[trace], reference=_tidy(reference) or None, workspace=place)
+        flowed = traces_to_cases(name, traces=[trace], reference=_tidy(reference) or None, workspace=workspace)
     except InputError as error:
-        return _page(request, place, trace, status=400, problems=problems_of(error), dataset=name, reference=reference)
+        return _page(
+            request, workspace, trace, status=400, problems=problems_of(error), dataset=name, reference=reference
+        )
     if flowed.added:
         doubtful = 1 if flowed.warnings else None
         return redirect(
@@ -130,20 +135,20 @@ def make_case(request: Request, place: Place, trace: str, dataset: Text, referen
 
 def _page(
     request: Request,
-    place: Workspace,
+    workspace: Workspace,
     trace_id: str,
     span: str = "",
     page: int = 1,
     revealed: bool = False,
     **values: Any,
 ) -> Response:
-    trace = traces.show_trace(trace_id, reveal=revealed, workspace=place)
+    trace = traces.show_trace(trace_id, reveal=revealed, workspace=workspace)
     tree, values = (
         branches(trace.spans),
         {"made": None, "doubtful": False, "dataset": "", "declined": "", "problems": [], "reference": ""} | values,
     )
     paging = Paging(min(page, (len(tree) - 1) // SPANS_PER_PAGE + 1), SPANS_PER_PAGE)
-    stored = list_datasets(workspace=place).datasets if Need.EDIT in place.may else []
+    stored = list_datasets(workspace=workspace).datasets if Permission.EDIT in workspace.may else []
     return render(
         request,
         "traces/trace.html",

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from gaugeline.auth.parameters import Place
+from gaugeline.core.backflow import Backflow
 from gaugeline.traces.backflow import Flowed
-from gaugeline.traces.backflow_models import Backflow
 from gaugeline.traces.coverage import Coverage
 from gaugeline.traces.service import backflow
 
@@ -14,18 +14,18 @@ router = APIRouter(tags=["traces"])
 
 
 @router.post("/backflow")
-def traces_to_cases(place: Place, options: Backflow) -> Flowed:
+def traces_to_cases(workspace: Place, options: Backflow) -> Flowed:
     """As `gaugeline traces to-cases`."""
-    return backflow.traces_to_cases(**options.model_dump(), workspace=place)
+    return backflow.traces_to_cases(**options.model_dump(), workspace=workspace)
 
 
 @router.get("/coverage")
 def trace_coverage(
-    place: Place,
+    workspace: Place,
     dataset: Annotated[list[str], Query(max_length=20)],
     since: str = "",
     until: str = "",
     service: str = "",
 ) -> Coverage:
     """As `gaugeline traces coverage`."""
-    return backflow.trace_coverage(dataset, since=since, until=until, service=service, workspace=place)
+    return backflow.trace_coverage(dataset, since=since, until=until, service=service, workspace=workspace)

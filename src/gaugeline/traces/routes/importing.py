@@ -7,10 +7,9 @@ from pydantic import Json
 
 from gaugeline.auth.parameters import Place
 from gaugeline.core.times import DateOrder
-from gaugeline.server.guard import takes_upload
 from gaugeline.traces.importing import ImportedTraces
 from gaugeline.traces.service import importing
-from gaugeline.ui.transfers import uploaded
+from gaugeline.ui.transfers import takes_upload, uploaded
 
 router = APIRouter(tags=["traces"])
 
@@ -18,7 +17,7 @@ router = APIRouter(tags=["traces"])
 @router.post("/traces/import")
 @takes_upload
 def import_traces(
-    place: Place,
+    workspace: Place,
     file: UploadFile,
     mapping: Annotated[Json[dict[str, str]] | None, Form(alias="map", description='{"input": "COLUMN"}')] = None,
     sheet: Annotated[str | None, Form()] = None,
@@ -37,5 +36,5 @@ def import_traces(
             timezone=timezone,
             dates=dates,
             scale=scale,
-            workspace=place,
+            workspace=workspace,
         )

@@ -9,6 +9,6 @@ router = APIRouter(tags=["traces"])
 
 
 @router.get("/production")
-def trend(place: Place, series: str = "", metric: str = "", by: By = "day", last: int = 30) -> ProductionTrend:
+def trend(workspace: Place, series: str = "", metric: str = "", by: By = "day", last: int = 30) -> ProductionTrend:
     """Each metric's score in the `last` periods, and the alerts among them."""
-    return trace_trend(series, metric=metric, by=by, last=last, workspace=place)
+    return trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)

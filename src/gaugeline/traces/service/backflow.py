@@ -4,13 +4,14 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
+from gaugeline.core.backflow import Backflow
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
 from gaugeline.core.options import as_list
 from gaugeline.datasets.sources import open_reference
 from gaugeline.traces.backflow import Flowed, flow_back, window
-from gaugeline.traces.backflow_models import Backflow
 from gaugeline.traces.coverage import Coverage, coverage
 from gaugeline.traces.production_models import Sampling
 from gaugeline.traces.queries import TraceQueries
@@ -19,16 +20,16 @@ from gaugeline.traces.queries import TraceQueries
 def traces_to_cases(dataset: str, *, workspace: Workspace | None = None, **options: object) -> Flowed:
     """Appends traces to a dataset as masked cases. The options are the fields of `core.backflow.Backflow`."""
     wanted = Backflow.of({"dataset": dataset} | options)
-    with opened(workspace, Need.EDIT, "dataset.backflow", dataset) as place:
-        check_unmasking(place, wanted)
-        return flow_back(place.store, wanted, author=place.actor)
+    with authorize(workspace, Permission.EDIT, "dataset.backflow", dataset) as workspace:
+        check_unmasking(workspace, wanted)
+        return flow_back(workspace.store, wanted, author=workspace.actor)
 
 
-def check_unmasking(place: Workspace, options: Backflow | Sampling | None) -> None:
+def check_unmasking(workspace: Workspace, options: Backflow | Sampling | None) -> None:
     """Turning masking off reveals traces, to a dataset's readers or to a judge. It is for admins, and is audited."""
     if options and not options.mask:
         where = f"in the dataset {options.dataset}" if isinstance(options, Backflow) else "to judges"
-        with opened(place, Need.ADMIN, "trace.reveal", where):
+        with authorize(workspace, Permission.ADMIN, "trace.reveal", where):
             pass
 
 
@@ -42,14 +43,14 @@ def trace_coverage(
 ) -> Coverage:
     """The kinds of question in the newest traces that a dataset, or several together, do not cover."""
     names = [storable(str(each)) for each in as_list(dataset)]
-    with opened(workspace, Need.READ, "dataset.read", *names) as place, ExitStack() as files:
+    with authorize(workspace, Permission.READ, "dataset.read", *names) as workspace, ExitStack() as files:
         if not names:
             raise InputError("name a dataset")
-        parts = [files.enter_context(open_reference(name, place.store)) for name in names]
+        parts = [files.enter_context(open_reference(name, workspace.store)) for name in names]
         cases = (case for part in parts for case in part.cases())
-        return coverage(place.store, cases, window(since, until, service)).model_copy(update={"datasets": names})
+        return coverage(workspace.store, cases, window(since, until, service)).model_copy(update={"datasets": names})
 
 
 def trace_is_kept(trace_id: str, *, workspace: Workspace | None = None) -> bool:
-    with opened(workspace, Need.READ) as place:
-        return bool(TraceQueries.of(place.store).known([trace_id]))
+    with authorize(workspace, Permission.READ) as workspace:
+        return bool(TraceQueries.of(workspace.store).known([trace_id]))

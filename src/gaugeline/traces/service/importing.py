@@ -5,7 +5,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.paths import expanded
 from gaugeline.core.times import DateOrder, zone_named
@@ -31,13 +32,13 @@ def import_traces(
 ) -> ImportedTraces:
     """From a log, a Langfuse export or OTLP JSON. The same file again adds nothing."""
     path = expanded(file)
-    with opened(workspace, Need.EDIT, "trace.import", path.name) as place:
+    with authorize(workspace, Permission.EDIT, "trace.import", path.name) as workspace:
         ends = _SCALE.fullmatch((scale or "0-1").strip())
         if not ends or float(ends[1]) >= float(ends[2]):
             raise InputError(f"--scale takes the worst and the best score, such as 1-5, not {scale!r}")
         zone = zone_named(timezone) if timezone else None
         spelling = Spelling(map or {}, zone, dates, (float(ends[1]), float(ends[2])), service)
-        return import_file(place.store, path, spelling, sheet)
+        return import_file(workspace.store, path, spelling, sheet)
 
 
 def trace_feedback(
@@ -51,10 +52,10 @@ def trace_feedback(
     workspace: Workspace | None = None,
 ) -> TraceSummary:
     """Feedback in one's own name, on a trace that is there."""
-    with opened(workspace, Need.EDIT, "trace.feedback", trace_id) as place:
+    with authorize(workspace, Permission.EDIT, "trace.feedback", trace_id) as workspace:
         if thumb not in ("up", "down", None) or not 0 <= (score or 0) <= 1:
             raise InputError("--thumb is up or down, and --score must be from 0 to 1")
-        find_trace(place.store, trace_id)
-        said = Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=place.acting_as(by))
-        add_feedback(trace_id, said, workspace=place)
-        return masked_summary(find_trace(place.store, trace_id))
+        find_trace(workspace.store, trace_id)
+        said = Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=workspace.acting_as(by))
+        add_feedback(trace_id, said, workspace=workspace)
+        return masked_summary(find_trace(workspace.store, trace_id))

@@ -4,7 +4,8 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_suite
@@ -17,7 +18,7 @@ from gaugeline.traces.production_models import Alert, Sampling
 from gaugeline.traces.production_queries import ProductionQueries
 from gaugeline.traces.production_trends import Period, periods
 from gaugeline.traces.service.backflow import check_unmasking
-from gaugeline.verdicts.shapes import Shape
+from gaugeline.verdicts.figures import Shape
 
 MAX_PERIODS = 400
 By = Literal["hour", "day", "week"]
@@ -41,7 +42,7 @@ def score_traces(
 ) -> Scored:
     """Scores a random sample of the traces that are not yet scored. It calls judges, and no target."""
     sampling = sampling or Sampling()
-    with opened(workspace, Need.EDIT, "trace.score") as place:
+    with authorize(workspace, Permission.EDIT, "trace.score") as place:
         if (store := place.store).served:
             raise InputError("the server reads no suite from its own files")
         check_unmasking(place, sampling)
@@ -63,7 +64,7 @@ def trace_trend(
     now = datetime.now().astimezone()
     start = now.replace(hour=now.hour if by == "hour" else 0, minute=0, second=0, microsecond=0)
     start -= timedelta(days=now.weekday() if by == "week" else 0) + (last - 1) * _STEPS[by]
-    with opened(workspace, Need.READ) as place:
+    with authorize(workspace, Permission.READ) as place:
         gauges = ProductionQueries.of(place.store).gauges()
         known = list(dict.fromkeys(each.series for each in gauges))
         if series and series not in known:

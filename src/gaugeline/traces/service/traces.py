@@ -6,7 +6,8 @@ from itertools import islice
 
 from pydantic import BaseModel
 
-from gaugeline.auth.workspace import Need, Workspace, opened
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.db.store import Store
 from gaugeline.traces import adding, reading
@@ -56,9 +57,9 @@ def list_traces(
     With `search_masked`, the filter also matches the masked values. That is for admins, and is on the audit log.
     """
     if search_masked:
-        with opened(workspace, Need.ADMIN, "trace.search") as place:
+        with authorize(workspace, Permission.ADMIN, "trace.search") as place:
             place.store.database.check_writable()  # or the audit log could not have it
-    with opened(workspace, Need.READ) as place:
+    with authorize(workspace, Permission.READ) as place:
         if not 1 <= limit <= MAX_LIMIT:
             raise InputError(f"--limit must be from 1 to {MAX_LIMIT:,}")
         if not (cursor := _CURSOR.fullmatch(before or "")) and before:
@@ -71,8 +72,8 @@ def list_traces(
 
 
 def trace_choices(*, workspace: Workspace | None = None) -> TraceChoices:
-    with opened(workspace, Need.READ) as place:
-        values = TraceQueries.of(place.store).values
+    with authorize(workspace, Permission.READ) as workspace:
+        values = TraceQueries.of(workspace.store).values
         names = [each for each in values("name") if Masker()(each) == each]
         return TraceChoices(services=values("service"), names=names, models=values("model"))
 
@@ -80,19 +81,19 @@ def trace_choices(*, workspace: Workspace | None = None) -> TraceChoices:
 def show_trace(trace_id: str, *, reveal: bool = False, workspace: Workspace | None = None) -> Trace:
     """Returns a trace with personal data masked. An admin can `reveal` that data, which is on the audit log."""
     if reveal:
-        with opened(workspace, Need.ADMIN, "trace.reveal", trace_id) as place:
+        with authorize(workspace, Permission.ADMIN, "trace.reveal", trace_id) as place:
             place.store.database.check_writable()  # or the audit log could not have it
             return with_keys_hidden(find_trace(place.store, trace_id))
-    with opened(workspace, Need.READ, "trace.read", trace_id) as place:
+    with authorize(workspace, Permission.READ, "trace.read", trace_id) as place:
         return masked_trace(find_trace(place.store, trace_id))
 
 
 def ingest(decode: Callable[[], Batch], *, workspace: Workspace | None = None) -> Batch:
     """What a tracing SDK reports. All that was not rejected is stored when this returns."""
-    with opened(workspace, Need.TRACE) as place:
+    with authorize(workspace, Permission.TRACE) as workspace:
         batch = decode()
         if batch.arrivals:
-            TraceQueries.of(place.store).add(batch.arrivals)
+            TraceQueries.of(workspace.store).add(batch.arrivals)
         return batch
 
 
@@ -101,19 +102,19 @@ def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | No
 
     The same feedback is kept once, and the reply tells nothing of the trace.
     """
-    with opened(workspace, Need.TRACE) as place:
+    with authorize(workspace, Permission.TRACE) as workspace:
         if not (feedback.thumb or feedback.score is not None or feedback.comment.strip() or feedback.reference):
             raise InputError("feedback needs a `thumb`, a `score`, a `comment` or a `reference`")
         if sum(map(len, (feedback.comment, feedback.reference or "", feedback.label, feedback.by))) > MAX_FEEDBACK:
             raise InputError(f"feedback is limited to {MAX_FEEDBACK:,} characters")
-        adding.add_traces(place.store, {}, {trace_id: [feedback]})
+        adding.add_traces(workspace.store, {}, {trace_id: [feedback]})
         return TraceId(id=adding.trace_id_of(trace_id))
 
 
 def delete_trace(trace_id: str, *, workspace: Workspace | None = None) -> TraceId:
     """With its feedback and scores. Cases that were made from it stay."""
-    with opened(workspace, Need.EDIT, "trace.delete", trace_id) as place:
-        if not TraceQueries.of(place.store).delete(stored_id := adding.trace_id_of(trace_id)):
+    with authorize(workspace, Permission.EDIT, "trace.delete", trace_id) as workspace:
+        if not TraceQueries.of(workspace.store).delete(stored_id := adding.trace_id_of(trace_id)):
             raise _missing(trace_id)
         return TraceId(id=stored_id)
 
@@ -121,9 +122,9 @@ def delete_trace(trace_id: str, *, workspace: Workspace | None = None) -> TraceI
 def trace_expiry(days: int | None = None, *, workspace: Workspace | None = None) -> TraceExpiry:
     """Shows how long this workspace keeps traces, or with `days` sets it."""
     if days is None:
-        with opened(workspace, Need.READ) as place:
+        with authorize(workspace, Permission.READ) as place:
             return TraceExpiry(days=TraceQueries.of(place.store).days_kept())
-    with opened(workspace, Need.ADMIN, "trace.expiry", f"{days} days") as place:
+    with authorize(workspace, Permission.ADMIN, "trace.expiry", f"{days} days") as place:
         if not 0 <= days <= MAX_DAYS:
             raise InputError(f"traces are kept for 1 to {MAX_DAYS:,} days, or with 0 for ever")
         TraceQueries.of(place.store).keep_for(days)

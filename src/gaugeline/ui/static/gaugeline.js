@@ -112,10 +112,10 @@ showLocalTimes(document);
 setTimeout(poll, POLL_MS);
 
 // A tab stays in the workspace that it shows, whatever another tab has switched to.
-const seat = document.querySelector("[data-workspace]");
-if (seat) {
-  const { cookie, workspace } = seat.dataset;
+const switcher = document.querySelector("[data-workspace]");
+if (switcher) {
+  const { cookie, workspace } = switcher.dataset;
   const stay = () => (document.cookie = `${cookie}=${encodeURIComponent(workspace)}; path=/; max-age=31536000; samesite=lax`);
   for (const kind of ["focus", "pointerdown", "keydown", "submit"]) addEventListener(kind, stay, true);
-  addEventListener("click", (event) => seat.contains(event.target) || (seat.open = false));
+  addEventListener("click", (event) => switcher.contains(event.target) || (switcher.open = false));
 }

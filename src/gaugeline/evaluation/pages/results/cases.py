@@ -24,12 +24,12 @@ router = APIRouter()
 HISTORY_PAGE = 10
 
 
-def _runs(request: Request, place: Place) -> list[Run]:
+def _runs(request: Request, workspace: Place) -> list[Run]:
     """The one in the path, or those in the query."""
     named = [request.path_params["run"]] if "run" in request.path_params else request.query_params.getlist("run")
     if not 1 <= len(named) <= 2:
         raise InputError("cases are listed for one run, or for a baseline and a candidate")
-    return named_runs(named, workspace=place)
+    return named_runs(named, workspace=workspace)
 
 
 @dataclass
@@ -46,14 +46,14 @@ Which = Annotated[_Which, Depends()]
 @router.get("/runs/{run}/cases")
 @router.get("/compare/cases")
 def case_list(
-    request: Request, place: Place, runs: Runs, wanted: Wanted, paging: Paged, export: Export = None
+    request: Request, workspace: Place, runs: Runs, wanted: Wanted, paging: Paged, export: Export = None
 ) -> Response:
     try:
         if export:
-            return exports.cases(request, export, len(runs), run_cases.every_case(runs, wanted, workspace=place))
-        found = run_cases.browse_cases(runs, wanted, offset=paging.offset, limit=paging.per_page, workspace=place)
+            return exports.cases(request, export, len(runs), run_cases.every_case(runs, wanted, workspace=workspace))
+        found = run_cases.browse_cases(runs, wanted, offset=paging.offset, limit=paging.per_page, workspace=workspace)
     except LacksScores as lack:
-        return offer_to_score(request, place, runs, lack)
+        return offer_to_score(request, workspace, runs, lack)
     return render(
         request, "evaluation/results/cases.html", runs=runs, found=found, paging=paging, to=_links(runs, wanted)
     )
@@ -63,7 +63,7 @@ def case_list(
 @router.get("/compare/case")
 def one_case(
     request: Request,
-    place: Place,
+    workspace: Place,
     runs: Runs,
     which: Which,
     wanted: Wanted,
@@ -74,14 +74,14 @@ def one_case(
     """`page` and `export` are of the case's history."""
     paging = Paging(1, MAX_OFFSET) if export else Paging(page, HISTORY_PAGE)
     history = run_cases.case_history(
-        runs[-1], which.case, dataset=which.dataset, offset=paging.offset, limit=paging.per_page, workspace=place
+        runs[-1], which.case, dataset=which.dataset, offset=paging.offset, limit=paging.per_page, workspace=workspace
     )
     if export:
         return exports.history(request, export, history.runs)
     try:
-        shown = run_cases.show_case(runs, which.case, wanted, dataset=which.dataset, repeat=repeat, workspace=place)
+        shown = run_cases.show_case(runs, which.case, wanted, dataset=which.dataset, repeat=repeat, workspace=workspace)
     except LacksScores as lack:
-        return offer_to_score(request, place, runs, lack)
+        return offer_to_score(request, workspace, runs, lack)
     return render(
         request,
         "evaluation/results/case.html",
@@ -98,14 +98,14 @@ def one_case(
 
 
 @router.get("/runs/{run}/case.json")
-def whole_case(place: Place, runs: Runs, which: Which) -> Response:
+def whole_case(workspace: Place, runs: Runs, which: Which) -> Response:
     """Nothing is left out, as it may be on the page."""
-    return exports.whole_case(run_cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=place))
+    return exports.whole_case(run_cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=workspace))
 
 
 @router.get("/runs/{run}/picture/{number}")
-def picture(place: Place, runs: Runs, which: Which, number: int) -> Response:
-    kind, content = run_cases.case_image(runs[0], which.case, number, dataset=which.dataset, workspace=place)
+def picture(workspace: Place, runs: Runs, which: Which, number: int) -> Response:
+    kind, content = run_cases.case_image(runs[0], which.case, number, dataset=which.dataset, workspace=workspace)
     return Response(content, media_type=kind)
 
 

@@ -18,7 +18,7 @@ NAVIGATION = [Entry("Trends", "/trends", 20)]
 @router.get("/trends")
 def trends(
     request: Request,
-    place: Place,
+    workspace: Place,
     suite: str = "",
     task: str = "",
     metric: str = "",
@@ -29,7 +29,7 @@ def trends(
     before: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0,
 ) -> Response:
     """The drawing has the `last` runs but the `before` newest. `page` is of the table under it."""
-    found = trend(suite, task=task, metric=metric, target=target, offset=before, limit=last, workspace=place)
+    found = trend(suite, task=task, metric=metric, target=target, offset=before, limit=last, workspace=workspace)
     if export:
         return _export(request, export, found)
     values: dict[str, Any] = {

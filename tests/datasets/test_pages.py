@@ -1,0 +1,355 @@
+# ruff: noqa: F811
+import base64
+import csv
+import io
+import json
+import re
+import sqlite3
+from contextlib import closing
+from html import unescape
+from itertools import count
+
+import pytest
+from openpyxl import Workbook
+
+import gaugeline
+from support.browser import browser, page  # noqa: F401
+from support.server import check_accessible, prefer, serving, shared_project
+from support.service import PICTURE
+
+pytestmark = pytest.mark.both_databases
+
+NAMES = (f"d{number}" for number in count())
+CASES = [
+    {"id": "a", "input": "怎么退款？", "reference": "七天", "task": "refund", "tags": ["vip"], "source": "production"},
+    {
+        "id": "b",
+        "input": 'Say "Hi"\r\nnow\x07',
+        "reference": ["hi", "hello"],
+        "order": 9007199254740993,
+        "task": "chat",
+    },
+    {"id": "c/1", "input": "<script>alert(1)</script>", "kind": "negative", "images": [PICTURE], "task": "chat"},
+]
+
+
+@pytest.fixture(scope="module")
+def shop(tmp_path_factory):
+    with shared_project(tmp_path_factory) as project, serving(project) as project.server:
+        yield project
+
+
+class Stored:
+    def __init__(self, shop, cases=CASES):
+        self.shop, self.server, self.name = shop, shop.server, next(NAMES)
+        self.api = f"/api/v1/datasets/{self.name}"
+        self.replace(cases)
+
+    def replace(self, cases):
+        assert self.shop.cli("dataset", "import", self.shop.cases(cases), "--name", self.name).code == 0
+
+    def cases(self, query=""):
+        return {case["id"]: case for case in self.server.get(f"{self.api}/cases?{query}").json["cases"]}
+
+    def edit(self, case=None, edit=None, **fields):
+        return self.server.post(f"{self.api}/draft/edits", data={"fields": fields, "case": case, "edit": edit}).json
+
+    def commit(self, **options):
+        return self.server.post(f"{self.api}/draft/commit", data=options)
+
+    @property
+    def draft(self):
+        return self.server.get(f"{self.api}/draft").json
+
+
+@pytest.fixture
+def stored(shop):
+    return Stored(shop)
+
+
+@pytest.mark.parametrize(
+    ("query", "ids"),
+    [
+        ("task=chat", ["b", "c/1"]),
+        ("task=chat&kind=positive", ["b"]),
+        ("source=(none)&limit=1&offset=1", ["c/1"]),
+        ("tag=vip&q=退款", ["a"]),
+        ('q="hi" NOW', ["b"]),
+        ("q=9007199254740993", ["b"]),
+        ("q=reference", []),
+        ("task=other", []),
+    ],
+)
+def test_cases_are_filtered_and_searched_by_their_values(stored, query, ids):
+    assert list(stored.cases(query)) == ids
+
+
+def test_a_draft_is_merged_into_a_version_that_came_after_it(stored):
+    stored.edit("a", reference="十五天")
+    stored.edit(input="新问题", tags="x，y", kind="边界")
+    stored.server.post(f"{stored.api}/draft/removals", data={"case": "c/1"})
+    stored.replace([CASES[0] | {"task": "money"}, *CASES[1:], {"id": "z", "input": "newer"}])
+    done = stored.commit(note="政策变了").json
+    assert (done["number"], done["note"], stored.draft["changes"]) == (3, "政策变了", [])
+    a, b, z, new = stored.cases().values()
+    assert a == CASES[0] | {"task": "money", "reference": "十五天"}
+    assert (b, z["id"], new["tags"], new["kind"]) == (CASES[1], "z", ["x", "y"], "boundary")
+
+
+@pytest.mark.parametrize(("newer", "conflict"), [([CASES[0] | {"reference": "三天"}], "changed"), ([], "removed")])
+def test_a_conflict_holds_up_the_commit_until_it_is_settled(stored, newer, conflict):
+    edit = stored.edit("a", reference="十五天")
+    stored.replace([*newer, CASES[1]])
+    assert f"was {conflict} since" in stored.commit().text
+    assert "Keep my change" in stored.server.get(f"/datasets/{stored.name}/draft").text
+    assert stored.server.post(f"{stored.api}/draft/edits/{edit['id']}/keep").json["ready"]
+    stored.commit()
+    assert stored.cases()["a"] == CASES[0] | {"reference": "十五天"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "cause"),
+    [
+        ({"input": " "}, "no input"),
+        ({"input": "q", "kind": "nice"}, "cannot be 'nice'"),
+        ({"input": "q", "history": '[{"role": '}, "not valid JSON"),
+        ({"input": "q", "id": "a"}, "another case has the id"),
+        ({"input": "q", "parent": "nobody"}, "not the id of any case"),
+        ({"input": "q", "images": ["cases.jsonl"]}, "cannot name the image file"),
+        ({"input": "q", "images": ["blob:0123"]}, "cannot name the image file"),
+    ],
+)
+def test_a_faulty_edit_is_kept_but_never_committed(stored, fields, cause):
+    edit = stored.edit(**fields)
+    reply = stored.commit()
+    assert reply.status == 400 and cause in reply.text
+    assert stored.draft["changes"][0]["edit"]["typed"]["input"] == fields["input"]
+    assert stored.server.get(f"/datasets/{stored.name}/case?edit={edit['id']}").status == 200
+    assert stored.server.get(stored.api).json["number"] == 1
+
+
+def test_only_the_draft_that_was_shown_is_committed_or_discarded(stored):
+    stored.edit("a", task="x")
+    shown = stored.draft["revision"]
+    stored.edit("b", task="y")
+    assert "has changed since" in stored.commit(revision=shown).text
+    assert stored.server.request("DELETE", f"{stored.api}/draft?revision={shown}").status == 400
+    stored.edit("a", task="refund")
+    assert [each["case"] for each in stored.draft["changes"]] == ["b"]
+    assert stored.server.request("DELETE", f"{stored.api}/draft").json["changes"] == []
+
+
+def test_a_form_that_was_open_meanwhile_does_not_undo_anothers_edit(stored):
+    address = f"/datasets/{stored.name}/case"
+    opened = stored.server.get(f"{address}?id=a").text
+    cells = re.findall(r'<textarea name="(f\.\w+)"[^>]*>\n(.*?)</textarea>', opened, re.DOTALL)
+    form = {name: unescape(text) for name, text in cells} | {"case": "a", "f.task": "money"}
+    form["shown"] = re.search(r'name="shown" value="([^"]*)"', opened)[1]
+    assert form["f.reference"]
+    stored.edit("a", reference="十五天")
+    stored.server.post(address, form=form)
+    stored.commit()
+    assert stored.cases()["a"].items() >= {"reference": "十五天", "task": "money"}.items()
+
+
+def test_the_note_outlasts_the_dropping_of_a_change(stored):
+    stored.edit("a", task="money")
+    form = {"drop": stored.edit("b", task="money")["id"], "revision": "any", "note": "政策变了"}
+    after = stored.server.post(f"/datasets/{stored.name}/draft", form=form).headers["location"]
+    assert 'value="政策变了"' in stored.server.get(after).text
+
+
+def test_common_faults_and_findings_are_in_chinese(stored):
+    chinese = {"Accept-Language": "zh-CN"}
+    file = "问题,kind,id\n你好,negativ,1\n,,2\n再见,,3\n又见,,3\n<b>,<i>,4\n".encode()
+    preview = stored.server.post("/uploads", files={"file": ("用例.csv", file)}).headers["location"]
+    shown = unescape(
+        re.search('<ul class="problems">.*?</ul>', stored.server.get(preview, headers=chinese).text, re.DOTALL)[0]
+    )
+    for words in (
+        "'kind' 列不能填 'negativ'",
+        "是不是想填 'negative'？",
+        "这条用例没有问题内容",
+        "编号 '3' 与第 4 行的用例重复",
+    ):
+        assert words in shown
+    assert "<i>&#39;" not in stored.server.get(preview, headers=chinese).text
+    assert "规则要求不低于 5%" in stored.server.get(f"/datasets/{stored.name}/lint", headers=chinese).text
+
+
+def test_lint_comes_in_pages_that_add_up_to_the_commands_findings(shop):
+    stored = Stored(
+        shop, [{"id": f"{n}{side}", "input": f"q{n}", "reference": side} for n in range(60) for side in "ab"]
+    )
+    total = len(shop.cli("dataset", "lint", stored.name, "--json").json["findings"])
+    pages = [shop.server.get(f"/datasets/{stored.name}/lint?page={page}").text for page in (1, 2, 3)]
+    assert [text.count("<tr data-row>") for text in pages] == [50, 50, total - 100]
+
+
+def test_a_request_never_names_a_file(shop):
+    shop.suite()
+    for path in ("/api/v1/datasets/suite.yaml/lint", "/datasets/cases.jsonl", "/uploads/cases.jsonl"):
+        assert shop.server.get(path).status == 404
+
+
+def test_an_ambiguous_workbook_leads_to_the_form(shop):
+    book, file = Workbook(), io.BytesIO()
+    for sheet in (book.active, book.create_sheet("二月")):
+        sheet.append(["问题", "question", "参考答案"])
+        sheet.append([f"{sheet.title}的问题", "a question", "答"])
+        sheet.append([f"{sheet.title}的问题", "a question", "答"])
+    book.save(file)
+    preview = shop.server.post("/uploads", files={"file": ("用例.xlsx", file.getvalue())}).headers["location"]
+    text = shop.server.get(preview).text
+    assert "several sheets" in text and '<option value="二月"' in text and "--sheet" not in text
+    text = shop.server.get(f"{preview}?sheet=二月").text
+    assert "could be the field" in text and '<option value="=question"' in text and "gaugeline-" not in text
+    assert "left out 1 repeated row" in shop.server.get(f"{preview}?sheet=二月&map.input==问题").text
+    form = {"sheet": "二月", "map.input": "=问题", "note": "a note"}
+    assert 'value="a note"' in shop.server.post(preview, form=form | {"name": "a@b"}).text
+    assert "The file was imported" in shop.server.post(preview, form=form | {"name": "用例"}).text
+    [case] = shop.server.get("/api/v1/datasets/用例/cases").json["cases"]
+    assert (case["input"], case["question"]) == ("二月的问题", "a question")
+    assert shop.server.get(preview).status == 404
+
+
+@pytest.mark.parametrize("name", ["empty.csv", "bad.xlsx", "bad.parquet", "bad.json", "cases.pdf"])
+def test_an_unreadable_upload_says_why(shop, name):
+    content = b"" if "empty" in name else b"PK\x00{"
+    reply = shop.server.get(shop.server.post("/uploads", files={"file": (name, content)}).headers["location"])
+    assert reply.status == 200 and f"<code>{name}" in reply.text
+
+
+TITLED = "题库,制表：李\n客户说,应答\n怎么退款,七天\n".encode()
+
+
+def test_the_header_row_over_http(shop):
+    form = {"name": next(NAMES), "header_row": "2", "map": '{"input": "客户说"}'}
+    done = shop.server.post("/api/v1/datasets", files={"file": ("t.csv", TITLED)}, form=form).json
+    assert (done["cases"], done["read_as"]["header_row"], done["read_as"]["other_columns"]) == (1, 2, ["应答"])
+
+
+def test_choosing_the_header_row_in_a_browser(shop, page):
+    page.goto(shop.server.link)
+    prefer(page, language="zh")
+    page.goto(shop.server.url + shop.server.post("/uploads", files={"file": ("t.csv", TITLED)}).headers["location"])
+    assert page.locator("[name=header_row] option").all_inner_texts()[:3] == [
+        *("自动识别：第 1 行", "第 1 行：题库 | 制表：李", "第 2 行：客户说 | 应答")
+    ]
+    for name, value in (("header_row", "2"), ("map.input", "=客户说"), ("map.reference", "=应答")):
+        with page.expect_navigation():
+            page.select_option(f"[name='{name}']", value)
+    check_accessible(page)
+    page.fill("[name=name]", name := next(NAMES))
+    with page.expect_navigation():
+        page.click("form .primary[formmethod]")
+    [case] = shop.server.get(f"/api/v1/datasets/{name}/cases").json["cases"]
+    assert (case["input"], case["reference"]) == ("怎么退款", "七天")
+
+
+def test_every_table_exports(stored):
+    stored.replace([CASES[0] | {"input": "=1+1"}, CASES[1]])
+    stored.edit("b", task="talk")
+
+    def last_row(view, query=""):
+        text = stored.server.get(f"/datasets{view.format(stored.name)}?export=csv{query}").text
+        return list(csv.reader(io.StringIO(text)))[-1]
+
+    assert last_row("", f"&q={stored.name}")[:2] == [f"{stored.name}@2", "2"]
+    assert last_row("/{}", "&task=refund")[0] == "a"
+    assert last_row("/{}/mix") == ["tag", "vip", "1"]
+    assert last_row("/{}/versions")[:2] == [f"{stored.name}@1", "3"]
+    assert last_row("/{}/diff")[:2] == ["c/1", "removed"]
+    assert last_row("/{}/draft")[-3:] == ["task", "chat", "talk"]
+    assert last_row("/{}/lineage")[2] == "cases.jsonl"
+    assert last_row("/{}/lint")[0] in ("error", "warning")
+    assert json.loads(stored.server.get(f"/datasets/{stored.name}@1?export=jsonl&kind=negative").text) == CASES[2]
+
+
+@pytest.mark.parametrize(("language", "width"), [("en", 1280), ("zh", 390)])
+def test_browsing_editing_and_checking_in_a_browser(shop, page, language, width):
+    long = "How long does delivery to a remote mountain village usually take in winter?"
+    stored = Stored(shop, [*CASES, {"id": "e", "input": long}])
+    address, before = f"{shop.server.url}/datasets/{stored.name}", stored.cases()
+    page.set_viewport_size({"width": width, "height": 900})
+    page.goto(shop.server.link)
+    prefer(page, language=language)
+    fetched = []
+    page.on("request", lambda request: "/image" in request.url and fetched.append(request.url))
+    page.goto(address)
+    assert fetched == []
+    page.click("td summary")
+    page.locator("td img").evaluate("image => image.decode()")
+    check_accessible(page)
+
+    page.click("[data-row] a:text-is('b'), [data-row] a:has(:text-is('b'))")
+    page.fill("[name='f.context']", '[{"id": "d"}]')
+    page.set_input_files("[name=picture]", shop.write("dot.png", base64.b64decode(PICTURE.partition(",")[2])))
+    page.click(".guarded .primary")
+    assert {"en": "no `text`", "zh": "缺少 `text`"}[language] in page.inner_text(".problems")
+    assert page.input_value("[name='f.context']") == '[{"id": "d"}]'
+    page.locator(".editor img").evaluate("image => image.decode()")
+    check_accessible(page)
+    page.fill("[name='f.context']", "line 1\nline 2")
+    page.fill("[name='f.task']", "greeting")
+    page.click(".guarded .primary")
+    page.wait_for_url("**/draft")
+    page.goto(f"{address}/case?id=a")
+    page.click("[form=remove]")
+    page.wait_for_url("**/draft")
+    page.goto(f"{address}/case")
+    page.fill("[name='f.input']", "能开发票吗？")
+    page.click(".guarded .primary")
+    page.wait_for_url("**/draft")
+    page.click("[data-opens=discard]")
+    page.click("#discard .quiet")
+    check_accessible(page)
+    page.fill("[name=note]", "Mend the greeting")
+    page.press("[name=note]", "Enter")
+    page.wait_for_url("**/diff?*")
+    assert page.locator(".tiles b").all_inner_texts() == ["1", "1", "1", "2"]
+    check_accessible(page)
+    changes = {"context": ["line 1\nline 2"], "task": "greeting", "images": before["c/1"]["images"]}
+    assert stored.cases()["b"] == before["b"] | changes
+
+    page.goto(f"{address}/overlap")
+    page.set_input_files("main > form [name=file]", shop.write("train.txt", f"Some text.\n{long}\n"))
+    page.click("main > form button")
+    assert "train.txt:2" in page.locator("tbody").text_content()
+    check_accessible(page)
+    page.click("section .primary")
+    page.wait_for_url("**/diff?*")
+    assert list(stored.cases("tag=contaminated")) == ["e"]
+    for view in ("/mix", "/versions", "/lint", "/lineage"):
+        page.goto(address + view)
+        check_accessible(page)
+    names = ["cases.jsonl", "train.txt", *(f"{stored.name}@{number}" for number in (1, 2, 3))]
+    assert sorted(page.locator(".lineage .name").all_text_contents()) == sorted(names)
+    page.goto(f"{shop.server.url}/datasets")
+    check_accessible(page)
+
+
+def test_uploads_drafts_prompts_and_tries_work_in_either_database(project, database):
+    with serving(project) as server:
+        file = project.cases([{"id": "a", "input": "q", "reference": "x", "answer": "y"}]).read_bytes()
+        preview = server.post("/uploads", files={"file": ("cases.jsonl", file)}).headers["location"]
+        server.post(preview, form={"name": "d"})
+        for answer in ("z", "x"):
+            server.post("/api/v1/datasets/d/draft/edits", data={"case": "a", "fields": {"answer": answer}})
+        assert server.post("/api/v1/datasets/d/draft/commit", data={}).json["dataset"] == "d@2"
+        assert server.get("/datasets/d/diff").text == server.get("/datasets/d/diff").text
+        server.post("/api/v1/prompts", data={"name": "p", "user": "{{ input }}"})
+        project.suite(dataset="d", prompt="p")
+        assert project.cli("run", "suite.yaml", "--json").run["overall"]["score"] == 100
+        assert "No target of this suite takes a prompt" in server.get("/playground?run=latest").text
+        tried = server.post("/api/v1/tries", data={"run": "latest", "cases": ["a"]}).json
+        assert server.get("/api/v1/tries?run=latest").json == {"total": 1, "tries": [tried]}
+        assert len(server.get("/api/v1/datasets/d@1/lineage").json["runs"]) == 1
+
+
+def test_the_lineage_has_a_box_for_a_connector(project):
+    with closing(sqlite3.connect("faq.db")) as other:
+        other.executescript("CREATE TABLE faq (input text); INSERT INTO faq VALUES ('怎么退款？')")
+    gaugeline.import_dataset("sqlite:///faq.db", name="faq", connector="sql", options={"query": "SELECT * FROM faq"})
+    with serving(project, "--no-worker") as server:
+        assert re.search(r"is-connector.*?<title>sqlite:///faq.db<", server.get("/datasets/faq/lineage").text, re.S)
