@@ -129,7 +129,7 @@ def test_a_view_does_not_outlive_the_code_that_computed_it(project, monkeypatch)
     project.write("gaugeline/core/rule.py", "# edited")
     versions.append(runpy.run_path(copy / "code_version.py")["CODE_VERSION"])
     assert versions[0] == versions[1] != versions[2]
-    monkeypatch.setattr("gaugeline.evaluation.kept_views.CODE_VERSION", versions[2])
+    monkeypatch.setattr("gaugeline.db.cache.CODE_VERSION", versions[2])
     assert "the code has changed" in run_views.view_comparison(*runs).comparison.headline
 
 

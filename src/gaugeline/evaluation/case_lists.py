@@ -11,9 +11,9 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Place, Settled
 from gaugeline.core.run import CaseRecord, Run
+from gaugeline.db.cache import Cache, PartKey
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
-from gaugeline.db.views import SetKey, Views
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.kept_views import comparison_view, run_view
 from gaugeline.evaluation.lookups import Lookups
@@ -60,12 +60,12 @@ class Selected:
         self._store, self._runs = store, runs
         if len(runs) == 1:
             alone = run_view(store, runs[0])
-            key, self.listing, self._signatures = alone.key, alone.view.listing, [runs[0].signatures]
+            key, self.listing, self._signatures = alone.id, alone.value.listing, [runs[0].signatures]
             self._stamp = alone.stamp
         elif len(runs) == 2:
             both = comparison_view(store, runs[0], runs[1])
-            signatures = both.view.comparison.signatures
-            key, self.listing, self._stamp = both.key, both.view.listing, both.stamp
+            signatures = both.value.comparison.signatures
+            key, self.listing, self._stamp = both.id, both.value.listing, both.key
             self._signatures = [baseline_signatures(runs[0], runs[1], signatures), signatures]
         else:
             raise InputError("cases are listed for one run, or for a baseline and a candidate")
@@ -73,10 +73,10 @@ class Selected:
         if self.show not in self.listing.counts:
             raise NotFound(f"there are no {self.show} cases here", hint=f"Show: {', '.join(self.listing.counts)}.")
 
-        shows = {show: SetKey(show, wanted.metric, wanted.reason).stored() for show in self.listing.counts}
+        shows = {show: PartKey(show, wanted.metric, wanted.reason).stored() for show in self.listing.counts}
         fields = [field_key(k, value) for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]
-        sort = SetKey("sort", name=wanted.sort or "")
-        sets = Views(store).sets(key, [*SLOTS, sort, *shows.values(), *fields])
+        sort = PartKey("sort", name=wanted.sort or "")
+        sets = Cache.of(store).parts(key, [*SLOTS, sort, *shows.values(), *fields])
         self._slots = [slots_by_place(sets[each]) for each in reversed(SLOTS[: len(runs)])]
         kept = self._holding(wanted.q.strip())
         if wanted.expected or wanted.given:

@@ -4,17 +4,13 @@ Without `score`, nothing here calls a service or runs a user's code.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from functools import lru_cache
-from threading import Lock
-from typing import Generic, TypeVar
+from typing import TypeVar
 
-from gaugeline.core.code_version import CODE_VERSION
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
+from gaugeline.db.cache import Cache, CacheEntry, PartKey
 from gaugeline.db.store import Store
-from gaugeline.db.views import SetKey, Views
 from gaugeline.evaluation.comparing import compare_runs
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.queries import Overview, RunFilter
@@ -39,7 +35,7 @@ MAX_IDS = 100  # kept of each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")
 
 View = TypeVar("View", bound=Shape)
-Packed = list[tuple[SetKey, bytes]]
+Packed = list[tuple[PartKey, bytes]]
 
 
 class RunView(Shape):
@@ -57,14 +53,7 @@ class ComparisonView(RunView):
     unpaired: dict[str, int]
 
 
-@dataclass
-class Kept(Generic[View]):
-    key: int
-    stamp: str
-    view: View
-
-
-def run_view(store: Store, run: Run) -> Kept[RunView]:
+def run_view(store: Store, run: Run) -> CacheEntry[RunView]:
     def work_out() -> tuple[RunView, Packed]:
         layout = load_layout(store, run, run.signatures)
         observed, _ = load(store, run, layout, run.signatures)
@@ -76,7 +65,7 @@ def run_view(store: Store, run: Run) -> Kept[RunView]:
 
 def comparison_view(
     store: Store, base: Run, candidate: Run, release: ReleaseStatus | None = None, *, score: bool = False
-) -> Kept[ComparisonView]:
+) -> CacheEntry[ComparisonView]:
     """Under the rules of `release`, which is by default the newest verdict on these two runs."""
     stored = release or release_of_pair(store, base, candidate)
     kept = _kept(
@@ -88,7 +77,7 @@ def comparison_view(
         writes=score,
         variant=stored.id if stored else "",
     )
-    view = kept.view
+    view = kept.value
     view.comparison.headline_sentence, view.comparison.record_sentences = view.headline, view.record_sentences
     for outcome, sentences, title in zip(view.comparison.rules, view.sentences, view.titles, strict=True):
         outcome.sentences, outcome.title_sentence = sentences, title
@@ -99,7 +88,7 @@ def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> R
     def work_out() -> tuple[Ranking, Packed]:
         return rank_runs(store, runs, {}, None, score=score), []
 
-    return _kept(store, Ranking, runs, lambda: _stamp(store, runs), work_out, writes=score).view
+    return _kept(store, Ranking, runs, lambda: _stamp(store, runs), work_out, writes=score).value
 
 
 def audit_view(store: Store, run: Run) -> Audit:
@@ -109,7 +98,7 @@ def audit_view(store: Store, run: Run) -> Audit:
         newest = [each.id for each in Overview(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
         return _stamp(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
 
-    return _kept(store, Audit, [run], stamped, lambda: (audit(store, run), [])).view
+    return _kept(store, Audit, [run], stamped, lambda: (audit(store, run), [])).value
 
 
 def _of_comparison(
@@ -143,21 +132,11 @@ def _kept(
     *,
     writes: bool = False,
     variant: str = "",
-) -> Kept[View]:
-    """The stamp is taken before the work, so that whatever is written meanwhile makes the result stale."""
+) -> CacheEntry[View]:
     ids = [run.id for run in runs]
     # The ids of a large ranking would not fit into PostgreSQL's index.
-    views, name = Views(store), " ".join([kind.__name__, *(ids if len(ids) <= 2 else [digest(ids)]), variant])
-    with _lock(name):
-        stamp = stamped()
-        if not (found := views.get(name, stamp)):
-            view, sets = work_out()
-            if writes and stamp != (after_scoring := stamped()):
-                stamp, (view, sets) = after_scoring, work_out()
-            views.put(name, stamp, view.model_dump_json(), sets)
-            found = views.get(name, stamp)
-    assert found
-    return Kept(found[0], stamp, kind.model_validate_json(found[1]))
+    name = " ".join([kind.__name__, *(ids if len(ids) <= 2 else [digest(ids)]), variant])
+    return Cache.of(store).entry(name, kind, work_out, stamped, changes_inputs=writes)
 
 
 def _pair_stamp(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:
@@ -176,10 +155,4 @@ def _stamp(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts:
     labels = [
         LabelQueries.of(store).stamp(suite) for suite in sorted({run.suite.name for run in runs})
     ]  # they carry over
-    return digest([CODE_VERSION, states, labels, Views(store).changes([*(run.id for run in runs), *others]), facts])
-
-
-@lru_cache(maxsize=1024)
-def _lock(name: str) -> Lock:
-    """Readers who come together wait for one of them to do the work."""
-    return Lock()
+    return digest([states, labels, Cache.of(store).run_changes([*(run.id for run in runs), *others]), facts])

@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from gaugeline.core.run import Run, Signatures
+from gaugeline.db.cache import PartKey
 from gaugeline.db.store import Store
-from gaugeline.db.views import SetKey
 from gaugeline.lib.stats.estimates import Floats, Ints, Mask
 from gaugeline.lib.stats.means import NEGLIGIBLE
 from gaugeline.runs.queries.results import ResultQueries
@@ -26,7 +26,7 @@ Sort = Literal["latency", "cost"]
 SORTED_BY: dict[Sort, str] = {"latency": "listed_latency_ms", "cost": "cost"}
 FIELDS = {"tag": "tags", "kind": "kind", "source": "source", "mode": "failure_modes"}  # by the name of the filter
 MAX_CHOICES = 200  # of one filter
-SLOTS = (SetKey("slots"), SetKey("base_slots"))  # no sets, but each place's slot; -1 where the baseline has none
+SLOTS = (PartKey("slots"), PartKey("base_slots"))  # no sets, but each place's slot; -1 where the baseline has none
 
 Fault = tuple[int, str, str]  # a row, a metric (empty for a failed call) and a reason code
 
@@ -44,13 +44,13 @@ class Sets:
 
     def __init__(self, store: Store, run: Run, layout: Layout) -> None:
         self._layout = layout
-        self._rows: defaultdict[SetKey, list[Ints]] = defaultdict(list)
+        self._rows: defaultdict[PartKey, list[Ints]] = defaultdict(list)
         self._shows: list[Show] = []
-        self._spellings: dict[SetKey, str] = {}
+        self._spellings: dict[PartKey, str] = {}
         self._amounts: dict[Sort, Floats] = {}
         self.base_slots: Ints | None = None
         for task, rows in layout.task_rows.items():
-            self.add(SetKey("task", name=task), rows)
+            self.add(PartKey("task", name=task), rows)
         groups = grouped(store, run, layout, list(FIELDS.values()))
         for kind, field in FIELDS.items():
             for value, rows in groups[field].items():
@@ -58,27 +58,27 @@ class Sets:
                     self.add(field_key(kind, value), rows)
                     self._spellings[field_key(kind, value)] = value
 
-    def add(self, key: SetKey, rows: Ints) -> None:
+    def add(self, key: PartKey, rows: Ints) -> None:
         if len(rows):
             self._rows[key.stored()].append(rows)
 
-    def replace(self, key: SetKey, rows: Ints) -> None:
+    def replace(self, key: PartKey, rows: Ints) -> None:
         self._rows.pop(key.stored(), None)
         self.add(key, rows)
 
     def show(self, show: Show, cases: Mask, cells: Mask, *sides: Observed) -> None:
         """`cells` says by case and metric what a metric's filter selects, and `sides` failed there for reasons."""
         self._shows.append(show)
-        self.add(SetKey(show), np.flatnonzero(cases))
+        self.add(PartKey(show), np.flatnonzero(cases))
         for column, metric in enumerate(self._layout.metrics):
             rows = np.flatnonzero(cases & cells[:, column])
-            self.add(SetKey(show, metric), rows)
+            self.add(PartKey(show, metric), rows)
             for side in sides:
                 place, repeat = np.nonzero(side.failed[rows, column, : side.repeats])
                 codes = side.reasons[rows[place], column, repeat]
                 for code in np.unique(codes).tolist():
                     for named in (metric, ""):
-                        self.add(SetKey(show, named, side.reason_codes[code]), rows[place[codes == code]])
+                        self.add(PartKey(show, named, side.reason_codes[code]), rows[place[codes == code]])
 
     def errors(self, faults: Iterable[Fault]) -> None:
         self._shows.append("errors")
@@ -87,7 +87,7 @@ class Sets:
             for key in {("", ""), (metric, ""), ("", reason), (metric, reason)}:
                 found[key].append(row)
         for key, rows in found.items():
-            self.add(SetKey("errors", *key), np.array(rows))
+            self.add(PartKey("errors", *key), np.array(rows))
 
     def sortable(self, now: Observed, before: Observed | None = None) -> None:
         """By each case's mean, or by how much it rose."""
@@ -96,7 +96,7 @@ class Sets:
             if not np.isnan(amounts).all():
                 self._amounts[sort] = amounts
 
-    def packed(self) -> tuple[Listing, list[tuple[SetKey, bytes]]]:
+    def packed(self) -> tuple[Listing, list[tuple[PartKey, bytes]]]:
         order = self._layout.listed
         place = np.argsort(order)
         members = {key: _distinct(place[np.concatenate(parts)]) for key, parts in self._rows.items()}
@@ -107,12 +107,14 @@ class Sets:
         choices["sort"] = dict.fromkeys(self._amounts)
         listing = Listing(
             cases=len(order),
-            counts={show: len(members.get(SetKey(show), ())) for show in self._shows},
+            counts={show: len(members.get(PartKey(show), ())) for show in self._shows},
             choices={kind: list(names)[:MAX_CHOICES] for kind, names in choices.items()},
         )
         sets = [(key, _packed(places, len(order))) for key, places in members.items()]
         for sort, amounts in self._amounts.items():  # places, highest first and unknown last
-            sets.append((SetKey("sort", name=sort), np.argsort(-amounts[order], kind="stable").astype("<i4").tobytes()))
+            sets.append(
+                (PartKey("sort", name=sort), np.argsort(-amounts[order], kind="stable").astype("<i4").tobytes())
+            )
         slots = [order] if self.base_slots is None else [order, self.base_slots[order]]
         return listing, sets + [(key, each.astype("<i4").tobytes()) for key, each in zip(SLOTS, slots, strict=False)]
 
@@ -154,7 +156,7 @@ def sets_of_comparison(
     sets.show("flaky", among(comparison.flaky), before | now, old, new)
     sets.show("moved", some(moved), moved, evidence.base, evidence.candidate)
     for reason, rows in moved_by_reason(evidence).items():  # one reason may take another's place at the same score
-        sets.replace(SetKey("moved", name=reason), rows)
+        sets.replace(PartKey("moved", name=reason), rows)
     sets.show("failed", some(now), now, new)
     of_base = _faults(store, base, base_signatures, layout, evidence.base, slots)
     sets.errors([*_faults(store, candidate, comparison.signatures, layout, evidence.candidate, None), *of_base])
@@ -163,13 +165,13 @@ def sets_of_comparison(
     sets.sortable(evidence.candidate, evidence.base)
     for group in comparison.explanation.layers:
         of_layer = among(change for change in comparison.regressions if change.layer == group.layer)
-        sets.add(SetKey("layer", name=group.layer), np.flatnonzero(of_layer))
+        sets.add(PartKey("layer", name=group.layer), np.flatnonzero(of_layer))
     return sets
 
 
-def field_key(kind: str, value: str) -> SetKey:
+def field_key(kind: str, value: str) -> PartKey:
     """Letter case does not part the values of a case's own fields, as in `grouped`."""
-    return SetKey(kind, name=value.strip()[:LONGEST_VALUE].casefold() if kind in FIELDS else value).stored()
+    return PartKey(kind, name=value.strip()[:LONGEST_VALUE].casefold() if kind in FIELDS else value).stored()
 
 
 def unpacked(members: bytes | None, cases: int) -> Mask:

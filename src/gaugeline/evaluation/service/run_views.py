@@ -76,7 +76,7 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
         )
         verdicts = with_status(store, Overview(store).releases("", 0, MAX_VERDICTS, run=run.id))
         return ShownRun(
-            **dict(run_view(store, run).view),
+            **dict(run_view(store, run).value),
             summary=summary,
             settings=settings([(run, summary.models)]),
             baselines=sorted(each.name for each in current if each.run == run.id),
@@ -102,13 +102,13 @@ def view_comparison(
             *ReleaseQueries.of(store).signoffs([candidate.id]),
         ]
         history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
-        doubted = any(each.rule == "judge_drift" for each in kept.view.comparison.rules)
+        doubted = any(each.rule == "judge_drift" for each in kept.value.comparison.rules)
         return ShownComparison(
-            **dict(kept.view),
+            **dict(kept.value),
             base=old,
             candidate=new,
             settings=settings([(base, old.models), (candidate, new.models)]),
-            stamp=_as_seen(kept.view),
+            stamp=_as_seen(kept.value),
             release=stored,
             drift_checkable=doubted and unchecked(base, candidate) and not RunQueries.of(store).imported(candidate),
             history=sorted(history, key=lambda each: each.at, reverse=True),
@@ -150,10 +150,10 @@ def sign_as_seen(
     with authorize(workspace, Permission.SIGN_OFF) as workspace:
         stored = release_of_pair(workspace.store, base, candidate, release)
         kept = comparison_view(workspace.store, base, candidate, stored)
-        if _as_seen(kept.view) != stamp:
+        if _as_seen(kept.value) != stamp:
             raise changed_since_opened()
         return sign_off(
-            base, candidate, words, None, stored.id if stored else None, None, workspace, kept.view.comparison
+            base, candidate, words, None, stored.id if stored else None, None, workspace, kept.value.comparison
         )
 
 
