@@ -9,7 +9,7 @@ import pytest
 
 import gaugeline
 from gaugeline.cli.commands import SECTIONS, application
-from gaugeline.core.backflow import Backflow
+from gaugeline.traces.models import Backflow
 
 ENDLESS = {"serve", "worker"}  # they log, and report nothing
 OF_THE_TERMINAL = {"json", "full", "list", "wait", "server", "allow_http"}

@@ -8,7 +8,7 @@ import pytest
 
 from gaugeline import Workspace
 from gaugeline.db.schema import claims, paces
-from gaugeline.jobs.worker_queries import WorkerQueries
+from gaugeline.targets.shared_limits import WorkerQueries
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, old_and_new, prefer, serving, shared_project
 from support.service import Service, error

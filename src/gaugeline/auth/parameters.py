@@ -4,18 +4,16 @@ from dataclasses import dataclass
 from typing import Annotated, Literal
 
 from fastapi import Depends, Form, Query, Request
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ValidationError, model_validator
+from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
 
 from gaugeline.auth.queries.audit_log import EventFilter
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Outcome
 from gaugeline.core.json_text import cleaned
-from gaugeline.core.jsonio import Json, storable
-from gaugeline.core.options import explain
+from gaugeline.core.jsonio import storable
 from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Status, UtcTime
 from gaugeline.evaluation.queries import RunFilter
-from gaugeline.jobs.models import Order
 
 MAX_OFFSET = 10**9
 Moment = Annotated[
@@ -49,13 +47,6 @@ async def _event_filter(
     until: Moment = None,
 ) -> EventFilter:
     return EventFilter(None, storable(q), storable(actor), storable(action), outcome, since, until)
-
-
-def order_of(given: str | Json) -> Order:
-    try:
-        return Order.model_validate_json(given) if isinstance(given, str) else Order.model_validate(given)
-    except ValidationError as error:
-        raise explain(error.errors()[0], Order, "the order") from None
 
 
 @dataclass

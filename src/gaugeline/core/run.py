@@ -158,3 +158,7 @@ class CaseRecord:
     metrics: tuple[str, ...]
     answers: dict[int, Answer] = field(default_factory=dict)
     scores: dict[int, dict[str, Score]] = field(default_factory=dict)
+
+
+HELD_BY_JOB = "job:"  # then the job's id: who holds a run from its submission to its end
+SUBMITTED = "(submitted)/suite.yaml"  # the `suite_path` of a run whose files are only in the store

@@ -9,8 +9,7 @@ from sqlalchemy import Connection, Table, exists, insert, select
 
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.db.database import Database
-from gaugeline.db.schema import claims, jobs, metadata, paces, revisions, workers
-from gaugeline.jobs.models import OPEN
+from gaugeline.db.schema import OPEN_JOB_STATES, claims, jobs, metadata, paces, revisions, workers
 
 ROWS_PER_PAGE = 200
 _LEFT_BEHIND = (revisions, workers, paces, claims)  # they describe the database itself, and running processes
@@ -26,7 +25,7 @@ def copy_store(source: Database, destination: Database) -> dict[str, int]:
         source.lock(old, *tables)
         destination.lock(new, *tables)
         _check_empty(destination, new, tables)
-        if old.scalar(select(exists().where(jobs.c.state.in_(OPEN)))):
+        if old.scalar(select(exists().where(jobs.c.state.in_(OPEN_JOB_STATES)))):
             raise InputError("jobs are queued or running, and the queue is not moved", hint="Wait, or cancel them.")
         counts = {}
         for table in tables:

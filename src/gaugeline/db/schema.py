@@ -465,3 +465,6 @@ claims = Table(
     Column("wanted", Integer, nullable=False),
     Column("held", Integer, nullable=False),
 )
+
+
+OPEN_JOB_STATES = ("queued", "running")  # the states of a job that has not ended

@@ -1,6 +1,8 @@
 """Compares two stored runs, after making sure that both were scored the same way."""
 
+from collections.abc import Callable
 from functools import partial
+from typing import TypeVar
 
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.functions import forget_functions
@@ -18,7 +20,14 @@ from gaugeline.runs.offline_scoring import score_offline
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import close_run
-from gaugeline.runs.resources import Resources, judges_called, scoring_of, with_its_files, with_resources
+from gaugeline.runs.resources import (
+    Resources,
+    judges_called,
+    refuse_unregistered,
+    scoring_of,
+    with_its_files,
+    with_resources,
+)
 from gaugeline.runs.stored_answers import never_scored, score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.budget import Budget, Spent, Unkeepable
@@ -232,3 +241,15 @@ def _score_both(
 
     with_resources(store, [base.suite, suite], watcher, score_both, budget)
     return signatures
+
+
+Result = TypeVar("Result")
+
+
+def by_registered_judges(store: Store, work: Callable[[bool], Result]) -> Result:
+    """`work` is told whether it may score. A removed judge stands in the way only where scores are lacking."""
+    try:
+        return work(not store.served)
+    except LacksScores as lacking:
+        refuse_unregistered(store, lacking.model, "judge")
+        return work(True)

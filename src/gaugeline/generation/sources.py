@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gaugeline.core.backflow import Backflow
 from gaugeline.core.case import Case, Where
 from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import InputError
@@ -14,7 +13,7 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import PERTURBED
 from gaugeline.traces.backflow import for_reasons, named
 from gaugeline.traces.cases import case_of
-from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.models import Backflow, TraceFilter
 from gaugeline.traces.reading import matching
 
 

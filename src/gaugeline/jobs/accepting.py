@@ -9,14 +9,14 @@ from pathlib import Path
 
 from gaugeline.core.errors import InputError, InputErrors, Location, Problems
 from gaugeline.core.jsonio import digest_bytes
-from gaugeline.core.run import Run, Selection
+from gaugeline.core.run import HELD_BY_JOB, SUBMITTED, Run, Selection
 from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import everything_called
 from gaugeline.jobs.allowlist import allowed, check_case
-from gaugeline.jobs.models import HELD_BY_JOB, SUBMITTED, Job, Order, Submitted
+from gaugeline.jobs.models import Job, Order, Submitted
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.suite_package import SuitePackage
 from gaugeline.runs.lookup import check_run_name, free_run_name

@@ -15,14 +15,13 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Suite
+from gaugeline.db.outages import is_outage
+from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import Assignment, failure, finish_runs, probe
-from gaugeline.jobs.allowlist import REGISTERED, SECTIONS, registered_as
-from gaugeline.jobs.models import OPEN, Job
-from gaugeline.jobs.outages import is_outage
-from gaugeline.jobs.queries import JobQueries, RegistryQueries
+from gaugeline.jobs.models import Job
+from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end, runs_of
-from gaugeline.jobs.shared_limits import SharedServices
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.lease import Hold
 from gaugeline.runs.pending import PendingSource, Step
@@ -32,6 +31,8 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import close_run
 from gaugeline.runs.resources import Resources
 from gaugeline.runs.resuming import take_up
+from gaugeline.targets.registry import REGISTERED, SECTIONS, RegistryQueries, find_registered
+from gaugeline.targets.shared_limits import SharedServices
 from gaugeline.verdicts.shapes import RunSummary
 
 SHARES_AT_ONCE = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
@@ -144,7 +145,7 @@ class ActiveJob:
 
     def _mark_running(self) -> None:
         with JobQueries.of(self.store).changing(self.job.id) as job:
-            if job.attempt == self.job.attempt and job.state in OPEN:
+            if job.attempt == self.job.attempt and job.state in OPEN_JOB_STATES:
                 job.state = "running"
         for assignment in self._assignments.values():
             assignment.run.status, assignment.run.stop_reason = "incomplete", None
@@ -178,6 +179,6 @@ def _with_registered_limits(store: Store, job: Job, run: Run) -> None:
     for kind, section in SECTIONS.items():
         for name, spec in getattr(run.suite, section).items():
             if (as_sent := getattr(sent, section)[name]).provider == REGISTERED:
-                settings = registered_as(kind, name, as_sent, RegistryQueries.of(store).all(kind)).settings
+                settings = find_registered(kind, name, as_sent, RegistryQueries.of(store).all(kind)).settings
                 spec.options.pop("limits", None)
                 spec.options.update({"limits": settings["limits"]} if "limits" in settings else {})

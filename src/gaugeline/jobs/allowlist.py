@@ -1,20 +1,15 @@
 """What a submitted suite may hold. Whatever is not listed here is refused, so a new option starts out forbidden."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from typing import Any
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.datasets.images import BLOB
 from gaugeline.db.store import Store
-from gaugeline.jobs.models import Kind, Registered
-from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.scorers.judging.rubric import built_in_names
-
-REGISTERED = "registered"  # as a provider
-SECTIONS: dict[Kind, str] = {"target": "targets", "judge": "judges"}
+from gaugeline.targets.registry import SECTIONS, RegistryQueries, check_allowed_keys, resolve_registered
 
 _SCORERS = {
     name: frozenset(options.split())
@@ -46,16 +41,6 @@ _SCORERS = {
         "tool_calls": "ordered arguments ignore_arguments ignore_case",
     }.items()
 }
-_PROVIDERS = {
-    REGISTERED: {"name", "params"},
-    "recorded": {"column", "documents_column", "latency_column", "reasoning_tags"},
-}
-_PARAMS = frozenset(
-    {
-        *("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty"),
-        *("max_tokens", "max_completion_tokens", "max_output_tokens", "reasoning_effort", "response_format"),
-    }
-)
 _TOOL_KEYS = frozenset({"type", "name", "description", "parameters", "strict", "result", "results"})
 
 
@@ -76,26 +61,9 @@ def allowed(suite: Suite, files: Collection[str], store: Store) -> Suite:
         entries, filled[section] = RegistryQueries.of(store).all(kind), {}
         for name, spec in getattr(suite, section).items():
             with problems.caught(suite.at(section, name)):
-                filled[section][name] = _filled(kind, name, spec, entries)
+                filled[section][name] = resolve_registered(kind, name, spec, entries)
     problems.raise_any()
     return suite.model_copy(update=filled).model_copy(deep=True)
-
-
-def with_registered_judges(suite: Suite, store: Store) -> Suite:
-    """For one's own machine, where other judges are allowed too."""
-    named = {name: spec for name, spec in suite.judges.items() if spec.provider == REGISTERED}
-    filled = {
-        name: _filled("judge", name, spec, RegistryQueries.of(store).all("judge")) for name, spec in named.items()
-    }
-    return suite.model_copy(update={"judges": suite.judges | filled})
-
-
-def registered_as(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> Registered:
-    wanted = str(spec.options.get("name", name))
-    if wanted not in entries:
-        hint = suggest(wanted, entries) or f"An admin adds one with `gaugeline admin {kind} add`."
-        raise InputError(f"no {kind} is registered as {wanted!r}", hint=hint)
-    return entries[wanted]
 
 
 def check_case(case: Case) -> None:
@@ -105,7 +73,7 @@ def check_case(case: Case) -> None:
         hint = "Name an image by its file, or as a data URL: it is then uploaded with the cases."
         raise InputError("a submitted case holds only text and images, and no address of one", hint=hint)
     for tool in case.tools:
-        _only(tool, _TOOL_KEYS, f"the tool {tool.get('name')!r}")
+        check_allowed_keys(tool, _TOOL_KEYS, f"the tool {tool.get('name')!r}")
         if tool.get("type", "function") != "function":
             raise InputError("a submitted case offers only tools that are functions")
 
@@ -124,7 +92,7 @@ def _check_metric(name: str, metric: MetricSpec, files: Collection[str]) -> None
         hint = suggest(metric.scorer, _SCORERS) if metric.scorer != "python" else "Run it on your own machine."
         raise InputError(f"metric {name!r}: the server does not run the scorer {metric.scorer!r}", hint=hint)
     options = metric.options
-    _only(options, _SCORERS[metric.scorer], f"metric {name!r}")
+    check_allowed_keys(options, _SCORERS[metric.scorer], f"metric {name!r}")
     if metric.scorer == "similarity" and not (isinstance(options.get("judge"), str) and options["judge"]):
         raise InputError(f"metric {name!r} needs a registered `judge`: the server loads no local model")
     for option in options.keys() & {"rubric", "schema", "file"}:
@@ -133,33 +101,6 @@ def _check_metric(name: str, metric: MetricSpec, files: Collection[str]) -> None
         known = [*files, *(built_in_names() if option == "rubric" else ())]
         if not (value is None or inline or value in known):
             raise _not_uploaded(str(value))
-
-
-def _filled(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> TargetSpec:
-    subject = f"{kind} {name!r}"
-    if spec.provider not in _PROVIDERS:
-        hint = f"Write `provider: registered` and its `name`. `gaugeline admin {kind} list` shows them."
-        raise InputError(f"{subject}: the server calls only what an admin registered", hint=hint)
-    _only(spec.options, _PROVIDERS[spec.provider], subject)
-    if "${" in dumps(spec.options):
-        raise InputError(f"{subject}: a submitted suite cannot name the server's variables")
-    if spec.provider != REGISTERED:
-        return spec
-    settings: Json = dict(registered_as(kind, name, spec, entries).settings)
-    if params := spec.options.get("params"):
-        if not isinstance(params, dict):
-            raise InputError(f"{subject}: params should be a mapping, written as `key: value`")
-        _only(params, _PARAMS, f"{subject}: params")
-        settings["params"] = settings.get("params", {}) | params
-    own = spec.model_dump(include={"prompt", "anchor"}, exclude_unset=True)
-    return TargetSpec.model_validate(settings | own)
-
-
-def _only(keys: Iterable[str], permitted: Collection[str], subject: str) -> None:
-    for key in keys:
-        if key not in permitted:
-            hint = f"It takes: {', '.join(sorted(permitted))}."
-            raise InputError(f"{subject}: the server does not take {key!r}", hint=hint)
 
 
 def _not_uploaded(name: str) -> InputError:

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 
 from gaugeline.core.errors import Stopped
-from gaugeline.jobs.worker_queries import WorkerQueries
+from gaugeline.targets.shared_limits import WorkerQueries
 
 BEAT_SECONDS = 1.0
 

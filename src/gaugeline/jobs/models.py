@@ -6,30 +6,19 @@ from datetime import UTC, datetime, time, timedelta
 from math import inf
 from typing import Literal
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError
 
-from gaugeline.core.backflow import Backflow
 from gaugeline.core.errors import InputError, nearest
 from gaugeline.core.jsonio import Json
+from gaugeline.core.options import explain
+from gaugeline.traces.models import Backflow
 from gaugeline.traces.production_models import Sampling
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Priority = Literal["high", "normal", "low"]
-Kind = Literal["target", "judge"]
 
-OPEN: tuple[State, ...] = ("queued", "running")
-HELD_BY_JOB = "job:"  # then the job's id: who holds a run from its submission to its end
-SUBMITTED = "(submitted)/suite.yaml"  # the `suite_path` of a run whose files are only in the store
 
 _WINDOW = re.compile(r"\s*(\d{1,2})(?:[:：](\d\d))?\s*[-–—~～至到]\s*(\d{1,2})(?:[:：](\d\d))?\s*")
-
-
-class Registered(BaseModel, defer_build=True):
-    kind: Kind
-    name: str
-    settings: Json  # as in a suite; keys stay `${NAME}`
-    by: str
-    at: datetime
 
 
 class Submitted(BaseModel, defer_build=True):
@@ -135,3 +124,10 @@ class Schedule(BaseModel, defer_build=True):
     created_at: datetime
     by_account: bool = False  # else by the store's owner, who cannot lose the right
     stopped: bool = False  # since its author lost the right
+
+
+def parse_order(given: str | Json) -> Order:
+    try:
+        return Order.model_validate_json(given) if isinstance(given, str) else Order.model_validate(given)
+    except ValidationError as error:
+        raise explain(error.errors()[0], Order, "the order") from None

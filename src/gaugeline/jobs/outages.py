@@ -1,35 +1,12 @@
 """Outlasting a database that is away for a while."""
 
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
-from typing import TypeVar
 
-from sqlalchemy.exc import InterfaceError, OperationalError
-
-from gaugeline.core.errors import Stopped
 from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.db.outages import retry_on_outage
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import PAGE, NewAnswer, NewScore, ResultQueries
-
-RETRY_SECONDS = 0.5
-
-Result = TypeVar("Result")
-
-
-def is_outage(error: BaseException) -> bool:
-    return isinstance(error, Stopped) and isinstance(error.__cause__, OperationalError | InterfaceError)
-
-
-def patiently(query: Callable[[], Result]) -> Result:
-    """Blocks until it succeeds, so it must do no harm twice."""
-    while True:
-        try:
-            return query()
-        except Stopped as error:
-            if not is_outage(error):
-                raise
-        time.sleep(RETRY_SECONDS)
 
 
 class PatientResults(ResultQueries):
@@ -44,11 +21,11 @@ class PatientResults(ResultQueries):
     ) -> None:
         """Drops them if another worker has taken over: our scores must not land beside its answers."""
         write = super().write
-        patiently(lambda: write(run, new_answers, new_scores, hide) if self._still_ours() else None)
+        retry_on_outage(lambda: write(run, new_answers, new_scores, hide) if self._still_ours() else None)
 
     def records(
         self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
     ) -> Iterator[CaseRecord]:
         read, remaining = super().records, iter(slots)
         while page := list(islice(remaining, PAGE)):
-            yield from patiently(lambda: list(read(run, page, signatures, repeat)))
+            yield from retry_on_outage(lambda: list(read(run, page, signatures, repeat)))

@@ -5,11 +5,11 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel, Field
 
-from gaugeline.auth.parameters import Paged, Paging, Place, Text, order_of
+from gaugeline.auth.parameters import Paged, Paging, Place, Text
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.service.overview import current_verdicts
-from gaugeline.jobs.models import Priority
+from gaugeline.jobs.models import Priority, parse_order
 from gaugeline.jobs.service import jobs
 from gaugeline.ui.areas import Entry
 from gaugeline.ui.failures import problems_of
@@ -42,7 +42,7 @@ def start(request: Request, workspace: Place, typed: Annotated[Typed, Form()]) -
     """With a cron expression it makes a schedule."""
     given = {key: value for key, value in typed.model_dump(exclude={"job", "target", "cron"}).items() if value}
     try:
-        order, suite = order_of(given | {"target": [typed.target] if typed.target else []}), jobs.Again(typed.job)
+        order, suite = parse_order(given | {"target": [typed.target] if typed.target else []}), jobs.Again(typed.job)
         if typed.cron:
             jobs.add_schedule(suite, order, name=typed.name, cron=typed.cron, workspace=workspace)
         else:

@@ -5,9 +5,9 @@ from contextlib import contextmanager
 
 from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
-from gaugeline.db.schema import jobs, registered, schedules
+from gaugeline.db.schema import OPEN_JOB_STATES, jobs, schedules
 from gaugeline.db.store import Queries, Store
-from gaugeline.jobs.models import OPEN, Job, Kind, Registered, Schedule, Submitted
+from gaugeline.jobs.models import Job, Schedule, Submitted
 
 _ON_TRACES = ""  # in place of a suite's name
 
@@ -52,12 +52,18 @@ class JobQueries(Queries):
         return self._find(jobs.c.id.startswith(prefix, autoescape=True), limit, offset)
 
     def open(self) -> list[Job]:
-        return self._find(jobs.c.state.in_(OPEN))
+        return self._find(jobs.c.state.in_(OPEN_JOB_STATES))
 
     def newest_of_each_suite(self) -> list[Job]:
         """Of those that make runs."""
         times = select(func.max(jobs.c.created_at)).where(self._ours, jobs.c.suite != _ON_TRACES).group_by(jobs.c.suite)
         return self._find(jobs.c.created_at.in_(times))
+
+    def workspaces_with_work(self) -> list[str]:
+        """Return every workspace, not only this one, that has an open job or a schedule."""
+        query = select(jobs.c.workspace).where(jobs.c.state.in_(OPEN_JOB_STATES)).union(select(schedules.c.workspace))
+        with self._database.reading() as connection:
+            return list(connection.scalars(query))
 
     def count(self) -> int:
         with self._database.reading() as connection:
@@ -100,23 +106,3 @@ class ScheduleQueries(Queries):
         query = select(schedules.c.submitted).where(self._ours, schedules.c.name == name)
         with self._database.reading() as connection:
             return Submitted.model_validate_json(connection.execute(query).scalar_one())
-
-
-class RegistryQueries(Queries):
-    """One for all workspaces."""
-
-    def put(self, entry: Registered) -> None:
-        body = {"body": entry.model_dump_json()}
-        statement = self._database.insert(registered).values(kind=entry.kind, name=entry.name, **body)
-        with self._database.writing() as connection:
-            connection.execute(statement.on_conflict_do_update(index_elements=["kind", "name"], set_=body))
-
-    def remove(self, kind: Kind, name: str) -> None:
-        with self._database.writing() as connection:
-            connection.execute(delete(registered).where(registered.c.kind == kind, registered.c.name == name))
-
-    def all(self, kind: Kind) -> dict[str, Registered]:
-        query = select(registered.c.name, registered.c.body).where(registered.c.kind == kind)
-        with self._database.reading() as connection:
-            rows = connection.execute(query.order_by(registered.c.name))
-            return {name: Registered.model_validate_json(body) for name, body in rows}

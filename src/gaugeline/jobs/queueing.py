@@ -9,14 +9,14 @@ from typing import TYPE_CHECKING
 from sqlalchemy.exc import DBAPIError
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.run import Run
+from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.database import Database
+from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifying import notify
-from gaugeline.jobs.models import HELD_BY_JOB, OPEN, Job, Schedule, State, Submitted
+from gaugeline.jobs.models import Job, Schedule, State, Submitted
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
-from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.lib.event_loop import run_to_end
 from gaugeline.runs.lease import Lease
 from gaugeline.runs.queries.runs import RunQueries
@@ -47,7 +47,7 @@ def end(store: Store, job: Job, state: State, error: str | None = None, verdict:
     with JobQueries.of(store).changing(job.id) as now:
         if now.attempt != job.attempt:
             return
-        if ending := now.state in OPEN:
+        if ending := now.state in OPEN_JOB_STATES:
             now.state, now.error, now.verdict = state, error, verdict
             log.info("job ended", extra={"fields": {"job": job.id, "state": state, "verdict": verdict}})
     _let_go(store, job)
@@ -73,7 +73,7 @@ def tell_of_failure(store: Store, job: Job) -> None:
 
 def cancel(store: Store, job: Job) -> None:
     """Workers see the job's state within a second, and store the calls that are in flight."""
-    if job.state not in OPEN:
+    if job.state not in OPEN_JOB_STATES:
         raise InputError(f"job {job.id} has ended already: it is {job.state}")
     end(store, job, "cancelled")
     with _client(store) as client:
@@ -82,7 +82,7 @@ def cancel(store: Store, job: Job) -> None:
 
 def retry(store: Store, job: Job) -> None:
     """As `resume` does: asks what is unanswered or failed, and scores what is unscored."""
-    if job.state in OPEN:
+    if job.state in OPEN_JOB_STATES:
         raise InputError(f"job {job.id} is still {job.state}")
     if not ((runs := runs_of(store, job)) or job.order.on_traces):
         raise InputError(f"job {job.id} has no run to go on with", hint="Submit the suite again.")
@@ -90,7 +90,7 @@ def retry(store: Store, job: Job) -> None:
         for run in runs:
             run_to_end(Lease(store, run).take(HELD_BY_JOB + job.id))
     except InputError:
-        if (now := JobQueries.of(store).get(job.id)) and now.state not in OPEN:
+        if (now := JobQueries.of(store).get(job.id)) and now.state not in OPEN_JOB_STATES:
             _let_go(store, job)
         raise
     with JobQueries.of(store).changing(job.id) as now:
@@ -125,7 +125,7 @@ def restore(database: Database) -> None:
         unfinished = client.list_workflows(name=["job", "tick"], status=_UNFINISHED, load_output=False)
         stranded = {each.workflow_id: each for each in unfinished if each.app_version != VERSION}
         known = {each["schedule_name"] for each in client.list_schedules()}
-        for workspace in WorkerQueries.of(Store(database)).wanted_in():
+        for workspace in JobQueries.of(Store(database)).workspaces_with_work():
             store = Store(database, workspace)
             for job in JobQueries.of(store).open():
                 _enqueue(client, store, _next_attempt(store, job) if _workflow(job) in stranded else job)

@@ -8,11 +8,13 @@ from typing import Any
 from gaugeline.auth.remote import Remote, Unreachable
 from gaugeline.core.paths import expanded
 from gaugeline.db.database import Database
+from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
-from gaugeline.jobs.models import OPEN, Kind, Order
+from gaugeline.jobs.models import Order
 from gaugeline.jobs.service.jobs import JobDetails, Jobs, ScheduleInfo, Schedules
 from gaugeline.jobs.service.registry import Entries
 from gaugeline.jobs.suite_package import packed
+from gaugeline.targets.registry import Kind
 from gaugeline.traces.service.production import By, ProductionTrend
 
 WAIT_SECONDS = 1
@@ -36,7 +38,7 @@ class RemoteJobs:
         heard = time.monotonic()
         while True:
             try:
-                if (found := self.show_job(job)).state not in OPEN:
+                if (found := self.show_job(job)).state not in OPEN_JOB_STATES:
                     return found
                 job, heard = found.id, time.monotonic()
             except Unreachable:

@@ -4,9 +4,10 @@ from typing import Annotated
 
 from fastapi import APIRouter, Form, UploadFile
 
-from gaugeline.auth.parameters import Place, Sent, Windowed, order_of
-from gaugeline.jobs.models import Kind, Order
+from gaugeline.auth.parameters import Place, Sent, Windowed
+from gaugeline.jobs.models import Order, parse_order
 from gaugeline.jobs.service import jobs, registry
+from gaugeline.targets.registry import Kind
 from gaugeline.ui.transfers import takes_upload
 
 router = APIRouter(tags=["jobs"])
@@ -21,7 +22,7 @@ def list_jobs(workspace: Place, window: Windowed) -> jobs.Jobs:
 @router.post("/jobs")
 @takes_upload
 def submit(workspace: Place, file: UploadFile, order: OrderText = "{}") -> jobs.JobDetails:
-    return jobs.submit(jobs.Upload(file.file), order_of(order), workspace=workspace)
+    return jobs.submit(jobs.Upload(file.file), parse_order(order), workspace=workspace)
 
 
 @router.get("/jobs/{job}")
@@ -53,7 +54,7 @@ def add_schedule(
     cron: Annotated[str, Form()],
     order: OrderText = "{}",
 ) -> jobs.ScheduleInfo:
-    return jobs.add_schedule(jobs.Upload(file.file), order_of(order), name=name, cron=cron, workspace=workspace)
+    return jobs.add_schedule(jobs.Upload(file.file), parse_order(order), name=name, cron=cron, workspace=workspace)
 
 
 class Timed(Sent):

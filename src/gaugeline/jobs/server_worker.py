@@ -7,10 +7,10 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from importlib import import_module
 
+from gaugeline.db.outages import retry_on_outage
 from gaugeline.db.store import Store
-from gaugeline.jobs.outages import patiently
+from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import refuse_cloud
-from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.lib.event_loop import run_to_end
 
 LOOK_SECONDS = 0.5
@@ -34,7 +34,7 @@ def worker_thread(store: Store, dead_after: float) -> Iterator[None]:
     def wait_and_work() -> None:
         while not leaving.wait(LOOK_SECONDS):
             try:
-                if patiently(WorkerQueries.of(store).wanted_in):
+                if retry_on_outage(JobQueries.of(store).workspaces_with_work):
                     begun.set()
                     run_to_end(work())
             except Exception:

@@ -4,9 +4,9 @@ import asyncio
 from functools import partial
 from time import monotonic
 
+from gaugeline.db.outages import retry_on_outage
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import Job
-from gaugeline.jobs.outages import patiently
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.targets.budget import Budget, Spending
 
@@ -24,7 +24,7 @@ class SharedBudget(Budget):
     async def hold(self, likely: Spending) -> None:
         async with self._turn:
             seen, since = None, monotonic()
-            while refused := await asyncio.to_thread(patiently, partial(self._take, likely.cost)):
+            while refused := await asyncio.to_thread(retry_on_outage, partial(self._take, likely.cost)):
                 if seen != (refused.spent, refused.held):
                     seen, since = (refused.spent, refused.held), monotonic()
                 self.spent = Spending(refused.spent + refused.held * (monotonic() - since > UNSETTLED_SECONDS))
@@ -32,7 +32,7 @@ class SharedBudget(Budget):
                 await asyncio.sleep(LOOK_SECONDS)
 
     def settle(self, held: Spending, used: Spending) -> None:
-        booking = asyncio.ensure_future(asyncio.to_thread(patiently, partial(self._pay, held.cost, used.cost)))
+        booking = asyncio.ensure_future(asyncio.to_thread(retry_on_outage, partial(self._pay, held.cost, used.cost)))
         self._settling.add(booking)
         booking.add_done_callback(self._settling.discard)
 

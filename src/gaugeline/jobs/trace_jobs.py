@@ -9,10 +9,10 @@ from gaugeline.jobs.active_job import ActiveJob
 from gaugeline.jobs.models import Job
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end
-from gaugeline.jobs.shared_limits import SharedServices
 from gaugeline.jobs.suite_package import reopened
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import Resources
+from gaugeline.targets.shared_limits import SharedServices
 from gaugeline.traces.backflow import flow_back
 from gaugeline.traces.production import ProductionScoring
 

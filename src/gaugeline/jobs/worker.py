@@ -12,19 +12,20 @@ from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.core.keys import KeyHider
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.database import Database
+from gaugeline.db.outages import RETRY_SECONDS, is_outage, retry_on_outage
+from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.jobs.active_job import ActiveJob
 from gaugeline.jobs.heartbeat import Heartbeat
-from gaugeline.jobs.models import OPEN, Job
-from gaugeline.jobs.outages import RETRY_SECONDS, PatientResults, is_outage, patiently
+from gaugeline.jobs.models import Job
+from gaugeline.jobs.outages import PatientResults
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end
 from gaugeline.jobs.shared_budget import SharedBudget
-from gaugeline.jobs.shared_limits import Gates, SharedServices
 from gaugeline.jobs.trace_jobs import activated
-from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.runs.draining import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
 from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.targets.shared_limits import Gates, SharedServices, WorkerQueries
 
 WATCH_SECONDS = 0.5
 IDLE_SECONDS = 30  # an idle job is kept this long, with its connections and what `auto` has learned
@@ -55,8 +56,8 @@ class Worker:
         while True:
             if self._leaving:
                 await asyncio.Event().wait()  # left as it is, for another worker to take over
-            job = await asyncio.to_thread(patiently, partial(JobQueries.of(store).get, ticket[1]))
-            if not job or job.attempt != ticket[2] or job.state not in OPEN:
+            job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, ticket[1]))
+            if not job or job.attempt != ticket[2] or job.state not in OPEN_JOB_STATES:
                 return None
             if opens := job.order.closed_until(datetime.now(UTC)):
                 return opens.timestamp()
@@ -71,7 +72,7 @@ class Worker:
                 elif active and isinstance(error, Stopped) and active.passes(error):
                     return 0
                 else:
-                    await asyncio.to_thread(patiently, partial(end, store, job, "failed", _cause(job, error)))
+                    await asyncio.to_thread(retry_on_outage, partial(end, store, job, "failed", _cause(job, error)))
                     return None
 
     async def keep_watching(self) -> None:
@@ -84,7 +85,7 @@ class Worker:
                 elif self._users[active]:
                     with suppress(Stopped):
                         job = await asyncio.to_thread(JobQueries.of(active.store).get, ticket[1])
-                        if not job or job.attempt != ticket[2] or job.state not in OPEN:
+                        if not job or job.attempt != ticket[2] or job.state not in OPEN_JOB_STATES:
                             self._clear(ticket, active, "cancelled")
             now = asyncio.get_running_loop().time()
             for active in [active for active, since in self._idle.items() if now - since > IDLE_SECONDS]:

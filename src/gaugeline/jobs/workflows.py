@@ -19,16 +19,17 @@ from dbos import error as dbos_error
 
 from gaugeline.core.errors import Stopped
 from gaugeline.db.database import Database
+from gaugeline.db.outages import retry_on_outage
+from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.jobs.active_job import SHARES_AT_ONCE, ActiveJob, Share, shares_of
 from gaugeline.jobs.heartbeat import Heartbeat
-from gaugeline.jobs.models import OPEN, Job
-from gaugeline.jobs.outages import patiently
+from gaugeline.jobs.models import Job
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSION, end, refuse_cloud, restore
 from gaugeline.jobs.scheduling import job_due
 from gaugeline.jobs.worker import Ticket, Worker
-from gaugeline.jobs.worker_queries import WorkerQueries
+from gaugeline.targets.shared_limits import WorkerQueries
 
 POLL_SECONDS = 0.5
 START, FINISH = "start", "finish"
@@ -158,7 +159,7 @@ async def _plan(ticket: Ticket) -> tuple[int, list[Part]]:
         shares = shares_of(store, job, len(WorkerQueries.of(store).silence()))
         return PRIORITIES[job.order.priority], [list(share) for share in shares]
 
-    return await asyncio.to_thread(patiently, plan)
+    return await asyncio.to_thread(retry_on_outage, plan)
 
 
 @DBOS.step()
@@ -183,16 +184,16 @@ async def _do(ticket: Ticket, part: Part) -> Rest:
 @DBOS.step()
 async def _give_up(ticket: Ticket, cause: str) -> None:
     store = _worker.store(ticket[0])
-    job = await asyncio.to_thread(patiently, partial(JobQueries.of(store).get, ticket[1]))
+    job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, ticket[1]))
     if job and job.attempt == ticket[2]:
-        await asyncio.to_thread(patiently, partial(end, store, job, "failed", cause))
+        await asyncio.to_thread(retry_on_outage, partial(end, store, job, "failed", cause))
 
 
 @DBOS.step()
 async def _submit_due(workspace: str, name: str, due: str) -> str | None:
     submit = partial(job_due, _worker.store(workspace), name, datetime.fromisoformat(due))
-    job = await asyncio.to_thread(patiently, submit)
-    return job.id if job and job.state in OPEN else None
+    job = await asyncio.to_thread(retry_on_outage, submit)
+    return job.id if job and job.state in OPEN_JOB_STATES else None
 
 
 def _look_for_work() -> None:

@@ -7,9 +7,8 @@ from contextlib import suppress
 from typing import Protocol, Self
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.run import Run
+from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
-from gaugeline.jobs.models import HELD_BY_JOB
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.targets.backpressure import PendingWrites
 

@@ -7,11 +7,10 @@ from pathlib import Path
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted
 from gaugeline.core.jsonio import digest
-from gaugeline.core.run import Run
+from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import DatasetSource, Suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import Assignment
-from gaugeline.jobs.models import SUBMITTED
 from gaugeline.runs.judge_reuse import KeptVerdicts
 from gaugeline.runs.offline_scoring import refuse_imported
 from gaugeline.runs.planning import in_asking_order

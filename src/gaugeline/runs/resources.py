@@ -8,14 +8,13 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TypeVar
 
-from gaugeline.core.errors import Problems, Stopped
+from gaugeline.core.errors import InputError, Problems, Stopped
+from gaugeline.core.jsonio import Json
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.run import Run
+from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import Suite
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.jobs.models import SUBMITTED
-from gaugeline.jobs.shared_limits import among_workers
 from gaugeline.lib.event_loop import run_to_end
 from gaugeline.runs.draining import drained_on_cancel
 from gaugeline.runs.lease import Hold, Lease
@@ -24,7 +23,9 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
+from gaugeline.targets.registry import Kind, RegistryQueries
 from gaugeline.targets.services import Services
+from gaugeline.targets.shared_limits import shared_services
 
 Result = TypeVar("Result")
 
@@ -55,7 +56,7 @@ def with_resources(
 
     async def opened() -> Result:
         async with (
-            among_workers(store, budget) if store.served else Services(BlobQueries.of(store).get, budget) as services
+            shared_services(store, budget) if store.served else Services(BlobQueries.of(store).get, budget) as services
         ):
             resources = Resources(store, services, hide, watcher, hold=partial(Lease, writes=services.writes))
             return await drained_on_cancel(work(resources), services, watcher.warned)
@@ -88,3 +89,21 @@ def scoring_of(suite: Suite) -> Scoring:
             judge.check_keys()
     problems.raise_any()
     return scoring
+
+
+def refuse_unregistered(store: Store, run: Run, kind: Kind) -> None:
+    """Before the server calls a submitted run's target or judges. The run has its own copy of their settings."""
+    if not store.served or run.suite_path != SUBMITTED or RunQueries.of(store).imported(run):
+        return
+    registered = [_service_settings(entry.settings) for entry in RegistryQueries.of(store).all(kind).values()]
+    for name, spec in (run.suite.judges if kind == "judge" else {run.target: run.suite.targets[run.target]}).items():
+        if (
+            spec.provider != "recorded"
+            and _service_settings({"provider": spec.provider} | spec.options) not in registered
+        ):
+            message = f"{kind} {name!r} of run {run.label} is no longer registered with the settings that it had"
+            raise InputError(message, hint="Submit the suite again, and use its new run.")
+
+
+def _service_settings(settings: Json) -> Json:
+    return {key: value for key, value in settings.items() if key not in ("params", "limits", "price")}

@@ -3,12 +3,11 @@
 from contextlib import suppress
 
 from gaugeline.core.errors import InputError, Problems
-from gaugeline.core.run import Run
+from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import Assignment
-from gaugeline.jobs.models import SUBMITTED
 from gaugeline.runs.offline_scoring import refuse_imported
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries

@@ -7,7 +7,7 @@ from itertools import chain
 
 from pydantic import BaseModel
 
-from gaugeline.core.backflow import HINDSIGHT, MODEL, TRACE, Backflow, guards
+from gaugeline.core.backflow import HINDSIGHT, MODEL, TRACE, guards
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound
@@ -21,7 +21,7 @@ from gaugeline.lib.text.leaks import find_leaks
 from gaugeline.lib.text.names import find_names
 from gaugeline.scorers.checks.reading import read_checks
 from gaugeline.traces.cases import UNCHECKED_SUFFIX, case_of, question_key
-from gaugeline.traces.models import Trace, TraceFilter
+from gaugeline.traces.models import Backflow, Trace, TraceFilter
 from gaugeline.traces.reading import matching, trace_named
 
 METHOD = "backflow"

@@ -3,19 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gaugeline.core.backflow import (
-    CALLS,
-    COMPLAINT,
-    FAILED,
-    FAULT,
-    MODEL,
-    SAID,
-    TRACE,
-    UNCHECKED,
-    Backflow,
-    Fault,
-    guards,
-)
+from gaugeline.core.backflow import CALLS, COMPLAINT, FAILED, FAULT, MODEL, SAID, TRACE, UNCHECKED, Fault, guards
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.lib.text.leaks import blanked
@@ -24,7 +12,7 @@ from gaugeline.lib.text.refusals import find_refusal
 from gaugeline.traces.exchange import Exchange, exchange_of
 from gaugeline.traces.masked_view import contents_of
 from gaugeline.traces.masking import Masker
-from gaugeline.traces.models import Trace
+from gaugeline.traces.models import Backflow, Trace
 
 UNCHECKED_SUFFIX = "-u"  # of the id, so that a later complaint about the same question still makes a case
 TASK = "gaugeline.task"  # a span's attribute

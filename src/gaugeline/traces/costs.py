@@ -5,10 +5,10 @@ from collections.abc import Collection
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import as_text
 from gaugeline.db.store import Store
-from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.targets.base import provider
 from gaugeline.targets.list_prices import list_price
 from gaugeline.targets.price import Price
+from gaugeline.targets.registry import RegistryQueries
 from gaugeline.traces.conventions import tokens_of
 from gaugeline.traces.models import Span
 

@@ -1,13 +1,15 @@
 """A production request as the application reported it, in one shape whatever convention it came in."""
 
+import json
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, storable
+from gaugeline.core.options import Options, Text, Texts, explain
 from gaugeline.core.run import UtcTime
 
 SpanKind = Literal["model", "retriever", "tool", "agent", "chain", "embedding", "other"]
@@ -110,3 +112,45 @@ class TraceFilter(BaseModel, defer_build=True, extra="forbid"):
     rating: Rating | None = None
     failed_metric: str | None = None  # or "any"
     text: str | None = None  # words that all occur in what was said in it, or of it; or its id
+
+
+class Backflow(Options):
+    """A trace is taken for any of the reasons that are set. With none: a bad rating, a failed metric or an error."""
+
+    dataset: Text
+    traces: Texts = Field(default_factory=list)
+    rating: Literal["bad", "good"] | None = None
+    failed_metric: Text | None = None
+    """A metric's name, or `any`."""
+    failed: bool = False
+    novel: bool = False
+    """Questions of kinds that the dataset, and those in `known`, do not cover."""
+    known: Texts = Field(default_factory=list)
+
+    since: Text | None = None
+    """A time, or an age such as `7d`, which is counted back from each run."""
+    until: Text | None = None
+    service: Text | None = None
+    limit: int = Field(default=200, ge=1, le=10_000)
+    """The most cases to add at once."""
+
+    task: Text | None = None
+    reference: Text | None = None
+    """The right answer, for a single trace."""
+    checks: list[str | Json] = Field(default_factory=list)
+    mask: bool = True
+    keep: Texts = Field(default_factory=list)
+    """What is not to be masked, such as your own address."""
+
+    @classmethod
+    def of(cls, options: Json) -> Self:
+        try:
+            return cls.model_validate(options)
+        except ValidationError as error:
+            raise explain(error.errors()[0], cls, "to-cases") from None
+
+    @model_validator(mode="after")
+    def _is_text(self) -> Self:
+        if (written := json.dumps(self.model_dump(), ensure_ascii=False)) != storable(written):
+            raise ValueError("a value is not valid text")
+        return self

@@ -11,16 +11,16 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.comparing import check_drift, compare_runs, gate_scored, score_alike
+from gaugeline.evaluation.comparing import by_registered_judges, check_drift, compare_runs, gate_scored, score_alike
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.ranking import rank_runs
 from gaugeline.evaluation.releasing import announce, record_release
-from gaugeline.jobs.service.registry import by_registered_judges, refuse_unregistered
 from gaugeline.reports import Subject, check_report_path, write_report
 from gaugeline.runs.lookup import RunRef, find_run, find_runs
 from gaugeline.runs.names import check_columns
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.recording import summary_of
+from gaugeline.runs.resources import refuse_unregistered
 from gaugeline.targets.budget import Budget, Spent
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.narrowing import narrowed

@@ -7,12 +7,12 @@ from gaugeline.core.access import Permission
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
+from gaugeline.evaluation.comparing import by_registered_judges
 from gaugeline.evaluation.drift import unchecked
 from gaugeline.evaluation.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.evaluation.queries import Overview
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
 from gaugeline.evaluation.service.releases import changed_since_opened, sign_off
-from gaugeline.jobs.service.registry import by_registered_judges
 from gaugeline.runs.lookup import find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries

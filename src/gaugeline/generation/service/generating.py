@@ -33,11 +33,11 @@ from gaugeline.generation.models import Recipe, methods_named
 from gaugeline.generation.passages import passages
 from gaugeline.generation.sources import from_traces, low_scoring, originals
 from gaugeline.generation.trial import Sieve
-from gaugeline.jobs.queries import RegistryQueries
 from gaugeline.runs.lookup import RunRef, find_run
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import Resources, with_resources
 from gaugeline.targets.base import Provider, provider
+from gaugeline.targets.registry import RegistryQueries
 from gaugeline.traces.models import TraceFilter
 
 LENGTH = 8_000

@@ -105,7 +105,7 @@ def to_cases(
     json: AsJson = False,
 ) -> None:
     """Have `traces to-cases` done whenever it is due."""
-    from gaugeline.core.backflow import Backflow
+    from gaugeline.traces.models import Backflow
 
     order = order_of(to_cases=Backflow.of(taking.options()), timezone=timezone)
     _show_added(verbs_at(server, allow_http).add_schedule(None, order, name=name, cron=cron), json)

@@ -14,17 +14,18 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.paths import expanded
+from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.jobs import queueing
 from gaugeline.jobs.accepting import accepted, new_job
-from gaugeline.jobs.models import OPEN, Job, Order, Schedule
+from gaugeline.jobs.models import Job, Order, Schedule
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.suite_package import Label, SuitePackage, empty_package, packed, received, reopened
-from gaugeline.jobs.worker_queries import WorkerQueries
 from gaugeline.lib.event_loop import run_to_end
 from gaugeline.runs.lookup import check_name
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.targets.limits import MAX_CONCURRENCY
+from gaugeline.targets.shared_limits import WorkerQueries
 from gaugeline.traces.backflow import Flowed
 from gaugeline.traces.production import Scored
 from gaugeline.traces.service.backflow import check_unmasking
@@ -113,7 +114,7 @@ def show_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
 def wait_for_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
     """Until it is done, has failed or is cancelled."""
     with authorize(workspace, Permission.READ) as workspace:
-        while (found := _find(workspace.store, job)).state in OPEN:
+        while (found := _find(workspace.store, job)).state in OPEN_JOB_STATES:
             job = found.id
             time.sleep(WAIT_SECONDS)
         return _details(workspace.store, found)
@@ -233,12 +234,12 @@ def _info(store: Store, job: Job) -> JobInfo:
     info = JobInfo(**dict(job), answered=job.answers if job.state == "done" else 0)
     if job.state != "done" or job.order.stop_early:
         info.answered = sum(ResultQueries.of(store).answered(run)[0] for run in queueing.runs_of(store, job))
-    info.paused_until = job.order.closed_until(datetime.now(UTC)) if job.state in OPEN else None
+    info.paused_until = job.order.closed_until(datetime.now(UTC)) if job.state in OPEN_JOB_STATES else None
     return info
 
 
 def _details(store: Store, job: Job) -> JobDetails:
-    result = None if job.state in OPEN else JobQueries.of(store).result(job.id)
+    result = None if job.state in OPEN_JOB_STATES else JobQueries.of(store).result(job.id)
     for run in job.run_ids if result else ():
         store.note_access(f"run {run}")
     kind = "scored" if job.order.score else "flowed" if job.order.to_cases else "runs"

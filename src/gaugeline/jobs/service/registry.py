@@ -1,29 +1,19 @@
 """The targets and judges that submitted suites may name."""
 
 import re
-from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TypeVar
 
 from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
-from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_target
-from gaugeline.db.store import Store
-from gaugeline.evaluation.comparing import LacksScores
-from gaugeline.jobs.allowlist import SECTIONS
-from gaugeline.jobs.models import SUBMITTED, Kind, Registered
-from gaugeline.jobs.queries import RegistryQueries
-from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.targets.base import provider
+from gaugeline.targets.registry import SECTIONS, Kind, Registered, RegistryQueries
 
-Result = TypeVar("Result")
 _NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
@@ -73,30 +63,6 @@ def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> 
             raise NotFound(f"there is no registered {kind} {name!r}", hint=suggest(name, entries))
         RegistryQueries.of(workspace.store).remove(kind, name)
         return _shown(entries[name])
-
-
-def refuse_unregistered(store: Store, run: Run, kind: Kind) -> None:
-    """Before the server calls a submitted run's target or judges. The run has its own copy of their settings."""
-    if not store.served or run.suite_path != SUBMITTED or RunQueries.of(store).imported(run):
-        return
-    registered = [_service(entry.settings) for entry in RegistryQueries.of(store).all(kind).values()]
-    for name, spec in (run.suite.judges if kind == "judge" else {run.target: run.suite.targets[run.target]}).items():
-        if spec.provider != "recorded" and _service({"provider": spec.provider} | spec.options) not in registered:
-            message = f"{kind} {name!r} of run {run.label} is no longer registered with the settings that it had"
-            raise InputError(message, hint="Submit the suite again, and use its new run.")
-
-
-def by_registered_judges(store: Store, work: Callable[[bool], Result]) -> Result:
-    """`work` is told whether it may score. A removed judge stands in the way only where scores are lacking."""
-    try:
-        return work(not store.served)
-    except LacksScores as lacking:
-        refuse_unregistered(store, lacking.model, "judge")
-        return work(True)
-
-
-def _service(settings: Json) -> Json:
-    return {key: value for key, value in settings.items() if key not in ("params", "limits", "price")}
 
 
 def _shown(entry: Registered) -> Entry:

@@ -12,13 +12,13 @@ from gaugeline.core.jsonio import loads
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import Prompt
 from gaugeline.db.store import Store
-from gaugeline.jobs.service.registry import refuse_unregistered
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, configured, offered
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try, try_out
 from gaugeline.runs.lookup import RunRef, find_run
 from gaugeline.runs.prompts import tidied
 from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.resources import refuse_unregistered
 
 FAILING_OFFERED = 8
 PASSING_OFFERED = 4  # to see that a fix breaks nothing

@@ -10,10 +10,9 @@ from pydantic import BaseModel
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
-from gaugeline.core.run import Run
+from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
 from gaugeline.evaluation.slow_slide import since_signoff
-from gaugeline.jobs.models import HELD_BY_JOB
 from gaugeline.jobs.queries import ScheduleQueries
 from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
 from gaugeline.runs.lookup import RunRef, find_runs

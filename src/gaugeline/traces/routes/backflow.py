@@ -5,9 +5,9 @@ from typing import Annotated
 from fastapi import APIRouter, Query
 
 from gaugeline.auth.parameters import Place
-from gaugeline.core.backflow import Backflow
 from gaugeline.traces.backflow import Flowed
 from gaugeline.traces.coverage import Coverage
+from gaugeline.traces.models import Backflow
 from gaugeline.traces.service import backflow
 
 router = APIRouter(tags=["traces"])

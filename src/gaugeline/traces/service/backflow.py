@@ -6,13 +6,13 @@ from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
-from gaugeline.core.backflow import Backflow
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
 from gaugeline.core.options import as_list
 from gaugeline.datasets.sources import open_reference
 from gaugeline.traces.backflow import Flowed, flow_back, window
 from gaugeline.traces.coverage import Coverage, coverage
+from gaugeline.traces.models import Backflow
 from gaugeline.traces.production_models import Sampling
 from gaugeline.traces.queries import TraceQueries
 

@@ -9,9 +9,9 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_suite
-from gaugeline.jobs.allowlist import with_registered_judges
 from gaugeline.runs.resources import with_resources
 from gaugeline.targets.budget import Budget
+from gaugeline.targets.registry import with_registered_judges
 from gaugeline.traces.production import ProductionScoring, Scored
 from gaugeline.traces.production_metrics import ProductionMetrics, for_production
 from gaugeline.traces.production_models import Alert, Sampling

@@ -6,18 +6,93 @@ from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Hashable
 from contextlib import asynccontextmanager, suppress
 from functools import partial
+from math import ceil
+
+from sqlalchemy import ColumnElement, Connection, Double, case, delete, func, literal_column, select, update
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import digest
 from gaugeline.db.blobs import BlobQueries
-from gaugeline.db.store import Store
-from gaugeline.jobs.outages import patiently
-from gaugeline.jobs.worker_queries import WorkerQueries
+from gaugeline.db.outages import retry_on_outage
+from gaugeline.db.schema import claims, paces, workers
+from gaugeline.db.store import Queries, Store
 from gaugeline.targets.backpressure import PendingWrites
 from gaugeline.targets.base import Estimate
 from gaugeline.targets.budget import Account, Budget
 from gaugeline.targets.limits import MAX_CONCURRENCY, Bucket, Limits, Slots
 from gaugeline.targets.services import NO_ESTIMATE, Send, Service, Services
+
+_NOW = {
+    "sqlite": "((julianday('now') - 2440587.5) * 86400)",
+    "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS float8)",
+}
+
+
+def _now(connection: Connection) -> ColumnElement[float]:
+    return literal_column(_NOW[connection.dialect.name], Double[float]())
+
+
+class WorkerQueries(Queries):
+    """Of all workspaces."""
+
+    def beat(self, worker: str) -> bool:
+        """False if it was taken for dead, or has not joined."""
+        statement = update(workers).where(workers.c.id == worker, workers.c.beat > 0)
+        with self._database.writing() as connection:
+            return connection.execute(statement.values(beat=_now(connection))).rowcount == 1
+
+    def join(self, worker: str) -> bool:
+        """False while its former work is still being taken over."""
+        with self._database.writing() as connection:
+            statement = self._database.insert(workers).values(id=worker, beat=_now(connection))
+            return connection.scalar(statement.on_conflict_do_nothing().returning(workers.c.id)) is not None
+
+    def leave(self, worker: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(update(workers).where(workers.c.id == worker).values(beat=0))
+
+    def silence(self) -> dict[str, float | None]:
+        """Seconds since each worker's last beat; None for one that has left."""
+        with self._database.reading() as connection:
+            rows = connection.execute(select(workers.c.id, workers.c.beat, _now(connection)))
+            return {worker: now - beat if beat else None for worker, beat, now in rows}
+
+    def forget(self, worker: str) -> None:
+        """Once its work has been taken over."""
+        with self._database.writing() as connection:
+            if connection.execute(delete(workers).where(workers.c.id == worker, workers.c.beat == 0)).rowcount:
+                connection.execute(delete(claims).where(claims.c.worker == worker))
+
+    def spend(self, pace: str, seconds: float, burst: float) -> float:
+        """Takes `seconds` of an allowance that saves up at most `burst`. Gives the time until they are covered."""
+        with self._database.writing() as connection:
+            return self._spend(connection, pace, seconds, burst)
+
+    def claim(self, service: str, worker: str, limit: int, wanted: int, in_use: int) -> int:
+        """The worker's fair part of `limit`, as far as others have let go of it. What is `in_use` stays its own."""
+        with self._database.writing() as connection:
+            self._spend(connection, service, 0, 0)  # that row's lock makes claims take turns
+            of_others = select(func.count(), func.sum(claims.c.wanted), func.sum(claims.c.held))
+            others, they_want, they_hold = connection.execute(
+                of_others.where(claims.c.service == service, claims.c.worker != worker)
+            ).one()
+            fair = max(ceil(limit / (others + 1)), limit - (they_want or 0))
+            granted: int = max(min(wanted, fair, limit - (they_hold or 0)), 0)
+            if wanted or in_use:
+                values = {"wanted": wanted, "held": max(granted, in_use)}
+                statement = self._database.insert(claims).values(service=service, worker=worker, **values)
+                connection.execute(statement.on_conflict_do_update(index_elements=["service", "worker"], set_=values))
+            else:
+                connection.execute(delete(claims).where(claims.c.service == service, claims.c.worker == worker))
+            return granted
+
+    def _spend(self, connection: Connection, pace: str, seconds: float, burst: float) -> float:
+        now = _now(connection)
+        start = case((paces.c.spent_until > now - burst, paces.c.spent_until), else_=now - burst)
+        statement = self._database.insert(paces).values(name=pace, spent_until=now - burst + seconds)
+        statement = statement.on_conflict_do_update(index_elements=["name"], set_={"spent_until": start + seconds})
+        return float(connection.execute(statement.returning(paces.c.spent_until - now)).scalar_one())
+
 
 BURST_SECONDS = 0.25
 BOOKING_SECONDS = 0.05  # the least that is booked at once, so that a high limit costs no query for each call
@@ -45,7 +120,7 @@ class SharedBucket(Bucket):
             book = partial(self._workers.spend, self._name, (booked - self._credit) * each, burst)
             self._credit = booked - amount
             debt = max(amount * each - burst, 0)  # the next caller waits it out
-            if (wait := await asyncio.to_thread(patiently, book) - debt) > 0:
+            if (wait := await asyncio.to_thread(retry_on_outage, book) - debt) > 0:
                 await pause(wait)
 
     def refund(self, amount: float) -> None:
@@ -93,10 +168,10 @@ class Gate:
                 self._latest = None
                 # Slots that we are to give up may fill while we ask, so they count as ours for one more round.
                 claim = partial(self._claim, limit, min(self._most, limit), max(slots.size, slots.taken))
-                slots.resize(await asyncio.to_thread(patiently, claim))
+                slots.resize(await asyncio.to_thread(retry_on_outage, claim))
                 await asyncio.sleep(CLAIM_SECONDS)
             slots.resize(0)
-            await asyncio.to_thread(patiently, partial(self._claim, 0, 0, 0))
+            await asyncio.to_thread(retry_on_outage, partial(self._claim, 0, 0, 0))
         self._claiming = None
         slots.resize(self._most)
 
@@ -153,7 +228,7 @@ class SharedServices(Services):
     """Those of one job on one worker."""
 
     def __init__(self, load_blob: Callable[[str], bytes], gates: Gates, budget: Budget | None) -> None:
-        super().__init__(lambda name: patiently(partial(load_blob, name)), budget)
+        super().__init__(lambda name: retry_on_outage(partial(load_blob, name)), budget)
         self._gates = gates
 
     def _new_service(self, key: Hashable, name: str, most_at_once: int) -> Service:
@@ -162,18 +237,18 @@ class SharedServices(Services):
 
 
 @asynccontextmanager
-async def among_workers(store: Store, budget: Budget | None) -> AsyncIterator[Services]:
+async def shared_services(store: Store, budget: Budget | None) -> AsyncIterator[Services]:
     """For the calls of one request to a server. It beats as a worker does, so that its slots are freed if it dies."""
     workers, name = WorkerQueries.of(store), f"request-{secrets.token_hex(4)}"
     gates, done = Gates(name, workers, None), asyncio.Event()
 
     async def keep_beating() -> None:
         while not done.is_set():
-            await asyncio.to_thread(patiently, lambda: workers.beat(name) or workers.join(name))
+            await asyncio.to_thread(retry_on_outage, lambda: workers.beat(name) or workers.join(name))
             with suppress(TimeoutError):
                 await asyncio.wait_for(done.wait(), BEAT_SECONDS)
-        await asyncio.to_thread(patiently, partial(workers.leave, name))
-        await asyncio.to_thread(patiently, partial(workers.forget, name))
+        await asyncio.to_thread(retry_on_outage, partial(workers.leave, name))
+        await asyncio.to_thread(retry_on_outage, partial(workers.forget, name))
 
     beating = asyncio.create_task(keep_beating())
     try:

@@ -1,0 +1,27 @@
+"""Retry database calls while the database is unreachable."""
+
+import time
+from collections.abc import Callable
+from typing import TypeVar
+
+from sqlalchemy.exc import InterfaceError, OperationalError
+
+from gaugeline.core.errors import Stopped
+
+RETRY_SECONDS = 0.5
+Result = TypeVar("Result")
+
+
+def is_outage(error: BaseException) -> bool:
+    return isinstance(error, Stopped) and isinstance(error.__cause__, OperationalError | InterfaceError)
+
+
+def retry_on_outage(query: Callable[[], Result]) -> Result:
+    """Blocks until it succeeds, so it must do no harm twice."""
+    while True:
+        try:
+            return query()
+        except Stopped as error:
+            if not is_outage(error):
+                raise
+        time.sleep(RETRY_SECONDS)

@@ -1,0 +1,103 @@
+"""The targets and judges that an admin has registered, which are all that a server may call."""
+
+from collections.abc import Collection, Iterable
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel
+from sqlalchemy import delete, select
+
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.suite import Suite, TargetSpec
+from gaugeline.db.schema import registered
+from gaugeline.db.store import Queries, Store
+
+Kind = Literal["target", "judge"]
+
+
+class Registered(BaseModel, defer_build=True):
+    kind: Kind
+    name: str
+    settings: Json  # as in a suite; keys stay `${NAME}`
+    by: str
+    at: datetime
+
+
+class RegistryQueries(Queries):
+    """One for all workspaces."""
+
+    def put(self, entry: Registered) -> None:
+        body = {"body": entry.model_dump_json()}
+        statement = self._database.insert(registered).values(kind=entry.kind, name=entry.name, **body)
+        with self._database.writing() as connection:
+            connection.execute(statement.on_conflict_do_update(index_elements=["kind", "name"], set_=body))
+
+    def remove(self, kind: Kind, name: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(registered).where(registered.c.kind == kind, registered.c.name == name))
+
+    def all(self, kind: Kind) -> dict[str, Registered]:
+        query = select(registered.c.name, registered.c.body).where(registered.c.kind == kind)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(registered.c.name))
+            return {name: Registered.model_validate_json(body) for name, body in rows}
+
+
+REGISTERED = "registered"  # as a provider
+SECTIONS: dict[Kind, str] = {"target": "targets", "judge": "judges"}
+_PROVIDERS = {
+    REGISTERED: {"name", "params"},
+    "recorded": {"column", "documents_column", "latency_column", "reasoning_tags"},
+}
+_PARAMS = frozenset(
+    {
+        *("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty"),
+        *("max_tokens", "max_completion_tokens", "max_output_tokens", "reasoning_effort", "response_format"),
+    }
+)
+
+
+def with_registered_judges(suite: Suite, store: Store) -> Suite:
+    """For one's own machine, where other judges are allowed too."""
+    named = {name: spec for name, spec in suite.judges.items() if spec.provider == REGISTERED}
+    filled = {
+        name: resolve_registered("judge", name, spec, RegistryQueries.of(store).all("judge"))
+        for name, spec in named.items()
+    }
+    return suite.model_copy(update={"judges": suite.judges | filled})
+
+
+def find_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> Registered:
+    wanted = str(spec.options.get("name", name))
+    if wanted not in entries:
+        hint = suggest(wanted, entries) or f"An admin adds one with `gaugeline admin {kind} add`."
+        raise InputError(f"no {kind} is registered as {wanted!r}", hint=hint)
+    return entries[wanted]
+
+
+def resolve_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> TargetSpec:
+    subject = f"{kind} {name!r}"
+    if spec.provider not in _PROVIDERS:
+        hint = f"Write `provider: registered` and its `name`. `gaugeline admin {kind} list` shows them."
+        raise InputError(f"{subject}: the server calls only what an admin registered", hint=hint)
+    check_allowed_keys(spec.options, _PROVIDERS[spec.provider], subject)
+    if "${" in dumps(spec.options):
+        raise InputError(f"{subject}: a submitted suite cannot name the server's variables")
+    if spec.provider != REGISTERED:
+        return spec
+    settings: Json = dict(find_registered(kind, name, spec, entries).settings)
+    if params := spec.options.get("params"):
+        if not isinstance(params, dict):
+            raise InputError(f"{subject}: params should be a mapping, written as `key: value`")
+        check_allowed_keys(params, _PARAMS, f"{subject}: params")
+        settings["params"] = settings.get("params", {}) | params
+    own = spec.model_dump(include={"prompt", "anchor"}, exclude_unset=True)
+    return TargetSpec.model_validate(settings | own)
+
+
+def check_allowed_keys(keys: Iterable[str], permitted: Collection[str], subject: str) -> None:
+    for key in keys:
+        if key not in permitted:
+            hint = f"It takes: {', '.join(sorted(permitted))}."
+            raise InputError(f"{subject}: the server does not take {key!r}", hint=hint)
