@@ -61,7 +61,7 @@ class Selected:
         if len(runs) == 1:
             alone = run_view(store, runs[0])
             key, self.listing, self._signatures = alone.id, alone.value.listing, [runs[0].signatures]
-            self._stamp = alone.stamp
+            self._stamp = alone.key
         elif len(runs) == 2:
             both = comparison_view(store, runs[0], runs[1])
             signatures = both.value.comparison.signatures
