@@ -1,9 +1,11 @@
-"""The one route by which scorers, providers and connectors become known, built in or not."""
+"""The registry through which scorers, providers and connectors are found by name, whether built in or plug-ins."""
 
 import pkgutil
+import re
 from collections.abc import Callable
 from functools import cached_property
 from importlib import import_module
+from pathlib import Path
 from typing import Generic, TypeVar
 
 from gaugeline.core.errors import InputError, suggest
@@ -13,10 +15,11 @@ Registered = TypeVar("Registered")
 
 
 class Registry(Generic[Plugin]):
-    """Used as a decorator. Importing a module registers what it holds, and happens only when a name is wanted.
+    """A class decorator that registers plug-ins by name. A module is imported only when one of its names is used.
 
-    The modules are those of `package`, and those that installed packages name in the entry-point `group`.
-    A name that is both built in and a plug-in's cannot be used, so that neither silently replaces the other.
+    Built-in classes live in the modules of `package`, any number to a module. Other packages list theirs in the
+    entry-point `group`. A name that both use is an error, so that neither silently replaces the other.
+    `noun` is the name of the decorator, as in `@scorer("exact")`.
     """
 
     def __init__(self, noun: str, *, package: str, group: str) -> None:
@@ -24,35 +27,41 @@ class Registry(Generic[Plugin]):
         self._package = package
         self._group = group
         self._built_in: dict[str, type[Plugin]] = {}
-        self._known: dict[str, type[Plugin]] = {}  # those of plug-ins
+        self._plugins: dict[str, type[Plugin]] = {}
 
     def __call__(self, *names: str) -> Callable[[type[Registered]], type[Registered]]:
         def register(plugin: type[Registered]) -> type[Registered]:
-            known = self._built_in if plugin.__module__.startswith(f"{self._package}.") else self._known
+            known = self._built_in if plugin.__module__.startswith(f"{self._package}.") else self._plugins
             known.update(dict.fromkeys(names, plugin))  # type: ignore[arg-type]
             return plugin
 
         return register
 
     def get(self, name: str) -> type[Plugin]:
-        if name not in self._built_in and name in self._built_in_modules():
-            import_module(f"{self._package}.{name}")
+        """Return the class with this name, importing its module if necessary."""
         if name not in self._built_in:
-            self._import(only=name)
+            if name in self._built_in_modules:
+                import_module(self._built_in_modules[name])
+            else:
+                self._load_plugins(only=name)
+        if name not in self._built_in and name not in self._plugins:
+            self._load_built_ins()
         if name in self._built_in:
             self._refuse_clash(name)
-        known = self._known | self._built_in
+        known = self._plugins | self._built_in
         if name not in known:
             raise InputError(f"there is no {self._noun} {name!r}", hint=suggest(name, sorted(known)))
         return known[name]
 
     def all(self) -> dict[str, type[Plugin]]:
-        self._import(only=None)
-        return dict(sorted((self._known | self._built_in).items()))
+        """Import every built-in class and plug-in, and return them by name."""
+        self._load_built_ins()
+        self._load_plugins()
+        return dict(sorted((self._plugins | self._built_in).items()))
 
     def _refuse_clash(self, name: str) -> None:
-        registered = self._known.get(name, self._built_in[name])
-        module = self._installed.get(name) if registered is self._built_in[name] else registered.__module__
+        registered = self._plugins.get(name, self._built_in[name])
+        module = self._plugin_modules.get(name) if registered is self._built_in[name] else registered.__module__
         if module:
             raise InputError(
                 f"the plug-in {module} has a {self._noun} named {name!r}, which is also the name of a built-in one",
@@ -60,20 +69,29 @@ class Registry(Generic[Plugin]):
             )
 
     @cached_property
-    def _installed(self) -> dict[str, str]:
+    def _plugin_modules(self) -> dict[str, str]:
         """The module of each installed plug-in, by name."""
         from importlib.metadata import entry_points
 
         return {entry.name: entry.value for entry in entry_points(group=self._group)}
 
-    def _built_in_modules(self) -> list[str]:
-        return [module.name for module in pkgutil.iter_modules(import_module(self._package).__path__)]
+    @cached_property
+    def _built_in_modules(self) -> dict[str, str]:
+        """The module of each built-in name. The source is searched for the decorator, which imports nothing."""
+        decorator = re.compile(rf"\n@{self._noun}\((.*)\)".encode())
+        modules = {}
+        for path in Path(import_module(self._package).__path__[0]).glob("*.py"):
+            for arguments in decorator.findall(path.read_bytes()):
+                modules |= dict.fromkeys(arguments.decode().split('"')[1::2], f"{self._package}.{path.stem}")
+        return modules
 
-    def _import(self, only: str | None) -> None:
+    def _load_built_ins(self) -> None:
+        for module in pkgutil.iter_modules(import_module(self._package).__path__):
+            import_module(f"{self._package}.{module.name}")
+
+    def _load_plugins(self, only: str | None = None) -> None:
         from importlib.metadata import entry_points
 
-        for module in self._built_in_modules():
-            import_module(f"{self._package}.{module}")
         for entry in entry_points(group=self._group):
             if only in (None, entry.name) and entry.name not in self._built_in:
                 try:
