@@ -17,7 +17,7 @@ from sqlalchemy import func, select, update
 
 from gaugeline import Workspace
 from gaugeline.auth.queries.credentials import CredentialQueries
-from gaugeline.db.trace_tables import trace_feedback, trace_parts, traces
+from gaugeline.db.schema import trace_feedback, trace_parts, traces
 from gaugeline.traces.queries import TraceQueries
 from gaugeline.traces.service.traces import list_traces, show_trace, trace_expiry
 from support import postgres

@@ -4,7 +4,7 @@ import time
 
 from sqlalchemy import delete, select, update
 
-from gaugeline.db.notices_tables import channels, sent
+from gaugeline.db.schema import channels, sent
 from gaugeline.db.store import Queries
 from gaugeline.integrations.models import Channel
 

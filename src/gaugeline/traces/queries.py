@@ -26,8 +26,8 @@ from sqlalchemy import (
 
 from gaugeline.core.jsonio import digest_bytes, dumps, storable
 from gaugeline.db.database import Database
+from gaugeline.db.schema import trace_expiry, trace_feedback, trace_parts, trace_scores, traces
 from gaugeline.db.store import Queries
-from gaugeline.db.trace_tables import trace_expiry, trace_feedback, trace_parts, trace_scores, traces
 from gaugeline.traces.models import Feedback, TraceFilter, TraceScore, rating_of
 
 DEFAULT_DAYS = 30
