@@ -57,6 +57,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
     from gaugeline.cli.commands import application
     from gaugeline.core.errors import GaugelineError, InputError, Location, Stopped
+    from gaugeline.core.messages import as_flag, naming_options
     from gaugeline.ui.output import show_error
 
     for stream in (sys.stdout, sys.stderr):
@@ -65,7 +66,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="replace", **({} if stream.isatty() else {"encoding": "utf-8"}))
     arguments = sys.argv[1:] if arguments is None else arguments
     try:
-        return int(application(arguments)(arguments, exit_on_error=False) or 0)
+        with naming_options(as_flag):
+            return int(application(arguments)(arguments, exit_on_error=False) or 0)
     except CycloptsError:  # it has printed the cause
         return InputError.exit_code
     except GaugelineError as error:

@@ -1,70 +1,161 @@
 """Errors that say where, what is wrong and what to do. Their class decides the exit code."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any, Self
+
+from gaugeline.core.messages import Message, map_params, map_text, msg, verbatim
 
 MAX_PROBLEMS_SHOWN = 40
-MAX_ALIKE_SHOWN = 5  # so that a fault in every row does not crowd out the others
+MAX_ALIKE_SHOWN = 5  # so that an error in every row does not crowd out the others
+MAX_CHOICES_SHOWN = 30
 
 
 @dataclass(frozen=True, slots=True)
 class Location:
+    """The file, and the position in it, that an error is about."""
+
     path: str | Path
-    line: int | str | None = None  # counted from 1; or a place in words, such as "Sheet1!B7"
+    line: int | str | None = None  # counted from 1; or a position in words, such as "Sheet1!B7"
+
+    def as_message(self) -> Message:
+        return msg("{path}" if self.line is None else "{path}:{line}", path=self.path, line=self.line)
 
     def __str__(self) -> str:
         return str(self.path) if self.line is None else f"{self.path}:{self.line}"
 
 
 class GaugelineError(Exception):
-    exit_code = 1
+    """An error that is shown to the user without a traceback.
 
-    def __init__(self, message: str, *, where: Location | None = None, hint: str | None = None) -> None:
-        super().__init__(message)
-        self.message = message
+    Parameters
+    ----------
+    message
+        What is wrong, in English. With a `code` it is a pattern, such as "there is no run {name!r}".
+    code
+        A stable name for this kind of error. Without one, the message and the hint are plain text.
+    where
+        The file and line that the error is about.
+    hint
+        What to do about it. With a `code` it is a pattern too, with the same parameters.
+    **params
+        The values of the placeholders.
+    """
+
+    exit_code = 1
+    code = "error"
+
+    def __init__(
+        self,
+        message: str,
+        *,
+        code: str | None = None,
+        where: Location | None = None,
+        hint: str | None = None,
+        **params: Any,
+    ) -> None:
+        def as_message(text: str) -> Message:
+            return Message(text, params) if code and not isinstance(text, Message) else verbatim(text)
+
+        self.code = code or self.code
+        self.message: str = as_message(message) if code else message
         self.where = where
-        self.hint = hint
+        self.hint: str | None = as_message(hint) if hint else None
+        self.params: dict[str, Any] = {}
+        for text in (self.hint, self.message):
+            if code and isinstance(text, Message):
+                self.params |= text.params
+        super().__init__(self.message)
+
+    def as_message(self) -> Message:
+        """Return the location, the message and the hint as one text that can be translated."""
+        text = msg("{context}: {cause}", context=self.where, cause=self.message) if self.where else self.message
+        return msg("{text}\n  {hint}" if self.hint else "{text}", text=text, hint=self.hint)
+
+    def within(self, pattern: str, /, **params: object) -> Self:
+        """Return a copy whose message starts by saying what it is about, as in `error.within("case {id}", id=...)`."""
+        context = pattern if isinstance(pattern, Message) else Message(pattern, params)
+        error = self._copy()
+        error.message = msg("{context}: {cause}", context=context, cause=self.message)
+        error.params = context.params | self.params
+        error.args = (error.message,)
+        return error
+
+    def map_text(self, change: Callable[[str], str]) -> Self:
+        """Return a copy with `change`, such as hiding keys, applied to all of its texts and parameters."""
+        error = self._copy()
+        error.message = map_text(self.message, change)
+        error.hint = self.hint and verbatim(map_text(self.hint, change))
+        error.params = map_params(self.params, change)
+        error.args = (error.message,)
+        if self.where:
+            error.where = Location(change(str(self.where.path)), map_params(self.where.line, change))
+        return error
+
+    def _copy(self) -> Self:
+        error = type(self).__new__(type(self))  # A subclass's constructor may take other arguments.
+        vars(error).update(vars(self))
+        return error
 
     def __str__(self) -> str:
-        place = f"{self.where}: " if self.where else ""
-        return place + self.message + (f"\n  {self.hint}" if self.hint else "")
+        return str(self.as_message())
 
 
 class Stopped(GaugelineError):
     """The work could not finish: a dead service, a refused key, a full disk. What was done is stored."""
+
+    code = "stopped"
 
 
 class InputError(GaugelineError):
     """Bad input or usage. Nothing was changed."""
 
     exit_code = 2
+    code = "invalid_input"
 
 
 class NotFound(InputError):
-    """No stored thing has that name: none, at least, that the asker may know of."""
+    """Nothing that the caller may see has that name."""
+
+    code = "not_found"
 
 
 class Forbidden(GaugelineError):
-    """The asker's role or token does not allow it. It is no InputError, since no other input would do."""
+    """The caller's role or token does not allow it. It is not an InputError, since no other input would help."""
 
     exit_code = 2
+    code = "forbidden"
 
 
 class InputErrors(InputError):
     """Several problems, reported together."""
 
     def __init__(self, errors: list[GaugelineError], left_out: int = 0) -> None:
-        lines = [str(error) for error in errors] + ([f"and {left_out:,} more problems"] if left_out else [])
-        super().__init__("\n".join(lines))
+        lines = [*errors, more_problems(left_out)] if left_out else errors
+        super().__init__("{problems:lines}", code="several_problems", problems=lines)
         self.errors = errors
         self.left_out = left_out
 
+    def map_text(self, change: Callable[[str], str]) -> Self:
+        error = super().map_text(change)
+        error.errors = [each.map_text(change) for each in self.errors]
+        return error
+
+    def within(self, pattern: str, /, **params: object) -> Self:
+        error = super().within(pattern, **params)
+        error.errors = [each.within(pattern, **params) for each in self.errors]
+        return error
+
+
+def more_problems(count: int) -> Message:
+    return msg("and {count:# more problem|# more problems}", count=count)
+
 
 class Problems:
-    """Collects errors, so that a user can mend them all in one go."""
+    """Collects errors, so that a user can fix them all at once."""
 
     def __init__(self) -> None:
         self.errors: list[GaugelineError] = []
@@ -74,7 +165,7 @@ class Problems:
         return len(self.errors) + self.left_out
 
     def add(self, error: GaugelineError, where: Location | None = None) -> None:
-        """`where` is for an error that has no place of its own."""
+        """Collect an error. `where` is used if the error has no location of its own."""
         if isinstance(error, InputErrors):
             self.left_out += error.left_out
             for each in error.errors:
@@ -113,9 +204,10 @@ def nearest(word: str, choices: Iterable[str]) -> str | None:
     return by_lower_case[matches[0]] if matches else None
 
 
-def suggest(word: str, choices: Iterable[str]) -> str | None:
-    """A hint for a name that was not found: the nearest one, or else what there is to choose from."""
+def suggest(word: str, choices: Iterable[str]) -> Message | None:
+    """Return a hint for a name that was not found: the nearest choice, or else a list of the choices."""
     names = list(choices)
     if match := nearest(word, names):
-        return f"Did you mean {match!r}?"
-    return f"Choose from: {', '.join(names[:30])}{', …' if len(names) > 30 else ''}." if names else None
+        return msg("Did you mean {suggestion!r}?", suggestion=match)
+    shown = names if len(names) <= MAX_CHOICES_SHOWN else [*names[:MAX_CHOICES_SHOWN], "…"]
+    return msg("Choose from: {choices:list}.", choices=shown) if names else None

@@ -7,6 +7,7 @@ from urllib.parse import quote
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
+from gaugeline.core.messages import map_text
 
 VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _KEY_NAME = re.compile(
@@ -49,6 +50,9 @@ class KeyHider:
         self._longest_first = sorted(spellings.items(), key=lambda item: -len(item[0]))
 
     def __call__(self, text: str) -> str:
+        return map_text(text, self._hide)
+
+    def _hide(self, text: str) -> str:
         for spelling, placeholder in self._longest_first:
             text = text.replace(spelling, placeholder)
         return text

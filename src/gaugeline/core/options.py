@@ -14,10 +14,34 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from pydantic_core import ErrorDetails
 
 from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.messages import N_, Message, msg
 from gaugeline.core.paths import expanded
 from gaugeline.core.yaml_file import KeyPath
 
 Model = TypeVar("Model", bound=BaseModel)
+
+# Pydantic's common errors, by type, as patterns that can be translated. The parameters are those of Pydantic.
+_CAUSES = {
+    "missing": N_("is required"),
+    "extra_forbidden": N_("is not a known field"),
+    "greater_than": N_("should be greater than {gt}"),
+    "greater_than_equal": N_("should be greater than or equal to {ge}"),
+    "less_than": N_("should be less than {lt}"),
+    "less_than_equal": N_("should be less than or equal to {le}"),
+    "finite_number": N_("should be a finite number"),
+    "literal_error": N_("should be {expected}"),
+    "enum": N_("should be {expected}"),
+    "string_type": N_("should be a valid string"),
+    "string_too_short": N_("should have at least {min_length:# character|# characters}"),
+    "string_too_long": N_("should have at most {max_length:# character|# characters}"),
+    "string_pattern_mismatch": N_("should match the pattern '{pattern}'"),
+    "list_type": N_("should be a valid list"),
+    "too_short": N_("should have at least {min_length:# item|# items}, not {actual_length}"),
+    "too_long": N_("should have at most {max_length:# item|# items}"),
+    **dict.fromkeys(["int_type", "int_parsing", "int_from_float"], N_("should be a valid integer")),
+    **dict.fromkeys(["float_type", "float_parsing"], N_("should be a valid number")),
+    **dict.fromkeys(["bool_type", "bool_parsing"], N_("should be a valid boolean")),
+}
 
 
 def _describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
@@ -65,7 +89,7 @@ def as_list(value: Any) -> Any:
 def _beside_suite(path: Path, info: ValidationInfo) -> Path:
     full = Path((info.context or {}).get("folder", "")) / expanded(path)
     if not full.exists():
-        raise ValueError(f"there is no file {str(path)!r} (paths are relative to the suite)")
+        raise ValueError(msg("there is no file {path!r} (paths are relative to the suite)", path=path))
     return full
 
 
@@ -102,21 +126,34 @@ def validate(
     raise AssertionError("a failed validation has at least one fault")
 
 
-def explain(fault: ErrorDetails, model: type[BaseModel], subject: str, sibling_keys: Iterable[str] = ()) -> InputError:
-    """Never quotes a free value: it might be a key that was pasted in the wrong place."""
-    keys = fault["loc"]
-    if fault["type"] in ("extra_forbidden", "missing"):
-        owner = f"{subject}: {_dotted(keys[:-1])}" if keys[:-1] else subject
-        if fault["type"] == "missing":
-            return InputError(f"{owner} needs the key {keys[-1]!r}")
-        choices = [*keys_at(model, keys[:-1]), *(() if keys[:-1] else sibling_keys)]
-        return InputError(f"{owner} has no key {keys[-1]!r}", hint=suggest(str(keys[-1]), choices))
-    cause = fault["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
-    if fault["type"] in ("model_type", "dict_type"):
-        cause = "should be a mapping, written as `key: value`"
-    elif fault["type"] == "literal_error":
-        cause += f", not {fault['input']!r}"
-    return InputError(f"{subject}: {_dotted(keys)}: {cause}" if keys else f"{subject}: {cause}")
+def explain(error: ErrorDetails, model: type[BaseModel], subject: str, sibling_keys: Iterable[str] = ()) -> InputError:
+    """Turn one of Pydantic's errors into ours. Free text is never quoted: it might be a key in the wrong place."""
+    keys, kind = error["loc"], error["type"]
+    if kind == "missing":
+        owner = _setting(subject, keys[:-1])
+        return InputError("{owner} needs the key {key!r}", code="missing_key", owner=owner, key=keys[-1])
+    if kind == "extra_forbidden":
+        owner = _setting(subject, keys[:-1])
+        hint = suggest(str(keys[-1]), [*keys_at(model, keys[:-1]), *(() if keys[:-1] else sibling_keys)])
+        return InputError("{owner} has no key {key!r}", code="unknown_key", owner=owner, key=keys[-1], hint=hint)
+    cause = cause_of(error)
+    if kind in ("model_type", "dict_type"):
+        cause = msg("should be a mapping, written as `key: value`")
+    elif kind == "literal_error":
+        cause = msg("{cause}, not {value!r}", cause=cause, value=error["input"])
+    return InputError("{setting}: {cause}", code="invalid_value", setting=_setting(subject, keys), cause=cause)
+
+
+def cause_of(error: ErrorDetails) -> str:
+    """Say what is wrong with a value that Pydantic refused. A validator's `ValueError(msg(...))` stays translatable."""
+    context = error.get("ctx", {})
+    if pattern := _CAUSES.get(error["type"]):
+        whole = {name: int(value) for name, value in context.items() if isinstance(value, float) and value.is_integer()}
+        return Message(pattern, context | whole)
+    match getattr(context.get("error"), "args", None):
+        case [Message() as message]:
+            return message
+    return error["msg"].removeprefix("Value error, ").replace("Input should", "should", 1)
 
 
 def keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:
@@ -133,5 +170,14 @@ def _model_within(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(_model_within, get_args(annotation))), None)
 
 
-def _dotted(keys: KeyPath) -> str:
-    return "".join(f" item {key + 1}" if isinstance(key, int) else f".{key}" for key in keys).lstrip(". ")
+def _setting(subject: str, keys: KeyPath) -> str:
+    """Name a setting, as in "the suite: gate item 2.metric"."""
+    path = ""
+    for key in keys:
+        if isinstance(key, str):
+            path = msg("{path}.{key}", path=path, key=key) if path else key
+        elif path:
+            path = msg("{path} item {number}", path=path, number=key + 1)
+        else:
+            path = msg("item {number}", number=key + 1)
+    return msg("{context}: {cause}", context=subject, cause=path) if keys else subject

@@ -19,6 +19,8 @@ from gaugeline.verdicts.run_statistics import statistics_of
 from gaugeline.verdicts.shapes import CaseChange, Comparison, RuleOutcome, RunSummary
 from gaugeline.verdicts.wording import say
 
+# i18n: constants (the texts of this module's upper-case constants are translated)
+
 VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}
 ADVICE = {
     "pass": "The candidate meets every rule and may ship.",
@@ -128,7 +130,7 @@ CUT_OFF = "The answer was cut off at the token limit."
 TAKEN_OVER = "The answer was reused from another run."
 OVERLOADED = "Its latency is in no figure, because the service was overloaded."
 
-TROUBLES = ("errors", "retry_rate", "timeout_rate", "truncation_rate", "reused")
+TROUBLES = ("errors", "retry_rate", "timeout_rate", "truncation_rate", "reused")  # i18n: ignore
 _FEW_UNTIMED = 0.05  # up to this share of the answers, the count among the run statistics is warning enough
 _MOST_REASONS = 3
 _MOST_UNSCORED = 10

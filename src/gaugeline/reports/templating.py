@@ -1,13 +1,14 @@
 """The templates and the stylesheet of every page. Neither holds a script or an inline style."""
 
 import re
-from functools import cache
+from functools import cache, partial
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup, escape
 
 from gaugeline.core.jsonio import digest
+from gaugeline.core.messages import Message
 from gaugeline.reports import axis, excerpts, facts, numbers, tradeoffs
 from gaugeline.reports.sampling import causes, causes_of_case, largest, tasks_within, worst
 from gaugeline.ui.languages import LANGUAGES, Translator
@@ -30,10 +31,11 @@ def new_environment(translator: Translator) -> Environment:
         undefined=StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
-        finalize=_showable,
+        finalize=partial(_translated, translator),
     )
     environment.globals.update(
         _=translator.gettext,
+        translator=translator,
         ngettext=translator.ngettext,
         sentences=translator.sentences,
         sentence=translator.sentence,
@@ -68,6 +70,11 @@ def _anchor(section: str, task: str | None) -> str:
 def _with_code(text: str) -> Markup:
     """Sets what stands between backticks as code."""
     return Markup(re.sub("`([^`]+)`", r"<code>\1</code>", str(_showable(text))))
+
+
+def _translated(translator: Translator, value: object) -> object:
+    """Translate a `Message` that a template prints, so that `{{ warning }}` is in the reader's language."""
+    return _showable(translator.render(value) if isinstance(value, Message) else value)
 
 
 def _showable(value: object) -> object:

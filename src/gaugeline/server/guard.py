@@ -13,6 +13,7 @@ from gaugeline.auth.pages.session import KEY_PATH, key_challenge, locked, signed
 from gaugeline.auth.signing_in import Principal
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import Stopped
+from gaugeline.core.messages import as_field, naming_options
 from gaugeline.ui.failures import failure, wants_json
 from gaugeline.ui.rendering import changed
 from gaugeline.ui.transfers import BODY_LIMITS
@@ -56,7 +57,8 @@ class Guard:
         except Stopped:  # its message names the database, and nobody is signed in yet
             instead = failure(request, 503, "The store cannot be reached.")
         respond = instead or self._app
-        await respond(scope, _limited(request, receive), send_with_headers)
+        with naming_options(as_field):
+            await respond(scope, _limited(request, receive), send_with_headers)
 
     async def _checked(self, request: Request) -> Response | None:
         """Looking a token up costs as much as storing a hundred spans, so a sender's holds for a moment."""

@@ -2,18 +2,22 @@
 
 import logging
 from collections.abc import Sequence
+from http import HTTPStatus
+from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from google.protobuf.wrappers_pb2 import Int32Value, StringValue
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gaugeline.core.errors import Forbidden, GaugelineError, InputError, InputErrors, NotFound
+from gaugeline.core.errors import Forbidden, GaugelineError, InputError, InputErrors, NotFound, more_problems
 from gaugeline.core.jsonio import storable
 from gaugeline.core.keys import KeyHider
+from gaugeline.core.messages import Translatable, as_json, msg
+from gaugeline.core.options import cause_of
 from gaugeline.ui.rendering import render
 
 API = "/api/v1"
@@ -22,9 +26,13 @@ _RPC_CODES = {401: 16, 403: 7, 404: 5, 413: 8, 429: 8, 500: 13, 503: 14}  # else
 
 
 class Problem(BaseModel):
-    message: str
-    where: str | None = None
-    hint: str | None = None
+    """One error. Programs should rely on `code` and `params`, since the wording of the texts may change."""
+
+    message: Translatable
+    where: Translatable | None = None
+    hint: Translatable | None = None
+    code: str = InputError.code
+    params: dict[str, Any] = Field(default_factory=dict)
 
 
 class Failure(BaseModel):
@@ -41,19 +49,20 @@ def media_type(request: Request) -> str:
 
 def problems_of(error: GaugelineError) -> list[Problem]:
     """For `ui.problems`, where a form shows its own errors and keeps what was typed."""
-    hide = KeyHider()
-    parts = (
-        {"message": each.message, "where": each.where, "hint": each.hint}
-        for each in (error.errors if isinstance(error, InputErrors) else [error])
-    )
-    problems = [Problem(**{name: storable(hide(str(text))) for name, text in each.items() if text}) for each in parts]
+    error = error.map_text(KeyHider()).map_text(storable)
+    problems = [_problem(each) for each in (error.errors if isinstance(error, InputErrors) else [error])]
     if isinstance(error, InputErrors) and error.left_out:
-        problems.append(Problem(message=f"and {error.left_out:,} more problems"))
+        problems.append(Problem(message=more_problems(error.left_out), code="more", params={"count": error.left_out}))
     return problems
 
 
+def _problem(error: GaugelineError) -> Problem:
+    where = error.where.as_message() if error.where else None
+    return Problem(message=error.message, where=where, hint=error.hint, code=error.code, params=as_json(error.params))
+
+
 def failure(request: Request, status: int, problems: str | Sequence[Problem]) -> Response:
-    listed = [Problem(message=problems)] if isinstance(problems, str) else list(problems)
+    listed = [Problem(message=problems, code=_code(status))] if isinstance(problems, str) else list(problems)
     if wants_json(request):
         ours = request.scope["path"].startswith("/api/")
         reply = JSONResponse(Failure(errors=listed).model_dump(), status) if ours else _for_sdk(request, status, listed)
@@ -67,7 +76,8 @@ def explain(request: Request, error: Exception) -> Response:
     if isinstance(error, GaugelineError):
         return failure(request, _status(error), problems_of(error))
     if isinstance(error, RequestValidationError):
-        problems = [Problem(message=each["msg"], where=_field(each["loc"])) for each in error.errors()[:20]]
+        errors = error.errors()[:20]
+        problems = [Problem(message=cause_of(each), where=_field(each["loc"]), code="invalid_value") for each in errors]
         return failure(request, 400, problems)
     assert isinstance(error, HTTPException)
     response = failure(request, error.status_code, error.detail)
@@ -98,7 +108,9 @@ class LastResort:
             if begun:
                 raise
             logging.getLogger("gaugeline").exception("%s %r failed", scope["method"], scope["path"])
-            response = failure(Request(scope), 500, "This is a fault in Gaugeline. The server's log has the details.")
+            response = failure(
+                Request(scope), 500, msg("This is a bug in Gaugeline. The server's log has the details.")
+            )
             await response(scope, receive, send)
 
 
@@ -112,6 +124,11 @@ def _for_sdk(request: Request, status: int, problems: list[Problem]) -> Response
     # Its two fields, 1 and 2, are not worth a dependency: a wrapper writes field 1, whose tag is the first byte.
     fields = Int32Value(value=code).SerializeToString() + b"\x12" + StringValue(value=message).SerializeToString()[1:]
     return Response(fields, status, media_type=PROTOBUF)
+
+
+def _code(status: int) -> str:
+    """Name an HTTP status, as in "not_found". Python 3.13 renamed 413, and a code must not depend on that."""
+    return "too_large" if status == 413 else HTTPStatus(status).name.lower()
 
 
 def _status(error: GaugelineError) -> int:

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from gaugeline.core.errors import GaugelineError, InputErrors
+from gaugeline.core.errors import GaugelineError, InputErrors, more_problems
+from gaugeline.core.messages import Renderer, as_flag
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -35,12 +36,13 @@ def terminal(*, errors: bool = False) -> "Console":
 
 def say(text: str, *, aside: bool = False) -> None:
     """One unwrapped line, so that commands and paths can be copied. An aside goes to standard error."""
+    text = Renderer(as_flag).render(text)
     print(text.translate(_CONTROLS), file=sys.stderr if aside else sys.stdout, flush=True)
 
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        say(f"warning: {warning}", aside=True)
+        say(f"warning: {Renderer(as_flag).render(warning)}", aside=True)
 
 
 def show_json(value: "BaseModel | dict[str, Any]") -> None:
@@ -53,9 +55,9 @@ def show_error(error: GaugelineError) -> None:
 
     hide = KeyHider()
     for each in error.errors if isinstance(error, InputErrors) else [error]:
-        say(f"error: {hide(str(each))}", aside=True)
+        say(f"error: {Renderer(as_flag).render(hide(each.as_message()))}", aside=True)
     if isinstance(error, InputErrors) and error.left_out:
-        say(f"and {error.left_out:,} more problems", aside=True)
+        say(more_problems(error.left_out), aside=True)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, empty: str) -> None:

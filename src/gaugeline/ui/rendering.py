@@ -12,8 +12,7 @@ from gaugeline.auth.access import workspace_cookie
 from gaugeline.reports.templating import new_environment
 from gaugeline.ui import assets
 from gaugeline.ui.areas import folders, navigation
-from gaugeline.ui.languages import Translator, read_catalogue
-from gaugeline.ui.messages import reworded
+from gaugeline.ui.languages import Translator
 from gaugeline.ui.preferences import language_of, theme_of
 
 
@@ -65,12 +64,7 @@ def gettext_for(request: Request) -> Callable[..., str]:
 
 @cache
 def translator(language: str) -> Translator:
-    catalogues = (path for folder in folders().values() for path in sorted(folder.glob(f"**/{language}.po")))
-    messages: dict[str, str] = {}
-    for path in catalogues:
-        if path.exists():
-            messages |= read_catalogue(path.read_text(encoding="utf-8"))
-    return Translator(language, messages)
+    return Translator(language)
 
 
 @cache
@@ -81,5 +75,4 @@ def environment(language: str) -> Environment:
     made.loader = ChoiceLoader([PrefixLoader(areas), made.loader])
     made.auto_reload = False
     made.globals["url"] = url
-    made.globals["reworded"] = partial(reworded, language)
     return made

@@ -19,6 +19,8 @@ from gaugeline.verdicts.rules import accepting
 from gaugeline.verdicts.shapes import RuleOutcome
 from gaugeline.verdicts.wording import rounded, say
 
+# i18n: constants (the texts of this module's upper-case constants are translated)
+
 NOTHING_WORSE = "Nothing got clearly worse"
 RULES_ARE_MET = "The candidate meets every rule"
 SCORE_MOVED = "{finding}, and the overall score went from {base} to {candidate}."

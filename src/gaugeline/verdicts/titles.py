@@ -7,6 +7,8 @@ from gaugeline.core.suite import Suite
 from gaugeline.verdicts.rules import metric_of, scorer_of, subject_of
 from gaugeline.verdicts.wording import as_written, say
 
+# i18n: constants (the texts of this module's upper-case constants are translated)
+
 SAFEGUARDS = {
     "same_run": "Compared with itself",
     "reused_answers": "Answers were reused",

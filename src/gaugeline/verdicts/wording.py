@@ -9,6 +9,8 @@ from gaugeline.core.sentence import Why
 if TYPE_CHECKING:
     from gaugeline.lib.stats.estimates import Change
 
+# i18n: constants (the texts of this module's upper-case constants are translated)
+
 # How a figure moved.
 ROSE = "Rose by {amount}, from {base} to {candidate}."
 FELL = "Fell by {amount}, from {base} to {candidate}."
