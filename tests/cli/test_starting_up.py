@@ -65,3 +65,8 @@ sys.exit(program())
 """
     ended = subprocess.run([sys.executable, "-c", program, "runs", "list"], capture_output=True, text=True)
     assert (ended.returncode, ended.stderr) == (1, "error: interrupted\n")
+
+
+def test_help_loads_neither_pydantic_nor_the_database(project):
+    said = script("import sys; from gaugeline.cli import main; main(['--help']); print(*sys.modules)").split()
+    assert "gaugeline.generation.commands" in said and not {"pydantic", "sqlalchemy"} & set(said)

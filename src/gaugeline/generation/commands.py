@@ -3,8 +3,10 @@
 from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import counted
+from gaugeline.core.parameters import command_options
+from gaugeline.generation.options import GenerateOptions
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
-from gaugeline.ui.options import MaxCost, MaxTokens, conditions
+from gaugeline.ui.options import conditions
 from gaugeline.ui.output import AsJson, say, show_json, show_table, warn
 from gaugeline.ui.progress import shown_progress
 
@@ -12,28 +14,15 @@ if TYPE_CHECKING:
     from gaugeline.generation.service.generating import Generated
 
 
+@command_options
 def generate(
     dataset: str | None = None,
     /,
     *,
-    failed_in: str | None = None,
-    below: float | None = None,
     traces: bool = False,
     trace: list[str] | None = None,
-    documents: str | None = None,
+    options: GenerateOptions,
     where: list[str] | None = None,
-    name: str | None = None,
-    task: str | None = None,
-    methods: list[str] | None = None,
-    per_case: int = 1,
-    limit: int | None = None,
-    seed: int = 0,
-    length: int = 8_000,
-    suite: str | None = None,
-    writer: str | None = None,
-    only_failing: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
     filters: Filters = EVERY_TRACE,
     json: AsJson = False,
 ) -> None:
@@ -43,65 +32,19 @@ def generate(
     ----------
     dataset
         Start from a stored dataset, or a file of cases.
-    failed_in
-        Start from the cases that failed in this run, worst first.
-    below
-        With --failed-in: those whose mean score is under this, of 100, instead.
     traces
         Start from traces, masked: those that the filters select, or else those that went wrong.
     trace
         Start from this trace. May be repeated.
-    documents
-        Write questions on this folder of Markdown, text and HTML.
     where
         Only cases with FIELD=VALUE. May be repeated.
-    name
-        The dataset whose draft gets the cases. By default the one that they come from.
-    task
-        The task of cases from documents or traces.
-    methods
-        Some of paraphrase, conflicting_instructions, planted_instruction, broken_json, look_alike_fields,
-        contradictory_documents, long_input, empty_input. By default all; a paraphrase needs --writer.
-    per_case
-        How many variants by each method, or questions on each passage. By default 1.
-    limit
-        Start from at most so many cases or passages.
-    seed
-        The same seed makes the same variants. By default 0.
-    length
-        The characters in an over-long input. By default 8000.
-    suite
-        The suite that --writer and --only-failing refer to.
-    writer
-        The judge or target that writes. Without --suite, a registered one.
-    only_failing
-        Keep only the cases that this target fails.
     """
     from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
 
+    selected = trace or (filters.parsed() if traces or filters != EVERY_TRACE else None)
     try:
         with shown_progress() as watcher:
-            result = generate_cases(
-                dataset,
-                failed_in=failed_in,
-                below=below,
-                traces=trace or (filters.parsed() if traces or filters != EVERY_TRACE else None),
-                documents=documents,
-                where=conditions(where),
-                name=name,
-                task=task,
-                methods=methods or (),
-                per_case=per_case,
-                limit=limit,
-                seed=seed,
-                length=length,
-                suite=suite,
-                writer=writer,
-                only_failing=only_failing,
-                max_cost=max_cost,
-                max_tokens=max_tokens,
-                watcher=watcher,
-            )
+            result = generate_cases(dataset, options=options, traces=selected, where=conditions(where), watcher=watcher)
     except PartlyGenerated as stop:
         _show(stop.result, json)
         raise

@@ -1,6 +1,6 @@
 """The verb that makes new cases, for a dataset's draft."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
 from itertools import chain
@@ -15,6 +15,7 @@ from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import as_conditions, as_list
+from gaugeline.core.parameters import keyword_options
 from gaugeline.core.paths import expanded
 from gaugeline.core.score import total_usage
 from gaugeline.core.suite import Suite
@@ -30,6 +31,7 @@ from gaugeline.generation.batch import Batch
 from gaugeline.generation.generating import Generation, Source
 from gaugeline.generation.marking import FROM_DOCUMENT
 from gaugeline.generation.models import Recipe, methods_named
+from gaugeline.generation.options import GenerateOptions
 from gaugeline.generation.passages import passages
 from gaugeline.generation.sources import from_traces, low_scoring, originals
 from gaugeline.generation.trial import Sieve
@@ -39,8 +41,6 @@ from gaugeline.runs.resources import Resources, with_resources
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.registry import RegistryQueries
 from gaugeline.traces.models import TraceFilter
-
-LENGTH = 8_000
 
 
 class Generated(BaseModel, defer_build=True):
@@ -62,26 +62,13 @@ class PartlyGenerated(Stopped):
         self.result = result
 
 
+@keyword_options
 def generate_cases(
     dataset: str | Path | DatasetVersion | None = None,
     *,
-    failed_in: RunRef | None = None,
-    below: float | None = None,
     traces: TraceFilter | Sequence[str] | None = None,
-    documents: str | Path | None = None,
-    where: Mapping[str, object] | None = None,
-    name: str | None = None,
-    task: str | None = None,
-    methods: str | Sequence[str] = (),
-    per_case: int = 1,
-    limit: int | None = None,
-    seed: int = 0,
-    length: int = LENGTH,
-    suite: str | Path | None = None,
-    writer: str | None = None,
-    only_failing: str | None = None,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
+    options: GenerateOptions,
+    failed_in: RunRef | None = None,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Generated:
@@ -89,6 +76,9 @@ def generate_cases(
 
     `writer` is a judge or target of `suite`, or else a registered one. Raises PartlyGenerated if the work stops.
     """
+    name, task, writer, suite = options.name, options.task, options.writer, options.suite
+    documents, where, below, only_failing = options.documents, options.where, options.below, options.only_failing
+    methods = options.methods or ()
     if sum(source is not None for source in (dataset, failed_in, traces, documents)) != 1:
         raise InputError("name one source: a dataset or file, --failed-in RUN, --traces or --documents FOLDER")
     for misplaced, message in (
@@ -101,7 +91,7 @@ def generate_cases(
         if misplaced:
             raise InputError(message)
     used = [FROM_DOCUMENT] if documents is not None else methods_named(list(as_list(methods)), has_model=bool(writer))
-    recipe = Recipe(used, per_case, seed, length, limit)
+    recipe = Recipe(used, options.per_case, options.seed, options.length, options.limit)
     with authorize(workspace, Permission.EDIT, "dataset.generate", name) as place, ExitStack() as files:
         store, problems = place.store, Problems()
         if store.served and (suite or documents is not None):
@@ -113,7 +103,7 @@ def generate_cases(
         if sieve and (documents is not None or traces is not None):
             sieve.check_task(task)
         called = ({f"writer {writer!r}": model} if model else {}) | (sieve.called if sieve else {})
-        budget = budget_for(called, max_cost, max_tokens)
+        budget = budget_for(called, options.max_cost, options.max_tokens)
         run = None if failed_in is None else find_run(store, failed_in)
         pool = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
         names = {pool.name} if pool else {each.name for each in run.datasets} if run else set()

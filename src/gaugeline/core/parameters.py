@@ -1,0 +1,114 @@
+"""Declare an operation's options once, for its command, its Python function and its HTTP route.
+
+An options model is a frozen, keyword-only dataclass whose fields are made with `option`. It is not a Pydantic model
+because `gaugeline --help` imports every command, and importing Pydantic would slow it down.
+"""
+
+import inspect
+import re
+from collections.abc import Callable, Collection
+from dataclasses import MISSING, field, fields
+from functools import wraps
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from gaugeline.core.errors import nearest
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
+
+Result = TypeVar("Result")
+Body = TypeVar("Body", bound="BaseModel")
+
+_PARAMETERS_HEADING = "Parameters\n----------\n"
+
+
+def option(default: Any = MISSING, description: str = "") -> Any:
+    """Declare a field of an options model. The description names other options by their flags, as `--per-case`."""
+    return field(default=default, metadata={"description": description})
+
+
+def command_options(command: Callable[..., Result]) -> Callable[..., Result]:
+    """Give a command one flag for each field of the model that annotates its `options` parameter."""
+    return _expand(command, describe=str)
+
+
+def keyword_options(function: Callable[..., Result]) -> Callable[..., Result]:
+    """Give a function one keyword for each field of the model that annotates its `options` parameter.
+
+    Callers may also pass a whole model as `options=`. Other keywords then override its fields.
+    """
+    return _expand(function, describe=_flags_as_keywords)
+
+
+def body_options(model: Any, *, exclude: Collection[str] = ()) -> Callable[[type[Body]], type[Body]]:
+    """Add an options model's fields to a request body, except those that it excludes or declares itself."""
+    from pydantic import Field, create_model
+
+    def extend(body: type[Body]) -> type[Body]:
+        added: dict[str, Any] = {}
+        for each in fields(model):
+            if each.name not in exclude and each.name not in body.model_fields:
+                description = _flags_as_keywords(each.metadata["description"])
+                added[each.name] = (
+                    each.type,
+                    Field(... if each.default is MISSING else each.default, description=description),
+                )
+        return create_model(body.__name__, __base__=body, __module__=body.__module__, __doc__=body.__doc__, **added)
+
+    return extend
+
+
+def _expand(function: Callable[..., Result], describe: Callable[[str], str]) -> Callable[..., Result]:
+    """Replace the `options` parameter by its model's fields, in the function's signature and docstring.
+
+    The function may declare one of the fields itself, to give it another type. It then receives that value as an
+    argument, and the field in `options` keeps its default.
+    """
+    original = inspect.signature(function)
+    model = original.parameters["options"].annotation
+    signature = _expanded_signature(original, model)
+    model_only = [each.name for each in fields(model) if each.name not in original.parameters]
+
+    @wraps(function)
+    def wrapper(*args: Any, options: Any = None, **keywords: Any) -> Result:
+        if options is not None:
+            keywords = vars(options) | keywords
+        for name in keywords:
+            if name not in signature.parameters:
+                match = nearest(name, signature.parameters)
+                hint = f". Did you mean {match!r}?" if match else ""
+                raise TypeError(f"{function.__name__}() got an unexpected keyword argument {name!r}{hint}")
+        values = {name: keywords.pop(name) for name in model_only if name in keywords}
+        return function(*args, options=model(**values), **keywords)
+
+    wrapper.__signature__ = signature  # type: ignore[attr-defined]
+    wrapper.__annotations__ = {name: each.annotation for name, each in signature.parameters.items()}
+    wrapper.__annotations__["return"] = signature.return_annotation
+    wrapper.__doc__ = _expanded_docstring(inspect.getdoc(function) or "", model, describe)
+    return wrapper
+
+
+def _expanded_signature(signature: inspect.Signature, model: Any) -> inspect.Signature:
+    declared = signature.parameters
+    options = inspect.signature(model).parameters
+    parameters: list[inspect.Parameter] = []
+    for name, parameter in declared.items():
+        if name == "options":
+            parameters += [declared.get(key, each) for key, each in options.items()]
+        elif name not in options:
+            parameters.append(parameter)
+    return signature.replace(parameters=parameters)
+
+
+def _expanded_docstring(docstring: str, model: Any, describe: Callable[[str], str]) -> str:
+    """Add the fields to the docstring's last section, `Parameters`, unless it already describes them."""
+    summary, _, described = docstring.partition(_PARAMETERS_HEADING)
+    lines = described.splitlines()
+    for each in fields(model):
+        if each.name not in lines:
+            lines += [each.name, f"    {describe(each.metadata['description'])}"]
+    return f"{summary.rstrip()}\n\n{_PARAMETERS_HEADING}" + "\n".join(lines)
+
+
+def _flags_as_keywords(description: str) -> str:
+    return re.sub(r"--([a-z][a-z-]*)", lambda flag: f"`{flag[1].replace('-', '_')}`", description)

@@ -1,0 +1,29 @@
+"""The options of `gaugeline dataset generate`, shared by the command, the Python function and the route."""
+
+from dataclasses import dataclass
+
+from gaugeline.core.parameters import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class GenerateOptions:
+    failed_in: str | None = option(None, "Start from the cases that failed in this run, worst first.")
+    below: float | None = option(None, "With --failed-in: take the cases whose mean score is under this, out of 100.")
+    documents: str | None = option(None, "Write questions about this folder of Markdown, text and HTML files.")
+    where: dict[str, str | list[str]] | None = option(None, "Only use cases whose fields have these values.")
+    name: str | None = option(None, "The dataset whose draft gets the cases. By default the one that they come from.")
+    task: str | None = option(None, "The task to give to cases that are made from documents or traces.")
+    methods: list[str] | None = option(
+        None,
+        "Any of paraphrase, conflicting_instructions, planted_instruction, broken_json, look_alike_fields, "
+        "contradictory_documents, long_input, empty_input. By default all; a paraphrase needs --writer.",
+    )
+    per_case: int = option(1, "How many variants to make with each method, or questions per passage. By default 1.")
+    limit: int | None = option(None, "Start from at most this many cases or passages.")
+    seed: int = option(0, "The same seed makes the same variants. By default 0.")
+    length: int = option(8_000, "The number of characters in an over-long input. By default 8000.")
+    suite: str | None = option(None, "The suite that --writer and --only-failing refer to.")
+    writer: str | None = option(None, "The judge or target that writes the cases. Without --suite, a registered one.")
+    only_failing: str | None = option(None, "Keep only the cases that this target fails.")
+    max_cost: float | None = option(None, "Stop once all calls have cost this much. What is paid for is kept.")
+    max_tokens: int | None = option(None, "Stop once all calls have used this many tokens.")
