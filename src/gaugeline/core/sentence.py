@@ -29,3 +29,9 @@ class Why(BaseModel, defer_build=True):
 
     def __str__(self) -> str:
         return self.render(str)
+
+
+class StoredSentence(Why):
+    """Keeps its text in other languages, because a later catalogue may lack the pattern."""
+
+    translations: dict[str, str] = Field(default_factory=dict)

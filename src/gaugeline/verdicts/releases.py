@@ -8,7 +8,7 @@ from pydantic import BaseModel, Field, computed_field, model_validator
 from gaugeline.core.jsonio import digest
 from gaugeline.core.rule import VERDICTS, Rule, Verdict
 from gaugeline.core.run import Signatures, UtcTime
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentence import StoredSentence, Why
 
 Lapse = Literal["resumed", "rescored", "relabelled"]
 
@@ -45,12 +45,6 @@ class Basis(BaseModel, defer_build=True):
     signatures: tuple[Signatures, Signatures]  # under which the scores were read
     own_signatures: Signatures  # the candidate's, which differ if a scorer was changed after it ran
     states: tuple[RunState, RunState]
-
-
-class StoredSentence(Why):
-    """Keeps its text in other languages, because a later catalogue may lack the pattern."""
-
-    translations: dict[str, str] = Field(default_factory=dict)
 
 
 class Sentences(BaseModel, defer_build=True):
