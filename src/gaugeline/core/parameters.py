@@ -49,10 +49,8 @@ def body_options(model: Any, *, exclude: Collection[str] = ()) -> Callable[[type
         for each in fields(model):
             if each.name not in exclude and each.name not in body.model_fields:
                 description = _flags_as_keywords(each.metadata["description"])
-                added[each.name] = (
-                    each.type,
-                    Field(... if each.default is MISSING else each.default, description=description),
-                )
+                default = ... if each.default is MISSING else each.default
+                added[each.name] = each.type, Field(default, description=description)
         return create_model(body.__name__, __base__=body, __module__=body.__module__, __doc__=body.__doc__, **added)
 
     return extend
