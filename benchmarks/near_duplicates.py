@@ -16,14 +16,14 @@ from datasketch import MinHash, MinHashLSH
 from rapidfuzz import fuzz
 
 from gaugeline.core.case import Case
-from gaugeline.datasets.quality.repeats import Repeats
+from gaugeline.datasets.quality.duplicates import DuplicateFinder
 
 DATA = Path(os.environ["GAUGELINE_REFERENCE_DATA"])
 PEER_CASES = 20_000
 
 
 def ours(texts):
-    repeats = Repeats()
+    repeats = DuplicateFinder()
     for number, text in enumerate(texts):
         repeats.add(Case({"id": str(number), "input": text}))
     founders = {str(number): str(number) for number in range(len(texts))}

@@ -31,7 +31,7 @@ import gaugeline
 from gaugeline import cli
 from gaugeline.cli.commands import application
 from gaugeline.datasets.service.drafts import edit_case
-from gaugeline.datasets.service.uploads import keep_upload
+from gaugeline.datasets.service.uploads import store_upload
 from gaugeline.playground.service.trials import try_prompt
 from gaugeline.traces.service.traces import list_traces
 
@@ -252,7 +252,7 @@ def named_things():
     ids = {name: gaugeline.show_run(name).run.id for name in ("old", "new", "again")}
     ids |= {"run": ids["new"], "release": ids["new"]} | {name: find() for name, find in NEWEST.items()}
     ids |= {"name": "main", "dataset": "stock", "prompt": "greeting", "mode": "label", "number": "0", "tag": "tested"}
-    ids |= {"upload": keep_upload(Path("cases.jsonl")), "try_id": try_prompt(ids["new"], cases=["c1"]).id}
+    ids |= {"upload": store_upload(Path("cases.jsonl")), "try_id": try_prompt(ids["new"], cases=["c1"]).id}
     return ids | {"edit": edit_case("stock", {"reference": "maybe"}, case="c3").id}
 
 

@@ -29,7 +29,6 @@ from gaugeline.datasets.service.drafts import (
     remove_case,
     show_draft,
 )
-from gaugeline.datasets.service.publishing import list_published, publish_dataset, withdraw_dataset
 from gaugeline.datasets.service.quality import check_overlap, lint_dataset, sample_dataset
 from gaugeline.datasets.service.versions import (
     diff_datasets,
@@ -37,8 +36,11 @@ from gaugeline.datasets.service.versions import (
     import_dataset,
     lineage,
     list_datasets,
+    list_published,
+    publish_dataset,
     show_dataset,
     tag_dataset,
+    withdraw_dataset,
 )
 from gaugeline.evaluation.models import Runs, Unfinished
 from gaugeline.evaluation.service.comparing import compare, gate, report

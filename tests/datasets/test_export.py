@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.export import export_cases
-from gaugeline.datasets.reading import read_file
+from gaugeline.datasets.parsing.reader import read_file
 from gaugeline.lib.tables.writing import write_table
 
 SUFFIXES = [".csv", ".tsv", ".xlsx", ".json", ".jsonl", ".yaml", ".parquet"]

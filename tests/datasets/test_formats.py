@@ -9,8 +9,8 @@ import pytest
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.suite import DatasetSource
-from gaugeline.datasets.raw_rows import SuiteUse
-from gaugeline.datasets.reading import read_file
+from gaugeline.datasets.parsing.raw_rows import SuiteUsage
+from gaugeline.datasets.parsing.reader import read_file
 from gaugeline.datasets.sources import open_dataset
 from gaugeline.lib.tables import json_file
 
@@ -252,7 +252,7 @@ def test_parquet(project, monkeypatch):
 @pytest.mark.parametrize("row", [{"question": "q", "Answer": "a"}, {"instruction": "q", "output": "a"}])
 def test_a_column_that_a_target_reads_is_never_the_reference(project, store, row):
     source = DatasetSource(file=project.cases([row]).name)
-    with open_dataset(source, project.folder, store, SuiteUse(recorded={"answer", "output"})) as dataset:
+    with open_dataset(source, project.folder, store, SuiteUsage(recorded={"answer", "output"})) as dataset:
         [case] = dataset.cases()
     assert (case.reference, case[list(row)[1]], dataset.warnings) == (None, "a", [])
 

@@ -7,7 +7,7 @@ import pytest
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import digest_bytes
-from gaugeline.datasets.reading import read_file
+from gaugeline.datasets.parsing.reader import read_file
 
 PNG = b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR"
 URL = b"data:image/png;base64," + b64encode(PNG)

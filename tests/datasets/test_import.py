@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gaugeline
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.service import versions as verbs
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store

@@ -5,9 +5,8 @@ from contextlib import closing
 import pytest
 
 import gaugeline
-from gaugeline.datasets.deriving import derive
-from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.datasets.sources import find_version
+from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.datasets.sources import derive_version, find_version
 
 
 def cases(*numbers):
@@ -24,7 +23,9 @@ def sampled(parent, name, count=1):
     with closing(gaugeline.Workspace.local()) as place:
         version = find_version(parent, place.store)
         first = list(DatasetQueries.of(place.store).cases(version))[:count]
-        return derive(place.store, name, first, parents=[version], method="sample", settings={"seed": 1}, author="me")
+        return derive_version(
+            place.store, name, first, parents=[version], method="sample", settings={"seed": 1}, author="me"
+        )
 
 
 def traced(project, subject):

@@ -6,8 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from rapidfuzz import fuzz
 
-from gaugeline.datasets.quality.families import founders
-from gaugeline.datasets.quality.similar import similar_groups
+from gaugeline.datasets.quality.duplicates import root_ids, similar_groups
 
 REFUND = "How long does it take to get a refund for a cancelled order?"
 TREE = {"faq": {"failure_modes": ["over_refusal", "made_up"]}, "forms": {}}
@@ -189,7 +188,7 @@ def test_every_member_of_a_group_is_like_another(texts):
 
 def test_a_family_has_one_founder_even_in_a_circle():
     parents = {"c": "b", "b": "a", "a": "gone", "z": "y", "y": "x", "x": "y"}
-    assert founders(parents) == dict.fromkeys("abc", "a") | dict.fromkeys("xyz", "x")
+    assert root_ids(parents) == dict.fromkeys("abc", "a") | dict.fromkeys("xyz", "x")
 
 
 def test_a_case_that_two_datasets_share_counts_once_even_if_one_has_tagged_it(project):

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 
 from gaugeline.auth.workspace import authorize
 from gaugeline.datasets.quality import corpus
-from gaugeline.datasets.quality.letters import letter_places, letters
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.quality.corpus import letter_offsets, normalize_letters
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import find_version
 
 ENGLISH = "How long does it take to get a refund for a cancelled order?"
@@ -108,7 +108,7 @@ def test_escapes_are_decoded_wherever_they_are_cut(text, size):
 
 @given(st.text())
 def test_each_byte_of_the_letters_has_a_place(text):
-    assert len(letter_places(text)) == len(letters(text))
+    assert len(letter_offsets(text)) == len(normalize_letters(text))
 
 
 def test_short_questions_and_instructions_raise_no_alarm(project):

@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 from gaugeline.auth.workspace import authorize
 from gaugeline.core.case import Case
-from gaugeline.datasets.quality.quotas import Recipe
-from gaugeline.datasets.quality.sampling import draw
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.quality.sampling import Recipe, select_sample
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import find_version
 
 MIX = {"production": 60, "backflow": 20, "manual": 10, "adversarial": 10}
@@ -151,6 +150,6 @@ def test_a_faulty_recipe_stores_nothing(project, options, cause):
 @given(st.integers(1, 80), st.integers(1, 90), st.integers(0, 9))
 def test_the_size_is_met_and_a_source_falls_short_only_if_it_must(count, size, seed):
     cases = [Case(fields) for fields in pool(count)]
-    drawn = draw(cases, Recipe(size, seed))
+    drawn = select_sample(cases, Recipe(size, seed))
     assert len(drawn.ids) == min(size, count)
     assert all(each.got == each.available for each in drawn.unmet)

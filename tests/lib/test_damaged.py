@@ -13,7 +13,7 @@ import pytest
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.export import export_cases
-from gaugeline.datasets.reading import read_file
+from gaugeline.datasets.parsing.reader import read_file
 from support.mutating import (
     ODD_TEXTS,
     mutated_bytes,

@@ -10,7 +10,7 @@ from fastapi.routing import iter_route_contexts
 import gaugeline
 from gaugeline.auth.access import Access
 from gaugeline.datasets.service.drafts import edit_case
-from gaugeline.datasets.service.uploads import keep_upload
+from gaugeline.datasets.service.uploads import store_upload
 from gaugeline.playground.service.trials import try_prompt
 from gaugeline.server.app import create_app
 from gaugeline.traces.models import Span
@@ -274,7 +274,7 @@ def fill(project):
         "tag": "tested",
         "token_id": gaugeline.create_token("spare", person="editor").id,
         "job": gaugeline.submit(queued).id,
-        "upload": keep_upload(project.folder / "cases.jsonl"),
+        "upload": store_upload(project.folder / "cases.jsonl"),
         "edit": edit_case("stock", {"reference": "maybe"}, case="c3").id,
         "try_id": try_prompt(new, cases=["c1"]).id,
     }

@@ -6,7 +6,8 @@ from pydantic import BaseModel, Field
 from gaugeline.auth.parameters import Events, Place, Sent, Windowed
 from gaugeline.auth.service import audit_log, people, tokens
 from gaugeline.core.access import Credential, Permission
-from gaugeline.datasets.service import publishing
+from gaugeline.datasets.models import Publications
+from gaugeline.datasets.service import versions
 
 router = APIRouter(tags=["team"])
 
@@ -67,19 +68,19 @@ def revoke_token(workspace: Place, token_id: str) -> Credential:
 
 
 @router.get("/published")
-def list_published(workspace: Place) -> publishing.Publications:
+def list_published(workspace: Place) -> Publications:
     """What all workspaces publish."""
-    return publishing.list_published(workspace=workspace)
+    return versions.list_published(workspace=workspace)
 
 
 @router.put("/published/{dataset}")
-def publish_dataset(workspace: Place, dataset: str) -> publishing.Publications:
-    return publishing.publish_dataset(dataset, workspace=workspace)
+def publish_dataset(workspace: Place, dataset: str) -> Publications:
+    return versions.publish_dataset(dataset, workspace=workspace)
 
 
 @router.delete("/published/{dataset}")
-def withdraw_dataset(workspace: Place, dataset: str) -> publishing.Publications:
-    return publishing.withdraw_dataset(dataset, workspace=workspace)
+def withdraw_dataset(workspace: Place, dataset: str) -> Publications:
+    return versions.withdraw_dataset(dataset, workspace=workspace)
 
 
 @router.get("/audit")

@@ -1,34 +1,101 @@
 """What the store holds: datasets, their versions, and the mix of a version's cases."""
 
-from pydantic import BaseModel
+from array import array
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
 
 from gaugeline.core.dataset import DatasetVersion
-from gaugeline.datasets.browsing import index_of
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.core.jsonio import dumps, loads
+from gaugeline.datasets.models import DatasetDetails, DatasetInfo, DatasetList, VersionInfo
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.store import Store
 
-
-class VersionInfo(DatasetVersion, frozen=True):
-    dataset: str  # NAME@NUMBER
-    tags: list[str]
-    current: bool  # whether the bare name means it
+UNSET = "(none)"
+FACETS = ("task", "kind", "source", "tag")
+MAX_CACHED_INDEXES = 4
 
 
-class DatasetInfo(VersionInfo, frozen=True):
-    """One version, and beside it all versions of its name, oldest first."""
+@dataclass(frozen=True)
+class CaseIndex:
+    positions: dict[str, int]  # by id
+    facets: dict[str, dict[str, Sequence[int]]]  # the positions by value, the most frequent value first
 
-    versions: list[VersionInfo]
-
-
-class DatasetList(BaseModel, defer_build=True):
-    datasets: list[DatasetInfo]  # the current version of each name
-
-
-class DatasetDetails(DatasetInfo, frozen=True):
-    mix: dict[str, dict[str, int]]  # cases by task, kind and source, the most frequent first
+    def counts(self, facet: str) -> dict[str, int]:
+        return {value: len(positions) for value, positions in self.facets[facet].items()}
 
 
-def described(store: Store, version: DatasetVersion) -> DatasetInfo:
+def case_index(store: Store, version: DatasetVersion) -> CaseIndex:
+    return _build_index(_IndexKey(store, version))
+
+
+def filter_positions(store: Store, version: DatasetVersion, where: Mapping[str, str], search: str) -> Sequence[int]:
+    """The positions of the cases that have these facets' values, and each word of `search` in some value."""
+    selections = [case_index(store, version).facets[facet].get(value, ()) for facet, value in where.items() if value]
+    if words := search.casefold().split():
+        selections.append(_search_positions(store, version, words))
+    if len(selections) < 2:
+        return selections[0] if selections else range(version.cases)
+    return sorted(set(selections[0]).intersection(*selections[1:]))
+
+
+@dataclass(frozen=True, eq=False)
+class _IndexKey:
+    """Equal where the cases are, so that every request in a workspace shares one index of them."""
+
+    store: Store
+    version: DatasetVersion
+
+    @property
+    def key(self) -> tuple[str, str]:
+        return self.store.workspace, self.version.digest
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _IndexKey) and other.key == self.key
+
+
+@lru_cache(MAX_CACHED_INDEXES)
+def _build_index(content: _IndexKey) -> CaseIndex:
+    positions = {}
+    found: list[dict[str, array[int]]] = [defaultdict(lambda: array("I")) for _ in FACETS]
+    tasks, kinds, sources, tags = found
+    for position, case in enumerate(map(loads, DatasetQueries.of(content.store).bodies(content.version))):
+        positions[case["id"]] = position
+        tasks[case.get("task", UNSET)].append(position)
+        kinds[case.get("kind", "positive")].append(position)
+        sources[case.get("source", UNSET)].append(position)
+        for tag in case.get("tags", ()):
+            tags[tag].append(position)
+    ranked = (dict[str, Sequence[int]](sorted(values.items(), key=lambda item: -len(item[1]))) for values in found)
+    return CaseIndex(positions, dict(zip(FACETS, ranked, strict=True)))
+
+
+def _search_positions(store: Store, version: DatasetVersion, words: list[str]) -> list[int]:
+    """A body is parsed only if its JSON has the words, which may yet be the names of fields."""
+    spelled = [dumps(word)[1:-1] for word in words]
+    found = []
+    for position, body in enumerate(DatasetQueries.of(store).bodies(version)):
+        if all(map(body.casefold().__contains__, spelled)) and all(
+            map(_searchable_text(loads(body)).casefold().__contains__, words)
+        ):
+            found.append(position)
+    return found
+
+
+def _searchable_text(value: Any) -> str:
+    if isinstance(value, str):
+        return value
+    if isinstance(value, dict | list):
+        return "\n".join(map(_searchable_text, value.values() if isinstance(value, dict) else value))
+    return dumps(value)
+
+
+def dataset_info(store: Store, version: DatasetVersion) -> DatasetInfo:
     tags, current = DatasetQueries.of(store).tags(version.name), DatasetQueries.of(store).current(version.name)
     versions = [
         VersionInfo(**dict(each), dataset=str(each), tags=tags.get(str(each), []), current=each == current)
@@ -37,11 +104,11 @@ def described(store: Store, version: DatasetVersion) -> DatasetInfo:
     return DatasetInfo(**dict(next(each for each in versions if each.number == version.number)), versions=versions)
 
 
-def listed(store: Store) -> DatasetList:
+def dataset_list(store: Store) -> DatasetList:
     current = map(DatasetQueries.of(store).current, DatasetQueries.of(store).names())
-    return DatasetList(datasets=[described(store, version) for version in current if version])
+    return DatasetList(datasets=[dataset_info(store, version) for version in current if version])
 
 
-def detailed(store: Store, version: DatasetVersion) -> DatasetDetails:
-    mix = {field: index_of(store, version).counts(field) for field in ("task", "kind", "source")}
-    return DatasetDetails(**dict(described(store, version)), mix=mix)
+def dataset_details(store: Store, version: DatasetVersion) -> DatasetDetails:
+    mix = {field: case_index(store, version).counts(field) for field in ("task", "kind", "source")}
+    return DatasetDetails(**dict(dataset_info(store, version)), mix=mix)

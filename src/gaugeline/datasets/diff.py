@@ -4,38 +4,13 @@ from collections import Counter
 from tempfile import TemporaryFile
 from typing import Any, Literal
 
-from pydantic import BaseModel, Field
-
 from gaugeline.core.jsonio import Json, digest, dumps, loads
+from gaugeline.datasets.models import CaseChange, DatasetDiff, FieldChange
 from gaugeline.datasets.sources import OpenDataset
 
 
-class FieldChange(BaseModel, defer_build=True):
-    before: Any  # None if the field was empty
-    after: Any
-
-
-class CaseChange(BaseModel, defer_build=True):
-    id: str
-    change: Literal["added", "removed", "changed"]
-    input: str
-    fields: dict[str, FieldChange] = Field(default_factory=dict)
-
-
-class DatasetDiff(BaseModel, defer_build=True):
-    before: str
-    after: str
-    added: int
-    removed: int
-    changed: int
-    unchanged: int
-    reordered: bool  # the cases that both have are in another order
-    fields: dict[str, int]  # in how many cases each has changed
-    cases: list[CaseChange]  # up to the limit of each kind of change
-
-
-def diff(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
-    known = {case.id: (position, _mark(case.fields)) for position, case in enumerate(before.cases())}
+def compare_datasets(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
+    known = {case.id: (position, _quick_hash(case.fields)) for position, case in enumerate(before.cases())}
     shown: list[CaseChange] = []
     counts: Counter[str] = Counter()
     fields: Counter[str] = Counter()
@@ -59,7 +34,7 @@ def diff(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
                 note("added", {}, case.fields)
                 continue
             reordered, last = reordered or match[0] < last, match[0]
-            if match[1] != _mark(case.fields):
+            if match[1] != _quick_hash(case.fields):
                 offsets[case.id] = changed.tell()
                 changed.write(dumps(case.fields).encode() + b"\n")
         for case in before.cases() if known or offsets else ():
@@ -81,15 +56,15 @@ def diff(before: OpenDataset, after: OpenDataset, limit: int) -> DatasetDiff:
     )
 
 
-def _mark(fields: Json) -> int:
+def _quick_hash(fields: Json) -> int:
     """Quicker than a digest. It may also differ by the order of keys, which `changed_fields` then sees through."""
     return hash(repr(fields))
 
 
 def changed_fields(old: Json, new: Json) -> list[str]:
-    return [name for name in old | new if not _same(old.get(name), new.get(name))]
+    return [name for name in old | new if not _values_equal(old.get(name), new.get(name))]
 
 
-def _same(old: Any, new: Any) -> bool:
+def _values_equal(old: Any, new: Any) -> bool:
     """Python takes 1, 1.0 and true for equal, and NaN for unequal to itself; a template does neither."""
     return old == new if isinstance(old, str) or old is None else digest(old) == digest(new)

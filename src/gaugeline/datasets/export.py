@@ -12,14 +12,13 @@ from gaugeline.core.dataset import SourceFile
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.json_text import write_json
 from gaugeline.core.jsonio import Json
-from gaugeline.datasets.headings import heading, plain_name
 from gaugeline.datasets.images import BLOB
-from gaugeline.datasets.interpreting import columns_taken_for_fields
-from gaugeline.datasets.names import KIND_HEADINGS, KIND_NAMES, fold
-from gaugeline.datasets.provenance import absolute, content_digest, exists, located
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.lineage import absolute, content_digest, current_path, exists
+from gaugeline.datasets.parsing.names import KIND_HEADINGS, KIND_NAMES, escape_heading, fold, unescape_heading
+from gaugeline.datasets.parsing.reader import inferred_columns
+from gaugeline.datasets.parsing.values import CELL_READERS, ROUNDED_ID
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import open_file
-from gaugeline.datasets.values import CELL_READERS, ROUNDED_ID
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import WORKBOOKS
 from gaugeline.lib.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
@@ -36,22 +35,22 @@ def export_cases(
     rows = (_with_images(case, load_blob) for case in cases())
     literal = _literal_columns(cases)
     if path.suffix.lower() in TABLE_SUFFIXES:
-        encoded = _encoded(cases(), columns)
-        header = [heading(name, encoded=as_json, literal=name in literal) for name, as_json in encoded.items()]
+        encoded = _json_columns(cases(), columns)
+        header = [escape_heading(name, encoded=as_json, literal=name in literal) for name, as_json in encoded.items()]
         write_table(path, header, ([_cell(name, row.get(name), encoded[name]) for name in encoded] for row in rows))
         return
-    key = cache(lambda name: heading(name, literal=name in literal))
+    key = cache(lambda name: escape_heading(name, literal=name in literal))
     named = ({key(name): value for name, value in row.items()} for row in rows)
     with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
-        file.writelines(_text(named, path.suffix.lower()))
+        file.writelines(_text_chunks(named, path.suffix.lower()))
 
 
 def _literal_columns(cases: Callable[[], Iterator[Case]]) -> set[str]:
     """The columns that need a mark, or an import would infer a field from them. Marking one may expose the next."""
     literal: set[str] = set()
     while True:
-        rows = ({heading(name, literal=name in literal): case[name] for name in case} for case in cases())
-        if not (taken := {name for name in columns_taken_for_fields(rows) if plain_name(name) is None} - literal):
+        rows = ({escape_heading(name, literal=name in literal): case[name] for name in case} for case in cases())
+        if not (taken := {name for name in inferred_columns(rows) if unescape_heading(name) is None} - literal):
             return literal
         literal |= taken
 
@@ -61,24 +60,28 @@ def check_replaceable(path: Path, store: Store) -> None:
     if not (exists(path) and path.is_file() and path.stat().st_size):
         return
     sources = [file for origin in chain(*DatasetQueries.of(store).origins().values()) for file in origin.sources]
-    if path.suffix.lower() not in TABLE_SUFFIXES and absolute(path) not in map(located, sources):
+    if path.suffix.lower() not in TABLE_SUFFIXES and absolute(path) not in map(current_path, sources):
         return
     with suppress(InputError), open_file(path, None, {}, None, store) as old:
         stored = old.spool.digest() in {version.digest for version in DatasetQueries.of(store).versions()}
-        if stored and not old.warnings and not (path.suffix.lower() in WORKBOOKS and _made_by_hand(path, sources)):
+        if (
+            stored
+            and not old.warnings
+            and not (path.suffix.lower() in WORKBOOKS and _has_more_than_cases(path, sources))
+        ):
             return
     hint = "Name another file, or delete this one."
     raise InputError("it exists, and may hold work that is not stored", where=Location(path), hint=hint)
 
 
-def _made_by_hand(workbook: Path, sources: list[SourceFile]) -> bool:
+def _has_more_than_cases(workbook: Path, sources: list[SourceFile]) -> bool:
     """Such a one has more than its cases: other sheets, colours and comments."""
     from gaugeline.lib.tables.workbook import sheet_names
 
     return len(sheet_names(workbook)) > 1 or content_digest(workbook) in {file.digest for file in sources}
 
 
-def _text(rows: Iterable[Json], suffix: str) -> Iterator[str]:
+def _text_chunks(rows: Iterable[Json], suffix: str) -> Iterator[str]:
     if suffix == ".jsonl":
         yield from (write_json(row) + "\n" for row in rows)
     elif suffix == ".json":
@@ -94,12 +97,12 @@ def _with_images(case: Case, load_blob: Callable[[str], bytes]) -> Json:
     return case.fields | {"images": images} if images else case.fields
 
 
-def _encoded(cases: Iterable[Case], columns: list[str]) -> dict[str, bool]:
+def _json_columns(cases: Iterable[Case], columns: list[str]) -> dict[str, bool]:
     """For each column, whether it needs JSON cells because plain ones would come back changed."""
     encoded = dict.fromkeys(["id", *columns, "input"], False)
     for case in cases:
         for name, value in case.fields.items():
-            encoded[name] = encoded.get(name) or _is_fragile(name, value)
+            encoded[name] = encoded.get(name) or _needs_json(name, value)
     return encoded
 
 
@@ -108,7 +111,7 @@ def _may_hold_kinds(name: str) -> bool:
     return fold(name) in KIND_HEADINGS
 
 
-def _is_fragile(name: str, value: Any) -> bool:
+def _needs_json(name: str, value: Any) -> bool:
     if not isinstance(value, str):
         return name not in FIELDS
     if _may_hold_kinds(name) and fold(value) in KIND_NAMES:

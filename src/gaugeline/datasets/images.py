@@ -13,7 +13,7 @@ from gaugeline.lib.tables.table import Row
 BLOB = "blob:"
 MAX_IMAGE_BYTES = 20_000_000  # in one case, so that its export fits into a line
 
-_KIND = re.compile(
+_FILE_SIGNATURE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)|(?P<bmp>BM.{4}\0{4})",
     re.DOTALL,
 )
@@ -21,7 +21,9 @@ _DATA_URL = re.compile(r"data:(image/)?[\w.+/;=-]{0,100};base64,", re.IGNORECASE
 _TOO_LARGE = f"the images of the case are larger than {MAX_IMAGE_BYTES // 10**6} MB"
 
 
-def with_blobs(cases: Iterable[Row], origin: Path | str, blobs: Path, problems: Problems, files: bool) -> Iterator[Row]:
+def extract_images(
+    cases: Iterable[Row], origin: Path | str, blobs: Path, problems: Problems, files: bool
+) -> Iterator[Row]:
     """Writes each picture's data URL into the folder `blobs`, and leaves its digest in the case.
 
     Without `files`, a picture may not be named by its path.
@@ -29,17 +31,17 @@ def with_blobs(cases: Iterable[Row], origin: Path | str, blobs: Path, problems: 
     for line, fields in cases:
         if "images" in fields:
             with problems.caught(Location(origin, line)):
-                fields["images"] = list(_stored(fields["images"], Path(origin).parent if files else None, blobs))
+                fields["images"] = list(_store_images(fields["images"], Path(origin).parent if files else None, blobs))
         yield line, fields
 
 
-def _stored(images: list[str], folder: Path | None, blobs: Path) -> Iterator[str]:
+def _store_images(images: list[str], folder: Path | None, blobs: Path) -> Iterator[str]:
     size = 0
     for image in map(str.strip, images):
         if image[:8].lower().startswith(("http://", "https://")):
             yield image
             continue
-        url = _checked(image) if image[:5].lower() == "data:" else _from_file(image, folder)
+        url = _normalize_data_url(image) if image[:5].lower() == "data:" else _read_image_file(image, folder)
         if (size := size + len(url.partition(b",")[2]) * 3 // 4) > MAX_IMAGE_BYTES + 2:
             raise InputError(_TOO_LARGE)
         digest = digest_bytes(url)
@@ -47,7 +49,7 @@ def _stored(images: list[str], folder: Path | None, blobs: Path) -> Iterator[str
         yield BLOB + digest
 
 
-def _checked(url: str) -> bytes:
+def _normalize_data_url(url: str) -> bytes:
     start = _DATA_URL.match(url)
     try:
         data = b64decode("".join(url[start.end() :].split()), validate=True) if start else b""
@@ -58,7 +60,7 @@ def _checked(url: str) -> bytes:
     return start[0].encode() + b64encode(data) if start[1] else data_url(data, "a data URL")
 
 
-def _from_file(name: str, folder: Path | None) -> bytes:
+def _read_image_file(name: str, folder: Path | None) -> bytes:
     if folder is None:
         hint = "Use a data URL, or import the cases with `gaugeline dataset import` beside their images."
         raise InputError(f"an uploaded file cannot name the image file {name[:200]!r}", hint=hint)
@@ -76,6 +78,6 @@ def _from_file(name: str, folder: Path | None) -> bytes:
 
 def data_url(data: bytes, what: str) -> bytes:
     # Judged by content, so that a file of cases cannot have any other local file sent to a service.
-    if not (kind := _KIND.match(data)):
+    if not (kind := _FILE_SIGNATURE.match(data)):
         raise InputError(f"{what} is not a PNG, JPEG, GIF, WebP or BMP image")
     return f"data:image/{kind.lastgroup};base64,".encode() + b64encode(data)

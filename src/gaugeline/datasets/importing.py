@@ -1,51 +1,37 @@
 """Stores a file as a version, or appends it to one. Either is all or nothing."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import compress
-
-from pydantic import BaseModel
+from itertools import compress, islice
+from pathlib import Path
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, counted
 from gaugeline.core.jsonio import digest, loads
-from gaugeline.datasets.catalog import VersionInfo, described
-from gaugeline.datasets.deriving import assembled
-from gaugeline.datasets.lineage import Graph
-from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
-from gaugeline.datasets.questions import unpacked
-from gaugeline.datasets.reading import ColumnUse
-from gaugeline.datasets.sources import NewDataset
+from gaugeline.datasets.catalog import dataset_info
+from gaugeline.datasets.lineage import LineageGraph
+from gaugeline.datasets.models import Imported, Preview, SharedQuestions
+from gaugeline.datasets.parsing.columns import Columns
+from gaugeline.datasets.parsing.names import FIELD_NAMES, fold
+from gaugeline.datasets.parsing.spool import unpack_fingerprints
+from gaugeline.datasets.queries import DatasetQueries, VersionConflict
+from gaugeline.datasets.sources import NewDataset, build_dataset, open_file
 from gaugeline.db.store import Store
+from gaugeline.lib.tables.grid import HEADER_WITHIN
+from gaugeline.lib.tables.reading import GRIDS, WORKBOOKS, kind_of, open_table
+from gaugeline.lib.tables.table import MAX_COLUMNS, NO_HEADER
 
-EXAMPLES = 3
-
-
-class SharedQuestions(BaseModel, defer_build=True):
-    dataset: str  # the other one
-    cases: int  # of the file
-    examples: list[str]  # the places of the first few
+MAX_EXAMPLES = 3
 
 
-class Imported(VersionInfo, frozen=True):
-    new: bool  # false if the name had these cases already
-    previous: str | None  # what the name meant before
-    added: int  # by an append; otherwise all the cases of a new version
-    skipped: int  # identical to cases that the appended-to version had
-    duplicates: int  # repeated rows of the file
-    read_as: ColumnUse | None
-    shared: list[SharedQuestions]
-    warnings: list[str]
-
-
-def store_file(store: Store, file: NewDataset, *, tags: Sequence[str], source: str | None, append: bool) -> Imported:
+def store_import(store: Store, file: NewDataset, *, tags: Sequence[str], source: str | None, append: bool) -> Imported:
     while True:
         previous = DatasetQueries.of(store).current(file.name)
         # Whoever overtook this import has finished theirs, so the loop ends.
-        with suppress(Overtaken):
+        with suppress(VersionConflict):
             if append and previous:
-                fresh = _fresh(store, previous, file)
+                fresh = _new_case_flags(store, previous, file)
                 version, new = _append(store, previous, file, fresh, tags, source)
             else:
                 fresh = [True] * file.count
@@ -54,11 +40,11 @@ def store_file(store: Store, file: NewDataset, *, tags: Sequence[str], source: s
                     file.version(source), file, file.origin, tags=tags, any_order=True, follows=follows
                 )
             break
-    graph = Graph(store)
+    graph = LineageGraph(store)
     shared = list(_shared_questions(store, file, fresh, related=graph.descendants(file.name)))
     warnings = file.warnings + [
         f"{counted(each.cases, 'question')} also in {each.dataset}: {', '.join(each.examples)}"
-        + (", …" if each.cases > EXAMPLES else "")
+        + (", …" if each.cases > MAX_EXAMPLES else "")
         for each in shared
     ]
     if previous and (corpora := graph.corpora(previous)) and not graph.corpora(version):
@@ -66,7 +52,7 @@ def store_file(store: Store, file: NewDataset, *, tags: Sequence[str], source: s
             f"{previous} rests on the corpus {corpora[0].path} and {version} on none; give it with --corpus"
         )
     return Imported(
-        **described(store, version).model_dump(exclude={"versions"}),
+        **dataset_info(store, version).model_dump(exclude={"versions"}),
         new=new,
         previous=str(previous) if previous else None,
         added=sum(fresh) if new or append else 0,
@@ -78,7 +64,7 @@ def store_file(store: Store, file: NewDataset, *, tags: Sequence[str], source: s
     )
 
 
-def _fresh(store: Store, base: DatasetVersion, file: NewDataset) -> list[bool]:
+def _new_case_flags(store: Store, base: DatasetVersion, file: NewDataset) -> list[bool]:
     """Which of the file's cases the base lacks. A row with no id is known by its content alone."""
     ids: dict[str, str] = {}
     for case in DatasetQueries.of(store).cases(base):
@@ -107,7 +93,7 @@ def _append(
         yield from map(Case, map(loads, compress(file.bodies(), fresh)))
 
     origin = file.origin.model_copy(update={"parents": [str(base)]})
-    with assembled(store, file.name, cases(), base.columns + file.columns, origin) as whole:
+    with build_dataset(store, file.name, cases(), base.columns + file.columns, origin) as whole:
         whole.blobs = file.blobs
         version = whole.version(source or str(file))
         return DatasetQueries.of(store).add(version, whole, origin, tags=tags, any_order=True, follows=base.number)
@@ -121,12 +107,57 @@ def _shared_questions(
     wanted = current.union(DatasetQueries.of(store).tags()).difference(related)
     if not wanted:
         return
-    ours = unpacked(file.fingerprints())
+    ours = unpack_fingerprints(file.fingerprints())
     asked = set(compress(ours, fresh)) - {0}
     for version in DatasetQueries.of(store).versions():
         if str(version) in wanted and (
-            both := asked.intersection(unpacked(DatasetQueries.of(store).fingerprints(version)))
+            both := asked.intersection(unpack_fingerprints(DatasetQueries.of(store).fingerprints(version)))
         ):
             positions = [position for position, question in enumerate(ours) if question in both and fresh[position]]
-            examples = [str(file.place(position)) for position in positions[:EXAMPLES]]
+            examples = [str(file.place(position)) for position in positions[:MAX_EXAMPLES]]
             yield SharedQuestions(dataset=str(version), cases=len(positions), examples=examples)
+
+
+PREVIEW_ROWS = 5
+ROWS_FOR_COLUMNS = 100  # rows of JSON may each have their own
+
+
+def preview_file(
+    store: Store,
+    path: Path,
+    mapping: Mapping[str, str],
+    sheet: str | None,
+    header_row: int | None,
+    outside: Container[str],
+) -> Preview:
+    seen = Preview(file=path.name)
+    with suppress(InputError):  # the whole reading below meets the same fault
+        _inspect_file(seen, path, mapping, sheet, header_row)
+    try:
+        with open_file(path, None, mapping, sheet, store, outside, header_row=header_row) as dataset:
+            seen.count, seen.warnings, seen.read_as = dataset.count, dataset.warnings, dataset.use
+            seen.cases = [case.fields for case in islice(dataset.cases(), PREVIEW_ROWS)]
+    except InputError as fault:
+        seen.fault = fault
+    return seen
+
+
+def _inspect_file(
+    seen: Preview, path: Path, mapping: Mapping[str, str], sheet: str | None, header_row: int | None
+) -> None:
+    if kind_of(path) in WORKBOOKS:
+        from gaugeline.lib.tables.workbook import sheet_names
+
+        seen.sheets = sheet_names(path)
+    expects = Columns(mapping).expects
+    if kind_of(path) in GRIDS:
+        with suppress(InputError), open_table(path, expects, Problems(), sheet=sheet, header_row=NO_HEADER) as table:
+            seen.top = {int(line): list(row.values()) for line, row in islice(table.rows, HEADER_WITHIN)}
+    with open_table(path, expects, Problems(), sheet=sheet, header_row=header_row) as table:
+        seen.header_row = table.header_line or NO_HEADER if table.is_grid else None
+        rows = [row for _, row in islice(table.rows, ROWS_FOR_COLUMNS)]
+    seen.rows = rows[:PREVIEW_ROWS]
+    seen.columns = list(dict.fromkeys([*(table.header or ()), *(name for row in rows for name in row)]))[:MAX_COLUMNS]
+    for column in seen.columns:
+        if field := FIELD_NAMES.get(fold(column)):
+            seen.named.setdefault(field, []).append(column)

@@ -1,62 +1,99 @@
 """From files and corpora through versions to runs, in both directions."""
 
+import hashlib
+import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from datetime import datetime
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from os.path import realpath
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel
-
-from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin, SourceFile
-from gaugeline.core.errors import InputError
+from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, SourceFile
+from gaugeline.core.errors import InputError, Location
+from gaugeline.core.jsonio import storable
+from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
-from gaugeline.datasets.provenance import content_digest, exists, located
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.models import Lineage, RunLink, SourceLink, SourceState, SubjectKind, VersionLink
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.store import Store
 
-State = Literal["unchanged", "changed", "missing", "unreadable"]
-Kind = Literal["run", "dataset", "path"]
+_IGNORED_PREFIXES = (
+    ".",
+    "~$",
+    "Thumbs.db",
+    "desktop.ini",
+    "__pycache__",
+)  # beginnings of names that tools leave behind
 
 
-class SourceLink(BaseModel, defer_build=True):
-    role: str
-    path: str
-    digest: str  # when it was recorded
-    state: State  # now
+def source_file(path: Path, role: Literal["file", "corpus"]) -> SourceFile:
+    path = absolute(path)
+    inside = path.is_relative_to(Path.cwd())
+    relative_path = storable(path.relative_to(Path.cwd()).as_posix()) if inside else None
+    return SourceFile(role=role, path=storable(str(path)), relative_path=relative_path, digest=content_digest(path))
 
 
-class VersionLink(BaseModel, defer_build=True):
-    dataset: str  # NAME@NUMBER
-    cases: int
-    tags: list[str]
-    sources: list[SourceLink]  # its own; it also rests on those of its parents
-    parents: list[str]
-    origins: list[Origin]
-    stale: bool
+def absolute(path: str | Path) -> Path:
+    """Links are kept, so that one which is pointed elsewhere counts as a change."""
+    return Path(os.path.abspath(expanded(path)))  # noqa: PTH100
 
 
-class RunLink(BaseModel, defer_build=True):
-    id: str
-    name: str | None
-    target: str
-    created_at: datetime
-    datasets: list[str]
-    stale: bool
+def exists(path: str | Path) -> bool:
+    """Unlike `Path.exists`, it never raises for a long name or a closed folder."""
+    return os.access(path, os.F_OK)
 
 
-class Lineage(BaseModel, defer_build=True):
-    """Stale means that a file or corpus upstream has changed. For a path, only that path counts."""
-
-    subject: str
-    kind: Kind
-    stale: bool  # the run or version itself; for a path, anything built on it
-    datasets: list[VersionLink]  # oldest first
-    runs: list[RunLink]  # oldest first
+def current_path(source: SourceFile) -> Path:
+    """Where it was; or, if that is gone, the same place under the working folder."""
+    if source.relative_path and not exists(source.path) and exists(source.relative_path):
+        return absolute(source.relative_path)
+    return Path(source.path)
 
 
-class Graph:
+def content_digest(path: Path) -> str:
+    """Of a file's bytes, or of the names and bytes of a folder's files. Times and permissions do not count."""
+    try:
+        if path.is_file():
+            return _file_digest(path)
+        if not path.is_dir():
+            raise InputError("there is no such file or folder", where=Location(path))
+        whole = hashlib.sha256(b"folder")
+        for file in walk_files(path):
+            whole.update(os.fsencode(f"{file.relative_to(path).as_posix()}\0{_file_digest(file)}"))
+        return whole.hexdigest()[:32]
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", where=Location(error.filename or path)) from None
+
+
+def _file_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+
+
+def walk_files(folder: Path, seen: set[Path] | None = None) -> Iterator[Path]:
+    """In a fixed order, without hidden files. Links are followed, to each folder once."""
+    seen = set() if seen is None else seen
+    seen.add(folder.resolve())
+    for path in sorted(folder.iterdir(), key=lambda path: path.name):
+        if path.name.startswith(_IGNORED_PREFIXES):
+            continue
+        if path.is_file():
+            yield path
+        elif path.is_dir() and path.resolve() not in seen:
+            yield from walk_files(path, seen)
+
+
+def corpus_files(corpus: Path) -> list[Path]:
+    """The same files that its digest in the lineage covers."""
+    if not exists(corpus):
+        raise InputError("there is no such file or folder", where=Location(corpus))
+    try:
+        return list(walk_files(corpus)) if corpus.is_dir() else [corpus]
+    except OSError as error:
+        raise InputError(f"cannot read it: {error.strerror}", where=Location(error.filename or corpus)) from None
+
+
+class LineageGraph:
     """Versions are known here as NAME@NUMBER. Each source is read once, and only if the answer depends on it."""
 
     def __init__(self, store: Store) -> None:
@@ -73,18 +110,18 @@ class Graph:
             for parent in self._parents[version]:
                 self._children[parent].append(version)
             # The same cases, stored again from a changed source, are confirmed for it.
-            newest = {(source.role, located(source)): source for origin in history for source in origin.sources}
+            newest = {(source.role, current_path(source)): source for origin in history for source in origin.sources}
             self._sources[version] = list(newest.values())
         self._digests: dict[str, str] = {}
 
     def of_runs(self, subject: str, runs: list[Run]) -> Lineage:
         used = [str(version) for run in runs for version in run.datasets]
-        return self._answer(subject, "run", used, _reach(used, self._parents), runs, lambda _: True)
+        return self._answer(subject, "run", used, _reachable(used, self._parents), runs, lambda _: True)
 
     def of_version(self, version: DatasetVersion) -> Lineage:
         start = [str(version)]
-        below = _reach(start, self._children)
-        shown = _reach(start, self._parents) + below
+        below = _reachable(start, self._children)
+        shown = _reachable(start, self._parents) + below
         return self._answer(str(version), "dataset", start, shown, self._runs_on(below), lambda _: True)
 
     def of_path(self, path: Path) -> Lineage:
@@ -93,28 +130,30 @@ class Graph:
         digest = content_digest(path) if exists(path) and path.is_file() else None
         meant = set()
         for source in {source for sources in self._sources.values() for source in sources}:
-            recorded = Path(realpath(located(source)))
+            recorded = Path(realpath(current_path(source)))
             renamed = source.digest == digest and not exists(recorded)
             if renamed or recorded.is_relative_to(place) or place.is_relative_to(recorded):
                 meant.add(source)
         first = [version for version, sources in self._sources.items() if not meant.isdisjoint(sources)]
-        below = _reach(first, self._children)
+        below = _reachable(first, self._children)
         return self._answer(str(path), "path", below, below, self._runs_on(below), meant.__contains__)
 
     def descendants(self, name: str) -> list[str]:
         """The versions of a name, and all that were made from them."""
-        return _reach([key for key, version in self._versions.items() if version.name == name], self._children)
+        return _reachable([key for key, version in self._versions.items() if version.name == name], self._children)
 
     def corpora(self, version: DatasetVersion) -> list[SourceFile]:
         """Those that it was written from, not those that it was only checked against."""
-        origins = (origin for each in _reach([str(version)], self._parents) for origin in self._origins.get(each, ()))
+        origins = (
+            origin for each in _reachable([str(version)], self._parents) for origin in self._origins.get(each, ())
+        )
         written = (source for origin in origins if origin.method in (IMPORT, APPEND) for source in origin.sources)
         return [source for source in written if source.role == "corpus"]
 
     def _answer(
         self,
         subject: str,
-        kind: Kind,
+        kind: SubjectKind,
         own: list[str],
         shown: list[str],
         runs: list[Run],
@@ -152,7 +191,7 @@ class Graph:
         """A file that is filled and appended again and again counts as it was the last time."""
         sources: list[SourceFile] = []
         refilled: set[str] = set()
-        for each in _reach([version], self._parents):
+        for each in _reachable([version], self._parents):
             sources += [source for source in self._sources.get(each, ()) if source.path not in refilled]
             if any(origin.method == APPEND for origin in self._origins.get(each, ())):
                 refilled.update(source.path for source in self._sources[each] if source.role == "file")
@@ -164,23 +203,23 @@ class Graph:
         )
 
     def _link(self, source: SourceFile) -> SourceLink:
-        path = source.path if self._store.served else str(located(source))
+        path = source.path if self._store.served else str(current_path(source))
         return SourceLink(role=source.role, path=path, digest=source.digest, state=self._state(source))
 
-    def _state(self, source: SourceFile) -> State:
+    def _state(self, source: SourceFile) -> SourceState:
         if self._store.served:  # the path may have come in an archive
             return "unreadable"
         if source.path not in self._digests:
             try:
-                path = located(source)
+                path = current_path(source)
                 self._digests[source.path] = content_digest(path) if exists(path) else "missing"
             except InputError:
                 self._digests[source.path] = "unreadable"
-        states: dict[str, State] = {source.digest: "unchanged", "missing": "missing", "unreadable": "unreadable"}
+        states: dict[str, SourceState] = {source.digest: "unchanged", "missing": "missing", "unreadable": "unreadable"}
         return states.get(self._digests[source.path], "changed")
 
 
-def _reach(start: Iterable[str], steps: Mapping[str, list[str]]) -> list[str]:
+def _reachable(start: Iterable[str], steps: Mapping[str, list[str]]) -> list[str]:
     """The nearest first. There can be cycles: a version may be derived again from its own child."""
     found = list(dict.fromkeys(start))
     seen = set(found)

@@ -1,26 +1,71 @@
 """Opens the cases that a suite or a command names: a file, or a stored version."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.case import Case
-from gaugeline.core.dataset import FILE, DatasetVersion, Origin
-from gaugeline.core.errors import InputError, Location, NotFound, counted, suggest
-from gaugeline.core.jsonio import Json, loads, storable
+from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
+from gaugeline.core.errors import InputError, Location, NotFound, Problems, counted, suggest
+from gaugeline.core.jsonio import Json, digest, loads, storable
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite import LIKE_A_FILE, DatasetSource
-from gaugeline.datasets.provenance import exists, source_file
-from gaugeline.datasets.published import SEPARATOR, copied, publisher
-from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.datasets.questions import fingerprint
-from gaugeline.datasets.raw_rows import NO_SUITE, SuiteUse
-from gaugeline.datasets.reading import ReadFile, read_file
+from gaugeline.datasets.lineage import exists, source_file
+from gaugeline.datasets.parsing.raw_rows import NO_SUITE, SuiteUsage
+from gaugeline.datasets.parsing.reader import ParsedFile, read_file
+from gaugeline.datasets.parsing.spool import Spool, fingerprint
+from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import plain_stem
+
+WORKSPACE_SEPARATOR = ":"
+
+
+def find_publisher(name: str, store: Store) -> tuple[Store, str] | None:
+    """The workspace that publishes it, and its name there."""
+    home, separator, own_name = name.partition(WORKSPACE_SEPARATOR)
+    if separator and (home, own_name) in WorkspaceQueries.of(store).published():
+        return Store(store.database, home, served=True), own_name
+    return None
+
+
+def copy_published(version: DatasetVersion, source: Store, store: Store) -> DatasetVersion:
+    """The current version comes along, so that lists show what the bare name means."""
+    current, tags = DatasetQueries.of(source).current(version.name), DatasetQueries.of(source).tags(version.name)
+
+    def copy(each: DatasetVersion) -> DatasetVersion:
+        name = f"{source.workspace}{WORKSPACE_SEPARATOR}{each.name}"
+        renamed = each.model_copy(update={"name": name, "source": f"published by {source.workspace}"})
+        return DatasetQueries.of(store).copy(
+            renamed, _PublishedContent(each, source), tags.get(str(each), []), current=each == current
+        )
+
+    if current and current != version:
+        copy(current)
+    return copy(version)
+
+
+class _PublishedContent:
+    def __init__(self, version: DatasetVersion, source: Store) -> None:
+        self._version, self._source = version, source
+
+    def bodies(self) -> Iterator[str]:
+        return DatasetQueries.of(self._source).bodies(self._version)
+
+    def blobs(self) -> Iterator[tuple[str, bytes]]:
+        from gaugeline.runs.archive.layout import image_digests
+
+        digests = {digest for body in self.bodies() if '"blob:' in body for digest in image_digests(loads(body))}
+        return ((digest, BlobQueries.of(self._source).get(digest)) for digest in digests)
+
+    def fingerprints(self) -> bytes:
+        return DatasetQueries.of(self._source).fingerprints(self._version)
+
 
 MAX_NAME_LENGTH = 200
 
@@ -59,7 +104,7 @@ class OpenDataset(ABC):
 class NewDataset(OpenDataset):
     """Cases that wait in a temporary file."""
 
-    def __init__(self, name: str, read: ReadFile, store: Store, origin: Origin) -> None:
+    def __init__(self, name: str, read: ParsedFile, store: Store, origin: Origin) -> None:
         self.name, self.columns, self.origin = name, read.columns, origin
         self.spool, self.use = read.spool, read.use
         self.count, self.duplicates = len(self.spool.lines), self.spool.duplicates
@@ -143,7 +188,7 @@ class StoredDataset(OpenDataset):
         return self._version
 
 
-def open_dataset(source: DatasetSource, folder: Path, store: Store, suite: SuiteUse = NO_SUITE) -> OpenDataset:
+def open_dataset(source: DatasetSource, folder: Path, store: Store, suite: SuiteUsage = NO_SUITE) -> OpenDataset:
     """Raises InputError, and writes nothing to the store. What was checked is what is saved."""
     if source.file:
         return open_source_file(source, folder, store, suite)
@@ -152,7 +197,7 @@ def open_dataset(source: DatasetSource, folder: Path, store: Store, suite: Suite
     return StoredDataset(find_version(source.name or "", store), store)
 
 
-def open_source_file(source: DatasetSource, folder: Path, store: Store, suite: SuiteUse) -> NewDataset:
+def open_source_file(source: DatasetSource, folder: Path, store: Store, suite: SuiteUsage) -> NewDataset:
     path = folder / expanded(source.file or "")
     return open_file(path, source.name, source.map, source.sheet, store, suite=suite, header_row=source.header_row)
 
@@ -162,16 +207,16 @@ def open_reference(
     store: Store,
     mapping: Mapping[str, str] | None = None,
     sheet: str | None = None,
-    suite: SuiteUse = NO_SUITE,
+    suite: SuiteUsage = NO_SUITE,
     header_row: int | None = None,
 ) -> OpenDataset:
     """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file, to which the other options apply."""
-    if names_a_file(text, store):
+    if is_file_reference(text, store):
         return open_file(expanded(text), None, mapping or {}, sheet, store, suite=suite, header_row=header_row)
     return StoredDataset(find_version(text, store), store)
 
 
-def names_a_file(text: str, store: Store) -> bool:
+def is_file_reference(text: str, store: Store) -> bool:
     if store.served or (DatasetQueries.of(store).current(storable(text.partition("@")[0])) and not exists(text)):
         return False
     return bool(LIKE_A_FILE.search(text))
@@ -184,7 +229,7 @@ def open_file(
     sheet: str | None,
     store: Store,
     outside: Container[str] = (),
-    suite: SuiteUse = NO_SUITE,
+    suite: SuiteUsage = NO_SUITE,
     header_row: int | None = None,
 ) -> NewDataset:
     """`outside` has the ids that a variant may name as its parent though the file lacks them."""
@@ -204,15 +249,17 @@ def open_file(
 
 def find_version(wanted: str, store: Store) -> DatasetVersion:
     """`NAME` is the current version; `NAME@NUMBER` and `NAME@TAG` never change."""
-    if found := publisher(storable(wanted).partition("@")[0], store):
-        version = copied(_own_version(wanted.partition(SEPARATOR)[2], found[0]), found[0], store)
+    if found := find_publisher(storable(wanted).partition("@")[0], store):
+        version = copy_published(
+            _find_local_version(wanted.partition(WORKSPACE_SEPARATOR)[2], found[0]), found[0], store
+        )
     else:
-        version = _own_version(wanted, store)
+        version = _find_local_version(wanted, store)
     store.note_access(str(version))
     return version
 
 
-def _own_version(wanted: str, store: Store) -> DatasetVersion:
+def _find_local_version(wanted: str, store: Store) -> DatasetVersion:
     name, pinned, pin = storable(wanted).partition("@")
     if not (current := DatasetQueries.of(store).current(name)):
         hint = (
@@ -249,3 +296,77 @@ def _check_word(word: str, noun: str) -> None:
         raise InputError(f"a {noun} must be 1 to {MAX_NAME_LENGTH} printable characters, with no space around them")
     if LIKE_A_FILE.search(word):
         raise InputError(f"the {noun} {word!r} would be taken for a file", hint="Leave out slashes and the extension.")
+
+
+def derive_version(
+    store: Store,
+    name: str,
+    cases: Iterable[Case],
+    *,
+    parents: list[DatasetVersion],
+    method: str,
+    settings: Json,
+    sources: Sequence[SourceFile] = (),
+    author: str,
+    note: str = "",
+) -> DatasetVersion:
+    """Stores the cases as a version of `name`, and records in its lineage how they were made.
+
+    It becomes the current one, unless its parent is a version of `name` that is no longer current.
+    """
+    check_dataset_name(name)
+    origin = Origin(
+        method=method,
+        parents=[str(parent) for parent in parents],
+        sources=list(sources),
+        settings=settings,
+        author=storable(author),
+        note=storable(note),
+    )
+    with build_dataset(
+        store, name, cases, [column for parent in parents for column in parent.columns], origin
+    ) as dataset:
+        source = f"{method} of {', '.join(origin.parents)}" if parents else method
+        return DatasetQueries.of(store).add(dataset.version(source), dataset, origin)[0]
+
+
+def build_dataset(store: Store, name: str, cases: Iterable[Case], columns: Sequence[str], origin: Origin) -> NewDataset:
+    """Checks ids and parents as in a file. The columns are `columns` and any others that the cases have."""
+    held = dict.fromkeys(columns)
+
+    def rows() -> Iterator[tuple[int, Json]]:
+        for number, case in enumerate(cases, 1):
+            if not case.fields.keys() <= held.keys():
+                held.update(dict.fromkeys(case.fields))
+            yield number, dict(case.fields)
+
+    spool, problems = Spool(Path(name)), Problems()
+    try:
+        spool.fill(rows(), problems)
+        problems.raise_any()
+        if not spool.lines:
+            raise InputError(f"{name!r} would have no cases")
+    except BaseException:
+        spool.close()
+        raise
+    return NewDataset(name, ParsedFile(spool, list(held), []), store, origin)
+
+
+DatasetPart = tuple[str | None, OpenDataset]  # with the task that names it, if one does
+
+
+def combine_cases(parts: Sequence[DatasetPart], tasks: Collection[str]) -> Iterator[tuple[int, int, Case]]:
+    """Each with its task, its part's index and its position. Of a case that parts share, the first copy counts."""
+    only_task = next(iter(tasks)) if len(tasks) == 1 else None
+    seen: set[str] = set()
+    for index, (owner, dataset) in enumerate(parts):
+        task = owner or only_task
+        for position, case in enumerate(dataset.cases()):
+            if task:
+                case.fields.setdefault("task", task)
+            if len(parts) > 1:
+                # `overlap` may have tagged only one of the copies.
+                if (content := digest(case.without("tags").fields)) in seen:
+                    continue
+                seen.add(content)
+            yield index, position, case

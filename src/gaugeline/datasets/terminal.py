@@ -8,11 +8,7 @@ from typing import Any
 from gaugeline.core.dataset import Origin
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import dumps
-from gaugeline.datasets.catalog import DatasetDetails, DatasetList
-from gaugeline.datasets.diff import DatasetDiff
-from gaugeline.datasets.importing import Imported
-from gaugeline.datasets.lineage import Lineage
-from gaugeline.datasets.reading import ColumnUse
+from gaugeline.datasets.models import ColumnUsage, DatasetDetails, DatasetDiff, DatasetList, Imported, Lineage
 from gaugeline.ui.output import say, show_table
 from gaugeline.ui.terminal import MAX_ROWS, plain
 
@@ -37,7 +33,7 @@ def show_imported(result: Imported, append: bool) -> None:
         _show_use(result.read_as)
 
 
-def _show_use(use: ColumnUse) -> None:
+def _show_use(use: ColumnUsage) -> None:
     facts = {"format": use.format or ""}
     if use.header_row not in (None, 1):
         facts["header"] = f"row {use.header_row}" if use.header_row else "none, so the columns are numbered"

@@ -7,9 +7,8 @@ from gaugeline.core.case import Case
 from gaugeline.core.dataset import Origin
 from gaugeline.core.edit import MAX_EDITS, METHOD, Edit
 from gaugeline.core.jsonio import Json, digest, dumps
-from gaugeline.datasets.browsing import index_of
-from gaugeline.datasets.queries.drafts import REPLIES, DraftQueries
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.catalog import case_index
+from gaugeline.datasets.queries import REPLIES, DatasetQueries, DraftQueries
 from gaugeline.db.store import Store
 from gaugeline.generation.marking import Unfit, asked, expects_something
 
@@ -24,7 +23,7 @@ class Batch:
         self._base = DatasetQueries.of(store).current(name)
         edits = DraftQueries.of(store).edits(name)
         self._edited = {str((edit.before or edit.after or {}).get("id")): edit.after for edit in edits}
-        self._positions = index_of(store, self._base).positions if self._base else {}
+        self._positions = case_index(store, self._base).positions if self._base else {}
         self._asked = (
             {asked(case.fields) for case in DatasetQueries.of(store).cases(self._base)} if self._base else set()
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
-from gaugeline.datasets.quality.corpus import corpus_files
+from gaugeline.datasets.lineage import corpus_files
 from gaugeline.lib.tables.decoding import as_text, lines_of, open_bytes
 from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.lib.text.tokens import words

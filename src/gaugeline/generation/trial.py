@@ -11,8 +11,8 @@ from gaugeline.core.edit import METHOD
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import DatasetSource, Suite
-from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.images import BLOB
+from gaugeline.datasets.sources import derive_version
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
@@ -73,7 +73,7 @@ class Sieve:
                     BlobQueries.of(store).add(
                         connection, {image[len(BLOB) :]: BlobQueries.of(resources.store).get(image[len(BLOB) :])}
                     )
-            derive(store, "generated", everything, parents=[], method="generate", settings={}, author="")
+            derive_version(store, "generated", everything, parents=[], method="generate", settings={}, author="")
             with ExitStack() as files:
                 scope = Scope([self._target.name], keeps=lambda _, case: case.id in cases)
                 checked = Preflight(suite, scope, store, problems, files)

@@ -14,7 +14,7 @@ from gaugeline.core.json_text import cleaned
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, reveal
 from gaugeline.core.options import validate
-from gaugeline.datasets.columns import Columns
+from gaugeline.datasets.parsing.columns import Columns
 from gaugeline.db.store import Store
 from gaugeline.integrations.base import Connector, Results, connector
 from gaugeline.lib.tables.table import Row, Table

@@ -6,7 +6,7 @@ from gaugeline.core.backflow import TRACE
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
-from gaugeline.datasets.names import how_to_map
+from gaugeline.datasets.parsing.names import how_to_map
 from gaugeline.scorers.scoring import Scoring
 
 

@@ -7,7 +7,7 @@ from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.rule import OVERALL, RATES, USAGE_FIGURES, Rule
 from gaugeline.core.run import Selection
 from gaugeline.core.suite import Suite
-from gaugeline.datasets.names import LIKELY_ANSWER_NAMES, POSSIBLE_ANSWER_NAMES, fold, how_to_map
+from gaugeline.datasets.parsing.names import LIKELY_ANSWER_NAMES, POSSIBLE_ANSWER_NAMES, fold, how_to_map
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.completing import built_in_metrics
 from gaugeline.scorers.scoring import Scoring

@@ -10,8 +10,7 @@ from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import PlannedCase, Selection
 from gaugeline.core.suite import Suite, TargetSpec
-from gaugeline.datasets.sources import OpenDataset, open_dataset
-from gaugeline.datasets.together import distinct_cases
+from gaugeline.datasets.sources import OpenDataset, combine_cases, open_dataset
 from gaugeline.db.store import Store
 from gaugeline.runs import planning
 from gaugeline.runs.coverage import Coverage
@@ -186,7 +185,7 @@ class Preflight:
         sources = self.suite.dataset_sources
         order = sorted(range(len(sources)), key=lambda index: not sources[index][1].frozen)
         parts = [(sources[index][0], self.datasets[index]) for index in order]
-        return ((order[part], position, case) for part, position, case in distinct_cases(parts, self.suite.task_tree))
+        return ((order[part], position, case) for part, position, case in combine_cases(parts, self.suite.task_tree))
 
     def _plan(self, dataset: int, position: int, case: Case, metrics: tuple[str, ...], targets: list[Target]) -> None:
         self.cases.append(PlannedCase(0, dataset, position, 0, case.id, case.task, case.parent, metrics))

@@ -6,8 +6,8 @@ from contextlib import suppress
 from pathlib import Path
 
 from gaugeline.core.suite import Suite
-from gaugeline.datasets.provenance import exists
-from gaugeline.datasets.raw_rows import SuiteUse
+from gaugeline.datasets.lineage import exists
+from gaugeline.datasets.parsing.raw_rows import SuiteUsage
 from gaugeline.targets.builtin.recorded import recorded_columns
 
 _NO_MODELS = {"recorded", "python", "http", "dify", "coze"}  # these use a context only if they name it
@@ -27,7 +27,7 @@ _NO_REFERENCE = {
 }
 
 
-def use_of(suite: Suite, recorded: Collection[str] = ()) -> SuiteUse:
+def use_of(suite: Suite, recorded: Collection[str] = ()) -> SuiteUsage:
     """`recorded` has further columns that hold answers."""
     columns = suite.named_columns
     may_read = any(
@@ -41,7 +41,7 @@ def use_of(suite: Suite, recorded: Collection[str] = ()) -> SuiteUse:
             columns.update(_read_by_code(path, set()))
             may_read = may_read or not exists(path)  # an installed function may read anything
     providers = {target.provider for target in suite.targets.values()}
-    return SuiteUse(
+    return SuiteUsage(
         recorded=recorded_columns(suite).union(recorded),
         named=columns,
         sends_input=providers != {"recorded"},

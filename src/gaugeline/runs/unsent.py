@@ -10,7 +10,7 @@ from typing import Any
 from gaugeline.core.case import Case
 from gaugeline.core.cells import structure_in
 from gaugeline.core.jsonio import Json
-from gaugeline.datasets import names
+from gaugeline.datasets.parsing import names
 from gaugeline.runs.target import Target
 
 CASES_CHECKED = 200  # for each target, of those that have such a column
@@ -57,7 +57,7 @@ class UnsentColumns:
 
 @lru_cache(256)
 def _question_parts(columns: tuple[str, ...]) -> list[str]:
-    options = [column for series in names.option_series(columns) for column in series]
+    options = [column for series in names.choice_column_groups(columns) for column in series]
     return [column for column in columns if column in options or names.fold(column) in _NAMES]
 
 

@@ -13,9 +13,8 @@ from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.times import typed_time
-from gaugeline.datasets.deriving import assembled
-from gaugeline.datasets.queries.versions import DatasetQueries, Overtaken
-from gaugeline.datasets.sources import check_dataset_name, find_version
+from gaugeline.datasets.queries import DatasetQueries, VersionConflict
+from gaugeline.datasets.sources import build_dataset, check_dataset_name, find_version
 from gaugeline.db.store import Store
 from gaugeline.lib.text.leaks import find_leaks
 from gaugeline.lib.text.names import find_names
@@ -67,7 +66,7 @@ def flow_back(store: Store, options: Backflow, *, author: str) -> Flowed:
     DatasetQueries.of(store).refuse_copy(options.dataset)
     while True:
         # Whoever overtook this one has finished, so the loop ends.
-        with suppress(Overtaken):
+        with suppress(VersionConflict):
             base = DatasetQueries.of(store).current(options.dataset)
             flowed = Flowed(dataset=str(base) if base else None)
             if fresh := list(_fresh(store, base, options, flowed)):
@@ -165,7 +164,7 @@ def _append(
     origin = Origin(method=METHOD, parents=[str(base)] if base else [], settings=settings, author=author)
     columns = [*(base.columns if base else ("id", "input", "reference")), TRACE, MODEL, *HINDSIGHT]
     cases = chain(DatasetQueries.of(store).cases(base) if base else (), fresh)
-    with assembled(store, options.dataset, cases, columns, origin) as whole:
+    with build_dataset(store, options.dataset, cases, columns, origin) as whole:
         return DatasetQueries.of(store).add(whole.version("traces"), whole, origin, follows=base.number if base else 0)[
             0
         ]

@@ -7,7 +7,7 @@ from typing import Any
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text
-from gaugeline.datasets.names import fold
+from gaugeline.datasets.parsing.names import fold
 from gaugeline.traces.conventions import LANGFUSE_USAGE, completed, tokens_of
 from gaugeline.traces.logs import THUMBS, Logged, Spelling, add_texts, is_blank, number
 from gaugeline.traces.models import Feedback, Span, SpanKind

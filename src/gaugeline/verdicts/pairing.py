@@ -8,7 +8,7 @@ from functools import cached_property
 from gaugeline.core.case import CONTENT_FIELDS, FIELDS, Case
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import PlannedCase, Run
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
 

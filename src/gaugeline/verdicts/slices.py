@@ -8,7 +8,7 @@ import numpy as np
 
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.run import Run
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.runs.queries.results import ResultQueries

@@ -13,7 +13,7 @@ from gaugeline.ui.output import AsJson, say, show_json, show_table
 if TYPE_CHECKING:
     from gaugeline.auth.service.people import Team
     from gaugeline.auth.workspace import Workspace
-    from gaugeline.datasets.service.publishing import Publications
+    from gaugeline.datasets.models import Publications
 
 Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
 
@@ -139,25 +139,25 @@ def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) 
 
 def publish(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Let every workspace read and run all versions of a dataset, as WORKSPACE:NAME."""
-    from gaugeline.datasets.service import publishing
+    from gaugeline.datasets.service import versions
 
     with _place(workspace) as place:
-        _show_published(publishing.publish_dataset(name, workspace=place), json)
+        _show_published(versions.publish_dataset(name, workspace=place), json)
 
 
 def withdraw(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Stop publishing a dataset. Other workspaces keep the versions that they have used."""
-    from gaugeline.datasets.service import publishing
+    from gaugeline.datasets.service import versions
 
     with _place(workspace) as place:
-        _show_published(publishing.withdraw_dataset(name, workspace=place), json)
+        _show_published(versions.withdraw_dataset(name, workspace=place), json)
 
 
 def list_published(*, json: AsJson = False) -> None:
     """List what all workspaces publish."""
-    from gaugeline.datasets.service import publishing
+    from gaugeline.datasets.service import versions
 
-    _show_published(publishing.list_published(), json)
+    _show_published(versions.list_published(), json)
 
 
 def audit(

@@ -7,7 +7,7 @@ from gaugeline.auth.parameters import Events, Export, Paged, Place
 from gaugeline.auth.service import audit_log, people, tokens
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Event
-from gaugeline.datasets.service import publishing
+from gaugeline.datasets.service import versions
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.ui.failures import Problem
 from gaugeline.ui.rendering import render
@@ -24,7 +24,7 @@ def _page(request: Request, workspace: Workspace, problems: list[Problem]) -> Re
         problems=problems,
         team=people.list_members(workspace=workspace),
         tokens=tokens.list_tokens(workspace=workspace).tokens,
-        published=publishing.list_published(workspace=workspace).published,
+        published=versions.list_published(workspace=workspace).published,
         datasets=[each.name for each in list_datasets(workspace=workspace).datasets],
     )
 
@@ -55,7 +55,7 @@ def set_signers(request: Request, workspace: Place, role: Texts, person: Texts) 
 
 @router.post("/published")
 def publish(request: Request, workspace: Place, name: Text = "", withdraw: Flag = False) -> Response:
-    verb = publishing.withdraw_dataset if withdraw else publishing.publish_dataset
+    verb = versions.withdraw_dataset if withdraw else versions.publish_dataset
     return submitted(request, workspace, lambda: verb(name, workspace=workspace), _page, "/team")
 
 

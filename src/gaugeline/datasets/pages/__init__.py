@@ -2,11 +2,11 @@
 
 from fastapi import APIRouter
 
-from gaugeline.datasets.pages import browsing, checking, editing, uploading
+from gaugeline.datasets.pages import browsing, editing, uploading
 from gaugeline.ui.areas import Entry
 
 NAVIGATION = [Entry("Datasets", "/datasets", 40, also=("/uploads",))]
 
 router = APIRouter()
-for module in (browsing, checking, editing, uploading):
+for module in (browsing, editing, uploading):
     router.include_router(module.router)

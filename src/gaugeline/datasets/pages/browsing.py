@@ -1,24 +1,120 @@
 """The list of datasets, and a version's cases, mix, history and lineage."""
 
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import PureWindowsPath
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request, Response
+from fastapi import APIRouter, Depends, Form, Query, Request, Response, UploadFile
 
-from gaugeline.auth.parameters import MAX_OFFSET, Export, Paged, Place
-from gaugeline.datasets.browsing import FACETS
-from gaugeline.datasets.catalog import VersionInfo
-from gaugeline.datasets.diff import CaseChange
-from gaugeline.datasets.drafting import Pending
-from gaugeline.datasets.editing import as_cell
-from gaugeline.datasets.pages.frame import Version, tab
-from gaugeline.datasets.pages.picture import draw
-from gaugeline.datasets.service import cases as dataset_cases
+from gaugeline.auth.parameters import MAX_OFFSET, Export, Paged, Paging, Place
+from gaugeline.core.errors import InputError
+from gaugeline.datasets.catalog import FACETS
+from gaugeline.datasets.drafts import format_cell
+from gaugeline.datasets.models import CaseChange, DatasetInfo, Lineage, PendingChange, VersionInfo, VersionLink
+from gaugeline.datasets.service import versions as dataset_cases
 from gaugeline.datasets.service import versions as datasets
 from gaugeline.datasets.service.drafts import draft_sizes
-from gaugeline.datasets.service.kept_findings import kept_diff
-from gaugeline.datasets.service.publishing import list_published
-from gaugeline.ui.rendering import gettext_for, render
-from gaugeline.ui.transfers import download, table_file
+from gaugeline.datasets.service.quality import FINDINGS_PER_PAGE, cached_lint, lint_page
+from gaugeline.datasets.service.uploads import cached_overlap, overlap_with_upload, store_upload
+from gaugeline.datasets.service.versions import cached_diff, describe_dataset, list_published
+from gaugeline.ui.failures import Problem, problems_of
+from gaugeline.ui.rendering import gettext_for, redirect, render, url
+from gaugeline.ui.transfers import download, table_file, takes_upload, uploaded
+
+WIDTH, HEIGHT, GAP_ACROSS, GAP_DOWN, MARGIN = 220, 52, 24, 36, 4
+MAX_VERSIONS = 24
+
+
+@dataclass(frozen=True)
+class Step:
+    link: VersionLink
+    runs: int
+
+    @property
+    def sources(self) -> list[tuple[str, str]]:
+        """Each one's role and name. Either kind of slash ends a folder, as the path may be another machine's."""
+        read = [
+            ("connector", str(each.settings["address"])) for each in self.link.origins if "address" in each.settings
+        ]
+        return list(dict.fromkeys(read + [(each.role, PureWindowsPath(each.path).name) for each in self.link.sources]))
+
+    @property
+    def made_from(self) -> list[str]:
+        return [*self.link.parents, *(name for _, name in self.sources)]
+
+
+@dataclass
+class Box:
+    kind: str  # a source's role, `version` or `runs`
+    name: str
+    step: Step
+    row: int
+    x: int = 0
+
+    @property
+    def y(self) -> int:
+        return MARGIN + self.row * (HEIGHT + GAP_DOWN)
+
+
+@dataclass(frozen=True)
+class Diagram:
+    steps: list[Step]  # all of them
+    drawn: list[Step]  # those nearest in time to the subject
+    boxes: list[Box]
+    arrows: list[str]  # as paths
+    width: int
+    height: int
+    box: tuple[int, int] = (WIDTH, HEIGHT)
+
+
+def layout_diagram(lineage: Lineage) -> Diagram:
+    runs = Counter(version for run in lineage.runs for version in set(run.datasets))
+    steps = [Step(link, runs[link.dataset]) for link in lineage.datasets]
+    at = [step.link.dataset for step in steps].index(lineage.subject)
+    first = max(0, min(at - MAX_VERSIONS // 2, len(steps) - MAX_VERSIONS))
+    drawn = steps[first : first + MAX_VERSIONS]
+    versions: dict[str, Box] = {}
+    others: list[Box] = []
+    edges: list[tuple[Box, Box]] = []
+    for step in drawn:
+        parents = [versions[parent] for parent in step.link.parents if parent in versions]
+        row = max([1 if step.sources else 0, *(parent.row + 1 for parent in parents)])
+        box = versions[step.link.dataset] = Box("version", step.link.dataset, step, row)
+        files = [Box(role, name, step, row - 1) for role, name in step.sources[:3]]
+        used = [Box("runs", box.name, step, row + 1)] if step.runs else []
+        others += files + used
+        edges += [(above, box) for above in parents + files] + [(box, below) for below in used]
+    boxes = [*versions.values(), *others]
+    taken: dict[int, int] = defaultdict(int)
+    for box in boxes:
+        box.x = MARGIN + taken[box.row] * (WIDTH + GAP_ACROSS)
+        taken[box.row] += 1
+    width, height = max(box.x for box in boxes) + WIDTH, max(box.y for box in boxes) + HEIGHT
+    return Diagram(steps, drawn, boxes, [_arrow(*edge) for edge in edges], width + MARGIN, height + MARGIN)
+
+
+def _arrow(above: Box, below: Box) -> str:
+    start, end = above.x + WIDTH // 2, below.x + WIDTH // 2
+    top, bottom = above.y + HEIGHT, below.y - 1
+    return f"M{start} {top}C{start} {top + 22} {end} {bottom - 28} {end} {bottom - 6}v6m-4-5l4 5 4-5"
+
+
+def _version(workspace: Place, dataset: str) -> DatasetInfo:
+    return describe_dataset(dataset, workspace=workspace)
+
+
+Version = Annotated[DatasetInfo, Depends(_version)]
+
+
+def render_tab(
+    request: Request, name: str, version: DatasetInfo, problems: Sequence[Problem] = (), **values: object
+) -> Response:
+    drafted = draft_sizes(workspace=request.state.workspace).get(version.name, 0)
+    shared = {"tab": name, "version": version, "drafted": drafted, "problems": problems, "cell": format_cell}
+    return render(request, f"datasets/{name}.html", status=200, **shared, **values)
+
 
 router = APIRouter(prefix="/datasets")
 
@@ -64,7 +160,7 @@ def cases(
     found = dataset_cases.list_cases(
         name, where=where, search=q, offset=paging.offset, limit=paging.per_page, workspace=workspace
     )
-    return tab(request, "cases", version, found=found, paging=paging)
+    return render_tab(request, "cases", version, found=found, paging=paging)
 
 
 @router.get("/{dataset}/mix")
@@ -74,7 +170,7 @@ def mix(request: Request, workspace: Place, version: Version, export: Export = N
         _ = gettext_for(request)
         rows = ((facet, value, count) for facet, counts in facets.items() for value, count in counts.items())
         return table_file(f"{version.dataset}-mix", export, (_("Field"), _("Value"), _("Cases")), rows)
-    return tab(request, "mix", version, facets=facets)
+    return render_tab(request, "mix", version, facets=facets)
 
 
 @router.get("/{dataset}/versions")
@@ -82,7 +178,9 @@ def versions(request: Request, version: Version, paging: Paged, export: Export =
     newest_first = version.versions[::-1]
     if export:
         return _versions_file(request, f"{version.name}-versions", export, newest_first)
-    return tab(request, "versions", version, shown=newest_first[paging.offset :][: paging.per_page], paging=paging)
+    return render_tab(
+        request, "versions", version, shown=newest_first[paging.offset :][: paging.per_page], paging=paging
+    )
 
 
 @router.get("/{dataset}/diff")
@@ -91,20 +189,20 @@ def diff(request: Request, workspace: Place, version: Version, against: str = ""
     if export:
         found = datasets.diff_datasets(against, version.dataset, limit=MAX_OFFSET, workspace=workspace)
         return changes_file(request, f"{version.dataset}-changes", export, [(each.id, each) for each in found.cases])
-    found = kept_diff(against, version.dataset, limit=CHANGES_SHOWN, workspace=workspace)
-    return tab(request, "diff", version, found=found, most=CHANGES_SHOWN)
+    found = cached_diff(against, version.dataset, limit=CHANGES_SHOWN, workspace=workspace)
+    return render_tab(request, "diff", version, found=found, most=CHANGES_SHOWN)
 
 
 @router.get("/{dataset}/lineage")
 def lineage(request: Request, workspace: Place, version: Version, export: Export = None) -> Response:
     found = datasets.lineage(version.dataset, workspace=workspace)
-    picture = draw(found)
+    picture = layout_diagram(found)
     if export:
         _ = gettext_for(request)
         rows = ((each.link.dataset, each.link.cases, ", ".join(each.made_from), each.runs) for each in picture.steps)
         header = (_("Version"), _("Cases"), _("Made from"), _("Runs on it"))
         return table_file(f"{version.dataset}-lineage", export, header, rows)
-    return tab(request, "lineage", version, picture=picture)
+    return render_tab(request, "lineage", version, picture=picture)
 
 
 @router.get("/{dataset}/image")
@@ -114,11 +212,15 @@ def image(workspace: Place, dataset: str, case: str, number: Annotated[int, Quer
     return Response(data, media_type=kind)
 
 
-def changes_file(request: Request, name: str, kind: str, changes: list[tuple[str, CaseChange | Pending]]) -> Response:
+def changes_file(
+    request: Request, name: str, kind: str, changes: list[tuple[str, CaseChange | PendingChange]]
+) -> Response:
     _ = gettext_for(request)
     rows = []
     for case_id, each in changes:
-        fields = [(field, as_cell(field, it.before), as_cell(field, it.after)) for field, it in each.fields.items()]
+        fields = [
+            (field, format_cell(field, it.before), format_cell(field, it.after)) for field, it in each.fields.items()
+        ]
         rows += [(case_id, each.change, each.input, *field) for field in fields or [("", "", "")]]
     return table_file(name, kind, (_("Case"), _("Change"), _("Question"), _("Field"), _("Before"), _("After")), rows)
 
@@ -139,3 +241,59 @@ def _versions_file(request: Request, name: str, kind: str, versions: list[Versio
         for it in versions
     )
     return table_file(name, kind, header, rows)
+
+
+@router.get("/{dataset}/lint")
+def lint(request: Request, workspace: Place, version: Version, paging: Paged, export: Export = None) -> Response:
+    if export:
+        _, found = gettext_for(request), cached_lint(version.dataset, workspace=workspace)
+        rows = ((each.level, each.check, each.message, ", ".join(each.cases)) for each in found.findings)
+        return table_file(f"{version.dataset}-lint", export, (_("Level"), _("Check"), _("Finding"), _("Cases")), rows)
+    total, findings = lint_page(version.dataset, paging.page, workspace=workspace)
+    return render_tab(
+        request, "lint", version, total=total, findings=findings, paging=Paging(paging.page, FINDINGS_PER_PAGE)
+    )
+
+
+@router.get("/{dataset}/overlap")
+def overlap(
+    request: Request,
+    workspace: Place,
+    version: Version,
+    paging: Paged,
+    corpus: str = "",
+    similarity: float = 85,
+    export: Export = None,
+) -> Response:
+    found, problems = None, []
+    try:
+        if corpus:
+            found = cached_overlap(version.dataset, corpus, similarity=similarity, workspace=workspace)
+    except InputError as error:
+        problems = problems_of(error)
+    if export and found:
+        _ = gettext_for(request)
+        rows = ((each.case_id, each.similarity, f"{each.file}:{each.line}", each.passage) for each in found.matches)
+        header = (_("Case"), _("Similarity"), _("Place"), _("Passage"))
+        return table_file(f"{version.dataset}-overlap", export, header, rows)
+    return render_tab(
+        request, "overlap", version, problems, found=found, corpus=corpus, similarity=similarity, paging=paging
+    )
+
+
+@router.post("/{dataset}/overlap")
+@takes_upload
+def upload_corpus(
+    workspace: Place, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85
+) -> Response:
+    with uploaded(file) as path:
+        corpus = store_upload(path, workspace=workspace)
+    return redirect(url("/datasets", version.dataset, "overlap", corpus=corpus, similarity=f"{similarity:g}"))
+
+
+@router.post("/{dataset}/overlap/tag")
+def tag_overlap(
+    workspace: Place, version: Version, corpus: Annotated[str, Form()], similarity: Annotated[float, Form()]
+) -> Response:
+    tagged = overlap_with_upload(version.dataset, corpus, similarity=similarity, workspace=workspace)
+    return redirect(url("/datasets", tagged.dataset, "diff", against=version.dataset))

@@ -14,13 +14,12 @@ from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
 from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, digest
-from gaugeline.datasets.drafting import Draft
-from gaugeline.datasets.editing import as_cell
+from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.images import MAX_IMAGE_BYTES
-from gaugeline.datasets.pages.browsing import changes_file
-from gaugeline.datasets.pages.frame import Version, tab
+from gaugeline.datasets.models import Draft
+from gaugeline.datasets.pages.browsing import Version, changes_file, render_tab
 from gaugeline.datasets.service import drafts
-from gaugeline.datasets.service.cases import describe_dataset, stored_image
+from gaugeline.datasets.service.versions import describe_dataset, stored_image
 from gaugeline.lib.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
 from gaugeline.traces.service.backflow import trace_is_kept
 from gaugeline.ui.failures import Problem, problems_of
@@ -42,8 +41,8 @@ def case_form(
     begun = drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=workspace)
     values = _values(begun)
     names = dict.fromkeys([*FIELDS, *version.columns, *values])
-    cells = {name: as_cell(name, values.get(name)) for name in names}
-    return tab(
+    cells = {name: format_cell(name, values.get(name)) for name in names}
+    return render_tab(
         request,
         "case",
         version,
@@ -52,7 +51,10 @@ def case_form(
         in_draft=bool(begun.typed or begun.removes),
         cells=cells,
         shown=" ".join(
-            [*(_mark(name, _as_shown(cell)) for name, cell in cells.items()), _mark("", values.get("images") or [])]
+            [
+                *(_field_digest(name, _as_submitted(cell)) for name, cell in cells.items()),
+                _field_digest("", values.get("images") or []),
+            ]
         ),
         images=values.get("images") or [],
         others=[name for name in names if name not in FIELDS],
@@ -72,13 +74,13 @@ def save_case(workspace: Place, version: Version, form: Annotated[FormData, Depe
     if edit and edit not in (each.edit.id for each in drafts.show_draft(version.name, workspace=workspace).changes):
         edit, shown = "", set()  # it was committed or dropped while the form was open
     values = _values(drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=workspace))
-    sent = {name[2:]: _lines(str(text)) for name, text in form.items() if name.startswith("f.")}
+    sent = {name[2:]: _normalize_newlines(str(text)) for name, text in form.items() if name.startswith("f.")}
     fields: Json = {
         name: text
         for name, text in sent.items()
-        if _mark(name, text) not in shown and text != _as_shown(as_cell(name, values.get(name)))
+        if _field_digest(name, text) not in shown and text != _as_submitted(format_cell(name, values.get(name)))
     }
-    if (images := _images(form)) != (values.get("images") or []) and _mark("", images) not in shown:
+    if (images := _images(form)) != (values.get("images") or []) and _field_digest("", images) not in shown:
         fields["images"] = images
     saved = drafts.edit_case(version.dataset, fields, case=case, edit=edit, workspace=workspace)
     if saved.faults:
@@ -111,7 +113,7 @@ def draft(
 
 
 @router.post("/draft")
-def settle(
+def submit_draft(
     request: Request,
     workspace: Place,
     dataset: str,
@@ -146,25 +148,29 @@ def _draft_page(
     request: Request, workspace: Place, found: Draft, problems: Sequence[Problem] = (), **values: object
 ) -> Response:
     if found.base:
-        return tab(request, "draft", describe_dataset(found.base, workspace=workspace), problems, draft=found, **values)
-    return render(request, "datasets/draft.html", status=200, draft=found, problems=problems, cell=as_cell, **values)
+        return render_tab(
+            request, "draft", describe_dataset(found.base, workspace=workspace), problems, draft=found, **values
+        )
+    return render(
+        request, "datasets/draft.html", status=200, draft=found, problems=problems, cell=format_cell, **values
+    )
 
 
 def _values(edit: Edit) -> Json:
     return edit.after or (edit.before or {}) | edit.typed
 
 
-def _mark(name: str, value: str | list[str]) -> str:
+def _field_digest(name: str, value: str | list[str]) -> str:
     return digest([name, value])[:12]
 
 
-def _lines(text: str) -> str:
+def _normalize_newlines(text: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _as_shown(cell: str) -> str:
+def _as_submitted(cell: str) -> str:
     """What a browser sends back for a cell that nobody touched, so that such a cell is left as it is."""
-    return _lines(Markup(environment("en").finalize(cell)).unescape())  # type: ignore[misc]
+    return _normalize_newlines(Markup(environment("en").finalize(cell)).unescape())  # type: ignore[misc]
 
 
 def _images(form: FormData) -> list[str]:

@@ -11,8 +11,8 @@ from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
 from gaugeline.auth.parameters import Place
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
-from gaugeline.datasets.editing import as_cell
-from gaugeline.datasets.service.uploads import import_upload, keep_upload, preview_upload
+from gaugeline.datasets.drafts import format_cell
+from gaugeline.datasets.service.uploads import import_upload, preview_upload, store_upload
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.lib.tables.reading import plain_stem
 from gaugeline.ui.failures import problems_of
@@ -26,7 +26,7 @@ _FOR_COMMANDS = re.compile(r"[^.;?]*`--(map|sheet|header-row) .*|[^.;?]* --(appe
 
 
 @dataclass(frozen=True)
-class Choices:
+class ImportForm:
     """In the form a column is `=NAME`, so `=` alone is no column. An empty value leaves it to the names."""
 
     map: dict[str, str]
@@ -37,7 +37,7 @@ class Choices:
     append: bool
 
     @classmethod
-    def of(cls, values: Mapping[str, object]) -> "Choices":
+    def of(cls, values: Mapping[str, object]) -> "ImportForm":
         def text(name: str) -> str:
             return str(values.get(name, ""))
 
@@ -46,24 +46,24 @@ class Choices:
         return cls(mapping, text("sheet") or None, header_row, text("name").strip(), text("note"), bool(text("append")))
 
 
-async def _posted(request: Request) -> Choices:
-    return Choices.of(await request.form())
+async def _posted(request: Request) -> ImportForm:
+    return ImportForm.of(await request.form())
 
 
 @router.post("")
 @takes_upload
 def upload(workspace: Place, file: UploadFile, name: Annotated[str, Form()] = "") -> Response:
     with uploaded(file) as path:
-        return redirect(url("/uploads", keep_upload(path, workspace=workspace), name=name))
+        return redirect(url("/uploads", store_upload(path, workspace=workspace), name=name))
 
 
 @router.get("/{upload}")
 def preview(request: Request, workspace: Place, upload: str) -> Response:
-    return _preview(request, workspace, upload, Choices.of(request.query_params))
+    return _preview(request, workspace, upload, ImportForm.of(request.query_params))
 
 
 @router.post("/{upload}")
-def store(request: Request, workspace: Place, upload: str, chosen: Annotated[Choices, Depends(_posted)]) -> Response:
+def store(request: Request, workspace: Place, upload: str, chosen: Annotated[ImportForm, Depends(_posted)]) -> Response:
     try:
         done = import_upload(upload, **vars(chosen), workspace=workspace)
     except InputError as error:
@@ -74,7 +74,7 @@ def store(request: Request, workspace: Place, upload: str, chosen: Annotated[Cho
 
 
 def _preview(
-    request: Request, workspace: Place, upload: str, chosen: Choices, fault: InputError | None = None
+    request: Request, workspace: Place, upload: str, chosen: ImportForm, fault: InputError | None = None
 ) -> Response:
     append_to = chosen.name if chosen.append else None
     seen = preview_upload(
@@ -100,7 +100,7 @@ def _preview(
         warnings=list(map(_for_page, seen.warnings)),
         hints=list(map(_for_page, seen.read_as.hints)) if seen.read_as else [],
         fields=FIELDS,
-        cell=as_cell,
+        cell=format_cell,
     )
 
 

@@ -2,37 +2,81 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Literal
+from pathlib import Path
+from typing import Annotated, Literal, Self, get_args
 
-from pydantic import BaseModel
+from pydantic import BeforeValidator, Field, model_validator
 
 from gaugeline.core.backflow import guards
 from gaugeline.core.case import FIELDS, Case
-from gaugeline.core.errors import InputError, Problems, counted, suggest
+from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
+from gaugeline.core.options import Options, Texts, as_list, validate
 from gaugeline.core.suite import Suite
 from gaugeline.core.template import Template
-from gaugeline.datasets.quality.families import founders
-from gaugeline.datasets.quality.policy import Check, Policy, Share
-from gaugeline.datasets.quality.repeats import Repeats
+from gaugeline.core.yaml_file import KeyPath, YamlFile
+from gaugeline.datasets.models import Check, Finding
+from gaugeline.datasets.quality.duplicates import DuplicateFinder, root_ids
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.scorers.base import Scorer
 from gaugeline.scorers.scoring import Scoring
 
-Fault = tuple[Check, str, list[str]]
+Checks = Annotated[list[Check], BeforeValidator(as_list)]
+Kind = Literal["positive", "negative", "boundary"]
+
+
+def _percent(value: object) -> object:
+    if isinstance(value, float) and 0 < value < 1:
+        raise ValueError(f"could be a fraction or a percentage: write {value * 100:g}% or {value:g}%")
+    return value.strip().rstrip("%％") if isinstance(value, str) else value
+
+
+Percent = Annotated[float, Field(ge=0, le=100), BeforeValidator(_percent)]
+
+
+class Share(Options):
+    min: Percent = 0
+    max: Percent = 100
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.min > self.max:
+            raise ValueError("`min` is above `max`")
+        return self
+
+
+class Policy(Options):
+    kinds: Annotated[list[Kind], BeforeValidator(as_list)] = Field(default=list(get_args(Kind)))
+    negative: Share = Share(min=15)
+    adversarial: Share = Share(min=5, max=10)
+    cases_per_task: int = Field(default=1, ge=0)
+    cases_per_failure_mode: int = Field(default=1, ge=0)
+    similarity: Annotated[Percent, Field(ge=70)] = 90
+    asked_with: Texts = Field(default_factory=list)
+    """Other columns that are part of the question: cases that differ in one do not repeat each other."""
+    warn: Checks = Field(default=["near_duplicates", "unchecked"])
+    """Checks whose findings are shown, and do not fail."""
+    skip: Checks = Field(default_factory=list)
+
+
+def load_policy(path: Path) -> Policy:
+    file = YamlFile(path)
+
+    def locate(keys: KeyPath) -> Location:
+        return file.places.get(keys) or locate(keys[:-1])
+
+    return validate(
+        Policy, {} if file.data is None else file.data, subject="the policy", locate=locate, folder=path.parent
+    )
+
+
+Violation = tuple[Check, str, list[str]]
 SUITE_CHECKS: tuple[Check, ...] = ("tasks", "failure_modes", "references")
 
 
-class Finding(BaseModel):
-    check: Check
-    level: Literal["error", "warning"]
-    message: str
-    cases: list[str]
-
-
-def lint(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[int, list[Finding]]:
+def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[int, list[Finding]]:
     """The number of cases, and the findings with errors first."""
-    repeats = Repeats([*policy.asked_with, *(_prompt_columns(suite) if suite else ())])
-    needs = _Needs(suite) if suite else None
+    repeats = DuplicateFinder([*policy.asked_with, *(_prompt_columns(suite) if suite else ())])
+    needs = _SuiteRequirements(suite) if suite else None
     parents, traits, unchecked = {}, {}, []
     for case in cases:
         parents[case.id], traits[case.id] = case.parent, (case.kind, case.source)
@@ -41,9 +85,9 @@ def lint(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[in
             unchecked.append(case.id)
         if needs:
             needs.add(case)
-    founder_of = founders(parents)
+    founder_of = root_ids(parents)
     originals = {case_id: trait for case_id, trait in traits.items() if founder_of[case_id] == case_id}
-    faults = [*_balance(originals, policy), *(needs.faults(policy) if needs else ())]
+    faults = [*_check_balance(originals, policy), *(needs.faults(policy) if needs else ())]
     if unchecked:
         faults.append(("unchecked", "cases from production have no reference, check or known fault", unchecked))
     for question, ids in repeats.conflicts():
@@ -59,16 +103,16 @@ def lint(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tuple[in
     return len(parents), sorted(findings, key=lambda finding: finding.level)
 
 
-def _balance(traits: dict[str, tuple[str, str | None]], policy: Policy) -> Iterator[Fault]:
+def _check_balance(traits: dict[str, tuple[str, str | None]], policy: Policy) -> Iterator[Violation]:
     kinds = {kind for kind, _ in traits.values()}
     yield from (("kinds", f"there is no {kind} case", []) for kind in policy.kinds if kind not in kinds)
     negative = [case_id for case_id, (kind, _) in traits.items() if kind == "negative"]
-    yield from _share("negative", negative, len(traits), policy.negative)
+    yield from _check_share("negative", negative, len(traits), policy.negative)
     adversarial = [case_id for case_id, (_, source) in traits.items() if source == "adversarial"]
-    yield from _share("adversarial", adversarial, len(traits), policy.adversarial)
+    yield from _check_share("adversarial", adversarial, len(traits), policy.adversarial)
 
 
-def _share(check: Check, ids: list[str], total: int, bounds: Share) -> Iterator[Fault]:
+def _check_share(check: Check, ids: list[str], total: int, bounds: Share) -> Iterator[Violation]:
     percent = round(100 * len(ids) / total, 9)
     if not bounds.min <= percent <= bounds.max:
         wanted = f"at least {bounds.min:g}%" if percent < bounds.min else f"at most {bounds.max:g}%"
@@ -85,7 +129,7 @@ def _prompt_columns(suite: Suite) -> list[str]:
         raise
 
 
-class _Needs:
+class _SuiteRequirements:
     """What a suite's task tree and metrics need of the cases."""
 
     def __init__(self, suite: Suite) -> None:
@@ -116,7 +160,7 @@ class _Needs:
             if not measured or (need == Scorer.needs and case.kind != "negative"):
                 self._unusable[f"metric {name!r} needs {need}"].append(case.id)
 
-    def faults(self, policy: Policy) -> Iterator[Fault]:
+    def faults(self, policy: Policy) -> Iterator[Violation]:
         for task, ids in self._tasks.items():
             if self._tree and task not in self._tree:
                 cause = f"the task {task!r} is not in the task tree" if task else "no task is named"
@@ -130,6 +174,6 @@ class _Needs:
             yield "references", f"{cause} ({counted(len(ids), 'case')})", ids
 
 
-def _too_few(check: Check, subject: str, ids: list[str], least: int) -> Iterator[Fault]:
+def _too_few(check: Check, subject: str, ids: list[str], least: int) -> Iterator[Violation]:
     if len(ids) < least:
         yield check, f"{subject} has {counted(len(ids), 'case')}; the policy wants at least {least:,}", ids

@@ -2,61 +2,144 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Container, Iterable, Iterator, Sequence, Set
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
+from typing import NamedTuple
 
-from pydantic import BaseModel
+from rapidfuzz import fuzz
+from rapidfuzz.distance import Indel, LCSseq, Prefix
 
+from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.jsonio import storable
-from gaugeline.datasets.quality.corpus import NoText, corpus_files, read_pieces
-from gaugeline.datasets.quality.letters import letter_places, letters
-from gaugeline.datasets.quality.probes import Copy, long_enough, probes
-from gaugeline.datasets.quality.seeds import BLOCK_BYTES, MAX_DRIFT, Seeds
-from gaugeline.datasets.quality.similar import Array
+from gaugeline.core.jsonio import digest, storable
+from gaugeline.datasets.lineage import corpus_files
+from gaugeline.datasets.models import Match
+from gaugeline.datasets.quality.corpus import (
+    BLOCK_BYTES,
+    MAX_DRIFT,
+    NoText,
+    SeedIndex,
+    letter_offsets,
+    normalize_letters,
+    read_chunks,
+)
+from gaugeline.datasets.quality.duplicates import Array, root_ids
 
-SURROUNDINGS = 40  # characters shown on each side of a copy
+# 24 letters or 10 Chinese characters. Anything shorter occurs by chance within other sentences.
+MIN_BYTES, MIN_CHARACTERS = 24, 10
+MIN_NEAR_BYTES = 30
+MAX_CHARACTERS = 2_000
+MIN_TEMPLATE_BYTES = 12
+MIN_INSTRUCTION_BYTES = 36
+OWN_PART_SIMILARITY = 80
+_NOT_DIGITS = re.compile(r"\D+")
+
+
+class Span(NamedTuple):
+    similarity: float
+    start: int
+    end: int
+
+
+class Probe(NamedTuple):
+    letters: bytes
+    own: str | None = None  # what sets it apart, if it is mostly a template; with nothing, only an exact copy counts
+
+    def find(self, window: bytes, similarity: float) -> Span | None:
+        """The best copy in the window, by its bytes."""
+        size = len(self.letters)
+        if (start := window.find(self.letters)) >= 0:
+            return Span(100, start, start + size)
+        least = int(size * similarity / (200 - similarity)) - 3
+        if size < MIN_NEAR_BYTES or self.own == "" or not LCSseq.similarity(self.letters, window, score_cutoff=least):
+            return None
+        question, text = self.letters.decode(), window.decode(errors="surrogateescape")
+        score, start, end = _closest_span(question, text)
+        passage = text[start:end]
+        if score < similarity - 1e-4 or _NOT_DIGITS.sub("", question) != _NOT_DIGITS.sub("", passage):
+            return None
+        if self.own and fuzz.partial_ratio(self.own, passage) < OWN_PART_SIMILARITY:
+            return None
+        return Span(min(score, 99.9), *(len(text[:edge].encode(errors="surrogateescape")) for edge in (start, end)))
+
+
+def _closest_span(question: str, text: str) -> Span:
+    """The stretch of the text most like the question. It may be longer or shorter, by words added or dropped."""
+    runs = [run for run in Indel.opcodes(question, text).as_matching_blocks() if run.size > 1]
+    if not runs:
+        return Span(0, 0, 0)
+    edges = {(first.b, last.b + last.size) for first in runs[:3] for last in runs[-3:]}
+    if aligned := fuzz.partial_ratio_alignment(question, text, score_cutoff=70):
+        edges.add((aligned.dest_start, aligned.dest_end))
+    return max(Span(fuzz.ratio(question, text[start:end]), start, end) for start, end in edges)
+
+
+def long_enough(question: str) -> bool:
+    return len(question) >= MIN_CHARACTERS and len(question.encode()) >= MIN_BYTES
+
+
+def build_probes(questions: Sequence[str]) -> list[Probe]:
+    """For distinct questions, as letters. An instruction that many begin or end with is no part of the question."""
+    heads = _shared_prefix_lengths(questions)
+    tails = _shared_prefix_lengths([question[::-1] for question in questions])
+    made = []
+    for question, head, tail in zip(questions, heads, tails, strict=True):
+        own = question[head : len(question) - tail]
+        if long_enough(own) and len(question.encode()) - len(own.encode()) >= MIN_INSTRUCTION_BYTES:
+            made.append(Probe(own[:MAX_CHARACTERS].encode()))
+        else:
+            start = max(0, min(head, len(question) - tail) - MAX_CHARACTERS // 2)
+            templated = len(own) < len(question) / 2
+            made.append(Probe(question[start:][:MAX_CHARACTERS].encode(), own if templated else None))
+    return made
+
+
+def _shared_prefix_lengths(texts: Sequence[str]) -> list[int]:
+    """How many characters each text begins with that 1% of the others do too, though from 2 to 20 of them."""
+    others = min(20, max(2, len(texts) // 100))
+    order = sorted(range(len(texts)), key=texts.__getitem__)
+    runs = []
+    for first, last in zip(order, order[others:], strict=False):
+        shared = texts[first][: Prefix.similarity(texts[first], texts[last])]
+        runs.append(len(shared) if len(shared.encode()) >= MIN_TEMPLATE_BYTES else 0)
+    lengths = [0] * len(texts)
+    for rank, number in enumerate(order):
+        lengths[number] = max(runs[max(0, rank - others) : rank + 1], default=0)
+    return lengths
+
+
+CONTEXT_CHARACTERS = 40  # characters shown on each side of a copy
 MAX_PASSAGE = 400
 _WITHIN_SENTENCE = re.compile(r"[\w,，、'’-]")
 
 
-class Match(BaseModel):
-    case_id: str
-    match: Literal["exact", "near"]
-    similarity: float
-    file: str
-    line: int
-    passage: str
-
-
-class _Stretch:
+class _Chunk:
     """A piece of a file, led by the end of the piece before it."""
 
     def __init__(self, path: Path, line: int, text: str) -> None:
         self.path, self.line, self.text = path, line, text
-        self.letters = letters(text)
+        self.letters = normalize_letters(text)
 
     @cached_property
     def _places(self) -> Array:
-        return letter_places(self.text)
+        return letter_offsets(self.text)
 
-    def _span(self, copy: Copy) -> tuple[int, int]:
+    def _span(self, copy: Span) -> tuple[int, int]:
         return int(self._places[copy.start]), int(self._places[copy.end - 1]) + 1
 
-    def is_sentence(self, copy: Copy) -> bool:
+    def is_sentence(self, copy: Span) -> bool:
         start, end = self._span(copy)
-        before, after = self.text[max(0, start - SURROUNDINGS) : start], self.text[end : end + SURROUNDINGS]
+        before, after = self.text[max(0, start - CONTEXT_CHARACTERS) : start], self.text[end : end + CONTEXT_CHARACTERS]
         return not _WITHIN_SENTENCE.search(before.rstrip(" ")[-1:] + after.lstrip(" ")[:1])
 
-    def quote(self, copy: Copy) -> Match | None:
+    def quote(self, copy: Span) -> Match | None:
         """None if the copy ends or begins within a number: order 123 is not order 1234."""
         text, (start, end) = self.text, self._span(copy)
         if any(0 < edge < len(text) and text[edge - 1 : edge + 1].isdecimal() for edge in (start, end)):
             return None
-        before = text[max(0, start - SURROUNDINGS) : start].rpartition("\n")[2]
-        after = text[end : end + SURROUNDINGS].partition("\n")[0]
+        before = text[max(0, start - CONTEXT_CHARACTERS) : start].rpartition("\n")[2]
+        after = text[end : end + CONTEXT_CHARACTERS].partition("\n")[0]
         passage = " ".join((before + text[start:end] + after).split())
         return Match(
             case_id="",
@@ -68,7 +151,7 @@ class _Stretch:
         )
 
 
-class Search:
+class OverlapSearch:
     """`questions` gives each case's id, its text, and a mark of what that text is asked about."""
 
     def __init__(self, questions: Iterable[tuple[str, str, str]], similarity: float) -> None:
@@ -80,7 +163,7 @@ class Search:
         self._doubtful: set[int] = set()  # short questions that stand within a sentence, perhaps by chance
         askers, subjects = defaultdict(list), defaultdict(set)
         for case_id, text, subject in questions:
-            question = letters(text).decode()
+            question = normalize_letters(text).decode()
             askers[question].append(case_id)
             subjects[question].add(subject)
         self._ids: dict[str, list[str]] = {}
@@ -90,11 +173,11 @@ class Search:
                 self._ids[question] = ids
             else:
                 self.unchecked += ids
-        self._probes = probes(list(self._ids))
+        self._probes = build_probes(list(self._ids))
 
     def matches(self, corpus: Path) -> list[Match]:
         """The closest copy of each question, and the first of equally close ones."""
-        seeds = Seeds([probe.letters for probe in self._probes]) if self._probes else None
+        seeds = SeedIndex([probe.letters for probe in self._probes]) if self._probes else None
         for path in corpus_files(corpus):
             try:
                 self._read(path, seeds)
@@ -119,17 +202,17 @@ class Search:
         """How much text is read twice, so that a copy lies whole in one stretch even if it is widely spaced."""
         return 2_000 + 4 * max(len(probe.letters) for probe in self._probes)
 
-    def _read(self, path: Path, seeds: Seeds | None) -> None:
+    def _read(self, path: Path, seeds: SeedIndex | None) -> None:
         line, lead = 1, ""
-        for piece in read_pieces(path):
+        for piece in read_chunks(path):
             if seeds is None:
                 return
             text = lead + piece
-            self._search(_Stretch(path, line, text), seeds)
+            self._search(_Chunk(path, line, text), seeds)
             lead = text[-self._reach :]
             line += text.count("\n", 0, len(text) - len(lead))
 
-    def _search(self, stretch: _Stretch, seeds: Seeds) -> None:
+    def _search(self, stretch: _Chunk, seeds: SeedIndex) -> None:
         for number, first, last in seeds.candidates(stretch.letters):
             probe, best = self._probes[number], self._best.get(number)
             if best and best.match == "exact":
@@ -139,9 +222,37 @@ class Search:
             copy = probe.find(stretch.letters[start : last + len(probe.letters) + slack], self._similarity)
             if copy is None or (best and round(copy.similarity, 1) <= best.similarity):
                 continue
-            placed = Copy(copy.similarity, start + copy.start, start + copy.end)
+            placed = Span(copy.similarity, start + copy.start, start + copy.end)
             if not (long_enough(probe.letters.decode()) or stretch.is_sentence(placed)):
                 self._doubtful.add(number)
             elif match := stretch.quote(placed):
                 self._best[number] = match
                 seeds.wanted[number] = match.match != "exact"
+
+
+CONTAMINATION_TAGS = ("contaminated", "high_risk")
+
+
+def search_texts(cases: Iterable[Case], column: str) -> Iterator[tuple[str, str, str]]:
+    """Each case's id, its text, and a mark of what it is asked about, if anything."""
+    for case in cases:
+        value = case.context if column == "context" else case.fields.get(column, "")
+        text = max(map(str, value), key=len, default="") if isinstance(value, list) else str(value)
+        subject = [case.fields.get(name) for name in ("context", "history", "images")]
+        yield case.id, text, digest(subject) if column == "input" and any(subject) and not case.parent else ""
+
+
+def contaminated_ids(cases: Iterable[Case], found: Set[str]) -> list[str]:
+    """A model that was trained on one wording of a question has seen its whole family."""
+    founder_of = root_ids({case.id: case.parent for case in cases})
+    families = {founder_of[case_id] for case_id in found}
+    return [case_id for case_id, founder in founder_of.items() if founder in families]
+
+
+def tag_cases(cases: Iterable[Case], ids: Container[str]) -> Iterator[Case]:
+    for case in cases:
+        yield (
+            Case(case.fields | {"tags": list(dict.fromkeys([*case.tags, *CONTAMINATION_TAGS]))})
+            if case.id in ids
+            else case
+        )

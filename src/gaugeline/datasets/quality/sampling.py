@@ -1,38 +1,278 @@
 """Draws a stratified sample. The seed and each case's id decide it, so the order of rows does not."""
 
+import math
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import IntEnum
+from fractions import Fraction
 from hashlib import blake2b
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from pydantic import BaseModel
 
-from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError
-from gaugeline.datasets.quality import quotas
-from gaugeline.datasets.quality.allocation import Priority, Quota, allocate
-from gaugeline.datasets.quality.families import founders
-from gaugeline.datasets.quality.quotas import Recipe, Strata, key
+from gaugeline.core.case import SOURCES, Case
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.datasets.models import UnmetQuota
+from gaugeline.datasets.parsing.names import SOURCE_NAMES, fold
+from gaugeline.datasets.quality.duplicates import Array, root_ids
+from gaugeline.lib.text.normalize import fold_width
+
+MAX_INTEGERS = 1_000
+MAX_ROUNDS = 300
+MAX_STEPS = 50_000  # quotas that contradict each other never settle
+
+
+class Priority(IntEnum):
+    """The cost of missing a quota by one case. Where not all can hold, the cheapest give way."""
+
+    PROPORTION = 4
+    PREFERENCE = 30
+    SOURCE = 150
+    TASK = 700
+    FLOOR = 3_000
+    SIZE = 20_000
+    CAP = 100_000
+
+
+@dataclass(frozen=True)
+class Quota:
+    of: str  # size, task, source, tag or intent; empty if it only steers, and a miss is not reported
+    value: str
+    strata: Sequence[int]
+    least: int
+    most: int | None
+    priority: Priority
+
+    def nearest(self, count: float) -> float:
+        return max(self.least, count if self.most is None else min(count, self.most))
+
+
+def allocate(
+    available: Array, quotas: Sequence[Quota], partitions: Sequence[Sequence[Sequence[int]]], luck: Array
+) -> Array:
+    """Meets every quota if that is possible, and otherwise keeps the strata in proportion.
+
+    The last quota is the size. Each partition divides the strata by one column, whose totals are then off by less
+    than one case. `luck` is a seeded number from 0 to 1 for each stratum, and decides how fractions are rounded.
+    """
+    fair = _fair_shares(available, quotas)
+    totals = [(strata, fair[strata].sum()) for partition in partitions for strata in map(np.array, partition)]
+    proportions = [
+        Quota("", "", strata.tolist(), int(total + 0.01), int(np.ceil(total - 0.01)), Priority.PROPORTION)
+        for strata, total in totals
+    ]
+    return _round_shares(fair, available, [*quotas, *proportions], luck)
+
+
+def _fair_shares(available: Array, quotas: Sequence[Quota]) -> Array:
+    """Iterative proportional fitting: each quota in turn scales its strata, as little as it takes."""
+    weights = available * quotas[-1].least / available.sum()
+    members = [np.array(quota.strata, dtype=int) for quota in quotas]
+    factors = np.ones(len(quotas))
+    for _ in range(min(MAX_ROUNDS, 10 + MAX_STEPS // len(quotas))):
+        before = np.minimum(weights, available)
+        for number, (quota, strata) in enumerate(zip(quotas, members, strict=True)):
+            unscaled = weights[strata] / factors[number]
+            total = np.minimum(unscaled, available[strata]).sum()
+            wanted = quota.nearest(total)
+            factors[number] = 1 if wanted == total or not total else _scale_factor(unscaled, available[strata], wanted)
+            weights[strata] = unscaled * factors[number]
+        if np.abs(np.minimum(weights, available) - before).sum() < 1e-4:
+            break
+    return np.asarray(np.minimum(weights, available))
+
+
+def _scale_factor(weights: Array, available: Array, wanted: float) -> float:
+    """What the weights must be scaled by to add up to `wanted`, when none counts for more than is available."""
+    full_at = available / weights
+    order = np.argsort(full_at)
+    full, open_weights = np.cumsum(available[order]), np.cumsum(weights[order][::-1])[::-1]
+    totals = full + full_at[order] * np.append(open_weights[1:], 0)
+    return float(np.clip(np.interp(wanted, np.append(0, totals), np.append(0, full_at[order])), 1e-9, 1e9))
+
+
+def _round_shares(fair: Array, available: Array, quotas: Sequence[Quota], luck: Array) -> Array:
+    """An integer programme. A stratum's count is its whole share, a case for its fraction, and any more needed."""
+    from scipy.sparse import csr_array, hstack, identity
+
+    whole = np.floor(fair + 1e-6)
+    fraction = np.minimum(1, available - whole)
+    rows = np.repeat(np.arange(len(quotas)), [len(quota.strata) for quota in quotas])
+    columns = [stratum for quota in quotas for stratum in quota.strata]
+    members = csr_array((np.ones(len(rows)), (rows, columns)), shape=(len(quotas), len(fair)))
+    misses, penalties = identity(len(quotas)), [int(quota.priority) for quota in quotas]
+    # Pareto sampling: a fraction is rounded up about as often as it is large.
+    odds = luck * (1 - (fair - whole)) / np.maximum(luck * (1 - (fair - whole)) + (1 - luck) * (fair - whole), 1e-12)
+    parts = _minimize_cost(
+        np.concatenate([luck / 10 - 1, odds.clip(0, 1), 1 + luck / 10, penalties, penalties]),
+        np.concatenate([whole, fraction, available - whole - fraction, [np.inf] * 2 * len(quotas)]),
+        hstack([members, members, members, misses, -misses], format="csc"),
+        np.array([(quota.least, np.inf if quota.most is None else quota.most) for quota in quotas]).T,
+    )
+    return np.asarray(parts[: 3 * len(fair)].reshape(3, -1).sum(axis=0))
+
+
+def _minimize_cost(costs: Array, most: Array, matrix: Any, totals: Array) -> Array:
+    """Whole numbers from 0 to `most`, whose sums by the rows of `matrix` lie within `totals`."""
+    from scipy.optimize import Bounds, LinearConstraint, linprog, milp
+    from scipy.sparse import vstack
+
+    values, free = np.zeros(len(costs)), most > 0
+    if free.sum() > MAX_INTEGERS:
+        # Allowing fractions is far quicker. It leaves a few to settle, along with the values that cost least to move.
+        capped = np.isfinite(totals[1])
+        relaxed = linprog(
+            costs[free],
+            A_ub=vstack([-matrix[:, free], matrix[capped][:, free]]),
+            b_ub=np.concatenate([-totals[0], totals[1][capped]]),
+            bounds=np.stack([values[free], most[free]], axis=1),
+            options={"presolve": False},
+        )
+        regret = np.full(len(costs), np.inf)
+        values[free], regret[free] = relaxed.x, np.abs(relaxed.lower.marginals + relaxed.upper.marginals)
+        free = (np.abs(values - values.round()) > 1e-6) | np.isinf(most)
+        free[np.argsort(np.where(free, np.inf, regret), kind="stable")[: MAX_INTEGERS // 2]] = True
+        values = np.where(free, 0, values.round())
+    values[free] = milp(
+        costs[free],
+        integrality=1,
+        bounds=Bounds(0, most[free]),
+        constraints=LinearConstraint(matrix[:, free], *(totals - matrix @ values)),
+        options={"presolve": False, "mip_rel_gap": 1e-6, "node_limit": 200},
+    ).x
+    return values.round().astype(int)
+
+
+Amount = int | str  # a number of cases, or a share of the sample such as "20%"
+Strata = Mapping[str, Sequence[int]]  # the strata that have each value of a column
+
+DEFAULT_MIX: Mapping[str, Amount] = {"production": 60, "backflow": 20, "manual": 10, "adversarial": 10}
+DEFAULT_CAP = Fraction(1, 10)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    size: int
+    seed: int = 0
+    tasks: Mapping[str, Amount] = field(default_factory=dict)
+    tags: Mapping[str, Amount] = field(default_factory=dict)
+    mix: Mapping[str, Amount | float] | None = None  # None is the default mix; empty keeps the dataset's own
+    intent: str | None = None
+    cap: Amount | None = None
+    floor: Amount | None = None
+    valuable: Mapping[str, Amount] = field(default_factory=dict)
+
+    def cases_for(self, amount: Amount, option: str) -> Fraction:
+        number, percent = _parse_amount(amount, option)
+        if not percent and number.denominator > 1:
+            raise InputError(f"{option}: {amount} is no whole number of cases", hint="Write a share as in 20%.")
+        cases = number * self.size / 100 if percent else number
+        if cases > self.size and option != "--cap":
+            raise InputError(f"{option}: {amount} is more than the whole sample of {self.size:,}")
+        return cases
+
+
+def task_quotas(recipe: Recipe, tasks: Strata) -> Iterator[Quota]:
+    shares = {task: recipe.cases_for(amount, "--task") for task, amount in recipe.tasks.items()}
+    if sum(shares.values()) > recipe.size:
+        raise InputError(f"--task: the quotas add up to more than the sample of {recipe.size:,}")
+    for task, count in _round_keeping_total(shares).items():
+        yield Quota("task", task, tasks.get(value_key(task), ()), count, count, Priority.TASK)
+
+
+def tag_quotas(recipe: Recipe, tags: Strata) -> Iterator[Quota]:
+    for tag, amount in recipe.tags.items():
+        least = math.ceil(recipe.cases_for(amount, "--tag"))
+        yield Quota("tag", tag, tags.get(value_key(tag), ()), least, None, Priority.FLOOR)
+
+
+def source_quotas(recipe: Recipe, sources: Strata, available: Mapping[str, int]) -> Iterator[Quota]:
+    if recipe.mix is None and DEFAULT_MIX.keys().isdisjoint(sources):
+        return
+    mix = DEFAULT_MIX if recipe.mix is None else recipe.mix
+    weights = {
+        SOURCE_NAMES.get(fold(source), source): _parse_amount(weight, "--mix")[0] for source, weight in mix.items()
+    }
+    for source in weights:
+        if source not in SOURCES:
+            raise InputError(f"--mix: {source!r} is no source", hint=suggest(source, SOURCES))
+    if not weights:
+        return
+    if not (total := sum(weights.values())):
+        raise InputError("--mix: at least one source needs a share above 0")
+    counts = _round_keeping_total({source: weight * recipe.size / total for source, weight in weights.items()})
+    for source, count in counts.items():
+        yield Quota("source", source, sources.get(source, ()), count, None if weights[source] else 0, Priority.SOURCE)
+    # By default, cases from outside the mix stand in for a source that runs short, so the rest keep their shares.
+    short = sum(max(0, count - available.get(source, 0)) for source, count in counts.items())
+    outside = [source for source in sources if source not in counts]
+    stand_ins = min(short, sum(available[source] for source in outside)) if recipe.mix is None else 0
+    strata = [stratum for source in outside for stratum in sources[source]]
+    yield Quota("", "", strata, stand_ins, stand_ins, Priority.PREFERENCE)
+    for source, count in _apportion(recipe.size - stand_ins, weights, available).items():
+        yield Quota("", "", sources.get(source, ()), count, count, Priority.PREFERENCE)
+
+
+def _apportion(size: int, weights: Mapping[str, Fraction], available: Mapping[str, int]) -> dict[str, int]:
+    """By weight. What one source cannot supply is shared among the others."""
+    shares, left, weight_left = {}, Fraction(size), sum(weights.values())
+    for source in sorted(filter(weights.get, weights), key=lambda source: available.get(source, 0) / weights[source]):
+        shares[source] = min(Fraction(available.get(source, 0)), left * weights[source] / weight_left)
+        left, weight_left = left - shares[source], weight_left - weights[source]
+    return _round_keeping_total(shares)
+
+
+def intent_quotas(recipe: Recipe, intents: Strata, available: Mapping[str, int]) -> Iterator[Quota]:
+    named = {intent: strata for intent, strata in intents.items() if intent}
+    valuable = {
+        value_key(name): math.ceil(recipe.cases_for(amount, "--valuable")) for name, amount in recipe.valuable.items()
+    }
+    floor = int(len(named) <= recipe.size)
+    if recipe.floor is not None:
+        floor = math.ceil(recipe.cases_for(recipe.floor, "--floor"))
+    if recipe.cap is None:
+        cap = max(floor, math.ceil(recipe.size * max(DEFAULT_CAP, Fraction(2, len(named) or 1))))
+    elif (cap := math.floor(recipe.cases_for(recipe.cap, "--cap"))) < max(1, floor):
+        raise InputError(f"--cap: {recipe.cap} allows {cap} cases, and an intent needs at least {max(1, floor)}")
+    for intent in sorted(named.keys() | valuable):
+        strata, least = named.get(intent, ()), valuable.get(intent, floor)
+        yield Quota("intent", intent, strata, least, None, Priority.FLOOR)
+        if available.get(intent, 0) > cap:
+            priority = Priority.PREFERENCE if recipe.cap is None else Priority.CAP
+            yield Quota("intent", intent, strata, 0, max(cap, least), priority)
+
+
+def value_key(value: object) -> str:
+    """Values are the same in any letter case, as in a filter."""
+    return "" if value is None else str(value).strip().casefold()
+
+
+def _parse_amount(amount: Amount | float, option: str) -> tuple[Fraction, bool]:
+    if not (match := re.fullmatch(r"\s*([0-9]{1,12}(?:\.[0-9]{1,20})?)\s*(%?)\s*", fold_width(str(amount)))):
+        raise InputError(f"{option}: {amount!r} is neither a number nor a share", hint="Write it as in 50 or 20%.")
+    return Fraction(match[1]), bool(match[2])
+
+
+def _round_keeping_total(shares: Mapping[str, Fraction]) -> dict[str, int]:
+    """Rounds by largest remainder, which keeps the total."""
+    counts = {name: math.floor(share) for name, share in shares.items()}
+    left = round(sum(shares.values())) - sum(counts.values())
+    for name in sorted(shares, key=lambda name: (counts[name] - shares[name], name))[:left]:
+        counts[name] += 1
+    return counts
+
 
 MAX_INTENTS = 5_000
 
 
-class Unmet(BaseModel):
-    quota: str  # size, task, source, tag or intent
-    value: str
-    wanted: int
-    got: int  # above `wanted` where a cap or an exact quota was exceeded
-    available: int
-
-
 @dataclass(frozen=True)
-class Drawn:
+class Selection:
     ids: set[str]  # with the variants
     size: int  # without them
     mix: dict[str, dict[str, int]]
-    unmet: list[Unmet]
+    unmet: list[UnmetQuota]
 
 
 class _Stratum(NamedTuple):
@@ -43,7 +283,7 @@ class _Stratum(NamedTuple):
     tags: tuple[str, ...]  # only those that have a quota
 
 
-def draw(cases: Iterable[Case], recipe: Recipe) -> Drawn:
+def select_sample(cases: Iterable[Case], recipe: Recipe) -> Selection:
     founder_of, members, spelling = _stratify(cases, recipe)
     strata = sorted(members)
     available = np.array([len(members[stratum]) for stratum in strata])
@@ -57,31 +297,31 @@ def draw(cases: Iterable[Case], recipe: Recipe) -> Drawn:
         return {value: sum(counts[stratum] for stratum in held) for value, held in values.items()}
 
     wanted = [
-        *quotas.source_quotas(recipe, by["source"], totals(by["source"], available.tolist())),
-        *quotas.task_quotas(recipe, by["task"]),
-        *quotas.tag_quotas(recipe, tags),
-        *quotas.intent_quotas(recipe, intents, totals(intents, available.tolist())),
+        *source_quotas(recipe, by["source"], totals(by["source"], available.tolist())),
+        *task_quotas(recipe, by["task"]),
+        *tag_quotas(recipe, tags),
+        *intent_quotas(recipe, intents, totals(intents, available.tolist())),
         Quota("size", "", range(len(strata)), recipe.size, recipe.size, Priority.SIZE),
     ]
-    luck = np.array([_luck(recipe.seed, repr(tuple(stratum))) for stratum in strata])
+    luck = np.array([_seeded_random(recipe.seed, repr(tuple(stratum))) for stratum in strata])
     taken = allocate(available, wanted, [list(values.values()) for values in (*by.values(), intents)], luck).tolist()
 
     chosen: set[str] = set()
     for stratum, count in zip(strata, taken, strict=True):
-        chosen.update(sorted(members[stratum], key=lambda case_id: _luck(recipe.seed, case_id))[:count])
+        chosen.update(sorted(members[stratum], key=lambda case_id: _seeded_random(recipe.seed, case_id))[:count])
     unmet = []
     for quota in sorted(wanted, key=lambda quota: quota.of != "size"):
         got, there = sum(taken[stratum] for stratum in quota.strata), int(available[list(quota.strata)].sum())
         bound = int(quota.nearest(got))
         if quota.of and got != bound:
             value = spelling.get(quota.value, quota.value) if quota.of == "intent" else quota.value
-            unmet.append(Unmet(quota=quota.of, value=value, wanted=bound, got=got, available=there))
+            unmet.append(UnmetQuota(quota=quota.of, value=value, wanted=bound, got=got, available=there))
     mix = {
         column: {spelling.get(value, value): count for value, count in totals(values, taken).items() if value and count}
         for column, values in (by | {"intent": intents, "tag": tags}).items()
     }
     ids = {case_id for case_id, founder in founder_of.items() if founder in chosen}
-    return Drawn(ids, len(chosen), {column: counts for column, counts in mix.items() if counts}, unmet)
+    return Selection(ids, len(chosen), {column: counts for column, counts in mix.items() if counts}, unmet)
 
 
 def _stratify(
@@ -91,16 +331,16 @@ def _stratify(
     parents = {}
     spelling: dict[str, str] = {}
     members = defaultdict(list)
-    wanted_tags = {key(tag) for tag in recipe.tags}
+    wanted_tags = {value_key(tag) for tag in recipe.tags}
     for case in cases:
         intent = case.fields.get(recipe.intent or "")
-        tags = tuple(sorted(wanted_tags.intersection(map(key, case.tags))))
-        stratum = _Stratum(key(case.task), key(case.source), case.kind, key(intent), tags)
+        tags = tuple(sorted(wanted_tags.intersection(map(value_key, case.tags))))
+        stratum = _Stratum(value_key(case.task), value_key(case.source), case.kind, value_key(intent), tags)
         if stratum not in members:
-            spelling |= {key(value): str(value) for value in (case.task, intent) if value}
+            spelling |= {value_key(value): str(value) for value in (case.task, intent) if value}
         members[stratum].append(case.id)
         parents[case.id] = case.parent
-    founder_of = founders(parents)
+    founder_of = root_ids(parents)
     kept = {stratum: [each for each in ids if founder_of[each] == each] for stratum, ids in members.items()}
     return founder_of, {stratum: ids for stratum, ids in kept.items() if ids}, spelling
 
@@ -113,5 +353,5 @@ def _by_value(values_of_strata: Iterable[Iterable[str]]) -> Strata:
     return dict(strata)
 
 
-def _luck(seed: int, name: str) -> float:
+def _seeded_random(seed: int, name: str) -> float:
     return int.from_bytes(blake2b(f"{seed}:{name}".encode(), digest_size=8).digest()) / 2**64

@@ -11,24 +11,22 @@ from gaugeline.core.errors import InputError, NotFound, Problems
 from gaugeline.core.json_text import parse_json, write_json
 from gaugeline.core.jsonio import Json, digest, storable
 from gaugeline.core.options import as_conditions, as_list
-from gaugeline.datasets.browsing import index_of
-from gaugeline.datasets.catalog import DatasetInfo, described
+from gaugeline.datasets.catalog import case_index, dataset_info
 from gaugeline.datasets.diff import changed_fields
-from gaugeline.datasets.drafting import (
-    Draft,
-    Pending,
-    base_of,
+from gaugeline.datasets.drafts import (
+    apply_input,
+    base_version,
     check_revision,
-    chosen,
-    commit,
-    draft_of,
-    insisted_on,
-    with_kin,
+    commit_changes,
+    load_draft,
+    prepare_images,
+    rebase_edit,
+    select_changes,
+    with_related,
 )
-from gaugeline.datasets.editing import edited, with_stored_images
-from gaugeline.datasets.queries.drafts import REPLIES, DraftQueries
-from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.datasets.service.cases import find_case
+from gaugeline.datasets.models import DatasetInfo, Draft, PendingChange
+from gaugeline.datasets.queries import REPLIES, DatasetQueries, DraftQueries
+from gaugeline.datasets.service.versions import find_case
 from gaugeline.datasets.sources import find_version
 from gaugeline.db.store import Store
 
@@ -37,7 +35,7 @@ def show_draft(dataset: str, *, where: Mapping[str, object] | None = None, works
     """The changes that wait, or those of them that meet the conditions."""
     with authorize(workspace, Permission.READ) as workspace:
         draft = _draft(workspace.store, dataset)
-        return draft.model_copy(update={"changes": chosen(draft, (), as_conditions(where))})
+        return draft.model_copy(update={"changes": select_changes(draft, (), as_conditions(where))})
 
 
 def draft_sizes(*, workspace: Workspace | None = None) -> dict[str, int]:
@@ -82,8 +80,8 @@ def edit_case(
         images: dict[str, bytes] = {}
         if "images" in fields:
             known = [*(begun.before or {}).get("images", ()), *begun.typed.get("images", ())]
-            typed["images"], images = with_stored_images(fields["images"], known, problems)
-        after = edited(begun.before, typed, problems)
+            typed["images"], images = prepare_images(fields["images"], known, problems)
+        after = apply_input(begun.before, typed, problems)
         faults = [each.message for each in problems.errors]
         made = begun.model_copy(update={"typed": typed, "after": None if faults else after, "faults": faults})
         return _put(workspace, dataset, made, images, removes=False)
@@ -108,13 +106,13 @@ def keep_edit(dataset: str, edit: str, *, workspace: Workspace | None = None) ->
     with authorize(workspace, Permission.EDIT, "draft.keep", edit) as workspace:
         store, name = workspace.store, _name(dataset)
         base = find_version(name, store)
-        for each in draft_of(store, name, base).changes:
+        for each in load_draft(store, name, base).changes:
             if each.edit.id == edit and each.conflict:
-                still_there = each.case in index_of(store, base).positions
+                still_there = each.case in case_index(store, base).positions
                 DraftQueries.of(store).put(
-                    name, insisted_on(each, find_case(store, base, each.case).fields if still_there else None)
+                    name, rebase_edit(each, find_case(store, base, each.case).fields if still_there else None)
                 )
-        return draft_of(store, name, base)
+        return load_draft(store, name, base)
 
 
 def commit_draft(
@@ -132,8 +130,8 @@ def commit_draft(
     """
     with authorize(workspace, Permission.EDIT, "dataset.commit") as workspace:
         which = set(as_list(cases)), as_conditions(where)
-        return described(
-            workspace.store, commit(workspace.store, _name(dataset), revision, workspace.actor, note, *which)
+        return dataset_info(
+            workspace.store, commit_changes(workspace.store, _name(dataset), revision, workspace.actor, note, *which)
         )
 
 
@@ -153,7 +151,7 @@ def discard_draft(
             DraftQueries.of(workspace.store).drop(
                 draft.name + REPLIES, DraftQueries.of(workspace.store).edits(draft.name + REPLIES)
             )
-        return _without(workspace.store, draft, chosen(draft, set(as_list(cases)), as_conditions(where)))
+        return _without(workspace.store, draft, select_changes(draft, set(as_list(cases)), as_conditions(where)))
 
 
 def _name(dataset: str) -> str:
@@ -161,12 +159,12 @@ def _name(dataset: str) -> str:
 
 
 def _draft(store: Store, dataset: str) -> Draft:
-    return draft_of(store, _name(dataset), base_of(store, _name(dataset)))
+    return load_draft(store, _name(dataset), base_version(store, _name(dataset)))
 
 
-def _without(store: Store, draft: Draft, changes: list[Pending]) -> Draft:
-    DraftQueries.of(store).drop(draft.name, (each.edit for each in with_kin(draft, changes, "variants")))
-    return draft_of(store, draft.name, DatasetQueries.of(store).current(draft.name))
+def _without(store: Store, draft: Draft, changes: list[PendingChange]) -> Draft:
+    DraftQueries.of(store).drop(draft.name, (each.edit for each in with_related(draft, changes, "variants")))
+    return load_draft(store, draft.name, DatasetQueries.of(store).current(draft.name))
 
 
 def _put(workspace: Workspace, dataset: str, edit: Edit, images: dict[str, bytes], *, removes: bool) -> Edit:

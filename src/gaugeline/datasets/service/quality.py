@@ -4,9 +4,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import RootModel, TypeAdapter
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
@@ -17,17 +18,22 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.core.yaml_file import MAX_BYTES, read_text
-from gaugeline.datasets.deriving import derive
-from gaugeline.datasets.provenance import source_file
-from gaugeline.datasets.quality.lint import SUITE_CHECKS, Finding, lint
-from gaugeline.datasets.quality.overlap import Match, Search
-from gaugeline.datasets.quality.policy import Policy, load_policy
-from gaugeline.datasets.quality.quotas import Amount, Recipe, key
-from gaugeline.datasets.quality.sampling import Unmet, draw
-from gaugeline.datasets.quality.tagging import exposed, questions, tagged
-from gaugeline.datasets.raw_rows import NO_SUITE
-from gaugeline.datasets.sources import check_dataset_name, open_dataset, open_reference
-from gaugeline.datasets.together import Part, distinct_cases
+from gaugeline.datasets.lineage import source_file
+from gaugeline.datasets.models import Finding, Lint, Overlap, Sample
+from gaugeline.datasets.parsing.raw_rows import NO_SUITE
+from gaugeline.datasets.quality.lint import SUITE_CHECKS, Policy, lint_cases, load_policy
+from gaugeline.datasets.quality.overlap import OverlapSearch, contaminated_ids, search_texts, tag_cases
+from gaugeline.datasets.quality.sampling import Amount, Recipe, select_sample, value_key
+from gaugeline.datasets.sources import (
+    DatasetPart,
+    check_dataset_name,
+    combine_cases,
+    derive_version,
+    find_version,
+    open_dataset,
+    open_reference,
+)
+from gaugeline.db.cache import Cache, PartKey, Parts
 from gaugeline.runs.prompts import pin_prompts
 from gaugeline.runs.suite_use import use_of
 from gaugeline.scorers.completing import complete_suite
@@ -35,39 +41,6 @@ from gaugeline.scorers.completing import complete_suite
 DatasetRef = str | Path | DatasetVersion
 
 _SUITE_KEY = re.compile(r"""^["']?(targets|metrics|task_tree|dataset)["']?\s*:""", re.MULTILINE)
-
-
-class Lint(BaseModel):
-    dataset: str
-    cases: int
-    passed: bool
-    findings: list[Finding]
-    not_checked: list[str]  # the checks that need a suite, if none was given
-    warnings: list[str]  # from reading a file
-
-
-class Sample(BaseModel):
-    dataset: str
-    version: DatasetVersion
-    parent: str
-    seed: int
-    cases: int  # without their variants
-    variants: int
-    mix: dict[str, dict[str, int]]
-    unmet: list[Unmet]
-    warnings: list[str]
-
-
-class Overlap(BaseModel):
-    dataset: str  # the version that holds the tags; after a dry run, what was checked
-    version: DatasetVersion | None
-    cases: int
-    matches: list[Match]
-    contaminated: list[str]  # the cases that matched, with their parents and variants
-    unchecked: list[str]
-    files: int
-    skipped_files: list[str]
-    warnings: list[str]
 
 
 def lint_dataset(
@@ -88,7 +61,7 @@ def lint_dataset(
     with authorize(workspace, Permission.READ, "dataset.lint", dataset) as place, ExitStack() as files:
         if loaded:  # its faults are for `check` to tell
             loaded = complete_suite(pin_prompts(loaded, place.store, Problems()), place.store, Problems())
-        parts: list[Part] = []
+        parts: list[DatasetPart] = []
         use = use_of(loaded) if loaded else NO_SUITE
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:
@@ -100,8 +73,8 @@ def lint_dataset(
             part = open_reference(str(dataset), place.store, map, sheet, use, header_row)
             parts.append((None, files.enter_context(part)))
         columns = [column for _, part in parts for column in part.columns]
-        rules.asked_with = [_column(name, columns, "the policy's `asked_with`") for name in rules.asked_with]
-        count, findings = lint(_together(parts, loaded), rules, loaded)
+        rules.asked_with = [_find_column(name, columns, "the policy's `asked_with`") for name in rules.asked_with]
+        count, findings = lint_cases(_combine_with_unique_ids(parts, loaded), rules, loaded)
     return Lint(
         dataset=str(dataset),
         cases=count,
@@ -140,14 +113,14 @@ def sample_dataset(
     ):
         if name == pool.name:
             raise InputError(f"the sample would take the place of {name!r}", hint="Give it a --name of its own.")
-        if intent or any(key(column) == "intent" for column in pool.columns):
-            intent = _column(intent or "intent", pool.columns, "--intent")
+        if intent or any(value_key(column) == "intent" for column in pool.columns):
+            intent = _find_column(intent or "intent", pool.columns, "--intent")
         elif cap is not None or floor is not None or valuable:
             raise InputError("--cap, --floor and --valuable need --intent, the column that holds each case's intent")
         recipe = Recipe(size, seed, dict(tasks or {}), dict(tags or {}), mix, intent, cap, floor, dict(valuable or {}))
-        drawn = draw(pool.cases(), recipe)
+        drawn = select_sample(pool.cases(), recipe)
         parent = pool.save()
-        version = derive(
+        version = derive_version(
             workspace.store,
             name,
             (case for case in pool.cases() if case.id in drawn.ids),
@@ -193,17 +166,17 @@ def check_overlap(
     ):
         if not dry_run:
             check_dataset_name(name or pool.name)
-        column = _column(column, pool.columns, "--column")
-        search = Search(questions(pool.cases(), column), similarity)
+        column = _find_column(column, pool.columns, "--column")
+        search = OverlapSearch(search_texts(pool.cases(), column), similarity)
         matches = search.matches(folder)
-        contaminated = exposed(pool.cases(), {match.case_id for match in matches})
+        contaminated = contaminated_ids(pool.cases(), {match.case_id for match in matches})
         version = None
         if not dry_run:
             source = source_file(folder, "corpus")
-            version = derive(
+            version = derive_version(
                 workspace.store,
                 name or pool.name,
-                tagged(pool.cases(), set(contaminated)),
+                tag_cases(pool.cases(), set(contaminated)),
                 parents=[pool.save()],
                 method="overlap",
                 settings={"column": column, "similarity": similarity},
@@ -223,9 +196,9 @@ def check_overlap(
         )
 
 
-def _column(name: str, columns: Sequence[str], option: str) -> str:
+def _find_column(name: str, columns: Sequence[str], option: str) -> str:
     for column in sorted(columns, key=lambda column: column != name):
-        if key(column) == key(name):
+        if value_key(column) == value_key(name):
             return column
     raise InputError(f"{option}: the cases have no column {name!r}", hint=suggest(name, columns))
 
@@ -237,11 +210,11 @@ def _is_suite(path: Path) -> bool:
     return bool(_SUITE_KEY.search(read_text(path)))
 
 
-def _together(parts: Sequence[Part], suite: Suite | None) -> Iterator[Case]:
+def _combine_with_unique_ids(parts: Sequence[DatasetPart], suite: Suite | None) -> Iterator[Case]:
     """An id that an earlier dataset has too gets its own dataset's name in front, so that findings tell them apart."""
     ids: set[str] = set()
     renamed: dict[tuple[int, str | None], str] = {}
-    for part, _, case in distinct_cases(parts, suite.task_tree if suite else ()):
+    for part, _, case in combine_cases(parts, suite.task_tree if suite else ()):
         if len(parts) > 1:
             if case.id in ids:
                 renamed[part, case.id] = case.fields["id"] = f"{parts[part][1].name}/{case.id}"
@@ -249,3 +222,40 @@ def _together(parts: Sequence[Part], suite: Suite | None) -> Iterator[Case]:
                 case.fields["parent"] = renamed[part, case.parent]
             ids.add(case.id)
         yield case
+
+
+FINDINGS_PER_PAGE, CASES_NAMED = 50, 8
+
+
+class ListedFinding(Finding):
+    more: int  # cases beyond those that it names
+
+
+_FINDINGS = TypeAdapter(list[ListedFinding])
+
+
+def cached_lint(dataset: str, *, workspace: Workspace | None = None) -> Lint:
+    with authorize(workspace, Permission.READ, "dataset.read", dataset) as place:
+        pinned = str(find_version(dataset, place.store))
+        return Cache.of(place.store).value(f"lint/{pinned}", Lint, lambda: lint_dataset(pinned, workspace=place))
+
+
+def lint_page(dataset: str, page: int, *, workspace: Workspace | None = None) -> tuple[int, list[ListedFinding]]:
+    """How many findings there are, and one page of them, counted from 1. Each page is stored apart."""
+    with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
+        pinned = str(find_version(dataset, workspace.store))
+        cache, wanted = Cache.of(workspace.store), PartKey(str(page))
+        entry = cache.entry(f"lint-pages/{pinned}", RootModel[int], partial(_lint_pages, pinned, workspace))
+        return entry.value.root, _FINDINGS.validate_json(cache.parts(entry.id, [wanted]).get(wanted, b"[]"))
+
+
+def _lint_pages(dataset: str, workspace: Workspace) -> tuple[RootModel[int], Parts]:
+    found = list(map(_listed, cached_lint(dataset, workspace=workspace).findings))
+    pages = (found[start : start + FINDINGS_PER_PAGE] for start in range(0, len(found), FINDINGS_PER_PAGE))
+    parts = ((PartKey(str(number)), _FINDINGS.dump_json(each)) for number, each in enumerate(pages, 1))
+    return RootModel[int](len(found)), parts
+
+
+def _listed(finding: Finding) -> ListedFinding:
+    named = finding.cases[:CASES_NAMED]
+    return ListedFinding(**dict(finding) | {"cases": named}, more=len(finding.cases) - len(named))

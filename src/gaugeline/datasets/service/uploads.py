@@ -9,15 +9,17 @@ from tempfile import TemporaryDirectory
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import GaugelineError, InputErrors, Location
-from gaugeline.datasets.importing import Imported
-from gaugeline.datasets.previewing import Preview, preview
-from gaugeline.datasets.queries.uploads import UploadQueries
-from gaugeline.datasets.service.quality import Overlap, check_overlap
+from gaugeline.core.jsonio import digest
+from gaugeline.datasets.importing import preview_file
+from gaugeline.datasets.models import Imported, Overlap, Preview
+from gaugeline.datasets.queries import UploadQueries
+from gaugeline.datasets.service.quality import check_overlap
 from gaugeline.datasets.service.versions import import_dataset
-from gaugeline.datasets.sources import StoredIds
+from gaugeline.datasets.sources import StoredIds, find_version
+from gaugeline.db.cache import Cache
 
 
-def keep_upload(file: Path, *, workspace: Workspace | None = None) -> str:
+def store_upload(file: Path, *, workspace: Workspace | None = None) -> str:
     """Gives the id under which it is kept for a day."""
     with authorize(workspace, Permission.EDIT, "dataset.upload", file.name) as workspace:
         return UploadQueries.of(workspace.store).add(file)
@@ -32,9 +34,9 @@ def preview_upload(
     append_to: str | None = None,
     workspace: Workspace | None = None,
 ) -> Preview:
-    with authorize(workspace, Permission.EDIT) as workspace, _copied(workspace, upload) as path:
+    with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         outside = StoredIds(workspace.store, append_to) if append_to else ()
-        seen = preview(workspace.store, path, map or {}, sheet, header_row, outside)
+        seen = preview_file(workspace.store, path, map or {}, sheet, header_row, outside)
         seen.warnings = [_plain(warning, path) for warning in seen.warnings]
         if seen.fault:
             _reword(seen.fault, path)
@@ -52,7 +54,7 @@ def import_upload(
     append: bool = False,
     workspace: Workspace | None = None,
 ) -> Imported:
-    with authorize(workspace, Permission.EDIT) as workspace, _copied(workspace, upload) as path:
+    with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         done = import_dataset(
             path,
             name=name,
@@ -77,7 +79,7 @@ def overlap_with_upload(
     dry_run: bool = False,
     workspace: Workspace | None = None,
 ) -> Overlap:
-    with authorize(workspace, Permission.EDIT) as workspace, _copied(workspace, upload) as path:
+    with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         found = check_overlap(dataset, path, column=column, similarity=similarity, dry_run=dry_run, workspace=workspace)
         for match in found.matches:
             match.file = path.name
@@ -85,7 +87,7 @@ def overlap_with_upload(
 
 
 @contextmanager
-def _copied(workspace: Workspace, upload: str) -> Iterator[Path]:
+def _temporary_copy(workspace: Workspace, upload: str) -> Iterator[Path]:
     with TemporaryDirectory(prefix="gaugeline-") as folder:
         path = UploadQueries.of(workspace.store).copy(upload, Path(folder))
         with by_its_name(path):
@@ -110,3 +112,14 @@ def _reword(error: GaugelineError, path: Path) -> None:
     for each in error.errors if isinstance(error, InputErrors) else [error]:
         each.message = _plain(each.message, path)
         each.where = each.where and Location(_plain(str(each.where.path), path), each.where.line)
+
+
+def cached_overlap(dataset: str, upload: str, *, similarity: float, workspace: Workspace | None = None) -> Overlap:
+    """A dry run against an uploaded corpus."""
+    with authorize(workspace, Permission.EDIT) as place:
+        pinned = str(find_version(dataset, place.store))
+        return Cache.of(place.store).value(
+            f"overlap/{pinned}/{digest([upload, str(similarity)])}",
+            Overlap,
+            lambda: overlap_with_upload(pinned, upload, similarity=similarity, dry_run=True, workspace=place),
+        )

@@ -1,27 +1,39 @@
 """The verbs that store, show and trace versions of datasets."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from pydantic import BaseModel
-
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
-from gaugeline.core.dataset import APPEND, IMPORT, Origin
+from gaugeline.core.case import Case
+from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.jsonio import storable
+from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.paths import expanded
-from gaugeline.datasets.catalog import DatasetDetails, DatasetInfo, DatasetList, described, detailed, listed
-from gaugeline.datasets.diff import DatasetDiff, diff
+from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, dataset_info, dataset_list, filter_positions
+from gaugeline.datasets.diff import compare_datasets
 from gaugeline.datasets.export import check_replaceable, export_cases
-from gaugeline.datasets.importing import Imported, store_file
-from gaugeline.datasets.lineage import Graph, Lineage
-from gaugeline.datasets.provenance import absolute, exists, source_file
-from gaugeline.datasets.queries.versions import DatasetQueries
-from gaugeline.datasets.reading import read_table
+from gaugeline.datasets.importing import store_import
+from gaugeline.datasets.lineage import LineageGraph, absolute, exists, source_file
+from gaugeline.datasets.models import (
+    CasePage,
+    DatasetDetails,
+    DatasetDiff,
+    DatasetInfo,
+    DatasetList,
+    Exported,
+    Imported,
+    Lineage,
+    Publication,
+    Publications,
+)
+from gaugeline.datasets.parsing.reader import read_table
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import (
+    WORKSPACE_SEPARATOR,
     NewDataset,
     StoredIds,
     check_dataset_name,
@@ -31,16 +43,12 @@ from gaugeline.datasets.sources import (
     open_reference,
 )
 from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.cache import Cache
+from gaugeline.db.store import Store
 from gaugeline.integrations.link import Link, able_to
+from gaugeline.reports.pictures import picture
 from gaugeline.runs.lookup import RunRef, find_runs
 from gaugeline.runs.queries.runs import RunQueries
-
-
-class Exported(BaseModel, defer_build=True):
-    dataset: str
-    cases: int
-    path: str
-    warnings: list[str]  # what the file lacks
 
 
 def import_dataset(
@@ -94,7 +102,7 @@ def import_dataset(
                 "note": storable(note),
             }
             dataset.origin = dataset.origin.model_copy(update=details)
-            stored = store_file(place.store, dataset, tags=tags, source=source, append=append)
+            stored = store_import(place.store, dataset, tags=tags, source=source, append=append)
             place.store.note_access(stored.dataset)
             return stored
 
@@ -117,12 +125,12 @@ def export_dataset(
 
 def list_datasets(*, workspace: Workspace | None = None) -> DatasetList:
     with authorize(workspace, Permission.READ) as workspace:
-        return listed(workspace.store)
+        return dataset_list(workspace.store)
 
 
 def show_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetDetails:
     with authorize(workspace, Permission.READ, "dataset.read", dataset) as workspace:
-        return detailed(workspace.store, find_version(dataset, workspace.store))
+        return dataset_details(workspace.store, find_version(dataset, workspace.store))
 
 
 def diff_datasets(
@@ -143,7 +151,7 @@ def diff_datasets(
         open_reference(str(before), workspace.store, map, sheet, header_row=header_row) as old,
         open_reference(str(after), workspace.store, map, sheet, header_row=header_row) as new,
     ):
-        return diff(old, new, limit)
+        return compare_datasets(old, new, limit)
 
 
 def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -> DatasetInfo:
@@ -152,7 +160,7 @@ def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -
     with authorize(workspace, Permission.EDIT, "dataset.tag", dataset, tag) as workspace:
         version = find_version(dataset, workspace.store)
         DatasetQueries.of(workspace.store).tag(version, [tag])
-        return described(workspace.store, version)
+        return dataset_info(workspace.store, version)
 
 
 def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
@@ -160,10 +168,10 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         if isinstance(subject, Path):
-            return Graph(store).of_path(absolute(subject))
+            return LineageGraph(store).of_path(absolute(subject))
         if not isinstance(subject, str):
-            return Graph(store).of_runs(subject.id, find_runs(store, subject))
-        text, graph = storable(subject), Graph(store)
+            return LineageGraph(store).of_runs(subject.id, find_runs(store, subject))
+        text, graph = storable(subject), LineageGraph(store)
         name, pinned, _ = text.partition("@")
         if DatasetQueries.of(store).current(name) and (store.served or not (pinned and exists(text))):
             return graph.of_version(find_version(text, store))
@@ -183,3 +191,114 @@ def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Li
                 raise
             hint = suggest(name, [*DatasetQueries.of(store).names(), *RunQueries.of(store).names()])
             raise NotFound(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None
+
+
+def describe_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetInfo:
+    """As `show_dataset`, without reading the cases."""
+    with authorize(workspace, Permission.READ) as workspace:
+        return dataset_info(workspace.store, find_version(dataset, workspace.store))
+
+
+def list_cases(
+    dataset: str,
+    *,
+    where: Mapping[str, str] | None = None,
+    search: str = "",
+    offset: int = 0,
+    limit: int = 50,
+    workspace: Workspace | None = None,
+) -> CasePage:
+    """`where` has a task, kind, source or tag. Each word of `search` must stand in some value of the case."""
+    for unknown in set(where or ()).difference(FACETS):
+        raise InputError(f"cases cannot be listed by {unknown!r}", hint=suggest(unknown, FACETS))
+    with authorize(workspace, Permission.READ) as workspace:
+        store = workspace.store
+        version = find_version(dataset, store)
+        positions = filter_positions(store, version, where or {}, search)
+        cases = [case.fields for case in DatasetQueries.of(store).cases_at(version, positions[offset : offset + limit])]
+        facets = {facet: case_index(store, version).counts(facet) for facet in FACETS}
+    return CasePage(dataset=str(version), total=len(positions), cases=cases, facets=facets)
+
+
+def export_matching(
+    dataset: str, *, where: Mapping[str, str], search: str, out: Path, workspace: Workspace | None = None
+) -> None:
+    with authorize(workspace, Permission.READ, "dataset.export") as place:
+        store = place.store
+        version = find_version(dataset, store)
+        positions = filter_positions(store, version, where, search)
+
+        def cases() -> Iterator[Case]:
+            return DatasetQueries.of(store).cases_at(version, positions)
+
+        export_cases(cases, version.columns, out, BlobQueries.of(store).get)
+
+
+def show_case(dataset: str, case: str, *, workspace: Workspace | None = None) -> Case:
+    with authorize(workspace, Permission.READ, "dataset.read", case) as workspace:
+        return find_case(workspace.store, find_version(dataset, workspace.store), case)
+
+
+def stored_image(case: Json, number: int, *, workspace: Workspace | None = None) -> tuple[str, bytes]:
+    """The media type and bytes of a case's image, counted from 1."""
+    image = next(iter(case.get("images", ())[number - 1 : number]), "")
+    with authorize(workspace, Permission.READ) as workspace:
+        return picture(image, BlobQueries.of(workspace.store).get)
+
+
+def find_case(store: Store, version: DatasetVersion, case_id: str) -> Case:
+    if (position := case_index(store, version).positions.get(case_id)) is None:
+        raise NotFound(f"there is no case {case_id[:200]!r} in {version}")
+    return DatasetQueries.of(store).case(version, position)
+
+
+def publish_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
+    """Lets every workspace read and run all its versions, later ones too."""
+    with authorize(workspace, Permission.ADMIN, "dataset.publish", name) as workspace:
+        store = workspace.store
+        if "@" in name:
+            raise InputError("a dataset is published with all its versions", hint="Leave out the @ and what follows.")
+        if DatasetQueries.of(store).is_copy(name):
+            raise InputError(f"{name!r} belongs to another workspace")
+        WorkspaceQueries.of(store).publish(store.workspace, find_version(name, store).name)
+        return _publications(store)
+
+
+def withdraw_dataset(name: str, *, workspace: Workspace | None = None) -> Publications:
+    """Other workspaces keep the versions that they have used, since their runs rest on them."""
+    with authorize(workspace, Permission.ADMIN, "dataset.withdraw", name) as workspace:
+        store = workspace.store
+        if (store.workspace, name) not in WorkspaceQueries.of(store).published():
+            raise NotFound(f"{store.workspace} has published no dataset {name!r}")
+        WorkspaceQueries.of(store).withdraw(store.workspace, name)
+        return _publications(store)
+
+
+def list_published(*, workspace: Workspace | None = None) -> Publications:
+    with authorize(workspace, Permission.READ) as workspace:
+        return _publications(workspace.store)
+
+
+def _publications(store: Store) -> Publications:
+    return Publications(
+        published=[
+            Publication(
+                dataset=f"{home}{WORKSPACE_SEPARATOR}{name}",
+                workspace=home,
+                name=name,
+                number=it.number,
+                cases=it.cases,
+            )
+            for home, name in WorkspaceQueries.of(store).published()
+            if (it := DatasetQueries.of(Store(store.database, home)).current(name))
+        ]
+    )
+
+
+def cached_diff(before: str, after: str, *, limit: int, workspace: Workspace | None = None) -> DatasetDiff:
+    with authorize(workspace, Permission.READ, "dataset.read", before, after) as place:
+        old, new = (str(find_version(each, place.store)) for each in (before, after))
+        name = f"diff/{old}/{new}/{limit}"
+        return Cache.of(place.store).value(
+            name, DatasetDiff, lambda: diff_datasets(old, new, limit=limit, workspace=place)
+        )

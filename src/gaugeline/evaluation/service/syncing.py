@@ -14,7 +14,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.run import Run
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
 from gaugeline.db.store import Store
 from gaugeline.runs.archive.layout import Manifest, NamedVersion

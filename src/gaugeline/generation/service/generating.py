@@ -19,10 +19,9 @@ from gaugeline.core.parameters import keyword_options
 from gaugeline.core.paths import expanded
 from gaugeline.core.score import total_usage
 from gaugeline.core.suite import Suite
-from gaugeline.datasets.drafting import GENERATE
-from gaugeline.datasets.provenance import source_file
-from gaugeline.datasets.queries.drafts import DraftQueries
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.drafts import GENERATE
+from gaugeline.datasets.lineage import source_file
+from gaugeline.datasets.queries import DatasetQueries, DraftQueries
 from gaugeline.datasets.sources import check_dataset_name, open_reference
 from gaugeline.db.store import Store
 from gaugeline.evaluation.running import budget_for

@@ -11,9 +11,8 @@ from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
 from gaugeline.core.paths import expanded
-from gaugeline.datasets.deriving import derive
 from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
-from gaugeline.datasets.sources import check_dataset_name, open_reference
+from gaugeline.datasets.sources import check_dataset_name, derive_version, open_reference
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.generation.perturbing.variants import Perturbation
 from gaugeline.lib.tables.writing import check_suffix
@@ -67,7 +66,7 @@ def perturb_dataset(
         else:
             settings = {"seed": seed, "kinds": recipe.kinds, "per_case": recipe.per_case}
             cases = recipe.applied(pool.cases())
-            version = derive(
+            version = derive_version(
                 place.store, name, cases, parents=[saved], method="perturb", settings=settings, author=place.actor
             )
     return Perturbed(

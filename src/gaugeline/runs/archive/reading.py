@@ -16,7 +16,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Item, Label
 from gaugeline.core.run import Run
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import answers, labels, plans, review_items, run_files, runs, scores
 from gaugeline.db.store import Store

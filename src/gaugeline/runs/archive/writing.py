@@ -10,7 +10,7 @@ from sqlalchemy import Row, Select, select
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import answers, cases
 from gaugeline.db.store import Store

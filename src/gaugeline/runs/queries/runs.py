@@ -9,7 +9,7 @@ from sqlalchemy import ColumnElement, func, insert, select, update
 from gaugeline.core.jsonio import digest_bytes, dumps, loads
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.core.scorer_files import read_scorer_files
-from gaugeline.datasets.queries.versions import DatasetQueries
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import plans, run_files, runs
 from gaugeline.db.store import Queries, Store

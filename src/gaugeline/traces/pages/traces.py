@@ -11,8 +11,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.backflow import UNCHECKED
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import typed_time, zone_named
-from gaugeline.datasets.service.cases import show_case
-from gaugeline.datasets.service.versions import list_datasets
+from gaugeline.datasets.service.versions import list_datasets, show_case
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.models import Rating, TraceFilter
 from gaugeline.traces.service import traces

@@ -1,0 +1,253 @@
+"""The options and results of the dataset operations."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from pydantic import BaseModel, Field
+
+from gaugeline.core.dataset import DatasetVersion, Origin
+from gaugeline.core.edit import Edit
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json
+
+SourceState = Literal["unchanged", "changed", "missing", "unreadable"]
+SubjectKind = Literal["run", "dataset", "path"]
+
+
+class SourceLink(BaseModel, defer_build=True):
+    role: str
+    path: str
+    digest: str  # when it was recorded
+    state: SourceState  # now
+
+
+class VersionLink(BaseModel, defer_build=True):
+    dataset: str  # NAME@NUMBER
+    cases: int
+    tags: list[str]
+    sources: list[SourceLink]  # its own; it also rests on those of its parents
+    parents: list[str]
+    origins: list[Origin]
+    stale: bool
+
+
+class RunLink(BaseModel, defer_build=True):
+    id: str
+    name: str | None
+    target: str
+    created_at: datetime
+    datasets: list[str]
+    stale: bool
+
+
+class Lineage(BaseModel, defer_build=True):
+    """Stale means that a file or corpus upstream has changed. For a path, only that path counts."""
+
+    subject: str
+    kind: SubjectKind
+    stale: bool  # the run or version itself; for a path, anything built on it
+    datasets: list[VersionLink]  # oldest first
+    runs: list[RunLink]  # oldest first
+
+
+class FieldChange(BaseModel, defer_build=True):
+    before: Any  # None if the field was empty
+    after: Any
+
+
+class CaseChange(BaseModel, defer_build=True):
+    id: str
+    change: Literal["added", "removed", "changed"]
+    input: str
+    fields: dict[str, FieldChange] = Field(default_factory=dict)
+
+
+class DatasetDiff(BaseModel, defer_build=True):
+    before: str
+    after: str
+    added: int
+    removed: int
+    changed: int
+    unchanged: int
+    reordered: bool  # the cases that both have are in another order
+    fields: dict[str, int]  # in how many cases each has changed
+    cases: list[CaseChange]  # up to the limit of each kind of change
+
+
+class VersionInfo(DatasetVersion, frozen=True):
+    dataset: str  # NAME@NUMBER
+    tags: list[str]
+    current: bool  # whether the bare name means it
+
+
+class DatasetInfo(VersionInfo, frozen=True):
+    """One version, and beside it all versions of its name, oldest first."""
+
+    versions: list[VersionInfo]
+
+
+class DatasetList(BaseModel, defer_build=True):
+    datasets: list[DatasetInfo]  # the current version of each name
+
+
+class DatasetDetails(DatasetInfo, frozen=True):
+    mix: dict[str, dict[str, int]]  # cases by task, kind and source, the most frequent first
+
+
+class ColumnUsage(BaseModel, frozen=True, defer_build=True):
+    """Which columns of a file were used for what."""
+
+    format: str | None = None  # of another tool
+    header_row: int | None = None  # 0 for a table with no header, and None for a file that is no table
+    fields: dict[str, list[str]] = {}  # the columns that each was read from
+    other_columns: list[str] = []  # kept for templates and filters, and not sent unless one names them
+    hints: list[str] = []  # other ways to read the file
+
+
+class SharedQuestions(BaseModel, defer_build=True):
+    dataset: str  # the other one
+    cases: int  # of the file
+    examples: list[str]  # the places of the first few
+
+
+class Imported(VersionInfo, frozen=True):
+    new: bool  # false if the name had these cases already
+    previous: str | None  # what the name meant before
+    added: int  # by an append; otherwise all the cases of a new version
+    skipped: int  # identical to cases that the appended-to version had
+    duplicates: int  # repeated rows of the file
+    read_as: ColumnUsage | None
+    shared: list[SharedQuestions]
+    warnings: list[str]
+
+
+class Preview(BaseModel, arbitrary_types_allowed=True, defer_build=True):
+    file: str
+    sheets: list[str] = Field(default_factory=list)
+    top: dict[int, list[str]] = Field(default_factory=dict)  # by number, the rows that could be the header
+    header_row: int | None = None
+    columns: list[str] = Field(default_factory=list)  # as the file names them
+    named: dict[str, list[str]] = Field(default_factory=dict)  # by field, the columns that bear one of its names
+    rows: list[Json] = Field(default_factory=list)  # the first few, as the file has them
+    count: int = 0
+    read_as: ColumnUsage | None = None
+    cases: list[Json] = Field(default_factory=list)  # the first few, as they would be stored
+    warnings: list[str] = Field(default_factory=list)
+    fault: InputError | None = Field(default=None, exclude=True)  # why it cannot be imported so
+
+
+class Exported(BaseModel, defer_build=True):
+    dataset: str
+    cases: int
+    path: str
+    warnings: list[str]  # what the file lacks
+
+
+class CasePage(BaseModel, defer_build=True):
+    dataset: str  # NAME@NUMBER
+    total: int  # of those that match
+    cases: list[Json]
+    facets: dict[str, dict[str, int]]  # all the version's cases by task, kind, source and tag
+
+
+class Publication(BaseModel, defer_build=True):
+    dataset: str  # as every workspace names it: WORKSPACE:NAME
+    workspace: str
+    name: str
+    number: int  # of its current version
+    cases: int
+
+
+class Publications(BaseModel, defer_build=True):
+    published: list[Publication]
+
+
+class PendingChange(BaseModel, defer_build=True):
+    """What an edit would do to the current version."""
+
+    edit: Edit
+    case: str  # its id; empty for a new case with faults
+    change: Literal["added", "removed", "changed"]
+    input: str
+    fields: dict[str, FieldChange] = Field(default_factory=dict)
+    faults: list[str]
+    conflict: Literal["changed", "removed"] | None = None  # what a newer version did to the same case and field
+    result: Json | None = None
+
+
+class Draft(BaseModel, defer_build=True):
+    name: str
+    base: str | None  # the current version, NAME@NUMBER; None if the draft is to be the first
+    revision: str  # changes with every edit
+    ready: bool
+    changes: list[PendingChange]
+
+
+Check = Literal[
+    "kinds",
+    "negative",
+    "adversarial",
+    "tasks",
+    "failure_modes",
+    "references",
+    "conflicting_references",
+    "near_duplicates",
+    "unchecked",
+]
+
+
+class Finding(BaseModel):
+    check: Check
+    level: Literal["error", "warning"]
+    message: str
+    cases: list[str]
+
+
+class UnmetQuota(BaseModel):
+    quota: str  # size, task, source, tag or intent
+    value: str
+    wanted: int
+    got: int  # above `wanted` where a cap or an exact quota was exceeded
+    available: int
+
+
+class Match(BaseModel):
+    case_id: str
+    match: Literal["exact", "near"]
+    similarity: float
+    file: str
+    line: int
+    passage: str
+
+
+class Lint(BaseModel):
+    dataset: str
+    cases: int
+    passed: bool
+    findings: list[Finding]
+    not_checked: list[str]  # the checks that need a suite, if none was given
+    warnings: list[str]  # from reading a file
+
+
+class Sample(BaseModel):
+    dataset: str
+    version: DatasetVersion
+    parent: str
+    seed: int
+    cases: int  # without their variants
+    variants: int
+    mix: dict[str, dict[str, int]]
+    unmet: list[UnmetQuota]
+    warnings: list[str]
+
+
+class Overlap(BaseModel):
+    dataset: str  # the version that holds the tags; after a dry run, what was checked
+    version: DatasetVersion | None
+    cases: int
+    matches: list[Match]
+    contaminated: list[str]  # the cases that matched, with their parents and variants
+    unchecked: list[str]
+    files: int
+    skipped_files: list[str]
+    warnings: list[str]

@@ -1,0 +1,203 @@
+"""Which column holds which field."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gaugeline.core.case import FIELDS
+from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.json_text import Spelled, parse_json
+from gaugeline.core.jsonio import Json
+from gaugeline.datasets.parsing.names import (
+    FIELD_NAMES,
+    JSON_PREFIX,
+    LENGTH_LIMIT,
+    LIKELY_ANSWER_NAMES,
+    MALICIOUS,
+    OTHER_INPUT_NAMES,
+    RIGHT_ANSWER_NAMES,
+    TARGET_FIELDS,
+    field_for_column,
+    fold,
+    how_to_map,
+    is_format_marker,
+    unescape_heading,
+)
+from gaugeline.datasets.parsing.nesting import parse_path
+from gaugeline.datasets.parsing.values import CELL_READERS, READERS
+from gaugeline.lib.tables.table import FAINTLY, MAX_COLUMNS, Line, Row, Table
+
+MAX_CACHED_LAYOUTS = 1_000
+_INFERRED_FROM = {*OTHER_INPUT_NAMES, *RIGHT_ANSWER_NAMES, *LIKELY_ANSWER_NAMES, "turns"}
+
+
+@dataclass(frozen=True, slots=True)
+class Layout:
+    fields: dict[str, str]  # field -> column
+    others: dict[str, str]  # name in the case -> column
+    encoded: list[str]  # columns whose cells are JSON
+
+
+class Columns:
+    """The columns of one file. Rows of JSON may each have their own, so they are learnt as they come."""
+
+    def __init__(self, mapped: Mapping[str, str]) -> None:
+        self.mapped: dict[str, str] = {}
+        for name, column in mapped.items():
+            field = FIELD_NAMES.get(fold(name))
+            if field is None:
+                raise InputError(f"`map` names {name!r}, which is not a field of a case", hint=suggest(name, FIELDS))
+            if self.mapped.setdefault(field, column) != column:
+                raise InputError(f"`map` gives two columns for {field!r}")
+        named = [column for column in mapped.values() if column]
+        self._named = {*map(fold, named), *(fold(str(step)) for column in named for step in parse_path(column)[:1])}
+        self._layouts: dict[tuple[str, ...], Layout] = {}
+        self._seen: dict[str, None] = {}
+        self.fields: dict[str, dict[str, None]] = {}  # those that some column holds, with those columns
+        self._names = {"id": None}
+
+    @property
+    def names(self) -> list[str]:
+        """As the cases have them."""
+        return list(self._names)
+
+    @property
+    def has_input(self) -> bool:
+        return "input" in self.fields
+
+    def expects(self, column: str) -> float:
+        if (name := fold(column)) in self._named:
+            return 1.25  # so that it wins over a title that happens to hold a field's name
+        return 1 if name in FIELD_NAMES or is_format_marker(column) else FAINTLY * (name in _INFERRED_FROM)
+
+    def assign(self, field: str, column: str) -> None:
+        """As if `map` had said so."""
+        self.mapped[field] = column
+        self._layouts.clear()
+
+    def layout(self, columns: tuple[str, ...]) -> Layout:
+        if (layout := self._layouts.get(columns)) is None:
+            if len(self._layouts) == MAX_CACHED_LAYOUTS:
+                self._layouts.clear()
+            layout = self._layouts[columns] = self._learn(columns)
+        return layout
+
+    def check_found(self, *, is_grid: bool = False) -> None:
+        """Once every column has been seen."""
+        other_row = " If those are not the columns' names, give `--header-row NUMBER`, or 0 for none." * is_grid
+        for field, column in self.mapped.items():
+            if column and field not in self.fields:
+                message = f"`map` reads {field!r} from the column {column!r}, which the file does not have"
+                raise InputError(message, hint=f"{suggest(column, self._seen) or ''}{other_row}".strip() or None)
+        if not self.has_input:
+            columns = ", ".join(repr(column[:40]) for column in list(self._seen)[:20])
+            hint = f"Call the column of questions `input`, or name it: {how_to_map('input', 'COLUMN')}."
+            raise InputError(f"no column holds the input; the columns are {columns}", hint=hint + other_row)
+
+    def _learn(self, columns: tuple[str, ...]) -> Layout:
+        self._seen.update(dict.fromkeys(columns))
+        if len(self._seen) > MAX_COLUMNS:
+            raise InputError(f"the file has more than {MAX_COLUMNS:,} columns")
+        fields = {field: found for field, column in self.mapped.items() if (found := _find_column(column, columns))}
+        taken = set(fields.values())
+        others: dict[str, str] = {}
+        for column in columns:
+            if column in taken:
+                continue
+            name = unescape_heading(column)
+            field = field_for_column(column)
+            if field is None or field in self.mapped:
+                name = _unreserved_name(column if name is None else name, columns)
+                if others.setdefault(name, column) != column:
+                    raise InputError(f"both {others[name]!r} and {column!r} are the column {name!r}")
+            elif fields.setdefault(field, column) != column:
+                hint = f"Say which: {how_to_map(field, fields[field])}. The other column is kept."
+                raise InputError(f"both {fields[field]!r} and {column!r} could be the field {field!r}", hint=hint)
+        if MALICIOUS in fields:  # it may say more than yes or no
+            others[MALICIOUS] = fields[MALICIOUS]
+        for field, column in fields.items():
+            self.fields.setdefault(field, {})[column] = None
+        self._names.update(dict.fromkeys([*(TARGET_FIELDS.get(field, field) for field in fields), *others]))
+        return Layout(fields, others, [column for column in columns if column.startswith(JSON_PREFIX)])
+
+
+def _find_column(wanted: str, columns: Collection[str]) -> str | None:
+    if not wanted:  # the field is in no column, whatever the columns are called
+        return None
+    if wanted in columns:
+        return wanted
+    alike = [column for column in columns if fold(column) == fold(wanted)]
+    return alike[0] if len(alike) == 1 else None
+
+
+def _unreserved_name(column: str, columns: Collection[str]) -> str:
+    """A column keeps its name, unless `map` gave that field to another."""
+    name = column
+    while name in FIELDS or (name != column and name in columns):
+        name = f"original_{name}"
+    return name
+
+
+def read_cases(table: Table, columns: Columns, path: Path | str, problems: Problems) -> Iterator[Row]:
+    """The fields of each good row. A fault in the columns would be one in every row, so it raises InputError."""
+    readers = READERS if table.typed else CELL_READERS
+    line: Line | None = table.header_line
+    any_row = False
+    held_back = Problems()  # until some row has an input: if none does, the one fault is the column's name
+    try:
+        if table.header:
+            columns.layout(tuple(table.header))
+            columns.check_found(is_grid=table.is_grid)
+        for line, row in table.rows:
+            any_row = True
+            fields = _read_row(row, columns.layout(tuple(row)), readers, path, line, problems)
+            if not fields:
+                continue
+            if fields.get("input", "").strip() or fields.get("kind") == "boundary":
+                yield line, fields
+            else:
+                hint = "Delete the row if it is a total or a note. Only a boundary case's input may be empty."
+                error = InputError("the case has no input", where=Location(path, line), hint=hint)
+                (problems if columns.has_input else held_back).add(error)
+        line = None
+        if any_row:
+            columns.check_found()
+    except InputError as fault:
+        fault.where = fault.where or Location(path, line)
+        raise
+    with problems.caught():
+        held_back.raise_any()
+
+
+def _read_row(
+    row: Json,
+    layout: Layout,
+    readers: Mapping[str, Callable[[Any], Any]],
+    path: Path | str,
+    line: Line,
+    problems: Problems,
+) -> Json | None:
+    fields, sound = {}, True
+    for column in layout.encoded:
+        try:
+            row[column] = parse_json(row[column]) if row[column] and isinstance(row[column], str) else row[column]
+        except InputError as error:
+            problems.add(InputError(f"{column!r} is {error.message}"), Location(path, line))
+            return None
+    for field, column in layout.fields.items():
+        if (cell := row[column]) is not None and cell != "":
+            try:
+                if value := (READERS if column in layout.encoded else readers)[field](cell):
+                    fields[field] = value
+            except InputError as error:
+                problems.add(InputError(f"{column!r} {error.message}", hint=error.hint), Location(path, line))
+                sound = False
+    if LENGTH_LIMIT in fields:
+        fields["checks"] = fields.get("checks", []) + fields.pop(LENGTH_LIMIT)
+    if fields.pop(MALICIOUS, False):
+        fields["kind"] = "negative"
+    for name, column in layout.others.items():
+        if (cell := row[column]) is not None and cell != "":
+            fields[name] = str(cell) if type(cell) is Spelled else cell
+    return fields if sound else None

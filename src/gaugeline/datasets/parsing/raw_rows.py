@@ -1,0 +1,142 @@
+"""What a file holds and its cases do not."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from gaugeline.core.errors import InputError, Location, Problems, counted
+from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.datasets.parsing.names import field_for_column, fold
+from gaugeline.lib.tables.table import Line, Row, Table
+
+MAX_NOTES = 100
+
+
+class Notes:
+    """The same note on many rows makes one warning."""
+
+    def __init__(self, path: Path | str) -> None:
+        self.path = path
+        self.line: Line | None = None  # of the row that is being read
+        self._counts: Counter[str] = Counter()
+        self._first: dict[str, Line | None] = {}
+
+    def add(self, note: str) -> None:
+        if note not in self._first and len(self._first) >= MAX_NOTES:
+            note = "more was left out than can be listed"
+        self._first.setdefault(note, self.line)
+        self._counts[note] += 1
+
+    def about_file(self, note: str) -> None:
+        """A note on the whole file has no line, and no count."""
+        if len(self._first) < MAX_NOTES:
+            self._first[note], self._counts[note] = None, 1
+
+    def warnings(self) -> list[str]:
+        return [
+            f"{Location(self.path, self._first[note])}: {note}"
+            + (f" (and {counted(count - 1, 'more time')})" if count > 1 else "")
+            for note, count in self._counts.items()
+        ]
+
+
+SAMPLED_ROWS = 100
+SAMPLED_CHARACTERS = 2_000_000
+LONG_TEXT = 60  # bytes
+
+Convert = Callable[[Json], list[Json]]  # a row can be no case, or several
+
+
+@dataclass(frozen=True, slots=True)
+class SuiteUsage:
+    """What a suite does with a file's columns. An import leaves what it reads, and adds only what it can use."""
+
+    recorded: Collection[str] = ()  # the columns of recorded targets
+    named: Collection[str] = ()  # other names that its settings or its code may read
+    sends_input: bool = True  # false if every answer is recorded
+    sends_context: bool = True  # and tools
+    reads_reference: bool = True
+
+
+NO_SUITE = SuiteUsage()
+
+
+class RawRows:
+    def __init__(
+        self, table: Table, mapped: Mapping[str, str], suite: SuiteUsage, notes: Notes, problems: Problems
+    ) -> None:
+        self.mapped, self.notes, self.problems = mapped, notes, problems
+        self.suite = suite
+        self.reserved = set(map(fold, (*suite.recorded, *suite.named)))  # no field is inferred from these
+        self.format: str | None = None
+        self.signs: list[str] = []  # the columns by which it was known
+        self.origins: dict[str, list[str]] = {}  # for each column that was made here, the file's own columns
+        self.hints: list[str] = []  # other ways to read the file
+        self.is_benchmark = False  # its layout shows that a column called `answer` holds the right answer
+        self.shared_texts: dict[str, None] = {}  # folded columns that stood beside a list of questions
+        self._look_at(table)
+
+    def replace(self, rows: Iterator[Row]) -> None:
+        self._look_at(replace(self.table, rows=rows, header=None))
+
+    def convert(self, convert: Convert) -> None:
+        def converted(rows: Iterator[Row]) -> Iterator[Row]:
+            for line, row in rows:
+                self.notes.line = line
+                try:
+                    yield from [(line, case) for case in convert(row)]
+                except InputError as error:
+                    self.problems.add(error, Location(self.notes.path, line))
+
+        self.replace(converted(self.table.rows))
+
+    def record(self, field: str, *columns: str) -> None:
+        """Remembers which columns a field was made from."""
+        self.origins[field] = list(dict.fromkeys(each for column in columns for each in self.origin_of(column)))
+
+    def origin_of(self, column: str) -> list[str]:
+        return self.origins.get(column, [column])
+
+    def column_of(self, field: str) -> str | None:
+        """The column that bears one of the field's own names."""
+        return next((column for column in self.columns if field_for_column(column) == field), None)
+
+    def has(self, name: str) -> bool:
+        """Whether a column has this folded name."""
+        return name in self._folded
+
+    def lacks(self, field: str) -> bool:
+        return field not in self.mapped and self.column_of(field) is None
+
+    def unused(self, *names: str) -> list[str]:
+        """The columns with these folded names that hold something, and that neither `map` nor the suite reads."""
+        taken = self.reserved.union(map(fold, self.mapped.values()))
+        found = (self._folded.get(name) for name in names if name not in taken)
+        return [column for column in found if column is not None and self.values(column)]
+
+    def values(self, column: str) -> list[Any]:
+        """The cells of the first rows that are not empty."""
+        return [row[column] for row in self.sample if is_filled(row.get(column))]
+
+    def holds_long_text(self, column: str) -> bool:
+        """Whether one of its first cells is more than a title or a label. A Chinese character counts as three."""
+        return any(len(as_text(cell).encode(errors="replace")) >= LONG_TEXT for cell in self.values(column))
+
+    def _look_at(self, table: Table) -> None:
+        top, size = [], 0
+        for row in table.rows:
+            top.append(row)
+            if len(top) == SAMPLED_ROWS or (size := size + len(dumps(row[1]))) > SAMPLED_CHARACTERS:
+                break
+        self.table = replace(table, rows=chain(top, table.rows))
+        self.sample = [row for _, row in top]
+        self.first = dict.fromkeys(table.header or ()) | (self.sample[0] if top else {})
+        self.columns = list(dict.fromkeys(chain(self.first, *self.sample)))
+        self._folded = {fold(column): column for column in reversed(self.columns)}
+
+
+def is_filled(cell: Any) -> bool:
+    return cell not in (None, "", [], {})

@@ -1,0 +1,224 @@
+"""Reads and checks a file of cases, and stores nothing."""
+
+import math
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
+from contextlib import AbstractContextManager, ExitStack
+from dataclasses import dataclass
+from difflib import get_close_matches
+from pathlib import Path
+
+from gaugeline.core.case import FIELDS
+from gaugeline.core.errors import GaugelineError, InputError, Location, Problems
+from gaugeline.core.jsonio import Json
+from gaugeline.datasets.images import extract_images
+from gaugeline.datasets.models import ColumnUsage
+from gaugeline.datasets.parsing import names
+from gaugeline.datasets.parsing.columns import Columns, read_cases
+from gaugeline.datasets.parsing.formats import convert_format
+from gaugeline.datasets.parsing.inference import infer_fields
+from gaugeline.datasets.parsing.names import (
+    FIELD_NAMES,
+    KIND_HEADINGS,
+    KIND_NAMES,
+    SOURCE_NAMES,
+    TARGET_FIELDS,
+    TASK_HEADINGS,
+    fold,
+    how_to_map,
+    unescape_heading,
+)
+from gaugeline.datasets.parsing.nesting import keep_whole_object, unnest
+from gaugeline.datasets.parsing.promptfoo import is_promptfoo, promptfoo_converter
+from gaugeline.datasets.parsing.raw_rows import NO_SUITE, Notes, RawRows, SuiteUsage
+from gaugeline.datasets.parsing.spool import Spool
+from gaugeline.lib.tables.reading import open_table
+from gaugeline.lib.tables.table import NO_HEADER, Table
+
+
+def interpret_table(
+    table: Table, mapped: Mapping[str, str], suite: SuiteUsage, notes: Notes, problems: Problems
+) -> RawRows:
+    """With `input` mapped, the user has taken over: no format but promptfoo's applies, and no field is inferred."""
+    rows = RawRows(keep_whole_object(table, mapped), mapped, suite, notes, problems)
+    if not rows.sample:
+        return rows
+    if is_promptfoo(rows.first, rows.table.around):
+        rows.format = "promptfoo"
+        rows.convert(promptfoo_converter(rows.table.around, mapped, notes))
+        unnest(rows)
+        return rows
+    automatic, around = "input" not in mapped, rows.table.around
+    if automatic:
+        convert_format(rows)
+    if not rows.format or any("." in column or "[" in column for column in mapped.values()):
+        unnest(rows)
+    if automatic and not rows.format and rows.sample:
+        convert_format(rows)
+    if automatic:
+        infer_fields(rows)
+    _hint_unused_columns(rows)
+    if around:
+        left_out = ", ".join(repr(key[:40]) for key in list(around)[:20])
+        rows.hints.append(f"what is outside the list of cases was left out: {left_out}")
+    return rows
+
+
+def _hint_unused_columns(rows: RawRows) -> None:
+    """No list of names is complete, so this goes by what the cases lack and by what the other columns hold."""
+    used = {*rows.mapped.values(), *(column for columns in rows.origins.values() for column in columns), "system"}
+    others = [each for each in rows.columns if each not in used and fold(each) not in FIELD_NAMES and rows.values(each)]
+    if others and all(map(rows.lacks, ("reference", "expected_calls", "checks"))):
+        guesses = rows.unused(*names.RIGHT_ANSWER_NAMES, *names.LIKELY_ANSWER_NAMES, *names.POSSIBLE_ANSWER_NAMES)
+        holder, column = (repr(guesses[0]), guesses[0]) if guesses else ("a column", "COLUMN")
+        rows.hints.append(f"the cases have no reference; if {holder} holds it, say {how_to_map('reference', column)}")
+    options = [column for series in names.choice_column_groups(others) for column in series]
+    if rows.format == "MMLU":  # its other columns are copies of the options
+        return
+    parts = [
+        column
+        for column in others
+        if column in options
+        or fold(column) in (*names.QUESTION_PART_NAMES, *names.OPTIONS_NAMES, *names.PASSAGE_NAMES)
+        or (
+            rows.holds_long_text(column)
+            and not names.ANSWER_NAMES.search(column)
+            and not names.BENCHMARK_COLUMN_WORD.search(fold(column))
+        )
+    ]
+    if parts:
+        rows.hints.append(
+            f"the text in {', '.join(repr(column[:40]) for column in parts[:10])} is not sent with the question; "
+            f"if it belongs there, name it in a prompt or say {how_to_map('context', 'COLUMN')}"
+        )
+
+
+def inferred_columns(cases: Iterable[Json]) -> set[str]:
+    """The other columns of these cases that an import would read as part of a field."""
+    top = RawRows(Table(enumerate(cases)), {}, NO_SUITE, Notes(""), Problems())
+    try:
+        rows = interpret_table(Table(enumerate(map(dict, top.sample)), typed=True), {}, NO_SUITE, Notes(""), Problems())
+        taken: Iterable[Iterable[str]] = [*rows.origins.values(), rows.signs]
+    except InputError:  # it would even be refused, for what it seems to hold
+        taken = [top.columns]
+    return set().union(*taken) - set(FIELDS)
+
+
+TYPO_SIMILARITY = 0.8  # how alike a word must be to one that we know, to count as a slip
+
+
+@dataclass(frozen=True, slots=True)
+class ParsedFile:
+    """Closing the spool frees everything."""
+
+    spool: Spool
+    columns: list[str]
+    warnings: list[str]  # what the file holds and the cases do not
+    use: ColumnUsage | None = None  # None for cases that were not read from a table
+
+    def blobs(self) -> Iterator[tuple[str, bytes]]:
+        """The digest and data URL of each image, one at a time."""
+        for file in self.spool.blobs.iterdir():
+            yield file.name, file.read_bytes()
+
+
+def read_file(
+    path: Path,
+    mapping: Mapping[str, str],
+    sheet: str | None,
+    outside: Container[str] = (),
+    suite: SuiteUsage = NO_SUITE,
+    *,
+    header_row: int | None = None,
+    image_files: bool = True,
+) -> ParsedFile:
+    def opener(columns: Columns, problems: Problems) -> AbstractContextManager[Table]:
+        return open_table(path, columns.expects, problems, sheet=sheet, header_row=header_row)
+
+    return read_table(opener, path, mapping, outside, suite, image_files=image_files)
+
+
+def read_table(
+    opener: Callable[[Columns, Problems], AbstractContextManager[Table]],
+    path: Path | str,
+    mapping: Mapping[str, str],
+    outside: Container[str] = (),
+    suite: SuiteUsage = NO_SUITE,
+    *,
+    image_files: bool = False,
+) -> ParsedFile:
+    """`path` names the rows' source in messages, and need not be a file."""
+    columns, problems, notes = Columns(mapping), Problems(), Notes(path)
+    with ExitStack() as on_failure:
+        spool = Spool(path)
+        on_failure.callback(spool.close)
+        with problems.caught(Location(path)), opener(columns, problems) as table:
+            rows = interpret_table(table, columns.mapped, suite, notes, problems)
+            _detect_fields_by_values(rows, columns, table.header or ())
+            cases = read_cases(rows.table, columns, path, problems)
+            spool.fill(extract_images(cases, path, spool.blobs, problems, image_files), problems, outside)
+        # The first rows are read ahead, so their faults are found out of order.
+        problems.errors.sort(key=_line_of)
+        problems.raise_any()
+        if not spool.lines:
+            raise InputError("the file has no cases", where=Location(path))
+        on_failure.pop_all()
+    warnings = notes.warnings() + [f"{path}: {note}" for note in table.notes]
+    return ParsedFile(spool, columns.names, warnings, _column_usage(rows, columns, table))
+
+
+def _line_of(error: GaugelineError) -> float:
+    return error.where.line if error.where and isinstance(error.where.line, int) else math.inf
+
+
+def _column_usage(rows: RawRows, columns: Columns, table: Table) -> ColumnUsage:
+    fields: dict[str, list[str]] = {}
+    for field, held_in in columns.fields.items():
+        origins = [origin for column in held_in for origin in rows.origin_of(column)]
+        fields[TARGET_FIELDS.get(field, field)] = list(
+            dict.fromkeys([*fields.get(TARGET_FIELDS.get(field, field), ()), *origins])
+        )
+    if "system" in columns.names:  # it is no field, but a model is sent it as the system prompt
+        fields["system"] = rows.origin_of("system")
+    used = {"system"} | {column for origins in fields.values() for column in origins}
+    return ColumnUsage(
+        format=rows.format,
+        header_row=table.header_line or NO_HEADER if table.is_grid else None,
+        fields={field: fields[field] for field in (*FIELDS, "system") if field in fields},
+        other_columns=[name for name in columns.names if name not in FIELDS and name not in used],
+        hints=rows.hints,
+    )
+
+
+def _detect_fields_by_values(rows: RawRows, columns: Columns, header: Collection[str]) -> None:
+    """A heading such as 类型, 来源 or Source can mean anything, so only its values show whether it holds the field."""
+    others = [
+        column for column in rows.columns if fold(column) not in FIELD_NAMES and column not in columns.mapped.values()
+    ]
+    held = {column: {fold(str(cell)[:60]) for cell in rows.values(column)} for column in rows.columns}
+
+    def suggest(field: str, column: str) -> None:
+        name = unescape_heading(column) or column
+        rows.notes.about_file(
+            f"{name!r} seems to hold each case's {field}; to read it so, say {how_to_map(field, name)}"
+        )
+
+    for column in others:
+        if rows.lacks("task") and held[column] and fold(column) in TASK_HEADINGS:
+            suggest("task", column)
+    for field, words in (("kind", KIND_NAMES), ("source", SOURCE_NAMES)):
+        # In English, `positive` and `negative` are more often the labels of a sentiment.
+        found = [each for each in others if held[each] <= words.keys() and not held[each] <= {"positive", "negative"}]
+        named = [each for each in found if field == "kind" and fold(each) in KIND_HEADINGS and each in header]
+        if rows.lacks(field) and named:
+            columns.assign(field, named[0])  # unread, a case that must be declined would be scored as one to answer
+        for column in found if rows.lacks(field) else ():
+            suggest(field, column)
+    if "source" not in columns.mapped and (source := rows.column_of("source")):
+        unknown = [word for word in held[source] - {""} if word not in SOURCE_NAMES]
+        if any(not get_close_matches(word, SOURCE_NAMES, 1, TYPO_SIMILARITY) for word in unknown):
+            columns.assign("source", "")
+            kept = "original_source" if source == "source" else source
+            rows.notes.about_file(
+                f"{source!r} does not say how each case was made, so it was kept as the column {kept!r}; "
+                f"to turn off this warning, say {how_to_map('source')}"
+            )

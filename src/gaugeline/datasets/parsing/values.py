@@ -1,0 +1,337 @@
+"""The value of each field, from what a cell holds. A reader returns something empty for an empty field."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import lru_cache, partial
+from string import ascii_uppercase
+from typing import Any
+
+from gaugeline.core.cells import SEPARATORS, list_in_cell, split_cell, structure_in
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.json_text import parse_json
+from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.datasets.parsing.names import (
+    KIND_NAMES,
+    LENGTH_LIMIT,
+    MALICIOUS,
+    NOT_SET,
+    ROLE_NAMES,
+    SOURCE_NAMES,
+    fold,
+    how_to_map,
+)
+
+_SPEAKER = re.compile(rf"^[ \t]*({'|'.join(ROLE_NAMES)})[ \t]*[:：]", re.IGNORECASE | re.MULTILINE)
+_WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(\.0*)?")
+_ARGUMENTS = ("arguments", "args", "kwargs", "inputparameters", "parameters", "params", "input", "toolinput", "参数")
+_TOOL_NAME = ("tool", "toolname", "api", "apiname", "functionname", "action")
+_NOT_ARGUMENTS = ("output", "result", "response", "metadata")
+ROUNDED_ID = re.compile(r"\s*[0-9](\.[0-9]+)?E\+[1-9][0-9]\s*")
+
+
+def read_text(value: Any) -> str:
+    """A number is the text that was typed."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, list | dict):
+        raise InputError(f"must be text, not {'a list' if isinstance(value, list) else 'an object'}")
+    return str(value) if isinstance(value, float) else dumps(value)
+
+
+def read_name(value: Any) -> str:
+    return read_text(value).strip()
+
+
+def _id_in_cell(cell: Any) -> str:
+    if isinstance(cell, str) and ROUNDED_ID.fullmatch(cell):
+        hint = "Format the column as text, and fill it again from where the ids came from."
+        raise InputError(f"is {cell.strip()}: a spreadsheet has rounded it", hint=hint)
+    return read_name(cell)
+
+
+def _enum_reader(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
+    @lru_cache(256)
+    def spelled(word: str) -> str:
+        if word and fold(word) not in names:
+            choices = suggest(word[:60], dict.fromkeys(names.values()))
+            hint = f"{choices} If the column means something else, say {how_to_map(field)}."
+            raise InputError(f"cannot be {word[:60]!r}", hint=hint)
+        return word and names[fold(word)]
+
+    return lambda value: spelled(read_name(value))
+
+
+def read_list(value: Any, *, separators: str = "", prose: bool = False) -> list[Any]:
+    """The items of a list in a cell, without the empty ones."""
+    listed = list_in_cell(value, separators=separators, prose=prose)
+    return [item for item in listed if item is not None and (not isinstance(item, str) or item.strip())]
+
+
+def _labels(value: Any) -> list[str]:
+    return list(dict.fromkeys(map(read_name, read_list(value, separators=SEPARATORS))))
+
+
+def _texts(value: Any) -> list[str]:
+    return [read_text(item) for item in read_list(value, prose=True)]
+
+
+def _reference(value: Any) -> str | list[str]:
+    if isinstance(value, str):
+        return value if value.strip() else ""
+    answers = [dumps(item) if isinstance(item, list | dict) else read_text(item) for item in read_list(value)]
+    return answers[0] if len(answers) == 1 else answers
+
+
+def _reference_in_cell(cell: Any) -> str | list[str]:
+    """A list of texts is the acceptable answers. Any other JSON is itself the answer."""
+    if isinstance(cell, str) and cell.lstrip().startswith("[") and cell.strip() != "[]":
+        answers = read_list(cell, prose=True)
+        if all(isinstance(answer, str) for answer in answers):
+            return _reference(answers)
+    return _reference(cell)
+
+
+def _document(item: Any) -> str | Json:
+    if not isinstance(item, dict):
+        return read_text(item)
+    key = next((key for key in ("text", "content", "page_content") if item.get(key) is not None), None)
+    named = {} if item.get("id") is None else {"id": read_name(item["id"])}
+    if key is None:
+        if all(value is None for column, value in item.items() if column != "id"):
+            raise InputError("has a document with no `text`", hint="A document is a text, or {id, text}.")
+        # A record, such as an order, is its own text.
+        return named | {"text": dumps(item)} if named else dumps(item)
+    return named | {"text": read_text(item[key])} | {other: item[other] for other in item if other not in ("id", key)}
+
+
+def _context(value: Any) -> list[str | Json]:
+    return [_document(item) for item in read_list(value, prose=True)]
+
+
+def _message(role: Any, content: Any) -> Json:
+    if (known := ROLE_NAMES.get(fold(str(role)))) is None:
+        raise InputError(f"has a turn by {str(role)[:60]!r}", hint="A role is system, user, assistant or tool.")
+    if not isinstance(content, list):  # a list is the parts of a message with pictures
+        content = "" if content is None else read_text(content)
+    return {"role": known, "content": content}
+
+
+def _tool_calls(value: Any) -> list[Json]:
+    calls = read_list(value)
+    if not all(isinstance(call, dict) for call in calls):
+        raise InputError("has `tool_calls` that are not a list of objects")
+    return calls
+
+
+def role_of(turn: Json) -> Any:
+    """Who said it, also as ShareGPT and Ragas write that. None if it is no message."""
+    if "role" in turn:
+        return turn["role"]
+    said = turn.get("from") if "value" in turn else turn.get("type") if "content" in turn else None
+    return said if isinstance(said, str) and fold(said) in ROLE_NAMES else None
+
+
+def _turns(item: Any) -> list[Json]:
+    match item:
+        case {"type": _, "content": _} if "role" not in item and role_of(item):
+            return _turns(item | {"role": role_of(item)})
+        case {"role": role}:
+            extras = {key: item[key] for key in ("name", "tool_calls", "tool_call_id") if item.get(key)}
+            if "tool_calls" in extras:
+                extras["tool_calls"] = _tool_calls(extras["tool_calls"])
+            if "content" in item or "tool_calls" in extras:
+                return [_message(role, item.get("content")) | extras]
+        case {"from": role, "value": content}:
+            return [_message(role, content)]
+        case [str(role), content] if fold(role) in ROLE_NAMES:
+            return [_message(role, content)]
+        case [question, answer]:
+            return [_message("user", read_text(question)), _message("assistant", read_text(answer))]
+        case dict() if item and all(fold(key) in ROLE_NAMES for key in item):
+            return [_message(role, content) for role, content in item.items()]
+        case str():
+            before, *parts = _SPEAKER.split(item)
+            if not before.strip():
+                return [_message(role, said.strip()) for role, said in zip(parts[::2], parts[1::2], strict=True)]
+    hint = 'Write [{"role": "user", "content": "…"}, …], [question, answer] pairs, or lines that start "user:".'
+    raise InputError("has a turn that does not say who said what", hint=hint)
+
+
+def _history(value: Any) -> list[Json]:
+    return [message for item in read_list(value) for message in _turns(item)]
+
+
+def _function(item: Any) -> Json:
+    """Also from OpenAI's wrapping, and from a bare name."""
+    if isinstance(item, str):
+        return {"name": item.strip()}
+    if isinstance(item, dict) and isinstance(item.get("function"), dict):
+        item = item["function"] | ({"result": item["result"]} if "result" in item else {})
+    if isinstance(item, dict) and "name" not in item:
+        item = {"name" if fold(key) in _TOOL_NAME else key: value for key, value in item.items()}
+    if not isinstance(item, dict) or not isinstance(item.get("name"), str):
+        raise InputError("has an item with no `name`")
+    return item
+
+
+def read_call(item: Any) -> Json:
+    call = _function(item)
+    key = next((key for key in call if fold(key) in _ARGUMENTS and call[key]), None)
+    if call.get("arguments") or (key and isinstance(call[key], dict) and "properties" in call[key]):
+        key = "arguments"  # `parameters` with `properties` describe the tool, and are no call's arguments
+    elif key is None and "arguments" not in call:
+        for other in (other for other in call if call[other] and isinstance(call[other], dict)):
+            if fold(other) not in _NOT_ARGUMENTS:
+                hint = "Put a call's arguments under `arguments`."
+                raise InputError(f"has a call of {call['name']!r} with {other[:60]!r} and no `arguments`", hint=hint)
+    arguments = call.get(key or "arguments") or {}
+    with suppress(InputError):
+        while isinstance(arguments, str):  # at times encoded twice
+            arguments = parse_json(arguments)
+    if not isinstance(arguments, dict):
+        raise InputError(f"has a call of {call['name']!r} whose `arguments` are not an object")
+    return {name: value for name, value in call.items() if name != key} | {"arguments": arguments}
+
+
+def _each(read: Callable[[Any], Any], value: Any) -> list[Any]:
+    return [read(item) for item in read_list(value)]
+
+
+def _check(item: Any) -> str | Json:
+    return item if isinstance(item, dict) else read_name(item)
+
+
+def _length_limit(value: Any) -> list[str | Json]:
+    limit = read_name(value)
+    if number := _WHOLE_NUMBER.fullmatch(unicodedata.normalize("NFKC", limit)):
+        return [{"max_length": int(number[1])}]
+    return [limit] if _is_set(limit) else []
+
+
+def _is_set(value: Any) -> bool:
+    return fold(read_text(value)) not in NOT_SET
+
+
+READERS: dict[str, Callable[[Any], Any]] = {
+    "id": read_name,
+    "input": read_text,
+    "context": _context,
+    "history": _history,
+    "followups": _texts,
+    "images": _texts,
+    "tools": partial(_each, _function),
+    "reference": _reference,
+    "expected_calls": partial(_each, read_call),
+    "checks": partial(_each, _check),
+    "kind": _enum_reader("kind", KIND_NAMES),
+    "metrics": _labels,
+    "task": read_name,
+    "source": _enum_reader("source", SOURCE_NAMES),
+    "failure_modes": _labels,
+    "tags": _labels,
+    "parent": read_name,
+    LENGTH_LIMIT: _length_limit,
+    MALICIOUS: _is_set,
+}
+# Where every cell is text. In a format with lists of its own, a reference that is text stays text.
+CELL_READERS = READERS | {"id": _id_in_cell, "reference": _reference_in_cell}
+
+
+Choices = dict[str, str]  # the text of each, by its label
+
+_LETTERS = re.compile(r"[A-J](?:[\s,，、;]*[A-J])*")
+
+
+def parse_choices(cell: Any) -> Choices:
+    """Empty if the cell holds no options."""
+    match cell := structure_in(cell):
+        case {"label": list(labels), "text": list(texts)} if len(labels) == len(texts):
+            return dict(zip(map(as_text, labels), map(as_text, texts), strict=True))
+        case dict() if all(re.fullmatch("[A-Za-z1-9]", label) for label in cell):
+            return {label.upper(): as_text(option) for label, option in cell.items() if option not in (None, "")}
+        case dict() if letters_by_score(cell):
+            return label_choices(list(cell))
+        case list() if cell and all(isinstance(option, dict) for option in cell):
+            texts = [option.get("text", option.get("content", option.get("value"))) for option in cell]
+            labels = [option.get("label", option.get("key")) for option in cell]
+            if None in texts:
+                return {}
+            named = all(isinstance(label, str) and len(label) == 1 for label in labels)
+            return parse_choices({"label": labels, "text": texts}) if named else label_choices(texts)
+        case list() if not any(isinstance(option, list | dict) for option in cell):
+            return label_choices(cell)
+        case str():
+            return _split_inline_choices(cell) or label_choices(
+                split_cell(cell, "\n" if "\n" in cell.strip() else "|" if "|" in cell else ",")
+            )
+    return {}
+
+
+def label_choices(options: Sequence[Any]) -> Choices:
+    """An empty option keeps its letter unused. If every option starts with its own letter, that is not repeated."""
+    if len(options) > len(ascii_uppercase):
+        return {}
+    filled = {
+        letter: as_text(each) for letter, each in zip(ascii_uppercase, options, strict=False) if as_text(each).strip()
+    }
+    marks = {letter: re.match(rf"\s*{_label_pattern(letter)}", option) for letter, option in filled.items()}
+    if all(marks.values()):
+        return {letter: filled[letter][mark.end() :] for letter, mark in marks.items() if mark}
+    return filled
+
+
+def letters_by_score(cell: Any) -> str:
+    """The letters of the best options, if the cell gives each option a score of 0 or 1."""
+    if not isinstance(cell := structure_in(cell), dict) or not all(score in (0, 1) for score in cell.values()):
+        return ""
+    return "".join(letter for letter, score in zip(ascii_uppercase, cell.values(), strict=False) if score)
+
+
+def append_choices(question: str, options: Choices) -> str:
+    return "\n".join([question, *(f"{label}. {option}" for label, option in options.items())])
+
+
+def lists_choices(options: Choices, question: str) -> bool:
+    """Whether the question has them already, each after its label."""
+    plain = "".join(question.split())
+    for label, option in options.items():
+        words = "".join(option.split())
+        marks = (f"{label}{mark}" for mark in ".)）．、:：")
+        if not any(mark + words in plain for mark in marks):
+            return False
+    return True
+
+
+def parse_letters(answer: Any) -> str:
+    """`B`, `A, C` and `["A", "C"]` as bare letters. Empty for anything else."""
+    listed = answer if isinstance(answer := structure_in(answer), list) else [answer]
+    joined = " ".join(map(as_text, listed)).strip(" ()（）\n")
+    return "".join(re.findall("[A-J]", joined)) if _LETTERS.fullmatch(joined) else ""
+
+
+def parse_position(answer: Any) -> int | None:
+    spelled = as_text(answer).strip()
+    return int(spelled) if re.fullmatch("[0-9]{1,2}", spelled) else None
+
+
+def _label_pattern(letter: str) -> str:
+    return rf"(?:[(（]\s*(?i:{letter})\s*[)）]|(?i:{letter})\s?[)）]|{letter}\s?[.．、:：])\s*"
+
+
+def _split_inline_choices(cell: str) -> Choices:
+    """From a text such as `A. red B. green`."""
+    marks: list[re.Match[str]] = []
+    for letter in ascii_uppercase:
+        pattern = re.compile(rf"(?<![A-Za-z]){_label_pattern(letter)}")
+        if not (
+            mark := pattern.search(cell, marks[-1].end())
+            if marks
+            else pattern.match(cell, len(cell) - len(cell.lstrip()))
+        ):
+            break
+        marks.append(mark)
+    ends = [*(mark.start() for mark in marks[1:]), len(cell)]
+    texts = [cell[mark.end() : end].strip().rstrip(" ,;，；") for mark, end in zip(marks, ends, strict=False)]
+    return dict(zip(ascii_uppercase, texts, strict=False)) if len(marks) > 1 else {}

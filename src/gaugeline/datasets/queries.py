@@ -1,0 +1,415 @@
+"""Dataset versions and their cases. A version is never changed once stored."""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Protocol
+
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, select
+
+from gaugeline.core.case import Case
+from gaugeline.core.dataset import FILE, PUBLISHED, DatasetVersion, Origin
+from gaugeline.core.edit import Edit
+from gaugeline.core.errors import InputError, NotFound, Stopped
+from gaugeline.core.jsonio import dumps, loads, storable
+from gaugeline.core.run import Run
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import (
+    cases,
+    dataset_origins,
+    dataset_questions,
+    dataset_tags,
+    datasets,
+    edits,
+    published,
+    runs,
+    uploads,
+)
+from gaugeline.db.store import Queries, Store
+
+PAGE = 500
+SCATTERED_PAGE = 100
+PAGE_CHARACTERS = 1_000_000
+
+
+class VersionContent(Protocol):
+    """What a version holds. It is read only if the version is new."""
+
+    def bodies(self) -> Iterable[str]: ...
+
+    def blobs(self) -> Iterable[tuple[str, bytes]]: ...
+
+    def fingerprints(self) -> bytes: ...
+
+
+class VersionConflict(Exception):
+    """The name no longer means the version that the new one was built on."""
+
+
+class DatasetQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._blobs = BlobQueries.of(store)
+
+    def add(
+        self,
+        version: DatasetVersion,
+        content: VersionContent,
+        origin: Origin,
+        *,
+        tags: Sequence[str] = (),
+        any_order: bool = False,
+        follows: int | None = None,
+    ) -> tuple[DatasetVersion, bool]:
+        """Stores it under the next number, unless its name has these cases already. Also tells whether it is new.
+
+        With `follows`, raises Overtaken unless that is the number of the name's current version, or 0 and it has none.
+        """
+        self.refuse_copy(version.name)
+        with self._database.writing(alone=True) as connection:
+            key, current = self._current(connection, version.name) or (0, None)
+            if follows is not None and follows != (current.number if current else 0):
+                raise VersionConflict
+            own_parents = [parent for parent in origin.parents if parent.partition("@")[0] == version.name]
+            if own_parents and str(current) not in own_parents:
+                origin = origin.model_copy(update={"side_branch": True})
+            rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(version.name)))
+            known = {key: DatasetVersion.model_validate_json(body) for key, body in rows}
+            same = [key for key, each in known.items() if each.digest == version.digest]
+            if any_order:
+                alike = [key for key, each in known.items() if each.unordered_digest == version.unordered_digest]
+                same = [key] if key in alike else same or sorted(alike)
+            if same:
+                key, version = same[0], known[same[0]]
+            else:
+                version = version.model_copy(update={"number": _next_number(known.values())})
+                key = self._insert(connection, version, content)
+            self._tag(connection, version, key, tags)
+            self._record(connection, version.name, key, origin)
+        return version, not same
+
+    def adopt(
+        self, connection: Connection, version: DatasetVersion, content: VersionContent
+    ) -> tuple[int, DatasetVersion]:
+        """The key and local number of another store's version. It never changes what a name in use means."""
+        rows = connection.execute(select(datasets.c.key, datasets.c.body).where(self._named(version.name)))
+        known = {key: DatasetVersion.model_validate_json(body) for key, body in rows}
+        for key, each in known.items():
+            if each.digest == version.digest:
+                return key, each
+        origin = Origin(method=FILE, note=f"came with an imported run, as {version}", side_branch=bool(known))
+        version = version.model_copy(update={"number": _next_number(known.values())})
+        key = self._insert(connection, version, content)
+        self._record(connection, version.name, key, origin)
+        return key, version
+
+    def copy(
+        self, version: DatasetVersion, content: VersionContent, tags: Sequence[str], *, current: bool
+    ) -> DatasetVersion:
+        """Keeps a version that another workspace publishes, under its own number unless an archive has taken that."""
+
+        def held() -> tuple[DatasetVersion | None, list[DatasetVersion]]:
+            known = self.versions(version.name)
+            return next((each for each in known if each.digest == version.digest), None), known
+
+        ours, _ = held()
+        taken = {tag for each in self.tags(version.name).values() for tag in each}
+        if ours and taken.issuperset(tags) and not (current and ours != self.current(version.name)):
+            return ours
+        with self._database.writing(alone=True) as connection:
+            ours, known = held()
+            if ours:
+                key = self.key(ours)
+            else:
+                free = all(each.number != version.number for each in known)
+                ours = version if free else version.model_copy(update={"number": _next_number(known)})
+                key = self._insert(connection, ours, content)
+            self._tag(connection, ours, key, [tag for tag in tags if tag not in taken])
+            self._record(connection, ours.name, key, Origin(method=PUBLISHED, side_branch=not current))
+        return ours
+
+    def is_copy(self, name: str) -> bool:
+        """Whether the name is one that another workspace publishes, or once did."""
+        if ":" not in name:
+            return False
+        offered = select(published.c.name).where(published.c.workspace + ":" + published.c.name == name)
+        copies = select(datasets.c.name).join_from(dataset_origins, datasets).where(self._named(name))
+        with self._database.reading() as connection:
+            return connection.scalar(offered.union(copies.where(dataset_origins.c.method == PUBLISHED))) is not None
+
+    def refuse_copy(self, name: str) -> None:
+        if self.is_copy(name):
+            raise InputError(f"{name!r} is a published dataset, and is read-only", hint="Use a name of your own.")
+
+    def tag(self, version: DatasetVersion, tags: Sequence[str]) -> None:
+        self.refuse_copy(version.name)
+        key = self.key(version)
+        with self._database.writing(alone=True) as connection:
+            self._tag(connection, version, key, tags)
+
+    def tags(self, name: str | None = None) -> dict[str, list[str]]:
+        """By NAME@NUMBER."""
+        query = select(datasets.c.name, datasets.c.number, dataset_tags.c.tag).join_from(dataset_tags, datasets)
+        found: dict[str, list[str]] = {}
+        with self._database.reading() as connection:
+            for dataset, number, tag in sorted(connection.execute(query.where(self._within(name)))):
+                found.setdefault(f"{dataset}@{number}", []).append(tag)
+        return found
+
+    def current(self, name: str) -> DatasetVersion | None:
+        """What the bare name means: the version stored last, new or not.
+
+        A file that is only run never takes over a name that was imported, nor does a side branch: the next append
+        would build on it, and lose cases.
+        """
+        with self._database.reading() as connection:
+            found = self._current(connection, name)
+        return found[1] if found else None
+
+    def origins(self) -> dict[str, list[Origin]]:
+        """By NAME@NUMBER, oldest first."""
+        query = select(datasets.c.name, datasets.c.number, dataset_origins.c.body).join_from(dataset_origins, datasets)
+        found: dict[str, list[Origin]] = {}
+        with self._database.reading() as connection:
+            for name, number, body in connection.execute(query.where(self._within()).order_by(dataset_origins.c.key)):
+                found.setdefault(f"{name}@{number}", []).append(Origin.model_validate_json(body))
+        return found
+
+    def fingerprints(self, version: DatasetVersion) -> bytes:
+        query = select(dataset_questions.c.fingerprints).where(dataset_questions.c.dataset_key == self.key(version))
+        with self._database.reading() as connection:
+            return bytes(connection.execute(query).scalar_one())
+
+    def names(self) -> list[str]:
+        with self._database.reading() as connection:
+            return sorted(connection.scalars(select(datasets.c.name).where(self._within()).distinct()))
+
+    def versions(self, name: str | None = None) -> list[DatasetVersion]:
+        """By name, oldest first."""
+        query = select(datasets.c.body).where(self._within(name)).order_by(datasets.c.name, datasets.c.number)
+        with self._database.reading() as connection:
+            return [DatasetVersion.model_validate_json(body) for body in connection.scalars(query)]
+
+    def cases(self, version: DatasetVersion) -> Iterator[Case]:
+        """In order of position."""
+        return (Case(loads(body)) for body in self.bodies(version))
+
+    def bodies(self, version: DatasetVersion) -> Iterator[str]:
+        """Each case as JSON, read a page at a time."""
+        query = select(cases.c.body).where(cases.c.dataset_key == self.key(version)).order_by(cases.c.position)
+        start, limit = 0, 16
+        while start < version.cases:
+            following = query.where(cases.c.position >= start).limit(limit)
+            with self._database.reading() as connection, connection.scalars(following) as bodies:
+                page = _next_page(bodies)
+            yield from page
+            # PostgreSQL sends all that is asked for, so ask for little more than fitted.
+            start, limit = start + len(page), min(PAGE, 2 * len(page))
+            if not page:
+                raise Stopped(f"the store has lost cases of {version}")
+
+    def case(self, version: DatasetVersion, position: int) -> Case:
+        query = select(cases.c.body).where(cases.c.dataset_key == self.key(version), cases.c.position == position)
+        with self._database.reading() as connection:
+            return Case(loads(connection.execute(query).scalar_one()))
+
+    def cases_at(self, version: DatasetVersion, positions: Sequence[int]) -> Iterator[Case]:
+        """The positions ascend."""
+        query = select(cases.c.body).where(cases.c.dataset_key == self.key(version)).order_by(cases.c.position)
+        for start in range(0, len(positions), SCATTERED_PAGE):
+            wanted = cases.c.position.in_(list(positions[start : start + SCATTERED_PAGE]))
+            with self._database.reading() as connection:
+                page = connection.scalars(query.where(wanted)).all()
+            yield from (Case(loads(body)) for body in page)
+
+    def cases_with(self, version: DatasetVersion, word: str) -> Iterator[Case]:
+        """Those whose JSON holds a word of ASCII letters, in any letter case."""
+        query = select(cases.c.position).where(cases.c.dataset_key == self.key(version), cases.c.body.icontains(word))
+        with self._database.reading() as connection:
+            positions = sorted(connection.scalars(query))
+        return self.cases_at(version, positions)
+
+    def runs_on(self, versions: Sequence[DatasetVersion]) -> list[Run]:
+        """Oldest first. Only a run whose JSON has one of the digests is parsed."""
+        query = select(runs.c.body).where(runs.c.workspace == self._workspace).order_by(runs.c.created_at, runs.c.key)
+        wanted, digests = set(map(str, versions)), {version.digest for version in versions}
+        if 0 < len(digests) <= 50:  # SQLite limits the depth of a condition
+            query = query.where(or_(*map(runs.c.body.contains, digests)))
+        with self._database.reading() as connection:
+            likely = (body for body in connection.scalars(query) if any(digest in body for digest in digests))
+            return [
+                run for run in map(Run.model_validate_json, likely) if not wanted.isdisjoint(map(str, run.datasets))
+            ]
+
+    def key(self, version: DatasetVersion) -> int:
+        query = select(datasets.c.key).where(self._named(version.name), datasets.c.digest == version.digest)
+        with self._database.reading() as connection:
+            return int(connection.execute(query).scalar_one())
+
+    def _insert(self, connection: Connection, version: DatasetVersion, content: VersionContent) -> int:
+        row = version.model_dump(include={"name", "number", "digest"})
+        statement = insert(datasets).values(**row, workspace=self._workspace, body=version.model_dump_json())
+        key: int = connection.execute(statement.returning(datasets.c.key)).scalar_one()
+        for digest, data in content.blobs():
+            self._blobs.add(connection, {digest: data})
+        rest, start, add_cases = iter(content.bodies()), 0, self._database.insert(cases)
+        while page := _next_page(rest):
+            rows = [(key, position, body) for position, body in enumerate(page, start)]
+            self._database.insert_rows(connection, add_cases, rows)
+            start += len(page)
+        connection.execute(insert(dataset_questions).values(dataset_key=key, fingerprints=content.fingerprints()))
+        return key
+
+    def _tag(self, connection: Connection, version: DatasetVersion, key: int, tags: Sequence[str]) -> None:
+        for tag in tags:
+            query = select(datasets.c.number).join_from(dataset_tags, datasets).where(dataset_tags.c.tag == tag)
+            holder = connection.scalar(query.where(self._named(version.name)))
+            if holder is None:
+                row = {"workspace": self._workspace, "name": version.name, "tag": tag, "dataset_key": key}
+                connection.execute(insert(dataset_tags).values(row))
+            elif holder != version.number:
+                message = f"the tag {tag!r} is on {version.name}@{holder}, and a tag never moves"
+                raise InputError(message, hint="Choose another tag.")
+
+    def _record(self, connection: Connection, name: str, key: int, origin: Origin) -> None:
+        """A suite that is run a thousand times on one file leaves one row."""
+        query = select(datasets.c.key, dataset_origins.c.body).join_from(dataset_origins, datasets)
+        last = connection.execute(
+            query.where(self._named(name)).order_by(dataset_origins.c.key.desc()).limit(1)
+        ).first()
+        if not (last and last.key == key and origin.repeats(Origin.model_validate_json(last.body))):
+            row = {"dataset_key": key, "method": origin.method, "body": origin.model_dump_json()}
+            connection.execute(insert(dataset_origins).values(row))
+
+    def _current(self, connection: Connection, name: str) -> tuple[int, DatasetVersion] | None:
+        query = select(datasets.c.key, datasets.c.body, dataset_origins.c.body).join_from(dataset_origins, datasets)
+        query = query.where(self._named(name)).order_by(dataset_origins.c.method == FILE, dataset_origins.c.key.desc())
+        with connection.execute(query) as rows:
+            for key, version, origin in rows:
+                if not Origin.model_validate_json(origin).side_branch:
+                    return key, DatasetVersion.model_validate_json(version)
+        return None
+
+    def _within(self, name: str | None = None) -> ColumnElement[bool]:
+        return datasets.c.workspace == self._workspace if name is None else self._named(name)
+
+    def _named(self, name: str) -> ColumnElement[bool]:
+        return (datasets.c.workspace == self._workspace) & (datasets.c.name == name)
+
+
+def _next_number(known: Iterable[DatasetVersion]) -> int:
+    """Copies of a published dataset leave gaps."""
+    return max((each.number for each in known), default=0) + 1
+
+
+def _next_page(bodies: Iterable[str]) -> list[str]:
+    """The next cases: many small ones or a few large ones."""
+    page, size = [], 0
+    for body in bodies:
+        page.append(body)
+        if len(page) == PAGE or (size := size + len(body)) > PAGE_CHARACTERS:
+            break
+    return page
+
+
+REPLIES = "@replies"  # after a name: what a model wrote for that dataset, kept so that it is paid for once
+
+
+class DraftQueries(Queries):
+    def __init__(self, store: Store) -> None:
+        super().__init__(store)
+        self._blobs = BlobQueries.of(store)
+
+    def put(self, dataset: str, edit: Edit, images: Mapping[str, bytes] | None = None) -> None:
+        """Replaces the edit of the same id."""
+        row = self._row(dataset, edit)
+        statement = self._database.insert(edits).values(row)
+        statement = statement.on_conflict_do_update(
+            index_elements=["workspace", "dataset", "id"], set_={"body": statement.excluded.body}
+        )
+        with self._database.writing() as connection:
+            self._blobs.add(connection, images or {})
+            connection.execute(statement)
+
+    def add(self, dataset: str, new: Iterable[Edit]) -> None:
+        """All at once. An edit of the same id stays as it is."""
+        if rows := [self._row(dataset, edit) for edit in new]:
+            with self._database.writing() as connection:
+                connection.execute(self._database.insert(edits).on_conflict_do_nothing(), rows)
+
+    def get(self, dataset: str, edit_id: str) -> Edit | None:
+        return next(iter(self._find(self._of(dataset) & (edits.c.id == storable(edit_id)))), None)
+
+    def edits(self, dataset: str) -> list[Edit]:
+        """In the order in which they were begun."""
+        return self._find(self._of(dataset))
+
+    def sizes(self) -> dict[str, int]:
+        """How many edits each dataset with a draft has."""
+        query = select(edits.c.dataset, func.count()).where(edits.c.workspace == self._workspace)
+        query = query.where(~edits.c.dataset.endswith(REPLIES))
+        with self._database.reading() as connection:
+            return dict(connection.execute(query.group_by(edits.c.dataset)).all())
+
+    def drop(self, dataset: str, done: Iterable[Edit]) -> None:
+        """One that was changed since it was read stays."""
+        with self._database.writing() as connection:
+            for edit in done:
+                same = (edits.c.id == edit.id) & (edits.c.body == _edit_json(edit))
+                connection.execute(delete(edits).where(self._of(dataset), same))
+
+    def _row(self, dataset: str, edit: Edit) -> dict[str, str]:
+        return {"workspace": self._workspace, "dataset": dataset, "id": edit.id, "body": _edit_json(edit)}
+
+    def _of(self, dataset: str) -> ColumnElement[bool]:
+        return (edits.c.workspace == self._workspace) & (edits.c.dataset == dataset)
+
+    def _find(self, wanted: ColumnElement[bool]) -> list[Edit]:
+        with self._database.reading() as connection:
+            bodies = connection.scalars(select(edits.c.body).where(wanted).order_by(edits.c.key))
+            return [Edit(**loads(body)) for body in bodies]
+
+
+def _edit_json(edit: Edit) -> str:
+    return dumps(dict(edit) | edit.model_dump(mode="json", include={"origin", "at"}))
+
+
+PART_BYTES = 4 * 2**20
+UPLOAD_LIFETIME = timedelta(days=1)
+
+
+class UploadQueries(Queries):
+    def add(self, file: Path) -> str:
+        """Gives its id. A part at a time, so that a run never waits long to write."""
+        upload_id, now = secrets.token_hex(8), datetime.now(UTC)
+        row = {"workspace": self._workspace, "id": upload_id, "name": storable(file.name), "at": now}
+        with self._database.writing() as connection:
+            connection.execute(delete(uploads).where(uploads.c.at < now - UPLOAD_LIFETIME))
+        with file.open("rb") as source:
+            for part in range(file.stat().st_size // PART_BYTES + 1):
+                with self._database.writing() as connection:
+                    connection.execute(insert(uploads).values(**row, part=part, data=source.read(PART_BYTES)))
+        return upload_id
+
+    def copy(self, upload_id: str, folder: Path) -> Path:
+        """Writes it into the folder, under its own name."""
+        wanted = self._is(upload_id) & (uploads.c.at >= datetime.now(UTC) - UPLOAD_LIFETIME)
+        with self._database.reading() as connection:
+            parts = connection.execute(select(uploads.c.part, uploads.c.name).where(wanted)).all()
+            if not parts:
+                hint = "A file is kept for a day, or until it is imported. Upload it again."
+                raise NotFound("there is no such upload any more", hint=hint)
+            path = folder / str(parts[0].name)
+            with path.open("wb") as file:
+                for part in range(len(parts)):
+                    query = select(uploads.c.data).where(self._is(upload_id), uploads.c.part == part)
+                    file.write(connection.execute(query).scalar_one())
+        return path
+
+    def drop(self, upload_id: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(uploads).where(self._is(upload_id)))
+
+    def _is(self, upload_id: str) -> ColumnElement[bool]:
+        return (uploads.c.workspace == self._workspace) & (uploads.c.id == storable(upload_id))

@@ -1,0 +1,191 @@
+"""Stored datasets: NAME, NAME@NUMBER or NAME@TAG."""
+
+from typing import Annotated, Literal
+
+import pydantic
+from fastapi import APIRouter, Body, Form, Query, UploadFile
+from fastapi.responses import FileResponse
+from pydantic import Field
+
+from gaugeline.auth.parameters import Place, Sent, Windowed
+from gaugeline.core.edit import Edit
+from gaugeline.core.jsonio import Json
+from gaugeline.datasets.models import (
+    CasePage,
+    DatasetDetails,
+    DatasetDiff,
+    DatasetInfo,
+    DatasetList,
+    Draft,
+    Imported,
+    Lineage,
+    Lint,
+    Overlap,
+)
+from gaugeline.datasets.service import drafts, quality, versions
+from gaugeline.datasets.service import versions as dataset_cases
+from gaugeline.ui.transfers import download, takes_upload, uploaded
+
+router = APIRouter(prefix="/datasets", tags=["datasets"])
+
+
+class DatasetPage(DatasetList):
+    total: int
+
+
+@router.get("")
+def list_datasets(workspace: Place, window: Windowed) -> DatasetPage:
+    """The current version of each name."""
+    found = versions.list_datasets(workspace=workspace).datasets
+    return DatasetPage(total=len(found), datasets=found[window.offset :][: window.limit])
+
+
+@router.post("")
+@takes_upload
+def import_dataset(
+    workspace: Place,
+    file: UploadFile,
+    name: Annotated[str, Form()],
+    tag: Annotated[list[str], Form(default_factory=list)],
+    mapping: Annotated[
+        pydantic.Json[dict[str, str]] | None, Form(alias="map", description='{"input": "COLUMN"}')
+    ] = None,
+    sheet: Annotated[str | None, Form()] = None,
+    header_row: Annotated[int | None, Form(description="Counted from 1, or 0 if the table has no header.")] = None,
+    note: Annotated[str, Form()] = "",
+    append: Annotated[bool, Form()] = False,
+) -> Imported:
+    """Makes the file's cases the current version of `name`. The ending of the file's name gives its format."""
+    with uploaded(file) as path:
+        return versions.import_dataset(
+            path,
+            name=name,
+            map=mapping,
+            sheet=sheet,
+            header_row=header_row,
+            tags=tag,
+            note=note,
+            source=path.name,
+            append=append,
+            workspace=workspace,
+        )
+
+
+@router.get("/{dataset}")
+def show_dataset(workspace: Place, dataset: str) -> DatasetDetails:
+    return versions.show_dataset(dataset, workspace=workspace)
+
+
+@router.get("/{dataset}/export", response_class=FileResponse)
+def export_dataset(
+    workspace: Place,
+    dataset: str,
+    kind: Annotated[Literal["jsonl", "json", "yaml", "csv", "tsv", "xlsx"], Query(alias="format")] = "jsonl",
+) -> FileResponse:
+    return download(f"{dataset}.{kind}", lambda path: versions.export_dataset(dataset, out=path, workspace=workspace))
+
+
+@router.get("/{dataset}/diff")
+def diff_datasets(
+    workspace: Place, dataset: str, against: str, limit: Annotated[int, Query(ge=0, le=500)] = 20
+) -> DatasetDiff:
+    """What changed since `against`. The counts cover every case; `limit` of each kind of change are listed."""
+    return versions.diff_datasets(against, dataset, limit=limit, workspace=workspace)
+
+
+@router.put("/{dataset}/tags/{tag}")
+def tag_dataset(workspace: Place, dataset: str, tag: str) -> DatasetInfo:
+    """Names the version for good."""
+    return versions.tag_dataset(dataset, tag, workspace=workspace)
+
+
+class Change(Sent):
+    fields: Json
+    case: str | None = None
+    edit: str | None = None
+
+
+class Commit(Sent):
+    note: str = ""
+    revision: str | None = None
+    cases: list[str] = Field(default_factory=list)
+    where: dict[str, str | list[str]] | None = None
+
+
+@router.get("/{dataset}/cases")
+def list_cases(
+    workspace: Place,
+    window: Windowed,
+    dataset: str,
+    q: str = "",
+    task: str = "",
+    kind: str = "",
+    source: str = "",
+    tag: str = "",
+) -> CasePage:
+    where = {"task": task, "kind": kind, "source": source, "tag": tag}
+    return dataset_cases.list_cases(
+        dataset, where=where, search=q, offset=window.offset, limit=window.limit, workspace=workspace
+    )
+
+
+@router.get("/{dataset}/lint")
+def lint_dataset(workspace: Place, dataset: str) -> Lint:
+    """By the default policy."""
+    return quality.lint_dataset(dataset, workspace=workspace)
+
+
+@router.get("/{dataset}/lineage")
+def lineage(workspace: Place, dataset: str) -> Lineage:
+    return versions.lineage(dataset_cases.describe_dataset(dataset, workspace=workspace).dataset, workspace=workspace)
+
+
+@router.post("/{dataset}/overlap")
+@takes_upload
+def check_overlap(
+    workspace: Place,
+    dataset: str,
+    corpus: UploadFile,
+    similarity: Annotated[float, Form()] = 85,
+    dry_run: Annotated[bool, Form()] = False,
+) -> Overlap:
+    """Tags the cases that stand in the corpus, in a new version."""
+    with uploaded(corpus) as path:
+        return quality.check_overlap(dataset, path, similarity=similarity, dry_run=dry_run, workspace=workspace)
+
+
+@router.get("/{dataset}/draft")
+def show_draft(workspace: Place, dataset: str) -> Draft:
+    return drafts.show_draft(dataset, workspace=workspace)
+
+
+@router.delete("/{dataset}/draft")
+def discard_draft(workspace: Place, dataset: str, revision: str | None = None) -> Draft:
+    return drafts.discard_draft(dataset, revision=revision, workspace=workspace)
+
+
+@router.post("/{dataset}/draft/edits")
+def edit_case(workspace: Place, dataset: str, change: Change) -> Edit:
+    """Changes the fields of `case` or of `edit`; with neither, adds a case. An edit with `faults` is kept too."""
+    return drafts.edit_case(dataset, **dict(change), workspace=workspace)
+
+
+@router.post("/{dataset}/draft/removals")
+def remove_case(workspace: Place, dataset: str, case: Annotated[str, Body(embed=True)]) -> Edit:
+    return drafts.remove_case(dataset, case, workspace=workspace)
+
+
+@router.delete("/{dataset}/draft/edits/{edit}")
+def drop_edit(workspace: Place, dataset: str, edit: str) -> Draft:
+    return drafts.drop_edit(dataset, edit, workspace=workspace)
+
+
+@router.post("/{dataset}/draft/edits/{edit}/keep")
+def keep_edit(workspace: Place, dataset: str, edit: str) -> Draft:
+    """Settles a conflict with a newer version in favour of the edit."""
+    return drafts.keep_edit(dataset, edit, workspace=workspace)
+
+
+@router.post("/{dataset}/draft/commit")
+def commit_draft(workspace: Place, dataset: str, commit: Commit) -> DatasetInfo:
+    return drafts.commit_draft(dataset, **dict(commit), workspace=workspace)
