@@ -2,8 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaugeline.reports import excerpts, numbers
+from gaugeline.reports import excerpts
 from gaugeline.reports.sampling import spread
+from gaugeline.ui import numbers
 
 TEXTS = st.text("ab 退款\n", max_size=200)
 

@@ -59,10 +59,6 @@ def record_release(store: Store, release: Release) -> None:
     ReleaseQueries.of(store).add(release)
 
 
-def find_signoff(store: Store, release: Release) -> Signoff | None:
-    return next((each for each in ReleaseQueries.of(store).signoffs([release.candidate]) if each.covers(release)), None)
-
-
 def sign(store: Store, release: Release, candidate: Run, actor: str, **words: str) -> Signoff:
     """`words` are `by`, `reason` and `rollback`. To sign the same again changes nothing."""
     hide = KeyHider(candidate.suite.key_variables)

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from gaugeline.core.answer import Answer
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.sentence import Why
-from gaugeline.reports import numbers
 from gaugeline.reports.sampling import causes_of_case, spread_changes
+from gaugeline.ui import numbers
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.explanation_shapes import LayerGroup, RankedRun, Ranking, RunStatistics, Unscored
 from gaugeline.verdicts.figures import Difference
@@ -21,7 +21,6 @@ from gaugeline.verdicts.wording import say
 
 # i18n: constants (the texts of this module's upper-case constants are translated)
 
-VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}
 ADVICE = {
     "pass": "The candidate meets every rule and may ship.",
     "review": "Someone should look at the candidate before it ships.",
@@ -206,10 +205,6 @@ def findings(comparison: Comparison, most_cases: int = 5) -> Findings:
         more=max(0, len(worse) - most_cases),
         caveats=[Note(say(heading), sentences) for heading, sentences in _caveats(comparison) if sentences],
     )
-
-
-def verdict_word(verdict: str) -> Why:
-    return say(VERDICT_WORDS[verdict])
 
 
 def headline(comparison: Comparison) -> Why:

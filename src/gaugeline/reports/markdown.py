@@ -10,15 +10,17 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from gaugeline.core.sentence import Why
-from gaugeline.reports import facts, numbers
+from gaugeline.reports import facts
 from gaugeline.reports.exhibits import Exhibit, changed_exhibits, failed_cases
 from gaugeline.reports.sampling import largest, worst
 from gaugeline.reports.subject import Subject
+from gaugeline.ui import numbers
 from gaugeline.ui.languages import Translator
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.explanation_shapes import Parts
 from gaugeline.verdicts.figures import Difference, Figure
 from gaugeline.verdicts.shapes import Comparison, RuleOutcome
+from gaugeline.verdicts.wording import verdict_word
 
 MAX_BYTES = 60_000  # a comment on GitHub takes 65,536 characters
 MAX_RULES = 20
@@ -54,7 +56,7 @@ def _comparison(subject: Subject, words: Translator) -> Iterator[str]:
     base, run, comparison, _ = subject.base, subject.run, subject.summary.comparison, words.gettext
     assert base and comparison
     found = facts.findings(comparison, MAX_CASES)
-    verdict = _said(words, facts.verdict_word(comparison.verdict))
+    verdict = _said(words, verdict_word(comparison.verdict))
     yield f"## {_MARKS[comparison.verdict]} {verdict}: {code(run.suite.name)}\n"
     yield _said(words, facts.headline(comparison)) + "\n"
     if note := facts.record_note(comparison):
@@ -114,7 +116,7 @@ def _said(words: Translator, *sentences: Why) -> str:
 
 
 def _rule(outcome: RuleOutcome, words: Translator) -> str:
-    verdict, title = (_said(words, each) for each in (facts.verdict_word(outcome.verdict), facts.title(outcome)))
+    verdict, title = (_said(words, each) for each in (verdict_word(outcome.verdict), facts.title(outcome)))
     return f"- **{verdict}** {title} ({code(outcome.rule, 200)}) — {_said(words, *facts.reasoning(outcome))}"
 
 
@@ -144,7 +146,7 @@ def _causes(parts: Parts, words: Translator) -> Iterator[str]:
 
 def _differences(comparison: Comparison, words: Translator) -> Iterator[list[str]]:
     def row(name: str, change: Difference) -> list[str]:
-        arrow = {"better": " ▲", "worse": " ▼", "unclear": ""}[numbers.trend(change)]
+        arrow = {"better": " ▲", "worse": " ▼", "unclear": ""}[change.trend]
         scores = map(numbers.score, (change.base, change.candidate))
         interval = numbers.points_interval(change.low, change.high)
         return [name, *scores, numbers.points(change.delta) + arrow, interval, f"{change.cases:,}"]

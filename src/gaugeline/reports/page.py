@@ -13,8 +13,9 @@ from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_case
 from gaugeline.reports.lengths import judged_by_length
 from gaugeline.reports.pictures import Pictures
 from gaugeline.reports.subject import Subject
-from gaugeline.reports.templating import stylesheet, templates
+from gaugeline.reports.templating import templates
 from gaugeline.reports.tradeoffs import chart
+from gaugeline.ui.templating import stylesheet
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.settings import settings
 

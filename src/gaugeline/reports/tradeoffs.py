@@ -6,7 +6,7 @@ from itertools import count, groupby, product
 from math import ceil, floor, log10
 from string import ascii_uppercase
 
-from gaugeline.reports.numbers import MISSING
+from gaugeline.ui.numbers import MISSING
 from gaugeline.verdicts.explanation_shapes import RankedRun, Ranking
 
 MOST_COLUMNS = 8  # with more runs, a table of their scores gives each a row

@@ -5,6 +5,7 @@ from gaugeline.integrations.models import Notice
 from gaugeline.reports import facts
 from gaugeline.ui.languages import Translator
 from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.wording import verdict_word
 
 MOST_RULES = 50
 _KEYS = {
@@ -25,7 +26,7 @@ def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Notice:
 
     def worded(language: str) -> list[str]:
         words, (title, moved, signed) = Translator(language), _PATTERNS[language]
-        lines = [title.format(verdict=words.sentence(facts.verdict_word(comparison.verdict)), **names)]
+        lines = [title.format(verdict=words.sentence(verdict_word(comparison.verdict)), **names)]
         lines.append(words.sentence(facts.headline(comparison)))
         lines += map(words.sentence, facts.record_note(comparison))
         if comparison.signoff:
@@ -38,7 +39,7 @@ def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Notice:
         for each in rules:
             if each.verdict != "pass":
                 why = facts.Note(facts.title(each), facts.without_quotations(facts.reasoning(each)))
-                lines.append(f"• {words.sentence(facts.verdict_word(each.verdict))} · {words.sentences(why.line)}")
+                lines.append(f"• {words.sentence(verdict_word(each.verdict))} · {words.sentences(why.line)}")
         return lines
 
     (title, *lines), (zh_title, *zh_lines) = worded("en"), worded("zh")

@@ -2,11 +2,11 @@
 
 from rich.cells import cell_len, set_cell_size
 
-from gaugeline.reports import numbers
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.models import Span, Trace, TraceSummary
 from gaugeline.traces.service.traces import TracePage
 from gaugeline.traces.tree import branches
+from gaugeline.ui import numbers
 from gaugeline.ui.output import say, show_table
 from gaugeline.ui.terminal import plain
 

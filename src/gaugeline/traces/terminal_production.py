@@ -1,10 +1,10 @@
 """Production's scores in the terminal."""
 
 from gaugeline.core.errors import counted
-from gaugeline.reports import numbers
 from gaugeline.traces.production import Scored
 from gaugeline.traces.production_models import Alert
 from gaugeline.traces.production_trends import Reading
+from gaugeline.ui import numbers
 from gaugeline.ui.output import say, show_table
 
 HEADERS = ("score", "95% interval", "traces", "failed", "unscored")

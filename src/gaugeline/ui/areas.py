@@ -34,6 +34,12 @@ def modules(kind: str) -> list[ModuleType]:
     return [module for name in names if find_spec(name) for module in _with_routers(name)]
 
 
+def template_libraries() -> list[ModuleType]:
+    """Import every feature's `templating`, whose `LOADER` has macros for all pages, and `GLOBALS` the names they use."""
+    names = (f"gaugeline.{feature}.templating" for feature in folders() if feature != "ui")
+    return [import_module(name) for name in names if find_spec(name)]
+
+
 def _with_routers(name: str) -> list[ModuleType]:
     module = import_module(name)
     if hasattr(module, "router"):

@@ -6,9 +6,9 @@ from pathlib import Path
 from fastapi import APIRouter, HTTPException, Response
 
 from gaugeline.core.jsonio import digest
-from gaugeline.reports.templating import stylesheet
 from gaugeline.ui.areas import SHELL, folders
 from gaugeline.ui.preferences import THEMES
+from gaugeline.ui.templating import stylesheet
 
 router = APIRouter()
 

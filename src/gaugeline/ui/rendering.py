@@ -9,11 +9,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader
 
 from gaugeline.auth.access import workspace_cookie
-from gaugeline.reports.templating import new_environment
 from gaugeline.ui import assets
-from gaugeline.ui.areas import folders, navigation
+from gaugeline.ui.areas import folders, navigation, template_libraries
 from gaugeline.ui.languages import Translator
 from gaugeline.ui.preferences import language_of, theme_of
+from gaugeline.ui.templating import new_environment
 
 
 def render(request: Request, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
@@ -69,10 +69,12 @@ def translator(language: str) -> Translator:
 
 @cache
 def environment(language: str) -> Environment:
-    made = new_environment(translator(language))
-    assert made.loader
     areas = {name: FileSystemLoader(folder / "templates") for name, folder in folders().items()}
-    made.loader = ChoiceLoader([PrefixLoader(areas), made.loader])
+    libraries = template_libraries()
+    loader = ChoiceLoader([PrefixLoader(areas), *(each.LOADER for each in libraries)])
+    made = new_environment(translator(language), loader)
+    for library in libraries:
+        made.globals.update(library.GLOBALS)
     made.auto_reload = False
     made.globals["url"] = url
     return made

@@ -3,22 +3,14 @@
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Mapping, Sequence
-from statistics import median
+from collections.abc import Iterable
 
 from rich import box
-from rich.columns import Columns
-from rich.console import Console
-from rich.padding import Padding
 from rich.table import Table
 from rich.text import Text
 
 from gaugeline.core.case import Where
 from gaugeline.core.sentence import Why
-from gaugeline.reports import numbers
-from gaugeline.reports.facts import Statistic
-from gaugeline.reports.tradeoffs import MOST_COLUMNS
-from gaugeline.verdicts.figures import Figure
 
 MAX_ROWS = 20
 MAX_REASONS = 3
@@ -41,11 +33,6 @@ def conditions(where: Where) -> str:
     return " and ".join(f"{field}={' or '.join(values)}" for field, values in where.items())
 
 
-def show_statistics(console: Console, statistics: Iterable[Statistic]) -> None:
-    shown = [plain(str(each.line), "yellow" * each.troubling) for each in statistics]
-    console.print(Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
-
-
 def sentences(said: Iterable[Why], style: str = "") -> Text:
     return plain(" ".join(map(str, said)), style)
 
@@ -59,30 +46,6 @@ def table(first: str, *figures: str, last: str | None = None) -> Table:
     if last:
         made.add_column(plain(last), overflow="fold")
     return made
-
-
-def show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
-    """Each part's score in each run. A few runs get a column each; of many, each part names its best and worst."""
-    few = len(runs) <= MOST_COLUMNS
-    rows = table("", *runs) if few else table("", "best", "run", "median", "worst", "run")
-    for name, values in scores.items():
-        known = {run: value for run, value in zip(runs, values, strict=True) if value is not None}
-        if few or not known:
-            add_row(rows, name, *map(numbers.score, values if few else [None]))
-        else:
-            best, worst = max(known, key=known.__getitem__), min(known, key=known.__getitem__)
-            middle = numbers.score(median(known.values()))
-            add_row(rows, name, numbers.score(known[best]), best, middle, numbers.score(known[worst]), worst)
-    if rows.row_count:
-        console.print(rows)
-        console.print()
-
-
-def scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
-    """Rows for `show_breakdown`, from each run's tasks or metrics."""
-    names = list(dict.fromkeys(name for each in figures for name in each))
-    rows = {f"{word} {name}": [each.get(name, Figure()).score for each in figures] for name in names[:MAX_ROWS]}
-    return rows | ({f"and {len(names) - MAX_ROWS:,} more {word}s": [None] * len(figures)} if names[MAX_ROWS:] else {})
 
 
 def grid() -> Table:

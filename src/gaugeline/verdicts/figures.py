@@ -1,5 +1,7 @@
 """The shapes that all others are made of. None means missing."""
 
+from typing import Literal
+
 from pydantic import BaseModel, ConfigDict
 
 ECHO = "requirement_failed"  # only repeats another metric's failure, so beside that one it explains nothing
@@ -27,3 +29,10 @@ class Difference(Shape):
     high: float | None = None
     p: float | None = None
     cases: int = 0
+
+    @property
+    def trend(self) -> Literal["better", "worse", "unclear"]:
+        """Which way the score moved, if its whole interval lies on one side of zero."""
+        if self.low is not None and self.low > 0:
+            return "better"
+        return "worse" if self.high is not None and self.high < 0 else "unclear"

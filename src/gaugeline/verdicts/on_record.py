@@ -13,16 +13,14 @@ from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.releasing import find_signoff
-from gaugeline.reports.facts import verdict_word
 from gaugeline.runs.names import check_gate
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.queries import ReleaseQueries
-from gaugeline.verdicts.release_status import lapse_notes, with_status, written_rules
+from gaugeline.verdicts.release_status import find_signoff, lapse_notes, with_status, written_rules
 from gaugeline.verdicts.releases import Release, ReleaseStatus
 from gaugeline.verdicts.shapes import Comparison
-from gaugeline.verdicts.wording import say
+from gaugeline.verdicts.wording import say, verdict_word
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
-from gaugeline.reports.facts import verdict_word
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.run_state import count_results, write_counts
@@ -24,7 +23,7 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.releases import Basis, Lapse, Release, ReleaseStatus, RunState, Signoff
-from gaugeline.verdicts.wording import say
+from gaugeline.verdicts.wording import say, verdict_word
 
 BATCH = 200  # records per query
 _LAPSES: dict[Lapse, str] = {
@@ -192,3 +191,7 @@ def _overruling(store: Store, run: Run, signatures: Signatures) -> dict[Place, S
         for metric, score in scores.items()
     }
     return {place: each for place, each in settled.items() if each.passed != scored.get(place)}
+
+
+def find_signoff(store: Store, release: Release) -> Signoff | None:
+    return next((each for each in ReleaseQueries.of(store).signoffs([release.candidate]) if each.covers(release)), None)

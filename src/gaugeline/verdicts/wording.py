@@ -9,6 +9,7 @@ from gaugeline.core.sentence import Why
 if TYPE_CHECKING:
     from gaugeline.lib.stats.estimates import Change
 
+
 # i18n: constants (the texts of this module's upper-case constants are translated)
 
 # How a figure moved.
@@ -235,3 +236,10 @@ def p_value(p: float, level: float) -> str:
 
 def as_written(limit: float) -> str:
     return f"{limit:,.10f}".rstrip("0").rstrip(".")
+
+
+VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}
+
+
+def verdict_word(verdict: str) -> Why:
+    return say(VERDICT_WORDS[verdict])

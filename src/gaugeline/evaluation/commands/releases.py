@@ -73,7 +73,7 @@ def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
         How many. By default 20.
     """
     from gaugeline.evaluation.service import releases
-    from gaugeline.reports.numbers import points
+    from gaugeline.ui.numbers import points
 
     result = releases.list_releases(limit=limit)
     if json:
@@ -103,7 +103,7 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
     from gaugeline.core.rule import VERDICTS
     from gaugeline.evaluation.service import releases
     from gaugeline.reports.facts import STATISTICS
-    from gaugeline.reports.numbers import points, points_interval, usage
+    from gaugeline.ui.numbers import points, points_interval, usage
 
     record = releases.show_release(release)
     if json:

@@ -9,21 +9,11 @@ from rich.text import Text
 
 from gaugeline.core.errors import counted
 from gaugeline.core.rule import OVERALL
-from gaugeline.reports import facts, numbers
+from gaugeline.reports import facts
 from gaugeline.reports.sampling import causes, worst
-from gaugeline.reports.terminal.explanation import show_causes, show_layers
-from gaugeline.ui.terminal import (
-    MAX_REASONS,
-    MAX_ROWS,
-    add_row,
-    argument,
-    conditions,
-    grid,
-    plain,
-    sentences,
-    show_statistics,
-    table,
-)
+from gaugeline.reports.terminal.explanation import show_causes, show_layers, show_statistics
+from gaugeline.ui import numbers
+from gaugeline.ui.terminal import MAX_REASONS, MAX_ROWS, add_row, argument, conditions, grid, plain, sentences, table
 from gaugeline.verdicts.figures import Difference
 from gaugeline.verdicts.shapes import Comparison
 
@@ -164,7 +154,7 @@ def _cells(difference: Difference) -> list[str | Text]:
         numbers.score(difference.candidate),
         Text(
             numbers.points(difference.delta),
-            {"better": "green", "worse": "red", "unclear": ""}[numbers.trend(difference)],
+            {"better": "green", "worse": "red", "unclear": ""}[difference.trend],
         ),
         numbers.points_interval(difference.low, difference.high),
         f"{difference.cases:,}",

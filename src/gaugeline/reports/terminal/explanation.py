@@ -1,13 +1,22 @@
 """Why a score moved, in a few lines. The report and the JSON have the rest."""
 
+from collections.abc import Iterable, Mapping, Sequence
+from statistics import median
+
 from rich.cells import cell_len
+from rich.columns import Columns
 from rich.console import Console
+from rich.padding import Padding
 from rich.text import Text
 
-from gaugeline.reports import excerpts, facts, numbers
+from gaugeline.reports import excerpts, facts
+from gaugeline.reports.facts import Statistic
 from gaugeline.reports.sampling import largest
-from gaugeline.ui.terminal import MAX_REASONS, add_row, grid, plain
+from gaugeline.reports.tradeoffs import MOST_COLUMNS
+from gaugeline.ui import numbers
+from gaugeline.ui.terminal import MAX_REASONS, MAX_ROWS, add_row, grid, plain, table
 from gaugeline.verdicts.explanation_shapes import Explanation, Part, Setting
+from gaugeline.verdicts.figures import Figure
 from gaugeline.verdicts.first_change import around_difference
 
 LONGEST_SETTING = 70
@@ -75,3 +84,32 @@ def _changed(before: str, after: str) -> Text:
         for pieces in excerpts.marked(before, after)
     )
     return Text(" → " if cell_len(before + after) < ONE_LINE else "\n→ ").join(sides)
+
+
+def show_statistics(console: Console, statistics: Iterable[Statistic]) -> None:
+    shown = [plain(str(each.line), "yellow" * each.troubling) for each in statistics]
+    console.print(Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
+
+
+def show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
+    """Each part's score in each run. A few runs get a column each; of many, each part names its best and worst."""
+    few = len(runs) <= MOST_COLUMNS
+    rows = table("", *runs) if few else table("", "best", "run", "median", "worst", "run")
+    for name, values in scores.items():
+        known = {run: value for run, value in zip(runs, values, strict=True) if value is not None}
+        if few or not known:
+            add_row(rows, name, *map(numbers.score, values if few else [None]))
+        else:
+            best, worst = max(known, key=known.__getitem__), min(known, key=known.__getitem__)
+            middle = numbers.score(median(known.values()))
+            add_row(rows, name, numbers.score(known[best]), best, middle, numbers.score(known[worst]), worst)
+    if rows.row_count:
+        console.print(rows)
+        console.print()
+
+
+def scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
+    """Rows for `show_breakdown`, from each run's tasks or metrics."""
+    names = list(dict.fromkeys(name for each in figures for name in each))
+    rows = {f"{word} {name}": [each.get(name, Figure()).score for each in figures] for name in names[:MAX_ROWS]}
+    return rows | ({f"and {len(names) - MAX_ROWS:,} more {word}s": [None] * len(figures)} if names[MAX_ROWS:] else {})

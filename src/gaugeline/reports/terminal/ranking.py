@@ -3,10 +3,11 @@
 from rich.console import Console
 
 from gaugeline.core.errors import counted
-from gaugeline.reports import facts, numbers
-from gaugeline.reports.terminal.explanation import setting_title
+from gaugeline.reports import facts
+from gaugeline.reports.terminal.explanation import scores_by_name, setting_title, show_breakdown
 from gaugeline.reports.tradeoffs import letters, rank_text, spans, ties
-from gaugeline.ui.terminal import add_row, conditions, plain, scores_by_name, sentences, show_breakdown, table
+from gaugeline.ui import numbers
+from gaugeline.ui.terminal import add_row, conditions, plain, sentences, table
 from gaugeline.verdicts.explanation_shapes import Ranking
 
 _TRADED = {"cost_per_request": "cost", "latency_p95_ms": "P95"}

@@ -8,20 +8,13 @@ from rich.table import Table
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import Json
 from gaugeline.core.rule import OVERALL, VERDICTS
-from gaugeline.reports import facts, numbers
+from gaugeline.reports import facts
 from gaugeline.reports.facts import top_reasons
 from gaugeline.reports.sampling import causes, worst
 from gaugeline.reports.terminal.comparison import show_conclusion, show_findings
-from gaugeline.ui.terminal import (
-    MAX_ROWS,
-    add_row,
-    argument,
-    plain,
-    scores_by_name,
-    show_breakdown,
-    show_statistics,
-    table,
-)
+from gaugeline.reports.terminal.explanation import scores_by_name, show_breakdown, show_statistics
+from gaugeline.ui import numbers
+from gaugeline.ui.terminal import MAX_ROWS, add_row, argument, plain, table
 from gaugeline.verdicts.figures import Figure
 from gaugeline.verdicts.shapes import RunSummary
 

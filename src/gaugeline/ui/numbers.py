@@ -1,9 +1,6 @@
 """Figures as text, the same in the terminal and on a page. What is missing is a dash, never a zero."""
 
 from math import floor, log10
-from typing import Literal
-
-from gaugeline.verdicts.figures import Difference
 
 MISSING = "–"
 
@@ -93,13 +90,6 @@ def usage(name: str, value: float | None, currency: str | None) -> str:
 
 def usage_change(name: str, value: float | None, currency: str | None) -> str:
     return ("+" if value and value > 0 else "") + usage(name, value, currency)
-
-
-def trend(difference: Difference) -> Literal["better", "worse", "unclear"]:
-    """Which way a score moved, if its whole interval lies on one side of zero."""
-    if difference.low is not None and difference.low > 0:
-        return "better"
-    return "worse" if difference.high is not None and difference.high < 0 else "unclear"
 
 
 def _decimals(value: float, digits: int, least: int) -> int:
