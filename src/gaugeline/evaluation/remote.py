@@ -1,4 +1,4 @@
-"""What follows a submitted run's verdict, on a server, under the same names and with the same results."""
+"""The run, baseline and sign-off service functions on a remote server, with the same names and results."""
 
 from gaugeline.auth.remote import Remote
 from gaugeline.evaluation.models import Runs
@@ -27,7 +27,7 @@ class RemoteRuns:
     def list_baselines(self) -> Baselines:
         return Baselines.model_validate(self._remote.get("/baselines"))
 
-    def signoff(self, base: str, candidate: str, release: str | None, **words: str) -> Comparison:
-        """`words` are `by`, `reason` and `rollback`."""
-        signing = {"base": base, "candidate": candidate} | words | ({"release": release} if release else {})
+    def signoff(self, base: str, candidate: str, release: str | None, **details: str) -> Comparison:
+        """Sign off a release. `details` are `by`, `reason` and `rollback`."""
+        signing = {"base": base, "candidate": candidate} | details | ({"release": release} if release else {})
         return Comparison.model_validate(self._remote.send("POST", "/signoffs", signing))

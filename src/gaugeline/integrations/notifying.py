@@ -1,6 +1,5 @@
 """Sends a notice to the channels that want it. Whatever goes wrong here, the work that it tells of stands."""
 
-import asyncio
 import logging
 import os
 import secrets
@@ -14,7 +13,6 @@ from gaugeline.db.store import Store
 from gaugeline.integrations.models import CHANNEL_KINDS, Channel, Notice, topics
 from gaugeline.integrations.notices.formats import Message
 from gaugeline.integrations.queries import NotificationQueries
-from gaugeline.lib.event_loop import run_to_end
 
 PREFIX = "GAUGELINE_NOTICE_"
 LONGEST_DELAY = 8  # seconds, also when the store or a name server hangs
@@ -65,7 +63,7 @@ def deliver(store: Store, channels: list[Channel], notice: Notice, once: str | N
     channels = [each for each in channels if not once or NotificationQueries.of(store).claim(each.name, notice_id)]
     if not channels:
         return {}
-    from gaugeline.integrations.notices.sending import send
+    from gaugeline.integrations.notices.sending import send_all
 
     hide = KeyHider(name for each in channels for name in (each.url_env, each.secret_env) if name)
     notice = Notice.model_validate(loads(hide(dumps(notice.model_dump()))))
@@ -78,10 +76,8 @@ def deliver(store: Store, channels: list[Channel], notice: Notice, once: str | N
             title, lines = notice.zh_title or title, notice.zh_lines or lines
         return Message(notice_id, notice.event, store.workspace, title, lines, link, notice.facts)
 
-    async def send_all() -> list[str | None]:
-        return await asyncio.gather(*(send(each, message(each)) for each in channels))
-
-    causes = {each.name: cause for each, cause in zip(channels, run_to_end(send_all()), strict=True)}
+    outcomes = send_all([(each, message(each)) for each in channels])
+    causes = {each.name: cause for each, cause in zip(channels, outcomes, strict=True)}
     if once:
         for name, cause in causes.items():
             NotificationQueries.of(store).settle(name, notice_id, delivered=cause is None)

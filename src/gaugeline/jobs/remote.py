@@ -1,4 +1,4 @@
-"""The queue's verbs on a server, under the same names and with the same results."""
+"""The job service functions on a remote server, with the same names and results as the local ones."""
 
 import time
 from pathlib import Path
@@ -17,8 +17,8 @@ from gaugeline.jobs.suite_package import packed
 from gaugeline.targets.registry import Kind
 from gaugeline.traces.service.production import By, ProductionTrend
 
-WAIT_SECONDS = 1
-PATIENCE_SECONDS = 600  # with a server that is away, as for a restart
+POLL_SECONDS = 1
+MAX_OUTAGE_SECONDS = 600  # how long to keep polling a server that is down, as during a restart
 
 
 class RemoteJobs:
@@ -35,16 +35,16 @@ class RemoteJobs:
         return JobDetails.model_validate(self._remote.get(f"/jobs/{job}"))
 
     def wait_for_job(self, job: str) -> JobDetails:
-        heard = time.monotonic()
+        last_response = time.monotonic()
         while True:
             try:
                 if (found := self.show_job(job)).state not in OPEN_JOB_STATES:
                     return found
-                job, heard = found.id, time.monotonic()
+                job, last_response = found.id, time.monotonic()
             except Unreachable:
-                if time.monotonic() - heard > PATIENCE_SECONDS:
+                if time.monotonic() - last_response > MAX_OUTAGE_SECONDS:
                     raise
-            time.sleep(WAIT_SECONDS)
+            time.sleep(POLL_SECONDS)
 
     def cancel_job(self, job: str) -> JobDetails:
         return JobDetails.model_validate(self._remote.send("POST", f"/jobs/{job}/cancel"))
@@ -54,8 +54,8 @@ class RemoteJobs:
 
     def add_schedule(self, suite: Path | None, order: Order, *, name: str, cron: str) -> ScheduleInfo:
         if suite is None:
-            timed = {"name": name, "cron": cron, "order": order.model_dump(mode="json")}
-            return ScheduleInfo.model_validate(self._remote.send("POST", "/schedules/to-cases", timed))
+            schedule = {"name": name, "cron": cron, "order": order.model_dump(mode="json")}
+            return ScheduleInfo.model_validate(self._remote.send("POST", "/schedules/to-cases", schedule))
         return ScheduleInfo.model_validate(self._upload("/schedules", suite, order, name=name, cron=cron))
 
     def list_schedules(self) -> Schedules:
@@ -72,7 +72,7 @@ class RemoteJobs:
         return ProductionTrend.model_validate(found)
 
     def _upload(self, path: str, suite: Path, order: Order, **form: str) -> Any:
-        # The store is never opened: packing keeps nothing.
+        # The store is never opened: packing a suite stores nothing.
         with (
             TemporaryDirectory() as folder,
             packed(expanded(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces) as package,

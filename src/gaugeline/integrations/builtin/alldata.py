@@ -11,7 +11,7 @@ from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.options import Scalar
 from gaugeline.integrations.base import Connector, connector
-from gaugeline.integrations.http import ask
+from gaugeline.lib.http import fetch_json
 
 TOO_OFTEN = "过于频繁"
 LONGEST_PAUSE = 5  # seconds; a refused call does not count towards the limit
@@ -70,7 +70,7 @@ class AllData(Connector):
         query, body = ({}, asked) if self.paging == "body" else (asked, None)
         headers = {"api_key": self.api_key, "secret_key": self.secret_key, **self.headers}
         until, pause = time.monotonic() + self.wait, 0.1
-        while TOO_OFTEN in str((reply := ask(self.method, self.address, query, headers, body)).get("msg")):
+        while TOO_OFTEN in str((reply := fetch_json(self.method, self.address, query, headers, body)).get("msg")):
             if time.monotonic() + pause > until:
                 hint = "Raise `wait`, or ask for a higher limit."
                 raise Stopped(f"the rate limit held page {number} back for {self.wait:g} seconds", hint=hint)

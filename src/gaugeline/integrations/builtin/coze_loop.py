@@ -14,7 +14,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Text
 from gaugeline.datasets.images import data_url
 from gaugeline.integrations.base import Connector, connector
-from gaugeline.integrations.http import ask, download
+from gaugeline.lib.http import download, fetch_json
 from gaugeline.lib.tables.writing import FORMULA, check_suffix, replacing
 
 SETS = "/v1/loop/evaluation/evaluation_sets"
@@ -56,7 +56,9 @@ class CozeLoop(Connector):
         seen: dict[str, None] = {}
         total = None
         while True:
-            reply = ask("GET", self.address.rstrip("/") + SETS + path, asked, {"Authorization": f"Bearer {self.token}"})
+            reply = fetch_json(
+                "GET", self.address.rstrip("/") + SETS + path, asked, {"Authorization": f"Bearer {self.token}"}
+            )
             if reply.get("code") or not isinstance(page := reply.get("data"), dict):
                 raise Stopped(f"Coze-Loop refused to list the {key}: {reply.get('msg')} (code {reply.get('code')})")
             total = page.get("total") if total is None else total

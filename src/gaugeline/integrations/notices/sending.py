@@ -1,17 +1,15 @@
 """Posts one message to one channel. No failure quotes the address or the reply: either may hold the key."""
 
-import asyncio
 import os
 import time
+from concurrent.futures import wait
 from contextlib import suppress
-
-import aiohttp
 
 from gaugeline.core.jsonio import dumps, loads
 from gaugeline.integrations.models import Channel
 from gaugeline.integrations.notices.formats import FORMATS, Format, Message
-from gaugeline.targets.faults import Fault
-from gaugeline.targets.http.transport import route_to
+from gaugeline.lib import http
+from gaugeline.lib.daemon_threads import DaemonExecutor
 
 SECONDS = 5  # for all tries together
 WAITS = (0.5, 1.5)
@@ -24,40 +22,50 @@ class _Refused(Exception):
         self.wait = wait  # the least before another try; None if none would help
 
 
-async def send(channel: Channel, message: Message) -> str | None:
-    """Gives the cause if it failed."""
+def send_all(messages: list[tuple[Channel, Message]]) -> list[str | None]:
+    """Send each message to its channel, in parallel. Return the cause of each one's failure, or None."""
+    executor, deadline = DaemonExecutor(), time.monotonic() + SECONDS
+    sending = [executor.submit(_send, channel, message, deadline) for channel, message in messages]
+    done, _ = wait(sending, timeout=SECONDS)
+    executor.shutdown(wait=False)
+    return [each.result() if each in done else _too_slow() for each in sending]
+
+
+def _too_slow() -> str:
+    return f"no reply came within {SECONDS} s"
+
+
+def _send(channel: Channel, message: Message, deadline: float) -> str | None:
     url, secret = (os.environ.get(name or "", "").strip() for name in (channel.url_env, channel.secret_env))
     if not url or (channel.secret_env and not secret):
         return f"the environment variable {channel.secret_env if url else channel.url_env} is not set"
-    ends, waits = time.monotonic() + SECONDS, iter(WAITS)
-    try:
-        async with asyncio.timeout(SECONDS), aiohttp.ClientSession() as session:
-            while True:
-                try:
-                    await _post(session, FORMATS[channel.kind], url, secret, message)
-                    return None
-                except _Refused as refused:
-                    wait = max(next(waits, SECONDS), SECONDS if refused.wait is None else refused.wait)
-                    if time.monotonic() + wait >= ends:
-                        return str(refused)
-                    await asyncio.sleep(wait)
-    except TimeoutError:
-        return f"no reply came within {SECONDS} s"
-    except (Fault, aiohttp.InvalidURL, aiohttp.NonHttpUrlClientError):
-        return f"{channel.url_env} does not hold a web address"
-    except (aiohttp.ClientError, OSError, ValueError) as error:
-        return f"it could not be delivered ({type(error).__name__})"
+    waits = iter(WAITS)
+    while (remaining := deadline - time.monotonic()) > 0:
+        try:
+            _post(FORMATS[channel.kind], url, secret, message, remaining)
+            return None
+        except _Refused as refused:
+            pause = max(next(waits, SECONDS), SECONDS if refused.wait is None else refused.wait)
+            if time.monotonic() + pause >= deadline:
+                return str(refused)
+            time.sleep(pause)
+        except http.InvalidUrl:
+            return f"{channel.url_env} does not hold a web address"
+        except (http.HttpError, ValueError) as error:
+            if time.monotonic() < deadline:
+                # The text of other errors may quote the host or the secret.
+                cause = error.message if type(error) is http.HttpError else type(error).__name__
+                return f"it could not be delivered ({cause})"
+    return _too_slow()
 
 
-async def _post(session: aiohttp.ClientSession, form: Format, url: str, secret: str, message: Message) -> None:
+def _post(form: Format, url: str, secret: str, message: Message, timeout: float) -> None:
     post = form.post(message, secret, int(time.time()))
     if post.query:
         url += ("&" if "?" in url else "?") + post.query
     headers = post.headers | {"Content-Type": "application/json; charset=utf-8"}
-    async with session.request(**route_to(url, headers), data=dumps(post.body).encode()) as response:
-        reply = b""
-        while (form.code or form.accepted) and (more := await response.content.read(MAX_REPLY - len(reply))):
-            reply += more
+    with http.request("POST", url, timeout=timeout, headers=headers, body=dumps(post.body).encode()) as response:
+        reply = response.read(MAX_REPLY) if form.code or form.accepted else b""
     code = _code(form, reply)
     if response.status in (429, 503):
         asked = response.headers.get("Retry-After", "")

@@ -1,7 +1,6 @@
 """One HTTP exchange: sends a body, feeds the reply to a wire format's reader, and times it."""
 
 import asyncio
-import re
 import ssl
 from collections.abc import Container, Mapping
 from contextlib import suppress
@@ -9,12 +8,12 @@ from string import punctuation
 from time import perf_counter
 from typing import Any
 from urllib.parse import quote
-from urllib.request import getproxies, proxy_bypass
 
 import aiohttp
 from yarl import URL
 
 from gaugeline.core.answer import Answer
+from gaugeline.lib.http import proxy_for
 from gaugeline.targets.faults import Fault, Remedy
 from gaugeline.targets.http.endpoint import Address, Endpoint
 from gaugeline.targets.http.refusals import classify, quoted
@@ -31,7 +30,6 @@ LINGER = 0.05  # for the end of the body after its last event, without which the
 
 _BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _EVENT_FIELDS = (b"data:", b"event:")
-_LOOPBACK = re.compile(r"localhost|127(\.\d+){3}|::1|0\.0\.0\.0")
 
 
 class Connections:
@@ -107,9 +105,8 @@ def route_to(written: str, headers: Mapping[str, str]) -> dict[str, Any]:
     except ValueError:
         raise Fault("unreachable", "this is not a valid address", Remedy.STOP) from None
     route: dict[str, Any] = {"method": "POST", "url": url, "headers": headers, "allow_redirects": False}
-    proxy = getproxies().get(url.scheme)
-    if proxy and not _LOOPBACK.fullmatch(url.host or "") and not proxy_bypass(url.authority):
-        route["proxy"] = proxy if "://" in proxy else f"http://{proxy}"
+    if proxy := proxy_for(url.scheme, url.host or "", url.authority):
+        route["proxy"] = proxy
     if url.scheme == "https":
         route["ssl"] = ssl.create_default_context()  # aiohttp's own has read SSL_CERT_FILE once, on import
     return route
