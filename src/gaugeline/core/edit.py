@@ -9,8 +9,8 @@ from gaugeline.core.jsonio import Json
 
 MAX_EDITS = 5_000  # in one draft
 # The columns in which a generated case says how it was made.
-METHOD = "generation_method"
-MODEL = "generation_model"
+GENERATION_METHOD = "generation_method"
+GENERATION_MODEL = "generation_model"
 
 
 class Edit(BaseModel, defer_build=True):

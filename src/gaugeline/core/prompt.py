@@ -5,9 +5,9 @@ from datetime import datetime
 
 from pydantic import BaseModel
 
-ROLES = ("system", "user")
-NAME = re.compile(r"\w[\w.-]{0,99}")
-REFERENCE = re.compile(rf"{NAME.pattern}(@\w+)?")
+PROMPT_ROLES = ("system", "user")
+PROMPT_NAME = re.compile(r"\w[\w.-]{0,99}")
+PROMPT_REFERENCE = re.compile(rf"{PROMPT_NAME.pattern}(@\w+)?")
 
 
 class PromptVersion(BaseModel, frozen=True, defer_build=True):

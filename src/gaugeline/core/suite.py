@@ -10,7 +10,7 @@ from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE
 from gaugeline.core.options import Model, Options, Text, Texts, as_list, validate
-from gaugeline.core.prompt import REFERENCE
+from gaugeline.core.prompt import PROMPT_REFERENCE
 from gaugeline.core.rule import Rule
 from gaugeline.core.yaml_file import KeyPath
 
@@ -74,7 +74,7 @@ class PromptSpec(Prompt):
 
 
 def _prompt_by_name(value: Any) -> Any:
-    if isinstance(value, str) and not REFERENCE.fullmatch(value):
+    if isinstance(value, str) and not PROMPT_REFERENCE.fullmatch(value):
         raise ValueError("should name a saved prompt, as in `support@3`, or be a mapping with `system` and `user`")
     return {"saved": value} if isinstance(value, str) else value
 

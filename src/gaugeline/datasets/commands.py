@@ -9,7 +9,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError, counted
-from gaugeline.ui.options import HeaderRow, Map, Sheet, With, conditions, mapping_of, options_of
+from gaugeline.ui.options import HeaderRow, Map, Sheet, With, parse_map, parse_where, parse_with
 from gaugeline.ui.output import VERDICT_EXIT_CODES, AsJson, say, show_json, show_table, warn
 
 
@@ -60,7 +60,7 @@ def import_(
     result = versions.import_dataset(
         file,
         name=name,
-        map=mapping_of(map),
+        map=parse_map(map),
         sheet=sheet,
         header_row=header_row,
         tags=tag or (),
@@ -70,7 +70,7 @@ def import_(
         append=append,
         corpus=corpus or (),
         connector=connector,
-        options=options_of(options),
+        options=parse_with(options),
     )
     warn(result.warnings)
     if json:
@@ -148,7 +148,7 @@ def diff(
     from gaugeline.datasets.service import versions
     from gaugeline.datasets.terminal import show_diff
 
-    result = versions.diff_datasets(before, after, map=mapping_of(map), sheet=sheet, header_row=header_row, limit=limit)
+    result = versions.diff_datasets(before, after, map=parse_map(map), sheet=sheet, header_row=header_row, limit=limit)
     (show_json if json else show_diff)(result)
 
 
@@ -197,18 +197,18 @@ def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, j
     full
         Show each case's input, documents and expectation whole.
     """
-    from gaugeline.core.edit import METHOD, MODEL
+    from gaugeline.core.edit import GENERATION_METHOD, GENERATION_MODEL
     from gaugeline.datasets.drafts import format_cell
     from gaugeline.datasets.service.drafts import show_draft
 
-    found = show_draft(name, where=conditions(where))
+    found = show_draft(name, where=parse_where(where))
     if json:
         show_json(found)
         return
     rows = []
     for each in found.changes:
         fields, text = each.result or {}, " ".join(each.input.split())
-        how = [str(fields.get(key, "-")) for key in (METHOD, "parent", MODEL)]
+        how = [str(fields.get(key, "-")) for key in (GENERATION_METHOD, "parent", GENERATION_MODEL)]
         rows.append((each.case, each.change, *how, text if len(text) <= 50 else f"{text[:24]}…{text[-25:]}"))
     show_table(("Case", "Change", "Method", "Parent", "Model", "Input"), rows, empty=f"{found.name} has no draft.")
     for each in found.changes:
@@ -238,7 +238,7 @@ def commit(
     """
     from gaugeline.datasets.service.drafts import commit_draft, draft_sizes
 
-    stored = commit_draft(name, note=note, cases=case or (), where=conditions(where))
+    stored = commit_draft(name, note=note, cases=case or (), where=parse_where(where))
     if json:
         show_json(stored)
         return
@@ -263,7 +263,7 @@ def discard(
     """
     from gaugeline.datasets.service.drafts import discard_draft
 
-    left = discard_draft(name, cases=case or (), where=conditions(where))
+    left = discard_draft(name, cases=case or (), where=parse_where(where))
     if json:
         show_json(left)
     else:
@@ -298,7 +298,7 @@ def lint(
     """
     from gaugeline.datasets.service.quality import lint_dataset
 
-    result = lint_dataset(dataset, suite=suite, policy=policy, map=mapping_of(map), sheet=sheet, header_row=header_row)
+    result = lint_dataset(dataset, suite=suite, policy=policy, map=parse_map(map), sheet=sheet, header_row=header_row)
     warn(result.warnings)
     if json:
         show_json(result)
@@ -377,7 +377,7 @@ def sample(
         cap=cap,
         floor=floor,
         valuable=_amounts(valuable, "--valuable"),
-        map=mapping_of(map),
+        map=parse_map(map),
         sheet=sheet,
         header_row=header_row,
     )
@@ -439,7 +439,7 @@ def overlap(
         column=column,
         similarity=similarity,
         dry_run=dry_run,
-        map=mapping_of(map),
+        map=parse_map(map),
         sheet=sheet,
         header_row=header_row,
     )

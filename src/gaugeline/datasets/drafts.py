@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from gaugeline.core.case import FIELDS, Case, Where
 from gaugeline.core.dataset import DatasetVersion, Origin
-from gaugeline.core.edit import METHOD, Edit
+from gaugeline.core.edit import GENERATION_METHOD, Edit
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.json_text import parse_json, write_json
 from gaugeline.core.jsonio import Json, digest, storable
@@ -112,7 +112,9 @@ def _commit_origin(base: DatasetVersion | None, changes: list[PendingChange]) ->
     if not made:
         return Origin(method=EDIT, parents=parents)
     methods = Counter(
-        fields[METHOD] for each in changes if each.edit.origin and METHOD in (fields := each.result or {})
+        fields[GENERATION_METHOD]
+        for each in changes
+        if each.edit.origin and GENERATION_METHOD in (fields := each.result or {})
     )
     return Origin(
         method=GENERATE,

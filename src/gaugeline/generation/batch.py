@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import Origin
-from gaugeline.core.edit import MAX_EDITS, METHOD, Edit
+from gaugeline.core.edit import GENERATION_METHOD, MAX_EDITS, Edit
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.datasets.catalog import case_index
 from gaugeline.datasets.queries import REPLIES, DatasetQueries, DraftQueries
@@ -91,7 +91,7 @@ class Batch:
                 self.parents_added += 1
             self._edited[case_id] = fields
             edits.append(edit.model_copy(update={"failure": failure}))
-            self.made[fields[METHOD]] += 1
+            self.made[fields[GENERATION_METHOD]] += 1
             self.unguarded += not expects_something(Case(fields))
         DraftQueries.of(self._store).add(self._name, edits)
 

@@ -6,7 +6,7 @@ from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
-from gaugeline.ui.options import conditions
+from gaugeline.ui.options import parse_where
 from gaugeline.ui.output import AsJson, say, show_json, show_table, warn
 from gaugeline.ui.progress import shown_progress
 
@@ -44,7 +44,9 @@ def generate(
     selected = trace or (filters.parsed() if traces or filters != EVERY_TRACE else None)
     try:
         with shown_progress() as watcher:
-            result = generate_cases(dataset, options=options, traces=selected, where=conditions(where), watcher=watcher)
+            result = generate_cases(
+                dataset, options=options, traces=selected, where=parse_where(where), watcher=watcher
+            )
     except PartlyGenerated as stop:
         _show(stop.result, json)
         raise

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gaugeline.core.backflow import FAULT
+from gaugeline.core.backflow import TRACE_FAILURE
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.cells import structure_in
-from gaugeline.core.edit import METHOD, MODEL
+from gaugeline.core.edit import GENERATION_METHOD, GENERATION_MODEL
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.targets.builtin.recorded import COPIED
 
@@ -14,7 +14,7 @@ MODEL_MADE = "model-made"  # a tag
 PARAPHRASE = "paraphrase"
 FROM_DOCUMENT = "from_document"
 
-_OURS = (METHOD, MODEL, COPIED, "parent_source")
+_OURS = (GENERATION_METHOD, GENERATION_MODEL, COPIED, "parent_source")
 
 
 class Unfit(Exception):
@@ -23,7 +23,7 @@ class Unfit(Exception):
 
 def marked(fields: Json, method: str, model: str | None = None) -> Json:
     tags = dict.fromkeys([*fields.get("tags", ()), method, *([MODEL_MADE] if model else [])])
-    return fields | {"tags": list(tags), METHOD: method} | ({MODEL: model} if model else {})
+    return fields | {"tags": list(tags), GENERATION_METHOD: method} | ({GENERATION_MODEL: model} if model else {})
 
 
 def variant(parent: Case, changes: Json, case_id: str, method: str, model: str | None = None) -> Json:
@@ -42,7 +42,7 @@ def asked(fields: Json) -> str:
 
 
 def expects_something(case: Case) -> bool:
-    expectations = ("reference", "checks", "expected_calls", "instruction_id_list", FAULT)
+    expectations = ("reference", "checks", "expected_calls", "instruction_id_list", TRACE_FAILURE)
     return case.kind == "negative" or any(map(case.fields.get, expectations))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import storable
 from gaugeline.datasets.lineage import corpus_files
-from gaugeline.lib.tables.decoding import as_text, lines_of, open_bytes
+from gaugeline.lib.tables.decoding import lines_of, open_bytes, open_text
 from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.lib.text.tokens import words
 
@@ -41,7 +41,7 @@ def passages(folder: Path, skipped: dict[str, str]) -> Iterator[tuple[str, str]]
 def _text_of(path: Path) -> str:
     if path.suffix.lower() not in SUFFIXES:
         raise InputError("it is not Markdown, text or HTML")
-    with open_bytes(path) as file, as_text(file, path) as stream:
+    with open_bytes(path) as file, open_text(file, path) as stream:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB")
         text = "\n".join(line.rstrip() for line in lines_of(stream, path))

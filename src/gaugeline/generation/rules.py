@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
-from gaugeline.core.backflow import HINDSIGHT
+from gaugeline.core.backflow import TRACE_OUTCOME_COLUMNS
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.generation.marking import Unfit, expects_something, leaves
@@ -134,7 +134,7 @@ def long_input(given: Material) -> Json:
 def empty_input(given: Material) -> Json:
     """Nothing of the parent's question or answer stays. A form must come back empty; any other reply must ask back."""
     gone = ("context", "history", "followups", "images", "reference", "expected_calls", "checks", "failure_modes")
-    changes: Json = dict.fromkeys((*gone, *HINDSIGHT, *IFEVAL_COLUMNS, *given.answer_columns)) | {
+    changes: Json = dict.fromkeys((*gone, *TRACE_OUTCOME_COLUMNS, *IFEVAL_COLUMNS, *given.answer_columns)) | {
         "input": "",
         "kind": "boundary",
     }

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from gaugeline.core.case import Case, Where
-from gaugeline.core.edit import METHOD
+from gaugeline.core.edit import GENERATION_METHOD
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import as_list
 from gaugeline.core.run import Run
@@ -50,7 +50,7 @@ def originals(cases: Iterable[Case], where: Where) -> Iterator[Case]:
     """One for each id. Variants that Gaugeline made get none of their own."""
     seen = set()
     for case in cases:
-        is_variant = case.parent and (METHOD in case or PERTURBED in case.tags)
+        is_variant = case.parent and (GENERATION_METHOD in case or PERTURBED in case.tags)
         if case.id not in seen and case.matches(where) and not is_variant:
             seen.add(case.id)
             yield case

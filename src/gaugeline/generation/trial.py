@@ -5,9 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaugeline.core.backflow import FAULT
+from gaugeline.core.backflow import TRACE_FAILURE
 from gaugeline.core.case import Case
-from gaugeline.core.edit import METHOD
+from gaugeline.core.edit import GENERATION_METHOD
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import DatasetSource, Suite
@@ -35,7 +35,7 @@ class Sieve:
     def __init__(self, suite: Suite, target: str) -> None:
         if target not in suite.targets:
             raise InputError(f"the suite has no target {target!r}", hint=suggest(target, suite.targets))
-        suite, problems = with_case_metrics(suite, (METHOD, FAULT)), Problems()
+        suite, problems = with_case_metrics(suite, (GENERATION_METHOD, TRACE_FAILURE)), Problems()
         self._suite, self._scoring = suite, scoring_of(suite)
         self._target = Target(suite, target, Prompts(suite, problems))
         problems.raise_any()
@@ -102,7 +102,7 @@ class Sieve:
                     raise InputError("no metric of the suite applies")
                 cases[case_id] = Case(case.fields | {"metrics": names})
             except InputError as error:
-                batch.not_made[case[METHOD]][error.message] += 1
+                batch.not_made[case[GENERATION_METHOD]][error.message] += 1
         used = {name for case in cases.values() for name in case.metrics}
         metrics = {
             name: spec.model_copy(update={"requires": [each for each in spec.requires if each in used], "weight": 1})
@@ -121,9 +121,9 @@ def _settle(store: Store, run: Run, batch: Batch) -> None:
         if how := _failure(record):
             kept[record.case.id] = how
         elif scores and all(score.passed for score in scores):
-            batch.not_made[record.case[METHOD]][PASSED] += 1
+            batch.not_made[record.case[GENERATION_METHOD]][PASSED] += 1
         else:
-            batch.not_made[record.case[METHOD]][ERRED if record.answers else "the target was not asked"] += 1
+            batch.not_made[record.case[GENERATION_METHOD]][ERRED if record.answers else "the target was not asked"] += 1
     batch.settle({case_id: kept[case_id] for case_id in batch.waiting if case_id in kept})
 
 

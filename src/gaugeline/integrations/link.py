@@ -18,7 +18,7 @@ from gaugeline.datasets.parsing.columns import Columns
 from gaugeline.db.store import Store
 from gaugeline.integrations.base import Connector, Results, connector
 from gaugeline.lib.tables.table import Row, Table
-from gaugeline.lib.tables.typed import plain
+from gaugeline.lib.tables.typed import to_json_value
 
 SHORTEST_HIDDEN = 3
 _LOGIN = re.compile(r"(?<=://)[^/].*@", re.DOTALL)  # to the last @, since a password may hold any character
@@ -89,7 +89,7 @@ class Link:
         with self._faults():
             for number, row in enumerate(self._connector.read(), 1):
                 try:
-                    yield f"row {number}", cleaned(plain(row))
+                    yield f"row {number}", cleaned(to_json_value(row))
                 except InputError as error:
                     raise InputError(error.message, where=Location(self.shown, f"row {number}")) from None
             if not number:

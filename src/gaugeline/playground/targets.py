@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.jsonio import dumps
-from gaugeline.core.prompt import ROLES
+from gaugeline.core.prompt import PROMPT_ROLES
 from gaugeline.core.run import Run
 from gaugeline.core.suite import Prompt, PromptSpec
 from gaugeline.db.store import Store
@@ -55,13 +55,13 @@ def offered(run: Run, case: Case) -> Offered:
         run=run.id,
         provider=provider,
         model=run.target_identity.get("model"),
-        ignores=list(ROLES) if provider in _PROMPTLESS else _ignored(run, case),
+        ignores=list(PROMPT_ROLES) if provider in _PROMPTLESS else _ignored(run, case),
     )
 
 
 def _ignored(run: Run, case: Case) -> list[str]:
     """Sees which of two marks get into a request. Its `state` is what later turns need, and is not sent."""
-    marks = {role: f"gaugeline{role}mark" for role in ROLES}
+    marks = {role: f"gaugeline{role}mark" for role in PROMPT_ROLES}
     with suppress(InputError):  # a try would say what is wrong
         request = target_of(run, Prompt()).provider.request(Question(case, marks["system"], marks["user"]))
         sent = dumps(request | {"state": None})

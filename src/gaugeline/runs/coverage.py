@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from gaugeline.core.backflow import TRACE
+from gaugeline.core.backflow import TRACE_ID
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
@@ -29,7 +29,7 @@ class Coverage:
         """Gives the metrics that apply. Raises InputError for a case that cannot be scored."""
         tree, metrics = self._suite.task_tree, self._suite.metrics
         # A complaint that names no task must not stop the suite: it gets the metrics that all tasks share.
-        is_apart = bool(tree) and not case.task and TRACE in case
+        is_apart = bool(tree) and not case.task and TRACE_ID in case
         if tree and case.task not in tree and not is_apart:
             cause = f"the task {case.task!r} is not in the task tree" if case.task else "the case names no task"
             raise InputError(cause, hint=suggest(case.task or "", tree))

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.jsonio import digest, storable
-from gaugeline.core.prompt import NAME, ROLES, PromptVersion
+from gaugeline.core.prompt import PROMPT_NAME, PROMPT_ROLES, PromptVersion
 from gaugeline.core.suite import Prompt, PromptSpec, Suite, TargetSpec, Task
 from gaugeline.core.template import Template
 from gaugeline.db.store import Store
@@ -16,13 +16,13 @@ MAX_TEMPLATE_CHARACTERS = 200_000
 def tidied(system: str | None, user: str | None) -> Prompt:
     """Both templates set. A blank one is none, and line ends are the same from a browser, Windows and Unix."""
     texts = (storable(text.replace("\r\n", "\n")) if text and text.strip() else None for text in (system, user))
-    return Prompt(**dict(zip(ROLES, texts, strict=True)))
+    return Prompt(**dict(zip(PROMPT_ROLES, texts, strict=True)))
 
 
 def compiled(prompt: Prompt, problems: Problems) -> dict[str, Template]:
     """By role, which is also the place of a fault."""
     templates = {}
-    for role in ROLES:
+    for role in PROMPT_ROLES:
         if (source := getattr(prompt, role)) is not None:
             with problems.caught(Location(role)):
                 if len(source) > MAX_TEMPLATE_CHARACTERS:
@@ -33,7 +33,7 @@ def compiled(prompt: Prompt, problems: Problems) -> dict[str, Template]:
 
 def save(store: Store, name: str, prompt: Prompt, author: str, note: str) -> tuple[PromptVersion, bool]:
     problems = Problems()
-    if not NAME.fullmatch(name):
+    if not PROMPT_NAME.fullmatch(name):
         hint = "Use up to 100 letters, digits, dots, dashes and underscores. Versions number themselves."
         problems.add(InputError(f"a prompt cannot be named {name[:120]!r}", hint=hint))
     if prompt.system is None and prompt.user is None:
@@ -81,7 +81,7 @@ def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:
 
 
 def _pinned(written: PromptSpec, version: PromptVersion) -> PromptSpec:
-    for role in written.model_fields_set.intersection(ROLES):
+    for role in written.model_fields_set.intersection(PROMPT_ROLES):
         if getattr(written, role) != getattr(version, role):
             hint = "Remove it, or save the changed prompt as a new version."
             raise InputError(f"`{role}` differs from that of the saved prompt {version}", hint=hint)

@@ -3,7 +3,7 @@
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json
-from gaugeline.core.prompt import ROLES
+from gaugeline.core.prompt import PROMPT_ROLES
 from gaugeline.core.suite import Prompt, Suite
 from gaugeline.core.template import Template
 from gaugeline.targets.base import Question, provider
@@ -19,7 +19,7 @@ class Prompts:
         owners += [(("task_tree", name), task.prompt) for name, task in suite.task_tree.items()]
         owners += [(("targets", name), target.prompt) for name, target in suite.targets.items()]
         for keys, prompt in owners:
-            for role in ROLES:
+            for role in PROMPT_ROLES:
                 if (source := getattr(prompt, role, None)) is not None:
                     self.places[source] = suite.at(*keys, "prompt", role)
                     with problems.caught(self.places[source]):

@@ -2,8 +2,8 @@
 
 from collections.abc import Collection
 
-from gaugeline.core.backflow import FAULT, SAID
-from gaugeline.core.edit import METHOD
+from gaugeline.core.backflow import TRACE_FAILURE, TRACE_OUTPUT
+from gaugeline.core.edit import GENERATION_METHOD
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
@@ -11,7 +11,7 @@ from gaugeline.db.store import Store
 from gaugeline.runs.lookup import find_run
 
 REFERENCE = "reference"  # as the value of `against`
-_OF_COLUMNS = {FAULT: "recurrence", SAID: "recurrence", METHOD: "generated_checks"}
+_OF_COLUMNS = {TRACE_FAILURE: "recurrence", TRACE_OUTPUT: "recurrence", GENERATION_METHOD: "generated_checks"}
 _TO_ANSWER = {"kind": ["positive", "boundary"]}
 _WITHOUT_A_JUDGE: dict[str, Json] = {
     "instruction_following": {"scorer": "instructions"},

@@ -7,7 +7,7 @@ from itertools import chain
 
 from pydantic import BaseModel
 
-from gaugeline.core.backflow import HINDSIGHT, MODEL, TRACE, guards
+from gaugeline.core.backflow import TRACE_ID, TRACE_MODEL, TRACE_OUTCOME_COLUMNS, expectations_of
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound
@@ -94,8 +94,8 @@ def _fresh(store: Store, base: DatasetVersion | None, options: Backflow, flowed:
             return
         else:
             held.add(case.id)
-            flowed.added.append(Added(id=case.id, trace=trace.id, guards=guards(case)))
-            flowed.unchecked += [] if guards(case) else [case.id]
+            flowed.added.append(Added(id=case.id, trace=trace.id, guards=expectations_of(case)))
+            flowed.unchecked += [] if expectations_of(case) else [case.id]
             flowed.warnings += _doubts(case, options)
             yield case
 
@@ -104,7 +104,7 @@ def _held(store: Store, base: DatasetVersion | None, *, even_if_removed: bool) -
     """The ids of cases, and the marks of their traces."""
     held: set[str] = set()
     for case in DatasetQueries.of(store).cases(base) if base else ():
-        held |= {case.id, _mark(case.id, str(case[TRACE])) if case.get(TRACE) else question_key(case)}
+        held |= {case.id, _mark(case.id, str(case[TRACE_ID])) if case.get(TRACE_ID) else question_key(case)}
     for version, origins in DatasetQueries.of(store).origins().items() if base and even_if_removed else ():
         for origin in origins if base and version.partition("@")[0] == base.name else ():
             for case_id, trace_id in origin.settings.get("added", {}).items() if origin.method == METHOD else ():
@@ -160,9 +160,9 @@ def _append(
 ) -> DatasetVersion:
     # The lineage is what remembers a case after someone has removed it.
     settings = options.model_dump(exclude_defaults=True, exclude={"dataset", "traces", "reference", "checks", "keep"})
-    settings["added"] = {case.id: case[TRACE] for case in fresh}
+    settings["added"] = {case.id: case[TRACE_ID] for case in fresh}
     origin = Origin(method=METHOD, parents=[str(base)] if base else [], settings=settings, author=author)
-    columns = [*(base.columns if base else ("id", "input", "reference")), TRACE, MODEL, *HINDSIGHT]
+    columns = [*(base.columns if base else ("id", "input", "reference")), TRACE_ID, TRACE_MODEL, *TRACE_OUTCOME_COLUMNS]
     cases = chain(DatasetQueries.of(store).cases(base) if base else (), fresh)
     with build_dataset(store, options.dataset, cases, columns, origin) as whole:
         return DatasetQueries.of(store).add(whole.version("traces"), whole, origin, follows=base.number if base else 0)[

@@ -3,7 +3,18 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gaugeline.core.backflow import CALLS, COMPLAINT, FAILED, FAULT, MODEL, SAID, TRACE, UNCHECKED, Fault, guards
+from gaugeline.core.backflow import (
+    FAILED_TAG_PREFIX,
+    TRACE_CALLS,
+    TRACE_COMPLAINT,
+    TRACE_FAILURE,
+    TRACE_ID,
+    TRACE_MODEL,
+    TRACE_OUTPUT,
+    UNCHECKED_TAG,
+    TraceFailure,
+    expectations_of,
+)
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.lib.text.leaks import blanked
@@ -34,11 +45,11 @@ def case_of(trace: Trace, options: Backflow | None = None) -> Case | None:
         "context": [{"id": each.id, "text": each.text} for each in exchange.documents if each.text],
         "reference": next((text for text in offered if text and _plain(text) not in ruled_out), None),
         "checks": options.checks,
-        SAID: exchange.answer,
-        CALLS: [
+        TRACE_OUTPUT: exchange.answer,
+        TRACE_CALLS: [
             {"name": call.name, "arguments": call.arguments, "result": call.result} for call in exchange.tool_calls
         ],
-        COMPLAINT: "\n".join(dict.fromkeys(filter(None, complaints))),
+        TRACE_COMPLAINT: "\n".join(dict.fromkeys(filter(None, complaints))),
     }
     if options.mask:
         masker = Masker(options.keep)
@@ -46,19 +57,19 @@ def case_of(trace: Trace, options: Backflow | None = None) -> Case | None:
         texts = masker.mask(texts)
     failed = [score for score in trace.scores if score.passed is False]
     fields = texts | {
-        "tools": _tools(texts[CALLS]),
+        "tools": _tools(texts[TRACE_CALLS]),
         "task": next(tasks_named(trace, TASK), options.task),
         "source": "backflow",
         "failure_modes": sorted({score.reason for score in failed if score.reason}),
-        "tags": sorted(FAILED + score.metric for score in failed),
-        TRACE: trace.id,
-        MODEL: exchange.model,
-        FAULT: fault,
+        "tags": sorted(FAILED_TAG_PREFIX + score.metric for score in failed),
+        TRACE_ID: trace.id,
+        TRACE_MODEL: exchange.model,
+        TRACE_FAILURE: fault,
     }
     case = Case({name: value for name, value in fields.items() if value})
-    if guards(case):
+    if expectations_of(case):
         return Case({"id": question_key(case)} | case.fields)
-    return Case({"id": question_key(case) + UNCHECKED_SUFFIX} | case.fields | {"tags": [UNCHECKED]})
+    return Case({"id": question_key(case) + UNCHECKED_SUFFIX} | case.fields | {"tags": [UNCHECKED_TAG]})
 
 
 def tasks_named(trace: Trace, *attributes: str) -> Iterator[str]:
@@ -72,7 +83,7 @@ def question_key(case: Case) -> str:
     return f"bf-{digest([_without_values(case.input), turns, documents])[:12]}"
 
 
-def _fault(trace: Trace, exchange: Exchange) -> Fault | None:
+def _fault(trace: Trace, exchange: Exchange) -> TraceFailure | None:
     reasons = [score.reason for score in trace.scores if score.passed is False]
     if trace.failed and not exchange.answer.strip():
         return "error"

@@ -11,7 +11,7 @@ from pydantic import BaseModel
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.decoding import as_text, open_bytes, unzipped
+from gaugeline.lib.tables.decoding import open_bytes, open_text, unzipped
 from gaugeline.lib.tables.reading import SUFFIXES, TEXT_READERS, open_table, reader_named
 from gaugeline.lib.tables.table import MAX_FILE_BYTES, Known, Row, Table
 from gaugeline.traces import otlp
@@ -140,5 +140,5 @@ def _open_log(path: Path, expects: Known, problems: Problems) -> Iterator[Table]
         hint = f"Save it as one of: .log, {', '.join(SUFFIXES)}. Text may be zipped as .gz."
         raise InputError("cannot read this kind of file", where=Location(path), hint=hint)
     zipped = path.suffix.lower() == ".gz"
-    with open_bytes(path) as file, as_text(unzipped(file, path, MAX_FILE_BYTES) if zipped else file, path) as text:
+    with open_bytes(path) as file, open_text(unzipped(file, path, MAX_FILE_BYTES) if zipped else file, path) as text:
         yield reader_named(readers[kinds[-1]])(text, path, expects, problems)

@@ -23,7 +23,7 @@ NamedServer = Annotated[  # `latest` is another run there, so no variable sends 
 AllowHttp = Annotated[bool, Parameter(help="Send the token unencrypted, even to another machine.")]
 
 
-def conditions(texts: list[str] | None) -> dict[str, list[str]]:
+def parse_where(texts: list[str] | None) -> dict[str, list[str]]:
     """From the values of --where."""
     where: dict[str, list[str]] = {}
     for text in texts or ():
@@ -34,7 +34,7 @@ def conditions(texts: list[str] | None) -> dict[str, list[str]]:
     return where
 
 
-def mapping_of(pairs: list[str] | None) -> dict[str, str]:
+def parse_map(pairs: list[str] | None) -> dict[str, str]:
     mapping: dict[str, str] = {}
     for pair in pairs or ():
         field, equals, column = (part.strip() for part in pair.replace("＝", "=").partition("="))
@@ -45,7 +45,7 @@ def mapping_of(pairs: list[str] | None) -> dict[str, str]:
     return mapping
 
 
-def options_of(pairs: list[str] | None) -> dict[str, Any]:
+def parse_with(pairs: list[str] | None) -> dict[str, Any]:
     """`headers.Name=VALUE` is an entry of the mapping `headers`."""
     options: dict[str, Any] = {}
     for pair in pairs or ():

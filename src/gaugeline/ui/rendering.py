@@ -12,18 +12,18 @@ from gaugeline.auth.access import workspace_cookie
 from gaugeline.ui import assets
 from gaugeline.ui.areas import folders, navigation, template_libraries
 from gaugeline.ui.languages import Translator
-from gaugeline.ui.preferences import language_of, theme_of
+from gaugeline.ui.preferences import request_language, request_theme
 from gaugeline.ui.templating import new_environment
 
 
 def render(request: Request, template: str, /, *, status: int = 200, **values: object) -> HTMLResponse:
     """`template` is `AREA/FILE.html`. Besides `values` it sees `request`, `here`, `changed` and `can`."""
-    language, theme, principal = language_of(request), theme_of(request), request.state.principal
+    language, theme, principal = request_language(request), request_theme(request), request.state.principal
     frame = {
         "language": language,
         "theme": theme,
         "area": template.split("/")[-2],
-        "asset": partial(assets.address, theme=theme),
+        "asset": partial(assets.asset_url, theme=theme),
         "navigation": navigation(principal),
         "principal": principal,
         "workspace_cookie": workspace_cookie(request),
@@ -59,7 +59,7 @@ def here(request: Request) -> str:
 
 def gettext_for(request: Request) -> Callable[..., str]:
     """`_ = gettext_for(request)`, for the few words that are not in a template, such as an export's headings."""
-    return translator(language_of(request)).gettext
+    return translator(request_language(request)).gettext
 
 
 @cache

@@ -28,7 +28,7 @@ from gaugeline.auth.signing_in import Throttled, has_accounts
 from gaugeline.core.errors import InputError
 from gaugeline.ui import assets
 from gaugeline.ui.failures import failure, wants_json
-from gaugeline.ui.preferences import CHOICES, remember, theme_of
+from gaugeline.ui.preferences import PREFERENCES, request_theme, save_preference
 from gaugeline.ui.rendering import here, redirect, render
 
 router = APIRouter()
@@ -77,7 +77,7 @@ def key_challenge(request: Request) -> Response:
 
 def _sign_in_page(request: Request, status: int, back: str, refused: str, name: str = "", key: str = "") -> Response:
     """No stylesheet or script is served before sign-in, so the page contains its own."""
-    style, script = (assets.content(each, theme_of(request)) for each in ("gaugeline.css", "session.js"))
+    style, script = (assets._asset_content(each, request_theme(request)) for each in ("gaugeline.css", "session.js"))
     values = {"style": Markup(style), "script": Markup(script), "back": back, "refused": refused, "name": name}
     resumes = request.method == "GET" and not refused and bool(session_cookie(request))
     team = has_accounts(request.state.access.owner(request))
@@ -138,6 +138,6 @@ def switch(request: Request, name: Text = "") -> Response:
 def prefer(language: Text = "", theme: Text = "", back: Text = "/") -> Response:
     response = redirect(back)
     for name, value in (("language", language), ("theme", theme)):
-        if value in CHOICES[name]:
-            remember(response, name, value)
+        if value in PREFERENCES[name]:
+            save_preference(response, name, value)
     return response

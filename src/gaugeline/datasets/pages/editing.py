@@ -9,7 +9,7 @@ from markupsafe import Markup
 from starlette.datastructures import FormData, UploadFile
 
 from gaugeline.auth.parameters import Export, Paged, Paging, Place, Text
-from gaugeline.core.backflow import TRACE, guards
+from gaugeline.core.backflow import TRACE_ID, expectations_of
 from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
 from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
@@ -60,9 +60,9 @@ def case_form(
         others=[name for name in names if name not in FIELDS],
         kinds=KINDS,
         sources=SOURCES,
-        traced=TRACE in values and values.get("source") == "backflow",
-        trace=TRACE in values and trace_is_kept(str(values[TRACE]), workspace=workspace) and values[TRACE],
-        unchecked=not guards(Case(values)),
+        traced=TRACE_ID in values and values.get("source") == "backflow",
+        trace=TRACE_ID in values and trace_is_kept(str(values[TRACE_ID]), workspace=workspace) and values[TRACE_ID],
+        unchecked=not expectations_of(Case(values)),
     )
 
 

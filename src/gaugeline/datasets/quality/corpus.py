@@ -17,7 +17,7 @@ import numpy as np
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.datasets.quality.duplicates import Array, code_points
-from gaugeline.lib.tables.decoding import as_text
+from gaugeline.lib.tables.decoding import open_text
 
 CHUNK_CHARACTERS = 2**18  # characters
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}
@@ -37,7 +37,7 @@ def read_chunks(path: Path) -> Iterator[str]:
     if (guess_type(path.name)[0] or "").startswith(("image/", "audio/", "video/")):
         raise NoText
     try:
-        with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file, as_text(file, path, newline=None) as text:
+        with _UNPACKERS.get(path.suffix.lower(), open)(path, "rb") as file, open_text(file, path, newline=None) as text:
             pieces = iter(partial(text.read, CHUNK_CHARACTERS), "")
             if not (first := next(pieces, "").removeprefix("\ufeff")):
                 raise NoText

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gaugeline.core.backflow import guards
+from gaugeline.core.backflow import expectations_of
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
 from gaugeline.core.options import Options, Texts, as_list, validate
@@ -81,7 +81,7 @@ def lint_cases(cases: Iterable[Case], policy: Policy, suite: Suite | None) -> tu
     for case in cases:
         parents[case.id], traits[case.id] = case.parent, (case.kind, case.source)
         repeats.add(case)
-        if case.source == "backflow" and not guards(case):
+        if case.source == "backflow" and not expectations_of(case):
             unchecked.append(case.id)
         if needs:
             needs.add(case)

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.ui.options import MaxCost, MaxTokens, conditions
+from gaugeline.ui.options import MaxCost, MaxTokens, parse_where
 from gaugeline.ui.output import AsJson, exit_code, say, show_json, terminal
 from gaugeline.ui.progress import shown_progress
 
@@ -26,7 +26,7 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     from gaugeline.verdicts.explanation_shapes import Ranking
 
     with shown_progress() as watcher:
-        result = comparing.compare(*runs, by=by or (), where=conditions(where), watcher=watcher)
+        result = comparing.compare(*runs, by=by or (), where=parse_where(where), watcher=watcher)
     if json:
         show_json(result)
     elif isinstance(result, Ranking):

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.runs.progress import Watcher
-from gaugeline.ui.options import MaxCost, MaxTokens, conditions
+from gaugeline.ui.options import MaxCost, MaxTokens, parse_where
 from gaugeline.ui.output import AsJson, exit_code, say, show_error, show_json, terminal, warn
 from gaugeline.ui.progress import describe_forecast, describe_size, shown_progress
 
@@ -85,7 +85,7 @@ def run(
     """
     from gaugeline.evaluation.service import running
 
-    wanted = conditions(where)
+    wanted = parse_where(where)
     return _run_and_show(
         lambda watcher: running.run(
             suite,

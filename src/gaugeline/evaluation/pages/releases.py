@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request, Response
 from gaugeline.auth.parameters import Export, Paged, Place
 from gaugeline.evaluation.service import overview
 from gaugeline.evaluation.service.releases import show_release
-from gaugeline.ui.preferences import language_of
+from gaugeline.ui.preferences import request_language
 from gaugeline.ui.rendering import render, translator
 from gaugeline.ui.transfers import table_file
 from gaugeline.verdicts.releases import ReleaseStatus
@@ -31,7 +31,7 @@ def one_release(request: Request, workspace: Place, release: str) -> Response:
 
 
 def _spreadsheet(request: Request, kind: str, found: Iterable[ReleaseStatus]) -> Response:
-    words = translator(language_of(request))
+    words = translator(request_language(request))
     _ = words.gettext
     header = [
         *("ID", _("Decided"), _("Suite"), _("Baseline"), _("Candidate"), _("Commit"), _("Verdict")),

@@ -17,7 +17,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.paths import expanded
 from gaugeline.integrations.base import Connector, Results, connector
 from gaugeline.integrations.result_tables import write_results
-from gaugeline.lib.tables.decoding import as_text, open_bytes
+from gaugeline.lib.tables.decoding import open_bytes, open_text
 from gaugeline.lib.tables.grid import check_names
 
 ROWS_AT_ONCE = 200
@@ -90,7 +90,7 @@ class Sql(Connector):
         if (self.query is None) == (self.query_file is None):
             raise InputError("give one of the options `query` and `query_file`")
         if self.query_file:
-            with open_bytes(path := expanded(self.query_file)) as file, as_text(file, path) as text:
+            with open_bytes(path := expanded(self.query_file)) as file, open_text(file, path) as text:
                 self.query = text.read().removeprefix("\ufeff")
         return (self.query or "").rstrip("; \t\r\n")
 

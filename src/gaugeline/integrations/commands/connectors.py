@@ -1,7 +1,7 @@
 """The commands that reach other systems."""
 
 from gaugeline.core.errors import counted
-from gaugeline.ui.options import With, options_of
+from gaugeline.ui.options import With, parse_with
 from gaugeline.ui.output import AsJson, say, show_json, show_table
 
 
@@ -33,7 +33,7 @@ def write_back(address: str, /, *runs: str, to: str = "sql", options: With = Non
     """
     from gaugeline.integrations.service import connectors
 
-    result = connectors.write_back(address, runs or None, connector=to, options=options_of(options))
+    result = connectors.write_back(address, runs or None, connector=to, options=parse_with(options))
     if json:
         show_json(result)
     else:

@@ -43,7 +43,7 @@ def unzipped(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
 
 
 @contextmanager
-def as_text(file: BinaryIO, path: Path, newline: str | None = "") -> Iterator[TextIO]:
+def open_text(file: BinaryIO, path: Path, newline: str | None = "") -> Iterator[TextIO]:
     encoding = encoding_of(_sample(file), path)
     file.seek(0)
     try:

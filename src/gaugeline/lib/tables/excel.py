@@ -11,7 +11,7 @@ from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 from gaugeline.core.errors import InputError
 from gaugeline.lib.tables.number_formats import UNCALCULATED, XlsFormats, XlsxFormats
 from gaugeline.lib.tables.sheets import Merge, SheetRow, filled_down
-from gaugeline.lib.tables.shown import shown
+from gaugeline.lib.tables.shown import format_cell
 
 
 class Excel:
@@ -40,7 +40,7 @@ class Excel:
             if code == UNCALCULATED:
                 return InputError("the formula has no value", hint="Open the workbook in Excel and save it again.")
             try:
-                return value if isinstance(value, str) else shown(value, code, self._epoch)
+                return value if isinstance(value, str) else format_cell(value, code, self._epoch)
             except InputError as error:
                 return error
 

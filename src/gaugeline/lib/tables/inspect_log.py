@@ -17,7 +17,7 @@ _CONVERT = "Save it as JSON: inspect log convert FILE --to json --output-dir FOL
 
 
 def read_inspect_log(file: BinaryIO, path: Path) -> Table:
-    with _faults(Location(path)):
+    with _log_errors(Location(path)):
         archive = ZipFile(file)
     # A sample that was written again is in the archive twice, and the later one counts.
     parts = {part.filename: part for part in archive.infolist() if _SAMPLE.fullmatch(part.filename)}
@@ -26,7 +26,7 @@ def read_inspect_log(file: BinaryIO, path: Path) -> Table:
 
     def rows() -> Iterator[Row]:
         for name, part in parts.items():
-            with _faults(Location(path, name)):
+            with _log_errors(Location(path, name)):
                 if part.file_size > MAX_CELL_CHARACTERS:
                     raise InputError(f"the sample is longer than {MAX_CELL_CHARACTERS:,} characters")
                 if not isinstance(sample := parse_json(archive.read(part).decode()), dict):
@@ -37,7 +37,7 @@ def read_inspect_log(file: BinaryIO, path: Path) -> Table:
 
 
 @contextmanager
-def _faults(where: Location) -> Iterator[None]:
+def _log_errors(where: Location) -> Iterator[None]:
     try:
         yield
     except InputError as error:

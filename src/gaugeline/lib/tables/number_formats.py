@@ -107,7 +107,7 @@ class XlsxFormats:
             tag = tag.rpartition(":")[2]
             if tag == "c":
                 cell = attributes
-                column = _column(cell["r"].rstrip("0123456789")) if "r" in cell else column + 1
+                column = _column_index(cell["r"].rstrip("0123456789")) if "r" in cell else column + 1
             elif tag in ("v", "is"):
                 height, width = max(height, row + 1), max(width, column + 1)
                 if formula:
@@ -135,5 +135,5 @@ class XlsxFormats:
 
 
 @lru_cache(2**14)
-def _column(letters: str) -> int:
+def _column_index(letters: str) -> int:
     return sum((ord(letter) - 64) * 26**place for place, letter in enumerate(reversed(letters.upper()))) - 1

@@ -47,18 +47,18 @@ class OpenDocument:
                 inside = event == "start" and element.get(f"{TABLE}name") == name
             elif inside and event == "end" and element.tag == f"{TABLE}table-row":
                 repeats = int(element.get(f"{TABLE}number-rows-repeated", 1))
-                if cells := _cells(element, number, merges):
+                if cells := _ods_cells(element, number, merges):
                     check_extent(extent := extent + repeats * len(cells), Location(self._path, name))
                     yield from ((number + copy, list(cells)) for copy in range(repeats))
                 number += repeats
 
 
-def _cells(row: Element, number: int, merges: list[Merge]) -> list[str | InputError]:
+def _ods_cells(row: Element, number: int, merges: list[Merge]) -> list[str | InputError]:
     cells: list[str | InputError] = []
     column = 0
     for cell in row:
         repeats = min(int(cell.get(f"{TABLE}number-columns-repeated", 1)), MAX_COLUMNS + 1)
-        if cell.tag == f"{TABLE}table-cell" and (value := _shown(cell)) and len(cells) <= MAX_COLUMNS:
+        if cell.tag == f"{TABLE}table-cell" and (value := _ods_cell(cell)) and len(cells) <= MAX_COLUMNS:
             cells += [""] * (column - len(cells)) + [value] * repeats
             if (spanned := int(cell.get(f"{TABLE}number-rows-spanned", 1))) > 1:
                 merges.append(Merge(number, number + spanned - 1, column))
@@ -66,8 +66,8 @@ def _cells(row: Element, number: int, merges: list[Merge]) -> list[str | InputEr
     return cells
 
 
-def _shown(cell: Element) -> str | InputError:
-    text = "\n".join(map(_text, cell.findall(f"{TEXT}p")))
+def _ods_cell(cell: Element) -> str | InputError:
+    text = "\n".join(map(_ods_text, cell.findall(f"{TEXT}p")))
     if (number := cell.get(f"{OFFICE}value")) is None:
         return text
     try:
@@ -77,8 +77,8 @@ def _shown(cell: Element) -> str | InputError:
     return text.strip() if text.strip("#") and "E+" not in text else number
 
 
-def _text(element: Element) -> str:
+def _ods_text(element: Element) -> str:
     if element.tag == f"{TEXT}s":
         return " " * min(int(element.get(f"{TEXT}c", 1)), MAX_SPACES)
     own = {f"{TEXT}tab": "\t", f"{TEXT}line-break": "\n"}.get(element.tag, element.text or "")
-    return own + "".join(_text(child) + (child.tail or "") for child in element)
+    return own + "".join(_ods_text(child) + (child.tail or "") for child in element)

@@ -9,7 +9,7 @@ from gaugeline.core.errors import InputError, Location
 from gaugeline.core.json_text import cleaned
 from gaugeline.lib.tables.grid import check_names
 from gaugeline.lib.tables.table import MAX_FILE_BYTES, Cell, Row, Table
-from gaugeline.lib.tables.typed import plain
+from gaugeline.lib.tables.typed import to_json_value
 
 BATCH_BYTES = 2**22
 
@@ -45,7 +45,7 @@ def read_parquet(file: BinaryIO, path: Path) -> Table:
     def values(column: Any) -> list[Any]:
         if arrow.types.is_float32(column.type):  # or 0.1 would be 0.10000000149
             column = column.cast("string").cast("float64")
-        return [cleaned(plain(value)) for value in column.to_pylist()]
+        return [cleaned(to_json_value(value)) for value in column.to_pylist()]
 
     def rows() -> Iterator[Row]:
         number = 0

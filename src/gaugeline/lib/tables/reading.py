@@ -9,7 +9,7 @@ from tempfile import TemporaryFile
 from typing import BinaryIO
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.lib.tables.decoding import as_text, open_bytes, unzipped
+from gaugeline.lib.tables.decoding import open_bytes, open_text, unzipped
 from gaugeline.lib.tables.table import MAX_HEADER_ROW, MAX_UNPACKED_BYTES, Known, Table
 
 DELIMITED = (".csv", ".tsv", ".txt")
@@ -77,7 +77,7 @@ def open_table(
             yield reader_named(OTHER_READERS[kind])(file, path)
         else:
             chosen = {"header_row": header_row} if kind in GRIDS else {}
-            with as_text(file, path) as text:
+            with open_text(file, path) as text:
                 yield reader_named(TEXT_READERS[kind])(text, path, known, problems, **chosen)
 
 

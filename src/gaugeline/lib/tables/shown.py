@@ -18,7 +18,7 @@ _MAINLAND_CHINA = re.compile(r"0*804|zh-cn")
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
-def shown(value: object, code: str = "", epoch: datetime = datetime(1899, 12, 30)) -> str:
+def format_cell(value: object, code: str = "", epoch: datetime = datetime(1899, 12, 30)) -> str:
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):

@@ -8,7 +8,7 @@ from decimal import Decimal
 from typing import Any
 
 
-def plain(value: Any) -> Any:
+def to_json_value(value: Any) -> Any:
     match value:
         case None | str() | int():
             return value
@@ -24,11 +24,11 @@ def plain(value: Any) -> Any:
         case {"bytes": data, "path": file} if len(value) == 2 and isinstance(
             data, bytes | None
         ):  # a picture in a Hugging Face dataset
-            return plain(data or file)
+            return to_json_value(data or file)
         case dict():
-            return {str(key): plain(item) for key, item in value.items()}
+            return {str(key): to_json_value(item) for key, item in value.items()}
         case list() | tuple():
-            return [plain(item) for item in value]
+            return [to_json_value(item) for item in value]
         case datetime() if value.time() == time() and not value.tzinfo:
             return str(value.date())
     return str(value)

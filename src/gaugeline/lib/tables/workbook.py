@@ -46,7 +46,7 @@ class _Found(NamedTuple):
 def read_workbook(
     file: BinaryIO, path: Path, known: Known, problems: Problems, sheet: str | None, header_row: int | None
 ) -> Table:
-    with _faults(path):
+    with _workbook_errors(path):
         book = _open(file, path)
         name = _named(book, sheet, path) if sheet else _only_table(book, path, known, header_row)
         found = None if name is None else _find(book, name, known, header_row)
@@ -54,12 +54,12 @@ def read_workbook(
         if header_row:
             raise no_such_row(header_row, path)
         return Table(iter(()))
-    return table_under(found.header, _cells(found, book, path, problems), path, problems)
+    return table_under(found.header, _table_rows(found, book, path, problems), path, problems)
 
 
 def sheet_names(path: Path) -> list[str]:
     """Of the visible sheets."""
-    with _faults(path), open_content(path) as file:
+    with _workbook_errors(path), open_content(path) as file:
         return _visible(_open(file, path))
 
 
@@ -68,7 +68,7 @@ def _visible(book: Book) -> list[str]:
 
 
 @contextmanager
-def _faults(path: Path) -> Iterator[None]:
+def _workbook_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except PasswordError:
@@ -122,8 +122,8 @@ def _find(book: Book, sheet: str, known: Known, header_row: int | None) -> _Foun
     return _Found(sheet, header, chain((row for row in top if row[0] >= header.line), rows))
 
 
-def _cells(found: _Found, book: Book, path: Path, problems: Problems) -> Iterator[Cells]:
-    with _faults(path):
+def _table_rows(found: _Found, book: Book, path: Path, problems: Problems) -> Iterator[Cells]:
+    with _workbook_errors(path):
         rests = _rests(book.rows(CONTINUED_SHEET) if CONTINUED_SHEET in book.sheets else ())
         for line, cells in found.rows:
             texts = []

@@ -10,7 +10,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import validate
 from gaugeline.core.paths import expanded
-from gaugeline.core.prompt import ROLES, PromptVersion
+from gaugeline.core.prompt import PROMPT_ROLES, PromptVersion
 from gaugeline.core.suite import Prompt
 from gaugeline.core.yaml_file import YamlFile, read_text
 from gaugeline.runs.prompts import compiled, find_prompt, save, tidied
@@ -72,7 +72,7 @@ def diff_prompts(before: str, after: str, *, workspace: Workspace | None = None)
     with authorize(workspace, Permission.READ, "prompt.read", before, after) as workspace:
         old, new = (_info(find_prompt(workspace.store, each)) for each in (before, after))
     changed = {}
-    for role in ROLES:
+    for role in PROMPT_ROLES:
         lines: list[list[str]] = [text.split("\n") if (text := getattr(each, role)) else [] for each in (old, new)]
         if lines[0] != lines[1]:
             changed[role] = "\n".join(unified_diff(lines[0], lines[1], f"{old} {role}", f"{new} {role}", lineterm=""))

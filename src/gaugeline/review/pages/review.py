@@ -17,7 +17,7 @@ from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.ui.areas import Entry
 from gaugeline.ui.failures import problems_of
-from gaugeline.ui.preferences import remember
+from gaugeline.ui.preferences import save_preference
 from gaugeline.ui.rendering import redirect, render, url
 from gaugeline.ui.transfers import takes_upload, uploaded
 
@@ -71,7 +71,7 @@ def import_labels(request: Request, workspace: Place, run: str, file: UploadFile
 @router.post("/reviewer")
 def name_reviewer(reviewer: Text, back: Text) -> Response:
     response = redirect(back)
-    remember(response, "reviewer", quote(reviewer_name(reviewer)))
+    save_preference(response, "reviewer", quote(reviewer_name(reviewer)))
     return response
 
 

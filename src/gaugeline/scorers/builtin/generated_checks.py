@@ -1,7 +1,7 @@
 from typing import ClassVar
 
 from gaugeline.core.case import Case
-from gaugeline.core.edit import METHOD
+from gaugeline.core.edit import GENERATION_METHOD
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.builtin.instructions import Instructions
 
@@ -14,4 +14,4 @@ class GeneratedChecks(Instructions):
     in_every_task: ClassVar[bool] = True
 
     def applies(self, case: Case) -> bool:
-        return bool(case.checks and case.fields.get(METHOD))
+        return bool(case.checks and case.fields.get(GENERATION_METHOD))

@@ -12,7 +12,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.options import SuitePath
 from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
-from gaugeline.lib.tables.decoding import as_text, open_bytes
+from gaugeline.lib.tables.decoding import open_bytes, open_text
 from gaugeline.lib.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stemmer
 from gaugeline.lib.text.tokens import characters
 from gaugeline.scorers.base import scorer
@@ -115,7 +115,7 @@ def _read(path: Path) -> str:
         raise InputError(f"synonyms cannot be read from {path.suffix}", where=Location(path), hint=_GROUPS_HINT)
     if path.stat().st_size > MAX_SYNONYM_BYTES:
         raise InputError(f"a file of synonyms may have {MAX_SYNONYM_BYTES // 10**6} MB at most", where=Location(path))
-    with open_bytes(path) as file, as_text(file, path) as text:
+    with open_bytes(path) as file, open_text(file, path) as text:
         return "\n".join(text.read().removeprefix("\ufeff").splitlines())
 
 

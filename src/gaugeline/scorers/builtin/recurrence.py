@@ -1,9 +1,9 @@
 from typing import Any, ClassVar
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import CALLS, FAILED, FAULT, HINDSIGHT, SAID
+from gaugeline.core.backflow import FAILED_TAG_PREFIX, TRACE_CALLS, TRACE_FAILURE, TRACE_OUTCOME_COLUMNS, TRACE_OUTPUT
 from gaugeline.core.case import Case
-from gaugeline.core.edit import METHOD
+from gaugeline.core.edit import GENERATION_METHOD
 from gaugeline.core.jsonio import dumps
 from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
@@ -26,7 +26,7 @@ class Recurrence(Scorer):
 
     version: ClassVar[int] = 2
     needs: ClassVar[str] = "a fault from a trace"
-    optional_columns: ClassVar[tuple[str, ...]] = HINDSIGHT
+    optional_columns: ClassVar[tuple[str, ...]] = TRACE_OUTCOME_COLUMNS
     reads_filter: ClassVar[bool] = True
     in_every_task: ClassVar[bool] = True
 
@@ -39,20 +39,20 @@ class Recurrence(Scorer):
         return self._is_judged
 
     def applies(self, case: Case) -> bool:
-        return bool(case.fields.get(FAULT) or (case.source == "backflow" and case.checks))
+        return bool(case.fields.get(TRACE_FAILURE) or (case.source == "backflow" and case.checks))
 
     def check(self, case: Case) -> None:
         _CHECKS.check(case)
 
     def score(self, case: Case, answer: Answer) -> Score:
-        fault, before = case.fields.get(FAULT), str(case.fields.get(SAID, ""))
+        fault, before = case.fields.get(TRACE_FAILURE), str(case.fields.get(TRACE_OUTPUT, ""))
         is_suspect = fault == "answer" and not _shows_a_fix(case, before, answer)
         # A person who finds that it was right to decline makes the case negative.
         if fault == "refusal" and not (declining := _REFUSAL.score(case, answer)).passed:
             return Score.fails(declining.reason, declining.comment)
         if is_suspect and _words(before) == _words(answer.output):
             return Score.fails("same_answer", "the answer that went wrong in production")
-        has_own_checks = case.checks and METHOD not in case  # a variant's are for `generated_checks`
+        has_own_checks = case.checks and GENERATION_METHOD not in case  # a variant's are for `generated_checks`
         if has_own_checks and not (checked := _CHECKS.score(case, answer)).passed:
             return Score(checked.value, checked.passed, checked.reason, checked.comment)
         if is_suspect and not self._others_tell(case, before) and _alike(case, before, answer.output):
@@ -62,14 +62,14 @@ class Recurrence(Scorer):
 
     def _others_tell(self, case: Case, before: str) -> bool:
         """Whether a judge, a metric or a check knows what was wrong."""
-        if self._is_judged or any(tag.startswith(FAILED) for tag in case.tags):
+        if self._is_judged or any(tag.startswith(FAILED_TAG_PREFIX) for tag in case.tags):
             return True
         return bool(case.checks) and not _CHECKS.score(case, Answer(before)).passed
 
 
 def _shows_a_fix(case: Case, before: str, answer: Answer) -> bool:
     """By other tool calls, which a target need not report, or by a reference that was missing."""
-    called = [[call.get("name"), call.get("arguments")] for call in list_in(case, CALLS)]
+    called = [[call.get("name"), call.get("arguments")] for call in list_in(case, TRACE_CALLS)]
     calling = [[call.name, call.arguments] for call in answer.tool_calls]
     if calling and sorted(_words(dumps(calling))) != sorted(_words(dumps(called))):
         return True

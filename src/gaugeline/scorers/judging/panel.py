@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from pydantic import Field, PrivateAttr
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import COMPLAINT
+from gaugeline.core.backflow import TRACE_COMPLAINT
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Text, Texts
@@ -78,7 +78,9 @@ class Panel(Scorer):
 
     def applies(self, case: Case) -> bool:
         return all(
-            case.history or case.followups if need == "turns" else case.get(COMPLAINT if need == "complaint" else need)
+            case.history or case.followups
+            if need == "turns"
+            else case.get(TRACE_COMPLAINT if need == "complaint" else need)
             for need in self._rubrics["en"].needs
         )
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gaugeline.core.answer import Answer, ToolCall
-from gaugeline.core.backflow import COMPLAINT, SAID
+from gaugeline.core.backflow import TRACE_COMPLAINT, TRACE_OUTPUT
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import as_text, digest, dumps
 from gaugeline.scorers.base import documents_for
@@ -13,7 +13,7 @@ from gaugeline.scorers.judging.wording import WORDING, Wording
 from gaugeline.scorers.turns import last_exchange
 from gaugeline.targets.base import Question
 
-_OF_A_COMPLAINT = {"earlier": SAID, "complaint": COMPLAINT}
+_OF_A_COMPLAINT = {"earlier": TRACE_OUTPUT, "complaint": TRACE_COMPLAINT}
 
 
 @dataclass(frozen=True, slots=True)

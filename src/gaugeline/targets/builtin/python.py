@@ -14,7 +14,7 @@ from uuid import uuid4
 from pydantic import PrivateAttr, ValidationInfo, model_validator
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import HINDSIGHT
+from gaugeline.core.backflow import TRACE_OUTCOME_COLUMNS
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Location
 from gaugeline.core.functions import UserFunction, check_arguments, load_function, place_of
@@ -27,7 +27,7 @@ from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.returned import as_answer
 from gaugeline.targets.services import Service, Services
 
-WITHHELD = ("reference", "expected_calls", "followups", *HINDSIGHT)
+WITHHELD = ("reference", "expected_calls", "followups", *TRACE_OUTCOME_COLUMNS)
 MAX_MESSAGE = 2000  # characters of an exception's text
 
 

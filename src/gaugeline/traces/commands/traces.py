@@ -5,7 +5,7 @@ from typing import Literal
 
 from gaugeline.core.errors import counted
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
-from gaugeline.ui.options import Map, Sheet, mapping_of
+from gaugeline.ui.options import Map, Sheet, parse_map
 from gaugeline.ui.output import AsJson, say, show_json, warn
 
 
@@ -84,7 +84,7 @@ def import_(
     from gaugeline.traces.service.importing import import_traces
 
     result = import_traces(
-        file, map=mapping_of(map), sheet=sheet, service=service, timezone=timezone, dates=dates, scale=scale
+        file, map=parse_map(map), sheet=sheet, service=service, timezone=timezone, dates=dates, scale=scale
     )
     warn(result.warnings)
     if json:

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from gaugeline.auth.parameters import MAX_OFFSET, Paging, Place, Text
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Permission
-from gaugeline.core.backflow import UNCHECKED
+from gaugeline.core.backflow import UNCHECKED_TAG
 from gaugeline.core.errors import InputError
 from gaugeline.core.times import typed_time, zone_named
 from gaugeline.datasets.service.versions import list_datasets, show_case
@@ -159,7 +159,7 @@ def _page(
         revealed=revealed,
         datasets=[each.name for each in stored],
         readable=_readable,
-        unchecked=UNCHECKED,
+        unchecked=UNCHECKED_TAG,
         **values,
     )
 

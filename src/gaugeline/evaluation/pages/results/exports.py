@@ -11,7 +11,7 @@ from gaugeline.evaluation.service.run_cases import ListedCase, Outcome, PastOutc
 from gaugeline.evaluation.service.run_views import ShownComparison, ShownRun
 from gaugeline.lib.tables.table import Cell
 from gaugeline.reports.lengths import ByLength
-from gaugeline.ui.preferences import language_of
+from gaugeline.ui.preferences import request_language
 from gaugeline.ui.rendering import gettext_for, translator
 from gaugeline.ui.transfers import download, table_file
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
@@ -67,7 +67,7 @@ def of_comparison(request: Request, kind: str, table: str, shown: ShownCompariso
 
     def rules() -> Table:
         yield _("Rule"), _("Verdict"), _("Reason"), _("Rule in words")
-        words = translator(language_of(request))
+        words = translator(request_language(request))
         for each in comparison.rules:
             title = words.sentences(filter(None, [each.title_sentence]))
             yield each.rule, each.verdict, words.sentences(each.sentences), title
