@@ -16,7 +16,7 @@ from gaugeline.core.case import CONTENT_FIELDS, FIELDS, Case
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Run, UtcTime
 
-Why = Literal[
+QueueReason = Literal[
     "random",
     "random_file",  # declared random by whoever imported it
     "judges_disagree",
@@ -31,7 +31,7 @@ Why = Literal[
 ]
 
 
-class Place(NamedTuple):
+class ScoreRef(NamedTuple):
     """One answer and metric, within a run."""
 
     slot: int
@@ -39,7 +39,7 @@ class Place(NamedTuple):
     metric: str
 
 
-class About(BaseModel, defer_build=True):
+class LabelSubject(BaseModel, defer_build=True):
     slot: int
     repeat: int
     metric: str
@@ -47,8 +47,8 @@ class About(BaseModel, defer_build=True):
     source: str | None = None  # in a recheck, the id of the earlier run; slot and repeat are then that run's
 
     @property
-    def place(self) -> Place:
-        return Place(self.slot, self.repeat, self.metric)
+    def place(self) -> ScoreRef:
+        return ScoreRef(self.slot, self.repeat, self.metric)
 
     @property
     def key(self) -> str:
@@ -56,7 +56,7 @@ class About(BaseModel, defer_build=True):
         return digest([self.source, *self.place])[:16]
 
 
-class Label(About):
+class Label(LabelSubject):
     """Only ever added. An author's newest label on an answer takes the place of their earlier ones."""
 
     id: str = Field(default_factory=lambda: f"{time.time_ns():016x}{secrets.token_hex(4)}")  # sorts by time
@@ -78,11 +78,11 @@ class Label(About):
         )
 
 
-class Item(About):
+class QueueItem(LabelSubject):
     """An answer and metric in a run's queue."""
 
     task: str | None = None
-    why: list[Why]
+    why: list[QueueReason]
     probability: float | None = Field(default=None, gt=0, le=1)  # that the random sample would hold this answer
     rank: int | None = None  # in the order in which the queue drew its task's random sample
     position: float = 0  # reviewers get the lowest first
@@ -96,7 +96,7 @@ class Item(About):
 
 
 @dataclass(frozen=True, slots=True)
-class Settled:
+class Consensus:
     """People's verdict on one answer and metric."""
 
     passed: bool
@@ -117,21 +117,23 @@ class Settled:
         return [label.author for label in self.labels]
 
 
-class Split(NamedTuple):
+class SplitVote(NamedTuple):
     """An answer of the random sample that waits for adjudication."""
 
     passed: float  # the share of its reviewers who passed it
     probability: float
 
 
-def person(name: str) -> str:
+def reviewer_key(name: str) -> str:
     """Letter case and spacing make no second reviewer."""
     return " ".join(name.split()).casefold()
 
 
-def standing(labels: Iterable[Label]) -> dict[str, list[Label]]:
+def current_labels(labels: Iterable[Label]) -> dict[str, list[Label]]:
     """By key: each author's newest label and adjudication, unless taken back. Oldest first."""
-    newest = {(each.key, person(each.author), each.adjudication): each for each in sorted(labels, key=attrgetter("id"))}
+    newest = {
+        (each.key, reviewer_key(each.author), each.adjudication): each for each in sorted(labels, key=attrgetter("id"))
+    }
     found: dict[str, list[Label]] = {}
     for (key, *_), label in sorted(newest.items(), key=lambda pair: pair[1].id):
         if label.passed is not None:
@@ -139,12 +141,12 @@ def standing(labels: Iterable[Label]) -> dict[str, list[Label]]:
     return found
 
 
-def settle(labels: list[Label]) -> Settled | None:
+def consensus_of(labels: list[Label]) -> Consensus | None:
     """From the standing labels of one answer: the last adjudication, or else what all reviewers agree on."""
     deciding = [label for label in labels if label.adjudication][-1:] or labels
     if len({label.passed for label in deciding}) != 1:
         return None
-    return Settled(bool(deciding[0].passed), tuple(deciding))
+    return Consensus(bool(deciding[0].passed), tuple(deciding))
 
 
 def answer_digest(run: Run, case: Case, answer: Answer, metric: str) -> str:

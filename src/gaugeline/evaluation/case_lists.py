@@ -9,7 +9,7 @@ import numpy as np
 
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import loads
-from gaugeline.core.label import Place, Settled
+from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.db.cache import Cache, PartKey
 from gaugeline.db.database import Database
@@ -47,7 +47,7 @@ class CaseFilter:
 
 
 @lru_cache(maxsize=8)
-def _settled(database: Database, workspace: str, run_id: str, stamp: str) -> dict[Place, Settled]:
+def _settled(database: Database, workspace: str, run_id: str, stamp: str) -> dict[ScoreRef, Consensus]:
     """Kept as long as the view is, since a page would otherwise read every label of the suite."""
     store = Store(database, workspace)
     return LabelQueries.of(store).settled(run) if (run := RunQueries.of(store).get(run_id)) else {}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.label import Place
+from gaugeline.core.label import ScoreRef
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.score import Score
 from gaugeline.db.store import Store
@@ -114,7 +114,7 @@ def changed_exhibits(
 
 def failed_cases(store: Store, run: Run, most: int) -> Gallery:
     rows = ResultQueries.of(store).score_rows(run, run.signatures)
-    failures = {Place(row.slot, row.repeat, row.metric): row.reason for row in rows if row.passed is False}
+    failures = {ScoreRef(row.slot, row.repeat, row.metric): row.reason for row in rows if row.passed is False}
     for place, label in LabelQueries.of(store).settled(run).items():
         if label.passed:
             failures.pop(place, None)

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from gaugeline.core.label import Item, Label, person, settle, standing
+from gaugeline.core.label import Label, QueueItem, consensus_of, current_labels, reviewer_key
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.agreement import Ratings, agreement
@@ -71,7 +71,7 @@ class ReviewAgreement(Shape):
 
 def agreement_of(store: Store, run: Run) -> ReviewAgreement:
     """From each reviewer's own label. An adjudication settles an answer, and changes no figure here."""
-    answers, queue = standing(LabelQueries.of(store).all(run)), LabelQueries.of(store).queue(run)
+    answers, queue = current_labels(LabelQueries.of(store).all(run)), LabelQueries.of(store).queue(run)
     metrics = {}
     for name in run.signatures:
         if labelled := [labels for labels in answers.values() if labels[0].metric == name]:
@@ -80,19 +80,19 @@ def agreement_of(store: Store, run: Run) -> ReviewAgreement:
 
 
 def _of_metric(answers: list[list[Label]], drift: Drift | None) -> MetricAgreement:
-    names = {person(label.author): label.author for labels in answers for label in labels}
+    names = {reviewer_key(label.author): label.author for labels in answers for label in labels}
     Cases = defaultdict[tuple[str | None, int], list[Ratings]]
     cases: Cases = defaultdict(list)
     pairs: defaultdict[tuple[str, str], Cases] = defaultdict(lambda: defaultdict(list))
     disagreements = []
     for labels in sorted(answers, key=lambda labels: labels[0].case_id):
         first = labels[0]
-        said = {names[person(each.author)]: bool(each.passed) for each in labels if not each.adjudication}
+        said = {names[reviewer_key(each.author)]: bool(each.passed) for each in labels if not each.adjudication}
         cases[first.source, first.slot].append(said)
         for pair in combinations(sorted(said), 2):
             pairs[pair][first.source, first.slot].append({name: said[name] for name in pair})
         if len(set(said.values())) > 1:
-            verdict = settle(labels)
+            verdict = consensus_of(labels)
             place = first.model_dump(include={"case_id", "repeat", "source"})
             disagreements.append(Disagreement(**place, labels=said, adjudicated=verdict and verdict.passed))
     overall = _measures(cases.values())
@@ -127,8 +127,8 @@ def _advice(overall: Measures, too_low: bool) -> str | None:
     return None
 
 
-def _drift(queue: list[Item], answers: dict[str, list[Label]]) -> Drift | None:
-    again = ((item.was, settle(answers.get(item.key, []))) for item in queue if item.source)
+def _drift(queue: list[QueueItem], answers: dict[str, list[Label]]) -> Drift | None:
+    again = ((item.was, consensus_of(answers.get(item.key, []))) for item in queue if item.source)
     if not (both := [(was, verdict.passed) for was, verdict in again if verdict]):
         return None
     before, now = np.array(both, dtype=float).T

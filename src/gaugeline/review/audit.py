@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaugeline.core.label import Place, Settled
+from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score
 from gaugeline.db.store import Store
@@ -49,7 +49,7 @@ def audit(store: Store, run: Run) -> Audit:
 
 
 class _Auditor:
-    def __init__(self, store: Store, run: Run, settled: Mapping[Place, Settled]) -> None:
+    def __init__(self, store: Store, run: Run, settled: Mapping[ScoreRef, Consensus]) -> None:
         self._store, self._run, self._settled = store, run, settled
         self._layout: Layout = load_layout(store, run, run.signatures)
         self._observed: Observed = load(store, run, self._layout, run.signatures)[0]
@@ -96,7 +96,7 @@ class _Auditor:
             history=self._gold.history(self._run, metric),
         )
 
-    def _seen(self, record: CaseRecord, workspace: Place, score: Score, label: Settled) -> _Seen:
+    def _seen(self, record: CaseRecord, workspace: ScoreRef, score: Score, label: Consensus) -> _Seen:
         confidence = (score.evidence or {}).get("confidence")
         return _Seen(
             verdict=bool(score.passed),
@@ -107,7 +107,7 @@ class _Auditor:
             picked=label.probability is None,
         )
 
-    def _rival_length(self, record: CaseRecord, workspace: Place) -> float:
+    def _rival_length(self, record: CaseRecord, workspace: ScoreRef) -> float:
         spec = self._run.suite.metrics[workspace.metric]
         if spec.scorer != "pairwise":
             return 0
@@ -127,22 +127,22 @@ class _Auditor:
             for repeat in (repeat for repeat in record.scores if repeat <= run.repeats):
                 votes = (record.scores[repeat][metric].evidence or {}).get("votes", [])
                 first_wins = [vote.get("value", np.nan) for vote in votes]
-                label = self._settled.get(Place(record.slot, repeat, metric))
+                label = self._settled.get(ScoreRef(record.slot, repeat, metric))
                 for given, swapped in zip(first_wins[::2], first_wins[1::2], strict=False):
                     yield bias.Orders(
                         given, 1 - swapped, label.passed if label else np.nan, self._layout.unit[record.slot]
                     )
 
 
-def _once(settled: Mapping[Place, Settled]) -> dict[Place, Settled]:
+def _once(settled: Mapping[ScoreRef, Consensus]) -> dict[ScoreRef, Consensus]:
     """A label that carries over to a case's identical repeats is still one label: the random one, if any is."""
-    kept: dict[tuple[int, str], Place] = {}
+    kept: dict[tuple[int, str], ScoreRef] = {}
     for place in sorted(settled, key=lambda at: (not settled[at].probability, bool(settled[at].carried_from), at)):
         kept.setdefault((place.slot, settled[place].labels[-1].id), place)
     return {place: settled[place] for place in kept.values()}
 
 
-def _miss(record: CaseRecord, workspace: Place, score: Score, label: Settled) -> Miss:
+def _miss(record: CaseRecord, workspace: ScoreRef, score: Score, label: Consensus) -> Miss:
     return Miss(
         case_id=record.case.id,
         dataset=record.dataset,

@@ -6,7 +6,16 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.label import About, Item, Label, Place, Why, person, settle, standing
+from gaugeline.core.label import (
+    Label,
+    LabelSubject,
+    QueueItem,
+    QueueReason,
+    ScoreRef,
+    consensus_of,
+    current_labels,
+    reviewer_key,
+)
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
@@ -21,7 +30,7 @@ class QueuedItem(Shape):
     repeat: int
     metric: str
     task: str | None
-    why: list[Why]
+    why: list[QueueReason]
     probability: float | None
     reviewers: int
     source: str | None
@@ -68,7 +77,7 @@ class Desk:
     def queue(self) -> Queue:
         items, answers = (
             LabelQueries.of(self._store).queue(self._run),
-            standing(LabelQueries.of(self._store).all(self._run)),
+            current_labels(LabelQueries.of(self._store).all(self._run)),
         )
         lacking = self._lacking(items, answers)
         wanted = sum(item.reviewers for item in items if self.subjects.at_hand(item))
@@ -81,14 +90,14 @@ class Desk:
             shared=sum(item.reviewers > 1 for item in items),
             wanted=wanted,
             given=wanted - lacking.total(),
-            to_adjudicate=sum(not settle(labels) for labels in answers.values()),
+            to_adjudicate=sum(not consensus_of(labels) for labels in answers.values()),
             items=[QueuedItem(**item.model_dump(include=set(QueuedItem.model_fields))) for item in items],
         )
 
-    def open_items(self, reviewer: str | None) -> list[Item]:
+    def open_items(self, reviewer: str | None) -> list[QueueItem]:
         items, answers = (
             LabelQueries.of(self._store).queue(self._run),
-            standing(LabelQueries.of(self._store).all(self._run)),
+            current_labels(LabelQueries.of(self._store).all(self._run)),
         )
         lacking = self._lacking(items, answers)
         return [item for item in items if lacking[item.key] and not _theirs(answers.get(item.key, []), reviewer or "")]
@@ -98,10 +107,12 @@ class Desk:
         who = _seat(reviewer, adjudicating)
         with LabelQueries.of(self._store).changing(self._run) as ledger:
             history = ledger.labels()
-            answers, holds = standing(history), ledger.holds()
-            waiting: list[About]
+            answers, holds = current_labels(history), ledger.holds()
+            waiting: list[LabelSubject]
             if adjudicating:
-                waiting = [each[0] for each in answers.values() if not settle(each) and self.subjects.at_hand(each[0])]
+                waiting = [
+                    each[0] for each in answers.values() if not consensus_of(each) and self.subjects.at_hand(each[0])
+                ]
                 lacking = Counter(about.key for about in waiting)
                 wanted = len(waiting) + sum(any(label.adjudication for label in each) for each in answers.values())
             else:
@@ -136,9 +147,9 @@ class Desk:
         label = self.subjects.one(self._find(item)).label(reviewer, passed, reason, comment)
         label.adjudication = adjudicating
         with LabelQueries.of(self._store).changing(self._run) as ledger:
-            held = standing(ledger.labels()).get(label.key, [])
+            held = current_labels(ledger.labels()).get(label.key, [])
             for other in held if adjudicating else ():
-                if other.adjudication and person(other.author) != person(reviewer):
+                if other.adjudication and reviewer_key(other.author) != reviewer_key(reviewer):
                     raise InputError(f"{other.author} has adjudicated this answer in the meantime")
             if not any(map(label.says_the_same, _theirs(held, reviewer, adjudicating))):
                 ledger.add([label])
@@ -151,26 +162,26 @@ class Desk:
     def undo(self, reviewer: str, label_id: str) -> None:
         """Only their own, and only once, however often the form is sent."""
         with LabelQueries.of(self._store).changing(self._run) as ledger:
-            for label in (label for each in standing(ledger.labels()).values() for label in each):
-                if label.id == label_id and person(label.author) == person(reviewer):
+            for label in (label for each in current_labels(ledger.labels()).values() for label in each):
+                if label.id == label_id and reviewer_key(label.author) == reviewer_key(reviewer):
                     kept = label.model_dump(exclude={"id", "at", "passed"})
                     ledger.add([Label(**kept, passed=None)])
                     ledger.hold(Hold(label.key, _seat(reviewer, label.adjudication), time.time(), skipped=False))
 
-    def _find(self, wanted: str) -> About:
+    def _find(self, wanted: str) -> LabelSubject:
         for about in (*LabelQueries.of(self._store).queue(self._run), *LabelQueries.of(self._store).all(self._run)):
             if token(self._run, about) == wanted and self.subjects.at_hand(about):
                 return about
         raise NotFound(f"there is no item {wanted!r} in this run's queue")
 
     @cached_property
-    def _carried(self) -> set[Place]:
+    def _carried(self) -> set[ScoreRef]:
         """Identical answers that were labelled by this very rubric."""
         versions = self.subjects.instructions.versions
         verdicts = LabelQueries.of(self._store).settled(self._run).items()
         return {at for at, each in verdicts if each.carried_from and each.labels[-1].rubric in versions(at.metric)}
 
-    def _lacking(self, items: list[Item], answers: dict[str, list[Label]]) -> Counter[str]:
+    def _lacking(self, items: list[QueueItem], answers: dict[str, list[Label]]) -> Counter[str]:
         """How many more labels each item wants. A shared one is always asked, since it measures agreement."""
         asked = (item for item in items if item.source or item.reviewers > 1 or item.place not in self._carried)
         given = Counter(key for key, labels in answers.items() for label in labels if not label.adjudication)
@@ -178,7 +189,7 @@ class Desk:
 
 
 def _seat(reviewer: str, adjudicating: bool) -> str:
-    return f"{'adjudicator' if adjudicating else 'reviewer'} {person(reviewer_name(reviewer))}"
+    return f"{'adjudicator' if adjudicating else 'reviewer'} {reviewer_key(reviewer_name(reviewer))}"
 
 
 def _blocks(hold: Hold, principal: str, answers: dict[str, list[Label]]) -> bool:
@@ -195,7 +206,11 @@ def _blocks(hold: Hold, principal: str, answers: dict[str, list[Label]]) -> bool
 
 
 def _theirs(labels: list[Label], reviewer: str, adjudicating: bool = False) -> list[Label]:
-    return [each for each in labels if person(each.author) == person(reviewer) and each.adjudication == adjudicating]
+    return [
+        each
+        for each in labels
+        if reviewer_key(each.author) == reviewer_key(reviewer) and each.adjudication == adjudicating
+    ]
 
 
 def _taken_back(history: list[Label], reviewer: str, adjudicating: bool) -> dict[str, Label]:

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from gaugeline.core.label import Place, Why
+from gaugeline.core.label import QueueReason, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
@@ -12,7 +12,7 @@ from gaugeline.verdicts.pairing import pair
 
 RECENT_RUNS = 200  # among which the other targets of the same batch are looked for
 SURE = 0.7  # a judge's own confidence
-WEIGHTS: dict[Why, float] = {
+WEIGHTS: dict[QueueReason, float] = {
     "judges_disagree": 8,
     "regressed": 6,
     "unscored": 5,
@@ -26,7 +26,7 @@ WEIGHTS: dict[Why, float] = {
 Outcomes = dict[tuple[int, str], set[bool]]  # by slot and metric: the verdicts on its repeats
 
 
-def disputes(store: Store, run: Run, metrics: list[str], against: Run | None) -> dict[Place, list[Why]]:
+def disputes(store: Store, run: Run, metrics: list[str], against: Run | None) -> dict[ScoreRef, list[QueueReason]]:
     """Of each case and metric, the repeat that is most in doubt."""
     before = _outcomes(store, run, [against] if against else [])
     batch = RunQueries.of(store).newest(RECENT_RUNS)
@@ -39,17 +39,17 @@ def disputes(store: Store, run: Run, metrics: list[str], against: Run | None) ->
             doubts = {n: list(_doubts(run, record, n, metric, before.get(key), others.get(key))) for n in repeats}
             if any(doubts.values()):
                 repeat = max(doubts, key=lambda n: weight(doubts[n]))
-                found[Place(record.slot, repeat, metric)] = doubts[repeat]
+                found[ScoreRef(record.slot, repeat, metric)] = doubts[repeat]
     return found
 
 
-def weight(reasons: Iterable[Why]) -> float:
+def weight(reasons: Iterable[QueueReason]) -> float:
     return sum(WEIGHTS[why] for why in reasons)
 
 
 def _doubts(
     run: Run, record: CaseRecord, repeat: int, metric: str, before: set[bool] | None, others: set[bool] | None
-) -> Iterator[Why]:
+) -> Iterator[QueueReason]:
     scores = record.scores.get(repeat, {})
     if not (score := scores.get(metric)) or score.passed is None:
         yield "unscored"
@@ -58,7 +58,7 @@ def _doubts(
     rules = {each.passed for name, each in scores.items() if name not in run.judged} - {None}
     repeats = {each[metric].passed for n, each in record.scores.items() if n <= run.repeats and metric in each}
     confidence = evidence.get("confidence")
-    signs: dict[Why, object] = {
+    signs: dict[QueueReason, object] = {
         "judges_disagree": evidence.get("disputed"),
         "regressed": opposite and before == {True},
         "low_confidence": isinstance(confidence, int | float) and confidence < SURE,

@@ -12,7 +12,7 @@ from typing import get_args
 from pydantic import Field
 
 from gaugeline.core.jsonio import digest
-from gaugeline.core.label import Item, Place, Why
+from gaugeline.core.label import QueueItem, QueueReason, ScoreRef
 from gaugeline.core.options import Options
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.db.store import Store
@@ -56,7 +56,7 @@ def draw(store: Store, run: Run, metrics: list[str], sizes: Sizes, against: Run 
 
 
 class _Queue:
-    def __init__(self, run: Run, population: Population, items: Iterable[Item]) -> None:
+    def __init__(self, run: Run, population: Population, items: Iterable[QueueItem]) -> None:
         self._run = run
         self._population = population
         self.items = {item.key: item for item in items}
@@ -73,11 +73,13 @@ class _Queue:
                 item.rank = item.probability = None
             for rank, case in enumerate([case for case in in_order if metric in case.metrics][:count]):
                 repeat = min(self._population.repeats[case.slot], key=lambda n: self._lot("repeat", case.slot, n))
-                item = self._add(Place(case.slot, repeat, metric), ["random"])
+                item = self._add(ScoreRef(case.slot, repeat, metric), ["random"])
                 # Reviewers meet the sample in the order of its draw, so that any stretch from its start is random too.
                 item.rank, item.position = rank, (rank + self._lot("place", case.slot)) / count
 
-    def add_disputed(self, task: str | None, metrics: list[str], doubts: dict[Place, list[Why]], room: int) -> None:
+    def add_disputed(
+        self, task: str | None, metrics: list[str], doubts: dict[ScoreRef, list[QueueReason]], room: int
+    ) -> None:
         own = [i for i in self.items.values() if i.task == task and i.metric in metrics and not i.source]
         answers = {item.place[:2] for item in own}
         for place in sorted(doubts, key=lambda place: (-weight(doubts[place]), self._lot("doubt", *place))):
@@ -85,7 +87,7 @@ class _Queue:
                 answers.add(place[:2])
                 self._add(place, doubts[place])
 
-    def add_old(self, old: list[Item], share: float) -> None:
+    def add_old(self, old: list[QueueItem], share: float) -> None:
         sizes = Counter(item.metric for item in self.items.values() if not item.source)
         for metric, size in sizes.items():
             held = sum(item.metric == metric for item in self.items.values()) - size
@@ -101,11 +103,11 @@ class _Queue:
             for item in items[: _share(share, len(items))]:
                 item.reviewers = max(item.reviewers, reviewers)
 
-    def _add(self, workspace: Place, reasons: list[Why]) -> Item:
+    def _add(self, workspace: ScoreRef, reasons: list[QueueReason]) -> QueueItem:
         new = self._population.item(*workspace)
         new.position = self._lot("place", workspace.slot)
         item = self.items.setdefault(new.key, new)
-        item.why = [why for why in get_args(Why) if why in (*item.why, *reasons)]
+        item.why = [why for why in get_args(QueueReason) if why in (*item.why, *reasons)]
         return item
 
     def _lot(self, *what: object) -> float:
@@ -117,7 +119,7 @@ def _share(share: float, size: int) -> int:
     return math.ceil(round(share * size, 6))
 
 
-def _old_answers(store: Store, run: Run, metrics: list[str]) -> list[Item]:
+def _old_answers(store: Store, run: Run, metrics: list[str]) -> list[QueueItem]:
     found = {}
     for earlier in filter(None, map(RunQueries.of(store).get, LabelQueries.of(store).labelled_runs(run.suite.name))):
         if earlier.created_at < run.created_at:
@@ -125,5 +127,5 @@ def _old_answers(store: Store, run: Run, metrics: list[str]) -> list[Item]:
                 if place.metric in metrics:
                     label = verdict.labels[0]
                     about = {**place._asdict(), "case_id": label.case_id, "source": earlier.id}
-                    found[label.answer, place.metric] = Item(**about, why=["recheck"], was=verdict.passed)
+                    found[label.answer, place.metric] = QueueItem(**about, why=["recheck"], was=verdict.passed)
     return list(found.values())

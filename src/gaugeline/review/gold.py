@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gaugeline.core.label import Place, Settled
+from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.options import as_list
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import EXAMPLE, Score
@@ -27,9 +27,9 @@ Verdicts = dict[str, bool | None]  # by the answer's digest; None for an example
 
 @dataclass
 class GoldAnswer:
-    label: Settled
+    label: Consensus
     run: Run
-    place: Place
+    place: ScoreRef
 
     @property
     def case_id(self) -> str:
@@ -99,10 +99,10 @@ class Gold:
 
 
 def labelled_answers(
-    store: Store, run: Run, settled: Mapping[Place, Settled]
-) -> Iterator[tuple[CaseRecord, Place, Settled]]:
+    store: Store, run: Run, settled: Mapping[ScoreRef, Consensus]
+) -> Iterator[tuple[CaseRecord, ScoreRef, Consensus]]:
     for record in ResultQueries.of(store).records(run, sorted({place.slot for place in settled})):
-        for place in (Place(record.slot, repeat, metric) for repeat in record.answers for metric in record.metrics):
+        for place in (ScoreRef(record.slot, repeat, metric) for repeat in record.answers for metric in record.metrics):
             if place in settled:
                 yield record, place, settled[place]
 

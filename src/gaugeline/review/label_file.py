@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.label import About, Item, Label, person, standing
+from gaugeline.core.label import Label, LabelSubject, QueueItem, current_labels, reviewer_key
 from gaugeline.core.run import PlannedCase, Run
 from gaugeline.db.store import Store
 from gaugeline.review.instructions import find_metric
@@ -62,7 +62,7 @@ def import_file(
                 continue
             label = subject.label(author, passed, cells["reason"], cells["comment"])
             label.author, label.imported_by = credited(label.author), actor
-            first, place = given.setdefault((label.key, person(author)), (label, where))
+            first, place = given.setdefault((label.key, reviewer_key(author)), (label, where))
             if first.passed != passed:
                 raise InputError(f"{label.author} gave this answer the opposite label at {place}")
     if unnamed:
@@ -79,9 +79,9 @@ def _add(
     store: Store, run: Run, labels: list[Label], finder: "_Finder", random_sample: bool | None, blank: int
 ) -> LabelsImported:
     with LabelQueries.of(store).changing(run) as ledger:
-        held = (label for each in standing(ledger.labels()).values() for label in each if not label.adjudication)
-        before = {(label.key, person(label.author)): label for label in held}
-        earlier = [before.get((label.key, person(label.author))) for label in labels]
+        held = (label for each in current_labels(ledger.labels()).values() for label in each if not label.adjudication)
+        before = {(label.key, reviewer_key(label.author)): label for label in held}
+        earlier = [before.get((label.key, reviewer_key(label.author))) for label in labels]
         new = [(label, old) for label, old in zip(labels, earlier, strict=True) if not label.says_the_same(old)]
         ledger.add(label for label, _ in new)
         items = {item.key: item for item in ledger.items(withdrawn_too=True)}
@@ -99,11 +99,13 @@ def _add(
         unchanged=len(labels) - len(new),
         blank=blank,
         random=sum(label.key in items and items[label.key].is_random for label in labels),
-        reviewers=sorted({person(label.author): label.author for label in labels}.values()),
+        reviewers=sorted({reviewer_key(label.author): label.author for label in labels}.values()),
     )
 
 
-def _declare_random(labels: list[Label], items: dict[str, Item], population: Population, from_workbook: bool) -> None:
+def _declare_random(
+    labels: list[Label], items: dict[str, QueueItem], population: Population, from_workbook: bool
+) -> None:
     if any((item := items.get(label.key)) and item.why and not item.is_random for label in labels):
         queued = {item.slot for item in items.values() if not item.source and set(item.why) - {"random_file"}}
         slots = {label.slot for label in labels if not label.source}
@@ -117,7 +119,7 @@ def _declare_random(labels: list[Label], items: dict[str, Item], population: Pop
                 item.why.append("random_file")
 
 
-def _take_back(items: Iterable[Item]) -> None:
+def _take_back(items: Iterable[QueueItem]) -> None:
     for item in items:
         if "random_file" in item.why:
             item.why.remove("random_file")
@@ -140,7 +142,7 @@ class _Finder:
         for case in self.population.plan:
             self._by_id[case.case_id].append(case)
 
-    def find(self, cells: dict[str, str]) -> About:
+    def find(self, cells: dict[str, str]) -> LabelSubject:
         if cells["item"] and (item := self._queue.get(cells["item"].lower())):
             if cells["case_id"] not in ("", item.case_id.strip()):
                 raise InputError(f"this item is about the case {item.case_id!r}", hint="Sort whole rows, not columns.")

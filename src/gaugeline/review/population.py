@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from statistics import fmean
 
-from gaugeline.core.label import Item
+from gaugeline.core.label import QueueItem
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
@@ -20,9 +20,9 @@ class Population:
                 self.repeats[row.slot].append(row.repeat)
         self.cases = [case for case in self.plan if self.repeats[case.slot]]
 
-    def item(self, slot: int, repeat: int, metric: str) -> Item:
+    def item(self, slot: int, repeat: int, metric: str) -> QueueItem:
         case = self.plan[slot]
-        return Item(slot=slot, repeat=repeat, metric=metric, case_id=case.case_id, task=case.task, why=[])
+        return QueueItem(slot=slot, repeat=repeat, metric=metric, case_id=case.case_id, task=case.task, why=[])
 
     def chance_of(self, slots: set[int], within: set[int]) -> float:
         """At most how likely as many of these cases would be `within`, had they been drawn at random in each task."""
@@ -33,7 +33,7 @@ class Population:
         share = fmean(min(held[task] / max(sizes[task], 1), 1) for task in tasks)
         return float(bdtrc(len(slots & within) - 1, len(slots), share))
 
-    def weigh(self, items: Iterable[Item]) -> None:
+    def weigh(self, items: Iterable[QueueItem]) -> None:
         """Each task and metric has a simple random sample of its cases, with one repeat of each."""
         drawn = [item for item in items if item.is_random]
         sizes = Counter((case.task, metric) for case in self.cases for metric in case.metrics)

@@ -9,7 +9,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.case import FIELDS, Case, Document
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, digest, storable
-from gaugeline.core.label import About, Label, answer_digest
+from gaugeline.core.label import Label, LabelSubject, answer_digest
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.review.instructions import OTHER, Guide, Instructions
@@ -23,7 +23,7 @@ MAX_COMMENT = 10_000
 PAGE = 200
 
 
-def token(run: Run, about: About) -> str:
+def token(run: Run, about: LabelSubject) -> str:
     """Names an item in pages and workbooks. It fits one run only, and no spreadsheet takes it for a number."""
     return f"i{digest([run.id, about.key])[:12]}"
 
@@ -37,7 +37,7 @@ def reviewer_name(text: str) -> str:
 
 @dataclass
 class Subject:
-    about: About
+    about: LabelSubject
     case: Case
     answer: Answer
     guide: Guide
@@ -61,7 +61,7 @@ class Subject:
         if len(words) > MAX_COMMENT:
             raise InputError(f"a comment can have at most {MAX_COMMENT:,} characters")
         return Label(
-            **{name: getattr(self.about, name) for name in About.model_fields},
+            **{name: getattr(self.about, name) for name in LabelSubject.model_fields},
             answer=self.digest,
             passed=passed,
             reason="" if passed else code or OTHER,
@@ -79,14 +79,14 @@ class Subjects:
         self.instructions = Instructions(store, run)
         self._runs: dict[str | None, Run | None] = {None: run}
 
-    def at_hand(self, about: About) -> bool:
+    def at_hand(self, about: LabelSubject) -> bool:
         """An imported queue may name an earlier run that did not come with it."""
         return self._run(about.source) is not None
 
-    def one(self, about: About) -> Subject:
+    def one(self, about: LabelSubject) -> Subject:
         return next(self.each([about]))
 
-    def each(self, wanted: Iterable[About]) -> Iterator[Subject]:
+    def each(self, wanted: Iterable[LabelSubject]) -> Iterator[Subject]:
         for source, stretch in groupby(wanted, key=lambda about: about.source):
             run = self._run(source)
             assert run

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import Node
 
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.label import Place, Settled
+from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.yaml_file import read_text
 from gaugeline.db.store import Store
@@ -40,7 +40,7 @@ def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list
     if unknown := [each for each in case_ids if each not in {record.case.id for record, _, _ in wrong}]:
         hint = f"`gaugeline judge audit {run.id}` lists those on which it does."
         raise InputError(f"on case {unknown[0]!r} no settled label of {metric!r} differs from the judge", hint=hint)
-    fit: dict[str, tuple[Example, Settled]] = {}
+    fit: dict[str, tuple[Example, Consensus]] = {}
     unfit = []
     for record, place, label in wrong:
         case, answer = record.case, record.answers[place.repeat]
@@ -58,7 +58,7 @@ def add_examples(store: Store, run: Run, metric: str, path: Path, case_ids: list
     return Taught(rubric=str(path), added=chosen, left=len(fit) - len(chosen), unfit=list(dict.fromkeys(unfit)))
 
 
-def _misjudged(store: Store, run: Run, metric: str) -> Iterator[tuple[CaseRecord, Place, Settled]]:
+def _misjudged(store: Store, run: Run, metric: str) -> Iterator[tuple[CaseRecord, ScoreRef, Consensus]]:
     settled = {place: label for place, label in LabelQueries.of(store).settled(run).items() if place.metric == metric}
     for record, place, label in labelled_answers(store, run, settled):
         score = record.scores.get(place.repeat, {}).get(metric)
@@ -66,14 +66,14 @@ def _misjudged(store: Store, run: Run, metric: str) -> Iterator[tuple[CaseRecord
             yield record, place, label
 
 
-def _most_useful(fit: dict[str, tuple[Example, Settled]]) -> list[str]:
+def _most_useful(fit: dict[str, tuple[Example, Consensus]]) -> list[str]:
     """Passes and failures in turn. Picked labels come before random ones, which the audit needs more."""
     ordered = sorted(fit, key=lambda each: (fit[each][1].probability is not None, not fit[each][0].reason, each))
     sides = ([each for each in ordered if fit[each][1].passed is passed] for passed in (False, True))
     return [each for pair in zip_longest(*sides) for each in pair if each is not None]
 
 
-def _example(rubric: Rubric, record: CaseRecord, workspace: Place, label: Settled) -> Example:
+def _example(rubric: Rubric, record: CaseRecord, workspace: ScoreRef, label: Consensus) -> Example:
     case, answer = record.case, record.answers[workspace.repeat]
     evidence = [f"[{each.id}] {each.text}" for each in documents_for(case, answer)]
     grades = [each for each in rubric.scale.labels if each.passed is label.passed]

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gaugeline.core.label import Place, Settled, Split
+from gaugeline.core.label import Consensus, ScoreRef, SplitVote
 from gaugeline.core.run import CaseRecord
 from gaugeline.core.score import Override, Score
 from gaugeline.lib.stats.estimates import Ints
@@ -13,10 +13,14 @@ from gaugeline.verdicts.arrays import NO_REASON, Labelled, Layout
 
 
 def as_arrays(
-    settled: Mapping[Place, Settled], split: Mapping[Place, Split], layout: Layout, shape: tuple[int, ...], row_of: Ints
+    settled: Mapping[ScoreRef, Consensus],
+    split: Mapping[ScoreRef, SplitVote],
+    layout: Layout,
+    shape: tuple[int, ...],
+    row_of: Ints,
 ) -> Labelled | None:
     """`row_of` gives the row of each slot, or -1."""
-    verdicts: dict[Place, Settled | Split] = {**settled, **split}
+    verdicts: dict[ScoreRef, Consensus | SplitVote] = {**settled, **split}
     if not verdicts:
         return None
     found = Labelled(np.full(shape, np.nan), np.full(shape, np.nan))
@@ -27,23 +31,23 @@ def as_arrays(
             if layout.applies[place[:2]]:
                 found.passed[place] = verdict.passed
                 found.probability[place] = verdict.probability or np.nan
-                if isinstance(verdict, Settled) and not verdict.passed:
+                if isinstance(verdict, Consensus) and not verdict.passed:
                     found.reasons[place] = verdict.reason or NO_REASON
     return found
 
 
-def overridden(records: Iterable[CaseRecord], settled: Mapping[Place, Settled]) -> Iterator[CaseRecord]:
+def overridden(records: Iterable[CaseRecord], settled: Mapping[ScoreRef, Consensus]) -> Iterator[CaseRecord]:
     """For showing cases: a labelled score has people's `passed`, and what the scorer said in its `label`."""
     for record in records:
         for repeat in record.answers if settled else ():
             for metric in record.metrics:
-                if verdict := settled.get(Place(record.slot, repeat, metric)):
+                if verdict := settled.get(ScoreRef(record.slot, repeat, metric)):
                     scores = record.scores.setdefault(repeat, {})
                     scores[metric] = _overridden(scores.get(metric) or Score.unscored("not_scored"), verdict)
         yield record
 
 
-def comment_of(verdict: Settled) -> str:
+def comment_of(verdict: Consensus) -> str:
     return next((label.comment for label in verdict.labels if label.comment), "")
 
 
@@ -56,7 +60,7 @@ def remark(score: Score) -> str:
     return " ".join(filter(None, parts))
 
 
-def _overridden(score: Score, verdict: Settled) -> Score:
+def _overridden(score: Score, verdict: Consensus) -> Score:
     label = Override(verdict.authors, comment_of(verdict), verdict.carried_from, score.passed, score.reason)
     unsaid = score.reason if score.passed is verdict.passed else "labelled_pass" if verdict.passed else NO_REASON
     return replace(score, passed=verdict.passed, reason=verdict.reason or unsaid, label=label)

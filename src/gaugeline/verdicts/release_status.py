@@ -10,7 +10,7 @@ from functools import cache, lru_cache
 
 from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import digest
-from gaugeline.core.label import Place, Settled, Split
+from gaugeline.core.label import Consensus, ScoreRef, SplitVote
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
@@ -173,7 +173,7 @@ def _cached_state(
     assert run
     if every_label:
         settled, split = LabelQueries.of(store).verdicts(run)
-        verdicts: dict[Place, Settled | Split] = {**settled, **split}
+        verdicts: dict[ScoreRef, Consensus | SplitVote] = {**settled, **split}
         labels = [[*place, each.passed, each.probability] for place, each in sorted(verdicts.items())]
     else:
         labels = [[*place, each.passed] for place, each in sorted(_overruling(store, run, signatures).items())]
@@ -181,11 +181,11 @@ def _cached_state(
     return RunState(answers=answers, real_answers=real_answers, scores=scores, labels=digest(labels))
 
 
-def _overruling(store: Store, run: Run, signatures: Signatures) -> dict[Place, Settled]:
+def _overruling(store: Store, run: Run, signatures: Signatures) -> dict[ScoreRef, Consensus]:
     """People's verdicts that differ from the scorer's."""
     settled = LabelQueries.of(store).settled(run)
     scored = {
-        Place(record.slot, repeat, metric): score.passed
+        ScoreRef(record.slot, repeat, metric): score.passed
         for record in ResultQueries.of(store).records(run, sorted({place.slot for place in settled}), signatures)
         for repeat, scores in record.scores.items()
         for metric, score in scores.items()

@@ -14,7 +14,7 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import loads
-from gaugeline.core.label import Item, Label
+from gaugeline.core.label import Label, QueueItem
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
@@ -23,7 +23,7 @@ from gaugeline.db.store import Store
 from gaugeline.runs.archive.bodies import AnswerBody, Counts, Usage
 from gaugeline.runs.archive.members import CarriedDataset, Members, opened_archive, require
 from gaugeline.runs.queries.baselines import BaselineQueries
-from gaugeline.runs.queries.labels import Ledger
+from gaugeline.runs.queries.labels import RunLabels
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import metric_names, run_columns
 from gaugeline.verdicts.queries import ReleaseQueries
@@ -189,9 +189,11 @@ class _Intake:
 
     def _add_review(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
         """Whether any label was new."""
-        ledger = Ledger(self._store.database, self._connection, key)
+        ledger = RunLabels(self._store.database, self._connection, key)
         carried = [Label.model_validate_json(body) for page in self._members.pages(run, labels) for _, body in page]
-        queue = [Item.model_validate_json(body) for page in self._members.pages(run, review_items) for _, body in page]
+        queue = [
+            QueueItem.model_validate_json(body) for page in self._members.pages(run, review_items) for _, body in page
+        ]
         for each in (*carried, *queue):
             in_place = each.source or (each.slot, each.repeat) in answered
             require(in_place and each.metric in run.signatures, "a label or an item of the queue is out of place")
@@ -210,7 +212,7 @@ class _Intake:
             BlobQueries.of(self._store).add(self._connection, {digest: self._members.blob(digest)})
 
 
-def _merged_queues(ours: list[Item], theirs: list[Item]) -> list[Item]:
+def _merged_queues(ours: list[QueueItem], theirs: list[QueueItem]) -> list[QueueItem]:
     """Each task and metric keeps the larger of its two random samples whole, so that its probabilities stay true.
 
     But one from which answers were taken back is newer than one that knows nothing of that.
@@ -220,7 +222,7 @@ def _merged_queues(ours: list[Item], theirs: list[Item]) -> list[Item]:
         for item in queue:
             withdrawn, count = size[item.task, item.metric]
             size[item.task, item.metric] = max(withdrawn, item.withdrawn), count + item.is_random
-    merged: dict[str, Item] = {}
+    merged: dict[str, QueueItem] = {}
     for side, queue in enumerate((ours, theirs)):
         for item in queue:
             if side == (sizes[1][item.task, item.metric] > sizes[0][item.task, item.metric]):

@@ -12,7 +12,16 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection, delete, func, insert, select
 
-from gaugeline.core.label import Item, Label, Place, Settled, Split, answer_digest, settle, standing
+from gaugeline.core.label import (
+    Consensus,
+    Label,
+    QueueItem,
+    ScoreRef,
+    SplitVote,
+    answer_digest,
+    consensus_of,
+    current_labels,
+)
 from gaugeline.core.run import Run
 from gaugeline.db.database import Database
 from gaugeline.db.schema import labels, plans, review_holds, review_items, runs
@@ -34,7 +43,7 @@ class Hold(NamedTuple):
     skipped: bool
 
 
-class Ledger:
+class RunLabels:
     """One run's labels and queue, on one connection."""
 
     def __init__(self, database: Database, connection: Connection, run_key: int) -> None:
@@ -47,10 +56,10 @@ class Ledger:
         query = select(labels.c.body).where(labels.c.run_key == self._key).order_by(labels.c.id)
         return [Label.model_validate_json(body) for body in self._connection.scalars(query)]
 
-    def items(self, *, withdrawn_too: bool = False) -> list[Item]:
+    def items(self, *, withdrawn_too: bool = False) -> list[QueueItem]:
         """One that was withdrawn is kept only so that an older archive does not bring it back."""
         query = select(review_items.c.body).where(review_items.c.run_key == self._key)
-        found = map(Item.model_validate_json, self._connection.scalars(query))
+        found = map(QueueItem.model_validate_json, self._connection.scalars(query))
         wanted = (item for item in found if item.why or not item.withdrawn or withdrawn_too)
         return sorted(wanted, key=lambda item: (item.position, item.place))
 
@@ -58,7 +67,7 @@ class Ledger:
         rows = ((self._key, label.id, label.model_dump_json()) for label in new)
         self._database.insert_rows(self._connection, self._database.insert(labels).on_conflict_do_nothing(), rows)
 
-    def put(self, items: Iterable[Item]) -> None:
+    def put(self, items: Iterable[QueueItem]) -> None:
         statement = self._database.insert(review_items)
         statement = statement.on_conflict_do_update(
             index_elements=list(review_items.primary_key), set_={"body": statement.excluded.body}
@@ -85,19 +94,19 @@ class LabelQueries(Queries):
         self._results = ResultQueries.of(store)
 
     @contextmanager
-    def changing(self, run: Run) -> Iterator[Ledger]:
+    def changing(self, run: Run) -> Iterator[RunLabels]:
         """One transaction. Reviewers take turns, so what it reads stays true until it ends."""
         key = self._runs.key(run)
         with self._database.writing(alone=True) as connection:
-            yield Ledger(self._database, connection, key)
+            yield RunLabels(self._database, connection, key)
 
     def all(self, run: Run) -> list[Label]:
         with self._database.reading() as connection:
-            return Ledger(self._database, connection, self._runs.key(run)).labels()
+            return RunLabels(self._database, connection, self._runs.key(run)).labels()
 
-    def queue(self, run: Run) -> list[Item]:
+    def queue(self, run: Run) -> list[QueueItem]:
         with self._database.reading() as connection:
-            return Ledger(self._database, connection, self._runs.key(run)).items()
+            return RunLabels(self._database, connection, self._runs.key(run)).items()
 
     def labelled_runs(self, suite: str) -> list[str]:
         """The ids of a suite's runs that have labels, oldest first."""
@@ -130,16 +139,18 @@ class LabelQueries(Queries):
             pages = (ids[start : start + IDS_PER_QUERY] for start in range(0, len(ids), IDS_PER_QUERY))
             return sorted(slot for page in pages for slot in connection.scalars(query.where(plans.c.case_id.in_(page))))
 
-    def settled(self, run: Run, *, carried: bool = True) -> dict[Place, Settled]:
+    def settled(self, run: Run, *, carried: bool = True) -> dict[ScoreRef, Consensus]:
         """With `carried`, an answer that nobody labelled takes the verdict on an identical one in the same suite."""
         return self.verdicts(run, carried=carried)[0]
 
-    def verdicts(self, run: Run, *, carried: bool = True) -> tuple[dict[Place, Settled], dict[Place, Split]]:
+    def verdicts(
+        self, run: Run, *, carried: bool = True
+    ) -> tuple[dict[ScoreRef, Consensus], dict[ScoreRef, SplitVote]]:
         """The settled ones, and the rest of the random sample: without its hard answers it would be no sample."""
-        own = {each[0].place: each for each in standing(self.all(run)).values() if not each[0].source}
-        verdicts = (self._carried(run) if carried else {}) | {place: settle(each) for place, each in own.items()}
+        own = {each[0].place: each for each in current_labels(self.all(run)).values() if not each[0].source}
+        verdicts = (self._carried(run) if carried else {}) | {place: consensus_of(each) for place, each in own.items()}
         found, split = {place: verdict for place, verdict in verdicts.items() if verdict}, {}
-        strata: defaultdict[tuple[str | None, str], list[Item]] = defaultdict(list)
+        strata: defaultdict[tuple[str | None, str], list[QueueItem]] = defaultdict(list)
         for item in self.queue(run) if verdicts else ():
             if item.probability:
                 strata[item.task, item.metric].append(item)
@@ -150,13 +161,13 @@ class LabelQueries(Queries):
                 if item.place in found:
                     found[item.place] = replace(found[item.place], probability=probability)
                 else:
-                    split[item.place] = Split(fmean(bool(label.passed) for label in own[item.place]), probability)
+                    split[item.place] = SplitVote(fmean(bool(label.passed) for label in own[item.place]), probability)
         return found, split
 
-    def _carried(self, run: Run) -> dict[Place, Settled]:
-        known: dict[tuple[str, str], Settled] = {}  # by metric and digest; the newest verdict wins
+    def _carried(self, run: Run) -> dict[ScoreRef, Consensus]:
+        known: dict[tuple[str, str], Consensus] = {}  # by metric and digest; the newest verdict wins
         for other in filter(None, map(self._runs.get, self.labelled_runs(run.suite.name))):
-            for verdict in filter(None, map(settle, standing(self.all(other)).values())):
+            for verdict in filter(None, map(consensus_of, current_labels(self.all(other)).values())):
                 last = verdict.labels[-1]
                 held = known.get((last.metric, last.answer))
                 if not last.source and (held is None or held.labels[-1].id < last.id):
@@ -170,11 +181,11 @@ class LabelQueries(Queries):
                 for repeat, answer in record.answers.items():
                     same = known.get((metric, answer_digest(run, record.case, answer, metric)))
                     if same and not answer.error:
-                        found[Place(record.slot, repeat, metric)] = same
+                        found[ScoreRef(record.slot, repeat, metric)] = same
         return found
 
 
-def _fair_part(drawn: list[Item], labelled: Container[Place], carried: Container[Place]) -> list[Item]:
+def _fair_part(drawn: list[QueueItem], labelled: Container[ScoreRef], carried: Container[ScoreRef]) -> list[QueueItem]:
     """A carried label was there before anyone began, so it says nothing of how far they have got."""
     in_order = sorted((item for item in drawn if "random_file" not in item.why), key=lambda item: item.rank or 0)
     asked = done = end = 0
