@@ -20,13 +20,13 @@ from gaugeline.core.case import Case
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
+from gaugeline.runs.rules import scorer_of
 from gaugeline.verdicts.arrays import Layout, Observed, Tallies
 from gaugeline.verdicts.details import Detail
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.gate import apply
 from gaugeline.verdicts.implicit_rules import KINDS_OF_CASE
 from gaugeline.verdicts.reported import reported_change, reported_level
-from gaugeline.verdicts.rules import scorer_of
 from gaugeline.verdicts.scores import Scores
 from gaugeline.verdicts.stopping_rule import next_answers
 from gaugeline.verdicts.usage import UsageFigure

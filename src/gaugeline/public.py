@@ -34,7 +34,6 @@ from gaugeline.datasets.service.versions import (
     diff_datasets,
     export_dataset,
     import_dataset,
-    lineage,
     list_datasets,
     list_published,
     publish_dataset,
@@ -44,8 +43,20 @@ from gaugeline.datasets.service.versions import (
 )
 from gaugeline.evaluation.models import Runs, Unfinished
 from gaugeline.evaluation.service.comparing import compare, gate, report
+from gaugeline.evaluation.service.deleting import delete_runs
+from gaugeline.evaluation.service.lineage import lineage
 from gaugeline.evaluation.service.releases import list_releases, show_release, signoff
 from gaugeline.evaluation.service.running import check, rescore, resume, run
+from gaugeline.evaluation.service.runs import (
+    baseline_history,
+    export_run,
+    import_run,
+    list_baselines,
+    list_runs,
+    remove_baseline,
+    set_baseline,
+    show_run,
+)
 from gaugeline.evaluation.service.starting import demo, init, list_examples, schema
 from gaugeline.evaluation.service.syncing import pull, push
 from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
@@ -72,17 +83,6 @@ from gaugeline.review.service.judges import add_judge_examples, audit_judge, try
 from gaugeline.review.service.review import export_review, import_labels, queue_review, review_agreement
 from gaugeline.review.service.rubrics import copy_rubric, list_rubrics
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.service.deleting import delete_runs
-from gaugeline.runs.service.runs import (
-    baseline_history,
-    export_run,
-    import_run,
-    list_baselines,
-    list_runs,
-    remove_baseline,
-    set_baseline,
-    show_run,
-)
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.server.moving import move_store
 from gaugeline.server.service import serve

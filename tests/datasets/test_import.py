@@ -11,6 +11,7 @@ from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.service import versions as verbs
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
+from gaugeline.evaluation.service.lineage import lineage
 
 
 def numbered(*numbers, **fields):
@@ -183,7 +184,7 @@ def test_a_workspace_sees_only_its_own_datasets(project, database):
     with closing(gaugeline.Workspace.local()) as ours:
         theirs = gaugeline.Workspace(Store(ours.store.database, "theirs"), "them")
         assert verbs.list_datasets(workspace=theirs).datasets == []
-        assert verbs.lineage("cases.jsonl", workspace=theirs).datasets == []
+        assert lineage("cases.jsonl", workspace=theirs).datasets == []
         assert verbs.import_dataset("cases.jsonl", name="dev", workspace=theirs).shared == []
         result = verbs.import_dataset(project.cases(numbered(2)), name="faq", tags="frozen", workspace=theirs)
         assert (result.dataset, result.author) == ("faq@1", "them")

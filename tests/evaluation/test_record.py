@@ -12,9 +12,9 @@ import pytest
 import gaugeline
 from gaugeline.auth.workspace import authorize
 from gaugeline.core.access import Permission
+from gaugeline.core.release import Signoff
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.ui import languages
-from gaugeline.verdicts.queries import ReleaseQueries
-from gaugeline.verdicts.releases import Signoff
 from support.hooks import Hook
 from support.queue import Workers
 from support.service import Raw, Service

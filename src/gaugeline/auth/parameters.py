@@ -11,9 +11,7 @@ from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Outcome
 from gaugeline.core.json_text import cleaned
 from gaugeline.core.jsonio import storable
-from gaugeline.core.rule import Verdict
-from gaugeline.core.run import Status, UtcTime
-from gaugeline.evaluation.queries import RunFilter
+from gaugeline.core.run import UtcTime
 
 MAX_OFFSET = 10**9
 Moment = Annotated[
@@ -26,16 +24,6 @@ Moment = Annotated[
 async def _workspace(request: Request) -> Workspace:
     workspace: Workspace = request.state.workspace
     return workspace
-
-
-async def _run_filter(
-    q: Annotated[str, Query(description="Words that are all in the id, name, suite or target")] = "",
-    suite: str = "",
-    target: str = "",
-    status: Literal[Status, ""] = "",
-    verdict: Literal[Verdict, ""] = "",
-) -> RunFilter:
-    return RunFilter(q, suite, target, status or None, verdict or None)
 
 
 async def _event_filter(
@@ -81,7 +69,6 @@ class Sent(BaseModel, extra="forbid"):
 JsonText = Annotated[str, AfterValidator(storable)]  # likewise, outside a `Sent`
 Text = Annotated[str, Form()]
 Place = Annotated[Workspace, Depends(_workspace)]  # pass it to every verb, as `workspace=`
-Filtered = Annotated[RunFilter, Depends(_run_filter)]
 Events = Annotated[EventFilter, Depends(_event_filter)]
 Paged = Annotated[Paging, Depends()]
 Windowed = Annotated[Window, Depends()]

@@ -16,20 +16,20 @@ class Family(NamedTuple):
 RUNS = Family(
     "List, show, export, import and delete runs.",
     {
-        "list": "gaugeline.runs.commands:list_runs",
-        "show": "gaugeline.runs.commands:show_run",
-        "export": "gaugeline.runs.commands:export_run",
-        "import": "gaugeline.runs.commands:import_run",
-        "delete": "gaugeline.runs.commands:delete_runs",
+        "list": "gaugeline.evaluation.commands.runs:list_runs",
+        "show": "gaugeline.evaluation.commands.runs:show_run",
+        "export": "gaugeline.evaluation.commands.runs:export_run",
+        "import": "gaugeline.evaluation.commands.runs:import_run",
+        "delete": "gaugeline.evaluation.commands.runs:delete_runs",
     },
 )
 BASELINE = Family(
     "Name the run that others are compared with.",
     {
-        "set": "gaugeline.runs.commands:set_baseline",
-        "remove": "gaugeline.runs.commands:remove_baseline",
-        "list": "gaugeline.runs.commands:list_baselines",
-        "history": "gaugeline.runs.commands:baseline_history",
+        "set": "gaugeline.evaluation.commands.runs:set_baseline",
+        "remove": "gaugeline.evaluation.commands.runs:remove_baseline",
+        "list": "gaugeline.evaluation.commands.runs:list_baselines",
+        "history": "gaugeline.evaluation.commands.runs:baseline_history",
     },
 )
 RELEASES = Family(

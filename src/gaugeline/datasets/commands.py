@@ -179,8 +179,8 @@ def lineage(subject: str, /, *, json: AsJson = False) -> None:
     subject
         A dataset or version, a file or folder, or a run.
     """
-    from gaugeline.datasets.service import versions
     from gaugeline.datasets.terminal import show_lineage
+    from gaugeline.evaluation.service import lineage as versions
 
     (show_json if json else show_lineage)(versions.lineage(subject))
 

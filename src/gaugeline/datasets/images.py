@@ -4,6 +4,7 @@ import re
 from base64 import b64decode, b64encode
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Any
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import digest_bytes
@@ -81,3 +82,7 @@ def data_url(data: bytes, what: str) -> bytes:
     if not (kind := _FILE_SIGNATURE.match(data)):
         raise InputError(f"{what} is not a PNG, JPEG, GIF, WebP or BMP image")
     return f"data:image/{kind.lastgroup};base64,".encode() + b64encode(data)
+
+
+def image_digests(fields: dict[str, Any]) -> list[str]:
+    return [image.removeprefix("blob:") for image in fields.get("images", ()) if image.startswith("blob:")]

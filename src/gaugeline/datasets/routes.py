@@ -24,6 +24,7 @@ from gaugeline.datasets.models import (
 )
 from gaugeline.datasets.service import drafts, quality, versions
 from gaugeline.datasets.service import versions as dataset_cases
+from gaugeline.evaluation.service.lineage import lineage as find_lineage
 from gaugeline.ui.transfers import download, takes_upload, uploaded
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -137,7 +138,7 @@ def lint_dataset(workspace: Place, dataset: str) -> Lint:
 
 @router.get("/{dataset}/lineage")
 def lineage(workspace: Place, dataset: str) -> Lineage:
-    return versions.lineage(dataset_cases.describe_dataset(dataset, workspace=workspace).dataset, workspace=workspace)
+    return find_lineage(dataset_cases.describe_dataset(dataset, workspace=workspace).dataset, workspace=workspace)
 
 
 @router.post("/{dataset}/overlap")

@@ -58,7 +58,7 @@ class _PublishedContent:
         return DatasetQueries.of(self._source).bodies(self._version)
 
     def blobs(self) -> Iterator[tuple[str, bytes]]:
-        from gaugeline.runs.archive.layout import image_digests
+        from gaugeline.datasets.images import image_digests
 
         digests = {digest for body in self.bodies() if '"blob:' in body for digest in image_digests(loads(body))}
         return ((digest, BlobQueries.of(self._source).get(digest)) for digest in digests)

@@ -5,10 +5,10 @@ from gaugeline.db.store import Store
 from gaugeline.evaluation.slow_slide import histories_of, since_signoff
 from gaugeline.runs.archive.layout import Manifest
 from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import summary_of
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import with_known_lapses
+from gaugeline.verdicts.stored_summaries import summary_of
 
 
 def manifest_of(store: Store, run: Run) -> Manifest:

@@ -7,11 +7,11 @@ from typing import TypeVar
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.functions import forget_functions
 from gaugeline.core.keys import KeyHider
+from gaugeline.core.release import Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.anchoring import calibrated_differences
 from gaugeline.evaluation.changed_metrics import hidden_drops
 from gaugeline.evaluation.drift import baseline_signatures, judged_alike, measure_drift, score_baseline, unchecked
 from gaugeline.evaluation.releasing import as_release, record_release
@@ -19,7 +19,6 @@ from gaugeline.evaluation.slow_slide import measure_slide
 from gaugeline.runs.offline_scoring import score_offline
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import close_run
 from gaugeline.runs.resources import (
     Resources,
     judges_called,
@@ -32,6 +31,7 @@ from gaugeline.runs.stored_answers import never_scored, score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.budget import Budget, Spent, Unkeepable
 from gaugeline.verdicts import wording
+from gaugeline.verdicts.anchoring import calibrated_differences
 from gaugeline.verdicts.compare import compare
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.gate import History
@@ -39,8 +39,8 @@ from gaugeline.verdicts.loading import load_evidence
 from gaugeline.verdicts.on_record import Terms, add_record, terms_of_release
 from gaugeline.verdicts.pairing import Pairing, pair
 from gaugeline.verdicts.release_status import basis_of, labelled_at, writes_now
-from gaugeline.verdicts.releases import Release, ReleaseStatus
 from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.stored_summaries import close_run
 
 DRIFT_UNCHECKED = "the judge was not checked for drift"
 

@@ -31,15 +31,6 @@ SAMPLES = (400, 1_600)  # cases; under 370 not even a judge that never changes i
 MOST_SHARED_CASES = 2_000
 
 
-def judged_metrics(scoring: Scoring) -> list[str]:
-    """Those that a service scores, and those that require one of them."""
-    judged: list[str] = []
-    for name, metric in scoring.metrics.items():
-        if metric.scorer.callers() or set(metric.spec.requires).intersection(judged):
-            judged.append(name)
-    return judged
-
-
 def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Signatures:
     """Those under which the baseline's scores count in this comparison."""
     return as_of(candidate, signatures) if candidate.rejudged.get(base.id) else signatures

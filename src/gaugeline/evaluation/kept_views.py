@@ -7,13 +7,13 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from gaugeline.core.jsonio import digest
+from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
 from gaugeline.db.cache import Cache, CacheEntry, PartKey
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_runs
 from gaugeline.evaluation.drift import baseline_signatures
-from gaugeline.evaluation.queries import Overview, RunFilter
 from gaugeline.evaluation.ranking import rank_runs
 from gaugeline.evaluation.slow_slide import earlier_baselines
 from gaugeline.reports import facts
@@ -22,13 +22,13 @@ from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.gold import RUNS_SEARCHED
 from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.listing import ListingQueries, RunFilter
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.listing import Listing, sets_of_comparison, sets_of_run
 from gaugeline.verdicts.loading import load, load_layout
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import release_of_pair
-from gaugeline.verdicts.releases import ReleaseStatus
 from gaugeline.verdicts.shapes import Comparison
 
 MAX_IDS = 100  # kept of each list of unpaired cases
@@ -95,7 +95,7 @@ def audit_view(store: Store, run: Run) -> Audit:
     def stamped() -> str:
         """Its history rests on the suite's other runs too."""
         suite = run.suite.name
-        newest = [each.id for each in Overview(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
+        newest = [each.id for each in ListingQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
         return _stamp(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
 
     return _kept(store, Audit, [run], stamped, lambda: (audit(store, run), [])).value

@@ -11,10 +11,10 @@ from gaugeline.evaluation.comparing import score_alike
 from gaugeline.evaluation.drift import baseline_signatures, unchecked
 from gaugeline.reports.facts import unscored_sentences
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.recording import summary_of
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.pairing import pair
 from gaugeline.verdicts.ranking import Entrant, rank, rankable, unscored_in
+from gaugeline.verdicts.stored_summaries import summary_of
 
 
 def rank_runs(

@@ -4,15 +4,15 @@ from datetime import UTC, datetime
 
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.keys import KeyHider
+from gaugeline.core.release import Basis, Finding, Release, Sentences, Signoff
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.integrations.notifying import notify
 from gaugeline.reports import facts
 from gaugeline.reports.verdict_notice import verdict_notice
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.ui.languages import with_translations
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import binding_of
-from gaugeline.verdicts.releases import Basis, Finding, Release, Sentences, Signoff
 from gaugeline.verdicts.shapes import Comparison
 
 ID_LENGTH = 12

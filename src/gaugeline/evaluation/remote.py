@@ -2,7 +2,7 @@
 
 from gaugeline.auth.remote import Remote
 from gaugeline.evaluation.models import Runs
-from gaugeline.runs.service.runs import Baselines, NewBaseline, RemovedBaseline
+from gaugeline.evaluation.service.runs import Baselines, NewBaseline, RemovedBaseline
 from gaugeline.verdicts.shapes import Comparison
 
 

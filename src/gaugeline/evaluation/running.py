@@ -1,63 +1,30 @@
 """Takes stored runs to their end, and to a verdict if there is a baseline."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.run import Run, Status
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_scored
-from gaugeline.evaluation.drift import baseline_signatures, judged_metrics, score_baseline
+from gaugeline.evaluation.drift import baseline_signatures, score_baseline
 from gaugeline.evaluation.releasing import announce
 from gaugeline.evaluation.slow_slide import room_to_slide
+from gaugeline.runs.assignments import Assignment
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.judge_reuse import JudgedReuse
 from gaugeline.runs.pending import PendingSource, Reuse, steps_of, whole_plan
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import close_run
-from gaugeline.runs.resources import Resources, judges_called
-from gaugeline.runs.target import Target
-from gaugeline.scorers.scoring import Scoring
-from gaugeline.targets.base import Provider
-from gaugeline.targets.budget import Budget
+from gaugeline.runs.resources import Resources, judged_metrics
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER
 from gaugeline.verdicts.compare import cases_to_confirm
 from gaugeline.verdicts.pairing import pair
 from gaugeline.verdicts.shapes import Comparison, RunSummary
 from gaugeline.verdicts.stopping import EarlyStop
-
-
-@dataclass(frozen=True)
-class Assignment:
-    run: Run
-    scoring: Scoring
-    target: Target | None  # None: only score what is stored
-    against: Run | None = None
-    reuse: Run | None = None
-    stop_early: bool = False
-    plan_is_done: bool = False  # by workers, in shares: only the gate is left
-
-    @property
-    def providers(self) -> dict[str, Provider]:
-        return everything_called([self.target] if self.target else [], self.scoring)
-
-
-def everything_called(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
-    """By a name for messages."""
-    return {f"target {target.name!r}": target.provider for target in targets} | judges_called(scoring)
-
-
-def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:
-    """Raises InputError if it cannot be kept on these."""
-    if max_cost is None and max_tokens is None:
-        return None
-    budget = Budget(max_cost, max_tokens)
-    budget.check(called)
-    return budget
+from gaugeline.verdicts.stored_summaries import close_run
 
 
 async def finish_runs(resources: Resources, assignments: list[Assignment]) -> list[RunSummary]:

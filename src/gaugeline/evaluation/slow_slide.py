@@ -10,12 +10,12 @@ from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.offline_scoring import score_offline
 from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import differences
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.pairing import pair
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import signed_these_scores
 from gaugeline.verdicts.stopping import change_between
 from gaugeline.verdicts.stopping_rule import may_exceed

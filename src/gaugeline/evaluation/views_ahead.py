@@ -9,7 +9,7 @@ from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.errors import GaugelineError
 from gaugeline.db.store import Store
 from gaugeline.evaluation.kept_views import comparison_view, run_view
-from gaugeline.evaluation.queries import Overview
+from gaugeline.runs.queries.listing import ListingQueries
 from gaugeline.runs.queries.runs import RunQueries
 
 PREPARED_FROM = 10_000  # answers; the pages of a smaller run are worked out within a second
@@ -34,7 +34,7 @@ def _keep_preparing(store: Store, ended: Event) -> None:
         try:
             for name in WorkspaceQueries.of(store).all():
                 own = Store(store.database, name, served=True)
-                for verdict in Overview(own).releases("", 0, RECENT):
+                for verdict in ListingQueries(own).releases("", 0, RECENT):
                     if (name, verdict.id) not in seen:
                         seen.add((name, verdict.id))
                         with suppress(GaugelineError):  # such as missing scores, which the page explains

@@ -18,22 +18,22 @@ from gaugeline.core.suite import Suite
 from gaugeline.db.outages import is_outage
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
-from gaugeline.evaluation.running import Assignment, failure, finish_runs, probe
+from gaugeline.evaluation.running import failure, finish_runs, probe
 from gaugeline.jobs.models import Job
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end, runs_of
+from gaugeline.runs.assignments import Assignment, take_up
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.lease import Hold
 from gaugeline.runs.pending import PendingSource, Step
 from gaugeline.runs.planning import BATCH_SIZE
 from gaugeline.runs.progress import Progress, Watcher
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import close_run
 from gaugeline.runs.resources import Resources
-from gaugeline.runs.resuming import take_up
 from gaugeline.targets.registry import REGISTERED, SECTIONS, RegistryQueries, find_registered
 from gaugeline.targets.shared_limits import SharedServices
 from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.stored_summaries import close_run
 
 SHARES_AT_ONCE = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
 SMALLEST_SHARE = 8

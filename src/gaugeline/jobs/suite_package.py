@@ -22,11 +22,11 @@ from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import open_source_file
+from gaugeline.datasets.suite_use import use_of
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import Submitted
 from gaugeline.runs.recording import git_commit
-from gaugeline.runs.suite_use import use_of
 from gaugeline.traces.production_metrics import for_production, reads_reference
 
 MAX_FILES = 200

@@ -19,11 +19,12 @@ from gaugeline.core.suite import Prompt
 from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, offered, target_of
-from gaugeline.runs.prompts import compiled
 from gaugeline.runs.resources import Resources, scoring_of, with_its_files, with_resources
+from gaugeline.runs.rivals import OtherRunAnswers
 from gaugeline.runs.target import Target
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.targets.prompts import compiled
 
 MAX_CASES = 10
 MAX_TARGETS = 4
@@ -175,7 +176,10 @@ async def _ask_and_score(resources: Resources, job: _Job, scoring: Scoring) -> N
         answer = job.answer = await provider.ask(request, services, last_retry=True)
     if not answer.error and not await asyncio.to_thread(scoring.score_by_rules, case, answer, job.metrics, job.scores):
         await scoring.score_the_rest(
-            case, answer, job.metrics, ScoringContext(services, resources.store, 1, job.scores, None)
+            case,
+            answer,
+            job.metrics,
+            ScoringContext(services, resources.store, 1, job.scores, None, services.shared(OtherRunAnswers)),
         )
 
 

@@ -17,8 +17,8 @@ from gaugeline.review.gold import Gold, is_example, is_own_verdict, labelled_ans
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.rivals import OtherRunAnswers
 from gaugeline.scorers.completing import REFERENCE
-from gaugeline.scorers.judging.rivals import Rivals
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.correcting import Corrected, answers_of, random_part
 from gaugeline.verdicts.figures import Figure
@@ -54,7 +54,7 @@ class _Auditor:
         self._layout: Layout = load_layout(store, run, run.signatures)
         self._observed: Observed = load(store, run, self._layout, run.signatures)[0]
         self._gold = Gold(store, run.suite.name, run)
-        self._rivals = Rivals()
+        self._rivals = OtherRunAnswers()
 
     def of(self, metric: str) -> MetricAudit:
         layout, observed, column = self._layout, self._observed, self._layout.metrics.index(metric)

@@ -10,11 +10,11 @@ from gaugeline.core.options import as_list
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import EXAMPLE, Score
 from gaugeline.db.store import Store
-from gaugeline.evaluation.queries import Overview, RunFilter
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.bias import match
 from gaugeline.review.instructions import Instructions
 from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.listing import ListingQueries, RunFilter
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.completing import default_judge
@@ -112,7 +112,8 @@ def _runs(store: Store, suite: str, labelled: list[str], also: Run | None) -> li
     if not labelled:
         return []
     recent = (
-        RunQueries.of(store).get(each.id) for each in Overview(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)
+        RunQueries.of(store).get(each.id)
+        for each in ListingQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)
     )
     newest = {signed: run for run in reversed(list(filter(None, recent))) for signed in run.signatures.items()}
     runs = {run.id: run for run in filter(None, [*map(RunQueries.of(store).get, labelled), *newest.values(), also])}

@@ -10,6 +10,7 @@ from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
+from gaugeline.runs.rivals import OtherRunAnswers
 from gaugeline.scorers.builtin.pairwise import Pairwise
 from gaugeline.scorers.by_turn import ByTurn
 from gaugeline.scorers.completing import REFERENCE
@@ -77,7 +78,9 @@ async def _try(
     right, wrong = ([each for each in known if each.right == side] for side in (True, False))
     for start in range(0, ROUNDS * EACH_ROUND, EACH_ROUND):
         tried = [*right[start : start + EACH_ROUND], *wrong[start : start + EACH_ROUND]]
-        scene = ScoringContext(resources.services, resources.store, repeat=1, scores={}, parent=None)
+        scene = ScoringContext(
+            resources.services, resources.store, 1, {}, None, resources.services.shared(OtherRunAnswers)
+        )
         asks = (safely_waiting(panel, each.case, each.answer, scene) for each in tried)
         for each, score in zip(tried, await asyncio.gather(*asks, return_exceptions=True), strict=True):
             if isinstance(score, BaseException):  # a spent budget or a dead service, which scoring would meet too

@@ -14,13 +14,13 @@ from gaugeline.core.run import Run
 from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.drift import judged_metrics
 from gaugeline.lib.stats.means import sign_test
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
 from gaugeline.runs.forecast import Estimates, TargetForecast
 from gaugeline.runs.queries.results import NewScore, ResultQueries
-from gaugeline.runs.resources import Resources
+from gaugeline.runs.resources import Resources, judged_metrics
+from gaugeline.runs.rivals import OtherRunAnswers
 from gaugeline.runs.scoring_stage import LEAST_WAITING
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scoring
@@ -127,7 +127,9 @@ class JudgeTrial:
 
     async def _judge(self, resources: Resources, task: _Task) -> None:
         slot, repeat, metric = task.gold.place
-        scene = ScoringContext(resources.services, self._store, repeat, {}, None)
+        scene = ScoringContext(
+            resources.services, self._store, repeat, {}, None, resources.services.shared(OtherRunAnswers)
+        )
         scores = await self._scoring.score_aside(task.case, task.answer, [metric], scene)
         if usage := total_usage(score.usage for score in scores.values()):
             self._calls.add(usage)

@@ -3,7 +3,6 @@
 They are tried in that order.
 """
 
-import os
 from collections.abc import Collection
 from itertools import chain, count
 from pathlib import Path
@@ -11,7 +10,6 @@ from typing import Protocol
 
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
-from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.baselines import BaselineQueries
@@ -31,7 +29,11 @@ RunRef = str | Path | HasId
 
 
 def find_run(store: Store, reference: RunRef) -> Run:
-    runs = find_runs(store, reference)
+    return single_run(find_runs(store, reference), reference)
+
+
+def single_run(runs: list[Run], reference: RunRef) -> Run:
+    """Return the only run that `reference` matched, or raise InputError if it matched one for each of several targets."""
     if len(runs) > 1:
         names = ", ".join(run.label for run in runs)
         raise InputError(f"{reference!r} stands for {len(runs)} runs, one for each target", hint=f"Name one: {names}.")
@@ -46,9 +48,7 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
 
 
 def _look_up(store: Store, reference: RunRef) -> list[Run]:
-    if isinstance(reference, Path):
-        return [_from_archive(store, reference)]
-    text = storable(reference) if isinstance(reference, str) else reference.id
+    text = storable(str(reference)) if isinstance(reference, str | Path) else reference.id
     if store.blind:  # a name, a baseline or a hint at either would tell which version a run is
         if not (run := RunQueries.of(store).get(text)):
             raise NotFound(f"there is no run with the id {text!r}")
@@ -65,9 +65,6 @@ def _look_up(store: Store, reference: RunRef) -> list[Run]:
     runs = RunQueries.of(store).with_id_prefix(text) if text else []
     if len(runs) > 1:
         raise InputError(f"{len(runs)} run ids begin with {text!r}", hint="Type more of the id.")
-    # Unlike Path.is_file, this never raises.
-    if not (runs or store.served) and (os.path.isfile(text) or text.lower().endswith(".zip")):  # noqa: PTH113
-        return [_from_archive(store, expanded(text))]
     if not runs:
         hint = (
             suggest(text, [*baselines, *RunQueries.of(store).names()])
@@ -84,12 +81,6 @@ def _runs_named(store: Store, text: str) -> list[Run]:
     if text in names[:1]:
         return runs[:1]
     return [run for run in reversed(runs) if run.created_at == runs[0].created_at]
-
-
-def _from_archive(store: Store, path: Path) -> Run:
-    from gaugeline.runs.archive.reading import read_archive
-
-    return read_archive(store, path, in_passing=True).run
 
 
 def check_name(name: str | None) -> None:

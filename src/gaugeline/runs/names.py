@@ -8,10 +8,10 @@ from gaugeline.core.rule import OVERALL, RATES, USAGE_FIGURES, Rule
 from gaugeline.core.run import Selection
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.parsing.names import LIKELY_ANSWER_NAMES, POSSIBLE_ANSWER_NAMES, fold, how_to_map
+from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.completing import built_in_metrics
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.verdicts.rules import check_rules
 
 Use = tuple[str, Iterable[str], Location | None]  # who reads which columns, and where the suite says so
 

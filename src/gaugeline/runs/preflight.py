@@ -4,26 +4,32 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
+from gaugeline.core.functions import forget_functions
+from gaugeline.core.paths import expanded
 from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import PlannedCase, Selection
 from gaugeline.core.suite import Suite, TargetSpec
+from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.datasets.sources import OpenDataset, combine_cases, open_dataset
+from gaugeline.datasets.suite_use import use_of
 from gaugeline.db.store import Store
 from gaugeline.runs import planning
+from gaugeline.runs.archive.reading import find_or_import_run
 from gaugeline.runs.coverage import Coverage
 from gaugeline.runs.forecast import Estimates, Forecast
 from gaugeline.runs.names import check_columns, check_gate, check_names, columns_used
-from gaugeline.runs.suite_use import use_of
+from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.runs.unsent import UnsentColumns
-from gaugeline.scorers.completing import with_case_metrics
+from gaugeline.scorers.completing import REFERENCE, with_built_in_metrics, with_case_metrics
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.scorers.settling import settle
 from gaugeline.targets.builtin.recorded import recorded_columns
-from gaugeline.verdicts.rules import check_rules
+from gaugeline.targets.prompts import pin_prompts
 
 
 @dataclass(frozen=True)
@@ -205,3 +211,23 @@ class Preflight:
                 self._unsent.add(target, case, request)
             except InputError as error:
                 raise InputError(f"target {target.name!r}: {error.message}", hint=error.hint) from None
+
+
+def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:
+    forget_functions()
+    suite = pin_prompts(load_suite_leniently(expanded(path), problems), store, problems)
+    return complete_suite(suite, store, problems)
+
+
+def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
+    """Add the built-in metrics that the task tree names, and pin each pairwise metric's `against` to a run id."""
+    suite = with_built_in_metrics(suite)
+    pinned = {}
+    for name, metric in suite.metrics.items():
+        against = metric.options.get("against", REFERENCE)
+        if metric.scorer == "pairwise" and against != REFERENCE:
+            with problems.caught(suite.at("metrics", name, "against")):
+                pinned[name] = metric.model_copy(update={"against": find_or_import_run(store, str(against)).id})
+    if not pinned:
+        return suite
+    return suite.model_copy(update={"metrics": suite.metrics | pinned}).located(suite.path, suite._places)

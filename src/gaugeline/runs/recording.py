@@ -12,7 +12,6 @@ from gaugeline.core.suite import Suite, TargetSpec
 from gaugeline.db.store import Store
 from gaugeline.runs.planning import in_asking_order
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.shapes import RunSummary
 
 if TYPE_CHECKING:
     from gaugeline.runs.preflight import Preflight
@@ -82,38 +81,6 @@ def columns_read(to_ask: set[str] | None, scoring: "Scoring") -> list[str] | Non
         columns |= read
     columns.update(*(metric.scorer.optional_columns for metric in scoring.metrics.values()))
     return sorted(columns.difference(FIELDS))
-
-
-def close_run(store: Store, run: Run) -> RunSummary:
-    """Stores the run's state with its figures, so that a list of runs need not work them out again."""
-    summary = _summarized(store, run)
-    RunQueries.of(store).update(run, summary.model_dump_json())
-    return summary
-
-
-def keep_figures(store: Store, run: Run) -> RunSummary:
-    """An archive holds none, so they are worked out once. A run that someone works on keeps none yet."""
-    return (
-        summary_of(store, run)
-        if RunQueries.of(store).summary(run) or RunQueries.of(store).worker(run)[0]
-        else close_run(store, run)
-    )
-
-
-def summary_of(store: Store, run: Run) -> RunSummary:
-    kept = RunQueries.of(store).summary(run)
-    return RunSummary.model_validate_json(kept) if kept else _summarized(store, run)
-
-
-def _summarized(store: Store, run: Run) -> RunSummary:
-    # Most summaries are kept, and reading those need not load NumPy.
-    from gaugeline.evaluation.anchoring import calibrated_scores
-    from gaugeline.verdicts.summary import summarize
-
-    summary = summarize(store, run)
-    summary.anchor = run.is_anchor
-    summary.calibrated = None if run.is_anchor else calibrated_scores(store, run, summary)
-    return summary
 
 
 def git_commit(folder: Path) -> str | None:

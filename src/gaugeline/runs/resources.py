@@ -1,6 +1,6 @@
 """What every pipeline works with."""
 
-from collections.abc import Awaitable, Callable, Iterable, Iterator
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -20,12 +20,23 @@ from gaugeline.runs.draining import drained_on_cancel
 from gaugeline.runs.lease import Hold, Lease
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.target import Target
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.registry import Kind, RegistryQueries
 from gaugeline.targets.services import Services
 from gaugeline.targets.shared_limits import shared_services
+
+
+def judged_metrics(scoring: Scoring) -> list[str]:
+    """Those that a service scores, and those that require one of them."""
+    judged: list[str] = []
+    for name, metric in scoring.metrics.items():
+        if metric.scorer.callers() or set(metric.spec.requires).intersection(judged):
+            judged.append(name)
+    return judged
+
 
 Result = TypeVar("Result")
 
@@ -107,3 +118,17 @@ def refuse_unregistered(store: Store, run: Run, kind: Kind) -> None:
 
 def _service_settings(settings: Json) -> Json:
     return {key: value for key, value in settings.items() if key not in ("params", "limits", "price")}
+
+
+def everything_called(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
+    """By a name for messages."""
+    return {f"target {target.name!r}": target.provider for target in targets} | judges_called(scoring)
+
+
+def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:
+    """Raises InputError if it cannot be kept on these."""
+    if max_cost is None and max_tokens is None:
+        return None
+    budget = Budget(max_cost, max_tokens)
+    budget.check(called)
+    return budget

@@ -11,6 +11,7 @@ from gaugeline.core.score import total_usage
 from gaugeline.runs.pending import Pending, PendingSource
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import NewScore
+from gaugeline.runs.rivals import OtherRunAnswers
 from gaugeline.runs.writer import Writer
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.deadline import cpu_time
@@ -41,6 +42,7 @@ class ScoringStage:
         self.stop: Stopped | None = None  # a scorer's service is gone
         self._scoring, self._writer, self._services, self._source = scoring, writer, services, source
         self._progress = progress
+        self._other_runs = services.shared(OtherRunAnswers)
         self._queue: asyncio.Queue[Pending] = asyncio.Queue(MAX_QUEUED)
         self._waiting = 0
         self._one_ended = asyncio.Event()
@@ -119,7 +121,9 @@ class ScoringStage:
         assert item.answer
         had = set(item.scores)
         try:
-            scene = ScoringContext(self._services, self._source.store, item.repeat, item.scores, item.parent)
+            scene = ScoringContext(
+                self._services, self._source.store, item.repeat, item.scores, item.parent, self._other_runs
+            )
             if not self.closing:
                 await self._scoring.score_the_rest(item.case, item.answer, item.metrics, scene)
                 self._progress.scored += 1

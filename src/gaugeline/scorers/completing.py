@@ -4,11 +4,8 @@ from collections.abc import Collection
 
 from gaugeline.core.backflow import TRACE_FAILURE, TRACE_OUTPUT
 from gaugeline.core.edit import GENERATION_METHOD
-from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
-from gaugeline.db.store import Store
-from gaugeline.runs.lookup import find_run
 
 REFERENCE = "reference"  # as the value of `against`
 _OF_COLUMNS = {TRACE_FAILURE: "recurrence", TRACE_OUTPUT: "recurrence", GENERATION_METHOD: "generated_checks"}
@@ -39,8 +36,8 @@ def default_judge(suite: Suite) -> list[str]:
     return [name for name in suite.judges if name not in embedders][:1]
 
 
-def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
-    """Adds the built-in metrics that the task tree names, and pins each `against` to a run's id."""
+def with_built_in_metrics(suite: Suite) -> Suite:
+    """Return the suite with the built-in metrics that its task tree names."""
     metrics, places = dict(suite.metrics), dict(suite._places)
     built_in = built_in_metrics() | ({} if default_judge(suite) else _WITHOUT_A_JUDGE) if suite.task_tree else {}
     for task_name, task in suite.task_tree.items():
@@ -48,11 +45,6 @@ def complete_suite(suite: Suite, store: Store, problems: Problems) -> Suite:
             if name not in metrics and (spec := built_in.get(name)):
                 metrics[name] = MetricSpec.model_validate(spec)
                 places["metrics", name] = suite.at("task_tree", task_name, "capabilities", name)
-    for name, metric in metrics.items():
-        against = metric.options.get("against", REFERENCE)
-        if metric.scorer == "pairwise" and against != REFERENCE:
-            with problems.caught(suite.at("metrics", name, "against")):
-                metrics[name] = metric.model_copy(update={"against": find_run(store, str(against)).id})
     if metrics == suite.metrics:
         return suite
     return suite.model_copy(update={"metrics": metrics}).located(suite.path, places)

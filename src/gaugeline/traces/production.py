@@ -15,6 +15,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.score import Score
 from gaugeline.core.times import typed_time
 from gaugeline.runs.resources import Resources
+from gaugeline.runs.rivals import OtherRunAnswers
 from gaugeline.runs.scoring_stage import scored_at_once
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scores
@@ -162,7 +163,9 @@ class ProductionScoring:
     async def _score(self, drawn: _Drawn) -> None:
         """Rules see the trace as it is, or none could find a leak. Whatever waits for a service sees it masked."""
         scoring, scores, had = self._metrics.scoring, drawn.scores, set(drawn.scores)
-        scene = ScoringContext(self._resources.services, self._store, 1, scores, None)
+        scene = ScoringContext(
+            self._resources.services, self._store, 1, scores, None, self._resources.services.shared(OtherRunAnswers)
+        )
         shown: tuple[Case, Answer] | None = None
         try:
             while not await asyncio.to_thread(scoring.score_by_rules, drawn.case, drawn.answer, drawn.names, scores):

@@ -10,6 +10,7 @@ from gaugeline.core.rule import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import Mask
+from gaugeline.runs.rules import scorer_of
 from gaugeline.verdicts import safety
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observed, ever
 from gaugeline.verdicts.consistency import flaky_cases
@@ -23,7 +24,6 @@ from gaugeline.verdicts.gate import History, decide
 from gaugeline.verdicts.implicit_rules import read_kinds
 from gaugeline.verdicts.loading import load_evidence
 from gaugeline.verdicts.pairing import Pairing
-from gaugeline.verdicts.rules import scorer_of
 from gaugeline.verdicts.scores import Scores, metrics_of, most_first, task_shares
 from gaugeline.verdicts.shapes import CaseChange, Comparison, Saving, TaskDifference
 from gaugeline.verdicts.usage import UsageFigure

@@ -9,8 +9,8 @@ import numpy as np
 from gaugeline.core.jsonio import Json
 from gaugeline.lib.stats import resampling
 from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints
+from gaugeline.runs.rules import scorer_of
 from gaugeline.verdicts.arrays import Layout, Observed
-from gaugeline.verdicts.rules import scorer_of
 
 WorkedOut = dict[tuple[str, int], list[dict[str, float]]]
 """A scorer gives all its figures at once, so they share the work on each table of resampled totals."""

@@ -7,12 +7,12 @@ import numpy as np
 from gaugeline.core.case import Where
 from gaugeline.core.rule import Rule
 from gaugeline.lib.stats.estimates import Ints, Mask
+from gaugeline.runs.rules import metric_of, subject_of
 from gaugeline.verdicts.arrays import Layout, Observed, ever, some
 from gaugeline.verdicts.correcting import Corrected, Kappa
 from gaugeline.verdicts.details import Detail, WorkedOut
 from gaugeline.verdicts.figures import Difference
 from gaugeline.verdicts.reported import Measure, reported_change
-from gaugeline.verdicts.rules import metric_of, subject_of
 from gaugeline.verdicts.scores import Scores
 from gaugeline.verdicts.usage import UsageFigure
 

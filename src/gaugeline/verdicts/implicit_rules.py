@@ -14,11 +14,12 @@ from gaugeline.core.run import Run
 from gaugeline.core.sentence import Why
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Ints
+from gaugeline.runs.rules import metric_of, scorer_of
 from gaugeline.verdicts import titles
 from gaugeline.verdicts.arrays import Layout
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.reported import reported_change
-from gaugeline.verdicts.rules import accepting, metric_of, scorer_of
+from gaugeline.verdicts.rules import accepting
 from gaugeline.verdicts.scores import Scores, metrics_of
 from gaugeline.verdicts.slices import grouped
 from gaugeline.verdicts.usage import UsageFigure

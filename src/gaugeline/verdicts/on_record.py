@@ -8,17 +8,17 @@ from ruamel.yaml.error import YAMLError
 
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import storable
+from gaugeline.core.release import Release, ReleaseStatus
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.runs.names import check_gate
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import find_signoff, lapse_notes, with_status, written_rules
-from gaugeline.verdicts.releases import Release, ReleaseStatus
 from gaugeline.verdicts.shapes import Comparison
 from gaugeline.verdicts.wording import say, verdict_word
 

@@ -11,18 +11,18 @@ from functools import cache, lru_cache
 from gaugeline.core.errors import NotFound
 from gaugeline.core.jsonio import digest
 from gaugeline.core.label import Consensus, ScoreRef, SplitVote
+from gaugeline.core.release import Basis, Lapse, Release, ReleaseStatus, RunState, Signoff
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentence import Why
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.run_state import count_results, write_counts
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.queries import ReleaseQueries
-from gaugeline.verdicts.releases import Basis, Lapse, Release, ReleaseStatus, RunState, Signoff
 from gaugeline.verdicts.wording import say, verdict_word
 
 BATCH = 200  # records per query

@@ -1,42 +1,9 @@
 """What rules name, whether that exists, and whether one set of rules is looser than another."""
 
-from collections.abc import Collection, Iterator, Sequence
-from typing import Literal
+from collections.abc import Sequence
 
-from gaugeline.core.case import KINDS
-from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.rule import OVERALL, RATES, USAGE_FIGURES, Rule
+from gaugeline.core.rule import OVERALL, Rule
 from gaugeline.core.suite import Suite
-from gaugeline.scorers.base import Scorer, scorer
-
-Subject = Literal["overall", "metric", "detail", "usage"]
-
-
-def scorer_of(suite: Suite, metric: str) -> type[Scorer]:
-    return scorer.get(suite.metrics[metric].scorer)
-
-
-def subject_of(suite: Suite, name: str) -> Subject | None:
-    """What kind of figure a rule's `metric` is. None if the suite has no such figure."""
-    if name == OVERALL:
-        return "overall"
-    if name in suite.metrics:
-        return "metric"
-    if name in USAGE_FIGURES:
-        return "usage"
-    return "detail" if name in (_details_of(suite, metric_of(suite, name)) or ()) else None
-
-
-def metric_of(suite: Suite, name: str) -> str:
-    """The metric behind a figure: `intent` for `intent.macro_f1`."""
-    return name if name in suite.metrics else name.rpartition(".")[0]
-
-
-def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems, tasks: Collection[str] | None = None) -> None:
-    """`rules` are as written, unsplit. `tasks` are those that the cases name; they count where there is no tree."""
-    for index, rule in enumerate(rules):
-        for key, fault, hint in _faults(suite, rule, suite.task_tree or tasks):
-            problems.add(InputError(f"gate rule {index + 1} {fault}", hint=hint), suite.at("gate", index, key))
 
 
 def accepting(suite: Suite, rules: Sequence[Rule]) -> list[Rule]:
@@ -51,52 +18,6 @@ def accepting(suite: Suite, rules: Sequence[Rule]) -> list[Rule]:
 def loosened(before: Sequence[Rule], now: Sequence[Rule]) -> list[Rule]:
     """Those of `before` that no rule of `now` upholds. Each rule has one condition."""
     return [old for old in before if not any(_upholds(new, old) for new in now)]
-
-
-def _details_of(suite: Suite, metric: str) -> list[str] | None:
-    """None if its scorer is unknown, which is reported with the metric."""
-    try:
-        return [f"{metric}.{name}" for name in scorer_of(suite, metric).detail_names] if metric in suite.metrics else []
-    except InputError:
-        return None
-
-
-def _faults(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator[tuple[str, str, str | None]]:
-    """Each as the key at fault, what is wrong, and a hint."""
-    subject, metric = subject_of(suite, rule.metric), metric_of(suite, rule.metric)
-    if subject is None and _details_of(suite, metric) is not None:
-        details = [name for each in suite.metrics for name in _details_of(suite, each) or ()]
-        hint = suggest(rule.metric, [OVERALL, *suite.metrics, *details, *USAGE_FIGURES])
-        yield "metric", f"names {rule.metric!r}, which is no metric or figure of this suite", hint
-    if rule.task is not None and tasks is not None and rule.task not in tasks:
-        yield "task", f"names the task {rule.task!r}, which this suite does not have", suggest(rule.task, tasks)
-    elif rule.task is not None and subject in ("metric", "detail") and metric not in _scored_in(suite, rule.task):
-        hint = f"Add {metric!r} to the task's capabilities."
-        yield "metric", f"names {metric!r}, which the task {rule.task!r} does not use", hint
-    for kind in rule.where.get("kind", []):
-        if kind.strip().casefold() not in KINDS:
-            yield "where", f"selects the kind {kind!r}, which no case can have", suggest(kind, KINDS)
-    on_a_scale = subject not in ("usage", None) or rule.metric in RATES
-    for condition in rule.conditions:
-        if condition in ("max_failed", "max_regressed") and subject in ("detail", "usage"):
-            yield condition, f"counts cases, but no case passes or fails {rule.metric!r}", "Use max_drop, min or max."
-        elif condition in ("min", "max") and on_a_scale and not 0 <= getattr(rule, condition) <= 100:
-            yield condition, f"has a {condition} outside the scale of {rule.metric!r}, which is 0 to 100", None
-    if rule.needs_labels and subject not in ("metric", None):
-        key, hint = "corrected" if rule.corrected else "min_kappa", f"Name one of: {', '.join(suite.metrics)}."
-        yield key, f"has `{key}`, but people label metrics, not {rule.metric!r}", hint
-    if rule.min is not None and rule.max is not None and rule.min > rule.max:
-        yield "min", "has a min above its max, so it can never pass", None
-
-
-def _scored_in(suite: Suite, task: str) -> set[str]:
-    """A task's metrics, and those that they require."""
-    names, waiting = set(), list(suite.metric_weights(task))
-    while waiting:
-        if (name := waiting.pop()) not in names and name in suite.metrics:
-            names.add(name)
-            waiting += suite.metrics[name].requires
-    return names
 
 
 def _upholds(new: Rule, old: Rule) -> bool:

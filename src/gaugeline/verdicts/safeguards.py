@@ -12,13 +12,14 @@ from gaugeline.core.rule import Rule
 from gaugeline.core.run import MAX_BASELINE_GAPS, Run, Selection
 from gaugeline.core.sentence import Why
 from gaugeline.lib.stats.estimates import Change, Mask
+from gaugeline.runs.rules import scorer_of
 from gaugeline.verdicts import new_cases, safety, titles, wording
 from gaugeline.verdicts.arrays import some
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.headline import CHANGES, PLAIN, with_cause
 from gaugeline.verdicts.implicit_rules import ImplicitRule, implicit_rules
 from gaugeline.verdicts.pairing import Pairing
-from gaugeline.verdicts.rules import loosened, scorer_of
+from gaugeline.verdicts.rules import loosened
 from gaugeline.verdicts.scores import Scores
 from gaugeline.verdicts.shapes import RuleOutcome
 from gaugeline.verdicts.verdicts import judge_all

@@ -10,12 +10,13 @@ from gaugeline.core.rule import OVERALL, Rule
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import MetricSpec
 from gaugeline.lib.stats.estimates import Mask
+from gaugeline.runs.rules import metric_of, scorer_of
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observed, ever, some
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.figures import ECHO
 from gaugeline.verdicts.headline import with_cause
-from gaugeline.verdicts.rules import accepting, metric_of, scorer_of
+from gaugeline.verdicts.rules import accepting
 from gaugeline.verdicts.wording import say
 
 BLOCKLIST = "blocklist"

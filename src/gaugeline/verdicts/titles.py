@@ -4,7 +4,7 @@ from gaugeline.core.case import Where
 from gaugeline.core.rule import OVERALL, Rule
 from gaugeline.core.sentence import Why
 from gaugeline.core.suite import Suite
-from gaugeline.verdicts.rules import metric_of, scorer_of, subject_of
+from gaugeline.runs.rules import metric_of, scorer_of, subject_of
 from gaugeline.verdicts.wording import as_written, say
 
 # i18n: constants (the texts of this module's upper-case constants are translated)

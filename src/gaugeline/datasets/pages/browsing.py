@@ -19,6 +19,7 @@ from gaugeline.datasets.service.drafts import draft_sizes
 from gaugeline.datasets.service.quality import FINDINGS_PER_PAGE, cached_lint, lint_page
 from gaugeline.datasets.service.uploads import cached_overlap, overlap_with_upload, store_upload
 from gaugeline.datasets.service.versions import cached_diff, describe_dataset, list_published
+from gaugeline.evaluation.service.lineage import lineage
 from gaugeline.ui.failures import Problem, problems_of
 from gaugeline.ui.rendering import gettext_for, redirect, render, url
 from gaugeline.ui.transfers import download, table_file, takes_upload, uploaded
@@ -194,8 +195,8 @@ def diff(request: Request, workspace: Place, version: Version, against: str = ""
 
 
 @router.get("/{dataset}/lineage")
-def lineage(request: Request, workspace: Place, version: Version, export: Export = None) -> Response:
-    found = datasets.lineage(version.dataset, workspace=workspace)
+def lineage_page(request: Request, workspace: Place, version: Version, export: Export = None) -> Response:
+    found = lineage(version.dataset, workspace=workspace)
     picture = layout_diagram(found)
     if export:
         _ = gettext_for(request)

@@ -33,10 +33,10 @@ from gaugeline.datasets.sources import (
     open_dataset,
     open_reference,
 )
+from gaugeline.datasets.suite_use import use_of
 from gaugeline.db.cache import Cache, PartKey, Parts
-from gaugeline.runs.prompts import pin_prompts
-from gaugeline.runs.suite_use import use_of
-from gaugeline.scorers.completing import complete_suite
+from gaugeline.scorers.completing import with_built_in_metrics
+from gaugeline.targets.prompts import pin_prompts
 
 DatasetRef = str | Path | DatasetVersion
 
@@ -60,7 +60,7 @@ def lint_dataset(
     loaded = load_suite(expanded(suite or str(dataset))) if suite or whole_suite else None
     with authorize(workspace, Permission.READ, "dataset.lint", dataset) as place, ExitStack() as files:
         if loaded:  # its faults are for `check` to tell
-            loaded = complete_suite(pin_prompts(loaded, place.store, Problems()), place.store, Problems())
+            loaded = with_built_in_metrics(pin_prompts(loaded, place.store, Problems()))
         parts: list[DatasetPart] = []
         use = use_of(loaded) if loaded else NO_SUITE
         if loaded and whole_suite:

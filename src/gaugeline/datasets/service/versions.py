@@ -17,7 +17,7 @@ from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, data
 from gaugeline.datasets.diff import compare_datasets
 from gaugeline.datasets.export import check_replaceable, export_cases
 from gaugeline.datasets.importing import store_import
-from gaugeline.datasets.lineage import LineageGraph, absolute, exists, source_file
+from gaugeline.datasets.lineage import source_file
 from gaugeline.datasets.models import (
     CasePage,
     DatasetDetails,
@@ -26,7 +26,6 @@ from gaugeline.datasets.models import (
     DatasetList,
     Exported,
     Imported,
-    Lineage,
     Publication,
     Publications,
 )
@@ -47,8 +46,6 @@ from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
 from gaugeline.integrations.link import Link, able_to
 from gaugeline.reports.pictures import picture
-from gaugeline.runs.lookup import RunRef, find_runs
-from gaugeline.runs.queries.runs import RunQueries
 
 
 def import_dataset(
@@ -161,36 +158,6 @@ def tag_dataset(dataset: str, tag: str, *, workspace: Workspace | None = None) -
         version = find_version(dataset, workspace.store)
         DatasetQueries.of(workspace.store).tag(version, [tag])
         return dataset_info(workspace.store, version)
-
-
-def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
-    """Text is tried as a dataset, as the path of a source, and as a run, in that order."""
-    with authorize(workspace, Permission.READ) as workspace:
-        store = workspace.store
-        if isinstance(subject, Path):
-            return LineageGraph(store).of_path(absolute(subject))
-        if not isinstance(subject, str):
-            return LineageGraph(store).of_runs(subject.id, find_runs(store, subject))
-        text, graph = storable(subject), LineageGraph(store)
-        name, pinned, _ = text.partition("@")
-        if DatasetQueries.of(store).current(name) and (store.served or not (pinned and exists(text))):
-            return graph.of_version(find_version(text, store))
-        if not text:
-            raise InputError("name a dataset, a run, or a file or folder")
-        if store.served:
-            return graph.of_runs(text, find_runs(store, text))
-        of_path = graph.of_path(absolute(text))
-        if of_path.datasets and exists(text):
-            return of_path
-        try:
-            return graph.of_runs(text, find_runs(store, text))
-        except InputError:
-            if of_path.datasets or exists(of_path.subject):  # a source that is gone, or no source at all
-                return of_path
-            if RunQueries.of(store).with_id_prefix(text):
-                raise
-            hint = suggest(name, [*DatasetQueries.of(store).names(), *RunQueries.of(store).names()])
-            raise NotFound(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None
 
 
 def describe_dataset(dataset: str, *, workspace: Workspace | None = None) -> DatasetInfo:

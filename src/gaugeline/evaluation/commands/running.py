@@ -186,7 +186,7 @@ def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
         show_error(stop)
         return exit_code(stop.result) or stop.exit_code
     except KeyboardInterrupt:
-        from gaugeline.runs.service.runs import show_run
+        from gaugeline.evaluation.service.runs import show_run
 
         if not (runs := [each.progress.run for each in watcher.tracked]):
             raise Stopped("interrupted") from None

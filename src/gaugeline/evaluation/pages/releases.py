@@ -5,12 +5,12 @@ from collections.abc import Iterable
 from fastapi import APIRouter, Request, Response
 
 from gaugeline.auth.parameters import Export, Paged, Place
+from gaugeline.core.release import ReleaseStatus
 from gaugeline.evaluation.service import overview
 from gaugeline.evaluation.service.releases import show_release
 from gaugeline.ui.preferences import request_language
 from gaugeline.ui.rendering import render, translator
 from gaugeline.ui.transfers import table_file
-from gaugeline.verdicts.releases import ReleaseStatus
 
 router = APIRouter()
 

@@ -8,6 +8,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.options import as_conditions
 from gaugeline.core.paths import expanded
+from gaugeline.core.release import Release
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
@@ -16,10 +17,10 @@ from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.ranking import rank_runs
 from gaugeline.evaluation.releasing import announce, record_release
 from gaugeline.reports import Subject, check_report_path, write_report
-from gaugeline.runs.lookup import RunRef, find_run, find_runs
+from gaugeline.runs.archive.reading import find_or_import_run, find_or_import_runs
+from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.names import check_columns
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.recording import summary_of
 from gaugeline.runs.resources import refuse_unregistered
 from gaugeline.targets.budget import Budget, Spent
 from gaugeline.verdicts.explanation_shapes import Ranking
@@ -27,8 +28,8 @@ from gaugeline.verdicts.narrowing import narrowed
 from gaugeline.verdicts.on_record import Terms, terms_of_release, terms_of_suite
 from gaugeline.verdicts.pairing import pair
 from gaugeline.verdicts.release_status import release_of_pair
-from gaugeline.verdicts.releases import Release
 from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.stored_summaries import summary_of
 
 RANKING_FORMATS = (".html", ".json")
 
@@ -52,7 +53,7 @@ def compare(
     wanted = as_conditions(where)
     with authorize(workspace, Permission.READ, "run.compare") as workspace:
         store = workspace.store
-        found = [run for reference in runs for run in find_runs(store, reference)]
+        found = [run for reference in runs for run in find_or_import_runs(store, reference)]
         if len(found) < 2:
             raise InputError("compare needs two runs or more", hint="For one, use `gaugeline runs show RUN`.")
         problems = Problems()
@@ -90,7 +91,7 @@ def gate(
     """
     budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
     with authorize(workspace, Permission.EDIT, "release.gate") as workspace:
-        old, new = find_run(workspace.store, base), find_run(workspace.store, candidate)
+        old, new = find_or_import_run(workspace.store, base), find_or_import_run(workspace.store, candidate)
         try:
             comparison, decided = decide(workspace.store, old, new, suite, release, watcher, budget)
         except Spent as spent:
@@ -157,7 +158,7 @@ def report(
     check_report_path(path)
     with authorize(workspace, Permission.READ, "run.export") as workspace:
         store = workspace.store
-        found = find_runs(store, run) if against is None else [find_run(store, run)]
+        found = find_or_import_runs(store, run) if against is None else [find_or_import_run(store, run)]
         candidate = found[-1]
         subject = Subject(store, candidate, summary_of(store, candidate))
         if len(found) > 1:
@@ -167,7 +168,7 @@ def report(
                 raise InputError(problem, where=Location(path), hint=hint)
             subject.ranking = rank_runs(store, found, {}, watcher, score=score)
         if against is not None:
-            subject.base = find_run(store, against)
+            subject.base = find_or_import_run(store, against)
             subject.base_summary = summary_of(store, subject.base)
             stored = release_of_pair(store, subject.base, candidate, release)
             subject.summary.comparison, *_ = compare_runs(store, subject.base, candidate, stored, watcher, score=score)

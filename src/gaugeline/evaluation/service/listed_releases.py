@@ -2,6 +2,7 @@
 
 from pydantic import Field
 
+from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.sentence import Why
 from gaugeline.db.store import Store
 from gaugeline.reports.facts import TROUBLES
@@ -11,7 +12,6 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.release_status import lapse_notes
-from gaugeline.verdicts.releases import ReleaseStatus
 from gaugeline.verdicts.shapes import Usage
 
 PREVIEW_LENGTH = 120  # characters

@@ -14,24 +14,25 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
+from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Selection, Status, UtcTime
 from gaugeline.db.store import Store
-from gaugeline.evaluation.queries import Overview, RunFilter, StoredRun
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
 from gaugeline.reports.data import rows_of
+from gaugeline.runs.archive.reading import find_or_import_run
 from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
-from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.listing import ListingQueries, RunFilter, StoredRun
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import close_run
 from gaugeline.verdicts.figures import Figure, Shape
 from gaugeline.verdicts.labelled import overridden
 from gaugeline.verdicts.release_status import current_releases, with_status
-from gaugeline.verdicts.releases import ReleaseStatus
 from gaugeline.verdicts.shapes import Usage
+from gaugeline.verdicts.stored_summaries import close_run
 
 MAX_SEARCH_LENGTH = 200
 _BATCH = 200
@@ -104,7 +105,7 @@ def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspac
     if len(wanted.search) > MAX_SEARCH_LENGTH:
         raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
     with authorize(workspace, Permission.READ) as workspace:
-        overview = Overview(workspace.store)
+        overview = ListingQueries(workspace.store)
         if wanted.verdict:
             found = with_status(workspace.store, overview.newest_with_verdict(wanted.verdict))
             wanted = replace(wanted, without=[each.candidate for each in found if each.lapsed])
@@ -123,21 +124,21 @@ def every_run(wanted: RunFilter, *, workspace: Workspace | None = None) -> Itera
 
 def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
     with authorize(workspace, Permission.READ) as workspace:
-        held = Overview(workspace.store).runs(RunFilter(held=True), 0, _BATCH)
+        held = ListingQueries(workspace.store).runs(RunFilter(held=True), 0, _BATCH)
         return _listed(workspace.store, [row for row in held if _is_running(row)])
 
 
 def run_choices(*, workspace: Workspace | None = None) -> Choices:
     """What runs can be filtered by."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = Overview(workspace.store)
+        overview = ListingQueries(workspace.store)
         return Choices(suites=sorted(overview.suites()), targets=overview.targets())
 
 
 def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
     """The suite that ran last comes first."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = Overview(workspace.store)
+        overview = ListingQueries(workspace.store)
         sizes = overview.suites()
         names = list(sizes)[offset : offset + limit]
         latest = _listed(workspace.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
@@ -149,7 +150,7 @@ def browse_releases(
 ) -> ReleasePage:
     """Newest first."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = Overview(workspace.store)
+        overview = ListingQueries(workspace.store)
         found = with_status(workspace.store, overview.releases(suite, offset, limit))
         listed = [listed_release(workspace.store, each) for each in found]
         return ReleasePage(total=overview.count_releases(suite), releases=listed)
@@ -172,7 +173,7 @@ def every_release(*, suite: str = "", workspace: Workspace | None = None) -> Ite
 def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> AnswerPage:
     """Every answer to `limit` cases, in the order of asking."""
     with authorize(workspace, Permission.READ, "run.read", run) as workspace:
-        found = find_run(workspace.store, run)
+        found = find_or_import_run(workspace.store, run)
         records = ResultQueries.of(workspace.store).records(found, range(found.cases)[offset : offset + limit])
         return AnswerPage(
             total=found.cases,
@@ -181,7 +182,7 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
 
 
 def _standing(store: Store, latest: ListedRun, runs: int) -> Standing:
-    shown = with_status(store, Overview(store).releases(latest.suite, 0, 1))
+    shown = with_status(store, ListingQueries(store).releases(latest.suite, 0, 1))
     targets = _gated_together(store, shown[0].candidate) if shown else []
     if targets and not shown[0].alone:
         verdicts = [each.release for each in targets if each.release]
@@ -194,7 +195,7 @@ def _standing(store: Store, latest: ListedRun, runs: int) -> Standing:
 def _gated_together(store: Store, run_id: str) -> list[GatedTarget]:
     """Empty unless two or more runs of its batch have a verdict or are to get one."""
     run = RunQueries.of(store).get(run_id)
-    batch = Overview(store).batch_of(run) if run else []
+    batch = ListingQueries(store).batch_of(run) if run else []
     if len(batch) < 2:
         return []
     verdicts = current_releases(store, batch)

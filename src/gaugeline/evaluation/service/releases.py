@@ -5,15 +5,16 @@ from pathlib import Path
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems
+from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.evaluation.releasing import announce, record_release, sign
 from gaugeline.evaluation.service.comparing import decide
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
-from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.archive.reading import find_or_import_run
+from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.progress import Watcher
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import release_of_pair, with_status, written_rules
-from gaugeline.verdicts.releases import ReleaseStatus, Signoff
 from gaugeline.verdicts.shapes import Comparison
 
 MAX_WORDS = 10_000  # characters
@@ -68,7 +69,7 @@ def sign_off(
             problems.add(InputError(f"--{name} is over the limit of {MAX_WORDS:,} characters"))
     problems.raise_any()
     with authorize(workspace, Permission.SIGN_OFF, "release.signoff") as place:
-        old, new = find_run(place.store, base), find_run(place.store, candidate)
+        old, new = find_or_import_run(place.store, base), find_or_import_run(place.store, candidate)
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
         before = release_of_pair(place.store, old, new)
@@ -106,7 +107,7 @@ def show_release(release: RunRef, *, workspace: Workspace | None = None) -> Rele
         if len(found) > 1:
             raise InputError(f"{len(found)} release ids begin with {release!r}", hint="Type more of the id.")
         if not found:
-            run = find_run(workspace.store, release)
+            run = find_or_import_run(workspace.store, release)
             if not (found := kept.for_candidates([run.id])):
                 raise InputError(f"run {run.label} has no verdict", hint="`gaugeline gate RUN RUN` gives one.")
         [status] = with_status(workspace.store, found[:1])

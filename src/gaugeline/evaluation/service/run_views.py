@@ -5,25 +5,25 @@ from collections.abc import Sequence
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.jsonio import digest, storable
+from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import by_registered_judges
 from gaugeline.evaluation.drift import unchecked
 from gaugeline.evaluation.kept_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
-from gaugeline.evaluation.queries import Overview
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
 from gaugeline.evaluation.service.releases import changed_since_opened, sign_off
 from gaugeline.runs.lookup import find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.listing import ListingQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import keep_figures, summary_of
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
 from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import release_of_pair, with_status
-from gaugeline.verdicts.releases import ReleaseStatus, Signoff
 from gaugeline.verdicts.settings import settings
 from gaugeline.verdicts.shapes import Comparison, RunSummary
+from gaugeline.verdicts.stored_summaries import keep_figures, summary_of
 
 MAX_VERDICTS = 10  # shown with a run
 
@@ -74,7 +74,7 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
         base = next(
             (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite)), None
         )
-        verdicts = with_status(store, Overview(store).releases("", 0, MAX_VERDICTS, run=run.id))
+        verdicts = with_status(store, ListingQueries(store).releases("", 0, MAX_VERDICTS, run=run.id))
         return ShownRun(
             **dict(run_view(store, run).value),
             summary=summary,

@@ -9,25 +9,20 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, Stopped
 from gaugeline.core.functions import forget_functions
-from gaugeline.core.paths import expanded
-from gaugeline.core.suite import Suite
-from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs, finished
-from gaugeline.evaluation.running import Assignment, budget_for, everything_called, finish_runs
+from gaugeline.evaluation.run_scope import counterparts, scope_of, target_names, tested
+from gaugeline.evaluation.running import finish_runs
+from gaugeline.runs.archive.reading import find_or_import_runs
+from gaugeline.runs.assignments import Assignment, Rescoring, record_rescored, take_up
 from gaugeline.runs.forecast import Forecast
 from gaugeline.runs.lease import refuse_queued
-from gaugeline.runs.lookup import RunRef, check_run_name, find_runs, free_run_name
-from gaugeline.runs.preflight import Preflight, Scope
+from gaugeline.runs.lookup import RunRef, check_run_name, free_run_name
+from gaugeline.runs.preflight import Preflight, Scope, load_suite_file
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.prompts import pin_prompts
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import record_runs
-from gaugeline.runs.rescoring import Rescoring, record_rescored
-from gaugeline.runs.resources import Resources, with_resources
-from gaugeline.runs.resuming import take_up
-from gaugeline.runs.run_scope import counterparts, scope_of, target_names, tested
-from gaugeline.scorers.completing import complete_suite
+from gaugeline.runs.resources import Resources, budget_for, everything_called, with_resources
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 
@@ -134,7 +129,7 @@ def resume(
     problems = Problems()
     forget_functions()
     with authorize(workspace, Permission.EDIT, "run.resume") as workspace:
-        runs = find_runs(workspace.store, run)
+        runs = find_or_import_runs(workspace.store, run)
         for each in runs:
             refuse_queued(each, RunQueries.of(workspace.store).worker(each)[0])
         bases = counterparts(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
@@ -168,7 +163,7 @@ def rescore(
     forget_functions()
     with authorize(workspace, Permission.EDIT, "run.rescore") as workspace, ExitStack() as files:
         loaded = load_suite_file(suite, workspace.store, problems) if suite else None
-        sources = find_runs(workspace.store, run)
+        sources = find_or_import_runs(workspace.store, run)
         check_run_name(workspace.store, name, [each.target for each in sources])
         rescorings = [Rescoring(workspace.store, each, loaded, problems, files) for each in sources]
         judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
@@ -179,12 +174,6 @@ def rescore(
         files.close()
         del rescorings  # their lists of cases are stored by now
         return _finish(workspace.store, assignments, watcher, budget)
-
-
-def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:
-    forget_functions()
-    suite = pin_prompts(load_suite_leniently(expanded(path), problems), store, problems)
-    return complete_suite(suite, store, problems)
 
 
 def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:

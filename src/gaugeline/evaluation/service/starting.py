@@ -14,8 +14,8 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.yaml_file import YamlFile
 from gaugeline.evaluation.service.comparing import report
 from gaugeline.evaluation.service.running import run
+from gaugeline.evaluation.service.runs import set_baseline
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.service.runs import set_baseline
 from gaugeline.runs.suite_schema import suite_schema
 from gaugeline.verdicts.shapes import RunSummary
 

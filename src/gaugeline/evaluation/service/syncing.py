@@ -17,13 +17,13 @@ from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
 from gaugeline.db.store import Store
+from gaugeline.evaluation.service.runs import export_run, import_run, list_baselines, set_baseline
 from gaugeline.runs.archive.layout import Manifest, NamedVersion
 from gaugeline.runs.archive.members import CarriedDataset, opened_archive
+from gaugeline.runs.archive.reading import find_or_import_runs
 from gaugeline.runs.archive.writing import write_archive
-from gaugeline.runs.lookup import find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.service.runs import export_run, import_run, list_baselines, set_baseline
 
 Kind = Literal["run", "dataset"]
 PATH = "/transfers"
@@ -142,7 +142,7 @@ def _meanings(store: Store, name: str, only: Kind | None) -> list[Packable]:
     if only != "run":
         if not only:
             with suppress(NotFound):
-                runs = find_runs(store, name)
+                runs = find_or_import_runs(store, name)
         try:
             version = find_version(name, store)
         except NotFound:
@@ -160,7 +160,7 @@ def _meanings(store: Store, name: str, only: Kind | None) -> list[Packable]:
                 raise InputError(f"{name!r} is both a run and a dataset", hint="Add --only run, or --only dataset.")
             return [Packable(kind="dataset", id=str(version))]
     baseline = name if name in BaselineQueries.of(store).current() else None
-    return [Packable(kind="run", id=run.id, baseline=baseline) for run in runs or find_runs(store, name)]
+    return [Packable(kind="run", id=run.id, baseline=baseline) for run in runs or find_or_import_runs(store, name)]
 
 
 @contextmanager

@@ -14,11 +14,11 @@ from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
 from gaugeline.db.store import Store
 from gaugeline.evaluation.lookups import Lookups, PastRun
-from gaugeline.evaluation.queries import Overview
 from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.listing import ListingQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import close_run
 from gaugeline.verdicts.figures import Figure, Shape
+from gaugeline.verdicts.stored_summaries import close_run
 
 MAX_POINTS = 1_000
 Mark = Literal["dataset", "judge", "scorer", "metrics", "weights", "errors", "baseline"]
@@ -67,7 +67,7 @@ def trend(
         raise InputError(f"a trend has from 1 to {MAX_POINTS:,} runs")
     with authorize(workspace, Permission.READ) as workspace:
         store, lookups = workspace.store, Lookups(workspace.store)
-        suites = list(Overview(store).suites())
+        suites = list(ListingQueries(store).suites())
         if suite and suite not in suites:
             raise NotFound(f"there is no suite {suite!r}", hint=suggest(suite, suites))
         suite = suite or next(iter(suites), "")

@@ -24,8 +24,6 @@ from gaugeline.datasets.lineage import source_file
 from gaugeline.datasets.queries import DatasetQueries, DraftQueries
 from gaugeline.datasets.sources import check_dataset_name, open_reference
 from gaugeline.db.store import Store
-from gaugeline.evaluation.running import budget_for
-from gaugeline.evaluation.service.running import load_suite_file
 from gaugeline.generation.batch import Batch
 from gaugeline.generation.generating import Generation, Source
 from gaugeline.generation.marking import FROM_DOCUMENT
@@ -34,9 +32,11 @@ from gaugeline.generation.options import GenerateOptions
 from gaugeline.generation.passages import passages
 from gaugeline.generation.sources import from_traces, low_scoring, originals
 from gaugeline.generation.trial import Sieve
-from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.archive.reading import find_or_import_run
+from gaugeline.runs.lookup import RunRef
+from gaugeline.runs.preflight import load_suite_file
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.resources import Resources, with_resources
+from gaugeline.runs.resources import Resources, budget_for, with_resources
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.registry import RegistryQueries
 from gaugeline.traces.models import TraceFilter
@@ -103,7 +103,7 @@ def generate_cases(
             sieve.check_task(task)
         called = ({f"writer {writer!r}": model} if model else {}) | (sieve.called if sieve else {})
         budget = budget_for(called, options.max_cost, options.max_tokens)
-        run = None if failed_in is None else find_run(store, failed_in)
+        run = None if failed_in is None else find_or_import_run(store, failed_in)
         pool = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
         names = {pool.name} if pool else {each.name for each in run.datasets} if run else set()
         if name is None and len(names) != 1:

@@ -10,10 +10,11 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.integrations.base import connector
 from gaugeline.integrations.link import Link
-from gaugeline.runs.lookup import RunRef, find_runs
+from gaugeline.runs.archive.reading import find_or_import_runs
+from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.bi_rows import VIEWS, ViewRows
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import keep_figures
+from gaugeline.verdicts.stored_summaries import keep_figures
 
 
 class ConnectorInfo(BaseModel, defer_build=True):
@@ -56,7 +57,7 @@ def write_back(
         found = (
             RunQueries.of(store).newest()
             if runs is None
-            else [run for each in named if each for run in find_runs(store, each)]
+            else [run for each in named if each for run in find_or_import_runs(store, each)]
         )
         chosen = {run.id: run for run in found}
         if not chosen:

@@ -9,13 +9,13 @@ from pydantic import BaseModel, Field
 from gaugeline.auth.parameters import Export, Paged, Place
 from gaugeline.core.errors import InputError
 from gaugeline.db.blobs import BlobQueries
-from gaugeline.evaluation.queries import RunFilter
 from gaugeline.evaluation.service.overview import browse_runs
 from gaugeline.playground.pages.results import cells_of, outcome_of, rows_of, side_of
 from gaugeline.playground.service import trials
 from gaugeline.playground.service.prompts import save_prompt, show_prompt
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.pictures import Pictures
+from gaugeline.runs.queries.listing import RunFilter
 from gaugeline.ui.failures import Problem, problems_of
 from gaugeline.ui.rendering import gettext_for, redirect, render, url
 from gaugeline.ui.transfers import table_file

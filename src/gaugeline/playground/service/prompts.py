@@ -13,8 +13,7 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.prompt import PROMPT_ROLES, PromptVersion
 from gaugeline.core.suite import Prompt
 from gaugeline.core.yaml_file import YamlFile, read_text
-from gaugeline.runs.prompts import compiled, find_prompt, save, tidied
-from gaugeline.runs.queries.prompts import PromptQueries
+from gaugeline.targets.prompts import PromptQueries, compiled, find_prompt, save, tidied
 
 
 class PromptInfo(PromptVersion, frozen=True):

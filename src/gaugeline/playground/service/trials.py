@@ -15,10 +15,11 @@ from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, configured, offered
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try, try_out
-from gaugeline.runs.lookup import RunRef, find_run
-from gaugeline.runs.prompts import tidied
+from gaugeline.runs.archive.reading import find_or_import_run
+from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.resources import refuse_unregistered
+from gaugeline.targets.prompts import tidied
 
 FAILING_OFFERED = 8
 PASSING_OFFERED = 4  # to see that a fix breaks nothing
@@ -42,7 +43,7 @@ def open_playground(run: RunRef, cases: Sequence[str] = (), *, workspace: Worksp
     """What there is to try. With no cases, the first few that failed are chosen. It calls nothing."""
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
-        found = find_run(store, run)
+        found = find_or_import_run(store, run)
         sources = configured(store, found)
         failing = TrialQueries.of(store).first_slots(found, FAILING_OFFERED, passed=False)
         offers = failing + TrialQueries.of(store).first_slots(found, PASSING_OFFERED, passed=True)
@@ -66,7 +67,7 @@ def try_prompt(
     """Asks each case once of each target, by default the run's own. The two templates replace all of the suite's."""
     with authorize(workspace, Permission.EDIT, "prompt.try") as workspace:
         store = workspace.store
-        found = find_run(store, run)
+        found = find_or_import_run(store, run)
         sources = configured(store, found)
         names = list(dict.fromkeys([found.target] if targets is None else targets))
         for count, most, noun in ((len(set(cases)), MAX_CASES, "cases"), (len(names), MAX_TARGETS, "targets")):
@@ -93,7 +94,7 @@ def list_tries(
 ) -> TryList:
     with authorize(workspace, Permission.READ) as workspace:
         total, bodies = TrialQueries.of(workspace.store).newest(
-            find_run(workspace.store, run) if run else None, offset, limit
+            find_or_import_run(workspace.store, run) if run else None, offset, limit
         )
     return TryList(total=total, tries=[Try(**loads(body)) for body in bodies])
 

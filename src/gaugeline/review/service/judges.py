@@ -11,30 +11,30 @@ from gaugeline.core.options import as_list
 from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.evaluation.kept_views import audit_view
-from gaugeline.evaluation.running import budget_for, everything_called
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.judge_trial import JudgeTrial, Trial
 from gaugeline.review.teaching import Taught, add_examples
+from gaugeline.runs.archive.reading import find_or_import_run
 from gaugeline.runs.forecast import Forecast
-from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.lookup import RunRef
+from gaugeline.runs.preflight import complete_suite
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.runs.resources import scoring_of, with_resources
-from gaugeline.scorers.completing import complete_suite
+from gaugeline.runs.resources import budget_for, everything_called, scoring_of, with_resources
 
 
 def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> Audit:
     """Holds each judged or labelled metric against the settled labels, and corrects its score. It makes no call."""
     with authorize(workspace, Permission.READ, "judge.read") as workspace:
-        return audit(workspace.store, find_run(workspace.store, run))
+        return audit(workspace.store, find_or_import_run(workspace.store, run))
 
 
 def kept_audit(run: RunRef, *, workspace: Workspace | None = None) -> Audit | None:
     """For a page: worked out again only after a change. None, and at once, if nobody has labelled the run's suite."""
     with authorize(workspace, Permission.READ) as workspace:
-        found = find_run(workspace.store, run)
+        found = find_or_import_run(workspace.store, run)
         return (
             audit_view(workspace.store, found)
             if LabelQueries.of(workspace.store).labelled_runs(found.suite.name)
@@ -65,7 +65,9 @@ def try_judge(
         problems.raise_any()
         scoring = scoring_of(loaded)
         budget = budget_for(everything_called([], scoring), max_cost, max_tokens)
-        trial = JudgeTrial(store, loaded, scoring, wanted, None if against is None else find_run(store, against))
+        trial = JudgeTrial(
+            store, loaded, scoring, wanted, None if against is None else find_or_import_run(store, against)
+        )
         if not estimate:
             forecast = Forecast(
                 suite=loaded.name, cases=0, repeats=1, metrics={}, targets={}, judges=trial.forecast, warnings=[]
@@ -88,7 +90,7 @@ def add_judge_examples(
     if limit < 1:
         raise InputError("--limit must be at least 1")
     with authorize(workspace, Permission.SERVER, "judge.export") as workspace:
-        found = find_run(workspace.store, run)
+        found = find_or_import_run(workspace.store, run)
         metric = find_metric(found, metric)
         if (scorer := found.suite.metrics[metric].scorer) != "judge":
             raise InputError(f"metric {metric!r} is scored by `{scorer}`, and only `judge` is shown examples")

@@ -21,7 +21,8 @@ from gaugeline.review.drawing import Sizes, draw
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.label_file import LabelsImported, import_file
 from gaugeline.review.subjects import reviewer_name
-from gaugeline.runs.lookup import RunRef, find_run
+from gaugeline.runs.archive.reading import find_or_import_run
+from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.ui.languages import language_of
@@ -64,10 +65,14 @@ def queue_review(
         fault = error.errors()[0]
         raise InputError(f"--{str(fault['loc'][0]).replace('_', '-')}{fault['msg'].removeprefix('Input')}") from None
     with authorize(workspace, Permission.EDIT, "review.queue", run) as workspace:
-        store, found = workspace.store, find_run(workspace.store, run)
+        store, found = workspace.store, find_or_import_run(workspace.store, run)
         names = list(dict.fromkeys(find_metric(found, name) for name in metrics)) or found.judged or [*found.signatures]
         added = draw(
-            store, found, names, sizes, find_run(store, against) if against else RunQueries.of(store).get(found.against)
+            store,
+            found,
+            names,
+            sizes,
+            find_or_import_run(store, against) if against else RunQueries.of(store).get(found.against),
         )
         queue = Desk(store, found).queue()
         if not queue.items:
@@ -88,7 +93,7 @@ def import_labels(
     `random_sample=True` vouches that the answers were drawn at random, and False takes that back.
     """
     with authorize(workspace, Permission.EDIT, "review.import", run, Path(file).name) as workspace:
-        found = find_run(workspace.store, run)
+        found = find_or_import_run(workspace.store, run)
         return import_file(
             workspace.store, found, expanded(file), by, random_sample, workspace.actor, cache(workspace.crediting)
         )
@@ -107,7 +112,7 @@ def export_review(
     from gaugeline.review.workbook import write_workbook
 
     with authorize(workspace, Permission.READ, "review.export", run) as workspace:
-        found = find_run(workspace.store, run)
+        found = find_or_import_run(workspace.store, run)
         path, desk = expanded(out or f"review-{found.id}.xlsx"), Desk(workspace.store, found)
         check_suffix(path, (".xlsx",))
         if not LabelQueries.of(workspace.store).queue(found):
@@ -124,12 +129,12 @@ def export_review(
 
 def review_agreement(run: RunRef, *, workspace: Workspace | None = None) -> ReviewAgreement:
     with authorize(workspace, Permission.READ) as workspace:
-        return agreement_of(workspace.store, find_run(workspace.store, run))
+        return agreement_of(workspace.store, find_or_import_run(workspace.store, run))
 
 
 def show_queue(run: RunRef, *, workspace: Workspace | None = None) -> RunInReview:
     with authorize(workspace, _to_look(workspace)) as place:
-        return _in_review(place.store, find_run(place.store, run))
+        return _in_review(place.store, find_or_import_run(place.store, run))
 
 
 def list_queues(*, workspace: Workspace | None = None) -> list[RunInReview]:
@@ -175,7 +180,7 @@ def undo_label(run: RunRef, by: str, label: str, *, workspace: Workspace | None 
 
 
 def _desk(workspace: Workspace, run: RunRef) -> Desk:
-    return Desk(workspace.store, find_run(workspace.store, run))
+    return Desk(workspace.store, find_or_import_run(workspace.store, run))
 
 
 def _in_review(store: Store, run: Run) -> RunInReview:

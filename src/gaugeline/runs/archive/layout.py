@@ -16,9 +16,9 @@ from pydantic import BaseModel
 from sqlalchemy import Column, Table
 
 from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.release import Release, Signoff
 from gaugeline.core.run import Baseline, Run
 from gaugeline.db.schema import answers, labels, plans, review_items, scores
-from gaugeline.verdicts.releases import Release, Signoff
 
 FORMAT = 2
 MANIFEST = "manifest.json"
@@ -65,7 +65,3 @@ def carried_columns(table: Table, version: int = FORMAT) -> list[Column[Any]]:
 
 def rows_member(run: Run, table: Table) -> str:
     return f"runs/{run.id}/{table.name}.jsonl"
-
-
-def image_digests(fields: dict[str, Any]) -> list[str]:
-    return [image.removeprefix("blob:") for image in fields.get("images", ()) if image.startswith("blob:")]

@@ -17,9 +17,10 @@ from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import digest, digest_bytes, loads
 from gaugeline.core.run import Run
+from gaugeline.datasets.images import image_digests
 from gaugeline.runs.archive import layout
 from gaugeline.runs.archive.bodies import CaseBody
-from gaugeline.runs.archive.layout import FORMAT, MANIFEST, Manifest, carried_columns, image_digests, rows_member
+from gaugeline.runs.archive.layout import FORMAT, MANIFEST, Manifest, carried_columns, rows_member
 
 PAGE = 500
 PAGE_BYTES = 2_000_000

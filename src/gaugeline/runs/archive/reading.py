@@ -1,5 +1,6 @@
 """Takes an archive into the store: all of it or nothing, and only what the store lacks."""
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,9 +13,10 @@ from sqlalchemy import Connection, insert, select, update
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.errors import InputError
+from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Label, QueueItem
+from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
@@ -22,11 +24,12 @@ from gaugeline.db.schema import answers, labels, plans, review_items, run_files,
 from gaugeline.db.store import Store
 from gaugeline.runs.archive.bodies import AnswerBody, Counts, Usage
 from gaugeline.runs.archive.members import CarriedDataset, Members, opened_archive, require
+from gaugeline.runs.lookup import LATEST, RunRef, find_runs, single_run
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.labels import RunLabels
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import metric_names, run_columns
-from gaugeline.verdicts.queries import ReleaseQueries
 
 _PROGRESS = ("incomplete", "stopped_early", "complete")
 _IDENTITY = {"created_at", "target", "cases", "seed"}
@@ -49,6 +52,31 @@ class Bearer:
 
     name: str
     credited: Callable[[str], str]
+
+
+def find_or_import_run(store: Store, reference: RunRef) -> Run:
+    """Like `find_or_import_runs`, for a reference that must match a single run."""
+    return single_run(find_or_import_runs(store, reference), reference)
+
+
+def find_or_import_runs(store: Store, reference: RunRef) -> list[Run]:
+    """Look up a run that the user named. If the reference is the path of an archive, import that first.
+
+    Text counts as a path only if no run or baseline matches it, and never on a server.
+    """
+    if not isinstance(reference, Path):
+        try:
+            return find_runs(store, reference)
+        except NotFound:
+            if not isinstance(reference, str) or reference == LATEST or store.served or store.blind:
+                raise
+            # Unlike Path.is_file, os.path.isfile never raises.
+            if not (os.path.isfile(reference) or reference.lower().endswith(".zip")):  # noqa: PTH113
+                raise
+        reference = expanded(reference)
+    run = read_archive(store, reference, in_passing=True).run
+    store.note_runs([run])
+    return [run]
 
 
 def read_archive(store: Store, path: Path, *, in_passing: bool = False, bearer: Bearer | None = None) -> Arrival:

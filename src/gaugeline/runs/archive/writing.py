@@ -10,11 +10,12 @@ from sqlalchemy import Row, Select, select
 
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import dumps, loads
+from gaugeline.datasets.images import image_digests
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import answers, cases
 from gaugeline.db.store import Store
-from gaugeline.runs.archive.layout import MANIFEST, RUN_TABLES, Manifest, carried_columns, image_digests, rows_member
+from gaugeline.runs.archive.layout import MANIFEST, RUN_TABLES, Manifest, carried_columns, rows_member
 from gaugeline.runs.queries.runs import RunQueries
 
 

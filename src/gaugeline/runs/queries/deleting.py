@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 from sqlalchemy import Connection, Select, delete, exists, select, update
 
+from gaugeline.core.jsonio import loads
 from gaugeline.db.schema import (
     answers,
     baselines,
@@ -34,6 +35,14 @@ class Deletion:
 
     def imported(self) -> set[str]:
         return set(self._connection.scalars(self._ids().where(runs.c.imported)))
+
+    def scheduled_baselines(self) -> dict[str, str]:
+        """Return the `against` of each schedule that has one, by the schedule's name."""
+        query = select(schedules.c.name, schedules.c.body).where(schedules.c.workspace == self._workspace)
+        orders = {
+            name: loads(body)["order"] for name, body in self._connection.execute(query.order_by(schedules.c.name))
+        }
+        return {name: order["against"] for name, order in orders.items() if order.get("against")}
 
     def mark_imported(self, run_id: str) -> None:
         self._connection.execute(update(runs).where(self._ours, runs.c.id == run_id).values(imported=True))

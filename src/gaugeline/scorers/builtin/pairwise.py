@@ -17,7 +17,6 @@ from gaugeline.scorers.judging.asking import Vote
 from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, held_to_length
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError
-from gaugeline.scorers.judging.rivals import Rivals
 from gaugeline.scorers.judging.scale import Label, Scale
 from gaugeline.targets.base import Estimate
 
@@ -61,8 +60,9 @@ class Pairwise(Panel):
         if self.against == REFERENCE:  # it has no documents or earlier turns of its own
             rival = Answer(case.references[0], documents=answer.documents, turns=answer.turns)
         else:
-            rivals = scene.services.shared(Rivals)
-            rival = await asyncio.to_thread(rivals.answer, self.against, case, scene.store, scene.repeat, scene.turn)
+            rival = await asyncio.to_thread(
+                scene.other_runs.answer, self.against, case, scene.store, scene.repeat, scene.turn
+            )
         if rival is None:
             return Score.unscored("nothing_to_compare", f"run {self.against} has no answer to this case")
         orders = [self._prompt(case, answer, rival), self._prompt(case, rival, answer)]

@@ -6,6 +6,7 @@ from fastapi import Request, Response
 
 from gaugeline.core.errors import NotFound, suggest
 from gaugeline.core.jsonio import Json, dumps, storable
+from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.rule import OVERALL
 from gaugeline.evaluation.service.run_cases import ListedCase, Outcome, PastOutcome
 from gaugeline.evaluation.service.run_views import ShownComparison, ShownRun
@@ -16,7 +17,6 @@ from gaugeline.ui.rendering import gettext_for, translator
 from gaugeline.ui.transfers import download, table_file
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
 from gaugeline.verdicts.figures import Difference, Figure
-from gaugeline.verdicts.releases import ReleaseStatus, Signoff
 from gaugeline.verdicts.shapes import RunSummary
 
 Table = Iterator[Sequence[Cell]]  # its header, then its rows

@@ -4,13 +4,14 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from gaugeline.auth.parameters import Export, Filtered, Paged, Paging, Place, Text
+from gaugeline.auth.parameters import Export, Paged, Paging, Place, Text
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.pages.runs import exports
-from gaugeline.evaluation.queries import RunFilter
+from gaugeline.evaluation.parameters import Filtered
 from gaugeline.evaluation.service import overview
-from gaugeline.runs.service.runs import list_baselines, remove_baseline, set_baseline
+from gaugeline.evaluation.service.runs import list_baselines, remove_baseline, set_baseline
+from gaugeline.runs.queries.listing import RunFilter
 from gaugeline.ui.areas import Entry, navigation
 from gaugeline.ui.failures import problems_of
 from gaugeline.ui.rendering import redirect, render, url

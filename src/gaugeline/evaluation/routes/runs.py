@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Query, UploadFile
 from fastapi.responses import FileResponse
 
-from gaugeline.auth.parameters import Filtered, JsonText, Place, Windowed
+from gaugeline.auth.parameters import JsonText, Place, Windowed
 from gaugeline.evaluation.models import Runs
-from gaugeline.evaluation.service import comparing, overview
-from gaugeline.runs.service import runs
+from gaugeline.evaluation.parameters import Filtered
+from gaugeline.evaluation.service import comparing, overview, runs
 from gaugeline.ui.transfers import download, takes_upload, uploaded
 
 router = APIRouter(tags=["runs"])

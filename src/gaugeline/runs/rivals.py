@@ -15,7 +15,7 @@ from gaugeline.scorers.turns import answer_of_turn
 _ASKED = ("images", "tools", "context")
 
 
-class Rivals:
+class OtherRunAnswers:
     """Its methods block."""
 
     def __init__(self) -> None:

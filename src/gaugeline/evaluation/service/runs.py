@@ -13,16 +13,16 @@ from gaugeline.core.paths import expanded
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
 from gaugeline.evaluation.models import Runs
 from gaugeline.lib.tables.writing import replacing
-from gaugeline.runs.archive.reading import Bearer, read_archive
+from gaugeline.runs.archive.reading import Bearer, find_or_import_run, find_or_import_runs, read_archive
 from gaugeline.runs.archive.writing import write_archive
-from gaugeline.runs.lookup import RunRef, check_baseline_name, find_run, find_runs
+from gaugeline.runs.lookup import RunRef, check_baseline_name
 from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import keep_figures, summary_of
 from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import with_status
 from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.stored_summaries import keep_figures, summary_of
 
 
 class Exported(Shape):
@@ -72,13 +72,13 @@ def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> 
 
 def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
     with authorize(workspace, Permission.READ, "run.read", run) as workspace:
-        return Runs(runs=[summary_of(workspace.store, each) for each in find_runs(workspace.store, run)])
+        return Runs(runs=[summary_of(workspace.store, each) for each in find_or_import_runs(workspace.store, run)])
 
 
 def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Workspace | None = None) -> NewBaseline:
     """With `strict`, refuses a run against which a gate could only say `review`."""
     with authorize(workspace, Permission.EDIT, "baseline.set", name, run) as workspace:
-        found = find_run(workspace.store, run)
+        found = find_or_import_run(workspace.store, run)
         check_baseline_name(workspace.store, name, found)
         unfit = _unfit_as_baseline(summary_of(workspace.store, found))
         if unfit and strict:
@@ -127,7 +127,7 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
 
     path = expanded(out)
     with authorize(workspace, Permission.READ, "run.export", run) as workspace:
-        manifest = manifest_of(workspace.store, find_run(workspace.store, run))
+        manifest = manifest_of(workspace.store, find_or_import_run(workspace.store, run))
         with replacing(path) as draft:
             if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
                 raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")

@@ -6,9 +6,9 @@ from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, select, true
 
+from gaugeline.core.release import Decision, Release, Signoff
 from gaugeline.db.schema import decisions
 from gaugeline.db.store import Queries
-from gaugeline.verdicts.releases import Decision, Release, Signoff
 
 Kind = TypeVar("Kind", bound=Decision)
 

@@ -58,7 +58,7 @@ def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
     out
         The archive, such as `run.zip`.
     """
-    from gaugeline.runs.service import runs
+    from gaugeline.evaluation.service import runs
 
     result = runs.export_run(run, out)
     if json:
@@ -75,7 +75,7 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
     file
         The archive.
     """
-    from gaugeline.runs.service import runs
+    from gaugeline.evaluation.service import runs
 
     result = runs.import_run(file)
     if json:
@@ -107,7 +107,7 @@ def delete_runs(
     dry_run
         Only say what would be deleted.
     """
-    from gaugeline.runs.service import deleting
+    from gaugeline.evaluation.service import deleting
 
     result = deleting.delete_runs(*run, older_than=older_than, suite=suite, force=force, dry_run=dry_run)
     if json:
@@ -128,7 +128,7 @@ def _verbs(server: str | None, allow_http: bool) -> "RemoteRuns":
         from gaugeline.evaluation.remote import RemoteRuns
 
         return RemoteRuns(server, allow_http)
-    from gaugeline.runs.service import runs as at_hand
+    from gaugeline.evaluation.service import runs as at_hand
 
     return cast("RemoteRuns", at_hand)
 
@@ -206,7 +206,7 @@ def baseline_history(name: str, /, *, json: AsJson = False) -> None:
     name
         The baseline's name.
     """
-    from gaugeline.runs.service import runs
+    from gaugeline.evaluation.service import runs
 
     result = runs.baseline_history(name)
     if json:

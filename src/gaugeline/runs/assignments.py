@@ -1,6 +1,7 @@
-"""Makes a new run from another's stored answers."""
+"""TODO: say what this module is for."""
 
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -9,8 +10,8 @@ from gaugeline.core.errors import InputError, Problems, counted
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import DatasetSource, Suite
+from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.running import Assignment
 from gaugeline.runs.judge_reuse import KeptVerdicts
 from gaugeline.runs.offline_scoring import refuse_imported
 from gaugeline.runs.planning import in_asking_order
@@ -19,7 +20,68 @@ from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.recording import columns_read, new_run_id
-from gaugeline.runs.resources import with_its_files
+from gaugeline.runs.resources import everything_called, scoring_of, with_its_files
+from gaugeline.runs.target import Prompts, Target
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.targets.base import Provider
+
+
+@dataclass(frozen=True)
+class Assignment:
+    run: Run
+    scoring: Scoring
+    target: Target | None  # None: only score what is stored
+    against: Run | None = None
+    reuse: Run | None = None
+    stop_early: bool = False
+    plan_is_done: bool = False  # by workers, in shares: only the gate is left
+
+    @property
+    def providers(self) -> dict[str, Provider]:
+        return everything_called([self.target] if self.target else [], self.scoring)
+
+
+def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
+    refuse_imported(store, run)
+    if against and against.id == run.id:
+        raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
+    with with_its_files(store, run, _with_todays_limits(run)) as suite:
+        return _assigned(store, run, suite, against)
+
+
+def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assignment:
+    answered, errors = ResultQueries.of(store).answered(run)
+    if answered == run.cases * run.repeats and not errors and not against:
+        return Assignment(run, scoring_of(suite), target=None)
+    target = Target(suite, run.target, Prompts(suite, Problems()))
+    target.provider.check_keys()
+    target.provider.match_columns(run.columns)
+    target.provider.keep_defaults(run.target_identity if answered > errors else {})
+    changed = [key for key, value in target.provider.identity().items() if run.target_identity.get(key) != value]
+    if changed and answered > errors:
+        raise InputError(
+            f"target {run.target!r} has changed since run {run.label} began (its {', '.join(changed)})",
+            hint="One run cannot mix two versions. Undo the change, or start a new run.",
+        )
+    run.target_identity |= target.provider.identity()
+    reuse = RunQueries.of(store).with_id_prefix(run.reused_from) if run.reused_from else []
+    return Assignment(run, scoring_of(suite), target, against, next(iter(reuse), None))
+
+
+def _with_todays_limits(run: Run) -> Suite:
+    """Limits change no answer, and are what a user mends after a run has stopped."""
+    suite = run.suite.model_copy(deep=True)
+    if run.suite_path == SUBMITTED:  # no file stands behind it
+        return suite
+    with suppress(InputError):
+        today = load_suite(suite.path)
+        for stored, current in ((suite.targets, today.targets), (suite.judges, today.judges)):
+            for name in stored.keys() & current.keys():
+                stored[name].options.pop("limits", None)
+                if "limits" in current[name].options:
+                    stored[name].options["limits"] = current[name].options["limits"]
+    return suite
+
 
 ASKED_FIELDS = ("input", "context", "history", "followups", "images", "tools")
 

@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 from sqlalchemy import ColumnElement, Select, func, or_, select
 
 from gaugeline.core.jsonio import storable
+from gaugeline.core.release import Release
 from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Run, Status
 from gaugeline.db.schema import decisions, runs
 from gaugeline.db.store import Store
-from gaugeline.verdicts.queries import ReleaseQueries
-from gaugeline.verdicts.releases import Release
+from gaugeline.runs.queries.releases import ReleaseQueries
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class StoredRun(NamedTuple):
     heartbeat: int
 
 
-class Overview:
+class ListingQueries:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._own = runs.c.workspace == store.workspace

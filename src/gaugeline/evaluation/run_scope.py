@@ -7,7 +7,8 @@ from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.runs.lookup import RunRef, find_runs
+from gaugeline.runs.archive.reading import find_or_import_runs
+from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.preflight import Scope
 from gaugeline.verdicts.summary import failed_cases
 
@@ -28,7 +29,7 @@ def scope_of(
         selection.limit = limit
     with problems.caught():
         if failed_in is not None:
-            runs = find_runs(store, failed_in)
+            runs = find_or_import_runs(store, failed_in)
             if not (failed := set().union(*(failed_cases(store, run) for run in runs))):
                 raise InputError(f"no case failed in {runs[0].label}, so there is nothing to ask again")
             selection.failed_in = ",".join(run.id for run in runs)
@@ -52,7 +53,7 @@ def tested(suite: Suite, targets: list[str]) -> list[str]:
 def counterparts(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
     """By target. Where a name stands for several runs, each target takes the run of its own name."""
     with problems.caught():
-        runs = [] if reference is None else find_runs(store, reference)
+        runs = [] if reference is None else find_or_import_runs(store, reference)
         found = dict.fromkeys(targets, runs[0]) if len(runs) == 1 else {run.target: run for run in runs}
         if runs and (lacking := [target for target in targets if target not in found]):
             hint = f"Name one: {', '.join(run.label for run in runs)}."

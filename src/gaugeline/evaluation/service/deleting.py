@@ -13,13 +13,12 @@ from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
 from gaugeline.evaluation.slow_slide import since_signoff
-from gaugeline.jobs.queries import ScheduleQueries
 from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
 from gaugeline.runs.lookup import RunRef, find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.deleting import Deletion, deletion
+from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.queries import ReleaseQueries
 from gaugeline.verdicts.release_status import with_known_lapses
 from gaugeline.verdicts.shapes import RunSummary
 
@@ -53,9 +52,7 @@ def delete_runs(
     if (force and not runs) or (suite is not None and runs):
         raise InputError("--force goes only with named runs, and --suite only with --older-than")
     with authorize(workspace, Permission.ADMIN, "" if dry_run else "run.delete") as workspace:
-        store = Store(
-            workspace.store.database, workspace.store.workspace, served=True
-        )  # a path would import its archive
+        store = workspace.store
         named = (run for each in runs for run in find_runs(store, each))
         chosen = {run.id: run for run in (named if older_than is None else _older(store, older_than, suite))}
         busy, before = _in_progress(store, chosen.keys()), BaselineQueries.of(store).current()
@@ -130,9 +127,9 @@ def _needed(
     reasons = dict.fromkeys(rows.labelled(), "people have labelled its answers")
     for signoff in ReleaseQueries.of(store).signoffs(chosen):
         reasons |= dict.fromkeys((signoff.base, signoff.candidate), f"{signoff.by} signed off a release with it")
-    for name, schedule in ScheduleQueries.of(store).all().items():
+    for name, against in rows.scheduled_baselines().items():
         with suppress(InputError):  # it may name no run yet
-            for run in find_runs(store, schedule.order.against) if schedule.order.against else ():
+            for run in find_runs(store, against):
                 reasons[run.id] = f"the schedule {name} is gated against it"
     settings, current = BaselineQueries.of(store).history(), BaselineQueries.of(store).current()
     for name, baseline in current.items():

@@ -1,0 +1,43 @@
+"""TODO: say what this module is for."""
+
+from typing import TYPE_CHECKING
+
+from gaugeline.core.run import Run
+from gaugeline.db.store import Store
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.verdicts.shapes import RunSummary
+
+if TYPE_CHECKING:
+    pass
+
+
+def close_run(store: Store, run: Run) -> RunSummary:
+    """Stores the run's state with its figures, so that a list of runs need not work them out again."""
+    summary = _summarized(store, run)
+    RunQueries.of(store).update(run, summary.model_dump_json())
+    return summary
+
+
+def keep_figures(store: Store, run: Run) -> RunSummary:
+    """An archive holds none, so they are worked out once. A run that someone works on keeps none yet."""
+    return (
+        summary_of(store, run)
+        if RunQueries.of(store).summary(run) or RunQueries.of(store).worker(run)[0]
+        else close_run(store, run)
+    )
+
+
+def summary_of(store: Store, run: Run) -> RunSummary:
+    kept = RunQueries.of(store).summary(run)
+    return RunSummary.model_validate_json(kept) if kept else _summarized(store, run)
+
+
+def _summarized(store: Store, run: Run) -> RunSummary:
+    # Most summaries are kept, and reading those need not load NumPy.
+    from gaugeline.verdicts.anchoring import calibrated_scores
+    from gaugeline.verdicts.summary import summarize
+
+    summary = summarize(store, run)
+    summary.anchor = run.is_anchor
+    summary.calibrated = None if run.is_anchor else calibrated_scores(store, run, summary)
+    return summary
