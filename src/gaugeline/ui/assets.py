@@ -10,7 +10,7 @@ from gaugeline.ui.areas import SHELL, folders
 from gaugeline.ui.preferences import THEMES
 from gaugeline.ui.templating import stylesheet
 
-assets_router = APIRouter()
+router = APIRouter()
 
 # A chosen theme settles the question that a stylesheet asks of the system, so each colour is written once.
 _ASKS_FOR_DARK = "(prefers-color-scheme: dark)"
@@ -28,19 +28,19 @@ def _sources() -> dict[str, str]:
 
 
 @cache
-def _asset_content(name: str, theme: str) -> str:
+def asset_content(name: str, theme: str) -> str:
     return _sources()[name].replace(_ASKS_FOR_DARK, _ANSWERS[theme])
 
 
 @cache
 def asset_url(name: str, theme: str) -> str | None:
     """It changes with the content, so a browser may keep the file for good."""
-    return f"/static/{theme}/{name}?v={digest(_asset_content(name, theme))[:10]}" if name in _sources() else None
+    return f"/static/{theme}/{name}?v={digest(asset_content(name, theme))[:10]}" if name in _sources() else None
 
 
-@assets_router.get("/static/{theme}/{name}")
+@router.get("/static/{theme}/{name}")
 async def asset(theme: str, name: str) -> Response:
     if theme not in THEMES or name not in _sources():
         raise HTTPException(404)
     kept = {"cache-control": "private, max-age=31536000, immutable"}
-    return Response(_asset_content(name, theme), media_type=_TYPES[Path(name).suffix], headers=kept)
+    return Response(asset_content(name, theme), media_type=_TYPES[Path(name).suffix], headers=kept)

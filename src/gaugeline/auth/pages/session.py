@@ -77,7 +77,7 @@ def key_challenge(request: Request) -> Response:
 
 def _sign_in_page(request: Request, status: int, back: str, refused: str, name: str = "", key: str = "") -> Response:
     """No stylesheet or script is served before sign-in, so the page contains its own."""
-    style, script = (assets._asset_content(each, request_theme(request)) for each in ("gaugeline.css", "session.js"))
+    style, script = (assets.asset_content(each, request_theme(request)) for each in ("gaugeline.css", "session.js"))
     values = {"style": Markup(style), "script": Markup(script), "back": back, "refused": refused, "name": name}
     resumes = request.method == "GET" and not refused and bool(session_cookie(request))
     team = has_accounts(request.state.access.owner(request))
