@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gaugeline.lib.stats.falls import find_fall, level_for
+from gaugeline.lib.stats.sequential import detect_drop, level_for
 
 METRICS, DAYS, A_DAY = 5, 30, 240
 chance = np.random.default_rng(1)
@@ -14,7 +14,7 @@ def alerts(rates, looks_a_day=1, graded=False):
     values = chance.beta(4 * rates, 4 * (1 - rates)) if graded else (chance.random(len(rates)) < rates).astype(float)
     start, days, step = 0, [], A_DAY // looks_a_day
     for end in range(DAYS * A_DAY + step, len(values) + 1, step):
-        if fall := find_fall(values[start:end], level_for(1 / looks_a_day, METRICS)):
+        if fall := detect_drop(values[start:end], level_for(1 / looks_a_day, METRICS)):
             start = end - fall.recent // 2
             days.append(end / A_DAY - DAYS)
     return days

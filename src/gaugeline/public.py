@@ -87,6 +87,8 @@ from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.server.moving import move_store
 from gaugeline.server.service import serve
 from gaugeline.targets.base import Provider, provider
+from gaugeline.targets.models import CallError, OnError
+from gaugeline.targets.retrying import RetryingProvider
 from gaugeline.traces.models import Feedback, TraceFilter
 from gaugeline.traces.production_models import Sampling
 from gaugeline.traces.service.backflow import trace_coverage, traces_to_cases

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from gaugeline.lib.stats.untimed import left_out
+from gaugeline.lib.stats.sequential import excluded_latencies
 from support.simulation import p95, simulate, steady, tenfold
 
 
@@ -19,7 +19,7 @@ from support.simulation import p95, simulate, steady, tenfold
     ],
 )
 def test_marks_hold_only_if_they_are_a_minority_and_other_answers_follow(marks, expected):
-    found = left_out(np.array([mark == "x" for mark in marks], dtype=bool))
+    found = excluded_latencies(np.array([mark == "x" for mark in marks], dtype=bool))
     assert "".join("x" if each else "." for each in found) == expected
 
 
@@ -30,4 +30,4 @@ def test_a_service_that_turns_slow_at_the_start_shows_as_slow(capacity, cases, w
     for seed in range(700, 705):
         answers = simulate(cases, capacity, lambda rng, now: work(1 if now < 3 else 3)(rng, now), seed=seed).answers
         latency, true, marked = map(np.array, zip(*answers, strict=True))
-        assert p95(latency[~left_out(marked)]) > 0.8 * p95(true), seed
+        assert p95(latency[~excluded_latencies(marked)]) > 0.8 * p95(true), seed

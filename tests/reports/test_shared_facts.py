@@ -131,7 +131,7 @@ def test_every_view_gives_the_score_as_corrected_by_labels(project, views):
 @pytest.fixture
 def troubled(project, monkeypatch):
     """Of 20 answers, 5 are retried, one of them after a timeout, and 2 are cut off. Each costs 5 times as much."""
-    monkeypatch.setattr("gaugeline.targets.called.FIRST_WAIT", 0.001)
+    monkeypatch.setattr("gaugeline.targets.retrying.FIRST_WAIT", 0.001)
 
     def reply(call):
         number, first = int(call.input), sum(each.input == call.input for each in service.calls) == 1

@@ -14,7 +14,7 @@ RATES = ("retry_rate", "timeout_rate", "truncation_rate")
 
 @pytest.fixture(autouse=True)
 def short_backoff(monkeypatch):
-    monkeypatch.setattr("gaugeline.targets.called.FIRST_WAIT", 0.01)
+    monkeypatch.setattr("gaugeline.targets.retrying.FIRST_WAIT", 0.01)
 
 
 def suite(project, service, count, *, case=None, gate=None, **limits):

@@ -6,8 +6,8 @@ from collections import deque
 from dataclasses import dataclass, field
 from itertools import count
 
-from gaugeline.targets.capacity import Capacity
-from gaugeline.targets.hindsight import Hindsight
+from gaugeline.targets.capacity import CapacityEstimator
+from gaugeline.targets.overload import OverloadDetector
 
 
 def steady(seconds):
@@ -49,8 +49,8 @@ def simulate(cases, capacity, work, *, seed=0, overload="queue", streamed=False,
 
     `refuses(rng, now)` adds 429s, and `gap` spaces our calls as `rpm` would.
     """
-    rng, controller, outcome = random.Random(seed), Capacity(512), Outcome()
-    hindsight = Hindsight()
+    rng, controller, outcome = random.Random(seed), CapacityEstimator(512), Outcome()
+    hindsight = OverloadDetector()
     room = capacity if callable(capacity) else lambda now: capacity
     events, order, numbers, queue = [], count(), count(), deque()
     now = next_call = in_flight = at_work = 0

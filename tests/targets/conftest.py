@@ -8,7 +8,7 @@ from support.service import App, Service
 
 @pytest.fixture(autouse=True)
 def short_waits(monkeypatch):
-    monkeypatch.setattr("gaugeline.targets.called.FIRST_WAIT", 0.002)
+    monkeypatch.setattr("gaugeline.targets.retrying.FIRST_WAIT", 0.002)
 
 
 @pytest.fixture

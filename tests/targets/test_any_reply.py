@@ -9,18 +9,16 @@ import pytest
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import dumps, loads
+from gaugeline.targets.builtin.anthropic import Messages, MessagesReader
+from gaugeline.targets.builtin.coze import CozeReader
+from gaugeline.targets.builtin.dify import DifyReader, WorkflowReader
+from gaugeline.targets.builtin.openai import Chat, ChatReader, Responses, ResponsesReader
 from gaugeline.targets.embeddings import _VectorReader
-from gaugeline.targets.faults import Fault
 from gaugeline.targets.http.endpoint import Endpoint
-from gaugeline.targets.http.refusals import classify
-from gaugeline.targets.http.sse import EventStream
-from gaugeline.targets.wire.chat import Chat, ChatReader
-from gaugeline.targets.wire.coze import CozeReader
-from gaugeline.targets.wire.dify import DifyReader, WorkflowReader
-from gaugeline.targets.wire.mapped import MappedReader, ReplyPaths
-from gaugeline.targets.wire.messages import Messages, MessagesReader
-from gaugeline.targets.wire.reader import MISSHAPEN, Reported
-from gaugeline.targets.wire.responses import Responses, ResponsesReader
+from gaugeline.targets.http.errors import classify_error
+from gaugeline.targets.http.reply_paths import MappedReader, ReplyPaths
+from gaugeline.targets.http.wire import MALFORMED, EventStream, ReportedError
+from gaugeline.targets.models import CallError
 
 USAGE = {"prompt_tokens": 3, "completion_tokens": 2, "input_tokens": 3, "output_tokens": 2, "input_count": 3}
 USAGE |= {"total_price": "0.1", "currency": "USD", "cache_read_input_tokens": 1}
@@ -177,9 +175,9 @@ def read(name, raw, streamed, size):
         else:
             reader.read_body(raw)
         return reader.checked_answer() if reader.complete else None
-    except Reported as error:
-        assert classify(200, error.body, {}, ENDPOINT).code
-    except (Fault, *MISSHAPEN):
+    except ReportedError as error:
+        assert classify_error(200, error.body, {}, ENDPOINT).code
+    except (CallError, *MALFORMED):
         pass
     return None
 

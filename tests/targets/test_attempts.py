@@ -7,8 +7,8 @@ import selectors
 import pytest
 
 from gaugeline.core.answer import Answer
-from gaugeline.targets.called import CalledProvider
-from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.targets.models import CallError, OnError
+from gaugeline.targets.retrying import RetryingProvider
 from gaugeline.targets.services import Services
 
 SEEDS = range(5)
@@ -32,9 +32,9 @@ def retry_rate(monkeypatch):
         loop = asyncio.SelectorEventLoop(clock)
         loop.time = lambda: clock.now
         monkeypatch.setattr("gaugeline.targets.services.monotonic", loop.time)
-        monkeypatch.setattr("gaugeline.targets.called.random", chance)
+        monkeypatch.setattr("gaugeline.targets.retrying.random", chance)
 
-        class Simulated(CalledProvider):
+        class Simulated(RetryingProvider):
             def locate(self):
                 return "simulated", "simulated"
 
@@ -46,7 +46,9 @@ def retry_rate(monkeypatch):
                 status = await serve(request["case"])
                 await asyncio.sleep(chance.uniform(0, 0.01))
                 if status:
-                    raise Fault("rate_limited" if status == 429 else "server_error", "no", Remedy.RETRY, status=status)
+                    raise CallError(
+                        "rate_limited" if status == 429 else "server_error", "no", OnError.RETRY, status=status
+                    )
                 return Answer(output="ok")
 
         async def run():

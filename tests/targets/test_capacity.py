@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaugeline.targets.capacity import Capacity
+from gaugeline.targets.capacity import CapacityEstimator
 from support.simulation import p95, simulate, steady, tenfold
 
 CAPACITIES = [(1, 0.1), (2, 0.1), (10, 0.1), (48, 0.1), (200, 1)]
@@ -77,7 +77,7 @@ def test_the_slow_answers_of_a_service_with_room_are_not_left_out(cases):
 @pytest.mark.parametrize("others", [0.1, 0.4])
 def test_an_answers_own_latency_does_not_decide_whether_it_is_left_out(others):
     def marked(own):
-        controller, now, number = Capacity(512), 0.0, 0
+        controller, now, number = CapacityEstimator(512), 0.0, 0
         while True:
             limit = controller.limit
             last, *rest = [controller.start(number + each, limit, now) for each in range(limit)]

@@ -6,7 +6,8 @@ import pytest
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.targets.base import Question, provider
+from gaugeline.targets.base import provider
+from gaugeline.targets.models import Question
 from gaugeline.targets.services import Services
 from support.service import DONE, PICTURE, Raw, Reply, chunk, error, event, stream
 

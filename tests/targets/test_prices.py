@@ -8,8 +8,7 @@ import pytest
 from genai_prices.data import providers
 
 from gaugeline.targets.base import provider
-from gaugeline.targets.list_prices import HOSTS, list_price
-from gaugeline.targets.price import Price
+from gaugeline.targets.pricing import HOSTS, Price, list_price
 from support.service import Raw, Reply, error
 
 PRICE = {"input": 2, "output": 10, "cached_input": 0.2, "cache_write": 2.5}

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from gaugeline.core.answer import Answer
-from gaugeline.targets.reasoning import set_reasoning_apart
+from gaugeline.targets.reasoning import separate_reasoning
 
 THOUGHT, SAID = "Perhaps 7. No.", "It is 9."
 STYLES = [
@@ -39,7 +39,7 @@ STYLES = [
 
 
 def split(text, **fields):
-    answer = set_reasoning_apart(Answer(text, **fields))
+    answer = separate_reasoning(Answer(text, **fields))
     return answer.reasoning, answer.output
 
 

@@ -228,7 +228,7 @@ def test_a_run_goes_on_with_the_defaults_that_it_began_with(project, run, serve_
     failing = {"b"}
     app = serve_app(lambda visit: error(400) if visit.body["messages"][0]["content"] in failing else claude()(visit))
     with monkeypatch.context() as earlier:
-        earlier.setattr("gaugeline.targets.wire.messages.Messages.defaults", {"max_tokens": 4096})
+        earlier.setattr("gaugeline.targets.builtin.anthropic.Messages.defaults", {"max_tokens": 4096})
         first = run(anthropic(app), ["a", "b"]).run
     failing.clear()
     assert project.cli("resume", first["id"], "--json").run["errors"] == 0

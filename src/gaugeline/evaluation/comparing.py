@@ -29,7 +29,7 @@ from gaugeline.runs.resources import (
 )
 from gaugeline.runs.stored_answers import never_scored, score_stored
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.targets.budget import Budget, Spent, Unkeepable
+from gaugeline.targets.budget import Budget, BudgetExhausted, UnenforceableBudget
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.anchoring import calibrated_differences
 from gaugeline.verdicts.compare import compare
@@ -100,7 +100,7 @@ def check_drift(
             budget.check(judges_called(scoring))
         work = partial(score_baseline, base=base, candidate=candidate, pairing=pairing, scoring=scoring)
         with_resources(store, [base.suite, suite], watcher, partial(work, judged_earlier=True), budget)
-    except (Spent, Unkeepable):
+    except (BudgetExhausted, UnenforceableBudget):
         raise
     except (InputError, Stopped) as error:
         (watcher or Watcher()).noted(f"{DRIFT_UNCHECKED}: {KeyHider(suite.key_variables)(str(error))}")

@@ -18,7 +18,8 @@ from gaugeline.generation.wording import wording_for
 from gaugeline.generation.writing import UNREADABLE, Paraphrasing, Questioning, Writing, items_in
 from gaugeline.runs.resources import Resources
 from gaugeline.scorers.judging.asking import usage_of
-from gaugeline.targets.base import Provider, Question
+from gaugeline.targets.base import Provider
+from gaugeline.targets.models import Question
 
 TRIES = 5  # for each variant, before a rule is taken to have no more
 ERRORS_IN_A_ROW = 10

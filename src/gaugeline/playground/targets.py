@@ -14,7 +14,7 @@ from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.runs.offline_scoring import refuse_imported
 from gaugeline.runs.target import Prompts, Target
-from gaugeline.targets.base import Question
+from gaugeline.targets.models import Question
 
 # They are handed the case itself. Known by name, so that showing a page loads nobody's code.
 _PROMPTLESS = ("python", "recorded")

@@ -8,8 +8,8 @@ import numpy as np
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.lib.stats import means
+from gaugeline.lib.stats.agreement import rank_correlation, ranks
 from gaugeline.lib.stats.estimates import Floats
-from gaugeline.lib.stats.ranks import rank_correlation, ranks
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.verdicts.figures import ECHO, Figure
 

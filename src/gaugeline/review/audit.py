@@ -9,7 +9,7 @@ from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.score import Score
 from gaugeline.db.store import Store
-from gaugeline.lib.stats import validity
+from gaugeline.lib.stats import agreement
 from gaugeline.lib.stats.estimates import Floats, Ints
 from gaugeline.review import bias
 from gaugeline.review.audit_shapes import Audit, MetricAudit, Miss
@@ -158,6 +158,6 @@ def _miss(record: CaseRecord, workspace: ScoreRef, score: Score, label: Consensu
 def _figure(values: Floats, weight: Floats, unit: Ints) -> Figure:
     if not len(values):
         return Figure()
-    found = validity.share(values, weight, unit)
+    found = agreement.weighted_share(values, weight, unit)
     score, low, high = points(found.value, found.low, found.high)
     return Figure(score=score, low=low, high=high)

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaugeline.lib.stats import validity
+from gaugeline.lib.stats import agreement
+from gaugeline.lib.stats.agreement import rank_correlation, ranks
 from gaugeline.lib.stats.estimates import ALPHA, Floats, Ints, sigmas
 from gaugeline.lib.stats.means import sign_test
-from gaugeline.lib.stats.ranks import rank_correlation, ranks
 from gaugeline.review.audit_shapes import (
     Confidence,
     ConfidenceBand,
@@ -41,7 +41,7 @@ def match(verdict: Floats, label: Floats, weight: Floats | None, unit: Ints) -> 
     if not len(verdict):
         return Match()
     weight = np.ones(len(verdict)) if weight is None else weight
-    accuracy = validity.share((verdict == label).astype(float), weight, unit)
+    accuracy = agreement.weighted_share((verdict == label).astype(float), weight, unit)
     both_fail, too_harsh, too_kind, both_pass = np.bincount((2 * verdict + label).astype(int), minlength=4).tolist()
     found = Match(
         labelled=len(verdict),
@@ -50,7 +50,7 @@ def match(verdict: Floats, label: Floats, weight: Floats | None, unit: Ints) -> 
         accuracy_high=accuracy.high,
         confusion=Confusion(both_pass=both_pass, both_fail=both_fail, too_kind=too_kind, too_harsh=too_harsh),
     )
-    if kappa := validity.kappa(verdict, label, weight, unit):
+    if kappa := agreement.weighted_kappa(verdict, label, weight, unit):
         found.kappa, found.kappa_low, found.kappa_high = kappa.value, kappa.low, kappa.high
     return found
 

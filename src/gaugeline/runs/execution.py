@@ -16,7 +16,7 @@ from gaugeline.runs.queries.results import NewAnswer, ResultQueries
 from gaugeline.runs.scoring_stage import ScoringStage
 from gaugeline.runs.writer import Writer
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.targets.hindsight import Hindsight
+from gaugeline.targets.overload import OverloadDetector
 from gaugeline.targets.services import Services
 
 LAST_SCORING_SECONDS = 2  # after an interrupt, for answers that have arrived
@@ -48,7 +48,7 @@ class _Pass:
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []
         self._variants: list[tuple[int, int]] = []  # scored last, when their parents are
-        self._hindsight = Hindsight()
+        self._hindsight = OverloadDetector()
         self._stop: Stopped | None = None
 
     async def through(self, steps: Iterable[Step]) -> None:

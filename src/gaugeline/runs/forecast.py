@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pydantic import BaseModel
 
-from gaugeline.targets.base import Estimate
+from gaugeline.targets.models import Estimate
 
 
 class TargetForecast(BaseModel, defer_build=True):

@@ -10,7 +10,7 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.targets.backpressure import PendingWrites
+from gaugeline.targets.limits import PendingWrites
 
 BEAT_SECONDS = 0.5
 SILENT_BEATS = 6  # a holder that misses this many is dead

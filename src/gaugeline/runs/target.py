@@ -6,7 +6,8 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.prompt import PROMPT_ROLES
 from gaugeline.core.suite import Prompt, Suite
 from gaugeline.core.template import Template
-from gaugeline.targets.base import Question, provider
+from gaugeline.targets.base import provider
+from gaugeline.targets.models import Question
 
 
 class Prompts:

@@ -9,7 +9,7 @@ from typing import TypeVar
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import NewAnswer, NewScore, ResultQueries
-from gaugeline.targets.backpressure import PendingWrites
+from gaugeline.targets.limits import PendingWrites
 
 INTERVAL_SECONDS = 0.1  # the most that a killed process loses, besides calls in flight
 MAX_UNWRITTEN = 1_000

@@ -11,7 +11,8 @@ from gaugeline.core.options import Options
 from gaugeline.core.registry import Registry
 from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
-from gaugeline.targets.base import Estimate, Provider
+from gaugeline.targets.base import Provider
+from gaugeline.targets.models import Estimate
 
 if TYPE_CHECKING:
     from gaugeline.scorers.context import ScoringContext

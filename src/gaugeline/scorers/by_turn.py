@@ -12,7 +12,8 @@ from gaugeline.scorers.base import Scorer, summed
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.guarding import of_empty, safely, safely_waiting
 from gaugeline.scorers.turns import answer_of_turn, case_of_turn
-from gaugeline.targets.base import Estimate, Provider
+from gaugeline.targets.base import Provider
+from gaugeline.targets.models import Estimate
 
 if TYPE_CHECKING:
     from gaugeline.scorers.scoring import Scoring

@@ -1,37 +1,16 @@
 """What every provider is: all that the runner knows of a system under test."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Options
 from gaugeline.core.registry import Registry
+from gaugeline.targets.models import Estimate, Question
 
 if TYPE_CHECKING:
     from gaugeline.targets.services import Services
-
-
-@dataclass(frozen=True, slots=True)
-class Question:
-    """A case, and its prompt as rendered."""
-
-    case: Case
-    system: str | None = None
-    user: str | None = None  # None with no template: the provider then sends the case's context and input as they are
-
-
-@dataclass(frozen=True, slots=True)
-class Estimate:
-    """For asking one case once."""
-
-    calls: int
-    input_tokens: int = 0
-    output_tokens: int = 0
-    cost: float | None = None
-    price_source: str | None = None
 
 
 class Provider(Options):

@@ -3,16 +3,16 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Protocol
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.jsonio import dumps
-from gaugeline.targets.base import Estimate, Provider
-from gaugeline.targets.faults import Fault
-from gaugeline.targets.price import Price, likely_tokens
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.targets.models import CallError, Estimate
+from gaugeline.targets.pricing import Price, estimate_tokens
 
 # The model was at work when these struck, so the call is probably billed.
-_BILLED_FAULTS = ("timeout", "first_token_timeout", "cut_stream", "too_large", "bad_reply", "invalid_output")
+_BILLED_ERRORS = ("timeout", "first_token_timeout", "cut_stream", "too_large", "bad_reply", "invalid_output")
 _PRICE_HINT = "Give it `price: {input: …, output: …}` per million tokens; 0 if it is free."
 _ROUNDING = 1 - 1e-9  # ten calls at 0.1 spend a budget of 1
 
@@ -32,11 +32,20 @@ class Spending:
         return Spending(max(self.cost, other.cost), max(self.tokens, other.tokens))
 
 
-class Unkeepable(InputError):
+class PricedProvider(Protocol):
+    """What a budget needs to know about a provider."""
+
+    @property
+    def currency(self) -> str | None: ...
+
+    def looked_up_options(self) -> Json: ...
+
+
+class UnenforceableBudget(InputError):
     """The budget cannot be enforced on what is to be called."""
 
 
-class Spent(Stopped):
+class BudgetExhausted(Stopped):
     """The budget is used up."""
 
 
@@ -55,14 +64,14 @@ class Budget:
         self._in_flight = 0
         self._settled = asyncio.Event()
 
-    def check(self, providers: Mapping[str, Provider]) -> None:
+    def check(self, providers: Mapping[str, PricedProvider]) -> None:
         """Raises Unkeepable if the cap cannot be enforced on these, whose keys are their names for messages."""
         if self.max_cost is None:
             return
         currencies: dict[str, str] = {}
         for name, provider in providers.items():
             if getattr(provider, "lacks_price", False):
-                raise Unkeepable(f"a budget of cost cannot be kept: {name} has no price", hint=_PRICE_HINT)
+                raise UnenforceableBudget(f"a budget of cost cannot be kept: {name} has no price", hint=_PRICE_HINT)
             price: Price | None = getattr(provider, "price", None)
             reports_cost = getattr(provider, "reports_cost", False)
             if provider.currency and (price is None or price.input or price.output or reports_cost):
@@ -71,10 +80,12 @@ class Budget:
                 currencies.setdefault("a currency that it does not name", name)  # a list price is in dollars, unasked
         if len(currencies) > 1:
             each = ", ".join(f"{name} in {currency}" for currency, name in currencies.items())
-            raise Unkeepable(f"a budget of cost cannot add up currencies: {each}", hint="Write all prices in one.")
+            raise UnenforceableBudget(
+                f"a budget of cost cannot add up currencies: {each}", hint="Write all prices in one."
+            )
         self._currency = next(iter(currencies), "")
 
-    async def hold(self, likely: Spending) -> None:
+    async def reserve(self, likely: Spending) -> None:
         """Raises Stopped once it is spent. Near the cap it waits to see what the calls in flight really take."""
         while self._in_flight and self._reached(self.spent + self._held):
             self._raise_if_spent()
@@ -83,7 +94,7 @@ class Budget:
         self._held += likely
         self._in_flight += 1
 
-    def settle(self, held: Spending, used: Spending) -> None:
+    def charge(self, held: Spending, used: Spending) -> None:
         self._in_flight -= 1
         self._held -= held
         self.spent += used
@@ -99,7 +110,7 @@ class Budget:
 
     def _raise_if_spent(self) -> None:
         if cap := self._reached(self.spent):
-            raise Spent(f"the budget of {cap}")
+            raise BudgetExhausted(f"the budget of {cap}")
 
 
 class Account:
@@ -112,7 +123,7 @@ class Account:
         self._first_call = asyncio.Lock()
         self._uncountable = False
 
-    async def hold(self, estimate: Estimate) -> Spending:
+    async def reserve(self, estimate: Estimate) -> Spending:
         """An estimate may be far too low, so the first call goes alone and later ones hold as much as the dearest."""
         if self._dearest is None:
             await self._first_call.acquire()
@@ -122,22 +133,22 @@ class Account:
             if self._uncountable:
                 raise Stopped("a budget of cost cannot be kept: answers have tokens but no cost", hint=_PRICE_HINT)
             likely = self._priced(estimate.input_tokens, estimate.output_tokens).at_least(self._dearest or Spending())
-            await self._budget.hold(likely)
+            await self._budget.reserve(likely)
         except BaseException:
             self._let_next_go()
             raise
         return likely
 
-    def settle(self, held: Spending, estimate: Estimate, outcome: Answer | Fault | None) -> None:
+    def charge(self, held: Spending, estimate: Estimate, outcome: Answer | CallError | None) -> None:
         self._let_next_go()
         used = Spending()
         if isinstance(outcome, Answer):
             used = self._used_by(outcome, estimate)
             self._dearest = used.at_least(self._dearest or used)
-        elif outcome and outcome.code in _BILLED_FAULTS:
+        elif outcome and outcome.code in _BILLED_ERRORS:
             used = self._priced(estimate.input_tokens, estimate.output_tokens)
             self._dearest = self._dearest or used
-        self._budget.settle(held, used)
+        self._budget.charge(held, used)
 
     def _let_next_go(self) -> None:
         if self._dearest is None:
@@ -149,7 +160,7 @@ class Account:
             self._uncountable = True
         if said is None:
             calls = "".join(call.name + dumps(call.arguments) for call in answer.tool_calls)
-            said = likely_tokens(answer.reasoning + answer.output + calls)
+            said = estimate_tokens(answer.reasoning + answer.output + calls)
         asked = estimate.input_tokens if asked is None else asked
         used = self._priced(asked, said, answer.cached_tokens, answer.cache_write_tokens)
         return used if answer.cost is None else Spending(answer.cost, used.tokens)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from math import inf, log
 from typing import TypeVar
 
-from gaugeline.targets.rounds import FEW, NEGLIGIBLE, NOISY, RISE, Round, Spread, Stride
+from gaugeline.targets.latency import FEW, NEGLIGIBLE, NOISY, RISE, RampStep, Round, RunningStats
 
 START = 5
 STEP = 1.25  # between the two limits of a comparison
@@ -20,25 +20,25 @@ SMALL_RISE = 1.06  # acted on if a few calls bear all of it, since they would de
 SLOW_CALL = 0.4  # seconds, from which rounds cost enough time to risk longer strides
 NARROW_EVIDENCE = 8  # answers for each slot, before a service is believed to have only one or two
 SAMPLE = 30  # calls that give a fair mean
-MOST_NEEDED = 300  # calls in a round, however widely their latencies spread
-LONGEST_HOLD = 16  # rounds between two tries of a higher limit
+MAX_ROUND_SIZE = 300  # calls in a round, however widely their latencies spread
+MAX_COOLDOWN = 16  # rounds between two tries of a higher limit
 
 Found = TypeVar("Found")
 Search = Generator[None, None, Found]  # yields whenever it waits for the next answer
 
 
 @dataclass(slots=True)
-class Flight:
+class TrackedCall:
     """One call."""
 
     number: int
     started: float
     concurrency: int
     above_trusted: bool
-    stride: Stride | None = None
+    stride: RampStep | None = None
 
 
-class Capacity:
+class CapacityEstimator:
     def __init__(self, most: int, timeout: float = inf) -> None:
         self.most = most
         self.timeout = timeout
@@ -46,7 +46,7 @@ class Capacity:
         self._now = 0.0
         self._round = Round(self.limit)
         self._to_skip = 0
-        self._stride: Stride | None = None
+        self._stride: RampStep | None = None
         self._hold = 1
         self._unloaded: Round | None = None
         self._held = 0  # the last limit that lasted a round
@@ -56,15 +56,15 @@ class Capacity:
         self._begin(self._from_scratch(self.limit))
         self._opening = self._stride
 
-    def start(self, number: int, concurrency: int, now: float) -> Flight:
+    def start(self, number: int, concurrency: int, now: float) -> TrackedCall:
         """Calls are numbered in the order in which they start. `concurrency` counts this one."""
         if concurrency > self._round.peak:
             self._round.peak = concurrency
         if self._stride:
             self._stride.started[number], self._stride.latencies[number] = now, None
-        return Flight(number, now, concurrency, concurrency > self._trusted, self._stride)
+        return TrackedCall(number, now, concurrency, concurrency > self._trusted, self._stride)
 
-    def answered(self, flight: Flight, first_token: float, latency: float, now: float) -> bool:
+    def answered(self, flight: TrackedCall, first_token: float, latency: float, now: float) -> bool:
         """Whether it ran above capacity, judged by its concurrency and by other calls: slowness alone is no sign."""
         self._now = now
         above = flight.above_trusted or flight.concurrency > self._trusted
@@ -80,12 +80,12 @@ class Capacity:
         next(self._search)
         return above
 
-    def dropped(self, flight: Flight) -> None:
+    def dropped(self, flight: TrackedCall) -> None:
         """It ended with no answer."""
         if flight.stride:
             del flight.stride.started[flight.number], flight.stride.latencies[flight.number]
 
-    def refused(self, flight: Flight, others: int, rate_limited: bool = True) -> bool:
+    def refused(self, flight: TrackedCall, others: int, rate_limited: bool = True) -> bool:
         """Whether the service is full, with `others` in flight. It then fails calls in a row; fewer are chance."""
         failed = self._refused if rate_limited else self._failed
         failed.append(flight.number)
@@ -97,13 +97,13 @@ class Capacity:
             self._begin(self._from_scratch(1))
         elif others < self.limit:
             if self._trying_higher:
-                self._hold = min(4 * self._hold, LONGEST_HOLD)
+                self._hold = min(4 * self._hold, MAX_COOLDOWN)
             elif others < self._held:
                 self._hold = 1
             self._begin(self._under_ceiling(others))
         return True
 
-    def _queued_at_opening(self, opening: Stride, flight: Flight, latency: float) -> bool:
+    def _queued_at_opening(self, opening: RampStep, flight: TrackedCall, latency: float) -> bool:
         """The first calls have no lighter load to be compared with, so only their pattern shows a queue."""
         width = opening.even_width()
         if width and width > 1:  # one quick first call is too often chance
@@ -146,10 +146,10 @@ class Capacity:
             if base is None or here.slowdown(base) > (SMALL_RISE if here.has_tail(base) else RISE):
                 level, base = yield from self._descend(here, base)
             elif rounds >= self._hold and here.filled and level < self.most:
-                rounds, self._hold = 0, min(2 * self._hold, LONGEST_HOLD)
+                rounds, self._hold = 0, min(2 * self._hold, MAX_COOLDOWN)
                 level, base = yield from self._climb(here, base, SMALL_STEP if ceiling else step)
                 if level == before < START and base and base.noise < NOISY:
-                    self._hold = LONGEST_HOLD  # with so few slots, one call more makes many wait
+                    self._hold = MAX_COOLDOWN  # with so few slots, one call more makes many wait
                 if ceiling:  # it has lifted, and may have hidden a queue
                     ceiling, base = False, None
             if not before / STEP < level < before * STEP:
@@ -157,7 +157,7 @@ class Capacity:
 
     def _ramp(self, level: int) -> Search[tuple[int, Round | None]]:
         """Multiplies the limit until latency rises. Gives the level, and a base unless the level may be too high."""
-        strides: list[Stride] = []
+        strides: list[RampStep] = []
         size = self.limit = level
         while True:
             stride, slowdown = yield from self._take_stride(size, strides)
@@ -169,9 +169,11 @@ class Capacity:
                     return found
             strides = [*strides[-3:], stride]
             self._unloaded = _pooled(strides)
-            latency = max(Spread.of([took for each in strides for took in each.so_far(self._now)]).mean, NEGLIGIBLE)
+            latency = max(
+                RunningStats.of([took for each in strides for took in each.so_far(self._now)]).mean, NEGLIGIBLE
+            )
             if len(strides) == 1:  # the later calls may have queued
-                latency = max(min(latency, Spread.of(stride.so_far(self._now, 2)).mean), NEGLIGIBLE)
+                latency = max(min(latency, RunningStats.of(stride.so_far(self._now, 2)).mean), NEGLIGIBLE)
             level = self.limit
             if level == self.most or (not self._round.filled and len(strides) > 3):  # such as under `rpm`
                 return level, _pooled(strides)
@@ -182,11 +184,11 @@ class Capacity:
             affordable = min(round(self.limit * SLOW_CALL / latency), SAMPLE)
             size = self.limit - level if latency > SLOW_CALL and self.limit > level else max(self.limit, affordable)
 
-    def _take_stride(self, size: int, earlier: list[Stride]) -> Search[tuple[Stride, float]]:
+    def _take_stride(self, size: int, earlier: list[RampStep]) -> Search[tuple[RampStep, float]]:
         self._to_skip = 0
         self._trusted = self.most  # until other calls show otherwise, so that a short run keeps its latencies
         self._round = Round(self.limit)
-        stride = self._stride = Stride(Round(self.limit), size, earlier)
+        stride = self._stride = RampStep(Round(self.limit), size, earlier)
         while not (judged := stride.is_mostly_back()):
             usual = stride.base(self._now).mean if self.limit < 100 else 0
             if usual > SLOW_CALL and stride.has_quick_latecomer(usual):
@@ -201,7 +203,7 @@ class Capacity:
         errors = 2.5 if stride.base(self._now).mean > SLOW_CALL else 1.5  # a false alarm costs a few rounds
         return stride, stride.slowdown(self._now, errors=errors) if judged else 1
 
-    def _step_back(self, stride: Stride, slowdown: float) -> Search[tuple[int, Round | None] | None]:
+    def _step_back(self, stride: RampStep, slowdown: float) -> Search[tuple[int, Round | None] | None]:
         """A burst gives only a rough capacity, so a round a little above that settles it. None if it was noise."""
         self._trying_higher = False
         rough, first, last = self.limit / slowdown, stride.lightest[0].round.limit, stride.earlier[-1].round.limit
@@ -265,7 +267,7 @@ class Capacity:
         while True:
             for _ in range(unit + self._to_skip):
                 yield
-            needed = min((base or measured).noise / precision**2, MOST_NEEDED)
+            needed = min((base or measured).noise / precision**2, MAX_ROUND_SIZE)
             if measured.first.count >= max(2 * unit, FEW, needed):
                 return measured
 
@@ -273,5 +275,5 @@ class Capacity:
         return min(max(round(level * step), level + 1), self.most)
 
 
-def _pooled(strides: list[Stride]) -> Round:
+def _pooled(strides: list[RampStep]) -> Round:
     return sum((each.round for each in strides), Round(0))

@@ -9,14 +9,62 @@ from dataclasses import dataclass, field, replace
 from itertools import accumulate
 from typing import Any
 
-from gaugeline.core.answer import Answer, Failure
-from gaugeline.core.errors import Stopped
-from gaugeline.core.jsonio import Json
-from gaugeline.targets.base import Estimate
-from gaugeline.targets.called import CalledProvider
-from gaugeline.targets.price import likely_tokens
-from gaugeline.targets.scripted import can_answer, result_of
+from gaugeline.core.answer import Answer, Failure, ToolCall
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.targets.models import Estimate
+from gaugeline.targets.pricing import estimate_tokens
+from gaugeline.targets.retrying import RetryingProvider
 from gaugeline.targets.services import Services
+
+_SCRIPT_KEYS = ("result", "results")
+
+
+def tool_definitions(tools: list[Json]) -> list[Json]:
+    """As the model may see them."""
+    return [{key: value for key, value in tool.items() if key not in _SCRIPT_KEYS} for tool in tools]
+
+
+def scripted_results(tools: list[Json]) -> dict[str, list[Json]]:
+    """For each tool, its `{when, result}` in the order they are tried. Empty if no tool has a result."""
+    results = {tool["name"]: _choices(tool) for tool in tools}
+    return results if any(results.values()) else {}
+
+
+def _choices(tool: Json) -> list[Json]:
+    choices = tool.get("results") or []
+    if not isinstance(choices, list) or not all(map(_is_choice, choices)):
+        hint = 'Write them as [{"when": {"city": "Paris"}, "result": "rain"}, …].'
+        raise InputError(f"the `results` of the tool {tool['name']!r} are not a list of {{when, result}}", hint=hint)
+    return [*choices, {"result": tool["result"]}] if tool.get("result") is not None else choices
+
+
+def _is_choice(choice: Any) -> bool:
+    return (
+        isinstance(choice, dict) and choice.keys() - {"when"} == {"result"} and isinstance(choice.get("when", {}), dict)
+    )
+
+
+def can_answer(calls: list[ToolCall], results: dict[str, list[Json]]) -> bool:
+    """A call of a tool that is offered without a result ends the turn."""
+    return bool(calls and results) and all(results.get(call.name) != [] for call in calls)
+
+
+def result_of(call: ToolCall, results: dict[str, list[Json]]) -> str:
+    """A wrong call gets an error, as from a real tool, and the model may try again."""
+    if call.name not in results:
+        return dumps({"error": f"there is no tool named {call.name}"})
+    if not isinstance(call.arguments, dict):
+        return dumps({"error": "the arguments are not a JSON object"})
+    for choice in results[call.name]:
+        wanted = choice.get("when", {})
+        if all(name in call.arguments and _matches(call.arguments[name], value) for name, value in wanted.items()):
+            return as_text(choice["result"])
+    return dumps({"error": "nothing was found for these arguments"})
+
+
+def _matches(given: Any, wanted: Any) -> bool:
+    return bool(given == wanted) or as_text(given).strip().casefold() == as_text(wanted).strip().casefold()
 
 
 def script(
@@ -37,7 +85,7 @@ class _Conversation:
     failure: Answer | None = None  # the pending call's failed attempts so far
 
     def end_turn(self) -> None:
-        turn = _total(self.rounds)
+        turn = _combine(self.rounds)
         turn.asked = self.script["turns"][len(self.turns)]
         turn.reasoning = "\n\n".join(each.reasoning for each in self.rounds if each.reasoning)
         turn.notes += [f"said before calling a tool: {each.output}" for each in self.rounds[:-1] if each.output.strip()]
@@ -46,7 +94,7 @@ class _Conversation:
 
     def whole(self) -> Answer:
         replayed = self.script["replayed"]
-        answer = _total(self.turns + self.rounds)
+        answer = _combine(self.turns + self.rounds)
         answer.asked = None
         if len(self.script["turns"]) > replayed + 1:
             answer.turns = self.turns[replayed:]
@@ -73,7 +121,7 @@ class _Conversation:
         return answer
 
 
-class ConversingProvider(CalledProvider):
+class MultiTurnProvider(RetryingProvider):
     """A subclass adds `script(…)` to its request, and says how one call leads to the next."""
 
     def after_turn(self, request: Json, answer: Answer, followup: str) -> Json:
@@ -98,7 +146,7 @@ class ConversingProvider(CalledProvider):
         if usage is None:
             return Estimate(1 + len(later))
         first, each_answer = usage
-        sent = list(accumulate((each_answer + likely_tokens(text) for text in later), initial=first))
+        sent = list(accumulate((each_answer + estimate_tokens(text) for text in later), initial=first))
         cost = sum(self.price.of(asked, each_answer) or 0 for asked in sent) if self.price else None
         return Estimate(len(sent), sum(sent), len(sent) * each_answer, cost, self.price.source if self.price else None)
 
@@ -158,7 +206,7 @@ class ConversingProvider(CalledProvider):
             conversation.pending = self.after_turn(request, answer, plan["turns"][len(conversation.turns)])
 
 
-def _total(parts: list[Answer]) -> Answer:
+def _combine(parts: list[Answer]) -> Answer:
     """What the last one said, and what all of them did and took."""
 
     def added(meter: str) -> Any:

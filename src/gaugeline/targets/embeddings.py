@@ -1,30 +1,33 @@
 """Turns a text into a vector, at an OpenAI-compatible endpoint."""
 
 import math
+import os
+import warnings
 from array import array
 from base64 import b64decode, b64encode
 from collections.abc import Hashable, Sequence
+from functools import cache, lru_cache
+from pathlib import Path
 from typing import Any, ClassVar
 from urllib.parse import urlsplit
 
 from pydantic import Field
 
 from gaugeline.core.answer import Answer
+from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import reveal
 from gaugeline.core.options import Text
-from gaugeline.targets.base import Question
-from gaugeline.targets.builtin.azure import Azure
-from gaugeline.targets.builtin.openai import OpenAI
-from gaugeline.targets.http.endpoint import Params, Url, with_path
+from gaugeline.targets.builtin.openai import Azure, OpenAI
+from gaugeline.targets.http.endpoint import AZURE, Params, Url, Vendor, with_path
 from gaugeline.targets.http.provider import HttpProvider
-from gaugeline.targets.http.vendors import AZURE, Vendor
-from gaugeline.targets.price import likely_tokens
+from gaugeline.targets.http.wire import ReplyReader, parse, raise_if_error_body
+from gaugeline.targets.models import Question
+from gaugeline.targets.pricing import estimate_tokens, token_count
 from gaugeline.targets.services import Service, Services
-from gaugeline.targets.wire.reader import Reader, count, parse, refuse_error_body
 
 PATH = "/embeddings"
-PROBE = "ok"
+PROBE_TEXT = "ok"
 
 Vector = Sequence[float]
 
@@ -69,7 +72,7 @@ class Embeddings(HttpProvider):
         return {**self.destination, "body": self.fixed_body | {"input": [text]}}
 
     def likely_usage(self, request: Json) -> tuple[int, int]:
-        return likely_tokens(request["body"]["input"][0]), 0
+        return estimate_tokens(request["body"]["input"][0]), 0
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
         revealed = {name: reveal(value) for name, value in self.params.items() if isinstance(value, str)}
@@ -78,7 +81,7 @@ class Embeddings(HttpProvider):
 
     async def ping(self, service: Service, services: Services) -> Answer:
         quick = self.model_copy(update={"limits": self.probe_limits})
-        return await quick.call(self.request_for(PROBE), service, services)
+        return await quick.call(self.request_for(PROBE_TEXT), service, services)
 
 
 class _AzureEmbeddings(Embeddings):
@@ -86,19 +89,19 @@ class _AzureEmbeddings(Embeddings):
     key_header: ClassVar[str] = Azure.key_header
 
 
-class _VectorReader(Reader):
+class _VectorReader(ReplyReader):
     def read_events(self, events: list[bytes]) -> None:
         raise ValueError("embeddings are never streamed")
 
     def read_body(self, body: bytes) -> None:
         reply = parse(body)
-        refuse_error_body(reply, "data")
+        raise_if_error_body(reply, "data")
         [item] = reply["data"]
         vector = array("f", item["embedding"])
         if not 0 < math.hypot(*vector) < math.inf:
             raise ValueError("the vector has no direction")
         usage = reply.get("usage") or {}
-        tokens = count(usage.get("prompt_tokens") or usage.get("total_tokens"))
+        tokens = token_count(usage.get("prompt_tokens") or usage.get("total_tokens"))
         self._answer = Answer(b64encode(vector).decode(), input_tokens=tokens, output_tokens=0)
         self.complete = True
 
@@ -106,5 +109,34 @@ class _VectorReader(Reader):
         return self._answer if self.complete else Answer()
 
 
-def vector_in(answer: Answer) -> Vector:
+def decode_vector(answer: Answer) -> Vector:
     return array("f", b64decode(answer.output))
+
+
+@lru_cache(maxsize=4096)
+def embed_locally(model: str, folder: Path | None, text: str) -> Sequence[float]:
+    [vector] = local_model(model, folder).embed([text])
+    return array("f", vector)
+
+
+@cache
+def local_model(name: str, folder: Path | None) -> Any:
+    """One of fastembed's. Without a `folder`, it is downloaded on first use."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+    try:
+        from fastembed import TextEmbedding
+    except ImportError:
+        hint = "Install the extra gaugeline[embeddings]: `pip install fastembed`. Or give `base_url` or `judge`."
+        raise InputError("a local embedding model needs the package fastembed", hint=hint) from None
+    names = [each["model"] for each in TextEmbedding.list_supported_models()]
+    if name.lower() not in map(str.lower, names):
+        hint = f"{suggest(name, names)} For a model at an endpoint, add `base_url`."
+        raise InputError(f"fastembed has no model {name!r}", hint=hint)
+    # Its own default is a temporary folder, which a restart empties.
+    kept = os.environ.get("FASTEMBED_CACHE_PATH") or Path.home() / ".cache" / "fastembed"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return TextEmbedding(name, cache_dir=str(kept), specific_model_path=folder and str(folder))
+    except Exception as error:  # the hub's client, the tokenizer and the runtime each have their own
+        hint = "Where Hugging Face is out of reach, set HF_ENDPOINT to a mirror, or give the model's files as `folder`."
+        raise InputError(f"cannot load the model {name!r}: {error}", hint=hint) from None

@@ -3,7 +3,8 @@
 import asyncio
 import sys
 from collections import deque
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from time import monotonic
 from typing import Annotated, Any, Literal
 
@@ -11,11 +12,11 @@ from pydantic import Field, PlainValidator
 
 from gaugeline.core.options import Options
 
-MOST_AUTO = 512
-MOST_AUTO_IN_PROCESS = 8  # a function's own faults are not retried, so overloading what it calls would lose cases
+MAX_AUTO_CONCURRENCY = 512
+MAX_AUTO_IN_PROCESS = 8  # a function's own faults are not retried, so overloading what it calls would lose cases
 MAX_CONCURRENCY = 1000
 MAX_RETRIES = 20
-_REFUND_NOTICED_WITHIN = 0.05  # seconds
+_REFUND_POLL_INTERVAL = 0.05  # seconds
 
 
 def _concurrency(value: Any) -> Any:
@@ -48,14 +49,14 @@ class Limits(Options):
     """For transport faults, rate limits and server errors. The last one waits for the run's end."""
 
 
-def most_connections() -> int:
+def max_connections() -> int:
     """For `auto`. Each takes a file descriptor, and the store and other services need theirs."""
     if sys.platform == "win32":
-        return MOST_AUTO
+        return MAX_AUTO_CONCURRENCY
     import resource
 
     allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return MOST_AUTO if allowed < 0 else max(min(allowed // 2, MOST_AUTO), 1)
+    return MAX_AUTO_CONCURRENCY if allowed < 0 else max(min(allowed // 2, MAX_AUTO_CONCURRENCY), 1)
 
 
 class Slots:
@@ -66,7 +67,7 @@ class Slots:
         self.taken = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
 
-    async def take(self) -> None:
+    async def acquire(self) -> None:
         if self.taken < self.size:
             self.taken += 1
             return
@@ -76,10 +77,10 @@ class Slots:
             await turn
         except asyncio.CancelledError:
             if not turn.cancelled():
-                self.give_back()
+                self.release()
             raise
 
-    def give_back(self) -> None:
+    def release(self) -> None:
         self.taken -= 1
         self.resize(self.size)
 
@@ -92,7 +93,7 @@ class Slots:
                 turn.set_result(None)
 
 
-class Bucket:
+class TokenBucket:
     """Holds one second's worth. A larger amount leaves a debt, which the next caller waits out."""
 
     def __init__(self, per_minute: float) -> None:
@@ -101,10 +102,10 @@ class Bucket:
         self._filled_at = monotonic()
         self._queue = asyncio.Lock()
 
-    async def take(self, amount: float, pause: Callable[[float], Awaitable[None]]) -> None:
+    async def acquire(self, amount: float, pause: Callable[[float], Awaitable[None]]) -> None:
         async with self._queue:
             while (lacking := min(amount, self._capacity) - self._fill()) > 0:
-                await pause(min(max(lacking * 60 / self.per_minute, 0.001), _REFUND_NOTICED_WITHIN))
+                await pause(min(max(lacking * 60 / self.per_minute, 0.001), _REFUND_POLL_INTERVAL))
             self._level -= amount
 
     def refund(self, amount: float) -> None:
@@ -118,5 +119,27 @@ class Bucket:
         return self._level
 
 
-def tightest(bucket: Bucket | None, per_minute: float | None) -> Bucket | None:
-    return Bucket(per_minute) if per_minute and (bucket is None or per_minute < bucket.per_minute) else bucket
+def stricter_bucket(bucket: TokenBucket | None, per_minute: float | None) -> TokenBucket | None:
+    return TokenBucket(per_minute) if per_minute and (bucket is None or per_minute < bucket.per_minute) else bucket
+
+
+STALL_SECONDS = 0.25  # a write that takes longer holds back new calls
+
+
+class PendingWrites:
+    """The writes that have begun and not ended. Any thread may use it."""
+
+    def __init__(self) -> None:
+        self._started: list[float] = []
+
+    @contextmanager
+    def tracking(self) -> Iterator[None]:
+        self._started.append(started := monotonic())
+        try:
+            yield
+        finally:
+            self._started.remove(started)
+
+    def stalled(self, seconds: float = STALL_SECONDS) -> bool:
+        oldest = self._started[:1]
+        return bool(oldest) and monotonic() - oldest[0] > seconds

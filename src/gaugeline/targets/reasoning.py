@@ -14,7 +14,7 @@ Pairs = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
-class Style:
+class TagStyle:
     """Regular expressions for the tags around a model's reasoning."""
 
     opening: str
@@ -31,32 +31,32 @@ class Style:
 
 _THINK = r"(?:\w{1,8}[:|])?think(?:_fast|_faster|:\w{1,32})?"  # also <seed:think>, <mm:think> and the like
 STYLES = (
-    Style(f"<{_THINK}>", f"</{_THINK}>", opened_in_prompt=True),  # DeepSeek, Qwen, GLM, Kimi, MiniMax, Seed, Hunyuan
-    Style("<thought>", "</thought>", opened_in_prompt=True),  # Gemini, EXAONE
-    Style("<thinking>", "</thinking>"),
-    Style("<reasoning>", "</reasoning>"),
-    Style(r"\[THINK\]", r"\[/THINK\]", opened_in_prompt=True),  # Mistral
-    Style("◁think▷", "◁/think▷"),  # Kimi-VL
-    Style(r"<\|channel>(?:thought\n)?", r"<channel\|>", True, r"<turn\|>\Z"),  # Gemma
-    Style(r"<\|plamo:begin_think:plamo\|>", r"<\|plamo:end_think:plamo\|>", opened_in_prompt=True),
-    Style(r"<\|START_THINKING\|>", r"<\|END_THINKING\|>", True, r"<\|(?:START|END)_(?:RESPONSE|TEXT)\|>"),  # Cohere
-    Style(r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>", False, r"<\|(?:begin|end)_of_solution\|>"),
-    Style(  # Kimi K3
+    TagStyle(f"<{_THINK}>", f"</{_THINK}>", opened_in_prompt=True),  # DeepSeek, Qwen, GLM, Kimi, MiniMax, Seed, Hunyuan
+    TagStyle("<thought>", "</thought>", opened_in_prompt=True),  # Gemini, EXAONE
+    TagStyle("<thinking>", "</thinking>"),
+    TagStyle("<reasoning>", "</reasoning>"),
+    TagStyle(r"\[THINK\]", r"\[/THINK\]", opened_in_prompt=True),  # Mistral
+    TagStyle("◁think▷", "◁/think▷"),  # Kimi-VL
+    TagStyle(r"<\|channel>(?:thought\n)?", r"<channel\|>", True, r"<turn\|>\Z"),  # Gemma
+    TagStyle(r"<\|plamo:begin_think:plamo\|>", r"<\|plamo:end_think:plamo\|>", opened_in_prompt=True),
+    TagStyle(r"<\|START_THINKING\|>", r"<\|END_THINKING\|>", True, r"<\|(?:START|END)_(?:RESPONSE|TEXT)\|>"),  # Cohere
+    TagStyle(r"<\|begin_of_thought\|>", r"<\|end_of_thought\|>", False, r"<\|(?:begin|end)_of_solution\|>"),
+    TagStyle(  # Kimi K3
         r"<\|open\|>think<\|sep\|>",
         r"<\|close\|>think<\|sep\|>",
         True,
         r"<\|(?:open|close)\|>(?:response|message)<\|sep\|>",
     ),
-    Style(  # gpt-oss
+    TagStyle(  # gpt-oss
         r"(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>",
         r"(?:<\|end\|>)?(?:<\|start\|>assistant)?<\|channel\|>final ?(?:<\|constrain\|>\w+)?<\|message\|>",
         around_answer=r"<\|(?:return|end)\|>\Z",
     ),
-    Style("analysis(?=.*?assistantfinal)", "assistantfinal"),  # gpt-oss, from a server that drops its control tokens
-    Style(
+    TagStyle("analysis(?=.*?assistantfinal)", "assistantfinal"),  # gpt-oss, from a server that drops its control tokens
+    TagStyle(
         "Here(?: is|'s) my thought process:(?=.*?Here(?: is|'s) my response:)", "Here(?: is|'s) my response:"
     ),  # Granite
-    Style(r"<details[^>]{0,200}>\s*<summary>\s*Thinking\.\.\.\s*</summary>", "</details>"),  # older versions of Dify
+    TagStyle(r"<details[^>]{0,200}>\s*<summary>\s*Thinking\.\.\.\s*</summary>", "</details>"),  # older versions of Dify
 )
 
 # What follows a tag in a sentence about that tag.
@@ -94,7 +94,7 @@ def tags_setting(tags: ReasoningTags) -> dict[str, str]:
     return {} if tags is True else {"reasoning_tags": " ".join(map("…".join, tags)) if tags else "false"}
 
 
-def set_reasoning_apart(answer: Answer, tags: ReasoningTags = True) -> Answer:
+def separate_reasoning(answer: Answer, tags: ReasoningTags = True) -> Answer:
     """Move the reasoning that leads the text to `answer.reasoning`. Tags further on are part of the answer."""
     if tags is False:
         return answer
@@ -112,15 +112,15 @@ def set_reasoning_apart(answer: Answer, tags: ReasoningTags = True) -> Answer:
 
 
 @cache
-def _styles(pairs: Pairs) -> tuple[list[Style], re.Pattern[str], re.Pattern[str]]:
+def _styles(pairs: Pairs) -> tuple[list[TagStyle], re.Pattern[str], re.Pattern[str]]:
     """Return the styles, with two patterns that quickly rule out an answer that has none of their tags."""
-    styles = [*(Style(re.escape(opening.strip()), re.escape(closing), True) for opening, closing in pairs), *STYLES]
+    styles = [*(TagStyle(re.escape(opening.strip()), re.escape(closing), True) for opening, closing in pairs), *STYLES]
     openings = "|".join(style.opening for style in styles)
     closings = "|".join(style.closing for style in styles if style.opened_in_prompt)
     return styles, re.compile(rf"\s*(?:{openings})", re.DOTALL), re.compile(closings)
 
 
-def _leading_blocks(text: str, style: Style, answer: Answer) -> tuple[list[str], str]:
+def _leading_blocks(text: str, style: TagStyle, answer: Answer) -> tuple[list[str], str]:
     """Return the blocks of reasoning in this style at the start of the text, and the text after them."""
     opening, closing = style.tags
     thoughts, position = [], 0

@@ -1,7 +1,7 @@
 """What the targets of one command share: connections, and the limits of each service."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import AsyncExitStack, suppress
 from math import inf
 from time import monotonic
@@ -9,13 +9,11 @@ from typing import Protocol, Self, TypeVar, cast
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import Stopped
-from gaugeline.targets.backpressure import PendingWrites
-from gaugeline.targets.base import Estimate
 from gaugeline.targets.budget import Account, Budget, Spending
-from gaugeline.targets.capacity import Capacity, Flight
-from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.limits import Bucket, Limits, Slots, tightest
-from gaugeline.targets.overload import Refusals
+from gaugeline.targets.capacity import CapacityEstimator, TrackedCall
+from gaugeline.targets.limits import Limits, PendingWrites, Slots, TokenBucket, stricter_bucket
+from gaugeline.targets.models import CallError, Estimate, OnError
+from gaugeline.targets.overload import RefusalCounts
 
 
 class Pool(Protocol):
@@ -39,19 +37,19 @@ class Service:
         self.unanswered = 0  # cases begun since the last answer that used up their retries
         self.outages = 0  # how often it refused even a probe, and came back
         self.retrying = 0  # cases that wait to be tried again
-        self.refusals = Refusals()
+        self.refusals = RefusalCounts()
         self.refused_params: set[str] = set()
         self.probed = False
         self.probing = asyncio.Lock()
-        self._capacity: Capacity | None = Capacity(most_at_once)
+        self._capacity: CapacityEstimator | None = CapacityEstimator(most_at_once)
         self._slots = Slots(self._capacity.limit)
         self._widest = 0
         self._stopped: Stopped | None = None
         self._stopping = asyncio.Event()
         self._quiet_until = 0.0
         self._closed_until = 0.0
-        self._requests: Bucket | None = None
-        self._tokens: Bucket | None = None
+        self._requests: TokenBucket | None = None
+        self._tokens: TokenBucket | None = None
         self._held_back = 0  # calls that have a slot, and wait for another limit
         self._calls = 0
         self._in_flight: dict[int, bool] = {}  # by number, oldest first: whether it is a probe
@@ -62,8 +60,8 @@ class Service:
             self._capacity = None
         elif self._capacity:
             self._capacity.timeout = min(self._capacity.timeout, limits.timeout)
-        self._requests = tightest(self._requests, limits.rpm)
-        self._tokens = tightest(self._tokens, limits.tpm)
+        self._requests = stricter_bucket(self._requests, limits.rpm)
+        self._tokens = stricter_bucket(self._tokens, limits.tpm)
 
     @property
     def counts_tokens(self) -> bool:
@@ -103,21 +101,21 @@ class Service:
                     held = await self._admit(estimate, account)
             except TimeoutError:
                 message = f"not sent: it waited {queue_timeout:g} s for our own limits"
-                raise Fault(QUEUE_TIMEOUT, message, Remedy.FAIL) from None
-        outcome: Answer | Fault | None = None
+                raise CallError(QUEUE_TIMEOUT, message, OnError.FAIL) from None
+        outcome: Answer | CallError | None = None
         try:
             outcome = answer = await self._send(send, probe=estimate is PROBE)
-        except Fault as fault:
-            outcome = fault
-            if fault.remedy is Remedy.STOP:
-                raise self.stop(fault) from None
-            if self._tokens and fault.code in ("rate_limited", "unreachable"):
+        except CallError as error:
+            outcome = error
+            if error.action is OnError.STOP:
+                raise self.stop(error) from None
+            if self._tokens and error.code in ("rate_limited", "unreachable"):
                 self._tokens.refund(likely_tokens)
             raise
         finally:
             if account and held:
-                account.settle(held, estimate, outcome)
-            self._slots.give_back()
+                account.charge(held, estimate, outcome)
+            self._slots.release()
         if self._tokens and answer.input_tokens is not None and answer.output_tokens is not None:
             self._tokens.refund(likely_tokens - answer.input_tokens - answer.output_tokens)
         self.answers += 1
@@ -126,20 +124,20 @@ class Service:
 
     async def _admit(self, estimate: Estimate, account: Account | None) -> Spending | None:
         """Takes a slot and a share of every other limit; no slot and no budget, if it raises."""
-        await self._slots.take()
+        await self._slots.acquire()
         self._held_back += 1
         held = None
         try:
             self.raise_if_stopped()
             if account:
-                held = await account.hold(estimate)
+                held = await account.reserve(estimate)
             while True:
                 while self._closed_until and (wait := self._closed_until - monotonic()) > 0:
                     await self.pause(wait)
                 if self._tokens:
-                    await self._tokens.take(estimate.input_tokens + estimate.output_tokens, self.pause)
+                    await self._tokens.acquire(estimate.input_tokens + estimate.output_tokens, self.pause)
                 if self._requests:
-                    await self._requests.take(1, self.pause)
+                    await self._requests.acquire(1, self.pause)
                 if not self._writes.stalled():
                     break
                 while self._writes.stalled():  # then it queues for the rate limits again, so that no burst follows
@@ -147,8 +145,8 @@ class Service:
             self.raise_if_stopped()
         except BaseException as error:
             if account and held:
-                account.settle(held, estimate, None)
-            self._slots.give_back()
+                account.charge(held, estimate, None)
+            self._slots.release()
             if isinstance(error, Stopped):
                 self._halt(error)  # a spent budget also ends the waits of other cases
             raise
@@ -181,9 +179,9 @@ class Service:
                 self._slots.resize(capacity.limit)
         return answer
 
-    def _learn_from_failure(self, capacity: Capacity, flight: Flight, error: BaseException) -> None:
+    def _learn_from_failure(self, capacity: CapacityEstimator, flight: TrackedCall, error: BaseException) -> None:
         capacity.dropped(flight)
-        if isinstance(error, Fault) and error.remedy is Remedy.RETRY:
+        if isinstance(error, CallError) and error.action is OnError.RETRY:
             # By slots: one that was just handed on stands for a call that is about to start.
             others = self._slots.taken - self._held_back - 1
             limited = error.code == "rate_limited"
@@ -212,7 +210,7 @@ class Service:
     async def wait_out_quiet(self) -> None:
         await self.pause(self._quiet_until - monotonic())
 
-    def stop(self, cause: Fault) -> Stopped:
+    def stop(self, cause: CallError) -> Stopped:
         """No call is sent from now on."""
         return self._halt(Stopped(f"{self.name}: {cause.message}", hint=cause.hint))
 
@@ -273,3 +271,19 @@ class Services:
             self._pools[kind] = kind()
             self._closing.push_async_callback(self._pools[kind].close)
         return cast(Shared, self._pools[kind])
+
+
+BLOB = "blob:"
+
+
+def stored_images(images: Sequence[str]) -> list[str]:
+    return [image for image in images if image.startswith(BLOB)]
+
+
+async def load_images(images: Sequence[str], services: Services) -> list[str]:
+    """A data URL for each stored picture. Web addresses stay as they are, and are never fetched."""
+
+    def load(image: str) -> str:
+        return services.load_blob(image.removeprefix(BLOB)).decode() if image.startswith(BLOB) else image
+
+    return await asyncio.to_thread(list, map(load, images)) if stored_images(images) else list(images)

@@ -16,10 +16,9 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.outages import retry_on_outage
 from gaugeline.db.schema import claims, paces, workers
 from gaugeline.db.store import Queries, Store
-from gaugeline.targets.backpressure import PendingWrites
-from gaugeline.targets.base import Estimate
 from gaugeline.targets.budget import Account, Budget
-from gaugeline.targets.limits import MAX_CONCURRENCY, Bucket, Limits, Slots
+from gaugeline.targets.limits import MAX_CONCURRENCY, Limits, PendingWrites, Slots, TokenBucket
+from gaugeline.targets.models import Estimate
 from gaugeline.targets.services import NO_ESTIMATE, Send, Service, Services
 
 _NOW = {
@@ -100,7 +99,7 @@ CLAIM_SECONDS = 0.25
 BEAT_SECONDS = 0.5
 
 
-class SharedBucket(Bucket):
+class SharedBucket(TokenBucket):
     """Each worker has one booking ahead at most, so they take turns."""
 
     def __init__(self, per_minute: float, name: str, workers: WorkerQueries) -> None:
@@ -108,7 +107,7 @@ class SharedBucket(Bucket):
         self._name, self._workers = name, workers
         self._credit = 0.0  # booked or refunded, and not used
 
-    async def take(self, amount: float, pause: Callable[[float], Awaitable[None]]) -> None:
+    async def acquire(self, amount: float, pause: Callable[[float], Awaitable[None]]) -> None:
         each = 60 / self.per_minute
         burst, least = max(BURST_SECONDS, each), BOOKING_SECONDS / each
         async with self._queue:
@@ -148,11 +147,11 @@ class Gate:
             self.slots.resize(0)
             self._claiming = asyncio.create_task(self._keep_claiming())
         try:
-            await self.slots.take()
+            await self.slots.acquire()
             try:
                 yield
             finally:
-                self.slots.give_back()
+                self.slots.release()
         finally:
             self._limits -= counted
 
@@ -201,7 +200,7 @@ class SharedService(Service):
         async with self._gate.passing(None if self._capacity else self._slots.size):
             return await super().call(send, estimate, account, queue_timeout)
 
-    def _shared(self, bucket: Bucket | None, unit: str) -> Bucket | None:
+    def _shared(self, bucket: TokenBucket | None, unit: str) -> TokenBucket | None:
         if bucket is None or isinstance(bucket, SharedBucket):
             return bucket
         return SharedBucket(bucket.per_minute, f"{self._key} {unit}", self._workers)

@@ -7,7 +7,7 @@ from typing import Any
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.jsonio import Json, as_text
-from gaugeline.targets.wire.usage import Tokens, tokens_in
+from gaugeline.targets.pricing import Tokens, parse_usage
 from gaugeline.traces.models import Feedback, Span, SpanKind
 from gaugeline.traces.queries import moment_at
 from gaugeline.traces.shapes import calls_in, documents_in, first, keyed, messages_in, parsed, text_of, unquoted
@@ -224,7 +224,7 @@ def count(value: Any) -> int | None:
 def _langfuse_tokens(usage: Json) -> Tokens:
     """Langfuse takes OpenAI's usage object, or separate amounts such as `input` and `cache_read_input_tokens`."""
     if "prompt_tokens" in usage or "input_tokens_details" in usage:
-        return tokens_in(usage)
+        return parse_usage(usage)
 
     def added(*words: str) -> int | None:
         counts = [count(value) or 0 for name, value in usage.items() if any(word in name for word in words)]

@@ -6,8 +6,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import as_text
 from gaugeline.db.store import Store
 from gaugeline.targets.base import provider
-from gaugeline.targets.list_prices import list_price
-from gaugeline.targets.price import Price
+from gaugeline.targets.pricing import Price, list_price
 from gaugeline.targets.registry import RegistryQueries
 from gaugeline.traces.conventions import tokens_of
 from gaugeline.traces.models import Span

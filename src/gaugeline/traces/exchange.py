@@ -6,7 +6,7 @@ from typing import Any
 from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.jsonio import Json, as_text
-from gaugeline.targets.reasoning import set_reasoning_apart
+from gaugeline.targets.reasoning import separate_reasoning
 from gaugeline.traces.models import Span, Trace
 from gaugeline.traces.shapes import keyed, listed, messages_in, parsed
 
@@ -56,7 +56,7 @@ def exchange_of(trace: Trace) -> Exchange:
         system="\n\n".join(str(each.get("content") or "") for each in sent if each.get("role") == "system"),
         documents=documents,
         tool_calls=_tool_calls(trace.spans, calls),
-        answer=set_reasoning_apart(Answer(answer)).output,
+        answer=separate_reasoning(Answer(answer)).output,
         model=(call and call.model) or trace.model,
         error=failed[0].error if failed else None,
     )

@@ -11,8 +11,8 @@ from gaugeline.core.run import UtcTime
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifying import notify
-from gaugeline.lib.stats.falls import find_fall, level_for
 from gaugeline.lib.stats.means import mean
+from gaugeline.lib.stats.sequential import detect_drop, level_for
 from gaugeline.traces.production_models import Alert
 from gaugeline.traces.production_queries import Gauge, ProductionQueries
 from gaugeline.verdicts.figures import Figure
@@ -73,7 +73,7 @@ def raise_alert(store: Store, gauge: Gauge, metrics: int, seen_until: int | None
     ):
         return None
     times, values = [at for at, _ in rows], np.array([value for _, value in rows], dtype=float)
-    if not (fall := find_fall(values, level_for((times[-1] - (seen_until or times[0])) / DAY_MS, metrics))):
+    if not (fall := detect_drop(values, level_for((times[-1] - (seen_until or times[0])) / DAY_MS, metrics))):
         return None
     earlier, recent = values[-fall.recent - fall.earlier : -fall.recent], values[-fall.recent :]
     earlier, recent = earlier[~np.isnan(earlier)], recent[~np.isnan(recent)]

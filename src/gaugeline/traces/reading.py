@@ -10,7 +10,7 @@ from typing import Any
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import as_text, dumps, storable
 from gaugeline.db.store import Store
-from gaugeline.targets.price import Price
+from gaugeline.targets.pricing import Price
 from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.adding import read_spans, trace_id_of
 from gaugeline.traces.conventions import span_of

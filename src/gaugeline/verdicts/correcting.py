@@ -8,9 +8,9 @@ import numpy as np
 
 from gaugeline.core.score import EXAMPLE
 from gaugeline.core.sentence import Why
-from gaugeline.lib.stats import validity
-from gaugeline.lib.stats.corrected import Sampled, corrected, corrected_change
+from gaugeline.lib.stats import agreement
 from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, sigmas
+from gaugeline.lib.stats.means import Sampled, corrected, corrected_change
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.figures import ECHO
@@ -137,7 +137,7 @@ class Kappa(_FromSample):
 
     def level(self, observed: Observed) -> Estimate | None:
         sample = random_part(self._answers(observed))
-        return None if self.lack(observed) or not len(sample[0]) else validity.kappa(*sample)
+        return None if self.lack(observed) or not len(sample[0]) else agreement.weighted_kappa(*sample)
 
     def change(self, base: Observed, candidate: Observed) -> None:
         """No rule asks for it."""

@@ -14,7 +14,7 @@ import orjson
 from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
 from gaugeline.db.store import Store
-from gaugeline.lib.stats import untimed
+from gaugeline.lib.stats import sequential
 from gaugeline.lib.stats.estimates import Floats, Ints, Mask
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import AnswerRow, ResultQueries, ScoreRow
@@ -118,7 +118,7 @@ def _read_answers(observed: Observed, rows: Iterator[AnswerRow], row_of: Ints) -
         calls.errors.update(_picked(page["error"], own))
         calls.models.update(_picked(page["model"], own))
     timed, paired = succeeded.copy(), row_of >= 0
-    timed[succeeded] = ~untimed.left_out(marked[succeeded])
+    timed[succeeded] = ~sequential.excluded_latencies(marked[succeeded])
     calls.in_flight.update(load[timed & paired & (load > 0)].astype(int).tolist())
     left_out = np.ones((len(observed.asked), observed.repeats), dtype=bool)
     left_out[row_of[paired]] = ~timed.T[paired]

@@ -8,8 +8,7 @@ import numpy as np
 import scipy  # it loads `special` on first use
 
 from gaugeline.core.rule import Rule
-from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Mask, sigmas
-from gaugeline.lib.stats.power import Noise
+from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Mask, Noise, sigmas
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.reported import Measure

@@ -22,7 +22,7 @@ from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.names import check_columns
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import refuse_unregistered
-from gaugeline.targets.budget import Budget, Spent
+from gaugeline.targets.budget import Budget, BudgetExhausted
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.narrowing import narrowed
 from gaugeline.verdicts.on_record import Terms, terms_of_release, terms_of_suite
@@ -94,7 +94,7 @@ def gate(
         old, new = find_or_import_run(workspace.store, base), find_or_import_run(workspace.store, candidate)
         try:
             comparison, decided = decide(workspace.store, old, new, suite, release, watcher, budget)
-        except Spent as spent:
+        except BudgetExhausted as spent:
             spent.hint = "There is no verdict yet. What was judged is stored, and the same command goes on from there."
             raise
         record_release(workspace.store, decided)

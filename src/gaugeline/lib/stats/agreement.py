@@ -11,10 +11,11 @@ from itertools import combinations
 
 import numpy as np
 
-from gaugeline.lib.stats.estimates import TAIL, Estimate, Floats
+from gaugeline.lib.stats import means, resampling
+from gaugeline.lib.stats.estimates import TAIL, Estimate, Floats, Ints
 from gaugeline.lib.stats.means import mean
 
-DRAWS = 2_000
+AGREEMENT_DRAWS = 2_000
 PRIOR = 0.5
 
 Ratings = Mapping[str, bool]  # of one answer, by rater
@@ -50,9 +51,11 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
                 cells[one, other][kind][2 * said + also] += 1
 
     random = np.random.default_rng(0)
-    weights = np.vstack([counts, random.gamma(counts, size=(DRAWS, len(counts)))])  # the first row is what was seen
-    prior = np.vstack([np.zeros(4), random.gamma(PRIOR, size=(DRAWS, 4))])
-    kappas, shared = np.zeros(DRAWS + 1), 0.0
+    weights = np.vstack(
+        [counts, random.gamma(counts, size=(AGREEMENT_DRAWS, len(counts)))]
+    )  # the first row is what was seen
+    prior = np.vstack([np.zeros(4), random.gamma(PRIOR, size=(AGREEMENT_DRAWS, 4))])
+    kappas, shared = np.zeros(AGREEMENT_DRAWS + 1), 0.0
     for by_kind in cells.values():
         table = weights[:, list(by_kind)] @ np.array(list(by_kind.values()))
         if not np.isnan((drawn := kappa_of(table + prior / len(cells)))[0]):
@@ -81,3 +84,45 @@ def _estimate(values: Floats) -> Estimate:
     seen = float(values[0])
     low, high = np.quantile(values[1:], [TAIL, 1 - TAIL])
     return Estimate(seen, min(float(low), seen), max(float(high), seen))
+
+
+KAPPA_DRAWS = 4_000
+_ONE_DISAGREEING, _ONE_AGREEING = np.array([0, 0.5, 0.5, 0]), np.array([0.5, 0, 0, 0.5])
+
+
+def weighted_share(values: Floats, weight: Floats, unit: Ints) -> Estimate:
+    """The mean of values from 0 to 1."""
+    index = np.unique(unit, return_inverse=True)[1]
+    weights = np.bincount(index, weight)
+    return means.mean(np.bincount(index, weight * values) / weights, weights / weights.sum())
+
+
+def weighted_kappa(verdict: Floats, label: Floats, weight: Floats, unit: Ints) -> Estimate | None:
+    """Cohen's. None if both sides only ever say the same one thing.
+
+    The interval lets the units' weights vary at random, with one more unit that disagrees, or agrees.
+    """
+    index = np.unique(unit, return_inverse=True)[1]
+    table = resampling.tabulate(index, (2 * verdict + label).astype(np.intp), weight, (int(index.max()) + 1, 4))
+    value = float(kappa_of(table.sum(axis=0)))
+    if np.isnan(value):
+        return None
+    # By kind of unit, so that the same labels in another order give the same interval.
+    kinds, counts = np.unique((table / table.sum(axis=1).max()).round(9), axis=0, return_counts=True)
+    draws = np.random.default_rng(resampling.SEED).gamma([1, *counts], size=(KAPPA_DRAWS, len(kinds) + 1))
+    drawn, unseen = draws[:, 1:] @ kinds, draws[:, :1]
+    low = float(np.quantile(kappa_of(drawn + unseen * _ONE_DISAGREEING), TAIL))
+    high = float(np.quantile(kappa_of(drawn + unseen * _ONE_AGREEING), 1 - TAIL))
+    return Estimate(value, min(low, value), max(high, value))
+
+
+def ranks(values: Floats) -> Floats:
+    """From 0. Equal values share the mean of their ranks."""
+    _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    found: Floats = (np.cumsum(sizes) - (sizes + 1) / 2)[group]
+    return found
+
+
+def rank_correlation(first: Floats, second: Floats) -> float | None:
+    """None if the values of either are all equal."""
+    return float(np.corrcoef(ranks(first), ranks(second))[0, 1]) if np.ptp(first) and np.ptp(second) else None

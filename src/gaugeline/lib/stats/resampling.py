@@ -40,7 +40,7 @@ def estimate(statistic: Statistic, table: Floats, units: int, room: tuple[float,
     value, resampled = figure(statistic, table), statistic(_bootstrap(len(table)) @ table)
     noise = _noise(resampled, min(units, len(table)))
     lean = 2 * (float(np.nanmean(np.append(resampled, value))) - value)
-    below, above = _reach(noise + max(lean, 0), room[0], units), _reach(noise + max(-lean, 0), room[1], units)
+    below, above = _half_width(noise + max(lean, 0), room[0], units), _half_width(noise + max(-lean, 0), room[1], units)
     return Estimate(value, value - below, value + above)
 
 
@@ -50,7 +50,7 @@ def paired(statistic: Statistic, base: Floats, candidate: Floats, units: int, ro
     delta = after - before
     draws = _bootstrap(len(base))
     noise = _noise(statistic(draws @ candidate) - statistic(draws @ base), min(units, len(base)))
-    reach = _reach(noise, room, units)
+    reach = _half_width(noise, room, units)
     return Change(before, after, delta - reach, delta + reach, _swap_test(statistic, base, candidate))
 
 
@@ -111,6 +111,6 @@ def _noise(resampled: Floats, rows: int) -> float:
     return float(scipy.special.stdtrit(rows - 1, 1 - TAIL) * defined.std()) * math.sqrt(rows / (rows - 1))
 
 
-def _reach(noise: float, room: float, units: int) -> float:
+def _half_width(noise: float, room: float, units: int) -> float:
     """Resampling knows nothing of the units that were not seen, so room is left for them."""
     return max(noise + room / (units + 1), room * unseen_share(units))

@@ -1,11 +1,13 @@
 """When a run that may stop early looks at its results, and what those looks cost its intervals."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from math import ceil, floor
 
 import numpy as np
+from scipy.special import gammaln
 
-from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Ints, stretch
+from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, stretch
 
 # In passes over the cases: 1.5 is every case once, and half of them twice. Every whole pass ends in a look too.
 LOOKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 1.2, 1.5, 2.5)
@@ -36,3 +38,100 @@ def change_after_looks(found: Change, most: float) -> Change:
     """Likewise. It is significant just where the look's own `p` is small enough to block early."""
     low, high = (found.delta + WIDER * (end - found.delta) for end in (found.low, found.high))
     return replace(found, low=max(low, -most), high=min(high, most), p=min(found.p / LOOK_SHARE, 1)).agreeing()
+
+
+FALSE_ALARMS_A_DAY = 0.1 / 30  # at most, for all metrics together
+SMALLEST_WINDOW = 25
+MIN_DROP = 0.01
+MIN_BLOCKS = 16
+STEP_CAP = 8  # times the median squared step, about two deviations: one lasting change is no wobble
+CAUTION = 3  # the wobble is itself an estimate: about two of its standard errors are added
+ROUNDING = 1e-6
+NEARER = 4  # times the window: a rise that was lost again shows only against the scores just before
+
+
+@dataclass(frozen=True, slots=True)
+class Drop:
+    """Of the newest `recent` scores, against the `earlier` ones before them."""
+
+    recent: int
+    earlier: int
+    p: float  # one-sided, before any correction
+
+
+def level_for(days: float, metrics: int) -> float:
+    """A look spends the false alarms of the `days` of traffic that are new to it, so looking often gains none."""
+    return FALSE_ALARMS_A_DAY * min(max(days, 1 / 24), 30) / metrics
+
+
+def detect_drop(values: Floats, level: float) -> Drop | None:
+    """`values` are oldest first. NaN is a missing score: a recent one counts as the best, an earlier one as absent."""
+    known, size = ~np.isnan(values), len(values)
+    if not known.any() or (span := np.nanmax(values) - np.nanmin(values)) < MIN_DROP:
+        return None
+    totals = np.append(0, np.nancumsum((values - np.nanmin(values)) / span))
+    counts = np.append(0, np.cumsum(known))
+    windows = [SMALLEST_WINDOW << doubling for doubling in range((size // SMALLEST_WINDOW).bit_length())]
+    tests = [
+        (recent, earlier)
+        for recent in windows
+        for earlier in sorted({size - recent, min(NEARER * recent, size - recent)})
+        if earlier >= SMALLEST_WINDOW
+    ]
+    falls = []
+    for recent, earlier in tests:
+        split = size - recent
+        cases, before = counts[split] - counts[split - earlier], totals[split] - totals[split - earlier]
+        now = totals[size] - totals[split] + recent - (counts[size] - counts[split])
+        if cases and (before / cases - now / recent) * span >= MIN_DROP:
+            wobble = _overdispersion(totals[: split + 1], counts[: split + 1], min(recent, split // MIN_BLOCKS))
+            cases, fewer = round(cases / wobble), max(round(recent / wobble), 1)
+            passed = floor(before * cases / (counts[split] - counts[split - earlier]) + ROUNDING)
+            falls.append(Drop(recent, earlier, _fisher(passed, cases, ceil(now * fewer / recent - ROUNDING), fewer)))
+    return min((each for each in falls if each.p * len(tests) < level), key=lambda each: each.p, default=None)
+
+
+def _overdispersion(totals: Floats, counts: Ints, block: int) -> float:
+    """How many times more nearby blocks of scores have differed than chance explains. Traffic has its days."""
+    if block < SMALLEST_WINDOW or not 0 < (rate := totals[-1] / max(counts[-1], 1)) < 1:
+        return 1
+    sizes = np.diff(counts[::block])
+    means, sizes = np.diff(totals[::block])[sizes > 0] / sizes[sizes > 0], sizes[sizes > 0]
+    by_chance = rate * (1 - rate) * (1 / sizes[2:] + 1 / sizes[:-2])  # next but one: neighbours may share a day
+    if not len(steps := means[2:] - means[:-2]):
+        return 1
+    steps = (steps - steps.mean()) ** 2 / by_chance  # a steady slide is no wobble
+    seen = np.minimum(steps, STEP_CAP * max(np.median(steps), 0.5)).mean()
+    return max(float(seen * (1 + CAUTION / len(steps) ** 0.5)), 1)
+
+
+def _fisher(passed_before: int, before: int, passed_now: int, now: int) -> float:
+    """Exact for passes and fails. Values in between vary less than those, so it errs towards silence."""
+    passed = passed_before + passed_now
+    as_few = np.arange(max(passed - before, 0), passed_now + 1)
+    chances = _log_choose(now, as_few) + _log_choose(before, passed - as_few) - _log_choose(before + now, passed)
+    return float(np.exp(chances).sum())
+
+
+def _log_choose(total: int, chosen: "int | np.ndarray") -> Floats:
+    found: Floats = gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
+    return found
+
+
+OPENING_CALLS = 5  # the calls with which `concurrency: auto` starts, before it knows anything of the service
+ENOUGH_FOLLOWERS = 10
+
+
+def excluded_latencies(marked: Mask) -> Mask:
+    """Takes the marks of a run's successful answers, in the order in which they were asked.
+
+    A service that turns slow at every load looks overloaded at first. Only later answers can show that it stayed slow,
+    so a mark holds only if as many unmarked answers follow it as precede it, or else `ENOUGH_FOLLOWERS`.
+    """
+    if marked.sum() > max(len(marked) / 2, OPENING_CALLS):  # the others would be the lucky few
+        return np.zeros_like(marked)
+    before = np.cumsum(~marked)
+    followed = (~marked).sum() - before >= np.minimum(before, ENOUGH_FOLLOWERS)
+    followed[:OPENING_CALLS] = True
+    confirmed: Mask = marked & followed & (~marked).any()
+    return confirmed

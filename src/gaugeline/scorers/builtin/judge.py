@@ -15,7 +15,7 @@ from gaugeline.scorers.judging.asking import Vote
 from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, held_to_length
 from gaugeline.scorers.judging.replies import NoVerdictError
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.targets.base import Estimate
+from gaugeline.targets.models import Estimate
 
 
 @scorer("judge")

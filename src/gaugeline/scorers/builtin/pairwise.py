@@ -18,7 +18,7 @@ from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, h
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError
 from gaugeline.scorers.judging.scale import Label, Scale
-from gaugeline.targets.base import Estimate
+from gaugeline.targets.models import Estimate
 
 _SIDES = [Label("A", 1, True), Label("B", 0, False)]  # worth as much to the answer that is shown first
 _TIE = Label("tie", 0.5, True)

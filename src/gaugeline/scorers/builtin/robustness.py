@@ -11,7 +11,8 @@ from gaugeline.core.score import Score, total_usage
 from gaugeline.scorers.base import Scorer, scorer, summed
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Metric, Scores, Scoring
-from gaugeline.targets.base import Estimate, Provider
+from gaugeline.targets.base import Provider
+from gaugeline.targets.models import Estimate
 
 
 @scorer("robustness")

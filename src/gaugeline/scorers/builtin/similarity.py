@@ -16,13 +16,13 @@ from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.graded import Graded, Threshold
 from gaugeline.scorers.judging.asking import Replies, usage_of
 from gaugeline.scorers.judging.panel import judge_named
-from gaugeline.targets.base import Estimate, Provider
+from gaugeline.targets.base import Provider
 from gaugeline.targets.builtin.openai import OpenAI
-from gaugeline.targets.embeddings import Embeddings, Vector, vector_in
+from gaugeline.targets.embeddings import Embeddings, Vector, decode_vector, embed_locally, local_model
 from gaugeline.targets.http.endpoint import Url, VariableName
 from gaugeline.targets.limits import Limits
-from gaugeline.targets.local_embeddings import embedded, local_model
-from gaugeline.targets.price import Price
+from gaugeline.targets.models import Estimate
+from gaugeline.targets.pricing import Price
 
 DEFAULT_MODEL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"  # trained on paraphrases, 50 languages
 
@@ -96,7 +96,7 @@ class Similarity(Graded):
         if not answer.output.strip():
             return Score.fails("empty_answer")
         texts = [answer.output, *self.expected(case)]
-        return self._nearest([embedded(self.model or DEFAULT_MODEL, self.folder, text) for text in texts])
+        return self._nearest([embed_locally(self.model or DEFAULT_MODEL, self.folder, text) for text in texts])
 
     async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
         if not answer.output.strip():
@@ -110,7 +110,7 @@ class Similarity(Graded):
         elif any(reply.filtered for reply, _ in asked):
             score = Score.unscored("embedding_error", "the service's content filter refused the text")
         else:
-            score = self._nearest([vector_in(reply) for reply, _ in asked])
+            score = self._nearest([decode_vector(reply) for reply, _ in asked])
         score.usage = total_usage(usage_of(reply, endpoint) for reply, called in asked if called and not reply.error)
         return score
 

@@ -26,7 +26,8 @@ from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import Verdict
 from gaugeline.scorers.judging.rubric import Language, Rubric, find_rubric, language_of
 from gaugeline.scorers.judging.scale import Scale
-from gaugeline.targets.base import Estimate, Provider, provider
+from gaugeline.targets.base import Provider, provider
+from gaugeline.targets.models import Estimate
 
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
 LIKELY_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast

@@ -11,7 +11,7 @@ from gaugeline.scorers.base import documents_for
 from gaugeline.scorers.judging.rubric import Rubric
 from gaugeline.scorers.judging.wording import WORDING, Wording
 from gaugeline.scorers.turns import last_exchange
-from gaugeline.targets.base import Question
+from gaugeline.targets.models import Question
 
 _OF_A_COMPLAINT = {"earlier": TRACE_OUTPUT, "complaint": TRACE_COMPLAINT}
 

@@ -8,11 +8,11 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from gaugeline.core.jsonio import Json
 from gaugeline.targets.base import provider
-from gaugeline.targets.http.application import Application
+from gaugeline.targets.http.application import ApplicationProvider
 from gaugeline.targets.http.endpoint import check_params, check_url
+from gaugeline.targets.http.reply_paths import MappedReader, ReplyPaths
 from gaugeline.targets.http.templates import CONVERSATION_ID, body_structure, fixed_part
-from gaugeline.targets.wire.mapped import MappedReader, ReplyPaths
-from gaugeline.targets.wire.reader import Reader
+from gaugeline.targets.http.wire import ReplyReader
 
 
 def _url(text: str) -> str:
@@ -40,7 +40,7 @@ Method = Literal["POST", "GET", "PUT", "PATCH"]
 
 
 @provider("http")
-class Http(Application):
+class Http(ApplicationProvider):
     """Sends a templated request, and reads the answer from a JSON, streamed or plain reply."""
 
     address: Annotated[str, AfterValidator(_url)] = Field(alias="url")
@@ -72,7 +72,7 @@ class Http(Application):
     def parts(self) -> tuple[str, str, Any]:
         return self.method, self.address, self.body
 
-    def reader(self) -> Reader:
+    def reader(self) -> ReplyReader:
         return MappedReader(self.reply)
 
     def reading(self) -> Json:

@@ -4,8 +4,7 @@ from pydantic import create_model
 
 from gaugeline.targets.base import provider
 from gaugeline.targets.builtin.openai import OpenAI
-from gaugeline.targets.http.endpoint import Url
-from gaugeline.targets.http.vendors import VENDORS
+from gaugeline.targets.http.endpoint import VENDORS, Url
 
 for vendor in VENDORS:
     if vendor.presets:

@@ -3,36 +3,102 @@
 import asyncio
 import inspect
 import traceback
-from collections.abc import Awaitable, Hashable
+from collections.abc import Awaitable, Hashable, Mapping
 from copy import deepcopy
 from functools import cached_property, partial
 from pathlib import Path
 from time import perf_counter
-from typing import Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, Self
 from uuid import uuid4
 
-from pydantic import PrivateAttr, ValidationInfo, model_validator
+from pydantic import BeforeValidator, Field, PrivateAttr, StrictStr, ValidationError, ValidationInfo, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Failure, ToolCall
 from gaugeline.core.backflow import TRACE_OUTCOME_COLUMNS
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Location
 from gaugeline.core.functions import UserFunction, check_arguments, load_function, place_of
-from gaugeline.core.jsonio import Json
-from gaugeline.targets import pictures
-from gaugeline.targets.base import Question, provider
-from gaugeline.targets.conversation import ConversingProvider, script
-from gaugeline.targets.faults import Fault, Remedy
+from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.options import Options, Text, explain
+from gaugeline.lib.text.json_answers import shallow
+from gaugeline.targets import services as pictures
+from gaugeline.targets.base import provider
+from gaugeline.targets.conversation import MultiTurnProvider, script
+from gaugeline.targets.models import CallError, OnError, Question, check_document
 from gaugeline.targets.reasoning import tags_setting
-from gaugeline.targets.returned import as_answer
 from gaugeline.targets.services import Service, Services
+
+_WANTED = "text, an Answer or a dict of its fields"
+
+
+def _plain_json(value: Any) -> Any:
+    try:
+        return loads(shallow(dumps(value)))
+    except (TypeError, RecursionError):
+        raise ValueError("should be JSON") from None
+
+
+class _ToolCallResult(Options):
+    name: StrictStr
+    arguments: Annotated[Any, BeforeValidator(_plain_json)] = None
+    id: Text | None = None
+    result: StrictStr | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_tool_call(cls, value: Any) -> Any:
+        return {name: getattr(value, name) for name in cls.model_fields} if isinstance(value, ToolCall) else value
+
+
+class _Result(Options):
+    output: StrictStr = ""
+    reasoning: StrictStr = ""
+    documents: list[Annotated[Any, BeforeValidator(check_document)]] | None = None
+    tool_calls: list[_ToolCallResult] = Field(default_factory=list)
+    finish_reason: StrictStr | None = None
+    model: StrictStr | None = None
+    input_tokens: int | None = Field(default=None, ge=0, lt=2**31)
+    output_tokens: int | None = Field(default=None, ge=0, lt=2**31)
+    cached_tokens: int | None = Field(default=None, ge=0, lt=2**31)
+    cache_write_tokens: int | None = Field(default=None, ge=0, lt=2**31)
+    cost: float | None = Field(default=None, ge=0)
+    latency_ms: float | None = Field(default=None, ge=0)
+    first_token_ms: float | None = Field(default=None, ge=0)
+    conversation_id: Text | None = None
+    notes: list[StrictStr] = Field(default_factory=list)
+    error: Any = None
+
+
+def validate_result(value: Any) -> Answer:
+    """Always a new Answer: the function may keep its own and return it again. Raises Fault."""
+    if isinstance(value, str):
+        return Answer(str.__str__(value))  # of an enum of texts, its value
+    if isinstance(value, Answer):
+        value = {name: getattr(value, name) for name in _Result.model_fields}
+    if not isinstance(value, Mapping):
+        kind = "None" if value is None else type(value).__name__
+        raise CallError("bad_return", f"the function returned {kind}, and should return {_WANTED}", OnError.FAIL)
+    try:
+        returned = _Result.model_validate(value)
+    except ValidationError as error:
+        problem = explain(error.errors()[0], _Result, "the returned answer")
+        raise CallError(
+            "bad_return", " ".join(filter(None, (f"{problem.message}.", problem.hint))), OnError.FAIL
+        ) from None
+    fields = dict(returned)
+    if failure := fields.pop("error"):
+        code, message = (failure.code, failure.message) if isinstance(failure, Failure) else ("reported_error", failure)
+        raise CallError(str(code), str(message), OnError.FAIL)
+    fields["tool_calls"] = [ToolCall(**dict(call)) for call in returned.tool_calls]
+    return Answer(**fields)
+
 
 WITHHELD = ("reference", "expected_calls", "followups", *TRACE_OUTCOME_COLUMNS)
 MAX_MESSAGE = 2000  # characters of an exception's text
 
 
 @provider("python")
-class Python(ConversingProvider):
+class Python(MultiTurnProvider):
     """Calls a function, sync or async, with the case. It returns text, an Answer or a dict of an Answer's fields."""
 
     in_process: ClassVar[bool] = True
@@ -83,12 +149,12 @@ class Python(ConversingProvider):
         """A call may have effects, so the function gets cases only."""
 
     async def ping(self, service: Service, services: Services) -> Answer:
-        raise Fault("timeout", "only a case can show that the function works", Remedy.FAIL)
+        raise CallError("timeout", "only a case can show that the function works", OnError.FAIL)
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
         case = Case({name: value if type(value) is str else deepcopy(value) for name, value in request["case"].items()})
         if "images" in case.fields:
-            case.fields["images"] = await pictures.loaded(case.images, services)
+            case.fields["images"] = await pictures.load_images(case.images, services)
         conversation_id = None
         if "conversation_id" in request:  # made only now: repeats share a request, but not a conversation
             conversation_id = case.fields["conversation_id"] = request["conversation_id"] or str(uuid4())
@@ -102,10 +168,10 @@ class Python(ConversingProvider):
                     seconds += perf_counter() - started
         except TimeoutError:
             message = f"the function did not return within {self.limits.timeout:g} s"
-            raise Fault("timeout", message, Remedy.FAIL, hint="Raise limits.timeout if it needs longer.") from None
-        if isinstance(value, Fault):
+            raise CallError("timeout", message, OnError.FAIL, hint="Raise limits.timeout if it needs longer.") from None
+        if isinstance(value, CallError):
             raise value
-        answer = as_answer(value)
+        answer = validate_result(value)
         answer.conversation_id = answer.conversation_id or conversation_id
         if answer.latency_ms is None:
             answer.latency_ms = round(seconds * 1000, 3)
@@ -130,7 +196,7 @@ class Python(ConversingProvider):
                 raise asyncio.CancelledError from None
             return self._crash(error)
 
-    def _crash(self, error: BaseException) -> Fault:
+    def _crash(self, error: BaseException) -> CallError:
         place = place_of(error, (self._folder / self.function.rpartition(":")[0]).resolve())
         if place is None:
             frame = traceback.extract_tb(error.__traceback__)[-1]
@@ -139,4 +205,4 @@ class Python(ConversingProvider):
         if file.is_relative_to(self._folder.resolve()):
             place = Location(file.relative_to(self._folder.resolve()), place.line)
         said = traceback.format_exception_only(error)[-1].strip()
-        return Fault("exception", f"{place}: {said[:MAX_MESSAGE]}", Remedy.FAIL)
+        return CallError("exception", f"{place}: {said[:MAX_MESSAGE]}", OnError.FAIL)

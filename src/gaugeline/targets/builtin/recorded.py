@@ -13,9 +13,9 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.options import Text
 from gaugeline.core.suite import Suite
-from gaugeline.targets.base import Estimate, Provider, Question, provider
-from gaugeline.targets.reasoning import ReasoningTags, set_reasoning_apart, tags_setting
-from gaugeline.targets.returned import check_document
+from gaugeline.targets.base import Provider, provider
+from gaugeline.targets.models import Estimate, Question, check_document
+from gaugeline.targets.reasoning import ReasoningTags, separate_reasoning, tags_setting
 from gaugeline.targets.services import Services
 
 COPIED = "copied_columns"  # of a perturbed variant: those that only repeat its parent's
@@ -80,7 +80,7 @@ class Recorded(Provider):
         if "status" in request:
             return Answer(error=Failure("recorded_error", f"its recorded status is {request['status']!r}"))
         fields = {name: value for name, value in request.items() if name != "reasoning_tags"}
-        return set_reasoning_apart(Answer(**fields), self.reasoning_tags)
+        return separate_reasoning(Answer(**fields), self.reasoning_tags)
 
     def window(self, services: Services) -> int:
         return WINDOW

@@ -1,5 +1,6 @@
 """What all providers of applications share: a templated request, and conversations that either side may keep."""
 
+from base64 import b64decode
 from functools import cached_property
 from typing import Any, ClassVar, Self
 from urllib.parse import urlencode
@@ -12,33 +13,40 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.keys import VARIABLE, read_variable
-from gaugeline.targets import pictures
-from gaugeline.targets.base import Question
-from gaugeline.targets.conversation import script
-from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.http.endpoint import Address
+from gaugeline.targets import services as pictures
+from gaugeline.targets.conversation import script, tool_definitions
+from gaugeline.targets.http.endpoint import APPLICATION, RequestTarget, Vendor
+from gaugeline.targets.http.errors import safe_excerpt
 from gaugeline.targets.http.provider import HttpProvider
-from gaugeline.targets.http.refusals import quoted
+from gaugeline.targets.http.reply_paths import PATH_MISSED
 from gaugeline.targets.http.templates import CONVERSATION_ID, KEY_PREFIX, RequestTemplate
-from gaugeline.targets.http.vendors import APPLICATION, Vendor
-from gaugeline.targets.price import TYPICAL_OUTPUT_TOKENS, likely_tokens
+from gaugeline.targets.http.wire import (
+    ReplyReader,
+    ReportedError,
+    build_messages,
+    convert_content,
+    image_part,
+    images_in,
+    parse,
+    system_text,
+    text_in,
+    user_text,
+)
+from gaugeline.targets.models import CallError, OnError, Question
+from gaugeline.targets.pricing import TYPICAL_OUTPUT_TOKENS, estimate_tokens
 from gaugeline.targets.reasoning import tags_setting
-from gaugeline.targets.scripted import offered
 from gaugeline.targets.services import Service, Services
-from gaugeline.targets.wire.mapped import MISSED
-from gaugeline.targets.wire.prompt import image_part, images_in, messages_of, recast, system_text, text_in, user_text
-from gaugeline.targets.wire.reader import Reader
 
 SESSION_ID = "session_id"
 FAILURES_BEFORE_ANY_ANSWER = 10
-_OWN_NAMES = {"prompt", "system", "messages", CONVERSATION_ID, SESSION_ID}
-_OF_THE_TURN = {"input", "images", "history", "followups"}
+_BUILT_IN_VARIABLES = {"prompt", "system", "messages", CONVERSATION_ID, SESSION_ID}
+_TURN_FIELDS = {"input", "images", "history", "followups"}
 _SENDS_HISTORY = {"history", "messages"}
 _KEEPS_STATE = {CONVERSATION_ID, SESSION_ID}
-_CARRIERS = _SENDS_HISTORY | _KEEPS_STATE
+_CONVERSATION_VARIABLES = _SENDS_HISTORY | _KEEPS_STATE
 
 
-class _Record:
+class _CallHistory:
     """How its calls have gone so far."""
 
     answered = False
@@ -46,7 +54,7 @@ class _Record:
     failed = 0
 
 
-class Application(HttpProvider):
+class ApplicationProvider(HttpProvider):
     """A request holds what a template reads of the case, so that each call can be rendered with its keys and ids."""
 
     usual_vendor: ClassVar[Vendor] = APPLICATION
@@ -56,7 +64,7 @@ class Application(HttpProvider):
         """The method, and the templates of the address and of the body."""
         raise NotImplementedError
 
-    def reader(self) -> Reader:
+    def reader(self) -> ReplyReader:
         raise NotImplementedError
 
     def reading(self) -> Json:
@@ -67,9 +75,9 @@ class Application(HttpProvider):
         """The rendered body as it is sent."""
         return body
 
-    def probe_address(self) -> Address:
+    def probe_address(self) -> RequestTarget:
         """OPTIONS runs no handler's work, and any reply to it shows that the server is there."""
-        return Address("OPTIONS", self.endpoint.path, {})
+        return RequestTarget("OPTIONS", self.endpoint.path, {})
 
     @cached_property
     def template(self) -> RequestTemplate:
@@ -92,7 +100,7 @@ class Application(HttpProvider):
     def columns(self) -> set[str]:
         names = self.template.required | self.template.variables.intersection(self._dataset_columns)
         system = {self.system_column} if names & {"system", "messages"} else set()
-        return set(names - _OWN_NAMES - self._key_names.keys()) | system.intersection(self._dataset_columns)
+        return set(names - _BUILT_IN_VARIABLES - self._key_names.keys()) | system.intersection(self._dataset_columns)
 
     def identity(self) -> dict[str, str]:
         _, url, body = self.parts()
@@ -103,11 +111,11 @@ class Application(HttpProvider):
         if case.images and not reads & {"images", "messages"}:
             raise InputError("the case has images, but the request has no place for them", hint="Use {{ images }}.")
         lacking = "followups" if case.followups else "history" if case.history else None
-        if lacking and not reads & _CARRIERS:
+        if lacking and not reads & _CONVERSATION_VARIABLES:
             hint = "Use {{ messages }}, {{ history }}, {{ conversation_id }} or {{ session_id }} in the request."
             raise InputError(f"the case has {lacking}, but the request cannot carry a conversation", hint=hint)
-        fields = {name: value for name, value in case.fields.items() if name in reads and name not in _OF_THE_TURN}
-        fields |= {"tools": offered(case.tools)} if "tools" in fields else {}
+        fields = {name: value for name, value in case.fields.items() if name in reads and name not in _TURN_FIELDS}
+        fields |= {"tools": tool_definitions(case.tools)} if "tools" in fields else {}
         turn = {"input": case.input, "prompt": user_text(question), "images": case.images}
         state: Json = {
             "fields": fields,
@@ -135,7 +143,7 @@ class Application(HttpProvider):
         state = request["state"]
         images = state["turn"]["images"] if "messages" in self.template.variables else []
         said = [
-            *messages_of(None, [], state["turn"]["prompt"], images),
+            *build_messages(None, [], state["turn"]["prompt"], images),
             {"role": "assistant", "content": answer.output},
         ]
         left = state.get("turns_to_question", 0) - 1
@@ -145,13 +153,15 @@ class Application(HttpProvider):
 
     def likely_usage(self, request: Json) -> tuple[int, int] | None:
         """What the application adds to its own model's prompt cannot be known."""
-        return (likely_tokens(dumps(request["body"])), TYPICAL_OUTPUT_TOKENS) if self.price or self.limits.tpm else None
+        return (
+            (estimate_tokens(dumps(request["body"])), TYPICAL_OUTPUT_TOKENS) if self.price or self.limits.tpm else None
+        )
 
-    def _rendered(self, state: Json, keys: dict[str, str]) -> tuple[Address, Any]:
+    def _rendered(self, state: Json, keys: dict[str, str]) -> tuple[RequestTarget, Any]:
         turn, case = state["turn"], Case(state["fields"])
         names = {"system": state["system"] or "", "history": state["history"], **turn, **keys}
         if "messages" in self.template.variables:
-            names["messages"] = messages_of(state["system"], state["history"], turn["prompt"], turn["images"])
+            names["messages"] = build_messages(state["system"], state["history"], turn["prompt"], turn["images"])
         names[CONVERSATION_ID] = state.get(CONVERSATION_ID)
         names[SESSION_ID] = case.fields.get(SESSION_ID) or state.get(SESSION_ID, "new")
         return self.template.address(case, names), self.template.body(case, names)
@@ -165,8 +175,8 @@ class Application(HttpProvider):
         return {name: read_variable(name.removeprefix(KEY_PREFIX)).strip() for name in self._key_names}
 
     @cached_property
-    def _record(self) -> _Record:
-        return _Record()
+    def _record(self) -> _CallHistory:
+        return _CallHistory()
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
         state = request["state"]
@@ -174,22 +184,22 @@ class Application(HttpProvider):
             state = state | {SESSION_ID: str(uuid4())}  # only now: repeats share a request, but not a conversation
         if (
             state["history"]
-            and self.template.variables & _CARRIERS == {CONVERSATION_ID}
+            and self.template.variables & _CONVERSATION_VARIABLES == {CONVERSATION_ID}
             and CONVERSATION_ID not in state
         ):
-            raise Fault("no_conversation", "the application gave no conversation id to go on with", Remedy.FAIL)
+            raise CallError("no_conversation", "the application gave no conversation id to go on with", OnError.FAIL)
         carried = {name: state[name] for name in _KEEPS_STATE if name in state}
-        if blobs := pictures.stored(state["turn"]["images"] + images_in(state["history"])):
-            state = _with_pictures(state, dict(zip(blobs, await pictures.loaded(blobs, services), strict=True)))
+        if blobs := pictures.stored_images(state["turn"]["images"] + images_in(state["history"])):
+            state = _with_images(state, dict(zip(blobs, await pictures.load_images(blobs, services), strict=True)))
         try:
             address, body = self._rendered(state, self._keys)
         except InputError as error:
-            raise Fault("bad_request", quoted(error.message, self.endpoint), Remedy.FAIL) from None
+            raise CallError("bad_request", safe_excerpt(error.message, self.endpoint), OnError.FAIL) from None
         try:
             data = self._encoded(await self.finished(body, services))
             answer = await self.send(data, self.reader(), services, streamed=None, to=address)
-        except Fault as fault:
-            raise self._judged(fault) from None
+        except CallError as error:
+            raise self._judged(error) from None
         self._record.answered = True
         if answer.conversation_id:
             carried[CONVERSATION_ID] = answer.conversation_id if answer.carried is None else answer.carried
@@ -204,20 +214,20 @@ class Application(HttpProvider):
             return urlencode({name: as_text(value) for name, value in body.items()}, errors="replace").encode()
         return None if body is None else dumps(body).encode(errors="replace")
 
-    def _judged(self, fault: Fault) -> Fault:
+    def _judged(self, error: CallError) -> CallError:
         """A wrong path in the suite would otherwise be paid for in every case."""
-        if fault.code == MISSED:
-            fault.message = quoted(fault.message, self.endpoint)
-        if fault.code == MISSED or (fault.code == "not_found" and self.template.path_varies):
+        if error.code == PATH_MISSED:
+            error.message = safe_excerpt(error.message, self.endpoint)
+        if error.code == PATH_MISSED or (error.code == "not_found" and self.template.path_varies):
             self._record.misread += 1
             hopeless = self._record.misread >= FAILURES_BEFORE_ANY_ANSWER and not self._record.answered
-            fault.remedy = Remedy.STOP if hopeless else Remedy.FAIL
+            error.action = OnError.STOP if hopeless else OnError.FAIL
         self._record.failed += 1
-        return fault
+        return error
 
     async def ping(self, service: Service, services: Services) -> Answer:
         if not self._record.answered and self._record.failed >= FAILURES_BEFORE_ANY_ANSWER:
-            raise Fault("server_error", "its server replies, but it has answered no case", Remedy.FAIL)
+            raise CallError("server_error", "its server replies, but it has answered no case", OnError.FAIL)
         await self.connections(services).knock(
             self.endpoint, self.probe_address(), self.probe_limits, self.probe_refusals
         )
@@ -228,9 +238,37 @@ def _followup(text: str) -> Json:
     return {"input": text, "prompt": text, "images": []}
 
 
-def _with_pictures(state: Json, urls: dict[str, str]) -> Json:
+def _with_images(state: Json, urls: dict[str, str]) -> Json:
     def filled(message: Json) -> Json:
-        return message | {"content": recast(message["content"], "text", lambda url: image_part(urls.get(url, url)))}
+        return message | {
+            "content": convert_content(message["content"], "text", lambda url: image_part(urls.get(url, url)))
+        }
 
     images = [urls.get(image, image) for image in state["turn"]["images"]]
     return state | {"history": list(map(filled, state["history"])), "turn": state["turn"] | {"images": images}}
+
+
+class _FileIdReader(ReplyReader):
+    def read_body(self, body: bytes) -> None:
+        reply = parse(body)
+        if reply.get("code"):
+            raise ReportedError(reply)
+        self._id = str(reply.get("data", reply)["id"])
+        self.complete = self.ended = True
+
+    def answer(self) -> Answer:
+        return Answer(self._id if self.complete else "")
+
+
+async def upload_image(
+    target: HttpProvider, path: str, data_url: str, fields: dict[str, str], services: Services
+) -> str:
+    """Gives the file's id. Raises Fault."""
+    head, _, data = data_url.partition(",")
+    media_type, boundary = head.removeprefix("data:").partition(";")[0], uuid4().hex
+    opening = f"--{boundary}\r\nContent-Disposition: form-data; name="
+    form = "".join(f'{opening}"{name}"\r\n\r\n{value}\r\n' for name, value in fields.items())
+    form += f'{opening}"file"; filename="image.{media_type.rpartition("/")[2]}"\r\nContent-Type: {media_type}\r\n\r\n'
+    body = form.encode(errors="replace") + b64decode(data) + f"\r\n--{boundary}--\r\n".encode()
+    address = RequestTarget("POST", path, {"content-type": f"multipart/form-data; boundary={boundary}"})
+    return (await target.send(body, _FileIdReader(), services, streamed=False, to=address)).output

@@ -3,9 +3,10 @@
 import os
 import re
 from base64 import b64encode
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
-from urllib.parse import parse_qsl, quote, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qsl, quote, unquote, urlsplit
 
 from pydantic import AfterValidator
 
@@ -13,7 +14,170 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, read_variable, reveal
 from gaugeline.core.options import Text
-from gaugeline.targets.http.vendors import UNKNOWN, VENDORS, Vendor, vendor_at
+
+
+@dataclass(frozen=True)
+class Vendor:
+    name: str
+    key_variables: tuple[str, ...] = ()
+    domains: tuple[str, ...] = ()
+    base_url: str = ""
+    presets: tuple[str, ...] = ()  # its names as a `provider`, which speaks Chat Completions
+    takes_temperature: bool = True
+    takes_image_links: bool = True
+    length_param: str | None = None  # the one name for the limit on output that all of its models obey
+    statuses: Mapping[str, int] = field(default_factory=dict)  # what its own error codes mean, as HTTP statuses
+    # What it means when one of these patterns is in an error's message: an HTTP status, or a standard error code.
+    causes: Mapping[str, int | str] = field(default_factory=dict)
+    concessions: tuple[str, ...] = ()  # those that it is known to need, by their names in `CONCESSIONS`
+    is_application: bool = False  # its numeric error codes are its own, and not some model vendor's
+
+    def serves(self, url: SplitResult) -> bool:
+        return url.scheme == "https" and f".{url.hostname}".endswith(tuple(f".{name}" for name in self.domains))
+
+    @property
+    def key_variable(self) -> str:
+        return next((name for name in self.key_variables if name in os.environ), self.key_variables[0])
+
+
+# Like `Vendor.causes`, for messages that only one vendor writes. They mean the same behind a gateway.
+CAUSES_AT_ANY_ADDRESS: Mapping[str, int | str] = {
+    "^Free allocated quota exceeded": 402,  # DashScope
+    "/model-studio/error-code#token-limit": 429,  # DashScope
+    "^Request blocked by content filter": "content_filter",  # OpenRouter
+}
+
+UNKNOWN = Vendor("the service")
+APPLICATION = Vendor("the application", is_application=True)
+AZURE = Vendor(
+    "Azure OpenAI",
+    ("AZURE_OPENAI_API_KEY",),
+    ("openai.azure.com", "cognitiveservices.azure.com", "services.ai.azure.com", "api.cognitive.microsoft.com"),
+)
+# A key of Dify's belongs to one application, often self-hosted, so there is no usual variable.
+DIFY = Vendor(
+    "Dify",
+    statuses={
+        **dict.fromkeys(("rate_limit_error", "provider_quota_exceeded", "provider_not_initialize"), 402),
+        **dict.fromkeys(("app_unavailable", "not_chat_app", "not_workflow_app"), 404),
+    },
+    causes={  # it reports every failure of its model with status 400, and the model's own error in the message
+        "data_?inspection_?failed|DataInspectionFailed|SensitiveContentDetected|'content_filter'": "content_filter",
+        r"RateLimitError|Rate Limit Error|Throttling\.|(status.code|Error code)\W{1,6}429\b": 429,
+        r"Serv(er|ice) ?Unavailable|Connection ?Error|(status.code|Error code)\W{1,6}5\d\d\b": 503,
+    },
+    is_application=True,
+)
+COZE = Vendor(
+    "Coze",
+    ("COZE_API_TOKEN",),
+    ("api.coze.cn", "api.coze.com"),
+    statuses={  # from its table of error codes, except 4013, which is a rate limit to its JavaScript client
+        str(code): status
+        for status, codes in {
+            400: (4000, 4002, 4003, 4004, 4005, 4014, 4302, 4303, 4304),
+            401: (4100, 700012006),
+            402: (4008, 4011, 4019, 4022),
+            403: (4101,),
+            404: (4006, 4012, 4015, 4200),
+            413: (4010,),
+            429: (4009, 4013, 4020),
+        }.items()
+        for code in codes
+    },
+    is_application=True,
+)
+OLLAMA = Vendor(
+    "Ollama",
+    base_url="http://localhost:11434/v1",
+    presets=("ollama",),
+    takes_image_links=False,
+    length_param="max_tokens",
+)
+
+VENDORS = (
+    Vendor("OpenAI", ("OPENAI_API_KEY",), ("api.openai.com",), length_param="max_completion_tokens"),
+    AZURE,
+    COZE,
+    Vendor("Anthropic", ("ANTHROPIC_API_KEY",), ("api.anthropic.com",), takes_temperature=False),
+    Vendor(
+        "DeepSeek",
+        ("DEEPSEEK_API_KEY",),
+        ("api.deepseek.com",),
+        "https://api.deepseek.com",
+        ("deepseek",),
+        concessions=("reasoning_content",),
+    ),
+    Vendor(
+        "DashScope",
+        ("DASHSCOPE_API_KEY",),
+        ("dashscope.aliyuncs.com", "dashscope-intl.aliyuncs.com", "dashscope-us.aliyuncs.com", "maas.aliyuncs.com"),
+        "https://dashscope.aliyuncs.com/compatible-mode/v1",
+        ("qwen", "dashscope"),
+        statuses={"insufficient_quota": 429},  # its limit per minute, in OpenAI's words for an empty balance
+    ),
+    Vendor(
+        "Ark",
+        ("ARK_API_KEY",),
+        ("ark.cn-beijing.volces.com", "ark.ap-southeast.bytepluses.com"),
+        "https://ark.cn-beijing.volces.com/api/v3",
+        ("doubao", "ark"),
+        statuses={"invalidendpoint.closedendpoint": 404},
+    ),
+    Vendor(
+        "Zhipu",
+        ("ZHIPUAI_API_KEY", "ZAI_API_KEY"),
+        ("open.bigmodel.cn", "api.z.ai"),
+        "https://open.bigmodel.cn/api/paas/v4",
+        ("zhipu",),
+        statuses={
+            **dict.fromkeys(("1305", "1312"), 429),
+            **dict.fromkeys(("1110", "1111", "1112", "1121"), 401),  # the account is inactive or locked
+            **dict.fromkeys(("1120", "1230", "1234"), 500),
+            "1211": 404,
+            "1311": 402,  # the plan does not include this model
+        },
+    ),
+    Vendor(
+        "Moonshot",
+        ("MOONSHOT_API_KEY",),
+        ("api.moonshot.cn", "api.moonshot.ai"),
+        "https://api.moonshot.cn/v1",
+        ("moonshot",),
+        takes_temperature=False,
+    ),
+    Vendor(
+        "SiliconFlow",
+        ("SILICONFLOW_API_KEY",),
+        ("api.siliconflow.cn", "api.siliconflow.com"),
+        "https://api.siliconflow.cn/v1",
+        ("siliconflow",),
+        statuses={"20012": 404},
+    ),
+    Vendor(
+        "OpenRouter",
+        ("OPENROUTER_API_KEY",),
+        ("openrouter.ai",),
+        "https://openrouter.ai/api/v1",
+        ("openrouter",),
+        causes={"^Request blocked": "content_filter"},
+    ),
+    Vendor(
+        "Gemini",
+        ("GEMINI_API_KEY",),
+        ("generativelanguage.googleapis.com",),
+        "https://generativelanguage.googleapis.com/v1beta/openai",
+        ("gemini",),
+    ),
+    Vendor("vLLM", base_url="http://localhost:8000/v1", presets=("vllm",)),
+    OLLAMA,
+    Vendor("llama.cpp", base_url="http://localhost:8080/v1", presets=("llamacpp",)),
+)
+
+
+def vendor_at(url: SplitResult) -> Vendor | None:
+    return next((vendor for vendor in VENDORS if vendor.serves(url)), None)
+
 
 _LOOKS_LIKE_KEY = re.compile(r"(?i:\b(?:bearer|basic) +[\w.~+/=-]{8})|\bsk-[\w-]{16}")
 _KEY_PARAM = re.compile(r"(?i)api.?key|access.?token|secret|passw")
@@ -22,7 +186,7 @@ CONTROL = re.compile(r"[\x00-\x1f\x7f]")
 _USE_A_VARIABLE = "a key typed here would be stored with the run. Put it in an environment variable and write ${NAME}"
 
 
-def _typed_key(name: str, value: str) -> bool:
+def _is_literal_key(name: str, value: str) -> bool:
     named = names_a_key(name) and bool(value) and not VARIABLE.search(value)
     return named or _LOOKS_LIKE_KEY.search(value) is not None
 
@@ -37,7 +201,7 @@ def check_url(text: str) -> str:
     if not valid:
         raise ValueError("should be a web address such as http://127.0.0.1:8000/v1")
     settings = [("password", url.password or url.username or ""), ("path", url.path), *parse_qsl(url.query)]
-    if any(_typed_key(name, value) for name, value in settings):
+    if any(_is_literal_key(name, value) for name, value in settings):
         raise ValueError(_USE_A_VARIABLE)
     return text
 
@@ -46,7 +210,7 @@ def _headers(headers: dict[str, str]) -> dict[str, str]:
     for name, value in headers.items():
         if not _HEADER_NAME.fullmatch(name) or CONTROL.search(value):
             raise ValueError("a header is a name of Latin letters, digits and hyphens, and a value on one line")
-        if _typed_key(name, re.sub(r"\{\{.*?\}\}", "${_}", value)):
+        if _is_literal_key(name, re.sub(r"\{\{.*?\}\}", "${_}", value)):
             raise ValueError(f"{name}: {_USE_A_VARIABLE}")
     return headers
 
@@ -80,7 +244,7 @@ def with_path(base_url: str, path: str) -> str:
     return url._replace(path=base + path, fragment="").geturl()
 
 
-def refuse_stray_keys(url: str, variables: Iterable[str]) -> None:
+def check_key_destination(url: str, variables: Iterable[str]) -> None:
     """Else changing the address in a copied target would hand one vendor's key to another."""
     for variable in variables:
         for vendor in VENDORS:
@@ -91,7 +255,7 @@ def refuse_stray_keys(url: str, variables: Iterable[str]) -> None:
                 )
 
 
-class Address(NamedTuple):
+class RequestTarget(NamedTuple):
     """Of one call, on an endpoint's host. It may hold keys."""
 
     method: str

@@ -1,9 +1,9 @@
 """What all providers of bare models share, whichever protocol they speak."""
 
 import re
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 from pydantic import Field, field_validator
 
@@ -12,29 +12,121 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.keys import VARIABLE, reveal
 from gaugeline.core.options import Text
-from gaugeline.targets import pictures
-from gaugeline.targets.base import Question
-from gaugeline.targets.conversation import script
-from gaugeline.targets.faults import Fault
-from gaugeline.targets.http.concessions import CONCESSIONS, Concession
-from gaugeline.targets.http.cut_prompts import refuse_cut_prompt
-from gaugeline.targets.http.endpoint import Params, Url, with_path
+from gaugeline.targets import services as pictures
+from gaugeline.targets.conversation import script, scripted_results, tool_definitions
+from gaugeline.targets.http.endpoint import OLLAMA, Params, Url, with_path
 from gaugeline.targets.http.provider import HttpProvider
-from gaugeline.targets.http.vendors import OLLAMA
-from gaugeline.targets.price import TYPICAL_OUTPUT_TOKENS, likely_tokens
+from gaugeline.targets.http.wire import (
+    LENGTH_PARAMS,
+    WireFormat,
+    build_messages,
+    images_in,
+    system_text,
+    text_in,
+    user_text,
+)
+from gaugeline.targets.models import CallError, OnError, Question
+from gaugeline.targets.pricing import TYPICAL_OUTPUT_TOKENS, estimate_tokens
 from gaugeline.targets.reasoning import tags_setting
-from gaugeline.targets.scripted import offered, scripted_results
 from gaugeline.targets.services import Service, Services
-from gaugeline.targets.wire.base import LENGTH_PARAMS, Wire
-from gaugeline.targets.wire.prompt import images_in, messages_of, system_text, user_text
 
-PROBE = 'Reply with the JSON {"ok": true}.'  # JSON mode refuses a prompt without that word
+
+def safe_max_tokens(params: Json) -> int:
+    """Return a `max_tokens` that every model takes, and that leaves room to answer after any thinking budget."""
+    match params:
+        case {"thinking": {"budget_tokens": int(budget)}}:
+            return 4096 + budget
+    return 4096
+
+
+SMALLEST_CONTEXT = 2048  # tokens
+_WORDS = re.compile(r"[^\W\d_\u4e00-\u9fff]{1,24}|[0-9]{1,3}")
+_CHINESE = re.compile("[\u4e00-\u9fff]")
+_LEAST_PER_CHINESE_CHARACTER = 0.45
+
+
+def check_prompt_truncation(messages: list[Json], input_tokens: int | None) -> None:
+    """Raise Fault if the service read fewer tokens than the prompt could possibly have."""
+    text = "\n".join(text_in(message.get("content")) for message in messages)
+    if input_tokens and len(text) > SMALLEST_CONTEXT and input_tokens < (least := min_tokens(text)):
+        message = (
+            f"Ollama cut the prompt to {input_tokens:,} tokens, from at least {least:,}. "
+            "Start it with a larger OLLAMA_CONTEXT_LENGTH."
+        )
+        raise CallError("too_long", message, OnError.FAIL)
+
+
+def min_tokens(text: str) -> int:
+    """Tokenizers need a token for each word and for every three digits, and about one for two Chinese characters."""
+    return len(_WORDS.findall(text)) + int(len(_CHINESE.findall(text)) * _LEAST_PER_CHINESE_CHARACTER)
+
+
+class Workaround(NamedTuple):
+    asked_for: re.Pattern[str]  # in the service's error message
+    change: Callable[[Json], Json]  # returns an equal body if there is nothing to change
+    note: str
+    unless_set: tuple[str, ...] = ()  # it is not made if the suite sets one of these parameters
+    remembered: bool = True  # it is made at once in all later calls to the service
+
+
+def _without(name: str) -> Callable[[Json], Json]:
+    return lambda body: {key: value for key, value in body.items() if key != name}
+
+
+def _renamed_limit(body: Json) -> Json:
+    return {"max_completion_tokens" if key == "max_tokens" else key: value for key, value in body.items()}
+
+
+def _lower_limit(body: Json) -> Json:
+    return body | {"max_tokens": min(body["max_tokens"], safe_max_tokens(body))} if "max_tokens" in body else body
+
+
+def _blank_reasoning(body: Json) -> Json:
+    """A case's `history` has no reasoning to send back, and DeepSeek takes one space in its place."""
+    if "tools" not in body or "messages" not in body:
+        return body
+    blank = {"reasoning_content": " "}
+    return body | {"messages": [blank | each if each["role"] == "assistant" else each for each in body["messages"]]}
+
+
+_LOWERED = "the service refused the default max_tokens, so 4,096 were allowed beyond any thinking budget"
+
+WORKAROUNDS = {
+    "temperature": Workaround(
+        re.compile("(?i)temperature"),
+        _without("temperature"),
+        "the service refused temperature 0, so its own default applied",
+        ("temperature",),
+    ),
+    "stream_options": Workaround(
+        re.compile("(?i)stream_options"),
+        _without("stream_options"),
+        "the service refused stream_options, so it may report no usage",
+        ("stream_options",),
+    ),
+    "max_tokens": Workaround(
+        re.compile("(?i)support.*max_completion_tokens|max_completion_tokens.*support"),
+        _renamed_limit,
+        "the service refused max_tokens, so it was sent as max_completion_tokens",
+    ),
+    # Whether the limit fits the context depends on the case, so one long case must not lower it for the others.
+    "limit_in_context": Workaround(re.compile("(?i)context"), _lower_limit, _LOWERED, LENGTH_PARAMS, remembered=False),
+    "limit": Workaround(re.compile("(?i)max_(completion_|output_)?tokens"), _lower_limit, _LOWERED, LENGTH_PARAMS),
+    "reasoning_content": Workaround(
+        re.compile("reasoning_content"),
+        _blank_reasoning,
+        "assistant turns that have no reasoning were sent with a blank reasoning_content, which the service requires",
+    ),
+}
+
+
+PROBE_PROMPT = 'Reply with the JSON {"ok": true}.'  # JSON mode refuses a prompt without that word
 PROBE_TOKENS = 16
 TOKENS_PER_MESSAGE = 4
 TOKENS_PER_IMAGE = 1000
 MAX_TOOL_ROUNDS = 100
 
-_WHOLE_ANSWER = frozenset({"history", "followups", "images", "tools"})
+_CONVERSATION_FIELDS = frozenset({"history", "followups", "images", "tools"})
 _SET_ELSEWHERE = {
     "model": "set `model` beside `params`",
     "stream": "set `stream` beside `params`",
@@ -76,11 +168,11 @@ class ModelProvider(HttpProvider):
     def model_post_init(self, context: Any) -> None:
         self.use_list_price(self.model, self.params)
 
-    def protocol(self) -> Wire:
+    def protocol(self) -> WireFormat:
         raise NotImplementedError
 
     @cached_property
-    def wire(self) -> Wire:
+    def wire(self) -> WireFormat:
         return self.protocol()
 
     @property
@@ -130,15 +222,18 @@ class ModelProvider(HttpProvider):
     def request(self, question: Question) -> Json:
         case, user = question.case, user_text(question)
         system = system_text(question, self.system_column)
-        if _WHOLE_ANSWER.isdisjoint(case.fields):
-            body = self.wire.body(self.model, messages_of(system, [], user, []), [], self._params)
+        if _CONVERSATION_FIELDS.isdisjoint(case.fields):
+            body = self.wire.body(self.model, build_messages(system, [], user, []), [], self._params)
             return {**self.destination, "body": body}
-        messages = messages_of(system, case.history, user, case.images)
-        request = {**self.destination, "body": self.wire.body(self.model, messages, offered(case.tools), self._params)}
+        messages = build_messages(system, case.history, user, case.images)
+        request = {
+            **self.destination,
+            "body": self.wire.body(self.model, messages, tool_definitions(case.tools), self._params),
+        }
         images = images_in(messages)
         if not self.vendor.takes_image_links and any(image.startswith("http") for image in images):
             raise InputError(f"{self.vendor.name} takes no web address as an image", hint="Name a file instead.")
-        if blobs := pictures.stored(images):
+        if blobs := pictures.stored_images(images):
             request["blobs"] = blobs
         results = scripted_results(case.tools)
         return request | script([user, *case.followups], results=results, rounds=self.max_tool_rounds if results else 0)
@@ -159,9 +254,9 @@ class ModelProvider(HttpProvider):
     def likely_usage(self, request: Json) -> tuple[int, int]:
         body, asked = request["body"], 0
         for message in body[self.wire.messages_key]:
-            asked += _likely_tokens(message.get("content") or message.get("output")) + TOKENS_PER_MESSAGE
+            asked += _content_tokens(message.get("content") or message.get("output")) + TOKENS_PER_MESSAGE
         if "tools" in body or "system" in body:
-            asked += likely_tokens(dumps([body.get("tools"), body.get("system")]))
+            asked += estimate_tokens(dumps([body.get("tools"), body.get("system")]))
         return asked, self._likely_output
 
     @cached_property
@@ -170,11 +265,11 @@ class ModelProvider(HttpProvider):
         return most if most > 0 else TYPICAL_OUTPUT_TOKENS
 
     async def ping(self, service: Service, services: Services) -> Answer:
-        body = self.wire.body(self.model, [{"role": "user", "content": PROBE}], [], self.probe_params())
+        body = self.wire.body(self.model, [{"role": "user", "content": PROBE_PROMPT}], [], self.probe_params())
         try:
             return await self.model_copy(update={"limits": self.probe_limits}).call({"body": body}, service, services)
-        except Fault as fault:
-            if fault.code == "bad_request" and any(name in fault.message for name in LENGTH_PARAMS):
+        except CallError as error:
+            if error.code == "bad_request" and any(name in error.message for name in LENGTH_PARAMS):
                 return Answer()  # too few tokens for a model that reasons, which is no fault of the target
             raise
 
@@ -187,22 +282,22 @@ class ModelProvider(HttpProvider):
             try:
                 answer = await self.send(data, reader, services, streamed=self.stream)
                 break
-            except Fault as fault:
-                wanted = self._concession_for(fault, body)
+            except CallError as error:
+                wanted = self._concession_for(error, body)
                 if wanted is None:
                     raise
                 conceded.add(wanted)
         if notes:  # only now: an error may name a parameter merely by quoting the case
-            service.refused_params |= {name for name in conceded if CONCESSIONS[name].remembered}
+            service.refused_params |= {name for name in conceded if WORKAROUNDS[name].remembered}
             answer.notes += notes
         if self.vendor is OLLAMA or reader.fingerprint == "fp_ollama":
-            refuse_cut_prompt(body[self.wire.messages_key], answer.input_tokens)
+            check_prompt_truncation(body[self.wire.messages_key], answer.input_tokens)
         return answer
 
     async def _with_pictures(self, request: Json, services: Services) -> Json:
         """Only a whole image part is replaced, so a text that reads `blob:…` stays text."""
         references = list(map(self.wire.image, request["blobs"]))
-        images = list(map(self.wire.image, await pictures.loaded(request["blobs"], services)))
+        images = list(map(self.wire.image, await pictures.load_images(request["blobs"], services)))
 
         def filled(message: Json) -> Json:
             if not isinstance(parts := message.get("content"), list):
@@ -225,24 +320,24 @@ class ModelProvider(HttpProvider):
         body = {**self.wire.streaming, **body} if self.stream else {**body}
         notes = []
         for name in sorted(conceded):
-            if (changed := self._conceding(CONCESSIONS[name], body)) != body:
+            if (changed := self._conceding(WORKAROUNDS[name], body)) != body:
                 body = changed
-                notes.append(CONCESSIONS[name].note)
+                notes.append(WORKAROUNDS[name].note)
         return body, notes
 
-    def _conceding(self, concession: Concession, body: Json) -> Json:
+    def _conceding(self, concession: Workaround, body: Json) -> Json:
         return concession.change(body) if self.params.keys().isdisjoint(concession.unless_set) else body
 
-    def _concession_for(self, fault: Fault, body: Json) -> str | None:
+    def _concession_for(self, error: CallError, body: Json) -> str | None:
         """Name the change that the service's error asks for, if there is one that we may make."""
-        if fault.code not in ("bad_request", "too_long"):
+        if error.code not in ("bad_request", "too_long"):
             return None
-        asked_for = ((name, each) for name, each in CONCESSIONS.items() if each.asked_for.search(fault.message))
+        asked_for = ((name, each) for name, each in WORKAROUNDS.items() if each.asked_for.search(error.message))
         return next((name for name, each in asked_for if self._conceding(each, body) != body), None)
 
 
-def _likely_tokens(content: Any) -> int:
+def _content_tokens(content: Any) -> int:
     if isinstance(content, list):
-        return sum(map(_likely_tokens, content))
+        return sum(map(_content_tokens, content))
     is_image = isinstance(content, dict) and "image" in str(content.get("type"))
-    return TOKENS_PER_IMAGE if is_image else likely_tokens(str(content))
+    return TOKENS_PER_IMAGE if is_image else estimate_tokens(str(content))

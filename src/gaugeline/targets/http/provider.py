@@ -10,14 +10,22 @@ from pydantic import Field, PrivateAttr, model_validator
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE, names_a_key
-from gaugeline.targets.conversation import ConversingProvider
-from gaugeline.targets.http.endpoint import Address, Endpoint, Headers, VariableName, refuse_stray_keys
-from gaugeline.targets.http.vendors import UNKNOWN, Vendor, vendor_at
+from gaugeline.targets.conversation import MultiTurnProvider
+from gaugeline.targets.http.endpoint import (
+    UNKNOWN,
+    Endpoint,
+    Headers,
+    RequestTarget,
+    VariableName,
+    Vendor,
+    check_key_destination,
+    vendor_at,
+)
+from gaugeline.targets.http.wire import ReplyReader
 from gaugeline.targets.limits import Limits
-from gaugeline.targets.list_prices import list_price
+from gaugeline.targets.pricing import list_price
 from gaugeline.targets.reasoning import tags_setting
 from gaugeline.targets.services import Services
-from gaugeline.targets.wire.reader import Reader
 
 if TYPE_CHECKING:
     from gaugeline.targets.http.transport import Connections
@@ -25,7 +33,7 @@ if TYPE_CHECKING:
 PROBE_TIMEOUT = 60  # seconds, unless the suite sets a timeout
 
 
-class HttpProvider(ConversingProvider):
+class HttpProvider(MultiTurnProvider):
     usual_vendor: ClassVar[Vendor] = UNKNOWN  # whose quirks hold at an address that is no vendor's, such as a gateway
     usual_headers: ClassVar[dict[str, str]] = {}
     key_header: ClassVar[str] = "authorization"
@@ -55,7 +63,7 @@ class HttpProvider(ConversingProvider):
     @model_validator(mode="after")
     def _keys_stay_with_their_vendor(self) -> Self:
         variables = VARIABLE.findall(dumps([self.url, self.headers, self.fixed_body]))
-        refuse_stray_keys(self.url, [*variables, self.api_key_env or ""])
+        check_key_destination(self.url, [*variables, self.api_key_env or ""])
         return self
 
     def use_list_price(self, model: str, params: Json) -> None:
@@ -104,11 +112,11 @@ class HttpProvider(ConversingProvider):
     def send(
         self,
         data: bytes | None,
-        reader: Reader,
+        reader: ReplyReader,
         services: Services,
         *,
         streamed: bool | None,
-        to: Address | None = None,
+        to: RequestTarget | None = None,
     ) -> Awaitable[Answer]:
         """Raises Fault."""
         return self.connections(services).send(self.endpoint, data, reader, self.limits, streamed=streamed, to=to)

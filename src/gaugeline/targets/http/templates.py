@@ -13,7 +13,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, loads
 from gaugeline.core.keys import VARIABLE
 from gaugeline.core.template import Template
-from gaugeline.targets.http.endpoint import CONTROL, Address
+from gaugeline.targets.http.endpoint import CONTROL, RequestTarget
 
 KEY_PREFIX = "_key_"
 CONVERSATION_ID = "conversation_id"
@@ -24,7 +24,7 @@ _MARK = re.compile("\ue000(\\d+)\ue001")
 _ABSENT: Any = object()
 
 
-class Value:
+class ValueTemplate:
     """One text of the suite's. If it is a single `{{ … }}`, the value keeps its type."""
 
     def __init__(self, source: str, *, textual: bool = False) -> None:
@@ -92,19 +92,19 @@ class RequestTemplate:
         self._in_url = (match[0] for match in _TAG.finditer(rest))
         path, _, query = _TAG.sub("\0", rest).partition("#")[0].partition("?")
         self._path = self._pieces(path or "/")
-        self.path_varies = any(isinstance(piece, Value) for piece in self._path)
+        self.path_varies = any(isinstance(piece, ValueTemplate) for piece in self._path)
         self._query = [self._pieces(parameter) for parameter in query.split("&") if parameter]
         self._headers = {name.lower(): self._value(source, textual=True) for name, source in headers.items()}
         self._body = self._compiled(body)
         self.variables = frozenset[str]().union(*(template.variables for template in self._templates))
         self.required = frozenset[str]().union(*(template.required_variables for template in self._templates))
 
-    def _value(self, source: str, *, textual: bool = False) -> Value:
-        value = Value(source, textual=textual)
+    def _value(self, source: str, *, textual: bool = False) -> ValueTemplate:
+        value = ValueTemplate(source, textual=textual)
         self._templates.append(value.template)
         return value
 
-    def _pieces(self, text: str) -> list[str | Value]:
+    def _pieces(self, text: str) -> list[str | ValueTemplate]:
         parts = filter(None, re.split("(\0)", text))
         return [self._value(next(self._in_url), textual=True) if part == "\0" else part for part in parts]
 
@@ -123,14 +123,14 @@ class RequestTemplate:
                 return {key: value for key, each in node.items() if (value := rendered(each)) is not _ABSENT}
             if isinstance(node, list):
                 return [value for value in map(rendered, node) if value is not _ABSENT]
-            return node.render(case, names) if isinstance(node, Value) else node
+            return node.render(case, names) if isinstance(node, ValueTemplate) else node
 
         return None if (body := rendered(self._body)) is _ABSENT else body
 
-    def address(self, case: Case, names: Json) -> Address:
-        def encoded(pieces: list[str | Value]) -> Iterator[Any]:
+    def address(self, case: Case, names: Json) -> RequestTarget:
+        def encoded(pieces: list[str | ValueTemplate]) -> Iterator[Any]:
             for piece in pieces:
-                if isinstance(piece, Value):
+                if isinstance(piece, ValueTemplate):
                     value = piece.render(case, names)
                     yield value if value is _ABSENT else quote(as_text(value), safe="", errors="replace")
                 else:
@@ -147,4 +147,4 @@ class RequestTemplate:
         for name, text in headers.items():
             if CONTROL.search(text):
                 raise InputError(f"the header {name} would hold a line break or another control character")
-        return Address(self._method, f"{path}?{query}" if query else path, headers)
+        return RequestTarget(self._method, f"{path}?{query}" if query else path, headers)

@@ -14,12 +14,11 @@ from yarl import URL
 
 from gaugeline.core.answer import Answer
 from gaugeline.lib.http import proxy_for
-from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.http.endpoint import Address, Endpoint
-from gaugeline.targets.http.refusals import classify, quoted
-from gaugeline.targets.http.sse import EventStream
+from gaugeline.targets.http.endpoint import Endpoint, RequestTarget
+from gaugeline.targets.http.errors import classify_error, safe_excerpt
+from gaugeline.targets.http.wire import MALFORMED, EventStream, ReplyReader, ReportedError, parse
 from gaugeline.targets.limits import Limits
-from gaugeline.targets.wire.reader import MISSHAPEN, Reader, Reported, parse
+from gaugeline.targets.models import CallError, OnError
 
 MAX_BODY = 16_000_000  # bytes of a reply that is not streamed, or of one event
 MAX_STREAM = 64_000_000  # a token takes about 250 bytes
@@ -28,7 +27,7 @@ CONNECT_TIMEOUT = 10  # seconds
 KEEP_ALIVE = 4  # under the 5 s after which common servers close an idle connection
 LINGER = 0.05  # for the end of the body after its last event, without which the connection cannot be used again
 
-_BROKEN = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
+_NETWORK_ERRORS = (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError)
 _EVENT_FIELDS = (b"data:", b"event:")
 
 
@@ -50,11 +49,11 @@ class Connections:
         self,
         endpoint: Endpoint,
         body: bytes | None,
-        reader: Reader,
+        reader: ReplyReader,
         limits: Limits,
         *,
         streamed: bool | None,
-        to: Address | None = None,
+        to: RequestTarget | None = None,
     ) -> Answer:
         """Raises Fault. With `streamed` None, the reply shows whether it is a stream."""
         route = self._routes.get(endpoint) or self._routes.setdefault(
@@ -66,20 +65,20 @@ class Connections:
         try:
             async with exchange.deadline, self._session.request(data=body, **route) as response:
                 await exchange.receive(response)
-        except _BROKEN as error:
+        except _NETWORK_ERRORS as error:
             if not reader.complete:
                 raise exchange.explain(error) from None
-        except Fault as fault:
-            if fault.code != "content_filter":
+        except CallError as error:
+            if error.code != "content_filter":
                 raise
             answer = exchange.answer()
-            answer.finish_reason, answer.notes = "content_filter", [fault.message]
+            answer.finish_reason, answer.notes = "content_filter", [error.message]
             return answer
         return exchange.answer()
 
-    async def knock(self, endpoint: Endpoint, to: Address, limits: Limits, refusals: Container[int]) -> None:
+    async def knock(self, endpoint: Endpoint, to: RequestTarget, limits: Limits, refusals: Container[int]) -> None:
         """Raises Fault if there is no reply, or one with a status among `refusals`."""
-        exchange = _Exchange(endpoint, Reader(), limits, streamed=False)
+        exchange = _Exchange(endpoint, ReplyReader(), limits, streamed=False)
         try:
             async with (
                 exchange.deadline,
@@ -87,11 +86,11 @@ class Connections:
             ):
                 if response.status in refusals:
                     await exchange.receive(response)
-        except _BROKEN as error:
+        except _NETWORK_ERRORS as error:
             raise exchange.explain(error) from None
 
 
-def _rerouted(route: dict[str, Any], to: Address) -> dict[str, Any]:
+def _rerouted(route: dict[str, Any], to: RequestTarget) -> dict[str, Any]:
     url = URL(f"{route['url'].origin()}{quote(to.path, safe=punctuation)}", encoded=True)
     return route | {"method": to.method, "url": url, "headers": route["headers"] | to.headers}
 
@@ -103,7 +102,7 @@ def route_to(written: str, headers: Mapping[str, str]) -> dict[str, Any]:
         address, mark, query = written.partition("?")
         url = URL(f"{URL(address)}{mark}{quote(query, safe=punctuation)}", encoded=True)
     except ValueError:
-        raise Fault("unreachable", "this is not a valid address", Remedy.STOP) from None
+        raise CallError("unreachable", "this is not a valid address", OnError.STOP) from None
     route: dict[str, Any] = {"method": "POST", "url": url, "headers": headers, "allow_redirects": False}
     if proxy := proxy_for(url.scheme, url.host or "", url.authority):
         route["proxy"] = proxy
@@ -113,7 +112,7 @@ def route_to(written: str, headers: Mapping[str, str]) -> dict[str, Any]:
 
 
 class _Exchange:
-    def __init__(self, endpoint: Endpoint, reader: Reader, limits: Limits, streamed: bool | None) -> None:
+    def __init__(self, endpoint: Endpoint, reader: ReplyReader, limits: Limits, streamed: bool | None) -> None:
         self._endpoint = endpoint
         self._reader = reader
         self._limits = limits
@@ -132,13 +131,13 @@ class _Exchange:
         self._heard_at = perf_counter()
         content = response.content
         if response.headers.get("Server") == "llama.cpp":  # it closes a connection after a stream, without saying so
-            _use_no_more(response.connection)
+            _close_after_use(response.connection)
         if response.status >= 300:
             body = await self._read_all(content, b"", MAX_ERROR_BODY)
             said = body.decode(errors="replace")
             with suppress(ValueError):
                 said = parse(body)
-            raise classify(response.status, said, response.headers, self._endpoint)
+            raise classify_error(response.status, said, response.headers, self._endpoint)
         self._responded = True
         data = await content.readany()
         while data.isspace():  # sent to keep the line open
@@ -155,48 +154,50 @@ class _Exchange:
                 self._reader.read_body(data)
             else:
                 await self._read_events(content, data)
-        except Reported as error:
-            raise classify(200, error.body, response.headers, self._endpoint) from None
-        except MISSHAPEN:
+        except ReportedError as error:
+            raise classify_error(200, error.body, response.headers, self._endpoint) from None
+        except MALFORMED:
             raise self._misshapen(data if not self._reader.started else b"") from None
 
     def answer(self) -> Answer:
         try:
             answer = self._reader.checked_answer()
-        except MISSHAPEN:
+        except MALFORMED:
             raise self._misshapen(b"") from None
         answer.latency_ms = round((self._heard_at - self._sent_at) * 1000, 3)
         if self._first_token_at:
             answer.first_token_ms = round((self._first_token_at - self._sent_at) * 1000, 3)
         return answer
 
-    def explain(self, error: Exception) -> Fault:
+    def explain(self, error: Exception) -> CallError:
         if self.deadline.expired():
             option = "first_token_timeout" if self._awaits_first_token else "timeout"
             missing = "first token" if self._awaits_first_token else "whole answer"
             message = f"no {missing} within {getattr(self._limits, option):g} s"
-            return Fault(option, message, Remedy.RETRY, hint=f"Raise limits.{option} if the service needs longer.")
+            return CallError(option, message, OnError.RETRY, hint=f"Raise limits.{option} if the service needs longer.")
         if isinstance(error, aiohttp.ClientConnectorCertificateError):
             hint = "To trust a private CA, set SSL_CERT_FILE to the path of its certificate."
             cause = getattr(error.certificate_error, "verify_message", "")
-            return Fault("certificate", f"its certificate is not trusted ({cause})", Remedy.STOP, hint=hint)
+            return CallError("certificate", f"its certificate is not trusted ({cause})", OnError.STOP, hint=hint)
         if isinstance(error, aiohttp.ClientSSLError):
-            return Fault("certificate", "the TLS handshake failed", Remedy.STOP, hint="Is it an http:// address?")
+            return CallError("certificate", "the TLS handshake failed", OnError.STOP, hint="Is it an http:// address?")
         if isinstance(error, aiohttp.ClientHttpProxyError):
-            remedy = Remedy.RETRY if error.status >= 500 else Remedy.STOP
+            action = OnError.RETRY if error.status >= 500 else OnError.STOP
             hint = "Check HTTPS_PROXY and its login, or add the host to NO_PROXY."
-            return Fault("unreachable", f"the proxy refused the connection (HTTP {error.status})", remedy, hint=hint)
+            return CallError(
+                "unreachable", f"the proxy refused the connection (HTTP {error.status})", action, hint=hint
+            )
         if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
             through = " through the proxy" if isinstance(error, aiohttp.ClientProxyConnectionError) else ""
             cause = getattr(error, "strerror", None) or f"no connection within {CONNECT_TIMEOUT} s"
             if isinstance(getattr(error, "os_error", None), ConnectionRefusedError):
                 cause = "connection refused"
             hint = "Check that the service is running, and its address."
-            return Fault("unreachable", f"cannot connect{through} ({cause})", Remedy.RETRY, hint=hint)
+            return CallError("unreachable", f"cannot connect{through} ({cause})", OnError.RETRY, hint=hint)
         if self._responded:
-            return _cut()
+            return _cut_stream()
         # Only the kind of error: its text may hold the address, with a key or a proxy's password in it.
-        return Fault("connection_lost", f"the connection failed ({type(error).__name__})", Remedy.RETRY)
+        return CallError("connection_lost", f"the connection failed ({type(error).__name__})", OnError.RETRY)
 
     async def _read_all(self, content: aiohttp.StreamReader, data: bytes, most: int) -> bytes:
         pieces, size = [data], len(data)
@@ -219,7 +220,7 @@ class _Exchange:
                 self._heard_at = perf_counter()
                 try:
                     reader.read_events(events)
-                except MISSHAPEN:
+                except MALFORMED:
                     if not reader.complete:  # what follows a whole answer is no cause to pay for it again
                         raise
                 if reader.started and not self._first_token_at:
@@ -230,11 +231,11 @@ class _Exchange:
                         await content.wait_eof()
                     return
             data = await content.readany()
-        with suppress(*MISSHAPEN):  # half an event
+        with suppress(*MALFORMED):  # half an event
             reader.read_events(stream.rest())
             reader.read_end()
         if not reader.complete:
-            raise _cut()
+            raise _cut_stream()
 
     def _note_first_token(self) -> None:
         self._first_token_at = self._heard_at
@@ -246,20 +247,20 @@ class _Exchange:
         if not self.deadline.expired():
             self.deadline.reschedule(until)
 
-    def _misshapen(self, data: bytes) -> Fault:
-        shown = quoted(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
+    def _misshapen(self, data: bytes) -> CallError:
+        shown = safe_excerpt(data[:MAX_ERROR_BODY].decode(errors="replace"), self._endpoint)
         message = "the reply is not in the expected format" + (f": {shown}" if shown else "")
-        return Fault("bad_reply", message, Remedy.RETRY, hint=self._endpoint.advice)
+        return CallError("bad_reply", message, OnError.RETRY, hint=self._endpoint.advice)
 
 
-def _use_no_more(connection: aiohttp.connector.Connection | None) -> None:
+def _close_after_use(connection: aiohttp.connector.Connection | None) -> None:
     if connection is not None and connection.protocol is not None:
         connection.protocol.force_close()
 
 
-def _cut() -> Fault:
-    return Fault("cut_stream", "the reply broke off before its end", Remedy.RETRY)
+def _cut_stream() -> CallError:
+    return CallError("cut_stream", "the reply broke off before its end", OnError.RETRY)
 
 
-def _too_large(limit: int) -> Fault:
-    return Fault("too_large", f"the reply is over the limit of {limit // 1_000_000} MB", Remedy.FAIL)
+def _too_large(limit: int) -> CallError:
+    return CallError("too_large", f"the reply is over the limit of {limit // 1_000_000} MB", OnError.FAIL)

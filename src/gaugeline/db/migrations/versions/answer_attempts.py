@@ -5,7 +5,7 @@ from alembic import op
 from sqlalchemy import Boolean, Column, Connection, Integer, text
 
 from gaugeline.core.jsonio import dumps, loads
-from gaugeline.lib.stats.untimed import left_out
+from gaugeline.lib.stats.sequential import excluded_latencies
 
 revision = "0002"
 down_revision = "0001"
@@ -30,7 +30,7 @@ def _update_summary(connection: Connection, key: int) -> None:
     )
     rows = connection.execute(query, {"key": key, "repeats": summary["repeats"]})
     marked, latency, load = np.array(list(map(tuple, rows)), dtype=float).reshape(-1, 3).T
-    timed = ~left_out(marked == 1) & ~np.isnan(latency)
+    timed = ~excluded_latencies(marked == 1) & ~np.isnan(latency)
     usage = summary["usage"]
     usage["untimed"] = int((~timed).sum())
     if marked[timed].any():

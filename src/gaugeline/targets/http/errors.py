@@ -1,5 +1,6 @@
 """What an error reply means. The vendor's own code counts before the status, which vendors use differently."""
 
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -9,11 +10,38 @@ from itertools import chain
 from time import time
 from typing import Any
 
-from gaugeline.core.jsonio import dumps
-from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.http.endpoint import Endpoint
-from gaugeline.targets.http.gateways import wrapped_error
-from gaugeline.targets.http.vendors import CAUSES_AT_ANY_ADDRESS
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.lib.text.json_answers import shallow
+from gaugeline.targets.http.endpoint import CAUSES_AT_ANY_ADDRESS, Endpoint
+from gaugeline.targets.models import CallError, OnError
+
+# As in "litellm.BadRequestError: litellm.ContentPolicyViolationError: AzureException - The response was filtered".
+_LITELLM_PREFIX = re.compile(r"litellm\.\w+: (?:(?:litellm\.)?\w+(?:Error|Exception)(?:: | - | )){0,8}")
+_LITELLM_CODES = {
+    "ContentPolicyViolationError": "content_filter",
+    "ContextWindowExceededError": "context_length_exceeded",
+}
+
+
+def wrapped_error(error: Json) -> Any:
+    """Return the body of the vendor's error, as JSON or text. Return None if the error is not a gateway's."""
+    match error:
+        case {"metadata": {"raw": raw}} if raw:
+            return _leading_json(raw) if isinstance(raw, str) else raw
+        case {"message": str(message)} if prefix := _LITELLM_PREFIX.match(message):
+            rest = message[prefix.end() :]
+            code = next((code for name, code in _LITELLM_CODES.items() if name in prefix[0]), None)
+            return {"message": rest, "code": code} if code else _leading_json(rest)
+    return None
+
+
+def _leading_json(text: str) -> Any:
+    """LiteLLM adds its own remarks after the vendor's JSON."""
+    if text.startswith(("{", "[")):
+        with suppress(ValueError):
+            return json.JSONDecoder().raw_decode(shallow(text))[0]
+    return text
+
 
 MAX_QUOTED = 500  # characters of the service's own words
 
@@ -61,13 +89,13 @@ _WRONG_SETUP = {
 }
 
 
-def classify(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> Fault:
+def classify_error(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpoint) -> CallError:
     """`body` is parsed JSON, or text. Status 200 stands for an error inside a reply."""
     error = _innermost(body)
     codes = _codes(error)
     message = _message(body)
     said = f"HTTP {status}" if status != 200 else "an error after HTTP 200"
-    if words := quoted(message, endpoint):
+    if words := safe_excerpt(message, endpoint):
         said += f": {words}"
     if wrapped := wrapped_error(error):
         # The gateway's key and balance at the vendor are not the user's, so only codes about this request count.
@@ -75,11 +103,11 @@ def classify(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpo
             code for code in _codes(_innermost(wrapped)) if _FILTERED.fullmatch(code) or _TOO_LONG.fullmatch(code)
         ]
         outer, message = message, _message(wrapped)
-        words = quoted(message, endpoint)
+        words = safe_excerpt(message, endpoint)
         if message not in outer:
             said += f": {words}"
     if isinstance(error.get("param"), str) and error["param"] not in said:
-        said += f" ({quoted(error['param'], endpoint)})"
+        said += f" ({safe_excerpt(error['param'], endpoint)})"
 
     known = chain(endpoint.vendor.causes.items(), CAUSES_AT_ANY_ADDRESS.items())
     causes = (meaning for pattern, meaning in known if re.search(pattern, message))
@@ -102,40 +130,42 @@ def classify(status: int, body: Any, headers: Mapping[str, str], endpoint: Endpo
     flagged = not _inner(error, "metadata").keys().isdisjoint(("flagged_input", "patterns"))  # by OpenRouter
     day_used_up = "resource_exhausted" in codes and "PerDay" in dumps(error.get("details"))  # Gemini's
     if coded(_FILTERED) or worded(_FILTERED_WORDS) or flagged:
-        return Fault("content_filter", said, Remedy.FAIL)
+        return CallError("content_filter", said, OnError.FAIL)
     if coded(_NO_BALANCE) or worded(_NO_BALANCE_WORDS) or day_used_up or (status == 402 and wait is None):
-        return Fault("no_balance", f"the balance or quota is used up ({said})", Remedy.STOP, hint="Top it up.")
+        return CallError("no_balance", f"the balance or quota is used up ({said})", OnError.STOP, hint="Top it up.")
     if status in (401, 403) or coded(_BAD_KEY) or worded(_BAD_KEY_WORDS):
         keys = " and ".join(endpoint.variables)
         hint = f"Check the key in {keys}." if keys else "No key was sent. Name its variable in `api_key_env`."
         if status == 403 and not coded(_BAD_KEY):  # a guardrail or a firewall may object to this one prompt
-            return Fault("forbidden", f"the key or this request was refused ({said})", Remedy.FAIL, hint=hint)
-        return Fault("key_refused", f"the key was refused ({said})", Remedy.STOP, hint=hint)
+            return CallError("forbidden", f"the key or this request was refused ({said})", OnError.FAIL, hint=hint)
+        return CallError("key_refused", f"the key was refused ({said})", OnError.STOP, hint=hint)
     if remedy_hint := next((hint for pattern, hint in _WRONG_SETUP.items() if worded(pattern)), None):
-        return Fault("unsupported", said, Remedy.STOP, hint=remedy_hint)
+        return CallError("unsupported", said, OnError.STOP, hint=remedy_hint)
     if status in (404, 405):
         hint = "Set `api: responses` on this target." if "supported in v1/responses" in words else endpoint.advice
-        return Fault("not_found", f"no such address or model ({said})", Remedy.STOP, hint=hint)
+        return CallError("not_found", f"no such address or model ({said})", OnError.STOP, hint=hint)
     if status == 407:
-        return Fault("unreachable", f"the proxy wants a login ({said})", Remedy.STOP)
+        return CallError("unreachable", f"the proxy wants a login ({said})", OnError.STOP)
     if 300 <= status < 400:
-        elsewhere = quoted(headers.get("Location", "another address").partition("?")[0], endpoint)
+        elsewhere = safe_excerpt(headers.get("Location", "another address").partition("?")[0], endpoint)
         hint = "Redirects are not followed, so that keys go only where the suite says. Correct the address."
-        return Fault("redirected", f"HTTP {status} redirects to {elsewhere}", Remedy.STOP, hint=hint)
+        return CallError("redirected", f"HTTP {status} redirects to {elsewhere}", OnError.STOP, hint=hint)
     if status == 413 or coded(_TOO_LONG) or worded(_TOO_LONG_WORDS):
-        return Fault("too_long", said, Remedy.FAIL)
+        return CallError("too_long", said, OnError.FAIL)
     if status in (402, 429):
         hint = "Lower limits.concurrency, or set limits.rpm or limits.tpm."
         none_left = any(value == "0" and _QUOTA_LEFT.search(name) for name, value in headers.items())
         quota = none_left or _QUOTA_WORDS.search(dumps(body)) is not None
-        return Fault("rate_limited", f"rate limited ({said})", Remedy.RETRY, wait=wait, hint=hint, over_quota=quota)
+        return CallError(
+            "rate_limited", f"rate limited ({said})", OnError.RETRY, wait=wait, hint=hint, over_quota=quota
+        )
     if status in (408, 409) or status >= 500:
-        remedy = Remedy.FAIL if headers.get("x-should-retry") == "false" else Remedy.RETRY
-        return Fault("server_error", said, remedy, wait=wait, status=status)
-    return Fault("bad_request", said, Remedy.FAIL)
+        action = OnError.FAIL if headers.get("x-should-retry") == "false" else OnError.RETRY
+        return CallError("server_error", said, action, wait=wait, status=status)
+    return CallError("bad_request", said, OnError.FAIL)
 
 
-def quoted(text: str, endpoint: Endpoint) -> str:
+def safe_excerpt(text: str, endpoint: Endpoint) -> str:
     """Keys are hidden before the text is cut: half a key would not be recognised afterwards."""
     words = " ".join(endpoint.hide_keys(text).split())
     return "".join(filter(str.isprintable, words[:MAX_QUOTED])) + ("…" if len(words) > MAX_QUOTED else "")

@@ -14,13 +14,13 @@ NEGLIGIBLE = 0.01  # below this, latency is mostly our own event loop, and no fa
 
 
 @dataclass(slots=True)
-class Spread:
+class RunningStats:
     count: int = 0
     total: float = 0.0
     squares: float = 0.0
 
     @classmethod
-    def of(cls, values: list[float]) -> "Spread":
+    def of(cls, values: list[float]) -> "RunningStats":
         return cls(len(values), sum(values), sum(map(mul, values, values)))
 
     def add(self, value: float) -> None:
@@ -28,11 +28,13 @@ class Spread:
         self.total += value
         self.squares += value * value
 
-    def __add__(self, other: "Spread") -> "Spread":
-        return Spread(self.count + other.count, self.total + other.total, self.squares + other.squares)
+    def __add__(self, other: "RunningStats") -> "RunningStats":
+        return RunningStats(self.count + other.count, self.total + other.total, self.squares + other.squares)
 
-    def shifted(self, by: float) -> "Spread":
-        return Spread(self.count, self.total + by * self.count, self.squares + by * (2 * self.total + by * self.count))
+    def shifted(self, by: float) -> "RunningStats":
+        return RunningStats(
+            self.count, self.total + by * self.count, self.squares + by * (2 * self.total + by * self.count)
+        )
 
     @property
     def mean(self) -> float:
@@ -42,7 +44,7 @@ class Spread:
     def variance(self) -> float:
         return max(self.squares - self.total * self.mean, 0) / max(self.count - 1, 1)
 
-    def rise_over(self, other: "Spread", errors: float) -> float:
+    def rise_over(self, other: "RunningStats", errors: float) -> float:
         """The difference of the means, or 0 if it is within so many standard errors."""
         if not (self.count and other.count):
             return 0
@@ -58,8 +60,8 @@ class Round:
     """Queueing shows before the first token, where the answer's length adds no noise, so the two are kept apart."""
 
     limit: int
-    first: Spread = field(default_factory=Spread)  # the whole call, if it is not streamed
-    rest: Spread = field(default_factory=Spread)
+    first: RunningStats = field(default_factory=RunningStats)  # the whole call, if it is not streamed
+    rest: RunningStats = field(default_factory=RunningStats)
     peak: int = 0  # the most calls that really were in flight
 
     def add(self, first: float, whole: float) -> None:
@@ -94,7 +96,7 @@ class Round:
 
 
 @dataclass(slots=True)
-class Stride:
+class RampStep:
     """The calls that started at one limit while it was being multiplied. Those still out count at their age.
 
     It is judged by its first `size` calls, the burst, before the slowest of them are back.
@@ -102,13 +104,13 @@ class Stride:
 
     round: Round
     size: int
-    earlier: list["Stride"]
+    earlier: list["RampStep"]
     started: dict[int, float] = field(default_factory=dict)  # of those still out, by number
     latencies: dict[int, float | None] = field(default_factory=dict)  # in the order of starting
     most_overtaken: int = 0
 
     @property
-    def lightest(self) -> list["Stride"]:
+    def lightest(self) -> list["RampStep"]:
         """The strides to compare with. The last may have been a little over capacity unnoticed."""
         return self.earlier[:-1] if sum(len(each.latencies) for each in self.earlier[:-1]) >= FEW else self.earlier
 
@@ -126,8 +128,8 @@ class Stride:
         took = self.latencies[number]
         return now - self.started[number] if took is None else took
 
-    def base(self, now: float) -> Spread:
-        return Spread.of([latency for each in self.lightest for latency in each.so_far(now, 100)])
+    def base(self, now: float) -> RunningStats:
+        return RunningStats.of([latency for each in self.lightest for latency in each.so_far(now, 100)])
 
     def is_mostly_back(self) -> bool:
         return sum(took is not None for took in islice(self.latencies.values(), self.size)) >= 0.8 * self.size
@@ -138,7 +140,7 @@ class Stride:
         return any(took is not None and took < 0.6 * usual for took in last)
 
     def slowdown(self, now: float, but: int | None = None, errors: float = 2.5) -> float:
-        base, burst = self.base(now), Spread.of(self.so_far(now, self.size, but))
+        base, burst = self.base(now), RunningStats.of(self.so_far(now, self.size, but))
         return max((base.mean + burst.rise_over(base, errors)) / max(base.mean, NEGLIGIBLE), 1)
 
     def is_crowded(self, now: float, but: int) -> bool:

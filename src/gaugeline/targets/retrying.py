@@ -1,33 +1,98 @@
 """What all providers that make calls share: limits, price, retries, and noticing that a service is gone."""
 
+import asyncio
 import random
 from collections.abc import Hashable
 from functools import cached_property, partial
-from typing import ClassVar
+from math import inf
+from typing import ClassVar, NamedTuple
 
 from pydantic import Field
 
 from gaugeline.core.answer import Answer, Failure
 from gaugeline.core.jsonio import Json
-from gaugeline.targets.attempts import Attempts
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Account
-from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.limits import MOST_AUTO_IN_PROCESS, Limits, most_connections
-from gaugeline.targets.price import Price
-from gaugeline.targets.reasoning import ReasoningTags, set_reasoning_apart
+from gaugeline.targets.limits import MAX_AUTO_IN_PROCESS, Limits, max_connections
+from gaugeline.targets.models import CallError, OnError
+from gaugeline.targets.pricing import Price
+from gaugeline.targets.reasoning import ReasoningTags, separate_reasoning
 from gaugeline.targets.services import NO_ESTIMATE, PROBE, QUEUE_TIMEOUT, Send, Service, Services
+
+TIMEOUTS = ("timeout", "first_token_timeout")
+
+
+class _FailedAttempt(NamedTuple):
+    error: CallError
+    seconds: float
+    load: int  # our calls in flight when it started or when it failed, whichever is more, itself included
+
+
+class Attempts:
+    """Wraps the function that makes one call. Waiting for a limit or a retry happens outside it, and is not timed."""
+
+    def __init__(self, send: Send, service: Service) -> None:
+        self._send = send
+        self._service = service
+        self._failed: list[_FailedAttempt] = []
+
+    async def send(self) -> Answer:
+        clock = asyncio.get_running_loop().time  # the clock of the timeouts, so that none is measured as shorter
+        started, load = clock(), self._service.in_flight
+        try:
+            answer = await self._send()
+        except CallError as error:
+            load = max(load, self._service.in_flight)  # calls that started just after it may have arrived first
+            self._failed.append(_FailedAttempt(error, clock() - started, load))
+            if _is_refusal(error) and not error.over_quota:
+                self._service.refusals.refused[load] += 1
+            raise
+        self._service.refusals.accepted[load] += 1
+        return answer
+
+    def forget_rate_limits(self) -> None:
+        self._failed = [each for each in self._failed if each.error.code != "rate_limited"]
+
+    def record(self, answer: Answer) -> Answer:
+        """Writes the counts into the final answer, or the final error."""
+        answer.attempts = 0 if answer.error else 1
+        if self._failed and (failed := self._counted()):
+            lost = round(1000 * sum(each.seconds for each in failed), 3)
+            timeouts = sum(each.error.code in TIMEOUTS for each in failed)
+            answer.add_failures(Answer(attempts=len(failed), timeouts=timeouts, lost_ms=lost))
+        return answer
+
+    def _counted(self) -> list[_FailedAttempt]:
+        """Leaves out the refusals that `concurrency: auto` caused by sending more calls than the service takes.
+
+        How many there are depends on our pace and on what was left of a quota, so they say nothing about a release.
+        """
+        if not self._service.seeks_capacity:
+            return self._failed
+        overload = self._service.refusals.overload() or inf
+        return [
+            each
+            for each in self._failed
+            if not (each.error.over_quota or (each.load >= overload and _is_refusal(each.error)))
+        ]
+
+
+def _is_refusal(error: CallError) -> bool:
+    """A full service may answer 429 or 503, or drop the connection. A 500 is a fault of its own at any load."""
+    refused = error.code in ("rate_limited", "server_error", "connection_lost") and error.status != 500
+    return refused and error.action is OnError.RETRY
+
 
 FIRST_WAIT = 0.5  # seconds
 LONGEST_WAIT = 45
 LONGEST_RETRY_AFTER = 120
 PROBE_RETRIES = 2
-UNANSWERED_BEFORE_DOUBT = 10
+FAILURES_BEFORE_PROBE = 10
 # These may say nothing about the case, so one case that cannot get past them raises the doubt.
-_FAULTS_OF_THE_SERVICE = ("unreachable", "rate_limited", "forbidden")
+_SERVICE_ERRORS = ("unreachable", "rate_limited", "forbidden")
 
 
-class CalledProvider(Provider):
+class RetryingProvider(Provider):
     """A subclass says which service it calls and how to make one call."""
 
     in_process: ClassVar[bool] = False  # the user's own code, run by us
@@ -86,9 +151,9 @@ class CalledProvider(Provider):
                 return
             ping = partial(self._ping, service, services)
             try:
-                await _retrying(service, ping, min(self.limits.retries, PROBE_RETRIES), busy_is_enough=True)
-            except Fault as fault:
-                raise service.stop(fault) from None
+                await _with_retries(service, ping, min(self.limits.retries, PROBE_RETRIES), busy_is_enough=True)
+            except CallError as error:
+                raise service.stop(error) from None
             service.probed = True
 
     async def ask(self, request: Json, services: Services, *, last_retry: bool = False) -> Answer:
@@ -103,25 +168,25 @@ class CalledProvider(Provider):
                 await service.wait_out_quiet()
             answers_before, outages_before = service.answers, service.outages
             try:
-                answer = await _retrying(service, attempt, self.limits.retries - 1 if held_back else 0)
+                answer = await _with_retries(service, attempt, self.limits.retries - 1 if held_back else 0)
                 break
-            except Fault as fault:
-                transient, limited = fault.remedy is Remedy.RETRY, fault.code == "rate_limited"
-                doubtful = transient or fault.code in ("timeout", "forbidden")
+            except CallError as error:
+                transient, limited = error.action is OnError.RETRY, error.code == "rate_limited"
+                doubtful = transient or error.code in ("timeout", "forbidden")
                 if limited or (doubtful and service.answers == answers_before):
-                    await self._stop_if_dead(fault, service, services)
+                    await self._stop_if_dead(error, service, services)
                 if not (limited and service.outages > outages_before):
-                    later = (transient and held_back) or (fault.code == QUEUE_TIMEOUT and not last_retry)
-                    return attempts.record(Answer(error=Failure(fault.code, fault.message, retry_later=later)))
+                    later = (transient and held_back) or (error.code == QUEUE_TIMEOUT and not last_retry)
+                    return attempts.record(Answer(error=Failure(error.code, error.message, retry_later=later)))
                 attempts.forget_rate_limits()  # the service refused everything, so they say nothing of this case
         if self.price and answer.cost is None:
             answer.cost = self.price.of_answer(answer)
-        return set_reasoning_apart(attempts.record(answer), self.reasoning_tags)
+        return separate_reasoning(attempts.record(answer), self.reasoning_tags)
 
-    async def _stop_if_dead(self, fault: Fault, service: Service, services: Services) -> None:
+    async def _stop_if_dead(self, error: CallError, service: Service, services: Services) -> None:
         """Cases may fail through their own content, so a service is dead only if it fails a probe too."""
         service.unanswered += 1
-        if service.unanswered < UNANSWERED_BEFORE_DOUBT and fault.code not in _FAULTS_OF_THE_SERVICE:
+        if service.unanswered < FAILURES_BEFORE_PROBE and error.code not in _SERVICE_ERRORS:
             return
         answers_before = service.answers
         tries = 0
@@ -137,18 +202,18 @@ class CalledProvider(Provider):
             try:
                 if self.limits.retries:
                     await service.wait_out_quiet()
-                await _retrying(service, ping, self.limits.retries)
+                await _with_retries(service, ping, self.limits.retries)
                 service.outages += tries > 1
-            except Fault:
+            except CallError:
                 if not await service.answers_others(answers_before):
-                    raise service.stop(fault) from None
+                    raise service.stop(error) from None
 
     async def _ping(self, service: Service, services: Services) -> Answer:
         return await service.call(partial(self.ping, service, services), PROBE)
 
     def _service(self, services: Services) -> Service:
         if services not in self._joined:
-            most = MOST_AUTO_IN_PROCESS if self.in_process else most_connections()
+            most = MAX_AUTO_IN_PROCESS if self.in_process else max_connections()
             self._joined[services] = services.service(*self.locate(), self.limits, most)
         return self._joined[services]
 
@@ -166,30 +231,30 @@ class CalledProvider(Provider):
         return {}
 
 
-async def _retrying(service: Service, attempt: Send, retries: int, busy_is_enough: bool = False) -> Answer:
+async def _with_retries(service: Service, attempt: Send, retries: int, busy_is_enough: bool = False) -> Answer:
     """Raises the last Fault, or Stopped."""
     used = 0
     answers_before = service.answers
     while True:
         try:
             return await attempt()
-        except Fault as fault:
-            limited = fault.code == "rate_limited"
+        except CallError as error:
+            limited = error.code == "rate_limited"
             if limited and busy_is_enough:
                 return Answer()
-            if fault.remedy is not Remedy.RETRY:
+            if error.action is not OnError.RETRY:
                 raise
-            if fault.wait and fault.wait > LONGEST_RETRY_AFTER:
-                fault.message += f"; it asks for a wait of {fault.wait:,.0f} s"
-                raise service.stop(fault) from None
+            if error.wait and error.wait > LONGEST_RETRY_AFTER:
+                error.message += f"; it asks for a wait of {error.wait:,.0f} s"
+                raise service.stop(error) from None
             free = limited and await service.answers_others(answers_before)
             if used >= retries and not free:
-                service.keep_quiet(fault.wait or 0)
+                service.keep_quiet(error.wait or 0)
                 raise
             # A limit per minute has to be outwaited, so those waits grow faster: four add up to a minute.
             backoff = min(FIRST_WAIT * (5 if limited else 2) ** used, LONGEST_WAIT)
             backoff *= random.uniform(1, 1.3) if limited else random.uniform(0.5, 1)
-            wait = fault.wait * random.uniform(1, 1.2) if fault.wait is not None else backoff
+            wait = error.wait * random.uniform(1, 1.2) if error.wait is not None else backoff
             used += not free
         answers_before = service.answers
         service.retrying += 1

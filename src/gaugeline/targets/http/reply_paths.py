@@ -1,6 +1,7 @@
 """Any application's reply, read by the paths that the suite gives."""
 
 import math
+import re
 from contextlib import suppress
 from functools import cached_property
 from typing import Annotated, Any, Literal
@@ -11,17 +12,105 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Document
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.core.options import Options, Text
-from gaugeline.targets.faults import Fault, Remedy
-from gaugeline.targets.http.sse import named
-from gaugeline.targets.wire.paths import Missed, Path, listed
-from gaugeline.targets.wire.reader import DONE, Reader, Reported, arguments_of, count, joined, parse_exactly
+from gaugeline.targets.http.wire import (
+    DONE,
+    ReplyReader,
+    ReportedError,
+    join_pieces,
+    parse_arguments,
+    parse_exactly,
+    split_event,
+)
+from gaugeline.targets.models import CallError, OnError
+from gaugeline.targets.pricing import token_count
 
-MISSED = "path_missed"
+MAX_KEYS_SHOWN = 20
+_PATH = re.compile(r"(?:([^=:]+)=([^=]+):)?\s*(?:\$(?![^.\[?]))?\.?([^?=]*)(\?)?")
+_INDEX = re.compile(r"-?[0-9]{1,9}")
+
+
+class PathNotFound(Exception):
+    def __init__(self, walked: list[str], found: Any) -> None:
+        self.walked = walked
+        self.found = found
+
+    def __str__(self) -> str:
+        place = ".".join(self.walked) or "the reply"
+        if isinstance(self.found, dict):
+            return f"{place} has {describe_keys(list(self.found))}"
+        kinds = {type(None): "null", str: "text", bool: "true or false"}
+        kind = f"a list of {len(self.found)}" if isinstance(self.found, list) else kinds.get(type(self.found))
+        return f"{place} is {kind or 'a number'}"
+
+
+def describe_keys(keys: list[str]) -> str:
+    more = ", …" if len(keys) > MAX_KEYS_SHOWN else ""
+    return f"the keys {', '.join(keys[:MAX_KEYS_SHOWN])}{more}" if keys else "no keys"
+
+
+class JsonPath:
+    """Raises ValueError if `source` is none."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        if not (match := _PATH.fullmatch(source.strip())):
+            raise ValueError("should be a path such as data.answer, choices[0].text or type=token:text")
+        key, value, path, mark = match.groups()
+        dotted = re.sub(r"\[['\"]?([^\]'\"]*)['\"]?\]", r".\1", path).removeprefix(".")
+        self.steps = dotted.split(".") if dotted else []
+        if not all(self.steps):
+            raise ValueError("has an empty step: write it as in data.answer or sources[*].text")
+        self.optional = bool(mark)
+        self._condition = (JsonPath(key), value.strip()) if key else None
+
+    def applies(self, event: Any, name: str) -> bool:
+        """`event=…` also means the name on a stream's `event:` line."""
+        if self._condition is None:
+            return True
+        key, wanted = self._condition
+        if name == wanted and key.steps == ["event"]:
+            return True
+        try:
+            value = key.find(event)
+        except PathNotFound:
+            return False
+        return (str(value).lower() if isinstance(value, bool) else str(value)) == wanted
+
+    def find(self, value: Any, start: int = 0) -> Any:
+        """Raises Missed. With `*` it gives one flat list, of the items that have the rest of the path."""
+        for at in range(start, len(self.steps)):
+            step = self.steps[at]
+            if isinstance(value, dict) and step in value:
+                value = value[step]
+            elif step == "*" and isinstance(value, list | dict):
+                return self._each(list(value.values()) if isinstance(value, dict) else value, at + 1)
+            elif isinstance(value, list) and _INDEX.fullmatch(step) and -len(value) <= int(step) < len(value):
+                value = value[int(step)]
+            else:
+                raise PathNotFound(self.steps[:at], value)
+        return value
+
+    def _each(self, items: list[Any], start: int) -> list[Any]:
+        found: list[Any] = []
+        misses = []
+        for item in items:
+            try:
+                value = self.find(item, start)
+            except PathNotFound as miss:
+                misses.append(miss)
+            else:
+                found += value if isinstance(value, list) else [value]
+        if misses and len(misses) == len(items):
+            raise misses[0]
+        return found
+
+
+PATH_MISSED = "path_missed"
 _TEXT_KEYS = ("text", "content", "page_content")
 _SUCCESS = ("none", "200", "ok", "success")
 _ID_KEYS = ("id", "doc_id", "document_id")
 
-PathText = Annotated[Text, AfterValidator(lambda source: Path(source).source)]
+PathText = Annotated[Text, AfterValidator(lambda source: JsonPath(source).source)]
 
 
 class ReplyPaths(Options):
@@ -53,28 +142,28 @@ class ReplyPaths(Options):
     """`replace` if each event repeats the text so far."""
 
     @cached_property
-    def paths(self) -> dict[str, Path]:
+    def paths(self) -> dict[str, JsonPath]:
         sources = {"answer": ""} | {name: source for name, source in self if source is not None and name != "pieces"}
-        return {name: Path(source) for name, source in sources.items()}
+        return {name: JsonPath(source) for name, source in sources.items()}
 
     @cached_property
-    def parts(self) -> dict[str, Path]:
+    def parts(self) -> dict[str, JsonPath]:
         others = ("error", "done", "document_text", "document_id")
         return {name: path for name, path in self.paths.items() if name not in others}
 
 
-class MappedReader(Reader):
+class MappedReader(ReplyReader):
     wants_names = True
 
     def __init__(self, reply: ReplyPaths) -> None:
         self._reply = reply
         self._found: dict[str, list[Any]] = {}
-        self._misses: dict[str, Missed] = {}  # the one that got furthest
+        self._misses: dict[str, PathNotFound] = {}  # the one that got furthest
         self._keys: dict[str, None] = {}  # of all events
         self._plain = reply.answer is None
 
     def read_events(self, events: list[bytes]) -> None:
-        for name, data in map(named, events):
+        for name, data in map(split_event, events):
             if data.strip() == DONE:
                 self.complete = self.ended = True
                 return
@@ -82,7 +171,7 @@ class MappedReader(Reader):
             if data.lstrip().startswith(b'{"') or (not self._plain and data.lstrip().startswith((b"{", b'"'))):
                 event = parse_exactly(data)
             if name == "error":
-                raise Reported(event)
+                raise ReportedError(event)
             if data or name:
                 self._read(event, name)
 
@@ -110,7 +199,7 @@ class MappedReader(Reader):
                 raise
         else:
             if self._is_refusal(reply):
-                raise Reported(reply)
+                raise ReportedError(reply)
             self._read(reply, "")
 
     def _is_refusal(self, reply: Any) -> bool:
@@ -129,7 +218,7 @@ class MappedReader(Reader):
     def _read(self, event: Any, name: str) -> None:
         if failure := self._value("error", event, name):
             whole = self._reply.error == "error" or not isinstance(failure, str | dict)  # a code needs its message
-            raise Reported(event if whole else {"error": failure})
+            raise ReportedError(event if whole else {"error": failure})
         done = self._reply.paths.get("done")
         if done and done.applies(event, name) and (not done.steps or self._value("done", event, name)):
             self.complete = self.ended = True
@@ -139,11 +228,11 @@ class MappedReader(Reader):
             self._keys |= dict.fromkeys(event)
         for part, path in self._reply.parts.items():
             if self._plain and part == "answer" and not isinstance(event, str):
-                self._misses[part] = Missed([], event)
+                self._misses[part] = PathNotFound([], event)
             elif path.applies(event, name):
                 try:
                     value = path.find(event)
-                except Missed as miss:
+                except PathNotFound as miss:
                     if miss.walked or not isinstance(event, dict):
                         known = self._misses.get(part, miss)
                         self._misses[part] = max(known, miss, key=lambda each: len(each.walked))
@@ -155,7 +244,7 @@ class MappedReader(Reader):
         path = self._reply.paths[part]
         try:
             return path.find(event) if path.applies(event, name) else None
-        except Missed:
+        except PathNotFound:
             return None
 
     def answer(self) -> Answer:
@@ -172,20 +261,20 @@ class MappedReader(Reader):
             documents=None if self._reply.documents is None else documents,
             tool_calls=list(map(self._call, self._items("tool_calls"))),
             model=None if model is None else as_text(model),
-            input_tokens=count(self._number("input_tokens")),
-            output_tokens=count(self._number("output_tokens")),
-            cached_tokens=count(self._number("cached_tokens")),
+            input_tokens=token_count(self._number("input_tokens")),
+            output_tokens=token_count(self._number("output_tokens")),
+            cached_tokens=token_count(self._number("cached_tokens")),
             cost=cost,
             conversation_id=None if conversation_id is None else as_text(conversation_id),
             carried=conversation_id,  # a number goes back as a number
         )
 
-    def _missed(self, part: str, miss: Missed | None) -> Fault:
-        there = miss or f"the reply has {listed(list(self._keys))}"
+    def _missed(self, part: str, miss: PathNotFound | None) -> CallError:
+        there = miss or f"the reply has {describe_keys(list(self._keys))}"
         source = getattr(self._reply, part)
         what = f"reply.{part} is not set" if source is None else f"reply.{part} finds nothing at {source!r}"
         hint = "Correct the path, or end it in ? if that part may be absent."
-        return Fault(MISSED, f"{what}: {there}", Remedy.FAIL, hint=hint)
+        return CallError(PATH_MISSED, f"{what}: {there}", OnError.FAIL, hint=hint)
 
     def _values(self, part: str) -> list[Any]:
         values = [value for value in self._found.get(part, ()) if value is not None and value != ""]
@@ -195,7 +284,7 @@ class MappedReader(Reader):
         values = self._values(part)
         if values and "*" in self._reply.paths[part].steps:
             values = [item for value in values for item in value if item is not None]
-        return joined(list(map(as_text, values)))
+        return join_pieces(list(map(as_text, values)))
 
     def _items(self, part: str) -> list[Any]:
         """A list that a later event only repeats counts once."""
@@ -213,8 +302,10 @@ class MappedReader(Reader):
         with suppress(ValueError, TypeError, OverflowError):
             if 0 <= (number := float(value)) < math.inf:
                 return number
-        raise Fault(
-            MISSED, f"reply.{part} should be a number: {Missed(self._reply.paths[part].steps, value)}", Remedy.FAIL
+        raise CallError(
+            PATH_MISSED,
+            f"reply.{part} should be a number: {PathNotFound(self._reply.paths[part].steps, value)}",
+            OnError.FAIL,
         )
 
     def _document(self, item: Any, position: int) -> Document:
@@ -222,7 +313,7 @@ class MappedReader(Reader):
             return Document(str(position), as_text(item))
         text, name = self._within(item, "document_text", _TEXT_KEYS), self._within(item, "document_id", _ID_KEYS)
         if text is None and self._reply.document_text is None and not item.keys() <= {*_ID_KEYS, "score"}:
-            raise self._missed("document_text", Missed(["a document"], item))
+            raise self._missed("document_text", PathNotFound(["a document"], item))
         return Document(as_text(position if name is None else name), "" if text is None else as_text(text))
 
     def _within(self, item: Json, part: str, usual_keys: tuple[str, ...]) -> Any:
@@ -230,26 +321,28 @@ class MappedReader(Reader):
             return next((item[key] for key in usual_keys if item.get(key) is not None), None)
         try:
             return path.find(item)
-        except Missed as miss:
+        except PathNotFound as miss:
             if path.optional:
                 return None
-            raise self._missed(part, Missed(miss.walked or ["a document"], miss.found)) from None
+            raise self._missed(part, PathNotFound(miss.walked or ["a document"], miss.found)) from None
 
     def _call(self, item: Any) -> ToolCall:
-        if call := tool_call(item):
+        if call := parse_tool_call(item):
             return call
-        raise Fault(MISSED, f"reply.tool_calls should each have a name: {Missed(['a call'], item)}", Remedy.FAIL)
+        raise CallError(
+            PATH_MISSED, f"reply.tool_calls should each have a name: {PathNotFound(['a call'], item)}", OnError.FAIL
+        )
 
 
-def tool_call(item: Any) -> ToolCall | None:
+def parse_tool_call(item: Any) -> ToolCall | None:
     """From the shapes that frameworks give one."""
     match item:
         case str(name):
             return ToolCall(name, {})
         case {"function": dict(function)}:
-            return tool_call({key: item.get(key) for key in ("id", "result")} | function)
+            return parse_tool_call({key: item.get(key) for key in ("id", "result")} | function)
         case {"name": str(name)} | {"tool": str(name)}:
             arguments = next((item[key] for key in ("arguments", "args", "input", "tool_input") if key in item), None)
             call_id, result = (None if item.get(key) is None else as_text(item[key]) for key in ("id", "result"))
-            return ToolCall(name, arguments_of(arguments), call_id, result)
+            return ToolCall(name, parse_arguments(arguments), call_id, result)
     return None

@@ -1,1 +1,0 @@
-"""Wire formats: how a question becomes a body, and a reply an answer. They do no I/O."""
