@@ -17,9 +17,8 @@ import numpy as np
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.core.rule import Rule
 from gaugeline.core.run import PlannedCase
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import Rule, Suite
 from gaugeline.runs.rules import scorer_of
 from gaugeline.verdicts.arrays import Layout, Observed, Tallies
 from gaugeline.verdicts.details import Detail

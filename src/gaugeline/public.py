@@ -16,10 +16,9 @@ from gaugeline.auth.service.people import (
 )
 from gaugeline.auth.service.tokens import create_token, list_tokens, revoke_token
 from gaugeline.auth.workspace import Workspace
-from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.answer import Answer, Score, ToolCall
 from gaugeline.core.case import Case, Document
 from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
-from gaugeline.core.score import Score
 from gaugeline.datasets.service.drafts import (
     commit_draft,
     discard_draft,

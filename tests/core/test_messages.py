@@ -10,7 +10,7 @@ from gaugeline.core.errors import InputError, InputErrors, Location, NotFound, s
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.messages import Renderer, Translatable, as_field, as_flag, msg, naming_options, pack, unpack
 from gaugeline.core.options import Options, validate
-from gaugeline.ui.languages import Translator
+from gaugeline.ui.translation import Translator
 
 chinese = Translator("zh").gettext
 

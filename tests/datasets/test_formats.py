@@ -12,7 +12,7 @@ from gaugeline.core.suite import DatasetSource
 from gaugeline.datasets.parsing.raw_rows import SuiteUsage
 from gaugeline.datasets.parsing.reader import read_file
 from gaugeline.datasets.sources import open_dataset
-from gaugeline.lib.tables import json_file
+from gaugeline.lib.tables import json_files
 
 
 def cases_and_warnings(path, **mapping):
@@ -191,7 +191,7 @@ def test_promptfoo_cells(project):
 )
 @pytest.mark.parametrize("block", [1, 2**18])
 def test_shapes_of_json_and_yaml(project, monkeypatch, name, content, block):
-    monkeypatch.setattr(json_file, "BLOCK", block)
+    monkeypatch.setattr(json_files, "BLOCK", block)
     cases, _ = cases_and_warnings(project.write(name, content))
     assert cases == [{"input": "a", "reference": "2.50"}, {"input": "no", "reference": "007"}]
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaugeline.core.cells import list_in_cell, split_cell
+from gaugeline.lib.tables.cells import list_in_cell, split_cell
 
 TEXTS = st.lists(st.text("ab ,'\"\\\n[]退款", min_size=1), min_size=1, max_size=5)
 

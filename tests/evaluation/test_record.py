@@ -14,7 +14,7 @@ from gaugeline.auth.workspace import authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.release import Signoff
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.ui import languages
+from gaugeline.ui import translation
 from support.hooks import Hook
 from support.queue import Workers
 from support.service import Raw, Service
@@ -298,9 +298,9 @@ def test_a_signoff_of_the_first_release_lapses_on_a_later_label_for_the_gate_too
 def test_a_stored_verdict_stays_chinese_when_the_wording_changes(team, monkeypatch):
     team.run("old")
     team.run("new", 10, "--against", "old")
-    monkeypatch.setattr(languages, "catalogue", lambda language: {})
+    monkeypatch.setattr(translation, "catalogue", lambda language: {})
     stored = gaugeline.show_release("new").sentences
-    assert "从 100 降至 50" in languages.Translator("zh").sentence(stored.headline)
+    assert "从 100 降至 50" in translation.Translator("zh").sentence(stored.headline)
 
 
 def test_the_worst_of_several_verdicts_opens_and_ends_the_output(shop):

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.core.errors import InputError, Problems
-from gaugeline.core.yaml_file import read_text
-from gaugeline.lib.tables import decoding
+from gaugeline.core.files import read_text
 from gaugeline.lib.tables.reading import open_table
 
 KNOWN = {"input", "reference", "question", "问题", "参考答案"}
@@ -140,10 +139,10 @@ def test_faults_name_place_and_cause(read, name, content, message):
 
 
 def test_size_limits(read, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_CELL_CHARACTERS", 10)
+    monkeypatch.setattr("gaugeline.core.files.MAX_CELL_CHARACTERS", 10)
     with pytest.raises(InputError, match=r"t\.csv:2: the line is longer than 10"):
         read("input\n" + "x" * 11)
-    monkeypatch.setattr(decoding, "MAX_FILE_BYTES", 10)
+    monkeypatch.setattr("gaugeline.core.files.MAX_FILE_BYTES", 10)
     with pytest.raises(InputError, match="the file is larger"):
         read("input\n" + "x" * 11)
 

@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from gaugeline.core.errors import InputError, Problems
-from gaugeline.lib.tables import number_formats, workbook
+from gaugeline.lib.tables import number_formats, workbooks
 from gaugeline.lib.tables.reading import open_table
 from gaugeline.lib.tables.writing import write_table
 
@@ -163,7 +163,7 @@ def test_limits_and_damage(saved, monkeypatch):
     monkeypatch.setattr(number_formats, "MAX_STYLE_BYTES", 1_000)
     with pytest.raises(InputError, match="of styles and names"):
         read(path)
-    monkeypatch.setattr(workbook, "MAX_UNPACKED_BYTES", 1_000)
+    monkeypatch.setattr(workbooks, "MAX_UNPACKED_BYTES", 1_000)
     with pytest.raises(InputError, match="unpacks to more than"):
         read(path)
 

@@ -25,7 +25,7 @@ from team.test_every_route import NEUTRAL, ROUTES, fill
 
 import gaugeline
 from gaugeline.auth.pages import session
-from gaugeline.ui.areas import modules
+from gaugeline.ui.rendering import modules
 from support.production import mixed, traffic
 from support.server import TOKEN, serving
 from support.team import enrol

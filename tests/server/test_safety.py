@@ -10,7 +10,7 @@ from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.db.store import Store
 from gaugeline.evaluation.service.lineage import lineage
-from gaugeline.ui.areas import modules
+from gaugeline.ui.rendering import modules
 from support.browser import browser  # noqa: F401
 from support.server import TOKEN, check_accessible, old_and_new, server, serving, shared_project  # noqa: F401
 from support.service import PICTURE

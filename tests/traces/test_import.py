@@ -16,8 +16,8 @@ from sqlalchemy import select
 
 from gaugeline import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.core.times import read_time, typed_time
 from gaugeline.db.schema import trace_parts
+from gaugeline.lib.times import read_time, typed_time
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.queries import TraceQueries
 from support.server import server  # noqa: F401

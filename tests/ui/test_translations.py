@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 import pytest
 
-from gaugeline.ui.languages import catalogue, read_catalogue
+from gaugeline.ui.translation import catalogue, read_catalogue
 from support.messages import PACKAGES, ROOT, extract, has_words, placeholders
 
 # Each word is listed with the one that the product uses for it.

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from gaugeline.core.rule import Rule
+from gaugeline.core.suite import Rule
 from gaugeline.verdicts.sensitivity import assess
 from gaugeline.verdicts.verdicts import judge_all
 

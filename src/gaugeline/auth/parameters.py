@@ -9,8 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
 from gaugeline.auth.queries.audit_log import EventFilter
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Outcome
-from gaugeline.core.json_text import cleaned
-from gaugeline.core.jsonio import storable
+from gaugeline.core.jsonio import cleaned, storable
 from gaugeline.core.run import UtcTime
 
 MAX_OFFSET = 10**9

@@ -14,7 +14,7 @@ from gaugeline.auth.queries.people import UserQueries
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Outcome, Permission, plain_name
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import expanded
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 

@@ -7,8 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 
-from gaugeline.core.interrupts import signals_as_interrupts
-from gaugeline.core.memory import fit_address_space, is_exhaustion
+from gaugeline.core.process import fit_address_space, is_exhaustion, signals_as_interrupts
 
 CLEAN_UP_SECONDS = 3  # after a second interrupt
 

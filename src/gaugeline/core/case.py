@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 from gaugeline.core.jsonio import Json, dumps
 
@@ -163,3 +163,29 @@ class Case(Mapping[str, Any]):
 
 def _comparable(value: Any) -> str:
     return (value if isinstance(value, str) else dumps(value)).strip().casefold()
+
+
+# The columns in which a generated case says how it was made.
+GENERATION_METHOD = "generation_method"
+GENERATION_MODEL = "generation_model"
+
+
+TRACE_ID, TRACE_MODEL = "trace_id", "trace_model"
+TRACE_FAILURE = "trace_fault"  # one of `Fault`; absent if nothing is known to have gone wrong
+TRACE_OUTPUT, TRACE_CALLS, TRACE_COMPLAINT = "trace_said", "trace_calls", "trace_complaint"
+TRACE_OUTCOME_COLUMNS = (
+    TRACE_FAILURE,
+    TRACE_OUTPUT,
+    TRACE_CALLS,
+    TRACE_COMPLAINT,
+)  # known only after production answered, so withheld from targets
+FAILED_TAG_PREFIX = "failed:"  # a tag, with the name of a metric that failed in production
+UNCHECKED_TAG = "unchecked"  # the tag of a case that came with nothing to fail an answer by
+
+TraceFailure = Literal["refusal", "empty", "error", "answer"]
+
+
+def expectations_of(case: Case) -> list[str]:
+    """What the case itself brings to fail an answer by."""
+    own = [name for name in ("reference", "checks", "expected_calls") if case.get(name)]
+    return [*own, *filter(None, ["negative" if case.kind == "negative" else str(case.get(TRACE_FAILURE) or "")])]

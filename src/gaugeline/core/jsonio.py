@@ -2,10 +2,14 @@
 
 import hashlib
 import json
+import math
 import re
+from collections import Counter
 from typing import Any
 
 import orjson
+
+from gaugeline.core.errors import InputError
 
 Json = dict[str, Any]
 
@@ -40,3 +44,83 @@ def digest_bytes(data: bytes) -> str:
 def storable(text: str) -> str:
     """Replaces NUL and lone surrogates, which databases and encoders refuse."""
     return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)
+
+
+MAX_NESTING = 64
+
+_UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
+
+
+class Spelled(float):
+    """A number that Python would write in another way than the file did, such as 2.50 or 1e3."""
+
+    text: str
+
+    def __str__(self) -> str:
+        return self.text
+
+
+def _number(text: str) -> float | str:
+    number = float(text)
+    if repr(number) == text:
+        return number
+    if math.isinf(number):
+        return text
+    spelled = Spelled(number)
+    spelled.text = text
+    return spelled
+
+
+def _constant(text: str) -> str | None:
+    return None if text == "NaN" else text  # data frames write NaN for an empty cell
+
+
+def _object(pairs: list[tuple[str, Any]]) -> Json:
+    value = dict(pairs)
+    if len(value) < len(pairs):
+        [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
+        raise InputError(f"the key {key!r} occurs twice in one object")
+    return value
+
+
+DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_constant, object_pairs_hook=_object, strict=False)
+# Spells each number so that `parse_json` takes it for a plain one, which the quicker `dumps` does not.
+write_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
+
+
+def parse_json(text: str) -> Any:
+    """A value that can be stored. Raises InputError, with no place."""
+    try:
+        return checked(DECODER.decode(text), text)
+    except (ValueError, RecursionError) as error:
+        raise json_fault(error) from None
+
+
+def checked(value: Any, text: str) -> Any:
+    could_be_deep = text.count("[") + text.count("{") > MAX_NESTING
+    return cleaned(value) if could_be_deep or _UNSTORABLE_ESCAPE.search(text) else value
+
+
+def json_fault(error: Exception) -> InputError:
+    if isinstance(error, json.JSONDecodeError):
+        return InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}")
+    if isinstance(error, RecursionError):
+        return _too_deep()
+    return InputError("a number has too many digits", hint="Put it in quotes.")
+
+
+def cleaned(value: Any, depth: int = 0) -> Any:
+    """Without NUL and lone surrogates, and checked for depth."""
+    if isinstance(value, str):
+        return storable(value)
+    if not isinstance(value, list | dict):
+        return value
+    if depth == MAX_NESTING:
+        raise _too_deep()
+    if isinstance(value, list):
+        return [cleaned(item, depth + 1) for item in value]
+    return {storable(key): cleaned(item, depth + 1) for key, item in value.items()}
+
+
+def _too_deep() -> InputError:
+    return InputError(f"lists and objects are nested more than {MAX_NESTING} deep")

@@ -14,8 +14,8 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from pydantic_core import ErrorDetails
 
 from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.files import expanded
 from gaugeline.core.messages import N_, Message, msg
-from gaugeline.core.paths import expanded
 from gaugeline.core.yaml_file import KeyPath
 
 Model = TypeVar("Model", bound=BaseModel)

@@ -7,11 +7,10 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BaseModel, Field, field_serializer
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.jsonio import Json
-from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
 
 Status = Literal["complete", "stopped_early", "incomplete"]

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
+from gaugeline.core.files import expanded
 from gaugeline.core.options import as_list
-from gaugeline.core.paths import expanded
 from gaugeline.core.suite import MetricSpec, Suite
 
 # By the option's name, since a text to look for may happen to name a file too. Python is left out: it may hold keys.

@@ -1,18 +1,143 @@
 """A suite: what to ask, of which targets, how to score it, and what the gate demands."""
 
 import re
+from datetime import datetime
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr, model_validator
 
 from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE
 from gaugeline.core.options import Model, Options, Text, Texts, as_list, validate
-from gaugeline.core.prompt import PROMPT_REFERENCE
-from gaugeline.core.rule import Rule
 from gaugeline.core.yaml_file import KeyPath
+
+PROMPT_ROLES = ("system", "user")
+PROMPT_NAME = re.compile(r"\w[\w.-]{0,99}")
+PROMPT_REFERENCE = re.compile(rf"{PROMPT_NAME.pattern}(@\w+)?")
+
+
+class PromptVersion(BaseModel, frozen=True, defer_build=True):
+    name: str
+    number: int  # counted from 1 within the name
+    digest: str  # of the two templates
+    system: str | None
+    user: str | None
+    created_at: datetime
+    author: str = ""
+    note: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.name}@{self.number}"
+
+
+Verdict = Literal["pass", "review", "block"]
+VERDICTS: tuple[Verdict, ...] = ("pass", "review", "block")  # best first
+
+OVERALL = "overall"
+RATES = ("retry_rate", "timeout_rate", "truncation_rate")  # shares of the answers, from 0 to 100
+USAGE_FIGURES = (
+    *("latency_mean_ms", "latency_p50_ms", "latency_p95_ms"),
+    *("input_tokens", "output_tokens", "cost", "cost_per_request"),
+    *RATES,
+)
+ON_A_SCORE = ("max_drop", "no_significant_drop", "min", "max")
+CONDITIONS = (*ON_A_SCORE, "max_failed", "max_regressed", "min_kappa")
+
+
+class Rule(Options):
+    metric: Text = OVERALL
+    """`overall`, a metric, a set-level figure such as `intent.macro_f1`, or usage such as `latency_p95_ms`."""
+    task: Text | None = None
+    """Look at this task's cases only."""
+    where: dict[str, Texts] = Field(default_factory=dict)
+    """Look only at cases whose fields have these values."""
+    max_drop: float | None = Field(default=None, ge=0)
+    """How far the figure may worsen against the baseline, in points or in the figure's own unit."""
+    no_significant_drop: Literal[True] | None = None
+    """Block on any drop that is too large to be noise."""
+    min: float | None = None
+    max: float | None = None
+    max_failed: int | None = Field(default=None, ge=0)
+    """How many cases may fail in every repeat."""
+    max_regressed: int | None = Field(default=None, ge=0)
+    """How many cases may go from passing every repeat to failing every repeat."""
+    min_kappa: float | None = Field(default=None, gt=0, le=1)
+    """How well the metric's verdicts must agree with people's random labels, as Cohen's kappa."""
+    corrected: bool = False
+    """Use the metric's score as corrected by people's random labels."""
+    on_fail: Literal["block", "review"] = "block"
+
+    @model_validator(mode="after")
+    def _demands_something(self) -> Self:
+        if not self.conditions:
+            raise ValueError(f"a rule needs one of {', '.join(CONDITIONS)}")
+        if self.corrected and not set(self.conditions).intersection(ON_A_SCORE):
+            raise ValueError(f"`corrected` needs one of {', '.join(ON_A_SCORE)}")
+        return self
+
+    @property
+    def conditions(self) -> list[str]:
+        return [name for name in CONDITIONS if getattr(self, name) is not None]
+
+    def split(self) -> list["Rule"]:
+        """One rule for each condition."""
+        only = ({c: getattr(self, c), "corrected": self.corrected and c in ON_A_SCORE} for c in self.conditions)
+        return [self.model_copy(update=dict.fromkeys(CONDITIONS) | each) for each in only]
+
+    @property
+    def condition(self) -> str:
+        """Of a rule that has only one."""
+        [condition] = self.conditions
+        return condition
+
+    @property
+    def limit(self) -> float:
+        """The value of its only condition."""
+        return float(getattr(self, self.condition))
+
+    @property
+    def counts_cases(self) -> bool:
+        return self.condition in ("max_failed", "max_regressed")
+
+    @property
+    def needs_labels(self) -> bool:
+        return self.corrected or self.min_kappa is not None
+
+    @property
+    def is_floor(self) -> bool:
+        return self.condition in ("min", "min_kappa")
+
+    @property
+    def allows_no_miss(self) -> bool:
+        return self.min == 100 or self.max == 0
+
+    @property
+    def compares(self) -> bool:
+        """Whether it needs the baseline, and so sees only paired cases."""
+        return self.condition in ("max_drop", "no_significant_drop", "max_regressed")
+
+    @property
+    def selection(self) -> dict[str, set[str]]:
+        """`where`, without the differences of spelling that select the same cases."""
+        return {name: {value.strip().casefold() for value in values} for name, values in self.where.items()}
+
+    def __str__(self) -> str:
+        """As it would be written in a suite."""
+        keys = self.model_dump(exclude_defaults=True)
+        return _flow(keys if self.task or self.where else {"metric": self.metric} | keys)
+
+
+def _flow(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return _flow(value[0]) if len(value) == 1 else f"[{', '.join(map(_flow, value))}]"
+    if isinstance(value, str) and re.fullmatch(r"\w[\w.-]*", value):
+        return value
+    return dumps(value).removesuffix(".0")
+
 
 MAX_REPEATS = 100
 LIKE_A_FILE = re.compile(r"[/\\]|\.[A-Za-z]+$")  # rather than the name of a stored dataset

@@ -10,10 +10,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
-from gaugeline.core.encoding import encoding_of
 from gaugeline.core.errors import InputError, Location
+from gaugeline.core.files import read_text
 
-MAX_BYTES = 5_000_000
 MAX_VALUES = 200_000  # counted with aliases expanded, so that a tiny file cannot fill the memory
 MAX_DEPTH = 50
 
@@ -36,16 +35,6 @@ class TypedInt(int):
 
 class TypedFloat(float):
     typed: str
-
-
-def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
-    try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"the file is over the limit of {max_bytes // 1_000_000} MB", where=Location(path))
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
-    return data.decode(encoding_of(data, path)).removeprefix("\ufeff")
 
 
 @contextmanager

@@ -9,8 +9,21 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError, counted
-from gaugeline.ui.options import HeaderRow, Map, Sheet, With, parse_map, parse_where, parse_with
-from gaugeline.ui.output import VERDICT_EXIT_CODES, AsJson, say, show_json, show_table, warn
+from gaugeline.ui.output import (
+    VERDICT_EXIT_CODES,
+    AsJson,
+    HeaderRow,
+    Map,
+    Sheet,
+    With,
+    parse_map,
+    parse_where,
+    parse_with,
+    say,
+    show_json,
+    show_table,
+    warn,
+)
 
 
 def import_(
@@ -197,7 +210,7 @@ def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, j
     full
         Show each case's input, documents and expectation whole.
     """
-    from gaugeline.core.edit import GENERATION_METHOD, GENERATION_MODEL
+    from gaugeline.core.case import GENERATION_METHOD, GENERATION_MODEL
     from gaugeline.datasets.drafts import format_cell
     from gaugeline.datasets.service.drafts import show_draft
 

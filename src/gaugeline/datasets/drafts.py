@@ -7,16 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Literal
 
-from gaugeline.core.case import FIELDS, Case, Where
+from gaugeline.core.case import FIELDS, GENERATION_METHOD, Case, Where
 from gaugeline.core.dataset import DatasetVersion, Origin
-from gaugeline.core.edit import GENERATION_METHOD, Edit
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
-from gaugeline.core.json_text import parse_json, write_json
-from gaugeline.core.jsonio import Json, digest, storable
+from gaugeline.core.jsonio import Json, digest, parse_json, storable, write_json
 from gaugeline.datasets.catalog import case_index
 from gaugeline.datasets.diff import changed_fields
 from gaugeline.datasets.images import extract_images
-from gaugeline.datasets.models import Draft, FieldChange, PendingChange
+from gaugeline.datasets.models import Draft, Edit, FieldChange, PendingChange
 from gaugeline.datasets.parsing.columns import Columns, read_cases
 from gaugeline.datasets.parsing.spool import question_id
 from gaugeline.datasets.parsing.values import READERS

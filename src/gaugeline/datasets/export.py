@@ -10,8 +10,7 @@ from typing import Any
 from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.dataset import SourceFile
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.json_text import write_json
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, write_json
 from gaugeline.datasets.images import BLOB
 from gaugeline.datasets.lineage import absolute, content_digest, current_path, exists
 from gaugeline.datasets.parsing.names import KIND_HEADINGS, KIND_NAMES, escape_heading, fold, unescape_heading
@@ -22,7 +21,7 @@ from gaugeline.datasets.sources import open_file
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import WORKBOOKS
 from gaugeline.lib.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
-from gaugeline.lib.tables.yaml_text import yaml_item
+from gaugeline.lib.tables.yaml_files import yaml_item
 
 SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", *TABLE_SUFFIXES)
 
@@ -76,7 +75,7 @@ def check_replaceable(path: Path, store: Store) -> None:
 
 def _has_more_than_cases(workbook: Path, sources: list[SourceFile]) -> bool:
     """Such a one has more than its cases: other sheets, colours and comments."""
-    from gaugeline.lib.tables.workbook import sheet_names
+    from gaugeline.lib.tables.reading import sheet_names
 
     return len(sheet_names(workbook)) > 1 or content_digest(workbook) in {file.digest for file in sources}
 

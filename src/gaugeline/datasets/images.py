@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import digest_bytes
-from gaugeline.core.paths import expanded
 from gaugeline.lib.tables.table import Row
 
 BLOB = "blob:"

@@ -18,9 +18,8 @@ from gaugeline.datasets.parsing.spool import unpack_fingerprints
 from gaugeline.datasets.queries import DatasetQueries, VersionConflict
 from gaugeline.datasets.sources import NewDataset, build_dataset, open_file
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.grid import HEADER_WITHIN
 from gaugeline.lib.tables.reading import GRIDS, WORKBOOKS, kind_of, open_table
-from gaugeline.lib.tables.table import MAX_COLUMNS, NO_HEADER
+from gaugeline.lib.tables.table import HEADER_WITHIN, MAX_COLUMNS, NO_HEADER
 
 MAX_EXAMPLES = 3
 
@@ -146,7 +145,7 @@ def _inspect_file(
     seen: Preview, path: Path, mapping: Mapping[str, str], sheet: str | None, header_row: int | None
 ) -> None:
     if kind_of(path) in WORKBOOKS:
-        from gaugeline.lib.tables.workbook import sheet_names
+        from gaugeline.lib.tables.reading import sheet_names
 
         seen.sheets = sheet_names(path)
     expects = Columns(mapping).expects

@@ -10,8 +10,8 @@ from typing import Literal
 
 from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, SourceFile
 from gaugeline.core.errors import InputError, Location
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import storable
-from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.datasets.models import Lineage, RunLink, SourceLink, SourceState, SubjectKind, VersionLink
 from gaugeline.datasets.queries import DatasetQueries

@@ -6,9 +6,26 @@ from typing import Any, Literal
 from pydantic import BaseModel, Field
 
 from gaugeline.core.dataset import DatasetVersion, Origin
-from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
+
+MAX_EDITS = 5_000  # in one draft
+
+
+class Edit(BaseModel, defer_build=True):
+    """It holds the case as its author saw it, so that it can be merged into any later version."""
+
+    id: str
+    before: Json | None = None  # None for a new case
+    after: Json | None = None  # None if the case is to go, or what was typed has faults
+    typed: Json = Field(default_factory=dict)  # the changed fields as they were given, sound or not
+    faults: list[str] = Field(default_factory=list)
+    removes: bool = False
+    origin: Origin | None = None  # of a case that `dataset generate` added
+    failure: str = ""  # how the target failed it, if it was tried
+    author: str
+    at: datetime
+
 
 SourceState = Literal["unchanged", "changed", "missing", "unreadable"]
 SubjectKind = Literal["run", "dataset", "path"]

@@ -10,10 +10,10 @@ from sqlalchemy import ColumnElement, Connection, delete, func, insert, or_, sel
 
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, PUBLISHED, DatasetVersion, Origin
-from gaugeline.core.edit import Edit
 from gaugeline.core.errors import InputError, NotFound, Stopped
 from gaugeline.core.jsonio import dumps, loads, storable
 from gaugeline.core.run import Run
+from gaugeline.datasets.models import Edit
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import (
     cases,

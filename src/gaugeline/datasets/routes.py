@@ -8,7 +8,6 @@ from fastapi.responses import FileResponse
 from pydantic import Field
 
 from gaugeline.auth.parameters import Place, Sent, Windowed
-from gaugeline.core.edit import Edit
 from gaugeline.core.jsonio import Json
 from gaugeline.datasets.models import (
     CasePage,
@@ -17,6 +16,7 @@ from gaugeline.datasets.models import (
     DatasetInfo,
     DatasetList,
     Draft,
+    Edit,
     Imported,
     Lineage,
     Lint,

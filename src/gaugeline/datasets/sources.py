@@ -11,8 +11,8 @@ from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, counted, suggest
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import Json, digest, loads, storable
-from gaugeline.core.paths import expanded
 from gaugeline.core.suite import LIKE_A_FILE, DatasetSource
 from gaugeline.datasets.lineage import exists, source_file
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE, SuiteUsage

@@ -3,16 +3,29 @@
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
+from hashlib import sha256
+from pathlib import Path
 from threading import Lock
 from typing import Generic, NamedTuple, TypeVar
 
 from pydantic import BaseModel
 from sqlalchemy import Row, and_, bindparam, delete, or_, select
 
-from gaugeline.core.code_version import CODE_VERSION
 from gaugeline.core.jsonio import digest, storable
 from gaugeline.db.schema import run_changes, runs, view_sets, views
 from gaugeline.db.store import Queries
+
+
+def _digest_of_sources() -> str:
+    sources = sha256()
+    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+        sources.update(path.read_bytes())
+    return sources.hexdigest()
+
+
+# Read at import: after an upgrade, a server that is still running must not take the new files for its own code.
+CODE_VERSION = _digest_of_sources()
+
 
 MAX_ENTRIES = 500  # in a workspace
 KEYS_PER_NAME = 2  # a request may still be reading the entry that has just gone stale

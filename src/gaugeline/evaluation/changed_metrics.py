@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from gaugeline.core.run import Run
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.offline_scoring import score_offline

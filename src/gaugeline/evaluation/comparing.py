@@ -5,11 +5,11 @@ from functools import partial
 from typing import TypeVar
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.functions import forget_functions
 from gaugeline.core.keys import KeyHider
+from gaugeline.core.plugins import forget_functions
 from gaugeline.core.release import Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.changed_metrics import hidden_drops

@@ -8,7 +8,7 @@ from typing import TypeVar
 from gaugeline.core.case import Case
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.judge_reuse import KeptVerdicts

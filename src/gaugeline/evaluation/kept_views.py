@@ -9,7 +9,7 @@ from typing import TypeVar
 from gaugeline.core.jsonio import digest
 from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.run import Run
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 from gaugeline.db.cache import Cache, CacheEntry, PartKey
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_runs

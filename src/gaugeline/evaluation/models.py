@@ -4,8 +4,8 @@ from collections.abc import Iterable
 from itertools import chain
 
 from gaugeline.core.errors import Stopped
-from gaugeline.core.rule import VERDICTS, Verdict
 from gaugeline.core.run import Run
+from gaugeline.core.suite import VERDICTS, Verdict
 from gaugeline.db.store import Store
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.shapes import RunSummary

@@ -4,8 +4,8 @@ from typing import Annotated, Literal
 
 from fastapi import Depends, Query
 
-from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Status
+from gaugeline.core.suite import Verdict
 from gaugeline.runs.queries.listing import RunFilter
 
 

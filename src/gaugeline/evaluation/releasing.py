@@ -11,7 +11,7 @@ from gaugeline.integrations.notifying import notify
 from gaugeline.reports import facts
 from gaugeline.reports.verdict_notice import verdict_notice
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.ui.languages import with_translations
+from gaugeline.ui.translation import with_translations
 from gaugeline.verdicts.release_status import binding_of
 from gaugeline.verdicts.shapes import Comparison
 

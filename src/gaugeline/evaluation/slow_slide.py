@@ -2,9 +2,9 @@
 
 from collections.abc import Callable, Iterator
 
-from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import Baseline, Run, Signatures
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.lib.stats.estimates import ALPHA

@@ -3,11 +3,11 @@
 from collections import Counter, defaultdict
 from datetime import UTC, datetime
 
-from gaugeline.core.case import Case
+from gaugeline.core.case import GENERATION_METHOD, Case
 from gaugeline.core.dataset import Origin
-from gaugeline.core.edit import GENERATION_METHOD, MAX_EDITS, Edit
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.datasets.catalog import case_index
+from gaugeline.datasets.models import MAX_EDITS, Edit
 from gaugeline.datasets.queries import REPLIES, DatasetQueries, DraftQueries
 from gaugeline.db.store import Store
 from gaugeline.generation.marking import Unfit, asked, expects_something

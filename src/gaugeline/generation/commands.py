@@ -6,8 +6,7 @@ from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
-from gaugeline.ui.options import parse_where
-from gaugeline.ui.output import AsJson, say, show_json, show_table, warn
+from gaugeline.ui.output import AsJson, parse_where, say, show_json, show_table, warn
 from gaugeline.ui.progress import shown_progress
 
 if TYPE_CHECKING:

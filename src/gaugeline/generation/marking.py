@@ -3,11 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gaugeline.core.backflow import TRACE_FAILURE
-from gaugeline.core.case import FIELDS, Case
-from gaugeline.core.cells import structure_in
-from gaugeline.core.edit import GENERATION_METHOD, GENERATION_MODEL
+from gaugeline.core.case import FIELDS, GENERATION_METHOD, GENERATION_MODEL, TRACE_FAILURE, Case
 from gaugeline.core.jsonio import Json, digest
+from gaugeline.lib.tables.cells import structure_in
 from gaugeline.targets.builtin.recorded import COPIED
 
 MODEL_MADE = "model-made"  # a tag

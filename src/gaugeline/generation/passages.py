@@ -6,9 +6,9 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from gaugeline.core.errors import InputError
+from gaugeline.core.files import lines_of, open_bytes, open_text
 from gaugeline.core.jsonio import storable
 from gaugeline.datasets.lineage import corpus_files
-from gaugeline.lib.tables.decoding import lines_of, open_bytes, open_text
 from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.lib.text.tokens import words
 

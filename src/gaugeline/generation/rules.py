@@ -6,8 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
 
-from gaugeline.core.backflow import TRACE_OUTCOME_COLUMNS
-from gaugeline.core.case import Case
+from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.generation.marking import Unfit, expects_something, leaves
 from gaugeline.generation.wording import ASKS_BACK, Wording

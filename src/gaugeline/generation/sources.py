@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from gaugeline.core.case import Case, Where
-from gaugeline.core.edit import GENERATION_METHOD
+from gaugeline.core.case import GENERATION_METHOD, Case, Where
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import as_list
 from gaugeline.core.run import Run

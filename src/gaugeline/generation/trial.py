@@ -5,9 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from gaugeline.core.backflow import TRACE_FAILURE
-from gaugeline.core.case import Case
-from gaugeline.core.edit import GENERATION_METHOD
+from gaugeline.core.case import GENERATION_METHOD, TRACE_FAILURE, Case
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import DatasetSource, Suite

@@ -8,7 +8,7 @@ from pydantic import PrivateAttr
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Options
-from gaugeline.core.registry import Registry
+from gaugeline.core.plugins import Registry
 from gaugeline.datasets.parsing.columns import Columns
 
 Results = Mapping[str, Iterable[Json]]  # of one run: the rows of each table, which can be read again

@@ -10,15 +10,14 @@ from urllib.parse import parse_qsl, quote, unquote
 from pydantic import SecretStr
 
 from gaugeline.core.errors import GaugelineError, InputError, Location, Stopped
-from gaugeline.core.json_text import cleaned
-from gaugeline.core.jsonio import Json, storable
+from gaugeline.core.jsonio import Json, cleaned, storable
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, reveal
 from gaugeline.core.options import validate
 from gaugeline.datasets.parsing.columns import Columns
 from gaugeline.db.store import Store
 from gaugeline.integrations.base import Connector, Results, connector
+from gaugeline.lib.tables.cells import to_json_value
 from gaugeline.lib.tables.table import Row, Table
-from gaugeline.lib.tables.typed import to_json_value
 
 SHORTEST_HIDDEN = 3
 _LOGIN = re.compile(r"(?<=://)[^/].*@", re.DOTALL)  # to the last @, since a password may hold any character

@@ -12,9 +12,8 @@ from pydantic import TypeAdapter
 
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Run
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import VERDICTS, Suite
 from gaugeline.db.outages import is_outage
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store

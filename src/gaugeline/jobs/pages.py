@@ -11,9 +11,8 @@ from gaugeline.core.errors import InputError
 from gaugeline.evaluation.service.overview import current_verdicts
 from gaugeline.jobs.models import Priority, parse_order
 from gaugeline.jobs.service import jobs
-from gaugeline.ui.areas import Entry
-from gaugeline.ui.failures import problems_of
-from gaugeline.ui.rendering import redirect, render
+from gaugeline.ui.errors import problems_of
+from gaugeline.ui.rendering import Entry, redirect, render
 
 router = APIRouter()
 NAVIGATION = [Entry("Queue", "/jobs", 15)]

@@ -6,7 +6,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from gaugeline.auth.remote import Remote, Unreachable
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import expanded
 from gaugeline.db.database import Database
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store

@@ -14,9 +14,9 @@ from typing import IO
 from pydantic import BaseModel, Field, ValidationError
 
 from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.options import explain
-from gaugeline.core.paths import expanded
 from gaugeline.core.scorer_files import FILE_OPTIONS, read_scorer_files
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.core.suite_file import load_suite

@@ -4,20 +4,61 @@ import asyncio
 import signal
 import sys
 import threading
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 from math import inf
+from queue import SimpleQueue
+from threading import Semaphore, Thread
 from time import monotonic
-from typing import Any, TypeVar
+from typing import Any, ParamSpec, TypeVar
 
-from gaugeline.core.interrupts import signals_as_interrupts
-from gaugeline.core.memory import fit_address_space
-from gaugeline.lib.daemon_threads import DaemonExecutor
+from gaugeline.core.process import check_room_for_a_thread, fit_address_space, signals_as_interrupts
+
+Result = TypeVar("Result")
+Arguments = ParamSpec("Arguments")
+
+
+class DaemonExecutor(ThreadPoolExecutor):  # asyncio takes no other kind
+    """Starts a thread whenever none is idle and joins none, so a stuck call holds up neither others nor exit."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]] | None] = SimpleQueue()
+        self._idle = Semaphore(0)
+
+    def submit(
+        self, fn: Callable[Arguments, Result], /, *args: Arguments.args, **kwargs: Arguments.kwargs
+    ) -> Future[Result]:
+        if not self._idle.acquire(blocking=False):
+            check_room_for_a_thread()
+            Thread(target=self._work, name="gaugeline-worker", daemon=True).start()
+        future: Future[Result] = Future()
+        self._calls.put((partial(fn, *args, **kwargs), future))
+        return future
+
+    def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
+        self._calls.put(None)
+
+    def _work(self) -> None:
+        while waiting := self._calls.get():
+            _settle(*waiting)
+            del waiting  # an idle thread must not keep a batch of answers alive
+            self._idle.release()
+        self._calls.put(None)  # for the next thread
+
+
+def _settle(call: Callable[[], Result], future: Future[Result]) -> None:
+    if future.set_running_or_notify_cancel():
+        try:
+            future.set_result(call())
+        except BaseException as error:
+            future.set_exception(error)
+
 
 LONGEST_STOP_SECONDS = 45  # after an interrupt, also if a user's function blocks the loop
 LAST_WRITE_SECONDS = 1  # after a second interrupt, to store the answers that have arrived
-
-Result = TypeVar("Result")
 
 
 def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:

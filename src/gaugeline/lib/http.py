@@ -16,8 +16,7 @@ from urllib.parse import quote, urlencode, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 from gaugeline.core.errors import InputError, Stopped
-from gaugeline.core.json_text import parse_json
-from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.jsonio import Json, dumps, parse_json
 
 FETCH_TIMEOUT = 120  # seconds
 MAX_FETCH_BYTES = 2**28

@@ -7,9 +7,8 @@ from pydantic import BaseModel
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems
 from gaugeline.core.jsonio import dumps
-from gaugeline.core.prompt import PROMPT_ROLES
 from gaugeline.core.run import Run
-from gaugeline.core.suite import Prompt, PromptSpec
+from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptSpec
 from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.runs.offline_scoring import refuse_imported

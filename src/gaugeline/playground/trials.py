@@ -9,12 +9,11 @@ from datetime import UTC, datetime
 
 from pydantic import BaseModel
 
-from gaugeline.core.answer import Answer, Failure
+from gaugeline.core.answer import Answer, Failure, Score, total_usage
 from gaugeline.core.errors import InputError, Location, Problems, Stopped
-from gaugeline.core.functions import forget_functions
 from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import CaseRecord, Run
-from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Prompt
 from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries

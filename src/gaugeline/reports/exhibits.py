@@ -6,11 +6,10 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.label import ScoreRef
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.core.score import Score
 from gaugeline.db.store import Store
 from gaugeline.reports.sampling import causes_of_case, spread, spread_changes
 from gaugeline.runs.queries.labels import LabelQueries

@@ -8,8 +8,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.rule import VERDICTS
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import VERDICTS
 from gaugeline.reports.sampling import causes_of_case, spread_changes
 from gaugeline.ui import numbers
 from gaugeline.verdicts import wording

@@ -13,7 +13,7 @@ from gaugeline.core.run import CaseRecord
 from gaugeline.reports import facts
 from gaugeline.reports.data import in_dataset_order
 from gaugeline.reports.subject import Subject
-from gaugeline.ui.languages import Translator
+from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.labelled import remark
 from gaugeline.verdicts.shapes import Comparison

@@ -9,13 +9,13 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 from gaugeline.reports import facts
 from gaugeline.reports.exhibits import Exhibit, changed_exhibits, failed_cases
 from gaugeline.reports.sampling import largest, worst
 from gaugeline.reports.subject import Subject
 from gaugeline.ui import numbers
-from gaugeline.ui.languages import Translator
+from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.explanation_shapes import Parts
 from gaugeline.verdicts.figures import Difference, Figure

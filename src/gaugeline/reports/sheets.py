@@ -7,19 +7,17 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, BinaryIO
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.jsonio import dumps, storable
-from gaugeline.core.rule import OVERALL, USAGE_FIGURES
 from gaugeline.core.run import CaseRecord
-from gaugeline.core.score import Score
+from gaugeline.core.suite import OVERALL, USAGE_FIGURES
 from gaugeline.lib.tables.table import Cell
-from gaugeline.lib.tables.writing import write_table
-from gaugeline.lib.tables.xlsx_writing import CELL_UNITS, MAX_ROWS
+from gaugeline.lib.tables.writing import CELL_UNITS, MAX_ROWS, write_table
 from gaugeline.reports import facts
 from gaugeline.reports.data import call_facts, in_dataset_order
 from gaugeline.reports.subject import Subject
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.ui.languages import Translator
+from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.figures import Difference, Figure
 from gaugeline.verdicts.labelled import remark
 from gaugeline.verdicts.pairing import pair

@@ -6,7 +6,7 @@ from itertools import islice
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.ui.languages import Translator, language_of
+from gaugeline.ui.translation import Translator, language_of
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.shapes import RunSummary
 

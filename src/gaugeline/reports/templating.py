@@ -7,8 +7,8 @@ from jinja2 import Environment, PackageLoader
 from gaugeline.core.jsonio import digest
 from gaugeline.reports import axis, excerpts, facts, tradeoffs
 from gaugeline.reports.sampling import causes, causes_of_case, largest, tasks_within, worst
-from gaugeline.ui.languages import Translator
 from gaugeline.ui.templating import new_environment
+from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.first_change import call_text
 from gaugeline.verdicts.titles import SAFEGUARDS
 

@@ -3,7 +3,7 @@
 from gaugeline.core.run import Run
 from gaugeline.integrations.models import Notice
 from gaugeline.reports import facts
-from gaugeline.ui.languages import Translator
+from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.shapes import Comparison
 from gaugeline.verdicts.wording import verdict_word
 

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gaugeline.core.answer import Score
 from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
-from gaugeline.core.score import Score
 from gaugeline.db.store import Store
 from gaugeline.lib.stats import agreement
 from gaugeline.lib.stats.estimates import Floats, Ints

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 from gaugeline.verdicts.figures import Figure, Shape
 
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
+from gaugeline.core.answer import EXAMPLE, Score
 from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.options import as_list
 from gaugeline.core.run import CaseRecord, Run
-from gaugeline.core.score import EXAMPLE, Score
 from gaugeline.db.store import Store
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.bias import match

@@ -3,9 +3,9 @@
 import asyncio
 from itertools import islice, zip_longest
 
+from gaugeline.core.answer import Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.run import JudgeCheck, Run
-from gaugeline.core.score import Score, total_usage
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries

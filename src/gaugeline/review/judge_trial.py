@@ -7,11 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.run import Run
-from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.means import sign_test

@@ -10,9 +10,9 @@ from ruamel.yaml import YAML
 from ruamel.yaml.nodes import Node
 
 from gaugeline.core.errors import InputError, Location
+from gaugeline.core.files import read_text
 from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
-from gaugeline.core.yaml_file import read_text
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import replacing
 from gaugeline.review.gold import is_own_verdict, labelled_answers

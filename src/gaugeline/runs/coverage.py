@@ -2,8 +2,7 @@
 
 from collections import Counter, defaultdict
 
-from gaugeline.core.backflow import TRACE_ID
-from gaugeline.core.case import Case
+from gaugeline.core.case import TRACE_ID, Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.parsing.names import how_to_map

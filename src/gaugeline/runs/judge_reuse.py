@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.core.score import Score
 from gaugeline.db.store import Store
 from gaugeline.runs.pending import Pending, Reuse
 from gaugeline.runs.queries.results import PAGE, NewAnswer, NewScore, ResultQueries

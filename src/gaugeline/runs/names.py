@@ -4,9 +4,8 @@ from collections.abc import Collection, Iterable, Iterator
 
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, Location, Problems, suggest
-from gaugeline.core.rule import OVERALL, RATES, USAGE_FIGURES, Rule
 from gaugeline.core.run import Selection
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import OVERALL, RATES, USAGE_FIGURES, Rule, Suite
 from gaugeline.datasets.parsing.names import LIKELY_ANSWER_NAMES, POSSIBLE_ANSWER_NAMES, fold, how_to_map
 from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target

@@ -5,11 +5,10 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import NamedTuple
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.core.score import Score
 from gaugeline.db.store import Store
 from gaugeline.runs.planning import BATCH_SIZE
 from gaugeline.runs.queries.results import ResultQueries, stored_request

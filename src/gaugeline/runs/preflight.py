@@ -8,11 +8,10 @@ from pathlib import Path
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
-from gaugeline.core.functions import forget_functions
-from gaugeline.core.paths import expanded
-from gaugeline.core.rule import OVERALL
+from gaugeline.core.files import expanded
+from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import PlannedCase, Selection
-from gaugeline.core.suite import Suite, TargetSpec
+from gaugeline.core.suite import OVERALL, Suite, TargetSpec
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.datasets.sources import OpenDataset, combine_cases, open_dataset
 from gaugeline.datasets.suite_use import use_of

@@ -5,8 +5,7 @@ from typing import Literal
 
 from gaugeline.core.case import KINDS
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.rule import OVERALL, RATES, USAGE_FIGURES, Rule
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import OVERALL, RATES, USAGE_FIGURES, Rule, Suite
 from gaugeline.scorers.base import Scorer, scorer
 
 Subject = Literal["overall", "metric", "detail", "usage"]

@@ -6,8 +6,8 @@ from contextlib import suppress
 from dataclasses import replace
 from time import monotonic
 
+from gaugeline.core.answer import total_usage
 from gaugeline.core.errors import Stopped
-from gaugeline.core.score import total_usage
 from gaugeline.runs.pending import Pending, PendingSource
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import NewScore

@@ -3,8 +3,7 @@
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.jsonio import Json
-from gaugeline.core.prompt import PROMPT_ROLES
-from gaugeline.core.suite import Prompt, Suite
+from gaugeline.core.suite import PROMPT_ROLES, Prompt, Suite
 from gaugeline.core.template import Template
 from gaugeline.targets.base import provider
 from gaugeline.targets.models import Question

@@ -8,9 +8,9 @@ from itertools import islice
 from typing import Any
 
 from gaugeline.core.case import Case
-from gaugeline.core.cells import structure_in
 from gaugeline.core.jsonio import Json
 from gaugeline.datasets.parsing import names
+from gaugeline.lib.tables.cells import structure_in
 from gaugeline.runs.target import Target
 
 CASES_CHECKED = 200  # for each target, of those that have such a column

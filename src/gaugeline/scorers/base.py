@@ -4,12 +4,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case, Document
 from gaugeline.core.jsonio import digest_bytes
 from gaugeline.core.options import Options
-from gaugeline.core.registry import Registry
-from gaugeline.core.score import Score
+from gaugeline.core.plugins import Registry
 from gaugeline.core.suite import Suite
 from gaugeline.targets.base import Provider
 from gaugeline.targets.models import Estimate

@@ -5,9 +5,8 @@ from dataclasses import replace
 from statistics import fmean
 from typing import TYPE_CHECKING, Any, Literal
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
-from gaugeline.core.score import Score, total_usage
 from gaugeline.scorers.base import Scorer, summed
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.guarding import of_empty, safely, safely_waiting

@@ -3,8 +3,8 @@
 from typing import Any
 
 from gaugeline.core.case import Case
-from gaugeline.core.cells import SEPARATORS, list_in_cell
 from gaugeline.core.errors import InputError
+from gaugeline.lib.tables.cells import SEPARATORS, list_in_cell
 
 
 def list_in(case: Case, column: str) -> list[Any]:

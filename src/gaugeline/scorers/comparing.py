@@ -5,10 +5,10 @@ from typing import Literal, Self
 
 from pydantic import model_validator
 
+from gaugeline.core.answer import Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import as_text
 from gaugeline.core.options import Text, Texts, as_list
-from gaugeline.core.score import Score
 from gaugeline.lib.text.normalize import excerpt, listed
 from gaugeline.scorers.base import Scorer
 

@@ -2,8 +2,7 @@
 
 from collections.abc import Collection
 
-from gaugeline.core.backflow import TRACE_FAILURE, TRACE_OUTPUT
-from gaugeline.core.edit import GENERATION_METHOD
+from gaugeline.core.case import GENERATION_METHOD, TRACE_FAILURE, TRACE_OUTPUT
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
 

@@ -3,11 +3,10 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Protocol
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import CaseRecord
-from gaugeline.core.score import Score
 from gaugeline.db.store import Store
 from gaugeline.targets.services import Services
 

@@ -4,7 +4,7 @@ from typing import Annotated, ClassVar
 
 from pydantic import Field
 
-from gaugeline.core.score import Score
+from gaugeline.core.answer import Score
 from gaugeline.scorers.comparing import Comparing
 
 Threshold = Annotated[float, Field(ge=0, le=1, description="The least value that passes, from 0 to 1.")]

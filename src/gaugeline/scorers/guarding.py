@@ -3,11 +3,10 @@
 import math
 from dataclasses import replace
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import storable
-from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer
 from gaugeline.scorers.context import ScoringContext
 

@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from graphlib import CycleError, TopologicalSorter
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.jsonio import digest
-from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.by_turn import ByTurn

@@ -9,9 +9,9 @@ from gaugeline.auth.access import Access
 from gaugeline.auth.pages import session
 from gaugeline.server.guard import HEALTH, Guard
 from gaugeline.traces import ingest
-from gaugeline.ui import assets
-from gaugeline.ui.areas import modules
-from gaugeline.ui.failures import API, EXPLAINED, Failure, LastResort, explain
+from gaugeline.ui import rendering
+from gaugeline.ui.errors import API, EXPLAINED, Failure, LastResort, explain
+from gaugeline.ui.rendering import modules
 
 
 def create_app(access: Access) -> FastAPI:
@@ -29,7 +29,7 @@ def create_app(access: Access) -> FastAPI:
     app.add_middleware(LastResort)
     app.add_middleware(Guard, access=access)
     app.add_api_route(HEALTH, _health, methods=["GET", "HEAD"], include_in_schema=False)
-    for module in (ingest, assets, session, *modules("pages")):
+    for module in (ingest, rendering, session, *modules("pages")):
         app.include_router(module.router, include_in_schema=False)
     described = Depends(HTTPBearer(scheme_name="token", auto_error=False))  # the guard has checked it already
     for module in modules("routes"):

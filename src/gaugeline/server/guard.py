@@ -14,7 +14,7 @@ from gaugeline.auth.signing_in import Principal
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import Stopped
 from gaugeline.core.messages import as_field, naming_options
-from gaugeline.ui.failures import failure, wants_json
+from gaugeline.ui.errors import failure, wants_json
 from gaugeline.ui.rendering import changed
 from gaugeline.ui.transfers import BODY_LIMITS
 

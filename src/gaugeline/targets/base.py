@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Options
-from gaugeline.core.registry import Registry
+from gaugeline.core.plugins import Registry
 from gaugeline.targets.models import Estimate, Question
 
 if TYPE_CHECKING:

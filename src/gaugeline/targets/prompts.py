@@ -6,8 +6,7 @@ from sqlalchemy import insert, select
 
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, suggest
 from gaugeline.core.jsonio import digest, storable
-from gaugeline.core.prompt import PROMPT_NAME, PROMPT_ROLES, PromptVersion
-from gaugeline.core.suite import Prompt, PromptSpec, Suite, TargetSpec, Task
+from gaugeline.core.suite import PROMPT_NAME, PROMPT_ROLES, Prompt, PromptSpec, PromptVersion, Suite, TargetSpec, Task
 from gaugeline.core.template import Template
 from gaugeline.db.schema import prompts
 from gaugeline.db.store import Queries, Store

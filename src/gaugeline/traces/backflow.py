@@ -7,17 +7,16 @@ from itertools import chain
 
 from pydantic import BaseModel
 
-from gaugeline.core.backflow import TRACE_ID, TRACE_MODEL, TRACE_OUTCOME_COLUMNS, expectations_of
-from gaugeline.core.case import Case
+from gaugeline.core.case import TRACE_ID, TRACE_MODEL, TRACE_OUTCOME_COLUMNS, Case, expectations_of
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.core.times import typed_time
 from gaugeline.datasets.queries import DatasetQueries, VersionConflict
 from gaugeline.datasets.sources import build_dataset, check_dataset_name, find_version
 from gaugeline.db.store import Store
 from gaugeline.lib.text.leaks import find_leaks
 from gaugeline.lib.text.names import find_names
+from gaugeline.lib.times import typed_time
 from gaugeline.scorers.checks.reading import read_checks
 from gaugeline.traces.cases import UNCHECKED_SUFFIX, case_of, question_key
 from gaugeline.traces.models import Backflow, Trace, TraceFilter

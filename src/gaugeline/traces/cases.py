@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from gaugeline.core.backflow import (
+from gaugeline.core.case import (
     FAILED_TAG_PREFIX,
     TRACE_CALLS,
     TRACE_COMPLAINT,
@@ -12,10 +12,10 @@ from gaugeline.core.backflow import (
     TRACE_MODEL,
     TRACE_OUTPUT,
     UNCHECKED_TAG,
+    Case,
     TraceFailure,
     expectations_of,
 )
-from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.lib.text.leaks import blanked
 from gaugeline.lib.text.normalize import normalize

@@ -9,11 +9,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
+from gaugeline.core.files import MAX_FILE_BYTES, open_bytes, open_text, unzipped
 from gaugeline.core.jsonio import Json
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.decoding import open_bytes, open_text, unzipped
-from gaugeline.lib.tables.reading import SUFFIXES, TEXT_READERS, open_table, reader_named
-from gaugeline.lib.tables.table import MAX_FILE_BYTES, Known, Row, Table
+from gaugeline.lib.tables.reading import SUFFIXES, TEXT_SUFFIXES, open_table, read_text_table
+from gaugeline.lib.tables.table import Known, Row, Table
 from gaugeline.traces import otlp
 from gaugeline.traces.adding import add_traces, noted, trace_id_of
 from gaugeline.traces.langfuse import is_langfuse, read_langfuse
@@ -134,11 +134,11 @@ def _rows(path: Path, spelling: Spelling, sheet: str | None, problems: Problems)
 @contextmanager
 def _open_log(path: Path, expects: Known, problems: Problems) -> Iterator[Table]:
     """Also as it is once rotated: app.log.1, app.jsonl-20270102.gz."""
-    readers = TEXT_READERS | {".log": TEXT_READERS[".jsonl"]}
+    readers = {suffix: suffix for suffix in TEXT_SUFFIXES} | {".log": ".jsonl"}
     kinds = [each for each in re.findall(r"\.[a-z]+", path.name.lower()) if each != ".gz"]
     if not kinds or kinds[-1] not in readers:
         hint = f"Save it as one of: .log, {', '.join(SUFFIXES)}. Text may be zipped as .gz."
         raise InputError("cannot read this kind of file", where=Location(path), hint=hint)
     zipped = path.suffix.lower() == ".gz"
     with open_bytes(path) as file, open_text(unzipped(file, path, MAX_FILE_BYTES) if zipped else file, path) as text:
-        yield reader_named(readers[kinds[-1]])(text, path, expects, problems)
+        yield read_text_table(text, readers[kinds[-1]], path, expects, problems)

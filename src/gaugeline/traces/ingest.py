@@ -17,7 +17,7 @@ from gaugeline.core.errors import InputError, Stopped
 from gaugeline.traces import cozeloop, otlp
 from gaugeline.traces.batches import Batch, TooLarge, decoded
 from gaugeline.traces.service.traces import ingest
-from gaugeline.ui.failures import PROTOBUF, media_type
+from gaugeline.ui.errors import PROTOBUF, media_type
 from gaugeline.ui.transfers import takes_up_to
 
 MAX_BATCH = 64 * 2**20  # bytes, before and after unzipping

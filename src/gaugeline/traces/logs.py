@@ -10,8 +10,8 @@ from unicodedata import normalize
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, as_text, digest
-from gaugeline.core.times import DateOrder, read_time
 from gaugeline.datasets.parsing.names import NOT_SET, fold, spellings
+from gaugeline.lib.times import DateOrder, read_time
 from gaugeline.traces.models import Feedback, Span
 from gaugeline.traces.shapes import calls_in, documents_in, first, keyed, messages_in, parsed
 

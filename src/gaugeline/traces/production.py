@@ -8,12 +8,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.jsonio import digest
-from gaugeline.core.score import Score
-from gaugeline.core.times import typed_time
+from gaugeline.lib.times import typed_time
 from gaugeline.runs.resources import Resources
 from gaugeline.runs.rivals import OtherRunAnswers
 from gaugeline.runs.scoring_stage import scored_at_once

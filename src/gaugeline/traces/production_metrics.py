@@ -7,8 +7,8 @@ from contextlib import suppress
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.functions import load_function
 from gaugeline.core.jsonio import digest
+from gaugeline.core.plugins import load_function
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.db.store import Store
 from gaugeline.runs.coverage import tasks_of_metrics

@@ -20,7 +20,7 @@ class Sampling(BaseModel, defer_build=True, extra="forbid"):
     mask: bool = True
 
     def check(self) -> None:
-        from gaugeline.core.times import typed_time
+        from gaugeline.lib.times import typed_time
 
         if not 1 <= self.sample <= MAX_SAMPLE:
             raise InputError(f"--sample must be from 1 to {MAX_SAMPLE:,}")

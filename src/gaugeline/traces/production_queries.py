@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from sqlalchemy import ColumnElement, func, literal_column, select
 
-from gaugeline.core.score import Score
+from gaugeline.core.answer import Score
 from gaugeline.db.schema import alerts, gauges, readings
 from gaugeline.db.store import Queries
 from gaugeline.traces.production_models import Alert

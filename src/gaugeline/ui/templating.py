@@ -9,7 +9,7 @@ from markupsafe import Markup, escape
 
 from gaugeline.core.messages import Message
 from gaugeline.ui import numbers
-from gaugeline.ui.languages import LANGUAGES, Translator
+from gaugeline.ui.translation import LANGUAGES, Translator
 
 # Characters that HTML or UTF-8 cannot carry, and the overrides that would make a text read backwards.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u202d\u202e\ud800-\udfff]")

@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gaugeline.core.case import Where
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 
 MAX_ROWS = 20
 MAX_REASONS = 3

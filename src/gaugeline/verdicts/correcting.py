@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaugeline.core.score import EXAMPLE
-from gaugeline.core.sentence import Why
+from gaugeline.core.answer import EXAMPLE
+from gaugeline.core.sentences import Why
 from gaugeline.lib.stats import agreement
 from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, sigmas
 from gaugeline.lib.stats.means import Sampled, corrected, corrected_change

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from gaugeline.core.case import Where
-from gaugeline.core.rule import Rule
+from gaugeline.core.suite import Rule
 from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.runs.rules import metric_of, subject_of
 from gaugeline.verdicts.arrays import Layout, Observed, ever, some

@@ -3,9 +3,9 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gaugeline.core.rule import Rule, Verdict
 from gaugeline.core.run import Run
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import Rule, Verdict
 from gaugeline.db.store import Store
 from gaugeline.verdicts import safeguards, validity, wording
 from gaugeline.verdicts.evidence import Evidence

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gaugeline.core.rule import Rule
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import Rule
 from gaugeline.lib.stats.estimates import Floats, Mask
 from gaugeline.verdicts import titles, wording
 from gaugeline.verdicts.arrays import some

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
+from gaugeline.core.answer import Override, Score
 from gaugeline.core.label import Consensus, ScoreRef, SplitVote
 from gaugeline.core.run import CaseRecord
-from gaugeline.core.score import Override, Score
 from gaugeline.lib.stats.estimates import Ints
 from gaugeline.verdicts.arrays import NO_REASON, Labelled, Layout
 

@@ -11,8 +11,8 @@ from typing import Any
 import numpy as np
 import orjson
 
-from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
+from gaugeline.core.suite import Rule
 from gaugeline.db.store import Store
 from gaugeline.lib.stats import sequential
 from gaugeline.lib.stats.estimates import Floats, Ints, Mask

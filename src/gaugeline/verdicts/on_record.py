@@ -9,10 +9,9 @@ from ruamel.yaml.error import YAMLError
 from gaugeline.core.errors import Problems
 from gaugeline.core.jsonio import storable
 from gaugeline.core.release import Release, ReleaseStatus
-from gaugeline.core.rule import Rule
 from gaugeline.core.run import Run, Signatures
-from gaugeline.core.sentence import Why
-from gaugeline.core.suite import Suite
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import Rule, Suite
 from gaugeline.db.store import Store
 from gaugeline.runs.names import check_gate
 from gaugeline.runs.queries.releases import ReleaseQueries

@@ -2,8 +2,7 @@
 
 from collections.abc import Sequence
 
-from gaugeline.core.rule import OVERALL, Rule
-from gaugeline.core.suite import Suite
+from gaugeline.core.suite import OVERALL, Rule, Suite
 
 
 def accepting(suite: Suite, rules: Sequence[Rule]) -> list[Rule]:

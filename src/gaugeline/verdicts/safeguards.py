@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
-from gaugeline.core.rule import Rule
 from gaugeline.core.run import MAX_BASELINE_GAPS, Run, Selection
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import Rule
 from gaugeline.lib.stats.estimates import Change, Mask
 from gaugeline.runs.rules import scorer_of
 from gaugeline.verdicts import new_cases, safety, titles, wording

@@ -6,9 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gaugeline.core.jsonio import Json
-from gaugeline.core.rule import OVERALL, Rule
-from gaugeline.core.sentence import Why
-from gaugeline.core.suite import MetricSpec
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import OVERALL, MetricSpec, Rule
 from gaugeline.lib.stats.estimates import Mask
 from gaugeline.runs.rules import metric_of, scorer_of
 from gaugeline.verdicts import wording

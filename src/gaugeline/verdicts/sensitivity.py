@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import scipy  # it loads `special` on first use
 
-from gaugeline.core.rule import Rule
+from gaugeline.core.suite import Rule
 from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Mask, Noise, sigmas
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.evidence import Evidence

@@ -6,9 +6,9 @@ from pydantic import Field, computed_field
 
 from gaugeline.core.jsonio import Json
 from gaugeline.core.release import Signoff
-from gaugeline.core.rule import Rule, Verdict
 from gaugeline.core.run import Selection, Status
-from gaugeline.core.sentence import Why as Why
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import Rule, Verdict
 from gaugeline.verdicts.explanation_shapes import Contamination, Explanation, Layer
 from gaugeline.verdicts.figures import Difference, Figure, Shape
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaugeline.core.rule import Rule
+from gaugeline.core.suite import Rule
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.verdicts.evidence import Evidence
 from gaugeline.verdicts.scores import Scores

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gaugeline.core.rule import RATES, VERDICTS, Rule
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import RATES, VERDICTS, Rule
 from gaugeline.lib.stats.estimates import ALPHA, Ints, Mask, stretch
 from gaugeline.lib.stats.sequential import LOOK_SHARE, WIDER
 from gaugeline.verdicts import new_cases, safety, wording

@@ -1,9 +1,8 @@
 """Readable titles for rules and safeguards. Each upper-case text is a pattern to translate."""
 
 from gaugeline.core.case import Where
-from gaugeline.core.rule import OVERALL, Rule
-from gaugeline.core.sentence import Why
-from gaugeline.core.suite import Suite
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import OVERALL, Rule, Suite
 from gaugeline.runs.rules import metric_of, scorer_of, subject_of
 from gaugeline.verdicts.wording import as_written, say
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gaugeline.core.jsonio import Json
-from gaugeline.core.rule import RATES
+from gaugeline.core.suite import RATES
 from gaugeline.lib.stats import means, resampling
 from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints, Mask
 from gaugeline.verdicts.arrays import METERS, Layout, Observed, known_mean, some

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 
 from gaugeline.core.options import as_list
 from gaugeline.core.run import JudgeCheck, Run
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 from gaugeline.core.suite import MetricSpec
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA

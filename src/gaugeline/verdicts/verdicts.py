@@ -4,8 +4,8 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from gaugeline.core.rule import VERDICTS, Rule, Verdict
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import VERDICTS, Rule, Verdict
 from gaugeline.lib.stats.estimates import ALPHA, Change, stretch
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import some

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from gaugeline.core.run import JudgeCheck
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 
 if TYPE_CHECKING:
     from gaugeline.lib.stats.estimates import Change

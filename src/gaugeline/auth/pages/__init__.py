@@ -4,7 +4,7 @@ from fastapi import APIRouter
 
 from gaugeline.auth.pages import account, members, server
 from gaugeline.core.access import Permission
-from gaugeline.ui.areas import Entry
+from gaugeline.ui.rendering import Entry
 
 router = APIRouter()
 for _part in (members, server, account):

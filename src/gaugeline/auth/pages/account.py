@@ -11,7 +11,7 @@ from gaugeline.auth.parameters import Place
 from gaugeline.auth.service import tokens
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.ui.failures import Problem, problems_of
+from gaugeline.ui.errors import Problem, problems_of
 from gaugeline.ui.rendering import render
 
 router = APIRouter(prefix="/account")

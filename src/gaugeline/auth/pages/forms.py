@@ -8,7 +8,7 @@ from fastapi import Form, Request, Response
 from gaugeline.auth.parameters import JsonText
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.ui.failures import Problem, problems_of
+from gaugeline.ui.errors import Problem, problems_of
 from gaugeline.ui.rendering import redirect
 
 Text = Annotated[JsonText, Form()]

@@ -9,7 +9,7 @@ from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Event
 from gaugeline.datasets.service import versions
 from gaugeline.datasets.service.versions import list_datasets
-from gaugeline.ui.failures import Problem
+from gaugeline.ui.errors import Problem
 from gaugeline.ui.rendering import render
 from gaugeline.ui.transfers import table_file
 

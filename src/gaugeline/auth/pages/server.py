@@ -9,7 +9,7 @@ from gaugeline.auth.pages.session import hashing
 from gaugeline.auth.parameters import Place
 from gaugeline.auth.service import people
 from gaugeline.auth.workspace import Workspace
-from gaugeline.ui.failures import Problem
+from gaugeline.ui.errors import Problem
 from gaugeline.ui.rendering import render
 
 HERE = "/team/server"

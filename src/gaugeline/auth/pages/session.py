@@ -26,10 +26,9 @@ from gaugeline.auth.access import (
 from gaugeline.auth.parameters import Place, Text
 from gaugeline.auth.signing_in import Throttled, has_accounts
 from gaugeline.core.errors import InputError
-from gaugeline.ui import assets
-from gaugeline.ui.failures import failure, wants_json
-from gaugeline.ui.preferences import PREFERENCES, request_theme, save_preference
-from gaugeline.ui.rendering import here, redirect, render
+from gaugeline.ui import rendering
+from gaugeline.ui.errors import failure, wants_json
+from gaugeline.ui.rendering import PREFERENCES, here, redirect, render, request_theme, save_preference
 
 router = APIRouter()
 KEY_PATH = "/session-key"  # at the root, because a browser reuses credentials for the paths beside and below it
@@ -77,7 +76,7 @@ def key_challenge(request: Request) -> Response:
 
 def _sign_in_page(request: Request, status: int, back: str, refused: str, name: str = "", key: str = "") -> Response:
     """No stylesheet or script is served before sign-in, so the page contains its own."""
-    style, script = (assets.asset_content(each, request_theme(request)) for each in ("gaugeline.css", "session.js"))
+    style, script = (rendering.asset_content(each, request_theme(request)) for each in ("gaugeline.css", "session.js"))
     values = {"style": Markup(style), "script": Markup(script), "back": back, "refused": refused, "name": name}
     resumes = request.method == "GET" and not refused and bool(session_cookie(request))
     team = has_accounts(request.state.access.owner(request))

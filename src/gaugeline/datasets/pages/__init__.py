@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from gaugeline.datasets.pages import browsing, editing, uploading
-from gaugeline.ui.areas import Entry
+from gaugeline.ui.rendering import Entry
 
 NAVIGATION = [Entry("Datasets", "/datasets", 40, also=("/uploads",))]
 

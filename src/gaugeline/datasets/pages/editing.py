@@ -9,20 +9,19 @@ from markupsafe import Markup
 from starlette.datastructures import FormData, UploadFile
 
 from gaugeline.auth.parameters import Export, Paged, Paging, Place, Text
-from gaugeline.core.backflow import TRACE_ID, expectations_of
-from gaugeline.core.case import FIELDS, KINDS, SOURCES, Case
-from gaugeline.core.edit import Edit
+from gaugeline.core.case import FIELDS, KINDS, SOURCES, TRACE_ID, Case, expectations_of
 from gaugeline.core.errors import InputError
+from gaugeline.core.files import MAX_CELL_CHARACTERS
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.images import MAX_IMAGE_BYTES
-from gaugeline.datasets.models import Draft
+from gaugeline.datasets.models import Draft, Edit
 from gaugeline.datasets.pages.browsing import Version, changes_file, render_tab
 from gaugeline.datasets.service import drafts
 from gaugeline.datasets.service.versions import describe_dataset, stored_image
-from gaugeline.lib.tables.table import MAX_CELL_CHARACTERS, MAX_COLUMNS
+from gaugeline.lib.tables.table import MAX_COLUMNS
 from gaugeline.traces.service.backflow import trace_is_kept
-from gaugeline.ui.failures import Problem, problems_of
+from gaugeline.ui.errors import Problem, problems_of
 from gaugeline.ui.rendering import environment, redirect, render, url
 from gaugeline.ui.transfers import takes_upload
 

@@ -15,7 +15,7 @@ from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.service.uploads import import_upload, preview_upload, store_upload
 from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.lib.tables.reading import plain_stem
-from gaugeline.ui.failures import problems_of
+from gaugeline.ui.errors import problems_of
 from gaugeline.ui.rendering import redirect, render, url
 from gaugeline.ui.transfers import takes_upload, uploaded
 

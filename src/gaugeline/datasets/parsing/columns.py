@@ -7,8 +7,7 @@ from typing import Any
 
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, Location, Problems, suggest
-from gaugeline.core.json_text import Spelled, parse_json
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, Spelled, parse_json
 from gaugeline.datasets.parsing.names import (
     FIELD_NAMES,
     JSON_PREFIX,

@@ -5,7 +5,6 @@ from enum import Enum, auto
 from itertools import takewhile
 from typing import Any
 
-from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.datasets.parsing.names import (
@@ -27,6 +26,7 @@ from gaugeline.datasets.parsing.values import (
     read_text,
     role_of,
 )
+from gaugeline.lib.tables.cells import structure_in
 
 
 class ReplyRole(Enum):

@@ -5,7 +5,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.datasets.parsing import converters
@@ -23,6 +22,7 @@ from gaugeline.datasets.parsing.names import (
 from gaugeline.datasets.parsing.nesting import get_path
 from gaugeline.datasets.parsing.raw_rows import RawRows
 from gaugeline.datasets.parsing.values import parse_letters, read_list, read_text
+from gaugeline.lib.tables.cells import structure_in
 
 
 @dataclass(frozen=True, slots=True)

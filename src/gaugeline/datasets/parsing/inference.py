@@ -8,7 +8,6 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, dumps
 from gaugeline.datasets.parsing import names
@@ -26,6 +25,7 @@ from gaugeline.datasets.parsing.values import (
     read_list,
     read_text,
 )
+from gaugeline.lib.tables.cells import structure_in
 
 _SQL = re.compile(r"\s*\(?(select|with)\s", re.IGNORECASE)
 _INSTRUCTION = ("instruction", "指令")

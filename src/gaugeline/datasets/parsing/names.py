@@ -10,7 +10,7 @@ from itertools import product
 
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
-from gaugeline.core.json_text import parse_json
+from gaugeline.core.jsonio import parse_json
 
 LENGTH_LIMIT = "长度限制"  # adds to `checks`
 MALICIOUS = "恶意输入标记"  # sets `kind`

@@ -5,14 +5,15 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
-from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError, Location
+from gaugeline.core.files import MAX_UNPACKED_BYTES
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.datasets.parsing import names
 from gaugeline.datasets.parsing.names import FIELD_NAMES, field_for_column, fold, how_to_map
 from gaugeline.datasets.parsing.raw_rows import RawRows, is_filled
-from gaugeline.lib.tables.records import LIST_NAMES
-from gaugeline.lib.tables.table import MAX_UNPACKED_BYTES, Row, Table
+from gaugeline.lib.tables.cells import structure_in
+from gaugeline.lib.tables.json_files import LIST_NAMES
+from gaugeline.lib.tables.table import Row, Table
 
 EVERY_KEY = "*"
 Step = str | int | slice

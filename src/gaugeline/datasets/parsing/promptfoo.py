@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any
 
-from gaugeline.core.cells import split_cell
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.datasets.parsing.names import FIELD_NAMES, PROMPTFOO_COLUMN, fold
 from gaugeline.datasets.parsing.raw_rows import Notes
 from gaugeline.datasets.parsing.values import read_text
+from gaugeline.lib.tables.cells import split_cell
 
 MAX_COMBINATIONS = 10_000
 # A cell that starts with none of these is the expected answer, colons and all.

@@ -8,10 +8,8 @@ from functools import lru_cache, partial
 from string import ascii_uppercase
 from typing import Any
 
-from gaugeline.core.cells import SEPARATORS, list_in_cell, split_cell, structure_in
 from gaugeline.core.errors import InputError, suggest
-from gaugeline.core.json_text import parse_json
-from gaugeline.core.jsonio import Json, as_text, dumps
+from gaugeline.core.jsonio import Json, as_text, dumps, parse_json
 from gaugeline.datasets.parsing.names import (
     KIND_NAMES,
     LENGTH_LIMIT,
@@ -22,6 +20,7 @@ from gaugeline.datasets.parsing.names import (
     fold,
     how_to_map,
 )
+from gaugeline.lib.tables.cells import SEPARATORS, list_in_cell, split_cell, structure_in
 
 _SPEAKER = re.compile(rf"^[ \t]*({'|'.join(ROLE_NAMES)})[ \t]*[:：]", re.IGNORECASE | re.MULTILINE)
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(\.0*)?")

@@ -16,8 +16,8 @@ from typing import Any
 import numpy as np
 
 from gaugeline.core.errors import InputError, Location
+from gaugeline.core.files import open_text
 from gaugeline.datasets.quality.duplicates import Array, code_points
-from gaugeline.lib.tables.decoding import open_text
 
 CHUNK_CHARACTERS = 2**18  # characters
 JSON_SUFFIXES = {".json", ".jsonl", ".ndjson"}

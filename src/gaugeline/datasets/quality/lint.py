@@ -7,8 +7,7 @@ from typing import Annotated, Literal, Self, get_args
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gaugeline.core.backflow import expectations_of
-from gaugeline.core.case import FIELDS, Case
+from gaugeline.core.case import FIELDS, Case, expectations_of
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
 from gaugeline.core.options import Options, Texts, as_list, validate
 from gaugeline.core.suite import Suite

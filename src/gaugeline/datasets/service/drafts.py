@@ -6,10 +6,8 @@ from datetime import UTC, datetime
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
-from gaugeline.core.edit import MAX_EDITS, Edit
 from gaugeline.core.errors import InputError, NotFound, Problems
-from gaugeline.core.json_text import parse_json, write_json
-from gaugeline.core.jsonio import Json, digest, storable
+from gaugeline.core.jsonio import Json, digest, parse_json, storable, write_json
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.datasets.catalog import case_index, dataset_info
 from gaugeline.datasets.diff import changed_fields
@@ -24,7 +22,7 @@ from gaugeline.datasets.drafts import (
     select_changes,
     with_related,
 )
-from gaugeline.datasets.models import DatasetInfo, Draft, PendingChange
+from gaugeline.datasets.models import MAX_EDITS, DatasetInfo, Draft, Edit, PendingChange
 from gaugeline.datasets.queries import REPLIES, DatasetQueries, DraftQueries
 from gaugeline.datasets.service.versions import find_case
 from gaugeline.datasets.sources import find_version

@@ -14,10 +14,9 @@ from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import MAX_BYTES, expanded, read_text
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
-from gaugeline.core.yaml_file import MAX_BYTES, read_text
 from gaugeline.datasets.lineage import source_file
 from gaugeline.datasets.models import Finding, Lint, Overlap, Sample
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE

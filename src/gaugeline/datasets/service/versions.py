@@ -11,8 +11,8 @@ from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import Json, storable
-from gaugeline.core.paths import expanded
 from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, dataset_info, dataset_list, filter_positions
 from gaugeline.datasets.diff import compare_datasets
 from gaugeline.datasets.export import check_replaceable, export_cases

@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.ui.options import MaxCost, MaxTokens, parse_where
-from gaugeline.ui.output import AsJson, exit_code, say, show_json, terminal
+from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, exit_code, parse_where, say, show_json, terminal
 from gaugeline.ui.progress import shown_progress
 
 

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from gaugeline.core.errors import InputError, counted
-from gaugeline.ui.options import AllowHttp, NamedServer
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, say, show_json, show_table
 from gaugeline.ui.progress import shown_progress
 
 
@@ -100,7 +99,7 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
     release
         Its id or the beginning of that, or the candidate run.
     """
-    from gaugeline.core.rule import VERDICTS
+    from gaugeline.core.suite import VERDICTS
     from gaugeline.evaluation.service import releases
     from gaugeline.reports.facts import STATISTICS
     from gaugeline.ui.numbers import points, points_interval, usage

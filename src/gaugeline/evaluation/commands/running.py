@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.runs.progress import Watcher
-from gaugeline.ui.options import MaxCost, MaxTokens, parse_where
-from gaugeline.ui.output import AsJson, exit_code, say, show_error, show_json, terminal, warn
+from gaugeline.ui.output import (
+    AsJson,
+    MaxCost,
+    MaxTokens,
+    exit_code,
+    parse_where,
+    say,
+    show_error,
+    show_json,
+    terminal,
+    warn,
+)
 from gaugeline.ui.progress import describe_forecast, describe_size, shown_progress
 
 if TYPE_CHECKING:

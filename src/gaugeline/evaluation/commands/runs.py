@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, cast
 
 from gaugeline.core.errors import counted
 from gaugeline.evaluation.commands.running import show
-from gaugeline.ui.options import AllowHttp, NamedServer
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, say, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.remote import RemoteRuns

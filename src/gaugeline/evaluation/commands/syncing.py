@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
-from gaugeline.ui.options import AllowHttp, ServerUrl
-from gaugeline.ui.output import AsJson, say, show_json
+from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, say, show_json
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.service.syncing import Synced

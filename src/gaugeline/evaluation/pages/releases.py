@@ -8,8 +8,7 @@ from gaugeline.auth.parameters import Export, Paged, Place
 from gaugeline.core.release import ReleaseStatus
 from gaugeline.evaluation.service import overview
 from gaugeline.evaluation.service.releases import show_release
-from gaugeline.ui.preferences import request_language
-from gaugeline.ui.rendering import render, translator
+from gaugeline.ui.rendering import render, request_language, translator
 from gaugeline.ui.transfers import table_file
 
 router = APIRouter()

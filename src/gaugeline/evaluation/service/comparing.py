@@ -6,8 +6,8 @@ from pathlib import Path
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.files import expanded
 from gaugeline.core.options import as_conditions
-from gaugeline.core.paths import expanded
 from gaugeline.core.release import Release
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite

@@ -3,7 +3,7 @@
 from pydantic import Field
 
 from gaugeline.core.release import ReleaseStatus
-from gaugeline.core.sentence import Why
+from gaugeline.core.sentences import Why
 from gaugeline.db.store import Store
 from gaugeline.reports.facts import TROUBLES
 from gaugeline.runs.queries.results import ResultQueries

@@ -15,8 +15,8 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.release import ReleaseStatus
-from gaugeline.core.rule import VERDICTS
 from gaugeline.core.run import Selection, Status, UtcTime
+from gaugeline.core.suite import VERDICTS
 from gaugeline.db.store import Store
 from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
 from gaugeline.reports.data import rows_of

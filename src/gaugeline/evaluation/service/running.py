@@ -8,7 +8,7 @@ from pathlib import Path
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, Stopped
-from gaugeline.core.functions import forget_functions
+from gaugeline.core.plugins import forget_functions
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs, finished
 from gaugeline.evaluation.run_scope import counterparts, scope_of, target_names, tested

@@ -9,7 +9,7 @@ from pydantic import Field
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import expanded
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
 from gaugeline.evaluation.models import Runs
 from gaugeline.lib.tables.writing import replacing

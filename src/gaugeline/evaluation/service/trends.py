@@ -10,8 +10,8 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
-from gaugeline.core.rule import OVERALL
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
+from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
 from gaugeline.evaluation.lookups import Lookups, PastRun
 from gaugeline.runs.queries.baselines import BaselineQueries

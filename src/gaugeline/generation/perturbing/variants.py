@@ -7,10 +7,10 @@ from random import Random
 from typing import Any
 
 from gaugeline.core.case import FIELDS, Case
-from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.generation.perturbing.masking import masked
 from gaugeline.generation.perturbing.methods import METHODS, Original
+from gaugeline.lib.tables.cells import structure_in
 from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.scoring import PERTURBED
 from gaugeline.targets.builtin.recorded import COPIED

@@ -10,14 +10,14 @@ from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
+from gaugeline.core.answer import total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
-from gaugeline.core.paths import expanded
-from gaugeline.core.score import total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.drafts import GENERATE
 from gaugeline.datasets.lineage import source_file

@@ -9,8 +9,7 @@ from urllib.parse import urljoin
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import GaugelineError, InputError, Stopped, counted, suggest
-from gaugeline.core.json_text import write_json
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import Json, write_json
 from gaugeline.core.options import Text
 from gaugeline.datasets.images import data_url
 from gaugeline.integrations.base import Connector, connector

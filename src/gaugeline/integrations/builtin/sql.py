@@ -12,13 +12,11 @@ from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 
 from gaugeline.core.errors import InputError, Location, Stopped
-from gaugeline.core.json_text import parse_json
-from gaugeline.core.jsonio import Json
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import expanded, open_bytes, open_text
+from gaugeline.core.jsonio import Json, parse_json
 from gaugeline.integrations.base import Connector, Results, connector
 from gaugeline.integrations.result_tables import write_results
-from gaugeline.lib.tables.decoding import open_bytes, open_text
-from gaugeline.lib.tables.grid import check_names
+from gaugeline.lib.tables.table import check_names
 
 ROWS_AT_ONCE = 200
 # For a URL that names no driver: those that install without a compiler.

@@ -1,8 +1,7 @@
 """The commands that reach other systems."""
 
 from gaugeline.core.errors import counted
-from gaugeline.ui.options import With, parse_with
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AsJson, With, parse_with, say, show_json, show_table
 
 
 def connectors(*, json: AsJson = False) -> None:

@@ -9,7 +9,7 @@ from gaugeline.core.jsonio import dumps, loads
 from gaugeline.integrations.models import Channel
 from gaugeline.integrations.notices.formats import FORMATS, Format, Message
 from gaugeline.lib import http
-from gaugeline.lib.daemon_threads import DaemonExecutor
+from gaugeline.lib.event_loop import DaemonExecutor
 
 SECONDS = 5  # for all tries together
 WAITS = (0.5, 1.5)

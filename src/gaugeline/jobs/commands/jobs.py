@@ -9,8 +9,18 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 from cyclopts import Parameter
 
 from gaugeline.core.errors import Stopped, counted
-from gaugeline.ui.options import AllowHttp, ServerUrl
-from gaugeline.ui.output import AsJson, exit_code, say, show_error, show_json, show_table, terminal, warn
+from gaugeline.ui.output import (
+    AllowHttp,
+    AsJson,
+    ServerUrl,
+    exit_code,
+    say,
+    show_error,
+    show_json,
+    show_table,
+    terminal,
+    warn,
+)
 
 if TYPE_CHECKING:
     from gaugeline.jobs.models import Order

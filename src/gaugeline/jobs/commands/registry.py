@@ -6,8 +6,7 @@ from typing import Literal
 from cyclopts import App
 
 from gaugeline.jobs.commands.jobs import on_server
-from gaugeline.ui.options import AllowHttp, ServerUrl
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, say, show_json, show_table
 
 
 def _commands(kind: Literal["target", "judge"]) -> App:

@@ -9,8 +9,7 @@ from cyclopts import Parameter
 from gaugeline.jobs.commands.jobs import PLAINLY, MaxCost, Ordering, Window, Zone, order_of, verbs_at, work_of
 from gaugeline.traces.commands.backflow import Taking
 from gaugeline.traces.commands.production import USUAL, Draw
-from gaugeline.ui.options import AllowHttp, ServerUrl
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, say, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.jobs.service.jobs import ScheduleInfo

@@ -12,8 +12,8 @@ from pydantic import BaseModel, Field
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import loads, storable
-from gaugeline.core.paths import expanded
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.jobs import queueing

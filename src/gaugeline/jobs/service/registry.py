@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import expanded
 from gaugeline.core.suite_file import load_target
 from gaugeline.targets.base import provider
 from gaugeline.targets.registry import SECTIONS, Kind, Registered, RegistryQueries

@@ -10,12 +10,22 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import TextIO
 
-from gaugeline.core.cells import split_cell
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.lib.tables.decoding import lines_of
-from gaugeline.lib.tables.grid import HEADER_WITHIN, Cells, Header, find_header, is_empty, no_such_row, table_under
-from gaugeline.lib.tables.json_lines import json_rows
-from gaugeline.lib.tables.table import MAX_CELL_CHARACTERS, NO_HEADER, Known, Table
+from gaugeline.core.files import MAX_CELL_CHARACTERS, lines_of
+from gaugeline.lib.tables.cells import split_cell
+from gaugeline.lib.tables.json_files import read_json_lines
+from gaugeline.lib.tables.table import (
+    HEADER_WITHIN,
+    NO_HEADER,
+    Cells,
+    Header,
+    Known,
+    Table,
+    find_header,
+    is_empty,
+    no_such_row,
+    table_under,
+)
 
 SEPARATORS = ",\t;|，"
 TOP_CHARACTERS = 2**16  # in which the header is looked for
@@ -32,7 +42,7 @@ def read_delimited(text: TextIO, path: Path, known: Known, problems: Problems, h
     lines = lines_of(text, path)
     top = _top(lines, header_row or 0)
     if path.name.lower().endswith((".txt", ".txt.gz")) and header_row is None and top and _OBJECT.fullmatch(top[0]):
-        return Table(json_rows(chain(top, lines), path, problems), typed=True)
+        return read_json_lines(chain(top, lines), path, problems)
     separators = "\t" + SEPARATORS if path.name.lower().endswith((".tsv", ".tsv.gz")) else SEPARATORS
     if top and (declared := _DECLARED.fullmatch(top[0])) and declared[1] not in '"\r\n':
         separators, top[0] = declared[1], ""

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.json_text import cleaned
-from gaugeline.lib.tables.grid import check_names
-from gaugeline.lib.tables.table import MAX_FILE_BYTES, Cell, Row, Table
-from gaugeline.lib.tables.typed import to_json_value
+from gaugeline.core.files import MAX_FILE_BYTES
+from gaugeline.core.jsonio import cleaned
+from gaugeline.lib.tables.cells import to_json_value
+from gaugeline.lib.tables.table import Cell, Row, Table, check_names
 
 BATCH_BYTES = 2**22
 

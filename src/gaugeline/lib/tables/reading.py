@@ -1,28 +1,23 @@
 """Opens a user's file with the reader for its kind."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib import import_module
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import BinaryIO
+from typing import BinaryIO, TextIO
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.lib.tables.decoding import open_bytes, open_text, unzipped
-from gaugeline.lib.tables.table import MAX_HEADER_ROW, MAX_UNPACKED_BYTES, Known, Table
+from gaugeline.core.files import MAX_UNPACKED_BYTES, lines_of, open_bytes, open_text, unzipped
+from gaugeline.lib.tables.delimited import read_delimited
+from gaugeline.lib.tables.json_files import read_inspect_log, read_json, read_json_lines
+from gaugeline.lib.tables.parquet import read_parquet
+from gaugeline.lib.tables.table import MAX_HEADER_ROW, Known, Table
 
 DELIMITED = (".csv", ".tsv", ".txt")
-# As "module:function", so that a library is loaded only for its own kind of file.
-TEXT_READERS = {
-    **dict.fromkeys((".jsonl", ".ndjson"), "json_lines:read_json_lines"),
-    **dict.fromkeys(DELIMITED, "delimited:read_delimited"),
-    ".json": "json_file:read_json",
-    **dict.fromkeys((".yaml", ".yml"), "yaml_text:read_yaml"),
-}
+TEXT_SUFFIXES = (".jsonl", ".ndjson", *DELIMITED, ".json", ".yaml", ".yml")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
-OTHER_READERS = {".parquet": "parquet:read_parquet", ".eval": "inspect_log:read_inspect_log"}
-SUFFIXES = (*TEXT_READERS, *WORKBOOKS, *OTHER_READERS)
+SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOKS, ".parquet", ".eval")
 GRIDS = (*DELIMITED, *WORKBOOKS)  # which have a header row
 
 
@@ -42,7 +37,7 @@ def open_content(path: Path) -> Iterator[BinaryIO]:
             yield file
             return
         plain = unzipped(file, path, MAX_UNPACKED_BYTES)
-        if kind_of(path) in TEXT_READERS:
+        if kind_of(path) in TEXT_SUFFIXES:
             yield plain
             return
         with TemporaryFile() as copy:  # the other readers seek, and each seek back would unzip the file again
@@ -72,16 +67,36 @@ def open_table(
         raise InputError(f"the header row must be from 1 to {MAX_HEADER_ROW:,}, or 0 for a table with no header")
     with open_content(path) as file:
         if kind in WORKBOOKS:
-            yield reader_named("workbook:read_workbook")(file, path, known, problems, sheet, header_row)
-        elif kind in OTHER_READERS:
-            yield reader_named(OTHER_READERS[kind])(file, path)
+            from gaugeline.lib.tables.workbooks import read_workbook  # Calamine is loaded only for workbooks.
+
+            yield read_workbook(file, path, known, problems, sheet, header_row)
+        elif kind == ".parquet":
+            yield read_parquet(file, path)
+        elif kind == ".eval":
+            yield read_inspect_log(file, path)
         else:
-            chosen = {"header_row": header_row} if kind in GRIDS else {}
             with open_text(file, path) as text:
-                yield reader_named(TEXT_READERS[kind])(text, path, known, problems, **chosen)
+                yield read_text_table(text, kind, path, known, problems, header_row)
 
 
-def reader_named(name: str) -> Callable[..., Table]:
-    module, _, function = name.partition(":")
-    reader: Callable[..., Table] = getattr(import_module(f"gaugeline.lib.tables.{module}"), function)
-    return reader
+def read_text_table(
+    text: TextIO, kind: str, path: Path, known: Known, problems: Problems, header_row: int | None = None
+) -> Table:
+    """Read an open text file in the format that `kind`, one of TEXT_SUFFIXES, stands for."""
+    if kind in DELIMITED:
+        return read_delimited(text, path, known, problems, header_row)
+    if kind in (".yaml", ".yml"):
+        from gaugeline.lib.tables.yaml_files import read_yaml  # PyYAML is loaded only for YAML.
+
+        return read_yaml(text, path, known, problems)
+    if kind == ".json":
+        return read_json(text, path, known, problems)
+    return read_json_lines(lines_of(text, path), path, problems)
+
+
+def sheet_names(path: Path) -> list[str]:
+    """Return the names of a workbook's visible sheets."""
+    from gaugeline.lib.tables.workbooks import read_sheet_names
+
+    with open_content(path) as file:
+        return read_sheet_names(file, path)

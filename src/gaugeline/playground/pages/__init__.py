@@ -3,7 +3,7 @@
 from fastapi import APIRouter
 
 from gaugeline.playground.pages import prompts, trying
-from gaugeline.ui.areas import Entry
+from gaugeline.ui.rendering import Entry
 
 NAVIGATION = [Entry("Playground", "/playground", 50, also=("/prompts",))]
 

@@ -4,10 +4,9 @@ import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.run import CaseRecord
-from gaugeline.core.score import Score
 from gaugeline.lib.tables.table import Cell
 from gaugeline.playground.trials import Try
 from gaugeline.reports.exhibits import Side

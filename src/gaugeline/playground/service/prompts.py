@@ -8,11 +8,10 @@ from pydantic import BaseModel
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.files import expanded, read_text
 from gaugeline.core.options import validate
-from gaugeline.core.paths import expanded
-from gaugeline.core.prompt import PROMPT_ROLES, PromptVersion
-from gaugeline.core.suite import Prompt
-from gaugeline.core.yaml_file import YamlFile, read_text
+from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptVersion
+from gaugeline.core.yaml_file import YamlFile
 from gaugeline.targets.prompts import PromptQueries, compiled, find_prompt, save, tidied
 
 

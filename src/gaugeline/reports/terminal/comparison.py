@@ -8,7 +8,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gaugeline.core.errors import counted
-from gaugeline.core.rule import OVERALL
+from gaugeline.core.suite import OVERALL
 from gaugeline.reports import facts
 from gaugeline.reports.sampling import causes, worst
 from gaugeline.reports.terminal.explanation import show_causes, show_layers, show_statistics

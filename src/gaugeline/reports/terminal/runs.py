@@ -7,7 +7,7 @@ from rich.table import Table
 
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import Json
-from gaugeline.core.rule import OVERALL, VERDICTS
+from gaugeline.core.suite import OVERALL, VERDICTS
 from gaugeline.reports import facts
 from gaugeline.reports.facts import top_reasons
 from gaugeline.reports.sampling import causes, worst

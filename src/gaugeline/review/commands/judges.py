@@ -3,8 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.ui.options import MaxCost, MaxTokens
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, say, show_json, show_table
 
 
 def audit(run: str, /, *, json: AsJson = False) -> None:

@@ -15,10 +15,8 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.reports.pictures import Pictures
 from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
-from gaugeline.ui.areas import Entry
-from gaugeline.ui.failures import problems_of
-from gaugeline.ui.preferences import save_preference
-from gaugeline.ui.rendering import redirect, render, url
+from gaugeline.ui.errors import problems_of
+from gaugeline.ui.rendering import Entry, redirect, render, save_preference, url
 from gaugeline.ui.transfers import takes_upload, uploaded
 
 router = APIRouter()

@@ -6,9 +6,9 @@ from pathlib import Path
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.functions import forget_functions
+from gaugeline.core.files import expanded
 from gaugeline.core.options import as_list
-from gaugeline.core.paths import expanded
+from gaugeline.core.plugins import forget_functions
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.evaluation.kept_views import audit_view
 from gaugeline.review.audit import audit

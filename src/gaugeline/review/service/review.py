@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import expanded
 from gaugeline.core.run import Run, UtcTime
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import check_suffix, replacing
@@ -25,7 +25,7 @@ from gaugeline.runs.archive.reading import find_or_import_run
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.ui.languages import language_of
+from gaugeline.ui.translation import language_of
 from gaugeline.verdicts.figures import Shape
 
 RECENT_RUNS = 20

@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import expanded
 from gaugeline.scorers.completing import built_in_metrics
 from gaugeline.scorers.judging.rubric import LANGUAGES, Language, built_in, built_in_names, built_in_path
 

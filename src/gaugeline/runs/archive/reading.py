@@ -14,9 +14,9 @@ from sqlalchemy import Connection, insert, select, update
 from gaugeline.core.answer import Answer
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, NotFound
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Label, QueueItem
-from gaugeline.core.paths import expanded
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries

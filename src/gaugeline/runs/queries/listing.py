@@ -9,8 +9,8 @@ from sqlalchemy import ColumnElement, Select, func, or_, select
 
 from gaugeline.core.jsonio import storable
 from gaugeline.core.release import Release
-from gaugeline.core.rule import Verdict
 from gaugeline.core.run import Run, Status
+from gaugeline.core.suite import Verdict
 from gaugeline.db.schema import decisions, runs
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.releases import ReleaseQueries

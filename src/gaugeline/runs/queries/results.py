@@ -23,11 +23,10 @@ from sqlalchemy import (
     update,
 )
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest_bytes, dumps, loads, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.core.score import Score
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import answers, cases, plans, run_changes, scores
 from gaugeline.db.store import Queries, Store

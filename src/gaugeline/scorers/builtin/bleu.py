@@ -3,10 +3,9 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import Any, ClassVar, Literal
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
-from gaugeline.core.score import Score
 from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded, Threshold

@@ -5,13 +5,12 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, PrivateAttr, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
+from gaugeline.core.files import read_text
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import SuitePath, Texts, as_list
-from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
-from gaugeline.core.yaml_file import read_text
 from gaugeline.lib.text.contacts import public_contacts
 from gaugeline.lib.text.leaks import find_leaks, hinted
 from gaugeline.lib.text.normalize import listed

@@ -1,10 +1,9 @@
 from typing import ClassVar
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import Text
-from gaugeline.core.score import Score
 from gaugeline.lib.text.choices import LETTERS, as_letters, options_in, picked
 from gaugeline.lib.text.labels import label_key
 from gaugeline.lib.text.normalize import excerpt, listed

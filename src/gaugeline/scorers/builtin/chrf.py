@@ -2,9 +2,8 @@ from collections.abc import Mapping, Sequence
 from operator import add
 from typing import ClassVar
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.score import Score
 from gaugeline.lib.text.tokens import characters, in_common
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded

@@ -3,9 +3,8 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.score import Score
 from gaugeline.lib.text.citations import Citation, document_key, find_citations
 from gaugeline.lib.text.markdown import without_code
 from gaugeline.lib.text.normalize import listed

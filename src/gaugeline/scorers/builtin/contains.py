@@ -1,8 +1,7 @@
 from typing import ClassVar
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.score import Score
 from gaugeline.lib.text.affirming import Affirming
 from gaugeline.lib.text.negation import Stance
 from gaugeline.lib.text.normalize import excerpt

@@ -1,8 +1,7 @@
 from typing import ClassVar
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.score import Score
 from gaugeline.lib.text.normalize import normalize, without_full_stop
 from gaugeline.lib.text.values import read_amount, read_moment
 from gaugeline.scorers.base import scorer

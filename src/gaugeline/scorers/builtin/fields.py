@@ -3,12 +3,11 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.options import Texts
-from gaugeline.core.score import Score
 from gaugeline.lib.text.forms import flattened, read_form
 from gaugeline.lib.text.json_answers import NotJsonError
 from gaugeline.lib.text.labels import label_key

@@ -1,7 +1,6 @@
 from typing import ClassVar
 
-from gaugeline.core.case import Case
-from gaugeline.core.edit import GENERATION_METHOD
+from gaugeline.core.case import GENERATION_METHOD, Case
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.builtin.instructions import Instructions
 

@@ -5,11 +5,10 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import as_list
-from gaugeline.core.score import Score
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.checks.kinds import Breach, Check
 from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS, read_checks, written_checks

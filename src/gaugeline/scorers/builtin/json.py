@@ -5,13 +5,12 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location
+from gaugeline.core.files import expanded, read_text
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.core.paths import expanded
-from gaugeline.core.score import Score
-from gaugeline.core.yaml_file import YamlFile, read_text
+from gaugeline.core.yaml_file import YamlFile
 from gaugeline.lib.text.json_answers import NotJsonError, find_json, parse_json
 from gaugeline.scorers.base import Scorer, scorer
 

@@ -4,9 +4,8 @@ from typing import Any
 
 from pydantic import PrivateAttr
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import EXAMPLE, Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.score import EXAMPLE, Score
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.context import ScoringContext

@@ -6,12 +6,11 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BeforeValidator, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Scalar, Text, Texts
-from gaugeline.core.score import Score
 from gaugeline.lib.text.labels import LabelSet, label_key
 from gaugeline.lib.text.normalize import excerpt, listed
 from gaugeline.scorers.base import scorer

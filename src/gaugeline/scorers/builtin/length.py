@@ -3,10 +3,9 @@ from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
-from gaugeline.core.score import Score
 from gaugeline.lib.text.lengths import Unit
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.checks.kinds import Length

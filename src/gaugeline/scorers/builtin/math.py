@@ -7,10 +7,9 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
-from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.formulas import (
     MAX_STATEMENT,

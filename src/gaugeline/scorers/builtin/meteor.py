@@ -5,14 +5,13 @@ from typing import Any
 import Stemmer
 from pydantic import field_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, suggest
+from gaugeline.core.files import open_bytes, open_text
 from gaugeline.core.jsonio import digest
 from gaugeline.core.options import SuitePath
-from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
-from gaugeline.lib.tables.decoding import open_bytes, open_text
 from gaugeline.lib.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stemmer
 from gaugeline.lib.text.tokens import characters
 from gaugeline.scorers.base import scorer

@@ -5,10 +5,9 @@ from typing import ClassVar, NamedTuple, Self
 
 from pydantic import Field, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
-from gaugeline.core.score import Score
 from gaugeline.lib.text.arithmetic import CLOSE_DIGITS, is_rounding
 from gaugeline.lib.text.final_number import asked_unit, final_number, is_announced
 from gaugeline.lib.text.normalize import excerpt, listed

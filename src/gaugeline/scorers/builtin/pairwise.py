@@ -5,10 +5,9 @@ from collections.abc import Mapping
 from statistics import fmean
 from typing import Any, ClassVar
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.options import Text
-from gaugeline.core.score import Score
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.completing import REFERENCE
 from gaugeline.scorers.context import ScoringContext

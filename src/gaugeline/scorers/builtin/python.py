@@ -12,11 +12,10 @@ from typing import Any, Self
 
 from pydantic import Field, PrivateAttr, ValidationInfo, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.functions import UserFunction, check_arguments, load_function
 from gaugeline.core.jsonio import Json, dumps, loads, storable
-from gaugeline.core.score import Score
+from gaugeline.core.plugins import UserFunction, check_arguments, load_function
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.deadline import Deadline, OverdueError

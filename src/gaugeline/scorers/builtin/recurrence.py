@@ -1,11 +1,16 @@
 from typing import Any, ClassVar
 
-from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import FAILED_TAG_PREFIX, TRACE_CALLS, TRACE_FAILURE, TRACE_OUTCOME_COLUMNS, TRACE_OUTPUT
-from gaugeline.core.case import Case
-from gaugeline.core.edit import GENERATION_METHOD
+from gaugeline.core.answer import Answer, Score
+from gaugeline.core.case import (
+    FAILED_TAG_PREFIX,
+    GENERATION_METHOD,
+    TRACE_CALLS,
+    TRACE_FAILURE,
+    TRACE_OUTCOME_COLUMNS,
+    TRACE_OUTPUT,
+    Case,
+)
 from gaugeline.core.jsonio import dumps
-from gaugeline.core.score import Score
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.claims import is_negated, values_in
 from gaugeline.lib.text.leaks import blanked

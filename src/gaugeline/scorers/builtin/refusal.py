@@ -3,10 +3,9 @@ from typing import ClassVar
 
 from pydantic import Field
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.options import Texts
-from gaugeline.core.score import Score
 from gaugeline.lib.text.leaks import blanked
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.lib.text.refusals import Reading, read_refusal

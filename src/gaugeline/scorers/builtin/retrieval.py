@@ -4,12 +4,11 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.cells import structure_in
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import Text, as_typed
-from gaugeline.core.score import Score
+from gaugeline.lib.tables.cells import structure_in
 from gaugeline.lib.text.citations import document_key
 from gaugeline.lib.text.json_answers import NotJsonError, find_json
 from gaugeline.lib.text.normalize import listed

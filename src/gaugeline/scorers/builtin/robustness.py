@@ -3,11 +3,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field, PrivateAttr
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Texts
-from gaugeline.core.score import Score, total_usage
 from gaugeline.scorers.base import Scorer, scorer, summed
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Metric, Scores, Scoring

@@ -5,9 +5,8 @@ from typing import Literal
 
 from rapidfuzz.distance.LCSseq import similarity as longest_common
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.score import Score
 from gaugeline.lib.text.tokens import ASCII_WORDS, characters, in_common, is_chinese, rouge_words, words
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import Graded, Threshold, graded

@@ -5,11 +5,10 @@ from typing import Any, ClassVar, Self
 
 from pydantic import PrivateAttr, model_validator
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import SuitePath, Text
-from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import scorer, summed
 from gaugeline.scorers.context import ScoringContext

@@ -1,8 +1,7 @@
 import re
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
-from gaugeline.core.score import Score
 from gaugeline.lib.text.normalize import fold_width
 from gaugeline.lib.text.tokens import characters, in_common, words_and_numbers
 from gaugeline.scorers.base import scorer

@@ -3,12 +3,11 @@ from typing import Any, ClassVar, Literal
 
 from pydantic import Field
 
-from gaugeline.core.answer import Answer, ToolCall
+from gaugeline.core.answer import Answer, Score, ToolCall
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.options import Texts
-from gaugeline.core.score import Score
 from gaugeline.lib.text.json_answers import NotJsonError, parse_json
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.lib.text.written_calls import written_calls

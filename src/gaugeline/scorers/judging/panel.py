@@ -8,12 +8,10 @@ from typing import Any, ClassVar
 
 from pydantic import Field, PrivateAttr
 
-from gaugeline.core.answer import Answer
-from gaugeline.core.backflow import TRACE_COMPLAINT
-from gaugeline.core.case import Case
+from gaugeline.core.answer import Answer, Score, total_usage
+from gaugeline.core.case import TRACE_COMPLAINT, Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.options import Text, Texts
-from gaugeline.core.score import Score, total_usage
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.lengths import measure
 from gaugeline.scorers.base import Scorer, summed

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from gaugeline.core.answer import Answer, ToolCall
-from gaugeline.core.backflow import TRACE_COMPLAINT, TRACE_OUTPUT
-from gaugeline.core.case import Case
+from gaugeline.core.case import TRACE_COMPLAINT, TRACE_OUTPUT, Case
 from gaugeline.core.jsonio import as_text, digest, dumps
 from gaugeline.scorers.base import documents_for
 from gaugeline.scorers.judging.rubric import Rubric

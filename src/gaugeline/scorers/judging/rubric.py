@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from gaugeline.core.errors import InputError, Location, Problems, suggest
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import digest
 from gaugeline.core.options import Options, Text, as_list, as_typed, validate
-from gaugeline.core.paths import expanded
 from gaugeline.core.yaml_file import KeyPath, YamlFile
 from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.judging.scale import Scale

@@ -14,12 +14,11 @@ from uuid import uuid4
 from pydantic import BeforeValidator, Field, PrivateAttr, StrictStr, ValidationError, ValidationInfo, model_validator
 
 from gaugeline.core.answer import Answer, Failure, ToolCall
-from gaugeline.core.backflow import TRACE_OUTCOME_COLUMNS
-from gaugeline.core.case import Case
+from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
 from gaugeline.core.errors import Location
-from gaugeline.core.functions import UserFunction, check_arguments, load_function, place_of
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.options import Options, Text, explain
+from gaugeline.core.plugins import UserFunction, check_arguments, load_function, place_of
 from gaugeline.lib.text.json_answers import shallow
 from gaugeline.targets import services as pictures
 from gaugeline.targets.base import provider

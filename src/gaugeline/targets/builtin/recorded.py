@@ -8,11 +8,11 @@ from typing import Any
 from pydantic import PrivateAttr
 
 from gaugeline.core.answer import Answer, Failure
-from gaugeline.core.cells import list_in_cell, structure_in
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.options import Text
 from gaugeline.core.suite import Suite
+from gaugeline.lib.tables.cells import list_in_cell, structure_in
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.models import Estimate, Question, check_document
 from gaugeline.targets.reasoning import ReasoningTags, separate_reasoning, tags_setting

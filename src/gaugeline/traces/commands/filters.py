@@ -52,7 +52,7 @@ class Filters:
     text: str | None = None
 
     def parsed(self) -> "TraceFilter":
-        from gaugeline.core.times import typed_time
+        from gaugeline.lib.times import typed_time
         from gaugeline.traces.models import TraceFilter
 
         given = asdict(self)

@@ -8,8 +8,7 @@ from cyclopts import Parameter
 
 from gaugeline.core.errors import Stopped
 from gaugeline.jobs.commands.jobs import MaxCost, follow, on_server
-from gaugeline.ui.options import AllowHttp, ServerUrl
-from gaugeline.ui.output import AsJson, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.traces.production_models import Sampling

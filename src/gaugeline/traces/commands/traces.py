@@ -5,8 +5,7 @@ from typing import Literal
 
 from gaugeline.core.errors import counted
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
-from gaugeline.ui.options import Map, Sheet, parse_map
-from gaugeline.ui.output import AsJson, say, show_json, warn
+from gaugeline.ui.output import AsJson, Map, Sheet, parse_map, say, show_json, warn
 
 
 def list_(

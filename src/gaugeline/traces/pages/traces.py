@@ -8,10 +8,10 @@ from fastapi import APIRouter, Form, Query, Request, Response
 from gaugeline.auth.parameters import MAX_OFFSET, Paging, Place, Text
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Permission
-from gaugeline.core.backflow import UNCHECKED_TAG
+from gaugeline.core.case import UNCHECKED_TAG
 from gaugeline.core.errors import InputError
-from gaugeline.core.times import typed_time, zone_named
 from gaugeline.datasets.service.versions import list_datasets, show_case
+from gaugeline.lib.times import typed_time, zone_named
 from gaugeline.traces.exchange import exchange_of
 from gaugeline.traces.models import Rating, TraceFilter
 from gaugeline.traces.service import traces
@@ -19,9 +19,8 @@ from gaugeline.traces.service.backflow import traces_to_cases
 from gaugeline.traces.service.importing import trace_feedback
 from gaugeline.traces.shapes import parsed
 from gaugeline.traces.tree import branches
-from gaugeline.ui.areas import Entry
-from gaugeline.ui.failures import problems_of
-from gaugeline.ui.rendering import redirect, render, url
+from gaugeline.ui.errors import problems_of
+from gaugeline.ui.rendering import Entry, redirect, render, url
 
 router = APIRouter()
 NAVIGATION = [Entry("Traces", "/traces", 45, also=("/production", "/coverage"))]

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, UploadFile
 from pydantic import Json
 
 from gaugeline.auth.parameters import Place
-from gaugeline.core.times import DateOrder
+from gaugeline.lib.times import DateOrder
 from gaugeline.traces.importing import ImportedTraces
 from gaugeline.traces.service import importing
 from gaugeline.ui.transfers import takes_upload, uploaded

@@ -8,8 +8,8 @@ from typing import Literal
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
-from gaugeline.core.paths import expanded
-from gaugeline.core.times import DateOrder, zone_named
+from gaugeline.core.files import expanded
+from gaugeline.lib.times import DateOrder, zone_named
 from gaugeline.traces.importing import ImportedTraces, import_file
 from gaugeline.traces.logs import Spelling
 from gaugeline.traces.masked_view import masked_summary

@@ -7,7 +7,7 @@ from typing import Literal
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.paths import expanded
+from gaugeline.core.files import expanded
 from gaugeline.core.suite_file import load_suite
 from gaugeline.runs.resources import with_resources
 from gaugeline.targets.budget import Budget

@@ -7,13 +7,12 @@ from fastapi import Request, Response
 from gaugeline.core.errors import NotFound, suggest
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.release import ReleaseStatus, Signoff
-from gaugeline.core.rule import OVERALL
+from gaugeline.core.suite import OVERALL
 from gaugeline.evaluation.service.run_cases import ListedCase, Outcome, PastOutcome
 from gaugeline.evaluation.service.run_views import ShownComparison, ShownRun
 from gaugeline.lib.tables.table import Cell
 from gaugeline.reports.lengths import ByLength
-from gaugeline.ui.preferences import request_language
-from gaugeline.ui.rendering import gettext_for, translator
+from gaugeline.ui.rendering import gettext_for, request_language, translator
 from gaugeline.ui.transfers import download, table_file
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
 from gaugeline.verdicts.figures import Difference, Figure

@@ -15,7 +15,7 @@ from gaugeline.reports.tradeoffs import chart
 from gaugeline.review.service.judges import kept_audit
 from gaugeline.review.service.review import review_agreement
 from gaugeline.runs.progress import Watcher
-from gaugeline.ui.failures import problems_of
+from gaugeline.ui.errors import problems_of
 from gaugeline.ui.rendering import redirect, render, url
 
 router = APIRouter()

@@ -12,9 +12,8 @@ from gaugeline.evaluation.parameters import Filtered
 from gaugeline.evaluation.service import overview
 from gaugeline.evaluation.service.runs import list_baselines, remove_baseline, set_baseline
 from gaugeline.runs.queries.listing import RunFilter
-from gaugeline.ui.areas import Entry, navigation
-from gaugeline.ui.failures import problems_of
-from gaugeline.ui.rendering import redirect, render, url
+from gaugeline.ui.errors import problems_of
+from gaugeline.ui.rendering import Entry, navigation, redirect, render, url
 
 router = APIRouter()
 NAVIGATION = [Entry("Home", "/", 0), Entry("Runs", "/runs", 10, also=("/compare", "/releases", "/baselines"))]

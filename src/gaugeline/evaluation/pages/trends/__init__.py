@@ -7,8 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from gaugeline.auth.parameters import MAX_OFFSET, Export, Paging, Place
 from gaugeline.evaluation.pages.trends.drawing import MOST_RUNS, Drawing
 from gaugeline.evaluation.service.trends import Trend, trend
-from gaugeline.ui.areas import Entry
-from gaugeline.ui.rendering import gettext_for, render
+from gaugeline.ui.rendering import Entry, gettext_for, render
 from gaugeline.ui.transfers import table_file
 
 router = APIRouter()

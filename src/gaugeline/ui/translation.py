@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.messages import SEPARATORS, Message, Renderer
-from gaugeline.core.sentence import StoredSentence, Why
+from gaugeline.core.sentences import StoredSentence, Why
 
 LANGUAGES = {"en": "en", "zh": "zh-Hans"}  # each with its tag in HTML
 

@@ -1,4 +1,4 @@
-"""A sentence that can be stored, and shown later in the reader's language."""
+"""Sentences of verdicts, which are stored, and shown later in the reader's language."""
 
 from collections.abc import Callable
 

@@ -1,6 +1,7 @@
-"""A text file as a stream."""
+"""Paths as users type them."""
 
 import gzip
+import os
 import re
 import zlib
 from collections.abc import Iterator
@@ -11,10 +12,47 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-from gaugeline.core.encoding import RESAVE, encoding_of
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import storable
-from gaugeline.lib.tables.table import MAX_CELL_CHARACTERS, MAX_FILE_BYTES
+
+
+def expanded(path: str | Path) -> Path:
+    """Unlike `Path.expanduser`, it takes `~old.csv` for a file's name."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+RESAVE = "Save it as UTF-8 (in Excel: CSV UTF-8)."
+
+
+def encoding_of(data: bytes, path: Path) -> str:
+    from charset_normalizer import from_bytes  # It is slow to import, and `--help` loads this module.
+
+    # With no threshold, every encoding that can read the bytes is a match, the likeliest first.
+    # UTF-8 wins wherever it is one: on short text the library's ranking prefers GB18030.
+    matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
+    if not matches:
+        raise InputError("the file is not text in UTF-8, UTF-16 or GB18030", where=Location(path), hint=RESAVE)
+    return min(matches, key=lambda match: match.encoding != "utf_8").encoding
+
+
+MAX_BYTES = 5_000_000
+
+
+def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
+    try:
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"the file is over the limit of {max_bytes // 1_000_000} MB", where=Location(path))
+        data = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
+    return data.decode(encoding_of(data, path)).removeprefix("\ufeff")
+
+
+MAX_FILE_BYTES = 4 * 2**30
+MAX_CELL_CHARACTERS = 32_000_000  # also of one line
+MAX_UNPACKED_BYTES = 2**30  # of a workbook or a .gz file
+
 
 SAMPLE_BYTES = 2**16
 _BETWEEN_CHARACTERS = re.compile(rb"(?<![\xd8-\xdb])[\0-/]")  # such as a space, and no half of a UTF-16 pair

@@ -13,10 +13,9 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.json_text import MAX_NESTING, cleaned, parse_json, write_json
-from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import MAX_NESTING, Json, cleaned, parse_json, write_json
 from gaugeline.core.yaml_file import MAX_VALUES, KeyPath, PlainYaml, yaml_errors
-from gaugeline.lib.tables.records import table_of_list, table_of_object
+from gaugeline.lib.tables.json_files import table_of_list, table_of_object
 from gaugeline.lib.tables.table import Known, Table
 
 MAX_WHOLE_BYTES = 10_000_000  # of a file that is not a list, and so is held in memory

@@ -1,0 +1,192 @@
+"""From the values of a JSON or YAML file to rows."""
+
+import re
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from json import JSONDecodeError
+from pathlib import Path
+from typing import Any, BinaryIO, TextIO
+from zipfile import BadZipFile, ZipFile
+
+from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.files import MAX_CELL_CHARACTERS, MAX_UNPACKED_BYTES
+from gaugeline.core.jsonio import DECODER, Json, checked, json_fault, parse_json
+from gaugeline.lib.tables.table import Known, Line, Row, Table
+
+LIST_NAMES = ("tests", "cases", "data", "items", "examples", "samples", "rows", "records")
+
+
+def table_of_list(items: Iterable[tuple[Line, Any]], path: Path, problems: Problems) -> Table:
+    def rows() -> Iterator[Row]:
+        for line, item in items:
+            if isinstance(item, dict):
+                yield line, item
+            elif isinstance(item, list):  # as a row with no header
+                yield line, {f"column_{number}": cell for number, cell in enumerate(item, 1)}
+            elif item is not None:
+                hint = 'Each item names its values, as in {"input": "…"}.'
+                problems.add(InputError("the item is not an object", hint=hint), Location(path, line))
+
+    return Table(rows(), typed=True)
+
+
+def table_of_object(
+    whole: Json, line_of: Callable[[str, int], Line], path: Path, known: Known, problems: Problems
+) -> Table:
+    """An object that wraps a list of rows, or is itself the only row."""
+    lists = [key for key, value in whole.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
+    named = [key for key in lists if key.lower() in LIST_NAMES]
+    if not named and (not lists or any(known(key) >= 1 for key in whole)):
+        return replace(table_of_list([(1, whole)], path, problems), whole=whole)
+    key, *others = named or lists
+
+    def items() -> Iterator[tuple[Line, Any]]:
+        if others:  # not raised sooner, as the caller may find its own way through `whole`
+            message = f"the file has several lists: {', '.join(map(repr, [key, *others]))}"
+            raise InputError(message, where=Location(path), hint="Keep one list in a file.")
+        yield from ((line_of(key, index), item) for index, item in enumerate(whole[key]))
+
+    around = {other: value for other, value in whole.items() if other != key}
+    return Table(table_of_list(items(), path, problems).rows, typed=True, around=around, whole=whole)
+
+
+def read_json_lines(lines: Iterable[str], path: Path, problems: Problems) -> Table:
+    """Read a file that has a JSON object on each line."""
+    return Table(_line_rows(lines, path, problems), typed=True)
+
+
+def _line_rows(lines: Iterable[str], path: Path, problems: Problems) -> Iterator[Row]:
+    one_a_line = "A JSONL file has one whole {…} object on each line. Other JSON goes in a .json file."
+    for number, line in enumerate(lines, 1):
+        if not line or line.isspace():
+            continue
+        try:
+            row = parse_json(line)
+        except InputError as error:
+            if line.strip() in ("[", "{"):
+                raise InputError("the JSON spans lines", where=Location(path, number), hint=one_a_line) from None
+            problems.add(error, Location(path, number))
+            continue
+        if isinstance(row, dict):
+            yield number, row
+        else:
+            problems.add(InputError("the line is not an object", hint=one_a_line), Location(path, number))
+
+
+BLOCK = 2**18
+_SPACE = re.compile(r"[\s\ufeff]*")
+
+
+def read_json(text: TextIO, path: Path, known: Known, problems: Problems) -> Table:
+    source = _Source(text, path)
+    if source.peek() == "[":
+        return table_of_list(source.items(), path, problems)
+    first = [source.value()] if source.peek() else []
+    if first and isinstance(first[0][1], dict) and not source.peek():
+        return table_of_object(first[0][1], lambda key, index: f"item {index + 1}", path, known, problems)
+
+    def one_after_another() -> Iterator[tuple[int, Any]]:
+        yield from first
+        while source.peek():
+            yield source.value()
+
+    return table_of_list(one_after_another(), path, problems)
+
+
+class _Source:
+    def __init__(self, text: TextIO, path: Path) -> None:
+        self._text, self._path = text, path
+        self._held, self._at, self._line = "", 0, 1
+
+    def peek(self) -> str:
+        """The next character that is no space, or nothing at the end."""
+        while True:
+            if space := _SPACE.match(self._held, self._at):
+                self._move(space.end())
+            if self._at < len(self._held) or not self._more():
+                return self._held[self._at : self._at + 1]
+
+    def items(self) -> Iterator[tuple[int, Any]]:
+        self._at += 1
+        while self.peek() != "]":
+            yield self.value()
+            if self.peek() == ",":
+                self._at += 1
+            elif self.peek() != "]":
+                raise InputError("not valid JSON: a comma or ] is missing", where=Location(self._path, self._line))
+        self._at += 1
+        if self.peek():
+            raise InputError("not valid JSON: text follows the list", where=Location(self._path, self._line))
+
+    def value(self) -> tuple[int, Any]:
+        line = self._line
+        while True:
+            try:
+                value, end = DECODER.raw_decode(self._held, self._at)
+                value = checked(value, self._held[self._at : end])
+            except JSONDecodeError as error:
+                cut_short = error.msg.startswith("Unterminated") or error.pos > len(self._held) - 20
+                if cut_short and self._more():
+                    continue
+                self._move(error.pos)
+                message = f"not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
+                raise InputError(message, where=Location(self._path, self._line)) from None
+            except (InputError, ValueError, RecursionError) as error:
+                fault = error if isinstance(error, InputError) else json_fault(error)
+                fault.where = Location(self._path, line)
+                raise fault from None
+            self._move(end)
+            return line, value
+
+    def _move(self, to: int) -> None:
+        self._line += self._held.count("\n", self._at, to)
+        self._at = to
+
+    def _more(self) -> bool:
+        size = len(self._held) - self._at
+        if size >= MAX_CELL_CHARACTERS:
+            message = f"an object is longer than {MAX_CELL_CHARACTERS:,} characters"
+            raise InputError(message, where=Location(self._path, self._line), hint="Save the cases as a bare list.")
+        if block := self._text.read(min(max(BLOCK, size), MAX_CELL_CHARACTERS - size)):
+            self._held, self._at = self._held[self._at :] + block.replace("\0", "\ufffd"), 0
+        return bool(block)
+
+
+_SAMPLE = re.compile(r"samples/.+\.json")
+_CONVERT = "Save it as JSON: inspect log convert FILE --to json --output-dir FOLDER"
+
+
+def read_inspect_log(file: BinaryIO, path: Path) -> Table:
+    with _log_errors(Location(path)):
+        archive = ZipFile(file)
+    # A sample that was written again is in the archive twice, and the later one counts.
+    parts = {part.filename: part for part in archive.infolist() if _SAMPLE.fullmatch(part.filename)}
+    if sum(part.file_size for part in parts.values()) > MAX_UNPACKED_BYTES:
+        raise InputError(f"the log unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB", where=Location(path))
+
+    def rows() -> Iterator[Row]:
+        for name, part in parts.items():
+            with _log_errors(Location(path, name)):
+                if part.file_size > MAX_CELL_CHARACTERS:
+                    raise InputError(f"the sample is longer than {MAX_CELL_CHARACTERS:,} characters")
+                if not isinstance(sample := parse_json(archive.read(part).decode()), dict):
+                    raise InputError("the sample is not an object")
+            yield name, sample
+
+    return Table(rows(), typed=True)
+
+
+@contextmanager
+def _log_errors(where: Location) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        error.where = where
+        raise
+    except NotImplementedError:
+        message = "the log is compressed with Zstandard, which only Python 3.14 and later can read"
+        raise InputError(message, where=where, hint=_CONVERT) from None
+    except (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
+        raise InputError("the file is damaged, or is not a log of Inspect", where=where, hint=_CONVERT) from None
