@@ -41,23 +41,21 @@ from gaugeline.datasets.service.versions import (
     withdraw_dataset,
 )
 from gaugeline.evaluation.models import Runs, Unfinished
-from gaugeline.evaluation.service.comparing import compare, gate, report
+from gaugeline.evaluation.service.archives import export_run, import_run, pull, push
+from gaugeline.evaluation.service.comparing import compare, gate, report, signoff
 from gaugeline.evaluation.service.deleting import delete_runs
-from gaugeline.evaluation.service.lineage import lineage
-from gaugeline.evaluation.service.releases import list_releases, show_release, signoff
+from gaugeline.evaluation.service.overview import list_releases, show_release
+from gaugeline.evaluation.service.projects import demo, init, list_examples, schema
 from gaugeline.evaluation.service.running import check, rescore, resume, run
 from gaugeline.evaluation.service.runs import (
     baseline_history,
-    export_run,
-    import_run,
+    lineage,
     list_baselines,
     list_runs,
     remove_baseline,
     set_baseline,
     show_run,
 )
-from gaugeline.evaluation.service.starting import demo, init, list_examples, schema
-from gaugeline.evaluation.service.syncing import pull, push
 from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
 from gaugeline.generation.service.perturbing import perturb_dataset
 from gaugeline.integrations.base import Connector, connector

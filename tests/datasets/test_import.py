@@ -11,7 +11,7 @@ from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.service import versions as verbs
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.evaluation.service.lineage import lineage
+from gaugeline.evaluation.service.runs import lineage
 
 
 def numbered(*numbers, **fields):

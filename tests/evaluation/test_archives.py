@@ -8,7 +8,7 @@ import pytest
 from gaugeline import InputError, Workspace, show_run
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
-from gaugeline.runs.archive import layout
+from gaugeline.runs.archive import format
 from support.service import PICTURE, Service
 
 PASS = '{"reason": "fine", "label": "pass"}'
@@ -132,7 +132,7 @@ def test_cut_missing_and_oversized_archives(team, monkeypatch):
     assert team.cli("runs", "export", "one", "--out", "cases.jsonl").code == 2
     for limit in ("MAX_PIECE_BYTES", "MAX_BYTES"):
         with monkeypatch.context() as patch:
-            patch.setattr(layout, limit, 100)
+            patch.setattr(format, limit, 100)
             assert "limit" in team.cli("runs", "import", "one.zip").err
 
 

@@ -116,7 +116,7 @@ def test_a_resumed_or_imported_run_is_shown_anew(project, server, monkeypatch):
 
 
 def test_a_view_does_not_outlive_the_code_that_computed_it(project, monkeypatch):
-    from gaugeline.evaluation.service import run_views
+    from gaugeline.evaluation.service import views as run_views
 
     old_and_new(project)
     runs = run_views.named_runs(["old", "new"])
@@ -150,15 +150,15 @@ def test_a_sign_off_is_of_what_was_seen(project, server):
 def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(project, monkeypatch):
     from gaugeline.auth.workspace import Workspace
     from gaugeline.db.schema import views
-    from gaugeline.evaluation.service import run_views
-    from gaugeline.evaluation.views_ahead import preparing
+    from gaugeline.evaluation.cached_views import preparing
+    from gaugeline.evaluation.service import views as run_views
 
     def kept():
         with place.store.database.reading() as connection:
             return len(connection.execute(views.select()).all())
 
-    monkeypatch.setattr("gaugeline.evaluation.views_ahead.PREPARED_FROM", 40)
-    monkeypatch.setattr("gaugeline.evaluation.views_ahead.PAUSE", 0.05)
+    monkeypatch.setattr("gaugeline.evaluation.cached_views.PREPARED_FROM", 40)
+    monkeypatch.setattr("gaugeline.evaluation.cached_views.PAUSE", 0.05)
     old_and_new(project)
     project.cli("gate", "old", "new")
     with closing(Workspace.local()) as place:

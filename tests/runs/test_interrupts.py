@@ -105,8 +105,8 @@ def test_a_closed_terminal_loses_nothing_not_even_half_a_conversation(project):
 
 def test_the_wait_is_bounded_and_python_gets_its_keyboard_interrupt(project):
     program = """
-import gaugeline, gaugeline.runs.draining
-gaugeline.runs.draining.DRAIN_SECONDS = 0.2
+import gaugeline, gaugeline.runs.resources
+gaugeline.runs.resources.DRAIN_SECONDS = 0.2
 try:
     gaugeline.run("suite.yaml")
 except KeyboardInterrupt:

@@ -4,7 +4,7 @@ import json
 import signal
 import time
 
-from gaugeline.runs import scoring_stage
+from gaugeline.runs import execution
 
 CASES = [{"id": f"c{n}", "input": "q", "reference": "a", "answer": "a"} for n in range(20)]
 STUCK_SCORER = """
@@ -43,7 +43,7 @@ def test_one_interrupt_ends_a_run_whose_scorer_is_stuck(project):
 
 def test_a_stuck_scorer_stops_the_run_and_is_named(project, monkeypatch):
     with_a_stuck_scorer(project)
-    monkeypatch.setattr(scoring_stage, "STUCK_SECONDS", 0.5)
+    monkeypatch.setattr(execution, "STUCK_SECONDS", 0.5)
     outcome = project.cli("run", "suite.yaml")
     project.write("released", "")
     assert outcome.code == 1 and "metric 'slow' did not score case 'c0' within" in outcome.err

@@ -9,7 +9,7 @@ import pytest
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.db.store import Store
-from gaugeline.evaluation.service.lineage import lineage
+from gaugeline.evaluation.service.runs import lineage
 from gaugeline.ui.rendering import modules
 from support.browser import browser  # noqa: F401
 from support.server import TOKEN, check_accessible, old_and_new, server, serving, shared_project  # noqa: F401

@@ -35,8 +35,8 @@ BASELINE = Family(
 RELEASES = Family(
     "List and show past verdicts and sign-offs.",
     {
-        "list": "gaugeline.evaluation.commands.releases:list_releases",
-        "show": "gaugeline.evaluation.commands.releases:show_release",
+        "list": "gaugeline.evaluation.commands.comparing:list_releases",
+        "show": "gaugeline.evaluation.commands.comparing:show_release",
     },
 )
 DATASET = Family(
@@ -184,8 +184,8 @@ ADMIN = Family(
 )
 SECTIONS: dict[str, dict[str, str | Family]] = {
     "Start here": {
-        "demo": "gaugeline.evaluation.commands.starting:demo",
-        "init": "gaugeline.evaluation.commands.starting:init",
+        "demo": "gaugeline.evaluation.commands.running:demo",
+        "init": "gaugeline.evaluation.commands.running:init",
         "check": "gaugeline.evaluation.commands.running:check",
         "run": "gaugeline.evaluation.commands.running:run",
         "report": "gaugeline.evaluation.commands.comparing:report",
@@ -195,7 +195,7 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
         "compare": "gaugeline.evaluation.commands.comparing:compare",
         "gate": "gaugeline.evaluation.commands.comparing:gate",
         "baseline": BASELINE,
-        "signoff": "gaugeline.evaluation.commands.releases:signoff",
+        "signoff": "gaugeline.evaluation.commands.comparing:signoff",
         "releases": RELEASES,
     },
     "Runs, cases and prompts": {
@@ -204,7 +204,7 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
         "rescore": "gaugeline.evaluation.commands.running:rescore",
         "dataset": DATASET,
         "prompt": PROMPT,
-        "schema": "gaugeline.evaluation.commands.starting:schema",
+        "schema": "gaugeline.evaluation.commands.running:schema",
     },
     "Judges and people": {"rubric": RUBRIC, "review": REVIEW, "judge": JUDGE},
     "Production and other systems": {
@@ -214,8 +214,8 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
         "write-back": "gaugeline.integrations.commands.connectors:write_back",
     },
     "A team's server": {
-        "push": "gaugeline.evaluation.commands.syncing:push",
-        "pull": "gaugeline.evaluation.commands.syncing:pull",
+        "push": "gaugeline.evaluation.commands.runs:push",
+        "pull": "gaugeline.evaluation.commands.runs:pull",
         "submit": "gaugeline.jobs.commands.jobs:submit",
         "jobs": JOBS,
         "schedule": SCHEDULE,

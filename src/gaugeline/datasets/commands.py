@@ -9,8 +9,8 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError, counted
+from gaugeline.evaluation.terminal import VERDICT_EXIT_CODES
 from gaugeline.ui.output import (
-    VERDICT_EXIT_CODES,
     AsJson,
     HeaderRow,
     Map,
@@ -193,7 +193,7 @@ def lineage(subject: str, /, *, json: AsJson = False) -> None:
         A dataset or version, a file or folder, or a run.
     """
     from gaugeline.datasets.terminal import show_lineage
-    from gaugeline.evaluation.service import lineage as versions
+    from gaugeline.evaluation.service import runs as versions
 
     (show_json if json else show_lineage)(versions.lineage(subject))
 

@@ -24,7 +24,7 @@ from gaugeline.datasets.models import (
 )
 from gaugeline.datasets.service import drafts, quality, versions
 from gaugeline.datasets.service import versions as dataset_cases
-from gaugeline.evaluation.service.lineage import lineage as find_lineage
+from gaugeline.evaluation.service.runs import lineage as find_lineage
 from gaugeline.ui.transfers import download, takes_upload, uploaded
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])

@@ -1,9 +1,11 @@
 """Compares two stored runs, after making sure that both were scored the same way."""
 
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TypeVar
 
+from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.plugins import forget_functions
@@ -12,11 +14,10 @@ from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentences import Why
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.changed_metrics import hidden_drops
 from gaugeline.evaluation.drift import baseline_signatures, judged_alike, measure_drift, score_baseline, unchecked
-from gaugeline.evaluation.releasing import as_release, record_release
-from gaugeline.evaluation.slow_slide import measure_slide
-from gaugeline.runs.offline_scoring import score_offline
+from gaugeline.evaluation.releases import as_release, record_release
+from gaugeline.evaluation.safeguards import hidden_drops, measure_slide
+from gaugeline.reports.facts import unscored_sentences
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import (
@@ -27,20 +28,22 @@ from gaugeline.runs.resources import (
     with_its_files,
     with_resources,
 )
-from gaugeline.runs.stored_answers import never_scored, score_stored
+from gaugeline.runs.stored_scoring import never_scored, score_offline, score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.budget import Budget, BudgetExhausted, UnenforceableBudget
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.anchoring import calibrated_differences
 from gaugeline.verdicts.compare import compare
 from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.gate import History
 from gaugeline.verdicts.loading import load_evidence
 from gaugeline.verdicts.on_record import Terms, add_record, terms_of_release
 from gaugeline.verdicts.pairing import Pairing, pair
+from gaugeline.verdicts.ranking import Entrant, rank, rankable, unscored_in
 from gaugeline.verdicts.release_status import basis_of, labelled_at, writes_now
 from gaugeline.verdicts.shapes import Comparison
-from gaugeline.verdicts.stored_summaries import close_run
+from gaugeline.verdicts.stored_summaries import close_run, summary_of
 
 DRIFT_UNCHECKED = "the judge was not checked for drift"
 
@@ -253,3 +256,37 @@ def by_registered_judges(store: Store, work: Callable[[bool], Result]) -> Result
     except LacksScores as lacking:
         refuse_unregistered(store, lacking.model, "judge")
         return work(True)
+
+
+def rank_runs(
+    store: Store, runs: Sequence[Run], where: Where, watcher: Watcher | None, *, score: bool = True
+) -> Ranking:
+    """All are scored as the last one was."""
+    counts = Counter(run.id for run in runs)
+    if twice := next((run for run in runs if counts[run.id] > 1), None):
+        raise InputError(f"run {twice.label} is named twice")
+    summarized = [(run, summary_of(store, run)) for run in runs]
+    ranked = [run for run, summary in summarized if rankable(summary)]
+    if not ranked:
+        lacking = " ".join(map(str, unscored_sentences(unscored_in(summarized[-1][1]))))
+        hint = f"{lacking} `gaugeline resume RUN` finishes one.".strip()
+        raise InputError("none of these runs has a score for half its cases", hint=hint)
+    *others, model = ranked
+    pairings = [pair(store, run, model) for run in others]
+    for _ in range(2):  # where the scorers' files have changed since, those that seemed ready are scored anew too
+        before = model.signatures
+        for run, pairing in zip(others, pairings, strict=True):
+            model = model.model_copy(
+                update={"signatures": score_alike(store, run, model, pairing, watcher, score=score)}
+            )
+        if model.signatures == before:
+            break
+    entrants = [
+        Entrant(run, pairing.slots, baseline_signatures(run, model, model.signatures))
+        for run, pairing in zip(others, pairings, strict=True)
+    ]
+    ranking = rank(store, [*entrants, Entrant(model, None, model.signatures)], summarized, where)
+    apart = {run.id for run in others if unchecked(run, model)}
+    for each in ranking.runs:
+        each.judged_apart_from = model.id if each.id in apart else None
+    return ranking

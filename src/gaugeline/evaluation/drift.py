@@ -11,11 +11,11 @@ from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.sentences import Why
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA
-from gaugeline.runs.judge_reuse import KeptVerdicts
+from gaugeline.runs.pending import KeptVerdicts
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
-from gaugeline.runs.stored_answers import score_stored
+from gaugeline.runs.stored_scoring import score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import differences

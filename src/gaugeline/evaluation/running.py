@@ -9,12 +9,11 @@ from gaugeline.core.run import Run, Status
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_scored
 from gaugeline.evaluation.drift import baseline_signatures, score_baseline
-from gaugeline.evaluation.releasing import announce
-from gaugeline.evaluation.slow_slide import room_to_slide
-from gaugeline.runs.assignments import Assignment
+from gaugeline.evaluation.releases import announce
+from gaugeline.evaluation.safeguards import room_to_slide
 from gaugeline.runs.execution import Execution
-from gaugeline.runs.judge_reuse import JudgedReuse
-from gaugeline.runs.pending import PendingSource, Reuse, steps_of, whole_plan
+from gaugeline.runs.pending import JudgedReuse, PendingSource, Reuse, steps_of, whole_plan
+from gaugeline.runs.preparation import Assignment
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.generation.options import GenerateOptions
+from gaugeline.runs.terminal import shown_progress
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
 from gaugeline.ui.output import AsJson, parse_where, say, show_json, show_table, warn
-from gaugeline.ui.progress import shown_progress
 
 if TYPE_CHECKING:
     from gaugeline.generation.service.generating import Generated

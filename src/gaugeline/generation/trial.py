@@ -17,13 +17,12 @@ from gaugeline.db.store import Store
 from gaugeline.evaluation.running import failure, finish_runs
 from gaugeline.generation.batch import Batch
 from gaugeline.lib.text.normalize import excerpt
-from gaugeline.runs.assignments import Assignment
-from gaugeline.runs.coverage import Coverage
 from gaugeline.runs.preflight import Preflight, Scope
+from gaugeline.runs.preparation import Assignment, record_runs
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.recording import record_runs
 from gaugeline.runs.resources import Resources, everything_called, scoring_of
 from gaugeline.runs.target import Prompts, Target
+from gaugeline.runs.validation import Coverage
 from gaugeline.scorers.completing import REFERENCE, with_case_metrics
 
 PASSED = "the target passed"

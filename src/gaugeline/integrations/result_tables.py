@@ -27,7 +27,7 @@ from sqlalchemy.types import TypeEngine
 
 from gaugeline.core.errors import InputError
 from gaugeline.integrations.base import Results
-from gaugeline.runs.queries.bi_rows import COLUMNS, VIEWS
+from gaugeline.runs.queries.sql_views import COLUMNS, VIEWS
 
 MARK = "gaugeline_written_at"  # a table without this column is someone else's
 ROWS_AT_ONCE = 1_000

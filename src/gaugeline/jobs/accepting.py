@@ -14,15 +14,15 @@ from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.evaluation.run_scope import counterparts, target_names, tested
+from gaugeline.evaluation.service.running import counterparts, target_names, tested
 from gaugeline.jobs.allowlist import allowed, check_case
 from gaugeline.jobs.models import Job, Order, Submitted
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.suite_package import SuitePackage
 from gaugeline.runs.lookup import check_run_name, free_run_name
 from gaugeline.runs.preflight import Preflight, Scope, complete_suite
+from gaugeline.runs.preparation import new_run_id, record_runs
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import new_run_id, record_runs
 from gaugeline.runs.resources import everything_called
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.prompts import pin_prompts

@@ -21,11 +21,11 @@ from gaugeline.evaluation.running import failure, finish_runs, probe
 from gaugeline.jobs.models import Job
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end, runs_of
-from gaugeline.runs.assignments import Assignment, take_up
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.lease import Hold
 from gaugeline.runs.pending import PendingSource, Step
 from gaugeline.runs.planning import BATCH_SIZE
+from gaugeline.runs.preparation import Assignment, take_up
 from gaugeline.runs.progress import Progress, Watcher
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources

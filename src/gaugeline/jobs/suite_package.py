@@ -26,7 +26,7 @@ from gaugeline.datasets.suite_use import use_of
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import Submitted
-from gaugeline.runs.recording import git_commit
+from gaugeline.runs.preparation import git_commit
 from gaugeline.traces.production_metrics import for_production, reads_reference
 
 MAX_FILES = 200

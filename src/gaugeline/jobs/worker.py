@@ -23,8 +23,8 @@ from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end
 from gaugeline.jobs.shared_budget import SharedBudget
 from gaugeline.jobs.trace_jobs import activated
-from gaugeline.runs.draining import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
 from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.resources import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
 from gaugeline.targets.shared_limits import Gates, SharedServices, WorkerQueries
 
 WATCH_SECONDS = 0.5

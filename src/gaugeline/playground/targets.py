@@ -11,7 +11,7 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptSpec
 from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
-from gaugeline.runs.offline_scoring import refuse_imported
+from gaugeline.runs.stored_scoring import refuse_imported
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.targets.models import Question
 

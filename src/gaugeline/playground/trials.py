@@ -18,8 +18,7 @@ from gaugeline.core.suite import Prompt
 from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, offered, target_of
-from gaugeline.runs.resources import Resources, scoring_of, with_its_files, with_resources
-from gaugeline.runs.rivals import OtherRunAnswers
+from gaugeline.runs.resources import OtherRunAnswers, Resources, scoring_of, with_its_files, with_resources
 from gaugeline.runs.target import Target
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scoring

@@ -17,7 +17,7 @@ from gaugeline.review.gold import Gold, is_example, is_own_verdict, labelled_ans
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.rivals import OtherRunAnswers
+from gaugeline.runs.resources import OtherRunAnswers
 from gaugeline.scorers.completing import REFERENCE
 from gaugeline.verdicts.arrays import Layout, Observed
 from gaugeline.verdicts.correcting import Corrected, answers_of, random_part

@@ -14,9 +14,8 @@ from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.bias import match
 from gaugeline.review.instructions import Instructions
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.runs.queries.listing import ListingQueries, RunFilter
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.queries.runs import ListingQueries, RunFilter, RunQueries
 from gaugeline.scorers.completing import default_judge
 from gaugeline.verdicts.figures import ECHO
 

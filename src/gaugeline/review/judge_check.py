@@ -9,8 +9,7 @@ from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.resources import Resources
-from gaugeline.runs.rivals import OtherRunAnswers
+from gaugeline.runs.resources import OtherRunAnswers, Resources
 from gaugeline.scorers.builtin.pairwise import Pairwise
 from gaugeline.scorers.by_turn import ByTurn
 from gaugeline.scorers.completing import REFERENCE

@@ -16,11 +16,10 @@ from gaugeline.db.store import Store
 from gaugeline.lib.stats.means import sign_test
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
-from gaugeline.runs.forecast import Estimates, TargetForecast
+from gaugeline.runs.execution import LEAST_WAITING
+from gaugeline.runs.preflight import Estimates, TargetForecast
 from gaugeline.runs.queries.results import NewScore, ResultQueries
-from gaugeline.runs.resources import Resources, judged_metrics
-from gaugeline.runs.rivals import OtherRunAnswers
-from gaugeline.runs.scoring_stage import LEAST_WAITING
+from gaugeline.runs.resources import OtherRunAnswers, Resources, judged_metrics
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts.figures import Shape

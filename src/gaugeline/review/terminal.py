@@ -10,8 +10,8 @@ from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.review.audit_shapes import Audit, Match, MetricAudit, Version
 from gaugeline.review.judge_trial import MetricTrial, Trial
 from gaugeline.review.teaching import Taught
+from gaugeline.runs.terminal import describe_forecast
 from gaugeline.ui.output import say, terminal
-from gaugeline.ui.progress import describe_forecast
 from gaugeline.ui.terminal import add_row, argument, grid, plain, table
 from gaugeline.verdicts.figures import Figure
 from gaugeline.verdicts.wording import first_few, p_value

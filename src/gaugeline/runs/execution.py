@@ -4,20 +4,199 @@ A new run, a resumed one, a reused one and a rescored one differ only in what th
 """
 
 import asyncio
+from collections import deque
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import dataclass, replace
 from time import monotonic
+from typing import TypeVar
 
+from gaugeline.core.answer import total_usage
 from gaugeline.core.errors import GaugelineError, Stopped
+from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.runs.lease import Hold
 from gaugeline.runs.pending import Pending, PendingSource, Step, steps_of
 from gaugeline.runs.progress import Progress
-from gaugeline.runs.queries.results import NewAnswer, ResultQueries
-from gaugeline.runs.scoring_stage import ScoringStage
-from gaugeline.runs.writer import Writer
+from gaugeline.runs.queries.results import NewAnswer, NewScore, ResultQueries
+from gaugeline.runs.resources import OtherRunAnswers
+from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.deadline import cpu_time
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.targets.base import Provider
+from gaugeline.targets.limits import PendingWrites
 from gaugeline.targets.overload import OverloadDetector
 from gaugeline.targets.services import Services
+
+INTERVAL_SECONDS = 0.1  # the most that a killed process loses, besides calls in flight
+MAX_UNWRITTEN = 1_000
+
+Item = TypeVar("Item")
+
+
+class Writer:
+    """Any thread may append to `answers` and `scores`."""
+
+    def __init__(self, store: Store, run: Run, hide: Callable[[str], str], writes: PendingWrites) -> None:
+        self.answers: deque[NewAnswer] = deque()
+        self.scores: deque[NewScore] = deque()
+        self._store, self._run, self._hide, self._writes = store, run, hide, writes
+        self._turn = asyncio.Lock()
+
+    @property
+    def behind(self) -> bool:
+        return len(self.answers) >= MAX_UNWRITTEN or len(self.scores) >= 10 * MAX_UNWRITTEN
+
+    async def keep_writing(self) -> None:
+        while True:
+            await asyncio.sleep(INTERVAL_SECONDS)
+            await self.flush()
+
+    async def flush(self) -> None:
+        async with self._turn:
+            # Scores first: each was queued after its answer, so none can be written without it.
+            scores, answers = _taken(self.scores), _taken(self.answers)
+            if not (answers or scores):
+                return
+            write = asyncio.ensure_future(asyncio.to_thread(self._write, answers, scores))
+            try:
+                await asyncio.shield(write)
+            finally:
+                with suppress(asyncio.CancelledError):
+                    await write  # an interrupt must not leave a batch half way
+
+    def _write(self, answers: list[NewAnswer], scores: list[NewScore]) -> None:
+        with self._writes.tracking():
+            ResultQueries.of(self._store).write(self._run, answers, scores, self._hide)
+
+
+def _taken(queue: deque[Item]) -> list[Item]:
+    return [queue.popleft() for _ in range(len(queue))]
+
+
+MAX_QUEUED = 1_000
+LEAST_WAITING = 16  # answers whose scorers wait at once; more if their services take more
+GATHER_SECONDS = 0.05  # a trip to the thread costs more than scoring one answer does
+# Scoring shares the GIL with the calls, so a few answers that take this much CPU make it wait for their end.
+HEAVY_SECONDS = 0.005
+HEAVY_ANSWERS = 3
+STUCK_SECONDS = 300  # for one answer; a thread cannot be ended, so the run stops
+
+
+def scored_at_once(judges: Iterable[Provider], services: Services) -> int:
+    return max(LEAST_WAITING, sum(each.window(services) for each in judges))
+
+
+class ScoringStage:
+    def __init__(
+        self, scoring: Scoring, writer: Writer, services: Services, source: PendingSource, progress: Progress
+    ) -> None:
+        self.calling = False  # true while calls are being timed
+        self.closing = False  # no more is to be paid for
+        self.put_off: list[tuple[int, int]] = []  # slot and repeat of answers to offer again once they are over
+        self.stop: Stopped | None = None  # a scorer's service is gone
+        self._scoring, self._writer, self._services, self._source = scoring, writer, services, source
+        self._progress = progress
+        self._other_runs = services.shared(OtherRunAnswers)
+        self._queue: asyncio.Queue[Pending] = asyncio.Queue(MAX_QUEUED)
+        self._waiting = 0
+        self._one_ended = asyncio.Event()
+        self._heaviness = 0.0
+        self._abandoned = False
+        self._in_hand: tuple[Pending, float] | None = None  # and since when
+
+    async def offer(self, item: Pending) -> None:
+        if self.calling and self._queue.full():
+            self.put_off.append((item.slot, item.repeat))
+        else:
+            await self._queue.put(item)
+
+    async def keep_scoring(self) -> None:
+        try:
+            async with asyncio.TaskGroup() as waiting:
+                while True:
+                    items = [await self._queue.get()]
+                    await asyncio.sleep(GATHER_SECONDS)
+                    items += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
+                    unfinished = await self._score_in_a_thread(items)
+                    for _ in range(len(items) - len(unfinished)):
+                        self._queue.task_done()
+                    for item in unfinished:
+                        while self._waiting >= scored_at_once(self._scoring.callers.values(), self._services):
+                            self._one_ended.clear()
+                            await self._one_ended.wait()
+                        self._waiting += 1
+                        waiting.create_task(self._score_the_rest(item))
+        finally:
+            self._abandoned = True
+
+    async def finish(self, within_seconds: float | None = None) -> None:
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._queue.join(), within_seconds)
+
+    async def _score_in_a_thread(self, items: list[Pending]) -> list[Pending]:
+        self._in_hand = None
+        scoring = asyncio.get_running_loop().run_in_executor(None, self._score_by_rules, items)
+        while not scoring.done():
+            await asyncio.wait([scoring], timeout=1)
+            self._refuse_stuck()
+        return scoring.result()
+
+    def _refuse_stuck(self) -> None:
+        if self._in_hand and monotonic() - self._in_hand[1] > STUCK_SECONDS:
+            item = self._in_hand[0]
+            metrics = " or ".join(repr(name) for name in item.metrics if name not in item.scores)
+            raise Stopped(f"metric {metrics} did not score case {item.case.id!r} within {STUCK_SECONDS} s")
+
+    def _score_by_rules(self, items: list[Pending]) -> list[Pending]:
+        unfinished = []
+        cpu_then, answers_since = cpu_time(), 0
+        for item in items:
+            if self._abandoned:
+                break
+            if self.calling and self._heaviness > HEAVY_ANSWERS - 1:
+                self.put_off.append((item.slot, item.repeat))
+                continue
+            assert item.answer
+            had, started = set(item.scores), monotonic()
+            self._in_hand = (item, started)
+            if self._scoring.score_by_rules(item.case, item.answer, item.metrics, item.scores):
+                self._progress.scored += 1
+            else:
+                unfinished.append(item)
+            self._heaviness *= 0.98  # so that a rare pause for an import or for garbage does not add up
+            answers_since += 1
+            if monotonic() - started > HEAVY_SECONDS:  # only then, since reading the CPU clock is a system call
+                self._heaviness += cpu_time() - cpu_then > HEAVY_SECONDS * answers_since
+                cpu_then, answers_since = cpu_time(), 0
+            self._write(item, had)
+        return unfinished
+
+    async def _score_the_rest(self, item: Pending) -> None:
+        assert item.answer
+        had = set(item.scores)
+        try:
+            scene = ScoringContext(
+                self._services, self._source.store, item.repeat, item.scores, item.parent, self._other_runs
+            )
+            if not self.closing:
+                await self._scoring.score_the_rest(item.case, item.answer, item.metrics, scene)
+                self._progress.scored += 1
+        except Stopped as stop:
+            self.stop = self.stop or stop
+        finally:
+            self._write(item, had)
+            self._waiting -= 1
+            self._one_ended.set()
+            self._queue.task_done()
+
+    def _write(self, item: Pending, had: Iterable[str]) -> None:
+        for name, score in list(item.scores.items()):
+            if name not in had:
+                if name in item.unscored:  # what that try cost was paid all the same
+                    score = replace(score, usage=total_usage([item.unscored[name].usage, score.usage]))
+                self._writer.scores.append(NewScore(item.slot, item.repeat, name, self._source.signatures[name], score))
+
 
 LAST_SCORING_SECONDS = 2  # after an interrupt, for answers that have arrived
 

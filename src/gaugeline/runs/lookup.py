@@ -33,7 +33,7 @@ def find_run(store: Store, reference: RunRef) -> Run:
 
 
 def single_run(runs: list[Run], reference: RunRef) -> Run:
-    """Return the only run that `reference` matched, or raise InputError if it matched one for each of several targets."""
+    """Return the only run, or raise InputError if `reference` matched the runs of several targets."""
     if len(runs) > 1:
         names = ", ".join(run.label for run in runs)
         raise InputError(f"{reference!r} stands for {len(runs)} runs, one for each target", hint=f"Name one: {names}.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gaugeline.core.run import Run
-    from gaugeline.runs.forecast import Forecast
+    from gaugeline.runs.preflight import Forecast
 
 
 @dataclass(slots=True)

@@ -1,14 +1,20 @@
 """What every pipeline works with."""
 
+import asyncio
+import threading
+from collections import defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractAsyncContextManager, contextmanager
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from time import monotonic
 from typing import TypeVar
 
-from gaugeline.core.errors import InputError, Problems, Stopped
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Problems, Stopped, counted
 from gaugeline.core.jsonio import Json
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import SUBMITTED, Run
@@ -16,17 +22,72 @@ from gaugeline.core.suite import Suite
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.lib.event_loop import run_to_end
-from gaugeline.runs.draining import drained_on_cancel
 from gaugeline.runs.lease import Hold, Lease
+from gaugeline.runs.lookup import find_run
 from gaugeline.runs.progress import Watcher
+from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.target import Target
 from gaugeline.scorers.scoring import Scoring
+from gaugeline.scorers.turns import answer_of_turn
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.registry import Kind, RegistryQueries
 from gaugeline.targets.services import Services
 from gaugeline.targets.shared_limits import shared_services
+
+DRAIN_SECONDS = 25  # under the 30 s that Kubernetes allows between SIGTERM and SIGKILL
+WRAP_UP_SECONDS = 2  # for the work to store and score the last answers, and end by itself
+LONG_STALL_SECONDS = 2
+
+Result = TypeVar("Result")
+
+
+async def drained_on_cancel(work: Awaitable[Result], services: Services, warn: Callable[[str], None]) -> Result:
+    """The first cancellation stops new calls and waits for those in flight. A second one abandons them."""
+    task = asyncio.ensure_future(work)
+    reporting = asyncio.create_task(_report_stalls(services, warn))
+    try:
+        await asyncio.wait([task])
+    except asyncio.CancelledError:
+        services.halt("interrupted")
+        try:
+            if await drain(lambda: services.in_flight, warn):
+                await asyncio.wait([task], timeout=WRAP_UP_SECONDS)
+        finally:
+            task.cancel()
+            await asyncio.gather(task, return_exceptions=True)
+        raise
+    finally:
+        reporting.cancel()
+    return task.result()
+
+
+async def drain(in_flight: Callable[[], int], warn: Callable[[str], None]) -> bool:
+    """Waits a bounded time for the calls in flight, and reports those that remain. True if all of them ended."""
+    deadline = monotonic() + DRAIN_SECONDS
+    if calls := in_flight():
+        warn(
+            f"Stopping: no new calls are made. Waiting up to {DRAIN_SECONDS:g} s for {counted(calls, 'call')} "
+            "in flight, to store what is paid for. Press Ctrl-C again to leave at once."
+        )
+    try:
+        while in_flight() and monotonic() < deadline:
+            await asyncio.sleep(0.02)
+    finally:
+        if calls := in_flight():
+            warn(f"Abandoned {counted(calls, 'call')} in flight. That work may be billed, and is in no cost figure.")
+    return not calls
+
+
+async def _report_stalls(services: Services, warn: Callable[[str], None]) -> None:
+    reported = False
+    while True:
+        await asyncio.sleep(LONG_STALL_SECONDS / 2)
+        stalled = services.writes.stalled(LONG_STALL_SECONDS)
+        if stalled and not reported:
+            warn("Waiting for the store, which another writer may have locked. No new calls are made meanwhile.")
+        reported = stalled
 
 
 def judged_metrics(scoring: Scoring) -> list[str]:
@@ -36,9 +97,6 @@ def judged_metrics(scoring: Scoring) -> list[str]:
         if metric.scorer.callers() or set(metric.spec.requires).intersection(judged):
             judged.append(name)
     return judged
-
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -132,3 +190,43 @@ def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_token
     budget = Budget(max_cost, max_tokens)
     budget.check(called)
     return budget
+
+
+_ASKED = ("images", "tools", "context")
+
+
+class OtherRunAnswers:
+    """Its methods block."""
+
+    def __init__(self) -> None:
+        self._runs: dict[str, tuple[Run, dict[str, list[int]]]] = {}  # with the slots of each case id
+        self._loading = threading.Lock()
+
+    async def close(self) -> None:
+        self._runs.clear()
+
+    def answer(self, reference: str, case: Case, store: Store, repeat: int, turn: int | None) -> Answer | None:
+        """To the same question: that of the same repeat, or else the first that is no error."""
+        with self._loading:
+            if reference not in self._runs:
+                run, slots = find_run(store, reference), defaultdict(list)
+                for planned in RunQueries.of(store).plan(run):
+                    slots[planned.case_id].append(planned.slot)
+                self._runs[reference] = run, dict(slots)
+        run, by_id = self._runs[reference]
+        for record in ResultQueries.of(store).records(run, by_id.get(case.id, ()), signatures={}):
+            answers = {repeat: answer for repeat, answer in record.answers.items() if not answer.error}
+            if answers and _asks_the_same(record.case, case, turn):
+                answer = answers.get(repeat) or answers[min(answers)]
+                return answer_of_turn(record.case, answer, turn) if turn else answer
+        return None
+
+
+def _asks_the_same(stored: Case, case: Case, turn: int | None) -> bool:
+    def said(each: Case) -> list[object]:
+        earlier = [message.get("content") for message in each.history if message.get("role") == "user"]
+        return [*earlier, each.input, *each.followups]
+
+    wanted = said(case)
+    same_turns = (said(stored)[: len(wanted)] if turn else said(stored)) == wanted
+    return same_turns and all(stored.fields.get(name) == case.fields.get(name) for name in _ASKED)

@@ -13,7 +13,7 @@ from gaugeline.auth.access import Access
 from gaugeline.auth.signing_in import has_accounts
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.evaluation.views_ahead import preparing
+from gaugeline.evaluation.cached_views import preparing
 from gaugeline.jobs.service.jobs import working
 from gaugeline.server.app import create_app
 from gaugeline.server.request_log import RequestLog

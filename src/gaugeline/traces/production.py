@@ -13,9 +13,8 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.jsonio import digest
 from gaugeline.lib.times import typed_time
-from gaugeline.runs.resources import Resources
-from gaugeline.runs.rivals import OtherRunAnswers
-from gaugeline.runs.scoring_stage import scored_at_once
+from gaugeline.runs.execution import scored_at_once
+from gaugeline.runs.resources import OtherRunAnswers, Resources
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scores
 from gaugeline.traces.cases import TASK, tasks_named

@@ -11,8 +11,8 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.plugins import load_function
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.db.store import Store
-from gaugeline.runs.coverage import tasks_of_metrics
 from gaugeline.runs.preflight import complete_suite
+from gaugeline.runs.validation import tasks_of_metrics
 from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.scoring import Metric, Scoring
 from gaugeline.targets.budget import Budget

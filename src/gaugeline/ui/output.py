@@ -14,18 +14,10 @@ if TYPE_CHECKING:
     from pydantic import BaseModel
     from rich.console import Console
 
-    from gaugeline.evaluation.models import Runs
-    from gaugeline.verdicts.shapes import Comparison
-
 
 AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of text.")]
 
-VERDICT_EXIT_CODES = {None: 0, "pass": 0, "review": 3, "block": 4}
 _CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
-
-
-def exit_code(result: "Comparison | Runs") -> int:
-    return 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
 
 
 def terminal(*, errors: bool = False) -> "Console":

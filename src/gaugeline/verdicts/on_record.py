@@ -13,9 +13,9 @@ from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentences import Why
 from gaugeline.core.suite import Rule, Suite
 from gaugeline.db.store import Store
-from gaugeline.runs.names import check_gate
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.validation import check_gate
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.release_status import find_signoff, lapse_notes, with_status, written_rules
 from gaugeline.verdicts.shapes import Comparison

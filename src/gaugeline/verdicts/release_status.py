@@ -19,8 +19,7 @@ from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.queries.run_state import count_results, write_counts
+from gaugeline.runs.queries.results import ResultQueries, count_results, write_counts
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.wording import say, verdict_word

@@ -19,7 +19,7 @@ from gaugeline.datasets.service.drafts import draft_sizes
 from gaugeline.datasets.service.quality import FINDINGS_PER_PAGE, cached_lint, lint_page
 from gaugeline.datasets.service.uploads import cached_overlap, overlap_with_upload, store_upload
 from gaugeline.datasets.service.versions import cached_diff, describe_dataset, list_published
-from gaugeline.evaluation.service.lineage import lineage
+from gaugeline.evaluation.service.runs import lineage
 from gaugeline.ui.errors import Problem, problems_of
 from gaugeline.ui.rendering import gettext_for, redirect, render, url
 from gaugeline.ui.transfers import download, table_file, takes_upload, uploaded

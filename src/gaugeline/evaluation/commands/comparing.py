@@ -3,8 +3,21 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, exit_code, parse_where, say, show_json, terminal
-from gaugeline.ui.progress import shown_progress
+from gaugeline.core.errors import InputError, counted
+from gaugeline.evaluation.terminal import exit_code
+from gaugeline.runs.terminal import shown_progress
+from gaugeline.ui.output import (
+    AllowHttp,
+    AsJson,
+    MaxCost,
+    MaxTokens,
+    NamedServer,
+    parse_where,
+    say,
+    show_json,
+    show_table,
+    terminal,
+)
 
 
 def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = None, json: AsJson = False) -> None:
@@ -108,3 +121,130 @@ def report(
         show_json({"report": str(path)})
     else:
         say(f"Wrote {path}")
+
+
+def signoff(
+    base: str,
+    candidate: str,
+    /,
+    *,
+    by: str,
+    reason: str,
+    rollback: str,
+    suite: Path | None = None,
+    release: str | None = None,
+    server: NamedServer = None,
+    allow_http: AllowHttp = False,
+    json: AsJson = False,
+) -> None:
+    """Let a run ship despite its verdict, on record.
+
+    Parameters
+    ----------
+    base
+        The baseline: an id or its beginning, a name, a baseline, `latest`, or an exported run.
+    candidate
+        The new run.
+    by
+        Who answers for it.
+    reason
+        Why it may ship.
+    rollback
+        How to undo the release.
+    suite
+        Sign for this suite's rules instead of the candidate's.
+    release
+        Sign for the rules of this verdict on the two runs, given by its id.
+    """
+    from gaugeline.evaluation.service import comparing
+
+    if server:
+        from gaugeline.evaluation.remote import RemoteRuns
+
+        if suite:
+            raise InputError(
+                "a server reads no file of yours, so --suite cannot go with --server", hint="Use --release."
+            )
+        signed = RemoteRuns(server, allow_http).signoff(
+            base, candidate, release, by=by, reason=reason, rollback=rollback
+        )
+    else:
+        with shown_progress() as watcher:
+            signed = comparing.signoff(
+                base, candidate, by=by, reason=reason, rollback=rollback, suite=suite, release=release, watcher=watcher
+            )
+    if json:
+        show_json(signed)
+    else:
+        say(f"Signed off run {signed.candidate} against {signed.base}, with the verdict {signed.verdict}. It may ship.")
+
+
+def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
+    """List the newest verdicts.
+
+    Parameters
+    ----------
+    limit
+        How many. By default 20.
+    """
+    from gaugeline.evaluation.service import overview
+    from gaugeline.ui.numbers import points
+
+    result = overview.list_releases(limit=limit)
+    if json:
+        show_json(result)
+        return
+    rows = (
+        (
+            *(each.id, f"{each.at.astimezone():%Y-%m-%d %H:%M}", each.suite),
+            *(each.base_name or each.base, each.candidate_name or each.candidate, points(each.delta), each.state),
+            " ".join(each.valid_signoff.by.split()) if each.valid_signoff else "",
+            " ".join(each.headline.split()),
+        )
+        for each in result.releases
+    )
+    headers = ("id", "time", "suite", "baseline", "candidate", "change", "verdict", "signed off by", "why")
+    show_table(headers, rows, empty="No verdicts yet. `gaugeline gate RUN RUN` gives one.")
+
+
+def show_release(release: str, /, *, json: AsJson = False) -> None:
+    """Show one verdict, with its rules and sign-offs.
+
+    Parameters
+    ----------
+    release
+        Its id or the beginning of that, or the candidate run.
+    """
+    from gaugeline.core.suite import VERDICTS
+    from gaugeline.evaluation.service import overview
+    from gaugeline.reports.facts import STATISTICS
+    from gaugeline.ui.numbers import points, points_interval, usage
+
+    record = overview.show_release(release)
+    if json:
+        show_json(record)
+        return
+    base, candidate = record.base_name or record.base, record.candidate_name or record.candidate
+    say(f"Verdict: {record.state.upper()} (candidate {candidate} against baseline {base})")
+    for line in filter(None, [record.headline, record.note]):
+        say(line)
+    if record.replaced_by:
+        say(f"The candidate's current verdict is release {record.replaced_by}.")
+    if record.compared is not None:
+        say(
+            f"{counted(record.compared, 'case')} compared: {record.regressed:,} regressed, {record.improved:,} improved"
+        )
+    for case in record.regressions:
+        say(f"  {case.id}  {' '.join(case.input.split())}")
+    for finding in sorted(record.rules, key=lambda each: -VERDICTS.index(each.verdict)):
+        say(f"  {finding.verdict:6}  {finding.title or finding.rule}\n          {finding.why}")
+    if troubles := record.troubles:
+        say(" · ".join(f"{STATISTICS[name]}: {usage(name, value, None)}" for name, value in troubles.items()))
+    say(f"Change in overall: {points(record.delta)} {points_interval(record.low, record.high)}")
+    for each in record.signoffs:
+        signed = "A lapsed sign-off" if record.lapsed else "Signed off"
+        say(f"{signed} by {each.by}, {each.at.astimezone():%Y-%m-%d %H:%M} (recorded by {each.actor})")
+        say(f"  Reason: {each.reason}\n  Rollback: {each.rollback}")
+    say(f"Release {record.id} of {record.suite}, {record.at.astimezone():%Y-%m-%d %H:%M}")
+    commit = f", at commit {record.commit}" if record.commit else ""
+    say(f"Candidate {record.candidate} against baseline {record.base}{commit}")

@@ -1,27 +1,15 @@
 """The commands that ask and score."""
 
-from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from gaugeline.core.errors import Stopped, counted
-from gaugeline.runs.progress import Watcher
-from gaugeline.ui.output import (
-    AsJson,
-    MaxCost,
-    MaxTokens,
-    exit_code,
-    parse_where,
-    say,
-    show_error,
-    show_json,
-    terminal,
-    warn,
-)
-from gaugeline.ui.progress import describe_forecast, describe_size, shown_progress
+from gaugeline.core.errors import counted
+from gaugeline.evaluation.terminal import _run_and_show
+from gaugeline.runs.terminal import describe_forecast, describe_size, shown_progress
+from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, parse_where, say, show_json, show_table, terminal, warn
 
 if TYPE_CHECKING:
-    from gaugeline.evaluation.models import Runs
+    pass
 
 
 def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = False) -> None:
@@ -176,31 +164,62 @@ def rescore(
     )
 
 
-def show(result: "Runs", as_json: bool) -> None:
-    if as_json:
-        show_json(result)
-    else:
-        from gaugeline.reports.terminal import show_runs
+def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> None:
+    """See a bad release get blocked. Needs no key and no network.
 
-        show_runs(terminal(), result.runs)
+    Parameters
+    ----------
+    folder
+        Where to write the demo project. By default gaugeline-demo.
+    """
+    from gaugeline.evaluation.service import projects
+    from gaugeline.reports.terminal import show_comparison
+
+    with shown_progress() as watcher:
+        result = projects.demo(folder, watcher=watcher)
+    if json:
+        runs = [run.model_dump(mode="json") for run in (result.base, result.candidate)]
+        show_json({"runs": runs, "folder": str(result.folder), "report": str(result.report)})
+        return
+    assert result.candidate.comparison
+    show_comparison(terminal(), result.candidate.comparison)
+    say(f"\nOpen the report: {result.report.absolute()}")
+    say(f"Or browse it: cd {result.folder} && gaugeline serve")
+    say(f"The project is yours to edit: start with {result.folder / 'README.md'}")
 
 
-def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
-    from gaugeline.evaluation.models import Runs, Unfinished, how_to_go_on
+def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = False, json: AsJson = False) -> None:
+    """Write a small project to start from.
 
-    try:
-        with shown_progress() as watcher:
-            result = verb(watcher)
-    except Unfinished as stop:
-        show(stop.result, as_json)
-        show_error(stop)
-        return exit_code(stop.result) or stop.exit_code
-    except KeyboardInterrupt:
-        from gaugeline.evaluation.service.runs import show_run
+    Parameters
+    ----------
+    folder
+        Where to write it. By default the current folder.
+    example
+        Which project to write. By default starter.
+    list
+        Name the examples, and write nothing.
+    """
+    from gaugeline.evaluation.service import projects
 
-        if not (runs := [each.progress.run for each in watcher.tracked]):
-            raise Stopped("interrupted") from None
-        show(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
-        raise Stopped("interrupted", hint=how_to_go_on(runs)) from None
-    show(result, as_json)
-    return exit_code(result)
+    if list:
+        found = projects.list_examples()
+        if json:
+            show_json(found)
+        else:
+            show_table(("example", "shows"), found.examples.items(), empty="")
+        return
+    files = projects.init(folder, example=example)
+    if json:
+        show_json({"files": [str(file) for file in files]})
+        return
+    for file in files:
+        say(f"Wrote {file}")
+    say(f"Next: gaugeline run {folder / 'suite.yaml'}")
+
+
+def schema(*, json: AsJson = True) -> None:
+    """Print the JSON Schema of a suite, for editors."""
+    from gaugeline.evaluation.service import projects
+
+    show_json(projects.schema())

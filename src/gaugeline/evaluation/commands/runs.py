@@ -1,14 +1,17 @@
 """The commands that look at stored runs, and name them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Annotated, Literal, cast
+
+from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
-from gaugeline.evaluation.commands.running import show
-from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, say, show_json, show_table
+from gaugeline.evaluation.terminal import show
+from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, ServerUrl, say, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.remote import RemoteRuns
+    from gaugeline.evaluation.service.archives import Synced
 
 
 def list_runs(
@@ -57,9 +60,9 @@ def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
     out
         The archive, such as `run.zip`.
     """
-    from gaugeline.evaluation.service import runs
+    from gaugeline.evaluation.service import archives
 
-    result = runs.export_run(run, out)
+    result = archives.export_run(run, out)
     if json:
         show_json(result)
     else:
@@ -74,9 +77,9 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
     file
         The archive.
     """
-    from gaugeline.evaluation.service import runs
+    from gaugeline.evaluation.service import archives
 
-    result = runs.import_run(file)
+    result = archives.import_run(file)
     if json:
         show_json(result)
     else:
@@ -225,3 +228,53 @@ def baseline_history(name: str, /, *, json: AsJson = False) -> None:
     events += [(each.removed_at, "", "", each.removed_by, "", "removed") for each in result.removals]
     rows = ((f"{at.astimezone():%Y-%m-%d %H:%M}", *map(str, rest)) for at, *rest in sorted(events))
     show_table(("set", "run", "run's name", "by", "", ""), rows, empty="")
+
+
+Only = Annotated[Literal["run", "dataset"] | None, Parameter(help="Which is meant, where a name is both.")]
+
+
+def push(
+    *name: str, only: Only = None, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> None:
+    """Send runs and datasets to a server.
+
+    Sending one again adds only what the server lacks.
+
+    Parameters
+    ----------
+    name
+        A run, or a dataset as NAME, NAME@NUMBER or NAME@TAG.
+    """
+    from gaugeline.evaluation.service import archives
+
+    _show_synced(archives.push(*name, only=only, server=server, allow_http=allow_http), "Pushed", "there", json)
+
+
+def pull(
+    *name: str, only: Only = None, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> None:
+    """Fetch baselines, runs and datasets from a server.
+
+    Parameters
+    ----------
+    name
+        A baseline, a run, or a dataset as NAME, NAME@NUMBER or NAME@TAG.
+    """
+    from gaugeline.evaluation.service import archives
+
+    _show_synced(archives.pull(*name, only=only, server=server, allow_http=allow_http), "Pulled", "here", json)
+
+
+def _show_synced(result: "Synced", done: str, where: str, json: bool) -> None:
+    if json:
+        show_json(result)
+        return
+    for item in result.items:
+        line = f"{done} {item.kind} {item.id}" + ("" if item.new else f", which was {where} already")
+        if item.baseline:
+            line += f"; it is the baseline {item.baseline}"
+        if item.current not in (None, item.id):
+            line += f"; the current version {where} stays {item.current}"
+        if item.signoffs_left_out:
+            line += f"; {counted(item.signoffs_left_out, 'sign-off')} did not travel: sign off on the server"
+        say(line)

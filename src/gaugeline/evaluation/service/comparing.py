@@ -12,22 +12,28 @@ from gaugeline.core.release import Release
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.comparing import by_registered_judges, check_drift, compare_runs, gate_scored, score_alike
+from gaugeline.evaluation.comparing import (
+    by_registered_judges,
+    check_drift,
+    compare_runs,
+    gate_scored,
+    rank_runs,
+    score_alike,
+)
 from gaugeline.evaluation.drift import baseline_signatures
-from gaugeline.evaluation.ranking import rank_runs
-from gaugeline.evaluation.releasing import announce, record_release
+from gaugeline.evaluation.releases import announce, record_release, sign
 from gaugeline.reports import Subject, check_report_path, write_report
-from gaugeline.runs.archive.reading import find_or_import_run, find_or_import_runs
+from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
 from gaugeline.runs.lookup import RunRef
-from gaugeline.runs.names import check_columns
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import refuse_unregistered
+from gaugeline.runs.validation import check_columns
 from gaugeline.targets.budget import Budget, BudgetExhausted
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.narrowing import narrowed
 from gaugeline.verdicts.on_record import Terms, terms_of_release, terms_of_suite
 from gaugeline.verdicts.pairing import pair
-from gaugeline.verdicts.release_status import release_of_pair
+from gaugeline.verdicts.release_status import release_of_pair, written_rules
 from gaugeline.verdicts.shapes import Comparison
 from gaugeline.verdicts.stored_summaries import summary_of
 
@@ -174,3 +180,69 @@ def report(
             subject.summary.comparison, *_ = compare_runs(store, subject.base, candidate, stored, watcher, score=score)
         write_report(subject, path, language)
     return path
+
+
+MAX_SIGNOFF_LENGTH = 10_000  # characters
+
+
+def signoff(
+    base: RunRef,
+    candidate: RunRef,
+    *,
+    by: str,
+    reason: str,
+    rollback: str,
+    suite: str | Path | None = None,
+    release: str | None = None,
+    watcher: Watcher | None = None,
+    workspace: Workspace | None = None,
+) -> Comparison:
+    """Lets the candidate ship despite its verdict. It holds for these two runs, as they are now, and these rules.
+
+    The rules are the candidate's own, or those of `suite`, or those of the verdict whose id is `release`.
+    """
+    words = {"by": by, "reason": reason, "rollback": rollback}
+    return sign_off(base, candidate, words, suite, release, watcher, workspace)
+
+
+def sign_off(
+    base: RunRef,
+    candidate: RunRef,
+    words: dict[str, str],
+    suite: str | Path | None,
+    release: str | None,
+    watcher: Watcher | None,
+    workspace: Workspace | None,
+    seen: Comparison | None = None,
+) -> Comparison:
+    """`seen` is the comparison that the signer was shown. If the gate now finds something else, nothing is signed."""
+    if workspace and workspace.logged_in:
+        words = words | {"by": workspace.actor}
+    problems = Problems()
+    for name, text in words.items():
+        if not any(character.isalnum() for character in text):
+            problems.add(InputError(f"--{name} is blank: a sign-off says who, why, and how to roll back"))
+        elif len(text) > MAX_SIGNOFF_LENGTH:
+            problems.add(InputError(f"--{name} is over the limit of {MAX_SIGNOFF_LENGTH:,} characters"))
+    problems.raise_any()
+    with authorize(workspace, Permission.SIGN_OFF, "release.signoff") as place:
+        old, new = find_or_import_run(place.store, base), find_or_import_run(place.store, candidate)
+        if old.id == new.id:
+            raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
+        before = release_of_pair(place.store, old, new)
+        comparison, decided = decide(place.store, old, new, suite, release, watcher, rejudge=False)
+        if seen and not decided.failed.items() <= {(each.rule, each.verdict) for each in seen.rules}:
+            raise changed_since_opened()
+        if watcher and before and not (suite or release) and {*written_rules(before)} != {*written_rules(decided)}:
+            watcher.noted(
+                f"warning: this signs for the candidate's own rules. The last gate gave {before.verdict} under other"
+                f" rules: to sign for those, add --release {before.id}"
+            )
+        record_release(place.store, decided)
+        comparison.signoff = sign(place.store, decided, new, place.actor, **words)
+        announce(place.store, old, new, comparison)
+        return comparison
+
+
+def changed_since_opened() -> InputError:
+    return InputError("this comparison has changed since you opened it", hint="Look at it again, then sign.")

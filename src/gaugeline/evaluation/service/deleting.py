@@ -12,11 +12,11 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
-from gaugeline.evaluation.slow_slide import since_signoff
+from gaugeline.evaluation.queries import Deletion, deletion_transaction
+from gaugeline.evaluation.safeguards import since_signoff
 from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
 from gaugeline.runs.lookup import RunRef, find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
-from gaugeline.runs.queries.deleting import Deletion, deletion
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.release_status import with_known_lapses
@@ -58,7 +58,7 @@ def delete_runs(
         busy, before = _in_progress(store, chosen.keys()), BaselineQueries.of(store).current()
         if not dry_run:
             _note_lapses(store, chosen.keys())
-        with deletion(store) as rows:
+        with deletion_transaction(store) as rows:
             held = {run.id: run for run in RunQueries.of(store).newest()}
             chosen = {run_id: run for run_id, run in chosen.items() if run_id in held}
             reasons = _needed(store, rows, held, chosen.keys(), busy.keys(), force) | busy

@@ -14,25 +14,74 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
-from gaugeline.core.release import ReleaseStatus
+from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Selection, Status, UtcTime
+from gaugeline.core.sentences import Why
 from gaugeline.core.suite import VERDICTS
 from gaugeline.db.store import Store
-from gaugeline.evaluation.service.listed_releases import ListedRelease, listed_release
 from gaugeline.reports.data import rows_of
-from gaugeline.runs.archive.reading import find_or_import_run
+from gaugeline.reports.facts import TROUBLES
+from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.runs.queries.listing import ListingQueries, RunFilter, StoredRun
-from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
+from gaugeline.runs.queries.results import ResultQueries, write_counts
+from gaugeline.runs.queries.runs import ListingQueries, RunFilter, RunQueries, StoredRun
+from gaugeline.verdicts import wording
 from gaugeline.verdicts.figures import Figure, Shape
 from gaugeline.verdicts.labelled import overridden
-from gaugeline.verdicts.release_status import current_releases, with_status
+from gaugeline.verdicts.release_status import current_releases, lapse_notes, with_status
 from gaugeline.verdicts.shapes import Usage
 from gaugeline.verdicts.stored_summaries import close_run
+
+PREVIEW_LENGTH = 120  # characters
+
+
+class RegressedCase(Shape):
+    id: str
+    dataset: int  # which of the run's
+    input: str  # how it starts
+
+
+class ListedRelease(ReleaseStatus):
+    note: str  # that the rules were not the candidate's own, and why it has lapsed
+    note_sentences: list[Why] = Field(exclude=True)  # the same, ready to be translated
+    has_runs: bool  # whether the store has both runs, so that they can be compared
+    regressions: list[RegressedCase] = Field(default_factory=list)  # the first few cases that got worse
+    usage: Usage | None = None  # the candidate's
+    errors: int | None = None  # its failed calls
+
+    @property
+    def troubles(self) -> dict[str, float]:
+        """Those of the candidate's run statistics that count something which went wrong, unless they are zero."""
+        figures = {"errors": self.errors} | (self.usage.model_dump() if self.usage else {})
+        return {name: value for name in TROUBLES if (value := figures.get(name))}
+
+
+class _Figures(Shape):
+    errors: int
+    usage: Usage
+
+
+def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
+    """The cases and the usage are left out where the verdict has lapsed or the store lacks one of its runs."""
+    notes = [wording.say(wording.OTHER_RULES, suite=release.rules_from)] if release.rules_from else []
+    notes += lapse_notes(release)
+    has_runs = write_counts(store, [release.base, release.candidate]).keys() == {release.base, release.candidate}
+    listed = ListedRelease(**dict(release), note=" ".join(map(str, notes)), note_sentences=notes, has_runs=has_runs)
+    if has_runs and not release.lapsed and (run := RunQueries.of(store).get(release.candidate)):
+        slots = [slot for slot in release.first_regressed if 0 <= slot < run.cases]
+        listed.regressions = [
+            RegressedCase(id=record.case.id, dataset=record.dataset, input=record.case.input[:PREVIEW_LENGTH])
+            for record in ResultQueries.of(store).records(run, slots, {}, repeat=0)
+        ]
+        if summary := RunQueries.of(store).summary(run):
+            figures = _Figures.model_validate_json(summary)
+            listed.usage, listed.errors = figures.usage, figures.errors
+    return listed
+
 
 MAX_SEARCH_LENGTH = 200
 _BATCH = 200
@@ -244,3 +293,35 @@ def _is_running(row: StoredRun) -> bool:
 @lru_cache(maxsize=4096)
 def _first_seen(worker: str, heartbeat: int) -> float:
     return time.monotonic()
+
+
+class Releases(Shape):
+    releases: list[ReleaseStatus]
+
+
+class ReleaseRecord(ListedRelease):
+    signoffs: list[Signoff]  # all that were given to it, newest first
+
+
+def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None) -> Releases:
+    """The verdicts of `gate` and `run --against`, newest first."""
+    if limit is not None and limit < 1:
+        raise InputError("--limit must be at least 1")
+    with authorize(workspace, Permission.READ) as workspace:
+        return Releases(releases=with_status(workspace.store, ReleaseQueries.of(workspace.store).newest(limit)))
+
+
+def show_release(release: RunRef, *, workspace: Workspace | None = None) -> ReleaseRecord:
+    """By its id or the beginning of that; or the newest verdict on a candidate run."""
+    with authorize(workspace, Permission.READ, "release.read", release) as workspace:
+        kept = ReleaseQueries.of(workspace.store)
+        found = kept.with_id_prefix(release) if release and isinstance(release, str) else []
+        if len(found) > 1:
+            raise InputError(f"{len(found)} release ids begin with {release!r}", hint="Type more of the id.")
+        if not found:
+            run = find_or_import_run(workspace.store, release)
+            if not (found := kept.for_candidates([run.id])):
+                raise InputError(f"run {run.label} has no verdict", hint="`gaugeline gate RUN RUN` gives one.")
+        [status] = with_status(workspace.store, found[:1])
+        signoffs = [each for each in kept.signoffs([status.candidate]) if each.covers(status)]
+        return ReleaseRecord(**dict(listed_release(workspace.store, status)), signoffs=signoffs)

@@ -7,24 +7,75 @@ from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
-from gaugeline.core.errors import InputError, Problems, Stopped
+from gaugeline.core.errors import InputError, Problems, Stopped, suggest
+from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.plugins import forget_functions
+from gaugeline.core.run import Run, Selection
+from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs, finished
-from gaugeline.evaluation.run_scope import counterparts, scope_of, target_names, tested
 from gaugeline.evaluation.running import finish_runs
-from gaugeline.runs.archive.reading import find_or_import_runs
-from gaugeline.runs.assignments import Assignment, Rescoring, record_rescored, take_up
-from gaugeline.runs.forecast import Forecast
+from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lease import refuse_queued
 from gaugeline.runs.lookup import RunRef, check_run_name, free_run_name
-from gaugeline.runs.preflight import Preflight, Scope, load_suite_file
+from gaugeline.runs.preflight import Forecast, Preflight, Scope, load_suite_file
+from gaugeline.runs.preparation import Assignment, Rescoring, record_rescored, record_runs, take_up
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import record_runs
 from gaugeline.runs.resources import Resources, budget_for, everything_called, with_resources
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
+from gaugeline.verdicts.summary import failed_cases
+
+
+def scope_of(
+    store: Store,
+    targets: list[str],
+    tier: str | None,
+    limit: int | None,
+    where: Mapping[str, object] | None,
+    failed_in: RunRef | None,
+    problems: Problems,
+) -> Scope:
+    selection = Selection(tier=tier, where=as_conditions(where))
+    with problems.caught():
+        if limit is not None and limit < 1:
+            raise InputError("--limit must be at least 1")
+        selection.limit = limit
+    with problems.caught():
+        if failed_in is not None:
+            runs = find_or_import_runs(store, failed_in)
+            if not (failed := set().union(*(failed_cases(store, run) for run in runs))):
+                raise InputError(f"no case failed in {runs[0].label}, so there is nothing to ask again")
+            selection.failed_in = ",".join(run.id for run in runs)
+            return Scope(targets, selection, lambda _, case: case.id in failed)
+    return Scope(targets, selection)
+
+
+def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Problems) -> list[str]:
+    asked_for = [] if wanted is None else as_list(wanted)
+    names = list(dict.fromkeys([*(asked_for or suite.targets), *filter(None, [suite.anchor])]))
+    for name in (name for name in names if name not in suite.targets):
+        problems.add(InputError(f"there is no target {name!r}", hint=suggest(name, suite.targets)), suite.at("targets"))
+    return [name for name in names if name in suite.targets]
+
+
+def tested(suite: Suite, targets: list[str]) -> list[str]:
+    """Those that get a verdict: not the anchor, unless it is alone."""
+    return [each for each in targets if each != suite.anchor or len(targets) == 1]
+
+
+def counterparts(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
+    """By target. Where a name stands for several runs, each target takes the run of its own name."""
+    with problems.caught():
+        runs = [] if reference is None else find_or_import_runs(store, reference)
+        found = dict.fromkeys(targets, runs[0]) if len(runs) == 1 else {run.target: run for run in runs}
+        if runs and (lacking := [target for target in targets if target not in found]):
+            hint = f"Name one: {', '.join(run.label for run in runs)}."
+            raise InputError(f"none of those {len(runs)} runs is of the target {lacking[0]!r}", hint=hint)
+        return {target: run for target, run in found.items() if target in targets}
+    return {}
+
 
 Names = str | Sequence[str] | None
 
@@ -113,7 +164,7 @@ def run(
         ]
         files.close()
         del checked  # its list of cases is stored by now
-        return _finish(store, assignments, watcher, budget)
+        return _finish_and_check(store, assignments, watcher, budget)
 
 
 def resume(
@@ -141,7 +192,7 @@ def resume(
         for each in runs:
             if watcher and each.against and against is None:  # else its exit code would be taken for a pass
                 watcher.noted(f"warning: this gives no verdict. For one: `gaugeline gate {each.against} {each.id}`")
-        return _finish(workspace.store, assignments, watcher, budget)
+        return _finish_and_check(workspace.store, assignments, watcher, budget)
 
 
 def rescore(
@@ -173,10 +224,12 @@ def rescore(
         assignments = record_rescored(workspace.store, rescorings, name, watcher or Watcher(), rejudge)
         files.close()
         del rescorings  # their lists of cases are stored by now
-        return _finish(workspace.store, assignments, watcher, budget)
+        return _finish_and_check(workspace.store, assignments, watcher, budget)
 
 
-def _finish(store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None) -> Runs:
+def _finish_and_check(
+    store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None
+) -> Runs:
     store.note_runs(each.run for each in assignments)
     suites = [each.run.suite for each in assignments]
     summaries = with_resources(store, suites, watcher, lambda resources: finish_runs(resources, assignments), budget)

@@ -1,20 +1,20 @@
 """The verbs that look at stored runs, name them, and carry them between stores."""
 
-from functools import cache
 from pathlib import Path
-from zipfile import is_zipfile
 
 from pydantic import Field
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
-from gaugeline.core.errors import InputError, Location, NotFound, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.jsonio import storable
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
+from gaugeline.datasets.lineage import LineageGraph, absolute, exists
+from gaugeline.datasets.models import Lineage
+from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.datasets.sources import find_version
 from gaugeline.evaluation.models import Runs
-from gaugeline.lib.tables.writing import replacing
-from gaugeline.runs.archive.reading import Bearer, find_or_import_run, find_or_import_runs, read_archive
-from gaugeline.runs.archive.writing import write_archive
+from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
 from gaugeline.runs.lookup import RunRef, check_baseline_name
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
@@ -22,19 +22,7 @@ from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.release_status import with_status
 from gaugeline.verdicts.shapes import RunSummary
-from gaugeline.verdicts.stored_summaries import keep_figures, summary_of
-
-
-class Exported(Shape):
-    file: str
-    id: str
-    carried: list[str]  # the ids of the other runs in the archive
-
-
-class Imported(Runs):
-    carried: list[str]
-    new: list[str]  # the ids of all the runs that the store lacked
-    signoffs_left_out: int = 0  # on a server, only the owner's upload brings sign-offs
+from gaugeline.verdicts.stored_summaries import summary_of
 
 
 class NewBaseline(Baseline):
@@ -121,38 +109,6 @@ def baseline_history(name: str, *, workspace: Workspace | None = None) -> Baseli
         )
 
 
-def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
-    """Writes an archive of the run, with all that gating it elsewhere needs."""
-    from gaugeline.evaluation.archiving import manifest_of  # the other verbs need none of the statistics
-
-    path = expanded(out)
-    with authorize(workspace, Permission.READ, "run.export", run) as workspace:
-        manifest = manifest_of(workspace.store, find_or_import_run(workspace.store, run))
-        with replacing(path) as draft:
-            if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
-                raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")
-            write_archive(workspace.store, manifest, draft)
-    first, *others = (each.id for each in manifest.runs)
-    return Exported(file=str(path), id=first, carried=others)
-
-
-def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
-    """Adds what the store lacks of an archive. Nothing in it is run."""
-    with authorize(workspace, Permission.EDIT, "run.import", Path(file).name) as workspace:
-        bearer = Bearer(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
-        arrival = read_archive(workspace.store, expanded(file), bearer=bearer)
-        workspace.store.note_runs(arrival.runs)
-        for run in arrival.runs:  # the SQL views show only figures that are kept
-            keep_figures(workspace.store, run)
-        summary = summary_of(workspace.store, arrival.run)
-        return Imported(
-            runs=[summary],
-            carried=[each.id for each in arrival.runs[1:]],
-            new=arrival.new,
-            signoffs_left_out=arrival.signoffs_left_out,
-        )
-
-
 def _removal(row: Baseline) -> Removal:
     return Removal(name=row.name, removed_by=row.set_by, removed_at=row.set_at)
 
@@ -173,6 +129,31 @@ def _unfit_as_baseline(run: RunSummary) -> InputError | None:
     return InputError(f"run {run.name or run.id} is unfit as a baseline: it {fault}", hint=mend)
 
 
-def _is_archive(path: Path) -> bool:
-    """A damaged one counts, by its name. A workbook is a ZIP file too."""
-    return path.suffix.lower() == ".zip" or (is_zipfile(path) and path.suffix.lower() not in (".xlsx", ".ods"))
+def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
+    """Text is tried as a dataset, as the path of a source, and as a run, in that order."""
+    with authorize(workspace, Permission.READ) as workspace:
+        store = workspace.store
+        if isinstance(subject, Path):
+            return LineageGraph(store).of_path(absolute(subject))
+        if not isinstance(subject, str):
+            return LineageGraph(store).of_runs(subject.id, find_or_import_runs(store, subject))
+        text, graph = storable(subject), LineageGraph(store)
+        name, pinned, _ = text.partition("@")
+        if DatasetQueries.of(store).current(name) and (store.served or not (pinned and exists(text))):
+            return graph.of_version(find_version(text, store))
+        if not text:
+            raise InputError("name a dataset, a run, or a file or folder")
+        if store.served:
+            return graph.of_runs(text, find_or_import_runs(store, text))
+        of_path = graph.of_path(absolute(text))
+        if of_path.datasets and exists(text):
+            return of_path
+        try:
+            return graph.of_runs(text, find_or_import_runs(store, text))
+        except InputError:
+            if of_path.datasets or exists(of_path.subject):  # a source that is gone, or no source at all
+                return of_path
+            if RunQueries.of(store).with_id_prefix(text):
+                raise
+            hint = suggest(name, [*DatasetQueries.of(store).names(), *RunQueries.of(store).names()])
+            raise NotFound(f"there is no dataset, run, file or folder {text!r}", hint=hint) from None

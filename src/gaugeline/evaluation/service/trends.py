@@ -13,10 +13,9 @@ from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
-from gaugeline.evaluation.lookups import Lookups, PastRun
+from gaugeline.evaluation.queries import Lookups, PastRun
 from gaugeline.runs.queries.baselines import BaselineQueries
-from gaugeline.runs.queries.listing import ListingQueries
-from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.queries.runs import ListingQueries, RunQueries
 from gaugeline.verdicts.figures import Figure, Shape
 from gaugeline.verdicts.stored_summaries import close_run
 

@@ -32,7 +32,7 @@ from gaugeline.generation.options import GenerateOptions
 from gaugeline.generation.passages import passages
 from gaugeline.generation.sources import from_traces, low_scoring, originals
 from gaugeline.generation.trial import Sieve
-from gaugeline.runs.archive.reading import find_or_import_run
+from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.preflight import load_suite_file
 from gaugeline.runs.progress import Watcher

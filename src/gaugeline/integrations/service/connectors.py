@@ -10,10 +10,10 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.integrations.base import connector
 from gaugeline.integrations.link import Link
-from gaugeline.runs.archive.reading import find_or_import_runs
+from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lookup import RunRef
-from gaugeline.runs.queries.bi_rows import VIEWS, ViewRows
 from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.queries.sql_views import VIEWS, ViewRows
 from gaugeline.verdicts.stored_summaries import keep_figures
 
 

@@ -9,18 +9,8 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 from cyclopts import Parameter
 
 from gaugeline.core.errors import Stopped, counted
-from gaugeline.ui.output import (
-    AllowHttp,
-    AsJson,
-    ServerUrl,
-    exit_code,
-    say,
-    show_error,
-    show_json,
-    show_table,
-    terminal,
-    warn,
-)
+from gaugeline.evaluation.terminal import exit_code
+from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, say, show_error, show_json, show_table, terminal, warn
 
 if TYPE_CHECKING:
     from gaugeline.jobs.models import Order

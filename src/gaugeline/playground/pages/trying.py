@@ -15,7 +15,7 @@ from gaugeline.playground.service import trials
 from gaugeline.playground.service.prompts import save_prompt, show_prompt
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.pictures import Pictures
-from gaugeline.runs.queries.listing import RunFilter
+from gaugeline.runs.queries.runs import RunFilter
 from gaugeline.ui.errors import Problem, problems_of
 from gaugeline.ui.rendering import gettext_for, redirect, render, url
 from gaugeline.ui.transfers import table_file

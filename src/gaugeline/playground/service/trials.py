@@ -15,7 +15,7 @@ from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, configured, offered
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try, try_out
-from gaugeline.runs.archive.reading import find_or_import_run
+from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.resources import refuse_unregistered

@@ -46,7 +46,7 @@ def try_judge(
     """
     from gaugeline.review.service import judges
     from gaugeline.review.terminal import show_trial
-    from gaugeline.ui.progress import shown_progress
+    from gaugeline.runs.terminal import shown_progress
 
     with shown_progress() as watcher:
         result = judges.try_judge(

@@ -10,16 +10,15 @@ from gaugeline.core.files import expanded
 from gaugeline.core.options import as_list
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.suite_file import load_suite_leniently
-from gaugeline.evaluation.kept_views import audit_view
+from gaugeline.evaluation.cached_views import audit_view
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.judge_trial import JudgeTrial, Trial
 from gaugeline.review.teaching import Taught, add_examples
-from gaugeline.runs.archive.reading import find_or_import_run
-from gaugeline.runs.forecast import Forecast
+from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
-from gaugeline.runs.preflight import complete_suite
+from gaugeline.runs.preflight import Forecast, complete_suite
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.resources import budget_for, everything_called, scoring_of, with_resources

@@ -21,7 +21,7 @@ from gaugeline.review.drawing import Sizes, draw
 from gaugeline.review.instructions import find_metric
 from gaugeline.review.label_file import LabelsImported, import_file
 from gaugeline.review.subjects import reviewer_name
-from gaugeline.runs.archive.reading import find_or_import_run
+from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries

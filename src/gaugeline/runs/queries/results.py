@@ -1,7 +1,7 @@
 """Answers and scores. Writing is idempotent: a real answer or score is never replaced."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from itertools import islice, starmap
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -28,12 +28,13 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, digest_bytes, dumps, loads, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.db.blobs import BlobQueries
-from gaugeline.db.schema import answers, cases, plans, run_changes, scores
+from gaugeline.db.schema import answers, cases, plans, run_changes, runs, scores
 from gaugeline.db.store import Queries, Store
 from gaugeline.runs.queries.runs import RunQueries, metric_names
 
 if TYPE_CHECKING:
     from sqlalchemy.dialects.sqlite import Insert
+
 
 PAGE = 200
 LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is kept once for all repeats and runs
@@ -335,3 +336,22 @@ def stored_request(request: Json, hide: Callable[[str], str]) -> tuple[str, str]
     """A request's text as it is stored, and the digest by which `--reuse` finds it."""
     text = storable(hide(dumps(request)))
     return text, digest_bytes(text.encode())
+
+
+def write_counts(store: Store, run_ids: Collection[str]) -> dict[str, str]:
+    """A text for each run that the store has. Any write of its answers or scores changes it, as does a new import."""
+    query = select(runs.c.id, runs.c.key, run_changes.c.changes).select_from(runs.outerjoin(run_changes))
+    with store.database.reading() as connection:
+        rows = connection.execute(query.where(runs.c.workspace == store.workspace, runs.c.id.in_(run_ids)))
+        return {run_id: f"{key}:{changes}" for run_id, key, changes in rows}
+
+
+def count_results(store: Store, run: Run, signatures: Signatures) -> tuple[int, int, int]:
+    """How many answers the run has, how many of them are no errors, and how many scores under these signatures."""
+    key = RunQueries.of(store).key(run)
+    signed = (scores.c.signature + " " + scores.c.metric).in_([f"{each} {name}" for name, each in signatures.items()])
+    with store.database.reading() as connection:
+        asked = select(func.count(), func.count(answers.c.error)).where(answers.c.run_key == key)
+        total, errors = connection.execute(asked).one()
+        scored = connection.execute(select(func.count(scores.c.value)).where(scores.c.run_key == key, signed))
+        return total, total - errors, scored.scalar_one()

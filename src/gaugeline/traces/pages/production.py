@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from gaugeline.auth.parameters import Place
 from gaugeline.core.jsonio import Json
-from gaugeline.evaluation.pages.trends.drawing import MOST_RUNS, Drawing
+from gaugeline.evaluation.pages.trends import MOST_RUNS, Drawing
 from gaugeline.evaluation.service.trends import Point
 from gaugeline.traces.production_trends import Period
 from gaugeline.traces.service.production import By, trace_trend

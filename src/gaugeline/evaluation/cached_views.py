@@ -1,0 +1,203 @@
+"""Works out what the pages of a run, a comparison or a ranking show, and keeps it until its runs change.
+
+Without `score`, nothing here calls a service or runs a user's code.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from threading import Event, Thread
+from typing import TypeVar
+
+from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.core.errors import GaugelineError
+from gaugeline.core.jsonio import digest
+from gaugeline.core.release import ReleaseStatus
+from gaugeline.core.run import Run
+from gaugeline.core.sentences import Why
+from gaugeline.db.cache import Cache, CacheEntry, PartKey
+from gaugeline.db.store import Store
+from gaugeline.evaluation.comparing import compare_runs, rank_runs
+from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.evaluation.safeguards import earlier_baselines
+from gaugeline.reports import facts
+from gaugeline.reports.lengths import ByLength, judged_by_length
+from gaugeline.review.audit import audit
+from gaugeline.review.audit_shapes import Audit
+from gaugeline.review.gold import RUNS_SEARCHED
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
+from gaugeline.runs.queries.runs import ListingQueries, RunFilter, RunQueries
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.listing import Listing, sets_of_comparison, sets_of_run
+from gaugeline.verdicts.loading import load, load_layout
+from gaugeline.verdicts.release_status import release_of_pair
+from gaugeline.verdicts.shapes import Comparison
+
+MAX_IDS = 100  # kept of each list of unpaired cases
+UNPAIRED = ("added", "removed", "changed")
+
+View = TypeVar("View", bound=Shape)
+Packed = list[tuple[PartKey, bytes]]
+
+
+class RunView(Shape):
+    listing: Listing
+    by_length: dict[str, ByLength]
+
+
+class ComparisonView(RunView):
+    comparison: Comparison  # without its lists of cases, which `listing` stands for
+    sentences: list[list[Why]]  # of each rule, since a comparison's JSON leaves them out
+    titles: list[Why | None]
+    headline: Why | None
+    record_sentences: list[Why]
+    findings: facts.Findings
+    unpaired: dict[str, int]
+
+
+def run_view(store: Store, run: Run) -> CacheEntry[RunView]:
+    def work_out() -> tuple[RunView, Packed]:
+        layout = load_layout(store, run, run.signatures)
+        observed, _ = load(store, run, layout, run.signatures)
+        listing, sets = sets_of_run(store, run, layout, observed).packed()
+        return RunView(listing=listing, by_length=judged_by_length(store, run)), sets
+
+    return _kept(store, RunView, [run], lambda: _stamp(store, [run]), work_out)
+
+
+def comparison_view(
+    store: Store, base: Run, candidate: Run, release: ReleaseStatus | None = None, *, score: bool = False
+) -> CacheEntry[ComparisonView]:
+    """Under the rules of `release`, which is by default the newest verdict on these two runs."""
+    stored = release or release_of_pair(store, base, candidate)
+    kept = _kept(
+        store,
+        ComparisonView,
+        [base, candidate],
+        lambda: _pair_stamp(store, base, candidate, stored),
+        lambda: _of_comparison(store, base, candidate, stored, score),
+        writes=score,
+        variant=stored.id if stored else "",
+    )
+    view = kept.value
+    view.comparison.headline_sentence, view.comparison.record_sentences = view.headline, view.record_sentences
+    for outcome, sentences, title in zip(view.comparison.rules, view.sentences, view.titles, strict=True):
+        outcome.sentences, outcome.title_sentence = sentences, title
+    return kept
+
+
+def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:
+    def work_out() -> tuple[Ranking, Packed]:
+        return rank_runs(store, runs, {}, None, score=score), []
+
+    return _kept(store, Ranking, runs, lambda: _stamp(store, runs), work_out, writes=score).value
+
+
+def audit_view(store: Store, run: Run) -> Audit:
+    def stamped() -> str:
+        """Its history rests on the suite's other runs too."""
+        suite = run.suite.name
+        newest = [each.id for each in ListingQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
+        return _stamp(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
+
+    return _kept(store, Audit, [run], stamped, lambda: (audit(store, run), [])).value
+
+
+def _of_comparison(
+    store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None, score: bool
+) -> tuple[ComparisonView, Packed]:
+    comparison, pairing, evidence = compare_runs(store, base, candidate, stored, None, score=score)
+    of_base = baseline_signatures(base, candidate, comparison.signatures)
+    listing, sets = sets_of_comparison(store, base, candidate, pairing.slots, evidence, comparison, of_base).packed()
+    lists = {name: getattr(comparison, name)[:MAX_IDS] for name in UNPAIRED}
+    lists |= {name: [] for name in ("regressions", "improvements", "worsened", "intermittent", "flaky")}
+    view = ComparisonView(
+        listing=listing,
+        by_length=judged_by_length(store, candidate),
+        comparison=comparison.model_copy(update=lists),
+        sentences=[outcome.sentences for outcome in comparison.rules],
+        titles=[outcome.title_sentence for outcome in comparison.rules],
+        headline=comparison.headline_sentence,
+        record_sentences=comparison.record_sentences,
+        findings=facts.findings(comparison),
+        unpaired={name: len(getattr(comparison, name)) for name in UNPAIRED},
+    )
+    return view, sets
+
+
+def _kept(
+    store: Store,
+    kind: type[View],
+    runs: Sequence[Run],
+    stamped: Callable[[], str],
+    work_out: Callable[[], tuple[View, Packed]],
+    *,
+    writes: bool = False,
+    variant: str = "",
+) -> CacheEntry[View]:
+    ids = [run.id for run in runs]
+    # The ids of a large ranking would not fit into PostgreSQL's index.
+    name = " ".join([kind.__name__, *(ids if len(ids) <= 2 else [digest(ids)]), variant])
+    return Cache.of(store).entry(name, kind, work_out, stamped, changes_inputs=writes)
+
+
+def _pair_stamp(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:
+    """A verdict also rests on its record, sign-offs, anchors, and earlier baselines with the steps between them."""
+    lines = [line for line in earlier_baselines(store, base, candidate) if line]
+    earlier = [run_id for line in lines for run_id in line]
+    steps = [each.id for each in ReleaseQueries.of(store).for_candidates([*earlier, base.id])] if earlier else []
+    signoffs = [each.id for each in ReleaseQueries.of(store).signoffs([candidate.id])]
+    anchors = [run.anchor for run in (base, candidate) if run.anchor]
+    record = stored and [stored.id, stored.lapsed, stored.replaced_by, stored.rules_from]
+    return _stamp(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs, record])
+
+
+def _stamp(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
+    states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
+    labels = [
+        LabelQueries.of(store).stamp(suite) for suite in sorted({run.suite.name for run in runs})
+    ]  # they carry over
+    return digest([states, labels, Cache.of(store).run_changes([*(run.id for run in runs), *others]), facts])
+
+
+PREPARED_FROM = 10_000  # answers; the pages of a smaller run are worked out within a second
+RECENT = 5  # verdicts of each workspace
+PAUSE = 3  # seconds
+
+
+@contextmanager
+def preparing(store: Store) -> Iterator[None]:
+    """Does not wait for work in hand at the end: a view is stored whole or not at all."""
+    ended = Event()
+    Thread(target=_keep_preparing, args=(store, ended), name="preparing", daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+
+
+def _keep_preparing(store: Store, ended: Event) -> None:
+    seen: set[tuple[str, str]] = set()
+    while not ended.wait(PAUSE):
+        try:
+            for name in WorkspaceQueries.of(store).all():
+                own = Store(store.database, name, served=True)
+                for verdict in ListingQueries(own).releases("", 0, RECENT):
+                    if (name, verdict.id) not in seen:
+                        seen.add((name, verdict.id))
+                        with suppress(GaugelineError):  # such as missing scores, which the page explains
+                            _prepare(own, verdict.base, verdict.candidate)
+        except GaugelineError:  # the store is away, which requests report
+            continue
+        except Exception:
+            logging.getLogger("gaugeline").exception("preparing pages failed")
+
+
+def _prepare(store: Store, base_id: str, candidate_id: str) -> None:
+    base, candidate = RunQueries.of(store).get(base_id), RunQueries.of(store).get(candidate_id)
+    if base and candidate and candidate.cases * candidate.repeats >= PREPARED_FROM:
+        comparison_view(store, base, candidate)
+        run_view(store, candidate)
+        run_view(store, base)

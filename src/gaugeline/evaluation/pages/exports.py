@@ -1,0 +1,226 @@
+"""The tables of these pages as spreadsheets, with headings in the reader's language."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+
+from fastapi import Request, Response
+
+from gaugeline.core.errors import NotFound, suggest
+from gaugeline.core.jsonio import Json, dumps, storable
+from gaugeline.core.release import ReleaseStatus, Signoff
+from gaugeline.core.run import Baseline
+from gaugeline.core.suite import OVERALL
+from gaugeline.evaluation.service.cases import ListedCase, Outcome, PastOutcome
+from gaugeline.evaluation.service.overview import ListedRun
+from gaugeline.evaluation.service.views import ShownComparison, ShownRun
+from gaugeline.lib.tables.table import Cell
+from gaugeline.reports.lengths import ByLength
+from gaugeline.ui.rendering import gettext_for, request_language, translator
+from gaugeline.ui.transfers import download, table_file
+from gaugeline.verdicts.explanation_shapes import Ranking, Setting
+from gaugeline.verdicts.figures import Difference, Figure
+from gaugeline.verdicts.shapes import RunSummary
+
+Table = Iterator[Sequence[Cell]]  # its header, then its rows
+Gettext = Callable[..., str]
+
+
+def of_run(request: Request, kind: str, table: str, shown: ShownRun) -> Response:
+    _, run = gettext_for(request), shown.summary
+
+    def scores() -> Table:
+        yield _("Task"), _("Metric"), *_figure_header(_), _("Cases"), _("Top failure reasons")
+        yield None, OVERALL, *_figure(run.overall), run.scored, None
+        for name, task in run.tasks.items():
+            yield name, None, *_figure(task), task.scored, _counts(task.reasons)
+            for metric, each in task.metrics.items():
+                yield name, metric, *_figure(each), each.scored, _counts(each.reasons)
+        for metric, whole in run.metrics.items():
+            yield None, metric, *_figure(whole), whole.scored, _counts(whole.reasons)
+            yield from ((None, f"{metric}.{name}", value, *[None] * 4) for name, value in whole.details.items())
+
+    tables = {"versions": _settings(_, [run.id], shown.settings), "verdicts": _decisions(_, shown.verdicts)}
+    tables |= _breakdowns(_, run)
+    return _chosen(kind, table, tables | {"scores": scores(), "judges": _by_length(_, shown.by_length)})
+
+
+def of_comparison(request: Request, kind: str, table: str, shown: ShownComparison) -> Response:
+    _, comparison = gettext_for(request), shown.comparison
+    differences = (_("Baseline"), _("Candidate"), _("Change"), _("95% low"), _("95% high"), "p", _("Cases"))
+
+    def scores() -> Table:
+        yield _("Task"), _("Metric"), *differences
+        yield None, OVERALL, *_difference(comparison.overall)
+        for name, task in comparison.tasks.items():
+            yield name, None, *_difference(task)
+            yield from ((name, metric, *_difference(each)) for metric, each in task.metrics.items())
+        for metric, each in (comparison.metrics | comparison.details | comparison.usage).items():
+            yield None, metric, *_difference(each)
+
+    def parts() -> Table:
+        yield _("Slice"), _("Name"), _("Points"), _("Cases")
+        for split, found in comparison.explanation.parts:
+            yield from ((split, part.name, part.points, part.cases) for part in found)
+
+    def slices() -> Table:
+        yield _("Slice"), _("Name"), *differences
+        for field, found in comparison.explanation.slices.items():
+            yield from ((field, value, *_difference(each)) for value, each in found.values.items())
+
+    def rules() -> Table:
+        yield _("Rule"), _("Verdict"), _("Reason"), _("Rule in words")
+        words = translator(request_language(request))
+        for each in comparison.rules:
+            title = words.sentences(filter(None, [each.title_sentence]))
+            yield each.rule, each.verdict, words.sentences(each.sentences), title
+
+    tables = {"scores": scores(), "parts": parts(), "slices": slices(), "rules": rules()}
+    tables |= _breakdowns(_, shown.candidate)
+    tables |= {"versions": _settings(_, [_("Baseline"), _("Candidate")], shown.settings)}
+    return _chosen(
+        kind, table, tables | {"history": _decisions(_, shown.history), "judges": _by_length(_, shown.by_length)}
+    )
+
+
+def of_ranking(request: Request, kind: str, table: str, ranking: Ranking) -> Response:
+    _, labels = gettext_for(request), {run.id: run.label for run in ranking.runs}
+
+    def ranks() -> Table:
+        usage = (_("Cost per request"), _("Currency"), _("P95 latency") + " (ms)")
+        yield _("Rank"), "ID", _("Run"), *_figure_header(_), *usage, _("Tied with"), _("Beaten on everything by")
+        for run in ranking.runs:
+            others = (", ".join(labels[each] for each in ids) for ids in (run.tied_with, run.beaten_by))
+            used = (run.cost_per_request, run.currency, run.latency_p95_ms)
+            yield run.rank, run.id, run.label, *_figure(run.overall), *used, *others
+
+    def scores() -> Table:
+        yield _("Run"), _("Task"), _("Metric"), *_figure_header(_)
+        for run in ranking.runs:
+            yield from ((run.label, name, None, *_figure(each)) for name, each in run.tasks.items())
+            yield from ((run.label, None, name, *_figure(each)) for name, each in run.metrics.items())
+
+    versions = _settings(_, list(labels.values()), ranking.settings)
+    return _chosen(kind, table, {"ranking": ranks(), "scores": scores(), "versions": versions})
+
+
+def cases(request: Request, kind: str, runs: int, found: Iterable[ListedCase]) -> Response:
+    _ = gettext_for(request)
+    roles = [""] if runs == 1 else [_("Baseline") + " · ", _("Candidate") + " · "]
+    header = ["ID", _("Task"), _("Question"), *(role + title for role in roles for title in _outcome_header(_))]
+    rows = ([c.id, c.task, c.input, *(cell for each in c.outcomes for cell in _outcome(each))] for c in found)
+    return table_file("cases", kind, header, rows)
+
+
+def history(request: Request, kind: str, found: Iterable[PastOutcome]) -> Response:
+    _ = gettext_for(request)
+    rows = ([e.run, e.label, e.target, e.created_at.isoformat(timespec="seconds"), *_outcome(e)] for e in found)
+    return table_file("history", kind, ["ID", _("Run"), _("Target"), _("Started"), *_outcome_header(_)], rows)
+
+
+def whole_case(content: Json) -> Response:
+    return download("case.json", lambda path: path.write_text(storable(dumps(content)), encoding="utf-8"))
+
+
+def _chosen(kind: str, name: str, tables: Mapping[str, Table]) -> Response:
+    if name not in tables:
+        raise NotFound(f"there is no table {name!r} on this page", hint=suggest(name, tables))
+    return table_file(name, kind, [str(title) for title in next(tables[name])], tables[name])
+
+
+def _breakdowns(_: Gettext, run: RunSummary) -> dict[str, Table]:
+    def entries(table: str) -> Iterator[tuple[str, str, Json]]:
+        for metric, found in run.metrics.items():
+            yield from ((metric, name, each) for name, each in found.tables.get(table, {}).items())
+
+    def classes() -> Table:
+        yield _("Metric"), _("Class"), _("Precision"), _("Recall"), "F1", _("Cases")
+        for metric, name, each in entries("classes"):
+            yield metric, name, each["precision"], each["recall"], each["f1"], each["cases"]
+
+    def confusion() -> Table:
+        yield _("Metric"), _("Expected class"), _("Given class"), _("Cases")
+        for metric, expected, counts in entries("confusion"):
+            yield from ((metric, expected, given, cases) for given, cases in counts.items())
+
+    def constraints() -> Table:
+        yield _("Metric"), _("Constraint"), _("Followed"), _("Times checked")
+        yield from ((metric, name, each["followed"], each["checks"]) for metric, name, each in entries("constraints"))
+
+    return {"classes": classes(), "confusion": confusion(), "constraints": constraints()}
+
+
+def _settings(_: Gettext, runs: Sequence[str], settings: Sequence[Setting]) -> Table:
+    yield _("Kind"), _("Name"), *runs
+    yield from ((each.kind, each.name, *each.texts) for each in settings)
+
+
+def _decisions(_: Gettext, made: Sequence[ReleaseStatus | Signoff]) -> Table:
+    signing = (_("Signed off by"), _("Reason"), _("Rollback plan"))
+    yield "ID", _("Decided"), _("Baseline"), _("Candidate"), _("Verdict"), *signing
+    for each in made:
+        signed = each if isinstance(each, Signoff) else each.valid_signoff
+        words = (signed.by, signed.reason, signed.rollback) if signed else (None,) * 3
+        verdict = each.verdict if isinstance(each, Signoff) else each.state
+        yield each.id, each.at.isoformat(timespec="seconds"), each.base, each.candidate, verdict, *words
+
+
+def _by_length(_: Gettext, metrics: Mapping[str, ByLength]) -> Table:
+    yield _("Metric"), _("Shortest"), _("Longest"), *_figure_header(_), _("Cases")
+    for metric, found in metrics.items():
+        yield from ((metric, band.shortest, band.longest, *_figure(band.figure), band.cases) for band in found.bands)
+
+
+def _figure_header(_: Gettext) -> list[str]:
+    return [_("Score"), _("95% low"), _("95% high")]
+
+
+def _figure(figure: Figure) -> list[Cell]:
+    return [figure.score, figure.low, figure.high]
+
+
+def _difference(each: Difference) -> list[Cell]:
+    return [each.base, each.candidate, each.delta, each.low, each.high, each.p, each.cases]
+
+
+def _outcome_header(_: Gettext) -> list[str]:
+    usage = (_("Mean latency") + " (ms)", _("Cost"))
+    return [_("Passed"), _("Failed"), _("Errors"), *usage, _("Failure reason"), _("Answer")]
+
+
+def _outcome(each: Outcome | None) -> list[Cell]:
+    if not each:
+        return [None] * 7
+    return [each.passes, each.fails, each.errors, each.latency_ms, each.cost, ", ".join(each.reasons), each.answer]
+
+
+def _counts(reasons: Mapping[str, int]) -> str:
+    return ", ".join(f"{code} {count}" for code, count in reasons.items())
+
+
+def run_list(request: Request, kind: str, found: Iterable[ListedRun]) -> Response:
+    _ = gettext_for(request)
+    header = [
+        *("ID", _("Name"), _("Suite"), _("Target"), _("Dataset"), _("Started"), _("Status"), _("Verdict")),
+        *(_("Baseline"), _("Overall score"), _("95% low"), _("95% high"), _("Cases"), _("Errors")),
+        *(_("P95 latency") + " (ms)", _("Cost"), _("Currency")),
+    ]
+    rows = (
+        [
+            *(run.id, run.name, run.suite, run.target, ", ".join(run.datasets), _time(run.created_at), run.status),
+            *(run.release.state if run.release else None, ", ".join(run.baselines)),
+            *(run.overall.score, run.overall.low, run.overall.high, run.cases, run.errors),
+            *(run.usage.latency_p95_ms, run.usage.cost, run.usage.currency),
+        ]
+        for run in found
+    )
+    return table_file("runs", kind, header, rows)
+
+
+def baseline_list(request: Request, kind: str, found: Iterable[Baseline]) -> Response:
+    _ = gettext_for(request)
+    rows = ([each.name, each.run, each.run_name, each.set_by, _time(each.set_at)] for each in found)
+    return table_file("baselines", kind, [_("Baseline"), "ID", _("Run"), _("Set by"), _("Set at")], rows)
+
+
+def _time(moment: datetime) -> str:
+    return moment.isoformat(timespec="seconds")

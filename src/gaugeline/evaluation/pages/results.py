@@ -1,0 +1,289 @@
+"""The pages of figures: a run, a comparison with its sign-off, and a ranking."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Form, Query, Request, Response
+
+from gaugeline.auth.parameters import MAX_OFFSET, Export, Paged, Paging, Place, Text
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json
+from gaugeline.core.run import Run
+from gaugeline.evaluation.comparing import DRIFT_UNCHECKED, LacksScores
+from gaugeline.evaluation.pages import exports
+from gaugeline.evaluation.service import cases, comparing, views
+from gaugeline.evaluation.service.cases import CaseFilter
+from gaugeline.evaluation.service.views import named_runs
+from gaugeline.reports.tradeoffs import chart
+from gaugeline.review.service.judges import kept_audit
+from gaugeline.review.service.review import review_agreement
+from gaugeline.runs.progress import Watcher
+from gaugeline.ui.errors import problems_of
+from gaugeline.ui.rendering import redirect, render, url
+
+MAX_PICTURES = 50  # of one case
+
+
+@dataclass(frozen=True)
+class Links:
+    """Of one run, or of several. Called, it gives the address of a list of cases."""
+
+    runs: Sequence[str]
+    filters: dict[str, str] = field(default_factory=dict)
+    release: str | None = None  # the id of the verdict that the overview shows, if not the newest
+
+    def __call__(self, show: str | None = None, **filters: object) -> str:
+        return self.below("cases", **self.filters | {"show": show} | filters)
+
+    def within(self, **filters: str) -> "Links":
+        return Links(self.runs, self.filters | filters)
+
+    @property
+    def of_base(self) -> "Links":
+        return Links(self.runs[:1], self.filters)
+
+    def case(self, case_id: str, dataset: int, **query: object) -> str:
+        """An id is any text, so it goes in the query: a browser would tidy `..` out of a path."""
+        return self.below("case", case=case_id, dataset=dataset or None, **self.filters | query)
+
+    def below(self, *segments: str, **query: object) -> str:
+        if len(self.runs) == 1:
+            return url("/runs", self.runs[0], *segments, **query)
+        return url("/compare", *segments, run=self.runs, release=None if segments else self.release, **query)
+
+
+@dataclass(frozen=True)
+class PictureLinks:
+    """Stands in for a report's `Pictures`."""
+
+    run: str
+    case_id: str
+    dataset: int
+
+    def embedded(self, images: list[str]) -> list[str]:
+        stored = min(sum(image.startswith("blob:") for image in images), MAX_PICTURES)
+        return [url("/runs", self.run, "picture", n, case=self.case_id, dataset=self.dataset) for n in range(stored)]
+
+
+router = APIRouter()
+
+Named = Annotated[list[str], Query(default_factory=list, max_length=1000)]
+Posted = Annotated[list[str], Form(max_length=1000)]
+
+
+@router.get("/runs/{run}")
+def run_page(request: Request, workspace: Place, run: str, export: Export = None, table: str = "scores") -> Response:
+    found = views.named_runs([run], workspace=workspace)
+    if len(found) > 1:
+        return redirect(url("/compare", run=run))
+    shown = views.view_run(found[0], workspace=workspace)
+    if export:
+        return exports.of_run(request, export, table, shown)
+    audit = kept_audit(found[0], workspace=workspace)
+    agreement = review_agreement(found[0], workspace=workspace) if audit else None
+    return render(
+        request, "evaluation/results/run.html", shown=shown, audit=audit, agreement=agreement, to=Links([found[0].id])
+    )
+
+
+@router.get("/compare")
+def compare_page(
+    request: Request,
+    workspace: Place,
+    run: Named,
+    release: str | None = None,
+    export: Export = None,
+    table: str = "scores",
+) -> Response:
+    """`release` is the id of a verdict on the two runs other than the newest."""
+    found = views.named_runs(run, workspace=workspace)
+    if len(found) < 2:
+        return redirect(url("/runs", *(each.id for each in found)))
+    try:
+        if len(run) == len(found) == 2:
+            if export:
+                compared = views.view_comparison(found[0], found[1], release, workspace=workspace)
+                return exports.of_comparison(request, export, table, compared)
+            return _comparison(request, workspace, found, release)
+        shown = views.view_ranking(found, workspace=workspace)
+    except LacksScores as lack:
+        return offer_to_score(request, workspace, found, lack, ranked=not len(run) == len(found) == 2)
+    if export:
+        return exports.of_ranking(request, export, table, shown.ranking)
+    charts = {name: drawn for name in shown.ranking.weighed if (drawn := chart(shown.ranking, name))}
+    return render(
+        request, "evaluation/results/ranking.html", **dict(shown), charts=charts, links=lambda *ids: Links(ids)
+    )
+
+
+@router.post("/compare/scores")
+def score(workspace: Place, run: Posted, back: Text, ranked: Annotated[bool, Form()] = False) -> Response:
+    found = views.named_runs(run, workspace=workspace)
+    views.score_for_view(found, ranked=ranked or len(found) != 2, workspace=workspace)
+    return redirect(back)
+
+
+@router.post("/compare/gate")
+def gate(request: Request, workspace: Place, base: Text, candidate: Text, release: Text = "") -> Response:
+    """Checks the judge's drift, as every gate does. If that fails, the page says why."""
+    notes = _Notes()
+    decided = comparing.gate(base, candidate, release=release or None, watcher=notes, workspace=workspace)
+    ids = [decided.base, decided.candidate]
+    if failures := [each for each in notes.texts if each.startswith(DRIFT_UNCHECKED)]:
+        return _comparison(request, workspace, views.named_runs(ids, workspace=workspace), None, alert=failures[0])
+    return redirect(Links(ids).below())
+
+
+@router.post("/compare/signoffs")
+def sign_off(
+    request: Request,
+    workspace: Place,
+    run: Posted,
+    stamp: Text,
+    release: Text = "",
+    by: Text = "",
+    reason: Text = "",
+    rollback: Text = "",
+) -> Response:
+    found, words = views.named_runs(run, workspace=workspace), {"by": by, "reason": reason, "rollback": rollback}
+    if len(found) != 2:
+        raise InputError("a sign-off is for a baseline and a candidate")
+    try:
+        views.sign_as_seen(found[0], found[1], release or None, stamp, words, workspace=workspace)
+    except InputError as error:
+        return _comparison(request, workspace, found, release or None, words, error)
+    return redirect(Links([each.id for each in found]).below())
+
+
+def offer_to_score(
+    request: Request, workspace: Place, runs: list[Run], lack: LacksScores, *, ranked: bool = False
+) -> Response:
+    release = None if ranked or len(runs) != 2 else views.stored_verdict(runs[0], runs[1], workspace=workspace)
+    return render(request, "evaluation/results/unscored.html", runs=runs, lack=lack, ranked=ranked, release=release)
+
+
+class _Notes(Watcher):
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def noted(self, message: str) -> None:
+        self.texts.append(message)
+
+
+def _comparison(
+    request: Request,
+    workspace: Place,
+    runs: list[Run],
+    release: str | None,
+    typed: dict[str, str] | None = None,
+    error: InputError | None = None,
+    alert: str | None = None,
+) -> Response:
+    return render(
+        request,
+        "evaluation/results/comparison.html",
+        status=400 if error else 200,
+        shown=views.view_comparison(runs[0], runs[1], release, workspace=workspace),
+        to=Links([run.id for run in runs], release=release),
+        typed=typed or {"by": workspace.actor, "reason": "", "rollback": ""},
+        problems=problems_of(error) if error else [],
+        alerts=problems_of(InputError(alert)) if alert else [],
+    )
+
+
+HISTORY_PAGE = 10
+
+
+def _runs(request: Request, workspace: Place) -> list[Run]:
+    """The one in the path, or those in the query."""
+    named = [request.path_params["run"]] if "run" in request.path_params else request.query_params.getlist("run")
+    if not 1 <= len(named) <= 2:
+        raise InputError("cases are listed for one run, or for a baseline and a candidate")
+    return named_runs(named, workspace=workspace)
+
+
+@dataclass
+class _Which:
+    case: str
+    dataset: int | None = None
+
+
+Runs = Annotated[list[Run], Depends(_runs)]
+Wanted = Annotated[CaseFilter, Depends()]
+Which = Annotated[_Which, Depends()]
+
+
+@router.get("/runs/{run}/cases")
+@router.get("/compare/cases")
+def case_list(
+    request: Request, workspace: Place, runs: Runs, wanted: Wanted, paging: Paged, export: Export = None
+) -> Response:
+    try:
+        if export:
+            return exports.cases(request, export, len(runs), cases.every_case(runs, wanted, workspace=workspace))
+        found = cases.browse_cases(runs, wanted, offset=paging.offset, limit=paging.per_page, workspace=workspace)
+    except LacksScores as lack:
+        return offer_to_score(request, workspace, runs, lack)
+    return render(
+        request, "evaluation/results/cases.html", runs=runs, found=found, paging=paging, to=_links(runs, wanted)
+    )
+
+
+@router.get("/runs/{run}/case")
+@router.get("/compare/case")
+def one_case(
+    request: Request,
+    workspace: Place,
+    runs: Runs,
+    which: Which,
+    wanted: Wanted,
+    repeat: int | None = None,
+    page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
+    export: Export = None,
+) -> Response:
+    """`page` and `export` are of the case's history."""
+    paging = Paging(1, MAX_OFFSET) if export else Paging(page, HISTORY_PAGE)
+    history = cases.case_history(
+        runs[-1], which.case, dataset=which.dataset, offset=paging.offset, limit=paging.per_page, workspace=workspace
+    )
+    if export:
+        return exports.history(request, export, history.runs)
+    try:
+        shown = cases.show_case(runs, which.case, wanted, dataset=which.dataset, repeat=repeat, workspace=workspace)
+    except LacksScores as lack:
+        return offer_to_score(request, workspace, runs, lack)
+    return render(
+        request,
+        "evaluation/results/case.html",
+        runs=runs,
+        shown=shown,
+        history=history,
+        paging=paging,
+        to=_links(runs, wanted),
+        links=lambda *ids: Links(ids),
+        pictures=PictureLinks(runs[-1].id, shown.case.id, shown.dataset),
+        roomy=True,
+        pretty=_pretty,
+    )
+
+
+@router.get("/runs/{run}/case.json")
+def whole_case(workspace: Place, runs: Runs, which: Which) -> Response:
+    """Nothing is left out, as it may be on the page."""
+    return exports.whole_case(cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=workspace))
+
+
+@router.get("/runs/{run}/picture/{number}")
+def picture(workspace: Place, runs: Runs, which: Which, number: int) -> Response:
+    kind, content = cases.case_image(runs[0], which.case, number, dataset=which.dataset, workspace=workspace)
+    return Response(content, media_type=kind)
+
+
+def _links(runs: list[Run], wanted: CaseFilter) -> Links:
+    return Links([run.id for run in runs], {name: value for name, value in asdict(wanted).items() if value})
+
+
+def _pretty(value: Json) -> str:
+    return json.dumps(value, ensure_ascii=False, indent=2)

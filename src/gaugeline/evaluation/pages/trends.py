@@ -1,0 +1,117 @@
+"""A suite's scores over time."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Request, Response
+
+from gaugeline.auth.parameters import MAX_OFFSET, Export, Paging, Place
+from gaugeline.evaluation.service.trends import NEW_SCALE, Mark, Point, Trend, trend
+from gaugeline.reports.tradeoffs import linear
+from gaugeline.ui.rendering import Entry, gettext_for, render
+from gaugeline.ui.transfers import table_file
+from gaugeline.verdicts.figures import Figure
+
+COLOURS = 6
+MOST_RUNS = 100  # in one drawing; more dots would merge
+MOST_MARKS = 40  # nearer ones are drawn as one
+
+
+@dataclass
+class Series:
+    """The runs of one target. Its lines are the `d` of a path each."""
+
+    target: str
+    colour: int
+    steps: list[str] = field(default_factory=list)
+    spans: list[str] = field(default_factory=list)
+    calibrated_steps: list[str] = field(default_factory=list)
+    calibrated_spans: list[str] = field(default_factory=list)
+
+
+class Drawing:
+    def __init__(self, points: Sequence[Point]) -> None:
+        figures = [each for point in points for each in (point, point.calibrated) if each and each.score is not None]
+        self.scale = linear(
+            min((each.low or 0 for each in figures), default=0), max((each.high or 0 for each in figures), default=100)
+        )
+        self.series: dict[str, Series] = {}
+        self.dots: list[tuple[float, float, Point]] = []
+        marks: dict[int, tuple[float, set[Mark]]] = {}
+        joined: set[str] = set()  # the targets whose line goes on
+        across = [round(100 * (place + 0.5) / len(points), 2) for place in range(len(points))]
+        for x, point in zip(across, points, strict=True):
+            if point.marks:
+                marks.setdefault(int(x * MOST_MARKS / 100), (x, set()))[1].update(point.marks)
+            if any(mark in NEW_SCALE for mark in point.marks):
+                joined.clear()
+            if not point.comparable:  # a line to it would show a change that is none
+                joined.discard(point.target)
+            if point.score is None:
+                continue
+            series = self.series.setdefault(point.target, Series(point.target, len(self.series) % COLOURS))
+            series.spans.append(self._span(x, point))
+            if point.comparable:
+                pen = "L" if point.target in joined else "M"
+                joined.add(point.target)
+                series.steps.append(f"{pen}{x:g} {self.y(point.score):g}")
+            if point.calibrated and point.comparable:
+                pen = pen if series.calibrated_steps else "M"
+                series.calibrated_steps.append(f"{pen}{x:g} {self.y(point.calibrated.score):g}")
+                series.calibrated_spans.append(self._span(x + 15 / max(len(points), 20), point.calibrated))
+            self.dots.append((x, self.y(point.score), point))
+        self.marks = [(x, sorted(kinds)) for x, kinds in marks.values()]
+
+    def y(self, score: float | None) -> float:
+        return round(100 - self.scale.at(score or 0), 1)
+
+    def _span(self, x: float, figure: Figure) -> str:
+        return f"M{x:.4g} {self.y(figure.low):g}V{self.y(figure.high):g}"
+
+
+router = APIRouter()
+NAVIGATION = [Entry("Trends", "/trends", 20)]
+
+
+@router.get("/trends")
+def trends(
+    request: Request,
+    workspace: Place,
+    suite: str = "",
+    task: str = "",
+    metric: str = "",
+    target: str = "",
+    last: Annotated[int, Query(ge=1, le=MOST_RUNS)] = 30,
+    page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
+    export: Export = None,
+    before: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0,
+) -> Response:
+    """The drawing has the `last` runs but the `before` newest. `page` is of the table under it."""
+    found = trend(suite, task=task, metric=metric, target=target, offset=before, limit=last, workspace=workspace)
+    if export:
+        return _export_trend(request, export, found)
+    values: dict[str, Any] = {
+        "task": task,
+        "metric": metric,
+        "last": last,
+        "before": before,
+        "paging": Paging(page, 10),
+    }
+    return render(request, "evaluation/trends/trends.html", found=found, drawing=Drawing(found.points), **values)
+
+
+def _export_trend(request: Request, kind: str, found: Trend) -> Response:
+    _ = gettext_for(request)
+    figure = [_("Score"), _("95% low"), _("95% high")]
+    header = ["ID", _("Name"), _("Target"), _("Started"), *figure, _("Cases"), _("Partial run"), _("What changed")]
+    header += [f"{_('Calibrated by the anchor')} · {title}" for title in figure]
+    rows = (
+        [
+            *(each.run, each.name, each.target, each.created_at.isoformat(timespec="seconds")),
+            *(each.score, each.low, each.high, each.cases, each.partial, ", ".join(each.marks)),
+            *(each.calibrated.model_dump().values() if each.calibrated else [None] * 3),
+        ]
+        for each in found.points
+    )
+    return table_file("trend", kind, header, rows)

@@ -1,0 +1,166 @@
+"""Finds a case by its id or its words, and the runs of a suite over time."""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+from sqlalchemy import ColumnElement, Connection, Select, and_, delete, exists, func, select, update
+
+from gaugeline.core.jsonio import dumps, loads, storable
+from gaugeline.core.run import Run
+from gaugeline.db.schema import (
+    answers,
+    baselines,
+    blobs,
+    cases,
+    decisions,
+    jobs,
+    labels,
+    metadata,
+    plans,
+    run_files,
+    runs,
+    schedules,
+    tries,
+    views,
+)
+from gaugeline.db.store import Store
+from gaugeline.runs.queries.runs import RunQueries
+
+_NEWEST_FIRST = (runs.c.created_at.desc(), runs.c.key.desc())
+_SAID = ("output", "documents", "tool_calls", "turns", "error")
+
+
+class PastRun(NamedTuple):
+    id: str
+    body: str
+    summary: str | None
+
+
+class Lookups:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+
+    def slots(self, run: Run, case_id: str) -> dict[int, int]:
+        """By the number of each of the run's datasets that has this case."""
+        wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == RunQueries.of(self._store).key(run))
+        return dict(sorted(self._rows(select(plans.c.dataset, plans.c.slot).where(*wanted))))
+
+    def asking(self, suite: str, case_id: str, offset: int, limit: int) -> tuple[int, list[Run]]:
+        """How many of the suite's runs have the case, and a page of them, newest first."""
+        held = select(plans.c.run_key).where(plans.c.case_id == storable(case_id), plans.c.run_key == runs.c.key)
+        total, page = self._page([*self._of_suite(suite), held.exists()], offset, limit)
+        return total, [Run.model_validate_json(row.body) for row in page]
+
+    def over_time(self, suite: str, target: str, offset: int, limit: int) -> tuple[int, list[PastRun]]:
+        """How many runs there are, and a page of them, newest first. An empty target stands for all."""
+        of_target = [runs.c.target == storable(target)] if target else []
+        return self._page([*self._of_suite(suite), *of_target], offset, limit)
+
+    def targets(self, suite: str) -> list[str]:
+        return sorted(name for (name,) in self._rows(select(runs.c.target).where(*self._of_suite(suite)).distinct()))
+
+    def cases_with(self, run: Run, text: str) -> Iterator[int]:
+        same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
+        query = select(plans.c.slot, cases.c.body).select_from(plans.join(cases, same_case))
+        return self._holding(query.where(plans.c.run_key == RunQueries.of(self._store).key(run)), text, None)
+
+    def answers_with(self, run: Run, text: str) -> Iterator[int]:
+        query = select(answers.c.slot, answers.c.body).where(answers.c.run_key == RunQueries.of(self._store).key(run))
+        return self._holding(query, text, _SAID)
+
+    def _holding(self, query: Select[int, str], text: str, fields: tuple[str, ...] | None) -> Iterator[int]:
+        """The slots whose JSON has the text in a value, in any letter case. SQLite's own search folds only ASCII."""
+        wanted = storable(text).casefold()
+        as_stored = dumps(wanted)[1:-1]
+        with self._store.database.reading() as connection:
+            for slot, body in connection.execution_options(yield_per=2_000).execute(query):
+                if as_stored in body.casefold():
+                    values = [value for name, value in loads(body).items() if fields is None or name in fields]
+                    if _contains_text(values, wanted):
+                        yield slot
+
+    def _of_suite(self, suite: str) -> list[ColumnElement[bool]]:
+        return [runs.c.workspace == self._store.workspace, runs.c.suite == storable(suite)]
+
+    def _page(self, wanted: list[ColumnElement[bool]], offset: int, limit: int) -> tuple[int, list[PastRun]]:
+        [(total,)] = self._rows(select(func.count()).select_from(runs).where(*wanted))
+        query = select(runs.c.id, runs.c.body, runs.c.summary).where(*wanted).order_by(*_NEWEST_FIRST)
+        return total, [PastRun(*row) for row in self._rows(query.offset(offset).limit(limit))]
+
+    def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
+        with self._store.database.reading() as connection:
+            return [tuple(row) for row in connection.execute(query)]
+
+
+def _contains_text(value: object, wanted: str) -> bool:
+    if isinstance(value, dict | list):
+        return any(_contains_text(item, wanted) for item in (value.values() if isinstance(value, dict) else value))
+    return value is not None and wanted in str(value).casefold()
+
+
+DIGESTS_PER_STATEMENT = 500
+
+
+class Deletion:
+    def __init__(self, store: Store, connection: Connection) -> None:
+        self._connection, self._workspace = connection, store.workspace
+        self._ours = runs.c.workspace == store.workspace
+
+    def labelled(self) -> set[str]:
+        return set(self._connection.scalars(self._ids().where(exists().where(labels.c.run_key == runs.c.key))))
+
+    def imported(self) -> set[str]:
+        return set(self._connection.scalars(self._ids().where(runs.c.imported)))
+
+    def scheduled_baselines(self) -> dict[str, str]:
+        """Return the `against` of each schedule that has one, by the schedule's name."""
+        query = select(schedules.c.name, schedules.c.body).where(schedules.c.workspace == self._workspace)
+        orders = {
+            name: loads(body)["order"] for name, body in self._connection.execute(query.order_by(schedules.c.name))
+        }
+        return {name: order["against"] for name, order in orders.items() if order.get("against")}
+
+    def mark_imported(self, run_id: str) -> None:
+        self._connection.execute(update(runs).where(self._ours, runs.c.id == run_id).values(imported=True))
+
+    def remove(self, run_ids: Collection[str]) -> None:
+        execute, files, requests = self._connection.execute, set[str](), set[str]()
+        for run_id in run_ids:
+            key = execute(select(runs.c.key).where(self._ours, runs.c.id == run_id)).scalar_one()
+            files.update(execute(select(run_files.c.digest).where(run_files.c.run_key == key)).scalars())
+            requests.update(execute(self._large_requests().where(runs.c.key == key)).scalars())
+            for table in reversed(metadata.sorted_tables):
+                for link in table.foreign_keys:
+                    if link.column is runs.c.key:
+                        execute(delete(table).where(link.parent == key))
+            execute(delete(tries).where(tries.c.workspace == self._workspace, tries.c.run == run_id))
+            execute(delete(views).where(views.c.workspace == self._workspace, views.c.name.contains(run_id)))
+            execute(delete(runs).where(runs.c.key == key))
+        if requests:
+            for (digest,) in execute(self._large_requests().execution_options(yield_per=2_000)):
+                requests.discard(digest)
+        unused = [*requests, *(digest for digest in files if not self._file_in_use(digest))]
+        for start in range(0, len(unused), DIGESTS_PER_STATEMENT):
+            page = blobs.c.digest.in_(unused[start : start + DIGESTS_PER_STATEMENT])
+            execute(delete(blobs).where(blobs.c.workspace == self._workspace, page))
+
+    def _ids(self) -> Select[str]:
+        return select(runs.c.id).where(self._ours)
+
+    def _large_requests(self) -> Select[str]:
+        return select(answers.c.request_digest).join(runs).where(self._ours, answers.c.request.is_(None))
+
+    def _file_in_use(self, digest: str) -> bool:
+        uses = [exists().where(run_files.c.digest == digest, run_files.c.run_key == runs.c.key, self._ours)]
+        for table in (jobs, schedules):
+            uses.append(exists().where(table.c.workspace == self._workspace, table.c.submitted.contains(digest)))
+        return any(self._connection.scalar(select(use)) for use in uses)
+
+
+@contextmanager
+def deletion_transaction(store: Store) -> Iterator[Deletion]:
+    """One transaction. Until it ends, no one can make a run a baseline, sign it off, label it or share its blobs."""
+    with store.database.writing(alone=True) as connection:
+        store.database.lock(connection, blobs, baselines, decisions, labels)
+        yield Deletion(store, connection)

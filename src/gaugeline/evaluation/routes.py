@@ -1,0 +1,228 @@
+"""Cases of a run or a comparison, and trends. None of these scores anything."""
+
+from typing import Annotated, Literal
+
+from fastapi import APIRouter, Body, Depends, Query, UploadFile
+from fastapi.responses import FileResponse
+
+from gaugeline.auth.parameters import JsonText, Place, Sent, Windowed
+from gaugeline.core.run import Status
+from gaugeline.core.suite import Verdict
+from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.service import archives, cases, comparing, overview, runs, trends
+from gaugeline.evaluation.service.cases import CaseFilter
+from gaugeline.evaluation.service.views import named_runs
+from gaugeline.runs.queries.runs import RunFilter
+from gaugeline.ui.transfers import download, takes_upload, uploaded
+from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.shapes import Comparison
+
+
+async def _run_filter(
+    q: Annotated[str, Query(description="Words that are all in the id, name, suite or target")] = "",
+    suite: str = "",
+    target: str = "",
+    status: Literal[Status, ""] = "",
+    verdict: Literal[Verdict, ""] = "",
+) -> RunFilter:
+    return RunFilter(q, suite, target, status or None, verdict or None)
+
+
+Filtered = Annotated[RunFilter, Depends(_run_filter)]
+
+
+cases_router = APIRouter(tags=["cases"])
+
+
+@cases_router.get("/cases")
+def list_cases(
+    workspace: Place,
+    run: Annotated[list[str], Query(max_length=2)],
+    wanted: Annotated[CaseFilter, Depends()],
+    window: Windowed,
+) -> cases.CasePage:
+    """Of one run, or of a baseline and then a candidate. Texts are cut to previews."""
+    runs = named_runs(run, workspace=workspace)
+    return cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=workspace)
+
+
+@cases_router.get("/cases/history")
+def case_history(
+    workspace: Place, run: str, case: str, window: Windowed, dataset: int | None = None
+) -> cases.CaseHistory:
+    """What every run of this run's suite made of the case, newest first."""
+    [*_, found] = named_runs([run], workspace=workspace)
+    return cases.case_history(
+        found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=workspace
+    )
+
+
+@cases_router.get("/trends")
+def trend(
+    workspace: Place, window: Windowed, suite: str = "", task: str = "", metric: str = "", target: str = ""
+) -> trends.Trend:
+    """The page counts from the newest run, and its points come oldest first."""
+    return trends.trend(
+        suite, task=task, metric=metric, target=target, offset=window.offset, limit=window.limit, workspace=workspace
+    )
+
+
+releases_router = APIRouter(tags=["releases"])
+
+
+class Pair(Sent):
+    base: str
+    candidate: str
+    release: str | None = None  # the id of a verdict on these runs, whose rules take the place of the candidate's
+
+
+class Signing(Pair):
+    by: str = ""  # only the owner's word is taken; anyone else signs as themselves
+    reason: str
+    rollback: str
+
+
+@releases_router.get("/compare")
+def compare(
+    workspace: Place,
+    run: Annotated[list[str], Query(max_length=1000)],
+    by: Annotated[list[str], Query(default_factory=list, description="Fields by which to slice two runs")],
+) -> Comparison | Ranking:
+    """Of two runs the first is the baseline. More are ranked."""
+    return comparing.compare(*run, by=by, score=False, workspace=workspace)
+
+
+@releases_router.post("/gate")
+def gate(workspace: Place, pair: Pair) -> Comparison:
+    """Compares, and keeps the verdict on record. The status is 200 whatever the verdict: read `may_ship`."""
+    return comparing.gate(pair.base, pair.candidate, release=pair.release, workspace=workspace)
+
+
+@releases_router.post("/signoffs")
+def sign_off(workspace: Place, signing: Signing) -> Comparison:
+    """Lets the candidate ship whatever its verdict."""
+    return comparing.signoff(**signing.model_dump(), workspace=workspace)
+
+
+@releases_router.get("/releases")
+def list_releases(workspace: Place, window: Windowed, suite: str = "") -> overview.ReleasePage:
+    """Newest first."""
+    return overview.browse_releases(suite=suite, offset=window.offset, limit=window.limit, workspace=workspace)
+
+
+@releases_router.get("/releases/{release:path}")
+def show_release(workspace: Place, release: str) -> overview.ReleaseRecord:
+    """By its id, or the newest verdict on a candidate run."""
+    return overview.show_release(release, workspace=workspace)
+
+
+runs_router = APIRouter(tags=["runs"])
+ReportFormat = Literal["html", "json", "jsonl", "csv", "xlsx", "md", "xml"]
+
+
+@runs_router.get("/runs")
+def list_runs(workspace: Place, wanted: Filtered, window: Windowed) -> overview.RunPage:
+    """Newest first, each with a few figures."""
+    return overview.browse_runs(wanted, offset=window.offset, limit=window.limit, workspace=workspace)
+
+
+@runs_router.get("/suites")
+def list_suites(workspace: Place, window: Windowed) -> overview.Standings:
+    """Each suite's latest run and latest verdict."""
+    return overview.standings(offset=window.offset, limit=window.limit, workspace=workspace)
+
+
+@runs_router.post("/archives")
+@takes_upload
+def import_run(workspace: Place, file: UploadFile) -> archives.Imported:
+    """Adds what the store lacks of an exported run. Nothing in it is run."""
+    with uploaded(file) as path:
+        return archives.import_run(path, workspace=workspace)
+
+
+@runs_router.get("/runs/{run:path}/answers")
+def list_answers(workspace: Place, run: str, window: Windowed) -> overview.AnswerPage:
+    """The lines of the JSONL report, in the order of asking. `limit`, `offset` and `total` count cases."""
+    return overview.browse_answers(run, offset=window.offset, limit=window.limit, workspace=workspace)
+
+
+@runs_router.get("/runs/{run:path}/archive", response_class=FileResponse)
+def export_run(workspace: Place, run: str) -> FileResponse:
+    return download(f"{run}.zip", lambda path: archives.export_run(run, path, workspace=workspace))
+
+
+@runs_router.get("/runs/{run:path}/report", response_class=FileResponse)
+def report(
+    workspace: Place,
+    run: str,
+    kind: Annotated[ReportFormat, Query(alias="format")] = "html",
+    against: str | None = None,
+    release: str | None = None,
+    language: Literal["en", "zh"] | None = None,
+) -> FileResponse:
+    """`xml` is JUnit. The rules are those of the newest verdict on the two runs, or of `release`."""
+    return download(
+        f"{run}.{kind}",
+        lambda path: comparing.report(
+            run, path, against=against, release=release, language=language, score=False, workspace=workspace
+        ),
+    )
+
+
+@runs_router.get("/runs/{run:path}")
+def show_run(workspace: Place, run: str) -> Runs:
+    """By id, name, baseline or `latest`."""
+    return runs.show_run(run, workspace=workspace)
+
+
+@runs_router.get("/baselines")
+def list_baselines(workspace: Place) -> runs.Baselines:
+    return runs.list_baselines(workspace=workspace)
+
+
+@runs_router.get("/baselines/{name:path}")
+def baseline_history(workspace: Place, name: str) -> runs.BaselineHistory:
+    return runs.baseline_history(name, workspace=workspace)
+
+
+@runs_router.put("/baselines/{name:path}")
+def set_baseline(
+    workspace: Place, name: str, run: Annotated[JsonText, Body()], strict: Annotated[bool, Body()] = False
+) -> runs.NewBaseline:
+    return runs.set_baseline(name, run, strict=strict, workspace=workspace)
+
+
+@runs_router.delete("/baselines/{name:path}")
+def remove_baseline(workspace: Place, name: str) -> runs.RemovedBaseline:
+    """Its run and its history stay."""
+    return runs.remove_baseline(name, workspace=workspace)
+
+
+transfers_router = APIRouter(prefix=archives.PATH, tags=["transfers"])
+
+
+@transfers_router.get("")
+def resolve(
+    workspace: Place, name: Annotated[list[str], Query(default_factory=list)], only: archives.Kind | None = None
+) -> archives.Packables:
+    """The runs and dataset versions that the names stand for."""
+    return archives.resolve(*name, only=only, workspace=workspace)
+
+
+@transfers_router.get("/archive", response_class=FileResponse)
+def pack(workspace: Place, kind: archives.Kind, wanted: Annotated[str, Query(alias="id")]) -> FileResponse:
+    item = archives.Packable(kind=kind, id=wanted)
+    return download(f"{wanted}.zip", lambda path: archives.pack(item, path, workspace=workspace))
+
+
+@transfers_router.post("")
+@takes_upload
+def unpack(workspace: Place, file: UploadFile) -> archives.Arrived:
+    """Adds what the store lacks of the archive of a run or a dataset."""
+    with uploaded(file) as path:
+        return archives.unpack(path, workspace=workspace)
+
+
+router = APIRouter()
+for group in (cases_router, releases_router, runs_router, transfers_router):
+    router.include_router(group)

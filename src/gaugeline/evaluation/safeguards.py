@@ -1,0 +1,181 @@
+"""Small drops that each pass must not add up unseen, so a candidate is also held against an earlier baseline."""
+
+from collections.abc import Callable, Iterator
+
+from gaugeline.core.run import Baseline, Run, Signatures
+from gaugeline.core.sentences import Why
+from gaugeline.core.suite import OVERALL
+from gaugeline.db.store import Store
+from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.lib.stats.estimates import ALPHA
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.stored_scoring import never_scored, score_offline
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.compare import differences
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.implicit_rules import NOTICEABLE
+from gaugeline.verdicts.pairing import Pairing, pair
+from gaugeline.verdicts.release_status import signed_these_scores
+from gaugeline.verdicts.safety import is_safety_metric
+from gaugeline.verdicts.stopping import change_between
+from gaugeline.verdicts.stopping_rule import may_exceed
+from gaugeline.verdicts.wording import rounded, say
+
+MAX_SLIDE = 2  # points
+
+Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # as `score_offline`
+
+
+def histories_of(store: Store, run_ids: set[str]) -> list[list[Baseline]]:
+    """That of each name which ever pointed at one of the runs."""
+    settings = BaselineQueries.of(store).history()
+    names = dict.fromkeys(each.name for each in settings if each.run in run_ids)
+    return [[each for each in settings if each.name == name] for name in names]
+
+
+def since_signoff(store: Store, history: list[Baseline], base: str, candidate: str | None) -> list[str]:
+    """The ids of the baselines that came before `base`, from the last sign-off on, oldest first.
+
+    A sign-off of the candidate itself overrides its verdict, and does not change it. One whose runs gained answers or
+    scores afterwards does not count, because nobody accepted the drop that they show now.
+    """
+    end = max((place for place, each in enumerate(history) if each.run == base), default=0)
+    ids, start = [each.run for each in history[: end + 1]], 0
+    for signoff in ReleaseQueries.of(store).signoffs(ids):
+        if signoff.candidate in ids:
+            place = ids.index(signoff.candidate)
+        elif signoff.candidate != candidate:  # it shipped as another run, such as the one made after a merge
+            place = next((n for n in range(end + 1) if history[n].set_at >= signoff.at), 0)
+        else:
+            continue
+        if place > start and signed_these_scores(store, signoff):
+            start = place
+    return list(dict.fromkeys(each for each in ids[start:end] if each not in (base, candidate)))
+
+
+def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]]:
+    """A line of run ids for each name that pointed at `base`."""
+    return [since_signoff(store, history, base.id, candidate.id) for history in histories_of(store, {base.id})]
+
+
+def room_to_slide(
+    store: Store, base: Run, candidate: Run, signatures: Signatures, rescore: Rescorer = score_offline
+) -> float | None:
+    """How far the candidate may drop from its baseline before the slide is too long. None if there is no slide."""
+    rooms = []
+    for earlier in earlier_baselines(store, base, candidate):
+        now = (base, baseline_signatures(base, candidate, signatures), pair(store, base, candidate).slots)
+        for place, old, slots in _comparable(store, earlier, candidate, signatures, rescore):
+            if (so_far := change_between(store, candidate, (old, signatures, slots), now)) is not None:
+                stepped = _sum_of_steps(store, earlier[place:], base, candidate)
+                rooms.append(MAX_SLIDE + (so_far if stepped is None else stepped))
+                break
+    return min(rooms, default=None)
+
+
+def measure_slide(
+    store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, rescore: Rescorer
+) -> tuple[list[Why], list[Why]]:
+    """Why the drop since an earlier baseline is or may be too large, and which baselines could not be compared."""
+    lines = [line for line in earlier_baselines(store, base, candidate) if line]
+    step = evidence.difference(evidence.scores()).delta if lines else None
+    found = {
+        str(each): each for line in lines for each in _findings(store, line, base, candidate, signatures, step, rescore)
+    }
+    slid = [each for each in found.values() if each.pattern == wording.SLID]
+    if not slid and candidate.status == "stopped_early":
+        room = room_to_slide(store, base, candidate, signatures, rescore)
+        if room is not None and may_exceed(evidence, room):
+            slid.append(wording.say(wording.SLIDE_NOT_SETTLED))
+    return slid, [each for each in found.values() if each.pattern != wording.SLID]
+
+
+def _findings(
+    store: Store,
+    earlier: list[str],
+    base: Run,
+    candidate: Run,
+    signatures: Signatures,
+    last_step: float | None,
+    rescore: Rescorer,
+) -> Iterator[Why]:
+    """From the oldest of the earlier baselines that can be compared."""
+    for place, old, slots in _comparable(store, earlier, candidate, signatures, rescore):
+        change = differences(store, old, candidate, slots, signatures)[OVERALL]
+        if change.delta is None or change.high is None or change.p is None:
+            continue
+        if place:
+            yield wording.say(wording.SLIDE_UNCHECKED, run=earlier[0])
+        delta, significant = change.delta, change.p < ALPHA
+        stepped = _sum_of_steps(store, earlier[place:], base, candidate)
+        if stepped is not None and last_step is not None:
+            delta = stepped + last_step
+            significant = change.high + delta - change.delta < 0
+        if significant and -delta > MAX_SLIDE + 1e-9:
+            yield wording.say(wording.SLID, amount=-delta, run=old.id, margin=MAX_SLIDE)
+        return
+    if earlier:
+        yield wording.say(wording.SLIDE_UNCHECKED, run=earlier[0])
+
+
+def _comparable(
+    store: Store, earlier: list[str], candidate: Run, signatures: Signatures, rescore: Rescorer
+) -> Iterator[tuple[int, Run, dict[int, int]]]:
+    """Those that can be scored as the candidate was, each with its place in `earlier` and its paired slots."""
+    for place, old in enumerate(map(RunQueries.of(store).get, earlier)):
+        slots = pair(store, old, candidate).slots if old else {}
+        if old and slots and not rescore(store, old, candidate, slots, signatures):
+            yield place, old, slots
+
+
+def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> float | None:
+    """The change from the first run of `line` to `base`, free of the judge's drift: each release's own difference is.
+
+    None if no baseline on the way was judged again, `base` included, or a step is not on record.
+    """
+    known = {*line, base.id}
+    steps = {
+        each.candidate: each for each in reversed(ReleaseQueries.of(store).for_candidates(known)) if each.base in known
+    }
+    at, total, rejudged = base.id, 0.0, candidate.rejudged.get(base.id, False)
+    while at != line[0]:
+        if not (step := steps.pop(at, None)) or step.delta is None:
+            return None
+        at, total, rejudged = step.base, total + step.delta, rejudged or step.rejudged
+    return total if rejudged else None
+
+
+def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, score: bool) -> Iterator[Why]:
+    """The clear drops that the baseline's settings of a metric show, where the candidate has other settings.
+
+    No service is called, so a judge's metric is left out. Without `score`, only stored scores are read.
+    """
+    changed = {
+        name: signature
+        for name, signature in base.signatures.items()
+        if name not in base.judged
+        and name in candidate.signatures
+        and _settings(base, name) != _settings(candidate, name)
+    }
+    if not (changed and pairing.slots):
+        return
+    if (score_offline if score else never_scored)(store, candidate, base, pairing.base_slots, base.signatures):
+        return
+    then = differences(store, base, candidate, pairing.slots, changed)
+    for name in changed:
+        found = then[name]
+        if found.base is None or found.candidate is None:
+            continue
+        drop = found.base - found.candidate
+        if (drop >= NOTICEABLE and (found.p or 0) < ALPHA) or (drop > 0 and is_safety_metric(base.suite.metrics[name])):
+            scores = {"base": rounded(found.base), "candidate": rounded(found.candidate)}
+            yield say(wording.FELL_BY_EARLIER_SETTINGS, metric=name, **scores)
+
+
+def _settings(run: Run, metric: str) -> object:
+    spec = run.suite.metrics[metric]
+    # The contact details that `blocklist` takes from the prompts are no setting: they change with the prompt.
+    options = {name: value for name, value in spec.options.items() if (spec.scorer, name) != ("blocklist", "published")}
+    return spec.scorer, options, spec.turn

@@ -1,0 +1,264 @@
+"""`push` and `pull`. Either way one store packs an archive and the other takes it in, so both share each half."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal
+from zipfile import is_zipfile
+
+from pydantic import BaseModel
+
+from gaugeline.auth.remote import Remote
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
+from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
+from gaugeline.core.errors import InputError, Location, NotFound, suggest
+from gaugeline.core.files import expanded
+from gaugeline.core.run import Run
+from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
+from gaugeline.db.store import Store
+from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.safeguards import histories_of, since_signoff
+from gaugeline.evaluation.service.runs import list_baselines, set_baseline
+from gaugeline.lib.tables.writing import replacing
+from gaugeline.runs.archive.exporting import write_archive
+from gaugeline.runs.archive.format import CarriedDataset, Manifest, NamedVersion, opened_archive
+from gaugeline.runs.archive.importing import Bearer, find_or_import_run, find_or_import_runs, read_archive
+from gaugeline.runs.lookup import RunRef
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.release_status import with_known_lapses
+from gaugeline.verdicts.stored_summaries import keep_figures, summary_of
+
+
+class Exported(Shape):
+    file: str
+    id: str
+    carried: list[str]  # the ids of the other runs in the archive
+
+
+class Imported(Runs):
+    carried: list[str]
+    new: list[str]  # the ids of all the runs that the store lacked
+    signoffs_left_out: int = 0  # on a server, only the owner's upload brings sign-offs
+
+
+def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
+    """Writes an archive of the run, with all that gating it elsewhere needs."""
+    # the other verbs need none of the statistics
+
+    path = expanded(out)
+    with authorize(workspace, Permission.READ, "run.export", run) as workspace:
+        manifest = manifest_of(workspace.store, find_or_import_run(workspace.store, run))
+        with replacing(path) as draft:
+            if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
+                raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")
+            write_archive(workspace.store, manifest, draft)
+    first, *others = (each.id for each in manifest.runs)
+    return Exported(file=str(path), id=first, carried=others)
+
+
+def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
+    """Adds what the store lacks of an archive. Nothing in it is run."""
+    with authorize(workspace, Permission.EDIT, "run.import", Path(file).name) as workspace:
+        bearer = Bearer(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
+        arrival = read_archive(workspace.store, expanded(file), bearer=bearer)
+        workspace.store.note_runs(arrival.runs)
+        for run in arrival.runs:  # the SQL views show only figures that are kept
+            keep_figures(workspace.store, run)
+        summary = summary_of(workspace.store, arrival.run)
+        return Imported(
+            runs=[summary],
+            carried=[each.id for each in arrival.runs[1:]],
+            new=arrival.new,
+            signoffs_left_out=arrival.signoffs_left_out,
+        )
+
+
+def _is_archive(path: Path) -> bool:
+    """A damaged one counts, by its name. A workbook is a ZIP file too."""
+    return path.suffix.lower() == ".zip" or (is_zipfile(path) and path.suffix.lower() not in (".xlsx", ".ods"))
+
+
+Kind = Literal["run", "dataset"]
+PATH = "/transfers"
+
+
+class Packable(BaseModel, defer_build=True):
+    kind: Kind
+    id: str  # a run's id, or NAME@NUMBER
+    baseline: str | None = None  # if it was asked for by a baseline's name
+
+
+class Packables(BaseModel, defer_build=True):
+    items: list[Packable]
+
+
+class Arrived(Packable):
+    """As the receiving store names it: a version's number may differ between stores."""
+
+    new: bool  # whether that store lacked it
+    current: str | None = None  # the version that a dataset's bare name now means there
+    signoffs_left_out: int = 0  # a server takes none from an account's archive
+
+
+class Synced(BaseModel, defer_build=True):
+    server: str
+    items: list[Arrived]
+
+
+def push(
+    *names: str,
+    only: Kind | None = None,
+    server: str | None = None,
+    allow_http: bool = False,
+    workspace: Workspace | None = None,
+) -> Synced:
+    """Sends runs and datasets to a server, which adds what it lacks."""
+    remote, arrived = Remote(server, allow_http=allow_http), []
+    for item in resolve(*names, only=only, workspace=workspace).items:
+        with _scratch() as archive:
+            pack(item, archive, workspace=workspace)
+            arrived.append(Arrived.model_validate(remote.upload(PATH, archive)))
+    return Synced(server=remote.url, items=arrived)
+
+
+def pull(
+    *names: str,
+    only: Kind | None = None,
+    server: str | None = None,
+    allow_http: bool = False,
+    workspace: Workspace | None = None,
+) -> Synced:
+    """Fetches baselines, runs and datasets. A baseline's or dataset's name then means what it does on the server."""
+    with authorize(workspace, Permission.EDIT):
+        remote, arrived = Remote(server, allow_http=allow_http), []
+    for item in Packables.model_validate(remote.get(PATH, name=names, only=only)).items:
+        with _scratch() as archive:
+            remote.download(f"{PATH}/archive", archive, kind=item.kind, id=item.id)
+            arrived.append(unpack(archive, leading=True, workspace=workspace))
+        if name := item.baseline:
+            if (name, item.id) not in ((each.name, each.run) for each in list_baselines(workspace=workspace).baselines):
+                set_baseline(name, item.id, workspace=workspace)
+            arrived[-1].baseline = name
+    return Synced(server=remote.url, items=arrived)
+
+
+def resolve(*names: str, only: Kind | None = None, workspace: Workspace | None = None) -> Packables:
+    """What each name stands for. All are looked up before anything travels."""
+    if not names:
+        raise InputError("name a baseline, a run or a dataset")
+    with authorize(workspace, Permission.READ) as workspace:
+        return Packables(
+            items=[item for name in dict.fromkeys(names) for item in _meanings(workspace.store, name, only)]
+        )
+
+
+def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> None:
+    if item.kind == "run":
+        export_run(item.id, out, workspace=workspace)
+        return
+    with authorize(workspace, Permission.READ, "dataset.export", item.id) as place:
+        version, datasets = find_version(item.id, place.store), DatasetQueries.of(place.store)
+        tags = datasets.tags(version.name).get(str(version), [])
+        named = NamedVersion(version=version, tags=tags, current=version == datasets.current(version.name))
+        manifest = Manifest(runs=[], files={}, baselines=[], releases=[], signoffs=[], dataset=named)
+        write_archive(place.store, manifest, out)
+
+
+def unpack(archive: Path, *, leading: bool = False, workspace: Workspace | None = None) -> Arrived:
+    """Unless the sender is `leading`, a dataset's name never goes back to a version that it has left behind."""
+    with authorize(workspace, Permission.EDIT), opened_archive(archive) as members:
+        named = members.manifest.dataset
+    if not named:
+        imported = import_run(archive, workspace=workspace)
+        new = imported.id in imported.new
+        return Arrived(kind="run", id=imported.id, new=new, signoffs_left_out=imported.signoffs_left_out)
+    name = named.version.name
+    with authorize(workspace, Permission.EDIT, "dataset.import", name) as place, opened_archive(archive) as members:
+        check_dataset_name(name)
+        check_tags(named.tags)
+        content, datasets = CarriedDataset(members, named.version), DatasetQueries.of(place.store)
+        leads = named.current and (leading or not _once_led(place.store, content.version))
+        aside = not leads and datasets.current(name) is not None
+        origin = Origin(method=IMPORT, note="came from another store", author=place.actor, side_branch=aside)
+        version, new = datasets.add(content.version, content, origin, tags=named.tags)
+        return Arrived(kind="dataset", id=str(version), new=new, current=str(datasets.current(name)))
+
+
+def _once_led(store: Store, version: DatasetVersion) -> bool:
+    origins = DatasetQueries.of(store).origins()
+    same = (each for each in DatasetQueries.of(store).versions(version.name) if each.digest == version.digest)
+    return any(origin.method != FILE and not origin.side_branch for each in same for origin in origins[str(each)])
+
+
+def _meanings(store: Store, name: str, only: Kind | None) -> list[Packable]:
+    runs: list[Run] = []
+    if only != "run":
+        if not only:
+            with suppress(NotFound):
+                runs = find_or_import_runs(store, name)
+        try:
+            version = find_version(name, store)
+        except NotFound:
+            if only or (not runs and name.partition("@")[0] in DatasetQueries.of(store).names()):
+                raise
+            if not runs:
+                known = [
+                    *BaselineQueries.of(store).current(),
+                    *DatasetQueries.of(store).names(),
+                    *RunQueries.of(store).names(),
+                ]
+                raise NotFound(f"there is no baseline, run or dataset {name!r}", hint=suggest(name, known)) from None
+        else:
+            if runs:
+                raise InputError(f"{name!r} is both a run and a dataset", hint="Add --only run, or --only dataset.")
+            return [Packable(kind="dataset", id=str(version))]
+    baseline = name if name in BaselineQueries.of(store).current() else None
+    return [Packable(kind="run", id=run.id, baseline=baseline) for run in runs or find_or_import_runs(store, name)]
+
+
+@contextmanager
+def _scratch() -> Iterator[Path]:
+    with TemporaryDirectory(prefix="gaugeline-") as folder:
+        yield Path(folder, "archive.zip")
+
+
+def manifest_of(store: Store, run: Run) -> Manifest:
+    """All that gating the run needs, as candidate or as baseline. It does not follow the chain of baselines further."""
+    bases = {*run.rejudged, *(release.base for release in ReleaseQueries.of(store).for_candidates([run.id]))}
+    histories = histories_of(store, {run.id, *bases})
+    ids = [run.id, *sorted(bases)]
+    for history in histories:
+        ids += [history[-1].run]
+        for base in (run.id, *bases):
+            ids += _watched(store, since_signoff(store, history, base, None if base == run.id else run.id), run)
+    ids += [each.anchor for each in _existing_runs(store, ids) if each.anchor]
+    if run.anchor and (calibrated := summary_of(store, run).calibrated):
+        ids.append(calibrated.reference)
+    runs = _existing_runs(store, ids)
+    settings = [each for history in histories for each in history]
+    concerned = {*ids, *(each.run for each in settings)}
+    return Manifest(
+        runs=runs,
+        files={each.id: RunQueries.of(store).files(each) for each in runs},
+        baselines=settings + BaselineQueries.of(store).removals({each.name for each in settings}),
+        releases=with_known_lapses(store, ReleaseQueries.of(store).for_candidates(concerned)),
+        signoffs=ReleaseQueries.of(store).signoffs(concerned),
+    )
+
+
+def _watched(store: Store, earlier: list[str], run: Run) -> list[str]:
+    """The oldest baseline; and the oldest that was scored as the run was, in case the first cannot be."""
+    held = _existing_runs(store, earlier)
+    alike = [each for each in held if each.signatures == run.signatures]
+    return [each.id for each in held[:1] + alike[:1]]
+
+
+def _existing_runs(store: Store, ids: list[str]) -> list[Run]:
+    return list(filter(None, map(RunQueries.of(store).get, dict.fromkeys(ids))))

@@ -1,0 +1,423 @@
+"""The verbs that look at the cases of one run, or of a baseline and a candidate. None of them scores anything."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import lru_cache
+from itertools import chain
+
+import numpy as np
+
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
+from gaugeline.core.answer import Answer
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, NotFound
+from gaugeline.core.jsonio import Json, loads
+from gaugeline.core.label import Consensus, ScoreRef
+from gaugeline.core.run import CaseRecord, Run, UtcTime
+from gaugeline.datasets.images import BLOB
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.cache import Cache, PartKey
+from gaugeline.db.database import Database
+from gaugeline.db.store import Store
+from gaugeline.evaluation.cached_views import comparison_view, run_view
+from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.evaluation.queries import Lookups
+from gaugeline.lib.stats.estimates import Ints, Mask
+from gaugeline.reports.exhibits import Side, side_of
+from gaugeline.reports.pictures import picture
+from gaugeline.reports.sampling import causes_of_case
+from gaugeline.runs.queries.labels import LabelQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.first_change import around_difference, call_text
+from gaugeline.verdicts.labelled import overridden
+from gaugeline.verdicts.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
+
+MAX_SEARCH_LENGTH = 200
+
+
+@dataclass(frozen=True)
+class CaseFilter:
+    """What is empty selects every case."""
+
+    show: Show | None = None  # by default the regressed cases of a comparison, and the failed ones of a run
+    task: str = ""
+    metric: str = ""  # it failed, moved or went unscored, as fits `show`; otherwise it applies
+    reason: str = ""
+    tag: str = ""
+    kind: str = ""
+    source: str = ""
+    mode: str = ""  # one of the case's failure modes
+    layer: str = ""  # of a regression
+    expected: str = ""  # the class that a `label` metric wanted
+    given: str = ""  # and the one that the answer gave
+    q: str = ""  # text in the case or in an answer to it
+    sort: Sort | None = None  # by default, the datasets' order
+
+
+@lru_cache(maxsize=8)
+def _settled(database: Database, workspace: str, run_id: str, stamp: str) -> dict[ScoreRef, Consensus]:
+    """Kept as long as the view is, since a page would otherwise read every label of the suite."""
+    store = Store(database, workspace)
+    return LabelQueries.of(store).settled(run) if (run := RunQueries.of(store).get(run_id)) else {}
+
+
+class Selected:
+    """`runs` are one run, or a baseline and a candidate."""
+
+    def __init__(self, store: Store, runs: Sequence[Run], wanted: CaseFilter) -> None:
+        self._store, self._runs = store, runs
+        if len(runs) == 1:
+            alone = run_view(store, runs[0])
+            key, self.listing, self._signatures = alone.id, alone.value.listing, [runs[0].signatures]
+            self._stamp = alone.key
+        elif len(runs) == 2:
+            both = comparison_view(store, runs[0], runs[1])
+            signatures = both.value.comparison.signatures
+            key, self.listing, self._stamp = both.id, both.value.listing, both.key
+            self._signatures = [baseline_signatures(runs[0], runs[1], signatures), signatures]
+        else:
+            raise InputError("cases are listed for one run, or for a baseline and a candidate")
+        self.show = wanted.show or next(iter(self.listing.counts))
+        if self.show not in self.listing.counts:
+            raise NotFound(f"there are no {self.show} cases here", hint=f"Show: {', '.join(self.listing.counts)}.")
+
+        shows = {show: PartKey(show, wanted.metric, wanted.reason).stored() for show in self.listing.counts}
+        fields = [field_key(k, value) for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]
+        sort = PartKey("sort", name=wanted.sort or "")
+        sets = Cache.of(store).parts(key, [*SLOTS, sort, *shows.values(), *fields])
+        self._slots = [slots_by_place(sets[each]) for each in reversed(SLOTS[: len(runs)])]
+        kept = self._holding(wanted.q.strip())
+        if wanted.expected or wanted.given:
+            kept &= self._of_classes(wanted)
+        for field in fields:
+            kept &= unpacked(sets.get(field), len(kept))
+        masks = {show: unpacked(sets.get(each), len(kept)) & kept for show, each in shows.items()}
+        self.counts: dict[Show, int] = {show: int(np.count_nonzero(mask)) for show, mask in masks.items()}
+        self._shown = masks[self.show]
+        self._order = slots_by_place(sets[sort]).astype(int) if sort in sets else None
+        self.places: Ints = (
+            np.flatnonzero(self._shown) if self._order is None else self._order[self._shown[self._order]]
+        )
+
+    def listed_before(self, place: int) -> int:
+        """How many of the selected cases come before this one, which need not be among them."""
+        earlier = np.s_[:place] if self._order is None else self._order[: (self._order == place).argmax()]
+        return int(np.count_nonzero(self._shown[earlier]))
+
+    def place_of(self, slot: int) -> int:
+        return int((self._slots[-1] == slot).argmax())
+
+    def cases(self, places: Ints) -> Iterator[CaseRecord]:
+        """Without answers."""
+        return ResultQueries.of(self._store).records(self._runs[-1], self._slots[-1][places].tolist(), {}, repeat=0)
+
+    def records(self, places: Ints | list[int]) -> Iterator[list[CaseRecord | None]]:
+        """One from each run. The baseline's is held to the metrics that the candidate applies."""
+        slots = [each[places].tolist() for each in self._slots]
+        *olds, news = (
+            overridden(
+                ResultQueries.of(self._store).records(run, (slot for slot in own if slot >= 0), signatures),
+                _settled(self._store.database, self._store.workspace, run.id, self._stamp),
+            )
+            for run, own, signatures in zip(self._runs, slots, self._signatures, strict=True)
+        )
+        for base_slot, new in zip(slots[0], news, strict=True):
+            yield [*(replace(next(old), metrics=new.metrics) if base_slot >= 0 else None for old in olds), new]
+
+    def _of_classes(self, wanted: CaseFilter) -> Mask:
+        signatures = {name: each for name, each in self._signatures[-1].items() if wanted.metric in ("", name)}
+        slots = [
+            row.slot
+            for row in ResultQueries.of(self._store).score_rows(self._runs[-1], signatures)
+            for expected, _, given in (count.partition("\t") for count in loads(row.counts or "{}"))
+            if wanted.expected in ("", expected) and wanted.given in ("", given)
+        ]
+        return np.isin(self._slots[-1], slots)
+
+    def _holding(self, text: str) -> Mask:
+        if len(text) > MAX_SEARCH_LENGTH:
+            raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
+        found = np.full(self.listing.cases, not text)
+        if text:
+            lookups = Lookups(self._store)
+            for run, slots in zip(self._runs, self._slots, strict=True):
+                asked = lookups.cases_with(run, text) if slots is self._slots[-1] else ()
+                found |= np.isin(slots, list(chain(asked, lookups.answers_with(run, text))))
+        return found
+
+
+PREVIEW = 140  # characters
+
+
+class Outcome(Shape):
+    """What one run made of a case. The counts are of its repeats."""
+
+    passes: int
+    fails: int
+    errors: int  # calls that failed, and answers that lack a score
+    reasons: list[str]
+    answer: str
+    latency_ms: float | None  # these two are means
+    cost: float | None
+
+
+class ListedCase(Shape):
+    id: str
+    dataset: int  # which of the run's
+    task: str | None
+    input: str
+    images: int
+    outcomes: list[Outcome | None]  # one for each run; None where the baseline lacks the case
+
+
+class CasePage(Shape):
+    show: Show
+    total: int
+    counts: dict[Show, int]  # what each kind of list has under the same filters
+    choices: dict[str, list[str]]
+    cases: list[ListedCase]
+
+
+class PastOutcome(Outcome):
+    run: str
+    label: str
+    target: str
+    created_at: UtcTime
+    dataset: int
+    input_differs: bool  # it had another question or reference then
+
+
+class CaseHistory(Shape):
+    total: int
+    runs: list[PastOutcome]  # newest first
+
+
+@dataclass
+class Answered:
+    run: Run
+    record: CaseRecord | None  # None where the baseline lacks the case
+    side: Side | None  # the repeat that is shown; None if there is no answer
+    request: Json | None
+    repeats: dict[int, bool | None]  # whether each passed
+
+
+@dataclass
+class ShownCase:
+    case: Case
+    dataset: int
+    runs: list[Answered]
+    show: Show
+    total: int  # in the filtered list
+    place: int | None  # there, from 0
+    neighbours: list[CaseRecord | None]  # the previous case and the next
+
+
+def browse_cases(
+    runs: Sequence[Run], wanted: CaseFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None
+) -> CasePage:
+    """With short previews."""
+    with authorize(workspace, Permission.READ, "run.read", *(run.id for run in runs)) as workspace:
+        found = Selected(workspace.store, runs, wanted)
+        page = found.records(found.places[offset : offset + limit])
+        return CasePage(
+            show=found.show,
+            total=len(found.places),
+            counts=found.counts,
+            choices=found.listing.choices,
+            cases=[_previewed(_listed_case(runs, records)) for records in page],
+        )
+
+
+def every_case(runs: Sequence[Run], wanted: CaseFilter, *, workspace: Workspace | None = None) -> Iterator[ListedCase]:
+    """With their whole texts."""
+    with authorize(workspace, Permission.READ, "run.export", *(run.id for run in runs)) as workspace:
+        found = Selected(workspace.store, runs, wanted)
+        yield from (_listed_case(runs, records) for records in found.records(found.places))
+
+
+def show_case(
+    runs: Sequence[Run],
+    case_id: str,
+    wanted: CaseFilter,
+    *,
+    dataset: int | None = None,
+    repeat: int | None = None,
+    workspace: Workspace | None = None,
+) -> ShownCase:
+    """Without `repeat`, each run shows the answer that makes the point: a failed one, or the passed one before it."""
+    with authorize(workspace, Permission.READ, "case.read", *(run.id for run in runs), case_id) as workspace:
+        store = workspace.store
+        slot = _slot(store, runs[-1], case_id, dataset)
+        found = Selected(store, runs, wanted)
+        own = found.place_of(slot)
+        [records] = found.records([own])
+        newest, at = records[-1], found.listed_before(own)
+        assert newest
+        listed = at < len(found.places) and found.places[at] == own
+        around = (found.places[max(at - 1, 0) : at], found.places[at + listed : at + listed + 1])
+        return ShownCase(
+            case=newest.case,
+            dataset=newest.dataset,
+            runs=[
+                _answered(store, run, record, side, repeat)
+                for run, record, side in zip(runs, records, _telling(runs, records), strict=True)
+            ],
+            show=found.show,
+            total=len(found.places),
+            place=at if listed else None,
+            neighbours=[next(found.cases(places), None) for places in around],
+        )
+
+
+def case_history(
+    run: Run,
+    case_id: str,
+    *,
+    dataset: int | None = None,
+    offset: int = 0,
+    limit: int = 10,
+    workspace: Workspace | None = None,
+) -> CaseHistory:
+    """Over all runs of the suite that had a case of this id, each by its own scorers."""
+    with authorize(workspace, Permission.READ) as workspace:
+        store, lookups = workspace.store, Lookups(workspace.store)
+        [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
+        total, page = lookups.asking(run.suite.name, case_id, offset, limit)
+        past = []
+        for each in page:
+            slots = lookups.slots(each, case_id)
+            [record] = ResultQueries.of(store).records(each, [slots.get(now.dataset, min(slots.values()))])
+            [side] = _telling([each], [record])
+            past.append(
+                PastOutcome(
+                    **dict(_outcome(each, record, side)),
+                    run=each.id,
+                    label=each.label,
+                    target=each.target,
+                    created_at=each.created_at,
+                    dataset=record.dataset,
+                    input_differs=(record.case.input, record.case.references) != (now.case.input, now.case.references),
+                )
+            )
+        return CaseHistory(total=total, runs=past)
+
+
+def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspace: Workspace | None = None) -> Json:
+    """The case, and each answer to it with its request and its scores' evidence."""
+    with authorize(workspace, Permission.READ, "case.export", run.id, case_id) as workspace:
+        results = ResultQueries.of(workspace.store)
+        [record] = results.records(run, [_slot(workspace.store, run, case_id, dataset)])
+        answers = [
+            {"repeat": repeat, "request": results.request(run, record.slot, repeat), **answer.to_json()}
+            | {"scores": {name: asdict(score) for name, score in record.scores.get(repeat, {}).items()}}
+            for repeat, answer in record.answers.items()
+        ]
+        return {"run": run.id, "case": record.case.fields, "answers": answers}
+
+
+def case_image(
+    run: Run, case_id: str, number: int, *, dataset: int | None = None, workspace: Workspace | None = None
+) -> tuple[str, bytes]:
+    """The media type and bytes of a stored picture, counted from 0."""
+    with authorize(workspace, Permission.READ) as workspace:
+        [record] = ResultQueries.of(workspace.store).records(
+            run, [_slot(workspace.store, run, case_id, dataset)], {}, repeat=0
+        )
+        stored = [each for each in record.case.images if each.startswith(BLOB)]
+        return picture(stored[number] if 0 <= number < len(stored) else "", BlobQueries.of(workspace.store).get)
+
+
+def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:
+    slots = [slot for number, slot in Lookups(store).slots(run, case_id).items() if dataset in (None, number)]
+    if not slots:
+        raise NotFound(f"there is no case {case_id!r} in run {run.label}")
+    return slots[0]
+
+
+def _repeats(record: CaseRecord) -> dict[int, bool | None]:
+    """An answer fails if any metric does. One that has not failed but lacks a score counts for neither side."""
+    found: dict[int, bool | None] = {}
+    for repeat in record.answers:
+        scores = record.scores.get(repeat, {})
+        passed = {scores[name].passed if name in scores else None for name in record.metrics}
+        found[repeat] = False if False in passed else True if passed == {True} else None
+    return found
+
+
+def _failures(run: Run, record: CaseRecord | None) -> dict[str, str]:
+    own = (scores for repeat, scores in record.scores.items() if repeat <= run.repeats) if record else ()
+    return {name: score.reason for scores in own for name, score in scores.items() if score.passed is False}
+
+
+def _telling(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> list[Side | None]:
+    """The last run that failed shows a failure, and the other run the same metrics passing."""
+    failures = [_failures(run, record) for run, record in zip(runs, records, strict=True)]
+    metrics = failures[-1] or failures[0]
+    return [
+        side_of(run, record, metrics, passed=failed is not metrics if metrics else None)
+        if record and min(record.answers, default=run.repeats + 1) <= run.repeats
+        else None
+        for run, record, failed in zip(runs, records, failures, strict=True)
+    ]
+
+
+def _answered(store: Store, run: Run, record: CaseRecord | None, side: Side | None, repeat: int | None) -> Answered:
+    if not (record and side):
+        return Answered(run, record, None, None, {})
+    if repeat is not None and repeat in record.answers:
+        side = side.at(run, record, repeat)
+    return Answered(run, record, side, ResultQueries.of(store).request(run, record.slot, side.repeat), _repeats(record))
+
+
+def _listed_case(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> ListedCase:
+    assert records[-1]
+    case, sides = records[-1].case, _telling(runs, records)
+    outcomes = [record and _outcome(run, record, side) for run, record, side in zip(runs, records, sides, strict=True)]
+    return ListedCase(
+        id=case.id,
+        dataset=records[-1].dataset,
+        task=case.task,
+        input=case.input,
+        images=len(case.images),
+        outcomes=outcomes,
+    )
+
+
+def _outcome(run: Run, record: CaseRecord, side: Side | None) -> Outcome:
+    own = {repeat: passed for repeat, passed in _repeats(record).items() if repeat <= run.repeats}
+    faults = [error.code for repeat in own if (error := record.answers[repeat].error)]
+    faults += [s.reason for repeat in own for s in record.scores.get(repeat, {}).values() if s.value is None]
+    passed = list(own.values())
+    answers = [record.answers[repeat] for repeat in own]
+    return Outcome(
+        passes=passed.count(True),
+        fails=passed.count(False),
+        errors=passed.count(None) if record.metrics or faults else 0,
+        reasons=list(dict.fromkeys([*causes_of_case(_failures(run, record)), *faults])),
+        answer=_said(side.answer) if side else "",
+        latency_ms=_mean(answer.latency_ms for answer in answers if answer.timeouts or not answer.error),
+        cost=_mean(answer.cost for answer in answers),
+    )
+
+
+def _mean(amounts: Iterable[float | None]) -> float | None:
+    known = [each for each in amounts if each is not None]
+    return sum(known) / len(known) if known else None
+
+
+def _said(answer: Answer) -> str:
+    if answer.error:
+        return answer.error.message
+    return (
+        answer.output if answer.output.strip() else " ".join(call_text(c.name, c.arguments) for c in answer.tool_calls)
+    )
+
+
+def _previewed(case: ListedCase) -> ListedCase:
+    outcomes = [each for each in case.outcomes if each]
+    case.input = around_difference(case.input, case.input, PREVIEW)[0]
+    outcomes[0].answer, outcomes[-1].answer = around_difference(outcomes[0].answer, outcomes[-1].answer, PREVIEW)
+    return case

@@ -1,0 +1,122 @@
+"""The verbs that get a new user going: demo, init and schema."""
+
+import json
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel
+from pydantic.json_schema import models_json_schema
+
+from gaugeline.auth.workspace import Workspace
+from gaugeline.core.errors import InputError, Location, suggest
+from gaugeline.core.jsonio import Json
+from gaugeline.core.suite import Suite
+from gaugeline.core.yaml_file import YamlFile
+from gaugeline.evaluation.service.comparing import report
+from gaugeline.evaluation.service.running import run
+from gaugeline.evaluation.service.runs import set_baseline
+from gaugeline.runs.progress import Watcher
+from gaugeline.scorers.base import scorer
+from gaugeline.targets.base import provider
+from gaugeline.verdicts.shapes import RunSummary
+
+
+def suite_schema() -> Json:
+    providers, scorers = provider.all(), scorer.all()
+    models: list[type[BaseModel]] = [Suite, *providers.values(), *scorers.values()]
+    references, whole = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])
+    definitions = whole["$defs"]
+
+    def definition(model: type[BaseModel]) -> Json:
+        return dict(definitions[references[model, "validation"]["$ref"].rpartition("/")[2]])
+
+    def branch(spec: Json, key: str, plugins: Mapping[str, type[BaseModel]]) -> None:
+        """Each name of a plug-in brings its own keys."""
+        spec["properties"][key]["enum"] = list(plugins)
+        spec["allOf"] = []
+        for name, plugin in plugins.items():
+            own = definition(plugin)
+            own["properties"] = dict.fromkeys(spec["properties"], True) | own.get("properties", {})
+            spec["allOf"].append({"if": {"properties": {key: {"const": name}}, "required": [key]}, "then": own})
+
+    branch(definitions["TargetSpec"], "provider", providers)
+    branch(definitions["MetricSpec"], "scorer", scorers)
+    suite = definition(Suite)
+    suite["required"].remove("name")  # the file's name stands in
+    suite["properties"]["task_tree"] = {"anyOf": [suite["properties"]["task_tree"], {"type": "string"}]}
+    return {"$schema": "https://json-schema.org/draft/2020-12/schema", **suite, "$defs": definitions}
+
+
+EXAMPLES = Path(__file__).parents[2] / "examples"
+SCHEMA_FILE = "suite.schema.json"
+_LEFT_BY_A_RUN = {"__pycache__", ".gaugeline", "report.html"}
+
+
+@dataclass(frozen=True)
+class Demo:
+    folder: Path
+    base: RunSummary
+    candidate: RunSummary
+    report: Path
+
+
+class Examples(BaseModel):
+    examples: dict[str, str]  # what each shows, by name
+
+
+def schema() -> Json:
+    """The JSON Schema of a suite, with every installed provider and scorer."""
+    return suite_schema()
+
+
+def list_examples() -> Examples:
+    """The projects that `init` can write."""
+    suites: Json = {path.parent.name: YamlFile(path).data for path in sorted(EXAMPLES.glob("*/suite.yaml"))}
+    return Examples(examples={name: suite["description"] for name, suite in suites.items()})
+
+
+def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
+    """Writes a small project that runs as it is. It never overwrites a file."""
+    names, name = list_examples().examples, example.lower().replace("_", "-")
+    if name not in names:
+        raise InputError(f"there is no example {example!r}", hint=suggest(name, names))
+    files = _example(name) | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
+    if taken := [name for name in files if (Path(folder) / name).exists()]:
+        hint = "Give another folder, as in `gaugeline init evals`."
+        raise InputError(f"{', '.join(taken)} would be overwritten", where=Location(Path(folder).absolute()), hint=hint)
+    return _write(files, Path(folder))
+
+
+def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = None) -> Demo:
+    """Writes the demo project, runs both versions of its bot, and reports. Files that are there already are kept."""
+    folder = Path(folder)
+    files = _example("demo")
+    there = [name for name in files if (folder / name).exists()]
+    if there and not {"bot.py", "suite.yaml"}.issubset(there):
+        hint = "Give another folder, as in `gaugeline demo my-demo`."
+        raise InputError(f"the folder holds other files named {', '.join(there)}", where=Location(folder), hint=hint)
+    _write({name: content for name, content in files.items() if name not in there}, folder)
+    suite = folder / "suite.yaml"
+    with closing(Workspace.local(folder / ".gaugeline")) as place:
+        base = run(suite, target="v1", name="v1", watcher=watcher, workspace=place).run
+        set_baseline("demo", base, workspace=place)
+        candidate = run(suite, target="v2", name="v2", against="demo", watcher=watcher, workspace=place).run
+        return Demo(folder, base, candidate, report(candidate, folder / "report.html", against=base, workspace=place))
+
+
+def _example(name: str) -> dict[str, bytes]:
+    files = (path for path in (EXAMPLES / name).rglob("*") if path.is_file())
+    named = {path.relative_to(EXAMPLES / name): path for path in sorted(files)}
+    return {own.as_posix(): path.read_bytes() for own, path in named.items() if _LEFT_BY_A_RUN.isdisjoint(own.parts)}
+
+
+def _write(files: Mapping[str, bytes], folder: Path) -> list[Path]:
+    try:
+        for name, content in files.items():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            (folder / name).write_bytes(content)
+    except OSError as error:
+        raise InputError(f"cannot write there: {error.strerror}", where=Location(folder)) from None
+    return [folder / name for name in files]

@@ -1,0 +1,165 @@
+"""The verbs behind the pages of a run, a comparison and a ranking. Their time does not grow with the runs' size."""
+
+from collections.abc import Sequence
+
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
+from gaugeline.core.jsonio import digest, storable
+from gaugeline.core.release import ReleaseStatus, Signoff
+from gaugeline.core.run import Run
+from gaugeline.db.store import Store
+from gaugeline.evaluation.cached_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
+from gaugeline.evaluation.comparing import by_registered_judges
+from gaugeline.evaluation.drift import unchecked
+from gaugeline.evaluation.service.comparing import changed_since_opened, sign_off
+from gaugeline.evaluation.service.overview import ListedRelease, listed_release
+from gaugeline.runs.lookup import find_runs
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.releases import ReleaseQueries
+from gaugeline.runs.queries.runs import ListingQueries, RunQueries
+from gaugeline.verdicts.explanation_shapes import Ranking, Setting
+from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.release_status import release_of_pair, with_status
+from gaugeline.verdicts.settings import settings
+from gaugeline.verdicts.shapes import Comparison, RunSummary
+from gaugeline.verdicts.stored_summaries import keep_figures, summary_of
+
+MAX_VERDICTS = 10  # shown with a run
+
+
+class NamedRun(Shape):
+    id: str
+    label: str
+
+
+class ShownRun(RunView):
+    summary: RunSummary
+    settings: list[Setting]
+    baselines: list[str]  # the names that point at it
+    against: NamedRun | None  # what it was gated against, or else a baseline of its suite
+    verdicts: list[ListedRelease]  # the newest with it on either side
+
+
+class ShownComparison(ComparisonView):
+    base: RunSummary
+    candidate: RunSummary
+    settings: list[Setting]
+    stamp: str  # changes with any figure or outcome that a signer sees
+    release: ReleaseStatus | None  # the stored verdict whose rules it follows
+    drift_checkable: bool  # the judge is in doubt, and a gate here would settle it
+    history: list[ReleaseStatus | Signoff]  # of these two runs, newest first
+
+
+class ShownRanking(Shape):
+    suite: str
+    ranking: Ranking
+
+
+def named_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
+    """Addresses hold whole ids, so those are tried first. A name may stand for several targets."""
+    with authorize(workspace, Permission.READ) as workspace:
+        found: list[Run] = []
+        for text in map(storable, references):
+            found += [run] if (run := RunQueries.of(workspace.store).get(text)) else find_runs(workspace.store, text)
+        return found
+
+
+def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
+    with authorize(workspace, Permission.READ, "run.read", run.id) as place:
+        store = place.store
+        summary, current = _run_summary(store, run), BaselineQueries.of(store).current().values()
+        newest_first = [each.run for each in sorted(current, key=lambda each: each.set_at, reverse=True)]
+        others = (RunQueries.of(store).get(each) for each in (run.against, *newest_first) if each and each != run.id)
+        base = next(
+            (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite)), None
+        )
+        verdicts = with_status(store, ListingQueries(store).releases("", 0, MAX_VERDICTS, run=run.id))
+        return ShownRun(
+            **dict(run_view(store, run).value),
+            summary=summary,
+            settings=settings([(run, summary.models)]),
+            baselines=sorted(each.name for each in current if each.run == run.id),
+            against=NamedRun(id=base.id, label=base.label) if base else None,
+            verdicts=[listed_release(store, each) for each in verdicts],
+        )
+
+
+def view_comparison(
+    base: Run, candidate: Run, release: str | None = None, *, workspace: Workspace | None = None
+) -> ShownComparison:
+    """Under the rules of the newest verdict on the two runs, or of the one whose id is `release`.
+
+    It scores nothing: where scores are missing it raises `LacksScores`.
+    """
+    with authorize(workspace, Permission.READ, "run.compare", base.id, candidate.id) as place:
+        store = place.store
+        stored = release_of_pair(store, base, candidate, release)
+        kept = comparison_view(store, base, candidate, stored)
+        old, new = _run_summary(store, base), _run_summary(store, candidate)
+        decisions: list[ReleaseStatus | Signoff] = [
+            *with_status(store, ReleaseQueries.of(store).for_candidates([candidate.id])),
+            *ReleaseQueries.of(store).signoffs([candidate.id]),
+        ]
+        history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
+        doubted = any(each.rule == "judge_drift" for each in kept.value.comparison.rules)
+        return ShownComparison(
+            **dict(kept.value),
+            base=old,
+            candidate=new,
+            settings=settings([(base, old.models), (candidate, new.models)]),
+            stamp=_as_seen(kept.value),
+            release=stored,
+            drift_checkable=doubted and unchecked(base, candidate) and not RunQueries.of(store).imported(candidate),
+            history=sorted(history, key=lambda each: each.at, reverse=True),
+        )
+
+
+def stored_verdict(base: Run, candidate: Run, *, workspace: Workspace | None = None) -> ListedRelease | None:
+    """The newest verdict on the two runs."""
+    with authorize(workspace, Permission.READ) as workspace:
+        stored = release_of_pair(workspace.store, base, candidate)
+        return listed_release(workspace.store, stored) if stored else None
+
+
+def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> ShownRanking:
+    """It scores nothing: where scores are missing it raises `LacksScores`."""
+    with authorize(workspace, Permission.READ, "run.compare", *(run.id for run in runs)) as workspace:
+        return ShownRanking(suite=runs[-1].suite.name, ranking=ranking_view(workspace.store, runs))
+
+
+def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
+    """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
+    with authorize(workspace, Permission.EDIT, "run.score", *(run.id for run in runs)) as place:
+        if ranked:
+            by_registered_judges(place.store, lambda score: ranking_view(place.store, runs, score=score))
+        else:
+            by_registered_judges(place.store, lambda score: comparison_view(place.store, runs[0], runs[1], score=score))
+
+
+def sign_as_seen(
+    base: Run,
+    candidate: Run,
+    release: str | None,
+    stamp: str,
+    words: dict[str, str],
+    *,
+    workspace: Workspace | None = None,
+) -> Comparison:
+    """Signs off only the comparison that the signer was shown. `words` are `by`, `reason` and `rollback`."""
+    with authorize(workspace, Permission.SIGN_OFF) as workspace:
+        stored = release_of_pair(workspace.store, base, candidate, release)
+        kept = comparison_view(workspace.store, base, candidate, stored)
+        if _as_seen(kept.value) != stamp:
+            raise changed_since_opened()
+        return sign_off(
+            base, candidate, words, None, stored.id if stored else None, None, workspace, kept.value.comparison
+        )
+
+
+def _as_seen(view: ComparisonView) -> str:
+    shown = view.comparison.model_dump(mode="json", exclude={"signoff", "may_ship", "record_note"})
+    return digest([shown, view.listing.counts])
+
+
+def _run_summary(store: Store, run: Run) -> RunSummary:
+    return (keep_figures if RunQueries.of(store).imported(run) else summary_of)(store, run)

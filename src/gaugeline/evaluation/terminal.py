@@ -1,0 +1,50 @@
+"""TODO: say what this module is for."""
+
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from gaugeline.core.errors import Stopped
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.terminal import shown_progress
+from gaugeline.ui.output import show_error, show_json, terminal
+
+if TYPE_CHECKING:
+    from gaugeline.evaluation.models import Runs
+    from gaugeline.verdicts.shapes import Comparison
+
+
+VERDICT_EXIT_CODES = {None: 0, "pass": 0, "review": 3, "block": 4}
+
+
+def exit_code(result: "Comparison | Runs") -> int:
+    return 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
+
+
+def show(result: "Runs", as_json: bool) -> None:
+    if as_json:
+        show_json(result)
+    else:
+        from gaugeline.reports.terminal import show_runs
+
+        show_runs(terminal(), result.runs)
+
+
+def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
+    from gaugeline.evaluation.models import Runs, Unfinished, how_to_go_on
+
+    try:
+        with shown_progress() as watcher:
+            result = verb(watcher)
+    except Unfinished as stop:
+        show(stop.result, as_json)
+        show_error(stop)
+        return exit_code(stop.result) or stop.exit_code
+    except KeyboardInterrupt:
+        from gaugeline.evaluation.service.runs import show_run
+
+        if not (runs := [each.progress.run for each in watcher.tracked]):
+            raise Stopped("interrupted") from None
+        show(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
+        raise Stopped("interrupted", hint=how_to_go_on(runs)) from None
+    show(result, as_json)
+    return exit_code(result)

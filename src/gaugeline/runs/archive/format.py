@@ -1,0 +1,227 @@
+"""Opens an archive, and checks each piece as it is read. Nothing is unpacked to disk or run."""
+
+import hashlib
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from functools import cache
+from io import BufferedReader
+from pathlib import Path
+from typing import Annotated, Any
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
+
+from pydantic import BaseModel, ConfigDict, Field, RootModel, TypeAdapter, ValidationError
+from sqlalchemy import Column, Table
+
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import InputError, Location
+from gaugeline.core.jsonio import Json, digest, digest_bytes, loads
+from gaugeline.core.release import Release, Signoff
+from gaugeline.core.run import Baseline, Run
+from gaugeline.datasets.images import image_digests
+from gaugeline.db.schema import answers, labels, plans, review_items, scores
+
+FORMAT = 2
+MANIFEST = "manifest.json"
+MAX_BYTES = 20 * 10**9  # unpacked
+MAX_PIECE_BYTES = 100 * 10**6  # the manifest, a line or a blob
+
+# Answers go last, so that a run that is still being written never gives a score or a label without its answer.
+RUN_TABLES = (plans, labels, review_items, scores, answers)
+_ADDED_IN_FORMAT = dict.fromkeys(answers.c["attempts", "timeouts", "truncated", "reused"], 2)
+
+
+class NamedVersion(BaseModel, defer_build=True):
+    """A dataset that travels for its own sake."""
+
+    version: DatasetVersion
+    tags: list[str]
+    current: bool  # whether its bare name means it
+
+
+class Manifest(BaseModel, defer_build=True):
+    gaugeline_archive: int = FORMAT
+    runs: list[Run]  # the first is the one that was exported
+    files: dict[str, dict[str, str]]  # by run id and then name: the blob
+    baselines: list[Baseline]
+    releases: list[Release]
+    signoffs: list[Signoff]
+    dataset: NamedVersion | None = None  # in place of runs
+
+    @property
+    def versions(self) -> list[DatasetVersion]:
+        return [self.dataset.version] if self.dataset else [each for run in self.runs for each in run.datasets]
+
+    @property
+    def times(self) -> list[datetime]:
+        made = [each.created_at for each in self.runs] + [each.created_at for each in self.versions]
+        return made + [each.set_at for each in self.baselines] + [each.at for each in (*self.releases, *self.signoffs)]
+
+
+def carried_columns(table: Table, version: int = FORMAT) -> list[Column[Any]]:
+    """The columns in an archive of that format. Keys mean nothing in another store, so they are left out."""
+    columns = [column for column in table.c if column.name not in ("run_key", "dataset_key")]
+    return [column for column in columns if _ADDED_IN_FORMAT.get(column, 1) <= version]
+
+
+def rows_member(run: Run, table: Table) -> str:
+    return f"runs/{run.id}/{table.name}.jsonl"
+
+
+class CaseBody(BaseModel, strict=True, defer_build=True):
+    id: str
+    input: str = ""
+    reference: str | list[str] = ""
+    context: list[str | Json] = []
+    history: list[Json] = []
+    tools: list[Json] = []
+    expected_calls: list[Json] = []
+    checks: list[str | Json] = []
+    followups: list[str] = []
+    images: list[str] = []
+    metrics: list[str] = []
+    failure_modes: list[str] = []
+    tags: list[str] = []
+
+
+class AnswerBody(BaseModel, strict=True, defer_build=True):
+    output: str = ""
+    reasoning: str = ""
+    documents: list[Json] = []
+    tool_calls: list[Json] = []
+    turns: list["AnswerBody"] = []
+
+
+class Usage(BaseModel, strict=True, defer_build=True):
+    calls: float | None = None
+    input_tokens: float | None = None
+    output_tokens: float | None = None
+    cost: float | None = None
+    latency_ms: float | None = None
+
+
+class Counts(RootModel[dict[str, float | bool]], strict=True, defer_build=True):
+    pass
+
+
+PAGE = 500
+PAGE_BYTES = 2_000_000
+_DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
+
+
+def require(condition: object, fault: str) -> None:
+    if not condition:
+        raise ValueError(fault)
+
+
+class Members:
+    def __init__(self, archive: ZipFile) -> None:
+        self._archive = archive
+        entries = archive.infolist()
+        if sum(entry.file_size for entry in entries) > MAX_BYTES:
+            raise InputError(f"the archive unpacks to more than the limit of {MAX_BYTES / 10**9:g} GB")
+        if MANIFEST not in archive.namelist():
+            raise InputError("this is not an exported run", hint="If it is a CI artifact, unzip it first.")
+        require(all(entry.compress_type in (ZIP_STORED, ZIP_DEFLATED) for entry in entries), "unknown compression")
+        fields = loads(self.whole(MANIFEST).decode())
+        if fields["gaugeline_archive"] > FORMAT:
+            raise InputError("the archive is from a newer Gaugeline", hint="Upgrade Gaugeline.")
+        self.manifest = Manifest.model_validate(fields)
+        require(self.manifest.runs or self.manifest.dataset, "it holds no run")
+        require(all(1970 < time.year < 9999 for time in self.manifest.times), "a time is out of range")
+
+    def whole(self, name: str) -> bytes:
+        _check_size(name, self._archive.getinfo(name).file_size)
+        with self._archive.open(name) as member:
+            return member.read(MAX_PIECE_BYTES + 1)
+
+    def blob(self, name: str) -> bytes:
+        data = self.whole(f"blobs/{name}")
+        require(digest_bytes(data) == name, "a blob does not match its digest")
+        return data
+
+    def lines(self, name: str) -> Iterator[bytes]:
+        with BufferedReader(self._archive.open(name), 2**18) as member:  # type: ignore[type-var]
+            while line := member.readline(MAX_PIECE_BYTES + 1):
+                _check_size(f"a line of {name}", len(line))
+                yield line
+
+    def pages(self, run: Run, table: Table) -> Iterator[list[tuple[Any, ...]]]:
+        """Of rows whose values fit the table's columns: many small ones or a few large ones."""
+        version = self.manifest.gaugeline_archive
+        parse = _row_type(table, version).validate_json
+        unknown = (None,) * (len(carried_columns(table)) - len(carried_columns(table, version)))
+        page, size = [], 0
+        for line in self.lines(rows_member(run, table)):
+            page.append(parse(line) + unknown)
+            if len(page) == PAGE or (size := size + len(line)) > PAGE_BYTES:
+                yield page
+                page, size = [], 0
+        if page:
+            yield page
+
+
+class CarriedDataset:
+    """A version's content. Its digest is worked out again, so that it can never stand in for other cases."""
+
+    def __init__(self, members: Members, claimed: DatasetVersion) -> None:
+        self._members = members
+        self._name = f"datasets/{claimed.digest}"
+        self._images: set[str] = set()
+        self.ids: list[str] = []
+        whole = hashlib.sha256()
+        for body in self.bodies():
+            CaseBody.model_validate_json(body)
+            fields = loads(body)
+            self.ids.append(case_id := fields.pop("id"))
+            self._images.update(image_digests(fields))
+            whole.update(f"{case_id}\0{digest(fields)}".encode())
+        require(len(self.ids) == claimed.cases, f"cases of {claimed} are missing")
+        actual = whole.hexdigest()[:32]
+        changes = {} if actual == claimed.digest else {"digest": actual, "unordered_digest": ""}
+        self.version = claimed.model_copy(update=changes)
+
+    def bodies(self) -> Iterator[str]:
+        return (line.decode().removesuffix("\n") for line in self._members.lines(f"{self._name}.jsonl"))
+
+    def blobs(self) -> Iterator[tuple[str, bytes]]:
+        return ((name, self._members.blob(name)) for name in self._images)
+
+    def fingerprints(self) -> bytes:
+        marks = self._members.whole(f"{self._name}.questions")
+        require(len(marks) == 8 * len(self.ids), "fingerprints are missing")
+        return marks
+
+
+@contextmanager
+def opened_archive(path: Path) -> Iterator[Members]:
+    """Whatever is wrong with the file, also within the block, becomes one InputError."""
+    where = Location(path)
+    try:
+        with ZipFile(path) as archive:
+            yield Members(archive)
+    except InputError as error:
+        error.where = error.where or where
+        raise
+    except OSError as error:
+        raise InputError(f"cannot read the archive: {error.strerror}", where=where) from None
+    except _DAMAGE as error:
+        cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)[:200]
+        hint = "`gaugeline runs export RUN --out FILE` writes one."
+        raise InputError(f"this is not an exported run, or it is damaged: {cause}", where=where, hint=hint) from None
+
+
+def _check_size(what: str, size: int) -> None:
+    if size > MAX_PIECE_BYTES:
+        raise InputError(f"{what} is over the limit of {MAX_PIECE_BYTES / 10**6:g} MB")
+
+
+@cache
+def _row_type(table: Table, version: int) -> TypeAdapter[tuple[Any, ...]]:
+    kinds: list[Any] = []
+    for column in carried_columns(table, version):
+        kind: Any = column.type.python_type
+        kind = Annotated[int, Field(ge=-(2**63), lt=2**63)] if kind is int else kind
+        kinds.append(kind | None if column.nullable else kind)
+    return TypeAdapter(tuple[*kinds], config=ConfigDict(strict=True, allow_inf_nan=False))  # type: ignore[valid-type]

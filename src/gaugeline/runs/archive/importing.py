@@ -1,0 +1,260 @@
+"""Takes an archive into the store: all of it or nothing, and only what the store lacks."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, insert, select, update
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.errors import InputError, NotFound
+from gaugeline.core.files import expanded
+from gaugeline.core.jsonio import loads
+from gaugeline.core.label import Label, QueueItem
+from gaugeline.core.run import Run
+from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.schema import answers, labels, plans, review_items, run_files, runs, scores
+from gaugeline.db.store import Store
+from gaugeline.runs.archive.format import AnswerBody, CarriedDataset, Counts, Members, Usage, opened_archive, require
+from gaugeline.runs.lookup import LATEST, RunRef, find_runs, single_run
+from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.labels import RunLabels
+from gaugeline.runs.queries.releases import ReleaseQueries
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import metric_names, run_columns
+
+_PROGRESS = ("incomplete", "stopped_early", "complete")
+_IDENTITY = {"created_at", "target", "cases", "seed"}
+
+
+@dataclass
+class Arrival:
+    runs: list[Run]  # as this store now has them; the exported one first
+    new: list[str]  # the ids of those that it lacked
+    signoffs_left_out: int = 0
+
+    @property
+    def run(self) -> Run:
+        return self.runs[0]
+
+
+@dataclass
+class Bearer:
+    """Someone other than the store's owner who brings an archive. What it says of who signed or labelled is hearsay."""
+
+    name: str
+    credited: Callable[[str], str]
+
+
+def find_or_import_run(store: Store, reference: RunRef) -> Run:
+    """Like `find_or_import_runs`, for a reference that must match a single run."""
+    return single_run(find_or_import_runs(store, reference), reference)
+
+
+def find_or_import_runs(store: Store, reference: RunRef) -> list[Run]:
+    """Look up a run that the user named. If the reference is the path of an archive, import that first.
+
+    Text counts as a path only if no run or baseline matches it, and never on a server.
+    """
+    if not isinstance(reference, Path):
+        try:
+            return find_runs(store, reference)
+        except NotFound:
+            if not isinstance(reference, str) or reference == LATEST or store.served or store.blind:
+                raise
+            # Unlike Path.is_file, os.path.isfile never raises.
+            if not (os.path.isfile(reference) or reference.lower().endswith(".zip")):  # noqa: PTH113
+                raise
+        reference = expanded(reference)
+    run = read_archive(store, reference, in_passing=True).run
+    store.note_runs([run])
+    return [run]
+
+
+def read_archive(store: Store, path: Path, *, in_passing: bool = False, bearer: Bearer | None = None) -> Arrival:
+    with opened_archive(path) as members, store.database.writing(alone=True) as connection:
+        manifest, intake = members.manifest, _Intake(store, members, connection, bearer)
+        require(manifest.runs, "it holds a dataset alone")
+        oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # so are versions numbered
+        taken = {run.id: intake.take(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
+        if bearer:
+            for setting in manifest.baselines:
+                setting.set_by = bearer.credited(setting.set_by)
+        BaselineQueries.of(store).merge(connection, manifest.baselines)
+        store.note_access(*(f"baseline {each.name}" for each in manifest.baselines))
+        ReleaseQueries.of(store).merge(connection, [*manifest.releases, *(() if bearer else manifest.signoffs)])
+    held = {each.id for each in ReleaseQueries.of(store).signoffs({each.candidate for each in manifest.signoffs})}
+    left_out = sum(each.id not in held for each in manifest.signoffs)
+    return Arrival([taken[run.id] for run in manifest.runs], intake.new, left_out)
+
+
+class _Intake:
+    def __init__(self, store: Store, members: Members, connection: Connection, bearer: Bearer | None) -> None:
+        self._store = store
+        self._bearer = bearer
+        self._members = members
+        self._connection = connection
+        self._datasets: dict[str, tuple[int, DatasetVersion, list[str]]] = {}
+        self._blobs: set[str] = set()
+        self.new: list[str] = []
+
+    def take(self, carried: Run, in_passing: bool) -> Run:
+        require(re.fullmatch("[0-9a-f]{12}", carried.id), "a run's id is not one")
+        require({*carried.judged} <= {*carried.signatures} <= {*carried.suite.metrics}, "a signature has no metric")
+        require(carried.target in carried.suite.targets, "a run's suite lacks its target")
+        same = (runs.c.workspace == self._store.workspace) & (runs.c.id == carried.id)
+        held = self._connection.execute(select(runs.c.key, runs.c.body, runs.c.in_passing).where(same)).first()
+        if held is None:
+            key, run = self._add(carried, in_passing)
+            answered, _ = self._add_answers(key, run)
+            self._add_scores(key, run, answered)
+            self._add_review(key, run, answered)
+            return run
+        run = Run.model_validate_json(held.body)
+        if run.model_dump(include=_IDENTITY) != carried.model_dump(include=_IDENTITY):
+            raise InputError(f"this store has another run with the id {run.id}")
+        answered, more_answers = self._add_answers(held.key, run)
+        more_scores = self._add_scores(held.key, run, answered)
+        more_labels = self._add_review(held.key, run, answered)
+        # Its suite stays as it is: an archive must not change what a run that was made here would execute.
+        if more_answers or _PROGRESS.index(carried.status) > _PROGRESS.index(run.status):
+            run.status, run.stop_reason = max(run.status, carried.status, key=_PROGRESS.index), carried.stop_reason
+        run.rejudged = carried.rejudged | run.rejudged
+        changes = {**run_columns(run), "in_passing": held.in_passing and in_passing}
+        if more_answers or more_scores or more_labels or changes["body"] != held.body:
+            changes["summary"] = None
+        self._connection.execute(update(runs).where(same).values(changes))
+        return run
+
+    def _add(self, carried: Run, in_passing: bool) -> tuple[int, Run]:
+        dataset_keys, versions, ids = zip(*map(self._dataset, carried.datasets), strict=True)
+        run = carried.model_copy(update={"datasets": list(versions)})
+        row: dict[str, Any] = {"workspace": self._store.workspace, "id": run.id, "name": run.name, "heartbeat": 0}
+        row |= {"created_at": run.created_at.astimezone(UTC), "imported": True, "in_passing": in_passing}
+        statement = insert(runs).values(**row, **run_columns(run)).returning(runs.c.key)
+        key: int = self._connection.execute(statement).scalar_one()
+        planned, database = 0, self._store.database
+        for page in self._members.pages(run, plans):
+            for slot, dataset, position, _, case_id, *_, metrics in page:
+                fits = slot == planned and min(dataset, position) >= 0 and ids[dataset][position] == case_id
+                require(fits and all(name in run.signatures for name in metric_names(metrics)), "a plan is broken")
+                planned += 1
+            rows = ((key, slot, dataset, dataset_keys[dataset], *rest) for slot, dataset, *rest in page)
+            database.insert_rows(self._connection, database.insert(plans), rows)
+        require(planned == run.cases, "a plan lacks cases")
+        for name, digest in self._members.manifest.files.get(run.id, {}).items():
+            self._add_blob(digest)
+            self._connection.execute(insert(run_files).values(run_key=key, name=name, digest=digest))
+        self.new.append(run.id)
+        return key, run
+
+    def _dataset(self, claimed: DatasetVersion) -> tuple[int, DatasetVersion, list[str]]:
+        mark = f"{claimed.name}@{claimed.digest}"
+        if mark not in self._datasets:
+            content = CarriedDataset(self._members, claimed)
+            self._datasets[mark] = (
+                *DatasetQueries.of(self._store).adopt(self._connection, content.version, content),
+                content.ids,
+            )
+        return self._datasets[mark]
+
+    def _add_answers(self, key: int, run: Run) -> tuple[set[tuple[int, int]], bool]:
+        """The slot and repeat of each of the archive's, and whether any was new."""
+        seen: set[tuple[int, int]] = set()
+        changed, last = False, (-1, 0)
+        for page in self._members.pages(run, answers):
+            query = select(answers.c.slot, answers.c.repeat, answers.c.error, answers.c.body)
+            query = query.where(answers.c.run_key == key, answers.c.slot.between(page[0][0], page[-1][0]))
+            held = {(row.slot, row.repeat): row for row in self._connection.execute(query)}
+            new = []
+            for row in page:
+                slot, repeat, error, *_, request_digest, request, body, _attempts, _timeouts, _truncated, _reused = row
+                require(last < (slot, repeat) and 0 <= slot < run.cases and repeat > 0, "an answer is out of place")
+                seen.add(last := (slot, repeat))
+                ours = held.get(last)
+                if ours is None or (ours.error and not error):
+                    AnswerBody.model_validate_json(body)
+                    require(bool(Answer.from_json(loads(body)).error) == bool(error), "an answer is broken")
+                    if request is None:
+                        self._add_blob(request_digest)
+                    new.append((key, *row))
+                elif not error and ours.body != body:
+                    raise InputError(
+                        f"run {run.label} has other answers here than in the archive: it was resumed in both places",
+                        hint="Import it into another GAUGELINE_HOME.",
+                    )
+            ResultQueries.of(self._store).merge(self._connection, answer_rows=new)
+            changed = changed or bool(new)
+        return seen, changed
+
+    def _add_scores(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
+        changed = False
+        for page in self._members.pages(run, scores):
+            query = select(scores.c.slot, scores.c.repeat, scores.c.metric, scores.c.signature, scores.c.value)
+            query = query.where(scores.c.run_key == key, scores.c.slot.between(page[0][0], page[-1][0]))
+            held = {tuple(row[:4]): row[4] for row in self._connection.execute(query)}
+            new: dict[tuple[Any, ...], tuple[Any, ...]] = {}
+            for row in page:
+                place, (value, _, _, counts, usage, _, evidence) = row[:4], row[4:]
+                if place not in held or (held[place] is None and value is not None):
+                    require(place[:2] in answered and 0 <= (value or 0) <= 1, "a score is out of place")
+                    for text, shape in ((counts, Counts), (usage, Usage)):
+                        if text:
+                            shape.model_validate_json(text)
+                    require(not evidence or isinstance(loads(evidence), dict), "a score is broken")
+                    new[place] = (key, *row)
+            ResultQueries.of(self._store).merge(self._connection, score_rows=list(new.values()))
+            changed = changed or bool(new)
+        return changed
+
+    def _add_review(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
+        """Whether any label was new."""
+        ledger = RunLabels(self._store.database, self._connection, key)
+        carried = [Label.model_validate_json(body) for page in self._members.pages(run, labels) for _, body in page]
+        queue = [
+            QueueItem.model_validate_json(body) for page in self._members.pages(run, review_items) for _, body in page
+        ]
+        for each in (*carried, *queue):
+            in_place = each.source or (each.slot, each.repeat) in answered
+            require(in_place and each.metric in run.signatures, "a label or an item of the queue is out of place")
+        held = {label.id for label in ledger.labels()}
+        new = {label.id: label for label in carried if label.id not in held}
+        if bearer := self._bearer:
+            for label in new.values():
+                label.author, label.imported_by = bearer.credited(label.author), bearer.name
+        ledger.add(new.values())
+        ledger.put(_merged_queues(ledger.items(withdrawn_too=True), queue))
+        return bool(new)
+
+    def _add_blob(self, digest: str) -> None:
+        if digest not in self._blobs:
+            self._blobs.add(digest)
+            BlobQueries.of(self._store).add(self._connection, {digest: self._members.blob(digest)})
+
+
+def _merged_queues(ours: list[QueueItem], theirs: list[QueueItem]) -> list[QueueItem]:
+    """Each task and metric keeps the larger of its two random samples whole, so that its probabilities stay true.
+
+    But one from which answers were taken back is newer than one that knows nothing of that.
+    """
+    sizes: list[dict[tuple[str | None, str], tuple[float, int]]] = [defaultdict(lambda: (0, 0)) for _ in range(2)]
+    for size, queue in zip(sizes, (ours, theirs), strict=True):
+        for item in queue:
+            withdrawn, count = size[item.task, item.metric]
+            size[item.task, item.metric] = max(withdrawn, item.withdrawn), count + item.is_random
+    merged: dict[str, QueueItem] = {}
+    for side, queue in enumerate((ours, theirs)):
+        for item in queue:
+            if side == (sizes[1][item.task, item.metric] > sizes[0][item.task, item.metric]):
+                merged[item.key] = item
+            else:
+                why = [each for each in item.why if not each.startswith("random")]
+                merged.setdefault(item.key, item.model_copy(update={"why": why, "probability": None, "rank": None}))
+    return list(merged.values())

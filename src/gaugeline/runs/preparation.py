@@ -1,0 +1,270 @@
+"""TODO: say what this module is for."""
+
+import secrets
+import subprocess
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from gaugeline.core.case import FIELDS, Case
+from gaugeline.core.errors import InputError, Problems, counted
+from gaugeline.core.jsonio import digest
+from gaugeline.core.run import SUBMITTED, Run
+from gaugeline.core.suite import DatasetSource, Suite, TargetSpec
+from gaugeline.core.suite_file import load_suite
+from gaugeline.db.store import Store
+from gaugeline.runs.pending import KeptVerdicts
+from gaugeline.runs.planning import in_asking_order
+from gaugeline.runs.preflight import Preflight, Scope
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.resources import everything_called, scoring_of, with_its_files
+from gaugeline.runs.stored_scoring import refuse_imported
+from gaugeline.runs.target import Prompts, Target
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.targets.base import Provider
+
+if TYPE_CHECKING:
+    from gaugeline.runs.preflight import Preflight
+    from gaugeline.scorers.scoring import Scoring
+    from gaugeline.targets.base import Provider
+
+
+def record_runs(store: Store, checked: "Preflight", name: str | None, reused: dict[str, str]) -> list[Run]:
+    """One for each target, all with the same plan and time. `reused` has the id of the run that a target reuses."""
+    suite = checked.suite
+    seed = secrets.randbelow(2**31) if suite.seed is None else suite.seed
+    plan = in_asking_order(checked.cases, seed)
+    datasets = [dataset.save() for dataset in checked.datasets]
+    commit, now = git_commit(suite.folder), datetime.now(UTC)
+    ids = {target: new_run_id() for target in checked.targets}
+    several = len(ids.keys() - {suite.anchor}) > 1
+    runs = []
+    for target in sorted(checked.targets.values(), key=lambda target: target.name != suite.anchor):  # never `latest`
+        run = Run(
+            id=ids[target.name],
+            anchor=ids.get(suite.anchor or ""),
+            name=f"{name}/{target.name}" if name and (several or target.name == suite.anchor) else name,
+            target=target.name,
+            created_at=now,
+            suite=_suite_to_store(checked, target.name),
+            suite_path=str(suite.path.absolute()),
+            datasets=datasets,
+            frozen=[source.frozen for _, source in suite.dataset_sources],
+            cases=len(plan),
+            selection=checked.scope.selection,
+            seed=seed,
+            signatures=checked.scoring.signatures,
+            target_identity={"provider": suite.targets[target.name].provider, **target.provider.identity()},
+            currency=target.provider.currency,
+            columns_read=columns_read(target.columns(), checked.scoring),
+            columns_asked=sorted(target.asked_columns()),
+            recorded_columns=sorted(checked.recorded_columns()),
+            commit=commit,
+            reused_from=reused.get(target.name),
+        )
+        RunQueries.of(store).add(run, plan)
+        runs.append(run)
+    return sorted(runs, key=lambda run: run.is_anchor)
+
+
+def _suite_to_store(checked: "Preflight", target: str) -> Suite:
+    """Write looked-up options, such as list prices, into the suite, so that `resume` uses the same ones."""
+
+    def filled(spec: TargetSpec, provider: "Provider") -> TargetSpec:
+        missing = {name: value for name, value in provider.looked_up_options().items() if name not in spec.options}
+        return spec.model_copy(update=missing)
+
+    suite = checked.suite_for({target: filled(checked.suite.targets[target], checked.targets[target].provider)})
+    judges = {name: filled(spec, checked.scoring.callers[name]) for name, spec in suite.judges.items()}
+    return suite.model_copy(update={"judges": judges})
+
+
+def new_run_id() -> str:
+    return secrets.token_hex(6)
+
+
+def columns_read(to_ask: set[str] | None, scoring: "Scoring") -> list[str] | None:
+    columns: set[str] = set()
+    for read in (to_ask, *(metric.scorer.columns() for metric in scoring.metrics.values())):
+        if read is None:
+            return None
+        columns |= read
+    columns.update(*(metric.scorer.optional_columns for metric in scoring.metrics.values()))
+    return sorted(columns.difference(FIELDS))
+
+
+def git_commit(folder: Path) -> str | None:
+    command = ["git", "--no-optional-locks", "describe", "--always", "--dirty", "--abbrev=12", "--exclude=*"]
+    try:
+        described = subprocess.run(command, cwd=folder, capture_output=True, timeout=10, check=False)
+    except (OSError, subprocess.TimeoutExpired):
+        return None
+    return described.stdout.decode().strip() or None
+
+
+@dataclass(frozen=True)
+class Assignment:
+    run: Run
+    scoring: Scoring
+    target: Target | None  # None: only score what is stored
+    against: Run | None = None
+    reuse: Run | None = None
+    stop_early: bool = False
+    plan_is_done: bool = False  # by workers, in shares: only the gate is left
+
+    @property
+    def providers(self) -> dict[str, Provider]:
+        return everything_called([self.target] if self.target else [], self.scoring)
+
+
+def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
+    refuse_imported(store, run)
+    if against and against.id == run.id:
+        raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
+    with with_its_files(store, run, _with_todays_limits(run)) as suite:
+        return _assigned(store, run, suite, against)
+
+
+def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assignment:
+    answered, errors = ResultQueries.of(store).answered(run)
+    if answered == run.cases * run.repeats and not errors and not against:
+        return Assignment(run, scoring_of(suite), target=None)
+    target = Target(suite, run.target, Prompts(suite, Problems()))
+    target.provider.check_keys()
+    target.provider.match_columns(run.columns)
+    target.provider.keep_defaults(run.target_identity if answered > errors else {})
+    changed = [key for key, value in target.provider.identity().items() if run.target_identity.get(key) != value]
+    if changed and answered > errors:
+        raise InputError(
+            f"target {run.target!r} has changed since run {run.label} began (its {', '.join(changed)})",
+            hint="One run cannot mix two versions. Undo the change, or start a new run.",
+        )
+    run.target_identity |= target.provider.identity()
+    reuse = RunQueries.of(store).with_id_prefix(run.reused_from) if run.reused_from else []
+    return Assignment(run, scoring_of(suite), target, against, next(iter(reuse), None))
+
+
+def _with_todays_limits(run: Run) -> Suite:
+    """Limits change no answer, and are what a user mends after a run has stopped."""
+    suite = run.suite.model_copy(deep=True)
+    if run.suite_path == SUBMITTED:  # no file stands behind it
+        return suite
+    with suppress(InputError):
+        today = load_suite(suite.path)
+        for stored, current in ((suite.targets, today.targets), (suite.judges, today.judges)):
+            for name in stored.keys() & current.keys():
+                stored[name].options.pop("limits", None)
+                if "limits" in current[name].options:
+                    stored[name].options["limits"] = current[name].options["limits"]
+    return suite
+
+
+ASKED_FIELDS = ("input", "context", "history", "followups", "images", "tools")
+
+
+class Rescoring:
+    """Matches a suite's cases with a run's answers. Nothing is stored until `record`.
+
+    `suite` gives the metrics, tasks, rules and cases, so a mended reference counts. How it was asked is kept.
+    """
+
+    def __init__(self, store: Store, source: Run, suite: Suite | None, problems: Problems, files: ExitStack) -> None:
+        if suite is None:
+            refuse_imported(store, source)
+        self.source = source
+        self._frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
+        self._asked = [*ASKED_FIELDS, *source.columns_asked]
+        # By question, then by dataset: two datasets may each hold a case of one id and question.
+        self._unclaimed: dict[str, dict[int, int]] = {}
+        for planned, case in zip(RunQueries.of(store).plan(source), ResultQueries.of(store).cases(source), strict=True):
+            self._unclaimed.setdefault(self._question(case), {})[planned.dataset] = planned.slot
+        self._old_slots: dict[tuple[int, str], int] = {}
+        self._unanswered = 0
+        suite = _as_asked(suite, source) if suite else _pinned(source)
+        self._submitted = suite.path == Path(SUBMITTED)
+        suite = files.enter_context(with_its_files(store, source, suite))
+        self._checked = Preflight(
+            suite, Scope([], keeps=self._claim, recorded=source.recorded_columns), store, problems, files
+        )
+        self.scoring = self._checked.scoring
+        if self._unanswered and not self._old_slots:
+            raise InputError(f"run {source.label} asked none of this suite's cases")
+        problems.raise_any()
+
+    def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher, rejudge: bool) -> Assignment:
+        source, checked = self.source, self._checked
+        if changed := source.cases - len(self._old_slots):
+            watcher.noted(f"leaving out {counted(changed, 'case')} of {source.label} that the suite now asks otherwise")
+        if (new := self._unanswered - changed) > 0 and source.selection.every_case:
+            watcher.noted(f"leaving out {counted(new, 'case')} that {source.label} did not ask")
+        watcher.checked(checked.forecast())
+        plan = in_asking_order(checked.cases, source.seed)
+        read = None if source.columns_read is None else set(source.columns_read)
+        changes = {
+            "id": new_run_id(),
+            "name": name,
+            "created_at": now,
+            "suite": checked.suite_for(source.suite.targets),
+            "suite_path": str(checked.suite.path.absolute()),
+            "datasets": [dataset.save() for dataset in checked.datasets],
+            "frozen": self._frozen,
+            "cases": len(plan),
+            "signatures": self.scoring.signatures,
+            "columns_read": columns_read(read, self.scoring),
+            "judge_checks": {} if rejudge else source.carried_checks,
+            "rejudged": {},
+            "anchor": None,
+            "against": None,
+            "rescored_from": source.id,
+        }
+        run = Run(**dict(source) | changes)
+        RunQueries.of(store).add(run, plan)
+        if self._submitted:  # its files, too, are now in the store alone
+            run.suite_path = SUBMITTED
+        slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
+        ResultQueries.of(store).copy_answers(source, run, {old: new for new, old in slots.items()})
+        if not rejudge and (kept := KeptVerdicts(store, source, run, self.scoring).give(run, slots, run.signatures)):
+            watcher.noted(f"keeping {counted(kept, 'judged score')} of {source.label}; --rejudge asks the judges anew")
+        return Assignment(run, self.scoring, target=None)
+
+    def _question(self, case: Case) -> str:
+        return digest([case.id, *map(case.fields.get, self._asked)])
+
+    def _claim(self, dataset: int, case: Case) -> bool:
+        if slots := self._unclaimed.get(self._question(case)):
+            self._old_slots[dataset, case.id] = slots.pop(dataset if dataset in slots else next(iter(slots)))
+            return True
+        self._unanswered += 1
+        return False
+
+
+def record_rescored(
+    store: Store, rescorings: list[Rescoring], name: str | None, watcher: Watcher, rejudge: bool
+) -> list[Assignment]:
+    now, several = datetime.now(UTC), len(rescorings) > 1
+    return [
+        each.record(store, f"{name}/{each.source.target}" if name and several else name, now, watcher, rejudge)
+        for each in rescorings
+    ]
+
+
+def _as_asked(suite: Suite, run: Run) -> Suite:
+    prompts = {name: task.prompt for name, task in run.suite.task_tree.items()}
+    tree = {name: task.model_copy(update={"prompt": prompts.get(name)}) for name, task in suite.task_tree.items()}
+    asked = {key: getattr(run.suite, key) for key in ("targets", "prompt", "repeats")}
+    return suite.model_copy(update={**asked, "task_tree": tree})
+
+
+def _pinned(run: Run) -> Suite:
+    """The run's own suite, on the dataset versions that it ran."""
+    versions = iter([DatasetSource(name=str(version)) for version in run.datasets])
+    dataset = [next(versions) for _ in run.suite.dataset]
+    tree = {
+        name: task.model_copy(update={"dataset": [next(versions) for _ in task.dataset]})
+        for name, task in run.suite.task_tree.items()
+    }
+    return run.suite.model_copy(update={"dataset": dataset, "task_tree": tree})

@@ -1,0 +1,140 @@
+"""Scores a run's stored answers the way another run is scored."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+from gaugeline.core.errors import InputError, Problems, counted
+from gaugeline.core.keys import KeyHider
+from gaugeline.core.run import Run, Signatures
+from gaugeline.core.scorer_files import FILE_OPTIONS, file_names
+from gaugeline.core.suite import MetricSpec
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
+from gaugeline.runs.execution import Execution
+from gaugeline.runs.pending import PendingSource, steps_of
+from gaugeline.runs.progress import Progress
+from gaugeline.runs.queries.results import PAGE, NewScore, ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.resources import Resources, with_its_files
+from gaugeline.scorers.scoring import Scoring
+
+
+async def score_stored(
+    resources: Resources,
+    run: Run,
+    model: Run,
+    slots: dict[int, int],
+    scoring: Scoring,
+    signatures: Signatures,
+    retry: bool = False,
+) -> None:
+    """Scores `run` with the metrics that `model` applies. `slots` gives the model's slot for each of the run's.
+
+    With `retry`, a judge is asked again where its call failed.
+    """
+    answers = set(never_scored(resources.store, run, model, slots, signatures))
+    for score in ResultQueries.of(resources.store).score_rows(run, signatures) if retry else ():
+        if score.value is None and score.reason == "judge_error" and score.slot in slots:
+            answers.add((score.slot, score.repeat))
+    if answers:
+        resources.watcher.noted(f"scoring {counted(len(answers), 'stored answer')} of {run.label} again")
+        source = PendingSource(resources.store, run, signatures, seen_as=(model, slots))
+        execution = Execution(source, scoring, resources.services, resources.hide, Progress(run, len(answers)))
+        await execution.work(steps_of(answers))
+
+
+def never_scored(
+    store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures
+) -> list[tuple[int, int]]:
+    """The slot and repeat of each answer that lacks a score which it needs."""
+    needs = [case.metrics for case in RunQueries.of(store).plan(model)]
+    scored = ResultQueries.of(store).scored_metrics(run, signatures)
+    return [
+        (slot, repeat) for slot, repeat, held in scored if slot in slots and not held.issuperset(needs[slots[slot]])
+    ]
+
+
+# The scorers that only read their options and data files. Any other, a plug-in too, is never built from an archive.
+INERT_SCORERS = frozenset(
+    {
+        *("exact", "contains", "regex", "number", "choice", "label", "token_f1", "bleu", "chrf"),
+        *("rouge1", "rouge2", "rougeL", "json", "fields", "tool_calls", "citations", "retrieval"),
+        *("instructions", "length", "blocklist", "refusal", "generated_checks", "math"),
+    }
+)
+
+
+def refuse_imported(store: Store, run: Run) -> None:
+    """For what would call a run's own target or scorers. A rescored run keeps the target of its source."""
+    source: Run | None = run
+    while source:
+        if RunQueries.of(store).imported(source):
+            raise InputError(
+                f"run {source.label} came from an archive, so its suite's code and services are not run here",
+                hint=f"With a suite of your own: `gaugeline run SUITE --reuse {run.id}`, or `rescore` with --suite.",
+            )
+        source = RunQueries.of(store).get(source.rescored_from)
+
+
+def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> str | None:
+    """Gives `run` the scores that it lacks, by the scorers of `model`. Returns a metric for which that cannot be done.
+
+    `slots` gives the model's slot for each of the run's.
+    """
+    lacking = sorted({slot for slot, _ in never_scored(store, run, model, slots, signatures)})
+    if not lacking:
+        return None
+    hide = KeyHider(model.suite.key_variables)
+    with _scoring_of(store, model) as scoring:
+        usable = {
+            name
+            for name, metric in scoring.metrics.items()
+            if metric.signature == signatures.get(name) and not (metric.scorer.waits or metric.scorer.callers())
+        }
+        for start in range(0, len(lacking), PAGE):
+            page, new = lacking[start : start + PAGE], []
+            as_the_model = ResultQueries.of(store).records(model, [slots[slot] for slot in page], {}, repeat=0)
+            for record, seen in zip(ResultQueries.of(store).records(run, page, signatures), as_the_model, strict=True):
+                for repeat, answer in record.answers.items():
+                    scores = record.scores.get(repeat, {})
+                    names = () if answer.error else tuple(name for name in seen.metrics if name not in scores)
+                    if beyond := [name for name in names if name not in usable]:
+                        return beyond[0]
+                    scoring.score_by_rules(seen.case, answer, names, scores)
+                    new += [NewScore(record.slot, repeat, name, signatures[name], scores[name]) for name in names]
+            ResultQueries.of(store).write(run, [], new, hide)
+    return None
+
+
+@contextmanager
+def _scoring_of(store: Store, run: Run) -> Iterator[Scoring]:
+    """Without the metrics that do not load. An imported run has only inert ones, over the files that came with it."""
+    if not RunQueries.of(store).imported(run):
+        with with_its_files(store, run, run.suite) as suite:
+            yield Scoring(suite, Problems())
+        return
+    with TemporaryDirectory() as folder:
+        copies = {}
+        for number, (name, digest) in enumerate(RunQueries.of(store).files(run).items()):
+            suffix = Path(name).suffix
+            copies[name] = f"{number}{suffix if suffix[1:].isalnum() and len(suffix) < 10 else ''}"
+            Path(folder, copies[name]).write_bytes(BlobQueries.of(store).get(digest))
+        metrics = {
+            name: _reading(spec, copies)
+            for name, spec in run.suite.metrics.items()
+            if spec.scorer in INERT_SCORERS and copies.keys() >= set(file_names(spec))
+        }
+        suite = run.suite.model_copy(update={"metrics": metrics, "judges": {}, "targets": {}})
+        yield Scoring(suite.located(Path(folder, "suite.yaml")), Problems())
+
+
+def _reading(spec: MetricSpec, copies: dict[str, str]) -> MetricSpec:
+    def moved(value: Any) -> Any:
+        if isinstance(value, list):
+            return [moved(item) for item in value]
+        return copies.get(value, value) if isinstance(value, str) else value
+
+    return spec.model_copy(update={key: moved(value) for key, value in spec.options.items() if key in FILE_OPTIONS})

@@ -1,0 +1,151 @@
+"""Progress on standard error: a bar on a terminal, plain lines in a log."""
+
+import os
+import sys
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import TYPE_CHECKING
+
+from gaugeline.core.errors import counted
+from gaugeline.runs.progress import Progress, Watcher
+from gaugeline.ui.output import say, terminal, warn
+
+if TYPE_CHECKING:
+    from rich.console import RenderableType
+
+    from gaugeline.runs.preflight import Forecast, TargetForecast
+
+LOG_SECONDS = 10
+
+
+def describe_size(forecast: "Forecast") -> str:
+    return counted(forecast.cases, "case") + (f" × {forecast.repeats} repeats" if forecast.repeats > 1 else "")
+
+
+def describe_forecast(forecast: "TargetForecast") -> str:
+    parts = [counted(forecast.calls, "call")]
+    if forecast.input_tokens:
+        parts.append(f"about {forecast.input_tokens:,} tokens in and {forecast.output_tokens:,} out")
+    if forecast.cost:
+        source = f" (price from {forecast.price_source})" if forecast.price_source else ""
+        parts.append(f"about {_money(forecast.cost, forecast.currency)}{source}")
+    elif forecast.input_tokens and forecast.cost is None:
+        parts.append("cost unknown (no price)")
+    return ", ".join(parts)
+
+
+def _money(amount: float, currency: str | None) -> str:
+    return f"{amount:,.{2 if amount >= 1 else 4}f} {currency or ''}".rstrip()
+
+
+@dataclass
+class _Tracked:
+    progress: Progress
+    done_before: int
+    started: float = field(default_factory=time.monotonic)
+    ended: float | None = None
+
+    def status(self) -> str:
+        progress = self.progress
+        if progress.finished:
+            self.ended = self.ended or time.monotonic()
+        rate = (progress.done - self.done_before) / max((self.ended or time.monotonic()) - self.started, 1e-3)
+        parts = [f"{progress.done:,}/{progress.total:,} done", counted(progress.errors, "error"), f"{rate:,.1f}/s"]
+        if progress.done == progress.total and not progress.finished:
+            parts.append(f"{progress.scored:,} scored")
+        elif rate and not progress.finished:
+            parts.append(f"{timedelta(seconds=round((progress.total - progress.done) / rate))} left")
+        if progress.run.reused_from:
+            parts.append(f"{progress.reused:,} reused")
+        if progress.cost is not None:
+            parts.append(_money(progress.cost, progress.run.currency))
+        return ", ".join(parts)
+
+
+class ShownProgress(Watcher):
+    def __init__(self) -> None:
+        self.tracked: list[_Tracked] = []
+
+    def checked(self, forecast: "Forecast") -> None:
+        warn(forecast.warnings)
+        for name, target in forecast.targets.items():
+            say(f"{name}: {describe_size(forecast)}, {describe_forecast(target)}", aside=True)
+        for name, judge in forecast.judges.items():
+            say(f"judge {name}: up to {describe_forecast(judge)}", aside=True)
+
+    def started(self, progress: Progress) -> None:
+        self.tracked.append(_Tracked(progress, progress.done))
+
+    def noted(self, message: str) -> None:
+        say(message, aside=True)
+
+    def warned(self, message: str) -> None:
+        with suppress(OSError):  # the terminal or the pipe may be gone, and the answers must still be stored
+            say(message, aside=True)
+
+    def bars(self) -> "RenderableType":
+        from rich.progress_bar import ProgressBar
+        from rich.table import Table
+        from rich.text import Text
+
+        grid = Table.grid(padding=(0, 1))
+        for each in list(self.tracked):
+            bar = ProgressBar(each.progress.total, each.progress.done, width=20)
+            grid.add_row(Text(each.progress.run.target), bar, Text(each.status()))
+        return grid
+
+    def log(self, *, ended_too: bool) -> None:
+        for each in list(self.tracked):
+            if ended_too or not each.progress.finished:
+                say(f"{each.progress.run.target}: {each.status()}", aside=True)
+
+
+@contextmanager
+def shown_progress() -> Iterator[ShownProgress]:
+    """Meanwhile, what a user's own code prints goes to standard error, and cannot spoil the JSON."""
+    shown = ShownProgress()
+    with _bars(shown) if sys.stderr.isatty() else _lines(shown), _stdout_aside():
+        yield shown
+
+
+@contextmanager
+def _stdout_aside() -> Iterator[None]:
+    """The descriptor too, to which child processes and compiled libraries write."""
+    sys.stdout.flush()
+    real = os.dup(1)
+    os.dup2(2, 1)
+    try:
+        with redirect_stdout(sys.stderr):
+            yield
+    finally:
+        sys.stdout.flush()
+        os.dup2(real, 1)
+        os.close(real)
+
+
+@contextmanager
+def _bars(shown: ShownProgress) -> Iterator[None]:
+    from rich.live import Live
+
+    with Live(get_renderable=shown.bars, console=terminal(errors=True), refresh_per_second=5, redirect_stdout=False):
+        yield
+
+
+@contextmanager
+def _lines(shown: ShownProgress) -> Iterator[None]:
+    ended = threading.Event()
+
+    def keep_logging() -> None:
+        while not ended.wait(LOG_SECONDS):
+            shown.log(ended_too=False)
+
+    threading.Thread(target=keep_logging, daemon=True).start()
+    try:
+        yield
+    finally:
+        ended.set()
+        shown.log(ended_too=True)
