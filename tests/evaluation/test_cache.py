@@ -119,7 +119,7 @@ def test_a_view_does_not_outlive_the_code_that_computed_it(project, monkeypatch)
     from gaugeline.evaluation.service import views as run_views
 
     old_and_new(project)
-    runs = run_views.named_runs(["old", "new"])
+    runs = run_views.resolve_runs(["old", "new"])
     before = run_views.view_comparison(*runs).comparison.headline
     monkeypatch.setitem(headline.REASONS, "mismatch", "the code has changed")
     assert run_views.view_comparison(*runs).comparison.headline == before
@@ -150,26 +150,26 @@ def test_a_sign_off_is_of_what_was_seen(project, server):
 def test_the_server_and_not_the_gate_prepares_the_pages_of_a_large_verdict(project, monkeypatch):
     from gaugeline.auth.workspace import Workspace
     from gaugeline.db.schema import views
-    from gaugeline.evaluation.cached_views import preparing
+    from gaugeline.evaluation.cached_views import warm_cache
     from gaugeline.evaluation.service import views as run_views
 
     def kept():
         with place.store.database.reading() as connection:
             return len(connection.execute(views.select()).all())
 
-    monkeypatch.setattr("gaugeline.evaluation.cached_views.PREPARED_FROM", 40)
-    monkeypatch.setattr("gaugeline.evaluation.cached_views.PAUSE", 0.05)
+    monkeypatch.setattr("gaugeline.evaluation.cached_views.WARM_FROM_ANSWERS", 40)
+    monkeypatch.setattr("gaugeline.evaluation.cached_views.WARM_INTERVAL_SECONDS", 0.05)
     old_and_new(project)
     project.cli("gate", "old", "new")
     with closing(Workspace.local()) as place:
         assert kept() == 0
-        with preparing(place.store):
+        with warm_cache(place.store):
             project.cli("run", "suite.yaml", "--target", "new", "--name", "gated", "--against", "old")
             deadline = time.monotonic() + 60
             while kept() < 5 and time.monotonic() < deadline:  # three runs and two comparisons
                 time.sleep(0.05)
     monkeypatch.delattr("gaugeline.runs.queries.results.ResultQueries.score_rows")
-    old, *candidates = run_views.named_runs(["old", "gated", "new"])
+    old, *candidates = run_views.resolve_runs(["old", "gated", "new"])
     for candidate in candidates:
         assert run_views.view_comparison(old, candidate).comparison.regressed == 12
         assert run_views.view_run(candidate).listing.counts["failed"] == 12

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.core.run import PlannedCase
-from gaugeline.runs.planning import in_asking_order
+from gaugeline.runs.planning import in_run_order
 from support.service import Reply, Service, error
 
 
@@ -196,7 +196,7 @@ def test_any_first_part_of_the_order_is_stratified_and_variants_follow_their_par
         PlannedCase(0, 0, 0, 0, f"{t}-{n}", str(t), None, ()) for t, size in enumerate(sizes) for n in range(size)
     ]
     variants = [PlannedCase(0, 0, 0, 0, f"v{each.case_id}", each.task, each.case_id, ()) for each in parents[::7]]
-    plan = in_asking_order([*variants, *parents], seed)
+    plan = in_run_order([*variants, *parents], seed)
     assert [case.slot for case in plan] == list(range(len(parents) + len(variants)))
     for case in variants:
         assert (plan[case.slot - 1].case_id, plan[case.slot - 1].batch) == (case.parent, case.batch)

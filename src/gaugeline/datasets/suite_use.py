@@ -27,7 +27,7 @@ _NO_REFERENCE = {
 }
 
 
-def use_of(suite: Suite, recorded: Collection[str] = ()) -> SuiteUsage:
+def suite_use(suite: Suite, recorded: Collection[str] = ()) -> SuiteUsage:
     """`recorded` has further columns that hold answers."""
     columns = suite.named_columns
     may_read = any(
@@ -38,7 +38,7 @@ def use_of(suite: Suite, recorded: Collection[str] = ()) -> SuiteUsage:
         if isinstance(function := spec.options.get("function"), str):
             file = function.rpartition(":")[0]
             path = suite.folder / file if file.endswith(".py") else _module_file(suite.folder, file)
-            columns.update(_read_by_code(path, set()))
+            columns.update(_names_read_by_code(path, set()))
             may_read = may_read or not exists(path)  # an installed function may read anything
     providers = {target.provider for target in suite.targets.values()}
     return SuiteUsage(
@@ -54,7 +54,7 @@ def _module_file(folder: Path, module: str) -> Path:
     return folder / f"{module.replace('.', '/')}.py"
 
 
-def _read_by_code(path: Path, seen: set[Path]) -> Iterator[str]:
+def _names_read_by_code(path: Path, seen: set[Path]) -> Iterator[str]:
     """The names that functions look up in their arguments, in this file and those beside it that it imports.
 
     The code is only parsed, never run.
@@ -75,4 +75,4 @@ def _read_by_code(path: Path, seen: set[Path]) -> Iterator[str]:
                 if isinstance(held, ast.Name) and held.id in arguments:
                     yield name
             case ast.alias(module) | ast.ImportFrom(str(module)):
-                yield from _read_by_code(_module_file(path.parent, module), seen)
+                yield from _names_read_by_code(_module_file(path.parent, module), seen)

@@ -25,9 +25,10 @@ from gaugeline.reports.lengths import ByLength, judged_by_length
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.gold import RUNS_SEARCHED
+from gaugeline.runs.lookup import cache_key
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.runs.queries.runs import ListingQueries, RunFilter, RunQueries
+from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries
 from gaugeline.verdicts.explanation_shapes import Ranking
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.listing import Listing, sets_of_comparison, sets_of_run
@@ -39,7 +40,7 @@ MAX_IDS = 100  # kept of each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")
 
 View = TypeVar("View", bound=Shape)
-Packed = list[tuple[PartKey, bytes]]
+PackedParts = list[tuple[PartKey, bytes]]
 
 
 class RunView(Shape):
@@ -58,13 +59,13 @@ class ComparisonView(RunView):
 
 
 def run_view(store: Store, run: Run) -> CacheEntry[RunView]:
-    def work_out() -> tuple[RunView, Packed]:
+    def work_out() -> tuple[RunView, PackedParts]:
         layout = load_layout(store, run, run.signatures)
         observed, _ = load(store, run, layout, run.signatures)
         listing, sets = sets_of_run(store, run, layout, observed).packed()
         return RunView(listing=listing, by_length=judged_by_length(store, run)), sets
 
-    return _kept(store, RunView, [run], lambda: _stamp(store, [run]), work_out)
+    return _cached(store, RunView, [run], lambda: cache_key(store, [run]), work_out)
 
 
 def comparison_view(
@@ -72,12 +73,12 @@ def comparison_view(
 ) -> CacheEntry[ComparisonView]:
     """Under the rules of `release`, which is by default the newest verdict on these two runs."""
     stored = release or release_of_pair(store, base, candidate)
-    kept = _kept(
+    kept = _cached(
         store,
         ComparisonView,
         [base, candidate],
-        lambda: _pair_stamp(store, base, candidate, stored),
-        lambda: _of_comparison(store, base, candidate, stored, score),
+        lambda: _comparison_inputs(store, base, candidate, stored),
+        lambda: _compute_comparison_view(store, base, candidate, stored, score),
         writes=score,
         variant=stored.id if stored else "",
     )
@@ -89,25 +90,25 @@ def comparison_view(
 
 
 def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:
-    def work_out() -> tuple[Ranking, Packed]:
+    def work_out() -> tuple[Ranking, PackedParts]:
         return rank_runs(store, runs, {}, None, score=score), []
 
-    return _kept(store, Ranking, runs, lambda: _stamp(store, runs), work_out, writes=score).value
+    return _cached(store, Ranking, runs, lambda: cache_key(store, runs), work_out, writes=score).value
 
 
 def audit_view(store: Store, run: Run) -> Audit:
     def stamped() -> str:
         """Its history rests on the suite's other runs too."""
         suite = run.suite.name
-        newest = [each.id for each in ListingQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
-        return _stamp(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
+        newest = [each.id for each in RunListQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
+        return cache_key(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
 
-    return _kept(store, Audit, [run], stamped, lambda: (audit(store, run), [])).value
+    return _cached(store, Audit, [run], stamped, lambda: (audit(store, run), [])).value
 
 
-def _of_comparison(
+def _compute_comparison_view(
     store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None, score: bool
-) -> tuple[ComparisonView, Packed]:
+) -> tuple[ComparisonView, PackedParts]:
     comparison, pairing, evidence = compare_runs(store, base, candidate, stored, None, score=score)
     of_base = baseline_signatures(base, candidate, comparison.signatures)
     listing, sets = sets_of_comparison(store, base, candidate, pairing.slots, evidence, comparison, of_base).packed()
@@ -127,12 +128,12 @@ def _of_comparison(
     return view, sets
 
 
-def _kept(
+def _cached(
     store: Store,
     kind: type[View],
     runs: Sequence[Run],
     stamped: Callable[[], str],
-    work_out: Callable[[], tuple[View, Packed]],
+    work_out: Callable[[], tuple[View, PackedParts]],
     *,
     writes: bool = False,
     variant: str = "",
@@ -143,7 +144,7 @@ def _kept(
     return Cache.of(store).entry(name, kind, work_out, stamped, changes_inputs=writes)
 
 
-def _pair_stamp(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:
+def _comparison_inputs(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:
     """A verdict also rests on its record, sign-offs, anchors, and earlier baselines with the steps between them."""
     lines = [line for line in earlier_baselines(store, base, candidate) if line]
     earlier = [run_id for line in lines for run_id in line]
@@ -151,53 +152,45 @@ def _pair_stamp(store: Store, base: Run, candidate: Run, stored: ReleaseStatus |
     signoffs = [each.id for each in ReleaseQueries.of(store).signoffs([candidate.id])]
     anchors = [run.anchor for run in (base, candidate) if run.anchor]
     record = stored and [stored.id, stored.lapsed, stored.replaced_by, stored.rules_from]
-    return _stamp(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs, record])
+    return cache_key(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs, record])
 
 
-def _stamp(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
-    states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
-    labels = [
-        LabelQueries.of(store).stamp(suite) for suite in sorted({run.suite.name for run in runs})
-    ]  # they carry over
-    return digest([states, labels, Cache.of(store).run_changes([*(run.id for run in runs), *others]), facts])
-
-
-PREPARED_FROM = 10_000  # answers; the pages of a smaller run are worked out within a second
-RECENT = 5  # verdicts of each workspace
-PAUSE = 3  # seconds
+WARM_FROM_ANSWERS = 10_000  # answers; the pages of a smaller run are worked out within a second
+RECENT_VERDICTS = 5  # verdicts of each workspace
+WARM_INTERVAL_SECONDS = 3  # seconds
 
 
 @contextmanager
-def preparing(store: Store) -> Iterator[None]:
+def warm_cache(store: Store) -> Iterator[None]:
     """Does not wait for work in hand at the end: a view is stored whole or not at all."""
     ended = Event()
-    Thread(target=_keep_preparing, args=(store, ended), name="preparing", daemon=True).start()
+    Thread(target=_keep_cache_warm, args=(store, ended), name="preparing", daemon=True).start()
     try:
         yield
     finally:
         ended.set()
 
 
-def _keep_preparing(store: Store, ended: Event) -> None:
+def _keep_cache_warm(store: Store, ended: Event) -> None:
     seen: set[tuple[str, str]] = set()
-    while not ended.wait(PAUSE):
+    while not ended.wait(WARM_INTERVAL_SECONDS):
         try:
             for name in WorkspaceQueries.of(store).all():
                 own = Store(store.database, name, served=True)
-                for verdict in ListingQueries(own).releases("", 0, RECENT):
+                for verdict in RunListQueries(own).releases("", 0, RECENT_VERDICTS):
                     if (name, verdict.id) not in seen:
                         seen.add((name, verdict.id))
                         with suppress(GaugelineError):  # such as missing scores, which the page explains
-                            _prepare(own, verdict.base, verdict.candidate)
+                            _warm_views(own, verdict.base, verdict.candidate)
         except GaugelineError:  # the store is away, which requests report
             continue
         except Exception:
             logging.getLogger("gaugeline").exception("preparing pages failed")
 
 
-def _prepare(store: Store, base_id: str, candidate_id: str) -> None:
+def _warm_views(store: Store, base_id: str, candidate_id: str) -> None:
     base, candidate = RunQueries.of(store).get(base_id), RunQueries.of(store).get(candidate_id)
-    if base and candidate and candidate.cases * candidate.repeats >= PREPARED_FROM:
+    if base and candidate and candidate.cases * candidate.repeats >= WARM_FROM_ANSWERS:
         comparison_view(store, base, candidate)
         run_view(store, candidate)
         run_view(store, base)

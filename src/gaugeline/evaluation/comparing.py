@@ -14,21 +14,21 @@ from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentences import Why
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.drift import baseline_signatures, judged_alike, measure_drift, score_baseline, unchecked
-from gaugeline.evaluation.releases import as_release, record_release
+from gaugeline.evaluation.drift import baseline_signatures, drift_unchecked, measure_drift, same_judges, score_baseline
+from gaugeline.evaluation.releases import build_release, record_release
 from gaugeline.evaluation.safeguards import hidden_drops, measure_slide
 from gaugeline.reports.facts import unscored_sentences
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import (
     Resources,
-    judges_called,
+    build_scoring,
+    judge_providers,
     refuse_unregistered,
-    scoring_of,
-    with_its_files,
-    with_resources,
+    run_with_resources,
+    with_scorer_files,
 )
-from gaugeline.runs.stored_scoring import never_scored, score_offline, score_stored
+from gaugeline.runs.stored_scoring import missing_scores, score_offline, score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.budget import Budget, BudgetExhausted, UnenforceableBudget
 from gaugeline.verdicts import wording
@@ -43,12 +43,12 @@ from gaugeline.verdicts.pairing import Pairing, pair
 from gaugeline.verdicts.ranking import Entrant, rank, rankable, unscored_in
 from gaugeline.verdicts.release_status import basis_of, labelled_at, writes_now
 from gaugeline.verdicts.shapes import Comparison
-from gaugeline.verdicts.stored_summaries import close_run, summary_of
+from gaugeline.verdicts.stored_summaries import save_summary, summary_of
 
 DRIFT_UNCHECKED = "the judge was not checked for drift"
 
 
-class LacksScores(InputError):
+class MissingScores(InputError):
     def __init__(self, run: Run, model: Run, answers: int) -> None:
         super().__init__(
             f"run {run.label} has {answers:,} answers that were not scored as those of run {model.label} were",
@@ -73,9 +73,9 @@ def compare_runs(
     pairing, terms = pair(store, base, candidate), terms_of_release(store, candidate, stored)
     signatures = terms.signatures
     if signatures is None:
-        if score and not judged_alike(base, candidate):  # the judge must be paid in any case
+        if score and not same_judges(base, candidate):  # the judge must be paid in any case
             check_drift(store, base, candidate, pairing, watcher)
-        signatures = score_alike(store, base, candidate, pairing, watcher, score=score)
+        signatures = align_scores(store, base, candidate, pairing, watcher, score=score)
     comparison, fresh, evidence = _compare(store, base, candidate, pairing, signatures, terms, score=score)
     add_record(store, comparison, candidate, fresh, stored)
     return comparison, pairing, evidence
@@ -92,17 +92,17 @@ def check_drift(
 ) -> None:
     """Judges the baseline again, as `run --against` does. Where that cannot be done, `measure_drift` has its say."""
     suite = own_suite if RunQueries.of(store).imported(candidate) else candidate.suite
-    if not (suite and pairing.slots and unchecked(base, candidate)) or RunQueries.of(store).worker(candidate)[0]:
+    if not (suite and pairing.slots and drift_unchecked(base, candidate)) or RunQueries.of(store).worker(candidate)[0]:
         return
     try:
-        scoring = _scoring(store, candidate, suite)
+        scoring = _reload_scoring(store, candidate, suite)
         judges_differ = any(scoring.signatures.get(name) != candidate.signatures[name] for name in candidate.judged)
         if judges_differ or candidate.signatures.keys() - scoring.signatures.keys():
             raise InputError(f"the metrics are no longer those of run {candidate.label}")
         if budget:
-            budget.check(judges_called(scoring))
+            budget.check(judge_providers(scoring))
         work = partial(score_baseline, base=base, candidate=candidate, pairing=pairing, scoring=scoring)
-        with_resources(store, [base.suite, suite], watcher, partial(work, judged_earlier=True), budget)
+        run_with_resources(store, [base.suite, suite], watcher, partial(work, judged_earlier=True), budget)
     except (BudgetExhausted, UnenforceableBudget):
         raise
     except (InputError, Stopped) as error:
@@ -110,10 +110,10 @@ def check_drift(
         return
     if stored := RunQueries.of(store).get(candidate.id):  # it may have changed meanwhile
         stored.rejudged[base.id] = candidate.rejudged[base.id]
-        close_run(store, stored)
+        save_summary(store, stored)
 
 
-def score_alike(
+def align_scores(
     store: Store,
     base: Run,
     candidate: Run,
@@ -132,9 +132,9 @@ def score_alike(
     signatures = candidate.signatures
     of_base = baseline_signatures(base, candidate, signatures)
     if not score:
-        _refuse_to_score(store, base, candidate, pairing.slots, of_base)
+        _require_scores(store, base, candidate, pairing.slots, of_base)
     elif not RunQueries.of(store).imported(candidate):
-        if never_scored(store, base, candidate, pairing.slots, of_base):
+        if missing_scores(store, base, candidate, pairing.slots, of_base):
             signatures = _score_both(store, base, candidate, pairing, candidate.suite, watcher, budget)
     elif metric := score_offline(store, base, candidate, pairing.slots, of_base):
         if not (own_suite and own_suite.metrics.keys() >= signatures.keys()):
@@ -148,7 +148,7 @@ def score_alike(
     return signatures
 
 
-def compare_scored(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> Comparison:
+def gate_and_record(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> Comparison:
     """Gives a run that has just ended its verdict, under its own rules, and puts that on record."""
     comparison, release = gate_scored(store, base, candidate, pairing, signatures, Terms(candidate.suite.rules))
     record_release(store, release)
@@ -174,47 +174,51 @@ def _compare(
     basis = basis_of(store, base, candidate, (of_base, signatures), terms.rules)
     evidence = load_evidence(store, base, candidate, pairing.slots, signatures, of_base, terms.rules)
     drift, doubts = measure_drift(store, base, candidate, pairing, signatures, evidence)
-    slide = terms.slide or _slide(store, base, candidate, signatures, evidence, score)
+    slide = terms.slide or _measure_slide(store, base, candidate, signatures, evidence, score)
     history = History(doubts, *slide, drift, list(hidden_drops(store, base, candidate, pairing, score=score)))
     comparison = compare(store, base, candidate, pairing, signatures, terms.rules, evidence, history)
     comparison.judge_drift, comparison.rejudged = drift, candidate.rejudged.get(base.id, False)
     comparison.calibrated = calibrated_differences(store, base, candidate, comparison)
-    release = as_release(base, candidate, comparison, basis)
+    release = build_release(base, candidate, comparison, basis)
     release.rules_from, release.writes = terms.rules_from, writes
     release.labelled_at = labelled_at(store, base, candidate)
     return comparison, release, evidence
 
 
-def _slide(
+def _measure_slide(
     store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, score: bool
 ) -> tuple[list[Why], list[Why]]:
     """Without `score`, an earlier baseline that the gate would score first leaves the slide open."""
     try:
-        return measure_slide(store, base, candidate, signatures, evidence, score_offline if score else _needs_judge)
-    except LacksScores as lack:
+        return measure_slide(
+            store, base, candidate, signatures, evidence, score_offline if score else _check_scores_exist
+        )
+    except MissingScores as lack:
         return [wording.say(wording.SLIDE_PENDING, run=lack.run.label)], []
 
 
-def _needs_judge(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> str | None:
+def _check_scores_exist(
+    store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures
+) -> str | None:
     """Answers as `score_offline` would, but raises `LacksScores` where that would score."""
     try:
-        _refuse_to_score(store, run, model, slots, signatures)
-    except LacksScores:
-        if judged_alike(run, model):
+        _require_scores(store, run, model, slots, signatures)
+    except MissingScores:
+        if same_judges(run, model):
             raise
         return model.judged[0]
     return None
 
 
-def _refuse_to_score(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> None:
-    if lacking := never_scored(store, run, model, slots, signatures):
-        raise LacksScores(run, model, len(lacking))
+def _require_scores(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> None:
+    if lacking := missing_scores(store, run, model, slots, signatures):
+        raise MissingScores(run, model, len(lacking))
 
 
-def _scoring(store: Store, candidate: Run, suite: Suite) -> Scoring:
+def _reload_scoring(store: Store, candidate: Run, suite: Suite) -> Scoring:
     forget_functions()
-    with with_its_files(store, candidate, suite) as at_hand:
-        return scoring_of(at_hand)
+    with with_scorer_files(store, candidate, suite) as at_hand:
+        return build_scoring(at_hand)
 
 
 def _score_both(
@@ -227,12 +231,12 @@ def _score_both(
     budget: Budget | None,
 ) -> Signatures:
     try:
-        scoring = _scoring(store, candidate, suite)
+        scoring = _reload_scoring(store, candidate, suite)
     except InputError as error:
         cause = f"run {base.label} must be scored as run {candidate.label} was, but those scorers do not load"
         raise InputError(f"{cause}:\n{error}") from None
     if budget:
-        budget.check(judges_called(scoring))
+        budget.check(judge_providers(scoring))
     # The scorers' files may have changed since the candidate ran.
     signatures = {name: scoring.signatures[name] for name in candidate.signatures}
 
@@ -242,18 +246,18 @@ def _score_both(
         of_base = baseline_signatures(base, candidate, signatures)
         await score_stored(resources, base, candidate, pairing.slots, scoring, of_base)
 
-    with_resources(store, [base.suite, suite], watcher, score_both, budget)
+    run_with_resources(store, [base.suite, suite], watcher, score_both, budget)
     return signatures
 
 
 Result = TypeVar("Result")
 
 
-def by_registered_judges(store: Store, work: Callable[[bool], Result]) -> Result:
+def with_registered_judges_only(store: Store, work: Callable[[bool], Result]) -> Result:
     """`work` is told whether it may score. A removed judge stands in the way only where scores are lacking."""
     try:
         return work(not store.served)
-    except LacksScores as lacking:
+    except MissingScores as lacking:
         refuse_unregistered(store, lacking.model, "judge")
         return work(True)
 
@@ -277,7 +281,7 @@ def rank_runs(
         before = model.signatures
         for run, pairing in zip(others, pairings, strict=True):
             model = model.model_copy(
-                update={"signatures": score_alike(store, run, model, pairing, watcher, score=score)}
+                update={"signatures": align_scores(store, run, model, pairing, watcher, score=score)}
             )
         if model.signatures == before:
             break
@@ -286,7 +290,7 @@ def rank_runs(
         for run, pairing in zip(others, pairings, strict=True)
     ]
     ranking = rank(store, [*entrants, Entrant(model, None, model.signatures)], summarized, where)
-    apart = {run.id for run in others if unchecked(run, model)}
+    apart = {run.id for run in others if drift_unchecked(run, model)}
     for each in ranking.runs:
         each.judged_apart_from = model.id if each.id in apart else None
     return ranking

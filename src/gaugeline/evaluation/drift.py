@@ -11,7 +11,7 @@ from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.core.sentences import Why
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA
-from gaugeline.runs.pending import KeptVerdicts
+from gaugeline.runs.pending import ReusableScores
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
@@ -27,8 +27,11 @@ from gaugeline.verdicts.rejudging import as_checked, as_of
 Each = TypeVar("Each")
 
 TOLERATED_DRIFT = 1  # points
-SAMPLES = (400, 1_600)  # cases; under 370 not even a judge that never changes its mind is shown to be within 1 point
-MOST_SHARED_CASES = 2_000
+SAMPLE_SIZES = (
+    400,
+    1_600,
+)  # cases; under 370 not even a judge that never changes its mind is shown to be within 1 point
+MAX_SHARED_CASES = 2_000
 
 
 def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Signatures:
@@ -36,12 +39,12 @@ def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Si
     return as_of(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
 
 
-def unchecked(base: Run, candidate: Run) -> bool:
+def drift_unchecked(base: Run, candidate: Run) -> bool:
     """Whether the runs were judged at different times, and the baseline not again since."""
     return bool(candidate.judged) and base.id not in candidate.rejudged and base.created_at != candidate.created_at
 
 
-def judged_alike(base: Run, candidate: Run) -> bool:
+def same_judges(base: Run, candidate: Run) -> bool:
     return all(base.signatures.get(name) == candidate.signatures[name] for name in candidate.judged)
 
 
@@ -55,46 +58,48 @@ async def score_baseline(
     signatures = {name: scoring.signatures[name] for name in candidate.signatures}
     if candidate.judged and base.id != candidate.id:
         slots = sorted(pairing.slots.items(), key=lambda slots: slots[1])  # the candidate's order is random
-        rejudged = await _judge_again(resources, base, candidate, slots, scoring, as_of(candidate, signatures))
+        rejudged = await _rejudge_baseline(resources, base, candidate, slots, scoring, as_of(candidate, signatures))
         if rejudged and judged_earlier:
-            rejudged = not await _moved_later(resources, base, candidate, dict(slots[: SAMPLES[0]]), scoring)
+            rejudged = not await _judge_changed_after_both(
+                resources, base, candidate, dict(slots[: SAMPLE_SIZES[0]]), scoring
+            )
         candidate.rejudged[base.id] = rejudged
     await score_stored(
         resources, base, candidate, pairing.slots, scoring, baseline_signatures(base, candidate, signatures)
     )
 
 
-async def _judge_again(
+async def _rejudge_baseline(
     resources: Resources, base: Run, candidate: Run, slots: list[tuple[int, int]], scoring: Scoring, afresh: Signatures
 ) -> bool:
     """False if a sample was enough to show that the judge is steady."""
-    verdicts = KeptVerdicts(resources.store, candidate, candidate, scoring)
-    for size in (*(size for size in SAMPLES if size < len(slots) and judged_alike(base, candidate)), None):
+    verdicts = ReusableScores(resources.store, candidate, candidate, scoring)
+    for size in (*(size for size in SAMPLE_SIZES if size < len(slots) and same_judges(base, candidate)), None):
         sample = dict(slots[:size])
         await asyncio.to_thread(verdicts.give, base, sample, afresh)
         await score_stored(resources, base, candidate, sample, scoring, afresh, retry=True)
         if size:
-            drifts = await asyncio.to_thread(_drift, resources.store, base, candidate, sample)
-            if len(drifts) == len(candidate.judged) and all(map(_tolerable, drifts.values())):
+            drifts = await asyncio.to_thread(_baseline_drift, resources.store, base, candidate, sample)
+            if len(drifts) == len(candidate.judged) and all(map(_is_tolerable, drifts.values())):
                 return False
     return True
 
 
-async def _moved_later(
+async def _judge_changed_after_both(
     resources: Resources, base: Run, candidate: Run, sample: dict[int, int], scoring: Scoring
 ) -> bool:
     """Whether the judge moved on the candidate's answers as on the baseline's. Then both first met the same one."""
     store = resources.store
     shared = await asyncio.to_thread(_same_answers, store, base, candidate, sample)
     differing = {old: new for old, new in sample.items() if old not in shared}
-    drifts = await asyncio.to_thread(_drift, store, base, candidate, differing)
-    if not differing or (judged_alike(base, candidate) and not any(map(_large, drifts.values()))):
+    drifts = await asyncio.to_thread(_baseline_drift, store, base, candidate, differing)
+    if not differing or (same_judges(base, candidate) and not any(map(_is_large, drifts.values()))):
         return False
     own = {slot: slot for slot in differing.values()}
     await score_stored(resources, candidate, candidate, own, scoring, as_checked(base.id, candidate), retry=True)
-    since = await asyncio.to_thread(_drift_since, store, base, candidate)
+    since = await asyncio.to_thread(_candidate_drift, store, base, candidate)
     moves = [(drifts[name].delta or 0, each.delta or 0) for name, each in since.items() if name in drifts]
-    return judged_alike(base, candidate) and sum(abs(old - new) - abs(new) for old, new in moves) < 0
+    return same_judges(base, candidate) and sum(abs(old - new) - abs(new) for old, new in moves) < 0
 
 
 def measure_drift(
@@ -105,20 +110,20 @@ def measure_drift(
     drift: dict[str, Difference] = {}
     doubts: list[Why] = []
     if base.id in candidate.rejudged:
-        drift = _drift(store, base, candidate, pairing.slots)
+        drift = _baseline_drift(store, base, candidate, pairing.slots)
         command = f"gaugeline rescore {candidate.id} --rejudge{suite}"
-        if doubts := list(_shown(wording.JUDGE_MOVED_SINCE, _drift_since(store, base, candidate))):
+        if doubts := list(_significant_drifts(wording.JUDGE_MOVED_SINCE, _candidate_drift(store, base, candidate))):
             doubts.append(wording.say(wording.RESCORE, command=command))
-    elif unchecked(base, candidate):
+    elif drift_unchecked(base, candidate):
         # Nothing was judged again, but answers that both runs share were judged at both times.
-        slots = dict(islice(pairing.slots.items(), MOST_SHARED_CASES))
+        slots = dict(islice(pairing.slots.items(), MAX_SHARED_CASES))
         shared = _same_answers(store, base, candidate, slots)
-        moved = _judged(candidate, differences(store, base, candidate, shared, signatures))
+        moved = _judged_only(candidate, differences(store, base, candidate, shared, signatures))
         drift = {name: each for name, each in moved.items() if each.cases}
         command = f"gaugeline gate {base.id} {candidate.id}{suite}"
-        doubts += _shown(wording.JUDGE_DRIFT, moved)
+        doubts += _significant_drifts(wording.JUDGE_DRIFT, moved)
         compared = {name: evidence.scores(name).cases(evidence.base, evidence.candidate) for name in moved}
-        too_few = any(each.cases < min(compared[name] / 2, SAMPLES[0]) for name, each in moved.items())
+        too_few = any(each.cases < min(compared[name] / 2, SAMPLE_SIZES[0]) for name, each in moved.items())
         # With --reuse, a shared answer may also share its verdict, which then shows nothing.
         if not doubts and len(shared) < len(slots) and (too_few or candidate.reused_from):
             doubts.append(wording.say(wording.JUDGE_UNCHECKED))
@@ -127,38 +132,40 @@ def measure_drift(
     return drift, doubts
 
 
-def _shown(pattern: str, drifts: dict[str, Difference]) -> Iterator[Why]:
+def _significant_drifts(pattern: str, drifts: dict[str, Difference]) -> Iterator[Why]:
     for name, drift in drifts.items():
-        if _large(drift) and drift.p is not None and drift.p < ALPHA:
+        if _is_large(drift) and drift.p is not None and drift.p < ALPHA:
             yield wording.say(pattern, metric=name, delta=f"{drift.delta:+.2f}")
 
 
-def _judged(candidate: Run, by_metric: dict[str, Each]) -> dict[str, Each]:
+def _judged_only(candidate: Run, by_metric: dict[str, Each]) -> dict[str, Each]:
     return {name: by_metric[name] for name in candidate.judged if name in by_metric}
 
 
-def _large(drift: Difference) -> bool:
+def _is_large(drift: Difference) -> bool:
     return abs(drift.delta or 0) > TOLERATED_DRIFT
 
 
-def _tolerable(drift: Difference) -> bool:
+def _is_tolerable(drift: Difference) -> bool:
     return drift.low is not None and drift.high is not None and max(-drift.low, drift.high) <= TOLERATED_DRIFT
 
 
-def _drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[str, Difference]:
+def _baseline_drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[str, Difference]:
     """The baseline's own answers, as judged for the candidate minus as judged at first."""
     judged = {name: each for name, each in as_of(candidate, base.signatures).items() if name in candidate.judged}
     if not judged:
         return {}
     moved = differences(store, base, base, {slot: slot for slot in slots}, judged, base.signatures)
-    return {name: each for name, each in _judged(candidate, moved).items() if each.cases}
+    return {name: each for name, each in _judged_only(candidate, moved).items() if each.cases}
 
 
-def _drift_since(store: Store, base: Run, candidate: Run) -> dict[str, Difference]:
+def _candidate_drift(store: Store, base: Run, candidate: Run) -> dict[str, Difference]:
     """The same of the candidate's answers, if any were judged again."""
     checked = as_checked(base.id, candidate)
-    own = {row.slot: row.slot for row in ResultQueries.of(store).score_rows(candidate, _judged(candidate, checked))}
-    return _judged(
+    own = {
+        row.slot: row.slot for row in ResultQueries.of(store).score_rows(candidate, _judged_only(candidate, checked))
+    }
+    return _judged_only(
         candidate, differences(store, candidate, candidate, own, checked, candidate.signatures) if own else {}
     )
 

@@ -1,12 +1,10 @@
 """What the verbs that make runs give back."""
 
 from collections.abc import Iterable
-from itertools import chain
 
 from gaugeline.core.errors import Stopped
 from gaugeline.core.run import Run
 from gaugeline.core.suite import VERDICTS, Verdict
-from gaugeline.db.store import Store
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.shapes import RunSummary
 
@@ -52,24 +50,7 @@ class Unfinished(Stopped):
         self.result = result
 
 
-def how_to_go_on(runs: Iterable[Run]) -> str:
+def resume_hint(runs: Iterable[Run]) -> str:
     """With the baseline, since `resume` alone gives no verdict."""
     commands = (f"`gaugeline resume {run.id}{f' --against {run.against}' if run.against else ''}`" for run in runs)
     return f"What was answered is stored. To go on: {' and '.join(commands)}."
-
-
-def finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
-    from gaugeline.evaluation.running import failure  # a list of runs need not load the runner
-
-    result = Runs(runs=runs)
-    by_cause: dict[str, list[Run]] = {}
-    for run, summary in zip(stored, runs, strict=True):
-        if cause := failure(store, run, summary):
-            by_cause.setdefault(cause, []).append(run)
-    if by_cause:
-        lines = (
-            f"{' and '.join(f'run {run.label} of {run.target!r}' for run in group)} {cause}"
-            for cause, group in by_cause.items()
-        )
-        raise Unfinished("\n".join(lines), result, how_to_go_on(chain.from_iterable(by_cause.values())))
-    return result

@@ -28,7 +28,7 @@ from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
 
 _NEWEST_FIRST = (runs.c.created_at.desc(), runs.c.key.desc())
-_SAID = ("output", "documents", "tool_calls", "turns", "error")
+_ANSWER_FIELDS = ("output", "documents", "tool_calls", "turns", "error")
 
 
 class PastRun(NamedTuple):
@@ -37,7 +37,7 @@ class PastRun(NamedTuple):
     summary: str | None
 
 
-class Lookups:
+class CaseQueries:
     def __init__(self, store: Store) -> None:
         self._store = store
 
@@ -67,7 +67,7 @@ class Lookups:
 
     def answers_with(self, run: Run, text: str) -> Iterator[int]:
         query = select(answers.c.slot, answers.c.body).where(answers.c.run_key == RunQueries.of(self._store).key(run))
-        return self._holding(query, text, _SAID)
+        return self._holding(query, text, _ANSWER_FIELDS)
 
     def _holding(self, query: Select[int, str], text: str, fields: tuple[str, ...] | None) -> Iterator[int]:
         """The slots whose JSON has the text in a value, in any letter case. SQLite's own search folds only ASCII."""

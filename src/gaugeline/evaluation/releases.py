@@ -16,10 +16,10 @@ from gaugeline.verdicts.release_status import binding_of
 from gaugeline.verdicts.shapes import Comparison
 
 ID_LENGTH = 12
-CASES_NAMED = 3  # of those that got worse
+MAX_REGRESSIONS_LISTED = 3  # of those that got worse
 
 
-def as_release(base: Run, candidate: Run, comparison: Comparison, basis: Basis) -> Release:
+def build_release(base: Run, candidate: Run, comparison: Comparison, basis: Basis) -> Release:
     """The same findings on the same basis have the same id in every store, and so are kept once."""
     answers = [(run.id, state.real_answers) for run, state in zip((base, candidate), basis.states, strict=True)]
     binding = binding_of(answers, [str(rule) for rule in basis.rules])
@@ -41,7 +41,9 @@ def as_release(base: Run, candidate: Run, comparison: Comparison, basis: Basis) 
         **comparison.overall.model_dump(include={"delta", "low", "high"}),
         **comparison.model_dump(include={"rejudged", "headline", "regressed", "improved"}),
         compared=comparison.compared,
-        first_regressed=[each.change.candidate_slot for each in facts.findings(comparison, CASES_NAMED).cases],
+        first_regressed=[
+            each.change.candidate_slot for each in facts.findings(comparison, MAX_REGRESSIONS_LISTED).cases
+        ],
         rules=findings,
         sentences=Sentences(
             headline=with_translations(facts.headline(comparison)),
@@ -59,7 +61,7 @@ def record_release(store: Store, release: Release) -> None:
     ReleaseQueries.of(store).add(release)
 
 
-def sign(store: Store, release: Release, candidate: Run, actor: str, **words: str) -> Signoff:
+def record_signoff(store: Store, release: Release, candidate: Run, actor: str, **words: str) -> Signoff:
     """`words` are `by`, `reason` and `rollback`. To sign the same again changes nothing."""
     hide = KeyHider(candidate.suite.key_variables)
     words = {name: storable(hide(text.strip())) for name, text in words.items()}
@@ -79,7 +81,7 @@ def sign(store: Store, release: Release, candidate: Run, actor: str, **words: st
     return signoff
 
 
-def announce(store: Store, base: Run, candidate: Run, comparison: Comparison) -> None:
+def notify_verdict(store: Store, base: Run, candidate: Run, comparison: Comparison) -> None:
     """Sends each verdict once, and again whenever the last notice would otherwise stay wrong."""
     findings = sorted((each.rule, each.verdict) for each in comparison.rules if each.source)
     other_verdicts = [

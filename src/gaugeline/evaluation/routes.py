@@ -11,7 +11,7 @@ from gaugeline.core.suite import Verdict
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.service import archives, cases, comparing, overview, runs, trends
 from gaugeline.evaluation.service.cases import CaseFilter
-from gaugeline.evaluation.service.views import named_runs
+from gaugeline.evaluation.service.views import resolve_runs
 from gaugeline.runs.queries.runs import RunFilter
 from gaugeline.ui.transfers import download, takes_upload, uploaded
 from gaugeline.verdicts.explanation_shapes import Ranking
@@ -42,7 +42,7 @@ def list_cases(
     window: Windowed,
 ) -> cases.CasePage:
     """Of one run, or of a baseline and then a candidate. Texts are cut to previews."""
-    runs = named_runs(run, workspace=workspace)
+    runs = resolve_runs(run, workspace=workspace)
     return cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
@@ -51,7 +51,7 @@ def case_history(
     workspace: Place, run: str, case: str, window: Windowed, dataset: int | None = None
 ) -> cases.CaseHistory:
     """What every run of this run's suite made of the case, newest first."""
-    [*_, found] = named_runs([run], workspace=workspace)
+    [*_, found] = resolve_runs([run], workspace=workspace)
     return cases.case_history(
         found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=workspace
     )

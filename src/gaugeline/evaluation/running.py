@@ -3,17 +3,19 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.run import Run, Status
 from gaugeline.db.store import Store
-from gaugeline.evaluation.comparing import compare_scored
+from gaugeline.evaluation.comparing import gate_and_record
 from gaugeline.evaluation.drift import baseline_signatures, score_baseline
-from gaugeline.evaluation.releases import announce
-from gaugeline.evaluation.safeguards import room_to_slide
+from gaugeline.evaluation.models import Runs, Unfinished, resume_hint
+from gaugeline.evaluation.releases import notify_verdict
+from gaugeline.evaluation.safeguards import remaining_slide_margin
 from gaugeline.runs.execution import Execution
-from gaugeline.runs.pending import JudgedReuse, PendingSource, Reuse, steps_of, whole_plan
-from gaugeline.runs.preparation import Assignment
+from gaugeline.runs.pending import AnswerAndScoreReuse, AnswerReuse, WorkSource, all_steps, steps_of
+from gaugeline.runs.preparation import PreparedRun
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
@@ -23,10 +25,10 @@ from gaugeline.verdicts.compare import cases_to_confirm
 from gaugeline.verdicts.pairing import pair
 from gaugeline.verdicts.shapes import Comparison, RunSummary
 from gaugeline.verdicts.stopping import EarlyStop
-from gaugeline.verdicts.stored_summaries import close_run
+from gaugeline.verdicts.stored_summaries import save_summary
 
 
-async def finish_runs(resources: Resources, assignments: list[Assignment]) -> list[RunSummary]:
+async def finish_runs(resources: Resources, assignments: list[PreparedRun]) -> list[RunSummary]:
     """Side by side, after any anchor. One that stops has its `stop_reason`, and the others go on."""
     for assignment in assignments:
         for provider in assignment.providers.values():
@@ -34,7 +36,7 @@ async def finish_runs(resources: Resources, assignments: list[Assignment]) -> li
     summaries = {}
     for anchors in (True, False):
         finishing = [
-            _finish(resources, each, len(assignments) == 1) for each in assignments if each.run.is_anchor == anchors
+            _finish_run(resources, each, len(assignments) == 1) for each in assignments if each.run.is_anchor == anchors
         ]
         for outcome in await asyncio.gather(*finishing, return_exceptions=True):
             if isinstance(outcome, BaseException):
@@ -43,7 +45,7 @@ async def finish_runs(resources: Resources, assignments: list[Assignment]) -> li
     return [summaries[each.run.id] for each in assignments]
 
 
-async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> RunSummary:
+async def _finish_run(resources: Resources, assignment: PreparedRun, alone: bool) -> RunSummary:
     store, run, scoring = resources.store, assignment.run, assignment.scoring
     async with resources.hold(store, run) as hold:
         run.status, run.stop_reason = "incomplete", None
@@ -52,22 +54,22 @@ async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> 
         RunQueries.of(store).update(run)
         progress = Progress(run, run.cases * run.repeats, *ResultQueries.of(store).answered(run))
         judged_earlier = bool(assignment.reuse or (progress.done and not assignment.plan_is_done))
-        reuse = await asyncio.to_thread(_reuse, resources, assignment, alone)
-        source = PendingSource(store, run, run.signatures, assignment.target, reuse)
+        reuse = await asyncio.to_thread(_build_reuse, resources, assignment, alone)
+        source = WorkSource(store, run, run.signatures, assignment.target, reuse)
         comparison = None
         try:
             execution = Execution(source, scoring, resources.services, resources.hide, progress, hold)
             resources.watcher.started(progress)
             if not assignment.plan_is_done and (progress.done < progress.total or progress.errors):
-                await probe(resources, assignment)
+                await probe_providers(resources, assignment)
             if scoring.callers:
                 from gaugeline.review.judge_check import check_judges  # a run without judges need not load them
 
                 await check_judges(
-                    resources, run, scoring, assignment.reuse if isinstance(reuse, JudgedReuse) else None
+                    resources, run, scoring, assignment.reuse if isinstance(reuse, AnswerAndScoreReuse) else None
                 )
                 RunQueries.of(store).update(run)
-            comparison = await _ask_and_gate(resources, assignment, execution, judged_earlier)
+            comparison = await _execute_and_gate(resources, assignment, execution, judged_earlier)
         except Stopped as stop:
             if resources.passes(stop):
                 raise
@@ -79,20 +81,20 @@ async def _finish(resources: Resources, assignment: Assignment, alone: bool) -> 
             raise
         finally:
             progress.finished = True
-        summary = await asyncio.to_thread(close_run, store, run)
+        summary = await asyncio.to_thread(save_summary, store, run)
         summary.comparison = comparison
         return summary
 
 
-def _reuse(resources: Resources, assignment: Assignment, alone: bool) -> Reuse | None:
+def _build_reuse(resources: Resources, assignment: PreparedRun, alone: bool) -> AnswerReuse | None:
     """Runs of one batch are ranked and calibrated as judged at one time, so only a lone run keeps old verdicts."""
     run, source = assignment.run, assignment.reuse
     if source and alone and not run.anchor:
-        return JudgedReuse(resources.store, source, resources.hide, run, assignment.scoring)
-    return Reuse(resources.store, source, resources.hide) if source else None
+        return AnswerAndScoreReuse(resources.store, source, resources.hide, run, assignment.scoring)
+    return AnswerReuse(resources.store, source, resources.hide) if source else None
 
 
-async def probe(resources: Resources, assignment: Assignment) -> None:
+async def probe_providers(resources: Resources, assignment: PreparedRun) -> None:
     """So that no answer is paid for while a service that the run needs is down."""
     if not assignment.target:
         return
@@ -102,13 +104,13 @@ async def probe(resources: Resources, assignment: Assignment) -> None:
         await judge.probe(resources.services)
 
 
-async def _ask_and_gate(
-    resources: Resources, assignment: Assignment, execution: Execution, judged_earlier: bool
+async def _execute_and_gate(
+    resources: Resources, assignment: PreparedRun, execution: Execution, judged_earlier: bool
 ) -> Comparison | None:
     store, run, base = resources.store, assignment.run, assignment.against
     if not (base and assignment.stop_early):
         if not assignment.plan_is_done:
-            await execution.work(whole_plan(store, run))
+            await execution.work(all_steps(store, run))
         run.status = _status(store, run, otherwise="incomplete")
     if base is None:
         return None
@@ -119,7 +121,7 @@ async def _ask_and_gate(
         looks = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)
         if notice := looks.notice():
             resources.watcher.noted(notice)
-        room = await asyncio.to_thread(room_to_slide, store, base, run, run.signatures)
+        room = await asyncio.to_thread(remaining_slide_margin, store, base, run, run.signatures)
         while answers := await asyncio.to_thread(looks.next_answers, room):
             await execution.work(steps_of(answers))
         run.status = _status(store, run, otherwise="stopped_early")
@@ -129,8 +131,8 @@ async def _ask_and_gate(
             break
         execution.progress.total += len(slots)
         await execution.work(steps_of((slot, repeat) for slot in slots))
-    comparison = await asyncio.to_thread(compare_scored, store, base, run, pairing, run.signatures)
-    await asyncio.to_thread(announce, store, base, run, comparison)
+    comparison = await asyncio.to_thread(gate_and_record, store, base, run, pairing, run.signatures)
+    await asyncio.to_thread(notify_verdict, store, base, run, comparison)
     return comparison
 
 
@@ -138,18 +140,35 @@ def _status(store: Store, run: Run, *, otherwise: Status) -> Status:
     return "complete" if ResultQueries.of(store).answered(run)[0] == run.cases * run.repeats else otherwise
 
 
-def failure(store: Store, run: Run, summary: RunSummary) -> str | None:
+def failure_reason(store: Store, run: Run, summary: RunSummary) -> str | None:
     if summary.stop_reason:
         return f"stopped: {summary.stop_reason}"
     if any(metric.scored for metric in summary.metrics.values()):
         return None
     counts = f"{counted(summary.errors, 'call')} failed and {counted(summary.unscored, 'score')} could not be given"
-    return f"scored nothing: {counts}{next(_faults(store, run), '')}"
+    return f"scored nothing: {counts}{next(_example_errors(store, run), '')}"
 
 
-def _faults(store: Store, run: Run) -> Iterator[str]:
+def _example_errors(store: Store, run: Run) -> Iterator[str]:
     for record in ResultQueries.of(store).records(run, range(min(run.cases, PAGE)), run.signatures, 1):
         if (answer := record.answers.get(1)) and answer.error:
             yield f"\n  case {record.case.id!r}: {answer.error.message}"
         for name, score in record.scores.get(1, {}).items():
             yield f"\n  case {record.case.id!r}, metric {name!r}: {score.comment or score.reason}"
+
+
+def check_finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
+    # a list of runs need not load the runner
+
+    result = Runs(runs=runs)
+    by_cause: dict[str, list[Run]] = {}
+    for run, summary in zip(stored, runs, strict=True):
+        if cause := failure_reason(store, run, summary):
+            by_cause.setdefault(cause, []).append(run)
+    if by_cause:
+        lines = (
+            f"{' and '.join(f'run {run.label} of {run.target!r}' for run in group)} {cause}"
+            for cause, group in by_cause.items()
+        )
+        raise Unfinished("\n".join(lines), result, resume_hint(chain.from_iterable(by_cause.values())))
+    return result

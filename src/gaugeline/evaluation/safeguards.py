@@ -11,7 +11,7 @@ from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.stored_scoring import never_scored, score_offline
+from gaugeline.runs.stored_scoring import missing_scores, score_offline
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.compare import differences
 from gaugeline.verdicts.evidence import Evidence
@@ -28,14 +28,14 @@ MAX_SLIDE = 2  # points
 Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # as `score_offline`
 
 
-def histories_of(store: Store, run_ids: set[str]) -> list[list[Baseline]]:
+def baseline_histories(store: Store, run_ids: set[str]) -> list[list[Baseline]]:
     """That of each name which ever pointed at one of the runs."""
     settings = BaselineQueries.of(store).history()
     names = dict.fromkeys(each.name for each in settings if each.run in run_ids)
     return [[each for each in settings if each.name == name] for name in names]
 
 
-def since_signoff(store: Store, history: list[Baseline], base: str, candidate: str | None) -> list[str]:
+def baselines_since_signoff(store: Store, history: list[Baseline], base: str, candidate: str | None) -> list[str]:
     """The ids of the baselines that came before `base`, from the last sign-off on, oldest first.
 
     A sign-off of the candidate itself overrides its verdict, and does not change it. One whose runs gained answers or
@@ -57,17 +57,20 @@ def since_signoff(store: Store, history: list[Baseline], base: str, candidate: s
 
 def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]]:
     """A line of run ids for each name that pointed at `base`."""
-    return [since_signoff(store, history, base.id, candidate.id) for history in histories_of(store, {base.id})]
+    return [
+        baselines_since_signoff(store, history, base.id, candidate.id)
+        for history in baseline_histories(store, {base.id})
+    ]
 
 
-def room_to_slide(
+def remaining_slide_margin(
     store: Store, base: Run, candidate: Run, signatures: Signatures, rescore: Rescorer = score_offline
 ) -> float | None:
     """How far the candidate may drop from its baseline before the slide is too long. None if there is no slide."""
     rooms = []
     for earlier in earlier_baselines(store, base, candidate):
         now = (base, baseline_signatures(base, candidate, signatures), pair(store, base, candidate).slots)
-        for place, old, slots in _comparable(store, earlier, candidate, signatures, rescore):
+        for place, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
             if (so_far := change_between(store, candidate, (old, signatures, slots), now)) is not None:
                 stepped = _sum_of_steps(store, earlier[place:], base, candidate)
                 rooms.append(MAX_SLIDE + (so_far if stepped is None else stepped))
@@ -82,17 +85,19 @@ def measure_slide(
     lines = [line for line in earlier_baselines(store, base, candidate) if line]
     step = evidence.difference(evidence.scores()).delta if lines else None
     found = {
-        str(each): each for line in lines for each in _findings(store, line, base, candidate, signatures, step, rescore)
+        str(each): each
+        for line in lines
+        for each in _slide_findings(store, line, base, candidate, signatures, step, rescore)
     }
     slid = [each for each in found.values() if each.pattern == wording.SLID]
     if not slid and candidate.status == "stopped_early":
-        room = room_to_slide(store, base, candidate, signatures, rescore)
+        room = remaining_slide_margin(store, base, candidate, signatures, rescore)
         if room is not None and may_exceed(evidence, room):
             slid.append(wording.say(wording.SLIDE_NOT_SETTLED))
     return slid, [each for each in found.values() if each.pattern != wording.SLID]
 
 
-def _findings(
+def _slide_findings(
     store: Store,
     earlier: list[str],
     base: Run,
@@ -102,7 +107,7 @@ def _findings(
     rescore: Rescorer,
 ) -> Iterator[Why]:
     """From the oldest of the earlier baselines that can be compared."""
-    for place, old, slots in _comparable(store, earlier, candidate, signatures, rescore):
+    for place, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
         change = differences(store, old, candidate, slots, signatures)[OVERALL]
         if change.delta is None or change.high is None or change.p is None:
             continue
@@ -120,7 +125,7 @@ def _findings(
         yield wording.say(wording.SLIDE_UNCHECKED, run=earlier[0])
 
 
-def _comparable(
+def _comparable_baselines(
     store: Store, earlier: list[str], candidate: Run, signatures: Signatures, rescore: Rescorer
 ) -> Iterator[tuple[int, Run, dict[int, int]]]:
     """Those that can be scored as the candidate was, each with its place in `earlier` and its paired slots."""
@@ -157,11 +162,11 @@ def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, s
         for name, signature in base.signatures.items()
         if name not in base.judged
         and name in candidate.signatures
-        and _settings(base, name) != _settings(candidate, name)
+        and _user_settings(base, name) != _user_settings(candidate, name)
     }
     if not (changed and pairing.slots):
         return
-    if (score_offline if score else never_scored)(store, candidate, base, pairing.base_slots, base.signatures):
+    if (score_offline if score else missing_scores)(store, candidate, base, pairing.base_slots, base.signatures):
         return
     then = differences(store, base, candidate, pairing.slots, changed)
     for name in changed:
@@ -174,7 +179,7 @@ def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, s
             yield say(wording.FELL_BY_EARLIER_SETTINGS, metric=name, **scores)
 
 
-def _settings(run: Run, metric: str) -> object:
+def _user_settings(run: Run, metric: str) -> object:
     spec = run.suite.metrics[metric]
     # The contact details that `blocklist` takes from the prompts are no setting: they change with the prompt.
     options = {name: value for name, value in spec.options.items() if (spec.scorer, name) != ("blocklist", "published")}

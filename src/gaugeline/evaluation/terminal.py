@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import Stopped
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.terminal import shown_progress
+from gaugeline.runs.terminal import show_progress
 from gaugeline.ui.output import show_error, show_json, terminal
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ def exit_code(result: "Comparison | Runs") -> int:
     return 0 if result.may_ship else VERDICT_EXIT_CODES[result.verdict]
 
 
-def show(result: "Runs", as_json: bool) -> None:
+def show_result(result: "Runs", as_json: bool) -> None:
     if as_json:
         show_json(result)
     else:
@@ -29,14 +29,14 @@ def show(result: "Runs", as_json: bool) -> None:
         show_runs(terminal(), result.runs)
 
 
-def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
-    from gaugeline.evaluation.models import Runs, Unfinished, how_to_go_on
+def run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
+    from gaugeline.evaluation.models import Runs, Unfinished, resume_hint
 
     try:
-        with shown_progress() as watcher:
+        with show_progress() as watcher:
             result = verb(watcher)
     except Unfinished as stop:
-        show(stop.result, as_json)
+        show_result(stop.result, as_json)
         show_error(stop)
         return exit_code(stop.result) or stop.exit_code
     except KeyboardInterrupt:
@@ -44,7 +44,7 @@ def _run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
 
         if not (runs := [each.progress.run for each in watcher.tracked]):
             raise Stopped("interrupted") from None
-        show(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
-        raise Stopped("interrupted", hint=how_to_go_on(runs)) from None
-    show(result, as_json)
+        show_result(Runs(runs=[show_run(run.id).run for run in runs]), as_json)
+        raise Stopped("interrupted", hint=resume_hint(runs)) from None
+    show_result(result, as_json)
     return exit_code(result)

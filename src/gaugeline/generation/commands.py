@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.generation.options import GenerateOptions
-from gaugeline.runs.terminal import shown_progress
+from gaugeline.runs.terminal import show_progress
 from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
 from gaugeline.ui.output import AsJson, parse_where, say, show_json, show_table, warn
 
@@ -42,7 +42,7 @@ def generate(
 
     selected = trace or (filters.parsed() if traces or filters != EVERY_TRACE else None)
     try:
-        with shown_progress() as watcher:
+        with show_progress() as watcher:
             result = generate_cases(
                 dataset, options=options, traces=selected, where=parse_where(where), watcher=watcher
             )

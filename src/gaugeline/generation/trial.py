@@ -14,13 +14,13 @@ from gaugeline.datasets.sources import derive_version
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
-from gaugeline.evaluation.running import failure, finish_runs
+from gaugeline.evaluation.running import failure_reason, finish_runs
 from gaugeline.generation.batch import Batch
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.runs.preflight import Preflight, Scope
-from gaugeline.runs.preparation import Assignment, record_runs
+from gaugeline.runs.preparation import PreparedRun, create_runs
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.resources import Resources, everything_called, scoring_of
+from gaugeline.runs.resources import Resources, build_scoring, called_providers
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.runs.validation import Coverage
 from gaugeline.scorers.completing import REFERENCE, with_case_metrics
@@ -34,13 +34,13 @@ class Sieve:
         if target not in suite.targets:
             raise InputError(f"the suite has no target {target!r}", hint=suggest(target, suite.targets))
         suite, problems = with_case_metrics(suite, (GENERATION_METHOD, TRACE_FAILURE)), Problems()
-        self._suite, self._scoring = suite, scoring_of(suite)
+        self._suite, self._scoring = suite, build_scoring(suite)
         self._target = Target(suite, target, Prompts(suite, problems))
         problems.raise_any()
         if self._target.provider.answer_columns():
             raise InputError(f"target {target!r} is recorded, so it has no answers to new cases")
         self._target.provider.check_keys()
-        self.called = everything_called([self._target], self._scoring)
+        self.called = called_providers([self._target], self._scoring)
 
     def check_task(self, task: str | None) -> None:
         tree = self._suite.task_tree
@@ -76,13 +76,13 @@ class Sieve:
                 scope = Scope([self._target.name], keeps=lambda _, case: case.id in cases)
                 checked = Preflight(suite, scope, store, problems, files)
                 problems.raise_any()
-                [run] = record_runs(store, checked, None, {})
-            assignment = Assignment(run, checked.scoring, checked.targets[run.target])
+                [run] = create_runs(store, checked, None, {})
+            assignment = PreparedRun(run, checked.scoring, checked.targets[run.target])
             try:
                 [summary] = await finish_runs(replace(resources, store=store), [assignment])
             finally:
                 _settle(store, run, batch)
-            if cause := failure(store, run, summary):
+            if cause := failure_reason(store, run, summary):
                 raise Stopped(f"the trial on {run.target!r} {cause}")
 
     def _scorable(self, batch: Batch) -> tuple[dict[str, Case], Suite]:

@@ -14,16 +14,16 @@ from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.evaluation.service.running import counterparts, target_names, tested
+from gaugeline.evaluation.service.running import gated_targets, runs_by_target, target_names
 from gaugeline.jobs.allowlist import allowed, check_case
 from gaugeline.jobs.models import Job, Order, Submitted
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.suite_package import SuitePackage
-from gaugeline.runs.lookup import check_run_name, free_run_name
+from gaugeline.runs.lookup import available_run_name, check_run_name
 from gaugeline.runs.preflight import Preflight, Scope, complete_suite
-from gaugeline.runs.preparation import new_run_id, record_runs
+from gaugeline.runs.preparation import create_runs, new_run_id
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.resources import everything_called
+from gaugeline.runs.resources import called_providers
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.prompts import pin_prompts
 from gaugeline.traces.backflow import check_backflow
@@ -59,7 +59,7 @@ class Accepted:
         """Stores the job with its runs, which it holds from now on."""
         submitted = self.keep()
         known = {"suite_path": SUBMITTED, "commit": self.package.label.commit}
-        runs = record_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
+        runs = create_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
         self.store.note_runs(runs)
         for run in runs:
             if base := self.bases.get(run.target):
@@ -96,14 +96,14 @@ def accepted(store: Store, package: SuitePackage, order: Order, *, scheduled: bo
             order.check()
         names = target_names(suite, order.target, problems)
         if order.name and (scheduled or order.name == order.against):
-            order = order.model_copy(update={"name": free_run_name(store, order.name, names)})
+            order = order.model_copy(update={"name": available_run_name(store, order.name, names)})
         with problems.caught():
             check_run_name(store, order.name, names)
-        bases = counterparts(store, order.against, tested(suite, names), problems)
+        bases = runs_by_target(store, order.against, gated_targets(suite, names), problems)
         scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
         checked = Preflight(suite, scope, store, problems, files)
         problems.raise_any()
-        Budget(order.max_cost).check(everything_called(checked.targets.values(), checked.scoring))
+        Budget(order.max_cost).check(called_providers(checked.targets.values(), checked.scoring))
         yield Accepted(store, package, order, suite.name, checked, bases)
 
 

@@ -17,22 +17,22 @@ from gaugeline.core.suite import VERDICTS, Suite
 from gaugeline.db.outages import is_outage
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
-from gaugeline.evaluation.running import failure, finish_runs, probe
+from gaugeline.evaluation.running import failure_reason, finish_runs, probe_providers
 from gaugeline.jobs.models import Job
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.queueing import end, runs_of
 from gaugeline.runs.execution import Execution
-from gaugeline.runs.lease import Hold
-from gaugeline.runs.pending import PendingSource, Step
+from gaugeline.runs.lease import RunLock
+from gaugeline.runs.pending import Step, WorkSource
 from gaugeline.runs.planning import BATCH_SIZE
-from gaugeline.runs.preparation import Assignment, take_up
+from gaugeline.runs.preparation import PreparedRun, prepare_resume
 from gaugeline.runs.progress import Progress, Watcher
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
 from gaugeline.targets.registry import REGISTERED, SECTIONS, RegistryQueries, find_registered
 from gaugeline.targets.shared_limits import SharedServices
 from gaugeline.verdicts.shapes import RunSummary
-from gaugeline.verdicts.stored_summaries import close_run
+from gaugeline.verdicts.stored_summaries import save_summary
 
 SHARES_AT_ONCE = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
 SMALLEST_SHARE = 8
@@ -66,12 +66,12 @@ class ActiveJob:
     def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
         """Blocks. Raises InputError if the job cannot run here, as when a key is missing."""
         self.store, self.job, self.services = store, job, services
-        self._assignments: dict[str, Assignment] = {}
+        self._assignments: dict[str, PreparedRun] = {}
         for run in runs_of(store, job):
             _with_registered_limits(store, job, run)
             if not (base := RunQueries.of(store).get(job.bases.get(run.id))) and run.id in job.bases:
                 raise InputError(f"the baseline run {job.bases[run.id]} has been deleted, so there can be no verdict")
-            self._assignments[run.id] = take_up(store, run, base)
+            self._assignments[run.id] = prepare_resume(store, run, base)
         hide = KeyHider(name for each in self._assignments.values() for name in each.run.suite.key_variables)
         self._resources = Resources(store, services, hide, Watcher(), hold=self._held, passes=self.passes)
 
@@ -97,7 +97,7 @@ class ActiveJob:
         )
         for run_id, assignment in self._assignments.items():
             async with self._stopping_only(run_id):
-                await probe(self._resources, assignment)
+                await probe_providers(self._resources, assignment)
 
     async def work(self, share: Share) -> Share | None:
         """Gives what is left of it when its turn is over."""
@@ -110,7 +110,7 @@ class ActiveJob:
                 yield Step(range(first, rest), share.repeat)
 
         run, scoring = assignment.run, assignment.scoring
-        source = PendingSource(self.store, run, scoring.signatures, assignment.target)
+        source = WorkSource(self.store, run, scoring.signatures, assignment.target)
         async with self._stopping_only(run.id):
             await Execution(source, scoring, self.services, self._resources.hide, Progress(run, 0), self).work(steps())
         return share._replace(first=rest) if rest < share.end else None
@@ -130,8 +130,8 @@ class ActiveJob:
         for run in runs:
             if run.id in stops:
                 run.stop_reason = stops[run.id]
-                summaries[run.id] = close_run(self.store, run)
-            if cause := failure(self.store, run, summaries[run.id]):
+                summaries[run.id] = save_summary(self.store, run)
+            if cause := failure_reason(self.store, run, summaries[run.id]):
                 causes.append(f"run {run.label} of {run.target!r} {cause}")
         verdicts = [each.comparison.verdict for each in summaries.values() if each.comparison]
         JobQueries.of(self.store).keep_result(
@@ -167,7 +167,7 @@ class ActiveJob:
             await asyncio.to_thread(note, self._resources.hide(str(stop)))
 
     @asynccontextmanager
-    async def _held(self, store: Store, run: Run) -> AsyncIterator[Hold]:
+    async def _held(self, store: Store, run: Run) -> AsyncIterator[RunLock]:
         """The job holds its runs already."""
         yield self
 

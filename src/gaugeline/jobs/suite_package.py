@@ -22,7 +22,7 @@ from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import open_source_file
-from gaugeline.datasets.suite_use import use_of
+from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import Submitted
@@ -118,7 +118,7 @@ def packed(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[Sui
     lines = [(list(keys), str(place.path), place.line) for keys, place in suite._places.items()]
     with empty_package(Label(suite={}, lines=lines, commit=git_commit(suite.folder))) as package:
         problems = Problems()
-        use = use_of(suite)
+        use = suite_use(suite)
         for task, source in suite.dataset_sources:
             with problems.caught(suite.at(*(("task_tree", task) if task else ()), "dataset")):
                 if source.file:

@@ -18,11 +18,11 @@ from gaugeline.core.suite import Prompt
 from gaugeline.db.store import Store
 from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, offered, target_of
-from gaugeline.runs.resources import OtherRunAnswers, Resources, scoring_of, with_its_files, with_resources
+from gaugeline.runs.resources import OtherRunAnswers, Resources, build_scoring, run_with_resources, with_scorer_files
 from gaugeline.runs.target import Target
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.targets.prompts import compiled
+from gaugeline.targets.prompts import compile_prompt
 
 MAX_CASES = 10
 MAX_TARGETS = 4
@@ -85,8 +85,8 @@ def try_out(
     _check_templates(prompt, records)
     with _ONE_AT_A_TIME:
         forget_functions()
-        with with_its_files(store, run, run.suite) as suite:
-            scoring, targets = scoring_of(suite), [target_of(source, prompt) for source in sources]
+        with with_scorer_files(store, run, run.suite) as suite:
+            scoring, targets = build_scoring(suite), [target_of(source, prompt) for source in sources]
         jobs = _jobs(records, targets, scoring)
 
         async def work(resources: Resources) -> str:
@@ -106,7 +106,7 @@ def try_out(
             )
             return resources.hide(dumps(made.model_dump()))
 
-        body = with_resources(store, [run.suite, *(source.suite for source in sources)], None, work)
+        body = run_with_resources(store, [run.suite, *(source.suite for source in sources)], None, work)
     made = Try(**loads(body))
     TrialQueries.of(store).add(made.id, run, made.at, body)
     return made
@@ -114,7 +114,7 @@ def try_out(
 
 def _check_templates(prompt: Prompt, records: Sequence[CaseRecord]) -> None:
     problems = Problems()
-    for role, template in compiled(prompt, problems).items():
+    for role, template in compile_prompt(prompt, problems).items():
         for record in records:
             try:
                 template.render(record.case)

@@ -15,7 +15,7 @@ from gaugeline.review.bias import match
 from gaugeline.review.instructions import Instructions
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.queries.runs import ListingQueries, RunFilter, RunQueries
+from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries
 from gaugeline.scorers.completing import default_judge
 from gaugeline.verdicts.figures import ECHO
 
@@ -112,7 +112,7 @@ def _runs(store: Store, suite: str, labelled: list[str], also: Run | None) -> li
         return []
     recent = (
         RunQueries.of(store).get(each.id)
-        for each in ListingQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)
+        for each in RunListQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)
     )
     newest = {signed: run for run in reversed(list(filter(None, recent))) for signed in run.signatures.items()}
     runs = {run.id: run for run in filter(None, [*map(RunQueries.of(store).get, labelled), *newest.values(), also])}

@@ -16,8 +16,8 @@ from gaugeline.db.store import Store
 from gaugeline.lib.stats.means import sign_test
 from gaugeline.review.audit_shapes import Match, Version
 from gaugeline.review.gold import Gold, GoldAnswer, Verdicts, is_example, is_own_verdict
-from gaugeline.runs.execution import LEAST_WAITING
-from gaugeline.runs.preflight import Estimates, TargetForecast
+from gaugeline.runs.execution import MIN_SCORING_CONCURRENCY
+from gaugeline.runs.preflight import EstimateTotals, TargetForecast
 from gaugeline.runs.queries.results import NewScore, ResultQueries
 from gaugeline.runs.resources import OtherRunAnswers, Resources, judged_metrics
 from gaugeline.scorers.context import ScoringContext
@@ -77,7 +77,7 @@ class JudgeTrial:
             raise InputError(f"no run of the suite {self._labelled!r} has a settled label on {what}", hint=hint)
         self._verdicts: dict[str, Verdicts] = {name: {} for name in self._metrics}
         self._calls = JudgeCalls()
-        estimates: defaultdict[str, Estimates] = defaultdict(Estimates)
+        estimates: defaultdict[str, EstimateTotals] = defaultdict(EstimateTotals)
         for task in self._tasks():
             for name in scoring.with_requirements({task.metric}):
                 for judge, estimate in scoring.metrics[name].scorer.estimate(task.case).items():
@@ -96,7 +96,7 @@ class JudgeTrial:
                 stops.append(stop)
 
         window = sum(each.window(resources.services) for each in self._scoring.callers.values())
-        await asyncio.gather(*(work() for _ in range(max(LEAST_WAITING, window))))
+        await asyncio.gather(*(work() for _ in range(max(MIN_SCORING_CONCURRENCY, window))))
         if stops:
             raise Stopped(
                 resources.hide(str(stops[0])), hint="What was judged is stored. The same command goes on from there."

@@ -15,8 +15,8 @@ from gaugeline.core.answer import total_usage
 from gaugeline.core.errors import GaugelineError, Stopped
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
-from gaugeline.runs.lease import Hold
-from gaugeline.runs.pending import Pending, PendingSource, Step, steps_of
+from gaugeline.runs.lease import RunLock
+from gaugeline.runs.pending import Step, WorkItem, WorkSource, steps_of
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import NewAnswer, NewScore, ResultQueries
 from gaugeline.runs.resources import OtherRunAnswers
@@ -28,13 +28,13 @@ from gaugeline.targets.limits import PendingWrites
 from gaugeline.targets.overload import OverloadDetector
 from gaugeline.targets.services import Services
 
-INTERVAL_SECONDS = 0.1  # the most that a killed process loses, besides calls in flight
+WRITE_INTERVAL_SECONDS = 0.1  # the most that a killed process loses, besides calls in flight
 MAX_UNWRITTEN = 1_000
 
 Item = TypeVar("Item")
 
 
-class Writer:
+class ResultWriter:
     """Any thread may append to `answers` and `scores`."""
 
     def __init__(self, store: Store, run: Run, hide: Callable[[str], str], writes: PendingWrites) -> None:
@@ -49,13 +49,13 @@ class Writer:
 
     async def keep_writing(self) -> None:
         while True:
-            await asyncio.sleep(INTERVAL_SECONDS)
+            await asyncio.sleep(WRITE_INTERVAL_SECONDS)
             await self.flush()
 
     async def flush(self) -> None:
         async with self._turn:
             # Scores first: each was queued after its answer, so none can be written without it.
-            scores, answers = _taken(self.scores), _taken(self.answers)
+            scores, answers = _pop_all(self.scores), _pop_all(self.answers)
             if not (answers or scores):
                 return
             write = asyncio.ensure_future(asyncio.to_thread(self._write, answers, scores))
@@ -70,26 +70,26 @@ class Writer:
             ResultQueries.of(self._store).write(self._run, answers, scores, self._hide)
 
 
-def _taken(queue: deque[Item]) -> list[Item]:
+def _pop_all(queue: deque[Item]) -> list[Item]:
     return [queue.popleft() for _ in range(len(queue))]
 
 
 MAX_QUEUED = 1_000
-LEAST_WAITING = 16  # answers whose scorers wait at once; more if their services take more
-GATHER_SECONDS = 0.05  # a trip to the thread costs more than scoring one answer does
+MIN_SCORING_CONCURRENCY = 16  # answers whose scorers wait at once; more if their services take more
+BATCH_WAIT_SECONDS = 0.05  # a trip to the thread costs more than scoring one answer does
 # Scoring shares the GIL with the calls, so a few answers that take this much CPU make it wait for their end.
 HEAVY_SECONDS = 0.005
 HEAVY_ANSWERS = 3
 STUCK_SECONDS = 300  # for one answer; a thread cannot be ended, so the run stops
 
 
-def scored_at_once(judges: Iterable[Provider], services: Services) -> int:
-    return max(LEAST_WAITING, sum(each.window(services) for each in judges))
+def scoring_concurrency(judges: Iterable[Provider], services: Services) -> int:
+    return max(MIN_SCORING_CONCURRENCY, sum(each.window(services) for each in judges))
 
 
 class ScoringStage:
     def __init__(
-        self, scoring: Scoring, writer: Writer, services: Services, source: PendingSource, progress: Progress
+        self, scoring: Scoring, writer: ResultWriter, services: Services, source: WorkSource, progress: Progress
     ) -> None:
         self.calling = False  # true while calls are being timed
         self.closing = False  # no more is to be paid for
@@ -98,14 +98,14 @@ class ScoringStage:
         self._scoring, self._writer, self._services, self._source = scoring, writer, services, source
         self._progress = progress
         self._other_runs = services.shared(OtherRunAnswers)
-        self._queue: asyncio.Queue[Pending] = asyncio.Queue(MAX_QUEUED)
+        self._queue: asyncio.Queue[WorkItem] = asyncio.Queue(MAX_QUEUED)
         self._waiting = 0
         self._one_ended = asyncio.Event()
         self._heaviness = 0.0
         self._abandoned = False
-        self._in_hand: tuple[Pending, float] | None = None  # and since when
+        self._in_hand: tuple[WorkItem, float] | None = None  # and since when
 
-    async def offer(self, item: Pending) -> None:
+    async def offer(self, item: WorkItem) -> None:
         if self.calling and self._queue.full():
             self.put_off.append((item.slot, item.repeat))
         else:
@@ -116,13 +116,13 @@ class ScoringStage:
             async with asyncio.TaskGroup() as waiting:
                 while True:
                     items = [await self._queue.get()]
-                    await asyncio.sleep(GATHER_SECONDS)
+                    await asyncio.sleep(BATCH_WAIT_SECONDS)
                     items += [self._queue.get_nowait() for _ in range(self._queue.qsize())]
                     unfinished = await self._score_in_a_thread(items)
                     for _ in range(len(items) - len(unfinished)):
                         self._queue.task_done()
                     for item in unfinished:
-                        while self._waiting >= scored_at_once(self._scoring.callers.values(), self._services):
+                        while self._waiting >= scoring_concurrency(self._scoring.callers.values(), self._services):
                             self._one_ended.clear()
                             await self._one_ended.wait()
                         self._waiting += 1
@@ -134,7 +134,7 @@ class ScoringStage:
         with suppress(TimeoutError):
             await asyncio.wait_for(self._queue.join(), within_seconds)
 
-    async def _score_in_a_thread(self, items: list[Pending]) -> list[Pending]:
+    async def _score_in_a_thread(self, items: list[WorkItem]) -> list[WorkItem]:
         self._in_hand = None
         scoring = asyncio.get_running_loop().run_in_executor(None, self._score_by_rules, items)
         while not scoring.done():
@@ -148,7 +148,7 @@ class ScoringStage:
             metrics = " or ".join(repr(name) for name in item.metrics if name not in item.scores)
             raise Stopped(f"metric {metrics} did not score case {item.case.id!r} within {STUCK_SECONDS} s")
 
-    def _score_by_rules(self, items: list[Pending]) -> list[Pending]:
+    def _score_by_rules(self, items: list[WorkItem]) -> list[WorkItem]:
         unfinished = []
         cpu_then, answers_since = cpu_time(), 0
         for item in items:
@@ -172,7 +172,7 @@ class ScoringStage:
             self._write(item, had)
         return unfinished
 
-    async def _score_the_rest(self, item: Pending) -> None:
+    async def _score_the_rest(self, item: WorkItem) -> None:
         assert item.answer
         had = set(item.scores)
         try:
@@ -190,7 +190,7 @@ class ScoringStage:
             self._one_ended.set()
             self._queue.task_done()
 
-    def _write(self, item: Pending, had: Iterable[str]) -> None:
+    def _write(self, item: WorkItem, had: Iterable[str]) -> None:
         for name, score in list(item.scores.items()):
             if name not in had:
                 if name in item.unscored:  # what that try cost was paid all the same
@@ -203,23 +203,23 @@ LAST_SCORING_SECONDS = 2  # after an interrupt, for answers that have arrived
 
 @dataclass(frozen=True)
 class Execution:
-    source: PendingSource
+    source: WorkSource
     scoring: Scoring
     services: Services
     hide: Callable[[str], str]
     progress: Progress
-    hold: Hold | None = None
+    hold: RunLock | None = None
 
     async def work(self, steps: Iterable[Step]) -> None:
         """Returns when all is stored. If it raises or is cancelled, what had arrived is stored too."""
-        await _Pass(self).through(steps)
+        await _ExecutionPass(self).through(steps)
 
 
-class _Pass:
+class _ExecutionPass:
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self._source = execution.source
-        self._writer = Writer(self._source.store, self._source.run, execution.hide, execution.services.writes)
+        self._writer = ResultWriter(self._source.store, self._source.run, execution.hide, execution.services.writes)
         self._scoring = ScoringStage(
             execution.scoring, self._writer, execution.services, self._source, execution.progress
         )
@@ -289,7 +289,7 @@ class _Pass:
         target, services = self._source.target, self._execution.services
         remaining = iter(steps)
 
-        def next_jobs() -> list[Pending] | None:
+        def next_jobs() -> list[WorkItem] | None:
             step = next(remaining, None)
             return None if step is None or self._stopped() else self._source.items(step)
 
@@ -312,7 +312,7 @@ class _Pass:
                     self._under_way += 1
                     calls.create_task(self._ask(item, last_retry))
 
-    async def _ask(self, item: Pending, last_retry: bool) -> None:
+    async def _ask(self, item: WorkItem, last_retry: bool) -> None:
         assert self._source.target and item.request is not None
         progress, services = self._execution.progress, self._execution.services
         try:
@@ -339,7 +339,7 @@ class _Pass:
             self._under_way -= 1
             self._one_ended.set()
 
-    async def _arrived(self, item: Pending) -> None:
+    async def _arrived(self, item: WorkItem) -> None:
         assert item.answer
         error = item.answer.error
         if item.request is not None:

@@ -12,11 +12,11 @@ from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.targets.limits import PendingWrites
 
-BEAT_SECONDS = 0.5
-SILENT_BEATS = 6  # a holder that misses this many is dead
+HEARTBEAT_SECONDS = 0.5
+MAX_MISSED_HEARTBEATS = 6  # a holder that misses this many is dead
 
 
-class Hold(Protocol):
+class RunLock(Protocol):
     def stop(self) -> Stopped | None:
         """Why no more may be asked, once that is so."""
 
@@ -39,8 +39,8 @@ class Lease:
     async def take(self, successor: str) -> None:
         holder, beat = self._runs.worker(self._run)
         refuse_queued(self._run, holder)
-        for _ in range(SILENT_BEATS if holder else 0):
-            await asyncio.sleep(BEAT_SECONDS)
+        for _ in range(MAX_MISSED_HEARTBEATS if holder else 0):
+            await asyncio.sleep(HEARTBEAT_SECONDS)
             if self._runs.worker(self._run) != (holder, beat):
                 raise self._taken()
         if not self._runs.hand_over(self._run, holder, successor):
@@ -58,7 +58,7 @@ class Lease:
             self._runs.hand_over(self._run, self._token, None)
 
     def _beat(self) -> None:
-        while not self._lost and not self._released.wait(BEAT_SECONDS):
+        while not self._lost and not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(Stopped), self._writes.tracking():
                 self._lost = not self._runs.hand_over(self._run, self._token, self._token)
 

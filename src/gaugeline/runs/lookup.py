@@ -3,16 +3,18 @@
 They are tried in that order.
 """
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from itertools import chain, count
 from pathlib import Path
 from typing import Protocol
 
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.jsonio import storable
+from gaugeline.core.jsonio import digest, storable
 from gaugeline.core.run import Run
+from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.baselines import BaselineQueries
+from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
 
 LATEST = "latest"
@@ -42,12 +44,12 @@ def single_run(runs: list[Run], reference: RunRef) -> Run:
 
 def find_runs(store: Store, reference: RunRef) -> list[Run]:
     """A name that was given to several targets at once stands for all their runs."""
-    runs = _look_up(store, reference)
+    runs = _find_runs(store, reference)
     store.note_runs(runs)
     return runs
 
 
-def _look_up(store: Store, reference: RunRef) -> list[Run]:
+def _find_runs(store: Store, reference: RunRef) -> list[Run]:
     text = storable(str(reference)) if isinstance(reference, str | Path) else reference.id
     if store.blind:  # a name, a baseline or a hint at either would tell which version a run is
         if not (run := RunQueries.of(store).get(text)):
@@ -103,7 +105,7 @@ def check_run_name(store: Store, name: str | None, targets: Collection[str] = ()
         raise InputError(f"{taken!r} is the name of a baseline, so a run cannot have it", hint=hint)
 
 
-def free_run_name(store: Store, name: str, targets: Collection[str]) -> str:
+def available_run_name(store: Store, name: str, targets: Collection[str]) -> str:
     """The name itself, or NAME-run if a baseline has it."""
     others = (f"{name[: MAX_NAME_LENGTH - 10]}-run{number if number > 1 else ''}" for number in count(1))
     return next(each for each in chain([name], others) if not _baseline_named(store, each, targets))
@@ -135,3 +137,11 @@ def _refuse_id_prefix(store: Store, name: str) -> None:
         run.id.startswith(name) for run in RunQueries.of(store).with_id_prefix(name)
     ):
         raise InputError(f"{name!r} is how a run's id begins, so it cannot be a name")
+
+
+def cache_key(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
+    states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
+    labels = [
+        LabelQueries.of(store).stamp(suite) for suite in sorted({run.suite.name for run in runs})
+    ]  # they carry over
+    return digest([states, labels, Cache.of(store).run_changes([*(run.id for run in runs), *others]), facts])

@@ -28,7 +28,7 @@ class Step(NamedTuple):
     repeat: int
 
 
-def whole_plan(store: Store, run: Run) -> list[Step]:
+def all_steps(store: Store, run: Run) -> list[Step]:
     """Every case once before any twice."""
     batches = RunQueries.of(store).batches(run)
     return [Step(slots, repeat) for repeat in range(1, run.repeats + 1) for slots in batches]
@@ -44,7 +44,7 @@ def steps_of(answers: Iterable[tuple[int, int]]) -> Iterator[Step]:
 
 
 @dataclass(slots=True)
-class Pending:
+class WorkItem:
     slot: int
     repeat: int
     case: Case
@@ -58,7 +58,7 @@ class Pending:
     provider: Provider | None = None  # whom the request is for
 
 
-class Reuse:
+class AnswerReuse:
     """Another run's answers to identical requests."""
 
     def __init__(self, store: Store, source: Run, hide: Callable[[str], str]) -> None:
@@ -67,7 +67,7 @@ class Reuse:
         for digest, repeat, slot, case_id in ResultQueries.of(store).requests(source):
             self._slots.setdefault((digest, repeat), {})[case_id] = slot
 
-    def fill(self, items: list[Pending], repeat: int) -> None:
+    def fill(self, items: list[WorkItem], repeat: int) -> None:
         found = []
         for item in items:
             if item.request and (slots := self._slots.get((stored_request(item.request, self._hide)[1], repeat))):
@@ -81,24 +81,24 @@ class Reuse:
 
 
 @dataclass(frozen=True)
-class PendingSource:
+class WorkSource:
     """With no target, only stored answers are scored."""
 
     store: Store
     run: Run
     signatures: Signatures
     target: Target | None = None
-    reuse: Reuse | None = None
+    reuse: AnswerReuse | None = None
     seen_as: tuple[Run, dict[int, int]] | None = None  # another run, and its slot for each of ours: score as it does
 
-    def items(self, step: Step) -> list[Pending]:
+    def items(self, step: Step) -> list[WorkItem]:
         records = self._records(step.slots, step.repeat)
         items = [item for record in records if (item := self._item(record, step.repeat))]
         if self.reuse:
             self.reuse.fill(items, step.repeat)
         return items
 
-    def add_parents(self, items: list[Pending], repeat: int) -> None:
+    def add_parents(self, items: list[WorkItem], repeat: int) -> None:
         variants = [item for item in items if item.slot in self._parent_slots]
         slots = [self._parent_slots[item.slot] for item in variants]
         for item, parent in zip(variants, self._records(slots, repeat), strict=True):
@@ -121,23 +121,23 @@ class PendingSource:
                 record.case, record.metrics = twin.case, twin.metrics
         return records
 
-    def _item(self, record: CaseRecord, repeat: int) -> Pending | None:
+    def _item(self, record: CaseRecord, repeat: int) -> WorkItem | None:
         answer = record.answers.get(repeat)
         if answer and not answer.error:
             scores = {name: score for name, score in record.scores.get(repeat, {}).items() if score.value is not None}
             if all(name in scores for name in record.metrics):
                 return None
             unscored = {name: score for name, score in record.scores.get(repeat, {}).items() if name not in scores}
-            return Pending(record.slot, repeat, record.case, record.metrics, scores, answer, unscored=unscored)
+            return WorkItem(record.slot, repeat, record.case, record.metrics, scores, answer, unscored=unscored)
         if self.target is None:
             return None
         request = self.target.request(record.case)
-        return Pending(
+        return WorkItem(
             record.slot, repeat, record.case, record.metrics, {}, None, request, answer, provider=self.target.provider
         )
 
 
-class KeptVerdicts:
+class ReusableScores:
     """Those of `source` that hold for answers which are scored as those of `model` are."""
 
     def __init__(self, store: Store, source: Run, model: Run, scoring: Scoring) -> None:
@@ -189,16 +189,16 @@ class KeptVerdicts:
         return answer_digest(self._model, case, answer, metric), case.task, answer.documents is None
 
 
-class JudgedReuse(Reuse):
+class AnswerAndScoreReuse(AnswerReuse):
     """Another run's answers, with what judges said of them."""
 
     def __init__(self, store: Store, source: Run, hide: KeyHider, run: Run, scoring: Scoring) -> None:
         super().__init__(store, source, hide)
-        self._run, self._verdicts = run, KeptVerdicts(store, source, run, scoring)
+        self._run, self._verdicts = run, ReusableScores(store, source, run, scoring)
         plan = RunQueries.of(store).plan(source) if self._verdicts.signatures else ()
         self._by_id = {case.case_id: case.slot for case in plan}
 
-    def fill(self, items: list[Pending], repeat: int) -> None:
+    def fill(self, items: list[WorkItem], repeat: int) -> None:
         super().fill(items, repeat)
         reused = [item for item in items if item.request and item.answer and item.case.id in self._by_id]
         answers, scores = [], []

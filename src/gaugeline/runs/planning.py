@@ -9,11 +9,11 @@ from gaugeline.core.run import PlannedCase
 
 BATCH_SIZE = 200
 
-Places = Container[tuple[int, int]]  # of cases, each as its dataset and position
+Positions = Container[tuple[int, int]]  # of cases, each as its dataset and position
 Family = list[PlannedCase]  # a case, then its variants
 
 
-def in_asking_order(cases: list[PlannedCase], seed: int) -> list[PlannedCase]:
+def in_run_order(cases: list[PlannedCase], seed: int) -> list[PlannedCase]:
     """Gives each case its slot and batch. Any first part of the order is a stratified random sample."""
     chance = random.Random(seed)
 
@@ -32,7 +32,7 @@ def in_asking_order(cases: list[PlannedCase], seed: int) -> list[PlannedCase]:
     return ordered
 
 
-def limited(cases: list[PlannedCase], limit: int) -> list[PlannedCase]:
+def apply_limit(cases: list[PlannedCase], limit: int) -> list[PlannedCase]:
     """Some of every task, and the same ones in every run, so that two limited runs pair."""
 
     def by_id(stratum: list[Family]) -> float:
@@ -42,7 +42,7 @@ def limited(cases: list[PlannedCase], limit: int) -> list[PlannedCase]:
     return [case for family in _interleaved(cases, by_id) for case in family][:limit]
 
 
-def tier(cases: list[PlannedCase], per_task: int, needed: Places, negative: Places) -> list[PlannedCase]:
+def apply_tier(cases: list[PlannedCase], per_task: int, needed: Positions, negative: Positions) -> list[PlannedCase]:
     """The first families of each task by a rank that only their id decides, and those with a `needed` case.
 
     So a smaller tier lies within a larger, and a new case displaces at most one. Negative cases have a quota of

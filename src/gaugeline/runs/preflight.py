@@ -16,7 +16,7 @@ from gaugeline.core.run import PlannedCase, Selection
 from gaugeline.core.suite import OVERALL, Suite, TargetSpec
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.datasets.sources import OpenDataset, combine_cases, open_dataset
-from gaugeline.datasets.suite_use import use_of
+from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.store import Store
 from gaugeline.runs import planning
 from gaugeline.runs.archive.importing import find_or_import_run
@@ -53,7 +53,7 @@ class Forecast(BaseModel, defer_build=True):
 
 
 @dataclass(slots=True)
-class Estimates:
+class EstimateTotals:
     """One target's or judge's, added up over the cases."""
 
     calls: int = 0
@@ -107,8 +107,8 @@ class Preflight:
         self.cases: list[PlannedCase] = []
         self._problems = problems
         self._warnings: list[str] = []
-        self._estimates = {name: Estimates() for name in scope.targets}
-        self._judge_estimates = {name: Estimates() for name in self.scoring.callers}
+        self._estimates = {name: EstimateTotals() for name in scope.targets}
+        self._judge_estimates = {name: EstimateTotals() for name in self.scoring.callers}
         self._kept = 0
         self._unsent = UnsentColumns()
         self._counting_rules = [rule for rule in suite.rules if rule.counts_cases and scope.selection.tier]
@@ -175,7 +175,7 @@ class Preflight:
             self._problems.add(InputError("the suite has no dataset", hint=hint), self.suite.at("dataset"))
         for task, source in sources:
             with self._problems.caught(self.suite.at(*(("task_tree", task) if task else ()), "dataset")):
-                use = use_of(self.suite, self.recorded_columns())
+                use = suite_use(self.suite, self.recorded_columns())
                 dataset = files.enter_context(open_dataset(source, self.suite.folder, store, use))
                 self.datasets.append(dataset)
                 self._warnings += [f"{dataset.name}: {warning}" for warning in dataset.warnings]
@@ -213,9 +213,9 @@ class Preflight:
             if not self.cases:
                 problems.add(InputError("no case is selected", hint="Check --where and --failed-in."))
         if selection.tier and (per_task := suite.tier_sizes.get(selection.tier)):
-            self.cases = planning.tier(self.cases, per_task, self._counted_cases, self._negative_cases)
+            self.cases = planning.apply_tier(self.cases, per_task, self._counted_cases, self._negative_cases)
         if selection.limit:
-            self.cases = planning.limited(self.cases, selection.limit)
+            self.cases = planning.apply_limit(self.cases, selection.limit)
 
     def _parents_needed(self) -> set[tuple[int, str]]:
         """The dataset and id of each case that a selected variant stems from, if a metric compares the two."""

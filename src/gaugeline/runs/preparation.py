@@ -15,13 +15,13 @@ from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import DatasetSource, Suite, TargetSpec
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
-from gaugeline.runs.pending import KeptVerdicts
-from gaugeline.runs.planning import in_asking_order
+from gaugeline.runs.pending import ReusableScores
+from gaugeline.runs.planning import in_run_order
 from gaugeline.runs.preflight import Preflight, Scope
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.resources import everything_called, scoring_of, with_its_files
+from gaugeline.runs.resources import build_scoring, called_providers, with_scorer_files
 from gaugeline.runs.stored_scoring import refuse_imported
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.scoring import Scoring
@@ -33,11 +33,11 @@ if TYPE_CHECKING:
     from gaugeline.targets.base import Provider
 
 
-def record_runs(store: Store, checked: "Preflight", name: str | None, reused: dict[str, str]) -> list[Run]:
+def create_runs(store: Store, checked: "Preflight", name: str | None, reused: dict[str, str]) -> list[Run]:
     """One for each target, all with the same plan and time. `reused` has the id of the run that a target reuses."""
     suite = checked.suite
     seed = secrets.randbelow(2**31) if suite.seed is None else suite.seed
-    plan = in_asking_order(checked.cases, seed)
+    plan = in_run_order(checked.cases, seed)
     datasets = [dataset.save() for dataset in checked.datasets]
     commit, now = git_commit(suite.folder), datetime.now(UTC)
     ids = {target: new_run_id() for target in checked.targets}
@@ -107,7 +107,7 @@ def git_commit(folder: Path) -> str | None:
 
 
 @dataclass(frozen=True)
-class Assignment:
+class PreparedRun:
     run: Run
     scoring: Scoring
     target: Target | None  # None: only score what is stored
@@ -118,21 +118,21 @@ class Assignment:
 
     @property
     def providers(self) -> dict[str, Provider]:
-        return everything_called([self.target] if self.target else [], self.scoring)
+        return called_providers([self.target] if self.target else [], self.scoring)
 
 
-def take_up(store: Store, run: Run, against: Run | None) -> Assignment:
+def prepare_resume(store: Store, run: Run, against: Run | None) -> PreparedRun:
     refuse_imported(store, run)
     if against and against.id == run.id:
         raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
-    with with_its_files(store, run, _with_todays_limits(run)) as suite:
-        return _assigned(store, run, suite, against)
+    with with_scorer_files(store, run, _with_current_limits(run)) as suite:
+        return _prepare_resume(store, run, suite, against)
 
 
-def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assignment:
+def _prepare_resume(store: Store, run: Run, suite: Suite, against: Run | None) -> PreparedRun:
     answered, errors = ResultQueries.of(store).answered(run)
     if answered == run.cases * run.repeats and not errors and not against:
-        return Assignment(run, scoring_of(suite), target=None)
+        return PreparedRun(run, build_scoring(suite), target=None)
     target = Target(suite, run.target, Prompts(suite, Problems()))
     target.provider.check_keys()
     target.provider.match_columns(run.columns)
@@ -145,10 +145,10 @@ def _assigned(store: Store, run: Run, suite: Suite, against: Run | None) -> Assi
         )
     run.target_identity |= target.provider.identity()
     reuse = RunQueries.of(store).with_id_prefix(run.reused_from) if run.reused_from else []
-    return Assignment(run, scoring_of(suite), target, against, next(iter(reuse), None))
+    return PreparedRun(run, build_scoring(suite), target, against, next(iter(reuse), None))
 
 
-def _with_todays_limits(run: Run) -> Suite:
+def _with_current_limits(run: Run) -> Suite:
     """Limits change no answer, and are what a user mends after a run has stopped."""
     suite = run.suite.model_copy(deep=True)
     if run.suite_path == SUBMITTED:  # no file stands behind it
@@ -163,7 +163,7 @@ def _with_todays_limits(run: Run) -> Suite:
     return suite
 
 
-ASKED_FIELDS = ("input", "context", "history", "followups", "images", "tools")
+QUESTION_FIELDS = ("input", "context", "history", "followups", "images", "tools")
 
 
 class Rescoring:
@@ -177,16 +177,16 @@ class Rescoring:
             refuse_imported(store, source)
         self.source = source
         self._frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
-        self._asked = [*ASKED_FIELDS, *source.columns_asked]
+        self._asked = [*QUESTION_FIELDS, *source.columns_asked]
         # By question, then by dataset: two datasets may each hold a case of one id and question.
         self._unclaimed: dict[str, dict[int, int]] = {}
         for planned, case in zip(RunQueries.of(store).plan(source), ResultQueries.of(store).cases(source), strict=True):
             self._unclaimed.setdefault(self._question(case), {})[planned.dataset] = planned.slot
         self._old_slots: dict[tuple[int, str], int] = {}
         self._unanswered = 0
-        suite = _as_asked(suite, source) if suite else _pinned(source)
+        suite = _with_original_prompts(suite, source) if suite else _with_pinned_datasets(source)
         self._submitted = suite.path == Path(SUBMITTED)
-        suite = files.enter_context(with_its_files(store, source, suite))
+        suite = files.enter_context(with_scorer_files(store, source, suite))
         self._checked = Preflight(
             suite, Scope([], keeps=self._claim, recorded=source.recorded_columns), store, problems, files
         )
@@ -195,14 +195,14 @@ class Rescoring:
             raise InputError(f"run {source.label} asked none of this suite's cases")
         problems.raise_any()
 
-    def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher, rejudge: bool) -> Assignment:
+    def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher, rejudge: bool) -> PreparedRun:
         source, checked = self.source, self._checked
         if changed := source.cases - len(self._old_slots):
             watcher.noted(f"leaving out {counted(changed, 'case')} of {source.label} that the suite now asks otherwise")
         if (new := self._unanswered - changed) > 0 and source.selection.every_case:
             watcher.noted(f"leaving out {counted(new, 'case')} that {source.label} did not ask")
         watcher.checked(checked.forecast())
-        plan = in_asking_order(checked.cases, source.seed)
+        plan = in_run_order(checked.cases, source.seed)
         read = None if source.columns_read is None else set(source.columns_read)
         changes = {
             "id": new_run_id(),
@@ -227,9 +227,9 @@ class Rescoring:
             run.suite_path = SUBMITTED
         slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
         ResultQueries.of(store).copy_answers(source, run, {old: new for new, old in slots.items()})
-        if not rejudge and (kept := KeptVerdicts(store, source, run, self.scoring).give(run, slots, run.signatures)):
+        if not rejudge and (kept := ReusableScores(store, source, run, self.scoring).give(run, slots, run.signatures)):
             watcher.noted(f"keeping {counted(kept, 'judged score')} of {source.label}; --rejudge asks the judges anew")
-        return Assignment(run, self.scoring, target=None)
+        return PreparedRun(run, self.scoring, target=None)
 
     def _question(self, case: Case) -> str:
         return digest([case.id, *map(case.fields.get, self._asked)])
@@ -242,9 +242,9 @@ class Rescoring:
         return False
 
 
-def record_rescored(
+def create_rescored_runs(
     store: Store, rescorings: list[Rescoring], name: str | None, watcher: Watcher, rejudge: bool
-) -> list[Assignment]:
+) -> list[PreparedRun]:
     now, several = datetime.now(UTC), len(rescorings) > 1
     return [
         each.record(store, f"{name}/{each.source.target}" if name and several else name, now, watcher, rejudge)
@@ -252,14 +252,14 @@ def record_rescored(
     ]
 
 
-def _as_asked(suite: Suite, run: Run) -> Suite:
+def _with_original_prompts(suite: Suite, run: Run) -> Suite:
     prompts = {name: task.prompt for name, task in run.suite.task_tree.items()}
     tree = {name: task.model_copy(update={"prompt": prompts.get(name)}) for name, task in suite.task_tree.items()}
     asked = {key: getattr(run.suite, key) for key in ("targets", "prompt", "repeats")}
     return suite.model_copy(update={**asked, "task_tree": tree})
 
 
-def _pinned(run: Run) -> Suite:
+def _with_pinned_datasets(run: Run) -> Suite:
     """The run's own suite, on the dataset versions that it ran."""
     versions = iter([DatasetSource(name=str(version)) for version in run.datasets])
     dataset = [next(versions) for _ in run.suite.dataset]

@@ -22,7 +22,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.lib.event_loop import run_to_end
-from gaugeline.runs.lease import Hold, Lease
+from gaugeline.runs.lease import Lease, RunLock
 from gaugeline.runs.lookup import find_run
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.results import ResultQueries
@@ -43,7 +43,7 @@ LONG_STALL_SECONDS = 2
 Result = TypeVar("Result")
 
 
-async def drained_on_cancel(work: Awaitable[Result], services: Services, warn: Callable[[str], None]) -> Result:
+async def drain_on_cancel(work: Awaitable[Result], services: Services, warn: Callable[[str], None]) -> Result:
     """The first cancellation stops new calls and waits for those in flight. A second one abandons them."""
     task = asyncio.ensure_future(work)
     reporting = asyncio.create_task(_report_stalls(services, warn))
@@ -105,11 +105,11 @@ class Resources:
     services: Services
     hide: KeyHider
     watcher: Watcher
-    hold: Callable[[Store, Run], AbstractAsyncContextManager[Hold]] = Lease
+    hold: Callable[[Store, Run], AbstractAsyncContextManager[RunLock]] = Lease
     passes: Callable[[Stopped], bool] = lambda stop: False  # such a stop is raised, and ends no run
 
 
-def with_resources(
+def run_with_resources(
     store: Store,
     suites: Iterable[Suite],
     watcher: Watcher | None,
@@ -128,13 +128,13 @@ def with_resources(
             shared_services(store, budget) if store.served else Services(BlobQueries.of(store).get, budget) as services
         ):
             resources = Resources(store, services, hide, watcher, hold=partial(Lease, writes=services.writes))
-            return await drained_on_cancel(work(resources), services, watcher.warned)
+            return await drain_on_cancel(work(resources), services, watcher.warned)
 
     return run_to_end(opened())
 
 
 @contextmanager
-def with_its_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
+def with_scorer_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
     """Make scorers within the block. If `suite` is that of a submitted run, its files are lent from the store."""
     if suite.path != Path(SUBMITTED):
         yield suite
@@ -145,12 +145,12 @@ def with_its_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
         yield suite.model_copy().located(Path(folder, "suite.yaml"))
 
 
-def judges_called(scoring: Scoring) -> dict[str, Provider]:
+def judge_providers(scoring: Scoring) -> dict[str, Provider]:
     """By a name for messages."""
     return {f"judge {name!r}": judge for name, judge in scoring.callers.items()}
 
 
-def scoring_of(suite: Suite) -> Scoring:
+def build_scoring(suite: Suite) -> Scoring:
     problems = Problems()
     scoring = Scoring(suite, problems)
     for judge in scoring.callers.values():
@@ -178,12 +178,12 @@ def _service_settings(settings: Json) -> Json:
     return {key: value for key, value in settings.items() if key not in ("params", "limits", "price")}
 
 
-def everything_called(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
+def called_providers(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
     """By a name for messages."""
-    return {f"target {target.name!r}": target.provider for target in targets} | judges_called(scoring)
+    return {f"target {target.name!r}": target.provider for target in targets} | judge_providers(scoring)
 
 
-def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:
+def build_budget(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:
     """Raises InputError if it cannot be kept on these."""
     if max_cost is None and max_tokens is None:
         return None
@@ -192,7 +192,7 @@ def budget_for(called: Mapping[str, Provider], max_cost: float | None, max_token
     return budget
 
 
-_ASKED = ("images", "tools", "context")
+_QUESTION_FIELDS = ("images", "tools", "context")
 
 
 class OtherRunAnswers:
@@ -216,17 +216,17 @@ class OtherRunAnswers:
         run, by_id = self._runs[reference]
         for record in ResultQueries.of(store).records(run, by_id.get(case.id, ()), signatures={}):
             answers = {repeat: answer for repeat, answer in record.answers.items() if not answer.error}
-            if answers and _asks_the_same(record.case, case, turn):
+            if answers and _same_question(record.case, case, turn):
                 answer = answers.get(repeat) or answers[min(answers)]
                 return answer_of_turn(record.case, answer, turn) if turn else answer
         return None
 
 
-def _asks_the_same(stored: Case, case: Case, turn: int | None) -> bool:
+def _same_question(stored: Case, case: Case, turn: int | None) -> bool:
     def said(each: Case) -> list[object]:
         earlier = [message.get("content") for message in each.history if message.get("role") == "user"]
         return [*earlier, each.input, *each.followups]
 
     wanted = said(case)
     same_turns = (said(stored)[: len(wanted)] if turn else said(stored)) == wanted
-    return same_turns and all(stored.fields.get(name) == case.fields.get(name) for name in _ASKED)
+    return same_turns and all(stored.fields.get(name) == case.fields.get(name) for name in _QUESTION_FIELDS)

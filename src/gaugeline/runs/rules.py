@@ -34,7 +34,7 @@ def metric_of(suite: Suite, name: str) -> str:
 def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems, tasks: Collection[str] | None = None) -> None:
     """`rules` are as written, unsplit. `tasks` are those that the cases name; they count where there is no tree."""
     for index, rule in enumerate(rules):
-        for key, fault, hint in _faults(suite, rule, suite.task_tree or tasks):
+        for key, fault, hint in _rule_errors(suite, rule, suite.task_tree or tasks):
             problems.add(InputError(f"gate rule {index + 1} {fault}", hint=hint), suite.at("gate", index, key))
 
 
@@ -46,7 +46,7 @@ def _details_of(suite: Suite, metric: str) -> list[str] | None:
         return None
 
 
-def _faults(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator[tuple[str, str, str | None]]:
+def _rule_errors(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator[tuple[str, str, str | None]]:
     """Each as the key at fault, what is wrong, and a hint."""
     subject, metric = subject_of(suite, rule.metric), metric_of(suite, rule.metric)
     if subject is None and _details_of(suite, metric) is not None:
@@ -55,7 +55,7 @@ def _faults(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator
         yield "metric", f"names {rule.metric!r}, which is no metric or figure of this suite", hint
     if rule.task is not None and tasks is not None and rule.task not in tasks:
         yield "task", f"names the task {rule.task!r}, which this suite does not have", suggest(rule.task, tasks)
-    elif rule.task is not None and subject in ("metric", "detail") and metric not in _scored_in(suite, rule.task):
+    elif rule.task is not None and subject in ("metric", "detail") and metric not in _metrics_of_task(suite, rule.task):
         hint = f"Add {metric!r} to the task's capabilities."
         yield "metric", f"names {metric!r}, which the task {rule.task!r} does not use", hint
     for kind in rule.where.get("kind", []):
@@ -74,7 +74,7 @@ def _faults(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator
         yield "min", "has a min above its max, so it can never pass", None
 
 
-def _scored_in(suite: Suite, task: str) -> set[str]:
+def _metrics_of_task(suite: Suite, task: str) -> set[str]:
     """A task's metrics, and those that they require."""
     names, waiting = set(), list(suite.metric_weights(task))
     while waiting:

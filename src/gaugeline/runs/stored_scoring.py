@@ -14,11 +14,11 @@ from gaugeline.core.suite import MetricSpec
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.runs.execution import Execution
-from gaugeline.runs.pending import PendingSource, steps_of
+from gaugeline.runs.pending import WorkSource, steps_of
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import PAGE, NewScore, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.resources import Resources, with_its_files
+from gaugeline.runs.resources import Resources, with_scorer_files
 from gaugeline.scorers.scoring import Scoring
 
 
@@ -35,18 +35,18 @@ async def score_stored(
 
     With `retry`, a judge is asked again where its call failed.
     """
-    answers = set(never_scored(resources.store, run, model, slots, signatures))
+    answers = set(missing_scores(resources.store, run, model, slots, signatures))
     for score in ResultQueries.of(resources.store).score_rows(run, signatures) if retry else ():
         if score.value is None and score.reason == "judge_error" and score.slot in slots:
             answers.add((score.slot, score.repeat))
     if answers:
         resources.watcher.noted(f"scoring {counted(len(answers), 'stored answer')} of {run.label} again")
-        source = PendingSource(resources.store, run, signatures, seen_as=(model, slots))
+        source = WorkSource(resources.store, run, signatures, seen_as=(model, slots))
         execution = Execution(source, scoring, resources.services, resources.hide, Progress(run, len(answers)))
         await execution.work(steps_of(answers))
 
 
-def never_scored(
+def missing_scores(
     store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures
 ) -> list[tuple[int, int]]:
     """The slot and repeat of each answer that lacks a score which it needs."""
@@ -58,7 +58,7 @@ def never_scored(
 
 
 # The scorers that only read their options and data files. Any other, a plug-in too, is never built from an archive.
-INERT_SCORERS = frozenset(
+ARCHIVE_SAFE_SCORERS = frozenset(
     {
         *("exact", "contains", "regex", "number", "choice", "label", "token_f1", "bleu", "chrf"),
         *("rouge1", "rouge2", "rougeL", "json", "fields", "tool_calls", "citations", "retrieval"),
@@ -84,11 +84,11 @@ def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], sig
 
     `slots` gives the model's slot for each of the run's.
     """
-    lacking = sorted({slot for slot, _ in never_scored(store, run, model, slots, signatures)})
+    lacking = sorted({slot for slot, _ in missing_scores(store, run, model, slots, signatures)})
     if not lacking:
         return None
     hide = KeyHider(model.suite.key_variables)
-    with _scoring_of(store, model) as scoring:
+    with _offline_scoring(store, model) as scoring:
         usable = {
             name
             for name, metric in scoring.metrics.items()
@@ -110,10 +110,10 @@ def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], sig
 
 
 @contextmanager
-def _scoring_of(store: Store, run: Run) -> Iterator[Scoring]:
+def _offline_scoring(store: Store, run: Run) -> Iterator[Scoring]:
     """Without the metrics that do not load. An imported run has only inert ones, over the files that came with it."""
     if not RunQueries.of(store).imported(run):
-        with with_its_files(store, run, run.suite) as suite:
+        with with_scorer_files(store, run, run.suite) as suite:
             yield Scoring(suite, Problems())
         return
     with TemporaryDirectory() as folder:
@@ -123,15 +123,15 @@ def _scoring_of(store: Store, run: Run) -> Iterator[Scoring]:
             copies[name] = f"{number}{suffix if suffix[1:].isalnum() and len(suffix) < 10 else ''}"
             Path(folder, copies[name]).write_bytes(BlobQueries.of(store).get(digest))
         metrics = {
-            name: _reading(spec, copies)
+            name: _with_copied_files(spec, copies)
             for name, spec in run.suite.metrics.items()
-            if spec.scorer in INERT_SCORERS and copies.keys() >= set(file_names(spec))
+            if spec.scorer in ARCHIVE_SAFE_SCORERS and copies.keys() >= set(file_names(spec))
         }
         suite = run.suite.model_copy(update={"metrics": metrics, "judges": {}, "targets": {}})
         yield Scoring(suite.located(Path(folder, "suite.yaml")), Problems())
 
 
-def _reading(spec: MetricSpec, copies: dict[str, str]) -> MetricSpec:
+def _with_copied_files(spec: MetricSpec, copies: dict[str, str]) -> MetricSpec:
     def moved(value: Any) -> Any:
         if isinstance(value, list):
             return [moved(item) for item in value]

@@ -32,18 +32,18 @@ def describe_forecast(forecast: "TargetForecast") -> str:
         parts.append(f"about {forecast.input_tokens:,} tokens in and {forecast.output_tokens:,} out")
     if forecast.cost:
         source = f" (price from {forecast.price_source})" if forecast.price_source else ""
-        parts.append(f"about {_money(forecast.cost, forecast.currency)}{source}")
+        parts.append(f"about {_format_money(forecast.cost, forecast.currency)}{source}")
     elif forecast.input_tokens and forecast.cost is None:
         parts.append("cost unknown (no price)")
     return ", ".join(parts)
 
 
-def _money(amount: float, currency: str | None) -> str:
+def _format_money(amount: float, currency: str | None) -> str:
     return f"{amount:,.{2 if amount >= 1 else 4}f} {currency or ''}".rstrip()
 
 
 @dataclass
-class _Tracked:
+class _TrackedRun:
     progress: Progress
     done_before: int
     started: float = field(default_factory=time.monotonic)
@@ -62,13 +62,13 @@ class _Tracked:
         if progress.run.reused_from:
             parts.append(f"{progress.reused:,} reused")
         if progress.cost is not None:
-            parts.append(_money(progress.cost, progress.run.currency))
+            parts.append(_format_money(progress.cost, progress.run.currency))
         return ", ".join(parts)
 
 
-class ShownProgress(Watcher):
+class TerminalWatcher(Watcher):
     def __init__(self) -> None:
-        self.tracked: list[_Tracked] = []
+        self.tracked: list[_TrackedRun] = []
 
     def checked(self, forecast: "Forecast") -> None:
         warn(forecast.warnings)
@@ -78,7 +78,7 @@ class ShownProgress(Watcher):
             say(f"judge {name}: up to {describe_forecast(judge)}", aside=True)
 
     def started(self, progress: Progress) -> None:
-        self.tracked.append(_Tracked(progress, progress.done))
+        self.tracked.append(_TrackedRun(progress, progress.done))
 
     def noted(self, message: str) -> None:
         say(message, aside=True)
@@ -105,15 +105,15 @@ class ShownProgress(Watcher):
 
 
 @contextmanager
-def shown_progress() -> Iterator[ShownProgress]:
+def show_progress() -> Iterator[TerminalWatcher]:
     """Meanwhile, what a user's own code prints goes to standard error, and cannot spoil the JSON."""
-    shown = ShownProgress()
-    with _bars(shown) if sys.stderr.isatty() else _lines(shown), _stdout_aside():
+    shown = TerminalWatcher()
+    with _progress_bars(shown) if sys.stderr.isatty() else _progress_lines(shown), _redirect_stdout_to_stderr():
         yield shown
 
 
 @contextmanager
-def _stdout_aside() -> Iterator[None]:
+def _redirect_stdout_to_stderr() -> Iterator[None]:
     """The descriptor too, to which child processes and compiled libraries write."""
     sys.stdout.flush()
     real = os.dup(1)
@@ -128,7 +128,7 @@ def _stdout_aside() -> Iterator[None]:
 
 
 @contextmanager
-def _bars(shown: ShownProgress) -> Iterator[None]:
+def _progress_bars(shown: TerminalWatcher) -> Iterator[None]:
     from rich.live import Live
 
     with Live(get_renderable=shown.bars, console=terminal(errors=True), refresh_per_second=5, redirect_stdout=False):
@@ -136,7 +136,7 @@ def _bars(shown: ShownProgress) -> Iterator[None]:
 
 
 @contextmanager
-def _lines(shown: ShownProgress) -> Iterator[None]:
+def _progress_lines(shown: TerminalWatcher) -> Iterator[None]:
     ended = threading.Event()
 
     def keep_logging() -> None:

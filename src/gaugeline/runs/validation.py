@@ -19,7 +19,7 @@ from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.completing import built_in_metrics
 from gaugeline.scorers.scoring import Scoring
 
-Use = tuple[str, Iterable[str], Location | None]  # who reads which columns, and where the suite says so
+ColumnUse = tuple[str, Iterable[str], Location | None]  # who reads which columns, and where the suite says so
 
 
 def check_names(suite: Suite, problems: Problems) -> None:
@@ -56,7 +56,7 @@ def check_gate(
 
 def columns_used(
     suite: Suite, prompts: Prompts, targets: Iterable[Target], scoring: Scoring, selection: Selection
-) -> Iterator[Use]:
+) -> Iterator[ColumnUse]:
     for target in targets:
         own = target.provider.answer_columns() | (target.provider.columns() or set())
         yield f"target {target.name!r}", own, suite.at("targets", target.name)
@@ -68,7 +68,7 @@ def columns_used(
     yield "--where", selection.where, None
 
 
-def check_columns(uses: Iterable[Use], columns: Collection[str], problems: Problems) -> set[str]:
+def check_columns(uses: Iterable[ColumnUse], columns: Collection[str], problems: Problems) -> set[str]:
     """Gives the names that were not found."""
     known = [*columns, *(name for name in FIELDS if name not in columns)]
     unknown = set()
@@ -176,7 +176,7 @@ def _checks_are_applied(case: Case, scorers: set[str]) -> bool:
 CASES_CHECKED = 200  # for each target, of those that have such a column
 WORDS_CHECKED = 50  # of each cell
 
-_NAMES = {
+_QUESTION_COLUMN_NAMES = {
     *column_names.OPTIONS_NAMES,
     *column_names.PASSAGE_NAMES,
     *column_names.LONG_PASSAGE_NAMES,
@@ -193,7 +193,7 @@ class UnsentColumns:
         self._repeated: dict[str, dict[str, None]] = defaultdict(dict)
 
     def add(self, target: Target, case: Case, request: Json) -> None:
-        if self._checked[target.name] == CASES_CHECKED or not (columns := _question_parts(tuple(case.fields))):
+        if self._checked[target.name] == CASES_CHECKED or not (columns := _question_columns(tuple(case.fields))):
             return
         self._checked[target.name] += 1
         # A recorded target is sent nothing, and a function is given the whole case.
@@ -202,12 +202,12 @@ class UnsentColumns:
         sent = "\n".join(_texts(request))
         for column in columns:
             if column not in asked:
-                if not _is_in(case[column], sent):
+                if not _appears_in(case[column], sent):
                     self._unsent[target.name][column] = None
             elif (
                 "input" in asked
                 and column_names.fold(column) in column_names.OPTIONS_NAMES
-                and _is_in(case[column], case.input)
+                and _appears_in(case[column], case.input)
             ):
                 self._repeated[target.name][column] = None
 
@@ -225,12 +225,12 @@ class UnsentColumns:
 
 
 @lru_cache(256)
-def _question_parts(columns: tuple[str, ...]) -> list[str]:
-    options = [column for series in names.choice_column_groups(columns) for column in series]
-    return [column for column in columns if column in options or column_names.fold(column) in _NAMES]
+def _question_columns(columns: tuple[str, ...]) -> list[str]:
+    options = [column for series in column_names.choice_column_groups(columns) for column in series]
+    return [column for column in columns if column in options or column_names.fold(column) in _QUESTION_COLUMN_NAMES]
 
 
-def _is_in(cell: Any, text: str) -> bool:
+def _appears_in(cell: Any, text: str) -> bool:
     words = (word[0] for part in _texts(structure_in(cell)) for word in re.finditer(r"\w+", part))
     return all(word in text for word in islice(words, WORDS_CHECKED))
 

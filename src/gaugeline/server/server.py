@@ -13,7 +13,7 @@ from gaugeline.auth.access import Access
 from gaugeline.auth.signing_in import has_accounts
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
-from gaugeline.evaluation.cached_views import preparing
+from gaugeline.evaluation.cached_views import warm_cache
 from gaugeline.jobs.service.jobs import working
 from gaugeline.server.app import create_app
 from gaugeline.server.request_log import RequestLog
@@ -56,7 +56,7 @@ class Server:
         writable = not self._owner.store.database.read_only
         with (
             suppress(KeyboardInterrupt),
-            preparing(self._owner.store),
+            warm_cache(self._owner.store),
             expiring(self._owner.store) if writable else nullcontext(),
             working(self._owner) if worker and writable else nullcontext(),
         ):

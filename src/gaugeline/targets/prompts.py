@@ -40,13 +40,13 @@ class PromptQueries(Queries):
 MAX_TEMPLATE_CHARACTERS = 200_000
 
 
-def tidied(system: str | None, user: str | None) -> Prompt:
+def normalize_prompt(system: str | None, user: str | None) -> Prompt:
     """Both templates set. A blank one is none, and line ends are the same from a browser, Windows and Unix."""
     texts = (storable(text.replace("\r\n", "\n")) if text and text.strip() else None for text in (system, user))
     return Prompt(**dict(zip(PROMPT_ROLES, texts, strict=True)))
 
 
-def compiled(prompt: Prompt, problems: Problems) -> dict[str, Template]:
+def compile_prompt(prompt: Prompt, problems: Problems) -> dict[str, Template]:
     """By role, which is also the place of a fault."""
     templates = {}
     for role in PROMPT_ROLES:
@@ -58,14 +58,14 @@ def compiled(prompt: Prompt, problems: Problems) -> dict[str, Template]:
     return templates
 
 
-def save(store: Store, name: str, prompt: Prompt, author: str, note: str) -> tuple[PromptVersion, bool]:
+def save_version(store: Store, name: str, prompt: Prompt, author: str, note: str) -> tuple[PromptVersion, bool]:
     problems = Problems()
     if not PROMPT_NAME.fullmatch(name):
         hint = "Use up to 100 letters, digits, dots, dashes and underscores. Versions number themselves."
         problems.add(InputError(f"a prompt cannot be named {name[:120]!r}", hint=hint))
     if prompt.system is None and prompt.user is None:
         problems.add(InputError("the prompt is empty", hint="Give a system template, a user template or both."))
-    compiled(prompt, problems)
+    compile_prompt(prompt, problems)
     problems.raise_any()
     version = PromptVersion(
         name=name,
@@ -103,11 +103,11 @@ def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:
     for keys, owner in owners:
         if owner.prompt and owner.prompt.saved is not None:
             with problems.caught(suite.at(*keys, "prompt")):
-                owner.prompt = _pinned(owner.prompt, find_prompt(store, owner.prompt.saved))
+                owner.prompt = _pinned_spec(owner.prompt, find_prompt(store, owner.prompt.saved))
     return suite
 
 
-def _pinned(written: PromptSpec, version: PromptVersion) -> PromptSpec:
+def _pinned_spec(written: PromptSpec, version: PromptVersion) -> PromptSpec:
     for role in written.model_fields_set.intersection(PROMPT_ROLES):
         if getattr(written, role) != getattr(version, role):
             hint = "Remove it, or save the changed prompt as a new version."

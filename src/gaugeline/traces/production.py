@@ -13,7 +13,7 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.jsonio import digest
 from gaugeline.lib.times import typed_time
-from gaugeline.runs.execution import scored_at_once
+from gaugeline.runs.execution import scoring_concurrency
 from gaugeline.runs.resources import OtherRunAnswers, Resources
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scores
@@ -97,7 +97,7 @@ class ProductionScoring:
                 self._stop = self._stop or stop
 
         callers = self._metrics.callers.values()
-        await asyncio.gather(*(work() for _ in range(scored_at_once(callers, services) if callers else 1)))
+        await asyncio.gather(*(work() for _ in range(scoring_concurrency(callers, services) if callers else 1)))
         if (stop := self._halted() or self._stop) and self._resources.passes(stop):
             raise stop
         return await asyncio.to_thread(self._conclude, seen)

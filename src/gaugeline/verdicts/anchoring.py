@@ -21,7 +21,9 @@ def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated
     raw: dict[str, Figure] = {OVERALL: summary.overall, **summary.metrics}
     scores = {}
     for name, shift in shifts.items():
-        if ends := _less(raw[name].score, raw[name].low, raw[name].high, shift, exact=reference.id == anchor.id):
+        if ends := _subtract_shift(
+            raw[name].score, raw[name].low, raw[name].high, shift, exact=reference.id == anchor.id
+        ):
             score, low, high = (min(max(end, 0), 100) for end in ends)
             scores[name] = Figure(score=score, low=low, high=high)
     return Calibrated(anchor=anchor.id, reference=reference.id, shift=shifts, scores=scores)
@@ -35,7 +37,7 @@ def calibrated_differences(store: Store, base: Run, candidate: Run, comparison: 
     raw = {OVERALL: comparison.overall, **comparison.metrics}
     calibrated = {}
     for name, shift in _shifts(store, before, now).items():
-        if name in raw and (ends := _less(raw[name].delta, raw[name].low, raw[name].high, shift)):
+        if name in raw and (ends := _subtract_shift(raw[name].delta, raw[name].low, raw[name].high, shift)):
             base_score, (delta, low, high) = raw[name].base or 0, ends
             calibrated[name] = Difference(
                 base=base_score, candidate=base_score + delta, delta=delta, low=low, high=high, cases=raw[name].cases
@@ -61,7 +63,7 @@ def _shifts(store: Store, before: Run, now: Run) -> dict[str, Difference]:
     return differences(store, before, now, pair(store, before, now).slots, now.signatures)
 
 
-def _less(
+def _subtract_shift(
     value: float | None, low: float | None, high: float | None, shift: Difference, *, exact: bool = False
 ) -> tuple[float, float, float] | None:
     """A value and its interval with the shift taken out. The two errors add as independent ones do."""

@@ -11,28 +11,28 @@ if TYPE_CHECKING:
     pass
 
 
-def close_run(store: Store, run: Run) -> RunSummary:
+def save_summary(store: Store, run: Run) -> RunSummary:
     """Stores the run's state with its figures, so that a list of runs need not work them out again."""
-    summary = _summarized(store, run)
+    summary = _compute_summary(store, run)
     RunQueries.of(store).update(run, summary.model_dump_json())
     return summary
 
 
-def keep_figures(store: Store, run: Run) -> RunSummary:
+def ensure_summary(store: Store, run: Run) -> RunSummary:
     """An archive holds none, so they are worked out once. A run that someone works on keeps none yet."""
     return (
         summary_of(store, run)
         if RunQueries.of(store).summary(run) or RunQueries.of(store).worker(run)[0]
-        else close_run(store, run)
+        else save_summary(store, run)
     )
 
 
 def summary_of(store: Store, run: Run) -> RunSummary:
     kept = RunQueries.of(store).summary(run)
-    return RunSummary.model_validate_json(kept) if kept else _summarized(store, run)
+    return RunSummary.model_validate_json(kept) if kept else _compute_summary(store, run)
 
 
-def _summarized(store: Store, run: Run) -> RunSummary:
+def _compute_summary(store: Store, run: Run) -> RunSummary:
     # Most summaries are kept, and reading those need not load NumPy.
     from gaugeline.verdicts.anchoring import calibrated_scores
     from gaugeline.verdicts.summary import summarize

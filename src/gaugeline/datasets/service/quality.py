@@ -32,7 +32,7 @@ from gaugeline.datasets.sources import (
     open_dataset,
     open_reference,
 )
-from gaugeline.datasets.suite_use import use_of
+from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.cache import Cache, PartKey, Parts
 from gaugeline.scorers.completing import with_built_in_metrics
 from gaugeline.targets.prompts import pin_prompts
@@ -61,7 +61,7 @@ def lint_dataset(
         if loaded:  # its faults are for `check` to tell
             loaded = with_built_in_metrics(pin_prompts(loaded, place.store, Problems()))
         parts: list[DatasetPart] = []
-        use = use_of(loaded) if loaded else NO_SUITE
+        use = suite_use(loaded) if loaded else NO_SUITE
         if loaded and whole_suite:
             for task, source in loaded.dataset_sources:
                 part = open_dataset(source, loaded.folder, place.store, use)

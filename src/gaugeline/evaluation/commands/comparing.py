@@ -5,7 +5,7 @@ from typing import Literal
 
 from gaugeline.core.errors import InputError, counted
 from gaugeline.evaluation.terminal import exit_code
-from gaugeline.runs.terminal import shown_progress
+from gaugeline.runs.terminal import show_progress
 from gaugeline.ui.output import (
     AllowHttp,
     AsJson,
@@ -37,7 +37,7 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     from gaugeline.reports.terminal import show_comparison, show_ranking
     from gaugeline.verdicts.explanation_shapes import Ranking
 
-    with shown_progress() as watcher:
+    with show_progress() as watcher:
         result = comparing.compare(*runs, by=by or (), where=parse_where(where), watcher=watcher)
     if json:
         show_json(result)
@@ -76,7 +76,7 @@ def gate(
     from gaugeline.evaluation.service import comparing
     from gaugeline.reports.terminal import show_comparison
 
-    with shown_progress() as watcher:
+    with show_progress() as watcher:
         comparison = comparing.gate(
             base, candidate, suite=suite, release=release, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
         )
@@ -115,7 +115,7 @@ def report(
     """
     from gaugeline.evaluation.service import comparing
 
-    with shown_progress() as watcher:
+    with show_progress() as watcher:
         path = comparing.report(run, out, against=against, release=release, language=language, watcher=watcher)
     if json:
         show_json({"report": str(path)})
@@ -169,7 +169,7 @@ def signoff(
             base, candidate, release, by=by, reason=reason, rollback=rollback
         )
     else:
-        with shown_progress() as watcher:
+        with show_progress() as watcher:
             signed = comparing.signoff(
                 base, candidate, by=by, reason=reason, rollback=rollback, suite=suite, release=release, watcher=watcher
             )

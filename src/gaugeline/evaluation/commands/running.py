@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import counted
-from gaugeline.evaluation.terminal import _run_and_show
-from gaugeline.runs.terminal import describe_forecast, describe_size, shown_progress
+from gaugeline.evaluation.terminal import run_and_show
+from gaugeline.runs.terminal import describe_forecast, describe_size, show_progress
 from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, parse_where, say, show_json, show_table, terminal, warn
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = Fal
     """
     from gaugeline.evaluation.service import running
 
-    with shown_progress():
+    with show_progress():
         forecast = running.check(suite, target=target)
     warn(forecast.warnings)
     if json:
@@ -84,7 +84,7 @@ def run(
     from gaugeline.evaluation.service import running
 
     wanted = parse_where(where)
-    return _run_and_show(
+    return run_and_show(
         lambda watcher: running.run(
             suite,
             target=target,
@@ -124,7 +124,7 @@ def resume(
     """
     from gaugeline.evaluation.service import running
 
-    return _run_and_show(
+    return run_and_show(
         lambda watcher: running.resume(run, against=against, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher),
         json,
     )
@@ -156,7 +156,7 @@ def rescore(
     """
     from gaugeline.evaluation.service import running
 
-    return _run_and_show(
+    return run_and_show(
         lambda watcher: running.rescore(
             run, suite=suite, name=name, rejudge=rejudge, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
         ),
@@ -175,7 +175,7 @@ def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> N
     from gaugeline.evaluation.service import projects
     from gaugeline.reports.terminal import show_comparison
 
-    with shown_progress() as watcher:
+    with show_progress() as watcher:
         result = projects.demo(folder, watcher=watcher)
     if json:
         runs = [run.model_dump(mode="json") for run in (result.base, result.candidate)]

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
-from gaugeline.evaluation.terminal import show
+from gaugeline.evaluation.terminal import show_result
 from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, ServerUrl, say, show_json, show_table
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ def list_runs(
     limit
         How many. By default 20.
     """
-    result = _verbs(server, allow_http).list_runs(limit=limit)
+    result = _service(server, allow_http).list_runs(limit=limit)
     if json:
         show_json(result)
         return
@@ -47,7 +47,7 @@ def show_run(run: str, /, *, server: NamedServer = None, allow_http: AllowHttp =
     run
         An id or its beginning, a name, a baseline, or `latest`.
     """
-    show(_verbs(server, allow_http).show_run(run), json)
+    show_result(_service(server, allow_http).show_run(run), json)
 
 
 def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
@@ -66,7 +66,7 @@ def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
     if json:
         show_json(result)
     else:
-        say(f"Wrote run {result.id}{_beside(result.carried)} to {result.file}")
+        say(f"Wrote run {result.id}{_related_runs(result.carried)} to {result.file}")
 
 
 def import_run(file: Path, /, *, json: AsJson = False) -> None:
@@ -83,7 +83,7 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
     if json:
         show_json(result)
     else:
-        say(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_beside(result.carried)}")
+        say(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_related_runs(result.carried)}")
 
 
 def delete_runs(
@@ -125,7 +125,7 @@ def delete_runs(
         say("Nothing to delete")
 
 
-def _verbs(server: str | None, allow_http: bool) -> "RemoteRuns":
+def _service(server: str | None, allow_http: bool) -> "RemoteRuns":
     if server:
         from gaugeline.evaluation.remote import RemoteRuns
 
@@ -135,7 +135,7 @@ def _verbs(server: str | None, allow_http: bool) -> "RemoteRuns":
     return cast("RemoteRuns", at_hand)
 
 
-def _beside(others: list[str]) -> str:
+def _related_runs(others: list[str]) -> str:
     return f" and {counted(len(others), 'related run')}" if others else ""
 
 
@@ -160,7 +160,7 @@ def set_baseline(
     strict
         Refuse a run that is partial or unfinished, or lacks scores: gates against it may only get `review`.
     """
-    result = _verbs(server, allow_http).set_baseline(name, run, strict=strict)
+    result = _service(server, allow_http).set_baseline(name, run, strict=strict)
     if result.warning:
         say(f"warning: {result.warning}", aside=True)
     if json:
@@ -179,7 +179,7 @@ def remove_baseline(
     name
         The baseline's name.
     """
-    result = _verbs(server, allow_http).remove_baseline(name)
+    result = _service(server, allow_http).remove_baseline(name)
     if json:
         show_json(result)
     else:
@@ -188,7 +188,7 @@ def remove_baseline(
 
 def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """List the baselines."""
-    result = _verbs(server, allow_http).list_baselines()
+    result = _service(server, allow_http).list_baselines()
     if json:
         show_json(result)
         return

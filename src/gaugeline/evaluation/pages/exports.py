@@ -12,7 +12,7 @@ from gaugeline.core.run import Baseline
 from gaugeline.core.suite import OVERALL
 from gaugeline.evaluation.service.cases import ListedCase, Outcome, PastOutcome
 from gaugeline.evaluation.service.overview import ListedRun
-from gaugeline.evaluation.service.views import ShownComparison, ShownRun
+from gaugeline.evaluation.service.views import ComparisonDetail, RunDetail
 from gaugeline.lib.tables.table import Cell
 from gaugeline.reports.lengths import ByLength
 from gaugeline.ui.rendering import gettext_for, request_language, translator
@@ -25,7 +25,7 @@ Table = Iterator[Sequence[Cell]]  # its header, then its rows
 Gettext = Callable[..., str]
 
 
-def of_run(request: Request, kind: str, table: str, shown: ShownRun) -> Response:
+def run_table(request: Request, kind: str, table: str, shown: RunDetail) -> Response:
     _, run = gettext_for(request), shown.summary
 
     def scores() -> Table:
@@ -41,10 +41,10 @@ def of_run(request: Request, kind: str, table: str, shown: ShownRun) -> Response
 
     tables = {"versions": _settings(_, [run.id], shown.settings), "verdicts": _decisions(_, shown.verdicts)}
     tables |= _breakdowns(_, run)
-    return _chosen(kind, table, tables | {"scores": scores(), "judges": _by_length(_, shown.by_length)})
+    return _download_table(kind, table, tables | {"scores": scores(), "judges": _by_length(_, shown.by_length)})
 
 
-def of_comparison(request: Request, kind: str, table: str, shown: ShownComparison) -> Response:
+def comparison_table(request: Request, kind: str, table: str, shown: ComparisonDetail) -> Response:
     _, comparison = gettext_for(request), shown.comparison
     differences = (_("Baseline"), _("Candidate"), _("Change"), _("95% low"), _("95% high"), "p", _("Cases"))
 
@@ -77,12 +77,12 @@ def of_comparison(request: Request, kind: str, table: str, shown: ShownCompariso
     tables = {"scores": scores(), "parts": parts(), "slices": slices(), "rules": rules()}
     tables |= _breakdowns(_, shown.candidate)
     tables |= {"versions": _settings(_, [_("Baseline"), _("Candidate")], shown.settings)}
-    return _chosen(
+    return _download_table(
         kind, table, tables | {"history": _decisions(_, shown.history), "judges": _by_length(_, shown.by_length)}
     )
 
 
-def of_ranking(request: Request, kind: str, table: str, ranking: Ranking) -> Response:
+def ranking_table(request: Request, kind: str, table: str, ranking: Ranking) -> Response:
     _, labels = gettext_for(request), {run.id: run.label for run in ranking.runs}
 
     def ranks() -> Table:
@@ -100,10 +100,10 @@ def of_ranking(request: Request, kind: str, table: str, ranking: Ranking) -> Res
             yield from ((run.label, None, name, *_figure(each)) for name, each in run.metrics.items())
 
     versions = _settings(_, list(labels.values()), ranking.settings)
-    return _chosen(kind, table, {"ranking": ranks(), "scores": scores(), "versions": versions})
+    return _download_table(kind, table, {"ranking": ranks(), "scores": scores(), "versions": versions})
 
 
-def cases(request: Request, kind: str, runs: int, found: Iterable[ListedCase]) -> Response:
+def case_list(request: Request, kind: str, runs: int, found: Iterable[ListedCase]) -> Response:
     _ = gettext_for(request)
     roles = [""] if runs == 1 else [_("Baseline") + " · ", _("Candidate") + " · "]
     header = ["ID", _("Task"), _("Question"), *(role + title for role in roles for title in _outcome_header(_))]
@@ -111,7 +111,7 @@ def cases(request: Request, kind: str, runs: int, found: Iterable[ListedCase]) -
     return table_file("cases", kind, header, rows)
 
 
-def history(request: Request, kind: str, found: Iterable[PastOutcome]) -> Response:
+def case_history(request: Request, kind: str, found: Iterable[PastOutcome]) -> Response:
     _ = gettext_for(request)
     rows = ([e.run, e.label, e.target, e.created_at.isoformat(timespec="seconds"), *_outcome(e)] for e in found)
     return table_file("history", kind, ["ID", _("Run"), _("Target"), _("Started"), *_outcome_header(_)], rows)
@@ -121,7 +121,7 @@ def whole_case(content: Json) -> Response:
     return download("case.json", lambda path: path.write_text(storable(dumps(content)), encoding="utf-8"))
 
 
-def _chosen(kind: str, name: str, tables: Mapping[str, Table]) -> Response:
+def _download_table(kind: str, name: str, tables: Mapping[str, Table]) -> Response:
     if name not in tables:
         raise NotFound(f"there is no table {name!r} on this page", hint=suggest(name, tables))
     return table_file(name, kind, [str(title) for title in next(tables[name])], tables[name])

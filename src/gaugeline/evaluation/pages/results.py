@@ -11,11 +11,11 @@ from gaugeline.auth.parameters import MAX_OFFSET, Export, Paged, Paging, Place, 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
-from gaugeline.evaluation.comparing import DRIFT_UNCHECKED, LacksScores
+from gaugeline.evaluation.comparing import DRIFT_UNCHECKED, MissingScores
 from gaugeline.evaluation.pages import exports
 from gaugeline.evaluation.service import cases, comparing, views
 from gaugeline.evaluation.service.cases import CaseFilter
-from gaugeline.evaluation.service.views import named_runs
+from gaugeline.evaluation.service.views import resolve_runs
 from gaugeline.reports.tradeoffs import chart
 from gaugeline.review.service.judges import kept_audit
 from gaugeline.review.service.review import review_agreement
@@ -69,18 +69,18 @@ class PictureLinks:
 
 router = APIRouter()
 
-Named = Annotated[list[str], Query(default_factory=list, max_length=1000)]
-Posted = Annotated[list[str], Form(max_length=1000)]
+RunsQuery = Annotated[list[str], Query(default_factory=list, max_length=1000)]
+RunsForm = Annotated[list[str], Form(max_length=1000)]
 
 
 @router.get("/runs/{run}")
 def run_page(request: Request, workspace: Place, run: str, export: Export = None, table: str = "scores") -> Response:
-    found = views.named_runs([run], workspace=workspace)
+    found = views.resolve_runs([run], workspace=workspace)
     if len(found) > 1:
         return redirect(url("/compare", run=run))
     shown = views.view_run(found[0], workspace=workspace)
     if export:
-        return exports.of_run(request, export, table, shown)
+        return exports.run_table(request, export, table, shown)
     audit = kept_audit(found[0], workspace=workspace)
     agreement = review_agreement(found[0], workspace=workspace) if audit else None
     return render(
@@ -92,26 +92,26 @@ def run_page(request: Request, workspace: Place, run: str, export: Export = None
 def compare_page(
     request: Request,
     workspace: Place,
-    run: Named,
+    run: RunsQuery,
     release: str | None = None,
     export: Export = None,
     table: str = "scores",
 ) -> Response:
     """`release` is the id of a verdict on the two runs other than the newest."""
-    found = views.named_runs(run, workspace=workspace)
+    found = views.resolve_runs(run, workspace=workspace)
     if len(found) < 2:
         return redirect(url("/runs", *(each.id for each in found)))
     try:
         if len(run) == len(found) == 2:
             if export:
                 compared = views.view_comparison(found[0], found[1], release, workspace=workspace)
-                return exports.of_comparison(request, export, table, compared)
-            return _comparison(request, workspace, found, release)
+                return exports.comparison_table(request, export, table, compared)
+            return _render_comparison(request, workspace, found, release)
         shown = views.view_ranking(found, workspace=workspace)
-    except LacksScores as lack:
+    except MissingScores as lack:
         return offer_to_score(request, workspace, found, lack, ranked=not len(run) == len(found) == 2)
     if export:
-        return exports.of_ranking(request, export, table, shown.ranking)
+        return exports.ranking_table(request, export, table, shown.ranking)
     charts = {name: drawn for name in shown.ranking.weighed if (drawn := chart(shown.ranking, name))}
     return render(
         request, "evaluation/results/ranking.html", **dict(shown), charts=charts, links=lambda *ids: Links(ids)
@@ -119,8 +119,8 @@ def compare_page(
 
 
 @router.post("/compare/scores")
-def score(workspace: Place, run: Posted, back: Text, ranked: Annotated[bool, Form()] = False) -> Response:
-    found = views.named_runs(run, workspace=workspace)
+def score(workspace: Place, run: RunsForm, back: Text, ranked: Annotated[bool, Form()] = False) -> Response:
+    found = views.resolve_runs(run, workspace=workspace)
     views.score_for_view(found, ranked=ranked or len(found) != 2, workspace=workspace)
     return redirect(back)
 
@@ -128,11 +128,13 @@ def score(workspace: Place, run: Posted, back: Text, ranked: Annotated[bool, For
 @router.post("/compare/gate")
 def gate(request: Request, workspace: Place, base: Text, candidate: Text, release: Text = "") -> Response:
     """Checks the judge's drift, as every gate does. If that fails, the page says why."""
-    notes = _Notes()
+    notes = _NoteCollector()
     decided = comparing.gate(base, candidate, release=release or None, watcher=notes, workspace=workspace)
     ids = [decided.base, decided.candidate]
     if failures := [each for each in notes.texts if each.startswith(DRIFT_UNCHECKED)]:
-        return _comparison(request, workspace, views.named_runs(ids, workspace=workspace), None, alert=failures[0])
+        return _render_comparison(
+            request, workspace, views.resolve_runs(ids, workspace=workspace), None, alert=failures[0]
+        )
     return redirect(Links(ids).below())
 
 
@@ -140,31 +142,31 @@ def gate(request: Request, workspace: Place, base: Text, candidate: Text, releas
 def sign_off(
     request: Request,
     workspace: Place,
-    run: Posted,
+    run: RunsForm,
     stamp: Text,
     release: Text = "",
     by: Text = "",
     reason: Text = "",
     rollback: Text = "",
 ) -> Response:
-    found, words = views.named_runs(run, workspace=workspace), {"by": by, "reason": reason, "rollback": rollback}
+    found, words = views.resolve_runs(run, workspace=workspace), {"by": by, "reason": reason, "rollback": rollback}
     if len(found) != 2:
         raise InputError("a sign-off is for a baseline and a candidate")
     try:
-        views.sign_as_seen(found[0], found[1], release or None, stamp, words, workspace=workspace)
+        views.sign_off_as_viewed(found[0], found[1], release or None, stamp, words, workspace=workspace)
     except InputError as error:
-        return _comparison(request, workspace, found, release or None, words, error)
+        return _render_comparison(request, workspace, found, release or None, words, error)
     return redirect(Links([each.id for each in found]).below())
 
 
 def offer_to_score(
-    request: Request, workspace: Place, runs: list[Run], lack: LacksScores, *, ranked: bool = False
+    request: Request, workspace: Place, runs: list[Run], lack: MissingScores, *, ranked: bool = False
 ) -> Response:
     release = None if ranked or len(runs) != 2 else views.stored_verdict(runs[0], runs[1], workspace=workspace)
     return render(request, "evaluation/results/unscored.html", runs=runs, lack=lack, ranked=ranked, release=release)
 
 
-class _Notes(Watcher):
+class _NoteCollector(Watcher):
     def __init__(self) -> None:
         self.texts: list[str] = []
 
@@ -172,7 +174,7 @@ class _Notes(Watcher):
         self.texts.append(message)
 
 
-def _comparison(
+def _render_comparison(
     request: Request,
     workspace: Place,
     runs: list[Run],
@@ -201,30 +203,30 @@ def _runs(request: Request, workspace: Place) -> list[Run]:
     named = [request.path_params["run"]] if "run" in request.path_params else request.query_params.getlist("run")
     if not 1 <= len(named) <= 2:
         raise InputError("cases are listed for one run, or for a baseline and a candidate")
-    return named_runs(named, workspace=workspace)
+    return resolve_runs(named, workspace=workspace)
 
 
 @dataclass
-class _Which:
+class _CaseId:
     case: str
     dataset: int | None = None
 
 
 Runs = Annotated[list[Run], Depends(_runs)]
-Wanted = Annotated[CaseFilter, Depends()]
-Which = Annotated[_Which, Depends()]
+CaseFilterQuery = Annotated[CaseFilter, Depends()]
+CaseId = Annotated[_CaseId, Depends()]
 
 
 @router.get("/runs/{run}/cases")
 @router.get("/compare/cases")
 def case_list(
-    request: Request, workspace: Place, runs: Runs, wanted: Wanted, paging: Paged, export: Export = None
+    request: Request, workspace: Place, runs: Runs, wanted: CaseFilterQuery, paging: Paged, export: Export = None
 ) -> Response:
     try:
         if export:
-            return exports.cases(request, export, len(runs), cases.every_case(runs, wanted, workspace=workspace))
+            return exports.case_list(request, export, len(runs), cases.iter_cases(runs, wanted, workspace=workspace))
         found = cases.browse_cases(runs, wanted, offset=paging.offset, limit=paging.per_page, workspace=workspace)
-    except LacksScores as lack:
+    except MissingScores as lack:
         return offer_to_score(request, workspace, runs, lack)
     return render(
         request, "evaluation/results/cases.html", runs=runs, found=found, paging=paging, to=_links(runs, wanted)
@@ -237,8 +239,8 @@ def one_case(
     request: Request,
     workspace: Place,
     runs: Runs,
-    which: Which,
-    wanted: Wanted,
+    which: CaseId,
+    wanted: CaseFilterQuery,
     repeat: int | None = None,
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
     export: Export = None,
@@ -249,10 +251,10 @@ def one_case(
         runs[-1], which.case, dataset=which.dataset, offset=paging.offset, limit=paging.per_page, workspace=workspace
     )
     if export:
-        return exports.history(request, export, history.runs)
+        return exports.case_history(request, export, history.runs)
     try:
         shown = cases.show_case(runs, which.case, wanted, dataset=which.dataset, repeat=repeat, workspace=workspace)
-    except LacksScores as lack:
+    except MissingScores as lack:
         return offer_to_score(request, workspace, runs, lack)
     return render(
         request,
@@ -270,13 +272,13 @@ def one_case(
 
 
 @router.get("/runs/{run}/case.json")
-def whole_case(workspace: Place, runs: Runs, which: Which) -> Response:
+def whole_case(workspace: Place, runs: Runs, which: CaseId) -> Response:
     """Nothing is left out, as it may be on the page."""
     return exports.whole_case(cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=workspace))
 
 
 @router.get("/runs/{run}/picture/{number}")
-def picture(workspace: Place, runs: Runs, which: Which, number: int) -> Response:
+def picture(workspace: Place, runs: Runs, which: CaseId, number: int) -> Response:
     kind, content = cases.case_image(runs[0], which.case, number, dataset=which.dataset, workspace=workspace)
     return Response(content, media_type=kind)
 

@@ -48,7 +48,7 @@ def home(request: Request, workspace: Place, paging: Paged) -> Response:
 @router.get("/runs")
 def runs(request: Request, workspace: Place, wanted: Filtered, paging: Paged, export: Export = None) -> Response:
     if export:
-        return exports.run_list(request, export, overview.every_run(wanted, workspace=workspace))
+        return exports.run_list(request, export, overview.iter_runs(wanted, workspace=workspace))
     return render(
         request,
         "evaluation/runs/runs.html",
@@ -103,7 +103,7 @@ def drop_baseline(workspace: Place, name: Text) -> Response:
 @router.get("/releases")
 def releases(request: Request, workspace: Place, paging: Paged, suite: str = "", export: Export = None) -> Response:
     if export:
-        return _export_releases(request, export, overview.every_release(suite=suite, workspace=workspace))
+        return _export_releases(request, export, overview.iter_releases(suite=suite, workspace=workspace))
     found = overview.browse_releases(suite=suite, offset=paging.offset, limit=paging.per_page, workspace=workspace)
     choices = overview.run_choices(workspace=workspace)
     return render(request, "evaluation/releases/list.html", paging=paging, found=found, choices=choices)

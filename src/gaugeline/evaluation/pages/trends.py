@@ -14,8 +14,8 @@ from gaugeline.ui.transfers import table_file
 from gaugeline.verdicts.figures import Figure
 
 COLOURS = 6
-MOST_RUNS = 100  # in one drawing; more dots would merge
-MOST_MARKS = 40  # nearer ones are drawn as one
+MAX_RUNS = 100  # in one drawing; more dots would merge
+MAX_MARKS = 40  # nearer ones are drawn as one
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Series:
     calibrated_spans: list[str] = field(default_factory=list)
 
 
-class Drawing:
+class TrendChart:
     def __init__(self, points: Sequence[Point]) -> None:
         figures = [each for point in points for each in (point, point.calibrated) if each and each.score is not None]
         self.scale = linear(
@@ -43,7 +43,7 @@ class Drawing:
         across = [round(100 * (place + 0.5) / len(points), 2) for place in range(len(points))]
         for x, point in zip(across, points, strict=True):
             if point.marks:
-                marks.setdefault(int(x * MOST_MARKS / 100), (x, set()))[1].update(point.marks)
+                marks.setdefault(int(x * MAX_MARKS / 100), (x, set()))[1].update(point.marks)
             if any(mark in NEW_SCALE for mark in point.marks):
                 joined.clear()
             if not point.comparable:  # a line to it would show a change that is none
@@ -82,7 +82,7 @@ def trends(
     task: str = "",
     metric: str = "",
     target: str = "",
-    last: Annotated[int, Query(ge=1, le=MOST_RUNS)] = 30,
+    last: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 30,
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
     export: Export = None,
     before: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0,
@@ -98,7 +98,7 @@ def trends(
         "before": before,
         "paging": Paging(page, 10),
     }
-    return render(request, "evaluation/trends/trends.html", found=found, drawing=Drawing(found.points), **values)
+    return render(request, "evaluation/trends/trends.html", found=found, drawing=TrendChart(found.points), **values)
 
 
 def _export_trend(request: Request, kind: str, found: Trend) -> Response:

@@ -21,19 +21,19 @@ from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
-from gaugeline.evaluation.safeguards import histories_of, since_signoff
+from gaugeline.evaluation.safeguards import baseline_histories, baselines_since_signoff
 from gaugeline.evaluation.service.runs import list_baselines, set_baseline
 from gaugeline.lib.tables.writing import replacing
 from gaugeline.runs.archive.exporting import write_archive
-from gaugeline.runs.archive.format import CarriedDataset, Manifest, NamedVersion, opened_archive
-from gaugeline.runs.archive.importing import Bearer, find_or_import_run, find_or_import_runs, read_archive
+from gaugeline.runs.archive.format import ArchivedDataset, Manifest, NamedVersion, open_archive
+from gaugeline.runs.archive.importing import Uploader, find_or_import_run, find_or_import_runs, import_archive
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.release_status import with_known_lapses
-from gaugeline.verdicts.stored_summaries import keep_figures, summary_of
+from gaugeline.verdicts.stored_summaries import ensure_summary, summary_of
 
 
 class Exported(Shape):
@@ -54,7 +54,7 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
 
     path = expanded(out)
     with authorize(workspace, Permission.READ, "run.export", run) as workspace:
-        manifest = manifest_of(workspace.store, find_or_import_run(workspace.store, run))
+        manifest = build_manifest(workspace.store, find_or_import_run(workspace.store, run))
         with replacing(path) as draft:
             if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
                 raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")
@@ -66,11 +66,11 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
 def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
     """Adds what the store lacks of an archive. Nothing in it is run."""
     with authorize(workspace, Permission.EDIT, "run.import", Path(file).name) as workspace:
-        bearer = Bearer(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
-        arrival = read_archive(workspace.store, expanded(file), bearer=bearer)
+        bearer = Uploader(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
+        arrival = import_archive(workspace.store, expanded(file), bearer=bearer)
         workspace.store.note_runs(arrival.runs)
         for run in arrival.runs:  # the SQL views show only figures that are kept
-            keep_figures(workspace.store, run)
+            ensure_summary(workspace.store, run)
         summary = summary_of(workspace.store, arrival.run)
         return Imported(
             runs=[summary],
@@ -122,7 +122,7 @@ def push(
     """Sends runs and datasets to a server, which adds what it lacks."""
     remote, arrived = Remote(server, allow_http=allow_http), []
     for item in resolve(*names, only=only, workspace=workspace).items:
-        with _scratch() as archive:
+        with _temporary_archive() as archive:
             pack(item, archive, workspace=workspace)
             arrived.append(Arrived.model_validate(remote.upload(PATH, archive)))
     return Synced(server=remote.url, items=arrived)
@@ -139,7 +139,7 @@ def pull(
     with authorize(workspace, Permission.EDIT):
         remote, arrived = Remote(server, allow_http=allow_http), []
     for item in Packables.model_validate(remote.get(PATH, name=names, only=only)).items:
-        with _scratch() as archive:
+        with _temporary_archive() as archive:
             remote.download(f"{PATH}/archive", archive, kind=item.kind, id=item.id)
             arrived.append(unpack(archive, leading=True, workspace=workspace))
         if name := item.baseline:
@@ -155,7 +155,7 @@ def resolve(*names: str, only: Kind | None = None, workspace: Workspace | None =
         raise InputError("name a baseline, a run or a dataset")
     with authorize(workspace, Permission.READ) as workspace:
         return Packables(
-            items=[item for name in dict.fromkeys(names) for item in _meanings(workspace.store, name, only)]
+            items=[item for name in dict.fromkeys(names) for item in _resolve_name(workspace.store, name, only)]
         )
 
 
@@ -173,31 +173,31 @@ def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> No
 
 def unpack(archive: Path, *, leading: bool = False, workspace: Workspace | None = None) -> Arrived:
     """Unless the sender is `leading`, a dataset's name never goes back to a version that it has left behind."""
-    with authorize(workspace, Permission.EDIT), opened_archive(archive) as members:
+    with authorize(workspace, Permission.EDIT), open_archive(archive) as members:
         named = members.manifest.dataset
     if not named:
         imported = import_run(archive, workspace=workspace)
         new = imported.id in imported.new
         return Arrived(kind="run", id=imported.id, new=new, signoffs_left_out=imported.signoffs_left_out)
     name = named.version.name
-    with authorize(workspace, Permission.EDIT, "dataset.import", name) as place, opened_archive(archive) as members:
+    with authorize(workspace, Permission.EDIT, "dataset.import", name) as place, open_archive(archive) as members:
         check_dataset_name(name)
         check_tags(named.tags)
-        content, datasets = CarriedDataset(members, named.version), DatasetQueries.of(place.store)
-        leads = named.current and (leading or not _once_led(place.store, content.version))
+        content, datasets = ArchivedDataset(members, named.version), DatasetQueries.of(place.store)
+        leads = named.current and (leading or not _was_ever_current(place.store, content.version))
         aside = not leads and datasets.current(name) is not None
         origin = Origin(method=IMPORT, note="came from another store", author=place.actor, side_branch=aside)
         version, new = datasets.add(content.version, content, origin, tags=named.tags)
         return Arrived(kind="dataset", id=str(version), new=new, current=str(datasets.current(name)))
 
 
-def _once_led(store: Store, version: DatasetVersion) -> bool:
+def _was_ever_current(store: Store, version: DatasetVersion) -> bool:
     origins = DatasetQueries.of(store).origins()
     same = (each for each in DatasetQueries.of(store).versions(version.name) if each.digest == version.digest)
     return any(origin.method != FILE and not origin.side_branch for each in same for origin in origins[str(each)])
 
 
-def _meanings(store: Store, name: str, only: Kind | None) -> list[Packable]:
+def _resolve_name(store: Store, name: str, only: Kind | None) -> list[Packable]:
     runs: list[Run] = []
     if only != "run":
         if not only:
@@ -224,20 +224,22 @@ def _meanings(store: Store, name: str, only: Kind | None) -> list[Packable]:
 
 
 @contextmanager
-def _scratch() -> Iterator[Path]:
+def _temporary_archive() -> Iterator[Path]:
     with TemporaryDirectory(prefix="gaugeline-") as folder:
         yield Path(folder, "archive.zip")
 
 
-def manifest_of(store: Store, run: Run) -> Manifest:
+def build_manifest(store: Store, run: Run) -> Manifest:
     """All that gating the run needs, as candidate or as baseline. It does not follow the chain of baselines further."""
     bases = {*run.rejudged, *(release.base for release in ReleaseQueries.of(store).for_candidates([run.id]))}
-    histories = histories_of(store, {run.id, *bases})
+    histories = baseline_histories(store, {run.id, *bases})
     ids = [run.id, *sorted(bases)]
     for history in histories:
         ids += [history[-1].run]
         for base in (run.id, *bases):
-            ids += _watched(store, since_signoff(store, history, base, None if base == run.id else run.id), run)
+            ids += _slide_baselines(
+                store, baselines_since_signoff(store, history, base, None if base == run.id else run.id), run
+            )
     ids += [each.anchor for each in _existing_runs(store, ids) if each.anchor]
     if run.anchor and (calibrated := summary_of(store, run).calibrated):
         ids.append(calibrated.reference)
@@ -253,7 +255,7 @@ def manifest_of(store: Store, run: Run) -> Manifest:
     )
 
 
-def _watched(store: Store, earlier: list[str], run: Run) -> list[str]:
+def _slide_baselines(store: Store, earlier: list[str], run: Run) -> list[str]:
     """The oldest baseline; and the oldest that was scored as the run was, in case the first cannot be."""
     held = _existing_runs(store, earlier)
     alike = [each for each in held if each.signatures == run.signatures]

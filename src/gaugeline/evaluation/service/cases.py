@@ -22,7 +22,7 @@ from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 from gaugeline.evaluation.cached_views import comparison_view, run_view
 from gaugeline.evaluation.drift import baseline_signatures
-from gaugeline.evaluation.queries import Lookups
+from gaugeline.evaluation.queries import CaseQueries
 from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.reports.exhibits import Side, side_of
 from gaugeline.reports.pictures import picture
@@ -58,13 +58,13 @@ class CaseFilter:
 
 
 @lru_cache(maxsize=8)
-def _settled(database: Database, workspace: str, run_id: str, stamp: str) -> dict[ScoreRef, Consensus]:
+def _cached_labels(database: Database, workspace: str, run_id: str, stamp: str) -> dict[ScoreRef, Consensus]:
     """Kept as long as the view is, since a page would otherwise read every label of the suite."""
     store = Store(database, workspace)
     return LabelQueries.of(store).settled(run) if (run := RunQueries.of(store).get(run_id)) else {}
 
 
-class Selected:
+class FilteredCases:
     """`runs` are one run, or a baseline and a candidate."""
 
     def __init__(self, store: Store, runs: Sequence[Run], wanted: CaseFilter) -> None:
@@ -120,7 +120,7 @@ class Selected:
         *olds, news = (
             overridden(
                 ResultQueries.of(self._store).records(run, (slot for slot in own if slot >= 0), signatures),
-                _settled(self._store.database, self._store.workspace, run.id, self._stamp),
+                _cached_labels(self._store.database, self._store.workspace, run.id, self._stamp),
             )
             for run, own, signatures in zip(self._runs, slots, self._signatures, strict=True)
         )
@@ -142,14 +142,14 @@ class Selected:
             raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
         found = np.full(self.listing.cases, not text)
         if text:
-            lookups = Lookups(self._store)
+            lookups = CaseQueries(self._store)
             for run, slots in zip(self._runs, self._slots, strict=True):
                 asked = lookups.cases_with(run, text) if slots is self._slots[-1] else ()
                 found |= np.isin(slots, list(chain(asked, lookups.answers_with(run, text))))
         return found
 
 
-PREVIEW = 140  # characters
+PREVIEW_LENGTH = 140  # characters
 
 
 class Outcome(Shape):
@@ -196,7 +196,7 @@ class CaseHistory(Shape):
 
 
 @dataclass
-class Answered:
+class RunAnswer:
     run: Run
     record: CaseRecord | None  # None where the baseline lacks the case
     side: Side | None  # the repeat that is shown; None if there is no answer
@@ -205,10 +205,10 @@ class Answered:
 
 
 @dataclass
-class ShownCase:
+class CaseDetail:
     case: Case
     dataset: int
-    runs: list[Answered]
+    runs: list[RunAnswer]
     show: Show
     total: int  # in the filtered list
     place: int | None  # there, from 0
@@ -220,21 +220,21 @@ def browse_cases(
 ) -> CasePage:
     """With short previews."""
     with authorize(workspace, Permission.READ, "run.read", *(run.id for run in runs)) as workspace:
-        found = Selected(workspace.store, runs, wanted)
+        found = FilteredCases(workspace.store, runs, wanted)
         page = found.records(found.places[offset : offset + limit])
         return CasePage(
             show=found.show,
             total=len(found.places),
             counts=found.counts,
             choices=found.listing.choices,
-            cases=[_previewed(_listed_case(runs, records)) for records in page],
+            cases=[_with_previews(_listed_case(runs, records)) for records in page],
         )
 
 
-def every_case(runs: Sequence[Run], wanted: CaseFilter, *, workspace: Workspace | None = None) -> Iterator[ListedCase]:
+def iter_cases(runs: Sequence[Run], wanted: CaseFilter, *, workspace: Workspace | None = None) -> Iterator[ListedCase]:
     """With their whole texts."""
     with authorize(workspace, Permission.READ, "run.export", *(run.id for run in runs)) as workspace:
-        found = Selected(workspace.store, runs, wanted)
+        found = FilteredCases(workspace.store, runs, wanted)
         yield from (_listed_case(runs, records) for records in found.records(found.places))
 
 
@@ -246,24 +246,24 @@ def show_case(
     dataset: int | None = None,
     repeat: int | None = None,
     workspace: Workspace | None = None,
-) -> ShownCase:
+) -> CaseDetail:
     """Without `repeat`, each run shows the answer that makes the point: a failed one, or the passed one before it."""
     with authorize(workspace, Permission.READ, "case.read", *(run.id for run in runs), case_id) as workspace:
         store = workspace.store
         slot = _slot(store, runs[-1], case_id, dataset)
-        found = Selected(store, runs, wanted)
+        found = FilteredCases(store, runs, wanted)
         own = found.place_of(slot)
         [records] = found.records([own])
         newest, at = records[-1], found.listed_before(own)
         assert newest
         listed = at < len(found.places) and found.places[at] == own
         around = (found.places[max(at - 1, 0) : at], found.places[at + listed : at + listed + 1])
-        return ShownCase(
+        return CaseDetail(
             case=newest.case,
             dataset=newest.dataset,
             runs=[
-                _answered(store, run, record, side, repeat)
-                for run, record, side in zip(runs, records, _telling(runs, records), strict=True)
+                _run_answer(store, run, record, side, repeat)
+                for run, record, side in zip(runs, records, _representative_answers(runs, records), strict=True)
             ],
             show=found.show,
             total=len(found.places),
@@ -283,14 +283,14 @@ def case_history(
 ) -> CaseHistory:
     """Over all runs of the suite that had a case of this id, each by its own scorers."""
     with authorize(workspace, Permission.READ) as workspace:
-        store, lookups = workspace.store, Lookups(workspace.store)
+        store, lookups = workspace.store, CaseQueries(workspace.store)
         [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
         total, page = lookups.asking(run.suite.name, case_id, offset, limit)
         past = []
         for each in page:
             slots = lookups.slots(each, case_id)
             [record] = ResultQueries.of(store).records(each, [slots.get(now.dataset, min(slots.values()))])
-            [side] = _telling([each], [record])
+            [side] = _representative_answers([each], [record])
             past.append(
                 PastOutcome(
                     **dict(_outcome(each, record, side)),
@@ -331,13 +331,13 @@ def case_image(
 
 
 def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:
-    slots = [slot for number, slot in Lookups(store).slots(run, case_id).items() if dataset in (None, number)]
+    slots = [slot for number, slot in CaseQueries(store).slots(run, case_id).items() if dataset in (None, number)]
     if not slots:
         raise NotFound(f"there is no case {case_id!r} in run {run.label}")
     return slots[0]
 
 
-def _repeats(record: CaseRecord) -> dict[int, bool | None]:
+def _passed_by_repeat(record: CaseRecord) -> dict[int, bool | None]:
     """An answer fails if any metric does. One that has not failed but lacks a score counts for neither side."""
     found: dict[int, bool | None] = {}
     for repeat in record.answers:
@@ -352,7 +352,7 @@ def _failures(run: Run, record: CaseRecord | None) -> dict[str, str]:
     return {name: score.reason for scores in own for name, score in scores.items() if score.passed is False}
 
 
-def _telling(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> list[Side | None]:
+def _representative_answers(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> list[Side | None]:
     """The last run that failed shows a failure, and the other run the same metrics passing."""
     failures = [_failures(run, record) for run, record in zip(runs, records, strict=True)]
     metrics = failures[-1] or failures[0]
@@ -364,17 +364,19 @@ def _telling(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> list[
     ]
 
 
-def _answered(store: Store, run: Run, record: CaseRecord | None, side: Side | None, repeat: int | None) -> Answered:
+def _run_answer(store: Store, run: Run, record: CaseRecord | None, side: Side | None, repeat: int | None) -> RunAnswer:
     if not (record and side):
-        return Answered(run, record, None, None, {})
+        return RunAnswer(run, record, None, None, {})
     if repeat is not None and repeat in record.answers:
         side = side.at(run, record, repeat)
-    return Answered(run, record, side, ResultQueries.of(store).request(run, record.slot, side.repeat), _repeats(record))
+    return RunAnswer(
+        run, record, side, ResultQueries.of(store).request(run, record.slot, side.repeat), _passed_by_repeat(record)
+    )
 
 
 def _listed_case(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> ListedCase:
     assert records[-1]
-    case, sides = records[-1].case, _telling(runs, records)
+    case, sides = records[-1].case, _representative_answers(runs, records)
     outcomes = [record and _outcome(run, record, side) for run, record, side in zip(runs, records, sides, strict=True)]
     return ListedCase(
         id=case.id,
@@ -387,7 +389,7 @@ def _listed_case(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> L
 
 
 def _outcome(run: Run, record: CaseRecord, side: Side | None) -> Outcome:
-    own = {repeat: passed for repeat, passed in _repeats(record).items() if repeat <= run.repeats}
+    own = {repeat: passed for repeat, passed in _passed_by_repeat(record).items() if repeat <= run.repeats}
     faults = [error.code for repeat in own if (error := record.answers[repeat].error)]
     faults += [s.reason for repeat in own for s in record.scores.get(repeat, {}).values() if s.value is None]
     passed = list(own.values())
@@ -397,7 +399,7 @@ def _outcome(run: Run, record: CaseRecord, side: Side | None) -> Outcome:
         fails=passed.count(False),
         errors=passed.count(None) if record.metrics or faults else 0,
         reasons=list(dict.fromkeys([*causes_of_case(_failures(run, record)), *faults])),
-        answer=_said(side.answer) if side else "",
+        answer=_answer_text(side.answer) if side else "",
         latency_ms=_mean(answer.latency_ms for answer in answers if answer.timeouts or not answer.error),
         cost=_mean(answer.cost for answer in answers),
     )
@@ -408,7 +410,7 @@ def _mean(amounts: Iterable[float | None]) -> float | None:
     return sum(known) / len(known) if known else None
 
 
-def _said(answer: Answer) -> str:
+def _answer_text(answer: Answer) -> str:
     if answer.error:
         return answer.error.message
     return (
@@ -416,8 +418,8 @@ def _said(answer: Answer) -> str:
     )
 
 
-def _previewed(case: ListedCase) -> ListedCase:
+def _with_previews(case: ListedCase) -> ListedCase:
     outcomes = [each for each in case.outcomes if each]
-    case.input = around_difference(case.input, case.input, PREVIEW)[0]
-    outcomes[0].answer, outcomes[-1].answer = around_difference(outcomes[0].answer, outcomes[-1].answer, PREVIEW)
+    case.input = around_difference(case.input, case.input, PREVIEW_LENGTH)[0]
+    outcomes[0].answer, outcomes[-1].answer = around_difference(outcomes[0].answer, outcomes[-1].answer, PREVIEW_LENGTH)
     return case

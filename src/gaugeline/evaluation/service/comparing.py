@@ -13,15 +13,15 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import (
-    by_registered_judges,
+    align_scores,
     check_drift,
     compare_runs,
     gate_scored,
     rank_runs,
-    score_alike,
+    with_registered_judges_only,
 )
 from gaugeline.evaluation.drift import baseline_signatures
-from gaugeline.evaluation.releases import announce, record_release, sign
+from gaugeline.evaluation.releases import notify_verdict, record_release, record_signoff
 from gaugeline.reports import Subject, check_report_path, write_report
 from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
 from gaugeline.runs.lookup import RunRef
@@ -99,16 +99,16 @@ def gate(
     with authorize(workspace, Permission.EDIT, "release.gate") as workspace:
         old, new = find_or_import_run(workspace.store, base), find_or_import_run(workspace.store, candidate)
         try:
-            comparison, decided = decide(workspace.store, old, new, suite, release, watcher, budget)
+            comparison, decided = evaluate_gate(workspace.store, old, new, suite, release, watcher, budget)
         except BudgetExhausted as spent:
             spent.hint = "There is no verdict yet. What was judged is stored, and the same command goes on from there."
             raise
         record_release(workspace.store, decided)
-        announce(workspace.store, old, new, comparison)
+        notify_verdict(workspace.store, old, new, comparison)
         return comparison
 
 
-def decide(
+def evaluate_gate(
     store: Store,
     base: Run,
     candidate: Run,
@@ -135,8 +135,8 @@ def decide(
             pass  # drift stays unchecked, and the verdict says so
         else:
             check_drift(store, base, candidate, pairing, watcher, own, budget)
-    signatures = terms.signatures or by_registered_judges(
-        store, lambda score: score_alike(store, base, candidate, pairing, watcher, own, budget, score=score)
+    signatures = terms.signatures or with_registered_judges_only(
+        store, lambda score: align_scores(store, base, candidate, pairing, watcher, own, budget, score=score)
     )
     comparison, decided = gate_scored(store, base, candidate, pairing, signatures, terms)
     decided.alone = True
@@ -230,7 +230,7 @@ def sign_off(
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
         before = release_of_pair(place.store, old, new)
-        comparison, decided = decide(place.store, old, new, suite, release, watcher, rejudge=False)
+        comparison, decided = evaluate_gate(place.store, old, new, suite, release, watcher, rejudge=False)
         if seen and not decided.failed.items() <= {(each.rule, each.verdict) for each in seen.rules}:
             raise changed_since_opened()
         if watcher and before and not (suite or release) and {*written_rules(before)} != {*written_rules(decided)}:
@@ -239,8 +239,8 @@ def sign_off(
                 f" rules: to sign for those, add --release {before.id}"
             )
         record_release(place.store, decided)
-        comparison.signoff = sign(place.store, decided, new, place.actor, **words)
-        announce(place.store, old, new, comparison)
+        comparison.signoff = record_signoff(place.store, decided, new, place.actor, **words)
+        notify_verdict(place.store, old, new, comparison)
         return comparison
 
 

@@ -13,8 +13,8 @@ from gaugeline.core.errors import InputError, NotFound, Problems, suggest
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
 from gaugeline.evaluation.queries import Deletion, deletion_transaction
-from gaugeline.evaluation.safeguards import since_signoff
-from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
+from gaugeline.evaluation.safeguards import baselines_since_signoff
+from gaugeline.runs.lease import HEARTBEAT_SECONDS, MAX_MISSED_HEARTBEATS
 from gaugeline.runs.lookup import RunRef, find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
@@ -54,21 +54,21 @@ def delete_runs(
     with authorize(workspace, Permission.ADMIN, "" if dry_run else "run.delete") as workspace:
         store = workspace.store
         named = (run for each in runs for run in find_runs(store, each))
-        chosen = {run.id: run for run in (named if older_than is None else _older(store, older_than, suite))}
+        chosen = {run.id: run for run in (named if older_than is None else _runs_older_than(store, older_than, suite))}
         busy, before = _in_progress(store, chosen.keys()), BaselineQueries.of(store).current()
         if not dry_run:
-            _note_lapses(store, chosen.keys())
+            _record_lapses(store, chosen.keys())
         with deletion_transaction(store) as rows:
             held = {run.id: run for run in RunQueries.of(store).newest()}
             chosen = {run_id: run for run_id, run in chosen.items() if run_id in held}
-            reasons = _needed(store, rows, held, chosen.keys(), busy.keys(), force) | busy
+            reasons = _reasons_to_keep(store, rows, held, chosen.keys(), busy.keys(), force) | busy
             considered = [Considered(id=run.id, name=run.name, why=reasons.get(run.id)) for run in chosen.values()]
             kept = [each for each in considered if each.id in (busy if force else reasons)]
             if runs:
-                _refuse(kept, busy.keys())
+                _refuse_deletion(kept, busy.keys())
             gone = chosen.keys() - {each.id for each in kept}
             if not dry_run:
-                _pass_on_distrust(rows, held, gone)
+                _propagate_imported_flag(rows, held, gone)
                 rows.remove(gone)
                 workspace.store.note_runs(run for run in chosen.values() if run.id in gone)
         after = BaselineQueries.of(store).current()
@@ -81,14 +81,14 @@ def delete_runs(
     )
 
 
-def _note_lapses(store: Store, runs: Collection[str]) -> None:
+def _record_lapses(store: Store, runs: Collection[str]) -> None:
     """Otherwise a lapsed verdict and its sign-off would hold again once the run that changed is gone."""
     for release in with_known_lapses(store, ReleaseQueries.of(store).involving(runs)):
         if release.known_lapse:
             ReleaseQueries.of(store).add(release)
 
 
-def _older(store: Store, days: int, suite: str | None) -> list[Run]:
+def _runs_older_than(store: Store, days: int, suite: str | None) -> list[Run]:
     if not 0 <= days <= MAX_DAYS:
         raise InputError(f"--older-than must be from 0 to {MAX_DAYS:,} days")
     held, cut = RunQueries.of(store).newest(), datetime.now(UTC) - timedelta(days)
@@ -105,7 +105,7 @@ def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
         for run in RunQueries.of(store).newest()
         if not RunQueries.of(store).summary(run)
     ]
-    deadline = time.monotonic() + BEAT_SECONDS * SILENT_BEATS
+    deadline = time.monotonic() + HEARTBEAT_SECONDS * MAX_MISSED_HEARTBEATS
     for run, (holder, beat) in holders:
         sources = [each for each in (run.against, run.reused_from, run.rescored_from, run.anchor) if each]
         if not holder or not any(each in chosen for each in (run.id, *sources)):
@@ -113,14 +113,14 @@ def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
         while not (alive := holder.startswith(HELD_BY_JOB) or RunQueries.of(store).worker(run) != (holder, beat)):
             if time.monotonic() > deadline:
                 break
-            time.sleep(BEAT_SECONDS / 2)
+            time.sleep(HEARTBEAT_SECONDS / 2)
         if alive:
             busy = dict.fromkeys(sources, f"run {run.label}, which is in progress, needs it") | busy
             busy[run.id] = "it is in progress"
     return busy
 
 
-def _needed(
+def _reasons_to_keep(
     store: Store, rows: Deletion, held: dict[str, Run], chosen: Collection[str], busy: Collection[str], force: bool
 ) -> dict[str, str]:
     """Why each run should stay. Of several reasons, the last one given here is told."""
@@ -133,7 +133,7 @@ def _needed(
                 reasons[run.id] = f"the schedule {name} is gated against it"
     settings, current = BaselineQueries.of(store).history(), BaselineQueries.of(store).current()
     for name, baseline in current.items():
-        earlier = since_signoff(store, [each for each in settings if each.name == name], baseline.run, None)
+        earlier = baselines_since_signoff(store, [each for each in settings if each.name == name], baseline.run, None)
         reasons |= dict.fromkeys(earlier, f"it has been the baseline {name} since the last sign-off")
     reasons |= {baseline.run: f"it is the baseline {name}" for name, baseline in current.items()}
     for run in held.values():
@@ -145,7 +145,7 @@ def _needed(
     return reasons
 
 
-def _refuse(kept: list[Considered], busy: Collection[str]) -> None:
+def _refuse_deletion(kept: list[Considered], busy: Collection[str]) -> None:
     problems = Problems()
     for each in kept:
         hint = "Wait for the run, or stop it." if each.id in busy else "To delete it all the same, add --force."
@@ -153,7 +153,7 @@ def _refuse(kept: list[Considered], busy: Collection[str]) -> None:
     problems.raise_any()
 
 
-def _pass_on_distrust(rows: Deletion, held: dict[str, Run], gone: Collection[str]) -> None:
+def _propagate_imported_flag(rows: Deletion, held: dict[str, Run], gone: Collection[str]) -> None:
     """A rescored run has its source's target. If that came from an archive, it must never run, source or no source."""
     imported = rows.imported()
     for run in held.values():

@@ -22,19 +22,19 @@ from gaugeline.db.store import Store
 from gaugeline.reports.data import rows_of
 from gaugeline.reports.facts import TROUBLES
 from gaugeline.runs.archive.importing import find_or_import_run
-from gaugeline.runs.lease import BEAT_SECONDS, SILENT_BEATS
+from gaugeline.runs.lease import HEARTBEAT_SECONDS, MAX_MISSED_HEARTBEATS
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.results import ResultQueries, write_counts
-from gaugeline.runs.queries.runs import ListingQueries, RunFilter, RunQueries, StoredRun
+from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries, RunRow
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.figures import Figure, Shape
 from gaugeline.verdicts.labelled import overridden
 from gaugeline.verdicts.release_status import current_releases, lapse_notes, with_status
 from gaugeline.verdicts.shapes import Usage
-from gaugeline.verdicts.stored_summaries import close_run
+from gaugeline.verdicts.stored_summaries import save_summary
 
 PREVIEW_LENGTH = 120  # characters
 
@@ -60,7 +60,7 @@ class ListedRelease(ReleaseStatus):
         return {name: value for name in TROUBLES if (value := figures.get(name))}
 
 
-class _Figures(Shape):
+class _SummaryUsage(Shape):
     errors: int
     usage: Usage
 
@@ -78,13 +78,13 @@ def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
             for record in ResultQueries.of(store).records(run, slots, {}, repeat=0)
         ]
         if summary := RunQueries.of(store).summary(run):
-            figures = _Figures.model_validate_json(summary)
+            figures = _SummaryUsage.model_validate_json(summary)
             listed.usage, listed.errors = figures.usage, figures.errors
     return listed
 
 
 MAX_SEARCH_LENGTH = 200
-_BATCH = 200
+_EXPORT_PAGE_SIZE = 200
 
 
 class ListedRun(Shape):
@@ -154,44 +154,46 @@ def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspac
     if len(wanted.search) > MAX_SEARCH_LENGTH:
         raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
     with authorize(workspace, Permission.READ) as workspace:
-        overview = ListingQueries(workspace.store)
+        overview = RunListQueries(workspace.store)
         if wanted.verdict:
             found = with_status(workspace.store, overview.newest_with_verdict(wanted.verdict))
             wanted = replace(wanted, without=[each.candidate for each in found if each.lapsed])
         return RunPage(
-            total=overview.count(wanted), runs=_listed(workspace.store, overview.runs(wanted, offset, limit))
+            total=overview.count(wanted), runs=_listed_runs(workspace.store, overview.runs(wanted, offset, limit))
         )
 
 
-def every_run(wanted: RunFilter, *, workspace: Workspace | None = None) -> Iterator[ListedRun]:
-    for offset in count(0, _BATCH):
-        page = browse_runs(wanted, offset=offset, limit=_BATCH, workspace=workspace)
+def iter_runs(wanted: RunFilter, *, workspace: Workspace | None = None) -> Iterator[ListedRun]:
+    for offset in count(0, _EXPORT_PAGE_SIZE):
+        page = browse_runs(wanted, offset=offset, limit=_EXPORT_PAGE_SIZE, workspace=workspace)
         yield from page.runs
-        if offset + _BATCH >= page.total:
+        if offset + _EXPORT_PAGE_SIZE >= page.total:
             return
 
 
 def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
     with authorize(workspace, Permission.READ) as workspace:
-        held = ListingQueries(workspace.store).runs(RunFilter(held=True), 0, _BATCH)
-        return _listed(workspace.store, [row for row in held if _is_running(row)])
+        held = RunListQueries(workspace.store).runs(RunFilter(held=True), 0, _EXPORT_PAGE_SIZE)
+        return _listed_runs(workspace.store, [row for row in held if _is_running(row)])
 
 
 def run_choices(*, workspace: Workspace | None = None) -> Choices:
     """What runs can be filtered by."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = ListingQueries(workspace.store)
+        overview = RunListQueries(workspace.store)
         return Choices(suites=sorted(overview.suites()), targets=overview.targets())
 
 
 def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
     """The suite that ran last comes first."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = ListingQueries(workspace.store)
+        overview = RunListQueries(workspace.store)
         sizes = overview.suites()
         names = list(sizes)[offset : offset + limit]
-        latest = _listed(workspace.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
-        return Standings(total=len(sizes), suites=[_standing(workspace.store, run, sizes[run.suite]) for run in latest])
+        latest = _listed_runs(workspace.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
+        return Standings(
+            total=len(sizes), suites=[_suite_standing(workspace.store, run, sizes[run.suite]) for run in latest]
+        )
 
 
 def browse_releases(
@@ -199,7 +201,7 @@ def browse_releases(
 ) -> ReleasePage:
     """Newest first."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = ListingQueries(workspace.store)
+        overview = RunListQueries(workspace.store)
         found = with_status(workspace.store, overview.releases(suite, offset, limit))
         listed = [listed_release(workspace.store, each) for each in found]
         return ReleasePage(total=overview.count_releases(suite), releases=listed)
@@ -211,11 +213,11 @@ def current_verdicts(run_ids: Collection[str], *, workspace: Workspace | None = 
         return current_releases(workspace.store, run_ids)
 
 
-def every_release(*, suite: str = "", workspace: Workspace | None = None) -> Iterator[ListedRelease]:
-    for offset in count(0, _BATCH):
-        page = browse_releases(suite=suite, offset=offset, limit=_BATCH, workspace=workspace)
+def iter_releases(*, suite: str = "", workspace: Workspace | None = None) -> Iterator[ListedRelease]:
+    for offset in count(0, _EXPORT_PAGE_SIZE):
+        page = browse_releases(suite=suite, offset=offset, limit=_EXPORT_PAGE_SIZE, workspace=workspace)
         yield from page.releases
-        if offset + _BATCH >= page.total:
+        if offset + _EXPORT_PAGE_SIZE >= page.total:
             return
 
 
@@ -230,8 +232,8 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
         )
 
 
-def _standing(store: Store, latest: ListedRun, runs: int) -> Standing:
-    shown = with_status(store, ListingQueries(store).releases(latest.suite, 0, 1))
+def _suite_standing(store: Store, latest: ListedRun, runs: int) -> Standing:
+    shown = with_status(store, RunListQueries(store).releases(latest.suite, 0, 1))
     targets = _gated_together(store, shown[0].candidate) if shown else []
     if targets and not shown[0].alone:
         verdicts = [each.release for each in targets if each.release]
@@ -244,7 +246,7 @@ def _standing(store: Store, latest: ListedRun, runs: int) -> Standing:
 def _gated_together(store: Store, run_id: str) -> list[GatedTarget]:
     """Empty unless two or more runs of its batch have a verdict or are to get one."""
     run = RunQueries.of(store).get(run_id)
-    batch = ListingQueries(store).batch_of(run) if run else []
+    batch = RunListQueries(store).batch_of(run) if run else []
     if len(batch) < 2:
         return []
     verdicts = current_releases(store, batch)
@@ -253,24 +255,27 @@ def _gated_together(store: Store, run_id: str) -> list[GatedTarget]:
     return targets if len(targets) > 1 else []
 
 
-def _listed(store: Store, rows: list[StoredRun]) -> list[ListedRun]:
+def _listed_runs(store: Store, rows: list[RunRow]) -> list[ListedRun]:
     if not rows:
         return []
     names = defaultdict(list)
     for baseline in BaselineQueries.of(store).current().values():
         names[baseline.run].append(baseline.name)
     verdicts = current_releases(store, [row.id for row in rows])
-    runs = [ListedRun.model_validate_json(row.summary) if row.summary else _unsummed(store, row) for row in rows]
+    runs = [
+        ListedRun.model_validate_json(row.summary) if row.summary else _listed_without_summary(store, row)
+        for row in rows
+    ]
     for run in runs:
         run.baselines, run.release = sorted(names[run.id]), verdicts.get(run.id)
     return runs
 
 
-def _unsummed(store: Store, row: StoredRun) -> ListedRun:
+def _listed_without_summary(store: Store, row: RunRow) -> ListedRun:
     run = RunQueries.of(store).get(row.id)
     assert run
     if RunQueries.of(store).imported(run):  # an archive holds no figures, so they are worked out once and kept
-        return ListedRun.model_validate_json(close_run(store, run).model_dump_json())
+        return ListedRun.model_validate_json(save_summary(store, run).model_dump_json())
     answers, errors = ResultQueries.of(store).answered(run)
     return ListedRun(
         **{name: getattr(run, name) for name in ("id", "name", "target", "created_at", "selection", "cases")},
@@ -283,11 +288,11 @@ def _unsummed(store: Store, row: StoredRun) -> ListedRun:
     )
 
 
-def _is_running(row: StoredRun) -> bool:
+def _is_running(row: RunRow) -> bool:
     """A process that was killed still holds its run, but its heartbeat stands still."""
     if row.worker is None or row.summary:
         return False
-    return time.monotonic() - _first_seen(row.worker, row.heartbeat) < BEAT_SECONDS * SILENT_BEATS
+    return time.monotonic() - _first_seen(row.worker, row.heartbeat) < HEARTBEAT_SECONDS * MAX_MISSED_HEARTBEATS
 
 
 @lru_cache(maxsize=4096)

@@ -51,7 +51,7 @@ def suite_schema() -> Json:
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 SCHEMA_FILE = "suite.schema.json"
-_LEFT_BY_A_RUN = {"__pycache__", ".gaugeline", "report.html"}
+_GENERATED_FILES = {"__pycache__", ".gaugeline", "report.html"}
 
 
 @dataclass(frozen=True)
@@ -82,22 +82,22 @@ def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
     names, name = list_examples().examples, example.lower().replace("_", "-")
     if name not in names:
         raise InputError(f"there is no example {example!r}", hint=suggest(name, names))
-    files = _example(name) | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
+    files = _example_files(name) | {SCHEMA_FILE: json.dumps(schema(), ensure_ascii=False, indent=1).encode()}
     if taken := [name for name in files if (Path(folder) / name).exists()]:
         hint = "Give another folder, as in `gaugeline init evals`."
         raise InputError(f"{', '.join(taken)} would be overwritten", where=Location(Path(folder).absolute()), hint=hint)
-    return _write(files, Path(folder))
+    return _write_files(files, Path(folder))
 
 
 def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = None) -> Demo:
     """Writes the demo project, runs both versions of its bot, and reports. Files that are there already are kept."""
     folder = Path(folder)
-    files = _example("demo")
+    files = _example_files("demo")
     there = [name for name in files if (folder / name).exists()]
     if there and not {"bot.py", "suite.yaml"}.issubset(there):
         hint = "Give another folder, as in `gaugeline demo my-demo`."
         raise InputError(f"the folder holds other files named {', '.join(there)}", where=Location(folder), hint=hint)
-    _write({name: content for name, content in files.items() if name not in there}, folder)
+    _write_files({name: content for name, content in files.items() if name not in there}, folder)
     suite = folder / "suite.yaml"
     with closing(Workspace.local(folder / ".gaugeline")) as place:
         base = run(suite, target="v1", name="v1", watcher=watcher, workspace=place).run
@@ -106,13 +106,13 @@ def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = Non
         return Demo(folder, base, candidate, report(candidate, folder / "report.html", against=base, workspace=place))
 
 
-def _example(name: str) -> dict[str, bytes]:
+def _example_files(name: str) -> dict[str, bytes]:
     files = (path for path in (EXAMPLES / name).rglob("*") if path.is_file())
     named = {path.relative_to(EXAMPLES / name): path for path in sorted(files)}
-    return {own.as_posix(): path.read_bytes() for own, path in named.items() if _LEFT_BY_A_RUN.isdisjoint(own.parts)}
+    return {own.as_posix(): path.read_bytes() for own, path in named.items() if _GENERATED_FILES.isdisjoint(own.parts)}
 
 
-def _write(files: Mapping[str, bytes], folder: Path) -> list[Path]:
+def _write_files(files: Mapping[str, bytes], folder: Path) -> list[Path]:
     try:
         for name, content in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)

@@ -13,22 +13,22 @@ from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
-from gaugeline.evaluation.models import Runs, finished
-from gaugeline.evaluation.running import finish_runs
+from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.running import check_finished, finish_runs
 from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lease import refuse_queued
-from gaugeline.runs.lookup import RunRef, check_run_name, free_run_name
+from gaugeline.runs.lookup import RunRef, available_run_name, check_run_name
 from gaugeline.runs.preflight import Forecast, Preflight, Scope, load_suite_file
-from gaugeline.runs.preparation import Assignment, Rescoring, record_rescored, record_runs, take_up
+from gaugeline.runs.preparation import PreparedRun, Rescoring, create_rescored_runs, create_runs, prepare_resume
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.resources import Resources, budget_for, everything_called, with_resources
+from gaugeline.runs.resources import Resources, build_budget, called_providers, run_with_resources
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.verdicts.summary import failed_cases
 
 
-def scope_of(
+def build_scope(
     store: Store,
     targets: list[str],
     tier: str | None,
@@ -60,12 +60,12 @@ def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Pro
     return [name for name in names if name in suite.targets]
 
 
-def tested(suite: Suite, targets: list[str]) -> list[str]:
+def gated_targets(suite: Suite, targets: list[str]) -> list[str]:
     """Those that get a verdict: not the anchor, unless it is alone."""
     return [each for each in targets if each != suite.anchor or len(targets) == 1]
 
 
-def counterparts(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
+def runs_by_target(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
     """By target. Where a name stands for several runs, each target takes the run of its own name."""
     with problems.caught():
         runs = [] if reference is None else find_or_import_runs(store, reference)
@@ -98,7 +98,7 @@ def check(suite: str | Path, *, target: Names = None, workspace: Workspace | Non
 
         services = [("targets", name, each.provider) for name, each in checked.targets.items()]
         services += [("judges", name, judge) for name, judge in checked.scoring.callers.items()]
-        with_resources(
+        run_with_resources(
             place.store,
             [loaded],
             None,
@@ -140,19 +140,21 @@ def run(
             problems.add(InputError("--stop-early needs --against: it stops once the verdict is settled"))
         names = target_names(loaded, target, problems)
         if name and name == against:  # the caller knows that the name means the baseline
-            name = free_run_name(store, name, names)
+            name = available_run_name(store, name, names)
         with problems.caught():
             check_run_name(store, name, names)
-        bases, reused = (counterparts(store, each, tested(loaded, names), problems) for each in (against, reuse))
+        bases, reused = (
+            runs_by_target(store, each, gated_targets(loaded, names), problems) for each in (against, reuse)
+        )
         checked = Preflight(
-            loaded, scope_of(store, names, tier, limit, where, failed_in, problems), store, problems, files
+            loaded, build_scope(store, names, tier, limit, where, failed_in, problems), store, problems, files
         )
         with problems.caught():
-            budget = budget_for(everything_called(checked.targets.values(), checked.scoring), max_cost, max_tokens)
+            budget = build_budget(called_providers(checked.targets.values(), checked.scoring), max_cost, max_tokens)
         problems.raise_any()
         watcher.checked(checked.forecast())
         assignments = [
-            Assignment(
+            PreparedRun(
                 each,
                 checked.scoring,
                 checked.targets[each.target],
@@ -160,7 +162,7 @@ def run(
                 reused.get(each.target),
                 stop_early,
             )
-            for each in record_runs(store, checked, name, {each: source.id for each, source in reused.items()})
+            for each in create_runs(store, checked, name, {each: source.id for each, source in reused.items()})
         ]
         files.close()
         del checked  # its list of cases is stored by now
@@ -183,11 +185,11 @@ def resume(
         runs = find_or_import_runs(workspace.store, run)
         for each in runs:
             refuse_queued(each, RunQueries.of(workspace.store).worker(each)[0])
-        bases = counterparts(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
-        assignments = [take_up(workspace.store, each, bases.get(each.target)) for each in runs]
+        bases = runs_by_target(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
+        assignments = [prepare_resume(workspace.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
         with problems.caught():
-            budget = budget_for(called, max_cost, max_tokens)
+            budget = build_budget(called, max_cost, max_tokens)
         problems.raise_any()
         for each in runs:
             if watcher and each.against and against is None:  # else its exit code would be taken for a pass
@@ -217,20 +219,22 @@ def rescore(
         sources = find_or_import_runs(workspace.store, run)
         check_run_name(workspace.store, name, [each.target for each in sources])
         rescorings = [Rescoring(workspace.store, each, loaded, problems, files) for each in sources]
-        judges = {name: judge for each in rescorings for name, judge in everything_called([], each.scoring).items()}
+        judges = {name: judge for each in rescorings for name, judge in called_providers([], each.scoring).items()}
         with problems.caught():
-            budget = budget_for(judges, max_cost, max_tokens)
+            budget = build_budget(judges, max_cost, max_tokens)
         problems.raise_any()
-        assignments = record_rescored(workspace.store, rescorings, name, watcher or Watcher(), rejudge)
+        assignments = create_rescored_runs(workspace.store, rescorings, name, watcher or Watcher(), rejudge)
         files.close()
         del rescorings  # their lists of cases are stored by now
         return _finish_and_check(workspace.store, assignments, watcher, budget)
 
 
 def _finish_and_check(
-    store: Store, assignments: list[Assignment], watcher: Watcher | None, budget: Budget | None
+    store: Store, assignments: list[PreparedRun], watcher: Watcher | None, budget: Budget | None
 ) -> Runs:
     store.note_runs(each.run for each in assignments)
     suites = [each.run.suite for each in assignments]
-    summaries = with_resources(store, suites, watcher, lambda resources: finish_runs(resources, assignments), budget)
-    return finished(store, summaries, [each.run for each in assignments])
+    summaries = run_with_resources(
+        store, suites, watcher, lambda resources: finish_runs(resources, assignments), budget
+    )
+    return check_finished(store, summaries, [each.run for each in assignments])

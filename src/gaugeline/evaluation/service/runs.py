@@ -68,7 +68,7 @@ def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Wor
     with authorize(workspace, Permission.EDIT, "baseline.set", name, run) as workspace:
         found = find_or_import_run(workspace.store, run)
         check_baseline_name(workspace.store, name, found)
-        unfit = _unfit_as_baseline(summary_of(workspace.store, found))
+        unfit = _baseline_problem(summary_of(workspace.store, found))
         if unfit and strict:
             raise unfit
         baseline = BaselineQueries.of(workspace.store).set(name, found, workspace.actor)
@@ -113,7 +113,7 @@ def _removal(row: Baseline) -> Removal:
     return Removal(name=row.name, removed_by=row.set_by, removed_at=row.set_at)
 
 
-def _unfit_as_baseline(run: RunSummary) -> InputError | None:
+def _baseline_problem(run: RunSummary) -> InputError | None:
     scored, due = (sum(getattr(each, count) for each in run.metrics.values()) for count in ("scored", "of"))
     mend = f"`gaugeline resume {run.id}` asks and scores what it lacks."
     if run.selection.partial:

@@ -13,11 +13,11 @@ from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
-from gaugeline.evaluation.queries import Lookups, PastRun
+from gaugeline.evaluation.queries import CaseQueries, PastRun
 from gaugeline.runs.queries.baselines import BaselineQueries
-from gaugeline.runs.queries.runs import ListingQueries, RunQueries
+from gaugeline.runs.queries.runs import RunListQueries, RunQueries
 from gaugeline.verdicts.figures import Figure, Shape
-from gaugeline.verdicts.stored_summaries import close_run
+from gaugeline.verdicts.stored_summaries import save_summary
 
 MAX_POINTS = 1_000
 Mark = Literal["dataset", "judge", "scorer", "metrics", "weights", "errors", "baseline"]
@@ -65,8 +65,8 @@ def trend(
     if not 1 <= limit <= MAX_POINTS:
         raise InputError(f"a trend has from 1 to {MAX_POINTS:,} runs")
     with authorize(workspace, Permission.READ) as workspace:
-        store, lookups = workspace.store, Lookups(workspace.store)
-        suites = list(ListingQueries(store).suites())
+        store, lookups = workspace.store, CaseQueries(workspace.store)
+        suites = list(RunListQueries(store).suites())
         if suite and suite not in suites:
             raise NotFound(f"there is no suite {suite!r}", hint=suggest(suite, suites))
         suite = suite or next(iter(suites), "")
@@ -95,7 +95,7 @@ def trend(
 def _summary(store: Store, row: PastRun) -> Json:
     """As plain JSON, since a trend reads one figure of many summaries. A run in progress has none."""
     if not row.summary and (run := RunQueries.of(store).get(row.id)) and RunQueries.of(store).imported(run):
-        return close_run(store, run).model_dump(mode="json")
+        return save_summary(store, run).model_dump(mode="json")
     summary: Json = orjson.loads(row.summary or "{}")
     return summary
 

@@ -9,20 +9,20 @@ from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.evaluation.cached_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
-from gaugeline.evaluation.comparing import by_registered_judges
-from gaugeline.evaluation.drift import unchecked
+from gaugeline.evaluation.comparing import with_registered_judges_only
+from gaugeline.evaluation.drift import drift_unchecked
 from gaugeline.evaluation.service.comparing import changed_since_opened, sign_off
 from gaugeline.evaluation.service.overview import ListedRelease, listed_release
 from gaugeline.runs.lookup import find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.runs.queries.runs import ListingQueries, RunQueries
+from gaugeline.runs.queries.runs import RunListQueries, RunQueries
 from gaugeline.verdicts.explanation_shapes import Ranking, Setting
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.release_status import release_of_pair, with_status
 from gaugeline.verdicts.settings import settings
 from gaugeline.verdicts.shapes import Comparison, RunSummary
-from gaugeline.verdicts.stored_summaries import keep_figures, summary_of
+from gaugeline.verdicts.stored_summaries import ensure_summary, summary_of
 
 MAX_VERDICTS = 10  # shown with a run
 
@@ -32,7 +32,7 @@ class NamedRun(Shape):
     label: str
 
 
-class ShownRun(RunView):
+class RunDetail(RunView):
     summary: RunSummary
     settings: list[Setting]
     baselines: list[str]  # the names that point at it
@@ -40,7 +40,7 @@ class ShownRun(RunView):
     verdicts: list[ListedRelease]  # the newest with it on either side
 
 
-class ShownComparison(ComparisonView):
+class ComparisonDetail(ComparisonView):
     base: RunSummary
     candidate: RunSummary
     settings: list[Setting]
@@ -50,12 +50,12 @@ class ShownComparison(ComparisonView):
     history: list[ReleaseStatus | Signoff]  # of these two runs, newest first
 
 
-class ShownRanking(Shape):
+class RankingDetail(Shape):
     suite: str
     ranking: Ranking
 
 
-def named_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
+def resolve_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
     """Addresses hold whole ids, so those are tried first. A name may stand for several targets."""
     with authorize(workspace, Permission.READ) as workspace:
         found: list[Run] = []
@@ -64,7 +64,7 @@ def named_runs(references: Sequence[str], *, workspace: Workspace | None = None)
         return found
 
 
-def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
+def view_run(run: Run, *, workspace: Workspace | None = None) -> RunDetail:
     with authorize(workspace, Permission.READ, "run.read", run.id) as place:
         store = place.store
         summary, current = _run_summary(store, run), BaselineQueries.of(store).current().values()
@@ -73,8 +73,8 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
         base = next(
             (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite)), None
         )
-        verdicts = with_status(store, ListingQueries(store).releases("", 0, MAX_VERDICTS, run=run.id))
-        return ShownRun(
+        verdicts = with_status(store, RunListQueries(store).releases("", 0, MAX_VERDICTS, run=run.id))
+        return RunDetail(
             **dict(run_view(store, run).value),
             summary=summary,
             settings=settings([(run, summary.models)]),
@@ -86,7 +86,7 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> ShownRun:
 
 def view_comparison(
     base: Run, candidate: Run, release: str | None = None, *, workspace: Workspace | None = None
-) -> ShownComparison:
+) -> ComparisonDetail:
     """Under the rules of the newest verdict on the two runs, or of the one whose id is `release`.
 
     It scores nothing: where scores are missing it raises `LacksScores`.
@@ -102,14 +102,16 @@ def view_comparison(
         ]
         history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
         doubted = any(each.rule == "judge_drift" for each in kept.value.comparison.rules)
-        return ShownComparison(
+        return ComparisonDetail(
             **dict(kept.value),
             base=old,
             candidate=new,
             settings=settings([(base, old.models), (candidate, new.models)]),
-            stamp=_as_seen(kept.value),
+            stamp=_fingerprint(kept.value),
             release=stored,
-            drift_checkable=doubted and unchecked(base, candidate) and not RunQueries.of(store).imported(candidate),
+            drift_checkable=doubted
+            and drift_unchecked(base, candidate)
+            and not RunQueries.of(store).imported(candidate),
             history=sorted(history, key=lambda each: each.at, reverse=True),
         )
 
@@ -121,22 +123,24 @@ def stored_verdict(base: Run, candidate: Run, *, workspace: Workspace | None = N
         return listed_release(workspace.store, stored) if stored else None
 
 
-def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> ShownRanking:
+def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> RankingDetail:
     """It scores nothing: where scores are missing it raises `LacksScores`."""
     with authorize(workspace, Permission.READ, "run.compare", *(run.id for run in runs)) as workspace:
-        return ShownRanking(suite=runs[-1].suite.name, ranking=ranking_view(workspace.store, runs))
+        return RankingDetail(suite=runs[-1].suite.name, ranking=ranking_view(workspace.store, runs))
 
 
 def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
     """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
     with authorize(workspace, Permission.EDIT, "run.score", *(run.id for run in runs)) as place:
         if ranked:
-            by_registered_judges(place.store, lambda score: ranking_view(place.store, runs, score=score))
+            with_registered_judges_only(place.store, lambda score: ranking_view(place.store, runs, score=score))
         else:
-            by_registered_judges(place.store, lambda score: comparison_view(place.store, runs[0], runs[1], score=score))
+            with_registered_judges_only(
+                place.store, lambda score: comparison_view(place.store, runs[0], runs[1], score=score)
+            )
 
 
-def sign_as_seen(
+def sign_off_as_viewed(
     base: Run,
     candidate: Run,
     release: str | None,
@@ -149,17 +153,17 @@ def sign_as_seen(
     with authorize(workspace, Permission.SIGN_OFF) as workspace:
         stored = release_of_pair(workspace.store, base, candidate, release)
         kept = comparison_view(workspace.store, base, candidate, stored)
-        if _as_seen(kept.value) != stamp:
+        if _fingerprint(kept.value) != stamp:
             raise changed_since_opened()
         return sign_off(
             base, candidate, words, None, stored.id if stored else None, None, workspace, kept.value.comparison
         )
 
 
-def _as_seen(view: ComparisonView) -> str:
+def _fingerprint(view: ComparisonView) -> str:
     shown = view.comparison.model_dump(mode="json", exclude={"signoff", "may_ship", "record_note"})
     return digest([shown, view.listing.counts])
 
 
 def _run_summary(store: Store, run: Run) -> RunSummary:
-    return (keep_figures if RunQueries.of(store).imported(run) else summary_of)(store, run)
+    return (ensure_summary if RunQueries.of(store).imported(run) else summary_of)(store, run)

@@ -36,7 +36,7 @@ from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.preflight import load_suite_file
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.resources import Resources, budget_for, with_resources
+from gaugeline.runs.resources import Resources, build_budget, run_with_resources
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.registry import RegistryQueries
 from gaugeline.traces.models import TraceFilter
@@ -102,7 +102,7 @@ def generate_cases(
         if sieve and (documents is not None or traces is not None):
             sieve.check_task(task)
         called = ({f"writer {writer!r}": model} if model else {}) | (sieve.called if sieve else {})
-        budget = budget_for(called, options.max_cost, options.max_tokens)
+        budget = build_budget(called, options.max_cost, options.max_tokens)
         run = None if failed_in is None else find_or_import_run(store, failed_in)
         pool = None if dataset is None else files.enter_context(open_reference(str(dataset), store))
         names = {pool.name} if pool else {each.name for each in run.datasets} if run else set()
@@ -148,7 +148,9 @@ def generate_cases(
                 return resources.hide(str(stop))
             return None
 
-        stop = with_resources(store, filter(None, (loaded, home)), watcher, work, budget) if writer or sieve else None
+        stop = (
+            run_with_resources(store, filter(None, (loaded, home)), watcher, work, budget) if writer or sieve else None
+        )
         failed = [f"a call of {writer} failed: {generation.last_error}"] if generation.last_error and not stop else []
         bare = f"{counted(batch.unguarded, 'paraphrase')} had a parent with no reference or check"
         unguarded = [f"{bare}: only a metric that needs none can fail them"] if batch.unguarded else []

@@ -14,7 +14,7 @@ from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.queries.sql_views import VIEWS, ViewRows
-from gaugeline.verdicts.stored_summaries import keep_figures
+from gaugeline.verdicts.stored_summaries import ensure_summary
 
 
 class ConnectorInfo(BaseModel, defer_build=True):
@@ -63,7 +63,7 @@ def write_back(
         if not chosen:
             raise InputError("there are no runs to write")
         for run in chosen.values():  # the views show only figures that are kept, and an archive brings none
-            keep_figures(store, run)
+            ensure_summary(store, run)
         results = [{view: ViewRows(store, view, run_id) for view in VIEWS} for run_id in chosen]
         link.write(iter(results))
         counts = {view: sum(each[view].count for each in results) for view in VIEWS}

@@ -12,7 +12,7 @@ from gaugeline.core.files import expanded, read_text
 from gaugeline.core.options import validate
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptVersion
 from gaugeline.core.yaml_file import YamlFile
-from gaugeline.targets.prompts import PromptQueries, compiled, find_prompt, save, tidied
+from gaugeline.targets.prompts import PromptQueries, compile_prompt, find_prompt, normalize_prompt, save_version
 
 
 class PromptInfo(PromptVersion, frozen=True):
@@ -46,9 +46,9 @@ def save_prompt(
     """From the templates given, or from a file: YAML or JSON with `system` and `user`, or else a system template."""
     if file is not None and (system is not None or user is not None):
         raise InputError("give a file or the templates, not both")
-    prompt = tidied(system, user) if file is None else _read(expanded(file))
+    prompt = normalize_prompt(system, user) if file is None else _read(expanded(file))
     with authorize(workspace, Permission.EDIT, "prompt.save", name) as workspace:
-        version, new = save(workspace.store, name, prompt, workspace.actor, note)
+        version, new = save_version(workspace.store, name, prompt, workspace.actor, note)
         newest = find_prompt(workspace.store, name)
     return SavedPrompt(**dict(_info(version)), new=new, newest=str(newest))
 
@@ -93,11 +93,11 @@ def _read(path: Path) -> Prompt:
             locate=lambda keys: places.get(keys, Location(path)),
             folder=path.parent,
         )
-        prompt = tidied(written.system, written.user)
+        prompt = normalize_prompt(written.system, written.user)
     else:
-        prompt = tidied(read_text(path), None)
+        prompt = normalize_prompt(read_text(path), None)
     problems = Problems()
-    compiled(prompt, problems)
+    compile_prompt(prompt, problems)
     for fault in problems.errors:
         fault.where = places.get((str(fault.where),), Location(path))
     problems.raise_any()

@@ -19,7 +19,7 @@ from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.resources import refuse_unregistered
-from gaugeline.targets.prompts import tidied
+from gaugeline.targets.prompts import normalize_prompt
 
 FAILING_OFFERED = 8
 PASSING_OFFERED = 4  # to see that a fix breaks nothing
@@ -79,7 +79,9 @@ def try_prompt(
         for name in names:
             refuse_unregistered(store, sources[name], "target")
         records = list(ResultQueries.of(store).records(found, _slots(store, found, cases), {}, repeat=0))
-        return try_out(store, found, tidied(system, user), records, [sources[name] for name in names], workspace.actor)
+        return try_out(
+            store, found, normalize_prompt(system, user), records, [sources[name] for name in names], workspace.actor
+        )
 
 
 def show_try(try_id: str, *, workspace: Workspace | None = None) -> Try:

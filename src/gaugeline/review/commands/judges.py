@@ -46,9 +46,9 @@ def try_judge(
     """
     from gaugeline.review.service import judges
     from gaugeline.review.terminal import show_trial
-    from gaugeline.runs.terminal import shown_progress
+    from gaugeline.runs.terminal import show_progress
 
-    with shown_progress() as watcher:
+    with show_progress() as watcher:
         result = judges.try_judge(
             suite,
             metrics=metric or (),

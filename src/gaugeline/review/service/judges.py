@@ -21,7 +21,7 @@ from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.preflight import Forecast, complete_suite
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.runs.resources import budget_for, everything_called, scoring_of, with_resources
+from gaugeline.runs.resources import build_budget, build_scoring, called_providers, run_with_resources
 
 
 def audit_judge(run: RunRef, *, workspace: Workspace | None = None) -> Audit:
@@ -62,8 +62,8 @@ def try_judge(
         for name in (name for name in wanted if name not in loaded.metrics):
             problems.add(InputError(f"the suite has no metric {name!r}", hint=suggest(name, loaded.metrics)))
         problems.raise_any()
-        scoring = scoring_of(loaded)
-        budget = budget_for(everything_called([], scoring), max_cost, max_tokens)
+        scoring = build_scoring(loaded)
+        budget = build_budget(called_providers([], scoring), max_cost, max_tokens)
         trial = JudgeTrial(
             store, loaded, scoring, wanted, None if against is None else find_or_import_run(store, against)
         )
@@ -72,7 +72,7 @@ def try_judge(
                 suite=loaded.name, cases=0, repeats=1, metrics={}, targets={}, judges=trial.forecast, warnings=[]
             )
             (watcher or Watcher()).checked(forecast)
-            with_resources(store, [loaded], watcher, trial.judge, budget)
+            run_with_resources(store, [loaded], watcher, trial.judge, budget)
         return trial.result(judged=not estimate)
 
 

@@ -15,7 +15,7 @@ from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import answers, cases
 from gaugeline.db.store import Store
-from gaugeline.runs.archive.format import MANIFEST, RUN_TABLES, Manifest, carried_columns, rows_member
+from gaugeline.runs.archive.format import MANIFEST, RUN_TABLES, Manifest, archived_columns, rows_path
 from gaugeline.runs.queries.runs import RunQueries
 
 
@@ -29,8 +29,8 @@ def write_archive(store: Store, manifest: Manifest, path: Path) -> None:
         for run in manifest.runs:
             key = RunQueries.of(store).key(run)
             for table in RUN_TABLES:
-                query = select(*carried_columns(table)).where(table.c.run_key == key).order_by(*table.primary_key)
-                _write_lines(archive, rows_member(run, table), (dumps(tuple(row)) for row in _rows(store, query)))
+                query = select(*archived_columns(table)).where(table.c.run_key == key).order_by(*table.primary_key)
+                _write_lines(archive, rows_path(run, table), (dumps(tuple(row)) for row in _rows(store, query)))
             large = select(answers.c.request_digest).where(answers.c.run_key == key, answers.c.request.is_(None))
             blobs.update(digest for (digest,) in _rows(store, large))
         for digest in sorted(blobs):

@@ -25,7 +25,7 @@ from gaugeline.db.schema import answers, labels, plans, review_items, scores
 FORMAT = 2
 MANIFEST = "manifest.json"
 MAX_BYTES = 20 * 10**9  # unpacked
-MAX_PIECE_BYTES = 100 * 10**6  # the manifest, a line or a blob
+MAX_ITEM_BYTES = 100 * 10**6  # the manifest, a line or a blob
 
 # Answers go last, so that a run that is still being written never gives a score or a label without its answer.
 RUN_TABLES = (plans, labels, review_items, scores, answers)
@@ -59,13 +59,13 @@ class Manifest(BaseModel, defer_build=True):
         return made + [each.set_at for each in self.baselines] + [each.at for each in (*self.releases, *self.signoffs)]
 
 
-def carried_columns(table: Table, version: int = FORMAT) -> list[Column[Any]]:
+def archived_columns(table: Table, version: int = FORMAT) -> list[Column[Any]]:
     """The columns in an archive of that format. Keys mean nothing in another store, so they are left out."""
     columns = [column for column in table.c if column.name not in ("run_key", "dataset_key")]
     return [column for column in columns if _ADDED_IN_FORMAT.get(column, 1) <= version]
 
 
-def rows_member(run: Run, table: Table) -> str:
+def rows_path(run: Run, table: Table) -> str:
     return f"runs/{run.id}/{table.name}.jsonl"
 
 
@@ -107,7 +107,16 @@ class Counts(RootModel[dict[str, float | bool]], strict=True, defer_build=True):
 
 PAGE = 500
 PAGE_BYTES = 2_000_000
-_DAMAGE = (BadZipFile, zlib.error, EOFError, ValueError, LookupError, TypeError, AttributeError, RuntimeError)
+_CORRUPTION_ERRORS = (
+    BadZipFile,
+    zlib.error,
+    EOFError,
+    ValueError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    RuntimeError,
+)
 
 
 def require(condition: object, fault: str) -> None:
@@ -115,7 +124,7 @@ def require(condition: object, fault: str) -> None:
         raise ValueError(fault)
 
 
-class Members:
+class ArchiveReader:
     def __init__(self, archive: ZipFile) -> None:
         self._archive = archive
         entries = archive.infolist()
@@ -134,7 +143,7 @@ class Members:
     def whole(self, name: str) -> bytes:
         _check_size(name, self._archive.getinfo(name).file_size)
         with self._archive.open(name) as member:
-            return member.read(MAX_PIECE_BYTES + 1)
+            return member.read(MAX_ITEM_BYTES + 1)
 
     def blob(self, name: str) -> bytes:
         data = self.whole(f"blobs/{name}")
@@ -143,7 +152,7 @@ class Members:
 
     def lines(self, name: str) -> Iterator[bytes]:
         with BufferedReader(self._archive.open(name), 2**18) as member:  # type: ignore[type-var]
-            while line := member.readline(MAX_PIECE_BYTES + 1):
+            while line := member.readline(MAX_ITEM_BYTES + 1):
                 _check_size(f"a line of {name}", len(line))
                 yield line
 
@@ -151,9 +160,9 @@ class Members:
         """Of rows whose values fit the table's columns: many small ones or a few large ones."""
         version = self.manifest.gaugeline_archive
         parse = _row_type(table, version).validate_json
-        unknown = (None,) * (len(carried_columns(table)) - len(carried_columns(table, version)))
+        unknown = (None,) * (len(archived_columns(table)) - len(archived_columns(table, version)))
         page, size = [], 0
-        for line in self.lines(rows_member(run, table)):
+        for line in self.lines(rows_path(run, table)):
             page.append(parse(line) + unknown)
             if len(page) == PAGE or (size := size + len(line)) > PAGE_BYTES:
                 yield page
@@ -162,10 +171,10 @@ class Members:
             yield page
 
 
-class CarriedDataset:
+class ArchivedDataset:
     """A version's content. Its digest is worked out again, so that it can never stand in for other cases."""
 
-    def __init__(self, members: Members, claimed: DatasetVersion) -> None:
+    def __init__(self, members: ArchiveReader, claimed: DatasetVersion) -> None:
         self._members = members
         self._name = f"datasets/{claimed.digest}"
         self._images: set[str] = set()
@@ -195,32 +204,32 @@ class CarriedDataset:
 
 
 @contextmanager
-def opened_archive(path: Path) -> Iterator[Members]:
+def open_archive(path: Path) -> Iterator[ArchiveReader]:
     """Whatever is wrong with the file, also within the block, becomes one InputError."""
     where = Location(path)
     try:
         with ZipFile(path) as archive:
-            yield Members(archive)
+            yield ArchiveReader(archive)
     except InputError as error:
         error.where = error.where or where
         raise
     except OSError as error:
         raise InputError(f"cannot read the archive: {error.strerror}", where=where) from None
-    except _DAMAGE as error:
+    except _CORRUPTION_ERRORS as error:
         cause = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)[:200]
         hint = "`gaugeline runs export RUN --out FILE` writes one."
         raise InputError(f"this is not an exported run, or it is damaged: {cause}", where=where, hint=hint) from None
 
 
 def _check_size(what: str, size: int) -> None:
-    if size > MAX_PIECE_BYTES:
-        raise InputError(f"{what} is over the limit of {MAX_PIECE_BYTES / 10**6:g} MB")
+    if size > MAX_ITEM_BYTES:
+        raise InputError(f"{what} is over the limit of {MAX_ITEM_BYTES / 10**6:g} MB")
 
 
 @cache
 def _row_type(table: Table, version: int) -> TypeAdapter[tuple[Any, ...]]:
     kinds: list[Any] = []
-    for column in carried_columns(table, version):
+    for column in archived_columns(table, version):
         kind: Any = column.type.python_type
         kind = Annotated[int, Field(ge=-(2**63), lt=2**63)] if kind is int else kind
         kinds.append(kind | None if column.nullable else kind)

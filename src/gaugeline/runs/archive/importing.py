@@ -22,7 +22,15 @@ from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import answers, labels, plans, review_items, run_files, runs, scores
 from gaugeline.db.store import Store
-from gaugeline.runs.archive.format import AnswerBody, CarriedDataset, Counts, Members, Usage, opened_archive, require
+from gaugeline.runs.archive.format import (
+    AnswerBody,
+    ArchivedDataset,
+    ArchiveReader,
+    Counts,
+    Usage,
+    open_archive,
+    require,
+)
 from gaugeline.runs.lookup import LATEST, RunRef, find_runs, single_run
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.labels import RunLabels
@@ -30,12 +38,12 @@ from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import metric_names, run_columns
 
-_PROGRESS = ("incomplete", "stopped_early", "complete")
-_IDENTITY = {"created_at", "target", "cases", "seed"}
+_STATUS_ORDER = ("incomplete", "stopped_early", "complete")
+_IDENTITY_FIELDS = {"created_at", "target", "cases", "seed"}
 
 
 @dataclass
-class Arrival:
+class ImportResult:
     runs: list[Run]  # as this store now has them; the exported one first
     new: list[str]  # the ids of those that it lacked
     signoffs_left_out: int = 0
@@ -46,7 +54,7 @@ class Arrival:
 
 
 @dataclass
-class Bearer:
+class Uploader:
     """Someone other than the store's owner who brings an archive. What it says of who signed or labelled is hearsay."""
 
     name: str
@@ -73,14 +81,16 @@ def find_or_import_runs(store: Store, reference: RunRef) -> list[Run]:
             if not (os.path.isfile(reference) or reference.lower().endswith(".zip")):  # noqa: PTH113
                 raise
         reference = expanded(reference)
-    run = read_archive(store, reference, in_passing=True).run
+    run = import_archive(store, reference, in_passing=True).run
     store.note_runs([run])
     return [run]
 
 
-def read_archive(store: Store, path: Path, *, in_passing: bool = False, bearer: Bearer | None = None) -> Arrival:
-    with opened_archive(path) as members, store.database.writing(alone=True) as connection:
-        manifest, intake = members.manifest, _Intake(store, members, connection, bearer)
+def import_archive(
+    store: Store, path: Path, *, in_passing: bool = False, bearer: Uploader | None = None
+) -> ImportResult:
+    with open_archive(path) as members, store.database.writing(alone=True) as connection:
+        manifest, intake = members.manifest, _Importer(store, members, connection, bearer)
         require(manifest.runs, "it holds a dataset alone")
         oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # so are versions numbered
         taken = {run.id: intake.take(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
@@ -92,11 +102,11 @@ def read_archive(store: Store, path: Path, *, in_passing: bool = False, bearer: 
         ReleaseQueries.of(store).merge(connection, [*manifest.releases, *(() if bearer else manifest.signoffs)])
     held = {each.id for each in ReleaseQueries.of(store).signoffs({each.candidate for each in manifest.signoffs})}
     left_out = sum(each.id not in held for each in manifest.signoffs)
-    return Arrival([taken[run.id] for run in manifest.runs], intake.new, left_out)
+    return ImportResult([taken[run.id] for run in manifest.runs], intake.new, left_out)
 
 
-class _Intake:
-    def __init__(self, store: Store, members: Members, connection: Connection, bearer: Bearer | None) -> None:
+class _Importer:
+    def __init__(self, store: Store, members: ArchiveReader, connection: Connection, bearer: Uploader | None) -> None:
         self._store = store
         self._bearer = bearer
         self._members = members
@@ -118,14 +128,14 @@ class _Intake:
             self._add_review(key, run, answered)
             return run
         run = Run.model_validate_json(held.body)
-        if run.model_dump(include=_IDENTITY) != carried.model_dump(include=_IDENTITY):
+        if run.model_dump(include=_IDENTITY_FIELDS) != carried.model_dump(include=_IDENTITY_FIELDS):
             raise InputError(f"this store has another run with the id {run.id}")
         answered, more_answers = self._add_answers(held.key, run)
         more_scores = self._add_scores(held.key, run, answered)
         more_labels = self._add_review(held.key, run, answered)
         # Its suite stays as it is: an archive must not change what a run that was made here would execute.
-        if more_answers or _PROGRESS.index(carried.status) > _PROGRESS.index(run.status):
-            run.status, run.stop_reason = max(run.status, carried.status, key=_PROGRESS.index), carried.stop_reason
+        if more_answers or _STATUS_ORDER.index(carried.status) > _STATUS_ORDER.index(run.status):
+            run.status, run.stop_reason = max(run.status, carried.status, key=_STATUS_ORDER.index), carried.stop_reason
         run.rejudged = carried.rejudged | run.rejudged
         changes = {**run_columns(run), "in_passing": held.in_passing and in_passing}
         if more_answers or more_scores or more_labels or changes["body"] != held.body:
@@ -158,7 +168,7 @@ class _Intake:
     def _dataset(self, claimed: DatasetVersion) -> tuple[int, DatasetVersion, list[str]]:
         mark = f"{claimed.name}@{claimed.digest}"
         if mark not in self._datasets:
-            content = CarriedDataset(self._members, claimed)
+            content = ArchivedDataset(self._members, claimed)
             self._datasets[mark] = (
                 *DatasetQueries.of(self._store).adopt(self._connection, content.version, content),
                 content.ids,

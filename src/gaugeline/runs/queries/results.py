@@ -38,7 +38,9 @@ if TYPE_CHECKING:
 
 PAGE = 200
 LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is kept once for all repeats and runs
-_PLANNED = plans.join(cases, and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position))
+_PLANNED_CASES = plans.join(
+    cases, and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
+)
 
 
 class NewAnswer(NamedTuple):
@@ -143,7 +145,7 @@ class ResultQueries(Queries):
 
     def cases(self, run: Run) -> Iterator[Case]:
         """By slot."""
-        query = select(cases.c.body, plans.c.task).select_from(_PLANNED).where(self._of(plans, run))
+        query = select(cases.c.body, plans.c.task).select_from(_PLANNED_CASES).where(self._of(plans, run))
         query = query.where(plans.c.slot >= bindparam("start")).order_by(plans.c.slot).limit(PAGE)
         for start in range(0, run.cases, PAGE):
             with self._database.reading() as connection:
@@ -176,7 +178,9 @@ class ResultQueries(Queries):
         return map(AnswerRow._make, self._stream(query))
 
     def score_rows(self, run: Run, signatures: Signatures) -> Iterator[ScoreRow]:
-        query = select(*(scores.c[name] for name in ScoreRow._fields)).where(self._of(scores, run), _signed(signatures))
+        query = select(*(scores.c[name] for name in ScoreRow._fields)).where(
+            self._of(scores, run), _has_signature(signatures)
+        )
         return map(ScoreRow._make, self._stream(query))
 
     def scored_metrics(self, run: Run, signatures: Signatures) -> Iterator[tuple[int, int, frozenset[str]]]:
@@ -184,7 +188,7 @@ class ResultQueries(Queries):
         names = list(signatures)
         number = case({name: str(index) for index, name in enumerate(names)} or {"": ""}, value=scores.c.metric)
         own = (scores.c[key] == answers.c[key] for key in ("run_key", "slot", "repeat"))
-        held = select(func.aggregate_strings(number, " ")).where(*own, _signed(signatures)).scalar_subquery()
+        held = select(func.aggregate_strings(number, " ")).where(*own, _has_signature(signatures)).scalar_subquery()
         query = select(answers.c.slot, answers.c.repeat, held).where(self._of(answers, run), answers.c.error.is_(None))
         named = cache(lambda numbers: frozenset(names[int(each)] for each in (numbers or "").split()))
         return ((slot, repeat, named(numbers)) for slot, repeat, numbers in self._stream(query))
@@ -200,7 +204,7 @@ class ResultQueries(Queries):
 
     def unscored_reasons(self, run: Run) -> Counter[str]:
         """Of the scores in its own repeats that have no value."""
-        query = select(scores.c.reason, func.count()).where(self._of(scores, run), _signed(run.signatures))
+        query = select(scores.c.reason, func.count()).where(self._of(scores, run), _has_signature(run.signatures))
         query = query.where(scores.c.value.is_(None), scores.c.repeat <= run.repeats).group_by(scores.c.reason)
         return Counter({row[0]: row[1] for row in self._stream(query)})
 
@@ -222,7 +226,7 @@ class ResultQueries(Queries):
 
     def _cases(self, run: Run, slots: list[int]) -> dict[int, CaseRecord]:
         query = select(plans.c.slot, plans.c.dataset, plans.c.task, plans.c.metrics, cases.c.body)
-        query = query.select_from(_PLANNED).where(self._of(plans, run, slots))
+        query = query.select_from(_PLANNED_CASES).where(self._of(plans, run, slots))
         with self._database.reading() as connection:
             rows = connection.execute(query).all()
         return {
@@ -245,7 +249,9 @@ class ResultQueries(Queries):
         query = select(*scores.c["slot", "repeat", "metric", "value", "passed", "reason", "comment"])
         query = query.add_columns(*scores.c["counts", "evidence", "usage"])
         with self._database.reading() as connection:
-            rows = connection.execute(query.where(self._of(scores, run, slots, repeat), _signed(signatures))).all()
+            rows = connection.execute(
+                query.where(self._of(scores, run, slots, repeat), _has_signature(signatures))
+            ).all()
         for slot, number, metric, value, passed, reason, comment, counts, evidence, usage in rows:
             parsed = counts and loads(counts), evidence and loads(evidence), usage and loads(usage)
             records[slot].scores.setdefault(number, {})[metric] = Score(value, passed, reason, comment, *parsed)
@@ -280,7 +286,7 @@ def _case(body: str, task: str | None) -> Case:
     return Case(fields)
 
 
-def _signed(signatures: Signatures) -> ColumnElement[bool]:
+def _has_signature(signatures: Signatures) -> ColumnElement[bool]:
     """One lookup for each row, however many metrics there are."""
     return (scores.c.signature + " " + scores.c.metric).in_([f"{each} {name}" for name, each in signatures.items()])
 

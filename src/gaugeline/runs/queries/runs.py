@@ -167,24 +167,24 @@ class RunFilter:
     held: bool = False  # only those that a process holds, or held when it died
 
 
-class StoredRun(NamedTuple):
+class RunRow(NamedTuple):
     id: str
     summary: str | None
     worker: str | None
     heartbeat: int
 
 
-class ListingQueries:
+class RunListQueries:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._own = runs.c.workspace == store.workspace
         self._verdicts = (decisions.c.workspace == store.workspace) & (decisions.c.kind == Release.__name__)
 
-    def runs(self, wanted: RunFilter, offset: int, limit: int) -> list[StoredRun]:
+    def runs(self, wanted: RunFilter, offset: int, limit: int) -> list[RunRow]:
         """Newest first."""
-        query = select(*(runs.c[name] for name in StoredRun._fields)).where(*self._conditions(wanted))
+        query = select(*(runs.c[name] for name in RunRow._fields)).where(*self._conditions(wanted))
         query = query.order_by(runs.c.created_at.desc(), runs.c.key.desc()).offset(offset).limit(limit)
-        return [StoredRun(*row) for row in self._rows(query)]
+        return [RunRow(*row) for row in self._rows(query)]
 
     def count(self, wanted: RunFilter) -> int:
         return int(self._rows(select(func.count()).where(*self._conditions(wanted)))[0][0])

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from gaugeline.auth.parameters import Place
 from gaugeline.core.jsonio import Json
-from gaugeline.evaluation.pages.trends import MOST_RUNS, Drawing
+from gaugeline.evaluation.pages.trends import MAX_RUNS, TrendChart
 from gaugeline.evaluation.service.trends import Point
 from gaugeline.traces.production_trends import Period
 from gaugeline.traces.service.production import By, trace_trend
@@ -22,10 +22,10 @@ def production(
     series: str = "",
     metric: str = "",
     by: By = "day",
-    last: Annotated[int, Query(ge=1, le=MOST_RUNS)] = 30,
+    last: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 30,
 ) -> Response:
     found = trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
-    drawings = {name: Drawing(_points(periods)) for name, periods in found.metrics.items()}
+    drawings = {name: TrendChart(_points(periods)) for name, periods in found.metrics.items()}
     return render(request, "traces/production/production.html", found=found, drawings=drawings, by=by, last=last)
 
 

@@ -9,7 +9,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.files import expanded
 from gaugeline.core.suite_file import load_suite
-from gaugeline.runs.resources import with_resources
+from gaugeline.runs.resources import run_with_resources
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.registry import with_registered_judges
 from gaugeline.traces.production import ProductionScoring, Scored
@@ -50,7 +50,7 @@ def score_traces(
         metrics, budget = ProductionMetrics(loaded, sampling, store), Budget(max_cost)
         metrics.ready(budget)
         store.note_access(sampling.series(loaded.name))
-        return with_resources(
+        return run_with_resources(
             store, [loaded], None, lambda resources: ProductionScoring(metrics, resources).score(), budget
         )
 
