@@ -11,7 +11,7 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-from gaugeline.traces.novelty import uncovered
+from gaugeline.traces.coverage import find_uncovered
 
 CASES_EACH, SEEDS = 15, range(100, 110)
 
@@ -25,7 +25,7 @@ def trial(by_intent: dict[str, list[str]], absent: int, seed: int) -> tuple[int,
         cases += [] if intent in left_out else mixed[:CASES_EACH]
         asked |= dict.fromkeys(mixed[CASES_EACH:], intent in left_out)
     truth = list(asked.values())
-    flagged = [truth[at] for group in uncovered(list(asked), [1] * len(asked), cases) for at in group.members]
+    flagged = [truth[at] for group in find_uncovered(list(asked), [1] * len(asked), cases) for at in group.members]
     return sum(flagged), len(flagged), sum(truth), len(truth)
 
 

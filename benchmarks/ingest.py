@@ -165,7 +165,7 @@ def send_until_killed(port, first, acknowledged):
 
 def survives():
     from gaugeline.auth.workspace import Workspace
-    from gaugeline.traces.reading import trace_named
+    from gaugeline.traces.search import get_trace
 
     acknowledged = []
     for kill in range(1, KILLS + 1):
@@ -178,7 +178,7 @@ def survives():
         for sender in senders:
             sender.join()
     with closing(Workspace.local()) as place:
-        traces = filter(None, (trace_named(place.store, name) for name in {name for name, _ in acknowledged}))
+        traces = filter(None, (get_trace(place.store, name) for name in {name for name, _ in acknowledged}))
         lost = set(acknowledged) - {(trace.id, span.id) for trace in traces for span in trace.spans}
     print(f"kill -9, {KILLS} times: {len(lost)} of {len(acknowledged):,} acknowledged spans lost (target 0)")
     return bool(acknowledged) and not lost

@@ -33,7 +33,7 @@ from gaugeline.cli.commands import application
 from gaugeline.datasets.service.drafts import edit_case
 from gaugeline.datasets.service.uploads import store_upload
 from gaugeline.playground.service.trials import try_prompt
-from gaugeline.traces.service.traces import list_traces
+from gaugeline.traces.service import list_traces
 
 sys.path[:0] = [str(Path(__file__).parents[1] / "tests" / folder) for folder in ("", "team")]
 from test_every_route import BOTH, ROUTES, ask  # noqa: E402 (a test fails if a route is missing there)

@@ -20,10 +20,10 @@ from ingest import backends, cpu_seconds
 from gaugeline.auth.workspace import Workspace
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
+from gaugeline.traces.formats.otlp import from_protobuf
 from gaugeline.traces.models import Feedback, TraceFilter, TraceScore
-from gaugeline.traces.otlp import from_protobuf
 from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.service.traces import add_feedback, list_traces, show_trace, trace_choices
+from gaugeline.traces.service import add_feedback, list_traces, show_trace, trace_choices
 
 MAX_RATIO, ROUNDS, PAGE = 3, 9, 50
 SIZES = (10_000 // traffic.SPANS, 1_000_000 // traffic.SPANS)

@@ -17,7 +17,7 @@ from pathlib import Path
 import psycopg
 
 import gaugeline
-from gaugeline.jobs.service.jobs import work
+from gaugeline.jobs.service import work
 
 sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
 from support.project import Project

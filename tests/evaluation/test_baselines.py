@@ -7,7 +7,7 @@ import pytest
 import gaugeline
 from gaugeline.auth.workspace import authorize
 from gaugeline.core.access import Permission
-from gaugeline.jobs.scheduling import job_due
+from gaugeline.jobs.scheduling import submit_due_job
 from support.team import events
 
 APP = """
@@ -92,7 +92,7 @@ def test_a_schedule_fires_whatever_baselines_exist(team):
     gaugeline.add_schedule("suite.yaml", name="nightly", cron="0 2 1 1 *")
     team.ok("baseline", "set", "nightly-run", "v1")
     with authorize(None, Permission.EDIT) as place:
-        job = job_due(place.store, "nightly", datetime.now(UTC))
+        job = submit_due_job(place.store, "nightly", datetime.now(UTC))
     assert (job.state, job.error) == ("queued", None)
     assert [team.ok("runs", "show", each)["runs"][0]["id"] for each in ("nightly", "nightly-run2")] == [
         first,

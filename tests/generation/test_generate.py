@@ -12,7 +12,7 @@ from gaugeline.generation.marking import Unfit
 from gaugeline.generation.passages import MAX_PASSAGE, _split
 from gaugeline.generation.writing import Paraphrasing
 from gaugeline.traces.models import Feedback, Span
-from gaugeline.traces.service.traces import add_feedback
+from gaugeline.traces.service import add_feedback
 from support.service import PICTURE, Reply, Service, error
 from support.spans import add_spans
 

@@ -6,7 +6,7 @@ import pytest
 
 import gaugeline
 from gaugeline.traces.models import Feedback
-from gaugeline.traces.service.traces import add_feedback
+from gaugeline.traces.service import add_feedback
 from support.hooks import Hook
 from support.production import VERDICT, mixed, traffic, watching
 from support.queue import Workers, eventually, queued_suite, register

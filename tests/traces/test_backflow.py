@@ -11,8 +11,7 @@ from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.traces.models import Feedback, Span, TraceScore
 from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.service.backflow import traces_to_cases
-from gaugeline.traces.service.traces import add_feedback, delete_trace
+from gaugeline.traces.service import add_feedback, delete_trace, traces_to_cases
 from support.spans import add_spans
 
 NUMBERS = itertools.count(1)

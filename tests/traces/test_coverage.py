@@ -5,10 +5,9 @@ from collections import Counter
 from datetime import UTC, datetime
 
 import gaugeline
+from gaugeline.traces.coverage import find_uncovered
 from gaugeline.traces.models import Feedback, Span
-from gaugeline.traces.novelty import uncovered
-from gaugeline.traces.service.backflow import traces_to_cases
-from gaugeline.traces.service.traces import add_feedback, delete_trace
+from gaugeline.traces.service import add_feedback, delete_trace, traces_to_cases
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, dashboard, prefer, server  # noqa: F401
 from support.spans import add_spans
@@ -79,7 +78,7 @@ def found_of(labelled, absent, per_label):
         elif label not in absent:
             cases.append(text)
     truth = list(asked.values())
-    flagged = [truth[at] for group in uncovered(list(asked), [1] * len(asked), cases) for at in group.members]
+    flagged = [truth[at] for group in find_uncovered(list(asked), [1] * len(asked), cases) for at in group.members]
     return sum(flagged) / len(flagged), sum(flagged) / sum(truth)
 
 

@@ -18,7 +18,7 @@ from gaugeline import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.db.schema import trace_parts
 from gaugeline.lib.times import read_time, typed_time
-from gaugeline.traces.exchange import exchange_of
+from gaugeline.traces.exchange import extract_exchange
 from gaugeline.traces.queries import TraceQueries
 from support.server import server  # noqa: F401
 
@@ -44,7 +44,7 @@ def listed(project, *options):
 
 def stored(project):
     """Oldest first."""
-    from gaugeline.traces.service.traces import show_trace
+    from gaugeline.traces.service import show_trace
 
     return [show_trace(each["id"]) for each in reversed(listed(project))]
 
@@ -178,10 +178,10 @@ def test_logged_calls_to_openai(project):
     assert imported(project, project.cases(rows))["warnings"] == []
     chat, failed, response, whole = stored(project)
     assert (chat.id, chat.model, chat.input_tokens, chat.output_tokens) == ("chatcmpl-0123456789", "gpt-2027", 20, 5)
-    said = exchange_of(chat)
+    said = extract_exchange(chat)
     assert (said.question, said.answer, said.system, len(said.history)) == ("stock?", "Let me look.", "Be brief.", 2)
     assert said.tool_calls[0].arguments == {"sku": 9007199254740993}
-    assert (failed.failed, failed.output, exchange_of(failed).error) == (True, "", "busy")
+    assert (failed.failed, failed.output, extract_exchange(failed).error) == (True, "", "busy")
     assert [(each.input, each.output) for each in (response, whole)] == [("Open?", "Yes."), ("hi", "hello")]
 
 
@@ -325,7 +325,7 @@ def test_tool_calls_in_the_responses_style(project):
     Path("log.jsonl").write_text(json.dumps({"request": {"model": "m", "input": sent}, "response": reply}))
     imported(project, "log.jsonl")
     [trace] = stored(project)
-    exchange = exchange_of(trace)
+    exchange = extract_exchange(trace)
     assert (exchange.question, exchange.answer) == ("Where is 7?", "Checking.")
     assert [(each.id, each.name, each.arguments) for each in exchange.tool_calls] == [
         (number, "track", {"order": 7}) for number in ("c2", "c3")

@@ -19,7 +19,7 @@ from gaugeline import Workspace
 from gaugeline.auth.queries.credentials import CredentialQueries
 from gaugeline.db.schema import trace_feedback, trace_parts, traces
 from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.service.traces import list_traces, show_trace, trace_expiry
+from gaugeline.traces.service import list_traces, show_trace, trace_expiry
 from support import postgres
 from support.otlp import PROTOBUF, as_protobuf, request, send, span, trace_id
 from support.server import TOKEN, Server, serving, shared_project

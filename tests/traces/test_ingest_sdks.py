@@ -27,9 +27,9 @@ from opentelemetry.trace import Link
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.traces.exchange import Exchange, exchange_of
+from gaugeline.traces.exchange import Exchange, extract_exchange
 from gaugeline.traces.models import TraceFilter
-from gaugeline.traces.service.traces import list_traces, show_trace
+from gaugeline.traces.service import list_traces, show_trace
 from support.server import TOKEN, serving, shared_project
 
 AUTHORISED = {"Authorization": f"Bearer {TOKEN}"}
@@ -100,7 +100,7 @@ def test_genai_spans(server, compression):
             attributes = {f"gen_ai.{key}": value for key, value in fields.items()}
             tracer.start_span(name, attributes=attributes | {"gen_ai.operation.name": name}).end()
     trace = stored(root)
-    assert exchange_of(trace) == EXCHANGE
+    assert extract_exchange(trace) == EXCHANGE
     assert [span.kind for span in trace.spans] == ["agent", "retriever", "tool", "model"]
     assert (trace.name, trace.service, trace.session, trace.model) == ("support", "shop", "c1", "m-0125")
     assert (trace.input_tokens, trace.output_tokens, trace.failed) == (90, 7, False)
@@ -126,7 +126,7 @@ def test_openinference_spans_and_late_feedback(server):
         root.set_output({"answer": ANSWER})
         root.set_attributes(get_evaluation_attributes(evaluations=[{"name": "toxicity", "score": 0.0}]))
     trace = stored(root)
-    assert exchange_of(trace) == EXCHANGE
+    assert extract_exchange(trace) == EXCHANGE
     assert (trace.session, trace.input_tokens, trace.cost) == ("c2", 90, 0.25)
     assert (trace.rating, trace.feedback[0].label) == (None, "toxicity: 0.0")
 
@@ -150,14 +150,14 @@ def test_messages_and_evaluations_that_travel_as_logs(server):
         verdict = {"gen_ai.evaluation.name": "correctness", "gen_ai.evaluation.score.label": "fail"}
         logger.emit(event_name="gen_ai.evaluation.result", attributes=verdict)
         logger.emit(body="an ordinary line")
-    assert exchange_of(stored(root)) == Exchange(PROMPT, HISTORY, "你是客服。", answer=ANSWER)
+    assert extract_exchange(stored(root)) == Exchange(PROMPT, HISTORY, "你是客服。", answer=ANSWER)
     assert stored(root).rating == "bad"
 
 
 def test_an_exception_fails_the_trace(server):
     with pytest.raises(KeyError), tracer_for(server).start_as_current_span("support") as root:
         raise KeyError("stock")
-    assert (stored(root).failed, exchange_of(stored(root)).error) == (True, "KeyError: 'stock'")
+    assert (stored(root).failed, extract_exchange(stored(root)).error) == (True, "KeyError: 'stock'")
 
 
 LOOP_APP = f"""
@@ -200,7 +200,7 @@ def test_the_cozeloop_sdk(server):
     assert "Send the token" in run_loop_app(server, "wrong")
     assert "fail" not in run_loop_app(server, TOKEN).lower()
     [line] = list_traces(TraceFilter(session="c3")).traces
-    assert exchange_of(show_trace(line.id)) == EXCHANGE
+    assert extract_exchange(show_trace(line.id)) == EXCHANGE
     assert (line.name, line.input, line.output, line.input_tokens) == ("support", QUESTION, ANSWER, 90)
     [long] = show_trace(list_traces(TraceFilter(name="long", failed=True)).traces[0].id).spans
     assert (len(long.input), long.error) == (1_200_000, "too long")

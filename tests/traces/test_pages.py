@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from gaugeline.auth.workspace import authorize
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
+from gaugeline.traces import service
+from gaugeline.traces.exchange import span_tree
 from gaugeline.traces.models import Feedback, Span, TraceScore
 from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.service import traces
-from gaugeline.traces.tree import branches
 from support.browser import browser, page  # noqa: F401
 from support.server import check_accessible, prefer, serving, shared_project
 from support.spans import add_spans
@@ -48,7 +48,7 @@ def fill():
     others = {f"t{n}": [span("faq", None, -1000 * n - 1, input=f"{MARKUP} {n}", service="faq")] for n in range(60)}
     deep = [span(f"d{n}", f"d{n - 1}", n - 10**7) for n in range(10_000)]
     add_spans({OURS: ours, "deep": deep, **others})
-    traces.add_feedback(OURS, Feedback(thumb="down", comment=f"明明可以退 {MARKUP}", by="customer"))
+    service.add_feedback(OURS, Feedback(thumb="down", comment=f"明明可以退 {MARKUP}", by="customer"))
     with authorize(None) as place:
         scores = [TraceScore(metric="grounded", value=0, passed=False, reason="contradicts", comment="与文档不符")]
         TraceQueries.of(place.store).add_scores(OURS, [*scores, TraceScore(metric="polite", value=None, passed=None)])
@@ -147,7 +147,7 @@ def test_feedback_is_given_and_changed_on_the_page(site, tab):
         with tab.expect_navigation():
             tab.get_by_role("button", name=button).click()
         assert f"so {rating}" in tab.inner_text("#feedback ul")
-        assert traces.show_trace("t1").rating == rating
+        assert service.show_trace("t1").rating == rating
 
 
 def test_a_viewer_is_offered_no_change(site):
@@ -183,7 +183,7 @@ def test_an_empty_list_says_how_to_send_traces(project, page):  # noqa: F811
 @settings(max_examples=200, derandomize=True, deadline=None)
 @given(st.lists(st.none() | st.integers(0, 9), min_size=1, max_size=8))
 def test_every_span_is_listed_once_below_its_parent_whatever_the_parents_claim(parents):
-    tree = branches([span(str(n), None if up is None else str(up), n) for n, up in enumerate(parents)])
+    tree = span_tree([span(str(n), None if up is None else str(up), n) for n, up in enumerate(parents)])
     assert sorted(int(each.span.id) for each in tree) == list(range(len(parents)))
     path = []
     for each in tree:

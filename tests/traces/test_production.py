@@ -4,7 +4,7 @@ from contextlib import closing
 import pytest
 
 from gaugeline.traces.models import TraceFilter
-from gaugeline.traces.service.traces import delete_trace, list_traces, show_trace
+from gaugeline.traces.service import delete_trace, list_traces, show_trace
 from support.hooks import Hook
 from support.production import VERDICT, mixed, traffic, watching
 from support.service import Service, error

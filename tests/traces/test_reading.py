@@ -15,14 +15,14 @@ from gaugeline.core.case import Document
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.db.database import Database
 from gaugeline.db.moving import copy_store
-from gaugeline.jobs.service.registry import register
-from gaugeline.traces import conventions, cozeloop, otlp
-from gaugeline.traces.batches import decoded
-from gaugeline.traces.exchange import Exchange, exchange_of
+from gaugeline.jobs.service import register
+from gaugeline.traces.batches import decode_json
+from gaugeline.traces.exchange import Exchange, extract_exchange
+from gaugeline.traces.formats import conventions, cozeloop, otlp
 from gaugeline.traces.models import Feedback, Span, TraceFilter, TraceScore
 from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.reading import matching
-from gaugeline.traces.service.traces import add_feedback, ingest, list_traces, show_trace, trace_choices
+from gaugeline.traces.search import matching_traces
+from gaugeline.traces.service import add_feedback, ingest, list_traces, show_trace, trace_choices
 from support.otlp import as_protobuf, pairs, request, span, trace_id
 from support.spans import add_spans
 
@@ -76,7 +76,7 @@ def test_every_filter_through_every_page(database, place):
             found += [int(each.id) for each in page.traces]
             if not (before := page.next):
                 break
-        assert found == [*expected][::-1] == [int(each.id) for each in matching(place.store, wanted)], fields
+        assert found == [*expected][::-1] == [int(each.id) for each in matching_traces(place.store, wanted)], fields
     assert trace_choices(workspace=place).services == ["s0", "s1", "s2"]
     with pytest.raises(InputError, match="earlier page"):
         list_traces(before="9" * 30 + "_1", workspace=place)
@@ -170,12 +170,12 @@ def test_each_form_of_a_models_messages(project, form):
     trace = stored(
         span(1, 1, attributes | {"gen_ai.request.model": "m", "gen_ai.usage.prompt_tokens": "12"}, events=events)
     )
-    assert (exchange_of(trace), trace.input_tokens) == (Exchange("有货吗", answer="有", model="m"), 12)
+    assert (extract_exchange(trace), trace.input_tokens) == (Exchange("有货吗", answer="有", model="m"), 12)
 
 
 def test_a_long_history_keeps_its_order(project):
     flat = {f"llm.input_messages.{n}.message.content": str(n) for n in sorted(range(12), key=str)}
-    exchange = exchange_of(stored(span(1, 1, flat | {"openinference.span.kind": "LLM"})))
+    exchange = extract_exchange(stored(span(1, 1, flat | {"openinference.span.kind": "LLM"})))
     assert ([each["content"] for each in exchange.history], exchange.question) == (list(map(str, range(11))), "11")
 
 
@@ -188,7 +188,7 @@ def call(trace, number, sent, reply):
 def test_a_tool_loop_and_a_later_check_of_the_answer(project):
     root = span(1, 1, {"input.value": '{"args": [], "kwargs": {"q": "有货吗"}}', "output.value": "有"})
     check = call(1, 4, [{"role": "user", "content": "Is this safe? 有"}], {"role": "assistant", "content": "safe"})
-    exchange = exchange_of(stored(root, call(1, 2, TURNS[:1], CALLING), call(1, 3, TURNS, SAID), check))
+    exchange = extract_exchange(stored(root, call(1, 2, TURNS[:1], CALLING), call(1, 3, TURNS, SAID), check))
     assert exchange == Exchange("有货吗", tool_calls=[ToolCall("stock", {"n": 1}, "c1", "3")], answer="有", model="m3")
 
 
@@ -197,7 +197,7 @@ def test_an_answer_in_json_stays_whole_and_a_reranker_has_the_last_word(project)
     found = {f"retrieval.documents.{n}.document.content": text for n, text in enumerate("甲乙")}
     kept = {"reranker.output_documents.0.document.content": "乙", "openinference.span.kind": "RERANKER"}
     steps = span(1, 2, found | {"openinference.span.kind": "RETRIEVER"}, parent=1), span(1, 3, kept, parent=1)
-    exchange = exchange_of(
+    exchange = extract_exchange(
         stored(span(1, 1, {"output.value": form}), *steps, call(1, 4, TURNS[:1], SAID | {"content": form}))
     )
     assert (exchange.answer, exchange.documents) == (form, [Document("1", "乙")])
@@ -206,7 +206,7 @@ def test_an_answer_in_json_stays_whole_and_a_reranker_has_the_last_word(project)
 @pytest.mark.parametrize("order", [2**53 + 1, 2**64 - 1, 2**64 + 1, -(2**63) - 1, 10**30 + 1])
 def test_a_number_among_the_tags_keeps_its_digits(project, order):
     body = json.dumps({"spans": [LOOP | {"tags_long": {"order": order}}]}).encode()
-    ingest(lambda: cozeloop.from_json(decoded(body)))
+    ingest(lambda: cozeloop.from_json(decode_json(body)))
     assert json.loads(show_trace(trace_id(2)).model_dump_json())["spans"][0]["attributes"] == {"order": order}
 
 
@@ -222,7 +222,13 @@ WORDS = [
     *("kwargs", "args", "history", "values", "key", "value", "LLM", "TOOL", "RETRIEVER", "stringValue", "intValue"),
     *("arrayValue", "kvlistValue", "code", "model", "retriever", "tool", "model_name", "thread_id", "input_tokens"),
 ]
-READ_ON_ARRIVAL = {*conventions.KIND, *conventions.MODEL, *conventions.SESSION, *conventions.REMARKED, "api_key"}
+READ_ON_ARRIVAL = {
+    *conventions.KIND_ATTRIBUTES,
+    *conventions.MODEL_ATTRIBUTES,
+    *conventions.SESSION_ATTRIBUTES,
+    *conventions.ANNOTATION_ATTRIBUTES,
+    "api_key",
+}
 KEYS = sorted(READ_ON_ARRIVAL | {key for attributes, _ in FORMS.values() for key in attributes})
 KEYS += [
     "output.value",
@@ -276,7 +282,7 @@ def test_garbage_is_refused_or_can_be_read_back(place, attributes, events, spoil
     binary = binary[:cut] + noise + binary[cut + len(noise) :]
     texts = {otlp.from_json: request(span(1) | said, span(1, 2) | spoilt), cozeloop.from_json: {"spans": [LOOP | loop]}}
     bodies = [
-        (read, decoded(json.dumps(each).encode()))
+        (read, decode_json(json.dumps(each).encode()))
         for read, body in (texts | {otlp.logs_from_json: logs}).items()
         for each in (body, anything)
     ]
@@ -284,7 +290,7 @@ def test_garbage_is_refused_or_can_be_read_back(place, attributes, events, spoil
     for read, body in [*bodies, (otlp.from_protobuf, binary), (otlp.logs_from_protobuf, binary)]:
         with suppress(InputError):
             names |= ingest(lambda read=read, body=body: read(body), workspace=place).arrivals.keys()
-    shown = {trace.id: trace.model_dump_json() for trace in matching(place.store)}
+    shown = {trace.id: trace.model_dump_json() for trace in matching_traces(place.store)}
     assert trace_id(1) in shown
     assert "\\u0000" not in "".join(shown.values()).replace("\\\\", "")
     for name in names:

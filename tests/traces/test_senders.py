@@ -12,10 +12,10 @@ import pytest
 import gaugeline
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.jobs.service.registry import register
-from gaugeline.traces import otlp
-from gaugeline.traces.exchange import Exchange, exchange_of
-from gaugeline.traces.service.traces import ingest, show_trace
+from gaugeline.jobs.service import register
+from gaugeline.traces.exchange import Exchange, extract_exchange
+from gaugeline.traces.formats import otlp
+from gaugeline.traces.service import ingest, show_trace
 from support.otlp import as_protobuf, request, span
 
 QUESTION, ANSWER, POLICY, SYSTEM = "我的订单到哪了？", "已发货，明天到。", "下单后两天内发货。", "你是客服。"
@@ -65,7 +65,7 @@ def test_langfuse_spans():
         ),
     )
     calls = [ToolCall("track", {"order": 7}, None, "在路上")]
-    assert exchange_of(trace) == Exchange(QUESTION, [], SYSTEM, [Document("d1", POLICY)], calls, ANSWER, "m")
+    assert extract_exchange(trace) == Exchange(QUESTION, [], SYSTEM, [Document("d1", POLICY)], calls, ANSWER, "m")
     assert (trace.model, trace.session, trace.input_tokens, trace.output_tokens) == ("m", "s1", 100, 20)
 
 
@@ -105,7 +105,7 @@ def test_vercel_ai_sdk_spans():
         model(3, prompt__messages=later, response__text=ANSWER),
     )
     calls = [ToolCall("track", {"order": 7}, "c1", "在路上")]
-    assert exchange_of(trace) == Exchange(QUESTION, [], SYSTEM, [], calls, ANSWER, "m")
+    assert extract_exchange(trace) == Exchange(QUESTION, [], SYSTEM, [], calls, ANSWER, "m")
     assert trace.input_tokens == 200
     tool = prefixed("ai.toolCall.", name="track", id="c1", args={"order": 7}, result={"left": 1})
     [made] = stored(span(2, 1, tool | {"ai.operationId": "ai.toolCall"})).spans
@@ -142,7 +142,7 @@ def test_dify_workflow_spans(inputs, outputs):
         span(1, 5, model, parent=4),
         span(1, 6, dify("TOOL", {}, {"flagged": False}), parent=1, name="moderation"),
     )
-    assert exchange_of(trace) == Exchange(QUESTION, [], SYSTEM, [Document("d1", POLICY)], [], ANSWER, "m")
+    assert extract_exchange(trace) == Exchange(QUESTION, [], SYSTEM, [Document("d1", POLICY)], [], ANSWER, "m")
     assert trace.spans[4].output == ANSWER
 
 
@@ -153,12 +153,12 @@ def test_difys_newer_exporter_writes_every_text_as_json():
         span(1, 1, dify("CHAIN", json.dumps(QUESTION), json.dumps(ANSWER)) | as_json),
         span(1, 2, dify("LLM", prompts, json.dumps(ANSWER)) | as_json, parent=1),
     )
-    assert exchange_of(trace) == Exchange(QUESTION, system=SYSTEM, answer=ANSWER)
+    assert extract_exchange(trace) == Exchange(QUESTION, system=SYSTEM, answer=ANSWER)
 
 
 @pytest.mark.parametrize("given", ['{"args": [], "kwargs": {}}', "{}", '{"sys.user_id": "u1", "sys.files": []}'])
 def test_input_without_content_is_no_question(given):
-    assert exchange_of(stored(span(1, 1, {"input.value": given, "output.value": ANSWER}))).question == ""
+    assert extract_exchange(stored(span(1, 1, {"input.value": given, "output.value": ANSWER}))).question == ""
 
 
 def test_a_trace_without_a_question_says_so(project):

@@ -1,9 +1,11 @@
 """Every command, in the order of `--help`. Only the module of the one that was typed is imported."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from collections.abc import Sequence
+from cyclopts import App
+from cyclopts import Group
+from cyclopts import Parameter
 from typing import NamedTuple
-
-from cyclopts import App, Group, Parameter
 
 
 class Family(NamedTuple):
@@ -92,16 +94,16 @@ JUDGE = Family(
 TRACES = Family(
     "Search and score production, and make cases of it.",
     {
-        "list": "gaugeline.traces.commands.traces:list_",
-        "show": "gaugeline.traces.commands.traces:show",
-        "import": "gaugeline.traces.commands.traces:import_",
-        "feedback": "gaugeline.traces.commands.traces:feedback",
-        "delete": "gaugeline.traces.commands.traces:delete",
-        "expiry": "gaugeline.traces.commands.traces:expiry",
-        "to-cases": "gaugeline.traces.commands.backflow:to_cases",
-        "coverage": "gaugeline.traces.commands.backflow:coverage",
-        "score": "gaugeline.traces.commands.production:score",
-        "trend": "gaugeline.traces.commands.production:trend",
+        "list": "gaugeline.traces.commands:list_",
+        "show": "gaugeline.traces.commands:show",
+        "import": "gaugeline.traces.commands:import_",
+        "feedback": "gaugeline.traces.commands:feedback",
+        "delete": "gaugeline.traces.commands:delete",
+        "expiry": "gaugeline.traces.commands:expiry",
+        "to-cases": "gaugeline.traces.commands:to_cases",
+        "coverage": "gaugeline.traces.commands:coverage",
+        "score": "gaugeline.traces.commands:score",
+        "trend": "gaugeline.traces.commands:trend",
     },
 )
 CHANNEL = Family(
@@ -116,20 +118,20 @@ CHANNEL = Family(
 JOBS = Family(
     "Watch, cancel and retry submitted runs.",
     {
-        "list": "gaugeline.jobs.commands.jobs:list_jobs",
-        "show": "gaugeline.jobs.commands.jobs:show",
-        "cancel": "gaugeline.jobs.commands.jobs:cancel",
-        "retry": "gaugeline.jobs.commands.jobs:retry",
+        "list": "gaugeline.jobs.commands:list_jobs",
+        "show": "gaugeline.jobs.commands:show",
+        "cancel": "gaugeline.jobs.commands:cancel",
+        "retry": "gaugeline.jobs.commands:retry",
     },
 )
 SCHEDULE = Family(
     "Run a suite, score traces or make cases at set times.",
     {
-        "add": "gaugeline.jobs.commands.schedules:add",
-        "score": "gaugeline.jobs.commands.schedules:score",
-        "to-cases": "gaugeline.jobs.commands.schedules:to_cases",
-        "list": "gaugeline.jobs.commands.schedules:list_schedules",
-        "remove": "gaugeline.jobs.commands.schedules:remove",
+        "add": "gaugeline.jobs.commands:add",
+        "score": "gaugeline.jobs.commands:score",
+        "to-cases": "gaugeline.jobs.commands:to_cases",
+        "list": "gaugeline.jobs.commands:list_schedules",
+        "remove": "gaugeline.jobs.commands:remove",
     },
 )
 ADMIN = Family(
@@ -176,8 +178,8 @@ ADMIN = Family(
                 "list": "gaugeline.auth.commands.admin:list_published",
             },
         ),
-        "target": "gaugeline.jobs.commands.registry:target",
-        "judge": "gaugeline.jobs.commands.registry:judge",
+        "target": "gaugeline.jobs.commands:target",
+        "judge": "gaugeline.jobs.commands:judge",
         "audit": "gaugeline.auth.commands.admin:audit",
         "move": "gaugeline.auth.commands.admin:move",
     },
@@ -216,10 +218,10 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
     "A team's server": {
         "push": "gaugeline.evaluation.commands.runs:push",
         "pull": "gaugeline.evaluation.commands.runs:pull",
-        "submit": "gaugeline.jobs.commands.jobs:submit",
+        "submit": "gaugeline.jobs.commands:submit",
         "jobs": JOBS,
         "schedule": SCHEDULE,
-        "worker": "gaugeline.jobs.commands.jobs:worker",
+        "worker": "gaugeline.jobs.commands:worker",
         "admin": ADMIN,
     },
 }

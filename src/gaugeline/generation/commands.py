@@ -1,13 +1,18 @@
 """The commands that make new cases and variants."""
 
-from typing import TYPE_CHECKING
-
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.runs.terminal import show_progress
-from gaugeline.traces.commands.filters import EVERY_TRACE, Filters
-from gaugeline.ui.output import AsJson, parse_where, say, show_json, show_table, warn
+from gaugeline.traces.commands import EVERY_TRACE
+from gaugeline.traces.commands import Filters
+from gaugeline.ui.output import AsJson
+from gaugeline.ui.output import parse_where
+from gaugeline.ui.output import say
+from gaugeline.ui.output import show_json
+from gaugeline.ui.output import show_table
+from gaugeline.ui.output import warn
+from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from gaugeline.generation.service.generating import Generated

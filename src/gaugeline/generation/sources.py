@@ -10,10 +10,9 @@ from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import PERTURBED
-from gaugeline.traces.backflow import for_reasons, named
-from gaugeline.traces.cases import case_of
+from gaugeline.traces.backflow import trace_to_case, traces_by_id, traces_matching_any
 from gaugeline.traces.models import Backflow, TraceFilter
-from gaugeline.traces.reading import matching
+from gaugeline.traces.search import matching_traces
 
 
 def low_scoring(store: Store, run: Run, below: float | None) -> Iterator[Case]:
@@ -36,13 +35,13 @@ def low_scoring(store: Store, run: Run, below: float | None) -> Iterator[Case]:
 def from_traces(store: Store, wanted: TraceFilter | Sequence[str], task: str | None) -> Iterator[Case]:
     """Masked. Unless the filter asks for an outcome, only those that went wrong."""
     if not isinstance(wanted, TraceFilter):
-        traces = iter(list(named(store, as_list(wanted))))  # an unknown id is refused before anything is made
+        traces = iter(list(traces_by_id(store, as_list(wanted))))  # an unknown id is refused before anything is made
     elif wanted.rating or wanted.failed_metric or wanted.failed is not None:
-        traces = matching(store, wanted)
+        traces = matching_traces(store, wanted)
     else:
-        traces = for_reasons(store, wanted)
+        traces = traces_matching_any(store, wanted)
     options = Backflow(dataset="", task=task)
-    return filter(None, (case_of(trace, options) for trace in traces))
+    return filter(None, (trace_to_case(trace, options) for trace in traces))
 
 
 def originals(cases: Iterable[Case], where: Where) -> Iterator[Case]:

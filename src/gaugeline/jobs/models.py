@@ -11,8 +11,7 @@ from pydantic import BaseModel, Field, ValidationError
 from gaugeline.core.errors import InputError, nearest
 from gaugeline.core.jsonio import Json
 from gaugeline.core.options import explain
-from gaugeline.traces.models import Backflow
-from gaugeline.traces.production_models import Sampling
+from gaugeline.traces.models import Backflow, Sampling
 
 State = Literal["queued", "running", "done", "failed", "cancelled"]
 Priority = Literal["high", "normal", "low"]
@@ -21,14 +20,14 @@ Priority = Literal["high", "normal", "low"]
 _WINDOW = re.compile(r"\s*(\d{1,2})(?:[:：](\d\d))?\s*[-–—~～至到]\s*(\d{1,2})(?:[:：](\d\d))?\s*")
 
 
-class Submitted(BaseModel, defer_build=True):
+class StoredSuite(BaseModel, defer_build=True):
     """A suite that can be run again: its cases are stored datasets, and its other files are blobs."""
 
     suite: Json
     files: dict[str, str]  # the blob of each name
 
 
-def _own_zone() -> str:
+def _local_timezone() -> str:
     """Whoever types 22:00 means their own clock."""
     from tzlocal import get_localzone_name
 
@@ -50,7 +49,7 @@ class Order(BaseModel, defer_build=True, extra="forbid"):
     to_cases: Backflow | None = None
     priority: Priority = "normal"
     window: str | None = None  # such as 22:00-06:00
-    timezone: str = Field(default_factory=_own_zone)
+    timezone: str = Field(default_factory=_local_timezone)
 
     @property
     def on_traces(self) -> bool:
@@ -78,7 +77,7 @@ class Order(BaseModel, defer_build=True, extra="forbid"):
             return None
         from zoneinfo import ZoneInfo
 
-        opens, closes = _ends(self.window)
+        opens, closes = _parse_window(self.window)
         local = now.astimezone(ZoneInfo(self.timezone))
         if opens <= local.time() < closes if opens < closes else not closes <= local.time() < opens:
             return None
@@ -86,7 +85,7 @@ class Order(BaseModel, defer_build=True, extra="forbid"):
         return datetime.combine(day, opens, local.tzinfo)
 
 
-def _ends(window: str) -> tuple[time, time]:
+def _parse_window(window: str) -> tuple[time, time]:
     match = _WINDOW.fullmatch(window)
     ends = [(int(match[group]), int(match[group + 1] or 0)) for group in (1, 3)] if match else []
     times = [time(hour % 24, minute) for hour, minute in ends if (hour, minute) <= (24, 0) and minute < 60]

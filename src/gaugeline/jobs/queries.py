@@ -7,7 +7,7 @@ from sqlalchemy import ColumnElement, delete, func, insert, select, update
 
 from gaugeline.db.schema import OPEN_JOB_STATES, jobs, schedules
 from gaugeline.db.store import Queries, Store
-from gaugeline.jobs.models import Job, Schedule, Submitted
+from gaugeline.jobs.models import Job, Schedule, StoredSuite
 
 _ON_TRACES = ""  # in place of a suite's name
 
@@ -17,7 +17,7 @@ class JobQueries(Queries):
         super().__init__(store)
         self._ours = jobs.c.workspace == store.workspace
 
-    def add(self, job: Job, submitted: Submitted) -> None:
+    def add(self, job: Job, submitted: StoredSuite) -> None:
         row = {"workspace": self._workspace, "id": job.id, "created_at": job.created_at}
         row["suite"] = _ON_TRACES if job.order.on_traces else job.suite
         with self._database.writing() as connection:
@@ -40,10 +40,10 @@ class JobQueries(Queries):
             result: str | None = connection.scalar(select(jobs.c.result).where(self._is(job_id)))
         return result
 
-    def submitted(self, job_id: str) -> Submitted:
+    def submitted(self, job_id: str) -> StoredSuite:
         with self._database.reading() as connection:
             query = select(jobs.c.submitted).where(self._is(job_id))
-            return Submitted.model_validate_json(connection.execute(query).scalar_one())
+            return StoredSuite.model_validate_json(connection.execute(query).scalar_one())
 
     def get(self, job_id: str) -> Job | None:
         return next(iter(self._find(jobs.c.id == job_id)), None)
@@ -87,7 +87,7 @@ class ScheduleQueries(Queries):
         super().__init__(store)
         self._ours = schedules.c.workspace == store.workspace
 
-    def put(self, schedule: Schedule, submitted: Submitted) -> None:
+    def put(self, schedule: Schedule, submitted: StoredSuite) -> None:
         values = {"body": schedule.model_dump_json(), "submitted": submitted.model_dump_json()}
         statement = self._database.insert(schedules).values(workspace=self._workspace, name=schedule.name, **values)
         with self._database.writing() as connection:
@@ -102,7 +102,7 @@ class ScheduleQueries(Queries):
         with self._database.reading() as connection:
             return {name: Schedule.model_validate_json(body) for name, body in connection.execute(query)}
 
-    def submitted(self, name: str) -> Submitted:
+    def submitted(self, name: str) -> StoredSuite:
         query = select(schedules.c.submitted).where(self._ours, schedules.c.name == name)
         with self._database.reading() as connection:
-            return Submitted.model_validate_json(connection.execute(query).scalar_one())
+            return StoredSuite.model_validate_json(connection.execute(query).scalar_one())

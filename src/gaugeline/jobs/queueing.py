@@ -15,7 +15,7 @@ from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifying import notify
-from gaugeline.jobs.models import Job, Schedule, State, Submitted
+from gaugeline.jobs.models import Job, Schedule, State, StoredSuite
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.lib.event_loop import run_to_end
 from gaugeline.runs.lease import Lease
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 APPLICATION = "gaugeline"
 VERSION = "1"  # raise it when the steps of a workflow change
-JOBS, SHARES = "jobs", "shares"  # the queues
+JOB_QUEUE, SHARD_QUEUE = "jobs", "shares"  # the queues
 PRIORITIES = {"high": 1, "normal": 2, "low": 3}
 _UNFINISHED = ["ENQUEUED", "DELAYED", "PENDING"]
 
@@ -38,11 +38,11 @@ def enqueue(store: Store, job: Job) -> None:
         with _client(store) as client:
             _enqueue(client, store, job)
     except BaseException:
-        end(store, job, "failed", "it could not be queued")
+        end_job(store, job, "failed", "it could not be queued")
         raise
 
 
-def end(store: Store, job: Job, state: State, error: str | None = None, verdict: str | None = None) -> None:
+def end_job(store: Store, job: Job, state: State, error: str | None = None, verdict: str | None = None) -> None:
     """Unless that attempt has ended already."""
     with JobQueries.of(store).changing(job.id) as now:
         if now.attempt != job.attempt:
@@ -50,12 +50,12 @@ def end(store: Store, job: Job, state: State, error: str | None = None, verdict:
         if ending := now.state in OPEN_JOB_STATES:
             now.state, now.error, now.verdict = state, error, verdict
             log.info("job ended", extra={"fields": {"job": job.id, "state": state, "verdict": verdict}})
-    _let_go(store, job)
+    _release_runs(store, job)
     if ending:
-        tell_of_failure(store, now)
+        notify_failure(store, now)
 
 
-def tell_of_failure(store: Store, job: Job) -> None:
+def notify_failure(store: Store, job: Job) -> None:
     """The cause stays on the page, since it may quote a case."""
     if job.state != "failed":
         return
@@ -68,30 +68,30 @@ def tell_of_failure(store: Store, job: Job) -> None:
         page=f"/jobs#job-{job.id}",
         facts={"job": job.id, "suite": job.suite, "schedule": job.schedule, "by": job.by, "runs": job.run_ids},
     )
-    notify(store, notice, once=f"job:{_workflow(job)}")
+    notify(store, notice, once=f"job:{_workflow_id(job)}")
 
 
 def cancel(store: Store, job: Job) -> None:
     """Workers see the job's state within a second, and store the calls that are in flight."""
     if job.state not in OPEN_JOB_STATES:
         raise InputError(f"job {job.id} has ended already: it is {job.state}")
-    end(store, job, "cancelled")
+    end_job(store, job, "cancelled")
     with _client(store) as client:
-        client.cancel_workflow(_workflow(job), cancel_children=True)
+        client.cancel_workflow(_workflow_id(job), cancel_children=True)
 
 
 def retry(store: Store, job: Job) -> None:
     """As `resume` does: asks what is unanswered or failed, and scores what is unscored."""
     if job.state in OPEN_JOB_STATES:
         raise InputError(f"job {job.id} is still {job.state}")
-    if not ((runs := runs_of(store, job)) or job.order.on_traces):
+    if not ((runs := job_runs(store, job)) or job.order.on_traces):
         raise InputError(f"job {job.id} has no run to go on with", hint="Submit the suite again.")
     try:
         for run in runs:
             run_to_end(Lease(store, run).take(HELD_BY_JOB + job.id))
     except InputError:
         if (now := JobQueries.of(store).get(job.id)) and now.state not in OPEN_JOB_STATES:
-            _let_go(store, job)
+            _release_runs(store, job)
         raise
     with JobQueries.of(store).changing(job.id) as now:
         now.state, now.attempt, now.stops, now.error, now.verdict = "queued", now.attempt + 1, {}, None, None
@@ -100,11 +100,11 @@ def retry(store: Store, job: Job) -> None:
     enqueue(store, now)
 
 
-def runs_of(store: Store, job: Job) -> list[Run]:
+def job_runs(store: Store, job: Job) -> list[Run]:
     return [run for run in map(RunQueries.of(store).get, job.run_ids) if run]
 
 
-def set_schedule(store: Store, schedule: Schedule, submitted: Submitted) -> None:
+def set_schedule(store: Store, schedule: Schedule, submitted: StoredSuite) -> None:
     with _client(store) as client:
         ScheduleQueries.of(store).put(schedule, submitted)
         _schedule(client, store, schedule)
@@ -128,13 +128,13 @@ def restore(database: Database) -> None:
         for workspace in JobQueries.of(Store(database)).workspaces_with_work():
             store = Store(database, workspace)
             for job in JobQueries.of(store).open():
-                _enqueue(client, store, _next_attempt(store, job) if _workflow(job) in stranded else job)
+                _enqueue(client, store, _next_attempt(store, job) if _workflow_id(job) in stranded else job)
             for name, schedule in ScheduleQueries.of(store).all().items():
                 if f"{workspace}/{name}" not in known:
                     _schedule(client, store, schedule)
         for workflow_id, workflow in stranded.items():
             if workflow.name == "tick" and workflow.input:
-                options: EnqueueOptions = {"workflow_name": "tick", "queue_name": JOBS, "app_version": VERSION}
+                options: EnqueueOptions = {"workflow_name": "tick", "queue_name": JOB_QUEUE, "app_version": VERSION}
                 options["workflow_id"] = f"{workflow_id}-{VERSION}"
                 client.enqueue(options, *workflow.input["args"])
             client.cancel_workflow(workflow_id, cancel_children=True)
@@ -156,8 +156,8 @@ def refuse_cloud() -> None:
 def _enqueue(client: "DBOSClient", store: Store, job: Job) -> None:
     options: EnqueueOptions = {
         "workflow_name": "job",
-        "queue_name": JOBS,
-        "workflow_id": _workflow(job),
+        "queue_name": JOB_QUEUE,
+        "workflow_id": _workflow_id(job),
         "app_version": VERSION,
         "priority": PRIORITIES[job.order.priority],
     }
@@ -174,18 +174,18 @@ def _schedule(client: "DBOSClient", store: Store, schedule: Schedule) -> None:
                 "context": [store.workspace, schedule.name],
                 "cron_timezone": schedule.order.timezone,
                 "automatic_backfill": True,
-                "queue_name": JOBS,
+                "queue_name": JOB_QUEUE,
             }
         ]
     )
 
 
-def _workflow(job: Job) -> str:
+def _workflow_id(job: Job) -> str:
     return f"{job.id}-{job.attempt}"
 
 
-def _let_go(store: Store, job: Job) -> None:
-    for run in runs_of(store, job):
+def _release_runs(store: Store, job: Job) -> None:
+    for run in job_runs(store, job):
         RunQueries.of(store).hand_over(run, HELD_BY_JOB + job.id, None)
 
 

@@ -11,11 +11,11 @@ from gaugeline.db.database import Database
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import Order
-from gaugeline.jobs.service.jobs import JobDetails, Jobs, ScheduleInfo, Schedules
-from gaugeline.jobs.service.registry import Entries
-from gaugeline.jobs.suite_package import packed
+from gaugeline.jobs.service import JobDetails, Jobs, RegistryEntries, ScheduleInfo, Schedules
+from gaugeline.jobs.suite_package import pack_suite
 from gaugeline.targets.registry import Kind
-from gaugeline.traces.service.production import By, ProductionTrend
+from gaugeline.traces.models import PeriodLength
+from gaugeline.traces.trends import ProductionTrend
 
 POLL_SECONDS = 1
 MAX_OUTAGE_SECONDS = 600  # how long to keep polling a server that is down, as during a restart
@@ -64,10 +64,10 @@ class RemoteJobs:
     def remove_schedule(self, name: str) -> ScheduleInfo:
         return ScheduleInfo.model_validate(self._remote.send("DELETE", f"/schedules/{name}"))
 
-    def list_registered(self, kind: Kind) -> Entries:
-        return Entries.model_validate(self._remote.get("/registered", kind=kind))
+    def list_registered(self, kind: Kind) -> RegistryEntries:
+        return RegistryEntries.model_validate(self._remote.get("/registered", kind=kind))
 
-    def trace_trend(self, series: str, *, metric: str, by: By, last: int) -> ProductionTrend:
+    def trace_trend(self, series: str, *, metric: str, by: PeriodLength, last: int) -> ProductionTrend:
         found = self._remote.get("/production", series=series, metric=metric, by=by, last=last)
         return ProductionTrend.model_validate(found)
 
@@ -75,7 +75,7 @@ class RemoteJobs:
         # The store is never opened: packing a suite stores nothing.
         with (
             TemporaryDirectory() as folder,
-            packed(expanded(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces) as package,
+            pack_suite(expanded(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces) as package,
         ):
             package.write(file := Path(folder, "suite.tar"))
             return self._remote.upload(path, file, order=order.model_dump_json(), **form)

@@ -5,8 +5,8 @@ from typing import Annotated
 from fastapi import APIRouter, Form, UploadFile
 
 from gaugeline.auth.parameters import Place, Sent, Windowed
+from gaugeline.jobs import service
 from gaugeline.jobs.models import Order, parse_order
-from gaugeline.jobs.service import jobs, registry
 from gaugeline.targets.registry import Kind
 from gaugeline.ui.transfers import takes_upload
 
@@ -15,34 +15,34 @@ OrderText = Annotated[str, Form(description='JSON, such as {"tier": "quick", "ag
 
 
 @router.get("/jobs")
-def list_jobs(workspace: Place, window: Windowed) -> jobs.Jobs:
-    return jobs.list_jobs(limit=window.limit, offset=window.offset, workspace=workspace)
+def list_jobs(workspace: Place, window: Windowed) -> service.Jobs:
+    return service.list_jobs(limit=window.limit, offset=window.offset, workspace=workspace)
 
 
 @router.post("/jobs")
 @takes_upload
-def submit(workspace: Place, file: UploadFile, order: OrderText = "{}") -> jobs.JobDetails:
-    return jobs.submit(jobs.Upload(file.file), parse_order(order), workspace=workspace)
+def submit(workspace: Place, file: UploadFile, order: OrderText = "{}") -> service.JobDetails:
+    return service.submit(service.Upload(file.file), parse_order(order), workspace=workspace)
 
 
 @router.get("/jobs/{job}")
-def show_job(workspace: Place, job: str) -> jobs.JobDetails:
-    return jobs.show_job(job, workspace=workspace)
+def show_job(workspace: Place, job: str) -> service.JobDetails:
+    return service.show_job(job, workspace=workspace)
 
 
 @router.post("/jobs/{job}/cancel")
-def cancel_job(workspace: Place, job: str) -> jobs.JobDetails:
-    return jobs.cancel_job(job, workspace=workspace)
+def cancel_job(workspace: Place, job: str) -> service.JobDetails:
+    return service.cancel_job(job, workspace=workspace)
 
 
 @router.post("/jobs/{job}/retry")
-def retry_job(workspace: Place, job: str) -> jobs.JobDetails:
-    return jobs.retry_job(job, workspace=workspace)
+def retry_job(workspace: Place, job: str) -> service.JobDetails:
+    return service.retry_job(job, workspace=workspace)
 
 
 @router.get("/schedules")
-def list_schedules(workspace: Place) -> jobs.Schedules:
-    return jobs.list_schedules(workspace=workspace)
+def list_schedules(workspace: Place) -> service.Schedules:
+    return service.list_schedules(workspace=workspace)
 
 
 @router.post("/schedules")
@@ -53,28 +53,30 @@ def add_schedule(
     name: Annotated[str, Form()],
     cron: Annotated[str, Form()],
     order: OrderText = "{}",
-) -> jobs.ScheduleInfo:
-    return jobs.add_schedule(jobs.Upload(file.file), parse_order(order), name=name, cron=cron, workspace=workspace)
+) -> service.ScheduleInfo:
+    return service.add_schedule(
+        service.Upload(file.file), parse_order(order), name=name, cron=cron, workspace=workspace
+    )
 
 
-class Timed(Sent):
+class NewSchedule(Sent):
     name: str
     cron: str
     order: Order
 
 
 @router.post("/schedules/to-cases")
-def schedule_backflow(workspace: Place, timed: Timed) -> jobs.ScheduleInfo:
+def schedule_backflow(workspace: Place, timed: NewSchedule) -> service.ScheduleInfo:
     """The order has `to_cases`, which needs no suite."""
-    return jobs.add_schedule(None, timed.order, name=timed.name, cron=timed.cron, workspace=workspace)
+    return service.add_schedule(None, timed.order, name=timed.name, cron=timed.cron, workspace=workspace)
 
 
 @router.delete("/schedules/{name:path}")
-def remove_schedule(workspace: Place, name: str) -> jobs.ScheduleInfo:
-    return jobs.remove_schedule(name, workspace=workspace)
+def remove_schedule(workspace: Place, name: str) -> service.ScheduleInfo:
+    return service.remove_schedule(name, workspace=workspace)
 
 
 @router.get("/registered")
-def list_registered(workspace: Place, kind: Kind = "target") -> registry.Entries:
+def list_registered(workspace: Place, kind: Kind = "target") -> service.RegistryEntries:
     """What a submitted suite may name. They are registered on the server itself."""
-    return registry.list_registered(kind, workspace=workspace)
+    return service.list_registered(kind, workspace=workspace)

@@ -11,14 +11,14 @@ from gaugeline.core.access import Event, Outcome, Permission, Signers, rights
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import digest
 from gaugeline.db.store import Store
-from gaugeline.jobs.accepting import accepted, new_job
 from gaugeline.jobs.models import Job, Schedule
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
-from gaugeline.jobs.queueing import tell_of_failure
-from gaugeline.jobs.suite_package import reopened
+from gaugeline.jobs.queueing import notify_failure
+from gaugeline.jobs.submission import new_job, validated_submission
+from gaugeline.jobs.suite_package import open_stored
 
 
-def next_time(cron: str, timezone: str, after: datetime) -> datetime:
+def next_due(cron: str, timezone: str, after: datetime) -> datetime:
     try:
         due: datetime = croniter(cron, after.astimezone(ZoneInfo(timezone)), second_at_beginning=True).get_next(
             datetime
@@ -37,10 +37,10 @@ def is_orphaned(store: Store, schedule: Schedule) -> bool:
     return not (author and Permission.EDIT in rights(author, store.workspace, Signers()))
 
 
-def job_due(store: Store, name: str, due: datetime) -> Job | None:
+def submit_due_job(store: Store, name: str, due: datetime) -> Job | None:
     """The same job however often it is called. Of the times that passed while no worker ran, only the last counts."""
     schedule = ScheduleQueries.of(store).all().get(name)
-    if not schedule or schedule.stopped or next_time(schedule.cron, schedule.order.timezone, due) <= datetime.now(UTC):
+    if not schedule or schedule.stopped or next_due(schedule.cron, schedule.order.timezone, due) <= datetime.now(UTC):
         return None
     job = new_job(schedule.suite, schedule.order.model_copy(deep=True), schedule.by)
     if (sampling := job.order.score) and not sampling.since:  # two periods, for the traces that came late
@@ -62,7 +62,10 @@ def _submit(store: Store, schedule: Schedule, job: Job) -> Job:
         if earlier := [each for each in JobQueries.of(store).open() if each.schedule == schedule.name]:
             job.state = "cancelled"
             raise InputError(f"skipped, since job {earlier[0].id} of this schedule had not ended")
-        with reopened(store, submitted) as package, accepted(store, package, schedule.order, scheduled=True) as ready:
+        with (
+            open_stored(store, submitted) as package,
+            validated_submission(store, package, schedule.order, scheduled=True) as ready,
+        ):
             ready.record(job)
     except InputError as error:  # listed all the same, so that the gap is seen
         job.state, job.error = "failed" if job.state == "queued" else job.state, str(error)
@@ -71,5 +74,5 @@ def _submit(store: Store, schedule: Schedule, job: Job) -> Job:
     what = {"action": "schedule.run", "subject": f"{schedule.name}, job {job.id}", "outcome": outcome}
     who = {"workspace": store.workspace, "actor": schedule.by, "via": "schedule", "address": ""}
     AuditLogQueries.of(store).add(Event.model_validate(what | who | {"at": datetime.now(UTC)}))
-    tell_of_failure(store, job)
+    notify_failure(store, job)
     return job

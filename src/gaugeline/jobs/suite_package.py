@@ -1,41 +1,48 @@
 """A suite with the files that it names, as it travels from a user's machine to the queue."""
 
-import re
-import shutil
-import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from io import BytesIO
-from pathlib import Path
-from tempfile import TemporaryDirectory
-from typing import IO
-
-from pydantic import BaseModel, Field, ValidationError
-
-from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.errors import InputError
+from gaugeline.core.errors import Location
+from gaugeline.core.errors import Problems
 from gaugeline.core.files import expanded
-from gaugeline.core.jsonio import Json, dumps, storable
+from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import dumps
+from gaugeline.core.jsonio import storable
 from gaugeline.core.options import explain
-from gaugeline.core.scorer_files import FILE_OPTIONS, read_scorer_files
-from gaugeline.core.suite import MetricSpec, Suite
+from gaugeline.core.scorer_files import FILE_OPTIONS
+from gaugeline.core.scorer_files import read_scorer_files
+from gaugeline.core.suite import MetricSpec
+from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import open_source_file
 from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.jobs.models import Submitted
+from gaugeline.jobs.models import StoredSuite
 from gaugeline.runs.preparation import git_commit
-from gaugeline.traces.production_metrics import for_production, reads_reference
+from gaugeline.traces.production import for_production
+from gaugeline.traces.production import reads_reference
+from io import BytesIO
+from pathlib import Path
+from pydantic import BaseModel
+from pydantic import Field
+from pydantic import ValidationError
+from tempfile import TemporaryDirectory
+from typing import IO
+import re
+import shutil
+import tarfile
 
 MAX_FILES = 200
-MAX_LABEL_BYTES = 20_000_000
-LABEL = ".label.json"
+MAX_MANIFEST_BYTES = 20_000_000
+MANIFEST = ".label.json"
 _UNSAFE = re.compile(r"[^\w.\- ]|^[. ]|[. ]$")
 
 
-class Label(BaseModel, extra="forbid", defer_build=True):
+class Manifest(BaseModel, extra="forbid", defer_build=True):
     """All of a package but its files. Variables have been filled in on the sender's machine."""
 
     suite: Json
@@ -45,7 +52,7 @@ class Label(BaseModel, extra="forbid", defer_build=True):
 
 @dataclass
 class SuitePackage:
-    label: Label
+    label: Manifest
     folder: Path  # holds its files, and nothing else
 
     @property
@@ -60,7 +67,7 @@ class SuitePackage:
     def write(self, path: Path) -> None:
         """As a plain tar file, with the label first."""
         with tarfile.open(path, "w") as tar:
-            label, head = storable(dumps(self.label.model_dump())).encode(), tarfile.TarInfo(LABEL)
+            label, head = storable(dumps(self.label.model_dump())).encode(), tarfile.TarInfo(MANIFEST)
             head.size = len(label)
             tar.addfile(head, BytesIO(label))
             for name in self.files:
@@ -78,23 +85,23 @@ class SuitePackage:
 
 
 @contextmanager
-def empty_package(label: Label) -> Iterator[SuitePackage]:
+def empty_package(label: Manifest) -> Iterator[SuitePackage]:
     with TemporaryDirectory() as folder:
         yield SuitePackage(label, Path(folder))
 
 
 @contextmanager
-def received(file: IO[bytes]) -> Iterator[SuitePackage]:
+def open_upload(file: IO[bytes]) -> Iterator[SuitePackage]:
     """What `SuitePackage.write` made. It is not compressed, so it takes no more room than it came in."""
-    with empty_package(Label(suite={})) as package:
+    with empty_package(Manifest(suite={})) as package:
         try:
             with tarfile.open(fileobj=file, mode="r:") as tar:
                 for number, member in enumerate(tar):
                     content = tar.extractfile(member) if member.isfile() and not member.issparse() else None
                     if not content or number > MAX_FILES:
                         raise InputError(f"an upload holds only plain files, and at most {MAX_FILES}")
-                    if member.name == LABEL:
-                        package.label = Label.model_validate_json(content.read(MAX_LABEL_BYTES))
+                    if member.name == MANIFEST:
+                        package.label = Manifest.model_validate_json(content.read(MAX_MANIFEST_BYTES))
                         continue
                     with package.new_file(member.name).open("wb") as copy:
                         shutil.copyfileobj(content, copy)
@@ -104,32 +111,32 @@ def received(file: IO[bytes]) -> Iterator[SuitePackage]:
 
 
 @contextmanager
-def reopened(store: Store, submitted: Submitted) -> Iterator[SuitePackage]:
-    with empty_package(Label(suite=submitted.suite)) as package:
+def open_stored(store: Store, submitted: StoredSuite) -> Iterator[SuitePackage]:
+    with empty_package(Manifest(suite=submitted.suite)) as package:
         for name, digest in submitted.files.items():
             package.new_file(name).write_bytes(BlobQueries.of(store).get(digest))
         yield package
 
 
 @contextmanager
-def packed(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[SuitePackage]:
+def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[SuitePackage]:
     """On the user's machine. Cases go as JSON lines with their images inside. Nothing is stored."""
     suite = _to_score_traces(load_suite(path)) if on_traces else load_suite(path)
     lines = [(list(keys), str(place.path), place.line) for keys, place in suite._places.items()]
-    with empty_package(Label(suite={}, lines=lines, commit=git_commit(suite.folder))) as package:
+    with empty_package(Manifest(suite={}, lines=lines, commit=git_commit(suite.folder))) as package:
         problems = Problems()
         use = suite_use(suite)
         for task, source in suite.dataset_sources:
             with problems.caught(suite.at(*(("task_tree", task) if task else ()), "dataset")):
                 if source.file:
                     with open_source_file(source, suite.folder, store, use) as dataset:
-                        copy, images = _free(package, f"{dataset.name}.jsonl"), dataset.spool.blobs
+                        copy, images = _unused_path(package, f"{dataset.name}.jsonl"), dataset.spool.blobs
                         export_cases(dataset.cases, dataset.columns, copy, lambda name: (images / name).read_bytes())  # noqa: B023
                     source.file, source.map, source.sheet, source.header_row = copy.name, {}, None, None
         problems.raise_any()
         copies = {}
         for name in sorted(read_scorer_files(suite)):
-            copies[name] = shutil.copyfile(suite.folder / expanded(name), _free(package, Path(name).name)).name
+            copies[name] = shutil.copyfile(suite.folder / expanded(name), _unused_path(package, Path(name).name)).name
         for metric in suite.metrics.values():
             for option in metric.options.keys() & set(FILE_OPTIONS):
                 if isinstance(name := metric.options[option], str):
@@ -146,6 +153,6 @@ def _to_score_traces(suite: Suite) -> Suite:
     return suite.model_copy(update={"metrics": suite.metrics | lacking})
 
 
-def _free(package: SuitePackage, wanted: str) -> Path:
+def _unused_path(package: SuitePackage, wanted: str) -> Path:
     name, taken = _UNSAFE.sub("_", wanted[-70:]), {each.casefold() for each in package.files}
     return package.new_file(f"{len(taken)}-{name}" if name.casefold() in taken else name)

@@ -22,13 +22,21 @@ from gaugeline.db.database import Database
 from gaugeline.db.outages import retry_on_outage
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
-from gaugeline.jobs.active_job import SHARES_AT_ONCE, ActiveJob, Share, shares_of
-from gaugeline.jobs.heartbeat import Heartbeat
 from gaugeline.jobs.models import Job
 from gaugeline.jobs.queries import JobQueries
-from gaugeline.jobs.queueing import APPLICATION, JOBS, PRIORITIES, SHARES, VERSION, end, refuse_cloud, restore
-from gaugeline.jobs.scheduling import job_due
-from gaugeline.jobs.worker import Ticket, Worker
+from gaugeline.jobs.queueing import (
+    APPLICATION,
+    JOB_QUEUE,
+    PRIORITIES,
+    SHARD_QUEUE,
+    VERSION,
+    end_job,
+    refuse_cloud,
+    restore,
+)
+from gaugeline.jobs.runner import CONCURRENT_SHARDS, JobRunner, Shard, plan_shards
+from gaugeline.jobs.scheduling import submit_due_job
+from gaugeline.jobs.worker import AttemptKey, Heartbeat, Worker
 from gaugeline.targets.shared_limits import WorkerQueries
 
 POLL_SECONDS = 0.5
@@ -37,7 +45,7 @@ HISTORY = timedelta(days=7)  # of ended workflows; what users see of a job is in
 PRUNE_SECONDS = 3600
 
 Part = str | list[Any]  # START, FINISH, or a share as JSON gives it back
-Rest = tuple[Part, float] | None  # what is still to do of a part, and from what Unix time
+Remainder = tuple[Part, float] | None  # what is still to do of a part, and from what Unix time
 
 _worker: Worker  # DBOS is one to a process, and finds workflows by name
 
@@ -69,11 +77,13 @@ async def serve_queue(
     pruning = None
     try:
         DBOS.launch()
-        _log_as_we_do()
+        _configure_dbos_logging()
         await DBOS.set_latest_application_version_async(VERSION)  # schedules come due in it, also after a rollback
         heartbeat.start()
-        await DBOS.register_queue_async(JOBS, polling_interval_sec=POLL_SECONDS)
-        await DBOS.register_queue_async(SHARES, worker_concurrency=SHARES_AT_ONCE, polling_interval_sec=POLL_SECONDS)
+        await DBOS.register_queue_async(JOB_QUEUE, polling_interval_sec=POLL_SECONDS)
+        await DBOS.register_queue_async(
+            SHARD_QUEUE, worker_concurrency=CONCURRENT_SHARDS, polling_interval_sec=POLL_SECONDS
+        )
         await asyncio.to_thread(restore, database)
         ready(heartbeat.id)
         pruning = asyncio.create_task(_keep_pruning())
@@ -117,27 +127,27 @@ async def _job(workspace: str, job_id: str, attempt: int) -> None:
     stages: list[list[Part]] = [[START], shares, [FINISH]]
     try:
         for parts in stages:
-            await _see_through(ticket, priority, parts)
+            await _run_stage(ticket, priority, parts)
     except Exception as error:  # such as a share that has killed every worker that took it
         await _give_up(ticket, str(error))
 
 
-async def _see_through(ticket: Ticket, priority: int, parts: list[Part]) -> None:
-    async def queued(part: Part, not_before: float = 0) -> WorkflowHandleAsync[Rest]:
+async def _run_stage(ticket: AttemptKey, priority: int, parts: list[Part]) -> None:
+    async def queued(part: Part, not_before: float = 0) -> WorkflowHandleAsync[Remainder]:
         with SetEnqueueOptions(priority=priority, delay_seconds=max(not_before - time.time(), 0) or None):
-            return await DBOS.enqueue_workflow_async(SHARES, _part, ticket, part)
+            return await DBOS.enqueue_workflow_async(SHARD_QUEUE, _part, ticket, part)
 
     waiting = deque([await queued(part) for part in parts])
-    _look_for_work()
+    _wake_queue()
     while waiting:
         if rest := await waiting.popleft().get_result(polling_interval_sec=POLL_SECONDS / 2):
             waiting.append(await queued(*rest))
 
 
 @DBOS.workflow(name="part")
-async def _part(ticket: Ticket, part: Part) -> Rest:
+async def _part(ticket: AttemptKey, part: Part) -> Remainder:
     rest = await _do(ticket, part)
-    asyncio.get_running_loop().call_later(0.05, _look_for_work)  # by then this one has made room
+    asyncio.get_running_loop().call_later(0.05, _wake_queue)  # by then this one has made room
     return rest
 
 
@@ -150,30 +160,30 @@ async def _tick(due: Any, context: Any) -> None:
 
 
 @DBOS.step()
-async def _plan(ticket: Ticket) -> tuple[int, list[Part]]:
+async def _plan(ticket: AttemptKey) -> tuple[int, list[Part]]:
     store = _worker.store(ticket[0])
 
     def plan() -> tuple[int, list[Part]]:
         if not (job := JobQueries.of(store).get(ticket[1])):
             return PRIORITIES["high"], []
-        shares = shares_of(store, job, len(WorkerQueries.of(store).silence()))
+        shares = plan_shards(store, job, len(WorkerQueries.of(store).silence()))
         return PRIORITIES[job.order.priority], [list(share) for share in shares]
 
     return await asyncio.to_thread(retry_on_outage, plan)
 
 
 @DBOS.step()
-async def _do(ticket: Ticket, part: Part) -> Rest:
-    left: Share | None = None
+async def _do(ticket: AttemptKey, part: Part) -> Remainder:
+    left: Shard | None = None
 
-    async def work(active: ActiveJob, job: Job) -> None:
+    async def work(active: JobRunner, job: Job) -> None:
         nonlocal left
         if part == START:
             await active.start()
         elif part == FINISH:
             await active.finish(job.stops)
         elif part[0] not in job.stops:
-            left = await active.work(Share(*part))
+            left = await active.work(Shard(*part))
 
     workspace, job_id, attempt = ticket
     if (later := await _worker.do((workspace, job_id, attempt), work)) is not None:
@@ -182,26 +192,26 @@ async def _do(ticket: Ticket, part: Part) -> Rest:
 
 
 @DBOS.step()
-async def _give_up(ticket: Ticket, cause: str) -> None:
+async def _give_up(ticket: AttemptKey, cause: str) -> None:
     store = _worker.store(ticket[0])
     job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, ticket[1]))
     if job and job.attempt == ticket[2]:
-        await asyncio.to_thread(retry_on_outage, partial(end, store, job, "failed", cause))
+        await asyncio.to_thread(retry_on_outage, partial(end_job, store, job, "failed", cause))
 
 
 @DBOS.step()
 async def _submit_due(workspace: str, name: str, due: str) -> str | None:
-    submit = partial(job_due, _worker.store(workspace), name, datetime.fromisoformat(due))
+    submit = partial(submit_due_job, _worker.store(workspace), name, datetime.fromisoformat(due))
     job = await asyncio.to_thread(retry_on_outage, submit)
     return job.id if job and job.state in OPEN_JOB_STATES else None
 
 
-def _look_for_work() -> None:
+def _wake_queue() -> None:
     with suppress(Exception):  # only a hint, and DBOS may have shut down
-        DBOS.wake_queue(SHARES)
+        DBOS.wake_queue(SHARD_QUEUE)
 
 
-def _log_as_we_do() -> None:
+def _configure_dbos_logging() -> None:
     """DBOS has a handler of its own, and takes a cancelled job for an error."""
     logger = logging.getLogger("dbos")
     logger.handlers, logger.propagate, logger.disabled = [], True, False

@@ -9,7 +9,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.db.database import Database
 from gaugeline.db.moving import copy_store
-from gaugeline.jobs.service.jobs import living_workers
+from gaugeline.jobs.service import count_live_workers
 
 
 class Moved(BaseModel, defer_build=True):
@@ -27,7 +27,7 @@ def move_store(to: str, *, workspace: Workspace | None = None) -> Moved:
         source = workspace.store.database
         if source.url == destination.url:
             raise InputError(f"the store is at {source} already", hint="Set GAUGELINE_DB only after the move.")
-        if living_workers(workspace.store):
+        if count_live_workers(workspace.store):
             hint = "Stop the server and every worker first: what they write from now on would be left behind."
             raise InputError("workers are running on this store", hint=hint)
         return Moved(source=str(source), destination=str(destination), rows=copy_store(source, destination))

@@ -1,23 +1,25 @@
 """Listens on a port, and serves the application."""
 
-import errno
-import os
-import socket
-from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, nullcontext, suppress
-from ipaddress import ip_address
-
-import uvicorn
-
+from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import closing
+from contextlib import contextmanager
+from contextlib import nullcontext
+from contextlib import suppress
 from gaugeline.auth.access import Access
 from gaugeline.auth.signing_in import has_accounts
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.cached_views import warm_cache
-from gaugeline.jobs.service.jobs import working
+from gaugeline.jobs.service import background_worker
 from gaugeline.server.app import create_app
 from gaugeline.server.request_log import RequestLog
-from gaugeline.traces.expiring import expiring
+from gaugeline.traces.service import expiry_thread
+from ipaddress import ip_address
+import errno
+import os
+import socket
+import uvicorn
 
 MIN_EXPOSED_TOKEN = 16  # characters
 
@@ -57,8 +59,8 @@ class Server:
         with (
             suppress(KeyboardInterrupt),
             warm_cache(self._owner.store),
-            expiring(self._owner.store) if writable else nullcontext(),
-            working(self._owner) if worker and writable else nullcontext(),
+            expiry_thread(self._owner.store) if writable else nullcontext(),
+            background_worker(self._owner) if worker and writable else nullcontext(),
         ):
             uvicorn.Server(self._config).run([self._listener])
 

@@ -126,7 +126,7 @@ class SharedBucket(TokenBucket):
         self._credit += amount
 
 
-class Gate:
+class ConcurrencyLimiter:
     """One worker's calls to one service, whichever jobs they are for. The lowest limit of those calls holds."""
 
     def __init__(self, service: str, worker: str, workers: WorkerQueries, most: int) -> None:
@@ -177,7 +177,13 @@ class Gate:
 
 class SharedService(Service):
     def __init__(
-        self, name: str, most_at_once: int, writes: PendingWrites, key: str, gate: Gate, workers: WorkerQueries
+        self,
+        name: str,
+        most_at_once: int,
+        writes: PendingWrites,
+        key: str,
+        gate: ConcurrencyLimiter,
+        workers: WorkerQueries,
     ) -> None:
         super().__init__(name, most_at_once, writes)
         self._key, self._gate, self._workers = key, gate, workers
@@ -206,15 +212,15 @@ class SharedService(Service):
         return SharedBucket(bucket.per_minute, f"{self._key} {unit}", self._workers)
 
 
-class Gates:
+class ConcurrencyLimiters:
     """Those of one worker. `most` is its own cap on calls to a service."""
 
     def __init__(self, worker: str, workers: WorkerQueries, most: int | None) -> None:
         self.workers = workers
-        self._new = partial(Gate, worker=worker, workers=workers, most=most or MAX_CONCURRENCY)
-        self._gates: dict[str, Gate] = {}
+        self._new = partial(ConcurrencyLimiter, worker=worker, workers=workers, most=most or MAX_CONCURRENCY)
+        self._gates: dict[str, ConcurrencyLimiter] = {}
 
-    def __getitem__(self, service: str) -> Gate:
+    def __getitem__(self, service: str) -> ConcurrencyLimiter:
         if service not in self._gates:
             self._gates[service] = self._new(service)
         return self._gates[service]
@@ -226,7 +232,7 @@ class Gates:
 class SharedServices(Services):
     """Those of one job on one worker."""
 
-    def __init__(self, load_blob: Callable[[str], bytes], gates: Gates, budget: Budget | None) -> None:
+    def __init__(self, load_blob: Callable[[str], bytes], gates: ConcurrencyLimiters, budget: Budget | None) -> None:
         super().__init__(lambda name: retry_on_outage(partial(load_blob, name)), budget)
         self._gates = gates
 
@@ -239,7 +245,7 @@ class SharedServices(Services):
 async def shared_services(store: Store, budget: Budget | None) -> AsyncIterator[Services]:
     """For the calls of one request to a server. It beats as a worker does, so that its slots are freed if it dies."""
     workers, name = WorkerQueries.of(store), f"request-{secrets.token_hex(4)}"
-    gates, done = Gates(name, workers, None), asyncio.Event()
+    gates, done = ConcurrencyLimiters(name, workers, None), asyncio.Event()
 
     async def keep_beating() -> None:
         while not done.is_set():

@@ -1,65 +1,169 @@
 """Selects traces, and appends them as cases to a rolling dataset."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
+from collections.abc import Iterator
 from contextlib import suppress
-from heapq import merge
-from itertools import chain
-
-from pydantic import BaseModel
-
-from gaugeline.core.case import TRACE_ID, TRACE_MODEL, TRACE_OUTCOME_COLUMNS, Case, expectations_of
-from gaugeline.core.dataset import DatasetVersion, Origin
-from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.jsonio import Json, dumps
-from gaugeline.datasets.queries import DatasetQueries, VersionConflict
-from gaugeline.datasets.sources import build_dataset, check_dataset_name, find_version
+from gaugeline.core.backflow import FAILED_TAG_PREFIX
+from gaugeline.core.backflow import TRACE_CALLS
+from gaugeline.core.backflow import TRACE_COMPLAINT
+from gaugeline.core.backflow import TRACE_FAILURE
+from gaugeline.core.backflow import TRACE_OUTPUT
+from gaugeline.core.backflow import TraceFailure
+from gaugeline.core.backflow import UNCHECKED_TAG
+from gaugeline.core.case import Case
+from gaugeline.core.case import TRACE_ID
+from gaugeline.core.case import TRACE_MODEL
+from gaugeline.core.case import TRACE_OUTCOME_COLUMNS
+from gaugeline.core.case import expectations_of
+from gaugeline.core.dataset import DatasetVersion
+from gaugeline.core.dataset import Origin
+from gaugeline.core.errors import InputError
+from gaugeline.core.errors import NotFound
+from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import digest
+from gaugeline.core.jsonio import dumps
+from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.datasets.queries import VersionConflict
+from gaugeline.datasets.sources import build_dataset
+from gaugeline.datasets.sources import check_dataset_name
+from gaugeline.datasets.sources import find_version
 from gaugeline.db.store import Store
+from gaugeline.lib.text.leaks import blanked
 from gaugeline.lib.text.leaks import find_leaks
 from gaugeline.lib.text.names import find_names
+from gaugeline.lib.text.normalize import normalize
+from gaugeline.lib.text.refusals import find_refusal
 from gaugeline.lib.times import typed_time
 from gaugeline.scorers.checks.reading import read_checks
-from gaugeline.traces.cases import UNCHECKED_SUFFIX, case_of, question_key
-from gaugeline.traces.models import Backflow, Trace, TraceFilter
-from gaugeline.traces.reading import matching, trace_named
+from gaugeline.traces.exchange import Exchange
+from gaugeline.traces.exchange import extract_exchange
+from gaugeline.traces.masked_view import maskable_contents
+from gaugeline.traces.masking import Masker
+from gaugeline.traces.models import AddedCase
+from gaugeline.traces.models import Backflow
+from gaugeline.traces.models import BackflowResult
+from gaugeline.traces.models import Trace
+from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.search import get_trace
+from gaugeline.traces.search import matching_traces
+from heapq import merge
+from itertools import chain
+from typing import Any
+
+UNCHECKED_SUFFIX = "-u"  # of the id, so that a later complaint about the same question still makes a case
+TASK_ATTRIBUTE = "gaugeline.task"  # a span's attribute
+_JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
+
+
+def trace_to_case(trace: Trace, options: Backflow | None = None) -> Case | None:
+    """Masked unless `options` say otherwise. None if the trace does not say what was asked."""
+    options, exchange = options or Backflow(dataset=""), extract_exchange(trace)
+    if not exchange.question.strip():
+        return None
+    complaints = [each.comment.strip() for each in trace.feedback if trace.rating == "bad" and each.thumb != "up"]
+    fault = _failure_kind(trace, exchange)
+    offered = [options.reference, *(each.reference for each in reversed(trace.feedback))]
+    ruled_out = ("", _normalized(exchange.answer) if fault == "answer" or trace.rating == "bad" else "")
+    texts: Json = {
+        "input": exchange.question,
+        "history": exchange.history,
+        "context": [{"id": each.id, "text": each.text} for each in exchange.documents if each.text],
+        "reference": next((text for text in offered if text and _normalized(text) not in ruled_out), None),
+        "checks": options.checks,
+        TRACE_OUTPUT: exchange.answer,
+        TRACE_CALLS: [
+            {"name": call.name, "arguments": call.arguments, "result": call.result} for call in exchange.tool_calls
+        ],
+        TRACE_COMPLAINT: "\n".join(dict.fromkeys(filter(None, complaints))),
+    }
+    if options.mask:
+        masker = Masker(options.keep)
+        masker.learn([texts, maskable_contents(trace)])  # a span's attributes may be all that shows a word to be a name
+        texts = masker.mask(texts)
+    failed = [score for score in trace.scores if score.passed is False]
+    fields = texts | {
+        "tools": _scripted_tools(texts[TRACE_CALLS]),
+        "task": next(task_names(trace, TASK_ATTRIBUTE), options.task),
+        "source": "backflow",
+        "failure_modes": sorted({score.reason for score in failed if score.reason}),
+        "tags": sorted(FAILED_TAG_PREFIX + score.metric for score in failed),
+        TRACE: trace.id,
+        MODEL: exchange.model,
+        TRACE_FAILURE: fault,
+    }
+    case = Case({name: value for name, value in fields.items() if value})
+    if guards(case):
+        return Case({"id": question_key(case)} | case.fields)
+    return Case({"id": question_key(case) + UNCHECKED_SUFFIX} | case.fields | {"tags": [UNCHECKED_TAG]})
+
+
+def task_names(trace: Trace, *attributes: str) -> Iterator[str]:
+    return (str(name) for span in trace.spans for key in attributes if (name := span.attributes.get(key)))
+
+
+def question_key(case: Case) -> str:
+    """The same for the same question in the same context, whatever personal data it holds."""
+    turns = [[turn.get("role"), _without_personal_data(turn.get("content") or "")] for turn in case.history]
+    documents = sorted(_without_personal_data(each.text) for each in case.context)
+    return f"bf-{digest([_without_personal_data(case.input), turns, documents])[:12]}"
+
+
+def _failure_kind(trace: Trace, exchange: Exchange) -> TraceFailure | None:
+    reasons = [score.reason for score in trace.scores if score.passed is False]
+    if trace.failed and not exchange.answer.strip():
+        return "error"
+    if trace.rating != "bad" and not reasons:  # an answer that came in spite of an error may well be right
+        return "error" if trace.failed else None
+    if not exchange.answer.strip():
+        return "answer" if exchange.tool_calls else "empty"
+    unwanted = trace.rating == "bad" or "over_refusal" in reasons
+    return "refusal" if unwanted and find_refusal(exchange.answer) else "answer"
+
+
+def _scripted_tools(calls: list[Json]) -> list[Json]:
+    """Each tool that was called, scripted to give what it gave then. Its parameters are told from the arguments."""
+    tools: dict[str, Json] = {}
+    for call in calls:
+        arguments = call["arguments"] if isinstance(call["arguments"], dict) else {}
+        blank = {"name": call["name"], "parameters": {"type": "object", "properties": {}}}
+        tool = tools.setdefault(call["name"], blank)
+        for name, value in arguments.items():
+            tool["parameters"]["properties"][name] = {"type": kind} if (kind := _JSON_TYPES.get(type(value))) else {}
+        if call["result"] is not None:
+            tool.setdefault("results", []).append({"when": arguments, "result": call["result"]})
+    return list(tools.values())
+
+
+def _without_personal_data(content: Any) -> str:
+    return _normalized(blanked(content if isinstance(content, str) else dumps(content)))
+
+
+def _normalized(text: str) -> str:
+    return normalize(" ".join(text.split()), fold_case=True).rstrip("?!.。 ") or text.strip()
+
 
 METHOD = "backflow"
-WENT_WRONG: Json = {"rating": "bad", "failed_metric": "any", "failed": True}
-
-
-class Added(BaseModel, defer_build=True):
-    id: str
-    trace: str
-    guards: list[str]  # what can fail an answer to it: `reference`, `checks`, and the fault
-
-
-class Flowed(BaseModel, defer_build=True):
-    dataset: str | None = None  # its current version, if it has one
-    added: list[Added] = []
-    duplicates: int = 0  # traces whose question it has, or once had
-    unusable: int = 0  # traces that do not say what was asked
-    unchecked: list[str] = []  # the added cases that came with nothing to fail an answer by
-    left: bool = False  # the limit was reached, and more are waiting
-    warnings: list[str] = []
+FAILURE_CONDITIONS: Json = {"rating": "bad", "failed_metric": "any", "failed": True}
 
 
 def check_backflow(options: Backflow) -> None:
     check_dataset_name(options.dataset)
     read_checks(options.checks)
-    window(options.since, options.until, options.service)
+    time_window(options.since, options.until, options.service)
     if options.reference and len(options.traces) != 1:
         raise InputError("a reference is the answer to one question", hint="Name one trace with it.")
     if options.traces and (options.rating or options.failed_metric or options.failed or options.novel):
         raise InputError("name traces or select them, not both")
 
 
-def window(since: str | None, until: str | None, service: str | None) -> TraceFilter:
+def time_window(since: str | None, until: str | None, service: str | None) -> TraceFilter:
     start, end = (typed_time(text) if text else None for text in (since, until))
     if start and end and start >= end:
         raise InputError(f"no time is both since {since} and until {until}")
     return TraceFilter(since=start, until=end, service=service or None)
 
 
-def flow_back(store: Store, options: Backflow, *, author: str) -> Flowed:
+def run_backflow(store: Store, options: Backflow, *, author: str) -> BackflowResult:
     """Cases are only ever added, so that runs before and after still pair."""
     check_backflow(options)
     DatasetQueries.of(store).refuse_copy(options.dataset)
@@ -67,24 +171,26 @@ def flow_back(store: Store, options: Backflow, *, author: str) -> Flowed:
         # Whoever overtook this one has finished, so the loop ends.
         with suppress(VersionConflict):
             base = DatasetQueries.of(store).current(options.dataset)
-            flowed = Flowed(dataset=str(base) if base else None)
-            if fresh := list(_fresh(store, base, options, flowed)):
+            flowed = BackflowResult(dataset=str(base) if base else None)
+            if fresh := list(_new_cases(store, base, options, flowed)):
                 flowed.dataset = str(_append(store, base, fresh, options, author))
             return flowed
 
 
-def _fresh(store: Store, base: DatasetVersion | None, options: Backflow, flowed: Flowed) -> Iterator[Case]:
-    held = _held(store, base, even_if_removed=not options.traces)
+def _new_cases(store: Store, base: DatasetVersion | None, options: Backflow, flowed: BackflowResult) -> Iterator[Case]:
+    held = _existing_keys(store, base, even_if_removed=not options.traces)
     considered: set[str] = set()
-    for trace in _selected(store, base, options):
+    for trace in _selected_traces(store, base, options):
         if trace.id in considered:
             continue
         considered.add(trace.id)
         if trace.id in held and not options.reference:
             flowed.duplicates += 1
-        elif not (case := case_of(trace, options)):
+        elif not (case := trace_to_case(trace, options)):
             flowed.unusable += 1
-        elif not held.isdisjoint({case.id, case.id.removesuffix(UNCHECKED_SUFFIX), _mark(case.id, trace.id), trace.id}):
+        elif not held.isdisjoint(
+            {case.id, case.id.removesuffix(UNCHECKED_SUFFIX), _trace_key(case.id, trace.id), trace.id}
+        ):
             flowed.duplicates += 1
             if options.reference:
                 flowed.warnings.append("the reference was not stored, as the case exists; give it on the case's page")
@@ -93,58 +199,60 @@ def _fresh(store: Store, base: DatasetVersion | None, options: Backflow, flowed:
             return
         else:
             held.add(case.id)
-            flowed.added.append(Added(id=case.id, trace=trace.id, guards=expectations_of(case)))
+            flowed.added.append(AddedCase(id=case.id, trace=trace.id, guards=expectations_of(case)))
             flowed.unchecked += [] if expectations_of(case) else [case.id]
-            flowed.warnings += _doubts(case, options)
+            flowed.warnings += _reference_warnings(case, options)
             yield case
 
 
-def _held(store: Store, base: DatasetVersion | None, *, even_if_removed: bool) -> set[str]:
+def _existing_keys(store: Store, base: DatasetVersion | None, *, even_if_removed: bool) -> set[str]:
     """The ids of cases, and the marks of their traces."""
     held: set[str] = set()
     for case in DatasetQueries.of(store).cases(base) if base else ():
-        held |= {case.id, _mark(case.id, str(case[TRACE_ID])) if case.get(TRACE_ID) else question_key(case)}
+        held |= {case.id, _trace_key(case.id, str(case[TRACE_ID])) if case.get(TRACE_ID) else question_key(case)}
     for version, origins in DatasetQueries.of(store).origins().items() if base and even_if_removed else ():
         for origin in origins if base and version.partition("@")[0] == base.name else ():
             for case_id, trace_id in origin.settings.get("added", {}).items() if origin.method == METHOD else ():
-                held |= {case_id, _mark(case_id, trace_id)}
+                held |= {case_id, _trace_key(case_id, trace_id)}
     return held
 
 
-def _mark(case_id: str, trace_id: str) -> str:
+def _trace_key(case_id: str, trace_id: str) -> str:
     """A trace whose case was unchecked may come again, once something is known to be wrong with it."""
     return trace_id + UNCHECKED_SUFFIX if case_id.endswith(UNCHECKED_SUFFIX) else trace_id
 
 
-def named(store: Store, trace_ids: Iterable[str]) -> Iterator[Trace]:
+def traces_by_id(store: Store, trace_ids: Iterable[str]) -> Iterator[Trace]:
     for trace_id in trace_ids:
-        if not (trace := trace_named(store, trace_id)):
+        if not (trace := get_trace(store, trace_id)):
             raise NotFound(f"there is no trace {trace_id[:200]!r}", hint="It may have expired.")
         yield trace
 
 
-def for_reasons(store: Store, within: TraceFilter, reasons: Json = WENT_WRONG) -> Iterator[Trace]:
+def traces_matching_any(store: Store, within: TraceFilter, reasons: Json = FAILURE_CONDITIONS) -> Iterator[Trace]:
     """Newest first. A trace comes once for each reason that it has."""
-    streams = (matching(store, within.model_copy(update={name: value})) for name, value in reasons.items())
+    streams = (matching_traces(store, within.model_copy(update={name: value})) for name, value in reasons.items())
     return iter(merge(*streams, key=lambda trace: trace.started_at, reverse=True))
 
 
-def _selected(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
-    yield from named(store, options.traces)
-    within = window(options.since, options.until, options.service)
+def _selected_traces(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
+    yield from traces_by_id(store, options.traces)
+    within = time_window(options.since, options.until, options.service)
     given = {"rating": options.rating, "failed_metric": options.failed_metric, "failed": options.failed}
     reasons = {name: value for name, value in given.items() if value}
-    yield from for_reasons(store, within, reasons if reasons or options.novel or options.traces else WENT_WRONG)
+    yield from traces_matching_any(
+        store, within, reasons if reasons or options.novel or options.traces else FAILURE_CONDITIONS
+    )
     if options.novel:
-        from gaugeline.traces.coverage import coverage
+        from gaugeline.traces.coverage import measure_coverage
 
         versions = [*([base] if base else []), *(find_version(name, store) for name in options.known)]
-        found = coverage(store, chain.from_iterable(map(DatasetQueries.of(store).cases, versions)), within)
-        typical = (trace_named(store, example.trace) for gap in found.gaps for example in gap.examples)
+        found = measure_coverage(store, chain.from_iterable(map(DatasetQueries.of(store).cases, versions)), within)
+        typical = (get_trace(store, example.trace) for gap in found.gaps for example in gap.examples)
         yield from filter(None, typical)
 
 
-def _doubts(case: Case, options: Backflow) -> Iterator[str]:
+def _reference_warnings(case: Case, options: Backflow) -> Iterator[str]:
     if options.reference and not case.references:
         yield f"{case.id} has no reference: the one given is the answer that went wrong"
     given, expected = dumps([case.input, case.history, case.get("context"), case.tools]), dumps(case.references)

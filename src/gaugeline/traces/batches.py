@@ -1,6 +1,8 @@
 """What one request brings, sorted by trace. Spans stay as they were sent: only what a search needs is read now."""
 
+import re
 from collections import defaultdict
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -8,12 +10,15 @@ import orjson
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps, loads, storable
-from gaugeline.traces.queries import Arrival
-from gaugeline.traces.shapes import clean
+from gaugeline.db.store import Store
+from gaugeline.traces.credentials import redact_credentials
+from gaugeline.traces.formats.payloads import clean
+from gaugeline.traces.models import MAX_ID, Feedback, Span
+from gaugeline.traces.queries import TraceQueries, TraceUpdate, to_micros
 
 MAX_SPANS = 100_000  # in one request
 MAX_VALUES = 8_000_000  # in its JSON: 64 MB of real spans have about half as many
-LATEST = 2**64 // 1000  # microseconds: the most that OTLP can say
+MAX_MICROS = 2**64 // 1000  # microseconds: the most that OTLP can say
 _AS_ZERO = bytes.maketrans(b"-123456789", b"0" * 10)
 
 
@@ -23,7 +28,7 @@ class TooLarge(InputError):
 
 class Batch:
     def __init__(self) -> None:
-        self.arrivals = defaultdict[str, Arrival](Arrival)  # by trace id
+        self.arrivals = defaultdict[str, TraceUpdate](TraceUpdate)  # by trace id
         self.offered = self.rejected = 0
         self.why = ""  # the first was rejected
 
@@ -37,7 +42,7 @@ class Batch:
         self.why = self.why or why
 
 
-def decoded(body: bytes) -> Any:
+def decode_json(body: bytes) -> Any:
     # A value takes some 70 bytes of memory, however few it took to write.
     if len(body) > MAX_VALUES and sum(map(body.count, (b"{", b"[", b","))) > MAX_VALUES:
         raise TooLarge(f"a request is limited to {MAX_VALUES:,} JSON values")
@@ -50,17 +55,65 @@ def decoded(body: bytes) -> Any:
         raise InputError(f"the body is not valid JSON: {str(error)[:200]}") from None
 
 
-def encoded(value: Any) -> bytes:
+def encode_json(value: Any) -> bytes:
     try:
         return orjson.dumps(value)
     except TypeError:  # a large integer, a lone surrogate or deep nesting
         return storable(dumps(clean(value))).encode()
 
 
-def time_in(value: Any, per_microsecond: int = 1) -> int:
+def parse_micros(value: Any, per_microsecond: int = 1) -> int:
     """In microseconds, from a number or its digits. 0 if it is no time."""
     try:
         time = int(value) // per_microsecond
     except (TypeError, ValueError, OverflowError):
         return 0
-    return time if 0 < time <= LATEST else 0
+    return time if 0 < time <= MAX_MICROS else 0
+
+
+_HEX = re.compile("[0-9A-Fa-f]{32}")
+
+
+def normalize_trace_id(text: str) -> str:
+    """As it is stored. A hexadecimal id is the same in either letter case."""
+    if not (0 < len(text) <= MAX_ID and text.isprintable() and text.strip()):
+        raise InputError(f"a trace's id must be printable text of 1 to {MAX_ID} characters")
+    return text.lower() if _HEX.fullmatch(text) else text
+
+
+def add_traces(
+    store: Store, spans: Mapping[str, Iterable[Span]], feedback: Mapping[str, Iterable[Feedback]] | None = None
+) -> None:
+    """Both by trace id, in one transaction. A span replaces any earlier one of its id."""
+    arrivals: dict[str, TraceUpdate] = {}
+    for trace_id, given in spans.items():
+        if some := list(given):
+            arrival = arrivals.setdefault(normalize_trace_id(trace_id), TraceUpdate())
+            summarize_spans(some, arrival).parts.append(
+                ("spans", dumps([clean(_storable_fields(span)) for span in some]).encode())
+            )
+    for trace_id, said in (feedback or {}).items():
+        arrivals.setdefault(normalize_trace_id(trace_id), TraceUpdate()).feedback.extend(said)
+    TraceQueries.of(store).add(arrivals)
+
+
+def summarize_spans(spans: Iterable[Span], arrival: TraceUpdate) -> TraceUpdate:
+    for span in spans:
+        started = to_micros(span.started_at)
+        arrival.note(span.name, span.service, started, not span.parent, span.error is not None)
+        arrival.session = arrival.session or span.session
+        if span.model and span.kind != "embedding":
+            arrival.note_model(span.model, started + round(span.duration_ms * 1000))
+    return arrival
+
+
+def read_spans(data: bytes) -> list[Span]:
+    return [Span(**fields) for fields in loads(data.decode())]
+
+
+def _storable_fields(span: Span) -> dict[str, Any]:
+    fields = span.model_dump(exclude_defaults=True) | {"started_at": span.started_at.isoformat()}
+    # Where there are messages, the input is only their wrapping, such as a logged request with its headers.
+    for name in fields.keys() & ({"attributes", "input"} if span.messages else {"attributes"}):
+        fields[name] = redact_credentials(clean(fields[name]))
+    return fields

@@ -1,59 +1,46 @@
 """Which kinds of real traffic some cases do not cover."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
+from typing import Any, NamedTuple
 
-from pydantic import BaseModel
+import numpy as np
+from numpy.typing import NDArray
+from scipy.sparse import csr_array
+from Stemmer import Stemmer
 
 from gaugeline.core.case import Case
 from gaugeline.db.store import Store
 from gaugeline.lib.text.leaks import blanked
-from gaugeline.traces.exchange import exchange_of
-from gaugeline.traces.masked_view import LIST_BUDGET, masker_of
+from gaugeline.lib.text.normalize import CJK, fold_width
+from gaugeline.traces.exchange import extract_exchange
+from gaugeline.traces.masked_view import LIST_BUDGET, trace_masker
 from gaugeline.traces.masking import Masker
-from gaugeline.traces.models import TraceFilter
-from gaugeline.traces.reading import matching, trace_named
+from gaugeline.traces.models import Coverage, Example, Gap, TraceFilter
+from gaugeline.traces.search import get_trace, matching_traces
 
-NEWEST = 5000  # traces; a share of these is within 1.4 points
+MAX_TRACES = 5000  # traces; a share of these is within 1.4 points
 EXAMPLES = 3
-SHOWN = 200  # characters of an example
+EXAMPLE_LENGTH = 200  # characters of an example
 
 
-class Example(BaseModel, defer_build=True):
-    trace: str
-    question: str  # masked
-
-
-class Gap(BaseModel, defer_build=True):
-    words: list[str]  # none for the questions that are in no group
-    traces: int
-    share: float  # of all the traces, 0 to 100
-    bad: int  # of its traces, those that are rated bad
-    examples: list[Example]  # the most typical
-
-
-class Coverage(BaseModel, defer_build=True):
-    datasets: list[str] = []
-    traces: int  # that were looked at, and say what was asked
-    uncovered: float  # their share that is in a gap, 0 to 100
-    gaps: list[Gap]  # the largest first
-
-
-def coverage(store: Store, cases: Iterable[Case], within: TraceFilter) -> Coverage:
-    from gaugeline.traces.novelty import MAX_CHARACTERS, uncovered
+def measure_coverage(store: Store, cases: Iterable[Case], within: TraceFilter) -> Coverage:
 
     examples: dict[str, Example] = {}
     times, bad = Counter[str](), Counter[str]()
-    for trace in islice(matching(store, within), NEWEST):
-        if asked := exchange_of(trace).question.strip():
+    for trace in islice(matching_traces(store, within), MAX_TRACES):
+        if asked := extract_exchange(trace).question.strip():
             masked = Masker()(asked[: 10 * MAX_CHARACTERS])
             question = blanked(masked[:MAX_CHARACTERS])
-            examples.setdefault(question, Example(trace=trace.id, question=masked[:SHOWN]))
+            examples.setdefault(question, Example(trace=trace.id, question=masked[:EXAMPLE_LENGTH]))
             times[question] += 1
             bad[question] += trace.rating == "bad"
     questions, gaps = list(times), []
-    for group in uncovered(questions, list(times.values()), (blanked(case.input[:MAX_CHARACTERS]) for case in cases)):
+    for group in find_uncovered(
+        questions, list(times.values()), (blanked(case.input[:MAX_CHARACTERS]) for case in cases)
+    ):
         members = [questions[position] for position in group.members]
         count = sum(times[each] for each in members)
         typical = [examples[each] for each in members[:EXAMPLES]]
@@ -74,7 +61,125 @@ def coverage(store: Store, cases: Iterable[Case], within: TraceFilter) -> Covera
 
 def _masked_by_its_trace(store: Store, example: Example) -> Example:
     """The rest of a trace may show a word of the question to be a name. That is too slow to check for all of them."""
-    if not (trace := trace_named(store, example.trace)):  # it has expired meanwhile
+    if not (trace := get_trace(store, example.trace)):  # it has expired meanwhile
         return example
-    masker = masker_of(trace, labels=False, budget=LIST_BUDGET)
-    return Example(trace=trace.id, question=masker.mask(exchange_of(trace).question.strip()[: 10 * SHOWN])[:SHOWN])
+    masker = trace_masker(trace, labels=False, budget=LIST_BUDGET)
+    return Example(
+        trace=trace.id,
+        question=masker.mask(extract_exchange(trace).question.strip()[: 10 * EXAMPLE_LENGTH])[:EXAMPLE_LENGTH],
+    )
+
+
+NEIGHBOURS = 10
+CROWDED = 0.9  # the logarithm of one more than the number of nearer questions, were there as many as cases
+UNLIKE, ALIKE = 0.12, 0.8  # similarities to the nearest case that settle it by themselves
+JOINS = 0.3  # the similarity to a group's centre at which a question belongs to it
+MAX_GROUPS, KEY_WORDS = 30, 4
+MAX_CHARACTERS = 1000
+_CELLS = 2_000_000  # similarities that are held at once
+
+_FILLERS = re.compile("你好|您好|请问|谢谢|什么|怎么|如何|可以|一下|[的了吗呢吧啊呀哦我你您他她它这那是请]")
+_PIECES = re.compile(rf"([{CJK}]+)|[^\W\d_{CJK}]{{2,}}")
+_STOP_WORD = re.compile(
+    "about|am|an|and|any|are|as|at|be|been|but|by|can|could|did|do|does|for|from|get|had|has|have|hello|hi|how|if|in"
+    "|is|it|just|like|me|my|need|of|on|or|please|should|so|some|thanks|that|the|there|this|to|ve|want|was|we|what"
+    "|when|where|which|why|will|with|would|you|your"
+)
+
+Array = NDArray[Any]
+
+
+class Group(NamedTuple):
+    words: list[str]  # none for what is left over
+    members: list[int]  # positions among the questions, the most typical first
+
+
+def find_uncovered(questions: Sequence[str], times: Sequence[int], cases: Iterable[str]) -> list[Group]:
+    """`questions` are distinct, and each was asked so many `times`. Time grows in line with the number of cases."""
+    if not questions:
+        return []
+    vectors, words = _vectors([*questions, *cases])
+    asked, known = vectors[: len(questions)], vectors[len(questions) :]
+    nearest = np.zeros(len(questions))
+    for _, block in _similarities(known, asked):
+        nearest = np.maximum(nearest, block.max(axis=0))
+    crowding, neighbours = np.zeros(len(questions)), []
+    for start, block in _similarities(asked, asked):
+        rows = np.arange(len(block))
+        block[rows, start + rows] = 0
+        nearer = (block > nearest[start + rows, None] + 1e-6).sum(axis=1)
+        crowding[start + rows] = np.log1p(nearer * min(known.shape[0] / len(questions), 1))
+        closest = np.argpartition(-block, min(NEIGHBOURS, len(questions)) - 1)[:, :NEIGHBOURS]
+        neighbours.append(np.where(block[rows[:, None], closest] > UNLIKE, closest, (start + rows)[:, None]))
+    around = (crowding + crowding[np.concatenate(neighbours)].sum(axis=1)) / (1 + neighbours[0].shape[1])
+    worded = np.diff(asked.indptr) > 0
+    novel = worded & (nearest < ALIKE) & ((around > CROWDED) | (nearest < UNLIKE))
+    return list(_groups(asked, novel, np.array(times), (vectors > 0).sum(axis=0), words))
+
+
+def _groups(asked: Any, left: Array, times: Array, texts_with: Array, words: list[str]) -> Iterator[Group]:
+    """Each forms around the term that most of the remaining questions have, and few other texts."""
+    holds = (asked > 0).astype(float)
+
+    def telling(members: Array) -> Array:
+        return np.asarray((members * times) @ holds * (members @ holds / texts_with))
+
+    for _ in range(MAX_GROUPS):
+        if not left.any():
+            return
+        members = left & (holds[:, [int(telling(left).argmax())]].toarray().ravel() > 0)
+        centre = members @ asked
+        fit = asked @ centre / np.linalg.norm(centre)
+        members |= left & (fit > JOINS)
+        scores = telling(members)
+        best = [term for term in np.argsort(-scores, kind="stable")[:20] if scores[term] >= scores.max() / 5]
+        yield Group(
+            _without_overlaps([words[term] for term in best])[:KEY_WORDS], _ranked(members, fit * np.sqrt(times))
+        )
+        left = left & ~members
+    if left.any():
+        yield Group([], _ranked(left, times))
+
+
+def _without_overlaps(words: list[str]) -> list[str]:
+    """Without the pairs of characters that straddle a better word, as 型酒 does 酒店."""
+    kept: list[str] = []
+    for word in words:
+        if len(word) > 2 or word.isascii() or set(word).isdisjoint("".join(kept)):
+            kept.append(word)
+    return kept
+
+
+def _ranked(members: Array, by: Array) -> list[int]:
+    return sorted(np.flatnonzero(members).tolist(), key=lambda position: -by[position])
+
+
+def _similarities(rows: Any, columns: Any) -> Iterator[tuple[int, Array]]:
+    step, across = max(1, _CELLS // columns.shape[0]), columns.T.tocsr()
+    for start in range(0, rows.shape[0], step):
+        yield start, (rows[start : start + step] @ across).toarray()
+
+
+def _vectors(texts: list[str]) -> tuple[Any, list[str]]:
+    """TF-IDF of unit length, and a word for each column."""
+    stem, columns, words = Stemmer("english").stemWord, dict[str, int](), list[str]()
+    indices, ends = list[int](), [0]
+    for text in texts:
+        for term, word in {stem(word): word for word in _words(text)}.items():
+            indices.append(columns.setdefault(term, len(words)))
+            if indices[-1] == len(words):
+                words.append(word)
+        ends.append(len(indices))
+    held, rows = np.array(indices, dtype=np.intp), np.repeat(np.arange(len(texts)), np.diff(ends))
+    weights = np.log(1 + len(texts) / np.bincount(held)[held])
+    weights /= np.sqrt(np.bincount(rows, weights**2))[rows]
+    return csr_array((weights, held, ends), shape=(len(texts), max(len(words), 1))), words
+
+
+def _words(text: str) -> Iterator[str]:
+    """Of Chinese, each pair of neighbouring characters."""
+    for piece in _PIECES.finditer(_FILLERS.sub(" ", fold_width(text[:MAX_CHARACTERS]).lower())):
+        if piece[1]:
+            yield from (piece[1][at : at + 2] for at in range(max(len(piece[1]) - 1, 1)))
+        elif not _STOP_WORD.fullmatch(piece[0]):
+            yield piece[0]

@@ -1,14 +1,24 @@
 """What a trace says as one exchange: what the user asked, what the application used, and what it answered."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
-
-from gaugeline.core.answer import Answer, ToolCall
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from dataclasses import field
+from dataclasses import replace
+from gaugeline.core.answer import Answer
+from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.jsonio import Json, as_text
+from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import as_text
 from gaugeline.targets.reasoning import separate_reasoning
-from gaugeline.traces.models import Span, Trace
-from gaugeline.traces.shapes import keyed, listed, messages_in, parsed
+from gaugeline.traces.formats.payloads import dict_or_empty
+from gaugeline.traces.formats.payloads import extract_messages
+from gaugeline.traces.formats.payloads import list_or_empty
+from gaugeline.traces.formats.payloads import maybe_json
+from gaugeline.traces.models import Span
+from gaugeline.traces.models import Trace
+from typing import Any
+from typing import NamedTuple
 
 _QUESTION = (
     *("sys.query", "question", "query", "input", "user_input", "message", "prompt", "text", "content"),
@@ -33,7 +43,7 @@ class Exchange:
     error: str | None = None  # of the outermost span that failed
 
 
-def exchange_of(trace: Trace) -> Exchange:
+def extract_exchange(trace: Trace) -> Exchange:
     """The spans around the model's call know best what was asked and answered: a prompt has a template around it."""
     by_id = {span.id: span for span in trace.spans}
     calls = sorted((span for span in trace.spans if span.kind == "model"), key=_end)
@@ -44,11 +54,11 @@ def exchange_of(trace: Trace) -> Exchange:
     # A later call may only have checked the answer, or given the conversation a title.
     call = next((span for span, reply in zip(calls[::-1], replies[::-1], strict=True) if reply == answer), None)
     call = call or next((span for span in reversed(calls) if span.messages or span.input), calls[-1] if calls else None)
-    sent = (call.messages or messages_in(call.input)) if call else []
+    sent = (call.messages or extract_messages(call.input)) if call else []
     found = [span for span in trace.spans if span.documents]
     found = [span for span in found if span.attributes.get("openinference.span.kind") == "RERANKER"] or found
     documents = list({each.text or each.id: each for span in found for each in span.documents}.values())
-    question, history = _asked(trace, around, call, sent)
+    question, history = _question_and_history(trace, around, call, sent)
     failed = [span for span in (*around, *trace.spans) if span.error is not None]
     return Exchange(
         question=question,
@@ -62,36 +72,40 @@ def exchange_of(trace: Trace) -> Exchange:
     )
 
 
-def _asked(trace: Trace, around: list[Span], call: Span | None, sent: list[Json]) -> tuple[str, list[Json]]:
-    prompt, history = _split(sent)
+def _question_and_history(
+    trace: Trace, around: list[Span], call: Span | None, sent: list[Json]
+) -> tuple[str, list[Json]]:
+    prompt, history = _split_last_question(sent)
     for span in around:
-        given = parsed(span.input)
-        question, earlier = _split(span.messages or messages_in(given))
-        if question := question or _found(given, _QUESTION):
-            fields = keyed(given) | keyed(keyed(given).get("kwargs"))
-            return question, earlier or messages_in(fields.get("history") or fields.get("chat_history")) or history
+        given = maybe_json(span.input)
+        question, earlier = _split_last_question(span.messages or extract_messages(given))
+        if question := question or _find_text(given, _QUESTION):
+            fields = dict_or_empty(given) | dict_or_empty(dict_or_empty(given).get("kwargs"))
+            return question, earlier or extract_messages(fields.get("history") or fields.get("chat_history")) or history
     for span in trace.spans:
-        query = _found(parsed(span.input), _QUESTION) if span.kind == "retriever" else ""
+        query = _find_text(maybe_json(span.input), _QUESTION) if span.kind == "retriever" else ""
         pasted = any(each.text and each.text in prompt for each in span.documents)
         if query and (not prompt or (pasted and query in prompt)):
             return query, history
-    unread = (span.input for span in (*around, *([call] if call else [])) if _says_something(parsed(span.input)))
+    unread = (span.input for span in (*around, *([call] if call else [])) if _has_content(maybe_json(span.input)))
     return prompt or next(unread, ""), history
 
 
-def _says_something(value: Any) -> bool:
+def _has_content(value: Any) -> bool:
     """Return False for input such as `{"args": [], "kwargs": {}}`, which holds no question."""
     if isinstance(value, dict | list):
-        return any(map(_says_something, listed(value) or _own_fields(value).values()))
+        return any(map(_has_content, list_or_empty(value) or _own_fields(value).values()))
     return value not in (None, "")
 
 
 def _own_fields(value: Any) -> Json:
     """Leave out the variables that Dify adds to a workflow's inputs, other than the user's message."""
-    return {name: each for name, each in keyed(value).items() if name == "sys.query" or not name.startswith("sys.")}
+    return {
+        name: each for name, each in dict_or_empty(value).items() if name == "sys.query" or not name.startswith("sys.")
+    }
 
 
-def _split(messages: list[Json]) -> tuple[str, list[Json]]:
+def _split_last_question(messages: list[Json]) -> tuple[str, list[Json]]:
     """The user's last words, and what came before them."""
     for position in reversed(range(len(messages))):
         if messages[position].get("role") == "user":
@@ -100,28 +114,28 @@ def _split(messages: list[Json]) -> tuple[str, list[Json]]:
 
 
 def _reply(call: Span) -> str:
-    given = parsed(call.output)
-    messages = [each for each in messages_in(given) if each["role"] == "assistant"]
+    given = maybe_json(call.output)
+    messages = [each for each in extract_messages(given) if each["role"] == "assistant"]
     return str(messages[-1]["content"]) if messages else call.output
 
 
 def _answer(output: str, replies: list[str]) -> str:
-    given = parsed(output)
-    if isinstance(given, str) or output in replies or given in map(parsed, replies):  # the model wrote that JSON
+    given = maybe_json(output)
+    if isinstance(given, str) or output in replies or given in map(maybe_json, replies):  # the model wrote that JSON
         return output
-    messages = [each for each in messages_in(given) if each["role"] == "assistant"]
-    return str(messages[-1]["content"]) if messages else _found(keyed(given), _ANSWER) or output
+    messages = [each for each in extract_messages(given) if each["role"] == "assistant"]
+    return str(messages[-1]["content"]) if messages else _find_text(dict_or_empty(given), _ANSWER) or output
 
 
-def _found(value: Any, names: tuple[str, ...]) -> str:
+def _find_text(value: Any, names: tuple[str, ...]) -> str:
     """The text under one of these names, or among a function's arguments."""
     if isinstance(value, str):
         return value
     fields = _own_fields(value)
-    inner = [fields[name] for name in (*names, *_ARGUMENTS) if name in fields] or listed(value)
+    inner = [fields[name] for name in (*names, *_ARGUMENTS) if name in fields] or list_or_empty(value)
     if not inner and len(fields) == 1 and names is _QUESTION:  # a function's one argument, whatever its name
         inner = [each for each in fields.values() if isinstance(each, str)]
-    return next(filter(None, (_found(each, names) for each in inner if each != "")), "")
+    return next(filter(None, (_find_text(each, names) for each in inner if each != "")), "")
 
 
 def _tool_calls(spans: list[Span], calls: list[Span]) -> list[ToolCall]:
@@ -129,8 +143,8 @@ def _tool_calls(spans: list[Span], calls: list[Span]) -> list[ToolCall]:
     made = [
         call
         for span in spans
-        if span.kind == "tool" and not _is_step_of_dify(span)
-        for call in span.tool_calls or [ToolCall(span.name, parsed(span.input), None, span.output or span.error)]
+        if span.kind == "tool" and not _is_dify_step(span)
+        for call in span.tool_calls or [ToolCall(span.name, maybe_json(span.input), None, span.output or span.error)]
     ]
     results = {each.get("tool_call_id"): each.get("content") for span in calls for each in span.messages}
     reported = {call.name for call in made}
@@ -143,7 +157,7 @@ def _tool_calls(spans: list[Span], calls: list[Span]) -> list[ToolCall]:
     return [*made, *asked.values()]
 
 
-def _is_step_of_dify(span: Span) -> bool:
+def _is_dify_step(span: Span) -> bool:
     """Dify reports two steps of its own as tools, though the application did not call them."""
     return span.name in ("moderation", "suggested_question") and "Dify" in as_text(span.attributes.get("metadata"))
 
@@ -159,3 +173,32 @@ def _ancestors(span: Span, by_id: dict[str, Span]) -> list[Span]:
 
 def _end(span: Span) -> float:
     return span.started_at.timestamp() + span.duration_ms / 1000
+
+
+class TreeRow(NamedTuple):
+    span: Span
+    depth: int
+    start_ms: float  # since the first span began
+    detached: bool  # its parent never came, or is its own descendant
+
+
+def span_tree(spans: Sequence[Span]) -> list[TreeRow]:
+    """Each span once, below its parent. `spans` are ordered by their start."""
+    by_id = {span.id: span for span in spans}
+    children: dict[str | None, list[Span]] = defaultdict(list)
+    for span in spans:
+        children[span.parent if span.parent in by_id else None].append(span)
+    listed: dict[str, TreeRow] = {}
+    for top in (*children[None], *spans):
+        climbed = set()
+        while top.id not in listed and top.id not in climbed and top.parent in by_id:  # to the cycle that it hangs on
+            climbed.add(top.id)
+            top = by_id[top.parent]
+        waiting = [(top, 0)]
+        while waiting:
+            span, depth = waiting.pop()
+            if span.id not in listed:
+                start_ms = (span.started_at - spans[0].started_at).total_seconds() * 1000
+                listed[span.id] = TreeRow(span, depth, start_ms, bool(span.parent) and not depth)
+                waiting += ((child, depth + 1) for child in reversed(children[span.id]))
+    return list(listed.values())

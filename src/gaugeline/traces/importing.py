@@ -1,75 +1,83 @@
 """Stores a file of traces. It is read twice, so that a fault on its last line leaves nothing half done."""
 
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import chain
-from pathlib import Path
-
-from pydantic import BaseModel
-
-from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
-from gaugeline.core.files import MAX_FILE_BYTES, open_bytes, open_text, unzipped
+from gaugeline.core.errors import InputError
+from gaugeline.core.errors import Location
+from gaugeline.core.errors import Problems
+from gaugeline.core.errors import counted
+from gaugeline.core.errors import suggest
+from gaugeline.core.files import MAX_FILE_BYTES
+from gaugeline.core.files import open_bytes
+from gaugeline.core.files import open_text
+from gaugeline.core.files import unzipped
 from gaugeline.core.jsonio import Json
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.reading import SUFFIXES, TEXT_SUFFIXES, open_table, read_text_table
-from gaugeline.lib.tables.table import Known, Row, Table
-from gaugeline.traces import otlp
-from gaugeline.traces.adding import add_traces, noted, trace_id_of
-from gaugeline.traces.langfuse import is_langfuse, read_langfuse
-from gaugeline.traces.logs import Logged, Spelling, read_row
-from gaugeline.traces.models import Feedback, Span
-from gaugeline.traces.queries import Arrival, TraceQueries
-from gaugeline.traces.reading import spans_in
-from gaugeline.traces.shapes import keyed
+from gaugeline.lib.tables.reading import SUFFIXES
+from gaugeline.lib.tables.reading import TEXT_SUFFIXES
+from gaugeline.lib.tables.reading import open_table
+from gaugeline.lib.tables.reading import read_text_table
+from gaugeline.lib.tables.table import Known
+from gaugeline.lib.tables.table import Row
+from gaugeline.lib.tables.table import Table
+from gaugeline.traces.batches import add_traces
+from gaugeline.traces.batches import normalize_trace_id
+from gaugeline.traces.batches import summarize_spans
+from gaugeline.traces.formats import otlp
+from gaugeline.traces.formats.logs import FileFormat
+from gaugeline.traces.formats.logs import ParsedRow
+from gaugeline.traces.formats.logs import is_langfuse
+from gaugeline.traces.formats.logs import read_langfuse
+from gaugeline.traces.formats.logs import read_log_row
+from gaugeline.traces.formats.payloads import dict_or_empty
+from gaugeline.traces.models import Feedback
+from gaugeline.traces.models import ImportedTraces
+from gaugeline.traces.models import Span
+from gaugeline.traces.queries import TraceQueries
+from gaugeline.traces.queries import TraceUpdate
+from gaugeline.traces.search import decode_spans
+from itertools import chain
+from pathlib import Path
+import re
 
-ROWS_AT_ONCE = 500
-CHARACTERS_AT_ONCE = 2**23
+BATCH_ROWS = 500
+BATCH_CHARACTERS = 2**23
 MAX_PROBLEMS = 1000  # after which the rest of the file is not looked at
 
 
-class ImportedTraces(BaseModel, defer_build=True):
-    rows: int = 0  # that told of a request, a span, or in OTLP a batch of spans
-    rated: int = 0  # of those, how many came with feedback
-    added: int = 0  # traces that were not there before
-    columns: dict[str, str] = {}  # from which each field was read
-    days_kept: int = 0  # from now, however old the traces are; 0 for ever
-    warnings: list[str] = []
-
-
-def import_file(store: Store, path: Path, spelling: Spelling, sheet: str | None = None) -> ImportedTraces:
-    result = _checked(path, spelling, sheet)
-    waiting: list[Logged] = []
+def import_file(store: Store, path: Path, spelling: FileFormat, sheet: str | None = None) -> ImportedTraces:
+    result = _validate_file(path, spelling, sheet)
+    waiting: list[ParsedRow] = []
     size = 0
-    with _rows(path, spelling, sheet, Problems()) as rows:
+    with _open_rows(path, spelling, sheet, Problems()) as rows:
         for _, row in rows:
             if "resourceSpans" in row:
                 arrivals = otlp.from_json(row).arrivals
                 result.added += len(arrivals.keys() - TraceQueries.of(store).known(list(arrivals)))
                 TraceQueries.of(store).add(arrivals)
-            elif logged := _logged(row, spelling):
+            elif logged := _parse_row(row, spelling):
                 waiting.append(logged)
                 size += sum(len(span.input) + len(span.output) for span in logged.spans)
                 result.rated += bool(logged.feedback)
-                if len(waiting) == ROWS_AT_ONCE or size > CHARACTERS_AT_ONCE:
-                    result.added += _store(store, waiting)
+                if len(waiting) == BATCH_ROWS or size > BATCH_CHARACTERS:
+                    result.added += _store_rows(store, waiting)
                     waiting, size = [], 0
-    result.added += _store(store, waiting)
+    result.added += _store_rows(store, waiting)
     result.days_kept = TraceQueries.of(store).days_kept()
     return result
 
 
-def _checked(path: Path, spelling: Spelling, sheet: str | None) -> ImportedTraces:
+def _validate_file(path: Path, spelling: FileFormat, sheet: str | None) -> ImportedTraces:
     problems, read, undated, rejected, why = Problems(), 0, 0, 0, ""
     skipped, first_skipped, columns = 0, None, list[str]()
-    with _rows(path, spelling, sheet, problems) as rows:
+    with _open_rows(path, spelling, sheet, problems) as rows:
         for line, row in rows:
             columns = columns or list(row)
             with problems.caught(Location(path, line)):
                 if "resourceSpans" in row:
                     batch = otlp.from_json(row)
                     read, rejected, why = read + 1, rejected + batch.rejected, why or batch.why
-                elif logged := _logged(row, spelling):
+                elif logged := _parse_row(row, spelling):
                     read, undated = read + 1, undated + logged.undated
                 else:
                     skipped, first_skipped = skipped + 1, first_skipped or line
@@ -95,12 +103,12 @@ def _checked(path: Path, spelling: Spelling, sheet: str | None) -> ImportedTrace
     return ImportedTraces(rows=read, columns=spelling.found, warnings=[text for text, due in warnings.items() if due])
 
 
-def _logged(row: Json, spelling: Spelling) -> Logged | None:
-    logged = read_langfuse(row, spelling) if is_langfuse(row) else read_row(row, spelling)
-    return logged and logged._replace(trace=trace_id_of(logged.trace))
+def _parse_row(row: Json, spelling: FileFormat) -> ParsedRow | None:
+    logged = read_langfuse(row, spelling) if is_langfuse(row) else read_log_row(row, spelling)
+    return logged and logged._replace(trace=normalize_trace_id(logged.trace))
 
 
-def _store(store: Store, waiting: list[Logged]) -> int:
+def _store_rows(store: Store, waiting: list[ParsedRow]) -> int:
     """Gives the number of new traces."""
     known = TraceQueries.of(store).known([each.trace for each in waiting])
     spans: dict[str, list[Span]] = {}
@@ -113,21 +121,25 @@ def _store(store: Store, waiting: list[Logged]) -> int:
     if spans or feedback:
         add_traces(store, spans, feedback)
     # A --timezone or a --service was corrected, or else the trace has further spans.
-    again = ((row, noted(spans[name], Arrival())) for name, row in known.items() if name in spans)
+    again = ((row, summarize_spans(spans[name], TraceUpdate())) for name, row in known.items() if name in spans)
     if rows := [row for row, new in again if (new.started, new.service or None) != (row.started, row.service)]:
         whole = TraceQueries.of(store).whole(rows)
-        TraceQueries.of(store).restate({each.row.id: noted(spans_in(each.parts).values(), Arrival()) for each in whole})
+        TraceQueries.of(store).restate(
+            {each.row.id: summarize_spans(decode_spans(each.parts).values(), TraceUpdate()) for each in whole}
+        )
     return len(spans.keys() - known)
 
 
 @contextmanager
-def _rows(path: Path, spelling: Spelling, sheet: str | None, problems: Problems) -> Iterator[Iterator[Row]]:
+def _open_rows(path: Path, spelling: FileFormat, sheet: str | None, problems: Problems) -> Iterator[Iterator[Row]]:
     def expects(column: str) -> bool:
         return column == "resourceSpans" or spelling.expects(column)
 
     plain = path.suffix.lower() in SUFFIXES or sheet
     with open_table(path, expects, problems, sheet=sheet) if plain else _open_log(path, expects, problems) as table:
-        downloaded = keyed(table.around.get("trace"))  # from its page in Langfuse, with the observations beside it
+        downloaded = dict_or_empty(
+            table.around.get("trace")
+        )  # from its page in Langfuse, with the observations beside it
         yield chain([(1, downloaded)], table.rows) if is_langfuse(downloaded) else table.rows
 
 

@@ -1,36 +1,46 @@
 """The endpoints to which tracing SDKs report. A reply of success means that the spans are stored."""
 
-import asyncio
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
-
-from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi import APIRouter
+from fastapi import HTTPException
+from fastapi import Request
+from fastapi import Response
 from fastapi.responses import JSONResponse
+from gaugeline.core.errors import InputError
+from gaugeline.core.errors import Stopped
+from gaugeline.traces.batches import Batch
+from gaugeline.traces.batches import TooLarge
+from gaugeline.traces.batches import decode_json
+from gaugeline.traces.formats import cozeloop
+from gaugeline.traces.formats import otlp
+from gaugeline.traces.service import ingest
+from gaugeline.ui.errors import PROTOBUF
+from gaugeline.ui.errors import media_type
+from gaugeline.ui.transfers import takes_up_to
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
-
-from gaugeline.core.errors import InputError, Stopped
-from gaugeline.traces import cozeloop, otlp
-from gaugeline.traces.batches import Batch, TooLarge, decoded
-from gaugeline.traces.service.traces import ingest
-from gaugeline.ui.errors import PROTOBUF, media_type
-from gaugeline.ui.transfers import takes_up_to
+from typing import Any
+from typing import TypeVar
+import asyncio
+import zlib
 
 MAX_BATCH = 64 * 2**20  # bytes, before and after unzipping
-MAX_WAITING = 64  # requests
-MAX_HELD = 256 * 2**20  # bytes of theirs
-PATIENCE_SECONDS = 5  # an OTLP exporter gives up after 10, and should have time to try again. Large bodies get more
-READING_SECONDS = 60
+MAX_PENDING_REQUESTS = 64  # requests
+MAX_PENDING_BYTES = 256 * 2**20  # bytes of theirs
+STORE_TIMEOUT_SECONDS = (
+    5  # an OTLP exporter gives up after 10, and should have time to try again. Large bodies get more
+)
+READ_TIMEOUT_SECONDS = 60
 
 Result = TypeVar("Result")
 router = APIRouter()
 # Threads of their own, so that a store that is busy holds up no page.
-_workers = ThreadPoolExecutor(4, "ingest")
-_held: dict[object, int] = {}
+_pool = ThreadPoolExecutor(4, "ingest")
+_pending_bytes: dict[object, int] = {}
 
 
 @router.post("/v1/traces")
@@ -48,7 +58,7 @@ async def logs(request: Request) -> Response:
 @router.post("/v1/loop/traces/ingest")
 @takes_up_to(MAX_BATCH)
 async def loop_spans(request: Request) -> Response:
-    batch = await _take(request, lambda body: cozeloop.from_json(decoded(body)))
+    batch = await _ingest_body(request, lambda body: cozeloop.from_json(decode_json(body)))
     if batch.rejected:  # the protocol has no partial success, and sending the others again does no harm
         raise InputError(f"{batch.rejected:,} of {batch.offered:,} spans were not stored: {batch.why}")
     return JSONResponse({"code": 0, "msg": ""})
@@ -62,38 +72,41 @@ async def loop_file(request: Request) -> Response:
             if not isinstance(file := form.get("file"), UploadFile):
                 raise InputError("the form needs a `file`")
             name, source, place = file.filename or "", file.file, request.state.workspace
-            await _in_turn(lambda: ingest(lambda: cozeloop.from_file(name, source.read()), workspace=place))
+            await _run_in_pool(lambda: ingest(lambda: cozeloop.from_file(name, source.read()), workspace=place))
     return JSONResponse({"code": 0, "msg": ""})
 
 
-async def queued(work: Callable[[], Result]) -> Result:
+async def run_queued(work: Callable[[], Result]) -> Result:
     """For a write that may safely be repeated."""
     with _admitted():
-        return await _in_turn(work)
+        return await _run_in_pool(work)
 
 
 async def _otlp(
     request: Request, from_protobuf: Callable[[bytes], Batch], from_json: Callable[[Any], Batch], rejected: str
 ) -> Response:
     if media_type(request) == "application/json":
-        batch = await _take(request, lambda body: from_json(decoded(body)))
+        batch = await _ingest_body(request, lambda body: from_json(decode_json(body)))
         partial = {rejected: str(batch.rejected), "errorMessage": batch.why}
         return JSONResponse({"partialSuccess": partial} if batch.rejected else {})
     if media_type(request) != PROTOBUF:
         raise HTTPException(415, f"The Content-Type must be {PROTOBUF} or application/json.")
-    batch, reply = await _take(request, from_protobuf), ExportTraceServiceResponse()  # the same on the wire for logs
+    batch, reply = (
+        await _ingest_body(request, from_protobuf),
+        ExportTraceServiceResponse(),
+    )  # the same on the wire for logs
     if batch.rejected:
         reply.partial_success.rejected_spans, reply.partial_success.error_message = batch.rejected, batch.why
     return Response(reply.SerializeToString(), media_type=PROTOBUF)
 
 
-async def _take(request: Request, decode: Callable[[bytes], Batch]) -> Batch:
+async def _ingest_body(request: Request, decode: Callable[[bytes], Batch]) -> Batch:
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip", "deflate"):
         raise HTTPException(415, "The Content-Encoding must be gzip or deflate, or absent.")
     with _admitted() as hold:
         chunks = []
-        async with asyncio.timeout(READING_SECONDS):
+        async with asyncio.timeout(READ_TIMEOUT_SECONDS):
             async for chunk in request.stream():
                 hold(len(chunk))
                 chunks.append(chunk)
@@ -103,7 +116,7 @@ async def _take(request: Request, decode: Callable[[bytes], Batch]) -> Batch:
             return decode(body if encoding in ("", "identity") else _unzipped(body))
 
         try:
-            return await _in_turn(lambda: ingest(batch, workspace=request.state.workspace), sum(map(len, chunks)))
+            return await _run_in_pool(lambda: ingest(batch, workspace=request.state.workspace), sum(map(len, chunks)))
         finally:
             chunks.clear()  # dropped work stays in the queue for as long as the store is busy
 
@@ -113,8 +126,8 @@ def _admitted() -> Iterator[Callable[[int], None]]:
     """Only the event loop counts, so it needs no lock."""
 
     def hold(size: int) -> None:
-        _held[hold] = _held.get(hold, 0) + size
-        if len(_held) > MAX_WAITING or sum(_held.values()) > MAX_HELD:
+        _pending_bytes[hold] = _pending_bytes.get(hold, 0) + size
+        if len(_pending_bytes) > MAX_PENDING_REQUESTS or sum(_pending_bytes.values()) > MAX_PENDING_BYTES:
             raise HTTPException(429, "Too much is waiting to be stored. Send it again.")
 
     try:
@@ -125,13 +138,13 @@ def _admitted() -> Iterator[Callable[[int], None]]:
     except (Stopped, TimeoutError, ClientDisconnect, MemoryError):  # a sender need not learn the store's name
         raise HTTPException(503, "It could not be stored just now. Send it again.") from None
     finally:
-        del _held[hold]
+        del _pending_bytes[hold]
 
 
-async def _in_turn(work: Callable[[], Result], size: int = 0) -> Result:
+async def _run_in_pool(work: Callable[[], Result], size: int = 0) -> Result:
     """Work that has not begun in time is dropped. What has begun goes on, and a second copy of it changes nothing."""
-    async with asyncio.timeout(PATIENCE_SECONDS + size / 2**18):
-        return await asyncio.wrap_future(_workers.submit(work))
+    async with asyncio.timeout(STORE_TIMEOUT_SECONDS + size / 2**18):
+        return await asyncio.wrap_future(_pool.submit(work))
 
 
 def _unzipped(body: bytes) -> bytes:

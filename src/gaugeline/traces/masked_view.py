@@ -4,8 +4,8 @@ from dataclasses import replace
 from typing import Any
 
 from gaugeline.core.jsonio import Json
-from gaugeline.traces.exchange import exchange_of
-from gaugeline.traces.keys import without_keys
+from gaugeline.traces.credentials import redact_credentials
+from gaugeline.traces.exchange import extract_exchange
 from gaugeline.traces.masking import Masker
 from gaugeline.traces.models import PREVIEW, Span, Trace, TraceSummary
 
@@ -14,9 +14,9 @@ LIST_BUDGET = 200_000  # characters of a trace that are read for personal data, 
 _PREVIEW_CONTEXT = 5_000  # characters; a value that begins in the preview must be seen to its end
 
 
-def contents_of(trace: Trace) -> list[Any]:
+def maskable_contents(trace: Trace) -> list[Any]:
     """Everything in a trace that may hold personal data. The question and answer come first, so they number it."""
-    exchange = exchange_of(trace)
+    exchange = extract_exchange(trace)
     return [
         [exchange.question, exchange.answer, trace.name, trace.session],
         [[each.comment, each.reference, each.label, {"by": each.by}] for each in trace.feedback],
@@ -25,19 +25,19 @@ def contents_of(trace: Trace) -> list[Any]:
     ]
 
 
-def masker_of(trace: Trace, *, labels: bool = True, budget: int | None = None) -> Masker:
+def trace_masker(trace: Trace, *, labels: bool = True, budget: int | None = None) -> Masker:
     """Returns a masker that knows the personal data of the whole trace, or of its first `budget` characters."""
     masker = Masker(labels=labels)
-    masker.learn(contents_of(trace), budget)
+    masker.learn(maskable_contents(trace), budget)
     return masker
 
 
 def masked_summary(trace: Trace) -> TraceSummary:
-    return TraceSummary(**dict(trace) | _masked_summary_fields(trace, masker_of(trace, budget=LIST_BUDGET)))
+    return TraceSummary(**dict(trace) | _masked_summary_fields(trace, trace_masker(trace, budget=LIST_BUDGET)))
 
 
 def masked_trace(trace: Trace) -> Trace:
-    masker = masker_of(trace)
+    masker = trace_masker(trace)
     fields = _masked_summary_fields(trace, masker)
     fields["spans"] = [_masked_span(span, masker, trace.id) for span in trace.spans]
     fields["feedback"] = [_with_masked(each, masker, "comment", "reference", "label", "by") for each in trace.feedback]
@@ -45,12 +45,16 @@ def masked_trace(trace: Trace) -> Trace:
     return trace.model_copy(update=fields)
 
 
-def with_keys_hidden(trace: Trace) -> Trace:
+def with_credentials_redacted(trace: Trace) -> Trace:
     """Credentials are never shown, even to an admin. Arrival does not look for them among a function's arguments."""
 
     def hidden(span: Span) -> Span:
-        calls = [replace(call, arguments=without_keys(call.arguments)) for call in span.tool_calls]
-        fields = {"input": without_keys(span.input), "attributes": without_keys(span.attributes), "tool_calls": calls}
+        calls = [replace(call, arguments=redact_credentials(call.arguments)) for call in span.tool_calls]
+        fields = {
+            "input": redact_credentials(span.input),
+            "attributes": redact_credentials(span.attributes),
+            "tool_calls": calls,
+        }
         return span.model_copy(update=fields)
 
     return trace.model_copy(update={"spans": list(map(hidden, trace.spans))})
@@ -73,7 +77,7 @@ def _span_contents(span: Span) -> list[Any]:
 
 
 def _masked_summary_fields(trace: Trace, masker: Masker) -> Json:
-    exchange = exchange_of(trace)
+    exchange = extract_exchange(trace)
     question, answer = (masker.mask(text[:_PREVIEW_CONTEXT]) for text in (exchange.question, exchange.answer))
     return {
         "name": masker.mask(trace.name),

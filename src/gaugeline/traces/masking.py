@@ -6,14 +6,122 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import lru_cache
-from itertools import chain, cycle, islice
+from itertools import chain, count, cycle, islice, pairwise
 from typing import Any, NamedTuple
 
 from gaugeline.lib.text.addresses import house_numbers
+from gaugeline.lib.text.chinese_names import TITLES, is_everyday_word, surname_of
+from gaugeline.lib.text.english_names import is_family_name, means_the_person
 from gaugeline.lib.text.leaks import Kind, find_leaks, has_id_checksum, has_luhn_checksum, narrowed, order_numbers
 from gaugeline.lib.text.names import find_names
-from gaugeline.traces.keys import without_keys
-from gaugeline.traces.name_masking import NameMasker
+from gaugeline.traces.credentials import redact_credentials
+
+_LATIN = "A-Za-zÀ-ÖØ-öø-ž"
+_WORD = re.compile(rf"(?:(?<!\\)|(?![nrt]))(?:[OD]['’])?[{_LATIN}]+")  # not from the letter of an escape such as \n
+_HAN = re.compile("[\u4e00-\u9fff]")
+_AFTER_SURNAME = f"{TITLES}|总(?![计共额价是])"
+_GIVEN = ("Alex", "Sam", "Robin", "Jamie", "Casey", "Jordan", "Taylor", "Morgan", "Riley", "Avery", "Quinn", "Drew")
+_FAMILY = ("Doe", "Roe", "Poe", "Bloggs", "Moe", "Noakes", "Stiles", "Loe")
+_SURNAMES = "张李王赵孙周吴郑冯陈蒋沈韩杨朱秦"
+_NUMERALS = "三四五六七八九十"
+
+
+class NameMasker:
+    """Gives each name a stand-in such as "Alex Doe" or 张三, or with `labels` a label such as "[name 1]".
+
+    The parts of a name are replaced alike on their own, so "Ms Li" stays the same person as "Mia Li".
+    """
+
+    def __init__(self, names: Iterable[str], *, labels: bool) -> None:
+        self._labels = labels
+        self._words: dict[str, str] = {}  # the replacement of each Latin word, by its lower case
+        self._pairs: set[tuple[str, str]] = set()  # words that follow each other in a name
+        self._any_case: set[str] = set()
+        self._han: dict[str, str] = {}
+        self._surnames: dict[str, str] = {}
+        names = sorted(dict.fromkeys(names), key=lambda name: len(_name_parts(name)) == 1)  # whole names come first
+        taken = {part.lower() for name in names for part in _name_parts(name)}
+        self._given, self._family, self._surname, self._numeral = (
+            (each for each in _endless(pool) if each.lower() not in taken)
+            for pool in (_GIVEN, _FAMILY, _SURNAMES, _NUMERALS)
+        )
+        self._numbers = count(1)
+        for name in names:
+            (self._add_chinese if _HAN.match(name) else self._add_latin)(name)
+        surnames = "|".join(self._surnames) or "(?!)"
+        spelled = [re.escape(each) for each in sorted(self._han, key=len, reverse=True)]
+        alone = [f"(?P<surname>(?:{surnames})(?={_AFTER_SURNAME})|(?<=姓)(?:{surnames})|\\A(?:{surnames})\\Z)"]
+        self._chinese = re.compile("|".join(spelled + alone)) if self._han or self._surnames else None
+
+    def __call__(self, text: str) -> str:
+        if self._chinese:
+            text = self._chinese.sub(lambda found: (self._surnames if found["surname"] else self._han)[found[0]], text)
+        return self._without_latin_names(text) if self._words else text
+
+    def _add_latin(self, name: str) -> None:
+        words = [word for word in _name_parts(name) if len(word) > 1]
+        if not (new := [word.lower() for word in words if word.lower() not in self._words]):
+            self._any_case.update(filter(str.islower, words if len(words) == 1 else ()))
+            return
+        label = f"[name {next(self._numbers)}]"
+        for word in new:
+            is_family = word == words[-1].lower() if len(words) > 1 else is_family_name(word)
+            self._words[word] = label if self._labels else next(self._family if is_family else self._given)
+        lower = [word.lower() for word in words]
+        self._pairs |= {*pairwise(lower), (lower[-1], lower[0])}
+        self._any_case.update(word for word in words if word.islower() and (len(words) == 1 or len(word) > 3))
+
+    def _add_chinese(self, name: str) -> None:
+        surname, *given = _name_parts(name)
+        if name in self._han or (name in self._surnames and not given):
+            return
+        label = f"[name {next(self._numbers)}]"
+        if surname != surname_of(surname):  # a nickname, or a name from another language
+            self._han[name] = label if self._labels else next(self._surname) + next(self._numeral)
+            return
+        if surname not in self._surnames:
+            self._surnames[surname] = label if self._labels else next(self._surname)
+        if given:
+            numeral = next(self._numeral)
+            self._han[name] = label if self._labels else self._surnames[surname] + numeral
+            if len(given[0]) > 1 and not is_everyday_word(given[0]):
+                self._han.setdefault(given[0], label if self._labels else "小" + numeral)
+
+    def _without_latin_names(self, text: str) -> str:
+        plain = narrowed(text)
+        found = [word for word in _WORD.finditer(plain) if word[0].lower() in self._words]
+        joined = [self._are_joined(*pair) for pair in pairwise(found)]
+        parts, done = [], 0
+        for word, after_one, before_one in zip(found, [False, *joined], [*joined, False], strict=False):
+            if after_one or before_one or word[0] in self._any_case or means_the_person(plain, *word.span()):
+                new = self._words[word[0].lower()]
+                if not self._labels:
+                    new = new.lower() if word[0].islower() else new.upper() if word[0].isupper() else new
+                before = text[done : word.start()]
+                if not after_one:
+                    parts += [before, new]
+                elif not self._labels:  # one label stands for the whole name, and a stand-in has no initial
+                    parts += [" " if before.startswith(" ") else before, new]
+                done = word.end()
+        return "".join([*parts, text[done:]])
+
+    def _are_joined(self, first: re.Match[str], second: re.Match[str]) -> bool:
+        between = first.string[first.end() : min(second.start(), first.end() + 6)]
+        is_close = re.fullmatch(r"[ _.+-]|%20| [A-Z]\.? ", between)
+        return bool(is_close) and (first[0].lower(), second[0].lower()) in self._pairs
+
+
+def _name_parts(name: str) -> list[str]:
+    """The words of a Latin name, or the surname and given name of a Chinese one."""
+    if not _HAN.match(name):
+        return _WORD.findall(name)
+    surname = surname_of(name) if len(name) <= 4 else ""
+    return [part for part in (surname, name[len(surname) :]) if part]
+
+
+def _endless(pool: Iterable[str]) -> Iterator[str]:
+    return chain(pool, (f"{each}{number}" for number in count(2) for each in pool))
+
 
 _FILLER = "MASKED0stand1in2"
 _KEY_START = re.compile(r"(?:sk|rk|pat|hf|gh[pousr]|github_pat|glpat|xox[abprs])[-_]|AKIA|ASIA|AIza|LTAI|AKID")
@@ -21,7 +129,9 @@ _COUNTRY = re.compile(r"(?:00)?86(?=1\d{10}$)")
 _TOKEN = re.compile(r"\d(?:[ ().-]{0,2}\d){6,}+[Xx]?|\d{4,}+")
 _OFFICE_MAIL = re.compile(r"(?:support|service|help|info|sales|billing|contact|no-?reply|kefu|kf|cs)@")
 _HOTLINE = re.compile(r"(?:(?:客服|售后|门店|服务)(?:电话|热线)|热线|hotline)[ :是为]{0,4}\Z", re.IGNORECASE)
-_SHORTEST_ECHO = 6  # a shorter secret, such as a PIN, is masked only where it is named: elsewhere it may be a price
+_MIN_REPEATED_SECRET = (
+    6  # a shorter secret, such as a PIN, is masked only where it is named: elsewhere it may be a price
+)
 _KEY = "key of an object"  # what a key itself stands under
 _LONGEST_CACHED = 20_000  # characters
 _MAY_LEAK = re.compile(r"[\d@＠]|PRIVATE KEY|A[KS]IA")  # far quicker than looking for each kind
@@ -39,17 +149,17 @@ _ABOUT_A_PASSWORD = re.compile(
 _ESCAPED = re.compile(r"(?<!\\)\\++u((?!00[0-9ab]|d[89a-f]|202[89])[0-9a-f]{4})", re.IGNORECASE)
 _LABELS: dict[Kind, str] = {"key": "secret", "email": "email", "id_card": "ID", "bank_card": "card", "phone": "phone"}
 
-Span = tuple[int, int, Kind]
+Match = tuple[int, int, Kind]
 
 
-class _Findings(NamedTuple):
+class _Detections(NamedTuple):
     values: list[tuple[str, Kind]]  # without separators
     kept: list[str]  # a company's own contacts, which a right answer may have to give
     orders: list[str]
     names: list[str]
 
 
-_NOTHING = _Findings([], [], [], [])
+_NOTHING = _Detections([], [], [], [])
 
 
 class Masker:
@@ -64,7 +174,9 @@ class Masker:
 
     def __init__(self, keep: Iterable[str] = (), *, labels: bool = False) -> None:
         self._keep, self._labels = list(keep), labels
-        self._kept = {spelling for text in self._keep for spelling in (_bare(text, "phone"), _bare(text, "email"))}
+        self._kept = {
+            spelling for text in self._keep for spelling in (_canonical(text, "phone"), _canonical(text, "email"))
+        }
         self._orders: set[str] = set()
         self._known: dict[str, Kind] = {}
         self._secrets: re.Pattern[str] | None = None
@@ -93,7 +205,7 @@ class Masker:
                 break
             seen.add((whole, name))
             read += len(text := whole[: budget and budget // 4])
-            findings = (_cached_findings if len(text) <= _LONGEST_CACHED else _findings)(text, name)
+            findings = (_cached_detect if len(text) <= _LONGEST_CACHED else _detect)(text, name)
             if findings is _NOTHING:
                 continue
             found += findings.values
@@ -103,7 +215,7 @@ class Masker:
         for bare, kind in found:
             if bare not in self._kept and not (kind == "bank_card" and bare in self._orders):
                 self._known.setdefault(bare, kind)
-        secrets = [each for each, kind in self._known.items() if kind == "key" and len(each) >= _SHORTEST_ECHO]
+        secrets = [each for each, kind in self._known.items() if kind == "key" and len(each) >= _MIN_REPEATED_SECRET]
         if secrets:
             longest_first = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
             self._secrets = re.compile(f"(?<![0-9A-Za-z])(?:{longest_first})(?![0-9A-Za-z])")
@@ -117,7 +229,7 @@ class Masker:
         A credential that only its place gives away, such as a header or a URL's parameter, becomes `***`.
         """
         changed = _mapped(value, self._changed, name)
-        return without_keys(changed, name, () if self._labels else {*self.stand_ins.values(), *self._keep})
+        return redact_credentials(changed, name, () if self._labels else {*self.stand_ins.values(), *self._keep})
 
     def _changed(self, text: str, name: str) -> str:
         if (text, name) not in self._done:
@@ -127,7 +239,7 @@ class Masker:
                 masked = self._without_names_outside_values(readable, name)
             if _MAY_LEAK.search(readable) or self._secrets:
                 masked = self._without_houses(self._masked(masked, name) if self._known else masked, name)
-            if masked != readable and _parsed(masked) is None and (parsed := _parsed(readable)) is not None:
+            if masked != readable and _parse_json(masked) is None and (parsed := _parse_json(readable)) is not None:
                 with suppress(RecursionError):  # a label has replaced a bare number, and the text must stay JSON
                     masked = json.dumps(self.mask(parsed), ensure_ascii=False)
             self._done[text, name] = text if masked == readable else masked
@@ -139,7 +251,7 @@ class Masker:
             return masked
         parts, done = [], 0
         for start, end, kind in sorted(self._spans(text, name)):
-            if start >= done and kind in ("email", "key") and _bare(text[start:end], kind) in self._known:
+            if start >= done and kind in ("email", "key") and _canonical(text[start:end], kind) in self._known:
                 parts += [self._without_names(text[done:start]), text[start:end]]
                 done = end
         return "".join([*parts, self._without_names(text[done:])]) if parts else masked
@@ -159,16 +271,16 @@ class Masker:
     def _masked(self, text: str, name: str) -> str:
         parts, done = [], 0
         for start, end, kind in sorted(self._spans(text, name), key=lambda span: (span[0], -span[1])):
-            if start >= done and (bare := _bare(text[start:end], kind)) in self._known:
+            if start >= done and (bare := _canonical(text[start:end], kind)) in self._known:
                 parts += [text[done:start], self._in_place_of(text[start:end], bare)]
                 done = end
         return "".join([*parts, text[done:]])
 
-    def _spans(self, text: str, name: str) -> Iterator[Span]:
+    def _spans(self, text: str, name: str) -> Iterator[Match]:
         lead, plain = len(name) + 2, narrowed(text)
         yield from ((start - lead, end - lead, kind) for kind, start, end in find_leaks(f"{name}: {text}"))
         for token in _TOKEN.finditer(plain):
-            if len(bare := _bare(token[0], "phone")) >= _SHORTEST_ECHO and bare in self._known:
+            if len(bare := _canonical(token[0], "phone")) >= _MIN_REPEATED_SECRET and bare in self._known:
                 yield *token.span(), "phone"
             else:  # two numbers side by side
                 runs = re.finditer(r"\d{7,}[Xx]?", token[0])
@@ -180,7 +292,7 @@ class Masker:
         while bare not in self.stand_ins:
             self._counts[kind] += 1
             number = self._counts[kind]
-            made = f"[{_LABELS[kind]} {number}]" if self._labels else _MAKERS[kind](bare, number)
+            made = f"[{_LABELS[kind]} {number}]" if self._labels else _STAND_IN_MAKERS[kind](bare, number)
             if made not in self._known or number > 1000:
                 self.stand_ins[bare] = made
         if self._labels or kind in ("key", "email"):
@@ -193,16 +305,16 @@ class Masker:
         return "".join(reversed(spelled))
 
 
-def _findings(text: str, name: str) -> _Findings:
-    if (parsed := _parsed(text)) is not None:
-        inner = (_cached_findings(*each) for each in dict.fromkeys(_texts(parsed, name)))
+def _detect(text: str, name: str) -> _Detections:
+    if (parsed := _parse_json(text)) is not None:
+        inner = (_cached_detect(*each) for each in dict.fromkeys(_texts(parsed, name)))
         columns = zip(_NOTHING, *(each for each in inner if each is not _NOTHING), strict=True)
-        return _Findings(*(list(chain.from_iterable(column)) for column in columns))
-    findings, text = _Findings([], [], [], find_names(text, name)), f"{name}: {text}"
+        return _Detections(*(list(chain.from_iterable(column)) for column in columns))
+    findings, text = _Detections([], [], [], find_names(text, name)), f"{name}: {text}"
     if _MAY_LEAK.search(text):
         findings.orders.extend(order_numbers(text))
         for kind, start, end in find_leaks(text):
-            findings.values.append((bare := _bare(text[start:end], kind), kind))
+            findings.values.append((bare := _canonical(text[start:end], kind), kind))
             is_landline = kind == "phone" and bare.startswith("0")
             if _OFFICE_MAIL.match(bare) or (
                 is_landline and _HOTLINE.search(narrowed(text[max(start - 12, 0) : start]))
@@ -215,7 +327,7 @@ def _findings(text: str, name: str) -> _Findings:
 
 
 # Traces share their prompts, documents and keys, so a page of them reads each only once.
-_cached_findings = lru_cache(maxsize=4096)(_findings)
+_cached_detect = lru_cache(maxsize=4096)(_detect)
 
 
 def _texts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
@@ -223,7 +335,7 @@ def _texts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     waiting = [(value, name)]
     while waiting:
         value, name = waiting.pop()
-        if isinstance(value, str) and len(value) > _LONGEST_CACHED and (parsed := _parsed(value)) is not None:
+        if isinstance(value, str) and len(value) > _LONGEST_CACHED and (parsed := _parse_json(value)) is not None:
             value = parsed
         if isinstance(value, dict):
             for key, each in reversed(value.items()):  # "name" alone says little, and "customer.name" much
@@ -253,7 +365,7 @@ def _is_whole(value: Any) -> bool:
     return type(value) is int or (type(value) is float and value.is_integer())
 
 
-def _parsed(text: str) -> Any:
+def _parse_json(text: str) -> Any:
     """The object or list that a text spells in JSON, else None."""
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
@@ -272,7 +384,7 @@ def _unescaped(text: str) -> str:
     return text
 
 
-def _bare(text: str, kind: Kind) -> str:
+def _canonical(text: str, kind: Kind) -> str:
     text = narrowed(text)
     if kind in ("key", "email"):
         return text if kind == "key" else text.lower().replace("%40", "@")
@@ -299,15 +411,15 @@ def _id_card(bare: str, number: int) -> str:
     if len(bare) != 18:
         return _numbered(re.sub(r"\d.*", "", bare) + "1", number, len(bare))
     start = _numbered("11010019900101", number, 17)  # no card is issued under this area code
-    return _completed(start, has_id_checksum, valid=bare[:-1].isdecimal() and has_id_checksum(bare))
+    return _with_check_digit(start, has_id_checksum, valid=bare[:-1].isdecimal() and has_id_checksum(bare))
 
 
 def _bank_card(bare: str, number: int) -> str:
     start = _numbered(bare[:2], number, len(bare) - 1)  # the network stays
-    return _completed(start, has_luhn_checksum, valid=has_luhn_checksum(bare))
+    return _with_check_digit(start, has_luhn_checksum, valid=has_luhn_checksum(bare))
 
 
-def _completed(start: str, checks_out: Callable[[str], bool], *, valid: bool) -> str:
+def _with_check_digit(start: str, checks_out: Callable[[str], bool], *, valid: bool) -> str:
     """A number that was mistyped stays mistyped."""
     return next(start + last for last in "0123456789X" if checks_out(start + last) == valid)
 
@@ -323,7 +435,7 @@ def _key(bare: str, number: int) -> str:
     return f"eyJ{_FILLER}.{_FILLER}.{_FILLER}{number}" if bare.startswith("eyJ") else start + body
 
 
-_MAKERS: dict[Kind, Callable[[str, int], str]] = {
+_STAND_IN_MAKERS: dict[Kind, Callable[[str, int], str]] = {
     "key": _key,
     "email": lambda _, number: f"user{number}@example.com",
     "id_card": _id_card,

@@ -8,6 +8,7 @@ from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
+from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import Options, Text, Texts, explain
 from gaugeline.core.run import UtcTime
@@ -154,3 +155,116 @@ class Backflow(Options):
         if (written := json.dumps(self.model_dump(), ensure_ascii=False)) != storable(written):
             raise ValueError("a value is not valid text")
         return self
+
+
+class Example(BaseModel, defer_build=True):
+    trace: str
+    question: str  # masked
+
+
+class Gap(BaseModel, defer_build=True):
+    words: list[str]  # none for the questions that are in no group
+    traces: int
+    share: float  # of all the traces, 0 to 100
+    bad: int  # of its traces, those that are rated bad
+    examples: list[Example]  # the most typical
+
+
+class Coverage(BaseModel, defer_build=True):
+    datasets: list[str] = []
+    traces: int  # that were looked at, and say what was asked
+    uncovered: float  # their share that is in a gap, 0 to 100
+    gaps: list[Gap]  # the largest first
+
+
+class AddedCase(BaseModel, defer_build=True):
+    id: str
+    trace: str
+    guards: list[str]  # what can fail an answer to it: `reference`, `checks`, and the fault
+
+
+class BackflowResult(BaseModel, defer_build=True):
+    dataset: str | None = None  # its current version, if it has one
+    added: list[AddedCase] = []
+    duplicates: int = 0  # traces whose question it has, or once had
+    unusable: int = 0  # traces that do not say what was asked
+    unchecked: list[str] = []  # the added cases that came with nothing to fail an answer by
+    left: bool = False  # the limit was reached, and more are waiting
+    warnings: list[str] = []
+
+
+class ImportedTraces(BaseModel, defer_build=True):
+    rows: int = 0  # that told of a request, a span, or in OTLP a batch of spans
+    rated: int = 0  # of those, how many came with feedback
+    added: int = 0  # traces that were not there before
+    columns: dict[str, str] = {}  # from which each field was read
+    days_kept: int = 0  # from now, however old the traces are; 0 for ever
+    warnings: list[str] = []
+
+
+MAX_SAMPLE = 100_000
+DEFAULT_SINCE = "7d"
+
+
+class Sampling(BaseModel, defer_build=True, extra="forbid"):
+    """No condition is about quality, such as a rating: that would bend the trend."""
+
+    sample: int = 100
+    since: str | None = None  # such as 24h, counted back from each scoring
+    service: str | None = None
+    trace_name: str | None = None
+    task: str | None = None  # of traces that name none
+    mask: bool = True
+
+    def check(self) -> None:
+        from gaugeline.core.times import typed_time
+
+        if not 1 <= self.sample <= MAX_SAMPLE:
+            raise InputError(f"--sample must be from 1 to {MAX_SAMPLE:,}")
+        typed_time(self.since or DEFAULT_SINCE)
+
+    def series(self, suite: str) -> str:
+        """Scores of different parts of the traffic make different trends."""
+        return "/".join(filter(None, (suite, self.service, self.trace_name, self.task)))
+
+
+class Alert(BaseModel, defer_build=True):
+    """A metric was lower on the traces from `since` to `until` than on earlier ones. Scores are from 0 to 100."""
+
+    id: str
+    series: str
+    metric: str
+    signature: str
+    at: UtcTime
+    since: UtcTime
+    until: UtcTime
+    before: float
+    score: float
+    earlier: int  # traces
+    traces: int
+    p: float  # one-sided, before any correction
+    settled_ms: int  # the next fall is looked for only among traces after this Unix time
+
+
+class TracePage(BaseModel, defer_build=True):
+    traces: list[TraceSummary]  # newest first
+    next: str | None = None  # give it as `before` for the next page; None on the last
+
+
+class TraceChoices(BaseModel, defer_build=True):
+    """What there is to filter by, up to 50 of each."""
+
+    services: list[str]
+    names: list[str]
+    models: list[str]
+
+
+class TraceId(BaseModel, defer_build=True):
+    id: str
+
+
+class TraceExpiry(BaseModel, defer_build=True):
+    days: int  # after the last span or feedback arrived; 0 keeps traces for ever
+
+
+PeriodLength = Literal["hour", "day", "week"]

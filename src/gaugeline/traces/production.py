@@ -1,51 +1,177 @@
 """Scores a random sample of production's traces. No text of a trace is kept anywhere but on that trace."""
 
-import asyncio
-import heapq
-import random
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime, timedelta
-
-from gaugeline.core.answer import Answer, Score
+from collections import Counter
+from collections import defaultdict
+from collections.abc import Callable
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from dataclasses import replace
+from datetime import UTC
+from datetime import datetime
+from datetime import timedelta
+from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Score
 from gaugeline.core.case import Case
-from gaugeline.core.errors import Stopped, counted
+from gaugeline.core.errors import InputError
+from gaugeline.core.errors import Problems
+from gaugeline.core.errors import Stopped
+from gaugeline.core.errors import counted
+from gaugeline.core.errors import suggest
+from gaugeline.core.functions import load_function
 from gaugeline.core.jsonio import digest
+from gaugeline.core.suite import MetricSpec
+from gaugeline.core.suite import Suite
+from gaugeline.core.suite import TargetSpec
+from gaugeline.db.store import Store
 from gaugeline.lib.times import typed_time
+from gaugeline.runs.coverage import tasks_of_metrics
 from gaugeline.runs.execution import scoring_concurrency
-from gaugeline.runs.resources import OtherRunAnswers, Resources
+from gaugeline.runs.preflight import complete_suite
+from gaugeline.runs.resources import OtherRunAnswers
+from gaugeline.runs.resources import Resources
+from gaugeline.scorers.builtin.refusal import Refusal
 from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.scoring import Metric
 from gaugeline.scorers.scoring import Scores
-from gaugeline.traces.cases import TASK, tasks_named
-from gaugeline.traces.exchange import exchange_of
-from gaugeline.traces.masked_view import contents_of
+from gaugeline.scorers.scoring import Scoring
+from gaugeline.targets.budget import Budget
+from gaugeline.traces.backflow import TASK_ATTRIBUTE
+from gaugeline.traces.backflow import task_names
+from gaugeline.traces.exchange import extract_exchange
+from gaugeline.traces.masked_view import maskable_contents
 from gaugeline.traces.masking import Masker
-from gaugeline.traces.models import Trace, TraceFilter, TraceScore
-from gaugeline.traces.production_metrics import ProductionMetrics
-from gaugeline.traces.production_models import SINCE, Alert
-from gaugeline.traces.production_queries import DONE, Gauge, ProductionQueries
-from gaugeline.traces.production_trends import Reading, Tally, milliseconds, raise_alert, reading
+from gaugeline.traces.models import Alert
+from gaugeline.traces.models import DEFAULT_SINCE
+from gaugeline.traces.models import Sampling
+from gaugeline.traces.models import Trace
+from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.models import TraceScore
+from gaugeline.traces.queries import DONE
+from gaugeline.traces.queries import MetricKey
+from gaugeline.traces.queries import ProductionQueries
 from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.reading import trace_named
+from gaugeline.traces.search import get_trace
+from gaugeline.traces.trends import MetricSummary
+from gaugeline.traces.trends import ScoreCounts
+from gaugeline.traces.trends import check_for_drop
+from gaugeline.traces.trends import milliseconds
+from gaugeline.traces.trends import summarize
 from gaugeline.verdicts.figures import Shape
 from gaugeline.verdicts.shapes import Usage
 from gaugeline.verdicts.usage import JudgeCalls
+import asyncio
+import heapq
+import inspect
+import random
+import re
 
-ROWS_AT_ONCE = 5_000
-RESERVE = 10  # times the sample, to stand in for traces that cannot be scored
+# All that a trace can tell of its question.
+_FULLEST_CASE = Case({"id": "0", "input": "?", "context": ["."], "history": [{"role": "user", "content": "?"}]})
+_FIELDS = ("kind", "task", "source", "service", "name", "model")
+_EXPECTATION = re.compile(r"""[."'](references?|expected_calls)\b""")
+
+
+def for_production(suite: Suite) -> Suite:
+    """Without its targets, prompts, cases and gate."""
+    tree = {name: task.model_copy(update={"dataset": [], "prompt": None}) for name, task in suite.task_tree.items()}
+    targets = {"production": TargetSpec(provider="recorded")}
+    return suite.model_copy(update={"targets": targets, "dataset": [], "prompt": None, "gate": None, "task_tree": tree})
+
+
+def reads_reference(metric: MetricSpec, suite: Suite) -> bool:
+    """Whether it is a user's function whose source names the reference."""
+    if metric.scorer == "python":
+        with suppress(OSError, TypeError):  # it has no source to read
+            function = load_function(str(metric.options.get("function")), suite.folder.absolute())
+            return bool(_EXPECTATION.search(inspect.getsource(function.call)))
+    return False
+
+
+class ProductionMetrics:
+    """Raises InputError if none is left."""
+
+    def __init__(self, suite: Suite, sampling: Sampling, store: Store) -> None:
+        problems = Problems()
+        with problems.caught():
+            sampling.check()
+        if sampling.task is not None and sampling.task not in suite.task_tree:
+            problems.add(
+                InputError(f"the suite has no task {sampling.task!r}", hint=suggest(sampling.task, suite.task_tree))
+            )
+        self.suite, self.sampling = complete_suite(suite, store, problems), sampling
+        self.scoring = Scoring(self.suite, problems)
+        problems.raise_any()
+        self._tasks = tasks_of_metrics(self.suite, self.scoring)
+        self.left_out = {name: why for name, each in self.scoring.metrics.items() if (why := self._lack(name, each))}
+        kept = {name: each for name, each in self.scoring.metrics.items() if name not in self.left_out}
+        if not kept:
+            causes = "".join(f"\n  {name}: {why}" for name, why in self.left_out.items())
+            hint = (
+                "Add one that needs no reference, such as `citations`, `json` or a judge with the rubric `relevance`."
+            )
+            raise InputError(
+                f"no metric of the suite can score production{causes}", hint=hint, where=suite.at("metrics")
+            )
+        self.callers = {name: each for metric in kept.values() for name, each in metric.scorer.callers().items()}
+        # Which traces a metric scores, and what its judge is shown, decide its trend as much as its options do.
+        self.signatures = {
+            name: digest([each.signature, each.spec.where, self._tasks[name], each.scorer.waits and sampling.mask])[:16]
+            for name, each in kept.items()
+        }
+        self.refusals = {name: each.scorer for name, each in kept.items() if isinstance(each.scorer, Refusal)}
+
+    def ready(self, budget: Budget | None, *, needs_keys: bool = True) -> None:
+        """Raises InputError if a judge cannot be called, or not within the budget."""
+        for judge in self.callers.values() if needs_keys else ():
+            judge.check_keys()
+        if budget:
+            budget.check({f"judge {name!r}": judge for name, judge in self.callers.items()})
+
+    def applying(self, case: Case, answer: Answer) -> tuple[str, ...]:
+        """A declined request counts as `kind: negative` for `where`, and meets no metric that requires an answer."""
+        declined = not all(each.score(case, answer).passed for each in self.refusals.values() or [Refusal()])
+        seen, tree = Case(case.fields | {"kind": "negative" if declined else "positive"}), self.suite.task_tree
+        names: list[str] = []
+        unanswered = set(self.refusals if declined else ())
+        for name, metric in self.scoring.wanted(seen):
+            if unanswered.intersection(metric.spec.requires):
+                unanswered.add(name)
+            elif name in self.signatures and metric.scorer.applies(case):
+                names += [name] if case.task or len(self._tasks[name]) == len(tree) else []
+        return tuple(names)
+
+    def _lack(self, name: str, metric: Metric) -> str | None:
+        spec = metric.spec
+        if spec.scorer == "pairwise":
+            return "needs another answer to compare with"
+        if not metric.scorer.applies(_FULLEST_CASE):
+            return f"needs {metric.scorer.needs}"
+        if reads_reference(spec, self.suite):
+            return "needs a reference"
+        if column := next((each for each in spec.where if each not in _FIELDS), None):
+            return f"needs the column {column!r}"
+        if "kind" in spec.where and not Case({"kind": "positive"}).matches({"kind": spec.where["kind"]}):
+            return "needs to know which requests must be declined"
+        if self.suite.task_tree and not self._tasks[name]:
+            return "belongs to no task"
+        return None
+
+
+BATCH_ROWS = 5_000
+OVERSAMPLING = 10  # times the sample, to stand in for traces that cannot be scored
 FEW_UNSCORED = 4  # so many may be chance, even if they are most of a small sample
 STILL_ARRIVING = timedelta(minutes=5)  # for a trace whose root span is missing
-_UNPAID = ("judge_error", "stopped")  # a later scoring asks again
+_RETRIED_REASONS = ("judge_error", "stopped")  # a later scoring asks again
 _NO_METRIC = "no metric applies"
 
 
-class Scored(Shape):
+class ScoringResult(Shape):
     series: str
     waiting: int  # traces that were not yet scored
     traces: int
     skipped: dict[str, int]  # by cause
-    metrics: dict[str, Reading]  # of this sample
+    metrics: dict[str, MetricSummary]  # of this sample
     unscored: dict[str, str]  # by metric, the commonest reason for a missing score
     unscored_traces: dict[str, str]  # by metric, a trace that is unscored for that reason
     left_out: dict[str, str]  # by metric, why
@@ -55,7 +181,7 @@ class Scored(Shape):
 
 
 @dataclass
-class _Drawn:
+class _SampledTrace:
     trace: Trace
     case: Case
     answer: Answer
@@ -71,17 +197,17 @@ class ProductionScoring:
     ) -> None:
         self._metrics, self._resources, self._store, self._halted = metrics, resources, resources.store, halted
         self._series = metrics.sampling.series(metrics.suite.name)
-        self._gauges = {name: Gauge(self._series, name, signed) for name, signed in metrics.signatures.items()}
-        self._done = Gauge(self._series, DONE, digest(sorted(metrics.signatures.items()))[:16])
+        self._gauges = {name: MetricKey(self._series, name, signed) for name, signed in metrics.signatures.items()}
+        self._done = MetricKey(self._series, DONE, digest(sorted(metrics.signatures.items()))[:16])
         self._waiting = self._taken = 0
         self._skipped: Counter[str] = Counter()
-        self._tallies: defaultdict[str, Tally] = defaultdict(Counter)
+        self._tallies: defaultdict[str, ScoreCounts] = defaultdict(Counter)
         self._calls = JudgeCalls()
         self._faults: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._examples: dict[tuple[str, str], str] = {}
         self._stop: Stopped | None = None
 
-    async def score(self) -> Scored:
+    async def score(self) -> ScoringResult:
         services, turn = self._resources.services, asyncio.Lock()
         seen = await asyncio.to_thread(self._newest_times)
         drawn = self._sample()
@@ -106,10 +232,10 @@ class ProductionScoring:
         newest = ProductionQueries.of(self._store).newest
         return {name: at for name, gauge in self._gauges.items() for at, _ in newest(gauge, 0, 1)}
 
-    def _sample(self) -> Iterator[_Drawn]:
+    def _sample(self) -> Iterator[_SampledTrace]:
         size = self._metrics.sampling.sample
-        for trace_id in heapq.nsmallest(RESERVE * size, self._unscored(), key=lambda _: random.random()):
-            if not (trace := trace_named(self._store, trace_id)):
+        for trace_id in heapq.nsmallest(OVERSAMPLING * size, self._unscored(), key=lambda _: random.random()):
+            if not (trace := get_trace(self._store, trace_id)):
                 continue
             if isinstance(drawn := self._read(trace), str):
                 self._skipped[drawn] += 1
@@ -123,26 +249,26 @@ class ProductionScoring:
 
     def _unscored(self) -> Iterator[str]:
         sampling, before = self._metrics.sampling, None
-        since = typed_time(sampling.since or SINCE)
+        since = typed_time(sampling.since or DEFAULT_SINCE)
         until = datetime.now(UTC) + STILL_ARRIVING  # a trace from a wrong clock would stay the newest for good
         wanted = TraceFilter(since=since, until=until, service=sampling.service, name=sampling.trace_name)
         done = ProductionQueries.of(self._store).traces(self._done, milliseconds(since))
-        while rows := TraceQueries.of(self._store).rows(wanted, before, ROWS_AT_ONCE):
+        while rows := TraceQueries.of(self._store).rows(wanted, before, BATCH_ROWS):
             new, before = [row.id for row in rows if row.id not in done], (rows[-1].place, rows[-1].key)
             self._waiting += len(new)
             yield from new
 
-    def _read(self, trace: Trace) -> _Drawn | str:
+    def _read(self, trace: Trace) -> _SampledTrace | str:
         """Or why it cannot be scored."""
         ended = trace.started_at + timedelta(milliseconds=trace.duration_ms)
         if all(span.parent for span in trace.spans) and datetime.now(UTC) - ended < STILL_ARRIVING:
             return "still arriving"
-        said = exchange_of(trace)
+        said = extract_exchange(trace)
         if not said.answer.strip():
             return "no answer was reported" if said.error is None else "the request failed"
         if not said.question.strip():
             return "no question was reported"
-        named = tasks_named(trace, TASK, "task")
+        named = task_names(trace, TASK_ATTRIBUTE, "task")
         task = next((each for each in named if each in self._metrics.suite.task_tree), self._metrics.sampling.task)
         fields = {"id": trace.id, "input": said.question, "history": said.history, "task": task, "source": "production"}
         fields |= {"context": [{"id": each.id, "text": each.text} for each in said.documents]}
@@ -153,12 +279,12 @@ class ProductionScoring:
             return _NO_METRIC
         kept = ProductionQueries.of(self._store).of_trace(self._series, trace.id)
         scores = {name: kept[self._gauges[name]] for name in names if self._gauges[name] in kept}
-        again = (*_UNPAID, "requirement_unscored")
-        return _Drawn(
+        again = (*_RETRIED_REASONS, "requirement_unscored")
+        return _SampledTrace(
             trace, case, answer, names, {name: each for name, each in scores.items() if each.reason not in again}
         )
 
-    async def _score(self, drawn: _Drawn) -> None:
+    async def _score(self, drawn: _SampledTrace) -> None:
         """Rules see the trace as it is, or none could find a leak. Whatever waits for a service sees it masked."""
         scoring, scores, had = self._metrics.scoring, drawn.scores, set(drawn.scores)
         scene = ScoringContext(
@@ -183,11 +309,11 @@ class ProductionScoring:
                     self._faults[name][score.reason] += 1
                     self._examples[name, score.reason] = drawn.trace.id
 
-    def _shown(self, drawn: _Drawn) -> tuple[Case, Answer]:
+    def _shown(self, drawn: _SampledTrace) -> tuple[Case, Answer]:
         if not self._metrics.sampling.mask:
             return drawn.case, drawn.answer
         masker, given = Masker(), [drawn.case.fields, drawn.answer.to_json()]
-        masker.learn([given, contents_of(drawn.trace)])
+        masker.learn([given, maskable_contents(drawn.trace)])
         fields, said = masker.mask(given)
         return Case(fields), Answer.from_json(said)
 
@@ -201,14 +327,14 @@ class ProductionScoring:
             ],
         )
         kept = [(self._gauges[name], score) for name, score in new.items()]
-        if not any(score.reason in _UNPAID for score in new.values()):
+        if not any(score.reason in _RETRIED_REASONS for score in new.values()):
             kept.append((self._done, Score.passes("")))
         ProductionQueries.of(self._store).put(trace.id, milliseconds(trace.started_at), kept)
 
-    def _conclude(self, seen: dict[str, int]) -> Scored:
-        metrics = {name: reading(self._tallies[name]) for name in self._gauges}
+    def _conclude(self, seen: dict[str, int]) -> ScoringResult:
+        metrics = {name: summarize(self._tallies[name]) for name in self._gauges}
         looks = (name for name, each in metrics.items() if each.scored)
-        alerts = [raise_alert(self._store, self._gauges[name], len(metrics), seen.get(name)) for name in looks]
+        alerts = [check_for_drop(self._store, self._gauges[name], len(metrics), seen.get(name)) for name in looks]
         unscored = {name: reasons.most_common(1)[0][0] for name, reasons in self._faults.items()}
         blind = [name for name, each in metrics.items() if each.unscored > max(each.scored, FEW_UNSCORED)]
         failure = None
@@ -221,7 +347,7 @@ class ProductionScoring:
             failure = f"scored nothing: no metric applies to any of {counted(unmeasured, 'trace')}"
             if self._metrics.suite.task_tree:
                 failure += ". A trace that names no task gets only the metrics that all tasks have: give --task"
-        return Scored(
+        return ScoringResult(
             series=self._series,
             waiting=self._waiting,
             traces=self._taken,

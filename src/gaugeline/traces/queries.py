@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from functools import lru_cache
@@ -25,33 +25,43 @@ from sqlalchemy import (
 )
 
 from gaugeline.core.jsonio import digest_bytes, dumps, storable
+from gaugeline.core.score import Score
 from gaugeline.db.database import Database
-from gaugeline.db.schema import trace_expiry, trace_feedback, trace_parts, trace_scores, traces
+from gaugeline.db.schema import (
+    alerts,
+    gauges,
+    readings,
+    trace_expiry,
+    trace_feedback,
+    trace_parts,
+    trace_scores,
+    traces,
+)
 from gaugeline.db.store import Queries
-from gaugeline.traces.models import Feedback, TraceFilter, TraceScore, rating_of
+from gaugeline.traces.models import Alert, Feedback, TraceFilter, TraceScore, rating_of
 
 DEFAULT_DAYS = 30
 MAX_NAME = 200  # characters that are kept of a name, a service, a model or a session
 MAX_READ = 128 * 2**20  # bytes that are read of one trace
 KEYS_PER_QUERY = 500
-EXPIRED_AT_ONCE = 200
+EXPIRY_BATCH = 200
 _NO_ROOT = 2**60
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
-Position = tuple[int, int]  # in a list: a trace's start, and its key
+Cursor = tuple[int, int]  # in a list: a trace's start, and its key
 Part = tuple[str, bytes]  # the name of a format, and spans in it
 
 
-def micros(moment: datetime) -> int:
+def to_micros(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
-def moment_at(microseconds: int) -> datetime:
+def from_micros(microseconds: int) -> datetime:
     return _EPOCH + timedelta(microseconds=microseconds)
 
 
 @dataclass(slots=True)
-class Arrival:
+class TraceUpdate:
     """What one batch brings of one trace."""
 
     started: int | None = None
@@ -79,7 +89,7 @@ class Arrival:
             self.model, self.model_ended = model, ended
 
 
-class Stored(NamedTuple):
+class StoredTrace(NamedTuple):
     row: Row[Any]
     parts: list[Part]  # in the order of their arrival
     feedback: list[Feedback]
@@ -87,9 +97,9 @@ class Stored(NamedTuple):
 
 
 class TraceQueries(Queries):
-    """`gaugeline.traces.reading` makes whole traces of what this gives."""
+    """`gaugeline.traces.search` makes whole traces of what this gives."""
 
-    def add(self, arrivals: dict[str, Arrival]) -> None:
+    def add(self, arrivals: dict[str, TraceUpdate]) -> None:
         """By trace id, in one transaction. Adding the same again changes nothing."""
         now, ids = time.time_ns() // 1000, sorted(arrivals)  # one order of locking, so no deadlock
         merge, keep_part = _statements(self._database)
@@ -125,7 +135,7 @@ class TraceQueries(Queries):
         with self._database.reading() as connection:
             return connection.execute(self._named(trace_id)).first()
 
-    def restate(self, arrivals: dict[str, Arrival]) -> None:
+    def restate(self, arrivals: dict[str, TraceUpdate]) -> None:
         """Each has noted all the spans of its trace, of which some were replaced."""
         with self._database.writing() as connection:
             for name, new in sorted(arrivals.items()):
@@ -140,7 +150,7 @@ class TraceQueries(Queries):
         with self._database.reading() as connection:
             return {row.id: row for page in pages for row in connection.execute(query.where(traces.c.id.in_(page)))}
 
-    def rows(self, wanted: TraceFilter, before: Position | None, limit: int) -> Sequence[Row[Any]]:
+    def rows(self, wanted: TraceFilter, before: Cursor | None, limit: int) -> Sequence[Row[Any]]:
         """Newest first, without regard to `wanted.text`. A row's position is `(row.place, row.key)`."""
         equal = {name: getattr(wanted, name) for name in ("session", "rating", "failed", "model", "name", "service")}
         equal = {name: _name(value) if isinstance(value, str) else value for name, value in equal.items() if value}
@@ -160,11 +170,11 @@ class TraceQueries(Queries):
             leads = number == 0 and (name == "session" or not wanted.failed_metric)
             query = query.where((traces.c[name] if leads else func.coalesce(traces.c[name], None)) == value)
         if wanted.until:
-            before = min(filter(None, (before, (micros(wanted.until), 0))))
+            before = min(filter(None, (before, (to_micros(wanted.until), 0))))
         if before:
             query = query.where(tuple_(started, key) < before)
         query = query.where(traces.c.workspace == self._workspace)
-        query = query.where(started >= micros(wanted.since) if wanted.since else started.is_not(None))
+        query = query.where(started >= to_micros(wanted.since) if wanted.since else started.is_not(None))
         # Without this, a name that no trace has would send a search by another condition through all its traces.
         present = [
             exists().where(traces.c.workspace == self._workspace, traces.c[name] == value)
@@ -182,7 +192,7 @@ class TraceQueries(Queries):
                 return []
             return connection.execute(query).all()
 
-    def whole(self, rows: Sequence[Row[Any]]) -> Iterator[Stored]:
+    def whole(self, rows: Sequence[Row[Any]]) -> Iterator[StoredTrace]:
         """In the same order, holding few at a time. Leaves out those that were deleted meanwhile."""
         keys, parts = [row.key for row in rows], trace_parts.c
         feedback, scores = defaultdict[int, list[Feedback]](list), defaultdict[int, list[TraceScore]](list)
@@ -202,7 +212,7 @@ class TraceQueries(Queries):
             some = [row for _, row in share]
             found = self._parts([row.key for row in some], large=any(sizes.get(row.key, 0) > MAX_READ for row in some))
             yield from (
-                Stored(row, found[row.key], feedback[row.key], scores[row.key]) for row in some if row.key in found
+                StoredTrace(row, found[row.key], feedback[row.key], scores[row.key]) for row in some if row.key in found
             )
 
     def values(self, column: str, limit: int = 50) -> list[str]:
@@ -236,13 +246,13 @@ class TraceQueries(Queries):
         """How many it deleted: few, so that no writer waits long."""
         if not (days := self.days_kept()):
             return 0
-        old = traces.c.heard < micros(datetime.now(UTC) - timedelta(days))
+        old = traces.c.heard < to_micros(datetime.now(UTC) - timedelta(days))
         query = select(traces.c.key).where(traces.c.workspace == self._workspace, old).order_by(traces.c.heard)
         with self._database.reading() as connection:
             if connection.scalar(query.limit(1)) is None:
                 return 0
         with self._database.writing() as connection:
-            keys = connection.scalars(query.limit(EXPIRED_AT_ONCE).with_for_update(skip_locked=True)).all()
+            keys = connection.scalars(query.limit(EXPIRY_BATCH).with_for_update(skip_locked=True)).all()
             return connection.execute(delete(traces).where(traces.c.key.in_(keys))).rowcount
 
     def _named(self, trace_id: str) -> Any:
@@ -263,7 +273,7 @@ class TraceQueries(Queries):
 
     def _add_feedback(self, connection: Connection, key: int, feedback: list[Feedback], now: int) -> None:
         """The same words again only move to their new time, so a retry adds nothing and a change of mind counts."""
-        times = (min(max(micros(each.at), 0), now) if each.at else now for each in feedback)
+        times = (min(max(to_micros(each.at), 0), now) if each.at else now for each in feedback)
         bodies = {_body(each.model_dump(exclude={"at"})): at for each, at in zip(feedback, times, strict=True)}
         statement = self._database.insert(trace_feedback)
         later = statement.excluded.at
@@ -279,7 +289,7 @@ class TraceQueries(Queries):
 def _feedback(connection: Connection, keys: list[int]) -> Iterator[tuple[int, Feedback]]:
     query = select(trace_feedback).where(trace_feedback.c.trace_key.in_(keys))
     for key, _, at, body in connection.execute(query.order_by(trace_feedback.c.at, trace_feedback.c.digest)):
-        yield key, Feedback.model_validate_json(body).model_copy(update={"at": moment_at(at)})
+        yield key, Feedback.model_validate_json(body).model_copy(update={"at": from_micros(at)})
 
 
 def _body(fields: dict[str, Any]) -> str:
@@ -290,7 +300,7 @@ def _name(text: str | None) -> str | None:
     return None if not text else text[:MAX_NAME] if text.isprintable() else storable(text[:MAX_NAME])
 
 
-def _row(workspace: str, trace_id: str, now: int, new: Arrival) -> tuple[Any, ...]:
+def _row(workspace: str, trace_id: str, now: int, new: TraceUpdate) -> tuple[Any, ...]:
     leading = _name(new.name), _name(new.service), new.lead
     model = _name(new.model), new.model_ended
     return workspace, trace_id, now, new.started, *leading, *model, _name(new.session), new.failed or None
@@ -319,3 +329,88 @@ def _statements(database: Database) -> tuple[Any, Any]:
     imported = trace_parts.c.format == literal_column("'spans'")
     again = {"arrived": part.excluded.arrived}
     return merge, part.on_conflict_do_update(index_elements=["trace_key", "digest"], set_=again, where=imported)
+
+
+DONE = ""  # as a metric
+
+
+class MetricKey(NamedTuple):
+    series: str
+    metric: str
+    signature: str
+
+
+class ProductionQueries(Queries):
+    def use(self, series: str, signatures: Mapping[str, str]) -> None:
+        own = {"workspace": self._workspace, "series": series, "used_at": time.time_ns() // 10**6}
+        statement = self._database.insert(gauges)
+        statement = statement.on_conflict_do_update(index_elements=gauges.primary_key, set_={"used_at": own["used_at"]})
+        with self._database.writing() as connection:
+            connection.execute(statement, [own | {"metric": name, "signature": to} for name, to in signatures.items()])
+
+    def gauges(self) -> list[MetricKey]:
+        """The one that was used last comes first."""
+        query = select(gauges.c.series, gauges.c.metric, gauges.c.signature)
+        query = query.where(gauges.c.workspace == self._workspace).order_by(gauges.c.used_at.desc(), gauges.c.metric)
+        with self._database.reading() as connection:
+            return [MetricKey(*row) for row in connection.execute(query)]
+
+    def put(self, trace: str, at: int, scores: Iterable[tuple[MetricKey, Score]]) -> None:
+        """A score replaces a missing one."""
+        own = {"workspace": self._workspace, "trace": trace, "at": at}
+        rows = [
+            own | gauge._asdict() | {"value": each.value, "passed": each.passed}
+            | {"reason": each.reason if each.value is None else ""}
+            for gauge, each in scores
+        ]  # fmt: skip
+        statement = self._database.insert(readings)
+        new = {name: statement.excluded[name] for name in ("value", "passed", "reason")}
+        statement = statement.on_conflict_do_update(
+            index_elements=readings.primary_key, set_=new, where=readings.c.value.is_(None)
+        )
+        if rows:
+            with self._database.writing() as connection:
+                connection.execute(statement, rows)
+
+    def of_trace(self, series: str, trace: str) -> dict[MetricKey, Score]:
+        row = readings.c
+        query = select(row.metric, row.signature, row.value, row.passed, row.reason)
+        query = query.where(row.workspace == self._workspace, row.series == series, row.trace == trace)
+        with self._database.reading() as connection:
+            return {MetricKey(series, name, signed): Score(*rest) for name, signed, *rest in connection.execute(query)}
+
+    def traces(self, gauge: MetricKey, since: int) -> set[str]:
+        with self._database.reading() as connection:
+            return set(connection.scalars(select(readings.c.trace).where(self._of(gauge), readings.c.at >= since)))
+
+    def newest(self, gauge: MetricKey, after: int, limit: int) -> list[tuple[int, float | None]]:
+        """Time and value, oldest first."""
+        query = select(readings.c.at, readings.c.value).where(self._of(gauge), readings.c.at > after)
+        with self._database.reading() as connection:
+            rows = connection.execute(query.order_by(readings.c.at.desc(), readings.c.trace).limit(limit))
+            return [(at, value) for at, value in rows][::-1]
+
+    def tallies(self, gauge: MetricKey, start: int, step: int) -> list[tuple[int, float | None, bool | None, int]]:
+        """The number of a period of `step` milliseconds from `start`, a value, whether it passed, and how often."""
+        row = readings.c
+        query = select((row.at - start) // step, row.value, row.passed, func.count())
+        query = query.where(self._of(gauge), row.at >= start).group_by(literal_column("1"), row.value, row.passed)
+        with self._database.reading() as connection:
+            return [(int(period), value, passed, count) for period, value, passed, count in connection.execute(query)]
+
+    def add_alert(self, alert: Alert) -> None:
+        row = {"workspace": self._workspace, "id": alert.id, "series": alert.series, "body": alert.model_dump_json()}
+        with self._database.writing() as connection:
+            connection.execute(self._database.insert(alerts).values(row).on_conflict_do_nothing())
+
+    def alerts(self, series: str) -> list[Alert]:
+        """Newest first."""
+        query = select(alerts.c.body).where(alerts.c.workspace == self._workspace, alerts.c.series == series)
+        with self._database.reading() as connection:
+            found = map(Alert.model_validate_json, connection.scalars(query))
+            return sorted(found, key=lambda alert: alert.at, reverse=True)
+
+    def _of(self, gauge: MetricKey) -> ColumnElement[bool]:
+        row = readings.c
+        in_series = (row.workspace == self._workspace) & (row.series == gauge.series)
+        return in_series & (row.metric == gauge.metric) & (row.signature == gauge.signature)

@@ -2,10 +2,11 @@
 
 from rich.cells import cell_len, set_cell_size
 
-from gaugeline.traces.exchange import exchange_of
-from gaugeline.traces.models import Span, Trace, TraceSummary
-from gaugeline.traces.service.traces import TracePage
-from gaugeline.traces.tree import branches
+from gaugeline.core.errors import counted
+from gaugeline.traces.exchange import extract_exchange, span_tree
+from gaugeline.traces.models import Alert, Span, Trace, TracePage, TraceSummary
+from gaugeline.traces.production import ScoringResult
+from gaugeline.traces.trends import MetricSummary
 from gaugeline.ui import numbers
 from gaugeline.ui.output import say, show_table
 from gaugeline.ui.terminal import plain
@@ -30,7 +31,7 @@ def show_list(page: TracePage, *, filtered: bool) -> None:
 
 
 def show_trace(trace: Trace) -> None:
-    exchange, tree = exchange_of(trace), branches(trace.spans)
+    exchange, tree = extract_exchange(trace), span_tree(trace.spans)
     facts = (f"{trace.started_at.astimezone():%Y-%m-%d %H:%M:%S}", trace.service, trace.model, _state(trace))
     say(_line(" · ".join(filter(None, (trace.id, *facts))), 400))
     question = exchange.question.strip() or "Not reported. Turn on the capture of content in the application's tracing."
@@ -70,3 +71,35 @@ def _state(trace: TraceSummary) -> str:
 def _line(text: str | None, width: int) -> str:
     line = plain(" ".join((text or "").split())).plain
     return line if cell_len(line) <= width else set_cell_size(line, width - 1) + "…"
+
+
+SCORE_HEADERS = ("score", "95% interval", "traces", "failed", "unscored")
+
+
+def score_cells(each: MetricSummary) -> tuple[str, ...]:
+    counts = (f"{count:,}" for count in (each.scored, each.failed, each.unscored))
+    return numbers.score(each.score), numbers.score_interval(each.low, each.high), *counts
+
+
+def show_scoring(scored: ScoringResult) -> None:
+    say(f"{scored.series}: scored {scored.traces:,} of {counted(scored.waiting, 'new trace')}")
+    if scored.traces:
+        show_table(
+            ("metric", *SCORE_HEADERS), ((name, *score_cells(each)) for name, each in scored.metrics.items()), empty=""
+        )
+    for cause, count in scored.skipped.items():
+        say(f"Skipped {counted(count, 'trace')}: {cause}")
+    for name, reason in scored.unscored.items():
+        say(f"Unscored on {name}: mostly {reason}. `gaugeline traces show {scored.unscored_traces[name]}` says why.")
+    for name, cause in scored.left_out.items():
+        say(f"Left out {name}: it {cause}")
+    if (usage := scored.judge_usage).calls:
+        cost = "" if usage.cost is None else f", {usage.cost:.4g} {usage.currency or ''}".rstrip()
+        say(f"Judges: {counted(usage.calls or 0, 'call')}{cost}")
+    show_alerts(scored.alerts)
+
+
+def show_alerts(alerts: list[Alert]) -> None:
+    for each in alerts:
+        fall = f"{each.metric} fell from {each.before:.1f} to {each.score:.1f}"
+        say(f"ALERT: {fall} on {each.traces:,} traces since {each.since.astimezone():%Y-%m-%d %H:%M}")

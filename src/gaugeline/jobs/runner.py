@@ -1,0 +1,304 @@
+"""One job as one worker has it at hand, and the three kinds of work on it: start, a share, and finish."""
+
+from collections.abc import AsyncIterator
+from collections.abc import Callable
+from collections.abc import Iterable
+from collections.abc import Iterator
+from collections.abc import Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
+from gaugeline.core.errors import InputError
+from gaugeline.core.errors import Stopped
+from gaugeline.core.keys import KeyHider
+from gaugeline.core.run import CaseRecord
+from gaugeline.core.run import Run
+from gaugeline.core.run import Signatures
+from gaugeline.core.suite import Suite
+from gaugeline.core.suite import VERDICTS
+from gaugeline.db.outages import is_outage
+from gaugeline.db.outages import retry_on_outage
+from gaugeline.db.schema import OPEN_JOB_STATES
+from gaugeline.db.store import Store
+from gaugeline.evaluation.running import failure_reason
+from gaugeline.evaluation.running import finish_runs
+from gaugeline.evaluation.running import probe_providers
+from gaugeline.jobs.models import Job
+from gaugeline.jobs.queries import JobQueries
+from gaugeline.jobs.queueing import end_job
+from gaugeline.jobs.queueing import job_runs
+from gaugeline.jobs.submission import production_metrics
+from gaugeline.jobs.suite_package import open_stored
+from gaugeline.runs.execution import Execution
+from gaugeline.runs.lease import RunLock
+from gaugeline.runs.pending import Step
+from gaugeline.runs.pending import WorkSource
+from gaugeline.runs.planning import BATCH_SIZE
+from gaugeline.runs.preparation import PreparedRun
+from gaugeline.runs.preparation import prepare_resume
+from gaugeline.runs.progress import Progress
+from gaugeline.runs.progress import Watcher
+from gaugeline.runs.queries.results import NewAnswer
+from gaugeline.runs.queries.results import NewScore
+from gaugeline.runs.queries.results import PAGE
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.resources import Resources
+from gaugeline.targets.budget import Budget
+from gaugeline.targets.budget import Spending
+from gaugeline.targets.registry import REGISTERED
+from gaugeline.targets.registry import RegistryQueries
+from gaugeline.targets.registry import SECTIONS
+from gaugeline.targets.registry import find_registered
+from gaugeline.targets.shared_limits import SharedServices
+from gaugeline.traces.backflow import run_backflow
+from gaugeline.traces.production import ProductionScoring
+from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.stored_summaries import save_summary
+from itertools import islice
+from pydantic import TypeAdapter
+from time import monotonic
+from typing import NamedTuple
+import asyncio
+import logging
+
+CONCURRENT_SHARDS = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
+MIN_SHARD_SIZE = 8
+TIME_SLICE_SECONDS = 60  # a share that takes longer goes back into the queue, so that more urgent work gets its turn
+SUMMARIES = TypeAdapter(list[RunSummary])
+
+
+class Shard(NamedTuple):
+    run: str
+    repeat: int
+    first: int  # slot
+    end: int
+
+
+def plan_shards(store: Store, job: Job, workers: int) -> Iterator[Shard]:
+    """They shrink towards the end, so that the workers finish together. A case keeps its variants."""
+    runs, remaining = [] if job.order.stop_early else job_runs(store, job), job.answers  # then `finish` asks
+    plan = RunQueries.of(store).plan(runs[0]) if runs else []  # the runs of a job have one plan
+    for repeat in range(1, runs[0].repeats + 1) if runs else ():
+        first = 0
+        while first < len(plan):
+            size = min(max(remaining // (2 * CONCURRENT_SHARDS * max(workers, 2)), MIN_SHARD_SIZE), BATCH_SIZE)
+            last = min(first + size, len(plan))
+            while last < len(plan) and plan[last].parent and last - first < 10 * BATCH_SIZE:
+                last += 1
+            yield from (Shard(run.id, repeat, first, last) for run in runs)
+            first, remaining = last, remaining - (last - first) * len(runs)
+
+
+class JobRunner:
+    def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
+        """Blocks. Raises InputError if the job cannot run here, as when a key is missing."""
+        self.store, self.job, self.services = store, job, services
+        self._assignments: dict[str, PreparedRun] = {}
+        for run in job_runs(store, job):
+            _apply_registered_limits(store, job, run)
+            if not (base := RunQueries.of(store).get(job.bases.get(run.id))) and run.id in job.bases:
+                raise InputError(f"the baseline run {job.bases[run.id]} has been deleted, so there can be no verdict")
+            self._assignments[run.id] = prepare_resume(store, run, base)
+        hide = KeyHider(name for each in self._assignments.values() for name in each.run.suite.key_variables)
+        self._resources = Resources(store, services, hide, Watcher(), hold=self._held, passes=self.passes)
+
+    def meet_services(self) -> None:
+        """A shared service learns every target's limits before any call."""
+        for assignment in self._assignments.values():
+            for provider in assignment.providers.values():
+                provider.window(self.services)
+            if self.services.budget:
+                self.services.budget.check(assignment.providers)
+
+    def stop(self) -> Stopped | None:
+        return self.services.halted
+
+    def passes(self, stop: Stopped) -> bool:
+        """Whether the work can be taken up again later."""
+        return bool(self.services.halted) or is_outage(stop)
+
+    async def start(self) -> None:
+        await asyncio.to_thread(self._mark_running)
+        logging.getLogger(__name__).info(
+            "job started", extra={"fields": {"job": self.job.id, "runs": self.job.run_ids}}
+        )
+        for run_id, assignment in self._assignments.items():
+            async with self._stopping_only(run_id):
+                await probe_providers(self._resources, assignment)
+
+    async def work(self, share: Shard) -> Shard | None:
+        """Gives what is left of it when its turn is over."""
+        assignment, rest, ends = self._assignments[share.run], share.first, monotonic() + TIME_SLICE_SECONDS
+
+        def steps() -> Iterator[Step]:
+            nonlocal rest
+            while rest < share.end and monotonic() < ends:
+                first, rest = rest, min(rest + MIN_SHARD_SIZE, share.end)
+                yield Step(range(first, rest), share.repeat)
+
+        run, scoring = assignment.run, assignment.scoring
+        source = WorkSource(self.store, run, scoring.signatures, assignment.target)
+        async with self._stopping_only(run.id):
+            await Execution(source, scoring, self.services, self._resources.hide, Progress(run, 0), self).work(steps())
+        return share._replace(first=rest) if rest < share.end else None
+
+    async def finish(self, stops: dict[str, str]) -> None:
+        early = self.job.order.stop_early
+        going = [
+            replace(each, plan_is_done=not early, stop_early=early)
+            for name, each in self._assignments.items()
+            if name not in stops
+        ]
+        summaries = {summary.id: summary for summary in await finish_runs(self._resources, going)}
+        await asyncio.to_thread(self._conclude, summaries, stops)
+
+    def _conclude(self, summaries: dict[str, RunSummary], stops: dict[str, str]) -> None:
+        causes, runs = [], [each.run for each in self._assignments.values()]
+        for run in runs:
+            if run.id in stops:
+                run.stop_reason = stops[run.id]
+                summaries[run.id] = save_summary(self.store, run)
+            if cause := failure_reason(self.store, run, summaries[run.id]):
+                causes.append(f"run {run.label} of {run.target!r} {cause}")
+        verdicts = [each.comparison.verdict for each in summaries.values() if each.comparison]
+        JobQueries.of(self.store).keep_result(
+            self.job.id, SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode()
+        )
+        with JobQueries.of(self.store).changing(self.job.id) as job:
+            job.gaps = sum(each.errors + each.unscored for each in summaries.values())
+        verdict = max(verdicts, key=VERDICTS.index, default=None)
+        end_job(self.store, self.job, "failed" if causes else "done", "\n".join(causes) or None, verdict)
+
+    def _mark_running(self) -> None:
+        with JobQueries.of(self.store).changing(self.job.id) as job:
+            if job.attempt == self.job.attempt and job.state in OPEN_JOB_STATES:
+                job.state = "running"
+        for assignment in self._assignments.values():
+            assignment.run.status, assignment.run.stop_reason = "incomplete", None
+            RunQueries.of(self.store).update(assignment.run)
+
+    @asynccontextmanager
+    async def _stopping_only(self, run_id: str) -> AsyncIterator[None]:
+        """A dead service ends its own run, and the job's other runs go on."""
+
+        def note(cause: str) -> None:
+            with JobQueries.of(self.store).changing(self.job.id) as job:
+                if job.attempt == self.job.attempt:
+                    job.stops.setdefault(run_id, cause)
+
+        try:
+            yield
+        except Stopped as stop:
+            if self.passes(stop):
+                raise
+            await asyncio.to_thread(note, self._resources.hide(str(stop)))
+
+    @asynccontextmanager
+    async def _held(self, store: Store, run: Run) -> AsyncIterator[RunLock]:
+        """The job holds its runs already."""
+        yield self
+
+
+def _apply_registered_limits(store: Store, job: Job, run: Run) -> None:
+    """As they are today. What an admin has removed since is called no more."""
+    sent = Suite.model_validate(JobQueries.of(store).submitted(job.id).suite)
+    for kind, section in SECTIONS.items():
+        for name, spec in getattr(run.suite, section).items():
+            if (as_sent := getattr(sent, section)[name]).provider == REGISTERED:
+                settings = find_registered(kind, name, as_sent, RegistryQueries.of(store).all(kind)).settings
+                spec.options.pop("limits", None)
+                spec.options.update({"limits": settings["limits"]} if "limits" in settings else {})
+
+
+class ScoringRunner(JobRunner):
+    def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
+        super().__init__(store, job, services)
+        assert job.order.score
+        with open_stored(store, JobQueries.of(store).submitted(job.id)) as package:
+            self._metrics = production_metrics(store, package, job.order.score)
+        self._metrics.ready(services.budget)
+
+    async def finish(self, stops: dict[str, str]) -> None:
+        hide = KeyHider(self._metrics.suite.key_variables)
+        resources = Resources(self.store, self.services, hide, Watcher(), passes=self.passes)
+        scored = await ProductionScoring(self._metrics, resources, self.stop).score()
+        await asyncio.to_thread(JobQueries.of(self.store).keep_result, self.job.id, scored.model_dump_json())
+        await asyncio.to_thread(end_job, self.store, self.job, "failed" if scored.failure else "done", scored.failure)
+
+
+class BackflowRunner(JobRunner):
+    async def finish(self, stops: dict[str, str]) -> None:
+        assert self.job.order.to_cases
+        flowed = await asyncio.to_thread(run_backflow, self.store, self.job.order.to_cases, author=self.job.by)
+        await asyncio.to_thread(JobQueries.of(self.store).keep_result, self.job.id, flowed.model_dump_json())
+        await asyncio.to_thread(end_job, self.store, self.job, "done")
+
+
+def create_runner(store: Store, job: Job, services: SharedServices) -> JobRunner:
+    return (ScoringRunner if job.order.score else BackflowRunner if job.order.to_cases else JobRunner)(
+        store, job, services
+    )
+
+
+BUDGET_POLL_SECONDS = 0.1
+STALE_RESERVATION_SECONDS = 180  # calls that are in flight for so long were a dead worker's, and count as paid
+
+
+class SharedBudget(Budget):
+    def __init__(self, store: Store, job: Job) -> None:
+        super().__init__(job.order.max_cost)
+        self._store, self._job = store, job
+        self._turn = asyncio.Lock()
+        self._settling: set[asyncio.Future[Job]] = set()
+
+    async def hold(self, likely: Spending) -> None:
+        async with self._turn:
+            seen, since = None, monotonic()
+            while refused := await asyncio.to_thread(retry_on_outage, partial(self._take, likely.cost)):
+                if seen != (refused.spent, refused.held):
+                    seen, since = (refused.spent, refused.held), monotonic()
+                self.spent = Spending(refused.spent + refused.held * (monotonic() - since > STALE_RESERVATION_SECONDS))
+                self._raise_if_spent()
+                await asyncio.sleep(BUDGET_POLL_SECONDS)
+
+    def settle(self, held: Spending, used: Spending) -> None:
+        booking = asyncio.ensure_future(asyncio.to_thread(retry_on_outage, partial(self._pay, held.cost, used.cost)))
+        self._settling.add(booking)
+        booking.add_done_callback(self._settling.discard)
+
+    def _take(self, cost: float) -> Job | None:
+        """Gives the account if it has no room."""
+        with JobQueries.of(self._store).changing(self._job.id) as job:
+            if self._reached(Spending(job.spent + job.held)):
+                return job
+            job.held += cost * (job.attempt == self._job.attempt)
+            return None
+
+    def _pay(self, held: float, used: float) -> Job:
+        with JobQueries.of(self._store).changing(self._job.id) as job:
+            if job.attempt == self._job.attempt:
+                job.held, job.spent = round(job.held - held, 12), job.spent + used
+            return job
+
+
+class RetryingResultQueries(ResultQueries):
+    """What is read and written while calls are in flight. A fault here would lose answers that are paid for."""
+
+    def __init__(self, store: Store, still_ours: Callable[[], bool]) -> None:
+        super().__init__(store)
+        self._still_ours = still_ours
+
+    def write(
+        self, run: Run, new_answers: Sequence[NewAnswer], new_scores: Sequence[NewScore], hide: Callable[[str], str]
+    ) -> None:
+        """Drops them if another worker has taken over: our scores must not land beside its answers."""
+        write = super().write
+        retry_on_outage(lambda: write(run, new_answers, new_scores, hide) if self._still_ours() else None)
+
+    def records(
+        self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
+    ) -> Iterator[CaseRecord]:
+        read, remaining = super().records, iter(slots)
+        while page := list(islice(remaining, PAGE)):
+            yield from retry_on_outage(lambda: list(read(run, page, signatures, repeat)))

@@ -1,0 +1,372 @@
+"""The verbs of the queue: submit, schedule, watch, cancel, retry, and work."""
+
+import asyncio
+import logging
+import re
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from importlib import import_module
+from pathlib import Path
+from typing import IO, NamedTuple
+
+from pydantic import BaseModel, Field
+
+from gaugeline.auth.workspace import Workspace, authorize
+from gaugeline.core.access import Permission
+from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.jsonio import loads, storable
+from gaugeline.core.paths import expanded
+from gaugeline.core.suite_file import load_target
+from gaugeline.db.outages import retry_on_outage
+from gaugeline.db.schema import OPEN_JOB_STATES
+from gaugeline.db.store import Store
+from gaugeline.jobs import queueing
+from gaugeline.jobs.models import Job, Order, Schedule
+from gaugeline.jobs.queries import JobQueries, ScheduleQueries
+from gaugeline.jobs.queueing import refuse_cloud
+from gaugeline.jobs.submission import new_job, validated_submission
+from gaugeline.jobs.suite_package import Manifest, SuitePackage, empty_package, open_stored, open_upload, pack_suite
+from gaugeline.lib.event_loop import run_to_end
+from gaugeline.runs.lookup import check_name
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.targets.base import provider
+from gaugeline.targets.limits import MAX_CONCURRENCY
+from gaugeline.targets.registry import SECTIONS, Kind, Registered, RegistryQueries
+from gaugeline.targets.shared_limits import WorkerQueries
+from gaugeline.traces.models import BackflowResult
+from gaugeline.traces.production import ScoringResult
+from gaugeline.traces.service import authorize_unmasking
+from gaugeline.verdicts.on_record import update_from_record
+from gaugeline.verdicts.shapes import RunSummary
+
+DEAD_AFTER = 20.0  # seconds
+WAIT_SECONDS = 0.5
+
+
+class JobInfo(Job):
+    answered: int = 0
+    paused_until: datetime | None = None  # when its window opens
+
+
+class JobDetails(JobInfo):
+    workers: int  # that are alive
+    runs: list[RunSummary] = Field(default_factory=list)  # once it has ended
+    scored: ScoringResult | None = None  # these two are of a job on traces that has ended
+    flowed: BackflowResult | None = None
+    warnings: list[str] = Field(default_factory=list)  # from `submit`
+
+
+class Jobs(BaseModel, defer_build=True):
+    total: int
+    workers: int
+    jobs: list[JobInfo]
+
+
+class ScheduleInfo(Schedule):
+    next: datetime | None  # None once it has stopped
+
+
+class Schedules(BaseModel, defer_build=True):
+    schedules: list[ScheduleInfo]
+
+
+class FromJob(NamedTuple):
+    """Stands for the suite that this job was given."""
+
+    job: str
+
+
+class Upload(NamedTuple):
+    file: IO[bytes]
+
+
+SuiteSource = str | Path | Upload | FromJob | None  # None for an order with `to_cases`
+
+
+def submit(suite: SuiteSource, order: Order | None = None, *, workspace: Workspace | None = None) -> JobDetails:
+    """Checks the suite, stores its runs, and queues them for the workers."""
+    order = order or Order()
+    with (
+        authorize(workspace, Permission.EDIT, "job.submit") as workspace,
+        _open_package(workspace.store, suite, order) as package,
+        validated_submission(workspace.store, package, order) as ready,
+    ):
+        authorize_unmasking(workspace, order.to_cases or order.score)
+        job = ready.record(new_job(ready.name, order, workspace.actor))
+        workspace.store.note_access(f"job {job.id}")
+        queueing.enqueue(workspace.store, job)
+        warnings = ready.checked.forecast().warnings if ready.checked else []
+        return _job_details(workspace.store, job).model_copy(update={"warnings": warnings})
+
+
+def list_jobs(*, limit: int = 20, offset: int = 0, workspace: Workspace | None = None) -> Jobs:
+    """Newest first."""
+    with authorize(workspace, Permission.READ) as workspace:
+        store = workspace.store
+        found = [_job_info(store, job) for job in JobQueries.of(store).newest(limit=max(limit, 0), offset=offset)]
+        return Jobs(total=JobQueries.of(store).count(), workers=count_live_workers(store), jobs=found)
+
+
+def submitted_suites(*, workspace: Workspace | None = None) -> dict[str, str]:
+    """The newest job of each suite, by the suite's name."""
+    with authorize(workspace, Permission.READ) as workspace:
+        return {job.suite: job.id for job in reversed(JobQueries.of(workspace.store).newest_of_each_suite())}
+
+
+def show_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    with authorize(workspace, Permission.READ) as workspace:
+        return _job_details(workspace.store, _find_job(workspace.store, job))
+
+
+def wait_for_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    """Until it is done, has failed or is cancelled."""
+    with authorize(workspace, Permission.READ) as workspace:
+        while (found := _find_job(workspace.store, job)).state in OPEN_JOB_STATES:
+            job = found.id
+            time.sleep(WAIT_SECONDS)
+        return _job_details(workspace.store, found)
+
+
+def cancel_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    """What was answered stays stored."""
+    with authorize(workspace, Permission.EDIT, "job.cancel", job) as workspace:
+        queueing.cancel(workspace.store, found := _find_job(workspace.store, job))
+        return _job_details(workspace.store, _find_job(workspace.store, found.id))
+
+
+def retry_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    """Queues it again, to ask what is unanswered or failed and to score what is unscored."""
+    with authorize(workspace, Permission.EDIT, "job.retry", job) as workspace:
+        queueing.retry(workspace.store, found := _find_job(workspace.store, job))
+        return _job_details(workspace.store, _find_job(workspace.store, found.id))
+
+
+def add_schedule(
+    suite: SuiteSource, order: Order | None = None, *, name: str, cron: str, workspace: Workspace | None = None
+) -> ScheduleInfo:
+    """Replaces any of that name. Its runs take the name too, unless the order has one."""
+    order = (order or Order()).model_copy()
+    order.name = order.name or name
+    with (
+        authorize(workspace, Permission.EDIT, "schedule.add", name) as workspace,
+        _open_package(workspace.store, suite, order) as package,
+    ):
+        check_name(name)
+        authorize_unmasking(workspace, order.to_cases or order.score)
+        with validated_submission(workspace.store, package, order, scheduled=True) as ready:
+            made = {"by": workspace.actor, "created_at": datetime.now(UTC), "suite": ready.name}
+            made["by_account"] = workspace.logged_in
+            schedule = Schedule.model_validate({"name": name, "cron": " ".join(cron.split()), "order": order} | made)
+            shown = _schedule_info(workspace.store, schedule)
+            queueing.set_schedule(workspace.store, schedule, ready.keep())
+            return shown
+
+
+def list_schedules(*, workspace: Workspace | None = None) -> Schedules:
+    with authorize(workspace, Permission.READ) as workspace:
+        return Schedules(
+            schedules=[
+                _schedule_info(workspace.store, each) for each in ScheduleQueries.of(workspace.store).all().values()
+            ]
+        )
+
+
+def remove_schedule(name: str, *, workspace: Workspace | None = None) -> ScheduleInfo:
+    """Its jobs so far go on."""
+    with authorize(workspace, Permission.EDIT, "schedule.remove", name) as workspace:
+        if name not in (schedules := ScheduleQueries.of(workspace.store).all()):
+            raise NotFound(f"there is no schedule {name!r}", hint=suggest(name, schedules))
+        queueing.remove_schedule(workspace.store, name)
+        return _schedule_info(workspace.store, schedules[name])
+
+
+def work(
+    *,
+    concurrency: int | None = None,
+    dead_after: float = DEAD_AFTER,
+    ready: Callable[[str], None] = lambda worker: None,
+    workspace: Workspace | None = None,
+) -> None:
+    """Works on the jobs of all workspaces until Ctrl-C. A process can be one worker."""
+    if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
+        raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
+    if not 2 <= dead_after <= 3600:
+        raise InputError("--dead-after must be from 2 to 3600 seconds")
+    with authorize(workspace, Permission.SERVER) as place:
+        from gaugeline.jobs.workflows import serve_queue
+
+        run_to_end(serve_queue(place.store.database, concurrency, dead_after, ready))
+
+
+@contextmanager
+def background_worker(workspace: Workspace) -> Iterator[None]:
+    """A worker beside whatever the block does."""
+
+    with authorize(workspace, Permission.SERVER) as workspace, worker_thread(workspace.store, DEAD_AFTER):
+        yield
+
+
+@contextmanager
+def _open_package(store: Store, suite: SuiteSource, order: Order) -> Iterator[SuitePackage]:
+    if suite is None:
+        with empty_package(Manifest(suite={})) as package:
+            yield package
+    elif isinstance(suite, Upload):
+        with open_upload(suite.file) as package:
+            yield package
+    elif isinstance(suite, FromJob):
+        with open_stored(store, JobQueries.of(store).submitted(_find_job(store, suite.job).id)) as package:
+            yield package
+    elif store.served:
+        raise InputError("the server reads no suite from its own files")
+    else:
+        with pack_suite(expanded(suite), store, on_traces=order.on_traces) as package:
+            yield package
+
+
+def _find_job(store: Store, reference: str) -> Job:
+    """By its id, the beginning of that, or `latest`."""
+    found = (
+        JobQueries.of(store).newest(limit=1)
+        if reference == "latest"
+        else JobQueries.of(store).newest(storable(reference), limit=2)
+    )
+    if not (found and reference):
+        raise NotFound(f"there is no job {reference!r}", hint="`gaugeline jobs list` shows them.")
+    if len(found) > 1:
+        raise InputError(f"several jobs begin with {reference!r}", hint="Give more of the id.")
+    return found[0]
+
+
+def _job_info(store: Store, job: Job) -> JobInfo:
+    info = JobInfo(**dict(job), answered=job.answers if job.state == "done" else 0)
+    if job.state != "done" or job.order.stop_early:
+        info.answered = sum(ResultQueries.of(store).answered(run)[0] for run in queueing.job_runs(store, job))
+    info.paused_until = job.order.closed_until(datetime.now(UTC)) if job.state in OPEN_JOB_STATES else None
+    return info
+
+
+def _job_details(store: Store, job: Job) -> JobDetails:
+    result = None if job.state in OPEN_JOB_STATES else JobQueries.of(store).result(job.id)
+    for run in job.run_ids if result else ():
+        store.note_access(f"run {run}")
+    kind = "scored" if job.order.score else "flowed" if job.order.to_cases else "runs"
+    details = JobDetails(
+        **dict(_job_info(store, job)), workers=count_live_workers(store), **{kind: loads(result)} if result else {}
+    )
+    for comparison in filter(None, (each.comparison for each in details.runs)):
+        update_from_record(store, comparison)
+    return details
+
+
+def count_live_workers(store: Store) -> int:
+    return sum(silence is not None and silence < DEAD_AFTER for silence in WorkerQueries.of(store).silence().values())
+
+
+def _schedule_info(store: Store, schedule: Schedule) -> ScheduleInfo:
+    from gaugeline.jobs.scheduling import is_orphaned, next_due
+
+    if schedule.stopped or is_orphaned(store, schedule):
+        return ScheduleInfo(**dict(schedule) | {"stopped": True}, next=None)
+    return ScheduleInfo(**dict(schedule), next=next_due(schedule.cron, schedule.order.timezone, datetime.now(UTC)))
+
+
+WORK_POLL_SECONDS = 0.5
+
+
+@contextmanager
+def worker_thread(store: Store, dead_after: float) -> Iterator[None]:
+    """It starts with the first job or schedule, so that a server which only shows runs does not carry DBOS."""
+    refuse_cloud()
+    leaving, begun = threading.Event(), threading.Event()
+
+    async def work() -> None:
+        workflows = import_module("gaugeline.jobs.workflows")
+        serving = asyncio.create_task(workflows.serve_queue(store.database, None, dead_after, lambda _: None))
+        while not (leaving.is_set() or serving.done()):
+            await asyncio.sleep(0.1)
+        serving.cancel()
+        with suppress(asyncio.CancelledError):
+            await serving
+
+    def wait_and_work() -> None:
+        while not leaving.wait(WORK_POLL_SECONDS):
+            try:
+                if retry_on_outage(JobQueries.of(store).workspaces_with_work):
+                    begun.set()
+                    run_to_end(work())
+            except Exception:
+                logging.getLogger(__name__).exception("the worker failed, and starts again")
+                leaving.wait(dead_after)
+
+    thread = threading.Thread(target=wait_and_work, daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        leaving.set()
+        if begun.is_set():
+            thread.join()
+
+
+_NAME = re.compile(r"\w[\w.-]{0,99}")
+
+
+class RegistryEntry(BaseModel, defer_build=True):
+    """What anyone who writes a suite may know of it."""
+
+    kind: Kind
+    name: str
+    provider: str
+    model: str | None
+    limits: dict[str, float | str | None]
+    by: str
+    at: datetime
+
+
+class RegistryEntries(BaseModel, defer_build=True):
+    entries: list[RegistryEntry]
+
+
+def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | None = None) -> RegistryEntry:
+    """`file` holds its settings, as a suite would. Replaces any of that name."""
+    with authorize(workspace, Permission.SERVER, "server.register", f"{kind} {name}") as workspace:
+        if not _NAME.fullmatch(name):
+            raise InputError(f"a {kind} cannot be named {name[:120]!r}", hint="Use letters, digits, dots and dashes.")
+        suite = load_target(expanded(file), SECTIONS[kind], name)
+        spec = getattr(suite, SECTIONS[kind])[name]
+        if spec.model_fields_set & {"prompt", "anchor"}:
+            raise InputError("`prompt` and `anchor` belong to the suites that name it", where=suite.at())
+        suite.configure(provider.get(spec.provider), SECTIONS[kind], name)
+        settings = spec.model_dump(mode="json", exclude_unset=True)
+        source, _, function = str(settings.get("function")).rpartition(":")
+        if spec.provider == "python" and source.endswith(".py"):  # workers start in other folders
+            settings["function"] = f"{(suite.folder / expanded(source)).absolute()}:{function}"
+        entry = Registered(kind=kind, name=name, settings=settings, by=workspace.actor, at=datetime.now(UTC))
+        RegistryQueries.of(workspace.store).put(entry)
+        return _registry_entry(entry)
+
+
+def list_registered(kind: Kind, *, workspace: Workspace | None = None) -> RegistryEntries:
+    with authorize(workspace, Permission.READ) as workspace:
+        return RegistryEntries(
+            entries=list(map(_registry_entry, RegistryQueries.of(workspace.store).all(kind).values()))
+        )
+
+
+def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> RegistryEntry:
+    with authorize(workspace, Permission.SERVER, "server.unregister", f"{kind} {name}") as workspace:
+        if name not in (entries := RegistryQueries.of(workspace.store).all(kind)):
+            raise NotFound(f"there is no registered {kind} {name!r}", hint=suggest(name, entries))
+        RegistryQueries.of(workspace.store).remove(kind, name)
+        return _registry_entry(entries[name])
+
+
+def _registry_entry(entry: Registered) -> RegistryEntry:
+    settings = entry.settings
+    model = str(settings["model"]) if "model" in settings else None
+    known = entry.model_dump(exclude={"settings"})
+    return RegistryEntry(**known, provider=settings["provider"], model=model, limits=settings.get("limits", {}))

@@ -1,0 +1,236 @@
+"""Checks a package as `run` checks a suite, and stores what the workers will need."""
+
+from collections.abc import Collection, Iterator
+from contextlib import ExitStack, contextmanager
+from copy import copy
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, InputErrors, Location, Problems, suggest
+from gaugeline.core.jsonio import digest_bytes
+from gaugeline.core.run import HELD_BY_JOB, SUBMITTED, Run, Selection
+from gaugeline.core.scorer_files import read_scorer_files
+from gaugeline.core.suite import DatasetSource, MetricSpec, Suite, TargetSpec
+from gaugeline.datasets.images import BLOB
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.store import Store
+from gaugeline.evaluation.run_scope import counterparts, target_names, tested
+from gaugeline.jobs.models import Job, Order, StoredSuite
+from gaugeline.jobs.queries import JobQueries
+from gaugeline.jobs.suite_package import SuitePackage
+from gaugeline.runs.lookup import check_run_name, free_run_name
+from gaugeline.runs.preflight import Preflight, Scope, complete_suite
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.recording import new_run_id, record_runs
+from gaugeline.runs.resources import everything_called
+from gaugeline.scorers.judging.rubric import built_in_names
+from gaugeline.targets.budget import Budget
+from gaugeline.targets.prompts import pin_prompts
+from gaugeline.targets.registry import SECTIONS, RegistryQueries, check_allowed_keys, resolve_registered
+from gaugeline.traces.backflow import check_backflow
+from gaugeline.traces.models import Sampling
+from gaugeline.traces.production import ProductionMetrics, for_production
+
+_SCORERS = {
+    name: frozenset(options.split())
+    for name, options in {
+        "bleu": "value column threshold tokenize ignore_case",
+        "blocklist": "words file leaks allow allow_from_user",
+        "choice": "value column options_column",
+        "chrf": "value column threshold ignore_case",
+        "citations": "by_position min_coverage",
+        "contains": "value column match ignore_case whole_words",
+        "exact": "value column ignore_case",
+        "fields": "value column key_fields ignore_fields allow_extra ignore_case only",
+        "instructions": "checks",
+        "json": "schema strict",
+        "judge": "rubric judge language",
+        "label": "value column labels",
+        "length": "min max unit",
+        "math": "value column",
+        "meteor": "value column threshold language",
+        "number": "value column tolerance relative_tolerance",
+        "pairwise": "rubric judge language against",
+        "refusal": "phrases",
+        "regex": "value column match ignore_case",
+        "retrieval": "column k measure threshold",
+        "robustness": "of",
+        **dict.fromkeys(("rouge1", "rouge2", "rougeL"), "value column threshold tokens"),
+        "similarity": "value column threshold judge",
+        "token_f1": "value column threshold",
+        "tool_calls": "ordered arguments ignore_arguments ignore_case",
+    }.items()
+}
+_TOOL_KEYS = frozenset({"type", "name", "description", "parameters", "strict", "result", "results"})
+
+
+def check_suite(suite: Suite, files: Collection[str], store: Store) -> Suite:
+    """The suite with the registered settings filled in. It builds no scorer or provider, and opens no file.
+
+    `files` are the names of those that came with it.
+    """
+    problems = Problems()
+    for task, source in suite.dataset_sources:
+        if source.file is not None and source.file not in files:
+            problems.add(_not_uploaded(source.file), suite.at(*(("task_tree", task) if task else ()), "dataset"))
+    for name, metric in suite.metrics.items():
+        with problems.caught(suite.at("metrics", name)):
+            _check_metric(name, metric, files)
+    filled: dict[str, dict[str, TargetSpec]] = {}
+    for kind, section in SECTIONS.items():
+        entries, filled[section] = RegistryQueries.of(store).all(kind), {}
+        for name, spec in getattr(suite, section).items():
+            with problems.caught(suite.at(section, name)):
+                filled[section][name] = resolve_registered(kind, name, spec, entries)
+    problems.raise_any()
+    return suite.model_copy(update=filled).model_copy(deep=True)
+
+
+def check_case(case: Case) -> None:
+    """A model's service fetches the addresses that it is sent, and runs tools of kinds other than functions."""
+    parts = (part for turn in case.history if isinstance(turn.get("content"), list) for part in turn["content"])
+    if not (all(image.startswith(BLOB) for image in case.images) and all(map(_is_inline, parts))):
+        hint = "Name an image by its file, or as a data URL: it is then uploaded with the cases."
+        raise InputError("a submitted case holds only text and images, and no address of one", hint=hint)
+    for tool in case.tools:
+        check_allowed_keys(tool, _TOOL_KEYS, f"the tool {tool.get('name')!r}")
+        if tool.get("type", "function") != "function":
+            raise InputError("a submitted case offers only tools that are functions")
+
+
+def _is_inline(part: Any) -> bool:
+    match part:
+        case {"type": "text", "text": str(), **rest}:
+            return not rest
+        case {"type": "image_url", "image_url": {"url": str(url)} | str(url), **rest}:
+            return not rest and url.startswith(("data:image/", BLOB))
+    return isinstance(part, str)
+
+
+def _check_metric(name: str, metric: MetricSpec, files: Collection[str]) -> None:
+    if metric.scorer not in _SCORERS:
+        hint = suggest(metric.scorer, _SCORERS) if metric.scorer != "python" else "Run it on your own machine."
+        raise InputError(f"metric {name!r}: the server does not run the scorer {metric.scorer!r}", hint=hint)
+    options = metric.options
+    check_allowed_keys(options, _SCORERS[metric.scorer], f"metric {name!r}")
+    if metric.scorer == "similarity" and not (isinstance(options.get("judge"), str) and options["judge"]):
+        raise InputError(f"metric {name!r} needs a registered `judge`: the server loads no local model")
+    for option in options.keys() & {"rubric", "schema", "file"}:
+        value = options[option]
+        inline = option == "schema" and (isinstance(value, dict) or str(value).lstrip().startswith("{"))
+        known = [*files, *(built_in_names() if option == "rubric" else ())]
+        if not (value is None or inline or value in known):
+            raise _not_uploaded(str(value))
+
+
+def _not_uploaded(name: str) -> InputError:
+    return InputError(f"the file {name[:200]!r} did not come with the suite, and the server reads none of its own")
+
+
+@dataclass(frozen=True)
+class Submission:
+    store: Store
+    package: SuitePackage
+    order: Order
+    name: str  # of the suite, or of the dataset that traces go to
+    checked: Preflight | None = None  # None for a job on traces
+    bases: dict[str, Run] = field(default_factory=dict)  # by target
+
+    def keep(self) -> StoredSuite:
+        """An uploaded file of cases becomes the version that it is now. A stored dataset's bare name rolls on."""
+        if self.order.to_cases:
+            return StoredSuite(suite={}, files={})
+        suite = self.package.suite()
+        versions = iter([dataset.save() for dataset in self.checked.datasets] if self.checked else [])
+        for sources in (suite.dataset, *(task.dataset for task in suite.task_tree.values())):
+            for index, (source, version) in enumerate(zip(sources, versions, strict=False)):
+                sources[index] = DatasetSource(name=f"{version.name}@{version.number}") if source.file else source
+        files = read_scorer_files(suite)
+        with self.store.database.writing() as connection:
+            BlobQueries.of(self.store).add(connection, {digest_bytes(data): data for data in files.values()})
+        digests = {name: digest_bytes(data) for name, data in files.items()}
+        return StoredSuite(suite=suite.model_dump(mode="json", exclude_unset=True), files=digests)
+
+    def record(self, job: Job) -> Job:
+        """Stores the job with its runs, which it holds from now on."""
+        submitted = self.keep()
+        known = {"suite_path": SUBMITTED, "commit": self.package.label.commit}
+        runs = record_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
+        self.store.note_runs(runs)
+        for run in runs:
+            if base := self.bases.get(run.target):
+                job.bases[run.id] = run.against = base.id
+            RunQueries.of(self.store).update(run.model_copy(update=known))
+            job.run_ids.append(run.id)
+            job.answers += run.cases * run.repeats
+        JobQueries.of(self.store).add(job, submitted)
+        for run in runs:
+            RunQueries.of(self.store).hand_over(run, None, HELD_BY_JOB + job.id)
+        return job
+
+
+def new_job(suite: str, order: Order, by: str) -> Job:
+    return Job(id=new_run_id(), suite=suite, order=order, by=by, created_at=datetime.now(UTC))
+
+
+@contextmanager
+def validated_submission(
+    store: Store, package: SuitePackage, order: Order, *, scheduled: bool = False
+) -> Iterator[Submission]:
+    """Raises InputError with nothing stored. Needs no key: only workers do.
+
+    A schedule must fire whatever baselines exist, so its runs take another name if a baseline has theirs.
+    """
+    store = copy(store)
+    store.served = True  # also where the sender has the store at hand
+    with ExitStack() as files, _with_uploaded_names(package):
+        if order.on_traces:
+            yield Submission(store, package, order, _validate_trace_job(store, package, order))
+            return
+        problems = Problems()
+        suite = check_suite(package.suite(), package.files, store)
+        suite = complete_suite(pin_prompts(suite, store, problems), store, problems)
+        with problems.caught():
+            order.check()
+        names = target_names(suite, order.target, problems)
+        if order.name and (scheduled or order.name == order.against):
+            order = order.model_copy(update={"name": free_run_name(store, order.name, names)})
+        with problems.caught():
+            check_run_name(store, order.name, names)
+        bases = counterparts(store, order.against, tested(suite, names), problems)
+        scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
+        checked = Preflight(suite, scope, store, problems, files)
+        problems.raise_any()
+        Budget(order.max_cost).check(everything_called(checked.targets.values(), checked.scoring))
+        yield Submission(store, package, order, suite.name, checked, bases)
+
+
+def production_metrics(store: Store, package: SuitePackage, sampling: Sampling) -> ProductionMetrics:
+    return ProductionMetrics(check_suite(for_production(package.suite()), package.files, store), sampling, store)
+
+
+def _validate_trace_job(store: Store, package: SuitePackage, order: Order) -> str:
+    """Gives the job's name."""
+    order.check()
+    if order.to_cases:
+        check_backflow(order.to_cases)
+        return order.to_cases.dataset
+    assert order.score
+    metrics = production_metrics(store, package, order.score)
+    metrics.ready(Budget(order.max_cost), needs_keys=False)
+    return metrics.suite.name
+
+
+@contextmanager
+def _with_uploaded_names(package: SuitePackage) -> Iterator[None]:
+    """Takes our temporary folder out of the places of faults."""
+    try:
+        yield
+    except InputError as error:
+        for each in error.errors if isinstance(error, InputErrors) else [error]:
+            if each.where and Path(each.where.path).parent == package.folder:
+                each.where = Location(Path(each.where.path).name, each.where.line)
+        raise (InputErrors(error.errors, error.left_out) if isinstance(error, InputErrors) else error) from None

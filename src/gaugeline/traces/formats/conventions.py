@@ -1,0 +1,313 @@
+"""What a span's attributes and events mean, in the conventions of OpenTelemetry, OpenInference and tracing SDKs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from dataclasses import field
+from gaugeline.core.answer import ToolCall
+from gaugeline.core.jsonio import Json
+from gaugeline.core.jsonio import as_text
+from gaugeline.targets.pricing import Tokens
+from gaugeline.targets.pricing import parse_usage
+from gaugeline.traces.formats.payloads import content_text
+from gaugeline.traces.formats.payloads import dict_or_empty
+from gaugeline.traces.formats.payloads import extract_documents
+from gaugeline.traces.formats.payloads import extract_messages
+from gaugeline.traces.formats.payloads import extract_tool_calls
+from gaugeline.traces.formats.payloads import first_present
+from gaugeline.traces.formats.payloads import maybe_json
+from gaugeline.traces.formats.payloads import unquoted
+from gaugeline.traces.models import Feedback
+from gaugeline.traces.models import Span
+from gaugeline.traces.models import SpanKind
+from gaugeline.traces.queries import from_micros
+from typing import Any
+import math
+
+KINDS: dict[str, SpanKind] = {
+    **dict.fromkeys(("llm", "model", "chat", "completion", "text_completion", "generate_content"), "model"),
+    "generation": "model",
+    **dict.fromkeys(("retriever", "retrieval", "vector_retriever"), "retriever"),
+    **dict.fromkeys(("tool", "execute_tool", "plugin"), "tool"),
+    **dict.fromkeys(("agent", "invoke_agent"), "agent"),
+    **dict.fromkeys(("chain", "graph", "workflow", "invoke_workflow", "task"), "chain"),
+    **dict.fromkeys(("embedding", "embeddings"), "embedding"),
+    # The Vercel AI SDK has a span for the whole operation, with one inside it for each call to the model.
+    **dict.fromkeys(("ai.generatetext", "ai.streamtext", "ai.generateobject", "ai.streamobject"), "chain"),
+    **dict.fromkeys(("ai.generatetext.dogenerate", "ai.generateobject.dogenerate"), "model"),
+    **dict.fromkeys(("ai.streamtext.dostream", "ai.streamobject.dostream"), "model"),
+    **dict.fromkeys(("ai.embed", "ai.embed.doembed", "ai.embedmany", "ai.embedmany.doembed"), "embedding"),
+    "ai.toolcall": "tool",
+}
+KIND_ATTRIBUTES = (
+    *("openinference.span.kind", "gen_ai.operation.name", "llm.request.type", "traceloop.span.kind"),
+    *("ai.operationId", "langfuse.observation.type"),
+)
+MODEL_ATTRIBUTES = (
+    "gen_ai.response.model",
+    "llm.model_name",
+    "gen_ai.request.model",
+    "langfuse.observation.model.name",
+)
+SESSION_ATTRIBUTES = ("session.id", "gen_ai.conversation.id", "langfuse.session.id", "ai.telemetry.metadata.sessionId")
+EVALUATION = "gen_ai.evaluation.result"
+_ANNOTATION_PREFIXES = {
+    f"{scope}{word}s": word for scope in ("", "trace.", "session.") for word in ("annotation", "evaluation")
+}
+ANNOTATION_ATTRIBUTES = frozenset(f"{prefix}.0.{word}.name" for prefix, word in _ANNOTATION_PREFIXES.items())
+
+# The attributes that may hold each part of a span. The first one that is present counts.
+_INPUT = (
+    *("input.value", "gen_ai.tool.call.arguments", "gen_ai.retrieval.query.text", "traceloop.entity.input"),
+    *("langfuse.observation.input", "langfuse.trace.input", "ai.prompt.messages", "ai.prompt", "ai.toolCall.args"),
+    *("gen_ai.input.messages", "gen_ai.prompt"),
+)
+_OUTPUT = (
+    *("output.value", "gen_ai.tool.call.result", "traceloop.entity.output", "gen_ai.completion"),
+    *("langfuse.observation.output", "langfuse.trace.output"),
+    *("ai.response.text", "ai.response.object", "ai.toolCall.result"),
+)
+_TOOL_NAME = ("gen_ai.tool.name", "tool.name", "ai.toolCall.name")
+_TOOL_CALL_ID = ("gen_ai.tool.call.id", "tool.id", "ai.toolCall.id")
+_INPUT_TOKENS = (
+    *("gen_ai.usage.input_tokens", "gen_ai.usage.prompt_tokens", "llm.token_count.prompt"),
+    *("ai.usage.inputTokens", "ai.usage.promptTokens"),
+)
+_OUTPUT_TOKENS = (
+    *("gen_ai.usage.output_tokens", "gen_ai.usage.completion_tokens", "llm.token_count.completion"),
+    *("ai.usage.outputTokens", "ai.usage.completionTokens"),
+)
+_CACHED_TOKENS = (
+    *("gen_ai.usage.cache_read.input_tokens", "gen_ai.usage.cache_read_input_tokens"),
+    *("llm.token_count.prompt_details.cache_read", "ai.usage.cachedInputTokens", "input_cached_tokens"),
+)
+_CACHE_WRITE_TOKENS = (
+    *("gen_ai.usage.cache_write.input_tokens", "gen_ai.usage.cache_creation.input_tokens"),
+    *("gen_ai.usage.cache_creation_input_tokens", "llm.token_count.prompt_details.cache_write"),
+    "ai.usage.inputTokenDetails.cacheWriteTokens",
+)
+_TOTAL_TOKENS = ("gen_ai.usage.total_tokens", "llm.usage.total_tokens", "llm.token_count.total", "ai.usage.totalTokens")
+LANGFUSE_USAGE = "langfuse.observation.usage_details"
+
+_JSON = "application/json"
+_REDACTED = "__REDACTED__"
+_POSITIVE_LABELS = {"up", "thumbs_up", "👍", "like", "good", "positive", "pass", "correct", "helpful", "赞", "满意"}
+_NEGATIVE_LABELS = {
+    "down",
+    "thumbs_down",
+    "👎",
+    "dislike",
+    "bad",
+    "negative",
+    "fail",
+    "incorrect",
+    "unhelpful",
+    "踩",
+    "不满意",
+}
+_ITEMS = {"message", "message_content", "tool_call", "document", "annotation", "evaluation"}
+_USER_FEEDBACK_WORDS = ("user", "thumb", "feedback")
+
+Event = tuple[str, Json]  # its name and attributes
+
+
+@dataclass(slots=True)
+class RawSpan:
+    """A span without its wire format. Times are in microseconds."""
+
+    id: str
+    parent: str
+    name: str
+    started: int
+    ended: int
+    error: str | None
+    attributes: Json
+    events: list[Event] = field(default_factory=list)
+
+
+def span_kind(attributes: Json) -> SpanKind:
+    if (stated := first_present(attributes, *KIND_ATTRIBUTES)) is not None:
+        return KINDS.get(as_text(stated).lower(), "other")
+    return "other" if first_present(attributes, *MODEL_ATTRIBUTES) is None else "model"
+
+
+def to_span(reported: RawSpan) -> Span:
+    said = {name: value for name, value in reported.attributes.items() if value != _REDACTED}
+    error = reported.error
+    for name, attributes in reported.events:
+        if name.startswith("gen_ai.") and name != EVALUATION:  # some senders put the content there
+            said = attributes | said
+        elif name == "exception" and error == "":
+            error = as_text(first_present(attributes, "exception.message", "exception.type"))
+    kind, events = span_kind(said), reported.events
+    system = content_text(maybe_json(said.get("gen_ai.system_instructions")))
+    sent = _messages(said, "gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt") or _sent_as_events(events)
+    replies = _messages(said, "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "assistant")
+    replies = replies or _replies_as_events(events)
+    if not replies and kind == "model" and (calls := said.get("ai.response.toolCalls")):
+        replies = extract_messages({"role": "assistant", "content": said.get("ai.response.text"), "tool_calls": calls})
+    given, output, tokens = first_present(said, *_INPUT), first_present(said, *_OUTPUT), token_usage(said)
+    if said.get("input.mime_type") == _JSON:
+        given = unquoted(given)
+    if said.get("output.mime_type") == _JSON or "ai.toolCall.result" in said:
+        output = unquoted(output)
+    if not reported.parent and kind != "model":  # what the application said of the whole trace is the better source
+        given, output = said.get("langfuse.trace.input") or given, said.get("langfuse.trace.output") or output
+    if replies and (kind == "model" or output is None):  # a model's several replies are choices, an agent's are steps
+        output = replies[0 if kind == "model" else -1]["content"]
+    found = _unflatten(said, "retrieval.documents") or _unflatten(said, "reranker.output_documents")
+    span = Span(
+        id=reported.id,
+        parent=reported.parent or None,
+        name=reported.name,
+        kind=kind,
+        service=as_text(said.get("service.name")),
+        session=as_text(first_present(said, *SESSION_ATTRIBUTES)) or None,
+        started_at=from_micros(reported.started),
+        duration_ms=max(reported.ended - reported.started, 0) / 1000,
+        error=None if error is None else error or as_text(said.get("error.type")) or "error",
+        input=as_text(given),
+        output=as_text(output),
+        messages=[{"role": "system", "content": system}, *sent] if system else sent,
+        documents=extract_documents(found or said.get("gen_ai.retrieval.documents")),
+        tool_calls=extract_tool_calls(replies[:1]) if kind == "model" else [],
+        model=as_text(first_present(said, *MODEL_ATTRIBUTES, "embedding.model_name")) or None,
+        input_tokens=tokens.input,
+        output_tokens=tokens.output,
+        cost=_cost(said),
+        attributes=reported.attributes,
+    )
+    return complete_span(span, as_text(first_present(said, *_TOOL_NAME)), as_text(first_present(said, *_TOOL_CALL_ID)))
+
+
+def token_usage(attributes: Json) -> Tokens:
+    if usage := dict_or_empty(maybe_json(attributes.get(LANGFUSE_USAGE))):
+        return _langfuse_tokens(usage)
+    names = (_INPUT_TOKENS, _OUTPUT_TOKENS, _CACHED_TOKENS, _CACHE_WRITE_TOKENS)
+    tokens = Tokens(*(parse_count(first_present(attributes, *each)) for each in names))
+    return tokens.with_total(parse_count(first_present(attributes, *_TOTAL_TOKENS)))
+
+
+def complete_span(span: Span, tool: str = "", call: str = "") -> Span:
+    """With what its input and output show, where no attribute said it."""
+    if span.kind == "model":
+        span.messages = span.messages or extract_messages(span.input)
+        if (reply := dict_or_empty(maybe_json(span.output))).keys() >= {
+            "text",
+            "finish_reason",
+        }:  # a model node of Dify's
+            span.output = as_text(reply["text"])
+        if replies := [each for each in extract_messages(span.output) if each["role"] == "assistant"]:
+            span.output, span.tool_calls = replies[-1]["content"], span.tool_calls or extract_tool_calls(replies[-1:])
+    elif span.kind == "retriever":
+        span.documents = span.documents or extract_documents(span.output)
+    elif span.kind == "tool":
+        arguments = maybe_json(span.input)
+        if (
+            dict_or_empty(arguments).keys() == {"args", "kwargs"} and not arguments["args"]
+        ):  # as a decorator reports them
+            arguments = arguments["kwargs"]
+        span.tool_calls = [ToolCall(tool or span.name, arguments, call or None, span.output or span.error)]
+    return span
+
+
+def extract_feedback(attributes: Json, events: list[Event], at: int) -> Iterator[Feedback]:
+    """The scale and direction of an evaluator's score are its own, so only a person's score rates a trace."""
+    remarks = [row for prefix in _ANNOTATION_PREFIXES for row in _unflatten(attributes, prefix)]
+    for name, fields in events:
+        if name == EVALUATION:
+            names = {"name": "name", "score": "score.value", "label": "score.label", "explanation": "explanation"}
+            remarks.append({ours: fields.get(f"gen_ai.evaluation.{theirs}") for ours, theirs in names.items()})
+    for remark in remarks:
+        name, label, score = as_text(remark.get("name")), as_text(remark.get("label")), remark.get("score")
+        human = as_text(remark.get("annotator_kind")).upper() == "HUMAN" or any(
+            w in name.lower() for w in _USER_FEEDBACK_WORDS
+        )
+        word, value = label.lower().replace(" ", "_").replace("-", "_"), parse_amount(score)
+        stated = " ".join(filter(None, (label, as_text(score))))
+        yield Feedback(
+            thumb="up" if word in _POSITIVE_LABELS else "down" if word in _NEGATIVE_LABELS else None,
+            score=value if human and value is not None and value <= 1 else None,
+            label=f"{name}: {stated}" if stated else "" if human else name,
+            comment=as_text(remark.get("explanation")),
+            by=name,
+            at=from_micros(at),
+        )
+
+
+def parse_amount(value: Any) -> float | None:
+    try:
+        number = float(value)
+    except (TypeError, ValueError, OverflowError):
+        return None
+    return number if math.isfinite(number) and 0 <= number < 1e15 else None
+
+
+def parse_count(value: Any) -> int | None:
+    return None if (number := parse_amount(value)) is None else int(number)
+
+
+def _langfuse_tokens(usage: Json) -> Tokens:
+    """Langfuse takes OpenAI's usage object, or separate amounts such as `input` and `cache_read_input_tokens`."""
+    if "prompt_tokens" in usage or "input_tokens_details" in usage:
+        return parse_usage(usage)
+
+    def added(*words: str) -> int | None:
+        counts = [parse_count(value) or 0 for name, value in usage.items() if any(word in name for word in words)]
+        return sum(counts) if counts else None
+
+    tokens = Tokens(added("input"), added("output"), added("cached", "cache_read"), added("cache_creation"))
+    return tokens.with_total(parse_count(usage.get("total")))
+
+
+def _cost(said: Json) -> float | None:
+    if parts := dict_or_empty(maybe_json(said.get("langfuse.observation.cost_details"))):
+        return parse_amount(parts.get("total", sum(parse_amount(part) or 0 for part in parts.values())))
+    return parse_amount(first_present(said, "llm.cost.total", "gen_ai.usage.cost"))
+
+
+def _messages(said: Json, whole: str, flat: str, old: str, role: str = "user") -> list[Json]:
+    rows = (_message(row, role) for row in _unflatten(said, flat) or _unflatten(said, old))
+    return extract_messages(said.get(whole)) or extract_messages(list(rows)) or extract_messages(said.get(old))
+
+
+def _message(row: Json, role: str) -> Json:
+    calls = [
+        {
+            "id": call.get("id"),
+            **{name: first_present(call, f"function.{name}", name) for name in ("name", "arguments")},
+        }
+        for call in _unflatten(row, "tool_calls")
+    ]
+    content = maybe_json(row.get("content"))
+    if not (isinstance(content, list) and content and all(dict_or_empty(part).get("type") for part in content)):
+        content = row.get("content")  # it is the user's own JSON, not a list of parts
+    return {"role": role} | row | {"content": content or _unflatten(row, "contents"), "tool_calls": calls}
+
+
+def _sent_as_events(events: list[Event]) -> list[Json]:
+    roles = {f"gen_ai.{role}.message": role for role in ("system", "user", "assistant", "tool")}
+    bodies = ((roles[name], _event_body(fields)) for name, fields in events if name in roles)
+    return extract_messages([{"role": role, "tool_call_id": body.get("id")} | body for role, body in bodies])
+
+
+def _replies_as_events(events: list[Event]) -> list[Json]:
+    said = (_event_body(fields).get("message") for name, fields in events if name == "gen_ai.choice")
+    return extract_messages(
+        [{"role": "assistant"} | (dict_or_empty(maybe_json(each)) or {"content": each}) for each in said]
+    )
+
+
+def _event_body(fields: Json) -> Json:
+    return dict_or_empty(maybe_json(fields.get("gen_ai.event.content"))) or fields
+
+
+def _unflatten(flat: Json, prefix: str) -> list[Json]:
+    """A list that was flattened to `prefix.0.name` or, with a word for its items, to `prefix.0.document.name`."""
+    rows: dict[int, Json] = {}
+    start = f"{prefix}."
+    for key in [key for key in flat if key.startswith(start)]:
+        number, _, rest = key[len(start) :].partition(".")
+        if number.isdecimal() and len(number) < 10:
+            word, _, name = rest.partition(".")
+            rows.setdefault(int(number), {})[name if word in _ITEMS and name else rest] = flat[key]
+    return [rows[number] for number in sorted(rows)]

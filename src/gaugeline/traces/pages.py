@@ -1,0 +1,225 @@
+"""Production traces: find one, read it, rate it, and make a case of it."""
+
+from fastapi import APIRouter
+from fastapi import Form
+from fastapi import Query
+from fastapi import Request
+from fastapi import Response
+from gaugeline.auth.parameters import MAX_OFFSET
+from gaugeline.auth.parameters import Paging
+from gaugeline.auth.parameters import Place
+from gaugeline.auth.parameters import Text
+from gaugeline.auth.workspace import Workspace
+from gaugeline.core.access import Permission
+from gaugeline.core.case import UNCHECKED_TAG
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import Json
+from gaugeline.datasets.service.versions import list_datasets
+from gaugeline.datasets.service.versions import show_case
+from gaugeline.evaluation.pages.trends.drawing import Drawing
+from gaugeline.evaluation.pages.trends.drawing import MOST_RUNS
+from gaugeline.evaluation.service.trends import Point
+from gaugeline.lib.times import typed_time
+from gaugeline.lib.times import zone_named
+from gaugeline.traces import service as traces
+from gaugeline.traces.exchange import extract_exchange
+from gaugeline.traces.exchange import span_tree
+from gaugeline.traces.formats.payloads import maybe_json
+from gaugeline.traces.models import PeriodLength
+from gaugeline.traces.models import Rating
+from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.models import TracePage
+from gaugeline.traces.service import trace_coverage
+from gaugeline.traces.service import trace_feedback
+from gaugeline.traces.service import trace_trend
+from gaugeline.traces.service import traces_to_cases
+from gaugeline.traces.trends import Period
+from gaugeline.ui.errors import problems_of
+from gaugeline.ui.rendering import Entry
+from gaugeline.ui.rendering import redirect
+from gaugeline.ui.rendering import render
+from gaugeline.ui.rendering import url
+from typing import Annotated
+from typing import Any
+from typing import Literal
+import json
+
+router = APIRouter()
+NAVIGATION = [Entry("Traces", "/traces", 45, also=("/production", "/coverage"))]
+
+SPANS_PER_PAGE = 200
+
+
+@router.get("/traces")
+def search(
+    request: Request,
+    workspace: Place,
+    q: Annotated[str, Query(max_length=500)] = "",
+    since: str = "",
+    until: str = "",
+    zone: str = "UTC",  # the reader's, which the page's script sends with a time
+    service: str = "",
+    name: str = "",
+    model: str = "",
+    session: str = "",
+    rating: Literal[Rating, ""] = "",
+    failed: bool | Literal[""] = "",
+    failed_metric: str = "",
+    before: str = "",
+    search_masked: bool = False,
+) -> Response:
+    given: dict[str, Any] = {"text": q.strip(), "service": service, "name": name, "model": model, "session": session}
+    given |= {"rating": rating, "failed": failed, "failed_metric": failed_metric}
+    choices, found, problems = traces.trace_choices(workspace=workspace), TracePage(traces=[]), []
+    try:
+        for end, text in (("since", since), ("until", until)):
+            given[end] = text.strip() and typed_time(text, zone_named(zone or "UTC"))
+        wanted = TraceFilter(**{key: value for key, value in given.items() if value != ""})
+        found = traces.list_traces(wanted, before=before, search_masked=search_masked, workspace=workspace)
+    except InputError as error:
+        problems = problems_of(error)
+    return render(
+        request,
+        "traces/list.html",
+        status=400 if problems else 200,
+        found=found,
+        choices=choices,
+        problems=problems,
+        narrowed=bool(before or problems) or any(value != "" for value in given.values()),
+        days=traces.trace_expiry(workspace=workspace).days,
+    )
+
+
+@router.get("/traces/{trace:path}")
+def show(
+    request: Request,
+    workspace: Place,
+    trace: str,
+    span: str = "",
+    page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
+    dataset: str = "",
+    case: str = "",
+    declined: Literal["duplicate", "unusable", ""] = "",
+    doubtful: bool = False,
+) -> Response:
+    """`dataset` and `case` name the case that was just made; `declined` says why none was.
+
+    `doubtful` means that the case did not get the reference as it was given.
+    """
+    made = show_case(dataset, case, workspace=workspace) if dataset and case else None
+    return _page(
+        request, workspace, trace, span, page, dataset=dataset, made=made, declined=declined, doubtful=doubtful
+    )
+
+
+@router.post("/traces/{trace:path}/reveal")
+def reveal(
+    request: Request,
+    workspace: Place,
+    trace: str,
+    span: Text = "",
+    page: Annotated[int, Form(ge=1, le=MAX_OFFSET)] = 1,
+) -> Response:
+    """It does not redirect, so that no address shows personal data and each look is on the audit log."""
+    return _page(request, workspace, trace, span, page, revealed=True)
+
+
+@router.post("/traces/{trace:path}/feedback")
+def rate(
+    workspace: Place,
+    trace: str,
+    thumb: Annotated[Literal["up", "down"], Form()],
+    comment: Text = "",
+) -> Response:
+    trace_feedback(trace, thumb=thumb, comment=_tidy(comment), workspace=workspace)
+    return redirect(url("/traces", trace) + "#feedback")
+
+
+@router.post("/traces/{trace:path}/case")
+def make_case(request: Request, workspace: Place, trace: str, dataset: Text, reference: Text = "") -> Response:
+    name = dataset.strip()
+    try:
+        flowed = traces_to_cases(name, traces=[trace], reference=_tidy(reference) or None, workspace=workspace)
+    except InputError as error:
+        return _page(
+            request, workspace, trace, status=400, problems=problems_of(error), dataset=name, reference=reference
+        )
+    if flowed.added:
+        doubtful = 1 if flowed.warnings else None
+        return redirect(
+            url("/traces", trace, dataset=flowed.dataset, case=flowed.added[0].id, doubtful=doubtful) + "#case"
+        )
+    why = "duplicate" if flowed.duplicates else "unusable"
+    return redirect(url("/traces", trace, dataset=name, declined=why) + "#case")
+
+
+def _page(
+    request: Request,
+    workspace: Workspace,
+    trace_id: str,
+    span: str = "",
+    page: int = 1,
+    revealed: bool = False,
+    **values: Any,
+) -> Response:
+    trace = traces.show_trace(trace_id, reveal=revealed, workspace=workspace)
+    tree, values = (
+        span_tree(trace.spans),
+        {"made": None, "doubtful": False, "dataset": "", "declined": "", "problems": [], "reference": ""} | values,
+    )
+    paging = Paging(min(page, (len(tree) - 1) // SPANS_PER_PAGE + 1), SPANS_PER_PAGE)
+    stored = list_datasets(workspace=workspace).datasets if Permission.EDIT in workspace.may else []
+    return render(
+        request,
+        "traces/trace.html",
+        trace=trace,
+        exchange=extract_exchange(trace),
+        tree=tree[paging.offset :][:SPANS_PER_PAGE],
+        paging=paging,
+        opened=span,
+        revealed=revealed,
+        datasets=[each.name for each in stored],
+        readable=_readable,
+        unchecked=UNCHECKED_TAG,
+        **values,
+    )
+
+
+def _readable(value: Any) -> str:
+    """JSON is indented, and its escapes are undone."""
+    value = maybe_json(value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2, default=str)
+
+
+def _tidy(typed: str) -> str:
+    return typed.replace("\r\n", "\n").strip()
+
+
+@router.get("/production")
+def production_page(
+    request: Request,
+    workspace: Place,
+    series: str = "",
+    metric: str = "",
+    by: PeriodLength = "day",
+    last: Annotated[int, Query(ge=1, le=MOST_RUNS)] = 30,
+) -> Response:
+    found = trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
+    drawings = {name: Drawing(_points(periods)) for name, periods in found.metrics.items()}
+    return render(request, "traces/production/production.html", found=found, drawings=drawings, by=by, last=last)
+
+
+def _points(periods: list[Period]) -> list[Point]:
+    """Each signature has a line of its own, as a target has. `run` is the period's place in the list."""
+    plain: Json = {"name": None, "partial": False, "calibrated": None, "marks": []}
+    return [
+        Point(**dict(each) | plain, run=str(number), target=each.signature, created_at=each.since, cases=each.scored)
+        for number, each in enumerate(periods)
+    ]
+
+
+@router.get("/coverage")
+def coverage_page(request: Request, workspace: Place, dataset: str = "", since: str = "") -> Response:
+    found = trace_coverage(dataset, since=since, workspace=workspace) if dataset else None
+    names = [each.name for each in list_datasets(workspace=workspace).datasets]
+    return render(request, "traces/coverage/coverage.html", found=found, dataset=dataset, names=names)

@@ -1,0 +1,240 @@
+"""Makes whole traces of what the store holds, and searches them."""
+
+from collections import defaultdict
+from collections.abc import Collection
+from collections.abc import Iterator
+from contextlib import suppress
+from datetime import timedelta
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import as_text
+from gaugeline.core.jsonio import dumps
+from gaugeline.core.jsonio import storable
+from gaugeline.db.store import Store
+from gaugeline.targets.base import provider
+from gaugeline.targets.list_prices import list_price
+from gaugeline.targets.pricing import Price
+from gaugeline.targets.registry import RegistryQueries
+from gaugeline.traces.batches import normalize_trace_id
+from gaugeline.traces.batches import read_spans
+from gaugeline.traces.exchange import extract_exchange
+from gaugeline.traces.formats import cozeloop
+from gaugeline.traces.formats import otlp
+from gaugeline.traces.formats.conventions import to_span
+from gaugeline.traces.formats.conventions import token_usage
+from gaugeline.traces.formats.payloads import maybe_json
+from gaugeline.traces.masked_view import SAME_SESSION
+from gaugeline.traces.masked_view import trace_masker
+from gaugeline.traces.models import PREVIEW
+from gaugeline.traces.models import Span
+from gaugeline.traces.models import Trace
+from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.queries import Cursor
+from gaugeline.traces.queries import Part
+from gaugeline.traces.queries import StoredTrace
+from gaugeline.traces.queries import TraceQueries
+from gaugeline.traces.queries import from_micros
+from typing import Any
+import json
+
+
+def registered_prices(store: Store) -> dict[str, Price]:
+    """Return the price of each registered target's model. One that an admin wrote wins over a list price."""
+    listed, written = {}, {}
+    for settings in (entry.settings for entry in RegistryQueries.of(store).all("target").values()):
+        model = as_text(settings.get("model"))
+        if model and settings.get("price"):
+            written[model] = Price(**settings["price"])
+        elif model and "price" not in settings:
+            base_url = as_text(settings.get("base_url")) or _default_base_url(settings["provider"])
+            if price := list_price(base_url, model, settings.get("params") or {}):
+                listed[model] = price
+    return listed | written
+
+
+def add_costs(spans: Collection[Span], prices: dict[str, Price]) -> set[str]:
+    """Set the cost of each span that has a price and reports no cost. Return the currencies that were used."""
+    currencies = set()
+    for span in spans:
+        price = prices.get(span.model or "") or prices.get(as_text(span.attributes.get("gen_ai.request.model")))
+        if span.cost is None and price:
+            tokens = token_usage(span.attributes)
+            span.cost = price.of(span.input_tokens, span.output_tokens, tokens.cached, tokens.cache_write)
+            if span.cost is not None:
+                currencies.add(price.currency)
+    return currencies
+
+
+def _default_base_url(name: str) -> str:
+    try:
+        return str(provider.get(name).model_fields["base_url"].default)
+    except (InputError, KeyError):  # a plug-in that has been removed, or that has no address
+        return ""
+
+
+BATCH_ROWS = 200
+_LOWER = bytes(range(256)).lower()
+
+
+def get_trace(store: Store, trace_id: str) -> Trace | None:
+    with suppress(InputError):  # no trace has such an id
+        if row := TraceQueries.of(store).named(normalize_trace_id(trace_id)):
+            return next(
+                (_build_trace(each, registered_prices(store)) for each in TraceQueries.of(store).whole([row])), None
+            )
+    return None
+
+
+def matching_traces(store: Store, wanted: TraceFilter | None = None) -> Iterator[Trace]:
+    """Newest first, and streamed. The caller may write to the store meanwhile."""
+    return (trace for _, trace in search_traces(store, wanted or TraceFilter(), None, BATCH_ROWS))
+
+
+def search_traces(
+    store: Store, wanted: TraceFilter, before: Cursor | None, at_once: int, *, hidden: bool = False
+) -> Iterator[tuple[Cursor, Trace]]:
+    """A condition matches only what a reader is shown, so that no search confirms a masked value.
+
+    With `hidden` it matches personal data too. The traces that are returned are unmasked in either case.
+    """
+    prices, words = registered_prices(store), storable(wanted.text or "").lower().split()
+    equal = {name: value for name in ("name", "session") if (value := getattr(wanted, name))}
+    if wanted.session and wanted.session.startswith(SAME_SESSION):
+        other = get_trace(store, wanted.session.removeprefix(SAME_SESSION))
+        if other and other.session:
+            wanted = wanted.model_copy(update={"session": other.session})
+            del equal["session"]
+    spellings = list(map(_spellings, words))
+    at_once = BATCH_ROWS if words else at_once
+    while rows := TraceQueries.of(store).rows(wanted, before, at_once):
+        for stored in TraceQueries.of(store).whole(rows):
+            if not words or _may_contain(stored, spellings):
+                trace = _build_trace(stored, prices)
+                texts = _searchable_texts(trace) if words else []
+                if _contains_all([trace.id, *texts], words) and (
+                    hidden or _matches_when_masked(trace, texts, words, equal)
+                ):
+                    yield (stored.row.place, stored.row.key), trace
+        if len(rows) < at_once:
+            return
+        before = rows[-1].place, rows[-1].key
+
+
+def _matches_when_masked(trace: Trace, texts: list[str], words: list[str], equal: dict[str, str]) -> bool:
+    if not (words or equal):
+        return True
+    masker = trace_masker(trace)
+    if any(masker.mask(getattr(trace, field)) != getattr(trace, field) for field in equal):
+        return False
+    texts = sorted(texts, key=len)  # one text that still shows the word is enough, and a short one is quick to mask
+    return all(
+        word in trace.id.lower() or any(word in masker.mask(text).lower() for text in texts if word in text.lower())
+        for word in words
+    )
+
+
+def _spellings(word: str) -> set[bytes]:
+    """JSON may have escaped it, and `_bare` knows only the case of ASCII."""
+    cases = {word, word.upper(), word.title()}
+    return {_folded(each.encode()) for case in cases for each in (case, json.dumps(case)[1:-1])}
+
+
+def _folded(data: bytes) -> bytes:
+    return data.translate(_LOWER, b"\\")
+
+
+def _may_contain(stored: StoredTrace, spellings: list[set[bytes]]) -> bool:
+    """A look at the raw bytes, which is far quicker than decoding them."""
+    said = (f"{each.comment} {each.reference}".encode() for each in stored.feedback)
+    raw = _folded(b" ".join([stored.row.id.encode(), *said, *(data for _, data in stored.parts)]))
+    return all(any(spelling in raw for spelling in word) for word in spellings)
+
+
+def _contains_all(texts: list[str], words: list[str]) -> bool:
+    whole = " ".join(texts).lower()
+    return all(word in whole for word in words)
+
+
+def _searchable_texts(trace: Trace) -> list[str]:
+    texts = [text or "" for each in trace.feedback for text in (each.comment, each.reference)]
+    for span in trace.spans:
+        texts += [span.name, span.error or "", as_text(maybe_json(span.input)), as_text(maybe_json(span.output))]
+        texts += [as_text(each.get("content")) for each in span.messages] + [each.text for each in span.documents]
+        texts += [dumps(each.arguments) for each in span.tool_calls]
+    return texts
+
+
+def _build_trace(stored: StoredTrace, prices: dict[str, Price]) -> Trace:
+    row = stored.row
+    by_id = decode_spans(stored.parts)
+    spans = sorted(by_id.values(), key=lambda span: (span.started_at, -span.duration_ms, span.id))
+    cost, currency = _cost(by_id, prices)
+    started = from_micros(row.started)
+    ends = ((span.started_at - started) / timedelta(milliseconds=1) + span.duration_ms for span in spans)
+    trace = Trace(
+        id=row.id,
+        name=row.name or "",
+        service=row.service or "",
+        session=row.session,
+        started_at=started,
+        duration_ms=round(max(ends, default=0), 3),
+        failed=bool(row.failed),
+        model=row.model,
+        input_tokens=_total(by_id, "input_tokens"),
+        output_tokens=_total(by_id, "output_tokens"),
+        cost=cost,
+        currency=currency,
+        rating=row.rating,
+        spans=spans,
+        feedback=stored.feedback,
+        scores=stored.scores,
+    )
+    exchange = extract_exchange(trace)
+    trace.input, trace.output = exchange.question[:PREVIEW], exchange.answer[:PREVIEW]
+    return trace
+
+
+def decode_spans(parts: list[Part]) -> dict[str, Span]:
+    """By id. Of two with one id, the later counts."""
+    return {span.id: span for span in _spans(parts)}
+
+
+def _spans(parts: list[Part]) -> Iterator[Span]:
+    events = otlp.read_events(data for form, data in parts if form == "otlp-events")
+    texts = cozeloop.read_texts(data for form, data in parts if form == "cozeloop-text")
+    for form, data in parts:
+        if form == "spans":
+            yield from read_spans(data)
+        elif form == "cozeloop":
+            yield from cozeloop.read_json(data, texts)
+        elif form in ("otlp", "otlp-json"):
+            for reported in otlp.read_protobuf(data) if form == "otlp" else otlp.read_json(data):
+                reported.events += events.get(reported.id, ())
+                yield to_span(reported)
+
+
+def _total(by_id: dict[str, Span], field: str) -> Any:
+    """A span often repeats the sum of those below it, so it counts for the greater of its own figure and that sum."""
+    if all(getattr(span, field) is None for span in by_id.values()):
+        return None
+    children = defaultdict[str | None, list[Span]](list)
+    for span in by_id.values():
+        children[span.parent if span.parent in by_id else None].append(span)
+    order = children[None][:]
+    for span in order:
+        order += children[span.id]
+    totals: dict[str, float] = {}
+    for span in reversed(order):
+        totals[span.id] = max(getattr(span, field) or 0, sum(totals[child.id] for child in children[span.id]))
+    return sum(totals[span.id] for span in children[None])
+
+
+def _cost(by_id: dict[str, Span], prices: dict[str, Price]) -> tuple[float | None, str | None]:
+    """Prices each span that states no cost. The whole is unknown if currencies differ, or if a price is missing."""
+    reported = any(span.cost is not None for span in by_id.values())
+    currencies = add_costs(by_id.values(), prices)
+    if not currencies:
+        return _total(by_id, "cost"), None
+    unpriced = any(span.kind == "model" and span.input_tokens and span.cost is None for span in by_id.values())
+    if unpriced or len(currencies | ({"USD"} if reported else set())) > 1:  # the conventions report in dollars
+        return None, None
+    return _total(by_id, "cost"), currencies.pop()

@@ -1,0 +1,122 @@
+"""Production's scores period by period, and an alert when one has fallen."""
+
+from collections import Counter
+from collections import defaultdict
+from datetime import UTC
+from datetime import datetime
+from datetime import timedelta
+from gaugeline.core.jsonio import digest
+from gaugeline.core.run import UtcTime
+from gaugeline.db.store import Store
+from gaugeline.integrations.models import Notice
+from gaugeline.integrations.notifying import notify
+from gaugeline.lib.stats.means import mean
+from gaugeline.lib.stats.sequential import detect_drop
+from gaugeline.lib.stats.sequential import level_for
+from gaugeline.traces.models import Alert
+from gaugeline.traces.queries import MetricKey
+from gaugeline.traces.queries import ProductionQueries
+from gaugeline.verdicts.figures import Figure
+from gaugeline.verdicts.figures import Shape
+from urllib.parse import urlencode
+import numpy as np
+
+MAX_ALERT_SCORES = 200_000  # of a metric's newest scores
+DAY_MS = 86_400_000
+
+ScoreCounts = Counter[tuple[float | None, bool | None]]  # by value, and whether it passed
+
+
+class MetricSummary(Figure):
+    scored: int  # traces
+    failed: int
+    unscored: int
+
+
+class Period(MetricSummary):
+    since: UtcTime
+    until: UtcTime
+    signature: str  # periods with different ones are not comparable
+
+
+def milliseconds(moment: datetime) -> int:
+    return round(moment.timestamp() * 1000)
+
+
+def summarize(tally: ScoreCounts) -> MetricSummary:
+    values = np.array([value for value, _ in tally.elements() if value is not None])
+    failed = sum(count for (_, passed), count in tally.items() if passed is False)
+    found = MetricSummary(scored=len(values), failed=failed, unscored=tally.total() - len(values))
+    if len(values):
+        level = mean(values, np.full(len(values), 1 / len(values)))
+        found.score, found.low, found.high = 100 * level.value, 100 * level.low, 100 * level.high
+    return found
+
+
+def period_summaries(store: Store, gauge: MetricKey, start: datetime, step: timedelta) -> list[Period]:
+    tallies: defaultdict[int, ScoreCounts] = defaultdict(Counter)
+    for number, value, passed, count in ProductionQueries.of(store).tallies(
+        gauge, milliseconds(start), step // timedelta(milliseconds=1)
+    ):
+        tallies[number][value, passed] = count
+    return [
+        Period(
+            **dict(summarize(tally)), since=start + n * step, until=start + (n + 1) * step, signature=gauge.signature
+        )
+        for n, tally in sorted(tallies.items())
+    ]
+
+
+def check_for_drop(store: Store, gauge: MetricKey, metrics: int, seen_until: int | None) -> Alert | None:
+    """`seen_until` is the time of the newest trace that an earlier look saw."""
+    told = (
+        each for each in ProductionQueries.of(store).alerts(gauge.series) if (each.metric, each.signature) == gauge[1:]
+    )
+    if not (
+        rows := ProductionQueries.of(store).newest(
+            gauge, max((each.settled_ms for each in told), default=0), MAX_ALERT_SCORES
+        )
+    ):
+        return None
+    times, values = [at for at, _ in rows], np.array([value for _, value in rows], dtype=float)
+    if not (fall := detect_drop(values, level_for((times[-1] - (seen_until or times[0])) / DAY_MS, metrics))):
+        return None
+    earlier, recent = values[-fall.recent - fall.earlier : -fall.recent], values[-fall.recent :]
+    earlier, recent = earlier[~np.isnan(earlier)], recent[~np.isnan(recent)]
+    alert = Alert(
+        **gauge._asdict(),
+        id=digest([*gauge, times[-1]])[:12],
+        at=datetime.now(UTC),
+        since=datetime.fromtimestamp(times[-fall.recent] // 1000, UTC),
+        until=datetime.fromtimestamp(times[-1] // 1000 + 1, UTC),
+        before=100 * earlier.mean(),
+        score=100 * recent.mean(),
+        earlier=len(earlier),
+        traces=len(recent),
+        p=fall.p,
+        settled_ms=times[-fall.recent // 2],  # the newer half surely lies after the fall, and so is the new normal
+    )
+    ProductionQueries.of(store).add_alert(alert)
+    notify(store, _notice(alert), once=f"alert:{alert.id}")
+    return alert
+
+
+def _notice(alert: Alert) -> Notice:
+    since, before, now = f"{alert.since.astimezone():%Y-%m-%d %H:%M %z}", f"{alert.before:.1f}", f"{alert.score:.1f}"
+    return Notice(
+        event="alert",
+        title=f"{alert.series}: {alert.metric} fell from {before} to {now} in production",
+        lines=[f"On {alert.traces:,} traces since {since}, against {alert.earlier:,} before them."],
+        zh_title=f"{alert.series}：线上指标 {alert.metric} 从 {before} 降至 {now}",
+        zh_lines=[f"依据 {since} 以来的 {alert.traces:,} 条链路，对比此前的 {alert.earlier:,} 条。"],
+        page=f"/production?{urlencode({'series': alert.series, 'metric': alert.metric})}",
+        facts=alert.model_dump(mode="json", exclude={"settled_ms"}),
+    )
+
+
+class ProductionTrend(Shape):
+    series: str
+    metrics: dict[str, list[Period]]  # oldest first, without the periods that have no score
+    alerts: list[Alert]  # within those periods, newest first
+    all_series: list[str]
+    all_metrics: list[str]
