@@ -21,7 +21,8 @@ from gaugeline.auth.workspace import Workspace
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 from gaugeline.traces.formats.otlp import from_protobuf
-from gaugeline.traces.models import Feedback, TraceFilter, TraceScore
+from gaugeline.traces.models import Feedback, TraceScore
+from gaugeline.traces.options import TraceFilter
 from gaugeline.traces.queries import TraceQueries
 from gaugeline.traces.service import add_feedback, list_traces, show_trace, trace_choices
 

@@ -4,12 +4,13 @@ import ast
 import dataclasses
 import inspect
 from textwrap import dedent
+from typing import get_args
 
 import pytest
 
 import gaugeline
 from gaugeline.cli.commands import SECTIONS, application
-from gaugeline.traces.models import Backflow
+from gaugeline.traces.options import Backflow
 
 ENDLESS = {"serve", "worker"}  # they log, and report nothing
 OF_THE_TERMINAL = {"json", "full", "list", "wait", "server", "allow_http"}
@@ -37,8 +38,8 @@ def verbs_of(command):
 
 def options_of(command):
     for name, parameter in inspect.signature(command).parameters.items():
-        if dataclasses.is_dataclass(parameter.annotation):
-            yield from inspect.signature(parameter.annotation).parameters
+        if models := list(filter(dataclasses.is_dataclass, (parameter.annotation, *get_args(parameter.annotation)))):
+            yield from inspect.signature(models[0]).parameters
         elif parameter.kind is parameter.KEYWORD_ONLY:
             yield name
 
@@ -47,10 +48,10 @@ def keywords_of(verb):
     """With the fields of the objects that it takes."""
     signature = inspect.signature(verb)
     yield from signature.parameters
-    taken = str(signature) + " Backflow" * (verb is gaugeline.traces_to_cases)
+    taken = str(signature)
     taken += " Sampling Backflow" * ("Order" in taken)
     for kind in (gaugeline.Order, gaugeline.TraceFilter, gaugeline.Sampling, gaugeline.Feedback, Backflow):
-        yield from kind.model_fields if kind.__name__ in taken else ()
+        yield from inspect.signature(kind).parameters if kind.__name__ in taken else ()
     yield from inspect.signature(gaugeline.EventFilter).parameters if "EventFilter" in taken else ()
 
 

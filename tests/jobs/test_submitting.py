@@ -8,7 +8,7 @@ from datetime import datetime
 import pytest
 
 import gaugeline
-from gaugeline.jobs.models import Order
+from gaugeline.jobs.options import Order
 from gaugeline.runs.queries.runs import RunQueries
 from support.queue import queued_suite, register
 from support.server import TOKEN, serving, shared_project

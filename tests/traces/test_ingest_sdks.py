@@ -28,7 +28,7 @@ from opentelemetry.trace import Link
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
 from gaugeline.traces.exchange import Exchange, extract_exchange
-from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.options import TraceFilter
 from gaugeline.traces.service import list_traces, show_trace
 from support.server import TOKEN, serving, shared_project
 

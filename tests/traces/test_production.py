@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.options import TraceFilter
 from gaugeline.traces.service import delete_trace, list_traces, show_trace
 from support.hooks import Hook
 from support.production import VERDICT, mixed, traffic, watching

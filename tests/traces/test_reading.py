@@ -19,7 +19,8 @@ from gaugeline.jobs.service import register
 from gaugeline.traces.batches import decode_json
 from gaugeline.traces.exchange import Exchange, extract_exchange
 from gaugeline.traces.formats import conventions, cozeloop, otlp
-from gaugeline.traces.models import Feedback, Span, TraceFilter, TraceScore
+from gaugeline.traces.models import Feedback, Span, TraceScore
+from gaugeline.traces.options import TraceFilter
 from gaugeline.traces.queries import TraceQueries
 from gaugeline.traces.search import matching_traces
 from gaugeline.traces.service import add_feedback, ingest, list_traces, show_trace, trace_choices

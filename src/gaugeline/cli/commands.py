@@ -1,11 +1,9 @@
 """Every command, in the order of `--help`. Only the module of the one that was typed is imported."""
 
-from collections.abc import Mapping
-from collections.abc import Sequence
-from cyclopts import App
-from cyclopts import Group
-from cyclopts import Parameter
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
+
+from cyclopts import App, Group, Parameter
 
 
 class Family(NamedTuple):

@@ -24,7 +24,7 @@ _PARAMETERS_HEADING = "Parameters\n----------\n"
 
 def option(default: Any = MISSING, description: str = "") -> Any:
     """Declare a field of an options model. The description names other options by their flags, as `--per-case`."""
-    return field(default=default, metadata={"description": description})
+    return field(default=default, metadata={"description": description, "help": description})  # Cyclopts reads "help"
 
 
 def command_options(command: Callable[..., Result]) -> Callable[..., Result]:

@@ -1,18 +1,13 @@
 """The commands that make new cases and variants."""
 
+from typing import TYPE_CHECKING
+
 from gaugeline.core.errors import counted
 from gaugeline.core.parameters import command_options
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.runs.terminal import show_progress
-from gaugeline.traces.commands import EVERY_TRACE
-from gaugeline.traces.commands import Filters
-from gaugeline.ui.output import AsJson
-from gaugeline.ui.output import parse_where
-from gaugeline.ui.output import say
-from gaugeline.ui.output import show_json
-from gaugeline.ui.output import show_table
-from gaugeline.ui.output import warn
-from typing import TYPE_CHECKING
+from gaugeline.traces.options import TraceFilter
+from gaugeline.ui.output import AsJson, parse_where, say, show_json, show_table, warn
 
 if TYPE_CHECKING:
     from gaugeline.generation.service.generating import Generated
@@ -27,7 +22,7 @@ def generate(
     trace: list[str] | None = None,
     options: GenerateOptions,
     where: list[str] | None = None,
-    filters: Filters = EVERY_TRACE,
+    filters: TraceFilter | None = None,
     json: AsJson = False,
 ) -> None:
     """Make hard variants of cases, or first cases from documents. They wait in a draft for approval.
@@ -45,7 +40,7 @@ def generate(
     """
     from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
 
-    selected = trace or (filters.parsed() if traces or filters != EVERY_TRACE else None)
+    selected = trace or ((filters or TraceFilter()).checked() if traces or filters else None)
     try:
         with show_progress() as watcher:
             result = generate_cases(

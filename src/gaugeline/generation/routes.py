@@ -7,7 +7,7 @@ from gaugeline.core.parameters import body_options
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.generation.service import generating
 from gaugeline.generation.service.generating import Generated
-from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.options import TraceFilter
 
 router = APIRouter(tags=["datasets"])
 

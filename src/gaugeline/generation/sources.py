@@ -11,7 +11,7 @@ from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.scorers.scoring import PERTURBED
 from gaugeline.traces.backflow import trace_to_case, traces_by_id, traces_matching_any
-from gaugeline.traces.models import Backflow, TraceFilter
+from gaugeline.traces.options import Backflow, TraceFilter
 from gaugeline.traces.search import matching_traces
 
 

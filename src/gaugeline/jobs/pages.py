@@ -1,42 +1,33 @@
 """The queue: start, schedule, cancel and resume runs."""
 
-from fastapi import APIRouter
-from fastapi import Form
-from fastapi import Request
-from fastapi import Response
-from gaugeline.auth.parameters import Paged
-from gaugeline.auth.parameters import Paging
-from gaugeline.auth.parameters import Place
-from gaugeline.auth.parameters import Text
+from dataclasses import fields
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request, Response
+from pydantic import BaseModel
+
+from gaugeline.auth.parameters import Paged, Paging, Place, Text
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.service.overview import current_verdicts
 from gaugeline.jobs import service
-from gaugeline.jobs.models import Priority
-from gaugeline.jobs.models import parse_order
+from gaugeline.jobs.options import Order
 from gaugeline.ui.errors import problems_of
-from gaugeline.ui.rendering import Entry
-from gaugeline.ui.rendering import redirect
-from gaugeline.ui.rendering import render
-from pydantic import BaseModel
-from pydantic import Field
-from typing import Annotated
+from gaugeline.ui.rendering import Entry, redirect, render
 
 router = APIRouter()
 NAVIGATION = [Entry("Queue", "/jobs", 15)]
 
 
-class JobForm(BaseModel, str_strip_whitespace=True):
-    job: str = ""  # whose suite to run
-    target: str = ""
-    tier: str = ""
-    name: str = ""
-    against: str = ""
-    max_cost: str = Field(default="", pattern=r"^(\d*\.?\d+)?$")
-    priority: Priority = "normal"
+class JobForm(BaseModel, str_strip_whitespace=True, extra="allow"):
+    """The form that starts a job. Its other inputs are named after the fields of `Order`."""
+
+    job: str = ""  # the earlier job whose suite to run
     cron: str = ""
-    window: str = ""
-    timezone: str = ""
+
+    def order(self) -> Order:
+        inputs = {name: str(value).strip() for name, value in (self.model_extra or {}).items()}
+        return Order.parse({each.name: inputs[each.name] for each in fields(Order) if inputs.get(each.name)})
 
 
 @router.get("/jobs")
@@ -46,15 +37,11 @@ def queue(request: Request, workspace: Place, paging: Paged) -> Response:
 
 @router.post("/jobs")
 def start(request: Request, workspace: Place, typed: Annotated[JobForm, Form()]) -> Response:
-    """With a cron expression it makes a schedule."""
-    given = {key: value for key, value in typed.model_dump(exclude={"job", "target", "cron"}).items() if value}
+    """Start a job, or add a schedule if the form has a cron expression."""
     try:
-        order, suite = (
-            parse_order(given | {"target": [typed.target] if typed.target else []}),
-            service.FromJob(typed.job),
-        )
+        order, suite = typed.order(), service.FromJob(typed.job)
         if typed.cron:
-            service.add_schedule(suite, order, name=typed.name, cron=typed.cron, workspace=workspace)
+            service.add_schedule(suite, order, name=order.name or "", cron=typed.cron, workspace=workspace)
         else:
             service.submit(suite, order, workspace=workspace)
     except InputError as error:

@@ -1,20 +1,22 @@
 """The job service functions on a remote server, with the same names and results as the local ones."""
 
 import time
+from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from gaugeline.auth.remote import Remote, Unreachable
 from gaugeline.core.files import expanded
+from gaugeline.core.jsonio import dumps
 from gaugeline.db.database import Database
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
-from gaugeline.jobs.models import Order
+from gaugeline.jobs.options import Order
 from gaugeline.jobs.service import JobDetails, Jobs, RegistryEntries, ScheduleInfo, Schedules
 from gaugeline.jobs.suite_package import pack_suite
 from gaugeline.targets.registry import Kind
-from gaugeline.traces.models import PeriodLength
+from gaugeline.traces.options import PeriodLength
 from gaugeline.traces.trends import ProductionTrend
 
 POLL_SECONDS = 1
@@ -54,7 +56,7 @@ class RemoteJobs:
 
     def add_schedule(self, suite: Path | None, order: Order, *, name: str, cron: str) -> ScheduleInfo:
         if suite is None:
-            schedule = {"name": name, "cron": cron, "order": order.model_dump(mode="json")}
+            schedule = {"name": name, "cron": cron, "order": asdict(order)}
             return ScheduleInfo.model_validate(self._remote.send("POST", "/schedules/to-cases", schedule))
         return ScheduleInfo.model_validate(self._upload("/schedules", suite, order, name=name, cron=cron))
 
@@ -78,4 +80,4 @@ class RemoteJobs:
             pack_suite(expanded(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces) as package,
         ):
             package.write(file := Path(folder, "suite.tar"))
-            return self._remote.upload(path, file, order=order.model_dump_json(), **form)
+            return self._remote.upload(path, file, order=dumps(asdict(order)), **form)

@@ -5,8 +5,10 @@ from typing import Annotated
 from fastapi import APIRouter, Form, UploadFile
 
 from gaugeline.auth.parameters import Place, Sent, Windowed
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import cleaned, loads
 from gaugeline.jobs import service
-from gaugeline.jobs.models import Order, parse_order
+from gaugeline.jobs.options import Order
 from gaugeline.targets.registry import Kind
 from gaugeline.ui.transfers import takes_upload
 
@@ -22,7 +24,7 @@ def list_jobs(workspace: Place, window: Windowed) -> service.Jobs:
 @router.post("/jobs")
 @takes_upload
 def submit(workspace: Place, file: UploadFile, order: OrderText = "{}") -> service.JobDetails:
-    return service.submit(service.Upload(file.file), parse_order(order), workspace=workspace)
+    return service.submit(service.Upload(file.file), _parse_order(order), workspace=workspace)
 
 
 @router.get("/jobs/{job}")
@@ -55,7 +57,7 @@ def add_schedule(
     order: OrderText = "{}",
 ) -> service.ScheduleInfo:
     return service.add_schedule(
-        service.Upload(file.file), parse_order(order), name=name, cron=cron, workspace=workspace
+        service.Upload(file.file), _parse_order(order), name=name, cron=cron, workspace=workspace
     )
 
 
@@ -80,3 +82,10 @@ def remove_schedule(workspace: Place, name: str) -> service.ScheduleInfo:
 def list_registered(workspace: Place, kind: Kind = "target") -> service.RegistryEntries:
     """What a submitted suite may name. They are registered on the server itself."""
     return service.list_registered(kind, workspace=workspace)
+
+
+def _parse_order(text: str) -> Order:
+    try:
+        return Order.parse(cleaned(loads(text)))
+    except (ValueError, RecursionError):
+        raise InputError("the order is not valid JSON") from None

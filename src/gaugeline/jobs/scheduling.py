@@ -1,5 +1,6 @@
 """When a schedule is due, and what it then submits."""
 
+from dataclasses import replace
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -42,10 +43,11 @@ def submit_due_job(store: Store, name: str, due: datetime) -> Job | None:
     schedule = ScheduleQueries.of(store).all().get(name)
     if not schedule or schedule.stopped or next_due(schedule.cron, schedule.order.timezone, due) <= datetime.now(UTC):
         return None
-    job = new_job(schedule.suite, schedule.order.model_copy(deep=True), schedule.by)
+    job = new_job(schedule.suite, schedule.order, schedule.by)
     if (sampling := job.order.score) and not sampling.since:  # two periods, for the traces that came late
         times = croniter(schedule.cron, due.astimezone(ZoneInfo(job.order.timezone)), second_at_beginning=True)
-        sampling.since = [times.get_prev(datetime) for _ in range(2)][-1].isoformat()
+        since = [times.get_prev(datetime) for _ in range(2)][-1].isoformat()
+        job.order = replace(job.order, score=replace(sampling, since=since))
     job.id, job.schedule = digest([store.workspace, name, due.timestamp()])[:12], name
     return JobQueries.of(store).get(job.id) or _submit(store, schedule, job)
 

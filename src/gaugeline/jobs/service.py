@@ -7,6 +7,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from importlib import import_module
 from pathlib import Path
@@ -17,14 +18,15 @@ from pydantic import BaseModel, Field
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import loads, storable
-from gaugeline.core.paths import expanded
 from gaugeline.core.suite_file import load_target
 from gaugeline.db.outages import retry_on_outage
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.jobs import queueing
-from gaugeline.jobs.models import Job, Order, Schedule
+from gaugeline.jobs.models import Job, Schedule
+from gaugeline.jobs.options import Order
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.queueing import refuse_cloud
 from gaugeline.jobs.submission import new_job, validated_submission
@@ -87,7 +89,15 @@ SuiteSource = str | Path | Upload | FromJob | None  # None for an order with `to
 
 
 def submit(suite: SuiteSource, order: Order | None = None, *, workspace: Workspace | None = None) -> JobDetails:
-    """Checks the suite, stores its runs, and queues them for the workers."""
+    """Validate a suite, store its runs, and queue them for the workers.
+
+    Parameters
+    ----------
+    suite
+        The suite's YAML file, or None if the order has `to_cases`. Its targets and judges must be registered.
+    order
+        How to run it.
+    """
     order = order or Order()
     with (
         authorize(workspace, Permission.EDIT, "job.submit") as workspace,
@@ -147,9 +157,19 @@ def retry_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
 def add_schedule(
     suite: SuiteSource, order: Order | None = None, *, name: str, cron: str, workspace: Workspace | None = None
 ) -> ScheduleInfo:
-    """Replaces any of that name. Its runs take the name too, unless the order has one."""
-    order = (order or Order()).model_copy()
-    order.name = order.name or name
+    """Submit a suite whenever a cron expression is due.
+
+    Parameters
+    ----------
+    suite, order
+        As for `submit`.
+    name
+        The schedule's name. It replaces any schedule of that name, and names the runs unless the order does.
+    cron
+        Minute, hour, day, month and weekday: "0 2 * * *" is 02:00 each day.
+    """
+    order = order or Order()
+    order = replace(order, name=order.name or name)
     with (
         authorize(workspace, Permission.EDIT, "schedule.add", name) as workspace,
         _open_package(workspace.store, suite, order) as package,
@@ -190,7 +210,17 @@ def work(
     ready: Callable[[str], None] = lambda worker: None,
     workspace: Workspace | None = None,
 ) -> None:
-    """Works on the jobs of all workspaces until Ctrl-C. A process can be one worker."""
+    """Run the jobs of all workspaces until Ctrl-C. A process can hold only one worker.
+
+    Parameters
+    ----------
+    concurrency
+        The most calls that this worker has in flight to one service.
+    dead_after
+        Take over another worker's work after this many seconds without a heartbeat.
+    ready
+        Called with the worker's id once it takes work.
+    """
     if concurrency is not None and not 1 <= concurrency <= MAX_CONCURRENCY:
         raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
     if not 2 <= dead_after <= 3600:
@@ -332,7 +362,15 @@ class RegistryEntries(BaseModel, defer_build=True):
 
 
 def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | None = None) -> RegistryEntry:
-    """`file` holds its settings, as a suite would. Replaces any of that name."""
+    """Register a target or judge that submitted suites may name, replacing any of that name.
+
+    Parameters
+    ----------
+    kind, name
+        `target` or `judge`, and the name by which suites refer to it.
+    file
+        A YAML file of its settings, written as in a suite.
+    """
     with authorize(workspace, Permission.SERVER, "server.register", f"{kind} {name}") as workspace:
         if not _NAME.fullmatch(name):
             raise InputError(f"a {kind} cannot be named {name[:120]!r}", hint="Use letters, digits, dots and dashes.")

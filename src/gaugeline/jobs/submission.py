@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
 from copy import copy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -17,21 +17,22 @@ from gaugeline.core.suite import DatasetSource, MetricSpec, Suite, TargetSpec
 from gaugeline.datasets.images import BLOB
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.evaluation.run_scope import counterparts, target_names, tested
-from gaugeline.jobs.models import Job, Order, StoredSuite
+from gaugeline.evaluation.service.running import gated_targets, runs_by_target, target_names
+from gaugeline.jobs.models import Job, StoredSuite
+from gaugeline.jobs.options import Order
 from gaugeline.jobs.queries import JobQueries
 from gaugeline.jobs.suite_package import SuitePackage
-from gaugeline.runs.lookup import check_run_name, free_run_name
+from gaugeline.runs.lookup import available_run_name, check_run_name
 from gaugeline.runs.preflight import Preflight, Scope, complete_suite
+from gaugeline.runs.preparation import create_runs, new_run_id
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.recording import new_run_id, record_runs
-from gaugeline.runs.resources import everything_called
+from gaugeline.runs.resources import called_providers
 from gaugeline.scorers.judging.rubric import built_in_names
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.prompts import pin_prompts
 from gaugeline.targets.registry import SECTIONS, RegistryQueries, check_allowed_keys, resolve_registered
 from gaugeline.traces.backflow import check_backflow
-from gaugeline.traces.models import Sampling
+from gaugeline.traces.options import Sampling
 from gaugeline.traces.production import ProductionMetrics, for_production
 
 _SCORERS = {
@@ -158,7 +159,7 @@ class Submission:
         """Stores the job with its runs, which it holds from now on."""
         submitted = self.keep()
         known = {"suite_path": SUBMITTED, "commit": self.package.label.commit}
-        runs = record_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
+        runs = create_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
         self.store.note_runs(runs)
         for run in runs:
             if base := self.bases.get(run.target):
@@ -197,14 +198,14 @@ def validated_submission(
             order.check()
         names = target_names(suite, order.target, problems)
         if order.name and (scheduled or order.name == order.against):
-            order = order.model_copy(update={"name": free_run_name(store, order.name, names)})
+            order = replace(order, name=available_run_name(store, order.name, names))
         with problems.caught():
             check_run_name(store, order.name, names)
-        bases = counterparts(store, order.against, tested(suite, names), problems)
+        bases = runs_by_target(store, order.against, gated_targets(suite, names), problems)
         scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
         checked = Preflight(suite, scope, store, problems, files)
         problems.raise_any()
-        Budget(order.max_cost).check(everything_called(checked.targets.values(), checked.scoring))
+        Budget(order.max_cost).check(called_providers(checked.targets.values(), checked.scoring))
         yield Submission(store, package, order, suite.name, checked, bases)
 
 

@@ -1,20 +1,24 @@
 """A suite with the files that it names, as it travels from a user's machine to the queue."""
 
+import re
+import shutil
+import tarfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import Location
-from gaugeline.core.errors import Problems
+from io import BytesIO
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import IO
+
+from pydantic import BaseModel, Field, ValidationError
+
+from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import expanded
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import dumps
-from gaugeline.core.jsonio import storable
+from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.options import explain
-from gaugeline.core.scorer_files import FILE_OPTIONS
-from gaugeline.core.scorer_files import read_scorer_files
-from gaugeline.core.suite import MetricSpec
-from gaugeline.core.suite import Suite
+from gaugeline.core.scorer_files import FILE_OPTIONS, read_scorer_files
+from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
 from gaugeline.datasets.sources import open_source_file
@@ -23,18 +27,7 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import StoredSuite
 from gaugeline.runs.preparation import git_commit
-from gaugeline.traces.production import for_production
-from gaugeline.traces.production import reads_reference
-from io import BytesIO
-from pathlib import Path
-from pydantic import BaseModel
-from pydantic import Field
-from pydantic import ValidationError
-from tempfile import TemporaryDirectory
-from typing import IO
-import re
-import shutil
-import tarfile
+from gaugeline.traces.production import for_production, reads_reference
 
 MAX_FILES = 200
 MAX_MANIFEST_BYTES = 20_000_000

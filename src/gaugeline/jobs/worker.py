@@ -1,45 +1,31 @@
 """A worker: DBOS gives it work, and its active jobs do it."""
 
-from collections import Counter
-from collections.abc import AsyncIterator
-from collections.abc import Awaitable
-from collections.abc import Callable
-from contextlib import AsyncExitStack
-from contextlib import asynccontextmanager
-from contextlib import suppress
-from datetime import UTC
-from datetime import datetime
-from functools import partial
-from gaugeline.core.errors import GaugelineError
-from gaugeline.core.errors import Stopped
-from gaugeline.core.keys import KeyHider
-from gaugeline.db.blobs import BlobQueries
-from gaugeline.db.database import Database
-from gaugeline.db.outages import RETRY_SECONDS
-from gaugeline.db.outages import is_outage
-from gaugeline.db.outages import retry_on_outage
-from gaugeline.db.schema import OPEN_JOB_STATES
-from gaugeline.db.store import Store
-from gaugeline.jobs.models import Job
-from gaugeline.jobs.queries import JobQueries
-from gaugeline.jobs.queueing import end_job
-from gaugeline.jobs.runner import JobRunner
-from gaugeline.jobs.runner import RetryingResultQueries
-from gaugeline.jobs.runner import SharedBudget
-from gaugeline.jobs.runner import create_runner
-from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.resources import DRAIN_SECONDS
-from gaugeline.runs.resources import WRAP_UP_SECONDS
-from gaugeline.runs.resources import drain
-from gaugeline.targets.shared_limits import ConcurrencyLimiters
-from gaugeline.targets.shared_limits import SharedServices
-from gaugeline.targets.shared_limits import WorkerQueries
 import asyncio
 import logging
 import secrets
 import socket
 import threading
 import time
+from collections import Counter
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from datetime import UTC, datetime
+from functools import partial
+
+from gaugeline.core.errors import GaugelineError, Stopped
+from gaugeline.core.keys import KeyHider
+from gaugeline.db.blobs import BlobQueries
+from gaugeline.db.database import Database
+from gaugeline.db.outages import RETRY_SECONDS, is_outage, retry_on_outage
+from gaugeline.db.schema import OPEN_JOB_STATES
+from gaugeline.db.store import Store
+from gaugeline.jobs.models import Job
+from gaugeline.jobs.queries import JobQueries
+from gaugeline.jobs.queueing import end_job
+from gaugeline.jobs.runner import JobRunner, RetryingResultQueries, SharedBudget, create_runner
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.resources import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
+from gaugeline.targets.shared_limits import ConcurrencyLimiters, SharedServices, WorkerQueries
 
 BEAT_SECONDS = 1.0
 

@@ -1,11 +1,14 @@
 """Listens on a port, and serves the application."""
 
-from collections.abc import Iterator
-from collections.abc import Sequence
-from contextlib import closing
-from contextlib import contextmanager
-from contextlib import nullcontext
-from contextlib import suppress
+import errno
+import os
+import socket
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext, suppress
+from ipaddress import ip_address
+
+import uvicorn
+
 from gaugeline.auth.access import Access
 from gaugeline.auth.signing_in import has_accounts
 from gaugeline.auth.workspace import Workspace
@@ -15,11 +18,6 @@ from gaugeline.jobs.service import background_worker
 from gaugeline.server.app import create_app
 from gaugeline.server.request_log import RequestLog
 from gaugeline.traces.service import expiry_thread
-from ipaddress import ip_address
-import errno
-import os
-import socket
-import uvicorn
 
 MIN_EXPOSED_TOKEN = 16  # characters
 

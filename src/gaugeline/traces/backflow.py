@@ -1,54 +1,44 @@
 """Selects traces, and appends them as cases to a rolling dataset."""
 
-from collections.abc import Iterable
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from gaugeline.core.backflow import FAILED_TAG_PREFIX
-from gaugeline.core.backflow import TRACE_CALLS
-from gaugeline.core.backflow import TRACE_COMPLAINT
-from gaugeline.core.backflow import TRACE_FAILURE
-from gaugeline.core.backflow import TRACE_OUTPUT
-from gaugeline.core.backflow import TraceFailure
-from gaugeline.core.backflow import UNCHECKED_TAG
-from gaugeline.core.case import Case
-from gaugeline.core.case import TRACE_ID
-from gaugeline.core.case import TRACE_MODEL
-from gaugeline.core.case import TRACE_OUTCOME_COLUMNS
-from gaugeline.core.case import expectations_of
-from gaugeline.core.dataset import DatasetVersion
-from gaugeline.core.dataset import Origin
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import NotFound
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import digest
-from gaugeline.core.jsonio import dumps
-from gaugeline.datasets.queries import DatasetQueries
-from gaugeline.datasets.queries import VersionConflict
-from gaugeline.datasets.sources import build_dataset
-from gaugeline.datasets.sources import check_dataset_name
-from gaugeline.datasets.sources import find_version
+from dataclasses import replace
+from heapq import merge
+from itertools import chain
+from typing import Any
+
+from gaugeline.core.case import (
+    FAILED_TAG_PREFIX,
+    TRACE_CALLS,
+    TRACE_COMPLAINT,
+    TRACE_FAILURE,
+    TRACE_ID,
+    TRACE_MODEL,
+    TRACE_OUTCOME_COLUMNS,
+    TRACE_OUTPUT,
+    UNCHECKED_TAG,
+    Case,
+    TraceFailure,
+    expectations_of,
+)
+from gaugeline.core.dataset import DatasetVersion, Origin
+from gaugeline.core.errors import InputError, NotFound
+from gaugeline.core.jsonio import Json, digest, dumps
+from gaugeline.datasets.queries import DatasetQueries, VersionConflict
+from gaugeline.datasets.sources import build_dataset, check_dataset_name, find_version
 from gaugeline.db.store import Store
-from gaugeline.lib.text.leaks import blanked
-from gaugeline.lib.text.leaks import find_leaks
+from gaugeline.lib.text.leaks import blanked, find_leaks
 from gaugeline.lib.text.names import find_names
 from gaugeline.lib.text.normalize import normalize
 from gaugeline.lib.text.refusals import find_refusal
 from gaugeline.lib.times import typed_time
 from gaugeline.scorers.checks.reading import read_checks
-from gaugeline.traces.exchange import Exchange
-from gaugeline.traces.exchange import extract_exchange
+from gaugeline.traces.exchange import Exchange, extract_exchange
 from gaugeline.traces.masked_view import maskable_contents
 from gaugeline.traces.masking import Masker
-from gaugeline.traces.models import AddedCase
-from gaugeline.traces.models import Backflow
-from gaugeline.traces.models import BackflowResult
-from gaugeline.traces.models import Trace
-from gaugeline.traces.models import TraceFilter
-from gaugeline.traces.search import get_trace
-from gaugeline.traces.search import matching_traces
-from heapq import merge
-from itertools import chain
-from typing import Any
+from gaugeline.traces.models import AddedCase, BackflowResult, Trace
+from gaugeline.traces.options import Backflow, TraceFilter
+from gaugeline.traces.search import get_trace, matching_traces
 
 UNCHECKED_SUFFIX = "-u"  # of the id, so that a later complaint about the same question still makes a case
 TASK_ATTRIBUTE = "gaugeline.task"  # a span's attribute
@@ -57,7 +47,7 @@ _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", d
 
 def trace_to_case(trace: Trace, options: Backflow | None = None) -> Case | None:
     """Masked unless `options` say otherwise. None if the trace does not say what was asked."""
-    options, exchange = options or Backflow(dataset=""), extract_exchange(trace)
+    options, exchange = options or Backflow(), extract_exchange(trace)
     if not exchange.question.strip():
         return None
     complaints = [each.comment.strip() for each in trace.feedback if trace.rating == "bad" and each.thumb != "up"]
@@ -87,12 +77,12 @@ def trace_to_case(trace: Trace, options: Backflow | None = None) -> Case | None:
         "source": "backflow",
         "failure_modes": sorted({score.reason for score in failed if score.reason}),
         "tags": sorted(FAILED_TAG_PREFIX + score.metric for score in failed),
-        TRACE: trace.id,
-        MODEL: exchange.model,
+        TRACE_ID: trace.id,
+        TRACE_MODEL: exchange.model,
         TRACE_FAILURE: fault,
     }
     case = Case({name: value for name, value in fields.items() if value})
-    if guards(case):
+    if expectations_of(case):
         return Case({"id": question_key(case)} | case.fields)
     return Case({"id": question_key(case) + UNCHECKED_SUFFIX} | case.fields | {"tags": [UNCHECKED_TAG]})
 
@@ -157,10 +147,9 @@ def check_backflow(options: Backflow) -> None:
 
 
 def time_window(since: str | None, until: str | None, service: str | None) -> TraceFilter:
+    """Return the filter for a typed time range, such as `7d`, and one application."""
     start, end = (typed_time(text) if text else None for text in (since, until))
-    if start and end and start >= end:
-        raise InputError(f"no time is both since {since} and until {until}")
-    return TraceFilter(since=start, until=end, service=service or None)
+    return TraceFilter(since=start, until=end, service=service or None).checked()
 
 
 def run_backflow(store: Store, options: Backflow, *, author: str) -> BackflowResult:
@@ -231,7 +220,7 @@ def traces_by_id(store: Store, trace_ids: Iterable[str]) -> Iterator[Trace]:
 
 def traces_matching_any(store: Store, within: TraceFilter, reasons: Json = FAILURE_CONDITIONS) -> Iterator[Trace]:
     """Newest first. A trace comes once for each reason that it has."""
-    streams = (matching_traces(store, within.model_copy(update={name: value})) for name, value in reasons.items())
+    streams = (matching_traces(store, replace(within, **{name: value})) for name, value in reasons.items())
     return iter(merge(*streams, key=lambda trace: trace.started_at, reverse=True))
 
 
@@ -266,7 +255,8 @@ def _append(
     store: Store, base: DatasetVersion | None, fresh: list[Case], options: Backflow, author: str
 ) -> DatasetVersion:
     # The lineage is what remembers a case after someone has removed it.
-    settings = options.model_dump(exclude_defaults=True, exclude={"dataset", "traces", "reference", "checks", "keep"})
+    defaults, omitted = vars(Backflow()), ("dataset", "traces", "reference", "checks", "keep")
+    settings = {name: value for name, value in vars(options).items() if name not in omitted and value != defaults[name]}
     settings["added"] = {case.id: case[TRACE_ID] for case in fresh}
     origin = Origin(method=METHOD, parents=[str(base)] if base else [], settings=settings, author=author)
     columns = [*(base.columns if base else ("id", "input", "reference")), TRACE_ID, TRACE_MODEL, *TRACE_OUTCOME_COLUMNS]

@@ -18,7 +18,8 @@ from gaugeline.lib.text.normalize import CJK, fold_width
 from gaugeline.traces.exchange import extract_exchange
 from gaugeline.traces.masked_view import LIST_BUDGET, trace_masker
 from gaugeline.traces.masking import Masker
-from gaugeline.traces.models import Coverage, Example, Gap, TraceFilter
+from gaugeline.traces.models import Coverage, Example, Gap
+from gaugeline.traces.options import TraceFilter
 from gaugeline.traces.search import get_trace, matching_traces
 
 MAX_TRACES = 5000  # traces; a share of these is within 1.4 points

@@ -2,23 +2,15 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
-from gaugeline.core.answer import Answer
-from gaugeline.core.answer import ToolCall
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import as_text
+from gaugeline.core.jsonio import Json, as_text
 from gaugeline.targets.reasoning import separate_reasoning
-from gaugeline.traces.formats.payloads import dict_or_empty
-from gaugeline.traces.formats.payloads import extract_messages
-from gaugeline.traces.formats.payloads import list_or_empty
-from gaugeline.traces.formats.payloads import maybe_json
-from gaugeline.traces.models import Span
-from gaugeline.traces.models import Trace
-from typing import Any
-from typing import NamedTuple
+from gaugeline.traces.formats.payloads import dict_or_empty, extract_messages, list_or_empty, maybe_json
+from gaugeline.traces.models import Span, Trace
 
 _QUESTION = (
     *("sys.query", "question", "query", "input", "user_input", "message", "prompt", "text", "content"),

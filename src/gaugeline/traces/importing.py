@@ -1,51 +1,35 @@
 """Stores a file of traces. It is read twice, so that a fault on its last line leaves nothing half done."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import Location
-from gaugeline.core.errors import Problems
-from gaugeline.core.errors import counted
-from gaugeline.core.errors import suggest
-from gaugeline.core.files import MAX_FILE_BYTES
-from gaugeline.core.files import open_bytes
-from gaugeline.core.files import open_text
-from gaugeline.core.files import unzipped
-from gaugeline.core.jsonio import Json
-from gaugeline.db.store import Store
-from gaugeline.lib.tables.reading import SUFFIXES
-from gaugeline.lib.tables.reading import TEXT_SUFFIXES
-from gaugeline.lib.tables.reading import open_table
-from gaugeline.lib.tables.reading import read_text_table
-from gaugeline.lib.tables.table import Known
-from gaugeline.lib.tables.table import Row
-from gaugeline.lib.tables.table import Table
-from gaugeline.traces.batches import add_traces
-from gaugeline.traces.batches import normalize_trace_id
-from gaugeline.traces.batches import summarize_spans
-from gaugeline.traces.formats import otlp
-from gaugeline.traces.formats.logs import FileFormat
-from gaugeline.traces.formats.logs import ParsedRow
-from gaugeline.traces.formats.logs import is_langfuse
-from gaugeline.traces.formats.logs import read_langfuse
-from gaugeline.traces.formats.logs import read_log_row
-from gaugeline.traces.formats.payloads import dict_or_empty
-from gaugeline.traces.models import Feedback
-from gaugeline.traces.models import ImportedTraces
-from gaugeline.traces.models import Span
-from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.queries import TraceUpdate
-from gaugeline.traces.search import decode_spans
 from itertools import chain
 from pathlib import Path
-import re
+
+from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
+from gaugeline.core.files import MAX_FILE_BYTES, open_bytes, open_text, unzipped
+from gaugeline.core.jsonio import Json
+from gaugeline.db.store import Store
+from gaugeline.lib.tables.reading import SUFFIXES, TEXT_SUFFIXES, open_table, read_text_table
+from gaugeline.lib.tables.table import Known, Row, Table
+from gaugeline.lib.times import zone_named
+from gaugeline.traces.batches import add_traces, normalize_trace_id, summarize_spans
+from gaugeline.traces.formats import otlp
+from gaugeline.traces.formats.logs import FileFormat, ParsedRow, is_langfuse, read_langfuse, read_log_row
+from gaugeline.traces.formats.payloads import dict_or_empty
+from gaugeline.traces.models import Feedback, ImportedTraces, Span
+from gaugeline.traces.options import ImportOptions
+from gaugeline.traces.queries import TraceQueries, TraceUpdate
+from gaugeline.traces.search import decode_spans
 
 BATCH_ROWS = 500
 BATCH_CHARACTERS = 2**23
+_SCALE = re.compile(r"(-?\d{1,4}(?:\.\d+)?) ?(?:[-–~～]|\.\.) ?(-?\d{1,4}(?:\.\d+)?)")
 MAX_PROBLEMS = 1000  # after which the rest of the file is not looked at
 
 
-def import_file(store: Store, path: Path, spelling: FileFormat, sheet: str | None = None) -> ImportedTraces:
+def import_file(store: Store, path: Path, options: ImportOptions) -> ImportedTraces:
+    spelling, sheet = _file_format(options), options.sheet
     result = _validate_file(path, spelling, sheet)
     waiting: list[ParsedRow] = []
     size = 0
@@ -65,6 +49,14 @@ def import_file(store: Store, path: Path, spelling: FileFormat, sheet: str | Non
     result.added += _store_rows(store, waiting)
     result.days_kept = TraceQueries.of(store).days_kept()
     return result
+
+
+def _file_format(options: ImportOptions) -> FileFormat:
+    ends = _SCALE.fullmatch((options.scale or "0-1").strip())
+    if not ends or float(ends[1]) >= float(ends[2]):
+        raise InputError(f"--scale takes the worst and the best score, such as 1-5, not {options.scale!r}")
+    zone = zone_named(options.timezone) if options.timezone else None
+    return FileFormat(options.map or {}, zone, options.dates, (float(ends[1]), float(ends[2])), options.service)
 
 
 def _validate_file(path: Path, spelling: FileFormat, sheet: str | None) -> ImportedTraces:

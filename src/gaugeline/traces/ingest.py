@@ -1,32 +1,24 @@
 """The endpoints to which tracing SDKs report. A reply of success means that the spans are stored."""
 
-from collections.abc import Callable
-from collections.abc import Iterator
+import asyncio
+import zlib
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from fastapi import APIRouter
-from fastapi import HTTPException
-from fastapi import Request
-from fastapi import Response
+from typing import Any, TypeVar
+
+from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import JSONResponse
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import Stopped
-from gaugeline.traces.batches import Batch
-from gaugeline.traces.batches import TooLarge
-from gaugeline.traces.batches import decode_json
-from gaugeline.traces.formats import cozeloop
-from gaugeline.traces.formats import otlp
-from gaugeline.traces.service import ingest
-from gaugeline.ui.errors import PROTOBUF
-from gaugeline.ui.errors import media_type
-from gaugeline.ui.transfers import takes_up_to
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
 from starlette.datastructures import UploadFile
 from starlette.requests import ClientDisconnect
-from typing import Any
-from typing import TypeVar
-import asyncio
-import zlib
+
+from gaugeline.core.errors import InputError, Stopped
+from gaugeline.traces.batches import Batch, TooLarge, decode_json
+from gaugeline.traces.formats import cozeloop, otlp
+from gaugeline.traces.service import ingest
+from gaugeline.ui.errors import PROTOBUF, media_type
+from gaugeline.ui.transfers import takes_up_to
 
 MAX_BATCH = 64 * 2**20  # bytes, before and after unzipping
 MAX_PENDING_REQUESTS = 64  # requests

@@ -1,20 +1,17 @@
 """A production request as the application reported it, in one shape whatever convention it came in."""
 
-import json
 from collections.abc import Iterable
-from typing import Any, Literal, Self
+from typing import Any, Literal
 
-from pydantic import BaseModel, Field, ValidationError, model_validator
+from pydantic import BaseModel, Field
 
 from gaugeline.core.answer import ToolCall
 from gaugeline.core.case import Document
-from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import Json, storable
-from gaugeline.core.options import Options, Text, Texts, explain
+from gaugeline.core.jsonio import Json
 from gaugeline.core.run import UtcTime
+from gaugeline.traces.options import Rating
 
 SpanKind = Literal["model", "retriever", "tool", "agent", "chain", "embedding", "other"]
-Rating = Literal["good", "bad"]
 PREVIEW = 200  # characters of the question and of the answer, in a list
 MAX_ID = 128  # characters, of a trace's or a span's
 
@@ -100,63 +97,6 @@ class Trace(TraceSummary):
     scores: list[TraceScore] = Field(default_factory=list)
 
 
-class TraceFilter(BaseModel, defer_build=True, extra="forbid"):
-    """A trace must meet every condition that is set."""
-
-    since: UtcTime | None = None
-    until: UtcTime | None = None  # not included
-    service: str | None = None
-    name: str | None = None
-    model: str | None = None
-    session: str | None = None
-    failed: bool | None = None
-    rating: Rating | None = None
-    failed_metric: str | None = None  # or "any"
-    text: str | None = None  # words that all occur in what was said in it, or of it; or its id
-
-
-class Backflow(Options):
-    """A trace is taken for any of the reasons that are set. With none: a bad rating, a failed metric or an error."""
-
-    dataset: Text
-    traces: Texts = Field(default_factory=list)
-    rating: Literal["bad", "good"] | None = None
-    failed_metric: Text | None = None
-    """A metric's name, or `any`."""
-    failed: bool = False
-    novel: bool = False
-    """Questions of kinds that the dataset, and those in `known`, do not cover."""
-    known: Texts = Field(default_factory=list)
-
-    since: Text | None = None
-    """A time, or an age such as `7d`, which is counted back from each run."""
-    until: Text | None = None
-    service: Text | None = None
-    limit: int = Field(default=200, ge=1, le=10_000)
-    """The most cases to add at once."""
-
-    task: Text | None = None
-    reference: Text | None = None
-    """The right answer, for a single trace."""
-    checks: list[str | Json] = Field(default_factory=list)
-    mask: bool = True
-    keep: Texts = Field(default_factory=list)
-    """What is not to be masked, such as your own address."""
-
-    @classmethod
-    def of(cls, options: Json) -> Self:
-        try:
-            return cls.model_validate(options)
-        except ValidationError as error:
-            raise explain(error.errors()[0], cls, "to-cases") from None
-
-    @model_validator(mode="after")
-    def _is_text(self) -> Self:
-        if (written := json.dumps(self.model_dump(), ensure_ascii=False)) != storable(written):
-            raise ValueError("a value is not valid text")
-        return self
-
-
 class Example(BaseModel, defer_build=True):
     trace: str
     question: str  # masked
@@ -202,32 +142,6 @@ class ImportedTraces(BaseModel, defer_build=True):
     warnings: list[str] = []
 
 
-MAX_SAMPLE = 100_000
-DEFAULT_SINCE = "7d"
-
-
-class Sampling(BaseModel, defer_build=True, extra="forbid"):
-    """No condition is about quality, such as a rating: that would bend the trend."""
-
-    sample: int = 100
-    since: str | None = None  # such as 24h, counted back from each scoring
-    service: str | None = None
-    trace_name: str | None = None
-    task: str | None = None  # of traces that name none
-    mask: bool = True
-
-    def check(self) -> None:
-        from gaugeline.core.times import typed_time
-
-        if not 1 <= self.sample <= MAX_SAMPLE:
-            raise InputError(f"--sample must be from 1 to {MAX_SAMPLE:,}")
-        typed_time(self.since or DEFAULT_SINCE)
-
-    def series(self, suite: str) -> str:
-        """Scores of different parts of the traffic make different trends."""
-        return "/".join(filter(None, (suite, self.service, self.trace_name, self.task)))
-
-
 class Alert(BaseModel, defer_build=True):
     """A metric was lower on the traces from `since` to `until` than on earlier ones. Scores are from 0 to 100."""
 
@@ -265,6 +179,3 @@ class TraceId(BaseModel, defer_build=True):
 
 class TraceExpiry(BaseModel, defer_build=True):
     days: int  # after the last span or feedback arrived; 0 keeps traces for ever
-
-
-PeriodLength = Literal["hour", "day", "week"]

@@ -1,48 +1,29 @@
 """Production traces: find one, read it, rate it, and make a case of it."""
 
-from fastapi import APIRouter
-from fastapi import Form
-from fastapi import Query
-from fastapi import Request
-from fastapi import Response
-from gaugeline.auth.parameters import MAX_OFFSET
-from gaugeline.auth.parameters import Paging
-from gaugeline.auth.parameters import Place
-from gaugeline.auth.parameters import Text
+import json
+from dataclasses import fields
+from typing import Annotated, Any, Literal
+
+from fastapi import APIRouter, Form, Query, Request, Response
+
+from gaugeline.auth.parameters import MAX_OFFSET, Paging, Place, Text
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Permission
 from gaugeline.core.case import UNCHECKED_TAG
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
-from gaugeline.datasets.service.versions import list_datasets
-from gaugeline.datasets.service.versions import show_case
-from gaugeline.evaluation.pages.trends.drawing import Drawing
-from gaugeline.evaluation.pages.trends.drawing import MOST_RUNS
+from gaugeline.datasets.service.versions import list_datasets, show_case
+from gaugeline.evaluation.pages.trends import MAX_RUNS, TrendChart
 from gaugeline.evaluation.service.trends import Point
-from gaugeline.lib.times import typed_time
-from gaugeline.lib.times import zone_named
-from gaugeline.traces import service as traces
-from gaugeline.traces.exchange import extract_exchange
-from gaugeline.traces.exchange import span_tree
+from gaugeline.lib.times import typed_time, zone_named
+from gaugeline.traces import service
+from gaugeline.traces.exchange import extract_exchange, span_tree
 from gaugeline.traces.formats.payloads import maybe_json
-from gaugeline.traces.models import PeriodLength
-from gaugeline.traces.models import Rating
-from gaugeline.traces.models import TraceFilter
 from gaugeline.traces.models import TracePage
-from gaugeline.traces.service import trace_coverage
-from gaugeline.traces.service import trace_feedback
-from gaugeline.traces.service import trace_trend
-from gaugeline.traces.service import traces_to_cases
+from gaugeline.traces.options import PeriodLength, TraceFilter
 from gaugeline.traces.trends import Period
 from gaugeline.ui.errors import problems_of
-from gaugeline.ui.rendering import Entry
-from gaugeline.ui.rendering import redirect
-from gaugeline.ui.rendering import render
-from gaugeline.ui.rendering import url
-from typing import Annotated
-from typing import Any
-from typing import Literal
-import json
+from gaugeline.ui.rendering import Entry, redirect, render, url
 
 router = APIRouter()
 NAVIGATION = [Entry("Traces", "/traces", 45, also=("/production", "/coverage"))]
@@ -54,28 +35,19 @@ SPANS_PER_PAGE = 200
 def search(
     request: Request,
     workspace: Place,
-    q: Annotated[str, Query(max_length=500)] = "",
-    since: str = "",
-    until: str = "",
-    zone: str = "UTC",  # the reader's, which the page's script sends with a time
-    service: str = "",
-    name: str = "",
-    model: str = "",
-    session: str = "",
-    rating: Literal[Rating, ""] = "",
-    failed: bool | Literal[""] = "",
-    failed_metric: str = "",
+    q: Annotated[str, Query(max_length=500)] = "",  # the search box, which fills the filter's `text`
+    zone: str = "UTC",  # the reader's time zone, which the page's script sends along with a time
     before: str = "",
     search_masked: bool = False,
 ) -> Response:
-    given: dict[str, Any] = {"text": q.strip(), "service": service, "name": name, "model": model, "session": session}
-    given |= {"rating": rating, "failed": failed, "failed_metric": failed_metric}
-    choices, found, problems = traces.trace_choices(workspace=workspace), TracePage(traces=[]), []
+    """List traces. The page takes a query parameter for each field of `TraceFilter`."""
+    inputs = dict(request.query_params) | {"text": q.strip()}
+    given: Json = {each.name: inputs[each.name] for each in fields(TraceFilter) if inputs.get(each.name, "").strip()}
+    choices, found, problems = service.trace_choices(workspace=workspace), TracePage(traces=[]), []
     try:
-        for end, text in (("since", since), ("until", until)):
-            given[end] = text.strip() and typed_time(text, zone_named(zone or "UTC"))
-        wanted = TraceFilter(**{key: value for key, value in given.items() if value != ""})
-        found = traces.list_traces(wanted, before=before, search_masked=search_masked, workspace=workspace)
+        times = {end: typed_time(given[end], zone_named(zone or "UTC")) for end in ("since", "until") if end in given}
+        wanted = TraceFilter.parse(given | times)
+        found = service.list_traces(wanted, before=before, search_masked=search_masked, workspace=workspace)
     except InputError as error:
         problems = problems_of(error)
     return render(
@@ -85,8 +57,8 @@ def search(
         found=found,
         choices=choices,
         problems=problems,
-        narrowed=bool(before or problems) or any(value != "" for value in given.values()),
-        days=traces.trace_expiry(workspace=workspace).days,
+        narrowed=bool(before or problems or given),
+        days=service.trace_expiry(workspace=workspace).days,
     )
 
 
@@ -131,7 +103,7 @@ def rate(
     thumb: Annotated[Literal["up", "down"], Form()],
     comment: Text = "",
 ) -> Response:
-    trace_feedback(trace, thumb=thumb, comment=_tidy(comment), workspace=workspace)
+    service.trace_feedback(trace, thumb=thumb, comment=_tidy(comment), workspace=workspace)
     return redirect(url("/traces", trace) + "#feedback")
 
 
@@ -139,7 +111,7 @@ def rate(
 def make_case(request: Request, workspace: Place, trace: str, dataset: Text, reference: Text = "") -> Response:
     name = dataset.strip()
     try:
-        flowed = traces_to_cases(name, traces=[trace], reference=_tidy(reference) or None, workspace=workspace)
+        flowed = service.traces_to_cases(name, traces=[trace], reference=_tidy(reference) or None, workspace=workspace)
     except InputError as error:
         return _page(
             request, workspace, trace, status=400, problems=problems_of(error), dataset=name, reference=reference
@@ -162,7 +134,7 @@ def _page(
     revealed: bool = False,
     **values: Any,
 ) -> Response:
-    trace = traces.show_trace(trace_id, reveal=revealed, workspace=workspace)
+    trace = service.show_trace(trace_id, reveal=revealed, workspace=workspace)
     tree, values = (
         span_tree(trace.spans),
         {"made": None, "doubtful": False, "dataset": "", "declined": "", "problems": [], "reference": ""} | values,
@@ -202,10 +174,10 @@ def production_page(
     series: str = "",
     metric: str = "",
     by: PeriodLength = "day",
-    last: Annotated[int, Query(ge=1, le=MOST_RUNS)] = 30,
+    last: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 30,
 ) -> Response:
-    found = trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
-    drawings = {name: Drawing(_points(periods)) for name, periods in found.metrics.items()}
+    found = service.trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
+    drawings = {name: TrendChart(_points(periods)) for name, periods in found.metrics.items()}
     return render(request, "traces/production/production.html", found=found, drawings=drawings, by=by, last=last)
 
 
@@ -220,6 +192,6 @@ def _points(periods: list[Period]) -> list[Point]:
 
 @router.get("/coverage")
 def coverage_page(request: Request, workspace: Place, dataset: str = "", since: str = "") -> Response:
-    found = trace_coverage(dataset, since=since, workspace=workspace) if dataset else None
+    found = service.trace_coverage(dataset, since=since, workspace=workspace) if dataset else None
     names = [each.name for each in list_datasets(workspace=workspace).datasets]
     return render(request, "traces/coverage/coverage.html", found=found, dataset=dataset, names=names)

@@ -24,8 +24,8 @@ from sqlalchemy import (
     update,
 )
 
+from gaugeline.core.answer import Score
 from gaugeline.core.jsonio import digest_bytes, dumps, storable
-from gaugeline.core.score import Score
 from gaugeline.db.database import Database
 from gaugeline.db.schema import (
     alerts,
@@ -38,7 +38,8 @@ from gaugeline.db.schema import (
     traces,
 )
 from gaugeline.db.store import Queries
-from gaugeline.traces.models import Alert, Feedback, TraceFilter, TraceScore, rating_of
+from gaugeline.traces.models import Alert, Feedback, TraceScore, rating_of
+from gaugeline.traces.options import TraceFilter
 
 DEFAULT_DAYS = 30
 MAX_NAME = 200  # characters that are kept of a name, a service, a model or a session

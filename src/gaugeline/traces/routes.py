@@ -3,35 +3,33 @@
 from typing import Annotated
 
 from fastapi import APIRouter, Form, Query, UploadFile
-from pydantic import Field, Json
+from pydantic import BaseModel, Field, Json
 
 from gaugeline.auth.parameters import Place, Sent
-from gaugeline.core.times import DateOrder
-from gaugeline.traces import service as traces
+from gaugeline.core.parameters import body_options
+from gaugeline.traces import service
 from gaugeline.traces.ingest import run_queued
 from gaugeline.traces.models import (
-    Backflow,
     BackflowResult,
     Coverage,
     Feedback,
     ImportedTraces,
-    PeriodLength,
     Trace,
     TraceExpiry,
-    TraceFilter,
     TraceId,
     TracePage,
 )
-from gaugeline.traces.service import trace_trend
+from gaugeline.traces.options import Backflow, ImportOptions, PeriodLength, TraceFilter
 from gaugeline.traces.trends import ProductionTrend
 from gaugeline.ui.transfers import takes_upload, uploaded
 
 router = APIRouter(tags=["traces"])
 
 
-class TraceQuery(TraceFilter):
+@body_options(TraceFilter)
+class TraceQuery(BaseModel, extra="forbid"):
     before: str | None = Field(None, description="The `next` of the page before")
-    limit: int = Field(50, ge=1, le=traces.MAX_LIMIT)
+    limit: int = Field(50, ge=1, le=service.MAX_LIMIT)
     search_masked: bool = Field(False, description="Match masked values too. For admins, and on the audit log")
 
 
@@ -42,50 +40,50 @@ class ExpiryUpdate(Sent):
 @router.get("/traces")
 def list_traces(workspace: Place, search: Annotated[TraceQuery, Query()]) -> TracePage:
     """Newest first, with personal data masked."""
-    return traces.list_traces(
-        search, before=search.before, limit=search.limit, search_masked=search.search_masked, workspace=workspace
-    )
+    conditions = dict(search)
+    paging = {name: conditions.pop(name) for name in ("before", "limit", "search_masked")}
+    return service.list_traces(TraceFilter(**conditions), **paging, workspace=workspace)
 
 
 @router.post("/traces/{trace:path}/feedback")
 async def add_feedback(workspace: Place, trace: str, feedback: Feedback) -> TraceId:
     """It may come before its trace, and may safely be sent again."""
-    return await run_queued(lambda: traces.add_feedback(trace, feedback, workspace=workspace))
+    return await run_queued(lambda: service.add_feedback(trace, feedback, workspace=workspace))
 
 
 @router.post("/traces/{trace:path}/reveal")
 def reveal_trace(workspace: Place, trace: str) -> Trace:
     """The trace with its personal data. It is for admins, and each call is on the audit log."""
-    return traces.show_trace(trace, reveal=True, workspace=workspace)
+    return service.show_trace(trace, reveal=True, workspace=workspace)
 
 
 @router.get("/traces/{trace:path}")
 def show_trace(workspace: Place, trace: str) -> Trace:
     """Personal data is masked."""
-    return traces.show_trace(trace, workspace=workspace)
+    return service.show_trace(trace, workspace=workspace)
 
 
 @router.delete("/traces/{trace:path}")
 def delete_trace(workspace: Place, trace: str) -> TraceId:
     """Cases that were made from it stay."""
-    return traces.delete_trace(trace, workspace=workspace)
+    return service.delete_trace(trace, workspace=workspace)
 
 
 @router.get("/trace-expiry")
 def show_expiry(workspace: Place) -> TraceExpiry:
-    return traces.trace_expiry(workspace=workspace)
+    return service.trace_expiry(workspace=workspace)
 
 
 @router.put("/trace-expiry")
 def set_expiry(workspace: Place, keeping: ExpiryUpdate) -> TraceExpiry:
     """0 days keeps traces for ever."""
-    return traces.trace_expiry(keeping.days, workspace=workspace)
+    return service.trace_expiry(keeping.days, workspace=workspace)
 
 
 @router.post("/backflow")
 def traces_to_cases(workspace: Place, options: Backflow) -> BackflowResult:
     """As `gaugeline traces to-cases`."""
-    return traces.traces_to_cases(**options.model_dump(), workspace=workspace)
+    return service.traces_to_cases(options=options, workspace=workspace)
 
 
 @router.get("/coverage")
@@ -97,38 +95,29 @@ def trace_coverage(
     service: str = "",
 ) -> Coverage:
     """As `gaugeline traces coverage`."""
-    return traces.trace_coverage(dataset, since=since, until=until, service=service, workspace=workspace)
+    return service.trace_coverage(dataset, since=since, until=until, service=service, workspace=workspace)
 
 
 @router.get("/production")
-def production_trend(
+def trend(
     workspace: Place, series: str = "", metric: str = "", by: PeriodLength = "day", last: int = 30
 ) -> ProductionTrend:
     """Each metric's score in the `last` periods, and the alerts among them."""
-    return trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
+    return service.trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
+
+
+@body_options(ImportOptions)
+class TraceUpload(BaseModel):
+    file: UploadFile
+    map: Json[dict[str, str]] | None = Field(None, description='{"input": "COLUMN"}')
 
 
 @router.post("/traces/import")
 @takes_upload
-def import_file(
-    workspace: Place,
-    file: UploadFile,
-    mapping: Annotated[Json[dict[str, str]] | None, Form(alias="map", description='{"input": "COLUMN"}')] = None,
-    sheet: Annotated[str | None, Form()] = None,
-    service: Annotated[str, Form()] = "",
-    timezone: Annotated[str | None, Form(description="Of times that name none; by default the server's")] = None,
-    dates: Annotated[DateOrder | None, Form()] = None,
-    scale: Annotated[str | None, Form(description="Of scores, such as `1-5`")] = None,
+def import_traces(
+    workspace: Place, upload: Annotated[TraceUpload, Form(media_type="multipart/form-data")]
 ) -> ImportedTraces:
-    """A log, a Langfuse export or OTLP JSON. The ending of the file's name gives its format."""
-    with uploaded(file) as path:
-        return traces.import_traces(
-            path,
-            map=mapping,
-            sheet=sheet,
-            service=service,
-            timezone=timezone,
-            dates=dates,
-            scale=scale,
-            workspace=workspace,
-        )
+    """Import a log, a Langfuse export or OTLP JSON. The extension of the file's name gives its format."""
+    options = dict(upload)
+    with uploaded(options.pop("file")) as path:
+        return service.import_traces(path, **options, workspace=workspace)

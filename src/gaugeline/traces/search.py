@@ -1,40 +1,28 @@
 """Makes whole traces of what the store holds, and searches them."""
 
+import json
 from collections import defaultdict
-from collections.abc import Collection
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
+from typing import Any
+
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import as_text
-from gaugeline.core.jsonio import dumps
-from gaugeline.core.jsonio import storable
+from gaugeline.core.jsonio import as_text, dumps, storable
 from gaugeline.db.store import Store
 from gaugeline.targets.base import provider
-from gaugeline.targets.list_prices import list_price
-from gaugeline.targets.pricing import Price
+from gaugeline.targets.pricing import Price, list_price
 from gaugeline.targets.registry import RegistryQueries
-from gaugeline.traces.batches import normalize_trace_id
-from gaugeline.traces.batches import read_spans
+from gaugeline.traces.batches import normalize_trace_id, read_spans
 from gaugeline.traces.exchange import extract_exchange
-from gaugeline.traces.formats import cozeloop
-from gaugeline.traces.formats import otlp
-from gaugeline.traces.formats.conventions import to_span
-from gaugeline.traces.formats.conventions import token_usage
+from gaugeline.traces.formats import cozeloop, otlp
+from gaugeline.traces.formats.conventions import to_span, token_usage
 from gaugeline.traces.formats.payloads import maybe_json
-from gaugeline.traces.masked_view import SAME_SESSION
-from gaugeline.traces.masked_view import trace_masker
-from gaugeline.traces.models import PREVIEW
-from gaugeline.traces.models import Span
-from gaugeline.traces.models import Trace
-from gaugeline.traces.models import TraceFilter
-from gaugeline.traces.queries import Cursor
-from gaugeline.traces.queries import Part
-from gaugeline.traces.queries import StoredTrace
-from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.queries import from_micros
-from typing import Any
-import json
+from gaugeline.traces.masked_view import SAME_SESSION, trace_masker
+from gaugeline.traces.models import PREVIEW, Span, Trace
+from gaugeline.traces.options import TraceFilter
+from gaugeline.traces.queries import Cursor, Part, StoredTrace, TraceQueries, from_micros
 
 
 def registered_prices(store: Store) -> dict[str, Price]:
@@ -101,7 +89,7 @@ def search_traces(
     if wanted.session and wanted.session.startswith(SAME_SESSION):
         other = get_trace(store, wanted.session.removeprefix(SAME_SESSION))
         if other and other.session:
-            wanted = wanted.model_copy(update={"session": other.session})
+            wanted = replace(wanted, session=other.session)
             del equal["session"]
     spellings = list(map(_spellings, words))
     at_once = BATCH_ROWS if words else at_once

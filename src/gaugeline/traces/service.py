@@ -2,59 +2,51 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from datetime import datetime, timedelta
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from threading import Event, Thread
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
-from gaugeline.core.errors import InputError, NotFound, Stopped, suggest
+from gaugeline.core.errors import InputError, NotFound, Stopped
+from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import storable
 from gaugeline.core.options import as_list
-from gaugeline.core.paths import expanded
-from gaugeline.core.suite_file import load_suite
-from gaugeline.core.times import DateOrder, zone_named
-from gaugeline.datasets.sources import open_reference
+from gaugeline.core.parameters import keyword_options
 from gaugeline.db.store import Store
-from gaugeline.runs.resources import with_resources
-from gaugeline.targets.budget import Budget
-from gaugeline.targets.registry import with_registered_judges
 from gaugeline.traces import batches, search
-from gaugeline.traces.backflow import run_backflow, time_window
 from gaugeline.traces.batches import Batch
-from gaugeline.traces.coverage import measure_coverage
-from gaugeline.traces.formats.logs import FileFormat
-from gaugeline.traces.importing import import_file
 from gaugeline.traces.masked_view import masked_summary, masked_trace, with_credentials_redacted
 from gaugeline.traces.masking import Masker
 from gaugeline.traces.models import (
-    Backflow,
     BackflowResult,
     Coverage,
     Feedback,
     ImportedTraces,
-    PeriodLength,
-    Sampling,
     Trace,
     TraceChoices,
     TraceExpiry,
-    TraceFilter,
     TraceId,
     TracePage,
     TraceSummary,
 )
-from gaugeline.traces.production import ProductionMetrics, ProductionScoring, ScoringResult, for_production
-from gaugeline.traces.queries import ProductionQueries, TraceQueries
-from gaugeline.traces.trends import Period, ProductionTrend, period_summaries
+from gaugeline.traces.options import Backflow, ImportOptions, PeriodLength, Sampling, TraceFilter
+from gaugeline.traces.queries import TraceQueries
+
+if TYPE_CHECKING:
+    from gaugeline.traces.production import ScoringResult
+    from gaugeline.traces.trends import ProductionTrend
 
 MAX_LIMIT = 1000
 MAX_DAYS = 36_500
 MAX_FEEDBACK = 100_000  # characters
+EXPIRY_PAUSE_SECONDS = 0.05  # between batches, so that other writers get their turn
+EXPIRY_INTERVAL_SECONDS = 60
 _CURSOR = re.compile(r"(-?[0-9]{1,18})_([0-9]{1,18})")
 
 
@@ -66,9 +58,18 @@ def list_traces(
     search_masked: bool = False,
     workspace: Workspace | None = None,
 ) -> TracePage:
-    """Lists traces, newest first, with personal data masked.
+    """List traces, newest first, with personal data masked.
 
-    With `search_masked`, the filter also matches the masked values. That is for admins, and is on the audit log.
+    Parameters
+    ----------
+    filter
+        The conditions that a trace must meet.
+    before
+        The `next` of the previous page.
+    limit
+        The most traces to return.
+    search_masked
+        Let the filter match masked values too. Only admins may, and the audit log records it.
     """
     if search_masked:
         with authorize(workspace, Permission.ADMIN, "trace.search") as place:
@@ -93,7 +94,15 @@ def trace_choices(*, workspace: Workspace | None = None) -> TraceChoices:
 
 
 def show_trace(trace_id: str, *, reveal: bool = False, workspace: Workspace | None = None) -> Trace:
-    """Returns a trace with personal data masked. An admin can `reveal` that data, which is on the audit log."""
+    """Return a trace with its spans, feedback and scores.
+
+    Parameters
+    ----------
+    trace_id
+        The trace's id.
+    reveal
+        Leave personal data unmasked. Only admins may, and the audit log records it.
+    """
     if reveal:
         with authorize(workspace, Permission.ADMIN, "trace.reveal", trace_id) as place:
             place.store.database.check_writable()  # or the audit log could not have it
@@ -155,29 +164,20 @@ def _missing(trace_id: str) -> NotFound:
     return NotFound(f"there is no trace {trace_id[:200]!r}", hint="It may have expired, or not have arrived yet.")
 
 
-_SCALE = re.compile(r"(-?\d{1,4}(?:\.\d+)?) ?(?:[-–~～]|\.\.) ?(-?\d{1,4}(?:\.\d+)?)")
+@keyword_options
+def import_traces(file: str | Path, *, options: ImportOptions, workspace: Workspace | None = None) -> ImportedTraces:
+    """Import a log, a Langfuse export or OTLP JSON as traces. Importing the same file again adds nothing.
 
+    Parameters
+    ----------
+    file
+        A JSONL, JSON, CSV or Excel file. A text file may be compressed as .gz.
+    """
+    from gaugeline.traces.importing import import_file
 
-def import_traces(
-    file: str | Path,
-    *,
-    map: Mapping[str, str] | None = None,
-    sheet: str | None = None,
-    service: str = "",
-    timezone: str | None = None,
-    dates: DateOrder | None = None,
-    scale: str | None = None,
-    workspace: Workspace | None = None,
-) -> ImportedTraces:
-    """From a log, a Langfuse export or OTLP JSON. The same file again adds nothing."""
     path = expanded(file)
     with authorize(workspace, Permission.EDIT, "trace.import", path.name) as workspace:
-        ends = _SCALE.fullmatch((scale or "0-1").strip())
-        if not ends or float(ends[1]) >= float(ends[2]):
-            raise InputError(f"--scale takes the worst and the best score, such as 1-5, not {scale!r}")
-        zone = zone_named(timezone) if timezone else None
-        spelling = FileFormat(map or {}, zone, dates, (float(ends[1]), float(ends[2])), service)
-        return import_file(workspace.store, path, spelling, sheet)
+        return import_file(workspace.store, path, options)
 
 
 def trace_feedback(
@@ -190,7 +190,19 @@ def trace_feedback(
     by: str | None = None,
     workspace: Workspace | None = None,
 ) -> TraceSummary:
-    """Feedback in one's own name, on a trace that is there."""
+    """Rate a stored trace, and return its summary.
+
+    Parameters
+    ----------
+    thumb, score
+        A thumb up or down, or a score from 0 to 1.
+    comment
+        Without a thumb or a score, it counts as a complaint.
+    reference
+        The right answer.
+    by
+        Who gives the feedback. By default, you.
+    """
     with authorize(workspace, Permission.EDIT, "trace.feedback", trace_id) as workspace:
         if thumb not in ("up", "down", None) or not 0 <= (score or 0) <= 1:
             raise InputError("--thumb is up or down, and --score must be from 0 to 1")
@@ -200,12 +212,15 @@ def trace_feedback(
         return masked_summary(find_trace(workspace.store, trace_id))
 
 
-def traces_to_cases(dataset: str, *, workspace: Workspace | None = None, **options: object) -> BackflowResult:
-    """Appends traces to a dataset as masked cases. The options are the fields of `core.backflow.Backflow`."""
-    wanted = Backflow.of({"dataset": dataset} | options)
-    with authorize(workspace, Permission.EDIT, "dataset.backflow", dataset) as workspace:
-        authorize_unmasking(workspace, wanted)
-        return run_backflow(workspace.store, wanted, author=workspace.actor)
+@keyword_options
+def traces_to_cases(dataset: str, *, options: Backflow, workspace: Workspace | None = None) -> BackflowResult:
+    """Add traces to a dataset as masked cases: by default those rated bad, failed by a metric, or with an error."""
+    from gaugeline.traces.backflow import run_backflow
+
+    options = replace(options, dataset=dataset)
+    with authorize(workspace, Permission.EDIT, "dataset.backflow", options.dataset) as workspace:
+        authorize_unmasking(workspace, options)
+        return run_backflow(workspace.store, options, author=workspace.actor)
 
 
 def authorize_unmasking(workspace: Workspace, options: Backflow | Sampling | None) -> None:
@@ -224,25 +239,34 @@ def trace_coverage(
     service: str | None = None,
     workspace: Workspace | None = None,
 ) -> Coverage:
-    """The kinds of question in the newest traces that a dataset, or several together, do not cover."""
+    """Find the kinds of question in the newest traces that a dataset does not cover.
+
+    Parameters
+    ----------
+    dataset
+        A stored dataset or a file of cases, or several to look at together.
+    since, until
+        Only traces in this range, given as in `7d` or `2027-01-02`.
+    service
+        Only traces of this application.
+    """
+    from gaugeline.datasets.sources import open_reference
+    from gaugeline.traces.backflow import time_window
+    from gaugeline.traces.coverage import measure_coverage
+
     names = [storable(str(each)) for each in as_list(dataset)]
     with authorize(workspace, Permission.READ, "dataset.read", *names) as workspace, ExitStack() as files:
         if not names:
             raise InputError("name a dataset")
         parts = [files.enter_context(open_reference(name, workspace.store)) for name in names]
         cases = (case for part in parts for case in part.cases())
-        return measure_coverage(workspace.store, cases, time_window(since, until, service)).model_copy(
-            update={"datasets": names}
-        )
+        coverage = measure_coverage(workspace.store, cases, time_window(since, until, service))
+        return coverage.model_copy(update={"datasets": names})
 
 
 def trace_exists(trace_id: str, *, workspace: Workspace | None = None) -> bool:
     with authorize(workspace, Permission.READ) as workspace:
         return bool(TraceQueries.of(workspace.store).known([trace_id]))
-
-
-MAX_PERIODS = 400
-_STEPS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
 
 
 def score_traces(
@@ -251,8 +275,24 @@ def score_traces(
     *,
     max_cost: float | None = None,
     workspace: Workspace | None = None,
-) -> ScoringResult:
-    """Scores a random sample of the traces that are not yet scored. It calls judges, and no target."""
+) -> "ScoringResult":
+    """Score a random sample of the traces that a suite has not yet scored.
+
+    Parameters
+    ----------
+    suite
+        The suite's YAML file. Its judges are called, and none of its targets.
+    sampling
+        Which traces to sample, and how many.
+    max_cost
+        Stop once the judges have cost this much.
+    """
+    from gaugeline.core.suite_file import load_suite
+    from gaugeline.runs.resources import run_with_resources
+    from gaugeline.targets.budget import Budget
+    from gaugeline.targets.registry import with_registered_judges
+    from gaugeline.traces.production import ProductionMetrics, ProductionScoring, for_production
+
     sampling = sampling or Sampling()
     with authorize(workspace, Permission.EDIT, "trace.score") as place:
         if (store := place.store).served:
@@ -262,45 +302,29 @@ def score_traces(
         metrics, budget = ProductionMetrics(loaded, sampling, store), Budget(max_cost)
         metrics.ready(budget)
         store.note_access(sampling.series(loaded.name))
-        return with_resources(
+        return run_with_resources(
             store, [loaded], None, lambda resources: ProductionScoring(metrics, resources).score(), budget
         )
 
 
 def trace_trend(
     series: str = "", *, metric: str = "", by: PeriodLength = "day", last: int = 30, workspace: Workspace | None = None
-) -> ProductionTrend:
-    """Of the `last` periods, by this computer's time zone. By default of the series that was scored last."""
-    if not 1 <= last <= MAX_PERIODS:
-        raise InputError(f"a trend has from 1 to {MAX_PERIODS} periods")
-    now = datetime.now().astimezone()
-    start = now.replace(hour=now.hour if by == "hour" else 0, minute=0, second=0, microsecond=0)
-    start -= timedelta(days=now.weekday() if by == "week" else 0) + (last - 1) * _STEPS[by]
-    with authorize(workspace, Permission.READ) as place:
-        gauges = ProductionQueries.of(place.store).gauges()
-        known = list(dict.fromkeys(each.series for each in gauges))
-        if series and series not in known:
-            raise NotFound(f"no trace was scored by {series!r}", hint=suggest(series, known))
-        series = series or next(iter(known), "")
-        names = list(dict.fromkeys(each.metric for each in gauges if each.series == series))
-        if metric and metric not in names:
-            raise NotFound(f"no trace was scored on {metric!r}", hint=suggest(metric, names))
-        metrics: dict[str, list[Period]] = {name: [] for name in names if metric in ("", name)}
-        for gauge in reversed(gauges):
-            if gauge.series == series and gauge.metric in metrics:
-                metrics[gauge.metric] += period_summaries(place.store, gauge, start, _STEPS[by])
-        alerts = ProductionQueries.of(place.store).alerts(series)
-        return ProductionTrend(
-            series=series,
-            metrics={name: sorted(found, key=lambda each: each.since) for name, found in metrics.items()},
-            alerts=[each for each in alerts if each.until >= start and each.metric in metrics],
-            all_series=sorted(known),
-            all_metrics=names,
-        )
+) -> "ProductionTrend":
+    """Return production scores over time, and any alerts about drops.
 
+    Parameters
+    ----------
+    series
+        The suite's name, as `score_traces` returns it. By default the one that scored last.
+    metric
+        Only this metric. By default all.
+    by, last
+        The length of a period, in this computer's time zone, and how many periods to return.
+    """
+    from gaugeline.traces.trends import production_trend
 
-EXPIRY_INTERVAL_SECONDS = 60
-EXPIRY_PAUSE_SECONDS = 0.05  # between batches, so that other writers get their turn
+    with authorize(workspace, Permission.READ) as workspace:
+        return production_trend(workspace.store, series, metric, by, last)
 
 
 @contextmanager

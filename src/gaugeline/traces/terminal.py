@@ -1,18 +1,41 @@
 """Traces in a terminal."""
 
+from collections import Counter
+from typing import TYPE_CHECKING
+
 from rich.cells import cell_len, set_cell_size
 
 from gaugeline.core.errors import counted
 from gaugeline.traces.exchange import extract_exchange, span_tree
-from gaugeline.traces.models import Alert, Span, Trace, TracePage, TraceSummary
-from gaugeline.traces.production import ScoringResult
-from gaugeline.traces.trends import MetricSummary
+from gaugeline.traces.models import (
+    Alert,
+    BackflowResult,
+    Coverage,
+    ImportedTraces,
+    Span,
+    Trace,
+    TracePage,
+    TraceSummary,
+)
 from gaugeline.ui import numbers
 from gaugeline.ui.output import say, show_table
 from gaugeline.ui.terminal import plain
 
+if TYPE_CHECKING:
+    from gaugeline.traces.production import ScoringResult
+    from gaugeline.traces.trends import MetricSummary, ProductionTrend
+
+MAX_LISTED = 10
 MAX_SPANS = 200
 MAX_INDENT = 12
+_EXPECTATIONS = {
+    "reference": "with a reference, for the suite's metrics that read one",
+    "checks": "must meet your checks",
+    "refusal": "must not be declined again (remove any that were rightly declined)",
+    "answer": "must not get the same answer again (a reference or a judge catches more)",
+    "empty": "must not get an empty answer again",
+    "error": "must not end in an error again",
+}
 
 
 def show_list(page: TracePage, *, filtered: bool) -> None:
@@ -73,19 +96,21 @@ def _line(text: str | None, width: int) -> str:
     return line if cell_len(line) <= width else set_cell_size(line, width - 1) + "…"
 
 
-SCORE_HEADERS = ("score", "95% interval", "traces", "failed", "unscored")
+_SCORE_HEADERS = ("score", "95% interval", "traces", "failed", "unscored")
 
 
-def score_cells(each: MetricSummary) -> tuple[str, ...]:
+def _score_cells(each: "MetricSummary") -> tuple[str, ...]:
     counts = (f"{count:,}" for count in (each.scored, each.failed, each.unscored))
     return numbers.score(each.score), numbers.score_interval(each.low, each.high), *counts
 
 
-def show_scoring(scored: ScoringResult) -> None:
+def show_scoring(scored: "ScoringResult") -> None:
     say(f"{scored.series}: scored {scored.traces:,} of {counted(scored.waiting, 'new trace')}")
     if scored.traces:
         show_table(
-            ("metric", *SCORE_HEADERS), ((name, *score_cells(each)) for name, each in scored.metrics.items()), empty=""
+            ("metric", *_SCORE_HEADERS),
+            ((name, *_score_cells(each)) for name, each in scored.metrics.items()),
+            empty="",
         )
     for cause, count in scored.skipped.items():
         say(f"Skipped {counted(count, 'trace')}: {cause}")
@@ -103,3 +128,56 @@ def show_alerts(alerts: list[Alert]) -> None:
     for each in alerts:
         fall = f"{each.metric} fell from {each.before:.1f} to {each.score:.1f}"
         say(f"ALERT: {fall} on {each.traces:,} traces since {each.since.astimezone():%Y-%m-%d %H:%M}")
+
+
+def show_trend(found: "ProductionTrend") -> None:
+    rows = (
+        (name, f"{each.since.astimezone():%Y-%m-%d %H:%M}", *_score_cells(each), each.signature[:8])
+        for name, periods in found.metrics.items()
+        for each in periods
+    )
+    empty = "No scores in that time. `gaugeline traces score SUITE` gives some."
+    show_table(("metric", "from", *_SCORE_HEADERS, "signature"), rows, empty=empty)
+    show_alerts(found.alerts)
+
+
+def show_import(result: ImportedTraces) -> None:
+    say(f"Read {counted(result.rows, 'row')}, {result.rated:,} with feedback: {counted(result.added, 'new trace')}")
+    if result.columns:
+        say("Columns: " + ", ".join(f"{field}={column}" for field, column in result.columns.items()))
+    if result.days_kept:
+        say(f"They stay for {counted(result.days_kept, 'day')} from now; `gaugeline traces expiry DAYS` changes that.")
+
+
+def show_backflow(result: BackflowResult) -> None:
+    if result.added:
+        say(f"Added {counted(len(result.added), 'case')} to {result.dataset}")
+    else:
+        say("No new cases." if result.duplicates or result.unusable else "No trace is selected.")
+    for guard, count in Counter(guard for case in result.added for guard in case.guards).most_common():
+        say(f"  {count:,} {_EXPECTATIONS[guard]}")
+    if result.unchecked:
+        ids = ", ".join(result.unchecked[:MAX_LISTED]) + (", …" if len(result.unchecked) > MAX_LISTED else "")
+        say(f"  {len(result.unchecked):,} unchecked, with nothing to fail an answer by; add a reference to {ids}")
+    if result.duplicates:
+        say(f"Skipped {counted(result.duplicates, 'duplicate')}.")
+    if result.unusable:
+        say(f"Skipped {counted(result.unusable, 'trace')} with no question: does the application record content?")
+    if result.left:
+        say("More are waiting. Run it again, or raise --limit.")
+
+
+def show_coverage(result: Coverage) -> None:
+    if not result.traces:
+        say("There is no trace with a question.")
+        return
+    say(
+        f"{result.uncovered:.1f}% of {counted(result.traces, 'trace')} are not covered by {', '.join(result.datasets)}."
+    )
+    for gap in result.gaps[:MAX_LISTED]:
+        rated = f", {gap.bad:,} rated bad" if gap.bad else ""
+        say(f"\n{gap.share:.1f}%  {', '.join(gap.words) or 'others'}  ({counted(gap.traces, 'trace')}{rated})")
+        for example in gap.examples:
+            say(f"  {' '.join(example.question.split())}")
+    if len(result.gaps) > MAX_LISTED:
+        say(f"\n--json has {counted(len(result.gaps) - MAX_LISTED, 'more group')}.")

@@ -1,27 +1,27 @@
 """Production's scores period by period, and an alert when one has fallen."""
 
-from collections import Counter
-from collections import defaultdict
-from datetime import UTC
-from datetime import datetime
-from datetime import timedelta
+from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
+
+import numpy as np
+
+from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import UtcTime
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifying import notify
 from gaugeline.lib.stats.means import mean
-from gaugeline.lib.stats.sequential import detect_drop
-from gaugeline.lib.stats.sequential import level_for
+from gaugeline.lib.stats.sequential import detect_drop, level_for
 from gaugeline.traces.models import Alert
-from gaugeline.traces.queries import MetricKey
-from gaugeline.traces.queries import ProductionQueries
-from gaugeline.verdicts.figures import Figure
-from gaugeline.verdicts.figures import Shape
-from urllib.parse import urlencode
-import numpy as np
+from gaugeline.traces.options import PeriodLength
+from gaugeline.traces.queries import MetricKey, ProductionQueries
+from gaugeline.verdicts.figures import Figure, Shape
 
 MAX_ALERT_SCORES = 200_000  # of a metric's newest scores
+MAX_PERIODS = 400
+_STEPS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
 DAY_MS = 86_400_000
 
 ScoreCounts = Counter[tuple[float | None, bool | None]]  # by value, and whether it passed
@@ -39,6 +39,14 @@ class Period(MetricSummary):
     signature: str  # periods with different ones are not comparable
 
 
+class ProductionTrend(Shape):
+    series: str
+    metrics: dict[str, list[Period]]  # oldest first, without the periods that have no score
+    alerts: list[Alert]  # within those periods, newest first
+    all_series: list[str]
+    all_metrics: list[str]
+
+
 def milliseconds(moment: datetime) -> int:
     return round(moment.timestamp() * 1000)
 
@@ -51,6 +59,35 @@ def summarize(tally: ScoreCounts) -> MetricSummary:
         level = mean(values, np.full(len(values), 1 / len(values)))
         found.score, found.low, found.high = 100 * level.value, 100 * level.low, 100 * level.high
     return found
+
+
+def production_trend(store: Store, series: str, metric: str, by: PeriodLength, last: int) -> ProductionTrend:
+    """Summarize the last periods of a series. An empty `series` means the latest, and an empty `metric` all."""
+    if not 1 <= last <= MAX_PERIODS:
+        raise InputError(f"a trend has from 1 to {MAX_PERIODS} periods")
+    now = datetime.now().astimezone()
+    start = now.replace(hour=now.hour if by == "hour" else 0, minute=0, second=0, microsecond=0)
+    start -= timedelta(days=now.weekday() if by == "week" else 0) + (last - 1) * _STEPS[by]
+    gauges = ProductionQueries.of(store).gauges()
+    known = list(dict.fromkeys(each.series for each in gauges))
+    if series and series not in known:
+        raise NotFound(f"no trace was scored by {series!r}", hint=suggest(series, known))
+    series = series or next(iter(known), "")
+    names = list(dict.fromkeys(each.metric for each in gauges if each.series == series))
+    if metric and metric not in names:
+        raise NotFound(f"no trace was scored on {metric!r}", hint=suggest(metric, names))
+    metrics: dict[str, list[Period]] = {name: [] for name in names if metric in ("", name)}
+    for gauge in reversed(gauges):
+        if gauge.series == series and gauge.metric in metrics:
+            metrics[gauge.metric] += period_summaries(store, gauge, start, _STEPS[by])
+    alerts = ProductionQueries.of(store).alerts(series)
+    return ProductionTrend(
+        series=series,
+        metrics={name: sorted(found, key=lambda each: each.since) for name, found in metrics.items()},
+        alerts=[each for each in alerts if each.until >= start and each.metric in metrics],
+        all_series=sorted(known),
+        all_metrics=names,
+    )
 
 
 def period_summaries(store: Store, gauge: MetricKey, start: datetime, step: timedelta) -> list[Period]:
@@ -112,11 +149,3 @@ def _notice(alert: Alert) -> Notice:
         page=f"/production?{urlencode({'series': alert.series, 'metric': alert.metric})}",
         facts=alert.model_dump(mode="json", exclude={"settled_ms"}),
     )
-
-
-class ProductionTrend(Shape):
-    series: str
-    metrics: dict[str, list[Period]]  # oldest first, without the periods that have no score
-    alerts: list[Alert]  # within those periods, newest first
-    all_series: list[str]
-    all_metrics: list[str]

@@ -1,51 +1,29 @@
 """One case as a form, and the draft that such forms fill."""
 
 from base64 import b64encode
-from collections.abc import AsyncIterator
-from collections.abc import Sequence
-from fastapi import APIRouter
-from fastapi import Depends
-from fastapi import Query
-from fastapi import Request
-from fastapi import Response
-from gaugeline.auth.parameters import Export
-from gaugeline.auth.parameters import Paged
-from gaugeline.auth.parameters import Paging
-from gaugeline.auth.parameters import Place
-from gaugeline.auth.parameters import Text
-from gaugeline.core.case import Case
-from gaugeline.core.case import FIELDS
-from gaugeline.core.case import KINDS
-from gaugeline.core.case import SOURCES
-from gaugeline.core.case import TRACE_ID
-from gaugeline.core.case import expectations_of
+from collections.abc import AsyncIterator, Sequence
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Query, Request, Response
+from markupsafe import Markup
+from starlette.datastructures import FormData, UploadFile
+
+from gaugeline.auth.parameters import Export, Paged, Paging, Place, Text
+from gaugeline.core.case import FIELDS, KINDS, SOURCES, TRACE_ID, Case, expectations_of
 from gaugeline.core.errors import InputError
 from gaugeline.core.files import MAX_CELL_CHARACTERS
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import digest
+from gaugeline.core.jsonio import Json, digest
 from gaugeline.datasets.drafts import format_cell
 from gaugeline.datasets.images import MAX_IMAGE_BYTES
-from gaugeline.datasets.models import Draft
-from gaugeline.datasets.models import Edit
-from gaugeline.datasets.pages.browsing import Version
-from gaugeline.datasets.pages.browsing import changes_file
-from gaugeline.datasets.pages.browsing import render_tab
+from gaugeline.datasets.models import Draft, Edit
+from gaugeline.datasets.pages.browsing import Version, changes_file, render_tab
 from gaugeline.datasets.service import drafts
-from gaugeline.datasets.service.versions import describe_dataset
-from gaugeline.datasets.service.versions import stored_image
+from gaugeline.datasets.service.versions import describe_dataset, stored_image
 from gaugeline.lib.tables.table import MAX_COLUMNS
 from gaugeline.traces.service import trace_exists
-from gaugeline.ui.errors import Problem
-from gaugeline.ui.errors import problems_of
-from gaugeline.ui.rendering import environment
-from gaugeline.ui.rendering import redirect
-from gaugeline.ui.rendering import render
-from gaugeline.ui.rendering import url
+from gaugeline.ui.errors import Problem, problems_of
+from gaugeline.ui.rendering import environment, redirect, render, url
 from gaugeline.ui.transfers import takes_upload
-from markupsafe import Markup
-from starlette.datastructures import FormData
-from starlette.datastructures import UploadFile
-from typing import Annotated
 
 router = APIRouter(prefix="/datasets/{dataset}")
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 from itertools import chain
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, TypeAdapter
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
@@ -39,7 +39,7 @@ from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import Resources, build_budget, run_with_resources
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.registry import RegistryQueries
-from gaugeline.traces.models import TraceFilter
+from gaugeline.traces.options import TraceFilter
 
 
 class Generated(BaseModel, defer_build=True):
@@ -122,7 +122,9 @@ def generate_cases(
         settings |= {"model": model and model.identity().get("model", writer), "only_failing": only_failing}
         settings["traces"] = traces
         if isinstance(traces, TraceFilter):  # what was searched for may be a customer's number or name
-            settings["traces"] = traces.model_dump(mode="json", exclude_none=True, exclude={"text", "session"})
+            settings["traces"] = TypeAdapter(TraceFilter).dump_python(
+                traces, mode="json", exclude_none=True, exclude={"text", "session"}
+            )
         origin = Origin(
             method=GENERATE,
             parents=list(map(str, [pool.save()] if pool else run.datasets if run else [])),

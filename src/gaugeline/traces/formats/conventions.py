@@ -1,27 +1,25 @@
 """What a span's attributes and events mean, in the conventions of OpenTelemetry, OpenInference and tracing SDKs."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from dataclasses import field
-from gaugeline.core.answer import ToolCall
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import as_text
-from gaugeline.targets.pricing import Tokens
-from gaugeline.targets.pricing import parse_usage
-from gaugeline.traces.formats.payloads import content_text
-from gaugeline.traces.formats.payloads import dict_or_empty
-from gaugeline.traces.formats.payloads import extract_documents
-from gaugeline.traces.formats.payloads import extract_messages
-from gaugeline.traces.formats.payloads import extract_tool_calls
-from gaugeline.traces.formats.payloads import first_present
-from gaugeline.traces.formats.payloads import maybe_json
-from gaugeline.traces.formats.payloads import unquoted
-from gaugeline.traces.models import Feedback
-from gaugeline.traces.models import Span
-from gaugeline.traces.models import SpanKind
-from gaugeline.traces.queries import from_micros
-from typing import Any
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from gaugeline.core.answer import ToolCall
+from gaugeline.core.jsonio import Json, as_text
+from gaugeline.targets.pricing import Tokens, parse_usage
+from gaugeline.traces.formats.payloads import (
+    content_text,
+    dict_or_empty,
+    extract_documents,
+    extract_messages,
+    extract_tool_calls,
+    first_present,
+    maybe_json,
+    unquoted,
+)
+from gaugeline.traces.models import Feedback, Span, SpanKind
+from gaugeline.traces.queries import from_micros
 
 KINDS: dict[str, SpanKind] = {
     **dict.fromkeys(("llm", "model", "chat", "completion", "text_completion", "generate_content"), "model"),

@@ -1,41 +1,29 @@
 """A row of an application's log as a trace of one span."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from dataclasses import field
-from dataclasses import replace
-from datetime import UTC
-from datetime import datetime
-from datetime import tzinfo
-from functools import lru_cache
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import suggest
-from gaugeline.core.jsonio import Json
-from gaugeline.core.jsonio import as_text
-from gaugeline.core.jsonio import digest
-from gaugeline.datasets.parsing.names import NOT_SET
-from gaugeline.datasets.parsing.names import fold
-from gaugeline.datasets.parsing.names import spellings
-from gaugeline.lib.times import DateOrder
-from gaugeline.lib.times import read_time
-from gaugeline.traces.formats.conventions import LANGFUSE_USAGE
-from gaugeline.traces.formats.conventions import complete_span
-from gaugeline.traces.formats.conventions import token_usage
-from gaugeline.traces.formats.payloads import dict_or_empty
-from gaugeline.traces.formats.payloads import extract_documents
-from gaugeline.traces.formats.payloads import extract_messages
-from gaugeline.traces.formats.payloads import extract_tool_calls
-from gaugeline.traces.formats.payloads import first_present
-from gaugeline.traces.formats.payloads import list_or_empty
-from gaugeline.traces.formats.payloads import maybe_json
-from gaugeline.traces.formats.payloads import unquoted
-from gaugeline.traces.models import Feedback
-from gaugeline.traces.models import Span
-from gaugeline.traces.models import SpanKind
-from typing import Any
-from typing import NamedTuple
-from unicodedata import normalize
 import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, tzinfo
+from functools import lru_cache
+from typing import Any, NamedTuple
+from unicodedata import normalize
+
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json, as_text, digest
+from gaugeline.datasets.parsing.names import NOT_SET, fold, spellings
+from gaugeline.lib.times import DateOrder, read_time
+from gaugeline.traces.formats.conventions import LANGFUSE_USAGE, complete_span, token_usage
+from gaugeline.traces.formats.payloads import (
+    dict_or_empty,
+    extract_documents,
+    extract_messages,
+    extract_tool_calls,
+    first_present,
+    list_or_empty,
+    maybe_json,
+    unquoted,
+)
+from gaugeline.traces.models import Feedback, Span, SpanKind
 
 # Where a row has several of a field's names, the earlier one counts.
 _NAMES = {

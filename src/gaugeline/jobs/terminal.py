@@ -1,0 +1,101 @@
+"""What the job and schedule commands print."""
+
+from typing import TYPE_CHECKING
+
+from gaugeline.core.errors import Stopped, counted
+from gaugeline.evaluation.terminal import exit_code
+from gaugeline.jobs.options import Order
+from gaugeline.jobs.service import JobDetails, JobInfo, Jobs, ScheduleInfo, Schedules
+from gaugeline.ui.output import say, show_error, show_json, show_table, terminal, warn
+
+if TYPE_CHECKING:
+    from gaugeline.jobs.remote import RemoteJobs
+
+
+def show_jobs(found: Jobs) -> None:
+    rows = (
+        (
+            job.id,
+            _title(job.suite, job.order),
+            job.order.name or "",
+            _state(job),
+            "" if job.order.on_traces else f"{job.answered:,}/{job.answers:,}",
+            job.verdict or "",
+            job.by,
+        )
+        for job in found.jobs
+    )
+    show_table(("job", "suite", "name", "state", "answers", "verdict", "by"), rows, empty="No jobs yet.")
+
+
+def show_schedules(found: Schedules) -> None:
+    rows = (
+        (
+            each.name,
+            _title(each.suite, each.order),
+            each.cron,
+            each.order.timezone,
+            each.order.window or "",
+            f"{each.next:%Y-%m-%d %H:%M %z}" if each.next else f"stopped: {each.by} lost the right to submit",
+        )
+        for each in found.schedules
+    )
+    show_table(("schedule", "suite", "cron", "time zone", "window", "next"), rows, empty="No schedules yet.")
+
+
+def show_new_schedule(added: ScheduleInfo, as_json: bool) -> None:
+    show_json(added) if as_json else say(f"Schedule {added.name} is next due at {added.next:%Y-%m-%d %H:%M %z}")
+
+
+def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: bool) -> int:
+    from gaugeline.evaluation.models import Runs
+
+    warn(job.warnings)
+    if job.state == "queued" and not job.workers:
+        say("Waiting for a worker. `gaugeline serve` starts its own now, and `gaugeline worker` adds one.", aside=True)
+    server = service.options if hasattr(service, "options") else ""
+    if not wait:
+        show_job_details(job, as_json, server)
+        return 0
+    say(f"Waiting for job {job.id}", aside=True)
+    try:
+        job = service.wait_for_job(job.id)
+    except KeyboardInterrupt:
+        raise Stopped(
+            "interrupted", hint=f"The job goes on. `gaugeline jobs cancel {job.id}{server}` stops it."
+        ) from None
+    show_job_details(job, as_json, server)
+    code = exit_code(Runs(runs=job.runs))
+    if job.state != "done":
+        hint = f"What was answered is stored. To go on: `gaugeline jobs retry {job.id}{server}`."
+        show_error(Stopped(f"job {job.id} {'failed' if job.state == 'failed' else 'was cancelled'}", hint=hint))
+        return code or Stopped.exit_code
+    return code
+
+
+def show_job_details(job: JobDetails, as_json: bool, server: str = "") -> None:
+    if as_json:
+        show_json(job)
+        return
+    if job.runs:
+        from gaugeline.reports.terminal import show_runs
+
+        show_runs(terminal(), job.runs, server=server)
+    if job.scored:
+        from gaugeline.traces.terminal import show_scoring
+
+        show_scoring(job.scored)
+    if job.flowed:
+        say(f"Added {counted(len(job.flowed.added), 'case')} to {job.flowed.dataset or job.suite}")
+    answers = "" if job.order.on_traces else f", {job.answered:,} of {job.answers:,} answers"
+    say(f"Job {job.id} of {_title(job.suite, job.order)}: {_state(job)}{answers}")
+    if job.error:
+        say(job.error)
+
+
+def _title(suite: str, order: Order) -> str:
+    return suite + (" (traces score)" if order.score else " (traces to-cases)" if order.to_cases else "")
+
+
+def _state(job: JobInfo) -> str:
+    return f"paused until {job.paused_until:%H:%M %z}" if job.paused_until else job.state
