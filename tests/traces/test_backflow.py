@@ -192,7 +192,7 @@ def test_references(project):
         (["--reference", "x"], "one question"),
         (["--check", "be nice"], "not understood"),
         (["--since", "soon"], "as a time"),
-        (["--since", "1d", "--until", "2d"], "no time"),
+        (["--since", "1d", "--until", "2d"], "--since is not before --until"),
         (["--limit", "0"], "limit"),
         (["--task", "\udcff"], "text"),
         (["--novel", "--known", "absent"], "no stored dataset"),

@@ -232,7 +232,7 @@ class SharedBudget(Budget):
         self._turn = asyncio.Lock()
         self._settling: set[asyncio.Future[Job]] = set()
 
-    async def hold(self, likely: Spending) -> None:
+    async def reserve(self, likely: Spending) -> None:
         async with self._turn:
             seen, since = None, monotonic()
             while refused := await asyncio.to_thread(retry_on_outage, partial(self._take, likely.cost)):
@@ -242,7 +242,7 @@ class SharedBudget(Budget):
                 self._raise_if_spent()
                 await asyncio.sleep(BUDGET_POLL_SECONDS)
 
-    def settle(self, held: Spending, used: Spending) -> None:
+    def charge(self, held: Spending, used: Spending) -> None:
         booking = asyncio.ensure_future(asyncio.to_thread(retry_on_outage, partial(self._pay, held.cost, used.cost)))
         self._settling.add(booking)
         booking.add_done_callback(self._settling.discard)

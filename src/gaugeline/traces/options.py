@@ -26,7 +26,8 @@ DATASET_HELP = "The dataset to add the cases to. It is created if needed."
 NO_FLAG = Parameter(parse=False)  # for a field that commands leave out, or declare themselves
 _NO_MASK = Parameter(name="", negative="--no-mask")
 _TRACE_NAME = Parameter(name="--trace-name")
-_TIME = Parameter(converter=lambda _, tokens: typed_time(tokens[0].value))
+_CHECK = Parameter(name="--check", metavar="STR...", converter=lambda _, tokens: [each.value for each in tokens])
+_TIME = Parameter(metavar="TIME", converter=lambda _, tokens: typed_time(tokens[0].value))
 
 
 class ValidatedOptions:
@@ -141,10 +142,10 @@ class Backflow(ValidatedOptions):
     limit: int = option(200, "Add at most this many cases. By default 200.")
     task: str | None = option(None, "The task of new cases whose traces name none.")
     reference: Annotated[str | None, NO_FLAG] = option(None, "The right answer, for a single trace.")
-    checks: Annotated[list[str | dict[str, Any]], Parameter(name="--check", accepts_keys=False)] = option(
+    checks: Annotated[list[str | dict[str, Any]], _CHECK] = option(
         (), """A check for each new case, such as 'must contain "refund"'."""
     )
-    mask: Annotated[bool, _NO_MASK] = option(True, "Personal data and keys are masked in the cases unless turned off.")
+    mask: Annotated[bool, _NO_MASK] = option(True, "Personal data and keys are masked in the cases by default.")
     keep: list[str] = option((), "A value that should not be masked, such as your own address.")
 
     def __post_init__(self) -> None:
@@ -172,7 +173,7 @@ class Sampling(ValidatedOptions):
     service: str | None = option(None, "Only traces of this application.")
     trace_name: str | None = option(None, "Only traces whose first span has this name.")
     task: str | None = option(None, "The suite's task for traces that name none.")
-    mask: Annotated[bool, _NO_MASK] = option(True, "Personal data is masked before judges see it, unless turned off.")
+    mask: Annotated[bool, _NO_MASK] = option(True, "By default personal data is masked before judges see it.")
 
     def check(self) -> None:
         if not 1 <= self.sample <= MAX_SAMPLE:

@@ -92,10 +92,10 @@ def trace_coverage(
     dataset: Annotated[list[str], Query(max_length=20)],
     since: str = "",
     until: str = "",
-    service: str = "",
+    application: Annotated[str, Query(alias="service")] = "",
 ) -> Coverage:
     """As `gaugeline traces coverage`."""
-    return service.trace_coverage(dataset, since=since, until=until, service=service, workspace=workspace)
+    return service.trace_coverage(dataset, since=since, until=until, service=application, workspace=workspace)
 
 
 @router.get("/production")

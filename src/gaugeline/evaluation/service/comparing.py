@@ -22,7 +22,8 @@ from gaugeline.evaluation.comparing import (
 )
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.releases import notify_verdict, record_release, record_signoff
-from gaugeline.reports import Subject, check_report_path, write_report
+from gaugeline.reports import Subject
+from gaugeline.reports.files import check_report_path, write_report
 from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.progress import Watcher
