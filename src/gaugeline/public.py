@@ -58,9 +58,15 @@ from gaugeline.evaluation.service.runs import (
 )
 from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
 from gaugeline.generation.service.perturbing import perturb_dataset
-from gaugeline.integrations.base import Connector, connector
-from gaugeline.integrations.service.connectors import list_connectors, write_back
-from gaugeline.integrations.service.notifications import add_channel, list_channels, remove_channel, try_channels
+from gaugeline.integrations.connectors import Connector, connector
+from gaugeline.integrations.service import (
+    add_channel,
+    list_channels,
+    list_connectors,
+    remove_channel,
+    try_channels,
+    write_back,
+)
 from gaugeline.jobs.options import Order
 from gaugeline.jobs.service import (
     add_schedule,

@@ -12,9 +12,9 @@ import gaugeline
 from gaugeline.core.access import ROLES
 from gaugeline.core.errors import Forbidden
 from gaugeline.core.jsonio import dumps
+from gaugeline.integrations import delivery
 from gaugeline.integrations.models import Notice
-from gaugeline.integrations.notices import formats, sending
-from gaugeline.integrations.notifying import notify
+from gaugeline.integrations.notifications import notify
 from support.hooks import HANG, Hook
 from support.queue import Workers
 
@@ -36,13 +36,13 @@ def text_of(body):
 
 
 def message(title="t", lines=(), link=None):
-    return formats.Message("id", "verdict", "default", title, list(lines), link, {})
+    return delivery.ChatMessage("id", "verdict", "default", title, list(lines), link, {})
 
 
 @pytest.fixture
 def runs(project, monkeypatch):
     """`old` passes every case, and `new` none."""
-    monkeypatch.setattr(sending, "WAITS", (0.01, 0.01))
+    monkeypatch.setattr(delivery, "RETRY_WAITS", (0.01, 0.01))
     cases = [{"id": f"private-id{n}", "input": f"private {n}", "reference": "a", "old": "a"} for n in range(20)]
     project.cases([case | {"new": "private answer"} for case in cases])
     targets = {name: {"provider": "recorded", "column": name} for name in ("old", "new")}
@@ -53,13 +53,13 @@ def runs(project, monkeypatch):
 
 
 def test_the_published_signatures():
-    feishu = formats.FORMATS["feishu"].post(message(), "secret", 1700000000).body
+    feishu = delivery.FORMATS["feishu"].post(message(), "secret", 1700000000).body
     assert (feishu["timestamp"], feishu["sign"]) == ("1700000000", "fiWS2+gh28DOydAv7hzONH/mDn9+b1Y4Y5ivXWXy8vA=")
-    assert formats.FORMATS["dingtalk"].post(message(), "secret", 1700000000).query == (
+    assert delivery.FORMATS["dingtalk"].post(message(), "secret", 1700000000).query == (
         "timestamp=1700000000000&sign=OuzzJR5%2BxZ4%2FEYwqtNt6sMYZQMTa%2FHEGvc9miJe7XzY%3D"
     )
     standard = ("whsec_MfKQ9r8GKYqrTwjUPD8ILPZIo2LaLaSw", "msg_p5jXN8AQM9LWM0D4loKWxJek", 1614265330)
-    assert formats.webhook_signature(*standard, '{"test": 2432232314}') == (
+    assert delivery.webhook_signature(*standard, '{"test": 2432232314}') == (
         "v1,g0hM9SsE+OTPJTGt/tmIKtSyZlE3uFJELVlNIOLJ1OE="
     )
 
@@ -122,7 +122,7 @@ def test_a_stored_channel_gets_what_it_asked_for_in_chinese(runs, monkeypatch, c
     with Hook(ACCEPTED[kind]) as hook:
         monkeypatch.setenv("TEAM_HOOK", hook.url)
         monkeypatch.setenv("TEAM_SIGNING", "a-signing-s3cret")
-        secret = ("--secret-env", "TEAM_SIGNING") if formats.FORMATS[kind].signed else ()
+        secret = ("--secret-env", "TEAM_SIGNING") if delivery.FORMATS[kind].signed else ()
         options = ("--url-env", "TEAM_HOOK", "--on", "review,block", "--language", "zh", *secret)
         assert runs.cli("channel", "add", "发布群", kind, *options).code == 0
         assert runs.cli("gate", "new", "old").code == 0
@@ -146,7 +146,7 @@ def test_a_stored_channel_gets_what_it_asked_for_in_chinese(runs, monkeypatch, c
 
 @pytest.mark.parametrize("kind", ACCEPTED)
 def test_names_stay_text(kind):
-    text = text_of(formats.FORMATS[kind].post(message(HOSTILE, [HOSTILE]), "", 0).body)
+    text = text_of(delivery.FORMATS[kind].post(message(HOSTILE, [HOSTILE]), "", 0).body)
     assert not re.search(r"[<>@\[\]]|://|evil\.example|10\.1\.2\.3", text)
     assert text.count("\n") == 1
     assert ("&amp;" in text) == (kind == "slack")
@@ -157,7 +157,7 @@ def test_names_stay_text(kind):
 )
 def test_size_limits_are_in_bytes_and_keep_the_link(title, lines):
     posts = {
-        kind: form.post(message(title, lines, "https://g.example/x"), "s", 0) for kind, form in formats.FORMATS.items()
+        kind: form.post(message(title, lines, "https://g.example/x"), "s", 0) for kind, form in delivery.FORMATS.items()
     }
     assert len(posts["wecom"].body["text"]["content"].encode()) <= 2048
     assert len(dumps(posts["feishu"].body).encode()) <= 20_000
@@ -169,15 +169,15 @@ def test_size_limits_are_in_bytes_and_keep_the_link(title, lines):
     [
         ("feishu", (200, {"code": 19021, "msg": "k3y-0f-the-b0t"}), 1, "error 19021: the secret"),
         ("feishu", (200, {"code": 11232}), 3, "too many messages"),
-        ("feishu", (200, "<html>sign in</html>"), 1, "not that of this kind"),
+        ("feishu", (200, "<html>sign in</html>"), 1, "not what this kind"),
         ("dingtalk", (200, {"errcode": 310000}), 1, "error 310000"),
         ("dingtalk", (200, {"errcode": 130101}), 1, "10 minutes"),
         ("dingtalk", (200, {"errcode": 410100}), 1, "error 410100: too many messages"),
         ("dingtalk", (200, {"errcode": 400102}), 1, "the bot is disabled"),
         ("wecom", (200, {"errcode": 93000}), 1, "error 93000"),
         ("wecom", (200, {"errcode": 45009}), 3, "too many messages"),
-        ("wecom", (200, "[" * 50_000), 1, "not that of this kind"),
-        ("slack", (200, {"errcode": 40008}), 1, "not that of this kind"),
+        ("wecom", (200, "[" * 50_000), 1, "not what this kind"),
+        ("slack", (200, {"errcode": 40008}), 1, "not what this kind"),
         ("slack", (410, "channel_is_archived"), 1, "HTTP 410"),
         ("slack", (429, "", {"Retry-After": "3600"}), 1, "HTTP 429"),
         ("webhook", (429, ""), 3, "HTTP 429"),
@@ -196,7 +196,7 @@ def test_a_refusal_is_warned_of_and_the_next_gate_tries_again(runs, monkeypatch,
 
 
 def test_a_hanging_channel_holds_up_neither_the_verdict_nor_the_others(runs, monkeypatch, caplog):
-    monkeypatch.setattr(sending, "SECONDS", 1.5)
+    monkeypatch.setattr(delivery, "SEND_TIMEOUT", 1.5)
     with Hook(HANG) as hanging, Hook((429, ""), (200, "ok")) as busy:
         monkeypatch.setenv("GAUGELINE_NOTICE_WEBHOOK", hanging.url)
         monkeypatch.setenv("GAUGELINE_NOTICE_SLACK", busy.url)

@@ -107,10 +107,10 @@ TRACES = Family(
 CHANNEL = Family(
     "Tell groups and webhooks of verdicts, failed jobs and alerts.",
     {
-        "add": "gaugeline.integrations.commands.notifications:add",
-        "list": "gaugeline.integrations.commands.notifications:list_channels",
-        "test": "gaugeline.integrations.commands.notifications:test",
-        "remove": "gaugeline.integrations.commands.notifications:remove",
+        "add": "gaugeline.integrations.commands:add",
+        "list": "gaugeline.integrations.commands:list_channels",
+        "test": "gaugeline.integrations.commands:test",
+        "remove": "gaugeline.integrations.commands:remove",
     },
 )
 JOBS = Family(
@@ -210,8 +210,8 @@ SECTIONS: dict[str, dict[str, str | Family]] = {
     "Production and other systems": {
         "traces": TRACES,
         "channel": CHANNEL,
-        "connectors": "gaugeline.integrations.commands.connectors:connectors",
-        "write-back": "gaugeline.integrations.commands.connectors:write_back",
+        "connectors": "gaugeline.integrations.commands:connectors",
+        "write-back": "gaugeline.integrations.commands:write_back",
     },
     "A team's server": {
         "push": "gaugeline.evaluation.commands.runs:push",

@@ -7,7 +7,7 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.release import Basis, Finding, Release, Sentences, Signoff
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
-from gaugeline.integrations.notifying import notify
+from gaugeline.integrations.notifications import notify
 from gaugeline.reports import facts
 from gaugeline.reports.verdict_notice import verdict_notice
 from gaugeline.runs.queries.releases import ReleaseQueries

@@ -1,1 +1,1 @@
-"""Other systems: cases from them, results and notices to them."""
+"""Connections to other systems: importing cases, exporting results and sending notifications."""

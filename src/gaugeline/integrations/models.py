@@ -1,4 +1,4 @@
-"""Something that a team wants to hear of at once, and where they want to hear it."""
+"""Notices, notification channels, and the results of the integration service functions."""
 
 from typing import Literal, get_args
 
@@ -16,7 +16,7 @@ TOPICS = (*VERDICTS, "job_failed", "alert")
 
 
 class Notice(BaseModel, defer_build=True):
-    """All of it is plain text, and none of it comes from a case or an answer."""
+    """An event to report to a team. It is plain text, and never includes the content of a case or an answer."""
 
     event: NoticeEvent
     title: str
@@ -24,7 +24,7 @@ class Notice(BaseModel, defer_build=True):
     zh_title: str | None = None
     zh_lines: list[str] | None = None
     page: str | None = None  # the path of the dashboard's page about it
-    facts: Json = Field(default_factory=dict)  # for a program behind a plain webhook
+    facts: Json = Field(default_factory=dict)  # structured data for a generic webhook
 
     @property
     def topic(self) -> str:
@@ -32,7 +32,7 @@ class Notice(BaseModel, defer_build=True):
 
 
 class Channel(BaseModel, defer_build=True):
-    """Its address and its secret are named by variable: either lets anyone post."""
+    """A destination for notices. Its URL and secret stay in environment variables, since either lets anyone post."""
 
     name: str
     kind: ChannelKind
@@ -43,10 +43,35 @@ class Channel(BaseModel, defer_build=True):
 
 
 def topics(wanted: str) -> list[str]:
-    """From words such as `review, block`. `verdict` stands for all three, and no word for everything."""
+    """Parse a list of topics such as `review, block`. `verdict` means all three verdicts, and an empty list all."""
     words = wanted.lower().replace(",", " ").replace("，", " ").split()
     for word in words:
         if word not in (known := (*TOPICS, "verdict")):
             hint = suggest(word, known) or f"There are: {', '.join(known)}."
             raise InputError(f"there is no notice of {word[:40]!r}", hint=hint)
     return [each for each in TOPICS if not words or each in words or (each in VERDICTS and "verdict" in words)]
+
+
+class ConnectorInfo(BaseModel, defer_build=True):
+    name: str
+    abilities: list[str]  # any of read, write and export
+    options: list[str]
+
+
+class Connectors(BaseModel, defer_build=True):
+    connectors: list[ConnectorInfo]
+
+
+class Written(BaseModel, defer_build=True):
+    address: str  # without its login
+    runs: list[str]  # the ids of the runs
+    rows: dict[str, int]  # the number of rows in each table
+
+
+class Channels(BaseModel, defer_build=True):
+    channels: list[Channel]
+
+
+class Deliveries(BaseModel, defer_build=True):
+    sent: list[str]
+    failed: dict[str, str]  # the cause, by channel name

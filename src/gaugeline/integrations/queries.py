@@ -1,4 +1,4 @@
-"""A workspace's channels, and which notices each has had."""
+"""Queries for a workspace's notification channels, and for the notices that each has been sent."""
 
 import time
 
@@ -8,7 +8,7 @@ from gaugeline.db.schema import channels, sent
 from gaugeline.db.store import Queries
 from gaugeline.integrations.models import Channel
 
-SENDING_SECONDS = 30  # after which its sender is taken to have died
+SENDING_SECONDS = 30  # after this, a claim expires because its sender has probably died
 REMEMBERED_SECONDS = 90 * 24 * 3600
 
 
@@ -29,15 +29,16 @@ class NotificationQueries(Queries):
             connection.execute(delete(channels).where(channels.c.workspace == self._workspace, channels.c.name == name))
 
     def claim(self, channel: str, notice_id: str) -> bool:
-        """Whether the caller is the one to send it."""
+        """Reserve a notice for the caller to send. Return False if it was already sent, or is being sent."""
         row = {"workspace": self._workspace, "channel": channel, "id": notice_id}
         statement = self._database.insert(sent).values(until=time.time() + SENDING_SECONDS, **row)
         with self._database.writing() as connection:
             connection.execute(delete(sent).where(sent.c.until < time.time()))
             return connection.scalar(statement.on_conflict_do_nothing().returning(sent.c.id)) is not None
 
-    def settle(self, channel: str, notice_id: str, *, delivered: bool) -> None:
-        own = (sent.c.workspace == self._workspace, sent.c.channel == channel, sent.c.id == notice_id)
+    def record_delivery(self, channel: str, notice_id: str, *, delivered: bool) -> None:
+        """Remember a delivered notice, or release the claim on a failed one so that it can be sent again."""
+        this_notice = (sent.c.workspace == self._workspace, sent.c.channel == channel, sent.c.id == notice_id)
         until = time.time() + REMEMBERED_SECONDS if delivered else 0
         with self._database.writing() as connection:
-            connection.execute(update(sent).where(*own).values(until=until))
+            connection.execute(update(sent).where(*this_notice).values(until=until))

@@ -14,7 +14,7 @@ from gaugeline.db.database import Database
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
-from gaugeline.integrations.notifying import notify
+from gaugeline.integrations.notifications import notify
 from gaugeline.jobs.models import Job, Schedule, State, StoredSuite
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.lib.event_loop import run_to_end

@@ -11,7 +11,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.run import UtcTime
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
-from gaugeline.integrations.notifying import notify
+from gaugeline.integrations.notifications import notify
 from gaugeline.lib.stats.means import mean
 from gaugeline.lib.stats.sequential import detect_drop, level_for
 from gaugeline.traces.models import Alert

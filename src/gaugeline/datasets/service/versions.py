@@ -44,7 +44,7 @@ from gaugeline.datasets.sources import (
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
-from gaugeline.integrations.link import Link, able_to
+from gaugeline.integrations.connectors import ConnectorSession, connector_for
 from gaugeline.reports.pictures import picture
 
 
@@ -85,7 +85,7 @@ def import_dataset(
         outside = StoredIds(place.store, name) if append else ()
         if connector:
             check_dataset_name(name)
-            link = Link(place.store, "read", connector, str(file), options)
+            link = ConnectorSession(place.store, "read", connector, str(file), options)
             read = read_table(lambda columns, _: link.table(columns), link.shown, map or {}, outside)
             settings = link.record() | ({"map": dict(map)} if map else {})
             dataset = NewDataset(name, read, place.store, Origin(method=IMPORT, settings=settings))
@@ -114,7 +114,7 @@ def export_dataset(
         check_replaceable(path, store)
         cases, warnings = partial(DatasetQueries.of(store).cases, version), []
         if connector:
-            warnings = able_to("export", connector).export(cases, version.columns, path)
+            warnings = connector_for("export", connector).export(cases, version.columns, path)
         else:
             export_cases(cases, version.columns, path, BlobQueries.of(store).get)
     return Exported(dataset=str(version), cases=version.cases, path=storable(str(path)), warnings=warnings)

@@ -1,1 +1,1 @@
-"""The connectors that come with Gaugeline. Each registers as a plug-in does."""
+"""The built-in connectors. They register in the same way as plug-ins."""

@@ -1,4 +1,4 @@
-"""AllData's data service: a saved query that an administrator has published."""
+"""The connector for AllData's data service, which serves saved queries that an administrator has published."""
 
 import time
 from collections.abc import Iterator
@@ -10,15 +10,15 @@ from pydantic import Field
 from gaugeline.core.errors import Stopped
 from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.options import Scalar
-from gaugeline.integrations.base import Connector, connector
+from gaugeline.integrations.connectors import Connector, connector
 from gaugeline.lib.http import fetch_json
 
-TOO_OFTEN = "过于频繁"
-LONGEST_PAUSE = 5  # seconds; a refused call does not count towards the limit
+RATE_LIMIT_MESSAGE = "过于频繁"
+MAX_PAUSE = 5  # seconds; a refused call does not count towards the limit
 
 
 class _Refused(Stopped):
-    pass
+    """AllData rejected a page request, perhaps because the paging parameters were in the wrong part of it."""
 
 
 @connector("alldata")
@@ -35,7 +35,7 @@ class AllData(Connector):
     wait: float = Field(default=300, ge=0)
 
     def read(self) -> Iterator[Json]:
-        earlier: dict[str, int] = {}  # the page of each row, by digest
+        page_of_row: dict[str, int] = {}  # by the row's digest
         total, rows_read = None, 0
         for number in count(1):
             page = self._page(number) if self.paging else self._first_page()
@@ -45,7 +45,7 @@ class AllData(Connector):
             if len(rows) != min(self.page_size, total - rows_read):
                 raise Stopped(f"{rows_read + len(rows):,} rows came by page {number}, of a total of {total:,}")
             for row in rows:
-                if (first := earlier.setdefault(digest(row), number)) != number:
+                if (first := page_of_row.setdefault(digest(row), number)) != number:
                     hint = "Have the API's query select a unique key and ORDER BY it."
                     raise Stopped(f"page {number} repeats a row of page {first}, so another may be missing", hint=hint)
             yield from rows
@@ -53,7 +53,7 @@ class AllData(Connector):
                 return
 
     def _first_page(self) -> Json:
-        """Some releases take the page's number only as an integer in the body, and others only as text."""
+        """Fetch page 1, and detect the paging style: some releases read it from the body, others from the query."""
         try:
             self.paging = "body"
             return self._page(1)
@@ -66,21 +66,24 @@ class AllData(Connector):
                 raise Stopped("; ".join(dict.fromkeys((first.message, second.message))), hint=hint) from None
 
     def _page(self, number: int) -> Json:
-        asked = self.params | {"pageNum": number, "pageSize": self.page_size}
-        query, body = ({}, asked) if self.paging == "body" else (asked, None)
+        """Fetch one page, waiting for the rate limit if necessary."""
+        params = self.params | {"pageNum": number, "pageSize": self.page_size}
+        query, body = ({}, params) if self.paging == "body" else (params, None)
         headers = {"api_key": self.api_key, "secret_key": self.secret_key, **self.headers}
-        until, pause = time.monotonic() + self.wait, 0.1
-        while TOO_OFTEN in str((reply := fetch_json(self.method, self.address, query, headers, body)).get("msg")):
-            if time.monotonic() + pause > until:
+        deadline, pause = time.monotonic() + self.wait, 0.1
+        while RATE_LIMIT_MESSAGE in str(
+            (reply := fetch_json(self.method, self.address, query, headers, body)).get("msg")
+        ):
+            if time.monotonic() + pause > deadline:
                 hint = "Raise `wait`, or ask for a higher limit."
                 raise Stopped(f"the rate limit held page {number} back for {self.wait:g} seconds", hint=hint)
             time.sleep(pause)
-            pause = min(2 * pause, LONGEST_PAUSE)
+            pause = min(2 * pause, MAX_PAUSE)
         if reply.get("code") != 200 or reply.get("success") is False:
             raise _Refused(f"AllData refused page {number}: {reply.get('msg')}")
         page = reply.get("data")
         if not isinstance(page, dict) or "total" not in page:
             raise Stopped("the reply has no `data.total`, so this is no paged API of AllData")
-        if any(str(page.get(key, asked[key])) != str(asked[key]) for key in ("pageNum", "pageSize")):
+        if any(str(page.get(key, params[key])) != str(params[key]) for key in ("pageNum", "pageSize")):
             raise _Refused(f"AllData ignored the paging in the request's {self.paging}")
         return page

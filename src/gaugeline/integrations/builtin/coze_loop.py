@@ -1,4 +1,4 @@
-"""Coze-Loop's evaluation sets: read through its open API, and written as the CSV that its server reads."""
+"""The connector for Coze-Loop's evaluation sets. It reads them through the open API, and exports CSV for upload."""
 
 import csv
 from collections import Counter
@@ -12,12 +12,12 @@ from gaugeline.core.errors import GaugelineError, InputError, Stopped, counted, 
 from gaugeline.core.jsonio import Json, write_json
 from gaugeline.core.options import Text
 from gaugeline.datasets.images import data_url
-from gaugeline.integrations.base import Connector, connector
+from gaugeline.integrations.connectors import Connector, connector
 from gaugeline.lib.http import download, fetch_json
 from gaugeline.lib.tables.writing import FORMULA, check_suffix, replacing
 
 SETS = "/v1/loop/evaluation/evaluation_sets"
-PAGE_SIZE = 200  # its largest
+PAGE_SIZE = 200  # the API's maximum
 
 
 @connector("coze-loop")
@@ -34,29 +34,29 @@ class CozeLoop(Connector):
     def read(self) -> Iterator[Json]:
         if self.draft and self.version:
             raise InputError("give `version` or `draft`, not both")
-        found = _only(self._listed("", "sets"), "name", self.set, "evaluation set")
+        found = _find_entry(self._list("", "sets"), "name", self.set, "evaluation set")
         query = {}
         if not self.draft:  # without a version's id, the server gives the draft
             self.version = self.version or found.get("latest_version")
             if not self.version:
                 hint = "Submit a version there, or read the draft with the option draft=true."
                 raise InputError(f"the evaluation set {self.set!r} has no version", hint=hint)
-            versions = self._listed(f"/{found['id']}/versions", "versions")
-            query["version_id"] = _only(versions, "version", self.version, "version")["id"]
-        for item in self._listed(f"/{found['id']}/items", "items", **query):
+            versions = self._list(f"/{found['id']}/versions", "versions")
+            query["version_id"] = _find_entry(versions, "version", self.version, "version")["id"]
+        for item in self._list(f"/{found['id']}/items", "items", **query):
             try:
                 yield from list(self._rows(item))
             except GaugelineError as error:
                 raise type(error)(f"item {item['id']}: {error.message}", hint=error.hint) from None
 
-    def _listed(self, path: str, key: str, **query: str) -> Iterator[Json]:
-        """`has_more` only says that a page is full, so the token and the total decide."""
-        asked: Json = query | {"workspace_id": self.workspace_id, "page_size": PAGE_SIZE}
+    def _list(self, path: str, key: str, **query: str) -> Iterator[Json]:
+        """Yield the entries of all pages. `has_more` only means that a page is full, so the token and total decide."""
+        params: Json = query | {"workspace_id": self.workspace_id, "page_size": PAGE_SIZE}
         seen: dict[str, None] = {}
         total = None
         while True:
             reply = fetch_json(
-                "GET", self.address.rstrip("/") + SETS + path, asked, {"Authorization": f"Bearer {self.token}"}
+                "GET", self.address.rstrip("/") + SETS + path, params, {"Authorization": f"Bearer {self.token}"}
             )
             if reply.get("code") or not isinstance(page := reply.get("data"), dict):
                 raise Stopped(f"Coze-Loop refused to list the {key}: {reply.get('msg')} (code {reply.get('code')})")
@@ -66,14 +66,14 @@ class CozeLoop(Connector):
                     raise Stopped(f"the id {entry['id']} came twice among the {key}", hint="Try again.")
                 seen[entry["id"]] = None
                 yield entry
-            asked["page_token"] = page.get("next_page_token")
-            if not (page.get(key) and asked["page_token"]):
+            params["page_token"] = page.get("next_page_token")
+            if not (page.get(key) and params["page_token"]):
                 break
         if total is not None and int(total) != len(seen):
             raise Stopped(f"{len(seen):,} {key} came, of a total of {total}", hint="Try again.")
 
     def _rows(self, item: Json) -> Iterator[Json]:
-        """A case for each turn, as Coze-Loop scores each. The earlier turns, with their references, are its history."""
+        """Yield a case for each turn, as Coze-Loop scores each. Earlier turns and their references are its history."""
         history: list[Json] = []
         turns: list[Json] = item.get("turns") or [{}]
         for number, turn in enumerate(turns, 1):
@@ -92,15 +92,15 @@ class CozeLoop(Connector):
                 if added[name] and name in columns:
                     raise InputError(f"both the item and its column {columns[name]!r} give the {name}")
             yield {columns.get(name, name): value for name, value in added.items() if value} | row
-            asked: Any = row.get(columns.get("input", ""), "")
+            user_content: Any = row.get(columns.get("input", ""), "")
             if images:
-                pictures = ({"type": "image_url", "image_url": {"url": each}} for each in images)
-                asked = [{"type": "text", "text": asked}, *pictures]
-            said = (("user", asked), ("assistant", row.get(columns.get("reference", ""))))
-            history = history + [{"role": role, "content": content} for role, content in said if content]
+                parts = ({"type": "image_url", "image_url": {"url": each}} for each in images)
+                user_content = [{"type": "text", "text": user_content}, *parts]
+            messages = (("user", user_content), ("assistant", row.get(columns.get("reference", ""))))
+            history = history + [{"role": role, "content": content} for role, content in messages if content]
 
     def _texts(self, content: Json, images: list[str]) -> Iterator[str]:
-        """Adds its pictures to `images`. They are fetched now, since their addresses are signed and expire."""
+        """Yield the texts of a field, and add its images to `images`. They are fetched now, since their URLs expire."""
         kind = content.get("content_type") or "text"
         if kind not in ("text", "image", "multi_part") or (kind != "text" and content.get("content_omitted")):
             raise InputError(f"a case cannot hold {'omitted ' * bool(content.get('content_omitted'))}{kind} content")
@@ -109,16 +109,16 @@ class CozeLoop(Connector):
                 yield from self._texts(part, images)
         elif kind == "image":
             if content.get("image"):
-                images.append(data_url(self._fetched(content["image"], "an image"), "an image").decode())
+                images.append(data_url(self._download(content["image"], "an image"), "an image").decode())
         elif content.get("content_omitted"):
-            whole = self._fetched(content.get("full_content") or {}, "the whole of a long text")
+            whole = self._download(content.get("full_content") or {}, "the whole of a long text")
             if len(whole) < int(content.get("full_content_bytes") or 0):
                 raise Stopped(f"only {len(whole):,} of a long text's {content['full_content_bytes']} bytes came")
             yield whole.decode()
         elif content.get("text") is not None:
             yield content["text"]
 
-    def _fetched(self, stored: Json, what: str) -> bytes:
+    def _download(self, stored: Json, what: str) -> bytes:
         if not stored.get("url"):
             raise Stopped(f"Coze-Loop gives no address for {what}")
         try:
@@ -149,8 +149,11 @@ class CozeLoop(Connector):
         return [f"{counted(number, 'case')} with {note}" for note, number in notes.items() if number]
 
 
-def _only(entries: Iterator[Json], key: str, wanted: str, noun: str) -> Json:
-    """The server's own filters are fuzzy, and would leave nothing to suggest."""
+def _find_entry(entries: Iterator[Json], key: str, wanted: str, noun: str) -> Json:
+    """Return the entry whose `key` equals `wanted`.
+
+    The server's filters are fuzzy, and would leave nothing to suggest.
+    """
     known = {entry.get(key, ""): entry for entry in entries}
     if wanted not in known:
         raise InputError(f"there is no {noun} {wanted!r}", hint=suggest(wanted, known))

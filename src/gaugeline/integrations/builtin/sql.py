@@ -1,25 +1,141 @@
-"""Any database that SQLAlchemy reaches: cases from a query, and results into tables."""
+"""The connector for any SQLAlchemy database. It reads cases from a query, and writes results to plain tables."""
 
+import random
 import re
 import sqlite3
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from pydantic import Field
-from sqlalchemy import URL, Connection, NullPool, create_engine, make_url
+from sqlalchemy import (
+    URL,
+    BigInteger,
+    Column,
+    Connection,
+    DateTime,
+    Double,
+    MetaData,
+    NullPool,
+    Table,
+    Text,
+    Unicode,
+    UnicodeText,
+    create_engine,
+    inspect,
+    make_url,
+)
+from sqlalchemy.dialects.mysql import LONGTEXT
 from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
+from sqlalchemy.types import TypeEngine
 
 from gaugeline.core.errors import InputError, Location, Stopped
 from gaugeline.core.files import expanded, open_bytes, open_text
 from gaugeline.core.jsonio import Json, parse_json
-from gaugeline.integrations.base import Connector, Results, connector
-from gaugeline.integrations.result_tables import write_results
+from gaugeline.integrations.connectors import Connector, Results, connector
 from gaugeline.lib.tables.table import check_names
+from gaugeline.runs.queries.sql_views import COLUMNS, VIEWS
 
-ROWS_AT_ONCE = 200
-# For a URL that names no driver: those that install without a compiler.
+MARKER_COLUMN = "gaugeline_written_at"  # a table without this column is someone else's
+INSERT_BATCH_SIZE = 1_000
+TRIES = 6
+
+_TYPES: dict[str, TypeEngine[Any]] = {
+    "key": Unicode(200),
+    "name": Unicode(1000).with_variant(Text(), "postgresql", "sqlite", "mysql", "mariadb"),
+    "text": UnicodeText().with_variant(LONGTEXT(), "mysql", "mariadb"),
+    "count": BigInteger(),
+    "number": Double(),
+    "time": DateTime(timezone=True),
+}
+_KEYS = {"runs": ("workspace", "run_id"), "verdicts": ("workspace", "release_id")}
+
+
+def write_results(connection: Connection, prefix: str, runs: Iterator[Results]) -> None:
+    """Create the missing result tables, then write each run in a transaction of its own."""
+    tables = _result_tables(prefix)
+    _commit_with_retries(connection, partial(_create_tables, connection, list(tables.values())))
+    for results in runs:
+        _commit_with_retries(connection, partial(_replace_run, connection, tables, results))
+
+
+def _commit_with_retries(connection: Connection, step: Callable[[], None]) -> None:
+    """Run and commit a step. Any error is retried, since each database reports a lost race differently."""
+    for attempt in range(1, TRIES + 1):
+        try:
+            step()
+            connection.commit()
+            return
+        except DBAPIError:
+            connection.rollback()
+            if attempt == TRIES:
+                raise
+            time.sleep(random.uniform(0.03, 0.1) * attempt)
+
+
+def _replace_run(connection: Connection, tables: dict[str, Table], results: Results) -> None:
+    """Delete and insert a run's rows, which every database can do. The run's own row goes first, and acts as a lock."""
+    written_at = {MARKER_COLUMN: datetime.now(UTC)}
+    [run] = results["runs"]
+    for name, table in tables.items():
+        rows = iter([run] if name == "runs" else results[name])
+        if name == "verdicts":  # one by one, since another store may have written its own on the same run
+            verdicts = list(rows)
+            for verdict in verdicts:
+                connection.execute(table.delete().filter_by(**{key: verdict[key] for key in _KEYS[name]}))
+            rows = iter(verdicts)
+        else:
+            connection.execute(table.delete().filter_by(**{key: run[key] for key in _KEYS["runs"]}))
+        while batch := [row | written_at for row in islice(rows, INSERT_BATCH_SIZE)]:
+            connection.execute(table.insert(), batch)
+
+
+def _result_tables(prefix: str) -> dict[str, Table]:
+    metadata = MetaData()
+
+    def column(name: str, view: str) -> Column[Any]:
+        kind, comment = COLUMNS[name]
+        keys = _KEYS.get(view, ())
+        return Column(
+            name, _TYPES[kind], comment=comment, primary_key=name in keys, index=name == "run_id" and not keys
+        )
+
+    return {
+        view: Table(
+            prefix + view,
+            metadata,
+            *(column(name, view) for name in names),
+            Column(MARKER_COLUMN, _TYPES["time"], comment="When Gaugeline wrote the row, in UTC"),
+            comment=f"Gaugeline: one row for each {row}",
+            mysql_charset="utf8mb4",
+            mariadb_charset="utf8mb4",
+        )
+        for view, (row, names) in VIEWS.items()
+    }
+
+
+def _create_tables(connection: Connection, tables: list[Table]) -> None:
+    """Create the missing tables, but only after checking that every existing name is a table of Gaugeline's."""
+    found = inspect(connection)
+    missing = [table for table in tables if not found.has_table(table.name)]
+    views = {name.lower() for name in found.get_view_names()}
+    for table in tables:
+        if table not in missing:
+            columns = {column["name"].lower() for column in found.get_columns(table.name)}
+            if table.name in views or not columns.issuperset(table.columns.keys()):
+                hint = "It was left as it is. Choose other names with the option `prefix`."
+                raise InputError(f"{table.name} exists and is not Gaugeline's table", hint=hint)
+    for table in missing:
+        table.create(connection)
+
+
+FETCH_BATCH_SIZE = 200
+# The default drivers, chosen because they install without a compiler.
 _DRIVERS = {
     "postgres": "postgresql+psycopg",
     "mysql": "mysql+pymysql",
@@ -42,7 +158,7 @@ _SELECTS = re.compile(r"(?is)(?:[\s(]|--[^\n]*+|/\*.*?\*/)*+(select|with|values|
 _WRITES = re.compile(
     r"(?i)\b(insert|update|delete|merge|into|create|alter|drop|truncate|grant|deny|revoke|exec|execute|call|commit)\b"
 )
-# By MySQL's type code. Its drivers give BIT as bytes and JSON as text.
+# Converters by MySQL type code, because its drivers return BIT as bytes and JSON as text.
 _MYSQL_READERS: dict[object, Callable[[Any], Any]] = {16: int.from_bytes, 245: parse_json}
 
 
@@ -56,14 +172,14 @@ class Sql(Connector):
 
     def read(self) -> Iterator[Json]:
         query = self._query()
-        with self._connected(reading=True) as connection:  # which never commits
+        with self._connect(reading=True) as connection:  # this transaction is never committed
             dialect = connection.dialect
             _check_reads(query, dialect.name, dialect.driver)
             try:
                 if dialect.name in _READ_ONLY:
                     connection.exec_driver_sql(_READ_ONLY[dialect.name])
-                as_typed = {"no_parameters": True, "yield_per": ROWS_AT_ONCE, "stream_results": True}
-                with connection.exec_driver_sql(query, execution_options=as_typed) as rows:
+                options = {"no_parameters": True, "yield_per": FETCH_BATCH_SIZE, "stream_results": True}
+                with connection.exec_driver_sql(query, execution_options=options) as rows:
                     names = list(rows.keys())
                     check_names(names, Location("the query"))
                     mysql = dialect.name in ("mysql", "mariadb") and rows.cursor
@@ -78,10 +194,10 @@ class Sql(Connector):
                         yield row
             except DBAPIError as error:
                 kind = Stopped if error.connection_invalidated else InputError
-                raise kind(f"the query failed: {_said(error)}") from None
+                raise kind(f"the query failed: {_first_line(error)}") from None
 
     def write(self, runs: Iterator[Results]) -> None:
-        with self._connected(reading=False) as connection:
+        with self._connect(reading=False) as connection:
             write_results(connection, self.prefix, runs)
 
     def _query(self) -> str:
@@ -93,7 +209,7 @@ class Sql(Connector):
         return (self.query or "").rstrip("; \t\r\n")
 
     @contextmanager
-    def _connected(self, *, reading: bool) -> Iterator[Connection]:
+    def _connect(self, *, reading: bool) -> Iterator[Connection]:
         url = self._url()
         options: Json = {"json_deserializer": _exact_json} if url.get_backend_name() == "postgresql" else {}
         if url.get_backend_name() == "sqlite":
@@ -115,7 +231,7 @@ class Sql(Connector):
             with engine.connect() as connection:
                 yield connection
         except DBAPIError as error:
-            raise Stopped(f"the database failed: {_said(error)}") from None
+            raise Stopped(f"the database failed: {_first_line(error)}") from None
 
     def _url(self) -> URL:
         try:
@@ -129,6 +245,7 @@ class Sql(Connector):
 
 
 def _check_reads(query: str, dialect: str, driver: str) -> None:
+    """Raise InputError unless the query is one statement that cannot write."""
     if not _SELECTS.match(query) or re.search(r"(?i)\binto\b.*\b(out|dump)file\b", query, re.DOTALL):
         raise InputError("the query must only read: a SELECT, perhaps after WITH")
     if ";" in query and driver not in _ONE_STATEMENT:
@@ -142,6 +259,6 @@ def _exact_json(text: str | bytes) -> Any:
     return parse_json(text if isinstance(text, str) else bytes(text).decode())
 
 
-def _said(error: DBAPIError) -> str:
-    """The first line: later ones quote the cursor's own SQL."""
+def _first_line(error: DBAPIError) -> str:
+    """Return the first line of a driver's error. The later lines quote the cursor's own SQL."""
     return str(error.orig).strip().partition("\n")[0]

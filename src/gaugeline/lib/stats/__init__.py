@@ -1,1 +1,1 @@
-"""Pure numerics."""
+"""Statistical methods, as pure functions of arrays."""

@@ -1,8 +1,4 @@
-"""How far raters agree on pass or fail.
-
-Intervals come from a seeded Bayesian bootstrap over cases. It adds half a case of each of the four ways in which two
-raters can answer (Jeffreys' prior), so an interval has width even when they always agree.
-"""
+"""Agreement between raters, between a judge and human labels, and between two rankings."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -18,21 +14,25 @@ from gaugeline.lib.stats.means import mean
 AGREEMENT_DRAWS = 2_000
 PRIOR = 0.5
 
-Ratings = Mapping[str, bool]  # of one answer, by rater
+Ratings = Mapping[str, bool]  # whether one answer passed, by rater
 
 
 @dataclass(frozen=True, slots=True)
 class Agreement:
-    """Kappa and alpha are None where chance alone would give full agreement."""
+    """How well raters agree on pass or fail. Kappa and alpha are None where chance alone gives full agreement."""
 
     cases: int
-    share: Estimate  # of all pairs of ratings
-    kappa: Estimate | None  # Cohen's; of more than two raters, the mean of the pairs' by their shared answers
+    share: Estimate  # the share of all pairs of ratings that agree
+    kappa: Estimate | None  # Cohen's; for more raters, the mean over pairs, weighted by shared answers
     alpha: Estimate | None  # Krippendorff's, nominal
 
 
 def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
-    """Each case gives the ratings of its answers. None if no answer has two."""
+    """Measure agreement from the ratings of each case's answers. Return None if no answer has two ratings.
+
+    Intervals come from a seeded Bayesian bootstrap over cases. It adds half a case of each of the four ways in which
+    two raters can answer (Jeffreys' prior), so an interval has width even when they always agree.
+    """
     rated = (tuple(sorted(tuple(sorted(each.items())) for each in case if len(each) > 1)) for case in cases)
     kinds = Counter(filter(None, rated))
     if not kinds:
@@ -41,19 +41,19 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
     cells: defaultdict[tuple[str, str], defaultdict[int, Floats]] = defaultdict(
         lambda: defaultdict(lambda: np.zeros(4))
     )
-    tallies = np.zeros((len(kinds), 5))  # ratings, passes, clashes as alpha weighs them, pairs, agreeing pairs
+    tallies = np.zeros((len(kinds), 5))  # ratings, passes, alpha's disagreements, pairs, agreeing pairs
     for kind, answers in enumerate(kinds):
         for ratings in answers:
             size, passes = len(ratings), sum(passed for _, passed in ratings)
-            clashes, pairs = passes * (size - passes), size * (size - 1) / 2
-            tallies[kind] += size, passes, clashes / (size - 1), pairs, pairs - clashes
-            for (one, said), (other, also) in combinations(ratings, 2):
-                cells[one, other][kind][2 * said + also] += 1
+            disagreements, pairs = passes * (size - passes), size * (size - 1) / 2
+            tallies[kind] += size, passes, disagreements / (size - 1), pairs, pairs - disagreements
+            for (one, first_passed), (other, second_passed) in combinations(ratings, 2):
+                cells[one, other][kind][2 * first_passed + second_passed] += 1
 
     random = np.random.default_rng(0)
     weights = np.vstack(
         [counts, random.gamma(counts, size=(AGREEMENT_DRAWS, len(counts)))]
-    )  # the first row is what was seen
+    )  # the first row is the observed data
     prior = np.vstack([np.zeros(4), random.gamma(PRIOR, size=(AGREEMENT_DRAWS, 4))])
     kappas, shared = np.zeros(AGREEMENT_DRAWS + 1), 0.0
     for by_kind in cells.values():
@@ -61,19 +61,22 @@ def agreement(cases: Iterable[Sequence[Ratings]]) -> Agreement | None:
         if not np.isnan((drawn := kappa_of(table + prior / len(cells)))[0]):
             kappas += table[0].sum() * np.nan_to_num(drawn, nan=drawn[0])
             shared += table[0].sum()
-    total, passed, clashed = (weights @ tallies[:, :3] + prior @ [[2, 0, 0], [2, 1, 1], [2, 1, 1], [2, 2, 0]]).T
+    total, passed, disagreed = (weights @ tallies[:, :3] + prior @ [[2, 0, 0], [2, 1, 1], [2, 1, 1], [2, 2, 0]]).T
     varies = 0 < passed[0] < total[0]
     compared, agreed = np.repeat(tallies[:, 3:], counts, axis=0).T
     return Agreement(
         cases=int(counts.sum()),
         share=replace(mean(agreed / compared, compared / compared.sum()), value=float(agreed.sum() / compared.sum())),
         kappa=_estimate(kappas / shared) if shared else None,
-        alpha=_estimate(1 - (total - 1) * clashed / (passed * (total - passed))) if varies else None,
+        alpha=_estimate(1 - (total - 1) * disagreed / (passed * (total - passed))) if varies else None,
     )
 
 
 def kappa_of(cells: Floats) -> Floats:
-    """Cohen's, or NaN. The last axis counts: both fail, only the second passes, only the first passes, both pass."""
+    """Return Cohen's kappa, or NaN.
+
+    The last axis counts: both fail, only the second passes, only the first, both pass.
+    """
     neither, second, first, both = np.moveaxis(cells, -1, 0)
     chance = (both + first) * (first + neither) + (both + second) * (second + neither)
     with np.errstate(invalid="ignore"):
@@ -91,14 +94,14 @@ _ONE_DISAGREEING, _ONE_AGREEING = np.array([0, 0.5, 0.5, 0]), np.array([0.5, 0, 
 
 
 def weighted_share(values: Floats, weight: Floats, unit: Ints) -> Estimate:
-    """The mean of values from 0 to 1."""
+    """Return the weighted mean of values from 0 to 1, treating the answers of one unit as a cluster."""
     index = np.unique(unit, return_inverse=True)[1]
     weights = np.bincount(index, weight)
     return means.mean(np.bincount(index, weight * values) / weights, weights / weights.sum())
 
 
 def weighted_kappa(verdict: Floats, label: Floats, weight: Floats, unit: Ints) -> Estimate | None:
-    """Cohen's. None if both sides only ever say the same one thing.
+    """Return Cohen's kappa between verdicts and labels, or None if both always have the same one value.
 
     The interval lets the units' weights vary at random, with one more unit that disagrees, or agrees.
     """
@@ -117,12 +120,12 @@ def weighted_kappa(verdict: Floats, label: Floats, weight: Floats, unit: Ints) -
 
 
 def ranks(values: Floats) -> Floats:
-    """From 0. Equal values share the mean of their ranks."""
+    """Return ranks that start at 0. Equal values share the mean of their ranks."""
     _, group, sizes = np.unique(values, return_inverse=True, return_counts=True)
     found: Floats = (np.cumsum(sizes) - (sizes + 1) / 2)[group]
     return found
 
 
 def rank_correlation(first: Floats, second: Floats) -> float | None:
-    """None if the values of either are all equal."""
+    """Return Spearman's correlation, or None if either array is constant."""
     return float(np.corrcoef(ranks(first), ranks(second))[0, 1]) if np.ptp(first) and np.ptp(second) else None

@@ -1,4 +1,7 @@
-"""What the methods give: a figure or a difference, each with its 95% interval."""
+"""Estimates and differences with 95% intervals, and the power of a paired test.
+
+Power is computed by the normal approximation, corrected for scores that move in steps.
+"""
 
 import math
 from dataclasses import dataclass, replace
@@ -19,6 +22,8 @@ _normal_quantile = NormalDist().inv_cdf
 
 @dataclass(frozen=True, slots=True)
 class Estimate:
+    """A value and its 95% interval."""
+
     value: float
     low: float
     high: float
@@ -26,7 +31,7 @@ class Estimate:
 
 @dataclass(frozen=True, slots=True)
 class Change:
-    """`low` and `high` bound `delta`; `p` is two-sided."""
+    """The difference between two runs. `low` and `high` bound `delta`, and `p` is two-sided."""
 
     base: float
     candidate: float
@@ -39,7 +44,7 @@ class Change:
         return self.candidate - self.base
 
     def agreeing(self) -> "Change":
-        """Where the interval and `p` disagree about zero, the end nearer zero moves to where `p` puts it."""
+        """Return a copy whose interval excludes zero exactly when `p` is significant, by moving the end nearer zero."""
         if (self.p < ALPHA) == (self.low > 0 or self.high < 0):
             return self
         distance = max(_normal_quantile(max(self.p / 2, 1e-300)) / _normal_quantile(TAIL), 0.5)
@@ -48,40 +53,40 @@ class Change:
 
 
 def sigmas(level: float) -> float:
-    """How many standard deviations a two-sided test at `level` demands."""
+    """Return the critical z value of a two-sided test at `level`."""
     return -_normal_quantile(level / 2)
 
 
 def stretch(level: float) -> float:
-    """How much further than a 95% interval one at `level` reaches."""
+    """Return how many times wider than a 95% interval an interval at `level` is."""
     return sigmas(level) / sigmas(ALPHA)
 
 
 def unseen_share(units: int) -> float:
-    """How common a kind of unit may be although none was among `units`. About 3.7 / units."""
+    """Return the upper bound on the rate of something that none of `units` showed. It is about 3.7 / units."""
     return float(1 - TAIL ** (1 / units))
 
 
-POWER = sigmas(0.4)  # standard deviations to spare, so that a test succeeds four times in five
+POWER = sigmas(0.4)  # the z value for 80% power
 
 
 @dataclass(frozen=True)
 class Noise:
-    """Of a difference, in its own unit."""
+    """The random variation of a difference, in the unit of that difference."""
 
     spread: float  # its standard deviation, if nothing has changed
     seen: float  # its standard error, with the changes that were seen
     step: float = 0  # what one unit is worth, from pass to fail
     grain: float = 0  # what one noisy unit typically adds
-    per_answer: float | None = None  # the variance of a run that asks each case once, if repeats tell
+    per_answer: float | None = None  # the variance of a run with one answer per case, if repeats show it
 
     def threshold(self, level: float) -> float:
-        """The drop past which noise is significant. Too few noisy units never are."""
+        """Return the smallest drop that is significant at `level`. It is infinite if too few units vary."""
         drop = sigmas(level) * self.spread + self.grain
         return drop if drop * self.grain <= self.spread**2 else math.inf
 
     def detectable(self, level: float) -> float | None:
-        """The smallest drop, by units that break outright, that is significant four times in five."""
+        """Return the smallest drop that is detected with 80% power, if it comes from units going from pass to fail."""
         z, slack = sigmas(level), POWER * self.spread + self.step
         half = z * z * self.step / 2
         drop = slack + half + math.sqrt(half * half + z * z * (self.spread**2 + slack * self.step))
@@ -91,15 +96,17 @@ class Noise:
         return drop if drop <= 100 else None
 
     def to_show(self, drop: float, level: float) -> "PrecisionTarget":
+        """Return the precision that is needed to detect `drop` with 80% power."""
         return PrecisionTarget(self, drop, sigmas(level) + POWER, self.step)
 
     def to_exclude(self, room: float) -> "PrecisionTarget":
+        """Return the precision that is needed for the 95% interval to reach no further than `room`."""
         return PrecisionTarget(self, room, sigmas(ALPHA), -math.log(TAIL) * self.step)
 
 
 @dataclass(frozen=True)
 class PrecisionTarget:
-    """That `distance` be at least `errors` standard errors plus `slack`."""
+    """The requirement that `distance` is at least `errors` standard errors plus `slack`."""
 
     noise: Noise
     distance: float
@@ -107,13 +114,14 @@ class PrecisionTarget:
     slack: float
 
     def times_the_cases(self) -> float:
+        """Return the factor by which the number of cases must grow to meet the requirement."""
         if self.distance <= 0:
             return math.inf
         reach = self.errors * self.noise.seen
         return ((reach + math.sqrt(reach**2 + 4 * self.distance * self.slack)) / (2 * self.distance)) ** 2
 
     def met_by(self, repeats: int) -> bool:
-        """Repeats shrink only the part of the error that flakiness causes."""
+        """Return whether this many repeats meet it. They shrink only the part of the error that flakiness causes."""
         noise = self.noise
         if not noise.per_answer:
             return False

@@ -1,6 +1,7 @@
-"""Figures that are no mean of scores, such as macro-F1, cost or P95: any function of totals that add up over units.
+"""Intervals and tests for statistics that are not means, such as macro-F1, cost or P95.
 
-A table has a row of tallies for each block of units. Seeds are fixed, so the same runs give the same verdict.
+A statistic is any function of totals that add up over units. A table has a row of totals for each block of units. Seeds
+are fixed, so the same runs give the same verdict.
 """
 
 import math
@@ -17,49 +18,54 @@ MAX_BINS = 200
 SEED = 0
 
 Statistic = Callable[[Floats], Floats]
-"""From rows of totals to a figure for each row, NaN where it is undefined."""
+"""Maps rows of totals to one value for each row, which is NaN where it is undefined."""
 
 
 def blocks(units: Ints) -> Ints:
-    """Deals units out at random into blocks, which are as independent as the units were."""
+    """Assign units at random to blocks, which are as independent as the units were."""
     distinct, index = np.unique(units, return_inverse=True)
     return np.random.default_rng(SEED).permutation(len(distinct))[index] % MAX_BLOCKS
 
 
 def tabulate(rows: Ints, columns: Ints, amounts: Floats, shape: tuple[int, int]) -> Floats:
+    """Sum `amounts` into a table, by row and column."""
     cells = np.bincount(rows * shape[1] + columns, amounts, minlength=shape[0] * shape[1])
     return cells.reshape(shape).astype(float)
 
 
 def estimate(statistic: Statistic, table: Floats, units: int, room: tuple[float, float]) -> Estimate:
-    """`room` is how far below and above the figure a unit that was not seen might lie.
+    """Return a statistic and its bootstrap interval. `room` is how far below and above it an unobserved unit may lie.
 
-    Some figures lean one way in a small sample, as macro-F1 comes out low with rare classes. Resamples lean likewise
-    but less, so the interval reaches further on the other side by twice their lean.
+    Some statistics are biased in a small sample, as macro-F1 is low with rare classes. Resamples show part of that
+    bias, so the interval is extended on the other side by twice their bias.
     """
     value, resampled = figure(statistic, table), statistic(_bootstrap(len(table)) @ table)
     noise = _noise(resampled, min(units, len(table)))
-    lean = 2 * (float(np.nanmean(np.append(resampled, value))) - value)
-    below, above = _half_width(noise + max(lean, 0), room[0], units), _half_width(noise + max(-lean, 0), room[1], units)
+    bias = 2 * (float(np.nanmean(np.append(resampled, value))) - value)
+    below, above = _half_width(noise + max(bias, 0), room[0], units), _half_width(noise + max(-bias, 0), room[1], units)
     return Estimate(value, value - below, value + above)
 
 
 def paired(statistic: Statistic, base: Floats, candidate: Floats, units: int, room: float) -> Change:
-    """The interval is from a bootstrap of blocks; `p` is from swapping the two runs within blocks at random."""
+    """Compare a statistic of two runs, with a block bootstrap for the interval and a permutation test for `p`."""
     before, after = figure(statistic, base), figure(statistic, candidate)
     delta = after - before
     draws = _bootstrap(len(base))
     noise = _noise(statistic(draws @ candidate) - statistic(draws @ base), min(units, len(base)))
-    reach = _half_width(noise, room, units)
-    return Change(before, after, delta - reach, delta + reach, _swap_test(statistic, base, candidate))
+    half_width = _half_width(noise, room, units)
+    return Change(before, after, delta - half_width, delta + half_width, _swap_test(statistic, base, candidate))
 
 
 def figure(statistic: Statistic, table: Floats) -> float:
+    """Return the statistic of the whole table."""
     return float(statistic(table.sum(axis=0, keepdims=True))[0])
 
 
 def quantile(values: Floats, share: float, units: int) -> Estimate:
-    """Of values from 0 up. The interval is between ranks, so it holds for any distribution."""
+    """Return a quantile of non-negative values.
+
+    Its interval uses order statistics, so it holds for any distribution.
+    """
     ordered = np.sort(values)
     below = share * units
     first = math.floor(scipy.special.betaincinv(below, units - below + 1, TAIL) * len(values))
@@ -71,7 +77,7 @@ def quantile(values: Floats, share: float, units: int) -> Estimate:
 
 
 def binned_quantile(values: Floats, share: float) -> tuple[Floats, Statistic]:
-    """Edges of bins, finest around the quantile of `values`, and the quantile as a statistic of counts in them."""
+    """Return bin edges that are finest around the quantile of `values`, and the quantile as a statistic of bin counts."""
     steps = np.linspace(-1, 1, MAX_BINS) ** 3
     edges = np.unique(np.quantile(values, share + steps * np.where(steps < 0, share, 1 - share), method="nearest"))
 
@@ -84,7 +90,10 @@ def binned_quantile(values: Floats, share: float) -> tuple[Floats, Statistic]:
 
 
 def _swap_test(statistic: Statistic, base: Floats, candidate: Floats) -> float:
-    """Tries every way to swap where few blocks differ, which is exact. The first way swaps nothing."""
+    """Return the p-value from swapping the runs within blocks.
+
+    It is exact if few blocks differ. Row 0 swaps nothing.
+    """
     differing = np.flatnonzero((base != candidate).any(axis=1))
     if 2 ** len(differing) <= DRAWS:
         swaps = (np.arange(2 ** len(differing))[:, None] >> np.arange(len(differing))) & 1
@@ -98,13 +107,13 @@ def _swap_test(statistic: Statistic, base: Floats, candidate: Floats) -> float:
 
 
 def _bootstrap(rows: int) -> Floats:
-    """How often each row is drawn, for each resample."""
+    """Return how often each row is drawn in each resample."""
     drawn = np.random.default_rng(SEED).integers(rows, size=DRAWS * rows)
     return tabulate(np.arange(DRAWS).repeat(rows), drawn, np.ones(len(drawn)), (DRAWS, rows))
 
 
 def _noise(resampled: Floats, rows: int) -> float:
-    """Half the width of Student's interval."""
+    """Return the half-width of Student's interval."""
     defined = resampled[~np.isnan(resampled)]
     if rows < 2 or not len(defined):
         return 0.0
@@ -112,5 +121,5 @@ def _noise(resampled: Floats, rows: int) -> float:
 
 
 def _half_width(noise: float, room: float, units: int) -> float:
-    """Resampling knows nothing of the units that were not seen, so room is left for them."""
+    """Widen a half-width to allow for unobserved units, which resampling knows nothing about."""
     return max(noise + room / (units + 1), room * unseen_share(units))

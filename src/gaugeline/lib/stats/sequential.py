@@ -1,41 +1,42 @@
-"""When a run that may stop early looks at its results, and what those looks cost its intervals."""
+"""Methods for results that arrive in order: early stopping, drops in a stream of scores, and overloaded calls."""
 
 import math
 from dataclasses import dataclass, replace
 from math import ceil, floor
 
 import numpy as np
-from scipy.special import gammaln
+import scipy  # it loads `special` on first use
 
 from gaugeline.lib.stats.estimates import ALPHA, Change, Estimate, Floats, Ints, Mask, stretch
 
-# In passes over the cases: 1.5 is every case once, and half of them twice. Every whole pass ends in a look too.
+# When a run that may stop early looks at its results, in passes over the cases: 1.5 is every case once, and half of
+# them twice. Every whole pass ends in a look too.
 LOOKS = (1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 3 / 8, 1 / 2, 5 / 8, 3 / 4, 1.2, 1.5, 2.5)
-FEWEST_UNITS = 50  # a look that would add up to less of a pass is skipped
-LOOK_SHARE = 0.2  # of a chance of error, for one look: noise gets a try at each (Pocock's bound for about ten)
+MIN_LOOK_UNITS = 50  # a look that would see fewer units of its pass is skipped
+LOOK_SHARE = 0.2  # the share of the error rate that each look may use (Pocock's bound for about ten looks)
 WIDER = stretch(ALPHA * LOOK_SHARE)
 
 
 def schedule(unit: Ints, repeats: int) -> Ints:
-    """By case and repeat, the number of the look that first sees the answer. Cases are in their order of asking.
+    """Return the number of the look that first sees each answer, by case and repeat. Cases are in calling order.
 
     It depends on no result, so the answers up to any look are a fair sample.
     """
     _, first, index = np.unique(unit, return_index=True, return_inverse=True)
     rank, units = first.argsort().argsort()[index], len(first)
-    parts = [look for look in LOOKS if look < repeats and look % 1 * units >= FEWEST_UNITS]
+    parts = [look for look in LOOKS if look < repeats and look % 1 * units >= MIN_LOOK_UNITS]
     ends = sorted(math.ceil(look * units) for look in (*parts, *range(1, repeats + 1)))
     return np.searchsorted(ends, rank[:, None] + units * np.arange(repeats), side="right")
 
 
 def level_after_looks(found: Estimate, most: float) -> Estimate:
-    """Of a figure from 0 to `most`."""
+    """Widen the interval of a value from 0 to `most`, to allow for repeated looks."""
     low, high = (found.value + WIDER * (end - found.value) for end in (found.low, found.high))
     return Estimate(found.value, max(low, 0), min(high, most))
 
 
 def change_after_looks(found: Change, most: float) -> Change:
-    """Likewise. It is significant just where the look's own `p` is small enough to block early."""
+    """Adjust a change for repeated looks. It is significant exactly when its `p` was small enough to stop early."""
     low, high = (found.delta + WIDER * (end - found.delta) for end in (found.low, found.high))
     return replace(found, low=max(low, -most), high=min(high, most), p=min(found.p / LOOK_SHARE, 1)).agreeing()
 
@@ -44,15 +45,15 @@ FALSE_ALARMS_A_DAY = 0.1 / 30  # at most, for all metrics together
 SMALLEST_WINDOW = 25
 MIN_DROP = 0.01
 MIN_BLOCKS = 16
-STEP_CAP = 8  # times the median squared step, about two deviations: one lasting change is no wobble
-CAUTION = 3  # the wobble is itself an estimate: about two of its standard errors are added
+STEP_CAP = 8  # times the median squared step, about two deviations: one lasting change is not dispersion
+CAUTION = 3  # the dispersion is itself an estimate: about two of its standard errors are added
 ROUNDING = 1e-6
 NEARER = 4  # times the window: a rise that was lost again shows only against the scores just before
 
 
 @dataclass(frozen=True, slots=True)
 class Drop:
-    """Of the newest `recent` scores, against the `earlier` ones before them."""
+    """A significant drop of the newest `recent` scores, compared with the `earlier` ones before them."""
 
     recent: int
     earlier: int
@@ -60,12 +61,15 @@ class Drop:
 
 
 def level_for(days: float, metrics: int) -> float:
-    """A look spends the false alarms of the `days` of traffic that are new to it, so looking often gains none."""
+    """Return the significance level for a check of `days` of new traffic, so that checking often adds no false alarms."""
     return FALSE_ALARMS_A_DAY * min(max(days, 1 / 24), 30) / metrics
 
 
 def detect_drop(values: Floats, level: float) -> Drop | None:
-    """`values` are oldest first. NaN is a missing score: a recent one counts as the best, an earlier one as absent."""
+    """Find the most significant sudden or gradual drop in scores from 0 to 1, given oldest first.
+
+    NaN is a missing score: a recent one counts as the best, and an earlier one is left out.
+    """
     known, size = ~np.isnan(values), len(values)
     if not known.any() or (span := np.nanmax(values) - np.nanmin(values)) < MIN_DROP:
         return None
@@ -78,21 +82,21 @@ def detect_drop(values: Floats, level: float) -> Drop | None:
         for earlier in sorted({size - recent, min(NEARER * recent, size - recent)})
         if earlier >= SMALLEST_WINDOW
     ]
-    falls = []
+    drops = []
     for recent, earlier in tests:
         split = size - recent
         cases, before = counts[split] - counts[split - earlier], totals[split] - totals[split - earlier]
         now = totals[size] - totals[split] + recent - (counts[size] - counts[split])
         if cases and (before / cases - now / recent) * span >= MIN_DROP:
-            wobble = _overdispersion(totals[: split + 1], counts[: split + 1], min(recent, split // MIN_BLOCKS))
-            cases, fewer = round(cases / wobble), max(round(recent / wobble), 1)
+            dispersion = _overdispersion(totals[: split + 1], counts[: split + 1], min(recent, split // MIN_BLOCKS))
+            cases, fewer = round(cases / dispersion), max(round(recent / dispersion), 1)
             passed = floor(before * cases / (counts[split] - counts[split - earlier]) + ROUNDING)
-            falls.append(Drop(recent, earlier, _fisher(passed, cases, ceil(now * fewer / recent - ROUNDING), fewer)))
-    return min((each for each in falls if each.p * len(tests) < level), key=lambda each: each.p, default=None)
+            drops.append(Drop(recent, earlier, _fisher(passed, cases, ceil(now * fewer / recent - ROUNDING), fewer)))
+    return min((each for each in drops if each.p * len(tests) < level), key=lambda each: each.p, default=None)
 
 
 def _overdispersion(totals: Floats, counts: Ints, block: int) -> float:
-    """How many times more nearby blocks of scores have differed than chance explains. Traffic has its days."""
+    """Return how many times more nearby blocks of scores vary than chance explains, as traffic differs by day."""
     if block < SMALLEST_WINDOW or not 0 < (rate := totals[-1] / max(counts[-1], 1)) < 1:
         return 1
     sizes = np.diff(counts[::block])
@@ -100,13 +104,13 @@ def _overdispersion(totals: Floats, counts: Ints, block: int) -> float:
     by_chance = rate * (1 - rate) * (1 / sizes[2:] + 1 / sizes[:-2])  # next but one: neighbours may share a day
     if not len(steps := means[2:] - means[:-2]):
         return 1
-    steps = (steps - steps.mean()) ** 2 / by_chance  # a steady slide is no wobble
+    steps = (steps - steps.mean()) ** 2 / by_chance  # a steady decline is not dispersion
     seen = np.minimum(steps, STEP_CAP * max(np.median(steps), 0.5)).mean()
     return max(float(seen * (1 + CAUTION / len(steps) ** 0.5)), 1)
 
 
 def _fisher(passed_before: int, before: int, passed_now: int, now: int) -> float:
-    """Exact for passes and fails. Values in between vary less than those, so it errs towards silence."""
+    """Return the one-sided p-value of Fisher's exact test. It is conservative for scores between 0 and 1."""
     passed = passed_before + passed_now
     as_few = np.arange(max(passed - before, 0), passed_now + 1)
     chances = _log_choose(now, as_few) + _log_choose(before, passed - as_few) - _log_choose(before + now, passed)
@@ -114,6 +118,7 @@ def _fisher(passed_before: int, before: int, passed_now: int, now: int) -> float
 
 
 def _log_choose(total: int, chosen: "int | np.ndarray") -> Floats:
+    gammaln = scipy.special.gammaln
     found: Floats = gammaln(total + 1) - gammaln(chosen + 1) - gammaln(total - chosen + 1)
     return found
 
@@ -123,12 +128,13 @@ ENOUGH_FOLLOWERS = 10
 
 
 def excluded_latencies(marked: Mask) -> Mask:
-    """Takes the marks of a run's successful answers, in the order in which they were asked.
+    """Return which answers marked as above capacity are left out of latency statistics.
 
-    A service that turns slow at every load looks overloaded at first. Only later answers can show that it stayed slow,
-    so a mark holds only if as many unmarked answers follow it as precede it, or else `ENOUGH_FOLLOWERS`.
+    `marked` covers a run's successful answers in calling order. A mark is an estimate, and leaving out slow answers
+    could pass a slow release, so in doubt a latency counts. A service that turns slow at every load looks overloaded at
+    first, so a mark holds only if as many unmarked answers follow it as precede it, or else `ENOUGH_FOLLOWERS`.
     """
-    if marked.sum() > max(len(marked) / 2, OPENING_CALLS):  # the others would be the lucky few
+    if marked.sum() > max(len(marked) / 2, OPENING_CALLS):  # the remaining answers would be an unrepresentative few
         return np.zeros_like(marked)
     before = np.cumsum(~marked)
     followed = (~marked).sum() - before >= np.minimum(before, ENOUGH_FOLLOWERS)

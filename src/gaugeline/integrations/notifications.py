@@ -1,4 +1,4 @@
-"""Sends a notice to the channels that want it. Whatever goes wrong here, the work that it tells of stands."""
+"""Sends a notice to the channels that subscribe to it. A failure here never fails the work that it reports."""
 
 import logging
 import os
@@ -11,20 +11,19 @@ from gaugeline.core.jsonio import digest, dumps, loads
 from gaugeline.core.keys import KeyHider
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import CHANNEL_KINDS, Channel, Notice, topics
-from gaugeline.integrations.notices.formats import Message
 from gaugeline.integrations.queries import NotificationQueries
 
 PREFIX = "GAUGELINE_NOTICE_"
-LONGEST_DELAY = 8  # seconds, also when the store or a name server hangs
+MAX_DELAY = 8  # seconds that a caller waits, even if the database or a name server hangs
 
 
 def notify(store: Store, notice: Notice, *, once: str | None = None) -> None:
-    """Notices with the same `once` reach each channel one time. A failure is logged as a warning."""
+    """Send a notice, and log any failure as a warning. Notices with the same `once` reach each channel only once."""
 
     def work() -> None:
         try:
-            wanting = [each for each in channels_of(store) if notice.topic in each.on]
-            for name, cause in deliver(store, wanting, notice, once).items():
+            subscribed = [each for each in channels_of(store) if notice.topic in each.on]
+            for name, cause in deliver(store, subscribed, notice, once).items():
                 if cause:
                     _warn(f"the notice to {name} was not sent: {cause}")
         except Exception as error:
@@ -32,19 +31,22 @@ def notify(store: Store, notice: Notice, *, once: str | None = None) -> None:
 
     sender = threading.Thread(target=work, name="gaugeline-notice", daemon=True)
     sender.start()
-    sender.join(LONGEST_DELAY)
+    sender.join(MAX_DELAY)
     if sender.is_alive():
-        _warn(f"a notice was not sent within {LONGEST_DELAY} s")
+        _warn(f"a notice was not sent within {MAX_DELAY} s")
 
 
 def channels_of(store: Store) -> list[Channel]:
-    """The stored ones, and those of the environment. On a server, the latter must not hear of every workspace."""
+    """Return the workspace's stored channels, and those set by environment variables.
+
+    The latter belong to one workspace only, so that they do not receive the notices of every workspace on a server.
+    """
     found = NotificationQueries.of(store).channels()
     if store.workspace != plain_name(_setting("GAUGELINE_WORKSPACE") or DEFAULT_WORKSPACE):
         return found
-    taken = {each.url_env for each in found}
+    used_variables = {each.url_env for each in found}
     for kind in CHANNEL_KINDS:
-        if _setting(name := PREFIX + kind.upper()) and name not in taken:
+        if _setting(name := PREFIX + kind.upper()) and name not in used_variables:
             channel = Channel(
                 name=name,
                 kind=kind,
@@ -58,29 +60,29 @@ def channels_of(store: Store) -> list[Channel]:
 
 
 def deliver(store: Store, channels: list[Channel], notice: Notice, once: str | None = None) -> dict[str, str | None]:
-    """Side by side. Gives the cause of each one's failure, or None."""
+    """Send a notice to these channels in parallel. Return the cause of each one's failure, or None."""
     notice_id = digest([store.workspace, notice.event, once or secrets.token_hex()])
     channels = [each for each in channels if not once or NotificationQueries.of(store).claim(each.name, notice_id)]
     if not channels:
         return {}
-    from gaugeline.integrations.notices.sending import send_all
+    from gaugeline.integrations.delivery import ChatMessage, send_all  # most commands have nothing to send
 
     hide = KeyHider(name for each in channels for name in (each.url_env, each.secret_env) if name)
     notice = Notice.model_validate(loads(hide(dumps(notice.model_dump()))))
     server = _setting("GAUGELINE_PUBLIC_URL").rstrip("/")
     link = server + notice.page if server and notice.page else None
 
-    def message(channel: Channel) -> Message:
+    def message(channel: Channel) -> ChatMessage:
         title, lines = notice.title, notice.lines
         if channel.language == "zh":
             title, lines = notice.zh_title or title, notice.zh_lines or lines
-        return Message(notice_id, notice.event, store.workspace, title, lines, link, notice.facts)
+        return ChatMessage(notice_id, notice.event, store.workspace, title, lines, link, notice.facts)
 
     outcomes = send_all([(each, message(each)) for each in channels])
     causes = {each.name: cause for each, cause in zip(channels, outcomes, strict=True)}
     if once:
         for name, cause in causes.items():
-            NotificationQueries.of(store).settle(name, notice_id, delivered=cause is None)
+            NotificationQueries.of(store).record_delivery(name, notice_id, delivered=cause is None)
     return causes
 
 

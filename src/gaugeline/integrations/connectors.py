@@ -1,29 +1,76 @@
-"""A connector in use. No credential gets past this file, whoever wrote the connector."""
+"""The connector base class, and the session that runs a connector without leaking its credentials."""
 
 import re
-from collections.abc import Generator, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote
 
-from pydantic import SecretStr
+from pydantic import PrivateAttr, SecretStr
 
+from gaugeline.core.case import Case
 from gaugeline.core.errors import GaugelineError, InputError, Location, Stopped
 from gaugeline.core.jsonio import Json, cleaned, storable
 from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, reveal
-from gaugeline.core.options import validate
+from gaugeline.core.options import Options, validate
+from gaugeline.core.plugins import Registry
 from gaugeline.datasets.parsing.columns import Columns
 from gaugeline.db.store import Store
-from gaugeline.integrations.base import Connector, Results, connector
 from gaugeline.lib.tables.cells import to_json_value
 from gaugeline.lib.tables.table import Row, Table
 
-SHORTEST_HIDDEN = 3
+Results = Mapping[str, Iterable[Json]]  # one run's rows by table; they can be iterated more than once
+
+
+class Connector(Options):
+    """Base class for connections to other systems. Implement any of `read`, `write` and `export`.
+
+    Its fields are its options. An option is secret if it is named like a key or `headers`, or is a SecretStr. The
+    others are recorded in the dataset's lineage.
+    """
+
+    address: str
+    _columns: Columns = PrivateAttr(default_factory=lambda: Columns({}))
+
+    def read(self) -> Iterator[Json]:
+        """Yield rows as dicts by column name, like the rows of a file of cases.
+
+        Dates, decimals and bytes are allowed.
+        """
+        raise NotImplementedError
+
+    def write(self, runs: Iterator[Results]) -> None:
+        """Write the results of runs. A run that was written before must be replaced."""
+        raise NotImplementedError
+
+    @classmethod
+    def export(cls, cases: Callable[[], Iterator[Case]], columns: list[str], path: Path) -> list[str]:
+        """Write cases to a file for the other system, and return warnings about what the file cannot hold."""
+        raise NotImplementedError
+
+    def columns_of(self, row: Json) -> dict[str, str]:
+        """Return the row's column for each field of a case, matched by name or by the user's `map`."""
+        return self._columns.layout(tuple(row)).fields
+
+    @classmethod
+    def abilities(cls) -> list[str]:
+        """Return the names of the methods that it implements, out of `read`, `write` and `export`."""
+        parents = cls.__mro__[: cls.__mro__.index(Connector)]
+        return [name for name in ("read", "write", "export") if any(name in vars(each) for each in parents)]
+
+
+connector: Registry[Connector] = Registry(
+    "connector", package="gaugeline.integrations.builtin", group="gaugeline.connectors"
+)
+
+
+MIN_SECRET_LENGTH = 3
 _LOGIN = re.compile(r"(?<=://)[^/].*@", re.DOTALL)  # to the last @, since a password may hold any character
 
 
-def able_to(ability: str, name: str) -> type[Connector]:
+def connector_for(ability: str, name: str) -> type[Connector]:
+    """Return the connector class with this name. Raises InputError if it does not implement `ability`."""
     kind = connector.get(name)
     if ability not in kind.abilities():
         others = ", ".join(other for other, each in connector.all().items() if ability in each.abilities())
@@ -31,61 +78,69 @@ def able_to(ability: str, name: str) -> type[Connector]:
     return kind
 
 
-def without_login(address: str) -> str:
-    """Also without its query, which may hold a password or a signature."""
+def redact_address(address: str) -> str:
+    """Return an address without its login and its query, which may hold a password or a signature."""
     if "://" not in address:  # such as `user:password@host`, or `host=a password=b`
         return storable(re.sub(r"(?s)^[^/]*:.*@|[?#;].*|\s\w+\s*=.*|^\w+\s*=.*", "", address)) or "…"
     login = _LOGIN.search(address)
-    if login and "?" in login[0]:  # where the login ends and the query begins cannot be told
+    if login and "?" in login[0]:  # it is ambiguous where the login ends and the query begins
         return address[: login.start()] + "…"
     return storable(re.split(r"[?#;]", _LOGIN.sub("", address, count=1))[0])
 
 
-class Link:
+class ConnectorSession:
+    """Configures and runs a connector. It hides credentials in errors and lineage, even for a careless plug-in."""
+
     def __init__(self, store: Store, ability: str, name: str, address: str, options: Mapping[str, Any] | None) -> None:
         if store.served:
             raise InputError("a server connects to no address that a request names", hint="Use the command line.")
-        kind = able_to(ability, name)
+        kind = connector_for(ability, name)
         defaults = {key: field.default for key, field in kind.model_fields.items()}
         keys = {key: value for key, value in defaults.items() if isinstance(value, str) and VARIABLE.search(value)}
-        self._name, self._typed = name, keys | dict(options or {})
+        self._name, self._given_options = name, keys | dict(options or {})
         # A password from a variable is not escaped for a URL.
         address = _LOGIN.sub(lambda login: VARIABLE.sub(lambda key: quote(reveal(key[0]), safe=""), login[0]), address)
         address = reveal(address).strip()
-        self.shown = without_login(address)
+        self.shown = redact_address(address)
         store.note_access(self.shown)
         self._connector = validate(
             kind,
-            _revealed(self._typed) | {"address": address},
+            _revealed(self._given_options) | {"address": address},
             subject=f"the connector {name!r}",
             locate=lambda _: Location(self.shown),
             folder=Path(),
         )
         secrets = {*_secrets_in(address), *_secret_values(dict(self._connector))}
-        self._secrets = sorted((each for each in secrets if len(each) >= SHORTEST_HIDDEN), key=len, reverse=True)
-        self._hide_variables = KeyHider(VARIABLE.findall(repr(self._typed)))
+        self._secrets = sorted((each for each in secrets if len(each) >= MIN_SECRET_LENGTH), key=len, reverse=True)
+        self._hide_variables = KeyHider(VARIABLE.findall(repr(self._given_options)))
 
     def record(self) -> Json:
-        """For lineage, once it has read: a connector may fill in an option, such as the version that it found."""
+        """Return the lineage record.
+
+        Call it after reading, since a connector may fill in an option such as a version.
+        """
         chosen = self._connector.model_dump(mode="json", exclude_defaults=True, exclude={"address"})
-        chosen |= {key: self._typed[key] for key in chosen if VARIABLE.search(repr(self._typed.get(key)))}
-        own = dict(self._connector)
-        options = {key: self._public(value) for key, value in chosen.items() if not _is_secret(key, own[key])}
+        chosen |= {
+            key: self._given_options[key] for key in chosen if VARIABLE.search(repr(self._given_options.get(key)))
+        }
+        values = dict(self._connector)
+        options = {key: self._public(value) for key, value in chosen.items() if not _is_secret(key, values[key])}
         return {"connector": self._name, "address": self.shown, "options": cleaned(options)}
 
     @contextmanager
     def table(self, columns: Columns) -> Iterator[Table]:
+        """Yield the connector's rows as a table."""
         self._connector._columns = columns
         with closing(self._rows()) as rows:
             yield Table(rows)
 
     def write(self, runs: Iterator[Results]) -> None:
-        with self._faults():
+        with self._redacting_errors():
             self._connector.write(runs)
 
     def _rows(self) -> Generator[Row, None, None]:
         number = 0
-        with self._faults():
+        with self._redacting_errors():
             for number, row in enumerate(self._connector.read(), 1):
                 try:
                     yield f"row {number}", cleaned(to_json_value(row))
@@ -95,33 +150,35 @@ class Link:
                 raise InputError("there are no rows")
 
     @contextmanager
-    def _faults(self) -> Iterator[None]:
+    def _redacting_errors(self) -> Iterator[None]:
         try:
             yield
         except GaugelineError as error:
             kind = InputError if isinstance(error, InputError) else Stopped
-            hint = error.hint and self._hidden(error.hint)
-            raise kind(self._hidden(error.message), where=error.where or Location(self.shown), hint=hint) from None
+            hint = error.hint and self._redact(error.hint)
+            raise kind(self._redact(error.message), where=error.where or Location(self.shown), hint=hint) from None
         except Exception as error:
-            message = self._hidden(f"the connector {self._name!r} failed: {type(error).__name__}: {error}")
+            message = self._redact(f"the connector {self._name!r} failed: {type(error).__name__}: {error}")
             raise Stopped(message, where=Location(self.shown)) from None
 
-    def _hidden(self, text: str) -> str:
+    def _redact(self, text: str) -> str:
         for secret in self._secrets:
             text = text.replace(secret, "***")
         return self._hide_variables(text)
 
     def _public(self, value: Any) -> Any:
+        """Return an option's value without its secrets."""
         if isinstance(value, dict):
             return {key: self._public(item) for key, item in value.items() if not _is_secret(key, item)}
         if isinstance(value, list):
             return list(map(self._public, value))
         if not isinstance(value, str):
             return value
-        return without_login(value) if re.match(r"[\w+]+://", value) else self._hidden(value)
+        return redact_address(value) if re.match(r"[\w+]+://", value) else self._redact(value)
 
 
 def _revealed(value: Any) -> Any:
+    """Replace each `${NAME}` in an option's value with the environment variable."""
     if isinstance(value, dict):
         return {key: _revealed(item) for key, item in value.items()}
     return reveal(value) if isinstance(value, str) else value

@@ -1,1 +1,0 @@
-"""Notices to chat groups and webhooks."""
