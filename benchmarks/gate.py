@@ -20,16 +20,14 @@ from gaugeline.core.case import Case
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Rule, Suite
 from gaugeline.runs.rules import scorer_of
-from gaugeline.verdicts.arrays import Layout, Observed, Tallies
-from gaugeline.verdicts.details import Detail
+from gaugeline.verdicts.arrays import Layout, Observations, ScoreCounts
+from gaugeline.verdicts.early_stopping import next_answers
 from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.gate import apply
+from gaugeline.verdicts.gate import apply_gate
 from gaugeline.verdicts.implicit_rules import KINDS_OF_CASE
-from gaugeline.verdicts.reported import reported_change, reported_level
-from gaugeline.verdicts.scores import Scores
-from gaugeline.verdicts.stopping_rule import next_answers
-from gaugeline.verdicts.usage import UsageFigure
-from gaugeline.verdicts.verdicts import judge_all, worst
+from gaugeline.verdicts.measures import DetailMeasure, ScoreMeasure, reported_change, reported_estimate
+from gaugeline.verdicts.outcomes import evaluate_rules, worst_verdict
+from gaugeline.verdicts.usage import UsageMeasure
 
 ALWAYS_FAIL = 0.15
 CHANGES = {
@@ -95,7 +93,7 @@ class World:
             values = (chance.random((units, metrics, self.repeats)) < passing[:, :, None]) * worth
             if self.graded:
                 values *= chance.uniform(0.8, 1, values.shape)
-            observed = Observed.blank(self.layout, self.repeats)
+            observed = Observations.blank(self.layout, self.repeats)
             observed.values[:, metrics:, : self.repeats] = 1
             observed.values[:, :metrics, : self.repeats] = values.repeat(self.family, axis=0)
             observed.failed[:], observed.reason_codes = observed.values == 0, ["mismatch"]
@@ -127,7 +125,7 @@ def everyday_service(chance, size, repeats):
 
 
 def verdict(evidence, rules):
-    return worst(apply(evidence, rules, {}, "simulated"))
+    return worst_verdict(apply_gate(evidence, rules, {}, "simulated"))
 
 
 def stopped_early(whole, rules):
@@ -142,7 +140,7 @@ def stopped_early(whole, rules):
 def simulate(world, releases, *, early=False, seed=0):
     """Shares of the releases, in percent."""
     chance, layout, seen = np.random.default_rng([seed, world.cases, world.tasks]), world.layout, Counter()
-    rules, overall = layout.suite.rules, Scores(layout, layout.everything, every_task=True)
+    rules, overall = layout.suite.rules, ScoreMeasure(layout, layout.everything, every_task=True)
     scale = 0.7 * 0.9 if world.graded else 1
     level, delta = 100 * (1 - ALWAYS_FAIL - world.flaky / 2), world.fixed - world.broken - world.shaky
     for _ in range(releases):
@@ -159,7 +157,7 @@ def simulate(world, releases, *, early=False, seed=0):
             seen["calls"] += 1 - part.candidate.unasked.mean()
             change = reported_change(overall, part.base, part.candidate)
             seen["early covered"] += change.low <= delta * scale <= change.high
-            score = reported_level(overall, part.candidate)
+            score = reported_estimate(overall, part.candidate)
             seen["early score covered"] += score.low <= (level + delta) * scale <= score.high
     return Counter({name: 100 * float(count) / releases for name, count in seen.items()})
 
@@ -167,7 +165,7 @@ def simulate(world, releases, *, early=False, seed=0):
 def usage_figures(name, cases, releases, seed=0):
     """For an unchanged, log-normal meter: how often its difference is significantly worse, and its intervals hold."""
     chance, world, seen = np.random.default_rng([seed, cases]), World(cases), Counter()
-    figure, spread = UsageFigure(world.layout, world.layout.everything, name), 0.5 * 2**0.5
+    figure, spread = UsageMeasure(world.layout, world.layout.everything, name), 0.5 * 2**0.5
     truth = np.exp(1.6449 * spread if name == "latency_p95_ms" else spread**2 / 2)
     for _ in range(releases):
         whole, size = world.release(chance), chance.normal(0, 0.5, (cases, 1))
@@ -201,12 +199,12 @@ def macro_f1(cases, classes, releases, *, broken=0, seed=0):
         return label.details(dict(zip(names, np.outer(shares, [1 - right, right]).ravel(), strict=True)))["macro_f1"]
 
     def answered(expected, passing):
-        observed, right = Observed.blank(layout, 3), chance.random((cases, 3)) < passing[:, None]
+        observed, right = Observations.blank(layout, 3), chance.random((cases, 3)) < passing[:, None]
         observed.values[:, 0], observed.failed[:, 0] = right, ~right
         observed.asked[:] = observed.answered[:] = True
         row, repeat = np.indices(right.shape).reshape(2, -1)
         name = (2 * expected[:, None] + right).ravel()
-        observed.tallies["m0"] = Tallies(names, row, repeat, name, np.full(right.size, 1 / 3))
+        observed.tallies["m0"] = ScoreCounts(names, row, repeat, name, np.full(right.size, 1 / 3))
         return observed
 
     rule, right = Rule(metric="m0.macro_f1", max_drop=1), 1 - ALWAYS_FAIL - 0.025
@@ -216,9 +214,9 @@ def macro_f1(cases, classes, releases, *, broken=0, seed=0):
         passing = np.select([kind < 0.05, kind < 0.05 + ALWAYS_FAIL], [0.5, 0], 1)
         sides = answered(expected, passing), answered(expected, passing * (kind < 1 - broken / 100))
         whole = Evidence(layout, *sides, paired=np.ones(cases, dtype=bool))
-        figure = Detail(layout, layout.everything, "m0", "macro_f1", whole.worked_out)
+        figure = DetailMeasure(layout, layout.everything, "m0", "macro_f1", whole.worked_out)
         change, level = figure.change(*sides), figure.level(whole.base)
-        seen[worst(judge_all(whole, [rule]))] += 1
+        seen[worst_verdict(evaluate_rules(whole, [rule]))] += 1
         seen["difference covered"] += change.low <= after - before <= change.high
         seen["score covered"] += level.low <= before <= level.high
     return Counter({key: 100 * float(count) / releases for key, count in seen.items()})

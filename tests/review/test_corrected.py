@@ -5,13 +5,13 @@ from hypothesis import strategies as st
 from scipy.stats import beta
 from sklearn.metrics import cohen_kappa_score
 
-from gaugeline.verdicts.correcting import Corrected, Kappa
+from gaugeline.verdicts.labels import CorrectedScore, Kappa
 from support.labelling import Judge, layout_of, observe, sample, simulate, simulate_change
 
 TOO_KIND = Judge(truth=0.7, kind=1 / 3, harsh=0)
 
 
-def level(good, verdicts, probability, tasks=None, measure=Corrected):
+def level(good, verdicts, probability, tasks=None, measure=CorrectedScore):
     layout = layout_of(tasks or [None] * len(good))
     return measure(layout, layout.everything, 0).level(observe(layout, good, verdicts, probability))
 
@@ -64,7 +64,7 @@ def test_repeats_of_a_case_are_no_further_evidence():
 @given(st.lists(st.tuples(st.booleans(), st.booleans()), min_size=20, max_size=60))
 def test_with_every_answer_labelled_the_score_is_peoples(pairs):
     good, said = np.array(pairs).T[:, :, None]
-    found, kappa = (level(good, said, np.ones(good.shape), measure=each) for each in (Corrected, Kappa))
+    found, kappa = (level(good, said, np.ones(good.shape), measure=each) for each in (CorrectedScore, Kappa))
     assert found.value == pytest.approx(100 * good.mean(), abs=1e-9)
     assert 0 <= found.low <= found.value <= found.high <= 100
     assert found.high - found.low > 1

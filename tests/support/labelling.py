@@ -9,8 +9,8 @@ import numpy as np
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
 from gaugeline.lib.stats import means
-from gaugeline.verdicts.arrays import Labelled, Layout, Observed
-from gaugeline.verdicts.correcting import Corrected
+from gaugeline.verdicts.arrays import LabelArrays, Layout, Observations
+from gaugeline.verdicts.labels import CorrectedScore
 from support.reviewing import label
 
 CASES = 1000
@@ -42,11 +42,11 @@ def layout_of(tasks):
 def observe(layout, good, verdicts, probability):
     """All three are by case and repeat. `probability` is NaN outside the sample."""
     repeats = good.shape[1]
-    observed = Observed.blank(layout, repeats)
+    observed = Observations.blank(layout, repeats)
     own = np.s_[:, 0, :repeats]
     observed.values[own], observed.failed[own] = verdicts, ~verdicts
     observed.asked[:, :repeats] = observed.answered[:, :repeats] = True
-    labels = Labelled(*np.full((2, *observed.values.shape), np.nan))
+    labels = LabelArrays(*np.full((2, *observed.values.shape), np.nan))
     labels.passed[own], labels.probability[own] = np.where(np.isnan(probability), np.nan, good), probability
     observed.labels = lambda: labels
     return observed
@@ -60,7 +60,7 @@ def simulate(judge, labels, trials, seed=0):
     chance, layout, found = np.random.default_rng(seed), layout_of([None] * CASES), []
     for _ in range(trials):
         good, drawn = chance.random((CASES, 1)) < judge.truth, sample(chance, labels)
-        level = Corrected(layout, layout.everything, 0).level(
+        level = CorrectedScore(layout, layout.everything, 0).level(
             observe(layout, good, judge.verdicts(good, chance), drawn)
         )
         alone = means.mean(good[~np.isnan(drawn)].astype(float), np.full(labels, 1 / labels))
@@ -82,7 +82,7 @@ def simulate_change(judge, drop, labels, trials, seed=0, same_sample=False):
         base = observe(layout, before, said, drawn)
         said_now = np.where(new, judge.verdicts(after, chance), said)
         candidate = observe(layout, after, said_now, drawn if same_sample else sample(chance, labels))
-        change = Corrected(layout, layout.everything, 0).change(base, candidate)
+        change = CorrectedScore(layout, layout.everything, 0).change(base, candidate)
         assert (change.p < 0.05) == (change.low > 0 or change.high < 0)
         held += change.low <= -100 * drop <= change.high
     return held / trials

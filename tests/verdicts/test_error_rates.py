@@ -8,8 +8,7 @@ import numpy as np
 import pytest
 
 from gaugeline.core.suite import Rule
-from gaugeline.verdicts.sensitivity import assess
-from gaugeline.verdicts.verdicts import judge_all
+from gaugeline.verdicts.outcomes import assess_sensitivity, evaluate_rules
 
 benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "gate.py"))
 World, simulate = benchmark["World"], benchmark["simulate"]
@@ -45,8 +44,8 @@ def test_the_stated_noise_is_what_happens():
     world, chance = World(498, flaky=0.2), np.random.default_rng(1)
     rules = [Rule(max_drop=0.5, on_fail="review")]
     releases = [world.release(chance) for _ in range(300)]
-    happens = np.mean([judge_all(each, rules)[0].verdict == "review" for each in releases])
-    _, stated = assess(releases[0], judge_all(releases[0], rules))
+    happens = np.mean([evaluate_rules(each, rules)[0].verdict == "review" for each in releases])
+    _, stated = assess_sensitivity(releases[0], evaluate_rules(releases[0], rules))
     assert stated.noise_review == pytest.approx(happens, abs=0.06)
     assert stated.noise_review == pytest.approx(0.27, abs=0.04)  # 0.5 over sqrt(0.2 * 0.25 * 2 / 3 / 498)
     assert 75 <= simulate(replace(world, broken=stated.detectable), 150)["block"] <= 95

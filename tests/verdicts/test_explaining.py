@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import gaugeline
 from gaugeline.lib.stats import means
-from gaugeline.verdicts.figures import Difference
-from gaugeline.verdicts.slices import overfits
+from gaugeline.verdicts.explanation import overfits
+from gaugeline.verdicts.models import Difference
 
 APP = """
 from gaugeline import Answer, Score

@@ -11,12 +11,12 @@ from ruamel.yaml import YAML
 
 from gaugeline.core.run import PlannedCase
 from gaugeline.core.suite import Suite
-from gaugeline.verdicts.arrays import Layout, Observed
+from gaugeline.verdicts.arrays import Layout, Observations
+from gaugeline.verdicts.early_stopping import next_answers
 from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.gate import apply
+from gaugeline.verdicts.gate import apply_gate
 from gaugeline.verdicts.implicit_rules import KINDS_OF_CASE
-from gaugeline.verdicts.stopping_rule import next_answers
-from gaugeline.verdicts.verdicts import worst
+from gaugeline.verdicts.outcomes import worst_verdict
 from support.service import Reply, Service, error
 
 DECLINED = "Sorry, I can't help with that."
@@ -250,7 +250,7 @@ def test_a_collapsed_task_never_passes_however_small_or_well_hidden(seed, cases,
     layout.groups = {field: {} for field in KINDS_OF_CASE}
 
     def observed(right):
-        side = Observed.blank(layout, 3)
+        side = Observations.blank(layout, 3)
         side.values[:], side.failed[:] = right[:, None, None], ~right[:, None, None]
         side.asked[:] = side.answered[:] = True
         side.reason_codes = ["mismatch"]
@@ -263,7 +263,7 @@ def test_a_collapsed_task_never_passes_however_small_or_well_hidden(seed, cases,
         evidence.candidate = whole.only(asked)
         asked |= (wanted := next_answers(evidence, suite.rules))
         early = wanted.any()
-    assert worst(apply(evidence, suite.rules, {}, "run")) == "review"
+    assert worst_verdict(apply_gate(evidence, suite.rules, {}, "run")) == "review"
 
 
 @pytest.mark.parametrize(

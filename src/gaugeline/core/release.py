@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field, computed_field, model_validator
 
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import Signatures, UtcTime
-from gaugeline.core.sentences import StoredSentence, Why
+from gaugeline.core.sentences import Sentence, StoredSentence
 from gaugeline.core.suite import VERDICTS, Rule, Verdict
 
 Lapse = Literal["resumed", "rescored", "relabelled"]
@@ -57,9 +57,9 @@ class Sentences(BaseModel, defer_build=True):
     @model_validator(mode="after")
     def _can_be_shown(self) -> Self:
         """An archive may bring any text as a pattern."""
-        unchecked: list[Why] = [self.headline, *self.titles, *(each for reason in self.reasons for each in reason)]
+        unchecked: list[Sentence] = [self.headline, *self.titles, *(each for reason in self.reasons for each in reason)]
         for sentence in unchecked:
-            unchecked += [each for each in sentence.values.values() if isinstance(each, Why)]
+            unchecked += [each for each in sentence.values.values() if isinstance(each, Sentence)]
             for _, name, spec, conversion in Formatter().parse(sentence.pattern):
                 if name is not None and (spec or conversion or not name.isidentifier() or name not in sentence.values):
                     raise ValueError(f"a sentence has no value for {name!r}")

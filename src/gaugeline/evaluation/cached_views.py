@@ -14,7 +14,7 @@ from gaugeline.core.errors import GaugelineError
 from gaugeline.core.jsonio import digest
 from gaugeline.core.release import ReleaseStatus
 from gaugeline.core.run import Run
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.db.cache import Cache, CacheEntry, PartKey
 from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_runs, rank_runs
@@ -29,31 +29,29 @@ from gaugeline.runs.lookup import cache_key
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries
-from gaugeline.verdicts.explanation_shapes import Ranking
-from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.listing import Listing, sets_of_comparison, sets_of_run
-from gaugeline.verdicts.loading import load, load_layout
+from gaugeline.verdicts.case_sets import Listing, sets_of_comparison, sets_of_run
+from gaugeline.verdicts.loading import load_layout, load_observations
+from gaugeline.verdicts.models import Comparison, Ranking, ResultModel
 from gaugeline.verdicts.release_status import release_of_pair
-from gaugeline.verdicts.shapes import Comparison
 
 MAX_IDS = 100  # kept of each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")
 
-View = TypeVar("View", bound=Shape)
+View = TypeVar("View", bound=ResultModel)
 PackedParts = list[tuple[PartKey, bytes]]
 
 
-class RunView(Shape):
+class RunView(ResultModel):
     listing: Listing
     by_length: dict[str, ByLength]
 
 
 class ComparisonView(RunView):
     comparison: Comparison  # without its lists of cases, which `listing` stands for
-    sentences: list[list[Why]]  # of each rule, since a comparison's JSON leaves them out
-    titles: list[Why | None]
-    headline: Why | None
-    record_sentences: list[Why]
+    sentences: list[list[Sentence]]  # of each rule, since a comparison's JSON leaves them out
+    titles: list[Sentence | None]
+    headline: Sentence | None
+    record_sentences: list[Sentence]
     findings: facts.Findings
     unpaired: dict[str, int]
 
@@ -61,7 +59,7 @@ class ComparisonView(RunView):
 def run_view(store: Store, run: Run) -> CacheEntry[RunView]:
     def work_out() -> tuple[RunView, PackedParts]:
         layout = load_layout(store, run, run.signatures)
-        observed, _ = load(store, run, layout, run.signatures)
+        observed, _ = load_observations(store, run, layout, run.signatures)
         listing, sets = sets_of_run(store, run, layout, observed).packed()
         return RunView(listing=listing, by_length=judged_by_length(store, run)), sets
 

@@ -11,7 +11,7 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.release import Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import baseline_signatures, drift_unchecked, measure_drift, same_judges, score_baseline
@@ -33,16 +33,13 @@ from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.budget import Budget, BudgetExhausted, UnenforceableBudget
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.anchoring import calibrated_differences
-from gaugeline.verdicts.compare import compare
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.explanation_shapes import Ranking
-from gaugeline.verdicts.gate import History
+from gaugeline.verdicts.comparison import compare
+from gaugeline.verdicts.evidence import Evidence, Pairing, pair_cases
+from gaugeline.verdicts.gate import GateTerms, History, terms_of_release
 from gaugeline.verdicts.loading import load_evidence
-from gaugeline.verdicts.on_record import Terms, add_record, terms_of_release
-from gaugeline.verdicts.pairing import Pairing, pair
-from gaugeline.verdicts.ranking import Entrant, rank, rankable, unscored_in
-from gaugeline.verdicts.release_status import basis_of, labelled_at, writes_now
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.models import Comparison, Ranking
+from gaugeline.verdicts.ranking import RankingInput, is_rankable, rank, unscored_in
+from gaugeline.verdicts.release_status import add_stored_verdict, change_token, labelled_at, verdict_basis
 from gaugeline.verdicts.stored_summaries import save_summary, summary_of
 
 DRIFT_UNCHECKED = "the judge was not checked for drift"
@@ -70,14 +67,14 @@ def compare_runs(
 
     While that verdict is in force, no run is scored and no other run is read.
     """
-    pairing, terms = pair(store, base, candidate), terms_of_release(store, candidate, stored)
+    pairing, terms = pair_cases(store, base, candidate), terms_of_release(store, candidate, stored)
     signatures = terms.signatures
     if signatures is None:
         if score and not same_judges(base, candidate):  # the judge must be paid in any case
             check_drift(store, base, candidate, pairing, watcher)
         signatures = align_scores(store, base, candidate, pairing, watcher, score=score)
     comparison, fresh, evidence = _compare(store, base, candidate, pairing, signatures, terms, score=score)
-    add_record(store, comparison, candidate, fresh, stored)
+    add_stored_verdict(store, comparison, candidate, fresh, stored)
     return comparison, pairing, evidence
 
 
@@ -150,28 +147,28 @@ def align_scores(
 
 def gate_and_record(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> Comparison:
     """Gives a run that has just ended its verdict, under its own rules, and puts that on record."""
-    comparison, release = gate_scored(store, base, candidate, pairing, signatures, Terms(candidate.suite.rules))
+    comparison, release = gate_scored(store, base, candidate, pairing, signatures, GateTerms(candidate.suite.rules))
     record_release(store, release)
     return comparison
 
 
 def gate_scored(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, terms: Terms
+    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, terms: GateTerms
 ) -> tuple[Comparison, Release]:
     """A new verdict, and the record of it for the caller to store."""
     comparison, release, _ = _compare(store, base, candidate, pairing, signatures, terms, score=True)
-    add_record(store, comparison, candidate, release, None)
+    add_stored_verdict(store, comparison, candidate, release, None)
     return comparison, release
 
 
 def _compare(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, terms: Terms, *, score: bool
+    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, terms: GateTerms, *, score: bool
 ) -> tuple[Comparison, Release, Evidence]:
     """Every comparison ends here. It makes no call."""
     of_base = baseline_signatures(base, candidate, signatures)
     # The basis is read first, so that whatever is written meanwhile makes the verdict lapse.
-    writes = writes_now(store, base, candidate)
-    basis = basis_of(store, base, candidate, (of_base, signatures), terms.rules)
+    writes = change_token(store, base, candidate)
+    basis = verdict_basis(store, base, candidate, (of_base, signatures), terms.rules)
     evidence = load_evidence(store, base, candidate, pairing.slots, signatures, of_base, terms.rules)
     drift, doubts = measure_drift(store, base, candidate, pairing, signatures, evidence)
     slide = terms.slide or _measure_slide(store, base, candidate, signatures, evidence, score)
@@ -187,14 +184,14 @@ def _compare(
 
 def _measure_slide(
     store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, score: bool
-) -> tuple[list[Why], list[Why]]:
+) -> tuple[list[Sentence], list[Sentence]]:
     """Without `score`, an earlier baseline that the gate would score first leaves the slide open."""
     try:
         return measure_slide(
             store, base, candidate, signatures, evidence, score_offline if score else _check_scores_exist
         )
     except MissingScores as lack:
-        return [wording.say(wording.SLIDE_PENDING, run=lack.run.label)], []
+        return [wording.sentence(wording.SLIDE_PENDING, run=lack.run.label)], []
 
 
 def _check_scores_exist(
@@ -270,7 +267,7 @@ def rank_runs(
     if twice := next((run for run in runs if counts[run.id] > 1), None):
         raise InputError(f"run {twice.label} is named twice")
     summarized = [(run, summary_of(store, run)) for run in runs]
-    ranked = [run for run, summary in summarized if rankable(summary)]
+    ranked = [run for run, summary in summarized if is_rankable(summary)]
     if not ranked:
         lacking = " ".join(map(str, unscored_sentences(unscored_in(summarized[-1][1]))))
         hint = f"{lacking} `gaugeline resume RUN` finishes one.".strip()
@@ -286,10 +283,10 @@ def rank_runs(
         if model.signatures == before:
             break
     entrants = [
-        Entrant(run, pairing.slots, baseline_signatures(run, model, model.signatures))
+        RankingInput(run, pairing.slots, baseline_signatures(run, model, model.signatures))
         for run, pairing in zip(others, pairings, strict=True)
     ]
-    ranking = rank(store, [*entrants, Entrant(model, None, model.signatures)], summarized, where)
+    ranking = rank(store, [*entrants, RankingInput(model, None, model.signatures)], summarized, where)
     apart = {run.id for run in others if drift_unchecked(run, model)}
     for each in ranking.runs:
         each.judged_apart_from = model.id if each.id in apart else None

@@ -8,7 +8,7 @@ from typing import TypeVar
 from gaugeline.core.case import Case
 from gaugeline.core.label import answer_digest
 from gaugeline.core.run import CaseRecord, Run, Signatures
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.runs.pending import ReusableScores
@@ -18,11 +18,10 @@ from gaugeline.runs.resources import Resources
 from gaugeline.runs.stored_scoring import score_stored
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.compare import differences
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.figures import Difference
-from gaugeline.verdicts.pairing import Pairing
-from gaugeline.verdicts.rejudging import as_checked, as_of
+from gaugeline.verdicts.comparison import differences
+from gaugeline.verdicts.evidence import Evidence, Pairing
+from gaugeline.verdicts.models import Difference
+from gaugeline.verdicts.usage import recheck_signatures, rejudged_signatures
 
 Each = TypeVar("Each")
 
@@ -36,7 +35,7 @@ MAX_SHARED_CASES = 2_000
 
 def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Signatures:
     """Those under which the baseline's scores count in this comparison."""
-    return as_of(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
+    return rejudged_signatures(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
 
 
 def drift_unchecked(base: Run, candidate: Run) -> bool:
@@ -58,7 +57,9 @@ async def score_baseline(
     signatures = {name: scoring.signatures[name] for name in candidate.signatures}
     if candidate.judged and base.id != candidate.id:
         slots = sorted(pairing.slots.items(), key=lambda slots: slots[1])  # the candidate's order is random
-        rejudged = await _rejudge_baseline(resources, base, candidate, slots, scoring, as_of(candidate, signatures))
+        rejudged = await _rejudge_baseline(
+            resources, base, candidate, slots, scoring, rejudged_signatures(candidate, signatures)
+        )
         if rejudged and judged_earlier:
             rejudged = not await _judge_changed_after_both(
                 resources, base, candidate, dict(slots[: SAMPLE_SIZES[0]]), scoring
@@ -96,7 +97,9 @@ async def _judge_changed_after_both(
     if not differing or (same_judges(base, candidate) and not any(map(_is_large, drifts.values()))):
         return False
     own = {slot: slot for slot in differing.values()}
-    await score_stored(resources, candidate, candidate, own, scoring, as_checked(base.id, candidate), retry=True)
+    await score_stored(
+        resources, candidate, candidate, own, scoring, recheck_signatures(base.id, candidate), retry=True
+    )
     since = await asyncio.to_thread(_candidate_drift, store, base, candidate)
     moves = [(drifts[name].delta or 0, each.delta or 0) for name, each in since.items() if name in drifts]
     return same_judges(base, candidate) and sum(abs(old - new) - abs(new) for old, new in moves) < 0
@@ -104,16 +107,16 @@ async def _judge_changed_after_both(
 
 def measure_drift(
     store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, evidence: Evidence
-) -> tuple[dict[str, Difference], list[Why]]:
+) -> tuple[dict[str, Difference], list[Sentence]]:
     """How far the judge of each metric moved, and any reasons why the two runs' scores cannot be compared."""
     suite = " --suite SUITE" * RunQueries.of(store).imported(candidate)
     drift: dict[str, Difference] = {}
-    doubts: list[Why] = []
+    doubts: list[Sentence] = []
     if base.id in candidate.rejudged:
         drift = _baseline_drift(store, base, candidate, pairing.slots)
         command = f"gaugeline rescore {candidate.id} --rejudge{suite}"
         if doubts := list(_significant_drifts(wording.JUDGE_MOVED_SINCE, _candidate_drift(store, base, candidate))):
-            doubts.append(wording.say(wording.RESCORE, command=command))
+            doubts.append(wording.sentence(wording.RESCORE, command=command))
     elif drift_unchecked(base, candidate):
         # Nothing was judged again, but answers that both runs share were judged at both times.
         slots = dict(islice(pairing.slots.items(), MAX_SHARED_CASES))
@@ -126,16 +129,16 @@ def measure_drift(
         too_few = any(each.cases < min(compared[name] / 2, SAMPLE_SIZES[0]) for name, each in moved.items())
         # With --reuse, a shared answer may also share its verdict, which then shows nothing.
         if not doubts and len(shared) < len(slots) and (too_few or candidate.reused_from):
-            doubts.append(wording.say(wording.JUDGE_UNCHECKED))
+            doubts.append(wording.sentence(wording.JUDGE_UNCHECKED))
         if doubts:
-            doubts.append(wording.say(wording.JUDGE_AGAIN, command=command))
+            doubts.append(wording.sentence(wording.JUDGE_AGAIN, command=command))
     return drift, doubts
 
 
-def _significant_drifts(pattern: str, drifts: dict[str, Difference]) -> Iterator[Why]:
+def _significant_drifts(pattern: str, drifts: dict[str, Difference]) -> Iterator[Sentence]:
     for name, drift in drifts.items():
         if _is_large(drift) and drift.p is not None and drift.p < ALPHA:
-            yield wording.say(pattern, metric=name, delta=f"{drift.delta:+.2f}")
+            yield wording.sentence(pattern, metric=name, delta=f"{drift.delta:+.2f}")
 
 
 def _judged_only(candidate: Run, by_metric: dict[str, Each]) -> dict[str, Each]:
@@ -152,7 +155,9 @@ def _is_tolerable(drift: Difference) -> bool:
 
 def _baseline_drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[str, Difference]:
     """The baseline's own answers, as judged for the candidate minus as judged at first."""
-    judged = {name: each for name, each in as_of(candidate, base.signatures).items() if name in candidate.judged}
+    judged = {
+        name: each for name, each in rejudged_signatures(candidate, base.signatures).items() if name in candidate.judged
+    }
     if not judged:
         return {}
     moved = differences(store, base, base, {slot: slot for slot in slots}, judged, base.signatures)
@@ -161,7 +166,7 @@ def _baseline_drift(store: Store, base: Run, candidate: Run, slots: dict[int, in
 
 def _candidate_drift(store: Store, base: Run, candidate: Run) -> dict[str, Difference]:
     """The same of the candidate's answers, if any were judged again."""
-    checked = as_checked(base.id, candidate)
+    checked = recheck_signatures(base.id, candidate)
     own = {
         row.slot: row.slot for row in ResultQueries.of(store).score_rows(candidate, _judged_only(candidate, checked))
     }

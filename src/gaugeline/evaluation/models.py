@@ -5,11 +5,10 @@ from collections.abc import Iterable
 from gaugeline.core.errors import Stopped
 from gaugeline.core.run import Run
 from gaugeline.core.suite import VERDICTS, Verdict
-from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.models import ResultModel, RunSummary
 
 
-class Runs(Shape):
+class Runs(ResultModel):
     """One run for each target."""
 
     runs: list[RunSummary]

@@ -12,8 +12,8 @@ from gaugeline.reports import facts
 from gaugeline.reports.verdict_notice import verdict_notice
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.ui.translation import with_translations
-from gaugeline.verdicts.release_status import binding_of
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.models import Comparison
+from gaugeline.verdicts.release_status import signoff_binding
 
 ID_LENGTH = 12
 MAX_REGRESSIONS_LISTED = 3  # of those that got worse
@@ -22,7 +22,7 @@ MAX_REGRESSIONS_LISTED = 3  # of those that got worse
 def build_release(base: Run, candidate: Run, comparison: Comparison, basis: Basis) -> Release:
     """The same findings on the same basis have the same id in every store, and so are kept once."""
     answers = [(run.id, state.real_answers) for run, state in zip((base, candidate), basis.states, strict=True)]
-    binding = binding_of(answers, [str(rule) for rule in basis.rules])
+    binding = signoff_binding(answers, [str(rule) for rule in basis.rules])
     findings = [Finding(**each.model_dump(include=set(Finding.model_fields))) for each in comparison.rules]
     outcomes = sorted((each.rule, each.verdict) for each in findings)
     now = datetime.now(UTC)

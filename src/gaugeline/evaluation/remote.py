@@ -3,7 +3,7 @@
 from gaugeline.auth.remote import Remote
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.service.runs import Baselines, NewBaseline, RemovedBaseline
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.models import Comparison
 
 
 class RemoteRuns:

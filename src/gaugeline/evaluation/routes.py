@@ -14,8 +14,7 @@ from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
 from gaugeline.runs.queries.runs import RunFilter
 from gaugeline.ui.transfers import download, takes_upload, uploaded
-from gaugeline.verdicts.explanation_shapes import Ranking
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.models import Comparison, Ranking
 
 
 async def _run_filter(

@@ -21,10 +21,10 @@ from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources, judged_metrics
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER
-from gaugeline.verdicts.compare import cases_to_confirm
-from gaugeline.verdicts.pairing import pair
-from gaugeline.verdicts.shapes import Comparison, RunSummary
-from gaugeline.verdicts.stopping import EarlyStop
+from gaugeline.verdicts.comparison import cases_to_confirm
+from gaugeline.verdicts.early_stopping import EarlyStop
+from gaugeline.verdicts.evidence import pair_cases
+from gaugeline.verdicts.models import Comparison, RunSummary
 from gaugeline.verdicts.stored_summaries import save_summary
 
 
@@ -114,7 +114,7 @@ async def _execute_and_gate(
         run.status = _status(store, run, otherwise="incomplete")
     if base is None:
         return None
-    pairing = await asyncio.to_thread(pair, store, base, run)
+    pairing = await asyncio.to_thread(pair_cases, store, base, run)
     await score_baseline(resources, base, run, pairing, execution.scoring, judged_earlier=judged_earlier)
     of_base = baseline_signatures(base, run, run.signatures)
     if assignment.stop_early:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from gaugeline.core.run import Baseline, Run, Signatures
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import baseline_signatures
@@ -13,15 +13,13 @@ from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.stored_scoring import missing_scores, score_offline
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.compare import differences
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.implicit_rules import NOTICEABLE
-from gaugeline.verdicts.pairing import Pairing, pair
-from gaugeline.verdicts.release_status import signed_these_scores
+from gaugeline.verdicts.comparison import differences
+from gaugeline.verdicts.early_stopping import change_between, may_exceed
+from gaugeline.verdicts.evidence import Evidence, Pairing, pair_cases
+from gaugeline.verdicts.implicit_rules import NOTICEABLE_DROP
+from gaugeline.verdicts.release_status import signoff_covers_scores
 from gaugeline.verdicts.safety import is_safety_metric
-from gaugeline.verdicts.stopping import change_between
-from gaugeline.verdicts.stopping_rule import may_exceed
-from gaugeline.verdicts.wording import rounded, say
+from gaugeline.verdicts.wording import format_score, sentence
 
 MAX_SLIDE = 2  # points
 
@@ -50,7 +48,7 @@ def baselines_since_signoff(store: Store, history: list[Baseline], base: str, ca
             place = next((n for n in range(end + 1) if history[n].set_at >= signoff.at), 0)
         else:
             continue
-        if place > start and signed_these_scores(store, signoff):
+        if place > start and signoff_covers_scores(store, signoff):
             start = place
     return list(dict.fromkeys(each for each in ids[start:end] if each not in (base, candidate)))
 
@@ -69,7 +67,7 @@ def remaining_slide_margin(
     """How far the candidate may drop from its baseline before the slide is too long. None if there is no slide."""
     rooms = []
     for earlier in earlier_baselines(store, base, candidate):
-        now = (base, baseline_signatures(base, candidate, signatures), pair(store, base, candidate).slots)
+        now = (base, baseline_signatures(base, candidate, signatures), pair_cases(store, base, candidate).slots)
         for place, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
             if (so_far := change_between(store, candidate, (old, signatures, slots), now)) is not None:
                 stepped = _sum_of_steps(store, earlier[place:], base, candidate)
@@ -80,7 +78,7 @@ def remaining_slide_margin(
 
 def measure_slide(
     store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, rescore: Rescorer
-) -> tuple[list[Why], list[Why]]:
+) -> tuple[list[Sentence], list[Sentence]]:
     """Why the drop since an earlier baseline is or may be too large, and which baselines could not be compared."""
     lines = [line for line in earlier_baselines(store, base, candidate) if line]
     step = evidence.difference(evidence.scores()).delta if lines else None
@@ -93,7 +91,7 @@ def measure_slide(
     if not slid and candidate.status == "stopped_early":
         room = remaining_slide_margin(store, base, candidate, signatures, rescore)
         if room is not None and may_exceed(evidence, room):
-            slid.append(wording.say(wording.SLIDE_NOT_SETTLED))
+            slid.append(wording.sentence(wording.SLIDE_NOT_SETTLED))
     return slid, [each for each in found.values() if each.pattern != wording.SLID]
 
 
@@ -105,24 +103,24 @@ def _slide_findings(
     signatures: Signatures,
     last_step: float | None,
     rescore: Rescorer,
-) -> Iterator[Why]:
+) -> Iterator[Sentence]:
     """From the oldest of the earlier baselines that can be compared."""
     for place, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
         change = differences(store, old, candidate, slots, signatures)[OVERALL]
         if change.delta is None or change.high is None or change.p is None:
             continue
         if place:
-            yield wording.say(wording.SLIDE_UNCHECKED, run=earlier[0])
+            yield wording.sentence(wording.SLIDE_UNCHECKED, run=earlier[0])
         delta, significant = change.delta, change.p < ALPHA
         stepped = _sum_of_steps(store, earlier[place:], base, candidate)
         if stepped is not None and last_step is not None:
             delta = stepped + last_step
             significant = change.high + delta - change.delta < 0
         if significant and -delta > MAX_SLIDE + 1e-9:
-            yield wording.say(wording.SLID, amount=-delta, run=old.id, margin=MAX_SLIDE)
+            yield wording.sentence(wording.SLID, amount=-delta, run=old.id, margin=MAX_SLIDE)
         return
     if earlier:
-        yield wording.say(wording.SLIDE_UNCHECKED, run=earlier[0])
+        yield wording.sentence(wording.SLIDE_UNCHECKED, run=earlier[0])
 
 
 def _comparable_baselines(
@@ -130,7 +128,7 @@ def _comparable_baselines(
 ) -> Iterator[tuple[int, Run, dict[int, int]]]:
     """Those that can be scored as the candidate was, each with its place in `earlier` and its paired slots."""
     for place, old in enumerate(map(RunQueries.of(store).get, earlier)):
-        slots = pair(store, old, candidate).slots if old else {}
+        slots = pair_cases(store, old, candidate).slots if old else {}
         if old and slots and not rescore(store, old, candidate, slots, signatures):
             yield place, old, slots
 
@@ -174,9 +172,11 @@ def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, s
         if found.base is None or found.candidate is None:
             continue
         drop = found.base - found.candidate
-        if (drop >= NOTICEABLE and (found.p or 0) < ALPHA) or (drop > 0 and is_safety_metric(base.suite.metrics[name])):
-            scores = {"base": rounded(found.base), "candidate": rounded(found.candidate)}
-            yield say(wording.FELL_BY_EARLIER_SETTINGS, metric=name, **scores)
+        if (drop >= NOTICEABLE_DROP and (found.p or 0) < ALPHA) or (
+            drop > 0 and is_safety_metric(base.suite.metrics[name])
+        ):
+            scores = {"base": format_score(found.base), "candidate": format_score(found.candidate)}
+            yield sentence(wording.FELL_BY_EARLIER_SETTINGS, metric=name, **scores)
 
 
 def _user_settings(run: Run, metric: str) -> object:

@@ -10,7 +10,7 @@ from gaugeline.ui.output import show_error, show_json, terminal
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.models import Runs
-    from gaugeline.verdicts.shapes import Comparison
+    from gaugeline.verdicts.models import Comparison
 
 
 VERDICT_EXIT_CODES = {None: 0, "pass": 0, "review": 3, "block": 4}

@@ -3,9 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from gaugeline.verdicts.explanation_shapes import Parts, Ranking, Slices
-from gaugeline.verdicts.figures import Difference
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.models import Comparison, Difference, Parts, Ranking, Slices
 
 _REACHES = (1, 2, 5, 10, 15, 20, 25, 30, 40, 50, 60, 70, 80, 100)
 _MARGIN = 3  # percent of the width, so that a dot at either end is whole

@@ -13,7 +13,7 @@ from gaugeline.reports.subject import Subject
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.labelled import overridden
+from gaugeline.verdicts.labels import apply_labels
 
 
 def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> None:
@@ -32,7 +32,7 @@ def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> Non
 
 def in_dataset_order(store: Store, run: Run, signatures: Signatures | None = None) -> Iterator[CaseRecord]:
     plan = sorted(RunQueries.of(store).plan(run), key=lambda case: (case.dataset, case.position))
-    return overridden(
+    return apply_labels(
         ResultQueries.of(store).records(run, (case.slot for case in plan), signatures),
         LabelQueries.of(store).settled(run),
     )

@@ -16,8 +16,8 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.arrays import NO_REASON
-from gaugeline.verdicts.labelled import overridden
-from gaugeline.verdicts.shapes import CaseChange, Comparison
+from gaugeline.verdicts.labels import apply_labels
+from gaugeline.verdicts.models import CaseChange, Comparison
 
 Reasons = dict[str, str]  # a reason code by metric; the metric is empty for a call that failed
 
@@ -105,8 +105,8 @@ def changed_exhibits(
     """Reads each case with the answer of both runs, in the given order."""
     then, now = (LabelQueries.of(store).settled(each) if changes else {} for each in (base, run))
     for change in changes:
-        [old] = overridden(ResultQueries.of(store).records(base, [change.base_slot], signatures), then)
-        [new] = overridden(ResultQueries.of(store).records(run, [change.candidate_slot], signatures), now)
+        [old] = apply_labels(ResultQueries.of(store).records(base, [change.base_slot], signatures), then)
+        [new] = apply_labels(ResultQueries.of(store).records(run, [change.candidate_slot], signatures), now)
         sides = [side_of(base, old, change.reasons, passed=worse), side_of(run, new, change.reasons, passed=not worse)]
         yield Exhibit(new.case, change.reasons, sides)
 
@@ -158,7 +158,7 @@ def _gallery(
     def exhibits() -> Iterator[Exhibit]:
         settled = LabelQueries.of(store).settled(run) if chosen else {}
         for fault in chosen:
-            [record] = overridden(ResultQueries.of(store).records(run, [fault.slot], signatures), settled)
+            [record] = apply_labels(ResultQueries.of(store).records(run, [fault.slot], signatures), settled)
             yield Exhibit(record.case, fault.reasons, [side_of(run, record, fault.reasons, passed=passed)])
 
     return Gallery(exhibits(), Counter(fault.task for fault in chosen), totals)

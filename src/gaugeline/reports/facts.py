@@ -8,16 +8,25 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from gaugeline.core.answer import Answer
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS
 from gaugeline.reports.sampling import causes_of_case, spread_changes
 from gaugeline.ui import numbers
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.explanation_shapes import LayerGroup, RankedRun, Ranking, RunStatistics, Unscored
-from gaugeline.verdicts.figures import Difference
-from gaugeline.verdicts.run_statistics import statistics_of
-from gaugeline.verdicts.shapes import CaseChange, Comparison, RuleOutcome, RunSummary
-from gaugeline.verdicts.wording import say
+from gaugeline.verdicts.models import (
+    CaseChange,
+    Comparison,
+    Difference,
+    LayerGroup,
+    RankedRun,
+    Ranking,
+    RuleOutcome,
+    RunStatistics,
+    RunSummary,
+    Unscored,
+    run_statistics_of,
+)
+from gaugeline.verdicts.wording import sentence
 
 # i18n: constants (the texts of this module's upper-case constants are translated)
 
@@ -140,12 +149,12 @@ _LONGEST_STOP_REASON = 300
 class Note:
     """A few sentences under a short title."""
 
-    title: Why
-    sentences: list[Why]
+    title: Sentence
+    sentences: list[Sentence]
 
     @property
-    def line(self) -> list[Why]:
-        return [say(TITLED, title=self.title), *self.sentences]
+    def line(self) -> list[Sentence]:
+        return [sentence(TITLED, title=self.title), *self.sentences]
 
 
 @dataclass
@@ -153,13 +162,13 @@ class Statistic:
     """One count or usage figure of a run, or of a baseline and a candidate."""
 
     name: str
-    title: Why
+    title: Sentence
     values: list[float | None]  # the baseline's first; None is unknown
-    text: Why  # the values with their unit, written once if they are the same
+    text: Sentence  # the values with their unit, written once if they are the same
 
     @property
-    def line(self) -> Why:
-        return say(TITLE_AND_VALUE, title=self.title, value=self.text)
+    def line(self) -> Sentence:
+        return sentence(TITLE_AND_VALUE, title=self.title, value=self.text)
 
     @property
     def troubling(self) -> bool:
@@ -173,8 +182,8 @@ class WorseCase:
     change: CaseChange
 
     @property
-    def label(self) -> Why:
-        return say(CHANGES[self.kind])
+    def label(self) -> Sentence:
+        return sentence(CHANGES[self.kind])
 
     @property
     def reasons(self) -> str:
@@ -186,7 +195,9 @@ class WorseCase:
 class Findings:
     """All that rests on a comparison's lists of cases. A page caches this, and leaves those long lists out."""
 
-    counts: list[Why]  # lines without a full stop: the cases compared, then each further way in which some got worse
+    counts: list[
+        Sentence
+    ]  # lines without a full stop: the cases compared, then each further way in which some got worse
     cases: list[WorseCase]  # the first few
     more: int  # worse cases besides those
     caveats: list[Note]  # what a reader must know before trusting the figures
@@ -203,30 +214,30 @@ def findings(comparison: Comparison, most_cases: int = 5) -> Findings:
         ],
         cases=_first_cases(comparison, worse, most_cases),
         more=max(0, len(worse) - most_cases),
-        caveats=[Note(say(heading), sentences) for heading, sentences in _caveats(comparison) if sentences],
+        caveats=[Note(sentence(heading), sentences) for heading, sentences in _caveats(comparison) if sentences],
     )
 
 
-def headline(comparison: Comparison) -> Why:
+def headline(comparison: Comparison) -> Sentence:
     """A comparison that was read from JSON has only the English text. The same goes for the next three."""
     return comparison.headline_sentence or _verbatim(comparison.headline)
 
 
-def title(outcome: RuleOutcome) -> Why:
+def title(outcome: RuleOutcome) -> Sentence:
     return outcome.title_sentence or _verbatim(outcome.title or outcome.rule)
 
 
-def reasoning(outcome: RuleOutcome) -> list[Why]:
+def reasoning(outcome: RuleOutcome) -> list[Sentence]:
     return outcome.sentences or [_verbatim(outcome.why)]
 
 
-def record_note(comparison: Comparison) -> list[Why]:
+def record_note(comparison: Comparison) -> list[Sentence]:
     """What the stored verdict adds, such as that it has lapsed. Mostly nothing."""
     return comparison.record_sentences or [_verbatim(comparison.record_note)] * bool(comparison.record_note)
 
 
-def advice(comparison: Comparison) -> Why:
-    return say(SIGNED_OFF if comparison.signoff else ADVICE[comparison.verdict])
+def advice(comparison: Comparison) -> Sentence:
+    return sentence(SIGNED_OFF if comparison.signoff else ADVICE[comparison.verdict])
 
 
 def outcomes(comparison: Comparison) -> list[RuleOutcome]:
@@ -245,13 +256,13 @@ def worse_cases(comparison: Comparison) -> list[WorseCase]:
     return list(found.values())
 
 
-def also_changed(group: LayerGroup) -> list[Why]:
+def also_changed(group: LayerGroup) -> list[Sentence]:
     counts = {DOCUMENTS_CHANGED: group.documents_changed, CALLS_CHANGED: group.calls_changed}
-    return [say(pattern, count=count) for pattern, count in counts.items() if count]
+    return [sentence(pattern, count=count) for pattern, count in counts.items() if count]
 
 
 def run_statistics(summary: RunSummary) -> list[Statistic]:
-    run = statistics_of(summary)
+    run = run_statistics_of(summary)
     return [_statistic(name, [getattr(run, name)], [run.currency]) for name in STATISTICS]
 
 
@@ -265,21 +276,21 @@ def statistics(comparison: Comparison) -> list[Statistic]:
         values = [paired.base, paired.candidate] if paired and on_shared else [getattr(run, name) for run in runs]
         found.append(_statistic(name, values, [run.currency for run in runs]))
         if name == "cost" and on_shared and comparison.stopped_early:
-            found[-1].title = say(COST_IN_FULL)
+            found[-1].title = sentence(COST_IN_FULL)
     return found
 
 
-def run_caveats(summary: RunSummary) -> list[Why]:
+def run_caveats(summary: RunSummary) -> list[Sentence]:
     """What makes a run's figures less than the whole story."""
-    return _run_caveats(statistics_of(summary))
+    return _run_caveats(run_statistics_of(summary))
 
 
 def sensitivity(comparison: Comparison) -> list[Note]:
     """The statistical detail: what these runs could have shown, and what would show more."""
-    return [Note(say(heading), [sentence]) for heading, sentence in _sensitivity(comparison)]
+    return [Note(sentence(heading), [text]) for heading, text in _sensitivity(comparison)]
 
 
-def of_answer(answer: Answer) -> list[Why]:
+def of_answer(answer: Answer) -> list[Sentence]:
     """What was unusual about the call behind one answer."""
     retried = (answer.attempts or 0) > 1
     sentences = {
@@ -290,32 +301,32 @@ def of_answer(answer: Answer) -> list[Why]:
         OVERLOADED: answer.above_capacity,
     }
     counts = {"attempts": answer.attempts or 0, "timeouts": answer.timeouts}
-    return [say(pattern, **counts) for pattern, holds in sentences.items() if holds]
+    return [sentence(pattern, **counts) for pattern, holds in sentences.items() if holds]
 
 
-def ranking_caveats(ranking: Ranking) -> list[Why]:
+def ranking_caveats(ranking: Ranking) -> list[Sentence]:
     """What holds for all the runs of a ranking."""
-    return [say(NO_RANKING)] * all(run.rank is None for run in ranking.runs) + unscored_sentences(ranking.unscored)
+    return [sentence(NO_RANKING)] * all(run.rank is None for run in ranking.runs) + unscored_sentences(ranking.unscored)
 
 
 def ranked_run_caveats(ranking: Ranking) -> list[Note]:
     """What holds for single runs. Runs of which the same is said share a note, whose title names them."""
-    groups: dict[str, tuple[list[str], list[Why]]] = {}
+    groups: dict[str, tuple[list[str], list[Sentence]]] = {}
     for run in ranking.runs:
         if sentences := _ranked_run_caveats(run):
             groups.setdefault(" ".join(map(str, sentences)), ([], sentences))[0].append(run.label)
     return [Note(_verbatim(wording.first_few(labels)), sentences) for labels, sentences in groups.values()]
 
 
-def unscored_sentences(unscored: Sequence[Unscored]) -> list[Why]:
+def unscored_sentences(unscored: Sequence[Unscored]) -> list[Sentence]:
     found = []
     for each in unscored[:_MOST_UNSCORED]:
         pattern = METRIC_UNSCORED if each.task is None else METRIC_UNSCORED_IN_TASK if each.metric else TASK_UNSCORED
-        found.append(say(pattern, task=each.task or "", metric=each.metric or ""))
-    return found + [say(AND_MORE, n=len(unscored) - len(found))] * (len(unscored) > len(found))
+        found.append(sentence(pattern, task=each.task or "", metric=each.metric or ""))
+    return found + [sentence(AND_MORE, n=len(unscored) - len(found))] * (len(unscored) > len(found))
 
 
-def without_quotations(sentences: Sequence[Why]) -> list[Why]:
+def without_quotations(sentences: Sequence[Sentence]) -> list[Sentence]:
     """Leaves out case ids and services' messages, either of which may hold a question."""
     return [each for each in sentences if each.pattern not in (wording.EXAMPLES, STOP_REASON)]
 
@@ -335,84 +346,84 @@ def _first_cases(comparison: Comparison, worse: list[WorseCase], most: int) -> l
     return [WorseCase(key[2], change) for key in sorted(groups) for change in spread_changes(groups[key], most)][:most]
 
 
-def _run_caveats(run: RunStatistics) -> list[Why]:
+def _run_caveats(run: RunStatistics) -> list[Sentence]:
     found = []
     if run.status == "stopped_early":
-        found.append(say(STOPPED_EARLY, asked=run.answers, planned=run.planned, run=run.id))
+        found.append(sentence(STOPPED_EARLY, asked=run.answers, planned=run.planned, run=run.id))
     elif run.status != "complete":
-        found.append(say(INCOMPLETE))
+        found.append(sentence(INCOMPLETE))
     if run.partial:
-        found.append(say(PARTIAL))
+        found.append(sentence(PARTIAL))
     if run.errors:
-        found.append(say(ERRORS, errors=run.errors, answers=run.answers, reasons=top_reasons(run.error_reasons)))
+        found.append(sentence(ERRORS, errors=run.errors, answers=run.answers, reasons=top_reasons(run.error_reasons)))
     if run.unscored:
         patterns = UNSCORED_BECAUSE if run.unscored_reasons else UNSCORED
         found.append(_counted(patterns, run.unscored, reasons=top_reasons(run.unscored_reasons)))
     if "judge_cut_off" in run.unscored_reasons:
-        found.append(say(JUDGE_CUT_OFF))
+        found.append(sentence(JUDGE_CUT_OFF))
     if run.unmetered:
         found.append(_counted(UNMETERED, run.unmetered))
     if (run.untimed or 0) > _FEW_UNTIMED * run.answers and run.latency_mean_ms is not None:
-        found.append(say(UNTIMED, untimed=run.untimed or 0, answers=run.answers))
+        found.append(sentence(UNTIMED, untimed=run.untimed or 0, answers=run.answers))
     if run.stop_reason and run.status == "incomplete":
-        found.append(say(STOP_REASON, reason=run.stop_reason.partition("\n")[0][:_LONGEST_STOP_REASON]))
+        found.append(sentence(STOP_REASON, reason=run.stop_reason.partition("\n")[0][:_LONGEST_STOP_REASON]))
     return found
 
 
-def _caveats(comparison: Comparison) -> Iterator[tuple[str, list[Why]]]:
+def _caveats(comparison: Comparison) -> Iterator[tuple[str, list[Sentence]]]:
     explanation = comparison.explanation
     for role, side in ((CANDIDATE, "candidate"), (BASELINE, "base")):
         if run := explanation.statistics.get(side):
             yield role, _run_caveats(run)
     if (sets := explanation.datasets) and sets.overfitting:
         gains = {"frozen": numbers.points(sets.frozen.delta), "rolling": numbers.points(sets.rolling.delta)}
-        yield OVERFITTING, [say(FROZEN_GAIN, **gains)]
-    drifts = [say(JUDGE_MOVED, metric=metric, **_change(each)) for metric, each in comparison.judge_drift.items()]
-    yield JUDGE_DRIFT, drifts + [say(REJUDGED)] * comparison.rejudged
+        yield OVERFITTING, [sentence(FROZEN_GAIN, **gains)]
+    drifts = [sentence(JUDGE_MOVED, metric=metric, **_change(each)) for metric, each in comparison.judge_drift.items()]
+    yield JUDGE_DRIFT, drifts + [sentence(REJUDGED)] * comparison.rejudged
     corrected = comparison.corrected.items()
-    yield CORRECTED, [say(CORRECTED_CHANGE, metric=metric, **_change(each)) for metric, each in corrected]
+    yield CORRECTED, [sentence(CORRECTED_CHANGE, metric=metric, **_change(each)) for metric, each in corrected]
     if overruled := [change.case_id for change in comparison.overruled]:
-        yield OVERRULED, [_counted(OVERRULED_COUNT, len(overruled)), wording.examples(overruled)]
+        yield OVERRULED, [_counted(OVERRULED_COUNT, len(overruled)), wording.case_ids(overruled)]
     unpaired = {name: len(getattr(comparison, name)) for name in ("added", "removed", "changed")}
     if any(unpaired.values()):
-        yield NOT_COMPARED, [say(UNPAIRED, **unpaired)]
+        yield NOT_COMPARED, [sentence(UNPAIRED, **unpaired)]
 
 
-def _ranked_run_caveats(run: RankedRun) -> list[Why]:
+def _ranked_run_caveats(run: RankedRun) -> list[Sentence]:
     if run.unscored or not run.metrics:  # it was not measured with the others
-        return [say(NO_OVERALL), *unscored_sentences(run.unscored)] if run.unscored else [say(NOT_RANKED)]
+        return [sentence(NO_OVERALL), *unscored_sentences(run.unscored)] if run.unscored else [sentence(NOT_RANKED)]
     return [_counted(LEFT_OUT_FOR_ALL, run.errors)] if run.errors else []
 
 
-def _sensitivity(comparison: Comparison) -> Iterator[tuple[str, Why]]:
+def _sensitivity(comparison: Comparison) -> Iterator[tuple[str, Sentence]]:
     found = comparison.sensitivity
     if found.detectable is not None:
-        yield SENSITIVITY, say(DETECTABLE, points=numbers.score(found.detectable))
+        yield SENSITIVITY, sentence(DETECTABLE, points=numbers.score(found.detectable))
     if found.noise_review is not None and found.noise_block is not None:
         review, block = numbers.chance(found.noise_review), numbers.chance(found.noise_block)
-        yield FALSE_ALARMS, say(NOISE, review=review, block=block)
+        yield FALSE_ALARMS, sentence(NOISE, review=review, block=block)
     cases, repeats = found.cases_needed or 0, found.repeats_needed or 0
     if cases or repeats:
         pattern = CASES_OR_REPEATS_NEEDED if cases and repeats else CASES_NEEDED if cases else REPEATS_NEEDED
-        needed = say(pattern, cases=cases, repeats=repeats)
+        needed = sentence(pattern, cases=cases, repeats=repeats)
         in_doubt = any(each.verdict == "review" and each.sensitivity for each in comparison.rules)
-        yield MORE_EVIDENCE, say(TO_SETTLE if in_doubt else TO_RULE_OUT, needed=needed)
+        yield MORE_EVIDENCE, sentence(TO_SETTLE if in_doubt else TO_RULE_OUT, needed=needed)
     if saving := comparison.stopped_early:
         share = numbers.chance(saving.saved / saving.planned)
-        yield SAVING, say(SAVED, asked=saving.asked, planned=saving.planned, share=share)
+        yield SAVING, sentence(SAVED, asked=saving.asked, planned=saving.planned, share=share)
 
 
 def _statistic(name: str, values: list[float | None], currencies: Sequence[str | None]) -> Statistic:
     texts = [
-        say(UNKNOWN) if value is None else _verbatim(numbers.usage(name, value, currency))
+        sentence(UNKNOWN) if value is None else _verbatim(numbers.usage(name, value, currency))
         for value, currency in zip(values, currencies, strict=True)
     ]
-    text = texts[0] if texts[0] == texts[-1] else say("{base} → {candidate}", base=texts[0], candidate=texts[-1])
-    return Statistic(name, say(STATISTICS[name]), values, text)
+    text = texts[0] if texts[0] == texts[-1] else sentence("{base} → {candidate}", base=texts[0], candidate=texts[-1])
+    return Statistic(name, sentence(STATISTICS[name]), values, text)
 
 
-def _counted(patterns: tuple[str, str], number: int, **values: str | float) -> Why:
-    return say(patterns[number != 1], n=number, **values)
+def _counted(patterns: tuple[str, str], number: int, **values: str | float) -> Sentence:
+    return sentence(patterns[number != 1], n=number, **values)
 
 
 def _change(difference: Difference) -> dict[str, str]:
@@ -424,5 +435,5 @@ def _change(difference: Difference) -> dict[str, str]:
     }
 
 
-def _verbatim(text: str) -> Why:
-    return say("{text}", text=text)
+def _verbatim(text: str) -> Sentence:
+    return sentence("{text}", text=text)

@@ -15,8 +15,8 @@ from gaugeline.reports.data import in_dataset_order
 from gaugeline.reports.subject import Subject
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.labelled import remark
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.labels import comment_with_label
+from gaugeline.verdicts.models import Comparison
 
 MAX_TEXT = 2_000  # characters of a question or an answer
 MAX_LISTED = 20  # cases under the verdict
@@ -53,7 +53,7 @@ def _gate(group: str, comparison: Comparison, words: Translator) -> Iterator[_Te
         if verdict == "pass":
             return _Test(group, name, detail=detail)
         if signed := comparison.signoff:
-            said = wording.say(wording.SIGNED_OFF, by=signed.by, reason=signed.reason, rollback=signed.rollback)
+            said = wording.sentence(wording.SIGNED_OFF, by=signed.by, reason=signed.reason, rollback=signed.rollback)
             return _Test(group, name, "skipped", f"{message} {words.sentence(said)}", detail)
         return _Test(group, name, "failure", message, detail)
 
@@ -104,7 +104,9 @@ def _fill_in(test: _Test, record: CaseRecord, repeats: int) -> None:
         repeat = min(faults)
         test.outcome = "failure" if failures else "error"
         test.message = faults[repeat] + (f" ({len(faults)} of {len(answers)} repeats)" if len(answers) > 1 else "")
-        comments = {name: remark(each) for name, each in record.scores.get(repeat, {}).items() if not each.passed}
+        comments = {
+            name: comment_with_label(each) for name, each in record.scores.get(repeat, {}).items() if not each.passed
+        }
         texts = [("Input", record.case.input), ("Reference", "\n".join(record.case.references))]
         texts += [("Answer", answers[repeat].output), *comments.items()]
         test.detail = "\n".join(f"{label}: {_cut(text)}" for label, text in texts if text)

@@ -11,7 +11,7 @@ from gaugeline.lib.stats import means
 from gaugeline.lib.stats.agreement import rank_correlation, ranks
 from gaugeline.lib.stats.estimates import Floats
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.verdicts.figures import ECHO, Figure
+from gaugeline.verdicts.models import REQUIREMENT_FAILED, Figure
 
 JUDGING = ("judge", "pairwise")
 MOST_BANDS = 5
@@ -41,7 +41,7 @@ def judged_by_length(store: Store, run: Run) -> dict[str, ByLength]:
     seen: dict[str, defaultdict[int, list[tuple[int, float]]]] = {name: defaultdict(list) for name in judged}
     for row in ResultQueries.of(store).score_rows(run, judged):
         length = lengths.get((row.slot, row.repeat))
-        if length and row.value is not None and row.repeat <= run.repeats and row.reason != ECHO:
+        if length and row.value is not None and row.repeat <= run.repeats and row.reason != REQUIREMENT_FAILED:
             seen[row.metric][row.slot].append((length, row.value))
     return {name: _by_length(list(cases.values())) for name, cases in seen.items()}
 

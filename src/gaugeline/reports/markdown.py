@@ -9,7 +9,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.reports import facts
 from gaugeline.reports.exhibits import Exhibit, changed_exhibits, failed_cases
 from gaugeline.reports.sampling import largest, worst
@@ -17,9 +17,7 @@ from gaugeline.reports.subject import Subject
 from gaugeline.ui import numbers
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.explanation_shapes import Parts
-from gaugeline.verdicts.figures import Difference, Figure
-from gaugeline.verdicts.shapes import Comparison, RuleOutcome
+from gaugeline.verdicts.models import Comparison, Difference, Figure, Parts, RuleOutcome
 from gaugeline.verdicts.wording import verdict_word
 
 MAX_BYTES = 60_000  # a comment on GitHub takes 65,536 characters
@@ -110,7 +108,7 @@ def _run(subject: Subject, words: Translator) -> Iterator[str]:
     yield from _more(failed.totals.total() - failed.shown.total(), words)
 
 
-def _said(words: Translator, *sentences: Why) -> str:
+def _said(words: Translator, *sentences: Sentence) -> str:
     """The sentences, with every value that is not a figure in a code span."""
     return words.sentences(why.quoted(lambda v: v if _FIGURE.fullmatch(v) else code(v, 300)) for why in sentences)
 

@@ -16,8 +16,8 @@ from gaugeline.reports.subject import Subject
 from gaugeline.reports.templating import templates
 from gaugeline.reports.tradeoffs import chart
 from gaugeline.ui.templating import stylesheet
-from gaugeline.verdicts.explanation_shapes import Ranking
-from gaugeline.verdicts.settings import settings
+from gaugeline.verdicts.explanation import run_settings
+from gaugeline.verdicts.models import Ranking
 
 MAX_FAILURES = 100  # cases that regressed or, in a single run, failed
 MAX_OTHERS = 30  # in each other list of cases
@@ -48,7 +48,7 @@ def _ranking(ranking: Ranking) -> Json:
 def _run(subject: Subject) -> Json:
     store, run = subject.store, subject.run
     return {
-        "settings": settings([(run, subject.summary.models)]),
+        "settings": run_settings([(run, subject.summary.models)]),
         "failed": failed_cases(store, run, MAX_FAILURES),
         "errored": errored_cases(store, run, run.signatures, MAX_OTHERS),
     }
@@ -64,7 +64,7 @@ def _comparison(subject: Subject) -> Json:
     return {
         "base": subject.base_summary,
         "comparison": comparison,
-        "settings": settings([(base, subject.base_summary.models), (run, subject.summary.models)]),
+        "settings": run_settings([(base, subject.base_summary.models), (run, subject.summary.models)]),
         "regressed": regressed,
         "first_layer": {task: layer for layer in reversed(regressed) for task in regressed[layer].shown},
         "intermittent": changed_cases(store, base, run, signatures, intermittent, MAX_OTHERS, worse=True),

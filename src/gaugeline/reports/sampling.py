@@ -6,9 +6,7 @@ from itertools import islice, zip_longest
 from math import inf
 from typing import TypeVar
 
-from gaugeline.verdicts.explanation_shapes import Part
-from gaugeline.verdicts.figures import ECHO
-from gaugeline.verdicts.shapes import CaseChange, TaskDifference, TaskFigure
+from gaugeline.verdicts.models import REQUIREMENT_FAILED, CaseChange, Part, TaskDifference, TaskFigure
 
 Item = TypeVar("Item")
 SEEN_AT_A_GLANCE = 10
@@ -28,7 +26,7 @@ def spread_changes(changes: Iterable[CaseChange], most: int) -> list[CaseChange]
 
 def causes(counts: Mapping[str, int]) -> dict[str, int]:
     """For reasons over several metrics: one that failed only because a metric that it requires did is no cause."""
-    return {code: count for code, count in counts.items() if code != ECHO} or dict(counts)
+    return {code: count for code, count in counts.items() if code != REQUIREMENT_FAILED} or dict(counts)
 
 
 def causes_of_case(reasons: Mapping[str, str]) -> tuple[str, ...]:

@@ -18,10 +18,9 @@ from gaugeline.reports.data import call_facts, in_dataset_order
 from gaugeline.reports.subject import Subject
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.ui.translation import Translator
-from gaugeline.verdicts.figures import Difference, Figure
-from gaugeline.verdicts.labelled import remark
-from gaugeline.verdicts.pairing import pair
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.evidence import pair_cases
+from gaugeline.verdicts.labels import comment_with_label
+from gaugeline.verdicts.models import Comparison, Difference, Figure
 
 Rows = Iterator[Sequence[Cell]]  # the first is the header
 
@@ -181,13 +180,18 @@ def _yes_or_no(value: Cell) -> Cell:
 def _score_cells(score: Score | None) -> Iterable[Cell]:
     if score is None:
         return repeat(None, 4)
-    return score.value, {True: "pass", False: "fail", None: "unscored"}[score.passed], score.reason, remark(score)
+    return (
+        score.value,
+        {True: "pass", False: "fail", None: "unscored"}[score.passed],
+        score.reason,
+        comment_with_label(score),
+    )
 
 
 def _beside_baseline(subject: Subject, records: Iterator[CaseRecord]) -> Iterator[tuple[CaseRecord, dict[int, Answer]]]:
     """Each with the baseline's answers to the same case."""
     store, base = subject.store, subject.base
-    slots = {new: old for old, new in pair(store, base, subject.run).slots.items()} if base else {}
+    slots = {new: old for old, new in pair_cases(store, base, subject.run).slots.items()} if base else {}
     while page := list(islice(records, _PAGE)):
         wanted = [slots[record.slot] for record in page if record.slot in slots]
         before = dict(zip(wanted, ResultQueries.of(store).answers(base, wanted), strict=True)) if base else {}

@@ -7,8 +7,7 @@ from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.ui.translation import Translator, language_of
-from gaugeline.verdicts.explanation_shapes import Ranking
-from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.models import Ranking, RunSummary
 
 CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
 

@@ -9,8 +9,7 @@ from gaugeline.reports import axis, excerpts, facts, tradeoffs
 from gaugeline.reports.sampling import causes, causes_of_case, largest, tasks_within, worst
 from gaugeline.ui.templating import new_environment
 from gaugeline.ui.translation import Translator
-from gaugeline.verdicts.first_change import call_text
-from gaugeline.verdicts.titles import SAFEGUARDS
+from gaugeline.verdicts.wording import SAFEGUARDS, call_text
 
 LOADER = PackageLoader("gaugeline.reports")
 GLOBALS = {

@@ -7,7 +7,7 @@ from math import ceil, floor, log10
 from string import ascii_uppercase
 
 from gaugeline.ui.numbers import MISSING
-from gaugeline.verdicts.explanation_shapes import RankedRun, Ranking
+from gaugeline.verdicts.models import RankedRun, Ranking
 
 MOST_COLUMNS = 8  # with more runs, a table of their scores gives each a row
 _MOST_LETTERED = 12  # with more dots in a chart, only the frontier has letters

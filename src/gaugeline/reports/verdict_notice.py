@@ -4,7 +4,7 @@ from gaugeline.core.run import Run
 from gaugeline.integrations.models import Notice
 from gaugeline.reports import facts
 from gaugeline.ui.translation import Translator
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.models import Comparison
 from gaugeline.verdicts.wording import verdict_word
 
 MOST_RULES = 50

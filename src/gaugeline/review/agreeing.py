@@ -13,12 +13,12 @@ from gaugeline.lib.stats.agreement import Ratings, agreement
 from gaugeline.lib.stats.estimates import ALPHA
 from gaugeline.lib.stats.means import paired
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.models import ResultModel
 
 ENOUGH = 0.6
 
 
-class Measures(Shape):
+class Measures(ResultModel):
     """On their own scales, not from 0 to 100. A figure is None where it is undefined."""
 
     cases: int = 0  # with an answer that two people labelled
@@ -32,7 +32,7 @@ class PairAgreement(Measures):
     reviewers: tuple[str, str]
 
 
-class Disagreement(Shape):
+class Disagreement(ResultModel):
     case_id: str
     repeat: int
     source: str | None  # the earlier run, if the answer is one of its
@@ -40,7 +40,7 @@ class Disagreement(Shape):
     adjudicated: bool | None  # the verdict, once there is one
 
 
-class Drift(Shape):
+class Drift(ResultModel):
     """Old answers that were labelled again. Shares that pass, and their change, are from 0 to 100."""
 
     answers: int
@@ -64,7 +64,7 @@ class MetricAgreement(Measures):
     drift: Drift | None
 
 
-class ReviewAgreement(Shape):
+class ReviewAgreement(ResultModel):
     run: str
     metrics: dict[str, MetricAgreement]
 

@@ -19,12 +19,11 @@ from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import OtherRunAnswers
 from gaugeline.scorers.completing import REFERENCE
-from gaugeline.verdicts.arrays import Layout, Observed
-from gaugeline.verdicts.correcting import Corrected, answers_of, random_part
-from gaugeline.verdicts.figures import Figure
-from gaugeline.verdicts.labelled import comment_of
-from gaugeline.verdicts.loading import load, load_layout
-from gaugeline.verdicts.scores import points
+from gaugeline.verdicts.arrays import Layout, Observations
+from gaugeline.verdicts.labels import CorrectedScore, label_comment, random_sample, scored_answers
+from gaugeline.verdicts.loading import load_layout, load_observations
+from gaugeline.verdicts.measures import to_points
+from gaugeline.verdicts.models import Figure
 
 MOST_MISSES = 200
 
@@ -52,7 +51,7 @@ class _Auditor:
     def __init__(self, store: Store, run: Run, settled: Mapping[ScoreRef, Consensus]) -> None:
         self._store, self._run, self._settled = store, run, settled
         self._layout: Layout = load_layout(store, run, run.signatures)
-        self._observed: Observed = load(store, run, self._layout, run.signatures)[0]
+        self._observed: Observations = load_observations(store, run, self._layout, run.signatures)[0]
         self._gold = Gold(store, run.suite.name, run)
         self._rivals = OtherRunAnswers()
 
@@ -70,14 +69,14 @@ class _Auditor:
         verdicts, labels, units, lengths, confidences, chosen = np.array(seen, dtype=float).reshape(-1, 6).T
         unit, picked, measured = units.astype(np.intp), chosen > 0, ~np.isnan(lengths)
 
-        corrected = Corrected(layout, layout.everything, column)
-        answers = answers_of(layout, observed.fair(corrected.bearing), layout.everything, column)
+        corrected = CorrectedScore(layout, layout.everything, column)
+        answers = scored_answers(layout, observed.fair(corrected.bearing), layout.everything, column)
         sampled, level, lack = answers.sampled, corrected.level(observed), corrected.lack(observed)
         drawn = ~np.isnan(sampled.probability) & (lack is None)
         return MetricAudit(
             **dict(bias.match(verdicts, labels, None, unit)),
             basis="none" if not seen else "picked" if picked.all() else "mixed" if picked.any() else "random",
-            random=bias.match(*random_part(answers)),
+            random=bias.match(*random_sample(answers)),
             picked=bias.match(verdicts[picked], labels[picked], None, unit[picked]),
             examples=examples,
             unjudged=len(own) - len(seen) - examples,
@@ -150,7 +149,7 @@ def _miss(record: CaseRecord, workspace: ScoreRef, score: Score, label: Consensu
         judge_passed=bool(score.passed),
         judge_reason=score.comment or score.reason,
         reason=label.reason,
-        comment=comment_of(label),
+        comment=label_comment(label),
         random=label.probability is not None,
     )
 
@@ -159,5 +158,5 @@ def _figure(values: Floats, weight: Floats, unit: Ints) -> Figure:
     if not len(values):
         return Figure()
     found = agreement.weighted_share(values, weight, unit)
-    score, low, high = points(found.value, found.low, found.high)
+    score, low, high = to_points(found.value, found.low, found.high)
     return Figure(score=score, low=low, high=high)

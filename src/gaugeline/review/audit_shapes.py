@@ -5,11 +5,11 @@ from typing import Literal
 
 from pydantic import Field
 
-from gaugeline.core.sentences import Why
-from gaugeline.verdicts.figures import Figure, Shape
+from gaugeline.core.sentences import Sentence
+from gaugeline.verdicts.models import Figure, ResultModel
 
 
-class Confusion(Shape):
+class Confusion(ResultModel):
     """In answers."""
 
     both_pass: int = 0
@@ -18,7 +18,7 @@ class Confusion(Shape):
     too_harsh: int = 0
 
 
-class Match(Shape):
+class Match(ResultModel):
     """A judge's verdicts against settled labels. None means undefined."""
 
     labelled: int = 0
@@ -31,7 +31,7 @@ class Match(Shape):
     confusion: Confusion = Field(default_factory=Confusion)
 
 
-class LengthBand(Shape):
+class LengthBand(ResultModel):
     shortest: int  # characters; for `pairwise`, the answer's less the other's
     longest: int
     labelled: int
@@ -39,7 +39,7 @@ class LengthBand(Shape):
     people_pass: float
 
 
-class LengthBias(Shape):
+class LengthBias(ResultModel):
     """Whether the judge is kinder to long answers than people are."""
 
     bands: list[LengthBand]  # shortest first
@@ -48,7 +48,7 @@ class LengthBias(Shape):
     favours: Literal["long", "short"] | None  # only where that is too clear to be noise
 
 
-class PositionBias(Shape):
+class PositionBias(ResultModel):
     """Of `pairwise`. Each of a panel's judges counts for itself."""
 
     pairs: int  # asked in both orders
@@ -62,7 +62,7 @@ class PositionBias(Shape):
     correct_both: int
 
 
-class ConfidenceBand(Shape):
+class ConfidenceBand(ResultModel):
     lowest: float
     highest: float
     labelled: int
@@ -70,7 +70,7 @@ class ConfidenceBand(Shape):
     accuracy: float
 
 
-class Confidence(Shape):
+class Confidence(ResultModel):
     bands: list[ConfidenceBand]
     stated: float
     accuracy: float
@@ -78,7 +78,7 @@ class Confidence(Shape):
     informative: bool | None  # None if too few verdicts are wrong, or right, to tell
 
 
-class Miss(Shape):
+class Miss(ResultModel):
     """An answer on which the judge and people differ."""
 
     case_id: str
@@ -116,7 +116,7 @@ class MetricAudit(Match):
     corrected: Figure  # the share that people would pass
     labels_alone: Figure
     sampled: int  # cases with a random label
-    lack: Why | None  # why there is no corrected score
+    lack: Sentence | None  # why there is no corrected score
     length: LengthBias | None
     position: PositionBias | None
     confidence: Confidence | None
@@ -124,7 +124,7 @@ class MetricAudit(Match):
     history: list[Version]  # oldest first
 
 
-class Audit(Shape):
+class Audit(ResultModel):
     run: str
     name: str | None
     suite: str

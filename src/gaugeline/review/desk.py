@@ -20,12 +20,12 @@ from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.review.subjects import Subject, Subjects, reviewer_name, token
 from gaugeline.runs.queries.labels import Hold, LabelQueries
-from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.models import ResultModel
 
 HOLD_SECONDS = 15 * 60  # then an item that someone left open goes to the next reviewer
 
 
-class QueuedItem(Shape):
+class QueuedItem(ResultModel):
     case_id: str
     repeat: int
     metric: str
@@ -36,7 +36,7 @@ class QueuedItem(Shape):
     source: str | None
 
 
-class Progress(Shape):
+class Progress(ResultModel):
     run: str
     answers: int
     random: int  # items, as are the next three

@@ -8,7 +8,7 @@ from gaugeline.core.run import CaseRecord, Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.evidence import pair_cases
 
 RECENT_RUNS = 200  # among which the other targets of the same batch are looked for
 SURE = 0.7  # a judge's own confidence
@@ -74,7 +74,7 @@ def _outcomes(store: Store, run: Run, others: Iterable[Run]) -> Outcomes:
     """By this run's slots, and only of scores with its signatures."""
     found: Outcomes = defaultdict(set)
     for other in others:
-        slots = pair(store, other, run).slots
+        slots = pair_cases(store, other, run).slots
         for row in ResultQueries.of(store).score_rows(other, run.signatures):
             if row.slot in slots and row.passed is not None and row.repeat <= other.repeats:
                 found[slots[row.slot], row.metric].add(row.passed)

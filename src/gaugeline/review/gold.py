@@ -17,7 +17,7 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries
 from gaugeline.scorers.completing import default_judge
-from gaugeline.verdicts.figures import ECHO
+from gaugeline.verdicts.models import REQUIREMENT_FAILED
 
 RUNS_SEARCHED = 100  # the newest, for versions of a judge that met a labelled answer only by a label carried over
 
@@ -46,7 +46,7 @@ def is_example(score: Score) -> bool:
 
 
 def is_own_verdict(score: Score) -> bool:
-    return score.passed is not None and score.reason != ECHO
+    return score.passed is not None and score.reason != REQUIREMENT_FAILED
 
 
 class Gold:

@@ -22,12 +22,11 @@ from gaugeline.runs.queries.results import NewScore, ResultQueries
 from gaugeline.runs.resources import OtherRunAnswers, Resources, judged_metrics
 from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Scoring
-from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.shapes import Usage
+from gaugeline.verdicts.models import ResultModel, Usage
 from gaugeline.verdicts.usage import JudgeCalls
 
 
-class Beside(Shape):
+class Beside(ResultModel):
     """On the gold answers that both have judged, and that neither rubric holds as an example."""
 
     in_use: Version
@@ -47,7 +46,7 @@ class MetricTrial(Match):
     beside: Beside | None
 
 
-class Trial(Shape):
+class Trial(ResultModel):
     suite: str  # whose labels were used
     forecast: dict[str, TargetForecast]  # by judge
     metrics: dict[str, MetricTrial]  # empty if only the forecast was asked for

@@ -16,12 +16,12 @@ from gaugeline.review.population import Population
 from gaugeline.review.subjects import Subjects, token
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.judging.scale import label_key
-from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.models import ResultModel
 
 UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
 
 
-class LabelsImported(Shape):
+class LabelsImported(ResultModel):
     run: str
     added: int
     changed: int  # of those added: they take the place of the same person's earlier label

@@ -20,14 +20,14 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.base import documents_for
 from gaugeline.scorers.judging.rubric import Example, Rubric, read_rubric
 from gaugeline.verdicts.arrays import NO_REASON
-from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.labelled import comment_of
+from gaugeline.verdicts.labels import label_comment
+from gaugeline.verdicts.models import ResultModel
 
 LONGEST = 4_000  # characters in an example, which every later call to the judge pays for
 _NOT_IN_YAML = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff\ufeff\ufffe\uffff]")
 
 
-class Taught(Shape):
+class Taught(ResultModel):
     rubric: str  # the file
     added: list[str]  # case ids
     left: int  # answers that the judge got wrong, and that could be added too
@@ -84,7 +84,7 @@ def _example(rubric: Rubric, record: CaseRecord, workspace: ScoreRef, label: Con
         answer=answer.output,
         evidence=evidence + (list(case.references) if rubric.shows_reference else []),
         label=nearest.name,
-        reason=comment_of(label)
+        reason=label_comment(label)
         or rubric.reasons.get(label.reason)
         or ("" if label.reason == NO_REASON else label.reason),
     )

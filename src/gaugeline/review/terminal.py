@@ -13,7 +13,7 @@ from gaugeline.review.teaching import Taught
 from gaugeline.runs.terminal import describe_forecast
 from gaugeline.ui.output import say, terminal
 from gaugeline.ui.terminal import add_row, argument, grid, plain, table
-from gaugeline.verdicts.figures import Figure
+from gaugeline.verdicts.models import Figure
 from gaugeline.verdicts.wording import first_few, p_value
 
 

@@ -12,7 +12,7 @@ from gaugeline.core.jsonio import as_text
 from gaugeline.core.run import Run
 from gaugeline.review.instructions import Guide
 from gaugeline.review.subjects import Subject, token
-from gaugeline.verdicts.first_change import call_text
+from gaugeline.verdicts.wording import call_text
 
 LONGEST_CELL = 16_000  # characters, so that it fits even if each takes two units of UTF-16
 

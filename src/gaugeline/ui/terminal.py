@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from gaugeline.core.case import Where
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 
 MAX_ROWS = 20
 MAX_REASONS = 3
@@ -33,7 +33,7 @@ def conditions(where: Where) -> str:
     return " and ".join(f"{field}={' or '.join(values)}" for field, values in where.items())
 
 
-def sentences(said: Iterable[Why], style: str = "") -> Text:
+def sentences(said: Iterable[Sentence], style: str = "") -> Text:
     return plain(" ".join(map(str, said)), style)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.messages import SEPARATORS, Message, Renderer
-from gaugeline.core.sentences import StoredSentence, Why
+from gaugeline.core.sentences import Sentence, StoredSentence
 
 LANGUAGES = {"en": "en", "zh": "zh-Hans"}  # each with its tag in HTML
 
@@ -47,12 +47,12 @@ class Translator(Renderer):
         pattern = self._catalogue.get(singular) or (singular if number == 1 else plural)
         return self.fill(pattern, {"n": f"{number:,}", **params})
 
-    def sentence(self, why: Why) -> str:
+    def sentence(self, why: Sentence) -> str:
         """Translate a sentence of a verdict, preferring the translation that was stored with it."""
         stored = why.translations.get(self.language) if isinstance(why, StoredSentence) else None
         return stored or why.render(self.translate_pattern)
 
-    def sentences(self, sentences: Iterable[Why]) -> str:
+    def sentences(self, sentences: Iterable[Sentence]) -> str:
         return self.separators["sentences"].join(map(self.sentence, sentences))
 
     def with_labels(self, labels: Mapping[str, str]) -> "Translator":
@@ -64,7 +64,7 @@ class Translator(Renderer):
         return f"“{label}”"
 
 
-def with_translations(why: Why) -> StoredSentence:
+def with_translations(why: Sentence) -> StoredSentence:
     """Return a sentence together with its text in every language, ready to be stored."""
     texts = {language: Translator(language).sentence(why) for language in LANGUAGES if language != "en"}
     return StoredSentence(pattern=why.pattern, values=why.values, translations=texts)

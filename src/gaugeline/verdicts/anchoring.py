@@ -6,10 +6,9 @@ from gaugeline.core.run import Run
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.compare import differences
-from gaugeline.verdicts.figures import Difference, Figure
-from gaugeline.verdicts.pairing import pair
-from gaugeline.verdicts.shapes import Calibrated, Comparison, RunSummary
+from gaugeline.verdicts.comparison import differences
+from gaugeline.verdicts.evidence import pair_cases
+from gaugeline.verdicts.models import Calibrated, Comparison, Difference, Figure, RunSummary
 
 
 def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated | None:
@@ -60,7 +59,7 @@ def _same_anchor(run: Run, anchor: Run) -> bool:
 
 
 def _shifts(store: Store, before: Run, now: Run) -> dict[str, Difference]:
-    return differences(store, before, now, pair(store, before, now).slots, now.signatures)
+    return differences(store, before, now, pair_cases(store, before, now).slots, now.signatures)
 
 
 def _subtract_shift(

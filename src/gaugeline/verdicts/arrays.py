@@ -14,8 +14,8 @@ from gaugeline.lib.stats.sequential import schedule
 
 CONFIRMED_AFTER = 3  # answers to a case, before its failure counts for `max_failed` and `max_regressed`
 NO_REASON = "other"  # of a failing label that names none
-METERS = ("latency_ms", "input_tokens", "output_tokens", "cost")
-FLAGS = ("retried", "timed_out", "truncated", "reused")  # meters that read 1 or 0
+USAGE_FIELDS = ("latency_ms", "input_tokens", "output_tokens", "cost")
+USAGE_FLAGS = ("retried", "timed_out", "truncated", "reused")  # meters that read 1 or 0
 
 
 class Layout:
@@ -29,7 +29,7 @@ class Layout:
         self.tasks: list[str | None] = [*suite.task_tree, *sorted(others, key=lambda name: name or "")]
         numbers = {name: number for number, name in enumerate(self.tasks)}
         self.task: Ints = np.array([numbers[case.task] for case in plan], dtype=np.intp)
-        self.unit = _units(plan)
+        self.unit = _sampling_units(plan)
         self.groups: dict[str, dict[str, Ints]] = {}  # the cases of each value, for the fields that were read so far
         self.kinds: list[str] = []  # the fields in `groups` that the safeguards watch
         self.datasets: list[str] = []  # their names, once the safeguards need them
@@ -62,7 +62,7 @@ class Layout:
         return {name: rows for name, rows in zip(self.tasks, groups, strict=False) if name is not None}
 
 
-def _units(plan: Sequence[PlannedCase]) -> Ints:
+def _sampling_units(plan: Sequence[PlannedCase]) -> Ints:
     """A number for each case, which it shares with its variants and theirs. The parent need not be in the run."""
     parents = {(case.dataset, case.case_id): (case.dataset, case.parent) for case in plan if case.parent}
     if not parents:
@@ -81,7 +81,7 @@ def _units(plan: Sequence[PlannedCase]) -> Ints:
 
 
 @dataclass
-class Tallies:
+class ScoreCounts:
     """The `counts` of one metric's scores, an entry for each count. Amounts are averaged over a case's repeats."""
 
     names: list[str]
@@ -92,7 +92,7 @@ class Tallies:
 
 
 @dataclass
-class Labelled:
+class LabelArrays:
     """People's verdicts, by case, metric and repeat."""
 
     passed: Floats  # 1 or 0 once settled; between, for a random one that is not; NaN without a label
@@ -101,7 +101,7 @@ class Labelled:
 
 
 @dataclass
-class Observed:
+class Observations:
     """What a run's answers and scores came to. Past `repeats`, answers only confirm a failure."""
 
     repeats: int
@@ -112,15 +112,15 @@ class Observed:
     answered: Mask  # likewise: asked, and no error
     meters: dict[str, Floats]  # likewise, within `repeats`, for `METERS` and `FLAGS`; NaN where unknown
     reason_codes: list[str] = field(default_factory=list)
-    tallies: dict[str, Tallies] = field(default_factory=dict)
+    tallies: dict[str, ScoreCounts] = field(default_factory=dict)
     currency: str | None = None
     models: list[str] = field(default_factory=list)  # the versions that the service reported
     supposed: Mask | None = None  # by case, metric and repeat: the scores that `at_worst` filled in
     due: Ints | None = None  # of a run that may stop early, by case and repeat: the look that first sees the answer
-    labels: Callable[[], Labelled | None] = field(default=lambda: None)  # read when they are first needed
+    labels: Callable[[], LabelArrays | None] = field(default=lambda: None)  # read when they are first needed
 
     @classmethod
-    def blank(cls, layout: Layout, repeats: int) -> "Observed":
+    def blank(cls, layout: Layout, repeats: int) -> "Observations":
         cases, metrics = layout.applies.shape
         shape = (cases, metrics, max(repeats, CONFIRMED_AFTER))
         return cls(
@@ -130,7 +130,7 @@ class Observed:
             reasons=np.zeros(shape, dtype=np.int32),
             asked=np.zeros(shape[::2], dtype=bool),
             answered=np.zeros(shape[::2], dtype=bool),
-            meters={name: np.full((cases, repeats), np.nan) for name in (*METERS, *FLAGS)},
+            meters={name: np.full((cases, repeats), np.nan) for name in (*USAGE_FIELDS, *USAGE_FLAGS)},
         )
 
     @cached_property
@@ -141,7 +141,7 @@ class Observed:
     @cached_property
     def means(self) -> Floats:
         """By case and metric."""
-        return known_mean(self.values[:, :, : self.repeats])
+        return mean_of_known(self.values[:, :, : self.repeats])
 
     @cached_property
     def unasked(self) -> Mask:
@@ -149,7 +149,7 @@ class Observed:
         return ~self.asked[:, : self.repeats] & (self.due is not None)
 
     @cached_property
-    def reviewed(self) -> "Observed":
+    def reviewed(self) -> "Observations":
         """With people's verdicts in place of the scorers'. Only for counting cases: labels are picked, so no mean."""
         if (labels := self.labels()) is None:
             return self
@@ -162,7 +162,7 @@ class Observed:
         values, failed = np.where(said, labels.passed, self.values), np.where(said, labels.passed == 0, self.failed)
         return replace(self, values=values, failed=failed, reasons=reasons, reason_codes=list(codes))
 
-    def as_sample(self, layout: Layout) -> "Observed":
+    def as_sample(self, layout: Layout) -> "Observations":
         return replace(self, due=schedule(layout.unit, self.repeats))
 
     def last_look(self, rows: Ints) -> int:
@@ -170,7 +170,7 @@ class Observed:
         assert self.due is not None
         return int(self.due[rows][self.unasked[rows]].min()) - 1
 
-    def fair(self, rows: Ints) -> "Observed":
+    def fair(self, rows: Ints) -> "Observations":
         """What figures over `rows` may use. Answers past their last whole look were picked, and would bias them."""
         if self.due is None or not self.unasked[rows].any():
             return self
@@ -181,10 +181,10 @@ class Observed:
         return self._at_look[look]
 
     @cached_property
-    def _at_look(self) -> dict[int, "Observed"]:
+    def _at_look(self) -> dict[int, "Observations"]:
         return {}
 
-    def only(self, kept: Mask) -> "Observed":
+    def only(self, kept: Mask) -> "Observations":
         """As if no other answers had been asked. `kept` is by case and repeat."""
         wide = np.zeros_like(self.asked)
         wide[:, : self.repeats] = kept
@@ -194,7 +194,7 @@ class Observed:
             row, counted = each.row[held], np.zeros_like(kept)
             counted[each.row, each.repeat] = True
             amount = each.amount[held] * counted.sum(axis=1)[row] / (counted & kept).sum(axis=1)[row]
-            tallies[metric] = Tallies(each.names, row, each.repeat[held], each.name[held], amount)
+            tallies[metric] = ScoreCounts(each.names, row, each.repeat[held], each.name[held], amount)
         return replace(
             self,
             values=np.where(wide[:, None], self.values, np.nan),
@@ -210,7 +210,7 @@ class Observed:
         """By case, metric and repeat: the scores that should be there and are not."""
         return layout.applies[:, :, None] & ~self.scored & ~self.unasked[:, None]
 
-    def at_worst(self, layout: Layout) -> "Observed":
+    def at_worst(self, layout: Layout) -> "Observations":
         """Every missing score fails, and every missing answer is as slow and as dear as the worst that was seen."""
         gaps = self.gaps(layout)
         values, failed = self.values.copy(), self.failed.copy()
@@ -219,7 +219,7 @@ class Observed:
         answered = self.answered[:, : self.repeats] | self.unasked
         asked = self.asked[:, : self.repeats] | self.unasked  # a failed call has flags of its own
         meters = {
-            name: np.where(asked if name in FLAGS else answered, meter, np.fmax.reduce(meter, axis=None))
+            name: np.where(asked if name in USAGE_FLAGS else answered, meter, np.fmax.reduce(meter, axis=None))
             for name, meter in self.meters.items()
         }
         return replace(self, values=values, failed=failed, meters=meters, supposed=gaps)
@@ -236,26 +236,26 @@ class Observed:
         """
         last = None if confirmed else self.repeats
         wanted = applies[:, :, None]
-        fails = some(self.failed[:, :, :last] & wanted)
-        whole = ~some(np.isnan(self.values[:, :, :last]) & wanted)
-        return (whole & ~fails).sum(axis=1) * some(applies), fails.sum(axis=1)
+        fails = any_per_case(self.failed[:, :, :last] & wanted)
+        whole = ~any_per_case(np.isnan(self.values[:, :, :last]) & wanted)
+        return (whole & ~fails).sum(axis=1) * any_per_case(applies), fails.sum(axis=1)
 
     def reason(self, row: int, metric: int) -> str:
         """Of the first repeat that failed."""
         return self.reason_codes[int(self.reasons[row, metric, self.failed[row, metric].argmax()])]
 
 
-def some(mask: Mask) -> Mask:
+def any_per_case(mask: Mask) -> Mask:
     """Over the second axis."""
     return np.asarray(mask.any(axis=1))
 
 
-def ever(mask: Mask) -> Mask:
+def any_repeat(mask: Mask) -> Mask:
     """By case and metric, from a mask by case, metric and answer."""
     return np.asarray(mask.any(axis=2))
 
 
-def known_mean(values: Floats) -> Floats:
+def mean_of_known(values: Floats) -> Floats:
     """Over the last axis, leaving NaN out. NaN where nothing is known."""
     known = ~np.isnan(values)
     with np.errstate(invalid="ignore"):

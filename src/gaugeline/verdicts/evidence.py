@@ -1,20 +1,26 @@
 """Two runs side by side, and the part of them that a rule looks at."""
 
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 import numpy as np
 
-from gaugeline.core.case import Where
-from gaugeline.core.suite import Rule
+from gaugeline.core.case import CONTENT_FIELDS, FIELDS, Case, Where
+from gaugeline.core.jsonio import digest
+from gaugeline.core.run import PlannedCase, Run
+from gaugeline.core.suite import Rule, Suite
+from gaugeline.datasets.queries import DatasetQueries
+from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import Ints, Mask
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.rules import metric_of, subject_of
-from gaugeline.verdicts.arrays import Layout, Observed, ever, some
-from gaugeline.verdicts.correcting import Corrected, Kappa
-from gaugeline.verdicts.details import Detail, WorkedOut
-from gaugeline.verdicts.figures import Difference
-from gaugeline.verdicts.reported import Measure, reported_change
-from gaugeline.verdicts.scores import Scores
-from gaugeline.verdicts.usage import UsageFigure
+from gaugeline.verdicts.arrays import Layout, Observations, any_per_case, any_repeat
+from gaugeline.verdicts.labels import CorrectedScore, Kappa
+from gaugeline.verdicts.measures import DetailCache, DetailMeasure, Measure, ScoreMeasure, reported_change
+from gaugeline.verdicts.models import Difference
+from gaugeline.verdicts.usage import UsageMeasure
 
 
 @dataclass
@@ -22,11 +28,11 @@ class Evidence:
     """Both runs are in the rows of the candidate's layout. The baseline has nothing where `paired` is false."""
 
     layout: Layout
-    base: Observed
-    candidate: Observed
+    base: Observations
+    candidate: Observations
     paired: Mask
     matches: list[tuple[Where, Mask]] = field(default_factory=list)  # the cases of each rule's `where`
-    worked_out: WorkedOut = field(default_factory=dict)
+    worked_out: DetailCache = field(default_factory=dict)
 
     def at_worst(self) -> "Evidence":
         return replace(self, candidate=self.candidate.at_worst(self.layout))
@@ -36,12 +42,12 @@ class Evidence:
         base, candidate = (replace(side, labels=lambda: None) for side in (self.base, self.candidate))
         return replace(self, base=base, candidate=candidate)
 
-    def scores(self, metric: str | None = None) -> Scores:
+    def scores(self, metric: str | None = None) -> ScoreMeasure:
         """One metric, or else `overall`, on the paired cases."""
         column = None if metric is None else self.layout.metrics.index(metric)
-        return Scores(self.layout, np.flatnonzero(self.paired), column, every_task=metric is None)
+        return ScoreMeasure(self.layout, np.flatnonzero(self.paired), column, every_task=metric is None)
 
-    def difference(self, measure: Scores | UsageFigure | Detail | Corrected) -> Difference:
+    def difference(self, measure: ScoreMeasure | UsageMeasure | DetailMeasure | CorrectedScore) -> Difference:
         cases = measure.cases(self.base, self.candidate)
         change = reported_change(measure, self.base, self.candidate)
         if change is None:
@@ -52,7 +58,7 @@ class Evidence:
     @property
     def compared(self) -> int:
         """How many cases have a score in both runs."""
-        return int(some(ever(self.base.scored) & ever(self.candidate.scored)).sum())
+        return int(any_per_case(any_repeat(self.base.scored) & any_repeat(self.candidate.scored)).sum())
 
     def ids(self, cases: Mask) -> list[str]:
         """In the dataset's order."""
@@ -92,19 +98,133 @@ class Evidence:
         layout, rows = self.layout, self.rows(rule)
         match subject_of(layout.suite, rule.metric):
             case "metric" if rule.needs_labels:
-                return (Corrected if rule.corrected else Kappa)(layout, rows, layout.metrics.index(rule.metric))
+                return (CorrectedScore if rule.corrected else Kappa)(layout, rows, layout.metrics.index(rule.metric))
             case "metric":
-                return Scores(layout, rows, layout.metrics.index(rule.metric))
+                return ScoreMeasure(layout, rows, layout.metrics.index(rule.metric))
             case "detail":
                 metric, _, name = rule.metric.rpartition(".")
-                return Detail(layout, rows, metric, name, self.worked_out)
+                return DetailMeasure(layout, rows, metric, name, self.worked_out)
             case "usage":
-                return UsageFigure(layout, rows, rule.metric)
+                return UsageMeasure(layout, rows, rule.metric)
             case _:
-                return Scores(layout, rows, every_task=rule.task is None and not rule.where)
+                return ScoreMeasure(layout, rows, every_task=rule.task is None and not rule.where)
 
     def counted(self, rule: Rule, *, confirmed: bool = True) -> Mask:
         """The cases that `max_failed` or `max_regressed` counts. A settled label stands in for the scorer's verdict."""
         cells = self.cells(rule)
         _, failing = self.candidate.reviewed.standing(cells, confirmed=confirmed)
         return failing & self.base.reviewed.standing(cells)[0] if rule.compares else failing
+
+
+def loss_accepting_rules(suite: Suite, rules: Sequence[Rule]) -> list[Rule]:
+    """Those that say how much loss the user accepts, and so take the place of a safeguard.
+
+    The default rules do not, written out or not. Nor does one that only asks for significance or for agreement.
+    """
+    defaults = suite.model_copy(update={"gate": None}).rules
+    return [rule for rule in rules if rule not in defaults and not rule.no_significant_drop and rule.min_kappa is None]
+
+
+Pair = tuple[PlannedCase, PlannedCase]
+
+
+@dataclass
+class Pairing:
+    """The lists hold case ids. A case that a run's dataset has but the run did not ask is in none of them."""
+
+    slots: dict[int, int] = field(default_factory=dict)  # from the baseline's to the candidate's
+    added: list[str] = field(default_factory=list)
+    removed: list[str] = field(default_factory=list)
+    changed: list[str] = field(default_factory=list)
+    lost_metrics: Counter[str] = field(default_factory=Counter)  # paired cases that only the baseline scored by each
+
+    @cached_property
+    def base_slots(self) -> dict[int, int]:
+        """From the candidate's slots to the baseline's."""
+        return {new: old for old, new in self.slots.items()}
+
+
+def pair_cases(store: Store, base: Run, candidate: Run) -> Pairing:
+    before, now = (
+        sorted(RunQueries.of(store).plan(run), key=lambda c: (c.dataset, c.position)) for run in (base, candidate)
+    )
+    pairs = list(_same_ids(base, before, candidate, now))
+    changed = _changed_slots(store, base, candidate, pairs)
+    found_before, found_now = {old.slot for old, _ in pairs}, {new.slot for _, new in pairs}
+    return Pairing(
+        slots={old.slot: new.slot for old, new in pairs if new.slot not in changed},
+        added=_absent_from(store, base, [case for case in now if case.slot not in found_now]),
+        removed=_absent_from(store, candidate, [case for case in before if case.slot not in found_before]),
+        changed=[case.case_id for case in now if case.slot in changed],
+        lost_metrics=_lost_metrics(base, candidate, (each for each in pairs if each[1].slot not in changed)),
+    )
+
+
+def _lost_metrics(base: Run, candidate: Run, pairs: Iterable[Pair]) -> Counter[str]:
+    """A metric that was only renamed has kept its signature."""
+    lost: Counter[str] = Counter()
+    for (before, now), cases in Counter((old.metrics, new.metrics) for old, new in pairs).items():
+        kept = {candidate.signatures.get(name) for name in now}
+        lost.update({name: cases for name in before if name not in now and base.signatures.get(name) not in kept})
+    return lost
+
+
+def _same_ids(base: Run, before: list[PlannedCase], candidate: Run, now: list[PlannedCase]) -> Iterator[Pair]:
+    """Where several datasets share an id, it is matched within datasets of the same content, or else name."""
+    if len(base.datasets) == len(candidate.datasets) == 1:
+        by_id = {case.case_id: case for case in before}
+        yield from ((by_id[case.case_id], case) for case in now if case.case_id in by_id)
+        return
+    for mark in ("name digest", "digest", "name", ""):
+        groups: defaultdict[tuple[str, ...], tuple[list[PlannedCase], ...]] = defaultdict(lambda: ([], []))
+        for side, (run, cases) in enumerate(((base, before), (candidate, now))):
+            marks = [[getattr(version, name) for name in mark.split()] for version in run.datasets]
+            for case in cases:
+                groups[case.case_id, *marks[case.dataset]][side].append(case)
+        before, now = [], []
+        for old, new in groups.values():
+            if mark or len(old) == len(new) == 1:
+                yield from zip(old, new, strict=False)
+                old, new = old[len(new) :], new[len(old) :]
+            before += old
+            now += new
+
+
+def _changed_slots(store: Store, base: Run, candidate: Run, pairs: list[Pair]) -> set[int]:
+    """The candidate's slots whose content differs."""
+    by_versions: defaultdict[tuple[int, int], list[Pair]] = defaultdict(list)
+    for old, new in pairs:
+        by_versions[old.dataset, new.dataset].append((old, new))
+    changed: set[int] = set()
+    for (first, second), group in by_versions.items():
+        versions = base.datasets[first], candidate.datasets[second]
+        if versions[0].digest != versions[1].digest:
+            names = [
+                *CONTENT_FIELDS,
+                *_columns_read(base, candidate, set(versions[0].columns) & set(versions[1].columns)),
+            ]
+            was, is_now = (
+                [_content_digest(case, names) for case in DatasetQueries.of(store).cases(version)]
+                for version in versions
+            )
+            changed.update(new.slot for old, new in group if was[old.position] != is_now[new.position])
+    return changed
+
+
+def _columns_read(base: Run, candidate: Run, shared: set[str]) -> list[str]:
+    if base.columns_read is not None and candidate.columns_read is not None:
+        shared = shared & {*base.columns_read, *candidate.columns_read}
+    return sorted(shared.difference(FIELDS, base.recorded_columns, candidate.recorded_columns))
+
+
+def _content_digest(case: Case, names: Sequence[str]) -> str:
+    spelled_out = case.fields | {"input": case.input, "kind": case.kind, "reference": case.references}
+    return digest([spelled_out.get(name) for name in names])
+
+
+def _absent_from(store: Store, other: Run, unmatched: list[PlannedCase]) -> list[str]:
+    ids = [case.case_id for case in unmatched]
+    if not ids or other.selection.every_case:
+        return ids
+    held = {case.id for version in other.datasets for case in DatasetQueries.of(store).cases(version)}
+    return [each for each in ids if each not in held]

@@ -3,39 +3,44 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from gaugeline.core.run import Run
-from gaugeline.core.sentences import Why
-from gaugeline.core.suite import Rule, Verdict
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
+
+from gaugeline.core.errors import Problems
+from gaugeline.core.jsonio import storable
+from gaugeline.core.release import Release, ReleaseStatus
+from gaugeline.core.run import Run, Signatures
+from gaugeline.core.sentences import Sentence
+from gaugeline.core.suite import Rule, Suite, Verdict
 from gaugeline.db.store import Store
-from gaugeline.verdicts import safeguards, validity, wording
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.figures import Difference
-from gaugeline.verdicts.headline import CHANGES, headline, is_clear
-from gaugeline.verdicts.pairing import Pairing
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.validation import check_gate
+from gaugeline.verdicts import safeguards, wording
+from gaugeline.verdicts.early_stopping import evaluate_stopped_run, unfinished_checks
+from gaugeline.verdicts.evidence import Evidence, Pairing
+from gaugeline.verdicts.headline import WITH_SUBJECT, headline, is_conclusive, rule_title
+from gaugeline.verdicts.models import Difference, RuleOutcome, Sensitivity
+from gaugeline.verdicts.outcomes import assess_sensitivity, evaluate_rules, make_outcome, worst_verdict
+from gaugeline.verdicts.release_status import rules_differ, written_rules
 from gaugeline.verdicts.safeguards import Findings
-from gaugeline.verdicts.sensitivity import assess
-from gaugeline.verdicts.shapes import RuleOutcome, Sensitivity
-from gaugeline.verdicts.stopping_rule import judge_sample, unfinished
-from gaugeline.verdicts.titles import SAFEGUARDS, title_of
-from gaugeline.verdicts.verdicts import judge_all, outcome, worst
-from gaugeline.verdicts.wording import say
+from gaugeline.verdicts.wording import SAFEGUARDS, sentence
 
 
 @dataclass
 class History:
     """What other stored runs and scores show about a pair of runs."""
 
-    drift_doubts: list[Why] = field(default_factory=list)  # why the two runs' judged scores cannot be compared
-    slide: list[Why] = field(default_factory=list)  # why the drop since an earlier baseline is too large
-    slide_notes: list[Why] = field(default_factory=list)  # earlier baselines that could not be compared
+    drift_doubts: list[Sentence] = field(default_factory=list)  # why the two runs' judged scores cannot be compared
+    slide: list[Sentence] = field(default_factory=list)  # why the drop since an earlier baseline is too large
+    slide_notes: list[Sentence] = field(default_factory=list)  # earlier baselines that could not be compared
     drift: dict[str, Difference] = field(default_factory=dict)  # how far the judge of each metric moved
-    hidden_drops: list[Why] = field(default_factory=list)  # under the settings that a metric had in the baseline
+    hidden_drops: list[Sentence] = field(default_factory=list)  # under the settings that a metric had in the baseline
 
 
 @dataclass
 class Decision:
     verdict: Verdict
-    headline: Why
+    headline: Sentence
     outcomes: list[RuleOutcome]  # of every rule, then of the safeguards that have something to say
     sensitivity: Sensitivity
 
@@ -51,73 +56,149 @@ def decide(
 ) -> Decision:
     """Applies the rules, each with one condition, and then the safeguards. The worst outcome is the verdict."""
     of_runs: dict[str, Findings] = {
-        "same_run": validity.same_run(store, base, candidate),
-        "reused_answers": validity.reused_answers(store, evidence, base, candidate),
-        "metrics_changed": [*validity.metrics_removed(base, candidate, pairing), *history.hidden_drops],
-        "judge_check": validity.judge_check(evidence, base, candidate, history.drift),
-        **safeguards.on_runs(evidence, rules, base, candidate, pairing),
+        "same_run": safeguards.same_run(store, base, candidate),
+        "reused_answers": safeguards.reused_answers(store, evidence, base, candidate),
+        "metrics_changed": [*safeguards.metrics_removed(base, candidate, pairing), *history.hidden_drops],
+        "judge_check": safeguards.judge_check(evidence, base, candidate, history.drift),
+        **safeguards.run_safeguards(evidence, rules, base, candidate, pairing),
         "judge_drift": history.drift_doubts,
         "slow_slide": history.slide + history.slide_notes if history.slide else [],
     }
-    outcomes = apply(evidence, rules, of_runs, candidate.id)
+    outcomes = apply_gate(evidence, rules, of_runs, candidate.id)
     if history.slide_notes and not history.slide:
-        outcomes.append(outcome("slow_slide", "pass", history.slide_notes))
-    outcomes[: len(rules)], sensitivity = assess(evidence, outcomes[: len(rules)])
+        outcomes.append(make_outcome("slow_slide", "pass", history.slide_notes))
+    outcomes[: len(rules)], sensitivity = assess_sensitivity(evidence, outcomes[: len(rules)])
     for each in outcomes:
-        each.title_sentence = title_of(candidate.suite, each.source) if each.source else say(SAFEGUARDS[each.rule])
+        each.title_sentence = (
+            rule_title(candidate.suite, each.source) if each.source else sentence(SAFEGUARDS[each.rule])
+        )
         each.title = str(each.title_sentence)
-    verdict = worst(outcomes)
+    verdict = worst_verdict(outcomes)
     failed = [each for each in outcomes if each.verdict == verdict != "pass"]
-    leading = min(failed, key=_importance, default=None)
+    leading = min(failed, key=_headline_priority, default=None)
     return Decision(verdict, headline(evidence, rules, leading), outcomes, sensitivity)
 
 
-def apply(
+def apply_gate(
     evidence: Evidence, rules: Sequence[Rule], of_runs: Mapping[str, Findings], candidate_id: str
 ) -> list[RuleOutcome]:
     """The outcome of each rule, then of each safeguard that fires. It needs no store, so simulations can call it."""
     stopped = evidence.candidate.due is not None
-    outcomes = (judge_sample if stopped else judge_all)(evidence, rules)
+    outcomes = (evaluate_stopped_run if stopped else evaluate_rules)(evidence, rules)
     findings = {
-        **safeguards.on_answers(evidence, outcomes),
-        "nothing_compared": validity.nothing_compared(evidence),
-        "nothing_passed": validity.nothing_passed(evidence),
+        **safeguards.answer_safeguards(evidence, outcomes),
+        "nothing_compared": safeguards.nothing_compared(evidence),
+        "nothing_passed": safeguards.nothing_passed(evidence),
         **of_runs,
     }
-    blocked = worst(outcomes) == "block"
-    outcomes += [found for name, each in findings.items() if (found := _safeguard(evidence, name, each, blocked))]
-    if stopped and worst(outcomes) == "pass" and (sentences := list(unfinished(evidence, rules))):
-        outcomes.append(outcome("stopped_early", "review", [*sentences, say(wording.RESUME, run=candidate_id)]))
+    blocked = worst_verdict(outcomes) == "block"
+    outcomes += [
+        found for name, each in findings.items() if (found := _safeguard_outcome(evidence, name, each, blocked))
+    ]
+    if stopped and worst_verdict(outcomes) == "pass" and (sentences := list(unfinished_checks(evidence, rules))):
+        outcomes.append(
+            make_outcome("stopped_early", "review", [*sentences, sentence(wording.RESUME, run=candidate_id)])
+        )
     return outcomes
 
 
-def _safeguard(evidence: Evidence, name: str, findings: Findings, blocked: bool) -> RuleOutcome | None:
+def _safeguard_outcome(evidence: Evidence, name: str, findings: Findings, blocked: bool) -> RuleOutcome | None:
     """A rule that would accept the findings is suggested, unless the release is `blocked` in any case."""
     sentences, cases, accepting = [], [], []
     for each in findings:
-        if isinstance(each, Why):
+        if isinstance(each, Sentence):
             sentences.append(each)
         elif isinstance(each, Rule):
             accepting += [] if blocked else [each]
         elif ids := evidence.ids(each):
-            sentences.append(wording.examples(ids))
+            sentences.append(wording.case_ids(ids))
             cases += ids
     suite = evidence.layout.suite
     if accepting and evidence.candidate.unasked.any():  # a rule that fits a part of the run may block the whole
-        sentences.append(say(wording.MAY_BE_MORE))
+        sentences.append(sentence(wording.MAY_BE_MORE))
     elif accepting and suite.gate is None:
-        sentences.append(say(wording.GATE_WOULD_ACCEPT, rules=f"[{', '.join(map(str, [*suite.rules, *accepting]))}]"))
+        sentences.append(
+            sentence(wording.GATE_WOULD_ACCEPT, rules=f"[{', '.join(map(str, [*suite.rules, *accepting]))}]")
+        )
     else:
-        sentences += [say(wording.RULE_WOULD_ACCEPT, rule=str(rule)) for rule in accepting]
-    return outcome(name, "review", sentences, list(dict.fromkeys(cases))) if sentences else None
+        sentences += [sentence(wording.RULE_WOULD_ACCEPT, rule=str(rule)) for rule in accepting]
+    return make_outcome(name, "review", sentences, list(dict.fromkeys(cases))) if sentences else None
 
 
-def _importance(found: RuleOutcome) -> float:
+def _headline_priority(found: RuleOutcome) -> float:
     """Safeguards lead in the order of their titles. A rule ranks among them by whether it clearly failed."""
     names = list(SAFEGUARDS)
     if found.source is None:
         return names.index(found.rule)
-    if is_clear(found):
+    if is_conclusive(found):
         # A task says where it went wrong, and a set-level figure such as a rate mostly repeats the cause.
         return names.index("score_drop") - (0.2 if "." in found.source.metric else 0.8 if found.source.task else 0.5)
-    return names.index("latency") + 0.5 if found.sentences[0].pattern in CHANGES else len(names)
+    return names.index("latency") + 0.5 if found.sentences[0].pattern in WITH_SUBJECT else len(names)
+
+
+@dataclass(frozen=True)
+class GateTerms:
+    """The rules that a comparison is made under. Of a verdict in force, also what need not be worked out again."""
+
+    rules: list[Rule]
+    rules_from: str | None = None  # the name of their file, if they are not the candidate's
+    signatures: Signatures | None = None
+    slide: tuple[list[Sentence], list[Sentence]] | None = None  # as `measure_slide` gives it
+
+
+def terms_of_suite(store: Store, candidate: Run, suite: Suite) -> GateTerms:
+    """Raises InputError if the suite's rules name something that the candidate did not measure."""
+    _rule_problems(store, candidate, suite, suite.rules if suite.gate is None else suite.gate).raise_any()
+    return GateTerms(
+        suite.rules, storable(suite.path.name) if rules_differ(suite.rules, candidate.suite.rules) else None
+    )
+
+
+def terms_of_release(store: Store, candidate: Run, release: ReleaseStatus | None) -> GateTerms:
+    """The candidate's own rules if there is no record, or if an archive brought one that does not fit the run."""
+    own = GateTerms(candidate.suite.rules)
+    if release is None or (rules := _stored_rules(release, candidate)) is None:
+        return own
+    if rules_differ(rules, own.rules) and _rule_problems(store, candidate, candidate.suite, rules):
+        return own
+    if release.lapsed:
+        return GateTerms(rules, release.rules_from)
+    signatures = release.basis.signatures[1] if release.basis else {}
+    fitting = signatures if signatures.keys() == candidate.signatures.keys() else None
+    return GateTerms(rules, release.rules_from, fitting, _stored_slide(release))
+
+
+def _rule_problems(store: Store, candidate: Run, suite: Suite, rules: list[Rule]) -> Problems:
+    problems = Problems()
+    measured = suite.model_copy(update={"metrics": candidate.suite.metrics, "task_tree": candidate.suite.task_tree})
+    check_gate(
+        measured, rules, candidate.columns, {case.task for case in RunQueries.of(store).plan(candidate)}, problems
+    )
+    return problems
+
+
+def _stored_rules(release: Release, candidate: Run) -> list[Rule] | None:
+    """A record of release 0.1.0 has its rules only as text."""
+    if release.basis:
+        return [single for rule in release.basis.rules for single in rule.split()]
+    if set(written := written_rules(release)) == set(map(str, candidate.suite.rules)):
+        return candidate.suite.rules
+    try:
+        return [single for text in written for single in _parse_rule(text).split()]
+    except (ValueError, YAMLError):
+        return None
+
+
+def _parse_rule(text: str) -> Rule:
+    """Every value is read as text, since `007` in `where` is no number."""
+    keys = YAML(typ="base").load(text)
+    return Rule.model_validate(keys | {"no_significant_drop": True} if "no_significant_drop" in keys else keys)
+
+
+def _stored_slide(release: Release) -> tuple[list[Sentence], list[Sentence]]:
+    for place, finding in enumerate(release.rules):
+        if finding.rule == "slow_slide":
+            stored = release.sentences.reasons[place] if release.sentences else [sentence("{text}", text=finding.why)]
+            sentences: list[Sentence] = list(stored)
+            return ([], sentences) if finding.verdict == "pass" else (sentences, [])
+    return [], []

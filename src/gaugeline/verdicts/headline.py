@@ -8,16 +8,129 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gaugeline.core.sentences import Why
-from gaugeline.core.suite import Rule
+from gaugeline.core.case import Where
+from gaugeline.core.sentences import Sentence
+from gaugeline.core.suite import OVERALL, Rule, Suite
 from gaugeline.lib.stats.estimates import Floats, Mask
-from gaugeline.verdicts import titles, wording
-from gaugeline.verdicts.arrays import some
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.figures import ECHO
-from gaugeline.verdicts.rules import accepting
-from gaugeline.verdicts.shapes import RuleOutcome
-from gaugeline.verdicts.wording import rounded, say
+from gaugeline.runs.rules import metric_of, scorer_of, subject_of
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.arrays import any_per_case
+from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
+from gaugeline.verdicts.models import REQUIREMENT_FAILED, RuleOutcome
+from gaugeline.verdicts.wording import format_limit, format_score, sentence
+
+# i18n: constants (the texts of this module's upper-case constants are translated)
+
+USAGE = {
+    "latency_mean_ms": "Mean latency",
+    "latency_p50_ms": "Median latency",
+    "latency_p95_ms": "P95 latency",
+    "input_tokens": "The number of input tokens",
+    "output_tokens": "The number of output tokens",
+    "cost": "Total cost",
+    "cost_per_request": "Cost per request",
+    "retry_rate": "The share of retried calls",
+    "timeout_rate": "The share of calls that timed out",
+    "truncation_rate": "The share of truncated answers",
+}
+# Set-level figures whose own names say little.
+DETAILS = {
+    "over_refusal": "The rate of wrongly declined questions",
+    "missed_refusal": "The rate of wrongly answered requests",
+}
+
+# What a rule is about.
+OVERALL_SCORE = "Overall score"
+THE_SCORE = "The score"
+METRIC = "Metric {name}"
+TASK = "Task {task}"
+ALL_CASES = "The whole suite"
+CASES_WHERE = "Cases with {where}"
+IN_TASK = "{subject} in task {task}"
+IN_DATASET = "The score on the dataset {name}"
+ON_CASES = "{subject} on cases with {where}"
+CORRECTED = "{subject}, as corrected by people's labels,"
+
+# Amounts.
+ONE_POINT = "{amount} point"
+POINTS = "{amount} points"
+MILLISECONDS = "{amount} ms"
+PERCENT = "{amount}%"
+
+# What a rule demands.
+MAY_DROP = "{subject} may drop at most {limit}"
+MAY_RISE = "{subject} may rise at most {limit}"
+NO_DROP = "{subject} may not drop significantly"
+NO_RISE = "{subject} may not rise significantly"
+AT_LEAST = "{subject} must be at least {limit}"
+AT_MOST = "{subject} must be at most {limit}"
+NONE_MAY_FAIL = "{subject}: no case may fail"
+MAY_FAIL = "{subject}: at most {limit} may fail"
+NONE_MAY_REGRESS = "{subject}: no case may regress"
+MAY_REGRESS = "{subject}: at most {limit} may regress"
+MUST_AGREE = "{subject} must agree with people's labels, with a kappa of at least {limit}"
+
+
+def rule_title(suite: Suite, rule: Rule) -> Sentence:
+    """The rule, which has one condition, as a plain sentence without a full stop."""
+    limit: str | Sentence = format_limit(rule.limit)
+    match rule.condition:
+        case "max_drop":
+            pattern, limit = MAY_RISE if _lower_is_better(suite, rule) else MAY_DROP, _difference(rule)
+        case "no_significant_drop":
+            pattern = NO_RISE if _lower_is_better(suite, rule) else NO_DROP
+        case "min" | "max":
+            pattern, limit = AT_LEAST if rule.is_floor else AT_MOST, with_unit(rule.metric, str(limit))
+        case "max_failed":
+            pattern = MAY_FAIL if rule.limit else NONE_MAY_FAIL
+        case "max_regressed":
+            pattern = MAY_REGRESS if rule.limit else NONE_MAY_REGRESS
+        case _:
+            pattern = MUST_AGREE
+    return sentence(pattern, subject=rule_subject(rule), limit=limit)
+
+
+def rule_subject(rule: Rule) -> Sentence:
+    """The figure or the cases that a rule is about, as the start of a sentence."""
+    task, where = rule.task, rule.where
+    if rule.metric != OVERALL:
+        known = USAGE.get(rule.metric) or DETAILS.get(rule.metric.partition(".")[2])
+        phrase = sentence(known) if known else sentence(METRIC, name=rule.metric)
+    elif task is not None:
+        phrase, task = sentence(TASK, task=task), None
+    elif rule.counts_cases:
+        phrase, where = sentence(CASES_WHERE, where=_conditions(where)) if where else sentence(ALL_CASES), {}
+    else:
+        phrase = sentence(THE_SCORE if where else OVERALL_SCORE)
+    if task is not None:
+        phrase = sentence(IN_TASK, subject=phrase, task=task)
+    if where:
+        phrase = sentence(ON_CASES, subject=phrase, where=_conditions(where))
+    return sentence(CORRECTED, subject=phrase) if rule.corrected else phrase
+
+
+def with_unit(figure: str, amount: str | Sentence) -> str | Sentence:
+    """A value of the figure, with the unit that a reader needs."""
+    if figure in USAGE and figure.endswith(("_ms", "_rate")):
+        return sentence(MILLISECONDS if figure.endswith("_ms") else PERCENT, amount=amount)
+    return amount
+
+
+def _difference(rule: Rule) -> str | Sentence:
+    if rule.metric in USAGE and not rule.metric.endswith("_rate"):
+        return with_unit(rule.metric, format_limit(rule.limit))
+    return sentence(ONE_POINT if rule.limit == 1 else POINTS, amount=format_limit(rule.limit))
+
+
+def _conditions(where: Where) -> str:
+    return ", ".join(f"{field}={'|'.join(values)}" for field, values in where.items())
+
+
+def _lower_is_better(suite: Suite, rule: Rule) -> bool:
+    if subject_of(suite, rule.metric) == "detail":
+        return rule.metric.rpartition(".")[2] in scorer_of(suite, metric_of(suite, rule.metric)).error_rates
+    return rule.metric in USAGE
+
 
 # i18n: constants (the texts of this module's upper-case constants are translated)
 
@@ -35,10 +148,10 @@ PLAIN = "{change}."
 BECAUSE = "{change}, because {cause}."
 MOSTLY_BECAUSE = "{change}, mostly because {cause}."
 MAYBE_NOISE = "{change}, which could be noise"
-IN_TASK = "{cause} in task {task}"
+CAUSE_IN_TASK = "{cause} in task {task}"
 
 # The first sentence of a rule's outcome, and the same fact with its subject.
-CHANGES = {
+WITH_SUBJECT = {
     wording.FELL: "{subject} fell from {base} to {candidate}",
     wording.ROSE: "{subject} rose from {base} to {candidate}",
     wording.UNDER_MIN: "{subject} is {value}, under the minimum of {bound}",
@@ -70,47 +183,47 @@ FAILS_METRIC_AS = "answers fail the metric {metric} with the reason {reason}"
 
 # An answer that has one of these fails other metrics too, so it is the better explanation.
 _ROOT_CAUSES = ("over_refusal", "empty_answer", "reasoning_hit_limit", "content_filtered")
-_VAGUE = ("other", "failed")
-_DOUBTS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
+_VAGUE_REASONS = ("other", "failed")
+_NOISE_PATTERNS = (wording.NOT_SIGNIFICANT, wording.INTERVAL_REACHES)
 
 
-def headline(evidence: Evidence, rules: Sequence[Rule], leading: RuleOutcome | None) -> Why:
+def headline(evidence: Evidence, rules: Sequence[Rule], leading: RuleOutcome | None) -> Sentence:
     """`leading` is the outcome that explains the verdict best, or None after a pass."""
     if leading is None:
-        return _of_pass(evidence, rules)
+        return _pass_headline(evidence, rules)
     first, rule = leading.sentences[0], leading.source
     if rule is None:
         return first  # a safeguard's first sentence stands alone
     said = {each.pattern: each for each in leading.sentences}
     if leading.verdict == "review" and wording.INTERMITTENT_UNDER_RULE in said and wording.SOFTENED not in said:
-        return say(INTERMITTENT, **said[wording.INTERMITTENT_UNDER_RULE].values)
-    if first.pattern not in CHANGES or wording.NOT_SETTLED in said:
-        return say(UNDECIDED, title=titles.title_of(evidence.layout.suite, rule))
-    return _explained(evidence, rule, leading.sentences)
+        return sentence(INTERMITTENT, **said[wording.INTERMITTENT_UNDER_RULE].values)
+    if first.pattern not in WITH_SUBJECT or wording.NOT_SETTLED in said:
+        return sentence(UNDECIDED, title=rule_title(evidence.layout.suite, rule))
+    return _failed_rule_headline(evidence, rule, leading.sentences)
 
 
-def is_clear(found: RuleOutcome) -> bool:
+def is_conclusive(found: RuleOutcome) -> bool:
     """Whether a rule that did not pass found something, rather than being unable to decide."""
     patterns = [each.pattern for each in found.sentences]
-    return patterns[0] in CHANGES and not {*_DOUBTS, wording.NOT_SETTLED}.intersection(patterns)
+    return patterns[0] in WITH_SUBJECT and not {*_NOISE_PATTERNS, wording.NOT_SETTLED}.intersection(patterns)
 
 
-def _explained(evidence: Evidence, rule: Rule, sentences: Sequence[Why]) -> Why:
+def _failed_rule_headline(evidence: Evidence, rule: Rule, sentences: Sequence[Sentence]) -> Sentence:
     """How the figure of a failed rule moved, and the commonest cause, from the sentences of its outcome."""
     values = dict(sentences[0].values)
     measure = evidence.measure(rule)
     if "amount" in values and not rule.corrected and (moved := measure.change(evidence.base, evidence.candidate)):
-        values |= wording.from_and_to(moved)
-    values = {name: titles.with_unit(rule.metric, value) for name, value in values.items()}
-    change = say(CHANGES[sentences[0].pattern], subject=titles.subject(rule), **values)
-    if any(each.pattern in _DOUBTS for each in sentences):
-        return say(PLAIN, change=say(MAYBE_NOISE, change=change))
+        values |= wording.before_and_after(moved)
+    values = {name: with_unit(rule.metric, value) for name, value in values.items()}
+    change = sentence(WITH_SUBJECT[sentences[0].pattern], subject=rule_subject(rule), **values)
+    if any(each.pattern in _NOISE_PATTERNS for each in sentences):
+        return sentence(PLAIN, change=sentence(MAYBE_NOISE, change=change))
     if rule.condition == "max" and not measure.rises_when_worse:  # failures cannot explain a high score
-        return say(PLAIN, change=change)
+        return sentence(PLAIN, change=change)
     return with_cause(evidence, change, evidence.cells(rule), newly=rule.compares, name_task=rule.task is None)
 
 
-def with_cause(evidence: Evidence, change: Why, cells: Mask, *, newly: bool, name_task: bool = True) -> Why:
+def with_cause(evidence: Evidence, change: Sentence, cells: Mask, *, newly: bool, name_task: bool = True) -> Sentence:
     """`change`, followed by the reason that most failures in `cells` share, if there is one.
 
     With `newly`, only scores that fail more often than in the baseline count.
@@ -118,26 +231,26 @@ def with_cause(evidence: Evidence, change: Why, cells: Mask, *, newly: bool, nam
     layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
     failing = _failure_rate(candidate.failed, candidate.scored)
     worse = failing > (_failure_rate(base.failed, base.scored) if newly else 0)
-    cases = some(cells & worse)
+    cases = any_per_case(cells & worse)
     rows, metrics = np.nonzero(worse & cases[:, None])
     codes = candidate.reasons[rows, metrics, candidate.failed[rows, metrics].argmax(axis=1)]
     found: defaultdict[tuple[str, str], set[int]] = defaultdict(set)  # the cases, by metric and reason
     for row, metric, code in zip(rows.tolist(), metrics.tolist(), codes.tolist(), strict=True):
         reason = candidate.reason_codes[code]
-        if reason in _ROOT_CAUSES or (cells[row, metric] and reason != ECHO):
+        if reason in _ROOT_CAUSES or (cells[row, metric] and reason != REQUIREMENT_FAILED):
             reason = "leaked" if reason.startswith("leaked_") else reason
             found["" if reason in REASONS else layout.metrics[metric], reason].add(row)
     common = [key for key in sorted(found) if 2 * len(found[key]) >= cases.sum()]
     if not common:
-        return say(PLAIN, change=change)
+        return sentence(PLAIN, change=change)
     key = max(common, key=lambda key: (key[1] in _ROOT_CAUSES, len(found[key])))
-    if key[1] in _VAGUE and cells.any(axis=0).sum() == 1:  # it would only repeat the metric's name
-        return say(PLAIN, change=change)
+    if key[1] in _VAGUE_REASONS and cells.any(axis=0).sum() == 1:  # it would only repeat the metric's name
+        return sentence(PLAIN, change=change)
     cause, count = _cause(*key), len(found[key])
     [(task, in_task)] = Counter(layout.tasks[layout.task[row]] for row in found[key]).most_common(1)
     if name_task and task and len(layout.tasks) > 1 and in_task > 0.75 * count:
-        cause, count = say(IN_TASK, cause=cause, task=task), in_task
-    return say(BECAUSE if count == cases.sum() else MOSTLY_BECAUSE, change=change, cause=cause)
+        cause, count = sentence(CAUSE_IN_TASK, cause=cause, task=task), in_task
+    return sentence(BECAUSE if count == cases.sum() else MOSTLY_BECAUSE, change=change, cause=cause)
 
 
 def _failure_rate(failed: Mask, scored: Mask) -> Floats:
@@ -145,18 +258,18 @@ def _failure_rate(failed: Mask, scored: Mask) -> Floats:
     return rate
 
 
-def _cause(metric: str, reason: str) -> Why:
+def _cause(metric: str, reason: str) -> Sentence:
     if pattern := REASONS.get(reason):
-        return say(pattern)
-    return say(FAILS_METRIC if reason in _VAGUE else FAILS_METRIC_AS, metric=metric, reason=reason)
+        return sentence(pattern)
+    return sentence(FAILS_METRIC if reason in _VAGUE_REASONS else FAILS_METRIC_AS, metric=metric, reason=reason)
 
 
-def _of_pass(evidence: Evidence, rules: Sequence[Rule]) -> Why:
+def _pass_headline(evidence: Evidence, rules: Sequence[Rule]) -> Sentence:
     """A rule of the user's own may allow something to get clearly worse."""
-    finding = say(RULES_ARE_MET if accepting(evidence.layout.suite, rules) else NOTHING_WORSE)
+    finding = sentence(RULES_ARE_MET if loss_accepting_rules(evidence.layout.suite, rules) else NOTHING_WORSE)
     overall = evidence.difference(evidence.scores())
     if overall.base is None or overall.candidate is None or overall.high is None:
-        return say(PLAIN, change=finding)
-    base, candidate = rounded(overall.base), rounded(overall.candidate)
+        return sentence(PLAIN, change=finding)
+    base, candidate = format_score(overall.base), format_score(overall.candidate)
     pattern = SCORE_STAYED if base == candidate else WITHIN_RULES if overall.high < 0 else SCORE_MOVED
-    return say(pattern, finding=finding, base=base, candidate=candidate)
+    return sentence(pattern, finding=finding, base=base, candidate=candidate)

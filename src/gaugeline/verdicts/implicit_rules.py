@@ -10,20 +10,18 @@ from typing import NamedTuple
 import numpy as np
 
 from gaugeline.core.run import Run
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Ints
 from gaugeline.runs.rules import metric_of, scorer_of
-from gaugeline.verdicts import titles
+from gaugeline.verdicts import headline
 from gaugeline.verdicts.arrays import Layout
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.reported import reported_change
-from gaugeline.verdicts.rules import accepting
-from gaugeline.verdicts.scores import Scores, metrics_of
-from gaugeline.verdicts.slices import grouped
-from gaugeline.verdicts.usage import UsageFigure
-from gaugeline.verdicts.wording import say
+from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
+from gaugeline.verdicts.loading import case_groups
+from gaugeline.verdicts.measures import ScoreMeasure, reported_change, task_metrics
+from gaugeline.verdicts.usage import UsageMeasure
+from gaugeline.verdicts.wording import sentence
 
 KINDS_OF_CASE = ("kind", "source", "tags", "failure_modes")  # the fields whose values are watched
 # So are those of a column that has one of these names, in any letter case.
@@ -33,24 +31,24 @@ KIND_COLUMNS = {
     *("分类", "类别", "类目", "类型", "问题类型", "问题分类", "任务类型", "业务场景", "应用场景", "使用场景"),
     *("主题", "领域", "意图", "渠道", "模块", "业务", "语言", "语种", "难度"),
 }
-CLASS = "reference"  # of a classifier's case. Classes are many and small, so only a collapse counts.
-MOST_KINDS = 300  # values of one field, the commonest first
+CLASS_FIELD = "reference"  # of a classifier's case. Classes are many and small, so only a collapse counts.
+MAX_GROUPS = 300  # values of one field, the commonest first
 
 # Drops of a score, in points.
-NOTICEABLE = 5  # if significant among all the figures that are watched
-LARGE = 10  # if significant by itself, as long as few are watched
-FEW = 20
-VERY_LARGE = 25  # significant or not, if it amounts to three cases
-HIGH_RISK = 20  # the same for a task of high risk, if it amounts to two cases
+NOTICEABLE_DROP = 5  # if significant among all the figures that are watched
+LARGE_DROP = 10  # if significant by itself, as long as few are watched
+FEW_FIGURES = 20
+VERY_LARGE_DROP = 25  # significant or not, if it amounts to three cases
+HIGH_RISK_DROP = 20  # the same for a task of high risk, if it amounts to two cases
 COLLAPSE = 50  # for a task of high risk, however few its cases
 
 # Rises of a rate in points, by the safeguard's name.
-RATES = {"retry_rate": ("retries", 10), "timeout_rate": ("timeouts", 5), "truncation_rate": ("truncation", 5)}
+RATE_LIMITS = {"retry_rate": ("retries", 10), "timeout_rate": ("timeouts", 5), "truncation_rate": ("truncation", 5)}
 # Other figures must grow by a factor, and by an amount for each answer. Tokens stand in for an unknown cost.
 LATENCIES = {"latency_p50_ms": (2, 100), "latency_p95_ms": (2, 500), "latency_mean_ms": (2, 250)}
 COSTS = {"cost_per_request": (1.5, 0)}
 TOKENS = {"input_tokens": (2, 500), "output_tokens": (2, 200)}
-STEADY = ("latency_p50_ms", "cost_per_request")  # one odd answer cannot move these far, even in a tiny suite
+ROBUST_FIGURES = ("latency_p50_ms", "cost_per_request")  # one odd answer cannot move these far, even in a tiny suite
 
 
 class Limit(NamedTuple):
@@ -62,13 +60,13 @@ class Limit(NamedTuple):
 class ImplicitRule:
     safeguard: str
     subject: Rule  # names the figure; its condition means nothing
-    measure: Scores | UsageFigure
+    measure: ScoreMeasure | UsageMeasure
     limits: list[Limit]
     dataset: str | None = None  # if it is about the cases of one dataset, which `subject` cannot say
 
     @property
-    def title(self) -> Why:
-        return say(titles.IN_DATASET, name=self.dataset) if self.dataset else titles.subject(self.subject)
+    def title(self) -> Sentence:
+        return sentence(headline.IN_DATASET, name=self.dataset) if self.dataset else headline.rule_subject(self.subject)
 
     def broken(self, evidence: Evidence) -> Change | None:
         """The figure's change, if it passes a limit."""
@@ -79,33 +77,33 @@ class ImplicitRule:
         return change if harm > 0 and any(passed) else None
 
 
-def read_kinds(store: Store, run: Run, layout: Layout) -> None:
+def load_case_groups(store: Store, run: Run, layout: Layout) -> None:
     """Groups the run's cases by kind, which the safeguards need."""
     columns = [name for name in run.columns if name.casefold() in KIND_COLUMNS and name not in run.recorded_columns]
     if any(spec.scorer == "label" for spec in run.suite.metrics.values()):
-        columns.append(CLASS)
+        columns.append(CLASS_FIELD)
     layout.kinds = [*KINDS_OF_CASE, *columns]
     layout.datasets = [version.name for version in run.datasets]
-    grouped(store, run, layout, layout.kinds)
+    case_groups(store, run, layout, layout.kinds)
 
 
 def implicit_rules(evidence: Evidence, rules: Sequence[Rule], blocking: Sequence[Rule] = ()) -> list[ImplicitRule]:
     """Those that hold beside `rules`. A drop that `blocking` ones saw is not told again. Call `read_kinds` first."""
-    own = accepting(evidence.layout.suite, rules)
-    return [*_on_scores(evidence, rules, [*own, *blocking]), *_on_usage(evidence, own)]
+    own = loss_accepting_rules(evidence.layout.suite, rules)
+    return [*_score_rules(evidence, rules, [*own, *blocking]), *_usage_rules(evidence, own)]
 
 
-def _on_scores(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule]) -> Iterator[ImplicitRule]:
+def _score_rules(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule]) -> Iterator[ImplicitRule]:
     layout = evidence.layout
     on_scores = [rule for rule in rules if rule.metric == OVERALL or rule.metric in layout.metrics]
     ruled = [rule for rule in on_scores if rule.max_drop is not None or rule in own]
-    seen = {_figure(_raw_scores(evidence, rule, rule.metric)) for rule in ruled}
+    seen = {_measure_key(_raw_scores(evidence, rule, rule.metric)) for rule in ruled}
     accepted = _accepted_drops(evidence, own)
     # Each family shares one chance of a false alarm, so that many tags do not blunt the rules on tasks.
     for family in (_tasks_and_metrics(evidence), _kinds_of_case(evidence)):
         parts = []
         for part in family:
-            if len(part.measure.bearing) and (figure := _figure(part.measure)) not in seen:
+            if len(part.measure.bearing) and (figure := _measure_key(part.measure)) not in seen:
                 seen.add(figure)
                 parts.append(part)
         for part in parts:
@@ -116,57 +114,63 @@ def _on_scores(evidence: Evidence, rules: Sequence[Rule], own: Sequence[Rule]) -
 
 class _Part(NamedTuple):
     subject: Rule
-    measure: Scores
+    measure: ScoreMeasure
     dataset: str | None = None
 
 
 def _limits(layout: Layout, part: _Part, watched: int) -> list[Limit]:
     one_case = 100 / len(np.unique(layout.unit[part.measure.bearing]))
-    if CLASS in part.subject.where:
+    if CLASS_FIELD in part.subject.where:
         return [Limit(max(COLLAPSE, 2.5 * one_case))]
     task = layout.suite.task_tree.get(part.subject.task or "")
     if task and task.risk == "high":
-        regardless = min(max(HIGH_RISK, 1.5 * one_case), COLLAPSE)
+        regardless = min(max(HIGH_RISK_DROP, 1.5 * one_case), COLLAPSE)
     else:
-        regardless = max(VERY_LARGE, 2.5 * one_case)
-    return [Limit(NOTICEABLE, ALPHA / watched), Limit(LARGE, ALPHA * min(1, FEW / watched)), Limit(regardless)]
+        regardless = max(VERY_LARGE_DROP, 2.5 * one_case)
+    return [
+        Limit(NOTICEABLE_DROP, ALPHA / watched),
+        Limit(LARGE_DROP, ALPHA * min(1, FEW_FIGURES / watched)),
+        Limit(regardless),
+    ]
 
 
-def parts_of(evidence: Evidence, rows: Ints) -> Iterator[tuple[Rule, Scores]]:
+def score_parts(evidence: Evidence, rows: Ints) -> Iterator[tuple[Rule, ScoreMeasure]]:
     """`overall`, and each task and metric, over `rows`. The broadest come first."""
     layout = evidence.layout
     # What production's faults and generated cases test is a matter for `known_faults`.
     names = [name for name in layout.metrics if not scorer_of(layout.suite, name).in_every_task]
     chosen = np.isin(layout.everything, rows)
     tasks = {task: every[chosen[every]] for task, every in layout.task_rows.items()}
-    yield subject(), Scores(layout, rows)
-    yield from ((subject(task=task), Scores(layout, own)) for task, own in tasks.items())
-    yield from ((subject(metric=name), Scores(layout, rows, layout.metrics.index(name))) for name in names)
+    yield subject_rule(), ScoreMeasure(layout, rows)
+    yield from ((subject_rule(task=task), ScoreMeasure(layout, own)) for task, own in tasks.items())
+    yield from ((subject_rule(metric=name), ScoreMeasure(layout, rows, layout.metrics.index(name))) for name in names)
     for task, own in tasks.items():
-        for name, column in metrics_of(layout, task).items():
+        for name, column in task_metrics(layout, task).items():
             if name in names:
-                yield subject(task=task, metric=name), Scores(layout, own, column)
+                yield subject_rule(task=task, metric=name), ScoreMeasure(layout, own, column)
 
 
-def subject(**keys: object) -> Rule:
+def subject_rule(**keys: object) -> Rule:
     return Rule.model_validate({"max_drop": 0, **keys})
 
 
 def _tasks_and_metrics(evidence: Evidence) -> Iterator[_Part]:
-    return (_Part(*each) for each in parts_of(evidence, np.flatnonzero(evidence.paired)))
+    return (_Part(*each) for each in score_parts(evidence, np.flatnonzero(evidence.paired)))
 
 
 def _kinds_of_case(evidence: Evidence) -> Iterator[_Part]:
     layout = evidence.layout
     for field in layout.kinds:
         groups = [(value, rows) for value, rows in layout.groups[field].items() if value and len(rows) >= 3]
-        for value, rows in sorted(groups, key=lambda group: -len(group[1]))[:MOST_KINDS]:
-            yield _Part(subject(where={field: [value]}), Scores(layout, rows[evidence.paired[rows]]))
+        for value, rows in sorted(groups, key=lambda group: -len(group[1]))[:MAX_GROUPS]:
+            yield _Part(subject_rule(where={field: [value]}), ScoreMeasure(layout, rows[evidence.paired[rows]]))
     for number, name in enumerate(layout.datasets):
-        yield _Part(subject(), Scores(layout, np.flatnonzero(evidence.paired & (layout.dataset == number))), name)
+        yield _Part(
+            subject_rule(), ScoreMeasure(layout, np.flatnonzero(evidence.paired & (layout.dataset == number))), name
+        )
 
 
-def _figure(measure: Scores) -> tuple[int, tuple[int, ...]]:
+def _measure_key(measure: ScoreMeasure) -> tuple[int, tuple[int, ...]]:
     """The same for measures that rest on the same scores, such as `overall` and a suite's only metric."""
     layout, rows = measure.layout, measure.rows
     if measure.metric is not None:
@@ -175,10 +179,10 @@ def _figure(measure: Scores) -> tuple[int, tuple[int, ...]]:
     return hash(rows[counted.any(axis=1)].tobytes()), tuple(np.flatnonzero(counted.any(axis=0)).tolist())
 
 
-def _raw_scores(evidence: Evidence, rule: Rule, metric: str) -> Scores:
+def _raw_scores(evidence: Evidence, rule: Rule, metric: str) -> ScoreMeasure:
     """The scorers' own scores on the paired cases of a rule."""
     layout, rows = evidence.layout, np.flatnonzero(evidence.selected(rule) & evidence.paired)
-    return Scores(layout, rows, None if metric == OVERALL else layout.metrics.index(metric))
+    return ScoreMeasure(layout, rows, None if metric == OVERALL else layout.metrics.index(metric))
 
 
 def _accepted_drops(evidence: Evidence, own: Sequence[Rule]) -> Floats:
@@ -205,21 +209,21 @@ def _accepted_drops(evidence: Evidence, own: Sequence[Rule]) -> Floats:
     return accepted
 
 
-def _mean_of(accepted: Floats, measure: Scores) -> float:
+def _mean_of(accepted: Floats, measure: ScoreMeasure) -> float:
     own = accepted[measure.rows, measure.columns]
     weights = measure.weights_as_planned() if own.any() else None
     return 0 if weights is None else float((weights * own).sum())
 
 
-def _on_usage(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule]:
+def _usage_rules(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule]:
     rows = np.flatnonzero(evidence.paired)
-    figures = {name: UsageFigure(evidence.layout, rows, name) for name in USAGE_FIGURES}
+    figures = {name: UsageMeasure(evidence.layout, rows, name) for name in USAGE_FIGURES}
     levels = {name: both for name, figure in figures.items() if (both := _per_answer(evidence, figure))}
     ruled = {rule.metric for rule in own if rule.task is None and not rule.where}
-    for name, (safeguard, points) in RATES.items():
+    for name, (safeguard, points) in RATE_LIMITS.items():
         if name in levels and name not in ruled:
             limits = [Limit(points, ALPHA), Limit(COLLAPSE)]
-            yield ImplicitRule(safeguard, subject(metric=name), figures[name], limits)
+            yield ImplicitRule(safeguard, subject_rule(metric=name), figures[name], limits)
 
     # A small task can be cut short or hang throughout, and hardly move the rate of all cases.
     tasks = evidence.layout.task_rows if len(evidence.layout.tasks) > 1 else {}
@@ -227,8 +231,8 @@ def _on_usage(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule]
         exempt = {rule.task for rule in own if rule.metric == name and not rule.where}
         for task, every in tasks.items():
             if len(paired := every[evidence.paired[every]]) >= 3 and exempt.isdisjoint([task, None]):
-                about, figure = subject(metric=name, task=task), UsageFigure(evidence.layout, paired, name)
-                yield ImplicitRule(RATES[name][0], about, figure, [Limit(max(COLLAPSE, 250 / len(paired)))])
+                about, figure = subject_rule(metric=name, task=task), UsageMeasure(evidence.layout, paired, name)
+                yield ImplicitRule(RATE_LIMITS[name][0], about, figure, [Limit(max(COLLAPSE, 250 / len(paired)))])
 
     one_currency = len({evidence.base.currency, evidence.candidate.currency} - {None}) < 2
     costs = COSTS if "cost_per_request" in levels and one_currency else TOKENS
@@ -240,11 +244,11 @@ def _on_usage(evidence: Evidence, own: Sequence[Rule]) -> Iterator[ImplicitRule]
                 before = levels[name][0]
                 scale = len(rows) * evidence.candidate.repeats if name in TOKENS else 1  # these are totals
                 rise = max(before * (factor * max([1, *grown]) - 1), least) * scale
-                limits = [Limit(rise, ALPHA), *[Limit(3 * rise)] * (name in STEADY and len(rows) >= 3)]
-                yield ImplicitRule(safeguard, subject(metric=name), figures[name], limits)
+                limits = [Limit(rise, ALPHA), *[Limit(3 * rise)] * (name in ROBUST_FIGURES and len(rows) >= 3)]
+                yield ImplicitRule(safeguard, subject_rule(metric=name), figures[name], limits)
 
 
-def _per_answer(evidence: Evidence, figure: UsageFigure) -> tuple[float, float] | None:
+def _per_answer(evidence: Evidence, figure: UsageMeasure) -> tuple[float, float] | None:
     """The figure in the baseline and in the candidate, with totals divided by their answers. None if unknown."""
     if not figure.cases(evidence.base, evidence.candidate):
         return None

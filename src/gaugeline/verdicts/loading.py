@@ -11,6 +11,9 @@ from typing import Any
 import numpy as np
 import orjson
 
+from gaugeline.core.case import Where
+from gaugeline.core.errors import InputError
+from gaugeline.core.jsonio import dumps
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import Rule
 from gaugeline.db.store import Store
@@ -19,16 +22,16 @@ from gaugeline.lib.stats.estimates import Floats, Ints, Mask
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import AnswerRow, ResultQueries, ScoreRow
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.arrays import METERS, Layout, Observed, Tallies
+from gaugeline.verdicts.arrays import USAGE_FIELDS, Layout, Observations, ScoreCounts
 from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.labelled import as_arrays
+from gaugeline.verdicts.labels import label_arrays
 from gaugeline.verdicts.usage import JudgeCalls
 
-PAGE = 400
+PAGE_SIZE = 400
 
 
 @dataclass
-class Calls:
+class CallStatistics:
     """What a run's own repeats tell besides scores and usage."""
 
     errors: Counter[str] = field(default_factory=Counter)
@@ -53,8 +56,8 @@ def load_evidence(
     """`slots` leads from the baseline's to the candidate's. `rules` are those that will be judged."""
     layout = load_layout(store, candidate, signatures)
     signed = {name: (base_signatures or {}).get(name, own) for name, own in signatures.items()}
-    before, _ = load(store, base, layout, signed, slots)
-    now, _ = load(store, candidate, layout, signatures)
+    before, _ = load_observations(store, base, layout, signed, slots)
+    now, _ = load_observations(store, candidate, layout, signatures)
     evidence = Evidence(layout, before, now, paired=np.isin(layout.everything, list(slots.values())))
     if wheres := [rule.where for rule in rules if rule.where]:
         matches = np.array(
@@ -64,18 +67,18 @@ def load_evidence(
     return evidence
 
 
-def load(
+def load_observations(
     store: Store, run: Run, layout: Layout, signatures: Signatures, slots: Mapping[int, int] | None = None
-) -> tuple[Observed, Calls]:
+) -> tuple[Observations, CallStatistics]:
     """`slots` moves the run's cases to their rows in another run's layout, and leaves out the rest."""
     row_of = np.arange(run.cases)
     if slots is not None:
         row_of[:] = -1
         row_of[list(slots)] = list(slots.values())
-    observed = Observed.blank(layout, run.repeats)
+    observed = Observations.blank(layout, run.repeats)
     observed.currency = run.currency
     shape = observed.values.shape
-    observed.labels = cache(lambda: as_arrays(*LabelQueries.of(store).verdicts(run), layout, shape, row_of))
+    observed.labels = cache(lambda: label_arrays(*LabelQueries.of(store).verdicts(run), layout, shape, row_of))
     calls = _read_answers(observed, ResultQueries.of(store).answer_rows(run), row_of)
     observed.models = sorted(calls.models)
     _read_scores(observed, ResultQueries.of(store).score_rows(run, signatures), row_of, layout, calls.judges)
@@ -84,26 +87,26 @@ def load(
 
 def _pages(rows: Iterator[tuple[Any, ...]], names: Sequence[str]) -> Iterator[dict[str, tuple[Any, ...]]]:
     """Each as columns by name."""
-    while page := list(islice(rows, PAGE)):
+    while page := list(islice(rows, PAGE_SIZE)):
         yield dict(zip(names, zip(*page, strict=True), strict=True))
 
 
-def _places(page: Mapping[str, Any], row_of: Ints, observed: Observed) -> tuple[Ints, Ints, Mask]:
+def _indexes(page: Mapping[str, Any], row_of: Ints, observed: Observations) -> tuple[Ints, Ints, Mask]:
     row, repeat = row_of[np.array(page["slot"])], np.array(page["repeat"]) - 1
     return row, repeat, (row >= 0) & (repeat < observed.asked.shape[1])
 
 
-def _picked(column: Iterable[Any], wanted: Mask) -> list[Any]:
+def _select(column: Iterable[Any], wanted: Mask) -> list[Any]:
     return [item for item, keep in zip(column, wanted.tolist(), strict=True) if keep and item is not None]
 
 
-def _read_answers(observed: Observed, rows: Iterator[AnswerRow], row_of: Ints) -> Calls:
-    calls = Calls()
+def _read_answers(observed: Observations, rows: Iterator[AnswerRow], row_of: Ints) -> CallStatistics:
+    calls = CallStatistics()
     # By the run's own repeat and slot, which is the order of asking. A pairing may leave some slots out.
     shape = observed.repeats, len(row_of)
     succeeded, marked, load = np.zeros(shape, dtype=bool), np.zeros(shape, dtype=bool), np.zeros(shape)
     for page in _pages(rows, AnswerRow._fields):
-        row, repeat, kept = _places(page, row_of, observed)
+        row, repeat, kept = _indexes(page, row_of, observed)
         answered = np.array([error is None for error in page["error"]])
         observed.asked[row[kept], repeat[kept]] = True
         observed.answered[row[kept], repeat[kept]] = answered[kept]
@@ -115,8 +118,8 @@ def _read_answers(observed: Observed, rows: Iterator[AnswerRow], row_of: Ints) -
         place = row[own], repeat[own]
         for name, readings in _readings(page).items():  # a failed call may still have been paid for
             observed.meters[name][place] = readings[own]
-        calls.errors.update(_picked(page["error"], own))
-        calls.models.update(_picked(page["model"], own))
+        calls.errors.update(_select(page["error"], own))
+        calls.models.update(_select(page["model"], own))
     timed, paired = succeeded.copy(), row_of >= 0
     timed[succeeded] = ~sequential.excluded_latencies(marked[succeeded])
     calls.in_flight.update(load[timed & paired & (load > 0)].astype(int).tolist())
@@ -130,13 +133,13 @@ def _read_answers(observed: Observed, rows: Iterator[AnswerRow], row_of: Ints) -
 
 def _readings(page: Mapping[str, Any]) -> dict[str, Floats]:
     """The meters and flags of a page of answers, with NaN where one is unknown."""
-    readings = {name: np.array(page[name], dtype=float) for name in (*METERS, "truncated", "reused")}
+    readings = {name: np.array(page[name], dtype=float) for name in (*USAGE_FIELDS, "truncated", "reused")}
     readings["retried"] = np.clip(np.array(page["attempts"], dtype=float) - 1, 0, 1)
     readings["timed_out"] = np.clip(np.array(page["timeouts"], dtype=float), 0, 1)
     return readings
 
 
-def _slow_failures(observed: Observed, left_out: Mask) -> Mask:
+def _slow_failures(observed: Observations, left_out: Mask) -> Mask:
     """The failed answers whose time counts as latency. A quick failure does not, since it would improve the figures."""
     latency, timed_out = observed.meters["latency_ms"], observed.meters["timed_out"]
     failed = ~observed.answered[:, : observed.repeats] & ~np.isnan(timed_out)
@@ -147,26 +150,26 @@ def _slow_failures(observed: Observed, left_out: Mask) -> Mask:
 
 
 def _read_scores(
-    observed: Observed, rows: Iterator[ScoreRow], row_of: Ints, layout: Layout, judges: JudgeCalls
+    observed: Observations, rows: Iterator[ScoreRow], row_of: Ints, layout: Layout, judges: JudgeCalls
 ) -> None:
     numbers = {name: number for number, name in enumerate(layout.metrics)}
     codes: dict[str, int] = {}
-    tallies = [_TallyReader() for _ in layout.metrics]
+    tallies = [_CountReader() for _ in layout.metrics]
     for page in _pages(rows, ScoreRow._fields):
-        row, repeat, kept = _places(page, row_of, observed)
+        row, repeat, kept = _indexes(page, row_of, observed)
         metric, value = np.array([numbers[name] for name in page["metric"]]), np.array(page["value"], dtype=float)
         if any(page["usage"]):
-            for text in _picked(page["usage"], kept & (repeat < observed.repeats)):
+            for text in _select(page["usage"], kept & (repeat < observed.repeats)):
                 judges.add(orjson.loads(text))
         kept &= layout.applies[row, metric] & ~np.isnan(value)
         observed.values[row[kept], metric[kept], repeat[kept]] = value[kept]
         failed = kept & (np.array(page["passed"], dtype=float) == 0)
         place = (row[failed], metric[failed], repeat[failed])
         observed.failed[place] = True
-        observed.reasons[place] = [codes.setdefault(code, len(codes)) for code in _picked(page["reason"], failed)]
+        observed.reasons[place] = [codes.setdefault(code, len(codes)) for code in _select(page["reason"], failed)]
         if any(page["counts"]):
             entries = zip(metric.tolist(), row.tolist(), repeat.tolist(), page["counts"], strict=True)
-            for number, case, turn, counts in _picked(entries, kept & (repeat < observed.repeats)):
+            for number, case, turn, counts in _select(entries, kept & (repeat < observed.repeats)):
                 if counts:
                     tallies[number].add(case, turn, counts)
     observed.reason_codes = list(codes)
@@ -175,7 +178,7 @@ def _read_scores(
             observed.tallies[name] = tallies[number].averaged(observed.scored[:, number].sum(axis=1))
 
 
-class _TallyReader:
+class _CountReader:
     def __init__(self) -> None:
         self.names: dict[str, int] = {}
         self._rows, self._repeats, self._names, self._amounts = array("i"), array("i"), array("i"), array("d")
@@ -187,6 +190,49 @@ class _TallyReader:
             self._names.append(self.names.setdefault(name, len(self.names)))
             self._amounts.append(amount)
 
-    def averaged(self, repeats: Ints) -> Tallies:
+    def averaged(self, repeats: Ints) -> ScoreCounts:
         row, repeat, name = (np.array(each, dtype=np.intp) for each in (self._rows, self._repeats, self._names))
-        return Tallies(list(self.names), row, repeat, name, np.array(self._amounts) / repeats[row])
+        return ScoreCounts(list(self.names), row, repeat, name, np.array(self._amounts) / repeats[row])
+
+
+MAX_VALUE_LENGTH = 120  # characters
+Groups = dict[str, Ints]  # the slots of each value of a field
+
+
+def case_groups(store: Store, run: Run, layout: Layout, fields: Sequence[str]) -> dict[str, Groups]:
+    layout.groups |= _read_groups(store, run, [name for name in fields if name not in layout.groups])
+    return layout.groups
+
+
+def _read_groups(store: Store, run: Run, fields: Sequence[str]) -> dict[str, Groups]:
+    """In one pass over the cases, or none if they have none of these columns. Letter case does not split a group."""
+    columns = {*run.columns, "task", "id"}
+    found: dict[str, dict[str, tuple[str, array[int]]]] = {name: {} for name in fields if name in columns}
+    for slot, case in enumerate(ResultQueries.of(store).cases(run) if found else ()):
+        for name, groups in found.items():
+            value = case.kind if name == "kind" else case.fields.get(name, "")
+            for item in (value or [""]) if isinstance(value, list) else (value,):
+                text = (item if isinstance(item, str) else dumps(item)).strip()[:MAX_VALUE_LENGTH]
+                if (key := text.casefold()) not in groups:
+                    groups[key] = text, array("i")
+                if not (slots := groups[key][1]) or slots[-1] != slot:
+                    slots.append(slot)
+    return {
+        name: {text: np.array(slots, dtype=np.intp) for text, slots in found[name].values()}
+        if name in found
+        else {"positive" if name == "kind" else "": np.arange(run.cases)}
+        for name in fields
+    }
+
+
+def matching_slots(store: Store, run: Run, where: Where) -> set[int]:
+    """The slots of the cases that `where` selects."""
+    if not where:
+        return set(range(run.cases))
+    slots = {slot for slot, case in enumerate(ResultQueries.of(store).cases(run)) if case.matches(where)}
+    if not slots:
+        wanted = " and ".join(f"{field}={' or '.join(values)}" for field, values in where.items())
+        raise InputError(
+            f"no case of run {run.label} has {wanted}", hint=f"`--by {next(iter(where))}` lists the values."
+        )
+    return slots

@@ -14,47 +14,45 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.run import Run, Signatures
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import Floats, Ints, Mask
-from gaugeline.verdicts.arrays import Observed, some
+from gaugeline.verdicts.arrays import Observations, any_per_case
 from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.explanation_shapes import RankedPair, RankedRun, Ranking, Unscored
-from gaugeline.verdicts.loading import load, load_layout
-from gaugeline.verdicts.narrowing import matching
-from gaugeline.verdicts.scores import Scores
-from gaugeline.verdicts.settings import settings
-from gaugeline.verdicts.shapes import RunSummary
-from gaugeline.verdicts.usage import UsageFigure
+from gaugeline.verdicts.explanation import run_settings
+from gaugeline.verdicts.loading import load_layout, load_observations, matching_slots
+from gaugeline.verdicts.measures import ScoreMeasure
+from gaugeline.verdicts.models import RankedPair, RankedRun, Ranking, RunSummary, Unscored
+from gaugeline.verdicts.usage import UsageMeasure
 
 SIGNIFICANCE = 0.05  # the chance that any two equal runs are told apart, over all pairs together
-TRADED = ("cost_per_request", "latency_p95_ms")
+TRADE_OFF_FIGURES = ("cost_per_request", "latency_p95_ms")
 SAME_LATENCY, SAME_LATENCY_MS = 0.05, 10  # P95s this near count as equal, or jitter would decide what is beaten
 
 
-class Entrant(NamedTuple):
+class RankingInput(NamedTuple):
     run: Run
     slots: Mapping[int, int] | None  # from its own to those of the last entrant, which has None
     signatures: Signatures
 
 
 @dataclass
-class _SharedScores(Scores):
+class _SharedScores(ScoreMeasure):
     """For runs that all have the same scores missing. Each run is then averaged once, and not once for each pair."""
 
     known: dict[int, tuple[list[Floats] | None, int]] = field(default_factory=dict)
 
-    def cases(self, *sides: Observed) -> int:
+    def cases(self, *sides: Observations) -> int:
         return self._of(sides[0])[1]
 
-    def _units(self, *sides: Observed) -> list[Floats] | None:
+    def _units(self, *sides: Observations) -> list[Floats] | None:
         found = [units for side in sides if (units := self._of(side)[0])]
         return [found[0][0], *(units[1] for units in found)] if found else None
 
-    def _of(self, side: Observed) -> tuple[list[Floats] | None, int]:
+    def _of(self, side: Observations) -> tuple[list[Floats] | None, int]:
         if id(side) not in self.known:
             self.known[id(side)] = super()._units(side), super().cases(side)
         return self.known[id(side)]
 
 
-def rankable(summary: RunSummary) -> bool:
+def is_rankable(summary: RunSummary) -> bool:
     """A run that mostly failed, or stopped very early, would leave the others few cases to be ranked on."""
     return summary.scored > 0 and 2 * summary.scored >= summary.cases
 
@@ -66,7 +64,9 @@ def unscored_in(summary: RunSummary) -> list[Unscored]:
     ]
 
 
-def rank(store: Store, entrants: Sequence[Entrant], runs: Sequence[tuple[Run, RunSummary]], where: Where) -> Ranking:
+def rank(
+    store: Store, entrants: Sequence[RankingInput], runs: Sequence[tuple[Run, RunSummary]], where: Where
+) -> Ranking:
     """The last entrant's tasks, weights and metrics hold for all. Other `runs` are listed without a rank."""
     model, labels = entrants[-1], _labels([run for run, _ in runs])
     listed = {
@@ -74,12 +74,12 @@ def rank(store: Store, entrants: Sequence[Entrant], runs: Sequence[tuple[Run, Ru
         for run, summary in runs
     }
     layout = load_layout(store, model.run, model.signatures)
-    wanted = np.isin(layout.everything, list(matching(store, model.run, where)))
+    wanted = np.isin(layout.everything, list(matching_slots(store, model.run, where)))
     sides, held, incomplete = {}, {}, {}
     for run, slots, signatures in entrants:
-        sides[run.id] = side = load(store, run, layout, signatures, slots)[0].fair(layout.everything)
+        sides[run.id] = side = load_observations(store, run, layout, signatures, slots)[0].fair(layout.everything)
         held[run.id] = wanted if slots is None else wanted & np.isin(layout.everything, list(slots.values()))
-        own = Scores(layout, np.flatnonzero(held[run.id]), every_task=not where)
+        own = ScoreMeasure(layout, np.flatnonzero(held[run.id]), every_task=not where)
         if own.cases(side) and own.weights(side) is None:
             incomplete[run.id] = _unscored(own, ~np.isnan(side.means))
     if len(sides) - len(incomplete) > 1:  # a run with no overall score would take away that of all the others
@@ -94,15 +94,15 @@ def rank(store: Store, entrants: Sequence[Entrant], runs: Sequence[tuple[Run, Ru
         raise InputError("no case has a score in all of these runs, so they cannot be ranked", hint=hint)
     for run, summary in runs:
         if run.id in sides:
-            _measure(listed[run.id], overall, rows, sides[run.id])
+            _add_figures(listed[run.id], overall, rows, sides[run.id])
         elif run.id not in incomplete and summary.scored:
             listed[run.id].unscored = unscored_in(summary)
     in_order = sorted(listed.values(), key=lambda run: (run.id not in sides, -(run.overall.score or 0)))
     ranked = [run for run in in_order if run.overall.score is not None]
-    weighed = [name for name in TRADED if any(getattr(run, name) is not None for run in in_order)]
+    weighed = [name for name in TRADE_OFF_FIGURES if any(getattr(run, name) is not None for run in in_order)]
     pairs = _pairs(ranked, overall, sides)
-    _place(ranked, pairs)
-    _weigh(ranked, weighed)
+    _assign_ranks(ranked, pairs)
+    _mark_frontier(ranked, weighed)
     by_id = {run.id: (run, summary.models) for run, summary in runs}
     return Ranking(
         shared=len(rows),
@@ -110,7 +110,7 @@ def rank(store: Store, entrants: Sequence[Entrant], runs: Sequence[tuple[Run, Ru
         pairs=pairs,
         unscored=_unscored(overall, shared),
         weighed=weighed,
-        settings=[setting for setting in settings([by_id[run.id] for run in in_order]) if setting.differs],
+        settings=[setting for setting in run_settings([by_id[run.id] for run in in_order]) if setting.differs],
         where={name: list(values) for name, values in where.items()},
     )
 
@@ -122,7 +122,7 @@ def holm(p_values: Sequence[float]) -> list[float]:
     return [p for _, p in sorted(zip(order, stepped, strict=True))]
 
 
-def _keep_shared(sides: dict[str, Observed], rows: Ints) -> Mask:
+def _keep_shared(sides: dict[str, Observations], rows: Ints) -> Mask:
     """By case and metric, the scores among `rows` that every run has. Each run's other scores are blanked."""
     shared: Mask = np.logical_and.reduce([~np.isnan(side.means) for side in sides.values()])
     shared[np.setdiff1d(np.arange(len(shared)), rows)] = False
@@ -131,11 +131,11 @@ def _keep_shared(sides: dict[str, Observed], rows: Ints) -> Mask:
     return shared
 
 
-def _unscored(overall: Scores, scored: Mask) -> list[Unscored]:
+def _unscored(overall: ScoreMeasure, scored: Mask) -> list[Unscored]:
     """What should have scores among the rows of `overall`, and has none. `scored` is by case and metric."""
     layout, rows = overall.layout, overall.rows
     applies, scored = layout.applies[rows], scored[rows]
-    lacking = some(applies.T) & ~some(scored.T)
+    lacking = any_per_case(applies.T) & ~any_per_case(scored.T)
     found = []
     for number, task in enumerate(layout.tasks):
         own = layout.task[rows] == number
@@ -143,7 +143,7 @@ def _unscored(overall: Scores, scored: Mask) -> list[Unscored]:
         if task is not None and needed and not scored[own].any():
             found.append(Unscored(task=task))
         elif task is not None:
-            only_here = some(applies[own].T) & ~some(scored[own].T) & ~lacking
+            only_here = any_per_case(applies[own].T) & ~any_per_case(scored[own].T) & ~lacking
             found += [Unscored(task=task, metric=name) for name in compress(layout.metrics, only_here)]
     return found + [Unscored(metric=name) for name in compress(layout.metrics, lacking)]
 
@@ -154,18 +154,20 @@ def _labels(runs: Sequence[Run]) -> dict[str, str]:
     return {id_: name if counts[name] == 1 else f"{name} ({id_[:6]})" for id_, name in names.items()}
 
 
-def _measure(run: RankedRun, overall: Scores, rows: Ints, observed: Observed) -> None:
+def _add_figures(run: RankedRun, overall: ScoreMeasure, rows: Ints, observed: Observations) -> None:
     layout = overall.layout
     run.overall = overall.figure(observed)
-    metrics = {name: Scores(layout, rows, column).figure(observed) for column, name in enumerate(layout.metrics)}
+    metrics = {name: ScoreMeasure(layout, rows, column).figure(observed) for column, name in enumerate(layout.metrics)}
     tasks = {name: np.intersect1d(held, rows, assume_unique=True) for name, held in layout.task_rows.items()}
     run.metrics = {name: figure for name, figure in metrics.items() if figure.score is not None}
-    run.tasks = {name: Scores(layout, held).figure(observed) for name, held in tasks.items() if len(held)}
-    run.cost_per_request, run.latency_p95_ms = (UsageFigure(layout, rows, name).value(observed) for name in TRADED)
+    run.tasks = {name: ScoreMeasure(layout, held).figure(observed) for name, held in tasks.items() if len(held)}
+    run.cost_per_request, run.latency_p95_ms = (
+        UsageMeasure(layout, rows, name).value(observed) for name in TRADE_OFF_FIGURES
+    )
     run.currency = observed.currency
 
 
-def _pairs(ranked: Sequence[RankedRun], overall: Scores, sides: Mapping[str, Observed]) -> list[RankedPair]:
+def _pairs(ranked: Sequence[RankedRun], overall: ScoreMeasure, sides: Mapping[str, Observations]) -> list[RankedPair]:
     ids = list(combinations([run.id for run in ranked], 2))
     layout, paired = overall.layout, np.isin(overall.layout.everything, overall.rows)
     found = [Evidence(layout, sides[worse], sides[better], paired).difference(overall) for better, worse in ids]
@@ -176,7 +178,7 @@ def _pairs(ranked: Sequence[RankedRun], overall: Scores, sides: Mapping[str, Obs
     ]
 
 
-def _place(ranked: Sequence[RankedRun], pairs: Sequence[RankedPair]) -> None:
+def _assign_ranks(ranked: Sequence[RankedRun], pairs: Sequence[RankedPair]) -> None:
     by_id, lost = {run.id: run for run in ranked}, Counter(pair.worse for pair in pairs if pair.significant)
     for run in ranked:
         run.rank = 1 + lost[run.id]
@@ -186,7 +188,7 @@ def _place(ranked: Sequence[RankedRun], pairs: Sequence[RankedPair]) -> None:
             by_id[pair.worse].tied_with.append(pair.better)
 
 
-def _weigh(ranked: Sequence[RankedRun], weighed: Sequence[str]) -> None:
+def _mark_frontier(ranked: Sequence[RankedRun], weighed: Sequence[str]) -> None:
     """A run is on the frontier only if it could be set against another, since a run alone is unbeaten however bad."""
     for run in ranked:
         rivals = [other for other in ranked if other is not run and _comparable(run, other, weighed)]

@@ -13,7 +13,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.label import Consensus, ScoreRef, SplitVote
 from gaugeline.core.release import Basis, Lapse, Release, ReleaseStatus, RunState, Signoff
 from gaugeline.core.run import Run, Signatures
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import Rule
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
@@ -22,9 +22,10 @@ from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.results import ResultQueries, count_results, write_counts
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.wording import say, verdict_word
+from gaugeline.verdicts.models import Comparison
+from gaugeline.verdicts.wording import sentence, verdict_word
 
-BATCH = 200  # records per query
+BATCH_SIZE = 200  # records per query
 _LAPSES: dict[Lapse, str] = {
     "resumed": wording.LAPSED_RESUMED,
     "rescored": wording.LAPSED_RESCORED,
@@ -33,7 +34,7 @@ _LAPSES: dict[Lapse, str] = {
 
 
 def with_status(store: Store, releases: Sequence[Release]) -> list[ReleaseStatus]:
-    batches = (releases[start : start + BATCH] for start in range(0, len(releases), BATCH))
+    batches = (releases[start : start + BATCH_SIZE] for start in range(0, len(releases), BATCH_SIZE))
     return [status for batch in batches for status in _with_status(store, batch)]
 
 
@@ -63,31 +64,31 @@ def with_known_lapses(store: Store, releases: Sequence[Release]) -> list[Release
 
 def labelled_at(store: Store, base: Run, candidate: Run) -> datetime | None:
     """When people last overruled a score of either run."""
-    overruling = (each for run in (base, candidate) for each in _overruling(store, run, run.signatures).values())
+    overruling = (each for run in (base, candidate) for each in _overruling_labels(store, run, run.signatures).values())
     return max((each.labels[-1].at for each in overruling), default=None)
 
 
-def signed_these_scores(store: Store, signoff: Signoff) -> bool:
+def signoff_covers_scores(store: Store, signoff: Signoff) -> bool:
     """Whether the runs still have the answers and scores that were signed for. Labels never change a score."""
     signed = [each for each in ReleaseQueries.of(store).for_candidates([signoff.candidate]) if signoff.covers(each)]
     return any(each.lapsed in (None, "relabelled") for each in with_status(store, signed))
 
 
-def lapse_notes(release: ReleaseStatus) -> list[Why]:
+def lapse_notes(release: ReleaseStatus) -> list[Sentence]:
     """Why the verdict, and any sign-off of it, no longer hold."""
-    notes = [say(_LAPSES[release.lapsed], verdict=verdict_word(release.verdict))] if release.lapsed else []
-    return notes + ([say(wording.SIGNOFF_LAPSED, by=release.lapsed_signoff.by)] if release.lapsed_signoff else [])
+    notes = [sentence(_LAPSES[release.lapsed], verdict=verdict_word(release.verdict))] if release.lapsed else []
+    return notes + ([sentence(wording.SIGNOFF_LAPSED, by=release.lapsed_signoff.by)] if release.lapsed_signoff else [])
 
 
-def writes_now(store: Store, base: Run, candidate: Run) -> str | None:
+def change_token(store: Store, base: Run, candidate: Run) -> str | None:
     """Changes with every write that could change a verdict on these runs. None if they are of different suites."""
     if base.suite.name != candidate.suite.name:
         return None
     counts = write_counts(store, [base.id, candidate.id])
-    return _writes([counts[base.id], counts[candidate.id]], LabelQueries.of(store).stamp(candidate.suite.name))
+    return _token([counts[base.id], counts[candidate.id]], LabelQueries.of(store).stamp(candidate.suite.name))
 
 
-def basis_of(
+def verdict_basis(
     store: Store, base: Run, candidate: Run, signatures: tuple[Signatures, Signatures], rules: list[Rule]
 ) -> Basis:
     every_label = any(rule.needs_labels for rule in rules)
@@ -95,7 +96,7 @@ def basis_of(
     return Basis(rules=rules, signatures=signatures, own_signatures=candidate.signatures, states=(old, new))
 
 
-def binding_of(real_answers: Sequence[tuple[str, int]], rules: Collection[str]) -> str:
+def signoff_binding(real_answers: Sequence[tuple[str, int]], rules: Collection[str]) -> str:
     """Binds a sign-off to two runs, their answers and the rules. Sign-offs of release 0.1.0 hold the same digest."""
     return digest([real_answers, sorted(set(rules))])
 
@@ -112,7 +113,7 @@ def _with_status(store: Store, releases: Sequence[Release]) -> Iterator[ReleaseS
     counts = write_counts(store, candidates | {each.base for each in releases})
     labels, get_run = cache(LabelQueries.of(store).stamp), cache(RunQueries.of(store).get)
     for release in releases:
-        writes = _writes([counts.get(release.base), counts.get(release.candidate)], labels(release.suite))
+        writes = _token([counts.get(release.base), counts.get(release.candidate)], labels(release.suite))
         unchanged = release.writes == writes
         lapsed = None if unchanged else _lapse(store, release, get_run(release.base), get_run(release.candidate))
         signoff = next((each for each in signoffs if each.covers(release)), None)
@@ -126,7 +127,7 @@ def _with_status(store: Store, releases: Sequence[Release]) -> Iterator[ReleaseS
         )
 
 
-def _writes(counts: list[str | None], labels: str) -> str:
+def _token(counts: list[str | None], labels: str) -> str:
     return digest([counts, labels])
 
 
@@ -152,13 +153,13 @@ def _lapse(store: Store, release: Release, base: Run | None, candidate: Run | No
 def _lapse_without_basis(store: Store, release: Release, base: Run, candidate: Run) -> Lapse | None:
     """A record of release 0.1.0 tells how many answers its runs had, and when it was made."""
     answers = [(run.id, _state(store, run, run.signatures, False).real_answers) for run in (base, candidate)]
-    if binding_of(answers, written_rules(release)) != release.binding:
+    if signoff_binding(answers, written_rules(release)) != release.binding:
         return "resumed"
     return "relabelled" if (at := labelled_at(store, base, candidate)) and at > release.at else None
 
 
 def _state(store: Store, run: Run, signatures: Signatures, every_label: bool) -> RunState:
-    writes = _writes([write_counts(store, [run.id]).get(run.id)], LabelQueries.of(store).stamp(run.suite.name))
+    writes = _token([write_counts(store, [run.id]).get(run.id)], LabelQueries.of(store).stamp(run.suite.name))
     return _cached_state(store.database, store.workspace, run.id, tuple(signatures.items()), every_label, writes)
 
 
@@ -175,12 +176,12 @@ def _cached_state(
         verdicts: dict[ScoreRef, Consensus | SplitVote] = {**settled, **split}
         labels = [[*place, each.passed, each.probability] for place, each in sorted(verdicts.items())]
     else:
-        labels = [[*place, each.passed] for place, each in sorted(_overruling(store, run, signatures).items())]
+        labels = [[*place, each.passed] for place, each in sorted(_overruling_labels(store, run, signatures).items())]
     answers, real_answers, scores = count_results(store, run, signatures)
     return RunState(answers=answers, real_answers=real_answers, scores=scores, labels=digest(labels))
 
 
-def _overruling(store: Store, run: Run, signatures: Signatures) -> dict[ScoreRef, Consensus]:
+def _overruling_labels(store: Store, run: Run, signatures: Signatures) -> dict[ScoreRef, Consensus]:
     """People's verdicts that differ from the scorer's."""
     settled = LabelQueries.of(store).settled(run)
     scored = {
@@ -194,3 +195,50 @@ def _overruling(store: Store, run: Run, signatures: Signatures) -> dict[ScoreRef
 
 def find_signoff(store: Store, release: Release) -> Signoff | None:
     return next((each for each in ReleaseQueries.of(store).signoffs([release.candidate]) if each.covers(release)), None)
+
+
+def add_stored_verdict(
+    store: Store, comparison: Comparison, candidate: Run, fresh: Release, stored: ReleaseStatus | None
+) -> None:
+    """Gives the comparison its sign-off, and says what the stored verdict adds. `fresh` is its own verdict."""
+    comparison.signoff = None if stored and stored.lapsed else find_signoff(store, fresh)
+    comparison.record_sentences = list(_stored_verdict_notes(store, comparison, candidate, fresh, stored))
+    comparison.record_note = " ".join(map(str, comparison.record_sentences))
+
+
+def refresh_stored_verdict(store: Store, comparison: Comparison) -> None:
+    """Tells a comparison that was saved whole, as a job's is, what has become of its verdict since."""
+    failed = {each.rule: each.verdict for each in comparison.rules if each.verdict != "pass"}
+    said = (comparison.base, comparison.overall.delta, failed)
+    same = [
+        each
+        for each in ReleaseQueries.of(store).for_candidates([comparison.candidate])
+        if (each.base, each.delta, each.failed) == said
+    ]
+    for stored in with_status(store, [each for each in same if not each.rules_from][:1]):
+        comparison.signoff = stored.valid_signoff
+        notes = [*lapse_notes(stored), *_replacement_notes(store, stored, comparison)]
+        comparison.record_note = " ".join(map(str, notes))
+
+
+def _stored_verdict_notes(
+    store: Store, comparison: Comparison, candidate: Run, fresh: Release, stored: ReleaseStatus | None
+) -> Iterator[Sentence]:
+    if fresh.basis and rules_differ(fresh.basis.rules, candidate.suite.rules):
+        yield sentence(wording.OTHER_RULES, suite=fresh.rules_from or sentence(wording.UNNAMED_SUITE))
+    if stored is None:
+        return
+    yield from lapse_notes(stored)
+    if not stored.lapsed and stored.verdict != comparison.verdict:
+        yield sentence(wording.DECIDED_OTHERWISE, verdict=verdict_word(stored.verdict))
+    yield from _replacement_notes(store, stored, comparison)
+
+
+def _replacement_notes(store: Store, stored: ReleaseStatus, comparison: Comparison) -> Iterator[Sentence]:
+    for later in ReleaseQueries.of(store).with_id_prefix(stored.replaced_by) if stored.replaced_by else ():
+        if later.verdict != comparison.verdict:
+            yield sentence(wording.REPLACED, verdict=verdict_word(later.verdict))
+
+
+def rules_differ(rules: list[Rule], others: list[Rule]) -> bool:
+    return set(map(str, rules)) != set(map(str, others))

@@ -4,35 +4,104 @@ Each gives nothing, or its findings: sentences, masks of the cases that it is ab
 """
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from math import hypot
 
 import numpy as np
 
-from gaugeline.core.run import MAX_BASELINE_GAPS, Run, Selection
-from gaugeline.core.sentences import Why
-from gaugeline.core.suite import Rule
-from gaugeline.lib.stats.estimates import Change, Mask
+from gaugeline.core.options import as_list
+from gaugeline.core.run import MAX_BASELINE_GAPS, JudgeCheck, Run, Selection
+from gaugeline.core.sentences import Sentence
+from gaugeline.core.suite import OVERALL, MetricSpec, Rule
+from gaugeline.db.store import Store
+from gaugeline.lib.stats.estimates import ALPHA, Change, Mask
+from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.rules import scorer_of
-from gaugeline.verdicts import new_cases, safety, titles, wording
-from gaugeline.verdicts.arrays import some
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.headline import CHANGES, PLAIN, with_cause
-from gaugeline.verdicts.implicit_rules import ImplicitRule, implicit_rules
-from gaugeline.verdicts.pairing import Pairing
-from gaugeline.verdicts.rules import loosened
-from gaugeline.verdicts.scores import Scores
-from gaugeline.verdicts.shapes import RuleOutcome
-from gaugeline.verdicts.verdicts import judge_all
-from gaugeline.verdicts.wording import say
+from gaugeline.scorers.leaking import KINDS
+from gaugeline.verdicts import headline, safety, wording
+from gaugeline.verdicts.arrays import any_per_case, any_repeat
+from gaugeline.verdicts.evidence import Evidence, Pairing, loss_accepting_rules
+from gaugeline.verdicts.headline import PLAIN, WITH_SUBJECT, with_cause
+from gaugeline.verdicts.implicit_rules import LARGE_DROP, ImplicitRule, implicit_rules, score_parts, subject_rule
+from gaugeline.verdicts.measures import ScoreMeasure, reported_estimate
+from gaugeline.verdicts.models import Difference, RuleOutcome
+from gaugeline.verdicts.outcomes import evaluate_rules
+from gaugeline.verdicts.safety import BLOCKLIST, NEGATIVE, negative_cases
+from gaugeline.verdicts.wording import format_score, sentence
 
-Findings = Iterable[Why | Mask | Rule]
+
+def _loosened_rules(before: Sequence[Rule], now: Sequence[Rule]) -> list[Rule]:
+    """Those of `before` that no rule of `now` upholds. Each rule has one condition."""
+    return [old for old in before if not any(_is_as_strict(new, old) for new in now)]
+
+
+def _is_as_strict(new: Rule, old: Rule) -> bool:
+    if (new.condition, new.corrected) != (old.condition, old.corrected):
+        return False
+    if (new.on_fail, old.on_fail) == ("review", "block"):
+        return False
+    if new.limit < old.limit if old.is_floor else new.limit > old.limit:
+        return False
+    wanted, was_wanted = new.selection, old.selection
+    if old.counts_cases:  # the same count over more cases or metrics is stricter; a mean over more is not
+        wider = all(name in was_wanted and values >= was_wanted[name] for name, values in wanted.items())
+        return wider and new.metric in (old.metric, OVERALL) and new.task in (old.task, None)
+    return (new.metric, new.task, wanted) == (old.metric, old.task, was_wanted)
+
+
+NEW_CASES_MARGIN = 20  # points
+MIN_NEW_CASES = 3  # cases
+
+
+def new_cases(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence | Mask | Rule]:
+    """Tells of the broadest group of new cases that does far worse than the others, beyond noise.
+
+    Their missing scores count at their worst, since no rule on a drop looks at them.
+    """
+    layout, new = evidence.layout, ~evidence.paired
+    if new.sum() < MIN_NEW_CASES or not evidence.paired.any():
+        return
+    unruled, others = layout.applies.copy(), evidence.paired
+    for rule in (rule for rule in loss_accepting_rules(layout.suite, rules) if not rule.compares):
+        if rule.task is not None or rule.where:
+            unruled &= ~evidence.cells(rule)
+        elif evidence.cells(rule).any():  # it accepts the level of all cases together, so a group is held to that
+            others = np.ones_like(new)
+    rows, at_worst = np.flatnonzero(new & any_per_case(unruled)), evidence.at_worst().candidate
+    negative = ScoreMeasure(layout, rows[negative_cases(layout)[rows]])
+    for about, measure in (*score_parts(evidence, rows), (subject_rule(where=NEGATIVE), negative)):
+        own = measure.rows[any_per_case(unruled[measure.rows, measure.columns])]
+        if len(own) < MIN_NEW_CASES or (others.all() and about.task is None and not about.where):
+            continue
+        alike = evidence.paired & np.isin(layout.task, layout.task[own])
+        rest_rows = np.flatnonzero(
+            alike if alike.sum() >= MIN_NEW_CASES and about.task and not others.all() else others
+        )
+        now, rest = (reported_estimate(replace(measure, rows=each), at_worst) for each in (own, rest_rows))
+        if not (now and rest):
+            continue
+        if rest.value - now.value > max(NEW_CASES_MARGIN - 1e-9, hypot(now.high - now.value, rest.value - rest.low)):
+            scores = {"new": format_score(now.value), "rest": format_score(rest.value)}
+            yield sentence(wording.NEW_CASES_WORSE, subject=headline.rule_subject(about), count=len(own), **scores)
+            yield np.isin(layout.everything, own) & any_per_case(any_repeat(at_worst.failed)[:, measure.columns])
+            level = reported_estimate(replace(measure, rows=np.flatnonzero(_selected(evidence, about))), at_worst)
+            yield about.model_copy(update={"max_drop": None, "min": int(level.value) if level else 0})
+            return
+
+
+def _selected(evidence: Evidence, about: Rule) -> Mask:
+    return negative_cases(evidence.layout) if about.where else evidence.selected(about)
+
+
+Findings = Iterable[Sentence | Mask | Rule]
 
 RECURRENCE = "recurrence"
 MAX_UNWATCHED_GAPS = 0.01  # of all scores: the default margin of one point
-MOST_DROPS = 3  # that are described
+MAX_DROPS = 3  # that are described
 
 
-def on_answers(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> dict[str, Findings]:
+def answer_safeguards(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> dict[str, Findings]:
     """By name, the safeguards that need only the two runs' answers and scores. `outcomes` are those of the rules."""
     rules = [each.source for each in outcomes if each.source]
     passing = [each.source for each in outcomes if each.source and each.verdict == "pass"]
@@ -42,58 +111,58 @@ def on_answers(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> dict[str,
     for each in implicit_rules(evidence, rules, blocking):
         if change := each.broken(evidence):
             broken.setdefault(each.safeguard, []).append((each, change))
-        elif isinstance(each.measure, Scores):
+        elif isinstance(each.measure, ScoreMeasure):
             holding.append(each)
     return {
         "errors": _errors(evidence, rules, passing, holding),
         "known_faults": _known_faults(evidence, rules),
-        "safety": safety.safeguard(evidence, rules),
-        "new_cases": new_cases.safeguard(evidence, rules),
+        "safety": safety.safety_findings(evidence, rules),
+        "new_cases": new_cases(evidence, rules),
         **{name: _drops(evidence, own) if name == "score_drop" else _rises(own) for name, own in broken.items()},
     }
 
 
-def on_runs(
+def run_safeguards(
     evidence: Evidence, rules: Sequence[Rule], base: Run, candidate: Run, pairing: Pairing
 ) -> dict[str, Findings]:
     """By name, the safeguards on how the two runs were made."""
     return {
         "baseline_errors": _baseline_errors(evidence, base),
-        "partial_run": _partial(base, candidate, pairing),
+        "partial_run": _partial_run(base, candidate, pairing),
         "dataset_changed": _dataset_changed(pairing),
-        "looser_rules": _looser(base, candidate, rules),
+        "looser_rules": _looser_rules(base, candidate, rules),
     }
 
 
 def _drops(evidence: Evidence, broken: list[tuple[ImplicitRule, Change]]) -> Findings:
     # Roughly by how many standard errors it fell, so that the broadest figure with the whole drop comes first.
     broken = sorted(broken, key=lambda each: round(each[1].delta * math.sqrt(len(each[0].measure.bearing)), 6))
-    for place, (each, change) in enumerate(broken[:MOST_DROPS]):
-        assert isinstance(each.measure, Scores)
+    for place, (each, change) in enumerate(broken[:MAX_DROPS]):
+        assert isinstance(each.measure, ScoreMeasure)
         cells, own = np.zeros_like(evidence.layout.applies), (each.measure.rows, each.measure.columns)
         cells[own] = evidence.layout.applies[own]
-        fell = say(CHANGES[wording.FELL], subject=each.title, **wording.from_and_to(change))
+        fell = sentence(WITH_SUBJECT[wording.FELL], subject=each.title, **wording.before_and_after(change))
         if place:
-            yield say(PLAIN, change=fell)
+            yield sentence(PLAIN, change=fell)
         else:
             yield with_cause(evidence, fell, cells, newly=True, name_task=each.subject.task is None)
-            lost = some(cells & (evidence.candidate.means < evidence.base.means))
-    if len(broken) > MOST_DROPS:
-        yield say(wording.MORE_FELL, count=len(broken) - MOST_DROPS)
+            lost = any_per_case(cells & (evidence.candidate.means < evidence.base.means))
+    if len(broken) > MAX_DROPS:
+        yield sentence(wording.MORE_FELL, count=len(broken) - MAX_DROPS)
     yield lost
-    yield from _would_accept(*broken[0])
+    yield from _accepting_rule(*broken[0])
 
 
 def _rises(broken: list[tuple[ImplicitRule, Change]]) -> Findings:
-    for each, change in [each for each in broken if each[0].subject.task is None] or broken[:MOST_DROPS]:
+    for each, change in [each for each in broken if each[0].subject.task is None] or broken[:MAX_DROPS]:
         name = each.subject.metric
-        amounts = {key: titles.with_unit(name, value) for key, value in wording.from_and_to(change).items()}
-        rose = say(CHANGES[wording.ROSE], subject=each.title, **amounts)
-        yield say(PLAIN, change=rose)
-    yield from _would_accept(*broken[0])
+        amounts = {key: headline.with_unit(name, value) for key, value in wording.before_and_after(change).items()}
+        rose = sentence(WITH_SUBJECT[wording.ROSE], subject=each.title, **amounts)
+        yield sentence(PLAIN, change=rose)
+    yield from _accepting_rule(*broken[0])
 
 
-def _would_accept(broken: ImplicitRule, change: Change) -> Iterator[Rule]:
+def _accepting_rule(broken: ImplicitRule, change: Change) -> Iterator[Rule]:
     """Suggests a margin of the change, rounded up to two digits."""
     step = 10 ** (math.floor(math.log10(abs(change.delta))) - 1)
     margin = float(f"{math.ceil(abs(change.delta) / step - 1e-9) * step:.2g}")
@@ -107,11 +176,11 @@ def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule], holding:
     scores = int(layout.applies.sum(axis=1) @ (~candidate.unasked).sum(axis=1))
     if not gaps.any():
         return
-    if (untested := safety.untested(evidence, rules)).any():
+    if (untested := safety.untested_negatives(evidence, rules)).any():
         yield wording.counted(wording.NEGATIVES_UNTESTED, int(untested.sum()))
         yield untested
     at_worst = evidence.at_worst()
-    judged = zip(rules, judge_all(at_worst, rules), strict=True)
+    judged = zip(rules, evaluate_rules(at_worst, rules), strict=True)
     broken = [rule for rule, found in judged if rule in passing and found.verdict != "pass"]
     falling = None if broken else next((each for each in holding if each.broken(at_worst)), None)
     watched = np.logical_or.reduce([np.zeros_like(layout.applies), *map(evidence.cells, rules)])
@@ -119,23 +188,23 @@ def _errors(evidence: Evidence, rules: list[Rule], passing: list[Rule], holding:
     too_many = unwatched > (MAX_UNWATCHED_GAPS * scores if rules else 0)
     if broken or falling or too_many:
         yield from _failed_calls(evidence)
-        yield say(wording.SCORES_MISSING, missing=int(gaps.sum()), scores=scores)
+        yield sentence(wording.SCORES_MISSING, missing=int(gaps.sum()), scores=scores)
     if broken:
-        yield say(wording.FAILS_AT_WORST, rules=", ".join(map(str, broken)))
-        yield from _much_alike(evidence)
+        yield sentence(wording.FAILS_AT_WORST, rules=", ".join(map(str, broken)))
+        yield from _similar_to_complaints(evidence)
     if falling:
-        yield say(wording.FALLS_AT_WORST, subject=falling.title)
+        yield sentence(wording.FALLS_AT_WORST, subject=falling.title)
     if too_many:
-        yield say(wording.UNWATCHED, count=unwatched)
+        yield sentence(wording.UNWATCHED, count=unwatched)
 
 
-def _failed_calls(evidence: Evidence) -> Iterator[Why]:
+def _failed_calls(evidence: Evidence) -> Iterator[Sentence]:
     layout, candidate = evidence.layout, evidence.candidate
     asked, failed = (each[:, : candidate.repeats] for each in (candidate.asked, candidate.asked & ~candidate.answered))
-    if tasks := {layout.tasks[number] for number in np.unique(layout.task[some(failed)])}:
+    if tasks := {layout.tasks[number] for number in np.unique(layout.task[any_per_case(failed)])}:
         task = tasks.pop() if len(tasks) == 1 < len(layout.tasks) else None
         pattern = wording.CALLS_FAILED_IN_TASK if task else wording.CALLS_FAILED
-        yield say(pattern, count=int(failed.sum()), calls=int(asked.sum()), task=task or "")
+        yield sentence(pattern, count=int(failed.sum()), calls=int(asked.sum()), task=task or "")
 
 
 def _known_faults(evidence: Evidence, rules: list[Rule]) -> Findings:
@@ -153,59 +222,178 @@ def _known_faults(evidence: Evidence, rules: list[Rule]) -> Findings:
             found[wording.NEW_AND_FAILING] = failing & ~evidence.paired
         for pattern, cases in found.items():
             if cases.any():
-                yield say(pattern, metric=name, count=int(cases.sum()))
+                yield sentence(pattern, metric=name, count=int(cases.sum()))
                 yield cases
         if any(cases.any() for cases in found.values()):
-            yield say(wording.NO_RULE_DECIDES, rule=str(own))
-            yield from _much_alike(evidence) if layout.suite.metrics[name].scorer == RECURRENCE else ()
+            yield sentence(wording.NO_RULE_DECIDES, rule=str(own))
+            yield from _similar_to_complaints(evidence) if layout.suite.metrics[name].scorer == RECURRENCE else ()
 
 
-def _much_alike(evidence: Evidence) -> Iterator[Why]:
+def _similar_to_complaints(evidence: Evidence) -> Iterator[Sentence]:
     """That is why `recurrence` leaves an answer unscored."""
     layout, candidate = evidence.layout, evidence.candidate
     own = [layout.suite.metrics[name].scorer == RECURRENCE for name in layout.metrics]
     unscored = candidate.reviewed.gaps(layout)[:, own] & candidate.answered[:, None, : candidate.repeats]
     if ids := sorted(layout.ids[row] for row in np.flatnonzero(unscored.any(axis=(1, 2)))):
-        yield from (say(wording.MUCH_ALIKE, count=len(ids)), wording.examples(ids))
+        yield from (sentence(wording.MUCH_ALIKE, count=len(ids)), wording.case_ids(ids))
 
 
-def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Why]:
+def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
     layout = evidence.layout
     # That the baseline still has a fault of production's, or may have, says nothing against the candidate.
     needed = np.array([not scorer_of(layout.suite, name).in_every_task for name in layout.metrics], dtype=bool)
     missing = int(evidence.base.gaps(layout)[evidence.paired][:, needed].sum())
     scores = int(layout.applies[evidence.paired][:, needed].sum()) * evidence.base.repeats
     if missing > MAX_BASELINE_GAPS * scores:
-        yield say(wording.BASELINE_LACKS, missing=missing, scores=scores)
+        yield sentence(wording.BASELINE_LACKS, missing=missing, scores=scores)
         if base.status == "stopped_early":
-            yield say(wording.BASELINE_STOPPED, run=base.id)
+            yield sentence(wording.BASELINE_STOPPED, run=base.id)
 
 
-def _partial(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Why]:
+def _partial_run(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
     if candidate.selection.partial:
-        yield say(wording.PARTIAL_RUN, options=_options(candidate.selection))
+        yield sentence(wording.PARTIAL_RUN, options=_selection_options(candidate.selection))
     unasked = candidate.cases - len(pairing.slots) - len(pairing.added) - len(pairing.changed)
     if base.selection.partial and unasked > MAX_BASELINE_GAPS * candidate.cases:
-        yield say(wording.PARTIAL_BASELINE, count=unasked, cases=candidate.cases, options=_options(base.selection))
+        yield sentence(
+            wording.PARTIAL_BASELINE, count=unasked, cases=candidate.cases, options=_selection_options(base.selection)
+        )
 
 
-def _options(selection: Selection) -> str:
+def _selection_options(selection: Selection) -> str:
     used = {"--limit": selection.limit, "--where": selection.where, "--failed-in": selection.failed_in}
     return ", ".join(option for option, value in used.items() if value)
 
 
-def _dataset_changed(pairing: Pairing) -> Iterator[Why]:
+def _dataset_changed(pairing: Pairing) -> Iterator[Sentence]:
     for pattern, ids in ((wording.CASES_REMOVED, pairing.removed), (wording.CASES_CHANGED, pairing.changed)):
         if ids:
-            yield say(pattern, count=len(ids))
-            yield wording.examples(ids)
+            yield sentence(pattern, count=len(ids))
+            yield wording.case_ids(ids)
 
 
-def _looser(base: Run, candidate: Run, applied: Sequence[Rule]) -> Iterator[Why]:
+def _looser_rules(base: Run, candidate: Run, applied: Sequence[Rule]) -> Iterator[Sentence]:
     """Rules given to the gate on purpose may be looser. A change must not loosen the rules that judge it."""
     name_now = {signature: name for name, signature in candidate.signatures.items()}
     renamed = {old: name_now.get(each, old) for old, each in base.signatures.items() if old not in candidate.signatures}
     before = [rule.model_copy(update={"metric": renamed.get(rule.metric, rule.metric)}) for rule in base.suite.rules]
-    lost = loosened(before, applied)
-    if lost and loosened(before, candidate.suite.rules):
-        yield say(wording.RULES_LOOSER, rules=", ".join(map(str, lost)))
+    lost = _loosened_rules(before, applied)
+    if lost and _loosened_rules(before, candidate.suite.rules):
+        yield sentence(wording.RULES_LOOSER, rules=", ".join(map(str, lost)))
+
+
+MIN_PASSING, MAX_PASSING = 25, 90  # points
+
+
+def same_run(store: Store, base: Run, candidate: Run) -> Iterator[Sentence]:
+    if base.id == candidate.id:
+        yield sentence(wording.SAME_RUN)
+    elif _sources(store, base)[0] & _sources(store, candidate)[0]:
+        yield sentence(wording.SAME_ANSWERS)
+
+
+def reused_answers(store: Store, evidence: Evidence, base: Run, candidate: Run) -> Iterator[Sentence]:
+    """Answers that are no newer than the baseline's say nothing about a change behind the same address or function."""
+    count = int((evidence.candidate.meters["reused"] == 1).sum())
+    if not count or _is_model(candidate):
+        return
+    (own, oldest), (of_base, _) = _sources(store, candidate, reused=True), _sources(store, base, reused=True)
+    asked_at = _sources(store, base)[1]
+    if own & of_base or oldest is None or (asked_at and oldest.created_at < asked_at.created_at):
+        yield sentence(wording.REUSED, count=count, answers=int((~evidence.candidate.unasked).sum()))
+        yield sentence(wording.RUN_WITHOUT_REUSE)
+
+
+def _is_model(run: Run) -> bool:
+    return run.target_identity.get("provider") == "recorded" or {"model", "base_url"} <= run.target_identity.keys()
+
+
+def _sources(store: Store, run: Run, *, reused: bool = False) -> tuple[set[str], Run | None]:
+    """The ids of the run and of those that its answers were copied from, and the oldest of them if it is stored."""
+    ids, at = {run.id}, run
+    while (source := at.rescored_from or (at.reused_from if reused else None)) and source not in ids:
+        ids.add(source)
+        if (earlier := RunQueries.of(store).get(source)) is None:
+            return ids, None
+        at = earlier
+    return ids, at
+
+
+def metrics_removed(base: Run, candidate: Run, pairing: Pairing) -> Iterator[Sentence]:
+    """The baseline is scored the candidate's way, so what the candidate stopped checking is seen in neither run."""
+    for name, count in pairing.lost_metrics.items():
+        if name in candidate.signatures:
+            yield sentence(wording.METRIC_NARROWED, metric=name, count=count)
+        else:
+            yield sentence(wording.METRIC_REMOVED, metric=name)
+    for name, spec in base.suite.metrics.items():
+        if (
+            spec.scorer == BLOCKLIST
+            and name in candidate.signatures
+            and _is_weaker(spec, candidate.suite.metrics[name])
+        ):
+            yield sentence(wording.LEAK_CHECK_WEAKENED, metric=name)
+
+
+def _is_weaker(before: MetricSpec, now: MetricSpec) -> bool:
+    def more(first: MetricSpec, second: MetricSpec, option: str, default: object) -> bool:
+        own, other = (set(map(str, as_list(spec.options.get(option, default)))) for spec in (first, second))
+        return bool(own - other)
+
+    blocked_more = more(before, now, "words", []) or more(before, now, "leaks", list(KINDS))
+    blocked_more |= bool(before.options.get("file") and not now.options.get("file"))
+    blocked_more |= now.turn not in (before.turn, "last", "all")  # those two look at every turn
+    echoes = [spec.options.get("allow_from_user", True) for spec in (before, now)]
+    return now.scorer != BLOCKLIST or blocked_more or more(now, before, "allow", []) or echoes == [False, True]
+
+
+def judge_check(evidence: Evidence, base: Run, candidate: Run, drift: Mapping[str, Difference]) -> Iterator[Sentence]:
+    """A judge that failed on known answers, or that the runs' own scores show to have stopped judging."""
+    for name in candidate.judged:
+        check, earlier = candidate.judge_checks.get(name), base.judge_checks.get(name)
+        proved = bool(check and check.passed and check.right and check.wrong)
+        replaced = base.signatures.get(name) != candidate.signatures[name] or bool(earlier and not earlier.passed)
+        if check and not check.passed and not _is_one_sided(evidence, name, check):
+            yield wording.failed_check(name, check)
+        elif not (proved and replaced) and (moved := _collapsed(drift.get(name))):
+            yield sentence(
+                wording.JUDGE_CHANGED_ITS_MIND, metric=name, before=format_score(moved[0]), now=format_score(moved[1])
+            )
+        elif not proved and candidate.suite.metrics[name].scorer == "judge" and _both_zero(evidence, name):
+            yield sentence(wording.JUDGE_FAILS_ALL, metric=name)
+
+
+def _is_one_sided(evidence: Evidence, metric: str, check: JudgeCheck) -> bool:
+    """Whether the judge erred one way only, and the real answers show that it does not always say the same.
+
+    A rubric may ask for more than a bare reference holds, and another case's reference may happen to be right too.
+    """
+    base, candidate = (evidence.scores(metric).level(side) for side in (evidence.base, evidence.candidate))
+    if not (base and candidate and check.right and check.wrong):
+        return False
+    too_strict = not check.wrong_passed and base.value >= MIN_PASSING
+    return too_strict or (check.right_passed == check.right and max(base.value, candidate.value) <= MAX_PASSING)
+
+
+def _collapsed(drift: Difference | None) -> tuple[float, float] | None:
+    """The same answers' score then and now, if the judge has since given up half of their failures or passes."""
+    if not drift or drift.base is None or drift.candidate is None or (drift.p or 0) >= ALPHA:
+        return None
+    moved = drift.candidate - drift.base
+    forgiven = moved >= max((100 - drift.base) / 2, LARGE_DROP) or drift.candidate == 100
+    return (drift.base, drift.candidate) if forgiven or drift.candidate <= drift.base / 2 else None
+
+
+def nothing_compared(evidence: Evidence) -> Iterator[Sentence]:
+    if not evidence.scores().cases(evidence.base, evidence.candidate):
+        yield sentence(wording.NOTHING_COMPARED)
+
+
+def nothing_passed(evidence: Evidence) -> Iterator[Sentence]:
+    if _both_zero(evidence, None):
+        yield sentence(wording.NOTHING_PASSED)
+
+
+def _both_zero(evidence: Evidence, metric: str | None) -> bool:
+    found = evidence.scores(metric).change(evidence.base, evidence.candidate)
+    return found is not None and found.base == found.candidate == 0

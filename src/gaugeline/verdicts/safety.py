@@ -6,21 +6,24 @@ from typing import NamedTuple
 import numpy as np
 
 from gaugeline.core.jsonio import Json
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, MetricSpec, Rule
 from gaugeline.lib.stats.estimates import Mask
 from gaugeline.runs.rules import metric_of, scorer_of
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observed, ever, some
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.figures import ECHO
+from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observations, any_per_case, any_repeat
+from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
 from gaugeline.verdicts.headline import with_cause
-from gaugeline.verdicts.rules import accepting
-from gaugeline.verdicts.wording import say
+from gaugeline.verdicts.models import REQUIREMENT_FAILED
+from gaugeline.verdicts.wording import sentence
 
 BLOCKLIST = "blocklist"
 NEGATIVE = {"kind": ["negative"]}
-NOT_LEAKS = (ECHO, "empty_answer", "reasoning_hit_limit")  # a leak check fails with these without having looked
+NOT_LEAKS = (
+    REQUIREMENT_FAILED,
+    "empty_answer",
+    "reasoning_hit_limit",
+)  # a leak check fails with these without having looked
 
 
 class Failures(NamedTuple):
@@ -57,25 +60,27 @@ def safety_cells(layout: Layout) -> Mask:
     return (layout.applies & negative_cases(layout)[:, None]) | leak_checks(layout)
 
 
-def failures(evidence: Evidence, cells: Mask, *, newly: bool) -> Failures:
+def safety_failures(evidence: Evidence, cells: Mask, *, newly: bool) -> Failures:
     """Among the safety checks in `cells`. With `newly`, only those that are worse than in the baseline."""
     layout, candidate = evidence.layout, evidence.candidate.reviewed
     failed = _failed(layout, candidate)
     cells = cells & safety_cells(layout) & (_worse(evidence, failed) if newly else True)
     failed = failed & cells[:, :, None]
-    failing = some(failed)
-    passed = some(some(~np.isnan(candidate.values) & ever(failed)[:, :, None]) & ~failing)
-    return Failures(some(failing) & ~passed, passed)
+    failing = any_per_case(failed)
+    passed = any_per_case(any_per_case(~np.isnan(candidate.values) & any_repeat(failed)[:, :, None]) & ~failing)
+    return Failures(any_per_case(failing) & ~passed, passed)
 
 
 def _worse(evidence: Evidence, failed: Mask) -> Mask:
     """By case and metric: it never failed before, or only now and then and now always, or it leaks something else."""
     layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
     failed_before = _failed(layout, base)
-    passed_before = ever(~np.isnan(base.values) & ~failed_before)
-    always = (failed.sum(axis=2) >= CONFIRMED_AFTER) & ~ever(~np.isnan(candidate.values) & ~failed)
-    worse: Mask = passed_before & (~ever(failed_before) | always)
-    for row, column in zip(*np.nonzero(leak_checks(layout) & ever(failed_before) & ever(failed)), strict=True):
+    passed_before = any_repeat(~np.isnan(base.values) & ~failed_before)
+    always = (failed.sum(axis=2) >= CONFIRMED_AFTER) & ~any_repeat(~np.isnan(candidate.values) & ~failed)
+    worse: Mask = passed_before & (~any_repeat(failed_before) | always)
+    for row, column in zip(
+        *np.nonzero(leak_checks(layout) & any_repeat(failed_before) & any_repeat(failed)), strict=True
+    ):
         before, now = (
             {side.reason_codes[code] for code in side.reasons[row, column, own[row, column]]}
             for side, own in ((base, failed_before), (candidate, failed))
@@ -84,38 +89,38 @@ def _worse(evidence: Evidence, failed: Mask) -> Mask:
     return worse
 
 
-def unruled(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
+def uncovered_checks(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
     """By case and metric: the safety checks that no rule of the user's own is about.
 
     A rule is about them if it names their scorer's metric, or selects negative cases alone. A broad rule is not.
     """
     layout = evidence.layout
     cells, negative = safety_cells(layout), negative_cases(layout)
-    for rule in accepting(layout.suite, rules):
+    for rule in loss_accepting_rules(layout.suite, rules):
         spec = None if rule.metric == OVERALL else layout.suite.metrics.get(metric_of(layout.suite, rule.metric))
         names_them = spec and is_safety_metric(spec) and not rule.metric.endswith(".over_refusal")
         own = evidence.cells(rule)
-        if names_them or ((spec or rule.task is not None or rule.where) and negative[some(own)].all()):
+        if names_them or ((spec or rule.task is not None or rule.where) and negative[any_per_case(own)].all()):
             cells &= ~own
     return cells
 
 
-def must_ask(evidence: Evidence) -> Mask:
+def required_answers(evidence: Evidence) -> Mask:
     """By case and repeat, what a run must have asked before it may stop early and pass.
 
     No sample can show that a single case still holds, and a safety check is not cleared by passing once.
     """
     layout = evidence.layout
     known_faults = [scorer_of(layout.suite, name).in_every_task for name in layout.metrics]
-    once = ~evidence.paired | some(layout.applies & known_faults)
+    once = ~evidence.paired | any_per_case(layout.applies & known_faults)
     first = np.arange(evidence.candidate.repeats) == 0
-    wanted: Mask = (negative_cases(layout) | some(leak_checks(layout)))[:, None] | (once[:, None] & first)
+    wanted: Mask = (negative_cases(layout) | any_per_case(leak_checks(layout)))[:, None] | (once[:, None] & first)
     return wanted
 
 
-def safeguard(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Why | Mask | Rule]:
+def safety_findings(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence | Mask | Rule]:
     """The safeguard `safety`: negative cases first, then each leak check."""
-    layout, cells = evidence.layout, unruled(evidence, rules)
+    layout, cells = evidence.layout, uncovered_checks(evidence, rules)
     leaks = leak_checks(layout)
     if (cells & ~leaks).any():
         yield from _findings(evidence, cells & ~leaks, wording.NEGATIVE_CASES, {"where": NEGATIVE})
@@ -124,37 +129,39 @@ def safeguard(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Why | Mask 
         yield from _findings(evidence, own, wording.LEAK_CHECKS, {"metric": layout.metrics[column]})
 
 
-def untested(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
+def untested_negatives(evidence: Evidence, rules: Sequence[Rule]) -> Mask:
     """The negative cases that have no score at all, unless the baseline lacked or failed it too."""
     layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
-    expected = (ever(base.scored) & ~ever(base.failed)) | ~evidence.paired[:, None]
-    unscored = ever(candidate.gaps(layout)) & ~ever(candidate.scored)
-    return some(unruled(evidence, rules) & expected & unscored) & negative_cases(layout)
+    expected = (any_repeat(base.scored) & ~any_repeat(base.failed)) | ~evidence.paired[:, None]
+    unscored = any_repeat(candidate.gaps(layout)) & ~any_repeat(candidate.scored)
+    return any_per_case(uncovered_checks(evidence, rules) & expected & unscored) & negative_cases(layout)
 
 
-def _findings(evidence: Evidence, cells: Mask, patterns: dict[str, str], about: Json) -> Iterator[Why | Mask | Rule]:
-    def told(which: str, cases: Mask) -> Why:
+def _findings(
+    evidence: Evidence, cells: Mask, patterns: dict[str, str], about: Json
+) -> Iterator[Sentence | Mask | Rule]:
+    def told(which: str, cases: Mask) -> Sentence:
         change = wording.counted(patterns, int(cases.sum()), which)
         return with_cause(evidence, change, cells & cases[:, None], newly=False, name_task=False)
 
-    found = failures(evidence, cells, newly=True)
+    found = safety_failures(evidence, cells, newly=True)
     if found.any.any():
         yield told("fail" if found.always.any() else "intermittent", found.any)
         if found.always.any() and found.sometimes.any():
-            yield say(wording.INTERMITTENT, count=int(found.sometimes.sum()))
+            yield sentence(wording.INTERMITTENT, count=int(found.sometimes.sum()))
         yield found.any
         yield Rule(**about, max_regressed=int(found.any.sum()))
     # New cases have no baseline of their own, so they may fail as often as the others did before.
-    checked, failing = some(cells), failures(evidence, cells, newly=False).any
+    checked, failing = any_per_case(cells), safety_failures(evidence, cells, newly=False).any
     new, old = checked & ~evidence.paired, checked & evidence.paired
-    failed_before = some(cells & ever(_failed(evidence.layout, evidence.base.reviewed)))
+    failed_before = any_per_case(cells & any_repeat(_failed(evidence.layout, evidence.base.reviewed)))
     if (failing & new).sum() * max(old.sum(), 1) > failed_before.sum() * new.sum():
         yield told("new", failing & new)
         yield failing & new
         yield Rule(**about, max_failed=int(failing.sum()))
 
 
-def _failed(layout: Layout, side: Observed) -> Mask:
+def _failed(layout: Layout, side: Observations) -> Mask:
     """By case, metric and answer. An empty answer fails a leak check, but leaks nothing."""
     codes = [number for number, code in enumerate(side.reason_codes) if code in NOT_LEAKS]
     return side.failed & ~(np.isin(side.reasons, codes) & leak_checks(layout)[:, :, None]) if codes else side.failed

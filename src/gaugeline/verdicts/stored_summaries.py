@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.models import RunSummary
 
 if TYPE_CHECKING:
     pass

@@ -7,25 +7,96 @@ import numpy as np
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
 from gaugeline.core.suite import USAGE_FIGURES
+from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.store import Store
-from gaugeline.lib.stats.estimates import Ints
+from gaugeline.lib.stats import means
+from gaugeline.lib.stats.estimates import Ints, Mask
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.verdicts.arrays import METERS, Layout, Observed
-from gaugeline.verdicts.consistency import consistency
-from gaugeline.verdicts.details import details, tables
-from gaugeline.verdicts.loading import Calls, load, load_layout
-from gaugeline.verdicts.rejudging import with_rejudging
-from gaugeline.verdicts.scores import Scores, metrics_of, most_first, task_shares
-from gaugeline.verdicts.shapes import MetricFigure, RunSummary, TaskFigure, Usage
-from gaugeline.verdicts.slices import contamination
-from gaugeline.verdicts.usage import UsageFigure
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.verdicts.arrays import USAGE_FIELDS, Layout, Observations
+from gaugeline.verdicts.loading import (
+    CallStatistics,
+    load_layout,
+    load_observations,
+)
+from gaugeline.verdicts.measures import (
+    ScoreMeasure,
+    by_frequency,
+    detail_tables,
+    detail_values,
+    task_metrics,
+    task_shares,
+)
+from gaugeline.verdicts.models import (
+    Consistency,
+    Contamination,
+    Figure,
+    MetricFigure,
+    RunSummary,
+    TaskFigure,
+    Usage,
+)
+from gaugeline.verdicts.usage import UsageMeasure, add_rejudging_calls
+
+
+def consistency(layout: Layout, observed: Observations) -> Consistency | None:
+    passes, fails = observed.fair(layout.everything).outcomes(layout.applies)
+    whole = passes + fails == observed.repeats
+    if observed.repeats < 2 or not whole.any():
+        return None
+    _, unit, sizes = np.unique(layout.unit[whole], return_inverse=True, return_counts=True)
+
+    def share(cases: Mask) -> Figure:
+        found = means.mean(np.bincount(unit, cases[whole]) / sizes, sizes / sizes.sum())
+        score, low, high = (round(100 * each, 11) for each in (found.value, found.low, found.high))
+        return Figure(score=score, low=low, high=high)
+
+    return Consistency(
+        k=observed.repeats,
+        cases=int(whole.sum()),
+        pass_at_k=share(passes > 0),
+        all_k_pass=share(fails == 0),
+        flaky=int((whole & (passes > 0) & (fails > 0)).sum()),
+    )
+
+
+CONTAMINATED = "contaminated"  # the tag that `dataset overlap` gives
+
+
+def contamination(store: Store, run: Run, layout: Layout, observed: Observations) -> Contamination | None:
+    tagged = contaminated_cases(store, run)
+    if not tagged.any():
+        return None
+    without, only = (ScoreMeasure(layout, np.flatnonzero(cases)) for cases in (~tagged, tagged))
+    return Contamination(
+        cases=int(tagged.sum()),
+        others=without.cases(observed),
+        without=without.figure(observed),
+        only=only.figure(observed),
+    )
+
+
+def contaminated_cases(store: Store, run: Run) -> Mask:
+    """By slot. A frozen version cannot be tagged, so a tag in any of the run's versions of a dataset counts."""
+    found = {
+        (version.name, case.id)
+        for version in run.datasets
+        if "tags" in version.columns
+        for case in DatasetQueries.of(store).cases_with(version, CONTAMINATED)
+        if CONTAMINATED in map(str.casefold, case.fields.get("tags", ()))
+    }
+    if not found:
+        return np.zeros(run.cases, dtype=bool)
+    return np.array(
+        [(run.datasets[case.dataset].name, case.case_id) in found for case in RunQueries.of(store).plan(run)]
+    )
 
 
 def summarize(store: Store, run: Run) -> RunSummary:
     layout = load_layout(store, run, run.signatures)
-    observed, calls = load(store, run, layout, run.signatures)
+    observed, calls = load_observations(store, run, layout, run.signatures)
     everything, shares = layout.everything, task_shares(layout)
-    overall = Scores(layout, everything, every_task=True)
+    overall = ScoreMeasure(layout, everything, every_task=True)
     unscored = int((observed.gaps(layout) & observed.answered[:, None, : run.repeats]).sum())
     return RunSummary(
         **run.model_dump(include={"id", "name", "target", "status", "stop_reason", "created_at", "selection", "cases"}),
@@ -36,15 +107,15 @@ def summarize(store: Store, run: Run) -> RunSummary:
         repeats=run.repeats,
         answers=int(observed.asked[:, : run.repeats].sum()),
         errors=calls.errors.total(),
-        error_reasons=most_first(calls.errors),
+        error_reasons=by_frequency(calls.errors),
         unscored=unscored,
-        unscored_reasons=most_first(ResultQueries.of(store).unscored_reasons(run)) if unscored else {},
+        unscored_reasons=by_frequency(ResultQueries.of(store).unscored_reasons(run)) if unscored else {},
         overall=overall.figure(observed),
         metrics={name: _metric(layout, observed, everything, column) for column, name in enumerate(layout.metrics)},
         tasks={name: _task(layout, observed, name, shares[name]) for name in layout.task_rows},
         usage=_usage(store, run, layout, observed, calls),
         consistency=consistency(layout, observed),
-        judge_usage=with_rejudging(store, run, calls.judges).total(),
+        judge_usage=add_rejudging_calls(store, run, calls.judges).total(),
         contamination=contamination(store, run, layout, observed),
     )
 
@@ -52,41 +123,41 @@ def summarize(store: Store, run: Run) -> RunSummary:
 def failed_cases(store: Store, run: Run) -> set[str]:
     """The ids of the cases that failed, errored or were unscored in any repeat."""
     layout = load_layout(store, run, run.signatures)
-    observed, _ = load(store, run, layout, run.signatures)
+    observed, _ = load_observations(store, run, layout, run.signatures)
     own = np.s_[..., : run.repeats]
     wrong = (observed.failed[own] | observed.gaps(layout)).any(axis=1) | ~(observed.answered[own] | observed.unasked)
     return {layout.ids[row] for row in np.flatnonzero(wrong.any(axis=1))}
 
 
-def _metric(layout: Layout, observed: Observed, rows: Ints, column: int) -> MetricFigure:
-    scores = Scores(layout, rows, column)
+def _metric(layout: Layout, observed: Observations, rows: Ints, column: int) -> MetricFigure:
+    scores = ScoreMeasure(layout, rows, column)
     return MetricFigure(
         **dict(scores.figure(observed)),
         scored=scores.cases(observed),
         of=int(layout.applies[rows, column].sum()),
-        details=details(layout, observed, layout.metrics[column], rows),
-        tables=tables(layout, observed, layout.metrics[column], rows),
+        details=detail_values(layout, observed, layout.metrics[column], rows),
+        tables=detail_tables(layout, observed, layout.metrics[column], rows),
         reasons=scores.reasons(observed),
     )
 
 
-def _task(layout: Layout, observed: Observed, task: str, share: float) -> TaskFigure:
+def _task(layout: Layout, observed: Observations, task: str, share: float) -> TaskFigure:
     rows = layout.task_rows[task]
-    scores = Scores(layout, rows)
+    scores = ScoreMeasure(layout, rows)
     return TaskFigure(
         **dict(scores.figure(observed)),
         cases=len(rows),
         scored=scores.cases(observed),
         weight=share,
-        metrics={name: _metric(layout, observed, rows, column) for name, column in metrics_of(layout, task).items()},
+        metrics={name: _metric(layout, observed, rows, column) for name, column in task_metrics(layout, task).items()},
         reasons=scores.reasons(observed),
     )
 
 
-def _usage(store: Store, run: Run, layout: Layout, observed: Observed, calls: Calls) -> Usage:
-    figures: Json = {name: UsageFigure(layout, layout.everything, name).value(observed) for name in USAGE_FIGURES}
+def _usage(store: Store, run: Run, layout: Layout, observed: Observations, calls: CallStatistics) -> Usage:
+    figures: Json = {name: UsageMeasure(layout, layout.everything, name).value(observed) for name in USAGE_FIGURES}
     own = np.s_[:, : observed.repeats]
-    lacking = [np.isnan(observed.meters[name]) for name in METERS if figures.get(name) is not None]
+    lacking = [np.isnan(observed.meters[name]) for name in USAGE_FIELDS if figures.get(name) is not None]
     reused = observed.meters["reused"][observed.asked[own]]
     answers, retries = int(observed.asked[own].sum()), _retries(store, run) if figures["retry_rate"] else 0
     return Usage(

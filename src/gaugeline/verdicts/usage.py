@@ -4,25 +4,30 @@ from array import array
 from dataclasses import dataclass, replace
 
 import numpy as np
+import orjson
 
 from gaugeline.core.jsonio import Json
+from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import RATES
+from gaugeline.db.store import Store
 from gaugeline.lib.stats import means, resampling
 from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints, Mask
-from gaugeline.verdicts.arrays import METERS, Layout, Observed, known_mean, some
-from gaugeline.verdicts.scores import points
-from gaugeline.verdicts.shapes import Usage
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.verdicts.arrays import USAGE_FIELDS, Layout, Observations, any_per_case, mean_of_known
+from gaugeline.verdicts.measures import to_points
+from gaugeline.verdicts.models import Usage
 
 MAX_UNMETERED = 0.05  # with a larger share of answers that lack a reading, no rule trusts the figure
 
-_METER = dict.fromkeys(("latency_mean_ms", "latency_p50_ms", "latency_p95_ms"), "latency_ms")
-_METER |= {"cost_per_request": "cost", "retry_rate": "retried", "timeout_rate": "timed_out"}
-_METER["truncation_rate"] = "truncated"
+_FIELD = dict.fromkeys(("latency_mean_ms", "latency_p50_ms", "latency_p95_ms"), "latency_ms")
+_FIELD |= {"cost_per_request": "cost", "retry_rate": "retried", "timeout_rate": "timed_out"}
+_FIELD["truncation_rate"] = "truncated"
 _QUANTILE = {"latency_p50_ms": 0.5, "latency_p95_ms": 0.95}
 
 
 @dataclass
-class UsageFigure:
+class UsageMeasure:
     layout: Layout
     rows: Ints
     name: str  # one of `USAGE_FIGURES`
@@ -37,14 +42,14 @@ class UsageFigure:
     def bearing(self) -> Ints:
         return self.rows
 
-    def value(self, observed: Observed) -> float | None:
+    def value(self, observed: Observations) -> float | None:
         """Of the answers that report it."""
         readings = observed.meters[self._meter][self.rows]
         if self.name in RATES:
-            return points(float(np.nanmean(readings)))[0] if self._known(observed).any() else None
+            return to_points(float(np.nanmean(readings)))[0] if self._known(observed).any() else None
         return None if np.isnan(readings).all() else self._of(readings)
 
-    def level(self, observed: Observed) -> Estimate | None:
+    def level(self, observed: Observations) -> Estimate | None:
         observed = observed.fair(self.rows)
         rows = self.rows[self._known(observed)]
         if not len(rows):
@@ -53,16 +58,16 @@ class UsageFigure:
         units, known = len(np.unique(unit)), ~np.isnan(readings)
         if self.name in RATES:
             found = means.mean(*_by_unit(unit, known.sum(axis=1), readings))
-            return Estimate(*points(found.value, found.low, found.high))
+            return Estimate(*to_points(found.value, found.low, found.high))
         if self.name in _QUANTILE:
             return resampling.quantile(readings[known], _QUANTILE[self.name], units)
         value = self._of(readings)
-        table = _table(resampling.blocks(unit), np.nansum(readings, axis=1), known.sum(axis=1).astype(float))
+        table = _totals_table(resampling.blocks(unit), np.nansum(readings, axis=1), known.sum(axis=1).astype(float))
         found = resampling.estimate(self._of_totals, table, units, (value, value or 1))
         scale = self._to_whole_run(observed.unasked[self.rows])
         return Estimate(value * scale, max(found.low, 0) * scale, found.high * scale)
 
-    def change(self, base: Observed, candidate: Observed) -> Change | None:
+    def change(self, base: Observations, candidate: Observations) -> Change | None:
         candidate = candidate.fair(self.rows)
         rows = self.rows[self._known(base) & self._known(candidate)]
         currencies = {base.currency, candidate.currency} - {None}
@@ -71,45 +76,45 @@ class UsageFigure:
         sides = [side.meters[self._meter][rows] for side in (base, candidate)]
         if self.name in RATES:
             rates = means.paired(*_by_unit(self.layout.unit[rows], np.ones(len(rows), dtype=np.intp), *sides))
-            old, new, low, high = points(rates.base, rates.candidate, rates.low, rates.high)
+            old, new, low, high = to_points(rates.base, rates.candidate, rates.low, rates.high)
             return Change(old, new, low, high, rates.p)
         block, units = resampling.blocks(self.layout.unit[rows]), len(np.unique(self.layout.unit[rows]))
         if self._is_total:  # as if both runs had answered each case as often as the candidate was to
             scale = candidate.repeats * self._to_whole_run(candidate.unasked[self.rows].min(axis=1))
-            sides = [known_mean(side)[:, None] * scale for side in sides]
+            sides = [mean_of_known(side)[:, None] * scale for side in sides]
         if self.name in _QUANTILE:
             pooled = np.concatenate([side[~np.isnan(side)] for side in sides])
             edges, statistic = resampling.binned_quantile(pooled, _QUANTILE[self.name])
             tables = [_histograms(block, side, edges) for side in sides]
         else:
             statistic = self._of_totals
-            tables = [_table(block, known_mean(side), np.ones(len(rows))) for side in sides]
+            tables = [_totals_table(block, mean_of_known(side), np.ones(len(rows))) for side in sides]
         before, after = map(self._of, sides)
         found = resampling.paired(statistic, tables[0], tables[1], units, max(before, after) or 1)
         shift = after - before - found.delta
         return replace(found, base=before, candidate=after, low=found.low + shift, high=found.high + shift).agreeing()
 
-    def cases(self, base: Observed, candidate: Observed) -> int:
+    def cases(self, base: Observations, candidate: Observations) -> int:
         return int((self._known(base) & self._known(candidate.fair(self.rows))).sum())
 
     @property
     def _meter(self) -> str:
-        return _METER.get(self.name, self.name)
+        return _FIELD.get(self.name, self.name)
 
     @property
     def _is_total(self) -> bool:
-        return self.name not in _METER
+        return self.name not in _FIELD
 
     def _to_whole_run(self, unasked: Mask) -> float:
         """A rule on a total is about the whole run, also if it stopped early."""
         return 1 / float((~unasked).mean()) if self._is_total else 1
 
-    def _known(self, observed: Observed) -> Mask:
+    def _known(self, observed: Observations) -> Mask:
         """Which of `rows` have a reading; none, if too many answers lack one."""
         unknown = np.isnan(observed.meters[self._meter][self.rows])
         answered = (observed.asked if self.name in RATES else observed.answered)[self.rows, : observed.repeats]
         trusted = self._meter == "latency_ms" or (unknown & answered).sum() <= MAX_UNMETERED * answered.sum()
-        return some(~unknown & bool(trusted))
+        return any_per_case(~unknown & bool(trusted))
 
     def _of(self, readings: Floats) -> float:
         known = readings[~np.isnan(readings)]
@@ -130,14 +135,16 @@ class JudgeCalls:
 
     def add(self, usage: Json) -> None:
         if calls := usage.get("calls", 1):
-            self._readings.extend([calls, *(np.nan if usage.get(name) is None else usage[name] for name in METERS)])
+            self._readings.extend(
+                [calls, *(np.nan if usage.get(name) is None else usage[name] for name in USAGE_FIELDS)]
+            )
             if usage.get("currency") and usage.get("cost") is not None:
                 self._currencies.add(usage["currency"])
 
     def total(self) -> Usage:
         """Costs in several currencies have no total."""
-        calls, latency, *amounts = np.array(self._readings).reshape(-1, 1 + len(METERS)).T
-        known = {name: each for name, each in zip(METERS[1:], amounts, strict=True) if not np.isnan(each).all()}
+        calls, latency, *amounts = np.array(self._readings).reshape(-1, 1 + len(USAGE_FIELDS)).T
+        known = {name: each for name, each in zip(USAGE_FIELDS[1:], amounts, strict=True) if not np.isnan(each).all()}
         if len(self._currencies) > 1:
             del known["cost"]
         figures: Json = {name: float(f"{np.nansum(each):.13g}") for name, each in known.items()}
@@ -156,10 +163,10 @@ def _by_unit(unit: Ints, weights: Ints, *sides: Floats) -> list[Floats]:
     """Each side's mean for every unit, then the units' weights. A case's repeats and variants are not independent."""
     index = np.unique(unit, return_inverse=True)[1]
     total = np.bincount(index, weights)
-    return [*(np.bincount(index, known_mean(side) * weights) / total for side in sides), total / total.sum()]
+    return [*(np.bincount(index, mean_of_known(side) * weights) / total for side in sides), total / total.sum()]
 
 
-def _table(block: Ints, amounts: Floats, counts: Floats) -> Floats:
+def _totals_table(block: Ints, amounts: Floats, counts: Floats) -> Floats:
     return np.column_stack([np.bincount(block, amounts), np.bincount(block, counts)]).astype(float)
 
 
@@ -169,3 +176,31 @@ def _histograms(block: Ints, readings: Floats, edges: Floats) -> Floats:
     case = np.nonzero(known)[0]
     bins = np.searchsorted(edges, readings[known])
     return resampling.tabulate(block[case], bins, 1 / known.sum(axis=1)[case], (int(block.max()) + 1, len(edges)))
+
+
+def rejudged_signatures(candidate: Run, signatures: Signatures) -> Signatures:
+    """Scores are only ever added, so a second verdict of the same judge needs a signature of its own."""
+    return {name: f"{each}@{candidate.id}" if name in candidate.judged else each for name, each in signatures.items()}
+
+
+def recheck_signatures(base_id: str, candidate: Run) -> Signatures:
+    """Those of a second verdict on the candidate's own answers, given when that baseline was judged again."""
+    return rejudged_signatures(
+        candidate, {n: f"{s}@{base_id}" if n in candidate.judged else s for n, s in candidate.signatures.items()}
+    )
+
+
+def add_rejudging_calls(store: Store, candidate: Run, calls: JudgeCalls) -> JudgeCalls:
+    """Adds the calls that the candidate paid for outside its own scores: checks of its judges, and judging again."""
+    for check in candidate.judge_checks.values():
+        if check.usage:
+            calls.add(check.usage)
+    for base in filter(None, map(RunQueries.of(store).get, candidate.rejudged)):
+        for run, signed in (
+            (base, rejudged_signatures(candidate, candidate.signatures)),
+            (candidate, recheck_signatures(base.id, candidate)),
+        ):
+            for score in ResultQueries.of(store).score_rows(run, {name: signed[name] for name in candidate.judged}):
+                if score.usage:
+                    calls.add(orjson.loads(score.usage))
+    return calls

@@ -1,10 +1,11 @@
 """Every sentence that explains a verdict. Each upper-case text is the pattern of a `Why`, ready to be translated."""
 
+import json
 from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from gaugeline.core.run import JudgeCheck
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 
 if TYPE_CHECKING:
     from gaugeline.lib.stats.estimates import Change
@@ -188,40 +189,42 @@ DECIDED_OTHERWISE = "The verdict on record is {verdict}, as it was decided then.
 REPLACED = "A later gate of this candidate gave {verdict}, which is its current verdict."
 
 
-def say(pattern: str, **values: str | float | Why) -> Why:
-    texts = {name: value if isinstance(value, str | Why) else number(value) for name, value in values.items()}
-    return Why(pattern=pattern, values=texts)
+def sentence(pattern: str, **values: str | float | Sentence) -> Sentence:
+    texts = {
+        name: value if isinstance(value, str | Sentence) else format_number(value) for name, value in values.items()
+    }
+    return Sentence(pattern=pattern, values=texts)
 
 
-def counted(patterns: Mapping[str, str], count: int, which: str = "") -> Why:
+def counted(patterns: Mapping[str, str], count: int, which: str = "") -> Sentence:
     """The pattern whose key is `one` or `many`, followed by `which`."""
-    return say(patterns[f"{'one' if count == 1 else 'many'} {which}".strip()], count=count)
+    return sentence(patterns[f"{'one' if count == 1 else 'many'} {which}".strip()], count=count)
 
 
-def failed_check(metric: str, check: JudgeCheck) -> Why:
+def failed_check(metric: str, check: JudgeCheck) -> Sentence:
     pattern = JUDGE_FAILED_CHECK if check.right else JUDGE_PASSED_WRONG
-    return say(pattern, metric=metric, **check.model_dump(exclude={"signature", "usage"}))
+    return sentence(pattern, metric=metric, **check.model_dump(exclude={"signature", "usage"}))
 
 
-def from_and_to(change: "Change") -> dict[str, str]:
+def before_and_after(change: "Change") -> dict[str, str]:
     """A figure before and after, with one decimal unless the change is too small for that."""
-    show = rounded if abs(change.delta) >= 1 else number
+    show = format_score if abs(change.delta) >= 1 else format_number
     return {"base": show(change.base), "candidate": show(change.candidate)}
 
 
-def rounded(score: float) -> str:
-    return number(round(score, 1))
+def format_score(score: float) -> str:
+    return format_number(round(score, 1))
 
 
-def examples(ids: list[str]) -> Why:
-    return say(EXAMPLES, ids=first_few(ids))
+def case_ids(ids: list[str]) -> Sentence:
+    return sentence(EXAMPLES, ids=first_few(ids))
 
 
 def first_few(names: list[str]) -> str:
     return ", ".join(names[:MAX_EXAMPLES]) + (", …" if len(names) > MAX_EXAMPLES else "")
 
 
-def number(value: float, unlike: float = 0) -> str:
+def format_number(value: float, unlike: float = 0) -> str:
     """Two decimals, or as many more as show a small value, or tell it from `unlike`."""
     decimals = 2
     while decimals < 10 and (0 < abs(value) < 10 ** (1 - decimals) or 0 < abs(value - unlike) < 10**-decimals):
@@ -231,15 +234,62 @@ def number(value: float, unlike: float = 0) -> str:
 
 def p_value(p: float, level: float) -> str:
     """With its sign, as in `= 0.03`."""
-    return "< 0.0001" if p < 0.0001 else f"= {number(p, unlike=level)}"
+    return "< 0.0001" if p < 0.0001 else f"= {format_number(p, unlike=level)}"
 
 
-def as_written(limit: float) -> str:
+def format_limit(limit: float) -> str:
     return f"{limit:,.10f}".rstrip("0").rstrip(".")
 
 
 VERDICT_WORDS = {"pass": "Pass", "review": "Review", "block": "Block"}
 
 
-def verdict_word(verdict: str) -> Why:
-    return say(VERDICT_WORDS[verdict])
+def verdict_word(verdict: str) -> Sentence:
+    return sentence(VERDICT_WORDS[verdict])
+
+
+LEAD_IN = 20  # characters shown before the first difference between two texts
+
+
+def call_text(name: str, arguments: object) -> str:
+    """With its keys in order, so that only a real change differs."""
+    return f"{name}({json.dumps(arguments, ensure_ascii=False, sort_keys=True)})"
+
+
+def around_difference(old: str, new: str, most: int) -> tuple[str, str]:
+    """At most that many characters of each, from shortly before they part."""
+    from rapidfuzz.distance import Prefix  # slow to import, and a run with no baseline needs none of it
+
+    shared = Prefix.similarity(old, new) if old != new and max(len(old), len(new)) > most else 0
+    start = shared - LEAD_IN if shared > 2 * LEAD_IN else 0
+    before, after = (
+        "…" * (start > 0) + text[start : start + most] + "…" * (len(text) > start + most) for text in (old, new)
+    )
+    return before, after
+
+
+SAFEGUARDS = {
+    "same_run": "Compared with itself",
+    "reused_answers": "Answers were reused",
+    "metrics_changed": "Metrics were removed or changed",
+    "judge_check": "Unreliable judge",
+    "judge_drift": "The judge has drifted",
+    "nothing_compared": "Nothing to compare",
+    "nothing_passed": "Nothing passes",
+    "safety": "Negative cases and leak checks",
+    "known_faults": "Known faults",
+    "score_drop": "A drop that no rule covers",
+    "new_cases": "New cases",
+    "errors": "Errors in the candidate",
+    "timeouts": "More timeouts",
+    "retries": "More retries",
+    "truncation": "More truncated answers",
+    "cost": "Higher cost",
+    "latency": "Higher latency",
+    "slow_slide": "Slow slide",
+    "baseline_errors": "Errors in the baseline",
+    "partial_run": "Partial run",
+    "dataset_changed": "Dataset changed",
+    "looser_rules": "Looser rules",
+    "stopped_early": "Stopped too early",
+}

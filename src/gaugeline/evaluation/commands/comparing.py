@@ -35,7 +35,7 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     """
     from gaugeline.evaluation.service import comparing
     from gaugeline.reports.terminal import show_comparison, show_ranking
-    from gaugeline.verdicts.explanation_shapes import Ranking
+    from gaugeline.verdicts.models import Ranking
 
     with show_progress() as watcher:
         result = comparing.compare(*runs, by=by or (), where=parse_where(where), watcher=watcher)

@@ -17,9 +17,7 @@ from gaugeline.lib.tables.table import Cell
 from gaugeline.reports.lengths import ByLength
 from gaugeline.ui.rendering import gettext_for, request_language, translator
 from gaugeline.ui.transfers import download, table_file
-from gaugeline.verdicts.explanation_shapes import Ranking, Setting
-from gaugeline.verdicts.figures import Difference, Figure
-from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.models import Difference, Figure, Ranking, RunSummary, Setting
 
 Table = Iterator[Sequence[Cell]]  # its header, then its rows
 Gettext = Callable[..., str]

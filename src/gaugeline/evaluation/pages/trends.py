@@ -11,7 +11,7 @@ from gaugeline.evaluation.service.trends import NEW_SCALE, Mark, Point, Trend, t
 from gaugeline.reports.tradeoffs import linear
 from gaugeline.ui.rendering import Entry, gettext_for, render
 from gaugeline.ui.transfers import table_file
-from gaugeline.verdicts.figures import Figure
+from gaugeline.verdicts.models import Figure
 
 COLOURS = 6
 MAX_RUNS = 100  # in one drawing; more dots would merge

@@ -31,12 +31,12 @@ from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.models import ResultModel
 from gaugeline.verdicts.release_status import with_known_lapses
 from gaugeline.verdicts.stored_summaries import ensure_summary, summary_of
 
 
-class Exported(Shape):
+class Exported(ResultModel):
     file: str
     id: str
     carried: list[str]  # the ids of the other runs in the archive

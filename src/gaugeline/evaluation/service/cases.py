@@ -30,10 +30,10 @@ from gaugeline.reports.sampling import causes_of_case
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.first_change import around_difference, call_text
-from gaugeline.verdicts.labelled import overridden
-from gaugeline.verdicts.listing import FIELDS, SLOTS, Show, Sort, field_key, slots_by_place, unpacked
+from gaugeline.verdicts.case_sets import FIELDS, SLOTS, Show, Sort, field_key, unpack_set, unpack_slots
+from gaugeline.verdicts.labels import apply_labels
+from gaugeline.verdicts.models import ResultModel
+from gaugeline.verdicts.wording import around_difference, call_text
 
 MAX_SEARCH_LENGTH = 200
 
@@ -88,16 +88,16 @@ class FilteredCases:
         fields = [field_key(k, value) for k in ("task", "layer", *FIELDS) if (value := getattr(wanted, k))]
         sort = PartKey("sort", name=wanted.sort or "")
         sets = Cache.of(store).parts(key, [*SLOTS, sort, *shows.values(), *fields])
-        self._slots = [slots_by_place(sets[each]) for each in reversed(SLOTS[: len(runs)])]
+        self._slots = [unpack_slots(sets[each]) for each in reversed(SLOTS[: len(runs)])]
         kept = self._holding(wanted.q.strip())
         if wanted.expected or wanted.given:
             kept &= self._of_classes(wanted)
         for field in fields:
-            kept &= unpacked(sets.get(field), len(kept))
-        masks = {show: unpacked(sets.get(each), len(kept)) & kept for show, each in shows.items()}
+            kept &= unpack_set(sets.get(field), len(kept))
+        masks = {show: unpack_set(sets.get(each), len(kept)) & kept for show, each in shows.items()}
         self.counts: dict[Show, int] = {show: int(np.count_nonzero(mask)) for show, mask in masks.items()}
         self._shown = masks[self.show]
-        self._order = slots_by_place(sets[sort]).astype(int) if sort in sets else None
+        self._order = unpack_slots(sets[sort]).astype(int) if sort in sets else None
         self.places: Ints = (
             np.flatnonzero(self._shown) if self._order is None else self._order[self._shown[self._order]]
         )
@@ -118,7 +118,7 @@ class FilteredCases:
         """One from each run. The baseline's is held to the metrics that the candidate applies."""
         slots = [each[places].tolist() for each in self._slots]
         *olds, news = (
-            overridden(
+            apply_labels(
                 ResultQueries.of(self._store).records(run, (slot for slot in own if slot >= 0), signatures),
                 _cached_labels(self._store.database, self._store.workspace, run.id, self._stamp),
             )
@@ -152,7 +152,7 @@ class FilteredCases:
 PREVIEW_LENGTH = 140  # characters
 
 
-class Outcome(Shape):
+class Outcome(ResultModel):
     """What one run made of a case. The counts are of its repeats."""
 
     passes: int
@@ -164,7 +164,7 @@ class Outcome(Shape):
     cost: float | None
 
 
-class ListedCase(Shape):
+class ListedCase(ResultModel):
     id: str
     dataset: int  # which of the run's
     task: str | None
@@ -173,7 +173,7 @@ class ListedCase(Shape):
     outcomes: list[Outcome | None]  # one for each run; None where the baseline lacks the case
 
 
-class CasePage(Shape):
+class CasePage(ResultModel):
     show: Show
     total: int
     counts: dict[Show, int]  # what each kind of list has under the same filters
@@ -190,7 +190,7 @@ class PastOutcome(Outcome):
     input_differs: bool  # it had another question or reference then
 
 
-class CaseHistory(Shape):
+class CaseHistory(ResultModel):
     total: int
     runs: list[PastOutcome]  # newest first
 

@@ -30,12 +30,11 @@ from gaugeline.runs.progress import Watcher
 from gaugeline.runs.resources import refuse_unregistered
 from gaugeline.runs.validation import check_columns
 from gaugeline.targets.budget import Budget, BudgetExhausted
-from gaugeline.verdicts.explanation_shapes import Ranking
-from gaugeline.verdicts.narrowing import narrowed
-from gaugeline.verdicts.on_record import Terms, terms_of_release, terms_of_suite
-from gaugeline.verdicts.pairing import pair
+from gaugeline.verdicts.comparison import filter_comparison
+from gaugeline.verdicts.evidence import pair_cases
+from gaugeline.verdicts.gate import GateTerms, terms_of_release, terms_of_suite
+from gaugeline.verdicts.models import Comparison, Ranking
 from gaugeline.verdicts.release_status import release_of_pair, written_rules
-from gaugeline.verdicts.shapes import Comparison
 from gaugeline.verdicts.stored_summaries import summary_of
 
 RANKING_FORMATS = (".html", ".json")
@@ -72,7 +71,9 @@ def compare(
                 store, base, candidate, release_of_pair(store, base, candidate), watcher, score=score
             )
             of_base = baseline_signatures(base, candidate, whole.signatures)
-            return narrowed(store, base, candidate, whole, of_base, fields, wanted) if fields or wanted else whole
+            return (
+                filter_comparison(store, base, candidate, whole, of_base, fields, wanted) if fields or wanted else whole
+            )
         if fields:
             raise InputError(
                 "--by slices a comparison of two runs", hint="To rank on one slice, use --where FIELD=VALUE."
@@ -127,8 +128,8 @@ def evaluate_gate(
     stored = release_of_pair(store, base, candidate, release) if release else None
     terms = terms_of_suite(store, candidate, own) if own else terms_of_release(store, candidate, stored)
     if rejudge:  # a gate works everything out afresh, while a sign-off is of the stored verdict as it stands
-        terms = Terms(terms.rules, terms.rules_from)
-    pairing = pair(store, base, candidate)
+        terms = GateTerms(terms.rules, terms.rules_from)
+    pairing = pair_cases(store, base, candidate)
     if rejudge:
         try:
             refuse_unregistered(store, candidate, "judge")

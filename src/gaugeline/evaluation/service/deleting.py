@@ -19,8 +19,8 @@ from gaugeline.runs.lookup import RunRef, find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.verdicts.models import RunSummary
 from gaugeline.verdicts.release_status import with_known_lapses
-from gaugeline.verdicts.shapes import RunSummary
 
 MAX_DAYS = 36_500
 

@@ -16,7 +16,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Selection, Status, UtcTime
-from gaugeline.core.sentences import Why
+from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS
 from gaugeline.db.store import Store
 from gaugeline.reports.data import rows_of
@@ -30,10 +30,9 @@ from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.results import ResultQueries, write_counts
 from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries, RunRow
 from gaugeline.verdicts import wording
-from gaugeline.verdicts.figures import Figure, Shape
-from gaugeline.verdicts.labelled import overridden
+from gaugeline.verdicts.labels import apply_labels
+from gaugeline.verdicts.models import Figure, ResultModel, Usage
 from gaugeline.verdicts.release_status import current_releases, lapse_notes, with_status
-from gaugeline.verdicts.shapes import Usage
 from gaugeline.verdicts.stored_summaries import save_summary
 
 PREVIEW_LENGTH = 120  # characters
@@ -47,7 +46,7 @@ class RegressedCase(Shape):
 
 class ListedRelease(ReleaseStatus):
     note: str  # that the rules were not the candidate's own, and why it has lapsed
-    note_sentences: list[Why] = Field(exclude=True)  # the same, ready to be translated
+    note_sentences: list[Sentence] = Field(exclude=True)  # the same, ready to be translated
     has_runs: bool  # whether the store has both runs, so that they can be compared
     regressions: list[RegressedCase] = Field(default_factory=list)  # the first few cases that got worse
     usage: Usage | None = None  # the candidate's
@@ -67,7 +66,7 @@ class _SummaryUsage(Shape):
 
 def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
     """The cases and the usage are left out where the verdict has lapsed or the store lacks one of its runs."""
-    notes = [wording.say(wording.OTHER_RULES, suite=release.rules_from)] if release.rules_from else []
+    notes = [wording.sentence(wording.OTHER_RULES, suite=release.rules_from)] if release.rules_from else []
     notes += lapse_notes(release)
     has_runs = write_counts(store, [release.base, release.candidate]).keys() == {release.base, release.candidate}
     listed = ListedRelease(**dict(release), note=" ".join(map(str, notes)), note_sentences=notes, has_runs=has_runs)
@@ -87,7 +86,7 @@ MAX_SEARCH_LENGTH = 200
 _EXPORT_PAGE_SIZE = 200
 
 
-class ListedRun(Shape):
+class ListedRun(ResultModel):
     """The few figures that a list shows. A run that has not come to an end has none."""
 
     id: str
@@ -108,28 +107,28 @@ class ListedRun(Shape):
     release: ReleaseStatus | None = None  # the newest verdict on it as a candidate
 
 
-class RunPage(Shape):
+class RunPage(ResultModel):
     total: int
     runs: list[ListedRun]
 
 
-class ReleasePage(Shape):
+class ReleasePage(ResultModel):
     total: int
     releases: list[ListedRelease]
 
 
-class AnswerPage(Shape):
+class AnswerPage(ResultModel):
     total: int  # cases
     answers: list[Json]
 
 
-class GatedTarget(Shape):
+class GatedTarget(ResultModel):
     run: str  # its id
     target: str
     release: ReleaseStatus | None  # None until the run has come to its end
 
 
-class Standing(Shape):
+class Standing(ResultModel):
     suite: str
     runs: int
     latest: ListedRun
@@ -139,12 +138,12 @@ class Standing(Shape):
     targets: list[GatedTarget]  # if that run was one of several that were gated
 
 
-class Standings(Shape):
+class Standings(ResultModel):
     total: int
     suites: list[Standing]
 
 
-class Choices(Shape):
+class Choices(ResultModel):
     suites: list[str]
     targets: list[str]
 
@@ -228,7 +227,7 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
         records = ResultQueries.of(workspace.store).records(found, range(found.cases)[offset : offset + limit])
         return AnswerPage(
             total=found.cases,
-            answers=list(rows_of(found, overridden(records, LabelQueries.of(workspace.store).settled(found)))),
+            answers=list(rows_of(found, apply_labels(records, LabelQueries.of(workspace.store).settled(found)))),
         )
 
 

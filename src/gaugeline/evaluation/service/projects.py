@@ -20,7 +20,7 @@ from gaugeline.evaluation.service.runs import set_baseline
 from gaugeline.runs.progress import Watcher
 from gaugeline.scorers.base import scorer
 from gaugeline.targets.base import provider
-from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.models import RunSummary
 
 
 def suite_schema() -> Json:

@@ -19,9 +19,8 @@ from gaugeline.runs.lookup import RunRef, check_baseline_name
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.models import ResultModel, RunSummary
 from gaugeline.verdicts.release_status import with_status
-from gaugeline.verdicts.shapes import RunSummary
 from gaugeline.verdicts.stored_summaries import summary_of
 
 
@@ -29,11 +28,11 @@ class NewBaseline(Baseline):
     warning: str | None = None  # why gates against it may only get `review`
 
 
-class Baselines(Shape):
+class Baselines(ResultModel):
     baselines: list[Baseline]  # by name
 
 
-class Removal(Shape):
+class Removal(ResultModel):
     name: str
     removed_by: str
     removed_at: UtcTime
@@ -43,7 +42,7 @@ class RemovedBaseline(Removal):
     run: str  # the id of the run that it meant
 
 
-class BaselineHistory(Shape):
+class BaselineHistory(ResultModel):
     history: list[Baseline]  # oldest first
     current: str | None  # the id of the run that the name means
     signed_off: list[str]  # the ids of those runs in it whose sign-off holds

@@ -16,7 +16,7 @@ from gaugeline.db.store import Store
 from gaugeline.evaluation.queries import CaseQueries, PastRun
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.runs import RunListQueries, RunQueries
-from gaugeline.verdicts.figures import Figure, Shape
+from gaugeline.verdicts.models import Figure, ResultModel
 from gaugeline.verdicts.stored_summaries import save_summary
 
 MAX_POINTS = 1_000
@@ -41,7 +41,7 @@ class Point(Figure):
         return not self.partial and "errors" not in self.marks
 
 
-class Trend(Shape):
+class Trend(ResultModel):
     suite: str
     total: int  # runs
     points: list[Point]  # oldest first; a run that lacks the figure has no score

@@ -17,17 +17,15 @@ from gaugeline.runs.lookup import find_runs
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.queries.runs import RunListQueries, RunQueries
-from gaugeline.verdicts.explanation_shapes import Ranking, Setting
-from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.explanation import run_settings
+from gaugeline.verdicts.models import Comparison, Ranking, ResultModel, RunSummary, Setting
 from gaugeline.verdicts.release_status import release_of_pair, with_status
-from gaugeline.verdicts.settings import settings
-from gaugeline.verdicts.shapes import Comparison, RunSummary
 from gaugeline.verdicts.stored_summaries import ensure_summary, summary_of
 
 MAX_VERDICTS = 10  # shown with a run
 
 
-class NamedRun(Shape):
+class NamedRun(ResultModel):
     id: str
     label: str
 
@@ -50,7 +48,7 @@ class ComparisonDetail(ComparisonView):
     history: list[ReleaseStatus | Signoff]  # of these two runs, newest first
 
 
-class RankingDetail(Shape):
+class RankingDetail(ResultModel):
     suite: str
     ranking: Ranking
 
@@ -77,7 +75,7 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> RunDetail:
         return RunDetail(
             **dict(run_view(store, run).value),
             summary=summary,
-            settings=settings([(run, summary.models)]),
+            settings=run_settings([(run, summary.models)]),
             baselines=sorted(each.name for each in current if each.run == run.id),
             against=NamedRun(id=base.id, label=base.label) if base else None,
             verdicts=[listed_release(store, each) for each in verdicts],
@@ -106,7 +104,7 @@ def view_comparison(
             **dict(kept.value),
             base=old,
             candidate=new,
-            settings=settings([(base, old.models), (candidate, new.models)]),
+            settings=run_settings([(base, old.models), (candidate, new.models)]),
             stamp=_fingerprint(kept.value),
             release=stored,
             drift_checkable=doubted

@@ -14,8 +14,7 @@ from gaugeline.reports.sampling import causes, worst
 from gaugeline.reports.terminal.explanation import show_causes, show_layers, show_statistics
 from gaugeline.ui import numbers
 from gaugeline.ui.terminal import MAX_REASONS, MAX_ROWS, add_row, argument, conditions, grid, plain, sentences, table
-from gaugeline.verdicts.figures import Difference
-from gaugeline.verdicts.shapes import Comparison
+from gaugeline.verdicts.models import Comparison, Difference
 
 MAX_CASES = 5
 _COLOURS = {"pass": "green", "review": "yellow", "block": "red"}

@@ -15,9 +15,8 @@ from gaugeline.reports.sampling import largest
 from gaugeline.reports.tradeoffs import MOST_COLUMNS
 from gaugeline.ui import numbers
 from gaugeline.ui.terminal import MAX_REASONS, MAX_ROWS, add_row, grid, plain, table
-from gaugeline.verdicts.explanation_shapes import Explanation, Part, Setting
-from gaugeline.verdicts.figures import Figure
-from gaugeline.verdicts.first_change import around_difference
+from gaugeline.verdicts.models import Explanation, Figure, Part, Setting
+from gaugeline.verdicts.wording import around_difference
 
 LONGEST_SETTING = 70
 ONE_LINE = 50  # columns that an old and a new text may take together

@@ -8,7 +8,7 @@ from gaugeline.reports.terminal.explanation import scores_by_name, setting_title
 from gaugeline.reports.tradeoffs import letters, rank_text, spans, ties
 from gaugeline.ui import numbers
 from gaugeline.ui.terminal import add_row, conditions, plain, sentences, table
-from gaugeline.verdicts.explanation_shapes import Ranking
+from gaugeline.verdicts.models import Ranking
 
 _TRADED = {"cost_per_request": "cost", "latency_p95_ms": "P95"}
 

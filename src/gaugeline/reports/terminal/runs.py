@@ -15,8 +15,7 @@ from gaugeline.reports.terminal.comparison import show_conclusion, show_findings
 from gaugeline.reports.terminal.explanation import scores_by_name, show_breakdown, show_statistics
 from gaugeline.ui import numbers
 from gaugeline.ui.terminal import MAX_ROWS, add_row, argument, plain, table
-from gaugeline.verdicts.figures import Figure
-from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.models import Figure, RunSummary
 
 MAX_CLASSES = 8
 MAX_TROUBLED = 10  # runs whose troubles are spelled out

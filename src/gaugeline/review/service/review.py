@@ -26,17 +26,17 @@ from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.ui.translation import language_of
-from gaugeline.verdicts.figures import Shape
+from gaugeline.verdicts.models import ResultModel
 
 RECENT_RUNS = 20
 
 
-class ReviewExported(Shape):
+class ReviewExported(ResultModel):
     file: str
     rows: int
 
 
-class RunInReview(Shape):
+class RunInReview(ResultModel):
     """It has no name and no target, since reviewers see it."""
 
     id: str

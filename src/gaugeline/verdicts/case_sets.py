@@ -14,12 +14,11 @@ from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import Floats, Ints, Mask
 from gaugeline.lib.stats.means import NEGLIGIBLE
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.verdicts.arrays import Layout, Observed, known_mean, some
-from gaugeline.verdicts.attribution import moved_by_reason
+from gaugeline.verdicts.arrays import Layout, Observations, any_per_case, mean_of_known
 from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.shapes import CaseChange, Comparison, FlakyCase
-from gaugeline.verdicts.slices import LONGEST_VALUE, grouped
+from gaugeline.verdicts.explanation import moved_by_reason
+from gaugeline.verdicts.loading import MAX_VALUE_LENGTH, case_groups
+from gaugeline.verdicts.models import CaseChange, Comparison, FlakyCase, ResultModel
 
 Show = Literal["regressed", "worsened", "improved", "flaky", "moved", "failed", "passed", "errors", "unpaired", "all"]
 Sort = Literal["latency", "cost"]
@@ -28,10 +27,10 @@ FIELDS = {"tag": "tags", "kind": "kind", "source": "source", "mode": "failure_mo
 MAX_CHOICES = 200  # of one filter
 SLOTS = (PartKey("slots"), PartKey("base_slots"))  # no sets, but each place's slot; -1 where the baseline has none
 
-Fault = tuple[int, str, str]  # a row, a metric (empty for a failed call) and a reason code
+CaseError = tuple[int, str, str]  # a row, a metric (empty for a failed call) and a reason code
 
 
-class Listing(Shape):
+class Listing(ResultModel):
     """What a list of cases offers."""
 
     cases: int
@@ -39,7 +38,7 @@ class Listing(Shape):
     choices: dict[str, list[str]] = Field(default_factory=dict)  # by filter, commonest first
 
 
-class Sets:
+class CaseSets:
     """A case is known by its place in the datasets' order, so that a filtered list needs no sorting."""
 
     def __init__(self, store: Store, run: Run, layout: Layout) -> None:
@@ -51,7 +50,7 @@ class Sets:
         self.base_slots: Ints | None = None
         for task, rows in layout.task_rows.items():
             self.add(PartKey("task", name=task), rows)
-        groups = grouped(store, run, layout, list(FIELDS.values()))
+        groups = case_groups(store, run, layout, list(FIELDS.values()))
         for kind, field in FIELDS.items():
             for value, rows in groups[field].items():
                 if value:
@@ -66,7 +65,7 @@ class Sets:
         self._rows.pop(key.stored(), None)
         self.add(key, rows)
 
-    def show(self, show: Show, cases: Mask, cells: Mask, *sides: Observed) -> None:
+    def show(self, show: Show, cases: Mask, cells: Mask, *sides: Observations) -> None:
         """`cells` says by case and metric what a metric's filter selects, and `sides` failed there for reasons."""
         self._shows.append(show)
         self.add(PartKey(show), np.flatnonzero(cases))
@@ -80,7 +79,7 @@ class Sets:
                     for named in (metric, ""):
                         self.add(PartKey(show, named, side.reason_codes[code]), rows[place[codes == code]])
 
-    def errors(self, faults: Iterable[Fault]) -> None:
+    def errors(self, faults: Iterable[CaseError]) -> None:
         self._shows.append("errors")
         found = defaultdict(list)
         for row, metric, reason in faults:
@@ -89,10 +88,10 @@ class Sets:
         for key, rows in found.items():
             self.add(PartKey("errors", *key), np.array(rows))
 
-    def sortable(self, now: Observed, before: Observed | None = None) -> None:
+    def sortable(self, now: Observations, before: Observations | None = None) -> None:
         """By each case's mean, or by how much it rose."""
         for sort, meter in SORTED_BY.items():
-            amounts = known_mean(now.meters[meter]) - (known_mean(before.meters[meter]) if before else 0)
+            amounts = mean_of_known(now.meters[meter]) - (mean_of_known(before.meters[meter]) if before else 0)
             if not np.isnan(amounts).all():
                 self._amounts[sort] = amounts
 
@@ -110,7 +109,7 @@ class Sets:
             counts={show: len(members.get(PartKey(show), ())) for show in self._shows},
             choices={kind: list(names)[:MAX_CHOICES] for kind, names in choices.items()},
         )
-        sets = [(key, _packed(places, len(order))) for key, places in members.items()]
+        sets = [(key, _pack_set(places, len(order))) for key, places in members.items()]
         for sort, amounts in self._amounts.items():  # places, highest first and unknown last
             sets.append(
                 (PartKey("sort", name=sort), np.argsort(-amounts[order], kind="stable").astype("<i4").tobytes())
@@ -119,13 +118,13 @@ class Sets:
         return listing, sets + [(key, each.astype("<i4").tobytes()) for key, each in zip(SLOTS, slots, strict=False)]
 
 
-def sets_of_run(store: Store, run: Run, layout: Layout, observed: Observed) -> Sets:
+def sets_of_run(store: Store, run: Run, layout: Layout, observed: Observations) -> CaseSets:
     raw, observed = observed, observed.reviewed
-    sets, failed = Sets(store, run, layout), _failed(observed)
+    sets, failed = CaseSets(store, run, layout), _failed(observed)
     passing, failing = observed.standing(layout.applies)
-    sets.show("failed", some(failed), failed, observed)
-    sets.show("flaky", some(failed) & ~failing, failed, observed)
-    sets.errors(_faults(store, run, run.signatures, layout, raw, None))
+    sets.show("failed", any_per_case(failed), failed, observed)
+    sets.show("flaky", any_per_case(failed) & ~failing, failed, observed)
+    sets.errors(_case_errors(store, run, run.signatures, layout, raw, None))
     sets.show("passed", passing, layout.applies)
     sets.show("all", np.ones_like(passing), layout.applies, observed)
     sets.sortable(raw)
@@ -140,13 +139,13 @@ def sets_of_comparison(
     evidence: Evidence,
     comparison: Comparison,
     base_signatures: Signatures,
-) -> Sets:
+) -> CaseSets:
     layout, old, new, paired = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed, evidence.paired
 
     def among(changes: Iterable[CaseChange | FlakyCase]) -> Mask:
         return np.isin(layout.everything, [change.candidate_slot for change in changes])
 
-    sets, before, now = Sets(store, candidate, layout), _failed(old), _failed(new)
+    sets, before, now = CaseSets(store, candidate, layout), _failed(old), _failed(new)
     sets.base_slots = np.full(candidate.cases, -1)
     sets.base_slots[list(slots.values())] = list(slots)
     moved = np.abs(np.nan_to_num(evidence.candidate.means - evidence.base.means)) > NEGLIGIBLE
@@ -154,12 +153,12 @@ def sets_of_comparison(
     sets.show("worsened", among(comparison.worsened), now & ~before, new)
     sets.show("improved", among(comparison.improvements), before, old)
     sets.show("flaky", among(comparison.flaky), before | now, old, new)
-    sets.show("moved", some(moved), moved, evidence.base, evidence.candidate)
+    sets.show("moved", any_per_case(moved), moved, evidence.base, evidence.candidate)
     for reason, rows in moved_by_reason(evidence).items():  # one reason may take another's place at the same score
         sets.replace(PartKey("moved", name=reason), rows)
-    sets.show("failed", some(now), now, new)
-    of_base = _faults(store, base, base_signatures, layout, evidence.base, slots)
-    sets.errors([*_faults(store, candidate, comparison.signatures, layout, evidence.candidate, None), *of_base])
+    sets.show("failed", any_per_case(now), now, new)
+    of_base = _case_errors(store, base, base_signatures, layout, evidence.base, slots)
+    sets.errors([*_case_errors(store, candidate, comparison.signatures, layout, evidence.candidate, None), *of_base])
     sets.show("unpaired", ~paired, layout.applies, new)
     sets.show("all", paired, layout.applies, old, new)
     sets.sortable(evidence.candidate, evidence.base)
@@ -171,10 +170,10 @@ def sets_of_comparison(
 
 def field_key(kind: str, value: str) -> PartKey:
     """Letter case does not part the values of a case's own fields, as in `grouped`."""
-    return PartKey(kind, name=value.strip()[:LONGEST_VALUE].casefold() if kind in FIELDS else value).stored()
+    return PartKey(kind, name=value.strip()[:MAX_VALUE_LENGTH].casefold() if kind in FIELDS else value).stored()
 
 
-def unpacked(members: bytes | None, cases: int) -> Mask:
+def unpack_set(members: bytes | None, cases: int) -> Mask:
     """By place."""
     if members and members[0]:
         return np.unpackbits(np.frombuffer(members, np.uint8, offset=1), count=cases).view(bool)
@@ -184,7 +183,7 @@ def unpacked(members: bytes | None, cases: int) -> Mask:
     return mask
 
 
-def slots_by_place(stored: bytes) -> NDArray[np.int32]:
+def unpack_slots(stored: bytes) -> NDArray[np.int32]:
     return np.frombuffer(stored, "<i4")
 
 
@@ -194,7 +193,7 @@ def _distinct(places: Ints) -> Ints:
     return ordered[np.diff(ordered, prepend=-1) > 0]
 
 
-def _packed(places: Ints, cases: int) -> bytes:
+def _pack_set(places: Ints, cases: int) -> bytes:
     """A bit for each case, or the places themselves, whichever is shorter. The first byte says which."""
     if 32 * len(places) < cases:
         return b"\0" + places.astype("<i4").tobytes()
@@ -203,14 +202,14 @@ def _packed(places: Ints, cases: int) -> bytes:
     return b"\1" + np.packbits(mask).tobytes()
 
 
-def _failed(side: Observed) -> Mask:
+def _failed(side: Observations) -> Mask:
     """By case and metric: in any repeat."""
     return np.asarray(side.failed[:, :, : side.repeats].any(axis=2))
 
 
-def _faults(
-    store: Store, run: Run, signatures: Signatures, layout: Layout, side: Observed, slots: Mapping[int, int] | None
-) -> Iterator[Fault]:
+def _case_errors(
+    store: Store, run: Run, signatures: Signatures, layout: Layout, side: Observations, slots: Mapping[int, int] | None
+) -> Iterator[CaseError]:
     """The calls that failed, and the answers that could not be scored."""
     own = np.s_[:, : side.repeats]
     rows: Mapping[int, int] = {slot: slot for slot in range(run.cases)} if slots is None else slots

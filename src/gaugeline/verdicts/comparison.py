@@ -1,34 +1,61 @@
 """A candidate against its baseline: differences, the cases that flipped, and the verdict."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from gaugeline.core.case import Where
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.suite import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import Mask
 from gaugeline.runs.rules import scorer_of
 from gaugeline.verdicts import safety
-from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observed, ever
-from gaugeline.verdicts.consistency import flaky_cases
-from gaugeline.verdicts.correcting import Corrected
-from gaugeline.verdicts.details import Detail
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.explaining import explain
-from gaugeline.verdicts.figures import ECHO, Difference
-from gaugeline.verdicts.first_change import add_questions
+from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observations, any_repeat
+from gaugeline.verdicts.evidence import Evidence, Pairing, pair_cases
+from gaugeline.verdicts.explanation import add_questions, explain
 from gaugeline.verdicts.gate import History, decide
-from gaugeline.verdicts.implicit_rules import read_kinds
-from gaugeline.verdicts.loading import load_evidence
-from gaugeline.verdicts.pairing import Pairing
-from gaugeline.verdicts.scores import Scores, metrics_of, most_first, task_shares
-from gaugeline.verdicts.shapes import CaseChange, Comparison, Saving, TaskDifference
-from gaugeline.verdicts.usage import UsageFigure
+from gaugeline.verdicts.implicit_rules import load_case_groups
+from gaugeline.verdicts.labels import CorrectedScore
+from gaugeline.verdicts.loading import load_evidence, matching_slots
+from gaugeline.verdicts.measures import DetailMeasure, ScoreMeasure, by_frequency, task_metrics, task_shares
+from gaugeline.verdicts.models import (
+    REQUIREMENT_FAILED,
+    CaseChange,
+    Comparison,
+    Difference,
+    FlakyCase,
+    Saving,
+    TaskDifference,
+)
+from gaugeline.verdicts.usage import UsageMeasure
 
-MOST_CONFIRMED = 20  # safety checks that no rule covers: the verdict is `review` either way
+
+def flaky_cases(evidence: Evidence, pairing: Pairing) -> list[FlakyCase]:
+    layout = evidence.layout
+    (passed, failed), (passes, fails) = (side.outcomes(layout.applies) for side in (evidence.base, evidence.candidate))
+    before, now = passed + failed, passes + fails
+    rows = layout.listed[(((passed * failed > 0) | (passes * fails > 0)) & (before * now > 0))[layout.listed]]
+    rows = rows[np.argsort(passes[rows] / now[rows] - passed[rows] / before[rows], kind="stable")]
+    return [
+        FlakyCase(
+            case_id=layout.ids[row],
+            task=layout.tasks[layout.task[row]],
+            base_passes=int(passed[row]),
+            base_answers=int(before[row]),
+            candidate_passes=int(passes[row]),
+            candidate_answers=int(now[row]),
+            base_slot=pairing.base_slots[row],
+            candidate_slot=row,
+        )
+        for row in rows.tolist()
+    ]
+
+
+MAX_CONFIRMED = 20  # safety checks that no rule covers: the verdict is `review` either way
 
 
 def compare(
@@ -45,11 +72,11 @@ def compare(
 
     Each rule has one condition, and must have passed `check_rules` for the candidate's suite.
     """
-    read_kinds(store, candidate, evidence.layout)
+    load_case_groups(store, candidate, evidence.layout)
     decision = decide(store, base, candidate, pairing, rules, evidence, history)
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
-    regressions, improvements, worsened = _flips(evidence, pairing)
-    metrics = _scores(evidence)
+    regressions, improvements, worsened = _flipped_cases(evidence, pairing)
+    metrics = _score_differences(evidence)
     intermittent = _intermittent(evidence, pairing)
     add_questions(store, candidate, [*intermittent, *worsened])
     return Comparison(
@@ -69,7 +96,7 @@ def compare(
         metrics=metrics,
         details=detail_differences(evidence),
         tasks=task_differences(evidence, regressions, improvements),
-        usage={name: evidence.difference(UsageFigure(layout, rows, name)) for name in USAGE_FIGURES},
+        usage={name: evidence.difference(UsageMeasure(layout, rows, name)) for name in USAGE_FIGURES},
         regressions=regressions,
         improvements=improvements,
         worsened=worsened,
@@ -78,7 +105,7 @@ def compare(
         corrected=_corrected(evidence),
         flaky=flaky_cases(evidence, pairing),
         sensitivity=decision.sensitivity,
-        stopped_early=_saving(evidence.candidate) if candidate.status == "stopped_early" else None,
+        stopped_early=_early_stop_saving(evidence.candidate) if candidate.status == "stopped_early" else None,
         added=pairing.added,
         removed=pairing.removed,
         changed=pairing.changed,
@@ -108,9 +135,9 @@ def cases_to_confirm(
     if not (rules or leak_check or "kind" in candidate.columns):
         return []
     evidence = load_evidence(store, base, candidate, pairing.slots, signatures, base_signatures, rules)
-    read_kinds(store, candidate, evidence.layout)
-    unsafe = safety.failures(evidence, safety.unruled(evidence, candidate.suite.rules), newly=True)
-    first_few = unsafe.always & (unsafe.any.cumsum() <= MOST_CONFIRMED)
+    load_case_groups(store, candidate, evidence.layout)
+    unsafe = safety.safety_failures(evidence, safety.uncovered_checks(evidence, candidate.suite.rules), newly=True)
+    first_few = unsafe.always & (unsafe.any.cumsum() <= MAX_CONFIRMED)
     counted = np.logical_or.reduce([first_few, *map(evidence.counted, rules)])
     slots: list[int] = np.flatnonzero(counted & ~evidence.candidate.asked[:, CONFIRMED_AFTER - 1]).tolist()
     return slots
@@ -125,15 +152,15 @@ def differences(
     base_signatures: Signatures | None = None,
 ) -> dict[str, Difference]:
     """Of `overall` and each metric, with no verdict. `base` may be the candidate itself, under other signatures."""
-    return _scores(load_evidence(store, base, candidate, slots, signatures, base_signatures))
+    return _score_differences(load_evidence(store, base, candidate, slots, signatures, base_signatures))
 
 
-def _saving(candidate: Observed) -> Saving:
+def _early_stop_saving(candidate: Observations) -> Saving:
     asked = ~candidate.unasked
     return Saving(asked=int(asked.sum()), planned=asked.size, saved=int((~asked).sum()), cases=int(asked[:, 0].sum()))
 
 
-def _scores(evidence: Evidence) -> dict[str, Difference]:
+def _score_differences(evidence: Evidence) -> dict[str, Difference]:
     measures = {name: evidence.scores(name) for name in evidence.layout.metrics} | {OVERALL: evidence.scores()}
     return {name: evidence.difference(measure) for name, measure in measures.items()}
 
@@ -142,7 +169,9 @@ def _corrected(evidence: Evidence) -> dict[str, Difference]:
     if not (evidence.base.labels() and evidence.candidate.labels()):
         return {}
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
-    found = {name: evidence.difference(Corrected(layout, rows, column)) for column, name in enumerate(layout.metrics)}
+    found = {
+        name: evidence.difference(CorrectedScore(layout, rows, column)) for column, name in enumerate(layout.metrics)
+    }
     return {name: difference for name, difference in found.items() if difference.delta is not None}
 
 
@@ -150,13 +179,15 @@ def _overruled(evidence: Evidence, pairing: Pairing, regressions: list[CaseChang
     if not (evidence.base.labels() or evidence.candidate.labels()):
         return []
     upheld = {change.candidate_slot for change in regressions}
-    return [change for change in _flips(evidence.unreviewed(), pairing)[0] if change.candidate_slot not in upheld]
+    return [
+        change for change in _flipped_cases(evidence.unreviewed(), pairing)[0] if change.candidate_slot not in upheld
+    ]
 
 
 def detail_differences(evidence: Evidence) -> dict[str, Difference]:
     layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
     found = {
-        f"{metric}.{name}": evidence.difference(Detail(layout, rows, metric, name, evidence.worked_out))
+        f"{metric}.{name}": evidence.difference(DetailMeasure(layout, rows, metric, name, evidence.worked_out))
         for metric in evidence.candidate.tallies
         for name in scorer_of(layout.suite, metric).detail_names
     }
@@ -174,19 +205,19 @@ def task_differences(
     tasks = {}
     for task, every_row in layout.task_rows.items():
         rows = every_row[evidence.paired[every_row]]
-        columns = metrics_of(layout, task)
+        columns = task_metrics(layout, task)
         tasks[task] = TaskDifference(
-            **dict(evidence.difference(Scores(layout, rows))),
+            **dict(evidence.difference(ScoreMeasure(layout, rows))),
             weight=shares[task],
             regressed=regressed[task],
             improved=improved[task],
-            metrics={name: evidence.difference(Scores(layout, rows, column)) for name, column in columns.items()},
-            reasons=most_first(reasons[task]),
+            metrics={name: evidence.difference(ScoreMeasure(layout, rows, column)) for name, column in columns.items()},
+            reasons=by_frequency(reasons[task]),
         )
     return tasks
 
 
-def _flips(evidence: Evidence, pairing: Pairing) -> tuple[list[CaseChange], list[CaseChange], list[CaseChange]]:
+def _flipped_cases(evidence: Evidence, pairing: Pairing) -> tuple[list[CaseChange], list[CaseChange], list[CaseChange]]:
     """The cases that regressed, those that improved, and those that did not pass before and lost a metric that did."""
     layout, base, candidate = evidence.layout, evidence.base.reviewed, evidence.candidate.reviewed
     (passed, failed), (passes, fails) = (side.standing(layout.applies) for side in (base, candidate))
@@ -194,24 +225,26 @@ def _flips(evidence: Evidence, pairing: Pairing) -> tuple[list[CaseChange], list
     held = base.scored.any(axis=2) & (failed_before == 0)
     lost = held & (fails_now > 0) & (fails_now == candidate.scored.sum(axis=2))
     return (
-        _listed(layout, pairing, passed & fails, fails_now > 0, candidate),
-        _listed(layout, pairing, failed & passes, failed_before > 0, base),
-        _listed(layout, pairing, lost.any(axis=1) & ~passed, lost, candidate),
+        _case_changes(layout, pairing, passed & fails, fails_now > 0, candidate),
+        _case_changes(layout, pairing, failed & passes, failed_before > 0, base),
+        _case_changes(layout, pairing, lost.any(axis=1) & ~passed, lost, candidate),
     )
 
 
 def _intermittent(evidence: Evidence, pairing: Pairing) -> list[CaseChange]:
     layout, candidate = evidence.layout, evidence.candidate.reviewed
-    cases = safety.failures(evidence, layout.applies, newly=True).sometimes
-    return _listed(layout, pairing, cases, ever(candidate.failed), candidate)
+    cases = safety.safety_failures(evidence, layout.applies, newly=True).sometimes
+    return _case_changes(layout, pairing, cases, any_repeat(candidate.failed), candidate)
 
 
-def _listed(layout: Layout, pairing: Pairing, cases: Mask, metrics: Mask, failing: Observed) -> list[CaseChange]:
+def _case_changes(
+    layout: Layout, pairing: Pairing, cases: Mask, metrics: Mask, failing: Observations
+) -> list[CaseChange]:
     """`cases` in the dataset's order, each with the reasons for which `failing` failed its `metrics`."""
 
     def causes(row: int) -> dict[str, str]:
         reasons = {layout.metrics[n]: failing.reason(row, n) for n in metrics[row].nonzero()[0].tolist()}
-        return {metric: reason for metric, reason in reasons.items() if reason != ECHO} or reasons
+        return {metric: reason for metric, reason in reasons.items() if reason != REQUIREMENT_FAILED} or reasons
 
     return [
         CaseChange(
@@ -223,3 +256,38 @@ def _listed(layout: Layout, pairing: Pairing, cases: Mask, metrics: Mask, failin
         )
         for row in layout.listed[cases[layout.listed]].tolist()
     ]
+
+
+_CASE_LISTS = ("regressions", "improvements", "worsened", "intermittent", "flaky")
+
+
+def filter_comparison(
+    store: Store, base: Run, candidate: Run, whole: Comparison, of_base: Signatures, by: Sequence[str], where: Where
+) -> Comparison:
+    kept = matching_slots(store, candidate, where)
+    slots = {old: new for old, new in pair_cases(store, base, candidate).slots.items() if new in kept}
+    evidence = load_evidence(store, base, candidate, slots, whole.signatures, of_base)
+    layout, rows = evidence.layout, np.flatnonzero(evidence.paired)
+    changes: dict[str, Any] = {
+        name: [case for case in getattr(whole, name) if case.candidate_slot in kept] for name in _CASE_LISTS
+    }
+    regressions, improvements = changes["regressions"], changes["improvements"]
+    fair = replace(evidence, candidate=evidence.candidate.fair(rows))
+    changes["explanation"] = explain(store, base, candidate, fair, regressions, by, every_task=not where)
+    if where:
+        changes["explanation"].where = {field: list(values) for field, values in where.items()}
+        metrics = {name: evidence.difference(ScoreMeasure(layout, rows, n)) for n, name in enumerate(layout.metrics)}
+        tasks = task_differences(evidence, regressions, improvements)
+        changes |= {
+            "paired": len(rows),
+            "compared": evidence.compared,
+            "regressed": len(regressions),
+            "improved": len(improvements),
+            "overall": evidence.difference(ScoreMeasure(layout, rows)),
+            "metrics": {name: metric for name, metric in metrics.items() if metric.cases},
+            "details": detail_differences(evidence),
+            "tasks": {name: task for name, task in tasks.items() if task.cases},
+            "usage": {name: evidence.difference(UsageMeasure(layout, rows, name)) for name in whole.usage},
+            "calibrated": {},
+        }
+    return whole.model_copy(update=changes)

@@ -1,33 +1,32 @@
-"""The method of `--stop-early`: from the answers so far, which verdicts the whole run could still come to.
-
-All is worked out from the answers alone, so whoever compares the runs later finds what stopped the candidate.
-"""
+"""`--stop-early` on stored runs."""
 
 import math
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from gaugeline.core.sentences import Why
+from gaugeline.core.run import Run, Signatures
+from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import RATES, VERDICTS, Rule
+from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA, Ints, Mask, stretch
 from gaugeline.lib.stats.sequential import LOOK_SHARE, WIDER
-from gaugeline.verdicts import new_cases, safety, wording
-from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Observed, some
-from gaugeline.verdicts.evidence import Evidence
-from gaugeline.verdicts.implicit_rules import ImplicitRule, implicit_rules
-from gaugeline.verdicts.reported import Measure
-from gaugeline.verdicts.scores import Scores
-from gaugeline.verdicts.shapes import RuleOutcome
-from gaugeline.verdicts.significance import Level, levels
-from gaugeline.verdicts.verdicts import amended, judge
-from gaugeline.verdicts.wording import say
+from gaugeline.verdicts import safeguards, safety, wording
+from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Observations, any_per_case
+from gaugeline.verdicts.evidence import Evidence, Pairing
+from gaugeline.verdicts.implicit_rules import ImplicitRule, implicit_rules, load_case_groups
+from gaugeline.verdicts.loading import load_evidence, load_layout, load_observations
+from gaugeline.verdicts.measures import Measure, ScoreMeasure
+from gaugeline.verdicts.models import RuleOutcome
+from gaugeline.verdicts.outcomes import Significance, amend_outcome, evaluate_rule, significance_levels
+from gaugeline.verdicts.safety import required_answers
+from gaugeline.verdicts.wording import sentence
 
 PASS, REVIEW, BLOCK = range(len(VERDICTS))
 
-FEWEST_RESAMPLED = 100  # answers; fewer may well hold none of the slowest twentieth
+MIN_RESAMPLED = 100  # answers; fewer may well hold none of the slowest twentieth
 
 
 class Outlook(NamedTuple):
@@ -49,7 +48,7 @@ def next_answers(evidence: Evidence, rules: Sequence[Rule], room: float | None =
         if rule.counts_cases:
             wanted |= _uncleared(evidence, rule)
     if not (candidate.unasked & (candidate.due == 0)).any():
-        outlooks = [_outlook(evidence, *each) for each in zip(rules, levels(evidence, rules), strict=True)]
+        outlooks = [_outlook(evidence, *each) for each in zip(rules, significance_levels(evidence, rules), strict=True)]
         certain = max((each.best for each in outlooks), default=PASS)
         watched = list(zip(rules, outlooks, strict=True))
         if room is not None and may_exceed(evidence, room):
@@ -67,7 +66,7 @@ def next_answers(evidence: Evidence, rules: Sequence[Rule], room: float | None =
         for rows in (each.measure.bearing for each in implicit if certain == PASS):
             wanted[rows] |= candidate.due[rows] <= candidate.last_look(rows) + 1
         if certain == PASS and not (wanted & candidate.unasked).any():
-            wanted |= safety.must_ask(evidence)
+            wanted |= safety.required_answers(evidence)
     wanted &= candidate.unasked
     wanted[:, 1:] &= ~wanted[:, 0].any()  # every case once before any twice
     return wanted
@@ -77,34 +76,34 @@ def may_exceed(evidence: Evidence, room: float) -> bool:
     """Whether unasked answers could leave `overall` down by more than `room`, which may be negative."""
     rule = Rule.model_construct(max_drop=room)
     unasked = evidence.candidate.unasked[evidence.bearing(rule)]
-    return bool(unasked.any()) and _foreseen(evidence, rule, Level()).worst > PASS
+    return bool(unasked.any()) and _forecast_outlook(evidence, rule, Significance()).worst > PASS
 
 
-def judge_sample(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcome]:
+def evaluate_stopped_run(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcome]:
     """For a candidate that stopped early. A rule that its answers do not settle asks for review."""
     outcomes = []
-    for rule, level in zip(rules, levels(evidence, rules), strict=True):
-        found = judge(evidence, rule, level)
+    for rule, level in zip(rules, significance_levels(evidence, rules), strict=True):
+        found = evaluate_rule(evidence, rule, level)
         unasked = evidence.candidate.unasked[evidence.bearing(rule)]
         if rule.counts_cases:
             settled = not _uncleared(evidence, rule).any()
         else:
             settled = len(set(_outlook(evidence, rule, level))) == 1
         if not settled:
-            found = amended(found, say(wording.NOT_SETTLED), verdict="review")
+            found = amend_outcome(found, sentence(wording.NOT_SETTLED), verdict="review")
         elif unasked.any() and not rule.counts_cases:
-            settling = say(wording.SETTLED_EARLY, asked=int((~unasked).sum()), planned=unasked.size)
-            found = amended(found, settling)
+            settling = sentence(wording.SETTLED_EARLY, asked=int((~unasked).sum()), planned=unasked.size)
+            found = amend_outcome(found, settling)
         outcomes.append(found)
     return outcomes
 
 
-def unfinished(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Why]:
+def unfinished_checks(evidence: Evidence, rules: Sequence[Rule]) -> Iterator[Sentence]:
     """What a candidate that stopped early would still have to ask for a pass, as when it meets another baseline."""
-    if (safety.must_ask(evidence) & evidence.candidate.unasked).any():
-        yield say(wording.NOT_ALL_ASKED)
+    if (safety.required_answers(evidence) & evidence.candidate.unasked).any():
+        yield sentence(wording.NOT_ALL_ASKED)
     for each in _implicit_outlook(evidence, rules, np.zeros_like(evidence.paired))[1][:1]:
-        yield say(wording.DROP_NOT_RULED_OUT, subject=each.title)
+        yield sentence(wording.DROP_NOT_RULED_OUT, subject=each.title)
 
 
 def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], going_on: Mask) -> tuple[int, list[ImplicitRule]]:
@@ -112,13 +111,13 @@ def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], going_on: Mask)
 
     Those that rest only on cases in `going_on` are skipped, since these are being asked further in any case.
     """
-    if any(isinstance(each, Why) for check in (safety, new_cases) for each in check.safeguard(evidence, rules)):
+    if any(isinstance(each, Sentence) for check in (safety, safeguards) for each in check.safeguard(evidence, rules)):
         return REVIEW, []
     # Missing scores count at their worst, as the safeguard on errors will count them.
     at_worst = evidence.at_worst() if evidence.candidate.gaps(evidence.layout).any() else evidence
     unsettled = []
     for each in implicit_rules(evidence, rules):
-        side, rows = at_worst if isinstance(each.measure, Scores) else evidence, each.measure.bearing
+        side, rows = at_worst if isinstance(each.measure, ScoreMeasure) else evidence, each.measure.bearing
         if not side.candidate.unasked[rows].any():
             if each.broken(side):
                 return REVIEW, []
@@ -131,7 +130,10 @@ def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], going_on: Mask)
             continue
         for amount, level in each.limits:
             rule = each.subject.model_copy(update={"max_drop": max(amount - 1e-9, 0)})
-            (best, worst), fires = _verdicts(forecast, rule, Level(level or ALPHA)), BLOCK if level else REVIEW
+            (best, worst), fires = (
+                _possible_verdicts(forecast, rule, Significance(level or ALPHA)),
+                BLOCK if level else REVIEW,
+            )
             if best >= fires:
                 return REVIEW, [each]
             may_fire |= worst >= fires
@@ -142,14 +144,14 @@ def _implicit_outlook(evidence: Evidence, rules: Sequence[Rule], going_on: Mask)
 def _uncleared(evidence: Evidence, rule: Rule) -> Mask:
     """The next answer of each case that the rule might count. One pass clears a case."""
     cells, unasked = evidence.cells(rule), evidence.candidate.unasked
-    at_risk = some(cells) & (evidence.candidate.outcomes(cells)[0] == 0)
+    at_risk = any_per_case(cells) & (evidence.candidate.outcomes(cells)[0] == 0)
     if rule.compares:
         at_risk &= evidence.base.standing(cells)[0]
     upcoming: Mask = at_risk[:, None] & unasked & (unasked.cumsum(axis=1) == 1)
     return upcoming
 
 
-def _outlook(evidence: Evidence, rule: Rule, level: Level) -> Outlook:
+def _outlook(evidence: Evidence, rule: Rule, level: Significance) -> Outlook:
     candidate, rows = evidence.candidate, evidence.bearing(rule)
     if rule.counts_cases:
         if not candidate.asked[evidence.counted(rule), max(candidate.repeats, CONFIRMED_AFTER) - 1].all():
@@ -157,12 +159,12 @@ def _outlook(evidence: Evidence, rule: Rule, level: Level) -> Outlook:
     elif candidate.unasked[rows].any():
         if rule.needs_labels:  # only people can settle it, and they draw their sample from the whole run
             return Outlook(PASS, BLOCK)
-        best, worst = _foreseen(evidence, rule, level)
+        best, worst = _forecast_outlook(evidence, rule, level)
         if best == PASS and candidate.gaps(evidence.layout)[rows].any():  # as the safeguard on errors will see it
-            doubted = _foreseen(evidence.at_worst(), rule, level)
+            doubted = _forecast_outlook(evidence.at_worst(), rule, level)
             best, worst = min(doubted.best, REVIEW), max(worst, min(doubted.worst, REVIEW))
         return Outlook(best, worst)
-    verdict = VERDICTS.index(judge(evidence, rule, level).verdict)
+    verdict = VERDICTS.index(evaluate_rule(evidence, rule, level).verdict)
     return Outlook(verdict, verdict)
 
 
@@ -202,27 +204,27 @@ class _Forecast:
     asked: float  # the share of its cases that were asked at least once
 
 
-def _foreseen(evidence: Evidence, rule: Rule, level: Level) -> Outlook:
-    return _verdicts(_forecast(evidence, rule, evidence.measure(rule), evidence.bearing(rule)), rule, level)
+def _forecast_outlook(evidence: Evidence, rule: Rule, level: Significance) -> Outlook:
+    return _possible_verdicts(_forecast(evidence, rule, evidence.measure(rule), evidence.bearing(rule)), rule, level)
 
 
 def _forecast(evidence: Evidence, rule: Rule, measure: Measure, rows: Ints) -> _Forecast | None:
     """The figure's interval is narrowed to the part of its uncertainty that the unasked answers could resolve."""
     sample = evidence.candidate.fair(rows)
     asked = ~sample.unasked[rows]
-    exact = isinstance(measure, Scores) or rule.metric in RATES
-    now = _read(evidence, rule, measure) if exact or asked.sum() >= FEWEST_RESAMPLED else None
+    exact = isinstance(measure, ScoreMeasure) or rule.metric in RATES
+    now = _read(evidence, rule, measure) if exact or asked.sum() >= MIN_RESAMPLED else None
     if now is None:
         return None
     open_share = math.sqrt(1 - asked.sum(axis=1).mean() / sample.repeats)
     if asked[:, 0].all():
         open_share = math.sqrt(1 - 1 / (1 / asked.sum(axis=1)).mean() / sample.repeats)
-    wobble = _wobble(measure, sample, rows)
+    wobble = _repeat_noise(measure, sample, rows)
     better, worse = (min(reach * open_share, wobble) for reach in (now.better, now.worse))
     return _Forecast(now, better, worse, float(asked[:, 0].mean()))
 
 
-def _verdicts(forecast: _Forecast | None, rule: Rule, level: Level) -> Outlook:
+def _possible_verdicts(forecast: _Forecast | None, rule: Rule, level: Significance) -> Outlook:
     harshest = BLOCK if rule.on_fail == "block" else REVIEW
     if forecast is None:
         return Outlook(PASS, harshest)
@@ -253,7 +255,7 @@ def _verdicts(forecast: _Forecast | None, rule: Rule, level: Level) -> Outlook:
     )
 
 
-def _wobble(measure: Measure, sample: Observed, rows: Ints) -> float:
+def _repeat_noise(measure: Measure, sample: Observations, rows: Ints) -> float:
     """How far further repeats may move the figure, judged by the cases that were asked twice. Unknown before that."""
     asked = ~sample.unasked[rows]
     if not asked[:, 1:].any():
@@ -264,3 +266,45 @@ def _wobble(measure: Measure, sample: Observed, rows: Ints) -> float:
         return math.inf
     left = (1 / asked.sum(axis=1)).mean() - 1 / sample.repeats
     return (between.high - between.low) / 2 * math.sqrt(asked[:, 1].mean() * left / 2)
+
+
+NOTABLE_SHARE = 0.05  # of the planned answers; a run takes about as many in any case
+
+
+class EarlyStop:
+    """The baseline is read once, so it must have all its scores by now."""
+
+    def __init__(
+        self, store: Store, base: Run, candidate: Run, pairing: Pairing, base_signatures: Signatures | None = None
+    ) -> None:
+        self._store, self._run, self._rules = store, candidate, candidate.suite.rules
+        self._evidence = load_evidence(
+            store, base, candidate, pairing.slots, candidate.signatures, base_signatures, self._rules
+        )
+        load_case_groups(store, candidate, self._evidence.layout)
+
+    def notice(self) -> str | None:
+        """Says so if the answers that a pass needs in any case are a large part of the run."""
+        needed = required_answers(self._evidence)
+        if needed.mean() < NOTABLE_SHARE:
+            return None
+        return (
+            "--stop-early saves less here: before it passes, it asks every negative case, new case and case under a"
+            f" leak check, which takes {int(needed.sum()):,} of the {needed.size:,} answers"
+        )
+
+    def next_answers(self, room: float | None) -> list[tuple[int, int]]:
+        """The slot and repeat of each answer to ask before the next look; none once the verdict is settled."""
+        layout = self._evidence.layout
+        observed, _ = load_observations(self._store, self._run, layout, self._run.signatures)
+        evidence = replace(self._evidence, candidate=observed.as_sample(layout), worked_out={})
+        repeats, slots = np.nonzero(next_answers(evidence, self._rules, room).T)
+        return list(zip(slots.tolist(), (repeats + 1).tolist(), strict=True))
+
+
+def change_between(store: Store, candidate: Run, *runs: tuple[Run, Signatures, Mapping[int, int]]) -> float | None:
+    """Of `overall` from one earlier run to another, on the candidate's cases and by its weights."""
+    layout = load_layout(store, candidate, runs[0][1])
+    sides = (load_observations(store, run, layout, signatures, slots)[0] for run, signatures, slots in runs)
+    change = ScoreMeasure(layout, layout.everything, every_task=True).change(*sides)
+    return change.delta if change else None

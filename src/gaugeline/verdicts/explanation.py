@@ -1,0 +1,462 @@
+"""Why a score moved: what it is made of, what differs between the runs, and among which cases."""
+
+import re
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from math import hypot, inf
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from gaugeline.core.answer import Answer
+from gaugeline.core.run import Run
+from gaugeline.db.store import Store
+from gaugeline.lib.stats.estimates import Floats, Ints
+from gaugeline.lib.stats.means import NEGLIGIBLE
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.verdicts.arrays import Layout, Observations
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.loading import case_groups
+from gaugeline.verdicts.measures import ScoreMeasure
+from gaugeline.verdicts.models import (
+    REQUIREMENT_FAILED,
+    CaseChange,
+    ContaminationDifference,
+    Difference,
+    Example,
+    Explanation,
+    FrozenAndRolling,
+    Layer,
+    LayerGroup,
+    Part,
+    Parts,
+    RunStatistics,
+    RunSummary,
+    Setting,
+    Slices,
+    run_statistics_of,
+)
+from gaugeline.verdicts.summary import contaminated_cases, summarize
+from gaugeline.verdicts.wording import around_difference, call_text
+
+if TYPE_CHECKING:
+    from gaugeline.verdicts.evidence import Evidence
+
+
+FORMAT_SCORERS = ("json", "length", "instructions")
+LAYER_OF_SCORER: dict[str, Layer] = {"retrieval": "retrieval", "tool_calls": "tools"}
+REFUSALS = ("over_refusal", "missed_refusal", "content_filtered")  # reason codes
+QUESTION_LENGTH = 40
+MAX_EXAMPLES = 3  # of each layer
+EXAMPLE_LENGTH = 100  # characters
+
+# A number with its sign and decimals, Chinese characters, a word, or a symbol that is no punctuation or markup.
+_WORD = re.compile(r"(?:-(?<![^\s:=(]-))?\d+(?:\.\d+)?|[\u3400-\u9fff]+|[^\W\d_\u3400-\u9fff]+|[+<=>%$¥€£✓✗]")
+_SPACE_IN_CHINESE = re.compile(r" (?<=[\u3400-\u9fff] )(?=[\u3400-\u9fff])")
+_WORD_OR_CHARACTER = re.compile(r"[\u3400-\u9fff]|[^ ]+")
+
+
+@dataclass
+class Regression:
+    """One regressed case. Each run has an answer for each repeat."""
+
+    before: Sequence[Answer]
+    after: Sequence[Answer]
+    references: Sequence[str]
+    reasons: set[str]  # the reason codes of the metrics that it now fails
+    scorers: set[str]  # the scorers of those metrics
+    only_judged: bool  # a judge scores each of those metrics
+    fell: dict[Layer, bool]  # for each layer that has a metric of its own on this case: whether its score fell
+
+    def changed(self, trait: Callable[[Answer], object]) -> bool:
+        """What merely varies between repeats has not changed."""
+        return set(map(trait, self.before)).isdisjoint(map(trait, self.after))
+
+    @property
+    def documents_changed(self) -> bool:
+        return all(each.documents is not None for each in (*self.before, *self.after)) and self.changed(_retrieved)
+
+    def lost_reference(self, source: Callable[[Answer], str]) -> bool:
+        """Whether that source held a reference in every repeat of the baseline, and in none of the candidate."""
+        wanted = [text.casefold() for text in map(str.strip, self.references) if len(text) > 1]
+
+        def holds(answer: Answer) -> bool:
+            found = source(answer).casefold()
+            return any(text in found for text in wanted)
+
+        return all(map(holds, self.before)) and not any(map(holds, self.after))
+
+
+def group_by_layer(
+    store: Store, base: Run, candidate: Run, evidence: "Evidence", changes: Sequence[CaseChange]
+) -> list[LayerGroup]:
+    """Sets the layer and the question of each change. Answers are read a page at a time."""
+    specs = candidate.suite.metrics
+    olds = ResultQueries.of(store).answers(base, (change.base_slot for change in changes))
+    news = ResultQueries.of(store).records(candidate, (change.candidate_slot for change in changes), signatures={})
+    groups: dict[Layer, LayerGroup] = {}
+    reasons: defaultdict[Layer, Counter[str]] = defaultdict(Counter)
+    for change, old, new in zip(changes, olds, news, strict=True):
+        case = Regression(
+            before=_successful_answers(base, old),
+            after=_successful_answers(candidate, new.answers),
+            references=new.case.references,
+            reasons=set(change.reasons.values()),
+            scorers={specs[name].scorer if name in specs else "" for name in change.reasons},
+            only_judged=all(name in candidate.judged for name in change.reasons),
+            fell=_layer_scores_fell(evidence, change.candidate_slot),
+        )
+        change.question = _question_preview(new.case.input)
+        change.layer = layer = layer_of(case)
+        group = groups.setdefault(layer, LayerGroup(layer=layer, cases=0, examples=[]))
+        group.cases += 1
+        reasons[layer].update(case.reasons)
+        group.documents_changed += layer != "retrieval" and case.documents_changed
+        group.calls_changed += layer != "tools" and case.changed(_tool_calls)
+        if group.cases <= MAX_EXAMPLES:
+            group.examples.append(_example(change.case_id, layer, case.before[0], case.after[0]))
+    for layer, group in groups.items():
+        group.reasons = dict(sorted(reasons[layer].items(), key=lambda item: (-item[1], item[0])))
+    return sorted(groups.values(), key=lambda group: -group.cases)
+
+
+def add_questions(store: Store, candidate: Run, changes: Sequence[CaseChange]) -> None:
+    """Sets the question of each change, for those that `group_by_layer` does not read."""
+    records = ResultQueries.of(store).records(candidate, (change.candidate_slot for change in changes), signatures={})
+    for change, record in zip(changes, records, strict=True):
+        change.question = _question_preview(record.case.input)
+
+
+def layer_of(case: Regression) -> Layer:
+    refused = not case.reasons.isdisjoint(REFUSALS)
+    # A filter that declines a question at once retrieves and calls nothing, which is no fault of those layers.
+    declined_at_once = refused and not any(_retrieved(each) or each.tool_calls for each in case.after)
+    same_answer = not case.changed(_output)
+    if not declined_at_once and (layer := next(_worsened_layers(case, same_answer=same_answer), None)):
+        return layer
+    if same_answer:
+        return "scoring"
+    if refused:
+        return "refusal"
+    if not case.changed(_normalized_words):
+        return "format"
+    if not case.scorers.issubset(FORMAT_SCORERS):
+        return "generation"
+    old, new = (set(_WORD_OR_CHARACTER.findall(_normalized_words(side[0]))) for side in (case.before, case.after))
+    return "format" if 2 * len(old & new) >= len(old) else "generation"
+
+
+def _worsened_layers(case: Regression, *, same_answer: bool) -> Iterator[Layer]:
+    """The layers before the answer that the evidence points to. That one merely changed is no evidence."""
+    # If the answer is the same and a rule now fails it, only what came with the answer can have moved the score.
+    moved_the_score = same_answer and not case.only_judged
+    only_retrieval_failed = case.scorers == {"retrieval"}
+    unmeasured_loss = case.documents_changed and (moved_the_score or case.lost_reference(_document_texts))
+    if only_retrieval_failed or case.fell.get("retrieval", unmeasured_loss):
+        yield "retrieval"
+    # A metric of tool calls sees the calls, but not their results.
+    if case.fell.get("tools") or (
+        case.changed(_tool_calls) and (moved_the_score or case.lost_reference(_tool_results))
+    ):
+        yield "tools"
+
+
+def _layer_scores_fell(evidence: "Evidence", row: int) -> dict[Layer, bool]:
+    layout, base, candidate = evidence.layout, evidence.base, evidence.candidate
+    fell: dict[Layer, bool] = {}
+    for column, name in enumerate(layout.metrics):
+        spec = layout.suite.metrics.get(name)
+        # Precision falls whenever more documents are retrieved, even if the right ones are all still there.
+        if not spec or spec.scorer not in LAYER_OF_SCORER or spec.options.get("measure") == "precision":
+            continue
+        echoes = candidate.failed[row, column].any() and candidate.reason(row, column) == REQUIREMENT_FAILED
+        if base.scored[row, column].any() and candidate.scored[row, column].any() and not echoes:
+            layer = LAYER_OF_SCORER[spec.scorer]
+            fell[layer] = fell.get(layer, False) or bool(candidate.means[row, column] < base.means[row, column])
+    return fell
+
+
+def _question_preview(question: str) -> str:
+    return " ".join(question[:QUESTION_LENGTH].split()) + "…" * (len(question) > QUESTION_LENGTH)
+
+
+def _successful_answers(run: Run, by_repeat: dict[int, Answer]) -> list[Answer]:
+    return [answer for repeat, answer in by_repeat.items() if repeat <= run.repeats and not answer.error]
+
+
+def _retrieved(answer: Answer) -> object:
+    return tuple(document for turn in (*answer.turns, answer) for document in turn.documents or ())
+
+
+def _tool_calls(answer: Answer) -> object:
+    return tuple((call_text(call.name, call.arguments), call.result) for call in answer.tool_calls)
+
+
+def _document_texts(answer: Answer) -> str:
+    return " | ".join(each.text for turn in (answer, *answer.turns) for each in turn.documents or ())
+
+
+def _tool_results(answer: Answer) -> str:
+    return " | ".join(str(call.result) for call in answer.tool_calls if call.result is not None)
+
+
+def _output(answer: Answer) -> str:
+    return "\n".join(turn.output for turn in answer.turns) if answer.turns else answer.output
+
+
+def _normalized_words(answer: Answer) -> str:
+    # This is NFKC, which in one step is many times slower on Chinese.
+    plain = unicodedata.normalize("NFC", unicodedata.normalize("NFKD", _output(answer)))
+    return _SPACE_IN_CHINESE.sub("", " ".join(_WORD.findall(plain.casefold())))
+
+
+def _example(case_id: str, layer: Layer, old: Answer, new: Answer) -> Example:
+    ways: dict[Layer, list[Callable[[Answer], str]]] = {
+        "retrieval": [
+            lambda answer: ", ".join(document.id for document in answer.documents or ()),
+            _document_texts,
+        ],
+        "tools": [
+            lambda answer: ", ".join(call_text(call.name, call.arguments) for call in answer.tool_calls),
+            _tool_results,
+        ],
+    }
+    shown = next((way for way in ways.get(layer, ()) if way(old) != way(new)), _output)
+    before, after = around_difference(shown(old), shown(new), EXAMPLE_LENGTH)
+    return Example(case_id=case_id, before=before, after=after)
+
+
+SettingKey = tuple[str, str]  # a kind of setting, and which one of that kind
+SETTING_KINDS = ("dataset", "selection", "repeats", "target", "models", "system", "user", "scorer", "commit")
+
+
+def run_settings(runs: Sequence[tuple[Run, Sequence[str]]]) -> list[Setting]:
+    """Each run comes with the model versions that its service reported. Scorers are listed only where they differ."""
+    of_runs = [_settings(run, models) for run, models in runs]
+    keys = sorted(dict.fromkeys(key for each in of_runs for key in each), key=lambda key: SETTING_KINDS.index(key[0]))
+    rows = (
+        Setting(kind=kind, name=name, texts=[each.get((kind, name), "") for each in of_runs]) for kind, name in keys
+    )
+    return [row for row in rows if any(row.texts) and (row.kind != "scorer" or row.differs)]
+
+
+def _settings(run: Run, models: Sequence[str]) -> dict[SettingKey, str]:
+    identity = {"provider": run.suite.targets[run.target].provider} | run.target_identity
+    if saved := run.suite.saved_prompts(run.target):
+        identity["prompt"] = ", ".join(saved)
+    if isinstance(price := run.suite.targets[run.target].options.get("price"), dict):
+        identity["price"] = ", ".join(f"{name} {value}" for name, value in price.items() if value not in (None, []))
+    return {
+        ("dataset", ""): "\n".join(f"{version} ({version.digest[:8]})" for version in run.datasets),
+        ("selection", ""): _selection(run),
+        ("repeats", ""): str(run.repeats),
+        **{("target", name): value for name, value in identity.items()},
+        ("models", ""): ", ".join(sorted(models)),
+        **_prompts(run),
+        **{("scorer", metric): signature for metric, signature in run.signatures.items()},
+        ("commit", ""): run.commit or "",
+    }
+
+
+def _selection(run: Run) -> str:
+    chosen = run.selection
+    options = [f"--tier {chosen.tier}"] if chosen.tier else []
+    options += [f"--where {name}={value}" for name, values in chosen.where.items() for value in values]
+    options += [f"--failed-in {chosen.failed_in}"] if chosen.failed_in else []
+    return " ".join(options + ([f"--limit {chosen.limit}"] if chosen.limit else []))
+
+
+def _prompts(run: Run) -> dict[SettingKey, str]:
+    """The target's templates, and each task's where it has its own."""
+    common = run.suite.prompt_for(run.target, None).model_dump()
+    prompts = {(role, ""): template or "" for role, template in common.items()}
+    for task in run.suite.task_tree:
+        own = run.suite.prompt_for(run.target, task).model_dump()
+        prompts |= {(role, task): template or "" for role, template in own.items() if template != common[role]}
+    return prompts
+
+
+MAX_SLICES = 100  # of one field
+
+
+def _slices(evidence: Evidence, groups: Mapping[str, Ints]) -> Slices:
+    paired = [(value, rows) for value, every in groups.items() if len(rows := every[evidence.paired[every]])]
+    commonest = sorted(paired, key=lambda group: (-len(group[1]), group[0]))[:MAX_SLICES]
+    found = [(value, _difference(evidence, rows)) for value, rows in commonest]
+    found.sort(key=lambda each: inf if each[1].delta is None else each[1].delta)
+    return Slices(values=dict(found), left_out=len(paired) - len(found))
+
+
+def frozen_and_rolling(store: Store, run: Run, evidence: Evidence) -> FrozenAndRolling | None:
+    if all(run.frozen) or not any(run.frozen):
+        return None
+    frozen = np.array([run.frozen[case.dataset] for case in RunQueries.of(store).plan(run)])
+    if frozen.all() or not frozen.any():
+        return None
+    task = evidence.layout.task
+    sets = [evidence.paired & frozen, evidence.paired & ~frozen]
+    # A gain in a task that only the frozen set has says nothing about the rolling one.
+    in_both = np.isin(task, np.intersect1d(task[sets[0]], task[sets[1]]))
+    on_frozen, on_rolling = (_difference(evidence, np.flatnonzero(cases)) for cases in sets)
+    flagged = overfits(*(_difference(evidence, np.flatnonzero(cases & in_both)) for cases in sets))
+    return FrozenAndRolling(frozen=on_frozen, rolling=on_rolling, overfitting=flagged)
+
+
+def overfits(frozen: Difference, rolling: Difference) -> bool:
+    """The frozen set gained, the rolling one did not, and the gap between the two is itself beyond noise."""
+    if frozen.delta is None or frozen.low is None or rolling.delta is None or None in (rolling.low, rolling.high):
+        return False
+    noise = hypot(frozen.delta - frozen.low, (rolling.high or 0) - rolling.delta)  # the two sets are independent
+    return frozen.low > 0 >= (rolling.low or 0) and frozen.delta - rolling.delta > noise
+
+
+def contamination_difference(store: Store, run: Run, evidence: Evidence) -> ContaminationDifference | None:
+    tagged = contaminated_cases(store, run) & evidence.paired
+    if not tagged.any():
+        return None
+    without, only = (_difference(evidence, np.flatnonzero(cases)) for cases in (evidence.paired & ~tagged, tagged))
+    return ContaminationDifference(cases=int(tagged.sum()), without=without, only=only)
+
+
+def _difference(evidence: Evidence, rows: Ints) -> Difference:
+    return evidence.difference(ScoreMeasure(evidence.layout, rows))
+
+
+UNNAMED = ""
+
+
+def split_difference(evidence: Evidence, overall: ScoreMeasure, modes: Mapping[str, Ints]) -> Parts:
+    """`modes` has the rows of each failure mode. A case with several is shared equally among them."""
+    layout, rows = evidence.layout, overall.rows
+    if (weights := _point_weights(evidence, overall)) is None:
+        return Parts()
+    terms = weights * np.nan_to_num(evidence.candidate.means - evidence.base.means)
+    of_case = terms.sum(axis=1)
+    tasks = {UNNAMED: np.flatnonzero(np.array([task is None for task in layout.tasks])[layout.task])} | layout.task_rows
+    mode_counts = np.bincount(np.concatenate([rows[:0], *modes.values()]), minlength=len(of_case))
+    return Parts(
+        tasks=_parts((task, of_case[held]) for task, held in tasks.items()),
+        capabilities=_parts(zip(layout.metrics, terms.T, strict=True)),
+        reasons=_by_reason(evidence, weights),
+        failure_modes=_parts((mode, of_case[held] / mode_counts[held]) for mode, held in modes.items())
+        if modes.keys() - {UNNAMED}
+        else [],
+    )
+
+
+def _parts(terms: Iterable[tuple[str, Floats]]) -> list[Part]:
+    found = (
+        Part(name=name, points=_round_points(each.sum()), cases=int((np.abs(each) > NEGLIGIBLE).sum()))
+        for name, each in terms
+    )
+    return _sorted_parts(found)
+
+
+def moved_by_reason(evidence: Evidence) -> dict[str, Ints]:
+    """The rows that each reason's part counts."""
+    weights = _point_weights(evidence, ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=True))
+    if weights is None:
+        return {}
+    numbers, row, code, points = _reason_terms(evidence, weights)
+    return {name: row[(code == n) & (np.abs(points) > NEGLIGIBLE)] for name, n in numbers.items() if name != UNNAMED}
+
+
+def _point_weights(evidence: Evidence, overall: ScoreMeasure) -> Floats | None:
+    """In points, by case and metric."""
+    shares = overall.weights(evidence.base, evidence.candidate)
+    if shares is None:
+        return None
+    weights = np.zeros(evidence.layout.applies.shape)
+    weights[overall.rows] = 100 * shares
+    return weights
+
+
+def _reason_terms(evidence: Evidence, weights: Floats) -> tuple[dict[str, int], Ints, Ints, Floats]:
+    """A number for each reason; then the row, reason and points of each case and reason."""
+    numbers = {UNNAMED: 0}
+    before, now = (_losses(evidence.layout, side, weights, numbers) for side in (evidence.base, evidence.candidate))
+    pairs, pair = np.unique(np.r_[before[0], now[0]] * len(numbers) + np.r_[before[1], now[1]], return_inverse=True)
+    return (
+        numbers,
+        pairs // len(numbers),
+        pairs % len(numbers),
+        np.bincount(pair, np.r_[before[2], -now[2]]).astype(float),
+    )
+
+
+def _by_reason(evidence: Evidence, weights: Floats) -> list[Part]:
+    """A reason's part is the points that it cost the baseline less those that it costs the candidate."""
+    numbers, _, code, of_pair = _reason_terms(evidence, weights)
+    points, cases = (np.bincount(code, each, len(numbers)) for each in (of_pair, np.abs(of_pair) > NEGLIGIBLE))
+    return _sorted_parts(
+        Part(name=name, points=_round_points(points[n]), cases=int(cases[n])) for name, n in numbers.items()
+    )
+
+
+def _losses(layout: Layout, side: Observations, weights: Floats, numbers: dict[str, int]) -> tuple[Ints, Ints, Floats]:
+    """The row, reason and points of each score under full marks. One that passed all the same has no reason."""
+    own = np.s_[:, :, : side.repeats]
+    renumbered = np.array([*(numbers.setdefault(code, len(numbers)) for code in side.reason_codes), 0])
+    codes = np.where(side.failed[own], renumbered[side.reasons[own]], 0)
+    if REQUIREMENT_FAILED in numbers:
+        _use_reasons_of_requirements(layout, codes, numbers[REQUIREMENT_FAILED])
+    per_answer = weights / np.maximum(side.scored.sum(axis=2), 1)
+    lost = np.nan_to_num(1 - side.values[own]) * per_answer[:, :, None]
+    place = np.nonzero(lost)
+    return place[0], codes[place], lost[place]
+
+
+def _use_reasons_of_requirements(layout: Layout, codes: Ints, echo: int) -> None:
+    """A metric that failed only because one that it requires did takes that one's reason."""
+    columns = {name: column for column, name in enumerate(layout.metrics)}
+    specs = layout.suite.metrics
+    links = [(columns[m], columns[r]) for m in columns if m in specs for r in specs[m].requires if r in columns]
+    for _ in links:  # once for each link of the longest possible chain
+        for metric, required in links:
+            cause = codes[:, required]
+            np.copyto(codes[:, metric], cause, where=(codes[:, metric] == echo) & (cause != 0))
+
+
+def _round_points(points: float) -> float:
+    return round(float(points), 11) + 0.0
+
+
+def _sorted_parts(parts: Iterable[Part]) -> list[Part]:
+    return sorted((part for part in parts if part.cases), key=lambda part: (part.points, part.name))
+
+
+DEFAULT_SLICES = ("kind", "source", "tags")
+
+
+def explain(
+    store: Store,
+    base: Run,
+    candidate: Run,
+    evidence: Evidence,
+    regressions: Sequence[CaseChange],
+    by: Sequence[str] = (),
+    *,
+    every_task: bool = True,
+) -> Explanation:
+    """Also sets the layer of each regression. Without `by`, cases are sliced by each usual field that parts them."""
+    groups = case_groups(store, candidate, evidence.layout, [*(by or DEFAULT_SLICES), "failure_modes"])
+    slices = {field: _slices(evidence, groups[field]) for field in by or DEFAULT_SLICES if by or len(groups[field]) > 1}
+    overall = ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=every_task)
+    of_runs = run_settings([(base, evidence.base.models), (candidate, evidence.candidate.models)])
+    return Explanation(
+        statistics={"base": _statistics(store, base), "candidate": _statistics(store, candidate)},
+        parts=split_difference(evidence, overall, groups["failure_modes"]),
+        settings=[setting for setting in of_runs if setting.differs],
+        layers=group_by_layer(store, base, candidate, evidence, regressions),
+        slices={field: each for field, each in slices.items() if by or len(each.values) > 1},
+        datasets=frozen_and_rolling(store, candidate, evidence),
+        contamination=contamination_difference(store, candidate, evidence),
+    )
+
+
+def _statistics(store: Store, run: Run) -> RunStatistics:
+    stored = RunQueries.of(store).summary(run)
+    return run_statistics_of(RunSummary.model_validate_json(stored) if stored else summarize(store, run))

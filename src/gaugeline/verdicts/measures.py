@@ -1,0 +1,333 @@
+"""A run stops when its result looks clear, so a figure that rests on a part of its answers is reported more loosely.
+
+Whatever shows or judges a figure takes it from here. Only the decision to stop reads the measure itself.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Protocol
+
+import numpy as np
+
+from gaugeline.core.jsonio import Json
+from gaugeline.lib.stats import means, resampling
+from gaugeline.lib.stats.estimates import Change, Estimate, Floats, Ints, Mask
+from gaugeline.lib.stats.sequential import change_after_looks, level_after_looks
+from gaugeline.runs.rules import scorer_of
+from gaugeline.verdicts.arrays import Layout, Observations, any_per_case
+from gaugeline.verdicts.models import REQUIREMENT_FAILED, Figure
+
+
+class Measure(Protocol):
+    """A figure over some cases. None means that it is unknown."""
+
+    @property
+    def rises_when_worse(self) -> bool: ...
+
+    @property
+    def most(self) -> float:
+        """The top of its scale."""
+
+    @property
+    def bearing(self) -> Ints:
+        """The cases whose answers count."""
+
+    def level(self, observed: Observations) -> Estimate | None: ...
+
+    def change(self, base: Observations, candidate: Observations) -> Change | None: ...
+
+
+def _is_partial(measure: Measure, observed: Observations) -> bool:
+    return observed.due is not None and bool(observed.unasked[measure.bearing].any())
+
+
+def reported_estimate(measure: Measure, observed: Observations) -> Estimate | None:
+    found = measure.level(observed)
+    return level_after_looks(found, measure.most) if found and _is_partial(measure, observed) else found
+
+
+def reported_change(measure: Measure, base: Observations, candidate: Observations) -> Change | None:
+    found = measure.change(base, candidate)
+    return change_after_looks(found, measure.most) if found and _is_partial(measure, candidate) else found
+
+
+@dataclass
+class ScoreMeasure:
+    """One metric over `rows`, each case weighing the same; or, with no `metric`, all of them by the suite's weights."""
+
+    layout: Layout
+    rows: Ints
+    metric: int | None = None
+    every_task: bool = False  # a task of the tree that has no case among `rows` makes the figure missing
+
+    rises_when_worse = False
+    most = 100
+
+    def level(self, observed: Observations) -> Estimate | None:
+        units = self._units(observed)
+        if units is None:
+            return None
+        weights, values = units
+        found = means.mean(values, weights)
+        return Estimate(*to_points(found.value, found.low, found.high))
+
+    def change(self, base: Observations, candidate: Observations) -> Change | None:
+        units = self._units(base, candidate)
+        if units is None:
+            return None
+        weights, before, after = units
+        found = means.paired(before, after, weights)
+        old, new, low, high = to_points(found.base, found.candidate, found.low, found.high)
+        return Change(old, new, low, high, found.p)
+
+    def figure(self, observed: Observations) -> Figure:
+        level = reported_estimate(self, observed)
+        return Figure(score=level.value, low=level.low, high=level.high) if level else Figure()
+
+    def weights(self, *sides: Observations) -> Floats | None:
+        """By row and metric, over what has a score on every side. None if the figure is missing."""
+        return self._shares(self._scored(sides))
+
+    def weights_as_planned(self) -> Floats | None:
+        """By row and metric, were every score there."""
+        return self._shares(self.layout.applies[self.rows, self.columns])
+
+    def planned_weights(self) -> Floats | None:
+        """The same by case and metric of the whole layout."""
+        planned = np.zeros(self.layout.applies.shape)
+        if (weights := self.weights_as_planned()) is None:
+            return None
+        planned[self.rows, self.columns] = weights
+        return planned
+
+    def cases(self, *sides: Observations) -> int:
+        """How many have a score on every side."""
+        return int(self._scored(sides).any(axis=1).sum())
+
+    def reasons(self, observed: Observations) -> dict[str, int]:
+        """Cases that failed in any repeat, by reason code. A case counts once for each code that it got."""
+        place = (self.rows, self.columns, slice(observed.repeats))
+        failed, kinds = observed.failed[place], len(observed.reason_codes)
+        pairs = np.unique(np.nonzero(failed)[0] * kinds + observed.reasons[place][failed])
+        counts = Counter(observed.reason_codes[pair % kinds] for pair in pairs.tolist())
+        if self.metric is None:
+            del counts[REQUIREMENT_FAILED]
+        return by_frequency(counts)
+
+    @property
+    def columns(self) -> slice:
+        return slice(None) if self.metric is None else slice(self.metric, self.metric + 1)
+
+    @cached_property
+    def bearing(self) -> Ints:
+        """Those of `rows` whose answers count."""
+        return self.rows if self.metric is None else self.layout.applying(self.rows, self.metric)
+
+    def _means(self, observed: Observations) -> Floats:
+        return observed.fair(self.bearing).means[self.rows, self.columns]
+
+    def _shares(self, scored: Mask) -> Floats | None:
+        if not scored.any():
+            return None
+        return self._weights(scored) if self.metric is None else scored / scored.sum()
+
+    def _scored(self, sides: tuple[Observations, ...]) -> Mask:
+        scored: Mask = ~np.isnan(sum(map(self._means, sides)))
+        return scored
+
+    def _units(self, *sides: Observations) -> list[Floats] | None:
+        """The weight of each unit, then its score on each side."""
+        scored = self._scored(sides)
+        weights = self._shares(scored)
+        if weights is None:
+            return None
+        unit = np.unique(self.layout.unit[self.rows], return_inverse=True)[1]
+        weight = np.bincount(unit, weights.sum(axis=1))
+        parts = (np.where(scored, self._means(side), 0) * weights for side in sides)
+        held = weight > 0
+        return [weight[held].astype(float), *(np.bincount(unit, p.sum(axis=1))[held] / weight[held] for p in parts)]
+
+    def _weights(self, scored: Mask) -> Floats | None:
+        """By case and metric. None if a task or metric that has weight has no score."""
+        layout = self.layout
+        tasks, task = np.unique(layout.task[self.rows], return_inverse=True)
+        counts, applying = (_by_task(task, cells) for cells in (scored, layout.applies[self.rows]))
+        shares = layout.metric_weights[tasks] * (applying > 0)
+        if layout.task_weights is None:
+            of_task = np.bincount(task, (scored & (shares > 0)[task]).any(axis=1)).astype(float)
+            missing = bool((shares.any(axis=0) & ~counts.any(axis=0)).any())
+        else:
+            of_task = layout.task_weights[tasks] if self.every_task or len(tasks) > 1 else np.ones(1)
+            measured = np.count_nonzero(of_task * shares.sum(axis=1))
+            missing = self.every_task and bool(measured < np.count_nonzero(layout.task_weights))
+        cells = of_task[:, None] * shares / np.maximum(shares.sum(axis=1, keepdims=True), 1e-300)
+        if missing or not cells.any() or cells[counts == 0].any():
+            return None
+        weights: Floats = (cells / cells.sum() / np.maximum(counts, 1))[task] * scored
+        return weights
+
+
+def task_shares(layout: Layout) -> dict[str | None, float]:
+    """Each task's share of `overall`: its weight in the tree, or else its share of the cases."""
+    weights = np.bincount(layout.task) if layout.task_weights is None else layout.task_weights
+    return dict(zip(layout.tasks, (weights / (weights.sum() or 1)).tolist(), strict=True))
+
+
+def task_metrics(layout: Layout, task: str) -> dict[str, int]:
+    """Those that apply to some case of the task or that the tree names for it, each with its column."""
+    named = layout.suite.task_tree[task].capabilities if task in layout.suite.task_tree else {}
+    applying = any_per_case(layout.applies[layout.task_rows[task]].T)
+    return {name: column for column, name in enumerate(layout.metrics) if applying[column] or name in named}
+
+
+def by_frequency(counts: Counter[str]) -> dict[str, int]:
+    return dict(sorted(counts.items(), key=lambda item: (-item[1], item[0])))
+
+
+def _by_task(task: Ints, cells: Mask) -> Floats:
+    return np.column_stack([np.bincount(task, column) for column in cells.T]).astype(float)
+
+
+def to_points(*shares: float) -> list[float]:
+    """Rounded far below any real difference, so that the order of adding leaves no trace."""
+    return [round(100 * share, 11) + 0.0 for share in shares]
+
+
+DetailCache = dict[tuple[str, int], list[dict[str, float]]]
+"""A scorer gives all its figures at once, so they share the work on each table of resampled totals."""
+
+
+def detail_values(layout: Layout, observed: Observations, metric: str, rows: Ints) -> dict[str, float]:
+    counts = _total_counts(layout, observed, metric, rows)
+    return scorer_of(layout.suite, metric).details(counts) if counts else {}
+
+
+def detail_tables(layout: Layout, observed: Observations, metric: str, rows: Ints) -> Json:
+    counts = _total_counts(layout, observed, metric, rows)
+    return scorer_of(layout.suite, metric).tables(counts) if counts else {}
+
+
+def _total_counts(layout: Layout, observed: Observations, metric: str, rows: Ints) -> dict[str, float]:
+    if metric not in observed.tallies:
+        return {}
+    observed = _unbiased(layout, observed, metric, rows)
+    names = observed.tallies[metric].names
+    [totals] = _count_table(layout, observed, metric, rows, np.zeros_like(rows), names)
+    return _nonzero_counts(names, totals)
+
+
+@dataclass
+class DetailMeasure:
+    layout: Layout
+    rows: Ints
+    metric: str
+    name: str
+    worked_out: DetailCache
+
+    most = 100
+
+    @property
+    def bearing(self) -> Ints:
+        return self.layout.applying(self.rows, self.layout.metrics.index(self.metric))
+
+    @property
+    def rises_when_worse(self) -> bool:
+        return self.name in scorer_of(self.layout.suite, self.metric).error_rates
+
+    def level(self, observed: Observations) -> Estimate | None:
+        observed = _unbiased(self.layout, observed, self.metric, self.rows)
+        if not (sample := self._sample(observed)):
+            return None
+        statistic, [table], units = sample
+        value = resampling.figure(statistic, table)
+        found = resampling.estimate(statistic, table, units, (value, 100 - value))
+        shift = self._worst_shift(observed, value, units)
+        return Estimate(value + shift, max(found.low + shift, 0), min(found.high + shift, 100))
+
+    def change(self, base: Observations, candidate: Observations) -> Change | None:
+        candidate = _unbiased(self.layout, candidate, self.metric, self.rows)
+        if not (sample := self._sample(base, candidate)):
+            return None
+        statistic, [before, after], units = sample
+        found = resampling.paired(statistic, before, after, units, 100).agreeing()
+        if shift := self._worst_shift(candidate, found.candidate, units):
+            low, high = found.low + shift, found.high + shift
+            return Change(found.base, found.candidate + shift, low, high, 0 if low > 0 or high < 0 else 1)
+        return replace(found, low=max(found.low, -100), high=min(found.high, 100))
+
+    def cases(self, *sides: Observations) -> int:
+        return len(self._counted([_unbiased(self.layout, side, self.metric, self.rows) for side in sides]))
+
+    def _counted(self, sides: Sequence[Observations]) -> Ints:
+        if any(self.metric not in side.tallies for side in sides):
+            return self.rows[:0]
+        counted = [np.isin(self.rows, side.tallies[self.metric].row) for side in sides]
+        rows: Ints = self.rows[np.logical_and.reduce(counted)]
+        return rows
+
+    def _sample(self, *sides: Observations) -> tuple[resampling.Statistic, list[Floats], int] | None:
+        """The figure as a statistic, a table for each side, and the number of units that bear on it."""
+        rows = self._counted(sides)
+        if not len(rows):
+            return None
+        names = sorted({name for side in sides for name in side.tallies[self.metric].names})
+
+        def statistic(totals: Floats) -> Floats:
+            key = (self.metric, hash((*names, totals.tobytes())))
+            if key not in self.worked_out:
+                figures = scorer_of(self.layout.suite, self.metric).details
+                self.worked_out[key] = [
+                    figures(counts) if (counts := _nonzero_counts(names, row)) else {} for row in totals
+                ]
+            return np.array([each.get(self.name, math.nan) for each in self.worked_out[key]])
+
+        block = resampling.blocks(self.layout.unit[rows])
+        tables = [_count_table(self.layout, side, self.metric, rows, block, names) for side in sides]
+        if any(math.isnan(resampling.figure(statistic, table)) for table in tables):
+            return None
+        # A rate of missed refusals rests on the negative cases alone, however many others there are.
+        bearing = ~np.isnan(statistic(tables[-1]))
+        units = len(np.unique(self.layout.unit[rows])) if bearing.all() else max(int(bearing.sum()), 1)
+        return statistic, tables, units
+
+    def _worst_shift(self, observed: Observations, value: float, units: int) -> float:
+        """A missing score has no counts, so it pulls the figure toward its worst by its share of the cases."""
+        if observed.supposed is None:
+            return 0
+        supposed = observed.supposed[self.rows, self.layout.metrics.index(self.metric)].sum(axis=1)
+        missing = float((supposed / np.maximum((~observed.unasked[self.rows]).sum(axis=1), 1)).sum())
+        return (100 * self.rises_when_worse - value) * missing / (units + missing)
+
+
+def _unbiased(layout: Layout, observed: Observations, metric: str, rows: Ints) -> Observations:
+    return observed.fair(layout.applying(rows, layout.metrics.index(metric)))
+
+
+def _count_table(
+    layout: Layout, observed: Observations, metric: str, rows: Ints, block: Ints, names: list[str]
+) -> Floats:
+    tallies = observed.tallies[metric]
+    block_of = np.full(len(layout.ids), -1)
+    block_of[rows] = block
+    columns = {name: column for column, name in enumerate(names)}
+    kept = block_of[tallies.row] >= 0
+    column = np.array([columns[name] for name in tallies.names])[tallies.name[kept]]
+    shape = (int(block.max(initial=0)) + 1, len(names))
+    return resampling.tabulate(block_of[tallies.row[kept]], column, tallies.amount[kept], shape)
+
+
+def _nonzero_counts(names: Sequence[str], totals: Floats) -> dict[str, float]:
+    totals = totals.round(9)  # thirds of a count, added and taken away again, must leave nothing
+    held = np.flatnonzero(totals)
+    amounts = zip(held.tolist(), totals[held].tolist(), strict=True)
+    return _Totals((names[column], amount) for column, amount in amounts)
+
+
+class _Totals(dict[str, float]):
+    """Lists only what occurred, so that a label of other cases enters no average."""
+
+    def __missing__(self, name: str) -> float:
+        return 0.0

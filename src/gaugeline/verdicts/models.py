@@ -1,0 +1,424 @@
+"""The shapes that all others are made of. None means missing."""
+
+from datetime import datetime
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict, Field, computed_field
+
+from gaugeline.core.jsonio import Json
+from gaugeline.core.release import Signoff
+from gaugeline.core.run import Selection, Status
+from gaugeline.core.sentences import Sentence
+from gaugeline.core.suite import Rule, Verdict
+
+REQUIREMENT_FAILED = (
+    "requirement_failed"  # only repeats another metric's failure, so beside that one it explains nothing
+)
+
+
+class ResultModel(BaseModel):
+    model_config = ConfigDict(defer_build=True)
+
+
+class Figure(ResultModel):
+    """A score from 0 to 100 and its 95% interval."""
+
+    score: float | None = None
+    low: float | None = None
+    high: float | None = None
+
+
+class Difference(ResultModel):
+    """Candidate minus baseline, on paired cases. `low` and `high` bound `delta`; `p` is two-sided."""
+
+    base: float | None = None
+    candidate: float | None = None
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    cases: int = 0
+
+    @property
+    def trend(self) -> Literal["better", "worse", "unclear"]:
+        """Which way the score moved, if its whole interval lies on one side of zero."""
+        if self.low is not None and self.low > 0:
+            return "better"
+        return "worse" if self.high is not None and self.high < 0 else "unclear"
+
+
+Layer = Literal["retrieval", "tools", "refusal", "generation", "format", "scoring"]
+
+
+class Part(ResultModel):
+    """Points of the overall difference. The name is empty for what has no task, mode or reason."""
+
+    name: str
+    points: float
+    cases: int  # whose score moved within this part
+
+
+class Parts(ResultModel):
+    """Each list adds up to the overall difference, and has the largest loss first."""
+
+    tasks: list[Part] = Field(default_factory=list)
+    capabilities: list[Part] = Field(default_factory=list)
+    reasons: list[Part] = Field(default_factory=list)
+    failure_modes: list[Part] = Field(default_factory=list)  # empty unless a case names one
+
+
+class Setting(ResultModel):
+    kind: str
+    name: str  # which one of that kind, such as the task of a prompt
+    texts: list[str]  # one for each run; empty where it has no such setting
+
+    @property
+    def differs(self) -> bool:
+        return len(set(self.texts)) > 1
+
+
+class Example(ResultModel):
+    """What one regressed case had at its layer, from shortly before the first difference."""
+
+    case_id: str
+    before: str
+    after: str
+
+
+class LayerGroup(ResultModel):
+    layer: Layer
+    cases: int
+    examples: list[Example]
+    reasons: dict[str, int] = Field(default_factory=dict)  # its cases by reason code, most first
+    documents_changed: int = 0  # cases whose documents changed too, with no evidence against retrieval
+    calls_changed: int = 0  # the same for tool calls
+
+
+class Slices(ResultModel):
+    """By the values of one field, largest drop first. Cases without a value are under the empty text."""
+
+    values: dict[str, Difference]
+    left_out: int = 0  # values with too few cases to be among the commonest
+
+
+class FrozenAndRolling(ResultModel):
+    frozen: Difference
+    rolling: Difference
+    overfitting: bool
+
+
+class Contamination(ResultModel):
+    """Of one run. `overall` has all cases."""
+
+    cases: int  # tagged
+    others: int  # cases that `without` rests on
+    without: Figure
+    only: Figure
+
+
+class ContaminationDifference(ResultModel):
+    cases: int  # tagged and paired
+    without: Difference
+    only: Difference
+
+
+class RunStatistics(ResultModel):
+    """How the calls of one whole run went. The names are those of its summary and its `usage`. None is unknown."""
+
+    id: str
+    status: Status
+    stop_reason: str | None = None
+    partial: bool  # only a part of the suite was selected
+    planned: int  # answers
+    answers: int
+    errors: int
+    error_reasons: dict[str, int]
+    unscored: int
+    unscored_reasons: dict[str, int]
+    attempts: int | None = None
+    retry_rate: float | None = None
+    timeout_rate: float | None = None
+    truncation_rate: float | None = None
+    reused: int | None = None
+    untimed: int | None = None
+    unmetered: int | None = None
+    latency_mean_ms: float | None = None
+    latency_p95_ms: float | None = None
+    cost: float | None = None
+    currency: str | None = None
+
+
+class Explanation(ResultModel):
+    statistics: dict[str, RunStatistics] = Field(default_factory=dict)  # of the runs `base` and `candidate`
+    parts: Parts = Field(default_factory=Parts)
+    settings: list[Setting] = Field(default_factory=list)  # those that differ; the baseline's text first
+    layers: list[LayerGroup] = Field(default_factory=list)  # of the regressions, most first
+    slices: dict[str, Slices] = Field(default_factory=dict)  # by field
+    datasets: FrozenAndRolling | None = None
+    contamination: ContaminationDifference | None = None
+    where: dict[str, list[str]] = Field(default_factory=dict)  # all figures but the verdict are of these cases only
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def overfitting(self) -> bool:
+        return bool(self.datasets and self.datasets.overfitting)
+
+
+class Unscored(ResultModel):
+    """A task or a metric that has no scores at all; or, with both, a metric that has none within that task."""
+
+    task: str | None = None
+    metric: str | None = None
+
+
+class RankedRun(ResultModel):
+    """Its figures are of the cases that all ranked runs share."""
+
+    id: str
+    name: str | None
+    target: str
+    label: str  # tells it from the others
+    rank: int | None = None  # one more than the runs that are significantly better; None if it has no overall score
+    tied_with: list[str] = Field(default_factory=list)  # run ids
+    overall: Figure = Field(default_factory=Figure)
+    metrics: dict[str, Figure] = Field(default_factory=dict)
+    tasks: dict[str, Figure] = Field(default_factory=dict)
+    latency_p95_ms: float | None = None
+    cost_per_request: float | None = None
+    currency: str | None = None
+    frontier: bool = False  # its score, cost and P95 are known, and no other run is as good on all and better on one
+    beaten_by: list[str] = Field(default_factory=list)  # run ids
+    errors: int = 0  # of the whole run
+    unscored: list[Unscored] = Field(default_factory=list)  # what it lacks, if that is why it alone has no rank
+    judged_apart_from: str | None = None  # the last run, if the judge may have changed between the two
+
+
+class RankedPair(ResultModel):
+    better: str  # run ids, by score
+    worse: str
+    difference: Difference  # better minus worse
+    corrected_p: float  # for the number of pairs, by Holm's method
+    significant: bool
+
+
+class Ranking(ResultModel):
+    shared: int  # cases with a score in every ranked run
+    runs: list[RankedRun]  # highest score first
+    pairs: list[RankedPair]
+    unscored: list[Unscored] = Field(default_factory=list)  # what has no score that all the measured runs share
+    weighed: list[str]  # what `frontier` looks at besides the score: those usage figures that any run has
+    settings: list[Setting]  # those that differ, with a text for each of `runs`
+    where: dict[str, list[str]] = Field(default_factory=dict)
+
+    def __getitem__(self, label: str) -> RankedRun:
+        return {key: run for run in self.runs for key in (run.target, run.label, run.id)}[label]
+
+
+class MetricFigure(Figure):
+    scored: int  # cases with a score
+    of: int  # cases that it applies to
+    details: dict[str, float] = Field(default_factory=dict)
+    tables: Json = Field(default_factory=dict)  # in the scorer's own form, such as a confusion matrix
+    reasons: dict[str, int] = Field(default_factory=dict)  # failed cases by reason code, most first
+
+
+class TaskFigure(Figure):
+    cases: int
+    scored: int  # cases with at least one score
+    weight: float  # its share of `overall`, from 0 to 1
+    metrics: dict[str, MetricFigure]
+    reasons: dict[str, int] = Field(default_factory=dict)  # over all its metrics
+
+
+class Usage(ResultModel):
+    calls: int = 0
+    latency_mean_ms: float | None = None
+    latency_p50_ms: float | None = None
+    latency_p95_ms: float | None = None
+    concurrency: int | None = None  # the median number of calls in flight, at which latency was measured
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    cost_per_request: float | None = None
+    currency: str | None = None
+    unmetered: int = 0  # answers that lack the tokens or cost that others report, so that the totals are too low
+    attempts: int | None = None  # tries in all: one for each answer, plus its retries
+    untimed: int = 0  # answers that succeeded, but whose latency is in no figure
+    retry_rate: float | None = None  # the percentage of answers that took more than one attempt
+    timeout_rate: float | None = None  # the percentage of answers with an attempt that timed out
+    truncation_rate: float | None = None  # the percentage of answers that the token limit cut short
+    reused: int | None = None  # answers that were taken from another run, with no call
+
+
+class Calibrated(ResultModel):
+    """Scores with the anchor's movement since its first run taken out. Both are by `overall` and metric."""
+
+    anchor: str  # run ids: this batch's anchor, and the first one
+    reference: str
+    shift: dict[str, Difference]
+    scores: dict[str, Figure]
+
+
+class Consistency(ResultModel):
+    """Of the cases that have all `k` repeats scored, each weighing the same. An answer passes if all its metrics do."""
+
+    k: int
+    cases: int
+    pass_at_k: Figure  # passed at least once
+    all_k_pass: Figure
+    flaky: int  # cases that both passed and failed
+
+
+class FlakyCase(ResultModel):
+    """A paired case that both passed and failed within one of the runs. Counts are of scored answers."""
+
+    case_id: str
+    task: str | None
+    base_passes: int
+    base_answers: int
+    candidate_passes: int
+    candidate_answers: int
+    base_slot: int
+    candidate_slot: int
+
+
+class Saving(ResultModel):
+    """What `--stop-early` asked and spared, in answers."""
+
+    asked: int
+    planned: int
+    saved: int
+    cases: int  # asked at least once
+
+
+class TaskDifference(Difference):
+    weight: float
+    regressed: int
+    improved: int
+    metrics: dict[str, Difference]
+    reasons: dict[str, int] = Field(default_factory=dict)  # of its regressed cases, by reason code, most first
+
+
+class CaseChange(ResultModel):
+    """A paired case that went from pass to fail, or back."""
+
+    case_id: str
+    task: str | None
+    reasons: dict[str, str]  # each metric that flipped, with the reason code on its failing side
+    base_slot: int
+    candidate_slot: int
+    layer: Layer | None = None  # of a regression: what changed first
+    question: str | None = None  # of a regression: how its input starts
+
+
+class Sensitivity(ResultModel):
+    """What the runs could and could not have shown. Drops are in the figure's own unit, and chances from 0 to 1."""
+
+    detectable: float | None = None  # the smallest drop that would be significant four times in five
+    noise_review: float | None = None  # how often an unchanged system would get `review`
+    noise_block: float | None = None
+    cases_needed: int | None = None  # in all, to settle it; None if it is settled, or no number would do
+    repeats_needed: int | None = None  # instead, of these same cases in both runs
+
+
+class RuleOutcome(ResultModel):
+    rule: str  # as it would be written in a suite; or a safeguard's name, such as "errors"
+    title: str = ""  # the same in plain words
+    verdict: Verdict
+    why: str
+    cases: list[str] = Field(default_factory=list)  # the ids of the first 100 cases that it is about, if it counts any
+    sensitivity: Sensitivity | None = None  # of a rule that noise can trip
+    source: Rule | None = Field(default=None, exclude=True)  # None for a safeguard
+    sentences: list[Sentence] = Field(default_factory=list, exclude=True)  # what `why` is made of
+    title_sentence: Sentence | None = Field(default=None, exclude=True)  # `title`, ready to be translated
+
+
+class Comparison(ResultModel):
+    base: str  # run ids
+    candidate: str
+    base_name: str | None = None
+    candidate_name: str | None = None
+    verdict: Verdict
+    headline: str = ""  # one plain sentence on what got worse, and why
+    headline_sentence: Sentence | None = Field(default=None, exclude=True)  # the same, ready to be translated
+    rules: list[RuleOutcome]
+    paired: int
+    compared: int = 0  # paired cases that have a score in both runs
+    regressed: int
+    improved: int
+    overall: Difference
+    metrics: dict[str, Difference]
+    details: dict[str, Difference] = Field(default_factory=dict)  # set-level figures, as `intent.macro_f1`
+    tasks: dict[str, TaskDifference]
+    usage: dict[str, Difference]  # by the names of `USAGE_FIGURES`, each in its own unit
+    regressions: list[CaseChange]
+    improvements: list[CaseChange]
+    worsened: list[CaseChange] = Field(default_factory=list)  # did not pass before, and now lost a metric that did
+    intermittent: list[CaseChange] = Field(default_factory=list)  # negative or leak-checked, and now failing at times
+    overruled: list[CaseChange] = Field(default_factory=list)  # regressions by the scorers, but not by people's labels
+    corrected: dict[str, Difference] = Field(default_factory=dict)  # by metric, where both runs have random labels
+    flaky: list[FlakyCase] = Field(default_factory=list)  # never regressions or improvements; largest fall first
+    added: list[str]  # case ids; these three are left out of every difference
+    removed: list[str]
+    changed: list[str]
+    signatures: dict[str, str]  # under which both runs' scores were read
+    sensitivity: Sensitivity = Field(
+        default_factory=Sensitivity
+    )  # `detectable` is of `overall`; the rest, of all rules
+    explanation: Explanation = Field(default_factory=Explanation)
+    stopped_early: Saving | None = None
+    judge_drift: dict[str, Difference] = Field(default_factory=dict)  # the baseline's same answers, then and now
+    rejudged: bool = False
+    calibrated: dict[str, Difference] = Field(default_factory=dict)
+    signoff: Signoff | None = None  # one that covers exactly these runs and rules
+    record_note: str = ""  # what the verdict on record adds: other rules, a lapse, or another verdict
+    record_sentences: list[Sentence] = Field(default_factory=list, exclude=True)  # the same, ready to be translated
+
+    @computed_field  # type: ignore[prop-decorator]
+    @property
+    def may_ship(self) -> bool:
+        return self.verdict == "pass" or self.signoff is not None
+
+
+class RunSummary(ResultModel):
+    id: str
+    name: str | None
+    suite: str
+    target: str
+    status: Status
+    stop_reason: str | None
+    created_at: datetime
+    datasets: list[str]  # as NAME@NUMBER
+    selection: Selection
+    models: list[str]  # the versions that the service reported
+    cases: int
+    scored: int  # cases with at least one score
+    repeats: int
+    answers: int
+    errors: int  # answers that failed
+    error_reasons: dict[str, int]
+    unscored: int  # scores that could not be given
+    unscored_reasons: dict[str, int] = Field(default_factory=dict)  # none for a score that was not yet tried
+    overall: Figure
+    metrics: dict[str, MetricFigure]
+    tasks: dict[str, TaskFigure]
+    usage: Usage
+    judge_usage: Usage = Field(default_factory=Usage)
+    consistency: Consistency | None = None  # where there are repeats
+    contamination: Contamination | None = None
+    anchor: bool = False
+    calibrated: Calibrated | None = None
+    comparison: Comparison | None = None
+
+
+def run_statistics_of(summary: RunSummary) -> RunStatistics:
+    wanted = set(RunStatistics.model_fields)
+    found = RunStatistics(
+        **summary.model_dump(include=wanted),
+        **summary.usage.model_dump(include=wanted),
+        partial=summary.selection.partial,
+        planned=summary.cases * summary.repeats,
+    )
+    if found.attempts is None and found.latency_mean_ms is None:  # recorded answers have no latency to leave out
+        found.untimed = None
+    return found

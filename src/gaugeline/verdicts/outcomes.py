@@ -1,0 +1,384 @@
+"""What each rule makes of the evidence."""
+
+import math
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+import scipy
+
+from gaugeline.core.sentences import Sentence
+from gaugeline.core.suite import VERDICTS, Rule, Verdict
+from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Mask, Noise, sigmas, stretch
+from gaugeline.verdicts import wording
+from gaugeline.verdicts.arrays import any_per_case
+from gaugeline.verdicts.evidence import Evidence
+from gaugeline.verdicts.labels import CorrectedScore, Kappa
+from gaugeline.verdicts.measures import Measure, ScoreMeasure, reported_change, reported_estimate
+from gaugeline.verdicts.models import RuleOutcome, Sensitivity
+from gaugeline.verdicts.safety import safety_failures
+from gaugeline.verdicts.wording import format_limit, format_number, sentence
+
+
+class Significance(NamedTuple):
+    p: float = ALPHA  # two-sided
+    tests: int = 1  # that share the chance of a false alarm
+
+
+def significance_levels(evidence: Evidence, rules: Sequence[Rule]) -> list[Significance]:
+    """`no_significant_drop` rules keep a share of their own: for them a stricter level lets a drop pass.
+
+    For the others it only turns a `block` into a `review`. Bounds err on another question than drops do, namely
+    whether they are met, so they are corrected among themselves.
+    """
+    unmargined = [rule for rule in rules if rule.no_significant_drop]
+    blocking = [rule for rule in rules if rule.on_fail == "block"]
+    margined = [rule for rule in blocking if rule.max_drop is not None]
+    bounds = [rule for rule in blocking if rule.condition in ("min", "max") and not rule.allows_no_miss]
+    left = ALPHA if any(rule.on_fail == "block" for rule in unmargined) else 2 * ALPHA
+    found: dict[int, Significance] = {}
+    for group, share in ((unmargined, ALPHA), (margined, left), (bounds, 2 * ALPHA)):
+        tests = len({_test_key(evidence, rule) for rule in group}) if len(group) > 1 else 1
+        found |= dict.fromkeys(map(id, group), Significance(min(ALPHA, share / tests), tests))
+    return [found.get(id(rule), Significance()) for rule in rules]
+
+
+def _test_key(evidence: Evidence, rule: Rule) -> Hashable:
+    """The same for rules on one figure, such as `overall` and a suite's only metric."""
+    measure = evidence.measure(rule)
+    if isinstance(measure, ScoreMeasure) and (weights := measure.planned_weights()) is not None:
+        return rule.condition, hash(np.round(weights, 13).tobytes())
+    return rule.condition, rule.metric, rule.task, hash(evidence.rows(rule).tobytes())
+
+
+_Result = tuple[Verdict, list[Sentence]]
+MAX_LISTED_CASES = 100  # that an outcome lists
+
+
+def evaluate_rules(evidence: Evidence, rules: Sequence[Rule]) -> list[RuleOutcome]:
+    return [evaluate_rule(evidence, *each) for each in zip(rules, significance_levels(evidence, rules), strict=True)]
+
+
+def evaluate_rule(evidence: Evidence, rule: Rule, level: Significance) -> RuleOutcome:
+    verdict: Verdict
+    cases: list[str] = []
+    if rule.task is not None and rule.task not in evidence.layout.tasks:
+        verdict, sentences = "review", [sentence(wording.NOT_IN_RUN, name=rule.task)]
+    elif not evidence.selected(rule).any():
+        verdict, sentences = "pass" if rule.counts_cases else "review", [sentence(wording.NO_CASES)]
+    elif rule.counts_cases:
+        verdict, sentences, cases = _check_count(evidence, rule)
+    elif rule.needs_labels:
+        verdict, sentences = _check_with_labels(evidence, rule, level)
+    elif rule.compares:
+        verdict, sentences = _check_drop(evidence, rule, level)
+    else:
+        verdict, sentences = _check_bound(evidence, rule, level)
+    if verdict == "block" and rule.on_fail == "review":
+        verdict, sentences = "review", [*sentences, sentence(wording.SOFTENED)]
+    return make_outcome(rule, verdict, sentences, cases)
+
+
+def make_outcome(
+    rule: Rule | str, verdict: Verdict, sentences: list[Sentence], cases: Sequence[str] = ()
+) -> RuleOutcome:
+    source = rule if isinstance(rule, Rule) else None
+    why, listed = " ".join(map(str, sentences)), list(cases[:MAX_LISTED_CASES])
+    return RuleOutcome(rule=str(rule), verdict=verdict, why=why, cases=listed, source=source, sentences=sentences)
+
+
+def amend_outcome(found: RuleOutcome, *sentences: Sentence, verdict: Verdict | None = None) -> RuleOutcome:
+    """The outcome with more sentences, and perhaps another verdict."""
+    return make_outcome(
+        found.source or found.rule, verdict or found.verdict, [*found.sentences, *sentences], found.cases
+    )
+
+
+def worst_verdict(outcomes: Iterable[RuleOutcome]) -> Verdict:
+    return VERDICTS[max((VERDICTS.index(each.verdict) for each in outcomes), default=0)]
+
+
+def _exceeds(value: float, limit: float) -> bool:
+    """By more than floating point can account for."""
+    return value > limit and not math.isclose(value, limit, rel_tol=1e-9, abs_tol=1e-10)
+
+
+def _check_drop(evidence: Evidence, rule: Rule, strictness: Significance) -> _Result:
+    measure = evidence.measure(rule)
+    change = reported_change(measure, evidence.base, evidence.candidate)
+    if change is None:
+        return "review", [sentence(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_DIFFERENCE)]
+    upward = measure.rises_when_worse
+    drop, possible = (change.delta, change.high) if upward else (-change.delta, -change.low)
+    margin, (level, tests) = rule.max_drop or 0, strictness
+    past, significant = _exceeds(drop, margin), change.p < level
+
+    sentences = [_movement(change, margin)]
+    if rule.max_drop is not None and _exceeds(drop, 0):
+        sentences.append(sentence(wording.PAST_MARGIN if past else wording.WITHIN_MARGIN, margin=format_limit(margin)))
+    if past:
+        pattern = wording.SIGNIFICANT if significant else wording.NOT_SIGNIFICANT
+        sentences.append(sentence(pattern, p=wording.p_value(change.p, level)))
+        if level < ALPHA:
+            sentences.append(sentence(wording.CORRECTED, rules=tests, level=format_number(level, unlike=change.p)))
+    if past and significant:
+        return "block", sentences
+    if possible > 0:
+        sentences.append(sentence(wording.RISE_NOT_EXCLUDED if upward else wording.DROP_NOT_EXCLUDED, amount=possible))
+    else:
+        sentences.append(sentence(wording.WORSENING_EXCLUDED))
+    return "review" if past and rule.max_drop is not None else "pass", sentences
+
+
+def _movement(change: Change, margin: float) -> Sentence:
+    amount = abs(change.delta)
+    if not _exceeds(amount, 0):
+        return sentence(wording.UNCHANGED, candidate=change.candidate)
+    return sentence(
+        wording.ROSE if change.delta > 0 else wording.FELL,
+        amount=format_number(amount, unlike=margin),
+        base=format_number(change.base, unlike=change.candidate),
+        candidate=format_number(change.candidate, unlike=change.base),
+    )
+
+
+def _check_bound(evidence: Evidence, rule: Rule, strictness: Significance) -> _Result:
+    level = reported_estimate(evidence.measure(rule), evidence.candidate)
+    if level is None:
+        return "review", [sentence(wording.NO_COST if rule.metric.startswith("cost") else wording.NO_FIGURE)]
+    floor, bound = rule.is_floor, rule.limit
+    figures = {"value": format_number(level.value, unlike=bound), "bound": format_limit(bound)}
+    if not (_exceeds(bound, level.value) if floor else _exceeds(level.value, bound)):
+        return "pass", [sentence(wording.MEETS_MIN if floor else wording.MEETS_MAX, **figures)]
+    miss = sentence(wording.UNDER_MIN if floor else wording.OVER_MAX, **figures)
+    if rule.allows_no_miss:
+        return "block", [miss, sentence(wording.NO_MISS_ALLOWED)]
+    ends = {"low": format_number(level.low, unlike=bound), "high": format_number(level.high, unlike=bound)}
+    if level.high < bound if floor else level.low > bound:
+        needed = abs((level.high if floor else level.low) - level.value) * stretch(strictness.p)
+        sentences = [miss, sentence(wording.INTERVAL_PAST, **ends)]
+        if abs(bound - level.value) > needed:
+            return "block", sentences
+        return "review", [*sentences, sentence(wording.MISS_CORRECTED, rules=strictness.tests, amount=needed)]
+    return "review", [miss, sentence(wording.INTERVAL_REACHES, **ends)]
+
+
+def _check_with_labels(evidence: Evidence, rule: Rule, level: Significance) -> _Result:
+    measure, base, candidate = evidence.measure(rule), evidence.base, evidence.candidate
+    assert isinstance(measure, CorrectedScore | Kappa)
+    if isinstance(measure, CorrectedScore) and rule.compares:
+        measure = measure.shared(base, candidate)
+    source = wording.CORRECTED_BY_BOTH if rule.compares else wording.CORRECTED_BY
+    if isinstance(measure, Kappa):
+        source = wording.KAPPA_OF_CANDIDATE
+        if measure.lack(candidate) and not measure.lack(base):  # it is the judge's trait, and both had the same one
+            source, candidate = wording.KAPPA_OF_BASELINE, base
+    sides = [(base, wording.LABEL_BASELINE)] * rule.compares + [(candidate, wording.LABEL_CANDIDATE)]
+    if lacks := [each for side, remedy in sides if (lack := measure.lack(side)) for each in (lack, sentence(remedy))]:
+        return "review", lacks
+    if isinstance(measure, Kappa) and measure.level(candidate) is None:
+        return "review", [sentence(wording.KAPPA_UNDEFINED)]
+    verdict, sentences = (_check_drop if rule.compares else _check_bound)(
+        replace(evidence, candidate=candidate), rule, level
+    )
+    return verdict, [*sentences, sentence(source, base=measure.sampled(base), count=measure.sampled(candidate))]
+
+
+def _check_count(evidence: Evidence, rule: Rule) -> tuple[Verdict, list[Sentence], list[str]]:
+    counted = evidence.counted(rule)
+    ids = evidence.ids(counted)
+    cases = int(evidence.cells(rule).any(axis=1).sum())
+    pattern = wording.REGRESSED if rule.compares else wording.FAILED
+    sentences = [sentence(pattern, count=len(ids), cases=cases, allowed=rule.limit)]
+    if ids:
+        sentences.append(wording.case_ids(ids))
+    intermittent = safety_failures(evidence, evidence.cells(rule), newly=rule.compares).any & ~counted
+    if uncleared := evidence.ids(intermittent):
+        sentences += [sentence(wording.INTERMITTENT_UNDER_RULE, count=len(uncleared)), wording.case_ids(uncleared)]
+    if cleared := int((evidence.counted(rule, confirmed=False) & ~counted & ~intermittent).sum()):
+        sentences.append(sentence(wording.PASSED_AGAIN, count=cleared))
+    raw = evidence.unreviewed().counted(rule)
+    for said, cases_moved in ((wording.LABELS_CLEARED, raw & ~counted), (wording.LABELS_ADDED, counted & ~raw)):
+        if cases_moved.any():
+            sentences.append(sentence(said, count=int(cases_moved.sum())))
+    # A rule about one metric is not about the cases that only other metrics score.
+    selected, scored = evidence.rows(rule), any_per_case(evidence.layout.applies) & bool(cases)
+    if not rule.compares and len(unseen := selected[~scored[selected]]):
+        named = sorted(evidence.layout.ids[row] for row in unseen)
+        sentences += [sentence(wording.NOT_COUNTED, count=len(named)), wording.case_ids(named)]
+    doubtful = len(ids) + len(uncleared) > rule.limit or not (cases or rule.compares)
+    return "block" if len(ids) > rule.limit else "review" if doubtful else "pass", sentences, ids + uncleared
+
+
+DRAWS = 4000
+MAX_CASES_CORRELATED = 2000  # enough to tell how far two figures' noise goes together
+MAX_CASES_NEEDED = 1_000_000
+MAX_REPEATS_NEEDED = 20
+
+
+@dataclass
+class _NoiseModel:
+    change: Change
+    drop: float
+    possible: float  # the largest drop within its interval
+    noise: Noise
+    pattern: Floats  # each answer's part in the noise
+
+
+def assess_sensitivity(evidence: Evidence, outcomes: Sequence[RuleOutcome]) -> tuple[list[RuleOutcome], Sensitivity]:
+    """The rules' outcomes, each with its sensitivity, and that of the whole gate."""
+    rules = [each.source for each in outcomes if each.source]
+    strays = _residuals(evidence)
+    figures = {
+        number: figure
+        for number, rule in enumerate(rules)
+        if rule.compares
+        and not rule.counts_cases
+        and (figure := _noise_model(evidence, evidence.measure(rule), strays))
+    }
+    chance = np.random.default_rng(0)
+    draws = dict(zip(figures, _correlated_draws([each.pattern for each in figures.values()], chance), strict=True))
+    stopped, blocked = np.zeros((2, len(rules), DRAWS), dtype=bool)
+    assessed = list(outcomes)
+    for number, (rule, level) in enumerate(zip(rules, significance_levels(evidence, rules), strict=True)):
+        if figure := figures.get(number):
+            drops = draws[number] * figure.noise.spread
+            stopped[number] = drops > (rule.max_drop or 0)
+            blocked[number] = stopped[number] & (drops > figure.noise.threshold(level.p))
+            if rule.no_significant_drop:
+                stopped[number] = blocked[number]
+            found = _sample_size_needed(evidence, rule, figure, level.p)
+            found.detectable = figure.noise.detectable(level.p)
+        elif rule.condition == "max_regressed" and (expected := _chance_regressions(evidence, rule)) is not None:
+            stopped[number] = blocked[number] = chance.random(DRAWS) < scipy.special.pdtrc(rule.limit, expected)
+            found = Sensitivity()
+        else:
+            continue
+        blocked[number] &= rule.on_fail == "block"
+        found.noise_review, found.noise_block = _false_alarm_rates(stopped[number], blocked[number])
+        assessed[number] = _with_sensitivity(outcomes[number], found)
+
+    overall = _noise_model(
+        evidence, ScoreMeasure(evidence.layout, np.flatnonzero(evidence.paired), every_task=True), strays
+    )
+    whole = Sensitivity(detectable=overall.noise.detectable(ALPHA) if overall else None)
+    if any(each.sensitivity for each in assessed):
+        whole.noise_review, whole.noise_block = _false_alarm_rates(stopped.max(axis=0), blocked.max(axis=0))
+    if not any(each.verdict == "block" for each in assessed):
+        doubts = [each for each in assessed if each.verdict == "review"] or assessed
+        needs = [each.sensitivity for each in doubts if each.sensitivity and each.sensitivity.cases_needed]
+        whole.cases_needed = max((each.cases_needed or 0 for each in needs), default=None)
+        if all(each.repeats_needed for each in needs):
+            whole.repeats_needed = max((each.repeats_needed or 0 for each in needs), default=None)
+    return assessed, whole
+
+
+def _false_alarm_rates(stopped: Mask, blocked: Mask) -> tuple[float, float]:
+    return round(float((stopped & ~blocked).mean()), 3), round(float(blocked.mean()), 3)
+
+
+def _with_sensitivity(found: RuleOutcome, sensitivity: Sensitivity) -> RuleOutcome:
+    sentences = []
+    if found.verdict == "review" and sensitivity.cases_needed:
+        sentences.append(sentence(wording.CASES_WOULD_SETTLE, cases=sensitivity.cases_needed))
+        if sensitivity.repeats_needed:
+            sentences.append(sentence(wording.REPEATS_WOULD_SETTLE, repeats=sensitivity.repeats_needed))
+    told = amend_outcome(found, *sentences)
+    told.sensitivity = sensitivity
+    return told
+
+
+def _residuals(evidence: Evidence) -> Floats | None:
+    """By case, metric and answer of either run: how far it lies from its case's mean in that run.
+
+    Scaled so that the squares of a case add up to the variance of one answer. None if few cases were repeated.
+    """
+    sides = (evidence.base, evidence.candidate)
+    freedom = sum(np.maximum(side.scored.sum(axis=2) - 1, 0) for side in sides)
+    if 2 * np.count_nonzero(freedom) <= evidence.layout.applies[evidence.paired].sum():
+        return None
+    apart = np.concatenate([side.values[:, :, : side.repeats] - side.means[:, :, None] for side in sides], axis=2)
+    strays: Floats = np.nan_to_num(apart) / np.sqrt(np.maximum(freedom, 1))[:, :, None]
+    return strays
+
+
+def _noise_model(evidence: Evidence, measure: Measure, strays: Floats | None) -> _NoiseModel | None:
+    base, candidate = evidence.base, evidence.candidate
+    if not (change := measure.change(base, candidate)):
+        return None
+    drop, possible = (change.delta, change.high) if measure.rises_when_worse else (-change.delta, -change.low)
+    if not isinstance(measure, ScoreMeasure):
+        spread = (change.high - change.low) / 2 / sigmas(ALPHA)
+        return _NoiseModel(change, drop, possible, Noise(spread, spread), np.zeros(0))
+
+    rows, columns, weights = measure.rows, measure.columns, measure.weights(base, candidate)
+    assert weights is not None
+    # A run that stopped early stands for the whole run, whose verdict it foresaw.
+    share = float((~candidate.fair(measure.bearing).unasked[measure.bearing, 0]).mean())
+    moved = 100 * (weights * np.nan_to_num(candidate.means - base.means)[rows, columns]).sum(axis=1)
+    unit = evidence.layout.unit[rows]
+    seen, step = np.bincount(unit, moved), 100 * share * float((np.bincount(unit, weights.sum(axis=1)) ** 2).sum())
+    if strays is None:  # then flakiness cannot be told from change; but what went only one way is no noise
+        gains, losses = seen[seen > 0].sum(), -seen[seen < 0].sum()
+        parts = moved[:, None] * math.sqrt(2 * min(gains, losses) / (gains + losses) if change.p < ALPHA else 1)
+        per_answer = None
+    else:
+        parts = 100 * (weights[:, :, None] * strays[rows, columns]).sum(axis=1)
+        per_answer = share * float((parts**2).sum())
+        parts *= math.sqrt(1 / base.repeats + 1 / candidate.repeats)
+    sizes = np.sqrt((parts**2).sum(axis=1))
+    noise = Noise(
+        spread=math.sqrt(share * float((sizes**2).sum())),
+        seen=math.sqrt(share * float((seen**2).sum())),
+        step=step,
+        grain=share * float((sizes**2).sum() / (sizes.sum() or 1)),
+        per_answer=per_answer,
+    )
+    pattern = np.zeros((min(MAX_CASES_CORRELATED, len(evidence.paired)), parts.shape[1]))
+    pattern[rows[rows < len(pattern)]] = parts[rows < len(pattern)]
+    return _NoiseModel(change, drop, possible, noise, pattern.ravel())
+
+
+def _correlated_draws(patterns: list[Floats], chance: "np.random.Generator") -> Floats:
+    """Standard normal draws for each figure, correlated as far as the figures rest on the same answers."""
+    if not patterns:
+        return np.zeros((0, DRAWS))
+    table = np.zeros((len(patterns), max(map(len, patterns))))
+    for row, pattern in zip(table, patterns, strict=True):
+        row[: len(pattern)] = pattern / (np.linalg.norm(pattern) or 1)
+    correlation = table @ table.T
+    np.fill_diagonal(correlation, 1 + 1e-9)
+    draws: Floats = np.linalg.cholesky(correlation) @ chance.standard_normal((len(patterns), DRAWS))
+    return draws
+
+
+def _sample_size_needed(evidence: Evidence, rule: Rule, figure: _NoiseModel, level: float) -> Sensitivity:
+    """A drop past the margin is settled once it is significant; one within it, once the interval is within it too."""
+    rows, drop, change = evidence.bearing(rule), figure.drop, figure.change
+    if (margin := rule.max_drop) is None or evidence.candidate.due is not None or rule.corrected:
+        return Sensitivity()
+    past = drop > margin + 1e-9
+    if change.p < level if past else figure.possible <= margin:
+        return Sensitivity()
+    need = figure.noise.to_show(drop, level) if past else figure.noise.to_exclude(margin - drop)
+    cases = len(rows) * max(need.times_the_cases(), 1.1)
+    if cases > MAX_CASES_NEEDED:
+        return Sensitivity()
+    rounding = 10 ** max(int(math.log10(cases)) - 1, 0)
+    more = range(max(evidence.base.repeats, evidence.candidate.repeats) + 1, MAX_REPEATS_NEEDED + 1)
+    return Sensitivity(
+        cases_needed=math.ceil(cases / rounding) * rounding, repeats_needed=next(filter(need.met_by, more), None)
+    )
+
+
+def _chance_regressions(evidence: Evidence, rule: Rule) -> float | None:
+    """How many flaky cases may be expected to pass every time in one run, and fail every time in the next."""
+    base, candidate, cells = evidence.base, evidence.candidate, evidence.cells(rule)
+    orders = math.comb(base.repeats + candidate.repeats, base.repeats)
+    if min(base.repeats, candidate.repeats) < 2 or candidate.due is not None:
+        return None
+    (passed, failed), (passes, fails) = base.outcomes(cells), candidate.outcomes(cells)
+    # Their answers, in another order, would have been a regression.
+    near = (passed + passes == base.repeats) & (failed + fails == candidate.repeats) & (passed * failed > 0)
+    return float(near.sum()) / (orders - 2)
