@@ -2,138 +2,110 @@
 
 from gaugeline.auth.queries.audit_log import EventFilter
 from gaugeline.auth.service.audit_log import search_audit
-from gaugeline.auth.service.people import add_person
-from gaugeline.auth.service.people import add_workspace
-from gaugeline.auth.service.people import change_person
-from gaugeline.auth.service.people import list_members
-from gaugeline.auth.service.people import list_people
-from gaugeline.auth.service.people import list_workspaces
-from gaugeline.auth.service.people import remove_member
-from gaugeline.auth.service.people import reset_password
-from gaugeline.auth.service.people import set_member
-from gaugeline.auth.service.people import set_signers
-from gaugeline.auth.service.tokens import create_token
-from gaugeline.auth.service.tokens import list_tokens
-from gaugeline.auth.service.tokens import revoke_token
+from gaugeline.auth.service.people import (
+    add_person,
+    add_workspace,
+    change_person,
+    list_members,
+    list_people,
+    list_workspaces,
+    remove_member,
+    reset_password,
+    set_member,
+    set_signers,
+)
+from gaugeline.auth.service.tokens import create_token, list_tokens, revoke_token
 from gaugeline.auth.workspace import Workspace
-from gaugeline.core.answer import Answer
-from gaugeline.core.answer import Score
-from gaugeline.core.answer import ToolCall
-from gaugeline.core.case import Case
-from gaugeline.core.case import Document
-from gaugeline.core.errors import Forbidden
-from gaugeline.core.errors import GaugelineError
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import NotFound
-from gaugeline.core.errors import Stopped
-from gaugeline.datasets.service.drafts import commit_draft
-from gaugeline.datasets.service.drafts import discard_draft
-from gaugeline.datasets.service.drafts import drop_edit
-from gaugeline.datasets.service.drafts import edit_case
-from gaugeline.datasets.service.drafts import keep_edit
-from gaugeline.datasets.service.drafts import remove_case
-from gaugeline.datasets.service.drafts import show_draft
-from gaugeline.datasets.service.quality import check_overlap
-from gaugeline.datasets.service.quality import lint_dataset
-from gaugeline.datasets.service.quality import sample_dataset
-from gaugeline.datasets.service.versions import diff_datasets
-from gaugeline.datasets.service.versions import export_dataset
-from gaugeline.datasets.service.versions import import_dataset
-from gaugeline.datasets.service.versions import list_datasets
-from gaugeline.datasets.service.versions import list_published
-from gaugeline.datasets.service.versions import publish_dataset
-from gaugeline.datasets.service.versions import show_dataset
-from gaugeline.datasets.service.versions import tag_dataset
-from gaugeline.datasets.service.versions import withdraw_dataset
-from gaugeline.evaluation.models import Runs
-from gaugeline.evaluation.models import Unfinished
-from gaugeline.evaluation.service.archives import export_run
-from gaugeline.evaluation.service.archives import import_run
-from gaugeline.evaluation.service.archives import pull
-from gaugeline.evaluation.service.archives import push
-from gaugeline.evaluation.service.comparing import compare
-from gaugeline.evaluation.service.comparing import gate
-from gaugeline.evaluation.service.comparing import report
-from gaugeline.evaluation.service.comparing import signoff
+from gaugeline.core.answer import Answer, Score, ToolCall
+from gaugeline.core.case import Case, Document
+from gaugeline.core.errors import Forbidden, GaugelineError, InputError, NotFound, Stopped
+from gaugeline.datasets.service.drafts import (
+    commit_draft,
+    discard_draft,
+    drop_edit,
+    edit_case,
+    keep_edit,
+    remove_case,
+    show_draft,
+)
+from gaugeline.datasets.service.quality import check_overlap, lint_dataset, sample_dataset
+from gaugeline.datasets.service.versions import (
+    diff_datasets,
+    export_dataset,
+    import_dataset,
+    list_datasets,
+    list_published,
+    publish_dataset,
+    show_dataset,
+    tag_dataset,
+    withdraw_dataset,
+)
+from gaugeline.evaluation.models import Runs, Unfinished
+from gaugeline.evaluation.service.archives import export_run, import_run, pull, push
+from gaugeline.evaluation.service.comparing import compare, gate, report, signoff
 from gaugeline.evaluation.service.deleting import delete_runs
-from gaugeline.evaluation.service.overview import list_releases
-from gaugeline.evaluation.service.overview import show_release
-from gaugeline.evaluation.service.projects import demo
-from gaugeline.evaluation.service.projects import init
-from gaugeline.evaluation.service.projects import list_examples
-from gaugeline.evaluation.service.projects import schema
-from gaugeline.evaluation.service.running import check
-from gaugeline.evaluation.service.running import rescore
-from gaugeline.evaluation.service.running import resume
-from gaugeline.evaluation.service.running import run
-from gaugeline.evaluation.service.runs import baseline_history
-from gaugeline.evaluation.service.runs import lineage
-from gaugeline.evaluation.service.runs import list_baselines
-from gaugeline.evaluation.service.runs import list_runs
-from gaugeline.evaluation.service.runs import remove_baseline
-from gaugeline.evaluation.service.runs import set_baseline
-from gaugeline.evaluation.service.runs import show_run
-from gaugeline.generation.service.generating import PartlyGenerated
-from gaugeline.generation.service.generating import generate_cases
+from gaugeline.evaluation.service.overview import list_releases, show_release
+from gaugeline.evaluation.service.projects import demo, init, list_examples, schema
+from gaugeline.evaluation.service.running import check, rescore, resume, run
+from gaugeline.evaluation.service.runs import (
+    baseline_history,
+    lineage,
+    list_baselines,
+    list_runs,
+    remove_baseline,
+    set_baseline,
+    show_run,
+)
+from gaugeline.generation.service.generating import PartlyGenerated, generate_cases
 from gaugeline.generation.service.perturbing import perturb_dataset
-from gaugeline.integrations.connectors import Connector
-from gaugeline.integrations.connectors import connector
-from gaugeline.integrations.service import add_channel
-from gaugeline.integrations.service import list_channels
-from gaugeline.integrations.service import list_connectors
-from gaugeline.integrations.service import remove_channel
-from gaugeline.integrations.service import try_channels
-from gaugeline.integrations.service import write_back
+from gaugeline.integrations.connectors import Connector, connector
+from gaugeline.integrations.service import (
+    add_channel,
+    list_channels,
+    list_connectors,
+    remove_channel,
+    try_channels,
+    write_back,
+)
 from gaugeline.jobs.options import Order
-from gaugeline.jobs.service import add_schedule
-from gaugeline.jobs.service import cancel_job
-from gaugeline.jobs.service import list_jobs
-from gaugeline.jobs.service import list_registered
-from gaugeline.jobs.service import list_schedules
-from gaugeline.jobs.service import register
-from gaugeline.jobs.service import remove_schedule
-from gaugeline.jobs.service import retry_job
-from gaugeline.jobs.service import show_job
-from gaugeline.jobs.service import submit
-from gaugeline.jobs.service import unregister
-from gaugeline.jobs.service import wait_for_job
-from gaugeline.jobs.service import work
-from gaugeline.playground.service.prompts import diff_prompts
-from gaugeline.playground.service.prompts import list_prompts
-from gaugeline.playground.service.prompts import save_prompt
-from gaugeline.playground.service.prompts import show_prompt
-from gaugeline.review.service.judges import add_judge_examples
-from gaugeline.review.service.judges import audit_judge
-from gaugeline.review.service.judges import try_judge
-from gaugeline.review.service.review import export_review
-from gaugeline.review.service.review import import_labels
-from gaugeline.review.service.review import queue_review
-from gaugeline.review.service.review import review_agreement
-from gaugeline.review.service.rubrics import copy_rubric
-from gaugeline.review.service.rubrics import list_rubrics
+from gaugeline.jobs.service import (
+    add_schedule,
+    cancel_job,
+    list_jobs,
+    list_registered,
+    list_schedules,
+    register,
+    remove_schedule,
+    retry_job,
+    show_job,
+    submit,
+    unregister,
+    wait_for_job,
+    work,
+)
+from gaugeline.playground.service.prompts import diff_prompts, list_prompts, save_prompt, show_prompt
+from gaugeline.review.service.judges import add_judge_examples, audit_judge, try_judge
+from gaugeline.review.service.review import export_review, import_labels, queue_review, review_agreement
+from gaugeline.review.service.rubrics import copy_rubric, list_rubrics
 from gaugeline.runs.progress import Watcher
-from gaugeline.scorers.base import Scorer
-from gaugeline.scorers.base import scorer
+from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.server.moving import move_store
 from gaugeline.server.service import serve
-from gaugeline.targets.base import Provider
-from gaugeline.targets.base import provider
-from gaugeline.targets.models import CallError
-from gaugeline.targets.models import OnError
+from gaugeline.targets.base import Provider, provider
+from gaugeline.targets.models import CallError, OnError
 from gaugeline.targets.retrying import RetryingProvider
 from gaugeline.traces.models import Feedback
-from gaugeline.traces.options import Sampling
-from gaugeline.traces.options import TraceFilter
-from gaugeline.traces.service import delete_trace
-from gaugeline.traces.service import import_traces
-from gaugeline.traces.service import list_traces
-from gaugeline.traces.service import score_traces
-from gaugeline.traces.service import show_trace
-from gaugeline.traces.service import trace_coverage
-from gaugeline.traces.service import trace_expiry
-from gaugeline.traces.service import trace_feedback
-from gaugeline.traces.service import trace_trend
-from gaugeline.traces.service import traces_to_cases
-from gaugeline.verdicts.models import Comparison
-from gaugeline.verdicts.models import Ranking
-from gaugeline.verdicts.models import RunSummary
+from gaugeline.traces.options import Sampling, TraceFilter
+from gaugeline.traces.service import (
+    delete_trace,
+    import_traces,
+    list_traces,
+    score_traces,
+    show_trace,
+    trace_coverage,
+    trace_expiry,
+    trace_feedback,
+    trace_trend,
+    traces_to_cases,
+)
+from gaugeline.verdicts.models import Comparison, Ranking, RunSummary

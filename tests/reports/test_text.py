@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gaugeline.reports import excerpts
-from gaugeline.reports.sampling import spread
+from gaugeline.reports.excerpts import pick_evenly
 from gaugeline.ui import numbers
 
 TEXTS = st.text("ab 退款\n", max_size=200)
@@ -57,6 +57,6 @@ def test_a_long_answer_is_shown_from_where_it_parts_from_the_other():
 
 @given(st.lists(st.tuples(st.integers(0, 4), st.integers(0, 2), st.uuids())), st.integers(15, 20))
 def test_spreading_drops_no_task_and_no_reason_while_there_is_room(items, most):
-    chosen = spread(items, most, lambda item: item[0], lambda item: item[1])
+    chosen = pick_evenly(items, most, lambda item: item[0], lambda item: item[1])
     assert len(set(chosen)) == min(most, len(items))
     assert {item[:2] for item in chosen} == {item[:2] for item in items}

@@ -2,11 +2,12 @@
 
 import re
 from base64 import b64decode, b64encode
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from gaugeline.core.errors import InputError, Location, Problems
+from gaugeline.core.errors import InputError, Location, NotFound, Problems
 from gaugeline.core.files import expanded
 from gaugeline.core.jsonio import digest_bytes
 from gaugeline.lib.tables.table import Row
@@ -86,3 +87,15 @@ def data_url(data: bytes, what: str) -> bytes:
 
 def image_digests(fields: dict[str, Any]) -> list[str]:
     return [image.removeprefix("blob:") for image in fields.get("images", ()) if image.startswith("blob:")]
+
+
+_RASTER = re.compile(rb"data:(image/(?:png|jpe?g|gif|webp|bmp));base64,", re.IGNORECASE)
+
+
+def picture(image: str, load_blob: Callable[[str], bytes]) -> tuple[str, bytes]:
+    """The media type and bytes of a stored image. Never of a kind that can hold a script."""
+    url = load_blob(image.removeprefix(BLOB)) if image.startswith(BLOB) else b""
+    if head := _RASTER.match(url):
+        with suppress(ValueError):
+            return head[1].decode().lower(), b64decode(url[head.end() :])
+    raise NotFound("there is no such picture that can be shown")

@@ -20,8 +20,8 @@ from gaugeline.db.store import Store
 from gaugeline.evaluation.comparing import compare_runs, rank_runs
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.safeguards import earlier_baselines
-from gaugeline.reports import facts
-from gaugeline.reports.lengths import ByLength, judged_by_length
+from gaugeline.reports import models
+from gaugeline.reports.charts import ByLength, judged_by_length
 from gaugeline.review.audit import audit
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.gold import RUNS_SEARCHED
@@ -52,7 +52,7 @@ class ComparisonView(RunView):
     titles: list[Sentence | None]
     headline: Sentence | None
     record_sentences: list[Sentence]
-    findings: facts.Findings
+    findings: models.Findings
     unpaired: dict[str, int]
 
 
@@ -120,7 +120,7 @@ def _compute_comparison_view(
         titles=[outcome.title_sentence for outcome in comparison.rules],
         headline=comparison.headline_sentence,
         record_sentences=comparison.record_sentences,
-        findings=facts.findings(comparison),
+        findings=models.findings(comparison),
         unpaired={name: len(getattr(comparison, name)) for name in UNPAIRED},
     )
     return view, sets

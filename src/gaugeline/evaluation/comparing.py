@@ -17,7 +17,7 @@ from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import baseline_signatures, drift_unchecked, measure_drift, same_judges, score_baseline
 from gaugeline.evaluation.releases import build_release, record_release
 from gaugeline.evaluation.safeguards import hidden_drops, measure_slide
-from gaugeline.reports.facts import unscored_sentences
+from gaugeline.reports.models import unscored_sentences
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import (
@@ -273,7 +273,7 @@ def rank_runs(
         hint = f"{lacking} `gaugeline resume RUN` finishes one.".strip()
         raise InputError("none of these runs has a score for half its cases", hint=hint)
     *others, model = ranked
-    pairings = [pair(store, run, model) for run in others]
+    pairings = [pair_cases(store, run, model) for run in others]
     for _ in range(2):  # where the scorers' files have changed since, those that seemed ready are scored anew too
         before = model.signatures
         for run, pairing in zip(others, pairings, strict=True):

@@ -7,9 +7,10 @@ from gaugeline.core.keys import KeyHider
 from gaugeline.core.release import Basis, Finding, Release, Sentences, Signoff
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
+from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifications import notify
-from gaugeline.reports import facts
-from gaugeline.reports.verdict_notice import verdict_notice
+from gaugeline.reports import models
+from gaugeline.reports.notice import verdict_notice
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.ui.translation import with_translations
 from gaugeline.verdicts.models import Comparison
@@ -42,12 +43,12 @@ def build_release(base: Run, candidate: Run, comparison: Comparison, basis: Basi
         **comparison.model_dump(include={"rejudged", "headline", "regressed", "improved"}),
         compared=comparison.compared,
         first_regressed=[
-            each.change.candidate_slot for each in facts.findings(comparison, MAX_REGRESSIONS_LISTED).cases
+            each.change.candidate_slot for each in models.findings(comparison, MAX_REGRESSIONS_LISTED).cases
         ],
         rules=findings,
         sentences=Sentences(
-            headline=with_translations(facts.headline(comparison)),
-            titles=[with_translations(facts.title(each)) for each in comparison.rules],
+            headline=with_translations(models.headline(comparison)),
+            titles=[with_translations(models.title(each)) for each in comparison.rules],
             reasons=[list(map(with_translations, each.sentences)) for each in comparison.rules],
         ),
         basis=basis,
@@ -99,4 +100,4 @@ def notify_verdict(store: Store, base: Run, candidate: Run, comparison: Comparis
         *other_verdicts[:1],
         *signoffs[:1],
     ]
-    notify(store, verdict_notice(base, candidate, comparison), once=digest(news))
+    notify(store, Notice(event="verdict", **verdict_notice(base, candidate, comparison)), once=digest(news))

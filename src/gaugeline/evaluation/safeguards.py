@@ -79,7 +79,7 @@ def remaining_slide_margin(
 def measure_slide(
     store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, rescore: Rescorer
 ) -> tuple[list[Sentence], list[Sentence]]:
-    """Why the drop since an earlier baseline is or may be too large, and which baselines could not be compared."""
+    """Sentence the drop since an earlier baseline is or may be too large, and which baselines could not be compared."""
     lines = [line for line in earlier_baselines(store, base, candidate) if line]
     step = evidence.difference(evidence.scores()).delta if lines else None
     found = {
@@ -150,7 +150,7 @@ def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> f
     return total if rejudged else None
 
 
-def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, score: bool) -> Iterator[Why]:
+def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, score: bool) -> Iterator[Sentence]:
     """The clear drops that the baseline's settings of a metric show, where the candidate has other settings.
 
     No service is called, so a judge's metric is left out. Without `score`, only stored scores are read.

@@ -1,66 +1,46 @@
 """One job as one worker has it at hand, and the three kinds of work on it: start, a share, and finish."""
 
-from collections.abc import AsyncIterator
-from collections.abc import Callable
-from collections.abc import Iterable
-from collections.abc import Iterator
-from collections.abc import Sequence
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from functools import partial
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import Stopped
+from itertools import islice
+from time import monotonic
+from typing import NamedTuple
+
+from pydantic import TypeAdapter
+
+from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.keys import KeyHider
-from gaugeline.core.run import CaseRecord
-from gaugeline.core.run import Run
-from gaugeline.core.run import Signatures
-from gaugeline.core.suite import Suite
-from gaugeline.core.suite import VERDICTS
-from gaugeline.db.outages import is_outage
-from gaugeline.db.outages import retry_on_outage
+from gaugeline.core.run import CaseRecord, Run, Signatures
+from gaugeline.core.suite import VERDICTS, Suite
+from gaugeline.db.outages import is_outage, retry_on_outage
 from gaugeline.db.schema import OPEN_JOB_STATES
 from gaugeline.db.store import Store
-from gaugeline.evaluation.running import failure_reason
-from gaugeline.evaluation.running import finish_runs
-from gaugeline.evaluation.running import probe_providers
+from gaugeline.evaluation.running import failure_reason, finish_runs, probe_providers
 from gaugeline.jobs.models import Job
 from gaugeline.jobs.queries import JobQueries
-from gaugeline.jobs.queueing import end_job
-from gaugeline.jobs.queueing import job_runs
+from gaugeline.jobs.queueing import end_job, job_runs
 from gaugeline.jobs.submission import production_metrics
 from gaugeline.jobs.suite_package import open_stored
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.lease import RunLock
-from gaugeline.runs.pending import Step
-from gaugeline.runs.pending import WorkSource
+from gaugeline.runs.pending import Step, WorkSource
 from gaugeline.runs.planning import BATCH_SIZE
-from gaugeline.runs.preparation import PreparedRun
-from gaugeline.runs.preparation import prepare_resume
-from gaugeline.runs.progress import Progress
-from gaugeline.runs.progress import Watcher
-from gaugeline.runs.queries.results import NewAnswer
-from gaugeline.runs.queries.results import NewScore
-from gaugeline.runs.queries.results import PAGE
-from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.runs.preparation import PreparedRun, prepare_resume
+from gaugeline.runs.progress import Progress, Watcher
+from gaugeline.runs.queries.results import PAGE, NewAnswer, NewScore, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources
-from gaugeline.targets.budget import Budget
-from gaugeline.targets.budget import Spending
-from gaugeline.targets.registry import REGISTERED
-from gaugeline.targets.registry import RegistryQueries
-from gaugeline.targets.registry import SECTIONS
-from gaugeline.targets.registry import find_registered
+from gaugeline.targets.budget import Budget, Spending
+from gaugeline.targets.registry import REGISTERED, SECTIONS, RegistryQueries, find_registered
 from gaugeline.targets.shared_limits import SharedServices
 from gaugeline.traces.backflow import run_backflow
 from gaugeline.traces.production import ProductionScoring
 from gaugeline.verdicts.models import RunSummary
 from gaugeline.verdicts.stored_summaries import save_summary
-from itertools import islice
-from pydantic import TypeAdapter
-from time import monotonic
-from typing import NamedTuple
-import asyncio
-import logging
 
 CONCURRENT_SHARDS = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
 MIN_SHARD_SIZE = 8

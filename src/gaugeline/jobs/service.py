@@ -41,8 +41,8 @@ from gaugeline.targets.shared_limits import WorkerQueries
 from gaugeline.traces.models import BackflowResult
 from gaugeline.traces.production import ScoringResult
 from gaugeline.traces.service import authorize_unmasking
-from gaugeline.verdicts.on_record import update_from_record
-from gaugeline.verdicts.shapes import RunSummary
+from gaugeline.verdicts.models import RunSummary
+from gaugeline.verdicts.release_status import refresh_stored_verdict
 
 DEAD_AFTER = 20.0  # seconds
 WAIT_SECONDS = 0.5
@@ -288,7 +288,7 @@ def _job_details(store: Store, job: Job) -> JobDetails:
         **dict(_job_info(store, job)), workers=count_live_workers(store), **{kind: loads(result)} if result else {}
     )
     for comparison in filter(None, (each.comparison for each in details.runs)):
-        update_from_record(store, comparison)
+        refresh_stored_verdict(store, comparison)
     return details
 
 

@@ -9,22 +9,22 @@ from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps, storable
 from gaugeline.core.run import CaseRecord, Run, Signatures
 from gaugeline.db.store import Store
-from gaugeline.reports.subject import Subject
+from gaugeline.reports.files import ReportInput
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.verdicts.labels import apply_labels
 
 
-def write_summary(subject: Subject, file: BinaryIO, language: str | None) -> None:
+def write_summary(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
     shown = json.loads((subject.ranking or subject.summary).model_dump_json())
     figures = shown if subject.ranking else {"runs": [shown]}
     file.write(json.dumps(figures, ensure_ascii=False, indent=2).encode() + b"\n")
 
 
-def write_answers(subject: Subject, file: BinaryIO, language: str | None) -> None:
+def write_answers(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
     store, run = subject.store, subject.run
-    for row in rows_of(run, in_dataset_order(store, run)):
+    for row in answer_rows(run, in_dataset_order(store, run)):
         # JSON allows these three raw, but readers that split lines the Unicode way would cut the line at them.
         line = dumps(row).replace("\x85", "\\u0085").replace("\u2028", "\\u2028").replace("\u2029", "\\u2029")
         file.write(storable(line).encode() + b"\n")
@@ -38,7 +38,7 @@ def in_dataset_order(store: Store, run: Run, signatures: Signatures | None = Non
     )
 
 
-def rows_of(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:
+def answer_rows(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:
     """A row for each answer, in the order of the repeats."""
     for record in records:
         case = record.case
@@ -53,10 +53,10 @@ def rows_of(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:
                 "reference": case.reference,
                 "status": "error" if answer.error else "ok",
                 "error": {"code": answer.error.code, "message": answer.error.message} if answer.error else None,
-                **_said(answer),
-                **call_facts(answer),
+                **_answer_fields(answer),
+                **call_details(answer),
                 "conversation_id": answer.conversation_id,
-                "turns": [{"asked": turn.asked, **_said(turn)} for turn in answer.turns],
+                "turns": [{"asked": turn.asked, **_answer_fields(turn)} for turn in answer.turns],
                 "scores": {
                     name: {"value": each.value, "passed": each.passed, "reason": each.reason, "comment": each.comment}
                     | ({"label": asdict(each.label)} if each.label else {})
@@ -66,7 +66,7 @@ def rows_of(run: Run, records: Iterable[CaseRecord]) -> Iterator[Json]:
             }
 
 
-def call_facts(answer: Answer) -> Json:
+def call_details(answer: Answer) -> Json:
     """How the call went. Without a count of attempts, as in a recorded answer, only what did happen is known."""
     counted = answer.attempts is not None
     return {
@@ -77,7 +77,7 @@ def call_facts(answer: Answer) -> Json:
     }
 
 
-def _said(answer: Answer) -> Json:
+def _answer_fields(answer: Answer) -> Json:
     documents = answer.documents
     return {
         "output": answer.output,

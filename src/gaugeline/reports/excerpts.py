@@ -1,12 +1,16 @@
 """Long texts cut to what a page can hold, keeping the place where two of them differ."""
 
 import re
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice, zip_longest
+from math import inf
+from typing import NamedTuple, TypeVar
 
 from rapidfuzz.distance import Indel, Prefix
 
 from gaugeline.core.case import Document
+from gaugeline.verdicts.models import REQUIREMENT_FAILED, CaseChange, Part, TaskDifference, TaskFigure
 
 CONTEXT = 150  # characters kept on each side of a difference
 MAX_MARKED = 4_000  # characters of a text with its differences marked
@@ -42,12 +46,12 @@ def contrasted(text: str, most: int, beside: str, *, is_old: bool) -> list[Piece
 def marked(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
     """Both texts, with the words that the other lacks marked and long stretches that they share left out."""
     before, after = (
-        [part for piece in side for part in _stretch(piece.text, piece.differs)] for side in _marks(old, new)
+        [part for piece in side for part in _shortened(piece.text, piece.differs)] for side in _marks(old, new)
     )
     return _capped(before), _capped(after)
 
 
-def documents_beside(
+def paired_documents(
     own: Sequence[Document], others: Sequence[Document] | None, most: int
 ) -> list[tuple[Document, str | None]]:
     """Each with the other run's text for its id, or None if it has none. Of too many, those that differ are kept."""
@@ -73,7 +77,7 @@ def _marks(old: str, new: str) -> tuple[list[Piece], list[Piece]]:
     return old_pieces, new_pieces
 
 
-def _stretch(text: str, differs: bool) -> list[Piece]:
+def _shortened(text: str, differs: bool) -> list[Piece]:
     if differs or len(text) <= 3 * CONTEXT:
         return [Piece(text, differs)] if text else []
     return [Piece(text[:CONTEXT]), Piece(left_out=len(text) - 2 * CONTEXT), Piece(text[-CONTEXT:])]
@@ -87,3 +91,61 @@ def _capped(pieces: list[Piece]) -> list[Piece]:
             return [*pieces[:place], Piece(piece.text[:room], piece.differs), Piece(left_out=rest)]
         room -= len(piece.text)
     return pieces
+
+
+Item = TypeVar("Item")
+MAX_UNSORTED = 10
+
+
+def pick_evenly(
+    items: Iterable[Item], most: int, task: Callable[[Item], Hashable], reason: Callable[[Item], Hashable]
+) -> list[Item]:
+    """Tasks take turns, and so do the reasons within a task, the largest group first."""
+    by_task = (_round_robin(_groups(of_task, reason)) for of_task in _groups(items, task))
+    return list(islice(_round_robin(by_task), most))
+
+
+def pick_changes(changes: Iterable[CaseChange], most: int) -> list[CaseChange]:
+    return pick_evenly(changes, most, lambda change: change.task, lambda change: case_causes(change.reasons))
+
+
+def root_causes(counts: Mapping[str, int]) -> dict[str, int]:
+    """For reasons over several metrics: one that failed only because a metric that it requires did is no cause."""
+    return {code: count for code, count in counts.items() if code != REQUIREMENT_FAILED} or dict(counts)
+
+
+def case_causes(reasons: Mapping[str, str]) -> tuple[str, ...]:
+    return tuple(root_causes(Counter(reasons.values())))
+
+
+def largest_parts(parts: Sequence[Part], most: int) -> tuple[list[Part], list[Part]]:
+    """Those that moved most either way, in their own order; and the rest."""
+    kept = {part.name for part in sorted(parts, key=lambda part: -abs(part.points))[:most]}
+    return [part for part in parts if part.name in kept], [part for part in parts if part.name not in kept]
+
+
+def worst_rows(figures: Mapping[str, Item], by: str, most: int) -> list[tuple[str, Item]]:
+    """Those that lack the attribute `by` or are lowest in it, worst first. A few keep the suite's order."""
+
+    def value(name: str) -> float:
+        found = getattr(figures[name], by)
+        return -inf if found is None else float(found)
+
+    names = sorted(figures, key=value)[:most] if len(figures) > min(most, MAX_UNSORTED) else figures
+    return [(name, figures[name]) for name in names]
+
+
+def tasks_within(tasks: Mapping[str, TaskFigure | TaskDifference], rows: int) -> int:
+    """How many of them surely fit in that many rows, with a row for each of their metrics."""
+    return max(1, rows // (1 + max((len(task.metrics) for task in tasks.values()), default=0)))
+
+
+def _groups(items: Iterable[Item], key: Callable[[Item], Hashable]) -> list[list[Item]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return sorted(groups.values(), key=len, reverse=True)
+
+
+def _round_robin(groups: Iterable[Iterable[Item]]) -> Iterator[Item]:
+    return (item for turn in zip_longest(*groups) for item in turn if item is not None)

@@ -4,20 +4,45 @@ import os
 import shutil
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import BinaryIO
 
 from gaugeline.core.errors import InputError, Location, Stopped, suggest
 from gaugeline.core.run import Run
+from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import replacing
-from gaugeline.reports.subject import Subject
+from gaugeline.runs.queries.results import ResultQueries
+from gaugeline.ui.translation import Translator, language_of
+from gaugeline.verdicts.models import Ranking, RunSummary
 
-Writer = Callable[[Subject, BinaryIO, str | None], None]  # the last is a language, or None to choose one
+CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
+
+
+@dataclass
+class ReportInput:
+    """One run, or a candidate and its baseline. With a baseline, `summary.comparison` is set."""
+
+    store: Store
+    run: Run
+    summary: RunSummary
+    base: Run | None = None
+    base_summary: RunSummary | None = None
+    ranking: Ranking | None = None  # of several runs; `run` is then the last of them
+
+    def translator(self, language: str | None) -> Translator:
+        """For the given language, or else for that of most cases."""
+        cases = islice(ResultQueries.of(self.store).cases(self.run), CASES_READ_FOR_LANGUAGE)
+        return Translator(language or language_of(case.input for case in cases))
+
+
+Writer = Callable[[ReportInput, BinaryIO, str | None], None]  # the last is a language, or None to choose one
 
 # Imported on first use, so that no format pays for another's libraries.
 WRITERS = {
-    ".html": "gaugeline.reports.page:write_page",
+    ".html": "gaugeline.reports.html:write_html",
     ".json": "gaugeline.reports.data:write_summary",
     ".jsonl": "gaugeline.reports.data:write_answers",
     ".md": "gaugeline.reports.markdown:write_markdown",
@@ -51,7 +76,7 @@ def check_report_path(path: Path) -> None:
     raise InputError(f"cannot write the report: {problem}", where=where)
 
 
-def write_report(subject: Subject, path: Path, language: str | None = None) -> None:
+def write_report(subject: ReportInput, path: Path, language: str | None = None) -> None:
     check_report_path(path)
     for run in filter(None, (subject.run, subject.base)):
         _refuse_to_replace_cases(run, path)

@@ -10,9 +10,9 @@ from typing import BinaryIO, Literal
 from xml.sax.saxutils import escape, quoteattr
 
 from gaugeline.core.run import CaseRecord
-from gaugeline.reports import facts
+from gaugeline.reports import models
 from gaugeline.reports.data import in_dataset_order
-from gaugeline.reports.subject import Subject
+from gaugeline.reports.files import ReportInput
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.labels import comment_with_label
@@ -33,13 +33,13 @@ class _Test:
     seconds: float = 0
 
 
-def write_junit(subject: Subject, file: BinaryIO, language: str | None) -> None:
+def write_junit(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
     name, comparison, words = subject.run.suite.name, subject.summary.comparison, subject.translator(language)
     file.write(f'<?xml version="1.0" encoding="UTF-8"?>\n<testsuites name={_attribute(name)}>\n'.encode())
     if comparison:
-        detail = "\n".join(words.sentences(note.line) for note in facts.sensitivity(comparison))
+        detail = "\n".join(words.sentences(note.line) for note in models.sensitivity(comparison))
         _write_suite(file, f"{name}.gate", _gate(f"{name}.gate", comparison, words), detail)
-    about_run = [*(each.line for each in facts.run_statistics(subject.summary)), *facts.run_caveats(subject.summary)]
+    about_run = [*(each.line for each in models.run_statistics(subject.summary)), *models.run_caveats(subject.summary)]
     _write_suite(file, f"{name}.cases", _cases(subject, words), "\n".join(map(words.sentence, about_run)))
     file.write(b"</testsuites>\n")
 
@@ -57,32 +57,34 @@ def _gate(group: str, comparison: Comparison, words: Translator) -> Iterator[_Te
             return _Test(group, name, "skipped", f"{message} {words.sentence(said)}", detail)
         return _Test(group, name, "failure", message, detail)
 
-    found = facts.findings(comparison, MAX_LISTED)
+    found = models.findings(comparison, MAX_LISTED)
     yield test(
         "verdict",
         comparison.verdict,
-        words.sentence(facts.headline(comparison)),
+        words.sentence(models.headline(comparison)),
         *([f"{words.gettext('Signed off by')} {comparison.signoff.by}"] if comparison.signoff else []),
-        *map(words.sentence, [*facts.record_note(comparison), *found.counts]),
+        *map(words.sentence, [*models.record_note(comparison), *found.counts]),
         *(f"{words.sentence(each.label)} {each.change.case_id} ({each.reasons})" for each in found.cases),
         *([words.gettext("and {n} more", n=f"{found.more:,}")] if found.more else []),
-        *(words.sentence(each.line) for each in facts.statistics(comparison)),
+        *(words.sentence(each.line) for each in models.statistics(comparison)),
         *(words.sentences(note.line) for note in found.caveats),
     )
     for each in comparison.rules:
-        yield test(each.rule, each.verdict, words.sentences(facts.Note(facts.title(each), facts.reasoning(each)).line))
+        yield test(
+            each.rule, each.verdict, words.sentences(models.Note(models.title(each), models.reasoning(each)).line)
+        )
 
 
-def _cases(subject: Subject, words: Translator) -> Iterator[_Test]:
+def _cases(subject: ReportInput, words: Translator) -> Iterator[_Test]:
     run, comparison = subject.run, subject.summary.comparison
-    kinds = {each.change.candidate_slot: each.kind for each in facts.worse_cases(comparison)} if comparison else {}
+    kinds = {each.change.candidate_slot: each.kind for each in models.worse_cases(comparison)} if comparison else {}
     for record in in_dataset_order(subject.store, run, comparison.signatures if comparison else None):
         dataset = run.datasets[record.dataset].name if len(run.datasets) > 1 else None  # they may share ids
         test = _Test(".".join(filter(None, (run.suite.name, dataset, record.case.task))), record.case.id)
         _fill_in(test, record, run.repeats)
         if record.slot in kinds:
             test.message = f"{kinds[record.slot]}: {test.message}"
-        calls = (facts.of_answer(answer) for repeat, answer in record.answers.items() if repeat <= run.repeats)
+        calls = (models.answer_notes(answer) for repeat, answer in record.answers.items() if repeat <= run.repeats)
         test.detail = "\n".join(filter(None, (test.detail, *map(words.sentences, calls))))
         yield test
 

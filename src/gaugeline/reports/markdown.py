@@ -10,10 +10,10 @@ from collections.abc import Iterable, Iterator
 from typing import BinaryIO
 
 from gaugeline.core.sentences import Sentence
-from gaugeline.reports import facts
-from gaugeline.reports.exhibits import Exhibit, changed_exhibits, failed_cases
-from gaugeline.reports.sampling import largest, worst
-from gaugeline.reports.subject import Subject
+from gaugeline.reports import models
+from gaugeline.reports.examples import ExampleCase, failed_cases, read_changed_cases
+from gaugeline.reports.excerpts import largest_parts, worst_rows
+from gaugeline.reports.files import ReportInput
 from gaugeline.ui import numbers
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts import wording
@@ -30,7 +30,7 @@ _NUMBER = r"[+<>-]?[0-9][0-9,.]*"
 _FIGURE = re.compile(rf"([=<] )?{_NUMBER}(%| m?s)?|\[{_NUMBER}, {_NUMBER}\]")
 
 
-def write_markdown(subject: Subject, file: BinaryIO, language: str | None) -> None:
+def write_markdown(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
     words = subject.translator(language)
     room = MAX_BYTES
     for line in _comparison(subject, words) if subject.base else _run(subject, words):
@@ -50,42 +50,42 @@ def code(text: str, most: int = 80) -> str:
     return f"{fence}{padding}{shown.replace('|', '｜')}{padding}{fence}" if shown else numbers.MISSING
 
 
-def _comparison(subject: Subject, words: Translator) -> Iterator[str]:
+def _comparison(subject: ReportInput, words: Translator) -> Iterator[str]:
     base, run, comparison, _ = subject.base, subject.run, subject.summary.comparison, words.gettext
     assert base and comparison
-    found = facts.findings(comparison, MAX_CASES)
+    found = models.findings(comparison, MAX_CASES)
     verdict = _said(words, verdict_word(comparison.verdict))
     yield f"## {_MARKS[comparison.verdict]} {verdict}: {code(run.suite.name)}\n"
-    yield _said(words, facts.headline(comparison)) + "\n"
-    if note := facts.record_note(comparison):
+    yield _said(words, models.headline(comparison)) + "\n"
+    if note := models.record_note(comparison):
         yield _said(words, *note) + "\n"
     if signed := comparison.signoff:
         said = {name: code(getattr(signed, name), 500) for name in ("by", "reason", "rollback")}
         yield _(wording.SIGNED_OFF, **said) + "\n"
     else:
-        yield _said(words, facts.advice(comparison)) + "\n"
+        yield _said(words, models.advice(comparison)) + "\n"
     yield f"{code(base.label)} → {code(run.label)} · {' · '.join(_said(words, line) for line in found.counts)}"
     changes = [each.change for each in found.cases]
-    exhibits = changed_exhibits(subject.store, base, run, comparison.signatures, changes, worse=True)
+    exhibits = read_changed_cases(subject.store, base, run, comparison.signatures, changes, worse=True)
     labels = [words.sentence(each.label) for each in found.cases]
     yield from _cases(list(zip(labels, exhibits, strict=True)), ["Baseline", "Candidate"], words)
     yield from _more(found.more, words)
     yield f"\n### {_('Rules and safeguards')}\n"
-    rules = facts.outcomes(comparison)
+    rules = models.outcomes(comparison)
     yield from (_rule(outcome, words) for outcome in rules[:MAX_RULES])
     yield from _more(len(rules) - MAX_RULES, words)
-    yield from _statistics(facts.statistics(comparison), words)
+    yield from _statistics(models.statistics(comparison), words)
     yield from (f"\n{_said(words, *note.line)}" for note in found.caveats)
     yield f"\n### {_('Scores')}"
     headers = ("Task and metric", "Baseline", "Candidate", "Change", "95% interval", "Cases")
     yield from _table(map(_, headers), _differences(comparison, words), "--:")
     yield from _more(max(0, len(comparison.tasks) - MAX_ROWS) + max(0, len(comparison.metrics) - MAX_ROWS), words)
     yield from _causes(comparison.explanation.parts, words)
-    yield from (f"\n{_said(words, *note.line)}" for note in facts.sensitivity(comparison))
+    yield from (f"\n{_said(words, *note.line)}" for note in models.sensitivity(comparison))
     yield f"\n{code(base.id)} → {code(run.id)}"
 
 
-def _run(subject: Subject, words: Translator) -> Iterator[str]:
+def _run(subject: ReportInput, words: Translator) -> Iterator[str]:
     summary, _ = subject.summary, words.gettext
 
     def row(name: str, figure: Figure, scored: int) -> list[str]:
@@ -93,10 +93,10 @@ def _run(subject: Subject, words: Translator) -> Iterator[str]:
 
     yield f"## {code(summary.suite)} · {code(summary.id)}\n"
     yield _("One run, with no baseline and so no verdict.")
-    yield from _statistics(facts.run_statistics(summary), words)
-    if caveats := facts.run_caveats(summary):
+    yield from _statistics(models.run_statistics(summary), words)
+    if caveats := models.run_caveats(summary):
         yield f"\n{_said(words, *caveats)}"
-    parts = [*worst(summary.tasks, "score", MAX_ROWS), *worst(summary.metrics, "score", MAX_ROWS)]
+    parts = [*worst_rows(summary.tasks, "score", MAX_ROWS), *worst_rows(summary.metrics, "score", MAX_ROWS)]
     rows = [row(f"**{_('Overall')}**", summary.overall, summary.scored)]
     if tagged := summary.contamination:
         rows.append(row(_("Without contaminated cases"), tagged.without, tagged.others))
@@ -114,11 +114,11 @@ def _said(words: Translator, *sentences: Sentence) -> str:
 
 
 def _rule(outcome: RuleOutcome, words: Translator) -> str:
-    verdict, title = (_said(words, each) for each in (verdict_word(outcome.verdict), facts.title(outcome)))
-    return f"- **{verdict}** {title} ({code(outcome.rule, 200)}) — {_said(words, *facts.reasoning(outcome))}"
+    verdict, title = (_said(words, each) for each in (verdict_word(outcome.verdict), models.title(outcome)))
+    return f"- **{verdict}** {title} ({code(outcome.rule, 200)}) — {_said(words, *models.reasoning(outcome))}"
 
 
-def _statistics(statistics: list[facts.Statistic], words: Translator) -> Iterator[str]:
+def _statistics(statistics: list[models.Statistic], words: Translator) -> Iterator[str]:
     shown = (f"**{_said(words, each.line)}**" if each.troubling else _said(words, each.line) for each in statistics)
     yield f"\n### {words.gettext('Run statistics')}\n\n{' · '.join(shown)}"
 
@@ -133,7 +133,7 @@ def _causes(parts: Parts, words: Translator) -> Iterator[str]:
         (_("By failure reason"), parts.reasons, _("Passed, under full marks")),
     ):
         if any(part.name for part in split) and any(part.points for part in split):
-            kept, rest = largest(split, MAX_PARTS)
+            kept, rest = largest_parts(split, MAX_PARTS)
             shown = [(code(part.name) if part.name else unnamed, part.points) for part in kept]
             if rest:
                 shown.append((_("and {n} more", n=f"{len(rest):,}"), sum(part.points for part in rest)))
@@ -152,11 +152,11 @@ def _differences(comparison: Comparison, words: Translator) -> Iterator[list[str
     yield row(f"**{words.gettext('Overall')}**", comparison.overall)
     if tagged := comparison.explanation.contamination:
         yield row(words.gettext("Without contaminated cases"), tagged.without)
-    yield from (row(code(name), each) for name, each in worst(comparison.tasks, "delta", MAX_ROWS))
-    yield from (row(code(name), each) for name, each in worst(comparison.metrics, "delta", MAX_ROWS))
+    yield from (row(code(name), each) for name, each in worst_rows(comparison.tasks, "delta", MAX_ROWS))
+    yield from (row(code(name), each) for name, each in worst_rows(comparison.metrics, "delta", MAX_ROWS))
 
 
-def _cases(labelled: list[tuple[str, Exhibit]], sides: list[str], words: Translator) -> Iterator[str]:
+def _cases(labelled: list[tuple[str, ExampleCase]], sides: list[str], words: Translator) -> Iterator[str]:
     rows = [
         [
             f"{label} {code(each.case.id, 40)}",

@@ -13,9 +13,9 @@ from gaugeline.core.run import CaseRecord
 from gaugeline.core.suite import OVERALL, USAGE_FIGURES
 from gaugeline.lib.tables.table import Cell
 from gaugeline.lib.tables.writing import CELL_UNITS, MAX_ROWS, write_table
-from gaugeline.reports import facts
-from gaugeline.reports.data import call_facts, in_dataset_order
-from gaugeline.reports.subject import Subject
+from gaugeline.reports import models
+from gaugeline.reports.data import call_details, in_dataset_order
+from gaugeline.reports.files import ReportInput
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.evidence import pair_cases
@@ -32,7 +32,7 @@ _WIDE = {"input", "reference", "output", "base_output"}
 _PAGE = 200
 
 
-def write_csv(subject: Subject, file: BinaryIO, language: str | None) -> None:
+def write_csv(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
     rows = _answers(subject)
     with TemporaryDirectory(dir=Path(file.name).parent) as folder:
         write_table(table := Path(folder, "answers.csv"), list(map(str, next(rows))), rows)
@@ -40,7 +40,7 @@ def write_csv(subject: Subject, file: BinaryIO, language: str | None) -> None:
             shutil.copyfileobj(written, file)
 
 
-def write_workbook(subject: Subject, file: BinaryIO, language: str | None) -> None:
+def write_workbook(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
     from xlsxwriter import Workbook
 
     with Workbook(file, {"constant_memory": True, "use_zip64": True, "tmpdir": Path(file.name).parent}) as book:
@@ -80,10 +80,10 @@ def _fitted(text: str) -> str:
 
 
 def _verdict(comparison: Comparison, words: Translator) -> Rows:
-    found = facts.findings(comparison, MAX_LISTED)
+    found = models.findings(comparison, MAX_LISTED)
     yield "verdict", comparison.verdict
-    yield "headline", words.sentence(facts.headline(comparison))
-    if on_record := facts.record_note(comparison):
+    yield "headline", words.sentence(models.headline(comparison))
+    if on_record := models.record_note(comparison):
         yield "on record", words.sentences(on_record)
     if signed := comparison.signoff:
         yield from (("signed off by", signed.by), ("reason", signed.reason), ("rollback", signed.rollback))
@@ -95,26 +95,26 @@ def _verdict(comparison: Comparison, words: Translator) -> Rows:
     if found.more:
         yield None, words.gettext("and {n} more", n=f"{found.more:,}")
     yield ()
-    for each in facts.outcomes(comparison):
-        yield words.sentence(facts.title(each)), each.verdict, words.sentences(facts.reasoning(each)), each.rule
+    for each in models.outcomes(comparison):
+        yield words.sentence(models.title(each)), each.verdict, words.sentences(models.reasoning(each)), each.rule
     yield ()
-    yield from ((words.sentence(each.title), words.sentence(each.text)) for each in facts.statistics(comparison))
+    yield from ((words.sentence(each.title), words.sentence(each.text)) for each in models.statistics(comparison))
     yield ()
-    for note in (*found.caveats, *facts.sensitivity(comparison)):
+    for note in (*found.caveats, *models.sensitivity(comparison)):
         yield words.sentence(note.title), words.sentences(note.sentences)
     yield "paired", comparison.paired
     yield "overall delta", comparison.overall.delta
     yield ()
 
 
-def _summary(subject: Subject, words: Translator) -> Rows:
+def _summary(subject: ReportInput, words: Translator) -> Rows:
     summary, comparison = subject.summary, subject.summary.comparison
     if comparison:
         yield from _verdict(comparison, words)
     yield "suite", summary.suite
     if comparison:
         yield None, "baseline", "candidate"
-    elif caveats := facts.run_caveats(summary):
+    elif caveats := models.run_caveats(summary):
         yield "caveats", words.sentences(caveats)
     runs = list(filter(None, (subject.base_summary, summary)))
     for name in ("id", "name", "target", "status", "cases", "repeats", "answers", "errors", "unscored"):
@@ -126,7 +126,7 @@ def _summary(subject: Subject, words: Translator) -> Rows:
         yield name, *(getattr(run.usage, name) for run in runs)
 
 
-def _tasks(subject: Subject) -> Rows:
+def _tasks(subject: ReportInput) -> Rows:
     """Rows without a task are over all tasks."""
     figures: Any = subject.summary.comparison or subject.summary
     columns = _DIFFERENCE if subject.base else _FIGURE
@@ -140,19 +140,19 @@ def _tasks(subject: Subject) -> Rows:
         yield from (row(task, name, each, each) for name, each in part.metrics.items())
 
 
-def _answers(subject: Subject) -> Rows:
+def _answers(subject: ReportInput) -> Rows:
     run, comparison = subject.run, subject.summary.comparison
     signatures = comparison.signatures if comparison else run.signatures
     changes = {}
     if comparison:
         changes = {each.candidate_slot: "improved" for each in comparison.improvements}
         changes |= {each.candidate_slot: "flaky" for each in comparison.flaky}
-        changes |= {each.change.candidate_slot: each.kind for each in facts.worse_cases(comparison)}
+        changes |= {each.change.candidate_slot: each.kind for each in models.worse_cases(comparison)}
     yield [
         *("case_id", "repeat", "task", "input", "reference", "status", "error", "output"),
         *(("base_output", "change") if comparison else ()),
         *(f"{name}.{part}" for name in signatures for part in ("value", "passed", "reason", "comment")),
-        *("tool_calls", *_USAGE, *call_facts(Answer()), "above_capacity"),
+        *("tool_calls", *_USAGE, *call_details(Answer()), "above_capacity"),
     ]
     for record, before in _beside_baseline(subject, in_dataset_order(subject.store, run, signatures)):
         case = record.case
@@ -168,7 +168,7 @@ def _answers(subject: Subject) -> Rows:
                 *(cell for name in signatures for cell in _score_cells(scores.get(name))),
                 "\n".join(f"{call.name}({dumps(call.arguments)})" for call in answer.tool_calls),
                 *(getattr(answer, name) for name in _USAGE),
-                *(_yes_or_no(value) for value in (*call_facts(answer).values(), answer.above_capacity)),
+                *(_yes_or_no(value) for value in (*call_details(answer).values(), answer.above_capacity)),
             ]
             yield [storable(cell) if isinstance(cell, str) else cell for cell in cells]
 
@@ -188,7 +188,9 @@ def _score_cells(score: Score | None) -> Iterable[Cell]:
     )
 
 
-def _beside_baseline(subject: Subject, records: Iterator[CaseRecord]) -> Iterator[tuple[CaseRecord, dict[int, Answer]]]:
+def _beside_baseline(
+    subject: ReportInput, records: Iterator[CaseRecord]
+) -> Iterator[tuple[CaseRecord, dict[int, Answer]]]:
     """Each with the baseline's answers to the same case."""
     store, base = subject.store, subject.base
     slots = {new: old for old, new in pair_cases(store, base, subject.run).slots.items()} if base else {}

@@ -5,25 +5,17 @@ from functools import cache
 from jinja2 import Environment, PackageLoader
 
 from gaugeline.core.jsonio import digest
-from gaugeline.reports import axis, excerpts, facts, tradeoffs
-from gaugeline.reports.sampling import causes, causes_of_case, largest, tasks_within, worst
+from gaugeline.reports import charts, excerpts, models
 from gaugeline.ui.templating import new_environment
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.wording import SAFEGUARDS, call_text
 
 LOADER = PackageLoader("gaugeline.reports")
 GLOBALS = {
-    "facts": facts,
-    "safeguard_titles": SAFEGUARDS,
-    "sensitivity": facts.sensitivity,
-    "axis": axis,
+    "report_models": models,
+    "charts": charts,
     "excerpts": excerpts,
-    "causes": causes,
-    "causes_of_case": causes_of_case,
-    "worst": worst,
-    "tasks_within": tasks_within,
-    "largest": largest,
-    "tradeoffs": tradeoffs,
+    "safeguard_titles": SAFEGUARDS,
     "anchor": lambda section, task: f"{section}-{digest(task)[:8]}",
     "call_text": call_text,
 }

@@ -1,70 +1,43 @@
 """Scores a random sample of production's traces. No text of a trace is kept anywhere but on that trace."""
 
-from collections import Counter
-from collections import defaultdict
-from collections.abc import Callable
-from collections.abc import Iterator
-from contextlib import suppress
-from dataclasses import dataclass
-from dataclasses import replace
-from datetime import UTC
-from datetime import datetime
-from datetime import timedelta
-from gaugeline.core.answer import Answer
-from gaugeline.core.answer import Score
-from gaugeline.core.case import Case
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import Problems
-from gaugeline.core.errors import Stopped
-from gaugeline.core.errors import counted
-from gaugeline.core.errors import suggest
-from gaugeline.core.jsonio import digest
-from gaugeline.core.plugins import load_function
-from gaugeline.core.suite import MetricSpec
-from gaugeline.core.suite import Suite
-from gaugeline.core.suite import TargetSpec
-from gaugeline.db.store import Store
-from gaugeline.lib.times import typed_time
-from gaugeline.runs.execution import scoring_concurrency
-from gaugeline.runs.preflight import complete_suite
-from gaugeline.runs.resources import OtherRunAnswers
-from gaugeline.runs.resources import Resources
-from gaugeline.runs.validation import tasks_of_metrics
-from gaugeline.scorers.builtin.refusal import Refusal
-from gaugeline.scorers.context import ScoringContext
-from gaugeline.scorers.scoring import Metric
-from gaugeline.scorers.scoring import Scores
-from gaugeline.scorers.scoring import Scoring
-from gaugeline.targets.budget import Budget
-from gaugeline.traces.backflow import TASK_ATTRIBUTE
-from gaugeline.traces.backflow import task_names
-from gaugeline.traces.exchange import extract_exchange
-from gaugeline.traces.masked_view import maskable_contents
-from gaugeline.traces.masking import Masker
-from gaugeline.traces.models import Alert
-from gaugeline.traces.models import Trace
-from gaugeline.traces.models import TraceScore
-from gaugeline.traces.options import DEFAULT_SINCE
-from gaugeline.traces.options import Sampling
-from gaugeline.traces.options import TraceFilter
-from gaugeline.traces.queries import DONE
-from gaugeline.traces.queries import MetricKey
-from gaugeline.traces.queries import ProductionQueries
-from gaugeline.traces.queries import TraceQueries
-from gaugeline.traces.search import get_trace
-from gaugeline.traces.trends import MetricSummary
-from gaugeline.traces.trends import ScoreCounts
-from gaugeline.traces.trends import check_for_drop
-from gaugeline.traces.trends import milliseconds
-from gaugeline.traces.trends import summarize
-from gaugeline.verdicts.models import ResultModel
-from gaugeline.verdicts.models import Usage
-from gaugeline.verdicts.usage import JudgeCalls
 import asyncio
 import heapq
 import inspect
 import random
 import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+
+from gaugeline.core.answer import Answer, Score
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
+from gaugeline.core.jsonio import digest
+from gaugeline.core.plugins import load_function
+from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
+from gaugeline.db.store import Store
+from gaugeline.lib.times import typed_time
+from gaugeline.runs.execution import scoring_concurrency
+from gaugeline.runs.preflight import complete_suite
+from gaugeline.runs.resources import OtherRunAnswers, Resources
+from gaugeline.runs.validation import tasks_of_metrics
+from gaugeline.scorers.builtin.refusal import Refusal
+from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.scoring import Metric, Scores, Scoring
+from gaugeline.targets.budget import Budget
+from gaugeline.traces.backflow import TASK_ATTRIBUTE, task_names
+from gaugeline.traces.exchange import extract_exchange
+from gaugeline.traces.masked_view import maskable_contents
+from gaugeline.traces.masking import Masker
+from gaugeline.traces.models import Alert, Trace, TraceScore
+from gaugeline.traces.options import DEFAULT_SINCE, Sampling, TraceFilter
+from gaugeline.traces.queries import DONE, MetricKey, ProductionQueries, TraceQueries
+from gaugeline.traces.search import get_trace
+from gaugeline.traces.trends import MetricSummary, ScoreCounts, check_for_drop, milliseconds, summarize
+from gaugeline.verdicts.models import ResultModel, Usage
+from gaugeline.verdicts.usage import JudgeCalls
 
 # All that a trace can tell of its question.
 _FULLEST_CASE = Case({"id": "0", "input": "?", "context": ["."], "history": [{"role": "user", "content": "?"}]})

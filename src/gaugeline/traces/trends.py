@@ -1,29 +1,23 @@
 """Production's scores period by period, and an alert when one has fallen."""
 
-from collections import Counter
-from collections import defaultdict
-from datetime import UTC
-from datetime import datetime
-from datetime import timedelta
-from gaugeline.core.errors import InputError
-from gaugeline.core.errors import NotFound
-from gaugeline.core.errors import suggest
+from collections import Counter, defaultdict
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlencode
+
+import numpy as np
+
+from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.run import UtcTime
 from gaugeline.db.store import Store
 from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifications import notify
 from gaugeline.lib.stats.means import mean
-from gaugeline.lib.stats.sequential import detect_drop
-from gaugeline.lib.stats.sequential import level_for
+from gaugeline.lib.stats.sequential import detect_drop, level_for
 from gaugeline.traces.models import Alert
 from gaugeline.traces.options import PeriodLength
-from gaugeline.traces.queries import MetricKey
-from gaugeline.traces.queries import ProductionQueries
-from gaugeline.verdicts.figures import Shape
-from gaugeline.verdicts.models import Figure
-from urllib.parse import urlencode
-import numpy as np
+from gaugeline.traces.queries import MetricKey, ProductionQueries
+from gaugeline.verdicts.models import Figure, ResultModel
 
 MAX_ALERT_SCORES = 200_000  # of a metric's newest scores
 MAX_PERIODS = 400
@@ -45,7 +39,7 @@ class Period(MetricSummary):
     signature: str  # periods with different ones are not comparable
 
 
-class ProductionTrend(Shape):
+class ProductionTrend(ResultModel):
     series: str
     metrics: dict[str, list[Period]]  # oldest first, without the periods that have no score
     alerts: list[Alert]  # within those periods, newest first

@@ -16,6 +16,7 @@ from gaugeline.core.jsonio import Json, storable
 from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, dataset_info, dataset_list, filter_positions
 from gaugeline.datasets.diff import compare_datasets
 from gaugeline.datasets.export import check_replaceable, export_cases
+from gaugeline.datasets.images import picture
 from gaugeline.datasets.importing import store_import
 from gaugeline.datasets.lineage import source_file
 from gaugeline.datasets.models import (
@@ -45,7 +46,6 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.cache import Cache
 from gaugeline.db.store import Store
 from gaugeline.integrations.connectors import ConnectorSession, connector_for
-from gaugeline.reports.pictures import picture
 
 
 def import_dataset(

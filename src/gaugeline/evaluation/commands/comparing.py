@@ -217,7 +217,7 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
     """
     from gaugeline.core.suite import VERDICTS
     from gaugeline.evaluation.service import overview
-    from gaugeline.reports.facts import STATISTICS
+    from gaugeline.reports.models import STATISTICS
     from gaugeline.ui.numbers import points, points_interval, usage
 
     record = overview.show_release(release)

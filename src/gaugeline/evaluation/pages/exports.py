@@ -14,7 +14,7 @@ from gaugeline.evaluation.service.cases import ListedCase, Outcome, PastOutcome
 from gaugeline.evaluation.service.overview import ListedRun
 from gaugeline.evaluation.service.views import ComparisonDetail, RunDetail
 from gaugeline.lib.tables.table import Cell
-from gaugeline.reports.lengths import ByLength
+from gaugeline.reports.charts import ByLength
 from gaugeline.ui.rendering import gettext_for, request_language, translator
 from gaugeline.ui.transfers import download, table_file
 from gaugeline.verdicts.models import Difference, Figure, Ranking, RunSummary, Setting

@@ -16,7 +16,7 @@ from gaugeline.evaluation.pages import exports
 from gaugeline.evaluation.service import cases, comparing, views
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
-from gaugeline.reports.tradeoffs import chart
+from gaugeline.reports.charts import tradeoff_chart
 from gaugeline.review.service.judges import kept_audit
 from gaugeline.review.service.review import review_agreement
 from gaugeline.runs.progress import Watcher
@@ -112,9 +112,9 @@ def compare_page(
         return offer_to_score(request, workspace, found, lack, ranked=not len(run) == len(found) == 2)
     if export:
         return exports.ranking_table(request, export, table, shown.ranking)
-    charts = {name: drawn for name in shown.ranking.weighed if (drawn := chart(shown.ranking, name))}
+    charts = {name: drawn for name in shown.ranking.weighed if (drawn := tradeoff_chart(shown.ranking, name))}
     return render(
-        request, "evaluation/results/ranking.html", **dict(shown), charts=charts, links=lambda *ids: Links(ids)
+        request, "evaluation/results/ranking.html", **dict(shown), tradeoffs=charts, links=lambda *ids: Links(ids)
     )
 
 

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Query, Request, Response
 
 from gaugeline.auth.parameters import MAX_OFFSET, Export, Paging, Place
 from gaugeline.evaluation.service.trends import NEW_SCALE, Mark, Point, Trend, trend
-from gaugeline.reports.tradeoffs import linear
+from gaugeline.reports.charts import linear_scale
 from gaugeline.ui.rendering import Entry, gettext_for, render
 from gaugeline.ui.transfers import table_file
 from gaugeline.verdicts.models import Figure
@@ -33,7 +33,7 @@ class Series:
 class TrendChart:
     def __init__(self, points: Sequence[Point]) -> None:
         figures = [each for point in points for each in (point, point.calibrated) if each and each.score is not None]
-        self.scale = linear(
+        self.scale = linear_scale(
             min((each.low or 0 for each in figures), default=0), max((each.high or 0 for each in figures), default=100)
         )
         self.series: dict[str, Series] = {}

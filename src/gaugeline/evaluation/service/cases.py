@@ -15,7 +15,7 @@ from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run, UtcTime
-from gaugeline.datasets.images import BLOB
+from gaugeline.datasets.images import BLOB, picture
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.cache import Cache, PartKey
 from gaugeline.db.database import Database
@@ -24,9 +24,8 @@ from gaugeline.evaluation.cached_views import comparison_view, run_view
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.queries import CaseQueries
 from gaugeline.lib.stats.estimates import Ints, Mask
-from gaugeline.reports.exhibits import Side, side_of
-from gaugeline.reports.pictures import picture
-from gaugeline.reports.sampling import causes_of_case
+from gaugeline.reports.examples import ShownAnswer, shown_answer
+from gaugeline.reports.excerpts import case_causes
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
@@ -199,7 +198,7 @@ class CaseHistory(ResultModel):
 class RunAnswer:
     run: Run
     record: CaseRecord | None  # None where the baseline lacks the case
-    side: Side | None  # the repeat that is shown; None if there is no answer
+    side: ShownAnswer | None  # the repeat that is shown; None if there is no answer
     request: Json | None
     repeats: dict[int, bool | None]  # whether each passed
 
@@ -352,19 +351,21 @@ def _failures(run: Run, record: CaseRecord | None) -> dict[str, str]:
     return {name: score.reason for scores in own for name, score in scores.items() if score.passed is False}
 
 
-def _representative_answers(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> list[Side | None]:
+def _representative_answers(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> list[ShownAnswer | None]:
     """The last run that failed shows a failure, and the other run the same metrics passing."""
     failures = [_failures(run, record) for run, record in zip(runs, records, strict=True)]
     metrics = failures[-1] or failures[0]
     return [
-        side_of(run, record, metrics, passed=failed is not metrics if metrics else None)
+        shown_answer(run, record, metrics, passed=failed is not metrics if metrics else None)
         if record and min(record.answers, default=run.repeats + 1) <= run.repeats
         else None
         for run, record, failed in zip(runs, records, failures, strict=True)
     ]
 
 
-def _run_answer(store: Store, run: Run, record: CaseRecord | None, side: Side | None, repeat: int | None) -> RunAnswer:
+def _run_answer(
+    store: Store, run: Run, record: CaseRecord | None, side: ShownAnswer | None, repeat: int | None
+) -> RunAnswer:
     if not (record and side):
         return RunAnswer(run, record, None, None, {})
     if repeat is not None and repeat in record.answers:
@@ -388,7 +389,7 @@ def _listed_case(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> L
     )
 
 
-def _outcome(run: Run, record: CaseRecord, side: Side | None) -> Outcome:
+def _outcome(run: Run, record: CaseRecord, side: ShownAnswer | None) -> Outcome:
     own = {repeat: passed for repeat, passed in _passed_by_repeat(record).items() if repeat <= run.repeats}
     faults = [error.code for repeat in own if (error := record.answers[repeat].error)]
     faults += [s.reason for repeat in own for s in record.scores.get(repeat, {}).values() if s.value is None]
@@ -398,7 +399,7 @@ def _outcome(run: Run, record: CaseRecord, side: Side | None) -> Outcome:
         passes=passed.count(True),
         fails=passed.count(False),
         errors=passed.count(None) if record.metrics or faults else 0,
-        reasons=list(dict.fromkeys([*causes_of_case(_failures(run, record)), *faults])),
+        reasons=list(dict.fromkeys([*case_causes(_failures(run, record)), *faults])),
         answer=_answer_text(side.answer) if side else "",
         latency_ms=_mean(answer.latency_ms for answer in answers if answer.timeouts or not answer.error),
         cost=_mean(answer.cost for answer in answers),

@@ -22,8 +22,7 @@ from gaugeline.evaluation.comparing import (
 )
 from gaugeline.evaluation.drift import baseline_signatures
 from gaugeline.evaluation.releases import notify_verdict, record_release, record_signoff
-from gaugeline.reports import Subject
-from gaugeline.reports.files import check_report_path, write_report
+from gaugeline.reports.files import ReportInput, check_report_path, write_report
 from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.progress import Watcher
@@ -168,7 +167,7 @@ def report(
         store = workspace.store
         found = find_or_import_runs(store, run) if against is None else [find_or_import_run(store, run)]
         candidate = found[-1]
-        subject = Subject(store, candidate, summary_of(store, candidate))
+        subject = ReportInput(store, candidate, summary_of(store, candidate))
         if len(found) > 1:
             if path.suffix.lower() not in RANKING_FORMATS:
                 problem = f"a ranking of {len(found)} runs is written as {' or '.join(RANKING_FORMATS)}"

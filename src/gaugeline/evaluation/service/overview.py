@@ -19,8 +19,8 @@ from gaugeline.core.run import Selection, Status, UtcTime
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS
 from gaugeline.db.store import Store
-from gaugeline.reports.data import rows_of
-from gaugeline.reports.facts import TROUBLES
+from gaugeline.reports.data import answer_rows
+from gaugeline.reports.models import PROBLEM_STATISTICS
 from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lease import HEARTBEAT_SECONDS, MAX_MISSED_HEARTBEATS
 from gaugeline.runs.lookup import RunRef
@@ -38,7 +38,7 @@ from gaugeline.verdicts.stored_summaries import save_summary
 PREVIEW_LENGTH = 120  # characters
 
 
-class RegressedCase(Shape):
+class RegressedCase(ResultModel):
     id: str
     dataset: int  # which of the run's
     input: str  # how it starts
@@ -56,10 +56,10 @@ class ListedRelease(ReleaseStatus):
     def troubles(self) -> dict[str, float]:
         """Those of the candidate's run statistics that count something which went wrong, unless they are zero."""
         figures = {"errors": self.errors} | (self.usage.model_dump() if self.usage else {})
-        return {name: value for name in TROUBLES if (value := figures.get(name))}
+        return {name: value for name in PROBLEM_STATISTICS if (value := figures.get(name))}
 
 
-class _SummaryUsage(Shape):
+class _SummaryUsage(ResultModel):
     errors: int
     usage: Usage
 
@@ -227,7 +227,7 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
         records = ResultQueries.of(workspace.store).records(found, range(found.cases)[offset : offset + limit])
         return AnswerPage(
             total=found.cases,
-            answers=list(rows_of(found, apply_labels(records, LabelQueries.of(workspace.store).settled(found)))),
+            answers=list(answer_rows(found, apply_labels(records, LabelQueries.of(workspace.store).settled(found)))),
         )
 
 
@@ -299,7 +299,7 @@ def _first_seen(worker: str, heartbeat: int) -> float:
     return time.monotonic()
 
 
-class Releases(Shape):
+class Releases(ResultModel):
     releases: list[ReleaseStatus]
 
 

@@ -14,7 +14,7 @@ from gaugeline.playground.pages.results import cells_of, outcome_of, rows_of, si
 from gaugeline.playground.service import trials
 from gaugeline.playground.service.prompts import save_prompt, show_prompt
 from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try
-from gaugeline.reports.pictures import Pictures
+from gaugeline.reports.examples import Pictures
 from gaugeline.runs.queries.runs import RunFilter
 from gaugeline.ui.errors import Problem, problems_of
 from gaugeline.ui.rendering import gettext_for, redirect, render, url

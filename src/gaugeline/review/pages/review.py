@@ -12,7 +12,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
 from gaugeline.db.blobs import BlobQueries
-from gaugeline.reports.pictures import Pictures
+from gaugeline.reports.examples import Pictures
 from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.ui.errors import problems_of

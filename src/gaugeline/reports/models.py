@@ -4,14 +4,17 @@ Each upper-case text is a pattern to translate.
 """
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import count, groupby, product
+from string import ascii_uppercase
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import VERDICTS
-from gaugeline.reports.sampling import causes_of_case, spread_changes
+from gaugeline.reports.excerpts import case_causes, pick_changes
 from gaugeline.ui import numbers
+from gaugeline.ui.numbers import MISSING
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.models import (
     CaseChange,
@@ -51,7 +54,7 @@ WORSENED = (
     "{n} already failing case now fails an additional metric",
     "{n} already failing cases now fail an additional metric",
 )
-CHANGES = {"intermittent": "Intermittent", "regressed": "Regressed", "worsened": "Worsened"}
+CHANGE_LABELS = {"intermittent": "Intermittent", "regressed": "Regressed", "worsened": "Worsened"}
 
 # What else changed among the regressions of one layer.
 DOCUMENTS_CHANGED = "In {count} of them the documents changed too, which alone does not put retrieval at fault."
@@ -138,7 +141,7 @@ CUT_OFF = "The answer was cut off at the token limit."
 TAKEN_OVER = "The answer was reused from another run."
 OVERLOADED = "Its latency is in no figure, because the service was overloaded."
 
-TROUBLES = ("errors", "retry_rate", "timeout_rate", "truncation_rate", "reused")  # i18n: ignore
+PROBLEM_STATISTICS = ("errors", "retry_rate", "timeout_rate", "truncation_rate", "reused")  # i18n: ignore
 _FEW_UNTIMED = 0.05  # up to this share of the answers, the count among the run statistics is warning enough
 _MOST_REASONS = 3
 _MOST_UNSCORED = 10
@@ -173,7 +176,7 @@ class Statistic:
     @property
     def troubling(self) -> bool:
         """Whether it counts something that went wrong in the run, or in the candidate."""
-        return self.name in TROUBLES and bool(self.values[-1])
+        return self.name in PROBLEM_STATISTICS and bool(self.values[-1])
 
 
 @dataclass
@@ -183,11 +186,11 @@ class WorseCase:
 
     @property
     def label(self) -> Sentence:
-        return sentence(CHANGES[self.kind])
+        return sentence(CHANGE_LABELS[self.kind])
 
     @property
     def reasons(self) -> str:
-        codes = causes_of_case(self.change.reasons)
+        codes = case_causes(self.change.reasons)
         return ", ".join(f"{metric}: {code}" for metric, code in self.change.reasons.items() if code in codes)
 
 
@@ -249,7 +252,7 @@ def worse_cases(comparison: Comparison) -> list[WorseCase]:
     """Every case that got worse, once: the intermittent ones, then the regressed, then the already failing."""
     found: dict[int, WorseCase] = {}
     for kind, changes in zip(
-        CHANGES, (comparison.intermittent, comparison.regressions, comparison.worsened), strict=True
+        CHANGE_LABELS, (comparison.intermittent, comparison.regressions, comparison.worsened), strict=True
     ):
         for change in changes:
             found.setdefault(change.candidate_slot, WorseCase(kind, change))
@@ -290,7 +293,7 @@ def sensitivity(comparison: Comparison) -> list[Note]:
     return [Note(sentence(heading), [text]) for heading, text in _sensitivity(comparison)]
 
 
-def of_answer(answer: Answer) -> list[Sentence]:
+def answer_notes(answer: Answer) -> list[Sentence]:
     """What was unusual about the call behind one answer."""
     retried = (answer.attempts or 0) > 1
     sentences = {
@@ -343,7 +346,7 @@ def _first_cases(comparison: Comparison, worse: list[WorseCase], most: int) -> l
     for each in worse:
         key = (each.kind != "intermittent", each.change.case_id not in named, each.kind)
         groups.setdefault(key, []).append(each.change)
-    return [WorseCase(key[2], change) for key in sorted(groups) for change in spread_changes(groups[key], most)][:most]
+    return [WorseCase(key[2], change) for key in sorted(groups) for change in pick_changes(groups[key], most)][:most]
 
 
 def _run_caveats(run: RunStatistics) -> list[Sentence]:
@@ -437,3 +440,34 @@ def _change(difference: Difference) -> dict[str, str]:
 
 def _verbatim(text: str) -> Sentence:
     return sentence("{text}", text=text)
+
+
+MAX_RUN_COLUMNS = 8  # with more runs, a table of their scores gives each a row
+_MAX_SEPARATE_TIES = 5
+
+
+def run_letters(ranking: Ranking) -> dict[str, str]:
+    """By run id. They go on like a spreadsheet's columns: A to Z, then AA."""
+    names = ("".join(each) for length in count(1) for each in product(ascii_uppercase, repeat=length))
+    return dict(zip((run.id for run in ranking.runs), names, strict=False))
+
+
+def letter_ranges(key: Mapping[str, str], ids: Iterable[str]) -> list[str]:
+    """The letters of these runs, with three or more neighbours written as in `B–K`. `key` is from `letters`."""
+    wanted, found = set(ids), []
+    for chosen, group in groupby(key, wanted.__contains__):
+        names = [key[run_id] for run_id in group] if chosen else []
+        found += [f"{names[0]}–{names[-1]}"] if len(names) > 2 else names
+    return found
+
+
+def tied_letters(key: Mapping[str, str], run: RankedRun) -> list[str]:
+    """With many ties, the run's own letter is left in, so that it does not cut their span in two."""
+    return letter_ranges(key, [*run.tied_with, run.id] if len(run.tied_with) > _MAX_SEPARATE_TIES else run.tied_with)
+
+
+def rank_text(ranking: Ranking, run: RankedRun) -> str:
+    """With `=` where it is shared."""
+    if run.rank is None:
+        return MISSING
+    return "=" * (sum(other.rank == run.rank for other in ranking.runs) > 1) + str(run.rank)

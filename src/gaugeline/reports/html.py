@@ -8,13 +8,11 @@ from markupsafe import Markup
 
 from gaugeline.core.jsonio import Json
 from gaugeline.db.blobs import BlobQueries
-from gaugeline.reports import facts
-from gaugeline.reports.exhibits import changed_cases, errored_cases, failed_cases, regressed_by_layer
-from gaugeline.reports.lengths import judged_by_length
-from gaugeline.reports.pictures import Pictures
-from gaugeline.reports.subject import Subject
+from gaugeline.reports import models
+from gaugeline.reports.charts import judged_by_length, tradeoff_chart
+from gaugeline.reports.examples import Pictures, changed_cases, errored_cases, failed_cases, regressed_by_layer
+from gaugeline.reports.files import ReportInput
 from gaugeline.reports.templating import templates
-from gaugeline.reports.tradeoffs import chart
 from gaugeline.ui.templating import stylesheet
 from gaugeline.verdicts.explanation import run_settings
 from gaugeline.verdicts.models import Ranking
@@ -23,7 +21,7 @@ MAX_FAILURES = 100  # cases that regressed or, in a single run, failed
 MAX_OTHERS = 30  # in each other list of cases
 
 
-def write_page(subject: Subject, file: BinaryIO, language: str | None) -> None:
+def write_html(subject: ReportInput, file: BinaryIO, language: str | None) -> None:
     environment = templates(subject.translator(language).language)
     if subject.ranking:
         name, content = "ranking.html", _ranking(subject.ranking)
@@ -42,10 +40,13 @@ def write_page(subject: Subject, file: BinaryIO, language: str | None) -> None:
 
 
 def _ranking(ranking: Ranking) -> Json:
-    return {"ranking": ranking, "charts": {name: drawn for name in ranking.weighed if (drawn := chart(ranking, name))}}
+    return {
+        "ranking": ranking,
+        "tradeoffs": {name: drawn for name in ranking.weighed if (drawn := tradeoff_chart(ranking, name))},
+    }
 
 
-def _run(subject: Subject) -> Json:
+def _run(subject: ReportInput) -> Json:
     store, run = subject.store, subject.run
     return {
         "settings": run_settings([(run, subject.summary.models)]),
@@ -54,12 +55,14 @@ def _run(subject: Subject) -> Json:
     }
 
 
-def _comparison(subject: Subject) -> Json:
+def _comparison(subject: ReportInput) -> Json:
     store, base, run, comparison = subject.store, subject.base, subject.run, subject.summary.comparison
     assert base and subject.base_summary and comparison
     signatures = comparison.signatures
-    worse = facts.worse_cases(comparison)
-    intermittent, regressions, worsened = ([each.change for each in worse if each.kind == k] for k in facts.CHANGES)
+    worse = models.worse_cases(comparison)
+    intermittent, regressions, worsened = (
+        [each.change for each in worse if each.kind == k] for k in models.CHANGE_LABELS
+    )
     regressed = regressed_by_layer(store, base, run, comparison, regressions, MAX_FAILURES)
     return {
         "base": subject.base_summary,

@@ -1,8 +1,8 @@
 """A verdict in a few lines, for a chat group. It names no case: an id may be the question itself."""
 
+from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
-from gaugeline.integrations.models import Notice
-from gaugeline.reports import facts
+from gaugeline.reports import models
 from gaugeline.ui.translation import Translator
 from gaugeline.verdicts.models import Comparison
 from gaugeline.verdicts.wording import verdict_word
@@ -19,26 +19,26 @@ _PATTERNS = {
 }
 
 
-def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Notice:
-    rules = facts.outcomes(comparison)[:MOST_RULES]
+def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Json:
+    rules = models.outcomes(comparison)[:MOST_RULES]
     names = {"suite": candidate.suite.name, "candidate": candidate.label, "base": base.label}
-    overall, found = comparison.overall, facts.findings(comparison)
+    overall, found = comparison.overall, models.findings(comparison)
 
     def worded(language: str) -> list[str]:
         words, (title, moved, signed) = Translator(language), _PATTERNS[language]
         lines = [title.format(verdict=words.sentence(verdict_word(comparison.verdict)), **names)]
-        lines.append(words.sentence(facts.headline(comparison)))
-        lines += map(words.sentence, facts.record_note(comparison))
+        lines.append(words.sentence(models.headline(comparison)))
+        lines += map(words.sentence, models.record_note(comparison))
         if comparison.signoff:
             lines.append(signed.format(comparison.signoff.by))
         lines += map(words.sentence, found.counts)
         if overall.delta is not None:
             lines.append(moved.format(overall.base, overall.candidate, overall.delta))
-        lines.append(" · ".join(words.sentence(each.line) for each in facts.statistics(comparison)))
-        lines += (words.sentences(facts.without_quotations(note.line)) for note in found.caveats)
+        lines.append(" · ".join(words.sentence(each.line) for each in models.statistics(comparison)))
+        lines += (words.sentences(models.without_quotations(note.line)) for note in found.caveats)
         for each in rules:
             if each.verdict != "pass":
-                why = facts.Note(facts.title(each), facts.without_quotations(facts.reasoning(each)))
+                why = models.Note(models.title(each), models.without_quotations(models.reasoning(each)))
                 lines.append(f"• {words.sentence(verdict_word(each.verdict))} · {words.sentences(why.line)}")
         return lines
 
@@ -46,10 +46,8 @@ def verdict_notice(base: Run, candidate: Run, comparison: Comparison) -> Notice:
     body = comparison.model_dump(mode="json", include=_KEYS)
     body |= {"suite": candidate.suite.name, "target": candidate.target, "commit": candidate.commit}
     body["statistics"] = {
-        each.name: dict(zip(("base", "candidate"), each.values, strict=True)) for each in facts.statistics(comparison)
+        each.name: dict(zip(("base", "candidate"), each.values, strict=True)) for each in models.statistics(comparison)
     }
     body["rules"] = [{"rule": each.rule, "title": each.title, "verdict": each.verdict} for each in rules]
     page = f"/compare?run={base.id}&run={candidate.id}"
-    return Notice(
-        event="verdict", title=title, lines=lines, zh_title=zh_title, zh_lines=zh_lines, page=page, facts=body
-    )
+    return {"title": title, "lines": lines, "zh_title": zh_title, "zh_lines": zh_lines, "page": page, "facts": body}

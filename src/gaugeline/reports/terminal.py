@@ -1,0 +1,492 @@
+"""A candidate against its baseline: the verdict and its cause, the cases, the rules, and then the figures."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import islice
+from math import ceil
+from pathlib import Path
+from statistics import median
+
+from rich.cells import cell_len
+from rich.columns import Columns
+from rich.console import Console
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from gaugeline.core.errors import counted
+from gaugeline.core.jsonio import Json
+from gaugeline.core.suite import OVERALL, VERDICTS
+from gaugeline.reports import excerpts, models
+from gaugeline.reports.excerpts import largest_parts, root_causes, worst_rows
+from gaugeline.reports.models import (
+    MAX_RUN_COLUMNS,
+    Statistic,
+    letter_ranges,
+    rank_text,
+    run_letters,
+    tied_letters,
+    top_reasons,
+)
+from gaugeline.ui import numbers
+from gaugeline.ui.terminal import MAX_REASONS, MAX_ROWS, add_row, argument, conditions, grid, plain, sentences, table
+from gaugeline.verdicts.models import Comparison, Difference, Explanation, Figure, Part, Ranking, RunSummary, Setting
+from gaugeline.verdicts.wording import around_difference
+
+MAX_SETTING_LENGTH = 70
+ONE_LINE = 50  # columns that an old and a new text may take together
+_SETTING_TITLES = {"models": "model version", "system": "system prompt", "user": "user prompt", "target": ""}
+
+
+def show_causes(console: Console, explanation: Explanation) -> None:
+    parts = explanation.parts
+    splits = {
+        "task": parts.tasks,
+        "capability": parts.capabilities,
+        "failure mode": parts.failure_modes,
+        "reason": parts.reasons,
+    }
+    causes = grid()
+    for title, split in splits.items():
+        if any(part.name for part in split) and (len(split) > 1 or title != "capability"):
+            add_row(causes, plain(f"  by {title}", "dim"), _largest(split))
+    differing = grid()
+    for setting in explanation.settings:
+        add_row(differing, plain(f"  {setting_title(setting)}", "dim"), _setting(setting))
+    for title, rows in (("Why it moved, in points of overall", causes), ("What differs", differing)):
+        if rows.row_count:
+            console.print(plain(title, "bold"))
+            console.print(rows)
+            console.print()
+
+
+def show_layers(console: Console, explanation: Explanation) -> None:
+    rows = grid()
+    for group in explanation.layers:
+        example = group.examples[0]
+        lines = [
+            plain(models.top_reasons(group.reasons)),
+            plain(f"{example.case_id}: ", "dim") + _changed(example.before, example.after),
+            *(plain(str(sentence), "dim") for sentence in models.also_changed(group)),
+        ]
+        add_row(rows, f"  {group.layer} ×{group.cases:,}", Text("\n").join(lines))
+    if rows.row_count:
+        console.print(plain("Where they went wrong, with an example", "bold"))
+        console.print(rows)
+        console.print()
+
+
+def setting_title(setting: Setting) -> str:
+    return f"{_SETTING_TITLES.get(setting.kind, setting.kind)} {setting.name}".strip()
+
+
+def _largest(parts: list[Part]) -> str:
+    kept, rest = largest_parts(parts, MAX_REASONS)
+    shown = [f"{part.name or '(none)'} {numbers.points(part.points)}" for part in kept]
+    if rest:
+        shown.append(f"{len(rest):,} more {numbers.points(sum(part.points for part in rest))}")
+    return ", ".join(shown)
+
+
+def _setting(setting: Setting) -> Text:
+    return _changed(*around_difference(setting.texts[0], setting.texts[1], MAX_SETTING_LENGTH))
+
+
+def _changed(before: str, after: str) -> Text:
+    sides = (
+        Text().join(plain(piece.text, "bold underline" * piece.differs) for piece in pieces) or plain("(none)", "dim")
+        for pieces in excerpts.marked(before, after)
+    )
+    return Text(" → " if cell_len(before + after) < ONE_LINE else "\n→ ").join(sides)
+
+
+def show_statistics(console: Console, statistics: Iterable[Statistic]) -> None:
+    shown = [plain(str(each.line), "yellow" * each.troubling) for each in statistics]
+    console.print(Padding(Columns(shown, padding=(0, 3)), (0, 0, 0, 2), expand=False))
+
+
+def show_breakdown(console: Console, runs: Sequence[str], scores: Mapping[str, Sequence[float | None]]) -> None:
+    """Each part's score in each run. A few runs get a column each; of many, each part names its best and worst."""
+    few = len(runs) <= MAX_RUN_COLUMNS
+    rows = table("", *runs) if few else table("", "best", "run", "median", "worst", "run")
+    for name, values in scores.items():
+        known = {run: value for run, value in zip(runs, values, strict=True) if value is not None}
+        if few or not known:
+            add_row(rows, name, *map(numbers.score, values if few else [None]))
+        else:
+            best, worst = max(known, key=known.__getitem__), min(known, key=known.__getitem__)
+            middle = numbers.score(median(known.values()))
+            add_row(rows, name, numbers.score(known[best]), best, middle, numbers.score(known[worst]), worst)
+    if rows.row_count:
+        console.print(rows)
+        console.print()
+
+
+def scores_by_name(word: str, figures: Sequence[Mapping[str, Figure]]) -> dict[str, list[float | None]]:
+    """Rows for `show_breakdown`, from each run's tasks or metrics."""
+    names = list(dict.fromkeys(name for each in figures for name in each))
+    rows = {f"{word} {name}": [each.get(name, Figure()).score for each in figures] for name in names[:MAX_ROWS]}
+    return rows | ({f"and {len(names) - MAX_ROWS:,} more {word}s": [None] * len(figures)} if names[MAX_ROWS:] else {})
+
+
+MAX_CASES = 5
+_COLOURS = {"pass": "green", "review": "yellow", "block": "red"}
+
+
+def show_comparison(
+    console: Console, comparison: Comparison, *, all_slices: bool = False, suite: Path | None = None
+) -> None:
+    """`suite` is the one whose rules were used, if not the candidate's."""
+    show_findings(console, comparison, all_slices=all_slices)
+    show_conclusion(console, comparison, suite=suite)
+
+
+def show_findings(console: Console, comparison: Comparison, *, all_slices: bool = False) -> None:
+    explanation, found = comparison.explanation, models.findings(comparison, MAX_CASES)
+    _show_verdict(console, comparison)
+    if explanation.where:
+        console.print(plain(f"Only cases with {conditions(explanation.where)}. The verdict is of all cases.", "yellow"))
+    console.print()
+    _show_cases(console, comparison, found)
+    _show_rules(console, comparison)
+    console.print(plain("Run statistics, baseline → candidate", "bold"))
+    show_statistics(console, models.statistics(comparison))
+    for note in found.caveats:
+        console.print(sentences(note.line, "yellow"))
+    console.print()
+    console.print(_differences(comparison, all_slices))
+    console.print()
+    show_causes(console, explanation)
+    if notes := models.sensitivity(comparison):
+        console.print(*(sentences(note.line) for note in notes), "", sep="\n")
+
+
+def show_conclusion(console: Console, comparison: Comparison, *, suite: Path | None = None, server: str = "") -> None:
+    """Repeats the verdict at the end, because its first showing has scrolled away by then.
+
+    `suite` and `server` complete the hint on signing off.
+    """
+    _show_verdict(console, comparison)
+    if signoff := comparison.signoff:
+        terms = grid()
+        add_row(terms, plain("  reason", "dim"), signoff.reason)
+        add_row(terms, plain("  rollback", "dim"), signoff.rollback)
+        console.print(terms)
+    elif comparison.verdict != "pass":
+        console.print(plain("To ship it all the same, on record:", "dim"))
+        option = f" --suite {argument(str(suite))}" if suite else server
+        command = f"gaugeline signoff {comparison.base} {comparison.candidate}{option} --by … --reason … --rollback …"
+        console.print(plain(f"  {command}", "dim"), soft_wrap=True)
+
+
+def _show_verdict(console: Console, comparison: Comparison) -> None:
+    base, candidate = comparison.base_name or comparison.base, comparison.candidate_name or comparison.candidate
+    verdict = Text(f"Verdict: {comparison.verdict.upper()}", f"bold {_COLOURS[comparison.verdict]}")
+    console.print(Text.assemble(verdict, plain(f" (candidate {candidate} against baseline {base})")))
+    console.print(plain(comparison.headline, "bold"))
+    if note := models.record_note(comparison):
+        console.print(sentences(note, "yellow"))
+    if signoff := comparison.signoff:
+        console.print(plain(f"Signed off by {signoff.by} on {signoff.at.astimezone():%Y-%m-%d %H:%M}: it may ship."))
+
+
+def _show_cases(console: Console, comparison: Comparison, found: models.Findings) -> None:
+    console.print(sentences(found.counts[:1]))
+    for name, task in sorted(comparison.tasks.items(), key=lambda item: -item[1].regressed)[:MAX_CASES]:
+        if task.regressed:
+            reasons = models.top_reasons(root_causes(task.reasons))
+            console.print(plain(f"  task {name}: {task.regressed:,} regressed ({reasons})"))
+    for line in found.counts[1:]:
+        console.print(sentences([line]))
+    intermittent = {change.candidate_slot for change in comparison.intermittent}
+    if flaky := [case.case_id for case in comparison.flaky if case.candidate_slot not in intermittent]:
+        ids = ", ".join(flaky[:MAX_REASONS]) + ", …" * (len(flaky) > MAX_REASONS)
+        console.print(plain(f"{counted(len(flaky), 'flaky case')}, counted as neither: {ids}"))
+    console.print()
+    if not found.cases:
+        return
+    cases = table("case that got worse", last="question")
+    cases.add_column("why it fails now", overflow="fold")
+    for each in found.cases:
+        label = "" if each.kind == "regressed" else f" ({each.kind})"
+        add_row(cases, each.change.case_id, each.change.question or "", each.reasons + label)
+    if found.more:
+        add_row(cases, f"and {found.more:,} more", style="dim")
+    console.print(cases)
+    console.print()
+    show_layers(console, comparison.explanation)
+
+
+def _show_rules(console: Console, comparison: Comparison) -> None:
+    rules = Table.grid(padding=(0, 2))
+    rules.add_column(no_wrap=True)
+    rules.add_column(overflow="fold")
+    for outcome in models.outcomes(comparison):
+        lines = [plain(str(models.title(outcome)), "bold"), plain(outcome.why), plain(outcome.rule, "dim")]
+        add_row(rules, Text(f"  {outcome.verdict}", _COLOURS[outcome.verdict]), Text("\n").join(lines))
+    if rules.row_count:
+        console.print(plain("Rules and safeguards", "bold"))
+        console.print(rules)
+        console.print()
+
+
+def _differences(comparison: Comparison, all_slices: bool) -> Table:
+    explanation = comparison.explanation
+    rows = table("", "baseline", "candidate", "change", "95% interval", "cases")
+    add_row(rows, "overall", *_cells(comparison.overall), style="bold")
+    if OVERALL in comparison.calibrated:
+        add_row(rows, "  calibrated", *_cells(comparison.calibrated[OVERALL]))
+    if explanation.contamination:
+        add_row(rows, "  uncontaminated", *_cells(explanation.contamination.without))
+    if explanation.datasets:
+        add_row(rows, "  frozen set", *_cells(explanation.datasets.frozen))
+        add_row(rows, "  rolling set", *_cells(explanation.datasets.rolling))
+    for name, task in worst_rows(comparison.tasks, "delta", MAX_ROWS):
+        add_row(rows, f"task {name}", *_cells(task))
+    if len(comparison.tasks) > MAX_ROWS:
+        add_row(rows, f"and {len(comparison.tasks) - MAX_ROWS:,} more tasks", style="dim")
+    for name, metric in comparison.metrics.items():
+        add_row(rows, f"metric {name}", *_cells(metric))
+        if name in comparison.corrected:
+            add_row(rows, "  corrected by labels", *_cells(comparison.corrected[name]))
+        for figure, detail in comparison.details.items():
+            if figure.rpartition(".")[0] == name:  # uncoloured, as an error rate is better when it falls
+                add_row(rows, f"  {figure.rpartition('.')[2]}", *map(str, _cells(detail)), style="dim")
+    for field, slices in explanation.slices.items() if all_slices else ():
+        for value, difference in islice(slices.values.items(), MAX_ROWS):
+            add_row(rows, f"{field}={value or '(none)'}", *_cells(difference))
+        if (rest := max(len(slices.values) - MAX_ROWS, 0) + slices.left_out) > 0:
+            add_row(rows, f"and {rest:,} more of {field}", style="dim")
+    return rows
+
+
+def _cells(difference: Difference) -> list[str | Text]:
+    return [
+        numbers.score(difference.base),
+        numbers.score(difference.candidate),
+        Text(
+            numbers.points(difference.delta),
+            {"better": "green", "worse": "red", "unclear": ""}[difference.trend],
+        ),
+        numbers.points_interval(difference.low, difference.high),
+        f"{difference.cases:,}",
+    ]
+
+
+MAX_CLASSES = 8
+MAX_RUNS_WITH_PROBLEMS = 10  # runs whose troubles are spelled out
+
+
+def show_runs(console: Console, summaries: list[RunSummary], *, server: str = "") -> None:
+    """Verdicts come first and are repeated last. Between them stand the runs' own figures.
+
+    The worst verdict, which is the exit code's, opens the output and ends it.
+    """
+    comparisons = [summary.comparison for summary in summaries if summary.comparison]
+    comparisons.sort(key=lambda each: (each.may_ship, -VERDICTS.index(each.verdict)))
+    for comparison in comparisons:
+        show_findings(console, comparison)
+    runs = [summary for summary in summaries if not summary.anchor] or summaries
+    if len(runs) == 1:
+        _show_run(console, runs[0])
+    elif runs:
+        _show_several(console, runs)
+    for anchor in (summary for summary in summaries if summary not in runs):
+        console.print(plain(f"anchor {_run_title(anchor)}: {' '.join(_figure(anchor.overall))}"))
+        _show_warnings(console, anchor, "anchor: ")
+    for comparison in reversed(comparisons):
+        console.print()
+        show_conclusion(console, comparison, server=server)
+
+
+def _show_run(console: Console, run: RunSummary) -> None:
+    console.print(plain(f"Run {run.name} ({run.id})" if run.name else f"Run {run.id}", "bold"))
+    size = counted(run.cases, "case") + (f" × {run.repeats} repeats" if run.repeats > 1 else "")
+    console.print(plain(f"suite {run.suite} · target {run.target} · {', '.join(run.datasets)} · {size}", "dim"))
+    console.print()
+    scores = table("", "score", "95% interval", "cases", last="top failure reasons")
+    add_row(scores, "overall", *_figure(run.overall), _scored_of(run.scored, run.cases), style="bold")
+    if run.calibrated and OVERALL in run.calibrated.scores:
+        add_row(scores, "  calibrated", *_figure(run.calibrated.scores[OVERALL]))
+    if tagged := run.contamination:
+        add_row(scores, "  uncontaminated", *_figure(tagged.without), f"{tagged.others:,}")
+    if steady := run.consistency:
+        add_row(scores, f"  pass@{steady.k}", *_figure(steady.pass_at_k), f"{steady.cases:,}")
+        flaky = f"{steady.flaky:,} flaky" if steady.flaky else ""
+        add_row(scores, f"  all {steady.k} pass", *_figure(steady.all_k_pass), f"{steady.cases:,}", flaky)
+    for name, task in worst_rows(run.tasks, "score", MAX_ROWS):
+        add_row(
+            scores,
+            f"task {name}",
+            *_figure(task),
+            _scored_of(task.scored, task.cases),
+            top_reasons(root_causes(task.reasons), 2),
+        )
+    if len(run.tasks) > MAX_ROWS:
+        add_row(scores, f"and {len(run.tasks) - MAX_ROWS:,} more tasks", style="dim")
+    for name, metric in run.metrics.items():
+        cases = _scored_of(metric.scored, metric.of)
+        add_row(scores, f"metric {name}", *_figure(metric), cases, top_reasons(metric.reasons, 2))
+        for detail, value in metric.details.items():
+            add_row(scores, f"  {detail}", numbers.score(value), style="dim")
+    console.print(scores)
+    console.print()
+    for name, metric in run.metrics.items():
+        if "classes" in metric.tables:
+            console.print(_classes(name, metric.tables))
+            console.print()
+    if not run.comparison:  # else they stand beside the verdict
+        console.print(plain("Run statistics", "bold"))
+        show_statistics(console, models.run_statistics(run))
+    _show_usage(console, run)
+    _show_warnings(console, run)
+
+
+def _classes(metric: str, tables: Json) -> Table:
+    """The weakest classes of a `label` metric, each with what it was most often taken for."""
+    rows = table(f"{metric}: class", "precision", "recall", "F1", "cases", last="taken for")
+    classes = sorted(tables["classes"].items(), key=lambda item: item[1]["f1"])
+    for label, figures in classes[:MAX_CLASSES]:
+        given = tables.get("confusion", {}).get(label, {})
+        wrong = {
+            each or "(none)": ceil(given[each]) for each in sorted(given, key=given.get, reverse=True) if each != label
+        }
+        shares = (numbers.score(figures[name]) for name in ("precision", "recall", "f1"))
+        add_row(rows, label, *shares, numbers.count(figures["cases"]), top_reasons(wrong, 2))
+    if len(classes) > MAX_CLASSES:
+        add_row(rows, f"and {len(classes) - MAX_CLASSES:,} better ones", style="dim")
+    return rows
+
+
+def _show_several(console: Console, runs: list[RunSummary]) -> None:
+    ranked = sorted(runs, key=lambda run: 1 if run.overall.score is None else -run.overall.score)
+    ranking = table("run", "overall", "95% interval", "cases", "errors", "P95", "cost")
+    for place, run in enumerate(ranked, 1):
+        latency, cost = numbers.duration(run.usage.latency_p95_ms), numbers.money(run.usage.cost, run.usage.currency)
+        add_row(
+            ranking,
+            f"{place}. {_run_title(run)}",
+            *_figure(run.overall),
+            _scored_of(run.scored, run.cases),
+            f"{run.errors:,}",
+            latency,
+            cost,
+        )
+    console.print(ranking)
+    console.print()
+    calibrated = [run.calibrated and run.calibrated.scores.get(OVERALL) for run in ranked]
+    uncontaminated = [run.contamination and run.contamination.without for run in ranked]
+    scores = {
+        word: [each.score if each else None for each in overall]
+        for word, overall in (("calibrated", calibrated), ("uncontaminated", uncontaminated))
+        if any(overall)
+    }
+    scores |= scores_by_name("task", [run.tasks for run in ranked])
+    scores |= scores_by_name("metric", [run.metrics for run in ranked])
+    show_breakdown(console, [f"{place}." for place in range(1, len(ranked) + 1)], scores)
+    troubled = [(run, said) for run in ranked if (said := _problems(run))]
+    if len(troubled) > MAX_RUNS_WITH_PROBLEMS:
+        troubled.sort(key=lambda each: (each[0].status == "complete", -each[0].errors - each[0].unscored))
+    for run, said in troubled[:MAX_RUNS_WITH_PROBLEMS]:
+        console.print(plain(f"{_run_title(run)}: {said}", "yellow"))
+    if rest := troubled[MAX_RUNS_WITH_PROBLEMS:]:
+        console.print(plain(f"And {counted(len(rest), 'more run')}: `gaugeline runs show RUN` has each.", "yellow"))
+    batch = (runs[0].name or "").rpartition("/")[0]
+    named = argument(batch) if batch else " ".join(run.id for run in runs)
+    console.print(plain(f"To see which differ beyond noise: gaugeline compare {named}", "dim"), soft_wrap=True)
+
+
+def _problems(run: RunSummary) -> str:
+    """What went wrong in one of several runs, unless that already stands beside its verdict."""
+    counts = [f"{each.line}." for each in models.run_statistics(run) if each.troubling and each.name != "errors"]
+    return "" if run.comparison else " ".join([*map(str, models.run_caveats(run)), *counts])
+
+
+def _run_title(run: RunSummary) -> str:
+    return run.name or f"{run.target} ({run.id})"
+
+
+def _figure(figure: Figure) -> tuple[str, str]:
+    return numbers.score(figure.score), numbers.score_interval(figure.low, figure.high)
+
+
+def _scored_of(scored: int, of: int) -> str:
+    return f"{scored:,}" if scored == of else f"{scored:,} of {of:,}"
+
+
+def _show_usage(console: Console, run: RunSummary) -> None:
+    """What the run statistics leave out: the target's load and tokens, and all that the judges used."""
+    for prefix, usage in (("", run.usage), ("judges: ", run.judge_usage)):
+        parts = [counted(usage.calls, "call")] if prefix and usage.calls else []
+        if prefix and usage.latency_mean_ms is not None:
+            mean, slow = numbers.duration(usage.latency_mean_ms), numbers.duration(usage.latency_p95_ms)
+            parts.append(f"latency {mean} mean, {slow} P95")
+        if usage.concurrency:
+            parts.append(f"latency was measured at concurrency {usage.concurrency:,}")
+        if usage.input_tokens is not None or usage.output_tokens is not None:
+            parts.append(f"tokens {numbers.count(usage.input_tokens)} in, {numbers.count(usage.output_tokens)} out")
+        if prefix and usage.cost is not None:
+            parts.append(f"cost {numbers.money(usage.cost, usage.currency)}")
+        if parts:
+            console.print(plain(prefix + " · ".join(parts)))
+
+
+def _show_warnings(console: Console, run: RunSummary, prefix: str = "") -> None:
+    for caveat in () if run.comparison else models.run_caveats(run):
+        console.print(plain(f"{prefix}{caveat}", "yellow"))
+
+
+_TRADE_OFF_NAMES = {"cost_per_request": "cost", "latency_p95_ms": "P95"}
+
+
+def show_ranking(console: Console, ranking: Ranking) -> None:
+    key = run_letters(ranking)
+    among = f" with {conditions(ranking.where)}" if ranking.where else ""
+    console.print(plain(f"{len(key)} runs on {counted(ranking.shared, 'shared case')}{among}", "bold"))
+    if caveats := models.ranking_caveats(ranking):
+        console.print(sentences(caveats, "yellow"))
+    console.print()
+    headers = {"cost_per_request": "cost a call", "latency_p95_ms": "P95"}
+    rows = table("run", "rank", "overall", "95% interval", *map(headers.__getitem__, ranking.weighed), last="tied with")
+    ranked = [run for run in ranking.runs if run.rank is not None]
+    unknown = [run.id for run in ranked if any(getattr(run, name) is None for name in ranking.weighed)]
+    starred = bool(ranking.weighed) and any(run.frontier for run in ranked)
+    for run in ranking.runs:
+        add_row(
+            rows,
+            f"{key[run.id]} {run.label}{' *' * (starred and run.frontier)}",
+            rank_text(ranking, run),
+            numbers.score(run.overall.score),
+            numbers.score_interval(run.overall.low, run.overall.high),
+            *(numbers.usage(name, getattr(run, name), run.currency) for name in ranking.weighed),
+            " ".join(tied_letters(key, run)),
+        )
+    console.print(rows)
+    console.print()
+    _show_parts(console, ranking)
+    if any(run.tied_with for run in ranking.runs):
+        console.print(plain("Tied runs differ by no more than noise could give."))
+    for run in (run for run in ranking.runs if run.judged_apart_from):
+        check = f"`gaugeline gate {run.id} {run.judged_apart_from}` checks that, for this ranking too."
+        console.print(plain(f"{run.label} was judged at another time, and a judge can change. {check}"))
+    if starred:
+        *first, last = "score", *map(_TRADE_OFF_NAMES.__getitem__, ranking.weighed)
+        console.print(plain(f"* No other run beats it on {', '.join(first)} and {last} at once."))
+    if unknown:
+        console.print(
+            plain(f"Not weighed on cost and speed, for lack of a figure: {' '.join(letter_ranges(key, unknown))}.")
+        )
+    if ranking.settings:
+        console.print(plain(f"They differ in: {', '.join(map(setting_title, ranking.settings))}."))
+    for note in models.ranked_run_caveats(ranking):
+        console.print(sentences(note.line, "yellow"))
+
+
+def _show_parts(console: Console, ranking: Ranking) -> None:
+    measured, key = [run for run in ranking.runs if run.metrics], run_letters(ranking)
+    tasks = scores_by_name("task", [run.tasks for run in measured])
+    metrics = scores_by_name("metric", [run.metrics for run in measured])
+    # A lone task or metric only repeats the overall score, unless something else has none.
+    parts = [each for each in (tasks, metrics) if len(each) > 1 or ranking.unscored]
+    show_breakdown(
+        console, [key[run.id] for run in measured], {name: row for each in parts for name, row in each.items()}
+    )
