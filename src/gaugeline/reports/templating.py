@@ -8,7 +8,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.reports import charts, excerpts, models
 from gaugeline.ui.templating import new_environment
 from gaugeline.ui.translation import Translator
-from gaugeline.verdicts.wording import SAFEGUARDS, call_text
+from gaugeline.verdicts.wording import SAFEGUARDS, call_text, verdict_word
 
 LOADER = PackageLoader("gaugeline.reports")
 GLOBALS = {
@@ -18,6 +18,7 @@ GLOBALS = {
     "safeguard_titles": SAFEGUARDS,
     "anchor": lambda section, task: f"{section}-{digest(task)[:8]}",
     "call_text": call_text,
+    "verdict_word": verdict_word,
 }
 
 
