@@ -9,14 +9,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from gaugeline.lib.tables.cells import list_in_cell, split_cell
+from gaugeline.lib.tables.cells import parse_list_cell, split_cell
 
 TEXTS = st.lists(st.text("ab ,'\"\\\n[]退款", min_size=1), min_size=1, max_size=5)
 
 
 @given(TEXTS, st.sampled_from([json.dumps, repr, lambda texts: str(numpy.array(texts, dtype=object))]))
 def test_a_list_comes_back_as_json_python_and_numpy_write_it(texts, write):
-    assert list_in_cell(write(texts)) == texts
+    assert parse_list_cell(write(texts)) == texts
 
 
 @given(TEXTS.map(lambda texts: [text.replace("\\", "/") for text in texts]))

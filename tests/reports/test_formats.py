@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from gaugeline.lib.tables.delimited import GUARD
+from gaugeline.lib.tables.delimited import FORMULA_GUARD
 from gaugeline.reports import markdown, sheets
 
 NASTY = "=1+1 @team #12 ![x](x.png) <img src=x> `` | \\| ]]> \x01\ufffe\n\n# 已退款"
@@ -80,7 +80,11 @@ def test_csv_opens_in_excel_and_holds_no_formula(report):
     assert path.read_bytes().startswith(b"\xef\xbb\xbfcase_id,")
     with path.open(encoding="utf-8-sig", newline="") as file:
         rows = list(csv.DictReader(file))
-    assert [rows[0][name] for name in ("output", "base_output", "change")] == [GUARD + NASTY, "yes", "regressed"]
+    assert [rows[0][name] for name in ("output", "base_output", "change")] == [
+        FORMULA_GUARD + NASTY,
+        "yes",
+        "regressed",
+    ]
     assert [row["correct.passed"] for row in rows] == ["fail", "pass", "", "fail", "fail"]
     assert rows[3]["output"] == "😀" * 20_000
 

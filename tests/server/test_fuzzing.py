@@ -25,7 +25,7 @@ from team.test_every_route import NEUTRAL, ROUTES, fill
 
 import gaugeline
 from gaugeline.auth.pages import session
-from gaugeline.ui.rendering import modules
+from gaugeline.ui.rendering import feature_modules
 from support.production import mixed, traffic
 from support.server import TOKEN, serving
 from support.team import enrol
@@ -63,7 +63,7 @@ FURTHER = {
 
 def pages():
     described = FastAPI()
-    for module in (session, *modules("pages")):
+    for module in (session, *feature_modules("pages")):
         described.include_router(module.router)
     return described.openapi()
 

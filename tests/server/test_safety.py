@@ -10,7 +10,7 @@ from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.db.store import Store
 from gaugeline.evaluation.service.runs import lineage
-from gaugeline.ui.rendering import modules
+from gaugeline.ui.rendering import feature_modules
 from support.browser import browser  # noqa: F401
 from support.server import TOKEN, check_accessible, old_and_new, server, serving, shared_project  # noqa: F401
 from support.service import PICTURE
@@ -32,8 +32,8 @@ def cookie_of(server, headers=None):
 
 
 def every_route():
-    routers = [("", each.router) for each in modules("pages")] + [
-        ("/api/v1", each.router) for each in modules("routes")
+    routers = [("", each.router) for each in feature_modules("pages")] + [
+        ("/api/v1", each.router) for each in feature_modules("routes")
     ]
     for prefix, router in routers:
         for route in router.routes:

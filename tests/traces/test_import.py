@@ -17,7 +17,7 @@ from sqlalchemy import select
 from gaugeline import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.db.schema import trace_parts
-from gaugeline.lib.times import read_time, typed_time
+from gaugeline.lib.times import parse_relative_time, parse_time
 from gaugeline.traces.exchange import extract_exchange
 from gaugeline.traces.queries import TraceQueries
 from support.server import server  # noqa: F401
@@ -261,26 +261,26 @@ def test_an_upload(project, server):  # noqa: F811
     ],
 )
 def test_spellings_of_one_time(text):
-    assert read_time(text, timezone(timedelta(hours=8))) == datetime(2027, 1, 2, 13, 5, tzinfo=UTC)
+    assert parse_time(text, timezone(timedelta(hours=8))) == datetime(2027, 1, 2, 13, 5, tzinfo=UTC)
 
 
 @pytest.mark.parametrize("text", ["01/02/2027", "27-01-02", "2027-01-02 09:00 CST", "09:00", "5", "2027", "2027-13-01"])
 def test_an_unclear_time_is_not_guessed(text):
     with pytest.raises(InputError):
-        read_time(text)
+        parse_time(text)
 
 
 def test_the_order_of_a_date_can_be_given_and_an_age_is_counted_back():
-    assert [read_time("01/02/2027", UTC, order).month for order in ("dmy", "mdy")] == [2, 1]
+    assert [parse_time("01/02/2027", UTC, order).month for order in ("dmy", "mdy")] == [2, 1]
     for text, hours in (("2h", 2), ("7天前", 168), ("90 min", 1.5)):
-        assert (datetime.now(UTC) - typed_time(text)) / timedelta(hours=1) == pytest.approx(hours, abs=0.01)
+        assert (datetime.now(UTC) - parse_relative_time(text)) / timedelta(hours=1) == pytest.approx(hours, abs=0.01)
 
 
 @settings(max_examples=300, derandomize=True, deadline=None)
 @given(st.text("0123456789 -/:.+TZ年月日hdeUC", max_size=30))
 def test_any_text_is_a_time_or_a_clear_error(text):
     try:
-        moment = typed_time(text)
+        moment = parse_relative_time(text)
     except InputError as error:
         moment = error.hint
     assert isinstance(moment, str) or moment.tzinfo

@@ -19,6 +19,7 @@ from gaugeline.auth.queries.credentials import PREFIX, SESSION_PREFIX, OwnerSess
 from gaugeline.auth.signing_in import SESSION, Principal, owner_seat, seat_of, sign_in_owner
 from gaugeline.auth.workspace import Workspace
 from gaugeline.db.store import Store
+from gaugeline.ui.rendering import workspace_cookie
 
 SESSION_SECONDS = int(SESSION.total_seconds())
 KEY_LENGTH = 32  # hexadecimal digits, of the secret's 64
@@ -111,11 +112,6 @@ def set_session_cookie(secret: str, request: Request, response: Response) -> Non
 
 def delete_session_cookie(request: Request, response: Response) -> None:
     response.delete_cookie(_cookie_name(request))
-
-
-def workspace_cookie(request: Request) -> str:
-    """It holds a wish, and no right. The page's script sets it too, so that each tab stays in its own workspace."""
-    return f"gaugeline_workspace_{request.url.port or ''}"
 
 
 def choose_workspace(name: str, request: Request, response: Response) -> None:

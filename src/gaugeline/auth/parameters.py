@@ -9,7 +9,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, model_validator
 from gaugeline.auth.queries.audit_log import EventFilter
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.access import Outcome
-from gaugeline.core.jsonio import cleaned, storable
+from gaugeline.core.jsonio import sanitize, storable
 from gaugeline.core.run import UtcTime
 
 MAX_OFFSET = 10**9
@@ -62,7 +62,7 @@ class Sent(BaseModel, extra="forbid"):
     @model_validator(mode="before")
     @classmethod
     def _storable(cls, sent: object) -> object:
-        return cleaned(sent)
+        return sanitize(sent)
 
 
 JsonText = Annotated[str, AfterValidator(storable)]  # likewise, outside a `Sent`

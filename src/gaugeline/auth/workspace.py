@@ -14,7 +14,7 @@ from gaugeline.auth.queries.people import UserQueries
 from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Outcome, Permission, plain_name
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 
@@ -50,7 +50,7 @@ class Workspace:
         if home is None and (url := os.environ.get("GAUGELINE_DB")):
             database = Database.at(url)
         else:
-            database = Database.in_folder(expanded(home or os.environ.get("GAUGELINE_HOME") or ".gaugeline"))
+            database = Database.in_folder(expand_user(home or os.environ.get("GAUGELINE_HOME") or ".gaugeline"))
         store = Store(database)
         if name := name or os.environ.get("GAUGELINE_WORKSPACE", "").strip():
             try:

@@ -7,7 +7,7 @@ import sys
 import threading
 from collections.abc import Sequence
 
-from gaugeline.core.process import fit_address_space, is_exhaustion, signals_as_interrupts
+from gaugeline.core.process import fit_address_space, is_out_of_resources, signals_as_interrupts
 
 CLEAN_UP_SECONDS = 3  # after a second interrupt
 
@@ -25,7 +25,7 @@ def program() -> int:
     except BaseException as error:
         if received:  # a library that is interrupted while it loads may raise anything
             print("error: interrupted", file=sys.stderr)
-        elif is_exhaustion(error):
+        elif is_out_of_resources(error):
             hint = "Raise `ulimit -v`, or lower limits.concurrency. `gaugeline resume` goes on with a run that began."
             print(f"error: out of memory or threads\n  {hint}", file=sys.stderr)
         else:

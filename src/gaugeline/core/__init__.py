@@ -1,1 +1,1 @@
-"""The typed nouns, and the suite that names them."""
+"""The types that every feature shares, such as cases, suites and runs, and errors and messages."""

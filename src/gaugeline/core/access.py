@@ -1,4 +1,4 @@
-"""What a verb may need, and what each role may do."""
+"""Permissions, the roles and token scopes that grant them, and the records of accounts and of the audit log."""
 
 from enum import StrEnum
 from typing import Literal
@@ -26,7 +26,7 @@ class Permission(StrEnum):
 
 Role = Literal["viewer", "reviewer", "editor", "admin"]
 
-# Who may sign off is a setting of the workspace, so no role brings it.
+# Who may sign off is a setting of the workspace, so no role grants it.
 ROLES: dict[Role, frozenset[Permission]] = {
     "viewer": frozenset({Permission.ENTER, Permission.READ}),
     "reviewer": frozenset({Permission.ENTER, Permission.LABEL}),
@@ -37,7 +37,7 @@ ROLES: dict[Role, frozenset[Permission]] = {
 }
 EVERYTHING = frozenset(Permission)
 
-# What a token of each scope may do, so far as its holder may.
+# The permissions of each token scope. A token never has more than its owner.
 SCOPES: dict[str, frozenset[Permission]] = {
     "read": frozenset({Permission.ENTER, Permission.READ}),
     "label": frozenset({Permission.ENTER, Permission.LABEL}),
@@ -66,25 +66,26 @@ class Signers(BaseModel, defer_build=True):
     people: list[str] = []
 
     def allow(self, person: Person, workspace: str) -> bool:
-        """Signing off shows the comparison, which a reviewer must not see."""
+        """Return whether a person may sign off. A reviewer never may, since signing off shows the comparison."""
         role = person.role_in(workspace)
         return role not in (None, "reviewer") and (role in self.roles or person.name in self.people)
 
 
 def rights(person: Person, workspace: str, signers: Signers) -> frozenset[Permission]:
+    """Return a person's permissions in a workspace."""
     if not (role := person.role_in(workspace)):
         return frozenset()
-    further = {Permission.SIGN_OFF: signers.allow(person, workspace), Permission.SERVER: person.server_admin}
-    return ROLES[role] | {need for need, held in further.items() if held}
+    extra = {Permission.SIGN_OFF: signers.allow(person, workspace), Permission.SERVER: person.server_admin}
+    return ROLES[role] | {permission for permission, granted in extra.items() if granted}
 
 
 def plain_name(text: str) -> str:
-    """The name of a person or a workspace is the same in any letter case or width."""
+    """Normalize the name of a person or a workspace, so that letter case and full-width forms do not matter."""
     return normalize("NFKC", storable(text[:200])).strip().lower()
 
 
 class Credential(BaseModel, defer_build=True):
-    """An API token, or without a workspace a browser's session."""
+    """An API token or, if it has no workspace, a browser session."""
 
     id: str
     person: str
@@ -99,7 +100,7 @@ Outcome = Literal["done", "refused", "failed"]
 
 
 class Event(BaseModel, defer_build=True):
-    """One line of the audit."""
+    """One entry of the audit log."""
 
     at: UtcTime
     workspace: str  # empty for what concerns the whole server

@@ -1,4 +1,4 @@
-"""What a target said to one case."""
+"""A target's answer to one case, and the score that a scorer gives it."""
 
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, field, fields
@@ -18,16 +18,19 @@ class ToolCall:
 
 @dataclass(slots=True)
 class Failure:
-    """Why a call gave no answer."""
+    """The reason why a call gave no answer."""
 
-    code: str  # countable, such as "timeout" or "cut_stream"
+    code: str  # a code that reports count, such as "timeout" or "cut_stream"
     message: str
-    retry_later: bool = False  # a transient fault that has a retry left, for the end of the run
+    retry_later: bool = False  # the error is transient, and the call is retried at the end of the run
 
 
 @dataclass(slots=True)
 class Answer:
-    """In a conversation, the text is the last turn's, and tokens, cost and latency are totals. Unknown is None."""
+    """What a target returned for one case. A field is None if it is unknown.
+
+    In a conversation, the text is that of the last turn, and the tokens, cost and latency are totals.
+    """
 
     output: str = ""
     reasoning: str = ""
@@ -48,13 +51,13 @@ class Answer:
     timeouts: int = 0  # how many of the attempts timed out
     lost_ms: float = 0  # the time that its failed attempts took
     truncated_earlier: bool = False  # an earlier call of the conversation reached the token limit
-    reused: bool = False  # taken from another run by `--reuse`, with the facts of the original call
+    reused: bool = False  # taken from another run by `--reuse`, with the usage of the original call
     turns: list["Answer"] = field(default_factory=list)  # with followups: one per user turn, in order
     asked: str | None = None  # in a turn: what the user said
-    conversation_id: str | None = None  # by which the application knows this conversation
+    conversation_id: str | None = None  # the application's own id for this conversation
     notes: list[str] = field(default_factory=list)  # for an audit, such as a parameter that the service refused
     error: Failure | None = None
-    unfinished: Json | None = None  # of a conversation that failed: where its next try goes on
+    unfinished: Json | None = None  # the state from which a failed conversation is resumed
     carried: Any = field(default=None, repr=False, compare=False)  # what the next call must send back; never stored
 
     def __post_init__(self) -> None:
@@ -80,7 +83,7 @@ class Answer:
         return not (self.output.strip() or self.tool_calls or self.filtered)
 
     def add_failures(self, failed: "Answer") -> None:
-        """Adds the attempts and the lost time of an earlier, failed try at the same answer."""
+        """Add the attempts and the lost time of an earlier, failed try at the same answer."""
         self.attempts = None if self.attempts is None or failed.attempts is None else self.attempts + failed.attempts
         self.timeouts += failed.timeouts
         if failed.attempts:
@@ -89,7 +92,7 @@ class Answer:
             self.above_capacity = False  # leaving its latency out would hide the lost time
 
     def to_json(self) -> Json:
-        """Only what differs from the defaults."""
+        """Return the fields that differ from their defaults."""
         data = {name: value for name, default in _DEFAULTS if (value := getattr(self, name)) != default}
         for name in ("documents", "tool_calls"):
             if name in data:
@@ -111,12 +114,12 @@ class Answer:
 _DEFAULTS = [(each.name, getattr(Answer(), each.name)) for each in fields(Answer) if each.name != "carried"]
 
 
-EXAMPLE = "example"  # among the counts of an answer that the judge's rubric holds as an example
+EXAMPLE = "example"  # the key in `Score.counts` that marks an answer as one of the judge's few-shot examples
 
 
 @dataclass(frozen=True, slots=True)
 class Override:
-    """Marks a score whose `passed` and `reason` are people's."""
+    """A human label that replaced a score's `passed` and `reason`, with what the scorer had said."""
 
     by: list[str]
     comment: str
@@ -127,6 +130,8 @@ class Override:
 
 @dataclass(slots=True)
 class Score:
+    """A scorer's result for one answer."""
+
     value: float | None  # from 0 to 1; None when unscored
     passed: bool | None
     reason: str  # a code that reports count
@@ -146,12 +151,12 @@ class Score:
 
     @classmethod
     def unscored(cls, reason: str, comment: str = "") -> "Score":
-        """Neither a pass nor a fail."""
+        """Return a score that is neither a pass nor a failure."""
         return cls(None, None, reason, comment)
 
 
 def total_usage(usages: Iterable[Json | None]) -> Json | None:
-    """A total is unknown if any part is, and so is a cost in several currencies."""
+    """Add up usage records. A total is None if any part is unknown, and so is a cost in several currencies."""
     parts = [usage for usage in usages if usage]
     if len(parts) < 2:
         return parts[0] if parts else None

@@ -1,4 +1,4 @@
-"""One test question."""
+"""A test case, its fields, and the columns that record where a generated or a production case came from."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,6 +16,19 @@ CONTENT_FIELDS = (
 )
 FIELDS = ("id", *CONTENT_FIELDS, "task", "source", "failure_modes", "tags", "parent")
 
+# The columns that record how a generated case was made.
+GENERATION_METHOD, GENERATION_MODEL = "generation_method", "generation_model"
+
+# The columns and tags of a case that was made from a production trace.
+TRACE_ID, TRACE_MODEL = "trace_id", "trace_model"
+TRACE_FAILURE = "trace_fault"  # a `TraceFailure`; absent if nothing is known to have gone wrong
+TRACE_OUTPUT, TRACE_CALLS, TRACE_COMPLAINT = "trace_said", "trace_calls", "trace_complaint"
+# These were known only after production had answered, so they are never sent to a target.
+TRACE_OUTCOME_COLUMNS = (TRACE_FAILURE, TRACE_OUTPUT, TRACE_CALLS, TRACE_COMPLAINT)
+FAILED_TAG_PREFIX = "failed:"  # followed by the name of a metric that failed in production
+UNCHECKED_TAG = "unchecked"  # the case has no expectation that an answer could fail
+
+TraceFailure = Literal["refusal", "empty", "error", "answer"]
 Where = Mapping[str, Sequence[str]]
 
 
@@ -29,7 +42,7 @@ class Document:
 
     @classmethod
     def many(cls, items: Sequence[Any]) -> list["Document"]:
-        """From texts or `{id, text}`. A document with no id is known by its position, counted from 1."""
+        """Build documents from texts or `{id, text}`. The default id is the position, counted from 1."""
         documents = []
         for position, item in enumerate(items, 1):
             if isinstance(item, Mapping):
@@ -105,12 +118,12 @@ class Case(Mapping[str, Any]):
 
     @property
     def tools(self) -> list[Json]:
-        """Each `{name, description, parameters}`, and perhaps a scripted `result`."""
+        """The tools on offer, each `{name, description, parameters}` with an optional scripted `result`."""
         return self._list("tools")
 
     @property
     def expected_calls(self) -> list[Json]:
-        """Each `{name, arguments}`."""
+        """The tool calls that are expected, each `{name, arguments}`."""
         return self._list("expected_calls")
 
     @property
@@ -149,11 +162,14 @@ class Case(Mapping[str, Any]):
         return Case({name: value for name, value in self.fields.items() if name not in names})
 
     def matches(self, where: Where) -> bool:
-        """Whether each named field has one of its wanted values, in any letter case. A list needs one such item."""
+        """Return whether each field in `where` has one of the wanted values, ignoring letter case.
+
+        A field that is a list matches if any of its items does.
+        """
         for name, wanted in where.items():
             value = self.kind if name == "kind" else self.fields.get(name, "")
-            held = {_comparable(item) for item in (value if isinstance(value, list) else [value])}
-            if held.isdisjoint(map(_comparable, wanted)):
+            present = {_comparable(item) for item in (value if isinstance(value, list) else [value])}
+            if present.isdisjoint(map(_comparable, wanted)):
                 return False
         return True
 
@@ -165,27 +181,7 @@ def _comparable(value: Any) -> str:
     return (value if isinstance(value, str) else dumps(value)).strip().casefold()
 
 
-# The columns in which a generated case says how it was made.
-GENERATION_METHOD = "generation_method"
-GENERATION_MODEL = "generation_model"
-
-
-TRACE_ID, TRACE_MODEL = "trace_id", "trace_model"
-TRACE_FAILURE = "trace_fault"  # one of `Fault`; absent if nothing is known to have gone wrong
-TRACE_OUTPUT, TRACE_CALLS, TRACE_COMPLAINT = "trace_said", "trace_calls", "trace_complaint"
-TRACE_OUTCOME_COLUMNS = (
-    TRACE_FAILURE,
-    TRACE_OUTPUT,
-    TRACE_CALLS,
-    TRACE_COMPLAINT,
-)  # known only after production answered, so withheld from targets
-FAILED_TAG_PREFIX = "failed:"  # a tag, with the name of a metric that failed in production
-UNCHECKED_TAG = "unchecked"  # the tag of a case that came with nothing to fail an answer by
-
-TraceFailure = Literal["refusal", "empty", "error", "answer"]
-
-
 def expectations_of(case: Case) -> list[str]:
-    """What the case itself brings to fail an answer by."""
+    """List the case's own expectations that an answer can fail, such as its reference or its checks."""
     own = [name for name in ("reference", "checks", "expected_calls") if case.get(name)]
     return [*own, *filter(None, ["negative" if case.kind == "negative" else str(case.get(TRACE_FAILURE) or "")])]

@@ -1,4 +1,4 @@
-"""An immutable version of a list of cases, and the record of where it came from."""
+"""An immutable version of a dataset, and the record of where it came from."""
 
 from datetime import UTC, datetime
 from typing import Literal
@@ -10,14 +10,14 @@ from gaugeline.core.jsonio import Json
 IMPORT = "import"
 APPEND = "append"
 PUBLISHED = "published"  # copied from the workspace that publishes it
-FILE = "file"  # stored in passing, because a suite or a command named the file
+FILE = "file"  # stored automatically, because a suite or a command named the file
 
 
 class DatasetVersion(BaseModel, frozen=True, defer_build=True):
     name: str
     number: int  # counted from 1 within the name
     digest: str  # of the cases, in their order
-    unordered_digest: str = ""  # the same for every order of them
+    unordered_digest: str = ""  # of the cases, whatever their order
     cases: int
     columns: list[str]  # every field and other column of its file, also those that are empty
     source: str  # where the cases came from, in words: by default the file that they were read from
@@ -39,16 +39,17 @@ class SourceFile(BaseModel, frozen=True, defer_build=True):
 
 
 class Origin(BaseModel, frozen=True, defer_build=True):
-    """One way in which a version came about. The same cases may come about again, from other sources."""
+    """One way in which a version was made. A version has several if the same cases came from several sources."""
 
-    method: str  # one of those above, or how it was derived, such as `sample`
+    method: str  # one of the constants above, or how it was derived, such as `sample`
     parents: list[str] = Field(default_factory=list)  # each NAME@NUMBER
     sources: list[SourceFile] = Field(default_factory=list)
     settings: Json = Field(default_factory=dict)
     author: str = ""
     note: str = ""
-    side_branch: bool = False  # made from an older version of its own name, which therefore stays as it is
+    side_branch: bool = False  # made from an older version of the dataset, whose name does not move to it
     at: datetime = Field(default_factory=lambda: datetime.now(UTC))
 
     def repeats(self, other: "Origin") -> bool:
+        """Return whether two origins differ only in their time."""
         return self.model_dump(mode="json", exclude={"at"}) == other.model_dump(mode="json", exclude={"at"})

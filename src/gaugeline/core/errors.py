@@ -1,4 +1,4 @@
-"""Errors that say where, what is wrong and what to do. Their class decides the exit code."""
+"""Errors that say where something is wrong, what it is and what to do. Their class decides the exit code."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -182,6 +182,7 @@ class Problems:
 
     @contextmanager
     def caught(self, where: Location | None = None) -> Iterator[None]:
+        """Collect an InputError that the block raises, and carry on after the block."""
         try:
             yield
         except InputError as error:
@@ -199,6 +200,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def nearest(word: str, choices: Iterable[str]) -> str | None:
+    """Return the choice that is most like a misspelt word, or None if none is close."""
     by_lower_case = {choice.lower(): choice for choice in choices}
     matches = get_close_matches(word.lower(), by_lower_case, n=1)
     return by_lower_case[matches[0]] if matches else None

@@ -1,4 +1,4 @@
-"""Paths as users type them."""
+"""Opening users' files: paths, size limits, gzip and text encodings."""
 
 import gzip
 import os
@@ -15,60 +15,59 @@ from typing import BinaryIO, TextIO, cast
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import storable
 
+MAX_TEXT_BYTES = 5_000_000  # of a file that is read whole, such as a suite
+MAX_FILE_BYTES = 4 * 2**30
+MAX_CELL_CHARACTERS = 32_000_000  # also of one line
+MAX_UNPACKED_BYTES = 2**30  # of a workbook or a .gz file
+ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
+SAMPLE_BYTES = 2**16
+_RESAVE_HINT = "Save it as UTF-8 (in Excel: CSV UTF-8)."
+_BETWEEN_CHARACTERS = re.compile(rb"(?<![\xd8-\xdb])[\0-/]")  # such as a space, and no half of a UTF-16 pair
 
-def expanded(path: str | Path) -> Path:
-    """Unlike `Path.expanduser`, it takes `~old.csv` for a file's name."""
+
+def expand_user(path: str | Path) -> Path:
+    """Expand a leading `~`. Unlike `Path.expanduser`, this takes `~old.csv` for a file's name."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
-ENCODINGS = ["utf_8", "utf_16", "gb18030", "cp1252"]
-RESAVE = "Save it as UTF-8 (in Excel: CSV UTF-8)."
-
-
-def encoding_of(data: bytes, path: Path) -> str:
+def detect_encoding(data: bytes, path: Path) -> str:
+    """Return the encoding of a text file's bytes, or raise InputError if none of ENCODINGS fits."""
     from charset_normalizer import from_bytes  # It is slow to import, and `--help` loads this module.
 
     # With no threshold, every encoding that can read the bytes is a match, the likeliest first.
     # UTF-8 wins wherever it is one: on short text the library's ranking prefers GB18030.
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
     if not matches:
-        raise InputError("the file is not text in UTF-8, UTF-16 or GB18030", where=Location(path), hint=RESAVE)
+        raise InputError("the file is not text in UTF-8, UTF-16 or GB18030", where=Location(path), hint=_RESAVE_HINT)
     return min(matches, key=lambda match: match.encoding != "utf_8").encoding
 
 
-MAX_BYTES = 5_000_000
-
-
-def read_text(path: Path, max_bytes: int = MAX_BYTES) -> str:
-    try:
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    """Read a whole text file in any supported encoding."""
+    with _read_errors(path):
         if path.stat().st_size > max_bytes:
             raise InputError(f"the file is over the limit of {max_bytes // 1_000_000} MB", where=Location(path))
         data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
-    return data.decode(encoding_of(data, path)).removeprefix("\ufeff")
-
-
-MAX_FILE_BYTES = 4 * 2**30
-MAX_CELL_CHARACTERS = 32_000_000  # also of one line
-MAX_UNPACKED_BYTES = 2**30  # of a workbook or a .gz file
-
-
-SAMPLE_BYTES = 2**16
-_BETWEEN_CHARACTERS = re.compile(rb"(?<![\xd8-\xdb])[\0-/]")  # such as a space, and no half of a UTF-16 pair
+    return data.decode(detect_encoding(data, path)).removeprefix("\ufeff")
 
 
 def open_bytes(path: Path) -> BinaryIO:
-    try:
+    with _read_errors(path):
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"the file is larger than {MAX_FILE_BYTES >> 30} GB", where=Location(path))
         return path.open("rb")
+
+
+@contextmanager
+def _read_errors(path: Path) -> Iterator[None]:
+    try:
+        yield
     except OSError as error:
         raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
 
 
-def unzipped(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
-    """The content of a .gz file. It is gone through once first, so that damage and size are found before any row."""
+def open_gzip(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
+    """Return the content of a .gz file. It is read through once first, to find damage or excess size early."""
     plain = gzip.GzipFile(fileobj=file)
     try:
         if plain.seek(limit + 1) > limit:
@@ -82,18 +81,19 @@ def unzipped(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
 
 @contextmanager
 def open_text(file: BinaryIO, path: Path, newline: str | None = "") -> Iterator[TextIO]:
-    encoding = encoding_of(_sample(file), path)
+    """Decode a binary file as a stream, in the encoding that its start suggests."""
+    encoding = detect_encoding(_sample(file), path)
     file.seek(0)
     try:
         with TextIOWrapper(file, encoding, newline=newline) as text:
             yield text
     except UnicodeDecodeError:
         message = f"the file starts as {encoding.replace('_', '-').upper()}, and goes on in another encoding"
-        raise InputError(message, where=Location(path), hint=RESAVE) from None
+        raise InputError(message, where=Location(path), hint=_RESAVE_HINT) from None
 
 
 def _sample(file: BinaryIO) -> bytes:
-    """The first stretch that is more than ASCII, ending on a whole character."""
+    """Return the first part of a file that is not ASCII, ending on a whole character."""
     blocks = dropwhile(bytes.isascii, iter(partial(file.read, SAMPLE_BYTES), b""))
     sample = [next(blocks, b"")]
     for block in islice(blocks, 4 * MAX_CELL_CHARACTERS // SAMPLE_BYTES):
@@ -103,8 +103,8 @@ def _sample(file: BinaryIO) -> bytes:
     return b"".join(sample)
 
 
-def lines_of(text: TextIO, path: Path) -> Iterator[str]:
-    """Lines keep their ends. Only CR and LF end one."""
+def read_lines(text: TextIO, path: Path) -> Iterator[str]:
+    """Yield the lines of a file with their endings. Only CR and LF end a line."""
     for number, line in enumerate(iter(partial(text.readline, MAX_CELL_CHARACTERS + 1), ""), 1):
         if len(line) > MAX_CELL_CHARACTERS:
             message = f"the line is longer than {MAX_CELL_CHARACTERS:,} characters"

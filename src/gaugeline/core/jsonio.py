@@ -1,4 +1,8 @@
-"""JSON for users' data, in which an integer of any size keeps its digits."""
+"""Reading, writing and hashing JSON, without changing users' numbers.
+
+`loads` and `dumps` keep every digit of an integer. `parse_json` is for what users write in files and cells: it also
+keeps how a number was written, and refuses what could not be stored.
+"""
 
 import hashlib
 import json
@@ -13,7 +17,7 @@ from gaugeline.core.errors import InputError
 
 Json = dict[str, Any]
 
-loads = json.JSONDecoder().decode  # orjson would round a large integer without a word
+loads = json.JSONDecoder().decode  # orjson would round a large integer silently
 
 _exact = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), check_circular=False, default=str).encode
 _canonical = json.JSONEncoder(separators=(",", ":"), sort_keys=True, check_circular=False, default=str).encode
@@ -28,12 +32,12 @@ def dumps(value: Any) -> str:
 
 
 def as_text(value: Any) -> str:
-    """Null is empty, and a structure is its JSON."""
+    """Return a value as text: None is empty, and a list or an object is its JSON."""
     return value if isinstance(value, str) else "" if value is None else dumps(value)
 
 
 def digest(value: Any) -> str:
-    """32 hex digits that stand for a JSON value, whatever the order of its keys."""
+    """Return 32 hex digits that identify a JSON value, whatever the order of its keys."""
     return digest_bytes(_canonical(value).encode())
 
 
@@ -42,7 +46,7 @@ def digest_bytes(data: bytes) -> str:
 
 
 def storable(text: str) -> str:
-    """Replaces NUL and lone surrogates, which databases and encoders refuse."""
+    """Replace NUL and lone surrogates, which databases and encoders refuse."""
     return text if text.isascii() and "\x00" not in text else _UNSTORABLE.sub("\ufffd", text)
 
 
@@ -51,8 +55,8 @@ MAX_NESTING = 64
 _UNSTORABLE_ESCAPE = re.compile(r"\\u(?:0000|[dD][89a-fA-F])")
 
 
-class Spelled(float):
-    """A number that Python would write in another way than the file did, such as 2.50 or 1e3."""
+class WrittenFloat(float):
+    """A number that remembers how it was written, where Python would write it otherwise, such as 2.50 or 1e3."""
 
     text: str
 
@@ -66,9 +70,9 @@ def _number(text: str) -> float | str:
         return number
     if math.isinf(number):
         return text
-    spelled = Spelled(number)
-    spelled.text = text
-    return spelled
+    written = WrittenFloat(number)
+    written.text = text
+    return written
 
 
 def _constant(text: str) -> str | None:
@@ -84,24 +88,26 @@ def _object(pairs: list[tuple[str, Any]]) -> Json:
 
 
 DECODER = json.JSONDecoder(parse_float=_number, parse_constant=_constant, object_pairs_hook=_object, strict=False)
-# Spells each number so that `parse_json` takes it for a plain one, which the quicker `dumps` does not.
+# Writes floats as Python does, so that `parse_json` reads them as plain ones. The faster `dumps` does not.
 write_json = json.JSONEncoder(ensure_ascii=False, separators=(",", ":")).encode
 
 
 def parse_json(text: str) -> Any:
-    """A value that can be stored. Raises InputError, with no place."""
+    """Parse a user's JSON into a value that can be stored. Raises InputError with no location."""
     try:
-        return checked(DECODER.decode(text), text)
+        return sanitize_parsed(DECODER.decode(text), text)
     except (ValueError, RecursionError) as error:
-        raise json_fault(error) from None
+        raise json_error(error) from None
 
 
-def checked(value: Any, text: str) -> Any:
+def sanitize_parsed(value: Any, text: str) -> Any:
+    """Call `sanitize` on a value only if the JSON text that it came from may need it."""
     could_be_deep = text.count("[") + text.count("{") > MAX_NESTING
-    return cleaned(value) if could_be_deep or _UNSTORABLE_ESCAPE.search(text) else value
+    return sanitize(value) if could_be_deep or _UNSTORABLE_ESCAPE.search(text) else value
 
 
-def json_fault(error: Exception) -> InputError:
+def json_error(error: Exception) -> InputError:
+    """Turn an error of the JSON decoder into an InputError."""
     if isinstance(error, json.JSONDecodeError):
         return InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}")
     if isinstance(error, RecursionError):
@@ -109,8 +115,8 @@ def json_fault(error: Exception) -> InputError:
     return InputError("a number has too many digits", hint="Put it in quotes.")
 
 
-def cleaned(value: Any, depth: int = 0) -> Any:
-    """Without NUL and lone surrogates, and checked for depth."""
+def sanitize(value: Any, depth: int = 0) -> Any:
+    """Replace NUL and lone surrogates throughout a value, and refuse one that is nested too deeply."""
     if isinstance(value, str):
         return storable(value)
     if not isinstance(value, list | dict):
@@ -118,8 +124,8 @@ def cleaned(value: Any, depth: int = 0) -> Any:
     if depth == MAX_NESTING:
         raise _too_deep()
     if isinstance(value, list):
-        return [cleaned(item, depth + 1) for item in value]
-    return {storable(key): cleaned(item, depth + 1) for key, item in value.items()}
+        return [sanitize(item, depth + 1) for item in value]
+    return {storable(key): sanitize(item, depth + 1) for key, item in value.items()}
 
 
 def _too_deep() -> InputError:

@@ -1,4 +1,4 @@
-"""Keys are named by variable. A suite holds only `${NAME}`; the value is read when a call needs it."""
+"""API keys. A suite holds only `${NAME}`, and the environment variable is read when a call needs it."""
 
 import os
 import re
@@ -20,7 +20,8 @@ SHORTEST_HIDDEN = 8
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z_-]{0,14}")
 
 
-def names_a_key(name: str) -> bool:
+def is_key_name(name: str) -> bool:
+    """Return whether a variable or a setting is named like one that holds a key."""
     return _KEY_NAME.search(name) is not None
 
 
@@ -30,16 +31,16 @@ def read_variable(name: str) -> str:
     return os.environ[name]
 
 
-def reveal(setting: str) -> str:
-    """Fills in the keys of a setting from the suite. Never call it on text that came from a case."""
+def expand_keys(setting: str) -> str:
+    """Replace each `${NAME}` in a suite's setting by its value. Never call it on text from a case."""
     return VARIABLE.sub(lambda match: read_variable(match[1]).strip(), setting)
 
 
 class KeyHider:
-    """Puts `${NAME}` in place of the values of the given variables, and of others that look like keys."""
+    """Replaces the values of the given variables, and of others that are named like keys, by `${NAME}`."""
 
     def __init__(self, variables: Iterable[str] = ()) -> None:
-        others = [name for name, value in os.environ.items() if names_a_key(name) and not _PLAIN_WORD.fullmatch(value)]
+        others = [name for name, value in os.environ.items() if is_key_name(name) and not _PLAIN_WORD.fullmatch(value)]
         values = {name: os.environ.get(name, "").strip() for name in [*others, *variables]}
         spellings = {
             spelling: "${" + name + "}"

@@ -1,4 +1,4 @@
-"""Settings from a suite: strict models, and their faults told by file and line."""
+"""The base class and field types of a suite's settings, and validation that reports errors by file and line."""
 
 import ast
 import inspect
@@ -14,7 +14,7 @@ from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Val
 from pydantic_core import ErrorDetails
 
 from gaugeline.core.errors import InputError, Location, Problems, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.messages import N_, Message, msg
 from gaugeline.core.yaml_file import KeyPath
 
@@ -45,7 +45,10 @@ _CAUSES = {
 
 
 def _describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
-    """Pydantic's `use_attribute_docstrings` would read the source of every class at every start."""
+    """Add the fields' docstrings to a schema.
+
+    Pydantic's `use_attribute_docstrings` would read the source of every class at every start.
+    """
     for owner in (each for each in model.__mro__ if issubclass(each, Options)):
         for name, text in _docstrings(owner.__module__).get(owner.__name__, {}).items():
             key = getattr(model.model_fields.get(name), "alias", None) or name
@@ -54,7 +57,7 @@ def _describe_fields(schema: dict[str, Any], model: type[BaseModel]) -> None:
 
 @cache
 def _docstrings(module: str) -> dict[str, dict[str, str]]:
-    """By class and field."""
+    """Return the docstrings of a module's fields, by class and field."""
     found: dict[str, dict[str, str]] = {}
     with suppress(KeyError, OSError, TypeError):  # it has no source
         for owner in ast.parse(inspect.getsource(sys.modules[module])).body:
@@ -66,39 +69,40 @@ def _docstrings(module: str) -> dict[str, dict[str, str]]:
 
 
 class Options(BaseModel):
-    """Unknown keys are errors. A field's docstring becomes its description in the schema for editors."""
+    """A model that refuses unknown keys. A field's docstring becomes its description in the schema for editors."""
 
     model_config = ConfigDict(extra="forbid", allow_inf_nan=False, json_schema_extra=_describe_fields, defer_build=True)
 
 
-def as_typed(value: Any) -> Any:
+def as_written(value: Any) -> Any:
+    """Return a number or a boolean as the text that it was in YAML. Other values are unchanged."""
     if isinstance(value, bool):
         return str(value).lower()
     return getattr(value, "typed", str(value)) if isinstance(value, int | float) else value
 
 
 def as_conditions(where: Mapping[str, object] | None) -> dict[str, list[str]]:
-    """Each field's accepted values, as text."""
-    return {field: [str(as_typed(each)) for each in as_list(value)] for field, value in (where or {}).items()}
+    """Return the accepted values of each field in a `where` filter, as lists of text."""
+    return {field: [str(as_written(each)) for each in as_list(value)] for field, value in (where or {}).items()}
 
 
 def as_list(value: Any) -> Any:
     return value if isinstance(value, list | tuple) else [value]
 
 
-def _beside_suite(path: Path, info: ValidationInfo) -> Path:
-    full = Path((info.context or {}).get("folder", "")) / expanded(path)
+def _resolve_path(path: Path, info: ValidationInfo) -> Path:
+    full = Path((info.context or {}).get("folder", "")) / expand_user(path)
     if not full.exists():
         raise ValueError(msg("there is no file {path!r} (paths are relative to the suite)", path=path))
     return full
 
 
 Scalar = str | int | float | bool
-Text = Annotated[str, BeforeValidator(as_typed, json_schema_input_type=Scalar)]
+Text = Annotated[str, BeforeValidator(as_written, json_schema_input_type=Scalar)]
 """Text, even if YAML took it for a number."""
 Texts = Annotated[list[Text], BeforeValidator(as_list, json_schema_input_type=Scalar | list[Scalar])]
 """One text or several."""
-SuitePath = Annotated[Path, AfterValidator(_beside_suite)]
+SuitePath = Annotated[Path, AfterValidator(_resolve_path)]
 """A file or folder that exists, relative to the suite."""
 
 
@@ -111,23 +115,29 @@ def validate(
     folder: Path,
     sibling_keys: Iterable[str] = (),
 ) -> Model:
-    """Raises every fault at once. `subject` names the settings in messages, as in "metric 'correct'".
+    """Build a model from settings, and raise all their errors together.
 
-    Validators find the suite's folder at `info.context["folder"]`, and may raise ValueError or InputError.
+    `subject` names the settings in messages, as in "metric 'correct'". Validators find the suite's folder at
+    `info.context["folder"]`, and may raise ValueError or InputError.
     """
     problems = Problems()
     with problems.caught(locate(())):
         try:
             return model.model_validate(data, context={"folder": folder})
         except ValidationError as error:
-            for fault in error.errors():
-                problems.add(explain(fault, model, subject, sibling_keys), locate(fault["loc"]))
+            for detail in error.errors():
+                problems.add(validation_error(detail, model, subject, sibling_keys), locate(detail["loc"]))
     problems.raise_any()
-    raise AssertionError("a failed validation has at least one fault")
+    raise AssertionError("a failed validation has at least one error")
 
 
-def explain(error: ErrorDetails, model: type[BaseModel], subject: str, sibling_keys: Iterable[str] = ()) -> InputError:
-    """Turn one of Pydantic's errors into ours. Free text is never quoted: it might be a key in the wrong place."""
+def validation_error(
+    error: ErrorDetails, model: type[BaseModel], subject: str, sibling_keys: Iterable[str] = ()
+) -> InputError:
+    """Turn one of Pydantic's errors into an InputError.
+
+    Free text is never quoted, since it might be an API key that was pasted in the wrong place.
+    """
     keys, kind = error["loc"], error["type"]
     if kind == "missing":
         owner = _setting(subject, keys[:-1])
@@ -157,7 +167,7 @@ def cause_of(error: ErrorDetails) -> str:
 
 
 def keys_at(model: type[BaseModel], keys: KeyPath) -> list[str]:
-    """The keys that are valid in the mapping at a path."""
+    """Return the keys that are valid in the mapping at a path."""
     for key in keys:
         if isinstance(key, str) and key in model.model_fields:
             model = _model_within(model.model_fields[key].annotation) or model

@@ -1,4 +1,4 @@
-"""Loads a user's Python function, named in a suite as `file.py:function` or `package.module:function`."""
+"""Loading users' code: functions that a suite names, and the registry of scorers, providers and connectors."""
 
 import inspect
 import pkgutil
@@ -29,6 +29,7 @@ class UserFunction:
 
 
 def load_function(reference: str, folder: Path) -> UserFunction:
+    """Import the function that `file.py:function` or `package.module:function` names, relative to `folder`."""
     location, _, name = reference.rpartition(":")
     if not location or not name.replace(".", "").isidentifier():  # the colon may be a drive's
         raise InputError(f"{reference!r} names no function", hint="Write it as file.py:function.")
@@ -41,7 +42,7 @@ def load_function(reference: str, folder: Path) -> UserFunction:
         module = _run_file(path) if path else import_module(location)
     except (Exception, SystemExit) as error:
         cause = f"{location} fails to load: {type(error).__name__}: {error}"
-        raise InputError(cause, where=place_of(error, path)) from None
+        raise InputError(cause, where=error_location(error, path)) from None
     try:
         function = reduce(getattr, name.split("."), module)
     except AttributeError:
@@ -49,24 +50,24 @@ def load_function(reference: str, folder: Path) -> UserFunction:
         raise InputError(f"{location} has no function {name!r}", hint=suggest(name, functions)) from None
     if not callable(function):
         raise InputError(f"{reference} is not a function")
-    return UserFunction(function, digest(sorted(digest_bytes(_source(file)) for file in _files_behind(module))))
+    return UserFunction(function, digest(sorted(digest_bytes(_source(file)) for file in _source_files(module))))
 
 
 def check_arguments(reference: str, call: Callable[..., Any], *positional: str, keywords: Collection[str] = ()) -> None:
-    """Raises InputError unless the function takes arguments of these names."""
+    """Raise InputError unless the function accepts arguments with these names."""
     try:
         inspect.signature(call, follow_wrapped=False).bind(*positional, **dict.fromkeys(keywords))
     except TypeError as error:
         arguments = ", ".join([*positional, *(f"{name}=…" for name in keywords)])
         raise InputError(f"{reference} cannot be called with ({arguments}): {error}") from None
     except ValueError:
-        pass  # compiled code may not tell its parameters
+        pass  # compiled code may have no signature
 
 
 def forget_functions() -> None:
-    """Makes the next load read users' files again. Else a notebook would test code that was edited since."""
+    """Make the next load read users' files again, so that a notebook never tests code that was since edited."""
     for name, module in list(sys.modules.items()):
-        if name not in _modules_before and (file := _users_file(module)):
+        if name not in _modules_before and (file := _user_file(module)):
             del sys.modules[name]
             with suppress(OSError):
                 Path(cache_from_source(file)).unlink()  # it would hide an edit of the same size and second
@@ -77,8 +78,8 @@ def forget_functions() -> None:
     invalidate_caches()
 
 
-def place_of(error: BaseException, path: Path | None) -> Location | None:
-    """The line of a user's file at which an error arose."""
+def error_location(error: BaseException, path: Path | None) -> Location | None:
+    """Return the line of a user's file at which an exception was raised."""
     if isinstance(error, SyntaxError) and error.filename:
         return Location(error.filename, error.lineno)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename) == path]
@@ -108,7 +109,8 @@ def _run_file(path: Path) -> ModuleType:
     return sys.modules[name]
 
 
-def _users_file(module: object) -> Path | None:
+def _user_file(module: object) -> Path | None:
+    """Return a module's file if it is the user's own, and None if it is installed."""
     file = getattr(module, "__dict__", {}).get("__file__")
     if not isinstance(file, str) or "-packages" in file or not file.startswith(tuple(_added_folders)):
         return None
@@ -117,14 +119,15 @@ def _users_file(module: object) -> Path | None:
     return None if any(map(path.is_relative_to, installed)) else path
 
 
-def _files_behind(module: ModuleType) -> set[Path]:
+def _source_files(module: ModuleType) -> set[Path]:
+    """Return a module's file and the user's files that it imports, directly or not."""
     files = {Path(module.__file__)} if module.__file__ else set()
     waiting = [module]
     while waiting:
         for value in list(vars(waiting.pop()).values()):
             owner = getattr(value, "__module__", None) if callable(value) else None
             used = sys.modules.get(owner) if isinstance(owner, str) else value
-            if isinstance(used, ModuleType) and (file := _users_file(used)) and file not in files:
+            if isinstance(used, ModuleType) and (file := _user_file(used)) and file not in files:
                 files.add(file)
                 waiting.append(used)
     return files

@@ -1,4 +1,10 @@
-"""Makes Ctrl-C, SIGTERM and SIGHUP all raise KeyboardInterrupt, so that paid work is stored whichever of them comes."""
+"""Signals and memory limits of the process.
+
+Ctrl-C, SIGTERM and SIGHUP all raise KeyboardInterrupt, so that paid work is stored whichever of them arrives.
+
+Under a limit on the address space (`ulimit -v`), glibc's 64 MB for each thread soon use it up, although little of that
+is ever touched. The OpenBLAS that SciPy loads then retries its own allocation for ever.
+"""
 
 import os
 import signal
@@ -16,13 +22,16 @@ DUPLICATE_SECONDS = 0.1
 
 @contextmanager
 def signals_as_interrupts(on_second: Callable[[], None] | None = None) -> Iterator[list[int]]:
-    """Yields the list of signals received. A signal that the program ignores or handles itself is left alone."""
+    """Raise KeyboardInterrupt on each stop signal within the block, and yield the list of those received.
+
+    A signal that the program ignores or handles itself is left alone.
+    """
     received: list[int] = []
     latest = 0.0
 
     def interrupt(number: int, _: object) -> None:
         nonlocal latest
-        # A closed terminal may send several hang-ups, and none means that someone is tired of waiting.
+        # A closed terminal may send several hang-ups, which do not count as a second request to stop.
         if received and (signal.Signals(number).name == "SIGHUP" or monotonic() - latest < DUPLICATE_SECONDS):
             return
         received.append(number)
@@ -58,7 +67,7 @@ def _address_space_is_limited() -> bool:
 
 @cache
 def fit_address_space() -> None:
-    """Call this before threads start. Raises MemoryError if there is too little room to begin."""
+    """Adapt to a limit on the address space, or raise MemoryError if it is too low. Call it before threads start."""
     if not _address_space_is_limited():
         return
     import ctypes
@@ -72,7 +81,7 @@ def fit_address_space() -> None:
 
 
 def check_room_for_a_thread() -> None:
-    """Raises MemoryError well before the space is gone, since an event loop that cannot allocate anything hangs."""
+    """Raise MemoryError well before the address space is full, since an event loop that cannot allocate hangs."""
     if _address_space_is_limited():
         _require_free(RESERVE_MB, "start another thread")
 
@@ -86,10 +95,10 @@ def _require_free(megabytes: int, purpose: str) -> None:
         raise MemoryError(f"Gaugeline needs {megabytes} MB of free address space to {purpose}") from None
 
 
-def is_exhaustion(error: BaseException) -> bool:
-    """Whether the error says that memory or threads ran out."""
+def is_out_of_resources(error: BaseException) -> bool:
+    """Return whether an exception says that memory or threads ran out."""
     if isinstance(error, BaseExceptionGroup):
-        return any(map(is_exhaustion, error.exceptions))
+        return any(map(is_out_of_resources, error.exceptions))
     return isinstance(error, MemoryError) or any(
         words in str(error) for words in ("can't start new thread", "failed to map segment", "Cannot allocate memory")
     )

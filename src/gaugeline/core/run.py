@@ -1,4 +1,4 @@
-"""One suite on one target, with all that is needed to audit it."""
+"""A run: one suite evaluated on one target, with everything that is needed to audit it."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -23,7 +23,7 @@ MAX_BASELINE_GAPS = 0.05  # the share of its scores that a baseline may lack
 
 
 class Selection(BaseModel, defer_build=True):
-    """Which part of the suite's cases a run asks."""
+    """The part of the suite's cases that a run covers."""
 
     tier: str | None = None
     limit: int | None = None
@@ -58,7 +58,7 @@ class JudgeCheck(BaseModel, defer_build=True):
 
     @property
     def separation(self) -> float:
-        """The share of right answers that it passed, less that of wrong ones. A side that was not tried is perfect."""
+        """The pass rate of right answers minus that of wrong ones. A side with no answers counts as perfect."""
         return (self.right_passed / self.right if self.right else 1) - self.wrong_passed / max(self.wrong, 1)
 
     @property
@@ -81,7 +81,7 @@ class Run(BaseModel, defer_build=True):
     selection: Selection = Field(default_factory=Selection)
     seed: int
     signatures: Signatures
-    judged: list[str] = Field(default_factory=list)  # the metrics that rest on a judge
+    judged: list[str] = Field(default_factory=list)  # the metrics that use a judge
     judge_checks: dict[str, JudgeCheck] = Field(default_factory=dict)  # by metric, where answers were known
     rejudged: dict[str, bool] = Field(default_factory=dict)  # by baseline id: all judged again, or only a sample
     anchor: str | None = None  # the id of the anchor's run in the same batch
@@ -108,7 +108,7 @@ class Run(BaseModel, defer_build=True):
 
     @property
     def carried_checks(self) -> dict[str, JudgeCheck]:
-        """Its `judge_checks`, for a run that takes over its verdicts and did not pay for them."""
+        """The judge checks without their usage, for another run that reuses the scores and did not pay for them."""
         return {name: each.model_copy(update={"usage": None}) for name, each in self.judge_checks.items()}
 
     @property
@@ -121,7 +121,7 @@ class Run(BaseModel, defer_build=True):
 
     @property
     def repeats(self) -> int:
-        """Repeats count from 1. Answers with a higher number only confirm a failure, and enter no score."""
+        """The number of scored answers per case. An answer with a higher repeat number only confirms a failure."""
         return self.suite.repeats
 
 
@@ -135,7 +135,7 @@ class Baseline(BaseModel, defer_build=True):
 
 @dataclass(slots=True)
 class PlannedCase:
-    """A case's place in a run. Slots count from 0 in the order of asking, and key the run's answers and scores."""
+    """A case in a run's plan. Its slot counts from 0 in the order of the calls, and keys its answers and scores."""
 
     slot: int
     dataset: int  # an index into the run's `datasets`
@@ -149,7 +149,7 @@ class PlannedCase:
 
 @dataclass(slots=True)
 class CaseRecord:
-    """All that a run holds on one case. Answers and scores are by repeat."""
+    """One case of a run with its answers and scores, which are keyed by repeat, counted from 1."""
 
     slot: int
     dataset: int
@@ -159,5 +159,5 @@ class CaseRecord:
     scores: dict[int, dict[str, Score]] = field(default_factory=dict)
 
 
-HELD_BY_JOB = "job:"  # then the job's id: who holds a run from its submission to its end
+HELD_BY_JOB = "job:"  # followed by a job's id: the holder of a run's lease from its submission to its end
 SUBMITTED = "(submitted)/suite.yaml"  # the `suite_path` of a run whose files are only in the store

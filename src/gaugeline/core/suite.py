@@ -1,4 +1,4 @@
-"""A suite: what to ask, of which targets, how to score it, and what the gate demands."""
+"""A suite: the cases to run, the targets to call, the metrics to score and the rules of the gate."""
 
 import re
 from datetime import datetime
@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PrivateAttr,
 from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.keys import VARIABLE
+from gaugeline.core.messages import N_, Message, msg
 from gaugeline.core.options import Model, Options, Text, Texts, as_list, validate
 from gaugeline.core.yaml_file import KeyPath
 
@@ -19,6 +20,8 @@ PROMPT_REFERENCE = re.compile(rf"{PROMPT_NAME.pattern}(@\w+)?")
 
 
 class PromptVersion(BaseModel, frozen=True, defer_build=True):
+    """A saved prompt: two templates under a name and a number. It never changes."""
+
     name: str
     number: int  # counted from 1 within the name
     digest: str  # of the two templates
@@ -42,8 +45,8 @@ USAGE_FIGURES = (
     *("input_tokens", "output_tokens", "cost", "cost_per_request"),
     *RATES,
 )
-ON_A_SCORE = ("max_drop", "no_significant_drop", "min", "max")
-CONDITIONS = (*ON_A_SCORE, "max_failed", "max_regressed", "min_kappa")
+SCORE_CONDITIONS = ("max_drop", "no_significant_drop", "min", "max")
+CONDITIONS = (*SCORE_CONDITIONS, "max_failed", "max_regressed", "min_kappa")
 
 
 class Rule(Options):
@@ -70,11 +73,11 @@ class Rule(Options):
     on_fail: Literal["block", "review"] = "block"
 
     @model_validator(mode="after")
-    def _demands_something(self) -> Self:
+    def _has_a_condition(self) -> Self:
         if not self.conditions:
             raise ValueError(f"a rule needs one of {', '.join(CONDITIONS)}")
-        if self.corrected and not set(self.conditions).intersection(ON_A_SCORE):
-            raise ValueError(f"`corrected` needs one of {', '.join(ON_A_SCORE)}")
+        if self.corrected and not set(self.conditions).intersection(SCORE_CONDITIONS):
+            raise ValueError(f"`corrected` needs one of {', '.join(SCORE_CONDITIONS)}")
         return self
 
     @property
@@ -82,19 +85,19 @@ class Rule(Options):
         return [name for name in CONDITIONS if getattr(self, name) is not None]
 
     def split(self) -> list["Rule"]:
-        """One rule for each condition."""
-        only = ({c: getattr(self, c), "corrected": self.corrected and c in ON_A_SCORE} for c in self.conditions)
+        """Return one rule for each of this rule's conditions."""
+        only = ({c: getattr(self, c), "corrected": self.corrected and c in SCORE_CONDITIONS} for c in self.conditions)
         return [self.model_copy(update=dict.fromkeys(CONDITIONS) | each) for each in only]
 
     @property
     def condition(self) -> str:
-        """Of a rule that has only one."""
+        """The name of the condition, for a rule that has only one."""
         [condition] = self.conditions
         return condition
 
     @property
     def limit(self) -> float:
-        """The value of its only condition."""
+        """The value of the condition, for a rule that has only one."""
         return float(getattr(self, self.condition))
 
     @property
@@ -115,32 +118,32 @@ class Rule(Options):
 
     @property
     def compares(self) -> bool:
-        """Whether it needs the baseline, and so sees only paired cases."""
+        """Whether the rule needs the baseline, and so sees only the cases that both runs have."""
         return self.condition in ("max_drop", "no_significant_drop", "max_regressed")
 
     @property
     def selection(self) -> dict[str, set[str]]:
-        """`where`, without the differences of spelling that select the same cases."""
+        """The `where` filter, normalized so that filters that select the same cases are equal."""
         return {name: {value.strip().casefold() for value in values} for name, values in self.where.items()}
 
     def __str__(self) -> str:
-        """As it would be written in a suite."""
+        """Return the rule as it would be written in a suite."""
         keys = self.model_dump(exclude_defaults=True)
-        return _flow(keys if self.task or self.where else {"metric": self.metric} | keys)
+        return _flow_yaml(keys if self.task or self.where else {"metric": self.metric} | keys)
 
 
-def _flow(value: Any) -> str:
+def _flow_yaml(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join(f"{_flow(key)}: {_flow(item)}" for key, item in value.items()) + "}"
+        return "{" + ", ".join(f"{_flow_yaml(key)}: {_flow_yaml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list):
-        return _flow(value[0]) if len(value) == 1 else f"[{', '.join(map(_flow, value))}]"
+        return _flow_yaml(value[0]) if len(value) == 1 else f"[{', '.join(map(_flow_yaml, value))}]"
     if isinstance(value, str) and re.fullmatch(r"\w[\w.-]*", value):
         return value
     return dumps(value).removesuffix(".0")
 
 
 MAX_REPEATS = 100
-LIKE_A_FILE = re.compile(r"[/\\]|\.[A-Za-z]+$")  # rather than the name of a stored dataset
+FILE_NAME_PATTERN = re.compile(r"[/\\]|\.[A-Za-z]+$")  # rather than the name of a stored dataset
 _VARIABLE_NAME = re.compile(r"""'[^']*'|"[^"]*"|\.\w+|(\w+)""")  # but no quoted text and no attribute
 _TEMPLATE_TAG = re.compile(r"\{[{%]([^{}]*)")
 
@@ -166,15 +169,15 @@ class DatasetSource(Options):
 
     @property
     def frozen(self) -> bool:
-        """Whether it names one version for good. A file, or a name alone, rolls on."""
+        """Whether it pins one version. A file, or a name with no version, follows later changes."""
         return not self.file and "@" in (self.name or "")
 
 
 def _dataset_sources(value: Any) -> Any:
-    def spelled_out(text: str) -> Json:
-        return {"file" if LIKE_A_FILE.search(text) else "name": text}
+    def from_text(text: str) -> Json:
+        return {"file" if FILE_NAME_PATTERN.search(text) else "name": text}
 
-    return [spelled_out(item) if isinstance(item, str) else item for item in as_list(value)]
+    return [from_text(item) if isinstance(item, str) else item for item in as_list(value)]
 
 
 Datasets = Annotated[
@@ -210,7 +213,7 @@ PromptOrName = Annotated[
 
 
 class _Pluggable(Options):
-    """Its other keys are the options of the provider or scorer that it names, which checks them."""
+    """Settings whose extra keys are the options of the provider or scorer that they name, which validates them."""
 
     model_config = ConfigDict(extra="allow")
 
@@ -236,7 +239,7 @@ class MetricSpec(_Pluggable):
     where: dict[str, Texts] = Field(default_factory=dict)
     """Score only cases whose fields have these values."""
     requires: Texts = Field(default_factory=list)
-    """Metrics that must pass first. If one fails, this one fails unasked."""
+    """Metrics that must pass first. If one fails, this one fails without being scored."""
     turn: Annotated[int, Field(ge=1)] | Literal["last", "all"] = "last"
     """Which answer of a conversation to score, counted from 1."""
 
@@ -269,6 +272,12 @@ class Tier(Options):
 DEFAULT_TIERS = {"quick": 200, "core": 1000, "full": None}
 
 
+def describe_entry(section: str, name: str) -> Message:
+    """Name an entry of `targets`, `judges` or `metrics` in a message, as in "metric 'correct'"."""
+    patterns = {"targets": N_("target {name!r}"), "judges": N_("judge {name!r}"), "metrics": N_("metric {name!r}")}
+    return msg(patterns[section], name=name)
+
+
 def _template_words(settings: Json) -> set[str]:
     return {word for tag in _TEMPLATE_TAG.findall(dumps(settings)) for word in _VARIABLE_NAME.findall(tag) if word}
 
@@ -297,6 +306,7 @@ class Suite(Options):
     _places: dict[KeyPath, Location] = PrivateAttr(default_factory=dict)
 
     def located(self, path: Path, places: dict[KeyPath, Location] | None = None) -> Self:
+        """Record the suite's file and the line of each key, for error messages."""
         self._path, self._places = path, places or {}
         return self
 
@@ -309,18 +319,18 @@ class Suite(Options):
         return self._path.parent
 
     def at(self, *keys: str | int) -> Location:
-        """The line of a key, or of the nearest one above it."""
+        """Return the location of a key, or of its nearest parent that has one."""
         while keys and keys not in self._places:
             keys = keys[:-1]
         return self._places.get(keys) or Location(self._path)
 
     def configure(self, plugin: type[Model], section: str, name: str) -> Model:
-        """Makes the provider or scorer of an entry in `targets`, `judges` or `metrics` from that entry's options."""
+        """Build the provider or scorer of an entry in `targets`, `judges` or `metrics` from the entry's options."""
         spec: _Pluggable = getattr(self, section)[name]
         return validate(
             plugin,
             spec.options,
-            subject=f"{section.removesuffix('s')} {name!r}",
+            subject=describe_entry(section, name),
             locate=lambda keys: self.at(section, name, *keys),
             folder=self.folder.absolute(),
             sibling_keys=type(spec).model_fields,
@@ -328,7 +338,7 @@ class Suite(Options):
 
     @property
     def dataset_sources(self) -> list[tuple[str | None, DatasetSource]]:
-        """The suite's own, then each task's with that task's name. A run's `datasets` are in this order."""
+        """The suite's datasets, then each task's with the task's name. A run's `datasets` are in this order."""
         own: list[tuple[str | None, DatasetSource]] = [(None, source) for source in self.dataset]
         return own + [(name, source) for name, task in self.task_tree.items() for source in task.dataset]
 
@@ -349,7 +359,7 @@ class Suite(Options):
 
     @property
     def anchor(self) -> str | None:
-        """The target marked as the anchor, or else named so."""
+        """The name of the target that is marked as the anchor, or else of the one that is called "anchor"."""
         marked = (name for name, target in self.targets.items() if target.anchor)
         return next(marked, "anchor" if "anchor" in self.targets else None)
 
@@ -358,13 +368,13 @@ class Suite(Options):
         return DEFAULT_TIERS | {name: tier.per_task for name, tier in self.tiers.items()}
 
     def metric_weights(self, task: str | None) -> dict[str, float]:
-        """The metrics of a task, with their weights."""
+        """Return the metrics of a task, with their weights."""
         if task in self.task_tree and self.task_tree[task].capabilities:
             return self.task_tree[task].capabilities
         return {name: metric.weight for name, metric in self.metrics.items()}
 
     def prompt_for(self, target: str, task: str | None) -> Prompt:
-        """Template by template: the target's, else the task's, else the suite's."""
+        """Return the prompt for a target and a task. Each template is the target's, else the task's, else the suite's."""
         of_task = self.task_tree[task].prompt if task in self.task_tree else None
         templates: Json = {}
         for prompt in filter(None, (self.prompt, of_task, self.targets[target].prompt)):
@@ -372,7 +382,7 @@ class Suite(Options):
         return Prompt(**templates)
 
     def saved_prompts(self, target: str) -> list[str]:
-        """The saved versions that a target's prompts draw on."""
+        """Return the names of the saved prompts that a target uses."""
         if (own := self.targets[target].prompt) and own.saved:
             return [own.saved]
         prompts = (self.prompt, *(task.prompt for task in self.task_tree.values()))
@@ -380,16 +390,16 @@ class Suite(Options):
 
     @property
     def named_columns(self) -> set[str]:
-        """The names by which its prompts, targets and metrics may read a column. No field is inferred from these."""
-        asking = _template_words(self.model_dump(include={"prompt", "targets", "task_tree"}))
+        """The columns that prompts, targets and metrics may read by name. An import never maps these to a field."""
+        prompting = _template_words(self.model_dump(include={"prompt", "targets", "task_tree"}))
         scoring = set()
         for metric in self.metrics.values():
-            # Options are meant to be sent too, also where a scorer reads them.
+            # The options of a multiple-choice question are sent to the target too, even if a scorer reads them.
             named = (value for key, value in metric.options.items() if key != "options_column")
             # In a metric's template, these are the target's answer.
             scoring |= _template_words(metric.options) - {"answer", "output", "response"}
             scoring |= {*metric.where, *(each for each in named if isinstance(each, str))}
-        return asking | scoring
+        return prompting | scoring
 
     @property
     def key_variables(self) -> set[str]:

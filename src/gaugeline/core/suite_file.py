@@ -1,4 +1,4 @@
-"""Loads a suite from YAML."""
+"""Loading a suite from YAML, with its environment variables and the line of each key."""
 
 import re
 from contextlib import suppress
@@ -11,11 +11,12 @@ from pydantic_core import ErrorDetails
 from gaugeline.core import keys
 from gaugeline.core.errors import InputError, Location, Problems, nearest
 from gaugeline.core.jsonio import Json
-from gaugeline.core.options import explain, keys_at, validate
+from gaugeline.core.messages import msg
+from gaugeline.core.options import keys_at, validate, validation_error
 from gaugeline.core.suite import Suite, TargetSpec
 from gaugeline.core.yaml_file import KeyPath, TypedFloat, TypedInt, YamlFile
 
-_CALLED = ("targets", "judges")
+_MODEL_SECTIONS = ("targets", "judges")
 _ESCAPABLE_VARIABLE = re.compile(r"(\$?)" + keys.VARIABLE.pattern)
 _BEFORE_URL_SECRET = re.compile(r"\?|://[^/]*$")
 
@@ -28,43 +29,48 @@ def load_suite(path: Path) -> Suite:
 
 
 def load_suite_leniently(path: Path, problems: Problems) -> Suite:
-    """Records faults and goes on without the faulty keys, so that later checks can add theirs. Raises if it cannot."""
-    data, places = _read(path, problems)
+    """Load a suite without its invalid keys, which go to `problems`, so that later checks can add their errors.
+
+    Raises if no valid suite is left.
+    """
+    data, locations = _read(path, problems)
     data.setdefault("name", path.stem)
     if isinstance(data.get("task_tree"), str):
         tree_path = path.parent / data.pop("task_tree")
         with problems.caught():
-            tree, tree_places = _read(tree_path, problems)
+            tree, tree_locations = _read(tree_path, problems)
             if "task_tree" not in tree:
                 raise InputError("the file has no key 'task_tree'", where=Location(tree_path))
             data["task_tree"] = tree["task_tree"]
-            places |= {path: place for path, place in tree_places.items() if path[:1] == ("task_tree",)}
-    _keep_spelling(data.get("metrics"))
+            locations |= {path: location for path, location in tree_locations.items() if path[:1] == ("task_tree",)}
+    _keep_numbers_as_written(data.get("metrics"))
     try:
-        return Suite.model_validate(data).located(path, places)
+        return Suite.model_validate(data).located(path, locations)
     except ValidationError as error:
-        faults = error.errors()
-    lines = Suite.model_construct().located(path, places)  # type: ignore[call-arg]
-    misspelt = {(*fault["loc"][:-1], _meant(fault)) for fault in faults if fault["type"] == "extra_forbidden"}
-    for fault in faults:
-        if not (fault["type"] == "missing" and fault["loc"] in misspelt):
-            problems.add(explain(fault, Suite, "the suite"), lines.at(*fault["loc"]))
-    for fault in reversed(faults):
-        _set_aside(data, fault)
+        details = error.errors()
+    lines = Suite.model_construct().located(path, locations)  # type: ignore[call-arg]
+    misspelt = {
+        (*detail["loc"][:-1], _intended_key(detail)) for detail in details if detail["type"] == "extra_forbidden"
+    }
+    for detail in details:
+        if not (detail["type"] == "missing" and detail["loc"] in misspelt):
+            problems.add(validation_error(detail, Suite, msg("the suite")), lines.at(*detail["loc"]))
+    for detail in reversed(details):
+        _drop_invalid_key(data, detail)
     with suppress(ValidationError):
-        return Suite.model_validate(data).located(path, places)
+        return Suite.model_validate(data).located(path, locations)
     problems.raise_any()
-    raise AssertionError("a failed validation has at least one fault")
+    raise AssertionError("a failed validation has at least one error")
 
 
 def load_target(path: Path, section: str, name: str) -> Suite:
-    """A file of one target's settings, as a suite that holds it under that section and name."""
+    """Load a file of one target's settings, as a suite that has the target under `section` and `name`."""
     problems = Problems()
-    data, places = _read(path, problems, within=(section, name))
+    data, locations = _read(path, problems, within=(section, name))
     problems.raise_any()
     spec = validate(TargetSpec, data, subject=repr(name), locate=lambda _: Location(path), folder=path.parent)
     suite = Suite.model_validate({"name": name, "targets": {name: spec}, section: {name: spec}})
-    return suite.located(path, {(section, name, *keys): place for keys, place in places.items()})
+    return suite.located(path, {(section, name, *keys): location for keys, location in locations.items()})
 
 
 def _read(path: Path, problems: Problems, within: KeyPath = ()) -> tuple[Json, dict[KeyPath, Location]]:
@@ -81,57 +87,57 @@ def _read(path: Path, problems: Problems, within: KeyPath = ()) -> tuple[Json, d
 
 
 def _variable(match: re.Match[str], key_path: KeyPath) -> str:
-    """A key stays `${NAME}`, so that a suite is always safe to store and to show."""
+    """Return what replaces one `${NAME}`. A key stays as it is, so that a suite is always safe to store and show."""
     escaped, name = match.groups()
     if escaped:
         return match[0][1:]
-    if not key_path or key_path[0] not in _CALLED or "prompt" in key_path[2:3]:
-        if keys.names_a_key(name):
+    if not key_path or key_path[0] not in _MODEL_SECTIONS or "prompt" in key_path[2:3]:
+        if keys.is_key_name(name):
             raise InputError(f"{name} is named like a key, and a key may stand only in a target's own settings")
         return keys.read_variable(name)
     setting = str(key_path[-1])
     if setting == "api_key_env":
         raise InputError("api_key_env takes the variable's name", hint=f"Write `api_key_env: {name}`.")
     in_url_secret = setting.endswith("url") and _is_url_secret(match)
-    if in_url_secret or "headers" in key_path or keys.names_a_key(name) or keys.names_a_key(setting):
+    if in_url_secret or "headers" in key_path or keys.is_key_name(name) or keys.is_key_name(setting):
         return match[0]
     return keys.read_variable(name)
 
 
 def _is_url_secret(match: re.Match[str]) -> bool:
-    """Whether a variable stands in the query or before the host."""
+    """Return whether a variable is in a URL's query or credentials."""
     before, after = match.string[: match.start()], match.string[match.end() :]
     return "?" in before or (_BEFORE_URL_SECRET.search(before) is not None and "@" in after.partition("/")[0])
 
 
-def _keep_spelling(metrics: Any) -> None:
-    """Turns a metric's `1.10` and `007` into text, which is stored as typed. An option that wants a number reads it."""
+def _keep_numbers_as_written(metrics: Any) -> None:
+    """Turn a metric's `1.10` and `007` into text, so that they are stored as written. A numeric option parses it."""
 
-    def spelled(value: Any) -> Any:
+    def as_text(value: Any) -> Any:
         if isinstance(value, list):
-            return [spelled(item) for item in value]
+            return [as_text(item) for item in value]
         return value.typed if isinstance(value, TypedInt | TypedFloat) else value
 
     for metric in metrics.values() if isinstance(metrics, dict) else ():
         if isinstance(metric, dict):
-            metric.update({key: spelled(value) for key, value in metric.items()})
+            metric.update({key: as_text(value) for key, value in metric.items()})
 
 
-def _meant(fault: ErrorDetails) -> str | None:
-    return nearest(str(fault["loc"][-1]), keys_at(Suite, fault["loc"][:-1]))
+def _intended_key(detail: ErrorDetails) -> str | None:
+    return nearest(str(detail["loc"][-1]), keys_at(Suite, detail["loc"][:-1]))
 
 
-def _set_aside(data: Json, fault: ErrorDetails) -> None:
-    """Renames a misspelt key to the one that was meant, and drops any other faulty one."""
-    *parents, key = fault["loc"] or (None,)
+def _drop_invalid_key(data: Json, detail: ErrorDetails) -> None:
+    """Rename a misspelt key to the one that was meant, and drop any other invalid key."""
+    *parents, key = detail["loc"] or (None,)
     if parents[:1] == ["gate"] and len(parents) > 1:
-        data["gate"] = []  # without its faulty key, a rule may be none
+        data["gate"] = []  # without its invalid key, a rule may have no condition
     with suppress(LookupError, TypeError, AttributeError):
-        holder: Any = data
+        mapping: Any = data
         for parent in parents:
-            holder = holder if parent == 0 and isinstance(holder, dict) else holder[parent]
-        if fault["type"] == "missing":
+            mapping = mapping if parent == 0 and isinstance(mapping, dict) else mapping[parent]
+        if detail["type"] == "missing":
             return
-        value = holder.pop(key)
-        if fault["type"] == "extra_forbidden" and (meant := _meant(fault)):
-            holder.setdefault(meant, value)
+        value = mapping.pop(key)
+        if detail["type"] == "extra_forbidden" and (intended := _intended_key(detail)):
+            mapping.setdefault(intended, value)

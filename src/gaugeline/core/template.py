@@ -1,4 +1,4 @@
-"""Sandboxed Jinja. A case's text is rendered once, so braces in it stay text."""
+"""Prompt templates, in sandboxed Jinja. A template is rendered once, so braces in a case's text stay text."""
 
 import json
 from collections.abc import Mapping
@@ -19,13 +19,13 @@ _GUARDS = ("default", "d", "defined", "undefined")
 
 
 class Documents(list[Document]):
-    """Prints as the model should read it: each document behind the id by which it can be cited."""
+    """A case's context, which prints with each document after the id by which the model can cite it."""
 
     def __str__(self) -> str:
         return "\n\n".join(f"[{document.id}] {document.text}" for document in self)
 
 
-class _Unknown(StrictUndefined):
+class _Undefined(StrictUndefined):
     __repr__ = StrictUndefined._fail_with_undefined_error  # else `{{ [typo] }}` would render
 
 
@@ -53,7 +53,7 @@ def _plain(value: Any) -> Any:
     return asdict(value) if isinstance(value, Document) else str(value)
 
 
-def _printed(value: Any) -> Any:
+def _finalize(value: Any) -> Any:
     if value is None:
         return ""
     return _to_json(value) if type(value) in (list, dict) else value
@@ -61,27 +61,27 @@ def _printed(value: Any) -> Any:
 
 @cache
 def _sandbox() -> _Sandbox:
-    sandbox = _Sandbox(undefined=_Unknown, keep_trailing_newline=True, finalize=_printed)
+    sandbox = _Sandbox(undefined=_Undefined, keep_trailing_newline=True, finalize=_finalize)
     sandbox.filters["tojson"] = _to_json
     return sandbox
 
 
 class Template:
-    """Raises InputError, with no place: the caller knows where the template stands."""
+    """A compiled template. Its errors have no location, since only the caller knows where it was written."""
 
     def __init__(self, source: str) -> None:
         self.source = source
         try:
             tree = _sandbox().parse(source)
             self.variables = frozenset(meta.find_undeclared_variables(tree))
-            self.required_variables = self.variables - _guarded(tree)
+            self.required_variables = self.variables - _optional_variables(tree)
             self._template = _sandbox().from_string(tree)
         except (TemplateSyntaxError, RecursionError) as error:
             hint = "Write literal braces inside {% raw %}…{% endraw %}."
             raise InputError(f"the template is not valid: {error}", hint=hint) from None
 
     def render(self, case: Case, extra: Mapping[str, Any] | None = None) -> str:
-        """`extra` adds names, or replaces the case's."""
+        """Render the template with a case's fields. `extra` adds variables, or overrides the case's."""
         values = {name: _value(case, name) for name in self.variables if name in FIELDS or name in case.fields}
         try:
             return self._template.render({**values, **extra} if extra else values)
@@ -92,8 +92,8 @@ class Template:
             raise InputError(f"the template does not render: {type(error).__name__}: {error}") from None
 
 
-def _guarded(tree: nodes.Template) -> set[str]:
-    """The names that a template allows to be absent, by `default` or `is defined`."""
+def _optional_variables(tree: nodes.Template) -> set[str]:
+    """Return the variables that a template allows to be missing, through `default` or `is defined`."""
     guards = (each for each in tree.find_all((nodes.Filter, nodes.Test)) if each.name in _GUARDS)
     return {guard.node.name for guard in guards if isinstance(guard.node, nodes.Name)}
 

@@ -1,4 +1,4 @@
-"""Reads YAML into plain data, with the line of every key."""
+"""Reading YAML into plain data, with the line of every key."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -12,15 +12,16 @@ from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import read_text
+from gaugeline.core.messages import msg
 
 MAX_VALUES = 200_000  # counted with aliases expanded, so that a tiny file cannot fill the memory
 MAX_DEPTH = 50
 
 _LOOKALIKES = {
-    r"```": "Remove the ``` lines that were copied with it.",
-    r" *[\t\xa0\u3000]": "A line is indented with a tab, or a no-break or full-width space. Use plain spaces.",
-    r"[ -]*\w+\uff1a": "A key ends in a full-width colon. Write an ASCII colon and a space.",
-    r"[ -]*\w+:[\xa0\u3000]": "A no-break or full-width space follows a key. Use a plain space.",
+    r"```": msg("Remove the ``` lines that were copied with it."),
+    r" *[\t\xa0\u3000]": msg("A line is indented with a tab, or a no-break or full-width space. Use plain spaces."),
+    r"[ -]*\w+\uff1a": msg("A key ends in a full-width colon. Write an ASCII colon and a space."),
+    r"[ -]*\w+:[\xa0\u3000]": msg("A no-break or full-width space follows a key. Use a plain space."),
 }
 
 KeyPath = tuple[str | int, ...]
@@ -28,7 +29,7 @@ Rewrite = Callable[[str, KeyPath, Location], str]
 
 
 class TypedInt(int):
-    """A number that remembers its spelling, so that `007` can stay `007` where text is wanted."""
+    """A number that remembers how it was written, so that `007` can stay `007` where text is wanted."""
 
     typed: str
 
@@ -39,6 +40,7 @@ class TypedFloat(float):
 
 @contextmanager
 def yaml_errors(path: Path) -> Iterator[None]:
+    """Turn the YAML parser's errors within the block into InputError."""
     try:
         yield
     except MarkedYAMLError as error:
@@ -47,14 +49,14 @@ def yaml_errors(path: Path) -> Iterator[None]:
             where=Location(path, error.problem_mark.line + 1),
             hint=_hint(error),
         ) from None
-    except (OverflowError, ValueError, KeyError, AssertionError):  # the parser's own slips
+    except (OverflowError, ValueError, KeyError, AssertionError):  # the parser raises these for some bad input
         raise InputError("not valid YAML: it has a wrong \\U escape or %YAML line", where=Location(path)) from None
     except (YAMLError, RecursionError) as error:
         raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", where=Location(path)) from None
 
 
 def _hint(error: MarkedYAMLError) -> str:
-    """Names a character that looks right and is not. The parser may stumble only a line later."""
+    """Return a hint that names a look-alike character, if there is one. The parser may fail a line after it."""
     mark = error.problem_mark
     near = (getattr(mark, "buffer", None) or "").split("\n")[max(mark.line - 1, 0) : mark.line + 1]
     for pattern, hint in _LOOKALIKES.items():
@@ -63,8 +65,8 @@ def _hint(error: MarkedYAMLError) -> str:
     return "Indent with spaces, and put quotes around text that holds a colon or braces."
 
 
-class PlainYaml:
-    """Turns nodes into lists, dictionaries and what `scalar` makes of the rest."""
+class NodeConverter:
+    """Turns YAML nodes into lists and dictionaries, within limits. `scalar` converts the other values."""
 
     def __init__(self, path: Path, scalar: Callable[[Node, KeyPath], Any], max_values: int, max_depth: int) -> None:
         self.path = path
@@ -74,19 +76,19 @@ class PlainYaml:
         self._max_values = max_values
         self._max_depth = max_depth
 
-    def place(self, node: Node) -> Location:
+    def location(self, node: Node) -> Location:
         return Location(self.path, node.start_mark.line + 1)
 
-    def plain(self, node: Node, keys: KeyPath = ()) -> Any:
+    def convert(self, node: Node, keys: KeyPath = ()) -> Any:
         self._values += 1 + (len(node.value) // 100 if isinstance(node, ScalarNode) else 0)  # aliases repeat long texts
         if self._values > self._max_values or len(keys) > self._max_depth:
             message = f"over the limit of {self._max_values:,} values or {self._max_depth} levels of nesting"
-            raise InputError(message, where=self.place(node))
+            raise InputError(message, where=self.location(node))
         if isinstance(node, MappingNode):
             return self._mapping(node, keys)
         if isinstance(node, SequenceNode):
-            self.places.update({(*keys, index): self.place(item) for index, item in enumerate(node.value)})
-            return [self.plain(item, (*keys, index)) for index, item in enumerate(node.value)]
+            self.places.update({(*keys, index): self.location(item) for index, item in enumerate(node.value)})
+            return [self.convert(item, (*keys, index)) for index, item in enumerate(node.value)]
         return self._scalar(node, keys)
 
     def _mapping(self, node: MappingNode, keys: KeyPath) -> dict[str, Any]:
@@ -95,35 +97,35 @@ class PlainYaml:
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 hint = 'Put quotes around a template, as in "{{ input }}".'
-                raise InputError("a key must be plain text", where=self.place(key), hint=hint)
+                raise InputError("a key must be plain text", where=self.location(key), hint=hint)
             if key.value in own:
-                raise InputError(f"the key {key.value!r} stands twice", where=self.place(key))
+                raise InputError(f"the key {key.value!r} stands twice", where=self.location(key))
             if key.value != "<<" or key.style:
-                self.places[(*keys, key.value)] = self.place(key)
-                own[key.value] = self.plain(value, (*keys, key.value))
+                self.places[(*keys, key.value)] = self.location(key)
+                own[key.value] = self.convert(value, (*keys, key.value))
                 continue
             for source in value.value if isinstance(value, SequenceNode) else [value]:
                 if not isinstance(source, MappingNode) or source is node:
-                    raise InputError("'<<' must name another mapping", where=self.place(key))
-                merged = self.plain(source, keys) | merged
+                    raise InputError("'<<' must name another mapping", where=self.location(key))
+                merged = self.convert(source, keys) | merged
         return merged | own
 
 
 class YamlFile:
-    """`rewrite` may change each text value before it is typed."""
+    """A parsed YAML file. `rewrite` may change each text value before its type is resolved."""
 
     def __init__(self, path: Path, rewrite: Rewrite | None = None) -> None:
         self.path = path
         self._rewrite = rewrite
         self._yaml = YAML(typ="safe", pure=True)
-        self._nodes = PlainYaml(path, self._scalar, MAX_VALUES, MAX_DEPTH)
+        self._nodes = NodeConverter(path, self._scalar, MAX_VALUES, MAX_DEPTH)
         self.places = self._nodes.places
         with yaml_errors(path):
             root = self._yaml.compose(read_text(path))
-            self.data = None if root is None else self._nodes.plain(root)
+            self.data = None if root is None else self._nodes.convert(root)
 
     def _scalar(self, node: Node, keys: KeyPath) -> Any:
-        text = self._rewrite(node.value, keys, self._nodes.place(node)) if self._rewrite else node.value
+        text = self._rewrite(node.value, keys, self._nodes.location(node)) if self._rewrite else node.value
         if getattr(node, "style", None) or (str(node.tag).endswith(":str") and text == node.value):
             return text
         tag = self._yaml.resolver.resolve(ScalarNode, text, (True, False))

@@ -16,10 +16,10 @@ from gaugeline.ui.output import (
     Map,
     Sheet,
     With,
+    echo,
     parse_map,
     parse_where,
     parse_with,
-    say,
     show_json,
     show_table,
     warn,
@@ -111,7 +111,7 @@ def export(dataset: str, /, *, out: Path, to: str | None = None, json: AsJson = 
     if json:
         show_json(result)
     else:
-        say(f"Wrote {counted(result.cases, 'case')} of {result.dataset} to {result.path}")
+        echo(f"Wrote {counted(result.cases, 'case')} of {result.dataset} to {result.path}")
 
 
 def list_(*, json: AsJson = False) -> None:
@@ -181,7 +181,7 @@ def tag(dataset: str, tag: str, /, *, json: AsJson = False) -> None:
     if json:
         show_json(result)
     else:
-        say(f"{result.name}@{tag} is {result.dataset}")
+        echo(f"{result.name}@{tag} is {result.dataset}")
 
 
 def lineage(subject: str, /, *, json: AsJson = False) -> None:
@@ -230,7 +230,7 @@ def draft(name: str, /, *, where: list[str] | None = None, full: bool = False, j
         lines += [f"failed {each.edit.failure}"] if full and each.edit.failure else []
         lines += [*each.faults, *([f"a newer version has {each.conflict} it"] if each.conflict else [])]
         if lines:
-            say("\n  ".join([f"\n{each.case or each.edit.id}", *(line.replace("\n", "\n    ") for line in lines)]))
+            echo("\n  ".join([f"\n{each.case or each.edit.id}", *(line.replace("\n", "\n    ") for line in lines)]))
 
 
 def commit(
@@ -256,8 +256,10 @@ def commit(
         show_json(stored)
         return
     left = draft_sizes().get(stored.name)
-    say(f"Stored {stored.dataset}: {counted(stored.cases, 'case')}" + (f"; {left:,} left in the draft" if left else ""))
-    say(f"To run them, a suite says `dataset: {stored.name}`. One that names a file goes on reading that file.")
+    echo(
+        f"Stored {stored.dataset}: {counted(stored.cases, 'case')}" + (f"; {left:,} left in the draft" if left else "")
+    )
+    echo(f"To run them, a suite says `dataset: {stored.name}`. One that names a file goes on reading that file.")
 
 
 def discard(
@@ -280,7 +282,7 @@ def discard(
     if json:
         show_json(left)
     else:
-        say(f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
+        echo(f"{counted(len(left.changes), 'change')} left in the draft of {left.name}")
 
 
 MAX_SHOWN = 20  # of findings, matches and the like; --json has all
@@ -320,13 +322,15 @@ def lint(
             findings = list(group)
             for finding in findings[:MAX_SHOWN]:
                 cases = f"\n  cases: {_abbreviate(finding.cases)}" if finding.cases else ""
-                say(f"{finding.level}: {check}: {finding.message}{cases}")
+                echo(f"{finding.level}: {check}: {finding.message}{cases}")
             _say_rest(findings)
         if result.not_checked:
-            say(f"Not checked without --suite: {', '.join(result.not_checked)}")
+            echo(f"Not checked without --suite: {', '.join(result.not_checked)}")
         errors = sum(finding.level == "error" for finding in result.findings)
         totals = f"{counted(errors, 'error')}, {counted(len(result.findings) - errors, 'warning')}"
-        say(f"The policy {'holds' if result.passed else 'does not hold'} for {counted(result.cases, 'case')}: {totals}")
+        echo(
+            f"The policy {'holds' if result.passed else 'does not hold'} for {counted(result.cases, 'case')}: {totals}"
+        )
     return VERDICT_EXIT_CODES["pass" if result.passed else "block"]
 
 
@@ -399,16 +403,16 @@ def sample(
         show_json(result)
         return
     variants = f" and {counted(result.variants, 'variant')}" if result.variants else ""
-    say(f"Stored {result.dataset}: {counted(result.cases, 'case')}{variants} from {result.parent}, seed {result.seed}")
+    echo(f"Stored {result.dataset}: {counted(result.cases, 'case')}{variants} from {result.parent}, seed {result.seed}")
     for column, counts in result.mix.items():
         ranked = sorted(counts, key=lambda value: (-counts[value], value))
-        say(f"  {column}: {_abbreviate([f'{value} {counts[value]:,}' for value in ranked])}")
+        echo(f"  {column}: {_abbreviate([f'{value} {counts[value]:,}' for value in ranked])}")
     for unmet in result.unmet[:MAX_SHOWN]:
         quota = f"{unmet.quota} {unmet.value}".strip()
         cause = f"the dataset has {unmet.available:,}"
         if unmet.available >= unmet.wanted:
             cause = "the size and the other quotas leave no choice"
-        say(f"Quota not met: {quota}: wanted {unmet.wanted:,}, got {unmet.got:,}; {cause}")
+        echo(f"Quota not met: {quota}: wanted {unmet.wanted:,}, got {unmet.got:,}; {cause}")
     _say_rest(result.unmet)
 
 
@@ -464,19 +468,19 @@ def overlap(
         return
     for match in result.matches[:MAX_SHOWN]:
         closeness = f" ({match.similarity:g})" if match.match == "near" else ""
-        say(f"{match.case_id}: {match.match} match{closeness} at {match.file}:{match.line}\n  {match.passage}")
+        echo(f"{match.case_id}: {match.match} match{closeness} at {match.file}:{match.line}\n  {match.passage}")
     _say_rest(result.matches)
     checked = counted(result.cases - len(result.unchecked), "checked case")
-    say(f"Found {len(result.matches):,} of {checked} in {counted(result.files, 'file')}")
+    echo(f"Found {len(result.matches):,} of {checked} in {counted(result.files, 'file')}")
     if result.unchecked:
         unknown = f"{len(result.unchecked):,} of {counted(result.cases, 'case')}"
-        say(
+        echo(
             f"Not known to be clean: {unknown}, too short to tell or only an instruction: {_abbreviate(result.unchecked)}"
         )
     if dry_run:
-        say("Dry run: nothing was stored")
+        echo("Dry run: nothing was stored")
     elif result.contaminated:
-        say(f"Tagged {counted(len(result.contaminated), 'case')} contaminated and high_risk in {result.dataset}")
+        echo(f"Tagged {counted(len(result.contaminated), 'case')} contaminated and high_risk in {result.dataset}")
 
 
 def _amounts(given: Sequence[str] | None, option: str) -> dict[str, str]:
@@ -500,4 +504,4 @@ def _abbreviate(items: Sequence[str]) -> str:
 
 def _say_rest(items: Sequence[object]) -> None:
     if len(items) > MAX_SHOWN:
-        say(f"and {len(items) - MAX_SHOWN:,} more; --json lists them all")
+        echo(f"and {len(items) - MAX_SHOWN:,} more; --json lists them all")

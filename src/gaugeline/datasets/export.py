@@ -20,7 +20,7 @@ from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import open_file
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import WORKBOOKS
-from gaugeline.lib.tables.writing import TABLE_SUFFIXES, check_suffix, replacing, write_table
+from gaugeline.lib.tables.writing import TABLE_SUFFIXES, atomic_write, check_suffix, write_table
 from gaugeline.lib.tables.yaml_files import yaml_item
 
 SUFFIXES = (".jsonl", ".json", ".yaml", ".yml", *TABLE_SUFFIXES)
@@ -40,7 +40,7 @@ def export_cases(
         return
     key = cache(lambda name: escape_heading(name, literal=name in literal))
     named = ({key(name): value for name, value in row.items()} for row in rows)
-    with replacing(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(path) as draft, draft.open("w", encoding="utf-8", newline="") as file:
         file.writelines(_text_chunks(named, path.suffix.lower()))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from gaugeline.core.errors import InputError, Location, NotFound, Problems
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import digest_bytes
 from gaugeline.lib.tables.table import Row
 
@@ -67,7 +67,7 @@ def _read_image_file(name: str, folder: Path | None) -> bytes:
         hint = "Use a data URL, or import the cases with `gaugeline dataset import` beside their images."
         raise InputError(f"an uploaded file cannot name the image file {name[:200]!r}", hint=hint)
     try:
-        file = folder / expanded(name.removeprefix("file://").replace("\\", "/"))
+        file = folder / expand_user(name.removeprefix("file://").replace("\\", "/"))
         if not file.is_file():
             hint = "An image is a web address, a data URL, or a file named from the folder of the cases."
             raise InputError(f"there is no image file {name[:200]!r}", hint=hint)

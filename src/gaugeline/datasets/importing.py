@@ -18,8 +18,8 @@ from gaugeline.datasets.parsing.spool import unpack_fingerprints
 from gaugeline.datasets.queries import DatasetQueries, VersionConflict
 from gaugeline.datasets.sources import NewDataset, build_dataset, open_file
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.reading import GRIDS, WORKBOOKS, kind_of, open_table
-from gaugeline.lib.tables.table import HEADER_WITHIN, MAX_COLUMNS, NO_HEADER
+from gaugeline.lib.tables.reading import GRID_SUFFIXES, WORKBOOKS, format_suffix, open_table
+from gaugeline.lib.tables.table import HEADER_SEARCH_ROWS, MAX_COLUMNS, NO_HEADER
 
 MAX_EXAMPLES = 3
 
@@ -144,14 +144,14 @@ def preview_file(
 def _inspect_file(
     seen: Preview, path: Path, mapping: Mapping[str, str], sheet: str | None, header_row: int | None
 ) -> None:
-    if kind_of(path) in WORKBOOKS:
+    if format_suffix(path) in WORKBOOKS:
         from gaugeline.lib.tables.reading import sheet_names
 
         seen.sheets = sheet_names(path)
     expects = Columns(mapping).expects
-    if kind_of(path) in GRIDS:
+    if format_suffix(path) in GRID_SUFFIXES:
         with suppress(InputError), open_table(path, expects, Problems(), sheet=sheet, header_row=NO_HEADER) as table:
-            seen.top = {int(line): list(row.values()) for line, row in islice(table.rows, HEADER_WITHIN)}
+            seen.top = {int(line): list(row.values()) for line, row in islice(table.rows, HEADER_SEARCH_ROWS)}
     with open_table(path, expects, Problems(), sheet=sheet, header_row=header_row) as table:
         seen.header_row = table.header_line or NO_HEADER if table.is_grid else None
         rows = [row for _, row in islice(table.rows, ROWS_FOR_COLUMNS)]

@@ -10,7 +10,7 @@ from typing import Literal
 
 from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, SourceFile
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import storable
 from gaugeline.core.run import Run
 from gaugeline.datasets.models import Lineage, RunLink, SourceLink, SourceState, SubjectKind, VersionLink
@@ -35,7 +35,7 @@ def source_file(path: Path, role: Literal["file", "corpus"]) -> SourceFile:
 
 def absolute(path: str | Path) -> Path:
     """Links are kept, so that one which is pointed elsewhere counts as a change."""
-    return Path(os.path.abspath(expanded(path)))  # noqa: PTH100
+    return Path(os.path.abspath(expand_user(path)))  # noqa: PTH100
 
 
 def exists(path: str | Path) -> bool:

@@ -25,7 +25,7 @@ from gaugeline.datasets.models import (
 from gaugeline.datasets.service import drafts, quality, versions
 from gaugeline.datasets.service import versions as dataset_cases
 from gaugeline.evaluation.service.runs import lineage as find_lineage
-from gaugeline.ui.transfers import download, takes_upload, uploaded
+from gaugeline.ui.transfers import download, saved_upload, takes_upload
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
 
@@ -57,7 +57,7 @@ def import_dataset(
     append: Annotated[bool, Form()] = False,
 ) -> Imported:
     """Makes the file's cases the current version of `name`. The ending of the file's name gives its format."""
-    with uploaded(file) as path:
+    with saved_upload(file) as path:
         return versions.import_dataset(
             path,
             name=name,
@@ -151,7 +151,7 @@ def check_overlap(
     dry_run: Annotated[bool, Form()] = False,
 ) -> Overlap:
     """Tags the cases that stand in the corpus, in a new version."""
-    with uploaded(corpus) as path:
+    with saved_upload(corpus) as path:
         return quality.check_overlap(dataset, path, similarity=similarity, dry_run=dry_run, workspace=workspace)
 
 

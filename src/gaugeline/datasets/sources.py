@@ -11,9 +11,9 @@ from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, counted, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, digest, loads, storable
-from gaugeline.core.suite import LIKE_A_FILE, DatasetSource
+from gaugeline.core.suite import FILE_NAME_PATTERN, DatasetSource
 from gaugeline.datasets.lineage import exists, source_file
 from gaugeline.datasets.parsing.raw_rows import NO_SUITE, SuiteUsage
 from gaugeline.datasets.parsing.reader import ParsedFile, read_file
@@ -198,7 +198,7 @@ def open_dataset(source: DatasetSource, folder: Path, store: Store, suite: Suite
 
 
 def open_source_file(source: DatasetSource, folder: Path, store: Store, suite: SuiteUsage) -> NewDataset:
-    path = folder / expanded(source.file or "")
+    path = folder / expand_user(source.file or "")
     return open_file(path, source.name, source.map, source.sheet, store, suite=suite, header_row=source.header_row)
 
 
@@ -212,14 +212,14 @@ def open_reference(
 ) -> OpenDataset:
     """A stored NAME, NAME@NUMBER or NAME@TAG, or the path of a file, to which the other options apply."""
     if is_file_reference(text, store):
-        return open_file(expanded(text), None, mapping or {}, sheet, store, suite=suite, header_row=header_row)
+        return open_file(expand_user(text), None, mapping or {}, sheet, store, suite=suite, header_row=header_row)
     return StoredDataset(find_version(text, store), store)
 
 
 def is_file_reference(text: str, store: Store) -> bool:
     if store.served or (DatasetQueries.of(store).current(storable(text.partition("@")[0])) and not exists(text)):
         return False
-    return bool(LIKE_A_FILE.search(text))
+    return bool(FILE_NAME_PATTERN.search(text))
 
 
 def open_file(
@@ -294,7 +294,7 @@ def check_tags(tags: Sequence[str]) -> None:
 def _check_word(word: str, noun: str) -> None:
     if not word or word != word.strip() or not word.isprintable() or len(word) > MAX_NAME_LENGTH:
         raise InputError(f"a {noun} must be 1 to {MAX_NAME_LENGTH} printable characters, with no space around them")
-    if LIKE_A_FILE.search(word):
+    if FILE_NAME_PATTERN.search(word):
         raise InputError(f"the {noun} {word!r} would be taken for a file", hint="Leave out slashes and the extension.")
 
 

@@ -9,7 +9,7 @@ from gaugeline.core.dataset import Origin
 from gaugeline.core.errors import counted
 from gaugeline.core.jsonio import dumps
 from gaugeline.datasets.models import ColumnUsage, DatasetDetails, DatasetDiff, DatasetList, Imported, Lineage
-from gaugeline.ui.output import say, show_table
+from gaugeline.ui.output import echo, show_table
 from gaugeline.ui.terminal import MAX_ROWS, plain
 
 WIDTH = 70
@@ -20,15 +20,15 @@ def show_imported(result: Imported, append: bool) -> None:
     cases = counted(result.cases, "case")
     if append and result.previous:
         skipped = f", skipped {result.skipped:,} that {result.previous} had" if result.skipped else ""
-        say(f"Added {counted(result.added, 'case')}{skipped}: {result.dataset} has {cases}")
+        echo(f"Added {counted(result.added, 'case')}{skipped}: {result.dataset} has {cases}")
     elif result.new:
-        say(f"Stored {result.dataset}: {cases}")
+        echo(f"Stored {result.dataset}: {cases}")
     else:
-        say(f"No new version: {result.dataset} has these {cases}")
+        echo(f"No new version: {result.dataset} has these {cases}")
         if result.previous != result.dataset:
-            say(f"{result.name} means {result.dataset} again, no longer {result.previous}")
+            echo(f"{result.name} means {result.dataset} again, no longer {result.previous}")
     for tag in result.tags:
-        say(f"{result.name}@{tag} is {result.dataset}")
+        echo(f"{result.name}@{tag} is {result.dataset}")
     if result.read_as:
         _show_use(result.read_as)
 
@@ -41,9 +41,9 @@ def _show_use(use: ColumnUsage) -> None:
     facts["other columns"] = ", ".join(use.other_columns[:MAX_ROWS]) + ", …" * (len(use.other_columns) > MAX_ROWS)
     for label, fact in facts.items():
         if fact:
-            say(f"  {label:14} {_line(fact)}")
+            echo(f"  {label:14} {_line(fact)}")
     for hint in use.hints:
-        say(f"note: {_line(hint)}")
+        echo(f"note: {_line(hint)}")
 
 
 def show_list(result: DatasetList) -> None:
@@ -59,7 +59,7 @@ def show_list(result: DatasetList) -> None:
 
 
 def show_details(result: DatasetDetails) -> None:
-    say(f"{_line(result.dataset)}: {counted(result.cases, 'case')}")
+    echo(f"{_line(result.dataset)}: {counted(result.cases, 'case')}")
     facts = {
         "digest": result.digest,
         "source": result.source,
@@ -70,13 +70,13 @@ def show_details(result: DatasetDetails) -> None:
     }
     for label, fact in facts.items():
         if fact:
-            say(f"{label:8} {_line(fact)}")
+            echo(f"{label:8} {_line(fact)}")
     for field, counts in result.mix.items():
-        say("")
+        echo("")
         rows = [(_line(value), f"{n:,}", f"{n / result.cases:.1%}") for value, n in islice(counts.items(), MAX_ROWS)]
         show_table((field, "cases", "share"), rows, empty="")
         _more(len(counts) - MAX_ROWS, "--json lists all")
-    say("")
+    echo("")
     versions = (
         (
             *(_line(each.dataset) + " (current)" * each.current, f"{each.cases:,}", _time(each.created_at)),
@@ -89,47 +89,47 @@ def show_details(result: DatasetDetails) -> None:
 
 def show_diff(result: DatasetDiff) -> None:
     counts = ", ".join(f"{getattr(result, change):,} {change}" for change in (*SIGNS, "unchanged"))
-    say(f"{result.before} → {result.after}: {counts}{', in another order' if result.reordered else ''}")
+    echo(f"{result.before} → {result.after}: {counts}{', in another order' if result.reordered else ''}")
     if result.fields:
-        say("Changed fields: " + ", ".join(f"{_line(name)} ×{count:,}" for name, count in result.fields.items()))
+        echo("Changed fields: " + ", ".join(f"{_line(name)} ×{count:,}" for name, count in result.fields.items()))
     for case in result.cases:
-        say(f"{SIGNS[case.change]} {_line(case.id)}  {_short(case.input)}")
+        echo(f"{SIGNS[case.change]} {_line(case.id)}  {_short(case.input)}")
         for name, change in case.fields.items():
             before, after = _spelled(change.before), _spelled(change.after)
             alike = sum(takewhile(bool, map(eq, before, after)))
             # In long values, begin shortly before the first difference.
             start = max(0, alike - WIDTH // 3) if len(before + after) > WIDTH else 0
-            say(f"    {_line(name)}: {_short(before, start)} → {_short(after, start)}")
+            echo(f"    {_line(name)}: {_short(before, start)} → {_short(after, start)}")
     _more(result.added + result.changed + result.removed - len(result.cases), "raise --limit to list them")
 
 
 def show_lineage(result: Lineage) -> None:
     if not result.datasets:
-        say(f"No dataset is built on {result.subject}")
+        echo(f"No dataset is built on {result.subject}")
         return
     if result.kind == "path":
         versions, runs = sum(each.stale for each in result.datasets), sum(run.stale for run in result.runs)
         stale = f"has changed. Stale: {counted(versions, 'version')} and {counted(runs, 'run')}"
-        say(f"{result.subject} {stale}" if result.stale else f"Nothing built on {result.subject} is stale")
+        echo(f"{result.subject} {stale}" if result.stale else f"Nothing built on {result.subject} is stale")
     else:
         verdict = (
             "is stale: a source has changed" if result.stale else "rests on no source that is known to have changed"
         )
-        say(f"{result.kind.capitalize()} {result.subject} {verdict}")
+        echo(f"{result.kind.capitalize()} {result.subject} {verdict}")
     for version in result.datasets:
         tags = f" ({', '.join(version.tags)})" if version.tags else ""
-        say(f"\n{_line(version.dataset)}{tags}: {counted(version.cases, 'case')}{', stale' * version.stale}")
+        echo(f"\n{_line(version.dataset)}{tags}: {counted(version.cases, 'case')}{', stale' * version.stale}")
         steps = (_step(origin, version.dataset) for origin in version.origins if origin.parents)
         for step in dict.fromkeys(steps):
-            say(f"  {_line(step)}")
+            echo(f"  {_line(step)}")
         for read in dict.fromkeys(_read(each.settings) for each in version.origins if "connector" in each.settings):
-            say(f"  {_line(read)}")
+            echo(f"  {_line(read)}")
         for source in version.sources:
-            say(f"  {source.role} {_line(source.path)}: {source.state}")
+            echo(f"  {source.role} {_line(source.path)}: {source.state}")
         for run in result.runs:
             if version.dataset in run.datasets:
                 name = f" {run.name}" if run.name else ""
-                say(f"  run {run.id}{name}, {_line(run.target)}, {_time(run.created_at)}{': stale' * run.stale}")
+                echo(f"  run {run.id}{name}, {_line(run.target)}, {_time(run.created_at)}{': stale' * run.stale}")
 
 
 def _read(settings: dict[str, Any]) -> str:
@@ -142,7 +142,7 @@ def _step(origin: Origin, version: str) -> str:
 
 def _more(count: int, advice: str) -> None:
     if count > 0:
-        say(f"… and {count:,} more; {advice}")
+        echo(f"… and {count:,} more; {advice}")
 
 
 def _time(time: datetime) -> str:

@@ -13,7 +13,7 @@ from gaugeline.evaluation.service import archives, cases, comparing, overview, r
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
 from gaugeline.runs.queries.runs import RunFilter
-from gaugeline.ui.transfers import download, takes_upload, uploaded
+from gaugeline.ui.transfers import download, saved_upload, takes_upload
 from gaugeline.verdicts.models import Comparison, Ranking
 
 
@@ -135,7 +135,7 @@ def list_suites(workspace: Place, window: Windowed) -> overview.Standings:
 @takes_upload
 def import_run(workspace: Place, file: UploadFile) -> archives.Imported:
     """Adds what the store lacks of an exported run. Nothing in it is run."""
-    with uploaded(file) as path:
+    with saved_upload(file) as path:
         return archives.import_run(path, workspace=workspace)
 
 
@@ -218,7 +218,7 @@ def pack(workspace: Place, kind: archives.Kind, wanted: Annotated[str, Query(ali
 @takes_upload
 def unpack(workspace: Place, file: UploadFile) -> archives.Arrived:
     """Adds what the store lacks of the archive of a run or a dataset."""
-    with uploaded(file) as path:
+    with saved_upload(file) as path:
         return archives.unpack(path, workspace=workspace)
 
 

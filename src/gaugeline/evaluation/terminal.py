@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gaugeline.core.errors import Stopped
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.terminal import show_progress
-from gaugeline.ui.output import show_error, show_json, terminal
+from gaugeline.ui.output import new_console, show_error, show_json
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.models import Runs
@@ -26,7 +26,7 @@ def show_result(result: "Runs", as_json: bool) -> None:
     else:
         from gaugeline.reports.terminal import show_runs
 
-        show_runs(terminal(), result.runs)
+        show_runs(new_console(), result.runs)
 
 
 def run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:

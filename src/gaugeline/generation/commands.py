@@ -7,7 +7,7 @@ from gaugeline.core.parameters import command_options
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.runs.terminal import show_progress
 from gaugeline.traces.options import TraceFilter
-from gaugeline.ui.output import AsJson, parse_where, say, show_json, show_table, warn
+from gaugeline.ui.output import AsJson, echo, parse_where, show_json, show_table, warn
 
 if TYPE_CHECKING:
     from gaugeline.generation.service.generating import Generated
@@ -58,7 +58,7 @@ def _show(result: "Generated", json: bool) -> None:
         show_json(result)
         return
     parents = f", with {counted(result.parents_added, 'parent')}" if result.parents_added else ""
-    say(f"Added {counted(result.added, 'case')} to the draft of {result.dataset}{parents}")
+    echo(f"Added {counted(result.added, 'case')} to the draft of {result.dataset}{parents}")
     rows = [
         (method, f"{made:,}", "; ".join(f"{n:,}: {why}" for why, n in result.not_made.get(method, {}).items()))
         for method, made in result.made.items()
@@ -66,12 +66,12 @@ def _show(result: "Generated", json: bool) -> None:
     show_table(("Method", "Made", "Not made"), rows, empty="")
     if usage := result.usage:
         cost = f", {usage['cost']:.4g} {usage.get('currency') or ''}" if usage.get("cost") is not None else ""
-        say(f"Writing took {counted(usage['calls'], 'call')}{cost}".rstrip())
+        echo(f"Writing took {counted(usage['calls'], 'call')}{cost}".rstrip())
     if result.waiting:
-        from gaugeline.ui.terminal import argument
+        from gaugeline.ui.terminal import shell_argument
 
-        name = argument(result.dataset)
-        say(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset commit {name}`")
+        name = shell_argument(result.dataset)
+        echo(f"Next: `gaugeline dataset draft {name}`, then `gaugeline dataset commit {name}`")
 
 
 def perturb(
@@ -109,9 +109,9 @@ def perturb(
         show_json(result)
         return
     made = f"{counted(result.cases, 'case')} and {counted(result.variants, 'variant')}"
-    say(f"{'Stored' if result.version else 'Wrote'} {result.dataset}: {made} from {result.parent}, seed {result.seed}")
-    say(", ".join(f"{kind} {count:,}" for kind, count in result.kinds.items()))
+    echo(f"{'Stored' if result.version else 'Wrote'} {result.dataset}: {made} from {result.parent}, seed {result.seed}")
+    echo(", ".join(f"{kind} {count:,}" for kind, count in result.kinds.items()))
     if result.replaced:
-        say(f"They replace {counted(result.replaced, 'earlier variant')}.")
+        echo(f"They replace {counted(result.replaced, 'earlier variant')}.")
     if result.short:
-        say(f"Too little can be changed in {counted(len(result.short), 'case')} for all variants; --json lists them.")
+        echo(f"Too little can be changed in {counted(len(result.short), 'case')} for all variants; --json lists them.")

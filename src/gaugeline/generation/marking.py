@@ -5,7 +5,7 @@ from typing import Any
 
 from gaugeline.core.case import FIELDS, GENERATION_METHOD, GENERATION_MODEL, TRACE_FAILURE, Case
 from gaugeline.core.jsonio import Json, digest
-from gaugeline.lib.tables.cells import structure_in
+from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.targets.builtin.recorded import COPIED
 
 MODEL_MADE = "model-made"  # a tag
@@ -46,7 +46,7 @@ def expects_something(case: Case) -> bool:
 
 def leaves(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
     """Each text and number within a value, or within the JSON that it spells, with the key that it is under."""
-    value = structure_in(value)
+    value = parse_structure(value)
     if isinstance(value, dict):
         for key, item in value.items():
             yield from leaves(item, key)

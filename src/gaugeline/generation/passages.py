@@ -6,7 +6,7 @@ from html.parser import HTMLParser
 from pathlib import Path
 
 from gaugeline.core.errors import InputError
-from gaugeline.core.files import lines_of, open_bytes, open_text
+from gaugeline.core.files import open_bytes, open_text, read_lines
 from gaugeline.core.jsonio import storable
 from gaugeline.datasets.lineage import corpus_files
 from gaugeline.lib.text.sentences import sentence_spans
@@ -44,7 +44,7 @@ def _text_of(path: Path) -> str:
     with open_bytes(path) as file, open_text(file, path) as stream:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise InputError(f"it is larger than {MAX_FILE_BYTES >> 20} MB")
-        text = "\n".join(line.rstrip() for line in lines_of(stream, path))
+        text = "\n".join(line.rstrip() for line in read_lines(stream, path))
     if path.suffix.lower() not in HTML:
         return _FRONT_MATTER.sub("", text)
     page = _Page()

@@ -3,7 +3,7 @@
 from typing import Literal
 
 from gaugeline.core.errors import Stopped, counted
-from gaugeline.ui.output import AsJson, With, parse_with, say, show_json, show_table
+from gaugeline.ui.output import AsJson, With, echo, parse_with, show_json, show_table
 
 
 def connectors(*, json: AsJson = False) -> None:
@@ -38,7 +38,7 @@ def write_back(address: str, /, *runs: str, to: str = "sql", options: With = Non
     if json:
         show_json(result)
     else:
-        say(f"Wrote {counted(len(result.runs), 'run')} to {result.address}")
+        echo(f"Wrote {counted(len(result.runs), 'run')} to {result.address}")
         show_table(("Table", "Rows"), ((name, f"{rows:,}") for name, rows in result.rows.items()), empty="")
 
 
@@ -71,7 +71,7 @@ def add(
     added = service.add_channel(name, kind, url_env=url_env, secret_env=secret_env, on=on or (), language=language)
     if json:
         return show_json(added)
-    return say(f"Added {name}. Set {url_env} for `serve`, workers and gates, and try `gaugeline channel test`.")
+    return echo(f"Added {name}. Set {url_env} for `serve`, workers and gates, and try `gaugeline channel test`.")
 
 
 def list_channels(*, json: AsJson = False) -> None:
@@ -97,7 +97,7 @@ def test(name: str | None = None, /, *, json: AsJson = False) -> int:
         show_json(result)
     else:
         for each, outcome in (dict.fromkeys(result.sent, "sent") | result.failed).items():
-            say(f"{each}: {outcome}")
+            echo(f"{each}: {outcome}")
     return Stopped.exit_code if result.failed else 0
 
 
@@ -106,4 +106,4 @@ def remove(name: str, /, *, json: AsJson = False) -> None:
     from gaugeline.integrations import service
 
     removed = service.remove_channel(name)
-    return show_json(removed) if json else say(f"Removed {name}.")
+    return show_json(removed) if json else echo(f"Removed {name}.")

@@ -11,8 +11,8 @@ from pydantic import PrivateAttr, SecretStr
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import GaugelineError, InputError, Location, Stopped
-from gaugeline.core.jsonio import Json, cleaned, storable
-from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, reveal
+from gaugeline.core.jsonio import Json, sanitize, storable
+from gaugeline.core.keys import VARIABLE, KeyHider, expand_keys, is_key_name
 from gaugeline.core.options import Options, validate
 from gaugeline.core.plugins import Registry
 from gaugeline.datasets.parsing.columns import Columns
@@ -99,8 +99,10 @@ class ConnectorSession:
         keys = {key: value for key, value in defaults.items() if isinstance(value, str) and VARIABLE.search(value)}
         self._name, self._given_options = name, keys | dict(options or {})
         # A password from a variable is not escaped for a URL.
-        address = _LOGIN.sub(lambda login: VARIABLE.sub(lambda key: quote(reveal(key[0]), safe=""), login[0]), address)
-        address = reveal(address).strip()
+        address = _LOGIN.sub(
+            lambda login: VARIABLE.sub(lambda key: quote(expand_keys(key[0]), safe=""), login[0]), address
+        )
+        address = expand_keys(address).strip()
         self.shown = redact_address(address)
         store.note_access(self.shown)
         self._connector = validate(
@@ -125,7 +127,7 @@ class ConnectorSession:
         }
         values = dict(self._connector)
         options = {key: self._public(value) for key, value in chosen.items() if not _is_secret(key, values[key])}
-        return {"connector": self._name, "address": self.shown, "options": cleaned(options)}
+        return {"connector": self._name, "address": self.shown, "options": sanitize(options)}
 
     @contextmanager
     def table(self, columns: Columns) -> Iterator[Table]:
@@ -143,7 +145,7 @@ class ConnectorSession:
         with self._redacting_errors():
             for number, row in enumerate(self._connector.read(), 1):
                 try:
-                    yield f"row {number}", cleaned(to_json_value(row))
+                    yield f"row {number}", sanitize(to_json_value(row))
                 except InputError as error:
                     raise InputError(error.message, where=Location(self.shown, f"row {number}")) from None
             if not number:
@@ -181,11 +183,11 @@ def _revealed(value: Any) -> Any:
     """Replace each `${NAME}` in an option's value with the environment variable."""
     if isinstance(value, dict):
         return {key: _revealed(item) for key, item in value.items()}
-    return reveal(value) if isinstance(value, str) else value
+    return expand_keys(value) if isinstance(value, str) else value
 
 
 def _is_secret(name: str, value: Any) -> bool:
-    return names_a_key(name) or name.lower() in ("headers", "pwd", "sig", "signature") or isinstance(value, SecretStr)
+    return is_key_name(name) or name.lower() in ("headers", "pwd", "sig", "signature") or isinstance(value, SecretStr)
 
 
 def _secret_values(options: Mapping[str, Any], all_secret: bool = False) -> Iterator[str]:

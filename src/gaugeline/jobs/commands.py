@@ -10,7 +10,7 @@ from cyclopts import App, Parameter
 
 from gaugeline.jobs.options import MAX_COST_HELP, TIMEZONE_HELP, WINDOW_HELP, Order, Priority
 from gaugeline.traces.options import DATASET_HELP, Backflow, Sampling
-from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, say, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, ServerUrl, echo, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.jobs.remote import RemoteJobs
@@ -116,7 +116,7 @@ def worker(*, concurrency: int | None = None, dead_after: float = 20) -> None:
     from gaugeline.ui.logs import json_logs
 
     with json_logs(), suppress(KeyboardInterrupt):
-        work(concurrency=concurrency, dead_after=dead_after, ready=lambda name: say(f"Worker {name} is ready"))
+        work(concurrency=concurrency, dead_after=dead_after, ready=lambda name: echo(f"Worker {name} is ready"))
 
 
 def remote_service(server: str | None, allow_http: bool) -> "RemoteJobs | None":
@@ -172,7 +172,7 @@ def list_schedules(*, server: ServerUrl = None, allow_http: AllowHttp = False, j
 def remove(name: str, /, *, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
     """Remove a schedule. The jobs that it already started continue."""
     removed = job_service(server, allow_http).remove_schedule(name)
-    show_json(removed) if json else say(f"Removed schedule {removed.name}")
+    show_json(removed) if json else echo(f"Removed schedule {removed.name}")
 
 
 def score(
@@ -237,7 +237,7 @@ def _registry_commands(kind: Literal["target", "judge"]) -> App:
         from gaugeline.jobs.service import register
 
         entry = register(kind, name, file)
-        show_json(entry) if json else say(f"Registered {kind} {entry.name}")
+        show_json(entry) if json else echo(f"Registered {kind} {entry.name}")
 
     @app.command(name="list", sort_key=1)
     def list_entries(*, server: ServerUrl = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
@@ -257,7 +257,7 @@ def _registry_commands(kind: Literal["target", "judge"]) -> App:
         from gaugeline.jobs.service import unregister
 
         entry = unregister(kind, name)
-        show_json(entry) if json else say(f"Removed {kind} {entry.name}")
+        show_json(entry) if json else echo(f"Removed {kind} {entry.name}")
 
     return app
 

@@ -13,10 +13,10 @@ from gaugeline.evaluation.service.overview import current_verdicts
 from gaugeline.jobs import service
 from gaugeline.jobs.options import Order
 from gaugeline.ui.errors import problems_of
-from gaugeline.ui.rendering import Entry, redirect, render
+from gaugeline.ui.rendering import NavigationItem, redirect, render
 
 router = APIRouter()
-NAVIGATION = [Entry("Queue", "/jobs", 15)]
+NAVIGATION = [NavigationItem("Queue", "/jobs", 15)]
 
 
 class JobForm(BaseModel, str_strip_whitespace=True, extra="allow"):

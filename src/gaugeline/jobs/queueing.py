@@ -17,7 +17,7 @@ from gaugeline.integrations.models import Notice
 from gaugeline.integrations.notifications import notify
 from gaugeline.jobs.models import Job, Schedule, State, StoredSuite
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
-from gaugeline.lib.event_loop import run_to_end
+from gaugeline.lib.event_loop import run_sync
 from gaugeline.runs.lease import Lease
 from gaugeline.runs.queries.runs import RunQueries
 
@@ -88,7 +88,7 @@ def retry(store: Store, job: Job) -> None:
         raise InputError(f"job {job.id} has no run to go on with", hint="Submit the suite again.")
     try:
         for run in runs:
-            run_to_end(Lease(store, run).take(HELD_BY_JOB + job.id))
+            run_sync(Lease(store, run).take(HELD_BY_JOB + job.id))
     except InputError:
         if (now := JobQueries.of(store).get(job.id)) and now.state not in OPEN_JOB_STATES:
             _release_runs(store, job)

@@ -7,7 +7,7 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 from gaugeline.auth.remote import Remote, Unreachable
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import dumps
 from gaugeline.db.database import Database
 from gaugeline.db.schema import OPEN_JOB_STATES
@@ -77,7 +77,9 @@ class RemoteJobs:
         # The store is never opened: packing a suite stores nothing.
         with (
             TemporaryDirectory() as folder,
-            pack_suite(expanded(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces) as package,
+            pack_suite(
+                expand_user(suite), Store(Database.in_folder(Path(folder))), on_traces=order.on_traces
+            ) as package,
         ):
             package.write(file := Path(folder, "suite.tar"))
             return self._remote.upload(path, file, order=dumps(asdict(order)), **form)

@@ -6,7 +6,7 @@ from fastapi import APIRouter, Form, UploadFile
 
 from gaugeline.auth.parameters import Place, Sent, Windowed
 from gaugeline.core.errors import InputError
-from gaugeline.core.jsonio import cleaned, loads
+from gaugeline.core.jsonio import loads, sanitize
 from gaugeline.jobs import service
 from gaugeline.jobs.options import Order
 from gaugeline.targets.registry import Kind
@@ -86,6 +86,6 @@ def list_registered(workspace: Place, kind: Kind = "target") -> service.Registry
 
 def _parse_order(text: str) -> Order:
     try:
-        return Order.parse(cleaned(loads(text)))
+        return Order.parse(sanitize(loads(text)))
     except (ValueError, RecursionError):
         raise InputError("the order is not valid JSON") from None

@@ -18,7 +18,7 @@ from pydantic import BaseModel, Field
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import loads, storable
 from gaugeline.core.suite_file import load_target
 from gaugeline.db.outages import retry_on_outage
@@ -31,7 +31,7 @@ from gaugeline.jobs.queries import JobQueries, ScheduleQueries
 from gaugeline.jobs.queueing import refuse_cloud
 from gaugeline.jobs.submission import new_job, validated_submission
 from gaugeline.jobs.suite_package import Manifest, SuitePackage, empty_package, open_stored, open_upload, pack_suite
-from gaugeline.lib.event_loop import run_to_end
+from gaugeline.lib.event_loop import run_sync
 from gaugeline.runs.lookup import check_name
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.targets.base import provider
@@ -228,7 +228,7 @@ def work(
     with authorize(workspace, Permission.SERVER) as place:
         from gaugeline.jobs.workflows import serve_queue
 
-        run_to_end(serve_queue(place.store.database, concurrency, dead_after, ready))
+        run_sync(serve_queue(place.store.database, concurrency, dead_after, ready))
 
 
 @contextmanager
@@ -253,7 +253,7 @@ def _open_package(store: Store, suite: SuiteSource, order: Order) -> Iterator[Su
     elif store.served:
         raise InputError("the server reads no suite from its own files")
     else:
-        with pack_suite(expanded(suite), store, on_traces=order.on_traces) as package:
+        with pack_suite(expand_user(suite), store, on_traces=order.on_traces) as package:
             yield package
 
 
@@ -327,7 +327,7 @@ def worker_thread(store: Store, dead_after: float) -> Iterator[None]:
             try:
                 if retry_on_outage(JobQueries.of(store).workspaces_with_work):
                     begun.set()
-                    run_to_end(work())
+                    run_sync(work())
             except Exception:
                 logging.getLogger(__name__).exception("the worker failed, and starts again")
                 leaving.wait(dead_after)
@@ -374,7 +374,7 @@ def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | 
     with authorize(workspace, Permission.SERVER, "server.register", f"{kind} {name}") as workspace:
         if not _NAME.fullmatch(name):
             raise InputError(f"a {kind} cannot be named {name[:120]!r}", hint="Use letters, digits, dots and dashes.")
-        suite = load_target(expanded(file), SECTIONS[kind], name)
+        suite = load_target(expand_user(file), SECTIONS[kind], name)
         spec = getattr(suite, SECTIONS[kind])[name]
         if spec.model_fields_set & {"prompt", "anchor"}:
             raise InputError("`prompt` and `anchor` belong to the suites that name it", where=suite.at())
@@ -382,7 +382,7 @@ def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | 
         settings = spec.model_dump(mode="json", exclude_unset=True)
         source, _, function = str(settings.get("function")).rpartition(":")
         if spec.provider == "python" and source.endswith(".py"):  # workers start in other folders
-            settings["function"] = f"{(suite.folder / expanded(source)).absolute()}:{function}"
+            settings["function"] = f"{(suite.folder / expand_user(source)).absolute()}:{function}"
         entry = Registered(kind=kind, name=name, settings=settings, by=workspace.actor, at=datetime.now(UTC))
         RegistryQueries.of(workspace.store).put(entry)
         return _registry_entry(entry)

@@ -12,7 +12,6 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, InputErrors, Location, Problems, suggest
 from gaugeline.core.jsonio import digest_bytes
 from gaugeline.core.run import HELD_BY_JOB, SUBMITTED, Run, Selection
-from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import DatasetSource, MetricSpec, Suite, TargetSpec
 from gaugeline.datasets.images import BLOB
 from gaugeline.db.blobs import BlobQueries
@@ -27,6 +26,7 @@ from gaugeline.runs.preflight import Preflight, Scope, complete_suite
 from gaugeline.runs.preparation import create_runs, new_run_id
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import called_providers
+from gaugeline.runs.scorer_files import read_scorer_files
 from gaugeline.scorers.judging.rubric import built_in_names
 from gaugeline.targets.budget import Budget
 from gaugeline.targets.prompts import pin_prompts

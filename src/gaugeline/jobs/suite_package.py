@@ -14,10 +14,9 @@ from typing import IO
 from pydantic import BaseModel, Field, ValidationError
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, dumps, storable
-from gaugeline.core.options import explain
-from gaugeline.core.scorer_files import FILE_OPTIONS, read_scorer_files
+from gaugeline.core.options import validation_error
 from gaugeline.core.suite import MetricSpec, Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.export import export_cases
@@ -27,6 +26,7 @@ from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import StoredSuite
 from gaugeline.runs.preparation import git_commit
+from gaugeline.runs.scorer_files import FILE_OPTIONS, read_scorer_files
 from gaugeline.traces.production import for_production, reads_reference
 
 MAX_FILES = 200
@@ -74,7 +74,7 @@ class SuitePackage:
         try:
             return Suite.model_validate(self.label.suite).located(self.folder / "suite.yaml", places)
         except ValidationError as error:
-            raise explain(error.errors()[0], Suite, "the suite") from None
+            raise validation_error(error.errors()[0], Suite, "the suite") from None
 
 
 @contextmanager
@@ -129,7 +129,9 @@ def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator
         problems.raise_any()
         copies = {}
         for name in sorted(read_scorer_files(suite)):
-            copies[name] = shutil.copyfile(suite.folder / expanded(name), _unused_path(package, Path(name).name)).name
+            copies[name] = shutil.copyfile(
+                suite.folder / expand_user(name), _unused_path(package, Path(name).name)
+            ).name
         for metric in suite.metrics.values():
             for option in metric.options.keys() & set(FILE_OPTIONS):
                 if isinstance(name := metric.options[option], str):

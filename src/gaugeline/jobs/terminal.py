@@ -6,7 +6,7 @@ from gaugeline.core.errors import Stopped, counted
 from gaugeline.evaluation.terminal import exit_code
 from gaugeline.jobs.options import Order
 from gaugeline.jobs.service import JobDetails, JobInfo, Jobs, ScheduleInfo, Schedules
-from gaugeline.ui.output import say, show_error, show_json, show_table, terminal, warn
+from gaugeline.ui.output import echo, new_console, show_error, show_json, show_table, warn
 
 if TYPE_CHECKING:
     from gaugeline.jobs.remote import RemoteJobs
@@ -44,7 +44,7 @@ def show_schedules(found: Schedules) -> None:
 
 
 def show_new_schedule(added: ScheduleInfo, as_json: bool) -> None:
-    show_json(added) if as_json else say(f"Schedule {added.name} is next due at {added.next:%Y-%m-%d %H:%M %z}")
+    show_json(added) if as_json else echo(f"Schedule {added.name} is next due at {added.next:%Y-%m-%d %H:%M %z}")
 
 
 def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: bool) -> int:
@@ -52,12 +52,12 @@ def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: b
 
     warn(job.warnings)
     if job.state == "queued" and not job.workers:
-        say("Waiting for a worker. `gaugeline serve` starts its own now, and `gaugeline worker` adds one.", aside=True)
+        echo("Waiting for a worker. `gaugeline serve` starts its own now, and `gaugeline worker` adds one.", aside=True)
     server = service.options if hasattr(service, "options") else ""
     if not wait:
         show_job_details(job, as_json, server)
         return 0
-    say(f"Waiting for job {job.id}", aside=True)
+    echo(f"Waiting for job {job.id}", aside=True)
     try:
         job = service.wait_for_job(job.id)
     except KeyboardInterrupt:
@@ -80,17 +80,17 @@ def show_job_details(job: JobDetails, as_json: bool, server: str = "") -> None:
     if job.runs:
         from gaugeline.reports.terminal import show_runs
 
-        show_runs(terminal(), job.runs, server=server)
+        show_runs(new_console(), job.runs, server=server)
     if job.scored:
         from gaugeline.traces.terminal import show_scoring
 
         show_scoring(job.scored)
     if job.flowed:
-        say(f"Added {counted(len(job.flowed.added), 'case')} to {job.flowed.dataset or job.suite}")
+        echo(f"Added {counted(len(job.flowed.added), 'case')} to {job.flowed.dataset or job.suite}")
     answers = "" if job.order.on_traces else f", {job.answered:,} of {job.answers:,} answers"
-    say(f"Job {job.id} of {_title(job.suite, job.order)}: {_state(job)}{answers}")
+    echo(f"Job {job.id} of {_title(job.suite, job.order)}: {_state(job)}{answers}")
     if job.error:
-        say(job.error)
+        echo(job.error)
 
 
 def _title(suite: str, order: Order) -> str:

@@ -1,4 +1,4 @@
-"""Runs asynchronous work for a caller that is not asynchronous."""
+"""Running asynchronous work from synchronous code, on threads that never hold up the exit."""
 
 import asyncio
 import signal
@@ -21,7 +21,10 @@ Arguments = ParamSpec("Arguments")
 
 
 class DaemonExecutor(ThreadPoolExecutor):  # asyncio takes no other kind
-    """Starts a thread whenever none is idle and joins none, so a stuck call holds up neither others nor exit."""
+    """The executor behind `asyncio.to_thread`.
+
+    It starts a thread whenever none is idle and joins none, so a stuck call blocks neither other calls nor the exit.
+    """
 
     def __init__(self) -> None:
         super().__init__()
@@ -43,13 +46,13 @@ class DaemonExecutor(ThreadPoolExecutor):  # asyncio takes no other kind
 
     def _work(self) -> None:
         while waiting := self._calls.get():
-            _settle(*waiting)
+            _run_call(*waiting)
             del waiting  # an idle thread must not keep a batch of answers alive
             self._idle.release()
         self._calls.put(None)  # for the next thread
 
 
-def _settle(call: Callable[[], Result], future: Future[Result]) -> None:
+def _run_call(call: Callable[[], Result], future: Future[Result]) -> None:
     if future.set_running_or_notify_cancel():
         try:
             future.set_result(call())
@@ -61,10 +64,11 @@ LONGEST_STOP_SECONDS = 45  # after an interrupt, also if a user's function block
 LAST_WRITE_SECONDS = 1  # after a second interrupt, to store the answers that have arrived
 
 
-def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
-    """On a loop and a thread of its own, so it also works in a notebook.
+def run_sync(work: Coroutine[Any, Any, Result]) -> Result:
+    """Run a coroutine to its end on its own event loop and thread, so that it also works in a notebook.
 
-    Ctrl-C, SIGTERM or SIGHUP cancels the work and waits for it to end. A second one cancels it again, and leaves.
+    Ctrl-C, SIGTERM or SIGHUP cancels the work and waits for it to end. A second one cancels it again and returns at
+    once.
     """
     fit_address_space()
     loop = _new_loop()
@@ -109,7 +113,7 @@ def run_to_end(work: Coroutine[Any, Any, Result]) -> Result:
 
 def _wait(event: threading.Event, seconds: float = inf) -> None:
     deadline = monotonic() + seconds
-    while not event.wait(0.2) and monotonic() < deadline:  # on Windows, only a wait with a timeout hears Ctrl-C
+    while not event.wait(0.2) and monotonic() < deadline:  # on Windows, Ctrl-C interrupts only a wait with a timeout
         pass
 
 

@@ -1,4 +1,4 @@
-"""Times as people type them and as logs spell them."""
+"""Parsing times, as people type them and as logs write them."""
 
 import re
 from contextlib import suppress
@@ -20,9 +20,9 @@ _MINUTES = {
 _DAYS_BACK = {"today": 0, "今天": 0, "yesterday": 1, "昨天": 1}
 _AGO = re.compile(rf"(\d{{1,5}}(?:\.\d+)?) ?({'|'.join(_MINUTES)})s? ?(?:ago|前)?")
 _EPOCH = re.compile(r"(\d{10})(?:\.(\d+)|((?:\d{3}){0,3})(?:\.0*)?)")  # seconds, or milli-, micro- or nanoseconds
-_USUAL = re.compile(r"(\d{4})[/.年-](\d\d?)[/.月-](\d\d?)日?(?: (\d\d?):(\d\d)(?::(\d\d))?)?")
+_YEAR_FIRST = re.compile(r"(\d{4})[/.年-](\d\d?)[/.月-](\d\d?)日?(?: (\d\d?):(\d\d)(?::(\d\d))?)?")
 _YEAR_UNCLEAR = re.compile(r"\d\d?[/.-]\d\d?[/.-](\d{4}|\d\d)\b")
-_RESPELLINGS = (
+_REWRITES = (
     (r"\(.*\)$|(?:星期|周)[一二三四五六日天]|(?<=[+-]\d{4}) [A-Z]{3,4}$", " "),
     (r"(?:GMT|UTC) ?(?=[+-]\d)", ""),  # dateutil would read GMT+8 as eight hours behind
     (r"(?<=\d) ?[年月] ?", "-"),
@@ -34,22 +34,22 @@ _RESPELLINGS = (
 )
 
 
-def typed_time(text: str, zone: tzinfo | None = None) -> datetime:
-    """A time, or how long ago it was."""
+def parse_relative_time(text: str, zone: tzinfo | None = None) -> datetime:
+    """Parse a time, or an age such as "2h" or "yesterday"."""
     words, now = normalize("NFKC", text).strip().lower(), datetime.now(zone).astimezone(zone)
     if ago := _AGO.fullmatch(words):
         return now - timedelta(minutes=float(ago[1]) * _MINUTES[ago[2]])
     if words in _DAYS_BACK:
-        return read_time(str(now.date() - timedelta(days=_DAYS_BACK[words])), zone)
+        return parse_time(str(now.date() - timedelta(days=_DAYS_BACK[words])), zone)
     try:
-        return read_time(text, zone)
+        return parse_time(text, zone)
     except InputError as error:
         error.hint = "For example: 2h, 7d, yesterday, 2027-01-02 or '2027-01-02 09:00'."
         raise
 
 
-def read_time(text: str, zone: tzinfo | None = None, order: DateOrder | None = None) -> datetime:
-    """In UTC. One that names no zone is in `zone`, by default this computer's."""
+def parse_time(text: str, zone: tzinfo | None = None, order: DateOrder | None = None) -> datetime:
+    """Parse a time and return it in UTC. One with no zone is taken to be in `zone`, by default this computer's."""
     text = normalize("NFKC", text[:100]).strip()
     if epoch := _EPOCH.fullmatch(text):
         return datetime.fromtimestamp(int(epoch[1]), UTC) + timedelta(seconds=float(f"0.{epoch[2] or epoch[3]}"))
@@ -57,14 +57,14 @@ def read_time(text: str, zone: tzinfo | None = None, order: DateOrder | None = N
         try:
             moment = datetime.fromisoformat(text)
         except ValueError:
-            moment = _spelled(text, order)
+            moment = _parse_free_form(text, order)
         if 1970 <= moment.year < 2200:
             return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
     raise InputError(f"cannot read {text!r} as a time", hint="Write it as 2027-01-02 09:00:00.")
 
 
-def zone_named(name: str) -> tzinfo:
-    """Such as Asia/Shanghai, UTC or +08:00."""
+def parse_zone(name: str) -> tzinfo:
+    """Parse a time zone, such as Asia/Shanghai, UTC or +08:00."""
     from zoneinfo import ZoneInfo
 
     if offset := re.fullmatch(r"(?:UTC|GMT)?([+-])(1[0-4]|0?\d):?([0-5]\d)?", name.strip().upper()):
@@ -75,7 +75,7 @@ def zone_named(name: str) -> tzinfo:
         raise InputError(f"there is no time zone {name!r}", hint="For example: Asia/Shanghai, UTC or +08:00.") from None
 
 
-def _spelled(text: str, order: DateOrder | None) -> datetime:
+def _parse_free_form(text: str, order: DateOrder | None) -> datetime:
     def offset_of(name: str | None, seconds: int | None) -> int | None:
         if name and seconds is None:  # CST is Beijing's as well as Chicago's
             raise InputError(f"the zone of {text!r} is unclear", hint="Write it as an offset, such as +08:00.")
@@ -83,13 +83,13 @@ def _spelled(text: str, order: DateOrder | None) -> datetime:
 
     if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # a spreadsheet's count of days
         return datetime(1899, 12, 30) + timedelta(seconds=round(float(text) * 86400))
-    if usual := _USUAL.fullmatch(text):  # ten times quicker than dateutil
+    if usual := _YEAR_FIRST.fullmatch(text):  # ten times quicker than dateutil
         year, month, day, hour, minute, second = (int(part or 0) for part in usual.groups())
         return datetime(year, month, day, hour, minute, second)
     from dateutil.parser import parse
 
     plain = text
-    for pattern, replacement in _RESPELLINGS:
+    for pattern, replacement in _REWRITES:
         plain = re.sub(pattern, replacement, plain)
     orders: list[DateOrder] = ["ymd" if plain[:4].isdigit() else "mdy"]
     if unclear := _YEAR_UNCLEAR.match(plain):

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 
 def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> None:
@@ -23,10 +23,10 @@ def save(file: Path, /, *, name: str, note: str = "", json: AsJson = False) -> N
     if json:
         show_json(result)
     elif result.new:
-        say(f"Saved {result}. In a suite: `prompt: {result}`")
+        echo(f"Saved {result}. In a suite: `prompt: {result}`")
     else:
         still = f" `prompt: {name}` still means {result.newest}." if result.newest != result.prompt else ""
-        say(f"This is {result} already.{still}")
+        echo(f"This is {result} already.{still}")
 
 
 def list_prompts(name: str | None = None, /, *, json: AsJson = False) -> None:
@@ -65,10 +65,10 @@ def show(version: str, /, *, json: AsJson = False) -> None:
     if json:
         show_json(result)
         return
-    say(f"{result} ({result.digest[:8]}) by {result.author}" + (f": {result.note}" if result.note else ""))
+    echo(f"{result} ({result.digest[:8]}) by {result.author}" + (f": {result.note}" if result.note else ""))
     for role, template in (("system", result.system), ("user", result.user)):
         if template is not None:
-            say(f"\n[{role}]\n{template.rstrip()}")
+            echo(f"\n[{role}]\n{template.rstrip()}")
 
 
 def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
@@ -87,4 +87,4 @@ def diff(before: str, after: str, /, *, json: AsJson = False) -> None:
     if json:
         show_json(result)
     else:
-        say("\n".join(result.changed.values()) or f"{result.before} and {result.after} have the same templates.")
+        echo("\n".join(result.changed.values()) or f"{result.before} and {result.after} have the same templates.")

@@ -13,9 +13,9 @@ from typing import BinaryIO
 from gaugeline.core.errors import InputError, Location, Stopped, suggest
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.writing import replacing
+from gaugeline.lib.tables.writing import atomic_write
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.ui.translation import Translator, language_of
+from gaugeline.ui.translation import Translator, detect_language
 from gaugeline.verdicts.models import Ranking, RunSummary
 
 CASES_READ_FOR_LANGUAGE = 2_000  # a run's cases are in random order
@@ -35,7 +35,7 @@ class ReportInput:
     def translator(self, language: str | None) -> Translator:
         """For the given language, or else for that of most cases."""
         cases = islice(ResultQueries.of(self.store).cases(self.run), CASES_READ_FOR_LANGUAGE)
-        return Translator(language or language_of(case.input for case in cases))
+        return Translator(language or detect_language(case.input for case in cases))
 
 
 Writer = Callable[[ReportInput, BinaryIO, str | None], None]  # the last is a language, or None to choose one
@@ -81,7 +81,7 @@ def write_report(subject: ReportInput, path: Path, language: str | None = None) 
     for run in filter(None, (subject.run, subject.base)):
         _refuse_to_replace_cases(run, path)
     writer: Writer = resolve_name(WRITERS[path.suffix.lower()])
-    with replacing(Path(os.path.realpath(path))) as draft:
+    with atomic_write(Path(os.path.realpath(path))) as draft:
         try:
             with draft.open("xb") as file:
                 if path.exists():

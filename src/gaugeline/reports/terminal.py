@@ -28,7 +28,17 @@ from gaugeline.reports.models import (
     top_reasons,
 )
 from gaugeline.ui import numbers
-from gaugeline.ui.terminal import MAX_REASONS, MAX_ROWS, add_row, argument, conditions, grid, plain, sentences, table
+from gaugeline.ui.terminal import (
+    MAX_REASONS,
+    MAX_ROWS,
+    add_row,
+    describe_where,
+    grid,
+    plain,
+    sentences,
+    shell_argument,
+    table,
+)
 from gaugeline.verdicts.models import Comparison, Difference, Explanation, Figure, Part, Ranking, RunSummary, Setting
 from gaugeline.verdicts.wording import around_difference
 
@@ -144,7 +154,9 @@ def show_findings(console: Console, comparison: Comparison, *, all_slices: bool 
     explanation, found = comparison.explanation, models.findings(comparison, MAX_CASES)
     _show_verdict(console, comparison)
     if explanation.where:
-        console.print(plain(f"Only cases with {conditions(explanation.where)}. The verdict is of all cases.", "yellow"))
+        console.print(
+            plain(f"Only cases with {describe_where(explanation.where)}. The verdict is of all cases.", "yellow")
+        )
     console.print()
     _show_cases(console, comparison, found)
     _show_rules(console, comparison)
@@ -173,7 +185,7 @@ def show_conclusion(console: Console, comparison: Comparison, *, suite: Path | N
         console.print(terms)
     elif comparison.verdict != "pass":
         console.print(plain("To ship it all the same, on record:", "dim"))
-        option = f" --suite {argument(str(suite))}" if suite else server
+        option = f" --suite {shell_argument(str(suite))}" if suite else server
         command = f"gaugeline signoff {comparison.base} {comparison.candidate}{option} --by … --reason … --rollback …"
         console.print(plain(f"  {command}", "dim"), soft_wrap=True)
 
@@ -391,7 +403,7 @@ def _show_several(console: Console, runs: list[RunSummary]) -> None:
     if rest := troubled[MAX_RUNS_WITH_PROBLEMS:]:
         console.print(plain(f"And {counted(len(rest), 'more run')}: `gaugeline runs show RUN` has each.", "yellow"))
     batch = (runs[0].name or "").rpartition("/")[0]
-    named = argument(batch) if batch else " ".join(run.id for run in runs)
+    named = shell_argument(batch) if batch else " ".join(run.id for run in runs)
     console.print(plain(f"To see which differ beyond noise: gaugeline compare {named}", "dim"), soft_wrap=True)
 
 
@@ -440,7 +452,7 @@ _TRADE_OFF_NAMES = {"cost_per_request": "cost", "latency_p95_ms": "P95"}
 
 def show_ranking(console: Console, ranking: Ranking) -> None:
     key = run_letters(ranking)
-    among = f" with {conditions(ranking.where)}" if ranking.where else ""
+    among = f" with {describe_where(ranking.where)}" if ranking.where else ""
     console.print(plain(f"{len(key)} runs on {counted(ranking.shared, 'shared case')}{among}", "bold"))
     if caveats := models.ranking_caveats(ranking):
         console.print(sentences(caveats, "yellow"))

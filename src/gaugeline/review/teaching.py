@@ -14,7 +14,7 @@ from gaugeline.core.files import read_text
 from gaugeline.core.label import Consensus, ScoreRef
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.writing import replacing
+from gaugeline.lib.tables.writing import atomic_write
 from gaugeline.review.gold import is_own_verdict, labelled_answers
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.scorers.base import documents_for
@@ -95,7 +95,7 @@ def _append(path: Path, rubric: Rubric, examples: list[Example]) -> None:
     text = read_text(path)
     ending = "\r\n" if "\r\n" in text else "\n"
     text = _with_examples(text.replace("\r\n", "\n").removesuffix("\n") + "\n", examples)
-    with replacing(path.resolve()) as draft:
+    with atomic_write(path.resolve()) as draft:
         draft.write_text(text, encoding="utf-8", newline=ending)
         try:
             intact = read_rubric(draft).model_dump() == rubric.model_dump() | {

@@ -11,16 +11,16 @@ from gaugeline.review.audit_shapes import Audit, Match, MetricAudit, Version
 from gaugeline.review.judge_trial import MetricTrial, Trial
 from gaugeline.review.teaching import Taught
 from gaugeline.runs.terminal import describe_forecast
-from gaugeline.ui.output import say, terminal
-from gaugeline.ui.terminal import add_row, argument, grid, plain, table
+from gaugeline.ui.output import echo, new_console
+from gaugeline.ui.terminal import add_row, grid, plain, shell_argument, table
 from gaugeline.verdicts.models import Figure
 from gaugeline.verdicts.wording import first_few, p_value
 
 
 def show_audit(audit: Audit) -> None:
     if not audit.metrics:
-        say("No metric of this run is judged or labelled.")
-    console = terminal()
+        echo("No metric of this run is judged or labelled.")
+    console = new_console()
     for name, found in audit.metrics.items():
         console.print(plain(name, "bold"))
         for part in _audit(found, audit.run, name):
@@ -31,40 +31,40 @@ def show_audit(audit: Audit) -> None:
 def show_trial(trial: Trial) -> None:
     if not trial.metrics:
         for name, forecast in trial.forecast.items():
-            say(f"judge {name}: up to {describe_forecast(forecast)}")
+            echo(f"judge {name}: up to {describe_forecast(forecast)}")
         if not trial.forecast:
-            say("No call is needed: every labelled answer has been judged this way.")
-    console = terminal()
+            echo("No call is needed: every labelled answer has been judged this way.")
+    console = new_console()
     for name, found in trial.metrics.items():
         console.print(plain(f"{name}: {counted(found.gold, 'labelled answer')} of {trial.suite}", "bold"))
         rows: dict[str, Match] = {}
         if found.beside:
-            say(f"In use: {_named(found.beside.in_use)}")
+            echo(f"In use: {_named(found.beside.in_use)}")
             rows = {"in use": found.beside.in_use, "tried": found.beside.tried}
         if not found.beside or found.beside.tried.labelled != found.labelled:
             rows["tried, on all"] = found
         console.print(_matches("judge", rows))
         for line in (*_left_out(found.examples, found.unjudged), *_conclusion(found)):
-            say(line)
+            echo(line)
 
 
 def show_taught(taught: Taught) -> None:
     if taught.added:
-        say(f"Added {counted(len(taught.added), 'example')} to {taught.rubric}: {', '.join(taught.added)}.")
-        say("Read them, then try the rubric with `gaugeline judge try SUITE`.")
+        echo(f"Added {counted(len(taught.added), 'example')} to {taught.rubric}: {', '.join(taught.added)}.")
+        echo("Read them, then try the rubric with `gaugeline judge try SUITE`.")
     else:
-        say(f"Nothing to add to {taught.rubric}: no answer that the judge got wrong is both new to it and fit for it.")
+        echo(f"Nothing to add to {taught.rubric}: no answer that the judge got wrong is both new to it and fit for it.")
     if taught.left:
-        say(f"{taught.left:,} more could be added, with --limit or --case.")
+        echo(f"{taught.left:,} more could be added, with --limit or --case.")
     if taught.unfit:
-        say(f"Too long, empty, or resting on turns, images or tool calls: {first_few(taught.unfit)}.")
+        echo(f"Too long, empty, or resting on turns, images or tool calls: {first_few(taught.unfit)}.")
 
 
 def _audit(found: MetricAudit, run: str, metric: str) -> Iterator[RenderableType]:
     facts = grid()
     add_row(facts, "passed by the judge", _figure(found.raw))
     if found.lack:
-        how = f"`gaugeline review queue {run} --metric {argument(metric)}` draws a sample."
+        how = f"`gaugeline review queue {run} --metric {shell_argument(metric)}` draws a sample."
         if found.basis == "picked":
             how += " If you drew these answers at random yourself, import them again with --random-sample."
         add_row(facts, "corrected", f"Unknown. {found.lack} {how}")

@@ -10,7 +10,7 @@ from pydantic import BaseModel
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, counted, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import PlannedCase, Selection
 from gaugeline.core.suite import OVERALL, Suite, TargetSpec
@@ -263,7 +263,7 @@ class Preflight:
 
 def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:
     forget_functions()
-    suite = pin_prompts(load_suite_leniently(expanded(path), problems), store, problems)
+    suite = pin_prompts(load_suite_leniently(expand_user(path), problems), store, problems)
     return complete_suite(suite, store, problems)
 
 

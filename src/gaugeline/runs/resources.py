@@ -21,7 +21,7 @@ from gaugeline.core.run import SUBMITTED, Run
 from gaugeline.core.suite import Suite
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
-from gaugeline.lib.event_loop import run_to_end
+from gaugeline.lib.event_loop import run_sync
 from gaugeline.runs.lease import Lease, RunLock
 from gaugeline.runs.lookup import find_run
 from gaugeline.runs.progress import Watcher
@@ -130,7 +130,7 @@ def run_with_resources(
             resources = Resources(store, services, hide, watcher, hold=partial(Lease, writes=services.writes))
             return await drain_on_cancel(work(resources), services, watcher.warned)
 
-    return run_to_end(opened())
+    return run_sync(opened())
 
 
 @contextmanager

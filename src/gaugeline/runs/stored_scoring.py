@@ -9,7 +9,6 @@ from typing import Any
 from gaugeline.core.errors import InputError, Problems, counted
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.run import Run, Signatures
-from gaugeline.core.scorer_files import FILE_OPTIONS, file_names
 from gaugeline.core.suite import MetricSpec
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.store import Store
@@ -19,6 +18,7 @@ from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import PAGE, NewScore, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import Resources, with_scorer_files
+from gaugeline.runs.scorer_files import FILE_OPTIONS, file_names
 from gaugeline.scorers.scoring import Scoring
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import counted
 from gaugeline.runs.progress import Progress, Watcher
-from gaugeline.ui.output import say, terminal, warn
+from gaugeline.ui.output import echo, new_console, warn
 
 if TYPE_CHECKING:
     from rich.console import RenderableType
@@ -73,19 +73,19 @@ class TerminalWatcher(Watcher):
     def checked(self, forecast: "Forecast") -> None:
         warn(forecast.warnings)
         for name, target in forecast.targets.items():
-            say(f"{name}: {describe_size(forecast)}, {describe_forecast(target)}", aside=True)
+            echo(f"{name}: {describe_size(forecast)}, {describe_forecast(target)}", aside=True)
         for name, judge in forecast.judges.items():
-            say(f"judge {name}: up to {describe_forecast(judge)}", aside=True)
+            echo(f"judge {name}: up to {describe_forecast(judge)}", aside=True)
 
     def started(self, progress: Progress) -> None:
         self.tracked.append(_TrackedRun(progress, progress.done))
 
     def noted(self, message: str) -> None:
-        say(message, aside=True)
+        echo(message, aside=True)
 
     def warned(self, message: str) -> None:
         with suppress(OSError):  # the terminal or the pipe may be gone, and the answers must still be stored
-            say(message, aside=True)
+            echo(message, aside=True)
 
     def bars(self) -> "RenderableType":
         from rich.progress_bar import ProgressBar
@@ -101,7 +101,7 @@ class TerminalWatcher(Watcher):
     def log(self, *, ended_too: bool) -> None:
         for each in list(self.tracked):
             if ended_too or not each.progress.finished:
-                say(f"{each.progress.run.target}: {each.status()}", aside=True)
+                echo(f"{each.progress.run.target}: {each.status()}", aside=True)
 
 
 @contextmanager
@@ -131,7 +131,7 @@ def _redirect_stdout_to_stderr() -> Iterator[None]:
 def _progress_bars(shown: TerminalWatcher) -> Iterator[None]:
     from rich.live import Live
 
-    with Live(get_renderable=shown.bars, console=terminal(errors=True), refresh_per_second=5, redirect_stdout=False):
+    with Live(get_renderable=shown.bars, console=new_console(errors=True), refresh_per_second=5, redirect_stdout=False):
         yield
 
 

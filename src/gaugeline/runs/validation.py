@@ -13,7 +13,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Selection
 from gaugeline.core.suite import OVERALL, RATES, USAGE_FIGURES, Rule, Suite
 from gaugeline.datasets.parsing import names as column_names
-from gaugeline.lib.tables.cells import structure_in
+from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.completing import built_in_metrics
@@ -231,7 +231,7 @@ def _question_columns(columns: tuple[str, ...]) -> list[str]:
 
 
 def _appears_in(cell: Any, text: str) -> bool:
-    words = (word[0] for part in _texts(structure_in(cell)) for word in re.finditer(r"\w+", part))
+    words = (word[0] for part in _texts(parse_structure(cell)) for word in re.finditer(r"\w+", part))
     return all(word in text for word in islice(words, WORDS_CHECKED))
 
 

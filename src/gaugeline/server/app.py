@@ -10,8 +10,8 @@ from gaugeline.auth.pages import session
 from gaugeline.server.guard import HEALTH, Guard
 from gaugeline.traces import ingest
 from gaugeline.ui import rendering
-from gaugeline.ui.errors import API, EXPLAINED, Failure, LastResort, explain
-from gaugeline.ui.rendering import modules
+from gaugeline.ui.errors import API, HANDLED_ERRORS, Failure, UnhandledErrorMiddleware, handle_error
+from gaugeline.ui.rendering import feature_modules
 
 
 def create_app(access: Access) -> FastAPI:
@@ -24,15 +24,15 @@ def create_app(access: Access) -> FastAPI:
         redirect_slashes=False,
         telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
     )
-    for kind in EXPLAINED:
-        app.add_exception_handler(kind, explain)
-    app.add_middleware(LastResort)
+    for kind in HANDLED_ERRORS:
+        app.add_exception_handler(kind, handle_error)
+    app.add_middleware(UnhandledErrorMiddleware)
     app.add_middleware(Guard, access=access)
     app.add_api_route(HEALTH, _health, methods=["GET", "HEAD"], include_in_schema=False)
-    for module in (ingest, rendering, session, *modules("pages")):
+    for module in (ingest, rendering, session, *feature_modules("pages")):
         app.include_router(module.router, include_in_schema=False)
     described = Depends(HTTPBearer(scheme_name="token", auto_error=False))  # the guard has checked it already
-    for module in modules("routes"):
+    for module in feature_modules("routes"):
         app.include_router(module.router, prefix=API, dependencies=[described], responses={"4XX": {"model": Failure}})
     return app
 

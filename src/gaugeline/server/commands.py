@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
-from gaugeline.ui.logs import json_logs, notice
-from gaugeline.ui.output import say
+from gaugeline.ui.logs import json_logs, log_notice
+from gaugeline.ui.output import echo
 
 if TYPE_CHECKING:
     from gaugeline.server.server import Server
@@ -40,8 +40,8 @@ def serve(
 
 
 def _announce(server: "Server") -> None:
-    say(f"Gaugeline is at {server.link}")
+    echo(f"Gaugeline is at {server.link}")
     if server.exposed:
-        notice("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
+        log_notice("warning: other machines can connect, and nothing is encrypted. Put a TLS proxy in front.")
     how = "The link signs you in, so keep it to yourself."
-    notice(f"{how if server.link_signs_in else 'Sign in with a password or the token.'} Ctrl-C stops the server.")
+    log_notice(f"{how if server.link_signs_in else 'Sign in with a password or the token.'} Ctrl-C stops the server.")

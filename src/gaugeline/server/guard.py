@@ -14,8 +14,8 @@ from gaugeline.auth.signing_in import Principal
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import Stopped
 from gaugeline.core.messages import as_field, naming_options
-from gaugeline.ui.errors import failure, wants_json
-from gaugeline.ui.rendering import changed
+from gaugeline.ui.errors import error_response, wants_json
+from gaugeline.ui.rendering import url_with
 from gaugeline.ui.transfers import BODY_LIMITS
 
 MAX_BODY = 2 * 2**20
@@ -55,7 +55,7 @@ class Guard:
         try:
             instead = None if scope["path"] == HEALTH else await self._checked(request)
         except Stopped:  # its message names the database, and nobody is signed in yet
-            instead = failure(request, 503, "The store cannot be reached.")
+            instead = error_response(request, 503, "The store cannot be reached.")
         respond = instead or self._app
         with naming_options(as_field):
             await respond(scope, _limited(request, receive), send_with_headers)
@@ -84,7 +84,7 @@ class Guard:
         if scheme.lower() == "bearer":
             return None if _seated(request, self._access.by_token(token.strip(), request)) else locked(request)
         if reads and "token" in request.query_params:
-            return signed_in(request, request.query_params["token"], changed(request, token=None))
+            return signed_in(request, request.query_params["token"], url_with(request, token=None))
         if path == KEY_PATH:
             return key_challenge(request)
         key, foreign = session_key(request), not (_from_our_page(request) or (reads and _opens_a_page(request)))
@@ -92,7 +92,9 @@ class Guard:
         # A 401 makes a browser forget its key, which another site must not be able to cause.
         if not seated and (reads or path != SIGN_IN) and not (key and foreign):
             return locked(request)
-        return failure(request, 403, "This request came from another site, so it was refused.") if foreign else None
+        return (
+            error_response(request, 403, "This request came from another site, so it was refused.") if foreign else None
+        )
 
 
 def _seated(request: Request, principal: Principal | None) -> bool:

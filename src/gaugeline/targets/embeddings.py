@@ -16,7 +16,7 @@ from pydantic import Field
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.core.keys import reveal
+from gaugeline.core.keys import expand_keys
 from gaugeline.core.options import Text
 from gaugeline.targets.builtin.openai import Azure, OpenAI
 from gaugeline.targets.http.endpoint import AZURE, Params, Url, Vendor, with_path
@@ -75,7 +75,7 @@ class Embeddings(HttpProvider):
         return estimate_tokens(request["body"]["input"][0]), 0
 
     async def call(self, request: Json, service: Service, services: Services) -> Answer:
-        revealed = {name: reveal(value) for name, value in self.params.items() if isinstance(value, str)}
+        revealed = {name: expand_keys(value) for name, value in self.params.items() if isinstance(value, str)}
         data = dumps(request["body"] | revealed).encode(errors="replace")
         return await self.send(data, _VectorReader(), services, streamed=False)
 

@@ -31,7 +31,7 @@ from gaugeline.lib.text.leaks import blanked, find_leaks
 from gaugeline.lib.text.names import find_names
 from gaugeline.lib.text.normalize import normalize
 from gaugeline.lib.text.refusals import find_refusal
-from gaugeline.lib.times import typed_time
+from gaugeline.lib.times import parse_relative_time
 from gaugeline.scorers.checks.reading import read_checks
 from gaugeline.traces.exchange import Exchange, extract_exchange
 from gaugeline.traces.masked_view import maskable_contents
@@ -148,7 +148,7 @@ def check_backflow(options: Backflow) -> None:
 
 def time_window(since: str | None, until: str | None, service: str | None) -> TraceFilter:
     """Return the filter for a typed time range, such as `7d`, and one application."""
-    start, end = (typed_time(text) if text else None for text in (since, until))
+    start, end = (parse_relative_time(text) if text else None for text in (since, until))
     return TraceFilter(since=start, until=end, service=service or None).checked()
 
 

@@ -9,7 +9,7 @@ from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.parameters import command_options
 from gaugeline.jobs.commands import MaxCost, remote_service
 from gaugeline.traces.options import DATASET_HELP, Backflow, ImportOptions, PeriodLength, Sampling, TraceFilter
-from gaugeline.ui.output import AllowHttp, AsJson, Map, ServerUrl, parse_map, say, show_json, warn
+from gaugeline.ui.output import AllowHttp, AsJson, Map, ServerUrl, echo, parse_map, show_json, warn
 
 
 def list_(
@@ -97,7 +97,7 @@ def feedback(
     from gaugeline.traces import service
 
     result = service.trace_feedback(trace, thumb=thumb, score=score, comment=comment, reference=reference, by=by)
-    show_json(result) if json else say(f"Trace {result.id} is rated {result.rating}")
+    show_json(result) if json else echo(f"Trace {result.id} is rated {result.rating}")
 
 
 def delete(trace: str, /, *, json: AsJson = False) -> None:
@@ -111,7 +111,7 @@ def delete(trace: str, /, *, json: AsJson = False) -> None:
     from gaugeline.traces import service
 
     result = service.delete_trace(trace)
-    show_json(result) if json else say(f"Deleted trace {result.id}")
+    show_json(result) if json else echo(f"Deleted trace {result.id}")
 
 
 def expiry(days: int | None = None, /, *, json: AsJson = False) -> None:
@@ -128,7 +128,7 @@ def expiry(days: int | None = None, /, *, json: AsJson = False) -> None:
     if json:
         show_json(result)
     else:
-        say(f"Traces stay for {counted(result.days, 'day') + ' after they arrive' if result.days else 'ever'}")
+        echo(f"Traces stay for {counted(result.days, 'day') + ' after they arrive' if result.days else 'ever'}")
 
 
 def to_cases(

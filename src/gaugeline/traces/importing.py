@@ -7,12 +7,12 @@ from itertools import chain
 from pathlib import Path
 
 from gaugeline.core.errors import InputError, Location, Problems, counted, suggest
-from gaugeline.core.files import MAX_FILE_BYTES, open_bytes, open_text, unzipped
+from gaugeline.core.files import MAX_FILE_BYTES, open_bytes, open_gzip, open_text
 from gaugeline.core.jsonio import Json
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.reading import SUFFIXES, TEXT_SUFFIXES, open_table, read_text_table
-from gaugeline.lib.tables.table import Known, Row, Table
-from gaugeline.lib.times import zone_named
+from gaugeline.lib.tables.table import ColumnScorer, Row, Table
+from gaugeline.lib.times import parse_zone
 from gaugeline.traces.batches import add_traces, normalize_trace_id, summarize_spans
 from gaugeline.traces.formats import otlp
 from gaugeline.traces.formats.logs import FileFormat, ParsedRow, is_langfuse, read_langfuse, read_log_row
@@ -55,7 +55,7 @@ def _file_format(options: ImportOptions) -> FileFormat:
     ends = _SCALE.fullmatch((options.scale or "0-1").strip())
     if not ends or float(ends[1]) >= float(ends[2]):
         raise InputError(f"--scale takes the worst and the best score, such as 1-5, not {options.scale!r}")
-    zone = zone_named(options.timezone) if options.timezone else None
+    zone = parse_zone(options.timezone) if options.timezone else None
     return FileFormat(options.map or {}, zone, options.dates, (float(ends[1]), float(ends[2])), options.service)
 
 
@@ -136,7 +136,7 @@ def _open_rows(path: Path, spelling: FileFormat, sheet: str | None, problems: Pr
 
 
 @contextmanager
-def _open_log(path: Path, expects: Known, problems: Problems) -> Iterator[Table]:
+def _open_log(path: Path, expects: ColumnScorer, problems: Problems) -> Iterator[Table]:
     """Also as it is once rotated: app.log.1, app.jsonl-20270102.gz."""
     readers = {suffix: suffix for suffix in TEXT_SUFFIXES} | {".log": ".jsonl"}
     kinds = [each for each in re.findall(r"\.[a-z]+", path.name.lower()) if each != ".gz"]
@@ -144,5 +144,5 @@ def _open_log(path: Path, expects: Known, problems: Problems) -> Iterator[Table]
         hint = f"Save it as one of: .log, {', '.join(SUFFIXES)}. Text may be zipped as .gz."
         raise InputError("cannot read this kind of file", where=Location(path), hint=hint)
     zipped = path.suffix.lower() == ".gz"
-    with open_bytes(path) as file, open_text(unzipped(file, path, MAX_FILE_BYTES) if zipped else file, path) as text:
+    with open_bytes(path) as file, open_text(open_gzip(file, path, MAX_FILE_BYTES) if zipped else file, path) as text:
         yield read_text_table(text, readers[kinds[-1]], path, expects, problems)

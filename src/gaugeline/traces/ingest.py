@@ -18,7 +18,7 @@ from gaugeline.traces.batches import Batch, TooLarge, decode_json
 from gaugeline.traces.formats import cozeloop, otlp
 from gaugeline.traces.service import ingest
 from gaugeline.ui.errors import PROTOBUF, media_type
-from gaugeline.ui.transfers import takes_up_to
+from gaugeline.ui.transfers import body_limit
 
 MAX_BATCH = 64 * 2**20  # bytes, before and after unzipping
 MAX_PENDING_REQUESTS = 64  # requests
@@ -36,19 +36,19 @@ _pending_bytes: dict[object, int] = {}
 
 
 @router.post("/v1/traces")
-@takes_up_to(MAX_BATCH)
+@body_limit(MAX_BATCH)
 async def traces(request: Request) -> Response:
     return await _otlp(request, otlp.from_protobuf, otlp.from_json, "rejectedSpans")
 
 
 @router.post("/v1/logs")
-@takes_up_to(MAX_BATCH)
+@body_limit(MAX_BATCH)
 async def logs(request: Request) -> Response:
     return await _otlp(request, otlp.logs_from_protobuf, otlp.logs_from_json, "rejectedLogRecords")
 
 
 @router.post("/v1/loop/traces/ingest")
-@takes_up_to(MAX_BATCH)
+@body_limit(MAX_BATCH)
 async def loop_spans(request: Request) -> Response:
     batch = await _ingest_body(request, lambda body: cozeloop.from_json(decode_json(body)))
     if batch.rejected:  # the protocol has no partial success, and sending the others again does no harm
@@ -57,7 +57,7 @@ async def loop_spans(request: Request) -> Response:
 
 
 @router.post("/v1/loop/files/upload")
-@takes_up_to(MAX_BATCH)
+@body_limit(MAX_BATCH)
 async def loop_file(request: Request) -> Response:
     with _admitted():
         async with request.form(max_files=1, max_fields=10) as form:

@@ -14,7 +14,7 @@ from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.parameters import body_options, option
-from gaugeline.lib.times import DateOrder, typed_time
+from gaugeline.lib.times import DateOrder, parse_relative_time
 
 Rating = Literal["good", "bad"]
 PeriodLength = Literal["hour", "day", "week"]
@@ -27,7 +27,7 @@ NO_FLAG = Parameter(parse=False)  # for a field that commands leave out, or decl
 _NO_MASK = Parameter(name="", negative="--no-mask")
 _TRACE_NAME = Parameter(name="--trace-name")
 _CHECK = Parameter(name="--check", metavar="STR...", converter=lambda _, tokens: [each.value for each in tokens])
-_TIME = Parameter(metavar="TIME", converter=lambda _, tokens: typed_time(tokens[0].value))
+_TIME = Parameter(metavar="TIME", converter=lambda _, tokens: parse_relative_time(tokens[0].value))
 
 
 class ValidatedOptions:
@@ -54,13 +54,13 @@ class ValidatedOptions:
 def _validated(options: type[ValidatedOptions], data: Any) -> dict[str, Any]:
     from pydantic import ValidationError
 
-    from gaugeline.core.options import as_list, as_typed, explain
+    from gaugeline.core.options import as_list, as_written, validation_error
 
     def coerced(value: Any, kind: Any) -> Any:
         """Accept one value where a list is expected, and a number where text is."""
         if get_origin(kind) is list:
             return [coerced(each, get_args(kind)[0]) for each in as_list(value)]
-        return as_typed(value) if kind in (str, str | None) else value
+        return as_written(value) if kind in (str, str | None) else value
 
     model = _pydantic_model(options)
     if isinstance(data, Mapping):
@@ -69,7 +69,7 @@ def _validated(options: type[ValidatedOptions], data: Any) -> dict[str, Any]:
     try:
         return dict(model.model_validate(data))
     except ValidationError as error:
-        raise explain(error.errors()[0], model, options.subject) from None
+        raise validation_error(error.errors()[0], model, options.subject) from None
 
 
 @cache
@@ -178,7 +178,7 @@ class Sampling(ValidatedOptions):
     def check(self) -> None:
         if not 1 <= self.sample <= MAX_SAMPLE:
             raise InputError(f"--sample must be from 1 to {MAX_SAMPLE:,}")
-        typed_time(self.since or DEFAULT_SINCE)
+        parse_relative_time(self.since or DEFAULT_SINCE)
 
     def series(self, suite: str) -> str:
         """Return the name of the trend that the scores belong to. Each part of the traffic has its own."""

@@ -15,7 +15,7 @@ from gaugeline.core.jsonio import Json
 from gaugeline.datasets.service.versions import list_datasets, show_case
 from gaugeline.evaluation.pages.trends import MAX_RUNS, TrendChart
 from gaugeline.evaluation.service.trends import Point
-from gaugeline.lib.times import typed_time, zone_named
+from gaugeline.lib.times import parse_relative_time, parse_zone
 from gaugeline.traces import service
 from gaugeline.traces.exchange import extract_exchange, span_tree
 from gaugeline.traces.formats.payloads import maybe_json
@@ -23,10 +23,10 @@ from gaugeline.traces.models import TracePage
 from gaugeline.traces.options import PeriodLength, TraceFilter
 from gaugeline.traces.trends import Period
 from gaugeline.ui.errors import problems_of
-from gaugeline.ui.rendering import Entry, redirect, render, url
+from gaugeline.ui.rendering import NavigationItem, redirect, render, url
 
 router = APIRouter()
-NAVIGATION = [Entry("Traces", "/traces", 45, also=("/production", "/coverage"))]
+NAVIGATION = [NavigationItem("Traces", "/traces", 45, also=("/production", "/coverage"))]
 
 SPANS_PER_PAGE = 200
 
@@ -45,7 +45,11 @@ def search(
     given: Json = {each.name: inputs[each.name] for each in fields(TraceFilter) if inputs.get(each.name, "").strip()}
     choices, found, problems = service.trace_choices(workspace=workspace), TracePage(traces=[]), []
     try:
-        times = {end: typed_time(given[end], zone_named(zone or "UTC")) for end in ("since", "until") if end in given}
+        times = {
+            end: parse_relative_time(given[end], parse_zone(zone or "UTC"))
+            for end in ("since", "until")
+            if end in given
+        }
         wanted = TraceFilter.parse(given | times)
         found = service.list_traces(wanted, before=before, search_masked=search_masked, workspace=workspace)
     except InputError as error:

@@ -18,7 +18,7 @@ from gaugeline.core.jsonio import digest
 from gaugeline.core.plugins import load_function
 from gaugeline.core.suite import MetricSpec, Suite, TargetSpec
 from gaugeline.db.store import Store
-from gaugeline.lib.times import typed_time
+from gaugeline.lib.times import parse_relative_time
 from gaugeline.runs.execution import scoring_concurrency
 from gaugeline.runs.preflight import complete_suite
 from gaugeline.runs.resources import OtherRunAnswers, Resources
@@ -222,7 +222,7 @@ class ProductionScoring:
 
     def _unscored(self) -> Iterator[str]:
         sampling, before = self._metrics.sampling, None
-        since = typed_time(sampling.since or DEFAULT_SINCE)
+        since = parse_relative_time(sampling.since or DEFAULT_SINCE)
         until = datetime.now(UTC) + STILL_ARRIVING  # a trace from a wrong clock would stay the newest for good
         wanted = TraceFilter(since=since, until=until, service=sampling.service, name=sampling.trace_name)
         done = ProductionQueries.of(self._store).traces(self._done, milliseconds(since))

@@ -21,7 +21,7 @@ from gaugeline.traces.models import (
 )
 from gaugeline.traces.options import Backflow, ImportOptions, PeriodLength, TraceFilter
 from gaugeline.traces.trends import ProductionTrend
-from gaugeline.ui.transfers import takes_upload, uploaded
+from gaugeline.ui.transfers import saved_upload, takes_upload
 
 router = APIRouter(tags=["traces"])
 
@@ -119,5 +119,5 @@ def import_traces(
 ) -> ImportedTraces:
     """Import a log, a Langfuse export or OTLP JSON. The extension of the file's name gives its format."""
     options = dict(upload)
-    with uploaded(options.pop("file")) as path:
+    with saved_upload(options.pop("file")) as path:
         return service.import_traces(path, **options, workspace=workspace)

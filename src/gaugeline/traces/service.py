@@ -14,7 +14,7 @@ from gaugeline.auth.queries.workspaces import WorkspaceQueries
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, Stopped
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import storable
 from gaugeline.core.options import as_list
 from gaugeline.core.parameters import keyword_options
@@ -175,7 +175,7 @@ def import_traces(file: str | Path, *, options: ImportOptions, workspace: Worksp
     """
     from gaugeline.traces.importing import import_file
 
-    path = expanded(file)
+    path = expand_user(file)
     with authorize(workspace, Permission.EDIT, "trace.import", path.name) as workspace:
         return import_file(workspace.store, path, options)
 
@@ -298,7 +298,7 @@ def score_traces(
         if (store := place.store).served:
             raise InputError("the server reads no suite from its own files")
         authorize_unmasking(place, sampling)
-        loaded = with_registered_judges(for_production(load_suite(expanded(suite))), store)
+        loaded = with_registered_judges(for_production(load_suite(expand_user(suite))), store)
         metrics, budget = ProductionMetrics(loaded, sampling, store), Budget(max_cost)
         metrics.ready(budget)
         store.note_access(sampling.series(loaded.name))

@@ -18,7 +18,7 @@ from gaugeline.traces.models import (
     TraceSummary,
 )
 from gaugeline.ui import numbers
-from gaugeline.ui.output import say, show_table
+from gaugeline.ui.output import echo, show_table
 from gaugeline.ui.terminal import plain
 
 if TYPE_CHECKING:
@@ -50,13 +50,13 @@ def show_list(page: TracePage, *, filtered: bool) -> None:
     headers = ("id", "started", "service", "model", "took", "state", "question")
     show_table(headers, rows, empty="No trace matches." if filtered else start)
     if page.next:
-        say(f"There are more: add --before {page.next}", aside=True)
+        echo(f"There are more: add --before {page.next}", aside=True)
 
 
 def show_trace(trace: Trace) -> None:
     exchange, tree = extract_exchange(trace), span_tree(trace.spans)
     facts = (f"{trace.started_at.astimezone():%Y-%m-%d %H:%M:%S}", trace.service, trace.model, _state(trace))
-    say(_line(" · ".join(filter(None, (trace.id, *facts))), 400))
+    echo(_line(" · ".join(filter(None, (trace.id, *facts))), 400))
     question = exchange.question.strip() or "Not reported. Turn on the capture of content in the application's tracing."
     lines = [("question", question), ("answer", exchange.answer), ("error", exchange.error or "")]
     for each in trace.feedback:
@@ -68,8 +68,8 @@ def show_trace(trace: Trace) -> None:
         lines += [("score", " · ".join(filter(None, (score.metric, verdict, score.reason, score.comment))))]
     for label, text in lines:
         if text:
-            say(f"{label:<9} {_line(text, 2000)}")
-    say("")
+            echo(f"{label:<9} {_line(text, 2000)}")
+    echo("")
     rows = (
         (
             *("  " * min(depth, MAX_INDENT) + _line(span.name, 50), span.kind, numbers.duration(start_ms)),
@@ -80,7 +80,7 @@ def show_trace(trace: Trace) -> None:
     )
     show_table(("span", "kind", "start", "took", "tokens in", "out", "cost", "error"), rows, empty="")
     if len(tree) > MAX_SPANS:
-        say(f"and {len(tree) - MAX_SPANS:,} more; --json has them all")
+        echo(f"and {len(tree) - MAX_SPANS:,} more; --json has them all")
 
 
 def _duration(of: Span | TraceSummary) -> str:
@@ -105,7 +105,7 @@ def _score_cells(each: "MetricSummary") -> tuple[str, ...]:
 
 
 def show_scoring(scored: "ScoringResult") -> None:
-    say(f"{scored.series}: scored {scored.traces:,} of {counted(scored.waiting, 'new trace')}")
+    echo(f"{scored.series}: scored {scored.traces:,} of {counted(scored.waiting, 'new trace')}")
     if scored.traces:
         show_table(
             ("metric", *_SCORE_HEADERS),
@@ -113,21 +113,21 @@ def show_scoring(scored: "ScoringResult") -> None:
             empty="",
         )
     for cause, count in scored.skipped.items():
-        say(f"Skipped {counted(count, 'trace')}: {cause}")
+        echo(f"Skipped {counted(count, 'trace')}: {cause}")
     for name, reason in scored.unscored.items():
-        say(f"Unscored on {name}: mostly {reason}. `gaugeline traces show {scored.unscored_traces[name]}` says why.")
+        echo(f"Unscored on {name}: mostly {reason}. `gaugeline traces show {scored.unscored_traces[name]}` says why.")
     for name, cause in scored.left_out.items():
-        say(f"Left out {name}: it {cause}")
+        echo(f"Left out {name}: it {cause}")
     if (usage := scored.judge_usage).calls:
         cost = "" if usage.cost is None else f", {usage.cost:.4g} {usage.currency or ''}".rstrip()
-        say(f"Judges: {counted(usage.calls or 0, 'call')}{cost}")
+        echo(f"Judges: {counted(usage.calls or 0, 'call')}{cost}")
     show_alerts(scored.alerts)
 
 
 def show_alerts(alerts: list[Alert]) -> None:
     for each in alerts:
         fall = f"{each.metric} fell from {each.before:.1f} to {each.score:.1f}"
-        say(f"ALERT: {fall} on {each.traces:,} traces since {each.since.astimezone():%Y-%m-%d %H:%M}")
+        echo(f"ALERT: {fall} on {each.traces:,} traces since {each.since.astimezone():%Y-%m-%d %H:%M}")
 
 
 def show_trend(found: "ProductionTrend") -> None:
@@ -142,42 +142,42 @@ def show_trend(found: "ProductionTrend") -> None:
 
 
 def show_import(result: ImportedTraces) -> None:
-    say(f"Read {counted(result.rows, 'row')}, {result.rated:,} with feedback: {counted(result.added, 'new trace')}")
+    echo(f"Read {counted(result.rows, 'row')}, {result.rated:,} with feedback: {counted(result.added, 'new trace')}")
     if result.columns:
-        say("Columns: " + ", ".join(f"{field}={column}" for field, column in result.columns.items()))
+        echo("Columns: " + ", ".join(f"{field}={column}" for field, column in result.columns.items()))
     if result.days_kept:
-        say(f"They stay for {counted(result.days_kept, 'day')} from now; `gaugeline traces expiry DAYS` changes that.")
+        echo(f"They stay for {counted(result.days_kept, 'day')} from now; `gaugeline traces expiry DAYS` changes that.")
 
 
 def show_backflow(result: BackflowResult) -> None:
     if result.added:
-        say(f"Added {counted(len(result.added), 'case')} to {result.dataset}")
+        echo(f"Added {counted(len(result.added), 'case')} to {result.dataset}")
     else:
-        say("No new cases." if result.duplicates or result.unusable else "No trace is selected.")
+        echo("No new cases." if result.duplicates or result.unusable else "No trace is selected.")
     for guard, count in Counter(guard for case in result.added for guard in case.guards).most_common():
-        say(f"  {count:,} {_EXPECTATIONS[guard]}")
+        echo(f"  {count:,} {_EXPECTATIONS[guard]}")
     if result.unchecked:
         ids = ", ".join(result.unchecked[:MAX_LISTED]) + (", …" if len(result.unchecked) > MAX_LISTED else "")
-        say(f"  {len(result.unchecked):,} unchecked, with nothing to fail an answer by; add a reference to {ids}")
+        echo(f"  {len(result.unchecked):,} unchecked, with nothing to fail an answer by; add a reference to {ids}")
     if result.duplicates:
-        say(f"Skipped {counted(result.duplicates, 'duplicate')}.")
+        echo(f"Skipped {counted(result.duplicates, 'duplicate')}.")
     if result.unusable:
-        say(f"Skipped {counted(result.unusable, 'trace')} with no question: does the application record content?")
+        echo(f"Skipped {counted(result.unusable, 'trace')} with no question: does the application record content?")
     if result.left:
-        say("More are waiting. Run it again, or raise --limit.")
+        echo("More are waiting. Run it again, or raise --limit.")
 
 
 def show_coverage(result: Coverage) -> None:
     if not result.traces:
-        say("There is no trace with a question.")
+        echo("There is no trace with a question.")
         return
-    say(
+    echo(
         f"{result.uncovered:.1f}% of {counted(result.traces, 'trace')} are not covered by {', '.join(result.datasets)}."
     )
     for gap in result.gaps[:MAX_LISTED]:
         rated = f", {gap.bad:,} rated bad" if gap.bad else ""
-        say(f"\n{gap.share:.1f}%  {', '.join(gap.words) or 'others'}  ({counted(gap.traces, 'trace')}{rated})")
+        echo(f"\n{gap.share:.1f}%  {', '.join(gap.words) or 'others'}  ({counted(gap.traces, 'trace')}{rated})")
         for example in gap.examples:
-            say(f"  {' '.join(example.question.split())}")
+            echo(f"  {' '.join(example.question.split())}")
     if len(result.gaps) > MAX_LISTED:
-        say(f"\n--json has {counted(len(result.gaps) - MAX_LISTED, 'more group')}.")
+        echo(f"\n--json has {counted(len(result.gaps) - MAX_LISTED, 'more group')}.")

@@ -1,4 +1,4 @@
-"""An error is a calm page, or JSON in the API. Only the server's own log ever shows a traceback."""
+"""Turning errors into responses: a page, or JSON in the API. Only the server's log ever shows a traceback."""
 
 import logging
 from collections.abc import Sequence
@@ -48,7 +48,7 @@ def media_type(request: Request) -> str:
 
 
 def problems_of(error: GaugelineError) -> list[Problem]:
-    """For `ui.problems`, where a form shows its own errors and keeps what was typed."""
+    """List an error's problems, with keys hidden. A form passes them to the `ui.problems` macro."""
     error = error.map_text(KeyHider()).map_text(storable)
     problems = [_problem(each) for each in (error.errors if isinstance(error, InputErrors) else [error])]
     if isinstance(error, InputErrors) and error.left_out:
@@ -61,7 +61,8 @@ def _problem(error: GaugelineError) -> Problem:
     return Problem(message=error.message, where=where, hint=error.hint, code=error.code, params=as_json(error.params))
 
 
-def failure(request: Request, status: int, problems: str | Sequence[Problem]) -> Response:
+def error_response(request: Request, status: int, problems: str | Sequence[Problem]) -> Response:
+    """Return a page or JSON, whichever the request's path calls for, that lists the problems."""
     listed = [Problem(message=problems, code=_code(status))] if isinstance(problems, str) else list(problems)
     if wants_json(request):
         ours = request.scope["path"].startswith("/api/")
@@ -72,50 +73,51 @@ def failure(request: Request, status: int, problems: str | Sequence[Problem]) ->
     return render(request, "ui/failure.html", status=status, code=status, problems=listed)
 
 
-def explain(request: Request, error: Exception) -> Response:
+def handle_error(request: Request, error: Exception) -> Response:
+    """Return the response for an exception of one of the HANDLED_ERRORS."""
     if isinstance(error, GaugelineError):
-        return failure(request, _status(error), problems_of(error))
+        return error_response(request, _status(error), problems_of(error))
     if isinstance(error, RequestValidationError):
         errors = error.errors()[:20]
         problems = [Problem(message=cause_of(each), where=_field(each["loc"]), code="invalid_value") for each in errors]
-        return failure(request, 400, problems)
+        return error_response(request, 400, problems)
     assert isinstance(error, HTTPException)
-    response = failure(request, error.status_code, error.detail)
+    response = error_response(request, error.status_code, error.detail)
     response.headers.update(error.headers or {})
     return response
 
 
-EXPLAINED = (GaugelineError, RequestValidationError, HTTPException)
+HANDLED_ERRORS = (GaugelineError, RequestValidationError, HTTPException)
 
 
-class LastResort:
-    """Inside the guard, unlike the framework's own handler, so that this reply too has the protective headers."""
+class UnhandledErrorMiddleware:
+    """Logs a bug and replies 500. Unlike FastAPI's handler it runs inside the guard, so the reply has its headers."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        begun = False
+        started = False
 
-        async def noting(message: Message) -> None:
-            nonlocal begun
-            begun = True
+        async def send_and_track(message: Message) -> None:
+            nonlocal started
+            started = True
             await send(message)
 
         try:
-            await self._app(scope, receive, noting)
+            await self._app(scope, receive, send_and_track)
         except Exception:
-            if begun:
+            if started:
                 raise
             logging.getLogger("gaugeline").exception("%s %r failed", scope["method"], scope["path"])
-            response = failure(
+            response = error_response(
                 Request(scope), 500, msg("This is a bug in Gaugeline. The server's log has the details.")
             )
             await response(scope, receive, send)
 
 
 def _for_sdk(request: Request, status: int, problems: list[Problem]) -> Response:
-    """The CozeLoop SDK heeds only `code`. OTLP wants a google.rpc.Status, encoded as the request was."""
+    """Reply to a tracing SDK. CozeLoop's reads only `code`; OTLP wants a google.rpc.Status, encoded as the request."""
     code, message = _RPC_CODES.get(status, 3), " ".join(filter(None, (problems[0].message, problems[0].hint)))
     if request.scope["path"].startswith("/v1/loop/"):
         return JSONResponse({"code": status, "msg": message}, status)

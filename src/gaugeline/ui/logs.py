@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from gaugeline.core.keys import KeyHider
-from gaugeline.ui.output import say
+from gaugeline.ui.output import echo
 
 
 class _JsonLines(logging.Formatter):
-    """A record's own fields come as `extra={"fields": {…}}`."""
+    """Formats a record as one line of JSON. Extra fields are passed as `extra={"fields": {…}}`."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -28,23 +28,23 @@ class _JsonLines(logging.Formatter):
             **getattr(record, "fields", {}),
         }
         if record.exc_info and (kind := record.exc_info[0]):
-            # Without the exception's own words, which may quote a case or an answer.
+            # The exception's message is left out, since it may quote a case or an answer.
             line["error"] = kind.__name__
             line["stack"] = "".join(["Traceback (most recent call last):\n", *traceback.format_tb(record.exc_info[2])])
         return self._hide(json.dumps(line, ensure_ascii=False, default=str))
 
 
-def notice(text: str) -> None:
-    """Plain words for a person at a terminal, or else a line of the log."""
+def log_notice(text: str) -> None:
+    """Print a line for a person at a terminal, or else log it."""
     if sys.stderr.isatty():
-        say(text, aside=True)
+        echo(text, aside=True)
     else:
         logging.getLogger("gaugeline").info(text)
 
 
 @contextmanager
 def json_logs() -> Iterator[None]:
-    """A terminal gets only warnings and errors, and so do other libraries."""
+    """Log as JSON within the block. A terminal gets only warnings and errors, and so do other libraries' loggers."""
     handler, root, ours = logging.StreamHandler(), logging.getLogger(), logging.getLogger("gaugeline")
     handler.setFormatter(_JsonLines())
     root.addHandler(handler)

@@ -1,4 +1,4 @@
-"""Figures as text, the same in the terminal and on a page. What is missing is a dash, never a zero."""
+"""Formatting numbers, the same in the terminal and on a page. A missing number is a dash, never a zero."""
 
 from math import floor, log10
 
@@ -6,7 +6,7 @@ MISSING = "–"
 
 
 def score(value: float | None) -> str:
-    """One decimal; but only a perfect score reads 100.0, and only nothing at all reads 0.0."""
+    """Format a score with one decimal. Only a perfect score reads 100.0, and only zero reads 0.0."""
     if value is None:
         return MISSING
     if 1e-9 < value < 0.05:
@@ -15,12 +15,12 @@ def score(value: float | None) -> str:
 
 
 def percent(value: float | None) -> str:
-    """A share from 0 to 100. As with a score, only none at all reads 0%."""
+    """Format a share from 0 to 100. As with a score, only zero reads 0%."""
     return MISSING if value is None else score(value).removesuffix(".0") + "%"
 
 
 def points(value: float | None) -> str:
-    """A difference with its sign. One that is not zero never reads as zero."""
+    """Format a difference with its sign. One that is not zero never reads as zero."""
     if value is None:
         return MISSING
     if abs(value) < 1e-9:
@@ -41,14 +41,14 @@ def p_value(value: float) -> str:
 
 
 def chance(value: float) -> str:
-    """From 0 to 1, in whole percent. It is an estimate, so it never reads as certain."""
+    """Format a probability in whole percent. It is an estimate, so it never reads as certain."""
     if value < 0.005:
         return "<1%"
     return ">99%" if value >= 0.995 else f"{value:.0%}"
 
 
 def exact(value: float) -> str:
-    """With no more decimals than it has."""
+    """Format a number with no more decimals than it has."""
     return f"{value:,.10f}".rstrip("0").rstrip(".")
 
 
@@ -73,14 +73,14 @@ def duration(milliseconds: float | None) -> str:
 
 
 def money(value: float | None, currency: str | None) -> str:
-    """Three significant digits for the fractions of a cent that one call costs."""
+    """Format an amount, with three significant digits for the fractions of a cent that one call costs."""
     if value is None:
         return MISSING
     return f"{value:,.{_decimals(value, digits=3, least=2)}f} {currency or ''}".rstrip()
 
 
 def usage(name: str, value: float | None, currency: str | None) -> str:
-    """A usage figure in its own unit."""
+    """Format a usage figure in its own unit."""
     if name.endswith("_ms"):
         return duration(value)
     if name.endswith("_rate"):
@@ -93,5 +93,5 @@ def usage_change(name: str, value: float | None, currency: str | None) -> str:
 
 
 def _decimals(value: float, digits: int, least: int) -> int:
-    """Enough to show that many significant digits."""
+    """Return how many decimals are needed to show `digits` significant digits."""
     return max(least, digits - 1 - floor(log10(abs(value)))) if abs(value) > 1e-12 else least

@@ -1,4 +1,4 @@
-"""What all commands print the same way: JSON, errors and exit codes."""
+"""What all commands share: printing text, tables, JSON and errors, and common options. It must load quickly."""
 
 import json
 import sys
@@ -20,22 +20,22 @@ AsJson = Annotated[bool, Parameter(name="--json", help="Print JSON instead of te
 _CONTROLS = {code: "\ufffd" for code in (*range(32), *range(127, 160)) if chr(code) not in "\n\t"}
 
 
-def terminal(*, errors: bool = False) -> "Console":
-    """Users' text is never read as markup."""
+def new_console(*, errors: bool = False) -> "Console":
+    """Return a Rich console that never reads users' text as markup."""
     from rich.console import Console
 
     return Console(stderr=errors, markup=False, highlight=False, emoji=False)
 
 
-def say(text: str, *, aside: bool = False) -> None:
-    """One unwrapped line, so that commands and paths can be copied. An aside goes to standard error."""
+def echo(text: str, *, aside: bool = False) -> None:
+    """Print text without wrapping, so that commands and paths can be copied. `aside` sends it to standard error."""
     text = Renderer(as_flag).render(text)
     print(text.translate(_CONTROLS), file=sys.stderr if aside else sys.stdout, flush=True)
 
 
 def warn(warnings: Iterable[str]) -> None:
     for warning in warnings:
-        say(f"warning: {Renderer(as_flag).render(warning)}", aside=True)
+        echo(f"warning: {Renderer(as_flag).render(warning)}", aside=True)
 
 
 def show_json(value: "BaseModel | dict[str, Any]") -> None:
@@ -48,22 +48,22 @@ def show_error(error: GaugelineError) -> None:
 
     hide = KeyHider()
     for each in error.errors if isinstance(error, InputErrors) else [error]:
-        say(f"error: {Renderer(as_flag).render(hide(each.as_message()))}", aside=True)
+        echo(f"error: {Renderer(as_flag).render(hide(each.as_message()))}", aside=True)
     if isinstance(error, InputErrors) and error.left_out:
-        say(more_problems(error.left_out), aside=True)
+        echo(more_problems(error.left_out), aside=True)
 
 
 def show_table(headers: Sequence[str], rows: Iterable[Sequence[str]], *, empty: str) -> None:
-    """Plain columns that are never cut short, so that ids can be copied and lines searched."""
+    """Print plain columns that are never cut short, so that ids can be copied and lines searched."""
     from rich.cells import cell_len, set_cell_size
 
     table = [headers, *rows]
     if len(table) == 1:
-        say(empty)
+        echo(empty)
         return
     widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
     for row in table:
-        say("  ".join(map(set_cell_size, row, widths)).rstrip())
+        echo("  ".join(map(set_cell_size, row, widths)).rstrip())
 
 
 Map = Annotated[list[str] | None, Parameter(help="FIELD=COLUMN: the column that holds a field. May be repeated.")]
@@ -73,18 +73,18 @@ With = Annotated[
     list[str] | None, Parameter(name="--with", help="OPTION=VALUE: an option of the connector. May be repeated.")
 ]
 MaxCost = Annotated[float | None, Parameter(help="Stop once all calls have cost this much. What is paid for is kept.")]
-MaxTokens = Annotated[int | None, Parameter(help="The same, in tokens.")]
+MaxTokens = Annotated[int | None, Parameter(help="Stop once all calls have used this many tokens.")]
 ServerUrl = Annotated[
     str | None, Parameter(help="The server's address; by default GAUGELINE_SERVER. GAUGELINE_TOKEN holds your token.")
 ]
 NamedServer = Annotated[  # `latest` is another run there, so no variable sends these commands to a server
-    str | None, Parameter(help="Work on this server instead of the store at hand. GAUGELINE_TOKEN holds your token.")
+    str | None, Parameter(help="Work on this server instead of the local store. GAUGELINE_TOKEN holds your token.")
 ]
 AllowHttp = Annotated[bool, Parameter(help="Send the token unencrypted, even to another machine.")]
 
 
 def parse_where(texts: list[str] | None) -> dict[str, list[str]]:
-    """From the values of --where."""
+    """Parse the values of --where into the accepted values of each field."""
     where: dict[str, list[str]] = {}
     for text in texts or ():
         field, equals, value = text.partition("=")
@@ -95,6 +95,7 @@ def parse_where(texts: list[str] | None) -> dict[str, list[str]]:
 
 
 def parse_map(pairs: list[str] | None) -> dict[str, str]:
+    """Parse the values of --map into the column of each field."""
     mapping: dict[str, str] = {}
     for pair in pairs or ():
         field, equals, column = (part.strip() for part in pair.replace("＝", "=").partition("="))
@@ -106,7 +107,7 @@ def parse_map(pairs: list[str] | None) -> dict[str, str]:
 
 
 def parse_with(pairs: list[str] | None) -> dict[str, Any]:
-    """`headers.Name=VALUE` is an entry of the mapping `headers`."""
+    """Parse the values of --with. `headers.Name=VALUE` is an entry of the mapping `headers`."""
     options: dict[str, Any] = {}
     for pair in pairs or ():
         key, equals, value = pair.partition("=")

@@ -1,4 +1,4 @@
-"""What the views are made of. Any text may be a user's, so none is read as markup or reaches the terminal as a code."""
+"""Building blocks for Rich output. Any text may be a user's, so none is read as markup or as a control code."""
 
 import re
 import shlex
@@ -18,18 +18,21 @@ _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069
 
 
 def plain(text: str, style: str = "") -> Text:
-    """One line, with each control character spelled out."""
+    """Return one line of text, with each control character escaped."""
     return Text(_CONTROL.sub(lambda match: ascii(match[0])[1:-1], text), style)
 
 
-def argument(text: str) -> str:
-    """For a command to copy. `shlex` would quote any Chinese name, and Windows takes its quotes for a part of it."""
+def shell_argument(text: str) -> str:
+    """Quote an argument of a command that the user can copy.
+
+    `shlex` alone would quote any Chinese name, and Windows takes its quotes for a part of the name.
+    """
     if re.fullmatch(r"[\w./:@-]+", text):
         return text
     return f'"{text}"' if sys.platform == "win32" else shlex.quote(text)
 
 
-def conditions(where: Where) -> str:
+def describe_where(where: Where) -> str:
     return " and ".join(f"{field}={' or '.join(values)}" for field, values in where.items())
 
 
@@ -38,7 +41,7 @@ def sentences(said: Iterable[Sentence], style: str = "") -> Text:
 
 
 def table(first: str, *figures: str, last: str | None = None) -> Table:
-    """A column of names, columns of figures, and perhaps one of words. Only the names and words ever wrap."""
+    """Return a table with a column of names, columns of numbers and an optional `last` of text. Numbers never wrap."""
     made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True, header_style="dim")
     made.add_column(plain(first), overflow="fold")
     for header in figures:
@@ -49,7 +52,7 @@ def table(first: str, *figures: str, last: str | None = None) -> Table:
 
 
 def grid() -> Table:
-    """A label and a text that wraps beside it."""
+    """Return a table of two columns: a label, and a text that wraps beside it."""
     made = Table.grid(padding=(0, 2))
     made.add_column(overflow="fold", max_width=28)
     made.add_column(overflow="fold")

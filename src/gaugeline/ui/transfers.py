@@ -1,4 +1,4 @@
-"""Files in and out. Each lies in a temporary folder of the server's choosing, which goes when the request ends."""
+"""File uploads and downloads. Each file is kept in a temporary folder, which is deleted when the request ends."""
 
 import re
 import shutil
@@ -16,6 +16,10 @@ from gaugeline.datasets.service.uploads import by_its_name
 from gaugeline.lib.tables.table import Cell
 from gaugeline.lib.tables.writing import write_table
 
+MAX_UPLOAD = 2**30
+Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
+BODY_LIMITS: dict[object, int] = {}
+
 
 class _Download(FileResponse):
     def __init__(self, path: Path, folder: TemporaryDirectory[str]) -> None:
@@ -28,9 +32,9 @@ class _Download(FileResponse):
 
 
 def download(name: str, write: Callable[[Path], object]) -> FileResponse:
-    """`write` is given the path to fill. The browser saves it as `name`."""
+    """Return a response that the browser saves as `name`. `write` is called with the path to fill."""
     folder = TemporaryDirectory(prefix="gaugeline-")
-    path = Path(folder.name, _plain(name))
+    path = Path(folder.name, _safe_name(name))
     try:
         with by_its_name(path):
             write(path)
@@ -45,34 +49,29 @@ def table_file(name: str, kind: str, header: Sequence[str], rows: Iterable[Seque
 
 
 @contextmanager
-def uploaded(file: UploadFile) -> Iterator[Path]:
-    """The file, alone in a folder. Its route needs `@takes_upload`."""
+def saved_upload(file: UploadFile) -> Iterator[Path]:
+    """Save an upload alone in a temporary folder, and yield its path. The route needs `@takes_upload`."""
     with TemporaryDirectory(prefix="gaugeline-") as folder:
-        path = Path(folder, _plain(re.split(r"[/\\]", file.filename or "")[-1]))
+        path = Path(folder, _safe_name(re.split(r"[/\\]", file.filename or "")[-1]))
         with path.open("wb") as copy:
             shutil.copyfileobj(file.file, copy)
         with by_its_name(path):
             yield path
 
 
-def _plain(name: str) -> str:
-    """Keeps the ending, which says the format."""
+def _safe_name(name: str) -> str:
+    """Return a safe file name that keeps the suffix, which names the format."""
     return re.sub(r"[^\w.@-]+", "-", name)[-60:].strip(".-") or "file"
 
 
-MAX_UPLOAD = 2**30
-Endpoint = TypeVar("Endpoint", bound=Callable[..., object])
-BODY_LIMITS: dict[object, int] = {}
+def body_limit(limit: int) -> Callable[[Endpoint], Endpoint]:
+    """Return a decorator that raises a route's limit on the size of the request body."""
 
-
-def takes_up_to(limit: int) -> Callable[[Endpoint], Endpoint]:
-    """Raises a route's limit on the body."""
-
-    def raising(endpoint: Endpoint) -> Endpoint:
+    def decorate(endpoint: Endpoint) -> Endpoint:
         BODY_LIMITS[endpoint] = limit
         return endpoint
 
-    return raising
+    return decorate
 
 
-takes_upload = takes_up_to(MAX_UPLOAD)
+takes_upload = body_limit(MAX_UPLOAD)

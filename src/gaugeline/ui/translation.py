@@ -88,7 +88,7 @@ def read_catalogue(path: Path) -> dict[str, str]:
         return {first(entry.id): first(entry.string) for entry in read_po(file, abort_invalid=True) if entry.id}
 
 
-def language_of(texts: Iterable[str]) -> str:
+def detect_language(texts: Iterable[str]) -> str:
     """Return "zh" if most of the texts are Chinese, and otherwise "en"."""
     chinese = [_is_chinese(text[:500]) for text in texts if text.strip()]
     return "zh" if 2 * sum(chinese) > len(chinese) else "en"

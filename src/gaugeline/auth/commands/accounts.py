@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.core.access import Person
@@ -95,4 +95,4 @@ def _standing(person: "Person") -> str:
 
 
 def _show_person(person: "Person", json: bool) -> None:
-    return show_json(person) if json else say(f"{person.name}: {_standing(person)}")
+    return show_json(person) if json else echo(f"{person.name}: {_standing(person)}")

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from gaugeline.core.errors import InputError, counted
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.auth.service.people import Team
@@ -112,8 +112,8 @@ def create_token(
         made = tokens.create_token(name, person=person, scopes=scope or ["read"], days=days, workspace=place)
     if json:
         return show_json(made)
-    say(f"Token {made.id} works in {made.workspace} until {made.expires_at:%Y-%m-%d}. It is shown once:", aside=True)
-    return say(made.token)
+    echo(f"Token {made.id} works in {made.workspace} until {made.expires_at:%Y-%m-%d}. It is shown once:", aside=True)
+    return echo(made.token)
 
 
 def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
@@ -134,7 +134,7 @@ def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) 
 
     with _place(workspace) as place:
         gone = tokens.revoke_token(token_id, workspace=place)
-    return show_json(gone) if json else say(f"Revoked {gone.id}, {gone.person}'s token {gone.name!r}.")
+    return show_json(gone) if json else echo(f"Revoked {gone.id}, {gone.person}'s token {gone.name!r}.")
 
 
 def publish(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
@@ -207,7 +207,7 @@ def audit(
     )
     show_table(("at", "workspace", "actor", "via", "action", "outcome", "subject"), rows, empty="Nothing matches.")
     if result.total > len(result.events):
-        say(f"These are the newest {len(result.events):,} of {result.total:,}. --limit shows more.", aside=True)
+        echo(f"These are the newest {len(result.events):,} of {result.total:,}. --limit shows more.", aside=True)
     return None
 
 
@@ -226,8 +226,8 @@ def move(*, to: str, json: AsJson = False) -> None:
         show_json(result)
         return
     rows, runs = counted(sum(result.rows.values()), "row"), counted(result.rows["runs"], "run")
-    say(f"Copied and checked {rows}, with {runs}, from {result.source} to {result.destination}")
-    say("Set GAUGELINE_DB to use the copy.")
+    echo(f"Copied and checked {rows}, with {runs}, from {result.source} to {result.destination}")
+    echo("Set GAUGELINE_DB to use the copy.")
 
 
 @contextmanager
@@ -245,7 +245,7 @@ def _signers(team: "Team") -> str:
 def _show_team(team: "Team", json: bool) -> None:
     if json:
         return show_json(team)
-    say(f"Workspace {team.workspace}. May sign off: {_signers(team)}.")
+    echo(f"Workspace {team.workspace}. May sign off: {_signers(team)}.")
     rows = ((each.name, each.role + (" (disabled)" if each.disabled else "")) for each in team.members)
     hint = f"`gaugeline admin member set NAME ROLE --workspace {team.workspace}`"
     return show_table(("member", "role"), rows, empty=f"It has no members. Add one with {hint}.")

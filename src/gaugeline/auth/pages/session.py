@@ -27,8 +27,8 @@ from gaugeline.auth.parameters import Place, Text
 from gaugeline.auth.signing_in import Throttled, has_accounts
 from gaugeline.core.errors import InputError
 from gaugeline.ui import rendering
-from gaugeline.ui.errors import failure, wants_json
-from gaugeline.ui.rendering import PREFERENCES, here, redirect, render, request_theme, save_preference
+from gaugeline.ui.errors import error_response, wants_json
+from gaugeline.ui.rendering import PREFERENCES, current_url, redirect, render, request_theme, save_preference
 
 router = APIRouter()
 KEY_PATH = "/session-key"  # at the root, because a browser reuses credentials for the paths beside and below it
@@ -39,9 +39,11 @@ _hashers = ThreadPoolExecutor(2, "passwords")
 def locked(request: Request, back: str | None = None, refused: str = "", name: str = "") -> Response:
     """Asks the visitor to sign in."""
     if wants_json(request):
-        response = failure(request, 401, "Send the token as `Authorization: Bearer TOKEN`.")
+        response = error_response(request, 401, "Send the token as `Authorization: Bearer TOKEN`.")
     else:
-        response = _sign_in_page(request, 429 if refused == "throttled" else 401, back or here(request), refused, name)
+        response = _sign_in_page(
+            request, 429 if refused == "throttled" else 401, back or current_url(request), refused, name
+        )
     response.headers["www-authenticate"] = "Bearer"
     return response
 

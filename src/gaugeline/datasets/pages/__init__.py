@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 
 from gaugeline.datasets.pages import browsing, editing, uploading
-from gaugeline.ui.rendering import Entry
+from gaugeline.ui.rendering import NavigationItem
 
-NAVIGATION = [Entry("Datasets", "/datasets", 40, also=("/uploads",))]
+NAVIGATION = [NavigationItem("Datasets", "/datasets", 40, also=("/uploads",))]
 
 router = APIRouter()
 for module in (browsing, editing, uploading):

@@ -22,7 +22,7 @@ from gaugeline.datasets.service.versions import cached_diff, describe_dataset, l
 from gaugeline.evaluation.service.runs import lineage
 from gaugeline.ui.errors import Problem, problems_of
 from gaugeline.ui.rendering import gettext_for, redirect, render, url
-from gaugeline.ui.transfers import download, table_file, takes_upload, uploaded
+from gaugeline.ui.transfers import download, saved_upload, table_file, takes_upload
 
 WIDTH, HEIGHT, GAP_ACROSS, GAP_DOWN, MARGIN = 220, 52, 24, 36, 4
 MAX_VERSIONS = 24
@@ -287,7 +287,7 @@ def overlap(
 def upload_corpus(
     workspace: Place, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85
 ) -> Response:
-    with uploaded(file) as path:
+    with saved_upload(file) as path:
         corpus = store_upload(path, workspace=workspace)
     return redirect(url("/datasets", version.dataset, "overlap", corpus=corpus, similarity=f"{similarity:g}"))
 

@@ -17,7 +17,7 @@ from gaugeline.datasets.service.versions import list_datasets
 from gaugeline.lib.tables.reading import plain_stem
 from gaugeline.ui.errors import problems_of
 from gaugeline.ui.rendering import redirect, render, url
-from gaugeline.ui.transfers import takes_upload, uploaded
+from gaugeline.ui.transfers import saved_upload, takes_upload
 
 router = APIRouter(prefix="/uploads")
 
@@ -53,7 +53,7 @@ async def _posted(request: Request) -> ImportForm:
 @router.post("")
 @takes_upload
 def upload(workspace: Place, file: UploadFile, name: Annotated[str, Form()] = "") -> Response:
-    with uploaded(file) as path:
+    with saved_upload(file) as path:
         return redirect(url("/uploads", store_upload(path, workspace=workspace), name=name))
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError, Location, Problems, suggest
-from gaugeline.core.jsonio import Json, Spelled, parse_json
+from gaugeline.core.jsonio import Json, WrittenFloat, parse_json
 from gaugeline.datasets.parsing.names import (
     FIELD_NAMES,
     JSON_PREFIX,
@@ -25,7 +25,7 @@ from gaugeline.datasets.parsing.names import (
 )
 from gaugeline.datasets.parsing.nesting import parse_path
 from gaugeline.datasets.parsing.values import CELL_READERS, READERS
-from gaugeline.lib.tables.table import FAINTLY, MAX_COLUMNS, Line, Row, Table
+from gaugeline.lib.tables.table import MAX_COLUMNS, TIE_BREAK_SCORE, Line, Row, Table
 
 MAX_CACHED_LAYOUTS = 1_000
 _INFERRED_FROM = {*OTHER_INPUT_NAMES, *RIGHT_ANSWER_NAMES, *LIKELY_ANSWER_NAMES, "turns"}
@@ -68,7 +68,7 @@ class Columns:
     def expects(self, column: str) -> float:
         if (name := fold(column)) in self._named:
             return 1.25  # so that it wins over a title that happens to hold a field's name
-        return 1 if name in FIELD_NAMES or is_format_marker(column) else FAINTLY * (name in _INFERRED_FROM)
+        return 1 if name in FIELD_NAMES or is_format_marker(column) else TIE_BREAK_SCORE * (name in _INFERRED_FROM)
 
     def assign(self, field: str, column: str) -> None:
         """As if `map` had said so."""
@@ -198,5 +198,5 @@ def _read_row(
         fields["kind"] = "negative"
     for name, column in layout.others.items():
         if (cell := row[column]) is not None and cell != "":
-            fields[name] = str(cell) if type(cell) is Spelled else cell
+            fields[name] = str(cell) if type(cell) is WrittenFloat else cell
     return fields if sound else None

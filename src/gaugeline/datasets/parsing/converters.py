@@ -26,7 +26,7 @@ from gaugeline.datasets.parsing.values import (
     read_text,
     role_of,
 )
-from gaugeline.lib.tables.cells import structure_in
+from gaugeline.lib.tables.cells import parse_structure
 
 
 class ReplyRole(Enum):
@@ -257,7 +257,7 @@ def pair(row: Json, question: str, rows: RawRows) -> list[Json]:
 
 
 def chat(row: Json, question: str, rows: RawRows) -> list[Json]:
-    if question not in row or (question == "input" and not is_conversation(structure_in(row[question]))):
+    if question not in row or (question == "input" and not is_conversation(parse_structure(row[question]))):
         return [row]
     filled = {fold(column) for column in row if is_filled(row[column])}
     if filled & _EVAL_LOG_COLUMNS or (filled - rows.reserved).intersection(RIGHT_ANSWER_NAMES):
@@ -278,7 +278,7 @@ def user_turns(row: Json, question: str, rows: RawRows) -> list[Json]:
     if any(isinstance(turn, dict) and role_of(turn) for turn in listed):
         return chat(row | {question: listed}, question, rows)
     turns = [read_text(turn.get("content", turn) if isinstance(turn, dict) else turn) for turn in listed]
-    references = structure_in(row.get("reference"))
+    references = parse_structure(row.get("reference"))
     if len(turns) > 1 and isinstance(references, list) and len(references) == len(turns):
         rows.notes.add(
             "'reference' has one answer for each turn: the last is the reference, and all are in 'turn_references'"
@@ -323,7 +323,7 @@ def inspect_sample(row: Json, question: str, rows: RawRows) -> list[Json]:
 def deepeval(row: Json, question: str, rows: RawRows) -> list[Json]:
     """Its CSV and JSONL files join documents with a bar."""
     for column in ("context", "retrieval_context"):
-        if isinstance(cell := row.get(column), str) and "|" in cell and structure_in(cell) is cell:
+        if isinstance(cell := row.get(column), str) and "|" in cell and parse_structure(cell) is cell:
             rows.notes.about_file(f"{column!r} was split into documents at each |")
             row[column] = cell.split("|")
     return langfuse(row, question, rows)
@@ -333,7 +333,7 @@ def langfuse(row: Json, asked: str, rows: RawRows) -> list[Json]:
     if row.get("status") == "ARCHIVED":
         rows.notes.add("an archived item was left out")
         return []
-    value = structure_in(row.get(asked))
+    value = parse_structure(row.get(asked))
     if isinstance(value, dict) and len(value) == 1 and not isinstance(only := next(iter(value.values())), dict):
         value = row[asked] = only
     if is_conversation(value):

@@ -22,7 +22,7 @@ from gaugeline.datasets.parsing.names import (
 from gaugeline.datasets.parsing.nesting import get_path
 from gaugeline.datasets.parsing.raw_rows import RawRows
 from gaugeline.datasets.parsing.values import parse_letters, read_list, read_text
-from gaugeline.lib.tables.cells import structure_in
+from gaugeline.lib.tables.cells import parse_structure
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +55,7 @@ def _turn_list(rows: RawRows, question: str) -> list[Any]:
     if question == rows.column_of("input"):
         cell = rows.first[question]  # an input that is text stays text, whatever it spells
     else:
-        cell = structure_in(rows.first[question]) if _has_no_input(rows, question) else None
+        cell = parse_structure(rows.first[question]) if _has_no_input(rows, question) else None
     return cell if isinstance(cell, list) else []
 
 

@@ -25,7 +25,7 @@ from gaugeline.datasets.parsing.values import (
     read_list,
     read_text,
 )
-from gaugeline.lib.tables.cells import structure_in
+from gaugeline.lib.tables.cells import parse_structure
 
 _SQL = re.compile(r"\s*\(?(select|with)\s", re.IGNORECASE)
 _INSTRUCTION = ("instruction", "指令")
@@ -57,7 +57,7 @@ def infer_fields(rows: RawRows) -> None:
 
 
 def _describes_tools(cell: Any) -> bool:
-    tools = structure_in(cell)
+    tools = parse_structure(cell)
     return isinstance(tools, list) and all(
         isinstance(each, dict) and {"name", "parameters"} <= each.keys() for each in tools
     )
@@ -204,7 +204,7 @@ def _find_choices(rows: RawRows) -> tuple[list[str], ChoicesGetter] | None:
 
         cells = rows.values(column)
         # Candidates, and words between commas, can be anything, so they are options only if an answer picks one.
-        bare = any(isinstance(structure_in(cell), str) and not re.match(r"\W*[Aa]\W", cell) for cell in cells)
+        bare = any(isinstance(parse_structure(cell), str) and not re.match(r"\W*[Aa]\W", cell) for cell in cells)
         bare = bare or fold(column) in names.CANDIDATES_NAMES
         if 2 * sum(len(parse_choices(cell)) > 1 for cell in cells) > len(cells) and (
             not bare or _choice_answer_columns(rows, in_cell)
@@ -296,7 +296,7 @@ def _answer_is_reference(rows: RawRows, asked: str, likely: list[str]) -> bool:
 
 def _normalize_answers(cell: Any, rows: RawRows) -> Any:
     """Of the spans of a passage, as SQuAD has them, only the texts."""
-    match parsed := structure_in(cell):
+    match parsed := parse_structure(cell):
         case {"text": texts, "answer_start": _}:
             return list(dict.fromkeys(map(read_text, texts))) if isinstance(texts, list) else texts
         case [{"text": _, "answer_start": _}, *_] if all(isinstance(span, dict) for span in parsed):

@@ -11,7 +11,7 @@ from gaugeline.core.jsonio import Json, dumps
 from gaugeline.datasets.parsing import names
 from gaugeline.datasets.parsing.names import FIELD_NAMES, field_for_column, fold, how_to_map
 from gaugeline.datasets.parsing.raw_rows import RawRows, is_filled
-from gaugeline.lib.tables.cells import structure_in
+from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.lib.tables.json_files import LIST_NAMES
 from gaugeline.lib.tables.table import Row, Table
 
@@ -41,7 +41,7 @@ def get_path(value: Any, steps: tuple[Step, ...]) -> Any:
     if not steps:
         return value
     step, rest = steps[0], steps[1:]
-    match value := structure_in(value):
+    match value := parse_structure(value):
         case dict() if step == EVERY_KEY:
             return _flatten([get_path(item, rest) for item in value.values()])
         case dict():
@@ -173,11 +173,11 @@ def _route_of(path: str, sample: list[Json]) -> Route:
     for at, step in enumerate(steps):
         if not (isinstance(step, str) and isinstance(value, dict)):
             break
-        value = structure_in(next(iter(value.values()), None) if step == EVERY_KEY else value.get(step))
+        value = parse_structure(next(iter(value.values()), None) if step == EVERY_KEY else value.get(step))
         goes_through = isinstance(steps[at + 1], str) if at + 1 < len(steps) else path.endswith(("[]", "[*]"))
         if step == EVERY_KEY or (isinstance(value, list) and goes_through):
             route = tuple(map(str, steps[: at + 1]))  # type: ignore[assignment]
-        value = structure_in(value[0]) if isinstance(value, list) and value else value
+        value = parse_structure(value[0]) if isinstance(value, list) and value else value
     return route
 
 
@@ -205,7 +205,7 @@ class _Flattener:
             return
         step, parent = self._route[depth], scopes[-1] if isinstance(scopes[-1], dict) else {}
         for key in parent if step == EVERY_KEY else [step]:
-            if not is_filled(child := structure_in(parent.get(key))):
+            if not is_filled(child := parse_structure(parent.get(key))):
                 self._rows.notes.add(f"an item with nothing in {key[:60]!r} was left out")
                 continue
             listed = isinstance(child, list)

@@ -20,7 +20,7 @@ from gaugeline.datasets.parsing.names import (
     fold,
     how_to_map,
 )
-from gaugeline.lib.tables.cells import SEPARATORS, list_in_cell, split_cell, structure_in
+from gaugeline.lib.tables.cells import SEPARATORS, parse_list_cell, parse_structure, split_cell
 
 _SPEAKER = re.compile(rf"^[ \t]*({'|'.join(ROLE_NAMES)})[ \t]*[:：]", re.IGNORECASE | re.MULTILINE)
 _WHOLE_NUMBER = re.compile(r"([0-9]{1,9})(\.0*)?")
@@ -64,7 +64,7 @@ def _enum_reader(field: str, names: Mapping[str, str]) -> Callable[[Any], str]:
 
 def read_list(value: Any, *, separators: str = "", prose: bool = False) -> list[Any]:
     """The items of a list in a cell, without the empty ones."""
-    listed = list_in_cell(value, separators=separators, prose=prose)
+    listed = parse_list_cell(value, separators=separators, prose=prose)
     return [item for item in listed if item is not None and (not isinstance(item, str) or item.strip())]
 
 
@@ -245,7 +245,7 @@ _LETTERS = re.compile(r"[A-J](?:[\s,，、;]*[A-J])*")
 
 def parse_choices(cell: Any) -> Choices:
     """Empty if the cell holds no options."""
-    match cell := structure_in(cell):
+    match cell := parse_structure(cell):
         case {"label": list(labels), "text": list(texts)} if len(labels) == len(texts):
             return dict(zip(map(as_text, labels), map(as_text, texts), strict=True))
         case dict() if all(re.fullmatch("[A-Za-z1-9]", label) for label in cell):
@@ -283,7 +283,7 @@ def label_choices(options: Sequence[Any]) -> Choices:
 
 def letters_by_score(cell: Any) -> str:
     """The letters of the best options, if the cell gives each option a score of 0 or 1."""
-    if not isinstance(cell := structure_in(cell), dict) or not all(score in (0, 1) for score in cell.values()):
+    if not isinstance(cell := parse_structure(cell), dict) or not all(score in (0, 1) for score in cell.values()):
         return ""
     return "".join(letter for letter, score in zip(ascii_uppercase, cell.values(), strict=False) if score)
 
@@ -305,7 +305,7 @@ def lists_choices(options: Choices, question: str) -> bool:
 
 def parse_letters(answer: Any) -> str:
     """`B`, `A, C` and `["A", "C"]` as bare letters. Empty for anything else."""
-    listed = answer if isinstance(answer := structure_in(answer), list) else [answer]
+    listed = answer if isinstance(answer := parse_structure(answer), list) else [answer]
     joined = " ".join(map(as_text, listed)).strip(" ()（）\n")
     return "".join(re.findall("[A-J]", joined)) if _LETTERS.fullmatch(joined) else ""
 

@@ -14,7 +14,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.files import MAX_BYTES, expanded, read_text
+from gaugeline.core.files import MAX_TEXT_BYTES, expand_user, read_text
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.lineage import source_file
@@ -53,10 +53,10 @@ def lint_dataset(
     workspace: Workspace | None = None,
 ) -> Lint:
     """`dataset` may also be the path of a suite, whose cases are then checked together."""
-    rules = load_policy(expanded(policy)) if policy else Policy()
+    rules = load_policy(expand_user(policy)) if policy else Policy()
     served = workspace is not None and workspace.store.served
-    whole_suite = suite is None and not served and _is_suite(expanded(str(dataset)))
-    loaded = load_suite(expanded(suite or str(dataset))) if suite or whole_suite else None
+    whole_suite = suite is None and not served and _is_suite(expand_user(str(dataset)))
+    loaded = load_suite(expand_user(suite or str(dataset))) if suite or whole_suite else None
     with authorize(workspace, Permission.READ, "dataset.lint", dataset) as place, ExitStack() as files:
         if loaded:  # its faults are for `check` to tell
             loaded = with_built_in_metrics(pin_prompts(loaded, place.store, Problems()))
@@ -158,7 +158,7 @@ def check_overlap(
     """Tags the cases that stand in the corpus, in a new version of the dataset or under `name`."""
     if not 80 <= similarity <= 100:
         raise InputError("--similarity must be from 80 to 100")
-    folder = expanded(corpus)
+    folder = expand_user(corpus)
     with (
         authorize(workspace, Permission.EDIT, "dataset.overlap", dataset) as workspace,
         open_reference(str(dataset), workspace.store, map, sheet, header_row=header_row) as pool,
@@ -204,7 +204,7 @@ def _find_column(name: str, columns: Sequence[str], option: str) -> str:
 
 def _is_suite(path: Path) -> bool:
     """A YAML file may hold cases instead."""
-    if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file() or path.stat().st_size > MAX_BYTES:
+    if path.suffix.lower() not in (".yaml", ".yml") or not path.is_file() or path.stat().st_size > MAX_TEXT_BYTES:
         return False
     return bool(_SUITE_KEY.search(read_text(path)))
 

@@ -11,7 +11,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, dataset_info, dataset_list, filter_positions
 from gaugeline.datasets.diff import compare_datasets
@@ -90,7 +90,7 @@ def import_dataset(
             settings = link.record() | ({"map": dict(map)} if map else {})
             dataset = NewDataset(name, read, place.store, Origin(method=IMPORT, settings=settings))
         else:
-            dataset = open_file(expanded(file), name, map or {}, sheet, place.store, outside, header_row=header_row)
+            dataset = open_file(expand_user(file), name, map or {}, sheet, place.store, outside, header_row=header_row)
         with dataset:
             details = {
                 "method": APPEND if append else IMPORT,
@@ -109,7 +109,7 @@ def export_dataset(
 ) -> Exported:
     """The extension of `out` decides the format, unless a `connector` writes it for its own system."""
     with authorize(workspace, Permission.READ, "dataset.export", dataset) as workspace:
-        store, path = workspace.store, expanded(out)
+        store, path = workspace.store, expand_user(out)
         version = find_version(dataset, store)
         check_replaceable(path, store)
         cases, warnings = partial(DatasetQueries.of(store).cases, version), []

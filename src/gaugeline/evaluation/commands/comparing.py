@@ -12,11 +12,11 @@ from gaugeline.ui.output import (
     MaxCost,
     MaxTokens,
     NamedServer,
+    echo,
+    new_console,
     parse_where,
-    say,
     show_json,
     show_table,
-    terminal,
 )
 
 
@@ -42,9 +42,9 @@ def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = N
     if json:
         show_json(result)
     elif isinstance(result, Ranking):
-        show_ranking(terminal(), result)
+        show_ranking(new_console(), result)
     else:
-        show_comparison(terminal(), result, all_slices=bool(by))
+        show_comparison(new_console(), result, all_slices=bool(by))
 
 
 def gate(
@@ -83,7 +83,7 @@ def gate(
     if json:
         show_json(comparison)
     else:
-        show_comparison(terminal(), comparison, suite=suite)
+        show_comparison(new_console(), comparison, suite=suite)
     return exit_code(comparison)
 
 
@@ -120,7 +120,7 @@ def report(
     if json:
         show_json({"report": str(path)})
     else:
-        say(f"Wrote {path}")
+        echo(f"Wrote {path}")
 
 
 def signoff(
@@ -176,7 +176,9 @@ def signoff(
     if json:
         show_json(signed)
     else:
-        say(f"Signed off run {signed.candidate} against {signed.base}, with the verdict {signed.verdict}. It may ship.")
+        echo(
+            f"Signed off run {signed.candidate} against {signed.base}, with the verdict {signed.verdict}. It may ship."
+        )
 
 
 def list_releases(*, limit: int = 20, json: AsJson = False) -> None:
@@ -225,26 +227,26 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
         show_json(record)
         return
     base, candidate = record.base_name or record.base, record.candidate_name or record.candidate
-    say(f"Verdict: {record.state.upper()} (candidate {candidate} against baseline {base})")
+    echo(f"Verdict: {record.state.upper()} (candidate {candidate} against baseline {base})")
     for line in filter(None, [record.headline, record.note]):
-        say(line)
+        echo(line)
     if record.replaced_by:
-        say(f"The candidate's current verdict is release {record.replaced_by}.")
+        echo(f"The candidate's current verdict is release {record.replaced_by}.")
     if record.compared is not None:
-        say(
+        echo(
             f"{counted(record.compared, 'case')} compared: {record.regressed:,} regressed, {record.improved:,} improved"
         )
     for case in record.regressions:
-        say(f"  {case.id}  {' '.join(case.input.split())}")
+        echo(f"  {case.id}  {' '.join(case.input.split())}")
     for finding in sorted(record.rules, key=lambda each: -VERDICTS.index(each.verdict)):
-        say(f"  {finding.verdict:6}  {finding.title or finding.rule}\n          {finding.why}")
+        echo(f"  {finding.verdict:6}  {finding.title or finding.rule}\n          {finding.why}")
     if troubles := record.troubles:
-        say(" · ".join(f"{STATISTICS[name]}: {usage(name, value, None)}" for name, value in troubles.items()))
-    say(f"Change in overall: {points(record.delta)} {points_interval(record.low, record.high)}")
+        echo(" · ".join(f"{STATISTICS[name]}: {usage(name, value, None)}" for name, value in troubles.items()))
+    echo(f"Change in overall: {points(record.delta)} {points_interval(record.low, record.high)}")
     for each in record.signoffs:
         signed = "A lapsed sign-off" if record.lapsed else "Signed off"
-        say(f"{signed} by {each.by}, {each.at.astimezone():%Y-%m-%d %H:%M} (recorded by {each.actor})")
-        say(f"  Reason: {each.reason}\n  Rollback: {each.rollback}")
-    say(f"Release {record.id} of {record.suite}, {record.at.astimezone():%Y-%m-%d %H:%M}")
+        echo(f"{signed} by {each.by}, {each.at.astimezone():%Y-%m-%d %H:%M} (recorded by {each.actor})")
+        echo(f"  Reason: {each.reason}\n  Rollback: {each.rollback}")
+    echo(f"Release {record.id} of {record.suite}, {record.at.astimezone():%Y-%m-%d %H:%M}")
     commit = f", at commit {record.commit}" if record.commit else ""
-    say(f"Candidate {record.candidate} against baseline {record.base}{commit}")
+    echo(f"Candidate {record.candidate} against baseline {record.base}{commit}")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 from gaugeline.core.errors import counted
 from gaugeline.evaluation.terminal import run_and_show
 from gaugeline.runs.terminal import describe_forecast, describe_size, show_progress
-from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, parse_where, say, show_json, show_table, terminal, warn
+from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, echo, new_console, parse_where, show_json, show_table, warn
 
 if TYPE_CHECKING:
     pass
@@ -30,13 +30,13 @@ def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = Fal
     if json:
         show_json(forecast)
         return
-    say(f"{suite} is ready: {describe_size(forecast)}")
+    echo(f"{suite} is ready: {describe_size(forecast)}")
     for name, cases in forecast.metrics.items():
-        say(f"  metric {name}: {counted(cases, 'case')}")
+        echo(f"  metric {name}: {counted(cases, 'case')}")
     for name, estimate in forecast.targets.items():
-        say(f"  target {name}: {describe_forecast(estimate)}")
+        echo(f"  target {name}: {describe_forecast(estimate)}")
     for name, estimate in forecast.judges.items():
-        say(f"  judge {name}: up to {describe_forecast(estimate)}")
+        echo(f"  judge {name}: up to {describe_forecast(estimate)}")
 
 
 def run(
@@ -182,10 +182,10 @@ def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> N
         show_json({"runs": runs, "folder": str(result.folder), "report": str(result.report)})
         return
     assert result.candidate.comparison
-    show_comparison(terminal(), result.candidate.comparison)
-    say(f"\nOpen the report: {result.report.absolute()}")
-    say(f"Or browse it: cd {result.folder} && gaugeline serve")
-    say(f"The project is yours to edit: start with {result.folder / 'README.md'}")
+    show_comparison(new_console(), result.candidate.comparison)
+    echo(f"\nOpen the report: {result.report.absolute()}")
+    echo(f"Or browse it: cd {result.folder} && gaugeline serve")
+    echo(f"The project is yours to edit: start with {result.folder / 'README.md'}")
 
 
 def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = False, json: AsJson = False) -> None:
@@ -214,8 +214,8 @@ def init(folder: Path = Path(), /, *, example: str = "starter", list: bool = Fal
         show_json({"files": [str(file) for file in files]})
         return
     for file in files:
-        say(f"Wrote {file}")
-    say(f"Next: gaugeline run {folder / 'suite.yaml'}")
+        echo(f"Wrote {file}")
+    echo(f"Next: gaugeline run {folder / 'suite.yaml'}")
 
 
 def schema(*, json: AsJson = True) -> None:

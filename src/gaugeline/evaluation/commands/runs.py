@@ -7,7 +7,7 @@ from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
 from gaugeline.evaluation.terminal import show_result
-from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, ServerUrl, say, show_json, show_table
+from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, ServerUrl, echo, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.evaluation.remote import RemoteRuns
@@ -66,7 +66,7 @@ def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
     if json:
         show_json(result)
     else:
-        say(f"Wrote run {result.id}{_related_runs(result.carried)} to {result.file}")
+        echo(f"Wrote run {result.id}{_related_runs(result.carried)} to {result.file}")
 
 
 def import_run(file: Path, /, *, json: AsJson = False) -> None:
@@ -83,7 +83,7 @@ def import_run(file: Path, /, *, json: AsJson = False) -> None:
     if json:
         show_json(result)
     else:
-        say(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_related_runs(result.carried)}")
+        echo(f"{'Imported' if result.id in result.new else 'Merged'} run {result.id}{_related_runs(result.carried)}")
 
 
 def delete_runs(
@@ -116,13 +116,13 @@ def delete_runs(
         show_json(result)
         return
     for each in result.kept:
-        say(f"Kept {each.id}{f' ({each.name})' if each.name else ''}: {each.why}")
+        echo(f"Kept {each.id}{f' ({each.name})' if each.name else ''}: {each.why}")
     for each in result.deleted:
-        say(f"{'Would delete' if dry_run else 'Deleted'} {each.id}{f' ({each.name})' if each.name else ''}")
+        echo(f"{'Would delete' if dry_run else 'Deleted'} {each.id}{f' ({each.name})' if each.name else ''}")
     for name, now in result.baselines.items():
-        say(f"Baseline {name} is now {f'run {now}' if now else 'unset'}")
+        echo(f"Baseline {name} is now {f'run {now}' if now else 'unset'}")
     if not result.deleted:
-        say("Nothing to delete")
+        echo("Nothing to delete")
 
 
 def _service(server: str | None, allow_http: bool) -> "RemoteRuns":
@@ -162,11 +162,11 @@ def set_baseline(
     """
     result = _service(server, allow_http).set_baseline(name, run, strict=strict)
     if result.warning:
-        say(f"warning: {result.warning}", aside=True)
+        echo(f"warning: {result.warning}", aside=True)
     if json:
         show_json(result)
     else:
-        say(f"Baseline {result.name} is now run {result.run}")
+        echo(f"Baseline {result.name} is now run {result.run}")
 
 
 def remove_baseline(
@@ -183,7 +183,7 @@ def remove_baseline(
     if json:
         show_json(result)
     else:
-        say(f"Removed baseline {result.name}, which was run {result.run}")
+        echo(f"Removed baseline {result.name}, which was run {result.run}")
 
 
 def list_baselines(*, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
@@ -277,4 +277,4 @@ def _show_synced(result: "Synced", done: str, where: str, json: bool) -> None:
             line += f"; the current version {where} stays {item.current}"
         if item.signoffs_left_out:
             line += f"; {counted(item.signoffs_left_out, 'sign-off')} did not travel: sign off on the server"
-        say(line)
+        echo(line)

@@ -16,11 +16,14 @@ from gaugeline.evaluation.service.overview import show_release
 from gaugeline.evaluation.service.runs import list_baselines, remove_baseline, set_baseline
 from gaugeline.runs.queries.runs import RunFilter
 from gaugeline.ui.errors import problems_of
-from gaugeline.ui.rendering import Entry, navigation, redirect, render, request_language, translator, url
+from gaugeline.ui.rendering import NavigationItem, navigation, redirect, render, request_language, translator, url
 from gaugeline.ui.transfers import table_file
 
 router = APIRouter()
-NAVIGATION = [Entry("Home", "/", 0), Entry("Runs", "/runs", 10, also=("/compare", "/releases", "/baselines"))]
+NAVIGATION = [
+    NavigationItem("Home", "/", 0),
+    NavigationItem("Runs", "/runs", 10, also=("/compare", "/releases", "/baselines")),
+]
 
 SUITES_PER_PAGE = 12
 RECENT_RUNS = 8
@@ -32,7 +35,7 @@ def home(request: Request, workspace: Place, paging: Paged) -> Response:
     if (
         workspace.logged_in and Permission.READ not in workspace.may
     ):  # a reviewer, or someone who is in no workspace yet
-        return redirect(next((entry.path for entry in navigation(request.state.principal)), "/account"))
+        return redirect(next((entry.path for entry in navigation(request)), "/account"))
     paging = Paging(paging.page, SUITES_PER_PAGE)
     return render(
         request,

@@ -9,7 +9,7 @@ from fastapi import APIRouter, Query, Request, Response
 from gaugeline.auth.parameters import MAX_OFFSET, Export, Paging, Place
 from gaugeline.evaluation.service.trends import NEW_SCALE, Mark, Point, Trend, trend
 from gaugeline.reports.charts import linear_scale
-from gaugeline.ui.rendering import Entry, gettext_for, render
+from gaugeline.ui.rendering import NavigationItem, gettext_for, render
 from gaugeline.ui.transfers import table_file
 from gaugeline.verdicts.models import Figure
 
@@ -71,7 +71,7 @@ class TrendChart:
 
 
 router = APIRouter()
-NAVIGATION = [Entry("Trends", "/trends", 20)]
+NAVIGATION = [NavigationItem("Trends", "/trends", 20)]
 
 
 @router.get("/trends")

@@ -15,7 +15,7 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version
@@ -23,7 +23,7 @@ from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
 from gaugeline.evaluation.safeguards import baseline_histories, baselines_since_signoff
 from gaugeline.evaluation.service.runs import list_baselines, set_baseline
-from gaugeline.lib.tables.writing import replacing
+from gaugeline.lib.tables.writing import atomic_write
 from gaugeline.runs.archive.exporting import write_archive
 from gaugeline.runs.archive.format import ArchivedDataset, Manifest, NamedVersion, open_archive
 from gaugeline.runs.archive.importing import Uploader, find_or_import_run, find_or_import_runs, import_archive
@@ -52,10 +52,10 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
     """Writes an archive of the run, with all that gating it elsewhere needs."""
     # the other verbs need none of the statistics
 
-    path = expanded(out)
+    path = expand_user(out)
     with authorize(workspace, Permission.READ, "run.export", run) as workspace:
         manifest = build_manifest(workspace.store, find_or_import_run(workspace.store, run))
-        with replacing(path) as draft:
+        with atomic_write(path) as draft:
             if path.exists() and not (path.is_file() and (not path.stat().st_size or _is_archive(path))):
                 raise InputError("it exists and is no exported run", where=Location(path), hint="Name another file.")
             write_archive(workspace.store, manifest, draft)
@@ -67,7 +67,7 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
     """Adds what the store lacks of an archive. Nothing in it is run."""
     with authorize(workspace, Permission.EDIT, "run.import", Path(file).name) as workspace:
         bearer = Uploader(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
-        arrival = import_archive(workspace.store, expanded(file), bearer=bearer)
+        arrival = import_archive(workspace.store, expand_user(file), bearer=bearer)
         workspace.store.note_runs(arrival.runs)
         for run in arrival.runs:  # the SQL views show only figures that are kept
             ensure_summary(workspace.store, run)

@@ -6,7 +6,7 @@ from pathlib import Path
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.options import as_conditions
 from gaugeline.core.release import Release
 from gaugeline.core.run import Run
@@ -123,7 +123,7 @@ def evaluate_gate(
     """The gate itself, for a caller that has its permission and stores the record."""
     if suite and release:
         raise InputError("the rules come from a suite or from a release, and not from both")
-    own = load_suite(expanded(suite)) if suite else None
+    own = load_suite(expand_user(suite)) if suite else None
     stored = release_of_pair(store, base, candidate, release) if release else None
     terms = terms_of_suite(store, candidate, own) if own else terms_of_release(store, candidate, stored)
     if rejudge:  # a gate works everything out afresh, while a sign-off is of the stored verdict as it stands
@@ -161,7 +161,7 @@ def report(
     """
     if release and against is None:
         raise InputError("a report on a release needs its baseline too", hint="Add --against.")
-    path = expanded(out)
+    path = expand_user(out)
     check_report_path(path)
     with authorize(workspace, Permission.READ, "run.export") as workspace:
         store = workspace.store

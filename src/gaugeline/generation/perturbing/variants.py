@@ -10,7 +10,7 @@ from gaugeline.core.case import FIELDS, Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.generation.perturbing.masking import masked
 from gaugeline.generation.perturbing.methods import METHODS, Original
-from gaugeline.lib.tables.cells import structure_in
+from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.scoring import PERTURBED
 from gaugeline.targets.builtin.recorded import COPIED
@@ -81,7 +81,7 @@ def _texts_in(value: Any) -> Iterator[str]:
     """An answer may have to copy these from the input, so changing them there would change what is right."""
     if isinstance(value, str):
         yield value.strip()
-        value = structure_in(value)
+        value = parse_structure(value)
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from _texts_in(item)

@@ -14,7 +14,7 @@ from gaugeline.core.answer import total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Problems, Stopped, counted, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
@@ -117,7 +117,7 @@ def generate_cases(
         if documents is None:
             cases = _some(cases, "case", skipped)
         else:
-            texts = _some(passages(expanded(documents), skipped), "passage", skipped)
+            texts = _some(passages(expand_user(documents), skipped), "passage", skipped)
         settings = asdict(recipe) | {"run": run and run.id, "below": below, "where": as_conditions(where)}
         settings |= {"model": model and model.identity().get("model", writer), "only_failing": only_failing}
         settings["traces"] = traces
@@ -128,7 +128,7 @@ def generate_cases(
         origin = Origin(
             method=GENERATE,
             parents=list(map(str, [pool.save()] if pool else run.datasets if run else [])),
-            sources=[] if documents is None else [source_file(expanded(documents), "corpus")],
+            sources=[] if documents is None else [source_file(expand_user(documents), "corpus")],
             settings={key: value for key, value in settings.items() if value is not None},
             author=storable(place.actor),
         )

@@ -9,7 +9,7 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import storable
 from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
 from gaugeline.datasets.sources import check_dataset_name, derive_version, open_reference
@@ -45,8 +45,8 @@ def perturb_dataset(
         raise InputError("give either --name, to store a version, or --out, to write a file")
     if name is not None:
         check_dataset_name(name)
-    path = expanded(out or "")
-    if out and path.resolve() == expanded(str(dataset)).resolve():
+    path = expand_user(out or "")
+    if out and path.resolve() == expand_user(str(dataset)).resolve():
         raise InputError("--out is the file that the cases come from", hint="Name another file.")
     if out is not None:
         check_suffix(path, SUFFIXES)

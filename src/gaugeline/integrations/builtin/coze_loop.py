@@ -14,7 +14,7 @@ from gaugeline.core.options import Text
 from gaugeline.datasets.images import data_url
 from gaugeline.integrations.connectors import Connector, connector
 from gaugeline.lib.http import download, fetch_json
-from gaugeline.lib.tables.writing import FORMULA, check_suffix, replacing
+from gaugeline.lib.tables.writing import FORMULA, atomic_write, check_suffix
 
 SETS = "/v1/loop/evaluation/evaluation_sets"
 PAGE_SIZE = 200  # the API's maximum
@@ -134,7 +134,7 @@ class CozeLoop(Connector):
         names = [name for name in dict.fromkeys(["input", "reference", "id", *columns]) if name != "images"]
         renamed = {"reference": "reference_output", "reference_output": "original_reference_output"}
         notes: Counter[str] = Counter()
-        with replacing(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
+        with atomic_write(path) as draft, draft.open("w", encoding="utf-8-sig", newline="") as file:
             writer = csv.writer(file)
             writer.writerow(renamed.get(name, name) for name in names)
             for case in cases():

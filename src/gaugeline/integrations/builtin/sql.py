@@ -35,7 +35,7 @@ from sqlalchemy.exc import ArgumentError, DBAPIError, NoSuchModuleError
 from sqlalchemy.types import TypeEngine
 
 from gaugeline.core.errors import InputError, Location, Stopped
-from gaugeline.core.files import expanded, open_bytes, open_text
+from gaugeline.core.files import expand_user, open_bytes, open_text
 from gaugeline.core.jsonio import Json, parse_json
 from gaugeline.integrations.connectors import Connector, Results, connector
 from gaugeline.lib.tables.table import check_names
@@ -204,7 +204,7 @@ class Sql(Connector):
         if (self.query is None) == (self.query_file is None):
             raise InputError("give one of the options `query` and `query_file`")
         if self.query_file:
-            with open_bytes(path := expanded(self.query_file)) as file, open_text(file, path) as text:
+            with open_bytes(path := expand_user(self.query_file)) as file, open_text(file, path) as text:
                 self.query = text.read().removeprefix("\ufeff")
         return (self.query or "").rstrip("; \t\r\n")
 
@@ -215,7 +215,7 @@ class Sql(Connector):
         if url.get_backend_name() == "sqlite":
             if not url.database or url.database == ":memory:":
                 raise InputError("name a file, as in sqlite:///shop.db")
-            path = expanded(url.database).absolute()
+            path = expand_user(url.database).absolute()
             if reading and not path.is_file():
                 raise InputError("there is no such file")
             url = url.set(database=str(path))

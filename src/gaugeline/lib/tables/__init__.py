@@ -1,1 +1,1 @@
-"""Reading and writing users' files."""
+"""Reading and writing tables in users' files: CSV, JSON, YAML, workbooks and Parquet."""

@@ -1,4 +1,4 @@
-"""Reads a list that is written in one cell. Every column that holds a list is read here."""
+"""The values of cells: lists that are written as text, and the typed values of Parquet files and databases."""
 
 import ast
 import math
@@ -22,12 +22,12 @@ _PYTHON_TEXT = re.compile(r"""('(?:[^'\\]|\\.)*+(?:'|\Z)|"(?:[^"\\]|\\.)*+(?:"|\
 _BRACKETED = re.compile(r"\[([^\[\]]*)\]")
 
 
-def list_in_cell(value: Any, *, separators: str = "", prose: bool = False) -> list[Any]:
-    """The items of a list, or of one that is written as JSON or as Python or NumPy prints it.
+def parse_list_cell(value: Any, *, separators: str = "", prose: bool = False) -> list[Any]:
+    """Return the items of a list, or of one that is written as JSON or as Python or NumPy prints it.
 
-    Any other text is split at `separators`, or is a single item if there are none. A broken list raises InputError,
-    whose message goes after the column's name. With `prose` the cell may be ordinary text that only looks like a
-    list or an object, so that is a single item too.
+    Any other text is split at `separators`, or is a single item if there are none. A malformed list raises InputError,
+    whose message continues a sentence that starts with the column's name. With `prose`, the cell may be ordinary text
+    that only looks like a list or an object, and is then a single item too.
     """
     if not isinstance(value, str):
         return value if isinstance(value, list) else [] if value is None else [value]
@@ -46,15 +46,15 @@ def list_in_cell(value: Any, *, separators: str = "", prose: bool = False) -> li
         return parsed if isinstance(parsed, list) else [parsed]
     if not separators:
         return [value]
-    if isinstance(parsed := structure_in(cell), list):  # it starts with a number or a null
+    if isinstance(parsed := parse_structure(cell), list):  # it starts with a number or a null
         return parsed
     if cell.startswith("[") and "]" not in cell:
         raise InputError("is not a valid list: its ] is missing", hint='Write a list as in ["a", "b"].')
     return split_cell(inside[1] if (inside := _BRACKETED.fullmatch(cell)) else cell, separators)
 
 
-def structure_in(value: Any) -> Any:
-    """The list or object that a cell spells, or else the cell as it is."""
+def parse_structure(value: Any) -> Any:
+    """Return the list or object that is written in a cell, or else the cell as it is."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         with suppress(InputError):
             return _parsed(value.strip())
@@ -62,8 +62,8 @@ def structure_in(value: Any) -> Any:
 
 
 def split_cell(cell: str, separators: str) -> list[str]:
-    """Splits text at the separators. An item keeps one if it is in double quotes, or if a comma is written `\\,`."""
-    if '"' not in cell and "\\" not in cell:  # as most are, and quicker
+    """Split text at the separators. An item keeps one if it is in double quotes, or if a comma is written `\\,`."""
+    if '"' not in cell and "\\" not in cell:  # the common case, which is faster
         return [item for part in _separator_pattern(separators).split(cell) if (item := part.strip())]
     items = []
     for quoted, bare in _item_pattern(separators).findall(cell):
@@ -104,6 +104,7 @@ def _parsed(cell: str) -> Any:
 
 
 def to_json_value(value: Any) -> Any:
+    """Convert a typed value, such as a date, a decimal or bytes, to one that a case can hold."""
     match value:
         case None | str() | int():
             return value
@@ -116,10 +117,8 @@ def to_json_value(value: Any) -> Any:
                 if "\0" not in (text := bytes(value).decode()):
                     return text
             return f"data:application/octet-stream;base64,{b64encode(value).decode()}"
-        case {"bytes": data, "path": file} if len(value) == 2 and isinstance(
-            data, bytes | None
-        ):  # a picture in a Hugging Face dataset
-            return to_json_value(data or file)
+        case {"bytes": data, "path": file} if len(value) == 2 and isinstance(data, bytes | None):
+            return to_json_value(data or file)  # a picture in a Hugging Face dataset
         case dict():
             return {str(key): to_json_value(item) for key, item in value.items()}
         case list() | tuple():

@@ -1,4 +1,4 @@
-"""CSV and TSV."""
+"""Reading CSV and TSV files, and Markdown tables. The separator and the header row are detected."""
 
 import csv
 import re
@@ -11,20 +11,20 @@ from pathlib import Path
 from typing import TextIO
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.files import MAX_CELL_CHARACTERS, lines_of
+from gaugeline.core.files import MAX_CELL_CHARACTERS, read_lines
 from gaugeline.lib.tables.cells import split_cell
 from gaugeline.lib.tables.json_files import read_json_lines
 from gaugeline.lib.tables.table import (
-    HEADER_WITHIN,
+    HEADER_SEARCH_ROWS,
     NO_HEADER,
     Cells,
+    ColumnScorer,
     Header,
-    Known,
     Table,
+    build_table,
+    empty_header_error,
     find_header,
     is_empty,
-    no_such_row,
-    table_under,
 )
 
 SEPARATORS = ",\t;|，"
@@ -34,12 +34,14 @@ _OBJECT = re.compile(r'\{ *".*\}\s*')  # a .txt file may hold JSON lines
 _FENCE = re.compile(r"(?:`{3,}|~{3,}) ?\w*[,;\s]*")
 _MARKDOWN_RULE = re.compile(r"(?=.*\|)(?=.*-)[-|: ]+\s*")
 # Put before a cell that would be a formula. The invisible word joiner tells it from an apostrophe that a user typed.
-GUARD = "'\u2060"
+FORMULA_GUARD = "'\u2060"
 
 
-def read_delimited(text: TextIO, path: Path, known: Known, problems: Problems, header_row: int | None = None) -> Table:
+def read_delimited(
+    text: TextIO, path: Path, known: ColumnScorer, problems: Problems, header_row: int | None = None
+) -> Table:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CELL_CHARACTERS))
-    lines = lines_of(text, path)
+    lines = read_lines(text, path)
     top = _top(lines, header_row or 0)
     if path.name.lower().endswith((".txt", ".txt.gz")) and header_row is None and top and _OBJECT.fullmatch(top[0]):
         return read_json_lines(chain(top, lines), path, problems)
@@ -52,7 +54,7 @@ def read_delimited(text: TextIO, path: Path, known: Known, problems: Problems, h
     headers = {each: header for each, rows in tops.items() if (header := find_header(rows, known, header_row))}
     if not headers:
         if header_row:
-            raise no_such_row(header_row, path)
+            raise empty_header_error(header_row, path)
         return Table(iter(()))
     if header_row == NO_HEADER:
         separator = max(headers, key=lambda each: _regularity(tops[each]))
@@ -66,7 +68,7 @@ def read_delimited(text: TextIO, path: Path, known: Known, problems: Problems, h
     rows = _unfenced(rows, notes, opened=bool(fence), width=len(header.cells))
     if separator == "|" and header.line < len(top) and _MARKDOWN_RULE.fullmatch(top[header.line]):
         rows = ((line, [cell.strip() for cell in cells]) for line, cells in rows if line != header.line + 1)
-    return replace(table_under(header, rows, path, problems), notes=notes)
+    return replace(build_table(header, rows, path, problems), notes=notes)
 
 
 def _top(lines: Iterator[str], skipped: int) -> list[str]:
@@ -80,29 +82,29 @@ def _top(lines: Iterator[str], skipped: int) -> list[str]:
 
 def _first_rows(top: list[str], skipped: int, separator: str) -> list[Cells]:
     rows = []
-    with suppress(InputError):  # the reading proper reports it
+    with suppress(InputError):  # it is reported when the whole file is read
         for row in islice(
-            _cells(top[skipped:], separator, Path(), first_line=skipped + 1, strict=False), HEADER_WITHIN
+            _cells(top[skipped:], separator, Path(), first_line=skipped + 1, strict=False), HEADER_SEARCH_ROWS
         ):
             rows.append(row)
     return rows
 
 
 def _names(header: Header, rows: list[Cells]) -> int:
-    """How well a separator fits. With no name to go by, it must also split the first row, or most rows alike."""
+    """Score a separator by the names in its header. With no known name, it must split the first row or most rows."""
     fits = header.known or header.line == rows[0][0] or 2 * _regularity(rows)[0] > len(rows)
     return header.names if fits else 0
 
 
 def _regularity(rows: list[Cells]) -> tuple[int, int]:
-    """How many rows are split into the most usual number of cells, and that number."""
+    """Return how many rows are split into the most common number of cells, and that number."""
     widths = Counter(len(cells) for _, cells in rows if len(cells) > 1)
     return max(((count, width) for width, count in widths.items()), default=(0, 1))
 
 
-def _opening_fence(top: list[str], known: Known) -> int:
-    """The number of the line that opens a Markdown code block around the table, or 0. A chat model writes one."""
-    for number, line in enumerate(top[:HEADER_WITHIN], 1):
+def _opening_fence(top: list[str], known: ColumnScorer) -> int:
+    """Return the number of the line that opens a Markdown code block around the table, as chat models write, or 0."""
+    for number, line in enumerate(top[:HEADER_SEARCH_ROWS], 1):
         if _FENCE.fullmatch(line):
             return number
         if '"' in line or any(known(cell) >= 1 for cell in split_cell(line, SEPARATORS)):
@@ -111,7 +113,7 @@ def _opening_fence(top: list[str], known: Known) -> int:
 
 
 def _unfenced(rows: Iterator[Cells], notes: list[str], *, opened: bool, width: int) -> Iterator[Cells]:
-    """Without the closing fence and what follows it. In a table of one column, a lone fence may be a case."""
+    """Drop the closing fence and what follows it. In a table of one column, a lone fence may be a case."""
     for line, cells in rows:
         is_fence = cells[0].startswith(("```", "~~~")) and _FENCE.fullmatch(cells[0]) and is_empty(cells[1:])
         if not is_fence or not (opened or len(cells) < width):
@@ -126,13 +128,13 @@ def _unfenced(rows: Iterator[Cells], notes: list[str], *, opened: bool, width: i
 def _cells(
     lines: Iterable[str], separator: str, path: Path, *, first_line: int = 1, spaced: bool = False, strict: bool = True
 ) -> Iterator[Cells]:
-    """The rows that are not empty. Strict, because a stray quote would swallow the rows after it."""
+    """Yield the rows that are not empty. Parsing is strict, because a stray quote would swallow the rows after it."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=spaced, strict=strict)
     line = first_line
     try:
         for cells in reader:
             if not is_empty(cells):
-                yield line, [cell.removeprefix(GUARD) for cell in cells]
+                yield line, [cell.removeprefix(FORMULA_GUARD) for cell in cells]
             line = first_line + reader.line_num
     except csv.Error as error:
         where = Location(path, line)

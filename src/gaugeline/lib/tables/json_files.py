@@ -1,4 +1,4 @@
-"""From the values of a JSON or YAML file to rows."""
+"""Reading JSON, JSONL and Inspect's .eval logs, and turning the values of a JSON or YAML file into rows."""
 
 import re
 import zlib
@@ -12,8 +12,9 @@ from zipfile import BadZipFile, ZipFile
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import MAX_CELL_CHARACTERS, MAX_UNPACKED_BYTES
-from gaugeline.core.jsonio import DECODER, Json, checked, json_fault, parse_json
-from gaugeline.lib.tables.table import Known, Line, Row, Table
+from gaugeline.core.jsonio import DECODER, Json, json_error, parse_json, sanitize_parsed
+from gaugeline.core.messages import msg
+from gaugeline.lib.tables.table import ColumnScorer, Line, Row, Table
 
 LIST_NAMES = ("tests", "cases", "data", "items", "examples", "samples", "rows", "records")
 
@@ -33,9 +34,9 @@ def table_of_list(items: Iterable[tuple[Line, Any]], path: Path, problems: Probl
 
 
 def table_of_object(
-    whole: Json, line_of: Callable[[str, int], Line], path: Path, known: Known, problems: Problems
+    whole: Json, line_of: Callable[[str, int], Line], path: Path, known: ColumnScorer, problems: Problems
 ) -> Table:
-    """An object that wraps a list of rows, or is itself the only row."""
+    """Build a table from an object that wraps a list of rows, or that is itself the only row."""
     lists = [key for key, value in whole.items() if isinstance(value, list) and value and isinstance(value[0], dict)]
     named = [key for key in lists if key.lower() in LIST_NAMES]
     if not named and (not lists or any(known(key) >= 1 for key in whole)):
@@ -58,7 +59,7 @@ def read_json_lines(lines: Iterable[str], path: Path, problems: Problems) -> Tab
 
 
 def _line_rows(lines: Iterable[str], path: Path, problems: Problems) -> Iterator[Row]:
-    one_a_line = "A JSONL file has one whole {…} object on each line. Other JSON goes in a .json file."
+    hint = "A JSONL file has one whole {…} object on each line. Other JSON goes in a .json file."
     for number, line in enumerate(lines, 1):
         if not line or line.isspace():
             continue
@@ -66,26 +67,29 @@ def _line_rows(lines: Iterable[str], path: Path, problems: Problems) -> Iterator
             row = parse_json(line)
         except InputError as error:
             if line.strip() in ("[", "{"):
-                raise InputError("the JSON spans lines", where=Location(path, number), hint=one_a_line) from None
+                raise InputError("the JSON spans lines", where=Location(path, number), hint=hint) from None
             problems.add(error, Location(path, number))
             continue
         if isinstance(row, dict):
             yield number, row
         else:
-            problems.add(InputError("the line is not an object", hint=one_a_line), Location(path, number))
+            problems.add(InputError("the line is not an object", hint=hint), Location(path, number))
 
 
 BLOCK = 2**18
 _SPACE = re.compile(r"[\s\ufeff]*")
 
 
-def read_json(text: TextIO, path: Path, known: Known, problems: Problems) -> Table:
-    source = _Source(text, path)
+def read_json(text: TextIO, path: Path, known: ColumnScorer, problems: Problems) -> Table:
+    """Read a .json file. A list is read item by item, so that it can be larger than memory."""
+    source = _JsonStream(text, path)
     if source.peek() == "[":
         return table_of_list(source.items(), path, problems)
     first = [source.value()] if source.peek() else []
     if first and isinstance(first[0][1], dict) and not source.peek():
-        return table_of_object(first[0][1], lambda key, index: f"item {index + 1}", path, known, problems)
+        return table_of_object(
+            first[0][1], lambda key, index: msg("item {number}", number=index + 1), path, known, problems
+        )
 
     def one_after_another() -> Iterator[tuple[int, Any]]:
         yield from first
@@ -95,28 +99,32 @@ def read_json(text: TextIO, path: Path, known: Known, problems: Problems) -> Tab
     return table_of_list(one_after_another(), path, problems)
 
 
-class _Source:
+def _item_number(key: str, index: int) -> Line:
+    return msg("item {number}", number=index + 1)
+
+
+class _JsonStream:
     def __init__(self, text: TextIO, path: Path) -> None:
         self._text, self._path = text, path
-        self._held, self._at, self._line = "", 0, 1
+        self._buffer, self._offset, self._line = "", 0, 1
 
     def peek(self) -> str:
-        """The next character that is no space, or nothing at the end."""
+        """Return the next character that is not a space, or an empty string at the end."""
         while True:
-            if space := _SPACE.match(self._held, self._at):
-                self._move(space.end())
-            if self._at < len(self._held) or not self._more():
-                return self._held[self._at : self._at + 1]
+            if space := _SPACE.match(self._buffer, self._offset):
+                self._advance(space.end())
+            if self._offset < len(self._buffer) or not self._read_more():
+                return self._buffer[self._offset : self._offset + 1]
 
     def items(self) -> Iterator[tuple[int, Any]]:
-        self._at += 1
+        self._offset += 1
         while self.peek() != "]":
             yield self.value()
             if self.peek() == ",":
-                self._at += 1
+                self._offset += 1
             elif self.peek() != "]":
                 raise InputError("not valid JSON: a comma or ] is missing", where=Location(self._path, self._line))
-        self._at += 1
+        self._offset += 1
         if self.peek():
             raise InputError("not valid JSON: text follows the list", where=Location(self._path, self._line))
 
@@ -124,33 +132,33 @@ class _Source:
         line = self._line
         while True:
             try:
-                value, end = DECODER.raw_decode(self._held, self._at)
-                value = checked(value, self._held[self._at : end])
+                value, end = DECODER.raw_decode(self._buffer, self._offset)
+                value = sanitize_parsed(value, self._buffer[self._offset : end])
             except JSONDecodeError as error:
-                cut_short = error.msg.startswith("Unterminated") or error.pos > len(self._held) - 20
-                if cut_short and self._more():
+                cut_short = error.msg.startswith("Unterminated") or error.pos > len(self._buffer) - 20
+                if cut_short and self._read_more():
                     continue
-                self._move(error.pos)
+                self._advance(error.pos)
                 message = f"not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
                 raise InputError(message, where=Location(self._path, self._line)) from None
             except (InputError, ValueError, RecursionError) as error:
-                fault = error if isinstance(error, InputError) else json_fault(error)
-                fault.where = Location(self._path, line)
-                raise fault from None
-            self._move(end)
+                problem = error if isinstance(error, InputError) else json_error(error)
+                problem.where = Location(self._path, line)
+                raise problem from None
+            self._advance(end)
             return line, value
 
-    def _move(self, to: int) -> None:
-        self._line += self._held.count("\n", self._at, to)
-        self._at = to
+    def _advance(self, to: int) -> None:
+        self._line += self._buffer.count("\n", self._offset, to)
+        self._offset = to
 
-    def _more(self) -> bool:
-        size = len(self._held) - self._at
+    def _read_more(self) -> bool:
+        size = len(self._buffer) - self._offset
         if size >= MAX_CELL_CHARACTERS:
             message = f"an object is longer than {MAX_CELL_CHARACTERS:,} characters"
             raise InputError(message, where=Location(self._path, self._line), hint="Save the cases as a bare list.")
         if block := self._text.read(min(max(BLOCK, size), MAX_CELL_CHARACTERS - size)):
-            self._held, self._at = self._held[self._at :] + block.replace("\0", "\ufffd"), 0
+            self._buffer, self._offset = self._buffer[self._offset :] + block.replace("\0", "\ufffd"), 0
         return bool(block)
 
 
@@ -159,6 +167,7 @@ _CONVERT = "Save it as JSON: inspect log convert FILE --to json --output-dir FOL
 
 
 def read_inspect_log(file: BinaryIO, path: Path) -> Table:
+    """Read an Inspect log, which is a ZIP archive with a JSON file for each sample."""
     with _log_errors(Location(path)):
         archive = ZipFile(file)
     # A sample that was written again is in the archive twice, and the later one counts.

@@ -1,4 +1,4 @@
-"""The number format of each cell of an Excel workbook."""
+"""Excel's number formats: which one each cell has, and the text that a spreadsheet shows for a value in it."""
 
 import re
 from datetime import date, datetime, time, timedelta
@@ -50,6 +50,8 @@ Formats = dict[tuple[int, int], str]  # by row and column, counted from 0
 
 
 class XlsFormats:
+    """The number formats of a .xls workbook."""
+
     def __init__(self, file: BinaryIO) -> None:
         import xlrd
 
@@ -75,6 +77,8 @@ class XlsFormats:
 
 
 class XlsxFormats:
+    """The number formats of a .xlsx workbook."""
+
     def __init__(self, archive: ZipFile, path: Path) -> None:
         self._archive, self._path = archive, path
         if sum(part.file_size for part in archive.infolist() if part.filename in _READ_WHOLE) > MAX_STYLE_BYTES:
@@ -95,7 +99,7 @@ class XlsxFormats:
         return target[1:] if target.startswith("/") else f"xl/{target}"
 
     def of_sheet(self, name: str) -> Formats:
-        """Also refuses a sheet too wide and tall to load, before Calamine sets memory aside for it."""
+        """Return a sheet's formats. A sheet too large to load is refused before Calamine allocates memory for it."""
         own = {e.get("numFmtId"): e.get("formatCode", "") for e in self._elements("styles.xml", "numFmts/numFmt")}
         numbers = [style.get("numFmtId", "0") for style in self._elements("styles.xml", "cellXfs/xf")]
         codes = {str(style): own.get(number) or BUILT_IN.get(number) for style, number in enumerate(numbers)}
@@ -146,7 +150,7 @@ EXACT_DIGITS = 15
 _TOKEN = re.compile(
     r'"[^"]*"|\[[^\]]*\]|[\\_*].|am/pm|上午/下午|general|a/p|y+|m+|d+|h+|s+|e[+-](?=[0#?])|e+|.', re.IGNORECASE
 )
-_PLACES = ("0", "#", "?")
+_DIGIT_TOKENS = ("0", "#", "?")
 _HALVES_OF_A_DAY = {"am/pm", "a/p", "上午/下午"}
 _ENGLISH = re.compile(r"0*[0-9a-f]{1,2}09|en(-\w+)?")  # Windows' number for a locale, or its tag
 _MAINLAND_CHINA = re.compile(r"0*804|zh-cn")
@@ -154,21 +158,23 @@ _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 
 
 def format_cell(value: object, code: str = "", epoch: datetime = datetime(1899, 12, 30)) -> str:
+    """Return the text that a spreadsheet shows for a value with the number format `code`."""
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, int | float):
         if 0 <= value < 2_900_000 and _is_a_date(code):
-            return _moment(epoch + timedelta(seconds=round(value * 86_400)), code)
-        return _number(value, code)
+            return _format_date(epoch + timedelta(seconds=round(value * 86_400)), code)
+        return _format_number(value, code)
     if isinstance(value, timedelta):
         minutes, seconds = divmod(round(value.total_seconds()), 60)
         return f"{minutes // 60}:{minutes % 60:02}" + ("" if code.lower().endswith("h]:mm") else f":{seconds:02}")
     if isinstance(value, date | time):
-        return _moment(value, code)
+        return _format_date(value, code)
     return str(getattr(value, "value", value))  # an error, such as #N/A
 
 
 def check_exact(number: float) -> None:
+    """Refuse a number that has too many digits for a spreadsheet to have kept them all."""
     if abs(number) >= 10**EXACT_DIGITS:
         message = f"the number {number:.15g} has more than {EXACT_DIGITS} digits, so the spreadsheet has rounded it"
         raise InputError(message, hint="Format the column as text, and fill it again from where the numbers came from.")
@@ -176,7 +182,7 @@ def check_exact(number: float) -> None:
 
 @lru_cache(256)
 def _sections(code: str) -> list[list[str]]:
-    """The tokens for positive numbers, negative numbers and zero."""
+    """Split a format into its tokens for positive numbers, negative numbers and zero."""
     sections: list[list[str]] = [[]]
     for token in _TOKEN.findall(code):
         if token == ";":
@@ -189,13 +195,13 @@ def _sections(code: str) -> list[list[str]]:
 @lru_cache(256)
 def _is_a_date(code: str) -> bool:
     tokens = [token.lower() for token in _sections(code)[0]]
-    only_a_year = {"e", "ee"}.intersection(tokens) and set(_PLACES).isdisjoint(tokens)
+    only_a_year = {"e", "ee"}.intersection(tokens) and set(_DIGIT_TOKENS).isdisjoint(tokens)
     return bool(only_a_year) or any(token[0] in "ymdh" for token in tokens)
 
 
 @lru_cache(256)
 def _is_regional(code: str) -> bool:
-    """Whether a date's text depends on the reader's computer, or on a language or calendar that is not known here."""
+    """Return whether a date's text depends on the reader's computer, or on an unsupported language or calendar."""
     tokens = [token.lower() for token in _sections(code)[0]]
     locale = re.search(r"\[\$[^\]-]*-([^\]]+)\]", code.lower())
     if locale and not _ENGLISH.fullmatch(locale[1]):
@@ -213,13 +219,13 @@ def _literal(token: str) -> str:
     return "" if token[0] in "[_*" else token.strip('"') if token[0] == '"' else token.removeprefix("\\")
 
 
-def _number(value: float, code: str) -> str:
+def _format_number(value: float, code: str) -> str:
     check_exact(value)
     exact = Decimal(f"{value:.15g}")
     sections = _sections(code)
     chosen = 1 if value < 0 and len(sections) > 1 else 2 if value == 0 and len(sections) > 2 else 0
     tokens = sections[chosen]
-    places = [at for at, token in enumerate(tokens) if token in _PLACES]
+    places = [at for at, token in enumerate(tokens) if token in _DIGIT_TOKENS]
     if any(token.lower() == "general" for token in tokens):  # perhaps with a unit, as in General"元"
         digits = f"{abs(exact) if chosen else exact:f}"
         return "".join(digits if token.lower() == "general" else _literal(token) for token in tokens).strip()
@@ -229,7 +235,7 @@ def _number(value: float, code: str) -> str:
     first = places[0] - (places[0] > 0 and tokens[places[0] - 1] == ".")
     body = tokens[first : places[-1] + 1]
     point = body.index(".") if "." in body else len(body)
-    whole, decimals = body[:point], [token for token in body[point:] if token in _PLACES]
+    whole, decimals = body[:point], [token for token in body[point:] if token in _DIGIT_TOKENS]
     rounded = _ROUNDING.quantize(abs(exact) * 100 ** tokens.count("%"), Decimal(1).scaleb(-len(decimals)))
     digits, _, fraction = f"{rounded:f}".partition(".")
     digits = digits.lstrip("0").zfill(whole.count("0"))
@@ -240,7 +246,7 @@ def _number(value: float, code: str) -> str:
         filled = ""
         for token in reversed(whole):
             digits, filled = (
-                (digits[:-1], digits[-1:] + filled) if token in _PLACES else (digits, _literal(token) + filled)
+                (digits[:-1], digits[-1:] + filled) if token in _DIGIT_TOKENS else (digits, _literal(token) + filled)
             )
         digits += filled
     before, after = ("".join(map(_literal, part)) for part in (tokens[:first], tokens[places[-1] + 1 :]))
@@ -248,7 +254,7 @@ def _number(value: float, code: str) -> str:
     return f"{sign}{before}{digits}{'.' if fraction else ''}{fraction}{after}".strip()
 
 
-def _moment(value: date | time, code: str) -> str:
+def _format_date(value: date | time, code: str) -> str:
     tokens = _sections(code)[0]
     if not tokens or _is_regional(code):
         return str(value)

@@ -1,4 +1,4 @@
-"""Parquet, through the optional pyarrow."""
+"""Reading and writing Parquet files, through the optional pyarrow."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import MAX_FILE_BYTES
-from gaugeline.core.jsonio import cleaned
+from gaugeline.core.jsonio import sanitize
 from gaugeline.lib.tables.cells import to_json_value
 from gaugeline.lib.tables.table import Cell, Row, Table, check_names
 
@@ -27,13 +27,13 @@ def read_parquet(file: BinaryIO, path: Path) -> Table:
     arrow = _pyarrow()
 
     @contextmanager
-    def faults() -> Iterator[None]:
+    def read_errors() -> Iterator[None]:
         try:
             yield
         except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
             raise InputError(f"cannot read it as Parquet: {error}", where=Location(path)) from None
 
-    with faults():
+    with read_errors():
         source = arrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
         about, schema = source.metadata, source.schema_arrow
         size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
@@ -45,11 +45,11 @@ def read_parquet(file: BinaryIO, path: Path) -> Table:
     def values(column: Any) -> list[Any]:
         if arrow.types.is_float32(column.type):  # or 0.1 would be 0.10000000149
             column = column.cast("string").cast("float64")
-        return [cleaned(to_json_value(value)) for value in column.to_pylist()]
+        return [sanitize(to_json_value(value)) for value in column.to_pylist()]
 
     def rows() -> Iterator[Row]:
         number = 0
-        with faults():
+        with read_errors():
             batch_rows = max(1, min(1_000, BATCH_BYTES * about.num_rows // (size or 1)))
             for batch in source.iter_batches(batch_rows, use_threads=False):
                 for row in zip(*(values(batch[name]) for name in names), strict=True):
@@ -60,7 +60,7 @@ def read_parquet(file: BinaryIO, path: Path) -> Table:
 
 
 def write_parquet(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    """Every column is text."""
+    """Write a table in which every column is text."""
     arrow = _pyarrow()
     schema = arrow.schema([(name, arrow.string()) for name in header])
     with arrow.parquet.ParquetWriter(path, schema) as writer:

@@ -1,4 +1,4 @@
-"""Opens a user's file with the reader for its kind."""
+"""Opening a user's file as a table, with the reader for its format."""
 
 import shutil
 from collections.abc import Iterator
@@ -8,21 +8,21 @@ from tempfile import TemporaryFile
 from typing import BinaryIO, TextIO
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.files import MAX_UNPACKED_BYTES, lines_of, open_bytes, open_text, unzipped
+from gaugeline.core.files import MAX_UNPACKED_BYTES, open_bytes, open_gzip, open_text, read_lines
 from gaugeline.lib.tables.delimited import read_delimited
 from gaugeline.lib.tables.json_files import read_inspect_log, read_json, read_json_lines
 from gaugeline.lib.tables.parquet import read_parquet
-from gaugeline.lib.tables.table import MAX_HEADER_ROW, Known, Table
+from gaugeline.lib.tables.table import MAX_HEADER_ROW, ColumnScorer, Table
 
 DELIMITED = (".csv", ".tsv", ".txt")
 TEXT_SUFFIXES = (".jsonl", ".ndjson", *DELIMITED, ".json", ".yaml", ".yml")
 WORKBOOKS = (".xlsx", ".xlsm", ".xls", ".ods")
 SUFFIXES = (*TEXT_SUFFIXES, *WORKBOOKS, ".parquet", ".eval")
-GRIDS = (*DELIMITED, *WORKBOOKS)  # which have a header row
+GRID_SUFFIXES = (*DELIMITED, *WORKBOOKS)  # which have a header row
 
 
-def kind_of(path: Path) -> str:
-    """The ending that says how to read the file, which comes before any .gz."""
+def format_suffix(path: Path) -> str:
+    """Return the suffix that names a file's format, which comes before any .gz."""
     return Path(path.name.lower().removesuffix(".gz")).suffix
 
 
@@ -32,12 +32,13 @@ def plain_stem(path: Path) -> str:
 
 @contextmanager
 def open_content(path: Path) -> Iterator[BinaryIO]:
+    """Open a file for reading bytes, and unzip it if its name ends in .gz."""
     with open_bytes(path) as file:
         if path.suffix.lower() != ".gz":
             yield file
             return
-        plain = unzipped(file, path, MAX_UNPACKED_BYTES)
-        if kind_of(path) in TEXT_SUFFIXES:
+        plain = open_gzip(file, path, MAX_UNPACKED_BYTES)
+        if format_suffix(path) in TEXT_SUFFIXES:
             yield plain
             return
         with TemporaryFile() as copy:  # the other readers seek, and each seek back would unzip the file again
@@ -48,19 +49,20 @@ def open_content(path: Path) -> Iterator[BinaryIO]:
 
 @contextmanager
 def open_table(
-    path: Path, known: Known, problems: Problems, *, sheet: str | None = None, header_row: int | None = None
+    path: Path, known: ColumnScorer, problems: Problems, *, sheet: str | None = None, header_row: int | None = None
 ) -> Iterator[Table]:
-    """`known` tells the header from a title above it, unless `header_row` gives its number, or 0 for no header.
+    """Open a file of any supported format as a table.
 
-    A bad row goes to `problems` and is left out. A fault that hides the rest of the file raises InputError.
+    `known` tells the header from a title above it, unless `header_row` gives its number, or 0 for no header. A bad row
+    goes to `problems` and is left out. An error that makes the rest of the file unreadable raises InputError.
     """
-    kind = kind_of(path)
+    kind = format_suffix(path)
     if kind not in SUFFIXES:
         hint = f"Save it as one of: {', '.join(SUFFIXES)}. Any of them may be zipped as .gz."
         raise InputError("cannot read this kind of file", where=Location(path), hint=hint)
     if sheet is not None and kind not in WORKBOOKS:
         raise InputError("only a workbook has sheets", where=Location(path), hint="Remove `sheet`.")
-    if header_row is not None and kind not in GRIDS:
+    if header_row is not None and kind not in GRID_SUFFIXES:
         message = "only a CSV file or a workbook has a header row"
         raise InputError(message, where=Location(path), hint="Remove `header_row`.")
     if header_row is not None and not 0 <= header_row <= MAX_HEADER_ROW:
@@ -80,7 +82,7 @@ def open_table(
 
 
 def read_text_table(
-    text: TextIO, kind: str, path: Path, known: Known, problems: Problems, header_row: int | None = None
+    text: TextIO, kind: str, path: Path, known: ColumnScorer, problems: Problems, header_row: int | None = None
 ) -> Table:
     """Read an open text file in the format that `kind`, one of TEXT_SUFFIXES, stands for."""
     if kind in DELIMITED:
@@ -91,7 +93,7 @@ def read_text_table(
         return read_yaml(text, path, known, problems)
     if kind == ".json":
         return read_json(text, path, known, problems)
-    return read_json_lines(lines_of(text, path), path, problems)
+    return read_json_lines(read_lines(text, path), path, problems)
 
 
 def sheet_names(path: Path) -> list[str]:

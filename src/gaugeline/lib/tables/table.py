@@ -1,4 +1,4 @@
-"""What every reader gives, and the limits that all of them keep."""
+"""The table that every reader returns, and how the header is found in a grid of cells."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -14,10 +14,10 @@ MAX_COLUMNS = 1_000
 MAX_HEADER_ROW = 1_000
 
 Cell = str | int | float | None  # as a writer takes it
-Line = int | str  # or a place in words, such as "item 3"
+Line = int | str  # or a position in words, such as "item 3"
 Row = tuple[Line, Json]  # the line on which it starts, and its values by column
-Known = Callable[[str], float]  # how strongly the caller expects a column of this name: 1 if it knows the name
-FAINTLY = 0.25 / MAX_COLUMNS  # such names only break ties: a whole row of them weighs less than one known name
+ColumnScorer = Callable[[str], float]  # how strongly the caller expects a column name: 1 for a known one
+TIE_BREAK_SCORE = 0.25 / MAX_COLUMNS  # a whole row of such names scores less than one known name
 NO_HEADER = 0  # as the header's row
 
 
@@ -39,8 +39,8 @@ def check_extent(cells: int, where: Location) -> None:
         raise InputError(f"the sheet spans more than {MAX_SHEET_CELLS:,} cells", where=where, hint=hint)
 
 
-HEADER_WITHIN = 30  # rows that are not empty
-SENTENCE = 15  # bytes, at least
+HEADER_SEARCH_ROWS = 30  # rows that are not empty
+MIN_SENTENCE_BYTES = 15  # of a cell that is too long to be a heading
 
 Cells = tuple[int, list[str]]  # with the line on which they start
 
@@ -60,8 +60,8 @@ def is_empty(cells: Sequence[str]) -> bool:
     return not "".join(cells).strip()
 
 
-def find_header(top: Sequence[Cells], known: Known, header_row: int | None = None) -> Header | None:
-    """`top` has the first rows that are not empty, from `header_row` on if that is given."""
+def find_header(top: Sequence[Cells], known: ColumnScorer, header_row: int | None = None) -> Header | None:
+    """Choose the header among `top`, the first rows that are not empty, starting at `header_row` if it is given."""
     rows = [Header(line, _trimmed(cells), sum(map(known, cells[:MAX_COLUMNS]))) for line, cells in top]
     if not rows:
         return None
@@ -72,7 +72,7 @@ def find_header(top: Sequence[Cells], known: Known, header_row: int | None = Non
         # Its sheet and its separator are preferred to any other that has no known name.
         return Header(rows[0].line, [f"column_{number + 1}" for number in range(width)], 0.5, numbered=True)
     header = max(_candidates(rows), key=lambda row: (row.known, row.names > 1))
-    if not header.known:  # with no name to go by, a title is what leaves cells empty
+    if not header.known:  # with no known name, a title is recognized by its empty cells
         fullest = max(row.names for row in rows)
         return next(row for row in rows if row.names == fullest or _filled(["index", *row.cells[1:]]) == fullest > 2)
     below = next((row for row in rows if row.line > header.line), None)
@@ -80,7 +80,10 @@ def find_header(top: Sequence[Cells], known: Known, header_row: int | None = Non
 
 
 def _candidates(rows: Iterable[Header]) -> Iterator[Header]:
-    """A title is narrower or emptier than its table. So a cell of data that reads "question" does not make a header."""
+    """Yield the rows that could be the header.
+
+    A title is narrower or emptier than its table, so a data cell that reads "question" does not make its row a header.
+    """
     widest = fullest = 0
     for row in rows:
         if len(row.cells) > widest or row.names > fullest or row.known > 1:
@@ -88,15 +91,15 @@ def _candidates(rows: Iterable[Header]) -> Iterator[Header]:
         widest, fullest = max(widest, len(row.cells)), max(fullest, row.names, _filled(["index", *row.cells[1:]]))
 
 
-def _continues(header: Header, below: Header, known: Known) -> bool:
-    """Whether it is the second row of a grouped header, in which the merged cells of the first count again."""
+def _continues(header: Header, below: Header, known: ColumnScorer) -> bool:
+    """Return whether `below` is the second row of a grouped header, which repeats the merged cells of the first."""
     expected = [(at, cell) for at, cell in enumerate(header.cells) if known(cell) >= 1]
     repeats = bool(expected) and all(below.cells[at : at + 1] == [cell] for at, cell in expected)
     return repeats and below.names > header.names
 
 
-def _is_a_quiz(rows: Sequence[Header], known: Known) -> bool:
-    """Whether every row, even the first, is a question, some options and the letter of one, as in MMLU."""
+def _is_a_quiz(rows: Sequence[Header], known: ColumnScorer) -> bool:
+    """Return whether every row, even the first, is a question, its options and the letter of one, as in MMLU."""
     first = rows[0].cells
     letters = list("ABCDEFGHIJ"[: max(len(first) - 2, 0)])
     whole = rows[: max(2, len(rows) - 1)]  # the last of a file's first rows may have been cut short
@@ -105,13 +108,13 @@ def _is_a_quiz(rows: Sequence[Header], known: Known) -> bool:
 
 
 def _is_bare_pairs(rows: Sequence[Header]) -> bool:
-    """Whether every row, even the first, is a whole sentence and one more cell. No heading is as long."""
+    """Return whether every row, even the first, is a sentence too long for a heading, and one more cell."""
     return (
         len(rows) > 2
         and not rows[0].known
         and all(
             len(row.cells) == 2
-            and len(row.cells[0].encode(errors="replace")) >= SENTENCE
+            and len(row.cells[0].encode(errors="replace")) >= MIN_SENTENCE_BYTES
             and row.cells[0].rstrip().endswith(tuple("?？.。"))
             for row in rows[:3]
         )
@@ -126,7 +129,7 @@ def _filled(cells: Iterable[str]) -> int:
     return sum(1 for cell in cells if cell.strip())
 
 
-def no_such_row(header_row: int, path: Path) -> InputError:
+def empty_header_error(header_row: int, path: Path) -> InputError:
     hint = "Give the number of the row that names the columns, counted from 1."
     return InputError(f"row {header_row} is empty, and a header needs names", where=Location(path), hint=hint)
 
@@ -139,8 +142,8 @@ def check_names(names: Sequence[str], where: Location) -> None:
             raise InputError(f"{count} columns are called {name!r}", where=where, hint="Give each its own name.")
 
 
-def table_under(header: Header, rows: Iterator[Cells], path: Path, problems: Problems) -> Table:
-    """`rows` start at the header's line. A column with no name is called by its number."""
+def build_table(header: Header, rows: Iterator[Cells], path: Path, problems: Problems) -> Table:
+    """Build a table from `rows`, which start at the header's line. A column with no name is named by its number."""
     heading = header.cells if header.numbered else next(rows, (0, []))[1][: len(header.cells)]
     names = [cell.strip() or f"column_{number}" for number, cell in enumerate(heading, 1)]
     check_names(names, Location(path, header.line))

@@ -1,4 +1,4 @@
-"""What the sheets of every kind of workbook share."""
+"""Reading Excel and OpenDocument workbooks: the text that their cells show, and the sheet that has the table."""
 
 import zlib
 from collections import defaultdict
@@ -19,21 +19,21 @@ from gaugeline.core.files import MAX_UNPACKED_BYTES
 from gaugeline.core.jsonio import parse_json, storable
 from gaugeline.lib.tables.number_formats import UNCALCULATED, XlsFormats, XlsxFormats, check_exact, format_cell
 from gaugeline.lib.tables.table import (
-    HEADER_WITHIN,
+    HEADER_SEARCH_ROWS,
     MAX_COLUMNS,
     Cells,
+    ColumnScorer,
     Header,
-    Known,
     Table,
+    build_table,
     check_extent,
+    empty_header_error,
     find_header,
     is_empty,
-    no_such_row,
-    table_under,
 )
 from gaugeline.lib.tables.writing import CONTINUED, CONTINUED_SHEET
 
-# A row's number and what its cells show. A fault stands in its cell, as it counts only if the cell is in the table.
+# A row's number and what its cells show. An error stays in its cell, since it matters only inside the table.
 SheetRow = tuple[int, list[str | InputError]]
 
 
@@ -49,10 +49,10 @@ class Merge(NamedTuple):
     column: int  # the leftmost, counted from 0
 
 
-def filled_down(rows: Iterable[SheetRow], merges: list[Merge]) -> Iterator[SheetRow]:
-    """The rows that are not empty, with a merged cell's value in each row that it spans.
+def _fill_merged_cells(rows: Iterable[SheetRow], merges: list[Merge]) -> Iterator[SheetRow]:
+    """Yield the rows that are not empty, with a merged cell's value in each row that it spans.
 
-    `merges` is emptied as they come, so a reader may add to it along the way.
+    `merges` is consumed as the rows come, so a reader may add to it along the way.
     """
     starting: dict[int, list[Merge]] = defaultdict(list)
     spanning: dict[int, tuple[int, str | InputError]] = {}
@@ -73,6 +73,8 @@ def filled_down(rows: Iterable[SheetRow], merges: list[Merge]) -> Iterator[Sheet
 
 
 class Excel:
+    """A .xls or .xlsx workbook. Calamine gives its values, and knows nothing of their number formats."""
+
     def __init__(self, file: BinaryIO, archive: ZipFile | None, path: Path) -> None:
         checked = XlsxFormats(archive, path) if archive else None  # before Calamine reads too much
         file.seek(0)
@@ -108,7 +110,7 @@ class Excel:
                 padded = [""] * (width - len(values)) + values
                 yield row + 1, [text(value, row, column) for column, value in enumerate(padded)]
 
-        yield from filled_down(rows(), merges)
+        yield from _fill_merged_cells(rows(), merges)
 
 
 OFFICE, STYLE, TABLE, TEXT = (
@@ -118,6 +120,8 @@ MAX_SPACES = 1_000  # in a row
 
 
 class OpenDocument:
+    """A .ods workbook. The file has the text that each cell shows, and its merges; Calamine gives neither."""
+
     def __init__(self, archive: ZipFile, path: Path) -> None:
         self._archive, self._path = archive, path
         self.sheets: dict[str, bool] = {}
@@ -130,7 +134,7 @@ class OpenDocument:
 
     def rows(self, name: str) -> Iterator[SheetRow]:
         merges: list[Merge] = []
-        return filled_down(self._rows(name, merges), merges)
+        return _fill_merged_cells(self._rows(name, merges), merges)
 
     def _events(self) -> Iterator[tuple[str, Element]]:
         with self._archive.open("content.xml") as content:
@@ -185,7 +189,7 @@ def _ods_text(element: Element) -> str:
     return own + "".join(_ods_text(child) + (child.tail or "") for child in element)
 
 
-_DAMAGE = (
+_CORRUPTION_ERRORS = (
     CalamineError,
     BadZipFile,
     zlib.error,
@@ -198,24 +202,24 @@ _DAMAGE = (
 )
 
 
-class _Found(NamedTuple):
+class _SheetTable(NamedTuple):
     sheet: str
     header: Header
     rows: Iterator[SheetRow]  # from the header on
 
 
 def read_workbook(
-    file: BinaryIO, path: Path, known: Known, problems: Problems, sheet: str | None, header_row: int | None
+    file: BinaryIO, path: Path, known: ColumnScorer, problems: Problems, sheet: str | None, header_row: int | None
 ) -> Table:
     with _workbook_errors(path):
         book = _open(file, path)
-        name = _named(book, sheet, path) if sheet else _only_table(book, path, known, header_row)
-        found = None if name is None else _find(book, name, known, header_row)
+        name = _sheet_named(book, sheet, path) if sheet else _choose_sheet(book, path, known, header_row)
+        found = None if name is None else _find_table(book, name, known, header_row)
     if found is None:
         if header_row:
-            raise no_such_row(header_row, path)
+            raise empty_header_error(header_row, path)
         return Table(iter(()))
-    return table_under(found.header, _table_rows(found, book, path, problems), path, problems)
+    return build_table(found.header, _table_rows(found, book, path, problems), path, problems)
 
 
 def read_sheet_names(file: BinaryIO, path: Path) -> list[str]:
@@ -233,7 +237,7 @@ def _workbook_errors(path: Path) -> Iterator[None]:
         yield
     except PasswordError:
         raise InputError("the workbook has a password", where=Location(path), hint="Save it without one.") from None
-    except _DAMAGE:
+    except _CORRUPTION_ERRORS:
         hint = "Open it in a spreadsheet program, and save it as .xlsx."
         raise InputError("the file is damaged, or is not a workbook", where=Location(path), hint=hint) from None
 
@@ -248,43 +252,43 @@ def _open(file: BinaryIO, path: Path) -> Book:
     return OpenDocument(archive, path) if "content.xml" in archive.namelist() else Excel(file, archive, path)
 
 
-def _named(book: Book, wanted: str, path: Path) -> str:
+def _sheet_named(book: Book, wanted: str, path: Path) -> str:
     alike = [name for name in book.sheets if name.strip().casefold() == wanted.strip().casefold()]
     if not alike:
         raise InputError(f"there is no sheet {wanted!r}", where=Location(path), hint=suggest(wanted, book.sheets))
     return wanted if wanted in alike else alike[0]
 
 
-def _only_table(book: Book, path: Path, known: Known, header_row: int | None) -> str | None:
-    """Hidden sheets do not count, nor do those with no expected column if another has one."""
+def _choose_sheet(book: Book, path: Path, known: ColumnScorer, header_row: int | None) -> str | None:
+    """Return the one sheet that has the table, ignoring hidden ones and preferring those with a known column."""
     names = _visible(book)
     if len(names) == 1:
         return names[0]
     # Only the headers are kept, so that one sheet at a time is in memory.
-    headers = {name: found.header for name in names if (found := _find(book, name, known, header_row))}
-    holding = [name for name, header in headers.items() if header.known >= 1]
-    holding = holding or [name for name, header in headers.items() if header.known] or list(headers)
-    if len(holding) > 1:
-        message = f"several sheets could hold the table: {', '.join(map(repr, holding))}"
-        hint = f"Say which: `--sheet {holding[0]}`, or in a suite `sheet: {holding[0]}`."
+    headers = {name: found.header for name in names if (found := _find_table(book, name, known, header_row))}
+    candidates = [name for name, header in headers.items() if header.known >= 1]
+    candidates = candidates or [name for name, header in headers.items() if header.known] or list(headers)
+    if len(candidates) > 1:
+        message = f"several sheets could hold the table: {', '.join(map(repr, candidates))}"
+        hint = f"Say which: `--sheet {candidates[0]}`, or in a suite `sheet: {candidates[0]}`."
         raise InputError(message, where=Location(path), hint=hint)
-    return holding[0] if holding else None
+    return candidates[0] if candidates else None
 
 
-def _find(book: Book, sheet: str, known: Known, header_row: int | None) -> _Found | None:
-    """None if no row follows a header."""
+def _find_table(book: Book, sheet: str, known: ColumnScorer, header_row: int | None) -> _SheetTable | None:
+    """Return a sheet's header and rows, or None if no row follows a header."""
     rows = (row for row in book.rows(sheet) if row[0] >= (header_row or 0))
-    top = list(islice(rows, HEADER_WITHIN + 1))
+    top = list(islice(rows, HEADER_SEARCH_ROWS + 1))
     texts = [(line, [storable(cell) if isinstance(cell, str) else "#" for cell in cells]) for line, cells in top]
-    header = find_header(texts[:HEADER_WITHIN], known, header_row)
+    header = find_header(texts[:HEADER_SEARCH_ROWS], known, header_row)
     if header is None or (header.line == top[-1][0] and not (header.numbered or header_row)):
         return None
-    return _Found(sheet, header, chain((row for row in top if row[0] >= header.line), rows))
+    return _SheetTable(sheet, header, chain((row for row in top if row[0] >= header.line), rows))
 
 
-def _table_rows(found: _Found, book: Book, path: Path, problems: Problems) -> Iterator[Cells]:
+def _table_rows(found: _SheetTable, book: Book, path: Path, problems: Problems) -> Iterator[Cells]:
     with _workbook_errors(path):
-        rests = _rests(book.rows(CONTINUED_SHEET) if CONTINUED_SHEET in book.sheets else ())
+        rests = _continuations(book.rows(CONTINUED_SHEET) if CONTINUED_SHEET in book.sheets else ())
         for line, cells in found.rows:
             texts = []
             for column, cell in enumerate(cells):
@@ -299,7 +303,8 @@ def _table_rows(found: _Found, book: Book, path: Path, problems: Problems) -> It
                 yield line, texts
 
 
-def _rests(rows: Iterable[SheetRow]) -> dict[str, list[str]]:
+def _continuations(rows: Iterable[SheetRow]) -> dict[str, list[str]]:
+    """Return the pieces of the cells that `write_xlsx` continued on another sheet, by number."""
     rests = defaultdict(list)
     for _, (number, piece, *_) in rows:
         rests[str(number)].append(str(parse_json(str(piece))))

@@ -1,4 +1,4 @@
-"""Writes tables, in which text stays text."""
+"""Writing tables as CSV, TSV, Excel or Parquet files, in which text stays text."""
 
 import csv
 import math
@@ -11,20 +11,20 @@ from tempfile import TemporaryDirectory
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import dumps
-from gaugeline.lib.tables.delimited import GUARD
+from gaugeline.lib.tables.delimited import FORMULA_GUARD
 from gaugeline.lib.tables.parquet import write_parquet
 from gaugeline.lib.tables.table import Cell
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
 
-FORMULA = re.compile(rf"(?!-[0-9]+(\.[0-9]+)?\Z)\s*[=+\-@＝＋－＠]|[\t\r]|{GUARD}")
+FORMULA = re.compile(rf"(?!-[0-9]+(\.[0-9]+)?\Z)\s*[=+\-@＝＋－＠]|[\t\r]|{FORMULA_GUARD}")
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
-    """By the name's ending, row by row. No cell becomes a formula, and none is cut."""
+    """Write a table in the format that the path's suffix names. No cell becomes a formula, and none is cut short."""
     suffix = path.suffix.lower()
     check_suffix(path, TABLE_SUFFIXES)
-    with replacing(path) as draft:
+    with atomic_write(path) as draft:
         if suffix == ".xlsx":
             write_xlsx(draft, header, rows)
         elif suffix == ".parquet":
@@ -32,7 +32,7 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]
         else:
             with draft.open("w", encoding="utf-8-sig", newline="") as file:  # Excel needs the byte order mark
                 writer = csv.writer(file, delimiter="\t" if suffix == ".tsv" else ",")
-                writer.writerows(map(_guarded, row) for row in chain([header], rows))
+                writer.writerows(map(_escape_formula, row) for row in chain([header], rows))
 
 
 def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
@@ -41,13 +41,13 @@ def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
         raise InputError("cannot write this kind of file", where=Location(path), hint=hint)
 
 
-def _guarded(cell: Cell) -> Cell:
-    return GUARD + cell if isinstance(cell, str) and FORMULA.match(cell) else cell
+def _escape_formula(cell: Cell) -> Cell:
+    return FORMULA_GUARD + cell if isinstance(cell, str) and FORMULA.match(cell) else cell
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """A draft to write, which takes the place of `path` only when it is whole."""
+def atomic_write(path: Path) -> Iterator[Path]:
+    """Yield a temporary path to write, which replaces `path` only if the block succeeds."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with TemporaryDirectory(prefix=".gaugeline-", dir=path.parent) as folder:
@@ -69,6 +69,7 @@ _FRAGILE = re.compile(r"\A<r>.*</r>\Z|_x[0-9A-Fa-f]{4}|[\ufffe\uffff]", re.DOTAL
 
 
 def write_xlsx(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]) -> None:
+    """Write a workbook. Text that does not fit into a cell is continued on a second sheet."""
     from xlsxwriter import Workbook
 
     with Workbook(path, {"constant_memory": True, "tmpdir": path.parent, "use_zip64": True}) as book:
@@ -87,7 +88,7 @@ def write_xlsx(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]
             head = re.split("(?<=_)(?=x)|[\ufffe\uffff]", text[:PIECE], maxsplit=1)[0]
             number = next(numbers)
             for start in range(len(head), len(text) + 1, PIECE // 4):
-                row = _checked(next(rows_used))
+                row = _check_row(next(rows_used))
                 more.write_string(row, 0, str(number))
                 more.write_string(row, 1, _escaped(text[start : start + PIECE // 4]))
             return f"{head}… [continued: {number}]"
@@ -95,7 +96,7 @@ def write_xlsx(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]
         for column, name in enumerate(header):
             sheet.write_string(0, column, fitted(name), bold)
         for row, cells in enumerate(rows, 1):
-            _checked(row)
+            _check_row(row)
             for column, cell in enumerate(cells):
                 if isinstance(cell, int | float) and abs(cell) < 10**15 and math.isfinite(cell):
                     sheet.write_number(row, column, cell, general)
@@ -104,11 +105,11 @@ def write_xlsx(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]]
 
 
 def _escaped(piece: str) -> str:
-    """As a JSON string."""
+    """Return a piece of a cell as a JSON string that Excel will not change."""
     return re.sub("_(?=x)|[\ufffe\uffff]", lambda match: f"\\u{ord(match[0]):04x}", dumps(piece))
 
 
-def _checked(row: int) -> int:
+def _check_row(row: int) -> int:
     if row >= MAX_ROWS:
         raise InputError(f"a sheet cannot have more than {MAX_ROWS:,} rows", hint="Write a .csv file instead.")
     return row

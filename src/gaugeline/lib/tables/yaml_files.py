@@ -1,4 +1,4 @@
-"""YAML. A list is read item by item, and a value is a number or truth value only if JSON would spell it so."""
+"""Reading and writing YAML. A list is read item by item, and a value is typed only if JSON would write it so."""
 
 import re
 from collections.abc import Iterator
@@ -13,10 +13,10 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.nodes import MappingNode, Node, ScalarNode, SequenceNode
 
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.jsonio import MAX_NESTING, Json, cleaned, parse_json, write_json
-from gaugeline.core.yaml_file import MAX_VALUES, KeyPath, PlainYaml, yaml_errors
+from gaugeline.core.jsonio import MAX_NESTING, Json, parse_json, sanitize, write_json
+from gaugeline.core.yaml_file import MAX_VALUES, KeyPath, NodeConverter, yaml_errors
 from gaugeline.lib.tables.json_files import table_of_list, table_of_object
-from gaugeline.lib.tables.table import Known, Table
+from gaugeline.lib.tables.table import ColumnScorer, Table
 
 MAX_WHOLE_BYTES = 10_000_000  # of a file that is not a list, and so is held in memory
 
@@ -24,10 +24,10 @@ _AS_IN_JSON = re.compile(r"true|false|(0|-?[1-9][0-9]{0,999}|-0(?=[.eE]))(\.[0-9
 _NOT_PRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
 
 
-def read_yaml(text: TextIO, path: Path, known: Known, problems: Problems) -> Table:
+def read_yaml(text: TextIO, path: Path, known: ColumnScorer, problems: Problems) -> Table:
     size = text.seek(0, SEEK_END)  # not the size on disk, which may be that of a .gz file
     text.seek(0)
-    nodes = PlainYaml(path, _scalar, MAX_VALUES + size, MAX_NESTING)
+    nodes = NodeConverter(path, _scalar, MAX_VALUES + size, MAX_NESTING)
     items = _items(text, nodes, size)
     top = list(islice(items, 2))
     if len(top) == 1 and top[0][2] and isinstance(top[0][1], dict):
@@ -35,17 +35,17 @@ def read_yaml(text: TextIO, path: Path, known: Known, problems: Problems) -> Tab
     return table_of_list(((line, item) for line, item, _ in chain(top, items)), path, problems)
 
 
-def _items(text: TextIO, nodes: PlainYaml, size: int) -> Iterator[tuple[int, Any, bool]]:
-    """The line and value of each item, and whether it is a whole document."""
+def _items(text: TextIO, nodes: NodeConverter, size: int) -> Iterator[tuple[int, Any, bool]]:
+    """Yield the line and value of each item, and whether it is a whole document."""
     parser = yaml.CBaseLoader(text)  # 30 times as quick as the parser that reads suites
     anchors: dict[str, Node] = {}
 
     def item(whole: bool) -> tuple[int, Any, bool]:
         node = _composed(parser, anchors)
         nodes.places.clear()
-        return node.start_mark.line + 1, cleaned(nodes.plain(node)), whole
+        return node.start_mark.line + 1, sanitize(nodes.convert(node)), whole
 
-    with yaml_errors(nodes.path), _same_errors():
+    with yaml_errors(nodes.path), _as_ruamel_errors():
         parser.get_event()  # the start of the stream
         while not parser.check_event(yaml.StreamEndEvent):
             parser.get_event()  # the start of a document
@@ -63,7 +63,7 @@ def _items(text: TextIO, nodes: PlainYaml, size: int) -> Iterator[tuple[int, Any
 
 
 def _composed(parser: Any, anchors: dict[str, Node]) -> Node:
-    """The next node. The parser itself composes only whole documents."""
+    """Compose the next node. The parser itself composes only whole documents."""
     event = parser.get_event()
     if isinstance(event, yaml.AliasEvent):
         if event.anchor not in anchors:
@@ -85,7 +85,8 @@ def _composed(parser: Any, anchors: dict[str, Node]) -> Node:
 
 
 @contextmanager
-def _same_errors() -> Iterator[None]:
+def _as_ruamel_errors() -> Iterator[None]:
+    """Raise PyYAML's errors as those of ruamel.yaml, which `yaml_errors` knows."""
     try:
         yield
     except yaml.MarkedYAMLError as error:
@@ -103,6 +104,6 @@ def _scalar(node: Node, keys: KeyPath) -> Any:
 
 
 def yaml_item(row: Json) -> str:
-    """An item of a list. Values are written as JSON, which no reader of YAML retypes."""
+    """Write a row as an item of a YAML list. Values are written as JSON, so that no YAML reader changes their type."""
     lines = (f"{key if key.isidentifier() else write_json(key)}: {write_json(value)}" for key, value in row.items())
     return "- " + _NOT_PRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", "\n  ".join(lines)) + "\n"

@@ -3,9 +3,9 @@
 from fastapi import APIRouter
 
 from gaugeline.playground.pages import prompts, trying
-from gaugeline.ui.rendering import Entry
+from gaugeline.ui.rendering import NavigationItem
 
-NAVIGATION = [Entry("Playground", "/playground", 50, also=("/prompts",))]
+NAVIGATION = [NavigationItem("Playground", "/playground", 50, also=("/prompts",))]
 
 router = APIRouter()
 router.include_router(trying.router)

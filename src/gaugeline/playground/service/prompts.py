@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
-from gaugeline.core.files import expanded, read_text
+from gaugeline.core.files import expand_user, read_text
 from gaugeline.core.options import validate
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptVersion
 from gaugeline.core.yaml_file import YamlFile
@@ -46,7 +46,7 @@ def save_prompt(
     """From the templates given, or from a file: YAML or JSON with `system` and `user`, or else a system template."""
     if file is not None and (system is not None or user is not None):
         raise InputError("give a file or the templates, not both")
-    prompt = normalize_prompt(system, user) if file is None else _read(expanded(file))
+    prompt = normalize_prompt(system, user) if file is None else _read(expand_user(file))
     with authorize(workspace, Permission.EDIT, "prompt.save", name) as workspace:
         version, new = save_version(workspace.store, name, prompt, workspace.actor, note)
         newest = find_prompt(workspace.store, name)

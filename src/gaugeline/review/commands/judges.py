@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, say, show_json, show_table
+from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, echo, show_json, show_table
 
 
 def audit(run: str, /, *, json: AsJson = False) -> None:
@@ -123,4 +123,4 @@ def copy_rubric(name: str, /, *, out: Path, language: Literal["en", "zh"] = "en"
     if json:
         show_json(result)
     else:
-        say(f"Wrote {result.path}. Name it as a metric's `rubric`.")
+        echo(f"Wrote {result.path}. Name it as a metric's `rubric`.")

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal
 from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
-from gaugeline.ui.output import AsJson, say, show_json, show_table
+from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 if TYPE_CHECKING:
     from gaugeline.review.agreeing import Measures, MetricAgreement
@@ -64,16 +64,16 @@ def queue(
         show_json(result)
         return
     if not result.added:
-        say("The queue was already this large. Raise --per-task to draw more.")
-    say(
+        echo("The queue was already this large. Raise --per-task to draw more.")
+    echo(
         f"The queue has {counted(len(result.items), 'item')} on {counted(result.answers, 'answer')}: "
         f"{result.random:,} random, {result.disputed:,} disputed, {result.rechecks:,} from earlier runs."
     )
-    say(
+    echo(
         f"{result.given:,} of {counted(result.wanted, 'label')} given. "
         f"Several reviewers get {counted(result.shared, 'item')}."
     )
-    say(f"Label them under Labelling in `gaugeline serve`, or in a workbook: gaugeline review export {result.run}")
+    echo(f"Label them under Labelling in `gaugeline serve`, or in a workbook: gaugeline review export {result.run}")
 
 
 def export(
@@ -107,7 +107,7 @@ def export(
     if json:
         show_json(result)
     else:
-        say(f"Wrote {counted(result.rows, 'row')} to {result.file}. Read it back with `gaugeline review import`.")
+        echo(f"Wrote {counted(result.rows, 'row')} to {result.file}. Read it back with `gaugeline review import`.")
 
 
 def import_labels(
@@ -141,8 +141,8 @@ def import_labels(
         return
     counts = {"changed": result.changed, "already there": result.unchanged, "left blank": result.blank}
     notes = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-    say(f"Added {counted(result.added, 'label')} by {', '.join(result.reviewers)}{f' ({notes})' if notes else ''}.")
-    say(f"In the random sample: {result.random:,}.")
+    echo(f"Added {counted(result.added, 'label')} by {', '.join(result.reviewers)}{f' ({notes})' if notes else ''}.")
+    echo(f"In the random sample: {result.random:,}.")
 
 
 def agreement(run: str, /, *, json: AsJson = False) -> None:
@@ -182,9 +182,9 @@ def _figures(measures: "Measures") -> list[str]:
 def _show_findings(name: str, metric: "MetricAgreement") -> None:
     words = {True: "pass", False: "fail", None: "not yet"}
     if metric.advice:
-        say(f"\n{name}: {metric.advice}")
+        echo(f"\n{name}: {metric.advice}")
     if metric.disagreements:
-        say(f"\n{name}: reviewers disagree on {counted(len(metric.disagreements), 'answer')}.")
+        echo(f"\n{name}: reviewers disagree on {counted(len(metric.disagreements), 'answer')}.")
         rows = (
             (
                 each.case_id,
@@ -195,10 +195,10 @@ def _show_findings(name: str, metric: "MetricAgreement") -> None:
         )
         show_table(("case", "labels", "adjudicated"), rows, empty="")
         if len(metric.disagreements) > MAX_DISAGREEMENTS_SHOWN:
-            say("--json lists them all.")
+            echo("--json lists them all.")
     if drift := metric.drift:
         moved = f"The standard has become {'stricter' if drift.delta < 0 else 'kinder'}."
-        say(
+        echo(
             f"\n{name}: of {counted(drift.answers, 'old answer')} labelled again, {drift.before:.0f}% passed then and "
             f"{drift.now:.0f}% pass now: {drift.delta:+.1f} [{drift.low:+.1f}, {drift.high:+.1f}] points. "
             + (moved if drift.significant else "That could be noise.")

@@ -16,11 +16,11 @@ from gaugeline.reports.examples import Pictures
 from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.ui.errors import problems_of
-from gaugeline.ui.rendering import Entry, redirect, render, save_preference, url
-from gaugeline.ui.transfers import takes_upload, uploaded
+from gaugeline.ui.rendering import NavigationItem, redirect, render, save_preference, url
+from gaugeline.ui.transfers import saved_upload, takes_upload
 
 router = APIRouter()
-NAVIGATION = [Entry("Labelling", "/review", 30, permission=Permission.LABEL)]
+NAVIGATION = [NavigationItem("Labelling", "/review", 30, permission=Permission.LABEL)]
 
 Mode = Literal["label", "adjudicate"]
 
@@ -59,7 +59,7 @@ def draw(
 @takes_upload
 def import_labels(request: Request, workspace: Place, run: str, file: UploadFile, by: Text = "") -> Response:
     try:
-        with uploaded(file) as path:
+        with saved_upload(file) as path:
             imported = review.import_labels(run, path, by=by or None, workspace=workspace)
     except InputError as error:
         return _queue_page(request, workspace, run, problems=problems_of(error))

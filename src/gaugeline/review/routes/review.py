@@ -12,7 +12,7 @@ from gaugeline.review.desk import Queue
 from gaugeline.review.drawing import Sizes
 from gaugeline.review.label_file import LabelsImported
 from gaugeline.review.service import review
-from gaugeline.ui.transfers import download, takes_upload, uploaded
+from gaugeline.ui.transfers import download, saved_upload, takes_upload
 
 router = APIRouter(tags=["review"])
 
@@ -49,7 +49,7 @@ def import_labels(
     random_sample: Annotated[bool, Form()] = False,
 ) -> LabelsImported:
     """All of the file's labels, or none."""
-    with uploaded(file) as path:
+    with saved_upload(file) as path:
         return review.import_labels(run, path, by=by, random_sample=random_sample, workspace=workspace)
 
 

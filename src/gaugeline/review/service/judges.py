@@ -6,7 +6,7 @@ from pathlib import Path
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.options import as_list
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.suite_file import load_suite_leniently
@@ -57,7 +57,7 @@ def try_judge(
     with authorize(workspace, Permission.SERVER, "judge.try", suite) as workspace:
         store = workspace.store
         forget_functions()
-        loaded = complete_suite(load_suite_leniently(expanded(suite), problems), store, problems)
+        loaded = complete_suite(load_suite_leniently(expand_user(suite), problems), store, problems)
         wanted = list(dict.fromkeys(as_list(metrics)))
         for name in (name for name in wanted if name not in loaded.metrics):
             problems.add(InputError(f"the suite has no metric {name!r}", hint=suggest(name, loaded.metrics)))
@@ -94,4 +94,4 @@ def add_judge_examples(
         if (scorer := found.suite.metrics[metric].scorer) != "judge":
             raise InputError(f"metric {metric!r} is scored by `{scorer}`, and only `judge` is shown examples")
         named = list(dict.fromkeys(map(str, as_list(cases))))
-        return add_examples(workspace.store, found, metric, expanded(rubric), named, limit)
+        return add_examples(workspace.store, found, metric, expand_user(rubric), named, limit)

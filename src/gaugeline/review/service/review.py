@@ -11,10 +11,10 @@ from pydantic import ValidationError
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.run import Run, UtcTime
 from gaugeline.db.store import Store
-from gaugeline.lib.tables.writing import check_suffix, replacing
+from gaugeline.lib.tables.writing import atomic_write, check_suffix
 from gaugeline.review.agreeing import ReviewAgreement, agreement_of
 from gaugeline.review.desk import Desk, Progress, Queue, Turn
 from gaugeline.review.drawing import Sizes, draw
@@ -25,7 +25,7 @@ from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.ui.translation import language_of
+from gaugeline.ui.translation import detect_language
 from gaugeline.verdicts.models import ResultModel
 
 RECENT_RUNS = 20
@@ -95,7 +95,7 @@ def import_labels(
     with authorize(workspace, Permission.EDIT, "review.import", run, Path(file).name) as workspace:
         found = find_or_import_run(workspace.store, run)
         return import_file(
-            workspace.store, found, expanded(file), by, random_sample, workspace.actor, cache(workspace.crediting)
+            workspace.store, found, expand_user(file), by, random_sample, workspace.actor, cache(workspace.crediting)
         )
 
 
@@ -113,14 +113,14 @@ def export_review(
 
     with authorize(workspace, Permission.READ, "review.export", run) as workspace:
         found = find_or_import_run(workspace.store, run)
-        path, desk = expanded(out or f"review-{found.id}.xlsx"), Desk(workspace.store, found)
+        path, desk = expand_user(out or f"review-{found.id}.xlsx"), Desk(workspace.store, found)
         check_suffix(path, (".xlsx",))
         if not LabelQueries.of(workspace.store).queue(found):
             raise InputError(f"run {found.label} has no queue", hint=f"Draw one: gaugeline review queue {found.id}")
         if not (items := [item for item in desk.open_items(by) if item.reviewers > 1 or not shared]):
             raise InputError("nothing in the queue is left to label")
-        spoken = language or language_of(each.case.input for each in desk.subjects.each(islice(items, 50)))
-        with replacing(path) as draft:
+        spoken = language or detect_language(each.case.input for each in desk.subjects.each(islice(items, 50)))
+        with atomic_write(path) as draft:
             if path.exists():
                 raise InputError("it exists, and may hold labels", where=Location(path), hint="Name another file.")
             write_workbook(draft, found, desk.subjects.each(items), reviewer_name(by) if by else "", spoken)

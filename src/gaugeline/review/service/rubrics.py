@@ -5,7 +5,7 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.scorers.completing import built_in_metrics
 from gaugeline.scorers.judging.rubric import LANGUAGES, Language, built_in, built_in_names, built_in_path
 
@@ -43,7 +43,7 @@ def list_rubrics(*, language: Language = "en") -> Rubrics:
 def copy_rubric(name: str, *, out: str | Path, language: Language = "en") -> CopiedRubric:
     """Never replaces a file, which may hold an edited rubric."""
     _check(language)
-    text, path = built_in_path(name, language).read_bytes(), expanded(out)
+    text, path = built_in_path(name, language).read_bytes(), expand_user(out)
     if path.exists():
         raise InputError("this already exists", where=Location(path), hint="Name a new file with --out.")
     try:

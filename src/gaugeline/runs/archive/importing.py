@@ -14,7 +14,7 @@ from sqlalchemy import Connection, insert, select, update
 from gaugeline.core.answer import Answer
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, NotFound
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import loads
 from gaugeline.core.label import Label, QueueItem
 from gaugeline.core.run import Run
@@ -80,7 +80,7 @@ def find_or_import_runs(store: Store, reference: RunRef) -> list[Run]:
             # Unlike Path.is_file, os.path.isfile never raises.
             if not (os.path.isfile(reference) or reference.lower().endswith(".zip")):  # noqa: PTH113
                 raise
-        reference = expanded(reference)
+        reference = expand_user(reference)
     run = import_archive(store, reference, in_passing=True).run
     store.note_runs([run])
     return [run]

@@ -12,13 +12,13 @@ from sqlalchemy import ColumnElement, Select, func, insert, or_, select, update
 from gaugeline.core.jsonio import digest_bytes, dumps, loads, storable
 from gaugeline.core.release import Release
 from gaugeline.core.run import PlannedCase, Run, Status
-from gaugeline.core.scorer_files import read_scorer_files
 from gaugeline.core.suite import Verdict
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.db.schema import decisions, plans, run_files, runs
 from gaugeline.db.store import Queries, Store
 from gaugeline.runs.queries.releases import ReleaseQueries
+from gaugeline.runs.scorer_files import read_scorer_files
 
 PAGE = 2_000
 # By time, since an import may bring an old run. One that only came in passing never takes over `latest` or a name.

@@ -8,7 +8,7 @@ from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location
-from gaugeline.core.files import expanded, read_text
+from gaugeline.core.files import expand_user, read_text
 from gaugeline.core.jsonio import Json, dumps
 from gaugeline.core.yaml_file import YamlFile
 from gaugeline.lib.text.json_answers import NotJsonError, find_json, parse_json
@@ -27,7 +27,7 @@ def _read_schema(value: Any, info: ValidationInfo) -> Any:
     if not isinstance(value, str):
         return json.loads(dumps(value))  # plain numbers, without their spelling
     inline = value.lstrip().startswith("{")
-    path = Path((info.context or {}).get("folder", "")) / expanded(value)
+    path = Path((info.context or {}).get("folder", "")) / expand_user(value)
     if not inline and path.suffix.lower() in (".yaml", ".yml"):
         return json.loads(dumps(YamlFile(path).data or []))
     try:

@@ -7,8 +7,8 @@ from pydantic import Field
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
-from gaugeline.core.options import Text, as_typed
-from gaugeline.lib.tables.cells import structure_in
+from gaugeline.core.options import Text, as_written
+from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.lib.text.citations import document_key
 from gaugeline.lib.text.json_answers import NotJsonError, find_json
 from gaugeline.lib.text.normalize import listed
@@ -53,7 +53,7 @@ class Retrieval(Scorer):
     def _grades(self, case: Case) -> dict[str, float]:
         held = case.fields.get(self.column)
         try:
-            held = structure_in(held)
+            held = parse_structure(held)
             grades = held if isinstance(held, dict) else dict.fromkeys(map(_id, list_in(case, self.column)), 1)
             return {document_key(name): float(grade) for name, grade in grades.items() if float(grade) > 0}
         except (TypeError, ValueError, KeyError):
@@ -104,4 +104,4 @@ def _retrieved(answer: Answer) -> list[str] | None:
 
 
 def _id(item: Any) -> str:
-    return str(as_typed(item["id"] if isinstance(item, dict) else item))
+    return str(as_written(item["id"] if isinstance(item, dict) else item))

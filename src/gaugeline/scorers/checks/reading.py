@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps, loads
-from gaugeline.core.options import explain
+from gaugeline.core.options import validation_error
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.scorers.checks.ifeval import INSTRUCTIONS, arguments_of
 from gaugeline.scorers.checks.kinds import Check, Condition, Length, in_language
@@ -81,4 +81,4 @@ def _validated(model: type[Model], data: Json, subject: str) -> Model:
     try:
         return model.model_validate(data)
     except ValidationError as error:
-        raise explain(error.errors()[-1], model, subject) from None
+        raise validation_error(error.errors()[-1], model, subject) from None

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from gaugeline.core.options import as_typed
+from gaugeline.core.options import as_written
 from gaugeline.lib.text.normalize import excerpt, fold_width
 from gaugeline.scorers.judging.scale import Label, Scale
 
@@ -148,7 +148,7 @@ def _of_members(members: list[tuple[str, Any]], source: str) -> Iterator[_Claim]
     fields = {field: value for field, _, value in named if field}
     for field, name, value in named:
         if field == "label":
-            yield _Claim(source, str(as_typed(value)), fields, name)
+            yield _Claim(source, str(as_written(value)), fields, name)
 
 
 def _is_quoted(claim: _Claim, material: str, squeezed: str) -> bool:

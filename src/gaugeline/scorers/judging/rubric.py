@@ -8,9 +8,9 @@ from typing import Annotated, Any, Literal
 from pydantic import BeforeValidator, Field, field_validator
 
 from gaugeline.core.errors import InputError, Location, Problems, suggest
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import digest
-from gaugeline.core.options import Options, Text, as_list, as_typed, validate
+from gaugeline.core.options import Options, Text, as_list, as_written, validate
 from gaugeline.core.yaml_file import KeyPath, YamlFile
 from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.judging.scale import Scale
@@ -37,7 +37,7 @@ def _codes(value: Any) -> Any:
         return {code: meaning or "" for code, meaning in value.items()}
     codes: dict[str, Any] = {}
     for item in as_list(value):
-        codes |= _codes(item) if isinstance(item, dict) else {str(as_typed(item)): ""}
+        codes |= _codes(item) if isinstance(item, dict) else {str(as_written(item)): ""}
     return codes
 
 
@@ -158,7 +158,7 @@ def built_in(name: str, language: Language) -> Rubric:
 
 def find_rubric(name: str, folder: Path, language: Language | None) -> dict[Language, Rubric]:
     """By the language of a case: a file serves both, and a built-in rubric has a text for each."""
-    path = folder / expanded(name)
+    path = folder / expand_user(name)
     if path.is_file():
         rubric = read_rubric(path)
         return dict.fromkeys(LANGUAGES, Rubric(**dict(rubric) | {"language": language}) if language else rubric)

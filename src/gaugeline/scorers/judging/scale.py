@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from gaugeline.core.options import as_typed
+from gaugeline.core.options import as_written
 from gaugeline.lib.text.normalize import normalize
 
 MAX_LABELS = 101
@@ -53,7 +53,7 @@ class Scale:
     @classmethod
     def of(cls, written: list[Any] | dict[str, Any], pass_at: str | None) -> "Scale":
         """From a rubric's `label_values`. Raises ValueError."""
-        given = written if isinstance(written, dict) else {str(as_typed(name)): "" for name in written}
+        given = written if isinstance(written, dict) else {str(as_written(name)): "" for name in written}
         if len(set(map(label_key, given))) < len(written) or not all(map(label_key, given)):
             raise ValueError("a label is empty or stands twice")
         if len(given) > MAX_LABELS:

@@ -17,8 +17,8 @@ from gaugeline.core.answer import Answer, Failure, ToolCall
 from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
 from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps, loads
-from gaugeline.core.options import Options, Text, explain
-from gaugeline.core.plugins import UserFunction, check_arguments, load_function, place_of
+from gaugeline.core.options import Options, Text, validation_error
+from gaugeline.core.plugins import UserFunction, check_arguments, error_location, load_function
 from gaugeline.lib.text.json_answers import shallow
 from gaugeline.targets import services as pictures
 from gaugeline.targets.base import provider
@@ -80,7 +80,7 @@ def validate_result(value: Any) -> Answer:
     try:
         returned = _Result.model_validate(value)
     except ValidationError as error:
-        problem = explain(error.errors()[0], _Result, "the returned answer")
+        problem = validation_error(error.errors()[0], _Result, "the returned answer")
         raise CallError(
             "bad_return", " ".join(filter(None, (f"{problem.message}.", problem.hint))), OnError.FAIL
         ) from None
@@ -196,7 +196,7 @@ class Python(MultiTurnProvider):
             return self._crash(error)
 
     def _crash(self, error: BaseException) -> CallError:
-        place = place_of(error, (self._folder / self.function.rpartition(":")[0]).resolve())
+        place = error_location(error, (self._folder / self.function.rpartition(":")[0]).resolve())
         if place is None:
             frame = traceback.extract_tb(error.__traceback__)[-1]
             place = Location(frame.filename, frame.lineno)

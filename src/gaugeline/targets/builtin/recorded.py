@@ -12,7 +12,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text
 from gaugeline.core.options import Text
 from gaugeline.core.suite import Suite
-from gaugeline.lib.tables.cells import list_in_cell, structure_in
+from gaugeline.lib.tables.cells import parse_list_cell, parse_structure
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.models import Estimate, Question, check_document
 from gaugeline.targets.reasoning import ReasoningTags, separate_reasoning, tags_setting
@@ -96,7 +96,7 @@ class Recorded(Provider):
 
     def _documents(self, cell: Any) -> list[Any]:
         try:
-            return [check_document(item) for item in list_in_cell(structure_in(cell) or None, prose=True)]
+            return [check_document(item) for item in parse_list_cell(parse_structure(cell) or None, prose=True)]
         except ValueError as error:
             raise InputError(f"a document in the column {self.documents_column!r} {error}") from None
 

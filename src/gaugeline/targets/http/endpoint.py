@@ -12,7 +12,7 @@ from pydantic import AfterValidator
 
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
-from gaugeline.core.keys import VARIABLE, KeyHider, names_a_key, read_variable, reveal
+from gaugeline.core.keys import VARIABLE, KeyHider, expand_keys, is_key_name, read_variable
 from gaugeline.core.options import Text
 
 
@@ -187,7 +187,7 @@ _USE_A_VARIABLE = "a key typed here would be stored with the run. Put it in an e
 
 
 def _is_literal_key(name: str, value: str) -> bool:
-    named = names_a_key(name) and bool(value) and not VARIABLE.search(value)
+    named = is_key_name(name) and bool(value) and not VARIABLE.search(value)
     return named or _LOOKS_LIKE_KEY.search(value) is not None
 
 
@@ -284,7 +284,7 @@ class Endpoint:
         )
         self.address = f"{shown.scheme}://{shown.netloc.rpartition('@')[2]}{shown.path}"
         headers = {name.lower(): value for name, value in headers.items()}
-        if not api_key_env and (owner := vendor_at(shown)) and not any(map(names_a_key, headers)):
+        if not api_key_env and (owner := vendor_at(shown)) and not any(map(is_key_name, headers)):
             api_key_env = owner.key_variable
         if api_key_env:
             scheme = "Bearer " if key_header == "authorization" else ""
@@ -294,8 +294,10 @@ class Endpoint:
             value = read_variable(variable).strip()
             if not value or CONTROL.search(value):
                 raise InputError(f"the environment variable {variable} is empty, or holds more than one line")
-        self.headers = {"content-type": "application/json"} | {name: reveal(value) for name, value in headers.items()}
-        real = urlsplit(VARIABLE.sub(lambda match: quote(reveal(match[0]), safe=""), url))
+        self.headers = {"content-type": "application/json"} | {
+            name: expand_keys(value) for name, value in headers.items()
+        }
+        real = urlsplit(VARIABLE.sub(lambda match: quote(expand_keys(match[0]), safe=""), url))
         self.url = real._replace(netloc=real.netloc.rpartition("@")[2]).geturl()
         self.path = real.path or "/"
         self._login = None

@@ -10,7 +10,7 @@ from pydantic import Field, field_validator
 from gaugeline.core.answer import Answer
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps, loads
-from gaugeline.core.keys import VARIABLE, reveal
+from gaugeline.core.keys import VARIABLE, expand_keys
 from gaugeline.core.options import Text
 from gaugeline.targets import services as pictures
 from gaugeline.targets.conversation import script, scripted_results, tool_definitions
@@ -311,7 +311,7 @@ class ModelProvider(HttpProvider):
     def _keys_in_body(self) -> Json:
         texts = {name: dumps(value) for name, value in self.fixed_body.items()}
         return {
-            name: loads(VARIABLE.sub(lambda match: dumps(reveal(match[0]))[1:-1], text))
+            name: loads(VARIABLE.sub(lambda match: dumps(expand_keys(match[0]))[1:-1], text))
             for name, text in texts.items()
             if VARIABLE.search(text)
         }

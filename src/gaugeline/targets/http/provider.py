@@ -9,7 +9,7 @@ from pydantic import Field, PrivateAttr, model_validator
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.core.keys import VARIABLE, names_a_key
+from gaugeline.core.keys import VARIABLE, is_key_name
 from gaugeline.targets.conversation import MultiTurnProvider
 from gaugeline.targets.http.endpoint import (
     UNKNOWN,
@@ -96,14 +96,14 @@ class HttpProvider(MultiTurnProvider):
     @cached_property
     def destination(self) -> Json:
         """The part of a request that says who answers it."""
-        headers = {name: value for name, value in self.headers.items() if not names_a_key(name)}
+        headers = {name: value for name, value in self.headers.items() if not is_key_name(name)}
         return {"url": self.url, **({"headers": headers} if headers else {}), **tags_setting(self.reasoning_tags)}
 
     def check_keys(self) -> None:
         _ = self.endpoint
 
     def locate(self) -> tuple[Hashable, str]:
-        keys = tuple(sorted(value for name, value in self.endpoint.headers.items() if names_a_key(name)))
+        keys = tuple(sorted(value for name, value in self.endpoint.headers.items() if is_key_name(name)))
         return (self.endpoint.url, keys), self.endpoint.address
 
     def connections(self, services: Services) -> "Connections":

@@ -11,7 +11,7 @@ from unicodedata import normalize
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, as_text, digest
 from gaugeline.datasets.parsing.names import NOT_SET, fold, spellings
-from gaugeline.lib.times import DateOrder, read_time
+from gaugeline.lib.times import DateOrder, parse_time
 from gaugeline.traces.formats.conventions import LANGFUSE_USAGE, complete_span, token_usage
 from gaugeline.traces.formats.payloads import (
     dict_or_empty,
@@ -99,7 +99,7 @@ class FileFormat:
         return fold(column) in _FIELDS or fold(column) in map(fold, self.mapped.values())
 
     def time(self, value: Any) -> datetime:
-        return read_time(as_text(value), self.zone, self.dates)
+        return parse_time(as_text(value), self.zone, self.dates)
 
     def score(self, value: Any) -> float:
         (low, high), given = self.scale, parse_number(value, "score") or 0
@@ -147,7 +147,7 @@ def read_log_row(row: Json, spelling: FileFormat) -> ParsedRow | None:
     if span.messages or span.tool_calls:
         span.kind = "model"
     own = as_text(values.get("id") or reply.get("id")).strip()
-    written = moment and read_time(moment, UTC, spelling.dates)  # so that another --timezone corrects the trace
+    written = moment and parse_time(moment, UTC, spelling.dates)  # so that another --timezone corrects the trace
     span.id = digest([own, written, span.session, span.model, span.messages, span.input, span.output])
     if own and len(own) < MIN_OWN_ID and fold(columns.get("id", "id")) in ("id", "编号", "流水号"):
         span.attributes["id"], own = own, ""

@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 
-from gaugeline.core.files import expanded
+from gaugeline.core.files import expand_user
 from gaugeline.core.options import as_list
 from gaugeline.core.suite import MetricSpec, Suite
 
@@ -22,7 +22,7 @@ def read_scorer_files(suite: Suite) -> dict[str, bytes]:
     files = {}
     for name in {name for metric in suite.metrics.values() for name in file_names(metric)}:
         with suppress(OSError):
-            path = suite.folder / expanded(name)
+            path = suite.folder / expand_user(name)
             if path.is_file() and path.stat().st_size <= MAX_FILE_BYTES:
                 files[name] = path.read_bytes()
     return files
