@@ -130,7 +130,7 @@ def test_cut_missing_and_oversized_archives(team, monkeypatch):
         outcome = team.cli("gate", file, "one")
         assert outcome.code == 2 and cause in outcome.err
     assert team.cli("runs", "export", "one", "--out", "cases.jsonl").code == 2
-    for limit in ("MAX_PIECE_BYTES", "MAX_BYTES"):
+    for limit in ("MAX_ITEM_BYTES", "MAX_BYTES"):
         with monkeypatch.context() as patch:
             patch.setattr(format, limit, 100)
             assert "limit" in team.cli("runs", "import", "one.zip").err

@@ -98,7 +98,7 @@ def audit_view(store: Store, run: Run) -> Audit:
     def stamped() -> str:
         """Its history rests on the suite's other runs too."""
         suite = run.suite.name
-        newest = [each.id for each in RunListQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
+        newest = [each.id for each in RunListQueries.of(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
         return cache_key(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
 
     return _cached(store, Audit, [run], stamped, lambda: (audit(store, run), [])).value
@@ -175,7 +175,7 @@ def _keep_cache_warm(store: Store, ended: Event) -> None:
         try:
             for name in WorkspaceQueries.of(store).all():
                 own = Store(store.database, name, served=True)
-                for verdict in RunListQueries(own).releases("", 0, RECENT_VERDICTS):
+                for verdict in RunListQueries.of(own).releases("", 0, RECENT_VERDICTS):
                     if (name, verdict.id) not in seen:
                         seen.add((name, verdict.id))
                         with suppress(GaugelineError):  # such as missing scores, which the page explains

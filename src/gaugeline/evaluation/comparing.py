@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import partial
 from typing import TypeVar
 
@@ -9,13 +10,13 @@ from gaugeline.core.case import Where
 from gaugeline.core.errors import InputError, Stopped
 from gaugeline.core.keys import KeyHider
 from gaugeline.core.plugins import forget_functions
-from gaugeline.core.release import Release, ReleaseStatus
+from gaugeline.core.release import Basis, Release, ReleaseStatus
 from gaugeline.core.run import Run, Signatures
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.drift import baseline_signatures, drift_unchecked, measure_drift, same_judges, score_baseline
-from gaugeline.evaluation.releases import build_release, record_release
+from gaugeline.evaluation.releases import build_release
 from gaugeline.evaluation.safeguards import hidden_drops, measure_slide
 from gaugeline.reports.models import unscored_sentences
 from gaugeline.runs.progress import Watcher
@@ -73,9 +74,10 @@ def compare_runs(
         if score and not same_judges(base, candidate):  # the judge must be paid in any case
             check_drift(store, base, candidate, pairing, watcher)
         signatures = align_scores(store, base, candidate, pairing, watcher, score=score)
-    comparison, fresh, evidence = _compare(store, base, candidate, pairing, signatures, terms, score=score)
+    snapshot = load_snapshot(store, base, candidate, pairing, signatures, terms)
+    comparison, fresh = _compare(store, snapshot, score=score)
     add_stored_verdict(store, comparison, candidate, fresh, stored)
-    return comparison, pairing, evidence
+    return comparison, pairing, snapshot.evidence
 
 
 def check_drift(
@@ -145,41 +147,52 @@ def align_scores(
     return signatures
 
 
-def gate_and_record(store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures) -> Comparison:
-    """Gives a run that has just ended its verdict, under its own rules, and puts that on record."""
-    comparison, release = gate_scored(store, base, candidate, pairing, signatures, GateTerms(candidate.suite.rules))
-    record_release(store, release)
-    return comparison
+@dataclass(frozen=True)
+class Snapshot:
+    """The results of two runs, loaded once for a verdict, and the state of the store when they were read."""
+
+    base: Run
+    candidate: Run
+    pairing: Pairing
+    signatures: Signatures
+    terms: GateTerms
+    writes: str
+    basis: Basis
+    evidence: Evidence
 
 
-def gate_scored(
+def load_snapshot(
     store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, terms: GateTerms
-) -> tuple[Comparison, Release]:
-    """A new verdict, and the record of it for the caller to store."""
-    comparison, release, _ = _compare(store, base, candidate, pairing, signatures, terms, score=True)
-    add_stored_verdict(store, comparison, candidate, release, None)
-    return comparison, release
-
-
-def _compare(
-    store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, terms: GateTerms, *, score: bool
-) -> tuple[Comparison, Release, Evidence]:
-    """Every comparison ends here. It makes no call."""
+) -> Snapshot:
     of_base = baseline_signatures(base, candidate, signatures)
     # The basis is read first, so that whatever is written meanwhile makes the verdict lapse.
     writes = change_token(store, base, candidate)
     basis = verdict_basis(store, base, candidate, (of_base, signatures), terms.rules)
     evidence = load_evidence(store, base, candidate, pairing.slots, signatures, of_base, terms.rules)
+    return Snapshot(base, candidate, pairing, signatures, terms, writes, basis, evidence)
+
+
+def gate_scored(store: Store, snapshot: Snapshot) -> tuple[Comparison, Release]:
+    """A new verdict, and the record of it for the caller to store."""
+    comparison, release = _compare(store, snapshot, score=True)
+    add_stored_verdict(store, comparison, snapshot.candidate, release, None)
+    return comparison, release
+
+
+def _compare(store: Store, snapshot: Snapshot, *, score: bool) -> tuple[Comparison, Release]:
+    """Apply the rules and safeguards. Every comparison goes through here, and it calls no service."""
+    base, candidate, pairing = snapshot.base, snapshot.candidate, snapshot.pairing
+    signatures, terms, evidence = snapshot.signatures, snapshot.terms, snapshot.evidence
     drift, doubts = measure_drift(store, base, candidate, pairing, signatures, evidence)
     slide = terms.slide or _measure_slide(store, base, candidate, signatures, evidence, score)
     history = History(doubts, *slide, drift, list(hidden_drops(store, base, candidate, pairing, score=score)))
     comparison = compare(store, base, candidate, pairing, signatures, terms.rules, evidence, history)
     comparison.judge_drift, comparison.rejudged = drift, candidate.rejudged.get(base.id, False)
     comparison.calibrated = calibrated_differences(store, base, candidate, comparison)
-    release = build_release(base, candidate, comparison, basis)
-    release.rules_from, release.writes = terms.rules_from, writes
+    release = build_release(base, candidate, comparison, snapshot.basis)
+    release.rules_from, release.writes = terms.rules_from, snapshot.writes
     release.labelled_at = labelled_at(store, base, candidate)
-    return comparison, release, evidence
+    return comparison, release
 
 
 def _measure_slide(

@@ -2,9 +2,8 @@
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, delete, exists, func, select, update
+from sqlalchemy import Connection, Select, and_, delete, exists, select, update
 
 from gaugeline.core.jsonio import dumps, loads, storable
 from gaugeline.core.run import Run
@@ -27,14 +26,7 @@ from gaugeline.db.schema import (
 from gaugeline.db.store import Store
 from gaugeline.runs.queries.runs import RunQueries
 
-_NEWEST_FIRST = (runs.c.created_at.desc(), runs.c.key.desc())
 _ANSWER_FIELDS = ("output", "documents", "tool_calls", "turns", "error")
-
-
-class PastRun(NamedTuple):
-    id: str
-    body: str
-    summary: str | None
 
 
 class CaseQueries:
@@ -44,21 +36,9 @@ class CaseQueries:
     def slots(self, run: Run, case_id: str) -> dict[int, int]:
         """By the number of each of the run's datasets that has this case."""
         wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == RunQueries.of(self._store).key(run))
-        return dict(sorted(self._rows(select(plans.c.dataset, plans.c.slot).where(*wanted))))
-
-    def asking(self, suite: str, case_id: str, offset: int, limit: int) -> tuple[int, list[Run]]:
-        """How many of the suite's runs have the case, and a page of them, newest first."""
-        held = select(plans.c.run_key).where(plans.c.case_id == storable(case_id), plans.c.run_key == runs.c.key)
-        total, page = self._page([*self._of_suite(suite), held.exists()], offset, limit)
-        return total, [Run.model_validate_json(row.body) for row in page]
-
-    def over_time(self, suite: str, target: str, offset: int, limit: int) -> tuple[int, list[PastRun]]:
-        """How many runs there are, and a page of them, newest first. An empty target stands for all."""
-        of_target = [runs.c.target == storable(target)] if target else []
-        return self._page([*self._of_suite(suite), *of_target], offset, limit)
-
-    def targets(self, suite: str) -> list[str]:
-        return sorted(name for (name,) in self._rows(select(runs.c.target).where(*self._of_suite(suite)).distinct()))
+        query = select(plans.c.dataset, plans.c.slot).where(*wanted).order_by(plans.c.dataset, plans.c.slot)
+        with self._store.database.reading() as connection:
+            return {row.dataset: row.slot for row in connection.execute(query)}
 
     def cases_with(self, run: Run, text: str) -> Iterator[int]:
         same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
@@ -79,18 +59,6 @@ class CaseQueries:
                     values = [value for name, value in loads(body).items() if fields is None or name in fields]
                     if _contains_text(values, wanted):
                         yield slot
-
-    def _of_suite(self, suite: str) -> list[ColumnElement[bool]]:
-        return [runs.c.workspace == self._store.workspace, runs.c.suite == storable(suite)]
-
-    def _page(self, wanted: list[ColumnElement[bool]], offset: int, limit: int) -> tuple[int, list[PastRun]]:
-        [(total,)] = self._rows(select(func.count()).select_from(runs).where(*wanted))
-        query = select(runs.c.id, runs.c.body, runs.c.summary).where(*wanted).order_by(*_NEWEST_FIRST)
-        return total, [PastRun(*row) for row in self._rows(query.offset(offset).limit(limit))]
-
-    def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
-        with self._store.database.reading() as connection:
-            return [tuple(row) for row in connection.execute(query)]
 
 
 def _contains_text(value: object, wanted: str) -> bool:

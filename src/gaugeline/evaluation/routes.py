@@ -6,9 +6,11 @@ from fastapi import APIRouter, Body, Depends, Query, UploadFile
 from fastapi.responses import FileResponse
 
 from gaugeline.auth.parameters import JsonText, Place, Sent, Windowed
+from gaugeline.core.parameters import body_options
 from gaugeline.core.run import Status
 from gaugeline.core.suite import Verdict
 from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.options import RuleOptions, SignoffOptions
 from gaugeline.evaluation.service import archives, cases, comparing, overview, runs, trends
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
@@ -69,16 +71,15 @@ def trend(
 releases_router = APIRouter(tags=["releases"])
 
 
+@body_options(RuleOptions, exclude=("suite",))  # a request may never name a file on the server
 class Pair(Sent):
     base: str
     candidate: str
-    release: str | None = None  # the id of a verdict on these runs, whose rules take the place of the candidate's
 
 
+@body_options(SignoffOptions, exclude=("suite",))
 class Signing(Pair):
-    by: str = ""  # only the owner's word is taken; anyone else signs as themselves
-    reason: str
-    rollback: str
+    by: str = ""  # only the store's owner may name someone; an account always signs as itself
 
 
 @releases_router.get("/compare")
@@ -94,7 +95,7 @@ def compare(
 @releases_router.post("/gate")
 def gate(workspace: Place, pair: Pair) -> Comparison:
     """Compares, and keeps the verdict on record. The status is 200 whatever the verdict: read `may_ship`."""
-    return comparing.gate(pair.base, pair.candidate, release=pair.release, workspace=workspace)
+    return comparing.gate(**dict(pair), workspace=workspace)
 
 
 @releases_router.post("/signoffs")

@@ -3,15 +3,16 @@
 import asyncio
 from collections.abc import Iterator
 from contextlib import suppress
+from functools import partial
 from itertools import chain
 
 from gaugeline.core.errors import Stopped, counted
 from gaugeline.core.run import Run, Status
 from gaugeline.db.store import Store
-from gaugeline.evaluation.comparing import gate_and_record
+from gaugeline.evaluation.comparing import gate_scored, load_snapshot
 from gaugeline.evaluation.drift import baseline_signatures, score_baseline
 from gaugeline.evaluation.models import Runs, Unfinished, resume_hint
-from gaugeline.evaluation.releases import notify_verdict
+from gaugeline.evaluation.releases import notify_verdict, record_release
 from gaugeline.evaluation.safeguards import remaining_slide_margin
 from gaugeline.runs.execution import Execution
 from gaugeline.runs.pending import AnswerAndScoreReuse, AnswerReuse, WorkSource, all_steps, steps_of
@@ -24,6 +25,7 @@ from gaugeline.verdicts.arrays import CONFIRMED_AFTER
 from gaugeline.verdicts.comparison import cases_to_confirm
 from gaugeline.verdicts.early_stopping import EarlyStop
 from gaugeline.verdicts.evidence import pair_cases
+from gaugeline.verdicts.gate import GateTerms
 from gaugeline.verdicts.models import Comparison, RunSummary
 from gaugeline.verdicts.stored_summaries import save_summary
 
@@ -125,13 +127,18 @@ async def _execute_and_gate(
         while answers := await asyncio.to_thread(looks.next_answers, room):
             await execution.work(steps_of(answers))
         run.status = _status(store, run, otherwise="stopped_early")
+    load = partial(load_snapshot, store, base, run, pairing, run.signatures, GateTerms(run.suite.rules))
+    snapshot = await asyncio.to_thread(load)
     for repeat in range(run.repeats + 1, CONFIRMED_AFTER + 1):
-        slots = await asyncio.to_thread(cases_to_confirm, store, base, run, pairing, run.signatures, of_base)
+        slots = await asyncio.to_thread(cases_to_confirm, store, run, snapshot.evidence)
         if not slots:
             break
+        del snapshot  # two snapshots of a large run would double the peak memory
         execution.progress.total += len(slots)
         await execution.work(steps_of((slot, repeat) for slot in slots))
-    comparison = await asyncio.to_thread(gate_and_record, store, base, run, pairing, run.signatures)
+        snapshot = await asyncio.to_thread(load)
+    comparison, release = await asyncio.to_thread(gate_scored, store, snapshot)
+    await asyncio.to_thread(record_release, store, release)
     await asyncio.to_thread(notify_verdict, store, base, run, comparison)
     return comparison
 

@@ -1,10 +1,11 @@
 """TODO: say what this module is for."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from gaugeline.core.errors import Stopped
-from gaugeline.runs.progress import Watcher
 from gaugeline.runs.terminal import show_progress
 from gaugeline.ui.output import new_console, show_error, show_json
 
@@ -12,6 +13,8 @@ if TYPE_CHECKING:
     from gaugeline.evaluation.models import Runs
     from gaugeline.verdicts.models import Comparison
 
+
+RunName = Annotated[str, Parameter(help="A run's id or id prefix, its name, a baseline, `latest`, or an exported run.")]
 
 VERDICT_EXIT_CODES = {None: 0, "pass": 0, "review": 3, "block": 4}
 
@@ -29,12 +32,12 @@ def show_result(result: "Runs", as_json: bool) -> None:
         show_runs(new_console(), result.runs)
 
 
-def run_and_show(verb: Callable[[Watcher], "Runs"], as_json: bool) -> int:
+def run_and_show(start: Callable[..., "Runs"], as_json: bool) -> int:
     from gaugeline.evaluation.models import Runs, Unfinished, resume_hint
 
     try:
         with show_progress() as watcher:
-            result = verb(watcher)
+            result = start(watcher=watcher)
     except Unfinished as stop:
         show_result(stop.result, as_json)
         show_error(stop)

@@ -112,7 +112,7 @@ def _runs(store: Store, suite: str, labelled: list[str], also: Run | None) -> li
         return []
     recent = (
         RunQueries.of(store).get(each.id)
-        for each in RunListQueries(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)
+        for each in RunListQueries.of(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)
     )
     newest = {signed: run for run in reversed(list(filter(None, recent))) for signed in run.signatures.items()}
     runs = {run.id: run for run in filter(None, [*map(RunQueries.of(store).get, labelled), *newest.values(), also])}

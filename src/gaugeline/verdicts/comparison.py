@@ -116,14 +116,7 @@ def compare(
     )
 
 
-def cases_to_confirm(
-    store: Store,
-    base: Run,
-    candidate: Run,
-    pairing: Pairing,
-    signatures: Signatures,
-    base_signatures: Signatures | None = None,
-) -> list[int]:
+def cases_to_confirm(store: Store, candidate: Run, evidence: Evidence) -> list[int]:
     """The candidate's slots to ask once more, to learn whether their failure is intermittent.
 
     They are those that `max_failed` or `max_regressed` would count, and the first few that newly fail a safety check.
@@ -134,7 +127,6 @@ def cases_to_confirm(
     leak_check = any(map(safety.is_leak_check, candidate.suite.metrics.values()))
     if not (rules or leak_check or "kind" in candidate.columns):
         return []
-    evidence = load_evidence(store, base, candidate, pairing.slots, signatures, base_signatures, rules)
     load_case_groups(store, candidate, evidence.layout)
     unsafe = safety.safety_failures(evidence, safety.uncovered_checks(evidence, candidate.suite.rules), newly=True)
     first_few = unsafe.always & (unsafe.any.cumsum() <= MAX_CONFIRMED)

@@ -4,86 +4,54 @@ from pathlib import Path
 from typing import Literal
 
 from gaugeline.core.errors import InputError, counted
-from gaugeline.evaluation.terminal import exit_code
+from gaugeline.core.parameters import command_options
+from gaugeline.evaluation.options import CompareOptions, GateOptions, SignoffOptions
+from gaugeline.evaluation.terminal import RunName, exit_code
 from gaugeline.runs.terminal import show_progress
-from gaugeline.ui.output import (
-    AllowHttp,
-    AsJson,
-    MaxCost,
-    MaxTokens,
-    NamedServer,
-    echo,
-    new_console,
-    parse_where,
-    show_json,
-    show_table,
-)
+from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, echo, new_console, parse_where, show_json, show_table
 
 
-def compare(*runs: str, by: list[str] | None = None, where: list[str] | None = None, json: AsJson = False) -> None:
+@command_options
+def compare(*runs: str, options: CompareOptions, where: list[str] | None = None, json: AsJson = False) -> None:
     """Show where and why a run got better or worse, or rank runs.
 
     Parameters
     ----------
     runs
-        The baseline, then the new run: each an id or its beginning, a name, a baseline, `latest`, or an exported run.
-        More runs, or one name that stands for several targets, are ranked.
-    by
-        Show the difference for each value of this field or column, such as `tags`. Repeat it for more.
+        The baseline, then the new run: each an id or id prefix, a name, a baseline, `latest`, or an exported run.
+        More runs, or one name that matches several targets, are ranked.
     where
-        Only cases with FIELD=VALUE. The verdict stays that of all cases.
+        Show only the cases with FIELD=VALUE. The verdict is still on all cases.
     """
     from gaugeline.evaluation.service import comparing
     from gaugeline.reports.terminal import show_comparison, show_ranking
     from gaugeline.verdicts.models import Ranking
 
     with show_progress() as watcher:
-        result = comparing.compare(*runs, by=by or (), where=parse_where(where), watcher=watcher)
+        result = comparing.compare(*runs, options=options, where=parse_where(where), watcher=watcher)
     if json:
         show_json(result)
     elif isinstance(result, Ranking):
         show_ranking(new_console(), result)
     else:
-        show_comparison(new_console(), result, all_slices=bool(by))
+        show_comparison(new_console(), result, all_slices=bool(options.by))
 
 
-def gate(
-    base: str,
-    candidate: str,
-    /,
-    *,
-    suite: Path | None = None,
-    release: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    json: AsJson = False,
-) -> int:
+@command_options
+def gate(base: RunName, candidate: RunName, /, *, options: GateOptions, json: AsJson = False) -> int:
     """Compare two runs, with the verdict as exit code.
 
-    It is 0 for pass or signed off, 3 for review and 4 for block.
-
-    Parameters
-    ----------
-    base
-        The baseline: an id or its beginning, a name, a baseline, or `latest`.
-    candidate
-        The new run.
-    suite
-        Take the rules from this suite instead of the candidate's.
-    release
-        Take the rules from this earlier verdict on the two runs, given by its id.
+    The baseline comes first. The exit code is 0 for pass or signed off, 3 for review and 4 for block.
     """
     from gaugeline.evaluation.service import comparing
     from gaugeline.reports.terminal import show_comparison
 
     with show_progress() as watcher:
-        comparison = comparing.gate(
-            base, candidate, suite=suite, release=release, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
-        )
+        comparison = comparing.gate(base, candidate, options=options, watcher=watcher)
     if json:
         show_json(comparison)
     else:
-        show_comparison(new_console(), comparison, suite=suite)
+        show_comparison(new_console(), comparison, suite=options.suite)
     return exit_code(comparison)
 
 
@@ -102,8 +70,8 @@ def report(
     Parameters
     ----------
     run
-        An id or its beginning, a name, a baseline, or `latest`.
-        A name that stands for several targets ranks them.
+        A run's id or id prefix, its name, a baseline, `latest`, or an exported run.
+        A name that matches several targets ranks them.
     out
         The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
     against
@@ -123,56 +91,31 @@ def report(
         echo(f"Wrote {path}")
 
 
+@command_options
 def signoff(
-    base: str,
-    candidate: str,
+    base: RunName,
+    candidate: RunName,
     /,
     *,
-    by: str,
-    reason: str,
-    rollback: str,
-    suite: Path | None = None,
-    release: str | None = None,
+    options: SignoffOptions,
     server: NamedServer = None,
     allow_http: AllowHttp = False,
     json: AsJson = False,
 ) -> None:
-    """Let a run ship despite its verdict, on record.
-
-    Parameters
-    ----------
-    base
-        The baseline: an id or its beginning, a name, a baseline, `latest`, or an exported run.
-    candidate
-        The new run.
-    by
-        Who answers for it.
-    reason
-        Why it may ship.
-    rollback
-        How to undo the release.
-    suite
-        Sign for this suite's rules instead of the candidate's.
-    release
-        Sign for the rules of this verdict on the two runs, given by its id.
-    """
+    """Let a run ship despite its verdict, on record."""
     from gaugeline.evaluation.service import comparing
 
     if server:
         from gaugeline.evaluation.remote import RemoteRuns
 
-        if suite:
+        if options.suite:
             raise InputError(
                 "a server reads no file of yours, so --suite cannot go with --server", hint="Use --release."
             )
-        signed = RemoteRuns(server, allow_http).signoff(
-            base, candidate, release, by=by, reason=reason, rollback=rollback
-        )
+        signed = RemoteRuns(server, allow_http).signoff(base, candidate, options.release, **options.statement)
     else:
         with show_progress() as watcher:
-            signed = comparing.signoff(
-                base, candidate, by=by, reason=reason, rollback=rollback, suite=suite, release=release, watcher=watcher
-            )
+            signed = comparing.signoff(base, candidate, options=options, watcher=watcher)
     if json:
         show_json(signed)
     else:
@@ -215,7 +158,7 @@ def show_release(release: str, /, *, json: AsJson = False) -> None:
     Parameters
     ----------
     release
-        Its id or the beginning of that, or the candidate run.
+        The verdict's id or id prefix, or the candidate run.
     """
     from gaugeline.core.suite import VERDICTS
     from gaugeline.evaluation.service import overview

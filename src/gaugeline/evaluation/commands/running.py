@@ -1,31 +1,33 @@
 """The commands that ask and score."""
 
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from gaugeline.core.errors import counted
-from gaugeline.evaluation.terminal import run_and_show
+from gaugeline.core.parameters import command_options
+from gaugeline.evaluation.options import BudgetOptions, CheckOptions, RescoreOptions, RunOptions
+from gaugeline.evaluation.terminal import RunName, run_and_show
 from gaugeline.runs.terminal import describe_forecast, describe_size, show_progress
-from gaugeline.ui.output import AsJson, MaxCost, MaxTokens, echo, new_console, parse_where, show_json, show_table, warn
+from gaugeline.ui.output import AsJson, echo, new_console, parse_where, show_json, show_table, warn
 
 if TYPE_CHECKING:
     pass
 
 
-def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = False) -> None:
+@command_options
+def check(suite: Path, /, *, options: CheckOptions, json: AsJson = False) -> None:
     """Find every problem in a suite, and estimate its cost.
 
     Parameters
     ----------
     suite
         The suite's YAML file.
-    target
-        Check only this target. May be repeated.
     """
     from gaugeline.evaluation.service import running
 
     with show_progress():
-        forecast = running.check(suite, target=target)
+        forecast = running.check(suite, options=options)
     warn(forecast.warnings)
     if json:
         show_json(forecast)
@@ -39,129 +41,44 @@ def check(suite: Path, /, *, target: list[str] | None = None, json: AsJson = Fal
         echo(f"  judge {name}: up to {describe_forecast(estimate)}")
 
 
-def run(
-    suite: Path,
-    /,
-    *,
-    target: list[str] | None = None,
-    name: str | None = None,
-    against: str | None = None,
-    stop_early: bool = False,
-    reuse: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    tier: str | None = None,
-    limit: int | None = None,
-    where: list[str] | None = None,
-    failed_in: str | None = None,
-    json: AsJson = False,
-) -> int:
+@command_options
+def run(suite: Path, /, *, options: RunOptions, where: list[str] | None = None, json: AsJson = False) -> int:
     """Run a suite and, with --against, say whether it may ship.
+
+    With --against, the exit code is 0 for pass, 3 for review and 4 for block.
 
     Parameters
     ----------
     suite
         The suite's YAML file.
-    target
-        Run only this target. May be repeated.
-    name
-        A name for the run. With several targets, the runs are NAME/TARGET.
-    against
-        The baseline run. The exit code is then 0 for pass, 3 for review and 4 for block.
-    stop_early
-        Stop asking once no rule's verdict is likely to change. Needs --against.
-    reuse
-        Take this run's answers to identical requests instead of paying again.
-    tier
-        Ask a fair sample that can still pass: quick, core, full, or one of the suite's `tiers`.
-    limit
-        Ask only this many cases, spread over the tasks.
     where
-        Ask only cases with FIELD=VALUE. May be repeated.
-    failed_in
-        Ask only the cases that did not pass in this run.
+        Run only the cases with FIELD=VALUE. May be repeated.
     """
     from gaugeline.evaluation.service import running
 
-    wanted = parse_where(where)
-    return run_and_show(
-        lambda watcher: running.run(
-            suite,
-            target=target,
-            name=name,
-            against=against,
-            stop_early=stop_early,
-            reuse=reuse,
-            max_cost=max_cost,
-            max_tokens=max_tokens,
-            tier=tier,
-            limit=limit,
-            where=wanted,
-            failed_in=failed_in,
-            watcher=watcher,
-        ),
-        json,
-    )
+    return run_and_show(partial(running.run, suite, options=options, where=parse_where(where)), json)
 
 
-def resume(
-    run: str,
-    /,
-    *,
-    against: str | None = None,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    json: AsJson = False,
-) -> int:
+@command_options
+def resume(run: RunName, /, *, against: str | None = None, options: BudgetOptions, json: AsJson = False) -> int:
     """Finish a run that stopped, and retry its errors.
 
     Parameters
     ----------
-    run
-        An id or its beginning, a name, a baseline, or `latest`.
     against
-        The baseline run, for a verdict.
+        The baseline run to compare with, for a verdict.
     """
     from gaugeline.evaluation.service import running
 
-    return run_and_show(
-        lambda watcher: running.resume(run, against=against, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher),
-        json,
-    )
+    return run_and_show(partial(running.resume, run, against=against, options=options), json)
 
 
-def rescore(
-    run: str,
-    /,
-    *,
-    suite: Path | None = None,
-    name: str | None = None,
-    rejudge: bool = False,
-    max_cost: MaxCost = None,
-    max_tokens: MaxTokens = None,
-    json: AsJson = False,
-) -> int:
-    """Make a new run from stored answers, calling no target.
-
-    Parameters
-    ----------
-    run
-        An id or its beginning, a name, a baseline, or `latest`.
-    suite
-        Take metrics, tasks, rules and references from this suite instead of the run's own.
-    name
-        A name for the new run.
-    rejudge
-        Ask the judges anew, also where neither the metric nor the case has changed.
-    """
+@command_options
+def rescore(run: RunName, /, *, options: RescoreOptions, json: AsJson = False) -> int:
+    """Make a new run from stored answers, calling no target."""
     from gaugeline.evaluation.service import running
 
-    return run_and_show(
-        lambda watcher: running.rescore(
-            run, suite=suite, name=name, rejudge=rejudge, max_cost=max_cost, max_tokens=max_tokens, watcher=watcher
-        ),
-        json,
-    )
+    return run_and_show(partial(running.rescore, run, options=options), json)
 
 
 def demo(folder: Path = Path("gaugeline-demo"), /, *, json: AsJson = False) -> None:

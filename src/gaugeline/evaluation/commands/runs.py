@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Literal, cast
 from cyclopts import Parameter
 
 from gaugeline.core.errors import counted
-from gaugeline.evaluation.terminal import show_result
+from gaugeline.evaluation.terminal import RunName, show_result
 from gaugeline.ui.output import AllowHttp, AsJson, NamedServer, ServerUrl, echo, show_json, show_table
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ def list_runs(
     Parameters
     ----------
     limit
-        How many. By default 20.
+        How many runs to list. By default 20.
     """
     result = _service(server, allow_http).list_runs(limit=limit)
     if json:
@@ -39,24 +39,18 @@ def list_runs(
     show_table(headers, rows, empty="No runs yet. Start one with `gaugeline run SUITE`.")
 
 
-def show_run(run: str, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False) -> None:
-    """Show a run's figures.
-
-    Parameters
-    ----------
-    run
-        An id or its beginning, a name, a baseline, or `latest`.
-    """
+def show_run(
+    run: RunName, /, *, server: NamedServer = None, allow_http: AllowHttp = False, json: AsJson = False
+) -> None:
+    """Show a run's figures."""
     show_result(_service(server, allow_http).show_run(run), json)
 
 
-def export_run(run: str, /, *, out: Path, json: AsJson = False) -> None:
+def export_run(run: RunName, /, *, out: Path, json: AsJson = False) -> None:
     """Write a run to one file, with all that gating it on another machine needs.
 
     Parameters
     ----------
-    run
-        An id or its beginning, a name, a baseline, or `latest`.
     out
         The archive, such as `run.zip`.
     """
@@ -99,15 +93,15 @@ def delete_runs(
     Parameters
     ----------
     run
-        An id or its beginning, a name, or `latest`.
+        A run's id or id prefix, its name, or `latest`.
     older_than
-        Instead, every run that began over this many days ago and that nothing needs.
+        Instead of naming runs, delete every run older than this many days that is no longer needed.
     suite
-        With --older-than, only this suite's.
+        With --older-than, delete only this suite's runs.
     force
         Delete the named runs even if they are baselines, signed off, labelled or otherwise needed.
     dry_run
-        Only say what would be deleted.
+        Only show what would be deleted.
     """
     from gaugeline.evaluation.service import deleting
 
@@ -130,9 +124,9 @@ def _service(server: str | None, allow_http: bool) -> "RemoteRuns":
         from gaugeline.evaluation.remote import RemoteRuns
 
         return RemoteRuns(server, allow_http)
-    from gaugeline.evaluation.service import runs as at_hand
+    from gaugeline.evaluation.service import runs as local
 
-    return cast("RemoteRuns", at_hand)
+    return cast("RemoteRuns", local)
 
 
 def _related_runs(others: list[str]) -> str:
@@ -141,7 +135,7 @@ def _related_runs(others: list[str]) -> str:
 
 def set_baseline(
     name: str,
-    run: str,
+    run: RunName,
     /,
     *,
     strict: bool = False,
@@ -155,8 +149,6 @@ def set_baseline(
     ----------
     name
         The baseline's name, such as `prod`.
-    run
-        An id or its beginning, a name, a baseline, or `latest`.
     strict
         Refuse a run that is partial or unfinished, or lacks scores: gates against it may only get `review`.
     """
@@ -230,7 +222,9 @@ def baseline_history(name: str, /, *, json: AsJson = False) -> None:
     show_table(("set", "run", "run's name", "by", "", ""), rows, empty="")
 
 
-Only = Annotated[Literal["run", "dataset"] | None, Parameter(help="Which is meant, where a name is both.")]
+Only = Annotated[
+    Literal["run", "dataset"] | None, Parameter(help="Which one to take if a name matches both a run and a dataset.")
+]
 
 
 def push(
@@ -276,5 +270,5 @@ def _show_synced(result: "Synced", done: str, where: str, json: bool) -> None:
         if item.current not in (None, item.id):
             line += f"; the current version {where} stays {item.current}"
         if item.signoffs_left_out:
-            line += f"; {counted(item.signoffs_left_out, 'sign-off')} did not travel: sign off on the server"
+            line += f"; {counted(item.signoffs_left_out, 'sign-off')} not transferred: sign off on the server"
         echo(line)

@@ -12,6 +12,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
 from gaugeline.evaluation.comparing import DRIFT_UNCHECKED, MissingScores
+from gaugeline.evaluation.options import SignoffOptions
 from gaugeline.evaluation.pages import exports
 from gaugeline.evaluation.service import cases, comparing, views
 from gaugeline.evaluation.service.cases import CaseFilter
@@ -149,13 +150,14 @@ def sign_off(
     reason: Text = "",
     rollback: Text = "",
 ) -> Response:
-    found, words = views.resolve_runs(run, workspace=workspace), {"by": by, "reason": reason, "rollback": rollback}
+    found = views.resolve_runs(run, workspace=workspace)
+    options = SignoffOptions(by=by, reason=reason, rollback=rollback, release=release or None)
     if len(found) != 2:
         raise InputError("a sign-off is for a baseline and a candidate")
     try:
-        views.sign_off_as_viewed(found[0], found[1], release or None, stamp, words, workspace=workspace)
+        views.sign_off_as_viewed(found[0], found[1], options, stamp, workspace=workspace)
     except InputError as error:
-        return _render_comparison(request, workspace, found, release or None, words, error)
+        return _render_comparison(request, workspace, found, options.release, options.statement, error)
     return redirect(Links([each.id for each in found]).below())
 
 

@@ -28,7 +28,7 @@ from gaugeline.reports.examples import ShownAnswer, shown_answer
 from gaugeline.reports.excerpts import case_causes
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
-from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries
 from gaugeline.verdicts.case_sets import FIELDS, SLOTS, Show, Sort, field_key, unpack_set, unpack_slots
 from gaugeline.verdicts.labels import apply_labels
 from gaugeline.verdicts.models import ResultModel
@@ -284,9 +284,10 @@ def case_history(
     with authorize(workspace, Permission.READ) as workspace:
         store, lookups = workspace.store, CaseQueries(workspace.store)
         [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
-        total, page = lookups.asking(run.suite.name, case_id, offset, limit)
+        listing, wanted = RunListQueries.of(store), RunFilter(suite=run.suite.name, case_id=case_id)
         past = []
-        for each in page:
+        for row in listing.runs(wanted, offset, limit):
+            each = Run.model_validate_json(row.body)
             slots = lookups.slots(each, case_id)
             [record] = ResultQueries.of(store).records(each, [slots.get(now.dataset, min(slots.values()))])
             [side] = _representative_answers([each], [record])
@@ -301,7 +302,7 @@ def case_history(
                     input_differs=(record.case.input, record.case.references) != (now.case.input, now.case.references),
                 )
             )
-        return CaseHistory(total=total, runs=past)
+        return CaseHistory(total=listing.count(wanted), runs=past)
 
 
 def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspace: Workspace | None = None) -> Json:

@@ -1,6 +1,6 @@
 """The verbs that set runs side by side: compare, gate and report."""
 
-from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
@@ -8,6 +8,7 @@ from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import expand_user
 from gaugeline.core.options import as_conditions
+from gaugeline.core.parameters import keyword_options
 from gaugeline.core.release import Release
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite
@@ -17,16 +18,23 @@ from gaugeline.evaluation.comparing import (
     check_drift,
     compare_runs,
     gate_scored,
+    load_snapshot,
     rank_runs,
     with_registered_judges_only,
 )
 from gaugeline.evaluation.drift import baseline_signatures
+from gaugeline.evaluation.options import (
+    CompareOptions,
+    GateOptions,
+    RuleOptions,
+    SignoffOptions,
+)
 from gaugeline.evaluation.releases import notify_verdict, record_release, record_signoff
 from gaugeline.reports.files import ReportInput, check_report_path, write_report
 from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_runs
 from gaugeline.runs.lookup import RunRef
 from gaugeline.runs.progress import Watcher
-from gaugeline.runs.resources import refuse_unregistered
+from gaugeline.runs.resources import build_budget, refuse_unregistered
 from gaugeline.runs.validation import check_columns
 from gaugeline.targets.budget import Budget, BudgetExhausted
 from gaugeline.verdicts.comparison import filter_comparison
@@ -39,23 +47,27 @@ from gaugeline.verdicts.stored_summaries import summary_of
 RANKING_FORMATS = (".html", ".json")
 
 
+@keyword_options
 def compare(
     *runs: RunRef,
-    by: str | Sequence[str] = (),
-    where: Mapping[str, object] | None = None,
+    options: CompareOptions,
     score: bool = True,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Comparison | Ranking:
-    """Of two runs: where the second got better or worse than the first, why, and the verdict.
+    """Show where and why the second run got better or worse than the first, with the verdict. Record nothing.
 
-    The rules are those of the newest verdict on record for the two runs, or else the second run's own.
+    The rules are those of the newest recorded verdict on the two runs, or else the second run's own.
 
-    More runs, or one name that stands for several targets, are ranked. `by` names fields to slice two runs by, and
-    `where` keeps only some cases. With `score=False`, runs that were scored differently are refused, not scored again.
+    Parameters
+    ----------
+    runs
+        The baseline and the candidate. More runs, or one name that matches several targets, are ranked.
+    score
+        If false, runs that were scored differently raise InputError instead of being scored again.
     """
-    fields = [by] if isinstance(by, str) else list(by)
-    wanted = as_conditions(where)
+    fields = [options.by] if isinstance(options.by, str) else list(options.by or ())
+    wanted = as_conditions(options.where)
     with authorize(workspace, Permission.READ, "run.compare") as workspace:
         store = workspace.store
         found = [run for reference in runs for run in find_or_import_runs(store, reference)]
@@ -80,27 +92,21 @@ def compare(
         return rank_runs(store, found, wanted, watcher, score=score)
 
 
+@keyword_options
 def gate(
     base: RunRef,
     candidate: RunRef,
     *,
-    suite: str | Path | None = None,
-    release: str | None = None,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
+    options: GateOptions,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Comparison:
-    """Compares under the candidate's rules, and makes the verdict its current one on record.
-
-    `suite` gives other rules, and so does `release`, the id of an earlier verdict on these two runs.
-    `max_cost` and `max_tokens` cap what judges are paid to score stored answers again.
-    """
-    budget = None if max_cost is None and max_tokens is None else Budget(max_cost, max_tokens)
+    """Compare a candidate with its baseline under the candidate's rules, and record the verdict as its current one."""
+    budget = build_budget({}, options.max_cost, options.max_tokens)
     with authorize(workspace, Permission.EDIT, "release.gate") as workspace:
         old, new = find_or_import_run(workspace.store, base), find_or_import_run(workspace.store, candidate)
         try:
-            comparison, decided = evaluate_gate(workspace.store, old, new, suite, release, watcher, budget)
+            comparison, decided = evaluate_gate(workspace.store, old, new, options, watcher, budget)
         except BudgetExhausted as spent:
             spent.hint = "There is no verdict yet. What was judged is stored, and the same command goes on from there."
             raise
@@ -113,14 +119,14 @@ def evaluate_gate(
     store: Store,
     base: Run,
     candidate: Run,
-    suite: str | Path | None,
-    release: str | None,
+    options: RuleOptions,
     watcher: Watcher | None,
     budget: Budget | None = None,
     *,
     rejudge: bool = True,
 ) -> tuple[Comparison, Release]:
     """The gate itself, for a caller that has its permission and stores the record."""
+    suite, release = options.suite, options.release
     if suite and release:
         raise InputError("the rules come from a suite or from a release, and not from both")
     own = load_suite(expand_user(suite)) if suite else None
@@ -139,7 +145,7 @@ def evaluate_gate(
     signatures = terms.signatures or with_registered_judges_only(
         store, lambda score: align_scores(store, base, candidate, pairing, watcher, own, budget, score=score)
     )
-    comparison, decided = gate_scored(store, base, candidate, pairing, signatures, terms)
+    comparison, decided = gate_scored(store, load_snapshot(store, base, candidate, pairing, signatures, terms))
     decided.alone = True
     return comparison, decided
 
@@ -186,41 +192,32 @@ def report(
 MAX_SIGNOFF_LENGTH = 10_000  # characters
 
 
+@keyword_options
 def signoff(
     base: RunRef,
     candidate: RunRef,
     *,
-    by: str,
-    reason: str,
-    rollback: str,
-    suite: str | Path | None = None,
-    release: str | None = None,
+    options: SignoffOptions,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Comparison:
-    """Lets the candidate ship despite its verdict. It holds for these two runs, as they are now, and these rules.
-
-    The rules are the candidate's own, or those of `suite`, or those of the verdict whose id is `release`.
-    """
-    words = {"by": by, "reason": reason, "rollback": rollback}
-    return sign_off(base, candidate, words, suite, release, watcher, workspace)
+    """Let the candidate ship despite its verdict. The sign-off covers these two runs as they are now, and these rules."""
+    return sign_off(base, candidate, options, watcher, workspace)
 
 
 def sign_off(
     base: RunRef,
     candidate: RunRef,
-    words: dict[str, str],
-    suite: str | Path | None,
-    release: str | None,
+    options: SignoffOptions,
     watcher: Watcher | None,
     workspace: Workspace | None,
     seen: Comparison | None = None,
 ) -> Comparison:
     """`seen` is the comparison that the signer was shown. If the gate now finds something else, nothing is signed."""
     if workspace and workspace.logged_in:
-        words = words | {"by": workspace.actor}
+        options = replace(options, by=workspace.actor)
     problems = Problems()
-    for name, text in words.items():
+    for name, text in options.statement.items():
         if not any(character.isalnum() for character in text):
             problems.add(InputError(f"--{name} is blank: a sign-off says who, why, and how to roll back"))
         elif len(text) > MAX_SIGNOFF_LENGTH:
@@ -231,16 +228,21 @@ def sign_off(
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
         before = release_of_pair(place.store, old, new)
-        comparison, decided = evaluate_gate(place.store, old, new, suite, release, watcher, rejudge=False)
+        comparison, decided = evaluate_gate(place.store, old, new, options, watcher, rejudge=False)
         if seen and not decided.failed.items() <= {(each.rule, each.verdict) for each in seen.rules}:
             raise changed_since_opened()
-        if watcher and before and not (suite or release) and {*written_rules(before)} != {*written_rules(decided)}:
+        if (
+            watcher
+            and before
+            and not (options.suite or options.release)
+            and {*written_rules(before)} != {*written_rules(decided)}
+        ):
             watcher.noted(
                 f"warning: this signs for the candidate's own rules. The last gate gave {before.verdict} under other"
                 f" rules: to sign for those, add --release {before.id}"
             )
         record_release(place.store, decided)
-        comparison.signoff = record_signoff(place.store, decided, new, place.actor, **words)
+        comparison.signoff = record_signoff(place.store, decided, new, place.actor, **options.statement)
         notify_verdict(place.store, old, new, comparison)
         return comparison
 

@@ -153,7 +153,7 @@ def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspac
     if len(wanted.search) > MAX_SEARCH_LENGTH:
         raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
     with authorize(workspace, Permission.READ) as workspace:
-        overview = RunListQueries(workspace.store)
+        overview = RunListQueries.of(workspace.store)
         if wanted.verdict:
             found = with_status(workspace.store, overview.newest_with_verdict(wanted.verdict))
             wanted = replace(wanted, without=[each.candidate for each in found if each.lapsed])
@@ -172,21 +172,21 @@ def iter_runs(wanted: RunFilter, *, workspace: Workspace | None = None) -> Itera
 
 def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
     with authorize(workspace, Permission.READ) as workspace:
-        held = RunListQueries(workspace.store).runs(RunFilter(held=True), 0, _EXPORT_PAGE_SIZE)
+        held = RunListQueries.of(workspace.store).runs(RunFilter(held=True), 0, _EXPORT_PAGE_SIZE)
         return _listed_runs(workspace.store, [row for row in held if _is_running(row)])
 
 
 def run_choices(*, workspace: Workspace | None = None) -> Choices:
     """What runs can be filtered by."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = RunListQueries(workspace.store)
-        return Choices(suites=sorted(overview.suites()), targets=overview.targets())
+        overview = RunListQueries.of(workspace.store)
+        return Choices(suites=sorted(overview.suites()), targets=overview.targets(RunFilter()))
 
 
 def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
     """The suite that ran last comes first."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = RunListQueries(workspace.store)
+        overview = RunListQueries.of(workspace.store)
         sizes = overview.suites()
         names = list(sizes)[offset : offset + limit]
         latest = _listed_runs(workspace.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
@@ -200,7 +200,7 @@ def browse_releases(
 ) -> ReleasePage:
     """Newest first."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = RunListQueries(workspace.store)
+        overview = RunListQueries.of(workspace.store)
         found = with_status(workspace.store, overview.releases(suite, offset, limit))
         listed = [listed_release(workspace.store, each) for each in found]
         return ReleasePage(total=overview.count_releases(suite), releases=listed)
@@ -232,7 +232,7 @@ def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: 
 
 
 def _suite_standing(store: Store, latest: ListedRun, runs: int) -> Standing:
-    shown = with_status(store, RunListQueries(store).releases(latest.suite, 0, 1))
+    shown = with_status(store, RunListQueries.of(store).releases(latest.suite, 0, 1))
     targets = _gated_together(store, shown[0].candidate) if shown else []
     if targets and not shown[0].alone:
         verdicts = [each.release for each in targets if each.release]
@@ -245,7 +245,7 @@ def _suite_standing(store: Store, latest: ListedRun, runs: int) -> Standing:
 def _gated_together(store: Store, run_id: str) -> list[GatedTarget]:
     """Empty unless two or more runs of its batch have a verdict or are to get one."""
     run = RunQueries.of(store).get(run_id)
-    batch = RunListQueries(store).batch_of(run) if run else []
+    batch = RunListQueries.of(store).batch_of(run) if run else []
     if len(batch) < 2:
         return []
     verdicts = current_releases(store, batch)

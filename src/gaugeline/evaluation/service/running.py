@@ -1,7 +1,7 @@
 """The verbs that ask and score: check, run, resume and rescore."""
 
 import asyncio
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
@@ -9,11 +9,18 @@ from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.options import as_conditions, as_list
+from gaugeline.core.parameters import keyword_options
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.suite import Suite
 from gaugeline.db.store import Store
 from gaugeline.evaluation.models import Runs
+from gaugeline.evaluation.options import (
+    BudgetOptions,
+    CheckOptions,
+    RescoreOptions,
+    RunOptions,
+)
 from gaugeline.evaluation.running import check_finished, finish_runs
 from gaugeline.runs.archive.importing import find_or_import_runs
 from gaugeline.runs.lease import refuse_queued
@@ -22,26 +29,20 @@ from gaugeline.runs.preflight import Forecast, Preflight, Scope, load_suite_file
 from gaugeline.runs.preparation import PreparedRun, Rescoring, create_rescored_runs, create_runs, prepare_resume
 from gaugeline.runs.progress import Watcher
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.resources import Resources, build_budget, called_providers, run_with_resources
+from gaugeline.runs.resources import Resources, build_budget, called_providers, judge_providers, run_with_resources
 from gaugeline.targets.base import Provider
 from gaugeline.targets.budget import Budget
 from gaugeline.verdicts.summary import failed_cases
 
 
 def build_scope(
-    store: Store,
-    targets: list[str],
-    tier: str | None,
-    limit: int | None,
-    where: Mapping[str, object] | None,
-    failed_in: RunRef | None,
-    problems: Problems,
+    store: Store, targets: list[str], options: RunOptions, failed_in: RunRef | None, problems: Problems
 ) -> Scope:
-    selection = Selection(tier=tier, where=as_conditions(where))
+    selection = Selection(tier=options.tier, where=as_conditions(options.where))
     with problems.caught():
-        if limit is not None and limit < 1:
+        if options.limit is not None and options.limit < 1:
             raise InputError("--limit must be at least 1")
-        selection.limit = limit
+        selection.limit = options.limit
     with problems.caught():
         if failed_in is not None:
             runs = find_or_import_runs(store, failed_in)
@@ -80,8 +81,11 @@ def runs_by_target(store: Store, reference: RunRef | None, targets: list[str], p
 Names = str | Sequence[str] | None
 
 
-def check(suite: str | Path, *, target: Names = None, workspace: Workspace | None = None) -> Forecast:
-    """Finds every problem that a run would meet, and estimates its calls, tokens and cost. Stores nothing."""
+@keyword_options
+def check(
+    suite: str | Path, *, options: CheckOptions, target: Names = None, workspace: Workspace | None = None
+) -> Forecast:
+    """Find every problem that a run of the suite file would meet, and estimate its calls, tokens and cost."""
     problems = Problems()
     with authorize(workspace, Permission.EDIT) as place, ExitStack() as files:
         loaded = load_suite_file(suite, place.store, problems)
@@ -110,33 +114,28 @@ def check(suite: str | Path, *, target: Names = None, workspace: Workspace | Non
     return checked.forecast()
 
 
+@keyword_options
 def run(
     suite: str | Path,
     *,
+    options: RunOptions,
     target: Names = None,
-    name: str | None = None,
     against: RunRef | None = None,
-    stop_early: bool = False,
     reuse: RunRef | None = None,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
-    tier: str | None = None,
-    limit: int | None = None,
-    where: Mapping[str, object] | None = None,
     failed_in: RunRef | None = None,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Runs:
-    """Asks every target, scores the answers and, with `against`, gives each run a verdict.
+    """Run a suite file: call every target, score the answers and, with `against`, give each run a verdict.
 
     Raises InputError before any case is sent, and Unfinished if a run stopped or scored nothing.
     """
     problems = Problems()
-    watcher = watcher or Watcher()
+    name, watcher = options.name, watcher or Watcher()
     with authorize(workspace, Permission.EDIT, "run.start", name) as workspace, ExitStack() as files:
         loaded = load_suite_file(suite, workspace.store, problems)
         store = workspace.store
-        if stop_early and against is None:
+        if options.stop_early and against is None:
             problems.add(InputError("--stop-early needs --against: it stops once the verdict is settled"))
         names = target_names(loaded, target, problems)
         if name and name == against:  # the caller knows that the name means the baseline
@@ -146,13 +145,14 @@ def run(
         bases, reused = (
             runs_by_target(store, each, gated_targets(loaded, names), problems) for each in (against, reuse)
         )
-        checked = Preflight(
-            loaded, build_scope(store, names, tier, limit, where, failed_in, problems), store, problems, files
-        )
+        checked = Preflight(loaded, build_scope(store, names, options, failed_in, problems), store, problems, files)
         with problems.caught():
-            budget = build_budget(called_providers(checked.targets.values(), checked.scoring), max_cost, max_tokens)
+            budget = build_budget(
+                called_providers(checked.targets.values(), checked.scoring), options.max_cost, options.max_tokens
+            )
         problems.raise_any()
         watcher.checked(checked.forecast())
+        runs = create_runs(store, checked, name, {each: source.id for each, source in reused.items()})
         assignments = [
             PreparedRun(
                 each,
@@ -160,25 +160,31 @@ def run(
                 checked.targets[each.target],
                 bases.get(each.target),
                 reused.get(each.target),
-                stop_early,
+                options.stop_early,
             )
-            for each in create_runs(store, checked, name, {each: source.id for each, source in reused.items()})
+            for each in runs
         ]
         files.close()
         del checked  # its list of cases is stored by now
         return _finish_and_check(store, assignments, watcher, budget)
 
 
+@keyword_options
 def resume(
     run: RunRef,
     *,
     against: RunRef | None = None,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
+    options: BudgetOptions,
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Runs:
-    """Finishes a run: asks what is unanswered or failed, and scores what is unscored."""
+    """Finish a run: call the target for missing and failed answers, and score the answers that lack scores.
+
+    Parameters
+    ----------
+    against
+        The baseline run to compare with. Without it there is no verdict.
+    """
     problems = Problems()
     forget_functions()
     with authorize(workspace, Permission.EDIT, "run.resume") as workspace:
@@ -189,7 +195,7 @@ def resume(
         assignments = [prepare_resume(workspace.store, each, bases.get(each.target)) for each in runs]
         called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
         with problems.caught():
-            budget = build_budget(called, max_cost, max_tokens)
+            budget = build_budget(called, options.max_cost, options.max_tokens)
         problems.raise_any()
         for each in runs:
             if watcher and each.against and against is None:  # else its exit code would be taken for a pass
@@ -197,33 +203,25 @@ def resume(
         return _finish_and_check(workspace.store, assignments, watcher, budget)
 
 
+@keyword_options
 def rescore(
-    run: RunRef,
-    *,
-    suite: str | Path | None = None,
-    name: str | None = None,
-    rejudge: bool = False,
-    max_cost: float | None = None,
-    max_tokens: int | None = None,
-    watcher: Watcher | None = None,
-    workspace: Workspace | None = None,
+    run: RunRef, *, options: RescoreOptions, watcher: Watcher | None = None, workspace: Workspace | None = None
 ) -> Runs:
-    """Makes a new run from stored answers, with no call to the target. By default the run's own suite scores it.
-
-    A judge is asked only where its metric or the case has changed, unless `rejudge` is set.
-    """
+    """Make a new run from a run's stored answers, without calling the target. By default its own suite scores it."""
     problems = Problems()
     forget_functions()
     with authorize(workspace, Permission.EDIT, "run.rescore") as workspace, ExitStack() as files:
-        loaded = load_suite_file(suite, workspace.store, problems) if suite else None
+        loaded = load_suite_file(options.suite, workspace.store, problems) if options.suite else None
         sources = find_or_import_runs(workspace.store, run)
-        check_run_name(workspace.store, name, [each.target for each in sources])
+        check_run_name(workspace.store, options.name, [each.target for each in sources])
         rescorings = [Rescoring(workspace.store, each, loaded, problems, files) for each in sources]
-        judges = {name: judge for each in rescorings for name, judge in called_providers([], each.scoring).items()}
+        judges = {name: judge for each in rescorings for name, judge in judge_providers(each.scoring).items()}
         with problems.caught():
-            budget = build_budget(judges, max_cost, max_tokens)
+            budget = build_budget(judges, options.max_cost, options.max_tokens)
         problems.raise_any()
-        assignments = create_rescored_runs(workspace.store, rescorings, name, watcher or Watcher(), rejudge)
+        assignments = create_rescored_runs(
+            workspace.store, rescorings, options.name, watcher or Watcher(), options.rejudge
+        )
         files.close()
         del rescorings  # their lists of cases are stored by now
         return _finish_and_check(workspace.store, assignments, watcher, budget)

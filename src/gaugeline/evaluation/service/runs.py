@@ -18,7 +18,7 @@ from gaugeline.runs.archive.importing import find_or_import_run, find_or_import_
 from gaugeline.runs.lookup import RunRef, check_baseline_name
 from gaugeline.runs.queries.baselines import BaselineQueries
 from gaugeline.runs.queries.releases import ReleaseQueries
-from gaugeline.runs.queries.runs import RunQueries
+from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries
 from gaugeline.verdicts.models import ResultModel, RunSummary
 from gaugeline.verdicts.release_status import with_status
 from gaugeline.verdicts.stored_summaries import summary_of
@@ -54,7 +54,9 @@ def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> 
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
     with authorize(workspace, Permission.READ) as workspace:
-        return Runs(runs=[summary_of(workspace.store, run) for run in RunQueries.of(workspace.store).newest(limit)])
+        store = workspace.store
+        runs = (RunQueries.of(store).get(row.id) for row in RunListQueries.of(store).runs(RunFilter(), 0, limit))
+        return Runs(runs=[summary_of(store, run) for run in runs if run])
 
 
 def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:

@@ -13,9 +13,8 @@ from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store
-from gaugeline.evaluation.queries import CaseQueries, PastRun
 from gaugeline.runs.queries.baselines import BaselineQueries
-from gaugeline.runs.queries.runs import RunListQueries, RunQueries
+from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries, RunRow
 from gaugeline.verdicts.models import Figure, ResultModel
 from gaugeline.verdicts.stored_summaries import save_summary
 
@@ -65,12 +64,13 @@ def trend(
     if not 1 <= limit <= MAX_POINTS:
         raise InputError(f"a trend has from 1 to {MAX_POINTS:,} runs")
     with authorize(workspace, Permission.READ) as workspace:
-        store, lookups = workspace.store, CaseQueries(workspace.store)
-        suites = list(RunListQueries(store).suites())
+        store, listing = workspace.store, RunListQueries.of(workspace.store)
+        suites = list(listing.suites())
         if suite and suite not in suites:
             raise NotFound(f"there is no suite {suite!r}", hint=suggest(suite, suites))
         suite = suite or next(iter(suites), "")
-        total, rows = lookups.over_time(suite, target, offset, limit + 1)
+        wanted = RunFilter(suite=suite, target=target)
+        rows = listing.runs(wanted, offset, limit + 1)
         bodies = [loads(row.body) for row in rows]
         baselines = BaselineQueries.of(store).ever([row.id for row in rows])
         points, names = [], defaultdict[str, Json](dict)
@@ -83,16 +83,16 @@ def trend(
             points.append(_point(run, summary, task, metric, marks + [mark for mark in own if own[mark]]))
         return Trend(
             suite=suite,
-            total=total,
+            total=listing.count(wanted),
             points=points[::-1],
             suites=sorted(suites),
-            targets=lookups.targets(suite),
+            targets=listing.targets(RunFilter(suite=suite)),
             tasks=list(names["tasks"]),
             metrics=list(names["metrics"]),
         )
 
 
-def _summary(store: Store, row: PastRun) -> Json:
+def _summary(store: Store, row: RunRow) -> Json:
     """As plain JSON, since a trend reads one figure of many summaries. A run in progress has none."""
     if not row.summary and (run := RunQueries.of(store).get(row.id)) and RunQueries.of(store).imported(run):
         return save_summary(store, run).model_dump(mode="json")

@@ -1,6 +1,7 @@
 """The verbs behind the pages of a run, a comparison and a ranking. Their time does not grow with the runs' size."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
@@ -11,6 +12,7 @@ from gaugeline.db.store import Store
 from gaugeline.evaluation.cached_views import ComparisonView, RunView, comparison_view, ranking_view, run_view
 from gaugeline.evaluation.comparing import with_registered_judges_only
 from gaugeline.evaluation.drift import drift_unchecked
+from gaugeline.evaluation.options import SignoffOptions
 from gaugeline.evaluation.service.comparing import changed_since_opened, sign_off
 from gaugeline.evaluation.service.overview import ListedRelease, listed_release
 from gaugeline.runs.lookup import find_runs
@@ -71,7 +73,7 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> RunDetail:
         base = next(
             (each for each in others if each and (each.id == run.against or each.suite.name == summary.suite)), None
         )
-        verdicts = with_status(store, RunListQueries(store).releases("", 0, MAX_VERDICTS, run=run.id))
+        verdicts = with_status(store, RunListQueries.of(store).releases("", 0, MAX_VERDICTS, run=run.id))
         return RunDetail(
             **dict(run_view(store, run).value),
             summary=summary,
@@ -139,23 +141,16 @@ def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | 
 
 
 def sign_off_as_viewed(
-    base: Run,
-    candidate: Run,
-    release: str | None,
-    stamp: str,
-    words: dict[str, str],
-    *,
-    workspace: Workspace | None = None,
+    base: Run, candidate: Run, options: SignoffOptions, stamp: str, *, workspace: Workspace | None = None
 ) -> Comparison:
     """Signs off only the comparison that the signer was shown. `words` are `by`, `reason` and `rollback`."""
     with authorize(workspace, Permission.SIGN_OFF) as workspace:
-        stored = release_of_pair(workspace.store, base, candidate, release)
+        stored = release_of_pair(workspace.store, base, candidate, options.release)
         kept = comparison_view(workspace.store, base, candidate, stored)
         if _fingerprint(kept.value) != stamp:
             raise changed_since_opened()
-        return sign_off(
-            base, candidate, words, None, stored.id if stored else None, None, workspace, kept.value.comparison
-        )
+        options = replace(options, release=stored.id if stored else None)
+        return sign_off(base, candidate, options, None, workspace, kept.value.comparison)
 
 
 def _fingerprint(view: ComparisonView) -> str:

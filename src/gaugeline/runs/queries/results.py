@@ -355,9 +355,10 @@ def write_counts(store: Store, run_ids: Collection[str]) -> dict[str, str]:
 def count_results(store: Store, run: Run, signatures: Signatures) -> tuple[int, int, int]:
     """How many answers the run has, how many of them are no errors, and how many scores under these signatures."""
     key = RunQueries.of(store).key(run)
-    signed = (scores.c.signature + " " + scores.c.metric).in_([f"{each} {name}" for name, each in signatures.items()])
     with store.database.reading() as connection:
         asked = select(func.count(), func.count(answers.c.error)).where(answers.c.run_key == key)
         total, errors = connection.execute(asked).one()
-        scored = connection.execute(select(func.count(scores.c.value)).where(scores.c.run_key == key, signed))
+        scored = connection.execute(
+            select(func.count(scores.c.value)).where(scores.c.run_key == key, _has_signature(signatures))
+        )
         return total, total - errors, scored.scalar_one()

@@ -7,7 +7,7 @@ from functools import lru_cache
 from sys import intern
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Select, func, insert, or_, select, update
+from sqlalchemy import ColumnElement, Select, exists, func, insert, or_, select, update
 
 from gaugeline.core.jsonio import digest_bytes, dumps, loads, storable
 from gaugeline.core.release import Release
@@ -164,23 +164,26 @@ class RunFilter:
     verdict: Verdict | None = None  # the newest one on the run as a candidate
     ids: Collection[str] = ()
     without: Collection[str] = ()  # ids
+    case_id: str | None = None  # only the runs that include this case
     held: bool = False  # only those that a process holds, or held when it died
 
 
 class RunRow(NamedTuple):
     id: str
+    body: str
     summary: str | None
     worker: str | None
     heartbeat: int
 
 
-class RunListQueries:
+class RunListQueries(Queries):
     def __init__(self, store: Store) -> None:
+        super().__init__(store)
         self._store = store
         self._own = runs.c.workspace == store.workspace
         self._verdicts = (decisions.c.workspace == store.workspace) & (decisions.c.kind == Release.__name__)
 
-    def runs(self, wanted: RunFilter, offset: int, limit: int) -> list[RunRow]:
+    def runs(self, wanted: RunFilter, offset: int, limit: int | None) -> list[RunRow]:
         """Newest first."""
         query = select(*(runs.c[name] for name in RunRow._fields)).where(*self._conditions(wanted))
         query = query.order_by(runs.c.created_at.desc(), runs.c.key.desc()).offset(offset).limit(limit)
@@ -194,8 +197,8 @@ class RunListQueries:
         query = select(runs.c.suite, func.count()).where(self._own).group_by(runs.c.suite)
         return dict(self._rows(query.order_by(func.max(runs.c.created_at).desc())))
 
-    def targets(self) -> list[str]:
-        return sorted(target for (target,) in self._rows(select(runs.c.target).where(self._own).distinct()))
+    def targets(self, wanted: RunFilter) -> list[str]:
+        return sorted(name for (name,) in self._rows(select(runs.c.target).where(*self._conditions(wanted)).distinct()))
 
     def releases(self, suite: str, offset: int, limit: int, *, run: str = "") -> list[Release]:
         """Newest first. With `run`, those that have it on either side."""
@@ -240,10 +243,14 @@ class RunListQueries:
             conditions.append(runs.c.id.not_in(wanted.without))
         if wanted.ids:
             conditions.append(runs.c.id.in_([storable(each) for each in wanted.ids]))
+        if wanted.case_id is not None:
+            conditions.append(
+                exists().where(plans.c.run_key == runs.c.key, plans.c.case_id == storable(wanted.case_id))
+            )
         if wanted.held:
             conditions.append(runs.c.worker.is_not(None))
         return conditions
 
     def _rows(self, query: Select[*tuple[Any, ...]]) -> list[Any]:
-        with self._store.database.reading() as connection:
+        with self._database.reading() as connection:
             return [tuple(row) for row in connection.execute(query)]

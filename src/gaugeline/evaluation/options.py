@@ -1,0 +1,73 @@
+"""The options of the operations that run suites and compare runs, shared by their commands, functions and routes."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from gaugeline.core.parameters import option
+
+
+@dataclass(frozen=True, kw_only=True)
+class BudgetOptions:
+    max_cost: float | None = option(None, "Stop once all calls have cost this much. Their results are saved.")
+    max_tokens: int | None = option(None, "Stop once all calls have used this many tokens.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CheckOptions:
+    target: list[str] | None = option(None, "Use only this target, or these targets.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuiteRunOptions(CheckOptions):
+    """The options that apply both to a local run and to a queued job."""
+
+    against: str | None = option(None, "The baseline run to compare with, for a verdict.")
+    stop_early: bool = option(False, "Stop as soon as more cases are unlikely to change the verdict. Needs --against.")
+    tier: str | None = option(None, "Run a sample that can still pass: quick, core, full, or one of the suite's tiers.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions(BudgetOptions, SuiteRunOptions):
+    name: str | None = option(None, "A name for the run. With several targets, the runs are named NAME/TARGET.")
+    reuse: str | None = option(None, "Reuse this run's answers to identical requests instead of paying again.")
+    limit: int | None = option(None, "Run only this many cases, spread over the tasks.")
+    where: Mapping[str, object] | None = option(None, "Run only the cases whose fields have these values.")
+    failed_in: str | None = option(None, "Run only the cases that did not pass in this run.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RescoreOptions(BudgetOptions):
+    suite: Path | None = option(None, "Take metrics, tasks, rules and references from this suite file.")
+    name: str | None = option(None, "A name for the new run.")
+    rejudge: bool = option(False, "Call the judges again, even where neither the metric nor the case has changed.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class CompareOptions:
+    by: list[str] | None = option(None, "Show the difference for each value of these fields, such as `tags`.")
+    where: Mapping[str, object] | None = option(None, "Show only matching cases. The verdict is still on all cases.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class RuleOptions:
+    """Where a verdict's rules come from, if not from the candidate's own suite."""
+
+    suite: Path | None = option(None, "Use this suite file's rules instead of the candidate's.")
+    release: str | None = option(None, "Use the rules of the earlier verdict on the two runs that has this id.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class GateOptions(BudgetOptions, RuleOptions):
+    """The budget limits what judges are paid to score stored answers again."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignoffOptions(RuleOptions):
+    by: str = option(description="Who is accountable for the release.")
+    reason: str = option(description="Why it may ship despite the verdict.")
+    rollback: str = option(description="How to undo the release.")
+
+    @property
+    def statement(self) -> dict[str, str]:
+        return {"by": self.by, "reason": self.reason, "rollback": self.rollback}
