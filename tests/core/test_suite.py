@@ -39,7 +39,7 @@ def refused(project, text):
     [
         ("repaets: 3", "suite.yaml:6: the suite has no key 'repaets'\n  Did you mean 'repeats'?"),
         ("repeats: 0", "suite.yaml:6: the suite: repeats: should be greater than or equal to 1"),
-        ("dataset: other.jsonl", "suite.yaml:6: the key 'dataset' stands twice"),
+        ("dataset: other.jsonl", "suite.yaml:6: the key 'dataset' appears twice"),
         ("prompt:\n  user: {{ input }}", "suite.yaml:7: a key must be plain text"),
         ("prompt:\n\tuser: x", "suite.yaml:7: not valid YAML"),
         ("prompt:\n  user: '{{ input '", "suite.yaml:7: the template is not valid"),

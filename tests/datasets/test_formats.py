@@ -211,7 +211,7 @@ BOMB = "- {input: a, x: &a0 [x, x]}\n" + "".join(f"- {{input: a, x: &a{n + 1} [*
         ("t.json", '{"train": [{"input": "a"}], "dev": [{"input": "b"}]}', "several lists: 'train', 'dev'"),
         ("t.json", '{"data": [{"input": "a"}, {"input": "", "id": 2}]}', "t.json:item 2: the case has no input"),
         ("t.yaml", "- input: a\n- input: b: c\n", "t.yaml:2: not valid YAML"),
-        ("t.yaml", "- input: a\n  input: b\n", "t.yaml:2: the key 'input' stands twice"),
+        ("t.yaml", "- input: a\n  input: b\n", "t.yaml:2: the key 'input' appears twice"),
         ("t.yaml", "- &a {input: a, x: *a}\n", "levels of nesting"),
         ("t.yaml", "- input: \x01\n", "not valid YAML"),
         ("t.yaml", "- input: a\n- *b\n", "t.yaml:2: not valid YAML: found undefined alias"),

@@ -4,7 +4,7 @@ import gzip
 import os
 import re
 import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
 from io import TextIOWrapper
@@ -12,7 +12,7 @@ from itertools import dropwhile, islice
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-from gaugeline.core.errors import InputError, Location
+from gaugeline.core.errors import GaugelineError, InputError, Location
 from gaugeline.core.jsonio import storable
 
 MAX_TEXT_BYTES = 5_000_000  # of a file that is read whole, such as a suite
@@ -30,6 +30,20 @@ def expand_user(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def without_folder(path: Path) -> Callable[[str], str]:
+    """Return a function for `map_text` that removes the folder of `path` from a text."""
+    return lambda text: text.replace(f"{path.parent}{os.sep}", "")
+
+
+@contextmanager
+def hide_folder(path: Path) -> Iterator[None]:
+    """Make the block's errors name a temporary file as its user knows it, without the server's folder."""
+    try:
+        yield
+    except GaugelineError as error:
+        raise error.map_text(without_folder(path)) from None
+
+
 def detect_encoding(data: bytes, path: Path) -> str:
     """Return the encoding of a text file's bytes, or raise InputError if none of ENCODINGS fits."""
     from charset_normalizer import from_bytes  # It is slow to import, and `--help` loads this module.
@@ -38,7 +52,8 @@ def detect_encoding(data: bytes, path: Path) -> str:
     # UTF-8 wins wherever it is one: on short text the library's ranking prefers GB18030.
     matches = from_bytes(data, cp_isolation=ENCODINGS, threshold=float("inf"), preemptive_behaviour=False)
     if not matches:
-        raise InputError("the file is not text in UTF-8, UTF-16 or GB18030", where=Location(path), hint=_RESAVE_HINT)
+        message = "the file is not text in UTF-8, UTF-16 or GB18030"
+        raise InputError(message, code="unknown_encoding", where=Location(path), hint=_RESAVE_HINT)
     return min(matches, key=lambda match: match.encoding != "utf_8").encoding
 
 
@@ -46,7 +61,8 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     """Read a whole text file in any supported encoding."""
     with _read_errors(path):
         if path.stat().st_size > max_bytes:
-            raise InputError(f"the file is over the limit of {max_bytes // 1_000_000} MB", where=Location(path))
+            message = "the file is over the limit of {limit} MB"
+            raise InputError(message, code="text_file_too_large", limit=max_bytes // 1000000, where=Location(path))
         data = path.read_bytes()
     return data.decode(detect_encoding(data, path)).removeprefix("\ufeff")
 
@@ -54,7 +70,8 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
 def open_bytes(path: Path) -> BinaryIO:
     with _read_errors(path):
         if path.stat().st_size > MAX_FILE_BYTES:
-            raise InputError(f"the file is larger than {MAX_FILE_BYTES >> 30} GB", where=Location(path))
+            message = "the file is larger than {limit} GB"
+            raise InputError(message, code="file_too_large", limit=MAX_FILE_BYTES >> 30, where=Location(path))
         return path.open("rb")
 
 
@@ -63,7 +80,8 @@ def _read_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise InputError(f"cannot read the file: {error.strerror}", where=Location(path)) from None
+        message = "cannot read the file: {cause}"
+        raise InputError(message, code="unreadable_file", cause=error.strerror, where=Location(path)) from None
 
 
 def open_gzip(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
@@ -71,10 +89,11 @@ def open_gzip(file: BinaryIO, path: Path, limit: int) -> BinaryIO:
     plain = gzip.GzipFile(fileobj=file)
     try:
         if plain.seek(limit + 1) > limit:
-            message = f"unzipped, the file is larger than {limit >> 30} GB"
-            raise InputError(message, where=Location(path))
+            message = "unzipped, the file is larger than {limit} GB"
+            raise InputError(message, code="gzip_too_large", limit=limit >> 30, where=Location(path))
     except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"cannot unzip the file: {error}", where=Location(path)) from None
+        message = "cannot unzip the file: {cause}"
+        raise InputError(message, code="invalid_gzip", cause=error, where=Location(path)) from None
     plain.seek(0)
     return cast("BinaryIO", plain)
 
@@ -88,8 +107,14 @@ def open_text(file: BinaryIO, path: Path, newline: str | None = "") -> Iterator[
         with TextIOWrapper(file, encoding, newline=newline) as text:
             yield text
     except UnicodeDecodeError:
-        message = f"the file starts as {encoding.replace('_', '-').upper()}, and goes on in another encoding"
-        raise InputError(message, where=Location(path), hint=_RESAVE_HINT) from None
+        message = "the file starts as {encoding}, and goes on in another encoding"
+        raise InputError(
+            message,
+            code="mixed_encodings",
+            encoding=encoding.replace("_", "-").upper(),
+            where=Location(path),
+            hint=_RESAVE_HINT,
+        ) from None
 
 
 def _sample(file: BinaryIO) -> bytes:
@@ -107,7 +132,7 @@ def read_lines(text: TextIO, path: Path) -> Iterator[str]:
     """Yield the lines of a file with their endings. Only CR and LF end a line."""
     for number, line in enumerate(iter(partial(text.readline, MAX_CELL_CHARACTERS + 1), ""), 1):
         if len(line) > MAX_CELL_CHARACTERS:
-            message = f"the line is longer than {MAX_CELL_CHARACTERS:,} characters"
-            raise InputError(message, where=Location(path, number))
+            message = "the line is longer than {limit:,} characters"
+            raise InputError(message, code="line_too_long", limit=MAX_CELL_CHARACTERS, where=Location(path, number))
         # Files that were joined have a byte order mark at each seam.
         yield (storable(line) if "\0" in line else line).removeprefix("\ufeff")

@@ -83,7 +83,7 @@ def _object(pairs: list[tuple[str, Any]]) -> Json:
     value = dict(pairs)
     if len(value) < len(pairs):
         [(key, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise InputError(f"the key {key!r} occurs twice in one object")
+        raise InputError("the key {key!r} occurs twice in one object", code="duplicate_json_key", key=key)
     return value
 
 
@@ -109,10 +109,13 @@ def sanitize_parsed(value: Any, text: str) -> Any:
 def json_error(error: Exception) -> InputError:
     """Turn an error of the JSON decoder into an InputError."""
     if isinstance(error, json.JSONDecodeError):
-        return InputError(f"not valid JSON: {error.msg.removesuffix(' at')} at character {error.pos + 1}")
+        message = "not valid JSON: {cause} at character {position}"
+        return InputError(
+            message, code="invalid_json_text", cause=error.msg.removesuffix(" at"), position=error.pos + 1
+        )
     if isinstance(error, RecursionError):
         return _too_deep()
-    return InputError("a number has too many digits", hint="Put it in quotes.")
+    return InputError("a number has too many digits", code="number_too_long", hint="Put it in quotes.")
 
 
 def sanitize(value: Any, depth: int = 0) -> Any:
@@ -129,4 +132,5 @@ def sanitize(value: Any, depth: int = 0) -> Any:
 
 
 def _too_deep() -> InputError:
-    return InputError(f"lists and objects are nested more than {MAX_NESTING} deep")
+    message = "lists and objects are nested more than {limit} deep"
+    return InputError(message, code="nested_too_deeply", limit=MAX_NESTING)

@@ -27,7 +27,7 @@ def is_key_name(name: str) -> bool:
 
 def read_variable(name: str) -> str:
     if name not in os.environ:
-        raise InputError(f"the environment variable {name} is not set")
+        raise InputError("the environment variable {name} is not set", code="variable_not_set", name=name)
     return os.environ[name]
 
 

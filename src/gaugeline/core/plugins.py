@@ -32,24 +32,33 @@ def load_function(reference: str, folder: Path) -> UserFunction:
     """Import the function that `file.py:function` or `package.module:function` names, relative to `folder`."""
     location, _, name = reference.rpartition(":")
     if not location or not name.replace(".", "").isidentifier():  # the colon may be a drive's
-        raise InputError(f"{reference!r} names no function", hint="Write it as file.py:function.")
+        message = "{reference!r} does not name a function"
+        hint = "Write it as file.py:function."
+        raise InputError(message, code="invalid_function_reference", reference=reference, hint=hint)
     path = (folder / location).resolve() if location.endswith(".py") else None
     if path and not path.is_file():
-        raise InputError(f"there is no file {location!r} (paths are relative to the suite)")
+        message = "there is no file {path!r} (paths are relative to the suite)"
+        raise InputError(message, code="function_file_not_found", path=location)
     for importable in (folder.resolve(), *([path.parent] if path else [])):
         _add_to_import_path(str(importable))
     try:
         module = _run_file(path) if path else import_module(location)
     except (Exception, SystemExit) as error:
-        cause = f"{location} fails to load: {type(error).__name__}: {error}"
-        raise InputError(cause, where=error_location(error, path)) from None
+        exception, where = type(error).__name__, error_location(error, path)
+        message = "{module} fails to load: {exception}: {cause}"
+        raise InputError(
+            message, code="module_load_failed", module=location, exception=exception, cause=error, where=where
+        ) from None
     try:
         function = reduce(getattr, name.split("."), module)
     except AttributeError:
         functions = [key for key, value in vars(module).items() if callable(value)]
-        raise InputError(f"{location} has no function {name!r}", hint=suggest(name, functions)) from None
+        message = "{module} has no function {name!r}"
+        raise InputError(
+            message, code="unknown_function", module=location, name=name, hint=suggest(name, functions)
+        ) from None
     if not callable(function):
-        raise InputError(f"{reference} is not a function")
+        raise InputError("{reference} is not a function", code="not_a_function", reference=reference)
     return UserFunction(function, digest(sorted(digest_bytes(_source(file)) for file in _source_files(module))))
 
 
@@ -59,7 +68,10 @@ def check_arguments(reference: str, call: Callable[..., Any], *positional: str, 
         inspect.signature(call, follow_wrapped=False).bind(*positional, **dict.fromkeys(keywords))
     except TypeError as error:
         arguments = ", ".join([*positional, *(f"{name}=…" for name in keywords)])
-        raise InputError(f"{reference} cannot be called with ({arguments}): {error}") from None
+        message = "{reference} cannot be called with ({arguments}): {cause}"
+        raise InputError(
+            message, code="wrong_function_arguments", reference=reference, arguments=arguments, cause=error
+        ) from None
     except ValueError:
         pass  # compiled code may have no signature
 
@@ -177,7 +189,10 @@ class Registry(Generic[Plugin]):
             self._refuse_clash(name)
         known = self._plugins | self._built_in
         if name not in known:
-            raise InputError(f"there is no {self._noun} {name!r}", hint=suggest(name, sorted(known)))
+            message = "there is no {kind} {name!r}"
+            raise InputError(
+                message, code="unknown_plugin", kind=self._noun, name=name, hint=suggest(name, sorted(known))
+            )
         return known[name]
 
     def all(self) -> dict[str, type[Plugin]]:
@@ -190,10 +205,9 @@ class Registry(Generic[Plugin]):
         registered = self._plugins.get(name, self._built_in[name])
         module = self._plugin_modules.get(name) if registered is self._built_in[name] else registered.__module__
         if module:
-            raise InputError(
-                f"the plug-in {module} has a {self._noun} named {name!r}, which is also the name of a built-in one",
-                hint="Rename it in the plug-in and in your suites, or uninstall the plug-in to use the built-in one.",
-            )
+            message = "the plug-in {module} has a {kind} named {name!r}, which is also the name of a built-in one"
+            hint = "Rename it in the plug-in and in your suites, or uninstall the plug-in to use the built-in one."
+            raise InputError(message, code="plugin_name_clash", module=module, kind=self._noun, name=name, hint=hint)
 
     @cached_property
     def _plugin_modules(self) -> dict[str, str]:
@@ -224,4 +238,7 @@ class Registry(Generic[Plugin]):
                 try:
                     entry.load()
                 except Exception as error:
-                    raise InputError(f"the {self._noun} plug-in {entry.value} fails to load: {error!r}") from None
+                    message = "the {kind} plug-in {module} fails to load: {cause}"
+                    raise InputError(
+                        message, code="plugin_load_failed", kind=self._noun, module=entry.value, cause=repr(error)
+                    ) from None

@@ -75,9 +75,9 @@ class Rule(Options):
     @model_validator(mode="after")
     def _has_a_condition(self) -> Self:
         if not self.conditions:
-            raise ValueError(f"a rule needs one of {', '.join(CONDITIONS)}")
+            raise ValueError(msg("a rule needs one of {conditions:list}", conditions=CONDITIONS))
         if self.corrected and not set(self.conditions).intersection(SCORE_CONDITIONS):
-            raise ValueError(f"`corrected` needs one of {', '.join(SCORE_CONDITIONS)}")
+            raise ValueError(msg("`corrected` needs one of {conditions:list}", conditions=SCORE_CONDITIONS))
         return self
 
     @property
@@ -164,7 +164,7 @@ class DatasetSource(Options):
     @model_validator(mode="after")
     def _names_cases(self) -> Self:
         if not (self.file or self.name):
-            raise ValueError("give a `file`, or the `name` of a stored dataset")
+            raise ValueError(msg("give a `file`, or the `name` of a stored dataset"))
         return self
 
     @property
@@ -203,7 +203,7 @@ class PromptSpec(Prompt):
 
 def _prompt_by_name(value: Any) -> Any:
     if isinstance(value, str) and not PROMPT_REFERENCE.fullmatch(value):
-        raise ValueError("should name a saved prompt, as in `support@3`, or be a mapping with `system` and `user`")
+        raise ValueError(msg("should name a saved prompt, as in `support@3`, or be a mapping with `system` and `user`"))
     return {"saved": value} if isinstance(value, str) else value
 
 
@@ -374,7 +374,7 @@ class Suite(Options):
         return {name: metric.weight for name, metric in self.metrics.items()}
 
     def prompt_for(self, target: str, task: str | None) -> Prompt:
-        """Return the prompt for a target and a task. Each template is the target's, else the task's, else the suite's."""
+        """Return the prompt for a call. Each template is the target's, else the task's, else the suite's."""
         of_task = self.task_tree[task].prompt if task in self.task_tree else None
         templates: Json = {}
         for prompt in filter(None, (self.prompt, of_task, self.targets[target].prompt)):
@@ -390,7 +390,7 @@ class Suite(Options):
 
     @property
     def named_columns(self) -> set[str]:
-        """The columns that prompts, targets and metrics may read by name. An import never maps these to a field."""
+        """The columns that prompts, targets and metrics may read by name. No field is inferred from these."""
         prompting = _template_words(self.model_dump(include={"prompt", "targets", "task_tree"}))
         scoring = set()
         for metric in self.metrics.values():

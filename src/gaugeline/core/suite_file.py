@@ -40,7 +40,7 @@ def load_suite_leniently(path: Path, problems: Problems) -> Suite:
         with problems.caught():
             tree, tree_locations = _read(tree_path, problems)
             if "task_tree" not in tree:
-                raise InputError("the file has no key 'task_tree'", where=Location(tree_path))
+                raise InputError("the file has no key 'task_tree'", code="missing_task_tree", where=Location(tree_path))
             data["task_tree"] = tree["task_tree"]
             locations |= {path: location for path, location in tree_locations.items() if path[:1] == ("task_tree",)}
     _keep_numbers_as_written(data.get("metrics"))
@@ -82,7 +82,8 @@ def _read(path: Path, problems: Problems, within: KeyPath = ()) -> tuple[Json, d
     file = YamlFile(path, expand)
     if not isinstance(file.data, dict):
         hint = "`gaugeline init` writes one to start from."
-        raise InputError("this is not a suite: it holds no `key: value` lines", where=Location(path), hint=hint)
+        message = "this is not a suite: it has no `key: value` lines"
+        raise InputError(message, code="not_a_suite", where=Location(path), hint=hint)
     return file.data, file.places
 
 
@@ -93,11 +94,13 @@ def _variable(match: re.Match[str], key_path: KeyPath) -> str:
         return match[0][1:]
     if not key_path or key_path[0] not in _MODEL_SECTIONS or "prompt" in key_path[2:3]:
         if keys.is_key_name(name):
-            raise InputError(f"{name} is named like a key, and a key may stand only in a target's own settings")
+            message = "{name} is named like a key, and keys may be used only in a target's own settings"
+            raise InputError(message, code="key_outside_target", name=name)
         return keys.read_variable(name)
     setting = str(key_path[-1])
     if setting == "api_key_env":
-        raise InputError("api_key_env takes the variable's name", hint=f"Write `api_key_env: {name}`.")
+        message = "api_key_env takes the variable's name"
+        raise InputError(message, code="api_key_env_needs_name", name=name, hint="Write `api_key_env: {name}`.")
     in_url_secret = setting.endswith("url") and _is_url_secret(match)
     if in_url_secret or "headers" in key_path or keys.is_key_name(name) or keys.is_key_name(setting):
         return match[0]

@@ -78,7 +78,8 @@ class Template:
             self._template = _sandbox().from_string(tree)
         except (TemplateSyntaxError, RecursionError) as error:
             hint = "Write literal braces inside {% raw %}…{% endraw %}."
-            raise InputError(f"the template is not valid: {error}", hint=hint) from None
+            message = "the template is not valid: {cause}"
+            raise InputError(message, code="invalid_template", cause=error, hint=hint) from None
 
     def render(self, case: Case, extra: Mapping[str, Any] | None = None) -> str:
         """Render the template with a case's fields. `extra` adds variables, or overrides the case's."""
@@ -87,9 +88,11 @@ class Template:
             return self._template.render({**values, **extra} if extra else values)
         except UndefinedError as error:
             hint = "Fill in the column, or give a default, as in {{ city | default('') }}."
-            raise InputError(f"the template does not render: {error}", hint=hint) from None
+            message = "the template does not render: {cause}"
+            raise InputError(message, code="template_variable_missing", cause=error, hint=hint) from None
         except Exception as error:  # a user's expression can raise anything
-            raise InputError(f"the template does not render: {type(error).__name__}: {error}") from None
+            message = "the template does not render: {exception}: {cause}"
+            raise InputError(message, code="template_failed", exception=type(error).__name__, cause=error) from None
 
 
 def _optional_variables(tree: nodes.Template) -> set[str]:

@@ -45,14 +45,18 @@ def yaml_errors(path: Path) -> Iterator[None]:
         yield
     except MarkedYAMLError as error:
         raise InputError(
-            f"not valid YAML: {error.problem}",
+            "not valid YAML: {cause}",
+            code="invalid_yaml",
+            cause=error.problem,
             where=Location(path, error.problem_mark.line + 1),
             hint=_hint(error),
         ) from None
     except (OverflowError, ValueError, KeyError, AssertionError):  # the parser raises these for some bad input
-        raise InputError("not valid YAML: it has a wrong \\U escape or %YAML line", where=Location(path)) from None
+        message = "not valid YAML: it has a wrong \\U escape or %YAML line"
+        raise InputError(message, code="invalid_yaml_escape", where=Location(path)) from None
     except (YAMLError, RecursionError) as error:
-        raise InputError(f"not valid YAML: {str(error).splitlines()[0]}", where=Location(path)) from None
+        message = "not valid YAML: {cause}"
+        raise InputError(message, code="invalid_yaml", cause=str(error).splitlines()[0], where=Location(path)) from None
 
 
 def _hint(error: MarkedYAMLError) -> str:
@@ -62,7 +66,7 @@ def _hint(error: MarkedYAMLError) -> str:
     for pattern, hint in _LOOKALIKES.items():
         if any(re.match(pattern, line) for line in near):
             return hint
-    return "Indent with spaces, and put quotes around text that holds a colon or braces."
+    return msg("Indent with spaces, and put quotes around text that holds a colon or braces.")
 
 
 class NodeConverter:
@@ -82,8 +86,14 @@ class NodeConverter:
     def convert(self, node: Node, keys: KeyPath = ()) -> Any:
         self._values += 1 + (len(node.value) // 100 if isinstance(node, ScalarNode) else 0)  # aliases repeat long texts
         if self._values > self._max_values or len(keys) > self._max_depth:
-            message = f"over the limit of {self._max_values:,} values or {self._max_depth} levels of nesting"
-            raise InputError(message, where=self.location(node))
+            message = "over the limit of {max_values:,} values or {max_depth} levels of nesting"
+            raise InputError(
+                message,
+                code="yaml_too_large",
+                max_values=self._max_values,
+                max_depth=self._max_depth,
+                where=self.location(node),
+            )
         if isinstance(node, MappingNode):
             return self._mapping(node, keys)
         if isinstance(node, SequenceNode):
@@ -97,16 +107,19 @@ class NodeConverter:
         for key, value in node.value:
             if not isinstance(key, ScalarNode):
                 hint = 'Put quotes around a template, as in "{{ input }}".'
-                raise InputError("a key must be plain text", where=self.location(key), hint=hint)
+                message = "a key must be plain text"
+                raise InputError(message, code="yaml_key_not_text", where=self.location(key), hint=hint)
             if key.value in own:
-                raise InputError(f"the key {key.value!r} stands twice", where=self.location(key))
+                message = "the key {key!r} appears twice"
+                raise InputError(message, code="duplicate_yaml_key", key=key.value, where=self.location(key))
             if key.value != "<<" or key.style:
                 self.places[(*keys, key.value)] = self.location(key)
                 own[key.value] = self.convert(value, (*keys, key.value))
                 continue
             for source in value.value if isinstance(value, SequenceNode) else [value]:
                 if not isinstance(source, MappingNode) or source is node:
-                    raise InputError("'<<' must name another mapping", where=self.location(key))
+                    message = "'<<' must name another mapping"
+                    raise InputError(message, code="invalid_yaml_merge", where=self.location(key))
                 merged = self.convert(source, keys) | merged
         return merged | own
 

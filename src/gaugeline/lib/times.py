@@ -8,6 +8,7 @@ from typing import Literal
 from unicodedata import normalize
 
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 
@@ -44,7 +45,7 @@ def parse_relative_time(text: str, zone: tzinfo | None = None) -> datetime:
     try:
         return parse_time(text, zone)
     except InputError as error:
-        error.hint = "For example: 2h, 7d, yesterday, 2027-01-02 or '2027-01-02 09:00'."
+        error.hint = msg("For example: 2h, 7d, yesterday, 2027-01-02 or '2027-01-02 09:00'.")
         raise
 
 
@@ -60,7 +61,8 @@ def parse_time(text: str, zone: tzinfo | None = None, order: DateOrder | None = 
             moment = _parse_free_form(text, order)
         if 1970 <= moment.year < 2200:
             return moment.replace(tzinfo=moment.tzinfo or zone).astimezone(UTC)
-    raise InputError(f"cannot read {text!r} as a time", hint="Write it as 2027-01-02 09:00:00.")
+    message = "cannot read {text!r} as a time"
+    raise InputError(message, code="invalid_time", text=text, hint="Write it as 2027-01-02 09:00:00.")
 
 
 def parse_zone(name: str) -> tzinfo:
@@ -72,13 +74,15 @@ def parse_zone(name: str) -> tzinfo:
     try:
         return UTC if name.upper() == "UTC" else ZoneInfo(name)
     except (KeyError, ValueError, OSError):
-        raise InputError(f"there is no time zone {name!r}", hint="For example: Asia/Shanghai, UTC or +08:00.") from None
+        hint = "For example: Asia/Shanghai, UTC or +08:00."
+        raise InputError("there is no time zone {name!r}", code="unknown_time_zone", name=name, hint=hint) from None
 
 
 def _parse_free_form(text: str, order: DateOrder | None) -> datetime:
     def offset_of(name: str | None, seconds: int | None) -> int | None:
         if name and seconds is None:  # CST is Beijing's as well as Chicago's
-            raise InputError(f"the zone of {text!r} is unclear", hint="Write it as an offset, such as +08:00.")
+            hint = "Write it as an offset, such as +08:00."
+            raise InputError("the zone of {text!r} is unclear", code="ambiguous_time_zone", text=text, hint=hint)
         return seconds
 
     if re.fullmatch(r"[3-6]\d{4}(\.\d+)?", text):  # a spreadsheet's count of days
@@ -99,5 +103,6 @@ def _parse_free_form(text: str, order: DateOrder | None) -> datetime:
     if any(each.day == 1 for each in readings) and read() != read(default=datetime(1, 1, 2)):
         raise ValueError("it names no day")
     if len(readings) > 1:
-        raise InputError(f"the order of day and month in {text!r} is unclear", hint="Give --dates dmy, mdy or ymd.")
+        message = "the order of day and month in {text!r} is unclear"
+        raise InputError(message, code="ambiguous_date", text=text, hint="Set {option.dates} to dmy, mdy or ymd.")
     return readings.pop()

@@ -89,7 +89,8 @@ def parse_where(texts: list[str] | None) -> dict[str, list[str]]:
     for text in texts or ():
         field, equals, value = text.partition("=")
         if not equals or not field.strip():
-            raise InputError(f"--where {text!r} is not FIELD=VALUE", hint="For example: --where kind=negative")
+            message = "--where {text!r} is not FIELD=VALUE"
+            raise InputError(message, code="invalid_where_flag", text=text, hint="For example: --where kind=negative")
         where.setdefault(field.strip(), []).append(value)
     return where
 
@@ -100,9 +101,11 @@ def parse_map(pairs: list[str] | None) -> dict[str, str]:
     for pair in pairs or ():
         field, equals, column = (part.strip() for part in pair.replace("＝", "=").partition("="))
         if not field or not equals:
-            raise InputError(f"--map takes FIELD=COLUMN, not {pair!r}", hint="For example: --map input=text")
+            message = "--map takes FIELD=COLUMN, not {pair!r}"
+            raise InputError(message, code="invalid_map_flag", pair=pair, hint="For example: --map input=text")
         if mapping.setdefault(field, column) != column:
-            raise InputError(f"--map gives {field!r} two columns: {mapping[field]!r} and {column!r}")
+            message = "--map gives {field!r} two columns: {first!r} and {second!r}"
+            raise InputError(message, code="duplicate_map_flag", field=field, first=mapping[field], second=column)
     return mapping
 
 
@@ -115,8 +118,9 @@ def parse_with(pairs: list[str] | None) -> dict[str, Any]:
         name = name.replace("-", "_")
         # The pair is not quoted, since it may be a key.
         if not equals or not name.isidentifier():
-            raise InputError("--with takes OPTION=VALUE", hint="For example: --with 'query=SELECT * FROM cases'")
+            message = "--with takes OPTION=VALUE"
+            raise InputError(message, code="invalid_with_flag", hint="For example: --with 'query=SELECT * FROM cases'")
         if name in options and not (dot and isinstance(options[name], dict) and entry not in options[name]):
-            raise InputError(f"--with gives {key!r} twice")
+            raise InputError("--with gives {key!r} twice", code="duplicate_with_flag", key=key)
         options[name] = options.get(name, {}) | {entry: value} if dot else value
     return options

@@ -12,7 +12,7 @@ from fastapi import UploadFile
 from fastapi.responses import FileResponse
 from starlette.types import Receive, Scope, Send
 
-from gaugeline.datasets.service.uploads import by_its_name
+from gaugeline.core.files import hide_folder
 from gaugeline.lib.tables.table import Cell
 from gaugeline.lib.tables.writing import write_table
 
@@ -36,7 +36,7 @@ def download(name: str, write: Callable[[Path], object]) -> FileResponse:
     folder = TemporaryDirectory(prefix="gaugeline-")
     path = Path(folder.name, _safe_name(name))
     try:
-        with by_its_name(path):
+        with hide_folder(path):
             write(path)
     except BaseException:
         folder.cleanup()
@@ -55,7 +55,7 @@ def saved_upload(file: UploadFile) -> Iterator[Path]:
         path = Path(folder, _safe_name(re.split(r"[/\\]", file.filename or "")[-1]))
         with path.open("wb") as copy:
             shutil.copyfileobj(file.file, copy)
-        with by_its_name(path):
+        with hide_folder(path):
             yield path
 
 

@@ -1,6 +1,5 @@
 """The verbs for a file that is sent once and read several times: previewed, mapped, and then imported."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,8 +7,9 @@ from tempfile import TemporaryDirectory
 
 from gaugeline.auth.workspace import Workspace, authorize
 from gaugeline.core.access import Permission
-from gaugeline.core.errors import GaugelineError, InputErrors, Location
+from gaugeline.core.files import hide_folder, without_folder
 from gaugeline.core.jsonio import digest
+from gaugeline.core.messages import map_text
 from gaugeline.datasets.importing import preview_file
 from gaugeline.datasets.models import Imported, Overlap, Preview
 from gaugeline.datasets.queries import UploadQueries
@@ -37,9 +37,9 @@ def preview_upload(
     with authorize(workspace, Permission.EDIT) as workspace, _temporary_copy(workspace, upload) as path:
         outside = StoredIds(workspace.store, append_to) if append_to else ()
         seen = preview_file(workspace.store, path, map or {}, sheet, header_row, outside)
-        seen.warnings = [_plain(warning, path) for warning in seen.warnings]
+        seen.warnings = [map_text(warning, without_folder(path)) for warning in seen.warnings]
         if seen.fault:
-            _reword(seen.fault, path)
+            seen.fault = seen.fault.map_text(without_folder(path))
         return seen
 
 
@@ -67,7 +67,9 @@ def import_upload(
             workspace=workspace,
         )
         UploadQueries.of(workspace.store).drop(upload)
-        return done.model_copy(update={"warnings": [_plain(warning, path) for warning in done.warnings]})
+        return done.model_copy(
+            update={"warnings": [map_text(warning, without_folder(path)) for warning in done.warnings]}
+        )
 
 
 def overlap_with_upload(
@@ -90,28 +92,8 @@ def overlap_with_upload(
 def _temporary_copy(workspace: Workspace, upload: str) -> Iterator[Path]:
     with TemporaryDirectory(prefix="gaugeline-") as folder:
         path = UploadQueries.of(workspace.store).copy(upload, Path(folder))
-        with by_its_name(path):
+        with hide_folder(path):
             yield path
-
-
-@contextmanager
-def by_its_name(path: Path) -> Iterator[None]:
-    """An error names the file as its user knows it, without the server's folder."""
-    try:
-        yield
-    except GaugelineError as error:
-        _reword(error, path)
-        raise
-
-
-def _plain(text: str, path: Path) -> str:
-    return text.replace(f"{path.parent}{os.sep}", "")
-
-
-def _reword(error: GaugelineError, path: Path) -> None:
-    for each in error.errors if isinstance(error, InputErrors) else [error]:
-        each.message = _plain(each.message, path)
-        each.where = each.where and Location(_plain(str(each.where.path), path), each.where.line)
 
 
 def cached_overlap(dataset: str, upload: str, *, similarity: float, workspace: Workspace | None = None) -> Overlap:

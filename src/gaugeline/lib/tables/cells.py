@@ -42,14 +42,20 @@ def parse_list_cell(value: Any, *, separators: str = "", prose: bool = False) ->
         except InputError as error:
             if prose:
                 return [value]
-            raise InputError(f"is {error.message}", hint=error.hint or 'Write a list as in ["a", "b"].') from None
+            raise InputError(
+                "is {cause}",
+                code="invalid_list_cell",
+                cause=error.message,
+                hint=error.hint or 'Write a list as in ["a", "b"].',
+            ) from None
         return parsed if isinstance(parsed, list) else [parsed]
     if not separators:
         return [value]
     if isinstance(parsed := parse_structure(cell), list):  # it starts with a number or a null
         return parsed
     if cell.startswith("[") and "]" not in cell:
-        raise InputError("is not a valid list: its ] is missing", hint='Write a list as in ["a", "b"].')
+        message = "is not a valid list: its ] is missing"
+        raise InputError(message, code="unclosed_list_cell", hint='Write a list as in ["a", "b"].')
     return split_cell(inside[1] if (inside := _BRACKETED.fullmatch(cell)) else cell, separators)
 
 

@@ -12,6 +12,7 @@ from typing import TextIO
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import MAX_CELL_CHARACTERS, read_lines
+from gaugeline.core.messages import msg
 from gaugeline.lib.tables.cells import split_cell
 from gaugeline.lib.tables.json_files import read_json_lines
 from gaugeline.lib.tables.table import (
@@ -119,9 +120,9 @@ def _unfenced(rows: Iterator[Cells], notes: list[str], *, opened: bool, width: i
         if not is_fence or not (opened or len(cells) < width):
             yield line, cells
         elif not opened:
-            notes.append(f"the Markdown fence on line {line} was left out")
+            notes.append(msg("the Markdown fence on line {line} was left out", line=line))
         elif next(rows, None):
-            notes.append(f"the text after the closing Markdown fence on line {line} was left out")
+            notes.append(msg("the text after the closing Markdown fence on line {line} was left out", line=line))
             return
 
 
@@ -139,7 +140,8 @@ def _cells(
     except csv.Error as error:
         where = Location(path, line)
         if "field limit" in str(error):
-            raise InputError(f"a cell is longer than {MAX_CELL_CHARACTERS:,} characters", where=where) from None
+            message = "a cell is longer than {limit:,} characters"
+            raise InputError(message, code="cell_too_long", limit=MAX_CELL_CHARACTERS, where=where) from None
         message = "a cell starts with a double quote and does not end with one"
         hint = 'Put quotes around the whole cell and double those inside it: """Yes,"" she said".'
-        raise InputError(message, where=where, hint=hint) from None
+        raise InputError(message, code="unclosed_quote", where=where, hint=hint) from None

@@ -28,7 +28,8 @@ def table_of_list(items: Iterable[tuple[Line, Any]], path: Path, problems: Probl
                 yield line, {f"column_{number}": cell for number, cell in enumerate(item, 1)}
             elif item is not None:
                 hint = 'Each item names its values, as in {"input": "…"}.'
-                problems.add(InputError("the item is not an object", hint=hint), Location(path, line))
+                message = "the item is not an object"
+                problems.add(InputError(message, code="item_not_an_object", hint=hint), Location(path, line))
 
     return Table(rows(), typed=True)
 
@@ -45,8 +46,9 @@ def table_of_object(
 
     def items() -> Iterator[tuple[Line, Any]]:
         if others:  # not raised sooner, as the caller may find its own way through `whole`
-            message = f"the file has several lists: {', '.join(map(repr, [key, *others]))}"
-            raise InputError(message, where=Location(path), hint="Keep one list in a file.")
+            message = "the file has several lists: {keys!r:list}"
+            hint = "Keep one list in a file."
+            raise InputError(message, code="several_lists", keys=[key, *others], where=Location(path), hint=hint)
         yield from ((line_of(key, index), item) for index, item in enumerate(whole[key]))
 
     around = {other: value for other, value in whole.items() if other != key}
@@ -67,13 +69,15 @@ def _line_rows(lines: Iterable[str], path: Path, problems: Problems) -> Iterator
             row = parse_json(line)
         except InputError as error:
             if line.strip() in ("[", "{"):
-                raise InputError("the JSON spans lines", where=Location(path, number), hint=hint) from None
+                message = "the JSON spans lines"
+                raise InputError(message, code="json_spans_lines", where=Location(path, number), hint=hint) from None
             problems.add(error, Location(path, number))
             continue
         if isinstance(row, dict):
             yield number, row
         else:
-            problems.add(InputError("the line is not an object", hint=hint), Location(path, number))
+            message = "the line is not an object"
+            problems.add(InputError(message, code="line_not_an_object", hint=hint), Location(path, number))
 
 
 BLOCK = 2**18
@@ -87,9 +91,7 @@ def read_json(text: TextIO, path: Path, known: ColumnScorer, problems: Problems)
         return table_of_list(source.items(), path, problems)
     first = [source.value()] if source.peek() else []
     if first and isinstance(first[0][1], dict) and not source.peek():
-        return table_of_object(
-            first[0][1], lambda key, index: msg("item {number}", number=index + 1), path, known, problems
-        )
+        return table_of_object(first[0][1], _item_number, path, known, problems)
 
     def one_after_another() -> Iterator[tuple[int, Any]]:
         yield from first
@@ -123,10 +125,12 @@ class _JsonStream:
             if self.peek() == ",":
                 self._offset += 1
             elif self.peek() != "]":
-                raise InputError("not valid JSON: a comma or ] is missing", where=Location(self._path, self._line))
+                message = "not valid JSON: a comma or ] is missing"
+                raise InputError(message, code="json_list_unclosed", where=Location(self._path, self._line))
         self._offset += 1
         if self.peek():
-            raise InputError("not valid JSON: text follows the list", where=Location(self._path, self._line))
+            message = "not valid JSON: text follows the list"
+            raise InputError(message, code="json_trailing_text", where=Location(self._path, self._line))
 
     def value(self) -> tuple[int, Any]:
         line = self._line
@@ -139,8 +143,13 @@ class _JsonStream:
                 if cut_short and self._read_more():
                     continue
                 self._advance(error.pos)
-                message = f"not valid JSON: {error.msg.removesuffix(' at').removesuffix(' starting')}"
-                raise InputError(message, where=Location(self._path, self._line)) from None
+                message = "not valid JSON: {cause}"
+                raise InputError(
+                    message,
+                    code="invalid_json_file",
+                    cause=error.msg.removesuffix(" at").removesuffix(" starting"),
+                    where=Location(self._path, self._line),
+                ) from None
             except (InputError, ValueError, RecursionError) as error:
                 problem = error if isinstance(error, InputError) else json_error(error)
                 problem.where = Location(self._path, line)
@@ -155,8 +164,14 @@ class _JsonStream:
     def _read_more(self) -> bool:
         size = len(self._buffer) - self._offset
         if size >= MAX_CELL_CHARACTERS:
-            message = f"an object is longer than {MAX_CELL_CHARACTERS:,} characters"
-            raise InputError(message, where=Location(self._path, self._line), hint="Save the cases as a bare list.")
+            message = "an object is longer than {limit:,} characters"
+            raise InputError(
+                message,
+                code="json_object_too_long",
+                limit=MAX_CELL_CHARACTERS,
+                where=Location(self._path, self._line),
+                hint="Save the cases as a bare list.",
+            )
         if block := self._text.read(min(max(BLOCK, size), MAX_CELL_CHARACTERS - size)):
             self._buffer, self._offset = self._buffer[self._offset :] + block.replace("\0", "\ufffd"), 0
         return bool(block)
@@ -173,15 +188,17 @@ def read_inspect_log(file: BinaryIO, path: Path) -> Table:
     # A sample that was written again is in the archive twice, and the later one counts.
     parts = {part.filename: part for part in archive.infolist() if _SAMPLE.fullmatch(part.filename)}
     if sum(part.file_size for part in parts.values()) > MAX_UNPACKED_BYTES:
-        raise InputError(f"the log unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB", where=Location(path))
+        message = "the log unpacks to more than {limit} GB"
+        raise InputError(message, code="inspect_log_too_large", limit=MAX_UNPACKED_BYTES >> 30, where=Location(path))
 
     def rows() -> Iterator[Row]:
         for name, part in parts.items():
             with _log_errors(Location(path, name)):
                 if part.file_size > MAX_CELL_CHARACTERS:
-                    raise InputError(f"the sample is longer than {MAX_CELL_CHARACTERS:,} characters")
+                    message = "the sample is longer than {limit:,} characters"
+                    raise InputError(message, code="inspect_sample_too_long", limit=MAX_CELL_CHARACTERS)
                 if not isinstance(sample := parse_json(archive.read(part).decode()), dict):
-                    raise InputError("the sample is not an object")
+                    raise InputError("the sample is not an object", code="inspect_sample_not_an_object")
             yield name, sample
 
     return Table(rows(), typed=True)
@@ -196,6 +213,7 @@ def _log_errors(where: Location) -> Iterator[None]:
         raise
     except NotImplementedError:
         message = "the log is compressed with Zstandard, which only Python 3.14 and later can read"
-        raise InputError(message, where=where, hint=_CONVERT) from None
+        raise InputError(message, code="inspect_log_zstandard", where=where, hint=_CONVERT) from None
     except (BadZipFile, zlib.error, EOFError, OSError, RuntimeError, ValueError):
-        raise InputError("the file is damaged, or is not a log of Inspect", where=where, hint=_CONVERT) from None
+        message = "the file is damaged, or is not a log of Inspect"
+        raise InputError(message, code="invalid_inspect_log", where=where, hint=_CONVERT) from None

@@ -82,8 +82,14 @@ class XlsxFormats:
     def __init__(self, archive: ZipFile, path: Path) -> None:
         self._archive, self._path = archive, path
         if sum(part.file_size for part in archive.infolist() if part.filename in _READ_WHOLE) > MAX_STYLE_BYTES:
-            message = f"the workbook has more than {MAX_STYLE_BYTES // 10**6} MB of styles and names"
-            raise InputError(message, where=Location(path), hint="Copy the values into a new workbook.")
+            message = "the workbook has more than {limit} MB of styles and names"
+            raise InputError(
+                message,
+                code="workbook_styles_too_large",
+                limit=MAX_STYLE_BYTES // 10**6,
+                where=Location(path),
+                hint="Copy the values into a new workbook.",
+            )
         self.from_1904 = any(e.get("date1904") in ("1", "true") for e in self._elements("workbook.xml", "workbookPr"))
 
     def _elements(self, part: str, path: str) -> list[Element]:
@@ -176,8 +182,9 @@ def format_cell(value: object, code: str = "", epoch: datetime = datetime(1899, 
 def check_exact(number: float) -> None:
     """Refuse a number that has too many digits for a spreadsheet to have kept them all."""
     if abs(number) >= 10**EXACT_DIGITS:
-        message = f"the number {number:.15g} has more than {EXACT_DIGITS} digits, so the spreadsheet has rounded it"
-        raise InputError(message, hint="Format the column as text, and fill it again from where the numbers came from.")
+        message = "the number {number:.15g} has more than {limit} digits, so the spreadsheet has rounded it"
+        hint = "Format the column as text, and fill it again from where the numbers came from."
+        raise InputError(message, code="rounded_number", number=number, limit=EXACT_DIGITS, hint=hint)
 
 
 @lru_cache(256)

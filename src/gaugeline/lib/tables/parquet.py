@@ -19,7 +19,7 @@ def _pyarrow() -> Any:
         import pyarrow.parquet
     except ImportError:
         hint = "Install the extra gaugeline[parquet]: pip install pyarrow"
-        raise InputError("Parquet files need the package pyarrow", hint=hint) from None
+        raise InputError("Parquet files need the package pyarrow", code="pyarrow_missing", hint=hint) from None
     return pyarrow
 
 
@@ -31,14 +31,16 @@ def read_parquet(file: BinaryIO, path: Path) -> Table:
         try:
             yield
         except (arrow.ArrowException, OSError, ValueError, OverflowError) as error:
-            raise InputError(f"cannot read it as Parquet: {error}", where=Location(path)) from None
+            message = "cannot read it as Parquet: {cause}"
+            raise InputError(message, code="invalid_parquet", cause=error, where=Location(path)) from None
 
     with read_errors():
         source = arrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=2**20)
         about, schema = source.metadata, source.schema_arrow
         size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
     if size > MAX_FILE_BYTES:
-        raise InputError(f"the file unpacks to more than {MAX_FILE_BYTES >> 30} GB", where=Location(path))
+        message = "the file unpacks to more than {limit} GB"
+        raise InputError(message, code="parquet_too_large", limit=MAX_FILE_BYTES >> 30, where=Location(path))
     check_names(schema.names, Location(path))
     names = [name for name in schema.names if not name.startswith("__index_level_")]  # pandas' row numbers
 

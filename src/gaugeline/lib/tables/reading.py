@@ -9,6 +9,7 @@ from typing import BinaryIO, TextIO
 
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import MAX_UNPACKED_BYTES, open_bytes, open_gzip, open_text, read_lines
+from gaugeline.core.messages import msg
 from gaugeline.lib.tables.delimited import read_delimited
 from gaugeline.lib.tables.json_files import read_inspect_log, read_json, read_json_lines
 from gaugeline.lib.tables.parquet import read_parquet
@@ -58,15 +59,17 @@ def open_table(
     """
     kind = format_suffix(path)
     if kind not in SUFFIXES:
-        hint = f"Save it as one of: {', '.join(SUFFIXES)}. Any of them may be zipped as .gz."
-        raise InputError("cannot read this kind of file", where=Location(path), hint=hint)
+        hint = msg("Save it as one of: {suffixes:list}. Any of them may be zipped as .gz.", suffixes=SUFFIXES)
+        raise InputError("cannot read this kind of file", code="unreadable_format", where=Location(path), hint=hint)
     if sheet is not None and kind not in WORKBOOKS:
-        raise InputError("only a workbook has sheets", where=Location(path), hint="Remove `sheet`.")
+        message = "only a workbook has sheets"
+        raise InputError(message, code="sheet_without_workbook", where=Location(path), hint="Remove `sheet`.")
     if header_row is not None and kind not in GRID_SUFFIXES:
         message = "only a CSV file or a workbook has a header row"
-        raise InputError(message, where=Location(path), hint="Remove `header_row`.")
+        raise InputError(message, code="header_row_without_grid", where=Location(path), hint="Remove `header_row`.")
     if header_row is not None and not 0 <= header_row <= MAX_HEADER_ROW:
-        raise InputError(f"the header row must be from 1 to {MAX_HEADER_ROW:,}, or 0 for a table with no header")
+        message = "the header row must be from 1 to {limit:,}, or 0 for a table with no header"
+        raise InputError(message, code="header_row_out_of_range", limit=MAX_HEADER_ROW)
     with open_content(path) as file:
         if kind in WORKBOOKS:
             from gaugeline.lib.tables.workbooks import read_workbook  # Calamine is loaded only for workbooks.

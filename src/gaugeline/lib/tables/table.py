@@ -36,7 +36,8 @@ class Table:
 def check_extent(cells: int, where: Location) -> None:
     if cells > MAX_SHEET_CELLS:
         hint = "Clear stray values far below or to the right of the table, or save it as CSV."
-        raise InputError(f"the sheet spans more than {MAX_SHEET_CELLS:,} cells", where=where, hint=hint)
+        message = "the sheet spans more than {limit:,} cells"
+        raise InputError(message, code="sheet_too_large", limit=MAX_SHEET_CELLS, where=where, hint=hint)
 
 
 HEADER_SEARCH_ROWS = 30  # rows that are not empty
@@ -131,15 +132,19 @@ def _filled(cells: Iterable[str]) -> int:
 
 def empty_header_error(header_row: int, path: Path) -> InputError:
     hint = "Give the number of the row that names the columns, counted from 1."
-    return InputError(f"row {header_row} is empty, and a header needs names", where=Location(path), hint=hint)
+    message = "row {header_row} is empty, and a header needs names"
+    return InputError(message, code="empty_header_row", header_row=header_row, where=Location(path), hint=hint)
 
 
 def check_names(names: Sequence[str], where: Location) -> None:
     if len(names) > MAX_COLUMNS:
-        raise InputError(f"the table has more than {MAX_COLUMNS:,} columns", where=where)
+        message = "the table has more than {limit:,} columns"
+        raise InputError(message, code="too_many_columns", limit=MAX_COLUMNS, where=where)
     for name, count in Counter(names).most_common(1):
         if count > 1:
-            raise InputError(f"{count} columns are called {name!r}", where=where, hint="Give each its own name.")
+            message = "{count} columns are called {name!r}"
+            hint = "Give each its own name."
+            raise InputError(message, code="duplicate_column", count=count, name=name, where=where, hint=hint)
 
 
 def build_table(header: Header, rows: Iterator[Cells], path: Path, problems: Problems) -> Table:
@@ -152,9 +157,12 @@ def build_table(header: Header, rows: Iterator[Cells], path: Path, problems: Pro
         width = len(names)
         for line, cells in rows:
             if len(cells) > width and not is_empty(cells[width:]):
-                message = f"the row has {len(cells)} cells, and the header names {width}"
+                message = "the row has {count} cells, and the header names {width}"
                 hint = "Name every column, and put double quotes around a cell that holds the separator."
-                problems.add(InputError(message, hint=hint), Location(path, line))
+                problems.add(
+                    InputError(message, code="too_many_cells", count=len(cells), width=width, hint=hint),
+                    Location(path, line),
+                )
             elif width == 1 or cells[:width] != heading:  # joined files repeat their header
                 yield line, dict(zip(names, cells, strict=False))
 

@@ -17,6 +17,7 @@ from python_calamine import CalamineError, CalamineWorkbook, PasswordError, Shee
 from gaugeline.core.errors import InputError, Location, Problems, suggest
 from gaugeline.core.files import MAX_UNPACKED_BYTES
 from gaugeline.core.jsonio import parse_json, storable
+from gaugeline.core.messages import msg
 from gaugeline.lib.tables.number_formats import UNCALCULATED, XlsFormats, XlsxFormats, check_exact, format_cell
 from gaugeline.lib.tables.table import (
     HEADER_SEARCH_ROWS,
@@ -98,7 +99,8 @@ class Excel:
         def text(value: object, row: int, column: int) -> str | InputError:
             code = formats.get((row, column), "")
             if code == UNCALCULATED:
-                return InputError("the formula has no value", hint="Open the workbook in Excel and save it again.")
+                hint = "Open the workbook in Excel and save it again."
+                return InputError("the formula has no value", code="uncalculated_formula", hint=hint)
             try:
                 return value if isinstance(value, str) else format_cell(value, code, self._epoch)
             except InputError as error:
@@ -236,10 +238,13 @@ def _workbook_errors(path: Path) -> Iterator[None]:
     try:
         yield
     except PasswordError:
-        raise InputError("the workbook has a password", where=Location(path), hint="Save it without one.") from None
+        message = "the workbook has a password"
+        hint = "Save it without one."
+        raise InputError(message, code="workbook_has_password", where=Location(path), hint=hint) from None
     except _CORRUPTION_ERRORS:
         hint = "Open it in a spreadsheet program, and save it as .xlsx."
-        raise InputError("the file is damaged, or is not a workbook", where=Location(path), hint=hint) from None
+        message = "the file is damaged, or is not a workbook"
+        raise InputError(message, code="invalid_workbook", where=Location(path), hint=hint) from None
 
 
 def _open(file: BinaryIO, path: Path) -> Book:
@@ -247,15 +252,21 @@ def _open(file: BinaryIO, path: Path) -> Book:
         return Excel(file, None, path)
     archive = ZipFile(file)
     if sum(part.file_size for part in archive.infolist()) > MAX_UNPACKED_BYTES:
-        message = f"the workbook unpacks to more than {MAX_UNPACKED_BYTES >> 30} GB"
-        raise InputError(message, where=Location(path), hint="Save the sheet as CSV.")
+        message = "the workbook unpacks to more than {limit} GB"
+        hint = "Save the sheet as CSV."
+        raise InputError(
+            message, code="workbook_too_large", limit=MAX_UNPACKED_BYTES >> 30, where=Location(path), hint=hint
+        )
     return OpenDocument(archive, path) if "content.xml" in archive.namelist() else Excel(file, archive, path)
 
 
 def _sheet_named(book: Book, wanted: str, path: Path) -> str:
     alike = [name for name in book.sheets if name.strip().casefold() == wanted.strip().casefold()]
     if not alike:
-        raise InputError(f"there is no sheet {wanted!r}", where=Location(path), hint=suggest(wanted, book.sheets))
+        message = "there is no sheet {name!r}"
+        raise InputError(
+            message, code="unknown_sheet", name=wanted, where=Location(path), hint=suggest(wanted, book.sheets)
+        )
     return wanted if wanted in alike else alike[0]
 
 
@@ -269,9 +280,9 @@ def _choose_sheet(book: Book, path: Path, known: ColumnScorer, header_row: int |
     candidates = [name for name, header in headers.items() if header.known >= 1]
     candidates = candidates or [name for name, header in headers.items() if header.known] or list(headers)
     if len(candidates) > 1:
-        message = f"several sheets could hold the table: {', '.join(map(repr, candidates))}"
-        hint = f"Say which: `--sheet {candidates[0]}`, or in a suite `sheet: {candidates[0]}`."
-        raise InputError(message, where=Location(path), hint=hint)
+        message = "several sheets could hold the table: {sheets!r:list}"
+        hint = msg("Choose one with {option.sheet}, or in a suite with `sheet: {name}`.", name=candidates[0])
+        raise InputError(message, code="ambiguous_sheet", sheets=candidates, where=Location(path), hint=hint)
     return candidates[0] if candidates else None
 
 
@@ -293,7 +304,8 @@ def _table_rows(found: _SheetTable, book: Book, path: Path, problems: Problems) 
             texts = []
             for column, cell in enumerate(cells):
                 if isinstance(cell, str) and (mark := CONTINUED.search(cell)):
-                    lost = InputError(f"the rest of the cell is missing from the sheet {CONTINUED_SHEET!r}")
+                    message = "the rest of the cell is missing from the sheet {sheet!r}"
+                    lost = InputError(message, code="missing_continuation", sheet=CONTINUED_SHEET)
                     cell = cell[: mark.start()] + "".join(rests[mark[1]]) if mark[1] in rests else lost
                 if isinstance(cell, str):
                     texts.append(storable(cell) if "\0" in cell else cell)

@@ -11,6 +11,7 @@ from tempfile import TemporaryDirectory
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.jsonio import dumps
+from gaugeline.core.messages import msg
 from gaugeline.lib.tables.delimited import FORMULA_GUARD
 from gaugeline.lib.tables.parquet import write_parquet
 from gaugeline.lib.tables.table import Cell
@@ -37,8 +38,8 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[Cell]
 
 def check_suffix(path: Path, suffixes: Sequence[str]) -> None:
     if path.suffix.lower() not in suffixes:
-        hint = f"End the name with one of: {', '.join(suffixes)}."
-        raise InputError("cannot write this kind of file", where=Location(path), hint=hint)
+        hint = msg("End the name with one of: {suffixes:list}.", suffixes=suffixes)
+        raise InputError("cannot write this kind of file", code="unwritable_format", where=Location(path), hint=hint)
 
 
 def _escape_formula(cell: Cell) -> Cell:
@@ -56,7 +57,10 @@ def atomic_write(path: Path) -> Iterator[Path]:
             draft.replace(path)
     except OSError as error:
         hint = "If it is open in Excel, close it there." if isinstance(error, PermissionError) else None
-        raise InputError(f"cannot write the file: {error.strerror}", where=Location(path), hint=hint) from None
+        message = "cannot write the file: {cause}"
+        raise InputError(
+            message, code="unwritable_file", cause=error.strerror, where=Location(path), hint=hint
+        ) from None
 
 
 MAX_ROWS = 1_048_576
@@ -111,5 +115,6 @@ def _escaped(piece: str) -> str:
 
 def _check_row(row: int) -> int:
     if row >= MAX_ROWS:
-        raise InputError(f"a sheet cannot have more than {MAX_ROWS:,} rows", hint="Write a .csv file instead.")
+        message = "a sheet cannot have more than {limit:,} rows"
+        raise InputError(message, code="too_many_sheet_rows", limit=MAX_ROWS, hint="Write a .csv file instead.")
     return row

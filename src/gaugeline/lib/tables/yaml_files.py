@@ -55,8 +55,14 @@ def _items(text: TextIO, nodes: NodeConverter, size: int) -> Iterator[tuple[int,
                     yield item(whole=False)
                 parser.get_event()
             elif size > MAX_WHOLE_BYTES:
-                message = f"a YAML file over {MAX_WHOLE_BYTES // 10**6} MB must be a bare list"
-                raise InputError(message, where=Location(nodes.path), hint="JSONL is also quicker to read.")
+                message = "a YAML file over {limit} MB must be a bare list"
+                raise InputError(
+                    message,
+                    code="yaml_file_too_large",
+                    limit=MAX_WHOLE_BYTES // 10**6,
+                    where=Location(nodes.path),
+                    hint="JSONL is also quicker to read.",
+                )
             else:
                 yield item(whole=True)
             parser.get_event()  # its end
