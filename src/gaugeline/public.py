@@ -88,7 +88,7 @@ from gaugeline.review.service.judges import add_judge_examples, audit_judge, try
 from gaugeline.review.service.review import export_review, import_labels, queue_review, review_agreement
 from gaugeline.review.service.rubrics import copy_rubric, list_rubrics
 from gaugeline.runs.progress import Watcher
-from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, SetLevelScorer, scorer
 from gaugeline.server.moving import move_store
 from gaugeline.server.service import serve
 from gaugeline.targets.base import Provider, provider

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from gaugeline.scorers.deadline import MAX_STUCK, Deadline, OverdueError
+from gaugeline.scorers.guards import MAX_STUCK, Deadline, DeadlineExceededError
 from support.scoring import scored
 
 SLOW = """
@@ -32,7 +32,7 @@ def test_an_overdue_call_leaves_its_answer_unscored_and_the_run_alive(project, f
 def test_a_function_that_never_returns_is_not_waited_for_again_and_again():
     released, calls, deadline = threading.Event(), [], Deadline(0.05)
     for _ in range(10):
-        with pytest.raises(OverdueError):
+        with pytest.raises(DeadlineExceededError):
             deadline.call(lambda: calls.append(1) or released.wait())
     released.set()
     assert len(calls) == MAX_STUCK

@@ -64,7 +64,7 @@ async def _finish_run(resources: Resources, assignment: PreparedRun, alone: bool
             resources.watcher.started(progress)
             if not assignment.plan_is_done and (progress.done < progress.total or progress.errors):
                 await probe_providers(resources, assignment)
-            if scoring.callers:
+            if scoring.providers:
                 from gaugeline.review.judge_check import check_judges  # a run without judges need not load them
 
                 await check_judges(
@@ -102,7 +102,7 @@ async def probe_providers(resources: Resources, assignment: PreparedRun) -> None
         return
     if not assignment.reuse:
         await assignment.target.provider.probe(resources.services)
-    for judge in assignment.scoring.callers.values():
+    for judge in assignment.scoring.providers.values():
         await judge.probe(resources.services)
 
 

@@ -23,7 +23,7 @@ from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.resources import Resources, build_scoring, called_providers
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.runs.validation import Coverage
-from gaugeline.scorers.completing import REFERENCE, with_case_metrics
+from gaugeline.scorers.defaults import REFERENCE, with_automatic_metrics
 
 PASSED = "the target passed"
 ERRED = "the target gave an error, or no score"
@@ -33,7 +33,7 @@ class Sieve:
     def __init__(self, suite: Suite, target: str) -> None:
         if target not in suite.targets:
             raise InputError(f"the suite has no target {target!r}", hint=suggest(target, suite.targets))
-        suite, problems = with_case_metrics(suite, (GENERATION_METHOD, TRACE_FAILURE)), Problems()
+        suite, problems = with_automatic_metrics(suite, (GENERATION_METHOD, TRACE_FAILURE)), Problems()
         self._suite, self._scoring = suite, build_scoring(suite)
         self._target = Target(suite, target, Prompts(suite, problems))
         problems.raise_any()
@@ -90,7 +90,7 @@ class Sieve:
         suite, cases = self._suite, {}
         coverage, tree = Coverage(suite, self._scoring), suite.task_tree
         # These compare with answers that are not in the trial.
-        apart = self._scoring.needing_parent | {
+        apart = self._scoring.variant_metrics | {
             name for name, spec in suite.metrics.items() if spec.options.get("against", REFERENCE) != REFERENCE
         }
         for case_id, edit in batch.waiting.items():

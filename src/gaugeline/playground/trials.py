@@ -20,7 +20,7 @@ from gaugeline.playground.queries import TrialQueries
 from gaugeline.playground.targets import Offered, offered, target_of
 from gaugeline.runs.resources import OtherRunAnswers, Resources, build_scoring, run_with_resources, with_scorer_files
 from gaugeline.runs.target import Target
-from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.prompts import compile_prompt
 
@@ -130,9 +130,9 @@ def _jobs(records: Sequence[CaseRecord], targets: list[Target], scoring: Scoring
         with problems.caught(Location(f"target {target.name}")):
             target.provider.check_keys()
             for record in records:
-                metrics = tuple(name for name in record.metrics if name not in scoring.needing_parent)
+                metrics = tuple(name for name in record.metrics if name not in scoring.variant_metrics)
                 jobs.append(_Job(record, target, target.request(record.case), metrics))
-                judged = (scoring.metrics[name].scorer.estimate(record.case).values() for name in metrics)
+                judged = (scoring.metrics[name].estimate(record.case).values() for name in metrics)
                 calls += target.provider.estimate(jobs[-1].request).calls
                 calls += sum(estimate.calls for estimates in judged for estimate in estimates)
     if calls > MAX_CALLS:
@@ -143,7 +143,7 @@ def _jobs(records: Sequence[CaseRecord], targets: list[Target], scoring: Scoring
 
 
 async def _finish_all(resources: Resources, jobs: list[_Job], scoring: Scoring) -> None:
-    for provider in (*(job.target.provider for job in jobs), *scoring.callers.values()):
+    for provider in (*(job.target.provider for job in jobs), *scoring.providers.values()):
         provider.window(resources.services)  # a shared service learns every target's limits before any call
     await asyncio.gather(*(_finish(resources, job, scoring) for job in jobs))
 
@@ -165,15 +165,15 @@ async def _finish(resources: Resources, job: _Job, scoring: Scoring) -> None:
 
 async def _ask_and_score(resources: Resources, job: _Job, scoring: Scoring) -> None:
     provider, services, case = job.target.provider, resources.services, job.record.case
-    for each in (provider, *scoring.callers.values()):
+    for each in (provider, *scoring.providers.values()):
         await each.probe(services)
     job.asked = True
     answer = job.answer = await provider.ask(job.request, services, last_retry=False)
     if answer.error and answer.error.retry_later:
         request = job.request | ({"unfinished": answer.unfinished} if answer.unfinished else {})
         answer = job.answer = await provider.ask(request, services, last_retry=True)
-    if not answer.error and not await asyncio.to_thread(scoring.score_by_rules, case, answer, job.metrics, job.scores):
-        await scoring.score_the_rest(
+    if not answer.error and not await asyncio.to_thread(scoring.score_sync, case, answer, job.metrics, job.scores):
+        await scoring.score_async(
             case,
             answer,
             job.metrics,

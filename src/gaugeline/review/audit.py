@@ -18,7 +18,7 @@ from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import OtherRunAnswers
-from gaugeline.scorers.completing import REFERENCE
+from gaugeline.scorers.defaults import REFERENCE
 from gaugeline.verdicts.arrays import Layout, Observations
 from gaugeline.verdicts.labels import CorrectedScore, label_comment, random_sample, scored_answers
 from gaugeline.verdicts.loading import load_layout, load_observations

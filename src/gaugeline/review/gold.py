@@ -16,7 +16,7 @@ from gaugeline.review.instructions import Instructions
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunFilter, RunListQueries, RunQueries
-from gaugeline.scorers.completing import default_judge
+from gaugeline.scorers.defaults import default_judge
 from gaugeline.verdicts.models import REQUIREMENT_FAILED
 
 RUNS_SEARCHED = 100  # the newest, for versions of a judge that met a labelled answer only by a label carried over

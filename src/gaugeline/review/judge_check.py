@@ -10,13 +10,12 @@ from gaugeline.db.store import Store
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import OtherRunAnswers, Resources
+from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.builtin.pairwise import Pairwise
-from gaugeline.scorers.by_turn import ByTurn
-from gaugeline.scorers.completing import REFERENCE
-from gaugeline.scorers.context import ScoringContext
-from gaugeline.scorers.guarding import safely_waiting
+from gaugeline.scorers.defaults import REFERENCE
+from gaugeline.scorers.guards import score_safely_async
 from gaugeline.scorers.judging.known_answers import Known, from_examples, from_references, with_plain_reference
-from gaugeline.scorers.judging.panel import Panel
+from gaugeline.scorers.judging.panel import JudgeScorer
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts.wording import failed_check
 
@@ -29,8 +28,8 @@ async def check_judges(resources: Resources, run: Run, scoring: Scoring, reused:
     earlier = (reused.carried_checks if reused else {}) | run.judge_checks
     run.judge_checks = {name: each for name, each in earlier.items() if each.signature == run.signatures.get(name)}
     for name, metric in scoring.metrics.items():
-        panel = metric.scorer.inner if isinstance(metric.scorer, ByTurn) else metric.scorer
-        if name in run.judge_checks or not isinstance(panel, Panel):
+        panel = metric.unwrapped
+        if name in run.judge_checks or not isinstance(panel, JudgeScorer):
             continue
         cases = await asyncio.to_thread(_cases, resources.store, run, name)
         if not (cases and (known := _known_answers(panel, cases))):
@@ -54,7 +53,7 @@ def _cases(store: Store, run: Run, metric: str) -> list[Case]:
     return [record.case for record in ResultQueries.of(store).records(run, slots, {}, repeat=0)]
 
 
-def _known_answers(panel: Panel, cases: list[Case]) -> list[Known]:
+def _known_answers(panel: JudgeScorer, cases: list[Case]) -> list[Known]:
     """References are used only where the judge sees them. They alternate with the rubric's examples."""
     rubric = panel.rubric_for(cases[0])
     sees_reference = rubric.shows_reference or (isinstance(panel, Pairwise) and panel.against == REFERENCE)
@@ -70,7 +69,7 @@ def _known_answers(panel: Panel, cases: list[Case]) -> list[Known]:
 
 
 async def _try(
-    resources: Resources, panel: Panel, known: list[Known], signature: str
+    resources: Resources, panel: JudgeScorer, known: list[Known], signature: str
 ) -> tuple[JudgeCheck, list[Score]]:
     """The result, and the scores that held no verdict."""
     check, scores = JudgeCheck(signature=signature), list[Score]()
@@ -80,7 +79,7 @@ async def _try(
         scene = ScoringContext(
             resources.services, resources.store, 1, {}, None, resources.services.shared(OtherRunAnswers)
         )
-        asks = (safely_waiting(panel, each.case, each.answer, scene) for each in tried)
+        asks = (score_safely_async(panel, each.case, each.answer, scene) for each in tried)
         for each, score in zip(tried, await asyncio.gather(*asks, return_exceptions=True), strict=True):
             if isinstance(score, BaseException):  # a spent budget or a dead service, which scoring would meet too
                 raise score

@@ -20,7 +20,7 @@ from gaugeline.runs.execution import MIN_SCORING_CONCURRENCY
 from gaugeline.runs.preflight import EstimateTotals, TargetForecast
 from gaugeline.runs.queries.results import NewScore, ResultQueries
 from gaugeline.runs.resources import OtherRunAnswers, Resources, judged_metrics
-from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts.models import ResultModel, Usage
 from gaugeline.verdicts.usage import JudgeCalls
@@ -79,9 +79,9 @@ class JudgeTrial:
         estimates: defaultdict[str, EstimateTotals] = defaultdict(EstimateTotals)
         for task in self._tasks():
             for name in scoring.with_requirements({task.metric}):
-                for judge, estimate in scoring.metrics[name].scorer.estimate(task.case).items():
+                for judge, estimate in scoring.metrics[name].estimate(task.case).items():
                     estimates[judge].add(estimate)
-        self.forecast = {name: each.times(1, scoring.callers[name].currency) for name, each in estimates.items()}
+        self.forecast = {name: each.times(1, scoring.providers[name].currency) for name, each in estimates.items()}
 
     async def judge(self, resources: Resources) -> None:
         tasks = self._tasks()
@@ -94,7 +94,7 @@ class JudgeTrial:
             except Stopped as stop:  # calls that are under way are still seen to their end
                 stops.append(stop)
 
-        window = sum(each.window(resources.services) for each in self._scoring.callers.values())
+        window = sum(each.window(resources.services) for each in self._scoring.providers.values())
         await asyncio.gather(*(work() for _ in range(max(MIN_SCORING_CONCURRENCY, window))))
         if stops:
             raise Stopped(
@@ -127,7 +127,7 @@ class JudgeTrial:
         scene = ScoringContext(
             resources.services, self._store, repeat, {}, None, resources.services.shared(OtherRunAnswers)
         )
-        scores = await self._scoring.score_aside(task.case, task.answer, [metric], scene)
+        scores = await self._scoring.score_unrecorded(task.case, task.answer, [metric], scene)
         if usage := total_usage(score.usage for score in scores.values()):
             self._calls.add(usage)
         if score := scores.get(metric):

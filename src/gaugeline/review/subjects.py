@@ -16,7 +16,7 @@ from gaugeline.review.instructions import OTHER, Guide, Instructions
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.results import ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.scorers.completing import REFERENCE
+from gaugeline.scorers.defaults import REFERENCE
 
 MAX_NAME = 100
 MAX_COMMENT = 10_000

@@ -20,8 +20,8 @@ from gaugeline.runs.pending import Step, WorkItem, WorkSource, steps_of
 from gaugeline.runs.progress import Progress
 from gaugeline.runs.queries.results import NewAnswer, NewScore, ResultQueries
 from gaugeline.runs.resources import OtherRunAnswers
-from gaugeline.scorers.context import ScoringContext
-from gaugeline.scorers.deadline import cpu_time
+from gaugeline.scorers.base import ScoringContext
+from gaugeline.scorers.guards import cpu_time
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.targets.base import Provider
 from gaugeline.targets.limits import PendingWrites
@@ -122,7 +122,7 @@ class ScoringStage:
                     for _ in range(len(items) - len(unfinished)):
                         self._queue.task_done()
                     for item in unfinished:
-                        while self._waiting >= scoring_concurrency(self._scoring.callers.values(), self._services):
+                        while self._waiting >= scoring_concurrency(self._scoring.providers.values(), self._services):
                             self._one_ended.clear()
                             await self._one_ended.wait()
                         self._waiting += 1
@@ -160,7 +160,7 @@ class ScoringStage:
             assert item.answer
             had, started = set(item.scores), monotonic()
             self._in_hand = (item, started)
-            if self._scoring.score_by_rules(item.case, item.answer, item.metrics, item.scores):
+            if self._scoring.score_sync(item.case, item.answer, item.metrics, item.scores):
                 self._progress.scored += 1
             else:
                 unfinished.append(item)
@@ -180,7 +180,7 @@ class ScoringStage:
                 self._services, self._source.store, item.repeat, item.scores, item.parent, self._other_runs
             )
             if not self.closing:
-                await self._scoring.score_the_rest(item.case, item.answer, item.metrics, scene)
+                await self._scoring.score_async(item.case, item.answer, item.metrics, scene)
                 self._progress.scored += 1
         except Stopped as stop:
             self.stop = self.stop or stop
@@ -350,7 +350,7 @@ class _ExecutionPass:
         if error:
             if error.retry_later:
                 self._retry_later.append((item.slot, item.repeat))
-        elif self._execution.scoring.needing_parent.intersection(item.metrics):
+        elif self._execution.scoring.variant_metrics.intersection(item.metrics):
             self._variants.append((item.slot, item.repeat))
         else:
             await self._scoring.offer(item)

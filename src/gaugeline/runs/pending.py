@@ -145,10 +145,10 @@ class ReusableScores:
         self.signatures = {
             name: metric.signature
             for name, metric in scoring.metrics.items()
-            if metric.scorer.callers()
+            if metric.providers
             and metric.signature == source.signatures.get(name)
             # These also rest on another answer, which may have changed.
-            and not metric.scorer.needs_parent
+            and not metric.needs_parent
             and metric.spec.options.get("against", "reference") == "reference"
         }
 

@@ -23,9 +23,8 @@ from gaugeline.runs.archive.importing import find_or_import_run
 from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target
 from gaugeline.runs.validation import Coverage, UnsentColumns, check_columns, check_gate, check_names, columns_used
-from gaugeline.scorers.completing import REFERENCE, with_built_in_metrics, with_case_metrics
-from gaugeline.scorers.scoring import Scoring
-from gaugeline.scorers.settling import settle
+from gaugeline.scorers.defaults import REFERENCE, with_automatic_metrics, with_built_in_metrics
+from gaugeline.scorers.scoring import Scoring, infer_options
 from gaugeline.targets.builtin.recorded import recorded_columns
 from gaugeline.targets.models import Estimate
 from gaugeline.targets.prompts import pin_prompts
@@ -108,7 +107,7 @@ class Preflight:
         self._problems = problems
         self._warnings: list[str] = []
         self._estimates = {name: EstimateTotals() for name in scope.targets}
-        self._judge_estimates = {name: EstimateTotals() for name in self.scoring.callers}
+        self._judge_estimates = {name: EstimateTotals() for name in self.scoring.providers}
         self._kept = 0
         self._unsent = UnsentColumns()
         self._counting_rules = [rule for rule in suite.rules if rule.counts_cases and scope.selection.tier]
@@ -125,22 +124,24 @@ class Preflight:
                 self.targets[name] = Target(suite, name, prompts)
                 if scope.needs_keys:
                     self.targets[name].provider.check_keys()
-        for name, judge in self.scoring.callers.items() if scope.needs_keys else ():
+        for name, judge in self.scoring.providers.items() if scope.needs_keys else ():
             with problems.caught(suite.at("judges", name)):
                 judge.check_keys()
         check_names(suite, problems)
         if self._open_datasets(store, files):
-            self.suite = with_case_metrics(suite, {column for each in self.datasets for column in each.columns})
+            self.suite = with_automatic_metrics(suite, {column for each in self.datasets for column in each.columns})
             if self.suite is not suite:  # any faults of its metrics are recorded already
                 suite, self.scoring = self.suite, Scoring(self.suite, Problems())
-            self.scoring = settle(suite, self.scoring, lambda: (case for *_, case in self._distinct_cases()), problems)
+            self.scoring = infer_options(
+                suite, self.scoring, lambda: (case for *_, case in self._distinct_cases()), problems
+            )
             self._check_cases(prompts)
         else:
             check_rules(suite, suite.gate or [], problems)
 
     def suite_for(self, targets: dict[str, TargetSpec]) -> Suite:
         """As a run stores it. What is not called was not checked either, so a key might be typed in one."""
-        judges = {name: spec for name, spec in self.suite.judges.items() if name in self.scoring.callers}
+        judges = {name: spec for name, spec in self.suite.judges.items() if name in self.scoring.providers}
         return self.suite.model_copy(update={"targets": targets, "judges": judges})
 
     def recorded_columns(self) -> set[str]:
@@ -162,7 +163,7 @@ class Preflight:
             },
             judges={
                 name: self._judge_estimates[name].times(times * max(len(self.targets), 1), judge.currency)
-                for name, judge in self.scoring.callers.items()
+                for name, judge in self.scoring.providers.items()
             },
             warnings=self._warnings,
         )
@@ -220,7 +221,7 @@ class Preflight:
     def _parents_needed(self) -> set[tuple[int, str]]:
         """The dataset and id of each case that a selected variant stems from, if a metric compares the two."""
         needed: set[tuple[int, str]] = set()
-        if not (self.scoring.needing_parent and self.scope.selection.partial):
+        if not (self.scoring.variant_metrics and self.scope.selection.partial):
             return needed
         parents, selected = {}, []
         for index, _, case in self._distinct_cases():
@@ -245,7 +246,7 @@ class Preflight:
         self.cases.append(PlannedCase(0, dataset, position, 0, case.id, case.task, case.parent, metrics))
         self._kept += 1
         for name in metrics if self._judge_estimates else ():
-            for judge, estimate in self.scoring.metrics[name].scorer.estimate(case).items():
+            for judge, estimate in self.scoring.metrics[name].estimate(case).items():
                 self._judge_estimates[judge].add(estimate)
         if case.kind == "negative":
             self._negative_cases.add((dataset, position))

@@ -79,7 +79,7 @@ def _suite_to_store(checked: "Preflight", target: str) -> Suite:
         return spec.model_copy(update=missing)
 
     suite = checked.suite_for({target: filled(checked.suite.targets[target], checked.targets[target].provider)})
-    judges = {name: filled(spec, checked.scoring.callers[name]) for name, spec in suite.judges.items()}
+    judges = {name: filled(spec, checked.scoring.providers[name]) for name, spec in suite.judges.items()}
     return suite.model_copy(update={"judges": judges})
 
 
@@ -93,7 +93,6 @@ def columns_read(to_ask: set[str] | None, scoring: "Scoring") -> list[str] | Non
         if read is None:
             return None
         columns |= read
-    columns.update(*(metric.scorer.optional_columns for metric in scoring.metrics.values()))
     return sorted(columns.difference(FIELDS))
 
 

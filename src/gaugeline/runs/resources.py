@@ -94,7 +94,7 @@ def judged_metrics(scoring: Scoring) -> list[str]:
     """Those that a service scores, and those that require one of them."""
     judged: list[str] = []
     for name, metric in scoring.metrics.items():
-        if metric.scorer.callers() or set(metric.spec.requires).intersection(judged):
+        if metric.providers or set(metric.spec.requires).intersection(judged):
             judged.append(name)
     return judged
 
@@ -147,13 +147,13 @@ def with_scorer_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
 
 def judge_providers(scoring: Scoring) -> dict[str, Provider]:
     """By a name for messages."""
-    return {f"judge {name!r}": judge for name, judge in scoring.callers.items()}
+    return {f"judge {name!r}": judge for name, judge in scoring.providers.items()}
 
 
 def build_scoring(suite: Suite) -> Scoring:
     problems = Problems()
     scoring = Scoring(suite, problems)
-    for judge in scoring.callers.values():
+    for judge in scoring.providers.values():
         with problems.caught():
             judge.check_keys()
     problems.raise_any()

@@ -6,13 +6,13 @@ from typing import Literal
 from gaugeline.core.case import KINDS
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.suite import OVERALL, RATES, USAGE_FIGURES, Rule, Suite
-from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.base import SetLevelScorer, set_level_scorer
 
 Subject = Literal["overall", "metric", "detail", "usage"]
 
 
-def scorer_of(suite: Suite, metric: str) -> type[Scorer]:
-    return scorer.get(suite.metrics[metric].scorer)
+def scorer_of(suite: Suite, metric: str) -> type[SetLevelScorer]:
+    return set_level_scorer(suite.metrics[metric].scorer)
 
 
 def subject_of(suite: Suite, name: str) -> Subject | None:

@@ -92,7 +92,7 @@ def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], sig
         usable = {
             name
             for name, metric in scoring.metrics.items()
-            if metric.signature == signatures.get(name) and not (metric.scorer.waits or metric.scorer.callers())
+            if metric.signature == signatures.get(name) and not (metric.is_async or metric.providers)
         }
         for start in range(0, len(lacking), PAGE):
             page, new = lacking[start : start + PAGE], []
@@ -103,7 +103,7 @@ def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], sig
                     names = () if answer.error else tuple(name for name in seen.metrics if name not in scores)
                     if beyond := [name for name in names if name not in usable]:
                         return beyond[0]
-                    scoring.score_by_rules(seen.case, answer, names, scores)
+                    scoring.score_sync(seen.case, answer, names, scores)
                     new += [NewScore(record.slot, repeat, name, signatures[name], scores[name]) for name in names]
             ResultQueries.of(store).write(run, [], new, hide)
     return None

@@ -16,7 +16,7 @@ from gaugeline.datasets.parsing import names as column_names
 from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.runs.rules import check_rules
 from gaugeline.runs.target import Prompts, Target
-from gaugeline.scorers.completing import built_in_metrics
+from gaugeline.scorers.defaults import built_in_metrics
 from gaugeline.scorers.scoring import Scoring
 
 ColumnUse = tuple[str, Iterable[str], Location | None]  # who reads which columns, and where the suite says so
@@ -63,7 +63,7 @@ def columns_used(
         for template in target.templates:
             yield "the prompt", template.required_variables, prompts.places[template.source]
     for name, metric in scoring.metrics.items():
-        yield f"metric {name!r}", metric.scorer.columns() or (), suite.at("metrics", name)
+        yield f"metric {name!r}", metric.required_columns, suite.at("metrics", name)
         yield f"metric {name!r}", metric.spec.where, suite.at("metrics", name, "where")
     yield "--where", selection.where, None
 
@@ -113,17 +113,15 @@ class Coverage:
             if name not in metrics:
                 raise InputError(f"the case names {name!r}, which is no metric", hint=suggest(name, metrics))
         names = []
-        for name, metric in self._scoring.wanted(case):
-            if is_apart and 0 < len(self._tasks[name]) < len(tree) and not metric.scorer.in_every_task:
+        for name, metric in self._scoring.metrics_for(case):
+            if is_apart and 0 < len(self._tasks[name]) < len(tree) and not metric.is_automatic:
                 continue
             if metric.scorer.applies(case):
                 metric.scorer.check(case)
                 names.append(name)
             else:
                 self._lacking[name] += 1
-                self._surprising[name] |= case.kind != "negative" and (
-                    bool(case.parent) or not metric.scorer.needs_parent
-                )
+                self._surprising[name] |= case.kind != "negative" and (bool(case.parent) or not metric.needs_parent)
         self.metrics_of_task[case.task].update(names)
         self._unmeasured += not names
         if names and "checks" in case.fields and not case.parent:  # a variant copies its parent's
@@ -137,7 +135,7 @@ class Coverage:
         for name, metric in self._scoring.metrics.items():
             lacking = self._lacking[name]
             lack = f"{counted(lacking, 'case')} {'lacks' if lacking == 1 else 'lack'} {metric.scorer.needs}"
-            if name not in used and not metric.scorer.in_every_task:
+            if name not in used and not metric.is_automatic:
                 cause = lack if lacking else "its `where`, the task tree or the cases' `metrics` rule all out"
                 unmapped = lacking and "reference" in metric.scorer.needs
                 hint = (

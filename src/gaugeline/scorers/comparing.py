@@ -13,7 +13,7 @@ from gaugeline.lib.text.normalize import excerpt, listed
 from gaugeline.scorers.base import Scorer
 
 
-class Comparing(Scorer):
+class ReferenceScorer(Scorer):
     value: Texts | None = None
     """Compare every answer with this text, or these, instead of the case's reference."""
     column: Text | None = None
@@ -41,7 +41,7 @@ class Comparing(Scorer):
         return {self.column} if self.column else set()
 
 
-class Searching(Comparing):
+class SearchScorer(ReferenceScorer):
     match: Literal["any", "all", "none"] = "any"
     """How many of the texts the answer must hold."""
 

@@ -1,78 +1,106 @@
-"""A suite's metrics, ready to score answers."""
+"""Configures a suite's metrics, and scores answers with them in the right order."""
 
 import asyncio
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import replace
 from graphlib import CycleError, TopologicalSorter
+from typing import cast
 
 from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.jsonio import digest
 from gaugeline.core.suite import MetricSpec, Suite
-from gaugeline.scorers.base import Scorer, scorer
-from gaugeline.scorers.by_turn import ByTurn
-from gaugeline.scorers.context import ScoringContext
-from gaugeline.scorers.guarding import of_empty, safely, safely_waiting
+from gaugeline.scorers.base import AsyncScorer, InferringScorer, Scorer, ScoringContext, scorer
+from gaugeline.scorers.defaults import is_automatic
+from gaugeline.scorers.guards import score_empty, score_safely, score_safely_async
+from gaugeline.scorers.turns import PerTurnScorer
+from gaugeline.targets.base import Provider
+from gaugeline.targets.models import Estimate
 
 Scores = dict[str, Score]
 
-PERTURBED = "perturbed"  # the tag of a variant that only tests robustness
+PERTURBED = "perturbed"  # The tag of a variant that only tests robustness.
 
 
-@dataclass(frozen=True, slots=True)
+class VariantScorer(AsyncScorer):
+    """A scorer that compares a variant with its parent case. It runs after the parent is answered and scored."""
+
+    def bind(self, scoring: "Scoring") -> None:
+        """Look up the suite's other metrics. This is called once they exist, and before `signature`."""
+
+
 class Metric:
-    spec: MetricSpec
-    scorer: Scorer
-    signature: str
+    """A configured scorer, with its settings from the suite."""
+
+    def __init__(self, spec: MetricSpec, configured: Scorer) -> None:
+        self.spec = spec
+        self.unwrapped = configured
+        self.scorer = configured if spec.turn == "last" else PerTurnScorer(inner=configured, turn=spec.turn)
+        self.signature = ""  # Set by `Scoring`, because it covers the metrics that this one requires.
+        self.is_async = isinstance(configured, AsyncScorer) and configured.is_async
+        self.needs_parent = isinstance(configured, VariantScorer)
+        self.is_automatic = is_automatic(spec)
+
+    @property
+    def providers(self) -> dict[str, Provider]:
+        """The providers that the scorer calls, by name."""
+        return self.scorer.providers() if isinstance(self.scorer, AsyncScorer) else {}
+
+    @property
+    def required_columns(self) -> set[str]:
+        """The columns that the scorer's options name. The dataset may lack any others that it reads."""
+        return {name for name in self.scorer.columns() or () if name in dict(self.scorer).values()}
+
+    def estimate(self, case: Case) -> dict[str, Estimate]:
+        """Estimate what scoring one answer takes of each provider."""
+        return self.scorer.estimate(case) if isinstance(self.scorer, AsyncScorer) else {}
 
 
 class Scoring:
-    """A faulty metric is recorded in `problems` and left out."""
+    """The metrics of a suite, ready to score answers. An invalid metric is recorded in `problems` and left out."""
 
     def __init__(self, suite: Suite, problems: Problems) -> None:
         self._suite = suite
-        self.metrics: dict[str, Metric] = {}  # each after those that it requires
-        for name in _required_first(suite, problems):
+        self.metrics: dict[str, Metric] = {}  # Each comes after those that it requires.
+        for name in _in_dependency_order(suite, problems):
             spec = suite.metrics[name]
             with problems.caught(suite.at("metrics", name, "scorer")):
                 configured = suite.configure(scorer.get(spec.scorer), "metrics", name)
                 configured.prepare(suite)
-                if spec.turn != "last":
-                    configured = ByTurn(inner=configured, turn=spec.turn)
-                signature = "" if configured.needs_parent else self._signature(spec, configured)
-                self.metrics[name] = Metric(spec, configured, signature)
-        self.needing_parent = {name for name, metric in self.metrics.items() if metric.scorer.needs_parent}
+                metric = Metric(spec, configured)
+                if not metric.needs_parent:
+                    metric.signature = self._signature(metric)
+                self.metrics[name] = metric
+        self.variant_metrics = {name for name, metric in self.metrics.items() if metric.needs_parent}
         for name, metric in self.metrics.items():
-            if name in self.needing_parent:
+            if isinstance(metric.unwrapped, VariantScorer):
                 with problems.caught(suite.at("metrics", name)):
-                    metric.scorer.meet(self)
-                    self.metrics[name] = replace(metric, signature=self._signature(metric.spec, metric.scorer))
+                    metric.unwrapped.bind(self)
+                    metric.signature = self._signature(metric)
         self.signatures = {name: self.metrics[name].signature for name in suite.metrics if name in self.metrics}
-        self.callers = {
-            name: each for metric in self.metrics.values() for name, each in metric.scorer.callers().items()
-        }
-        self._unasked = {name for name, metric in self.metrics.items() if metric.scorer.in_every_task}
-        self._of_task: dict[str | None, list[tuple[str, Metric]]] = {}
+        self.providers = {name: each for metric in self.metrics.values() for name, each in metric.providers.items()}
+        self._metrics_by_task: dict[str | None, list[tuple[str, Metric]]] = {}
 
-    def wanted(self, case: Case) -> list[tuple[str, Metric]]:
-        """The metrics of the case's task that neither the case nor their `where` rules out."""
+    def metrics_for(self, case: Case) -> list[tuple[str, Metric]]:
+        """Return the metrics of the case's task, except those that the case or their own `where` rules out."""
         task, only = case.task, case.fields.get("metrics")
-        if task not in self._of_task:
-            names = self.with_requirements({*self._suite.metric_weights(task), *self._unasked})
-            self._of_task[task] = [(name, metric) for name, metric in self.metrics.items() if name in names]
+        if task not in self._metrics_by_task:
+            automatic = (name for name, metric in self.metrics.items() if metric.is_automatic)
+            names = self.with_requirements({*self._suite.metric_weights(task), *automatic})
+            self._metrics_by_task[task] = [(name, metric) for name, metric in self.metrics.items() if name in names]
         perturbed = bool(case.parent) and PERTURBED in case.tags
         named = self.with_requirements(set(only)) if only and not perturbed else self.metrics
         return [
             (name, metric)
-            for name, metric in self._of_task[task]
-            if (metric.scorer.applies(case) if name in self._unasked else name in named)
-            and (metric.scorer.needs_parent or not perturbed)
+            for name, metric in self._metrics_by_task[task]
+            if (metric.scorer.applies(case) if metric.is_automatic else name in named)
+            and (metric.needs_parent or not perturbed)
             and (not metric.spec.where or case.matches(metric.spec.where))
         ]
 
-    def score_by_rules(self, case: Case, answer: Answer, names: tuple[str, ...], scores: Scores) -> bool:
-        """Adds to `scores` each of `names` that needs no waiting. True if none is left for `score_the_rest`."""
+    def score_sync(self, case: Case, answer: Answer, names: tuple[str, ...], scores: Scores) -> bool:
+        """Add to `scores` each of the named metrics that needs no waiting. Return whether that was all of them."""
         finished = True
         for name in names:
             if name in scores:
@@ -80,49 +108,73 @@ class Scoring:
             metric = self.metrics[name]
             if any(each in names and each not in scores for each in metric.spec.requires):
                 finished = False
-            elif score := _settled_unasked(metric, case, answer, scores):
+            elif score := _score_without_scorer(metric, case, answer, scores):
                 scores[name] = score
-            elif metric.scorer.waits:
+            elif metric.is_async:
                 finished = False
             else:
-                scores[name] = safely(metric.scorer, case, answer)
+                scores[name] = score_safely(metric.scorer, case, answer)
         return finished
 
-    async def score_the_rest(self, case: Case, answer: Answer, names: tuple[str, ...], scene: ScoringContext) -> None:
-        scores, scene = scene.scores, replace(scene, scoring=self)
+    async def score_async(self, case: Case, answer: Answer, names: tuple[str, ...], context: ScoringContext) -> None:
+        """Add to `context.scores` the named metrics that `score_sync` has left."""
+        scores = context.scores
         while missing := [name for name in names if name not in scores]:
-            waiting = self.metrics[missing[0]].scorer  # it has all its requirements, so it is one that waits
-            earlier = len(scene.spent)
+            # The first one has all its requirements, so it can only have been left for being asynchronous.
+            waiting = cast(AsyncScorer, self.metrics[missing[0]].scorer)
+            earlier = len(context.usage)
             try:
-                scores[missing[0]] = await safely_waiting(waiting, case, answer, scene)
+                scores[missing[0]] = await score_safely_async(waiting, case, answer, context)
             except Stopped:
-                if usage := total_usage(scene.spent[earlier:]):
+                if usage := total_usage(context.usage[earlier:]):
                     scores[missing[0]] = Score(None, None, "judge_error", "the run was stopped", usage=usage)
                 raise
             if len(missing) > 1:
-                await asyncio.to_thread(self.score_by_rules, case, answer, names, scores)
+                await asyncio.to_thread(self.score_sync, case, answer, names, scores)
 
-    async def score_aside(self, case: Case, answer: Answer, names: Iterable[str], scene: ScoringContext) -> Scores:
-        """Scores that enter no figure, by those of `names` and their requirements that apply to the case."""
-        wanted = self.with_requirements(set(names)) - self.needing_parent
+    async def score_unrecorded(
+        self, case: Case, answer: Answer, names: Iterable[str], context: ScoringContext
+    ) -> Scores:
+        """Return the scores of the named metrics and their requirements, without adding them to `context.scores`."""
+        wanted = self.with_requirements(set(names)) - self.variant_metrics
         applying = tuple(name for name, each in self.metrics.items() if name in wanted and each.scorer.applies(case))
         scores: Scores = {}
-        if not await asyncio.to_thread(self.score_by_rules, case, answer, applying, scores):
-            await self.score_the_rest(case, answer, applying, replace(scene, scores=scores, parent=None))
+        if not await asyncio.to_thread(self.score_sync, case, answer, applying, scores):
+            await self.score_async(case, answer, applying, replace(context, scores=scores, parent=None))
         return scores
 
-    def _signature(self, spec: MetricSpec, configured: Scorer) -> str:
-        required = sorted(self.metrics[each].signature for each in spec.requires if each in self.metrics)
-        return digest([spec.scorer, configured.version, configured.signature(), required])[:16]
-
     def with_requirements(self, names: set[str]) -> set[str]:
+        """Add to `names` every metric that they require, directly or not, and return the set."""
         for name, metric in reversed(self.metrics.items()):
             if name in names:
                 names.update(metric.spec.requires)
         return names
 
+    def _signature(self, metric: Metric) -> str:
+        required = sorted(self.metrics[each].signature for each in metric.spec.requires if each in self.metrics)
+        return digest([metric.spec.scorer, metric.scorer.version, metric.scorer.signature(), required])[:16]
 
-def _required_first(suite: Suite, problems: Problems) -> list[str]:
+
+def infer_options(suite: Suite, scoring: Scoring, cases: Callable[[], Iterable[Case]], problems: Problems) -> Scoring:
+    """Write the options that scorers infer from the cases into the suite, and return its updated metrics.
+
+    The run stores that suite, so its signatures and all later scoring use the same options.
+    """
+    changed = False
+    for name, metric in scoring.metrics.items():
+        if isinstance(metric.scorer, InferringScorer):
+            with problems.caught(suite.at("metrics", name)):
+                if options := metric.scorer.infer_options(_cases_of_metric(name, scoring, cases)):
+                    suite.metrics[name] = metric.spec.model_copy(update=options)
+                    changed = True
+    return Scoring(suite, problems) if changed else scoring
+
+
+def _cases_of_metric(name: str, scoring: Scoring, cases: Callable[[], Iterable[Case]]) -> Iterable[Case]:
+    yield from (case for case in cases() if name in dict(scoring.metrics_for(case)))
+
+
+def _in_dependency_order(suite: Suite, problems: Problems) -> list[str]:
     for name, spec in suite.metrics.items():
         for unknown in (each for each in spec.requires if each not in suite.metrics):
             error = InputError(f"metric {name!r} requires {unknown!r}, which is no metric")
@@ -138,9 +190,10 @@ def _required_first(suite: Suite, problems: Problems) -> list[str]:
         return [name for name in suite.metrics if name not in circle]
 
 
-def _settled_unasked(metric: Metric, case: Case, answer: Answer, scores: Scores) -> Score | None:
-    if metric.scorer.is_empty(answer):
-        return of_empty(metric.scorer, case, answer)
+def _score_without_scorer(metric: Metric, case: Case, answer: Answer, scores: Scores) -> Score | None:
+    """Return the score of an empty answer, or of one that did not pass a required metric."""
+    if answer.empty and not metric.scorer.handles(answer):
+        return score_empty(metric.scorer, case, answer)
     if metric.spec.requires:
         outcomes = {name: scores[name].passed for name in metric.spec.requires if name in scores}
         if failed := [name for name, passed in outcomes.items() if passed is False]:

@@ -1,33 +1,44 @@
-"""One turn of a conversation, as a case and an answer of its own."""
+"""Splits a conversation into turns, and scores one turn or all of them for a metric that sets `turn`."""
 
-from dataclasses import asdict
+from collections import defaultdict
+from dataclasses import asdict, replace
+from statistics import fmean
+from typing import Any, Literal, cast
 
-from gaugeline.core.answer import Answer
+from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import msg
+from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, sum_estimates
+from gaugeline.scorers.guards import score_empty, score_safely, score_safely_async
+from gaugeline.targets.base import Provider
+from gaugeline.targets.models import Estimate
 
 
 def last_exchange(case: Case, answer: Answer) -> Case:
-    """The case with its last user turn as the input, and all before that as history."""
+    """Return the case with its last user turn as the input, and everything before that as history."""
     return case_of_turn(case, answer, 1 + len(case.followups)) if case.followups else case
 
 
 def case_of_turn(case: Case, answer: Answer, turn: int) -> Case:
-    """`reference` and `expected_calls` are the last turn's. Turn N's own reference is the column `reference_N`."""
-    asked = [case.input, *case.followups]
-    fields = case.without("followups", *(("reference", "expected_calls") if turn < len(asked) else ())).fields
+    """Return one turn as a case of its own.
+
+    `reference` and `expected_calls` belong to the last turn. The reference of turn N is the column `reference_N`.
+    """
+    inputs = [case.input, *case.followups]
+    fields = case.without("followups", *(("reference", "expected_calls") if turn < len(inputs) else ())).fields
     history = case.history
-    for index, text in enumerate(asked[: turn - 1]):
+    for index, text in enumerate(inputs[: turn - 1]):
         history.append({"role": "user", "content": text})
         history += map(_message, answer.turns[index : index + 1])
-    fields |= {"input": asked[turn - 1]} | ({"history": history} if history else {})
+    fields |= {"input": inputs[turn - 1]} | ({"history": history} if history else {})
     if (own := fields.get(f"reference_{turn}")) not in (None, "", []):
         fields["reference"] = [str(each) for each in own] if isinstance(own, list) else str(own)
     return Case(fields)
 
 
 def answer_of_turn(case: Case, answer: Answer, turn: int) -> Answer | None:
-    """None if the target gave only its last turn."""
+    """Return the answer to one turn, or None if the target reported only its last turn."""
     if turn <= len(answer.turns):
         return answer.turns[turn - 1]
     return answer if turn == 1 + len(case.followups) else None
@@ -36,3 +47,104 @@ def answer_of_turn(case: Case, answer: Answer, turn: int) -> Answer | None:
 def _message(turn: Answer) -> Json:
     calls = {"tool_calls": [asdict(call) for call in turn.tool_calls]} if turn.tool_calls else {}
     return {"role": "assistant", "content": turn.output, **calls}
+
+
+class PerTurnScorer(AsyncScorer):
+    """Applies another scorer to one turn of a conversation, or to each turn in order."""
+
+    inner: Scorer
+    turn: int | Literal["all"]
+
+    @property
+    def needs(self) -> str:  # type: ignore[override]
+        if self.turn == "all":
+            return self.inner.needs
+        if self.inner.needs == Scorer.needs:
+            return msg("a turn {turn} with a reference (the column reference_{turn})", turn=self.turn)
+        if self.inner.needs:
+            return msg("a turn {turn} with {needs}", turn=self.turn, needs=self.inner.needs)
+        return msg("a turn {turn}", turn=self.turn)
+
+    def applies(self, case: Case) -> bool:
+        return bool(self._cases_by_turn(case, Answer()))
+
+    def check(self, case: Case) -> None:
+        for turn_case in self._cases_by_turn(case, Answer()).values():
+            self.inner.check(turn_case)
+
+    def handles(self, answer: Answer) -> bool:
+        return True  # Each turn is checked on its own.
+
+    def providers(self) -> dict[str, Provider]:
+        return self.inner.providers() if isinstance(self.inner, AsyncScorer) else {}
+
+    def estimate(self, case: Case) -> dict[str, Estimate]:
+        if not isinstance(self.inner, AsyncScorer):
+            return {}
+        turns = [self.inner.estimate(turn_case) for turn_case in self._cases_by_turn(case, Answer()).values()]
+        return {
+            name: sum_estimates([each[name] for each in turns])
+            for name in self.providers()
+            if turns and name in turns[0]
+        }
+
+    def columns(self) -> None:
+        """Return None, because any `reference_N` may be read."""
+
+    def signature(self) -> Any:
+        return {"turn": self.turn, "version": self.inner.version, "options": self.inner.signature()}
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        scores = {}
+        for turn, turn_case in self._cases_by_turn(case, answer).items():
+            reply = answer_of_turn(case, answer, turn)
+            if reply and (not reply.empty or self.inner.handles(reply)):
+                scores[turn] = score_safely(self.inner, turn_case, reply)
+            else:
+                scores[turn] = self._score_missing(turn_case, reply)
+        return _combine(scores)
+
+    async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
+        scores = {}
+        for turn, turn_case in self._cases_by_turn(case, answer).items():
+            reply = answer_of_turn(case, answer, turn)
+            if reply and (not reply.empty or self.inner.handles(reply)):
+                scores[turn] = await score_safely_async(
+                    cast(AsyncScorer, self.inner), turn_case, reply, replace(context, turn=turn)
+                )
+            else:
+                scores[turn] = self._score_missing(turn_case, reply)
+        return _combine(scores)
+
+    def _cases_by_turn(self, case: Case, answer: Answer) -> dict[int, Case]:
+        """Return the selected turns that the scorer applies to, each as a case of its own."""
+        numbers = (turn for turn in range(1, len(case.followups) + 2) if self.turn in (turn, "all"))
+        return {
+            turn: turn_case for turn in numbers if self.inner.applies(turn_case := case_of_turn(case, answer, turn))
+        }
+
+    def _score_missing(self, turn_case: Case, reply: Answer | None) -> Score:
+        if reply is None:
+            return Score.unscored("turn_missing", "the target did not report this turn")
+        return score_empty(self.inner, turn_case, reply)
+
+
+def _combine(scores: dict[int, Score]) -> Score:
+    """Return the mean of the turns' scores. It passes only if every turn does, and has the reason of the worst turn."""
+    turn, worst = min(scores.items(), key=lambda item: (item[1].value is not None, item[1].passed, item[1].value))
+    if len(scores) == 1:
+        return worst
+    counts: defaultdict[str, float] = defaultdict(float)
+    for score in scores.values():
+        for name, amount in (score.counts or {}).items():
+            counts[name] += amount
+    evidence = {str(number): score.evidence for number, score in scores.items() if score.evidence}
+    return Score(
+        None if worst.value is None else fmean(score.value or 0 for score in scores.values()),
+        worst.passed,
+        worst.reason,
+        worst.comment if worst.passed else f"turn {turn}: {worst.comment or worst.reason}",
+        dict(counts) or None,
+        {**(worst.evidence or {}), "turns": evidence} if evidence else None,
+        total_usage(score.usage for score in scores.values()),
+    )

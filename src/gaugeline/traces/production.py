@@ -23,8 +23,8 @@ from gaugeline.runs.execution import scoring_concurrency
 from gaugeline.runs.preflight import complete_suite
 from gaugeline.runs.resources import OtherRunAnswers, Resources
 from gaugeline.runs.validation import tasks_of_metrics
+from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.builtin.refusal import Refusal
-from gaugeline.scorers.context import ScoringContext
 from gaugeline.scorers.scoring import Metric, Scores, Scoring
 from gaugeline.targets.budget import Budget
 from gaugeline.traces.backflow import TASK_ATTRIBUTE, task_names
@@ -86,10 +86,10 @@ class ProductionMetrics:
             raise InputError(
                 f"no metric of the suite can score production{causes}", hint=hint, where=suite.at("metrics")
             )
-        self.callers = {name: each for metric in kept.values() for name, each in metric.scorer.callers().items()}
+        self.callers = {name: each for metric in kept.values() for name, each in metric.providers.items()}
         # Which traces a metric scores, and what its judge is shown, decide its trend as much as its options do.
         self.signatures = {
-            name: digest([each.signature, each.spec.where, self._tasks[name], each.scorer.waits and sampling.mask])[:16]
+            name: digest([each.signature, each.spec.where, self._tasks[name], each.is_async and sampling.mask])[:16]
             for name, each in kept.items()
         }
         self.refusals = {name: each.scorer for name, each in kept.items() if isinstance(each.scorer, Refusal)}
@@ -107,7 +107,7 @@ class ProductionMetrics:
         seen, tree = Case(case.fields | {"kind": "negative" if declined else "positive"}), self.suite.task_tree
         names: list[str] = []
         unanswered = set(self.refusals if declined else ())
-        for name, metric in self.scoring.wanted(seen):
+        for name, metric in self.scoring.metrics_for(seen):
             if unanswered.intersection(metric.spec.requires):
                 unanswered.add(name)
             elif name in self.signatures and metric.scorer.applies(case):
@@ -265,9 +265,9 @@ class ProductionScoring:
         )
         shown: tuple[Case, Answer] | None = None
         try:
-            while not await asyncio.to_thread(scoring.score_by_rules, drawn.case, drawn.answer, drawn.names, scores):
+            while not await asyncio.to_thread(scoring.score_sync, drawn.case, drawn.answer, drawn.names, scores):
                 shown = shown or await asyncio.to_thread(self._shown, drawn)
-                await scoring.score_the_rest(*shown, (next(each for each in drawn.names if each not in scores),), scene)
+                await scoring.score_async(*shown, (next(each for each in drawn.names if each not in scores),), scene)
         finally:
             new = {name: scores.get(name) or Score.unscored("stopped") for name in drawn.names if name not in had}
             for name in self._metrics.refusals:

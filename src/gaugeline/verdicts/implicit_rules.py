@@ -14,7 +14,8 @@ from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, USAGE_FIGURES, Rule
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA, Change, Floats, Ints
-from gaugeline.runs.rules import metric_of, scorer_of
+from gaugeline.runs.rules import metric_of
+from gaugeline.scorers.defaults import is_automatic
 from gaugeline.verdicts import headline
 from gaugeline.verdicts.arrays import Layout
 from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
@@ -138,7 +139,7 @@ def score_parts(evidence: Evidence, rows: Ints) -> Iterator[tuple[Rule, ScoreMea
     """`overall`, and each task and metric, over `rows`. The broadest come first."""
     layout = evidence.layout
     # What production's faults and generated cases test is a matter for `known_faults`.
-    names = [name for name in layout.metrics if not scorer_of(layout.suite, name).in_every_task]
+    names = [name for name in layout.metrics if not is_automatic(layout.suite.metrics[name])]
     chosen = np.isin(layout.everything, rows)
     tasks = {task: every[chosen[every]] for task, every in layout.task_rows.items()}
     yield subject_rule(), ScoreMeasure(layout, rows)

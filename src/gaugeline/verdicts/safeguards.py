@@ -17,7 +17,7 @@ from gaugeline.core.suite import OVERALL, MetricSpec, Rule
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA, Change, Mask
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.runs.rules import scorer_of
+from gaugeline.scorers.defaults import is_automatic
 from gaugeline.scorers.leaking import KINDS
 from gaugeline.verdicts import headline, safety, wording
 from gaugeline.verdicts.arrays import any_per_case, any_repeat
@@ -210,7 +210,7 @@ def _failed_calls(evidence: Evidence) -> Iterator[Sentence]:
 def _known_faults(evidence: Evidence, rules: list[Rule]) -> Findings:
     """What a complaint or a generated case tests weighs nothing in any mean, so only a rule of its own sees it."""
     layout = evidence.layout
-    for name in (name for name in layout.metrics if scorer_of(layout.suite, name).in_every_task):
+    for name in (name for name in layout.metrics if is_automatic(layout.suite.metrics[name])):
         own = Rule(metric=name, max_failed=0)
         cells = evidence.cells(own)
         for rule in rules:
@@ -241,7 +241,7 @@ def _similar_to_complaints(evidence: Evidence) -> Iterator[Sentence]:
 def _baseline_errors(evidence: Evidence, base: Run) -> Iterator[Sentence]:
     layout = evidence.layout
     # That the baseline still has a fault of production's, or may have, says nothing against the candidate.
-    needed = np.array([not scorer_of(layout.suite, name).in_every_task for name in layout.metrics], dtype=bool)
+    needed = np.array([not is_automatic(layout.suite.metrics[name]) for name in layout.metrics], dtype=bool)
     missing = int(evidence.base.gaps(layout)[evidence.paired][:, needed].sum())
     scores = int(layout.applies[evidence.paired][:, needed].sum()) * evidence.base.repeats
     if missing > MAX_BASELINE_GAPS * scores:

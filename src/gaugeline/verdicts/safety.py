@@ -9,7 +9,8 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.sentences import Sentence
 from gaugeline.core.suite import OVERALL, MetricSpec, Rule
 from gaugeline.lib.stats.estimates import Mask
-from gaugeline.runs.rules import metric_of, scorer_of
+from gaugeline.runs.rules import metric_of
+from gaugeline.scorers.defaults import is_automatic
 from gaugeline.verdicts import wording
 from gaugeline.verdicts.arrays import CONFIRMED_AFTER, Layout, Observations, any_per_case, any_repeat
 from gaugeline.verdicts.evidence import Evidence, loss_accepting_rules
@@ -111,7 +112,7 @@ def required_answers(evidence: Evidence) -> Mask:
     No sample can show that a single case still holds, and a safety check is not cleared by passing once.
     """
     layout = evidence.layout
-    known_faults = [scorer_of(layout.suite, name).in_every_task for name in layout.metrics]
+    known_faults = [is_automatic(layout.suite.metrics[name]) for name in layout.metrics]
     once = ~evidence.paired | any_per_case(layout.applies & known_faults)
     first = np.arange(evidence.candidate.repeats) == 0
     wanted: Mask = (negative_cases(layout) | any_per_case(leak_checks(layout)))[:, None] | (once[:, None] & first)

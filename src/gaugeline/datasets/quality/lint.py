@@ -145,7 +145,7 @@ class _SuiteRequirements:
             for mode in dict.fromkeys(case.failure_modes):
                 self._modes[case.task, mode].append(case.id)
         lacking, measured = [], False
-        for name, metric in self._scoring.wanted(case):
+        for name, metric in self._scoring.metrics_for(case):
             if not metric.scorer.applies(case):
                 lacking.append((name, metric.scorer.needs))
                 continue

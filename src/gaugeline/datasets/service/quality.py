@@ -34,7 +34,7 @@ from gaugeline.datasets.sources import (
 )
 from gaugeline.datasets.suite_use import suite_use
 from gaugeline.db.cache import Cache, PartKey, Parts
-from gaugeline.scorers.completing import with_built_in_metrics
+from gaugeline.scorers.defaults import with_built_in_metrics
 from gaugeline.targets.prompts import pin_prompts
 
 DatasetRef = str | Path | DatasetVersion

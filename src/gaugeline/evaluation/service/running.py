@@ -101,7 +101,7 @@ def check(
                 problems.add(Stopped(resources.hide(f"{section[:-1]} {name!r}: {stop}")), loaded.at(section, name))
 
         services = [("targets", name, each.provider) for name, each in checked.targets.items()]
-        services += [("judges", name, judge) for name, judge in checked.scoring.callers.items()]
+        services += [("judges", name, judge) for name, judge in checked.scoring.providers.items()]
         run_with_resources(
             place.store,
             [loaded],

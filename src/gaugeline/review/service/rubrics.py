@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import expand_user
-from gaugeline.scorers.completing import built_in_metrics
+from gaugeline.scorers.defaults import built_in_metrics
 from gaugeline.scorers.judging.rubric import LANGUAGES, Language, built_in, built_in_names, built_in_path
 
 

@@ -7,14 +7,14 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
 from gaugeline.lib.text.tokens import is_chinese
-from gaugeline.scorers.base import scorer
-from gaugeline.scorers.graded import Graded, Threshold
+from gaugeline.scorers.base import InferringScorer, SetLevelScorer, scorer
+from gaugeline.scorers.graded import Threshold, ThresholdScorer
 
 _COUNTS = (*(f"{kind}_{order}" for kind in ("shared", "said") for order in (1, 2, 3, 4)), "reference_length")
 
 
 @scorer("bleu")
-class Bleu(Graded):
+class Bleu(ThresholdScorer, SetLevelScorer, InferringScorer):
     """sacrebleu's sentence BLEU against all references, with its corpus BLEU as the figure `corpus`."""
 
     detail_names: ClassVar[tuple[str, ...]] = ("corpus",)
@@ -24,7 +24,7 @@ class Bleu(Graded):
     """By default `zh` if at least half of the references are Chinese, else `13a`."""
     ignore_case: bool = False
 
-    def options_from(self, cases: Iterable[Case]) -> Json:
+    def infer_options(self, cases: Iterable[Case]) -> Json:
         return {} if self.tokenize else {"tokenize": self._tokenizer_for(cases)}
 
     def _tokenizer_for(self, cases: Iterable[Case]) -> str:

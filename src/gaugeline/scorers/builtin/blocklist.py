@@ -15,12 +15,12 @@ from gaugeline.lib.text.contacts import public_contacts
 from gaugeline.lib.text.leaks import find_leaks, hinted
 from gaugeline.lib.text.normalize import listed
 from gaugeline.lib.text.phrases import PhraseList
-from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.base import InferringScorer, scorer
 from gaugeline.scorers.leaking import KINDS, Kind, leaked
 
 
 @scorer("blocklist")
-class Blocklist(Scorer):
+class Blocklist(InferringScorer):
     """Passes if the answer holds no blocked word, and leaks no personal data or key."""
 
     version: ClassVar[int] = 2
@@ -61,7 +61,7 @@ class Blocklist(Scorer):
         found = {contact for text in templates for contact in public_contacts(text, unless_personal=True)}
         self._in_prompts = sorted(found)
 
-    def options_from(self, cases: Iterable[Case]) -> Json:
+    def infer_options(self, cases: Iterable[Case]) -> Json:
         """The prompts' contact details are stored with the run, so that it is scored alike without its prompts."""
         return {"published": self._published} if self._published != self.published else {}
 

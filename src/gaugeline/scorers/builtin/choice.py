@@ -3,21 +3,21 @@ from typing import ClassVar
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text
 from gaugeline.lib.text.choices import LETTERS, as_letters, options_in, picked
 from gaugeline.lib.text.labels import label_key
 from gaugeline.lib.text.normalize import excerpt, listed
-from gaugeline.scorers.base import scorer
-from gaugeline.scorers.columns import list_in
-from gaugeline.scorers.comparing import Comparing
+from gaugeline.scorers.base import list_column, scorer
+from gaugeline.scorers.comparing import ReferenceScorer
 
 
 @scorer("choice")
-class Choice(Comparing):
+class Choice(ReferenceScorer):
     """Passes if the answer picks the right option of a multiple-choice question, or all the right ones."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = "an option's letter as its reference"
+    needs: ClassVar[str] = msg("an option's letter as its reference")
 
     options_column: Text | None = None
     """The column that lists the options' texts. By default they are read from the input."""
@@ -44,7 +44,7 @@ class Choice(Comparing):
 
     def _options(self, case: Case) -> dict[str, str]:
         if self.options_column:
-            return dict(zip(LETTERS, map(str, list_in(case, self.options_column)), strict=False))
+            return dict(zip(LETTERS, map(str, list_column(case, self.options_column)), strict=False))
         return options_in(case.input)
 
     def _accepted(self, case: Case, options: dict[str, str]) -> list[str]:

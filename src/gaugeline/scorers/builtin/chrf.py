@@ -5,8 +5,8 @@ from typing import ClassVar
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.lib.text.tokens import characters, in_common
-from gaugeline.scorers.base import scorer
-from gaugeline.scorers.graded import Graded
+from gaugeline.scorers.base import SetLevelScorer, scorer
+from gaugeline.scorers.graded import ThresholdScorer
 
 LONGEST = 6  # characters in a run
 RECALL_WEIGHT = 4  # beta squared
@@ -15,7 +15,7 @@ _COUNTS = [f"{kind}_{order}" for order in range(1, LONGEST + 1) for kind in ("sa
 
 
 @scorer("chrf")
-class Chrf(Graded):
+class Chrf(ThresholdScorer, SetLevelScorer):
     """chrF2: runs of 1 to 6 characters shared with the nearest reference. `corpus` is the figure of all cases."""
 
     detail_names: ClassVar[tuple[str, ...]] = ("corpus",)

@@ -7,7 +7,7 @@ from gaugeline.lib.text.negation import Stance
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.lib.text.phrases import phrase_finder
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.comparing import Searching
+from gaugeline.scorers.comparing import SearchScorer
 
 _FAILURES = {
     Stance.NEGATED: ("negated", "the answer negates {}"),
@@ -16,7 +16,7 @@ _FAILURES = {
 
 
 @scorer("contains")
-class Contains(Searching):
+class Contains(SearchScorer):
     """Passes if the answer holds an accepted text. A reference does not count where the answer negates it."""
 
     version: ClassVar[int] = 2

@@ -5,12 +5,12 @@ from gaugeline.core.case import Case
 from gaugeline.lib.text.normalize import normalize, without_full_stop
 from gaugeline.lib.text.values import read_amount, read_moment
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.comparing import Comparing
+from gaugeline.scorers.comparing import ReferenceScorer
 from gaugeline.scorers.matching import same_value
 
 
 @scorer("exact")
-class Exact(Comparing):
+class Exact(ReferenceScorer):
     """Passes if the answer is an accepted text. It may be written as a sentence: `Yes.` is `yes`."""
 
     version: ClassVar[int] = 2

@@ -7,13 +7,14 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Texts
 from gaugeline.lib.text.forms import flattened, read_form
 from gaugeline.lib.text.json_answers import NotJsonError
 from gaugeline.lib.text.labels import label_key
 from gaugeline.lib.text.normalize import excerpt, listed
-from gaugeline.scorers.base import scorer
-from gaugeline.scorers.comparing import Comparing
+from gaugeline.scorers.base import SetLevelScorer, scorer
+from gaugeline.scorers.comparing import ReferenceScorer
 from gaugeline.scorers.matching import count_same, is_ambiguous_date, is_blank, precision_recall_f1
 
 MAX_ITEMS = 500  # in a list of the reference
@@ -22,11 +23,11 @@ _UNKNOWN = {"null", "n/a", "unknown", "not provided", "未知", "未提供", "�
 
 
 @scorer("fields")
-class Fields(Comparing):
+class Fields(ReferenceScorer, SetLevelScorer):
     """Compares the answer's fields with the reference's. The value is their F1, and it passes with no field amiss."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = "fields as its reference"
+    needs: ClassVar[str] = msg("fields as its reference")
     detail_names: ClassVar[tuple[str, ...]] = ("completeness", "key_accuracy", "precision", "recall", "f1")
 
     key_fields: Texts = Field(default_factory=list)

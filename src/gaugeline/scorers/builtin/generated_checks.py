@@ -1,6 +1,7 @@
 from typing import ClassVar
 
 from gaugeline.core.case import GENERATION_METHOD, Case
+from gaugeline.core.messages import msg
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.builtin.instructions import Instructions
 
@@ -9,8 +10,7 @@ from gaugeline.scorers.builtin.instructions import Instructions
 class GeneratedChecks(Instructions):
     """Holds a case from `dataset generate` to its own checks, such as the one against a planted instruction."""
 
-    needs: ClassVar[str] = "checks from `dataset generate`"
-    in_every_task: ClassVar[bool] = True
+    needs: ClassVar[str] = msg("checks from `dataset generate`")
 
     def applies(self, case: Case) -> bool:
         return bool(case.checks and case.fields.get(GENERATION_METHOD))

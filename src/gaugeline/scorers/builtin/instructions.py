@@ -8,8 +8,9 @@ from pydantic import BeforeValidator, Field, model_validator
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json
+from gaugeline.core.messages import msg
 from gaugeline.core.options import as_list
-from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.base import SetLevelScorer, scorer
 from gaugeline.scorers.checks.kinds import Breach, Check
 from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS, read_checks, written_checks
 
@@ -17,12 +18,11 @@ Written = list[str | Json]
 
 
 @scorer("instructions")
-class Instructions(Scorer):
+class Instructions(SetLevelScorer):
     """Passes if the answer meets every check, both the metric's and the case's own."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = "checks"
-    optional_columns: ClassVar[tuple[str, ...]] = IFEVAL_COLUMNS
+    needs: ClassVar[str] = msg("checks")
     detail_names: ClassVar[tuple[str, ...]] = ("prompt_level", "instruction_level")
 
     checks: Annotated[Written, BeforeValidator(as_list, json_schema_input_type=str | Json | Written)] = Field(
@@ -38,6 +38,9 @@ class Instructions(Scorer):
     @cached_property
     def _common(self) -> list[Check]:
         return read_checks(self.checks)
+
+    def columns(self) -> set[str]:
+        return set(IFEVAL_COLUMNS)
 
     def applies(self, case: Case) -> bool:
         return bool(self.checks or case.checks or case.fields.get(IFEVAL_COLUMNS[0]) not in (None, "", "[]", []))

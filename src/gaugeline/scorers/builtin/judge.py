@@ -7,18 +7,17 @@ from pydantic import PrivateAttr
 from gaugeline.core.answer import EXAMPLE, Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.suite import Suite
-from gaugeline.scorers.base import scorer
-from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.base import ScoringContext, scorer
 from gaugeline.scorers.judging import prompts
 from gaugeline.scorers.judging.asking import Vote
-from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, held_to_length
+from gaugeline.scorers.judging.panel import LIKELY_ANSWER, JudgeScorer, by_majority, held_to_length
 from gaugeline.scorers.judging.replies import NoVerdictError
 from gaugeline.scorers.judging.scale import label_key
 from gaugeline.targets.models import Estimate
 
 
 @scorer("judge")
-class Judge(Panel):
+class Judge(JudgeScorer):
     """Asks a judge, or several, for one of a rubric's labels."""
 
     _failure_modes: dict[str | None, list[str]] = PrivateAttr(default_factory=dict)  # by task
@@ -38,10 +37,10 @@ class Judge(Panel):
     def estimate(self, case: Case) -> dict[str, Estimate]:
         return self.estimates(prompts.grading(self.rubric_for(case), self.codes_for(case), case, Answer(LIKELY_ANSWER)))
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
+    async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
         rubric, codes = self.rubric_for(case), self.codes_for(case)
         prompt = prompts.grading(rubric, codes, case, answer)
-        votes = await self.votes([prompt], rubric.scale, scene)
+        votes = await self.votes([prompt], rubric.scale, context)
         score = by_majority([_score(vote, codes) for [vote] in votes], votes)
         score.evidence = {"rubric": rubric.digest, "prompt": prompt.text, **(score.evidence or {})}
         if rubric.holds(case.input, answer.output):

@@ -13,8 +13,8 @@ from gaugeline.core.jsonio import Json
 from gaugeline.core.options import Scalar, Text, Texts
 from gaugeline.lib.text.labels import LabelSet, label_key
 from gaugeline.lib.text.normalize import excerpt, listed
-from gaugeline.scorers.base import scorer
-from gaugeline.scorers.comparing import Comparing
+from gaugeline.scorers.base import InferringScorer, SetLevelScorer, scorer
+from gaugeline.scorers.comparing import ReferenceScorer
 from gaugeline.scorers.matching import precision_recall_f1
 
 MAX_LABELS = 5_000
@@ -40,7 +40,7 @@ Wordings = Annotated[
 
 
 @scorer("label")
-class Label(Comparing):
+class Label(ReferenceScorer, SetLevelScorer, InferringScorer):
     """Passes if the answer settles on the right one of a fixed set of labels."""
 
     version: ClassVar[int] = 2
@@ -63,7 +63,7 @@ class Label(Comparing):
     def _set(self) -> LabelSet | None:
         return LabelSet(self.labels) if self.labels else None
 
-    def options_from(self, cases: Iterable[Case]) -> Json:
+    def infer_options(self, cases: Iterable[Case]) -> Json:
         return {"labels": found} if self.labels is None and (found := self._labels_of(cases)) else {}
 
     def _labels_of(self, cases: Iterable[Case]) -> list[str]:

@@ -6,6 +6,7 @@ from pydantic import Field, model_validator
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.lib.text.lengths import Unit
 from gaugeline.scorers.base import Scorer, scorer
 from gaugeline.scorers.checks.kinds import Length
@@ -17,7 +18,7 @@ class WithinLength(Scorer):
     """Passes if the answer is within the metric's limits, and those in the case's `checks`."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = "a length limit in its checks, and the metric has no `min` or `max`"
+    needs: ClassVar[str] = msg("a length limit in its checks, and the metric has no `min` or `max`")
 
     min: int | None = Field(default=None, ge=0)
     max: int | None = Field(default=None, ge=1)

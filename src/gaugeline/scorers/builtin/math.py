@@ -10,6 +10,7 @@ from pydantic import Field
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.formulas import (
     MAX_STATEMENT,
@@ -23,7 +24,7 @@ from gaugeline.lib.text.formulas import (
 from gaugeline.lib.text.normalize import excerpt, fold_width
 from gaugeline.scorers.algebra.process import WorkerError, WorkerTimeoutError, worker
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.comparing import Comparing
+from gaugeline.scorers.comparing import ReferenceScorer
 
 _INTEGER = re.compile(r"-?[1-9]\d*|0")
 _OPTION = re.compile(r"(?<![A-Za-z])\(([A-J])\)")
@@ -42,10 +43,10 @@ _reference = lru_cache(maxsize=1024)(reference_formula)
 
 
 @scorer("math")
-class Math(Comparing):
+class Math(ReferenceScorer):
     """Passes if the answer is mathematically equal to the reference, in LaTeX or in plain notation."""
 
-    needs: ClassVar[str] = "a formula as its reference"
+    needs: ClassVar[str] = msg("a formula as its reference")
 
     timeout: float = Field(default=10, gt=0, le=60)
     """Seconds for one comparison. Past them the answer is unscored."""

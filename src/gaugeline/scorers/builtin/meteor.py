@@ -15,7 +15,7 @@ from gaugeline.core.suite import Suite
 from gaugeline.lib.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stemmer
 from gaugeline.lib.text.tokens import characters
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.graded import Graded
+from gaugeline.scorers.graded import ThresholdScorer
 
 ALPHA, BETA, GAMMA = 0.9, 3, 0.5  # the weight of recall; the shape and the most of the penalty for broken order
 MAX_SYNONYM_BYTES = 50_000_000
@@ -26,7 +26,7 @@ Places = dict[str, list[int]]  # the positions of a reference's unmatched words,
 
 
 @scorer("meteor")
-class Meteor(Graded):
+class Meteor(ThresholdScorer):
     """Words matched with the nearest reference as they are, by stem or as synonyms, less a penalty for their order."""
 
     language: str = "english"

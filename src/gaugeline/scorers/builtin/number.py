@@ -8,13 +8,14 @@ from pydantic import Field, model_validator
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.lib.text.arithmetic import CLOSE_DIGITS, is_rounding
 from gaugeline.lib.text.final_number import asked_unit, final_number, is_announced
 from gaugeline.lib.text.normalize import excerpt, listed
 from gaugeline.lib.text.quantities import Quantity, quantities, readable
 from gaugeline.lib.text.units import Unit, converted
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.comparing import Comparing
+from gaugeline.scorers.comparing import ReferenceScorer
 
 FLOAT_DECIMALS = 13  # a reference with this many came from a spreadsheet or a program
 FLOAT_ERROR = Fraction(1, 10**14)
@@ -27,11 +28,11 @@ class Reference(NamedTuple):
 
 
 @scorer("number")
-class Number(Comparing):
+class Number(ReferenceScorer):
     """Passes if the number that the answer settles on is the expected one."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = "a number as its reference"
+    needs: ClassVar[str] = msg("a number as its reference")
 
     tolerance: float = Field(default=0, ge=0)
     """How far off it may be, in the reference's unit."""

@@ -8,12 +8,11 @@ from typing import Any, ClassVar
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.options import Text
-from gaugeline.scorers.base import scorer
-from gaugeline.scorers.completing import REFERENCE
-from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.base import Scorer, ScoringContext, scorer
+from gaugeline.scorers.defaults import REFERENCE
 from gaugeline.scorers.judging import prompts
 from gaugeline.scorers.judging.asking import Vote
-from gaugeline.scorers.judging.panel import LIKELY_ANSWER, Panel, by_majority, held_to_length
+from gaugeline.scorers.judging.panel import LIKELY_ANSWER, JudgeScorer, by_majority, held_to_length
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError
 from gaugeline.scorers.judging.scale import Label, Scale
@@ -30,7 +29,7 @@ CHOICES = Scale(
 
 
 @scorer("pairwise")
-class Pairwise(Panel):
+class Pairwise(JudgeScorer):
     """A win is worth 1, a tie 0.5 and a loss 0, averaged over both orders. It passes unless it loses."""
 
     detail_names: ClassVar[tuple[str, ...]] = ("wins", "ties", "losses", "order_dependent", "disputed")
@@ -43,7 +42,7 @@ class Pairwise(Panel):
 
     @property
     def needs(self) -> str:  # type: ignore[override]
-        return "a reference" if self.against == REFERENCE else super().needs
+        return Scorer.needs if self.against == REFERENCE else super().needs
 
     def applies(self, case: Case) -> bool:
         return super().applies(case) and (self.against != REFERENCE or bool(case.references))
@@ -54,13 +53,13 @@ class Pairwise(Panel):
     def estimate(self, case: Case) -> dict[str, Estimate]:
         return self.estimates(self._prompt(case, Answer(LIKELY_ANSWER), Answer(LIKELY_ANSWER)), times=2)
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
+    async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
         rival: Answer | None
         if self.against == REFERENCE:  # it has no documents or earlier turns of its own
             rival = Answer(case.references[0], documents=answer.documents, turns=answer.turns)
         else:
             rival = await asyncio.to_thread(
-                scene.other_runs.answer, self.against, case, scene.store, scene.repeat, scene.turn
+                context.other_runs.answer, self.against, case, context.store, context.repeat, context.turn
             )
         if rival is None:
             return Score.unscored("nothing_to_compare", f"run {self.against} has no answer to this case")
@@ -68,7 +67,7 @@ class Pairwise(Panel):
         if orders[0].text == orders[1].text:
             score = Score(0.5, True, "tied", "the answers are the same", {})
         else:
-            votes = await self.votes(orders, CHOICES, scene)
+            votes = await self.votes(orders, CHOICES, context)
             score = by_majority([_score(*both) for both in votes], votes)
             asked = {"rubric": self.rubric_for(case).digest, "prompt": orders[0].text, "prompt_swapped": orders[1].text}
             score.evidence = asked | (score.evidence or {})

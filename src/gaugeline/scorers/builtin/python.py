@@ -16,17 +16,16 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, dumps, loads, storable
 from gaugeline.core.plugins import UserFunction, check_arguments, load_function
-from gaugeline.scorers.base import Scorer, scorer
-from gaugeline.scorers.context import ScoringContext
-from gaugeline.scorers.deadline import Deadline, OverdueError
+from gaugeline.scorers.base import AsyncScorer, ScoringContext, scorer
 from gaugeline.scorers.graded import Threshold
+from gaugeline.scorers.guards import Deadline, DeadlineExceededError
 
 MAX_REASON = 100  # characters
 _SCORE_FIELDS = [each.name for each in fields(Score)]
 
 
 @scorer("python")
-class Python(Scorer):
+class Python(AsyncScorer):
     """Calls your function as `function(case, answer)`. It returns a bool, a number from 0 to 1, a Score or None."""
 
     function: str
@@ -48,7 +47,7 @@ class Python(Scorer):
         return self
 
     @property
-    def waits(self) -> bool:
+    def is_async(self) -> bool:
         call = self._loaded.call
         return inspect.iscoroutinefunction(call) or inspect.iscoroutinefunction(type(call).__call__)
 
@@ -59,10 +58,10 @@ class Python(Scorer):
 
         try:
             return self._read(self._deadline.call(call))
-        except OverdueError:
+        except DeadlineExceededError:
             return self._overdue()
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
+    async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
         try:
             async with asyncio.timeout(self.timeout) as limit:
                 return self._read(await self._call(case, answer))

@@ -11,15 +11,15 @@ from gaugeline.core.case import (
     Case,
 )
 from gaugeline.core.jsonio import dumps
+from gaugeline.core.messages import msg
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.claims import is_negated, values_in
 from gaugeline.lib.text.leaks import blanked
 from gaugeline.lib.text.phrases import phrase_finder
 from gaugeline.lib.text.tokens import in_common, words_and_numbers
-from gaugeline.scorers.base import Scorer, scorer
+from gaugeline.scorers.base import Scorer, list_column, scorer
 from gaugeline.scorers.builtin.instructions import Instructions
 from gaugeline.scorers.builtin.refusal import Refusal
-from gaugeline.scorers.columns import list_in
 
 _CHECKS, _REFUSAL = Instructions(), Refusal()
 ALIKE_FROM = 0.6  # the share of words in common, besides those of the question
@@ -30,10 +30,7 @@ class Recurrence(Scorer):
     """Fails if a case that came from a trace is answered as badly as it was then, or breaks its own checks."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = "a fault from a trace"
-    optional_columns: ClassVar[tuple[str, ...]] = TRACE_OUTCOME_COLUMNS
-    reads_filter: ClassVar[bool] = True
-    in_every_task: ClassVar[bool] = True
+    needs: ClassVar[str] = msg("a fault from a trace")
 
     _is_judged: bool = False
 
@@ -42,6 +39,12 @@ class Recurrence(Scorer):
 
     def signature(self) -> Any:
         return self._is_judged
+
+    def columns(self) -> set[str]:
+        return set(TRACE_OUTCOME_COLUMNS)
+
+    def handles(self, answer: Answer) -> bool:
+        return answer.filtered  # A filtered answer may repeat a refusal.
 
     def applies(self, case: Case) -> bool:
         return bool(case.fields.get(TRACE_FAILURE) or (case.source == "backflow" and case.checks))
@@ -74,7 +77,7 @@ class Recurrence(Scorer):
 
 def _shows_a_fix(case: Case, before: str, answer: Answer) -> bool:
     """By other tool calls, which a target need not report, or by a reference that was missing."""
-    called = [[call.get("name"), call.get("arguments")] for call in list_in(case, TRACE_CALLS)]
+    called = [[call.get("name"), call.get("arguments")] for call in list_column(case, TRACE_CALLS)]
     calling = [[call.name, call.arguments] for call in answer.tool_calls]
     if calling and sorted(_words(dumps(calling))) != sorted(_words(dumps(called))):
         return True

@@ -6,21 +6,22 @@ from pydantic import Field, model_validator
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.lib.text.patterns import compile_pattern
 from gaugeline.lib.text.phrases import phrase_finder
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.comparing import Searching
+from gaugeline.scorers.comparing import SearchScorer
 
 # Nobody means such a reference as a pattern, in which `1.5` would find 125 and `$5` nothing at all.
 _PLAIN_NUMBER = re.compile(r"[-$¥€£]?\d++(?:[.,]\d++)*+(?:%| ?[^\W\d_]{1,20})?")
 
 
 @scorer("regex")
-class Regex(Searching):
+class Regex(SearchScorer):
     """Passes if a pattern is found in the answer. Anchor it with ^ and $ to match the whole."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = "a pattern as its reference"
+    needs: ClassVar[str] = msg("a pattern as its reference")
 
     ignore_case: bool = False
     timeout: float = Field(default=1, gt=0, le=60)

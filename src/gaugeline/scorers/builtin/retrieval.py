@@ -7,24 +7,24 @@ from pydantic import Field
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text, as_written
 from gaugeline.lib.tables.cells import parse_structure
 from gaugeline.lib.text.citations import document_key
 from gaugeline.lib.text.json_answers import NotJsonError, find_json
 from gaugeline.lib.text.normalize import listed
-from gaugeline.scorers.base import Scorer, scorer
-from gaugeline.scorers.columns import list_in
+from gaugeline.scorers.base import SetLevelScorer, list_column, scorer
 from gaugeline.scorers.graded import Threshold
 
 Measure = Literal["recall", "precision", "hit_rate", "mrr", "ndcg"]
 
 
 @scorer("retrieval")
-class Retrieval(Scorer):
+class Retrieval(SetLevelScorer):
     """Sets the documents that the target retrieved, in their order, against the relevant ones."""
 
     version: ClassVar[int] = 2
-    needs: ClassVar[str] = "the ids of its relevant documents"
+    needs: ClassVar[str] = msg("the ids of its relevant documents")
     detail_names: ClassVar[tuple[str, ...]] = ("recall", "precision", "hit_rate", "mrr", "ndcg")
 
     column: Text = "relevant"
@@ -47,14 +47,14 @@ class Retrieval(Scorer):
     def check(self, case: Case) -> None:
         self._grades(case)
 
-    def is_empty(self, answer: Answer) -> bool:
-        return answer.empty and not answer.documents
+    def handles(self, answer: Answer) -> bool:
+        return answer.empty and bool(answer.documents)  # A bare retriever gives documents and no text.
 
     def _grades(self, case: Case) -> dict[str, float]:
         held = case.fields.get(self.column)
         try:
             held = parse_structure(held)
-            grades = held if isinstance(held, dict) else dict.fromkeys(map(_id, list_in(case, self.column)), 1)
+            grades = held if isinstance(held, dict) else dict.fromkeys(map(_id, list_column(case, self.column)), 1)
             return {document_key(name): float(grade) for name, grade in grades.items() if float(grade) > 0}
         except (TypeError, ValueError, KeyError):
             hint = 'Write ["doc-1", "doc-2"], or grades such as {"doc-1": 2, "doc-2": 1}.'

@@ -9,12 +9,12 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.lib.text.tokens import ASCII_WORDS, characters, in_common, is_chinese, rouge_words, words
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.graded import Graded, Threshold, graded
+from gaugeline.scorers.graded import Threshold, ThresholdScorer, threshold_score
 
 Tokens = Sequence[str | bytes]
 
 
-class Rouge(Graded):
+class Rouge(ThresholdScorer):
     tokens: Literal["auto", "words", "characters"] = "auto"
     """By default characters, punctuation included, against a Chinese reference, and rouge-score's words otherwise."""
 
@@ -33,7 +33,7 @@ class Rouge(Graded):
                 said, wanted = _tokenized(answer.output, reference, unit)
                 if (value := f1(said, wanted)) > best:
                     best = value
-            return graded(best, threshold, failure)
+            return threshold_score(best, threshold, failure)
 
         return score
 

@@ -10,9 +10,8 @@ from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.options import SuitePath, Text
 from gaugeline.core.suite import Suite
-from gaugeline.scorers.base import scorer, summed
-from gaugeline.scorers.context import ScoringContext
-from gaugeline.scorers.graded import Graded, Threshold
+from gaugeline.scorers.base import AsyncScorer, ScoringContext, scorer, sum_estimates
+from gaugeline.scorers.graded import Threshold, ThresholdScorer
 from gaugeline.scorers.judging.asking import Replies, usage_of
 from gaugeline.scorers.judging.panel import judge_named
 from gaugeline.targets.base import Provider
@@ -29,7 +28,7 @@ _INLINE = {"base_url", "api_key_env", "limits", "price"}
 
 
 @scorer("similarity")
-class Similarity(Graded):
+class Similarity(ThresholdScorer, AsyncScorer):
     """The cosine between the embeddings of the answer and of the nearest reference. Below 0 counts as 0."""
 
     failure: ClassVar[str] = "low_similarity"
@@ -73,10 +72,10 @@ class Similarity(Graded):
             local_model(self.model or DEFAULT_MODEL, self.folder)
 
     @property
-    def waits(self) -> bool:
+    def is_async(self) -> bool:
         return bool(self.judge or self.base_url)
 
-    def callers(self) -> dict[str, Provider]:
+    def providers(self) -> dict[str, Provider]:
         return {self.judge or f"{self.model} at {self.base_url}": self._endpoint} if self._endpoint else {}
 
     def estimate(self, case: Case) -> dict[str, Estimate]:
@@ -84,7 +83,7 @@ class Similarity(Graded):
         if not (endpoint := self._endpoint):
             return {}
         each = [endpoint.estimate(endpoint.request_for(text)) for text in self.expected(case)]
-        return dict.fromkeys(self.callers(), summed(each + each[:1]))
+        return dict.fromkeys(self.providers(), sum_estimates(each + each[:1]))
 
     def signature(self) -> Any:
         model = self._endpoint.identity() if self._endpoint else self.model or DEFAULT_MODEL
@@ -97,13 +96,15 @@ class Similarity(Graded):
         texts = [answer.output, *self.expected(case)]
         return self._nearest([embed_locally(self.model or DEFAULT_MODEL, self.folder, text) for text in texts])
 
-    async def score_waiting(self, case: Case, answer: Answer, scene: ScoringContext) -> Score:
+    async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
         if not answer.output.strip():
             return Score.fails("empty_answer")
-        endpoint, replies = self._endpoint, scene.services.shared(Replies)
+        endpoint, replies = self._endpoint, context.services.shared(Replies)
         assert endpoint
         requests = map(endpoint.request_for, [answer.output, *self.expected(case)])
-        asked = await asyncio.gather(*(replies.ask("embeddings", endpoint, each, scene.services) for each in requests))
+        asked = await asyncio.gather(
+            *(replies.ask("embeddings", endpoint, each, context.services) for each in requests)
+        )
         if failure := next((reply.error for reply, _ in asked if reply.error), None):
             score = Score.unscored("embedding_error", f"{failure.code}: {failure.message}")
         elif any(reply.filtered for reply, _ in asked):

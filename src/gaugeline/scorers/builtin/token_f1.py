@@ -5,7 +5,7 @@ from gaugeline.core.case import Case
 from gaugeline.lib.text.normalize import fold_width
 from gaugeline.lib.text.tokens import characters, in_common, words_and_numbers
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.graded import Graded
+from gaugeline.scorers.graded import ThresholdScorer
 
 _ARTICLES = frozenset({"a", "an", "the"})
 _FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)[\w+-]*+[ \t\r]*+$", re.M)
@@ -17,7 +17,7 @@ _PREAMBLE = re.compile(
 
 
 @scorer("token_f1")
-class TokenF1(Graded):
+class TokenF1(ThresholdScorer):
     """F1 of the words shared with the nearest reference, without letter case, punctuation and English articles."""
 
     def score(self, case: Case, answer: Answer) -> Score:

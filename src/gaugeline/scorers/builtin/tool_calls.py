@@ -7,12 +7,12 @@ from gaugeline.core.answer import Answer, Score, ToolCall
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Texts
 from gaugeline.lib.text.json_answers import NotJsonError, parse_json
 from gaugeline.lib.text.normalize import excerpt
 from gaugeline.lib.text.written_calls import written_calls
-from gaugeline.scorers.base import Scorer, scorer
-from gaugeline.scorers.columns import list_in
+from gaugeline.scorers.base import SetLevelScorer, list_column, scorer
 from gaugeline.scorers.matching import pair_off, same_value
 
 MAX_EXPECTED = 200  # in all the plans of a case
@@ -20,12 +20,11 @@ ALTERNATIVES = "alternative_calls"  # a column with other plans that are right t
 
 
 @scorer("tool_calls")
-class ToolCalls(Scorer):
+class ToolCalls(SetLevelScorer):
     """Passes if the answer makes the case's `expected_calls` and no others."""
 
     version: ClassVar[int] = 2
-    optional_columns: ClassVar[tuple[str, ...]] = (ALTERNATIVES,)
-    needs: ClassVar[str] = "tools or expected calls"
+    needs: ClassVar[str] = msg("tools or expected calls")
     detail_names: ClassVar[tuple[str, ...]] = ("wrong_calls", "missing_calls", "needless_calls")
     error_rates: ClassVar[tuple[str, ...]] = detail_names
 
@@ -37,6 +36,9 @@ class ToolCalls(Scorer):
     ignore_case: bool = False
     text_calls: bool | None = None
     """Whether a call that is written as JSON in the text counts. By default only if the case offers no `tools`."""
+
+    def columns(self) -> set[str]:
+        return {ALTERNATIVES}
 
     def applies(self, case: Case) -> bool:
         return bool(case.tools or case.expected_calls)
@@ -121,7 +123,7 @@ class ToolCalls(Scorer):
 
 
 def _plans(case: Case) -> list[list[Json]]:
-    others = list_in(case, ALTERNATIVES)
+    others = list_column(case, ALTERNATIVES)
     if not all(isinstance(plan, list) and all(map(_is_call, plan)) for plan in others):
         hint = 'Write a list of plans, each a list of calls: [[{"name": "search", "arguments": {"query": "tea"}}]].'
         raise InputError(f"{ALTERNATIVES!r} does not hold plans", hint=hint)

@@ -11,11 +11,11 @@ from gaugeline.core.errors import InputError, suggest
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.options import validation_error
 from gaugeline.lib.text.normalize import excerpt
+from gaugeline.scorers.base import list_column
 from gaugeline.scorers.checks.ifeval import INSTRUCTIONS, arguments_of
 from gaugeline.scorers.checks.kinds import Check, Condition, Length, in_language
 from gaugeline.scorers.checks.objects import CheckObject
 from gaugeline.scorers.checks.typed import read_typed
-from gaugeline.scorers.columns import list_in
 
 MAX_TYPED = 5_000  # characters in one check typed as text
 IFEVAL_COLUMNS = ("instruction_id_list", "kwargs")
@@ -25,7 +25,7 @@ Model = TypeVar("Model", bound=BaseModel)
 
 def written_checks(case: Case) -> list[Any]:
     """Its `checks`, and the instructions in IFEval's columns."""
-    ids, arguments = (list_in(case, column) for column in IFEVAL_COLUMNS)
+    ids, arguments = (list_column(case, column) for column in IFEVAL_COLUMNS)
     if ids and arguments and len(ids) != len(arguments):
         raise InputError(f"`instruction_id_list` has {len(ids)} items, but `kwargs` has {len(arguments)}")
     return case.checks + [

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.jsonio import Json, digest
-from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.base import ScoringContext
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError, Verdict, read_verdict
 from gaugeline.scorers.judging.scale import Scale
@@ -24,8 +24,8 @@ class Vote:
     usage: Json | None  # None if the reply was paid for by another answer
 
 
-async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, scene: ScoringContext) -> Vote:
-    services = scene.services
+async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, context: ScoringContext) -> Vote:
+    services = context.services
     reply, called = await services.shared(Replies).ask(name, judge, judge.request(prompt.question), services)
     evidence: Json = {"judge": name, "model": reply.model, "reply": reply.output}
     extras = {"reasoning": reply.reasoning, "notes": reply.notes, "shared": not called}
@@ -45,7 +45,7 @@ async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, scene: 
         outcome = error
         evidence["unscored"] = error.reason
     usage = usage_of(reply, judge) if called and not reply.error else None
-    scene.spent.append(usage)
+    context.usage.append(usage)
     return Vote(outcome, evidence, usage)
 
 

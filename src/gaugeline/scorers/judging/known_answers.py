@@ -6,7 +6,7 @@ from typing import NamedTuple
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.lib.text.phrases import searchable
-from gaugeline.scorers.judging.panel import Panel
+from gaugeline.scorers.judging.panel import JudgeScorer
 from gaugeline.scorers.judging.rubric import Rubric, language_of
 
 # For a case whose reference all the others share.
@@ -37,7 +37,7 @@ def from_examples(rubric: Rubric) -> Iterator[Known]:
             yield Known(Case(fields), Answer(example.answer), right=bool(label.passed))
 
 
-def with_plain_reference(panel: Panel, case: Case) -> bool:
+def with_plain_reference(panel: JudgeScorer, case: Case) -> bool:
     """Whether the case's reference can stand as its whole answer."""
     simple = case.kind != "negative" and not (case.followups or case.expected_calls)
     return simple and bool(case.references and case.references[0].strip()) and panel.applies(case)

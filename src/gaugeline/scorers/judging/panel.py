@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import reduce
 from statistics import fmean, median
 from typing import Any, ClassVar
 
@@ -11,13 +12,13 @@ from pydantic import Field, PrivateAttr
 from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import TRACE_COMPLAINT, Case
 from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.messages import msg
 from gaugeline.core.options import Text, Texts
 from gaugeline.core.suite import Suite
 from gaugeline.lib.text.lengths import measure
-from gaugeline.scorers.base import Scorer, summed
+from gaugeline.scorers.base import AsyncScorer, ScoringContext, SetLevelScorer, sum_estimates
 from gaugeline.scorers.checks.reading import length_limits
-from gaugeline.scorers.completing import default_judge
-from gaugeline.scorers.context import ScoringContext
+from gaugeline.scorers.defaults import default_judge
 from gaugeline.scorers.judging import wording
 from gaugeline.scorers.judging.asking import Vote, vote
 from gaugeline.scorers.judging.prompts import Prompt
@@ -31,15 +32,15 @@ ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`
 LIKELY_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast
 
 _LACKING = {
-    "reference": "a reference",
-    "context": "context",
-    "images": "images",
-    "turns": "earlier turns",
-    "complaint": "a complaint",
+    "reference": msg("a reference"),
+    "context": msg("context"),
+    "images": msg("images"),
+    "turns": msg("earlier turns"),
+    "complaint": msg("a complaint"),
 }
 
 
-class Panel(Scorer):
+class JudgeScorer(AsyncScorer, SetLevelScorer):
     detail_names: ClassVar[tuple[str, ...]] = ("disputed",)
     error_rates: ClassVar[tuple[str, ...]] = ("disputed",)
 
@@ -65,12 +66,9 @@ class Panel(Scorer):
             self._identities.append([suite.judges[name].provider, judge.signature()])
 
     @property
-    def waits(self) -> bool:
-        return True
-
-    @property
     def needs(self) -> str:  # type: ignore[override]
-        return " or ".join(_LACKING[need] for need in self._rubrics["en"].needs)
+        needs = [_LACKING[need] for need in self._rubrics["en"].needs]
+        return reduce(lambda first, second: msg("{first} or {second}", first=first, second=second), needs or [""])
 
     def rubric_for(self, case: Case) -> Rubric:
         return self._rubrics[language_of(case.input or " ".join(case.references))]
@@ -83,7 +81,7 @@ class Panel(Scorer):
             for need in self._rubrics["en"].needs
         )
 
-    def callers(self) -> dict[str, Provider]:
+    def providers(self) -> dict[str, Provider]:
         return self._judges
 
     def signature(self) -> Any:
@@ -105,12 +103,12 @@ class Panel(Scorer):
                 one = judge.estimate(judge.request(prompt.question))
             except InputError as error:
                 raise InputError(f"judge {name!r}: {error.message}", hint=error.hint) from None
-            found[name] = summed([one] * times)
+            found[name] = sum_estimates([one] * times)
         return found
 
-    async def votes(self, prompts: list[Prompt], scale: Scale, scene: ScoringContext) -> list[list[Vote]]:
+    async def votes(self, prompts: list[Prompt], scale: Scale, context: ScoringContext) -> list[list[Vote]]:
         """For each judge, its vote on each prompt."""
-        asks = [vote(name, judge, each, scale, scene) for name, judge in self._judges.items() for each in prompts]
+        asks = [vote(name, judge, each, scale, context) for name, judge in self._judges.items() for each in prompts]
         # If one judge stops the run, the calls of the others are still seen to their end.
         outcomes = [await asks[0]] if len(asks) == 1 else await asyncio.gather(*asks, return_exceptions=True)
         cast = []

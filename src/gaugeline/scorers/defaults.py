@@ -1,4 +1,7 @@
-"""Spells out what a suite leaves to be understood, so that the stored suite says exactly what was measured."""
+"""The metrics that a suite gets without defining them.
+
+They are written into the stored suite, which so says what was measured.
+"""
 
 from collections.abc import Collection
 
@@ -6,18 +9,18 @@ from gaugeline.core.case import GENERATION_METHOD, TRACE_FAILURE, TRACE_OUTPUT
 from gaugeline.core.jsonio import Json
 from gaugeline.core.suite import MetricSpec, Suite
 
-REFERENCE = "reference"  # as the value of `against`
-_OF_COLUMNS = {TRACE_FAILURE: "recurrence", TRACE_OUTPUT: "recurrence", GENERATION_METHOD: "generated_checks"}
-_TO_ANSWER = {"kind": ["positive", "boundary"]}
+REFERENCE = "reference"  # The value of a pairwise metric's `against` that means the case's reference.
+_AUTOMATIC_BY_COLUMN = {TRACE_FAILURE: "recurrence", TRACE_OUTPUT: "recurrence", GENERATION_METHOD: "generated_checks"}
+_NOT_NEGATIVE = {"kind": ["positive", "boundary"]}
 _WITHOUT_A_JUDGE: dict[str, Json] = {
     "instruction_following": {"scorer": "instructions"},
-    "field_semantics": {"scorer": "fields", "only": "filled", "where": _TO_ANSWER},
-    "missing_field_handling": {"scorer": "fields", "only": "empty", "where": _TO_ANSWER},
+    "field_semantics": {"scorer": "fields", "only": "filled", "where": _NOT_NEGATIVE},
+    "missing_field_handling": {"scorer": "fields", "only": "empty", "where": _NOT_NEGATIVE},
 }
 
 
 def built_in_metrics() -> dict[str, Json]:
-    """A case that must be declined is asked for neither citations nor JSON."""
+    """Return the metrics that a task tree can name. A case that must be declined needs neither citations nor JSON."""
     from gaugeline.scorers.judging.rubric import built_in_names  # slow to import
 
     return {name: {"scorer": "judge", "rubric": name} for name in built_in_names()} | {
@@ -25,12 +28,12 @@ def built_in_metrics() -> dict[str, Json]:
         "refusal_quality": {"scorer": "judge", "rubric": "refusal_appropriateness"},
         "refusal_appropriateness": {"scorer": "refusal"},
         "citation_correctness": {"scorer": "citations", "where": {"kind": ["positive"]}},
-        "schema_validity": {"scorer": "json", "where": _TO_ANSWER},
+        "schema_validity": {"scorer": "json", "where": _NOT_NEGATIVE},
     }
 
 
 def default_judge(suite: Suite) -> list[str]:
-    """The first, if there is one, that no metric takes for an embedding model."""
+    """Return the name of the first judge that no metric uses as an embedding model, as a list of one or none."""
     embedders = [each.options.get("judge") for each in suite.metrics.values() if each.scorer == "similarity"]
     return [name for name in suite.judges if name not in embedders][:1]
 
@@ -49,11 +52,16 @@ def with_built_in_metrics(suite: Suite) -> Suite:
     return suite.model_copy(update={"metrics": metrics}).located(suite.path, places)
 
 
-def with_case_metrics(suite: Suite, columns: Collection[str]) -> Suite:
-    """Cases from traces and generated ones say what fails them, so a suite gets metrics of no weight that see to it."""
-    lacking = {name for column, name in _OF_COLUMNS.items() if column in columns}
-    lacking -= {metric.scorer for metric in suite.metrics.values()}
-    added = {name + "_" * (name in suite.metrics): MetricSpec(scorer=name, weight=0) for name in sorted(lacking)}
+def is_automatic(spec: MetricSpec) -> bool:
+    """Return whether the metric applies to its kind of case in every task, and may apply to no case at all."""
+    return spec.scorer in _AUTOMATIC_BY_COLUMN.values()
+
+
+def with_automatic_metrics(suite: Suite, columns: Collection[str]) -> Suite:
+    """Return the suite with metrics of no weight that check cases from traces and generated cases."""
+    missing = {name for column, name in _AUTOMATIC_BY_COLUMN.items() if column in columns}
+    missing -= {metric.scorer for metric in suite.metrics.values()}
+    added = {name + "_" * (name in suite.metrics): MetricSpec(scorer=name, weight=0) for name in sorted(missing)}
     if not added:
         return suite
     return suite.model_copy(update={"metrics": suite.metrics | added}).located(suite.path, suite._places)

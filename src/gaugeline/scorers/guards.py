@@ -1,0 +1,116 @@
+"""Calls a scorer so that a crash, a hang or an invalid result still gives a score that can be stored."""
+
+import math
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+from time import thread_time
+from typing import Any
+
+from gaugeline.core.answer import Answer, Score
+from gaugeline.core.case import Case
+from gaugeline.core.errors import Stopped
+from gaugeline.core.jsonio import storable
+from gaugeline.scorers.base import AsyncScorer, Scorer, ScoringContext, SetLevelScorer
+
+MAX_COMMENT = 4000  # characters
+
+
+def score_empty(scorer: Scorer, case: Case, answer: Answer) -> Score:
+    """Return the failing score of an empty answer. It keeps its `counts`, so that it enters set-level figures."""
+    if answer.finish_reason == "length":  # Some services hide the reasoning, so its text cannot be checked.
+        score = Score.fails("reasoning_hit_limit", "the length limit was used up before the answer began")
+    else:
+        score = Score.fails("empty_answer")
+    if isinstance(scorer, SetLevelScorer) and not (isinstance(scorer, AsyncScorer) and scorer.is_async):
+        score.counts = score_safely(scorer, case, answer).counts
+    return score
+
+
+def score_safely(scorer: Scorer, case: Case, answer: Answer) -> Score:
+    """Return the scorer's result, or an unscored one if it raises or gives an invalid value."""
+    try:
+        return _validated(scorer.score(case, answer), scorer, answer)
+    except (Exception, SystemExit) as error:
+        return _error_score(error)
+
+
+async def score_safely_async(scorer: AsyncScorer, case: Case, answer: Answer, context: ScoringContext) -> Score:
+    """Do the same as `score_safely` for an asynchronous scorer. `Stopped` still stops the run."""
+    try:
+        return _validated(await scorer.score_async(case, answer, context), scorer, answer)
+    except Stopped:
+        raise
+    except (Exception, SystemExit) as error:
+        return _error_score(error)
+
+
+def _validated(score: Score, scorer: Scorer, answer: Answer) -> Score:
+    if score.comment:
+        score = replace(score, comment=_fit_to_store(score.comment))
+    if score.value is None:
+        return replace(score, passed=None, counts=None)
+    if not (math.isfinite(score.value) and 0 <= score.value <= 1):
+        return Score.unscored("invalid_value", f"the scorer gave {score.value!r}, not a number from 0 to 1")
+    if answer.filtered and not score.passed and not scorer.handles(answer):
+        comment = f"{score.reason}: {score.comment}" if score.comment else score.reason
+        return replace(score, reason="content_filtered", comment=comment)
+    return score
+
+
+def _error_score(error: BaseException) -> Score:
+    return Score.unscored("scorer_error", _fit_to_store(f"{type(error).__name__}: {error}"))
+
+
+def _fit_to_store(comment: str) -> str:
+    return storable(comment if len(comment) <= MAX_COMMENT else comment[:MAX_COMMENT] + "…")
+
+
+MAX_STUCK = 3  # Overdue calls that still run. Waiting for any more would hang the run after all.
+
+
+class _DelegatedTime(threading.local):
+    seconds = 0.0
+
+
+_delegated = _DelegatedTime()
+
+
+def cpu_time() -> float:
+    """Return the CPU time of this thread, including the `Deadline` calls that it waited for."""
+    return thread_time() + _delegated.seconds
+
+
+class DeadlineExceededError(Exception):
+    """A call took too long. It differs from a TimeoutError that the function raises itself."""
+
+
+class Deadline:
+    """Limits the time of a user's blocking function. A thread cannot be stopped, so an overdue call is left running."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._stuck: list[threading.Thread] = []
+
+    def call(self, function: Callable[[], Any]) -> Any:
+        """Return the function's result, or raise DeadlineExceededError."""
+        if sum(thread.is_alive() for thread in self._stuck) >= MAX_STUCK:
+            raise DeadlineExceededError
+        outcome: Future[tuple[Any, float]] = Future()
+
+        def work() -> None:
+            try:
+                outcome.set_result((function(), thread_time()))
+            except BaseException as error:
+                outcome.set_exception(error)
+
+        thread = threading.Thread(target=work, name="gaugeline-scorer", daemon=True)
+        thread.start()
+        thread.join(self._seconds)
+        if not outcome.done():
+            self._stuck.append(thread)
+            raise DeadlineExceededError
+        returned, seconds = outcome.result()
+        _delegated.seconds += seconds
+        return returned
