@@ -1,5 +1,7 @@
 """One metric, run on cases with recorded answers."""
 
+from gaugeline.scorers.reasons import explain_reason
+
 
 def attempt(project, metric, cases, **keys):
     project.cases([{"input": f"q{number}"} | case for number, case in enumerate(cases)])
@@ -23,6 +25,7 @@ def assert_reasons(project, metric, table, field="reference", **shared):
     figure, scores = scored(project, metric, cases)
     wrong = [(row, score) for (reason, row), score in zip(rows, scores, strict=True) if score["reason"] != reason]
     assert not wrong, "\n".join(map(str, wrong))
+    assert metric["scorer"] == "python" or all(map(explain_reason, table)), "explain it in reasons.toml"
     return figure
 
 
