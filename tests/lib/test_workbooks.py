@@ -133,7 +133,9 @@ def test_choice_of_sheet(saved):
         "New": [["input"]],
     }
     path = saved(**sheets)
-    with pytest.raises(InputError, match=r"(?s)several sheets could hold the table: 'Jan', 'Feb'\n.*--sheet Jan"):
+    with pytest.raises(
+        InputError, match=r"(?s)several sheets could hold the table: 'Jan', 'Feb'\n.*sheet=.*sheet: Jan"
+    ):
         read(path)
     assert read(path, "feb") == {2: {"input": "b"}}
     with pytest.raises(InputError, match=r"(?s)no sheet 'Febr'.*Did you mean 'Feb'"):

@@ -220,7 +220,7 @@ class Registry(Generic[Plugin]):
     def _built_in_modules(self) -> dict[str, str]:
         """The module of each built-in name. The source is searched for the decorator, which imports nothing."""
         decorator = re.compile(rf"\n@{self._noun}\((.*)\)".encode())
-        modules = {}
+        modules: dict[str, str] = {}
         for path in Path(import_module(self._package).__path__[0]).glob("*.py"):
             for arguments in decorator.findall(path.read_bytes()):
                 modules |= dict.fromkeys(arguments.decode().split('"')[1::2], f"{self._package}.{path.stem}")

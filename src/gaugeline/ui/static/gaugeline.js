@@ -52,7 +52,7 @@ document.addEventListener("change", ({ target }) => {
   if (target.matches("select, [type=checkbox], [type=radio]") && target.form?.matches("[data-applies]")) target.form.requestSubmit();
 });
 
-// What was typed in a form of the class `guarded` is not left without a question.
+// Ask before leaving a page with unsaved changes in a form of the class `guarded`.
 for (const form of all("form.guarded")) {
   let unsaved = false;
   form.addEventListener("input", ({ target }) => (unsaved ||= !target.matches("[type=checkbox]")));
@@ -60,7 +60,7 @@ for (const form of all("form.guarded")) {
   addEventListener("beforeunload", (event) => unsaved && event.preventDefault());
 }
 
-// An address to share holds only the filters that are set.
+// Leave empty filters out of the URL, so that it is short enough to share.
 document.addEventListener("formdata", ({ target, formData }) => {
   if (!target.matches("[data-applies]")) return;
   for (const [name, value] of [...formData]) if (value === "") formData.delete(name);
