@@ -136,14 +136,14 @@ def test_a_view_does_not_outlive_the_code_that_computed_it(project, monkeypatch)
 def test_a_sign_off_is_of_what_was_seen(project, server):
     old_and_new(project)
     words = {"by": "王芳", "reason": "已知问题 <b>", "rollback": "切回 old"}
-    form = PAIR | words | {"stamp": re.search(r'name="stamp" value="(\w+)"', server.get(PAGE).text)[1]}
+    form = PAIR | words | {"fingerprint": re.search(r'name="fingerprint" value="(\w+)"', server.get(PAGE).text)[1]}
     blank = server.post("/compare/signoffs", form=form | {"rollback": " "})
     assert (blank.status, "is blank" in blank.text, "已知问题 &lt;b&gt;" in blank.text) == (400, True, True)
-    assert "has changed since you opened it" in server.post("/compare/signoffs", form=form | {"stamp": "0"}).text
+    assert "has changed since you opened it" in server.post("/compare/signoffs", form=form | {"fingerprint": "0"}).text
     assert project.cli("gate", "old", "new").code == 4
 
     shown = server.get(server.post("/compare/signoffs", form=form).headers["location"]).text
-    assert ("It was signed off" in shown, "切回 old" in shown, 'name="stamp"' in shown) == (True, True, False)
+    assert ("It was signed off" in shown, "切回 old" in shown, 'name="fingerprint"' in shown) == (True, True, False)
     assert project.cli("gate", "old", "new").code == 0
 
 

@@ -67,7 +67,7 @@ ROUTES = {
     "GET /compare/case": (READ, f"{BOTH}&case=c1"),
     "POST /compare/scores": (EDIT, {"form": {"run": ["<old>", "<new>"], "back": "/"}}),
     "POST /compare/gate": (EDIT, {"form": PAIR}),
-    "POST /compare/signoffs": (SIGN_OFF, {"form": {"run": ["<old>", "<new>"], "stamp": "x"} | WORDS}),
+    "POST /compare/signoffs": (SIGN_OFF, {"form": {"run": ["<old>", "<new>"], "fingerprint": "x"} | WORDS}),
     "GET /api/v1/runs": (READ,),
     "GET /api/v1/suites": (READ,),
     "GET /api/v1/trends": (READ,),

@@ -57,13 +57,13 @@ class ComparisonView(RunView):
 
 
 def run_view(store: Store, run: Run) -> CacheEntry[RunView]:
-    def work_out() -> tuple[RunView, PackedParts]:
+    def compute() -> tuple[RunView, PackedParts]:
         layout = load_layout(store, run, run.signatures)
         observed, _ = load_observations(store, run, layout, run.signatures)
         listing, sets = sets_of_run(store, run, layout, observed).packed()
         return RunView(listing=listing, by_length=judged_by_length(store, run)), sets
 
-    return _cached(store, RunView, [run], lambda: cache_key(store, [run]), work_out)
+    return _cached(store, RunView, [run], lambda: cache_key(store, [run]), compute)
 
 
 def comparison_view(
@@ -71,7 +71,7 @@ def comparison_view(
 ) -> CacheEntry[ComparisonView]:
     """Under the rules of `release`, which is by default the newest verdict on these two runs."""
     stored = release or release_of_pair(store, base, candidate)
-    kept = _cached(
+    entry = _cached(
         store,
         ComparisonView,
         [base, candidate],
@@ -80,28 +80,28 @@ def comparison_view(
         writes=score,
         variant=stored.id if stored else "",
     )
-    view = kept.value
+    view = entry.value
     view.comparison.headline_sentence, view.comparison.record_sentences = view.headline, view.record_sentences
     for outcome, sentences, title in zip(view.comparison.rules, view.sentences, view.titles, strict=True):
         outcome.sentences, outcome.title_sentence = sentences, title
-    return kept
+    return entry
 
 
 def ranking_view(store: Store, runs: Sequence[Run], *, score: bool = False) -> Ranking:
-    def work_out() -> tuple[Ranking, PackedParts]:
+    def compute() -> tuple[Ranking, PackedParts]:
         return rank_runs(store, runs, {}, None, score=score), []
 
-    return _cached(store, Ranking, runs, lambda: cache_key(store, runs), work_out, writes=score).value
+    return _cached(store, Ranking, runs, lambda: cache_key(store, runs), compute, writes=score).value
 
 
 def audit_view(store: Store, run: Run) -> Audit:
-    def stamped() -> str:
+    def inputs() -> str:
         """Its history rests on the suite's other runs too."""
         suite = run.suite.name
         newest = [each.id for each in RunListQueries.of(store).runs(RunFilter(suite=suite), 0, RUNS_SEARCHED)]
         return cache_key(store, [run], [*newest, *LabelQueries.of(store).labelled_runs(suite)], newest)
 
-    return _cached(store, Audit, [run], stamped, lambda: (audit(store, run), [])).value
+    return _cached(store, Audit, [run], inputs, lambda: (audit(store, run), [])).value
 
 
 def _compute_comparison_view(
@@ -130,8 +130,8 @@ def _cached(
     store: Store,
     kind: type[View],
     runs: Sequence[Run],
-    stamped: Callable[[], str],
-    work_out: Callable[[], tuple[View, PackedParts]],
+    inputs: Callable[[], str],
+    compute: Callable[[], tuple[View, PackedParts]],
     *,
     writes: bool = False,
     variant: str = "",
@@ -139,7 +139,7 @@ def _cached(
     ids = [run.id for run in runs]
     # The ids of a large ranking would not fit into PostgreSQL's index.
     name = " ".join([kind.__name__, *(ids if len(ids) <= 2 else [digest(ids)]), variant])
-    return Cache.of(store).entry(name, kind, work_out, stamped, changes_inputs=writes)
+    return Cache.of(store).entry(name, kind, compute, inputs, changes_inputs=writes)
 
 
 def _comparison_inputs(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:

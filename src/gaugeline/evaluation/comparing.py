@@ -47,12 +47,12 @@ DRIFT_UNCHECKED = "the judge was not checked for drift"
 
 
 class MissingScores(InputError):
-    def __init__(self, run: Run, model: Run, answers: int) -> None:
+    def __init__(self, run: Run, reference: Run, answers: int) -> None:
         super().__init__(
-            f"run {run.label} has {answers:,} answers that were not scored as those of run {model.label} were",
+            f"run {run.label} has {answers:,} answers that were not scored as those of run {reference.label} were",
             hint="Opening their comparison in the dashboard offers to score them, as `gaugeline compare` does.",
         )
-        self.run, self.model, self.answers = run, model, answers
+        self.run, self.reference, self.answers = run, reference, answers
 
 
 def compare_runs(
@@ -208,21 +208,21 @@ def _measure_slide(
 
 
 def _check_scores_exist(
-    store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures
+    store: Store, run: Run, reference: Run, slots: dict[int, int], signatures: Signatures
 ) -> str | None:
     """Answers as `score_offline` would, but raises `LacksScores` where that would score."""
     try:
-        _require_scores(store, run, model, slots, signatures)
+        _require_scores(store, run, reference, slots, signatures)
     except MissingScores:
-        if same_judges(run, model):
+        if same_judges(run, reference):
             raise
-        return model.judged[0]
+        return reference.judged[0]
     return None
 
 
-def _require_scores(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> None:
-    if lacking := missing_scores(store, run, model, slots, signatures):
-        raise MissingScores(run, model, len(lacking))
+def _require_scores(store: Store, run: Run, reference: Run, slots: dict[int, int], signatures: Signatures) -> None:
+    if lacking := missing_scores(store, run, reference, slots, signatures):
+        raise MissingScores(run, reference, len(lacking))
 
 
 def _reload_scoring(store: Store, candidate: Run, suite: Suite) -> Scoring:
@@ -268,7 +268,7 @@ def with_registered_judges_only(store: Store, work: Callable[[bool], Result]) ->
     try:
         return work(not store.served)
     except MissingScores as lacking:
-        refuse_unregistered(store, lacking.model, "judge")
+        refuse_unregistered(store, lacking.reference, "judge")
         return work(True)
 
 
@@ -285,22 +285,22 @@ def rank_runs(
         lacking = " ".join(map(str, unscored_sentences(unscored_in(summarized[-1][1]))))
         hint = f"{lacking} `gaugeline resume RUN` finishes one.".strip()
         raise InputError("none of these runs has a score for half its cases", hint=hint)
-    *others, model = ranked
-    pairings = [pair_cases(store, run, model) for run in others]
+    *others, reference = ranked
+    pairings = [pair_cases(store, run, reference) for run in others]
     for _ in range(2):  # where the scorers' files have changed since, those that seemed ready are scored anew too
-        before = model.signatures
+        before = reference.signatures
         for run, pairing in zip(others, pairings, strict=True):
-            model = model.model_copy(
-                update={"signatures": align_scores(store, run, model, pairing, watcher, score=score)}
+            reference = reference.model_copy(
+                update={"signatures": align_scores(store, run, reference, pairing, watcher, score=score)}
             )
-        if model.signatures == before:
+        if reference.signatures == before:
             break
     entrants = [
-        RankingInput(run, pairing.slots, baseline_signatures(run, model, model.signatures))
+        RankingInput(run, pairing.slots, baseline_signatures(run, reference, reference.signatures))
         for run, pairing in zip(others, pairings, strict=True)
     ]
-    ranking = rank(store, [*entrants, RankingInput(model, None, model.signatures)], summarized, where)
-    apart = {run.id for run in others if drift_unchecked(run, model)}
+    ranking = rank(store, [*entrants, RankingInput(reference, None, reference.signatures)], summarized, where)
+    apart = {run.id for run in others if drift_unchecked(run, reference)}
     for each in ranking.runs:
-        each.judged_apart_from = model.id if each.id in apart else None
+        each.judged_apart_from = reference.id if each.id in apart else None
     return ranking

@@ -77,7 +77,7 @@ async def _rejudge_baseline(
     verdicts = ReusableScores(resources.store, candidate, candidate, scoring)
     for size in (*(size for size in SAMPLE_SIZES if size < len(slots) and same_judges(base, candidate)), None):
         sample = dict(slots[:size])
-        await asyncio.to_thread(verdicts.give, base, sample, afresh)
+        await asyncio.to_thread(verdicts.copy_to, base, sample, afresh)
         await score_stored(resources, base, candidate, sample, scoring, afresh, retry=True)
         if size:
             drifts = await asyncio.to_thread(_baseline_drift, resources.store, base, candidate, sample)

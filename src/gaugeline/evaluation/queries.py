@@ -43,13 +43,13 @@ class CaseQueries:
     def cases_with(self, run: Run, text: str) -> Iterator[int]:
         same_case = and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
         query = select(plans.c.slot, cases.c.body).select_from(plans.join(cases, same_case))
-        return self._holding(query.where(plans.c.run_key == RunQueries.of(self._store).key(run)), text, None)
+        return self._slots_containing(query.where(plans.c.run_key == RunQueries.of(self._store).key(run)), text, None)
 
     def answers_with(self, run: Run, text: str) -> Iterator[int]:
         query = select(answers.c.slot, answers.c.body).where(answers.c.run_key == RunQueries.of(self._store).key(run))
-        return self._holding(query, text, _ANSWER_FIELDS)
+        return self._slots_containing(query, text, _ANSWER_FIELDS)
 
-    def _holding(self, query: Select[int, str], text: str, fields: tuple[str, ...] | None) -> Iterator[int]:
+    def _slots_containing(self, query: Select[int, str], text: str, fields: tuple[str, ...] | None) -> Iterator[int]:
         """The slots whose JSON has the text in a value, in any letter case. SQLite's own search folds only ASCII."""
         wanted = storable(text).casefold()
         as_stored = dumps(wanted)[1:-1]

@@ -62,18 +62,18 @@ def record_release(store: Store, release: Release) -> None:
     ReleaseQueries.of(store).add(release)
 
 
-def record_signoff(store: Store, release: Release, candidate: Run, actor: str, **words: str) -> Signoff:
+def record_signoff(store: Store, release: Release, candidate: Run, actor: str, **statement: str) -> Signoff:
     """`words` are `by`, `reason` and `rollback`. To sign the same again changes nothing."""
     hide = KeyHider(candidate.suite.key_variables)
-    words = {name: storable(hide(text.strip())) for name, text in words.items()}
+    statement = {name: storable(hide(text.strip())) for name, text in statement.items()}
     signoff = Signoff(
-        id=digest([release.binding, release.evidence, sorted(release.failed.items()), words])[:ID_LENGTH],
+        id=digest([release.binding, release.evidence, sorted(release.failed.items()), statement])[:ID_LENGTH],
         **release.model_dump(include={"base", "candidate", "binding", "verdict"}),
         at=datetime.now(UTC),
         actor=actor,
         evidence=release.evidence,
         accepted=release.failed,
-        **words,
+        **statement,
     )
     for earlier in ReleaseQueries.of(store).signoffs([candidate.id]):
         if earlier.id == signoff.id:
@@ -91,7 +91,7 @@ def notify_verdict(store: Store, base: Run, candidate: Run, comparison: Comparis
         if each.verdict != comparison.verdict
     ]
     signoffs = [each.id for each in ReleaseQueries.of(store).signoffs([candidate.id]) if each.candidate == candidate.id]
-    news = [
+    identity = [
         base.id,
         candidate.id,
         findings,
@@ -100,4 +100,4 @@ def notify_verdict(store: Store, base: Run, candidate: Run, comparison: Comparis
         *other_verdicts[:1],
         *signoffs[:1],
     ]
-    notify(store, Notice(event="verdict", **verdict_notice(base, candidate, comparison)), once=digest(news))
+    notify(store, Notice(event="verdict", **verdict_notice(base, candidate, comparison)), once=digest(identity))

@@ -30,50 +30,52 @@ from gaugeline.verdicts.models import Comparison, RunSummary
 from gaugeline.verdicts.stored_summaries import save_summary
 
 
-async def finish_runs(resources: Resources, assignments: list[PreparedRun]) -> list[RunSummary]:
+async def finish_runs(resources: Resources, prepared_runs: list[PreparedRun]) -> list[RunSummary]:
     """Side by side, after any anchor. One that stops has its `stop_reason`, and the others go on."""
-    for assignment in assignments:
-        for provider in assignment.providers.values():
+    for prepared in prepared_runs:
+        for provider in prepared.providers.values():
             provider.window(resources.services)  # a shared service learns every target's limits before any call
     summaries = {}
     for anchors in (True, False):
         finishing = [
-            _finish_run(resources, each, len(assignments) == 1) for each in assignments if each.run.is_anchor == anchors
+            _finish_run(resources, each, len(prepared_runs) == 1)
+            for each in prepared_runs
+            if each.run.is_anchor == anchors
         ]
         for outcome in await asyncio.gather(*finishing, return_exceptions=True):
             if isinstance(outcome, BaseException):
                 raise outcome
             summaries[outcome.id] = outcome
-    return [summaries[each.run.id] for each in assignments]
+    return [summaries[each.run.id] for each in prepared_runs]
 
 
-async def _finish_run(resources: Resources, assignment: PreparedRun, alone: bool) -> RunSummary:
-    store, run, scoring = resources.store, assignment.run, assignment.scoring
-    async with resources.hold(store, run) as hold:
+async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) -> RunSummary:
+    store, run, scoring = resources.store, prepared.run, prepared.scoring
+    async with resources.lock(store, run) as lock:
         run.status, run.stop_reason = "incomplete", None
         run.signatures, run.judged = scoring.signatures, judged_metrics(scoring)
-        run.against = assignment.against.id if assignment.against else run.against
+        run.against = prepared.against.id if prepared.against else run.against
         RunQueries.of(store).update(run)
         progress = Progress(run, run.cases * run.repeats, *ResultQueries.of(store).answered(run))
-        judged_earlier = bool(assignment.reuse or (progress.done and not assignment.plan_is_done))
-        reuse = await asyncio.to_thread(_build_reuse, resources, assignment, alone)
-        source = WorkSource(store, run, run.signatures, assignment.target, reuse)
+        judged_earlier = bool(prepared.reuse or (progress.done and not prepared.plan_is_done))
+        reuse = await asyncio.to_thread(_build_reuse, resources, prepared, alone)
+        source = WorkSource(store, run, run.signatures, prepared.target, reuse)
         comparison = None
         try:
-            execution = Execution(source, scoring, resources.services, resources.hide, progress, hold)
+            execution = Execution(source, scoring, resources.services, resources.hide, progress, lock)
             resources.watcher.started(progress)
-            if not assignment.plan_is_done and (progress.done < progress.total or progress.errors):
-                await probe_providers(resources, assignment)
+            if not prepared.plan_is_done and (progress.done < progress.total or progress.errors):
+                await probe_providers(resources, prepared)
             if scoring.providers:
                 from gaugeline.review.judge_check import check_judges  # a run without judges need not load them
 
                 await check_judges(
-                    resources, run, scoring, assignment.reuse if isinstance(reuse, AnswerAndScoreReuse) else None
+                    resources, run, scoring, prepared.reuse if isinstance(reuse, AnswerAndScoreReuse) else None
                 )
                 RunQueries.of(store).update(run)
-            comparison = await _execute_and_gate(resources, assignment, execution, judged_earlier)
+            comparison = await _execute_and_gate(resources, prepared, execution, judged_earlier)
         except Stopped as stop:
-            if resources.passes(stop):
+            if resources.reraises(stop):
                 raise
             run.stop_reason = resources.hide(str(stop))
         except asyncio.CancelledError:
@@ -88,30 +90,30 @@ async def _finish_run(resources: Resources, assignment: PreparedRun, alone: bool
         return summary
 
 
-def _build_reuse(resources: Resources, assignment: PreparedRun, alone: bool) -> AnswerReuse | None:
+def _build_reuse(resources: Resources, prepared: PreparedRun, alone: bool) -> AnswerReuse | None:
     """Runs of one batch are ranked and calibrated as judged at one time, so only a lone run keeps old verdicts."""
-    run, source = assignment.run, assignment.reuse
+    run, source = prepared.run, prepared.reuse
     if source and alone and not run.anchor:
-        return AnswerAndScoreReuse(resources.store, source, resources.hide, run, assignment.scoring)
+        return AnswerAndScoreReuse(resources.store, source, resources.hide, run, prepared.scoring)
     return AnswerReuse(resources.store, source, resources.hide) if source else None
 
 
-async def probe_providers(resources: Resources, assignment: PreparedRun) -> None:
+async def probe_providers(resources: Resources, prepared: PreparedRun) -> None:
     """So that no answer is paid for while a service that the run needs is down."""
-    if not assignment.target:
+    if not prepared.target:
         return
-    if not assignment.reuse:
-        await assignment.target.provider.probe(resources.services)
-    for judge in assignment.scoring.providers.values():
+    if not prepared.reuse:
+        await prepared.target.provider.probe(resources.services)
+    for judge in prepared.scoring.providers.values():
         await judge.probe(resources.services)
 
 
 async def _execute_and_gate(
-    resources: Resources, assignment: PreparedRun, execution: Execution, judged_earlier: bool
+    resources: Resources, prepared: PreparedRun, execution: Execution, judged_earlier: bool
 ) -> Comparison | None:
-    store, run, base = resources.store, assignment.run, assignment.against
-    if not (base and assignment.stop_early):
-        if not assignment.plan_is_done:
+    store, run, base = resources.store, prepared.run, prepared.against
+    if not (base and prepared.stop_early):
+        if not prepared.plan_is_done:
             await execution.work(all_steps(store, run))
         run.status = _status(store, run, otherwise="incomplete")
     if base is None:
@@ -119,12 +121,12 @@ async def _execute_and_gate(
     pairing = await asyncio.to_thread(pair_cases, store, base, run)
     await score_baseline(resources, base, run, pairing, execution.scoring, judged_earlier=judged_earlier)
     of_base = baseline_signatures(base, run, run.signatures)
-    if assignment.stop_early:
-        looks = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)
-        if notice := looks.notice():
+    if prepared.stop_early:
+        early_stop = await asyncio.to_thread(EarlyStop, store, base, run, pairing, of_base)
+        if notice := early_stop.notice():
             resources.watcher.noted(notice)
-        room = await asyncio.to_thread(remaining_slide_margin, store, base, run, run.signatures)
-        while answers := await asyncio.to_thread(looks.next_answers, room):
+        margin = await asyncio.to_thread(remaining_slide_margin, store, base, run, run.signatures)
+        while answers := await asyncio.to_thread(early_stop.next_answers, margin):
             await execution.work(steps_of(answers))
         run.status = _status(store, run, otherwise="stopped_early")
     load = partial(load_snapshot, store, base, run, pairing, run.signatures, GateTerms(run.suite.rules))

@@ -39,17 +39,17 @@ def baselines_since_signoff(store: Store, history: list[Baseline], base: str, ca
     A sign-off of the candidate itself overrides its verdict, and does not change it. One whose runs gained answers or
     scores afterwards does not count, because nobody accepted the drop that they show now.
     """
-    end = max((place for place, each in enumerate(history) if each.run == base), default=0)
+    end = max((index for index, each in enumerate(history) if each.run == base), default=0)
     ids, start = [each.run for each in history[: end + 1]], 0
     for signoff in ReleaseQueries.of(store).signoffs(ids):
         if signoff.candidate in ids:
-            place = ids.index(signoff.candidate)
+            index = ids.index(signoff.candidate)
         elif signoff.candidate != candidate:  # it shipped as another run, such as the one made after a merge
-            place = next((n for n in range(end + 1) if history[n].set_at >= signoff.at), 0)
+            index = next((n for n in range(end + 1) if history[n].set_at >= signoff.at), 0)
         else:
             continue
-        if place > start and signoff_covers_scores(store, signoff):
-            start = place
+        if index > start and signoff_covers_scores(store, signoff):
+            start = index
     return list(dict.fromkeys(each for each in ids[start:end] if each not in (base, candidate)))
 
 
@@ -65,15 +65,15 @@ def remaining_slide_margin(
     store: Store, base: Run, candidate: Run, signatures: Signatures, rescore: Rescorer = score_offline
 ) -> float | None:
     """How far the candidate may drop from its baseline before the slide is too long. None if there is no slide."""
-    rooms = []
+    margins = []
     for earlier in earlier_baselines(store, base, candidate):
         now = (base, baseline_signatures(base, candidate, signatures), pair_cases(store, base, candidate).slots)
-        for place, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
+        for index, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
             if (so_far := change_between(store, candidate, (old, signatures, slots), now)) is not None:
-                stepped = _sum_of_steps(store, earlier[place:], base, candidate)
-                rooms.append(MAX_SLIDE + (so_far if stepped is None else stepped))
+                stepped = _sum_of_steps(store, earlier[index:], base, candidate)
+                margins.append(MAX_SLIDE + (so_far if stepped is None else stepped))
                 break
-    return min(rooms, default=None)
+    return min(margins, default=None)
 
 
 def measure_slide(
@@ -105,14 +105,14 @@ def _slide_findings(
     rescore: Rescorer,
 ) -> Iterator[Sentence]:
     """From the oldest of the earlier baselines that can be compared."""
-    for place, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
+    for index, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
         change = differences(store, old, candidate, slots, signatures)[OVERALL]
         if change.delta is None or change.high is None or change.p is None:
             continue
-        if place:
+        if index:
             yield wording.sentence(wording.SLIDE_UNCHECKED, run=earlier[0])
         delta, significant = change.delta, change.p < ALPHA
-        stepped = _sum_of_steps(store, earlier[place:], base, candidate)
+        stepped = _sum_of_steps(store, earlier[index:], base, candidate)
         if stepped is not None and last_step is not None:
             delta = stepped + last_step
             significant = change.high + delta - change.delta < 0
@@ -127,10 +127,10 @@ def _comparable_baselines(
     store: Store, earlier: list[str], candidate: Run, signatures: Signatures, rescore: Rescorer
 ) -> Iterator[tuple[int, Run, dict[int, int]]]:
     """Those that can be scored as the candidate was, each with its place in `earlier` and its paired slots."""
-    for place, old in enumerate(map(RunQueries.of(store).get, earlier)):
+    for index, old in enumerate(map(RunQueries.of(store).get, earlier)):
         slots = pair_cases(store, old, candidate).slots if old else {}
         if old and slots and not rescore(store, old, candidate, slots, signatures):
-            yield place, old, slots
+            yield index, old, slots
 
 
 def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> float | None:

@@ -73,7 +73,7 @@ class Sieve:
                     )
             derive_version(store, "generated", everything, parents=[], method="generate", settings={}, author="")
             with ExitStack() as files:
-                scope = Scope([self._target.name], keeps=lambda _, case: case.id in cases)
+                scope = Scope([self._target.name], includes=lambda _, case: case.id in cases)
                 checked = Preflight(suite, scope, store, problems, files)
                 problems.raise_any()
                 [run] = create_runs(store, checked, None, {})

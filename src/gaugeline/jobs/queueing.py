@@ -88,7 +88,7 @@ def retry(store: Store, job: Job) -> None:
         raise InputError(f"job {job.id} has no run to go on with", hint="Submit the suite again.")
     try:
         for run in runs:
-            run_sync(Lease(store, run).take(HELD_BY_JOB + job.id))
+            run_sync(Lease(store, run).acquire(HELD_BY_JOB + job.id))
     except InputError:
         if (now := JobQueries.of(store).get(job.id)) and now.state not in OPEN_JOB_STATES:
             _release_runs(store, job)
@@ -186,7 +186,7 @@ def _workflow_id(job: Job) -> str:
 
 def _release_runs(store: Store, job: Job) -> None:
     for run in job_runs(store, job):
-        RunQueries.of(store).hand_over(run, HELD_BY_JOB + job.id, None)
+        RunQueries.of(store).transfer_lock(run, HELD_BY_JOB + job.id, None)
 
 
 @contextmanager

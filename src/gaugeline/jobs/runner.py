@@ -81,7 +81,7 @@ class JobRunner:
                 raise InputError(f"the baseline run {job.bases[run.id]} has been deleted, so there can be no verdict")
             self._assignments[run.id] = prepare_resume(store, run, base)
         hide = KeyHider(name for each in self._assignments.values() for name in each.run.suite.key_variables)
-        self._resources = Resources(store, services, hide, Watcher(), hold=self._held, passes=self.passes)
+        self._resources = Resources(store, services, hide, Watcher(), lock=self._held, reraises=self.passes)
 
     def meet_services(self) -> None:
         """A shared service learns every target's limits before any call."""
@@ -201,7 +201,7 @@ class ScoringRunner(JobRunner):
 
     async def finish(self, stops: dict[str, str]) -> None:
         hide = KeyHider(self._metrics.suite.key_variables)
-        resources = Resources(self.store, self.services, hide, Watcher(), passes=self.passes)
+        resources = Resources(self.store, self.services, hide, Watcher(), reraises=self.passes)
         scored = await ProductionScoring(self._metrics, resources, self.stop).score()
         await asyncio.to_thread(JobQueries.of(self.store).keep_result, self.job.id, scored.model_dump_json())
         await asyncio.to_thread(end_job, self.store, self.job, "failed" if scored.failure else "done", scored.failure)

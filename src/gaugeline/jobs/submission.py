@@ -169,7 +169,7 @@ class Submission:
             job.answers += run.cases * run.repeats
         JobQueries.of(self.store).add(job, submitted)
         for run in runs:
-            RunQueries.of(self.store).hand_over(run, None, HELD_BY_JOB + job.id)
+            RunQueries.of(self.store).transfer_lock(run, None, HELD_BY_JOB + job.id)
         return job
 
 

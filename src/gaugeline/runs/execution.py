@@ -41,7 +41,7 @@ class ResultWriter:
         self.answers: deque[NewAnswer] = deque()
         self.scores: deque[NewScore] = deque()
         self._store, self._run, self._hide, self._writes = store, run, hide, writes
-        self._turn = asyncio.Lock()
+        self._flush_lock = asyncio.Lock()
 
     @property
     def behind(self) -> bool:
@@ -53,7 +53,7 @@ class ResultWriter:
             await self.flush()
 
     async def flush(self) -> None:
-        async with self._turn:
+        async with self._flush_lock:
             # Scores first: each was queued after its answer, so none can be written without it.
             scores, answers = _pop_all(self.scores), _pop_all(self.answers)
             if not (answers or scores):
@@ -93,7 +93,7 @@ class ScoringStage:
     ) -> None:
         self.calling = False  # true while calls are being timed
         self.closing = False  # no more is to be paid for
-        self.put_off: list[tuple[int, int]] = []  # slot and repeat of answers to offer again once they are over
+        self.deferred: list[tuple[int, int]] = []  # slot and repeat of answers to offer again once they are over
         self.stop: Stopped | None = None  # a scorer's service is gone
         self._scoring, self._writer, self._services, self._source = scoring, writer, services, source
         self._progress = progress
@@ -101,13 +101,13 @@ class ScoringStage:
         self._queue: asyncio.Queue[WorkItem] = asyncio.Queue(MAX_QUEUED)
         self._waiting = 0
         self._one_ended = asyncio.Event()
-        self._heaviness = 0.0
+        self._slow_answers = 0.0
         self._abandoned = False
-        self._in_hand: tuple[WorkItem, float] | None = None  # and since when
+        self._current: tuple[WorkItem, float] | None = None  # and since when
 
     async def offer(self, item: WorkItem) -> None:
         if self.calling and self._queue.full():
-            self.put_off.append((item.slot, item.repeat))
+            self.deferred.append((item.slot, item.repeat))
         else:
             await self._queue.put(item)
 
@@ -135,16 +135,16 @@ class ScoringStage:
             await asyncio.wait_for(self._queue.join(), within_seconds)
 
     async def _score_in_a_thread(self, items: list[WorkItem]) -> list[WorkItem]:
-        self._in_hand = None
+        self._current = None
         scoring = asyncio.get_running_loop().run_in_executor(None, self._score_by_rules, items)
         while not scoring.done():
             await asyncio.wait([scoring], timeout=1)
-            self._refuse_stuck()
+            self._stop_if_stuck()
         return scoring.result()
 
-    def _refuse_stuck(self) -> None:
-        if self._in_hand and monotonic() - self._in_hand[1] > STUCK_SECONDS:
-            item = self._in_hand[0]
+    def _stop_if_stuck(self) -> None:
+        if self._current and monotonic() - self._current[1] > STUCK_SECONDS:
+            item = self._current[0]
             metrics = " or ".join(repr(name) for name in item.metrics if name not in item.scores)
             raise Stopped(f"metric {metrics} did not score case {item.case.id!r} within {STUCK_SECONDS} s")
 
@@ -154,45 +154,45 @@ class ScoringStage:
         for item in items:
             if self._abandoned:
                 break
-            if self.calling and self._heaviness > HEAVY_ANSWERS - 1:
-                self.put_off.append((item.slot, item.repeat))
+            if self.calling and self._slow_answers > HEAVY_ANSWERS - 1:
+                self.deferred.append((item.slot, item.repeat))
                 continue
             assert item.answer
-            had, started = set(item.scores), monotonic()
-            self._in_hand = (item, started)
+            previous, started = set(item.scores), monotonic()
+            self._current = (item, started)
             if self._scoring.score_sync(item.case, item.answer, item.metrics, item.scores):
                 self._progress.scored += 1
             else:
                 unfinished.append(item)
-            self._heaviness *= 0.98  # so that a rare pause for an import or for garbage does not add up
+            self._slow_answers *= 0.98  # so that a rare pause for an import or for garbage does not add up
             answers_since += 1
             if monotonic() - started > HEAVY_SECONDS:  # only then, since reading the CPU clock is a system call
-                self._heaviness += cpu_time() - cpu_then > HEAVY_SECONDS * answers_since
+                self._slow_answers += cpu_time() - cpu_then > HEAVY_SECONDS * answers_since
                 cpu_then, answers_since = cpu_time(), 0
-            self._write(item, had)
+            self._write(item, previous)
         return unfinished
 
     async def _score_the_rest(self, item: WorkItem) -> None:
         assert item.answer
-        had = set(item.scores)
+        previous = set(item.scores)
         try:
-            scene = ScoringContext(
+            context = ScoringContext(
                 self._services, self._source.store, item.repeat, item.scores, item.parent, self._other_runs
             )
             if not self.closing:
-                await self._scoring.score_async(item.case, item.answer, item.metrics, scene)
+                await self._scoring.score_async(item.case, item.answer, item.metrics, context)
                 self._progress.scored += 1
         except Stopped as stop:
             self.stop = self.stop or stop
         finally:
-            self._write(item, had)
+            self._write(item, previous)
             self._waiting -= 1
             self._one_ended.set()
             self._queue.task_done()
 
-    def _write(self, item: WorkItem, had: Iterable[str]) -> None:
+    def _write(self, item: WorkItem, previous: Iterable[str]) -> None:
         for name, score in list(item.scores.items()):
-            if name not in had:
+            if name not in previous:
                 if name in item.unscored:  # what that try cost was paid all the same
                     score = replace(score, usage=total_usage([item.unscored[name].usage, score.usage]))
                 self._writer.scores.append(NewScore(item.slot, item.repeat, name, self._source.signatures[name], score))
@@ -208,11 +208,11 @@ class Execution:
     services: Services
     hide: Callable[[str], str]
     progress: Progress
-    hold: RunLock | None = None
+    lock: RunLock | None = None
 
     async def work(self, steps: Iterable[Step]) -> None:
         """Returns when all is stored. If it raises or is cancelled, what had arrived is stored too."""
-        await _ExecutionPass(self).through(steps)
+        await _ExecutionPass(self).run(steps)
 
 
 class _ExecutionPass:
@@ -223,25 +223,25 @@ class _ExecutionPass:
         self._scoring = ScoringStage(
             execution.scoring, self._writer, execution.services, self._source, execution.progress
         )
-        self._under_way = 0
+        self._in_flight = 0
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []
         self._variants: list[tuple[int, int]] = []  # scored last, when their parents are
         self._hindsight = OverloadDetector()
         self._stop: Stopped | None = None
 
-    async def through(self, steps: Iterable[Step]) -> None:
-        asking = asyncio.create_task(self._ask_all(steps))
+    async def run(self, steps: Iterable[Step]) -> None:
+        processing = asyncio.create_task(self._process_all(steps))
         stages = [asyncio.create_task(self._writer.keep_writing()), asyncio.create_task(self._scoring.keep_scoring())]
         try:
             # A stage ends only by failing.
-            ended, _ = await asyncio.wait([asking, *stages], return_when=asyncio.FIRST_COMPLETED)
+            ended, _ = await asyncio.wait([processing, *stages], return_when=asyncio.FIRST_COMPLETED)
             for task in ended:
                 task.result()
         except BaseExceptionGroup as group:
             raise next((error for error in group.exceptions if isinstance(error, GaugelineError)), group) from None
         finally:
-            asking.cancel()
+            processing.cancel()
             self._scoring.closing = True
             try:
                 await self._writer.flush()
@@ -249,7 +249,7 @@ class _ExecutionPass:
             finally:
                 for stage in stages:
                     stage.cancel()
-                await asyncio.gather(asking, *stages, return_exceptions=True)
+                await asyncio.gather(processing, *stages, return_exceptions=True)
                 await self._writer.flush()
         if overloaded := self._hindsight.overloaded():
             await asyncio.to_thread(
@@ -259,16 +259,16 @@ class _ExecutionPass:
             raise stop
 
     def _stopped(self) -> Stopped | None:
-        hold = self._execution.hold
-        return (hold.stop() if hold else None) or self._execution.services.halted or self._stop or self._scoring.stop
+        lock = self._execution.lock
+        return (lock.stop() if lock else None) or self._execution.services.halted or self._stop or self._scoring.stop
 
-    async def _ask_all(self, steps: Iterable[Step]) -> None:
+    async def _process_all(self, steps: Iterable[Step]) -> None:
         self._scoring.calling = self._source.target is not None
         await self._dispatch(steps)
         await self._writer.flush()
         await self._dispatch(steps_of(self._retry_later), last_retry=True)
         self._scoring.calling = False
-        for answers in (self._scoring.put_off, self._variants):
+        for answers in (self._scoring.deferred, self._variants):
             await self._scoring.finish()
             await self._writer.flush()
             await self._score_stored(answers, with_parents=answers is self._variants)
@@ -289,57 +289,59 @@ class _ExecutionPass:
         target, services = self._source.target, self._execution.services
         remaining = iter(steps)
 
-        def next_jobs() -> list[WorkItem] | None:
+        def next_items() -> list[WorkItem] | None:
             step = next(remaining, None)
             return None if step is None or self._stopped() else self._source.items(step)
 
         async with asyncio.TaskGroup() as calls:
-            reading = calls.create_task(asyncio.to_thread(next_jobs))
+            reading = calls.create_task(asyncio.to_thread(next_items))
             while (items := await reading) is not None:
-                reading = calls.create_task(asyncio.to_thread(next_jobs))  # ahead, so that the service never waits
+                reading = calls.create_task(asyncio.to_thread(next_items))  # ahead, so that the service never waits
                 for item in items:
                     if self._writer.behind:
                         await self._writer.flush()
                     if item.answer or target is None:
                         self._execution.progress.reused += item.request is not None
-                        await self._arrived(item)
+                        await self._on_answer(item)
                         continue
-                    while self._under_way >= target.provider.window(services):
+                    while self._in_flight >= target.provider.window(services):
                         self._one_ended.clear()
                         await self._one_ended.wait()
                     if self._stopped():
                         break
-                    self._under_way += 1
-                    calls.create_task(self._ask(item, last_retry))
+                    self._in_flight += 1
+                    calls.create_task(self._call_target(item, last_retry))
 
-    async def _ask(self, item: WorkItem, last_retry: bool) -> None:
+    async def _call_target(self, item: WorkItem, last_retry: bool) -> None:
         assert self._source.target and item.request is not None
         progress, services = self._execution.progress, self._execution.services
         try:
             provider = self._source.target.provider
             request, paid_before = item.request, 0.0
             # What `resume` asks again starts its count anew, or an outage would fail the gate for good. A hang stays.
-            counted = item.failed if item.failed and (last_retry or item.failed.timeouts) else None
+            earlier_failure = item.failed if item.failed and (last_retry or item.failed.timeouts) else None
             if item.failed and (unfinished := item.failed.unfinished):
-                unfinished = unfinished if counted else unfinished | {"failure": None}
+                unfinished = unfinished if earlier_failure else unfinished | {"failure": None}
                 request, paid_before = request | {"unfinished": unfinished}, item.failed.cost or 0
             item.answer = answer = await provider.ask(request, services, last_retry=last_retry)
-            if counted and not counted.unfinished:  # a conversation that goes on has counted them itself
-                answer.add_failures(counted)
+            if (
+                earlier_failure and not earlier_failure.unfinished
+            ):  # a conversation that goes on has counted them itself
+                answer.add_failures(earlier_failure)
             first_try = answer.attempts == 1 and not answer.error
             if first_try and answer.concurrency and answer.latency_ms and provider.seeks_capacity(services):
-                place, seconds = (item.slot, item.repeat), answer.latency_ms / 1000
-                self._hindsight.add(place, answer.concurrency, seconds, answer.above_capacity, monotonic())
+                key, seconds = (item.slot, item.repeat), answer.latency_ms / 1000
+                self._hindsight.add(key, answer.concurrency, seconds, answer.above_capacity, monotonic())
             if item.answer.cost is not None:
                 progress.cost = (progress.cost or 0) + item.answer.cost - paid_before
-            await self._arrived(item)
+            await self._on_answer(item)
         except Stopped as stop:
             self._stop = self._stop or stop
         finally:
-            self._under_way -= 1
+            self._in_flight -= 1
             self._one_ended.set()
 
-    async def _arrived(self, item: WorkItem) -> None:
+    async def _on_answer(self, item: WorkItem) -> None:
         assert item.answer
         error = item.answer.error
         if item.request is not None:

@@ -30,39 +30,39 @@ class Lease:
         self._token = secrets.token_hex(8)
         self._released = threading.Event()
         # A thread, so that a user's function that blocks the event loop does not look like a dead process.
-        self._heart = threading.Thread(target=self._beat, daemon=True)
+        self._heartbeat = threading.Thread(target=self._beat, daemon=True)
         self._lost = False
 
     def stop(self) -> Stopped | None:
         return Stopped("another process took over the run") if self._lost else None
 
-    async def take(self, successor: str) -> None:
+    async def acquire(self, successor: str) -> None:
         holder, beat = self._runs.worker(self._run)
         refuse_queued(self._run, holder)
         for _ in range(MAX_MISSED_HEARTBEATS if holder else 0):
             await asyncio.sleep(HEARTBEAT_SECONDS)
             if self._runs.worker(self._run) != (holder, beat):
-                raise self._taken()
-        if not self._runs.hand_over(self._run, holder, successor):
-            raise self._taken()
+                raise self._locked_error()
+        if not self._runs.transfer_lock(self._run, holder, successor):
+            raise self._locked_error()
 
     async def __aenter__(self) -> Self:
-        await self.take(self._token)
-        self._heart.start()
+        await self.acquire(self._token)
+        self._heartbeat.start()
         return self
 
     async def __aexit__(self, *_: object) -> None:
         self._released.set()
-        self._heart.join()
+        self._heartbeat.join()
         with suppress(Stopped):  # a store that cannot be written to has been reported already
-            self._runs.hand_over(self._run, self._token, None)
+            self._runs.transfer_lock(self._run, self._token, None)
 
     def _beat(self) -> None:
         while not self._lost and not self._released.wait(HEARTBEAT_SECONDS):
             with suppress(Stopped), self._writes.tracking():
-                self._lost = not self._runs.hand_over(self._run, self._token, self._token)
+                self._lost = not self._runs.transfer_lock(self._run, self._token, self._token)
 
-    def _taken(self) -> InputError:
+    def _locked_error(self) -> InputError:
         return InputError(f"another process is working on run {self._run.label}", hint="Wait for it, or stop it.")
 
 

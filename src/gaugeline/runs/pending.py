@@ -89,7 +89,9 @@ class WorkSource:
     signatures: Signatures
     target: Target | None = None
     reuse: AnswerReuse | None = None
-    seen_as: tuple[Run, dict[int, int]] | None = None  # another run, and its slot for each of ours: score as it does
+    scored_like: tuple[Run, dict[int, int]] | None = (
+        None  # another run, and its slot for each of ours: score as it does
+    )
 
     def items(self, step: Step) -> list[WorkItem]:
         records = self._records(step.slots, step.repeat)
@@ -109,16 +111,16 @@ class WorkSource:
         plan = RunQueries.of(self.store).plan(self.run)
         slots = {(case.dataset, case.case_id): case.slot for case in plan}
         found = ((case.slot, slots.get((case.dataset, case.parent or ""))) for case in plan)
-        known = self.seen_as[1] if self.seen_as else range(len(plan))
+        known = self.scored_like[1] if self.scored_like else range(len(plan))
         return {slot: parent for slot, parent in found if parent is not None and parent in known}
 
     def _records(self, slots: Sequence[int], repeat: int) -> list[CaseRecord]:
         records = list(ResultQueries.of(self.store).records(self.run, slots, self.signatures, repeat))
-        if self.seen_as:
-            other, other_slots = self.seen_as
-            twins = ResultQueries.of(self.store).records(other, [other_slots[slot] for slot in slots], {}, repeat=0)
-            for record, twin in zip(records, twins, strict=True):
-                record.case, record.metrics = twin.case, twin.metrics
+        if self.scored_like:
+            other, other_slots = self.scored_like
+            originals = ResultQueries.of(self.store).records(other, [other_slots[slot] for slot in slots], {}, repeat=0)
+            for record, original in zip(records, originals, strict=True):
+                record.case, record.metrics = original.case, original.metrics
         return records
 
     def _item(self, record: CaseRecord, repeat: int) -> WorkItem | None:
@@ -140,8 +142,8 @@ class WorkSource:
 class ReusableScores:
     """Those of `source` that hold for answers which are scored as those of `model` are."""
 
-    def __init__(self, store: Store, source: Run, model: Run, scoring: Scoring) -> None:
-        self._store, self._source, self._model = store, source, model
+    def __init__(self, store: Store, source: Run, reference: Run, scoring: Scoring) -> None:
+        self._store, self._source, self._reference = store, source, reference
         self.signatures = {
             name: metric.signature
             for name, metric in scoring.metrics.items()
@@ -152,41 +154,41 @@ class ReusableScores:
             and metric.spec.options.get("against", "reference") == "reference"
         }
 
-    def give(self, run: Run, slots: Mapping[int, int], signatures: Signatures) -> int:
+    def copy_to(self, run: Run, slots: Mapping[int, int], signatures: Signatures) -> int:
         """To the stored answers of `run`, and tells how many. `slots` gives the source's slot for each of the run's."""
-        given, remaining, hide = 0, iter(slots), KeyHider()
+        copied, remaining, hide = 0, iter(slots), KeyHider()
         while self.signatures and (page := list(islice(remaining, PAGE))):
-            twins = self.records([slots[slot] for slot in page])
+            originals = self.records([slots[slot] for slot in page])
             new = [
                 NewScore(record.slot, repeat, name, signatures[name], score)
-                for record, twin in zip(
-                    ResultQueries.of(self._store).records(run, page, signatures), twins, strict=True
+                for record, original in zip(
+                    ResultQueries.of(self._store).records(run, page, signatures), originals, strict=True
                 )
                 for repeat, answer in record.answers.items()
-                for name, score in self.on(record.case, answer, repeat, twin).items()
-                if name not in record.scores.get(repeat, {}) and (run is not self._model or name in record.metrics)
+                for name, score in self.matching(record.case, answer, repeat, original).items()
+                if name not in record.scores.get(repeat, {}) and (run is not self._reference or name in record.metrics)
             ]
             if new:
                 ResultQueries.of(self._store).write(run, [], new, hide)
-            given += len(new)
-        return given
+            copied += len(new)
+        return copied
 
     def records(self, slots: list[int]) -> Iterator[CaseRecord]:
         return ResultQueries.of(self._store).records(self._source, slots, self.signatures)
 
-    def on(self, case: Case, answer: Answer, repeat: int, twin: CaseRecord) -> dict[str, Score]:
+    def matching(self, case: Case, answer: Answer, repeat: int, original: CaseRecord) -> dict[str, Score]:
         """That of the same repeat comes first. None of them costs this run anything."""
         found: dict[str, Score] = {}
-        for number in sorted(twin.scores, key=lambda number: number != repeat):
-            for name, score in twin.scores[number].items():
+        for number in sorted(original.scores, key=lambda number: number != repeat):
+            for name, score in original.scores[number].items():
                 if name not in found and score.value is not None and not answer.error:
-                    judged = self._mark(twin.case, twin.answers[number], name)
-                    if judged == self._mark(case, answer, name):
+                    judged = self._fingerprint(original.case, original.answers[number], name)
+                    if judged == self._fingerprint(case, answer, name):
                         found[name] = replace(score, usage=None)
         return found
 
-    def _mark(self, case: Case, answer: Answer, metric: str) -> object:
-        return answer_digest(self._model, case, answer, metric), case.task, answer.documents is None
+    def _fingerprint(self, case: Case, answer: Answer, metric: str) -> object:
+        return answer_digest(self._reference, case, answer, metric), case.task, answer.documents is None
 
 
 class AnswerAndScoreReuse(AnswerReuse):
@@ -194,20 +196,20 @@ class AnswerAndScoreReuse(AnswerReuse):
 
     def __init__(self, store: Store, source: Run, hide: KeyHider, run: Run, scoring: Scoring) -> None:
         super().__init__(store, source, hide)
-        self._run, self._verdicts = run, ReusableScores(store, source, run, scoring)
-        plan = RunQueries.of(store).plan(source) if self._verdicts.signatures else ()
+        self._run, self._scores = run, ReusableScores(store, source, run, scoring)
+        plan = RunQueries.of(store).plan(source) if self._scores.signatures else ()
         self._by_id = {case.case_id: case.slot for case in plan}
 
     def fill(self, items: list[WorkItem], repeat: int) -> None:
         super().fill(items, repeat)
         reused = [item for item in items if item.request and item.answer and item.case.id in self._by_id]
         answers, scores = [], []
-        for item, twin in zip(
-            reused, self._verdicts.records([self._by_id[item.case.id] for item in reused]), strict=True
+        for item, original in zip(
+            reused, self._scores.records([self._by_id[item.case.id] for item in reused]), strict=True
         ):
             assert item.answer and item.request
-            kept = self._verdicts.on(item.case, item.answer, repeat, twin)
-            item.scores |= {name: score for name, score in kept.items() if name in item.metrics}
+            reusable = self._scores.matching(item.case, item.answer, repeat, original)
+            item.scores |= {name: score for name, score in reusable.items() if name in item.metrics}
             answers.append(NewAnswer(item.slot, repeat, item.answer, item.request))
             scores += [
                 NewScore(item.slot, repeat, name, self._run.signatures[name], s) for name, s in item.scores.items()

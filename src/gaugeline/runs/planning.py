@@ -15,11 +15,11 @@ Family = list[PlannedCase]  # a case, then its variants
 
 def in_run_order(cases: list[PlannedCase], seed: int) -> list[PlannedCase]:
     """Gives each case its slot and batch. Any first part of the order is a stratified random sample."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
 
     def shuffled(stratum: list[Family]) -> float:
-        chance.shuffle(stratum)
-        return chance.random()
+        rng.shuffle(stratum)
+        return rng.random()
 
     ordered: list[PlannedCase] = []
     batch = batch_start = 0
@@ -50,15 +50,15 @@ def apply_tier(cases: list[PlannedCase], per_task: int, needed: Positions, negat
     """
     taken: Counter[str | None] = Counter()
     negatives: Counter[str | None] = Counter()
-    kept = []
+    selected = []
     for family in sorted(_families(cases), key=_fixed_rank):
-        task, places = family[0].task, [(case.dataset, case.position) for case in family]
+        task, positions = family[0].task, [(case.dataset, case.position) for case in family]
         taken[task] += 1
-        negatives[task] += (is_negative := any(place in negative for place in places))
+        negatives[task] += (is_negative := any(position in negative for position in positions))
         within = taken[task] <= per_task or (is_negative and negatives[task] <= per_task)
-        if within or any(place in needed for place in places):
-            kept += family
-    return sorted(kept, key=lambda case: (case.dataset, case.position))
+        if within or any(position in needed for position in positions):
+            selected += family
+    return sorted(selected, key=lambda case: (case.dataset, case.position))
 
 
 def _fixed_rank(family: Family) -> str:

@@ -85,13 +85,13 @@ class Scope:
 
     targets: Sequence[str]
     selection: Selection = field(default_factory=Selection)
-    keeps: Callable[[int, Case], bool] = lambda dataset, case: True
+    includes: Callable[[int, Case], bool] = lambda dataset, case: True
     recorded: Sequence[str] = ()  # columns known to hold answers, besides those that the suite names
     needs_keys: bool = True  # not if another process will make the calls
     check: Callable[[Case], None] = lambda case: None  # raises InputError for a case that may not be asked
 
     def selects(self, dataset: int, case: Case) -> bool:
-        return case.matches(self.selection.where) and self.keeps(dataset, case)
+        return case.matches(self.selection.where) and self.includes(dataset, case)
 
 
 class Preflight:
@@ -108,7 +108,7 @@ class Preflight:
         self._warnings: list[str] = []
         self._estimates = {name: EstimateTotals() for name in scope.targets}
         self._judge_estimates = {name: EstimateTotals() for name in self.scoring.providers}
-        self._kept = 0
+        self._selected_count = 0
         self._unsent = UnsentColumns()
         self._counting_rules = [rule for rule in suite.rules if rule.counts_cases and scope.selection.tier]
         self._counted_cases: set[tuple[int, int]] = set()  # a tier always holds those that such a rule selects
@@ -146,12 +146,12 @@ class Preflight:
 
     def recorded_columns(self) -> set[str]:
         """Those of targets that are not asked too, so that a file is read the same whichever are."""
-        of_asked = (target.provider.answer_columns() for target in self.targets.values())
-        return recorded_columns(self.suite, besides=self.targets).union(self.scope.recorded, *of_asked)
+        of_selected = (target.provider.answer_columns() for target in self.targets.values())
+        return recorded_columns(self.suite, besides=self.targets).union(self.scope.recorded, *of_selected)
 
     def forecast(self) -> Forecast:
         applying = Counter(name for case in self.cases for name in case.metrics)
-        times = len(self.cases) * self.suite.repeats / self._kept
+        times = len(self.cases) * self.suite.repeats / self._selected_count
         return Forecast(
             suite=self.suite.name,
             cases=len(self.cases),
@@ -190,9 +190,9 @@ class Preflight:
         uses = columns_used(suite, prompts, self.targets.values(), self.scoring, selection)
         missing = check_columns(uses, columns, problems)
         # A missing column has been reported once, and need not fail every case as well.
-        askable = [target for target in self.targets.values() if missing.isdisjoint(target.named_columns())]
+        usable_targets = [target for target in self.targets.values() if missing.isdisjoint(target.named_columns())]
         coverage = Coverage(suite, self.scoring)
-        faults: dict[str, InputError] = {}
+        errors: dict[str, InputError] = {}
         times: Counter[str] = Counter()
         parents = self._parents_needed()
         for index, position, case in self._distinct_cases():
@@ -200,16 +200,16 @@ class Preflight:
                 self.scope.check(case)
                 metrics = coverage.add(case)
                 if self.scope.selects(index, case) or (index, case.id) in parents:
-                    self._plan(index, position, case, metrics, askable)
+                    self._plan(index, position, case, metrics, usable_targets)
             except InputError as error:
                 times[error.message] += 1
-                if faults.setdefault(error.message, error) is error:
+                if errors.setdefault(error.message, error) is error:
                     error.where = self.datasets[index].place(position)
-        for message, fault in faults.items():
-            fault.message += f" (and {counted(times[message] - 1, 'more case')})" if times[message] > 1 else ""
-            problems.add(fault)
+        for message, first in errors.items():
+            first.message += f" (and {counted(times[message] - 1, 'more case')})" if times[message] > 1 else ""
+            problems.add(first)
         check_gate(suite, suite.gate or [], columns, coverage.metrics_of_task, problems)
-        if not faults and not missing:
+        if not errors and not missing:
             self._warnings += coverage.review(problems) + self._unsent.warnings()
             if not self.cases:
                 problems.add(InputError("no case is selected", hint="Check --where and --failed-in."))
@@ -244,7 +244,7 @@ class Preflight:
 
     def _plan(self, dataset: int, position: int, case: Case, metrics: tuple[str, ...], targets: list[Target]) -> None:
         self.cases.append(PlannedCase(0, dataset, position, 0, case.id, case.task, case.parent, metrics))
-        self._kept += 1
+        self._selected_count += 1
         for name in metrics if self._judge_estimates else ():
             for judge, estimate in self.scoring.metrics[name].estimate(case).items():
                 self._judge_estimates[judge].add(estimate)

@@ -61,7 +61,7 @@ def create_runs(store: Store, checked: "Preflight", name: str | None, reused: di
             target_identity={"provider": suite.targets[target.name].provider, **target.provider.identity()},
             currency=target.provider.currency,
             columns_read=columns_read(target.columns(), checked.scoring),
-            columns_asked=sorted(target.asked_columns()),
+            columns_asked=sorted(target.request_columns()),
             recorded_columns=sorted(checked.recorded_columns()),
             commit=commit,
             reused_from=reused.get(target.name),
@@ -176,7 +176,7 @@ class Rescoring:
             refuse_imported(store, source)
         self.source = source
         self._frozen = [each.frozen for _, each in suite.dataset_sources] if suite else source.frozen
-        self._asked = [*QUESTION_FIELDS, *source.columns_asked]
+        self._question_fields = [*QUESTION_FIELDS, *source.columns_asked]
         # By question, then by dataset: two datasets may each hold a case of one id and question.
         self._unclaimed: dict[str, dict[int, int]] = {}
         for planned, case in zip(RunQueries.of(store).plan(source), ResultQueries.of(store).cases(source), strict=True):
@@ -187,7 +187,7 @@ class Rescoring:
         self._submitted = suite.path == Path(SUBMITTED)
         suite = files.enter_context(with_scorer_files(store, source, suite))
         self._checked = Preflight(
-            suite, Scope([], keeps=self._claim, recorded=source.recorded_columns), store, problems, files
+            suite, Scope([], includes=self._claim, recorded=source.recorded_columns), store, problems, files
         )
         self.scoring = self._checked.scoring
         if self._unanswered and not self._old_slots:
@@ -226,12 +226,16 @@ class Rescoring:
             run.suite_path = SUBMITTED
         slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
         ResultQueries.of(store).copy_answers(source, run, {old: new for new, old in slots.items()})
-        if not rejudge and (kept := ReusableScores(store, source, run, self.scoring).give(run, slots, run.signatures)):
-            watcher.noted(f"keeping {counted(kept, 'judged score')} of {source.label}; --rejudge asks the judges anew")
+        if not rejudge and (
+            copied := ReusableScores(store, source, run, self.scoring).copy_to(run, slots, run.signatures)
+        ):
+            watcher.noted(
+                f"keeping {counted(copied, 'judged score')} of {source.label}; --rejudge asks the judges anew"
+            )
         return PreparedRun(run, self.scoring, target=None)
 
     def _question(self, case: Case) -> str:
-        return digest([case.id, *map(case.fields.get, self._asked)])
+        return digest([case.id, *map(case.fields.get, self._question_fields)])
 
     def _claim(self, dataset: int, case: Case) -> bool:
         if slots := self._unclaimed.get(self._question(case)):

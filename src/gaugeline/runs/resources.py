@@ -105,8 +105,8 @@ class Resources:
     services: Services
     hide: KeyHider
     watcher: Watcher
-    hold: Callable[[Store, Run], AbstractAsyncContextManager[RunLock]] = Lease
-    passes: Callable[[Stopped], bool] = lambda stop: False  # such a stop is raised, and ends no run
+    lock: Callable[[Store, Run], AbstractAsyncContextManager[RunLock]] = Lease
+    reraises: Callable[[Stopped], bool] = lambda stop: False  # such a stop is raised, and ends no run
 
 
 def run_with_resources(
@@ -127,7 +127,7 @@ def run_with_resources(
         async with (
             shared_services(store, budget) if store.served else Services(BlobQueries.of(store).get, budget) as services
         ):
-            resources = Resources(store, services, hide, watcher, hold=partial(Lease, writes=services.writes))
+            resources = Resources(store, services, hide, watcher, lock=partial(Lease, writes=services.writes))
             return await drain_on_cancel(work(resources), services, watcher.warned)
 
     return run_sync(opened())

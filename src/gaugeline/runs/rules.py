@@ -34,8 +34,8 @@ def metric_of(suite: Suite, name: str) -> str:
 def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems, tasks: Collection[str] | None = None) -> None:
     """`rules` are as written, unsplit. `tasks` are those that the cases name; they count where there is no tree."""
     for index, rule in enumerate(rules):
-        for key, fault, hint in _rule_errors(suite, rule, suite.task_tree or tasks):
-            problems.add(InputError(f"gate rule {index + 1} {fault}", hint=hint), suite.at("gate", index, key))
+        for key, problem, hint in _rule_errors(suite, rule, suite.task_tree or tasks):
+            problems.add(InputError(f"gate rule {index + 1} {problem}", hint=hint), suite.at("gate", index, key))
 
 
 def _details_of(suite: Suite, metric: str) -> list[str] | None:

@@ -25,7 +25,7 @@ from gaugeline.scorers.scoring import Scoring
 async def score_stored(
     resources: Resources,
     run: Run,
-    model: Run,
+    reference: Run,
     slots: dict[int, int],
     scoring: Scoring,
     signatures: Signatures,
@@ -35,25 +35,27 @@ async def score_stored(
 
     With `retry`, a judge is asked again where its call failed.
     """
-    answers = set(missing_scores(resources.store, run, model, slots, signatures))
+    answers = set(missing_scores(resources.store, run, reference, slots, signatures))
     for score in ResultQueries.of(resources.store).score_rows(run, signatures) if retry else ():
         if score.value is None and score.reason == "judge_error" and score.slot in slots:
             answers.add((score.slot, score.repeat))
     if answers:
         resources.watcher.noted(f"scoring {counted(len(answers), 'stored answer')} of {run.label} again")
-        source = WorkSource(resources.store, run, signatures, seen_as=(model, slots))
+        source = WorkSource(resources.store, run, signatures, scored_like=(reference, slots))
         execution = Execution(source, scoring, resources.services, resources.hide, Progress(run, len(answers)))
         await execution.work(steps_of(answers))
 
 
 def missing_scores(
-    store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures
+    store: Store, run: Run, reference: Run, slots: dict[int, int], signatures: Signatures
 ) -> list[tuple[int, int]]:
     """The slot and repeat of each answer that lacks a score which it needs."""
-    needs = [case.metrics for case in RunQueries.of(store).plan(model)]
+    needs = [case.metrics for case in RunQueries.of(store).plan(reference)]
     scored = ResultQueries.of(store).scored_metrics(run, signatures)
     return [
-        (slot, repeat) for slot, repeat, held in scored if slot in slots and not held.issuperset(needs[slots[slot]])
+        (slot, repeat)
+        for slot, repeat, present in scored
+        if slot in slots and not present.issuperset(needs[slots[slot]])
     ]
 
 
@@ -79,30 +81,30 @@ def refuse_imported(store: Store, run: Run) -> None:
         source = RunQueries.of(store).get(source.rescored_from)
 
 
-def score_offline(store: Store, run: Run, model: Run, slots: dict[int, int], signatures: Signatures) -> str | None:
+def score_offline(store: Store, run: Run, reference: Run, slots: dict[int, int], signatures: Signatures) -> str | None:
     """Gives `run` the scores that it lacks, by the scorers of `model`. Returns a metric for which that cannot be done.
 
     `slots` gives the model's slot for each of the run's.
     """
-    lacking = sorted({slot for slot, _ in missing_scores(store, run, model, slots, signatures)})
-    if not lacking:
+    missing = sorted({slot for slot, _ in missing_scores(store, run, reference, slots, signatures)})
+    if not missing:
         return None
-    hide = KeyHider(model.suite.key_variables)
-    with _offline_scoring(store, model) as scoring:
+    hide = KeyHider(reference.suite.key_variables)
+    with _offline_scoring(store, reference) as scoring:
         usable = {
             name
             for name, metric in scoring.metrics.items()
             if metric.signature == signatures.get(name) and not (metric.is_async or metric.providers)
         }
-        for start in range(0, len(lacking), PAGE):
-            page, new = lacking[start : start + PAGE], []
-            as_the_model = ResultQueries.of(store).records(model, [slots[slot] for slot in page], {}, repeat=0)
-            for record, seen in zip(ResultQueries.of(store).records(run, page, signatures), as_the_model, strict=True):
+        for start in range(0, len(missing), PAGE):
+            page, new = missing[start : start + PAGE], []
+            in_reference = ResultQueries.of(store).records(reference, [slots[slot] for slot in page], {}, repeat=0)
+            for record, seen in zip(ResultQueries.of(store).records(run, page, signatures), in_reference, strict=True):
                 for repeat, answer in record.answers.items():
                     scores = record.scores.get(repeat, {})
                     names = () if answer.error else tuple(name for name in seen.metrics if name not in scores)
-                    if beyond := [name for name in names if name not in usable]:
-                        return beyond[0]
+                    if unusable := [name for name in names if name not in usable]:
+                        return unusable[0]
                     scoring.score_sync(seen.case, answer, names, scores)
                     new += [NewScore(record.slot, repeat, name, signatures[name], scores[name]) for name in names]
             ResultQueries.of(store).write(run, [], new, hide)

@@ -50,13 +50,13 @@ class Target:
     def templates(self) -> list[Template]:
         return list(dict.fromkeys(template for pair in self._templates.values() for template in pair if template))
 
-    def asked_columns(self) -> set[str]:
+    def request_columns(self) -> set[str]:
         """Those that its prompts and settings put into a request."""
         return (self.provider.columns() or set()).union(*(template.variables for template in self.templates))
 
     def named_columns(self) -> set[str]:
-        return self.provider.answer_columns() | self.asked_columns()
+        return self.provider.answer_columns() | self.request_columns()
 
     def columns(self) -> set[str] | None:
         """What it reads of a case to ask it. None if it may read anything."""
-        return None if self.provider.columns() is None else self.asked_columns()
+        return None if self.provider.columns() is None else self.request_columns()

@@ -37,8 +37,8 @@ def check_names(suite: Suite, problems: Problems) -> None:
             problems.add(error, suite.at("task_tree", name, "capabilities", capability))
     for each in suite.task_tree or [None]:
         if suite.metrics and not any(suite.metric_weights(each).values()):
-            place = suite.at("task_tree", each, "capabilities") if each else suite.at("metrics")
-            problems.add(InputError("at least one metric needs a weight above 0"), place)
+            where = suite.at("task_tree", each, "capabilities") if each else suite.at("metrics")
+            problems.add(InputError("at least one metric needs a weight above 0"), where)
     if sum(target.anchor for target in suite.targets.values()) > 1:
         problems.add(InputError("only one target can be the anchor"), suite.at("targets"))
     if suite.task_tree and not any(task.weight for task in suite.task_tree.values()):
@@ -72,7 +72,7 @@ def check_columns(uses: Iterable[ColumnUse], columns: Collection[str], problems:
     """Gives the names that were not found."""
     known = [*columns, *(name for name in FIELDS if name not in columns)]
     unknown = set()
-    for user, names, place in uses:
+    for user, names, where in uses:
         for name in sorted(set(names).difference(known)):
             unknown.add(name)
             hint = suggest(name, known)
@@ -82,7 +82,7 @@ def check_columns(uses: Iterable[ColumnUse], columns: Collection[str], problems:
             ):
                 keeping = column_names.how_to_map("reference")
                 hint = f"If the import read {name!r} as the reference, import the file again with {keeping}. {hint}"
-            problems.add(InputError(f"{user} reads {name!r}, but the cases have no such column", hint=hint), place)
+            problems.add(InputError(f"{user} reads {name!r}, but the cases have no such column", hint=hint), where)
     return unknown
 
 
@@ -95,8 +95,8 @@ class Coverage:
     def __init__(self, suite: Suite, scoring: Scoring) -> None:
         self._suite, self._scoring = suite, scoring
         self._tasks = tasks_of_metrics(suite, scoring)
-        self._lacking: Counter[str] = Counter()
-        self._surprising: dict[str, bool] = defaultdict(bool)  # a case that must be declined needs no reference
+        self._not_applicable: Counter[str] = Counter()
+        self._unexpected: dict[str, bool] = defaultdict(bool)  # a case that must be declined needs no reference
         self._unmeasured = self._unchecked = 0
         self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # so that cases hold one tuple between them
         self.metrics_of_task: dict[str | None, set[str]] = defaultdict(set)
@@ -105,8 +105,8 @@ class Coverage:
         """Gives the metrics that apply. Raises InputError for a case that cannot be scored."""
         tree, metrics = self._suite.task_tree, self._suite.metrics
         # A complaint that names no task must not stop the suite: it gets the metrics that all tasks share.
-        is_apart = bool(tree) and not case.task and TRACE_ID in case
-        if tree and case.task not in tree and not is_apart:
+        without_task = bool(tree) and not case.task and TRACE_ID in case
+        if tree and case.task not in tree and not without_task:
             cause = f"the task {case.task!r} is not in the task tree" if case.task else "the case names no task"
             raise InputError(cause, hint=suggest(case.task or "", tree))
         for name in case.fields.get("metrics", ()):
@@ -114,14 +114,14 @@ class Coverage:
                 raise InputError(f"the case names {name!r}, which is no metric", hint=suggest(name, metrics))
         names = []
         for name, metric in self._scoring.metrics_for(case):
-            if is_apart and 0 < len(self._tasks[name]) < len(tree) and not metric.is_automatic:
+            if without_task and 0 < len(self._tasks[name]) < len(tree) and not metric.is_automatic:
                 continue
             if metric.scorer.applies(case):
                 metric.scorer.check(case)
                 names.append(name)
             else:
-                self._lacking[name] += 1
-                self._surprising[name] |= case.kind != "negative" and (bool(case.parent) or not metric.needs_parent)
+                self._not_applicable[name] += 1
+                self._unexpected[name] |= case.kind != "negative" and (bool(case.parent) or not metric.needs_parent)
         self.metrics_of_task[case.task].update(names)
         self._unmeasured += not names
         if names and "checks" in case.fields and not case.parent:  # a variant copies its parent's
@@ -133,7 +133,7 @@ class Coverage:
         suite, warnings = self._suite, []
         used = set().union(*self.metrics_of_task.values())
         for name, metric in self._scoring.metrics.items():
-            lacking = self._lacking[name]
+            lacking = self._not_applicable[name]
             lack = f"{counted(lacking, 'case')} {'lacks' if lacking == 1 else 'lack'} {metric.scorer.needs}"
             if name not in used and not metric.is_automatic:
                 cause = lack if lacking else "its `where`, the task tree or the cases' `metrics` rule all out"
@@ -145,7 +145,7 @@ class Coverage:
                 )
                 error = InputError(f"metric {name!r} applies to no case: {cause}", hint=hint)
                 problems.add(error, suite.at("metrics", name))
-            elif self._surprising[name]:
+            elif self._unexpected[name]:
                 warnings.append(f"metric {name!r} does not apply everywhere: {lack}")
         for task, spec in suite.task_tree.items():
             if task not in self.metrics_of_task:

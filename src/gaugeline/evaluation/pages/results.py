@@ -109,8 +109,8 @@ def compare_page(
                 return exports.comparison_table(request, export, table, compared)
             return _render_comparison(request, workspace, found, release)
         shown = views.view_ranking(found, workspace=workspace)
-    except MissingScores as lack:
-        return offer_to_score(request, workspace, found, lack, ranked=not len(run) == len(found) == 2)
+    except MissingScores as missing:
+        return offer_to_score(request, workspace, found, missing, ranked=not len(run) == len(found) == 2)
     if export:
         return exports.ranking_table(request, export, table, shown.ranking)
     charts = {name: drawn for name in shown.ranking.weighed if (drawn := tradeoff_chart(shown.ranking, name))}
@@ -144,7 +144,7 @@ def sign_off(
     request: Request,
     workspace: Place,
     run: RunsForm,
-    stamp: Text,
+    fingerprint: Text,
     release: Text = "",
     by: Text = "",
     reason: Text = "",
@@ -155,17 +155,19 @@ def sign_off(
     if len(found) != 2:
         raise InputError("a sign-off is for a baseline and a candidate")
     try:
-        views.sign_off_as_viewed(found[0], found[1], options, stamp, workspace=workspace)
+        views.sign_off_as_viewed(found[0], found[1], options, fingerprint, workspace=workspace)
     except InputError as error:
         return _render_comparison(request, workspace, found, options.release, options.statement, error)
     return redirect(Links([each.id for each in found]).below())
 
 
 def offer_to_score(
-    request: Request, workspace: Place, runs: list[Run], lack: MissingScores, *, ranked: bool = False
+    request: Request, workspace: Place, runs: list[Run], missing: MissingScores, *, ranked: bool = False
 ) -> Response:
     release = None if ranked or len(runs) != 2 else views.stored_verdict(runs[0], runs[1], workspace=workspace)
-    return render(request, "evaluation/results/unscored.html", runs=runs, lack=lack, ranked=ranked, release=release)
+    return render(
+        request, "evaluation/results/unscored.html", runs=runs, missing=missing, ranked=ranked, release=release
+    )
 
 
 class _NoteCollector(Watcher):
@@ -228,8 +230,8 @@ def case_list(
         if export:
             return exports.case_list(request, export, len(runs), cases.iter_cases(runs, wanted, workspace=workspace))
         found = cases.browse_cases(runs, wanted, offset=paging.offset, limit=paging.per_page, workspace=workspace)
-    except MissingScores as lack:
-        return offer_to_score(request, workspace, runs, lack)
+    except MissingScores as missing:
+        return offer_to_score(request, workspace, runs, missing)
     return render(
         request, "evaluation/results/cases.html", runs=runs, found=found, paging=paging, to=_links(runs, wanted)
     )
@@ -256,8 +258,8 @@ def one_case(
         return exports.case_history(request, export, history.runs)
     try:
         shown = cases.show_case(runs, which.case, wanted, dataset=which.dataset, repeat=repeat, workspace=workspace)
-    except MissingScores as lack:
-        return offer_to_score(request, workspace, runs, lack)
+    except MissingScores as missing:
+        return offer_to_score(request, workspace, runs, missing)
     return render(
         request,
         "evaluation/results/case.html",

@@ -66,17 +66,17 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
 def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
     """Adds what the store lacks of an archive. Nothing in it is run."""
     with authorize(workspace, Permission.EDIT, "run.import", Path(file).name) as workspace:
-        bearer = Uploader(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
-        arrival = import_archive(workspace.store, expand_user(file), bearer=bearer)
-        workspace.store.note_runs(arrival.runs)
-        for run in arrival.runs:  # the SQL views show only figures that are kept
+        uploader = Uploader(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
+        result = import_archive(workspace.store, expand_user(file), uploader=uploader)
+        workspace.store.note_runs(result.runs)
+        for run in result.runs:  # the SQL views show only figures that are kept
             ensure_summary(workspace.store, run)
-        summary = summary_of(workspace.store, arrival.run)
+        summary = summary_of(workspace.store, result.run)
         return Imported(
             runs=[summary],
-            carried=[each.id for each in arrival.runs[1:]],
-            new=arrival.new,
-            signoffs_left_out=arrival.signoffs_left_out,
+            carried=[each.id for each in result.runs[1:]],
+            new=result.new,
+            signoffs_left_out=result.signoffs_left_out,
         )
 
 
@@ -163,30 +163,30 @@ def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> No
     if item.kind == "run":
         export_run(item.id, out, workspace=workspace)
         return
-    with authorize(workspace, Permission.READ, "dataset.export", item.id) as place:
-        version, datasets = find_version(item.id, place.store), DatasetQueries.of(place.store)
+    with authorize(workspace, Permission.READ, "dataset.export", item.id) as workspace:
+        version, datasets = find_version(item.id, workspace.store), DatasetQueries.of(workspace.store)
         tags = datasets.tags(version.name).get(str(version), [])
         named = NamedVersion(version=version, tags=tags, current=version == datasets.current(version.name))
         manifest = Manifest(runs=[], files={}, baselines=[], releases=[], signoffs=[], dataset=named)
-        write_archive(place.store, manifest, out)
+        write_archive(workspace.store, manifest, out)
 
 
 def unpack(archive: Path, *, leading: bool = False, workspace: Workspace | None = None) -> Arrived:
     """Unless the sender is `leading`, a dataset's name never goes back to a version that it has left behind."""
-    with authorize(workspace, Permission.EDIT), open_archive(archive) as members:
-        named = members.manifest.dataset
+    with authorize(workspace, Permission.EDIT), open_archive(archive) as reader:
+        named = reader.manifest.dataset
     if not named:
         imported = import_run(archive, workspace=workspace)
         new = imported.id in imported.new
         return Arrived(kind="run", id=imported.id, new=new, signoffs_left_out=imported.signoffs_left_out)
     name = named.version.name
-    with authorize(workspace, Permission.EDIT, "dataset.import", name) as place, open_archive(archive) as members:
+    with authorize(workspace, Permission.EDIT, "dataset.import", name) as workspace, open_archive(archive) as reader:
         check_dataset_name(name)
         check_tags(named.tags)
-        content, datasets = ArchivedDataset(members, named.version), DatasetQueries.of(place.store)
-        leads = named.current and (leading or not _was_ever_current(place.store, content.version))
+        content, datasets = ArchivedDataset(reader, named.version), DatasetQueries.of(workspace.store)
+        leads = named.current and (leading or not _was_ever_current(workspace.store, content.version))
         aside = not leads and datasets.current(name) is not None
-        origin = Origin(method=IMPORT, note="came from another store", author=place.actor, side_branch=aside)
+        origin = Origin(method=IMPORT, note="came from another store", author=workspace.actor, side_branch=aside)
         version, new = datasets.add(content.version, content, origin, tags=named.tags)
         return Arrived(kind="dataset", id=str(version), new=new, current=str(datasets.current(name)))
 
@@ -257,9 +257,9 @@ def build_manifest(store: Store, run: Run) -> Manifest:
 
 def _slide_baselines(store: Store, earlier: list[str], run: Run) -> list[str]:
     """The oldest baseline; and the oldest that was scored as the run was, in case the first cannot be."""
-    held = _existing_runs(store, earlier)
-    alike = [each for each in held if each.signatures == run.signatures]
-    return [each.id for each in held[:1] + alike[:1]]
+    existing = _existing_runs(store, earlier)
+    alike = [each for each in existing if each.signatures == run.signatures]
+    return [each.id for each in existing[:1] + alike[:1]]
 
 
 def _existing_runs(store: Store, ids: list[str]) -> list[Run]:

@@ -71,11 +71,11 @@ class FilteredCases:
         if len(runs) == 1:
             alone = run_view(store, runs[0])
             key, self.listing, self._signatures = alone.id, alone.value.listing, [runs[0].signatures]
-            self._stamp = alone.key
+            self._cache_key = alone.key
         elif len(runs) == 2:
             both = comparison_view(store, runs[0], runs[1])
             signatures = both.value.comparison.signatures
-            key, self.listing, self._stamp = both.id, both.value.listing, both.key
+            key, self.listing, self._cache_key = both.id, both.value.listing, both.key
             self._signatures = [baseline_signatures(runs[0], runs[1], signatures), signatures]
         else:
             raise InputError("cases are listed for one run, or for a baseline and a candidate")
@@ -88,12 +88,12 @@ class FilteredCases:
         sort = PartKey("sort", name=wanted.sort or "")
         sets = Cache.of(store).parts(key, [*SLOTS, sort, *shows.values(), *fields])
         self._slots = [unpack_slots(sets[each]) for each in reversed(SLOTS[: len(runs)])]
-        kept = self._holding(wanted.q.strip())
+        mask = self._matching_text(wanted.q.strip())
         if wanted.expected or wanted.given:
-            kept &= self._of_classes(wanted)
+            mask &= self._of_classes(wanted)
         for field in fields:
-            kept &= unpack_set(sets.get(field), len(kept))
-        masks = {show: unpack_set(sets.get(each), len(kept)) & kept for show, each in shows.items()}
+            mask &= unpack_set(sets.get(field), len(mask))
+        masks = {show: unpack_set(sets.get(each), len(mask)) & mask for show, each in shows.items()}
         self.counts: dict[Show, int] = {show: int(np.count_nonzero(mask)) for show, mask in masks.items()}
         self._shown = masks[self.show]
         self._order = unpack_slots(sets[sort]).astype(int) if sort in sets else None
@@ -101,7 +101,7 @@ class FilteredCases:
             np.flatnonzero(self._shown) if self._order is None else self._order[self._shown[self._order]]
         )
 
-    def listed_before(self, place: int) -> int:
+    def count_before(self, place: int) -> int:
         """How many of the selected cases come before this one, which need not be among them."""
         earlier = np.s_[:place] if self._order is None else self._order[: (self._order == place).argmax()]
         return int(np.count_nonzero(self._shown[earlier]))
@@ -119,7 +119,7 @@ class FilteredCases:
         *olds, news = (
             apply_labels(
                 ResultQueries.of(self._store).records(run, (slot for slot in own if slot >= 0), signatures),
-                _cached_labels(self._store.database, self._store.workspace, run.id, self._stamp),
+                _cached_labels(self._store.database, self._store.workspace, run.id, self._cache_key),
             )
             for run, own, signatures in zip(self._runs, slots, self._signatures, strict=True)
         )
@@ -136,15 +136,15 @@ class FilteredCases:
         ]
         return np.isin(self._slots[-1], slots)
 
-    def _holding(self, text: str) -> Mask:
+    def _matching_text(self, text: str) -> Mask:
         if len(text) > MAX_SEARCH_LENGTH:
             raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
         found = np.full(self.listing.cases, not text)
         if text:
-            lookups = CaseQueries(self._store)
+            case_queries = CaseQueries(self._store)
             for run, slots in zip(self._runs, self._slots, strict=True):
-                asked = lookups.cases_with(run, text) if slots is self._slots[-1] else ()
-                found |= np.isin(slots, list(chain(asked, lookups.answers_with(run, text))))
+                asked = case_queries.cases_with(run, text) if slots is self._slots[-1] else ()
+                found |= np.isin(slots, list(chain(asked, case_queries.answers_with(run, text))))
         return found
 
 
@@ -253,7 +253,7 @@ def show_case(
         found = FilteredCases(store, runs, wanted)
         own = found.place_of(slot)
         [records] = found.records([own])
-        newest, at = records[-1], found.listed_before(own)
+        newest, at = records[-1], found.count_before(own)
         assert newest
         listed = at < len(found.places) and found.places[at] == own
         around = (found.places[max(at - 1, 0) : at], found.places[at + listed : at + listed + 1])
@@ -282,13 +282,13 @@ def case_history(
 ) -> CaseHistory:
     """Over all runs of the suite that had a case of this id, each by its own scorers."""
     with authorize(workspace, Permission.READ) as workspace:
-        store, lookups = workspace.store, CaseQueries(workspace.store)
+        store, case_queries = workspace.store, CaseQueries(workspace.store)
         [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
         listing, wanted = RunListQueries.of(store), RunFilter(suite=run.suite.name, case_id=case_id)
         past = []
         for row in listing.runs(wanted, offset, limit):
             each = Run.model_validate_json(row.body)
-            slots = lookups.slots(each, case_id)
+            slots = case_queries.slots(each, case_id)
             [record] = ResultQueries.of(store).records(each, [slots.get(now.dataset, min(slots.values()))])
             [side] = _representative_answers([each], [record])
             past.append(
@@ -392,15 +392,15 @@ def _listed_case(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> L
 
 def _outcome(run: Run, record: CaseRecord, side: ShownAnswer | None) -> Outcome:
     own = {repeat: passed for repeat, passed in _passed_by_repeat(record).items() if repeat <= run.repeats}
-    faults = [error.code for repeat in own if (error := record.answers[repeat].error)]
-    faults += [s.reason for repeat in own for s in record.scores.get(repeat, {}).values() if s.value is None]
+    errors = [error.code for repeat in own if (error := record.answers[repeat].error)]
+    errors += [s.reason for repeat in own for s in record.scores.get(repeat, {}).values() if s.value is None]
     passed = list(own.values())
     answers = [record.answers[repeat] for repeat in own]
     return Outcome(
         passes=passed.count(True),
         fails=passed.count(False),
-        errors=passed.count(None) if record.metrics or faults else 0,
-        reasons=list(dict.fromkeys([*case_causes(_failures(run, record)), *faults])),
+        errors=passed.count(None) if record.metrics or errors else 0,
+        reasons=list(dict.fromkeys([*case_causes(_failures(run, record)), *errors])),
         answer=_answer_text(side.answer) if side else "",
         latency_ms=_mean(answer.latency_ms for answer in answers if answer.timeouts or not answer.error),
         cost=_mean(answer.cost for answer in answers),

@@ -223,12 +223,12 @@ def sign_off(
         elif len(text) > MAX_SIGNOFF_LENGTH:
             problems.add(InputError(f"--{name} is over the limit of {MAX_SIGNOFF_LENGTH:,} characters"))
     problems.raise_any()
-    with authorize(workspace, Permission.SIGN_OFF, "release.signoff") as place:
-        old, new = find_or_import_run(place.store, base), find_or_import_run(place.store, candidate)
+    with authorize(workspace, Permission.SIGN_OFF, "release.signoff") as workspace:
+        old, new = find_or_import_run(workspace.store, base), find_or_import_run(workspace.store, candidate)
         if old.id == new.id:
             raise InputError(f"both are run {old.label}", hint="Name the baseline, and then the candidate.")
-        before = release_of_pair(place.store, old, new)
-        comparison, decided = evaluate_gate(place.store, old, new, options, watcher, rejudge=False)
+        before = release_of_pair(workspace.store, old, new)
+        comparison, decided = evaluate_gate(workspace.store, old, new, options, watcher, rejudge=False)
         if seen and not decided.failed.items() <= {(each.rule, each.verdict) for each in seen.rules}:
             raise changed_since_opened()
         if (
@@ -241,9 +241,9 @@ def sign_off(
                 f"warning: this signs for the candidate's own rules. The last gate gave {before.verdict} under other"
                 f" rules: to sign for those, add --release {before.id}"
             )
-        record_release(place.store, decided)
-        comparison.signoff = record_signoff(place.store, decided, new, place.actor, **options.statement)
-        notify_verdict(place.store, old, new, comparison)
+        record_release(workspace.store, decided)
+        comparison.signoff = record_signoff(workspace.store, decided, new, workspace.actor, **options.statement)
+        notify_verdict(workspace.store, old, new, comparison)
         return comparison
 
 

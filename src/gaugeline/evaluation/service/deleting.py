@@ -58,18 +58,18 @@ def delete_runs(
         busy, before = _in_progress(store, chosen.keys()), BaselineQueries.of(store).current()
         if not dry_run:
             _record_lapses(store, chosen.keys())
-        with deletion_transaction(store) as rows:
-            held = {run.id: run for run in RunQueries.of(store).newest()}
-            chosen = {run_id: run for run_id, run in chosen.items() if run_id in held}
-            reasons = _reasons_to_keep(store, rows, held, chosen.keys(), busy.keys(), force) | busy
+        with deletion_transaction(store) as deletion:
+            existing = {run.id: run for run in RunQueries.of(store).newest()}
+            chosen = {run_id: run for run_id, run in chosen.items() if run_id in existing}
+            reasons = _reasons_to_keep(store, deletion, existing, chosen.keys(), busy.keys(), force) | busy
             considered = [Considered(id=run.id, name=run.name, why=reasons.get(run.id)) for run in chosen.values()]
             kept = [each for each in considered if each.id in (busy if force else reasons)]
             if runs:
                 _refuse_deletion(kept, busy.keys())
             gone = chosen.keys() - {each.id for each in kept}
             if not dry_run:
-                _propagate_imported_flag(rows, held, gone)
-                rows.remove(gone)
+                _propagate_imported_flag(deletion, existing, gone)
+                deletion.remove(gone)
                 workspace.store.note_runs(run for run in chosen.values() if run.id in gone)
         after = BaselineQueries.of(store).current()
     lost = (name for name, baseline in before.items() if baseline.run in gone and not dry_run)
@@ -91,10 +91,10 @@ def _record_lapses(store: Store, runs: Collection[str]) -> None:
 def _runs_older_than(store: Store, days: int, suite: str | None) -> list[Run]:
     if not 0 <= days <= MAX_DAYS:
         raise InputError(f"--older-than must be from 0 to {MAX_DAYS:,} days")
-    held, cut = RunQueries.of(store).newest(), datetime.now(UTC) - timedelta(days)
-    if suite is not None and suite not in (suites := {run.suite.name for run in held}):
+    existing, cut = RunQueries.of(store).newest(), datetime.now(UTC) - timedelta(days)
+    if suite is not None and suite not in (suites := {run.suite.name for run in existing}):
         raise NotFound(f"there is no run of a suite {suite!r}", hint=suggest(suite, suites))
-    return [run for run in held if run.created_at.timestamp() < cut.timestamp() and suite in (None, run.suite.name)]
+    return [run for run in existing if run.created_at.timestamp() < cut.timestamp() and suite in (None, run.suite.name)]
 
 
 def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
@@ -121,13 +121,18 @@ def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
 
 
 def _reasons_to_keep(
-    store: Store, rows: Deletion, held: dict[str, Run], chosen: Collection[str], busy: Collection[str], force: bool
+    store: Store,
+    deletion: Deletion,
+    existing: dict[str, Run],
+    chosen: Collection[str],
+    busy: Collection[str],
+    force: bool,
 ) -> dict[str, str]:
     """Why each run should stay. Of several reasons, the last one given here is told."""
-    reasons = dict.fromkeys(rows.labelled(), "people have labelled its answers")
+    reasons = dict.fromkeys(deletion.labelled(), "people have labelled its answers")
     for signoff in ReleaseQueries.of(store).signoffs(chosen):
         reasons |= dict.fromkeys((signoff.base, signoff.candidate), f"{signoff.by} signed off a release with it")
-    for name, against in rows.scheduled_baselines().items():
+    for name, against in deletion.scheduled_baselines().items():
         with suppress(InputError):  # it may name no run yet
             for run in find_runs(store, against):
                 reasons[run.id] = f"the schedule {name} is gated against it"
@@ -136,7 +141,7 @@ def _reasons_to_keep(
         earlier = baselines_since_signoff(store, [each for each in settings if each.name == name], baseline.run, None)
         reasons |= dict.fromkeys(earlier, f"it has been the baseline {name} since the last sign-off")
     reasons |= {baseline.run: f"it is the baseline {name}" for name, baseline in current.items()}
-    for run in held.values():
+    for run in existing.values():
         if run.anchor and (run.id not in chosen or run.id in busy or (run.id in reasons and not force)):
             summary = RunQueries.of(store).summary(run)
             calibrated = RunSummary.model_validate_json(summary).calibrated if summary else None
@@ -153,13 +158,13 @@ def _refuse_deletion(kept: list[Considered], busy: Collection[str]) -> None:
     problems.raise_any()
 
 
-def _propagate_imported_flag(rows: Deletion, held: dict[str, Run], gone: Collection[str]) -> None:
+def _propagate_imported_flag(deletion: Deletion, existing: dict[str, Run], gone: Collection[str]) -> None:
     """A rescored run has its source's target. If that came from an archive, it must never run, source or no source."""
-    imported = rows.imported()
-    for run in held.values():
+    imported = deletion.imported()
+    for run in existing.values():
         if run.rescored_from in gone:
             source: Run | None = run
             while source and source.id not in imported:
-                source = held.get(source.rescored_from or "")
+                source = existing.get(source.rescored_from or "")
             if source:
-                rows.mark_imported(run.id)
+                deletion.mark_imported(run.id)

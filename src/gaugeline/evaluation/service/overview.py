@@ -153,12 +153,12 @@ def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspac
     if len(wanted.search) > MAX_SEARCH_LENGTH:
         raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
     with authorize(workspace, Permission.READ) as workspace:
-        overview = RunListQueries.of(workspace.store)
+        listing = RunListQueries.of(workspace.store)
         if wanted.verdict:
-            found = with_status(workspace.store, overview.newest_with_verdict(wanted.verdict))
+            found = with_status(workspace.store, listing.newest_with_verdict(wanted.verdict))
             wanted = replace(wanted, without=[each.candidate for each in found if each.lapsed])
         return RunPage(
-            total=overview.count(wanted), runs=_listed_runs(workspace.store, overview.runs(wanted, offset, limit))
+            total=listing.count(wanted), runs=_listed_runs(workspace.store, listing.runs(wanted, offset, limit))
         )
 
 
@@ -172,24 +172,24 @@ def iter_runs(wanted: RunFilter, *, workspace: Workspace | None = None) -> Itera
 
 def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
     with authorize(workspace, Permission.READ) as workspace:
-        held = RunListQueries.of(workspace.store).runs(RunFilter(held=True), 0, _EXPORT_PAGE_SIZE)
-        return _listed_runs(workspace.store, [row for row in held if _is_running(row)])
+        locked = RunListQueries.of(workspace.store).runs(RunFilter(locked=True), 0, _EXPORT_PAGE_SIZE)
+        return _listed_runs(workspace.store, [row for row in locked if _is_running(row)])
 
 
 def run_choices(*, workspace: Workspace | None = None) -> Choices:
     """What runs can be filtered by."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = RunListQueries.of(workspace.store)
-        return Choices(suites=sorted(overview.suites()), targets=overview.targets(RunFilter()))
+        listing = RunListQueries.of(workspace.store)
+        return Choices(suites=sorted(listing.suites()), targets=listing.targets(RunFilter()))
 
 
 def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
     """The suite that ran last comes first."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = RunListQueries.of(workspace.store)
-        sizes = overview.suites()
+        listing = RunListQueries.of(workspace.store)
+        sizes = listing.suites()
         names = list(sizes)[offset : offset + limit]
-        latest = _listed_runs(workspace.store, [overview.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
+        latest = _listed_runs(workspace.store, [listing.runs(RunFilter(suite=name), 0, 1)[0] for name in names])
         return Standings(
             total=len(sizes), suites=[_suite_standing(workspace.store, run, sizes[run.suite]) for run in latest]
         )
@@ -200,10 +200,10 @@ def browse_releases(
 ) -> ReleasePage:
     """Newest first."""
     with authorize(workspace, Permission.READ) as workspace:
-        overview = RunListQueries.of(workspace.store)
-        found = with_status(workspace.store, overview.releases(suite, offset, limit))
+        listing = RunListQueries.of(workspace.store)
+        found = with_status(workspace.store, listing.releases(suite, offset, limit))
         listed = [listed_release(workspace.store, each) for each in found]
-        return ReleasePage(total=overview.count_releases(suite), releases=listed)
+        return ReleasePage(total=listing.count_releases(suite), releases=listed)
 
 
 def current_verdicts(run_ids: Collection[str], *, workspace: Workspace | None = None) -> dict[str, ReleaseStatus]:
@@ -318,14 +318,14 @@ def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None)
 def show_release(release: RunRef, *, workspace: Workspace | None = None) -> ReleaseRecord:
     """By its id or the beginning of that; or the newest verdict on a candidate run."""
     with authorize(workspace, Permission.READ, "release.read", release) as workspace:
-        kept = ReleaseQueries.of(workspace.store)
-        found = kept.with_id_prefix(release) if release and isinstance(release, str) else []
+        queries = ReleaseQueries.of(workspace.store)
+        found = queries.with_id_prefix(release) if release and isinstance(release, str) else []
         if len(found) > 1:
             raise InputError(f"{len(found)} release ids begin with {release!r}", hint="Type more of the id.")
         if not found:
             run = find_or_import_run(workspace.store, release)
-            if not (found := kept.for_candidates([run.id])):
+            if not (found := queries.for_candidates([run.id])):
                 raise InputError(f"run {run.label} has no verdict", hint="`gaugeline gate RUN RUN` gives one.")
         [status] = with_status(workspace.store, found[:1])
-        signoffs = [each for each in kept.signoffs([status.candidate]) if each.covers(status)]
+        signoffs = [each for each in queries.signoffs([status.candidate]) if each.covers(status)]
         return ReleaseRecord(**dict(listed_release(workspace.store, status)), signoffs=signoffs)

@@ -99,11 +99,13 @@ def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = Non
         raise InputError(f"the folder holds other files named {', '.join(there)}", where=Location(folder), hint=hint)
     _write_files({name: content for name, content in files.items() if name not in there}, folder)
     suite = folder / "suite.yaml"
-    with closing(Workspace.local(folder / ".gaugeline")) as place:
-        base = run(suite, target="v1", name="v1", watcher=watcher, workspace=place).run
-        set_baseline("demo", base, workspace=place)
-        candidate = run(suite, target="v2", name="v2", against="demo", watcher=watcher, workspace=place).run
-        return Demo(folder, base, candidate, report(candidate, folder / "report.html", against=base, workspace=place))
+    with closing(Workspace.local(folder / ".gaugeline")) as workspace:
+        base = run(suite, target="v1", name="v1", watcher=watcher, workspace=workspace).run
+        set_baseline("demo", base, workspace=workspace)
+        candidate = run(suite, target="v2", name="v2", against="demo", watcher=watcher, workspace=workspace).run
+        return Demo(
+            folder, base, candidate, report(candidate, folder / "report.html", against=base, workspace=workspace)
+        )
 
 
 def _example_files(name: str) -> dict[str, bytes]:

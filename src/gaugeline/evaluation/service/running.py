@@ -87,9 +87,9 @@ def check(
 ) -> Forecast:
     """Find every problem that a run of the suite file would meet, and estimate its calls, tokens and cost."""
     problems = Problems()
-    with authorize(workspace, Permission.EDIT) as place, ExitStack() as files:
-        loaded = load_suite_file(suite, place.store, problems)
-        checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), place.store, problems, files)
+    with authorize(workspace, Permission.EDIT) as workspace, ExitStack() as files:
+        loaded = load_suite_file(suite, workspace.store, problems)
+        checked = Preflight(loaded, Scope(target_names(loaded, target, problems)), workspace.store, problems, files)
         bad_input = bool(problems)
 
         async def probe(resources: Resources, section: str, name: str, provider: Provider) -> None:
@@ -103,7 +103,7 @@ def check(
         services = [("targets", name, each.provider) for name, each in checked.targets.items()]
         services += [("judges", name, judge) for name, judge in checked.scoring.providers.items()]
         run_with_resources(
-            place.store,
+            workspace.store,
             [loaded],
             None,
             lambda resources: asyncio.gather(*(probe(resources, *each) for each in services)),
@@ -153,7 +153,7 @@ def run(
         problems.raise_any()
         watcher.checked(checked.forecast())
         runs = create_runs(store, checked, name, {each: source.id for each, source in reused.items()})
-        assignments = [
+        prepared_runs = [
             PreparedRun(
                 each,
                 checked.scoring,
@@ -166,7 +166,7 @@ def run(
         ]
         files.close()
         del checked  # its list of cases is stored by now
-        return _finish_and_check(store, assignments, watcher, budget)
+        return _finish_and_check(store, prepared_runs, watcher, budget)
 
 
 @keyword_options
@@ -192,15 +192,15 @@ def resume(
         for each in runs:
             refuse_queued(each, RunQueries.of(workspace.store).worker(each)[0])
         bases = runs_by_target(workspace.store, against, [each.target for each in runs if not each.is_anchor], problems)
-        assignments = [prepare_resume(workspace.store, each, bases.get(each.target)) for each in runs]
-        called = {name: each for assignment in assignments for name, each in assignment.providers.items()}
+        prepared_runs = [prepare_resume(workspace.store, each, bases.get(each.target)) for each in runs]
+        called = {name: each for prepared in prepared_runs for name, each in prepared.providers.items()}
         with problems.caught():
             budget = build_budget(called, options.max_cost, options.max_tokens)
         problems.raise_any()
         for each in runs:
             if watcher and each.against and against is None:  # else its exit code would be taken for a pass
                 watcher.noted(f"warning: this gives no verdict. For one: `gaugeline gate {each.against} {each.id}`")
-        return _finish_and_check(workspace.store, assignments, watcher, budget)
+        return _finish_and_check(workspace.store, prepared_runs, watcher, budget)
 
 
 @keyword_options
@@ -219,20 +219,20 @@ def rescore(
         with problems.caught():
             budget = build_budget(judges, options.max_cost, options.max_tokens)
         problems.raise_any()
-        assignments = create_rescored_runs(
+        prepared_runs = create_rescored_runs(
             workspace.store, rescorings, options.name, watcher or Watcher(), options.rejudge
         )
         files.close()
         del rescorings  # their lists of cases are stored by now
-        return _finish_and_check(workspace.store, assignments, watcher, budget)
+        return _finish_and_check(workspace.store, prepared_runs, watcher, budget)
 
 
 def _finish_and_check(
-    store: Store, assignments: list[PreparedRun], watcher: Watcher | None, budget: Budget | None
+    store: Store, prepared_runs: list[PreparedRun], watcher: Watcher | None, budget: Budget | None
 ) -> Runs:
-    store.note_runs(each.run for each in assignments)
-    suites = [each.run.suite for each in assignments]
+    store.note_runs(each.run for each in prepared_runs)
+    suites = [each.run.suite for each in prepared_runs]
     summaries = run_with_resources(
-        store, suites, watcher, lambda resources: finish_runs(resources, assignments), budget
+        store, suites, watcher, lambda resources: finish_runs(resources, prepared_runs), budget
     )
-    return check_finished(store, summaries, [each.run for each in assignments])
+    return check_finished(store, summaries, [each.run for each in prepared_runs])

@@ -89,9 +89,9 @@ def remove_baseline(name: str, *, workspace: Workspace | None = None) -> Removed
 
 
 def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
-    with authorize(workspace, Permission.READ) as place:
+    with authorize(workspace, Permission.READ) as workspace:
         return Baselines(
-            baselines=sorted(BaselineQueries.of(place.store).current().values(), key=lambda each: each.name)
+            baselines=sorted(BaselineQueries.of(workspace.store).current().values(), key=lambda each: each.name)
         )
 
 
@@ -116,18 +116,18 @@ def _removal(row: Baseline) -> Removal:
 
 def _baseline_problem(run: RunSummary) -> InputError | None:
     scored, due = (sum(getattr(each, count) for each in run.metrics.values()) for count in ("scored", "of"))
-    mend = f"`gaugeline resume {run.id}` asks and scores what it lacks."
+    hint = f"`gaugeline resume {run.id}` asks and scores what it lacks."
     if run.selection.partial:
-        fault, mend = "asked only some of the suite's cases", "Run it without --limit, --where and --failed-in."
+        problem, hint = "asked only some of the suite's cases", "Run it without --limit, --where and --failed-in."
     elif run.status != "complete":
-        fault = "is not complete"
+        problem = "is not complete"
     elif run.overall.score is None:
-        fault = "has no overall score"
+        problem = "has no overall score"
     elif run.errors > MAX_BASELINE_GAPS * run.answers or due - scored > MAX_BASELINE_GAPS * due:
-        fault = f"lacks over {MAX_BASELINE_GAPS:.0%} of its scores"
+        problem = f"lacks over {MAX_BASELINE_GAPS:.0%} of its scores"
     else:
         return None
-    return InputError(f"run {run.name or run.id} is unfit as a baseline: it {fault}", hint=mend)
+    return InputError(f"run {run.name or run.id} is unfit as a baseline: it {problem}", hint=hint)
 
 
 def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:

@@ -44,7 +44,7 @@ class ComparisonDetail(ComparisonView):
     base: RunSummary
     candidate: RunSummary
     settings: list[Setting]
-    stamp: str  # changes with any figure or outcome that a signer sees
+    fingerprint: str  # changes with any figure or outcome that a signer sees
     release: ReleaseStatus | None  # the stored verdict whose rules it follows
     drift_checkable: bool  # the judge is in doubt, and a gate here would settle it
     history: list[ReleaseStatus | Signoff]  # of these two runs, newest first
@@ -65,8 +65,8 @@ def resolve_runs(references: Sequence[str], *, workspace: Workspace | None = Non
 
 
 def view_run(run: Run, *, workspace: Workspace | None = None) -> RunDetail:
-    with authorize(workspace, Permission.READ, "run.read", run.id) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ, "run.read", run.id) as workspace:
+        store = workspace.store
         summary, current = _run_summary(store, run), BaselineQueries.of(store).current().values()
         newest_first = [each.run for each in sorted(current, key=lambda each: each.set_at, reverse=True)]
         others = (RunQueries.of(store).get(each) for each in (run.against, *newest_first) if each and each != run.id)
@@ -91,23 +91,23 @@ def view_comparison(
 
     It scores nothing: where scores are missing it raises `LacksScores`.
     """
-    with authorize(workspace, Permission.READ, "run.compare", base.id, candidate.id) as place:
-        store = place.store
+    with authorize(workspace, Permission.READ, "run.compare", base.id, candidate.id) as workspace:
+        store = workspace.store
         stored = release_of_pair(store, base, candidate, release)
-        kept = comparison_view(store, base, candidate, stored)
+        entry = comparison_view(store, base, candidate, stored)
         old, new = _run_summary(store, base), _run_summary(store, candidate)
         decisions: list[ReleaseStatus | Signoff] = [
             *with_status(store, ReleaseQueries.of(store).for_candidates([candidate.id])),
             *ReleaseQueries.of(store).signoffs([candidate.id]),
         ]
         history = [each for each in decisions if (each.base, each.candidate) == (base.id, candidate.id)]
-        doubted = any(each.rule == "judge_drift" for each in kept.value.comparison.rules)
+        doubted = any(each.rule == "judge_drift" for each in entry.value.comparison.rules)
         return ComparisonDetail(
-            **dict(kept.value),
+            **dict(entry.value),
             base=old,
             candidate=new,
             settings=run_settings([(base, old.models), (candidate, new.models)]),
-            stamp=_fingerprint(kept.value),
+            fingerprint=_fingerprint(entry.value),
             release=stored,
             drift_checkable=doubted
             and drift_unchecked(base, candidate)
@@ -131,26 +131,26 @@ def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> 
 
 def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
     """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
-    with authorize(workspace, Permission.EDIT, "run.score", *(run.id for run in runs)) as place:
+    with authorize(workspace, Permission.EDIT, "run.score", *(run.id for run in runs)) as workspace:
         if ranked:
-            with_registered_judges_only(place.store, lambda score: ranking_view(place.store, runs, score=score))
+            with_registered_judges_only(workspace.store, lambda score: ranking_view(workspace.store, runs, score=score))
         else:
             with_registered_judges_only(
-                place.store, lambda score: comparison_view(place.store, runs[0], runs[1], score=score)
+                workspace.store, lambda score: comparison_view(workspace.store, runs[0], runs[1], score=score)
             )
 
 
 def sign_off_as_viewed(
-    base: Run, candidate: Run, options: SignoffOptions, stamp: str, *, workspace: Workspace | None = None
+    base: Run, candidate: Run, options: SignoffOptions, fingerprint: str, *, workspace: Workspace | None = None
 ) -> Comparison:
     """Signs off only the comparison that the signer was shown. `words` are `by`, `reason` and `rollback`."""
     with authorize(workspace, Permission.SIGN_OFF) as workspace:
         stored = release_of_pair(workspace.store, base, candidate, options.release)
-        kept = comparison_view(workspace.store, base, candidate, stored)
-        if _fingerprint(kept.value) != stamp:
+        entry = comparison_view(workspace.store, base, candidate, stored)
+        if _fingerprint(entry.value) != fingerprint:
             raise changed_since_opened()
         options = replace(options, release=stored.id if stored else None)
-        return sign_off(base, candidate, options, None, workspace, kept.value.comparison)
+        return sign_off(base, candidate, options, None, workspace, entry.value.comparison)
 
 
 def _fingerprint(view: ComparisonView) -> str:

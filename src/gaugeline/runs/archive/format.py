@@ -119,9 +119,9 @@ _CORRUPTION_ERRORS = (
 )
 
 
-def require(condition: object, fault: str) -> None:
+def require(condition: object, problem: str) -> None:
     if not condition:
-        raise ValueError(fault)
+        raise ValueError(problem)
 
 
 class ArchiveReader:
@@ -174,8 +174,8 @@ class ArchiveReader:
 class ArchivedDataset:
     """A version's content. Its digest is worked out again, so that it can never stand in for other cases."""
 
-    def __init__(self, members: ArchiveReader, claimed: DatasetVersion) -> None:
-        self._members = members
+    def __init__(self, reader: ArchiveReader, claimed: DatasetVersion) -> None:
+        self._reader = reader
         self._name = f"datasets/{claimed.digest}"
         self._images: set[str] = set()
         self.ids: list[str] = []
@@ -192,15 +192,15 @@ class ArchivedDataset:
         self.version = claimed.model_copy(update=changes)
 
     def bodies(self) -> Iterator[str]:
-        return (line.decode().removesuffix("\n") for line in self._members.lines(f"{self._name}.jsonl"))
+        return (line.decode().removesuffix("\n") for line in self._reader.lines(f"{self._name}.jsonl"))
 
     def blobs(self) -> Iterator[tuple[str, bytes]]:
-        return ((name, self._members.blob(name)) for name in self._images)
+        return ((name, self._reader.blob(name)) for name in self._images)
 
     def fingerprints(self) -> bytes:
-        marks = self._members.whole(f"{self._name}.questions")
-        require(len(marks) == 8 * len(self.ids), "fingerprints are missing")
-        return marks
+        fingerprints = self._reader.whole(f"{self._name}.questions")
+        require(len(fingerprints) == 8 * len(self.ids), "fingerprints are missing")
+        return fingerprints
 
 
 @contextmanager

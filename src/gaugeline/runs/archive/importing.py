@@ -87,71 +87,74 @@ def find_or_import_runs(store: Store, reference: RunRef) -> list[Run]:
 
 
 def import_archive(
-    store: Store, path: Path, *, in_passing: bool = False, bearer: Uploader | None = None
+    store: Store, path: Path, *, in_passing: bool = False, uploader: Uploader | None = None
 ) -> ImportResult:
-    with open_archive(path) as members, store.database.writing(alone=True) as connection:
-        manifest, intake = members.manifest, _Importer(store, members, connection, bearer)
+    with open_archive(path) as reader, store.database.writing(alone=True) as connection:
+        manifest, importer = reader.manifest, _Importer(store, reader, connection, uploader)
         require(manifest.runs, "it holds a dataset alone")
         oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # so are versions numbered
-        taken = {run.id: intake.take(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
-        if bearer:
+        imported = {run.id: importer.import_run(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
+        if uploader:
             for setting in manifest.baselines:
-                setting.set_by = bearer.credited(setting.set_by)
+                setting.set_by = uploader.credited(setting.set_by)
         BaselineQueries.of(store).merge(connection, manifest.baselines)
         store.note_access(*(f"baseline {each.name}" for each in manifest.baselines))
-        ReleaseQueries.of(store).merge(connection, [*manifest.releases, *(() if bearer else manifest.signoffs)])
-    held = {each.id for each in ReleaseQueries.of(store).signoffs({each.candidate for each in manifest.signoffs})}
-    left_out = sum(each.id not in held for each in manifest.signoffs)
-    return ImportResult([taken[run.id] for run in manifest.runs], intake.new, left_out)
+        ReleaseQueries.of(store).merge(connection, [*manifest.releases, *(() if uploader else manifest.signoffs)])
+    existing = {each.id for each in ReleaseQueries.of(store).signoffs({each.candidate for each in manifest.signoffs})}
+    left_out = sum(each.id not in existing for each in manifest.signoffs)
+    return ImportResult([imported[run.id] for run in manifest.runs], importer.new, left_out)
 
 
 class _Importer:
-    def __init__(self, store: Store, members: ArchiveReader, connection: Connection, bearer: Uploader | None) -> None:
+    def __init__(self, store: Store, reader: ArchiveReader, connection: Connection, uploader: Uploader | None) -> None:
         self._store = store
-        self._bearer = bearer
-        self._members = members
+        self._uploader = uploader
+        self._reader = reader
         self._connection = connection
         self._datasets: dict[str, tuple[int, DatasetVersion, list[str]]] = {}
         self._blobs: set[str] = set()
         self.new: list[str] = []
 
-    def take(self, carried: Run, in_passing: bool) -> Run:
-        require(re.fullmatch("[0-9a-f]{12}", carried.id), "a run's id is not one")
-        require({*carried.judged} <= {*carried.signatures} <= {*carried.suite.metrics}, "a signature has no metric")
-        require(carried.target in carried.suite.targets, "a run's suite lacks its target")
-        same = (runs.c.workspace == self._store.workspace) & (runs.c.id == carried.id)
-        held = self._connection.execute(select(runs.c.key, runs.c.body, runs.c.in_passing).where(same)).first()
-        if held is None:
-            key, run = self._add(carried, in_passing)
+    def import_run(self, archived: Run, in_passing: bool) -> Run:
+        require(re.fullmatch("[0-9a-f]{12}", archived.id), "a run's id is not one")
+        require({*archived.judged} <= {*archived.signatures} <= {*archived.suite.metrics}, "a signature has no metric")
+        require(archived.target in archived.suite.targets, "a run's suite lacks its target")
+        same = (runs.c.workspace == self._store.workspace) & (runs.c.id == archived.id)
+        existing = self._connection.execute(select(runs.c.key, runs.c.body, runs.c.in_passing).where(same)).first()
+        if existing is None:
+            key, run = self._add(archived, in_passing)
             answered, _ = self._add_answers(key, run)
             self._add_scores(key, run, answered)
             self._add_review(key, run, answered)
             return run
-        run = Run.model_validate_json(held.body)
-        if run.model_dump(include=_IDENTITY_FIELDS) != carried.model_dump(include=_IDENTITY_FIELDS):
+        run = Run.model_validate_json(existing.body)
+        if run.model_dump(include=_IDENTITY_FIELDS) != archived.model_dump(include=_IDENTITY_FIELDS):
             raise InputError(f"this store has another run with the id {run.id}")
-        answered, more_answers = self._add_answers(held.key, run)
-        more_scores = self._add_scores(held.key, run, answered)
-        more_labels = self._add_review(held.key, run, answered)
+        answered, more_answers = self._add_answers(existing.key, run)
+        more_scores = self._add_scores(existing.key, run, answered)
+        more_labels = self._add_review(existing.key, run, answered)
         # Its suite stays as it is: an archive must not change what a run that was made here would execute.
-        if more_answers or _STATUS_ORDER.index(carried.status) > _STATUS_ORDER.index(run.status):
-            run.status, run.stop_reason = max(run.status, carried.status, key=_STATUS_ORDER.index), carried.stop_reason
-        run.rejudged = carried.rejudged | run.rejudged
-        changes = {**run_columns(run), "in_passing": held.in_passing and in_passing}
-        if more_answers or more_scores or more_labels or changes["body"] != held.body:
+        if more_answers or _STATUS_ORDER.index(archived.status) > _STATUS_ORDER.index(run.status):
+            run.status, run.stop_reason = (
+                max(run.status, archived.status, key=_STATUS_ORDER.index),
+                archived.stop_reason,
+            )
+        run.rejudged = archived.rejudged | run.rejudged
+        changes = {**run_columns(run), "in_passing": existing.in_passing and in_passing}
+        if more_answers or more_scores or more_labels or changes["body"] != existing.body:
             changes["summary"] = None
         self._connection.execute(update(runs).where(same).values(changes))
         return run
 
-    def _add(self, carried: Run, in_passing: bool) -> tuple[int, Run]:
-        dataset_keys, versions, ids = zip(*map(self._dataset, carried.datasets), strict=True)
-        run = carried.model_copy(update={"datasets": list(versions)})
+    def _add(self, archived: Run, in_passing: bool) -> tuple[int, Run]:
+        dataset_keys, versions, ids = zip(*map(self._dataset, archived.datasets), strict=True)
+        run = archived.model_copy(update={"datasets": list(versions)})
         row: dict[str, Any] = {"workspace": self._store.workspace, "id": run.id, "name": run.name, "heartbeat": 0}
         row |= {"created_at": run.created_at.astimezone(UTC), "imported": True, "in_passing": in_passing}
         statement = insert(runs).values(**row, **run_columns(run)).returning(runs.c.key)
         key: int = self._connection.execute(statement).scalar_one()
         planned, database = 0, self._store.database
-        for page in self._members.pages(run, plans):
+        for page in self._reader.pages(run, plans):
             for slot, dataset, position, _, case_id, *_, metrics in page:
                 fits = slot == planned and min(dataset, position) >= 0 and ids[dataset][position] == case_id
                 require(fits and all(name in run.signatures for name in metric_names(metrics)), "a plan is broken")
@@ -159,36 +162,36 @@ class _Importer:
             rows = ((key, slot, dataset, dataset_keys[dataset], *rest) for slot, dataset, *rest in page)
             database.insert_rows(self._connection, database.insert(plans), rows)
         require(planned == run.cases, "a plan lacks cases")
-        for name, digest in self._members.manifest.files.get(run.id, {}).items():
+        for name, digest in self._reader.manifest.files.get(run.id, {}).items():
             self._add_blob(digest)
             self._connection.execute(insert(run_files).values(run_key=key, name=name, digest=digest))
         self.new.append(run.id)
         return key, run
 
     def _dataset(self, claimed: DatasetVersion) -> tuple[int, DatasetVersion, list[str]]:
-        mark = f"{claimed.name}@{claimed.digest}"
-        if mark not in self._datasets:
-            content = ArchivedDataset(self._members, claimed)
-            self._datasets[mark] = (
+        name_and_digest = f"{claimed.name}@{claimed.digest}"
+        if name_and_digest not in self._datasets:
+            content = ArchivedDataset(self._reader, claimed)
+            self._datasets[name_and_digest] = (
                 *DatasetQueries.of(self._store).adopt(self._connection, content.version, content),
                 content.ids,
             )
-        return self._datasets[mark]
+        return self._datasets[name_and_digest]
 
     def _add_answers(self, key: int, run: Run) -> tuple[set[tuple[int, int]], bool]:
         """The slot and repeat of each of the archive's, and whether any was new."""
         seen: set[tuple[int, int]] = set()
         changed, last = False, (-1, 0)
-        for page in self._members.pages(run, answers):
+        for page in self._reader.pages(run, answers):
             query = select(answers.c.slot, answers.c.repeat, answers.c.error, answers.c.body)
             query = query.where(answers.c.run_key == key, answers.c.slot.between(page[0][0], page[-1][0]))
-            held = {(row.slot, row.repeat): row for row in self._connection.execute(query)}
+            existing = {(row.slot, row.repeat): row for row in self._connection.execute(query)}
             new = []
             for row in page:
                 slot, repeat, error, *_, request_digest, request, body, _attempts, _timeouts, _truncated, _reused = row
                 require(last < (slot, repeat) and 0 <= slot < run.cases and repeat > 0, "an answer is out of place")
                 seen.add(last := (slot, repeat))
-                ours = held.get(last)
+                ours = existing.get(last)
                 if ours is None or (ours.error and not error):
                     AnswerBody.model_validate_json(body)
                     require(bool(Answer.from_json(loads(body)).error) == bool(error), "an answer is broken")
@@ -206,20 +209,20 @@ class _Importer:
 
     def _add_scores(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
         changed = False
-        for page in self._members.pages(run, scores):
+        for page in self._reader.pages(run, scores):
             query = select(scores.c.slot, scores.c.repeat, scores.c.metric, scores.c.signature, scores.c.value)
             query = query.where(scores.c.run_key == key, scores.c.slot.between(page[0][0], page[-1][0]))
-            held = {tuple(row[:4]): row[4] for row in self._connection.execute(query)}
+            existing = {tuple(row[:4]): row[4] for row in self._connection.execute(query)}
             new: dict[tuple[Any, ...], tuple[Any, ...]] = {}
             for row in page:
-                place, (value, _, _, counts, usage, _, evidence) = row[:4], row[4:]
-                if place not in held or (held[place] is None and value is not None):
-                    require(place[:2] in answered and 0 <= (value or 0) <= 1, "a score is out of place")
-                    for text, shape in ((counts, Counts), (usage, Usage)):
+                score_key, (value, _, _, counts, usage, _, evidence) = row[:4], row[4:]
+                if score_key not in existing or (existing[score_key] is None and value is not None):
+                    require(score_key[:2] in answered and 0 <= (value or 0) <= 1, "a score is out of place")
+                    for text, model in ((counts, Counts), (usage, Usage)):
                         if text:
-                            shape.model_validate_json(text)
+                            model.model_validate_json(text)
                     require(not evidence or isinstance(loads(evidence), dict), "a score is broken")
-                    new[place] = (key, *row)
+                    new[score_key] = (key, *row)
             ResultQueries.of(self._store).merge(self._connection, score_rows=list(new.values()))
             changed = changed or bool(new)
         return changed
@@ -227,18 +230,18 @@ class _Importer:
     def _add_review(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
         """Whether any label was new."""
         ledger = RunLabels(self._store.database, self._connection, key)
-        carried = [Label.model_validate_json(body) for page in self._members.pages(run, labels) for _, body in page]
+        archived = [Label.model_validate_json(body) for page in self._reader.pages(run, labels) for _, body in page]
         queue = [
-            QueueItem.model_validate_json(body) for page in self._members.pages(run, review_items) for _, body in page
+            QueueItem.model_validate_json(body) for page in self._reader.pages(run, review_items) for _, body in page
         ]
-        for each in (*carried, *queue):
+        for each in (*archived, *queue):
             in_place = each.source or (each.slot, each.repeat) in answered
             require(in_place and each.metric in run.signatures, "a label or an item of the queue is out of place")
-        held = {label.id for label in ledger.labels()}
-        new = {label.id: label for label in carried if label.id not in held}
-        if bearer := self._bearer:
+        existing = {label.id for label in ledger.labels()}
+        new = {label.id: label for label in archived if label.id not in existing}
+        if uploader := self._uploader:
             for label in new.values():
-                label.author, label.imported_by = bearer.credited(label.author), bearer.name
+                label.author, label.imported_by = uploader.credited(label.author), uploader.name
         ledger.add(new.values())
         ledger.put(_merged_queues(ledger.items(withdrawn_too=True), queue))
         return bool(new)
@@ -246,7 +249,7 @@ class _Importer:
     def _add_blob(self, digest: str) -> None:
         if digest not in self._blobs:
             self._blobs.add(digest)
-            BlobQueries.of(self._store).add(self._connection, {digest: self._members.blob(digest)})
+            BlobQueries.of(self._store).add(self._connection, {digest: self._reader.blob(digest)})
 
 
 def _merged_queues(ours: list[QueueItem], theirs: list[QueueItem]) -> list[QueueItem]:

@@ -54,8 +54,8 @@ class BaselineQueries(Queries):
     def current(self) -> dict[str, Baseline]:
         """An import never moves a name that was set or removed here, and never takes that of a run made here."""
         own_runs = runs.c.workspace == self._workspace
-        held = (baselines.c.run == REMOVED) | baselines.c.run.in_(select(runs.c.id).where(own_runs))
-        query = self._all.add_columns(baselines.c.imported).where(held)
+        resolvable = (baselines.c.run == REMOVED) | baselines.c.run.in_(select(runs.c.id).where(own_runs))
+        query = self._all.add_columns(baselines.c.imported).where(resolvable)
         with self._database.reading() as connection:
             rows = connection.execute(query.order_by(~baselines.c.imported, baselines.c.set_at, baselines.c.key))
             newest = {row["name"]: row for row in rows.mappings()}

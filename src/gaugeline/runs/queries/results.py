@@ -123,16 +123,16 @@ class ResultQueries(Queries):
         if rows := answer_rows or score_rows:
             self._database.insert_rows(connection, self._count_change, [(rows[0][0], 1)])
 
-    def mark_above_capacity(self, run: Run, places: Sequence[tuple[int, int]]) -> None:
+    def mark_above_capacity(self, run: Run, answer_keys: Sequence[tuple[int, int]]) -> None:
         """Takes the latency of these answers, each a slot and a repeat, out of all figures."""
         one = and_(self._of(answers, run), answers.c.slot == bindparam("at"), answers.c.repeat == bindparam("number"))
-        for start in range(0, len(places), PAGE):
+        for start in range(0, len(answer_keys), PAGE):
             with self._database.writing() as connection:
-                for slot, repeat in places[start : start + PAGE]:
-                    place = {"at": slot, "number": repeat}
-                    if body := connection.scalar(select(answers.c.body).where(one), place):
+                for slot, repeat in answer_keys[start : start + PAGE]:
+                    answer_key = {"at": slot, "number": repeat}
+                    if body := connection.scalar(select(answers.c.body).where(one), answer_key):
                         marked = {"above_capacity": True, "body": dumps(loads(body) | {"above_capacity": True})}
-                        connection.execute(update(answers).where(one), place | marked)
+                        connection.execute(update(answers).where(one), answer_key | marked)
                 self._database.insert_rows(connection, self._count_change, [(self._runs.key(run), 1)])
 
     def records(
@@ -188,8 +188,10 @@ class ResultQueries(Queries):
         names = list(signatures)
         number = case({name: str(index) for index, name in enumerate(names)} or {"": ""}, value=scores.c.metric)
         own = (scores.c[key] == answers.c[key] for key in ("run_key", "slot", "repeat"))
-        held = select(func.aggregate_strings(number, " ")).where(*own, _has_signature(signatures)).scalar_subquery()
-        query = select(answers.c.slot, answers.c.repeat, held).where(self._of(answers, run), answers.c.error.is_(None))
+        present = select(func.aggregate_strings(number, " ")).where(*own, _has_signature(signatures)).scalar_subquery()
+        query = select(answers.c.slot, answers.c.repeat, present).where(
+            self._of(answers, run), answers.c.error.is_(None)
+        )
         named = cache(lambda numbers: frozenset(names[int(each)] for each in (numbers or "").split()))
         return ((slot, repeat, named(numbers)) for slot, repeat, numbers in self._stream(query))
 

@@ -136,7 +136,7 @@ class RunQueries(Queries):
             worker, beat = connection.execute(select(runs.c.worker, runs.c.heartbeat).where(self._is(run))).one()
             return worker, beat
 
-    def hand_over(self, run: Run, holder: str | None, successor: str | None) -> bool:
+    def transfer_lock(self, run: Run, holder: str | None, successor: str | None) -> bool:
         """Fails unless `holder` holds the run. Handing it to oneself is a heartbeat."""
         statement = update(runs).where(self._is(run), runs.c.worker == holder)
         with self._database.writing() as connection:
@@ -165,7 +165,7 @@ class RunFilter:
     ids: Collection[str] = ()
     without: Collection[str] = ()  # ids
     case_id: str | None = None  # only the runs that include this case
-    held: bool = False  # only those that a process holds, or held when it died
+    locked: bool = False  # only those that a process holds, or held when it died
 
 
 class RunRow(NamedTuple):
@@ -247,7 +247,7 @@ class RunListQueries(Queries):
             conditions.append(
                 exists().where(plans.c.run_key == runs.c.key, plans.c.case_id == storable(wanted.case_id))
             )
-        if wanted.held:
+        if wanted.locked:
             conditions.append(runs.c.worker.is_not(None))
         return conditions
 
