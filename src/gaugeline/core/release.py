@@ -1,4 +1,4 @@
-"""The record of what was decided about a candidate, and by whom."""
+"""The stored verdicts of the gate, the sign-offs that override them, and whether they still apply."""
 
 from string import Formatter
 from typing import Literal, Self
@@ -30,7 +30,7 @@ class Finding(BaseModel, defer_build=True):
 
 
 class RunState(BaseModel, defer_build=True, frozen=True):
-    """What one run held when a verdict was given. Answers and scores are only ever added, so counts are enough."""
+    """A run's content at the time of a verdict. Answers and scores are only ever added, so counts are enough."""
 
     answers: int  # failed calls included
     real_answers: int
@@ -39,7 +39,7 @@ class RunState(BaseModel, defer_build=True, frozen=True):
 
 
 class Basis(BaseModel, defer_build=True):
-    """What a verdict rests on. Each pair is the baseline's, then the candidate's."""
+    """The data that a verdict was based on. Each pair is the baseline's, then the candidate's."""
 
     rules: list[Rule]
     signatures: tuple[Signatures, Signatures]  # under which the scores were read
@@ -56,7 +56,7 @@ class Sentences(BaseModel, defer_build=True):
 
     @model_validator(mode="after")
     def _can_be_shown(self) -> Self:
-        """An archive may bring any text as a pattern."""
+        """Check the patterns, since an imported archive may contain any text."""
         unchecked: list[Sentence] = [self.headline, *self.titles, *(each for reason in self.reasons for each in reason)]
         for sentence in unchecked:
             unchecked += [each for each in sentence.values.values() if isinstance(each, Sentence)]
@@ -108,18 +108,18 @@ class Release(Decision):
 
     @property
     def evidence(self) -> str | None:
-        """A digest of what the runs held. It leaves out the signatures, so that a sign-off can outlive a scorer."""
+        """A digest of the runs' content. It leaves out the signatures, so that a sign-off can outlive a scorer."""
         return digest([each.model_dump() for each in self.basis.states]) if self.basis else None
 
 
 class Signoff(Decision):
-    """A person's word that the candidate may ship despite the verdict. One of 0.1.0 lacks the last two fields."""
+    """A person's approval to ship despite the verdict. One stored by 0.1.0 lacks the last two fields."""
 
     by: str
     reason: str
     rollback: str
     actor: str  # the account that recorded it
-    evidence: str | None = None  # that of the verdict which was signed
+    evidence: str | None = None  # the evidence digest of the verdict that was signed
     accepted: dict[str, Verdict] | None = None  # the rules and safeguards that it had failed
 
     def covers(self, release: Release) -> bool:
@@ -159,7 +159,7 @@ class ReleaseStatus(Release):
 
     @property
     def state(self) -> str:
-        """For a table's cell: the verdict while it is current, and else what became of it."""
+        """The text for a table's cell: the verdict while it is current, and otherwise why it no longer is."""
         return self.verdict if self.current else f"{'lapsed' if self.lapsed else 'replaced'} (was {self.verdict})"
 
     @computed_field  # type: ignore[prop-decorator]
