@@ -36,7 +36,7 @@ def fill(place, size):
     One service always uses the same model.
     """
     for start in range(0, size, 100):
-        arrivals = from_protobuf(traffic.otlp(range(start, start + 100)).SerializeToString()).arrivals
+        arrivals = from_protobuf(traffic.otlp(range(start, start + 100)).SerializeToString()).updates
         for each in arrivals.values():
             each.model = "model-0" if each.service == "shop-2" else each.model
         TraceQueries.of(place.store).add(arrivals)

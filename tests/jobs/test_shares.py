@@ -13,7 +13,9 @@ from support.service import Reply, Service, error
 pytestmark = pytest.mark.both_databases
 
 # A minute is too long for a test.
-SHORT_TURNS = "import gaugeline.jobs.runner as j, gaugeline.cli as cli; j.TURN_SECONDS = 0.3; cli.main(['worker'])"
+SHORT_TURNS = (
+    "import gaugeline.jobs.runner as j, gaugeline.cli as cli; j.TIME_SLICE_SECONDS = 0.3; cli.main(['worker'])"
+)
 
 
 def test_tokens_are_shared_and_a_frozen_worker_stores_nothing_late(project):

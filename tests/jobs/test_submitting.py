@@ -193,4 +193,4 @@ def test_a_faulty_schedule_is_refused(team, options, cause):
 )
 def test_when_a_window_opens(window, now, opens):
     order = Order(window=window, timezone="America/New_York")
-    assert order.closed_until(datetime.fromisoformat(now)) == (opens and datetime.fromisoformat(opens))
+    assert order.paused_until(datetime.fromisoformat(now)) == (opens and datetime.fromisoformat(opens))

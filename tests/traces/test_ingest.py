@@ -119,7 +119,7 @@ class TestOneServer:
         else:
             send(server, span(n, 1, said | harmless | {"input.value": given}), encoding=encoding)
         with closing(Workspace.local()) as place:
-            [stored] = TraceQueries.of(place.store).whole([TraceQueries.of(place.store).named(trace_id(n))])
+            [stored] = TraceQueries.of(place.store).load([TraceQueries.of(place.store).get_row(trace_id(n))])
         assert key.encode() not in stored.parts[0][1]
         for path in ("/api/v1/traces/", "/traces/"):
             assert passed.encode() not in server.get(f"{path}{trace_id(n)}?span={1:016x}").body

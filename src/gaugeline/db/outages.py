@@ -13,11 +13,12 @@ Result = TypeVar("Result")
 
 
 def is_outage(error: BaseException) -> bool:
+    """Return whether the error means that the database could not be reached."""
     return isinstance(error, Stopped) and isinstance(error.__cause__, OperationalError | InterfaceError)
 
 
 def retry_on_outage(query: Callable[[], Result]) -> Result:
-    """Blocks until it succeeds, so it must do no harm twice."""
+    """Call `query` until the database answers. It must be safe to repeat."""
     while True:
         try:
             return query()

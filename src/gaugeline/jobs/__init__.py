@@ -1,1 +1,1 @@
-"""The queue, schedules and workers, on DBOS. A plain run imports none of it."""
+"""The job queue, schedules and workers, built on DBOS. A local run imports none of it."""

@@ -1,4 +1,4 @@
-"""Work for the queue: what was submitted, when it may run, and how far it is."""
+"""Jobs and schedules as they are stored. Their JSON must stay readable by later releases."""
 
 from datetime import datetime
 from typing import Literal
@@ -12,13 +12,15 @@ State = Literal["queued", "running", "done", "failed", "cancelled"]
 
 
 class StoredSuite(BaseModel, defer_build=True):
-    """A suite that can be run again: its cases are stored datasets, and its other files are blobs."""
+    """A submitted suite that can be run again. Its cases are stored datasets, and its other files are blobs."""
 
     suite: Json
-    files: dict[str, str]  # the blob of each name
+    files: dict[str, str]  # the digest of each file's blob, by file name
 
 
 class Job(BaseModel, defer_build=True):
+    """One submission to the queue, and its progress."""
+
     id: str
     suite: str
     order: Order
@@ -30,20 +32,22 @@ class Job(BaseModel, defer_build=True):
     run_ids: list[str] = Field(default_factory=list)  # one for each target
     bases: dict[str, str] = Field(default_factory=dict)  # by run id, the id of its baseline
     stops: dict[str, str] = Field(default_factory=dict)  # by run id, why it could not go on
-    answers: int = 0  # that the runs need
+    answers: int = 0  # how many answers the runs need in all
     gaps: int = 0  # failed answers and missing scores, when it last finished
-    spent: float = 0  # of `max_cost`, in this attempt
-    held: float = 0  # for calls in flight
+    spent: float = 0  # towards `max_cost`, in this attempt
+    held: float = 0  # the cost that is reserved for calls in flight
     error: str | None = None
-    verdict: str | None = None  # the worst
+    verdict: str | None = None  # the worst verdict among its runs
 
 
 class Schedule(BaseModel, defer_build=True):
+    """A job that is submitted whenever a cron expression is due."""
+
     name: str
     suite: str
     cron: str
     order: Order
     by: str
     created_at: datetime
-    by_account: bool = False  # else by the store's owner, who cannot lose the right
-    stopped: bool = False  # since its author lost the right
+    by_account: bool = False  # False if the store's owner added it, who cannot lose the permission
+    stopped: bool = False  # its author lost the permission to submit

@@ -51,6 +51,7 @@ class Order(ValidatedOptions):
         return bool(self.score or self.to_cases)
 
     def check(self) -> None:
+        """Raise InputError if the options contradict each other, or name no valid time zone or window."""
         from zoneinfo import available_timezones
 
         if self.max_cost is not None and not 0 < self.max_cost < inf:
@@ -64,10 +65,10 @@ class Order(ValidatedOptions):
             city = nearest(self.timezone.rpartition("/")[2], cities)
             hint = f"Did you mean {cities[city]!r}?" if city else "Name it as in Asia/Shanghai."
             raise InputError(f"{self.timezone[:80]!r} is no time zone", hint=hint)
-        self.closed_until(datetime.now(UTC))
+        self.paused_until(datetime.now(UTC))
 
-    def closed_until(self, now: datetime) -> datetime | None:
-        """When the window next opens. None while it is open."""
+    def paused_until(self, now: datetime) -> datetime | None:
+        """Return when the time window next opens, or None while it is open."""
         if not self.window:
             return None
         from zoneinfo import ZoneInfo
@@ -90,7 +91,7 @@ def _parse_window(window: str) -> tuple[time, time]:
 
 
 def _local_timezone() -> str:
-    """Whoever types 22:00 means their own clock."""
+    """Return this computer's zone, since whoever types 22:00 means their own clock."""
     from tzlocal import get_localzone_name
 
     with suppress(LookupError):  # the system's settings contradict each other

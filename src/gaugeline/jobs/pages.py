@@ -1,4 +1,4 @@
-"""The queue: start, schedule, cancel and resume runs."""
+"""The queue page, on which runs are started, scheduled, cancelled and resumed."""
 
 from dataclasses import fields
 from typing import Annotated
@@ -36,16 +36,16 @@ def queue(request: Request, workspace: Place, paging: Paged) -> Response:
 
 
 @router.post("/jobs")
-def start(request: Request, workspace: Place, typed: Annotated[JobForm, Form()]) -> Response:
+def start(request: Request, workspace: Place, form: Annotated[JobForm, Form()]) -> Response:
     """Start a job, or add a schedule if the form has a cron expression."""
     try:
-        order, suite = typed.order(), service.FromJob(typed.job)
-        if typed.cron:
-            service.add_schedule(suite, order, name=order.name or "", cron=typed.cron, workspace=workspace)
+        order, suite = form.order(), service.FromJob(form.job)
+        if form.cron:
+            service.add_schedule(suite, order, name=order.name or "", cron=form.cron, workspace=workspace)
         else:
             service.submit(suite, order, workspace=workspace)
     except InputError as error:
-        return _page(request, workspace, Paging(), typed, error)
+        return _page(request, workspace, Paging(), form, error)
     return redirect("/jobs")
 
 
@@ -68,7 +68,7 @@ def remove_schedule(workspace: Place, name: Text) -> Response:
 
 
 def _page(
-    request: Request, workspace: Workspace, paging: Paging, typed: JobForm, error: InputError | None = None
+    request: Request, workspace: Workspace, paging: Paging, form: JobForm, error: InputError | None = None
 ) -> Response:
     found = service.list_jobs(limit=paging.per_page, offset=paging.offset, workspace=workspace)
     return render(
@@ -80,6 +80,6 @@ def _page(
         verdicts=current_verdicts([run for job in found.jobs for run in job.bases], workspace=workspace),
         schedules=service.list_schedules(workspace=workspace).schedules,
         suites=service.submitted_suites(workspace=workspace),
-        typed=typed,
+        form=form,
         problems=problems_of(error) if error else [],
     )

@@ -1,4 +1,4 @@
-"""Jobs, schedules, and the targets and judges that they may call."""
+"""The SQL for jobs and schedules."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,13 +9,13 @@ from gaugeline.db.schema import OPEN_JOB_STATES, jobs, schedules
 from gaugeline.db.store import Queries, Store
 from gaugeline.jobs.models import Job, Schedule, StoredSuite
 
-_ON_TRACES = ""  # in place of a suite's name
+_ON_TRACES = ""  # stored as the suite's name of a job on traces
 
 
 class JobQueries(Queries):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self._ours = jobs.c.workspace == store.workspace
+        self._in_workspace = jobs.c.workspace == store.workspace
 
     def add(self, job: Job, submitted: StoredSuite) -> None:
         row = {"workspace": self._workspace, "id": job.id, "created_at": job.created_at}
@@ -24,25 +24,25 @@ class JobQueries(Queries):
             connection.execute(insert(jobs).values(**row, **_columns(job), submitted=submitted.model_dump_json()))
 
     @contextmanager
-    def changing(self, job_id: str) -> Iterator[Job]:
-        """Stores what the block does to the job. No one else changes it meanwhile."""
+    def editing(self, job_id: str) -> Iterator[Job]:
+        """Lock a job, yield it, and store the changes that the block makes to it."""
         with self._database.writing() as connection:
-            body = connection.execute(select(jobs.c.body).where(self._is(job_id)).with_for_update()).scalar_one()
+            body = connection.execute(select(jobs.c.body).where(self._with_id(job_id)).with_for_update()).scalar_one()
             yield (job := Job.model_validate_json(body))
-            connection.execute(update(jobs).where(self._is(job_id)).values(**_columns(job)))
+            connection.execute(update(jobs).where(self._with_id(job_id)).values(**_columns(job)))
 
-    def keep_result(self, job_id: str, result: str | None) -> None:
+    def save_result(self, job_id: str, result: str | None) -> None:
         with self._database.writing() as connection:
-            connection.execute(update(jobs).where(self._is(job_id)).values(result=result))
+            connection.execute(update(jobs).where(self._with_id(job_id)).values(result=result))
 
     def result(self, job_id: str) -> str | None:
         with self._database.reading() as connection:
-            result: str | None = connection.scalar(select(jobs.c.result).where(self._is(job_id)))
+            result: str | None = connection.scalar(select(jobs.c.result).where(self._with_id(job_id)))
         return result
 
     def submitted(self, job_id: str) -> StoredSuite:
         with self._database.reading() as connection:
-            query = select(jobs.c.submitted).where(self._is(job_id))
+            query = select(jobs.c.submitted).where(self._with_id(job_id))
             return StoredSuite.model_validate_json(connection.execute(query).scalar_one())
 
     def get(self, job_id: str) -> Job | None:
@@ -55,8 +55,12 @@ class JobQueries(Queries):
         return self._find(jobs.c.state.in_(OPEN_JOB_STATES))
 
     def newest_of_each_suite(self) -> list[Job]:
-        """Of those that make runs."""
-        times = select(func.max(jobs.c.created_at)).where(self._ours, jobs.c.suite != _ON_TRACES).group_by(jobs.c.suite)
+        """Return each suite's newest job, leaving out the jobs on traces."""
+        times = (
+            select(func.max(jobs.c.created_at))
+            .where(self._in_workspace, jobs.c.suite != _ON_TRACES)
+            .group_by(jobs.c.suite)
+        )
         return self._find(jobs.c.created_at.in_(times))
 
     def workspaces_with_work(self) -> list[str]:
@@ -67,13 +71,13 @@ class JobQueries(Queries):
 
     def count(self) -> int:
         with self._database.reading() as connection:
-            return connection.execute(select(func.count()).where(self._ours)).scalar_one()
+            return connection.execute(select(func.count()).where(self._in_workspace)).scalar_one()
 
-    def _is(self, job_id: str) -> ColumnElement[bool]:
-        return self._ours & (jobs.c.id == job_id)
+    def _with_id(self, job_id: str) -> ColumnElement[bool]:
+        return self._in_workspace & (jobs.c.id == job_id)
 
-    def _find(self, wanted: ColumnElement[bool], limit: int | None = None, offset: int = 0) -> list[Job]:
-        query = select(jobs.c.body).where(self._ours, wanted).order_by(jobs.c.created_at.desc())
+    def _find(self, condition: ColumnElement[bool], limit: int | None = None, offset: int = 0) -> list[Job]:
+        query = select(jobs.c.body).where(self._in_workspace, condition).order_by(jobs.c.created_at.desc())
         with self._database.reading() as connection:
             return list(map(Job.model_validate_json, connection.scalars(query.limit(limit).offset(offset))))
 
@@ -85,7 +89,7 @@ def _columns(job: Job) -> dict[str, str]:
 class ScheduleQueries(Queries):
     def __init__(self, store: Store) -> None:
         super().__init__(store)
-        self._ours = schedules.c.workspace == store.workspace
+        self._in_workspace = schedules.c.workspace == store.workspace
 
     def put(self, schedule: Schedule, submitted: StoredSuite) -> None:
         values = {"body": schedule.model_dump_json(), "submitted": submitted.model_dump_json()}
@@ -95,14 +99,14 @@ class ScheduleQueries(Queries):
 
     def remove(self, name: str) -> None:
         with self._database.writing() as connection:
-            connection.execute(delete(schedules).where(self._ours, schedules.c.name == name))
+            connection.execute(delete(schedules).where(self._in_workspace, schedules.c.name == name))
 
     def all(self) -> dict[str, Schedule]:
-        query = select(schedules.c.name, schedules.c.body).where(self._ours).order_by(schedules.c.name)
+        query = select(schedules.c.name, schedules.c.body).where(self._in_workspace).order_by(schedules.c.name)
         with self._database.reading() as connection:
             return {name: Schedule.model_validate_json(body) for name, body in connection.execute(query)}
 
     def submitted(self, name: str) -> StoredSuite:
-        query = select(schedules.c.submitted).where(self._ours, schedules.c.name == name)
+        query = select(schedules.c.submitted).where(self._in_workspace, schedules.c.name == name)
         with self._database.reading() as connection:
             return StoredSuite.model_validate_json(connection.execute(query).scalar_one())

@@ -1,4 +1,4 @@
-"""Hands jobs and schedules to DBOS, from any process. Only ids travel through it."""
+"""Hand jobs and schedules to DBOS, from any process. Only ids are passed through it."""
 
 import logging
 import os
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 APPLICATION = "gaugeline"
 VERSION = "1"  # raise it when the steps of a workflow change
-JOB_QUEUE, SHARD_QUEUE = "jobs", "shares"  # the queues
+JOB_QUEUE, SHARD_QUEUE = "jobs", "shares"  # the names under which DBOS has stored the queues
 PRIORITIES = {"high": 1, "normal": 2, "low": 3}
 _UNFINISHED = ["ENQUEUED", "DELAYED", "PENDING"]
 
@@ -34,6 +34,7 @@ log = logging.getLogger(__name__)
 
 
 def enqueue(store: Store, job: Job) -> None:
+    """Queue a stored job, or mark it as failed if that is not possible."""
     try:
         with _client(store) as client:
             _enqueue(client, store, job)
@@ -43,20 +44,20 @@ def enqueue(store: Store, job: Job) -> None:
 
 
 def end_job(store: Store, job: Job, state: State, error: str | None = None, verdict: str | None = None) -> None:
-    """Unless that attempt has ended already."""
-    with JobQueries.of(store).changing(job.id) as now:
-        if now.attempt != job.attempt:
+    """Give a job its final state and release its runs, unless this attempt has already ended."""
+    with JobQueries.of(store).editing(job.id) as current:
+        if current.attempt != job.attempt:
             return
-        if ending := now.state in OPEN_JOB_STATES:
-            now.state, now.error, now.verdict = state, error, verdict
+        if ending := current.state in OPEN_JOB_STATES:
+            current.state, current.error, current.verdict = state, error, verdict
             log.info("job ended", extra={"fields": {"job": job.id, "state": state, "verdict": verdict}})
     _release_runs(store, job)
     if ending:
-        notify_failure(store, now)
+        notify_failure(store, current)
 
 
 def notify_failure(store: Store, job: Job) -> None:
-    """The cause stays on the page, since it may quote a case."""
+    """Send a notification if the job has failed. The cause is left out, since it may quote a case."""
     if job.state != "failed":
         return
     notice = Notice(
@@ -72,7 +73,7 @@ def notify_failure(store: Store, job: Job) -> None:
 
 
 def cancel(store: Store, job: Job) -> None:
-    """Workers see the job's state within a second, and store the calls that are in flight."""
+    """Cancel a job. Workers see its state within a second, and store the calls that are in flight."""
     if job.state not in OPEN_JOB_STATES:
         raise InputError(f"job {job.id} has ended already: it is {job.state}")
     end_job(store, job, "cancelled")
@@ -81,7 +82,7 @@ def cancel(store: Store, job: Job) -> None:
 
 
 def retry(store: Store, job: Job) -> None:
-    """As `resume` does: asks what is unanswered or failed, and scores what is unscored."""
+    """Queue an ended job again. Like `resume`, it redoes the missing and failed answers and the missing scores."""
     if job.state in OPEN_JOB_STATES:
         raise InputError(f"job {job.id} is still {job.state}")
     if not ((runs := job_runs(store, job)) or job.order.on_traces):
@@ -90,17 +91,24 @@ def retry(store: Store, job: Job) -> None:
         for run in runs:
             run_sync(Lease(store, run).acquire(HELD_BY_JOB + job.id))
     except InputError:
-        if (now := JobQueries.of(store).get(job.id)) and now.state not in OPEN_JOB_STATES:
+        if (current := JobQueries.of(store).get(job.id)) and current.state not in OPEN_JOB_STATES:
             _release_runs(store, job)
         raise
-    with JobQueries.of(store).changing(job.id) as now:
-        now.state, now.attempt, now.stops, now.error, now.verdict = "queued", now.attempt + 1, {}, None, None
-        now.spent = now.held = 0
-    JobQueries.of(store).keep_result(job.id, None)
-    enqueue(store, now)
+    with JobQueries.of(store).editing(job.id) as current:
+        current.state, current.attempt, current.stops, current.error, current.verdict = (
+            "queued",
+            current.attempt + 1,
+            {},
+            None,
+            None,
+        )
+        current.spent = current.held = 0
+    JobQueries.of(store).save_result(job.id, None)
+    enqueue(store, current)
 
 
 def job_runs(store: Store, job: Job) -> list[Run]:
+    """Return those of the job's runs that have not been deleted."""
     return [run for run in map(RunQueries.of(store).get, job.run_ids) if run]
 
 
@@ -117,22 +125,22 @@ def remove_schedule(store: Store, name: str) -> None:
 
 
 def restore(database: Database) -> None:
-    """Gives DBOS the open jobs and schedules that it lacks, as in a store that was moved. Twice does no harm.
+    """Give DBOS the open jobs and schedules that it lacks, as after moving a store. It is safe to repeat.
 
     DBOS never runs a workflow of another version, so those that an upgrade left behind are replaced.
     """
     with _client(Store(database)) as client:
         unfinished = client.list_workflows(name=["job", "tick"], status=_UNFINISHED, load_output=False)
-        stranded = {each.workflow_id: each for each in unfinished if each.app_version != VERSION}
+        outdated = {each.workflow_id: each for each in unfinished if each.app_version != VERSION}
         known = {each["schedule_name"] for each in client.list_schedules()}
         for workspace in JobQueries.of(Store(database)).workspaces_with_work():
             store = Store(database, workspace)
             for job in JobQueries.of(store).open():
-                _enqueue(client, store, _next_attempt(store, job) if _workflow_id(job) in stranded else job)
+                _enqueue(client, store, _next_attempt(store, job) if _workflow_id(job) in outdated else job)
             for name, schedule in ScheduleQueries.of(store).all().items():
                 if f"{workspace}/{name}" not in known:
                     _schedule(client, store, schedule)
-        for workflow_id, workflow in stranded.items():
+        for workflow_id, workflow in outdated.items():
             if workflow.name == "tick" and workflow.input:
                 options: EnqueueOptions = {"workflow_name": "tick", "queue_name": JOB_QUEUE, "app_version": VERSION}
                 options["workflow_id"] = f"{workflow_id}-{VERSION}"
@@ -141,14 +149,15 @@ def restore(database: Database) -> None:
 
 
 def _next_attempt(store: Store, job: Job) -> Job:
-    """The new workflow asks only what is unanswered, within what is left of the job's budget."""
-    with JobQueries.of(store).changing(job.id) as now:
-        if now.attempt == job.attempt:  # else another worker has just done this
-            now.attempt, now.spent, now.held = now.attempt + 1, now.spent + now.held, 0
-    return now
+    """Start a new attempt, which calls only for missing answers, within what is left of the job's budget."""
+    with JobQueries.of(store).editing(job.id) as current:
+        if current.attempt == job.attempt:  # else another worker has just done this
+            current.attempt, current.spent, current.held = current.attempt + 1, current.spent + current.held, 0
+    return current
 
 
 def refuse_cloud() -> None:
+    """Raise InputError if the environment would make DBOS use its hosted service."""
     if os.environ.get("DBOS__CLOUD", "").lower() == "true":
         raise InputError("DBOS__CLOUD is set, which would hand the queue to another service", hint="Unset it.")
 
@@ -195,7 +204,7 @@ def _client(store: Store) -> Iterator["DBOSClient"]:
     from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer
 
     logging.getLogger("dbos").setLevel(logging.ERROR)
-    with store.database.reading():  # a new store's folder is made here
+    with store.database.reading():  # creates the folder of a new store
         pass
     try:
         DBOS.migrate(store.database.url)

@@ -1,4 +1,4 @@
-"""The queue and schedules. `file` is a suite with its files, as `gaugeline submit` packs them."""
+"""The HTTP API for jobs and schedules. `file` is a suite with its files, as `gaugeline submit` packs them."""
 
 from typing import Annotated
 
@@ -68,9 +68,9 @@ class NewSchedule(Sent):
 
 
 @router.post("/schedules/to-cases")
-def schedule_backflow(workspace: Place, timed: NewSchedule) -> service.ScheduleInfo:
-    """The order has `to_cases`, which needs no suite."""
-    return service.add_schedule(None, timed.order, name=timed.name, cron=timed.cron, workspace=workspace)
+def schedule_backflow(workspace: Place, schedule: NewSchedule) -> service.ScheduleInfo:
+    """Add a schedule that turns traces into cases. Its order has `to_cases`, which needs no suite."""
+    return service.add_schedule(None, schedule.order, name=schedule.name, cron=schedule.cron, workspace=workspace)
 
 
 @router.delete("/schedules/{name:path}")
@@ -80,7 +80,7 @@ def remove_schedule(workspace: Place, name: str) -> service.ScheduleInfo:
 
 @router.get("/registered")
 def list_registered(workspace: Place, kind: Kind = "target") -> service.RegistryEntries:
-    """What a submitted suite may name. They are registered on the server itself."""
+    """List the targets or judges that a submitted suite may name. They are registered on the server itself."""
     return service.list_registered(kind, workspace=workspace)
 
 

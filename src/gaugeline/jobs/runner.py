@@ -1,4 +1,4 @@
-"""One job as one worker has it at hand, and the three kinds of work on it: start, a share, and finish."""
+"""Run a job on one worker, in three stages: start, shards of its cases, and finish."""
 
 import asyncio
 import logging
@@ -42,22 +42,29 @@ from gaugeline.traces.production import ProductionScoring
 from gaugeline.verdicts.models import RunSummary
 from gaugeline.verdicts.stored_summaries import save_summary
 
-CONCURRENT_SHARDS = 4  # on each worker, so that its calls go on while one share ends and the next is fetched
+CONCURRENT_SHARDS = 4  # per worker, so that calls continue while one shard ends and the next is fetched
 MIN_SHARD_SIZE = 8
-TIME_SLICE_SECONDS = 60  # a share that takes longer goes back into the queue, so that more urgent work gets its turn
+TIME_SLICE_SECONDS = 60  # a slower shard returns to the queue, so that more urgent work gets its turn
 SUMMARIES = TypeAdapter(list[RunSummary])
+BUDGET_POLL_SECONDS = 0.1
+STALE_RESERVATION_SECONDS = 180  # calls that are in flight for so long were a dead worker's, and count as paid
 
 
 class Shard(NamedTuple):
+    """A range of case slots in one repeat of one run: the unit of work that a worker takes from the queue."""
+
     run: str
     repeat: int
-    first: int  # slot
+    first: int
     end: int
 
 
 def plan_shards(store: Store, job: Job, workers: int) -> Iterator[Shard]:
-    """They shrink towards the end, so that the workers finish together. A case keeps its variants."""
-    runs, remaining = [] if job.order.stop_early else job_runs(store, job), job.answers  # then `finish` asks
+    """Split a job into shards. They shrink towards the end, so that the workers finish together.
+
+    A case stays in one shard with its variants.
+    """
+    runs, remaining = [] if job.order.stop_early else job_runs(store, job), job.answers  # `finish` runs those
     plan = RunQueries.of(store).plan(runs[0]) if runs else []  # the runs of a job have one plan
     for repeat in range(1, runs[0].repeats + 1) if runs else ():
         first = 0
@@ -71,31 +78,33 @@ def plan_shards(store: Store, job: Job, workers: int) -> Iterator[Shard]:
 
 
 class JobRunner:
+    """One worker's state for one attempt of a job. Subclasses run the jobs on traces."""
+
     def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
-        """Blocks. Raises InputError if the job cannot run here, as when a key is missing."""
+        """Prepare the runs, which blocks. Raise InputError if they cannot run here, as when an API key is missing."""
         self.store, self.job, self.services = store, job, services
-        self._assignments: dict[str, PreparedRun] = {}
+        self._runs: dict[str, PreparedRun] = {}
         for run in job_runs(store, job):
             _apply_registered_limits(store, job, run)
             if not (base := RunQueries.of(store).get(job.bases.get(run.id))) and run.id in job.bases:
                 raise InputError(f"the baseline run {job.bases[run.id]} has been deleted, so there can be no verdict")
-            self._assignments[run.id] = prepare_resume(store, run, base)
-        hide = KeyHider(name for each in self._assignments.values() for name in each.run.suite.key_variables)
-        self._resources = Resources(store, services, hide, Watcher(), lock=self._held, reraises=self.passes)
+            self._runs[run.id] = prepare_resume(store, run, base)
+        hide = KeyHider(name for each in self._runs.values() for name in each.run.suite.key_variables)
+        self._resources = Resources(store, services, hide, Watcher(), lock=self._lock_run, reraises=self.passes)
 
-    def meet_services(self) -> None:
-        """A shared service learns every target's limits before any call."""
-        for assignment in self._assignments.values():
-            for provider in assignment.providers.values():
+    def register_limits(self) -> None:
+        """Give each shared service the limits of all its targets, before any call is made."""
+        for prepared in self._runs.values():
+            for provider in prepared.providers.values():
                 provider.window(self.services)
             if self.services.budget:
-                self.services.budget.check(assignment.providers)
+                self.services.budget.check(prepared.providers)
 
     def stop(self) -> Stopped | None:
         return self.services.halted
 
     def passes(self, stop: Stopped) -> bool:
-        """Whether the work can be taken up again later."""
+        """Return whether a stop is temporary, so that the work can be resumed later."""
         return bool(self.services.halted) or is_outage(stop)
 
     async def start(self) -> None:
@@ -103,38 +112,39 @@ class JobRunner:
         logging.getLogger(__name__).info(
             "job started", extra={"fields": {"job": self.job.id, "runs": self.job.run_ids}}
         )
-        for run_id, assignment in self._assignments.items():
-            async with self._stopping_only(run_id):
-                await probe_providers(self._resources, assignment)
+        for run_id, prepared in self._runs.items():
+            async with self._isolating_stop(run_id):
+                await probe_providers(self._resources, prepared)
 
-    async def work(self, share: Shard) -> Shard | None:
-        """Gives what is left of it when its turn is over."""
-        assignment, rest, ends = self._assignments[share.run], share.first, monotonic() + TIME_SLICE_SECONDS
+    async def work(self, shard: Shard) -> Shard | None:
+        """Run a shard. Return what is left of it if its time slice ends first."""
+        prepared, rest, ends = self._runs[shard.run], shard.first, monotonic() + TIME_SLICE_SECONDS
 
         def steps() -> Iterator[Step]:
             nonlocal rest
-            while rest < share.end and monotonic() < ends:
-                first, rest = rest, min(rest + MIN_SHARD_SIZE, share.end)
-                yield Step(range(first, rest), share.repeat)
+            while rest < shard.end and monotonic() < ends:
+                first, rest = rest, min(rest + MIN_SHARD_SIZE, shard.end)
+                yield Step(range(first, rest), shard.repeat)
 
-        run, scoring = assignment.run, assignment.scoring
-        source = WorkSource(self.store, run, scoring.signatures, assignment.target)
-        async with self._stopping_only(run.id):
+        run, scoring = prepared.run, prepared.scoring
+        source = WorkSource(self.store, run, scoring.signatures, prepared.target)
+        async with self._isolating_stop(run.id):
             await Execution(source, scoring, self.services, self._resources.hide, Progress(run, 0), self).work(steps())
-        return share._replace(first=rest) if rest < share.end else None
+        return shard._replace(first=rest) if rest < shard.end else None
 
     async def finish(self, stops: dict[str, str]) -> None:
+        """Complete and gate the runs, and end the job. `stops` gives, by run id, why a run could not continue."""
         early = self.job.order.stop_early
-        going = [
+        remaining = [
             replace(each, plan_is_done=not early, stop_early=early)
-            for name, each in self._assignments.items()
+            for name, each in self._runs.items()
             if name not in stops
         ]
-        summaries = {summary.id: summary for summary in await finish_runs(self._resources, going)}
-        await asyncio.to_thread(self._conclude, summaries, stops)
+        summaries = {summary.id: summary for summary in await finish_runs(self._resources, remaining)}
+        await asyncio.to_thread(self._save_outcome, summaries, stops)
 
-    def _conclude(self, summaries: dict[str, RunSummary], stops: dict[str, str]) -> None:
-        causes, runs = [], [each.run for each in self._assignments.values()]
+    def _save_outcome(self, summaries: dict[str, RunSummary], stops: dict[str, str]) -> None:
+        causes, runs = [], [each.run for each in self._runs.values()]
         for run in runs:
             if run.id in stops:
                 run.stop_reason = stops[run.id]
@@ -142,28 +152,28 @@ class JobRunner:
             if cause := failure_reason(self.store, run, summaries[run.id]):
                 causes.append(f"run {run.label} of {run.target!r} {cause}")
         verdicts = [each.comparison.verdict for each in summaries.values() if each.comparison]
-        JobQueries.of(self.store).keep_result(
+        JobQueries.of(self.store).save_result(
             self.job.id, SUMMARIES.dump_json([summaries[run.id] for run in runs]).decode()
         )
-        with JobQueries.of(self.store).changing(self.job.id) as job:
+        with JobQueries.of(self.store).editing(self.job.id) as job:
             job.gaps = sum(each.errors + each.unscored for each in summaries.values())
         verdict = max(verdicts, key=VERDICTS.index, default=None)
         end_job(self.store, self.job, "failed" if causes else "done", "\n".join(causes) or None, verdict)
 
     def _mark_running(self) -> None:
-        with JobQueries.of(self.store).changing(self.job.id) as job:
+        with JobQueries.of(self.store).editing(self.job.id) as job:
             if job.attempt == self.job.attempt and job.state in OPEN_JOB_STATES:
                 job.state = "running"
-        for assignment in self._assignments.values():
-            assignment.run.status, assignment.run.stop_reason = "incomplete", None
-            RunQueries.of(self.store).update(assignment.run)
+        for prepared in self._runs.values():
+            prepared.run.status, prepared.run.stop_reason = "incomplete", None
+            RunQueries.of(self.store).update(prepared.run)
 
     @asynccontextmanager
-    async def _stopping_only(self, run_id: str) -> AsyncIterator[None]:
-        """A dead service ends its own run, and the job's other runs go on."""
+    async def _isolating_stop(self, run_id: str) -> AsyncIterator[None]:
+        """Record a stop for this run alone, so that a dead service does not end the job's other runs."""
 
         def note(cause: str) -> None:
-            with JobQueries.of(self.store).changing(self.job.id) as job:
+            with JobQueries.of(self.store).editing(self.job.id) as job:
                 if job.attempt == self.job.attempt:
                     job.stops.setdefault(run_id, cause)
 
@@ -175,13 +185,13 @@ class JobRunner:
             await asyncio.to_thread(note, self._resources.hide(str(stop)))
 
     @asynccontextmanager
-    async def _held(self, store: Store, run: Run) -> AsyncIterator[RunLock]:
-        """The job holds its runs already."""
+    async def _lock_run(self, store: Store, run: Run) -> AsyncIterator[RunLock]:
+        """Stand in for a run's lock, which the job already holds."""
         yield self
 
 
 def _apply_registered_limits(store: Store, job: Job, run: Run) -> None:
-    """As they are today. What an admin has removed since is called no more."""
+    """Apply the registry's current limits to a run. Raise InputError if an admin has removed what it calls."""
     sent = Suite.model_validate(JobQueries.of(store).submitted(job.id).suite)
     for kind, section in SECTIONS.items():
         for name, spec in getattr(run.suite, section).items():
@@ -192,50 +202,51 @@ def _apply_registered_limits(store: Store, job: Job, run: Run) -> None:
 
 
 class ScoringRunner(JobRunner):
+    """Scores production traces. The job has no runs, so one worker does it all in the finish stage."""
+
     def __init__(self, store: Store, job: Job, services: SharedServices) -> None:
         super().__init__(store, job, services)
         assert job.order.score
         with open_stored(store, JobQueries.of(store).submitted(job.id)) as package:
             self._metrics = production_metrics(store, package, job.order.score)
-        self._metrics.ready(services.budget)
+        self._metrics.check_judges(services.budget)
 
     async def finish(self, stops: dict[str, str]) -> None:
         hide = KeyHider(self._metrics.suite.key_variables)
         resources = Resources(self.store, self.services, hide, Watcher(), reraises=self.passes)
         scored = await ProductionScoring(self._metrics, resources, self.stop).score()
-        await asyncio.to_thread(JobQueries.of(self.store).keep_result, self.job.id, scored.model_dump_json())
+        await asyncio.to_thread(JobQueries.of(self.store).save_result, self.job.id, scored.model_dump_json())
         await asyncio.to_thread(end_job, self.store, self.job, "failed" if scored.failure else "done", scored.failure)
 
 
 class BackflowRunner(JobRunner):
+    """Turns traces into cases, likewise in the finish stage."""
+
     async def finish(self, stops: dict[str, str]) -> None:
         assert self.job.order.to_cases
-        flowed = await asyncio.to_thread(run_backflow, self.store, self.job.order.to_cases, author=self.job.by)
-        await asyncio.to_thread(JobQueries.of(self.store).keep_result, self.job.id, flowed.model_dump_json())
+        result = await asyncio.to_thread(run_backflow, self.store, self.job.order.to_cases, author=self.job.by)
+        await asyncio.to_thread(JobQueries.of(self.store).save_result, self.job.id, result.model_dump_json())
         await asyncio.to_thread(end_job, self.store, self.job, "done")
 
 
 def create_runner(store: Store, job: Job, services: SharedServices) -> JobRunner:
-    return (ScoringRunner if job.order.score else BackflowRunner if job.order.to_cases else JobRunner)(
-        store, job, services
-    )
-
-
-BUDGET_POLL_SECONDS = 0.1
-STALE_RESERVATION_SECONDS = 180  # calls that are in flight for so long were a dead worker's, and count as paid
+    runner = ScoringRunner if job.order.score else BackflowRunner if job.order.to_cases else JobRunner
+    return runner(store, job, services)
 
 
 class SharedBudget(Budget):
+    """Enforces a job's `max_cost` across all workers, by keeping the totals in the job's row."""
+
     def __init__(self, store: Store, job: Job) -> None:
         super().__init__(job.order.max_cost)
         self._store, self._job = store, job
-        self._turn = asyncio.Lock()
-        self._settling: set[asyncio.Future[Job]] = set()
+        self._lock = asyncio.Lock()
+        self._pending_charges: set[asyncio.Future[Job]] = set()
 
     async def reserve(self, likely: Spending) -> None:
-        async with self._turn:
+        async with self._lock:
             seen, since = None, monotonic()
-            while refused := await asyncio.to_thread(retry_on_outage, partial(self._take, likely.cost)):
+            while refused := await asyncio.to_thread(retry_on_outage, partial(self._try_reserve, likely.cost)):
                 if seen != (refused.spent, refused.held):
                     seen, since = (refused.spent, refused.held), monotonic()
                 self.spent = Spending(refused.spent + refused.held * (monotonic() - since > STALE_RESERVATION_SECONDS))
@@ -243,27 +254,29 @@ class SharedBudget(Budget):
                 await asyncio.sleep(BUDGET_POLL_SECONDS)
 
     def charge(self, held: Spending, used: Spending) -> None:
-        booking = asyncio.ensure_future(asyncio.to_thread(retry_on_outage, partial(self._pay, held.cost, used.cost)))
-        self._settling.add(booking)
-        booking.add_done_callback(self._settling.discard)
+        booking = asyncio.ensure_future(
+            asyncio.to_thread(retry_on_outage, partial(self._record_charge, held.cost, used.cost))
+        )
+        self._pending_charges.add(booking)
+        booking.add_done_callback(self._pending_charges.discard)
 
-    def _take(self, cost: float) -> Job | None:
-        """Gives the account if it has no room."""
-        with JobQueries.of(self._store).changing(self._job.id) as job:
+    def _try_reserve(self, cost: float) -> Job | None:
+        """Reserve the cost and return None, or return the job if its budget has no room."""
+        with JobQueries.of(self._store).editing(self._job.id) as job:
             if self._reached(Spending(job.spent + job.held)):
                 return job
             job.held += cost * (job.attempt == self._job.attempt)
             return None
 
-    def _pay(self, held: float, used: float) -> Job:
-        with JobQueries.of(self._store).changing(self._job.id) as job:
+    def _record_charge(self, held: float, used: float) -> Job:
+        with JobQueries.of(self._store).editing(self._job.id) as job:
             if job.attempt == self._job.attempt:
                 job.held, job.spent = round(job.held - held, 12), job.spent + used
             return job
 
 
 class RetryingResultQueries(ResultQueries):
-    """What is read and written while calls are in flight. A fault here would lose answers that are paid for."""
+    """Result queries that outlast a database outage, which would otherwise lose answers that are paid for."""
 
     def __init__(self, store: Store, still_ours: Callable[[], bool]) -> None:
         super().__init__(store)
@@ -272,7 +285,7 @@ class RetryingResultQueries(ResultQueries):
     def write(
         self, run: Run, new_answers: Sequence[NewAnswer], new_scores: Sequence[NewScore], hide: Callable[[str], str]
     ) -> None:
-        """Drops them if another worker has taken over: our scores must not land beside its answers."""
+        """Store results, unless another worker has taken over: our scores must not be stored with its answers."""
         write = super().write
         retry_on_outage(lambda: write(run, new_answers, new_scores, hide) if self._still_ours() else None)
 

@@ -1,4 +1,4 @@
-"""When a schedule is due, and what it then submits."""
+"""Compute when a schedule is due, and submit its job."""
 
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -20,6 +20,7 @@ from gaugeline.jobs.suite_package import open_stored
 
 
 def next_due(cron: str, timezone: str, after: datetime) -> datetime:
+    """Return the first time after `after` that matches the cron expression."""
     try:
         due: datetime = croniter(cron, after.astimezone(ZoneInfo(timezone)), second_at_beginning=True).get_next(
             datetime
@@ -31,7 +32,7 @@ def next_due(cron: str, timezone: str, after: datetime) -> datetime:
 
 
 def is_orphaned(store: Store, schedule: Schedule) -> bool:
-    """Whether its author could no longer add it."""
+    """Return whether the schedule's author has lost the permission to submit jobs."""
     if not schedule.by_account:
         return False
     author = UserQueries.of(store).named(schedule.by)
@@ -39,12 +40,15 @@ def is_orphaned(store: Store, schedule: Schedule) -> bool:
 
 
 def submit_due_job(store: Store, name: str, due: datetime) -> Job | None:
-    """The same job however often it is called. Of the times that passed while no worker ran, only the last counts."""
+    """Submit a schedule's job for the time `due`. Calling it again returns the same job.
+
+    Of the times that passed while no worker ran, only the last one gets a job.
+    """
     schedule = ScheduleQueries.of(store).all().get(name)
     if not schedule or schedule.stopped or next_due(schedule.cron, schedule.order.timezone, due) <= datetime.now(UTC):
         return None
     job = new_job(schedule.suite, schedule.order, schedule.by)
-    if (sampling := job.order.score) and not sampling.since:  # two periods, for the traces that came late
+    if (sampling := job.order.score) and not sampling.since:  # two periods, to include traces that arrived late
         times = croniter(schedule.cron, due.astimezone(ZoneInfo(job.order.timezone)), second_at_beginning=True)
         since = [times.get_prev(datetime) for _ in range(2)][-1].isoformat()
         job.order = replace(job.order, score=replace(sampling, since=since))
@@ -66,10 +70,10 @@ def _submit(store: Store, schedule: Schedule, job: Job) -> Job:
             raise InputError(f"skipped, since job {earlier[0].id} of this schedule had not ended")
         with (
             open_stored(store, submitted) as package,
-            validated_submission(store, package, schedule.order, scheduled=True) as ready,
+            validated_submission(store, package, schedule.order, scheduled=True) as submission,
         ):
-            ready.record(job)
-    except InputError as error:  # listed all the same, so that the gap is seen
+            submission.record(job)
+    except InputError as error:  # the job is still listed, so that the missed run is visible
         job.state, job.error = "failed" if job.state == "queued" else job.state, str(error)
         outcome = "failed" if outcome == "done" else outcome
         JobQueries.of(store).add(job, submitted)

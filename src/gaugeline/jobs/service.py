@@ -1,4 +1,4 @@
-"""The verbs of the queue: submit, schedule, watch, cancel, retry, and work."""
+"""The service functions for jobs, schedules, workers and the registry of targets and judges."""
 
 import asyncio
 import logging
@@ -46,18 +46,24 @@ from gaugeline.verdicts.release_status import refresh_stored_verdict
 
 DEAD_AFTER = 20.0  # seconds
 WAIT_SECONDS = 0.5
+WORK_POLL_SECONDS = 0.5
+_NAME = re.compile(r"\w[\w.-]{0,99}")
 
 
 class JobInfo(Job):
+    """A job with its progress."""
+
     answered: int = 0
-    paused_until: datetime | None = None  # when its window opens
+    paused_until: datetime | None = None  # when its time window next opens
 
 
 class JobDetails(JobInfo):
-    workers: int  # that are alive
-    runs: list[RunSummary] = Field(default_factory=list)  # once it has ended
-    scored: ScoringResult | None = None  # these two are of a job on traces that has ended
-    flowed: BackflowResult | None = None
+    """A job with its progress and, once it has ended, its results."""
+
+    workers: int  # how many are alive
+    runs: list[RunSummary] = Field(default_factory=list)
+    scored: ScoringResult | None = None  # the result of a job that scored traces
+    flowed: BackflowResult | None = None  # the result of a job that turned traces into cases
     warnings: list[str] = Field(default_factory=list)  # from `submit`
 
 
@@ -76,7 +82,7 @@ class Schedules(BaseModel, defer_build=True):
 
 
 class FromJob(NamedTuple):
-    """Stands for the suite that this job was given."""
+    """Stands for the suite that an earlier job was submitted with."""
 
     job: str
 
@@ -102,18 +108,18 @@ def submit(suite: SuiteSource, order: Order | None = None, *, workspace: Workspa
     with (
         authorize(workspace, Permission.EDIT, "job.submit") as workspace,
         _open_package(workspace.store, suite, order) as package,
-        validated_submission(workspace.store, package, order) as ready,
+        validated_submission(workspace.store, package, order) as submission,
     ):
         authorize_unmasking(workspace, order.to_cases or order.score)
-        job = ready.record(new_job(ready.name, order, workspace.actor))
+        job = submission.record(new_job(submission.name, order, workspace.actor))
         workspace.store.note_access(f"job {job.id}")
         queueing.enqueue(workspace.store, job)
-        warnings = ready.checked.forecast().warnings if ready.checked else []
+        warnings = submission.preflight.forecast().warnings if submission.preflight else []
         return _job_details(workspace.store, job).model_copy(update={"warnings": warnings})
 
 
 def list_jobs(*, limit: int = 20, offset: int = 0, workspace: Workspace | None = None) -> Jobs:
-    """Newest first."""
+    """List jobs, newest first: at most `limit`, after skipping `offset`."""
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         found = [_job_info(store, job) for job in JobQueries.of(store).newest(limit=max(limit, 0), offset=offset)]
@@ -121,18 +127,19 @@ def list_jobs(*, limit: int = 20, offset: int = 0, workspace: Workspace | None =
 
 
 def submitted_suites(*, workspace: Workspace | None = None) -> dict[str, str]:
-    """The newest job of each suite, by the suite's name."""
+    """Return the id of each suite's newest job, by the suite's name."""
     with authorize(workspace, Permission.READ) as workspace:
         return {job.suite: job.id for job in reversed(JobQueries.of(workspace.store).newest_of_each_suite())}
 
 
 def show_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
+    """Return a job's progress or results. `job` is its id, the beginning of its id, or `latest`."""
     with authorize(workspace, Permission.READ) as workspace:
         return _job_details(workspace.store, _find_job(workspace.store, job))
 
 
 def wait_for_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
-    """Until it is done, has failed or is cancelled."""
+    """Wait until a job is done, has failed or is cancelled. `job` is as for `show_job`."""
     with authorize(workspace, Permission.READ) as workspace:
         while (found := _find_job(workspace.store, job)).state in OPEN_JOB_STATES:
             job = found.id
@@ -141,14 +148,14 @@ def wait_for_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
 
 
 def cancel_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
-    """What was answered stays stored."""
+    """Cancel a job, named as for `show_job`. Its answers so far stay stored."""
     with authorize(workspace, Permission.EDIT, "job.cancel", job) as workspace:
         queueing.cancel(workspace.store, found := _find_job(workspace.store, job))
         return _job_details(workspace.store, _find_job(workspace.store, found.id))
 
 
 def retry_job(job: str, *, workspace: Workspace | None = None) -> JobDetails:
-    """Queues it again, to ask what is unanswered or failed and to score what is unscored."""
+    """Queue a job again, named as for `show_job`, to redo its missing and failed answers and its missing scores."""
     with authorize(workspace, Permission.EDIT, "job.retry", job) as workspace:
         queueing.retry(workspace.store, found := _find_job(workspace.store, job))
         return _job_details(workspace.store, _find_job(workspace.store, found.id))
@@ -176,26 +183,24 @@ def add_schedule(
     ):
         check_name(name)
         authorize_unmasking(workspace, order.to_cases or order.score)
-        with validated_submission(workspace.store, package, order, scheduled=True) as ready:
-            made = {"by": workspace.actor, "created_at": datetime.now(UTC), "suite": ready.name}
-            made["by_account"] = workspace.logged_in
-            schedule = Schedule.model_validate({"name": name, "cron": " ".join(cron.split()), "order": order} | made)
-            shown = _schedule_info(workspace.store, schedule)
-            queueing.set_schedule(workspace.store, schedule, ready.keep())
-            return shown
+        with validated_submission(workspace.store, package, order, scheduled=True) as submission:
+            details = {"by": workspace.actor, "created_at": datetime.now(UTC), "suite": submission.name}
+            details["by_account"] = workspace.logged_in
+            schedule = Schedule.model_validate({"name": name, "cron": " ".join(cron.split()), "order": order} | details)
+            info = _schedule_info(workspace.store, schedule)
+            queueing.set_schedule(workspace.store, schedule, submission.store_suite())
+            return info
 
 
 def list_schedules(*, workspace: Workspace | None = None) -> Schedules:
+    """List the schedules, and when each is next due."""
     with authorize(workspace, Permission.READ) as workspace:
-        return Schedules(
-            schedules=[
-                _schedule_info(workspace.store, each) for each in ScheduleQueries.of(workspace.store).all().values()
-            ]
-        )
+        schedules = ScheduleQueries.of(workspace.store).all().values()
+        return Schedules(schedules=[_schedule_info(workspace.store, each) for each in schedules])
 
 
 def remove_schedule(name: str, *, workspace: Workspace | None = None) -> ScheduleInfo:
-    """Its jobs so far go on."""
+    """Remove the schedule called `name`. The jobs that it already started continue."""
     with authorize(workspace, Permission.EDIT, "schedule.remove", name) as workspace:
         if name not in (schedules := ScheduleQueries.of(workspace.store).all()):
             raise NotFound(f"there is no schedule {name!r}", hint=suggest(name, schedules))
@@ -225,17 +230,16 @@ def work(
         raise InputError(f"--concurrency must be from 1 to {MAX_CONCURRENCY}")
     if not 2 <= dead_after <= 3600:
         raise InputError("--dead-after must be from 2 to 3600 seconds")
-    with authorize(workspace, Permission.SERVER) as place:
+    with authorize(workspace, Permission.SERVER) as workspace:
         from gaugeline.jobs.workflows import serve_queue
 
-        run_sync(serve_queue(place.store.database, concurrency, dead_after, ready))
+        run_sync(serve_queue(workspace.store.database, concurrency, dead_after, ready))
 
 
 @contextmanager
 def background_worker(workspace: Workspace) -> Iterator[None]:
-    """A worker beside whatever the block does."""
-
-    with authorize(workspace, Permission.SERVER) as workspace, worker_thread(workspace.store, DEAD_AFTER):
+    """Run a worker in a thread while the block runs."""
+    with authorize(workspace, Permission.SERVER) as workspace, _worker_thread(workspace.store):
         yield
 
 
@@ -258,12 +262,9 @@ def _open_package(store: Store, suite: SuiteSource, order: Order) -> Iterator[Su
 
 
 def _find_job(store: Store, reference: str) -> Job:
-    """By its id, the beginning of that, or `latest`."""
-    found = (
-        JobQueries.of(store).newest(limit=1)
-        if reference == "latest"
-        else JobQueries.of(store).newest(storable(reference), limit=2)
-    )
+    """Find a job by its id, the beginning of its id, or `latest`."""
+    jobs = JobQueries.of(store)
+    found = jobs.newest(limit=1) if reference == "latest" else jobs.newest(storable(reference), limit=2)
     if not (found and reference):
         raise NotFound(f"there is no job {reference!r}", hint="`gaugeline jobs list` shows them.")
     if len(found) > 1:
@@ -275,7 +276,7 @@ def _job_info(store: Store, job: Job) -> JobInfo:
     info = JobInfo(**dict(job), answered=job.answers if job.state == "done" else 0)
     if job.state != "done" or job.order.stop_early:
         info.answered = sum(ResultQueries.of(store).answered(run)[0] for run in queueing.job_runs(store, job))
-    info.paused_until = job.order.closed_until(datetime.now(UTC)) if job.state in OPEN_JOB_STATES else None
+    info.paused_until = job.order.paused_until(datetime.now(UTC)) if job.state in OPEN_JOB_STATES else None
     return info
 
 
@@ -304,49 +305,43 @@ def _schedule_info(store: Store, schedule: Schedule) -> ScheduleInfo:
     return ScheduleInfo(**dict(schedule), next=next_due(schedule.cron, schedule.order.timezone, datetime.now(UTC)))
 
 
-WORK_POLL_SECONDS = 0.5
-
-
 @contextmanager
-def worker_thread(store: Store, dead_after: float) -> Iterator[None]:
-    """It starts with the first job or schedule, so that a server which only shows runs does not carry DBOS."""
+def _worker_thread(store: Store) -> Iterator[None]:
+    """Run the server's worker. It starts with the first job or schedule, so an idle server never loads DBOS."""
     refuse_cloud()
-    leaving, begun = threading.Event(), threading.Event()
+    stopping, started = threading.Event(), threading.Event()
 
     async def work() -> None:
         workflows = import_module("gaugeline.jobs.workflows")
-        serving = asyncio.create_task(workflows.serve_queue(store.database, None, dead_after, lambda _: None))
-        while not (leaving.is_set() or serving.done()):
+        serving = asyncio.create_task(workflows.serve_queue(store.database, None, DEAD_AFTER, lambda _: None))
+        while not (stopping.is_set() or serving.done()):
             await asyncio.sleep(0.1)
         serving.cancel()
         with suppress(asyncio.CancelledError):
             await serving
 
     def wait_and_work() -> None:
-        while not leaving.wait(WORK_POLL_SECONDS):
+        while not stopping.wait(WORK_POLL_SECONDS):
             try:
                 if retry_on_outage(JobQueries.of(store).workspaces_with_work):
-                    begun.set()
+                    started.set()
                     run_sync(work())
             except Exception:
                 logging.getLogger(__name__).exception("the worker failed, and starts again")
-                leaving.wait(dead_after)
+                stopping.wait(DEAD_AFTER)
 
     thread = threading.Thread(target=wait_and_work, daemon=True)
     thread.start()
     try:
         yield
     finally:
-        leaving.set()
-        if begun.is_set():
+        stopping.set()
+        if started.is_set():
             thread.join()
 
 
-_NAME = re.compile(r"\w[\w.-]{0,99}")
-
-
 class RegistryEntry(BaseModel, defer_build=True):
-    """What anyone who writes a suite may know of it."""
+    """The part of a registered target's or judge's settings that anyone who writes a suite may see."""
 
     kind: Kind
     name: str
@@ -389,13 +384,14 @@ def register(kind: Kind, name: str, file: str | Path, *, workspace: Workspace | 
 
 
 def list_registered(kind: Kind, *, workspace: Workspace | None = None) -> RegistryEntries:
+    """List the registered targets or judges, as `kind` says, with their limits."""
     with authorize(workspace, Permission.READ) as workspace:
-        return RegistryEntries(
-            entries=list(map(_registry_entry, RegistryQueries.of(workspace.store).all(kind).values()))
-        )
+        entries = RegistryQueries.of(workspace.store).all(kind).values()
+        return RegistryEntries(entries=list(map(_registry_entry, entries)))
 
 
 def unregister(kind: Kind, name: str, *, workspace: Workspace | None = None) -> RegistryEntry:
+    """Remove the registered target or judge called `name`. Queued jobs that name it will fail."""
     with authorize(workspace, Permission.SERVER, "server.unregister", f"{kind} {name}") as workspace:
         if name not in (entries := RegistryQueries.of(workspace.store).all(kind)):
             raise NotFound(f"there is no registered {kind} {name!r}", hint=suggest(name, entries))

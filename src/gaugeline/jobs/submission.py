@@ -1,4 +1,7 @@
-"""Checks a package as `run` checks a suite, and stores what the workers will need."""
+"""Validate a submitted suite as `run` would, and store what the workers will need.
+
+The server accepts only what is listed here and in `targets.registry`, so a new option starts out forbidden.
+"""
 
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack, contextmanager
@@ -35,6 +38,7 @@ from gaugeline.traces.backflow import check_backflow
 from gaugeline.traces.options import Sampling
 from gaugeline.traces.production import ProductionMetrics, for_production
 
+# The scorers that a submitted suite may use, with their permitted options.
 _SCORERS = {
     name: frozenset(options.split())
     for name, options in {
@@ -69,9 +73,9 @@ _TOOL_KEYS = frozenset({"type", "name", "description", "parameters", "strict", "
 
 
 def check_suite(suite: Suite, files: Collection[str], store: Store) -> Suite:
-    """The suite with the registered settings filled in. It builds no scorer or provider, and opens no file.
+    """Check a suite against the allowlist, and return it with the registered settings filled in.
 
-    `files` are the names of those that came with it.
+    It builds no scorer or provider, and opens no file. `files` names the files that were uploaded with the suite.
     """
     problems = Problems()
     for task, source in suite.dataset_sources:
@@ -91,7 +95,7 @@ def check_suite(suite: Suite, files: Collection[str], store: Store) -> Suite:
 
 
 def check_case(case: Case) -> None:
-    """A model's service fetches the addresses that it is sent, and runs tools of kinds other than functions."""
+    """Refuse URLs, which a model's service would fetch, and tools other than functions, which it would run."""
     parts = (part for turn in case.history if isinstance(turn.get("content"), list) for part in turn["content"])
     if not (all(image.startswith(BLOB) for image in case.images) and all(map(_is_inline, parts))):
         hint = "Name an image by its file, or as a data URL: it is then uploaded with the cases."
@@ -133,19 +137,23 @@ def _not_uploaded(name: str) -> InputError:
 
 @dataclass(frozen=True)
 class Submission:
+    """A suite and an order that have passed validation, and are ready to be stored."""
+
     store: Store
     package: SuitePackage
     order: Order
-    name: str  # of the suite, or of the dataset that traces go to
-    checked: Preflight | None = None  # None for a job on traces
+    name: str  # the suite's name, or that of the dataset that traces are added to
+    preflight: Preflight | None = None  # None for a job on traces
     bases: dict[str, Run] = field(default_factory=dict)  # by target
 
-    def keep(self) -> StoredSuite:
-        """An uploaded file of cases becomes the version that it is now. A stored dataset's bare name rolls on."""
+    def store_suite(self) -> StoredSuite:
+        """Store the suite's files. Uploaded cases are pinned to a version; a dataset's bare name keeps meaning its
+        latest.
+        """
         if self.order.to_cases:
             return StoredSuite(suite={}, files={})
         suite = self.package.suite()
-        versions = iter([dataset.save() for dataset in self.checked.datasets] if self.checked else [])
+        versions = iter([dataset.save() for dataset in self.preflight.datasets] if self.preflight else [])
         for sources in (suite.dataset, *(task.dataset for task in suite.task_tree.values())):
             for index, (source, version) in enumerate(zip(sources, versions, strict=False)):
                 sources[index] = DatasetSource(name=f"{version.name}@{version.number}") if source.file else source
@@ -156,10 +164,10 @@ class Submission:
         return StoredSuite(suite=suite.model_dump(mode="json", exclude_unset=True), files=digests)
 
     def record(self, job: Job) -> Job:
-        """Stores the job with its runs, which it holds from now on."""
-        submitted = self.keep()
-        known = {"suite_path": SUBMITTED, "commit": self.package.label.commit}
-        runs = create_runs(self.store, self.checked, self.order.name, {}) if self.checked else []
+        """Store the job and create its runs, which stay locked by the job until it ends."""
+        submitted = self.store_suite()
+        known = {"suite_path": SUBMITTED, "commit": self.package.manifest.commit}
+        runs = create_runs(self.store, self.preflight, self.order.name, {}) if self.preflight else []
         self.store.note_runs(runs)
         for run in runs:
             if base := self.bases.get(run.target):
@@ -181,12 +189,12 @@ def new_job(suite: str, order: Order, by: str) -> Job:
 def validated_submission(
     store: Store, package: SuitePackage, order: Order, *, scheduled: bool = False
 ) -> Iterator[Submission]:
-    """Raises InputError with nothing stored. Needs no key: only workers do.
+    """Validate a submission, or raise InputError with nothing stored. It needs no API key: only workers do.
 
-    A schedule must fire whatever baselines exist, so its runs take another name if a baseline has theirs.
+    A schedule must run whatever baselines exist, so its runs take another name if a baseline has theirs.
     """
     store = copy(store)
-    store.served = True  # also where the sender has the store at hand
+    store.served = True  # the server's rules also apply to a submission to the local store
     with ExitStack() as files, _with_uploaded_names(package):
         if order.on_traces:
             yield Submission(store, package, order, _validate_trace_job(store, package, order))
@@ -203,31 +211,32 @@ def validated_submission(
             check_run_name(store, order.name, names)
         bases = runs_by_target(store, order.against, gated_targets(suite, names), problems)
         scope = Scope(names, Selection(tier=order.tier), needs_keys=False, check=check_case)
-        checked = Preflight(suite, scope, store, problems, files)
+        preflight = Preflight(suite, scope, store, problems, files)
         problems.raise_any()
-        Budget(order.max_cost).check(called_providers(checked.targets.values(), checked.scoring))
-        yield Submission(store, package, order, suite.name, checked, bases)
+        Budget(order.max_cost).check(called_providers(preflight.targets.values(), preflight.scoring))
+        yield Submission(store, package, order, suite.name, preflight, bases)
 
 
 def production_metrics(store: Store, package: SuitePackage, sampling: Sampling) -> ProductionMetrics:
+    """Return the metrics of a submitted suite that can score production traces."""
     return ProductionMetrics(check_suite(for_production(package.suite()), package.files, store), sampling, store)
 
 
 def _validate_trace_job(store: Store, package: SuitePackage, order: Order) -> str:
-    """Gives the job's name."""
+    """Validate a job on traces, and return its name."""
     order.check()
     if order.to_cases:
         check_backflow(order.to_cases)
         return order.to_cases.dataset
     assert order.score
     metrics = production_metrics(store, package, order.score)
-    metrics.ready(Budget(order.max_cost), needs_keys=False)
+    metrics.check_judges(Budget(order.max_cost), needs_keys=False)
     return metrics.suite.name
 
 
 @contextmanager
 def _with_uploaded_names(package: SuitePackage) -> Iterator[None]:
-    """Takes our temporary folder out of the places of faults."""
+    """Remove the temporary folder from the file locations in errors."""
     try:
         yield
     except InputError as error:

@@ -1,4 +1,4 @@
-"""A suite with the files that it names, as it travels from a user's machine to the queue."""
+"""Pack a suite with the files that it names into an upload, and unpack it on the server."""
 
 import re
 import shutil
@@ -36,7 +36,7 @@ _UNSAFE = re.compile(r"[^\w.\- ]|^[. ]|[. ]$")
 
 
 class Manifest(BaseModel, extra="forbid", defer_build=True):
-    """All of a package but its files. Variables have been filled in on the sender's machine."""
+    """Everything in a package but its files. Variables have been filled in on the sender's machine."""
 
     suite: Json
     lines: list[tuple[list[str | int], str, int | str | None]] = Field(default_factory=list)  # keys, file and line
@@ -45,7 +45,9 @@ class Manifest(BaseModel, extra="forbid", defer_build=True):
 
 @dataclass
 class SuitePackage:
-    label: Manifest
+    """A suite, and a temporary folder with its files."""
+
+    manifest: Manifest
     folder: Path  # holds its files, and nothing else
 
     @property
@@ -58,34 +60,34 @@ class SuitePackage:
         return self.folder / name
 
     def write(self, path: Path) -> None:
-        """As a plain tar file, with the label first."""
+        """Write the package as an uncompressed tar file, with the manifest first."""
         with tarfile.open(path, "w") as tar:
-            label, head = storable(dumps(self.label.model_dump())).encode(), tarfile.TarInfo(MANIFEST)
-            head.size = len(label)
-            tar.addfile(head, BytesIO(label))
+            manifest, head = storable(dumps(self.manifest.model_dump())).encode(), tarfile.TarInfo(MANIFEST)
+            head.size = len(manifest)
+            tar.addfile(head, BytesIO(manifest))
             for name in self.files:
                 tar.add(self.folder / name, name)
 
     def suite(self) -> Suite:
-        """Nothing in it is expanded or followed."""
-        if "\\u0000" in dumps(self.label.suite).replace("\\\\", ""):
+        """Parse the suite, without expanding variables or following references to other files."""
+        if "\\u0000" in dumps(self.manifest.suite).replace("\\\\", ""):
             raise InputError("the suite holds a NUL character")
-        places = {tuple(keys): Location(file, line) for keys, file, line in self.label.lines}
+        locations = {tuple(keys): Location(file, line) for keys, file, line in self.manifest.lines}
         try:
-            return Suite.model_validate(self.label.suite).located(self.folder / "suite.yaml", places)
+            return Suite.model_validate(self.manifest.suite).located(self.folder / "suite.yaml", locations)
         except ValidationError as error:
             raise validation_error(error.errors()[0], Suite, "the suite") from None
 
 
 @contextmanager
-def empty_package(label: Manifest) -> Iterator[SuitePackage]:
+def empty_package(manifest: Manifest) -> Iterator[SuitePackage]:
     with TemporaryDirectory() as folder:
-        yield SuitePackage(label, Path(folder))
+        yield SuitePackage(manifest, Path(folder))
 
 
 @contextmanager
 def open_upload(file: IO[bytes]) -> Iterator[SuitePackage]:
-    """What `SuitePackage.write` made. It is not compressed, so it takes no more room than it came in."""
+    """Unpack what `SuitePackage.write` made. It is not compressed, so it cannot grow beyond the upload's size."""
     with empty_package(Manifest(suite={})) as package:
         try:
             with tarfile.open(fileobj=file, mode="r:") as tar:
@@ -94,7 +96,7 @@ def open_upload(file: IO[bytes]) -> Iterator[SuitePackage]:
                     if not content or number > MAX_FILES:
                         raise InputError(f"an upload holds only plain files, and at most {MAX_FILES}")
                     if member.name == MANIFEST:
-                        package.label = Manifest.model_validate_json(content.read(MAX_MANIFEST_BYTES))
+                        package.manifest = Manifest.model_validate_json(content.read(MAX_MANIFEST_BYTES))
                         continue
                     with package.new_file(member.name).open("wb") as copy:
                         shutil.copyfileobj(content, copy)
@@ -105,6 +107,7 @@ def open_upload(file: IO[bytes]) -> Iterator[SuitePackage]:
 
 @contextmanager
 def open_stored(store: Store, submitted: StoredSuite) -> Iterator[SuitePackage]:
+    """Rebuild the package of a stored job or schedule."""
     with empty_package(Manifest(suite=submitted.suite)) as package:
         for name, digest in submitted.files.items():
             package.new_file(name).write_bytes(BlobQueries.of(store).get(digest))
@@ -113,9 +116,9 @@ def open_stored(store: Store, submitted: StoredSuite) -> Iterator[SuitePackage]:
 
 @contextmanager
 def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator[SuitePackage]:
-    """On the user's machine. Cases go as JSON lines with their images inside. Nothing is stored."""
+    """Pack a suite on the user's machine, storing nothing. Cases become JSON lines with their images inline."""
     suite = _to_score_traces(load_suite(path)) if on_traces else load_suite(path)
-    lines = [(list(keys), str(place.path), place.line) for keys, place in suite._places.items()]
+    lines = [(list(keys), str(location.path), location.line) for keys, location in suite._places.items()]
     with empty_package(Manifest(suite={}, lines=lines, commit=git_commit(suite.folder))) as package:
         problems = Problems()
         use = suite_use(suite)
@@ -136,13 +139,16 @@ def pack_suite(path: Path, store: Store, *, on_traces: bool = False) -> Iterator
             for option in metric.options.keys() & set(FILE_OPTIONS):
                 if isinstance(name := metric.options[option], str):
                     metric.options[option] = copies.get(name, name)
-        package.label.suite = suite.model_dump(mode="json", exclude_unset=True)
+        package.manifest.suite = suite.model_dump(mode="json", exclude_unset=True)
         yield package
 
 
 def _to_score_traces(suite: Suite) -> Suite:
-    """A server would refuse the whole suite for a function. If that needs a reference, it is left out anyway: a rule
-    that needs one goes in its place, and is listed as left out."""
+    """Strip a suite for scoring traces.
+
+    A server refuses a whole suite that has a Python scorer. One that needs a reference would be left out anyway, so it
+    is replaced by a rule that needs one too, and is then listed as left out.
+    """
     suite = for_production(suite)
     lacking = {name: MetricSpec(scorer="exact") for name, spec in suite.metrics.items() if reads_reference(spec, suite)}
     return suite.model_copy(update={"metrics": suite.metrics | lacking})

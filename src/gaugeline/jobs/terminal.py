@@ -36,7 +36,7 @@ def show_schedules(found: Schedules) -> None:
             each.cron,
             each.order.timezone,
             each.order.window or "",
-            f"{each.next:%Y-%m-%d %H:%M %z}" if each.next else f"stopped: {each.by} lost the right to submit",
+            f"{each.next:%Y-%m-%d %H:%M %z}" if each.next else f"stopped: {each.by} may no longer submit jobs",
         )
         for each in found.schedules
     )
@@ -48,11 +48,15 @@ def show_new_schedule(added: ScheduleInfo, as_json: bool) -> None:
 
 
 def follow_job(service: "RemoteJobs", job: JobDetails, *, wait: bool, as_json: bool) -> int:
+    """Print a job, after waiting for its end if `wait` is set. Return the command's exit code."""
     from gaugeline.evaluation.models import Runs
 
     warn(job.warnings)
     if job.state == "queued" and not job.workers:
-        echo("Waiting for a worker. `gaugeline serve` starts its own now, and `gaugeline worker` adds one.", aside=True)
+        echo(
+            "Waiting for a worker. `gaugeline serve` starts one by itself, and `gaugeline worker` adds another.",
+            aside=True,
+        )
     server = service.options if hasattr(service, "options") else ""
     if not wait:
         show_job_details(job, as_json, server)

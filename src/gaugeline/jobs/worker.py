@@ -1,4 +1,4 @@
-"""A worker: DBOS gives it work, and its active jobs do it."""
+"""A worker process: it runs the work that DBOS gives it, sends heartbeats, and takes over from dead workers."""
 
 import asyncio
 import logging
@@ -28,14 +28,20 @@ from gaugeline.runs.resources import DRAIN_SECONDS, WRAP_UP_SECONDS, drain
 from gaugeline.targets.shared_limits import ConcurrencyLimiters, SharedServices, WorkerQueries
 
 BEAT_SECONDS = 1.0
+WATCH_SECONDS = 0.5
+IDLE_SECONDS = 30  # an idle runner is kept this long, with its connections and its learned concurrency
+SHUTTING_DOWN = "the worker is shutting down"
+AttemptKey = tuple[str, str, int]  # workspace, job and attempt
+RetryAt = float | None  # None if the work is done; else the Unix time from which to try again
+log = logging.getLogger(__name__)
 
 
 class Heartbeat:
-    """On a thread, so that a busy event loop does not look like a dead process."""
+    """Sends heartbeats and watches those of others. It has a thread, so that a busy event loop does not look dead."""
 
     def __init__(self, workers: WorkerQueries, dead_after: float, take_over: Callable[[str], object]) -> None:
         self.id = f"{socket.gethostname()}-{secrets.token_hex(4)}"
-        self.life = 0  # counts up each time that it is taken for dead
+        self.generation = 0  # increases each time that other workers declare it dead
         self._workers, self._dead_after, self._take_over = workers, dead_after, take_over
         self._last = self._steady_since = time.monotonic()
         self._joined = workers.join(self.id)
@@ -49,18 +55,18 @@ class Heartbeat:
         self._stopping.set()
         self._thread.join(2 * BEAT_SECONDS)
 
-    def lives(self, life: int) -> bool:
-        """Whether the work that it took in that life is still its own. After a long silence, blocks until it knows."""
-        while life == self.life and time.monotonic() - self._last > self._dead_after:
+    def owns_work(self, generation: int) -> bool:
+        """Return whether work from that generation is still ours. After a long silence, block until we know."""
+        while generation == self.generation and time.monotonic() - self._last > self._dead_after:
             time.sleep(0.1)
-        return life == self.life
+        return generation == self.generation
 
     def _keep_beating(self) -> None:
         failing = False
         while not self._stopping.wait(min(BEAT_SECONDS, self._dead_after / 4)):
             try:
                 self._beat()
-                self._bury()
+                self._take_over_dead()
                 failing = False
             except Exception as error:
                 self._steady_since = time.monotonic()
@@ -72,14 +78,14 @@ class Heartbeat:
         started = time.monotonic()
         if self._joined and not self._workers.beat(self.id):
             log.warning("this worker was silent for so long that others took over its work")
-            self.life, self._joined = self.life + 1, False
+            self.generation, self._joined = self.generation + 1, False
         self._joined = self._joined or self._workers.join(self.id)
         if time.monotonic() - self._last > self._dead_after:
             self._steady_since = time.monotonic()
         self._last = started
 
-    def _bury(self) -> None:
-        """Silence counts only while we could be heard ourselves: after an outage, everyone has been silent."""
+    def _take_over_dead(self) -> None:
+        """Take over from silent workers. Only the time since our own last outage counts, as it silenced them too."""
         steady = time.monotonic() - self._steady_since
         for worker, silence in self._workers.silence().items():
             if silence is None or min(silence, steady) > self._dead_after:
@@ -89,49 +95,41 @@ class Heartbeat:
                 self._workers.forget(worker)
 
 
-WATCH_SECONDS = 0.5
-IDLE_SECONDS = 30  # an idle job is kept this long, with its connections and what `auto` has learned
-LEAVING = "the worker is leaving"
-
-AttemptKey = tuple[str, str, int]  # workspace, job and attempt
-RetryAt = float | None  # None if the work is done; else the Unix time from which to try again
-
-log = logging.getLogger(__name__)
-
-
 class Worker:
+    """Keeps a runner for each job that this process works on."""
+
     def __init__(self, database: Database, heartbeat: Heartbeat, concurrency: int | None) -> None:
         self.database, self._heartbeat = database, heartbeat
         self._gates = ConcurrencyLimiters(heartbeat.id, WorkerQueries.of(Store(database)), concurrency)
-        self._active: dict[AttemptKey, tuple[JobRunner, int]] = {}  # with the life that it was set up in
+        self._runners: dict[AttemptKey, tuple[JobRunner, int]] = {}  # each with its heartbeat generation
         self._setting_up = asyncio.Lock()
         self._users: Counter[JobRunner] = Counter()
         self._idle: dict[JobRunner, float] = {}
-        self._leaving = False
+        self._stopping = False
 
     def store(self, workspace: str) -> Store:
         return Store(self.database, workspace, served=True)
 
-    async def do(self, ticket: AttemptKey, work: Callable[[JobRunner, Job], Awaitable[None]]) -> RetryAt:
-        """Never raises: an outage is waited out, and any other fault ends the job."""
-        store, life = self.store(ticket[0]), self._heartbeat.life
+    async def run(self, key: AttemptKey, work: Callable[[JobRunner, Job], Awaitable[None]]) -> RetryAt:
+        """Do one piece of a job's work. It never raises: an outage is waited out, and any other error fails the job."""
+        store, generation = self.store(key[0]), self._heartbeat.generation
         while True:
-            if self._leaving:
+            if self._stopping:
                 await asyncio.Event().wait()  # left as it is, for another worker to take over
-            job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, ticket[1]))
-            if not job or job.attempt != ticket[2] or job.state not in OPEN_JOB_STATES:
+            job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, key[1]))
+            if not job or job.attempt != key[2] or job.state not in OPEN_JOB_STATES:
                 return None
-            if opens := job.order.closed_until(datetime.now(UTC)):
+            if opens := job.order.paused_until(datetime.now(UTC)):
                 return opens.timestamp()
-            active = None
+            runner = None
             try:
-                async with self._activated(ticket, job) as active:
-                    await work(active, job)
-                return None if life == self._heartbeat.life else 0
+                async with self._runner_for(key, job) as runner:
+                    await work(runner, job)
+                return None if generation == self._heartbeat.generation else 0
             except Exception as error:
-                if is_outage(error) or (self._leaving and isinstance(error, Stopped)):
+                if is_outage(error) or (self._stopping and isinstance(error, Stopped)):
                     await asyncio.sleep(RETRY_SECONDS)
-                elif active and isinstance(error, Stopped) and active.passes(error):
+                elif runner and isinstance(error, Stopped) and runner.passes(error):
                     return 0
                 else:
                     await asyncio.to_thread(
@@ -139,69 +137,71 @@ class Worker:
                     )
                     return None
 
-    async def keep_watching(self) -> None:
-        """Halts the calls of a job that was cancelled, whose window has closed, or that others have taken over."""
+    async def watch_jobs(self) -> None:
+        """Halt the calls of each job that was cancelled, whose window has closed, or that others have taken over."""
         while True:
             await asyncio.sleep(WATCH_SECONDS)
-            for ticket, (active, life) in list(self._active.items()):
-                if life != self._heartbeat.life or active.job.order.closed_until(datetime.now(UTC)):
-                    self._clear(ticket, active, "paused")
-                elif self._users[active]:
+            for key, (runner, generation) in list(self._runners.items()):
+                if generation != self._heartbeat.generation or runner.job.order.paused_until(datetime.now(UTC)):
+                    self._halt(key, runner, "paused")
+                elif self._users[runner]:
                     with suppress(Stopped):
-                        job = await asyncio.to_thread(JobQueries.of(active.store).get, ticket[1])
-                        if not job or job.attempt != ticket[2] or job.state not in OPEN_JOB_STATES:
-                            self._clear(ticket, active, "cancelled")
+                        job = await asyncio.to_thread(JobQueries.of(runner.store).get, key[1])
+                        if not job or job.attempt != key[2] or job.state not in OPEN_JOB_STATES:
+                            self._halt(key, runner, "cancelled")
             now = asyncio.get_running_loop().time()
-            for active in [active for active, since in self._idle.items() if now - since > IDLE_SECONDS]:
-                if self._idle.pop(active, None) is not None:
-                    self._clear((active.store.workspace, active.job.id, active.job.attempt), active, "idle")
-                    await active.services.__aexit__()
+            for runner in [runner for runner, since in self._idle.items() if now - since > IDLE_SECONDS]:
+                if self._idle.pop(runner, None) is not None:
+                    self._halt((runner.store.workspace, runner.job.id, runner.job.attempt), runner, "idle")
+                    await runner.services.__aexit__()
 
-    async def leave(self) -> None:
-        """Stores what is in flight, and starts nothing."""
-        self._leaving = True
+    async def shut_down(self) -> None:
+        """Store the calls that are in flight, and start no new ones."""
+        self._stopping = True
         deadline = asyncio.get_running_loop().time() + DRAIN_SECONDS + WRAP_UP_SECONDS
-        for active in self._users:
-            active.services.halt(LEAVING)
-        await drain(lambda: sum(active.services.in_flight for active in self._users), log.warning)
+        for runner in self._users:
+            runner.services.halt(SHUTTING_DOWN)
+        await drain(lambda: sum(runner.services.in_flight for runner in self._users), log.warning)
         with suppress(TimeoutError):
             async with asyncio.timeout_at(deadline):
                 while self._users or self._setting_up.locked():
                     await asyncio.sleep(0.05)
         async with AsyncExitStack() as closing:
-            for active in self._idle:
-                closing.push_async_exit(active.services)
+            for runner in self._idle:
+                closing.push_async_exit(runner.services)
 
-    def _clear(self, ticket: AttemptKey, active: JobRunner, cause: str) -> None:
-        active.services.halt(cause)
-        if self._active.get(ticket, (None,))[0] is active:
-            del self._active[ticket]
+    def _halt(self, key: AttemptKey, runner: JobRunner, cause: str) -> None:
+        runner.services.halt(cause)
+        if self._runners.get(key, (None,))[0] is runner:
+            del self._runners[key]
 
     @asynccontextmanager
-    async def _activated(self, ticket: AttemptKey, job: Job) -> AsyncIterator[JobRunner]:
+    async def _runner_for(self, key: AttemptKey, job: Job) -> AsyncIterator[JobRunner]:
         async with self._setting_up:
-            if ticket not in self._active or self._active[ticket][1] != self._heartbeat.life:
-                store, life = self.store(ticket[0]), self._heartbeat.life
-                store.queries[ResultQueries] = RetryingResultQueries(store, partial(self._heartbeat.lives, life))
+            if key not in self._runners or self._runners[key][1] != self._heartbeat.generation:
+                store, generation = self.store(key[0]), self._heartbeat.generation
+                store.queries[ResultQueries] = RetryingResultQueries(
+                    store, partial(self._heartbeat.owns_work, generation)
+                )
                 services = SharedServices(BlobQueries.of(store).get, self._gates, SharedBudget(store, job))
-                made = await asyncio.to_thread(create_runner, store, job, services)
-                made.meet_services()
-                self._active[ticket] = made, life
-        active = self._active[ticket][0]
-        if self._leaving:
-            active.services.halt(LEAVING)
-        self._users[active] += 1
-        self._idle.pop(active, None)
+                created = await asyncio.to_thread(create_runner, store, job, services)
+                created.register_limits()
+                self._runners[key] = created, generation
+        runner = self._runners[key][0]
+        if self._stopping:
+            runner.services.halt(SHUTTING_DOWN)
+        self._users[runner] += 1
+        self._idle.pop(runner, None)
         try:
-            yield active
+            yield runner
         finally:
-            self._users -= Counter([active])
-            if not self._users[active]:
-                self._idle[active] = asyncio.get_running_loop().time()
+            self._users -= Counter([runner])
+            if not self._users[runner]:
+                self._idle[runner] = asyncio.get_running_loop().time()
 
 
 def _failure_message(job: Job, error: Exception) -> str:
     if isinstance(error, GaugelineError):
         return KeyHider()(str(error))
-    log.error("a job met a fault in Gaugeline", exc_info=error, extra={"fields": {"job": job.id}})
-    return f"a fault in Gaugeline ({type(error).__name__}): the worker's log has more"
+    log.error("a job failed because of a bug in Gaugeline", exc_info=error, extra={"fields": {"job": job.id}})
+    return f"a bug in Gaugeline ({type(error).__name__}): see the worker's log"

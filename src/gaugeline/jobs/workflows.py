@@ -1,6 +1,7 @@
-"""The durable part: a job is a workflow that queues its start, its shares and its finish, and waits for each.
+"""The DBOS workflows. A job's workflow queues its start, its shards and its finish, and waits for each.
 
-DBOS replays a workflow after a takeover, so all that may differ the second time happens in steps.
+DBOS replays a workflow after a takeover, so anything that may differ the second time happens in a step. It stores the
+names of workflows and of step functions: do not rename them without raising `queueing.VERSION`.
 """
 
 import asyncio
@@ -41,19 +42,19 @@ from gaugeline.targets.shared_limits import WorkerQueries
 
 POLL_SECONDS = 0.5
 START, FINISH = "start", "finish"
-HISTORY = timedelta(days=7)  # of ended workflows; what users see of a job is in our own table
+HISTORY = timedelta(days=7)  # how long ended workflows are kept; what users see of a job is in our own table
 PRUNE_SECONDS = 3600
 
-Part = str | list[Any]  # START, FINISH, or a share as JSON gives it back
+Part = str | list[Any]  # START, FINISH, or a shard as a JSON list
 Remainder = tuple[Part, float] | None  # what is still to do of a part, and from what Unix time
 
-_worker: Worker  # DBOS is one to a process, and finds workflows by name
+_worker: Worker  # global, because a process has one DBOS instance, which finds workflows by name
 
 
 async def serve_queue(
     database: Database, concurrency: int | None, dead_after: float, ready: Callable[[str], None]
 ) -> None:
-    """Works until it is cancelled."""
+    """Launch DBOS and run jobs until this task is cancelled."""
     global _worker
     refuse_cloud()
     for module in ("gaugeline.targets.http.transport", "scipy.special"):
@@ -87,15 +88,15 @@ async def serve_queue(
         await asyncio.to_thread(restore, database)
         ready(heartbeat.id)
         pruning = asyncio.create_task(_keep_pruning())
-        await _worker.keep_watching()
+        await _worker.watch_jobs()
     finally:
         if pruning:
             pruning.cancel()
         try:
-            await _worker.leave()
+            await _worker.shut_down()
         finally:  # also after a second interrupt, so that others take over at once
             heartbeat.stop()
-            logging.getLogger("dbos").disabled = True  # it takes the workflows that we leave to others for faults
+            logging.getLogger("dbos").disabled = True  # it would log the workflows that we leave to others as errors
             await asyncio.to_thread(DBOS.destroy)
             with suppress(Stopped):
                 workers.leave(heartbeat.id)
@@ -111,7 +112,7 @@ async def _keep_pruning() -> None:
 
 
 def _prune() -> None:
-    """A job goes with its parts. A tick goes alone, since the job that it started may still be open."""
+    """Delete old workflows. A job's parts go with it. A tick goes alone, since its job may still be open."""
     ended, before = ["SUCCESS", "ERROR", "CANCELLED"], (datetime.now(UTC) - HISTORY).isoformat()
     for name in ("job", "tick"):
         while old := DBOS.list_workflows(
@@ -122,20 +123,22 @@ def _prune() -> None:
 
 @DBOS.workflow(name="job", max_recovery_attempts=None)
 async def _job(workspace: str, job_id: str, attempt: int) -> None:
-    ticket = (workspace, job_id, attempt)
-    priority, shares = await _plan(ticket)
-    stages: list[list[Part]] = [[START], shares, [FINISH]]
+    key = (workspace, job_id, attempt)
+    priority, shards = await _plan(key)
+    stages: list[list[Part]] = [[START], shards, [FINISH]]
     try:
         for parts in stages:
-            await _run_stage(ticket, priority, parts)
-    except Exception as error:  # such as a share that has killed every worker that took it
-        await _give_up(ticket, str(error))
+            await _run_stage(key, priority, parts)
+    except Exception as error:  # such as a shard that has killed every worker that took it
+        await _give_up(key, str(error))
 
 
-async def _run_stage(ticket: AttemptKey, priority: int, parts: list[Part]) -> None:
+async def _run_stage(key: AttemptKey, priority: int, parts: list[Part]) -> None:
+    """Queue the parts and wait for them, queueing again whatever comes back unfinished."""
+
     async def queued(part: Part, not_before: float = 0) -> WorkflowHandleAsync[Remainder]:
         with SetEnqueueOptions(priority=priority, delay_seconds=max(not_before - time.time(), 0) or None):
-            return await DBOS.enqueue_workflow_async(SHARD_QUEUE, _part, ticket, part)
+            return await DBOS.enqueue_workflow_async(SHARD_QUEUE, _part, key, part)
 
     waiting = deque([await queued(part) for part in parts])
     _wake_queue()
@@ -145,8 +148,8 @@ async def _run_stage(ticket: AttemptKey, priority: int, parts: list[Part]) -> No
 
 
 @DBOS.workflow(name="part")
-async def _part(ticket: AttemptKey, part: Part) -> Remainder:
-    rest = await _do(ticket, part)
+async def _part(key: AttemptKey, part: Part) -> Remainder:
+    rest = await _do(key, part)
     asyncio.get_running_loop().call_later(0.05, _wake_queue)  # by then this one has made room
     return rest
 
@@ -160,42 +163,42 @@ async def _tick(due: Any, context: Any) -> None:
 
 
 @DBOS.step()
-async def _plan(ticket: AttemptKey) -> tuple[int, list[Part]]:
-    store = _worker.store(ticket[0])
+async def _plan(key: AttemptKey) -> tuple[int, list[Part]]:
+    store = _worker.store(key[0])
 
     def plan() -> tuple[int, list[Part]]:
-        if not (job := JobQueries.of(store).get(ticket[1])):
+        if not (job := JobQueries.of(store).get(key[1])):
             return PRIORITIES["high"], []
-        shares = plan_shards(store, job, len(WorkerQueries.of(store).silence()))
-        return PRIORITIES[job.order.priority], [list(share) for share in shares]
+        shards = plan_shards(store, job, len(WorkerQueries.of(store).silence()))
+        return PRIORITIES[job.order.priority], [list(shard) for shard in shards]
 
     return await asyncio.to_thread(retry_on_outage, plan)
 
 
 @DBOS.step()
-async def _do(ticket: AttemptKey, part: Part) -> Remainder:
+async def _do(key: AttemptKey, part: Part) -> Remainder:
     left: Shard | None = None
 
-    async def work(active: JobRunner, job: Job) -> None:
+    async def work(runner: JobRunner, job: Job) -> None:
         nonlocal left
         if part == START:
-            await active.start()
+            await runner.start()
         elif part == FINISH:
-            await active.finish(job.stops)
+            await runner.finish(job.stops)
         elif part[0] not in job.stops:
-            left = await active.work(Shard(*part))
+            left = await runner.work(Shard(*part))
 
-    workspace, job_id, attempt = ticket
-    if (later := await _worker.do((workspace, job_id, attempt), work)) is not None:
+    workspace, job_id, attempt = key
+    if (later := await _worker.run((workspace, job_id, attempt), work)) is not None:
         return part, later
     return (list(left), 0) if left else None
 
 
 @DBOS.step()
-async def _give_up(ticket: AttemptKey, cause: str) -> None:
-    store = _worker.store(ticket[0])
-    job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, ticket[1]))
-    if job and job.attempt == ticket[2]:
+async def _give_up(key: AttemptKey, cause: str) -> None:
+    store = _worker.store(key[0])
+    job = await asyncio.to_thread(retry_on_outage, partial(JobQueries.of(store).get, key[1]))
+    if job and job.attempt == key[2]:
         await asyncio.to_thread(retry_on_outage, partial(end_job, store, job, "failed", cause))
 
 
@@ -212,9 +215,9 @@ def _wake_queue() -> None:
 
 
 def _configure_dbos_logging() -> None:
-    """DBOS has a handler of its own, and takes a cancelled job for an error."""
+    """Send DBOS's log through our handlers, without the errors that it logs for a cancelled job."""
     logger = logging.getLogger("dbos")
     logger.handlers, logger.propagate, logger.disabled = [], True, False
     logger.addFilter(
-        lambda said: not (said.exc_info and said.exc_info[0] is dbos_error.DBOSAwaitedWorkflowCancelledError)
+        lambda record: not (record.exc_info and record.exc_info[0] is dbos_error.DBOSAwaitedWorkflowCancelledError)
     )

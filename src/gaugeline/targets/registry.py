@@ -14,18 +14,33 @@ from gaugeline.db.schema import registered
 from gaugeline.db.store import Queries, Store
 
 Kind = Literal["target", "judge"]
+REGISTERED = "registered"  # the `provider` by which a suite refers to the registry
+SECTIONS: dict[Kind, str] = {"target": "targets", "judge": "judges"}
+# The providers, options and request parameters that a submitted suite may use.
+_PROVIDERS = {
+    REGISTERED: {"name", "params"},
+    "recorded": {"column", "documents_column", "latency_column", "reasoning_tags"},
+}
+_PARAMS = frozenset(
+    {
+        *("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty"),
+        *("max_tokens", "max_completion_tokens", "max_output_tokens", "reasoning_effort", "response_format"),
+    }
+)
 
 
 class Registered(BaseModel, defer_build=True):
+    """A target or judge that an admin has registered."""
+
     kind: Kind
     name: str
-    settings: Json  # as in a suite; keys stay `${NAME}`
+    settings: Json  # written as in a suite, with keys still in the form `${NAME}`
     by: str
     at: datetime
 
 
 class RegistryQueries(Queries):
-    """One for all workspaces."""
+    """The registry, which all workspaces share."""
 
     def put(self, entry: Registered) -> None:
         body = {"body": entry.model_dump_json()}
@@ -44,22 +59,8 @@ class RegistryQueries(Queries):
             return {name: Registered.model_validate_json(body) for name, body in rows}
 
 
-REGISTERED = "registered"  # as a provider
-SECTIONS: dict[Kind, str] = {"target": "targets", "judge": "judges"}
-_PROVIDERS = {
-    REGISTERED: {"name", "params"},
-    "recorded": {"column", "documents_column", "latency_column", "reasoning_tags"},
-}
-_PARAMS = frozenset(
-    {
-        *("temperature", "top_p", "top_k", "seed", "stop", "presence_penalty", "frequency_penalty"),
-        *("max_tokens", "max_completion_tokens", "max_output_tokens", "reasoning_effort", "response_format"),
-    }
-)
-
-
 def with_registered_judges(suite: Suite, store: Store) -> Suite:
-    """For one's own machine, where other judges are allowed too."""
+    """Fill in the registered judges of a local suite, which may have other judges too."""
     named = {name: spec for name, spec in suite.judges.items() if spec.provider == REGISTERED}
     filled = {
         name: resolve_registered("judge", name, spec, RegistryQueries.of(store).all("judge"))
@@ -69,6 +70,7 @@ def with_registered_judges(suite: Suite, store: Store) -> Suite:
 
 
 def find_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> Registered:
+    """Return the registry entry that a suite's target or judge refers to."""
     wanted = str(spec.options.get("name", name))
     if wanted not in entries:
         hint = suggest(wanted, entries) or f"An admin adds one with `gaugeline admin {kind} add`."
@@ -77,6 +79,7 @@ def find_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, 
 
 
 def resolve_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[str, Registered]) -> TargetSpec:
+    """Validate a submitted target or judge, and return it with its registered settings filled in."""
     subject = f"{kind} {name!r}"
     if spec.provider not in _PROVIDERS:
         hint = f"Write `provider: registered` and its `name`. `gaugeline admin {kind} list` shows them."
@@ -97,6 +100,7 @@ def resolve_registered(kind: Kind, name: str, spec: TargetSpec, entries: dict[st
 
 
 def check_allowed_keys(keys: Iterable[str], permitted: Collection[str], subject: str) -> None:
+    """Raise InputError for the first key that the server does not permit."""
     for key in keys:
         if key not in permitted:
             hint = f"It takes: {', '.join(sorted(permitted))}."

@@ -1,4 +1,4 @@
-"""Limits that hold across all workers and servers. The database keeps their accounts."""
+"""Rate and concurrency limits that all workers and servers share, through counters in the database."""
 
 import asyncio
 import secrets
@@ -25,23 +25,28 @@ _NOW = {
     "sqlite": "((julianday('now') - 2440587.5) * 86400)",
     "postgresql": "CAST(extract(epoch FROM clock_timestamp()) AS float8)",
 }
+BURST_SECONDS = 0.25
+BOOKING_SECONDS = 0.05  # the least that is booked at once, so that a high limit costs no query for each call
+CLAIM_SECONDS = 0.25
+BEAT_SECONDS = 0.5
 
 
 def _now(connection: Connection) -> ColumnElement[float]:
+    """Return the database's Unix time, so that the workers' clocks need not agree."""
     return literal_column(_NOW[connection.dialect.name], Double[float]())
 
 
 class WorkerQueries(Queries):
-    """Of all workspaces."""
+    """Worker heartbeats and shared limits, across all workspaces."""
 
     def beat(self, worker: str) -> bool:
-        """False if it was taken for dead, or has not joined."""
+        """Record a heartbeat. Return False if the worker was declared dead, or has not joined."""
         statement = update(workers).where(workers.c.id == worker, workers.c.beat > 0)
         with self._database.writing() as connection:
             return connection.execute(statement.values(beat=_now(connection))).rowcount == 1
 
     def join(self, worker: str) -> bool:
-        """False while its former work is still being taken over."""
+        """Add a worker. Return False while its earlier work is still being taken over."""
         with self._database.writing() as connection:
             statement = self._database.insert(workers).values(id=worker, beat=_now(connection))
             return connection.scalar(statement.on_conflict_do_nothing().returning(workers.c.id)) is not None
@@ -51,32 +56,35 @@ class WorkerQueries(Queries):
             connection.execute(update(workers).where(workers.c.id == worker).values(beat=0))
 
     def silence(self) -> dict[str, float | None]:
-        """Seconds since each worker's last beat; None for one that has left."""
+        """Return the seconds since each worker's last heartbeat, or None for one that has left."""
         with self._database.reading() as connection:
             rows = connection.execute(select(workers.c.id, workers.c.beat, _now(connection)))
             return {worker: now - beat if beat else None for worker, beat, now in rows}
 
     def forget(self, worker: str) -> None:
-        """Once its work has been taken over."""
+        """Delete a worker that has left, with its claims, once its work has been taken over."""
         with self._database.writing() as connection:
             if connection.execute(delete(workers).where(workers.c.id == worker, workers.c.beat == 0)).rowcount:
                 connection.execute(delete(claims).where(claims.c.worker == worker))
 
     def spend(self, pace: str, seconds: float, burst: float) -> float:
-        """Takes `seconds` of an allowance that saves up at most `burst`. Gives the time until they are covered."""
+        """Use `seconds` of a rate allowance that accumulates up to `burst`. Return how long to wait for them."""
         with self._database.writing() as connection:
             return self._spend(connection, pace, seconds, burst)
 
     def claim(self, service: str, worker: str, limit: int, wanted: int, in_use: int) -> int:
-        """The worker's fair part of `limit`, as far as others have let go of it. What is `in_use` stays its own."""
+        """Return the worker's fair part of a concurrency `limit`, as far as others have released it.
+
+        The slots that it has `in_use` stay its own.
+        """
         with self._database.writing() as connection:
             self._spend(connection, service, 0, 0)  # that row's lock makes claims take turns
             of_others = select(func.count(), func.sum(claims.c.wanted), func.sum(claims.c.held))
-            others, they_want, they_hold = connection.execute(
+            others, others_want, others_hold = connection.execute(
                 of_others.where(claims.c.service == service, claims.c.worker != worker)
             ).one()
-            fair = max(ceil(limit / (others + 1)), limit - (they_want or 0))
-            granted: int = max(min(wanted, fair, limit - (they_hold or 0)), 0)
+            fair = max(ceil(limit / (others + 1)), limit - (others_want or 0))
+            granted: int = max(min(wanted, fair, limit - (others_hold or 0)), 0)
             if wanted or in_use:
                 values = {"wanted": wanted, "held": max(granted, in_use)}
                 statement = self._database.insert(claims).values(service=service, worker=worker, **values)
@@ -93,14 +101,8 @@ class WorkerQueries(Queries):
         return float(connection.execute(statement.returning(paces.c.spent_until - now)).scalar_one())
 
 
-BURST_SECONDS = 0.25
-BOOKING_SECONDS = 0.05  # the least that is booked at once, so that a high limit costs no query for each call
-CLAIM_SECONDS = 0.25
-BEAT_SECONDS = 0.5
-
-
 class SharedBucket(TokenBucket):
-    """Each worker has one booking ahead at most, so they take turns."""
+    """A token bucket in the database. Each worker holds at most one booking ahead, so workers take turns."""
 
     def __init__(self, per_minute: float, name: str, workers: WorkerQueries) -> None:
         super().__init__(per_minute)
@@ -127,19 +129,19 @@ class SharedBucket(TokenBucket):
 
 
 class ConcurrencyLimiter:
-    """One worker's calls to one service, whichever jobs they are for. The lowest limit of those calls holds."""
+    """Limits one worker's concurrent calls to one service, across jobs. The lowest limit among the calls applies."""
 
-    def __init__(self, service: str, worker: str, workers: WorkerQueries, most: int) -> None:
-        self.slots = Slots(most)
+    def __init__(self, service: str, worker: str, workers: WorkerQueries, max_calls: int) -> None:
+        self.slots = Slots(max_calls)
         self._claim = partial(workers.claim, service, worker)
-        self._most = most
+        self._max_calls = max_calls
         self._limits: Counter[int] = Counter()  # of the calls that wait or are in flight
         self._latest: int | None = None  # of a call since the last claim
         self._claiming: asyncio.Task[None] | None = None
 
     @asynccontextmanager
-    async def passing(self, limit: int | None) -> AsyncIterator[None]:
-        """`limit` is for all workers together."""
+    async def slot(self, limit: int | None) -> AsyncIterator[None]:
+        """Hold a slot during one call. `limit` applies to all workers together."""
         counted = Counter([limit] if limit else [])
         self._limits += counted
         self._latest = limit or self._latest
@@ -155,8 +157,8 @@ class ConcurrencyLimiter:
         finally:
             self._limits -= counted
 
-    async def let_go(self) -> None:
-        """Waits until it holds no slot, once its calls have ended."""
+    async def wait_released(self) -> None:
+        """Wait until the worker has given back all its slots, once its calls have ended."""
         if self._claiming:
             await self._claiming
 
@@ -166,27 +168,29 @@ class ConcurrencyLimiter:
             while limit := min(self._limits, default=self._latest):
                 self._latest = None
                 # Slots that we are to give up may fill while we ask, so they count as ours for one more round.
-                claim = partial(self._claim, limit, min(self._most, limit), max(slots.size, slots.taken))
+                claim = partial(self._claim, limit, min(self._max_calls, limit), max(slots.size, slots.taken))
                 slots.resize(await asyncio.to_thread(retry_on_outage, claim))
                 await asyncio.sleep(CLAIM_SECONDS)
             slots.resize(0)
             await asyncio.to_thread(retry_on_outage, partial(self._claim, 0, 0, 0))
         self._claiming = None
-        slots.resize(self._most)
+        slots.resize(self._max_calls)
 
 
 class SharedService(Service):
+    """A service whose limits are shared with other workers."""
+
     def __init__(
         self,
         name: str,
         most_at_once: int,
         writes: PendingWrites,
         key: str,
-        gate: ConcurrencyLimiter,
+        limiter: ConcurrencyLimiter,
         workers: WorkerQueries,
     ) -> None:
         super().__init__(name, most_at_once, writes)
-        self._key, self._gate, self._workers = key, gate, workers
+        self._key, self._limiter, self._workers = key, limiter, workers
 
     def limit(self, limits: Limits) -> None:
         super().limit(limits)
@@ -194,7 +198,7 @@ class SharedService(Service):
 
     @property
     def window(self) -> int:
-        return min(super().window, 2 * max(self._gate.slots.size, 1) + self.retrying)
+        return min(super().window, 2 * max(self._limiter.slots.size, 1) + self.retrying)
 
     async def call(
         self,
@@ -203,7 +207,7 @@ class SharedService(Service):
         account: Account | None = None,
         queue_timeout: float | None = None,
     ) -> Answer:
-        async with self._gate.passing(None if self._capacity else self._slots.size):
+        async with self._limiter.slot(None if self._capacity else self._slots.size):
             return await super().call(send, estimate, account, queue_timeout)
 
     def _shared(self, bucket: TokenBucket | None, unit: str) -> TokenBucket | None:
@@ -213,39 +217,39 @@ class SharedService(Service):
 
 
 class ConcurrencyLimiters:
-    """Those of one worker. `most` is its own cap on calls to a service."""
+    """One worker's limiters, by service. `max_calls` is the worker's own cap for each service."""
 
-    def __init__(self, worker: str, workers: WorkerQueries, most: int | None) -> None:
+    def __init__(self, worker: str, workers: WorkerQueries, max_calls: int | None) -> None:
         self.workers = workers
-        self._new = partial(ConcurrencyLimiter, worker=worker, workers=workers, most=most or MAX_CONCURRENCY)
-        self._gates: dict[str, ConcurrencyLimiter] = {}
+        self._new = partial(ConcurrencyLimiter, worker=worker, workers=workers, max_calls=max_calls or MAX_CONCURRENCY)
+        self._limiters: dict[str, ConcurrencyLimiter] = {}
 
     def __getitem__(self, service: str) -> ConcurrencyLimiter:
-        if service not in self._gates:
-            self._gates[service] = self._new(service)
-        return self._gates[service]
+        if service not in self._limiters:
+            self._limiters[service] = self._new(service)
+        return self._limiters[service]
 
-    async def let_go(self) -> None:
-        await asyncio.gather(*(gate.let_go() for gate in self._gates.values()))
+    async def wait_released(self) -> None:
+        await asyncio.gather(*(limiter.wait_released() for limiter in self._limiters.values()))
 
 
 class SharedServices(Services):
-    """Those of one job on one worker."""
+    """The services that one job calls on one worker."""
 
-    def __init__(self, load_blob: Callable[[str], bytes], gates: ConcurrencyLimiters, budget: Budget | None) -> None:
+    def __init__(self, load_blob: Callable[[str], bytes], limiters: ConcurrencyLimiters, budget: Budget | None) -> None:
         super().__init__(lambda name: retry_on_outage(partial(load_blob, name)), budget)
-        self._gates = gates
+        self._limiters = limiters
 
     def _new_service(self, key: Hashable, name: str, most_at_once: int) -> Service:
-        shared = digest(repr(key))[:16]  # `key` holds the service's own key
-        return SharedService(name, most_at_once, self.writes, shared, self._gates[shared], self._gates.workers)
+        shared = digest(repr(key))[:16]  # hashed, because `key` contains the API key
+        return SharedService(name, most_at_once, self.writes, shared, self._limiters[shared], self._limiters.workers)
 
 
 @asynccontextmanager
 async def shared_services(store: Store, budget: Budget | None) -> AsyncIterator[Services]:
-    """For the calls of one request to a server. It beats as a worker does, so that its slots are freed if it dies."""
+    """Open the services for one server request. It sends heartbeats, so that its slots are freed if it dies."""
     workers, name = WorkerQueries.of(store), f"request-{secrets.token_hex(4)}"
-    gates, done = ConcurrencyLimiters(name, workers, None), asyncio.Event()
+    limiters, done = ConcurrencyLimiters(name, workers, None), asyncio.Event()
 
     async def keep_beating() -> None:
         while not done.is_set():
@@ -257,9 +261,9 @@ async def shared_services(store: Store, budget: Budget | None) -> AsyncIterator[
 
     beating = asyncio.create_task(keep_beating())
     try:
-        async with SharedServices(BlobQueries.of(store).get, gates, budget) as services:
+        async with SharedServices(BlobQueries.of(store).get, limiters, budget) as services:
             yield services
     finally:
-        await gates.let_go()
+        await limiters.wait_released()
         done.set()
         await beating

@@ -1,4 +1,4 @@
-"""Selects traces, and appends them as cases to a rolling dataset."""
+"""Backflow: turn traces into cases and append them to a dataset. A production answer never becomes the reference."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -40,25 +40,29 @@ from gaugeline.traces.models import AddedCase, BackflowResult, Trace
 from gaugeline.traces.options import Backflow, TraceFilter
 from gaugeline.traces.search import get_trace, matching_traces
 
-UNCHECKED_SUFFIX = "-u"  # of the id, so that a later complaint about the same question still makes a case
+UNCHECKED_SUFFIX = (
+    "-u"  # ends the id of an unchecked case, so that a later complaint about the same question still makes a case
+)
 TASK_ATTRIBUTE = "gaugeline.task"  # a span's attribute
 _JSON_TYPES = {str: "string", bool: "boolean", int: "number", float: "number", dict: "object"}
+METHOD = "backflow"
+FAILURE_CONDITIONS: Json = {"rating": "bad", "failed_metric": "any", "failed": True}
 
 
 def trace_to_case(trace: Trace, options: Backflow | None = None) -> Case | None:
-    """Masked unless `options` say otherwise. None if the trace does not say what was asked."""
+    """Make a case of a trace, masked unless `options` say otherwise. Return None if the trace has no question."""
     options, exchange = options or Backflow(), extract_exchange(trace)
     if not exchange.question.strip():
         return None
     complaints = [each.comment.strip() for each in trace.feedback if trace.rating == "bad" and each.thumb != "up"]
-    fault = _failure_kind(trace, exchange)
-    offered = [options.reference, *(each.reference for each in reversed(trace.feedback))]
-    ruled_out = ("", _normalized(exchange.answer) if fault == "answer" or trace.rating == "bad" else "")
+    failure = _failure_kind(trace, exchange)
+    references = [options.reference, *(each.reference for each in reversed(trace.feedback))]
+    ruled_out = ("", _normalized(exchange.answer) if failure == "answer" or trace.rating == "bad" else "")
     texts: Json = {
         "input": exchange.question,
         "history": exchange.history,
         "context": [{"id": each.id, "text": each.text} for each in exchange.documents if each.text],
-        "reference": next((text for text in offered if text and _normalized(text) not in ruled_out), None),
+        "reference": next((text for text in references if text and _normalized(text) not in ruled_out), None),
         "checks": options.checks,
         TRACE_OUTPUT: exchange.answer,
         TRACE_CALLS: [
@@ -79,7 +83,7 @@ def trace_to_case(trace: Trace, options: Backflow | None = None) -> Case | None:
         "tags": sorted(FAILED_TAG_PREFIX + score.metric for score in failed),
         TRACE_ID: trace.id,
         TRACE_MODEL: exchange.model,
-        TRACE_FAILURE: fault,
+        TRACE_FAILURE: failure,
     }
     case = Case({name: value for name, value in fields.items() if value})
     if expectations_of(case):
@@ -88,17 +92,19 @@ def trace_to_case(trace: Trace, options: Backflow | None = None) -> Case | None:
 
 
 def task_names(trace: Trace, *attributes: str) -> Iterator[str]:
+    """Yield the tasks that the trace's spans name in these attributes."""
     return (str(name) for span in trace.spans for key in attributes if (name := span.attributes.get(key)))
 
 
 def question_key(case: Case) -> str:
-    """The same for the same question in the same context, whatever personal data it holds."""
+    """Return a case id that is the same for the same question and context, whatever personal data they hold."""
     turns = [[turn.get("role"), _without_personal_data(turn.get("content") or "")] for turn in case.history]
     documents = sorted(_without_personal_data(each.text) for each in case.context)
     return f"bf-{digest([_without_personal_data(case.input), turns, documents])[:12]}"
 
 
 def _failure_kind(trace: Trace, exchange: Exchange) -> TraceFailure | None:
+    """Classify what went wrong in production, or return None if nothing is known to have."""
     reasons = [score.reason for score in trace.scores if score.passed is False]
     if trace.failed and not exchange.answer.strip():
         return "error"
@@ -111,7 +117,7 @@ def _failure_kind(trace: Trace, exchange: Exchange) -> TraceFailure | None:
 
 
 def _scripted_tools(calls: list[Json]) -> list[Json]:
-    """Each tool that was called, scripted to give what it gave then. Its parameters are told from the arguments."""
+    """Define each called tool so that it returns what it did then. Its parameters are inferred from the arguments."""
     tools: dict[str, Json] = {}
     for call in calls:
         arguments = call["arguments"] if isinstance(call["arguments"], dict) else {}
@@ -132,11 +138,8 @@ def _normalized(text: str) -> str:
     return normalize(" ".join(text.split()), fold_case=True).rstrip("?!.。 ") or text.strip()
 
 
-METHOD = "backflow"
-FAILURE_CONDITIONS: Json = {"rating": "bad", "failed_metric": "any", "failed": True}
-
-
 def check_backflow(options: Backflow) -> None:
+    """Raise InputError if the options are invalid or contradict each other."""
     check_dataset_name(options.dataset)
     read_checks(options.checks)
     time_window(options.since, options.until, options.service)
@@ -153,90 +156,92 @@ def time_window(since: str | None, until: str | None, service: str | None) -> Tr
 
 
 def run_backflow(store: Store, options: Backflow, *, author: str) -> BackflowResult:
-    """Cases are only ever added, so that runs before and after still pair."""
+    """Append the selected traces to the dataset. Cases are only ever added, so earlier and later runs still pair."""
     check_backflow(options)
     DatasetQueries.of(store).refuse_copy(options.dataset)
     while True:
-        # Whoever overtook this one has finished, so the loop ends.
+        # Retry if another writer added a version first. That writer has then finished, so the loop ends.
         with suppress(VersionConflict):
             base = DatasetQueries.of(store).current(options.dataset)
-            flowed = BackflowResult(dataset=str(base) if base else None)
-            if fresh := list(_new_cases(store, base, options, flowed)):
-                flowed.dataset = str(_append(store, base, fresh, options, author))
-            return flowed
+            result = BackflowResult(dataset=str(base) if base else None)
+            if new_cases := list(_new_cases(store, base, options, result)):
+                result.dataset = str(_append(store, base, new_cases, options, author))
+            return result
 
 
-def _new_cases(store: Store, base: DatasetVersion | None, options: Backflow, flowed: BackflowResult) -> Iterator[Case]:
-    held = _existing_keys(store, base, even_if_removed=not options.traces)
+def _new_cases(store: Store, base: DatasetVersion | None, options: Backflow, result: BackflowResult) -> Iterator[Case]:
+    """Yield the cases that the dataset lacks, and record in `result` what became of each trace."""
+    existing = _existing_keys(store, base, even_if_removed=not options.traces)
     considered: set[str] = set()
     for trace in _selected_traces(store, base, options):
         if trace.id in considered:
             continue
         considered.add(trace.id)
-        if trace.id in held and not options.reference:
-            flowed.duplicates += 1
+        if trace.id in existing and not options.reference:
+            result.duplicates += 1
         elif not (case := trace_to_case(trace, options)):
-            flowed.unusable += 1
-        elif not held.isdisjoint(
+            result.unusable += 1
+        elif not existing.isdisjoint(
             {case.id, case.id.removesuffix(UNCHECKED_SUFFIX), _trace_key(case.id, trace.id), trace.id}
         ):
-            flowed.duplicates += 1
+            result.duplicates += 1
             if options.reference:
-                flowed.warnings.append("the reference was not stored, as the case exists; give it on the case's page")
-        elif len(flowed.added) == options.limit:
-            flowed.left = True
+                result.warnings.append("the reference was not stored, as the case exists; give it on the case's page")
+        elif len(result.added) == options.limit:
+            result.left = True
             return
         else:
-            held.add(case.id)
-            flowed.added.append(AddedCase(id=case.id, trace=trace.id, guards=expectations_of(case)))
-            flowed.unchecked += [] if expectations_of(case) else [case.id]
-            flowed.warnings += _reference_warnings(case, options)
+            existing.add(case.id)
+            result.added.append(AddedCase(id=case.id, trace=trace.id, guards=expectations_of(case)))
+            result.unchecked += [] if expectations_of(case) else [case.id]
+            result.warnings += _reference_warnings(case, options)
             yield case
 
 
 def _existing_keys(store: Store, base: DatasetVersion | None, *, even_if_removed: bool) -> set[str]:
-    """The ids of cases, and the marks of their traces."""
-    held: set[str] = set()
+    """Return the ids of the dataset's cases, and the keys of the traces that they came from."""
+    existing: set[str] = set()
     for case in DatasetQueries.of(store).cases(base) if base else ():
-        held |= {case.id, _trace_key(case.id, str(case[TRACE_ID])) if case.get(TRACE_ID) else question_key(case)}
+        existing |= {case.id, _trace_key(case.id, str(case[TRACE_ID])) if case.get(TRACE_ID) else question_key(case)}
     for version, origins in DatasetQueries.of(store).origins().items() if base and even_if_removed else ():
         for origin in origins if base and version.partition("@")[0] == base.name else ():
             for case_id, trace_id in origin.settings.get("added", {}).items() if origin.method == METHOD else ():
-                held |= {case_id, _trace_key(case_id, trace_id)}
-    return held
+                existing |= {case_id, _trace_key(case_id, trace_id)}
+    return existing
 
 
 def _trace_key(case_id: str, trace_id: str) -> str:
-    """A trace whose case was unchecked may come again, once something is known to be wrong with it."""
+    """Return a trace's key. It differs for an unchecked case, so that the trace can be added again once it fails."""
     return trace_id + UNCHECKED_SUFFIX if case_id.endswith(UNCHECKED_SUFFIX) else trace_id
 
 
 def traces_by_id(store: Store, trace_ids: Iterable[str]) -> Iterator[Trace]:
+    """Yield the traces with these ids, or raise NotFound."""
     for trace_id in trace_ids:
         if not (trace := get_trace(store, trace_id)):
             raise NotFound(f"there is no trace {trace_id[:200]!r}", hint="It may have expired.")
         yield trace
 
 
-def traces_matching_any(store: Store, within: TraceFilter, reasons: Json = FAILURE_CONDITIONS) -> Iterator[Trace]:
-    """Newest first. A trace comes once for each reason that it has."""
-    streams = (matching_traces(store, replace(within, **{name: value})) for name, value in reasons.items())
+def traces_matching_any(store: Store, window: TraceFilter, reasons: Json = FAILURE_CONDITIONS) -> Iterator[Trace]:
+    """Yield the traces that meet any of the conditions, newest first, once for each that they meet."""
+    streams = (matching_traces(store, replace(window, **{name: value})) for name, value in reasons.items())
     return iter(merge(*streams, key=lambda trace: trace.started_at, reverse=True))
 
 
 def _selected_traces(store: Store, base: DatasetVersion | None, options: Backflow) -> Iterator[Trace]:
     yield from traces_by_id(store, options.traces)
-    within = time_window(options.since, options.until, options.service)
+    window = time_window(options.since, options.until, options.service)
     given = {"rating": options.rating, "failed_metric": options.failed_metric, "failed": options.failed}
     reasons = {name: value for name, value in given.items() if value}
     yield from traces_matching_any(
-        store, within, reasons if reasons or options.novel or options.traces else FAILURE_CONDITIONS
+        store, window, reasons if reasons or options.novel or options.traces else FAILURE_CONDITIONS
     )
     if options.novel:
         from gaugeline.traces.coverage import measure_coverage
 
         versions = [*([base] if base else []), *(find_version(name, store) for name in options.known)]
-        found = measure_coverage(store, chain.from_iterable(map(DatasetQueries.of(store).cases, versions)), within)
+        found = measure_coverage(store, chain.from_iterable(map(DatasetQueries.of(store).cases, versions)), window)
         typical = (get_trace(store, example.trace) for gap in found.gaps for example in gap.examples)
         yield from filter(None, typical)
 
@@ -252,15 +257,15 @@ def _reference_warnings(case: Case, options: Backflow) -> Iterator[str]:
 
 
 def _append(
-    store: Store, base: DatasetVersion | None, fresh: list[Case], options: Backflow, author: str
+    store: Store, base: DatasetVersion | None, new_cases: list[Case], options: Backflow, author: str
 ) -> DatasetVersion:
     # The lineage is what remembers a case after someone has removed it.
     defaults, omitted = vars(Backflow()), ("dataset", "traces", "reference", "checks", "keep")
     settings = {name: value for name, value in vars(options).items() if name not in omitted and value != defaults[name]}
-    settings["added"] = {case.id: case[TRACE_ID] for case in fresh}
+    settings["added"] = {case.id: case[TRACE_ID] for case in new_cases}
     origin = Origin(method=METHOD, parents=[str(base)] if base else [], settings=settings, author=author)
     columns = [*(base.columns if base else ("id", "input", "reference")), TRACE_ID, TRACE_MODEL, *TRACE_OUTCOME_COLUMNS]
-    cases = chain(DatasetQueries.of(store).cases(base) if base else (), fresh)
+    cases = chain(DatasetQueries.of(store).cases(base) if base else (), new_cases)
     with build_dataset(store, options.dataset, cases, columns, origin) as whole:
         return DatasetQueries.of(store).add(whole.version("traces"), whole, origin, follows=base.number if base else 0)[
             0

@@ -1,4 +1,4 @@
-"""What one request brings, sorted by trace. Spans stay as they were sent: only what a search needs is read now."""
+"""Collect incoming spans and feedback by trace. Spans are stored as sent; only the searchable fields are read now."""
 
 import re
 from collections import defaultdict
@@ -18,7 +18,7 @@ from gaugeline.traces.queries import TraceQueries, TraceUpdate, to_micros
 
 MAX_SPANS = 100_000  # in one request
 MAX_VALUES = 8_000_000  # in its JSON: 64 MB of real spans have about half as many
-MAX_MICROS = 2**64 // 1000  # microseconds: the most that OTLP can say
+MAX_MICROS = 2**64 // 1000  # the latest time that OTLP can express
 _AS_ZERO = bytes.maketrans(b"-123456789", b"0" * 10)
 
 
@@ -27,22 +27,26 @@ class TooLarge(InputError):
 
 
 class Batch:
+    """The trace updates of one request, and the count of its rejected spans."""
+
     def __init__(self) -> None:
-        self.arrivals = defaultdict[str, TraceUpdate](TraceUpdate)  # by trace id
-        self.offered = self.rejected = 0
-        self.why = ""  # the first was rejected
+        self.updates = defaultdict[str, TraceUpdate](TraceUpdate)  # by trace id
+        self.span_count = self.rejected = 0
+        self.rejection_reason = ""  # of the first rejected span
 
     def expect(self, spans: int) -> None:
-        self.offered += spans
-        if self.offered > MAX_SPANS:
+        """Count further spans, and raise TooLarge if the request has too many."""
+        self.span_count += spans
+        if self.span_count > MAX_SPANS:
             raise TooLarge(f"a request is limited to {MAX_SPANS:,} spans")
 
-    def reject(self, why: str) -> None:
+    def reject(self, reason: str) -> None:
         self.rejected += 1
-        self.why = self.why or why
+        self.rejection_reason = self.rejection_reason or reason
 
 
 def decode_json(body: bytes) -> Any:
+    """Parse a request body, within a bound on memory."""
     # A value takes some 70 bytes of memory, however few it took to write.
     if len(body) > MAX_VALUES and sum(map(body.count, (b"{", b"[", b","))) > MAX_VALUES:
         raise TooLarge(f"a request is limited to {MAX_VALUES:,} JSON values")
@@ -63,7 +67,7 @@ def encode_json(value: Any) -> bytes:
 
 
 def parse_micros(value: Any, per_microsecond: int = 1) -> int:
-    """In microseconds, from a number or its digits. 0 if it is no time."""
+    """Convert a number, or its digits, to microseconds. Return 0 if it is not a valid time."""
     try:
         time = int(value) // per_microsecond
     except (TypeError, ValueError, OverflowError):
@@ -75,7 +79,7 @@ _HEX = re.compile("[0-9A-Fa-f]{32}")
 
 
 def normalize_trace_id(text: str) -> str:
-    """As it is stored. A hexadecimal id is the same in either letter case."""
+    """Validate a trace id and return its stored form. A hexadecimal id is case-insensitive."""
     if not (0 < len(text) <= MAX_ID and text.isprintable() and text.strip()):
         raise InputError(f"a trace's id must be printable text of 1 to {MAX_ID} characters")
     return text.lower() if _HEX.fullmatch(text) else text
@@ -84,30 +88,32 @@ def normalize_trace_id(text: str) -> str:
 def add_traces(
     store: Store, spans: Mapping[str, Iterable[Span]], feedback: Mapping[str, Iterable[Feedback]] | None = None
 ) -> None:
-    """Both by trace id, in one transaction. A span replaces any earlier one of its id."""
-    arrivals: dict[str, TraceUpdate] = {}
+    """Store parsed spans and feedback, both by trace id, in one transaction. A span replaces any with its id."""
+    updates: dict[str, TraceUpdate] = {}
     for trace_id, given in spans.items():
         if some := list(given):
-            arrival = arrivals.setdefault(normalize_trace_id(trace_id), TraceUpdate())
-            summarize_spans(some, arrival).parts.append(
+            update = updates.setdefault(normalize_trace_id(trace_id), TraceUpdate())
+            summarize_spans(some, update).parts.append(
                 ("spans", dumps([clean(_storable_fields(span)) for span in some]).encode())
             )
-    for trace_id, said in (feedback or {}).items():
-        arrivals.setdefault(normalize_trace_id(trace_id), TraceUpdate()).feedback.extend(said)
-    TraceQueries.of(store).add(arrivals)
+    for trace_id, items in (feedback or {}).items():
+        updates.setdefault(normalize_trace_id(trace_id), TraceUpdate()).feedback.extend(items)
+    TraceQueries.of(store).add(updates)
 
 
-def summarize_spans(spans: Iterable[Span], arrival: TraceUpdate) -> TraceUpdate:
+def summarize_spans(spans: Iterable[Span], update: TraceUpdate) -> TraceUpdate:
+    """Fold parsed spans into an update's searchable columns, and return the update."""
     for span in spans:
         started = to_micros(span.started_at)
-        arrival.note(span.name, span.service, started, not span.parent, span.error is not None)
-        arrival.session = arrival.session or span.session
+        update.note_span(span.name, span.service, started, not span.parent, span.error is not None)
+        update.session = update.session or span.session
         if span.model and span.kind != "embedding":
-            arrival.note_model(span.model, started + round(span.duration_ms * 1000))
-    return arrival
+            update.note_model(span.model, started + round(span.duration_ms * 1000))
+    return update
 
 
 def read_spans(data: bytes) -> list[Span]:
+    """Decode a stored part that `add_traces` wrote."""
     return [Span(**fields) for fields in loads(data.decode())]
 
 

@@ -128,7 +128,7 @@ def expiry(days: int | None = None, /, *, json: AsJson = False) -> None:
     if json:
         show_json(result)
     else:
-        echo(f"Traces stay for {counted(result.days, 'day') + ' after they arrive' if result.days else 'ever'}")
+        echo(f"Traces are kept for {counted(result.days, 'day') + ' after they arrive' if result.days else 'ever'}")
 
 
 def to_cases(

@@ -1,4 +1,9 @@
-"""Which kinds of real traffic some cases do not cover."""
+"""Find the kinds of question that production traffic has and a dataset lacks, by their words alone.
+
+If the cases were a sample of the traffic, few other questions would be nearer to a question than its nearest case is.
+Where many are, for it and for its neighbours, the cases have a gap. This needs no scale of similarity, which would
+differ between languages and subjects.
+"""
 
 import re
 from collections import Counter
@@ -22,28 +27,28 @@ from gaugeline.traces.models import Coverage, Example, Gap
 from gaugeline.traces.options import TraceFilter
 from gaugeline.traces.search import get_trace, matching_traces
 
-MAX_TRACES = 5000  # traces; a share of these is within 1.4 points
+MAX_TRACES = 5000  # a share of this many has a margin of 1.4 points
 EXAMPLES = 3
 EXAMPLE_LENGTH = 200  # characters of an example
 
 
-def measure_coverage(store: Store, cases: Iterable[Case], within: TraceFilter) -> Coverage:
-
+def measure_coverage(store: Store, cases: Iterable[Case], window: TraceFilter) -> Coverage:
+    """Compare the newest traces with the cases, and group the questions that the cases do not cover."""
     examples: dict[str, Example] = {}
-    times, bad = Counter[str](), Counter[str]()
-    for trace in islice(matching_traces(store, within), MAX_TRACES):
+    counts, bad = Counter[str](), Counter[str]()
+    for trace in islice(matching_traces(store, window), MAX_TRACES):
         if asked := extract_exchange(trace).question.strip():
             masked = Masker()(asked[: 10 * MAX_CHARACTERS])
             question = blanked(masked[:MAX_CHARACTERS])
             examples.setdefault(question, Example(trace=trace.id, question=masked[:EXAMPLE_LENGTH]))
-            times[question] += 1
+            counts[question] += 1
             bad[question] += trace.rating == "bad"
-    questions, gaps = list(times), []
+    questions, gaps = list(counts), []
     for group in find_uncovered(
-        questions, list(times.values()), (blanked(case.input[:MAX_CHARACTERS]) for case in cases)
+        questions, list(counts.values()), (blanked(case.input[:MAX_CHARACTERS]) for case in cases)
     ):
         members = [questions[position] for position in group.members]
-        count = sum(times[each] for each in members)
+        count = sum(counts[each] for each in members)
         typical = [examples[each] for each in members[:EXAMPLES]]
         shown = [_masked_by_its_trace(store, each) for each in typical]
         before, after = (" ".join(each.question for each in some).lower() for some in (typical, shown))
@@ -51,17 +56,17 @@ def measure_coverage(store: Store, cases: Iterable[Case], within: TraceFilter) -
             Gap(
                 words=[word for word in group.words if word in after or word not in before],
                 traces=count,
-                share=100 * count / times.total(),
+                share=100 * count / counts.total(),
                 bad=sum(bad[each] for each in members),
                 examples=shown,
             )
         )
     gaps.sort(key=lambda gap: (not gap.words, -gap.traces))
-    return Coverage(traces=times.total(), uncovered=sum(gap.share for gap in gaps), gaps=gaps)
+    return Coverage(traces=counts.total(), uncovered=sum(gap.share for gap in gaps), gaps=gaps)
 
 
 def _masked_by_its_trace(store: Store, example: Example) -> Example:
-    """The rest of a trace may show a word of the question to be a name. That is too slow to check for all of them."""
+    """Mask an example using its whole trace, which may show a word to be a name. That is too slow for every trace."""
     if not (trace := get_trace(store, example.trace)):  # it has expired meanwhile
         return example
     masker = trace_masker(trace, labels=False, budget=LIST_BUDGET)
@@ -73,7 +78,7 @@ def _masked_by_its_trace(store: Store, example: Example) -> Example:
 
 NEIGHBOURS = 10
 CROWDED = 0.9  # the logarithm of one more than the number of nearer questions, were there as many as cases
-UNLIKE, ALIKE = 0.12, 0.8  # similarities to the nearest case that settle it by themselves
+UNLIKE, ALIKE = 0.12, 0.8  # similarities to the nearest case that decide by themselves
 JOINS = 0.3  # the similarity to a group's centre at which a question belongs to it
 MAX_GROUPS, KEY_WORDS = 30, 4
 MAX_CHARACTERS = 1000
@@ -91,59 +96,61 @@ Array = NDArray[Any]
 
 
 class Group(NamedTuple):
-    words: list[str]  # none for what is left over
+    words: list[str]  # key words; empty for the questions that fit no group
     members: list[int]  # positions among the questions, the most typical first
 
 
-def find_uncovered(questions: Sequence[str], times: Sequence[int], cases: Iterable[str]) -> list[Group]:
-    """`questions` are distinct, and each was asked so many `times`. Time grows in line with the number of cases."""
+def find_uncovered(questions: Sequence[str], counts: Sequence[int], cases: Iterable[str]) -> list[Group]:
+    """Group the distinct `questions` that no case covers. `counts` says how often each was asked. Time is linear in the
+    cases.
+    """
     if not questions:
         return []
     vectors, words = _vectors([*questions, *cases])
-    asked, known = vectors[: len(questions)], vectors[len(questions) :]
+    asked, case_vectors = vectors[: len(questions)], vectors[len(questions) :]
     nearest = np.zeros(len(questions))
-    for _, block in _similarities(known, asked):
+    for _, block in _similarities(case_vectors, asked):
         nearest = np.maximum(nearest, block.max(axis=0))
     crowding, neighbours = np.zeros(len(questions)), []
     for start, block in _similarities(asked, asked):
         rows = np.arange(len(block))
         block[rows, start + rows] = 0
         nearer = (block > nearest[start + rows, None] + 1e-6).sum(axis=1)
-        crowding[start + rows] = np.log1p(nearer * min(known.shape[0] / len(questions), 1))
+        crowding[start + rows] = np.log1p(nearer * min(case_vectors.shape[0] / len(questions), 1))
         closest = np.argpartition(-block, min(NEIGHBOURS, len(questions)) - 1)[:, :NEIGHBOURS]
         neighbours.append(np.where(block[rows[:, None], closest] > UNLIKE, closest, (start + rows)[:, None]))
     around = (crowding + crowding[np.concatenate(neighbours)].sum(axis=1)) / (1 + neighbours[0].shape[1])
     worded = np.diff(asked.indptr) > 0
     novel = worded & (nearest < ALIKE) & ((around > CROWDED) | (nearest < UNLIKE))
-    return list(_groups(asked, novel, np.array(times), (vectors > 0).sum(axis=0), words))
+    return list(_groups(asked, novel, np.array(counts), (vectors > 0).sum(axis=0), words))
 
 
-def _groups(asked: Any, left: Array, times: Array, texts_with: Array, words: list[str]) -> Iterator[Group]:
-    """Each forms around the term that most of the remaining questions have, and few other texts."""
+def _groups(asked: Any, remaining: Array, counts: Array, texts_with: Array, words: list[str]) -> Iterator[Group]:
+    """Form each group around the term that most of the remaining questions have, and few other texts."""
     holds = (asked > 0).astype(float)
 
-    def telling(members: Array) -> Array:
-        return np.asarray((members * times) @ holds * (members @ holds / texts_with))
+    def distinctiveness(members: Array) -> Array:
+        return np.asarray((members * counts) @ holds * (members @ holds / texts_with))
 
     for _ in range(MAX_GROUPS):
-        if not left.any():
+        if not remaining.any():
             return
-        members = left & (holds[:, [int(telling(left).argmax())]].toarray().ravel() > 0)
+        members = remaining & (holds[:, [int(distinctiveness(remaining).argmax())]].toarray().ravel() > 0)
         centre = members @ asked
         fit = asked @ centre / np.linalg.norm(centre)
-        members |= left & (fit > JOINS)
-        scores = telling(members)
+        members |= remaining & (fit > JOINS)
+        scores = distinctiveness(members)
         best = [term for term in np.argsort(-scores, kind="stable")[:20] if scores[term] >= scores.max() / 5]
         yield Group(
-            _without_overlaps([words[term] for term in best])[:KEY_WORDS], _ranked(members, fit * np.sqrt(times))
+            _without_overlaps([words[term] for term in best])[:KEY_WORDS], _ranked(members, fit * np.sqrt(counts))
         )
-        left = left & ~members
-    if left.any():
-        yield Group([], _ranked(left, times))
+        remaining = remaining & ~members
+    if remaining.any():
+        yield Group([], _ranked(remaining, counts))
 
 
 def _without_overlaps(words: list[str]) -> list[str]:
-    """Without the pairs of characters that straddle a better word, as 型酒 does 酒店."""
+    """Drop the character pairs that overlap a better word, as 型酒 overlaps 酒店."""
     kept: list[str] = []
     for word in words:
         if len(word) > 2 or word.isascii() or set(word).isdisjoint("".join(kept)):
@@ -162,7 +169,7 @@ def _similarities(rows: Any, columns: Any) -> Iterator[tuple[int, Array]]:
 
 
 def _vectors(texts: list[str]) -> tuple[Any, list[str]]:
-    """TF-IDF of unit length, and a word for each column."""
+    """Return the texts as TF-IDF vectors of unit length, and a word for each column."""
     stem, columns, words = Stemmer("english").stemWord, dict[str, int](), list[str]()
     indices, ends = list[int](), [0]
     for text in texts:
@@ -178,7 +185,7 @@ def _vectors(texts: list[str]) -> tuple[Any, list[str]]:
 
 
 def _words(text: str) -> Iterator[str]:
-    """Of Chinese, each pair of neighbouring characters."""
+    """Yield a text's words. For Chinese, these are the pairs of neighbouring characters."""
     for piece in _PIECES.finditer(_FILLERS.sub(" ", fold_width(text[:MAX_CHARACTERS]).lower())):
         if piece[1]:
             yield from (piece[1][at : at + 2] for at in range(max(len(piece[1]) - 1, 1)))

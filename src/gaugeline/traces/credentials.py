@@ -1,4 +1,4 @@
-"""Credentials that an instrumentation recorded by the way, such as in a request's headers, known by their names."""
+"""Redact credentials that an instrumentation recorded by accident, such as in headers. They are found by name."""
 
 import re
 from collections.abc import Collection
@@ -39,6 +39,7 @@ _IN_TEXT = re.compile(
 
 
 def may_hold_credential(name: str) -> bool:
+    """Return whether an attribute with this name is worth searching for credentials."""
     return _may_hold_credential(name[-200:])
 
 
@@ -47,20 +48,20 @@ def _may_hold_credential(name: str) -> bool:
     return _CONTAINER_NAME.search(name) is not None
 
 
-def redact_credentials(value: Any, name: str = "", spared: Collection[str] = ()) -> Any:
-    """Hides the credentials in a JSON value, other than those in `spared`. `name` is the key that it stands under."""
+def redact_credentials(value: Any, name: str = "", keep: Collection[str] = ()) -> Any:
+    """Redact the credentials in a JSON value, except those in `keep`. `name` is the key that the value is under."""
     if isinstance(value, dict):
-        return {key: redact_credentials(each, key, spared) for key, each in value.items()}
+        return {key: redact_credentials(each, key, keep) for key, each in value.items()}
     if isinstance(value, list):
-        return [redact_credentials(each, name, spared) for each in value]
+        return [redact_credentials(each, name, keep) for each in value]
     if not (value and isinstance(value, str)):
         return value
 
-    def hidden(lead: str, whole: str) -> str:
-        return whole if whole.removeprefix(lead).removeprefix("Bearer ") in spared else lead + REDACTED
+    def redacted(lead: str, whole: str) -> str:
+        return whole if whole.removeprefix(lead).removeprefix("Bearer ") in keep else lead + REDACTED
 
     if _CREDENTIAL_NAME.search(name):
-        return hidden("", value)
+        return redacted("", value)
     if not any(map(value.lower().__contains__, _MARKERS)):  # far quicker than the pattern
         return value
-    return _IN_TEXT.sub(lambda found: hidden(found[found.lastindex or 0], found[0]), value)
+    return _IN_TEXT.sub(lambda found: redacted(found[found.lastindex or 0], found[0]), value)

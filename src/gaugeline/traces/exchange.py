@@ -1,4 +1,4 @@
-"""What a trace says as one exchange: what the user asked, what the application used, and what it answered."""
+"""Interpret a trace's spans: as one exchange of question and answer, and as a tree."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ _STEPS = ("model", "retriever", "tool", "embedding")
 
 @dataclass(slots=True)
 class Exchange:
-    """What the application did not report is empty."""
+    """What the user asked, what the application used, and what it answered. Anything unreported is empty."""
 
     question: str = ""
     history: list[Json] = field(default_factory=list)  # the turns before the question, without the system prompt
@@ -36,13 +36,15 @@ class Exchange:
 
 
 def extract_exchange(trace: Trace) -> Exchange:
-    """The spans around the model's call know best what was asked and answered: a prompt has a template around it."""
+    """Find a trace's question and answer. The spans around the model call are preferred, since a prompt includes its
+    template.
+    """
     by_id = {span.id: span for span in trace.spans}
     calls = sorted((span for span in trace.spans if span.kind == "model"), key=_end)
-    around = _ancestors(calls[-1], by_id) if calls else [span for span in trace.spans if span.parent not in by_id]
-    around = [span for span in around if span.kind not in _STEPS]
+    outer = _ancestors(calls[-1], by_id) if calls else [span for span in trace.spans if span.parent not in by_id]
+    outer = [span for span in outer if span.kind not in _STEPS]
     replies = [_reply(span) for span in calls]
-    answer = next(filter(None, (_answer(span.output, replies) for span in around)), replies[-1] if calls else "")
+    answer = next(filter(None, (_answer(span.output, replies) for span in outer)), replies[-1] if calls else "")
     # A later call may only have checked the answer, or given the conversation a title.
     call = next((span for span, reply in zip(calls[::-1], replies[::-1], strict=True) if reply == answer), None)
     call = call or next((span for span in reversed(calls) if span.messages or span.input), calls[-1] if calls else None)
@@ -50,8 +52,8 @@ def extract_exchange(trace: Trace) -> Exchange:
     found = [span for span in trace.spans if span.documents]
     found = [span for span in found if span.attributes.get("openinference.span.kind") == "RERANKER"] or found
     documents = list({each.text or each.id: each for span in found for each in span.documents}.values())
-    question, history = _question_and_history(trace, around, call, sent)
-    failed = [span for span in (*around, *trace.spans) if span.error is not None]
+    question, history = _question_and_history(trace, outer, call, sent)
+    failed = [span for span in (*outer, *trace.spans) if span.error is not None]
     return Exchange(
         question=question,
         history=[message for message in history if message.get("role") != "system"],
@@ -65,10 +67,10 @@ def extract_exchange(trace: Trace) -> Exchange:
 
 
 def _question_and_history(
-    trace: Trace, around: list[Span], call: Span | None, sent: list[Json]
+    trace: Trace, outer: list[Span], call: Span | None, sent: list[Json]
 ) -> tuple[str, list[Json]]:
     prompt, history = _split_last_question(sent)
-    for span in around:
+    for span in outer:
         given = maybe_json(span.input)
         question, earlier = _split_last_question(span.messages or extract_messages(given))
         if question := question or _find_text(given, _QUESTION):
@@ -79,7 +81,7 @@ def _question_and_history(
         pasted = any(each.text and each.text in prompt for each in span.documents)
         if query and (not prompt or (pasted and query in prompt)):
             return query, history
-    unread = (span.input for span in (*around, *([call] if call else [])) if _has_content(maybe_json(span.input)))
+    unread = (span.input for span in (*outer, *([call] if call else [])) if _has_content(maybe_json(span.input)))
     return prompt or next(unread, ""), history
 
 
@@ -98,7 +100,7 @@ def _own_fields(value: Any) -> Json:
 
 
 def _split_last_question(messages: list[Json]) -> tuple[str, list[Json]]:
-    """The user's last words, and what came before them."""
+    """Return the user's last message, and the messages before it."""
     for position in reversed(range(len(messages))):
         if messages[position].get("role") == "user":
             return str(messages[position].get("content") or ""), messages[:position]
@@ -120,7 +122,7 @@ def _answer(output: str, replies: list[str]) -> str:
 
 
 def _find_text(value: Any, names: tuple[str, ...]) -> str:
-    """The text under one of these names, or among a function's arguments."""
+    """Return the text under one of these names, also looking among a function's arguments."""
     if isinstance(value, str):
         return value
     fields = _own_fields(value)
@@ -131,22 +133,22 @@ def _find_text(value: Any, names: tuple[str, ...]) -> str:
 
 
 def _tool_calls(spans: list[Span], calls: list[Span]) -> list[ToolCall]:
-    """Those that were made; then those that a model asked for and that no span reports."""
-    made = [
+    """Return the tool calls that have a span, then those that a model requested and no span reports."""
+    executed = [
         call
         for span in spans
         if span.kind == "tool" and not _is_dify_step(span)
         for call in span.tool_calls or [ToolCall(span.name, maybe_json(span.input), None, span.output or span.error)]
     ]
     results = {each.get("tool_call_id"): each.get("content") for span in calls for each in span.messages}
-    reported = {call.name for call in made}
-    asked = {
+    reported = {call.name for call in executed}
+    requested = {
         call.id or (span.id, position): replace(call, result=call.result or (results.get(call.id) if call.id else None))
         for span in calls
         for position, call in enumerate(span.tool_calls)
         if call.name not in reported
     }
-    return [*made, *asked.values()]
+    return [*executed, *requested.values()]
 
 
 def _is_dify_step(span: Span) -> bool:
@@ -155,7 +157,7 @@ def _is_dify_step(span: Span) -> bool:
 
 
 def _ancestors(span: Span, by_id: dict[str, Span]) -> list[Span]:
-    """The outermost first."""
+    """Return a span's ancestors, the outermost first."""
     found = {span.id: span}
     while span.parent in by_id and span.parent not in found:
         span = by_id[span.parent]
@@ -171,11 +173,11 @@ class TreeRow(NamedTuple):
     span: Span
     depth: int
     start_ms: float  # since the first span began
-    detached: bool  # its parent never came, or is its own descendant
+    detached: bool  # its parent never arrived, or is its own descendant
 
 
 def span_tree(spans: Sequence[Span]) -> list[TreeRow]:
-    """Each span once, below its parent. `spans` are ordered by their start."""
+    """List each span once, below its parent, even if the parents form a cycle. `spans` are ordered by start time."""
     by_id = {span.id: span for span in spans}
     children: dict[str | None, list[Span]] = defaultdict(list)
     for span in spans:

@@ -1,4 +1,4 @@
-"""Stores a file of traces. It is read twice, so that a fault on its last line leaves nothing half done."""
+"""Import a file of traces. It is read twice, so that an error on its last line leaves nothing half imported."""
 
 import re
 from collections.abc import Iterator
@@ -25,28 +25,28 @@ from gaugeline.traces.search import decode_spans
 BATCH_ROWS = 500
 BATCH_CHARACTERS = 2**23
 _SCALE = re.compile(r"(-?\d{1,4}(?:\.\d+)?) ?(?:[-–~～]|\.\.) ?(-?\d{1,4}(?:\.\d+)?)")
-MAX_PROBLEMS = 1000  # after which the rest of the file is not looked at
+MAX_PROBLEMS = 1000  # validation stops after this many
 
 
 def import_file(store: Store, path: Path, options: ImportOptions) -> ImportedTraces:
-    spelling, sheet = _file_format(options), options.sheet
-    result = _validate_file(path, spelling, sheet)
-    waiting: list[ParsedRow] = []
+    file_format, sheet = _file_format(options), options.sheet
+    result = _validate_file(path, file_format, sheet)
+    pending: list[ParsedRow] = []
     size = 0
-    with _open_rows(path, spelling, sheet, Problems()) as rows:
+    with _open_rows(path, file_format, sheet, Problems()) as rows:
         for _, row in rows:
             if "resourceSpans" in row:
-                arrivals = otlp.from_json(row).arrivals
-                result.added += len(arrivals.keys() - TraceQueries.of(store).known(list(arrivals)))
-                TraceQueries.of(store).add(arrivals)
-            elif logged := _parse_row(row, spelling):
-                waiting.append(logged)
-                size += sum(len(span.input) + len(span.output) for span in logged.spans)
-                result.rated += bool(logged.feedback)
-                if len(waiting) == BATCH_ROWS or size > BATCH_CHARACTERS:
-                    result.added += _store_rows(store, waiting)
-                    waiting, size = [], 0
-    result.added += _store_rows(store, waiting)
+                updates = otlp.from_json(row).updates
+                result.added += len(updates.keys() - TraceQueries.of(store).existing_rows(list(updates)))
+                TraceQueries.of(store).add(updates)
+            elif parsed := _parse_row(row, file_format):
+                pending.append(parsed)
+                size += sum(len(span.input) + len(span.output) for span in parsed.spans)
+                result.rated += bool(parsed.feedback)
+                if len(pending) == BATCH_ROWS or size > BATCH_CHARACTERS:
+                    result.added += _store_rows(store, pending)
+                    pending, size = [], 0
+    result.added += _store_rows(store, pending)
     result.days_kept = TraceQueries.of(store).days_kept()
     return result
 
@@ -59,18 +59,19 @@ def _file_format(options: ImportOptions) -> FileFormat:
     return FileFormat(options.map or {}, zone, options.dates, (float(ends[1]), float(ends[2])), options.service)
 
 
-def _validate_file(path: Path, spelling: FileFormat, sheet: str | None) -> ImportedTraces:
-    problems, read, undated, rejected, why = Problems(), 0, 0, 0, ""
+def _validate_file(path: Path, file_format: FileFormat, sheet: str | None) -> ImportedTraces:
+    """Read the whole file without storing it. Raise its errors, or return its counts and warnings."""
+    problems, read, undated, rejected, reason = Problems(), 0, 0, 0, ""
     skipped, first_skipped, columns = 0, None, list[str]()
-    with _open_rows(path, spelling, sheet, problems) as rows:
+    with _open_rows(path, file_format, sheet, problems) as rows:
         for line, row in rows:
             columns = columns or list(row)
             with problems.caught(Location(path, line)):
                 if "resourceSpans" in row:
                     batch = otlp.from_json(row)
-                    read, rejected, why = read + 1, rejected + batch.rejected, why or batch.why
-                elif logged := _parse_row(row, spelling):
-                    read, undated = read + 1, undated + logged.undated
+                    read, rejected, reason = (read + 1, rejected + batch.rejected, reason or batch.rejection_reason)
+                elif parsed := _parse_row(row, file_format):
+                    read, undated = read + 1, undated + parsed.undated
                 else:
                     skipped, first_skipped = skipped + 1, first_skipped or line
             if len(problems) >= MAX_PROBLEMS:
@@ -78,54 +79,57 @@ def _validate_file(path: Path, spelling: FileFormat, sheet: str | None) -> Impor
     problems.raise_any()
     if not columns:
         raise InputError("the file has no rows", where=Location(path))
-    for field, column in spelling.mapped.items():
-        if column and field not in spelling.found and column not in columns:
+    for field, column in file_format.mapped.items():
+        if column and field not in file_format.found and column not in columns:
             raise InputError(f"there is no column {column!r}", where=Location(path), hint=suggest(column, columns))
     if not read:
         hint = f"Name it with `--map input=COLUMN`. The columns are: {', '.join(columns[:30])}."
         raise InputError("no column holds a question", where=Location(path), hint=hint)
-    unread = f"feedback such as {spelling.unread!r} is no thumb and rates nothing"
+    unread = f"feedback such as {file_format.unread!r} is no thumb and rates nothing"
     warnings = {
-        f"{unread}; `--map comment=COLUMN` counts it as complaints": spelling.unread,
+        f"{unread}; `--map comment=COLUMN` counts it as complaints": file_format.unread,
         f"left out {counted(skipped, 'row')} with no question or answer, from {path.name}:{first_skipped} on": skipped,
-        f"left out {counted(rejected, 'span')}: {why}": rejected,
+        f"left out {counted(rejected, 'span')}: {reason}": rejected,
         f"found no time in {counted(undated, 'row')} and took the present; `--map time=COLUMN` names one": undated,
-        "found no answers; `--map output=COLUMN` names them": spelling.found.keys() & {"input", "output"} == {"input"},
+        "found no answers; `--map output=COLUMN` names them": file_format.found.keys() & {"input", "output"}
+        == {"input"},
     }
-    return ImportedTraces(rows=read, columns=spelling.found, warnings=[text for text, due in warnings.items() if due])
+    return ImportedTraces(
+        rows=read, columns=file_format.found, warnings=[text for text, due in warnings.items() if due]
+    )
 
 
-def _parse_row(row: Json, spelling: FileFormat) -> ParsedRow | None:
-    logged = read_langfuse(row, spelling) if is_langfuse(row) else read_log_row(row, spelling)
-    return logged and logged._replace(trace=normalize_trace_id(logged.trace))
+def _parse_row(row: Json, file_format: FileFormat) -> ParsedRow | None:
+    parsed = read_langfuse(row, file_format) if is_langfuse(row) else read_log_row(row, file_format)
+    return parsed and parsed._replace(trace=normalize_trace_id(parsed.trace))
 
 
-def _store_rows(store: Store, waiting: list[ParsedRow]) -> int:
-    """Gives the number of new traces."""
-    known = TraceQueries.of(store).known([each.trace for each in waiting])
+def _store_rows(store: Store, pending: list[ParsedRow]) -> int:
+    """Store a batch of rows, and return the number of new traces."""
+    existing = TraceQueries.of(store).existing_rows([each.trace for each in pending])
     spans: dict[str, list[Span]] = {}
     feedback: dict[str, list[Feedback]] = {}
-    for each in waiting:
-        if not (each.undated and each.trace in known):  # it keeps the time of its first import
+    for each in pending:
+        if not (each.undated and each.trace in existing):  # it keeps the time of its first import
             spans.setdefault(each.trace, []).extend(each.spans)
         if each.feedback:
             feedback.setdefault(each.trace, []).extend(each.feedback)
     if spans or feedback:
         add_traces(store, spans, feedback)
     # A --timezone or a --service was corrected, or else the trace has further spans.
-    again = ((row, summarize_spans(spans[name], TraceUpdate())) for name, row in known.items() if name in spans)
+    again = ((row, summarize_spans(spans[name], TraceUpdate())) for name, row in existing.items() if name in spans)
     if rows := [row for row, new in again if (new.started, new.service or None) != (row.started, row.service)]:
-        whole = TraceQueries.of(store).whole(rows)
-        TraceQueries.of(store).restate(
-            {each.row.id: summarize_spans(decode_spans(each.parts).values(), TraceUpdate()) for each in whole}
+        load = TraceQueries.of(store).load(rows)
+        TraceQueries.of(store).replace_summaries(
+            {each.row.id: summarize_spans(decode_spans(each.parts).values(), TraceUpdate()) for each in load}
         )
-    return len(spans.keys() - known)
+    return len(spans.keys() - existing)
 
 
 @contextmanager
-def _open_rows(path: Path, spelling: FileFormat, sheet: str | None, problems: Problems) -> Iterator[Iterator[Row]]:
+def _open_rows(path: Path, file_format: FileFormat, sheet: str | None, problems: Problems) -> Iterator[Iterator[Row]]:
     def expects(column: str) -> bool:
-        return column == "resourceSpans" or spelling.expects(column)
+        return column == "resourceSpans" or file_format.expects(column)
 
     plain = path.suffix.lower() in SUFFIXES or sheet
     with open_table(path, expects, problems, sheet=sheet) if plain else _open_log(path, expects, problems) as table:
@@ -137,7 +141,7 @@ def _open_rows(path: Path, spelling: FileFormat, sheet: str | None, problems: Pr
 
 @contextmanager
 def _open_log(path: Path, expects: ColumnScorer, problems: Problems) -> Iterator[Table]:
-    """Also as it is once rotated: app.log.1, app.jsonl-20270102.gz."""
+    """Open a log, also under a rotated name such as app.log.1 or app.jsonl-20270102.gz."""
     readers = {suffix: suffix for suffix in TEXT_SUFFIXES} | {".log": ".jsonl"}
     kinds = [each for each in re.findall(r"\.[a-z]+", path.name.lower()) if each != ".gz"]
     if not kinds or kinds[-1] not in readers:

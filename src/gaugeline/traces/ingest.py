@@ -1,4 +1,4 @@
-"""The endpoints to which tracing SDKs report. A reply of success means that the spans are stored."""
+"""The endpoints that tracing SDKs send to. A successful reply means that the spans are stored."""
 
 import asyncio
 import zlib
@@ -22,15 +22,13 @@ from gaugeline.ui.transfers import body_limit
 
 MAX_BATCH = 64 * 2**20  # bytes, before and after unzipping
 MAX_PENDING_REQUESTS = 64  # requests
-MAX_PENDING_BYTES = 256 * 2**20  # bytes of theirs
-STORE_TIMEOUT_SECONDS = (
-    5  # an OTLP exporter gives up after 10, and should have time to try again. Large bodies get more
-)
+MAX_PENDING_BYTES = 256 * 2**20  # the size of those requests together
+STORE_TIMEOUT_SECONDS = 5  # more for a large body. An OTLP exporter gives up after 10, and needs time to retry
 READ_TIMEOUT_SECONDS = 60
 
 Result = TypeVar("Result")
 router = APIRouter()
-# Threads of their own, so that a store that is busy holds up no page.
+# Ingest has its own threads, so that a busy database does not hold up pages.
 _pool = ThreadPoolExecutor(4, "ingest")
 _pending_bytes: dict[object, int] = {}
 
@@ -52,7 +50,7 @@ async def logs(request: Request) -> Response:
 async def loop_spans(request: Request) -> Response:
     batch = await _ingest_body(request, lambda body: cozeloop.from_json(decode_json(body)))
     if batch.rejected:  # the protocol has no partial success, and sending the others again does no harm
-        raise InputError(f"{batch.rejected:,} of {batch.offered:,} spans were not stored: {batch.why}")
+        raise InputError(f"{batch.rejected:,} of {batch.span_count:,} spans were not stored: {batch.rejection_reason}")
     return JSONResponse({"code": 0, "msg": ""})
 
 
@@ -63,13 +61,13 @@ async def loop_file(request: Request) -> Response:
         async with request.form(max_files=1, max_fields=10) as form:
             if not isinstance(file := form.get("file"), UploadFile):
                 raise InputError("the form needs a `file`")
-            name, source, place = file.filename or "", file.file, request.state.workspace
-            await _run_in_pool(lambda: ingest(lambda: cozeloop.from_file(name, source.read()), workspace=place))
+            name, source, workspace = file.filename or "", file.file, request.state.workspace
+            await _run_in_pool(lambda: ingest(lambda: cozeloop.from_file(name, source.read()), workspace=workspace))
     return JSONResponse({"code": 0, "msg": ""})
 
 
 async def run_queued(work: Callable[[], Result]) -> Result:
-    """For a write that may safely be repeated."""
+    """Run a write that is safe to repeat under the same limits as ingest."""
     with _admitted():
         return await _run_in_pool(work)
 
@@ -79,7 +77,7 @@ async def _otlp(
 ) -> Response:
     if media_type(request) == "application/json":
         batch = await _ingest_body(request, lambda body: from_json(decode_json(body)))
-        partial = {rejected: str(batch.rejected), "errorMessage": batch.why}
+        partial = {rejected: str(batch.rejected), "errorMessage": batch.rejection_reason}
         return JSONResponse({"partialSuccess": partial} if batch.rejected else {})
     if media_type(request) != PROTOBUF:
         raise HTTPException(415, f"The Content-Type must be {PROTOBUF} or application/json.")
@@ -88,7 +86,10 @@ async def _otlp(
         ExportTraceServiceResponse(),
     )  # the same on the wire for logs
     if batch.rejected:
-        reply.partial_success.rejected_spans, reply.partial_success.error_message = batch.rejected, batch.why
+        reply.partial_success.rejected_spans, reply.partial_success.error_message = (
+            batch.rejected,
+            batch.rejection_reason,
+        )
     return Response(reply.SerializeToString(), media_type=PROTOBUF)
 
 
@@ -96,11 +97,11 @@ async def _ingest_body(request: Request, decode: Callable[[bytes], Batch]) -> Ba
     encoding = request.headers.get("content-encoding", "").strip().lower()
     if encoding not in ("", "identity", "gzip", "deflate"):
         raise HTTPException(415, "The Content-Encoding must be gzip or deflate, or absent.")
-    with _admitted() as hold:
+    with _admitted() as count_bytes:
         chunks = []
         async with asyncio.timeout(READ_TIMEOUT_SECONDS):
             async for chunk in request.stream():
-                hold(len(chunk))
+                count_bytes(len(chunk))
                 chunks.append(chunk)
 
         def batch() -> Batch:
@@ -115,26 +116,28 @@ async def _ingest_body(request: Request, decode: Callable[[bytes], Batch]) -> Ba
 
 @contextmanager
 def _admitted() -> Iterator[Callable[[int], None]]:
-    """Only the event loop counts, so it needs no lock."""
+    """Admit a request unless too much is pending. Only the event loop counts, so it needs no lock."""
 
-    def hold(size: int) -> None:
-        _pending_bytes[hold] = _pending_bytes.get(hold, 0) + size
+    def count_bytes(size: int) -> None:
+        _pending_bytes[count_bytes] = _pending_bytes.get(count_bytes, 0) + size
         if len(_pending_bytes) > MAX_PENDING_REQUESTS or sum(_pending_bytes.values()) > MAX_PENDING_BYTES:
             raise HTTPException(429, "Too much is waiting to be stored. Send it again.")
 
     try:
-        hold(0)
-        yield hold
+        count_bytes(0)
+        yield count_bytes
     except TooLarge as error:
         raise HTTPException(413, error.message) from None
     except (Stopped, TimeoutError, ClientDisconnect, MemoryError):  # a sender need not learn the store's name
         raise HTTPException(503, "It could not be stored just now. Send it again.") from None
     finally:
-        del _pending_bytes[hold]
+        del _pending_bytes[count_bytes]
 
 
 async def _run_in_pool(work: Callable[[], Result], size: int = 0) -> Result:
-    """Work that has not begun in time is dropped. What has begun goes on, and a second copy of it changes nothing."""
+    """Run work in the pool. If it times out before it starts it is dropped; if it has started, repeating it is
+    harmless.
+    """
     async with asyncio.timeout(STORE_TIMEOUT_SECONDS + size / 2**18):
         return await asyncio.wrap_future(_pool.submit(work))
 

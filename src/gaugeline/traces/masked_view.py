@@ -1,4 +1,4 @@
-"""A trace as its readers see it, with labels such as "[phone 1]" in place of personal data."""
+"""Mask a trace for display, with labels such as "[phone 1]" in place of personal data."""
 
 from dataclasses import replace
 from typing import Any
@@ -15,7 +15,9 @@ _PREVIEW_CONTEXT = 5_000  # characters; a value that begins in the preview must 
 
 
 def maskable_contents(trace: Trace) -> list[Any]:
-    """Everything in a trace that may hold personal data. The question and answer come first, so they number it."""
+    """Return everything in a trace that may hold personal data. The question and answer come first, to get the low
+    numbers.
+    """
     exchange = extract_exchange(trace)
     return [
         [exchange.question, exchange.answer, trace.name, trace.session],
@@ -26,7 +28,7 @@ def maskable_contents(trace: Trace) -> list[Any]:
 
 
 def trace_masker(trace: Trace, *, labels: bool = True, budget: int | None = None) -> Masker:
-    """Returns a masker that knows the personal data of the whole trace, or of its first `budget` characters."""
+    """Return a masker that has learned the personal data of the whole trace, or of its first `budget` characters."""
     masker = Masker(labels=labels)
     masker.learn(maskable_contents(trace), budget)
     return masker
@@ -46,9 +48,9 @@ def masked_trace(trace: Trace) -> Trace:
 
 
 def with_credentials_redacted(trace: Trace) -> Trace:
-    """Credentials are never shown, even to an admin. Arrival does not look for them among a function's arguments."""
+    """Redact credentials, which even an admin never sees. Ingest does not look for them in a function's arguments."""
 
-    def hidden(span: Span) -> Span:
+    def redacted(span: Span) -> Span:
         calls = [replace(call, arguments=redact_credentials(call.arguments)) for call in span.tool_calls]
         fields = {
             "input": redact_credentials(span.input),
@@ -57,7 +59,7 @@ def with_credentials_redacted(trace: Trace) -> Trace:
         }
         return span.model_copy(update=fields)
 
-    return trace.model_copy(update={"spans": list(map(hidden, trace.spans))})
+    return trace.model_copy(update={"spans": list(map(redacted, trace.spans))})
 
 
 def _span_contents(span: Span) -> list[Any]:

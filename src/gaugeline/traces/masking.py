@@ -1,4 +1,4 @@
-"""Replaces personal data and keys, by stand-ins of the same form or by labels."""
+"""Replace personal data, names and keys with stand-ins of the same form, or with labels."""
 
 import json
 import re
@@ -27,7 +27,7 @@ _NUMERALS = "三四五六七八九十"
 
 
 class NameMasker:
-    """Gives each name a stand-in such as "Alex Doe" or 张三, or with `labels` a label such as "[name 1]".
+    """Replaces each name with a stand-in such as "Alex Doe" or 张三, or with `labels` a label such as "[name 1]".
 
     The parts of a name are replaced alike on their own, so "Ms Li" stays the same person as "Mia Li".
     """
@@ -112,7 +112,7 @@ class NameMasker:
 
 
 def _name_parts(name: str) -> list[str]:
-    """The words of a Latin name, or the surname and given name of a Chinese one."""
+    """Return the words of a Latin name, or the surname and given name of a Chinese one."""
     if not _HAN.match(name):
         return _WORD.findall(name)
     surname = surname_of(name) if len(name) <= 4 else ""
@@ -132,7 +132,7 @@ _HOTLINE = re.compile(r"(?:(?:客服|售后|门店|服务)(?:电话|热线)|热�
 _MIN_REPEATED_SECRET = (
     6  # a shorter secret, such as a PIN, is masked only where it is named: elsewhere it may be a price
 )
-_KEY = "key of an object"  # what a key itself stands under
+_KEY = "key of an object"  # the `name` that is passed for an object's keys
 _LONGEST_CACHED = 20_000  # characters
 _MAY_LEAK = re.compile(r"[\d@＠]|PRIVATE KEY|A[KS]IA")  # far quicker than looking for each kind
 _WORDY_PASSWORD = re.compile(  # one without a digit, which `find_leaks` leaves to avoid false alarms
@@ -163,19 +163,19 @@ _NOTHING = _Detections([], [], [], [])
 
 
 class Masker:
-    """Masks one case or trace. The same value gets the same replacement, from which nothing of it can be worked out.
+    """Masks one case or trace. The same value gets the same replacement, which reveals nothing about it.
 
     A stand-in has the form of the value, so that an application still treats it alike. With `labels`, values become
     labels such as "[phone 1]" instead, which no reader can mistake for the real thing.
 
-    Calling it masks any JSON value. Give it all that belongs together at once, or `learn` that first: a value that is
+    Calling it masks any JSON value. Pass everything that belongs together at once, or `learn` it first: a value that is
     recognised in one place is then masked in every place.
     """
 
     def __init__(self, keep: Iterable[str] = (), *, labels: bool = False) -> None:
         self._keep, self._labels = list(keep), labels
         self._kept = {
-            spelling for text in self._keep for spelling in (_canonical(text, "phone"), _canonical(text, "email"))
+            file_format for text in self._keep for file_format in (_canonical(text, "phone"), _canonical(text, "email"))
         }
         self._orders: set[str] = set()
         self._known: dict[str, Kind] = {}
@@ -184,7 +184,7 @@ class Masker:
         self._houses: dict[str, str] = {}
         self._names: list[str] = []
         self._without_names: Callable[[str], str] = str
-        self._done: dict[tuple[str, str], str] = {}  # a trace repeats most of its texts
+        self._cache: dict[tuple[str, str], str] = {}  # a trace repeats most of its texts
         self.stand_ins: dict[str, str] = {}  # by value, each without separators
 
     def __call__(self, value: Any) -> Any:
@@ -192,7 +192,7 @@ class Masker:
         return self.mask(value)
 
     def learn(self, value: Any, budget: int | None = None) -> None:
-        """Notes the personal data in a JSON value, so that `mask` replaces it wherever it occurs.
+        """Detect the personal data in a JSON value, so that `mask` replaces it wherever it occurs.
 
         With a `budget`, only that many characters are read, and at most a quarter of them from any one text.
         """
@@ -205,34 +205,34 @@ class Masker:
                 break
             seen.add((whole, name))
             read += len(text := whole[: budget and budget // 4])
-            findings = (_cached_detect if len(text) <= _LONGEST_CACHED else _detect)(text, name)
-            if findings is _NOTHING:
+            detections = (_cached_detect if len(text) <= _LONGEST_CACHED else _detect)(text, name)
+            if detections is _NOTHING:
                 continue
-            found += findings.values
-            self._kept.update(findings.kept)
-            self._orders.update(findings.orders)
-            self._names += [each for each in findings.names if not any(each in kept for kept in self._keep)]
-        for bare, kind in found:
-            if bare not in self._kept and not (kind == "bank_card" and bare in self._orders):
-                self._known.setdefault(bare, kind)
+            found += detections.values
+            self._kept.update(detections.kept)
+            self._orders.update(detections.orders)
+            self._names += [each for each in detections.names if not any(each in kept for kept in self._keep)]
+        for canonical, kind in found:
+            if canonical not in self._kept and not (kind == "bank_card" and canonical in self._orders):
+                self._known.setdefault(canonical, kind)
         secrets = [each for each, kind in self._known.items() if kind == "key" and len(each) >= _MIN_REPEATED_SECRET]
         if secrets:
             longest_first = "|".join(map(re.escape, sorted(secrets, key=len, reverse=True)))
             self._secrets = re.compile(f"(?<![0-9A-Za-z])(?:{longest_first})(?![0-9A-Za-z])")
         if self._names:
             self._without_names = NameMasker(self._names, labels=self._labels)
-        self._done.clear()
+        self._cache.clear()
 
     def mask(self, value: Any, name: str = "") -> Any:
-        """Replaces what has been learnt, and house numbers. `name` is the key that the value stands under.
+        """Replace the learned values, and house numbers. `name` is the key that the value is under.
 
-        A credential that only its place gives away, such as a header or a URL's parameter, becomes `***`.
+        A credential that is recognised only by its position, such as a header or a URL's parameter, becomes `***`.
         """
-        changed = _mapped(value, self._changed, name)
+        changed = _mapped(value, self._mask_text, name)
         return redact_credentials(changed, name, () if self._labels else {*self.stand_ins.values(), *self._keep})
 
-    def _changed(self, text: str, name: str) -> str:
-        if (text, name) not in self._done:
+    def _mask_text(self, text: str, name: str) -> str:
+        if (text, name) not in self._cache:
             masked = readable = _unescaped(text)
             is_plain_key = name == _KEY and text.islower() and text.isalpha()  # such as `mark`, which names nobody
             if not is_plain_key:
@@ -242,22 +242,22 @@ class Masker:
             if masked != readable and _parse_json(masked) is None and (parsed := _parse_json(readable)) is not None:
                 with suppress(RecursionError):  # a label has replaced a bare number, and the text must stay JSON
                     masked = json.dumps(self.mask(parsed), ensure_ascii=False)
-            self._done[text, name] = text if masked == readable else masked
-        return self._done[text, name]
+            self._cache[text, name] = text if masked == readable else masked
+        return self._cache[text, name]
 
     def _without_names_outside_values(self, text: str, name: str) -> str:
-        """A name within an e-mail address or a password is left to be replaced with it."""
+        """Mask names, except inside an e-mail address or a password, which is replaced as a whole."""
         if (masked := self._without_names(text)) == text or not self._known:
             return masked
         parts, done = [], 0
-        for start, end, kind in sorted(self._spans(text, name)):
+        for start, end, kind in sorted(self._matches(text, name)):
             if start >= done and kind in ("email", "key") and _canonical(text[start:end], kind) in self._known:
                 parts += [self._without_names(text[done:start]), text[start:end]]
                 done = end
         return "".join([*parts, self._without_names(text[done:])]) if parts else masked
 
     def _without_houses(self, text: str, name: str) -> str:
-        """The town and the street stay, since delivery depends on them."""
+        """Mask house numbers. The town and the street stay, since delivery depends on them."""
         kept = (each for each in self._keep if len(each) > 4)  # keeping each digit must not spare every address
         spared = [found.span() for each in kept for found in re.finditer(re.escape(each), text)]
         parts, done = [], 0
@@ -270,35 +270,35 @@ class Masker:
 
     def _masked(self, text: str, name: str) -> str:
         parts, done = [], 0
-        for start, end, kind in sorted(self._spans(text, name), key=lambda span: (span[0], -span[1])):
-            if start >= done and (bare := _canonical(text[start:end], kind)) in self._known:
-                parts += [text[done:start], self._in_place_of(text[start:end], bare)]
+        for start, end, kind in sorted(self._matches(text, name), key=lambda span: (span[0], -span[1])):
+            if start >= done and (canonical := _canonical(text[start:end], kind)) in self._known:
+                parts += [text[done:start], self._replacement(text[start:end], canonical)]
                 done = end
         return "".join([*parts, text[done:]])
 
-    def _spans(self, text: str, name: str) -> Iterator[Match]:
+    def _matches(self, text: str, name: str) -> Iterator[Match]:
         lead, plain = len(name) + 2, narrowed(text)
         yield from ((start - lead, end - lead, kind) for kind, start, end in find_leaks(f"{name}: {text}"))
         for token in _TOKEN.finditer(plain):
-            if len(bare := _canonical(token[0], "phone")) >= _MIN_REPEATED_SECRET and bare in self._known:
+            if len(canonical := _canonical(token[0], "phone")) >= _MIN_REPEATED_SECRET and canonical in self._known:
                 yield *token.span(), "phone"
             else:  # two numbers side by side
                 runs = re.finditer(r"\d{7,}[Xx]?", token[0])
                 yield from ((token.start() + run.start(), token.start() + run.end(), "phone") for run in runs)
         yield from ((*found.span(), "key") for found in (self._secrets.finditer(plain) if self._secrets else ()))
 
-    def _in_place_of(self, written: str, bare: str) -> str:
-        kind = self._known[bare]
-        while bare not in self.stand_ins:
+    def _replacement(self, written: str, canonical: str) -> str:
+        kind = self._known[canonical]
+        while canonical not in self.stand_ins:
             self._counts[kind] += 1
             number = self._counts[kind]
-            made = f"[{_LABELS[kind]} {number}]" if self._labels else _STAND_IN_MAKERS[kind](bare, number)
+            made = f"[{_LABELS[kind]} {number}]" if self._labels else _STAND_IN_MAKERS[kind](canonical, number)
             if made not in self._known or number > 1000:
-                self.stand_ins[bare] = made
+                self.stand_ins[canonical] = made
         if self._labels or kind in ("key", "email"):
-            return self.stand_ins[bare]
+            return self.stand_ins[canonical]
         # From the end, so that a country code stays. Separators and full-width forms stay too.
-        fresh, spelled = list(self.stand_ins[bare]), []
+        fresh, spelled = list(self.stand_ins[canonical]), []
         for old in reversed(written):
             new = fresh.pop() if fresh and old.isalnum() else old
             spelled.append(chr(ord(new) + 0xFEE0) if new.isascii() and not old.isascii() else new)
@@ -310,20 +310,20 @@ def _detect(text: str, name: str) -> _Detections:
         inner = (_cached_detect(*each) for each in dict.fromkeys(_texts(parsed, name)))
         columns = zip(_NOTHING, *(each for each in inner if each is not _NOTHING), strict=True)
         return _Detections(*(list(chain.from_iterable(column)) for column in columns))
-    findings, text = _Detections([], [], [], find_names(text, name)), f"{name}: {text}"
+    detections, text = _Detections([], [], [], find_names(text, name)), f"{name}: {text}"
     if _MAY_LEAK.search(text):
-        findings.orders.extend(order_numbers(text))
+        detections.orders.extend(order_numbers(text))
         for kind, start, end in find_leaks(text):
-            findings.values.append((bare := _canonical(text[start:end], kind), kind))
-            is_landline = kind == "phone" and bare.startswith("0")
-            if _OFFICE_MAIL.match(bare) or (
+            detections.values.append((canonical := _canonical(text[start:end], kind), kind))
+            is_landline = kind == "phone" and canonical.startswith("0")
+            if _OFFICE_MAIL.match(canonical) or (
                 is_landline and _HOTLINE.search(narrowed(text[max(start - 12, 0) : start]))
             ):
-                findings.kept.append(bare)
+                detections.kept.append(canonical)
     if any(map(text.lower().__contains__, ("密码", "口令", "passw", "pwd"))):
         passwords = _WORDY_PASSWORD.findall(narrowed(text))
-        findings.values.extend((each, "key") for each in passwords if not _ABOUT_A_PASSWORD.fullmatch(each))
-    return findings if any(findings) else _NOTHING
+        detections.values.extend((each, "key") for each in passwords if not _ABOUT_A_PASSWORD.fullmatch(each))
+    return detections if any(detections) else _NOTHING
 
 
 # Traces share their prompts, documents and keys, so a page of them reads each only once.
@@ -331,7 +331,7 @@ _cached_detect = lru_cache(maxsize=4096)(_detect)
 
 
 def _texts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
-    """Each text and whole number, with the key that it stands under. JSON text that is too long to cache is opened."""
+    """Yield each text and integer with the key that it is under. JSON text that is too long to cache is parsed."""
     waiting = [(value, name)]
     while waiting:
         value, name = waiting.pop()
@@ -349,7 +349,7 @@ def _texts(value: Any, name: str = "") -> Iterator[tuple[str, str]]:
 
 
 def _mapped(value: Any, change: Callable[[str, str], str], name: str = "") -> Any:
-    """With each text and whole number changed. `name` is the key that it stands under, which may say what it is."""
+    """Apply `change` to each text and integer in a JSON value, with the key that it is under, which may identify it."""
     if isinstance(value, dict):
         return {change(key, _KEY): _mapped(each, change, key) for key, each in value.items()}
     if isinstance(value, list):
@@ -366,7 +366,7 @@ def _is_whole(value: Any) -> bool:
 
 
 def _parse_json(text: str) -> Any:
-    """The object or list that a text spells in JSON, else None."""
+    """Parse a text as a JSON object or list, or return None."""
     if text.startswith(("{", "[")):
         with suppress(ValueError, RecursionError):
             return json.loads(text, object_pairs_hook=_keeping_repeated_keys)
@@ -378,13 +378,14 @@ def _keeping_repeated_keys(pairs: list[tuple[str, Any]]) -> Any:
 
 
 def _unescaped(text: str) -> str:
-    """JSON text, even if it was cut short, with its Chinese written out: names and cues are hidden by escapes."""
+    """Undo the Unicode escapes in JSON text, even if it is truncated, since they would hide Chinese names and cues."""
     if "\\u" in text and text.lstrip().startswith(("{", "[", '"')):
         return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), text)
     return text
 
 
 def _canonical(text: str, kind: Kind) -> str:
+    """Return a value without separators, country code or case, so that its spellings compare equal."""
     text = narrowed(text)
     if kind in ("key", "email"):
         return text if kind == "key" else text.lower().replace("%40", "@")
@@ -398,41 +399,43 @@ def _numbered(start: str, number: int, length: int) -> str:
     return start + str(number).zfill(length)[len(start) - length :]
 
 
-def _phone(bare: str, number: int) -> str:
-    if re.fullmatch(r"1[3-9]\d{9}", bare):
+def _phone(canonical: str, number: int) -> str:
+    if re.fullmatch(r"1[3-9]\d{9}", canonical):
         return _numbered("138", number, 11)
-    if re.fullmatch(r"[2-9]\d{9}", bare) and number < 100:
+    if re.fullmatch(r"[2-9]\d{9}", canonical) and number < 100:
         return _numbered("20255501", number, 10)  # set aside for fiction
-    start = bare[: 0 if len(bare) < 10 else 2 if bare[0] != "0" else 3 if bare[1] in "12" else 4]  # country or area
-    return _numbered(f"{start}555", number, len(bare))
+    start = canonical[
+        : 0 if len(canonical) < 10 else 2 if canonical[0] != "0" else 3 if canonical[1] in "12" else 4
+    ]  # country or area
+    return _numbered(f"{start}555", number, len(canonical))
 
 
-def _id_card(bare: str, number: int) -> str:
-    if len(bare) != 18:
-        return _numbered(re.sub(r"\d.*", "", bare) + "1", number, len(bare))
+def _id_card(canonical: str, number: int) -> str:
+    if len(canonical) != 18:
+        return _numbered(re.sub(r"\d.*", "", canonical) + "1", number, len(canonical))
     start = _numbered("11010019900101", number, 17)  # no card is issued under this area code
-    return _with_check_digit(start, has_id_checksum, valid=bare[:-1].isdecimal() and has_id_checksum(bare))
+    return _with_check_digit(start, has_id_checksum, valid=canonical[:-1].isdecimal() and has_id_checksum(canonical))
 
 
-def _bank_card(bare: str, number: int) -> str:
-    start = _numbered(bare[:2], number, len(bare) - 1)  # the network stays
-    return _with_check_digit(start, has_luhn_checksum, valid=has_luhn_checksum(bare))
+def _bank_card(canonical: str, number: int) -> str:
+    start = _numbered(canonical[:2], number, len(canonical) - 1)  # the network stays
+    return _with_check_digit(start, has_luhn_checksum, valid=has_luhn_checksum(canonical))
 
 
-def _with_check_digit(start: str, checks_out: Callable[[str], bool], *, valid: bool) -> str:
-    """A number that was mistyped stays mistyped."""
-    return next(start + last for last in "0123456789X" if checks_out(start + last) == valid)
+def _with_check_digit(start: str, is_valid: Callable[[str], bool], *, valid: bool) -> str:
+    """Append a check digit. A number that was mistyped gets a stand-in that is invalid too."""
+    return next(start + last for last in "0123456789X" if is_valid(start + last) == valid)
 
 
-def _key(bare: str, number: int) -> str:
-    if bare.isdecimal():
-        return _numbered("9", number, len(bare))
-    start = found[0] if (found := _KEY_START.match(bare)) else ""
+def _key(canonical: str, number: int) -> str:
+    if canonical.isdecimal():
+        return _numbered("9", number, len(canonical))
+    start = found[0] if (found := _KEY_START.match(canonical)) else ""
     filler = _FILLER.upper() if start.isupper() else _FILLER
-    body = "".join(islice(cycle(filler), max(len(bare) - len(start) - len(str(number)), 1))) + str(number)
-    if bare.startswith("-----"):
+    body = "".join(islice(cycle(filler), max(len(canonical) - len(start) - len(str(number)), 1))) + str(number)
+    if canonical.startswith("-----"):
         return f"-----BEGIN PRIVATE KEY----- {_FILLER}{number} -----END PRIVATE KEY-----"
-    return f"eyJ{_FILLER}.{_FILLER}.{_FILLER}{number}" if bare.startswith("eyJ") else start + body
+    return f"eyJ{_FILLER}.{_FILLER}.{_FILLER}{number}" if canonical.startswith("eyJ") else start + body
 
 
 _STAND_IN_MAKERS: dict[Kind, Callable[[str, int], str]] = {

@@ -1,4 +1,4 @@
-"""A production request as the application reported it, in one shape whatever convention it came in."""
+"""Traces, spans and feedback in one format, whichever convention they arrived in, and the operations' results."""
 
 from collections.abc import Iterable
 from typing import Any, Literal
@@ -13,10 +13,12 @@ from gaugeline.traces.options import Rating
 
 SpanKind = Literal["model", "retriever", "tool", "agent", "chain", "embedding", "other"]
 PREVIEW = 200  # characters of the question and of the answer, in a list
-MAX_ID = 128  # characters, of a trace's or a span's
+MAX_ID = 128  # characters in the id of a trace or a span
 
 
 class Span(BaseModel, defer_build=True):
+    """One step of a request, such as a model call, a retrieval or a tool call."""
+
     id: str
     parent: str | None = None
     name: str = ""
@@ -39,7 +41,7 @@ class Span(BaseModel, defer_build=True):
 
 
 class Feedback(BaseModel, defer_build=True, extra="forbid"):
-    """What a user or an operator said of a trace."""
+    """A user's or an operator's feedback on a trace."""
 
     thumb: Literal["up", "down"] | None = None
     score: float | None = Field(None, ge=0, le=1)
@@ -51,18 +53,21 @@ class Feedback(BaseModel, defer_build=True, extra="forbid"):
 
 
 def rating_of(feedback: Iterable[Feedback]) -> Rating | None:
-    """Oldest first. Each person's last thumb or score counts; without one, their words are a complaint."""
-    pleased: dict[str, bool] = {}
+    """Compute a trace's rating from its feedback, given oldest first.
+
+    Each person's last thumb or score counts. A comment without either counts as a complaint.
+    """
+    positive: dict[str, bool] = {}
     for each in feedback:
         if each.thumb or each.score is not None:
-            pleased[each.by] = each.thumb == "up" if each.thumb else (each.score or 0) >= 0.5
+            positive[each.by] = each.thumb == "up" if each.thumb else (each.score or 0) >= 0.5
         elif (each.comment or each.reference) and not each.label:
-            pleased.setdefault(each.by, False)
-    return None if not pleased else "good" if all(pleased.values()) else "bad"
+            positive.setdefault(each.by, False)
+    return None if not positive else "good" if all(positive.values()) else "bad"
 
 
 class TraceScore(BaseModel, defer_build=True):
-    """A metric's verdict on a trace's answer."""
+    """A metric's score for a trace's answer."""
 
     metric: str
     value: float | None  # None when unscored
@@ -72,7 +77,7 @@ class TraceScore(BaseModel, defer_build=True):
 
 
 class TraceSummary(BaseModel, defer_build=True):
-    """A line of the list."""
+    """A trace as it appears in a list."""
 
     id: str
     name: str = ""
@@ -80,7 +85,7 @@ class TraceSummary(BaseModel, defer_build=True):
     session: str | None = None
     started_at: UtcTime
     duration_ms: float = 0
-    failed: bool = False  # any of its spans
+    failed: bool = False  # whether any of its spans failed
     input: str = ""  # the start of the user's question
     output: str = ""
     model: str | None = None
@@ -88,22 +93,28 @@ class TraceSummary(BaseModel, defer_build=True):
     output_tokens: int | None = None
     cost: float | None = None
     currency: str | None = None  # known only where the cost comes from a registered price
-    rating: Rating | None = None  # what its feedback comes to
+    rating: Rating | None = None  # computed from its feedback
 
 
 class Trace(TraceSummary):
-    spans: list[Span] = Field(default_factory=list)  # by their start
+    """One production request, with all its spans."""
+
+    spans: list[Span] = Field(default_factory=list)  # ordered by start time
     feedback: list[Feedback] = Field(default_factory=list)
     scores: list[TraceScore] = Field(default_factory=list)
 
 
 class Example(BaseModel, defer_build=True):
+    """A typical question of a gap."""
+
     trace: str
     question: str  # masked
 
 
 class Gap(BaseModel, defer_build=True):
-    words: list[str]  # none for the questions that are in no group
+    """A group of similar production questions that a dataset does not cover."""
+
+    words: list[str]  # key words; empty for the questions that are in no group
     traces: int
     share: float  # of all the traces, 0 to 100
     bad: int  # of its traces, those that are rated bad
@@ -112,7 +123,7 @@ class Gap(BaseModel, defer_build=True):
 
 class Coverage(BaseModel, defer_build=True):
     datasets: list[str] = []
-    traces: int  # that were looked at, and say what was asked
+    traces: int  # how many were read and have a question
     uncovered: float  # their share that is in a gap, 0 to 100
     gaps: list[Gap]  # the largest first
 
@@ -120,30 +131,32 @@ class Coverage(BaseModel, defer_build=True):
 class AddedCase(BaseModel, defer_build=True):
     id: str
     trace: str
-    guards: list[str]  # what can fail an answer to it: `reference`, `checks`, and the fault
+    guards: list[str]  # what an answer is checked against: `reference`, `checks`, or the original failure
 
 
 class BackflowResult(BaseModel, defer_build=True):
+    """The outcome of turning traces into cases."""
+
     dataset: str | None = None  # its current version, if it has one
     added: list[AddedCase] = []
     duplicates: int = 0  # traces whose question it has, or once had
-    unusable: int = 0  # traces that do not say what was asked
-    unchecked: list[str] = []  # the added cases that came with nothing to fail an answer by
+    unusable: int = 0  # traces without a question
+    unchecked: list[str] = []  # the added cases that have nothing to check an answer against
     left: bool = False  # the limit was reached, and more are waiting
     warnings: list[str] = []
 
 
 class ImportedTraces(BaseModel, defer_build=True):
-    rows: int = 0  # that told of a request, a span, or in OTLP a batch of spans
+    rows: int = 0  # rows that held a request, a span, or in OTLP a batch of spans
     rated: int = 0  # of those, how many came with feedback
     added: int = 0  # traces that were not there before
-    columns: dict[str, str] = {}  # from which each field was read
+    columns: dict[str, str] = {}  # the column that each field was read from
     days_kept: int = 0  # from now, however old the traces are; 0 for ever
     warnings: list[str] = []
 
 
 class Alert(BaseModel, defer_build=True):
-    """A metric was lower on the traces from `since` to `until` than on earlier ones. Scores are from 0 to 100."""
+    """A metric scored lower on the traces from `since` to `until` than on earlier ones. Scores are from 0 to 100."""
 
     id: str
     series: str
@@ -157,7 +170,7 @@ class Alert(BaseModel, defer_build=True):
     earlier: int  # traces
     traces: int
     p: float  # one-sided, before any correction
-    settled_ms: int  # the next fall is looked for only among traces after this Unix time
+    settled_ms: int  # the next drop is looked for only among traces after this Unix time
 
 
 class TracePage(BaseModel, defer_build=True):
@@ -166,7 +179,7 @@ class TracePage(BaseModel, defer_build=True):
 
 
 class TraceChoices(BaseModel, defer_build=True):
-    """What there is to filter by, up to 50 of each."""
+    """The values that traces can be filtered by, up to 50 of each."""
 
     services: list[str]
     names: list[str]

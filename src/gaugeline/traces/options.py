@@ -51,7 +51,7 @@ class ValidatedOptions:
         return core_schema.no_info_before_validator_function(cls.parse, handler(source))
 
 
-def _validated(options: type[ValidatedOptions], data: Any) -> dict[str, Any]:
+def _validated(options: Any, data: Any) -> dict[str, Any]:
     from pydantic import ValidationError
 
     from gaugeline.core.options import as_list, as_written, validation_error

@@ -1,4 +1,4 @@
-"""Production traces: find one, read it, rate it, and make a case of it."""
+"""The pages for traces: the list, one trace, production scores and coverage."""
 
 import json
 from dataclasses import fields
@@ -78,7 +78,7 @@ def show(
     declined: Literal["duplicate", "unusable", ""] = "",
     doubtful: bool = False,
 ) -> Response:
-    """`dataset` and `case` name the case that was just made; `declined` says why none was.
+    """Show a trace. After "Make a case", `dataset` and `case` name the new case, or `declined` says why there is none.
 
     `doubtful` means that the case did not get the reference as it was given.
     """
@@ -90,24 +90,15 @@ def show(
 
 @router.post("/traces/{trace:path}/reveal")
 def reveal(
-    request: Request,
-    workspace: Place,
-    trace: str,
-    span: Text = "",
-    page: Annotated[int, Form(ge=1, le=MAX_OFFSET)] = 1,
+    request: Request, workspace: Place, trace: str, span: Text = "", page: Annotated[int, Form(ge=1, le=MAX_OFFSET)] = 1
 ) -> Response:
-    """It does not redirect, so that no address shows personal data and each look is on the audit log."""
+    """Show a trace unmasked. It does not redirect, so that no URL shows personal data and each view is audited."""
     return _page(request, workspace, trace, span, page, revealed=True)
 
 
 @router.post("/traces/{trace:path}/feedback")
-def rate(
-    workspace: Place,
-    trace: str,
-    thumb: Annotated[Literal["up", "down"], Form()],
-    comment: Text = "",
-) -> Response:
-    service.trace_feedback(trace, thumb=thumb, comment=_tidy(comment), workspace=workspace)
+def rate(workspace: Place, trace: str, thumb: Annotated[Literal["up", "down"], Form()], comment: Text = "") -> Response:
+    service.trace_feedback(trace, thumb=thumb, comment=_normalize_newlines(comment), workspace=workspace)
     return redirect(url("/traces", trace) + "#feedback")
 
 
@@ -115,18 +106,20 @@ def rate(
 def make_case(request: Request, workspace: Place, trace: str, dataset: Text, reference: Text = "") -> Response:
     name = dataset.strip()
     try:
-        flowed = service.traces_to_cases(name, traces=[trace], reference=_tidy(reference) or None, workspace=workspace)
+        result = service.traces_to_cases(
+            name, traces=[trace], reference=_normalize_newlines(reference) or None, workspace=workspace
+        )
     except InputError as error:
         return _page(
             request, workspace, trace, status=400, problems=problems_of(error), dataset=name, reference=reference
         )
-    if flowed.added:
-        doubtful = 1 if flowed.warnings else None
+    if result.added:
+        doubtful = 1 if result.warnings else None
         return redirect(
-            url("/traces", trace, dataset=flowed.dataset, case=flowed.added[0].id, doubtful=doubtful) + "#case"
+            url("/traces", trace, dataset=result.dataset, case=result.added[0].id, doubtful=doubtful) + "#case"
         )
-    why = "duplicate" if flowed.duplicates else "unusable"
-    return redirect(url("/traces", trace, dataset=name, declined=why) + "#case")
+    reason = "duplicate" if result.duplicates else "unusable"
+    return redirect(url("/traces", trace, dataset=name, declined=reason) + "#case")
 
 
 def _page(
@@ -162,12 +155,12 @@ def _page(
 
 
 def _readable(value: Any) -> str:
-    """JSON is indented, and its escapes are undone."""
+    """Format a value for display. JSON is indented, and its escapes are undone."""
     value = maybe_json(value)
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=2, default=str)
 
 
-def _tidy(typed: str) -> str:
+def _normalize_newlines(typed: str) -> str:
     return typed.replace("\r\n", "\n").strip()
 
 
@@ -186,7 +179,7 @@ def production_page(
 
 
 def _points(periods: list[Period]) -> list[Point]:
-    """Each signature has a line of its own, as a target has. `run` is the period's place in the list."""
+    """Convert periods to chart points. Each signature gets its own line, and `run` is the period's index."""
     plain: Json = {"name": None, "partial": False, "calibrated": None, "marks": []}
     return [
         Point(**dict(each) | plain, run=str(number), target=each.signature, created_at=each.since, cases=each.scored)

@@ -1,4 +1,4 @@
-"""Scores a random sample of production's traces. No text of a trace is kept anywhere but on that trace."""
+"""Score a random sample of production traces. A trace's text is never stored anywhere but on that trace."""
 
 import asyncio
 import heapq
@@ -39,21 +39,27 @@ from gaugeline.traces.trends import MetricSummary, ScoreCounts, check_for_drop, 
 from gaugeline.verdicts.models import ResultModel, Usage
 from gaugeline.verdicts.usage import JudgeCalls
 
-# All that a trace can tell of its question.
+# A case with every field that a trace can provide.
 _FULLEST_CASE = Case({"id": "0", "input": "?", "context": ["."], "history": [{"role": "user", "content": "?"}]})
 _FIELDS = ("kind", "task", "source", "service", "name", "model")
 _EXPECTATION = re.compile(r"""[."'](references?|expected_calls)\b""")
+BATCH_ROWS = 5_000
+OVERSAMPLING = 10  # draw this many times the sample, to replace traces that cannot be scored
+FEW_UNSCORED = 4  # this many may be chance, even if they are most of a small sample
+STILL_ARRIVING = timedelta(minutes=5)  # for a trace whose root span is missing
+_RETRIED_REASONS = ("judge_error", "stopped")  # a later scoring tries these again
+_NO_METRIC = "no metric applies"
 
 
 def for_production(suite: Suite) -> Suite:
-    """Without its targets, prompts, cases and gate."""
+    """Return the suite without its targets, prompts, cases and gate."""
     tree = {name: task.model_copy(update={"dataset": [], "prompt": None}) for name, task in suite.task_tree.items()}
     targets = {"production": TargetSpec(provider="recorded")}
     return suite.model_copy(update={"targets": targets, "dataset": [], "prompt": None, "gate": None, "task_tree": tree})
 
 
 def reads_reference(metric: MetricSpec, suite: Suite) -> bool:
-    """Whether it is a user's function whose source names the reference."""
+    """Return whether the metric is a Python function whose source mentions the reference."""
     if metric.scorer == "python":
         with suppress(OSError, TypeError):  # it has no source to read
             function = load_function(str(metric.options.get("function")), suite.folder.absolute())
@@ -62,7 +68,10 @@ def reads_reference(metric: MetricSpec, suite: Suite) -> bool:
 
 
 class ProductionMetrics:
-    """Raises InputError if none is left."""
+    """The metrics of a suite that can score production, where there is no reference and no expected refusal.
+
+    It raises InputError if there is none.
+    """
 
     def __init__(self, suite: Suite, sampling: Sampling, store: Store) -> None:
         problems = Problems()
@@ -76,10 +85,12 @@ class ProductionMetrics:
         self.scoring = Scoring(self.suite, problems)
         problems.raise_any()
         self._tasks = tasks_of_metrics(self.suite, self.scoring)
-        self.left_out = {name: why for name, each in self.scoring.metrics.items() if (why := self._lack(name, each))}
+        self.left_out = {
+            name: reason for name, each in self.scoring.metrics.items() if (reason := self._why_unusable(name, each))
+        }
         kept = {name: each for name, each in self.scoring.metrics.items() if name not in self.left_out}
         if not kept:
-            causes = "".join(f"\n  {name}: {why}" for name, why in self.left_out.items())
+            causes = "".join(f"\n  {name}: {reason}" for name, reason in self.left_out.items())
             hint = (
                 "Add one that needs no reference, such as `citations`, `json` or a judge with the rubric `relevance`."
             )
@@ -94,15 +105,18 @@ class ProductionMetrics:
         }
         self.refusals = {name: each.scorer for name, each in kept.items() if isinstance(each.scorer, Refusal)}
 
-    def ready(self, budget: Budget | None, *, needs_keys: bool = True) -> None:
-        """Raises InputError if a judge cannot be called, or not within the budget."""
+    def check_judges(self, budget: Budget | None, *, needs_keys: bool = True) -> None:
+        """Raise InputError if a judge cannot be called, or cannot be kept within the budget."""
         for judge in self.callers.values() if needs_keys else ():
             judge.check_keys()
         if budget:
             budget.check({f"judge {name!r}": judge for name, judge in self.callers.items()})
 
-    def applying(self, case: Case, answer: Answer) -> tuple[str, ...]:
-        """A declined request counts as `kind: negative` for `where`, and meets no metric that requires an answer."""
+    def applicable(self, case: Case, answer: Answer) -> tuple[str, ...]:
+        """Return the names of the metrics that apply to a trace.
+
+        A declined request counts as `kind: negative` for `where`, and gets no metric that requires an answer.
+        """
         declined = not all(each.score(case, answer).passed for each in self.refusals.values() or [Refusal()])
         seen, tree = Case(case.fields | {"kind": "negative" if declined else "positive"}), self.suite.task_tree
         names: list[str] = []
@@ -114,7 +128,7 @@ class ProductionMetrics:
                 names += [name] if case.task or len(self._tasks[name]) == len(tree) else []
         return tuple(names)
 
-    def _lack(self, name: str, metric: Metric) -> str | None:
+    def _why_unusable(self, name: str, metric: Metric) -> str | None:
         spec = metric.spec
         if spec.scorer == "pairwise":
             return "needs another answer to compare with"
@@ -131,15 +145,9 @@ class ProductionMetrics:
         return None
 
 
-BATCH_ROWS = 5_000
-OVERSAMPLING = 10  # times the sample, to stand in for traces that cannot be scored
-FEW_UNSCORED = 4  # so many may be chance, even if they are most of a small sample
-STILL_ARRIVING = timedelta(minutes=5)  # for a trace whose root span is missing
-_RETRIED_REASONS = ("judge_error", "stopped")  # a later scoring asks again
-_NO_METRIC = "no metric applies"
-
-
 class ScoringResult(ResultModel):
+    """The outcome of scoring one sample of traces."""
+
     series: str
     waiting: int  # traces that were not yet scored
     traces: int
@@ -163,60 +171,62 @@ class _SampledTrace:
 
 
 class ProductionScoring:
-    """Each trace's scores are stored as they arrive. `halted` is asked between traces."""
+    """Scores one sample, storing each trace's scores as they arrive. `halted` is checked between traces."""
 
     def __init__(
         self, metrics: ProductionMetrics, resources: Resources, halted: Callable[[], Stopped | None] = lambda: None
     ) -> None:
         self._metrics, self._resources, self._store, self._halted = metrics, resources, resources.store, halted
         self._series = metrics.sampling.series(metrics.suite.name)
-        self._gauges = {name: MetricKey(self._series, name, signed) for name, signed in metrics.signatures.items()}
+        self._metric_keys = {
+            name: MetricKey(self._series, name, signature) for name, signature in metrics.signatures.items()
+        }
         self._done = MetricKey(self._series, DONE, digest(sorted(metrics.signatures.items()))[:16])
         self._waiting = self._taken = 0
         self._skipped: Counter[str] = Counter()
-        self._tallies: defaultdict[str, ScoreCounts] = defaultdict(Counter)
+        self._counts: defaultdict[str, ScoreCounts] = defaultdict(Counter)
         self._calls = JudgeCalls()
-        self._faults: defaultdict[str, Counter[str]] = defaultdict(Counter)
+        self._unscored_reasons: defaultdict[str, Counter[str]] = defaultdict(Counter)
         self._examples: dict[tuple[str, str], str] = {}
         self._stop: Stopped | None = None
 
     async def score(self) -> ScoringResult:
-        services, turn = self._resources.services, asyncio.Lock()
+        services, lock = self._resources.services, asyncio.Lock()
         seen = await asyncio.to_thread(self._newest_times)
-        drawn = self._sample()
+        sampled = self._sample()
 
         async def work() -> None:
             try:
                 while not (self._stop or self._halted()):
-                    async with turn:
-                        if not (each := await asyncio.to_thread(next, drawn, None)):
+                    async with lock:
+                        if not (each := await asyncio.to_thread(next, sampled, None)):
                             return
                     await self._score(each)
-            except Stopped as stop:  # calls that are under way are still seen to their end
+            except Stopped as stop:  # calls that are in flight still finish
                 self._stop = self._stop or stop
 
         callers = self._metrics.callers.values()
         await asyncio.gather(*(work() for _ in range(scoring_concurrency(callers, services) if callers else 1)))
         if (stop := self._halted() or self._stop) and self._resources.passes(stop):
             raise stop
-        return await asyncio.to_thread(self._conclude, seen)
+        return await asyncio.to_thread(self._result, seen)
 
     def _newest_times(self) -> dict[str, int]:
         newest = ProductionQueries.of(self._store).newest
-        return {name: at for name, gauge in self._gauges.items() for at, _ in newest(gauge, 0, 1)}
+        return {name: at for name, key in self._metric_keys.items() for at, _ in newest(key, 0, 1)}
 
     def _sample(self) -> Iterator[_SampledTrace]:
         size = self._metrics.sampling.sample
         for trace_id in heapq.nsmallest(OVERSAMPLING * size, self._unscored(), key=lambda _: random.random()):
             if not (trace := get_trace(self._store, trace_id)):
                 continue
-            if isinstance(drawn := self._read(trace), str):
-                self._skipped[drawn] += 1
+            if isinstance(sampled := self._prepare(trace), str):
+                self._skipped[sampled] += 1
                 continue
             if not self._taken:
-                ProductionQueries.of(self._store).use(self._series, self._metrics.signatures)
+                ProductionQueries.of(self._store).mark_used(self._series, self._metrics.signatures)
             self._taken += 1
-            yield drawn
+            yield sampled
             if self._taken == size:
                 return
 
@@ -225,72 +235,86 @@ class ProductionScoring:
         since = parse_relative_time(sampling.since or DEFAULT_SINCE)
         until = datetime.now(UTC) + STILL_ARRIVING  # a trace from a wrong clock would stay the newest for good
         wanted = TraceFilter(since=since, until=until, service=sampling.service, name=sampling.trace_name)
-        done = ProductionQueries.of(self._store).traces(self._done, milliseconds(since))
+        done = ProductionQueries.of(self._store).scored_trace_ids(self._done, milliseconds(since))
         while rows := TraceQueries.of(self._store).rows(wanted, before, BATCH_ROWS):
             new, before = [row.id for row in rows if row.id not in done], (rows[-1].place, rows[-1].key)
             self._waiting += len(new)
             yield from new
 
-    def _read(self, trace: Trace) -> _SampledTrace | str:
-        """Or why it cannot be scored."""
+    def _prepare(self, trace: Trace) -> _SampledTrace | str:
+        """Turn a trace into a case and an answer, or return why it cannot be scored."""
         ended = trace.started_at + timedelta(milliseconds=trace.duration_ms)
         if all(span.parent for span in trace.spans) and datetime.now(UTC) - ended < STILL_ARRIVING:
             return "still arriving"
-        said = extract_exchange(trace)
-        if not said.answer.strip():
-            return "no answer was reported" if said.error is None else "the request failed"
-        if not said.question.strip():
+        exchange = extract_exchange(trace)
+        if not exchange.answer.strip():
+            return "no answer was reported" if exchange.error is None else "the request failed"
+        if not exchange.question.strip():
             return "no question was reported"
         named = task_names(trace, TASK_ATTRIBUTE, "task")
         task = next((each for each in named if each in self._metrics.suite.task_tree), self._metrics.sampling.task)
-        fields = {"id": trace.id, "input": said.question, "history": said.history, "task": task, "source": "production"}
-        fields |= {"context": [{"id": each.id, "text": each.text} for each in said.documents]}
-        fields |= {"service": trace.service, "name": trace.name, "model": said.model}
+        fields = {
+            "id": trace.id,
+            "input": exchange.question,
+            "history": exchange.history,
+            "task": task,
+            "source": "production",
+        }
+        fields |= {"context": [{"id": each.id, "text": each.text} for each in exchange.documents]}
+        fields |= {"service": trace.service, "name": trace.name, "model": exchange.model}
         case = Case({name: value for name, value in fields.items() if value})
-        answer = Answer(said.answer, documents=said.documents, tool_calls=said.tool_calls, model=said.model)
-        if not (names := self._metrics.applying(case, answer)):
+        answer = Answer(
+            exchange.answer, documents=exchange.documents, tool_calls=exchange.tool_calls, model=exchange.model
+        )
+        if not (names := self._metrics.applicable(case, answer)):
             return _NO_METRIC
         kept = ProductionQueries.of(self._store).of_trace(self._series, trace.id)
-        scores = {name: kept[self._gauges[name]] for name in names if self._gauges[name] in kept}
+        scores = {name: kept[self._metric_keys[name]] for name in names if self._metric_keys[name] in kept}
         again = (*_RETRIED_REASONS, "requirement_unscored")
         return _SampledTrace(
             trace, case, answer, names, {name: each for name, each in scores.items() if each.reason not in again}
         )
 
-    async def _score(self, drawn: _SampledTrace) -> None:
-        """Rules see the trace as it is, or none could find a leak. Whatever waits for a service sees it masked."""
-        scoring, scores, had = self._metrics.scoring, drawn.scores, set(drawn.scores)
-        scene = ScoringContext(
+    async def _score(self, sampled: _SampledTrace) -> None:
+        """Score one trace. Rules see it unmasked, or none could find a leak; judges see it masked."""
+        scoring, scores, already_scored = self._metrics.scoring, sampled.scores, set(sampled.scores)
+        context = ScoringContext(
             self._resources.services, self._store, 1, scores, None, self._resources.services.shared(OtherRunAnswers)
         )
-        shown: tuple[Case, Answer] | None = None
+        masked: tuple[Case, Answer] | None = None
         try:
-            while not await asyncio.to_thread(scoring.score_sync, drawn.case, drawn.answer, drawn.names, scores):
-                shown = shown or await asyncio.to_thread(self._shown, drawn)
-                await scoring.score_async(*shown, (next(each for each in drawn.names if each not in scores),), scene)
+            while not await asyncio.to_thread(scoring.score_sync, sampled.case, sampled.answer, sampled.names, scores):
+                masked = masked or await asyncio.to_thread(self._for_judges, sampled)
+                await scoring.score_async(
+                    *masked, (next(each for each in sampled.names if each not in scores),), context
+                )
         finally:
-            new = {name: scores.get(name) or Score.unscored("stopped") for name in drawn.names if name not in had}
+            new = {
+                name: scores.get(name) or Score.unscored("stopped")
+                for name in sampled.names
+                if name not in already_scored
+            }
             for name in self._metrics.refusals:
                 if name in new and new[name].passed is False:  # it may well have been right to decline
                     new[name] = replace(new[name], passed=None, reason="declined")
-            await asyncio.to_thread(self._keep, drawn.trace, new)
+            await asyncio.to_thread(self._save, sampled.trace, new)
             for name, score in new.items():
-                self._tallies[name][score.value, score.passed] += 1
+                self._counts[name][score.value, score.passed] += 1
                 if score.usage:
                     self._calls.add(score.usage)
                 if score.value is None:
-                    self._faults[name][score.reason] += 1
-                    self._examples[name, score.reason] = drawn.trace.id
+                    self._unscored_reasons[name][score.reason] += 1
+                    self._examples[name, score.reason] = sampled.trace.id
 
-    def _shown(self, drawn: _SampledTrace) -> tuple[Case, Answer]:
+    def _for_judges(self, sampled: _SampledTrace) -> tuple[Case, Answer]:
         if not self._metrics.sampling.mask:
-            return drawn.case, drawn.answer
-        masker, given = Masker(), [drawn.case.fields, drawn.answer.to_json()]
-        masker.learn([given, maskable_contents(drawn.trace)])
-        fields, said = masker.mask(given)
-        return Case(fields), Answer.from_json(said)
+            return sampled.case, sampled.answer
+        masker, given = Masker(), [sampled.case.fields, sampled.answer.to_json()]
+        masker.learn([given, maskable_contents(sampled.trace)])
+        fields, answer = masker.mask(given)
+        return Case(fields), Answer.from_json(answer)
 
-    def _keep(self, trace: Trace, new: Scores) -> None:
+    def _save(self, trace: Trace, new: Scores) -> None:
         hide = self._resources.hide
         TraceQueries.of(self._store).add_scores(
             trace.id,
@@ -299,22 +323,24 @@ class ProductionScoring:
                 for name, it in new.items()
             ],
         )
-        kept = [(self._gauges[name], score) for name, score in new.items()]
+        kept = [(self._metric_keys[name], score) for name, score in new.items()]
         if not any(score.reason in _RETRIED_REASONS for score in new.values()):
             kept.append((self._done, Score.passes("")))
         ProductionQueries.of(self._store).put(trace.id, milliseconds(trace.started_at), kept)
 
-    def _conclude(self, seen: dict[str, int]) -> ScoringResult:
-        metrics = {name: summarize(self._tallies[name]) for name in self._gauges}
-        looks = (name for name, each in metrics.items() if each.scored)
-        alerts = [check_for_drop(self._store, self._gauges[name], len(metrics), seen.get(name)) for name in looks]
-        unscored = {name: reasons.most_common(1)[0][0] for name, reasons in self._faults.items()}
-        blind = [name for name, each in metrics.items() if each.unscored > max(each.scored, FEW_UNSCORED)]
+    def _result(self, seen: dict[str, int]) -> ScoringResult:
+        metrics = {name: summarize(self._counts[name]) for name in self._metric_keys}
+        checked = (name for name, each in metrics.items() if each.scored)
+        alerts = [
+            check_for_drop(self._store, self._metric_keys[name], len(metrics), seen.get(name)) for name in checked
+        ]
+        unscored = {name: reasons.most_common(1)[0][0] for name, reasons in self._unscored_reasons.items()}
+        mostly_unscored = [name for name, each in metrics.items() if each.unscored > max(each.scored, FEW_UNSCORED)]
         failure = None
         if self._stop:
             failure = f"stopped: {self._resources.hide(str(self._stop))}"
-        elif blind or (unscored and not any(each.scored for each in metrics.values())):
-            name = next(iter(blind or unscored))
+        elif mostly_unscored or (unscored and not any(each.scored for each in metrics.values())):
+            name = next(iter(mostly_unscored or unscored))
             failure = f"metric {name!r} could not score most traces: {unscored[name]}"
         elif not self._taken and (unmeasured := self._skipped[_NO_METRIC]):
             failure = f"scored nothing: no metric applies to any of {counted(unmeasured, 'trace')}"

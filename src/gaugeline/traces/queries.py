@@ -1,4 +1,4 @@
-"""Production traces: their spans as they were sent, what a search needs of them, and their feedback and scores."""
+"""The SQL for traces, with their spans, feedback and scores, and for production scores over time."""
 
 import time
 from collections import defaultdict
@@ -46,11 +46,12 @@ MAX_NAME = 200  # characters that are kept of a name, a service, a model or a se
 MAX_READ = 128 * 2**20  # bytes that are read of one trace
 KEYS_PER_QUERY = 500
 EXPIRY_BATCH = 200
-_NO_ROOT = 2**60
+_NO_ROOT = 2**60  # added to the `lead` of other spans, so that a root span always names the trace
 _EPOCH, _MICROSECOND = datetime(1970, 1, 1, tzinfo=UTC), timedelta(microseconds=1)
 
-Cursor = tuple[int, int]  # in a list: a trace's start, and its key
+Cursor = tuple[int, int]  # a position in a list: a trace's start time and its key
 Part = tuple[str, bytes]  # the name of a format, and spans in it
+DONE = ""  # a pseudo-metric, whose score marks a trace as fully scored
 
 
 def to_micros(moment: datetime) -> int:
@@ -63,12 +64,12 @@ def from_micros(microseconds: int) -> datetime:
 
 @dataclass(slots=True)
 class TraceUpdate:
-    """What one batch brings of one trace."""
+    """What one batch adds to one trace: raw spans, feedback, and the searchable columns. Times are in microseconds."""
 
     started: int | None = None
     name: str | None = None
     service: str | None = None
-    lead: int | None = None
+    lead: int | None = None  # the rank of the span that gave the name and service; the lowest wins
     model: str | None = None
     model_ended: int | None = None
     session: str | None = None
@@ -76,7 +77,8 @@ class TraceUpdate:
     parts: list[Part] = field(default_factory=list)
     feedback: list[Feedback] = field(default_factory=list)
 
-    def note(self, name: str, service: str, started: int, root: bool, failed: bool) -> None:
+    def note_span(self, name: str, service: str, started: int, root: bool, failed: bool) -> None:
+        """Fold one span into the searchable columns."""
         lead = started if root else started + _NO_ROOT
         if self.lead is None or lead < self.lead:
             self.lead, self.name, self.service = lead, name, service
@@ -86,6 +88,7 @@ class TraceUpdate:
             self.failed = True
 
     def note_model(self, model: str, ended: int) -> None:
+        """Record a model call. The trace's model is the one that finished last."""
         if self.model_ended is None or ended > self.model_ended:
             self.model, self.model_ended = model, ended
 
@@ -98,25 +101,25 @@ class StoredTrace(NamedTuple):
 
 
 class TraceQueries(Queries):
-    """`gaugeline.traces.search` makes whole traces of what this gives."""
+    """Reads and writes raw traces. `traces.search` decodes them."""
 
-    def add(self, arrivals: dict[str, TraceUpdate]) -> None:
-        """By trace id, in one transaction. Adding the same again changes nothing."""
-        now, ids = time.time_ns() // 1000, sorted(arrivals)  # one order of locking, so no deadlock
+    def add(self, updates: dict[str, TraceUpdate]) -> None:
+        """Store updates, by trace id, in one transaction. Adding the same again changes nothing."""
+        now, ids = time.time_ns() // 1000, sorted(updates)  # one order of locking, so no deadlock
         merge, keep_part = _statements(self._database)
-        rows = [_row(self._workspace, name, now, arrivals[name]) for name in ids]
+        rows = [_row(self._workspace, name, now, updates[name]) for name in ids]
         with self._database.writing(small=True) as connection:
             keys = {row[0]: row[1] for row in self._database.insert_rows(connection, merge, rows)}
-            parts = {(keys[name], digest_bytes(part[1])): part for name in ids for part in arrivals[name].parts}
+            parts = {(keys[name], digest_bytes(part[1])): part for name in ids for part in updates[name].parts}
             self._database.insert_rows(connection, keep_part, ((*key, now, *part) for key, part in parts.items()))
             for name in ids:
-                if feedback := arrivals[name].feedback:
+                if feedback := updates[name].feedback:
                     self._add_feedback(connection, keys[name], feedback, now)
 
     def add_scores(self, trace_id: str, scores: Iterable[TraceScore]) -> None:
-        """Each replaces any of its metric. Nothing happens if the trace is gone."""
+        """Store scores, replacing earlier ones of the same metrics. Nothing happens if the trace was deleted."""
         with self._database.writing() as connection:
-            row = connection.execute(self._named(trace_id).with_for_update()).first()
+            row = connection.execute(self._select_by_id(trace_id).with_for_update()).first()
             if row is None:
                 return
             for score in scores:
@@ -132,69 +135,71 @@ class TraceQueries(Queries):
             marking = update(traces).where(traces.c.key == row.key)
             connection.execute(marking.values(failed_metrics=failed.scalar_subquery()))
 
-    def named(self, trace_id: str) -> Row[Any] | None:
+    def get_row(self, trace_id: str) -> Row[Any] | None:
         with self._database.reading() as connection:
-            return connection.execute(self._named(trace_id)).first()
+            return connection.execute(self._select_by_id(trace_id)).first()
 
-    def restate(self, arrivals: dict[str, TraceUpdate]) -> None:
-        """Each has noted all the spans of its trace, of which some were replaced."""
+    def replace_summaries(self, updates: dict[str, TraceUpdate]) -> None:
+        """Overwrite the start and service of traces whose spans were replaced. Each update covers all of its spans."""
         with self._database.writing() as connection:
-            for name, new in sorted(arrivals.items()):
+            for name, new in sorted(updates.items()):
                 values = {"started": new.started, "lead": new.lead, "service": _name(new.service)}
                 connection.execute(update(traces).filter_by(workspace=self._workspace, id=name).values(values))
 
-    def known(self, trace_ids: Iterable[str]) -> dict[str, Row[Any]]:
-        """Those that have spans, by id."""
+    def existing_rows(self, trace_ids: Iterable[str]) -> dict[str, Row[Any]]:
+        """Return the rows of those traces that have spans, by id."""
         query = select(traces).where(traces.c.workspace == self._workspace, traces.c.started.is_not(None))
         ids = list(trace_ids)
         pages = (ids[start : start + KEYS_PER_QUERY] for start in range(0, len(ids), KEYS_PER_QUERY))
         with self._database.reading() as connection:
             return {row.id: row for page in pages for row in connection.execute(query.where(traces.c.id.in_(page)))}
 
-    def rows(self, wanted: TraceFilter, before: Cursor | None, limit: int) -> Sequence[Row[Any]]:
-        """Newest first, without regard to `wanted.text`. A row's position is `(row.place, row.key)`."""
-        equal = {name: getattr(wanted, name) for name in ("session", "rating", "failed", "model", "name", "service")}
+    def rows(self, conditions: TraceFilter, before: Cursor | None, limit: int) -> Sequence[Row[Any]]:
+        """Apply a filter, except its `text`, newest first. A row's cursor is `(row.place, row.key)`."""
+        equal = {
+            name: getattr(conditions, name) for name in ("session", "rating", "failed", "model", "name", "service")
+        }
         equal = {name: _name(value) if isinstance(value, str) else value for name, value in equal.items() if value}
         query, started, key = select(traces), traces.c.started, traces.c.key
-        if wanted.failed is False:
+        if conditions.failed is False:
             query = query.where(traces.c.failed.is_(None))
-        if wanted.failed_metric == "any":
+        if conditions.failed_metric == "any":
             query = query.where(traces.c.failed_metrics.is_not(None))
-        elif wanted.failed_metric:
+        elif conditions.failed_metric:
             scored = trace_scores.c
             query = query.join(trace_scores).where(
-                scored.workspace == self._workspace, scored.metric == _name(wanted.failed_metric), ~scored.passed
+                scored.workspace == self._workspace, scored.metric == _name(conditions.failed_metric), ~scored.passed
             )
             started, key = scored.started, scored.trace_key
         # Only the condition that is likely to be the rarest may use its index: SQLite would take any.
         for number, (name, value) in enumerate(equal.items()):
-            leads = number == 0 and (name == "session" or not wanted.failed_metric)
+            leads = number == 0 and (name == "session" or not conditions.failed_metric)
             query = query.where((traces.c[name] if leads else func.coalesce(traces.c[name], None)) == value)
-        if wanted.until:
-            before = min(filter(None, (before, (to_micros(wanted.until), 0))))
+        if conditions.until:
+            before = min(filter(None, (before, (to_micros(conditions.until), 0))))
         if before:
             query = query.where(tuple_(started, key) < before)
         query = query.where(traces.c.workspace == self._workspace)
-        query = query.where(started >= to_micros(wanted.since) if wanted.since else started.is_not(None))
+        query = query.where(started >= to_micros(conditions.since) if conditions.since else started.is_not(None))
         # Without this, a name that no trace has would send a search by another condition through all its traces.
         present = [
             exists().where(traces.c.workspace == self._workspace, traces.c[name] == value)
             for name, value in equal.items()
         ]
         newest = started.desc(), key.desc()
-        if wanted.failed_metric == "any":  # SQLite takes that small index only if it holds all that is read
+        if conditions.failed_metric == "any":  # SQLite takes that small index only if it holds all that is read
             keys = query.with_only_columns(key).order_by(*newest).limit(limit).correlate(None)
             query = select(traces).where(key.in_(keys))
         query = query.add_columns(started.label("place")).order_by(*newest).limit(limit)
         with self._database.reading() as connection:
-            if (len(equal) > 1 or (equal and wanted.failed_metric)) and not all(
+            if (len(equal) > 1 or (equal and conditions.failed_metric)) and not all(
                 connection.execute(select(*present)).one()
             ):
                 return []
             return connection.execute(query).all()
 
-    def whole(self, rows: Sequence[Row[Any]]) -> Iterator[StoredTrace]:
-        """In the same order, holding few at a time. Leaves out those that were deleted meanwhile."""
+    def load(self, rows: Sequence[Row[Any]]) -> Iterator[StoredTrace]:
+        """Load the rows' spans, feedback and scores in order, a few at a time. Skip traces deleted meanwhile."""
         keys, parts = [row.key for row in rows], trace_parts.c
         feedback, scores = defaultdict[int, list[Feedback]](list), defaultdict[int, list[TraceScore]](list)
         with self._database.reading() as connection:
@@ -205,19 +210,23 @@ class TraceQueries(Queries):
             scored = select(trace_scores.c.trace_key, trace_scores.c.body).where(trace_scores.c.trace_key.in_(keys))
             for key, body in connection.execute(scored.order_by(trace_scores.c.metric)):
                 scores[key].append(TraceScore.model_validate_json(body))
-        total, shares = 0, []
+        total, chunks = 0, []
         for row in rows:
             total += sizes.get(row.key, 0)
-            shares.append((total // 2**23, row))
-        for _, share in groupby(shares, key=lambda each: each[0]):
-            some = [row for _, row in share]
-            found = self._parts([row.key for row in some], large=any(sizes.get(row.key, 0) > MAX_READ for row in some))
+            chunks.append((total // 2**23, row))
+        for _, chunk in groupby(chunks, key=lambda each: each[0]):
+            chunk_rows = [row for _, row in chunk]
+            found = self._parts(
+                [row.key for row in chunk_rows], large=any(sizes.get(row.key, 0) > MAX_READ for row in chunk_rows)
+            )
             yield from (
-                StoredTrace(row, found[row.key], feedback[row.key], scores[row.key]) for row in some if row.key in found
+                StoredTrace(row, found[row.key], feedback[row.key], scores[row.key])
+                for row in chunk_rows
+                if row.key in found
             )
 
-    def values(self, column: str, limit: int = 50) -> list[str]:
-        """The services, names or models that there are. It hops along the index, whatever the number of traces."""
+    def distinct_values(self, column: str, limit: int = 50) -> list[str]:
+        """Return the distinct services, names or models. It skips along the index, so it is fast for any store."""
         found: list[str] = []
         with self._database.reading() as connection:
             while len(found) < limit:
@@ -238,13 +247,13 @@ class TraceQueries(Queries):
             days = connection.scalar(select(trace_expiry.c.days).filter_by(workspace=self._workspace))
         return DEFAULT_DAYS if days is None else int(days)
 
-    def keep_for(self, days: int) -> None:
+    def set_days_kept(self, days: int) -> None:
         statement = self._database.insert(trace_expiry).values(workspace=self._workspace, days=days)
         with self._database.writing() as connection:
             connection.execute(statement.on_conflict_do_update(index_elements=["workspace"], set_={"days": days}))
 
     def expire_some(self) -> int:
-        """How many it deleted: few, so that no writer waits long."""
+        """Delete a small batch of expired traces, so that no writer waits long. Return how many were deleted."""
         if not (days := self.days_kept()):
             return 0
         old = traces.c.heard < to_micros(datetime.now(UTC) - timedelta(days))
@@ -256,7 +265,7 @@ class TraceQueries(Queries):
             keys = connection.scalars(query.limit(EXPIRY_BATCH).with_for_update(skip_locked=True)).all()
             return connection.execute(delete(traces).where(traces.c.key.in_(keys))).rowcount
 
-    def _named(self, trace_id: str) -> Any:
+    def _select_by_id(self, trace_id: str) -> Any:
         return select(traces).filter_by(workspace=self._workspace, id=trace_id).where(traces.c.started.is_not(None))
 
     def _parts(self, keys: list[int], *, large: bool) -> dict[int, list[Part]]:
@@ -268,12 +277,12 @@ class TraceQueries(Queries):
                 if sizes[row[0]] < MAX_READ:
                     sizes[row[0]] += len(row[3])
                     kept.append(row)
-        for key, _, form, data in sorted(kept, key=lambda row: row[1]):
-            found[key].append((form, data))
+        for key, _, format_name, data in sorted(kept, key=lambda row: row[1]):
+            found[key].append((format_name, data))
         return found
 
     def _add_feedback(self, connection: Connection, key: int, feedback: list[Feedback], now: int) -> None:
-        """The same words again only move to their new time, so a retry adds nothing and a change of mind counts."""
+        """Store feedback. A duplicate only gets the new time, so a retry adds nothing and a change of mind counts."""
         times = (min(max(to_micros(each.at), 0), now) if each.at else now for each in feedback)
         bodies = {_body(each.model_dump(exclude={"at"})): at for each, at in zip(feedback, times, strict=True)}
         statement = self._database.insert(trace_feedback)
@@ -309,6 +318,7 @@ def _row(workspace: str, trace_id: str, now: int, new: TraceUpdate) -> tuple[Any
 
 @lru_cache(maxsize=4)
 def _statements(database: Database) -> tuple[Any, Any]:
+    """Build the statements that upsert a trace's row and one of its parts."""
     given = [column.name for column in traces.c if column.name not in ("key", "rating", "failed_metrics")]
     insert = database.insert(traces).inline().values(dict.fromkeys(given))
     old, new = traces.c, insert.excluded
@@ -332,37 +342,38 @@ def _statements(database: Database) -> tuple[Any, Any]:
     return merge, part.on_conflict_do_update(index_elements=["trace_key", "digest"], set_=again, where=imported)
 
 
-DONE = ""  # as a metric
-
-
 class MetricKey(NamedTuple):
+    """Identifies one line of a trend: one version of a metric in one series."""
+
     series: str
     metric: str
     signature: str
 
 
 class ProductionQueries(Queries):
-    def use(self, series: str, signatures: Mapping[str, str]) -> None:
+    """Production scores over time, and their alerts. Times are in Unix milliseconds."""
+
+    def mark_used(self, series: str, signatures: Mapping[str, str]) -> None:
         own = {"workspace": self._workspace, "series": series, "used_at": time.time_ns() // 10**6}
         statement = self._database.insert(gauges)
         statement = statement.on_conflict_do_update(index_elements=gauges.primary_key, set_={"used_at": own["used_at"]})
         with self._database.writing() as connection:
             connection.execute(statement, [own | {"metric": name, "signature": to} for name, to in signatures.items()])
 
-    def gauges(self) -> list[MetricKey]:
-        """The one that was used last comes first."""
+    def metric_keys(self) -> list[MetricKey]:
+        """Return every metric that has scored production, the most recently used first."""
         query = select(gauges.c.series, gauges.c.metric, gauges.c.signature)
         query = query.where(gauges.c.workspace == self._workspace).order_by(gauges.c.used_at.desc(), gauges.c.metric)
         with self._database.reading() as connection:
             return [MetricKey(*row) for row in connection.execute(query)]
 
     def put(self, trace: str, at: int, scores: Iterable[tuple[MetricKey, Score]]) -> None:
-        """A score replaces a missing one."""
+        """Store a trace's scores. An existing row is replaced only if it has no value."""
         own = {"workspace": self._workspace, "trace": trace, "at": at}
         rows = [
-            own | gauge._asdict() | {"value": each.value, "passed": each.passed}
+            own | metric_key._asdict() | {"value": each.value, "passed": each.passed}
             | {"reason": each.reason if each.value is None else ""}
-            for gauge, each in scores
+            for metric_key, each in scores
         ]  # fmt: skip
         statement = self._database.insert(readings)
         new = {name: statement.excluded[name] for name in ("value", "passed", "reason")}
@@ -378,24 +389,28 @@ class ProductionQueries(Queries):
         query = select(row.metric, row.signature, row.value, row.passed, row.reason)
         query = query.where(row.workspace == self._workspace, row.series == series, row.trace == trace)
         with self._database.reading() as connection:
-            return {MetricKey(series, name, signed): Score(*rest) for name, signed, *rest in connection.execute(query)}
+            return {
+                MetricKey(series, name, signature): Score(*rest) for name, signature, *rest in connection.execute(query)
+            }
 
-    def traces(self, gauge: MetricKey, since: int) -> set[str]:
+    def scored_trace_ids(self, metric_key: MetricKey, since: int) -> set[str]:
         with self._database.reading() as connection:
-            return set(connection.scalars(select(readings.c.trace).where(self._of(gauge), readings.c.at >= since)))
+            return set(connection.scalars(select(readings.c.trace).where(self._of(metric_key), readings.c.at >= since)))
 
-    def newest(self, gauge: MetricKey, after: int, limit: int) -> list[tuple[int, float | None]]:
-        """Time and value, oldest first."""
-        query = select(readings.c.at, readings.c.value).where(self._of(gauge), readings.c.at > after)
+    def newest(self, metric_key: MetricKey, after: int, limit: int) -> list[tuple[int, float | None]]:
+        """Return the time and value of the newest scores, oldest first."""
+        query = select(readings.c.at, readings.c.value).where(self._of(metric_key), readings.c.at > after)
         with self._database.reading() as connection:
             rows = connection.execute(query.order_by(readings.c.at.desc(), readings.c.trace).limit(limit))
             return [(at, value) for at, value in rows][::-1]
 
-    def tallies(self, gauge: MetricKey, start: int, step: int) -> list[tuple[int, float | None, bool | None, int]]:
-        """The number of a period of `step` milliseconds from `start`, a value, whether it passed, and how often."""
+    def period_counts(
+        self, metric_key: MetricKey, start: int, step: int
+    ) -> list[tuple[int, float | None, bool | None, int]]:
+        """Count scores as (period, value, passed, count), in periods of `step` milliseconds from `start`."""
         row = readings.c
         query = select((row.at - start) // step, row.value, row.passed, func.count())
-        query = query.where(self._of(gauge), row.at >= start).group_by(literal_column("1"), row.value, row.passed)
+        query = query.where(self._of(metric_key), row.at >= start).group_by(literal_column("1"), row.value, row.passed)
         with self._database.reading() as connection:
             return [(int(period), value, passed, count) for period, value, passed, count in connection.execute(query)]
 
@@ -405,13 +420,13 @@ class ProductionQueries(Queries):
             connection.execute(self._database.insert(alerts).values(row).on_conflict_do_nothing())
 
     def alerts(self, series: str) -> list[Alert]:
-        """Newest first."""
+        """Return the alerts of a series, newest first."""
         query = select(alerts.c.body).where(alerts.c.workspace == self._workspace, alerts.c.series == series)
         with self._database.reading() as connection:
             found = map(Alert.model_validate_json, connection.scalars(query))
             return sorted(found, key=lambda alert: alert.at, reverse=True)
 
-    def _of(self, gauge: MetricKey) -> ColumnElement[bool]:
+    def _of(self, metric_key: MetricKey) -> ColumnElement[bool]:
         row = readings.c
-        in_series = (row.workspace == self._workspace) & (row.series == gauge.series)
-        return in_series & (row.metric == gauge.metric) & (row.signature == gauge.signature)
+        in_series = (row.workspace == self._workspace) & (row.series == metric_key.series)
+        return in_series & (row.metric == metric_key.metric) & (row.signature == metric_key.signature)

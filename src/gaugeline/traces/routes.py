@@ -1,4 +1,4 @@
-"""Production traces, and feedback on them. Spans arrive at the paths that their SDKs expect, outside this API."""
+"""The HTTP API for traces. Spans arrive at the paths that their SDKs expect, which are in `traces.ingest`."""
 
 from typing import Annotated
 
@@ -28,9 +28,11 @@ router = APIRouter(tags=["traces"])
 
 @body_options(TraceFilter)
 class TraceQuery(BaseModel, extra="forbid"):
-    before: str | None = Field(None, description="The `next` of the page before")
+    before: str | None = Field(None, description="The `next` of the previous page")
     limit: int = Field(50, ge=1, le=service.MAX_LIMIT)
-    search_masked: bool = Field(False, description="Match masked values too. For admins, and on the audit log")
+    search_masked: bool = Field(
+        False, description="Match masked values too. Only admins may, and the audit log records it"
+    )
 
 
 class ExpiryUpdate(Sent):
@@ -39,7 +41,7 @@ class ExpiryUpdate(Sent):
 
 @router.get("/traces")
 def list_traces(workspace: Place, search: Annotated[TraceQuery, Query()]) -> TracePage:
-    """Newest first, with personal data masked."""
+    """List traces, newest first, with personal data masked."""
     conditions = dict(search)
     paging = {name: conditions.pop(name) for name in ("before", "limit", "search_masked")}
     return service.list_traces(TraceFilter(**conditions), **paging, workspace=workspace)
@@ -47,25 +49,25 @@ def list_traces(workspace: Place, search: Annotated[TraceQuery, Query()]) -> Tra
 
 @router.post("/traces/{trace:path}/feedback")
 async def add_feedback(workspace: Place, trace: str, feedback: Feedback) -> TraceId:
-    """It may come before its trace, and may safely be sent again."""
+    """Add feedback. It may arrive before its trace, and is safe to send again."""
     return await run_queued(lambda: service.add_feedback(trace, feedback, workspace=workspace))
 
 
 @router.post("/traces/{trace:path}/reveal")
 def reveal_trace(workspace: Place, trace: str) -> Trace:
-    """The trace with its personal data. It is for admins, and each call is on the audit log."""
+    """Return a trace with its personal data. Only admins may, and the audit log records each call."""
     return service.show_trace(trace, reveal=True, workspace=workspace)
 
 
 @router.get("/traces/{trace:path}")
 def show_trace(workspace: Place, trace: str) -> Trace:
-    """Personal data is masked."""
+    """Return a trace with personal data masked."""
     return service.show_trace(trace, workspace=workspace)
 
 
 @router.delete("/traces/{trace:path}")
 def delete_trace(workspace: Place, trace: str) -> TraceId:
-    """Cases that were made from it stay."""
+    """Delete a trace. Cases that were made from it stay."""
     return service.delete_trace(trace, workspace=workspace)
 
 
@@ -75,14 +77,14 @@ def show_expiry(workspace: Place) -> TraceExpiry:
 
 
 @router.put("/trace-expiry")
-def set_expiry(workspace: Place, keeping: ExpiryUpdate) -> TraceExpiry:
-    """0 days keeps traces for ever."""
-    return service.trace_expiry(keeping.days, workspace=workspace)
+def set_expiry(workspace: Place, expiry: ExpiryUpdate) -> TraceExpiry:
+    """Set how many days traces are kept. 0 keeps them for ever."""
+    return service.trace_expiry(expiry.days, workspace=workspace)
 
 
 @router.post("/backflow")
 def traces_to_cases(workspace: Place, options: Backflow) -> BackflowResult:
-    """As `gaugeline traces to-cases`."""
+    """Add traces to a dataset as cases, like `gaugeline traces to-cases`."""
     return service.traces_to_cases(options=options, workspace=workspace)
 
 
@@ -94,7 +96,7 @@ def trace_coverage(
     until: str = "",
     application: Annotated[str, Query(alias="service")] = "",
 ) -> Coverage:
-    """As `gaugeline traces coverage`."""
+    """Find the kinds of question that the datasets do not cover, like `gaugeline traces coverage`."""
     return service.trace_coverage(dataset, since=since, until=until, service=application, workspace=workspace)
 
 
@@ -102,7 +104,7 @@ def trace_coverage(
 def trend(
     workspace: Place, series: str = "", metric: str = "", by: PeriodLength = "day", last: int = 30
 ) -> ProductionTrend:
-    """Each metric's score in the `last` periods, and the alerts among them."""
+    """Return each metric's score in the `last` periods, and their alerts. To score traces, post a job with `score`."""
     return service.trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
 
 

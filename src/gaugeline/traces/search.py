@@ -1,4 +1,4 @@
-"""Makes whole traces of what the store holds, and searches them."""
+"""Decode stored traces, compute their tokens and cost, and search them."""
 
 import json
 from collections import defaultdict
@@ -23,6 +23,9 @@ from gaugeline.traces.masked_view import SAME_SESSION, trace_masker
 from gaugeline.traces.models import PREVIEW, Span, Trace
 from gaugeline.traces.options import TraceFilter
 from gaugeline.traces.queries import Cursor, Part, StoredTrace, TraceQueries, from_micros
+
+BATCH_ROWS = 200
+_LOWER = bytes(range(256)).lower()
 
 
 def registered_prices(store: Store) -> dict[str, Price]:
@@ -59,50 +62,48 @@ def _default_base_url(name: str) -> str:
         return ""
 
 
-BATCH_ROWS = 200
-_LOWER = bytes(range(256)).lower()
-
-
 def get_trace(store: Store, trace_id: str) -> Trace | None:
+    """Return an unmasked trace, or None if there is none with this id."""
     with suppress(InputError):  # no trace has such an id
-        if row := TraceQueries.of(store).named(normalize_trace_id(trace_id)):
+        if row := TraceQueries.of(store).get_row(normalize_trace_id(trace_id)):
             return next(
-                (_build_trace(each, registered_prices(store)) for each in TraceQueries.of(store).whole([row])), None
+                (_build_trace(each, registered_prices(store)) for each in TraceQueries.of(store).load([row])), None
             )
     return None
 
 
-def matching_traces(store: Store, wanted: TraceFilter | None = None) -> Iterator[Trace]:
-    """Newest first, and streamed. The caller may write to the store meanwhile."""
-    return (trace for _, trace in search_traces(store, wanted or TraceFilter(), None, BATCH_ROWS))
+def matching_traces(store: Store, conditions: TraceFilter | None = None) -> Iterator[Trace]:
+    """Stream the unmasked traces that match, newest first. The caller may write to the store meanwhile."""
+    return (trace for _, trace in search_traces(store, conditions or TraceFilter(), None, BATCH_ROWS))
 
 
 def search_traces(
-    store: Store, wanted: TraceFilter, before: Cursor | None, at_once: int, *, hidden: bool = False
+    store: Store, conditions: TraceFilter, before: Cursor | None, batch_size: int, *, match_masked: bool = False
 ) -> Iterator[tuple[Cursor, Trace]]:
-    """A condition matches only what a reader is shown, so that no search confirms a masked value.
+    """Yield each matching trace, unmasked, with its cursor.
 
-    With `hidden` it matches personal data too. The traces that are returned are unmasked in either case.
+    Unless `match_masked` is set, a condition matches only what a reader is shown, so that a search cannot confirm a
+    masked value.
     """
-    prices, words = registered_prices(store), storable(wanted.text or "").lower().split()
-    equal = {name: value for name in ("name", "session") if (value := getattr(wanted, name))}
-    if wanted.session and wanted.session.startswith(SAME_SESSION):
-        other = get_trace(store, wanted.session.removeprefix(SAME_SESSION))
+    prices, words = registered_prices(store), storable(conditions.text or "").lower().split()
+    equal = {name: value for name in ("name", "session") if (value := getattr(conditions, name))}
+    if conditions.session and conditions.session.startswith(SAME_SESSION):
+        other = get_trace(store, conditions.session.removeprefix(SAME_SESSION))
         if other and other.session:
-            wanted = replace(wanted, session=other.session)
+            conditions = replace(conditions, session=other.session)
             del equal["session"]
     spellings = list(map(_spellings, words))
-    at_once = BATCH_ROWS if words else at_once
-    while rows := TraceQueries.of(store).rows(wanted, before, at_once):
-        for stored in TraceQueries.of(store).whole(rows):
+    batch_size = BATCH_ROWS if words else batch_size
+    while rows := TraceQueries.of(store).rows(conditions, before, batch_size):
+        for stored in TraceQueries.of(store).load(rows):
             if not words or _may_contain(stored, spellings):
                 trace = _build_trace(stored, prices)
                 texts = _searchable_texts(trace) if words else []
                 if _contains_all([trace.id, *texts], words) and (
-                    hidden or _matches_when_masked(trace, texts, words, equal)
+                    match_masked or _matches_when_masked(trace, texts, words, equal)
                 ):
                     yield (stored.row.place, stored.row.key), trace
-        if len(rows) < at_once:
+        if len(rows) < batch_size:
             return
         before = rows[-1].place, rows[-1].key
 
@@ -121,7 +122,7 @@ def _matches_when_masked(trace: Trace, texts: list[str], words: list[str], equal
 
 
 def _spellings(word: str) -> set[bytes]:
-    """JSON may have escaped it, and `_bare` knows only the case of ASCII."""
+    """Return the ways a word may be stored: JSON may have escaped it, and `_folded` folds only ASCII case."""
     cases = {word, word.upper(), word.title()}
     return {_folded(each.encode()) for case in cases for each in (case, json.dumps(case)[1:-1])}
 
@@ -131,15 +132,15 @@ def _folded(data: bytes) -> bytes:
 
 
 def _may_contain(stored: StoredTrace, spellings: list[set[bytes]]) -> bool:
-    """A look at the raw bytes, which is far quicker than decoding them."""
-    said = (f"{each.comment} {each.reference}".encode() for each in stored.feedback)
-    raw = _folded(b" ".join([stored.row.id.encode(), *said, *(data for _, data in stored.parts)]))
-    return all(any(spelling in raw for spelling in word) for word in spellings)
+    """Pre-filter by the raw bytes, which is far quicker than decoding them."""
+    feedback = (f"{each.comment} {each.reference}".encode() for each in stored.feedback)
+    raw = _folded(b" ".join([stored.row.id.encode(), *feedback, *(data for _, data in stored.parts)]))
+    return all(any(file_format in raw for file_format in word) for word in spellings)
 
 
 def _contains_all(texts: list[str], words: list[str]) -> bool:
-    whole = " ".join(texts).lower()
-    return all(word in whole for word in words)
+    content = " ".join(texts).lower()
+    return all(word in content for word in words)
 
 
 def _searchable_texts(trace: Trace) -> list[str]:
@@ -182,26 +183,26 @@ def _build_trace(stored: StoredTrace, prices: dict[str, Price]) -> Trace:
 
 
 def decode_spans(parts: list[Part]) -> dict[str, Span]:
-    """By id. Of two with one id, the later counts."""
+    """Decode a trace's parts into spans by id. Of two spans with one id, the later wins."""
     return {span.id: span for span in _spans(parts)}
 
 
 def _spans(parts: list[Part]) -> Iterator[Span]:
-    events = otlp.read_events(data for form, data in parts if form == "otlp-events")
-    texts = cozeloop.read_texts(data for form, data in parts if form == "cozeloop-text")
-    for form, data in parts:
-        if form == "spans":
+    events = otlp.read_events(data for format_name, data in parts if format_name == "otlp-events")
+    texts = cozeloop.read_texts(data for format_name, data in parts if format_name == "cozeloop-text")
+    for format_name, data in parts:
+        if format_name == "spans":
             yield from read_spans(data)
-        elif form == "cozeloop":
+        elif format_name == "cozeloop":
             yield from cozeloop.read_json(data, texts)
-        elif form in ("otlp", "otlp-json"):
-            for reported in otlp.read_protobuf(data) if form == "otlp" else otlp.read_json(data):
-                reported.events += events.get(reported.id, ())
-                yield to_span(reported)
+        elif format_name in ("otlp", "otlp-json"):
+            for raw in otlp.read_protobuf(data) if format_name == "otlp" else otlp.read_json(data):
+                raw.events += events.get(raw.id, ())
+                yield to_span(raw)
 
 
 def _total(by_id: dict[str, Span], field: str) -> Any:
-    """A span often repeats the sum of those below it, so it counts for the greater of its own figure and that sum."""
+    """Sum a field over the span tree. A span often repeats its children's sum, so the greater of the two counts."""
     if all(getattr(span, field) is None for span in by_id.values()):
         return None
     children = defaultdict[str | None, list[Span]](list)
@@ -217,7 +218,9 @@ def _total(by_id: dict[str, Span], field: str) -> Any:
 
 
 def _cost(by_id: dict[str, Span], prices: dict[str, Price]) -> tuple[float | None, str | None]:
-    """Prices each span that states no cost. The whole is unknown if currencies differ, or if a price is missing."""
+    """Return a trace's cost and currency, pricing spans that state none. It is unknown if currencies differ or a price
+    is missing.
+    """
     reported = any(span.cost is not None for span in by_id.values())
     currencies = add_costs(by_id.values(), prices)
     if not currencies:

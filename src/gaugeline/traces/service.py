@@ -1,4 +1,7 @@
-"""The verbs that find production traces, add to them, and say how long they stay."""
+"""The service functions for traces: search, ingest, import, feedback, backflow, scoring and expiry.
+
+Heavy modules are imported by the functions that need them, so that listing traces starts quickly.
+"""
 
 import logging
 import re
@@ -72,23 +75,26 @@ def list_traces(
         Let the filter match masked values too. Only admins may, and the audit log records it.
     """
     if search_masked:
-        with authorize(workspace, Permission.ADMIN, "trace.search") as place:
-            place.store.database.check_writable()  # or the audit log could not have it
-    with authorize(workspace, Permission.READ) as place:
+        with authorize(workspace, Permission.ADMIN, "trace.search") as workspace:
+            workspace.store.database.check_writable()  # the audit log must be able to record this
+    with authorize(workspace, Permission.READ) as workspace:
         if not 1 <= limit <= MAX_LIMIT:
             raise InputError(f"--limit must be from 1 to {MAX_LIMIT:,}")
         if not (cursor := _CURSOR.fullmatch(before or "")) and before:
             raise InputError("`before` must be the `next` of an earlier page")
         position = (int(cursor[1]), int(cursor[2])) if cursor else None
-        found = search.search_traces(place.store, filter or TraceFilter(), position, limit + 1, hidden=search_masked)
-        lines = [(at, masked_summary(trace)) for at, trace in islice(found, limit + 1)]
-        following = "{}_{}".format(*lines[limit - 1][0]) if len(lines) > limit else None
-        return TracePage(traces=[line for _, line in lines[:limit]], next=following)
+        found = search.search_traces(
+            workspace.store, filter or TraceFilter(), position, limit + 1, match_masked=search_masked
+        )
+        summaries = [(at, masked_summary(trace)) for at, trace in islice(found, limit + 1)]
+        following = "{}_{}".format(*summaries[limit - 1][0]) if len(summaries) > limit else None
+        return TracePage(traces=[line for _, line in summaries[:limit]], next=following)
 
 
 def trace_choices(*, workspace: Workspace | None = None) -> TraceChoices:
+    """Return the services, names and models to offer as filters. Names with personal data are left out."""
     with authorize(workspace, Permission.READ) as workspace:
-        values = TraceQueries.of(workspace.store).values
+        values = TraceQueries.of(workspace.store).distinct_values
         names = [each for each in values("name") if Masker()(each) == each]
         return TraceChoices(services=values("service"), names=names, models=values("model"))
 
@@ -104,26 +110,26 @@ def show_trace(trace_id: str, *, reveal: bool = False, workspace: Workspace | No
         Leave personal data unmasked. Only admins may, and the audit log records it.
     """
     if reveal:
-        with authorize(workspace, Permission.ADMIN, "trace.reveal", trace_id) as place:
-            place.store.database.check_writable()  # or the audit log could not have it
-            return with_credentials_redacted(find_trace(place.store, trace_id))
-    with authorize(workspace, Permission.READ, "trace.read", trace_id) as place:
-        return masked_trace(find_trace(place.store, trace_id))
+        with authorize(workspace, Permission.ADMIN, "trace.reveal", trace_id) as workspace:
+            workspace.store.database.check_writable()  # the audit log must be able to record this
+            return with_credentials_redacted(find_trace(workspace.store, trace_id))
+    with authorize(workspace, Permission.READ, "trace.read", trace_id) as workspace:
+        return masked_trace(find_trace(workspace.store, trace_id))
 
 
 def ingest(decode: Callable[[], Batch], *, workspace: Workspace | None = None) -> Batch:
-    """What a tracing SDK reports. All that was not rejected is stored when this returns."""
+    """Decode and store what a tracing SDK sent. Every span that was not rejected is stored when this returns."""
     with authorize(workspace, Permission.TRACE) as workspace:
         batch = decode()
-        if batch.arrivals:
-            TraceQueries.of(workspace.store).add(batch.arrivals)
+        if batch.updates:
+            TraceQueries.of(workspace.store).add(batch.updates)
         return batch
 
 
 def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | None = None) -> TraceId:
-    """From the application. The trace may come later.
+    """Store feedback from the application, which may arrive before its trace.
 
-    The same feedback is kept once, and the reply tells nothing of the trace.
+    Duplicates are stored once, and the reply reveals nothing about the trace.
     """
     with authorize(workspace, Permission.TRACE) as workspace:
         if not (feedback.thumb or feedback.score is not None or feedback.comment.strip() or feedback.reference):
@@ -135,7 +141,7 @@ def add_feedback(trace_id: str, feedback: Feedback, *, workspace: Workspace | No
 
 
 def delete_trace(trace_id: str, *, workspace: Workspace | None = None) -> TraceId:
-    """With its feedback and scores. Cases that were made from it stay."""
+    """Delete the trace with the id `trace_id`, with its feedback and scores. Cases made from it stay."""
     with authorize(workspace, Permission.EDIT, "trace.delete", trace_id) as workspace:
         if not TraceQueries.of(workspace.store).delete(stored_id := batches.normalize_trace_id(trace_id)):
             raise _missing(trace_id)
@@ -143,14 +149,14 @@ def delete_trace(trace_id: str, *, workspace: Workspace | None = None) -> TraceI
 
 
 def trace_expiry(days: int | None = None, *, workspace: Workspace | None = None) -> TraceExpiry:
-    """Shows how long this workspace keeps traces, or with `days` sets it."""
+    """Return how long this workspace keeps traces, after setting it to `days` if given. 0 keeps them for ever."""
     if days is None:
-        with authorize(workspace, Permission.READ) as place:
-            return TraceExpiry(days=TraceQueries.of(place.store).days_kept())
-    with authorize(workspace, Permission.ADMIN, "trace.expiry", f"{days} days") as place:
+        with authorize(workspace, Permission.READ) as workspace:
+            return TraceExpiry(days=TraceQueries.of(workspace.store).days_kept())
+    with authorize(workspace, Permission.ADMIN, "trace.expiry", f"{days} days") as workspace:
         if not 0 <= days <= MAX_DAYS:
             raise InputError(f"traces are kept for 1 to {MAX_DAYS:,} days, or with 0 for ever")
-        TraceQueries.of(place.store).keep_for(days)
+        TraceQueries.of(workspace.store).set_days_kept(days)
         return TraceExpiry(days=days)
 
 
@@ -207,8 +213,8 @@ def trace_feedback(
         if thumb not in ("up", "down", None) or not 0 <= (score or 0) <= 1:
             raise InputError("--thumb is up or down, and --score must be from 0 to 1")
         find_trace(workspace.store, trace_id)
-        said = Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=workspace.acting_as(by))
-        add_feedback(trace_id, said, workspace=workspace)
+        feedback = Feedback(thumb=thumb, score=score, comment=comment, reference=reference, by=workspace.acting_as(by))
+        add_feedback(trace_id, feedback, workspace=workspace)
         return masked_summary(find_trace(workspace.store, trace_id))
 
 
@@ -224,7 +230,7 @@ def traces_to_cases(dataset: str, *, options: Backflow, workspace: Workspace | N
 
 
 def authorize_unmasking(workspace: Workspace, options: Backflow | Sampling | None) -> None:
-    """Turning masking off reveals traces, to a dataset's readers or to a judge. It is for admins, and is audited."""
+    """Require an admin, and log it, if the options would show unmasked traces to a dataset's readers or a judge."""
     if options and not options.mask:
         where = f"in the dataset {options.dataset}" if isinstance(options, Backflow) else "to judges"
         with authorize(workspace, Permission.ADMIN, "trace.reveal", where):
@@ -266,7 +272,7 @@ def trace_coverage(
 
 def trace_exists(trace_id: str, *, workspace: Workspace | None = None) -> bool:
     with authorize(workspace, Permission.READ) as workspace:
-        return bool(TraceQueries.of(workspace.store).known([trace_id]))
+        return bool(TraceQueries.of(workspace.store).existing_rows([trace_id]))
 
 
 def score_traces(
@@ -294,13 +300,13 @@ def score_traces(
     from gaugeline.traces.production import ProductionMetrics, ProductionScoring, for_production
 
     sampling = sampling or Sampling()
-    with authorize(workspace, Permission.EDIT, "trace.score") as place:
-        if (store := place.store).served:
+    with authorize(workspace, Permission.EDIT, "trace.score") as workspace:
+        if (store := workspace.store).served:
             raise InputError("the server reads no suite from its own files")
-        authorize_unmasking(place, sampling)
+        authorize_unmasking(workspace, sampling)
         loaded = with_registered_judges(for_production(load_suite(expand_user(suite))), store)
         metrics, budget = ProductionMetrics(loaded, sampling, store), Budget(max_cost)
-        metrics.ready(budget)
+        metrics.check_judges(budget)
         store.note_access(sampling.series(loaded.name))
         return run_with_resources(
             store, [loaded], None, lambda resources: ProductionScoring(metrics, resources).score(), budget
@@ -329,7 +335,7 @@ def trace_trend(
 
 @contextmanager
 def expiry_thread(store: Store) -> Iterator[None]:
-    """In every workspace."""
+    """Delete the expired traces of every workspace in the background while the block runs."""
     ended = Event()
     Thread(target=_expire_until, args=(store, ended), name="expiring", daemon=True).start()
     try:
@@ -345,7 +351,7 @@ def _expire_until(store: Store, ended: Event) -> None:
                 traces = TraceQueries.of(Store(store.database, name))
                 while traces.expire_some() and not ended.wait(EXPIRY_PAUSE_SECONDS):
                     pass
-        except Stopped:  # the store is away, which requests report
+        except Stopped:  # the database is unreachable, which requests already report
             pass
         except Exception:
             logging.getLogger("gaugeline").exception("deleting old traces failed")

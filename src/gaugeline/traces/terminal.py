@@ -1,4 +1,4 @@
-"""Traces in a terminal."""
+"""What the trace commands print."""
 
 from collections import Counter
 from typing import TYPE_CHECKING
@@ -36,6 +36,7 @@ _EXPECTATIONS = {
     "empty": "must not get an empty answer again",
     "error": "must not end in an error again",
 }
+_SCORE_HEADERS = ("score", "95% interval", "traces", "failed", "unscored")
 
 
 def show_list(page: TracePage, *, filtered: bool) -> None:
@@ -96,9 +97,6 @@ def _line(text: str | None, width: int) -> str:
     return line if cell_len(line) <= width else set_cell_size(line, width - 1) + "…"
 
 
-_SCORE_HEADERS = ("score", "95% interval", "traces", "failed", "unscored")
-
-
 def _score_cells(each: "MetricSummary") -> tuple[str, ...]:
     counts = (f"{count:,}" for count in (each.scored, each.failed, each.unscored))
     return numbers.score(each.score), numbers.score_interval(each.low, each.high), *counts
@@ -112,12 +110,12 @@ def show_scoring(scored: "ScoringResult") -> None:
             ((name, *_score_cells(each)) for name, each in scored.metrics.items()),
             empty="",
         )
-    for cause, count in scored.skipped.items():
-        echo(f"Skipped {counted(count, 'trace')}: {cause}")
+    for reason, count in scored.skipped.items():
+        echo(f"Skipped {counted(count, 'trace')}: {reason}")
     for name, reason in scored.unscored.items():
         echo(f"Unscored on {name}: mostly {reason}. `gaugeline traces show {scored.unscored_traces[name]}` says why.")
-    for name, cause in scored.left_out.items():
-        echo(f"Left out {name}: it {cause}")
+    for name, reason in scored.left_out.items():
+        echo(f"Left out {name}: it {reason}")
     if (usage := scored.judge_usage).calls:
         cost = "" if usage.cost is None else f", {usage.cost:.4g} {usage.currency or ''}".rstrip()
         echo(f"Judges: {counted(usage.calls or 0, 'call')}{cost}")
@@ -146,7 +144,7 @@ def show_import(result: ImportedTraces) -> None:
     if result.columns:
         echo("Columns: " + ", ".join(f"{field}={column}" for field, column in result.columns.items()))
     if result.days_kept:
-        echo(f"They stay for {counted(result.days_kept, 'day')} from now; `gaugeline traces expiry DAYS` changes that.")
+        echo(f"They expire in {counted(result.days_kept, 'day')}; `gaugeline traces expiry DAYS` changes that.")
 
 
 def show_backflow(result: BackflowResult) -> None:
@@ -158,13 +156,13 @@ def show_backflow(result: BackflowResult) -> None:
         echo(f"  {count:,} {_EXPECTATIONS[guard]}")
     if result.unchecked:
         ids = ", ".join(result.unchecked[:MAX_LISTED]) + (", …" if len(result.unchecked) > MAX_LISTED else "")
-        echo(f"  {len(result.unchecked):,} unchecked, with nothing to fail an answer by; add a reference to {ids}")
+        echo(f"  {len(result.unchecked):,} unchecked: any answer would pass. Add a reference to {ids}")
     if result.duplicates:
         echo(f"Skipped {counted(result.duplicates, 'duplicate')}.")
     if result.unusable:
         echo(f"Skipped {counted(result.unusable, 'trace')} with no question: does the application record content?")
     if result.left:
-        echo("More are waiting. Run it again, or raise --limit.")
+        echo("More traces match. Run it again, or raise --limit.")
 
 
 def show_coverage(result: Coverage) -> None:

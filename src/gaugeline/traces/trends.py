@@ -1,4 +1,4 @@
-"""Production's scores period by period, and an alert when one has fallen."""
+"""Summarize production scores by period, and raise an alert when a metric drops."""
 
 from collections import Counter, defaultdict
 from datetime import UTC, datetime, timedelta
@@ -19,7 +19,7 @@ from gaugeline.traces.options import PeriodLength
 from gaugeline.traces.queries import MetricKey, ProductionQueries
 from gaugeline.verdicts.models import Figure, ResultModel
 
-MAX_ALERT_SCORES = 200_000  # of a metric's newest scores
+MAX_ALERT_SCORES = 200_000  # the newest scores of a metric that are searched for a drop
 MAX_PERIODS = 400
 _STEPS = {"hour": timedelta(hours=1), "day": timedelta(days=1), "week": timedelta(weeks=1)}
 DAY_MS = 86_400_000
@@ -28,6 +28,8 @@ ScoreCounts = Counter[tuple[float | None, bool | None]]  # by value, and whether
 
 
 class MetricSummary(Figure):
+    """A metric's mean score over some traces, with its 95% interval and the number of traces."""
+
     scored: int  # traces
     failed: int
     unscored: int
@@ -51,10 +53,10 @@ def milliseconds(moment: datetime) -> int:
     return round(moment.timestamp() * 1000)
 
 
-def summarize(tally: ScoreCounts) -> MetricSummary:
-    values = np.array([value for value, _ in tally.elements() if value is not None])
-    failed = sum(count for (_, passed), count in tally.items() if passed is False)
-    found = MetricSummary(scored=len(values), failed=failed, unscored=tally.total() - len(values))
+def summarize(counts: ScoreCounts) -> MetricSummary:
+    values = np.array([value for value, _ in counts.elements() if value is not None])
+    failed = sum(count for (_, passed), count in counts.items() if passed is False)
+    found = MetricSummary(scored=len(values), failed=failed, unscored=counts.total() - len(values))
     if len(values):
         level = mean(values, np.full(len(values), 1 / len(values)))
         found.score, found.low, found.high = 100 * level.value, 100 * level.low, 100 * level.high
@@ -68,18 +70,18 @@ def production_trend(store: Store, series: str, metric: str, by: PeriodLength, l
     now = datetime.now().astimezone()
     start = now.replace(hour=now.hour if by == "hour" else 0, minute=0, second=0, microsecond=0)
     start -= timedelta(days=now.weekday() if by == "week" else 0) + (last - 1) * _STEPS[by]
-    gauges = ProductionQueries.of(store).gauges()
-    known = list(dict.fromkeys(each.series for each in gauges))
+    metric_keys = ProductionQueries.of(store).metric_keys()
+    known = list(dict.fromkeys(each.series for each in metric_keys))
     if series and series not in known:
         raise NotFound(f"no trace was scored by {series!r}", hint=suggest(series, known))
     series = series or next(iter(known), "")
-    names = list(dict.fromkeys(each.metric for each in gauges if each.series == series))
+    names = list(dict.fromkeys(each.metric for each in metric_keys if each.series == series))
     if metric and metric not in names:
         raise NotFound(f"no trace was scored on {metric!r}", hint=suggest(metric, names))
     metrics: dict[str, list[Period]] = {name: [] for name in names if metric in ("", name)}
-    for gauge in reversed(gauges):
-        if gauge.series == series and gauge.metric in metrics:
-            metrics[gauge.metric] += period_summaries(store, gauge, start, _STEPS[by])
+    for key in reversed(metric_keys):
+        if key.series == series and key.metric in metrics:
+            metrics[key.metric] += period_summaries(store, key, start, _STEPS[by])
     alerts = ProductionQueries.of(store).alerts(series)
     return ProductionTrend(
         series=series,
@@ -90,50 +92,45 @@ def production_trend(store: Store, series: str, metric: str, by: PeriodLength, l
     )
 
 
-def period_summaries(store: Store, gauge: MetricKey, start: datetime, step: timedelta) -> list[Period]:
-    tallies: defaultdict[int, ScoreCounts] = defaultdict(Counter)
-    for number, value, passed, count in ProductionQueries.of(store).tallies(
-        gauge, milliseconds(start), step // timedelta(milliseconds=1)
-    ):
-        tallies[number][value, passed] = count
+def period_summaries(store: Store, key: MetricKey, start: datetime, step: timedelta) -> list[Period]:
+    period_counts: defaultdict[int, ScoreCounts] = defaultdict(Counter)
+    rows = ProductionQueries.of(store).period_counts(key, milliseconds(start), step // timedelta(milliseconds=1))
+    for number, value, passed, count in rows:
+        period_counts[number][value, passed] = count
     return [
-        Period(
-            **dict(summarize(tally)), since=start + n * step, until=start + (n + 1) * step, signature=gauge.signature
-        )
-        for n, tally in sorted(tallies.items())
+        Period(**dict(summarize(counts)), since=start + n * step, until=start + (n + 1) * step, signature=key.signature)
+        for n, counts in sorted(period_counts.items())
     ]
 
 
-def check_for_drop(store: Store, gauge: MetricKey, metrics: int, seen_until: int | None) -> Alert | None:
-    """`seen_until` is the time of the newest trace that an earlier look saw."""
-    told = (
-        each for each in ProductionQueries.of(store).alerts(gauge.series) if (each.metric, each.signature) == gauge[1:]
-    )
-    if not (
-        rows := ProductionQueries.of(store).newest(
-            gauge, max((each.settled_ms for each in told), default=0), MAX_ALERT_SCORES
-        )
-    ):
+def check_for_drop(store: Store, key: MetricKey, metrics: int, seen_until: int | None) -> Alert | None:
+    """Store and send an alert if the metric has dropped.
+
+    `seen_until` is the time of the newest trace that an earlier check saw, and `metrics` is how many are checked.
+    """
+    queries = ProductionQueries.of(store)
+    alerts = (each for each in queries.alerts(key.series) if (each.metric, each.signature) == key[1:])
+    if not (rows := queries.newest(key, max((each.settled_ms for each in alerts), default=0), MAX_ALERT_SCORES)):
         return None
     times, values = [at for at, _ in rows], np.array([value for _, value in rows], dtype=float)
-    if not (fall := detect_drop(values, level_for((times[-1] - (seen_until or times[0])) / DAY_MS, metrics))):
+    if not (drop := detect_drop(values, level_for((times[-1] - (seen_until or times[0])) / DAY_MS, metrics))):
         return None
-    earlier, recent = values[-fall.recent - fall.earlier : -fall.recent], values[-fall.recent :]
+    earlier, recent = values[-drop.recent - drop.earlier : -drop.recent], values[-drop.recent :]
     earlier, recent = earlier[~np.isnan(earlier)], recent[~np.isnan(recent)]
     alert = Alert(
-        **gauge._asdict(),
-        id=digest([*gauge, times[-1]])[:12],
+        **key._asdict(),
+        id=digest([*key, times[-1]])[:12],
         at=datetime.now(UTC),
-        since=datetime.fromtimestamp(times[-fall.recent] // 1000, UTC),
+        since=datetime.fromtimestamp(times[-drop.recent] // 1000, UTC),
         until=datetime.fromtimestamp(times[-1] // 1000 + 1, UTC),
         before=100 * earlier.mean(),
         score=100 * recent.mean(),
         earlier=len(earlier),
         traces=len(recent),
-        p=fall.p,
-        settled_ms=times[-fall.recent // 2],  # the newer half surely lies after the fall, and so is the new normal
+        p=drop.p,
+        settled_ms=times[-drop.recent // 2],  # the newer half surely lies after the drop, and so is the new normal
     )
-    ProductionQueries.of(store).add_alert(alert)
+    queries.add_alert(alert)
     notify(store, _notice(alert), once=f"alert:{alert.id}")
     return alert
 

@@ -1,4 +1,4 @@
-"""What a span's attributes and events mean, in the conventions of OpenTelemetry, OpenInference and tracing SDKs."""
+"""Interpret span attributes and events by the conventions of OpenTelemetry, OpenInference and tracing SDKs."""
 
 import math
 from collections.abc import Iterator
@@ -110,7 +110,7 @@ Event = tuple[str, Json]  # its name and attributes
 
 @dataclass(slots=True)
 class RawSpan:
-    """A span without its wire format. Times are in microseconds."""
+    """A span decoded from its wire format, but not yet interpreted. Times are in microseconds."""
 
     id: str
     parent: str
@@ -122,71 +122,74 @@ class RawSpan:
     events: list[Event] = field(default_factory=list)
 
 
-def span_kind(attributes: Json) -> SpanKind:
-    if (stated := first_present(attributes, *KIND_ATTRIBUTES)) is not None:
+def span_kind(attrs: Json) -> SpanKind:
+    if (stated := first_present(attrs, *KIND_ATTRIBUTES)) is not None:
         return KINDS.get(as_text(stated).lower(), "other")
-    return "other" if first_present(attributes, *MODEL_ATTRIBUTES) is None else "model"
+    return "other" if first_present(attrs, *MODEL_ATTRIBUTES) is None else "model"
 
 
-def to_span(reported: RawSpan) -> Span:
-    said = {name: value for name, value in reported.attributes.items() if value != _REDACTED}
-    error = reported.error
-    for name, attributes in reported.events:
+def to_span(raw: RawSpan) -> Span:
+    """Interpret a raw span, whichever conventions its attributes follow."""
+    attrs = {name: value for name, value in raw.attributes.items() if value != _REDACTED}
+    error = raw.error
+    for name, fields in raw.events:
         if name.startswith("gen_ai.") and name != EVALUATION:  # some senders put the content there
-            said = attributes | said
+            attrs = fields | attrs
         elif name == "exception" and error == "":
-            error = as_text(first_present(attributes, "exception.message", "exception.type"))
-    kind, events = span_kind(said), reported.events
-    system = content_text(maybe_json(said.get("gen_ai.system_instructions")))
-    sent = _messages(said, "gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt") or _sent_as_events(events)
-    replies = _messages(said, "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "assistant")
+            error = as_text(first_present(fields, "exception.message", "exception.type"))
+    kind, events = span_kind(attrs), raw.events
+    system = content_text(maybe_json(attrs.get("gen_ai.system_instructions")))
+    sent = _messages(attrs, "gen_ai.input.messages", "llm.input_messages", "gen_ai.prompt") or _sent_as_events(events)
+    replies = _messages(attrs, "gen_ai.output.messages", "llm.output_messages", "gen_ai.completion", "assistant")
     replies = replies or _replies_as_events(events)
-    if not replies and kind == "model" and (calls := said.get("ai.response.toolCalls")):
-        replies = extract_messages({"role": "assistant", "content": said.get("ai.response.text"), "tool_calls": calls})
-    given, output, tokens = first_present(said, *_INPUT), first_present(said, *_OUTPUT), token_usage(said)
-    if said.get("input.mime_type") == _JSON:
+    if not replies and kind == "model" and (calls := attrs.get("ai.response.toolCalls")):
+        replies = extract_messages({"role": "assistant", "content": attrs.get("ai.response.text"), "tool_calls": calls})
+    given, output, tokens = (first_present(attrs, *_INPUT), first_present(attrs, *_OUTPUT), token_usage(attrs))
+    if attrs.get("input.mime_type") == _JSON:
         given = unquoted(given)
-    if said.get("output.mime_type") == _JSON or "ai.toolCall.result" in said:
+    if attrs.get("output.mime_type") == _JSON or "ai.toolCall.result" in attrs:
         output = unquoted(output)
-    if not reported.parent and kind != "model":  # what the application said of the whole trace is the better source
-        given, output = said.get("langfuse.trace.input") or given, said.get("langfuse.trace.output") or output
+    if not raw.parent and kind != "model":  # what the application said of the whole trace is the better source
+        given, output = (attrs.get("langfuse.trace.input") or given, attrs.get("langfuse.trace.output") or output)
     if replies and (kind == "model" or output is None):  # a model's several replies are choices, an agent's are steps
         output = replies[0 if kind == "model" else -1]["content"]
-    found = _unflatten(said, "retrieval.documents") or _unflatten(said, "reranker.output_documents")
+    found = _unflatten(attrs, "retrieval.documents") or _unflatten(attrs, "reranker.output_documents")
     span = Span(
-        id=reported.id,
-        parent=reported.parent or None,
-        name=reported.name,
+        id=raw.id,
+        parent=raw.parent or None,
+        name=raw.name,
         kind=kind,
-        service=as_text(said.get("service.name")),
-        session=as_text(first_present(said, *SESSION_ATTRIBUTES)) or None,
-        started_at=from_micros(reported.started),
-        duration_ms=max(reported.ended - reported.started, 0) / 1000,
-        error=None if error is None else error or as_text(said.get("error.type")) or "error",
+        service=as_text(attrs.get("service.name")),
+        session=as_text(first_present(attrs, *SESSION_ATTRIBUTES)) or None,
+        started_at=from_micros(raw.started),
+        duration_ms=max(raw.ended - raw.started, 0) / 1000,
+        error=None if error is None else error or as_text(attrs.get("error.type")) or "error",
         input=as_text(given),
         output=as_text(output),
         messages=[{"role": "system", "content": system}, *sent] if system else sent,
-        documents=extract_documents(found or said.get("gen_ai.retrieval.documents")),
+        documents=extract_documents(found or attrs.get("gen_ai.retrieval.documents")),
         tool_calls=extract_tool_calls(replies[:1]) if kind == "model" else [],
-        model=as_text(first_present(said, *MODEL_ATTRIBUTES, "embedding.model_name")) or None,
+        model=as_text(first_present(attrs, *MODEL_ATTRIBUTES, "embedding.model_name")) or None,
         input_tokens=tokens.input,
         output_tokens=tokens.output,
-        cost=_cost(said),
-        attributes=reported.attributes,
+        cost=_cost(attrs),
+        attributes=raw.attributes,
     )
-    return complete_span(span, as_text(first_present(said, *_TOOL_NAME)), as_text(first_present(said, *_TOOL_CALL_ID)))
+    return complete_span(
+        span, as_text(first_present(attrs, *_TOOL_NAME)), as_text(first_present(attrs, *_TOOL_CALL_ID))
+    )
 
 
-def token_usage(attributes: Json) -> Tokens:
-    if usage := dict_or_empty(maybe_json(attributes.get(LANGFUSE_USAGE))):
+def token_usage(attrs: Json) -> Tokens:
+    if usage := dict_or_empty(maybe_json(attrs.get(LANGFUSE_USAGE))):
         return _langfuse_tokens(usage)
     names = (_INPUT_TOKENS, _OUTPUT_TOKENS, _CACHED_TOKENS, _CACHE_WRITE_TOKENS)
-    tokens = Tokens(*(parse_count(first_present(attributes, *each)) for each in names))
-    return tokens.with_total(parse_count(first_present(attributes, *_TOTAL_TOKENS)))
+    tokens = Tokens(*(parse_count(first_present(attrs, *each)) for each in names))
+    return tokens.with_total(parse_count(first_present(attrs, *_TOTAL_TOKENS)))
 
 
 def complete_span(span: Span, tool: str = "", call: str = "") -> Span:
-    """With what its input and output show, where no attribute said it."""
+    """Fill in the messages, documents and tool calls that no attribute gave, from the span's input and output."""
     if span.kind == "model":
         span.messages = span.messages or extract_messages(span.input)
         if (reply := dict_or_empty(maybe_json(span.output))).keys() >= {
@@ -208,9 +211,11 @@ def complete_span(span: Span, tool: str = "", call: str = "") -> Span:
     return span
 
 
-def extract_feedback(attributes: Json, events: list[Event], at: int) -> Iterator[Feedback]:
-    """The scale and direction of an evaluator's score are its own, so only a person's score rates a trace."""
-    remarks = [row for prefix in _ANNOTATION_PREFIXES for row in _unflatten(attributes, prefix)]
+def extract_feedback(attrs: Json, events: list[Event], at: int) -> Iterator[Feedback]:
+    """Yield a span's annotations as feedback. Only a person's score rates the trace, since an evaluator's scale is
+    unknown.
+    """
+    remarks = [row for prefix in _ANNOTATION_PREFIXES for row in _unflatten(attrs, prefix)]
     for name, fields in events:
         if name == EVALUATION:
             names = {"name": "name", "score": "score.value", "label": "score.label", "explanation": "explanation"}
@@ -257,15 +262,15 @@ def _langfuse_tokens(usage: Json) -> Tokens:
     return tokens.with_total(parse_count(usage.get("total")))
 
 
-def _cost(said: Json) -> float | None:
-    if parts := dict_or_empty(maybe_json(said.get("langfuse.observation.cost_details"))):
+def _cost(attrs: Json) -> float | None:
+    if parts := dict_or_empty(maybe_json(attrs.get("langfuse.observation.cost_details"))):
         return parse_amount(parts.get("total", sum(parse_amount(part) or 0 for part in parts.values())))
-    return parse_amount(first_present(said, "llm.cost.total", "gen_ai.usage.cost"))
+    return parse_amount(first_present(attrs, "llm.cost.total", "gen_ai.usage.cost"))
 
 
-def _messages(said: Json, whole: str, flat: str, old: str, role: str = "user") -> list[Json]:
-    rows = (_message(row, role) for row in _unflatten(said, flat) or _unflatten(said, old))
-    return extract_messages(said.get(whole)) or extract_messages(list(rows)) or extract_messages(said.get(old))
+def _messages(attrs: Json, whole: str, flat: str, old: str, role: str = "user") -> list[Json]:
+    rows = (_message(row, role) for row in _unflatten(attrs, flat) or _unflatten(attrs, old))
+    return extract_messages(attrs.get(whole)) or extract_messages(list(rows)) or extract_messages(attrs.get(old))
 
 
 def _message(row: Json, role: str) -> Json:
@@ -289,9 +294,9 @@ def _sent_as_events(events: list[Event]) -> list[Json]:
 
 
 def _replies_as_events(events: list[Event]) -> list[Json]:
-    said = (_event_body(fields).get("message") for name, fields in events if name == "gen_ai.choice")
+    replies = (_event_body(fields).get("message") for name, fields in events if name == "gen_ai.choice")
     return extract_messages(
-        [{"role": "assistant"} | (dict_or_empty(maybe_json(each)) or {"content": each}) for each in said]
+        [{"role": "assistant"} | (dict_or_empty(maybe_json(each)) or {"content": each}) for each in replies]
     )
 
 
@@ -300,7 +305,7 @@ def _event_body(fields: Json) -> Json:
 
 
 def _unflatten(flat: Json, prefix: str) -> list[Json]:
-    """A list that was flattened to `prefix.0.name` or, with a word for its items, to `prefix.0.document.name`."""
+    """Rebuild a list that was flattened to `prefix.0.name` or, with a word for its items, `prefix.0.document.name`."""
     rows: dict[int, Json] = {}
     start = f"{prefix}."
     for key in [key for key in flat if key.startswith(start)]:

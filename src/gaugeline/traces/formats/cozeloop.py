@@ -1,4 +1,4 @@
-"""The reports of the CozeLoop SDK."""
+"""Read the spans that the CozeLoop SDK sends."""
 
 import re
 from collections import defaultdict
@@ -39,32 +39,32 @@ def from_json(request: Any) -> Batch:
         except InputError as error:
             batch.reject(error.message)
             continue
-        arrival, tags = batch.arrivals[trace_id], dict_or_empty(span.get("tags_string"))
+        update, tags = batch.updates[trace_id], dict_or_empty(span.get("tags_string"))
         for tag in filter(may_hold_credential, tags):
             tags[tag] = redact_credentials(clean(tags[tag]), tag)
         name, service = _text(span.get("span_name")), _text(span.get("service_name"))
-        arrival.note(name, service, started, span.get("parent_id") in _ROOT, bool(span.get("status_code")))
-        if not arrival.session and (session := tags.get("thread_id")):
-            arrival.session = _text(session)
+        update.note_span(name, service, started, span.get("parent_id") in _ROOT, bool(span.get("status_code")))
+        if not update.session and (session := tags.get("thread_id")):
+            update.session = _text(session)
         if (model := tags.get("model_name")) and span.get("span_type") != "embedding":
-            arrival.note_model(_text(model), started + parse_micros(span.get("duration_micros")))
+            update.note_model(_text(model), started + parse_micros(span.get("duration_micros")))
         by_trace[trace_id].append(span)
     for trace_id, spans in by_trace.items():
-        batch.arrivals[trace_id].parts.append(("cozeloop", encode_json(spans)))
+        batch.updates[trace_id].parts.append(("cozeloop", encode_json(spans)))
     return batch
 
 
 def from_file(name: str, content: bytes) -> Batch:
-    """An input or output that was too long for its span. Pictures and other files are not kept."""
+    """Read an input or output that was uploaded because it was too long for its span. Other files are ignored."""
     batch = Batch()
     if found := _LONG_TEXT.fullmatch(name[: 3 * MAX_ID]):
         text = [found[2], found[3], content.decode(errors="replace")]
-        batch.arrivals[normalize_trace_id(found[1])].parts.append(("cozeloop-text", encode_json(text)))
+        batch.updates[normalize_trace_id(found[1])].parts.append(("cozeloop-text", encode_json(text)))
     return batch
 
 
 def read_texts(parts: Iterable[bytes]) -> dict[str, Json]:
-    """By span id, the fields that they replace."""
+    """Return the uploaded texts by span id, as the fields that they replace."""
     texts = defaultdict[str, Json](dict)
     for span_id, name, text in (loads(part.decode()) for part in parts):
         texts[span_id][name] = text

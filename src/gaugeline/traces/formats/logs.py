@@ -1,4 +1,4 @@
-"""A row of an application's log as a trace of one span."""
+"""Read the rows of an application's log, or of a Langfuse export, as traces."""
 
 import re
 from collections.abc import Mapping
@@ -71,6 +71,8 @@ MIN_OWN_ID = 12  # a shorter id may be a row's number, which the next file repea
 
 
 class ParsedRow(NamedTuple):
+    """The spans and feedback in one row, and the id of their trace."""
+
     trace: str
     spans: list[Span]
     feedback: list[Feedback]
@@ -79,7 +81,7 @@ class ParsedRow(NamedTuple):
 
 @dataclass
 class FileFormat:
-    """How one file writes things."""
+    """How one file writes its columns, times and scores, and what has been learned about it so far."""
 
     mapped: Mapping[str, str]
     zone: tzinfo | None = None
@@ -88,7 +90,7 @@ class FileFormat:
     service: str = ""
     now: datetime = field(default_factory=lambda: datetime.now(UTC))
     found: dict[str, str] = field(default_factory=dict)  # the column from which each field was read
-    unread: str = ""  # the first feedback that was no thumb
+    unread: str = ""  # the first feedback value that was not recognised as a thumb
     signed: bool = False  # a thumb down is -1, so 0 is no feedback. Known once the file has been read through
 
     def __post_init__(self) -> None:
@@ -102,17 +104,18 @@ class FileFormat:
         return parse_time(as_text(value), self.zone, self.dates)
 
     def score(self, value: Any) -> float:
+        """Convert a score from the file's scale to the range from 0 to 1."""
         (low, high), given = self.scale, parse_number(value, "score") or 0
         if not low <= given <= high:
             raise InputError(f"the score {value} is not from {low:g} to {high:g}", hint="Give --scale, such as 1-5.")
         return (given - low) / (high - low)
 
 
-def read_log_row(row: Json, spelling: FileFormat) -> ParsedRow | None:
-    """None for a row that tells of no request."""
-    columns = _column_mapping(tuple(row), tuple(spelling.mapped.items()))
+def read_log_row(row: Json, file_format: FileFormat) -> ParsedRow | None:
+    """Read a log row as a trace of one span. Return None if the row holds no request."""
+    columns = _column_mapping(tuple(row), tuple(file_format.mapped.items()))
     values = {name: value for name, column in columns.items() if not is_blank(value := _value_at(row, column))}
-    spelling.found |= {name: columns[name] for name in values}
+    file_format.found |= {name: columns[name] for name in values}
     if "input" not in columns or not values.keys() & {"input", "output", "error"}:
         return None
     request, reply = (_api_body(values.get(name)) for name in ("input", "output"))
@@ -120,7 +123,7 @@ def read_log_row(row: Json, spelling: FileFormat) -> ParsedRow | None:
     moment = as_text(first_present(values, "time", "date") or first_present(reply, "created", "created_at")).strip()
     if re.match(r"\d\d?:", moment) and "date" in values:
         moment = f"{values['date']} {moment}"
-    started = spelling.time(moment) if moment else spelling.now
+    started = file_format.time(moment) if moment else file_format.now
     seconds, context = parse_number(values.get("latency_s"), "latency_s") or 0, maybe_json(values.get("context"))
     error = values.get("error") or reply.get("error")
     used = {
@@ -130,7 +133,7 @@ def read_log_row(row: Json, spelling: FileFormat) -> ParsedRow | None:
     span = Span(
         id="",
         name="request",
-        service=spelling.service or as_text(values.get("service")).strip(),
+        service=file_format.service or as_text(values.get("service")).strip(),
         session=as_text(values.get("session")).strip() or None,
         started_at=started,
         duration_ms=parse_number(values.get("latency_ms"), "latency_ms") or seconds * 1000,
@@ -147,15 +150,15 @@ def read_log_row(row: Json, spelling: FileFormat) -> ParsedRow | None:
     if span.messages or span.tool_calls:
         span.kind = "model"
     own = as_text(values.get("id") or reply.get("id")).strip()
-    written = moment and parse_time(moment, UTC, spelling.dates)  # so that another --timezone corrects the trace
+    written = moment and parse_time(moment, UTC, file_format.dates)  # so that another --timezone corrects the trace
     span.id = digest([own, written, span.session, span.model, span.messages, span.input, span.output])
     if own and len(own) < MIN_OWN_ID and fold(columns.get("id", "id")) in ("id", "编号", "流水号"):
         span.attributes["id"], own = own, ""
-    return ParsedRow(own or span.id, [span], _feedback(values, spelling, started), not moment)
+    return ParsedRow(own or span.id, [span], _feedback(values, file_format, started), not moment)
 
 
 def add_texts(span: Span, asked: Any, answered: Any, history: list[Json]) -> None:
-    """Each is a text, chat messages, or the body of a call in one of OpenAI's two styles."""
+    """Set a span's input and output. Each is text, chat messages, or the body of an OpenAI Chat or Responses call."""
     request, reply = _api_body(asked), _api_body(answered)
     span.input, span.output = as_text(asked), as_text(answered)
     sent = extract_messages(request or asked) or extract_messages(request.get("input"))
@@ -188,35 +191,37 @@ def is_blank(value: Any) -> bool:
     return value is None or value in ([], {}) or (isinstance(value, str) and not value.strip())
 
 
-def _feedback(values: Json, spelling: FileFormat, at: datetime) -> list[Feedback]:
-    said: Json = {name: text for name in ("comment", "reference") if (text := as_text(values.get(name)).strip())}
-    if fold(said.get("comment", "")) in NOT_SET:
-        said.pop("comment", None)
+def _feedback(values: Json, file_format: FileFormat, at: datetime) -> list[Feedback]:
+    feedback_fields: Json = {
+        name: text for name in ("comment", "reference") if (text := as_text(values.get(name)).strip())
+    }
+    if fold(feedback_fields.get("comment", "")) in NOT_SET:
+        feedback_fields.pop("comment", None)
     unread = []
     for name in (name for name in ("score", "feedback") if name in values):
         text = as_text(dict_or_empty(maybe_json(values[name])).get("rating", values[name])).strip().removesuffix(".0")
         if name == "feedback" and text in ("-1", "0", "1", "+1"):
-            spelling.signed |= text == "-1"
-            if not (text == "0" and spelling.signed):
-                said["thumb"] = "up" if int(text) == 1 else "down"
+            file_format.signed |= text == "-1"
+            if not (text == "0" and file_format.signed):
+                feedback_fields["thumb"] = "up" if int(text) == 1 else "down"
         elif thumb := THUMBS.get(fold(text).rstrip("!。.\ufe0f")):
-            said["thumb"] = thumb
+            feedback_fields["thumb"] = thumb
         elif text.lower() in _NO_NUMBER or text.lower() in _NO_OPINION:
             continue
         elif name == "score":
-            said["score"] = spelling.score(text)
+            feedback_fields["score"] = file_format.score(text)
         elif _NUMBER.fullmatch(text):
             hint = "A thumb is 1, or 0 or -1. For marks use `--map score=COLUMN --scale 1-5`."
             raise InputError(f"the feedback {text} is no thumb", hint=hint)
         else:  # as likely praise as a complaint, so it rates nothing
-            spelling.unread = spelling.unread or text[:40]
+            file_format.unread = file_format.unread or text[:40]
             unread.append(Feedback(label="feedback", comment=text, at=at))
-    return [*unread, Feedback(**said, at=at)] if said else unread
+    return [*unread, Feedback(**feedback_fields, at=at)] if feedback_fields else unread
 
 
 @lru_cache(maxsize=256)
 def _column_mapping(columns: tuple[str, ...], mapped: tuple[tuple[str, str], ...]) -> dict[str, str]:
-    """The column of each field. One that is mapped to nothing is not read."""
+    """Return the column of each field. A field that is mapped to nothing is not read."""
     folded = {fold(column): column for column in columns}
     chosen = {name: folded.get(fold(column), column) for name, column in mapped}
     usual = sorted((name for name in folded if name in _FIELDS), key=_RANKS.__getitem__, reverse=True)
@@ -227,7 +232,7 @@ def _column_mapping(columns: tuple[str, ...], mapped: tuple[tuple[str, str], ...
 
 
 def _value_at(row: Json, column: str) -> Any:
-    """A column, or a path into one, such as `body.query`."""
+    """Return the value of a column, or of a path into one, such as `body.query`."""
     if column in row:
         return row[column]
     value: Any = row
@@ -237,7 +242,7 @@ def _value_at(row: Json, column: str) -> Any:
 
 
 def _api_body(value: Any) -> Json:
-    """Of a call to a model. Other JSON is the user's or the answer's own, and its `id` or `model` is an order's."""
+    """Return the value if it is the body of a model call. In other JSON, `id` or `model` may be those of a product."""
     fields = dict_or_empty(maybe_json(value))
     fields = dict_or_empty(maybe_json(fields.get("body"))) or fields
     asks = "messages" in fields or ("model" in fields and not fields.keys().isdisjoint({"input", "prompt"}))
@@ -282,13 +287,14 @@ def is_langfuse(row: Json) -> bool:
     return "id" in row and (of_trace or row.keys() >= {"traceId", "startTime", "type"})
 
 
-def read_langfuse(row: Json, spelling: FileFormat) -> ParsedRow:
-    spelling = replace(spelling, zone=spelling.zone or UTC)
+def read_langfuse(row: Json, file_format: FileFormat) -> ParsedRow:
+    """Read a row of a Langfuse export: a trace, perhaps with its observations, or one observation."""
+    file_format = replace(file_format, zone=file_format.zone or UTC)
     # Langfuse writes times as JSON in CSV, and in some releases texts too, so they have quotes of their own.
     row = {name: unquoted(value) for name, value in row.items()}
-    span = _langfuse_span(row, spelling)
+    span = _langfuse_span(row, file_format)
     below = [
-        _langfuse_span(each, spelling)
+        _langfuse_span(each, file_format)
         for each in list_or_empty(maybe_json(row.get("observations")))
         if isinstance(each, dict)
     ]
@@ -296,13 +302,13 @@ def read_langfuse(row: Json, spelling: FileFormat) -> ParsedRow:
     for each in (span, *below):
         if each.id != trace and "providedModelName" not in row:  # an export of events has no rows for traces
             each.parent = each.parent or trace
-    return ParsedRow(trace, [span, *below], _langfuse_feedback(row, spelling, span.started_at))
+    return ParsedRow(trace, [span, *below], _langfuse_feedback(row, file_format, span.started_at))
 
 
-def _langfuse_span(row: Json, spelling: FileFormat) -> Span:
+def _langfuse_span(row: Json, file_format: FileFormat) -> Span:
     if is_blank(row.get("id")):
         raise InputError("the row has no id")
-    started, ended = spelling.time(first_present(row, "startTime", "timestamp")), first_present(row, "endTime")
+    started, ended = file_format.time(first_present(row, "startTime", "timestamp")), first_present(row, "endTime")
     usage, costs = (dict_or_empty(maybe_json(row.get(name))) for name in ("usageDetails", "costDetails"))
     reported = {LANGFUSE_USAGE: usage} if usage else {}  # the cached tokens in it are priced later
     tokens = token_usage(reported)
@@ -311,10 +317,10 @@ def _langfuse_span(row: Json, spelling: FileFormat) -> Span:
         parent=as_text(row.get("parentObservationId")) or None,
         name=as_text(row.get("name")),
         kind=_LANGFUSE_KINDS.get(as_text(row.get("type")), "other"),
-        service=spelling.service,
+        service=file_format.service,
         session=as_text(row.get("sessionId")) or None,
         started_at=started,
-        duration_ms=max(0, (spelling.time(ended) - started).total_seconds() * 1000) if ended else 0,
+        duration_ms=max(0, (file_format.time(ended) - started).total_seconds() * 1000) if ended else 0,
         error=(as_text(row.get("statusMessage")) or "error") if row.get("level") == "ERROR" else None,
         input=as_text(row.get("input")),
         output=as_text(row.get("output")),
@@ -330,33 +336,37 @@ def _langfuse_span(row: Json, spelling: FileFormat) -> Span:
     return complete_span(span)
 
 
-def _langfuse_feedback(row: Json, spelling: FileFormat, at: datetime) -> list[Feedback]:
-    said = [
+def _langfuse_feedback(row: Json, file_format: FileFormat, at: datetime) -> list[Feedback]:
+    feedback_fields = [
         Feedback(
             label="comment",  # a teammate's note, which may as well be praise
             comment=as_text(each.get("content")),
             by=as_text(each.get("author_email")),
-            at=spelling.time(each["created_at"]) if each.get("created_at") else at,
+            at=file_format.time(each["created_at"]) if each.get("created_at") else at,
         )
         for each in map(dict_or_empty, list_or_empty(maybe_json(row.get("comments"))))
     ]
     for name in (name for name in row if name not in (*_OTHER_LISTS, "comments")):
-        said += (_langfuse_score(name, value, "", spelling, at) for value in list_or_empty(maybe_json(row[name])))
+        feedback_fields += (
+            _langfuse_score(name, value, "", file_format, at) for value in list_or_empty(maybe_json(row[name]))
+        )
     for each in filter(None, map(dict_or_empty, list_or_empty(maybe_json(row.get("scores"))))):
         value = each.get("stringValue") if each.get("dataType") in ("CATEGORICAL", "TEXT") else each.get("value")
-        said.append(_langfuse_score(as_text(each.get("name")), value, as_text(each.get("comment")), spelling, at))
-    return said
+        feedback_fields.append(
+            _langfuse_score(as_text(each.get("name")), value, as_text(each.get("comment")), file_format, at)
+        )
+    return feedback_fields
 
 
-def _langfuse_score(name: str, value: Any, comment: str, spelling: FileFormat, at: datetime) -> Feedback:
-    said: Json = {}
-    chosen = spelling.mapped.get("score")
+def _langfuse_score(name: str, value: Any, comment: str, file_format: FileFormat, at: datetime) -> Feedback:
+    feedback_fields: Json = {}
+    chosen = file_format.mapped.get("score")
     if _FROM_USERS.search(name.lower()) if chosen is None else fold(chosen) == fold(name):
-        spelling.found["score"] = name
-        if value == -1 and spelling.scale[0] >= 0:
-            said["thumb"] = "down"
+        file_format.found["score"] = name
+        if value == -1 and file_format.scale[0] >= 0:
+            feedback_fields["thumb"] = "down"
         elif isinstance(value, int | float):
-            said["score"] = spelling.score(+value)  # True is 1
+            feedback_fields["score"] = file_format.score(+value)  # True is 1
         else:
-            said["thumb"] = THUMBS.get(fold(as_text(value)))
-    return Feedback(**said, label=f"{name}: {as_text(value)}", comment=comment, by=name, at=at)
+            feedback_fields["thumb"] = THUMBS.get(fold(as_text(value)))
+    return Feedback(**feedback_fields, label=f"{name}: {as_text(value)}", comment=comment, by=name, at=at)

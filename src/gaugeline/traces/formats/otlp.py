@@ -1,4 +1,4 @@
-"""OTLP's spans, in protobuf and in JSON. A stored part is a line about their sender, and then the spans."""
+"""Read OTLP spans in protobuf and JSON. A stored part is a line of resource attributes, followed by the spans."""
 
 import re
 from base64 import b64decode, b64encode
@@ -46,17 +46,17 @@ _BAD_TIME = "a span needs the time of its start"
 
 
 class _AttributeIndex(NamedTuple):
-    """Of the attributes that are read on arrival, among a span's. The one that counts is first."""
+    """The positions of the span attributes that are read at ingest, the preferred one first."""
 
     models: list[int]
     sessions: list[int]
     kinds: list[int]
-    keys: list[int]  # that may hold a credential
-    remarked: bool
+    keys: list[int]  # attributes that may hold a credential
+    annotated: bool
 
 
 def from_protobuf(body: bytes) -> Batch:
-    """Each field that is read costs time, and a list is quicker to walk than protobuf's own container."""
+    """Read a protobuf export request. For speed it touches few fields, and copies protobuf's containers to lists."""
     batch, request = Batch(), ExportTraceServiceRequest()
     _parse(request, body)
     if len(request.resource_spans) > MAX_SPANS:
@@ -67,34 +67,34 @@ def from_protobuf(body: bytes) -> Batch:
         for scope in resource.scope_spans:
             batch.expect(len(scope.spans))
             for span in scope.spans[:]:
-                trace, own, started = span.trace_id, span.span_id, span.start_time_unix_nano // 1000
-                if len(trace) != 16 or len(own) != 8 or trace == _NO_TRACE or own == _NO_SPAN or not started:
+                trace, span_id, started = span.trace_id, span.span_id, span.start_time_unix_nano // 1000
+                if len(trace) != 16 or len(span_id) != 8 or trace == _NO_TRACE or span_id == _NO_SPAN or not started:
                     batch.reject(_BAD_ID if started else _BAD_TIME)
                     continue
                 trace_id, pairs = trace.hex(), span.attributes[:]
-                models, sessions, kinds, keys, remarked = _attribute_index(tuple(map(_KEY, pairs)))
-                for place in keys:
-                    if (text := _redacted(pairs[place].key, _value(pairs[place].value))) is not None:
-                        pairs[place].value.string_value = text
-                if remarked or (span.events and _has_evaluation(span)):
+                models, sessions, kinds, keys, annotated = _attribute_index(tuple(map(_KEY, pairs)))
+                for position in keys:
+                    if (text := _redacted(pairs[position].key, _value(pairs[position].value))) is not None:
+                        pairs[position].value.string_value = text
+                if annotated or (span.events and _has_evaluation(span)):
                     links = [link.trace_id.hex() for link in span.links]
                     if _collect_feedback(batch, trace_id, _raw_span(span, {}), links):
                         continue
-                arrival = batch.arrivals[trace_id]
-                arrival.note(span.name, service, started, span.parent_span_id in _ROOT, span.status.code == 2)
-                if sessions and not arrival.session:
-                    arrival.session = _text(pairs, sessions)
+                update = batch.updates[trace_id]
+                update.note_span(span.name, service, started, span.parent_span_id in _ROOT, span.status.code == 2)
+                if sessions and not update.session:
+                    update.session = _text(pairs, sessions)
                 if models:
-                    _note_model(arrival, _text(pairs, models), _text(pairs, kinds), span.end_time_unix_nano // 1000)
+                    _note_model(update, _text(pairs, models), _text(pairs, kinds), span.end_time_unix_nano // 1000)
                 data = span.SerializeToString()
                 by_trace[trace_id] += len(data).to_bytes(4), data
         for trace_id, pieces in by_trace.items():
-            batch.arrivals[trace_id].parts.append(("otlp", b"".join(pieces)))
+            batch.updates[trace_id].parts.append(("otlp", b"".join(pieces)))
     return batch
 
 
 def from_json(request: Any) -> Batch:
-    """Protobuf's own reader of JSON is ten times slower, and takes the hexadecimal ids for base64."""
+    """Read a JSON export request. Protobuf's own reader is ten times slower, and reads hex ids as base64."""
     batch = Batch()
     for resource in _resources(request, "resourceSpans"):
         service, line = _resource_header(_json_attributes(dict_or_empty(resource.get("resource")).get("attributes")))
@@ -110,25 +110,25 @@ def from_json(request: Any) -> Batch:
                     batch.reject(_BAD_TIME)
                     continue
                 pairs, events = _pairs(span.get("attributes")), list_or_empty(span.get("events"))
-                models, sessions, kinds, keys, remarked = _attribute_index(tuple([pair["key"] for pair in pairs]))
-                for pair in (pairs[place] for place in keys):
+                models, sessions, kinds, keys, annotated = _attribute_index(tuple([pair["key"] for pair in pairs]))
+                for pair in (pairs[position] for position in keys):
                     if (text := _redacted(pair["key"], _json_value(pair.get("value"), 0))) is not None:
                         pair["value"] = {"stringValue": text}
-                if remarked or any(dict_or_empty(each).get("name") == EVALUATION for each in events):
+                if annotated or any(dict_or_empty(each).get("name") == EVALUATION for each in events):
                     links = [_id(dict_or_empty(link).get("traceId"), 32) for link in list_or_empty(span.get("links"))]
                     if _collect_feedback(batch, trace_id, _json_raw_span(span, {}), links):
                         continue
-                arrival, root = batch.arrivals[trace_id], not _id(span.get("parentSpanId"), 16)
+                update, root = batch.updates[trace_id], not _id(span.get("parentSpanId"), 16)
                 failed = dict_or_empty(span.get("status")).get("code") in _ERROR
-                arrival.note(as_text(clean(span.get("name"))), service, started, root, failed)
-                if sessions and not arrival.session:
-                    arrival.session = _json_text(pairs, sessions)
+                update.note_span(as_text(clean(span.get("name"))), service, started, root, failed)
+                if sessions and not update.session:
+                    update.session = _json_text(pairs, sessions)
                 if models:
                     ended = parse_micros(span.get("endTimeUnixNano"), 1000)
-                    _note_model(arrival, _json_text(pairs, models), _json_text(pairs, kinds), ended)
+                    _note_model(update, _json_text(pairs, models), _json_text(pairs, kinds), ended)
                 by_trace[trace_id].append(span)
         for trace_id, spans in by_trace.items():
-            batch.arrivals[trace_id].parts.append(("otlp-json", line + encode_json(spans)))
+            batch.updates[trace_id].parts.append(("otlp-json", line + encode_json(spans)))
     return batch
 
 
@@ -141,7 +141,7 @@ def logs_from_protobuf(body: bytes) -> Batch:
 
 
 def logs_from_json(request: Any) -> Batch:
-    """Some senders report a model's messages as log records that name their span. Other logs are not kept."""
+    """Read the log records in which some SDKs report a span's model messages. Other records are rejected."""
     batch, by_trace = Batch(), defaultdict[str, list[Any]](list)
     for record in _records(request):
         batch.expect(1)
@@ -152,29 +152,29 @@ def logs_from_json(request: Any) -> Batch:
         if not (trace_id and span_id and name.startswith("gen_ai.")):
             batch.reject("only GenAI events that belong to a span are kept")
         elif name == EVALUATION:
-            batch.arrivals[trace_id].feedback.extend(extract_feedback({}, [(name, fields)], at))
+            batch.updates[trace_id].feedback.extend(extract_feedback({}, [(name, fields)], at))
         else:
             by_trace[trace_id].append([at, span_id, name, fields])
     for trace_id, events in by_trace.items():
-        batch.arrivals[trace_id].parts.append(("otlp-events", encode_json(events)))
+        batch.updates[trace_id].parts.append(("otlp-events", encode_json(events)))
     return batch
 
 
 def read_protobuf(part: bytes) -> Iterator[RawSpan]:
-    """Each span follows its length."""
+    """Decode a stored part, in which each span follows its length."""
     stream = BytesIO(part)
-    sender = loads(stream.readline().decode())
+    resource_info = loads(stream.readline().decode())
     while length := int.from_bytes(stream.read(4)):
-        yield _raw_span(Span.FromString(stream.read(length)), sender)
+        yield _raw_span(Span.FromString(stream.read(length)), resource_info)
 
 
 def read_json(part: bytes) -> list[RawSpan]:
-    sender, spans = map(loads, part.decode().split("\n"))
-    return [_json_raw_span(span, sender) for span in spans]
+    resource_info, spans = map(loads, part.decode().split("\n"))
+    return [_json_raw_span(span, resource_info) for span in spans]
 
 
 def read_events(parts: Iterable[bytes]) -> dict[str, list[Event]]:
-    """By span id. One that was sent again in another batch counts once."""
+    """Decode stored events, by span id. An event that was sent again in another batch counts once."""
     events = {repr(event): event for part in parts for event in loads(part.decode())}
     by_span = defaultdict[str, list[Event]](list)
     for _, span_id, name, fields in sorted(events.values(), key=lambda event: event[0]):
@@ -205,13 +205,13 @@ def _records(request: Any) -> Iterator[Json]:
 
 
 def _resource_header(resource: Json) -> tuple[str, bytes]:
-    """The rest of a resource is left out: it may hold a command line, and would be stored with every trace."""
+    """Return the service name and a part's first line. Other attributes are bulky, and may hold a command line."""
     kept = {name: as_text(resource[name])[:MAX_NAME] for name in _RESOURCE_ATTRIBUTES if name in resource}
     return kept.get("service.name", ""), encode_json(kept) + b"\n"
 
 
 def _attribute_index(names: tuple[str, ...]) -> _AttributeIndex:
-    """An application's spans repeat a few lists of names."""
+    """Index a list of attribute names. It is cached, because an application's spans repeat a few such lists."""
     return (_cached_index if len("".join(names)) < 20_000 else _build_index)(names)
 
 
@@ -220,7 +220,7 @@ def _build_index(names: tuple[str, ...]) -> _AttributeIndex:
         [names.index(each) for each in some if each in names]
         for some in (MODEL_ATTRIBUTES, SESSION_ATTRIBUTES, KIND_ATTRIBUTES)
     )
-    keys = [place for place, name in enumerate(names) if may_hold_credential(name)]
+    keys = [position for position, name in enumerate(names) if may_hold_credential(name)]
     return _AttributeIndex(models, sessions, kinds, keys, not ANNOTATION_ATTRIBUTES.isdisjoint(names))
 
 
@@ -228,32 +228,32 @@ _cached_index = lru_cache(maxsize=512)(_build_index)
 
 
 def _redacted(name: str, value: Any) -> str | None:
-    """None if it holds no credential."""
+    """Return the value with its credentials redacted, or None if it has none."""
     return None if (kept := redact_credentials(value, name)) == value else as_text(kept)
 
 
-def _text(pairs: Sequence[KeyValue], places: list[int]) -> str:
-    for place in places:
-        if text := pairs[place].value.string_value or as_text(_value(pairs[place].value)):
+def _text(pairs: Sequence[KeyValue], positions: list[int]) -> str:
+    for position in positions:
+        if text := pairs[position].value.string_value or as_text(_value(pairs[position].value)):
             return text
     return ""
 
 
-def _json_text(pairs: list[Json], places: list[int]) -> str:
-    return next(filter(None, (as_text(_json_value(pairs[place].get("value"), 0)) for place in places)), "")
+def _json_text(pairs: list[Json], positions: list[int]) -> str:
+    return next(filter(None, (as_text(_json_value(pairs[position].get("value"), 0)) for position in positions)), "")
 
 
-def _note_model(arrival: TraceUpdate, model: str, stated: str, ended: int) -> None:
+def _note_model(update: TraceUpdate, model: str, stated: str, ended: int) -> None:
     if model and (kind := KINDS.get(stated.lower() or "model")) != "embedding":
-        arrival.note_model(model, ended if kind == "model" else 0)
+        update.note_model(model, ended if kind == "model" else 0)
 
 
 def _collect_feedback(batch: Batch, trace_id: str, span: RawSpan, links: list[str]) -> bool:
-    """Whether that is all: late feedback comes in a span of its own, with a link to the trace that it is about."""
+    """Collect a span's feedback. Return True if the span only carries late feedback for a trace that it links to."""
     linked = [each for each in links if _id(each, 32)]
     worked = span_kind(span.attributes) != "other"
     target = linked[0] if linked and not worked else trace_id
-    batch.arrivals[target].feedback.extend(extract_feedback(span.attributes, span.events, span.ended or span.started))
+    batch.updates[target].feedback.extend(extract_feedback(span.attributes, span.events, span.ended or span.started))
     return target != trace_id and not span.parent
 
 
@@ -261,7 +261,7 @@ def _has_evaluation(span: Span) -> bool:
     return any(event.name == EVALUATION for event in span.events)
 
 
-def _raw_span(span: Any, sender: Json) -> RawSpan:
+def _raw_span(span: Any, resource_info: Json) -> RawSpan:
     return RawSpan(
         id=span.span_id.hex(),
         parent=_id(span.parent_span_id.hex(), 16),
@@ -269,7 +269,7 @@ def _raw_span(span: Any, sender: Json) -> RawSpan:
         started=span.start_time_unix_nano // 1000,
         ended=parse_micros(span.end_time_unix_nano, 1000),
         error=clean(span.status.message) if span.status.code == 2 else None,
-        attributes=_attributes(span.attributes) | sender,
+        attributes=_attributes(span.attributes) | resource_info,
         events=[(event.name, _attributes(event.attributes)) for event in span.events],
     )
 
@@ -292,11 +292,11 @@ def _value(wrapped: AnyValue, depth: int = 0) -> Any:
 
 
 def _id(text: Any, digits: int) -> str:
-    """Empty if it is none."""
+    """Return a valid hexadecimal id in lower case, or else an empty string."""
     return text.lower() if isinstance(text, str) and len(text) == digits and _HEX(text) and text.strip("0") else ""
 
 
-def _json_raw_span(span: Json, sender: Json) -> RawSpan:
+def _json_raw_span(span: Json, resource_info: Json) -> RawSpan:
     status, events = dict_or_empty(span.get("status")), map(dict_or_empty, list_or_empty(span.get("events")))
     return RawSpan(
         id=_id(span["spanId"], 16),
@@ -305,7 +305,7 @@ def _json_raw_span(span: Json, sender: Json) -> RawSpan:
         started=parse_micros(span["startTimeUnixNano"], 1000),
         ended=parse_micros(span.get("endTimeUnixNano"), 1000),
         error=as_text(clean(status.get("message"))) if status.get("code") in _ERROR else None,
-        attributes=_json_attributes(span.get("attributes")) | sender,
+        attributes=_json_attributes(span.get("attributes")) | resource_info,
         events=[(as_text(clean(each.get("name"))), _json_attributes(each.get("attributes"))) for each in events],
     )
 

@@ -1,4 +1,4 @@
-"""Finds messages, documents and text in the many shapes that applications give them. Nothing here raises."""
+"""Extract messages, documents and text from the many JSON layouts that applications use. Nothing here raises."""
 
 import math
 from contextlib import suppress
@@ -17,7 +17,7 @@ _RESULT_PARTS = ("tool_call_response", "tool_result", "tool-result")
 
 
 def clean(value: Any, depth: int = 0) -> Any:
-    """Plain JSON that any encoder and database takes."""
+    """Return a value as plain JSON that any encoder and database accepts."""
     if isinstance(value, str):
         return storable(value)
     if isinstance(value, dict | list) and depth >= MAX_DEPTH:
@@ -30,7 +30,7 @@ def clean(value: Any, depth: int = 0) -> Any:
 
 
 def maybe_json(value: Any) -> Any:
-    """The object or list that a text spells, else the value as it is."""
+    """Parse a text that holds a JSON object or list. Return any other value as it is."""
     if isinstance(value, str) and value.lstrip()[:1] in ("{", "["):
         try:
             return clean(loads(value))
@@ -56,6 +56,7 @@ def dict_or_empty(value: Any) -> Json:
 
 
 def first_present(fields: Json, *names: str) -> Any:
+    """Return the first of the named fields that is not empty, or None."""
     for name in names:
         if (value := fields.get(name)) is not None and value != "":
             return value
@@ -63,7 +64,7 @@ def first_present(fields: Json, *names: str) -> Any:
 
 
 def extract_messages(value: Any) -> list[Json]:
-    """Chat messages as a case's `history` has them, from a list of them, a request or a reply; else none."""
+    """Return the chat messages in a list, a request or a reply, in the format of a case's `history`."""
     value = maybe_json(value)
     if isinstance(value, dict):
         if choices := list_or_empty(value.get("choices")):
@@ -89,7 +90,7 @@ def extract_messages(value: Any) -> list[Json]:
 
 
 def extract_tool_calls(messages: list[Json]) -> list[ToolCall]:
-    """Of what `messages_in` gave."""
+    """Return the tool calls in messages that `extract_messages` returned."""
     calls = (call for message in messages for call in message.get("tool_calls", ()))
     return [
         ToolCall(call["function"]["name"], maybe_json(call["function"]["arguments"]), call.get("id")) for call in calls
@@ -112,7 +113,7 @@ def extract_documents(value: Any) -> list[Document]:
 
 
 def content_text(content: Any) -> str:
-    """Of a message: a text, or parts of which some are text."""
+    """Return the text of a message's content, which is a string or a list of parts."""
     if not isinstance(content, list):
         return as_text(content)
     parts = ({"text": part} if isinstance(part, str) else dict_or_empty(part) for part in content)
@@ -121,7 +122,7 @@ def content_text(content: Any) -> str:
 
 
 def _messages(item: Json) -> list[Json]:
-    """One, or one for each tool's result that it holds."""
+    """Convert one item to a message, plus one for each tool result that it holds."""
     role = as_text(item.get("role") or (item.get("type") if item.get("type") in _SPEAKERS else None)).lower()
     if not role or item.keys().isdisjoint(("content", "parts", "text", "tool_calls", "data")):  # a person's role, say
         return []
