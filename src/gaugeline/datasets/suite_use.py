@@ -1,4 +1,4 @@
-"""Finds what a suite does with the columns of its files, so that inferring fields does not change what it means."""
+"""Find how a suite uses the columns of its files, so that inferring fields does not change its meaning."""
 
 import ast
 from collections.abc import Collection, Iterator
@@ -28,7 +28,7 @@ _NO_REFERENCE = {
 
 
 def suite_use(suite: Suite, recorded: Collection[str] = ()) -> SuiteUsage:
-    """`recorded` has further columns that hold answers."""
+    """Return the columns that the suite reads and sends. `recorded` lists more columns that hold answers."""
     columns = suite.named_columns
     may_read = any(
         metric.scorer not in _NO_REFERENCE and metric.options.keys().isdisjoint(("value", "column"))
@@ -55,7 +55,7 @@ def _module_file(folder: Path, module: str) -> Path:
 
 
 def _names_read_by_code(path: Path, seen: set[Path]) -> Iterator[str]:
-    """The names that functions look up in their arguments, in this file and those beside it that it imports.
+    """Yield the names that functions look up in their arguments, in a file and its local imports.
 
     The code is only parsed, never run.
     """

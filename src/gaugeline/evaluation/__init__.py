@@ -1,1 +1,1 @@
-"""What users call most: run, resume, compare, gate and sign off."""
+"""The operations that users call most: run, resume, compare, gate and sign off."""

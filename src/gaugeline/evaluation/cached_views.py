@@ -1,6 +1,6 @@
-"""Works out what the pages of a run, a comparison or a ranking show, and keeps it until its runs change.
+"""Compute and cache the data for the pages of a run, a comparison or a ranking.
 
-Without `score`, nothing here calls a service or runs a user's code.
+Unless `score` is set, nothing here calls a service or runs user code.
 """
 
 import logging
@@ -34,7 +34,7 @@ from gaugeline.verdicts.loading import load_layout, load_observations
 from gaugeline.verdicts.models import Comparison, Ranking, ResultModel
 from gaugeline.verdicts.release_status import release_of_pair
 
-MAX_IDS = 100  # kept of each list of unpaired cases
+MAX_IDS = 100  # cached from each list of unpaired cases
 UNPAIRED = ("added", "removed", "changed")
 
 View = TypeVar("View", bound=ResultModel)
@@ -47,7 +47,7 @@ class RunView(ResultModel):
 
 
 class ComparisonView(RunView):
-    comparison: Comparison  # without its lists of cases, which `listing` stands for
+    comparison: Comparison  # without its lists of cases, which `listing` replaces
     sentences: list[list[Sentence]]  # of each rule, since a comparison's JSON leaves them out
     titles: list[Sentence | None]
     headline: Sentence | None
@@ -69,7 +69,7 @@ def run_view(store: Store, run: Run) -> CacheEntry[RunView]:
 def comparison_view(
     store: Store, base: Run, candidate: Run, release: ReleaseStatus | None = None, *, score: bool = False
 ) -> CacheEntry[ComparisonView]:
-    """Under the rules of `release`, which is by default the newest verdict on these two runs."""
+    """Return the comparison under the rules of `release`, by default the newest verdict on these two runs."""
     stored = release or release_of_pair(store, base, candidate)
     entry = _cached(
         store,
@@ -143,7 +143,7 @@ def _cached(
 
 
 def _comparison_inputs(store: Store, base: Run, candidate: Run, stored: ReleaseStatus | None) -> str:
-    """A verdict also rests on its record, sign-offs, anchors, and earlier baselines with the steps between them."""
+    """Return the cache key, which also covers the stored verdict, sign-offs, anchors and earlier baselines."""
     lines = [line for line in earlier_baselines(store, base, candidate) if line]
     earlier = [run_id for line in lines for run_id in line]
     steps = [each.id for each in ReleaseQueries.of(store).for_candidates([*earlier, base.id])] if earlier else []
@@ -153,16 +153,19 @@ def _comparison_inputs(store: Store, base: Run, candidate: Run, stored: ReleaseS
     return cache_key(store, [base, candidate], [*earlier, *anchors], [lines, steps, signoffs, record])
 
 
-WARM_FROM_ANSWERS = 10_000  # answers; the pages of a smaller run are worked out within a second
+WARM_FROM_ANSWERS = 10_000  # answers; the pages of a smaller run are computed within a second
 RECENT_VERDICTS = 5  # verdicts of each workspace
 WARM_INTERVAL_SECONDS = 3  # seconds
 
 
 @contextmanager
 def warm_cache(store: Store) -> Iterator[None]:
-    """Does not wait for work in hand at the end: a view is stored whole or not at all."""
+    """During the block, compute the pages of large runs' verdicts in the background, ready for their first reader.
+
+    It does not wait for the thread at the end, since a cache entry is stored whole or not at all.
+    """
     ended = Event()
-    Thread(target=_keep_cache_warm, args=(store, ended), name="preparing", daemon=True).start()
+    Thread(target=_keep_cache_warm, args=(store, ended), name="warm-cache", daemon=True).start()
     try:
         yield
     finally:
@@ -180,10 +183,10 @@ def _keep_cache_warm(store: Store, ended: Event) -> None:
                         seen.add((name, verdict.id))
                         with suppress(GaugelineError):  # such as missing scores, which the page explains
                             _warm_views(own, verdict.base, verdict.candidate)
-        except GaugelineError:  # the store is away, which requests report
+        except GaugelineError:  # the store is unavailable, which requests report
             continue
         except Exception:
-            logging.getLogger("gaugeline").exception("preparing pages failed")
+            logging.getLogger("gaugeline").exception("warming the page cache failed")
 
 
 def _warm_views(store: Store, base_id: str, candidate_id: str) -> None:

@@ -1,4 +1,4 @@
-"""Compares two stored runs, after making sure that both were scored the same way."""
+"""Compare or rank stored runs, after making sure that they were all scored the same way."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -47,6 +47,8 @@ DRIFT_UNCHECKED = "the judge was not checked for drift"
 
 
 class MissingScores(InputError):
+    """Raised when `run` must first be scored the way `reference` was, and the caller does not allow scoring."""
+
     def __init__(self, run: Run, reference: Run, answers: int) -> None:
         super().__init__(
             f"run {run.label} has {answers:,} answers that were not scored as those of run {reference.label} were",
@@ -64,14 +66,14 @@ def compare_runs(
     *,
     score: bool = True,
 ) -> tuple[Comparison, Pairing, Evidence]:
-    """Compares under the rules of the stored verdict, if there is one, and records nothing.
+    """Compare two runs under the rules of the stored verdict, if there is one, and record nothing.
 
-    While that verdict is in force, no run is scored and no other run is read.
+    While that verdict is current, no run is scored and no other run is read.
     """
     pairing, terms = pair_cases(store, base, candidate), terms_of_release(store, candidate, stored)
     signatures = terms.signatures
     if signatures is None:
-        if score and not same_judges(base, candidate):  # the judge must be paid in any case
+        if score and not same_judges(base, candidate):  # the judge must be called anyway
             check_drift(store, base, candidate, pairing, watcher)
         signatures = align_scores(store, base, candidate, pairing, watcher, score=score)
     snapshot = load_snapshot(store, base, candidate, pairing, signatures, terms)
@@ -89,7 +91,7 @@ def check_drift(
     own_suite: Suite | None = None,
     budget: Budget | None = None,
 ) -> None:
-    """Judges the baseline again, as `run --against` does. Where that cannot be done, `measure_drift` has its say."""
+    """Judge the baseline again, as `run --against` does. If that is impossible, `measure_drift` reports it."""
     suite = own_suite if RunQueries.of(store).imported(candidate) else candidate.suite
     if not (suite and pairing.slots and drift_unchecked(base, candidate)) or RunQueries.of(store).worker(candidate)[0]:
         return
@@ -123,10 +125,10 @@ def align_scores(
     *,
     score: bool = True,
 ) -> Signatures:
-    """Gives the baseline the scores that it lacks, and returns the signatures under which both runs are read.
+    """Add the scores that the baseline lacks, and return the signatures under which both runs are read.
 
-    `own_suite` is one that the user named. Its scorers may run where an imported candidate's may not.
-    Without `score` no scorer runs, and `LacksScores` is raised instead.
+    `own_suite` is a suite that the user named, whose scorers may run where an imported candidate's may not. If `score`
+    is false, no scorer runs and MissingScores is raised instead.
     """
     signatures = candidate.signatures
     of_base = baseline_signatures(base, candidate, signatures)
@@ -173,7 +175,7 @@ def load_snapshot(
 
 
 def gate_scored(store: Store, snapshot: Snapshot) -> tuple[Comparison, Release]:
-    """A new verdict, and the record of it for the caller to store."""
+    """Return a new verdict on runs that are scored alike, and its record for the caller to store."""
     comparison, release = _compare(store, snapshot, score=True)
     add_stored_verdict(store, comparison, snapshot.candidate, release, None)
     return comparison, release
@@ -198,7 +200,7 @@ def _compare(store: Store, snapshot: Snapshot, *, score: bool) -> tuple[Comparis
 def _measure_slide(
     store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, score: bool
 ) -> tuple[list[Sentence], list[Sentence]]:
-    """Without `score`, an earlier baseline that the gate would score first leaves the slide open."""
+    """Check for a slow slide. Without `score`, it stays undecided if an earlier baseline needs scoring first."""
     try:
         return measure_slide(
             store, base, candidate, signatures, evidence, score_offline if score else _check_scores_exist
@@ -210,7 +212,7 @@ def _measure_slide(
 def _check_scores_exist(
     store: Store, run: Run, reference: Run, slots: dict[int, int], signatures: Signatures
 ) -> str | None:
-    """Answers as `score_offline` would, but raises `LacksScores` where that would score."""
+    """Stand in for `score_offline`, but raise MissingScores where that would score."""
     try:
         _require_scores(store, run, reference, slots, signatures)
     except MissingScores:
@@ -264,7 +266,7 @@ Result = TypeVar("Result")
 
 
 def with_registered_judges_only(store: Store, work: Callable[[bool], Result]) -> Result:
-    """`work` is told whether it may score. A removed judge stands in the way only where scores are lacking."""
+    """Call `work(may_score)`. On a server, allow scoring only if the run's judges are still registered."""
     try:
         return work(not store.served)
     except MissingScores as lacking:
@@ -275,7 +277,7 @@ def with_registered_judges_only(store: Store, work: Callable[[bool], Result]) ->
 def rank_runs(
     store: Store, runs: Sequence[Run], where: Where, watcher: Watcher | None, *, score: bool = True
 ) -> Ranking:
-    """All are scored as the last one was."""
+    """Rank the runs, after scoring all of them the way the last one was scored."""
     counts = Counter(run.id for run in runs)
     if twice := next((run for run in runs if counts[run.id] > 1), None):
         raise InputError(f"run {twice.label} is named twice")
@@ -287,7 +289,7 @@ def rank_runs(
         raise InputError("none of these runs has a score for half its cases", hint=hint)
     *others, reference = ranked
     pairings = [pair_cases(store, run, reference) for run in others]
-    for _ in range(2):  # where the scorers' files have changed since, those that seemed ready are scored anew too
+    for _ in range(2):  # a second round if scorer files changed, which outdates scores that looked complete
         before = reference.signatures
         for run, pairing in zip(others, pairings, strict=True):
             reference = reference.model_copy(

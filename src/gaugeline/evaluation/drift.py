@@ -1,4 +1,4 @@
-"""A judge can change behind the same name, so a baseline is judged again by the judge that the candidate met."""
+"""Detect judge drift. A judge can change under the same name, so a baseline is judged again with the candidate."""
 
 import asyncio
 from collections.abc import Iterator
@@ -29,17 +29,17 @@ TOLERATED_DRIFT = 1  # points
 SAMPLE_SIZES = (
     400,
     1_600,
-)  # cases; under 370 not even a judge that never changes its mind is shown to be within 1 point
+)  # cases; showing a drift of under 1 point takes at least 370
 MAX_SHARED_CASES = 2_000
 
 
 def baseline_signatures(base: Run, candidate: Run, signatures: Signatures) -> Signatures:
-    """Those under which the baseline's scores count in this comparison."""
+    """Return the signatures under which the baseline's scores are read in this comparison."""
     return rejudged_signatures(candidate, signatures) if candidate.rejudged.get(base.id) else signatures
 
 
 def drift_unchecked(base: Run, candidate: Run) -> bool:
-    """Whether the runs were judged at different times, and the baseline not again since."""
+    """Return whether the runs were judged at different times, and the baseline has not been judged again since."""
     return bool(candidate.judged) and base.id not in candidate.rejudged and base.created_at != candidate.created_at
 
 
@@ -50,9 +50,9 @@ def same_judges(base: Run, candidate: Run) -> bool:
 async def score_baseline(
     resources: Resources, base: Run, candidate: Run, pairing: Pairing, scoring: Scoring, *, judged_earlier: bool
 ) -> None:
-    """Gives the baseline every score that it needs, and records on the candidate whether it was judged again.
+    """Add every score that the baseline needs, and record on the candidate whether it was judged again.
 
-    `judged_earlier` says that the candidate has verdicts from before this command, so perhaps from another judge.
+    `judged_earlier` means that the candidate has judge scores from before this command, perhaps from a changed judge.
     """
     signatures = {name: scoring.signatures[name] for name in candidate.signatures}
     if candidate.judged and base.id != candidate.id:
@@ -73,7 +73,7 @@ async def score_baseline(
 async def _rejudge_baseline(
     resources: Resources, base: Run, candidate: Run, slots: list[tuple[int, int]], scoring: Scoring, afresh: Signatures
 ) -> bool:
-    """False if a sample was enough to show that the judge is steady."""
+    """Judge growing samples of the baseline again. Return False if a sample showed that the judge is stable."""
     verdicts = ReusableScores(resources.store, candidate, candidate, scoring)
     for size in (*(size for size in SAMPLE_SIZES if size < len(slots) and same_judges(base, candidate)), None):
         sample = dict(slots[:size])
@@ -89,7 +89,7 @@ async def _rejudge_baseline(
 async def _judge_changed_after_both(
     resources: Resources, base: Run, candidate: Run, sample: dict[int, int], scoring: Scoring
 ) -> bool:
-    """Whether the judge moved on the candidate's answers as on the baseline's. Then both first met the same one."""
+    """Return whether the judge drifted equally on both runs' answers, and so changed after both ran."""
     store = resources.store
     shared = await asyncio.to_thread(_same_answers, store, base, candidate, sample)
     differing = {old: new for old, new in sample.items() if old not in shared}
@@ -108,7 +108,7 @@ async def _judge_changed_after_both(
 def measure_drift(
     store: Store, base: Run, candidate: Run, pairing: Pairing, signatures: Signatures, evidence: Evidence
 ) -> tuple[dict[str, Difference], list[Sentence]]:
-    """How far the judge of each metric moved, and any reasons why the two runs' scores cannot be compared."""
+    """Return how far each metric's judge drifted, and any reasons why the runs' scores cannot be compared."""
     suite = " --suite SUITE" * RunQueries.of(store).imported(candidate)
     drift: dict[str, Difference] = {}
     doubts: list[Sentence] = []
@@ -127,7 +127,7 @@ def measure_drift(
         doubts += _significant_drifts(wording.JUDGE_DRIFT, moved)
         compared = {name: evidence.scores(name).cases(evidence.base, evidence.candidate) for name in moved}
         too_few = any(each.cases < min(compared[name] / 2, SAMPLE_SIZES[0]) for name, each in moved.items())
-        # With --reuse, a shared answer may also share its verdict, which then shows nothing.
+        # With --reuse, a shared answer may also share its score, which then proves nothing.
         if not doubts and len(shared) < len(slots) and (too_few or candidate.reused_from):
             doubts.append(wording.sentence(wording.JUDGE_UNCHECKED))
         if doubts:
@@ -154,7 +154,7 @@ def _is_tolerable(drift: Difference) -> bool:
 
 
 def _baseline_drift(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[str, Difference]:
-    """The baseline's own answers, as judged for the candidate minus as judged at first."""
+    """Return the change in the baseline's scores when its answers were judged again for the candidate."""
     judged = {
         name: each for name, each in rejudged_signatures(candidate, base.signatures).items() if name in candidate.judged
     }
@@ -165,7 +165,7 @@ def _baseline_drift(store: Store, base: Run, candidate: Run, slots: dict[int, in
 
 
 def _candidate_drift(store: Store, base: Run, candidate: Run) -> dict[str, Difference]:
-    """The same of the candidate's answers, if any were judged again."""
+    """Return the change in the candidate's scores, for those of its answers that were judged again."""
     checked = recheck_signatures(base.id, candidate)
     own = {
         row.slot: row.slot for row in ResultQueries.of(store).score_rows(candidate, _judged_only(candidate, checked))
@@ -176,7 +176,7 @@ def _candidate_drift(store: Store, base: Run, candidate: Run) -> dict[str, Diffe
 
 
 def _same_answers(store: Store, base: Run, candidate: Run, slots: dict[int, int]) -> dict[int, int]:
-    """Those of `slots` in which both runs said the same, repeat by repeat or throughout."""
+    """Return the slots in which both runs gave the same answer, either in each repeat or throughout."""
 
     def said(record: CaseRecord, case: Case) -> list[str]:
         marks = [answer_digest(candidate, case, each, candidate.judged[0]) for each in record.answers.values()]

@@ -1,4 +1,4 @@
-"""What the verbs that make runs give back."""
+"""The result of running a suite, and the error raised when a run does not finish."""
 
 from collections.abc import Iterable
 
@@ -9,13 +9,13 @@ from gaugeline.verdicts.models import ResultModel, RunSummary
 
 
 class Runs(ResultModel):
-    """One run for each target."""
+    """The summaries of runs, one for each target. Index it by the target's name."""
 
     runs: list[RunSummary]
 
     @property
     def run(self) -> RunSummary:
-        """The only run, an anchor aside."""
+        """The only run, not counting an anchor."""
         runs = [run for run in self.runs if not run.anchor] or self.runs
         if len(runs) != 1:
             raise ValueError(f"there are {len(runs)} runs: pick one by its target, as in result['v1']")
@@ -23,12 +23,12 @@ class Runs(ResultModel):
 
     @property
     def id(self) -> str:
-        """Lets the result of a single run stand wherever a run is named."""
+        """The only run's id. It lets this result be passed wherever a run is expected."""
         return self.run.id
 
     @property
     def verdict(self) -> Verdict | None:
-        """The worst one. None if nothing was compared."""
+        """The worst verdict of the runs, or None if nothing was compared."""
         return max((run.comparison.verdict for run in self.runs if run.comparison), key=VERDICTS.index, default=None)
 
     @property
@@ -50,6 +50,6 @@ class Unfinished(Stopped):
 
 
 def resume_hint(runs: Iterable[Run]) -> str:
-    """With the baseline, since `resume` alone gives no verdict."""
+    """Return the commands that finish the runs. They name the baseline, since `resume` alone gives no verdict."""
     commands = (f"`gaugeline resume {run.id}{f' --against {run.against}' if run.against else ''}`" for run in runs)
     return f"What was answered is stored. To go on: {' and '.join(commands)}."

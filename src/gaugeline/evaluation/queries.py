@@ -1,4 +1,4 @@
-"""Finds a case by its id or its words, and the runs of a suite over time."""
+"""SQL for searching a run's cases, and for deleting runs."""
 
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
@@ -34,7 +34,7 @@ class CaseQueries:
         self._store = store
 
     def slots(self, run: Run, case_id: str) -> dict[int, int]:
-        """By the number of each of the run's datasets that has this case."""
+        """Return the case's slot in each of the run's datasets that has it, by the dataset's index."""
         wanted = (plans.c.case_id == storable(case_id), plans.c.run_key == RunQueries.of(self._store).key(run))
         query = select(plans.c.dataset, plans.c.slot).where(*wanted).order_by(plans.c.dataset, plans.c.slot)
         with self._store.database.reading() as connection:
@@ -50,7 +50,7 @@ class CaseQueries:
         return self._slots_containing(query, text, _ANSWER_FIELDS)
 
     def _slots_containing(self, query: Select[int, str], text: str, fields: tuple[str, ...] | None) -> Iterator[int]:
-        """The slots whose JSON has the text in a value, in any letter case. SQLite's own search folds only ASCII."""
+        """Yield the slots whose JSON values contain the text, in any case. SQLite folds only ASCII."""
         wanted = storable(text).casefold()
         as_stored = dumps(wanted)[1:-1]
         with self._store.database.reading() as connection:
@@ -71,6 +71,8 @@ DIGESTS_PER_STATEMENT = 500
 
 
 class Deletion:
+    """The queries of one transaction that deletes runs."""
+
     def __init__(self, store: Store, connection: Connection) -> None:
         self._connection, self._workspace = connection, store.workspace
         self._ours = runs.c.workspace == store.workspace
@@ -93,6 +95,7 @@ class Deletion:
         self._connection.execute(update(runs).where(self._ours, runs.c.id == run_id).values(imported=True))
 
     def remove(self, run_ids: Collection[str]) -> None:
+        """Delete the runs, with every row and blob that nothing else needs."""
         execute, files, requests = self._connection.execute, set[str](), set[str]()
         for run_id in run_ids:
             key = execute(select(runs.c.key).where(self._ours, runs.c.id == run_id)).scalar_one()
@@ -128,7 +131,10 @@ class Deletion:
 
 @contextmanager
 def deletion_transaction(store: Store) -> Iterator[Deletion]:
-    """One transaction. Until it ends, no one can make a run a baseline, sign it off, label it or share its blobs."""
+    """Open a transaction that keeps others from labelling, signing off, or making any run a baseline.
+
+    It also keeps them from sharing a blob that is about to be deleted.
+    """
     with store.database.writing(alone=True) as connection:
         store.database.lock(connection, blobs, baselines, decisions, labels)
         yield Deletion(store, connection)

@@ -1,4 +1,4 @@
-"""Puts verdicts on record, sends notices of them, and binds a sign-off to what was signed."""
+"""Record verdicts and sign-offs, and send notifications of them."""
 
 from datetime import UTC, datetime
 
@@ -17,11 +17,11 @@ from gaugeline.verdicts.models import Comparison
 from gaugeline.verdicts.release_status import signoff_binding
 
 ID_LENGTH = 12
-MAX_REGRESSIONS_LISTED = 3  # of those that got worse
+MAX_REGRESSIONS_LISTED = 3  # regressed cases in a verdict's record
 
 
 def build_release(base: Run, candidate: Run, comparison: Comparison, basis: Basis) -> Release:
-    """The same findings on the same basis have the same id in every store, and so are kept once."""
+    """Return a verdict's record. The same findings on the same basis get the same id in every store."""
     answers = [(run.id, state.real_answers) for run, state in zip((base, candidate), basis.states, strict=True)]
     binding = signoff_binding(answers, [str(rule) for rule in basis.rules])
     findings = [Finding(**each.model_dump(include=set(Finding.model_fields))) for each in comparison.rules]
@@ -56,14 +56,14 @@ def build_release(base: Run, candidate: Run, comparison: Comparison, basis: Basi
 
 
 def record_release(store: Store, release: Release) -> None:
-    """Makes it the candidate's current verdict."""
+    """Store the verdict as the candidate's current one."""
     for earlier in ReleaseQueries.of(store).with_id_prefix(release.id):
         release.first_at = earlier.first_at
     ReleaseQueries.of(store).add(release)
 
 
 def record_signoff(store: Store, release: Release, candidate: Run, actor: str, **statement: str) -> Signoff:
-    """`words` are `by`, `reason` and `rollback`. To sign the same again changes nothing."""
+    """Store a sign-off of the verdict. `statement` is `by`, `reason` and `rollback`. Signing again changes nothing."""
     hide = KeyHider(candidate.suite.key_variables)
     statement = {name: storable(hide(text.strip())) for name, text in statement.items()}
     signoff = Signoff(
@@ -83,7 +83,7 @@ def record_signoff(store: Store, release: Release, candidate: Run, actor: str, *
 
 
 def notify_verdict(store: Store, base: Run, candidate: Run, comparison: Comparison) -> None:
-    """Sends each verdict once, and again whenever the last notice would otherwise stay wrong."""
+    """Send a notification once per verdict, and again if the last one has become wrong."""
     findings = sorted((each.rule, each.verdict) for each in comparison.rules if each.source)
     other_verdicts = [
         str(each.at)

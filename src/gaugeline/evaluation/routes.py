@@ -1,4 +1,4 @@
-"""Cases of a run or a comparison, and trends. None of these scores anything."""
+"""The HTTP API for runs, baselines, cases, comparisons, verdicts and transfers. A run's name may contain a slash."""
 
 from typing import Annotated, Literal
 
@@ -42,7 +42,7 @@ def list_cases(
     wanted: Annotated[CaseFilter, Depends()],
     window: Windowed,
 ) -> cases.CasePage:
-    """Of one run, or of a baseline and then a candidate. Texts are cut to previews."""
+    """List the cases of one run, or of a baseline and a candidate. Texts are shortened to previews."""
     runs = resolve_runs(run, workspace=workspace)
     return cases.browse_cases(runs, wanted, offset=window.offset, limit=window.limit, workspace=workspace)
 
@@ -51,7 +51,7 @@ def list_cases(
 def case_history(
     workspace: Place, run: str, case: str, window: Windowed, dataset: int | None = None
 ) -> cases.CaseHistory:
-    """What every run of this run's suite made of the case, newest first."""
+    """List the case's result in every run of this run's suite, newest first."""
     [*_, found] = resolve_runs([run], workspace=workspace)
     return cases.case_history(
         found, case, dataset=dataset, offset=window.offset, limit=window.limit, workspace=workspace
@@ -62,7 +62,7 @@ def case_history(
 def trend(
     workspace: Place, window: Windowed, suite: str = "", task: str = "", metric: str = "", target: str = ""
 ) -> trends.Trend:
-    """The page counts from the newest run, and its points come oldest first."""
+    """Get a suite's scores over time. The offset counts from the newest run, and the points come oldest first."""
     return trends.trend(
         suite, task=task, metric=metric, target=target, offset=window.offset, limit=window.limit, workspace=workspace
     )
@@ -88,31 +88,31 @@ def compare(
     run: Annotated[list[str], Query(max_length=1000)],
     by: Annotated[list[str], Query(default_factory=list, description="Fields by which to slice two runs")],
 ) -> Comparison | Ranking:
-    """Of two runs the first is the baseline. More are ranked."""
+    """Compare two runs, of which the first is the baseline, or rank more."""
     return comparing.compare(*run, by=by, score=False, workspace=workspace)
 
 
 @releases_router.post("/gate")
 def gate(workspace: Place, pair: Pair) -> Comparison:
-    """Compares, and keeps the verdict on record. The status is 200 whatever the verdict: read `may_ship`."""
+    """Compare two runs and record the verdict. The status is 200 whatever the verdict: read `may_ship`."""
     return comparing.gate(**dict(pair), workspace=workspace)
 
 
 @releases_router.post("/signoffs")
 def sign_off(workspace: Place, signing: Signing) -> Comparison:
-    """Lets the candidate ship whatever its verdict."""
+    """Let the candidate ship despite its verdict."""
     return comparing.signoff(**signing.model_dump(), workspace=workspace)
 
 
 @releases_router.get("/releases")
 def list_releases(workspace: Place, window: Windowed, suite: str = "") -> overview.ReleasePage:
-    """Newest first."""
+    """List the recorded verdicts, newest first."""
     return overview.browse_releases(suite=suite, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @releases_router.get("/releases/{release:path}")
 def show_release(workspace: Place, release: str) -> overview.ReleaseRecord:
-    """By its id, or the newest verdict on a candidate run."""
+    """Get a verdict by its id, or the newest verdict on a candidate run."""
     return overview.show_release(release, workspace=workspace)
 
 
@@ -122,27 +122,27 @@ ReportFormat = Literal["html", "json", "jsonl", "csv", "xlsx", "md", "xml"]
 
 @runs_router.get("/runs")
 def list_runs(workspace: Place, wanted: Filtered, window: Windowed) -> overview.RunPage:
-    """Newest first, each with a few figures."""
+    """List runs with their main figures, newest first."""
     return overview.browse_runs(wanted, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @runs_router.get("/suites")
 def list_suites(workspace: Place, window: Windowed) -> overview.Standings:
-    """Each suite's latest run and latest verdict."""
+    """List each suite's latest run and latest verdict."""
     return overview.standings(offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @runs_router.post("/archives")
 @takes_upload
 def import_run(workspace: Place, file: UploadFile) -> archives.Imported:
-    """Adds what the store lacks of an exported run. Nothing in it is run."""
+    """Import an exported run, adding only what the store lacks. No code in it is executed."""
     with saved_upload(file) as path:
         return archives.import_run(path, workspace=workspace)
 
 
 @runs_router.get("/runs/{run:path}/answers")
 def list_answers(workspace: Place, run: str, window: Windowed) -> overview.AnswerPage:
-    """The lines of the JSONL report, in the order of asking. `limit`, `offset` and `total` count cases."""
+    """List the rows of the JSONL report, in run order. `limit`, `offset` and `total` count cases."""
     return overview.browse_answers(run, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
@@ -160,7 +160,7 @@ def report(
     release: str | None = None,
     language: Literal["en", "zh"] | None = None,
 ) -> FileResponse:
-    """`xml` is JUnit. The rules are those of the newest verdict on the two runs, or of `release`."""
+    """Download a report; `xml` is JUnit. The rules are those of `release`, or of the newest verdict on the two runs."""
     return download(
         f"{run}.{kind}",
         lambda path: comparing.report(
@@ -171,7 +171,7 @@ def report(
 
 @runs_router.get("/runs/{run:path}")
 def show_run(workspace: Place, run: str) -> Runs:
-    """By id, name, baseline or `latest`."""
+    """Get a run by id, name, baseline or `latest`."""
     return runs.show_run(run, workspace=workspace)
 
 
@@ -194,7 +194,7 @@ def set_baseline(
 
 @runs_router.delete("/baselines/{name:path}")
 def remove_baseline(workspace: Place, name: str) -> runs.RemovedBaseline:
-    """Its run and its history stay."""
+    """Remove a baseline. Its run and its history stay."""
     return runs.remove_baseline(name, workspace=workspace)
 
 
@@ -205,7 +205,7 @@ transfers_router = APIRouter(prefix=archives.PATH, tags=["transfers"])
 def resolve(
     workspace: Place, name: Annotated[list[str], Query(default_factory=list)], only: archives.Kind | None = None
 ) -> archives.Packables:
-    """The runs and dataset versions that the names stand for."""
+    """Get the runs and dataset versions that the names refer to."""
     return archives.resolve(*name, only=only, workspace=workspace)
 
 
@@ -218,7 +218,7 @@ def pack(workspace: Place, kind: archives.Kind, wanted: Annotated[str, Query(ali
 @transfers_router.post("")
 @takes_upload
 def unpack(workspace: Place, file: UploadFile) -> archives.Arrived:
-    """Adds what the store lacks of the archive of a run or a dataset."""
+    """Import the archive of a run or a dataset, adding only what the store lacks."""
     with saved_upload(file) as path:
         return archives.unpack(path, workspace=workspace)
 

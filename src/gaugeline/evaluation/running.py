@@ -1,4 +1,4 @@
-"""Takes stored runs to their end, and to a verdict if there is a baseline."""
+"""Execute prepared runs to their end, and gate those that have a baseline."""
 
 import asyncio
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ from gaugeline.verdicts.stored_summaries import save_summary
 
 
 async def finish_runs(resources: Resources, prepared_runs: list[PreparedRun]) -> list[RunSummary]:
-    """Side by side, after any anchor. One that stops has its `stop_reason`, and the others go on."""
+    """Execute the runs concurrently, after any anchor. A run that stops gets a `stop_reason`; the others continue."""
     for prepared in prepared_runs:
         for provider in prepared.providers.values():
             provider.window(resources.services)  # a shared service learns every target's limits before any call
@@ -91,7 +91,7 @@ async def _finish_run(resources: Resources, prepared: PreparedRun, alone: bool) 
 
 
 def _build_reuse(resources: Resources, prepared: PreparedRun, alone: bool) -> AnswerReuse | None:
-    """Runs of one batch are ranked and calibrated as judged at one time, so only a lone run keeps old verdicts."""
+    """Return what fills in reused answers. Only a lone run reuses judge scores: a batch must be judged at one time."""
     run, source = prepared.run, prepared.reuse
     if source and alone and not run.anchor:
         return AnswerAndScoreReuse(resources.store, source, resources.hide, run, prepared.scoring)
@@ -99,7 +99,7 @@ def _build_reuse(resources: Resources, prepared: PreparedRun, alone: bool) -> An
 
 
 async def probe_providers(resources: Resources, prepared: PreparedRun) -> None:
-    """So that no answer is paid for while a service that the run needs is down."""
+    """Check that the target and judges respond, so that no answer is paid for while one of them is down."""
     if not prepared.target:
         return
     if not prepared.reuse:
@@ -150,6 +150,7 @@ def _status(store: Store, run: Run, *, otherwise: Status) -> Status:
 
 
 def failure_reason(store: Store, run: Run, summary: RunSummary) -> str | None:
+    """Return why the run stopped or scored nothing, or None if it succeeded."""
     if summary.stop_reason:
         return f"stopped: {summary.stop_reason}"
     if any(metric.scored for metric in summary.metrics.values()):
@@ -169,6 +170,7 @@ def _example_errors(store: Store, run: Run) -> Iterator[str]:
 def check_finished(store: Store, runs: list[RunSummary], stored: list[Run]) -> Runs:
     # a list of runs need not load the runner
 
+    """Return the summaries as one result. Raise Unfinished if a run stopped or scored nothing."""
     result = Runs(runs=runs)
     by_cause: dict[str, list[Run]] = {}
     for run, summary in zip(stored, runs, strict=True):

@@ -1,4 +1,9 @@
-"""Small drops that each pass must not add up unseen, so a candidate is also held against an earlier baseline."""
+"""Two safeguards that look beyond the usual comparison.
+
+Slow slide: small drops that each pass must not add up unnoticed, so a candidate is also compared with an earlier
+baseline. Changed metrics: a change must not loosen the metric that judges it, so the candidate is also scored with the
+baseline's settings.
+"""
 
 from collections.abc import Callable, Iterator
 
@@ -23,21 +28,21 @@ from gaugeline.verdicts.wording import format_score, sentence
 
 MAX_SLIDE = 2  # points
 
-Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # as `score_offline`
+Rescorer = Callable[[Store, Run, Run, dict[int, int], Signatures], str | None]  # like `score_offline`
 
 
 def baseline_histories(store: Store, run_ids: set[str]) -> list[list[Baseline]]:
-    """That of each name which ever pointed at one of the runs."""
+    """Return the history of each baseline that ever pointed at one of the runs."""
     settings = BaselineQueries.of(store).history()
     names = dict.fromkeys(each.name for each in settings if each.run in run_ids)
     return [[each for each in settings if each.name == name] for name in names]
 
 
 def baselines_since_signoff(store: Store, history: list[Baseline], base: str, candidate: str | None) -> list[str]:
-    """The ids of the baselines that came before `base`, from the last sign-off on, oldest first.
+    """Return the ids of the baseline runs from the last sign-off up to `base`, oldest first.
 
-    A sign-off of the candidate itself overrides its verdict, and does not change it. One whose runs gained answers or
-    scores afterwards does not count, because nobody accepted the drop that they show now.
+    A sign-off of the candidate itself does not count: it overrides the verdict but must not change it. Nor does one
+    whose runs gained answers or scores afterwards, because nobody accepted the drop that they show now.
     """
     end = max((index for index, each in enumerate(history) if each.run == base), default=0)
     ids, start = [each.run for each in history[: end + 1]], 0
@@ -54,7 +59,7 @@ def baselines_since_signoff(store: Store, history: list[Baseline], base: str, ca
 
 
 def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]]:
-    """A line of run ids for each name that pointed at `base`."""
+    """Return the earlier run ids of each baseline that pointed at `base`."""
     return [
         baselines_since_signoff(store, history, base.id, candidate.id)
         for history in baseline_histories(store, {base.id})
@@ -64,7 +69,7 @@ def earlier_baselines(store: Store, base: Run, candidate: Run) -> list[list[str]
 def remaining_slide_margin(
     store: Store, base: Run, candidate: Run, signatures: Signatures, rescore: Rescorer = score_offline
 ) -> float | None:
-    """How far the candidate may drop from its baseline before the slide is too long. None if there is no slide."""
+    """Return how far the candidate may drop before it is a slow slide; None without earlier baselines."""
     margins = []
     for earlier in earlier_baselines(store, base, candidate):
         now = (base, baseline_signatures(base, candidate, signatures), pair_cases(store, base, candidate).slots)
@@ -79,7 +84,7 @@ def remaining_slide_margin(
 def measure_slide(
     store: Store, base: Run, candidate: Run, signatures: Signatures, evidence: Evidence, rescore: Rescorer
 ) -> tuple[list[Sentence], list[Sentence]]:
-    """Sentence the drop since an earlier baseline is or may be too large, and which baselines could not be compared."""
+    """Return the findings of a slow slide, and the notes on earlier baselines that could not be compared."""
     lines = [line for line in earlier_baselines(store, base, candidate) if line]
     step = evidence.difference(evidence.scores()).delta if lines else None
     found = {
@@ -104,7 +109,7 @@ def _slide_findings(
     last_step: float | None,
     rescore: Rescorer,
 ) -> Iterator[Sentence]:
-    """From the oldest of the earlier baselines that can be compared."""
+    """Compare the candidate with the oldest earlier baseline that is comparable."""
     for index, old, slots in _comparable_baselines(store, earlier, candidate, signatures, rescore):
         change = differences(store, old, candidate, slots, signatures)[OVERALL]
         if change.delta is None or change.high is None or change.p is None:
@@ -126,7 +131,7 @@ def _slide_findings(
 def _comparable_baselines(
     store: Store, earlier: list[str], candidate: Run, signatures: Signatures, rescore: Rescorer
 ) -> Iterator[tuple[int, Run, dict[int, int]]]:
-    """Those that can be scored as the candidate was, each with its place in `earlier` and its paired slots."""
+    """Yield the index, run and paired slots of each earlier baseline that can be scored like the candidate."""
     for index, old in enumerate(map(RunQueries.of(store).get, earlier)):
         slots = pair_cases(store, old, candidate).slots if old else {}
         if old and slots and not rescore(store, old, candidate, slots, signatures):
@@ -134,9 +139,9 @@ def _comparable_baselines(
 
 
 def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> float | None:
-    """The change from the first run of `line` to `base`, free of the judge's drift: each release's own difference is.
+    """Add up the recorded changes from the first run of `line` to `base`. Each of them is free of judge drift.
 
-    None if no baseline on the way was judged again, `base` included, or a step is not on record.
+    Return None if no baseline on the way was judged again, `base` included, or a step is not recorded.
     """
     known = {*line, base.id}
     steps = {
@@ -151,9 +156,9 @@ def _sum_of_steps(store: Store, line: list[str], base: Run, candidate: Run) -> f
 
 
 def hidden_drops(store: Store, base: Run, candidate: Run, pairing: Pairing, *, score: bool) -> Iterator[Sentence]:
-    """The clear drops that the baseline's settings of a metric show, where the candidate has other settings.
+    """Yield the clear drops that show under the baseline's settings of a metric, where the candidate's differ.
 
-    No service is called, so a judge's metric is left out. Without `score`, only stored scores are read.
+    No service is called, so judged metrics are left out. If `score` is false, only stored scores are read.
     """
     changed = {
         name: signature

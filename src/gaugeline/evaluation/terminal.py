@@ -1,4 +1,4 @@
-"""TODO: say what this module is for."""
+"""Print the result of a run, and turn its verdict into an exit code."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Annotated
@@ -33,6 +33,7 @@ def show_result(result: "Runs", as_json: bool) -> None:
 
 
 def run_and_show(start: Callable[..., "Runs"], as_json: bool) -> int:
+    """Call `start` with a progress display, print the runs even if they stopped, and return the exit code."""
     from gaugeline.evaluation.models import Runs, Unfinished, resume_hint
 
     try:

@@ -1,6 +1,6 @@
-"""The one execution path: read a step of the plan, ask what is unanswered, score what is unscored, store both.
+"""The one execution path: read a step of the plan, get the missing answers, score them, and store both.
 
-A new run, a resumed one, a reused one and a rescored one differ only in what they find already stored.
+New, resumed, reused and rescored runs differ only in what they find already stored.
 """
 
 import asyncio
@@ -35,7 +35,7 @@ Item = TypeVar("Item")
 
 
 class ResultWriter:
-    """Any thread may append to `answers` and `scores`."""
+    """Stores answers and scores in batches, off the event loop. Any thread may append to `answers` and `scores`."""
 
     def __init__(self, store: Store, run: Run, hide: Callable[[str], str], writes: PendingWrites) -> None:
         self.answers: deque[NewAnswer] = deque()
@@ -75,12 +75,12 @@ def _pop_all(queue: deque[Item]) -> list[Item]:
 
 
 MAX_QUEUED = 1_000
-MIN_SCORING_CONCURRENCY = 16  # answers whose scorers wait at once; more if their services take more
-BATCH_WAIT_SECONDS = 0.05  # a trip to the thread costs more than scoring one answer does
-# Scoring shares the GIL with the calls, so a few answers that take this much CPU make it wait for their end.
+MIN_SCORING_CONCURRENCY = 16  # answers in async scorers at once; more if the judges allow it
+BATCH_WAIT_SECONDS = 0.05  # handing work to a thread costs more than scoring one answer
+# Scoring shares the GIL with the calls, so it is deferred once a few answers have taken this much CPU.
 HEAVY_SECONDS = 0.005
 HEAVY_ANSWERS = 3
-STUCK_SECONDS = 300  # for one answer; a thread cannot be ended, so the run stops
+STUCK_SECONDS = 300  # for one answer; a thread cannot be killed, so the run stops
 
 
 def scoring_concurrency(judges: Iterable[Provider], services: Services) -> int:
@@ -88,13 +88,15 @@ def scoring_concurrency(judges: Iterable[Provider], services: Services) -> int:
 
 
 class ScoringStage:
+    """Scores answers as they arrive, but defers that if it would delay the calls or distort their latency."""
+
     def __init__(
         self, scoring: Scoring, writer: ResultWriter, services: Services, source: WorkSource, progress: Progress
     ) -> None:
         self.calling = False  # true while calls are being timed
-        self.closing = False  # no more is to be paid for
-        self.deferred: list[tuple[int, int]] = []  # slot and repeat of answers to offer again once they are over
-        self.stop: Stopped | None = None  # a scorer's service is gone
+        self.closing = False  # set when no more paid calls may start
+        self.deferred: list[tuple[int, int]] = []  # slot and repeat of answers to score after the calls
+        self.stop: Stopped | None = None  # set if a scorer's service is unavailable
         self._scoring, self._writer, self._services, self._source = scoring, writer, services, source
         self._progress = progress
         self._other_runs = services.shared(OtherRunAnswers)
@@ -103,7 +105,7 @@ class ScoringStage:
         self._one_ended = asyncio.Event()
         self._slow_answers = 0.0
         self._abandoned = False
-        self._current: tuple[WorkItem, float] | None = None  # and since when
+        self._current: tuple[WorkItem, float] | None = None  # the answer being scored, and its start time
 
     async def offer(self, item: WorkItem) -> None:
         if self.calling and self._queue.full():
@@ -164,7 +166,7 @@ class ScoringStage:
                 self._progress.scored += 1
             else:
                 unfinished.append(item)
-            self._slow_answers *= 0.98  # so that a rare pause for an import or for garbage does not add up
+            self._slow_answers *= 0.98  # so that a rare pause for an import or garbage collection does not add up
             answers_since += 1
             if monotonic() - started > HEAVY_SECONDS:  # only then, since reading the CPU clock is a system call
                 self._slow_answers += cpu_time() - cpu_then > HEAVY_SECONDS * answers_since
@@ -193,12 +195,12 @@ class ScoringStage:
     def _write(self, item: WorkItem, previous: Iterable[str]) -> None:
         for name, score in list(item.scores.items()):
             if name not in previous:
-                if name in item.unscored:  # what that try cost was paid all the same
+                if name in item.unscored:  # the failed attempt was paid for too
                     score = replace(score, usage=total_usage([item.unscored[name].usage, score.usage]))
                 self._writer.scores.append(NewScore(item.slot, item.repeat, name, self._source.signatures[name], score))
 
 
-LAST_SCORING_SECONDS = 2  # after an interrupt, for answers that have arrived
+LAST_SCORING_SECONDS = 2  # time allowed after an interrupt to score the answers that have arrived
 
 
 @dataclass(frozen=True)
@@ -211,11 +213,13 @@ class Execution:
     lock: RunLock | None = None
 
     async def work(self, steps: Iterable[Step]) -> None:
-        """Returns when all is stored. If it raises or is cancelled, what had arrived is stored too."""
+        """Execute the steps and store the results. Results so far are also stored on an error or cancellation."""
         await _ExecutionPass(self).run(steps)
 
 
 class _ExecutionPass:
+    """The state of one call to `Execution.work`, which runs the calling, scoring and writing stages together."""
+
     def __init__(self, execution: Execution) -> None:
         self._execution = execution
         self._source = execution.source
@@ -226,7 +230,7 @@ class _ExecutionPass:
         self._in_flight = 0
         self._one_ended = asyncio.Event()
         self._retry_later: list[tuple[int, int]] = []
-        self._variants: list[tuple[int, int]] = []  # scored last, when their parents are
+        self._variants: list[tuple[int, int]] = []  # scored last, after their parents
         self._hindsight = OverloadDetector()
         self._stop: Stopped | None = None
 
@@ -285,7 +289,7 @@ class _ExecutionPass:
                 await self._scoring.offer(item)
 
     async def _dispatch(self, steps: Iterable[Step], *, last_retry: bool = False) -> None:
-        """After a stop it starts nothing, but waits for the calls in flight: they are paid for."""
+        """Start a call for each missing answer. After a stop, only wait for those in flight: they are paid for."""
         target, services = self._source.target, self._execution.services
         remaining = iter(steps)
 
@@ -296,7 +300,7 @@ class _ExecutionPass:
         async with asyncio.TaskGroup() as calls:
             reading = calls.create_task(asyncio.to_thread(next_items))
             while (items := await reading) is not None:
-                reading = calls.create_task(asyncio.to_thread(next_items))  # ahead, so that the service never waits
+                reading = calls.create_task(asyncio.to_thread(next_items))  # read ahead, so that calls never wait
                 for item in items:
                     if self._writer.behind:
                         await self._writer.flush()
@@ -318,15 +322,13 @@ class _ExecutionPass:
         try:
             provider = self._source.target.provider
             request, paid_before = item.request, 0.0
-            # What `resume` asks again starts its count anew, or an outage would fail the gate for good. A hang stays.
+            # `resume` resets the count of failures, or one outage would fail the gate forever. Timeouts still count.
             earlier_failure = item.failed if item.failed and (last_retry or item.failed.timeouts) else None
             if item.failed and (unfinished := item.failed.unfinished):
                 unfinished = unfinished if earlier_failure else unfinished | {"failure": None}
                 request, paid_before = request | {"unfinished": unfinished}, item.failed.cost or 0
             item.answer = answer = await provider.ask(request, services, last_retry=last_retry)
-            if (
-                earlier_failure and not earlier_failure.unfinished
-            ):  # a conversation that goes on has counted them itself
+            if earlier_failure and not earlier_failure.unfinished:  # a resumed conversation has counted them itself
                 answer.add_failures(earlier_failure)
             first_try = answer.attempts == 1 and not answer.error
             if first_try and answer.concurrency and answer.latency_ms and provider.seeks_capacity(services):

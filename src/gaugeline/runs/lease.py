@@ -1,4 +1,4 @@
-"""Keeps two processes from paying for the same run."""
+"""A lock on a run, which keeps two processes from paying for the same calls."""
 
 import asyncio
 import secrets
@@ -18,15 +18,15 @@ MAX_MISSED_HEARTBEATS = 6  # a holder that misses this many is dead
 
 class RunLock(Protocol):
     def stop(self) -> Stopped | None:
-        """Why no more may be asked, once that is so."""
+        """Return the reason to stop making calls, or None while the lock is held."""
 
 
 class Lease:
-    """A live holder is told by its heartbeat moving, which needs neither process ids nor clocks that agree."""
+    """A run lock with a heartbeat counter. A holder is alive if its counter moves, so no clocks need agree."""
 
     def __init__(self, store: Store, run: Run, writes: PendingWrites | None = None) -> None:
         self._runs, self._run = RunQueries.of(store), run
-        self._writes = writes or PendingWrites()  # a heartbeat finds a locked store before a slow answer does
+        self._writes = writes or PendingWrites()  # a heartbeat notices a locked store sooner than an answer
         self._token = secrets.token_hex(8)
         self._released = threading.Event()
         # A thread, so that a user's function that blocks the event loop does not look like a dead process.
@@ -37,6 +37,7 @@ class Lease:
         return Stopped("another process took over the run") if self._lost else None
 
     async def acquire(self, successor: str) -> None:
+        """Give the lock to `successor`, waiting a few heartbeats to see whether its current holder is dead."""
         holder, beat = self._runs.worker(self._run)
         refuse_queued(self._run, holder)
         for _ in range(MAX_MISSED_HEARTBEATS if holder else 0):
@@ -67,7 +68,7 @@ class Lease:
 
 
 def refuse_queued(run: Run, holder: str | None) -> None:
-    """A job has no heartbeat: it holds its runs until it ends, also while no worker is on them."""
+    """Raise InputError if a job holds the run. A job has no heartbeat, and holds its runs until it ends."""
     if holder and holder.startswith(HELD_BY_JOB):
         hint = f"Wait for it, or stop it with `gaugeline jobs cancel {holder.removeprefix(HELD_BY_JOB)}`."
         raise InputError(f"run {run.label} is in the queue, and the workers hold it", hint=hint)

@@ -1,6 +1,7 @@
-"""What a user may type for a run: `latest`, a baseline, a name, an id or its beginning, or the path of an archive.
+"""Look up runs and validate their names. Nothing here writes to the store.
 
-They are tried in that order.
+A reference is tried as `latest`, a baseline, a run name, and an id or id prefix, in that order. To accept the path of
+an archive too, use `archive.importing.find_or_import_runs`.
 """
 
 from collections.abc import Collection, Sequence
@@ -19,7 +20,7 @@ from gaugeline.runs.queries.runs import RunQueries
 
 LATEST = "latest"
 MAX_NAME_LENGTH = 200
-SHORTEST_ID_PREFIX = 6  # a shorter name begins some id by chance
+SHORTEST_ID_PREFIX = 6  # a shorter name could match an id by chance
 
 
 class HasId(Protocol):
@@ -31,6 +32,7 @@ RunRef = str | Path | HasId
 
 
 def find_run(store: Store, reference: RunRef) -> Run:
+    """Return the one run that the reference matches."""
     return single_run(find_runs(store, reference), reference)
 
 
@@ -43,7 +45,7 @@ def single_run(runs: list[Run], reference: RunRef) -> Run:
 
 
 def find_runs(store: Store, reference: RunRef) -> list[Run]:
-    """A name that was given to several targets at once stands for all their runs."""
+    """Return the runs that the reference matches. A name given to several targets at once matches all their runs."""
     runs = _find_runs(store, reference)
     store.note_runs(runs)
     return runs
@@ -51,7 +53,7 @@ def find_runs(store: Store, reference: RunRef) -> list[Run]:
 
 def _find_runs(store: Store, reference: RunRef) -> list[Run]:
     text = storable(str(reference)) if isinstance(reference, str | Path) else reference.id
-    if store.blind:  # a name, a baseline or a hint at either would tell which version a run is
+    if store.blind:  # a name, a baseline or a hint at either would reveal which version a run is
         if not (run := RunQueries.of(store).get(text)):
             raise NotFound(f"there is no run with the id {text!r}")
         return [run]
@@ -77,7 +79,7 @@ def _find_runs(store: Store, reference: RunRef) -> list[Run]:
 
 
 def _runs_named(store: Store, text: str) -> list[Run]:
-    """The newest run of this name, or the runs of several targets that were given it together."""
+    """Return the newest run with this name, or the runs of several targets that were named together."""
     names = [name for name in RunQueries.of(store).names(text) if name == text or name.rpartition("/")[0] == text != ""]
     runs = [RunQueries.of(store).named(name)[0] for name in names]
     if text in names[:1]:
@@ -95,7 +97,7 @@ def check_name(name: str | None) -> None:
 
 
 def check_run_name(store: Store, name: str | None, targets: Collection[str] = ()) -> None:
-    """A run cannot take a baseline's name, because the name would go on meaning the baseline."""
+    """Refuse a run name that is a baseline's name or an id prefix, since lookups would be ambiguous."""
     if name is None:
         return
     check_name(name)
@@ -106,13 +108,13 @@ def check_run_name(store: Store, name: str | None, targets: Collection[str] = ()
 
 
 def available_run_name(store: Store, name: str, targets: Collection[str]) -> str:
-    """The name itself, or NAME-run if a baseline has it."""
+    """Return the name, or NAME-run if a baseline has it."""
     others = (f"{name[: MAX_NAME_LENGTH - 10]}-run{number if number > 1 else ''}" for number in count(1))
     return next(each for each in chain([name], others) if not _baseline_named(store, each, targets))
 
 
 def check_baseline_name(store: Store, name: str, run: Run) -> None:
-    """A new baseline cannot take over a name that means another run than `run`. One that exists can be moved."""
+    """Refuse a new baseline's name if it already refers to another run. An existing baseline can be moved."""
     if name in BaselineQueries.of(store).current():
         return
     check_name(name)
@@ -126,7 +128,7 @@ def check_baseline_name(store: Store, name: str, run: Run) -> None:
 
 
 def _baseline_named(store: Store, name: str, targets: Collection[str]) -> str | None:
-    """With several `targets`, each run is named NAME/TARGET."""
+    """Return the baseline that the name clashes with, if any. With several targets, runs are named NAME/TARGET."""
     baselines = BaselineQueries.of(store).current()
     names = (name, *(f"{name}/{target}" for target in targets if len(targets) > 1))
     return next((each for each in names if each in baselines), None)
@@ -140,8 +142,9 @@ def _refuse_id_prefix(store: Store, name: str) -> None:
 
 
 def cache_key(store: Store, runs: Sequence[Run], others: Sequence[str] = (), facts: object = None) -> str:
+    """Return a digest that changes with the runs' state, results or labels, the results of `others`, or `facts`."""
     states = [(run.name, run.status, run.signatures, run.judged, run.rejudged) for run in runs]
     labels = [
         LabelQueries.of(store).stamp(suite) for suite in sorted({run.suite.name for run in runs})
-    ]  # they carry over
+    ]  # labels carry over between a suite's runs
     return digest([states, labels, Cache.of(store).run_changes([*(run.id for run in runs), *others]), facts])

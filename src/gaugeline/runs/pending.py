@@ -1,4 +1,4 @@
-"""Turns steps of a run's plan into what is still to do for each answer. All of it blocks, so runs off the loop."""
+"""Find the remaining work for each answer, and reuse another run's results. It blocks, so call it in a thread."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -29,13 +29,13 @@ class Step(NamedTuple):
 
 
 def all_steps(store: Store, run: Run) -> list[Step]:
-    """Every case once before any twice."""
+    """Return the steps of the whole plan. Every case is run once before any is repeated."""
     batches = RunQueries.of(store).batches(run)
     return [Step(slots, repeat) for repeat in range(1, run.repeats + 1) for slots in batches]
 
 
 def steps_of(answers: Iterable[tuple[int, int]]) -> Iterator[Step]:
-    """From pairs of slot and repeat."""
+    """Group (slot, repeat) pairs into steps."""
     by_repeat: dict[int, list[int]] = {}
     for slot, repeat in sorted(answers):
         by_repeat.setdefault(repeat, []).append(slot)
@@ -45,21 +45,23 @@ def steps_of(answers: Iterable[tuple[int, int]]) -> Iterator[Step]:
 
 @dataclass(slots=True)
 class WorkItem:
+    """One repeat of one case that still needs an answer or scores."""
+
     slot: int
     repeat: int
     case: Case
     metrics: tuple[str, ...]
-    scores: dict[str, Score]  # those that it has so far
+    scores: dict[str, Score]  # the scores so far
     answer: Answer | None  # stored, or reused
     request: Json | None = None  # set if the answer is yet to be stored
     failed: Answer | None = None  # the error that the new answer replaces
     parent: CaseRecord | None = None
-    unscored: dict[str, Score] = field(default_factory=dict)  # those that new scores replace
-    provider: Provider | None = None  # whom the request is for
+    unscored: dict[str, Score] = field(default_factory=dict)  # failed scores, which new ones replace
+    provider: Provider | None = None  # the provider that the request is for
 
 
 class AnswerReuse:
-    """Another run's answers to identical requests."""
+    """Fills work items with another run's answers to identical requests."""
 
     def __init__(self, store: Store, source: Run, hide: Callable[[str], str]) -> None:
         self._store, self._source, self._hide = store, source, hide
@@ -82,16 +84,14 @@ class AnswerReuse:
 
 @dataclass(frozen=True)
 class WorkSource:
-    """With no target, only stored answers are scored."""
+    """Reads the remaining work of a run from the store. Without a target, only stored answers are scored."""
 
     store: Store
     run: Run
     signatures: Signatures
     target: Target | None = None
     reuse: AnswerReuse | None = None
-    scored_like: tuple[Run, dict[int, int]] | None = (
-        None  # another run, and its slot for each of ours: score as it does
-    )
+    scored_like: tuple[Run, dict[int, int]] | None = None  # use this run's cases and metrics, by a slot map
 
     def items(self, step: Step) -> list[WorkItem]:
         records = self._records(step.slots, step.repeat)
@@ -140,7 +140,10 @@ class WorkSource:
 
 
 class ReusableScores:
-    """Those of `source` that hold for answers which are scored as those of `model` are."""
+    """The judge scores of `source` that are valid for answers scored the way `reference` is.
+
+    A score is valid for the same answer to the same case under the same signature, so it is not paid for twice.
+    """
 
     def __init__(self, store: Store, source: Run, reference: Run, scoring: Scoring) -> None:
         self._store, self._source, self._reference = store, source, reference
@@ -149,13 +152,13 @@ class ReusableScores:
             for name, metric in scoring.metrics.items()
             if metric.providers
             and metric.signature == source.signatures.get(name)
-            # These also rest on another answer, which may have changed.
+            # These also depend on another answer, which may have changed.
             and not metric.needs_parent
             and metric.spec.options.get("against", "reference") == "reference"
         }
 
     def copy_to(self, run: Run, slots: Mapping[int, int], signatures: Signatures) -> int:
-        """To the stored answers of `run`, and tells how many. `slots` gives the source's slot for each of the run's."""
+        """Copy the scores to the stored answers of `run`, and count them. `slots` maps its slots to the source's."""
         copied, remaining, hide = 0, iter(slots), KeyHider()
         while self.signatures and (page := list(islice(remaining, PAGE))):
             originals = self.records([slots[slot] for slot in page])
@@ -177,7 +180,7 @@ class ReusableScores:
         return ResultQueries.of(self._store).records(self._source, slots, self.signatures)
 
     def matching(self, case: Case, answer: Answer, repeat: int, original: CaseRecord) -> dict[str, Score]:
-        """That of the same repeat comes first. None of them costs this run anything."""
+        """Return the valid scores for an answer, preferring the same repeat. Their usage is cleared."""
         found: dict[str, Score] = {}
         for number in sorted(original.scores, key=lambda number: number != repeat):
             for name, score in original.scores[number].items():
@@ -192,7 +195,7 @@ class ReusableScores:
 
 
 class AnswerAndScoreReuse(AnswerReuse):
-    """Another run's answers, with what judges said of them."""
+    """Reuses another run's answers together with the judges' scores of them."""
 
     def __init__(self, store: Store, source: Run, hide: KeyHider, run: Run, scoring: Scoring) -> None:
         super().__init__(store, source, hide)

@@ -1,4 +1,4 @@
-"""The order in which a run asks its cases."""
+"""Choose and order a run's cases. A case's slot is its index in that order."""
 
 import random
 from collections import Counter, defaultdict
@@ -9,12 +9,12 @@ from gaugeline.core.run import PlannedCase
 
 BATCH_SIZE = 200
 
-Positions = Container[tuple[int, int]]  # of cases, each as its dataset and position
+Positions = Container[tuple[int, int]]  # cases, each as its dataset index and its position there
 Family = list[PlannedCase]  # a case, then its variants
 
 
 def in_run_order(cases: list[PlannedCase], seed: int) -> list[PlannedCase]:
-    """Gives each case its slot and batch. Any first part of the order is a stratified random sample."""
+    """Give each case its slot and batch. Every prefix of the order is a stratified random sample."""
     rng = random.Random(seed)
 
     def shuffled(stratum: list[Family]) -> float:
@@ -33,7 +33,7 @@ def in_run_order(cases: list[PlannedCase], seed: int) -> list[PlannedCase]:
 
 
 def apply_limit(cases: list[PlannedCase], limit: int) -> list[PlannedCase]:
-    """Some of every task, and the same ones in every run, so that two limited runs pair."""
+    """Pick `limit` cases from all tasks. The choice is the same in every run, so limited runs can be compared."""
 
     def by_id(stratum: list[Family]) -> float:
         stratum.sort(key=_fixed_rank)
@@ -43,10 +43,10 @@ def apply_limit(cases: list[PlannedCase], limit: int) -> list[PlannedCase]:
 
 
 def apply_tier(cases: list[PlannedCase], per_task: int, needed: Positions, negative: Positions) -> list[PlannedCase]:
-    """The first families of each task by a rank that only their id decides, and those with a `needed` case.
+    """Pick the first families of each task, ranked by a hash of their id, and those with a `needed` case.
 
-    So a smaller tier lies within a larger, and a new case displaces at most one. Negative cases have a quota of
-    their own, so that a tier does not miss the few that a suite has.
+    A smaller tier is therefore a subset of a larger one, and a new case displaces at most one other. Negative cases
+    have their own quota, so that a tier does not miss the few that a suite has.
     """
     taken: Counter[str | None] = Counter()
     negatives: Counter[str | None] = Counter()
@@ -66,7 +66,7 @@ def _fixed_rank(family: Family) -> str:
 
 
 def _interleaved(cases: list[PlannedCase], arrange: Callable[[list[Family]], float]) -> list[Family]:
-    """Spreads each task evenly over the order. `arrange` sorts a task's families and gives its offset, 0 to 1."""
+    """Spread each task evenly over the order. `arrange` sorts a task's families and returns its offset, 0 to 1."""
     strata: dict[tuple[int, str | None], list[Family]] = defaultdict(list)
     for family in _families(cases):
         strata[family[0].dataset, family[0].task].append(family)

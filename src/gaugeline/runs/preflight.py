@@ -1,4 +1,4 @@
-"""All that can be checked before a case is sent. Nothing is stored or called here."""
+"""Check everything that can be checked before a case is sent, and forecast the calls and cost."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -31,7 +31,7 @@ from gaugeline.targets.prompts import pin_prompts
 
 
 class TargetForecast(BaseModel, defer_build=True):
-    """Tokens and cost are rough: no tokenizer is asked, and the length of answers is a guess."""
+    """The expected usage of a target or judge. It is rough: no tokenizer is used, and answer length is guessed."""
 
     calls: int
     input_tokens: int
@@ -42,6 +42,8 @@ class TargetForecast(BaseModel, defer_build=True):
 
 
 class Forecast(BaseModel, defer_build=True):
+    """What a run would do and cost."""
+
     suite: str
     cases: int
     repeats: int
@@ -53,7 +55,7 @@ class Forecast(BaseModel, defer_build=True):
 
 @dataclass(slots=True)
 class EstimateTotals:
-    """One target's or judge's, added up over the cases."""
+    """The estimates of one target or judge, added up over the cases."""
 
     calls: int = 0
     input_tokens: int = 0
@@ -81,21 +83,24 @@ class EstimateTotals:
 
 @dataclass(frozen=True)
 class Scope:
-    """Which targets to check, and which cases to keep. `keeps` is given the dataset's index and the case."""
+    """Which targets and cases a run covers. `includes` is called with the dataset's index and the case."""
 
     targets: Sequence[str]
     selection: Selection = field(default_factory=Selection)
     includes: Callable[[int, Case], bool] = lambda dataset, case: True
     recorded: Sequence[str] = ()  # columns known to hold answers, besides those that the suite names
-    needs_keys: bool = True  # not if another process will make the calls
-    check: Callable[[Case], None] = lambda case: None  # raises InputError for a case that may not be asked
+    needs_keys: bool = True  # false if another process will make the calls
+    check: Callable[[Case], None] = lambda case: None  # raises InputError for a case that is not allowed
 
     def selects(self, dataset: int, case: Case) -> bool:
         return case.matches(self.selection.where) and self.includes(dataset, case)
 
 
 class Preflight:
-    """Faults go to `problems`; the rest is sound only if there are none. `files` holds the datasets open."""
+    """Loads a suite's targets, scorers and cases, and adds every error to `problems`. It stores and calls nothing.
+
+    Its attributes are valid only if there were no errors. `files` keeps the datasets open.
+    """
 
     def __init__(self, suite: Suite, scope: Scope, store: Store, problems: Problems, files: ExitStack) -> None:
         self.suite = suite
@@ -111,7 +116,7 @@ class Preflight:
         self._selected_count = 0
         self._unsent = UnsentColumns()
         self._counting_rules = [rule for rule in suite.rules if rule.counts_cases and scope.selection.tier]
-        self._counted_cases: set[tuple[int, int]] = set()  # a tier always holds those that such a rule selects
+        self._counted_cases: set[tuple[int, int]] = set()  # cases that such a rule counts are in every tier
         self._negative_cases: set[tuple[int, int]] = set()
 
         if (tier := scope.selection.tier) is not None and tier not in suite.tier_sizes:
@@ -130,7 +135,7 @@ class Preflight:
         check_names(suite, problems)
         if self._open_datasets(store, files):
             self.suite = with_automatic_metrics(suite, {column for each in self.datasets for column in each.columns})
-            if self.suite is not suite:  # any faults of its metrics are recorded already
+            if self.suite is not suite:  # errors in its metrics have been recorded already
                 suite, self.scoring = self.suite, Scoring(self.suite, Problems())
             self.scoring = infer_options(
                 suite, self.scoring, lambda: (case for *_, case in self._distinct_cases()), problems
@@ -140,12 +145,12 @@ class Preflight:
             check_rules(suite, suite.gate or [], problems)
 
     def suite_for(self, targets: dict[str, TargetSpec]) -> Suite:
-        """As a run stores it. What is not called was not checked either, so a key might be typed in one."""
+        """Return the suite to store. Unused targets and judges are dropped: unchecked, they might hold a key."""
         judges = {name: spec for name, spec in self.suite.judges.items() if name in self.scoring.providers}
         return self.suite.model_copy(update={"targets": targets, "judges": judges})
 
     def recorded_columns(self) -> set[str]:
-        """Those of targets that are not asked too, so that a file is read the same whichever are."""
+        """Return the columns with recorded answers, for all targets, so a file is always read the same way."""
         of_selected = (target.provider.answer_columns() for target in self.targets.values())
         return recorded_columns(self.suite, besides=self.targets).union(self.scope.recorded, *of_selected)
 
@@ -169,7 +174,7 @@ class Preflight:
         )
 
     def _open_datasets(self, store: Store, files: ExitStack) -> bool:
-        """True if all of them could be read."""
+        """Open the suite's datasets, and return whether all of them could be read."""
         sources = self.suite.dataset_sources
         if not sources:
             hint = "Name a file, as in `dataset: cases.jsonl`."
@@ -219,7 +224,7 @@ class Preflight:
             self.cases = planning.apply_limit(self.cases, selection.limit)
 
     def _parents_needed(self) -> set[tuple[int, str]]:
-        """The dataset and id of each case that a selected variant stems from, if a metric compares the two."""
+        """Return the dataset and id of each ancestor of a selected variant, if a metric compares them."""
         needed: set[tuple[int, str]] = set()
         if not (self.scoring.variant_metrics and self.scope.selection.partial):
             return needed
@@ -236,7 +241,7 @@ class Preflight:
         return needed
 
     def _distinct_cases(self) -> Iterator[tuple[int, int, Case]]:
-        """With dataset and position. A case that datasets share, tags aside, counts once; a frozen copy wins."""
+        """Yield each case with its dataset and position. Duplicates count once; a frozen copy wins."""
         sources = self.suite.dataset_sources
         order = sorted(range(len(sources)), key=lambda index: not sources[index][1].frozen)
         parts = [(sources[index][0], self.datasets[index]) for index in order]
@@ -263,6 +268,7 @@ class Preflight:
 
 
 def load_suite_file(path: str | Path, store: Store, problems: Problems) -> Suite:
+    """Load a suite file, with its saved prompts, built-in metrics and run references resolved."""
     forget_functions()
     suite = pin_prompts(load_suite_leniently(expand_user(path), problems), store, problems)
     return complete_suite(suite, store, problems)

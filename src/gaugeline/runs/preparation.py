@@ -1,4 +1,4 @@
-"""TODO: say what this module is for."""
+"""Prepare runs for execution: create new ones, reopen a stopped one, or copy one's answers for rescoring."""
 
 import secrets
 import subprocess
@@ -34,7 +34,7 @@ if TYPE_CHECKING:
 
 
 def create_runs(store: Store, checked: "Preflight", name: str | None, reused: dict[str, str]) -> list[Run]:
-    """One for each target, all with the same plan and time. `reused` has the id of the run that a target reuses."""
+    """Store one run per target, all with the same plan and time. `reused` maps a target to the run id it reuses."""
     suite = checked.suite
     seed = secrets.randbelow(2**31) if suite.seed is None else suite.seed
     plan = in_run_order(checked.cases, seed)
@@ -43,7 +43,7 @@ def create_runs(store: Store, checked: "Preflight", name: str | None, reused: di
     ids = {target: new_run_id() for target in checked.targets}
     several = len(ids.keys() - {suite.anchor}) > 1
     runs = []
-    for target in sorted(checked.targets.values(), key=lambda target: target.name != suite.anchor):  # never `latest`
+    for target in sorted(checked.targets.values(), key=lambda target: target.name != suite.anchor):  # never the newest
         run = Run(
             id=ids[target.name],
             anchor=ids.get(suite.anchor or ""),
@@ -88,6 +88,7 @@ def new_run_id() -> str:
 
 
 def columns_read(to_ask: set[str] | None, scoring: "Scoring") -> list[str] | None:
+    """Return the custom columns that the target and scorers read, or None if they may read any."""
     columns: set[str] = set()
     for read in (to_ask, *(metric.scorer.columns() for metric in scoring.metrics.values())):
         if read is None:
@@ -107,20 +108,24 @@ def git_commit(folder: Path) -> str | None:
 
 @dataclass(frozen=True)
 class PreparedRun:
+    """A stored run with everything that is needed to execute it."""
+
     run: Run
     scoring: Scoring
-    target: Target | None  # None: only score what is stored
+    target: Target | None  # None to only score the stored answers
     against: Run | None = None
     reuse: Run | None = None
     stop_early: bool = False
-    plan_is_done: bool = False  # by workers, in shares: only the gate is left
+    plan_is_done: bool = False  # workers have executed the plan in shards, and only the gate is left
 
     @property
     def providers(self) -> dict[str, Provider]:
+        """The providers that the run will call, by a description for messages."""
         return called_providers([self.target] if self.target else [], self.scoring)
 
 
 def prepare_resume(store: Store, run: Run, against: Run | None) -> PreparedRun:
+    """Reopen a stored run. Raise InputError if its target has changed since it gave answers."""
     refuse_imported(store, run)
     if against and against.id == run.id:
         raise InputError(f"run {run.label} cannot be its own baseline", hint="Give --against the earlier run.")
@@ -148,9 +153,9 @@ def _prepare_resume(store: Store, run: Run, suite: Suite, against: Run | None) -
 
 
 def _with_current_limits(run: Run) -> Suite:
-    """Limits change no answer, and are what a user mends after a run has stopped."""
+    """Return the run's suite with the rate limits from its file, which a user may have fixed since."""
     suite = run.suite.model_copy(deep=True)
-    if run.suite_path == SUBMITTED:  # no file stands behind it
+    if run.suite_path == SUBMITTED:  # a submitted suite has no file
         return suite
     with suppress(InputError):
         today = load_suite(suite.path)
@@ -166,9 +171,10 @@ QUESTION_FIELDS = ("input", "context", "history", "followups", "images", "tools"
 
 
 class Rescoring:
-    """Matches a suite's cases with a run's answers. Nothing is stored until `record`.
+    """Matches a suite's cases with a run's stored answers. Nothing is stored until `record` is called.
 
-    `suite` gives the metrics, tasks, rules and cases, so a mended reference counts. How it was asked is kept.
+    The suite provides the metrics, tasks, rules and cases, so a corrected reference takes effect. The targets, prompts
+    and repeats stay those of the source run.
     """
 
     def __init__(self, store: Store, source: Run, suite: Suite | None, problems: Problems, files: ExitStack) -> None:
@@ -195,6 +201,7 @@ class Rescoring:
         problems.raise_any()
 
     def record(self, store: Store, name: str | None, now: datetime, watcher: Watcher, rejudge: bool) -> PreparedRun:
+        """Store the new run with copies of the answers and, unless `rejudge` is set, of the judges' scores."""
         source, checked = self.source, self._checked
         if changed := source.cases - len(self._old_slots):
             watcher.noted(f"leaving out {counted(changed, 'case')} of {source.label} that the suite now asks otherwise")
@@ -222,7 +229,7 @@ class Rescoring:
         }
         run = Run(**dict(source) | changes)
         RunQueries.of(store).add(run, plan)
-        if self._submitted:  # its files, too, are now in the store alone
+        if self._submitted:  # its scorer files also exist only in the store
             run.suite_path = SUBMITTED
         slots = {case.slot: self._old_slots[case.dataset, case.case_id] for case in plan}
         ResultQueries.of(store).copy_answers(source, run, {old: new for new, old in slots.items()})
@@ -263,7 +270,7 @@ def _with_original_prompts(suite: Suite, run: Run) -> Suite:
 
 
 def _with_pinned_datasets(run: Run) -> Suite:
-    """The run's own suite, on the dataset versions that it ran."""
+    """Return the run's own suite, with the dataset versions that it used."""
     versions = iter([DatasetSource(name=str(version)) for version in run.datasets])
     dataset = [next(versions) for _ in run.suite.dataset]
     tree = {

@@ -1,4 +1,4 @@
-"""What a caller can watch while work goes on."""
+"""The callbacks and counters through which a caller follows a run."""
 
 import logging
 from dataclasses import dataclass
@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 @dataclass(slots=True)
 class Progress:
-    """Live counters, in answers. Any thread may read them."""
+    """Live counts of a run's answers. Any thread may read them."""
 
     run: "Run"
     total: int
@@ -24,17 +24,17 @@ class Progress:
 
 
 class Watcher:
-    """Override what you want to hear of. It may be called from any thread."""
+    """Receives progress events. Subclass it and override the methods you need; any thread may call them."""
 
     def checked(self, forecast: "Forecast") -> None:
-        """Preflight passed."""
+        """Called when preflight has passed, with the forecast of calls and cost."""
 
     def started(self, progress: Progress) -> None:
-        """Work on a run has begun."""
+        """Called when work on a run begins, with its live counters."""
 
     def noted(self, message: str) -> None:
-        """Something that the user would want to know, such as a step that takes time."""
+        """Called with information for the user, such as the start of a slow step."""
 
     def warned(self, message: str) -> None:
-        """The work is held up or is stopping. Unless this is overridden, the message is logged as a warning."""
+        """Called when the work is delayed or is stopping. By default the message is logged as a warning."""
         logging.getLogger("gaugeline").warning(message)

@@ -1,4 +1,4 @@
-"""What every pipeline works with."""
+"""What every operation that makes calls shares: connections, a budget, scorers, and a graceful shutdown."""
 
 import asyncio
 import threading
@@ -44,7 +44,7 @@ Result = TypeVar("Result")
 
 
 async def drain_on_cancel(work: Awaitable[Result], services: Services, warn: Callable[[str], None]) -> Result:
-    """The first cancellation stops new calls and waits for those in flight. A second one abandons them."""
+    """Await `work`. The first cancellation stops new calls and waits for those in flight; a second abandons them."""
     task = asyncio.ensure_future(work)
     reporting = asyncio.create_task(_report_stalls(services, warn))
     try:
@@ -64,7 +64,7 @@ async def drain_on_cancel(work: Awaitable[Result], services: Services, warn: Cal
 
 
 async def drain(in_flight: Callable[[], int], warn: Callable[[str], None]) -> bool:
-    """Waits a bounded time for the calls in flight, and reports those that remain. True if all of them ended."""
+    """Wait a limited time for the calls in flight, and warn of those that remain. Return whether all of them ended."""
     deadline = monotonic() + DRAIN_SECONDS
     if calls := in_flight():
         warn(
@@ -91,7 +91,7 @@ async def _report_stalls(services: Services, warn: Callable[[str], None]) -> Non
 
 
 def judged_metrics(scoring: Scoring) -> list[str]:
-    """Those that a service scores, and those that require one of them."""
+    """Return the metrics that call a service, and the metrics that require one of them."""
     judged: list[str] = []
     for name, metric in scoring.metrics.items():
         if metric.providers or set(metric.spec.requires).intersection(judged):
@@ -101,12 +101,14 @@ def judged_metrics(scoring: Scoring) -> list[str]:
 
 @dataclass(frozen=True)
 class Resources:
+    """The store, services and callbacks that one command's work uses."""
+
     store: Store
     services: Services
     hide: KeyHider
     watcher: Watcher
     lock: Callable[[Store, Run], AbstractAsyncContextManager[RunLock]] = Lease
-    reraises: Callable[[Stopped], bool] = lambda stop: False  # such a stop is raised, and ends no run
+    reraises: Callable[[Stopped], bool] = lambda stop: False  # true for a stop to raise instead of record on the run
 
 
 def run_with_resources(
@@ -116,9 +118,9 @@ def run_with_resources(
     work: Callable[[Resources], Awaitable[Result]],
     budget: Budget | None = None,
 ) -> Result:
-    """Opens the connections that one command shares, does its work, and closes them.
+    """Open the shared connections, run `work` to its end, and close them.
 
-    A server's calls count against the same limits as its workers'.
+    A server's calls count against the same rate limits as its workers' calls.
     """
     hide = KeyHider(name for suite in suites for name in suite.key_variables)
     watcher = watcher or Watcher()
@@ -135,7 +137,7 @@ def run_with_resources(
 
 @contextmanager
 def with_scorer_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
-    """Make scorers within the block. If `suite` is that of a submitted run, its files are lent from the store."""
+    """Yield the suite to build scorers from. A submitted run's files are restored to a temporary folder."""
     if suite.path != Path(SUBMITTED):
         yield suite
         return
@@ -146,11 +148,12 @@ def with_scorer_files(store: Store, run: Run, suite: Suite) -> Iterator[Suite]:
 
 
 def judge_providers(scoring: Scoring) -> dict[str, Provider]:
-    """By a name for messages."""
+    """Return the judges' providers, by a description for messages."""
     return {f"judge {name!r}": judge for name, judge in scoring.providers.items()}
 
 
 def build_scoring(suite: Suite) -> Scoring:
+    """Build a suite's scorers, and check that their judges have keys."""
     problems = Problems()
     scoring = Scoring(suite, problems)
     for judge in scoring.providers.values():
@@ -161,7 +164,7 @@ def build_scoring(suite: Suite) -> Scoring:
 
 
 def refuse_unregistered(store: Store, run: Run, kind: Kind) -> None:
-    """Before the server calls a submitted run's target or judges. The run has its own copy of their settings."""
+    """Raise InputError if a submitted run's target or judges are no longer registered with its settings."""
     if not store.served or run.suite_path != SUBMITTED or RunQueries.of(store).imported(run):
         return
     registered = [_service_settings(entry.settings) for entry in RegistryQueries.of(store).all(kind).values()]
@@ -179,12 +182,12 @@ def _service_settings(settings: Json) -> Json:
 
 
 def called_providers(targets: Iterable[Target], scoring: Scoring) -> dict[str, Provider]:
-    """By a name for messages."""
+    """Return the targets' and judges' providers, by a description for messages."""
     return {f"target {target.name!r}": target.provider for target in targets} | judge_providers(scoring)
 
 
 def build_budget(called: Mapping[str, Provider], max_cost: float | None, max_tokens: int | None) -> Budget | None:
-    """Raises InputError if it cannot be kept on these."""
+    """Return a budget, or None without limits. Raise InputError if it cannot be enforced on these providers."""
     if max_cost is None and max_tokens is None:
         return None
     budget = Budget(max_cost, max_tokens)
@@ -196,7 +199,7 @@ _QUESTION_FIELDS = ("images", "tools", "context")
 
 
 class OtherRunAnswers:
-    """Its methods block."""
+    """Looks up another run's answers for a pairwise judge. Its lookups block."""
 
     def __init__(self) -> None:
         self._runs: dict[str, tuple[Run, dict[str, list[int]]]] = {}  # with the slots of each case id
@@ -206,7 +209,7 @@ class OtherRunAnswers:
         self._runs.clear()
 
     def answer(self, reference: str, case: Case, store: Store, repeat: int, turn: int | None) -> Answer | None:
-        """To the same question: that of the same repeat, or else the first that is no error."""
+        """Return the answer to the same question: from the same repeat, or else the first successful one."""
         with self._loading:
             if reference not in self._runs:
                 run, slots = find_run(store, reference), defaultdict(list)

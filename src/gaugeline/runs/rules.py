@@ -1,4 +1,4 @@
-"""TODO: say what this module is for."""
+"""Find what a gate rule refers to, and check the rules against their suite."""
 
 from collections.abc import Collection, Iterator, Sequence
 from typing import Literal
@@ -16,7 +16,7 @@ def scorer_of(suite: Suite, metric: str) -> type[SetLevelScorer]:
 
 
 def subject_of(suite: Suite, name: str) -> Subject | None:
-    """What kind of figure a rule's `metric` is. None if the suite has no such figure."""
+    """Return the kind of figure that a rule's `metric` names, or None if the suite has no such figure."""
     if name == OVERALL:
         return "overall"
     if name in suite.metrics:
@@ -27,19 +27,22 @@ def subject_of(suite: Suite, name: str) -> Subject | None:
 
 
 def metric_of(suite: Suite, name: str) -> str:
-    """The metric behind a figure: `intent` for `intent.macro_f1`."""
+    """Return the metric that a figure belongs to: `intent` for `intent.macro_f1`."""
     return name if name in suite.metrics else name.rpartition(".")[0]
 
 
 def check_rules(suite: Suite, rules: Sequence[Rule], problems: Problems, tasks: Collection[str] | None = None) -> None:
-    """`rules` are as written, unsplit. `tasks` are those that the cases name; they count where there is no tree."""
+    """Add the errors in the rules, as written in the suite, to `problems`.
+
+    `tasks` are the tasks that the cases name. They are used if the suite has no task tree.
+    """
     for index, rule in enumerate(rules):
         for key, problem, hint in _rule_errors(suite, rule, suite.task_tree or tasks):
             problems.add(InputError(f"gate rule {index + 1} {problem}", hint=hint), suite.at("gate", index, key))
 
 
 def _details_of(suite: Suite, metric: str) -> list[str] | None:
-    """None if its scorer is unknown, which is reported with the metric."""
+    """Return the names of a metric's set-level figures, or None if its scorer is unknown (reported elsewhere)."""
     try:
         return [f"{metric}.{name}" for name in scorer_of(suite, metric).detail_names] if metric in suite.metrics else []
     except InputError:
@@ -47,7 +50,7 @@ def _details_of(suite: Suite, metric: str) -> list[str] | None:
 
 
 def _rule_errors(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Iterator[tuple[str, str, str | None]]:
-    """Each as the key at fault, what is wrong, and a hint."""
+    """Yield the offending key, the message and a hint for each error in a rule."""
     subject, metric = subject_of(suite, rule.metric), metric_of(suite, rule.metric)
     if subject is None and _details_of(suite, metric) is not None:
         details = [name for each in suite.metrics for name in _details_of(suite, each) or ()]
@@ -75,7 +78,7 @@ def _rule_errors(suite: Suite, rule: Rule, tasks: Collection[str] | None) -> Ite
 
 
 def _metrics_of_task(suite: Suite, task: str) -> set[str]:
-    """A task's metrics, and those that they require."""
+    """Return a task's metrics, and the metrics that they require."""
     names, waiting = set(), list(suite.metric_weights(task))
     while waiting:
         if (name := waiting.pop()) not in names and name in suite.metrics:

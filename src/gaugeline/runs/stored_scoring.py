@@ -1,4 +1,7 @@
-"""Scores a run's stored answers the way another run is scored."""
+"""Score a run's stored answers the way another run, the reference, is scored.
+
+Offline scoring calls no service, and never executes code that an archive names.
+"""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -31,9 +34,9 @@ async def score_stored(
     signatures: Signatures,
     retry: bool = False,
 ) -> None:
-    """Scores `run` with the metrics that `model` applies. `slots` gives the model's slot for each of the run's.
+    """Score `run` with the reference run's metrics. `slots` maps the run's slots to the reference's.
 
-    With `retry`, a judge is asked again where its call failed.
+    With `retry`, failed judge calls are made again.
     """
     answers = set(missing_scores(resources.store, run, reference, slots, signatures))
     for score in ResultQueries.of(resources.store).score_rows(run, signatures) if retry else ():
@@ -49,7 +52,7 @@ async def score_stored(
 def missing_scores(
     store: Store, run: Run, reference: Run, slots: dict[int, int], signatures: Signatures
 ) -> list[tuple[int, int]]:
-    """The slot and repeat of each answer that lacks a score which it needs."""
+    """Return the slot and repeat of each answer that lacks a score which the reference run applies."""
     needs = [case.metrics for case in RunQueries.of(store).plan(reference)]
     scored = ResultQueries.of(store).scored_metrics(run, signatures)
     return [
@@ -70,7 +73,10 @@ ARCHIVE_SAFE_SCORERS = frozenset(
 
 
 def refuse_imported(store: Store, run: Run) -> None:
-    """For what would call a run's own target or scorers. A rescored run keeps the target of its source."""
+    """Raise InputError if the run, or the run it was rescored from, came from an archive.
+
+    Call this before using a run's own target or scorers, which may execute code or send keys.
+    """
     source: Run | None = run
     while source:
         if RunQueries.of(store).imported(source):
@@ -82,9 +88,9 @@ def refuse_imported(store: Store, run: Run) -> None:
 
 
 def score_offline(store: Store, run: Run, reference: Run, slots: dict[int, int], signatures: Signatures) -> str | None:
-    """Gives `run` the scores that it lacks, by the scorers of `model`. Returns a metric for which that cannot be done.
+    """Add the run's missing scores with the reference run's scorers. `slots` maps its slots to the reference's.
 
-    `slots` gives the model's slot for each of the run's.
+    Return the name of a metric that cannot be scored offline, or None if all scores now exist.
     """
     missing = sorted({slot for slot, _ in missing_scores(store, run, reference, slots, signatures)})
     if not missing:
@@ -113,7 +119,7 @@ def score_offline(store: Store, run: Run, reference: Run, slots: dict[int, int],
 
 @contextmanager
 def _offline_scoring(store: Store, run: Run) -> Iterator[Scoring]:
-    """Without the metrics that do not load. An imported run has only inert ones, over the files that came with it."""
+    """Yield the scorers that load. An imported run gets only safe ones, which read the files that came with it."""
     if not RunQueries.of(store).imported(run):
         with with_scorer_files(store, run, run.suite) as suite:
             yield Scoring(suite, Problems())

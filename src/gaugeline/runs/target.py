@@ -1,4 +1,4 @@
-"""A suite's target, ready to be asked: its provider and its prompts."""
+"""A suite's target, ready to be called: its provider and its compiled prompts."""
 
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, Location, Problems
@@ -10,7 +10,7 @@ from gaugeline.targets.models import Question
 
 
 class Prompts:
-    """Every template of a suite, compiled. A faulty one is recorded in `problems` and left out."""
+    """Every template of a suite, compiled. An invalid one is recorded in `problems` and left out."""
 
     def __init__(self, suite: Suite, problems: Problems) -> None:
         self.templates: dict[str, Template] = {}  # by source
@@ -51,12 +51,12 @@ class Target:
         return list(dict.fromkeys(template for pair in self._templates.values() for template in pair if template))
 
     def request_columns(self) -> set[str]:
-        """Those that its prompts and settings put into a request."""
+        """Return the columns that its prompts and settings put into a request."""
         return (self.provider.columns() or set()).union(*(template.variables for template in self.templates))
 
     def named_columns(self) -> set[str]:
         return self.provider.answer_columns() | self.request_columns()
 
     def columns(self) -> set[str] | None:
-        """What it reads of a case to ask it. None if it may read anything."""
+        """Return the columns that it reads to build a request, or None if it may read any."""
         return None if self.provider.columns() is None else self.request_columns()

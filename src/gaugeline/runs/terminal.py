@@ -1,4 +1,4 @@
-"""Progress on standard error: a bar on a terminal, plain lines in a log."""
+"""Show a run's forecast and progress on standard error: a bar on a terminal, and plain lines in a log."""
 
 import os
 import sys
@@ -106,7 +106,7 @@ class TerminalWatcher(Watcher):
 
 @contextmanager
 def show_progress() -> Iterator[TerminalWatcher]:
-    """Meanwhile, what a user's own code prints goes to standard error, and cannot spoil the JSON."""
+    """Show progress during the block. What user code prints goes to standard error, so it cannot corrupt JSON."""
     shown = TerminalWatcher()
     with _progress_bars(shown) if sys.stderr.isatty() else _progress_lines(shown), _redirect_stdout_to_stderr():
         yield shown
@@ -114,7 +114,7 @@ def show_progress() -> Iterator[TerminalWatcher]:
 
 @contextmanager
 def _redirect_stdout_to_stderr() -> Iterator[None]:
-    """The descriptor too, to which child processes and compiled libraries write."""
+    """Redirect the file descriptor too, because child processes and compiled libraries write to it."""
     sys.stdout.flush()
     real = os.dup(1)
     os.dup2(2, 1)

@@ -1,4 +1,4 @@
-"""Checks that whatever a suite names exists: metrics, tasks, fields and columns."""
+"""The checks of preflight: unknown names and columns, metrics that apply to no case, and columns that are not sent."""
 
 import re
 from collections import Counter, defaultdict
@@ -19,10 +19,11 @@ from gaugeline.runs.target import Prompts, Target
 from gaugeline.scorers.defaults import built_in_metrics
 from gaugeline.scorers.scoring import Scoring
 
-ColumnUse = tuple[str, Iterable[str], Location | None]  # who reads which columns, and where the suite says so
+ColumnUse = tuple[str, Iterable[str], Location | None]  # the reader, its columns, its place in the suite
 
 
 def check_names(suite: Suite, problems: Problems) -> None:
+    """Check that the suite's metrics, tasks and weights are consistent."""
     if not suite.metrics:
         hint = "Add one, as in `metrics: {correct: {scorer: contains}}`."
         problems.add(InputError("the suite has no metrics", hint=hint), suite.at("metrics"))
@@ -48,7 +49,7 @@ def check_names(suite: Suite, problems: Problems) -> None:
 def check_gate(
     suite: Suite, rules: list[Rule], columns: Collection[str], tasks: Iterable[str | None], problems: Problems
 ) -> None:
-    """`columns` and `tasks` are those that the cases have."""
+    """Check the gate rules against the suite, and against the columns and tasks that the cases have."""
     check_rules(suite, rules, problems, set(filter(None, tasks)))
     uses = [("the rule", rule.where, suite.at("gate", index, "where")) for index, rule in enumerate(rules)]
     check_columns(uses, columns, problems)
@@ -57,6 +58,7 @@ def check_gate(
 def columns_used(
     suite: Suite, prompts: Prompts, targets: Iterable[Target], scoring: Scoring, selection: Selection
 ) -> Iterator[ColumnUse]:
+    """Yield every use of columns by the targets, prompts, metrics and the case filter."""
     for target in targets:
         own = target.provider.answer_columns() | (target.provider.columns() or set())
         yield f"target {target.name!r}", own, suite.at("targets", target.name)
@@ -69,7 +71,7 @@ def columns_used(
 
 
 def check_columns(uses: Iterable[ColumnUse], columns: Collection[str], problems: Problems) -> set[str]:
-    """Gives the names that were not found."""
+    """Report each column that is used but missing from the cases, and return the missing names."""
     known = [*columns, *(name for name in FIELDS if name not in columns)]
     unknown = set()
     for user, names, where in uses:
@@ -87,24 +89,27 @@ def check_columns(uses: Iterable[ColumnUse], columns: Collection[str], problems:
 
 
 def tasks_of_metrics(suite: Suite, scoring: Scoring) -> dict[str, list[str]]:
+    """Return the tasks in which each metric is scored."""
     used = {task: scoring.with_requirements(set(suite.metric_weights(task))) for task in suite.task_tree}
     return {name: [task for task, names in used.items() if name in names] for name in scoring.metrics}
 
 
 class Coverage:
+    """Tracks which metrics apply to which cases, to report what would be left unmeasured."""
+
     def __init__(self, suite: Suite, scoring: Scoring) -> None:
         self._suite, self._scoring = suite, scoring
         self._tasks = tasks_of_metrics(suite, scoring)
         self._not_applicable: Counter[str] = Counter()
         self._unexpected: dict[str, bool] = defaultdict(bool)  # a case that must be declined needs no reference
         self._unmeasured = self._unchecked = 0
-        self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # so that cases hold one tuple between them
+        self._shared: dict[tuple[str, ...], tuple[str, ...]] = {}  # one tuple for all cases with the same metrics
         self.metrics_of_task: dict[str | None, set[str]] = defaultdict(set)
 
     def add(self, case: Case) -> tuple[str, ...]:
-        """Gives the metrics that apply. Raises InputError for a case that cannot be scored."""
+        """Return the metrics that apply to the case. Raise InputError if it cannot be scored."""
         tree, metrics = self._suite.task_tree, self._suite.metrics
-        # A complaint that names no task must not stop the suite: it gets the metrics that all tasks share.
+        # A case made from a trace may name no task. It then gets the metrics that all tasks share.
         without_task = bool(tree) and not case.task and TRACE_ID in case
         if tree and case.task not in tree and not without_task:
             cause = f"the task {case.task!r} is not in the task tree" if case.task else "the case names no task"
@@ -129,7 +134,7 @@ class Coverage:
         return self._shared.setdefault(tuple(names), tuple(names))
 
     def review(self, problems: Problems) -> list[str]:
-        """After the last case. Gives the warnings."""
+        """Report unused metrics to `problems` and return warnings. Call this after the last case."""
         suite, warnings = self._suite, []
         used = set().union(*self.metrics_of_task.values())
         for name, metric in self._scoring.metrics.items():
@@ -183,7 +188,10 @@ _QUESTION_COLUMN_NAMES = {
 
 
 class UnsentColumns:
-    """Looks for each column's text in the request, so it does not matter how a prompt or a provider puts it there."""
+    """Finds columns that look like part of the question but are not sent to a target.
+
+    It searches the request for each column's text, so it does not matter how a prompt or provider inserts it.
+    """
 
     def __init__(self) -> None:
         self._checked: Counter[str] = Counter()

@@ -1,4 +1,4 @@
-"""Versions of prompts. One is never changed once stored."""
+"""Save and find versions of prompts, and pin them in a suite. A stored version never changes."""
 
 from datetime import UTC, datetime
 
@@ -18,7 +18,7 @@ class PromptQueries(Queries):
         self._bodies = select(prompts.c.body).where(prompts.c.workspace == store.workspace)
 
     def add(self, version: PromptVersion) -> tuple[PromptVersion, bool]:
-        """Stores it under the next number, unless its name has these templates already. Tells whether it is new."""
+        """Store the prompt under the next number, unless its name has these templates. Also return if it is new."""
         with self._database.writing(alone=True) as connection:
             bodies = connection.scalars(self._bodies.where(prompts.c.name == version.name))
             known = {each.digest: each for each in map(PromptVersion.model_validate_json, bodies)}
@@ -30,7 +30,7 @@ class PromptQueries(Queries):
         return version, True
 
     def versions(self, name: str | None = None) -> list[PromptVersion]:
-        """By name, oldest first."""
+        """Return the versions, ordered by name and then oldest first."""
         query = self._bodies if name is None else self._bodies.where(prompts.c.name == name)
         with self._database.reading() as connection:
             bodies = connection.scalars(query.order_by(prompts.c.name, prompts.c.number))
@@ -41,13 +41,13 @@ MAX_TEMPLATE_CHARACTERS = 200_000
 
 
 def normalize_prompt(system: str | None, user: str | None) -> Prompt:
-    """Both templates set. A blank one is none, and line ends are the same from a browser, Windows and Unix."""
+    """Return a prompt with Unix line ends, in which a blank template is None."""
     texts = (storable(text.replace("\r\n", "\n")) if text and text.strip() else None for text in (system, user))
     return Prompt(**dict(zip(PROMPT_ROLES, texts, strict=True)))
 
 
 def compile_prompt(prompt: Prompt, problems: Problems) -> dict[str, Template]:
-    """By role, which is also the place of a fault."""
+    """Return the compiled templates by role. An error's location is the role."""
     templates = {}
     for role in PROMPT_ROLES:
         if (source := getattr(prompt, role)) is not None:
@@ -81,7 +81,7 @@ def save_version(store: Store, name: str, prompt: Prompt, author: str, note: str
 
 
 def find_prompt(store: Store, wanted: str) -> PromptVersion:
-    """`NAME` is the version with the highest number."""
+    """Return the version `NAME@NUMBER`, or the newest version of `NAME`."""
     name, pinned, number = storable(wanted).partition("@")
     if not (versions := PromptQueries.of(store).versions(name)):
         names = dict.fromkeys(each.name for each in PromptQueries.of(store).versions())
@@ -94,7 +94,7 @@ def find_prompt(store: Store, wanted: str) -> PromptVersion:
 
 
 def pin_prompts(suite: Suite, store: Store, problems: Problems) -> Suite:
-    """Gives each saved prompt in the suite its number and its templates, so that a run holds all three."""
+    """Give each saved prompt in the suite its version number and templates, so that a run stores all three."""
     owners: list[tuple[tuple[str, ...], Suite | Task | TargetSpec]] = [
         ((), suite),
         *((("task_tree", name), task) for name, task in suite.task_tree.items()),

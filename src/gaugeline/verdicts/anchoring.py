@@ -1,4 +1,4 @@
-"""An anchor is a target that never changes. Whatever moves its scores between batches moves the others' too."""
+"""Calibrate scores by an anchor: a target that never changes, so that any shift in its scores affects all targets."""
 
 from math import hypot
 
@@ -12,7 +12,7 @@ from gaugeline.verdicts.models import Calibrated, Comparison, Difference, Figure
 
 
 def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated | None:
-    """As they would have been in the batch in which this anchor was first scored this way."""
+    """Return the scores as they would have been in the batch in which this anchor was first scored this way."""
     if not (anchor := _anchor_of(store, run)):
         return None
     reference = next(each for each in reversed(RunQueries.of(store).newest()) if _same_anchor(each, anchor))
@@ -29,7 +29,7 @@ def calibrated_scores(store: Store, run: Run, summary: RunSummary) -> Calibrated
 
 
 def calibrated_differences(store: Store, base: Run, candidate: Run, comparison: Comparison) -> dict[str, Difference]:
-    """Empty where the baseline was judged again: that has taken the judge's drift out already."""
+    """Return the differences minus the anchor's shift; none if rejudging has already removed the drift."""
     before, now = _anchor_of(store, base), _anchor_of(store, candidate)
     if not (before and now and _same_anchor(before, now)) or before.id == now.id or comparison.rejudged:
         return {}
@@ -65,7 +65,7 @@ def _shifts(store: Store, before: Run, now: Run) -> dict[str, Difference]:
 def _subtract_shift(
     value: float | None, low: float | None, high: float | None, shift: Difference, *, exact: bool = False
 ) -> tuple[float, float, float] | None:
-    """A value and its interval with the shift taken out. The two errors add as independent ones do."""
+    """Subtract the shift from a value and its interval. The two errors are combined as independent ones."""
     if value is None or low is None or high is None or shift.delta is None or shift.low is None or shift.high is None:
         return None
     if exact:

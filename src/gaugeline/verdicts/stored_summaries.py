@@ -1,4 +1,4 @@
-"""TODO: say what this module is for."""
+"""Store each finished run's summary, so that lists and pages need not compute it again."""
 
 from typing import TYPE_CHECKING
 
@@ -12,14 +12,14 @@ if TYPE_CHECKING:
 
 
 def save_summary(store: Store, run: Run) -> RunSummary:
-    """Stores the run's state with its figures, so that a list of runs need not work them out again."""
+    """Compute the run's summary, store it with the run's state, and return it."""
     summary = _compute_summary(store, run)
     RunQueries.of(store).update(run, summary.model_dump_json())
     return summary
 
 
 def ensure_summary(store: Store, run: Run) -> RunSummary:
-    """An archive holds none, so they are worked out once. A run that someone works on keeps none yet."""
+    """Return the run's summary, and store it if it is missing, as after an import, and the run is not locked."""
     return (
         summary_of(store, run)
         if RunQueries.of(store).summary(run) or RunQueries.of(store).worker(run)[0]
@@ -28,12 +28,13 @@ def ensure_summary(store: Store, run: Run) -> RunSummary:
 
 
 def summary_of(store: Store, run: Run) -> RunSummary:
+    """Return the stored summary, or compute it without storing it."""
     kept = RunQueries.of(store).summary(run)
     return RunSummary.model_validate_json(kept) if kept else _compute_summary(store, run)
 
 
 def _compute_summary(store: Store, run: Run) -> RunSummary:
-    # Most summaries are kept, and reading those need not load NumPy.
+    # Most summaries are stored, and reading those need not load NumPy.
     from gaugeline.verdicts.anchoring import calibrated_scores
     from gaugeline.verdicts.summary import summarize
 

@@ -1,1 +1,1 @@
-"""The commands of `evaluation`."""
+"""The commands that run suites, compare runs and manage stored runs."""

@@ -1,4 +1,4 @@
-"""The commands that set runs side by side."""
+"""The commands that compare runs, gate and sign off releases, and show recorded verdicts."""
 
 from pathlib import Path
 from typing import Literal

@@ -1,4 +1,4 @@
-"""The commands that ask and score."""
+"""The commands that start a project, check a suite and run it."""
 
 from functools import partial
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""The commands that look at stored runs, and name them."""
+"""The commands that list, delete and transfer stored runs, and manage baselines."""
 
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, cast
@@ -120,6 +120,7 @@ def delete_runs(
 
 
 def _service(server: str | None, allow_http: bool) -> "RemoteRuns":
+    """Return the functions of the named server, or else the local ones with the same names."""
     if server:
         from gaugeline.evaluation.remote import RemoteRuns
 

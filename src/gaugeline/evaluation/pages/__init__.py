@@ -1,1 +1,1 @@
-"""The pages of `evaluation`."""
+"""The dashboard pages for runs, comparisons, verdicts and trends."""

@@ -1,4 +1,4 @@
-"""The tables of these pages as spreadsheets, with headings in the reader's language."""
+"""Download the tables of these pages as spreadsheets, with headings in the reader's language."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime

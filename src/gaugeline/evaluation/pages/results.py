@@ -1,4 +1,4 @@
-"""The pages of figures: a run, a comparison with its sign-off, and a ranking."""
+"""The pages of one run, a comparison with its sign-off, a ranking, and their cases."""
 
 import json
 from collections.abc import Sequence
@@ -29,7 +29,7 @@ MAX_PICTURES = 50  # of one case
 
 @dataclass(frozen=True)
 class Links:
-    """Of one run, or of several. Called, it gives the address of a list of cases."""
+    """Builds the URLs of one run or of a comparison. Calling it returns the URL of a list of cases."""
 
     runs: Sequence[str]
     filters: dict[str, str] = field(default_factory=dict)
@@ -46,7 +46,7 @@ class Links:
         return Links(self.runs[:1], self.filters)
 
     def case(self, case_id: str, dataset: int, **query: object) -> str:
-        """An id is any text, so it goes in the query: a browser would tidy `..` out of a path."""
+        """Return a case's URL. The id goes in the query, because a browser would remove `..` from a path."""
         return self.below("case", case=case_id, dataset=dataset or None, **self.filters | query)
 
     def below(self, *segments: str, **query: object) -> str:
@@ -57,7 +57,7 @@ class Links:
 
 @dataclass(frozen=True)
 class PictureLinks:
-    """Stands in for a report's `Pictures`."""
+    """Gives the report templates URLs for a case's images, in place of embedded data."""
 
     run: str
     case_id: str
@@ -98,7 +98,7 @@ def compare_page(
     export: Export = None,
     table: str = "scores",
 ) -> Response:
-    """`release` is the id of a verdict on the two runs other than the newest."""
+    """Show a comparison or a ranking. `release` selects an older verdict on the two runs."""
     found = views.resolve_runs(run, workspace=workspace)
     if len(found) < 2:
         return redirect(url("/runs", *(each.id for each in found)))
@@ -128,7 +128,7 @@ def score(workspace: Place, run: RunsForm, back: Text, ranked: Annotated[bool, F
 
 @router.post("/compare/gate")
 def gate(request: Request, workspace: Place, base: Text, candidate: Text, release: Text = "") -> Response:
-    """Checks the judge's drift, as every gate does. If that fails, the page says why."""
+    """Gate the two runs, which includes the check for judge drift. If that check fails, the page says why."""
     notes = _NoteCollector()
     decided = comparing.gate(base, candidate, release=release or None, watcher=notes, workspace=workspace)
     ids = [decided.base, decided.candidate]
@@ -164,6 +164,7 @@ def sign_off(
 def offer_to_score(
     request: Request, workspace: Place, runs: list[Run], missing: MissingScores, *, ranked: bool = False
 ) -> Response:
+    """Show a page that offers to add the missing scores, which may call judges."""
     release = None if ranked or len(runs) != 2 else views.stored_verdict(runs[0], runs[1], workspace=workspace)
     return render(
         request, "evaluation/results/unscored.html", runs=runs, missing=missing, ranked=ranked, release=release
@@ -203,7 +204,7 @@ HISTORY_PAGE = 10
 
 
 def _runs(request: Request, workspace: Place) -> list[Run]:
-    """The one in the path, or those in the query."""
+    """Return the run named in the path, or the runs named in the query."""
     named = [request.path_params["run"]] if "run" in request.path_params else request.query_params.getlist("run")
     if not 1 <= len(named) <= 2:
         raise InputError("cases are listed for one run, or for a baseline and a candidate")
@@ -249,7 +250,7 @@ def one_case(
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
     export: Export = None,
 ) -> Response:
-    """`page` and `export` are of the case's history."""
+    """Show one case. `page` and `export` apply to its history."""
     paging = Paging(1, MAX_OFFSET) if export else Paging(page, HISTORY_PAGE)
     history = cases.case_history(
         runs[-1], which.case, dataset=which.dataset, offset=paging.offset, limit=paging.per_page, workspace=workspace
@@ -277,7 +278,7 @@ def one_case(
 
 @router.get("/runs/{run}/case.json")
 def whole_case(workspace: Place, runs: Runs, which: CaseId) -> Response:
-    """Nothing is left out, as it may be on the page."""
+    """Download a case in full, since its page may shorten it."""
     return exports.whole_case(cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=workspace))
 
 

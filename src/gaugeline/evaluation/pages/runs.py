@@ -1,4 +1,4 @@
-"""Home, and the lists of runs and baselines."""
+"""The home page, and the lists of runs, baselines and recorded verdicts."""
 
 from collections.abc import Iterable
 from typing import Annotated
@@ -64,7 +64,7 @@ def runs(request: Request, workspace: Place, wanted: Filtered, paging: Paged, ex
 
 @router.get("/picked")
 def picked(workspace: Place, run: Annotated[list[str], Query(default_factory=list, max_length=MAX_PICKED)]) -> Response:
-    """A list shows the newest run first, and a comparison takes a baseline, or else the oldest run, as its base."""
+    """Redirect to the comparison of the ticked runs. A baseline comes first, or else the oldest run."""
     found = overview.browse_runs(RunFilter(ids=run), limit=MAX_PICKED, workspace=workspace).runs if run else []
     if len(found) < 2:
         raise InputError("a comparison needs two runs or more", hint="Tick them in the list.")
@@ -114,7 +114,7 @@ def releases(request: Request, workspace: Place, paging: Paged, suite: str = "",
 
 @router.get("/releases/{release}")
 def one_release(request: Request, workspace: Place, release: str) -> Response:
-    """The stored verdict alone, which needs neither of its runs."""
+    """Show a stored verdict, which works even if its runs were deleted."""
     return render(request, "evaluation/releases/release.html", release=show_release(release, workspace=workspace))
 
 

@@ -1,4 +1,4 @@
-"""A suite's scores over time."""
+"""The page of a suite's scores over time, and the geometry of its chart."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ MAX_MARKS = 40  # nearer ones are drawn as one
 
 @dataclass
 class Series:
-    """The runs of one target. Its lines are the `d` of a path each."""
+    """One target's runs in the chart. Each list holds the commands of an SVG path."""
 
     target: str
     colour: int
@@ -31,6 +31,8 @@ class Series:
 
 
 class TrendChart:
+    """Places the runs at even intervals, in percent of the chart's width and height."""
+
     def __init__(self, points: Sequence[Point]) -> None:
         figures = [each for point in points for each in (point, point.calibrated) if each and each.score is not None]
         self.scale = linear_scale(
@@ -46,7 +48,7 @@ class TrendChart:
                 marks.setdefault(int(x * MAX_MARKS / 100), (x, set()))[1].update(point.marks)
             if any(mark in NEW_SCALE for mark in point.marks):
                 joined.clear()
-            if not point.comparable:  # a line to it would show a change that is none
+            if not point.comparable:  # a line to it would show a change that did not happen
                 joined.discard(point.target)
             if point.score is None:
                 continue
@@ -87,7 +89,7 @@ def trends(
     export: Export = None,
     before: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0,
 ) -> Response:
-    """The drawing has the `last` runs but the `before` newest. `page` is of the table under it."""
+    """Chart the `last` runs, skipping the `before` newest ones. `page` applies to the table under the chart."""
     found = trend(suite, task=task, metric=metric, target=target, offset=before, limit=last, workspace=workspace)
     if export:
         return _export_trend(request, export, found)

@@ -1,1 +1,1 @@
-"""The service functions of `evaluation`."""
+"""The service functions of `evaluation`. Each authorizes the caller and then acts."""

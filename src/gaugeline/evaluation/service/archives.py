@@ -1,4 +1,4 @@
-"""`push` and `pull`. Either way one store packs an archive and the other takes it in, so both share each half."""
+"""Export and import runs, and push and pull runs and datasets. Every transfer goes through an archive."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -49,7 +49,7 @@ class Imported(Runs):
 
 
 def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = None) -> Exported:
-    """Writes an archive of the run, with all that gating it elsewhere needs."""
+    """Write a run to the archive file `out`, with everything that is needed to gate it on another machine."""
     # the other verbs need none of the statistics
 
     path = expand_user(out)
@@ -64,12 +64,12 @@ def export_run(run: RunRef, out: str | Path, *, workspace: Workspace | None = No
 
 
 def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Imported:
-    """Adds what the store lacks of an archive. Nothing in it is run."""
+    """Import the archive `file`, adding only what the store lacks. No code in it is executed."""
     with authorize(workspace, Permission.EDIT, "run.import", Path(file).name) as workspace:
         uploader = Uploader(workspace.actor, cache(workspace.crediting)) if workspace.logged_in else None
         result = import_archive(workspace.store, expand_user(file), uploader=uploader)
         workspace.store.note_runs(result.runs)
-        for run in result.runs:  # the SQL views show only figures that are kept
+        for run in result.runs:  # the SQL views show only stored summaries
             ensure_summary(workspace.store, run)
         summary = summary_of(workspace.store, result.run)
         return Imported(
@@ -81,7 +81,7 @@ def import_run(file: str | Path, *, workspace: Workspace | None = None) -> Impor
 
 
 def _is_archive(path: Path) -> bool:
-    """A damaged one counts, by its name. A workbook is a ZIP file too."""
+    """Return whether the file looks like an archive, even a damaged one. A workbook is a ZIP file too, but is not."""
     return path.suffix.lower() == ".zip" or (is_zipfile(path) and path.suffix.lower() not in (".xlsx", ".ods"))
 
 
@@ -90,6 +90,8 @@ PATH = "/transfers"
 
 
 class Packable(BaseModel, defer_build=True):
+    """A run or dataset version to transfer."""
+
     kind: Kind
     id: str  # a run's id, or NAME@NUMBER
     baseline: str | None = None  # if it was asked for by a baseline's name
@@ -100,11 +102,11 @@ class Packables(BaseModel, defer_build=True):
 
 
 class Arrived(Packable):
-    """As the receiving store names it: a version's number may differ between stores."""
+    """A transferred item, as the receiving store names it. A version's number may differ between stores."""
 
     new: bool  # whether that store lacked it
-    current: str | None = None  # the version that a dataset's bare name now means there
-    signoffs_left_out: int = 0  # a server takes none from an account's archive
+    current: str | None = None  # the version that the dataset's name now refers to there
+    signoffs_left_out: int = 0  # a server does not accept sign-offs from an account's archive
 
 
 class Synced(BaseModel, defer_build=True):
@@ -119,7 +121,19 @@ def push(
     allow_http: bool = False,
     workspace: Workspace | None = None,
 ) -> Synced:
-    """Sends runs and datasets to a server, which adds what it lacks."""
+    """Send runs and datasets to a server, which adds what it lacks.
+
+    Parameters
+    ----------
+    names
+        Runs, or datasets as NAME, NAME@NUMBER or NAME@TAG.
+    only
+        "run" or "dataset", if a name matches both.
+    server
+        The server's address; by default GAUGELINE_SERVER. GAUGELINE_TOKEN holds your token.
+    allow_http
+        Send the token unencrypted, even to another machine.
+    """
     remote, arrived = Remote(server, allow_http=allow_http), []
     for item in resolve(*names, only=only, workspace=workspace).items:
         with _temporary_archive() as archive:
@@ -135,7 +149,10 @@ def pull(
     allow_http: bool = False,
     workspace: Workspace | None = None,
 ) -> Synced:
-    """Fetches baselines, runs and datasets. A baseline's or dataset's name then means what it does on the server."""
+    """Fetch baselines, runs and datasets from a server. The parameters are those of `push`.
+
+    A pulled baseline or dataset name then refers to the same thing as on the server.
+    """
     with authorize(workspace, Permission.EDIT):
         remote, arrived = Remote(server, allow_http=allow_http), []
     for item in Packables.model_validate(remote.get(PATH, name=names, only=only)).items:
@@ -150,7 +167,7 @@ def pull(
 
 
 def resolve(*names: str, only: Kind | None = None, workspace: Workspace | None = None) -> Packables:
-    """What each name stands for. All are looked up before anything travels."""
+    """Return what each name refers to. All names are looked up before anything is transferred."""
     if not names:
         raise InputError("name a baseline, a run or a dataset")
     with authorize(workspace, Permission.READ) as workspace:
@@ -160,6 +177,7 @@ def resolve(*names: str, only: Kind | None = None, workspace: Workspace | None =
 
 
 def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> None:
+    """Write the archive of a run or a dataset version to `out`."""
     if item.kind == "run":
         export_run(item.id, out, workspace=workspace)
         return
@@ -172,7 +190,7 @@ def pack(item: Packable, out: Path, *, workspace: Workspace | None = None) -> No
 
 
 def unpack(archive: Path, *, leading: bool = False, workspace: Workspace | None = None) -> Arrived:
-    """Unless the sender is `leading`, a dataset's name never goes back to a version that it has left behind."""
+    """Import an archive. Only if the sender is `leading` may a dataset's name move back to an earlier version."""
     with authorize(workspace, Permission.EDIT), open_archive(archive) as reader:
         named = reader.manifest.dataset
     if not named:
@@ -230,7 +248,7 @@ def _temporary_archive() -> Iterator[Path]:
 
 
 def build_manifest(store: Store, run: Run) -> Manifest:
-    """All that gating the run needs, as candidate or as baseline. It does not follow the chain of baselines further."""
+    """List what gating the run needs, as candidate or baseline. The chain of baselines is not followed further."""
     bases = {*run.rejudged, *(release.base for release in ReleaseQueries.of(store).for_candidates([run.id]))}
     histories = baseline_histories(store, {run.id, *bases})
     ids = [run.id, *sorted(bases)]
@@ -256,7 +274,7 @@ def build_manifest(store: Store, run: Run) -> Manifest:
 
 
 def _slide_baselines(store: Store, earlier: list[str], run: Run) -> list[str]:
-    """The oldest baseline; and the oldest that was scored as the run was, in case the first cannot be."""
+    """Return the oldest baseline and, in case it cannot be compared, the oldest one scored like the run."""
     existing = _existing_runs(store, earlier)
     alike = [each for each in existing if each.signatures == run.signatures]
     return [each.id for each in existing[:1] + alike[:1]]

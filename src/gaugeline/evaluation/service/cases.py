@@ -1,4 +1,4 @@
-"""The verbs that look at the cases of one run, or of a baseline and a candidate. None of them scores anything."""
+"""List, filter and show the cases of one run, or of a baseline and a candidate. Nothing here scores an answer."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -39,11 +39,11 @@ MAX_SEARCH_LENGTH = 200
 
 @dataclass(frozen=True)
 class CaseFilter:
-    """What is empty selects every case."""
+    """Conditions on a list of cases. An empty field matches every case."""
 
     show: Show | None = None  # by default the regressed cases of a comparison, and the failed ones of a run
     task: str = ""
-    metric: str = ""  # it failed, moved or went unscored, as fits `show`; otherwise it applies
+    metric: str = ""  # the metric that failed, changed or is unscored, according to `show`
     reason: str = ""
     tag: str = ""
     kind: str = ""
@@ -58,13 +58,16 @@ class CaseFilter:
 
 @lru_cache(maxsize=8)
 def _cached_labels(database: Database, workspace: str, run_id: str, stamp: str) -> dict[ScoreRef, Consensus]:
-    """Kept as long as the view is, since a page would otherwise read every label of the suite."""
+    """Return the run's final labels. They are cached with the view, or each page would read all of the suite's."""
     store = Store(database, workspace)
     return LabelQueries.of(store).settled(run) if (run := RunQueries.of(store).get(run_id)) else {}
 
 
 class FilteredCases:
-    """`runs` are one run, or a baseline and a candidate."""
+    """Filters a run's or comparison's cases, using the cached id sets.
+
+    `runs` is one run, or a baseline and a candidate. `places` are the matching cases' indexes in dataset order.
+    """
 
     def __init__(self, store: Store, runs: Sequence[Run], wanted: CaseFilter) -> None:
         self._store, self._runs = store, runs
@@ -102,7 +105,7 @@ class FilteredCases:
         )
 
     def count_before(self, place: int) -> int:
-        """How many of the selected cases come before this one, which need not be among them."""
+        """Count the matching cases that come before this one, which need not match itself."""
         earlier = np.s_[:place] if self._order is None else self._order[: (self._order == place).argmax()]
         return int(np.count_nonzero(self._shown[earlier]))
 
@@ -110,11 +113,11 @@ class FilteredCases:
         return int((self._slots[-1] == slot).argmax())
 
     def cases(self, places: Ints) -> Iterator[CaseRecord]:
-        """Without answers."""
+        """Yield the cases, without their answers."""
         return ResultQueries.of(self._store).records(self._runs[-1], self._slots[-1][places].tolist(), {}, repeat=0)
 
     def records(self, places: Ints | list[int]) -> Iterator[list[CaseRecord | None]]:
-        """One from each run. The baseline's is held to the metrics that the candidate applies."""
+        """Yield each case's record from each run. The baseline's is limited to the candidate's metrics."""
         slots = [each[places].tolist() for each in self._slots]
         *olds, news = (
             apply_labels(
@@ -152,7 +155,7 @@ PREVIEW_LENGTH = 140  # characters
 
 
 class Outcome(ResultModel):
-    """What one run made of a case. The counts are of its repeats."""
+    """One run's result on a case. The counts are over its repeats."""
 
     passes: int
     fails: int
@@ -165,7 +168,7 @@ class Outcome(ResultModel):
 
 class ListedCase(ResultModel):
     id: str
-    dataset: int  # which of the run's
+    dataset: int  # the index among the run's datasets
     task: str | None
     input: str
     images: int
@@ -175,7 +178,7 @@ class ListedCase(ResultModel):
 class CasePage(ResultModel):
     show: Show
     total: int
-    counts: dict[Show, int]  # what each kind of list has under the same filters
+    counts: dict[Show, int]  # the size of each list under the same filters
     choices: dict[str, list[str]]
     cases: list[ListedCase]
 
@@ -210,14 +213,14 @@ class CaseDetail:
     runs: list[RunAnswer]
     show: Show
     total: int  # in the filtered list
-    place: int | None  # there, from 0
+    place: int | None  # its index in that list
     neighbours: list[CaseRecord | None]  # the previous case and the next
 
 
 def browse_cases(
     runs: Sequence[Run], wanted: CaseFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None
 ) -> CasePage:
-    """With short previews."""
+    """Return a page of the matching cases, with their texts shortened to previews."""
     with authorize(workspace, Permission.READ, "run.read", *(run.id for run in runs)) as workspace:
         found = FilteredCases(workspace.store, runs, wanted)
         page = found.records(found.places[offset : offset + limit])
@@ -231,7 +234,7 @@ def browse_cases(
 
 
 def iter_cases(runs: Sequence[Run], wanted: CaseFilter, *, workspace: Workspace | None = None) -> Iterator[ListedCase]:
-    """With their whole texts."""
+    """Yield all matching cases, with their full texts."""
     with authorize(workspace, Permission.READ, "run.export", *(run.id for run in runs)) as workspace:
         found = FilteredCases(workspace.store, runs, wanted)
         yield from (_listed_case(runs, records) for records in found.records(found.places))
@@ -246,7 +249,7 @@ def show_case(
     repeat: int | None = None,
     workspace: Workspace | None = None,
 ) -> CaseDetail:
-    """Without `repeat`, each run shows the answer that makes the point: a failed one, or the passed one before it."""
+    """Return one case in detail. Without `repeat`, show a failed answer, and the other run's passing one."""
     with authorize(workspace, Permission.READ, "case.read", *(run.id for run in runs), case_id) as workspace:
         store = workspace.store
         slot = _slot(store, runs[-1], case_id, dataset)
@@ -280,7 +283,7 @@ def case_history(
     limit: int = 10,
     workspace: Workspace | None = None,
 ) -> CaseHistory:
-    """Over all runs of the suite that had a case of this id, each by its own scorers."""
+    """Return the case's result in each run of the suite that had this id, as scored by that run."""
     with authorize(workspace, Permission.READ) as workspace:
         store, case_queries = workspace.store, CaseQueries(workspace.store)
         [now] = ResultQueries.of(store).records(run, [_slot(store, run, case_id, dataset)], {}, repeat=0)
@@ -306,7 +309,7 @@ def case_history(
 
 
 def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspace: Workspace | None = None) -> Json:
-    """The case, and each answer to it with its request and its scores' evidence."""
+    """Return the case, and each answer to it with its request and its scores' evidence."""
     with authorize(workspace, Permission.READ, "case.export", run.id, case_id) as workspace:
         results = ResultQueries.of(workspace.store)
         [record] = results.records(run, [_slot(workspace.store, run, case_id, dataset)])
@@ -321,7 +324,7 @@ def case_in_full(run: Run, case_id: str, *, dataset: int | None = None, workspac
 def case_image(
     run: Run, case_id: str, number: int, *, dataset: int | None = None, workspace: Workspace | None = None
 ) -> tuple[str, bytes]:
-    """The media type and bytes of a stored picture, counted from 0."""
+    """Return the media type and bytes of one of a case's stored images, counted from 0."""
     with authorize(workspace, Permission.READ) as workspace:
         [record] = ResultQueries.of(workspace.store).records(
             run, [_slot(workspace.store, run, case_id, dataset)], {}, repeat=0
@@ -338,7 +341,7 @@ def _slot(store: Store, run: Run, case_id: str, dataset: int | None) -> int:
 
 
 def _passed_by_repeat(record: CaseRecord) -> dict[int, bool | None]:
-    """An answer fails if any metric does. One that has not failed but lacks a score counts for neither side."""
+    """Return whether each repeat passed: False if any metric failed, and otherwise None if a score is missing."""
     found: dict[int, bool | None] = {}
     for repeat in record.answers:
         scores = record.scores.get(repeat, {})
@@ -353,7 +356,7 @@ def _failures(run: Run, record: CaseRecord | None) -> dict[str, str]:
 
 
 def _representative_answers(runs: Sequence[Run], records: Sequence[CaseRecord | None]) -> list[ShownAnswer | None]:
-    """The last run that failed shows a failure, and the other run the same metrics passing."""
+    """Pick a failed answer from the last run that failed, and one that passed those metrics from the other."""
     failures = [_failures(run, record) for run, record in zip(runs, records, strict=True)]
     metrics = failures[-1] or failures[0]
     return [

@@ -1,4 +1,4 @@
-"""The verbs that set runs side by side: compare, gate and report."""
+"""Compare, gate and sign off runs, and write reports on them."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -125,14 +125,14 @@ def evaluate_gate(
     *,
     rejudge: bool = True,
 ) -> tuple[Comparison, Release]:
-    """The gate itself, for a caller that has its permission and stores the record."""
+    """Compute a verdict and its record. The caller checks permission and stores the record."""
     suite, release = options.suite, options.release
     if suite and release:
         raise InputError("the rules come from a suite or from a release, and not from both")
     own = load_suite(expand_user(suite)) if suite else None
     stored = release_of_pair(store, base, candidate, release) if release else None
     terms = terms_of_suite(store, candidate, own) if own else terms_of_release(store, candidate, stored)
-    if rejudge:  # a gate works everything out afresh, while a sign-off is of the stored verdict as it stands
+    if rejudge:  # a gate computes everything again, while a sign-off applies to the stored verdict
         terms = GateTerms(terms.rules, terms.rules_from)
     pairing = pair_cases(store, base, candidate)
     if rejudge:
@@ -161,9 +161,20 @@ def report(
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Path:
-    """Writes a report in the format that the file's suffix names. A name for several targets ranks them.
+    """Write a report on a run, and return its path. A name that matches several targets gives a ranking.
 
-    With `against`, the rules are those of the newest verdict on the two runs, or of the one whose id is `release`.
+    Parameters
+    ----------
+    out
+        The file. Its suffix gives the format: .html, .md, .xlsx, .csv, .json, .jsonl, or .xml for JUnit.
+    against
+        The baseline run, for a report on the comparison.
+    release
+        The id of the verdict whose rules apply. By default the newest verdict on the two runs.
+    language
+        "en" or "zh". By default the language of most cases.
+    score
+        If false, runs that were scored differently raise InputError instead of being scored again.
     """
     if release and against is None:
         raise InputError("a report on a release needs its baseline too", hint="Add --against.")
@@ -201,7 +212,7 @@ def signoff(
     watcher: Watcher | None = None,
     workspace: Workspace | None = None,
 ) -> Comparison:
-    """Let the candidate ship despite its verdict. The sign-off covers these two runs as they are now, and these rules."""
+    """Let the candidate ship despite its verdict. A sign-off covers only these rules, and the runs as they are now."""
     return sign_off(base, candidate, options, watcher, workspace)
 
 
@@ -213,7 +224,7 @@ def sign_off(
     workspace: Workspace | None,
     seen: Comparison | None = None,
 ) -> Comparison:
-    """`seen` is the comparison that the signer was shown. If the gate now finds something else, nothing is signed."""
+    """Record a sign-off. If the gate now fails a rule that `seen`, the comparison shown, did not, nothing is signed."""
     if workspace and workspace.logged_in:
         options = replace(options, by=workspace.actor)
     problems = Problems()

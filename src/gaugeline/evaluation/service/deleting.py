@@ -1,4 +1,4 @@
-"""The verb that deletes runs, and what it spares."""
+"""Delete runs, except those that something still needs."""
 
 import time
 from collections.abc import Collection
@@ -28,13 +28,13 @@ MAX_DAYS = 36_500
 class Considered(BaseModel, defer_build=True):
     id: str
     name: str | None
-    why: str | None = None  # it was kept, or would have been without `force`
+    why: str | None = None  # why it was kept, or would have been without `force`
 
 
 class Deleted(BaseModel, defer_build=True):
     deleted: list[Considered]
     kept: list[Considered]
-    baselines: dict[str, str | None]  # each name that lost its run, and the run that it means now
+    baselines: dict[str, str | None]  # each name that lost its run, and the run that it points at now
     dry_run: bool
 
 
@@ -46,7 +46,21 @@ def delete_runs(
     dry_run: bool = False,
     workspace: Workspace | None = None,
 ) -> Deleted:
-    """The named runs, all or none; or those begun over `older_than` days ago that nothing needs."""
+    """Delete runs with their answers and scores. Verdicts, sign-offs, datasets and the audit log stay.
+
+    Parameters
+    ----------
+    runs
+        The runs to delete. If one of them must stay, none is deleted.
+    older_than
+        Instead of naming runs, delete every run older than this many days that is no longer needed.
+    suite
+        With `older_than`, delete only this suite's runs.
+    force
+        Delete the named runs even if they are baselines, signed off, labelled or otherwise needed.
+    dry_run
+        Only report what would be deleted.
+    """
     if bool(runs) == (older_than is not None):
         raise InputError("either name runs, or give --older-than DAYS")
     if (force and not runs) or (suite is not None and runs):
@@ -82,7 +96,7 @@ def delete_runs(
 
 
 def _record_lapses(store: Store, runs: Collection[str]) -> None:
-    """Otherwise a lapsed verdict and its sign-off would hold again once the run that changed is gone."""
+    """Store which verdicts have lapsed, or they and their sign-offs would be valid again once the run is gone."""
     for release in with_known_lapses(store, ReleaseQueries.of(store).involving(runs)):
         if release.known_lapse:
             ReleaseQueries.of(store).add(release)
@@ -98,7 +112,7 @@ def _runs_older_than(store: Store, days: int, suite: str | None) -> list[Run]:
 
 
 def _in_progress(store: Store, chosen: Collection[str]) -> dict[str, str]:
-    """Also the runs that those draw on. A killed process still holds its run, but its heartbeat stands still."""
+    """Return why each run is busy: it is in progress, or a run in progress uses it. A dead process does not count."""
     busy: dict[str, str] = {}
     holders = [
         (run, RunQueries.of(store).worker(run))
@@ -128,7 +142,7 @@ def _reasons_to_keep(
     busy: Collection[str],
     force: bool,
 ) -> dict[str, str]:
-    """Why each run should stay. Of several reasons, the last one given here is told."""
+    """Return why each run should stay. If there are several reasons, the last one found here is shown."""
     reasons = dict.fromkeys(deletion.labelled(), "people have labelled its answers")
     for signoff in ReleaseQueries.of(store).signoffs(chosen):
         reasons |= dict.fromkeys((signoff.base, signoff.candidate), f"{signoff.by} signed off a release with it")
@@ -159,7 +173,7 @@ def _refuse_deletion(kept: list[Considered], busy: Collection[str]) -> None:
 
 
 def _propagate_imported_flag(deletion: Deletion, existing: dict[str, Run], gone: Collection[str]) -> None:
-    """A rescored run has its source's target. If that came from an archive, it must never run, source or no source."""
+    """Mark runs rescored from a deleted imported run as imported, so that its target is never called."""
     imported = deletion.imported()
     for run in existing.values():
         if run.rescored_from in gone:

@@ -1,4 +1,4 @@
-"""The verbs that browse a store: pages of its runs, verdicts and answers, and where each suite stands."""
+"""List runs, verdicts and answers a page at a time, and summarize the state of each suite."""
 
 import time
 from collections import defaultdict
@@ -40,12 +40,14 @@ PREVIEW_LENGTH = 120  # characters
 
 class RegressedCase(ResultModel):
     id: str
-    dataset: int  # which of the run's
-    input: str  # how it starts
+    dataset: int  # the index among the run's datasets
+    input: str  # shortened to a preview
 
 
 class ListedRelease(ReleaseStatus):
-    note: str  # that the rules were not the candidate's own, and why it has lapsed
+    """A stored verdict, with the details that a list shows beside it."""
+
+    note: str  # says if the rules were not the candidate's own, and why the verdict has lapsed
     note_sentences: list[Sentence] = Field(exclude=True)  # the same, ready to be translated
     has_runs: bool  # whether the store has both runs, so that they can be compared
     regressions: list[RegressedCase] = Field(default_factory=list)  # the first few cases that got worse
@@ -54,7 +56,7 @@ class ListedRelease(ReleaseStatus):
 
     @property
     def troubles(self) -> dict[str, float]:
-        """Those of the candidate's run statistics that count something which went wrong, unless they are zero."""
+        """The candidate's nonzero counts of problems, such as errors and timeouts."""
         figures = {"errors": self.errors} | (self.usage.model_dump() if self.usage else {})
         return {name: value for name in PROBLEM_STATISTICS if (value := figures.get(name))}
 
@@ -65,7 +67,7 @@ class _SummaryUsage(ResultModel):
 
 
 def listed_release(store: Store, release: ReleaseStatus) -> ListedRelease:
-    """The cases and the usage are left out where the verdict has lapsed or the store lacks one of its runs."""
+    """Add the details for a list. Cases and usage are left out if the verdict has lapsed or a run is missing."""
     notes = [wording.sentence(wording.OTHER_RULES, suite=release.rules_from)] if release.rules_from else []
     notes += lapse_notes(release)
     has_runs = write_counts(store, [release.base, release.candidate]).keys() == {release.base, release.candidate}
@@ -87,7 +89,7 @@ _EXPORT_PAGE_SIZE = 200
 
 
 class ListedRun(ResultModel):
-    """The few figures that a list shows. A run that has not come to an end has none."""
+    """The figures that a list shows for a run. An unfinished run has no scores here."""
 
     id: str
     name: str | None
@@ -129,11 +131,13 @@ class GatedTarget(ResultModel):
 
 
 class Standing(ResultModel):
+    """A suite's latest run and latest verdict."""
+
     suite: str
     runs: int
     latest: ListedRun
-    # The newest verdict, which may be on an earlier run than `latest`. Of the verdicts of one command it is the
-    # worst, and none while a target that lacks its verdict could still keep the others from passing.
+    # The newest verdict, which may be on an earlier run than `latest`. If one command gated several targets, it is
+    # their worst verdict, or None while they all pass but one target has no verdict yet.
     release: ListedRelease | None
     targets: list[GatedTarget]  # if that run was one of several that were gated
 
@@ -149,7 +153,7 @@ class Choices(ResultModel):
 
 
 def browse_runs(wanted: RunFilter, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> RunPage:
-    """Newest first. A filter by verdict leaves out the verdicts that have lapsed."""
+    """Return a page of runs, newest first. A filter by verdict ignores verdicts that have lapsed."""
     if len(wanted.search) > MAX_SEARCH_LENGTH:
         raise InputError(f"a search may have {MAX_SEARCH_LENGTH} characters at most")
     with authorize(workspace, Permission.READ) as workspace:
@@ -177,14 +181,14 @@ def running_runs(*, workspace: Workspace | None = None) -> list[ListedRun]:
 
 
 def run_choices(*, workspace: Workspace | None = None) -> Choices:
-    """What runs can be filtered by."""
+    """Return the suites and targets that runs can be filtered by."""
     with authorize(workspace, Permission.READ) as workspace:
         listing = RunListQueries.of(workspace.store)
         return Choices(suites=sorted(listing.suites()), targets=listing.targets(RunFilter()))
 
 
 def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> Standings:
-    """The suite that ran last comes first."""
+    """Return a page of suites, starting with the one that ran last."""
     with authorize(workspace, Permission.READ) as workspace:
         listing = RunListQueries.of(workspace.store)
         sizes = listing.suites()
@@ -198,7 +202,7 @@ def standings(*, offset: int = 0, limit: int = 50, workspace: Workspace | None =
 def browse_releases(
     *, suite: str = "", offset: int = 0, limit: int = 50, workspace: Workspace | None = None
 ) -> ReleasePage:
-    """Newest first."""
+    """Return a page of verdicts, newest first."""
     with authorize(workspace, Permission.READ) as workspace:
         listing = RunListQueries.of(workspace.store)
         found = with_status(workspace.store, listing.releases(suite, offset, limit))
@@ -207,7 +211,7 @@ def browse_releases(
 
 
 def current_verdicts(run_ids: Collection[str], *, workspace: Workspace | None = None) -> dict[str, ReleaseStatus]:
-    """The newest verdict on each of the runs that has one, by run id."""
+    """Return the newest verdict on each of the runs that has one, by run id."""
     with authorize(workspace, Permission.READ) as workspace:
         return current_releases(workspace.store, run_ids)
 
@@ -221,7 +225,7 @@ def iter_releases(*, suite: str = "", workspace: Workspace | None = None) -> Ite
 
 
 def browse_answers(run: RunRef, *, offset: int = 0, limit: int = 50, workspace: Workspace | None = None) -> AnswerPage:
-    """Every answer to `limit` cases, in the order of asking."""
+    """Return every answer to a page of cases, in run order."""
     with authorize(workspace, Permission.READ, "run.read", run) as workspace:
         found = find_or_import_run(workspace.store, run)
         records = ResultQueries.of(workspace.store).records(found, range(found.cases)[offset : offset + limit])
@@ -243,7 +247,7 @@ def _suite_standing(store: Store, latest: ListedRun, runs: int) -> Standing:
 
 
 def _gated_together(store: Store, run_id: str) -> list[GatedTarget]:
-    """Empty unless two or more runs of its batch have a verdict or are to get one."""
+    """Return the gated runs of this run's batch, or nothing if there are fewer than two."""
     run = RunQueries.of(store).get(run_id)
     batch = RunListQueries.of(store).batch_of(run) if run else []
     if len(batch) < 2:
@@ -273,7 +277,7 @@ def _listed_runs(store: Store, rows: list[RunRow]) -> list[ListedRun]:
 def _listed_without_summary(store: Store, row: RunRow) -> ListedRun:
     run = RunQueries.of(store).get(row.id)
     assert run
-    if RunQueries.of(store).imported(run):  # an archive holds no figures, so they are worked out once and kept
+    if RunQueries.of(store).imported(run):  # an archive has no summaries, so compute and store it once
         return ListedRun.model_validate_json(save_summary(store, run).model_dump_json())
     answers, errors = ResultQueries.of(store).answered(run)
     return ListedRun(
@@ -288,7 +292,7 @@ def _listed_without_summary(store: Store, row: RunRow) -> ListedRun:
 
 
 def _is_running(row: RunRow) -> bool:
-    """A process that was killed still holds its run, but its heartbeat stands still."""
+    """Return whether the run's heartbeat moves. A killed process still holds the lock."""
     if row.worker is None or row.summary:
         return False
     return time.monotonic() - _first_seen(row.worker, row.heartbeat) < HEARTBEAT_SECONDS * MAX_MISSED_HEARTBEATS
@@ -308,7 +312,7 @@ class ReleaseRecord(ListedRelease):
 
 
 def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None) -> Releases:
-    """The verdicts of `gate` and `run --against`, newest first."""
+    """List the newest `limit` verdicts of `gate` and `run(against=...)`, newest first. None lists all."""
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
     with authorize(workspace, Permission.READ) as workspace:
@@ -316,7 +320,7 @@ def list_releases(*, limit: int | None = 20, workspace: Workspace | None = None)
 
 
 def show_release(release: RunRef, *, workspace: Workspace | None = None) -> ReleaseRecord:
-    """By its id or the beginning of that; or the newest verdict on a candidate run."""
+    """Return a verdict with its sign-offs, given its id or id prefix, or the candidate run for its newest verdict."""
     with authorize(workspace, Permission.READ, "release.read", release) as workspace:
         queries = ReleaseQueries.of(workspace.store)
         found = queries.with_id_prefix(release) if release and isinstance(release, str) else []

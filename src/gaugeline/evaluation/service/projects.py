@@ -1,4 +1,4 @@
-"""The verbs that get a new user going: demo, init and schema."""
+"""Create example projects, run the demo, and build the JSON Schema of a suite."""
 
 import json
 from collections.abc import Mapping
@@ -23,7 +23,8 @@ from gaugeline.targets.base import provider
 from gaugeline.verdicts.models import RunSummary
 
 
-def suite_schema() -> Json:
+def schema() -> Json:
+    """Return the JSON Schema of a suite for editors, built from the classes that validate one, plug-ins included."""
     providers, scorers = provider.all(), scorer.all()
     models: list[type[BaseModel]] = [Suite, *providers.values(), *scorers.values()]
     references, whole = models_json_schema([(model, "validation") for model in dict.fromkeys(models)])
@@ -33,7 +34,7 @@ def suite_schema() -> Json:
         return dict(definitions[references[model, "validation"]["$ref"].rpartition("/")[2]])
 
     def branch(spec: Json, key: str, plugins: Mapping[str, type[BaseModel]]) -> None:
-        """Each name of a plug-in brings its own keys."""
+        """Add a branch for each plug-in name, with that plug-in's own keys."""
         spec["properties"][key]["enum"] = list(plugins)
         spec["allOf"] = []
         for name, plugin in plugins.items():
@@ -66,19 +67,14 @@ class Examples(BaseModel):
     examples: dict[str, str]  # what each shows, by name
 
 
-def schema() -> Json:
-    """The JSON Schema of a suite, with every installed provider and scorer."""
-    return suite_schema()
-
-
 def list_examples() -> Examples:
-    """The projects that `init` can write."""
+    """List the example projects that `init` can write."""
     suites: Json = {path.parent.name: YamlFile(path).data for path in sorted(EXAMPLES.glob("*/suite.yaml"))}
     return Examples(examples={name: suite["description"] for name, suite in suites.items()})
 
 
 def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
-    """Writes a small project that runs as it is. It never overwrites a file."""
+    """Write the project `example` into `folder`, ready to run, and return its files. No file is ever overwritten."""
     names, name = list_examples().examples, example.lower().replace("_", "-")
     if name not in names:
         raise InputError(f"there is no example {example!r}", hint=suggest(name, names))
@@ -90,7 +86,7 @@ def init(folder: str | Path = ".", *, example: str = "starter") -> list[Path]:
 
 
 def demo(folder: str | Path = "gaugeline-demo", *, watcher: Watcher | None = None) -> Demo:
-    """Writes the demo project, runs both versions of its bot, and reports. Files that are there already are kept."""
+    """Write the demo project into `folder`, run both versions of its bot, and report. Existing files stay."""
     folder = Path(folder)
     files = _example_files("demo")
     there = [name for name in files if (folder / name).exists()]

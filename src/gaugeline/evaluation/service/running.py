@@ -1,4 +1,4 @@
-"""The verbs that ask and score: check, run, resume and rescore."""
+"""Check, run, resume and rescore suites."""
 
 import asyncio
 from collections.abc import Sequence
@@ -38,6 +38,7 @@ from gaugeline.verdicts.summary import failed_cases
 def build_scope(
     store: Store, targets: list[str], options: RunOptions, failed_in: RunRef | None, problems: Problems
 ) -> Scope:
+    """Turn the options that select part of a suite into the scope for preflight."""
     selection = Selection(tier=options.tier, where=as_conditions(options.where))
     with problems.caught():
         if options.limit is not None and options.limit < 1:
@@ -54,6 +55,7 @@ def build_scope(
 
 
 def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Problems) -> list[str]:
+    """Return the selected targets, and the suite's anchor if it has one."""
     asked_for = [] if wanted is None else as_list(wanted)
     names = list(dict.fromkeys([*(asked_for or suite.targets), *filter(None, [suite.anchor])]))
     for name in (name for name in names if name not in suite.targets):
@@ -62,12 +64,12 @@ def target_names(suite: Suite, wanted: str | Sequence[str] | None, problems: Pro
 
 
 def gated_targets(suite: Suite, targets: list[str]) -> list[str]:
-    """Those that get a verdict: not the anchor, unless it is alone."""
+    """Return the targets that get a verdict: all but the anchor, unless it is alone."""
     return [each for each in targets if each != suite.anchor or len(targets) == 1]
 
 
 def runs_by_target(store: Store, reference: RunRef | None, targets: list[str], problems: Problems) -> dict[str, Run]:
-    """By target. Where a name stands for several runs, each target takes the run of its own name."""
+    """Return the referenced run for each target. If a name matches several runs, each target takes its own."""
     with problems.caught():
         runs = [] if reference is None else find_or_import_runs(store, reference)
         found = dict.fromkeys(targets, runs[0]) if len(runs) == 1 else {run.target: run for run in runs}
@@ -198,7 +200,7 @@ def resume(
             budget = build_budget(called, options.max_cost, options.max_tokens)
         problems.raise_any()
         for each in runs:
-            if watcher and each.against and against is None:  # else its exit code would be taken for a pass
+            if watcher and each.against and against is None:  # exit code 0 could be mistaken for a pass
                 watcher.noted(f"warning: this gives no verdict. For one: `gaugeline gate {each.against} {each.id}`")
         return _finish_and_check(workspace.store, prepared_runs, watcher, budget)
 

@@ -1,4 +1,4 @@
-"""The verbs that look at stored runs, name them, and carry them between stores."""
+"""List and show stored runs, trace their lineage, and manage baselines."""
 
 from pathlib import Path
 
@@ -39,18 +39,18 @@ class Removal(ResultModel):
 
 
 class RemovedBaseline(Removal):
-    run: str  # the id of the run that it meant
+    run: str  # the id of the run that it pointed at
 
 
 class BaselineHistory(ResultModel):
     history: list[Baseline]  # oldest first
-    current: str | None  # the id of the run that the name means
-    signed_off: list[str]  # the ids of those runs in it whose sign-off holds
+    current: str | None  # the id of the run that the name points at now
+    signed_off: list[str]  # the ids of the runs in it that have a valid sign-off
     removals: list[Removal] = Field(default_factory=list)  # oldest first
 
 
 def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> Runs:
-    """Newest first."""
+    """List the newest `limit` runs, newest first. None lists all."""
     if limit is not None and limit < 1:
         raise InputError("--limit must be at least 1")
     with authorize(workspace, Permission.READ) as workspace:
@@ -60,12 +60,19 @@ def list_runs(*, limit: int | None = 20, workspace: Workspace | None = None) -> 
 
 
 def show_run(run: RunRef, *, workspace: Workspace | None = None) -> Runs:
+    """Return the summary of a run, given its id or id prefix, its name, a baseline, `latest` or an archive's path."""
     with authorize(workspace, Permission.READ, "run.read", run) as workspace:
         return Runs(runs=[summary_of(workspace.store, each) for each in find_or_import_runs(workspace.store, run)])
 
 
 def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Workspace | None = None) -> NewBaseline:
-    """With `strict`, refuses a run against which a gate could only say `review`."""
+    """Point the baseline `name` at a run.
+
+    Parameters
+    ----------
+    strict
+        Refuse a run that is partial, unfinished or lacks scores: gates against it may only get `review`.
+    """
     with authorize(workspace, Permission.EDIT, "baseline.set", name, run) as workspace:
         found = find_or_import_run(workspace.store, run)
         check_baseline_name(workspace.store, name, found)
@@ -77,7 +84,7 @@ def set_baseline(name: str, run: RunRef, *, strict: bool = False, workspace: Wor
 
 
 def remove_baseline(name: str, *, workspace: Workspace | None = None) -> RemovedBaseline:
-    """Frees the name. Its run and its history stay."""
+    """Remove the baseline `name`. Its run and its history stay."""
     with authorize(workspace, Permission.EDIT, "baseline.remove", name) as workspace:
         current = BaselineQueries.of(workspace.store).current()
         if name not in current:
@@ -89,6 +96,7 @@ def remove_baseline(name: str, *, workspace: Workspace | None = None) -> Removed
 
 
 def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
+    """List the current baselines, by name."""
     with authorize(workspace, Permission.READ) as workspace:
         return Baselines(
             baselines=sorted(BaselineQueries.of(workspace.store).current().values(), key=lambda each: each.name)
@@ -96,6 +104,7 @@ def list_baselines(*, workspace: Workspace | None = None) -> Baselines:
 
 
 def baseline_history(name: str, *, workspace: Workspace | None = None) -> BaselineHistory:
+    """Return every run that the baseline `name` has pointed at, oldest first."""
     with authorize(workspace, Permission.READ, "baseline.read", name) as workspace:
         settings = BaselineQueries.of(workspace.store).history()
         if not (history := [each for each in settings if each.name == name]):
@@ -115,6 +124,7 @@ def _removal(row: Baseline) -> Removal:
 
 
 def _baseline_problem(run: RunSummary) -> InputError | None:
+    """Return why the run would make a poor baseline, or None if it is fine."""
     scored, due = (sum(getattr(each, count) for each in run.metrics.values()) for count in ("scored", "of"))
     hint = f"`gaugeline resume {run.id}` asks and scores what it lacks."
     if run.selection.partial:
@@ -131,7 +141,13 @@ def _baseline_problem(run: RunSummary) -> InputError | None:
 
 
 def lineage(subject: RunRef | Path, *, workspace: Workspace | None = None) -> Lineage:
-    """Text is tried as a dataset, as the path of a source, and as a run, in that order."""
+    """Return the files, dataset versions and runs that are linked to a subject.
+
+    Parameters
+    ----------
+    subject
+        A dataset, the path of a source file or folder, or a run. Text is tried in that order.
+    """
     with authorize(workspace, Permission.READ) as workspace:
         store = workspace.store
         if isinstance(subject, Path):

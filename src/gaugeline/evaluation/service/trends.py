@@ -1,4 +1,4 @@
-"""The verb that follows a suite's scores over its runs."""
+"""Follow a suite's scores over its runs."""
 
 from collections import defaultdict
 from typing import Literal
@@ -28,15 +28,15 @@ class Point(Figure):
     name: str | None
     target: str
     created_at: UtcTime
-    cases: int  # that the score rests on
-    partial: bool  # only a part of the cases was asked or answered
+    cases: int  # how many the score is based on
+    partial: bool  # only a part of the cases was run
     calibrated: Figure | None
     marks: list[Mark]  # what differs from the run before; `errors` if it lacks many scores; `baseline` if it was one
 
     @computed_field  # type: ignore[prop-decorator]
     @property
     def comparable(self) -> bool:
-        """False if its score rests on other cases than a whole run's would."""
+        """False if the score is based on other cases than a complete run's score would be."""
         return not self.partial and "errors" not in self.marks
 
 
@@ -60,7 +60,7 @@ def trend(
     limit: int = 30,
     workspace: Workspace | None = None,
 ) -> Trend:
-    """Of the newest `limit` runs after `offset`. By default the overall score of the suite that ran last."""
+    """Return the scores of the newest `limit` runs after `offset`; by default the latest suite's overall score."""
     if not 1 <= limit <= MAX_POINTS:
         raise InputError(f"a trend has from 1 to {MAX_POINTS:,} runs")
     with authorize(workspace, Permission.READ) as workspace:
@@ -93,7 +93,7 @@ def trend(
 
 
 def _summary(store: Store, row: RunRow) -> Json:
-    """As plain JSON, since a trend reads one figure of many summaries. A run in progress has none."""
+    """Return the summary as plain JSON, which is faster for reading one figure. A run in progress has none."""
     if not row.summary and (run := RunQueries.of(store).get(row.id)) and RunQueries.of(store).imported(run):
         return save_summary(store, run).model_dump(mode="json")
     summary: Json = orjson.loads(row.summary or "{}")
@@ -116,7 +116,7 @@ def _point(run: Json, summary: Json, task: str, metric: str, marks: list[Mark]) 
 
 
 def _lacks_many_scores(summary: Json) -> bool:
-    """By the measure that makes a run unfit as a baseline."""
+    """Return whether the run lacks too many scores, by the limit that also applies to baselines."""
     if not summary:
         return False
     scores = summary["repeats"] * sum(each["of"] for each in summary["metrics"].values())
@@ -126,7 +126,7 @@ def _lacks_many_scores(summary: Json) -> bool:
 
 
 def _changes(before: Json, now: Json, task: str, metric: str) -> list[Mark]:
-    """What differs between two runs and bears on the score of that task and metric."""
+    """Return the differences between two runs' setups that affect the score of this task and metric."""
     datasets = [[version["digest"] for version in run["datasets"]] for run in (before, now)]
     old, new = (
         {name: each for name, each in run["signatures"].items() if metric in ("", name)} for run in (before, now)
@@ -148,7 +148,7 @@ def _changes(before: Json, now: Json, task: str, metric: str) -> list[Mark]:
 
 
 def _weights(run: Json, task: str) -> object:
-    """The shares that make up the score of one task, or the overall score. Doubling every weight changes none."""
+    """Return the normalized weights behind a task's score or the overall score, so that scaling all changes nothing."""
     suite = run["suite"]
     tree = suite.get("task_tree") or {}
     usual = {name: each.get("weight", 1) for name, each in suite["metrics"].items()}

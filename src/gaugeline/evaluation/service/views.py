@@ -1,4 +1,4 @@
-"""The verbs behind the pages of a run, a comparison and a ranking. Their time does not grow with the runs' size."""
+"""Load the data for the pages of a run, a comparison and a ranking, in a time independent of the runs' size."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -46,7 +46,7 @@ class ComparisonDetail(ComparisonView):
     settings: list[Setting]
     fingerprint: str  # changes with any figure or outcome that a signer sees
     release: ReleaseStatus | None  # the stored verdict whose rules it follows
-    drift_checkable: bool  # the judge is in doubt, and a gate here would settle it
+    drift_checkable: bool  # the judge may have drifted, and a gate here can check that
     history: list[ReleaseStatus | Signoff]  # of these two runs, newest first
 
 
@@ -56,7 +56,7 @@ class RankingDetail(ResultModel):
 
 
 def resolve_runs(references: Sequence[str], *, workspace: Workspace | None = None) -> list[Run]:
-    """Addresses hold whole ids, so those are tried first. A name may stand for several targets."""
+    """Look up the runs named in a URL, trying full ids first. A name may match several targets."""
     with authorize(workspace, Permission.READ) as workspace:
         found: list[Run] = []
         for text in map(storable, references):
@@ -87,9 +87,9 @@ def view_run(run: Run, *, workspace: Workspace | None = None) -> RunDetail:
 def view_comparison(
     base: Run, candidate: Run, release: str | None = None, *, workspace: Workspace | None = None
 ) -> ComparisonDetail:
-    """Under the rules of the newest verdict on the two runs, or of the one whose id is `release`.
+    """Return the comparison under the rules of `release`, by default the newest verdict on the two runs.
 
-    It scores nothing: where scores are missing it raises `LacksScores`.
+    It scores nothing, and raises MissingScores if scores are missing.
     """
     with authorize(workspace, Permission.READ, "run.compare", base.id, candidate.id) as workspace:
         store = workspace.store
@@ -117,20 +117,20 @@ def view_comparison(
 
 
 def stored_verdict(base: Run, candidate: Run, *, workspace: Workspace | None = None) -> ListedRelease | None:
-    """The newest verdict on the two runs."""
+    """Return the newest recorded verdict on the two runs, if any."""
     with authorize(workspace, Permission.READ) as workspace:
         stored = release_of_pair(workspace.store, base, candidate)
         return listed_release(workspace.store, stored) if stored else None
 
 
 def view_ranking(runs: Sequence[Run], *, workspace: Workspace | None = None) -> RankingDetail:
-    """It scores nothing: where scores are missing it raises `LacksScores`."""
+    """Return the ranking. It scores nothing, and raises MissingScores if scores are missing."""
     with authorize(workspace, Permission.READ, "run.compare", *(run.id for run in runs)) as workspace:
         return RankingDetail(suite=runs[-1].suite.name, ranking=ranking_view(workspace.store, runs))
 
 
 def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | None = None) -> None:
-    """Gives the runs the scores that viewing them together needs. This may call judges and run scorers' code."""
+    """Add the scores that viewing the runs together needs. This may call judges and run scorers' code."""
     with authorize(workspace, Permission.EDIT, "run.score", *(run.id for run in runs)) as workspace:
         if ranked:
             with_registered_judges_only(workspace.store, lambda score: ranking_view(workspace.store, runs, score=score))
@@ -143,7 +143,7 @@ def score_for_view(runs: Sequence[Run], *, ranked: bool, workspace: Workspace | 
 def sign_off_as_viewed(
     base: Run, candidate: Run, options: SignoffOptions, fingerprint: str, *, workspace: Workspace | None = None
 ) -> Comparison:
-    """Signs off only the comparison that the signer was shown. `words` are `by`, `reason` and `rollback`."""
+    """Sign off, but only if the comparison still has the fingerprint of the one that the signer saw."""
     with authorize(workspace, Permission.SIGN_OFF) as workspace:
         stored = release_of_pair(workspace.store, base, candidate, options.release)
         entry = comparison_view(workspace.store, base, candidate, stored)

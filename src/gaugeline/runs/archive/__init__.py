@@ -1,1 +1,1 @@
-"""The one format in which runs travel between stores."""
+"""Archives: the ZIP format in which runs and datasets move between stores."""

@@ -1,4 +1,4 @@
-"""Writes an archive, row by row."""
+"""Write an archive, streaming it row by row."""
 
 from collections.abc import Iterable, Iterator
 from io import BufferedWriter
@@ -38,7 +38,7 @@ def write_archive(store: Store, manifest: Manifest, path: Path) -> None:
 
 
 def _cases(store: Store, version: DatasetVersion, blobs: set[str]) -> Iterator[str]:
-    """Adds their images to `blobs`."""
+    """Yield the JSON of each case, and add the digests of its images to `blobs`."""
     query = (
         select(cases.c.body)
         .where(cases.c.dataset_key == DatasetQueries.of(store).key(version))

@@ -1,4 +1,15 @@
-"""Opens an archive, and checks each piece as it is read. Nothing is unpacked to disk or run."""
+"""The archive format, and a reader that validates each item. Nothing is unpacked to disk or executed.
+
+An archive is a ZIP file:
+
+    manifest.json               the format's number, and the runs with their baselines and verdicts, or else one dataset
+    datasets/DIGEST.jsonl       a line for each case
+    datasets/DIGEST.questions   the fingerprints of its questions
+    runs/ID/TABLE.jsonl         a line for each row of its plan, answers, scores, labels and queue, as a list
+    blobs/DIGEST                images, large requests, and the files that scorers read
+
+A new table or column needs a higher `FORMAT`. New columns come last, and are null when an older format is read.
+"""
 
 import hashlib
 import zlib
@@ -27,27 +38,27 @@ MANIFEST = "manifest.json"
 MAX_BYTES = 20 * 10**9  # unpacked
 MAX_ITEM_BYTES = 100 * 10**6  # the manifest, a line or a blob
 
-# Answers go last, so that a run that is still being written never gives a score or a label without its answer.
+# Answers go last, so that exporting a run in progress never gives a score or a label without its answer.
 RUN_TABLES = (plans, labels, review_items, scores, answers)
 _ADDED_IN_FORMAT = dict.fromkeys(answers.c["attempts", "timeouts", "truncated", "reused"], 2)
 
 
 class NamedVersion(BaseModel, defer_build=True):
-    """A dataset that travels for its own sake."""
+    """A dataset version that is transferred by itself, without a run."""
 
     version: DatasetVersion
     tags: list[str]
-    current: bool  # whether its bare name means it
+    current: bool  # whether the dataset's name, without a version number, refers to it
 
 
 class Manifest(BaseModel, defer_build=True):
     gaugeline_archive: int = FORMAT
     runs: list[Run]  # the first is the one that was exported
-    files: dict[str, dict[str, str]]  # by run id and then name: the blob
+    files: dict[str, dict[str, str]]  # the blob digest of each scorer file, by run id and file name
     baselines: list[Baseline]
     releases: list[Release]
     signoffs: list[Signoff]
-    dataset: NamedVersion | None = None  # in place of runs
+    dataset: NamedVersion | None = None  # set instead of `runs` in the archive of a dataset
 
     @property
     def versions(self) -> list[DatasetVersion]:
@@ -60,7 +71,7 @@ class Manifest(BaseModel, defer_build=True):
 
 
 def archived_columns(table: Table, version: int = FORMAT) -> list[Column[Any]]:
-    """The columns in an archive of that format. Keys mean nothing in another store, so they are left out."""
+    """Return the columns that an archive of this format has. Row keys mean nothing elsewhere and are left out."""
     columns = [column for column in table.c if column.name not in ("run_key", "dataset_key")]
     return [column for column in columns if _ADDED_IN_FORMAT.get(column, 1) <= version]
 
@@ -70,6 +81,8 @@ def rows_path(run: Run, table: Table) -> str:
 
 
 class CaseBody(BaseModel, strict=True, defer_build=True):
+    """The fields of a stored case that pages and reports rely on. It is only used to validate an archive's JSON."""
+
     id: str
     input: str = ""
     reference: str | list[str] = ""
@@ -120,6 +133,7 @@ _CORRUPTION_ERRORS = (
 
 
 def require(condition: object, problem: str) -> None:
+    """Raise an error that `open_archive` reports as a damaged archive, unless the condition is true."""
     if not condition:
         raise ValueError(problem)
 
@@ -157,7 +171,7 @@ class ArchiveReader:
                 yield line
 
     def pages(self, run: Run, table: Table) -> Iterator[list[tuple[Any, ...]]]:
-        """Of rows whose values fit the table's columns: many small ones or a few large ones."""
+        """Yield a table's rows, checked against its column types, in pages of bounded size."""
         version = self.manifest.gaugeline_archive
         parse = _row_type(table, version).validate_json
         unknown = (None,) * (len(archived_columns(table)) - len(archived_columns(table, version)))
@@ -172,7 +186,7 @@ class ArchiveReader:
 
 
 class ArchivedDataset:
-    """A version's content. Its digest is worked out again, so that it can never stand in for other cases."""
+    """A dataset version's content. Its digest is computed again, so that it cannot pass for other cases."""
 
     def __init__(self, reader: ArchiveReader, claimed: DatasetVersion) -> None:
         self._reader = reader
@@ -205,7 +219,7 @@ class ArchivedDataset:
 
 @contextmanager
 def open_archive(path: Path) -> Iterator[ArchiveReader]:
-    """Whatever is wrong with the file, also within the block, becomes one InputError."""
+    """Open an archive. Any problem with the file, even one found inside the block, is raised as InputError."""
     where = Location(path)
     try:
         with ZipFile(path) as archive:

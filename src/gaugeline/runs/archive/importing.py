@@ -1,4 +1,4 @@
-"""Takes an archive into the store: all of it or nothing, and only what the store lacks."""
+"""Import an archive in one transaction, adding only what the store does not have yet."""
 
 import os
 import re
@@ -44,8 +44,8 @@ _IDENTITY_FIELDS = {"created_at", "target", "cases", "seed"}
 
 @dataclass
 class ImportResult:
-    runs: list[Run]  # as this store now has them; the exported one first
-    new: list[str]  # the ids of those that it lacked
+    runs: list[Run]  # as stored after the import; the exported run comes first
+    new: list[str]  # the ids of the runs that the store did not have
     signoffs_left_out: int = 0
 
     @property
@@ -55,7 +55,7 @@ class ImportResult:
 
 @dataclass
 class Uploader:
-    """Someone other than the store's owner who brings an archive. What it says of who signed or labelled is hearsay."""
+    """An account that uploads an archive. Unlike the store's owner, it is not trusted on who signed or labelled."""
 
     name: str
     credited: Callable[[str], str]
@@ -89,10 +89,11 @@ def find_or_import_runs(store: Store, reference: RunRef) -> list[Run]:
 def import_archive(
     store: Store, path: Path, *, in_passing: bool = False, uploader: Uploader | None = None
 ) -> ImportResult:
+    """Merge an archive into the store. A run imported `in_passing` never becomes `latest` or takes over a name."""
     with open_archive(path) as reader, store.database.writing(alone=True) as connection:
         manifest, importer = reader.manifest, _Importer(store, reader, connection, uploader)
         require(manifest.runs, "it holds a dataset alone")
-        oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # so are versions numbered
+        oldest_first = sorted(manifest.runs, key=lambda run: run.created_at.timestamp())  # for version numbers
         imported = {run.id: importer.import_run(run, in_passing or run is not manifest.runs[0]) for run in oldest_first}
         if uploader:
             for setting in manifest.baselines:
@@ -179,7 +180,7 @@ class _Importer:
         return self._datasets[name_and_digest]
 
     def _add_answers(self, key: int, run: Run) -> tuple[set[tuple[int, int]], bool]:
-        """The slot and repeat of each of the archive's, and whether any was new."""
+        """Return the slot and repeat of each of the archive's answers, and whether any was new."""
         seen: set[tuple[int, int]] = set()
         changed, last = False, (-1, 0)
         for page in self._reader.pages(run, answers):
@@ -228,7 +229,7 @@ class _Importer:
         return changed
 
     def _add_review(self, key: int, run: Run, answered: set[tuple[int, int]]) -> bool:
-        """Whether any label was new."""
+        """Merge the labels and the labelling queue. Return whether any label was new."""
         ledger = RunLabels(self._store.database, self._connection, key)
         archived = [Label.model_validate_json(body) for page in self._reader.pages(run, labels) for _, body in page]
         queue = [
@@ -253,9 +254,9 @@ class _Importer:
 
 
 def _merged_queues(ours: list[QueueItem], theirs: list[QueueItem]) -> list[QueueItem]:
-    """Each task and metric keeps the larger of its two random samples whole, so that its probabilities stay true.
+    """Merge two labelling queues, keeping the larger random sample of each task and metric whole.
 
-    But one from which answers were taken back is newer than one that knows nothing of that.
+    That keeps its sampling probabilities correct. A sample with more recent withdrawals wins whatever its size.
     """
     sizes: list[dict[tuple[str | None, str], tuple[float, int]]] = [defaultdict(lambda: (0, 0)) for _ in range(2)]
     for size, queue in zip(sizes, (ours, theirs), strict=True):

@@ -1,1 +1,1 @@
-"""The SQL of `runs`."""
+"""The SQL for runs, their results, baselines, labels and recorded verdicts."""

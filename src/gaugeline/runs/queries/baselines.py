@@ -1,4 +1,4 @@
-"""Names that point at runs."""
+"""SQL for baselines, which are names that point at runs. Every change adds a row, so the history is complete."""
 
 from collections.abc import Collection, Iterable
 from datetime import UTC, datetime
@@ -31,28 +31,28 @@ class BaselineQueries(Queries):
         return removal
 
     def merge(self, connection: Connection, history: Iterable[Baseline]) -> None:
-        """Adds the settings from another store that this one lacks."""
+        """Add the history rows from another store that this one does not have."""
         known = {(each.name, each.run, each.set_at) for each in _read(connection, self._all)}
         for each in history:
             if (each.name, each.run, each.set_at) not in known:
                 self._insert(connection, each, imported=True)
 
     def history(self) -> list[Baseline]:
-        """Every setting of every baseline, oldest first. The store may lack the runs of imported ones."""
+        """Return every setting of every baseline, oldest first. Imported ones may point at absent runs."""
         return self._oldest_first(baselines.c.run != REMOVED)
 
     def removals(self, names: Collection[str]) -> list[Baseline]:
-        """Each time that one of the names was removed, oldest first."""
+        """Return each removal of one of the names, oldest first."""
         return self._oldest_first((baselines.c.run == REMOVED) & baselines.c.name.in_(names))
 
     def ever(self, run_ids: Collection[str]) -> frozenset[str]:
-        """Those of the runs that a name has pointed at."""
+        """Return those of the runs that have ever been a baseline."""
         query = select(baselines.c.run).where(baselines.c.workspace == self._workspace, baselines.c.run.in_(run_ids))
         with self._database.reading() as connection:
             return frozenset(connection.scalars(query))
 
     def current(self) -> dict[str, Baseline]:
-        """An import never moves a name that was set or removed here, and never takes that of a run made here."""
+        """Return the baselines by name. An import never overrides a local setting, removal or run name."""
         own_runs = runs.c.workspace == self._workspace
         resolvable = (baselines.c.run == REMOVED) | baselines.c.run.in_(select(runs.c.id).where(own_runs))
         query = self._all.add_columns(baselines.c.imported).where(resolvable)

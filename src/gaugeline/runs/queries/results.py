@@ -1,4 +1,4 @@
-"""Answers and scores. Writing is idempotent: a real answer or score is never replaced."""
+"""SQL for answers and scores. Writing is idempotent: a successful answer or score is never replaced."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
@@ -37,7 +37,7 @@ if TYPE_CHECKING:
 
 
 PAGE = 200
-LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is kept once for all repeats and runs
+LARGEST_INLINE_REQUEST = 2_000  # characters; a larger one is stored as a blob, once for all repeats and runs
 _PLANNED_CASES = plans.join(
     cases, and_(cases.c.dataset_key == plans.c.dataset_key, cases.c.position == plans.c.position)
 )
@@ -102,7 +102,7 @@ class ResultQueries(Queries):
     def write(
         self, run: Run, new_answers: Sequence[NewAnswer], new_scores: Sequence[NewScore], hide: Callable[[str], str]
     ) -> None:
-        """One transaction. All text passes through `hide`, which takes out keys."""
+        """Store answers and scores in one transaction. All text passes through `hide`, which removes keys."""
         key = self._runs.key(run)
         large: dict[str, bytes] = {}
         answer_rows = [_answer_row(key, new, hide, large) for new in new_answers]
@@ -117,14 +117,14 @@ class ResultQueries(Queries):
         answer_rows: Sequence[Sequence[Any]] = (),
         score_rows: Sequence[Sequence[Any]] = (),
     ) -> None:
-        """Whole rows of the two tables, all of one run, within the caller's transaction."""
+        """Insert complete rows, all of one run, within the caller's transaction."""
         self._database.insert_rows(connection, self._add_answers, answer_rows)
         self._database.insert_rows(connection, self._add_scores, score_rows)
         if rows := answer_rows or score_rows:
             self._database.insert_rows(connection, self._count_change, [(rows[0][0], 1)])
 
     def mark_above_capacity(self, run: Run, answer_keys: Sequence[tuple[int, int]]) -> None:
-        """Takes the latency of these answers, each a slot and a repeat, out of all figures."""
+        """Exclude these answers, each given as (slot, repeat), from all latency figures."""
         one = and_(self._of(answers, run), answers.c.slot == bindparam("at"), answers.c.repeat == bindparam("number"))
         for start in range(0, len(answer_keys), PAGE):
             with self._database.writing() as connection:
@@ -138,13 +138,16 @@ class ResultQueries(Queries):
     def records(
         self, run: Run, slots: Iterable[int], signatures: Signatures | None = None, repeat: int | None = None
     ) -> Iterator[CaseRecord]:
-        """In the order of `slots`, a page at a time. Scores are those of the run's own signatures unless given."""
+        """Yield the cases at `slots` with their answers and scores, by default under the run's signatures.
+
+        `repeat` limits them to one repeat; 0 loads the cases alone.
+        """
         remaining = iter(slots)
         while page := list(islice(remaining, PAGE)):
             yield from self._page(run, page, run.signatures if signatures is None else signatures, repeat)
 
     def cases(self, run: Run) -> Iterator[Case]:
-        """By slot."""
+        """Yield the run's cases in slot order."""
         query = select(cases.c.body, plans.c.task).select_from(_PLANNED_CASES).where(self._of(plans, run))
         query = query.where(plans.c.slot >= bindparam("start")).order_by(plans.c.slot).limit(PAGE)
         for start in range(0, run.cases, PAGE):
@@ -153,7 +156,7 @@ class ResultQueries(Queries):
             yield from starmap(_case, rows)
 
     def answers(self, run: Run, slots: Iterable[int], repeat: int | None = None) -> Iterator[dict[int, Answer]]:
-        """Those of each slot, by repeat. They are read a page at a time."""
+        """Yield each slot's answers by repeat, reading a page at a time."""
         remaining = iter(slots)
         while page := list(islice(remaining, PAGE)):
             found: dict[int, dict[int, Answer]] = {slot: {} for slot in page}
@@ -165,7 +168,7 @@ class ResultQueries(Queries):
             yield from map(found.__getitem__, page)
 
     def request(self, run: Run, slot: int, repeat: int) -> Json:
-        """What was sent for one answer."""
+        """Return the request that was sent for one answer."""
         query = select(answers.c.request, answers.c.request_digest).where(self._of(answers, run, [slot], repeat))
         with self._database.reading() as connection:
             inline, digest = connection.execute(query).one()
@@ -173,7 +176,7 @@ class ResultQueries(Queries):
         return request
 
     def answer_rows(self, run: Run) -> Iterator[AnswerRow]:
-        """The numbers of every answer, without its text."""
+        """Yield the numeric columns of every answer, without its text."""
         query = select(*(answers.c[name] for name in AnswerRow._fields)).where(self._of(answers, run))
         return map(AnswerRow._make, self._stream(query))
 
@@ -184,7 +187,7 @@ class ResultQueries(Queries):
         return map(ScoreRow._make, self._stream(query))
 
     def scored_metrics(self, run: Run, signatures: Signatures) -> Iterator[tuple[int, int, frozenset[str]]]:
-        """The slot and repeat of each answer that is no error, and the metrics for which it has a score."""
+        """Yield the slot and repeat of each successful answer, and the metrics that have scored it."""
         names = list(signatures)
         number = case({name: str(index) for index, name in enumerate(names)} or {"": ""}, value=scores.c.metric)
         own = (scores.c[key] == answers.c[key] for key in ("run_key", "slot", "repeat"))
@@ -196,7 +199,7 @@ class ResultQueries(Queries):
         return ((slot, repeat, named(numbers)) for slot, repeat, numbers in self._stream(query))
 
     def answered(self, run: Run) -> tuple[int, int]:
-        """How many answers the run has in its own repeats, and how many of those are errors."""
+        """Count the run's answers and its errors, without the extra repeats that confirm a failure."""
         query = select(func.count(), func.count(answers.c.error))
         with self._database.reading() as connection:
             total, errors = connection.execute(
@@ -205,19 +208,19 @@ class ResultQueries(Queries):
             return total, errors
 
     def unscored_reasons(self, run: Run) -> Counter[str]:
-        """Of the scores in its own repeats that have no value."""
+        """Count the reasons of the scores that have no value, without the extra repeats."""
         query = select(scores.c.reason, func.count()).where(self._of(scores, run), _has_signature(run.signatures))
         query = query.where(scores.c.value.is_(None), scores.c.repeat <= run.repeats).group_by(scores.c.reason)
         return Counter({row[0]: row[1] for row in self._stream(query)})
 
     def requests(self, run: Run) -> Iterator[tuple[str, int, int, str]]:
-        """The request's digest, repeat, slot and case id of each answer that is no error."""
+        """Yield the request digest, repeat, slot and case id of each successful answer."""
         joined = answers.join(plans, and_(plans.c.run_key == answers.c.run_key, plans.c.slot == answers.c.slot))
         query = select(answers.c.request_digest, answers.c.repeat, answers.c.slot, plans.c.case_id).select_from(joined)
         return map(tuple, self._stream(query.where(self._of(answers, run), answers.c.error.is_(None))))
 
     def copy_answers(self, source: Run, destination: Run, slots: Mapping[int, int]) -> None:
-        """`slots` gives the destination's slot for each of the source's."""
+        """Copy answers to another run. `slots` maps the source's slots to the destination's."""
         others = [column for column in answers.c if column.name not in ("run_key", "slot")]
         rows = select(literal(self._runs.key(destination)), bindparam("new_slot", type_=Integer), *others)
         rows = rows.where(self._of(answers, source), answers.c.slot == bindparam("old_slot"))
@@ -289,7 +292,7 @@ def _case(body: str, task: str | None) -> Case:
 
 
 def _has_signature(signatures: Signatures) -> ColumnElement[bool]:
-    """One lookup for each row, however many metrics there are."""
+    """Select the scores with these signatures, by one lookup per row however many metrics there are."""
     return (scores.c.signature + " " + scores.c.metric).in_([f"{each} {name}" for name, each in signatures.items()])
 
 
@@ -341,13 +344,13 @@ def _score_row(run_key: int, new: NewScore, hide: Callable[[str], str]) -> tuple
 
 
 def stored_request(request: Json, hide: Callable[[str], str]) -> tuple[str, str]:
-    """A request's text as it is stored, and the digest by which `--reuse` finds it."""
+    """Return a request's text as it is stored, and the digest by which reuse finds it."""
     text = storable(hide(dumps(request)))
     return text, digest_bytes(text.encode())
 
 
 def write_counts(store: Store, run_ids: Collection[str]) -> dict[str, str]:
-    """A text for each run that the store has. Any write of its answers or scores changes it, as does a new import."""
+    """Return a token for each existing run, which changes when its results are written or it is imported again."""
     query = select(runs.c.id, runs.c.key, run_changes.c.changes).select_from(runs.outerjoin(run_changes))
     with store.database.reading() as connection:
         rows = connection.execute(query.where(runs.c.workspace == store.workspace, runs.c.id.in_(run_ids)))
@@ -355,7 +358,7 @@ def write_counts(store: Store, run_ids: Collection[str]) -> dict[str, str]:
 
 
 def count_results(store: Store, run: Run, signatures: Signatures) -> tuple[int, int, int]:
-    """How many answers the run has, how many of them are no errors, and how many scores under these signatures."""
+    """Count the run's answers, its successful answers, and its scores under these signatures."""
     key = RunQueries.of(store).key(run)
     with store.database.reading() as connection:
         asked = select(func.count(), func.count(answers.c.error)).where(answers.c.run_key == key)

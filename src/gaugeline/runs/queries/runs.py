@@ -1,4 +1,4 @@
-"""Runs, their plans, and who is working on them."""
+"""SQL for runs: storing them with their plans, locking them, and listing them and their verdicts."""
 
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.runs.scorer_files import read_scorer_files
 
 PAGE = 2_000
-# By time, since an import may bring an old run. One that only came in passing never takes over `latest` or a name.
+# By time, since an imported run may be old. A run imported only as a side effect never takes over `latest` or a name.
 _NEWEST_FIRST = (runs.c.in_passing, runs.c.created_at.desc(), runs.c.key.desc())
 
 
@@ -34,7 +34,7 @@ _stored_names = lru_cache(maxsize=1024)(dumps)
 
 
 def run_columns(run: Run) -> dict[str, str]:
-    """The body, and the parts of it by which runs are filtered."""
+    """Return the run's JSON body, and the parts of it that are also columns for filtering."""
     return {"body": run.model_dump_json(), "suite": run.suite.name, "target": run.target, "status": run.status}
 
 
@@ -78,7 +78,7 @@ class RunQueries(Queries):
             return bool(connection.scalar(select(runs.c.imported).where(self._is(run))))
 
     def files(self, run: Run) -> dict[str, str]:
-        """The blob of each file that its scorers read, by its name in the suite."""
+        """Return the blob digest of each file that the run's scorers read, by its name in the suite."""
         query = select(run_files.c.name, run_files.c.digest).where(run_files.c.run_key == self.key(run))
         with self._database.reading() as connection:
             return {row.name: row.digest for row in connection.execute(query)}
@@ -87,17 +87,18 @@ class RunQueries(Queries):
         return next(iter(self._find(runs.c.id == run_id)), None)
 
     def newest(self, limit: int | None = None) -> list[Run]:
+        """Return runs in lookup order: newest first, with those imported only in passing last."""
         return self._find(runs.c.id.is_not(None), limit)
 
     def with_id_prefix(self, prefix: str) -> list[Run]:
         return self._find(runs.c.id.startswith(prefix, autoescape=True))
 
     def named(self, name: str) -> list[Run]:
-        """Newest first."""
+        """Return the runs with this name, newest first."""
         return self._find(runs.c.name == name)
 
     def names(self, beginning: str = "") -> list[str]:
-        """Newest first. Letter case may be ignored in `beginning`."""
+        """Return the run names with this prefix, newest first. The database may ignore letter case."""
         query = select(runs.c.name).where(
             runs.c.workspace == self._workspace, runs.c.name.startswith(beginning, autoescape=True)
         )
@@ -105,14 +106,14 @@ class RunQueries(Queries):
             return list(dict.fromkeys(connection.scalars(query.order_by(*_NEWEST_FIRST))))
 
     def key(self, run: Run) -> int:
-        """Every query of a run's rows goes through here, so none can reach into another workspace."""
+        """Return the run's row key. Every query of its rows uses this, so none can reach another workspace."""
         if run.id not in self._keys:
             with self._database.reading() as connection:
                 self._keys[run.id] = connection.execute(select(runs.c.key).where(self._is(run))).scalar_one()
         return self._keys[run.id]
 
     def plan(self, run: Run) -> list[PlannedCase]:
-        """By slot."""
+        """Return the run's planned cases in slot order."""
         c = plans.c
         query = select(c.slot, c.dataset, c.position, c.batch, c.case_id, c.task, c.parent, c.metrics)
         with self._database.reading() as connection:
@@ -124,20 +125,20 @@ class RunQueries(Queries):
             ]
 
     def batches(self, run: Run) -> list[range]:
-        """The slots of each batch."""
+        """Return the slots of each batch."""
         query = select(func.min(plans.c.slot), func.max(plans.c.slot)).where(plans.c.run_key == self.key(run))
         with self._database.reading() as connection:
             rows = connection.execute(query.group_by(plans.c.batch).order_by(plans.c.batch))
             return [range(first, last + 1) for first, last in rows]
 
     def worker(self, run: Run) -> tuple[str | None, int]:
-        """Who holds the run, and their heartbeat."""
+        """Return the holder of the run's lock, and its heartbeat counter."""
         with self._database.reading() as connection:
             worker, beat = connection.execute(select(runs.c.worker, runs.c.heartbeat).where(self._is(run))).one()
             return worker, beat
 
     def transfer_lock(self, run: Run, holder: str | None, successor: str | None) -> bool:
-        """Fails unless `holder` holds the run. Handing it to oneself is a heartbeat."""
+        """Pass the lock on and return True, if `holder` has it. Passing it to oneself is a heartbeat."""
         statement = update(runs).where(self._is(run), runs.c.worker == holder)
         with self._database.writing() as connection:
             return connection.execute(statement.values(worker=successor, heartbeat=runs.c.heartbeat + 1)).rowcount == 1
@@ -155,17 +156,17 @@ class RunQueries(Queries):
 
 @dataclass(frozen=True)
 class RunFilter:
-    """What is empty selects every run."""
+    """Conditions on a list of runs. An empty field matches every run."""
 
-    search: str = ""  # each word of it, in the id, name, suite or target
+    search: str = ""  # each word must occur in the id, name, suite or target
     suite: str = ""
     target: str = ""
     status: Status | None = None
-    verdict: Verdict | None = None  # the newest one on the run as a candidate
+    verdict: Verdict | None = None  # the newest verdict on the run as a candidate
     ids: Collection[str] = ()
     without: Collection[str] = ()  # ids
     case_id: str | None = None  # only the runs that include this case
-    locked: bool = False  # only those that a process holds, or held when it died
+    locked: bool = False  # only the runs locked by a process, alive or dead
 
 
 class RunRow(NamedTuple):
@@ -177,6 +178,8 @@ class RunRow(NamedTuple):
 
 
 class RunListQueries(Queries):
+    """Lists runs and verdicts for commands, the API and pages. The cost depends only on the page size."""
+
     def __init__(self, store: Store) -> None:
         super().__init__(store)
         self._store = store
@@ -184,7 +187,7 @@ class RunListQueries(Queries):
         self._verdicts = (decisions.c.workspace == store.workspace) & (decisions.c.kind == Release.__name__)
 
     def runs(self, wanted: RunFilter, offset: int, limit: int | None) -> list[RunRow]:
-        """Newest first."""
+        """Return a page of the matching runs, newest first."""
         query = select(*(runs.c[name] for name in RunRow._fields)).where(*self._conditions(wanted))
         query = query.order_by(runs.c.created_at.desc(), runs.c.key.desc()).offset(offset).limit(limit)
         return [RunRow(*row) for row in self._rows(query)]
@@ -193,7 +196,7 @@ class RunListQueries(Queries):
         return int(self._rows(select(func.count()).where(*self._conditions(wanted)))[0][0])
 
     def suites(self) -> dict[str, int]:
-        """How many runs each has. The one that ran last comes first."""
+        """Count the runs of each suite, starting with the suite that ran last."""
         query = select(runs.c.suite, func.count()).where(self._own).group_by(runs.c.suite)
         return dict(self._rows(query.order_by(func.max(runs.c.created_at).desc())))
 
@@ -201,18 +204,18 @@ class RunListQueries(Queries):
         return sorted(name for (name,) in self._rows(select(runs.c.target).where(*self._conditions(wanted)).distinct()))
 
     def releases(self, suite: str, offset: int, limit: int, *, run: str = "") -> list[Release]:
-        """Newest first. With `run`, those that have it on either side."""
+        """Return a page of verdicts, newest first. With `run`, only those that have it on either side."""
         either_side = [(decisions.c.base == run) | (decisions.c.candidate == run)] if run else []
         return ReleaseQueries.of(self._store).find(
             Release, *self._of_suite(suite), *either_side, offset=offset, limit=limit
         )
 
     def newest_with_verdict(self, verdict: Verdict) -> list[Release]:
-        """The newest verdict on each candidate, where it is this one."""
+        """Return each candidate's newest verdict, if it equals `verdict`."""
         return ReleaseQueries.of(self._store).find(Release, *self._newest_is(verdict))
 
     def batch_of(self, run: Run) -> list[str]:
-        """The ids of the runs that one command made together with this one, itself included."""
+        """Return the ids of the runs that one command created together with this one, itself included."""
         together = (runs.c.suite == run.suite.name) & (runs.c.created_at == run.created_at.astimezone(UTC))
         return [run_id for (run_id,) in self._rows(select(runs.c.id).where(self._own, together).order_by(runs.c.key))]
 

@@ -1,4 +1,4 @@
-"""A run's rows in the SQL views, for writing them elsewhere, and what each column means."""
+"""The columns of the `bi_*` SQL views, and a reader of one run's rows in them for export."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -73,7 +73,7 @@ VIEWS = {
 
 @dataclass
 class ViewRows:
-    """A verdict belongs to its candidate. Times are in UTC."""
+    """Iterates over one run's rows in a view, with times in UTC. A verdict's row belongs to its candidate."""
 
     store: Store
     view: str
