@@ -1,20 +1,22 @@
 """The Python API: what `import gaugeline` offers."""
 
-from gaugeline.auth.queries.audit_log import EventFilter
-from gaugeline.auth.service.audit_log import search_audit
-from gaugeline.auth.service.people import (
+from gaugeline.auth.queries import EventFilter
+from gaugeline.auth.service import (
     add_person,
     add_workspace,
     change_person,
+    create_token,
     list_members,
     list_people,
+    list_tokens,
     list_workspaces,
     remove_member,
     reset_password,
+    revoke_token,
+    search_audit,
     set_member,
     set_signers,
 )
-from gaugeline.auth.service.tokens import create_token, list_tokens, revoke_token
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.answer import Answer, Score, ToolCall
 from gaugeline.core.case import Case, Document

@@ -10,8 +10,7 @@ import pytest
 from sqlalchemy import select
 
 import gaugeline
-from gaugeline.auth.queries.credentials import CredentialQueries
-from gaugeline.auth.queries.people import TRIES_PER_ACCOUNT, TRIES_PER_ADDRESS, UserQueries
+from gaugeline.auth.queries import TRIES_PER_ACCOUNT, TRIES_PER_ADDRESS, CredentialQueries, UserQueries
 from gaugeline.db.schema import metadata
 from gaugeline.runs.queries.labels import LabelQueries
 from gaugeline.runs.queries.runs import RunQueries

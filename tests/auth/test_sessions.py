@@ -12,7 +12,7 @@ import pytest
 import requests
 
 import gaugeline
-from gaugeline.auth.queries.credentials import CredentialQueries, OwnerSessions
+from gaugeline.auth.queries import CredentialQueries, OwnerSessions
 from support.browser import browser  # noqa: F401
 from support.server import TOKEN, old_and_new, serving, shared_project
 from support.service import PICTURE
@@ -189,7 +189,7 @@ def test_the_owners_session_ends_with_its_time_and_with_its_token(site, token, d
 def test_a_whole_secret_from_the_cookie_of_an_earlier_release_cannot_be_split(site):
     with (
         closing(gaugeline.Workspace.local()) as place,
-        patch("gaugeline.auth.queries.credentials.SESSION_PREFIX", "gaugeline_"),
+        patch("gaugeline.auth.queries.SESSION_PREFIX", "gaugeline_"),
     ):
         secret = CredentialQueries.of(place.store).issue("ann", timedelta(1))[1]
     for headers in (halves(site, secret), {"Cookie": f"gaugeline_session_{site.port}={secret}"}):

@@ -74,8 +74,8 @@ def test_someone_alone_has_only_their_changes_recorded(project):
 
 
 def test_a_verb_that_states_no_need_is_for_admins(project):
+    from gaugeline.auth.models import ROLES
     from gaugeline.auth.workspace import authorize
-    from gaugeline.core.access import ROLES
 
     with closing(gaugeline.Workspace.local()) as owner:
         with pytest.raises(gaugeline.Forbidden), authorize(gaugeline.Workspace(owner.store, "a", ROLES["editor"])):

@@ -43,7 +43,7 @@ def test_a_forked_process_can_read_an_audited_store(project):
 
 def test_a_command_loads_no_other_command(project):
     said = script("import sys; from gaugeline.cli import main; main(['prompt', 'list']); print(*sys.modules)").split()
-    assert "gaugeline.playground.commands" in said and "gaugeline.auth.commands.admin" not in said
+    assert "gaugeline.playground.commands" in said and "gaugeline.auth.commands" not in said
 
 
 @pytest.mark.parametrize("stop", ["SIGINT", "SIGTERM"])

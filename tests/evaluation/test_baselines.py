@@ -6,7 +6,7 @@ import pytest
 
 import gaugeline
 from gaugeline.auth.workspace import authorize
-from gaugeline.core.access import Permission
+from gaugeline.core.permissions import Permission
 from gaugeline.jobs.scheduling import submit_due_job
 from support.team import events
 

@@ -11,7 +11,7 @@ import pytest
 
 import gaugeline
 from gaugeline.auth.workspace import authorize
-from gaugeline.core.access import Permission
+from gaugeline.core.permissions import Permission
 from gaugeline.core.release import Signoff
 from gaugeline.runs.queries.releases import ReleaseQueries
 from gaugeline.ui import translation

@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gaugeline
-from gaugeline.core.access import ROLES
+from gaugeline.auth.models import ROLES
 from gaugeline.core.errors import Forbidden
 from gaugeline.core.jsonio import dumps
 from gaugeline.integrations import delivery
@@ -243,7 +243,9 @@ def test_a_workspace_is_heard_only_by_its_own_channels(project, monkeypatch):
         monkeypatch.setenv("GAUGELINE_NOTICE_WEBHOOK", ours.url)
         monkeypatch.setenv("THEIRS", theirs.url)
         with pytest.raises(Forbidden):
-            gaugeline.add_channel("x", "webhook", url_env="THEIRS", workspace=replace(other, may=ROLES["admin"]))
+            gaugeline.add_channel(
+                "x", "webhook", url_env="THEIRS", workspace=replace(other, permissions=ROLES["admin"])
+            )
         gaugeline.add_channel("x", "webhook", url_env="THEIRS", on="alert", workspace=other)
         notify(other.store, Notice(event="alert", title=f"fell {ours.url}"))
         notify(other.store, Notice(event="job_failed", title="failed"))

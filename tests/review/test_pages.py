@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import pytest
 
+from gaugeline.auth.models import ROLES
 from gaugeline.auth.workspace import Workspace
-from gaugeline.core.access import ROLES
 from gaugeline.core.errors import Forbidden, InputError
 from gaugeline.review import desk
 from gaugeline.review.service import review
@@ -137,7 +137,7 @@ def test_a_reviewer_who_is_logged_in_labels_as_themselves_and_sees_no_other_labe
     run = recorded(project, 1)["id"]  # a reviewer knows a run by its id alone
     review.queue_review("first")
     with closing(Workspace.local()) as owner:
-        place = replace(owner, actor="ann", may=ROLES["reviewer"], logged_in=True)
+        place = replace(owner, actor="ann", permissions=ROLES["reviewer"], logged_in=True)
         item = review.next_turn(run, "bo", workspace=place).token
         review.give_label(run, "bo", item, True, workspace=place)
         with pytest.raises(Forbidden):

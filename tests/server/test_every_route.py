@@ -8,7 +8,7 @@ import pytest
 from fastapi.routing import iter_route_contexts
 
 import gaugeline
-from gaugeline.auth.access import Access
+from gaugeline.auth.authentication import Authenticator
 from gaugeline.datasets.service.drafts import edit_case
 from gaugeline.datasets.service.uploads import store_upload
 from gaugeline.playground.service.trials import try_prompt
@@ -236,7 +236,7 @@ CASE_TEXT = "confidential"
 
 def test_every_route_states_who_may_use_it(project):
     with closing(gaugeline.Workspace.local()) as owner:
-        routes = list(iter_route_contexts(create_app(Access(owner, None, [])).routes))
+        routes = list(iter_route_contexts(create_app(Authenticator(owner, None, [])).routes))
     found = {f"{method} {each.path.replace(':path}', '}')}" for each in routes for method in each.methods - {"HEAD"}}
     assert found == set(ROUTES)
 

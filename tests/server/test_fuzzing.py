@@ -24,7 +24,6 @@ from schemathesis.specs.openapi.checks import (
 from team.test_every_route import NEUTRAL, ROUTES, fill
 
 import gaugeline
-from gaugeline.auth.pages import session
 from gaugeline.ui.rendering import feature_modules
 from support.production import mixed, traffic
 from support.server import TOKEN, serving
@@ -63,7 +62,7 @@ FURTHER = {
 
 def pages():
     described = FastAPI()
-    for module in (session, *feature_modules("pages")):
+    for module in feature_modules("pages"):
         described.include_router(module.router)
     return described.openapi()
 

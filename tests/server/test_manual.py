@@ -22,7 +22,7 @@ import pytest
 import trustme
 
 import gaugeline
-from gaugeline.auth.signing_in import seat_of
+from gaugeline.auth.sessions import principal_for
 from support.postgres import administer
 from support.queue import eventually
 from support.server import TOKEN, old_and_new, serving
@@ -183,7 +183,7 @@ def goes_on_working(project, token):
     assert project.cli("run", "suite.yaml", "--target", "new", "--against", "prod").code == 4
     assert project.cli("baseline", "set", "prod", "latest").code == 0
     with closing(gaugeline.Workspace.local()) as place:
-        assert seat_of(place, token, "", session=False)
+        assert principal_for(place, token, "", session=False)
         with place.store.database.reading() as connection:
             assert connection.exec_driver_sql("SELECT count(*) FROM bi_runs").scalar() == 3
         with pytest.raises(gaugeline.Stopped, match="only ever added to"), place.store.database.writing() as connection:

@@ -1,7 +1,7 @@
 """Puts ready-made spans into the store, for tests that are about what is done with traces afterwards."""
 
 from gaugeline.auth.workspace import authorize
-from gaugeline.core.access import Permission
+from gaugeline.core.permissions import Permission
 from gaugeline.traces.batches import add_traces
 
 

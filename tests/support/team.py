@@ -9,7 +9,7 @@ from datetime import timedelta
 from unittest.mock import patch
 
 import gaugeline
-from gaugeline.auth.queries.credentials import CredentialQueries
+from gaugeline.auth.queries import CredentialQueries
 
 PASSWORD = "correct horse battery"
 PICTURE = "data:image/png;base64," + b64encode(b"\x89PNG\r\n\x1a\n" + bytes(40)).decode()

@@ -16,7 +16,7 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from sqlalchemy import func, select, update
 
 from gaugeline import Workspace
-from gaugeline.auth.queries.credentials import CredentialQueries
+from gaugeline.auth.queries import CredentialQueries
 from gaugeline.db.schema import trace_feedback, trace_parts, traces
 from gaugeline.traces.queries import TraceQueries
 from gaugeline.traces.service import list_traces, show_trace, trace_expiry

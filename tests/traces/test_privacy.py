@@ -140,7 +140,7 @@ def test_an_editor_cannot_turn_masking_off(site):
     editor, unmasked = session_for(site, "editor"), {"dataset": "raw", "traces": ["t1"], "mask": False}
     assert site.post("/api/v1/backflow", data=unmasked, **editor).status == 403
     with closing(gaugeline.Workspace.local()) as owner:
-        place = gaugeline.Workspace(owner.store, "editor", may=gaugeline.core.access.ROLES["editor"])
+        place = gaugeline.Workspace(owner.store, "editor", permissions=gaugeline.auth.models.ROLES["editor"])
         order = gaugeline.Order(to_cases=unmasked)
         for verb in (
             lambda: gaugeline.submit(None, order, workspace=place),

@@ -9,10 +9,8 @@ from contextlib import suppress
 from threading import Lock
 from weakref import WeakKeyDictionary
 
-from gaugeline.auth.queries.audit_log import AuditLogQueries
-from gaugeline.auth.queries.credentials import SECRET_PATTERN
-from gaugeline.auth.queries.people import UserQueries
-from gaugeline.core.access import Event
+from gaugeline.auth.models import Event
+from gaugeline.auth.queries import SECRET_PATTERN, AuditLogQueries, UserQueries
 from gaugeline.core.jsonio import storable
 from gaugeline.core.keys import KeyHider
 from gaugeline.db.database import Database

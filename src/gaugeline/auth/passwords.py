@@ -12,13 +12,13 @@ from gaugeline.core.errors import InputError
 SHORTEST, LONGEST = 12, 1024  # characters
 
 
-def hashed(password: str) -> str:
+def hash_password(password: str) -> str:
     if not SHORTEST <= len(password) <= LONGEST or not password.strip():
         raise InputError(f"a password must have {SHORTEST} to {LONGEST:,} characters", hint="A few words will do.")
     return PasswordHasher().hash(_plain(password))
 
 
-def matches(password: str, password_hash: str | None) -> bool:
+def verify_password(password: str, password_hash: str | None) -> bool:
     """It takes as long without a hash, so the time does not tell whether an account exists."""
     decoy = _decoy()
     try:
@@ -34,4 +34,4 @@ def _plain(password: str) -> bytes:
 
 @cache
 def _decoy() -> str:
-    return hashed(secrets.token_hex())
+    return hash_password(secrets.token_hex())

@@ -1,13 +1,42 @@
 """Who the caller is, and a workspace's members, published datasets and audit."""
 
-from fastapi import APIRouter
-from pydantic import BaseModel, Field
+from typing import Annotated, Literal
 
-from gaugeline.auth.parameters import Events, Place, Sent, Windowed
-from gaugeline.auth.service import audit_log, people, tokens
-from gaugeline.core.access import Credential, Permission
+from fastapi import APIRouter, Depends, Query
+from pydantic import BaseModel, BeforeValidator, Field
+
+from gaugeline.auth import service
+from gaugeline.auth.authentication import WorkspaceDep
+from gaugeline.auth.models import Credential, Outcome
+from gaugeline.auth.queries import EventFilter
+from gaugeline.auth.service import EventPage
+from gaugeline.core.jsonio import storable
+from gaugeline.core.permissions import Permission
+from gaugeline.core.run import UtcTime
 from gaugeline.datasets.models import Publications
 from gaugeline.datasets.service import versions
+from gaugeline.ui.parameters import JsonBody, WindowDep
+
+TimeParameter = Annotated[
+    UtcTime | None,
+    BeforeValidator(lambda text: text or None),  # as a form sends an empty date
+    Query(description="A date or a time; UTC unless it says otherwise"),
+]
+
+
+async def _event_filter(
+    q: Annotated[str, Query(max_length=500, description="Words that all occur in the event")] = "",
+    actor: str = "",
+    action: Annotated[str, Query(description="Such as `run.export`, or either half of that")] = "",
+    outcome: Literal[Outcome, ""] = "",
+    since: TimeParameter = None,
+    until: TimeParameter = None,
+) -> EventFilter:
+    return EventFilter(None, storable(q), storable(actor), storable(action), outcome, since, until)
+
+
+EventFilterDep = Annotated[EventFilter, Depends(_event_filter)]
+
 
 router = APIRouter(tags=["team"])
 
@@ -18,74 +47,76 @@ class Caller(BaseModel):
     may: list[Permission]
 
 
-class Membership(Sent):
+class Membership(JsonBody):
     role: str
 
 
-class Signing(Sent):
+class Signing(JsonBody):
     roles: list[str] = Field(default_factory=list)
     people: list[str] = Field(default_factory=list)
 
 
 @router.get("/me")
-def me(workspace: Place) -> Caller:
+def me(workspace: WorkspaceDep) -> Caller:
     return Caller(
         name=workspace.actor,
         workspace=workspace.store.workspace,
-        may=[each for each in Permission if each in workspace.may],
+        may=[each for each in Permission if each in workspace.permissions],
     )
 
 
 @router.get("/members")
-def list_members(workspace: Place) -> people.Team:
-    return people.list_members(workspace=workspace)
+def list_members(workspace: WorkspaceDep) -> service.Team:
+    return service.list_members(workspace=workspace)
 
 
 @router.put("/members/{person}")
-def set_member(workspace: Place, person: str, membership: Membership) -> people.Team:
-    return people.set_member(person, membership.role, workspace=workspace)
+def set_member(workspace: WorkspaceDep, person: str, membership: Membership) -> service.Team:
+    return service.set_member(person, membership.role, workspace=workspace)
 
 
 @router.delete("/members/{person}")
-def remove_member(workspace: Place, person: str) -> people.Team:
-    return people.remove_member(person, workspace=workspace)
+def remove_member(workspace: WorkspaceDep, person: str) -> service.Team:
+    return service.remove_member(person, workspace=workspace)
 
 
 @router.put("/signers")
-def set_signers(workspace: Place, signers: Signing) -> people.Team:
+def set_signers(workspace: WorkspaceDep, signers: Signing) -> service.Team:
     """Replaces the roles and members who may sign off."""
-    return people.set_signers(**signers.model_dump(), workspace=workspace)
+    return service.set_signers(**signers.model_dump(), workspace=workspace)
 
 
 @router.get("/tokens")
-def list_tokens(workspace: Place) -> tokens.Tokens:
-    return tokens.list_tokens(workspace=workspace)
+def list_tokens(workspace: WorkspaceDep) -> service.Tokens:
+    return service.list_tokens(workspace=workspace)
 
 
 @router.delete("/tokens/{token_id}")
-def revoke_token(workspace: Place, token_id: str) -> Credential:
-    return tokens.revoke_token(token_id, workspace=workspace)
+def revoke_token(workspace: WorkspaceDep, token_id: str) -> Credential:
+    return service.revoke_token(token_id, workspace=workspace)
 
 
 @router.get("/published")
-def list_published(workspace: Place) -> Publications:
+def list_published(workspace: WorkspaceDep) -> Publications:
     """What all workspaces publish."""
     return versions.list_published(workspace=workspace)
 
 
 @router.put("/published/{dataset}")
-def publish_dataset(workspace: Place, dataset: str) -> Publications:
+def publish_dataset(workspace: WorkspaceDep, dataset: str) -> Publications:
     return versions.publish_dataset(dataset, workspace=workspace)
 
 
 @router.delete("/published/{dataset}")
-def withdraw_dataset(workspace: Place, dataset: str) -> Publications:
+def withdraw_dataset(workspace: WorkspaceDep, dataset: str) -> Publications:
     return versions.withdraw_dataset(dataset, workspace=workspace)
 
 
 @router.get("/audit")
-def search_audit(workspace: Place, wanted: Events, window: Windowed, everywhere: bool = False) -> audit_log.EventPage:
+def search_audit(
+    workspace: WorkspaceDep, wanted: EventFilterDep, window: WindowDep, everywhere: bool = False
+) -> EventPage:
     """Newest first."""
-    return audit_log.search_audit(
+    return service.search_audit(
         wanted, everywhere=everywhere, offset=window.offset, limit=window.limit, workspace=workspace
     )

@@ -10,11 +10,11 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from gaugeline.auth import audit_log
-from gaugeline.auth.queries.people import UserQueries
-from gaugeline.auth.queries.workspaces import WorkspaceQueries
-from gaugeline.core.access import DEFAULT_WORKSPACE, EVERYTHING, Event, Outcome, Permission, plain_name
+from gaugeline.auth.models import ALL_PERMISSIONS, DEFAULT_WORKSPACE, Event, Outcome, normalize_name
+from gaugeline.auth.queries import UserQueries, WorkspaceQueries
 from gaugeline.core.errors import Forbidden, InputError, NotFound, Stopped, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.permissions import Permission
 from gaugeline.db.database import Database
 from gaugeline.db.store import Store
 
@@ -36,7 +36,7 @@ _DEEDS = {
 class Workspace:
     store: Store
     actor: str
-    may: frozenset[Permission] = EVERYTHING
+    permissions: frozenset[Permission] = ALL_PERMISSIONS
     logged_in: bool = False  # else this is the store's owner, whose word is taken for who they are
     via: str = "local"  # how they came in, and from where
     address: str = ""
@@ -67,7 +67,9 @@ class Workspace:
     def crediting(self, author: str) -> str:
         """The name for a label or baseline that a file brings. No file speaks for another account."""
         theirs = (
-            self.logged_in and plain_name(author) != self.actor and UserQueries.of(self.store).named(plain_name(author))
+            self.logged_in
+            and normalize_name(author) != self.actor
+            and UserQueries.of(self.store).named(normalize_name(author))
         )
         return f"{author} (via {self.actor})" if theirs else author
 
@@ -102,7 +104,7 @@ def authorize(
     that the verb looks up. A verb that names no action is recorded as a read of those, and a list is not recorded.
     """
     with nullcontext(workspace) if workspace else closing(Workspace.local()) as given:
-        if permission not in given.may:
+        if permission not in given.permissions:
             given.record(action or f"workspace.{permission}", [*subjects], "refused")
             hint = f"It needs the permission {permission.value!r}, from a role and, for a token, from its scopes too."
             raise Forbidden(f"{given.actor} may not {_DEEDS[permission]}", hint=hint)
@@ -111,7 +113,7 @@ def authorize(
             yield given  # a step of another verb, which records it
             return
         place, touched = replace(given, store=copy(given.store)), list[str]()
-        place.store.accessed, place.store.blind = touched, Permission.READ not in place.may
+        place.store.accessed, place.store.blind = touched, Permission.READ not in place.permissions
         try:
             yield place
         except InputError:  # nothing was shown or changed
@@ -128,7 +130,7 @@ def authorize(
 
 
 def existing_workspace(store: Store, name: str) -> str:
-    if (name := plain_name(name)) != DEFAULT_WORKSPACE and name not in (known := WorkspaceQueries.of(store).all()):
+    if (name := normalize_name(name)) != DEFAULT_WORKSPACE and name not in (known := WorkspaceQueries.of(store).all()):
         raise NotFound(f"there is no workspace {name!r}", hint=suggest(name, known))
     return name
 

@@ -138,48 +138,48 @@ ADMIN = Family(
         "person": Family(
             "Accounts.",
             {
-                "add": "gaugeline.auth.commands.accounts:add_person",
-                "list": "gaugeline.auth.commands.accounts:list_people",
-                "password": "gaugeline.auth.commands.accounts:password",
-                "set": "gaugeline.auth.commands.accounts:set_person",
+                "add": "gaugeline.auth.commands:add_person",
+                "list": "gaugeline.auth.commands:list_people",
+                "password": "gaugeline.auth.commands:password",
+                "set": "gaugeline.auth.commands:set_person",
             },
         ),
         "workspace": Family(
             "Private workspaces.",
             {
-                "add": "gaugeline.auth.commands.admin:add_workspace",
-                "list": "gaugeline.auth.commands.admin:list_workspaces",
+                "add": "gaugeline.auth.commands:add_workspace",
+                "list": "gaugeline.auth.commands:list_workspaces",
             },
         ),
         "member": Family(
             "Who has which role in a workspace, and who may sign off.",
             {
-                "set": "gaugeline.auth.commands.admin:set_member",
-                "list": "gaugeline.auth.commands.admin:list_members",
-                "remove": "gaugeline.auth.commands.admin:remove_member",
-                "signers": "gaugeline.auth.commands.admin:signers",
+                "set": "gaugeline.auth.commands:set_member",
+                "list": "gaugeline.auth.commands:list_members",
+                "remove": "gaugeline.auth.commands:remove_member",
+                "signers": "gaugeline.auth.commands:signers",
             },
         ),
         "token": Family(
             "API tokens.",
             {
-                "create": "gaugeline.auth.commands.admin:create_token",
-                "list": "gaugeline.auth.commands.admin:list_tokens",
-                "revoke": "gaugeline.auth.commands.admin:revoke",
+                "create": "gaugeline.auth.commands:create_token",
+                "list": "gaugeline.auth.commands:list_tokens",
+                "revoke": "gaugeline.auth.commands:revoke",
             },
         ),
         "dataset": Family(
             "Datasets that every workspace may read and run.",
             {
-                "publish": "gaugeline.auth.commands.admin:publish",
-                "withdraw": "gaugeline.auth.commands.admin:withdraw",
-                "list": "gaugeline.auth.commands.admin:list_published",
+                "publish": "gaugeline.auth.commands:publish",
+                "withdraw": "gaugeline.auth.commands:withdraw",
+                "list": "gaugeline.auth.commands:list_published",
             },
         ),
         "target": "gaugeline.jobs.commands:target",
         "judge": "gaugeline.jobs.commands:judge",
-        "audit": "gaugeline.auth.commands.admin:audit",
-        "move": "gaugeline.auth.commands.admin:move",
+        "audit": "gaugeline.auth.commands:audit",
+        "move": "gaugeline.auth.commands:move",
     },
 )
 SECTIONS: dict[str, dict[str, str | Family]] = {

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Body, Form, Query, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import Field
 
-from gaugeline.auth.parameters import Place, Sent, Windowed
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.jsonio import Json
 from gaugeline.datasets.models import (
     CasePage,
@@ -25,6 +25,7 @@ from gaugeline.datasets.models import (
 from gaugeline.datasets.service import drafts, quality, versions
 from gaugeline.datasets.service import versions as dataset_cases
 from gaugeline.evaluation.service.runs import lineage as find_lineage
+from gaugeline.ui.parameters import JsonBody, WindowDep
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
 
 router = APIRouter(prefix="/datasets", tags=["datasets"])
@@ -35,7 +36,7 @@ class DatasetPage(DatasetList):
 
 
 @router.get("")
-def list_datasets(workspace: Place, window: Windowed) -> DatasetPage:
+def list_datasets(workspace: WorkspaceDep, window: WindowDep) -> DatasetPage:
     """The current version of each name."""
     found = versions.list_datasets(workspace=workspace).datasets
     return DatasetPage(total=len(found), datasets=found[window.offset :][: window.limit])
@@ -44,7 +45,7 @@ def list_datasets(workspace: Place, window: Windowed) -> DatasetPage:
 @router.post("")
 @takes_upload
 def import_dataset(
-    workspace: Place,
+    workspace: WorkspaceDep,
     file: UploadFile,
     name: Annotated[str, Form()],
     tag: Annotated[list[str], Form(default_factory=list)],
@@ -73,13 +74,13 @@ def import_dataset(
 
 
 @router.get("/{dataset}")
-def show_dataset(workspace: Place, dataset: str) -> DatasetDetails:
+def show_dataset(workspace: WorkspaceDep, dataset: str) -> DatasetDetails:
     return versions.show_dataset(dataset, workspace=workspace)
 
 
 @router.get("/{dataset}/export", response_class=FileResponse)
 def export_dataset(
-    workspace: Place,
+    workspace: WorkspaceDep,
     dataset: str,
     kind: Annotated[Literal["jsonl", "json", "yaml", "csv", "tsv", "xlsx"], Query(alias="format")] = "jsonl",
 ) -> FileResponse:
@@ -88,25 +89,25 @@ def export_dataset(
 
 @router.get("/{dataset}/diff")
 def diff_datasets(
-    workspace: Place, dataset: str, against: str, limit: Annotated[int, Query(ge=0, le=500)] = 20
+    workspace: WorkspaceDep, dataset: str, against: str, limit: Annotated[int, Query(ge=0, le=500)] = 20
 ) -> DatasetDiff:
     """What changed since `against`. The counts cover every case; `limit` of each kind of change are listed."""
     return versions.diff_datasets(against, dataset, limit=limit, workspace=workspace)
 
 
 @router.put("/{dataset}/tags/{tag}")
-def tag_dataset(workspace: Place, dataset: str, tag: str) -> DatasetInfo:
+def tag_dataset(workspace: WorkspaceDep, dataset: str, tag: str) -> DatasetInfo:
     """Names the version for good."""
     return versions.tag_dataset(dataset, tag, workspace=workspace)
 
 
-class Change(Sent):
+class Change(JsonBody):
     fields: Json
     case: str | None = None
     edit: str | None = None
 
 
-class Commit(Sent):
+class Commit(JsonBody):
     note: str = ""
     revision: str | None = None
     cases: list[str] = Field(default_factory=list)
@@ -115,8 +116,8 @@ class Commit(Sent):
 
 @router.get("/{dataset}/cases")
 def list_cases(
-    workspace: Place,
-    window: Windowed,
+    workspace: WorkspaceDep,
+    window: WindowDep,
     dataset: str,
     q: str = "",
     task: str = "",
@@ -131,20 +132,20 @@ def list_cases(
 
 
 @router.get("/{dataset}/lint")
-def lint_dataset(workspace: Place, dataset: str) -> Lint:
+def lint_dataset(workspace: WorkspaceDep, dataset: str) -> Lint:
     """By the default policy."""
     return quality.lint_dataset(dataset, workspace=workspace)
 
 
 @router.get("/{dataset}/lineage")
-def lineage(workspace: Place, dataset: str) -> Lineage:
+def lineage(workspace: WorkspaceDep, dataset: str) -> Lineage:
     return find_lineage(dataset_cases.describe_dataset(dataset, workspace=workspace).dataset, workspace=workspace)
 
 
 @router.post("/{dataset}/overlap")
 @takes_upload
 def check_overlap(
-    workspace: Place,
+    workspace: WorkspaceDep,
     dataset: str,
     corpus: UploadFile,
     similarity: Annotated[float, Form()] = 85,
@@ -156,37 +157,37 @@ def check_overlap(
 
 
 @router.get("/{dataset}/draft")
-def show_draft(workspace: Place, dataset: str) -> Draft:
+def show_draft(workspace: WorkspaceDep, dataset: str) -> Draft:
     return drafts.show_draft(dataset, workspace=workspace)
 
 
 @router.delete("/{dataset}/draft")
-def discard_draft(workspace: Place, dataset: str, revision: str | None = None) -> Draft:
+def discard_draft(workspace: WorkspaceDep, dataset: str, revision: str | None = None) -> Draft:
     return drafts.discard_draft(dataset, revision=revision, workspace=workspace)
 
 
 @router.post("/{dataset}/draft/edits")
-def edit_case(workspace: Place, dataset: str, change: Change) -> Edit:
+def edit_case(workspace: WorkspaceDep, dataset: str, change: Change) -> Edit:
     """Changes the fields of `case` or of `edit`; with neither, adds a case. An edit with `faults` is kept too."""
     return drafts.edit_case(dataset, **dict(change), workspace=workspace)
 
 
 @router.post("/{dataset}/draft/removals")
-def remove_case(workspace: Place, dataset: str, case: Annotated[str, Body(embed=True)]) -> Edit:
+def remove_case(workspace: WorkspaceDep, dataset: str, case: Annotated[str, Body(embed=True)]) -> Edit:
     return drafts.remove_case(dataset, case, workspace=workspace)
 
 
 @router.delete("/{dataset}/draft/edits/{edit}")
-def drop_edit(workspace: Place, dataset: str, edit: str) -> Draft:
+def drop_edit(workspace: WorkspaceDep, dataset: str, edit: str) -> Draft:
     return drafts.drop_edit(dataset, edit, workspace=workspace)
 
 
 @router.post("/{dataset}/draft/edits/{edit}/keep")
-def keep_edit(workspace: Place, dataset: str, edit: str) -> Draft:
+def keep_edit(workspace: WorkspaceDep, dataset: str, edit: str) -> Draft:
     """Settles a conflict with a newer version in favour of the edit."""
     return drafts.keep_edit(dataset, edit, workspace=workspace)
 
 
 @router.post("/{dataset}/draft/commit")
-def commit_draft(workspace: Place, dataset: str, commit: Commit) -> DatasetInfo:
+def commit_draft(workspace: WorkspaceDep, dataset: str, commit: Commit) -> DatasetInfo:
     return drafts.commit_draft(dataset, **dict(commit), workspace=workspace)

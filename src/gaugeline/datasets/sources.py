@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import FILE, DatasetVersion, Origin, SourceFile
 from gaugeline.core.errors import InputError, Location, NotFound, Problems, counted, suggest

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from threading import Event, Thread
 from typing import TypeVar
 
-from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.core.errors import GaugelineError
 from gaugeline.core.jsonio import digest
 from gaugeline.core.release import ReleaseStatus

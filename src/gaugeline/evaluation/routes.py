@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from fastapi import APIRouter, Body, Depends, Query, UploadFile
 from fastapi.responses import FileResponse
 
-from gaugeline.auth.parameters import JsonText, Place, Sent, Windowed
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.parameters import body_options
 from gaugeline.core.run import Status
 from gaugeline.core.suite import Verdict
@@ -15,6 +15,7 @@ from gaugeline.evaluation.service import archives, cases, comparing, overview, r
 from gaugeline.evaluation.service.cases import CaseFilter
 from gaugeline.evaluation.service.views import resolve_runs
 from gaugeline.runs.queries.runs import RunFilter
+from gaugeline.ui.parameters import JsonBody, JsonText, WindowDep
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
 from gaugeline.verdicts.models import Comparison, Ranking
 
@@ -37,10 +38,10 @@ cases_router = APIRouter(tags=["cases"])
 
 @cases_router.get("/cases")
 def list_cases(
-    workspace: Place,
+    workspace: WorkspaceDep,
     run: Annotated[list[str], Query(max_length=2)],
     wanted: Annotated[CaseFilter, Depends()],
-    window: Windowed,
+    window: WindowDep,
 ) -> cases.CasePage:
     """List the cases of one run, or of a baseline and a candidate. Texts are shortened to previews."""
     runs = resolve_runs(run, workspace=workspace)
@@ -49,7 +50,7 @@ def list_cases(
 
 @cases_router.get("/cases/history")
 def case_history(
-    workspace: Place, run: str, case: str, window: Windowed, dataset: int | None = None
+    workspace: WorkspaceDep, run: str, case: str, window: WindowDep, dataset: int | None = None
 ) -> cases.CaseHistory:
     """List the case's result in every run of this run's suite, newest first."""
     [*_, found] = resolve_runs([run], workspace=workspace)
@@ -60,7 +61,7 @@ def case_history(
 
 @cases_router.get("/trends")
 def trend(
-    workspace: Place, window: Windowed, suite: str = "", task: str = "", metric: str = "", target: str = ""
+    workspace: WorkspaceDep, window: WindowDep, suite: str = "", task: str = "", metric: str = "", target: str = ""
 ) -> trends.Trend:
     """Get a suite's scores over time. The offset counts from the newest run, and the points come oldest first."""
     return trends.trend(
@@ -72,7 +73,7 @@ releases_router = APIRouter(tags=["releases"])
 
 
 @body_options(RuleOptions, exclude=("suite",))  # a request may never name a file on the server
-class Pair(Sent):
+class Pair(JsonBody):
     base: str
     candidate: str
 
@@ -84,7 +85,7 @@ class Signing(Pair):
 
 @releases_router.get("/compare")
 def compare(
-    workspace: Place,
+    workspace: WorkspaceDep,
     run: Annotated[list[str], Query(max_length=1000)],
     by: Annotated[list[str], Query(default_factory=list, description="Fields by which to slice two runs")],
 ) -> Comparison | Ranking:
@@ -93,25 +94,25 @@ def compare(
 
 
 @releases_router.post("/gate")
-def gate(workspace: Place, pair: Pair) -> Comparison:
+def gate(workspace: WorkspaceDep, pair: Pair) -> Comparison:
     """Compare two runs and record the verdict. The status is 200 whatever the verdict: read `may_ship`."""
     return comparing.gate(**dict(pair), workspace=workspace)
 
 
 @releases_router.post("/signoffs")
-def sign_off(workspace: Place, signing: Signing) -> Comparison:
+def sign_off(workspace: WorkspaceDep, signing: Signing) -> Comparison:
     """Let the candidate ship despite its verdict."""
     return comparing.signoff(**signing.model_dump(), workspace=workspace)
 
 
 @releases_router.get("/releases")
-def list_releases(workspace: Place, window: Windowed, suite: str = "") -> overview.ReleasePage:
+def list_releases(workspace: WorkspaceDep, window: WindowDep, suite: str = "") -> overview.ReleasePage:
     """List the recorded verdicts, newest first."""
     return overview.browse_releases(suite=suite, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @releases_router.get("/releases/{release:path}")
-def show_release(workspace: Place, release: str) -> overview.ReleaseRecord:
+def show_release(workspace: WorkspaceDep, release: str) -> overview.ReleaseRecord:
     """Get a verdict by its id, or the newest verdict on a candidate run."""
     return overview.show_release(release, workspace=workspace)
 
@@ -121,39 +122,39 @@ ReportFormat = Literal["html", "json", "jsonl", "csv", "xlsx", "md", "xml"]
 
 
 @runs_router.get("/runs")
-def list_runs(workspace: Place, wanted: Filtered, window: Windowed) -> overview.RunPage:
+def list_runs(workspace: WorkspaceDep, wanted: Filtered, window: WindowDep) -> overview.RunPage:
     """List runs with their main figures, newest first."""
     return overview.browse_runs(wanted, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @runs_router.get("/suites")
-def list_suites(workspace: Place, window: Windowed) -> overview.Standings:
+def list_suites(workspace: WorkspaceDep, window: WindowDep) -> overview.Standings:
     """List each suite's latest run and latest verdict."""
     return overview.standings(offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @runs_router.post("/archives")
 @takes_upload
-def import_run(workspace: Place, file: UploadFile) -> archives.Imported:
+def import_run(workspace: WorkspaceDep, file: UploadFile) -> archives.Imported:
     """Import an exported run, adding only what the store lacks. No code in it is executed."""
     with saved_upload(file) as path:
         return archives.import_run(path, workspace=workspace)
 
 
 @runs_router.get("/runs/{run:path}/answers")
-def list_answers(workspace: Place, run: str, window: Windowed) -> overview.AnswerPage:
+def list_answers(workspace: WorkspaceDep, run: str, window: WindowDep) -> overview.AnswerPage:
     """List the rows of the JSONL report, in run order. `limit`, `offset` and `total` count cases."""
     return overview.browse_answers(run, offset=window.offset, limit=window.limit, workspace=workspace)
 
 
 @runs_router.get("/runs/{run:path}/archive", response_class=FileResponse)
-def export_run(workspace: Place, run: str) -> FileResponse:
+def export_run(workspace: WorkspaceDep, run: str) -> FileResponse:
     return download(f"{run}.zip", lambda path: archives.export_run(run, path, workspace=workspace))
 
 
 @runs_router.get("/runs/{run:path}/report", response_class=FileResponse)
 def report(
-    workspace: Place,
+    workspace: WorkspaceDep,
     run: str,
     kind: Annotated[ReportFormat, Query(alias="format")] = "html",
     against: str | None = None,
@@ -170,30 +171,30 @@ def report(
 
 
 @runs_router.get("/runs/{run:path}")
-def show_run(workspace: Place, run: str) -> Runs:
+def show_run(workspace: WorkspaceDep, run: str) -> Runs:
     """Get a run by id, name, baseline or `latest`."""
     return runs.show_run(run, workspace=workspace)
 
 
 @runs_router.get("/baselines")
-def list_baselines(workspace: Place) -> runs.Baselines:
+def list_baselines(workspace: WorkspaceDep) -> runs.Baselines:
     return runs.list_baselines(workspace=workspace)
 
 
 @runs_router.get("/baselines/{name:path}")
-def baseline_history(workspace: Place, name: str) -> runs.BaselineHistory:
+def baseline_history(workspace: WorkspaceDep, name: str) -> runs.BaselineHistory:
     return runs.baseline_history(name, workspace=workspace)
 
 
 @runs_router.put("/baselines/{name:path}")
 def set_baseline(
-    workspace: Place, name: str, run: Annotated[JsonText, Body()], strict: Annotated[bool, Body()] = False
+    workspace: WorkspaceDep, name: str, run: Annotated[JsonText, Body()], strict: Annotated[bool, Body()] = False
 ) -> runs.NewBaseline:
     return runs.set_baseline(name, run, strict=strict, workspace=workspace)
 
 
 @runs_router.delete("/baselines/{name:path}")
-def remove_baseline(workspace: Place, name: str) -> runs.RemovedBaseline:
+def remove_baseline(workspace: WorkspaceDep, name: str) -> runs.RemovedBaseline:
     """Remove a baseline. Its run and its history stay."""
     return runs.remove_baseline(name, workspace=workspace)
 
@@ -203,21 +204,21 @@ transfers_router = APIRouter(prefix=archives.PATH, tags=["transfers"])
 
 @transfers_router.get("")
 def resolve(
-    workspace: Place, name: Annotated[list[str], Query(default_factory=list)], only: archives.Kind | None = None
+    workspace: WorkspaceDep, name: Annotated[list[str], Query(default_factory=list)], only: archives.Kind | None = None
 ) -> archives.Packables:
     """Get the runs and dataset versions that the names refer to."""
     return archives.resolve(*name, only=only, workspace=workspace)
 
 
 @transfers_router.get("/archive", response_class=FileResponse)
-def pack(workspace: Place, kind: archives.Kind, wanted: Annotated[str, Query(alias="id")]) -> FileResponse:
+def pack(workspace: WorkspaceDep, kind: archives.Kind, wanted: Annotated[str, Query(alias="id")]) -> FileResponse:
     item = archives.Packable(kind=kind, id=wanted)
     return download(f"{wanted}.zip", lambda path: archives.pack(item, path, workspace=workspace))
 
 
 @transfers_router.post("")
 @takes_upload
-def unpack(workspace: Place, file: UploadFile) -> archives.Arrived:
+def unpack(workspace: WorkspaceDep, file: UploadFile) -> archives.Arrived:
     """Import the archive of a run or a dataset, adding only what the store lacks."""
     with saved_upload(file) as path:
         return archives.unpack(path, workspace=workspace)

@@ -2,24 +2,25 @@
 
 from fastapi import APIRouter
 
-from gaugeline.auth.parameters import Place, Sent
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.parameters import body_options
 from gaugeline.generation.options import GenerateOptions
 from gaugeline.generation.service import generating
 from gaugeline.generation.service.generating import Generated
 from gaugeline.traces.options import TraceFilter
+from gaugeline.ui.parameters import JsonBody
 
 router = APIRouter(tags=["datasets"])
 
 
 @body_options(GenerateOptions, exclude=("name", "documents", "suite", "only_failing"))
-class NewCases(Sent):
+class NewCases(JsonBody):
     source: str | None = None
     traces: TraceFilter | list[str] | None = None
 
 
 @router.post("/datasets/{dataset}/generate")
-def generate_cases(workspace: Place, dataset: str, new: NewCases) -> Generated:
+def generate_cases(workspace: WorkspaceDep, dataset: str, new: NewCases) -> Generated:
     """From `failed_in`, `traces` or the dataset `source`; by default from this one. `writer` is a registered model."""
     options = dict(new)
     source = options.pop("source") or (dataset if options["failed_in"] is None and new.traces is None else None)

@@ -5,7 +5,7 @@ import os
 import secrets
 import threading
 
-from gaugeline.core.access import DEFAULT_WORKSPACE, plain_name
+from gaugeline.auth.models import DEFAULT_WORKSPACE, normalize_name
 from gaugeline.core.errors import GaugelineError
 from gaugeline.core.jsonio import digest, dumps, loads
 from gaugeline.core.keys import KeyHider
@@ -42,7 +42,7 @@ def channels_of(store: Store) -> list[Channel]:
     The latter belong to one workspace only, so that they do not receive the notices of every workspace on a server.
     """
     found = NotificationQueries.of(store).channels()
-    if store.workspace != plain_name(_setting("GAUGELINE_WORKSPACE") or DEFAULT_WORKSPACE):
+    if store.workspace != normalize_name(_setting("GAUGELINE_WORKSPACE") or DEFAULT_WORKSPACE):
         return found
     used_variables = {each.url_env for each in found}
     for kind in CHANNEL_KINDS:

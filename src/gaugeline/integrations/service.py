@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.messages import option
+from gaugeline.core.permissions import Permission
 from gaugeline.integrations.connectors import ConnectorSession, connector
 from gaugeline.integrations.delivery import FORMATS
 from gaugeline.integrations.models import (

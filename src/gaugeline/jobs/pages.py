@@ -6,13 +6,14 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Request, Response
 from pydantic import BaseModel
 
-from gaugeline.auth.parameters import Paged, Paging, Place, Text
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.service.overview import current_verdicts
 from gaugeline.jobs import service
 from gaugeline.jobs.options import Order
 from gaugeline.ui.errors import problems_of
+from gaugeline.ui.parameters import FormText, Paging, PagingDep
 from gaugeline.ui.rendering import NavigationItem, redirect, render
 
 router = APIRouter()
@@ -31,12 +32,12 @@ class JobForm(BaseModel, str_strip_whitespace=True, extra="allow"):
 
 
 @router.get("/jobs")
-def queue(request: Request, workspace: Place, paging: Paged) -> Response:
+def queue(request: Request, workspace: WorkspaceDep, paging: PagingDep) -> Response:
     return _page(request, workspace, paging, JobForm())
 
 
 @router.post("/jobs")
-def start(request: Request, workspace: Place, form: Annotated[JobForm, Form()]) -> Response:
+def start(request: Request, workspace: WorkspaceDep, form: Annotated[JobForm, Form()]) -> Response:
     """Start a job, or add a schedule if the form has a cron expression."""
     try:
         order, suite = form.order(), service.FromJob(form.job)
@@ -50,19 +51,19 @@ def start(request: Request, workspace: Place, form: Annotated[JobForm, Form()]) 
 
 
 @router.post("/jobs/{job}/cancel")
-def cancel(workspace: Place, job: str) -> Response:
+def cancel(workspace: WorkspaceDep, job: str) -> Response:
     service.cancel_job(job, workspace=workspace)
     return redirect("/jobs")
 
 
 @router.post("/jobs/{job}/retry")
-def retry(workspace: Place, job: str) -> Response:
+def retry(workspace: WorkspaceDep, job: str) -> Response:
     service.retry_job(job, workspace=workspace)
     return redirect("/jobs")
 
 
 @router.post("/schedules/remove")
-def remove_schedule(workspace: Place, name: Text) -> Response:
+def remove_schedule(workspace: WorkspaceDep, name: FormText) -> Response:
     service.remove_schedule(name, workspace=workspace)
     return redirect("/jobs")
 

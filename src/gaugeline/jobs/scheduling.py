@@ -6,11 +6,11 @@ from zoneinfo import ZoneInfo
 
 from croniter import CroniterError, croniter
 
-from gaugeline.auth.queries.audit_log import AuditLogQueries
-from gaugeline.auth.queries.people import UserQueries
-from gaugeline.core.access import Event, Outcome, Permission, Signers, rights
+from gaugeline.auth.models import Event, Outcome, Signers, permissions_of
+from gaugeline.auth.queries import AuditLogQueries, UserQueries
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import digest
+from gaugeline.core.permissions import Permission
 from gaugeline.db.store import Store
 from gaugeline.jobs.models import Job, Schedule
 from gaugeline.jobs.queries import JobQueries, ScheduleQueries
@@ -36,7 +36,7 @@ def is_orphaned(store: Store, schedule: Schedule) -> bool:
     if not schedule.by_account:
         return False
     author = UserQueries.of(store).named(schedule.by)
-    return not (author and Permission.EDIT in rights(author, store.workspace, Signers()))
+    return not (author and Permission.EDIT in permissions_of(author, store.workspace, Signers()))
 
 
 def submit_due_job(store: Store, name: str, due: datetime) -> Job | None:

@@ -16,10 +16,10 @@ from typing import IO, NamedTuple
 from pydantic import BaseModel, Field
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import loads, storable
+from gaugeline.core.permissions import Permission
 from gaugeline.core.suite_file import load_target
 from gaugeline.db.outages import retry_on_outage
 from gaugeline.db.schema import OPEN_JOB_STATES

@@ -5,16 +5,15 @@ from importlib.metadata import version
 from fastapi import Depends, FastAPI
 from fastapi.security import HTTPBearer
 
-from gaugeline.auth.access import Access
-from gaugeline.auth.pages import session
-from gaugeline.server.guard import HEALTH, Guard
+from gaugeline.auth.authentication import Authenticator
+from gaugeline.server.middleware import HEALTH, Guard
 from gaugeline.traces import ingest
 from gaugeline.ui import rendering
 from gaugeline.ui.errors import API, HANDLED_ERRORS, Failure, UnhandledErrorMiddleware, handle_error
 from gaugeline.ui.rendering import feature_modules
 
 
-def create_app(access: Access) -> FastAPI:
+def create_app(access: Authenticator) -> FastAPI:
     app = FastAPI(
         title="Gaugeline",
         version=version("gaugeline"),
@@ -29,7 +28,7 @@ def create_app(access: Access) -> FastAPI:
     app.add_middleware(UnhandledErrorMiddleware)
     app.add_middleware(Guard, access=access)
     app.add_api_route(HEALTH, _health, methods=["GET", "HEAD"], include_in_schema=False)
-    for module in (ingest, rendering, session, *feature_modules("pages")):
+    for module in (ingest, rendering, *feature_modules("pages")):
         app.include_router(module.router, include_in_schema=False)
     described = Depends(HTTPBearer(scheme_name="token", auto_error=False))  # the guard has checked it already
     for module in feature_modules("routes"):

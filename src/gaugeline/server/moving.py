@@ -5,8 +5,8 @@ from contextlib import closing
 from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
+from gaugeline.core.permissions import Permission
 from gaugeline.db.database import Database
 from gaugeline.db.moving import copy_store
 from gaugeline.jobs.service import count_live_workers

@@ -9,14 +9,14 @@ from ipaddress import ip_address
 
 import uvicorn
 
-from gaugeline.auth.access import Access
-from gaugeline.auth.signing_in import has_accounts
+from gaugeline.auth.authentication import Authenticator
+from gaugeline.auth.sessions import has_accounts
 from gaugeline.auth.workspace import Workspace
 from gaugeline.core.errors import InputError
 from gaugeline.evaluation.cached_views import warm_cache
 from gaugeline.jobs.service import background_worker
 from gaugeline.server.app import create_app
-from gaugeline.server.request_log import RequestLog
+from gaugeline.server.middleware import RequestLog
 from gaugeline.traces.service import expiry_thread
 
 MIN_EXPOSED_TOKEN = 16  # characters
@@ -35,7 +35,7 @@ class Server:
         if not (self.link_signs_in or token or accounts):
             message = "others can connect, and the link that signs you in would go to a file or a log"
             raise InputError(message, hint="Set GAUGELINE_TOKEN, or add an account with `gaugeline admin person add`.")
-        access = Access(owner, token, hosts)
+        access = Authenticator(owner, token, hosts)
         shown = "localhost" if address.is_unspecified else f"[{host}]" if address.version == 6 else host
         self.link = f"http://{shown}:{port}/" + (f"?token={access.link_key}" if self.link_signs_in else "")
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # asyncio sets it only on sockets of its own

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Form, Query, Request, Response
 
-from gaugeline.auth.parameters import MAX_OFFSET, Paging, Place, Text
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.auth.workspace import Workspace
-from gaugeline.core.access import Permission
 from gaugeline.core.case import UNCHECKED_TAG
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
+from gaugeline.core.permissions import Permission
 from gaugeline.datasets.service.versions import list_datasets, show_case
 from gaugeline.evaluation.pages.trends import MAX_RUNS, TrendChart
 from gaugeline.evaluation.service.trends import Point
@@ -23,6 +23,7 @@ from gaugeline.traces.models import TracePage
 from gaugeline.traces.options import PeriodLength, TraceFilter
 from gaugeline.traces.trends import Period
 from gaugeline.ui.errors import problems_of
+from gaugeline.ui.parameters import MAX_OFFSET, FormText, Paging
 from gaugeline.ui.rendering import NavigationItem, redirect, render, url
 
 router = APIRouter()
@@ -34,7 +35,7 @@ SPANS_PER_PAGE = 200
 @router.get("/traces")
 def search(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     q: Annotated[str, Query(max_length=500)] = "",  # the search box, which fills the filter's `text`
     zone: str = "UTC",  # the reader's time zone, which the page's script sends along with a time
     before: str = "",
@@ -69,7 +70,7 @@ def search(
 @router.get("/traces/{trace:path}")
 def show(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     trace: str,
     span: str = "",
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
@@ -90,20 +91,28 @@ def show(
 
 @router.post("/traces/{trace:path}/reveal")
 def reveal(
-    request: Request, workspace: Place, trace: str, span: Text = "", page: Annotated[int, Form(ge=1, le=MAX_OFFSET)] = 1
+    request: Request,
+    workspace: WorkspaceDep,
+    trace: str,
+    span: FormText = "",
+    page: Annotated[int, Form(ge=1, le=MAX_OFFSET)] = 1,
 ) -> Response:
     """Show a trace unmasked. It does not redirect, so that no URL shows personal data and each view is audited."""
     return _page(request, workspace, trace, span, page, revealed=True)
 
 
 @router.post("/traces/{trace:path}/feedback")
-def rate(workspace: Place, trace: str, thumb: Annotated[Literal["up", "down"], Form()], comment: Text = "") -> Response:
+def rate(
+    workspace: WorkspaceDep, trace: str, thumb: Annotated[Literal["up", "down"], Form()], comment: FormText = ""
+) -> Response:
     service.trace_feedback(trace, thumb=thumb, comment=_normalize_newlines(comment), workspace=workspace)
     return redirect(url("/traces", trace) + "#feedback")
 
 
 @router.post("/traces/{trace:path}/case")
-def make_case(request: Request, workspace: Place, trace: str, dataset: Text, reference: Text = "") -> Response:
+def make_case(
+    request: Request, workspace: WorkspaceDep, trace: str, dataset: FormText, reference: FormText = ""
+) -> Response:
     name = dataset.strip()
     try:
         result = service.traces_to_cases(
@@ -137,7 +146,7 @@ def _page(
         {"made": None, "doubtful": False, "dataset": "", "declined": "", "problems": [], "reference": ""} | values,
     )
     paging = Paging(min(page, (len(tree) - 1) // SPANS_PER_PAGE + 1), SPANS_PER_PAGE)
-    stored = list_datasets(workspace=workspace).datasets if Permission.EDIT in workspace.may else []
+    stored = list_datasets(workspace=workspace).datasets if Permission.EDIT in workspace.permissions else []
     return render(
         request,
         "traces/trace.html",
@@ -167,7 +176,7 @@ def _normalize_newlines(typed: str) -> str:
 @router.get("/production")
 def production_page(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     series: str = "",
     metric: str = "",
     by: PeriodLength = "day",
@@ -188,7 +197,7 @@ def _points(periods: list[Period]) -> list[Point]:
 
 
 @router.get("/coverage")
-def coverage_page(request: Request, workspace: Place, dataset: str = "", since: str = "") -> Response:
+def coverage_page(request: Request, workspace: WorkspaceDep, dataset: str = "", since: str = "") -> Response:
     found = service.trace_coverage(dataset, since=since, workspace=workspace) if dataset else None
     names = [each.name for each in list_datasets(workspace=workspace).datasets]
     return render(request, "traces/coverage/coverage.html", found=found, dataset=dataset, names=names)

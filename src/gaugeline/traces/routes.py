@@ -5,7 +5,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, UploadFile
 from pydantic import BaseModel, Field, Json
 
-from gaugeline.auth.parameters import Place, Sent
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.parameters import body_options
 from gaugeline.traces import service
 from gaugeline.traces.ingest import run_queued
@@ -21,6 +21,7 @@ from gaugeline.traces.models import (
 )
 from gaugeline.traces.options import Backflow, ImportOptions, PeriodLength, TraceFilter
 from gaugeline.traces.trends import ProductionTrend
+from gaugeline.ui.parameters import JsonBody
 from gaugeline.ui.transfers import saved_upload, takes_upload
 
 router = APIRouter(tags=["traces"])
@@ -35,12 +36,12 @@ class TraceQuery(BaseModel, extra="forbid"):
     )
 
 
-class ExpiryUpdate(Sent):
+class ExpiryUpdate(JsonBody):
     days: int
 
 
 @router.get("/traces")
-def list_traces(workspace: Place, search: Annotated[TraceQuery, Query()]) -> TracePage:
+def list_traces(workspace: WorkspaceDep, search: Annotated[TraceQuery, Query()]) -> TracePage:
     """List traces, newest first, with personal data masked."""
     conditions = dict(search)
     paging = {name: conditions.pop(name) for name in ("before", "limit", "search_masked")}
@@ -48,49 +49,49 @@ def list_traces(workspace: Place, search: Annotated[TraceQuery, Query()]) -> Tra
 
 
 @router.post("/traces/{trace:path}/feedback")
-async def add_feedback(workspace: Place, trace: str, feedback: Feedback) -> TraceId:
+async def add_feedback(workspace: WorkspaceDep, trace: str, feedback: Feedback) -> TraceId:
     """Add feedback. It may arrive before its trace, and is safe to send again."""
     return await run_queued(lambda: service.add_feedback(trace, feedback, workspace=workspace))
 
 
 @router.post("/traces/{trace:path}/reveal")
-def reveal_trace(workspace: Place, trace: str) -> Trace:
+def reveal_trace(workspace: WorkspaceDep, trace: str) -> Trace:
     """Return a trace with its personal data. Only admins may, and the audit log records each call."""
     return service.show_trace(trace, reveal=True, workspace=workspace)
 
 
 @router.get("/traces/{trace:path}")
-def show_trace(workspace: Place, trace: str) -> Trace:
+def show_trace(workspace: WorkspaceDep, trace: str) -> Trace:
     """Return a trace with personal data masked."""
     return service.show_trace(trace, workspace=workspace)
 
 
 @router.delete("/traces/{trace:path}")
-def delete_trace(workspace: Place, trace: str) -> TraceId:
+def delete_trace(workspace: WorkspaceDep, trace: str) -> TraceId:
     """Delete a trace. Cases that were made from it stay."""
     return service.delete_trace(trace, workspace=workspace)
 
 
 @router.get("/trace-expiry")
-def show_expiry(workspace: Place) -> TraceExpiry:
+def show_expiry(workspace: WorkspaceDep) -> TraceExpiry:
     return service.trace_expiry(workspace=workspace)
 
 
 @router.put("/trace-expiry")
-def set_expiry(workspace: Place, expiry: ExpiryUpdate) -> TraceExpiry:
+def set_expiry(workspace: WorkspaceDep, expiry: ExpiryUpdate) -> TraceExpiry:
     """Set how many days traces are kept. 0 keeps them for ever."""
     return service.trace_expiry(expiry.days, workspace=workspace)
 
 
 @router.post("/backflow")
-def traces_to_cases(workspace: Place, options: Backflow) -> BackflowResult:
+def traces_to_cases(workspace: WorkspaceDep, options: Backflow) -> BackflowResult:
     """Add traces to a dataset as cases, like `gaugeline traces to-cases`."""
     return service.traces_to_cases(options=options, workspace=workspace)
 
 
 @router.get("/coverage")
 def trace_coverage(
-    workspace: Place,
+    workspace: WorkspaceDep,
     dataset: Annotated[list[str], Query(max_length=20)],
     since: str = "",
     until: str = "",
@@ -102,7 +103,7 @@ def trace_coverage(
 
 @router.get("/production")
 def trend(
-    workspace: Place, series: str = "", metric: str = "", by: PeriodLength = "day", last: int = 30
+    workspace: WorkspaceDep, series: str = "", metric: str = "", by: PeriodLength = "day", last: int = 30
 ) -> ProductionTrend:
     """Return each metric's score in the `last` periods, and their alerts. To score traces, post a job with `score`."""
     return service.trace_trend(series, metric=metric, by=by, last=last, workspace=workspace)
@@ -117,7 +118,7 @@ class TraceUpload(BaseModel):
 @router.post("/traces/import")
 @takes_upload
 def import_traces(
-    workspace: Place, upload: Annotated[TraceUpload, Form(media_type="multipart/form-data")]
+    workspace: WorkspaceDep, upload: Annotated[TraceUpload, Form(media_type="multipart/form-data")]
 ) -> ImportedTraces:
     """Import a log, a Langfuse export or OTLP JSON. The extension of the file's name gives its format."""
     options = dict(upload)

@@ -13,14 +13,14 @@ from pathlib import Path
 from threading import Event, Thread
 from typing import TYPE_CHECKING, Literal
 
-from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, Stopped
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import storable
 from gaugeline.core.options import as_list
 from gaugeline.core.parameters import keyword_options
+from gaugeline.core.permissions import Permission
 from gaugeline.db.store import Store
 from gaugeline.traces import batches, search
 from gaugeline.traces.batches import Batch

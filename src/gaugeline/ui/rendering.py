@@ -18,8 +18,8 @@ from fastapi import APIRouter, HTTPException, Request, Response
 from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import ChoiceLoader, Environment, FileSystemLoader, PrefixLoader
 
-from gaugeline.core.access import Permission
 from gaugeline.core.jsonio import digest
+from gaugeline.core.permissions import Permission
 from gaugeline.ui.templating import new_environment, stylesheet
 from gaugeline.ui.translation import LANGUAGES, Translator
 
@@ -205,7 +205,7 @@ def navigation(request: Request) -> list[NavigationItem]:
 
 def _permissions(request: Request) -> frozenset[Permission]:
     principal = request.state.principal
-    return principal.workspace.may if principal else frozenset()
+    return principal.workspace.permissions if principal else frozenset()
 
 
 @cache

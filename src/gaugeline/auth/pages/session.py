@@ -12,9 +12,10 @@ from fastapi.responses import PlainTextResponse
 from markupsafe import Markup
 from starlette.concurrency import run_in_threadpool
 
-from gaugeline.auth import signing_in
-from gaugeline.auth.access import (
+from gaugeline.auth import sessions
+from gaugeline.auth.authentication import (
     KEY_LENGTH,
+    WorkspaceDep,
     choose_workspace,
     delete_session_cookie,
     is_browser,
@@ -23,11 +24,11 @@ from gaugeline.auth.access import (
     session_secret,
     set_session_cookie,
 )
-from gaugeline.auth.parameters import Place, Text
-from gaugeline.auth.signing_in import Throttled, has_accounts
+from gaugeline.auth.sessions import Throttled, has_accounts
 from gaugeline.core.errors import InputError
 from gaugeline.ui import rendering
 from gaugeline.ui.errors import error_response, wants_json
+from gaugeline.ui.parameters import FormText
 from gaugeline.ui.rendering import PREFERENCES, current_url, redirect, render, request_theme, save_preference
 
 router = APIRouter()
@@ -101,7 +102,7 @@ async def hashing(work: Callable[[], Result]) -> Result:
 
 @router.post("/sign-in")
 async def sign_in(
-    request: Request, token: Text = "", name: Text = "", password: Text = "", back: Text = "/"
+    request: Request, token: FormText = "", name: FormText = "", password: FormText = "", back: FormText = "/"
 ) -> Response:
     if not (name or password):
         return await run_in_threadpool(signed_in, request, token.strip(), back)
@@ -113,22 +114,22 @@ def _by_password(request: Request, name: str, password: str, back: str) -> Respo
     if owner.store.database.read_only:  # neither a session nor a wrong password could be recorded
         return locked(request, back, "read_only", name[:100])
     try:
-        secret = signing_in.sign_in(owner, name, password)
+        secret = sessions.sign_in(owner, name, password)
     except InputError as error:
         return locked(request, back, "throttled" if isinstance(error, Throttled) else "password", name[:100])
     return session_started(request, secret, back)
 
 
 @router.post("/sign-out")
-def sign_out(request: Request, workspace: Place) -> Response:
+def sign_out(request: Request, workspace: WorkspaceDep) -> Response:
     secret, response = session_secret(request, session_key(request)), redirect("/")
-    signing_in.sign_out(secret, request.state.access.owner_sessions, workspace=workspace)
+    sessions.sign_out(secret, request.state.access.owner_sessions, workspace=workspace)
     delete_session_cookie(request, response)
     return response
 
 
 @router.post("/workspace")
-def switch(request: Request, name: Text = "") -> Response:
+def switch(request: Request, name: FormText = "") -> Response:
     """Home, since what the page showed belongs to the workspace that is left."""
     response = redirect("/")
     choose_workspace(name, request, response)
@@ -136,7 +137,7 @@ def switch(request: Request, name: Text = "") -> Response:
 
 
 @router.post("/preferences")
-def prefer(language: Text = "", theme: Text = "", back: Text = "/") -> Response:
+def prefer(language: FormText = "", theme: FormText = "", back: FormText = "/") -> Response:
     response = redirect(back)
     for name, value in (("language", language), ("theme", theme)):
         if value in PREFERENCES[name]:

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from fastapi import APIRouter, Depends, Form, Query, Request, Response, UploadFile
 
-from gaugeline.auth.parameters import MAX_OFFSET, Export, Paged, Paging, Place
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.catalog import FACETS
 from gaugeline.datasets.drafts import format_cell
@@ -21,6 +21,7 @@ from gaugeline.datasets.service.uploads import cached_overlap, overlap_with_uplo
 from gaugeline.datasets.service.versions import cached_diff, describe_dataset, list_published
 from gaugeline.evaluation.service.runs import lineage
 from gaugeline.ui.errors import Problem, problems_of
+from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, Paging, PagingDep
 from gaugeline.ui.rendering import gettext_for, redirect, render, url
 from gaugeline.ui.transfers import download, saved_upload, table_file, takes_upload
 
@@ -102,7 +103,7 @@ def _arrow(above: Box, below: Box) -> str:
     return f"M{start} {top}C{start} {top + 22} {end} {bottom - 28} {end} {bottom - 6}v6m-4-5l4 5 4-5"
 
 
-def _version(workspace: Place, dataset: str) -> DatasetInfo:
+def _version(workspace: WorkspaceDep, dataset: str) -> DatasetInfo:
     return describe_dataset(dataset, workspace=workspace)
 
 
@@ -123,7 +124,9 @@ CHANGES_SHOWN = 40  # of each kind
 
 
 @router.get("")
-def list_datasets(request: Request, workspace: Place, paging: Paged, q: str = "", export: Export = None) -> Response:
+def list_datasets(
+    request: Request, workspace: WorkspaceDep, paging: PagingDep, q: str = "", export: ExportFormat = None
+) -> Response:
     every = datasets.list_datasets(workspace=workspace).datasets
     found = [each for each in every if q.strip().casefold() in each.name.casefold()]
     if export:
@@ -145,9 +148,9 @@ def list_datasets(request: Request, workspace: Place, paging: Paged, q: str = ""
 @router.get("/{dataset}")
 def cases(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     version: Version,
-    paging: Paged,
+    paging: PagingDep,
     q: str = "",
     export: Literal["csv", "xlsx", "jsonl"] | None = None,
 ) -> Response:
@@ -165,7 +168,7 @@ def cases(
 
 
 @router.get("/{dataset}/mix")
-def mix(request: Request, workspace: Place, version: Version, export: Export = None) -> Response:
+def mix(request: Request, workspace: WorkspaceDep, version: Version, export: ExportFormat = None) -> Response:
     facets = dataset_cases.list_cases(version.dataset, limit=0, workspace=workspace).facets
     if export:
         _ = gettext_for(request)
@@ -175,7 +178,7 @@ def mix(request: Request, workspace: Place, version: Version, export: Export = N
 
 
 @router.get("/{dataset}/versions")
-def versions(request: Request, version: Version, paging: Paged, export: Export = None) -> Response:
+def versions(request: Request, version: Version, paging: PagingDep, export: ExportFormat = None) -> Response:
     newest_first = version.versions[::-1]
     if export:
         return _versions_file(request, f"{version.name}-versions", export, newest_first)
@@ -185,7 +188,9 @@ def versions(request: Request, version: Version, paging: Paged, export: Export =
 
 
 @router.get("/{dataset}/diff")
-def diff(request: Request, workspace: Place, version: Version, against: str = "", export: Export = None) -> Response:
+def diff(
+    request: Request, workspace: WorkspaceDep, version: Version, against: str = "", export: ExportFormat = None
+) -> Response:
     against = against or f"{version.name}@{max(version.number - 1, 1)}"
     if export:
         found = datasets.diff_datasets(against, version.dataset, limit=MAX_OFFSET, workspace=workspace)
@@ -195,7 +200,7 @@ def diff(request: Request, workspace: Place, version: Version, against: str = ""
 
 
 @router.get("/{dataset}/lineage")
-def lineage_page(request: Request, workspace: Place, version: Version, export: Export = None) -> Response:
+def lineage_page(request: Request, workspace: WorkspaceDep, version: Version, export: ExportFormat = None) -> Response:
     found = lineage(version.dataset, workspace=workspace)
     picture = layout_diagram(found)
     if export:
@@ -207,7 +212,7 @@ def lineage_page(request: Request, workspace: Place, version: Version, export: E
 
 
 @router.get("/{dataset}/image")
-def image(workspace: Place, dataset: str, case: str, number: Annotated[int, Query(ge=1)]) -> Response:
+def image(workspace: WorkspaceDep, dataset: str, case: str, number: Annotated[int, Query(ge=1)]) -> Response:
     fields = dataset_cases.show_case(dataset, case, workspace=workspace).fields
     kind, data = dataset_cases.stored_image(fields, number, workspace=workspace)
     return Response(data, media_type=kind)
@@ -245,7 +250,9 @@ def _versions_file(request: Request, name: str, kind: str, versions: list[Versio
 
 
 @router.get("/{dataset}/lint")
-def lint(request: Request, workspace: Place, version: Version, paging: Paged, export: Export = None) -> Response:
+def lint(
+    request: Request, workspace: WorkspaceDep, version: Version, paging: PagingDep, export: ExportFormat = None
+) -> Response:
     if export:
         _, found = gettext_for(request), cached_lint(version.dataset, workspace=workspace)
         rows = ((each.level, each.check, each.message, ", ".join(each.cases)) for each in found.findings)
@@ -259,12 +266,12 @@ def lint(request: Request, workspace: Place, version: Version, paging: Paged, ex
 @router.get("/{dataset}/overlap")
 def overlap(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     version: Version,
-    paging: Paged,
+    paging: PagingDep,
     corpus: str = "",
     similarity: float = 85,
-    export: Export = None,
+    export: ExportFormat = None,
 ) -> Response:
     found, problems = None, []
     try:
@@ -285,7 +292,7 @@ def overlap(
 @router.post("/{dataset}/overlap")
 @takes_upload
 def upload_corpus(
-    workspace: Place, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85
+    workspace: WorkspaceDep, version: Version, file: UploadFile, similarity: Annotated[float, Form()] = 85
 ) -> Response:
     with saved_upload(file) as path:
         corpus = store_upload(path, workspace=workspace)
@@ -294,7 +301,7 @@ def upload_corpus(
 
 @router.post("/{dataset}/overlap/tag")
 def tag_overlap(
-    workspace: Place, version: Version, corpus: Annotated[str, Form()], similarity: Annotated[float, Form()]
+    workspace: WorkspaceDep, version: Version, corpus: Annotated[str, Form()], similarity: Annotated[float, Form()]
 ) -> Response:
     tagged = overlap_with_upload(version.dataset, corpus, similarity=similarity, workspace=workspace)
     return redirect(url("/datasets", tagged.dataset, "diff", against=version.dataset))

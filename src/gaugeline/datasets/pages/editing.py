@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Query, Request, Response
 from markupsafe import Markup
 from starlette.datastructures import FormData, UploadFile
 
-from gaugeline.auth.parameters import Export, Paged, Paging, Place, Text
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.case import FIELDS, KINDS, SOURCES, TRACE_ID, Case, expectations_of
 from gaugeline.core.errors import InputError
 from gaugeline.core.files import MAX_CELL_CHARACTERS
@@ -22,6 +22,7 @@ from gaugeline.datasets.service.versions import describe_dataset, stored_image
 from gaugeline.lib.tables.table import MAX_COLUMNS
 from gaugeline.traces.service import trace_exists
 from gaugeline.ui.errors import Problem, problems_of
+from gaugeline.ui.parameters import ExportFormat, FormText, Paging, PagingDep
 from gaugeline.ui.rendering import environment, redirect, render, url
 from gaugeline.ui.transfers import takes_upload
 
@@ -35,7 +36,11 @@ async def _form(request: Request) -> AsyncIterator[FormData]:
 
 @router.get("/case")
 def case_form(
-    request: Request, workspace: Place, version: Version, case: Annotated[str, Query(alias="id")] = "", edit: str = ""
+    request: Request,
+    workspace: WorkspaceDep,
+    version: Version,
+    case: Annotated[str, Query(alias="id")] = "",
+    edit: str = "",
 ) -> Response:
     begun = drafts.begin_edit(version.dataset, case=case, edit=edit, workspace=workspace)
     values = _values(begun)
@@ -67,7 +72,7 @@ def case_form(
 
 @router.post("/case")
 @takes_upload
-def save_case(workspace: Place, version: Version, form: Annotated[FormData, Depends(_form)]) -> Response:
+def save_case(workspace: WorkspaceDep, version: Version, form: Annotated[FormData, Depends(_form)]) -> Response:
     case, edit = str(form.get("case", "")), str(form.get("edit", ""))
     shown = set(str(form.get("shown", "")).split())  # what the form held at first, which someone may have changed since
     if edit and edit not in (each.edit.id for each in drafts.show_draft(version.name, workspace=workspace).changes):
@@ -88,13 +93,13 @@ def save_case(workspace: Place, version: Version, form: Annotated[FormData, Depe
 
 
 @router.post("/case/remove")
-def remove_case(workspace: Place, version: Version, case: Text) -> Response:
+def remove_case(workspace: WorkspaceDep, version: Version, case: FormText) -> Response:
     drafts.remove_case(version.dataset, case, workspace=workspace)
     return redirect(url("/datasets", version.name, "draft"))
 
 
 @router.get("/draft/image")
-def drafted_image(workspace: Place, dataset: str, edit: str, number: Annotated[int, Query(ge=1)]) -> Response:
+def drafted_image(workspace: WorkspaceDep, dataset: str, edit: str, number: Annotated[int, Query(ge=1)]) -> Response:
     kind, data = stored_image(
         _values(drafts.begin_edit(dataset, edit=edit, workspace=workspace)), number, workspace=workspace
     )
@@ -103,7 +108,12 @@ def drafted_image(workspace: Place, dataset: str, edit: str, number: Annotated[i
 
 @router.get("/draft")
 def draft(
-    request: Request, workspace: Place, dataset: str, paging: Paged, note: str = "", export: Export = None
+    request: Request,
+    workspace: WorkspaceDep,
+    dataset: str,
+    paging: PagingDep,
+    note: str = "",
+    export: ExportFormat = None,
 ) -> Response:
     found = drafts.show_draft(dataset, workspace=workspace)
     if export:
@@ -114,13 +124,13 @@ def draft(
 @router.post("/draft")
 def submit_draft(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     dataset: str,
-    revision: Text,
-    note: Text = "",
-    drop: Text = "",
-    keep: Text = "",
-    discard: Text = "",
+    revision: FormText,
+    note: FormText = "",
+    drop: FormText = "",
+    keep: FormText = "",
+    discard: FormText = "",
 ) -> Response:
     """The button that was pressed says what to do. With none of the three, it commits."""
     name, left = dataset.partition("@")[0], None
@@ -144,7 +154,7 @@ def submit_draft(
 
 
 def _draft_page(
-    request: Request, workspace: Place, found: Draft, problems: Sequence[Problem] = (), **values: object
+    request: Request, workspace: WorkspaceDep, found: Draft, problems: Sequence[Problem] = (), **values: object
 ) -> Response:
     if found.base:
         return render_tab(

@@ -8,7 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Request, Response, UploadFile
 
-from gaugeline.auth.parameters import Place
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.case import FIELDS
 from gaugeline.core.errors import InputError
 from gaugeline.datasets.drafts import format_cell
@@ -52,18 +52,20 @@ async def _posted(request: Request) -> ImportForm:
 
 @router.post("")
 @takes_upload
-def upload(workspace: Place, file: UploadFile, name: Annotated[str, Form()] = "") -> Response:
+def upload(workspace: WorkspaceDep, file: UploadFile, name: Annotated[str, Form()] = "") -> Response:
     with saved_upload(file) as path:
         return redirect(url("/uploads", store_upload(path, workspace=workspace), name=name))
 
 
 @router.get("/{upload}")
-def preview(request: Request, workspace: Place, upload: str) -> Response:
+def preview(request: Request, workspace: WorkspaceDep, upload: str) -> Response:
     return _preview(request, workspace, upload, ImportForm.of(request.query_params))
 
 
 @router.post("/{upload}")
-def store(request: Request, workspace: Place, upload: str, chosen: Annotated[ImportForm, Depends(_posted)]) -> Response:
+def store(
+    request: Request, workspace: WorkspaceDep, upload: str, chosen: Annotated[ImportForm, Depends(_posted)]
+) -> Response:
     try:
         done = import_upload(upload, **vars(chosen), workspace=workspace)
     except InputError as error:
@@ -74,7 +76,7 @@ def store(request: Request, workspace: Place, upload: str, chosen: Annotated[Imp
 
 
 def _preview(
-    request: Request, workspace: Place, upload: str, chosen: ImportForm, fault: InputError | None = None
+    request: Request, workspace: WorkspaceDep, upload: str, chosen: ImportForm, fault: InputError | None = None
 ) -> Response:
     append_to = chosen.name if chosen.append else None
     seen = preview_upload(

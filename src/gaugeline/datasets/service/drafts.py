@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, Problems
 from gaugeline.core.jsonio import Json, digest, parse_json, storable, write_json
 from gaugeline.core.options import as_conditions, as_list
+from gaugeline.core.permissions import Permission
 from gaugeline.datasets.catalog import case_index, dataset_info
 from gaugeline.datasets.diff import changed_fields
 from gaugeline.datasets.drafts import (

@@ -10,11 +10,11 @@ from pathlib import Path
 from pydantic import RootModel, TypeAdapter
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import MAX_TEXT_BYTES, expand_user, read_text
+from gaugeline.core.permissions import Permission
 from gaugeline.core.suite import Suite
 from gaugeline.core.suite_file import load_suite
 from gaugeline.datasets.lineage import source_file

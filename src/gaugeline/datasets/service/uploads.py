@@ -6,10 +6,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.files import hide_folder, without_folder
 from gaugeline.core.jsonio import digest
 from gaugeline.core.messages import map_text
+from gaugeline.core.permissions import Permission
 from gaugeline.datasets.importing import preview_file
 from gaugeline.datasets.models import Imported, Overlap, Preview
 from gaugeline.datasets.queries import UploadQueries

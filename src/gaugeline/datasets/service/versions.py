@@ -5,14 +5,14 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from gaugeline.auth.queries.workspaces import WorkspaceQueries
+from gaugeline.auth.queries import WorkspaceQueries
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import APPEND, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
+from gaugeline.core.permissions import Permission
 from gaugeline.datasets.catalog import FACETS, case_index, dataset_details, dataset_info, dataset_list, filter_positions
 from gaugeline.datasets.diff import compare_datasets
 from gaugeline.datasets.export import check_replaceable, export_cases

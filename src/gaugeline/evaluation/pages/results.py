@@ -7,7 +7,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, Form, Query, Request, Response
 
-from gaugeline.auth.parameters import MAX_OFFSET, Export, Paged, Paging, Place, Text
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.run import Run
@@ -22,6 +22,7 @@ from gaugeline.review.service.judges import kept_audit
 from gaugeline.review.service.review import review_agreement
 from gaugeline.runs.progress import Watcher
 from gaugeline.ui.errors import problems_of
+from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, FormText, Paging, PagingDep
 from gaugeline.ui.rendering import redirect, render, url
 
 MAX_PICTURES = 50  # of one case
@@ -75,7 +76,9 @@ RunsForm = Annotated[list[str], Form(max_length=1000)]
 
 
 @router.get("/runs/{run}")
-def run_page(request: Request, workspace: Place, run: str, export: Export = None, table: str = "scores") -> Response:
+def run_page(
+    request: Request, workspace: WorkspaceDep, run: str, export: ExportFormat = None, table: str = "scores"
+) -> Response:
     found = views.resolve_runs([run], workspace=workspace)
     if len(found) > 1:
         return redirect(url("/compare", run=run))
@@ -92,10 +95,10 @@ def run_page(request: Request, workspace: Place, run: str, export: Export = None
 @router.get("/compare")
 def compare_page(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     run: RunsQuery,
     release: str | None = None,
-    export: Export = None,
+    export: ExportFormat = None,
     table: str = "scores",
 ) -> Response:
     """Show a comparison or a ranking. `release` selects an older verdict on the two runs."""
@@ -120,14 +123,16 @@ def compare_page(
 
 
 @router.post("/compare/scores")
-def score(workspace: Place, run: RunsForm, back: Text, ranked: Annotated[bool, Form()] = False) -> Response:
+def score(workspace: WorkspaceDep, run: RunsForm, back: FormText, ranked: Annotated[bool, Form()] = False) -> Response:
     found = views.resolve_runs(run, workspace=workspace)
     views.score_for_view(found, ranked=ranked or len(found) != 2, workspace=workspace)
     return redirect(back)
 
 
 @router.post("/compare/gate")
-def gate(request: Request, workspace: Place, base: Text, candidate: Text, release: Text = "") -> Response:
+def gate(
+    request: Request, workspace: WorkspaceDep, base: FormText, candidate: FormText, release: FormText = ""
+) -> Response:
     """Gate the two runs, which includes the check for judge drift. If that check fails, the page says why."""
     notes = _NoteCollector()
     decided = comparing.gate(base, candidate, release=release or None, watcher=notes, workspace=workspace)
@@ -142,13 +147,13 @@ def gate(request: Request, workspace: Place, base: Text, candidate: Text, releas
 @router.post("/compare/signoffs")
 def sign_off(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     run: RunsForm,
-    fingerprint: Text,
-    release: Text = "",
-    by: Text = "",
-    reason: Text = "",
-    rollback: Text = "",
+    fingerprint: FormText,
+    release: FormText = "",
+    by: FormText = "",
+    reason: FormText = "",
+    rollback: FormText = "",
 ) -> Response:
     found = views.resolve_runs(run, workspace=workspace)
     options = SignoffOptions(by=by, reason=reason, rollback=rollback, release=release or None)
@@ -162,7 +167,7 @@ def sign_off(
 
 
 def offer_to_score(
-    request: Request, workspace: Place, runs: list[Run], missing: MissingScores, *, ranked: bool = False
+    request: Request, workspace: WorkspaceDep, runs: list[Run], missing: MissingScores, *, ranked: bool = False
 ) -> Response:
     """Show a page that offers to add the missing scores, which may call judges."""
     release = None if ranked or len(runs) != 2 else views.stored_verdict(runs[0], runs[1], workspace=workspace)
@@ -181,7 +186,7 @@ class _NoteCollector(Watcher):
 
 def _render_comparison(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     runs: list[Run],
     release: str | None,
     typed: dict[str, str] | None = None,
@@ -203,7 +208,7 @@ def _render_comparison(
 HISTORY_PAGE = 10
 
 
-def _runs(request: Request, workspace: Place) -> list[Run]:
+def _runs(request: Request, workspace: WorkspaceDep) -> list[Run]:
     """Return the run named in the path, or the runs named in the query."""
     named = [request.path_params["run"]] if "run" in request.path_params else request.query_params.getlist("run")
     if not 1 <= len(named) <= 2:
@@ -225,7 +230,12 @@ CaseId = Annotated[_CaseId, Depends()]
 @router.get("/runs/{run}/cases")
 @router.get("/compare/cases")
 def case_list(
-    request: Request, workspace: Place, runs: Runs, wanted: CaseFilterQuery, paging: Paged, export: Export = None
+    request: Request,
+    workspace: WorkspaceDep,
+    runs: Runs,
+    wanted: CaseFilterQuery,
+    paging: PagingDep,
+    export: ExportFormat = None,
 ) -> Response:
     try:
         if export:
@@ -242,13 +252,13 @@ def case_list(
 @router.get("/compare/case")
 def one_case(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     runs: Runs,
     which: CaseId,
     wanted: CaseFilterQuery,
     repeat: int | None = None,
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
-    export: Export = None,
+    export: ExportFormat = None,
 ) -> Response:
     """Show one case. `page` and `export` apply to its history."""
     paging = Paging(1, MAX_OFFSET) if export else Paging(page, HISTORY_PAGE)
@@ -277,13 +287,13 @@ def one_case(
 
 
 @router.get("/runs/{run}/case.json")
-def whole_case(workspace: Place, runs: Runs, which: CaseId) -> Response:
+def whole_case(workspace: WorkspaceDep, runs: Runs, which: CaseId) -> Response:
     """Download a case in full, since its page may shorten it."""
     return exports.whole_case(cases.case_in_full(runs[0], which.case, dataset=which.dataset, workspace=workspace))
 
 
 @router.get("/runs/{run}/picture/{number}")
-def picture(workspace: Place, runs: Runs, which: CaseId, number: int) -> Response:
+def picture(workspace: WorkspaceDep, runs: Runs, which: CaseId, number: int) -> Response:
     kind, content = cases.case_image(runs[0], which.case, number, dataset=which.dataset, workspace=workspace)
     return Response(content, media_type=kind)
 

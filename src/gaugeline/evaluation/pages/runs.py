@@ -5,9 +5,9 @@ from typing import Annotated
 
 from fastapi import APIRouter, Query, Request, Response
 
-from gaugeline.auth.parameters import Export, Paged, Paging, Place, Text
-from gaugeline.core.access import Permission
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
+from gaugeline.core.permissions import Permission
 from gaugeline.core.release import ReleaseStatus
 from gaugeline.evaluation.pages import exports
 from gaugeline.evaluation.routes import Filtered
@@ -16,6 +16,7 @@ from gaugeline.evaluation.service.overview import show_release
 from gaugeline.evaluation.service.runs import list_baselines, remove_baseline, set_baseline
 from gaugeline.runs.queries.runs import RunFilter
 from gaugeline.ui.errors import problems_of
+from gaugeline.ui.parameters import ExportFormat, FormText, Paging, PagingDep
 from gaugeline.ui.rendering import NavigationItem, navigation, redirect, render, request_language, translator, url
 from gaugeline.ui.transfers import table_file
 
@@ -31,9 +32,9 @@ MAX_PICKED = 1000
 
 
 @router.get("/")
-def home(request: Request, workspace: Place, paging: Paged) -> Response:
+def home(request: Request, workspace: WorkspaceDep, paging: PagingDep) -> Response:
     if (
-        workspace.logged_in and Permission.READ not in workspace.may
+        workspace.logged_in and Permission.READ not in workspace.permissions
     ):  # a reviewer, or someone who is in no workspace yet
         return redirect(next((entry.path for entry in navigation(request)), "/account"))
     paging = Paging(paging.page, SUITES_PER_PAGE)
@@ -49,7 +50,9 @@ def home(request: Request, workspace: Place, paging: Paged) -> Response:
 
 
 @router.get("/runs")
-def runs(request: Request, workspace: Place, wanted: Filtered, paging: Paged, export: Export = None) -> Response:
+def runs(
+    request: Request, workspace: WorkspaceDep, wanted: Filtered, paging: PagingDep, export: ExportFormat = None
+) -> Response:
     if export:
         return exports.run_list(request, export, overview.iter_runs(wanted, workspace=workspace))
     return render(
@@ -63,7 +66,9 @@ def runs(request: Request, workspace: Place, wanted: Filtered, paging: Paged, ex
 
 
 @router.get("/picked")
-def picked(workspace: Place, run: Annotated[list[str], Query(default_factory=list, max_length=MAX_PICKED)]) -> Response:
+def picked(
+    workspace: WorkspaceDep, run: Annotated[list[str], Query(default_factory=list, max_length=MAX_PICKED)]
+) -> Response:
     """Redirect to the comparison of the ticked runs. A baseline comes first, or else the oldest run."""
     found = overview.browse_runs(RunFilter(ids=run), limit=MAX_PICKED, workspace=workspace).runs if run else []
     if len(found) < 2:
@@ -74,7 +79,7 @@ def picked(workspace: Place, run: Annotated[list[str], Query(default_factory=lis
 
 
 @router.get("/baselines")
-def baselines(request: Request, workspace: Place, export: Export = None) -> Response:
+def baselines(request: Request, workspace: WorkspaceDep, export: ExportFormat = None) -> Response:
     found = list_baselines(workspace=workspace).baselines
     if export:
         return exports.baseline_list(request, export, found)
@@ -82,7 +87,9 @@ def baselines(request: Request, workspace: Place, export: Export = None) -> Resp
 
 
 @router.post("/baselines")
-def point_baseline(request: Request, workspace: Place, name: Text = "", run: Text = "", back: Text = "") -> Response:
+def point_baseline(
+    request: Request, workspace: WorkspaceDep, name: FormText = "", run: FormText = "", back: FormText = ""
+) -> Response:
     try:
         set_baseline(name.strip(), run.strip(), strict=True, workspace=workspace)
     except InputError as error:
@@ -98,13 +105,15 @@ def point_baseline(request: Request, workspace: Place, name: Text = "", run: Tex
 
 
 @router.post("/baselines/remove")
-def drop_baseline(workspace: Place, name: Text) -> Response:
+def drop_baseline(workspace: WorkspaceDep, name: FormText) -> Response:
     remove_baseline(name, workspace=workspace)
     return redirect("/baselines")
 
 
 @router.get("/releases")
-def releases(request: Request, workspace: Place, paging: Paged, suite: str = "", export: Export = None) -> Response:
+def releases(
+    request: Request, workspace: WorkspaceDep, paging: PagingDep, suite: str = "", export: ExportFormat = None
+) -> Response:
     if export:
         return _export_releases(request, export, overview.iter_releases(suite=suite, workspace=workspace))
     found = overview.browse_releases(suite=suite, offset=paging.offset, limit=paging.per_page, workspace=workspace)
@@ -113,7 +122,7 @@ def releases(request: Request, workspace: Place, paging: Paged, suite: str = "",
 
 
 @router.get("/releases/{release}")
-def one_release(request: Request, workspace: Place, release: str) -> Response:
+def one_release(request: Request, workspace: WorkspaceDep, release: str) -> Response:
     """Show a stored verdict, which works even if its runs were deleted."""
     return render(request, "evaluation/releases/release.html", release=show_release(release, workspace=workspace))
 

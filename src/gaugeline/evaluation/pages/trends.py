@@ -6,9 +6,10 @@ from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
 
-from gaugeline.auth.parameters import MAX_OFFSET, Export, Paging, Place
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.evaluation.service.trends import NEW_SCALE, Mark, Point, Trend, trend
 from gaugeline.reports.charts import linear_scale
+from gaugeline.ui.parameters import MAX_OFFSET, ExportFormat, Paging
 from gaugeline.ui.rendering import NavigationItem, gettext_for, render
 from gaugeline.ui.transfers import table_file
 from gaugeline.verdicts.models import Figure
@@ -79,14 +80,14 @@ NAVIGATION = [NavigationItem("Trends", "/trends", 20)]
 @router.get("/trends")
 def trends(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     suite: str = "",
     task: str = "",
     metric: str = "",
     target: str = "",
     last: Annotated[int, Query(ge=1, le=MAX_RUNS)] = 30,
     page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1,
-    export: Export = None,
+    export: ExportFormat = None,
     before: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0,
 ) -> Response:
     """Chart the `last` runs, skipping the `before` newest ones. `page` applies to the table under the chart."""

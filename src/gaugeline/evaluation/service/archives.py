@@ -12,10 +12,10 @@ from pydantic import BaseModel
 
 from gaugeline.auth.remote import Remote
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.dataset import FILE, IMPORT, DatasetVersion, Origin
 from gaugeline.core.errors import InputError, Location, NotFound, suggest
 from gaugeline.core.files import expand_user
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import Run
 from gaugeline.datasets.queries import DatasetQueries
 from gaugeline.datasets.sources import check_dataset_name, check_tags, find_version

@@ -8,12 +8,12 @@ from itertools import chain
 import numpy as np
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError, NotFound
 from gaugeline.core.jsonio import Json, loads
 from gaugeline.core.label import Consensus, ScoreRef
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import CaseRecord, Run, UtcTime
 from gaugeline.datasets.images import BLOB, picture
 from gaugeline.db.blobs import BlobQueries

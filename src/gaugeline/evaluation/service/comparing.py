@@ -4,11 +4,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import expand_user
 from gaugeline.core.options import as_conditions
 from gaugeline.core.parameters import keyword_options
+from gaugeline.core.permissions import Permission
 from gaugeline.core.release import Release
 from gaugeline.core.run import Run
 from gaugeline.core.suite_file import load_suite

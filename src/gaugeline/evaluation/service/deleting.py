@@ -8,8 +8,8 @@ from datetime import UTC, datetime, timedelta
 from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, Problems, suggest
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import HELD_BY_JOB, Run
 from gaugeline.db.store import Store
 from gaugeline.evaluation.queries import Deletion, deletion_transaction

@@ -11,9 +11,9 @@ from typing import Literal
 from pydantic import Field
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
+from gaugeline.core.permissions import Permission
 from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Selection, Status, UtcTime
 from gaugeline.core.sentences import Sentence

@@ -6,10 +6,10 @@ from contextlib import ExitStack
 from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, Stopped, suggest
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
+from gaugeline.core.permissions import Permission
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.run import Run, Selection
 from gaugeline.core.suite import Suite

@@ -5,9 +5,9 @@ from pathlib import Path
 from pydantic import Field
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import storable
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import MAX_BASELINE_GAPS, Baseline, UtcTime
 from gaugeline.datasets.lineage import LineageGraph, absolute, exists
 from gaugeline.datasets.models import Lineage

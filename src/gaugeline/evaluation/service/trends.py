@@ -7,9 +7,9 @@ import orjson
 from pydantic import computed_field
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import Json, loads
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import MAX_BASELINE_GAPS, Selection, UtcTime
 from gaugeline.core.suite import OVERALL
 from gaugeline.db.store import Store

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.jsonio import digest, storable
+from gaugeline.core.permissions import Permission
 from gaugeline.core.release import ReleaseStatus, Signoff
 from gaugeline.core.run import Run
 from gaugeline.db.store import Store

@@ -9,7 +9,6 @@ from pathlib import Path
 from pydantic import BaseModel, TypeAdapter
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.answer import total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.dataset import DatasetVersion, Origin
@@ -18,6 +17,7 @@ from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.core.options import as_conditions, as_list
 from gaugeline.core.parameters import keyword_options
+from gaugeline.core.permissions import Permission
 from gaugeline.core.suite import Suite
 from gaugeline.datasets.drafts import GENERATE
 from gaugeline.datasets.lineage import source_file

@@ -6,11 +6,11 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.dataset import DatasetVersion
 from gaugeline.core.errors import InputError
 from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import storable
+from gaugeline.core.permissions import Permission
 from gaugeline.datasets.export import SUFFIXES, check_replaceable, export_cases
 from gaugeline.datasets.sources import check_dataset_name, derive_version, open_reference
 from gaugeline.db.blobs import BlobQueries

@@ -2,8 +2,9 @@
 
 from fastapi import APIRouter, Request, Response
 
-from gaugeline.auth.parameters import Export, Paged, Place
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.playground.service.prompts import list_prompts, show_prompt
+from gaugeline.ui.parameters import ExportFormat, PagingDep
 from gaugeline.ui.rendering import gettext_for, render
 from gaugeline.ui.transfers import table_file
 
@@ -11,7 +12,7 @@ router = APIRouter(prefix="/prompts")
 
 
 @router.get("")
-def prompts(request: Request, workspace: Place, paging: Paged, export: Export = None) -> Response:
+def prompts(request: Request, workspace: WorkspaceDep, paging: PagingDep, export: ExportFormat = None) -> Response:
     found = sorted(list_prompts(workspace=workspace).prompts, key=lambda each: each.created_at, reverse=True)
     if export:
         _ = gettext_for(request)
@@ -24,7 +25,7 @@ def prompts(request: Request, workspace: Place, paging: Paged, export: Export = 
 
 
 @router.get("/{prompt}")
-def prompt(request: Request, workspace: Place, prompt: str, against: str = "") -> Response:
+def prompt(request: Request, workspace: WorkspaceDep, prompt: str, against: str = "") -> Response:
     version = show_prompt(prompt, workspace=workspace)
     against = against or (f"{version.name}@{version.number - 1}" if version.number > 1 else "")
     return render(

@@ -6,7 +6,7 @@ from typing import Annotated
 from fastapi import APIRouter, Form, Query, Request, Response
 from pydantic import BaseModel, Field
 
-from gaugeline.auth.parameters import Export, Paged, Place
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.core.errors import InputError
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.evaluation.service.overview import browse_runs
@@ -17,6 +17,7 @@ from gaugeline.playground.trials import MAX_CASES, MAX_TARGETS, Try
 from gaugeline.reports.examples import Pictures
 from gaugeline.runs.queries.runs import RunFilter
 from gaugeline.ui.errors import Problem, problems_of
+from gaugeline.ui.parameters import ExportFormat, PagingDep
 from gaugeline.ui.rendering import gettext_for, redirect, render, url
 from gaugeline.ui.transfers import table_file
 
@@ -43,12 +44,12 @@ class Typed(BaseModel):
 @router.get("")
 def start(
     request: Request,
-    workspace: Place,
-    paging: Paged,
+    workspace: WorkspaceDep,
+    paging: PagingDep,
     case: Annotated[list[str], Query(default_factory=list)],
     run: str = "",
     prompt: str = "",
-    export: Export = None,
+    export: ExportFormat = None,
 ) -> Response:
     if run:
         found = trials.open_playground(run, case, workspace=workspace)
@@ -71,7 +72,7 @@ def start(
 
 
 @router.post("")
-def submit(request: Request, workspace: Place, typed: Annotated[Typed, Form()]) -> Response:
+def submit(request: Request, workspace: WorkspaceDep, typed: Annotated[Typed, Form()]) -> Response:
     try:
         if typed.save:
             saved = save_prompt(
@@ -89,7 +90,7 @@ def submit(request: Request, workspace: Place, typed: Annotated[Typed, Form()]) 
 
 
 @router.get("/tries/{try_id}")
-def show(request: Request, workspace: Place, try_id: str, export: Export = None) -> Response:
+def show(request: Request, workspace: WorkspaceDep, try_id: str, export: ExportFormat = None) -> Response:
     tried = trials.show_try(try_id, workspace=workspace)
     found = trials.open_playground(tried.run, tried.cases, workspace=workspace)
     targets = [each.target for each in tried.targets]
@@ -106,7 +107,7 @@ def show(request: Request, workspace: Place, try_id: str, export: Export = None)
 
 def _editor(
     request: Request,
-    workspace: Place,
+    workspace: WorkspaceDep,
     found: trials.Playground,
     typed: Typed,
     tried: Try | None = None,

@@ -6,10 +6,10 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location, Problems
 from gaugeline.core.files import expand_user, read_text
 from gaugeline.core.options import validate
+from gaugeline.core.permissions import Permission
 from gaugeline.core.suite import PROMPT_ROLES, Prompt, PromptVersion
 from gaugeline.core.yaml_file import YamlFile
 from gaugeline.targets.prompts import PromptQueries, compile_prompt, find_prompt, normalize_prompt, save_version

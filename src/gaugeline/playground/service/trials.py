@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, NotFound, suggest
 from gaugeline.core.jsonio import loads
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import CaseRecord, Run
 from gaugeline.core.suite import Prompt
 from gaugeline.db.store import Store

@@ -6,16 +6,17 @@ from urllib.parse import quote, unquote
 from fastapi import APIRouter, Form, Request, Response, UploadFile
 from pydantic import BaseModel
 
-from gaugeline.auth.parameters import Place, Text
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.auth.workspace import Workspace
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import dumps
+from gaugeline.core.permissions import Permission
 from gaugeline.db.blobs import BlobQueries
 from gaugeline.reports.examples import Pictures
 from gaugeline.review.service import review
 from gaugeline.review.subjects import MAX_COMMENT, reviewer_name
 from gaugeline.ui.errors import problems_of
+from gaugeline.ui.parameters import FormText
 from gaugeline.ui.rendering import NavigationItem, redirect, render, save_preference, url
 from gaugeline.ui.transfers import saved_upload, takes_upload
 
@@ -34,18 +35,18 @@ class Given(BaseModel):
 
 
 @router.get("/review")
-def queues(request: Request, workspace: Place) -> Response:
+def queues(request: Request, workspace: WorkspaceDep) -> Response:
     return render(request, "review/queues.html", runs=review.list_queues(workspace=workspace))
 
 
 @router.get("/review/{run}")
-def queue(request: Request, workspace: Place, run: str) -> Response:
+def queue(request: Request, workspace: WorkspaceDep, run: str) -> Response:
     return _queue_page(request, workspace, run)
 
 
 @router.post("/review/{run}/draw")
 def draw(
-    workspace: Place,
+    workspace: WorkspaceDep,
     run: str,
     metric: Annotated[list[str], Form()],
     per_task: Annotated[int, Form()],
@@ -57,7 +58,7 @@ def draw(
 
 @router.post("/review/{run}/import")
 @takes_upload
-def import_labels(request: Request, workspace: Place, run: str, file: UploadFile, by: Text = "") -> Response:
+def import_labels(request: Request, workspace: WorkspaceDep, run: str, file: UploadFile, by: FormText = "") -> Response:
     try:
         with saved_upload(file) as path:
             imported = review.import_labels(run, path, by=by or None, workspace=workspace)
@@ -67,7 +68,7 @@ def import_labels(request: Request, workspace: Place, run: str, file: UploadFile
 
 
 @router.post("/reviewer")
-def name_reviewer(reviewer: Text, back: Text) -> Response:
+def name_reviewer(reviewer: FormText, back: FormText) -> Response:
     response = redirect(back)
     save_preference(response, "reviewer", quote(reviewer_name(reviewer)))
     return response
@@ -75,7 +76,7 @@ def name_reviewer(reviewer: Text, back: Text) -> Response:
 
 @router.get("/review/{run}/{mode}")
 def turn(
-    request: Request, workspace: Place, run: str, mode: Mode, skipped: bool = False, rename: bool = False
+    request: Request, workspace: WorkspaceDep, run: str, mode: Mode, skipped: bool = False, rename: bool = False
 ) -> Response:
     found = review.show_queue(run, workspace=workspace)
     reviewer = workspace.actor if workspace.logged_in else unquote(request.cookies.get("gaugeline_reviewer", ""))
@@ -97,7 +98,9 @@ def turn(
 
 
 @router.post("/review/{run}/{mode}")
-def give(workspace: Place, run: str, mode: Mode, given: Annotated[Given, Form()], skipped: bool = False) -> Response:
+def give(
+    workspace: WorkspaceDep, run: str, mode: Mode, given: Annotated[Given, Form()], skipped: bool = False
+) -> Response:
     review.give_label(
         run,
         given.reviewer,
@@ -112,7 +115,7 @@ def give(workspace: Place, run: str, mode: Mode, given: Annotated[Given, Form()]
 
 
 @router.post("/review/{run}/{mode}/undo")
-def undo(workspace: Place, run: str, mode: Mode, reviewer: Text, label: Text) -> Response:
+def undo(workspace: WorkspaceDep, run: str, mode: Mode, reviewer: FormText, label: FormText) -> Response:
     review.undo_label(run, reviewer, label, workspace=workspace)
     return redirect(url("/review", run, mode))
 
@@ -123,6 +126,8 @@ def _queue_page(request: Request, workspace: Workspace, run: str, **outcome: obj
         "review/queue.html",
         status=400 if "problems" in outcome else 200,
         run=review.show_queue(run, workspace=workspace),
-        agreement=review.review_agreement(run, workspace=workspace) if Permission.READ in workspace.may else None,
+        agreement=review.review_agreement(run, workspace=workspace)
+        if Permission.READ in workspace.permissions
+        else None,
         **{"problems": [], "imported": None} | outcome,
     )

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter, Request, Response
 
-from gaugeline.auth.parameters import Place
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.review.service.judges import audit_judge, kept_audit
 from gaugeline.ui.rendering import render
 
@@ -10,6 +10,6 @@ router = APIRouter()
 
 
 @router.get("/runs/{run}/audit")
-def audit_page(request: Request, workspace: Place, run: str) -> Response:
+def audit_page(request: Request, workspace: WorkspaceDep, run: str) -> Response:
     found = kept_audit(run, workspace=workspace) or audit_judge(run, workspace=workspace)
     return render(request, "review/audit/audit.html", audit=found)

@@ -2,7 +2,7 @@
 
 from fastapi import APIRouter
 
-from gaugeline.auth.parameters import Place
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.review.audit_shapes import Audit
 from gaugeline.review.service import judges
 
@@ -10,6 +10,6 @@ router = APIRouter(tags=["judges"])
 
 
 @router.get("/judges/audit")
-def audit_judge(workspace: Place, run: str) -> Audit:
+def audit_judge(workspace: WorkspaceDep, run: str) -> Audit:
     """As `gaugeline judge audit` gives it."""
     return judges.audit_judge(run, workspace=workspace)

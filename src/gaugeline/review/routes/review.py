@@ -6,31 +6,36 @@ from fastapi import APIRouter, Form, UploadFile
 from fastapi.responses import FileResponse
 from pydantic import Field
 
-from gaugeline.auth.parameters import Place, Sent
+from gaugeline.auth.authentication import WorkspaceDep
 from gaugeline.review.agreeing import ReviewAgreement
 from gaugeline.review.desk import Queue
 from gaugeline.review.drawing import Sizes
 from gaugeline.review.label_file import LabelsImported
 from gaugeline.review.service import review
+from gaugeline.ui.parameters import JsonBody
 from gaugeline.ui.transfers import download, saved_upload, takes_upload
 
 router = APIRouter(tags=["review"])
 
 
-class Drawing(Sizes, Sent):
+class Drawing(Sizes, JsonBody):
     metrics: list[str] = Field(default_factory=list)
     against: str | None = None
 
 
 @router.post("/reviews/{run:path}/queue")
-def draw_queue(workspace: Place, run: str, drawing: Drawing) -> Queue:
+def draw_queue(workspace: WorkspaceDep, run: str, drawing: Drawing) -> Queue:
     """Fills the run's queue up to these sizes."""
     return review.queue_review(run, **drawing.model_dump(), workspace=workspace)
 
 
 @router.get("/reviews/{run:path}/workbook", response_class=FileResponse)
 def export_workbook(
-    workspace: Place, run: str, by: str | None = None, shared: bool = False, language: Literal["en", "zh"] | None = None
+    workspace: WorkspaceDep,
+    run: str,
+    by: str | None = None,
+    shared: bool = False,
+    language: Literal["en", "zh"] | None = None,
 ) -> FileResponse:
     """The items that still want a label."""
     return download(
@@ -42,7 +47,7 @@ def export_workbook(
 @router.post("/reviews/{run:path}/labels")
 @takes_upload
 def import_labels(
-    workspace: Place,
+    workspace: WorkspaceDep,
     run: str,
     file: UploadFile,
     by: Annotated[str | None, Form()] = None,
@@ -54,5 +59,5 @@ def import_labels(
 
 
 @router.get("/reviews/{run:path}/agreement")
-def agreement(workspace: Place, run: str) -> ReviewAgreement:
+def agreement(workspace: WorkspaceDep, run: str) -> ReviewAgreement:
     return review.review_agreement(run, workspace=workspace)

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Problems, suggest
 from gaugeline.core.files import expand_user
 from gaugeline.core.options import as_list
+from gaugeline.core.permissions import Permission
 from gaugeline.core.plugins import forget_functions
 from gaugeline.core.suite_file import load_suite_leniently
 from gaugeline.evaluation.cached_views import audit_view

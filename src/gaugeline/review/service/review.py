@@ -9,9 +9,9 @@ from typing import Literal
 from pydantic import ValidationError
 
 from gaugeline.auth.workspace import Workspace, authorize
-from gaugeline.core.access import Permission
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import expand_user
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import Run, UtcTime
 from gaugeline.db.store import Store
 from gaugeline.lib.tables.writing import atomic_write, check_suffix
@@ -142,7 +142,7 @@ def list_queues(*, workspace: Workspace | None = None) -> list[RunInReview]:
     with authorize(workspace, _to_look(workspace)) as place:
         store = place.store
         queued = filter(None, map(RunQueries.of(store).get, LabelQueries.of(store).queued_runs(RECENT_RUNS)))
-        newest = RunQueries.of(store).newest(RECENT_RUNS) if Permission.EDIT in place.may else []
+        newest = RunQueries.of(store).newest(RECENT_RUNS) if Permission.EDIT in place.permissions else []
         return [_in_review(store, run) for run in {run.id: run for run in (*queued, *newest)}.values()]
 
 
@@ -196,4 +196,4 @@ def _in_review(store: Store, run: Run) -> RunInReview:
 
 def _to_look(workspace: Workspace | None) -> Permission:
     """A queue's progress is open both to those who label and to those who read."""
-    return Permission.LABEL if workspace and Permission.LABEL in workspace.may else Permission.READ
+    return Permission.LABEL if workspace and Permission.LABEL in workspace.permissions else Permission.READ

@@ -11,22 +11,23 @@ from base64 import b64decode
 from collections.abc import Iterable
 from dataclasses import replace
 from ipaddress import IPv6Address, ip_address, ip_network
+from typing import Annotated
 from urllib.parse import quote, unquote, urlsplit
 
-from fastapi import Request, Response
+from fastapi import Depends, Request, Response
 
-from gaugeline.auth.queries.credentials import PREFIX, SESSION_PREFIX, OwnerSessions
-from gaugeline.auth.signing_in import SESSION, Principal, owner_seat, seat_of, sign_in_owner
+from gaugeline.auth.queries import SESSION_PREFIX, TOKEN_PREFIX, OwnerSessions
+from gaugeline.auth.sessions import SESSION_LIFETIME, Principal, owner_principal, principal_for, sign_in_owner
 from gaugeline.auth.workspace import Workspace
 from gaugeline.db.store import Store
 from gaugeline.ui.rendering import workspace_cookie
 
-SESSION_SECONDS = int(SESSION.total_seconds())
+SESSION_SECONDS = int(SESSION_LIFETIME.total_seconds())
 KEY_LENGTH = 32  # hexadecimal digits, of the secret's 64
 WORKSPACE_HEADER = "gaugeline-workspace"
 
 
-class Access:
+class Authenticator:
     """Each way in gives a seat in a workspace, or None. They query the store, so keep them off the event loop."""
 
     def __init__(self, owner: Workspace, token: str | None, hosts: Iterable[str]) -> None:
@@ -53,16 +54,18 @@ class Access:
     def by_token(self, token: str, request: Request) -> Principal | None:
         wanted = unquote(request.headers.get(WORKSPACE_HEADER, ""))
         if _same(token, self._token):
-            return owner_seat(self.owner(request), wanted, strict=True)
-        return seat_of(self.owner(request), token, wanted, session=False) if token.startswith(PREFIX) else None
+            return owner_principal(self.owner(request), wanted, strict=True)
+        return (
+            principal_for(self.owner(request), token, wanted, session=False) if token.startswith(TOKEN_PREFIX) else None
+        )
 
     def by_session(self, request: Request, key: str) -> Principal | None:
         if not (secret := session_secret(request, key)):
             return None
         wanted = unquote(request.cookies.get(workspace_cookie(request), ""))
         if self.owner_sessions.is_valid(secret):
-            return owner_seat(self.owner(request), wanted, strict=False)
-        return seat_of(self.owner(request), secret, wanted, session=True)
+            return owner_principal(self.owner(request), wanted, strict=False)
+        return principal_for(self.owner(request), secret, wanted, session=True)
 
     def sign_in(self, token: str, request: Request) -> str | None:
         """Returns the secret of a new session of the owner's, or None if the token is wrong."""
@@ -135,3 +138,11 @@ def _cookie_name(request: Request) -> str:
 
 def _same(given: str, expected: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), expected.encode())
+
+
+async def _workspace(request: Request) -> Workspace:
+    workspace: Workspace = request.state.workspace
+    return workspace
+
+
+WorkspaceDep = Annotated[Workspace, Depends(_workspace)]  # pass it to every verb, as `workspace=`

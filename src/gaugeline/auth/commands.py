@@ -1,8 +1,10 @@
 """The commands for a team's server. They act as the store's owner, in the workspace that GAUGELINE_WORKSPACE names."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
+from getpass import getpass
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cyclopts import Parameter
@@ -11,27 +13,29 @@ from gaugeline.core.errors import InputError, counted
 from gaugeline.ui.output import AsJson, echo, show_json, show_table
 
 if TYPE_CHECKING:
-    from gaugeline.auth.service.people import Team
+    from gaugeline.auth.models import Person
+    from gaugeline.auth.service import Team
     from gaugeline.auth.workspace import Workspace
     from gaugeline.datasets.models import Publications
+
 
 Within = Annotated[str | None, Parameter(name="--workspace", help="By default GAUGELINE_WORKSPACE, or `default`.")]
 
 
 def add_workspace(name: str, /, *, json: AsJson = False) -> None:
     """Add a workspace. Only its members see what is in it."""
-    from gaugeline.auth.service import people
+    from gaugeline.auth import service
 
     with _place("default") as place:  # GAUGELINE_WORKSPACE may already name the new one
-        _show_team(people.add_workspace(name, workspace=place), json)
+        _show_team(service.add_workspace(name, workspace=place), json)
 
 
 def list_workspaces(*, json: AsJson = False) -> None:
     """List the workspaces."""
-    from gaugeline.auth.service import people
+    from gaugeline.auth import service
 
     with _place("default") as place:
-        result = people.list_workspaces(workspace=place)
+        result = service.list_workspaces(workspace=place)
     if json:
         return show_json(result)
     rows = ((each.workspace, str(len(each.members)), _signers(each)) for each in result.workspaces)
@@ -40,26 +44,26 @@ def list_workspaces(*, json: AsJson = False) -> None:
 
 def set_member(name: str, role: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Give someone a role: viewer, reviewer, editor or admin."""
-    from gaugeline.auth.service import people
+    from gaugeline.auth import service
 
     with _place(workspace) as place:
-        _show_team(people.set_member(name, role, workspace=place), json)
+        _show_team(service.set_member(name, role, workspace=place), json)
 
 
 def list_members(*, workspace: Within = None, json: AsJson = False) -> None:
     """List the members."""
-    from gaugeline.auth.service import people
+    from gaugeline.auth import service
 
     with _place(workspace) as place:
-        _show_team(people.list_members(workspace=place), json)
+        _show_team(service.list_members(workspace=place), json)
 
 
 def remove_member(name: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Take someone out of the workspace, and revoke their tokens for it."""
-    from gaugeline.auth.service import people
+    from gaugeline.auth import service
 
     with _place(workspace) as place:
-        _show_team(people.remove_member(name, workspace=place), json)
+        _show_team(service.remove_member(name, workspace=place), json)
 
 
 def signers(
@@ -74,12 +78,12 @@ def signers(
     person
         This member. Repeat it for more.
     """
-    from gaugeline.auth.service import people
+    from gaugeline.auth import service
 
     if not (role or person):
         raise InputError("give --role or --person", hint="`gaugeline admin member list` shows who may sign off now.")
     with _place(workspace) as place:
-        _show_team(people.set_signers(roles=role or (), people=person or (), workspace=place), json)
+        _show_team(service.set_signers(roles=role or (), people=person or (), workspace=place), json)
 
 
 def create_token(
@@ -106,10 +110,10 @@ def create_token(
     days
         Until it expires: 90 by default, 730 at most.
     """
-    from gaugeline.auth.service import tokens
+    from gaugeline.auth import service
 
     with _place(workspace) as place:
-        made = tokens.create_token(name, person=person, scopes=scope or ["read"], days=days, workspace=place)
+        made = service.create_token(name, person=person, scopes=scope or ["read"], days=days, workspace=place)
     if json:
         return show_json(made)
     echo(f"Token {made.id} works in {made.workspace} until {made.expires_at:%Y-%m-%d}. It is shown once:", aside=True)
@@ -118,10 +122,10 @@ def create_token(
 
 def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
     """List the workspace's tokens that still work."""
-    from gaugeline.auth.service import tokens
+    from gaugeline.auth import service
 
     with _place(workspace) as place:
-        result = tokens.list_tokens(workspace=place)
+        result = service.list_tokens(workspace=place)
     if json:
         return show_json(result)
     rows = ((it.id, it.name, it.person, " ".join(it.scopes), f"{it.expires_at:%Y-%m-%d}") for it in result.tokens)
@@ -130,10 +134,10 @@ def list_tokens(*, workspace: Within = None, json: AsJson = False) -> None:
 
 def revoke(token_id: str, /, *, workspace: Within = None, json: AsJson = False) -> None:
     """Revoke a token, by the id in the list."""
-    from gaugeline.auth.service import tokens
+    from gaugeline.auth import service
 
     with _place(workspace) as place:
-        gone = tokens.revoke_token(token_id, workspace=place)
+        gone = service.revoke_token(token_id, workspace=place)
     return show_json(gone) if json else echo(f"Revoked {gone.id}, {gone.person}'s token {gone.name!r}.")
 
 
@@ -190,15 +194,15 @@ def audit(
     limit
         How many to show.
     """
-    from gaugeline.auth.queries.audit_log import EventFilter
-    from gaugeline.auth.service import audit_log
+    from gaugeline.auth import service
+    from gaugeline.auth.queries import EventFilter
     from gaugeline.core.jsonio import storable
 
     wanted = EventFilter(
         None, storable(" ".join(words)), storable(actor), storable(action), outcome or "", since, until
     )
     with _place(workspace) as place:
-        result = audit_log.search_audit(wanted, everywhere=not workspace, limit=limit, workspace=place)
+        result = service.search_audit(wanted, everywhere=not workspace, limit=limit, workspace=place)
     if json:
         return show_json(result)
     rows = (
@@ -254,3 +258,88 @@ def _show_team(team: "Team", json: bool) -> None:
 def _show_published(result: "Publications", json: bool) -> None:
     rows = ((each.dataset, str(each.number), f"{each.cases:,}") for each in result.published)
     return show_json(result) if json else show_table(("dataset", "version", "cases"), rows, empty="None is published.")
+
+
+def add_person(name: str, /, *, server_admin: bool = False, no_password: bool = False, json: AsJson = False) -> None:
+    """Add an account. The password is asked for, or read from standard input.
+
+    Parameters
+    ----------
+    name
+        What they sign in with, and what their sign-offs and labels carry.
+    server_admin
+        Let them manage accounts and workspaces, and be an admin of each.
+    no_password
+        For CI: it cannot sign in, and only holds tokens.
+    """
+    from gaugeline.auth import service
+
+    _show_person(
+        service.add_person(name, password=None if no_password else _password(), server_admin=server_admin), json
+    )
+
+
+def list_people(*, json: AsJson = False) -> None:
+    """List the accounts and their roles."""
+    from gaugeline.auth import service
+
+    result = service.list_people()
+    if json:
+        return show_json(result)
+    rows = ((each.name, _standing(each)) for each in result.people)
+    return show_table(
+        ("name", "standing"), rows, empty="Nobody yet. Add someone with `gaugeline admin person add NAME`."
+    )
+
+
+def password(name: str, /, *, json: AsJson = False) -> None:
+    """Set a password, asked for or read from standard input. It revokes the person's sessions and tokens."""
+    from gaugeline.auth import service
+
+    _show_person(service.reset_password(name, _password()), json)
+
+
+def set_person(
+    name: str,
+    /,
+    *,
+    server_admin: Annotated[bool | None, Parameter(negative="--no-server-admin")] = None,
+    disabled: Annotated[bool | None, Parameter(negative="--enabled")] = None,
+    json: AsJson = False,
+) -> None:
+    """Change an account.
+
+    Parameters
+    ----------
+    server_admin
+        Whether they manage accounts and workspaces.
+    disabled
+        Disabling revokes their sessions and tokens.
+    """
+    from gaugeline.auth import service
+
+    if server_admin is None and disabled is None:
+        raise InputError("give one of --disabled, --enabled, --server-admin and --no-server-admin")
+    _show_person(service.change_person(name, server_admin=server_admin, disabled=disabled), json)
+
+
+def _password() -> str:
+    """Never an argument, which the shell's history and the list of processes would show."""
+    if not sys.stdin.isatty():
+        return sys.stdin.readline().rstrip("\r\n")
+    try:
+        if (typed := getpass("Password: ")) == getpass("The same again: "):
+            return typed
+    except EOFError:
+        raise InputError("no password was typed") from None
+    raise InputError("the two passwords differ")
+
+
+def _standing(person: "Person") -> str:
+    marks = {"disabled": person.disabled, "server admin": person.server_admin, "no password": not person.has_password}
+    roles = [f"{role} of {name}" for name, role in sorted(person.roles.items())]
+    return ", ".join([*(mark for mark, holds in marks.items() if holds), *roles]) or "in no workspace"
+
+
+def _show_person(person: "Person", json: bool) -> None:
+    return show_json(person) if json else echo(f"{person.name}: {_standing(person)}")

@@ -1,6 +1,8 @@
 """What every request passes through. A route is closed unless it is listed here as open."""
 
+import logging
 import time
+from time import perf_counter
 
 from fastapi import HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
@@ -8,12 +10,12 @@ from starlette.concurrency import run_in_threadpool
 from starlette.datastructures import MutableHeaders
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from gaugeline.auth.access import WORKSPACE_HEADER, Access, session_key
+from gaugeline.auth.authentication import WORKSPACE_HEADER, Authenticator, session_key
 from gaugeline.auth.pages.session import KEY_PATH, key_challenge, locked, signed_in
-from gaugeline.auth.signing_in import Principal
-from gaugeline.core.access import Permission
+from gaugeline.auth.sessions import Principal
 from gaugeline.core.errors import Stopped
 from gaugeline.core.messages import as_field, naming_options
+from gaugeline.core.permissions import Permission
 from gaugeline.ui.errors import error_response, wants_json
 from gaugeline.ui.rendering import url_with
 from gaugeline.ui.transfers import BODY_LIMITS
@@ -37,7 +39,7 @@ HEADERS = {
 
 
 class Guard:
-    def __init__(self, app: ASGIApp, access: Access) -> None:
+    def __init__(self, app: ASGIApp, access: Authenticator) -> None:
         self._app, self._access = app, access
         self._senders: dict[object, Principal] = {}
         self._senders_until = 0.0
@@ -71,7 +73,7 @@ class Guard:
         if _seated(request, senders.get(sender)):
             return None
         instead = await run_in_threadpool(self._instead, request)
-        if not instead and Permission.TRACE in request.state.workspace.may:
+        if not instead and Permission.TRACE in request.state.workspace.permissions:
             senders[sender] = request.state.principal
         return instead
 
@@ -131,3 +133,39 @@ def _limited(request: Request, receive: Receive) -> Receive:
         raise HTTPException(413, f"The request is over the limit of {limit // 2**20:,} MB.")
 
     return counting
+
+
+_log = logging.getLogger("gaugeline.web")
+
+
+class RequestLog:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        start, status = perf_counter(), None
+
+        async def noting(message: Message) -> None:
+            nonlocal status
+            status = message.get("status", status)
+            await send(message)
+
+        try:
+            await self._app(scope, receive, noting)
+        finally:
+            # A probe or a batch of spans that went well would drown the rest.
+            if not (scope["path"] == HEALTH or (status == 200 and scope["path"].startswith("/v1/"))):
+                _log.info("request", extra={"fields": _fields(scope, status, start)})
+
+
+def _fields(scope: Scope, status: int | None, start: float) -> dict[str, object]:
+    place = scope.get("state", {}).get("workspace")
+    return {
+        "method": scope["method"],
+        "route": getattr(scope.get("route"), "path", None),
+        "status": status,
+        "ms": round(1000 * (perf_counter() - start), 1),
+        "client": (scope.get("client") or [None])[0],
+        "actor": place and place.actor,
+        "workspace": place and place.store.workspace,
+    }

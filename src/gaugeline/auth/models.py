@@ -1,31 +1,16 @@
-"""Permissions, the roles and token scopes that grant them, and the records of accounts and of the audit log."""
+"""TODO: say what this module is for."""
 
-from enum import StrEnum
 from typing import Literal
 from unicodedata import normalize
 
 from pydantic import BaseModel
 
 from gaugeline.core.jsonio import storable
+from gaugeline.core.permissions import Permission
 from gaugeline.core.run import UtcTime
 
 DEFAULT_WORKSPACE = "default"
-
-
-class Permission(StrEnum):
-    ACCOUNT = "account"  # one's own password and tokens, which no token may touch
-    ENTER = "enter"  # any member of the workspace
-    READ = "read"  # see and export runs, scores, datasets and prompts
-    LABEL = "label"  # label answers, without seeing which version gave them or how they were scored
-    EDIT = "edit"  # add and change runs, datasets, prompts and baselines
-    TRACE = "trace"  # send traces and feedback, without reading any
-    SIGN_OFF = "signoff"
-    ADMIN = "admin"  # this workspace's members, settings and audit
-    SERVER = "server"  # accounts and workspaces
-
-
 Role = Literal["viewer", "reviewer", "editor", "admin"]
-
 # Who may sign off is a setting of the workspace, so no role grants it.
 ROLES: dict[Role, frozenset[Permission]] = {
     "viewer": frozenset({Permission.ENTER, Permission.READ}),
@@ -35,8 +20,7 @@ ROLES: dict[Role, frozenset[Permission]] = {
         {Permission.ENTER, Permission.READ, Permission.LABEL, Permission.EDIT, Permission.TRACE, Permission.ADMIN}
     ),
 }
-EVERYTHING = frozenset(Permission)
-
+ALL_PERMISSIONS = frozenset(Permission)
 # The permissions of each token scope. A token never has more than its owner.
 SCOPES: dict[str, frozenset[Permission]] = {
     "read": frozenset({Permission.ENTER, Permission.READ}),
@@ -71,7 +55,7 @@ class Signers(BaseModel, defer_build=True):
         return role not in (None, "reviewer") and (role in self.roles or person.name in self.people)
 
 
-def rights(person: Person, workspace: str, signers: Signers) -> frozenset[Permission]:
+def permissions_of(person: Person, workspace: str, signers: Signers) -> frozenset[Permission]:
     """Return a person's permissions in a workspace."""
     if not (role := person.role_in(workspace)):
         return frozenset()
@@ -79,7 +63,7 @@ def rights(person: Person, workspace: str, signers: Signers) -> frozenset[Permis
     return ROLES[role] | {permission for permission, granted in extra.items() if granted}
 
 
-def plain_name(text: str) -> str:
+def normalize_name(text: str) -> str:
     """Normalize the name of a person or a workspace, so that letter case and full-width forms do not matter."""
     return normalize("NFKC", storable(text[:200])).strip().lower()
 

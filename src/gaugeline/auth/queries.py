@@ -1,0 +1,278 @@
+"""Accounts, their roles, and recent tries of their passwords."""
+
+import hmac
+import secrets
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+
+from sqlalchemy import ColumnElement, delete, func, insert, or_, select, update
+
+from gaugeline.auth.models import DEFAULT_WORKSPACE, Credential, Event, Person, Role, Signers
+from gaugeline.core.jsonio import digest
+from gaugeline.db.database import Database
+from gaugeline.db.schema import audit, credentials, members, people, published, registered, workspaces
+from gaugeline.db.schema import sign_in_attempts as attempts
+from gaugeline.db.store import Queries
+
+THROTTLE_SECONDS = 15 * 60
+TRIES_PER_ACCOUNT = 10
+TRIES_PER_ADDRESS = 30
+
+
+class UserQueries(Queries):
+    def any(self) -> bool:
+        with self._database.reading() as connection:
+            return connection.scalar(select(people.c.name).limit(1)) is not None
+
+    def all(self, name: str | None = None) -> list[Person]:
+        query = select(people, members.c.workspace, members.c.role).outerjoin_from(people, members)
+        found: dict[str, Person] = {}
+        with self._database.reading() as connection:
+            for row in connection.execute(query if name is None else query.where(people.c.name == name)):
+                person = found.setdefault(row.name, Person(**row._asdict(), has_password=bool(row.password_hash)))
+                if row.role:
+                    person.roles[row.workspace] = row.role
+        return [found[each] for each in sorted(found)]
+
+    def named(self, name: str) -> Person | None:
+        return next(iter(self.all(name)), None)
+
+    def add(self, name: str, password_hash: str | None, *, server_admin: bool) -> bool:
+        """False if the name is taken."""
+        row = {"name": name, "password_hash": password_hash, "server_admin": server_admin, "disabled": False}
+        statement = self._database.insert(people).values(row).on_conflict_do_nothing().returning(people.c.name)
+        with self._database.writing() as connection:
+            return connection.scalar(statement) is not None
+
+    def change(self, name: str, *, server_admin: bool, disabled: bool) -> None:
+        """Disabling revokes the person's sessions and tokens for good."""
+        with self._database.writing() as connection:
+            named = update(people).where(people.c.name == name)
+            connection.execute(named.values(server_admin=server_admin, disabled=disabled))
+            if disabled:
+                connection.execute(delete(credentials).where(credentials.c.person == name))
+
+    def password_hash(self, name: str) -> str | None:
+        """None unless the person may sign in."""
+        query = select(people.c.password_hash).where(people.c.name == name, ~people.c.disabled)
+        with self._database.reading() as connection:
+            found: str | None = connection.scalar(query)
+        return found
+
+    def set_password(self, name: str, password_hash: str) -> None:
+        """Lifts the throttle, and revokes sessions and tokens: whoever knew the old password could have made some."""
+        with self._database.writing() as connection:
+            connection.execute(update(people).where(people.c.name == name).values(password_hash=password_hash))
+            connection.execute(delete(credentials).where(credentials.c.person == name))
+            connection.execute(delete(attempts).where(attempts.c.account == digest(name)))
+
+    def set_role(self, name: str, workspace: str, role: Role | None) -> None:
+        """Without a role the person leaves the workspace, and their tokens for it are revoked."""
+        with self._database.writing() as connection:
+            if role:
+                statement = self._database.insert(members).values(person=name, workspace=workspace, role=role)
+                connection.execute(
+                    statement.on_conflict_do_update(index_elements=members.primary_key, set_={"role": role})
+                )
+                return
+            for table in (members, credentials):
+                connection.execute(delete(table).where(table.c.person == name, table.c.workspace == workspace))
+
+    def begin_attempt(self, name: str, address: str) -> str | None:
+        """Its id, or None if there have been too many. It counts as wrong until `forget_attempt`.
+
+        It is counted before the password is checked, so that tries which arrive together gain nothing.
+        """
+        if self._spare_tries(name, address) <= 0:
+            return None
+        attempt, now = secrets.token_hex(8), time.time()
+        with self._database.writing() as connection:
+            connection.execute(delete(attempts).where(attempts.c.at < now - THROTTLE_SECONDS))
+            connection.execute(insert(attempts).values(id=attempt, account=digest(name), address=address, at=now))
+        if self._spare_tries(name, address) >= 0:
+            return attempt
+        self.forget_attempt(attempt)
+        return None
+
+    def forget_attempt(self, attempt: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(attempts).where(attempts.c.id == attempt))
+
+    def _spare_tries(self, name: str, address: str) -> int:
+        counts = (
+            func.count().filter(each) for each in (attempts.c.account == digest(name), attempts.c.address == address)
+        )
+        query = select(*counts).where(attempts.c.at >= time.time() - THROTTLE_SECONDS)
+        with self._database.reading() as connection:
+            of_account, of_address = list(connection.execute(query).one())
+        return int(min(TRIES_PER_ACCOUNT - of_account, TRIES_PER_ADDRESS - of_address))
+
+
+TOKEN_PREFIX = "gaugeline_"  # by which a scanner for leaked secrets can know one
+SECRET_PATTERN = TOKEN_PREFIX + "[0-9a-f]{64}"
+SESSION_PREFIX = TOKEN_PREFIX + "session_"
+_OWNER_SESSION = "owner_session"
+
+
+class CredentialQueries(Queries):
+    def issue(
+        self, person: str, lasts: timedelta, workspace: str | None = None, name: str = "", scopes: Sequence[str] = ()
+    ) -> tuple[Credential, str]:
+        """Returns a token, or without a workspace a session, and its secret. The secret cannot be read again."""
+        secret, now = _new_secret(TOKEN_PREFIX if workspace else SESSION_PREFIX), datetime.now(UTC)
+        row = {"id": secrets.token_hex(6), "person": person, "workspace": workspace}
+        made = Credential.model_validate(
+            row | {"name": name, "scopes": scopes, "created_at": now, "expires_at": now + lasts}
+        )
+        kept = {"digest": _digest(secret), "expires": made.expires_at.timestamp(), "body": made.model_dump_json()}
+        with self._database.writing() as connection:
+            connection.execute(delete(credentials).where(credentials.c.expires < now.timestamp()))
+            connection.execute(insert(credentials).values(row | kept))
+        return made, secret
+
+    def with_secret(self, secret: str) -> Credential | None:
+        return next(iter(self._valid(credentials.c.digest == _digest(secret))), None)
+
+    def tokens(self) -> list[Credential]:
+        """Oldest first."""
+        return sorted(self._valid(credentials.c.workspace.is_not(None)), key=lambda each: each.created_at)
+
+    def revoke(self, credential: Credential) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(credentials).where(credentials.c.id == credential.id))
+
+    def _valid(self, wanted: ColumnElement[bool]) -> list[Credential]:
+        query = select(credentials.c.body).where(wanted, credentials.c.expires > time.time())
+        with self._database.reading() as connection:
+            return [Credential.model_validate_json(body) for body in connection.scalars(query)]
+
+
+class OwnerSessions:
+    """The browser sessions of the store's owner, who has no account. They hold only while the server keeps its token.
+
+    They are rows of the server-wide table of registered things, with the time of expiry as their body.
+    """
+
+    def __init__(self, database: Database, token: str) -> None:
+        self._database, self._token = database, token
+
+    def start(self, lasts: timedelta) -> str:
+        """Returns the new session's secret."""
+        secret, now = _new_secret(SESSION_PREFIX), datetime.now(UTC)
+        row = {"kind": _OWNER_SESSION, "name": self._name(secret), "body": (now + lasts).isoformat()}
+        with self._database.cache.writing() as connection:
+            sessions = delete(registered).filter_by(kind=_OWNER_SESSION)
+            connection.execute(sessions.where(registered.c.body < now.isoformat()))
+            connection.execute(insert(registered).values(row))
+        return secret
+
+    def is_valid(self, secret: str) -> bool:
+        query = select(registered.c.body).filter_by(kind=_OWNER_SESSION, name=self._name(secret))
+        with self._database.cache.reading() as connection:
+            expires = connection.scalar(query)
+        return expires is not None and datetime.fromisoformat(expires) > datetime.now(UTC)
+
+    def end(self, secret: str) -> None:
+        with self._database.cache.writing() as connection:
+            connection.execute(delete(registered).filter_by(kind=_OWNER_SESSION, name=self._name(secret)))
+
+    def _name(self, secret: str) -> str:
+        return hmac.new(self._token.encode(), secret.encode(errors="replace"), "sha256").hexdigest()
+
+
+def _new_secret(prefix: str) -> str:
+    return prefix + secrets.token_hex(32)
+
+
+def _digest(secret: str) -> str:
+    return sha256(secret.encode(errors="replace")).hexdigest()
+
+
+class WorkspaceQueries(Queries):
+    def all(self) -> dict[str, Signers]:
+        """The default one first, and then by name."""
+        with self._database.reading() as connection:
+            rows = sorted(connection.execute(select(workspaces)))
+        return {DEFAULT_WORKSPACE: Signers()} | {name: Signers.model_validate_json(body) for name, body in rows}
+
+    def add(self, name: str) -> None:
+        statement = self._database.insert(workspaces).values(name=name, signers=Signers().model_dump_json())
+        with self._database.writing() as connection:
+            connection.execute(statement.on_conflict_do_nothing())
+
+    def set_signers(self, name: str, signers: Signers) -> None:
+        setting = {"signers": signers.model_dump_json()}
+        statement = self._database.insert(workspaces).values(name=name, **setting)
+        with self._database.writing() as connection:
+            connection.execute(statement.on_conflict_do_update(index_elements=["name"], set_=setting))
+
+    def published(self) -> list[tuple[str, str]]:
+        """Each is a workspace and the name of its dataset."""
+        with self._database.reading() as connection:
+            return sorted((workspace, name) for workspace, name in connection.execute(select(published)))
+
+    def publish(self, workspace: str, name: str) -> None:
+        statement = self._database.insert(published).values(workspace=workspace, name=name)
+        with self._database.writing() as connection:
+            connection.execute(statement.on_conflict_do_nothing())
+
+    def withdraw(self, workspace: str, name: str) -> None:
+        with self._database.writing() as connection:
+            connection.execute(delete(published).where(published.c.workspace == workspace, published.c.name == name))
+
+
+EVENTS_PER_QUERY = 1000
+
+
+@dataclass(frozen=True)
+class EventFilter:
+    workspace: str | None = None  # None is all of them, and the server itself
+    words: str = ""  # each is in the actor, action, subject, way in or address
+    actor: str = ""
+    action: str = ""  # whole, or either half: `run.export`, `run`, `export`
+    outcome: str = ""
+    since: datetime | None = None
+    until: datetime | None = None
+
+    def conditions(self) -> Iterator[ColumnElement[bool]]:
+        column = audit.c
+        if self.workspace is not None:
+            yield column.workspace == self.workspace
+        searched = (column.actor, column.action, column.subject, column.via, column.address)
+        for word in self.words.split():
+            yield or_(*(each.icontains(word, autoescape=True) for each in searched))
+        if self.actor:
+            yield func.lower(column.actor) == func.lower(self.actor)
+        if self.action:
+            yield ("." + column.action + ".").icontains(f".{self.action}.", autoescape=True)
+        if self.outcome:
+            yield column.outcome == self.outcome
+        if self.since:
+            yield column.at >= self.since.astimezone(UTC)
+        if self.until:
+            yield column.at < self.until.astimezone(UTC)
+
+
+class AuditLogQueries(Queries):
+    def add(self, event: Event) -> None:
+        with self._database.writing() as connection:
+            connection.execute(insert(audit), dict(event))
+
+    def count(self, wanted: EventFilter) -> int:
+        with self._database.reading() as connection:
+            return connection.execute(select(func.count()).select_from(audit).where(*wanted.conditions())).scalar_one()
+
+    def newest(self, wanted: EventFilter, offset: int = 0, limit: int | None = None) -> Iterator[Event]:
+        """Read a page at a time. What is added meanwhile shifts nothing."""
+        query = select(audit).where(*wanted.conditions()).order_by(audit.c.key.desc())
+        following = query.offset(offset)
+        while limit is None or limit > 0:
+            with self._database.reading() as connection:
+                rows = connection.execute(following.limit(min(EVENTS_PER_QUERY, limit or EVENTS_PER_QUERY))).all()
+            yield from (Event(**row._asdict()) for row in rows)
+            if len(rows) < EVENTS_PER_QUERY:
+                return
+            following, limit = query.where(audit.c.key < rows[-1].key), limit and limit - EVENTS_PER_QUERY

@@ -1,0 +1,47 @@
+"""What routes ask of a request, as annotations."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+from fastapi import Depends, Form, Query
+from pydantic import AfterValidator, BaseModel, model_validator
+
+from gaugeline.core.jsonio import sanitize, storable
+
+MAX_OFFSET = 10**9
+
+
+@dataclass
+class Paging:
+    """A page of a list that people read. `ui.pager` shows it."""
+
+    page: Annotated[int, Query(ge=1, le=MAX_OFFSET)] = 1
+    per_page: Annotated[int, Query(ge=1, le=200)] = 50
+
+    @property
+    def offset(self) -> int:
+        return (self.page - 1) * self.per_page
+
+
+@dataclass
+class Window:
+    """A page of a list in the API."""
+
+    limit: Annotated[int, Query(ge=1, le=500)] = 50
+    offset: Annotated[int, Query(ge=0, le=MAX_OFFSET)] = 0
+
+
+class JsonBody(BaseModel, extra="forbid"):
+    """A body of JSON, which can spell characters that no database takes."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _storable(cls, sent: object) -> object:
+        return sanitize(sent)
+
+
+JsonText = Annotated[str, AfterValidator(storable)]  # likewise, outside a `Sent`
+FormText = Annotated[str, Form()]
+PagingDep = Annotated[Paging, Depends()]
+WindowDep = Annotated[Window, Depends()]
+ExportFormat = Annotated[Literal["csv", "xlsx"] | None, Query()]  # name it `export`, as `ui.export` does
