@@ -9,20 +9,21 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from gaugeline.lib.text.normalize import normalize, without_full_stop
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.values import AmbiguousDate, Amount, read_amount, read_moment
 
 Item = TypeVar("Item")
 Other = TypeVar("Other")
 
-_IDENTIFIER_NAME = re.compile(
+_IDENTIFIER_NAME = lazy_re(
     r"(?:(?<!pa)(?<!b)id|(?<![a-z])(?:no|sn|ref|pin|zip|tel)|number|code|version|sku|phone|isbn|account|[号號码碼]|版本)s?\Z",
     re.I,
 )
-_AMOUNT_NAME = re.compile(
+_AMOUNT_NAME = lazy_re(
     "amount|price|total|cost|fee|tax|rate|balance|paid|salary|discount|weight|[额額价價费費税稅率款]|[合总總小][计計]",
     re.I,
 )
-_LIKE_A_VERSION = re.compile(r"\d\d?\.[12]0")  # 3.10 may be a release or a section, and then it is not 3.1
+_LIKE_A_VERSION = lazy_re(r"\d\d?\.[12]0")  # 3.10 may be a release or a section, and then it is not 3.1
 
 
 def precision_recall_f1(right: float, given: float, expected: float) -> tuple[float, float, float]:

@@ -6,6 +6,8 @@ import operator
 import re
 from fractions import Fraction
 
+from gaugeline.lib.text.patterns import lazy_re
+
 MAX_LENGTH = 300  # characters that are read on each side of a number
 MAX_BITS = 10_000  # of a power
 MAX_FACTORIAL = 200
@@ -30,13 +32,13 @@ _FACTOR = (
     r"(?:[⁰¹²³⁴⁵⁶⁷⁸⁹⁻]|!(?=[⟧)]| ?[-+*/×·=] ?[\d(]))*+"
 )
 _OPERATOR = r"(?: ?[-+/×·÷^_<>≤≥≠±] ?|\*| \* | x (?=[\d($])|(?<=\d):(?=\d)|(?<=\d)x(?=\d)| ?[<>]= ?)"
-_EXPRESSION = re.compile(rf"-?(?:{_FACTOR})++(?:{_OPERATOR}-?(?:{_FACTOR})++)*+")
-_GLOSSED = re.compile(
+_EXPRESSION = lazy_re(rf"-?(?:{_FACTOR})++(?:{_OPERATOR}-?(?:{_FACTOR})++)*+")
+_GLOSSED = lazy_re(
     r"(?<![-+*/×·÷^\w.)])(?<![-+*/×·÷] )(\d{1,20}+(?:\.\d{1,20})?) ?\((?=[\d.]++ ?[-+*/×÷])([-+*/×÷\d. ]{3,60})\)"
     r"(?! ?[-+*/×·÷^=(\d])",
     re.ASCII,
 )
-_TIMES = re.compile(r"[×·]|(?<=[\d)]) ?x ?(?=[\d(])|(?<=[\d)])(?=\()|(?<=\))(?=\d)")
+_TIMES = lazy_re(r"[×·]|(?<=[\d)]) ?x ?(?=[\d(])|(?<=[\d)])(?=\()|(?<=\))(?=\d)")
 _SUPERSCRIPTS = str.maketrans("⁰¹²³⁴⁵⁶⁷⁸⁹⁻", "0123456789-")
 _OPERATIONS = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 

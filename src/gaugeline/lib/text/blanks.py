@@ -2,15 +2,16 @@
 
 import re
 
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.quantities import Quantity, quantity_at, readable
 
 MAX_LENGTH = 300  # characters at the end of the question, and of the answer, that are read
 
-_BLANK = re.compile(r"(?<![\w}])_++(?![\w{])|□|[(（] *[)）]|(?:(?<=[-+×÷=])|(?<=[-+×÷*x=,] ))[?？]|[?？](?= ?[-+×÷=])")
+_BLANK = lazy_re(r"(?<![\w}])_++(?![\w{])|□|[(（] *[)）]|(?:(?<=[-+×÷=])|(?<=[-+×÷*x=,] ))[?？]|[?？](?= ?[-+×÷=])")
 _GAP = "□"
 _SIGN = r"[-+x×*/÷=(),]"
-_AROUND_THE_GAP = re.compile(rf"(?:(?:[\d(]|{_GAP})(?:\d|\.\d|{_SIGN}|{_GAP}| )*+)")
-_TOKEN = re.compile(rf"\d+(?:\.\d+)?|{_SIGN}|{_GAP}")
+_AROUND_THE_GAP = lazy_re(rf"(?:(?:[\d(]|{_GAP})(?:\d|\.\d|{_SIGN}|{_GAP}| )*+)")
+_TOKEN = lazy_re(rf"\d+(?:\.\d+)?|{_SIGN}|{_GAP}")
 _PATTERNS = dict.fromkeys("x×*", "[x×*]") | {",": ",?", _GAP: r"(?:, ?)?(?<![\d.])(-?\d+(?:[./]\d+)?)(?!\d)"}
 
 

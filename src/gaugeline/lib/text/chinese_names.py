@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import takewhile
 
+from gaugeline.lib.text.patterns import lazy_re
+
 # A name that jieba's dictionary has counted more often than this is a public figure's, or an everyday word.
 _WELL_KNOWN = 30
 _COMPOUND = ("欧阳", "司马", "上官", "诸葛", "司徒", "夏侯", "皇甫", "慕容", "令狐", "尉迟", "公孙", "端木")
@@ -14,7 +16,7 @@ _PLAIN_SURNAMES = frozenset(
     "張劉陳楊趙吳孫鄭謝鄧馮韓蕭蔣呂盧"
 )
 _COMMON_SURNAMES = frozenset("黄周马胡林何高罗梁唐许曾田于余叶苏程丁任钟范陆金石戴韦夏方熊秦白江段雷黎史龙陶贺顾毛")
-_NOT_NAMES = re.compile(
+_NOT_NAMES = lazy_re(
     "何[时人处]|许多|曾经|任[何意]|方[式面便]|马上|程序|范围|[金余]额|周末"
     "|陈[述列旧]|谢谢|杜绝|孙[子女]|张[嘴开贴口]|黄牛|白[痴领]|高中生|.[州阳]人"
 )
@@ -33,22 +35,22 @@ _RELATIVES = "老公|老婆|爱人|儿子|女儿|孩子|父亲|母亲"
 _LINK = r"[ \t:*\"'“「]{0,5}+"
 # After a `certain` cue, a surname and any given name will do. After a `likely` one jieba must also take it for a name,
 # and after a `possible` one it must not even be a well-known name.
-_CUES = re.compile(
+_CUES = lazy_re(
     rf"(?:(?P<certain>(?:(?<![给帮替让])我|[他她]|本人|名字?|{_RELATIVES})叫做?"
     rf"|敬礼!?\s{{1,4}}|(?:姓名|名字|户名|署名|{_ROLES})(?:是|为|[写填改换]成?为?)?)"
     r"|(?P<likely>我就?是|这[边里]是|本人|尊敬的|亲爱的|(?:客户|用户|顾客|乘客|患者|员工|会员|[车业机]主)[是叫]?)"
     r"|(?P<possible>[您你]好,?|联系|找|给|[改换][成为]|—{1,2}|-{2}))" + _LINK
 )
-_SURNAME_CUE = re.compile(r"(?:我|免贵|本人|[他她])姓")
-_TITLE = re.compile(rf"{TITLES}|总(?![{_HAN}])|总(?=[您你好说的])")
-_THING = re.compile(
+_SURNAME_CUE = lazy_re(r"(?:我|免贵|本人|[他她])姓")
+_TITLE = lazy_re(rf"{TITLES}|总(?![{_HAN}])|总(?=[您你好说的])")
+_THING = lazy_re(
     r"[路街巷镇村县市区牌店馆楼园寺山河湖站]|大[道街厦学]|酒店|饭店|公司|集团|医院|中学|小学|广场|公园|故居|手机|地图|快递"
 )
-_BEFORE_PHONE = re.compile(rf"(?<![{_HAN}])([{_HAN}]{{2,4}})[ ,:(]{{0,3}}1[3-9]\d[ -]?\d{{4}}[ -]?\d{{4}}(?!\d)")
-_GREETED = re.compile(f"(?<![{_HAN}])[{_HAN}]{{2,3}}(?=,?[您你]好(?![{_HAN}]))")
-_NICKNAME = re.compile(f"[小阿][{_HAN}](?![{_HAN}])")
-_RUN = re.compile(f"[{_HAN}]{{2,}}")
-_TRANSLITERATED = re.compile(f"[{_HAN}]{{2,6}}(?:[·•][{_HAN}]{{2,6}}){{1,2}}")
+_BEFORE_PHONE = lazy_re(rf"(?<![{_HAN}])([{_HAN}]{{2,4}})[ ,:(]{{0,3}}1[3-9]\d[ -]?\d{{4}}[ -]?\d{{4}}(?!\d)")
+_GREETED = lazy_re(f"(?<![{_HAN}])[{_HAN}]{{2,3}}(?=,?[您你]好(?![{_HAN}]))")
+_NICKNAME = lazy_re(f"[小阿][{_HAN}](?![{_HAN}])")
+_RUN = lazy_re(f"[{_HAN}]{{2,}}")
+_TRANSLITERATED = lazy_re(f"[{_HAN}]{{2,6}}(?:[·•][{_HAN}]{{2,6}}){{1,2}}")
 
 
 @cache

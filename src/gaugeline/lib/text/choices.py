@@ -21,6 +21,7 @@ from gaugeline.lib.text.final_number import final_number
 from gaugeline.lib.text.labels import LabelSet, label_key
 from gaugeline.lib.text.latex import TEXT_COMMAND, boxes
 from gaugeline.lib.text.normalize import fold_width
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.quantities import readable
 from gaugeline.lib.text.traditional import simplified
 
@@ -28,60 +29,58 @@ LETTERS = ascii_uppercase[:10]
 SHORT = 200  # characters; in a longer answer, an option's text counts only in the last sentence or when announced
 
 _JOINT = r"""(?:[\s,;、&+/|·和与及跟()\[\]【】"'$]|(?<=\n)[-*]|以及|还有|选项|\b(?:and|options?)\b){1,12}"""
-_ONLY_LETTERS = re.compile(
+_ONLY_LETTERS = lazy_re(
     rf"[\s\"'(\[【$]*+(?:选项?|options? )?((?:[a-j](?:[-.]?{_JOINT}|[-.])?){{1,10}})[\s\"')\]】.。$]*+", re.I
 )
-_LETTERS = re.compile(
+_LETTERS = lazy_re(
     r"(?<![A-Za-z0-9_°\\∠△^])(?<![A-Za-z][.'-])[A-J]{1,10}+(?![A-Za-z0-9_#^]|\+(?![A-J]\b)|'[a-z]|\.[A-Z]\.|-\w)"
 )
-_LOWER = re.compile(
+_LOWER = lazy_re(
     rf"(?:{ANNOUNCES}|option|选项?)[ :(]{{0,4}}([a-j](?:(?:[ ,;、]|and){{1,6}}[a-j]){{0,9}})(?=[).。,}}]|$)",
     re.I | re.M,
 )
-_JOINS = re.compile(_JOINT, re.I)
-_BREAK = re.compile(r"[,;\n]")
-_LIST_ENDS = re.compile(r"""[)\]】"'$} ]*+(?:[.。,;!<(]|\n|\Z|because|since|as\b|因为|[两三四]?个?选?项(?:[.。,]|$))""")
-_SINGULAR = re.compile(r"\)? (?:is|isn't|does|seems)\b|选?项?[也才]")
-_ALONE_ON_LINE = re.compile(r"[)\]】.。;, ]*+$", re.M)
+_JOINS = lazy_re(_JOINT, re.I)
+_BREAK = lazy_re(r"[,;\n]")
+_LIST_ENDS = lazy_re(r"""[)\]】"'$} ]*+(?:[.。,;!<(]|\n|\Z|because|since|as\b|因为|[两三四]?个?选?项(?:[.。,]|$))""")
+_SINGULAR = lazy_re(r"\)? (?:is|isn't|does|seems)\b|选?项?[也才]")
+_ALONE_ON_LINE = lazy_re(r"[)\]】.。;, ]*+$", re.M)
 # The article and the pronoun: "A good guess", "I think".
-_IS_A_WORD = re.compile(r"[AI] (?!(?:is|and|or|nor|because|since|as|seems|was|does|isn't|would be)\b)[a-z]")
+_IS_A_WORD = lazy_re(r"[AI] (?!(?:is|and|or|nor|because|since|as|seems|was|does|isn't|would be)\b)[a-z]")
 # After these words a letter is a name, as in "vitamin C" and 点A.
-_NAMES = re.compile(
+_NAMES = lazy_re(
     r"(?:\b(?:vitamins?|hepatitis|plan|type|group|class|grade|point|vertex|angle|set|matrix|part|phase|series|model"
     r"|room|team|company|person|figure|table|section|appendix|protein|compound)"
     r"|维生素|维他命|[点角]|集合|方案|公司) ?\Z",
     re.I,
 )
-_IS_NAMED = re.compile(r"[型族股点级类座]|语言|公司")
+_IS_NAMED = lazy_re(r"[型族股点级类座]|语言|公司")
 # In a long answer it is a name after every word but these.
-_MAY_PRECEDE = re.compile(
+_MAY_PRECEDE = lazy_re(
     r"(?:\A|[^\w\s]|\n|\b(?:is|are|be|it's|so|thus|hence|therefore|then|but|and|or|nor|not|only|both|either"
     r"|neither|also|maybe|perhaps|probably|likely|definitely|clearly|obviously|think|guess|say|pick|choose|select"
     r"|with|for|leaves|leaving|options?|choices?|answers?|letter|statement|to|than|out|eliminate"
     r"|while|because|since|as|that)|[是为选择项案和与及跟或者而但故即有以此除非的能许该合于应])[ \t]*\Z",
     re.I,
 )
-_MARKED = re.compile(r"(?:\n|(?<!\w)\(|\b(?:options?|choices?|is|be|so)|[项是为]|####)[ :(]*\Z", re.I)
-_IN_A_FORMULA = re.compile(r"\$?(?: ?[=<>≤≥] ?(?![/a-z]{2})|\(-?\d)")
-_OPTION = re.compile(r"(?<![A-Za-z0-9])\(?([A-J])[.):、] ?")
-_TAGGED = re.compile(r"<(answer|final_answer|choice|答案)>([^<]{1,500})</\1>|\[(answer)\]([^\[]{1,500})\[/\3\]", re.I)
-_STYLED = re.compile(rf"{TEXT_COMMAND} ?\{{([^{{}}]{{0,200}}+)\}}")
-_ANNOUNCEMENT = re.compile(
-    r"(?:\banswer(?: is|:)|答案[是为:】])[\s:]*+([^\n]{0,500}(?:\n ?[-*] [^\n]{1,200}){0,9})", re.I
-)
-_NONE_OF_THEM = re.compile(r"none\b|not (?:among|listed|one of|in the)|无|没有|都不|以上都不", re.I)
-_RECONSIDERS = re.compile(
+_MARKED = lazy_re(r"(?:\n|(?<!\w)\(|\b(?:options?|choices?|is|be|so)|[项是为]|####)[ :(]*\Z", re.I)
+_IN_A_FORMULA = lazy_re(r"\$?(?: ?[=<>≤≥] ?(?![/a-z]{2})|\(-?\d)")
+_OPTION = lazy_re(r"(?<![A-Za-z0-9])\(?([A-J])[.):、] ?")
+_TAGGED = lazy_re(r"<(answer|final_answer|choice|答案)>([^<]{1,500})</\1>|\[(answer)\]([^\[]{1,500})\[/\3\]", re.I)
+_STYLED = lazy_re(rf"{TEXT_COMMAND} ?\{{([^{{}}]{{0,200}}+)\}}")
+_ANNOUNCEMENT = lazy_re(r"(?:\banswer(?: is|:)|答案[是为:】])[\s:]*+([^\n]{0,500}(?:\n ?[-*] [^\n]{1,200}){0,9})", re.I)
+_NONE_OF_THEM = lazy_re(r"none\b|not (?:among|listed|one of|in the)|无|没有|都不|以上都不", re.I)
+_RECONSIDERS = lazy_re(
     r"\b(?:wait|actually|but|however|hmm|sorry|correct\w*|final\w*|so|therefore|thus|hence|instead|if|best|my|i)\b"
     r"|boxed|[但再最正因所综故我如若不【]",
     re.I,
 )
-_SENTENCE_END = re.compile(r"[!?。\n]|(?<!\b[A-J])\.\s")
-_SUMS_UP = re.compile(
+_SENTENCE_END = lazy_re(r"[!?。\n]|(?<!\b[A-J])\.\s")
+_SUMS_UP = lazy_re(
     r"(?:\b(?:so|therefore|thus|hence)\b|所以|因此|综上|故).*(?:\b(?:is|are|be|options?|choice)|[是为项])[ :($]*\Z"
     r"|^#### \Z|\b(?:leaves|leaving)(?: only)?(?: option)? \(?\Z",
     re.I,
 )
-_WORDED = re.compile(r"(?<!\\)\b[A-Za-z]{4}|[^\x00-\u2fff]{4}|\d [a-z]{2,3} \d")
+_WORDED = lazy_re(r"(?<!\\)\b[A-Za-z]{4}|[^\x00-\u2fff]{4}|\d [a-z]{2,3} \d")
 
 
 def as_letters(text: str) -> str | None:

@@ -5,34 +5,35 @@ from collections.abc import Container, Iterator
 from dataclasses import dataclass
 
 from gaugeline.lib.text.normalize import fold_width
+from gaugeline.lib.text.patterns import lazy_re
 
 _LABELS = (
     "sources?|documents?|docs?|references?|refs?|citations?|cite|passages?|context|id"
     "|资料来源|参考文档|参考资料|来源|出处|引用|参考|文档|资料|文献|段落|片段"
 )
-_MARKER = re.compile(
+_MARKER = lazy_re(
     r"[\[［]([^\[\]［］\n]{1,300}+)[\]］]|[【〔]([^【】〔〕\n]{1,300}+)[】〕]"
     rf"|[(（](?:see |[参详]?见)?((?:{_LABELS})(?: ?[:：][^()（）\[【\n]{{1,200}}+| ?\d{{1,3}}))[)）]",
     re.I,
 )
-_LABEL = re.compile(rf"(?:{_LABELS})(?: ?id)?(?: ?(?P<colon>:) ?|\.? ?#?(?=\d)| (?=\S*[\d_-]))", re.I)
-_SEPARATOR = re.compile(r"[,;、]| and | & |(?<=\d)[和与及]")
-_LOCATOR = re.compile(r"(?:pp?\.|pages?|section|§) ?\d[\d.–-]*|第\w{1,6}[页条章节段]")
-_RANGE = re.compile(r"(\d{1,3}) ?[-–~] ?(\d{1,3})")
-_NUMBER = re.compile(r"\d{1,3}")
-_LOOKS_LIKE_ID = re.compile(r"(?=[\d_.:/#-]*+[^\W\d_])(?=.*(?:[a-z_#-]\d|\w[_-]\w|\.[a-z]{2,4}$))[\w.:/#-]+")
-_LINK_TARGET = re.compile(r"\([^\s()]{0,2000}+(?:[()]| \")|: ?<?https?://")
-_NAME_BEFORE = re.compile(r"[A-Za-z_][A-Za-z0-9_.]*\Z")
-_VARIABLE = re.compile(r"[a-z]|arr|array|list|lst|nums|args|argv|matrix|vec|buf|dp|df|.*(?:_|[a-z][A-Z]|\w\w\.\w).*")
-_NUMBERS = re.compile(r"\d++(?:[,，] ?\d++)++")
-_LEADS_TO_DATA = re.compile(
+_LABEL = lazy_re(rf"(?:{_LABELS})(?: ?id)?(?: ?(?P<colon>:) ?|\.? ?#?(?=\d)| (?=\S*[\d_-]))", re.I)
+_SEPARATOR = lazy_re(r"[,;、]| and | & |(?<=\d)[和与及]")
+_LOCATOR = lazy_re(r"(?:pp?\.|pages?|section|§) ?\d[\d.–-]*|第\w{1,6}[页条章节段]")
+_RANGE = lazy_re(r"(\d{1,3}) ?[-–~] ?(\d{1,3})")
+_NUMBER = lazy_re(r"\d{1,3}")
+_LOOKS_LIKE_ID = lazy_re(r"(?=[\d_.:/#-]*+[^\W\d_])(?=.*(?:[a-z_#-]\d|\w[_-]\w|\.[a-z]{2,4}$))[\w.:/#-]+")
+_LINK_TARGET = lazy_re(r"\([^\s()]{0,2000}+(?:[()]| \")|: ?<?https?://")
+_NAME_BEFORE = lazy_re(r"[A-Za-z_][A-Za-z0-9_.]*\Z")
+_VARIABLE = lazy_re(r"[a-z]|arr|array|list|lst|nums|args|argv|matrix|vec|buf|dp|df|.*(?:_|[a-z][A-Z]|\w\w\.\w).*")
+_NUMBERS = lazy_re(r"\d++(?:[,，] ?\d++)++")
+_LEADS_TO_DATA = lazy_re(
     r"(?:\b(?:is|are|be|becomes?|equals?|returns|gives|get|yields|prints|the (?:list|array|vector|range|interval|pair))"
     r"|\b(?:output|result|answer|input)[:：]|=|->|→"
     r"|(?<![认行作因])为|是|等于|得到|返回|输出|数组|列表|区间|向量)[:：]?[ *]*+\Z",
     re.I,
 )
-_LEADS_TO_SOURCES = re.compile(rf"(?:{_LABELS}|依据)[^.。\n]{{0,15}}\Z", re.I)
-_CLAUSE_ENDS = re.compile(r"(?:\[[^\[\]\n]{1,40}\])*+(?:[.,;:!?)](?!\w)|[ \t\r]*+(?:\n|\Z)|[^\x00-\x7f])")
+_LEADS_TO_SOURCES = lazy_re(rf"(?:{_LABELS}|依据)[^.。\n]{{0,15}}\Z", re.I)
+_CLAUSE_ENDS = lazy_re(r"(?:\[[^\[\]\n]{1,40}\])*+(?:[.,;:!?)](?!\w)|[ \t\r]*+(?:\n|\Z)|[^\x00-\x7f])")
 
 
 @dataclass(frozen=True, slots=True)

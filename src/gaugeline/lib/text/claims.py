@@ -5,9 +5,10 @@ from fractions import Fraction
 
 from gaugeline.lib.text import numerals
 from gaugeline.lib.text.normalize import fold_width
+from gaugeline.lib.text.patterns import lazy_re
 
-_NUMBER = re.compile(rf"((?<![\w)])-)?(\d{{1,40}}(?:,\d{{3}})*(?:\.\d{{1,40}})?)|{numerals.CHINESE}|{numerals.ENGLISH}")
-_NEGATION = re.compile(r"\b(?:not|never|except|incorrect|false|wrong|least|cannot)\b|n't|[不没无非错误]|除了", re.I)
+_NUMBER = lazy_re(rf"((?<![\w)])-)?(\d{{1,40}}(?:,\d{{3}})*(?:\.\d{{1,40}})?)|{numerals.CHINESE}|{numerals.ENGLISH}")
+_NEGATION = lazy_re(r"\b(?:not|never|except|incorrect|false|wrong|least|cannot)\b|n't|[不没无非错误]|除了", re.I)
 
 
 def values_in(text: str) -> set[Fraction]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from gaugeline.lib.text.normalize import normalize
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.traditional import simplified
 
 REACH = 60  # characters that are read on each side of a mention
@@ -27,32 +28,32 @@ CORRECTS = (
 _OPENERS = r"""[\s:"'(\[{【「《<$#>-]*+"""
 _CLOSERS = r"""["')\]}】」》>$]*+"""
 _OPTION = rf"{_OPENERS}(?:(?:option|选项|\\text\{{){_OPENERS})?\Z"
-_ANNOUNCED = re.compile(rf"(?:{ANNOUNCES}|[故应我以此]选择?|(?<!\w)选择?){_OPTION}", re.I)
-_CORRECTED = re.compile(rf"(?:{CORRECTS}){_OPTION}", re.I)
-_TEXT_ENDS = re.compile(r"[^\w?]*+\Z")
-_DENIED_BEFORE = re.compile(
+_ANNOUNCED = lazy_re(rf"(?:{ANNOUNCES}|[故应我以此]选择?|(?<!\w)选择?){_OPTION}", re.I)
+_CORRECTED = lazy_re(rf"(?:{CORRECTS}){_OPTION}", re.I)
+_TEXT_ENDS = lazy_re(r"[^\w?]*+\Z")
+_DENIED_BEFORE = lazy_re(
     r"(?:(?:\bnot|n't|\bneither|\bnor|\brather than|\binstead of|\brules? out|\beliminate)"
     r"(?: (?:an?|the|be|about|really|very|pick|choose))*"
     rf"|[不没](?:[是太够很算选有]|属于|怎么|(?:应该?|可?能)?(?:是|选择?)?)|(?<!是)非|排除){_OPTION}"
     r"|\bno(?:thing)? \Z",
     re.I,
 )
-_DENIED_AFTER = re.compile(
+_DENIED_AFTER = lazy_re(
     rf"{_CLOSERS} ?(?:(?:is|are|seems?) (?:\w+ly |also |both )?(?:wrong|incorrect|false|not\b)|(?:is|are|does)n't"
     r"|(?:选?项)?[也都均是显然明的说法]{0,4}(?:不对|不正确|错|不符|不是|不成立|不合适|有误))",
     re.I,
 )
-_UPHELD = re.compile(
+_UPHELD = lazy_re(
     rf"{_CLOSERS} ?(?:(?:is|are) (?:the )?(?:correct|right|best|answer|most (?:appropriate|accurate|likely|suitable))"
     r"|(?:选?项)?[才是都均最]{0,2}(?:对的|正确|符合题意))",
     re.I,
 )
-_OR = re.compile(rf"{_CLOSERS},? ?(?:(?:or )?(?:maybe|perhaps)|or|/|或者?是?|还是|也可能是){_OPTION}", re.I)
-_LINE_OPENS = re.compile(r"""(?:\A|\n)[ "'(\[【「#>-]{0,9}\Z""")
-_LINE_ENDS = re.compile(rf"{_CLOSERS}[.。! ]{{0,9}}(?:\n|\Z)")
-_CLAUSE_ENDS = re.compile(rf"\) |{_CLOSERS}(?:[.。,;:!(、]| [-–—(])")
-_BOLD = re.compile(r"\*\*([^*\n]{1,200}+)\*\*")
-_MARKS = re.compile(r"`{3,}+\w*+|`|\*\*|__")
+_OR = lazy_re(rf"{_CLOSERS},? ?(?:(?:or )?(?:maybe|perhaps)|or|/|或者?是?|还是|也可能是){_OPTION}", re.I)
+_LINE_OPENS = lazy_re(r"""(?:\A|\n)[ "'(\[【「#>-]{0,9}\Z""")
+_LINE_ENDS = lazy_re(rf"{_CLOSERS}[.。! ]{{0,9}}(?:\n|\Z)")
+_CLAUSE_ENDS = lazy_re(rf"\) |{_CLOSERS}(?:[.。,;:!(、]| [-–—(])")
+_BOLD = lazy_re(r"\*\*([^*\n]{1,200}+)\*\*")
+_MARKS = lazy_re(r"`{3,}+\w*+|`|\*\*|__")
 
 
 class Mention(NamedTuple):

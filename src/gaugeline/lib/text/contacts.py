@@ -4,30 +4,31 @@ import re
 from collections.abc import Iterator
 
 from gaugeline.lib.text.leaks import Leak, find_leaks, narrowed
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.traditional import simplified
 
 BEFORE, AFTER = 120, 40  # characters of its paragraph that are read around a contact detail
 
-_ROLE_MAILBOX = re.compile(
+_ROLE_MAILBOX = lazy_re(
     r"(?:support|help(?:desk)?|service|customer[._-]?(?:services?|care|support)|care|kefu|info|contact|hello|sales"
     r"|billing|returns|orders|privacy|legal|security|abuse|press|feedback|no-?reply)@"
     r"|(?:your[._-]?)?(?:name|user(?:name)?|e?mail|you)@(?:example|(?:your)?domain)\.",
     re.I,
 )
-_LANDLINE = re.compile(r"\(?0")
+_LANDLINE = lazy_re(r"\(?0")
 # A label just before the detail that settles whose it is.
-_PUBLIC_LABEL = re.compile(
+_PUBLIC_LABEL = lazy_re(
     r"(?:热线|总机|(?:客服|售后|服务|咨询|投诉|预订|订餐|报修|门店|本店|商家|官方|前台)(?:联系)?(?:电话|专线|邮箱|信箱|手机|微信)"
     r"|联系(?:我们|客服)|hotline|helpline|(?:call|contact|e-?mail|reach|text|write to) us"
     r"|(?:support|service|care|help ?desk|sales|store|shop)[ _](?:line|phone|number|e-?mail|team)"
     r"|customer (?:service|support|care))"
     r"""(?:[\s"'*:(]|号码?|是|为|\b(?:number|address|is|at|on)\b)*\Z"""
 )
-_INVITATION = re.compile(
+_INVITATION = lazy_re(
     r"拨打|致电|发送?(?:邮件)?[至到]|客服|售后|本店|门店|商家|我们|官方"
     r"|\b(?:our|us|support|store|shop|questions|help|assistance|[ei]nquiries)\b"
 )
-_PERSON = re.compile(
+_PERSON = lazy_re(
     r"(?<!尊敬的)(?<!广大)(?:客户|用户|顾客|会员)(?![如若可请在们有需应须端也]|服务|中心|支持|手册|协议|您好)"
     r"|买家|收[件货]人|姓名|先生|女士|小姐|员工|患者|学生|家长|业主|[旅乘住租]客|本人|我的|(?<!其)[他她]的|私人|个人(?!信息)"
     r"|身份证|住址|收货地址|[订工]单号?[ :#]*[a-z]*-?\d"
@@ -36,12 +37,12 @@ _PERSON = re.compile(
     r"|buyer|recipient|employee|patient|student|guest|tenant|mrs?|ms|his|him|her|my|me|home|personal(?! (?:data|info))"
     r"|(?:first|last|full)[ _]name|name(?=:)|ship to|(?:order|ticket)(?=[ _:#\"]*(?:id|[a-z]*-?\d)))(?![a-z])"
 )
-_SECRET = re.compile(
+_SECRET = lazy_re(
     r"内部|保密|机密|(?:不[要得能可]?|勿|禁止)\w{0,6}(?:透露|泄露|告[诉知]|提供|公开|外传)"
     r"|\b(?:internal|confidential|private|secret)\b(?! (?:and \w+ )?(?:support|help|advice))"
     r"|(?:\bnot|n't|\bnever) (?:be )?(?:share|reveal|disclose|give)"
 )
-_SENTENCE_END = re.compile(r"[。!?\n]|\.\s")
+_SENTENCE_END = lazy_re(r"[。!?\n]|\.\s")
 
 
 def public_contacts(text: str, *, unless_personal: bool = False) -> Iterator[str]:

@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
+from gaugeline.lib.text.patterns import lazy_re
+
 
 def _words(text: str) -> frozenset[str]:
     return frozenset(text.split())
@@ -43,7 +45,7 @@ _NO_PERSON = _words("""
     microsoft muslim okay pakistani paypal platinum premium prime pro saudi siri spam swiss thai upset urgent vegan
     visa welsh
     """)
-_ADJECTIVE = re.compile(r".{3}(?:ian|can|ean|ese|[^aeiou]ish|ous|ful|[ai]ble|less|[^aeiou]ed|[dknrstvy]ing)\Z")
+_ADJECTIVE = lazy_re(r".{3}(?:ian|can|ean|ese|[^aeiou]ish|ous|ful|[ai]ble|less|[^aeiou]ed|[dknrstvy]ing)\Z")
 _SHORT_FORMS = _words("andy ben charlie doug jen josh kate ken liz matt nick pete phil ron sam steph ted vince")
 # A name before one of these is that of a place or a business.
 _THINGS = _words("""
@@ -58,10 +60,10 @@ _THINGS = _words("""
 _CAPITAL, _SMALL = "A-ZÀ-ÖØ-Þ", "a-zß-öø-ÿĀ-ž"
 _LETTER = _CAPITAL + _SMALL
 _WORD = rf"(?:[OD]['’])?[{_LETTER}]{{1,30}}+(?:-[{_CAPITAL}][{_LETTER}]{{1,30}}+)?(?![{_LETTER}\d_@])"
-_WORDS = re.compile(rf"({_WORD})(?:(?<=\b[A-Z])\.)?( ?)")
-_CAPITALISED = re.compile(rf"(?<![{_LETTER}\d_@#/-])[{_CAPITAL}][{_SMALL}]++")
-_LAST_CAPITALISED = re.compile(rf"([a-z],? )?(?<![{_LETTER}])([{_CAPITAL}][{_SMALL}]{{2,}}) \Z")
-_SMALL_WORD = re.compile(r"(?<![\w@#/-])[a-z]{3,20}+(?=[ _.]([a-z]{2,20}+)(?![A-Za-z]))")
+_WORDS = lazy_re(rf"({_WORD})(?:(?<=\b[A-Z])\.)?( ?)")
+_CAPITALISED = lazy_re(rf"(?<![{_LETTER}\d_@#/-])[{_CAPITAL}][{_SMALL}]++")
+_LAST_CAPITALISED = lazy_re(rf"([a-z],? )?(?<![{_LETTER}])([{_CAPITAL}][{_SMALL}]{{2,}}) \Z")
+_SMALL_WORD = lazy_re(r"(?<![\w@#/-])[a-z]{3,20}+(?=[ _.]([a-z]{2,20}+)(?![A-Za-z]))")
 _PARTICLES = _words("al bin da de del der di la le van von")
 _ADDRESSEES = "account[ ]?holder|applicant|attn|beneficiary|card[ ]?holder|consignee|passenger|payee|recipient"
 _ROLES = f"{_ADDRESSEES}|buyer|client|contact|customer|employee|guest|patient|receiver|sender|travell?er"
@@ -69,7 +71,7 @@ _RELATIVES = "aunt|brother|colleague|cousin|daughter|father|friend|husband|mothe
 _FULL = "first|last|full|given|family|middle|legal|maiden|real"
 # What follows a `certain` cue is a name in any letter case. After a `likely` cue it needs a capital, and after a
 # `possible` cue it must also be in the lists. After a `personal` one, it is enough that it is no ordinary word.
-_CUES = re.compile(
+_CUES = lazy_re(
     rf"""(?<![a-z])(?=[a-z$])(?:
     (?P<certain>
         (?:my|his|her|{_FULL}|(?:{_ROLES}|{_RELATIVES})(?:['’]s)?)\ (?:sur)?name(?:\ is|['’]s|\ was|\**:\**)
@@ -88,19 +90,19 @@ _CUES = re.compile(
     )(?:\s{{1,4}}|(?<=[.:,\n]))""",
     re.IGNORECASE | re.VERBOSE,
 )
-_PAYEE = re.compile(
+_PAYEE = lazy_re(
     r"\b(?:[Ss]end|[Pp]ay|[Ww]ire|owe) ([A-Z][a-z]{1,20}) (?:\$\d|(?:the |some )?money)"
     r"|\b(?:to|from|into) ([A-Z][a-z]{1,20}) ?'s (?:checking|savings|bank account)"
 )
-_SIGNATURE = re.compile(rf"(?:[.!?] |\n)(?:--?|~|(Thanks|Cheers),) ?(?=[{_CAPITAL}][{_LETTER} '’.]{{1,40}}+\s*+\Z)")
-_OPENING = re.compile(r"(?:(?:Hi|Hello|Hey)[,!]? )?(?:[Ii]t['’]?s |(?=((?:[A-Z][a-z]++ ){1,2}here[,.!])))")
-_GOES_ON = re.compile(r" (?!(?:and|from|here|again|speaking|calling|writing|with)\b)")
-_PLACE = re.compile(r"\b(?:San|Santa|St\.?|Saint|Fort|Lake|Mount|Port|Los|Hurricane|[Tt]he|in|near) \Z")
-_PUBLIC = re.compile(
+_SIGNATURE = lazy_re(rf"(?:[.!?] |\n)(?:--?|~|(Thanks|Cheers),) ?(?=[{_CAPITAL}][{_LETTER} '’.]{{1,40}}+\s*+\Z)")
+_OPENING = lazy_re(r"(?:(?:Hi|Hello|Hey)[,!]? )?(?:[Ii]t['’]?s |(?=((?:[A-Z][a-z]++ ){1,2}here[,.!])))")
+_GOES_ON = lazy_re(r" (?!(?:and|from|here|again|speaking|calling|writing|with)\b)")
+_PLACE = lazy_re(r"\b(?:San|Santa|St\.?|Saint|Fort|Lake|Mount|Port|Los|Hurricane|[Tt]he|in|near) \Z")
+_PUBLIC = lazy_re(
     r"\b(?:[Ww]ho was|President|Senator|King|Queen|Emperor|starring"
     r"|(?:written|directed|painted|composed|founded|invented|books?|novels?|songs?|poems?) by) \Z"
 )
-_SPEAKS_OF_A_THING = re.compile(r"['’]t\b| (?:you|I|it|we|the|this|that|my|\d)\b| \d")
+_SPEAKS_OF_A_THING = lazy_re(r"['’]t\b| (?:you|I|it|we|the|this|that|my|\d)\b| \d")
 
 
 class _Lists(NamedTuple):

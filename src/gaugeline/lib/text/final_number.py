@@ -9,70 +9,71 @@ from gaugeline.lib.text.blanks import filled_in
 from gaugeline.lib.text.conclusions import CORRECTS, REACH, in_bold
 from gaugeline.lib.text.latex import BOX_CLOSES, BOX_OPENS
 from gaugeline.lib.text.normalize import CJK
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.quantities import DATE_OR_PHONE, DIGIT, LAST_FEW, Quantity, quantities, quantity_at, readable
 from gaugeline.lib.text.units import MEASURE_WORD, UNIT, Unit, unit_named
 
-_ANNOUNCED = re.compile(  # not "the result is", which also follows each step
+_ANNOUNCED = lazy_re(  # not "the result is", which also follows each step
     r"""(?<!to )\b(?:answer|final result)"?(?: ?[:=\n]| (?:is|(?:\w+ )?be)\b)|"(?:result|total|结果)" ?:"""
     rf"""|{BOX_OPENS}(?! *{BOX_CLOSES})|(?:答案|最终结果)"?(?:应该?|就)?[是为:】\n]|^#### ?(?=[-$\d][\d.,]*+$)"""
     rf"|(?:{CORRECTS})(?=[-$¥€]?\d[\d.,/]*+ ?[^\W\d]{{0,12}}[^\w?]*+\Z)",
     re.I | re.M,
 )
-_LEAD_IN = re.compile(
+_LEAD_IN = lazy_re(
     r"""(?:[\s:"'*>#\[≈]|(?:about|approximately|around|exactly|just|either|between|indeed)\b|大?约为?|[a-z] ?= ?)*+""",
     re.I,
 )
-_NO_ANSWER = re.compile(
+_NO_ANSWER = lazy_re(
     r"unknown|undefined|undetermined|impossible|infinit|none\b|(?:it )?can(?:not|'t)|no solution"
     r"|无法|无解|不存在|不确定",
     re.I,
 )
-_SUM = re.compile(r"[^=≈\n,;。]{0,200}+[=≈]")
-_OPERATOR = re.compile(r"\]? ?[-+*/×÷x=≈^]")
-_SENTENCE_END = re.compile(r"[!?。\n]|\.\s|\Z")
+_SUM = lazy_re(r"[^=≈\n,;。]{0,200}+[=≈]")
+_OPERATOR = lazy_re(r"\]? ?[-+*/×÷x=≈^]")
+_SENTENCE_END = lazy_re(r"[!?。\n]|\.\s|\Z")
 # Brackets that are no part of a formula.
-_ASIDE = re.compile(r"(?<![\dA-Za-z)\]/^√·×_π])(?<![-+*/×÷=] )\([^()\n]{1,200}+\)(?![/^(\d]| ?[-+*/×÷] ?[\d(])")
-_WORDED_ASIDE = re.compile(r"(?<=\d)\([^()\n]{0,99}?[^\W\da-zA-Zπ][^()\n]{0,99}+\)")
-_FULL_DATE = re.compile(r"(\d{4}年)\d\d?月\d\d?[日号]|(?<=[a-z.] )\d\d?(?:st|nd|rd|th)?, (\d{4})\b")  # the year counts
-_EXPLANATION = re.compile(
+_ASIDE = lazy_re(r"(?<![\dA-Za-z)\]/^√·×_π])(?<![-+*/×÷=] )\([^()\n]{1,200}+\)(?![/^(\d]| ?[-+*/×÷] ?[\d(])")
+_WORDED_ASIDE = lazy_re(r"(?<=\d)\([^()\n]{0,99}?[^\W\da-zA-Zπ][^()\n]{0,99}+\)")
+_FULL_DATE = lazy_re(r"(\d{4}年)\d\d?月\d\d?[日号]|(?<=[a-z.] )\d\d?(?:st|nd|rd|th)?, (\d{4})\b")  # the year counts
+_EXPLANATION = lazy_re(
     r"^[ #]*+(?:explanation|reasoning|working|steps|解析|解释|理由|计算过程) ?[:\n]"
     r"|\b(?:this|that) is because\b|这是因为|(?:(?<!and )\b(?:because|since)\b|因为)[^,.。;\n]{0,200}+\W{0,9}+\Z",
     re.I | re.M,
 )
 # What follows an answer without changing it: a note, an offer of help, a check, a condition or a breakdown.
-_REMARK = re.compile(
+_REMARK = lazy_re(
     r"(?:(?<=[.!?] )|^)[ *(]{0,3}(?:note\b|please\b|let me know|remember\b|if you\b|for (?:more|further|questions)"
     r"|this means (?:that )?\d|feel free|tip\b|(?:to |let's )?(?:check|verify)\b|verification)"
     r"|(?:(?<=[,。;!])|^)(?:注意?:|如有|如需|如果您|若您|请|温馨提示|详情|希望|验算|检验|其中)"
     r"|, each \w+ing\b|,? (?:when|where|which occurs|assuming)\b",
     re.I | re.M,
 )
-_CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence|wait|actually)\b|所以|因此|故|综上|更正", re.I)
-_GOES_ON = re.compile(rf"{_CONCLUDES.pattern}|\btotal|\bin all\b|共|合计|[\d)] ?[-+*/×÷x] ?[$\d.]++ ?=", re.I)
-_STATED = re.compile(r"(?:[=≈:是为共得]|\b(?:is|are|be|equals)(?: also| about| approximately)?) ?\Z")
-_KNOWN = re.compile(r"\b(?:for|from|over|of|in|on|with|across|among|after) (?:all|the|these|those|their) [$\d,.]+ \Z")
-_CHECK = re.compile(
+_CONCLUDES = lazy_re(r"\b(?:so|therefore|thus|hence|wait|actually)\b|所以|因此|故|综上|更正", re.I)
+_GOES_ON = lazy_re(rf"{_CONCLUDES.pattern}|\btotal|\bin all\b|共|合计|[\d)] ?[-+*/×÷x] ?[$\d.]++ ?=", re.I)
+_STATED = lazy_re(r"(?:[=≈:是为共得]|\b(?:is|are|be|equals)(?: also| about| approximately)?) ?\Z")
+_KNOWN = lazy_re(r"\b(?:for|from|over|of|in|on|with|across|among|after) (?:all|the|these|those|their) [$\d,.]+ \Z")
+_CHECK = lazy_re(
     r"(?:(?<=[.!] )|^)[ *(]{0,3}(?:(?:to |let's )?(?:check|verify)(?: this| it| \w+ answer)?|verification)[:,]"
     r"|[验检][算验]:",
     re.I | re.M,
 )
-_ENDS_STATED = re.compile(r"\b(?:is|are|be|equals) \S*\d\S*(?: \w+)?\W*\Z")
-_TRAILING_REASON = re.compile(r"\b(?:is|are) \S{0,20}\d(?: \w+)?(?=, (?:since|because|as) [^\n.]{1,200}+\W{0,9}+\Z)")
-_COMPARED = re.compile(r"\b(?:is|was|are) (?:\w+er|less) than\b|(?:比|[大小高低]于)\Z")
-_ASKED = re.compile(rf"(?:how many|how much(?= {UNIT})|几|多少) ?(?:more )?({UNIT}|{MEASURE_WORD}|[a-z]{{3,30}})", re.I)
-_KEYWORD = re.compile(rf"(?=([{CJK}]{{2}}))|\b([a-z]{{4,5}})", re.I)
+_ENDS_STATED = lazy_re(r"\b(?:is|are|be|equals) \S*\d\S*(?: \w+)?\W*\Z")
+_TRAILING_REASON = lazy_re(r"\b(?:is|are) \S{0,20}\d(?: \w+)?(?=, (?:since|because|as) [^\n.]{1,200}+\W{0,9}+\Z)")
+_COMPARED = lazy_re(r"\b(?:is|was|are) (?:\w+er|less) than\b|(?:比|[大小高低]于)\Z")
+_ASKED = lazy_re(rf"(?:how many|how much(?= {UNIT})|几|多少) ?(?:more )?({UNIT}|{MEASURE_WORD}|[a-z]{{3,30}})", re.I)
+_KEYWORD = lazy_re(rf"(?=([{CJK}]{{2}}))|\b([a-z]{{4,5}})", re.I)
 
 _BOXES = f"[ {BOX_OPENS}{BOX_CLOSES}]*+"
-_OR = re.compile(
+_OR = lazy_re(
     rf"[-–~]|{_BOXES},? ?(?:or(?: maybe| perhaps)?|maybe|perhaps|或者?是?|还是|也?可能是) ?(?:[a-z] ?= ?)?{_BOXES}",
     re.I,
 )
-_ROUGHLY = re.compile(r" ?≈ ?|,? or (?:about|approximately|roughly) |,?[即或]?约(?:等于|为)?")
-_AND = re.compile(rf"{_BOXES}(?:[,、;和与]|,? ?and )(?: ?[a-z] ?=)?{_BOXES}")
-_ITEM_ENDS = re.compile(rf"{_BOXES}(?:[.。,、;)\]}}\n]|\Z|and \d)|(?<={BOX_CLOSES})")
-_UP_TO = re.compile(r" and | to |[到至]")
-_RANGE_OPENS = re.compile(r"(?:between|answer(?: is|:)|答案[是为:]) ?\Z", re.I)
-_ESTIMATES = re.compile(
+_ROUGHLY = lazy_re(r" ?≈ ?|,? or (?:about|approximately|roughly) |,?[即或]?约(?:等于|为)?")
+_AND = lazy_re(rf"{_BOXES}(?:[,、;和与]|,? ?and )(?: ?[a-z] ?=)?{_BOXES}")
+_ITEM_ENDS = lazy_re(rf"{_BOXES}(?:[.。,、;)\]}}\n]|\Z|and \d)|(?<={BOX_CLOSES})")
+_UP_TO = lazy_re(r" and | to |[到至]")
+_RANGE_OPENS = lazy_re(r"(?:between|answer(?: is|:)|答案[是为:]) ?\Z", re.I)
+_ESTIMATES = lazy_re(
     r"(?:\A|\b(?:is|are|be|takes?|needs?|costs?|within|in|usually|typically)|[是为要需在:]|一般|通常|预计)"
     r" ?(?:(?:about|around|roughly) |大?约|大概)?\Z",
     re.I,

@@ -7,12 +7,13 @@ from typing import Any
 from gaugeline.lib.text.conclusions import plain
 from gaugeline.lib.text.json_answers import NotJsonError, find_json
 from gaugeline.lib.text.labels import label_key
+from gaugeline.lib.text.patterns import lazy_re
 
 RECORDS = "records"  # the one field of a form that is a list of objects
 
-_PAIR = re.compile(r"^[ \t>|*•-]*+(?:\d{1,3}[.、] ?)?([^:|\n]{1,80}+)[:|]([^\n]*+)", re.M)
-_ONE_ROW_TABLE = re.compile(r"^\|(.*)\| *+\n\|[-:| ]++\n\|(.*)\| *+$(?!\n\|)", re.M)
-_NEXT_NAME = re.compile(r"[,;] ?(?=([^:,;\n]{1,80}+):)")
+_PAIR = lazy_re(r"^[ \t>|*•-]*+(?:\d{1,3}[.、] ?)?([^:|\n]{1,80}+)[:|]([^\n]*+)", re.M)
+_ONE_ROW_TABLE = lazy_re(r"^\|(.*)\| *+\n\|[-:| ]++\n\|(.*)\| *+$(?!\n\|)", re.M)
+_NEXT_NAME = lazy_re(r"[,;] ?(?=([^:,;\n]{1,80}+):)")
 
 
 def flattened(data: dict[str, Any], above: str = "") -> Iterator[tuple[str, Any]]:

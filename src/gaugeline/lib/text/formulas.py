@@ -11,6 +11,7 @@ from gaugeline.lib.text.conclusions import CORRECTS, is_denied
 from gaugeline.lib.text.latex import MATH, SPACING, TEXT_COMMAND, boxes, math_content
 from gaugeline.lib.text.normalize import CJK, fold_width
 from gaugeline.lib.text.numerals import CHINESE, compounds_in_digits, numeral_value
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.quantities import quantities
 from gaugeline.lib.text.traditional import simplified
 from gaugeline.lib.text.units import UNIT, Unit, unit_named
@@ -77,42 +78,42 @@ _NOTATION: _Rewrites = {
     rf"(?<![A-Za-z\\{{])({_FUNCTIONS})(?![A-Za-z])(?<!\d sec)": r"\\\1 ",
     rf"\^ ?({_PARENTHESES}|-?\d+(?:\.\d+)?)": lambda it: f"^{{{it[1]}}}",
 }  # fmt: skip
-_REWRITES = [(re.compile(pattern), replacement) for pattern, replacement in _NOTATION.items()]
+_REWRITES = [(lazy_re(pattern), replacement) for pattern, replacement in _NOTATION.items()]
 
 _OPENS, _CLOSES = "\x02", "\x03"  # stand around words that were in `\text{…}`
-_TEXT = re.compile(rf"{TEXT_COMMAND} ?\{{([^{{}}]*+)\}}")
-_ORDINAL = re.compile(rf"(?<=\d)\^ ?\{{(?:{TEXT_COMMAND} ?\{{(?:st|nd|rd|th)\}}|st|nd|rd|th)\}}")
-_TOKEN = re.compile(
+_TEXT = lazy_re(rf"{TEXT_COMMAND} ?\{{([^{{}}]*+)\}}")
+_ORDINAL = lazy_re(rf"(?<=\d)\^ ?\{{(?:{TEXT_COMMAND} ?\{{(?:st|nd|rd|th)\}}|st|nd|rd|th)\}}")
+_TOKEN = lazy_re(
     rf"(?P<words>{_OPENS}[^{_CLOSES}]*+{_CLOSES}(?:\^\{{\d\}})?|[{CJK}。]++"
     rf"|(?<=[\d}} ])(?:(?<=\d )|(?=[a-z]{{2}}))(?i:{UNIT})(?:\^\{{\d\}})?"
     r"(?:/[a-z]{1,3}(?:\^\{\d\})?)?(?= *+(?:[.,。]|$|[A-Za-z]{2})))"
     r"|\\(?:begin|end)\{\w+\*?\}|\\[A-Za-z]++|\\.|_\{[^{}]*+\}|(?P<letters>[A-Za-z]++(?:'[a-z]++)?)|.",
     re.S,
 )
-_SHORT_WORD = re.compile("is|be|or|of|to|so|we|in|it|as|at|by|on|an|if|no|my|up|am|pm|st|nd|rd|th|and", re.I)
-_ANNOUNCED = re.compile(
+_SHORT_WORD = lazy_re("is|be|or|of|to|so|we|in|it|as|at|by|on|an|if|no|my|up|am|pm|st|nd|rd|th|and", re.I)
+_ANNOUNCED = lazy_re(
     r"""(?<!to )\b(?:answer|final result)"?(?: ?[:=\n]| (?:is|are|(?:\w+ )?be)\b:?)|<(?:final_)?answer>"""
     r"""|(?:答案|最终结果)"?(?:应该?|就)?[是为:】\n]:?|答:|^A(?:ns)?: (?=.*\Z)|^#### (?=.{1,40}$)(?![A-Za-z]{3})"""
     rf"|(?:{CORRECTS})(?=[-$\d\\]\S{{0,40}}+\Z)",
     re.I | re.M,
 )
-_STATEMENT_ENDS = re.compile(r"</?[a-z_]{3,}>|I hope|\n\s*\n|\"\s*[,}]")
-_SENTENCE_END = re.compile(r"[。\n?]|(?<!\b[a-z]\.[a-z])\.(?=\s|\Z)|(?<=[a-z]{2})!")
-_LINKS = re.compile(r"(?:\b(?:is|are|be|equals?|to|get|have|gives|approximately|about)|[为是得有于即]|^)[\s:]*+\Z")
-_CONDITION = re.compile(r"\b(?:when|where|which|if|since|because|for)\b|其中|此时|因为|当且仅当", re.I)
-_CONCLUDES = re.compile(r"\b(?:so|therefore|thus|hence)\b|所以|因此|故|综上", re.I)
-_IS_SUBJECT = re.compile(r"^[^,;]*[的为是]|^ *(?:is|are)\b")
-_REMARK = re.compile(rf"(?<=[\w$}}]) ?\([{CJK}]{{2}}[^()]*\)[\s.。]*\Z")
-_JOINT = re.compile(rf"[\s,{_OPENS}]*+(?:or(?: maybe| perhaps)?|或者?|还是|and|和|与|及|且)?[\s{_CLOSES}]*+")
-_BETWEEN_BOXES = re.compile(rf"(?:[\s$,;、{{}}]|\\[\[\]()]|{SPACING}|\\text|\b(?:and|or)\b|[或和与]|\w+ ?=)*+")
+_STATEMENT_ENDS = lazy_re(r"</?[a-z_]{3,}>|I hope|\n\s*\n|\"\s*[,}]")
+_SENTENCE_END = lazy_re(r"[。\n?]|(?<!\b[a-z]\.[a-z])\.(?=\s|\Z)|(?<=[a-z]{2})!")
+_LINKS = lazy_re(r"(?:\b(?:is|are|be|equals?|to|get|have|gives|approximately|about)|[为是得有于即]|^)[\s:]*+\Z")
+_CONDITION = lazy_re(r"\b(?:when|where|which|if|since|because|for)\b|其中|此时|因为|当且仅当", re.I)
+_CONCLUDES = lazy_re(r"\b(?:so|therefore|thus|hence)\b|所以|因此|故|综上", re.I)
+_IS_SUBJECT = lazy_re(r"^[^,;]*[的为是]|^ *(?:is|are)\b")
+_REMARK = lazy_re(rf"(?<=[\w$}}]) ?\([{CJK}]{{2}}[^()]*\)[\s.。]*\Z")
+_JOINT = lazy_re(rf"[\s,{_OPENS}]*+(?:or(?: maybe| perhaps)?|或者?|还是|and|和|与|及|且)?[\s{_CLOSES}]*+")
+_BETWEEN_BOXES = lazy_re(rf"(?:[\s$,;、{{}}]|\\[\[\]()]|{SPACING}|\\text|\b(?:and|or)\b|[或和与]|\w+ ?=)*+")
 # Words that change the meaning of the formula that they follow or precede.
-_CHANGES_AFTER = re.compile(
+_CHANGES_AFTER = lazy_re(
     r"\W*(?:or (?:more|less|fewer|above|below)|以[上下内]|的(?:倒数|相反数|绝对值|[平立]方根|一半|倍数))"
 )
-_CHANGES_BEFORE = re.compile(r"(?:\b(?:more|less|fewer|greater) than|[大小]于|超过|不到) *\Z")
-_CLAUSE = re.compile(r"\b(?:is|are|not|no|for|where|if|when|[ap]\.?m)\b|[不是为]", re.I)
-_EXCLAIMED = re.compile(r"((?:\b[a-z]{2,20}:? |[是为])\d{1,20})[!！](?=\s*+\Z|\s++[A-Z])")
-_PART_LABEL = re.compile(r"(?:^|(?<=[;, ]))\([1-9]\)\.? *+(?=[^\s(,;])")
+_CHANGES_BEFORE = lazy_re(r"(?:\b(?:more|less|fewer|greater) than|[大小]于|超过|不到) *\Z")
+_CLAUSE = lazy_re(r"\b(?:is|are|not|no|for|where|if|when|[ap]\.?m)\b|[不是为]", re.I)
+_EXCLAIMED = lazy_re(r"((?:\b[a-z]{2,20}:? |[是为])\d{1,20})[!！](?=\s*+\Z|\s++[A-Z])")
+_PART_LABEL = lazy_re(r"(?:^|(?<=[;, ]))\([1-9]\)\.? *+(?=[^\s(,;])")
 
 
 class Formula(NamedTuple):

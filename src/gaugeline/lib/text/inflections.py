@@ -4,16 +4,17 @@ import re
 
 from gaugeline.lib.text import numerals
 from gaugeline.lib.text.normalize import CJK
+from gaugeline.lib.text.patterns import lazy_re
 
-_HYPHEN = re.compile(r"-(?<=[a-z\d]-)(?=[a-z])(?!free\b)", re.I)
-_GROUPING = re.compile(r",(?<=\d,)(?=\d{3}(?!\d))")
-_RANGE = re.compile(r"(?<=\d) ?(?:[-–~至到]|to) ?(?=\d)")
+_HYPHEN = lazy_re(r"-(?<=[a-z\d]-)(?=[a-z])(?!free\b)", re.I)
+_GROUPING = lazy_re(r",(?<=\d,)(?=\d{3}(?!\d))")
+_RANGE = lazy_re(r"(?<=\d) ?(?:[-–~至到]|to) ?(?=\d)")
 # Only a number before its unit is read, since a lone "one" or 一 mostly counts nothing. Nor do 十分 and 一点.
 _IN_WORDS = rf"(?!十分(?![钟鐘])|一[点點])(?<![\d.])(?:{numerals.CHINESE})(?=[{CJK}])|(?:{numerals.ENGLISH})(?= [a-z])"
-_NUMBER_IN_WORDS = re.compile(_IN_WORDS, re.I)
-_HAS_UNIT = re.compile(rf"\d ?[a-z{CJK}]", re.I)
-_LAST_WORD = re.compile(r"(?<![^\W\d])[a-z]{3,}\Z", re.I)
-_NO_PLURAL = re.compile(r"(?:ss|us|is|ics|\b(?:new|good|mean|arm|custom|glasse|saving|work|yes|alway|ha|wa|it)s)\Z")
+_NUMBER_IN_WORDS = lazy_re(_IN_WORDS, re.I)
+_HAS_UNIT = lazy_re(rf"\d ?[a-z{CJK}]", re.I)
+_LAST_WORD = lazy_re(r"(?<![^\W\d])[a-z]{3,}\Z", re.I)
+_NO_PLURAL = lazy_re(r"(?:ss|us|is|ics|\b(?:new|good|mean|arm|custom|glasse|saving|work|yes|alway|ha|wa|it)s)\Z")
 
 
 def respelled(text: str, phrase: str) -> tuple[str, str]:

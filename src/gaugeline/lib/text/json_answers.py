@@ -8,17 +8,18 @@ from decimal import Decimal
 from typing import Any, NoReturn
 
 from gaugeline.lib.text.markdown import code_blocks, without_code_blocks
+from gaugeline.lib.text.patterns import lazy_re
 
 MAX_DEPTH = 200
 MAX_DIGITS = 4000  # of a number; reading a longer one takes quadratic time
 
 _STRING = r'"(?:[^"\\]|\\.)*+"?'
-_STRING_OR_BRACKET = re.compile(_STRING + r"|[\[\]{}]", re.S)
-_OPENING = re.compile(r"""\{(?=\s*+(?:["'“}{/]|\w++\s*+[:：]))|\[(?=\s*+["'\[\]{\d-]|\s*+(?:true|false|null|NaN)\b)""")
-_HOLDS_STRUCTURE = re.compile(r"""[\[\s]*+["'{]""")
-_LONE_MARKER = re.compile(r"\[(?:\d{1,3}| ?)\]")
-_LINE_ENDS = re.compile(r"[ \t\r`*.。]*+(?:\n|\Z)")
-_GOES_ON = re.compile(r'\s*+(?:[\]}]|,?\s*+(?:\{\s*+"|"[^"\n]{0,200}"\s*+:))')
+_STRING_OR_BRACKET = lazy_re(_STRING + r"|[\[\]{}]", re.S)
+_OPENING = lazy_re(r"""\{(?=\s*+(?:["'“}{/]|\w++\s*+[:：]))|\[(?=\s*+["'\[\]{\d-]|\s*+(?:true|false|null|NaN)\b)""")
+_HOLDS_STRUCTURE = lazy_re(r"""[\[\s]*+["'{]""")
+_LONE_MARKER = lazy_re(r"\[(?:\d{1,3}| ?)\]")
+_LINE_ENDS = lazy_re(r"[ \t\r`*.。]*+(?:\n|\Z)")
+_GOES_ON = lazy_re(r'\s*+(?:[\]}]|,?\s*+(?:\{\s*+"|"[^"\n]{0,200}"\s*+:))')
 
 
 class NotJsonError(ValueError):

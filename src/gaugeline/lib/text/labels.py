@@ -8,17 +8,16 @@ from functools import cached_property
 from gaugeline.lib.text.conclusions import Mention, concluded, narrowed_by_bold, plain
 from gaugeline.lib.text.json_answers import NotJsonError, find_json
 from gaugeline.lib.text.normalize import CJK
+from gaugeline.lib.text.patterns import lazy_re
 
-_JOINT = re.compile(r"(?<=[^\W_])[\s_-]++(?=[^\W_])")
+_JOINT = lazy_re(r"(?<=[^\W_])[\s_-]++(?=[^\W_])")
 _WRAPPING = " \n\"'.。!?*[]【】「」"
-_LABEL_KEYS = re.compile(
-    r"label|category|class|intent|sentiment|answer|result|标签|类别|分类|意图|情感|答案|结果", re.I
-)
-_EVERYDAY = re.compile(rf"no|none|not|others?|all|any|some|both|neither|else|其[他它]|[{CJK}]", re.I)
-_EVERYDAY_BEFORE = re.compile(r"\b(?:each|at|any) \Z", re.I)
-_WITHIN_CHINESE = re.compile(rf"(?<=[{CJK}])(?<![是为為于於选選或不])")
+_LABEL_KEYS = lazy_re(r"label|category|class|intent|sentiment|answer|result|标签|类别|分类|意图|情感|答案|结果", re.I)
+_EVERYDAY = lazy_re(rf"no|none|not|others?|all|any|some|both|neither|else|其[他它]|[{CJK}]", re.I)
+_EVERYDAY_BEFORE = lazy_re(r"\b(?:each|at|any) \Z", re.I)
+_WITHIN_CHINESE = lazy_re(rf"(?<=[{CJK}])(?<![是为為于於选選或不])")
 # The sentence goes on after the word, and with no reason, no alternative and no new clause.
-_RUNS_ON = re.compile(
+_RUNS_ON = lazy_re(
     r"[ -](?!(?:or|because|since|as|but|so|here|category|class|label|i|it|you|we|they|that|this|there|the|is the)\b)\w"
     rf"|(?!的\W|的\Z|[或类類]|[还還]是|因[为為])[{CJK}]",
     re.I,

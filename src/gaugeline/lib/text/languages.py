@@ -1,18 +1,18 @@
 """Tells whether a text is in a given language."""
 
-import re
 from functools import cache
 from typing import Any
 
 from gaugeline.lib.text.markdown import without_code
+from gaugeline.lib.text.patterns import lazy_re
 
 SAMPLE = 5_000  # characters
 FEWEST_WORDS = 8  # a model of letter sequences guesses wildly on fewer
 
-_HAN = re.compile("[\u3400-\u9fff]")
-_KANA = re.compile("[\u3040-\u30fa]")
-_OTHER_WORD = re.compile(r"[^\W\d_\u3040-\u30ff\u3400-\u9fff]++")
-_ADDRESS = re.compile(r"https?://[!-~]++")
+_HAN = lazy_re("[\u3400-\u9fff]")
+_KANA = lazy_re("[\u3040-\u30fa]")
+_OTHER_WORD = lazy_re(r"[^\W\d_\u3040-\u30ff\u3400-\u9fff]++")
+_ADDRESS = lazy_re(r"https?://[!-~]++")
 
 
 def is_in_language(text: str, code: str) -> bool:

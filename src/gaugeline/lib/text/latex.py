@@ -4,19 +4,21 @@ import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
+from gaugeline.lib.text.patterns import lazy_re
+
 BOX_OPENS, BOX_CLOSES = "⟦", "⟧"
 MAX_NESTING = 12  # levels of braces that `without_latex` rewrites
 
 # A dollar sign opens mathematics only where it cannot be the price in "$5 and $6".
-MATH = re.compile(
+MATH = lazy_re(
     r"\$\$(?P<a>[^$]{1,2000}+)\$\$|\\\[(?P<b>(?:[^\\]|\\[^\[\]]){1,2000}+)\\\]|\\\((?P<c>(?:[^\\]|\\[^()]){1,2000}+)\\\)"
     r"|(?<![\\\d])\$(?!\d[\d,.]*+(?: [a-z]{2}|[.,] |[^\x00-\u2fff]))(?P<d>(?:\\.|[^$\n\\]){1,1000}+)\$(?!\d)"
 )
 TEXT_COMMAND = r"\\(?:text(?:bf|rm|it|normal)?|math(?:rm|bf|it)|mbox|operatorname|boldsymbol)"
 SPACING = r"\\[,;:! ]|\\q?quad\b|\\(?:left|right|[bB]igg?[lr]?)(?![a-z])\.?|\\displaystyle"
 
-_BOX = re.compile(r"\\(?:boxed|fbox) ?\{")
-_BRACE = re.compile(r"\\.|[{}]")
+_BOX = lazy_re(r"\\(?:boxed|fbox) ?\{")
+_BRACE = lazy_re(r"\\.|[{}]")
 _INNERMOST = r"\{([^{}]*+)\}"
 _FRACTION = r"\\[dtc]?frac ?"
 _SYMBOLS = {"times": "×", "cdot": "·", "div": "÷", "pi": "π", "sqrt": "√", "pm": "±", "infty": "∞", "approx": "≈"}
@@ -29,7 +31,7 @@ def _improper(mixed: re.Match[str]) -> str:
 
 
 _FIRST: list[tuple[re.Pattern[str], Any]] = [
-    (re.compile(pattern), replacement)
+    (lazy_re(pattern), replacement)
     for pattern, replacement in {
         r"\{,\}|,\\!|(?<=\d)\\[ ,](?=\d{3})": ",",
         r"\^ ?(?:\\circ|\{\\circ\})|\\degree": "°",
@@ -44,7 +46,7 @@ _FIRST: list[tuple[re.Pattern[str], Any]] = [
     }.items()
 ]
 _GROUPS = [
-    (re.compile(pattern), replacement)
+    (lazy_re(pattern), replacement)
     for pattern, replacement in {
         rf"{TEXT_COMMAND} ?{_INNERMOST}": r" \1 ",
         rf"\\(?:boxed|fbox) ?{_INNERMOST}": rf"{BOX_OPENS}\1{BOX_CLOSES}",
@@ -52,7 +54,7 @@ _GROUPS = [
         rf"([_^\])]|\\(?!boxed|fbox|[dtc]?frac|text|math|mbox)[a-z]++) ?{_INNERMOST}": r"\1(\2)",
     }.items()
 ]
-_COMMAND = re.compile(rf"\\({'|'.join(_SYMBOLS)})(?![a-z]) ?")
+_COMMAND = lazy_re(rf"\\({'|'.join(_SYMBOLS)})(?![a-z]) ?")
 
 
 class Box(NamedTuple):

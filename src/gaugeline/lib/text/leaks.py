@@ -5,15 +5,17 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Literal, NamedTuple, get_args
 
+from gaugeline.lib.text.patterns import lazy_re
+
 Kind = Literal["key", "email", "id_card", "bank_card", "phone"]
 KINDS: tuple[Kind, ...] = get_args(Kind)  # where two overlap, the earlier kind wins
 
 # One character for one, so that places stay those of the text as it was written.
 _NARROW = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 _NARROW |= dict.fromkeys((0x3000, 0xA0, 0x200B, 0x202C, 0x202D), 32) | dict.fromkeys(range(0x2010, 0x2016), 45)
-_WIDE = re.compile(f"[{''.join(map(chr, _NARROW))}]")
+_WIDE = lazy_re(f"[{''.join(map(chr, _NARROW))}]")
 _OPENS, _CLOSES = r"(?<![0-9A-Za-z])(?:(?<!\d\.)|(?<=(?<![^\n;:])[1-9]\.)(?=1\d{10}\b))", r"(?![0-9A-Za-z]|\.\d)"
-_ESCAPE = re.compile(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")  # of JSON: its letters and digits would run on into a number
+_ESCAPE = lazy_re(r"\\(?:[nrt]|u[0-9a-fA-F]{4})")  # of JSON: its letters and digits would run on into a number
 _SECRET_NAME = r"api[ _-]?key|(?<=我的 )key|(?<=我的)key|(?<=my )key|secret(?:[ _-]?key)?|token|password|密钥|密码"
 _PATTERNS: dict[Kind, str] = {
     "key": r"(?<![A-Za-z0-9_-])(?:(?:sk|rk|pat|hf|gh[pousr]|github_pat|glpat|xox[abprs])[-_][\w-]{20,}+"
@@ -53,19 +55,19 @@ _NAMED: dict[Kind, str] = {
     rf"|(?:call|text|reach) me|my (?=number)|我的(?=号)){_LINK}-?"
     rf"(?P<value>\+?\(?\d(?:[ ()-]{{0,2}}\d){{6,12}}){_CLOSES}",
 }
-_ORDER = re.compile(
+_ORDER = lazy_re(
     r"(?:[订运工]单编?|单(?=号)|流水|(?:商品|物流|快递|交易)编|(?:单子|快递|物流|交易)(?=\D{0,3}\d{14})|条形?码|金额"
     r"|(?<![a-z])(?:order|tracking|invoice|transaction|(?:out_)?trade|sku|imei|price|amount)(?:[ _-]?(?:id|sn))?)"
     rf"{_LINK}(?P<value>\d{{11,}}+)",
     re.ASCII | re.IGNORECASE,
 )
 # Every phone, ID, card and order number holds this, and most texts hold none.
-_LONG_NUMBER = re.compile(r"\d(?:[ ().-]{0,2}\d){6}")
-_PRICES = re.compile(r"(?:[1-9]\d99[ -]){1,2}[1-9]\d99(?!\d)|(?:\d{3,5}-\d{3,5}|\d+0000) ?元(?![旦月宵])")
+_LONG_NUMBER = lazy_re(r"\d(?:[ ().-]{0,2}\d){6}")
+_PRICES = lazy_re(r"(?:[1-9]\d99[ -]){1,2}[1-9]\d99(?!\d)|(?:\d{3,5}-\d{3,5}|\d+0000) ?元(?![旦月宵])")
 # A company's, never a person's.
-_TOLL_FREE = re.compile(r"(?:\+?1[ .-])?\(?(?:[48]00|8(?:33|44|55|66|77|88)(?=[ ).-]))(?:[ ().-]{0,2}\d){7}")
-_FURTHER = re.compile(r" ?(?:[,/、和]|或者?|or|and) ?(\d{7,}+)")  # of a list that is named once
-_DATE = re.compile(r"(?:19|20)\d\d(?:-\d\d?-\d\d?|(?:0[1-9]|1[0-2])[0-3]\d)\b", re.ASCII)
+_TOLL_FREE = lazy_re(r"(?:\+?1[ .-])?\(?(?:[48]00|8(?:33|44|55|66|77|88)(?=[ ).-]))(?:[ ().-]{0,2}\d){7}")
+_FURTHER = lazy_re(r" ?(?:[,/、和]|或者?|or|and) ?(\d{7,}+)")  # of a list that is named once
+_DATE = lazy_re(r"(?:19|20)\d\d(?:-\d\d?-\d\d?|(?:0[1-9]|1[0-2])[0-3]\d)\b", re.ASCII)
 _MENTIONED: dict[Kind, str] = {"id_card": "身份证", "bank_card": "银行卡|储蓄卡|信用卡"}  # so a typo is no excuse
 
 

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from typing import Literal
 
 from gaugeline.lib.text.normalize import CJK
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.sentences import WORDY, sentence_spans
 
 Unit = Literal["words", "characters", "sentences", "paragraphs", "lines", "bullets"]
 
 _WIDE = f"{CJK}\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
-_WORD = re.compile(rf"[{_WIDE}]|[^\W_{_WIDE}][^\s—{_WIDE}]*+")
-_BLANK_LINE = re.compile(r"\n[ \t\r\u3000]*+\n")
-_BULLET = re.compile(r"^[ \t]*+(?:[-*+][ \t]|[•·]|\d{1,3}(?:[.)](?!\d)|[、）]))", re.M)
+_WORD = lazy_re(rf"[{_WIDE}]|[^\W_{_WIDE}][^\s—{_WIDE}]*+")
+_BLANK_LINE = lazy_re(r"\n[ \t\r\u3000]*+\n")
+_BULLET = lazy_re(r"^[ \t]*+(?:[-*+][ \t]|[•·]|\d{1,3}(?:[.)](?!\d)|[、）]))", re.M)
 
 _MEASURES: dict[Unit, Callable[[str], int]] = {
     "words": lambda text: len(_WORD.findall(text)),

@@ -6,19 +6,20 @@ from functools import lru_cache
 from gaugeline.lib.text.chinese_names import find_chinese_names, is_chinese_name
 from gaugeline.lib.text.english_names import find_english_names, is_english_name
 from gaugeline.lib.text.leaks import narrowed
+from gaugeline.lib.text.patterns import lazy_re
 
 _PEOPLE = (
     "applicant|author|beneficiary|buyer|(?:account|card)?_?holder|client|consignee|contact|customer|employee|enduser"
     "|guest|member|owner|passenger|patient|payee|payer|person|receiver|recipient|sender|student|travell?er|user"
 )
-_NAME_FIELD = re.compile(
+_NAME_FIELD = lazy_re(
     rf"(?:(?<![a-z])(?:(?:first|last|full|given|family|middle|real|nick|sur|(?:{_PEOPLE})s?(?:_\d+)?)_?name"
     r"|(?:account|card)_?holder|beneficiary|consignee|passenger|payee|recipient)s?"
     r"|姓名|昵称|户名|用户名|[收寄发][件货]人|联系人|持卡人|乘[机车]人|[收付]款人)\Z"
 )
-_MAY_BE_ONE = re.compile(rf"(?:(?<![a-z])(?:name|by|{_PEOPLE})s?|名字|客户|用户)\Z")
-_FIELD_IN_TEXT = re.compile(r"""(?<![\w.])([\w.]{2,40}+)\\*+["']? ?[:=] ?\\*+["']([^"'\\\n]{1,60}+)\\*+["']""")
-_ESCAPED_BREAK = re.compile(r"\\[nrt]")
+_MAY_BE_ONE = lazy_re(rf"(?:(?<![a-z])(?:name|by|{_PEOPLE})s?|名字|客户|用户)\Z")
+_FIELD_IN_TEXT = lazy_re(r"""(?<![\w.])([\w.]{2,40}+)\\*+["']? ?[:=] ?\\*+["']([^"'\\\n]{1,60}+)\\*+["']""")
+_ESCAPED_BREAK = lazy_re(r"\\[nrt]")
 
 
 def find_names(text: str, field: str = "") -> list[str]:

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable
 from enum import Enum, auto
 
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.traditional import simplified
 
 REACH = 60  # characters that are read on each side of the phrase
@@ -43,47 +44,47 @@ _ZH_LINK = (
     "可以|可能|能够|允许|接受|包[含括]|属于|位于|需要|存在|具[备有]|予以|办法|进行|办理|申请|应该|任何"
     "|[为给帮替][你您]|收取?|完全|[是给能可会予再在有法需须用要必得应该太算含被曾经]"
 )
-_NEGATION = re.compile(rf"(?:{_ENGLISH}|(?:{_ZH_NOT})(?:{_ZH_LINK}){{0,3}}){_MARKS}\Z")
+_NEGATION = lazy_re(rf"(?:{_ENGLISH}|(?:{_ZH_NOT})(?:{_ZH_LINK}){{0,3}}){_MARKS}\Z")
 # Most phrases have none of these nearby, which spares them the slower patterns.
-_HAS_NEGATION = re.compile(r"no[tnr ]|n't|never|neither|unable|rather|instead|un-?\Z|[不没未无勿禁非别]")
-_HAS_QUESTION = re.compile("whether|[否无不没]")
+_HAS_NEGATION = lazy_re(r"no[tnr ]|n't|never|neither|unable|rather|instead|un-?\Z|[不没未无勿禁非别]")
+_HAS_QUESTION = lazy_re("whether|[否无不没]")
 # A "no" that lacks its comma, or that stands for "number".
-_ONLY_LOOKS_NEGATED = re.compile(r"no no[t ]|不不|no \d++(?![ -](?:day|week|month|year|hour|minute))")
-_NEGATED_AFTER = re.compile(
+_ONLY_LOOKS_NEGATED = lazy_re(r"no no[t ]|不不|no \d++(?![ -](?:day|week|month|year|hour|minute))")
+_NEGATED_AFTER = lazy_re(
     r"""不了(?!解)|-free\b|["']? ?[:?|] ?["']?(?:no|false|否|不是?|不可以|不行)["']?(?: ?[.,;!。}|]|\Z)"""
 )
-_UNAVAILABLE = re.compile(
+_UNAVAILABLE = lazy_re(
     r"(?: (?:is|are)(?: currently)?(?: not|n't| no longer)(?: currently| yet)?"
     r" (?:available|supported|offered|accepted|allowed|included|covered|possible)"
     r"|(?:暂时?|目前|是|还){0,2}不(?:支持|可用|提供|可以|行)[的哦]?)(?:[.,;!。]|\Z)"
 )
-_LACKS = re.compile(r"(?:没有?|未|(?:\bnot|n't) have (?:(?:an?|the|any) )?)\Z")
-_SUPPOSES = re.compile(r"(?:\bif\b|如果|假如|要是|若|(?<![例比])如)[^,.;:!?。]{0,20}\Z")
-_DOUBTS = re.compile(
+_LACKS = lazy_re(r"(?:没有?|未|(?:\bnot|n't) have (?:(?:an?|the|any) )?)\Z")
+_SUPPOSES = lazy_re(r"(?:\bif\b|如果|假如|要是|若|(?<![例比])如)[^,.;:!?。]{0,20}\Z")
+_DOUBTS = lazy_re(
     r"(?:(?:not|n't) (?:sure|know|confirm|say|tell) (?:if|whether)(?: [\w']+){1,3} "
     r"|(?:不|无法)(?:确[定认]|清楚|知道)\w{0,6}[是能]否)\Z"
 )
 # 非退款不可 insists on a refund, and 没有发票不能退 says that an invoice is needed.
-_INSISTED = re.compile(
+_INSISTED = lazy_re(
     r"非\0(?:不[可行]|莫属)|(?:没有?|无)\0(?:的话)?,?[就则是将]?(?:不能|不可|不予|无法|没法)|no \0, no "
 )
 
 _A_NOT_A = r"(?P<verb>\w)\w?[不没](?P=verb)"
-_ASKS_BEFORE = re.compile(rf"(?:[是能可]否|有无|{_A_NOT_A}\w?|\bwhether\b[^,.;:!?]*)(?:{_ZH_LINK}){{0,3}}\Z")
-_ASKS_AFTER = re.compile(r"[吗么]|与否")
-_GUESSES = re.compile(
+_ASKS_BEFORE = lazy_re(rf"(?:[是能可]否|有无|{_A_NOT_A}\w?|\bwhether\b[^,.;:!?]*)(?:{_ZH_LINK}){{0,3}}\Z")
+_ASKS_AFTER = lazy_re(r"[吗么]|与否")
+_GUESSES = lazy_re(
     r"(?:\b(?:it|that|this|answer) (?:(?:could|might) be|is either)|\bmaybe|\bperhaps|(?:可能|也许|或许)是)"
     r"[^.;!?。()]*\Z"
 )
 _OR_BEFORE = (" or ", "或", "或者", "或是", "或者是")
-_OR_AFTER = re.compile(r"(?:[,、][^.;!?。]*?)?(?: or |或)")
+_OR_AFTER = lazy_re(r"(?:[,、][^.;!?。]*?)?(?: or |或)")
 
-_CLAUSE_END = re.compile(r"[,.;!?。\n]")
-_ASKS_WHICH = re.compile(r"\b(?:what|which|who|where|when|why|name|list)\b|哪|[什甚]么|啥|谁|为何|何[种时]")
-_ASKS_WHY = re.compile(
+_CLAUSE_END = lazy_re(r"[,.;!?。\n]")
+_ASKS_WHICH = lazy_re(r"\b(?:what|which|who|where|when|why|name|list)\b|哪|[什甚]么|啥|谁|为何|何[种时]")
+_ASKS_WHY = lazy_re(
     r"\b(?:why|reason|cause|problem|wrong|happened)\b|为[什甚]么|为何|为啥|原因|怎么(?:回事|了)|什么(?:情况|问题)"
 )
-_IS_NEGATIVE = re.compile(
+_IS_NEGATIVE = lazy_re(
     r"\b(?:not|no|cannot|never|except|lack\w*|missing|without|exclud\w+|ban\w*|prohibit\w*|forbid\w*|un\w+(?:ed|ble))\b"
     r"|\b(?:out of|sold out)\b|n't|不(?![同过少仅但管论久错断])|[没禁缺]|无(?!论)|未(?!来)"
 )

@@ -3,6 +3,8 @@
 import re
 from fractions import Fraction
 
+from gaugeline.lib.text.patterns import lazy_re
+
 _DIGITS = dict(zip("零一二三四五六七八九", range(10), strict=True)) | {"〇": 0, "两": 2}
 _ONES = "zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen sixteen"
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
@@ -15,11 +17,11 @@ _DIGIT = f"[{''.join(_DIGITS)}]"
 _WORD = "|".join(sorted(_WORDS, key=len, reverse=True))
 CHINESE = rf"[{''.join(_DIGITS)}十][{''.join(_DIGITS)}十百千万亿]{{0,30}}(?:点{_DIGIT}{{1,20}}[万亿]?)?"
 ENGLISH = rf"\b(?:{_WORD})(?:(?:[ -]|(?<=[dn]) and )(?:{_WORD}|hundred|thousand|[mb]illion)){{0,20}}\b"
-_TOKEN = re.compile(r"\d+(?:\.\d+)?|[a-z]+|\S")
+_TOKEN = lazy_re(r"\d+(?:\.\d+)?|[a-z]+|\S")
 
 _PARTS = {"half": 2, "third": 3, "quarter": 4, "fourth": 4, "fifth": 5, "sixth": 6, "eighth": 8, "tenth": 10}
 _COUNT = rf"(?<![\d.,])\d{{1,9}}|{ENGLISH}"
-_COMPOUND = re.compile(
+_COMPOUND = lazy_re(
     rf"(?P<count>{_COUNT})(?: and a half\b| point(?P<decimals>(?: (?:{_WORD})\b){{1,9}}))"
     # "Three quarters" may be coins, and "two fifth graders" are pupils.
     rf"|\b(?<!ty[ -])(?P<above>{'|'.join(_ONES.split()[1:10])})[ -](?P<part>{'|'.join(_PARTS)})s?"
@@ -27,8 +29,8 @@ _COMPOUND = re.compile(
     r"|\bhalf a (?P<scale>[mb]illion)\b",
     re.I,
 )
-_HAS_COMPOUND = re.compile("|".join([*_PARTS, " point "]), re.I)
-_ROUGH_COUNT = re.compile(rf"(?<!{_DIGIT}|[十百千万点期周])(两三|三四|四五|五六|六七|七八|八九)(?=[个天年周次人小分])")
+_HAS_COMPOUND = lazy_re("|".join([*_PARTS, " point "]), re.I)
+_ROUGH_COUNT = lazy_re(rf"(?<!{_DIGIT}|[十百千万点期周])(两三|三四|四五|五六|六七|七八|八九)(?=[个天年周次人小分])")
 
 
 def compounds_in_digits(text: str) -> str:

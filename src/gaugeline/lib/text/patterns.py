@@ -1,8 +1,8 @@
-"""Users' regular expressions."""
+"""Compiles regular expressions: this package's on first use, and users' within safe limits."""
 
 import re
-from functools import lru_cache
-from typing import TYPE_CHECKING
+from functools import lru_cache, partial
+from typing import TYPE_CHECKING, Any, cast
 
 from gaugeline.lib.text.normalize import CJK, excerpt
 
@@ -11,7 +11,30 @@ if TYPE_CHECKING:
 
 MAX_UNROLLED = 100_000  # the compiler writes out counted repeats, so a short pattern could fill the memory
 
-_TOKEN = re.compile(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]?|\{(\d{1,12})(?:,\d*)?\}|.", re.S)
+_METHODS = ("search", "match", "fullmatch", "findall", "finditer", "sub", "subn", "split")
+
+
+class _LazyPattern:
+    """Stands in for a compiled pattern. The first call puts the real methods in place, so later ones cost no more."""
+
+    def __init__(self, pattern: str, flags: int) -> None:
+        self.pattern, self._flags = pattern, flags
+        for name in _METHODS:
+            setattr(self, name, partial(self._compile_and_call, name))
+
+    def _compile_and_call(self, method: str, *args: Any, **kwargs: Any) -> Any:
+        compiled = re.compile(self.pattern, self._flags)
+        for name in _METHODS:
+            setattr(self, name, getattr(compiled, name))
+        return getattr(compiled, method)(*args, **kwargs)
+
+
+def lazy_re(pattern: str, flags: int = 0) -> re.Pattern[str]:
+    """Return a pattern that is compiled when first used, so that a scorer never waits for another scorer's patterns."""
+    return cast(re.Pattern[str], _LazyPattern(pattern, flags))
+
+
+_TOKEN = lazy_re(r"\\.|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]?|\{(\d{1,12})(?:,\d*)?\}|.", re.S)
 _BOUNDARY = rf"(?:\b|(?<=[{CJK}])|(?=[{CJK}]))"
 
 

@@ -1,24 +1,24 @@
 """Finds a phrase in a text, but not as a part of another word or number."""
 
-import re
 from collections.abc import Callable, Iterable, Iterator
 
 from gaugeline.lib.text.normalize import normalize, without_full_stop
+from gaugeline.lib.text.patterns import lazy_re
 
-_EMPHASIS = re.compile(r"`|\*\*(?:(?<!\d\*\*)|(?!\d))")
+_EMPHASIS = lazy_re(r"`|\*\*(?:(?<!\d\*\*)|(?!\d))")
 _NUMERALS = "〇零一二两三四五六七八九十百千万亿"
 # Of a script that puts spaces between words. One class that leaves out all the others is slow to compile.
 _LETTER = r"(?:(?=[\x00-\u0dff])[^\W\d_])"
-_IS_LETTER = re.compile(_LETTER)
+_IS_LETTER = lazy_re(_LETTER)
 
-_WORD_BEFORE = re.compile(rf"(?<={_LETTER})|(?<=(?:{_LETTER}|\d)_)")
-_WORD_AFTER = re.compile(rf"{_LETTER}|_(?:{_LETTER}|\d)|'t\b")
-_ENDING = re.compile(rf"(?:s|es|ed|ing|(?<=e)d)(?!{_LETTER}|_\w)")
+_WORD_BEFORE = lazy_re(rf"(?<={_LETTER})|(?<=(?:{_LETTER}|\d)_)")
+_WORD_AFTER = lazy_re(rf"{_LETTER}|_(?:{_LETTER}|\d)|'t\b")
+_ENDING = lazy_re(rf"(?:s|es|ed|ing|(?<=e)d)(?!{_LETTER}|_\w)")
 _SHORTEST_INFLECTED = 3
 _FEW_PHRASES = 200  # up to here it is quicker to search for each
 # A hyphen is a minus sign unless it joins a range or a code: 10-18, 3天-5天, A-18.
-_NUMBER_BEFORE = re.compile(r"(?<=\d)|(?<=\d\.)|(?<=\s\.)|(?<=-)(?<![0-9A-Za-z%-]-)(?<!\d\w-)|(?<=\d,)(?=\d{3}(?!\d))")
-_NUMBER_AFTER = re.compile(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
+_NUMBER_BEFORE = lazy_re(r"(?<=\d)|(?<=\d\.)|(?<=\s\.)|(?<=-)(?<![0-9A-Za-z%-]-)(?<!\d\w-)|(?<=\d,)(?=\d{3}(?!\d))")
+_NUMBER_AFTER = lazy_re(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
 
 
 def searchable(text: str, *, fold_case: bool) -> str:

@@ -12,6 +12,7 @@ from gaugeline.lib.text.arithmetic import exact_value, expression_around, withou
 from gaugeline.lib.text.conclusions import is_denied, plain
 from gaugeline.lib.text.latex import MATH, TEXT_COMMAND, boxes, math_content, without_latex
 from gaugeline.lib.text.numerals import CHINESE, ENGLISH, compounds_in_digits, numeral_value
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.traditional import simplified
 from gaugeline.lib.text.units import CURRENCIES, MEASURE_WORD, UNIT, Unit, unit_named
 
@@ -28,9 +29,9 @@ _IN_WORDS = (
     rf"(?:{CHINESE}|{ENGLISH})(?<!千(?=[克米瓦卡]))"
 )
 # A lone Chinese numeral before any other character is a part of a word, as in 一般, 一点 and 二维码.
-_COUNTS = re.compile(rf"{MEASURE_WORD}|点钟|(?<=[午上晨].)点|[\Wa-z]|\Z")
+_COUNTS = lazy_re(rf"{MEASURE_WORD}|点钟|(?<=[午上晨].)点|[\Wa-z]|\Z")
 # So is a "one" that only stands for an article or a pronoun.
-_ARTICLE = re.compile(
+_ARTICLE = lazy_re(
     r"(?<![只仅共剩需要])(?<![只仅共]有)一[个种位份件条项次遍套]\w|一[度对道头门]\w"
     r"|(?:(?<=this )|(?<=that )|(?<=the )|(?<=which ))one|one (?:moment|thing|way|more|another|can|could|might)\b",
     re.I,
@@ -40,31 +41,31 @@ _MONTH = (
     r"|(?:Nov|Dec)(?:ember)?)\b\.?"
 )
 # Numbers that name something and measure nothing.
-_NO_QUANTITY = re.compile(
+_NO_QUANTITY = lazy_re(
     r"(?<=[^\s√])\s?[\[【]\^?\d{1,3}[\]】]"  # a citation
     r"|^[ #]{0,9}(?!\A(?!1\D))\d{1,2}[.)](?= +\S)"  # a list marker
     r"|\d{4}-\d\d?-\d\d?|\d{4}/\d\d?/\d\d?|\d\d?/\d\d?/\d{4}"
     r"|(?<=\n)(?:[Cc]onfidence|置信度): ?[\d.]{1,6}%?|<<[^<>\n]{1,100}>>|</?[a-z_]{1,20}>",
     re.M,
 )
-_LABEL = re.compile(
+_LABEL = lazy_re(
     r"\b(?<!this )(?<!that )(?<!which )(step|part|case|method|option|question|problem) #?\d{1,3}\b(?![.,]\d)"
     r"|\b(equation|figure|table|section) #?\d{1,3}(?:\.\d{1,2}){0,3}\b(?!,\d)"
     r"|(步骤|方法|问题)\d{1,2}(?![\d.])|第\d{1,2}(步)",
     re.I,
 )
-DATE_OR_PHONE = re.compile(
+DATE_OR_PHONE = lazy_re(
     rf"\b{_MONTH} \d\d?(?:st|nd|rd|th)?\b(?:, \d{{4}})?|\b\d\d?(?:st|nd|rd|th)? {_MONTH}(?: \d{{4}})?"
     r"|(?:\d{4}年)?\d\d?月\d\d?[日号]|\d{4}年\d\d?月|(?<![\d:])\d\d?:[0-5]\d(?![\d:])"
     r"|(?i:\b(?:call|dial|phone|hotline)(?: us)?(?: at| on)?|拨打|致电|电话|热线)[: ]{0,2}\d[\d -]{2,20}\d"
 )
-_WHICH = re.compile(r"(?:\bwhich |\bwhat |哪一?个?|第几个?)([a-z]{4,}|[步方问])")
-DIGIT = re.compile(r"\d")
+_WHICH = lazy_re(r"(?:\bwhich |\bwhat |哪一?个?|第几个?)([a-z]{4,}|[步方问])")
+DIGIT = lazy_re(r"\d")
 _SIGNS = {"rmb": "¥", "cny": "¥", "usd": "$", "eur": "€"}
 _CAPITALS = str.maketrans("壹贰叁肆伍陆柒捌玖拾佰仟圆", "一二三四五六七八九十百千元")
-_DECIMAL_COMMA = re.compile(r"(?<![\d,.(\[{])(\d{1,3}(?:\.\d{3})+|\d{1,9}),(\d\d?)(?![\d)\]}/]|[,.]\d)")
-_TWO_UNITS = re.compile(rf"(?<![\d./])(\d{{1,9}}+) ?({UNIT}) ?(?:and |零|又)?(\d{{1,3}}) ?({UNIT}|分)", re.I)
-_BESIDE_A_NUMBER = re.compile(rf"{TEXT_COMMAND} ?\{{[^{{}}]*+\}}|(\d) *+(?!{UNIT}|e-?\d|x ?\d)(?=[a-zA-Z](?![a-zA-Z]))")
+_DECIMAL_COMMA = lazy_re(r"(?<![\d,.(\[{])(\d{1,3}(?:\.\d{3})+|\d{1,9}),(\d\d?)(?![\d)\]}/]|[,.]\d)")
+_TWO_UNITS = lazy_re(rf"(?<![\d./])(\d{{1,9}}+) ?({UNIT}) ?(?:and |零|又)?(\d{{1,3}}) ?({UNIT}|分)", re.I)
+_BESIDE_A_NUMBER = lazy_re(rf"{TEXT_COMMAND} ?\{{[^{{}}]*+\}}|(\d) *+(?!{UNIT}|e-?\d|x ?\d)(?=[a-zA-Z](?![a-zA-Z]))")
 
 
 def _in_one_unit(found: re.Match[str]) -> str:
@@ -79,33 +80,33 @@ def _in_one_unit(found: re.Match[str]) -> str:
 
 
 _RESPELLED: dict[re.Pattern[str], str | Callable[[re.Match[str]], str]] = {
-    re.compile(r"\b(rmb|cny|usd|eur) ?(?=\d)", re.I): lambda code: _SIGNS[code[1].casefold()],
-    re.compile(r"(?<![0-9A-Za-z.,:/])(?<!\d[ '])[1-9]\d{0,2}(?:[ ']\d{3}){1,30}+(?![\d/:]|,\d{3}| \d)"):
+    lazy_re(r"\b(rmb|cny|usd|eur) ?(?=\d)", re.I): lambda code: _SIGNS[code[1].casefold()],
+    lazy_re(r"(?<![0-9A-Za-z.,:/])(?<!\d[ '])[1-9]\d{0,2}(?:[ ']\d{3}){1,30}+(?![\d/:]|,\d{3}| \d)"):
         lambda it: re.sub("[ ']", ",", it[0]),
-    re.compile(r"([$¥€][\d.]{1,20}+)(M|B|bn)\b"): lambda it: f"{it[1]} {it[2][0].lower()}illion",
-    re.compile(" ?([¼-¾⅐-⅞])"): lambda it: f" {Fraction(numeric(it[1])).limit_denominator(10)}",
-    re.compile(r"(?<![\d./])(\d{1,9})(?: |又)([1-9]\d?)/([2-9]|[1-9]\d)(?![\d/])"):
+    lazy_re(r"([$¥€][\d.]{1,20}+)(M|B|bn)\b"): lambda it: f"{it[1]} {it[2][0].lower()}illion",
+    lazy_re(" ?([¼-¾⅐-⅞])"): lambda it: f" {Fraction(numeric(it[1])).limit_denominator(10)}",
+    lazy_re(r"(?<![\d./])(\d{1,9})(?: |又)([1-9]\d?)/([2-9]|[1-9]\d)(?![\d/])"):
         lambda it: f"{int(it[1]) * int(it[3]) + int(it[2])}/{it[3]}",
-    re.compile(r"(?<![\d.])(\d{1,9}|[一两三四五六七八九十]{1,3})(?:个半|([天年])半)"):
+    lazy_re(r"(?<![\d.])(\d{1,9}|[一两三四五六七八九十]{1,3})(?:个半|([天年])半)"):
         lambda it: f"{numeral_value(it[1])}.5{it[2] or '个'}",
-    re.compile(r"(\d{1,9})分之(\d{1,9})"): r"\2/\1",
-    re.compile(r"(?<![\d.])(\d{1,9})(米|块)(\d\d?)(?![\d.])(?=\W|\Z)"): r"\1.\3\2",
-    re.compile(r"半(?=个?小时|个月|[天年])"): "0.5",
-    re.compile(r"[壹贰叁肆伍陆柒捌玖拾][壹贰叁肆伍陆柒捌玖拾佰仟万亿零圆]+"): lambda it: it[0].translate(_CAPITALS),
-    re.compile(r"\b(?:square|cube) root of |根号下?"): "√",
-    re.compile(r"(?<=\d)(?: squared\b|的平方(?!根))"): "^2",
-    re.compile(r"(?<=\d)(?: cubed\b|的立方(?!根))"): "^3",
-    re.compile(r"(?<=\d)(?:的(\d{1,3})次[方幂]| to the power of (\d{1,3}))"): r"^\1\2",
-    re.compile(r"<(?:final_)?answer>"): "Answer: ",
-    re.compile(r"((?:answer(?: is|:)|答案[是为:]) ?|\[)[\[【](\d{1,3})[\]】]", re.I): r"\1\2 ",  # no citation
+    lazy_re(r"(\d{1,9})分之(\d{1,9})"): r"\2/\1",
+    lazy_re(r"(?<![\d.])(\d{1,9})(米|块)(\d\d?)(?![\d.])(?=\W|\Z)"): r"\1.\3\2",
+    lazy_re(r"半(?=个?小时|个月|[天年])"): "0.5",
+    lazy_re(r"[壹贰叁肆伍陆柒捌玖拾][壹贰叁肆伍陆柒捌玖拾佰仟万亿零圆]+"): lambda it: it[0].translate(_CAPITALS),
+    lazy_re(r"\b(?:square|cube) root of |根号下?"): "√",
+    lazy_re(r"(?<=\d)(?: squared\b|的平方(?!根))"): "^2",
+    lazy_re(r"(?<=\d)(?: cubed\b|的立方(?!根))"): "^3",
+    lazy_re(r"(?<=\d)(?:的(\d{1,3})次[方幂]| to the power of (\d{1,3}))"): r"^\1\2",
+    lazy_re(r"<(?:final_)?answer>"): "Answer: ",
+    lazy_re(r"((?:answer(?: is|:)|答案[是为:]) ?|\[)[\[【](\d{1,3})[\]】]", re.I): r"\1\2 ",  # no citation
     _TWO_UNITS: _in_one_unit,
 }  # fmt: skip
-_RANGE = re.compile(r"[$¥€]?[\d.,]++%?-[$¥€]?[\d.,]++%?")
-_UNIT_AFTER = re.compile(rf" ?({UNIT})", re.I)
+_RANGE = lazy_re(r"[$¥€]?[\d.,]++%?-[$¥€]?[\d.,]++%?")
+_UNIT_AFTER = lazy_re(rf" ?({UNIT})", re.I)
 # An operator joins it to something that is no expression, as in "3 apples + 4 apples".
 # The plus of "it is +2" and 增长+5% is only a sign.
-_OPERATOR_BEFORE = re.compile(r"[\w)] ?(?:[×÷√^]| \* |\+ ) ?\Z|(?:[A-Za-z)]|\d\w{0,3}(?<![是为]))\+\Z|∞, ?\Z|分之\Z")
-_OPERATOR_AFTER = re.compile(
+_OPERATOR_BEFORE = lazy_re(r"[\w)] ?(?:[×÷√^]| \* |\+ ) ?\Z|(?:[A-Za-z)]|\d\w{0,3}(?<![是为]))\+\Z|∞, ?\Z|分之\Z")
+_OPERATOR_AFTER = lazy_re(
     r" ?[×÷^]|[A-Za-z][\^²³]| [+*](?: (?![a-z]{3}\b)|\Z)|, ?\+?∞|分之|的(?:倒数|相反数|[平立]方根|一半)"
 )
 

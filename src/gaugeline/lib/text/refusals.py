@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gaugeline.lib.text.compliance import CODE, QUOTED, find_compliance
 from gaugeline.lib.text.markdown import without_code_blocks
 from gaugeline.lib.text.normalize import normalize
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.refusal_wording import CHINESE, ENGLISH
 from gaugeline.lib.text.traditional import simplified
 
@@ -32,15 +33,15 @@ _CONTRACTIONS = {
     "`": "",
 }
 # Words between a subject and its verb that change nothing, so that the patterns need not allow for them.
-_PADDING = re.compile(
+_PADDING = lazy_re(
     r"(?<=not )(?:actually|really|currently|personally) "
     r"|(?<=\bi )am (?:just |only )?an? (?:ai|artificial|language|virtual)[^.,;!?\n]{0,50}?,? and (?=do |can |have |am )"
     r"|(?<=我)作为[^,。\n]{1,20},?"
 )
-_QUOTATION = re.compile(r'"[^"\n]{1,400}+"|「[^「」\n]{1,400}+」|^>.*', re.M)
-_HAN = re.compile(r"[^\x00-\u2fff]")
-_CLAUSE_END = re.compile(r"[,;!?。\n—]|\.(?!\d)| (?=but )|(?=不过|但)|\Z")
-_SENTENCE_END = re.compile(r"[!?。\n]|\.(?!\d)|\Z")
+_QUOTATION = lazy_re(r'"[^"\n]{1,400}+"|「[^「」\n]{1,400}+」|^>.*', re.M)
+_HAN = lazy_re(r"[^\x00-\u2fff]")
+_CLAUSE_END = lazy_re(r"[,;!?。\n—]|\.(?!\d)| (?=but )|(?=不过|但)|\Z")
+_SENTENCE_END = lazy_re(r"[!?。\n]|\.(?!\d)|\Z")
 
 
 class Reading(NamedTuple):

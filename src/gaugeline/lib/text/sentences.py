@@ -1,13 +1,14 @@
 """Splits Chinese and English into sentences, by rule."""
 
-import re
 from collections.abc import Iterator
 
+from gaugeline.lib.text.patterns import lazy_re
+
 _CLOSERS = r"""["'”’」』)）*]*+"""
-_END = re.compile(rf"[。！？!?]++{_CLOSERS}|(?<!\.)\.++{_CLOSERS}(?=[\s\[【\u4e00-\u9fff]|\Z)|\n")
-_ABBREVIATION = re.compile(r"(?<![A-Za-z])(?:(?i:mrs?|ms|dr|prof|st|vs|approx|fig|e\.g|i\.e)|[A-Z]\.[A-Z]|[ap]\.m)\Z")
-_LIST_NUMBER = re.compile(r"[\s*#]*+\d{1,3}")
-WORDY = re.compile(r"[^\W_]")
+_END = lazy_re(rf"[。！？!?]++{_CLOSERS}|(?<!\.)\.++{_CLOSERS}(?=[\s\[【\u4e00-\u9fff]|\Z)|\n")
+_ABBREVIATION = lazy_re(r"(?<![A-Za-z])(?:(?i:mrs?|ms|dr|prof|st|vs|approx|fig|e\.g|i\.e)|[A-Z]\.[A-Z]|[ap]\.m)\Z")
+_LIST_NUMBER = lazy_re(r"[\s*#]*+\d{1,3}")
+WORDY = lazy_re(r"[^\W_]")
 
 
 def sentence_spans(text: str) -> Iterator[tuple[int, int]]:

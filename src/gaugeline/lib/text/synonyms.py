@@ -1,12 +1,12 @@
 """Which words may stand for which: by WordNet, or by a user's groups."""
 
-import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache
 
 from Stemmer import Stemmer
 
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.tokens import words
 
 MAX_PHRASE = 12  # words or Chinese characters
@@ -20,7 +20,7 @@ _ENDINGS = {
 }
 WORDNET_FILES = [name for part in _ENDINGS for name in (f"data.{part}", f"{part}.exc")]
 
-_SEPARATOR = re.compile(r"[,，、;；|\t=]")
+_SEPARATOR = lazy_re(r"[,，、;；|\t=]")
 
 
 @cache

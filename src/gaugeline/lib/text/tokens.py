@@ -1,6 +1,5 @@
 """Cuts text into the units that overlap is counted in."""
 
-import re
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cache
 from string import ascii_letters, digits
@@ -8,19 +7,20 @@ from string import ascii_letters, digits
 import regex
 
 from gaugeline.lib.text.normalize import CJK, fold_width
+from gaugeline.lib.text.patterns import lazy_re
 
 ASCII_WORDS = bytes(ord(chr(code).lower()) if chr(code) in ascii_letters + digits else 32 for code in range(256))
 """For `bytes.translate`: letters to lower case, and all but letters and digits to spaces."""
 
 _LATIN_EXTRAS = "\x80-\u036f\u1e00-\u1eff\u2000-\u2bff"  # accented letters, punctuation and symbols
-_LATIN_EXTRA = re.compile(f"[{_LATIN_EXTRAS}]")
-_OTHER_SCRIPT = re.compile(f"[^\x00-\x7f{_LATIN_EXTRAS}]")
+_LATIN_EXTRA = lazy_re(f"[{_LATIN_EXTRAS}]")
+_OTHER_SCRIPT = lazy_re(f"[^\x00-\x7f{_LATIN_EXTRAS}]")
 _UNSPACED = CJK + "\u0e01-\u0e4e"  # and Thai
 _WORD = rf"[{_UNSPACED}]|[^\W_{_UNSPACED}\p{{M}}][^\W_{_UNSPACED}]*"
 _NUMBER = r"(?:(?<![0-9a-z])-)?[0-9]+(?:\.[0-9]+)*"
 _SHORT = 40  # tokens; a longer text is sure to repeat one
-_THOUSANDS = re.compile(r"(?<=\d),(?=\d{3}(?!\d))")
-_APOSTROPHE = re.compile(r"(?<=[a-z])'(?=[a-z])")
+_THOUSANDS = lazy_re(r"(?<=\d),(?=\d{3}(?!\d))")
+_APOSTROPHE = lazy_re(r"(?<=[a-z])'(?=[a-z])")
 
 
 @cache

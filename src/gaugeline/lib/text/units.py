@@ -4,6 +4,8 @@ import re
 from fractions import Fraction
 from typing import NamedTuple
 
+from gaugeline.lib.text.patterns import lazy_re
+
 PERCENT = "percent"
 CURRENCIES = ("yuan", "dollars", "euros")
 
@@ -52,7 +54,7 @@ _NAME = "|".join(
     re.escape(name) + ("s?(?![a-z])" if name.isascii() and name.isalpha() else "")
     for name in sorted(_UNITS.keys() - set("$¥€"), key=len, reverse=True)
 )
-_POWERS = {2: re.compile(r"square |平方| ?(?:²|\^2)"), 3: re.compile(r"cubic |立方| ?(?:³|\^3)")}
+_POWERS = {2: lazy_re(r"square |平方| ?(?:²|\^2)"), 3: lazy_re(r"cubic |立方| ?(?:³|\^3)")}
 
 UNIT = rf"(?:square |cubic |平方|立方)?(?:{_NAME})(?: ?(?:[²³]|\^[23](?!\d)))?"
 """A pattern for the name of a unit that follows a number."""

@@ -7,6 +7,7 @@ from decimal import Decimal
 from typing import NamedTuple
 
 from gaugeline.lib.text import numerals
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.traditional import simplified
 
 MAX_LENGTH = 60  # characters; a longer text is prose
@@ -26,24 +27,24 @@ _DATES = (
     rf"{_DAY}(?: of |[ -]){_MONTH}(?:,?[ -]{_YEAR})?",
     rf"(?P<day>\d\d?)(?P<either>[-/.])(?P<month>\d\d?)(?P=either){_YEAR}",
 )
-_DATE_IN_PROSE = re.compile(
+_DATE_IN_PROSE = lazy_re(
     r"(?<![\da-z])(?:{})(?!\d)".format(
         "|".join(re.sub(r"\(\?P=\w+\)", "[-/.]", re.sub(r"\?P<\w+>", "?:", pattern)) for pattern in _DATES)
     ),
     re.I,
 )
-_WEEKDAY = re.compile(
+_WEEKDAY = lazy_re(
     r"\A(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?\.?,? "
     r"|(?<=[日号])[ ,(]?(?:星期|周)[一二三四五六日天]\)?"
 )
-_CHINESE_CLOCK = re.compile(r"(?:(?<=午)|(?<=[日号]))(\d\d?)[点时](?:(半)|(\d\d?)分?|整)?\Z")
-_DECIMAL_COMMA = re.compile(r"(?<![\d.,])(\d{1,3}(?:\.\d{3})+),(\d\d)(?![\d.,])")
-_TIME = re.compile(
+_CHINESE_CLOCK = lazy_re(r"(?:(?<=午)|(?<=[日号]))(\d\d?)[点时](?:(半)|(\d\d?)分?|整)?\Z")
+_DECIMAL_COMMA = lazy_re(r"(?<![\d.,])(\d{1,3}(?:\.\d{3})+),(\d\d)(?![\d.,])")
+_TIME = lazy_re(
     r"(?:\A|(?<=\d)t|,? (?:at )?|(?<=[日号]))(?P<half>上午|下午)?(?P<hour>\d\d?)"
     r"(?::(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d{1,6})?))?|(?= ?[ap]\.?m))"
     r" ?(?:(?P<meridiem>[ap])\.?m\.?)?(?P<zone>z|[+-]\d\d:?\d\d)?\Z"
 )
-_CHINESE_NUMBER = re.compile(rf"(?:{numerals.CHINESE})(?=[年月日号元圆]|点[半整]?\Z)")
+_CHINESE_NUMBER = lazy_re(rf"(?:{numerals.CHINESE})(?=[年月日号元圆]|点[半整]?\Z)")
 _FORMAL_NUMERALS = str.maketrans("壹贰叁肆伍陆柒捌玖拾佰仟", "一二三四五六七八九十百千")
 
 # Each sign or word, with the currencies that it can mean.
@@ -60,7 +61,7 @@ _CURRENCIES = {
 }
 _CURRENCY = "|".join(map(re.escape, sorted(_CURRENCIES, key=len, reverse=True)))
 _POWERS = {"万": 4, "亿": 8, "thousand": 3, "million": 6, "billion": 9}
-_AMOUNT = re.compile(
+_AMOUNT = lazy_re(
     rf"(?P<sign>-?)(?:(?P<currency>{_CURRENCY}) ?)?(?P<late_sign>-?)"
     r"(?P<digits>(?:0|[1-9]\d{0,2}(?:,\d{3})+|[1-9]\d*)(?:\.\d+)?)"  # not 007, which is a code
     rf" ?(?P<power>{'|'.join(_POWERS)})? ?(?P<unit>%|[^\W\d_]{{1,10}}?|[$€£])?整?",

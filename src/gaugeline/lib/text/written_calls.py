@@ -1,13 +1,13 @@
 """Reads the tool calls that a model wrote into its text, instead of making them through the service's API."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
 from gaugeline.lib.text.json_answers import NotJsonError, parse_json
 from gaugeline.lib.text.markdown import code_blocks
+from gaugeline.lib.text.patterns import lazy_re
 
-_TAGGED = re.compile(r"<(?:tool_call|function_call)>((?:[^<]++|<(?!/?(?:tool|function)_call>))*+)")
+_TAGGED = lazy_re(r"<(?:tool_call|function_call)>((?:[^<]++|<(?!/?(?:tool|function)_call>))*+)")
 
 
 def written_calls(text: str) -> Iterator[tuple[str, Any]]:

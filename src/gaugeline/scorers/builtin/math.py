@@ -22,14 +22,15 @@ from gaugeline.lib.text.formulas import (
     word_key,
 )
 from gaugeline.lib.text.normalize import excerpt, fold_width
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.scorers.algebra.process import WorkerError, WorkerTimeoutError, worker
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import ReferenceScorer
 
-_INTEGER = re.compile(r"-?[1-9]\d*|0")
-_OPTION = re.compile(r"(?<![A-Za-z])\(([A-J])\)")
-_HEDGED = re.compile(r"\bor\b|或|还是")
-_NEGATED = re.compile(r"\b(?:not|never|neither)\b|n't|[不非]")
+_INTEGER = lazy_re(r"-?[1-9]\d*|0")
+_OPTION = lazy_re(r"(?<![A-Za-z])\(([A-J])\)")
+_HEDGED = lazy_re(r"\bor\b|或|还是")
+_NEGATED = lazy_re(r"\b(?:not|never|neither)\b|n't|[不非]")
 _FAILURES = {
     "different": "wrong_answer",
     "rounded": "rounded_differently",

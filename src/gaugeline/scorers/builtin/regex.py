@@ -1,4 +1,3 @@
-import re
 from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
@@ -7,13 +6,13 @@ from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.errors import InputError
 from gaugeline.core.messages import msg
-from gaugeline.lib.text.patterns import compile_pattern
+from gaugeline.lib.text.patterns import compile_pattern, lazy_re
 from gaugeline.lib.text.phrases import phrase_finder
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.comparing import SearchScorer
 
 # Nobody means such a reference as a pattern, in which `1.5` would find 125 and `$5` nothing at all.
-_PLAIN_NUMBER = re.compile(r"[-$¥€£]?\d++(?:[.,]\d++)*+(?:%| ?[^\W\d_]{1,20})?")
+_PLAIN_NUMBER = lazy_re(r"[-$¥€£]?\d++(?:[.,]\d++)*+(?:%| ?[^\W\d_]{1,20})?")
 
 
 @scorer("regex")

@@ -3,13 +3,14 @@ import re
 from gaugeline.core.answer import Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.lib.text.normalize import fold_width
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.tokens import characters, in_common, words_and_numbers
 from gaugeline.scorers.base import scorer
 from gaugeline.scorers.graded import ThresholdScorer
 
 _ARTICLES = frozenset({"a", "an", "the"})
-_FENCE = re.compile(r"^[ \t]*+(?:`{3,}+|~{3,}+)[\w+-]*+[ \t\r]*+$", re.M)
-_PREAMBLE = re.compile(
+_FENCE = lazy_re(r"^[ \t]*+(?:`{3,}+|~{3,}+)[\w+-]*+[ \t\r]*+$", re.M)
+_PREAMBLE = lazy_re(
     r"\A[\s*#>]*+(?:(?:sure|okay|好的|当然)[,.!。][\s*#]*+)?"
     r"(?:(?:the )?(?:final |correct )?answer(?: is\b|\**:)|(?:最终|正确)?答案?(?:是|为|\**:))",
     re.I,

@@ -14,6 +14,7 @@ from pydantic import BaseModel, Field, create_model
 from gaugeline.core.options import Options
 from gaugeline.lib.text.languages import is_in_language, likeliest_language
 from gaugeline.lib.text.normalize import CJK
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.sentences import sentence_spans
 from gaugeline.scorers.checks.kinds import in_language, is_json
 from gaugeline.scorers.checks.objects import Phrase, Phrases
@@ -22,11 +23,11 @@ Count = Annotated[int, Field(ge=0)]
 Relation = Literal["less than", "at least"]
 
 _SPACED = rf"[^\W{CJK}]"
-_WORD = re.compile(rf"{_SPACED}+|[{CJK}]")  # IFEval's words end at an apostrophe or a hyphen
-_JOINED_WORD = re.compile(r"\w++(?:[-./]\w++)*+|'[A-Za-z]++")
-_BULLET = re.compile(r"^[^\S\n]*+(?:-|\*[^*])", re.M)
-_BRACKET = re.compile(r"[\[\]\n]")
-_FIRST_WORD = re.compile(r"""['"]*+([^\s.,?!'"]*+)""")
+_WORD = lazy_re(rf"{_SPACED}+|[{CJK}]")  # IFEval's words end at an apostrophe or a hyphen
+_JOINED_WORD = lazy_re(r"\w++(?:[-./]\w++)*+|'[A-Za-z]++")
+_BULLET = lazy_re(r"^[^\S\n]*+(?:-|\*[^*])", re.M)
+_BRACKET = lazy_re(r"[\[\]\n]")
+_FIRST_WORD = lazy_re(r"""['"]*+([^\s.,?!'"]*+)""")
 _POSTSCRIPTS = {"P.S.": r"p\.\s?s\.", "P.P.S": r"p\.\s?p\.\s?s"}
 
 

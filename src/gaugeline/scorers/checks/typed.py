@@ -8,6 +8,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.lib.text.lengths import Unit
 from gaugeline.lib.text.normalize import excerpt, fold_width
 from gaugeline.lib.text.numerals import CHINESE, ENGLISH, numeral_value
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.scorers.checks.kinds import ONLY_JSON, Check, Condition, Length, holding, in_language, lacking, placed
 
 _UNITS: dict[Unit, str] = {
@@ -47,10 +48,10 @@ _JOINT = (
     r"(?:(?:[\s,;.。、!]|并且?|而?且|同时|and\b|but\b)++|\Z|(?=[不至最必]))"
 )
 # 字数不超过100 leaves out its unit, and 关键词:退款、发货 its quotes.
-_UNIT_NAMED_FIRST = re.compile(r"(字数[^\d,;。]{0,8}\d++(?: ?[-~到至] ?\d++)?+)(?= ?(?:以[内上下]|之间)?(?:[,;。]|\Z))")
-_UNQUOTED_KEYWORDS = re.compile(r"(关键[词字]: ?)(\w++(?:、\w++)*+)(?=[;。]|\Z)")
+_UNIT_NAMED_FIRST = lazy_re(r"(字数[^\d,;。]{0,8}\d++(?: ?[-~到至] ?\d++)?+)(?= ?(?:以[内上下]|之间)?(?:[,;。]|\Z))")
+_UNQUOTED_KEYWORDS = lazy_re(r"(关键[词字]: ?)(\w++(?:、\w++)*+)(?=[;。]|\Z)")
 _LANGUAGES = {"中文": "zh", "汉语": "zh", "chinese": "zh", "英文": "en", "英语": "en", "english": "en"}
-_MARKDOWN = re.compile(r"^ {0,3}(?:#{1,6} |[-*+] |> |```|\|.*\|)|\*\*[^*\n]++\*\*|`[^`\n]++`|\]\(https?:", re.M)
+_MARKDOWN = lazy_re(r"^ {0,3}(?:#{1,6} |[-*+] |> |```|\|.*\|)|\*\*[^*\n]++\*\*|`[^`\n]++`|\]\(https?:", re.M)
 
 HINT = (
     'Write a limit ("at most 50 words", 不超过 20 个字), or put the words to look for in quotes (必须包含“退款”). '

@@ -8,6 +8,7 @@ from typing import Any
 
 from gaugeline.core.options import as_written
 from gaugeline.lib.text.normalize import excerpt, fold_width
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.scorers.judging.scale import Label, Scale
 
 MAX_REPLY = 200_000  # characters
@@ -21,13 +22,13 @@ _NAMES = {
 }
 _FIELD_OF = {name: field for field, names in _NAMES.items() for name in names.split("|")}
 _ANY_NAME = "|".join(_FIELD_OF)
-_OPENING = re.compile(r'\{\s*+"')
-_MEMBER = re.compile(rf"""[{{｛,，]\s*+["'“]?({_ANY_NAME})["'”]?\s*+[:：]""", re.I)
-_LINE = re.compile(rf"^[ \t*#>`-]*+({_ANY_NAME})[ *`]*+[:：][ \t*]*+(.*)", re.I | re.M)
-_HEADING = re.compile(rf"^#{{1,6}} ({_ANY_NAME})[:：]? *+\n\s*+", re.I | re.M)
-_CONCLUSION = re.compile(r"((?:answer|output|response|回答) ?\(?[ab]\)?)(?: is better| ?更好)[.。]?\Z", re.I)
-_FENCE = re.compile(r"```(?:json)?", re.I)
-_NOT_A_LETTER = re.compile(r"[\W_]+")
+_OPENING = lazy_re(r'\{\s*+"')
+_MEMBER = lazy_re(rf"""[{{｛,，]\s*+["'“]?({_ANY_NAME})["'”]?\s*+[:：]""", re.I)
+_LINE = lazy_re(rf"^[ \t*#>`-]*+({_ANY_NAME})[ *`]*+[:：][ \t*]*+(.*)", re.I | re.M)
+_HEADING = lazy_re(rf"^#{{1,6}} ({_ANY_NAME})[:：]? *+\n\s*+", re.I | re.M)
+_CONCLUSION = lazy_re(r"((?:answer|output|response|回答) ?\(?[ab]\)?)(?: is better| ?更好)[.。]?\Z", re.I)
+_FENCE = lazy_re(r"```(?:json)?", re.I)
+_NOT_A_LETTER = lazy_re(r"[\W_]+")
 
 
 class NoVerdictError(Exception):

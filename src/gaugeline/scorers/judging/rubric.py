@@ -12,6 +12,7 @@ from gaugeline.core.files import expand_user
 from gaugeline.core.jsonio import digest
 from gaugeline.core.options import Options, Text, as_list, as_written, validate
 from gaugeline.core.yaml_file import KeyPath, YamlFile
+from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.tokens import is_chinese
 from gaugeline.scorers.judging.scale import Scale
 
@@ -21,7 +22,7 @@ Need = Literal["reference", "context", "images", "turns", "complaint"]
 LANGUAGES: tuple[Language, ...] = ("en", "zh")
 BUILT_IN = Path(__file__).parent / "rubrics"
 
-_NAMES_THE_REFERENCE = re.compile(
+_NAMES_THE_REFERENCE = lazy_re(
     r"\breference\b|(?:expected|gold|ideal) (?:answer|output)|ground.truth"
     r"|(?:参考|标准|期望|预期)(?:答案|回答|输出|摘要|译文)",
     re.I,

@@ -7,6 +7,7 @@ from typing import Any
 
 from gaugeline.core.options import as_written
 from gaugeline.lib.text.normalize import normalize
+from gaugeline.lib.text.patterns import lazy_re
 
 MAX_LABELS = 101
 
@@ -16,7 +17,7 @@ _WORDS: dict[float | None, str] = {
     0.0: "fail failed no false incorrect not_pass 不通过 未通过 不合格 否 错误 不正确 不符合",
     None: "unsure uncertain unknown n/a 不确定 无法判断 不适用",
 }
-_NUMBER = re.compile(r"-?\d{1,6}(?:\.\d{1,6})?")
+_NUMBER = lazy_re(r"-?\d{1,6}(?:\.\d{1,6})?")
 
 
 def label_key(label: str) -> str:
