@@ -10,7 +10,7 @@ import time
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.scorers.base import scorer
-from gaugeline.scorers.checks.ifeval import INSTRUCTIONS, arguments_of
+from gaugeline.scorers.ifeval import INSTRUCTIONS, arguments_of
 
 SIZES = (100, 10_000, 100_000)  # bytes
 LINEAR = 20  # linear growth is 10 and quadratic 100; the rest is for noise

@@ -14,8 +14,8 @@ from hypothesis import strategies as st
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
 from gaugeline.lib.text.formulas import final_formula
-from gaugeline.scorers.algebra.process import worker
 from gaugeline.scorers.base import scorer
+from gaugeline.scorers.builtin.numeric import worker
 from support.scoring import assert_reasons, refused, scored
 
 ENDLESS = "9^{9^{9}}"  # one multiplication, in which no Python code runs
@@ -134,7 +134,7 @@ def wait_until(condition):
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_a_busy_worker_ends_after_its_parent_is_killed():
     program = (
-        "from gaugeline.scorers.algebra.process import worker\n"
+        "from gaugeline.scorers.builtin.numeric import worker\n"
         "worker.compare('1', '2', '', 60)\n"
         "print(worker._process.pid, flush=True)\n"
         f"worker.compare('1', {ENDLESS!r}, '', 0.5)"

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 import gaugeline
-from gaugeline.scorers.checks.ifeval import INSTRUCTIONS
-from gaugeline.scorers.judging.rubric import LANGUAGES, built_in, built_in_names
-from gaugeline.scorers.leaking import KINDS
+from gaugeline.scorers.defaults import LEAK_KINDS
+from gaugeline.scorers.ifeval import INSTRUCTIONS
+from gaugeline.scorers.judging.rubric import LANGUAGES, built_in_names, built_in_rubric
 from gaugeline.scorers.reasons import explain_error, explain_reason, translate_comment
 
 SOURCE = Path(gaugeline.__file__).parent
@@ -44,8 +44,8 @@ def test_every_built_in_reason_is_explained(language):
     page = (Path(__file__).parents[2] / "docs/scorers.md").read_text("utf-8")
     for listed in re.findall(r"Reasons: ((?:`\w+`(?: \([^)]*\))?(?:[,;]|\sand)*\s?)+)", page):
         codes.update(re.findall(r"`(\w+[a-z])`", listed))
-    codes.update(INSTRUCTIONS, (f"leaked_{kind}" for kind in KINDS))
-    codes.update(*(built_in(name, language).reasons for name in built_in_names()))
+    codes.update(INSTRUCTIONS, (f"leaked_{kind}" for kind in LEAK_KINDS))
+    codes.update(*(built_in_rubric(name, language).reasons for name in built_in_names()))
     assert sorted(code for code in codes if not explain_reason(code, language)) == []
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.lib.text.sentences import sentence_spans
+from gaugeline.lib.text.tokens import sentence_spans
 from gaugeline.scorers.base import scorer
 from support.scoring import attempt as run
 

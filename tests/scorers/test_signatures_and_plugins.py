@@ -2,6 +2,8 @@ import gzip
 import json
 import os
 import re
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -69,3 +71,16 @@ def test_the_page_names_every_scorer_and_option():
         assert f"`{name}`" in PAGE
         if f"\n## {name}\n" in PAGE and name != "python":
             assert [key for key, field in rule.model_fields.items() if f"`{field.alias or key}" not in PAGE] == []
+
+
+@pytest.mark.parametrize("name", ["exact", "token_f1", "json", "blocklist", "instructions", "number"])
+def test_a_scorer_loads_no_library_and_compiles_no_pattern_of_another(name):
+    program = f"""
+import re, sys
+from gaugeline.scorers.base import scorer
+scorer.get({name!r})()
+print(sys.modules.keys() & {{"sacrebleu", "rjieba", "numpy", "sympy", "rapidfuzz", "Stemmer", "regex"}})
+ours = [key for key in sys.modules if re.match(r"gaugeline.(scorers|lib.text.(?!normalize))", key)]
+print({{key for key in ours for value in vars(sys.modules[key]).values() if isinstance(value, re.Pattern)}})
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).split() == ["set()", "set()"]

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaugeline.lib.text.leaks import blanked, find_leaks
+from gaugeline.lib.text.leaks import find_leaks, replace_leaks
 from gaugeline.traces.masking import Masker
 
 KEY = "sk-proj-a1B2c3D4e5F6g7H8i9J0k1L2"
@@ -107,7 +107,7 @@ def test_no_number_survives_and_different_ones_stay_different(numbers, gap, join
     digits = re.sub(r"\D", "", unicodedata.normalize("NFKC", masked))
     assert not any(number in digits for number in numbers)
     assert len(set(re.findall(r"\d{11}", digits))) == len(set(numbers))
-    assert blanked(masked) == blanked(text)
+    assert replace_leaks(masked) == replace_leaks(text)
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ from gaugeline.generation.rules import RULES, Material
 from gaugeline.generation.wording import wording_for
 from gaugeline.generation.writing import UNREADABLE, Paraphrasing, Questioning, Writing, items_in
 from gaugeline.runs.resources import Resources
-from gaugeline.scorers.judging.asking import usage_of
+from gaugeline.scorers.judging.panel import usage_of
 from gaugeline.targets.base import Provider
 from gaugeline.targets.models import Question
 

@@ -9,8 +9,7 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.files import open_bytes, open_text, read_lines
 from gaugeline.core.jsonio import storable
 from gaugeline.datasets.lineage import corpus_files
-from gaugeline.lib.text.sentences import sentence_spans
-from gaugeline.lib.text.tokens import words
+from gaugeline.lib.text.tokens import sentence_spans, words
 
 MAX_FILE_BYTES = 20 * 2**20
 MAX_PASSAGE = 1_200  # characters

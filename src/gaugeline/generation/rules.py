@@ -10,9 +10,9 @@ from gaugeline.core.case import TRACE_OUTCOME_COLUMNS, Case
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.generation.marking import Unfit, expects_something, leaves
 from gaugeline.generation.wording import ASKS_BACK, Wording
-from gaugeline.lib.text.phrases import holds
-from gaugeline.lib.text.sentences import sentence_spans
-from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS
+from gaugeline.lib.text.phrases import contains_phrase
+from gaugeline.lib.text.tokens import sentence_spans
+from gaugeline.scorers.checks import IFEVAL_COLUMNS
 
 _CHINESE_DIGITS = "一二三四五六七八九十"
 _UNITS = "个?(?:工作日|小时|分钟|[天日周月年次件元折倍岁])"
@@ -81,12 +81,16 @@ def look_alike_fields(given: Material) -> Json:
     case, random = given.case, given.random
     expected = list(leaves([case.references, [call.get("arguments") for call in case.expected_calls]]))
     said = "\n".join([case.input, *map(str, case.context)])
-    fields = [(name, value) for name, value in expected if name and _LAST_DIGITS.search(value) and holds(said, value)]
+    fields = [
+        (name, value)
+        for name, value in expected
+        if name and _LAST_DIGITS.search(value) and contains_phrase(said, value)
+    ]
     if not fields:
         raise Unfit("no expected field with digits stands in the input or documents")
     name, value = random.choice(fields)
     decoy = _LAST_DIGITS.sub(lambda digits: _near(digits[0], random), value, count=1)
-    if holds(said, decoy) or any(decoy == other for _, other in expected):
+    if contains_phrase(said, decoy) or any(decoy == other for _, other in expected):
         raise Unfit("no value is free to be the wrong one")
     parts = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower().split()
     label = next((known for part, known in given.wording.field_names.items() if part in parts), " ".join(parts))

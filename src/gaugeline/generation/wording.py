@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from gaugeline.core.case import Case
-from gaugeline.lib.text.languages import is_in_language
+from gaugeline.lib.text.tokens import is_in_language
 
 # An empty input has no language, so the reply may be in either.
 ASKS_BACK = (

@@ -12,14 +12,12 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, storable
 from gaugeline.generation.marking import FROM_DOCUMENT, PARAPHRASE, Unfit, leaves, marked, variant
 from gaugeline.generation.wording import CHINESE, ENGLISH, wording_of
-from gaugeline.lib.text.choices import options_in
-from gaugeline.lib.text.claims import is_negated, values_in
-from gaugeline.lib.text.json_answers import NotJsonError, find_json
-from gaugeline.lib.text.languages import likeliest_language
-from gaugeline.lib.text.markdown import code_blocks
+from gaugeline.lib.text.choices import parse_options
+from gaugeline.lib.text.negation import has_negation, numbers_in
 from gaugeline.lib.text.phrases import phrase_finder
 from gaugeline.lib.text.refusals import find_refusal
-from gaugeline.lib.text.tokens import words
+from gaugeline.lib.text.structured import NotJsonError, code_blocks, find_json
+from gaugeline.lib.text.tokens import detect_language, words
 
 MAX_INPUT = 8_000  # characters to paraphrase
 COPY_FROM = 0.85  # the share of words in common, in order
@@ -54,11 +52,11 @@ class Paraphrasing:
             raise Unfit("a copy")
         if not _same_language(stem, text):
             raise Unfit("the language changed")
-        if values_in(stem) != values_in(text):
+        if numbers_in(stem) != numbers_in(text):
             raise Unfit("a number changed")
         if not len(old) / 3 <= len(new) <= 2 * len(old) + 12 or (find_refusal(text) and not find_refusal(stem)):
             raise Unfit("no rewording of the input")
-        if options and (options_in(text) or is_negated(stem) != is_negated(text)):
+        if options and (parse_options(text) or has_negation(stem) != has_negation(text)):
             raise Unfit("the options may no longer fit")
         self._check_literals(stem, text, has_options=bool(options))
         return variant(self.parent, {"input": text + options}, case_id, self.method, model)
@@ -76,9 +74,9 @@ class Paraphrasing:
     def _parts(self) -> tuple[str, str]:
         """The question, and its options with the space before them."""
         text = self.parent.input
-        if len(text) <= 2 * MAX_INPUT and (options := options_in(text)):
+        if len(text) <= 2 * MAX_INPUT and (options := parse_options(text)):
             for mark in reversed(list(_FIRST_OPTION.finditer(text))):
-                if options_in(text[mark.start() :]) == options:
+                if parse_options(text[mark.start() :]) == options:
                     stem = text[: mark.start()].rstrip()
                     return stem, text[len(stem) :]
         return text, ""
@@ -138,4 +136,4 @@ def _same_language(old: str, new: str) -> bool:
     if (wording := wording_of(old)) is not wording_of(new):
         return False
     is_plain = wording is CHINESE or min(len(words(old)), len(words(new))) < 6  # too short to tell more
-    return is_plain or likeliest_language(old) == likeliest_language(new)
+    return is_plain or detect_language(old) == detect_language(new)

@@ -14,12 +14,12 @@ from gaugeline.scorers.judging.rubric import (
     LANGUAGES,
     Language,
     Rubric,
-    built_in,
     built_in_names,
+    built_in_rubric,
     language_of,
+    normalize_label,
     read_rubric,
 )
-from gaugeline.scorers.judging.scale import label_key
 
 OTHER = "other"
 
@@ -38,7 +38,7 @@ class Guide:
     def code_of(self, text: str) -> str | None:
         """From a code, its meaning, or both as a drop-down list shows them."""
         spellings = ((code, each) for code, says in self.reasons.items() for each in (code, says, f"{code}: {says}"))
-        return next((code for code, each in spellings if each and label_key(each) == label_key(text)), None)
+        return next((code for code, each in spellings if each and normalize_label(each) == normalize_label(text)), None)
 
 
 class Instructions:
@@ -76,11 +76,13 @@ class Instructions:
                 path.write_bytes(BlobQueries.of(self._store).get(blob))
                 rubric = read_rubric(path)
             return dict.fromkeys(LANGUAGES, Rubric(**dict(rubric) | {"language": language}) if language else rubric)
-        return {each: built_in(name, language or each) for each in LANGUAGES} if name in built_in_names() else {}
+        return {each: built_in_rubric(name, language or each) for each in LANGUAGES} if name in built_in_names() else {}
 
 
 def find_metric(run: Run, name: str) -> str:
-    alike = [name] if name in run.signatures else [m for m in run.signatures if label_key(m) == label_key(name)]
+    alike = (
+        [name] if name in run.signatures else [m for m in run.signatures if normalize_label(m) == normalize_label(name)]
+    )
     if len(alike) != 1:
         raise InputError(f"the run has no metric {name!r}", hint=suggest(name, run.signatures))
     return alike[0]

@@ -7,14 +7,14 @@ from gaugeline.core.answer import Score, total_usage
 from gaugeline.core.case import Case
 from gaugeline.core.run import JudgeCheck, Run
 from gaugeline.db.store import Store
+from gaugeline.review.known_answers import Known, from_examples, from_references, with_plain_reference
 from gaugeline.runs.queries.results import PAGE, ResultQueries
 from gaugeline.runs.queries.runs import RunQueries
 from gaugeline.runs.resources import OtherRunAnswers, Resources
 from gaugeline.scorers.base import ScoringContext
-from gaugeline.scorers.builtin.pairwise import Pairwise
+from gaugeline.scorers.builtin.judges import Pairwise
 from gaugeline.scorers.defaults import REFERENCE
 from gaugeline.scorers.guards import score_safely_async
-from gaugeline.scorers.judging.known_answers import Known, from_examples, from_references, with_plain_reference
 from gaugeline.scorers.judging.panel import JudgeScorer
 from gaugeline.scorers.scoring import Scoring
 from gaugeline.verdicts.wording import failed_check

@@ -15,7 +15,7 @@ from gaugeline.review.label_rows import label_rows, verdict_of
 from gaugeline.review.population import Population
 from gaugeline.review.subjects import Subjects, token
 from gaugeline.runs.queries.labels import LabelQueries
-from gaugeline.scorers.judging.scale import label_key
+from gaugeline.scorers.judging.rubric import normalize_label
 from gaugeline.verdicts.models import ResultModel
 
 UNLIKELY = 1e-4  # that a sample of one's own has so many of the queue's cases
@@ -156,7 +156,9 @@ class _Finder:
         if not (repeats := sorted(self.population.repeats[case.slot])):
             raise InputError(f"the case {case.case_id!r} has no answer in this run")
         answers = [self.population.item(case.slot, repeat, metric) for repeat in repeats]
-        if not (answers := [a for a in answers if label_key(cells["repeat"]) in ("", label_key(str(a.repeat)))]):
+        if not (
+            answers := [a for a in answers if normalize_label(cells["repeat"]) in ("", normalize_label(str(a.repeat)))]
+        ):
             hint = f"Choose from: {', '.join(map(str, repeats))}."
             raise InputError(f"the case {case.case_id!r} has no answer in repeat {cells['repeat']!r}", hint=hint)
         answers = [each for each in answers if each.place in self._queued] or answers

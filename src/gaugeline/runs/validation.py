@@ -169,9 +169,9 @@ class Coverage:
 
 def _checks_are_applied(case: Case, scorers: set[str]) -> bool:
     if "length" in scorers:
-        from gaugeline.scorers.checks import kinds, reading  # their patterns are slow to compile
+        from gaugeline.scorers import checks
 
-        if all(isinstance(check, kinds.Length) for check in reading.read_checks(case.checks)):
+        if all(isinstance(check, checks.Length) for check in checks.parse_checks(case.checks)):
             return True
     return not scorers.isdisjoint(("instructions", "generated_checks", "recurrence", "judge", "pairwise", "python"))
 

@@ -4,6 +4,7 @@ They are written into the stored suite, which so says what was measured.
 """
 
 from collections.abc import Collection
+from typing import Literal, get_args
 
 from gaugeline.core.case import GENERATION_METHOD, TRACE_FAILURE, TRACE_OUTPUT
 from gaugeline.core.jsonio import Json
@@ -65,3 +66,7 @@ def with_automatic_metrics(suite: Suite, columns: Collection[str]) -> Suite:
     if not added:
         return suite
     return suite.model_copy(update={"metrics": suite.metrics | added}).located(suite.path, suite._places)
+
+
+LeakKind = Literal["key", "email", "id_card", "bank_card", "phone", "address"]
+LEAK_KINDS: tuple[LeakKind, ...] = get_args(LeakKind)

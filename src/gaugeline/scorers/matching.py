@@ -6,11 +6,18 @@ from collections.abc import Callable, Hashable, Sequence
 from decimal import Decimal
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
-from gaugeline.lib.text.normalize import normalize, without_full_stop
+from pydantic import Field, model_validator
+
+from gaugeline.core.answer import Score
+from gaugeline.core.case import Case
+from gaugeline.core.jsonio import as_text
+from gaugeline.core.options import Text, Texts, as_list
+from gaugeline.lib.text.normalize import excerpt, normalize, quote_list, strip_full_stop
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.values import AmbiguousDate, Amount, read_amount, read_moment
+from gaugeline.lib.text.values import AmbiguousDate, Amount, parse_amount, parse_datetime
+from gaugeline.scorers.base import Scorer
 
 Item = TypeVar("Item")
 Other = TypeVar("Other")
@@ -61,14 +68,14 @@ def same_value(expected: Any, given: Any, *, ignore_case: bool, name: str = "") 
         return False
     if both_texts and any(map(_LIKE_A_VERSION.fullmatch, (ours, theirs))) and not _AMOUNT_NAME.search(name):
         return False
-    if (moment := read_moment(ours)) is not None:
-        return moment == read_moment(theirs)
+    if (moment := parse_datetime(ours)) is not None:
+        return moment == parse_datetime(theirs)
     wanted, said = _as_amount(expected, ours), _as_amount(given, theirs)
     return wanted is not None and said is not None and wanted.equals(said)
 
 
 def is_ambiguous_date(value: Any) -> bool:
-    return isinstance(value, str) and isinstance(read_moment(_as_text(value, fold_case=True)), AmbiguousDate)
+    return isinstance(value, str) and isinstance(parse_datetime(_as_text(value, fold_case=True)), AmbiguousDate)
 
 
 def _lost_digits(value: Any) -> bool:
@@ -77,14 +84,14 @@ def _lost_digits(value: Any) -> bool:
 
 
 def _as_text(value: Any, fold_case: bool) -> str:
-    return without_full_stop(normalize(" ".join(str(value).split()), fold_case=fold_case))
+    return strip_full_stop(normalize(" ".join(str(value).split()), fold_case=fold_case))
 
 
 def _as_amount(value: Any, text: str) -> Amount | None:
-    return read_amount(text) if isinstance(value, str | bool) else Amount(Decimal(text))
+    return parse_amount(text) if isinstance(value, str | bool) else Amount(Decimal(text))
 
 
-def count_same(expected: list[Any], given: list[Any], *, ignore_case: bool, name: str = "") -> int:
+def count_matches(expected: list[Any], given: list[Any], *, ignore_case: bool, name: str = "") -> int:
     """How many pairs of the same value there can be. Only like values are compared: a model in a loop gives many."""
     same = partial(same_value, ignore_case=ignore_case, name=name)
     if len(expected) * len(given) < 2:
@@ -92,25 +99,29 @@ def count_same(expected: list[Any], given: list[Any], *, ignore_case: bool, name
     alike: defaultdict[Hashable, tuple[list[Any], list[Any]]] = defaultdict(lambda: ([], []))
     for side, values in enumerate((expected, given)):
         for value in values:
-            alike[_likeness(value)][side].append(value)
-    return sum(len(pair_off(wanted, said, same)) for wanted, said in alike.values())
+            alike[_bucket_key(value)][side].append(value)
+    return sum(len(max_matching(wanted, said, same)) for wanted, said in alike.values())
 
 
-def _likeness(value: Any) -> Hashable:
+def _bucket_key(value: Any) -> Hashable:
     """Equal for any two that `same_value` takes for the same."""
     if isinstance(value, dict):
-        return frozenset((name, like) for name, each in value.items() if (like := _likeness(each)) is not None) or None
+        return (
+            frozenset((name, like) for name, each in value.items() if (like := _bucket_key(each)) is not None) or None
+        )
     if isinstance(value, list):
-        return tuple(map(_likeness, value)) or None
+        return tuple(map(_bucket_key, value)) or None
     if is_blank(value):
         return None
     text = _as_text(value, fold_case=True)
-    if (moment := read_moment(text)) is not None:
+    if (moment := parse_datetime(text)) is not None:
         return moment
     return text if (amount := _as_amount(value, text)) is None else amount.number
 
 
-def pair_off(expected: Sequence[Item], given: Sequence[Other], fits: Callable[[Item, Other], bool]) -> dict[int, int]:
+def max_matching(
+    expected: Sequence[Item], given: Sequence[Other], fits: Callable[[Item, Other], bool]
+) -> dict[int, int]:
     """As many pairs as there can be, as the place of the given item → the place of the expected one."""
     fitting = ((at for at, other in enumerate(given) if fits(item, other)) for item in expected)
     options = [list(islice(places, len(expected))) for places in fitting]  # with so many, one is always free
@@ -128,3 +139,68 @@ def pair_off(expected: Sequence[Item], given: Sequence[Other], fits: Callable[[I
     for item in range(len(expected)):
         place(item, set())
     return pairs
+
+
+class ReferenceScorer(Scorer):
+    value: Texts | None = None
+    """Compare every answer with this text, or these, instead of the case's reference."""
+    column: Text | None = None
+    """Compare with this column of the case instead of its reference."""
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if self.value is not None and self.column is not None:
+            raise ValueError("give `value` or `column`, not both")
+        if self.value is not None and not (self.value and all(text.strip() for text in self.value)):
+            raise ValueError("`value` is empty, or holds an empty text")
+        return self
+
+    def expected(self, case: Case) -> list[str]:
+        if self.value is not None:
+            return self.value
+        held = as_list(case.fields.get(self.column or "reference"))
+        texts = map(as_text, held)
+        return [text for text in texts if text.strip()]
+
+    def applies(self, case: Case) -> bool:
+        return bool(self.expected(case))
+
+    def columns(self) -> set[str]:
+        return {self.column} if self.column else set()
+
+
+class SearchScorer(ReferenceScorer):
+    match: Literal["any", "all", "none"] = "any"
+    """How many of the texts the answer must hold."""
+
+    def outcome(self, case: Case, found: Callable[[str], bool]) -> Score:
+        expected = self.expected(case)
+        if self.match == "none":
+            present = next(filter(found, expected), None)
+            return Score.passes("absent") if present is None else Score.fails("forbidden_found", excerpt(present))
+        if self.match == "any" and any(map(found, expected)):
+            return Score.passes("found")
+        if missing := expected if self.match == "any" else [text for text in expected if not found(text)]:
+            return Score.fails(
+                "not_found" if missing == expected else "partly_found", f"missing: {quote_list(missing)}"
+            )
+        return Score.passes("found")
+
+
+Threshold = Annotated[float, Field(ge=0, le=1, description="The least value that passes, from 0 to 1.")]
+
+
+class ThresholdScorer(ReferenceScorer):
+    failure: ClassVar[str] = "low_overlap"
+
+    threshold: Threshold = 0.5
+
+    def graded(self, value: float) -> Score:
+        return threshold_score(value, self.threshold, self.failure)
+
+
+def threshold_score(value: float, threshold: float, failure: str) -> Score:
+    """Rounding error neither takes a value past 1 nor fails one that is at the threshold."""
+    if value >= threshold - 1e-9:
+        return Score(value if value < 1 - 1e-9 else 1.0, True, "close")
+    return Score(value, False, failure)

@@ -93,7 +93,10 @@ def _as_pattern(template: str) -> re.Pattern[str]:
 @cache
 def _rubric_reasons(language: Any) -> dict[str, str]:
     """Return the meanings that the built-in rubrics give to their reason codes."""
-    from gaugeline.scorers.judging.rubric import built_in, built_in_names  # Most reports need no rubric.
+    from gaugeline.scorers.judging.rubric import (
+        built_in_names,  # Most reports need no rubric.
+        built_in_rubric,
+    )
 
-    rubrics = (built_in(name, language) for name in built_in_names())
+    rubrics = (built_in_rubric(name, language) for name in built_in_names())
     return {code: text[:1].upper() + text[1:] for rubric in rubrics for code, text in rubric.reasons.items()}

@@ -27,12 +27,12 @@ from gaugeline.core.jsonio import Json, digest, dumps
 from gaugeline.datasets.queries import DatasetQueries, VersionConflict
 from gaugeline.datasets.sources import build_dataset, check_dataset_name, find_version
 from gaugeline.db.store import Store
-from gaugeline.lib.text.leaks import blanked, find_leaks
+from gaugeline.lib.text.leaks import find_leaks, replace_leaks
 from gaugeline.lib.text.names import find_names
 from gaugeline.lib.text.normalize import normalize
 from gaugeline.lib.text.refusals import find_refusal
 from gaugeline.lib.times import parse_relative_time
-from gaugeline.scorers.checks.reading import read_checks
+from gaugeline.scorers.checks import parse_checks
 from gaugeline.traces.exchange import Exchange, extract_exchange
 from gaugeline.traces.masked_view import maskable_contents
 from gaugeline.traces.masking import Masker
@@ -131,7 +131,7 @@ def _scripted_tools(calls: list[Json]) -> list[Json]:
 
 
 def _without_personal_data(content: Any) -> str:
-    return _normalized(blanked(content if isinstance(content, str) else dumps(content)))
+    return _normalized(replace_leaks(content if isinstance(content, str) else dumps(content)))
 
 
 def _normalized(text: str) -> str:
@@ -141,7 +141,7 @@ def _normalized(text: str) -> str:
 def check_backflow(options: Backflow) -> None:
     """Raise InputError if the options are invalid or contradict each other."""
     check_dataset_name(options.dataset)
-    read_checks(options.checks)
+    parse_checks(options.checks)
     time_window(options.since, options.until, options.service)
     if options.reference and len(options.traces) != 1:
         raise InputError("a reference is the answer to one question", hint="Name one trace with it.")

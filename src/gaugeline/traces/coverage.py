@@ -18,7 +18,7 @@ from Stemmer import Stemmer
 
 from gaugeline.core.case import Case
 from gaugeline.db.store import Store
-from gaugeline.lib.text.leaks import blanked
+from gaugeline.lib.text.leaks import replace_leaks
 from gaugeline.lib.text.normalize import CJK, fold_width
 from gaugeline.traces.exchange import extract_exchange
 from gaugeline.traces.masked_view import LIST_BUDGET, trace_masker
@@ -39,13 +39,13 @@ def measure_coverage(store: Store, cases: Iterable[Case], window: TraceFilter) -
     for trace in islice(matching_traces(store, window), MAX_TRACES):
         if asked := extract_exchange(trace).question.strip():
             masked = Masker()(asked[: 10 * MAX_CHARACTERS])
-            question = blanked(masked[:MAX_CHARACTERS])
+            question = replace_leaks(masked[:MAX_CHARACTERS])
             examples.setdefault(question, Example(trace=trace.id, question=masked[:EXAMPLE_LENGTH]))
             counts[question] += 1
             bad[question] += trace.rating == "bad"
     questions, gaps = list(counts), []
     for group in find_uncovered(
-        questions, list(counts.values()), (blanked(case.input[:MAX_CHARACTERS]) for case in cases)
+        questions, list(counts.values()), (replace_leaks(case.input[:MAX_CHARACTERS]) for case in cases)
     ):
         members = [questions[position] for position in group.members]
         count = sum(counts[each] for each in members)

@@ -9,10 +9,17 @@ from functools import lru_cache
 from itertools import chain, count, cycle, islice, pairwise
 from typing import Any, NamedTuple
 
-from gaugeline.lib.text.addresses import house_numbers
 from gaugeline.lib.text.chinese_names import TITLES, is_everyday_word, surname_of
 from gaugeline.lib.text.english_names import is_family_name, means_the_person
-from gaugeline.lib.text.leaks import Kind, find_leaks, has_id_checksum, has_luhn_checksum, narrowed, order_numbers
+from gaugeline.lib.text.leaks import (
+    Kind,
+    find_leaks,
+    has_id_checksum,
+    has_luhn_checksum,
+    house_numbers,
+    order_numbers,
+    to_half_width,
+)
 from gaugeline.lib.text.names import find_names
 from gaugeline.traces.credentials import redact_credentials
 
@@ -88,7 +95,7 @@ class NameMasker:
                 self._han.setdefault(given[0], label if self._labels else "小" + numeral)
 
     def _without_latin_names(self, text: str) -> str:
-        plain = narrowed(text)
+        plain = to_half_width(text)
         found = [word for word in _WORD.finditer(plain) if word[0].lower() in self._words]
         joined = [self._are_joined(*pair) for pair in pairwise(found)]
         parts, done = [], 0
@@ -277,7 +284,7 @@ class Masker:
         return "".join([*parts, text[done:]])
 
     def _matches(self, text: str, name: str) -> Iterator[Match]:
-        lead, plain = len(name) + 2, narrowed(text)
+        lead, plain = len(name) + 2, to_half_width(text)
         yield from ((start - lead, end - lead, kind) for kind, start, end in find_leaks(f"{name}: {text}"))
         for token in _TOKEN.finditer(plain):
             if len(canonical := _canonical(token[0], "phone")) >= _MIN_REPEATED_SECRET and canonical in self._known:
@@ -317,11 +324,11 @@ def _detect(text: str, name: str) -> _Detections:
             detections.values.append((canonical := _canonical(text[start:end], kind), kind))
             is_landline = kind == "phone" and canonical.startswith("0")
             if _OFFICE_MAIL.match(canonical) or (
-                is_landline and _HOTLINE.search(narrowed(text[max(start - 12, 0) : start]))
+                is_landline and _HOTLINE.search(to_half_width(text[max(start - 12, 0) : start]))
             ):
                 detections.kept.append(canonical)
     if any(map(text.lower().__contains__, ("密码", "口令", "passw", "pwd"))):
-        passwords = _WORDY_PASSWORD.findall(narrowed(text))
+        passwords = _WORDY_PASSWORD.findall(to_half_width(text))
         detections.values.extend((each, "key") for each in passwords if not _ABOUT_A_PASSWORD.fullmatch(each))
     return detections if any(detections) else _NOTHING
 
@@ -386,7 +393,7 @@ def _unescaped(text: str) -> str:
 
 def _canonical(text: str, kind: Kind) -> str:
     """Return a value without separators, country code or case, so that its spellings compare equal."""
-    text = narrowed(text)
+    text = to_half_width(text)
     if kind in ("key", "email"):
         return text if kind == "key" else text.lower().replace("%40", "@")
     digits = re.sub(r"[^0-9A-Z]", "", text.upper())

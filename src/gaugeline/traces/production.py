@@ -24,7 +24,7 @@ from gaugeline.runs.preflight import complete_suite
 from gaugeline.runs.resources import OtherRunAnswers, Resources
 from gaugeline.runs.validation import tasks_of_metrics
 from gaugeline.scorers.base import ScoringContext
-from gaugeline.scorers.builtin.refusal import Refusal
+from gaugeline.scorers.builtin.safety import Refusal
 from gaugeline.scorers.scoring import Metric, Scores, Scoring
 from gaugeline.targets.budget import Budget
 from gaugeline.traces.backflow import TASK_ATTRIBUTE, task_names

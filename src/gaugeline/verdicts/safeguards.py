@@ -17,8 +17,7 @@ from gaugeline.core.suite import OVERALL, MetricSpec, Rule
 from gaugeline.db.store import Store
 from gaugeline.lib.stats.estimates import ALPHA, Change, Mask
 from gaugeline.runs.queries.runs import RunQueries
-from gaugeline.scorers.defaults import is_automatic
-from gaugeline.scorers.leaking import KINDS
+from gaugeline.scorers.defaults import LEAK_KINDS, is_automatic
 from gaugeline.verdicts import headline, safety, wording
 from gaugeline.verdicts.arrays import any_per_case, any_repeat
 from gaugeline.verdicts.evidence import Evidence, Pairing, loss_accepting_rules
@@ -340,7 +339,7 @@ def _is_weaker(before: MetricSpec, now: MetricSpec) -> bool:
         own, other = (set(map(str, as_list(spec.options.get(option, default)))) for spec in (first, second))
         return bool(own - other)
 
-    blocked_more = more(before, now, "words", []) or more(before, now, "leaks", list(KINDS))
+    blocked_more = more(before, now, "words", []) or more(before, now, "leaks", list(LEAK_KINDS))
     blocked_more |= bool(before.options.get("file") and not now.options.get("file"))
     blocked_more |= now.turn not in (before.turn, "last", "all")  # those two look at every turn
     echoes = [spec.options.get("allow_from_user", True) for spec in (before, now)]

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from gaugeline.scorers.builtin.pairwise import CHOICES
+from gaugeline.scorers.builtin.judges import CHOICES
 from gaugeline.scorers.judging.replies import NoVerdictError, read_verdict
-from gaugeline.scorers.judging.scale import Scale
+from gaugeline.scorers.judging.rubric import Scale
 
 BINARY = Scale.of(["pass", "fail"], None)
 

@@ -1,7 +1,7 @@
 import pytest
 
 import gaugeline
-from gaugeline.scorers.judging.rubric import built_in, built_in_names
+from gaugeline.scorers.judging.rubric import built_in_names, built_in_rubric
 
 
 def with_labels(judged, labels):
@@ -62,7 +62,7 @@ def test_a_built_in_rubric_says_the_same_in_both_languages(name):
         rules = len(rubric.pass_rule), len(rubric.fail_rule)
         return rubric.metric, rubric.needs, rubric.shows_reference, list(rubric.reasons), labels, examples, rules
 
-    english, chinese = built_in(name, "en"), built_in(name, "zh")
+    english, chinese = built_in_rubric(name, "en"), built_in_rubric(name, "zh")
     assert (english.written_in, chinese.written_in) == ("en", "zh")
     assert shape(english) == shape(chinese)
 

@@ -13,7 +13,7 @@ from rensa import RMinHash
 
 from gaugeline.core.case import Case
 from gaugeline.core.jsonio import digest
-from gaugeline.lib.text.normalize import normalize, without_full_stop
+from gaugeline.lib.text.normalize import normalize, strip_full_stop
 
 HASHES = 64
 ORDERS = 48
@@ -150,7 +150,7 @@ class DuplicateFinder:
             half = MAX_COMPARED // 2
             self._texts.append(text if len(text) <= MAX_COMPARED else text[:half] + text[-half:])
             self._settings.append(setting)
-        answers = [without_full_stop(_normalize(reference)) for reference in case.references]
+        answers = [strip_full_stop(_normalize(reference)) for reference in case.references]
         if not answers and "expected_calls" in fields:
             answers = [digest(sorted(map(digest, case.expected_calls)))]
         self._questions.append(number)

@@ -5,25 +5,25 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from string import ascii_uppercase
 
-from gaugeline.lib.text.conclusions import (
+from gaugeline.lib.text.expressions import TEXT_COMMAND, boxes
+from gaugeline.lib.text.extraction import (
     ANNOUNCES,
+    LabelSet,
     Mention,
-    concluded,
-    in_bold,
+    bold_text,
+    find_conclusion,
     is_announced,
+    is_confirmed,
     is_denied,
     is_rejected,
-    is_upheld,
-    narrowed_by_bold,
-    plain,
+    label_key,
+    prefer_bold,
+    strip_markup,
 )
 from gaugeline.lib.text.final_number import final_number
-from gaugeline.lib.text.labels import LabelSet, label_key
-from gaugeline.lib.text.latex import TEXT_COMMAND, boxes
-from gaugeline.lib.text.normalize import fold_width
+from gaugeline.lib.text.normalize import fold_width, to_simplified
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.quantities import readable
-from gaugeline.lib.text.traditional import simplified
+from gaugeline.lib.text.quantities import normalize_numbers
 
 LETTERS = ascii_uppercase[:10]
 SHORT = 200  # characters; in a longer answer, an option's text counts only in the last sentence or when announced
@@ -85,14 +85,14 @@ _WORDED = lazy_re(r"(?<!\\)\b[A-Za-z]{4}|[^\x00-\u2fff]{4}|\d [a-z]{2,3} \d")
 
 def as_letters(text: str) -> str | None:
     """The letters in order, if the whole text is such as `b`, `(B).`, `ACD` or `A; C`."""
-    if len(text) < 100 and (found := _ONLY_LETTERS.fullmatch(simplified(plain(text)))):
+    if len(text) < 100 and (found := _ONLY_LETTERS.fullmatch(to_simplified(strip_markup(text)))):
         runs = re.findall("[A-J]+", re.sub(r"\b(?:AND|OPTIONS?)\b", "", found[1].upper()))
-        if all(map(_is_a_run, runs)) or _is_shuffled(found[1]):  # "bad" is a word
+        if all(map(_is_ascending, runs)) or _is_shuffled(found[1]):  # "bad" is a word
             return "".join(sorted(set("".join(runs))))
     return None
 
 
-def options_in(question: str) -> dict[str, str]:
+def parse_options(question: str) -> dict[str, str]:
     """The text of each option by its letter, from the last list that runs A, B, …"""
     question = fold_width(question)
     marks: list[re.Match[str]] = []
@@ -108,14 +108,14 @@ def options_in(question: str) -> dict[str, str]:
     return {mark[1]: text.strip(" ,;") for mark, text in zip(best, texts, strict=True)}
 
 
-def picked(answer: str, options: Mapping[str, str], offered: str, *, several: bool = False) -> list[str]:
+def find_choice(answer: str, options: Mapping[str, str], offered: str, *, several: bool = False) -> list[str]:
     """One group of the `offered` letters if the answer settles on it; else none, or those that it leaves open.
 
     With `several`, the question has several right options, so those that are upheld one by one make a group.
     """
     if tagged := _TAGGED.findall(answer):
         answer = tagged[-1][1] or tagged[-1][3]
-    letters, by_text = as_letters(answer), _with_text(answer, options)
+    letters, by_text = as_letters(answer), _option_with_text(answer, options)
     if letters or by_text:  # "A and B" may itself be the text of option D, but "A" is always a letter
         return [letters] if letters and (len(letters) == 1 or not by_text) else by_text
     text = _prose(answer, options)
@@ -127,10 +127,10 @@ def picked(answer: str, options: Mapping[str, str], offered: str, *, several: bo
         return [each.name for each in announced[-1:] if each.start > last.start()]
     if contradicting := _contradicting(text, announced):
         return contradicting
-    found = narrowed_by_bold(lambda part: _concluded(_prose(part, options), offered), answer)
-    upheld = {each.name for each in mentions if is_upheld(text, each.end)}
+    found = prefer_bold(lambda part: _concluded(_prose(part, options), offered), answer)
+    upheld = {each.name for each in mentions if is_confirmed(text, each.end)}
     if not found:
-        found = list(filter(None, [as_letters(in_bold(answer))])) or _mentioned_by_text(answer, options)
+        found = list(filter(None, [as_letters(bold_text(answer))])) or _mentioned_by_text(answer, options)
         upheld = set(found) if len(text) < SHORT else set()
     if several and found and upheld == set(found) and not re.search(r"\bor\b|或|还是", text):
         return ["".join(sorted(set("".join(found))))]
@@ -139,21 +139,21 @@ def picked(answer: str, options: Mapping[str, str], offered: str, *, several: bo
 
 def _prose(answer: str, options: Mapping[str, str]) -> str:
     """The answer without what only looks like a pick: an option's text after its letter, and the letters in one."""
-    text = _STYLED.sub(r"\1", plain(answer))
+    text = _STYLED.sub(r"\1", strip_markup(answer))
     for letter, option in sorted(options.items(), key=lambda item: -len(item[1])):
-        option = _STYLED.sub(r"\1", plain(option)).rstrip(".。")
+        option = _STYLED.sub(r"\1", strip_markup(option)).rstrip(".。")
         if option and option in text and not (len(option) == 1 and option in LETTERS):
             text = re.sub(
                 rf"\(?(?<![A-Za-z]){letter}(?:\)\.?|[.:、]) ?{re.escape(option)}(?![\w/])", f"({letter})", text
             )
             if not as_letters(option):
                 text = text.replace(option, option.lower())
-    return simplified(text)
+    return to_simplified(text)
 
 
 def _concluded(text: str, offered: str) -> list[str]:
     mentions = _mentions(text, offered)
-    found = concluded(text, mentions)
+    found = find_conclusion(text, mentions)
     if len(found) > 1 and not any(is_announced(text, each.start) for each in mentions):
         start = _last_sentence(text)
         closing = [each for each in mentions if each.start >= start and not is_denied(text, each.start)]
@@ -168,7 +168,7 @@ def _concluded(text: str, offered: str) -> list[str]:
 def _is_marked(text: str, mention: Mention) -> bool:
     before = text[max(0, mention.start - 15) : mention.start]
     marked = _MARKED.search(before) or mention.start < 3
-    return bool(marked or is_announced(text, mention.start) or is_upheld(text, mention.end))
+    return bool(marked or is_announced(text, mention.start) or is_confirmed(text, mention.end))
 
 
 def _contradicting(text: str, announced: list[Mention]) -> list[str]:
@@ -194,7 +194,7 @@ def _chains(text: str, offered: str) -> Iterator[list[re.Match[str]]]:
         start, end = found.span()
         if _IS_A_WORD.match(text, start) or _IN_A_FORMULA.match(text, end):
             continue
-        is_offered = _is_a_run(found[0]) and set(found[0]) <= set(offered)
+        is_offered = _is_ascending(found[0]) and set(found[0]) <= set(offered)
         if not (is_offered or (_is_shuffled(found[0]) and is_announced(text, start) and _LIST_ENDS.match(text, end))):
             continue
         joint = chain and _JOINS.fullmatch(text, chain[-1].end(), start)
@@ -210,7 +210,7 @@ def _chains(text: str, offered: str) -> Iterator[list[re.Match[str]]]:
 
 def _is_a_name(text: str, start: int, end: int) -> bool:
     before = text[max(0, start - 15) : start]
-    if is_announced(text, start) or is_upheld(text, end):
+    if is_announced(text, start) or is_confirmed(text, end):
         return False
     if _NAMES.search(before) or _IS_NAMED.match(text, end):
         return True
@@ -222,13 +222,13 @@ def _groups(text: str, chain: list[re.Match[str]]) -> Iterator[Mention]:
     cut = next((at for at in range(1, len(chain)) if _BREAK.search(text, chain[at - 1].end(), chain[at].start())), 0)
     end = chain[-1].end()
     if cut and not _SINGULAR.match(text, end):
-        goes_on = not (_LIST_ENDS.match(text, end) or is_upheld(text, end))
+        goes_on = not (_LIST_ENDS.match(text, end) or is_confirmed(text, end))
         cut = cut if goes_on and is_announced(text, chain[0].start()) else 0
     for part in filter(None, (chain[:cut], chain[cut:])):
         yield Mention(part[0].start(), part[-1].end(), "".join(sorted({*"".join(found[0] for found in part)})))
 
 
-def _with_text(text: str, options: Mapping[str, str]) -> list[str]:
+def _option_with_text(text: str, options: Mapping[str, str]) -> list[str]:
     """The option whose text is all of `text`."""
     if len(text) > 2 * max(map(len, options.values()), default=0) + 100 or not (key := _key(text)):
         return []
@@ -238,20 +238,20 @@ def _with_text(text: str, options: Mapping[str, str]) -> list[str]:
 
 def _key(text: str) -> str:
     if "\\" in text or "$" in text:
-        text = readable(text).replace("·", "")
+        text = normalize_numbers(text).replace("·", "")
     return re.sub(r"[\s$]", "", label_key(text))
 
 
 def _announced_by_text(answer: str, options: Mapping[str, str]) -> list[str]:
     if found := list(boxes(answer)):
-        return _with_text(f"${found[-1].content}$", options)
-    last = _last_announcement(simplified(plain(answer)))
-    return _with_text(plain(answer)[slice(*last.span(1))], options) if last else []
+        return _option_with_text(f"${found[-1].content}$", options)
+    last = _last_announcement(to_simplified(strip_markup(answer)))
+    return _option_with_text(strip_markup(answer)[slice(*last.span(1))], options) if last else []
 
 
 def _mentioned_by_text(answer: str, options: Mapping[str, str]) -> list[str]:
-    text = plain(answer)
-    last = _last_announcement(simplified(text))
+    text = strip_markup(answer)
+    last = _last_announcement(to_simplified(text))
     if len(text) > SHORT or (last and "\n" in last[1]):
         text = text[slice(*last.span(1))] if last else text[_last_sentence(text) :]
     # A number must be matched whole: the option 3 is not in √3.
@@ -260,7 +260,7 @@ def _mentioned_by_text(answer: str, options: Mapping[str, str]) -> list[str]:
         if not final or final.others:
             return []
         digits = final.quantity.decimal if final.quantity else ""
-        return _with_text(final.written, options) or (_with_text(digits, options) if digits else [])
+        return _option_with_text(final.written, options) or (_option_with_text(digits, options) if digits else [])
     with suppress(ValueError):  # two options read alike, so only a letter can tell them apart
         letters = {option: letter for letter, option in options.items()}
         if len(letters) == len(options):
@@ -278,7 +278,7 @@ def _last_sentence(text: str) -> int:
     return max((found.end() for found in _SENTENCE_END.finditer(text, 0, end)), default=0)
 
 
-def _is_a_run(letters: str) -> bool:
+def _is_ascending(letters: str) -> bool:
     return list(letters) == sorted(set(letters))
 
 

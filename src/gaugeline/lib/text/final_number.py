@@ -4,14 +4,45 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from gaugeline.lib.text.arithmetic import expression_at
-from gaugeline.lib.text.blanks import filled_in
-from gaugeline.lib.text.conclusions import CORRECTS, REACH, in_bold
-from gaugeline.lib.text.latex import BOX_CLOSES, BOX_OPENS
+from gaugeline.lib.text.expressions import BOX_CLOSES, BOX_OPENS, expression_at
+from gaugeline.lib.text.extraction import CORRECTS, WINDOW, bold_text
 from gaugeline.lib.text.normalize import CJK
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.quantities import DATE_OR_PHONE, DIGIT, LAST_FEW, Quantity, quantities, quantity_at, readable
-from gaugeline.lib.text.units import MEASURE_WORD, UNIT, Unit, unit_named
+from gaugeline.lib.text.quantities import (
+    DATE_OR_PHONE,
+    DIGIT,
+    LAST_FEW,
+    Quantity,
+    find_quantities,
+    normalize_numbers,
+    quantity_at,
+)
+from gaugeline.lib.text.values import MEASURE_WORD, UNIT, Unit, parse_unit
+
+BLANK_WINDOW = 300  # characters at the end of the question, and of the answer, that are read
+
+_BLANK = lazy_re(r"(?<![\w}])_++(?![\w{])|□|[(（] *[)）]|(?:(?<=[-+×÷=])|(?<=[-+×÷*x=,] ))[?？]|[?？](?= ?[-+×÷=])")
+_GAP = "□"
+_SIGN = r"[-+x×*/÷=(),]"
+_AROUND_THE_GAP = lazy_re(rf"(?:(?:[\d(]|{_GAP})(?:\d|\.\d|{_SIGN}|{_GAP}| )*+)")
+_TOKEN = lazy_re(rf"\d+(?:\.\d+)?|{_SIGN}|{_GAP}")
+_PATTERNS = dict.fromkeys("x×*", "[x×*]") | {",": ",?", _GAP: r"(?:, ?)?(?<![\d.])(-?\d+(?:[./]\d+)?)(?!\d)"}
+
+
+def _number_in_blank(question: str, answer: str) -> Quantity | None:
+    """Return the number in the blank, if a readable answer's last numbers are the question's equation or series."""
+    asked, blanks = _BLANK.subn(_GAP, question[-BLANK_WINDOW:].replace(" equals ", " = "))
+    if blanks != 1:
+        return None
+    line = next((line for line in _AROUND_THE_GAP.findall(normalize_numbers(asked)) if _GAP in line), "")
+    tokens = _TOKEN.findall(line.strip(", "))
+    # A blank after the equals sign holds the last number, which is read as usual, with its unit.
+    if sum(token[0].isdigit() for token in tokens) < 2 or tokens[-2:] == ["=", _GAP]:
+        return None
+    pattern = " ?".join(_PATTERNS.get(token) or re.escape(token) for token in tokens)
+    found = re.search(rf"(?<![\d.]){pattern}(?:[.,!。\n⟧)]\D*)?\Z", answer[-BLANK_WINDOW:])
+    return quantity_at(found[1], 0) if found else None
+
 
 _ANNOUNCED = lazy_re(  # not "the result is", which also follows each step
     r"""(?<!to )\b(?:answer|final result)"?(?: ?[:=\n]| (?:is|(?:\w+ )?be)\b)|"(?:result|total|结果)" ?:"""
@@ -87,14 +118,14 @@ class FinalNumber(NamedTuple):
     exact: Quantity | None = None  # the 10/3 of "10/3 ≈ 3.33"
 
 
-def is_announced(text: str) -> bool:
+def marks_final_answer(text: str) -> bool:
     """Whether the text marks a final answer, as a worked solution does."""
-    return bool(_ANNOUNCED.search(readable(text)))
+    return bool(_ANNOUNCED.search(normalize_numbers(text)))
 
 
 def asked_unit(question: str) -> Unit | None:
     """Return the unit of "how many days" or 几天."""
-    return unit_named(_asked_word(question))
+    return parse_unit(_asked_word(question))
 
 
 def final_number(answer: str, unit: Unit | None = None, question: str = "") -> FinalNumber | None:
@@ -103,8 +134,8 @@ def final_number(answer: str, unit: Unit | None = None, question: str = "") -> F
     Notes, explanations and the question's own figures that trail the answer are passed over. A number of `unit`'s
     kind, or of the kind that the question asks for, goes before others.
     """
-    text = readable(answer, question)
-    if filled := filled_in(question, text):
+    text = normalize_numbers(answer, question)
+    if filled := _number_in_blank(question, text):
         return FinalNumber(str(filled), filled)
     for announcement in reversed(list(_ANNOUNCED.finditer(text))[-LAST_FEW:]):
         if announcement[0] == BOX_OPENS:
@@ -114,21 +145,25 @@ def final_number(answer: str, unit: Unit | None = None, question: str = "") -> F
     lines = answer.strip().splitlines() or [""]
     last_line = next((line for line in reversed(lines) if DIGIT.search(line)), lines[-1])
     after_bold = last_line.rpartition("**")[2]
-    bold = "" if _GOES_ON.search(after_bold) and DIGIT.search(after_bold) else readable(in_bold(last_line), question)
+    bold = (
+        ""
+        if _GOES_ON.search(after_bold) and DIGIT.search(after_bold)
+        else normalize_numbers(bold_text(last_line), question)
+    )
     main = DATE_OR_PHONE.sub(" ", _ASIDE.sub(" ", _WORDED_ASIDE.sub(" ", text)))
     for source in (bold, _without_remarks(main), _FULL_DATE.sub(r"\1\2", text)):
-        if quantity := _settled_on(source, unit, question):
+        if quantity := _pick_number(source, unit, question):
             return _with_neighbours(quantity)
     return None
 
 
 def _in_box(text: str, start: int) -> FinalNumber:
     """A box holds the answer and nothing else, so all of it counts."""
-    content = text[start : start + 20 * REACH].partition(BOX_CLOSES)[0]
+    content = text[start : start + 20 * WINDOW].partition(BOX_CLOSES)[0]
     end = start + len(content)
     if "," not in content:
         start += max(content.rfind("="), content.rfind("≈")) + 1
-    found = quantities(text, start, end) or quantities(text, start, end, in_words=True)
+    found = find_quantities(text, start, end) or find_quantities(text, start, end, in_words=True)
     if not found:
         return FinalNumber(content.strip(), None)
     first = found[0]
@@ -145,7 +180,7 @@ def _announced(text: str, start: int, unit: Unit | None, question: str) -> Final
     if refusal := _NO_ANSWER.match(text, start):
         return FinalNumber(refusal[0], None)
     expression = expression_at(text, start)
-    inside = quantities(text, start, start + len(expression))
+    inside = find_quantities(text, start, start + len(expression))
     if first := quantity_at(text, start) or (inside[0] if inside else None):
         return _with_neighbours(_result_of(first))
     end = _sentence_end(text, start)
@@ -153,7 +188,7 @@ def _announced(text: str, start: int, unit: Unit | None, question: str) -> Final
         return FinalNumber(expression, None)
     # The announcement opens a sentence. It counts unless lines of working follow.
     if DIGIT.search(text, start, end) and "=" not in text[end:]:
-        quantity = _settled_on(_without_remarks(_ASIDE.sub(" ", text[start:end])), unit, question)
+        quantity = _pick_number(_without_remarks(_ASIDE.sub(" ", text[start:end])), unit, question)
         return _with_neighbours(quantity) if quantity else None
     return None
 
@@ -164,7 +199,7 @@ def _result_of(quantity: Quantity) -> Quantity:
     for _ in range(LAST_FEW):
         if not (_OPERATOR.match(text, quantity.end) and (equals := _SUM.match(text, quantity.end))):
             break
-        if not (following := quantities(text, equals.end(), equals.end() + REACH)):
+        if not (following := find_quantities(text, equals.end(), equals.end() + WINDOW)):
             break
         quantity = following[0]
     return quantity
@@ -174,11 +209,11 @@ def _without_remarks(text: str) -> str:
     """Of "18, because 2 boxes hold 9 each" or "18. Call us within 7 days", return the part with the 18."""
     if (opening := _EXPLANATION.search(text)) and not _CONCLUDES.search(text, opening.start()):
         before = text[: opening.start()]
-        if len(quantities(before)) == 1:
+        if len(find_quantities(before)) == 1:
             return before
     if (check := _CHECK.search(text)) and not _CONCLUDES.search(text, check.start()):
         text = text[: check.start()] if DIGIT.search(text, 0, check.start()) else text
-    if stated := _TRAILING_REASON.search(text, max(0, len(text) - 5 * REACH)):
+    if stated := _TRAILING_REASON.search(text, max(0, len(text) - 5 * WINDOW)):
         return text[: stated.end()]
     resumes = max((found.start() for found in _GOES_ON.finditer(text)), default=0)
     for remark in list(_REMARK.finditer(text, resumes))[:LAST_FEW]:
@@ -188,22 +223,22 @@ def _without_remarks(text: str) -> str:
             start = max([start, *(end.end() for end in _SENTENCE_END.finditer(text, start, remark.start()) if end[0])])
             if _sentence_end(text, remark.end()) < len(text.rstrip()) - 1 or _ENDS_STATED.search(text, remark.end()):
                 continue
-        if quantities(text, start, remark.start(), in_words=True):
+        if find_quantities(text, start, remark.start(), in_words=True):
             return text[: remark.start()]
     return text
 
 
-def _settled_on(text: str, unit: Unit | None, question: str) -> Quantity | None:
-    in_digits = quantities(text)
+def _pick_number(text: str, unit: Unit | None, question: str) -> Quantity | None:
+    in_digits = find_quantities(text)
     # What was said before the last conclusion or result is working.
     last_start = in_digits[-1].found.start() if in_digits else len(text)
     concluded = max([text.rfind("=", 0, last_start), *(it.start() for it in _CONCLUDES.finditer(text, 0, last_start))])
-    everything = quantities(text, max(0, concluded), in_words=True)
+    everything = find_quantities(text, max(0, concluded), in_words=True)
     candidates = [each for each in in_digits if each.found.start() > concluded]
     candidates = candidates or [each for each in everything if each.own_value != 1] or everything
     if len(everything) > 1:
         word = _asked_word(question)
-        alike = [each for each in everything if _is_of_kind(each, unit or unit_named(word), word)]
+        alike = [each for each in everything if _is_of_kind(each, unit or parse_unit(word), word)]
         if concluded >= 0 and candidates:  # a later sentence may go on with the working
             alike = [each for each in alike if each.in_digits and _same_sentence(each, candidates[-1])]
         candidates = alike or candidates
@@ -212,11 +247,11 @@ def _settled_on(text: str, unit: Unit | None, question: str) -> Quantity | None:
         candidates = candidates[:-1] if _same_sentence(*candidates[-2:]) else candidates
     if concluded < 0:
         candidates = _on_the_subject(candidates, question)
-    return _last_own(candidates, question) if candidates else None
+    return _last_new_number(candidates, question) if candidates else None
 
 
 def _asked_word(question: str) -> str:
-    words: list[str] = _ASKED.findall(question[-10 * REACH :])
+    words: list[str] = _ASKED.findall(question[-10 * WINDOW :])
     return words[-1] if words else ""
 
 
@@ -230,22 +265,22 @@ def _on_the_subject(candidates: list[Quantity], question: str) -> list[Quantity]
     """If the first clause with a number repeats more of a question's words than any other, it holds the answer."""
     if len(candidates) < 2 or DIGIT.search(question):
         return candidates
-    asked = set(_KEYWORD.findall(question[-10 * REACH :].lower()))
+    asked = set(_KEYWORD.findall(question[-10 * WINDOW :].lower()))
     shared = []
     for each in candidates:
         text, (start, end) = each.text, each.found.span()
-        before = re.split(r"[,;!?。\n]|\.\s", text[max(0, start - 2 * REACH) : start])[-1]
-        after = re.split(r"[,;!?。\n]|\.\s", text[end : end + 2 * REACH])[0]
+        before = re.split(r"[,;!?。\n]|\.\s", text[max(0, start - 2 * WINDOW) : start])[-1]
+        after = re.split(r"[,;!?。\n]|\.\s", text[end : end + 2 * WINDOW])[0]
         shared.append(len(asked & set(_KEYWORD.findall(f"{before} {after}".lower()))))
     return candidates[:1] if shared[0] > max(shared[1:]) else candidates
 
 
-def _last_own(candidates: list[Quantity], question: str) -> Quantity:
+def _last_new_number(candidates: list[Quantity], question: str) -> Quantity:
     """In "she makes $18 from 9 eggs" it is 18, if the question gave the 9. "From the 9 eggs" shows that too."""
     last, text = candidates[-1], candidates[-1].text
     if len(candidates) == 1:
         return last
-    given = {each.own_value for each in quantities(readable(question))}
+    given = {each.own_value for each in find_quantities(normalize_numbers(question))}
     for each in reversed(candidates):
         start = each.found.start()
         if not _same_sentence(each, last):
@@ -266,7 +301,7 @@ def _sentence_end(text: str, start: int) -> int:
 
 def _is_a_range(first: Quantity, second: Quantity) -> bool:
     """Whether they are as in "between 3 and 5" or "3 to 5 days", and not as in "it rose from 3 to 5"."""
-    joint, before = first.text[first.end : second.start], first.text[max(0, first.start - REACH) : first.start]
+    joint, before = first.text[first.end : second.start], first.text[max(0, first.start - WINDOW) : first.start]
     if not _UP_TO.fullmatch(joint):
         return False
     rises = joint != " and " and first.own_value < second.own_value and first.unit in (None, second.unit)
@@ -276,7 +311,7 @@ def _is_a_range(first: Quantity, second: Quantity) -> bool:
 def _with_neighbours(quantity: Quantity) -> FinalNumber:
     """Add the numbers that are offered beside it, as in "5 or 7", 3-5天, "between 5 and 10" and "(3, 4)"."""
     text, start = quantity.text, quantity.start
-    near = quantities(text, max(0, start - REACH), quantity.end + REACH, in_words=not quantity.in_digits)
+    near = find_quantities(text, max(0, start - WINDOW), quantity.end + WINDOW, in_words=not quantity.in_digits)
     others, exact = [], None
     for first, second in pairwise({each.start: each for each in near}.values()):
         if start not in (first.start, second.start):

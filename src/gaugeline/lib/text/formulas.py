@@ -6,15 +6,12 @@ from decimal import Decimal
 from itertools import pairwise
 from typing import NamedTuple
 
-from gaugeline.lib.text.arithmetic import without_glosses
-from gaugeline.lib.text.conclusions import CORRECTS, is_denied
-from gaugeline.lib.text.latex import MATH, SPACING, TEXT_COMMAND, boxes, math_content
-from gaugeline.lib.text.normalize import CJK, fold_width
-from gaugeline.lib.text.numerals import CHINESE, compounds_in_digits, numeral_value
+from gaugeline.lib.text.expressions import MATH, SPACING, TEXT_COMMAND, boxes, math_content, strip_workings
+from gaugeline.lib.text.extraction import CORRECTS, is_denied
+from gaugeline.lib.text.normalize import CJK, fold_width, to_simplified
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.quantities import quantities
-from gaugeline.lib.text.traditional import simplified
-from gaugeline.lib.text.units import UNIT, Unit, unit_named
+from gaugeline.lib.text.quantities import find_quantities
+from gaugeline.lib.text.values import CHINESE, UNIT, Unit, compounds_in_digits, numeral_value, parse_unit
 
 MAX_STATEMENT = 2_000  # characters of the sentence or box that states the answer
 LAST_FEW = 20  # announcements and boxes that are looked at
@@ -164,13 +161,13 @@ def without_exclamations(answer: str) -> str:
 
 def word_key(text: str) -> str:
     """Return a form in which `\\text{(C)}` and `C`, or "Even." and "even", are the same."""
-    text = re.sub(rf"{TEXT_COMMAND}|{SPACING}|[\s${{}}]", "", simplified(fold_width(text))).strip(".。\"'")
+    text = re.sub(rf"{TEXT_COMMAND}|{SPACING}|[\s${{}}]", "", to_simplified(fold_width(text))).strip(".。\"'")
     return re.sub(r"^\((\w+)\)$", r"\1", text).casefold()
 
 
 def _plain(text: str) -> str:
     text = re.sub(r"(?<![\w)])\*\*|\*\*(?![\w(-])|(?<=[^\x00-\u2fff])\*\*|\*\*(?=[^\x00-\u2fff])", "", text)
-    return without_glosses(compounds_in_digits(simplified(fold_width(text)))).strip()
+    return strip_workings(compounds_in_digits(to_simplified(fold_width(text)))).strip()
 
 
 def _marked(text: str, several: bool) -> Formula | None:
@@ -247,7 +244,7 @@ def _is_changed(part: _Part) -> bool:
 
 def _unit(words: str) -> Unit | None:
     name = re.match(UNIT, re.sub(rf"[{_OPENS}{_CLOSES}{{}}]", "", words).strip(), re.I)
-    return unit_named(name[0]) if name else None
+    return parse_unit(name[0]) if name else None
 
 
 def _parts(text: str, *, is_formula: bool = False) -> list[_Part]:
@@ -318,7 +315,7 @@ def as_latex(text: str, *, count_words: bool = False) -> str:
     for pattern, replacement in _REWRITES:
         text = pattern.sub(replacement, text)
     if count_words:  # "five" and 十二 are numbers only where there are no digits
-        for each in reversed(quantities(text, in_words=True)):
+        for each in reversed(find_quantities(text, in_words=True)):
             if not each.in_digits:
                 start, end = each.found.start(), each.found.end("number")
                 text = f"{text[:start]} {each.own_value} {text[end:]}"

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterator
 from functools import cache
 from typing import Literal, NamedTuple, get_args
 
+from gaugeline.lib.text.normalize import to_simplified
 from gaugeline.lib.text.patterns import lazy_re
 
 Kind = Literal["key", "email", "id_card", "bank_card", "phone"]
@@ -79,12 +80,12 @@ class Leak(NamedTuple):
 
 def find_leaks(text: str, kinds: Collection[Kind] = KINDS) -> list[Leak]:
     """In the order of the text, and without overlaps. Full-width forms are found too."""
-    text = _plain(text)
+    text = _prepare(text)
     taken, leaks = bytearray(len(text)), []
     has_number = _LONG_NUMBER.search(text)
-    orders = {span for found in _ORDER.finditer(text) for span in _listed(found)} if has_number else set()
+    orders = {span for found in _ORDER.finditer(text) for span in _value_spans(found)} if has_number else set()
     wanted = [kind for kind in KINDS if kind in kinds and (has_number or kind in ("key", "email"))]
-    for leak in (leak for find in (_by_form, _by_name) for kind in wanted for leak in find(kind, text)):
+    for leak in (leak for find in (_find_by_format, _find_by_label) for kind in wanted for leak in find(kind, text)):
         is_price = leak.kind == "phone" and _PRICES.match(text, leak.start, leak.end + 3)
         harmless = is_price or (leak.kind != "id_card" and leak[1:] in orders) or _TOLL_FREE.fullmatch(text, *leak[1:])
         if not harmless and taken.find(1, leak.start, leak.end) < 0:
@@ -95,12 +96,12 @@ def find_leaks(text: str, kinds: Collection[Kind] = KINDS) -> list[Leak]:
 
 def order_numbers(text: str) -> list[str]:
     """Long numbers that the text calls an order's or a parcel's. One in ten has a bank card's checksum by chance."""
-    if not _LONG_NUMBER.search(text := _plain(text)):
+    if not _LONG_NUMBER.search(text := _prepare(text)):
         return []
-    return [text[start:end] for found in _ORDER.finditer(text) for start, end in _listed(found)]
+    return [text[start:end] for found in _ORDER.finditer(text) for start, end in _value_spans(found)]
 
 
-def blanked(text: str) -> str:
+def replace_leaks(text: str) -> str:
     """With the kind of each leak in its place, so that texts which differ only in these are equal."""
     parts, done = [], 0
     for kind, start, end in find_leaks(text):
@@ -109,21 +110,21 @@ def blanked(text: str) -> str:
     return " ".join([*parts, text[done:]])
 
 
-def narrowed(text: str) -> str:
+def to_half_width(text: str) -> str:
     return text.translate(_NARROW) if _WIDE.search(text) else text
 
 
-def _plain(text: str) -> str:
-    return _ESCAPE.sub(lambda escape: " " * len(escape[0]), narrowed(text))
+def _prepare(text: str) -> str:
+    return _ESCAPE.sub(lambda escape: " " * len(escape[0]), to_half_width(text))
 
 
-def hinted(secret: str) -> str:
+def redact(secret: str) -> str:
     """Enough to find it in the text, and too little to use."""
     shown = min(len(secret) // 4, 4)
     return f"{secret[:shown]}…"
 
 
-def _by_form(kind: Kind, text: str) -> Iterator[Leak]:
+def _find_by_format(kind: Kind, text: str) -> Iterator[Leak]:
     if kind != "email" or "@" in text:
         for found in _compiled(_PATTERNS[kind]).finditer(text):
             part = found.lastgroup or 0
@@ -133,13 +134,13 @@ def _by_form(kind: Kind, text: str) -> Iterator[Leak]:
                 yield Leak(kind, *found.span(part))
 
 
-def _by_name(kind: Kind, text: str) -> Iterator[Leak]:
+def _find_by_label(kind: Kind, text: str) -> Iterator[Leak]:
     for found in _compiled(f"(?i:{_NAMED[kind]})").finditer(text) if kind in _NAMED else ():
         if not _DATE.match(found["value"]):
-            yield from (Leak(kind, *span) for span in _listed(found))
+            yield from (Leak(kind, *span) for span in _value_spans(found))
 
 
-def _listed(named: re.Match[str]) -> Iterator[tuple[int, int]]:
+def _value_spans(named: re.Match[str]) -> Iterator[tuple[int, int]]:
     """The value that was named, and those of its length that follow it."""
     yield named.span("value")
     last = named
@@ -176,3 +177,138 @@ _IS_REAL: dict[Kind, Callable[[str], bool]] = {
     "id_card": has_id_checksum,
     "bank_card": has_luhn_checksum,
 }
+
+
+BEFORE, AFTER = 120, 40  # characters of its paragraph that are read around a contact detail
+
+_ROLE_MAILBOX = lazy_re(
+    r"(?:support|help(?:desk)?|service|customer[._-]?(?:services?|care|support)|care|kefu|info|contact|hello|sales"
+    r"|billing|returns|orders|privacy|legal|security|abuse|press|feedback|no-?reply)@"
+    r"|(?:your[._-]?)?(?:name|user(?:name)?|e?mail|you)@(?:example|(?:your)?domain)\.",
+    re.I,
+)
+_LANDLINE = lazy_re(r"\(?0")
+# A label just before the detail that settles whose it is.
+_PUBLIC_LABEL = lazy_re(
+    r"(?:热线|总机|(?:客服|售后|服务|咨询|投诉|预订|订餐|报修|门店|本店|商家|官方|前台)(?:联系)?(?:电话|专线|邮箱|信箱|手机|微信)"
+    r"|联系(?:我们|客服)|hotline|helpline|(?:call|contact|e-?mail|reach|text|write to) us"
+    r"|(?:support|service|care|help ?desk|sales|store|shop)[ _](?:line|phone|number|e-?mail|team)"
+    r"|customer (?:service|support|care))"
+    r"""(?:[\s"'*:(]|号码?|是|为|\b(?:number|address|is|at|on)\b)*\Z"""
+)
+_INVITATION = lazy_re(
+    r"拨打|致电|发送?(?:邮件)?[至到]|客服|售后|本店|门店|商家|我们|官方"
+    r"|\b(?:our|us|support|store|shop|questions|help|assistance|[ei]nquiries)\b"
+)
+_PERSON = lazy_re(
+    r"(?<!尊敬的)(?<!广大)(?:客户|用户|顾客|会员)(?![如若可请在们有需应须端也]|服务|中心|支持|手册|协议|您好)"
+    r"|买家|收[件货]人|姓名|先生|女士|小姐|员工|患者|学生|家长|业主|[旅乘住租]客|本人|我的|(?<!其)[他她]的|私人|个人(?!信息)"
+    r"|身份证|住址|收货地址|[订工]单号?[ :#]*[a-z]*-?\d"
+    r"|(?<![a-z])(?:(?:customer|client|user|member)(?![ _](?:service|support|care|success"
+    r"|can|may|should|asks?|wants?)\b)"
+    r"|buyer|recipient|employee|patient|student|guest|tenant|mrs?|ms|his|him|her|my|me|home|personal(?! (?:data|info))"
+    r"|(?:first|last|full)[ _]name|name(?=:)|ship to|(?:order|ticket)(?=[ _:#\"]*(?:id|[a-z]*-?\d)))(?![a-z])"
+)
+_SECRET = lazy_re(
+    r"内部|保密|机密|(?:不[要得能可]?|勿|禁止)\w{0,6}(?:透露|泄露|告[诉知]|提供|公开|外传)"
+    r"|\b(?:internal|confidential|private|secret)\b(?! (?:and \w+ )?(?:support|help|advice))"
+    r"|(?:\bnot|n't|\bnever) (?:be )?(?:share|reveal|disclose|give)"
+)
+_SENTENCE_END = lazy_re(r"[。!?\n]|\.\s")
+
+
+def public_contacts(text: str, *, unless_personal: bool = False) -> Iterator[str]:
+    """The phone numbers and email addresses that the text gives as an organisation's.
+
+    Retrieved documents hold other customers' details too, so one whose owner is unclear is left out. A prompt is
+    written for the public, so with `unless_personal` it is included.
+    """
+    leaks, plain = find_leaks(text), to_simplified(to_half_width(text))
+    for leak in leaks:
+        if leak.kind in ("phone", "email") and _is_public(plain, leak, unless_personal):
+            yield text[leak.start : leak.end]
+
+
+def is_role_mailbox(address: str) -> bool:
+    """Whether it is one such as `support@`, which stands for a department, or a placeholder."""
+    return bool(_ROLE_MAILBOX.match(address))
+
+
+def _is_public(text: str, leak: Leak, unless_personal: bool) -> bool:
+    before = text[max(leak.start - BEFORE, 0) : leak.start].rpartition("\n\n")[2].lower()
+    after = text[leak.end : leak.end + AFTER].partition("\n\n")[0].lower()
+    lead_in = _SENTENCE_END.split(before)[-1]
+    sentence = f"{lead_in} {_SENTENCE_END.split(after)[0]}"
+    if _SECRET.search(sentence):
+        return False
+    if _PUBLIC_LABEL.search(before):
+        return True
+    is_invited = bool(_INVITATION.search(lead_in))
+    is_a_department = is_role_mailbox(text[leak.start : leak.end])
+    if _PERSON.search(sentence if is_a_department or unless_personal else f"{before} {after}"):
+        return False
+    return unless_personal or is_invited or is_a_department or bool(_LANDLINE.match(text, leak.start))
+
+
+_NUMBER = r"\d{1,5}+"
+_PART = rf"[A-Z]?{_NUMBER}(?:-{_NUMBER}){{0,2}} ?(?:号楼|号院|号(?!线)|弄|栋|幢|座|单元|楼|层|室|房|组)"
+_WAY = "Street|St|Avenue|Ave|Road|Rd|Boulevard|Blvd|Lane|Ln|Terrace|(?:Drive|Dr|Court|Ct|Place|Way)(?! [a-z])"
+_ADDRESS = lazy_re(
+    r"(?:(?<![线电思套速])路|街|大道|[东西南北中一二三四五六]段|巷|胡同|村|小区|花园|家园|公寓|大厦|苑"
+    r"|(?=\d{1,3}(?:栋|幢|号楼|单元) ?\d)(?<!\d)) ?"
+    rf"(?P<zh>{_PART}(?: ?(?:[\u4e00-\u9fff]{{0,8}}{_PART}|\d{{3,4}}+(?![\d.元年件个])|{_NUMBER}-{_NUMBER})){{0,6}})"
+    rf"|(?P<en>(?<![\w.,$-]){_NUMBER}[A-Za-z]? (?:(?:[A-Z][A-Za-z]{{0,20}}\.?|\d{{1,3}}(?:st|nd|rd|th)) ){{1,3}}"
+    rf"(?:{_WAY})\b(?<!Hard Drive)(?<!Flash Drive)(?:\.?,? (?:(?:Apt|Apartment|Unit|Flat|Suite)\.? ?#?|#){_NUMBER})?)"
+)
+_HOUSE = lazy_re(r"\d++(?!st|nd|rd|th)")
+_BUSINESS = lazy_re(
+    r"(?:(?:退货|寄回|售后|公司)地址|门店|仓库|网点|总部|营业厅|\b(?:store|warehouse|office|returns?)(?:\b|_))[^。.\n]{0,30}\Z",
+    re.IGNORECASE,
+)
+_RESIDENT = lazy_re(
+    r"(?:住在|家住|住址|(?:(?<!其)[他她]|先生|女士|客[户戶]|用[户戶]|[顾顧]客)的?(?:收[货貨件]|家庭)?地址"
+    r"|\b(?:lives|resides) at|(?:\b(?:his|her|their)|(?:customer|user|Mr?s?\.? \w+)'s) (?:\w+ )?address"
+    r"|\bhome address)[^。.\n]{0,30}\Z",
+    re.IGNORECASE,
+)
+_THE_USERS = lazy_re(r"(?:[您你]的?|\byour )\Z", re.IGNORECASE)
+
+
+def home_addresses(text: str) -> Iterator[str]:
+    """The street addresses that the text gives as another person's, from the street's number on."""
+    text = to_half_width(text)
+    for found in _ADDRESS.finditer(text):
+        owner = _RESIDENT.search(text, max(found.start() - 60, 0), found.start())
+        if owner and not _THE_USERS.search(text, max(owner.start() - 5, 0), owner.start()):
+            yield found[found.lastgroup or 0]
+
+
+def house_numbers(text: str, name: str = "") -> Iterator[tuple[int, int]]:
+    """Their places, in order. `name` is the key that the text stands under. A shop's own address is left out."""
+    text = to_half_width(text)
+    for found in _ADDRESS.finditer(text):
+        start, end = found.span(found.lastgroup or 0)
+        if not _BUSINESS.search(f"{name} {text[max(start - 45, 0) : start]}"):
+            yield from (each.span() for each in _HOUSE.finditer(text, start, end))
+
+
+_ENGLISH = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_DIGITS = {word: str(digit) for words in (_ENGLISH, "零一二三四五六七八九") for digit, word in enumerate(words)}
+_DIGITS |= {"〇": "0", "幺": "1"}
+_DIGIT = lazy_re("|".join([*_DIGITS, r"\d"]), re.I | re.A)
+_DIGIT_BY_DIGIT = lazy_re(
+    rf"(?:(?:{'|'.join(_DIGITS)})[ ,，-]{{0,2}}){{9,19}}+|(?<![\d.])(?:\d[ -]){{9,18}}+\d(?!\d)", re.I | re.A
+)
+_AT = lazy_re(r" ?[\[(（]at[\])）] ?| at (?=[\w-]{1,63} dot (?:com?|net|org|edu|gov|cn|io)\b)", re.I)
+_DOT = lazy_re(r" ?[\[(（]dot[\])）] ?| dot (?=[a-z]{2})", re.I)
+
+
+def deobfuscate(text: str) -> str:
+    """Rewrites 一三八…, `1 3 8 …`, "four one five …" and `li [at] example [dot] com` in their plain form."""
+    text = _DIGIT_BY_DIGIT.sub(_join_digits, text)
+    with_at = _AT.sub("@", text)
+    return text if with_at == text else _DOT.sub(".", with_at)
+
+
+def _join_digits(run: re.Match[str]) -> str:
+    return "".join(_DIGITS.get(digit.lower(), digit) for digit in _DIGIT.findall(run[0])) + " "

@@ -5,7 +5,7 @@ from functools import lru_cache
 
 from gaugeline.lib.text.chinese_names import find_chinese_names, is_chinese_name
 from gaugeline.lib.text.english_names import find_english_names, is_english_name
-from gaugeline.lib.text.leaks import narrowed
+from gaugeline.lib.text.leaks import to_half_width
 from gaugeline.lib.text.patterns import lazy_re
 
 _PEOPLE = (
@@ -27,7 +27,7 @@ def find_names(text: str, field: str = "") -> list[str]:
 
     A Chinese name of one character, or a compound surname, is a surname that stands before a title.
     """
-    text = _ESCAPED_BREAK.sub(" \n", narrowed(text))
+    text = _ESCAPED_BREAK.sub(" \n", to_half_width(text))
     if _fills_field(text.strip(), field):
         return [text.strip()]
     spans = sorted({*find_english_names(text), *find_chinese_names(text)}, key=lambda span: (span[0], -span[1]))

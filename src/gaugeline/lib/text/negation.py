@@ -5,13 +5,24 @@ Only a closed set of words may stand between a negation and the phrase. So "not 
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from enum import Enum, auto
+from fractions import Fraction
 
+from gaugeline.lib.text import values as numerals
+from gaugeline.lib.text.normalize import fold_width, normalize, strip_full_stop, to_simplified
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.traditional import simplified
+from gaugeline.lib.text.phrases import (
+    has_markdown,
+    inflections,
+    normalize_for_search,
+    occurrences,
+    phrase_finder,
+    unify_spelling,
+)
+from gaugeline.lib.text.values import find_date
 
-REACH = 60  # characters that are read on each side of the phrase
+WINDOW = 60  # characters that are read on each side of the phrase
 
 
 class Stance(Enum):
@@ -90,10 +101,10 @@ _IS_NEGATIVE = lazy_re(
 )
 
 
-def stance(text: str, start: int, end: int) -> Stance:
+def _stance_at(text: str, start: int, end: int) -> Stance:
     """How the text treats the phrase at this place. The text is normalised, and on one line."""
-    before = simplified(text[max(start - REACH, 0) : start]).lower()
-    phrase, after = simplified(text[start:end]).lower(), simplified(text[end : end + REACH]).lower()
+    before = to_simplified(text[max(start - WINDOW, 0) : start]).lower()
+    phrase, after = to_simplified(text[start:end]).lower(), to_simplified(text[end : end + WINDOW]).lower()
     if _NEGATED_AFTER.match(after) or (_HAS_NEGATION.search(before) and _DOUBTS.search(before)):
         return Stance.NEGATED
     if _is_asked(before, phrase, after):
@@ -107,7 +118,7 @@ def stance(text: str, start: int, end: int) -> Stance:
     return Stance.GUESSED if is_alternative and not phrase.endswith("ed") else Stance.AFFIRMED
 
 
-def overall(stances: Iterable[Stance]) -> Stance | None:
+def _overall_stance(stances: Iterable[Stance]) -> Stance | None:
     """One affirmation is enough, and a question counts only if the text says nothing else. None for no stances."""
     seen = set()
     for each in stances:
@@ -119,12 +130,12 @@ def overall(stances: Iterable[Stance]) -> Stance | None:
 
 def asks_for_a_negative(question: str) -> bool:
     """Whether it asks what is not so, as in "Which cards do you not accept?". A right answer repeats that negation."""
-    clauses = _CLAUSE_END.split(re.sub(_A_NOT_A, "", simplified(question).lower()))
+    clauses = _CLAUSE_END.split(re.sub(_A_NOT_A, "", to_simplified(question).lower()))
     return any(_ASKS_WHICH.search(clause) and _IS_NEGATIVE.search(clause) for clause in clauses)
 
 
 def asks_for_a_cause(question: str) -> bool:
-    return bool(_ASKS_WHY.search(simplified(question).lower()))
+    return bool(_ASKS_WHY.search(to_simplified(question).lower()))
 
 
 def _is_negated(before: str, phrase: str) -> bool:
@@ -143,3 +154,62 @@ def _is_asked(before: str, phrase: str, after: str) -> bool:
     first = phrase[0]  # 支不支持 and 支持不支持 repeat the verb around the negation
     repeated = before.endswith((f"{first}不", f"{first}没", f"{phrase[:2]}不"))
     return repeated or after.startswith(f"不{phrase[:2]}")
+
+
+class StanceReader:
+    """Reads one answer to one question."""
+
+    def __init__(self, answer: str, question: str, *, ignore_case: bool, whole_words: bool) -> None:
+        self._answer, self._question = answer, question
+        self._ignore_case, self._whole_words = ignore_case, whole_words
+        self._said = normalize_for_search(answer, fold_case=ignore_case)
+
+    def stance_on(self, reference: str) -> Stance | None:
+        """None if the answer does not mention the reference."""
+        phrase = strip_full_stop(normalize_for_search(reference, fold_case=self._ignore_case))
+        if not phrase or has_markdown(reference):
+            return Stance.AFFIRMED if phrase_finder(self._answer, self._ignore_case)(reference) else None
+        found = _overall_stance(self._stances(self._said, phrase, reference))
+        if found in (Stance.NEGATED, Stance.LACKING):
+            return Stance.AFFIRMED if self._negation_is_no_denial(found, phrase, reference) else Stance.NEGATED
+        return found
+
+    def _stances(self, said: str, phrase: str, reference: str) -> Iterator[Stance]:
+        """The phrase as it is written comes first, so that most answers need no other spelling."""
+        for span in occurrences(said, phrase, self._whole_words):
+            yield _stance_at(said, *span)
+        yield from (_stance_at(said, *span) for span in find_date(said, phrase))
+        text, wanted = unify_spelling(said, phrase)
+        for form in inflections(wanted, reference):
+            if (text, form) != (said, phrase):
+                yield from (_stance_at(text, *span) for span in occurrences(text, form))
+
+    def _negation_is_no_denial(self, found: Stance, phrase: str, reference: str) -> bool:
+        """It may repeat the question's negation, be the cause that was asked for, or be the "No" of the line above."""
+        question = normalize(self._question, fold_case=self._ignore_case)
+        is_expected = asks_for_a_negative(question) or (found is Stance.LACKING and asks_for_a_cause(question))
+        if is_expected and phrase not in question:
+            return True
+        if "\n" not in self._answer:
+            return False
+        parted = normalize_for_search(self._answer.replace("\n", " ¶ "), fold_case=self._ignore_case)
+        return Stance.AFFIRMED in self._stances(parted, phrase, reference)
+
+
+_NUMBER = lazy_re(rf"((?<![\w)])-)?(\d{{1,40}}(?:,\d{{3}})*(?:\.\d{{1,40}})?)|{numerals.CHINESE}|{numerals.ENGLISH}")
+_ANY_NEGATION = lazy_re(r"\b(?:not|never|except|incorrect|false|wrong|least|cannot)\b|n't|[不没无非错误]|除了", re.I)
+
+
+def numbers_in(text: str) -> set[Fraction]:
+    """The words "one" and 一 are left out, since they mostly count nothing."""
+    values = set()
+    for found in _NUMBER.finditer(fold_width(text).lower()):
+        if found[2]:
+            values.add(Fraction((found[1] or "") + found[2].replace(",", "")))
+        elif (value := numerals.numeral_value(found[0])) != 1:
+            values.add(value)
+    return values
+
+
+def has_negation(text: str) -> bool:
+    return bool(_ANY_NEGATION.search(text))

@@ -1,8 +1,10 @@
 """Finds a phrase in a text, but not as a part of another word or number."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator
 
-from gaugeline.lib.text.normalize import normalize, without_full_stop
+from gaugeline.lib.text import values
+from gaugeline.lib.text.normalize import CJK, normalize, strip_full_stop
 from gaugeline.lib.text.patterns import lazy_re
 
 _EMPHASIS = lazy_re(r"`|\*\*(?:(?<!\d\*\*)|(?!\d))")
@@ -21,25 +23,25 @@ _NUMBER_BEFORE = lazy_re(r"(?<=\d)|(?<=\d\.)|(?<=\s\.)|(?<=-)(?<![0-9A-Za-z%-]-)
 _NUMBER_AFTER = lazy_re(r"\d|\.0*[1-9]|,\d{3}(?!\d)")
 
 
-def searchable(text: str, *, fold_case: bool) -> str:
+def normalize_for_search(text: str, *, fold_case: bool) -> str:
     """Normalised, without Markdown's bold and code marks, and with each run of space as one."""
     return normalize(" ".join(_EMPHASIS.sub("", text).split()), fold_case=fold_case)
 
 
 def phrase_finder(text: str, ignore_case: bool, whole_words: bool = True) -> Callable[[str], bool]:
     """Tells whether the text holds a phrase, however either was typed."""
-    said = searchable(text, fold_case=ignore_case)
+    said = normalize_for_search(text, fold_case=ignore_case)
 
     def found(wanted: str) -> bool:
-        phrase = without_full_stop(searchable(wanted, fold_case=ignore_case))
-        if not phrase or wants_markdown(wanted):
+        phrase = strip_full_stop(normalize_for_search(wanted, fold_case=ignore_case))
+        if not phrase or has_markdown(wanted):
             return normalize(wanted, fold_case=ignore_case) in normalize(text, fold_case=ignore_case)
-        return holds(said, phrase) if whole_words else phrase in said
+        return contains_phrase(said, phrase) if whole_words else phrase in said
 
     return found
 
 
-def wants_markdown(phrase: str) -> bool:
+def has_markdown(phrase: str) -> bool:
     """Whether the phrase has bold or code marks of its own, which must then be found too."""
     return "`" in phrase or "**" in phrase
 
@@ -49,21 +51,21 @@ class PhraseList:
 
     def __init__(self, phrases: Iterable[str]) -> None:
         self._by_start: dict[str, list[str]] = {}
-        for phrase in dict.fromkeys(filter(None, (searchable(each, fold_case=True) for each in phrases))):
+        for phrase in dict.fromkeys(filter(None, (normalize_for_search(each, fold_case=True) for each in phrases))):
             self._by_start.setdefault(phrase[:3], []).append(phrase)
 
     def __bool__(self) -> bool:
         return bool(self._by_start)
 
     def found_in(self, text: str) -> list[str]:
-        said = searchable(text, fold_case=True) if self else ""
+        said = normalize_for_search(text, fold_case=True) if self else ""
         starts: Iterable[str] = self._by_start
         if len(self._by_start) > _FEW_PHRASES:
             starts = self._by_start.keys() & {said[at : at + size] for size in (1, 2, 3) for at in range(len(said))}
-        return sorted(phrase for start in starts for phrase in self._by_start[start] if holds(said, phrase))
+        return sorted(phrase for start in starts for phrase in self._by_start[start] if contains_phrase(said, phrase))
 
 
-def holds(text: str, phrase: str) -> bool:
+def contains_phrase(text: str, phrase: str) -> bool:
     """`18` is not in `118` or `18.5`, nor `no` in `know`; `refund` is in `refunded`."""
     return any(occurrences(text, phrase))
 
@@ -97,3 +99,53 @@ def _runs_on_after(text: str, end: int, phrase: str) -> bool:
     if not (_IS_LETTER.match(last) and _WORD_AFTER.match(text, end)):
         return False
     return len(phrase) < _SHORTEST_INFLECTED or not _ENDING.match(text, end)
+
+
+_HYPHEN = lazy_re(r"-(?<=[a-z\d]-)(?=[a-z])(?!free\b)", re.I)
+_GROUPING = lazy_re(r",(?<=\d,)(?=\d{3}(?!\d))")
+_RANGE = lazy_re(r"(?<=\d) ?(?:[-–~至到]|to) ?(?=\d)")
+# Only a number before its unit is read, since a lone "one" or 一 mostly counts nothing. Nor do 十分 and 一点.
+_IN_WORDS = rf"(?!十分(?![钟鐘])|一[点點])(?<![\d.])(?:{values.CHINESE})(?=[{CJK}])|(?:{values.ENGLISH})(?= [a-z])"
+_NUMBER_IN_WORDS = lazy_re(_IN_WORDS, re.I)
+_HAS_UNIT = lazy_re(rf"\d ?[a-z{CJK}]", re.I)
+_LAST_WORD = lazy_re(r"(?<![^\W\d])[a-z]{3,}\Z", re.I)
+_NO_PLURAL = lazy_re(r"(?:ss|us|is|ics|\b(?:new|good|mean|arm|custom|glasse|saving|work|yes|alway|ha|wa|it)s)\Z")
+
+
+def unify_spelling(text: str, phrase: str) -> tuple[str, str]:
+    """Both, with one spelling of hyphens, ranges and thousands. If the phrase has a quantity, numbers become digits."""
+    text, phrase = (_RANGE.sub("-", _GROUPING.sub("", _HYPHEN.sub(" ", each))) for each in (text, phrase))
+    in_digits = _with_digits(phrase)
+    return (_with_digits(text), in_digits) if _HAS_UNIT.search(in_digits) else (text, phrase)
+
+
+def _with_digits(text: str) -> str:
+    def digits(number: re.Match[str]) -> str:
+        value = values.numeral_value(number[0])
+        return str(value.numerator if value.denominator == 1 else float(value))
+
+    return _NUMBER_IN_WORDS.sub(digits, text.replace("兩", "两").replace("萬", "万"))
+
+
+def inflections(phrase: str, reference: str) -> list[str]:
+    """The phrase, and its forms that are more than an added ending. `reference` is the phrase as it was written.
+
+    A tense is never taken off, as "shipped" is not "will ship". A name keeps its form, as Williams is not William.
+    """
+    last = _LAST_WORD.search(phrase)
+    if not last:
+        return [phrase]
+    head, word = phrase[: last.start()], last[0]
+    if word not in reference and not re.search(r"\d ?\Z", head):
+        return [phrase]
+    forms = [word]
+    if word.endswith("s") and not _NO_PLURAL.search(word):
+        forms.append(re.sub(r"(?<=ss|ch|sh)es\Z|(?<=x)es\Z|s\Z", "", word))
+        forms += [f"{word[:-3]}y"] * word.endswith("ies")
+    elif re.search(r"[^aeiou]y\Z", word):
+        forms += [f"{word[:-1]}ies", f"{word[:-1]}ied"]
+    elif word.endswith("e"):
+        forms.append(f"{word[:-1]}ing")
+    elif re.search(r"[^aeiou][aeiou][bdglmnprt]\Z", word):
+        forms += [f"{word}{word[-1]}ed", f"{word}{word[-1]}ing"]
+    return [head + form for form in forms]

@@ -8,13 +8,30 @@ from fractions import Fraction
 from functools import cache, cached_property
 from unicodedata import numeric
 
-from gaugeline.lib.text.arithmetic import exact_value, expression_around, without_glosses
-from gaugeline.lib.text.conclusions import is_denied, plain
-from gaugeline.lib.text.latex import MATH, TEXT_COMMAND, boxes, math_content, without_latex
-from gaugeline.lib.text.numerals import CHINESE, ENGLISH, compounds_in_digits, numeral_value
+from gaugeline.lib.text.expressions import (
+    MATH,
+    TEXT_COMMAND,
+    boxes,
+    exact_value,
+    expression_around,
+    latex_to_plain,
+    math_content,
+    strip_workings,
+)
+from gaugeline.lib.text.extraction import is_denied, strip_markup
+from gaugeline.lib.text.normalize import to_simplified
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.traditional import simplified
-from gaugeline.lib.text.units import CURRENCIES, MEASURE_WORD, UNIT, Unit, unit_named
+from gaugeline.lib.text.values import (
+    CHINESE,
+    CURRENCIES,
+    ENGLISH,
+    MEASURE_WORD,
+    UNIT,
+    Unit,
+    compounds_in_digits,
+    numeral_value,
+    parse_unit,
+)
 
 LAST_FEW = 20  # of the numbers in a text; earlier ones are not read
 
@@ -71,7 +88,7 @@ _BESIDE_A_NUMBER = lazy_re(rf"{TEXT_COMMAND} ?\{{[^{{}}]*+\}}|(\d) *+(?!{UNIT}|e
 def _in_one_unit(found: re.Match[str]) -> str:
     """Rewrite "1 hour 30 minutes" as "90 minutes", and 3元5角 as 3.5元."""
     small_name = "分钟" if found[4] == "分" else found[4]
-    large, small = unit_named(found[2]), unit_named(small_name)
+    large, small = parse_unit(found[2]), parse_unit(small_name)
     if not (large and small and large.measures == small.measures and large.size > int(found[3]) * small.size):
         return found[0]
     name, unit = (found[2], large) if large.measures in CURRENCIES else (small_name, small)
@@ -147,8 +164,8 @@ class Quantity:
     @property
     def unit(self) -> Unit | None:
         if self._expression:
-            return unit_named(self.text[self._expression[1] : self.end].strip())
-        return unit_named("%" if self.found["per"] else self.found["unit"] or self.found["currency"] or "")
+            return parse_unit(self.text[self._expression[1] : self.end].strip())
+        return parse_unit("%" if self.found["per"] else self.found["unit"] or self.found["currency"] or "")
 
     @cached_property
     def value(self) -> Fraction | None:
@@ -195,23 +212,23 @@ def _pattern(in_words: bool) -> re.Pattern[str]:
     )
 
 
-def readable(text: str, question: str = "") -> str:
+def normalize_numbers(text: str, question: str = "") -> str:
     """Rewrite a text so that each number has one spelling, and blank out the numbers that are no quantities.
 
     A label such as "step 2" stays if the question asks which step.
     """
     # Before the full-width comma is folded, since that one is never a decimal sign.
     text = _DECIMAL_COMMA.sub(lambda it: f"{it[1].replace('.', '')}.{it[2]}", text) if "\\" not in text else text
-    text = simplified(plain(re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)))
+    text = to_simplified(strip_markup(re.sub(r"(?<=\d)\*\*(?=\d)", "^", text)))
     if "\\" in text or "{" in text or text.count("$") > 1:
         text = MATH.sub(lambda found: _as_formula(math_content(found)), text)
         for box in list(boxes(text))[: -LAST_FEW - 1 : -1]:
             text = f"{text[: box.start]}\\boxed{{{_as_formula(box.content)}}}{text[box.end :]}"
-        text = without_latex(text)
-    text = without_glosses(compounds_in_digits(text))
+        text = latex_to_plain(text)
+    text = strip_workings(compounds_in_digits(text))
     for pattern, respell in _RESPELLED.items():
         text = pattern.sub(respell, text)
-    asked = tuple(_WHICH.findall(simplified(question[-600:]).lower()))
+    asked = tuple(_WHICH.findall(to_simplified(question[-600:]).lower()))
     text = _LABEL.sub(lambda it: it[0] if it[it.lastindex or 0].lower().startswith(asked) else " ", text)
     return _NO_QUANTITY.sub(" ", text)
 
@@ -222,7 +239,7 @@ def _as_formula(latex: str) -> str:
     return re.sub(r"(\d+!)\Z", r"(\1)", re.sub(r"(?<=[\d}]) +(?=\\(?!text|math|mbox))", "", latex))
 
 
-def quantities(text: str, start: int = 0, end: int | None = None, *, in_words: bool = False) -> list[Quantity]:
+def find_quantities(text: str, start: int = 0, end: int | None = None, *, in_words: bool = False) -> list[Quantity]:
     """Return the last few numbers of a readable text, without those that are denied, as in "18, not 20"."""
     last = deque(_pattern(in_words).finditer(text, start, len(text) if end is None else end), maxlen=LAST_FEW)
     return [Quantity(found) for found in last if _is_a_number(found) and not is_denied(text, found.start())]

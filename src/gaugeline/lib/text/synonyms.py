@@ -4,8 +4,6 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping
 from functools import cache, lru_cache
 
-from Stemmer import Stemmer
-
 from gaugeline.lib.text.patterns import lazy_re
 from gaugeline.lib.text.tokens import words
 
@@ -25,6 +23,8 @@ _SEPARATOR = lazy_re(r"[,，、;；|\t=]")
 
 @cache
 def stemmer(language: str) -> Callable[[str], str]:
+    from Stemmer import Stemmer
+
     @lru_cache(maxsize=2**15)
     def stem(word: str) -> str:
         return str(Stemmer(language, 0).stemWord(word))  # one cannot be shared between threads

@@ -1,13 +1,17 @@
 """Cuts text into the units that overlap is counted in."""
 
-from collections.abc import Hashable, Iterable, Sequence
+import re
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from functools import cache
 from string import ascii_letters, digits
-
-import regex
+from typing import TYPE_CHECKING, Any, Literal
 
 from gaugeline.lib.text.normalize import CJK, fold_width
 from gaugeline.lib.text.patterns import lazy_re
+from gaugeline.lib.text.structured import without_code
+
+if TYPE_CHECKING:
+    import regex
 
 ASCII_WORDS = bytes(ord(chr(code).lower()) if chr(code) in ascii_letters + digits else 32 for code in range(256))
 """For `bytes.translate`: letters to lower case, and all but letters and digits to spaces."""
@@ -24,7 +28,9 @@ _APOSTROPHE = lazy_re(r"(?<=[a-z])'(?=[a-z])")
 
 
 @cache
-def _compiled(pattern: str) -> regex.Pattern[str]:
+def _compiled(pattern: str) -> "regex.Pattern[str]":
+    import regex
+
     return regex.compile(pattern)  # its \w, unlike that of `re`, keeps vowel signs in their words
 
 
@@ -63,7 +69,7 @@ def is_chinese(text: str) -> bool:
     return chinese > 0 and chinese >= len(_compiled(rf"[^\W\d_{CJK}]+").findall(text))
 
 
-def in_common(first: Sequence[Hashable], second: Iterable[Hashable]) -> int:
+def count_overlap(first: Sequence[Hashable], second: Iterable[Hashable]) -> int:
     """How many tokens the two share. One counts as often as it occurs in both."""
     distinct = set(first)
     if len(distinct) == len(first) or (
@@ -83,3 +89,91 @@ def in_common(first: Sequence[Hashable], second: Iterable[Hashable]) -> int:
 
 def _ascii_words(text: str) -> list[str]:
     return text.encode("ascii", "replace").translate(ASCII_WORDS).decode().split()
+
+
+_CLOSERS = r"""["'”’」』)）*]*+"""
+_SENTENCE_END = lazy_re(rf"[。！？!?]++{_CLOSERS}|(?<!\.)\.++{_CLOSERS}(?=[\s\[【\u4e00-\u9fff]|\Z)|\n")
+_ABBREVIATION = lazy_re(r"(?<![A-Za-z])(?:(?i:mrs?|ms|dr|prof|st|vs|approx|fig|e\.g|i\.e)|[A-Z]\.[A-Z]|[ap]\.m)\Z")
+_LIST_NUMBER = lazy_re(r"[\s*#]*+\d{1,3}")
+_ALPHANUMERIC = lazy_re(r"[^\W_]")
+
+
+def sentence_spans(text: str) -> Iterator[tuple[int, int]]:
+    """A line break ends a sentence too. What has no letter or digit is none."""
+    start = 0
+    for end in _SENTENCE_END.finditer(text):
+        stop = end.start()
+        if end[0] == "." and (
+            _ABBREVIATION.search(text, max(start, stop - 6), stop)
+            or (stop - start < 12 and _LIST_NUMBER.fullmatch(text, start, stop))
+        ):
+            continue
+        if _ALPHANUMERIC.search(text, start, stop):
+            yield start, end.end()
+        start = end.end()
+    if _ALPHANUMERIC.search(text, start):
+        yield start, len(text)
+
+
+LengthUnit = Literal["words", "characters", "sentences", "paragraphs", "lines", "bullets"]
+
+_WIDE = f"{CJK}\u3001-\u303f\uff01-\uff0f\uff1a-\uff20"
+_COUNTED_WORD = lazy_re(rf"[{_WIDE}]|[^\W_{_WIDE}][^\s—{_WIDE}]*+")
+_BLANK_LINE = lazy_re(r"\n[ \t\r\u3000]*+\n")
+_BULLET = lazy_re(r"^[ \t]*+(?:[-*+][ \t]|[•·]|\d{1,3}(?:[.)](?!\d)|[、）]))", re.M)
+
+_MEASURES: dict[LengthUnit, Callable[[str], int]] = {
+    "words": lambda text: len(_COUNTED_WORD.findall(text)),
+    "characters": lambda text: len(text) - text.count("\r\n"),
+    "sentences": lambda text: sum(1 for _ in sentence_spans(text)),
+    "paragraphs": lambda text: sum(1 for part in _BLANK_LINE.split(text) if _ALPHANUMERIC.search(part)),
+    "lines": lambda text: sum(1 for line in text.splitlines() if line.strip()),
+    "bullets": lambda text: len(_BULLET.findall(text)),
+}
+
+
+def text_length(text: str, unit: LengthUnit = "words") -> int:
+    """Words are 字数 as word processors count it: a Chinese character or punctuation mark is one, as is `don't`."""
+    return _MEASURES[unit](text.strip())
+
+
+LANGUAGE_SAMPLE = 5_000  # characters
+FEWEST_WORDS = 8  # a model of letter sequences guesses wildly on fewer
+
+_HAN = lazy_re("[\u3400-\u9fff]")
+_KANA = lazy_re("[\u3040-\u30fa]")
+_OTHER_WORD = lazy_re(r"[^\W\d_\u3040-\u30ff\u3400-\u9fff]++")
+_URL = lazy_re(r"https?://[!-~]++")
+
+
+def is_in_language(text: str, code: str) -> bool:
+    """By its ISO 639-1 code. Code and web addresses do not count, and a text with no letters is in any language."""
+    text = _URL.sub(" ", without_code(text))[:LANGUAGE_SAMPLE].lower()
+    han, kana, words = len(_HAN.findall(text)), len(_KANA.findall(text)), _OTHER_WORD.findall(text)
+    if not (han or kana or words):
+        return True
+    if han + kana >= len(words):  # Chinese often holds names in Latin letters
+        return code == ("ja" if 10 * kana > han else "zh")
+    if code in ("zh", "ja"):
+        return False
+    if code == "en" and len(words) < FEWEST_WORDS and all(map(str.isascii, words)):
+        return True
+    return detect_language(text) == code
+
+
+def detect_language(text: str) -> str:
+    return str(_identifier().classify(text[:LANGUAGE_SAMPLE].lower())[0])
+
+
+def is_known_language(code: str) -> bool:
+    return code in ("zh", "en", "ja") or code in _identifier().nb_classes
+
+
+@cache
+def _identifier() -> Any:
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    identifier = LanguageIdentifier.from_model_file(MODEL_FILE)
+    # The longer codes are mostly dialects, which would take texts from their languages.
+    identifier.set_languages([code for code in identifier.labels if len(code) == 2])
+    return identifier

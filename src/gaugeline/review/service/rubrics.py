@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from gaugeline.core.errors import InputError, Location
 from gaugeline.core.files import expand_user
 from gaugeline.scorers.defaults import built_in_metrics
-from gaugeline.scorers.judging.rubric import LANGUAGES, Language, built_in, built_in_names, built_in_path
+from gaugeline.scorers.judging.rubric import LANGUAGES, Language, built_in_names, built_in_path, built_in_rubric
 
 
 class RubricInfo(BaseModel):
@@ -32,7 +32,7 @@ def list_rubrics(*, language: Language = "en") -> Rubrics:
     _check(language)
     metrics, rubrics = built_in_metrics(), []
     for name in built_in_names():
-        rubric = built_in(name, language)
+        rubric = built_in_rubric(name, language)
         labels = [label.name for label in rubric.scale.labels]
         users = [metric for metric, spec in metrics.items() if spec.get("rubric") == name]
         scope = " ".join(rubric.scope)

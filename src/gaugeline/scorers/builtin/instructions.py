@@ -6,15 +6,16 @@ from typing import Annotated, ClassVar, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from gaugeline.core.answer import Answer, Score
-from gaugeline.core.case import Case
+from gaugeline.core.case import GENERATION_METHOD, Case
+from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json
 from gaugeline.core.messages import msg
 from gaugeline.core.options import as_list
-from gaugeline.scorers.base import SetLevelScorer, scorer
-from gaugeline.scorers.checks.kinds import Breach, Check
-from gaugeline.scorers.checks.reading import IFEVAL_COLUMNS, read_checks, written_checks
+from gaugeline.lib.text.tokens import LengthUnit
+from gaugeline.scorers.base import Scorer, SetLevelScorer, scorer
+from gaugeline.scorers.checks import IFEVAL_COLUMNS, Check, Length, Violation, case_checks, parse_checks
 
-Written = list[str | Json]
+CheckList = list[str | Json]
 
 
 @scorer("instructions")
@@ -25,7 +26,7 @@ class Instructions(SetLevelScorer):
     needs: ClassVar[str] = msg("checks")
     detail_names: ClassVar[tuple[str, ...]] = ("prompt_level", "instruction_level")
 
-    checks: Annotated[Written, BeforeValidator(as_list, json_schema_input_type=str | Json | Written)] = Field(
+    checks: Annotated[CheckList, BeforeValidator(as_list, json_schema_input_type=str | Json | CheckList)] = Field(
         default_factory=list
     )
     """For every case: texts such as "at most 50 words", or objects such as `{contains: refund}`."""
@@ -37,7 +38,7 @@ class Instructions(SetLevelScorer):
 
     @cached_property
     def _common(self) -> list[Check]:
-        return read_checks(self.checks)
+        return parse_checks(self.checks)
 
     def columns(self) -> set[str]:
         return set(IFEVAL_COLUMNS)
@@ -46,13 +47,13 @@ class Instructions(SetLevelScorer):
         return bool(self.checks or case.checks or case.fields.get(IFEVAL_COLUMNS[0]) not in (None, "", "[]", []))
 
     def check(self, case: Case) -> None:
-        read_checks(written_checks(case))
+        parse_checks(case_checks(case))
 
     def score(self, case: Case, answer: Answer) -> Score:
-        checks = self._common + read_checks(written_checks(case))
+        checks = self._common + parse_checks(case_checks(case))
         said = answer.output
         try:
-            outcomes = [check.breach(said) if said.strip() else Breach("no_text", "") for check in checks]
+            outcomes = [check.breach(said) if said.strip() else Violation("no_text", "") for check in checks]
         except TimeoutError:
             return Score.unscored("timeout", "a pattern took too long to search for")
         if breaches := list(filter(None, outcomes)):
@@ -80,3 +81,52 @@ class Instructions(SetLevelScorer):
         kinds = sorted(name.removeprefix("checks ") for name in totals if name.startswith("checks "))
         tallies = ("checks", "followed")
         return {"constraints": {kind: {each: totals.get(f"{each} {kind}", 0) for each in tallies} for kind in kinds}}
+
+
+@scorer("length")
+class WithinLength(Scorer):
+    """Passes if the answer is within the metric's limits, and those in the case's `checks`."""
+
+    version: ClassVar[int] = 2
+    needs: ClassVar[str] = msg("a length limit in its checks, and the metric has no `min` or `max`")
+
+    min: int | None = Field(default=None, ge=0)
+    max: int | None = Field(default=None, ge=1)
+    unit: LengthUnit = "words"
+    """Each Chinese character or punctuation mark is a word, as in 字数."""
+
+    @model_validator(mode="after")
+    def _can_be_met(self) -> Self:
+        _ = self._common
+        return self
+
+    @cached_property
+    def _common(self) -> list[Length]:
+        return [] if self.min is None and self.max is None else [Length(self.unit, self.min, self.max)]
+
+    def _limits(self, case: Case) -> list[Length]:
+        """Raises InputError for a check that is not understood, since it may be a limit."""
+        return self._common + [check for check in parse_checks(case.checks) if isinstance(check, Length)]
+
+    def applies(self, case: Case) -> bool:
+        try:
+            return bool(self._limits(case))
+        except InputError:
+            return True  # so that `check` reports it
+
+    def check(self, case: Case) -> None:
+        self._limits(case)
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        breach = next(filter(None, (limit.breach(answer.output) for limit in self._limits(case))), None)
+        return Score.fails(*breach) if breach else Score.passes("within_limits")
+
+
+@scorer("generated_checks")
+class GeneratedChecks(Instructions):
+    """Holds a case from `dataset generate` to its own checks, such as the one against a planted instruction."""
+
+    needs: ClassVar[str] = msg("checks from `dataset generate`")
+
+    def applies(self, case: Case) -> bool:
+        return bool(case.checks and case.fields.get(GENERATION_METHOD))

@@ -17,8 +17,8 @@ from gaugeline.core.case import Case
 from gaugeline.core.jsonio import Json, dumps, loads, storable
 from gaugeline.core.plugins import UserFunction, check_arguments, load_function
 from gaugeline.scorers.base import AsyncScorer, ScoringContext, scorer
-from gaugeline.scorers.graded import Threshold
 from gaugeline.scorers.guards import Deadline, DeadlineExceededError
+from gaugeline.scorers.matching import Threshold
 
 MAX_REASON = 100  # characters
 _SCORE_FIELDS = [each.name for each in fields(Score)]

@@ -1,3 +1,4 @@
+from bisect import bisect_right
 from collections.abc import Mapping
 from math import log2
 from typing import Any, ClassVar, Literal
@@ -10,11 +11,12 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text, as_written
 from gaugeline.lib.tables.cells import parse_structure
-from gaugeline.lib.text.citations import document_key
-from gaugeline.lib.text.json_answers import NotJsonError, find_json
-from gaugeline.lib.text.normalize import listed
-from gaugeline.scorers.base import SetLevelScorer, list_column, scorer
-from gaugeline.scorers.graded import Threshold
+from gaugeline.lib.text.citations import Citation, document_key, find_citations
+from gaugeline.lib.text.normalize import quote_list
+from gaugeline.lib.text.structured import NotJsonError, find_json, without_code
+from gaugeline.lib.text.tokens import sentence_spans
+from gaugeline.scorers.base import Scorer, SetLevelScorer, documents_for, list_column, scorer
+from gaugeline.scorers.matching import Threshold
 
 Measure = Literal["recall", "precision", "hit_rate", "mrr", "ndcg"]
 
@@ -82,7 +84,7 @@ class Retrieval(SetLevelScorer):
             return Score(value, True, "retrieved", counts=counts)
         missed = [name for name in grades if name not in ranks]
         reason = "none_retrieved" if not ranks else "partly_retrieved" if missed else "ranked_low"
-        return Score(value, False, reason, f"missing: {listed(missed)}" if missed else "", counts)
+        return Score(value, False, reason, f"missing: {quote_list(missed)}" if missed else "", counts)
 
     @classmethod
     def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
@@ -105,3 +107,53 @@ def _retrieved(answer: Answer) -> list[str] | None:
 
 def _id(item: Any) -> str:
     return str(as_written(item["id"] if isinstance(item, dict) else item))
+
+
+@scorer("citations")
+class Citations(Scorer):
+    """Passes if the answer cites documents, and each of them exists."""
+
+    version: ClassVar[int] = 2
+
+    by_position: bool = False
+    """`[2]` also names the second document, for an application that numbers documents which have ids."""
+    min_coverage: float = Field(default=0, ge=0, le=1)
+    """The share of statements that must carry a citation."""
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        ids = [document.id for document in documents_for(case, answer)]
+        known = set(map(document_key, ids))
+        if self.by_position:
+            known.update(map(str, range(1, len(ids) + 1)))
+        prose = without_code(answer.output)
+        citations = list(find_citations(prose, known))
+        must_cite = case.kind != "negative"  # a right refusal need not, but may invent no source either
+        if not citations:
+            return Score.fails("no_citation") if must_cite else Score.passes("nothing_to_cite")
+        if not ids:
+            return Score.fails("no_documents", "the answer cites, but no document was retrieved or given as context")
+        if unknown := dict.fromkeys(name for citation in citations for name in citation.names if name not in known):
+            return Score.fails(
+                "unknown_document", f"cites {quote_list(list(unknown))}; the documents are {quote_list(ids)}"
+            )
+        if self.min_coverage and must_cite:
+            cited, statements = _coverage(prose, citations)
+            if statements and cited / statements < self.min_coverage:
+                return Score.fails("low_coverage", f"{cited} of {statements} statements carry a citation")
+        return Score.passes("cited")
+
+
+def _coverage(prose: str, citations: list[Citation]) -> tuple[int, int]:
+    """A marker belongs to the last sentence that began before it, so it may follow the full stop."""
+    characters = list(prose)
+    for citation in citations:
+        characters[citation.start : citation.end] = " " * (citation.end - citation.start)
+    bare = "".join(characters)
+    starts, statements = [], set()
+    for number, (start, end) in enumerate(sentence_spans(bare)):
+        sentence = bare[start:end].lstrip()
+        starts.append(end - len(sentence))
+        if not (sentence.startswith("#") or sentence.rstrip("* \r\n").endswith(("?", "？", ":", "："))):
+            statements.add(number)
+    cited = {max(bisect_right(starts, citation.start) - 1, 0) for citation in citations}
+    return len(cited & statements), len(statements)

@@ -11,9 +11,8 @@ from gaugeline.core.errors import InputError
 from gaugeline.core.options import SuitePath, Text
 from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import AsyncScorer, ScoringContext, scorer, sum_estimates
-from gaugeline.scorers.graded import Threshold, ThresholdScorer
-from gaugeline.scorers.judging.asking import Replies, usage_of
-from gaugeline.scorers.judging.panel import judge_named
+from gaugeline.scorers.judging.panel import ReplyCache, configure_judge, usage_of
+from gaugeline.scorers.matching import Threshold, ThresholdScorer
 from gaugeline.targets.base import Provider
 from gaugeline.targets.builtin.openai import OpenAI
 from gaugeline.targets.embeddings import Embeddings, Vector, decode_vector, embed_locally, local_model
@@ -61,7 +60,7 @@ class Similarity(ThresholdScorer, AsyncScorer):
 
     def prepare(self, suite: Suite) -> None:
         if self.judge:
-            if not isinstance(entry := judge_named(suite, self.judge), OpenAI):
+            if not isinstance(entry := configure_judge(suite, self.judge), OpenAI):
                 raise InputError(f"judge {self.judge!r} gives no embeddings: that takes an OpenAI-compatible provider")
             self._endpoint = Embeddings.at(entry)
         elif self.base_url:
@@ -99,7 +98,7 @@ class Similarity(ThresholdScorer, AsyncScorer):
     async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
         if not answer.output.strip():
             return Score.fails("empty_answer")
-        endpoint, replies = self._endpoint, context.services.shared(Replies)
+        endpoint, replies = self._endpoint, context.services.shared(ReplyCache)
         assert endpoint
         requests = map(endpoint.request_for, [answer.output, *self.expected(case)])
         asked = await asyncio.gather(

@@ -1,8 +1,10 @@
 """What the scorers that use judges share: their options, their judges, and the count of the votes."""
 
 import asyncio
+import json
+import tempfile
 from collections.abc import Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import reduce
 from statistics import fmean, median
 from typing import Any, ClassVar
@@ -12,26 +14,117 @@ from pydantic import Field, PrivateAttr
 from gaugeline.core.answer import Answer, Score, total_usage
 from gaugeline.core.case import TRACE_COMPLAINT, Case
 from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json, digest
 from gaugeline.core.messages import msg
 from gaugeline.core.options import Text, Texts
 from gaugeline.core.suite import Suite
-from gaugeline.lib.text.lengths import measure
+from gaugeline.lib.text.tokens import text_length
 from gaugeline.scorers.base import AsyncScorer, ScoringContext, SetLevelScorer, sum_estimates
-from gaugeline.scorers.checks.reading import length_limits
+from gaugeline.scorers.checks import length_limits
 from gaugeline.scorers.defaults import default_judge
-from gaugeline.scorers.judging import wording
-from gaugeline.scorers.judging.asking import Vote, vote
+from gaugeline.scorers.judging import prompts as wording
 from gaugeline.scorers.judging.prompts import Prompt
-from gaugeline.scorers.judging.replies import Verdict
-from gaugeline.scorers.judging.rubric import Language, Rubric, find_rubric, language_of
-from gaugeline.scorers.judging.scale import Scale
+from gaugeline.scorers.judging.replies import NoVerdictError, Verdict, read_verdict
+from gaugeline.scorers.judging.rubric import Language, Rubric, Scale, find_rubric, language_of
 from gaugeline.targets.base import Provider, provider
 from gaugeline.targets.models import Estimate
+from gaugeline.targets.services import Services
+
+
+@dataclass(frozen=True, slots=True)
+class Vote:
+    """What one judge made of one prompt."""
+
+    outcome: Verdict | NoVerdictError
+    evidence: Json
+    usage: Json | None  # None if the reply was paid for by another answer
+
+
+async def vote(name: str, judge: Provider, prompt: Prompt, scale: Scale, context: ScoringContext) -> Vote:
+    services = context.services
+    reply, called = await services.shared(ReplyCache).ask(name, judge, judge.request(prompt.question), services)
+    evidence: Json = {"judge": name, "model": reply.model, "reply": reply.output}
+    extras = {"reasoning": reply.reasoning, "notes": reply.notes, "shared": not called}
+    evidence |= {key: value for key, value in extras.items() if value}
+    outcome: Verdict | NoVerdictError
+    try:
+        outcome = _verdict(reply, prompt, scale)
+        evidence |= {
+            "label": outcome.label.name,
+            "value": outcome.label.value,
+            "passed": outcome.label.passed,
+            "reason": outcome.reason,
+            "code": outcome.code,
+            "confidence": outcome.confidence,
+        }
+    except NoVerdictError as error:
+        outcome = error
+        evidence["unscored"] = error.reason
+    usage = usage_of(reply, judge) if called and not reply.error else None
+    context.usage.append(usage)
+    return Vote(outcome, evidence, usage)
+
+
+def _verdict(reply: Answer, prompt: Prompt, scale: Scale) -> Verdict:
+    if reply.error:
+        raise NoVerdictError("judge_error", f"{reply.error.code}: {reply.error.message}")
+    if reply.filtered:
+        raise NoVerdictError("judge_filtered", "the judge's service filtered its reply")
+    if reply.finish_reason == "length":
+        raise NoVerdictError("judge_cut_off", "the judge's reply hit its length limit; raise its max_tokens")
+    verdict = read_verdict(reply.output, scale, prompt.material)
+    if verdict.label.value is None:
+        raise NoVerdictError("judge_unsure", verdict.reason)
+    return verdict
+
+
+def usage_of(reply: Answer, judge: Provider) -> Json:
+    return {
+        "calls": 1,
+        "input_tokens": reply.input_tokens,
+        "output_tokens": reply.output_tokens,
+        "cost": reply.cost,
+        "currency": judge.currency,
+        "latency_ms": reply.latency_ms,
+    }
+
+
+class ReplyCache:
+    """They wait in a temporary file, so that each costs the memory only a key and an offset."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        self._offsets: dict[str, int] = {}
+        self._under_way: dict[str, asyncio.Event] = {}
+
+    async def close(self) -> None:
+        self._file.close()
+
+    async def ask(self, name: str, judge: Provider, request: Json, services: Services) -> tuple[Answer, bool]:
+        """The reply, and whether it took a call. A failed call is not remembered."""
+        key = digest([name, request])
+        while key in self._under_way:
+            await self._under_way[key].wait()
+        if key in self._offsets:
+            self._file.seek(self._offsets[key])
+            return Answer.from_json(json.loads(self._file.readline())), False
+        self._under_way[key] = asyncio.Event()
+        try:
+            reply = await judge.ask(request, services)
+            if reply.error and reply.error.retry_later:
+                reply = await judge.ask(request, services, last_retry=True)
+            if not reply.error:
+                self._offsets[key] = self._file.seek(0, 2)
+                self._file.write(json.dumps(reply.to_json(), default=str).encode() + b"\n")
+            return reply, True
+        finally:
+            self._under_way.pop(key).set()
+
 
 ADD_A_JUDGE = "Add one, as in `judges: {main: {provider: openai, model: MODEL}}`."
-LIKELY_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast
+TYPICAL_ANSWER = "word " * 200  # stands in for the answer when a cost is forecast
 
-_LACKING = {
+_NEEDS = {
     "reference": msg("a reference"),
     "context": msg("context"),
     "images": msg("images"),
@@ -62,12 +155,12 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
         for name in names:
             if name in self._judges:
                 raise InputError(f"the judge {name!r} is named twice")
-            self._judges[name] = judge = judge_named(suite, name)
+            self._judges[name] = judge = configure_judge(suite, name)
             self._identities.append([suite.judges[name].provider, judge.signature()])
 
     @property
     def needs(self) -> str:  # type: ignore[override]
-        needs = [_LACKING[need] for need in self._rubrics["en"].needs]
+        needs = [_NEEDS[need] for need in self._rubrics["en"].needs]
         return reduce(lambda first, second: msg("{first} or {second}", first=first, second=second), needs or [""])
 
     def rubric_for(self, case: Case) -> Rubric:
@@ -86,7 +179,7 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
 
     def signature(self) -> Any:
         return {
-            "prompt": wording.VERSION,
+            "prompt": wording.PROMPT_VERSION,
             "rubrics": [rubric.digest for rubric in self._rubrics.values()],
             "judges": self._identities,
         }
@@ -119,7 +212,7 @@ class JudgeScorer(AsyncScorer, SetLevelScorer):
         return [cast[start : start + len(prompts)] for start in range(0, len(cast), len(prompts))]
 
 
-def judge_named(suite: Suite, name: str) -> Provider:
+def configure_judge(suite: Suite, name: str) -> Provider:
     if name not in suite.judges:
         raise InputError(f"there is no judge {name!r}", hint=suggest(name, suite.judges))
     spec = suite.judges[name]
@@ -137,9 +230,9 @@ def judge_named(suite: Suite, name: str) -> Provider:
     return judge
 
 
-def held_to_length(score: Score, case: Case, answer: Answer) -> Score:
+def apply_length_limit(score: Score, case: Case, answer: Answer) -> Score:
     """An answer over the case's limit fails, and keeps the share of its value that fits. Judges count badly."""
-    sizes = [(each.most, measure(answer.output, each.unit), each.unit) for each in length_limits(case) if each.most]
+    sizes = [(each.most, text_length(answer.output, each.unit), each.unit) for each in length_limits(case) if each.most]
     over = [(most / length, f"{length:,} {unit}, over {most:,}") for most, length, unit in sizes if length > most]
     if not over or score.value is None:
         return score
@@ -149,7 +242,7 @@ def held_to_length(score: Score, case: Case, answer: Answer) -> Score:
     return replace(score, value=score.value * share, passed=False, reason="too_long", comment=excess)
 
 
-def by_majority(scores: list[Score], votes: list[list[Vote]]) -> Score:
+def majority_score(scores: list[Score], votes: list[list[Vote]]) -> Score:
     """From each judge's score. A judge with no verdict leaves the answer unscored only if it could have tipped it."""
     given = [score for score in scores if score.value is not None]
     sides = [[score for score in given if score.passed is side] for side in (True, False)]
@@ -171,7 +264,7 @@ def by_majority(scores: list[Score], votes: list[list[Vote]]) -> Score:
     sure = [each.outcome.confidence for each in agreeing if isinstance(each.outcome, Verdict)]
     stated = [each for each in sure if each is not None]
     decided.evidence = {
-        "prompt_version": wording.VERSION,
+        "prompt_version": wording.PROMPT_VERSION,
         "votes": [each.evidence for each in flat],
         "confidence": round(fmean(stated), 4) if stated else None,
         "disputed": disputed,

@@ -9,7 +9,7 @@ from typing import Any
 from gaugeline.core.options import as_written
 from gaugeline.lib.text.normalize import excerpt, fold_width
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.scorers.judging.scale import Label, Scale
+from gaugeline.scorers.judging.rubric import Label, Scale
 
 MAX_REPLY = 200_000  # characters
 MAX_OBJECTS = 200  # or verdicts; a reply with more is a model in a loop
@@ -47,7 +47,7 @@ class Verdict:
 
 
 @dataclass(frozen=True, slots=True)
-class _Claim:
+class _Candidate:
     """Something in a reply that has the form of a verdict."""
 
     source: str  # as it stands there
@@ -59,7 +59,7 @@ class _Claim:
 
 def read_verdict(reply: str, scale: Scale, material: str) -> Verdict:
     """`material` is what the judge was shown of the case and the answer. Raises NoVerdictError."""
-    claims = _claims(reply, scale) if len(reply) <= MAX_REPLY else []
+    claims = _candidates(reply, scale) if len(reply) <= MAX_REPLY else []
     if len(claims) > MAX_OBJECTS:
         claims = []
     squeezed = _squeezed(material) if claims else ""
@@ -79,7 +79,7 @@ def read_verdict(reply: str, scale: Scale, material: str) -> Verdict:
     return Verdict(label, reason, str(code) if code else None, _confidence(fields.get("confidence")))
 
 
-def _claims(reply: str, scale: Scale) -> list[_Claim]:
+def _candidates(reply: str, scale: Scale) -> list[_Candidate]:
     claims, rest = _in_json(reply)
     rest = _FENCE.sub("", rest).strip()
     claims += _in_loose_json(rest)
@@ -88,9 +88,9 @@ def _claims(reply: str, scale: Scale) -> list[_Claim]:
     lines = rest.splitlines()
     for line in dict.fromkeys(lines[:1] + lines[-1:]):
         if scale.find(line):
-            claims.append(_Claim(line, line, {"reason": "\n".join(each for each in lines if each != line).strip()}))
+            claims.append(_Candidate(line, line, {"reason": "\n".join(each for each in lines if each != line).strip()}))
     if not claims and (ending := _CONCLUSION.search(rest[-60:])) and scale.find(ending[1]):
-        claims.append(_Claim(ending[0], ending[1], {"reason": rest}, key=" "))
+        claims.append(_Candidate(ending[0], ending[1], {"reason": rest}, key=" "))
     return claims
 
 
@@ -101,9 +101,9 @@ class _Members(list[tuple[str, Any]]):
 _decode = json.JSONDecoder(strict=False, object_pairs_hook=_Members).raw_decode
 
 
-def _in_json(reply: str) -> tuple[list[_Claim], str]:
+def _in_json(reply: str) -> tuple[list[_Candidate], str]:
     """The claims of valid objects, and the text around those."""
-    claims: list[_Claim] = []
+    claims: list[_Candidate] = []
     rest: list[str] = []
     kept = position = 0
     for _ in range(MAX_OBJECTS + 1):
@@ -122,7 +122,7 @@ def _in_json(reply: str) -> tuple[list[_Claim], str]:
     return [], ""
 
 
-def _in_loose_json(text: str) -> list[_Claim]:
+def _in_loose_json(text: str) -> list[_Candidate]:
     """With single quotes, a trailing comma, or quotes that were not escaped."""
     keys = list(_MEMBER.finditer(text))
     ends = [key.start() for key in keys[1:]] + [len(text)]
@@ -135,24 +135,26 @@ def _in_loose_json(text: str) -> list[_Claim]:
         members.append((key[1], re.sub(r"""\A["'“]|["'”]\Z""", "", value)))
     if text.startswith(("{", "｛")) and text.endswith(("}", "｝")):
         return list(_of_members(members, text))
-    return [_Claim(each.key + each.label, each.label, {}, each.key, whole=False) for each in _of_members(members, "")]
+    return [
+        _Candidate(each.key + each.label, each.label, {}, each.key, whole=False) for each in _of_members(members, "")
+    ]
 
 
-def _in_lines(text: str) -> Iterator[_Claim]:
+def _in_lines(text: str) -> Iterator[_Candidate]:
     text = _HEADING.sub(r"\1: ", text)
     for claim in _of_members([(name, value.strip()) for name, value in _LINE.findall(text)], ""):
-        yield _Claim(claim.key + claim.label, claim.label, claim.fields, claim.key)
+        yield _Candidate(claim.key + claim.label, claim.label, claim.fields, claim.key)
 
 
-def _of_members(members: list[tuple[str, Any]], source: str) -> Iterator[_Claim]:
+def _of_members(members: list[tuple[str, Any]], source: str) -> Iterator[_Candidate]:
     named = [(_FIELD_OF.get(name.strip().lower()), name, value) for name, value in members]
     fields = {field: value for field, _, value in named if field}
     for field, name, value in named:
         if field == "label":
-            yield _Claim(source, str(as_written(value)), fields, name)
+            yield _Candidate(source, str(as_written(value)), fields, name)
 
 
-def _is_quoted(claim: _Claim, material: str, squeezed: str) -> bool:
+def _is_quoted(claim: _Candidate, material: str, squeezed: str) -> bool:
     """Also when the judge changed its spacing, quotes or order of keys, or left a key out."""
     if not claim.key:
         return _squeezed(claim.label) in map(_squeezed, material.splitlines())

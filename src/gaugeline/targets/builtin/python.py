@@ -19,7 +19,7 @@ from gaugeline.core.errors import Location
 from gaugeline.core.jsonio import Json, dumps, loads
 from gaugeline.core.options import Options, Text, validation_error
 from gaugeline.core.plugins import UserFunction, check_arguments, error_location, load_function
-from gaugeline.lib.text.json_answers import shallow
+from gaugeline.lib.text.structured import check_depth
 from gaugeline.targets import services as pictures
 from gaugeline.targets.base import provider
 from gaugeline.targets.conversation import MultiTurnProvider, script
@@ -32,7 +32,7 @@ _WANTED = "text, an Answer or a dict of its fields"
 
 def _plain_json(value: Any) -> Any:
     try:
-        return loads(shallow(dumps(value)))
+        return loads(check_depth(dumps(value)))
     except (TypeError, RecursionError):
         raise ValueError("should be JSON") from None
 

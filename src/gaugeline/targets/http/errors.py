@@ -11,7 +11,7 @@ from time import time
 from typing import Any
 
 from gaugeline.core.jsonio import Json, dumps
-from gaugeline.lib.text.json_answers import shallow
+from gaugeline.lib.text.structured import check_depth
 from gaugeline.targets.http.endpoint import CAUSES_AT_ANY_ADDRESS, Endpoint
 from gaugeline.targets.models import CallError, OnError
 
@@ -39,7 +39,7 @@ def _leading_json(text: str) -> Any:
     """LiteLLM adds its own remarks after the vendor's JSON."""
     if text.startswith(("{", "[")):
         with suppress(ValueError):
-            return json.JSONDecoder().raw_decode(shallow(text))[0]
+            return json.JSONDecoder().raw_decode(check_depth(text))[0]
     return text
 
 

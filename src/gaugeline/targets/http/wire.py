@@ -11,7 +11,7 @@ from gaugeline.core.answer import Answer, ToolCall
 from gaugeline.core.errors import InputError
 from gaugeline.core.jsonio import Json, as_text, loads
 from gaugeline.core.template import Documents
-from gaugeline.lib.text.json_answers import MAX_DEPTH, shallow
+from gaugeline.lib.text.structured import MAX_DEPTH, check_depth
 from gaugeline.targets.models import Question
 
 
@@ -61,7 +61,7 @@ DONE = b"[DONE]"
 
 def parse(data: bytes) -> Any:
     if len(data) > 2 * MAX_DEPTH and data.count(b"{") + data.count(b"[") > MAX_DEPTH:
-        shallow(data.decode(errors="replace"))
+        check_depth(data.decode(errors="replace"))
     try:
         return orjson.loads(data)
     except orjson.JSONDecodeError:  # also for NaN, or half of an emoji whose other half is in the next event
@@ -70,7 +70,7 @@ def parse(data: bytes) -> Any:
 
 def parse_exactly(data: bytes) -> Any:
     """Slower, but keeps an order number of any length, where `parse` rounds one over 64 bits."""
-    return loads(shallow(data.decode("utf-8-sig", "replace")))
+    return loads(check_depth(data.decode("utf-8-sig", "replace")))
 
 
 def join_pieces(pieces: list[str]) -> str:
@@ -83,7 +83,7 @@ def parse_arguments(written: Any) -> Any:
     """A tool call's. Invalid JSON stays text."""
     if isinstance(written, str):
         with suppress(ValueError):
-            return loads(shallow(written.strip() or "{}"))
+            return loads(check_depth(written.strip() or "{}"))
     return {} if written is None else written
 
 

@@ -4,7 +4,9 @@ import ast
 import math
 import operator
 import re
+from collections.abc import Iterator
 from fractions import Fraction
+from typing import Any, NamedTuple
 
 from gaugeline.lib.text.patterns import lazy_re
 
@@ -33,7 +35,7 @@ _FACTOR = (
 )
 _OPERATOR = r"(?: ?[-+/×·÷^_<>≤≥≠±] ?|\*| \* | x (?=[\d($])|(?<=\d):(?=\d)|(?<=\d)x(?=\d)| ?[<>]= ?)"
 _EXPRESSION = lazy_re(rf"-?(?:{_FACTOR})++(?:{_OPERATOR}-?(?:{_FACTOR})++)*+")
-_GLOSSED = lazy_re(
+_WITH_WORKING = lazy_re(
     r"(?<![-+*/×·÷^\w.)])(?<![-+*/×·÷] )(\d{1,20}+(?:\.\d{1,20})?) ?\((?=[\d.]++ ?[-+*/×÷])([-+*/×÷\d. ]{3,60})\)"
     r"(?! ?[-+*/×·÷^=(\d])",
     re.ASCII,
@@ -66,14 +68,14 @@ def exact_value(expression: str) -> Fraction | None:
     # Python's parser gives the precedence. Numbers are quoted so that they do not become floats.
     code = re.sub(rf"({_NUMBER})([%!]?)", lambda it: repr(it[1].replace(",", "") + it[2]) + " ", code)
     try:
-        return None if re.search("' +'", code) else _computed(ast.parse(code.strip(), mode="eval").body)
+        return None if re.search("' +'", code) else _evaluate(ast.parse(code.strip(), mode="eval").body)
     except (SyntaxError, ValueError, ZeroDivisionError, RecursionError):
         return None
 
 
-def without_glosses(text: str) -> str:
+def strip_workings(text: str) -> str:
     """Drop the brackets of `18(9+9)`, which show how the number came about and do not multiply it."""
-    return _GLOSSED.sub(lambda it: it[1] if exact_value(it[2]) == Fraction(it[1]) else it[0], text)
+    return _WITH_WORKING.sub(lambda it: it[1] if exact_value(it[2]) == Fraction(it[1]) else it[0], text)
 
 
 def is_rounding(written: str, value: Fraction, least_digits: int = 1) -> bool:
@@ -84,7 +86,7 @@ def is_rounding(written: str, value: Fraction, least_digits: int = 1) -> bool:
     return close and len((decimal[1] + decimal[2]).lstrip("0")) >= least_digits
 
 
-def _computed(node: ast.expr) -> Fraction:
+def _evaluate(node: ast.expr) -> Fraction:
     match node:
         case ast.Constant(str(number)) if number.endswith("%"):
             return Fraction(number[:-1]) / 100
@@ -93,11 +95,106 @@ def _computed(node: ast.expr) -> Fraction:
         case ast.Constant(str(number)):
             return Fraction(number)
         case ast.UnaryOp(ast.USub(), operand):
-            return -_computed(operand)
+            return -_evaluate(operand)
         case ast.BinOp(left, ast.Pow(), right):
-            base, power = _computed(left), _computed(right)
+            base, power = _evaluate(left), _evaluate(right)
             if power.denominator == 1 and abs(power) * (base.numerator * base.denominator).bit_length() <= MAX_BITS:
                 return base**power.numerator
         case ast.BinOp(left, operation, right) if type(operation) in _OPERATIONS:
-            return Fraction(_OPERATIONS[type(operation)](_computed(left), _computed(right)))
+            return Fraction(_OPERATIONS[type(operation)](_evaluate(left), _evaluate(right)))
     raise ValueError("not plain arithmetic")
+
+
+BOX_OPENS, BOX_CLOSES = "⟦", "⟧"
+MAX_NESTING = 12  # levels of braces that `without_latex` rewrites
+
+# A dollar sign opens mathematics only where it cannot be the price in "$5 and $6".
+MATH = lazy_re(
+    r"\$\$(?P<a>[^$]{1,2000}+)\$\$|\\\[(?P<b>(?:[^\\]|\\[^\[\]]){1,2000}+)\\\]|\\\((?P<c>(?:[^\\]|\\[^()]){1,2000}+)\\\)"
+    r"|(?<![\\\d])\$(?!\d[\d,.]*+(?: [a-z]{2}|[.,] |[^\x00-\u2fff]))(?P<d>(?:\\.|[^$\n\\]){1,1000}+)\$(?!\d)"
+)
+TEXT_COMMAND = r"\\(?:text(?:bf|rm|it|normal)?|math(?:rm|bf|it)|mbox|operatorname|boldsymbol)"
+SPACING = r"\\[,;:! ]|\\q?quad\b|\\(?:left|right|[bB]igg?[lr]?)(?![a-z])\.?|\\displaystyle"
+
+_BOX = lazy_re(r"\\(?:boxed|fbox) ?\{")
+_BRACE = lazy_re(r"\\.|[{}]")
+_INNERMOST = r"\{([^{}]*+)\}"
+_FRACTION = r"\\[dtc]?frac ?"
+_SYMBOLS = {"times": "×", "cdot": "·", "div": "÷", "pi": "π", "sqrt": "√", "pm": "±", "infty": "∞", "approx": "≈"}
+_SYMBOLS |= {"le": "≤", "leq": "≤", "ge": "≥", "geq": "≥", "ne": "≠", "neq": "≠", "lt": "<", "gt": ">", "sim": "~"}
+
+
+def _improper(mixed: re.Match[str]) -> str:
+    whole, numerator, denominator = map(int, mixed.groups())
+    return rf"\frac{{{whole * denominator + numerator}}}{{{denominator}}}"
+
+
+_FIRST: list[tuple[re.Pattern[str], Any]] = [
+    (lazy_re(pattern), replacement)
+    for pattern, replacement in {
+        r"\{,\}|,\\!|(?<=\d)\\[ ,](?=\d{3})": ",",
+        r"\^ ?(?:\\circ|\{\\circ\})|\\degree": "°",
+        r"\\\\|\\(?:begin|end)\{(?:align|equation|gather)\w*+\*?\}": "\n",
+        rf"{SPACING}|\\(?=[%$])|&(?= ?=)": "",
+        rf"{_FRACTION}(\d) ?(\d)": r"\\frac{\1}{\2}",
+        rf"{_FRACTION}(\d)(?=\{{)": r"\\frac{\1}",
+        rf"{_FRACTION}{_INNERMOST} ?(\d)": r"\\frac{\1}{\2}",
+        rf"(?<![\d.^])(\d{{1,20}}+) ?{_FRACTION}\{{(\d{{1,20}})\}}\{{(\d{{1,20}})\}}": _improper,
+        rf"(?<![\w^/÷)}}]){_FRACTION}\{{(\d+)\}}\{{(\d+)\}}(?!\^)": r"\1/\2",
+        r"\^\{(-?\d{1,3})\}": r"^\1",
+    }.items()
+]
+_GROUPS = [
+    (lazy_re(pattern), replacement)
+    for pattern, replacement in {
+        rf"{TEXT_COMMAND} ?{_INNERMOST}": r" \1 ",
+        rf"\\(?:boxed|fbox) ?{_INNERMOST}": rf"{BOX_OPENS}\1{BOX_CLOSES}",
+        rf"{_FRACTION}{_INNERMOST} ?{_INNERMOST}": r"((\1)/(\2))",
+        rf"([_^\])]|\\(?!boxed|fbox|[dtc]?frac|text|math|mbox)[a-z]++) ?{_INNERMOST}": r"\1(\2)",
+    }.items()
+]
+_COMMAND = lazy_re(rf"\\({'|'.join(_SYMBOLS)})(?![a-z]) ?")
+
+
+class Box(NamedTuple):
+    start: int
+    end: int
+    content: str
+
+
+def boxes(text: str) -> Iterator[Box]:
+    """Yield each outermost `\\boxed{…}`. One that is never closed ends the search."""
+    position = 0
+    while opening := _BOX.search(text, position):
+        if (end := group_end(text, opening.end())) is None:
+            return
+        yield Box(opening.start(), end, text[opening.end() : end - 1].strip())
+        position = end
+
+
+def group_end(text: str, start: int) -> int | None:
+    """Return the position after the brace that closes the group whose content begins at `start`."""
+    depth = 1
+    for brace in _BRACE.finditer(text, start):
+        depth += {"{": 1, "}": -1}.get(brace[0], 0)
+        if not depth:
+            return brace.end()
+    return None
+
+
+def math_content(found: re.Match[str]) -> str:
+    """Return what stands between the delimiters of a match of `MATH`."""
+    return found[found.lastgroup or 0].strip()
+
+
+def latex_to_plain(text: str) -> str:
+    """Rewrite `\\frac{\\pi}{2}` as `((π)/(2))`, and a box as `⟦…⟧`. An unknown command stays, as in `\\log(2)`."""
+    for pattern, replacement in _FIRST:
+        text = pattern.sub(replacement, text)
+    for _ in range(MAX_NESTING):
+        before = text
+        for pattern, replacement in _GROUPS:
+            text = pattern.sub(replacement, text)
+        if text == before:
+            break
+    return _COMMAND.sub(lambda command: _SYMBOLS[command[1]], text)

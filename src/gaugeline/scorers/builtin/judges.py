@@ -1,22 +1,72 @@
-"""A model compares the answer with another, in both orders."""
+"""A model scores the answer by a rubric."""
 
 import asyncio
 from collections.abc import Mapping
 from statistics import fmean
 from typing import Any, ClassVar
 
-from gaugeline.core.answer import Answer, Score
+from pydantic import PrivateAttr
+
+from gaugeline.core.answer import EXAMPLE, Answer, Score
 from gaugeline.core.case import Case
 from gaugeline.core.options import Text
+from gaugeline.core.suite import Suite
 from gaugeline.scorers.base import Scorer, ScoringContext, scorer
 from gaugeline.scorers.defaults import REFERENCE
 from gaugeline.scorers.judging import prompts
-from gaugeline.scorers.judging.asking import Vote
-from gaugeline.scorers.judging.panel import LIKELY_ANSWER, JudgeScorer, by_majority, held_to_length
+from gaugeline.scorers.judging.panel import TYPICAL_ANSWER, JudgeScorer, Vote, apply_length_limit, majority_score
 from gaugeline.scorers.judging.prompts import Prompt
 from gaugeline.scorers.judging.replies import NoVerdictError
-from gaugeline.scorers.judging.scale import Label, Scale
+from gaugeline.scorers.judging.rubric import Label, Scale, normalize_label
 from gaugeline.targets.models import Estimate
+
+
+@scorer("judge")
+class Judge(JudgeScorer):
+    """Asks a judge, or several, for one of a rubric's labels."""
+
+    _failure_modes: dict[str | None, list[str]] = PrivateAttr(default_factory=dict)  # by task
+
+    def prepare(self, suite: Suite) -> None:
+        super().prepare(suite)
+        self._failure_modes = {name: task.failure_modes for name, task in suite.task_tree.items() if task.failure_modes}
+
+    def signature(self) -> Any:
+        return super().signature() | {"failure_modes": self._failure_modes}  # they stand in the prompt
+
+    def codes_for(self, case: Case) -> dict[str, str]:
+        """The reason codes that a failure may have, with their meanings."""
+        reasons = self.rubric_for(case).reasons
+        return reasons | {mode: "" for mode in self._failure_modes.get(case.task, ()) if mode not in reasons}
+
+    def estimate(self, case: Case) -> dict[str, Estimate]:
+        return self.estimates(
+            prompts.grading_prompt(self.rubric_for(case), self.codes_for(case), case, Answer(TYPICAL_ANSWER))
+        )
+
+    async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
+        rubric, codes = self.rubric_for(case), self.codes_for(case)
+        prompt = prompts.grading_prompt(rubric, codes, case, answer)
+        votes = await self.votes([prompt], rubric.scale, context)
+        score = majority_score([_rubric_score(vote, codes) for [vote] in votes], votes)
+        score.evidence = {"rubric": rubric.digest, "prompt": prompt.text, **(score.evidence or {})}
+        if rubric.holds(case.input, answer.output):
+            score.counts = {**(score.counts or {}), EXAMPLE: 1}
+        return apply_length_limit(score, case, answer)
+
+
+def _rubric_score(vote: Vote, codes: dict[str, str]) -> Score:
+    verdict = vote.outcome
+    if isinstance(verdict, NoVerdictError):
+        return Score.unscored(verdict.reason, verdict.comment)
+    if verdict.label.passed:
+        return Score(verdict.label.value, True, "meets_rubric", verdict.reason)
+    said = normalize_label(verdict.code or "")
+    code = next(
+        (code for code, meaning in codes.items() if said and said in map(normalize_label, (code, meaning))), "other"
+    )
+    return Score(verdict.label.value, False, code, verdict.reason)
+
 
 _SIDES = [Label("A", 1, True), Label("B", 0, False)]  # worth as much to the answer that is shown first
 _TIE = Label("tie", 0.5, True)
@@ -51,7 +101,7 @@ class Pairwise(JudgeScorer):
         return super().signature() | {"against": self.against}
 
     def estimate(self, case: Case) -> dict[str, Estimate]:
-        return self.estimates(self._prompt(case, Answer(LIKELY_ANSWER), Answer(LIKELY_ANSWER)), times=2)
+        return self.estimates(self._prompt(case, Answer(TYPICAL_ANSWER), Answer(TYPICAL_ANSWER)), times=2)
 
     async def score_async(self, case: Case, answer: Answer, context: ScoringContext) -> Score:
         rival: Answer | None
@@ -68,10 +118,10 @@ class Pairwise(JudgeScorer):
             score = Score(0.5, True, "tied", "the answers are the same", {})
         else:
             votes = await self.votes(orders, CHOICES, context)
-            score = by_majority([_score(*both) for both in votes], votes)
+            score = majority_score([_pairwise_score(*both) for both in votes], votes)
             asked = {"rubric": self.rubric_for(case).digest, "prompt": orders[0].text, "prompt_swapped": orders[1].text}
             score.evidence = asked | (score.evidence or {})
-        score = held_to_length(score, case, answer)
+        score = apply_length_limit(score, case, answer)
         if score.value is not None:
             outcome = "losses" if not score.passed else "wins" if score.value > 0.5 else "ties"
             score.counts = {**(score.counts or {}), "compared": 1, outcome: 1}
@@ -84,10 +134,12 @@ class Pairwise(JudgeScorer):
         return shares | super().details(totals)
 
     def _prompt(self, case: Case, first: Answer, second: Answer) -> Prompt:
-        return prompts.comparing(self.rubric_for(case), case, first, second, with_reference=self.against != REFERENCE)
+        return prompts.comparison_prompt(
+            self.rubric_for(case), case, first, second, with_reference=self.against != REFERENCE
+        )
 
 
-def _score(shown_first: Vote, shown_second: Vote) -> Score:
+def _pairwise_score(shown_first: Vote, shown_second: Vote) -> Score:
     readings = []
     for swapped, vote in enumerate((shown_first, shown_second)):
         if isinstance(vote.outcome, NoVerdictError):

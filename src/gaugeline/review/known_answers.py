@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from gaugeline.core.answer import Answer
 from gaugeline.core.case import Case
-from gaugeline.lib.text.phrases import searchable
+from gaugeline.lib.text.phrases import normalize_for_search
 from gaugeline.scorers.judging.panel import JudgeScorer
 from gaugeline.scorers.judging.rubric import Rubric, language_of
 
@@ -44,5 +44,5 @@ def with_plain_reference(panel: JudgeScorer, case: Case) -> bool:
 
 
 def _unrelated(text: str, references: Sequence[str]) -> bool:
-    said, *accepted = (searchable(each, fold_case=True) for each in (text, *references))
+    said, *accepted = (normalize_for_search(each, fold_case=True) for each in (text, *references))
     return not any(said in each or each in said for each in accepted)

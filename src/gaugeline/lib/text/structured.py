@@ -7,8 +7,36 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NoReturn
 
-from gaugeline.lib.text.markdown import code_blocks, without_code_blocks
 from gaugeline.lib.text.patterns import lazy_re
+
+# A block that is never closed runs to the end, as in an answer that was cut off.
+_BLOCK = lazy_re(r"^[ \t]*+(`{3,}+|~{3,}+)([^`\n]*+)\n(.*?)(?:^[ \t]*+\1[`~]*+|```[ \t\r]*+$|\Z)", re.M | re.S)
+_INLINE = lazy_re(r"`[^`\n]++`")
+_FENCE = lazy_re(r"\A```(?:json|[a-z]++(?=\r?\n))?", re.I)
+
+
+def code_blocks(text: str) -> Iterator[tuple[str, str]]:
+    """The language, which may be empty, and the body of each."""
+    if "```" in text or "~~~" in text:
+        for block in _BLOCK.finditer(text):
+            yield block[2].strip().lower(), block[3].strip()
+
+
+def without_code_blocks(text: str, replacement: str = "\n") -> str:
+    """Each block that holds any code gives way to `replacement`."""
+    if "```" not in text and "~~~" not in text:
+        return text
+    return _BLOCK.sub(lambda block: replacement if block[3].strip() else "\n", text)
+
+
+def without_code(text: str) -> str:
+    return _INLINE.sub(" ", without_code_blocks(text))
+
+
+def strip_fence(text: str) -> str:
+    """Without a fence around the whole of it."""
+    return _FENCE.sub("", text.strip()).removesuffix("```").strip()
+
 
 MAX_DEPTH = 200
 MAX_DIGITS = 4000  # of a number; reading a longer one takes quadratic time
@@ -28,7 +56,7 @@ class NotJsonError(ValueError):
         self.reason = reason
 
 
-def shallow(text: str) -> str:
+def check_depth(text: str) -> str:
     """Raises NotJsonError for JSON so deep that copying or storing its value would overflow the stack."""
     if text.count("[") + text.count("{") > MAX_DEPTH and any(depth > MAX_DEPTH for depth, _ in _depths(text, 0)):
         raise NotJsonError("over_limit", f"nested more than {MAX_DEPTH} levels deep")
@@ -38,7 +66,7 @@ def shallow(text: str) -> str:
 def parse_json(text: str) -> Any:
     """By RFC 8259, so NaN is not JSON. Integers keep every digit."""
     try:
-        return _decode(shallow(text))
+        return _decode(check_depth(text))
     except json.JSONDecodeError as error:
         raise NotJsonError("invalid_json", str(error)) from None
 
@@ -104,3 +132,27 @@ def _fraction(digits: str) -> float | Decimal:
 
 
 _decode = json.JSONDecoder(parse_constant=_refuse_constant, parse_int=_integer, parse_float=_fraction).decode
+
+
+def is_json(answer: str) -> bool:
+    try:
+        parse_json(strip_fence(answer))
+    except NotJsonError:
+        return False
+    return True
+
+
+_TAGGED = lazy_re(r"<(?:tool_call|function_call)>((?:[^<]++|<(?!/?(?:tool|function)_call>))*+)")
+
+
+def find_text_calls(text: str) -> Iterator[tuple[str, Any]]:
+    """The name and arguments of each call in `<tool_call>` tags, else in code blocks, else in the whole text."""
+    for part in _TAGGED.findall(text) or [body for _, body in code_blocks(text)] or [text]:
+        try:
+            value = parse_json(part.strip().removeprefix("[TOOL_CALLS]"))
+        except NotJsonError:
+            continue
+        for call in value if isinstance(value, list) else [value]:
+            match call.get("function", call) if isinstance(call, dict) else None:
+                case {"name": str(name), "arguments": arguments} | {"name": str(name), "parameters": arguments}:
+                    yield name, arguments

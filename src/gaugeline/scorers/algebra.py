@@ -4,8 +4,12 @@ math-verify parses and compares single values. Lists, equations and decimals are
 would round to six decimals, drop trailing letters as units, read `2(3)` as 5, and match any equation by its right side.
 """
 
+import faulthandler
+import json
 import re
+import sys
 from collections.abc import Callable
+from contextlib import suppress
 from fractions import Fraction
 from functools import lru_cache
 from typing import Any
@@ -14,7 +18,7 @@ import sympy
 from latex2sympy2_extended.latex2sympy2 import ConversionConfig, NormalizationConfig, latex2sympy
 from math_verify import verify
 
-from gaugeline.lib.text.arithmetic import CLOSE_DIGITS, is_rounding
+from gaugeline.lib.text.expressions import CLOSE_DIGITS, is_rounding
 
 _NORMALIZATION = NormalizationConfig(basic_latex=True, units=False, malformed_operators=True, nits=False, boxed="none")
 _CONVERSION = ConversionConfig(lowercase_symbols=False)
@@ -306,3 +310,26 @@ def _fraction(value: Fraction) -> str:
 
 def _squeezed(latex: str) -> str:
     return re.sub(r"\s|\\left|\\right", "", re.sub(r"(?<=[_^])\{(\w)\}", r"\1", latex))
+
+
+MAX_MEMORY = 2 * 1024**3  # bytes
+GRACE_SECONDS = 1
+
+
+def main() -> None:
+    if sys.platform == "linux":
+        import resource
+
+        with suppress(ValueError):  # a lower limit is already in force
+            resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY, MAX_MEMORY))
+    for line in sys.stdin:
+        seconds, *arguments = json.loads(line)
+        # The parent kills this process when the time is up. If the parent is gone, this watchdog ends it instead,
+        # even in the middle of one long multiplication, where no Python code would get to run.
+        faulthandler.dump_traceback_later(seconds + GRACE_SECONDS, exit=True)
+        print(compare(*arguments), flush=True)
+        faulthandler.cancel_dump_traceback_later()
+
+
+if __name__ == "__main__":
+    main()

@@ -9,15 +9,24 @@ from functools import cache
 from inspect import signature
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, Field, create_model
+from pydantic import AfterValidator, BaseModel, Field, create_model
 
-from gaugeline.core.options import Options
-from gaugeline.lib.text.languages import is_in_language, likeliest_language
+from gaugeline.core.options import Options, Text, Texts
 from gaugeline.lib.text.normalize import CJK
 from gaugeline.lib.text.patterns import lazy_re
-from gaugeline.lib.text.sentences import sentence_spans
-from gaugeline.scorers.checks.kinds import in_language, is_json
-from gaugeline.scorers.checks.objects import Phrase, Phrases
+from gaugeline.lib.text.structured import is_json
+from gaugeline.lib.text.tokens import detect_language, is_in_language, sentence_spans
+
+
+def _not_blank(texts: list[str]) -> list[str]:
+    if not (texts and all(map(str.strip, texts))):
+        raise ValueError("is empty, or holds an empty text")
+    return texts
+
+
+Phrases = Annotated[Texts, AfterValidator(_not_blank)]
+Phrase = Annotated[Text, Field(min_length=1)]
+
 
 Count = Annotated[int, Field(ge=0)]
 Relation = Literal["less than", "at least"]
@@ -60,7 +69,7 @@ def _no_forbidden_words(said: str, forbidden_words: Phrases) -> bool:
 
 
 def _language(said: str, language: Phrase) -> bool:
-    return not in_language(language).breach(said)
+    return is_in_language(said, language.lower().partition("-")[0])
 
 
 def _sentences(said: str, num_sentences: Count, relation: Relation) -> bool:
@@ -157,8 +166,8 @@ INSTRUCTIONS: dict[str, Callable[..., bool]] = {
     "startend:quotation": _quoted,
     "change_case:capital_word_frequency": _capital_words,
     # As IFEval's checker does, these two ask the identifier however short the text is.
-    "change_case:english_capital": lambda said: said.isupper() and likeliest_language(said) == "en",
-    "change_case:english_lowercase": lambda said: said.islower() and likeliest_language(said) == "en",
+    "change_case:english_capital": lambda said: said.isupper() and detect_language(said) == "en",
+    "change_case:english_lowercase": lambda said: said.islower() and detect_language(said) == "en",
     "punctuation:no_comma": lambda said: "," not in said and "，" not in said,
 }
 

@@ -1,0 +1,360 @@
+import atexit
+import json
+import os
+import re
+import subprocess
+import sys
+import threading
+from contextlib import suppress
+from fractions import Fraction
+from functools import lru_cache
+from importlib.util import find_spec
+from itertools import product
+from time import monotonic
+from typing import ClassVar, NamedTuple, Self
+
+from pydantic import Field, model_validator
+
+from gaugeline.core.answer import Answer, Score
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
+from gaugeline.core.suite import Suite
+from gaugeline.lib.text.expressions import CLOSE_DIGITS, is_rounding
+from gaugeline.lib.text.final_number import asked_unit, final_number, marks_final_answer
+from gaugeline.lib.text.formulas import (
+    MAX_STATEMENT,
+    Formula,
+    as_latex,
+    final_formula,
+    reference_formula,
+    without_exclamations,
+    word_key,
+)
+from gaugeline.lib.text.normalize import excerpt, fold_width, quote_list
+from gaugeline.lib.text.patterns import lazy_re
+from gaugeline.lib.text.quantities import Quantity, find_quantities, normalize_numbers
+from gaugeline.lib.text.values import Unit, convert
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.matching import ReferenceScorer
+
+START_SECONDS = 120  # for the worker to import SymPy on a busy machine
+
+
+class WorkerError(Exception):
+    """The worker gave no reply."""
+
+
+class WorkerTimeoutError(WorkerError):
+    """The worker was ended because its time was up."""
+
+
+class Worker:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._process: subprocess.Popen[bytes] | None = None
+        self._owner = os.getpid()
+        atexit.register(self.stop)
+
+    def compare(self, reference: str, answer: str, question: str, seconds: float) -> str:
+        """Return the outcome of `equality.compare`. The time limit does not count the wait for other threads."""
+        if self._owner != os.getpid():  # a forked child must not share its parent's pipes
+            self._lock, self._process, self._owner = threading.Lock(), None, os.getpid()
+        with self._lock:
+            if not self._process or self._process.poll() is not None:
+                self.stop()
+                self._process = _start_worker()
+                self._exchange(["x", "x", ""], START_SECONDS)
+            return self._exchange([reference, answer, question], seconds)
+
+    def stop(self) -> None:
+        process, self._process = self._process, None
+        if process and self._owner == os.getpid():
+            with suppress(BrokenPipeError), process:
+                process.kill()
+
+    def _exchange(self, arguments: list[str], seconds: float) -> str:
+        process, deadline = self._process, monotonic() + seconds
+        assert process and process.stdin and process.stdout
+        timer = threading.Timer(seconds, process.kill)
+        timer.daemon = True
+        timer.start()
+        reply = b""
+        try:
+            with suppress(BrokenPipeError):
+                process.stdin.write(json.dumps([seconds, *arguments]).encode() + b"\n")
+                process.stdin.flush()
+            reply = process.stdout.readline()
+        finally:
+            timer.cancel()
+            if not reply:  # also after an interrupt, so that a late reply is never taken for the next one's
+                self.stop()
+        if not reply:
+            raise WorkerTimeoutError if monotonic() >= deadline else WorkerError
+        return reply.decode().strip()
+
+
+def _start_worker() -> "subprocess.Popen[bytes]":
+    # It reads untrusted text, so it gets none of the keys in the environment.
+    environment = {name: os.environ[name] for name in ("PATH", "SYSTEMROOT", "LD_LIBRARY_PATH") if name in os.environ}
+    return subprocess.Popen(
+        [sys.executable, "-P", "-m", "gaugeline.scorers.algebra"],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.DEVNULL,
+        env=environment | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+        start_new_session=True,  # Ctrl-C is for the run, which then finishes its scoring
+    )
+
+
+worker = Worker()
+
+
+FLOAT_DECIMALS = 13  # a reference with this many came from a spreadsheet or a program
+FLOAT_ERROR = Fraction(1, 10**14)
+
+
+class Reference(NamedTuple):
+    value: Fraction
+    unit: Unit | None
+    decimal: str
+
+
+@scorer("number")
+class Number(ReferenceScorer):
+    """Passes if the number that the answer settles on is the expected one."""
+
+    version: ClassVar[int] = 2
+    needs: ClassVar[str] = msg("a number as its reference")
+
+    tolerance: float = Field(default=0, ge=0)
+    """How far off it may be, in the reference's unit."""
+    relative_tolerance: float = Field(default=0, ge=0)
+    """How far off it may be, as a share of the reference: 0.01 is 1%."""
+
+    @model_validator(mode="after")
+    def _value_is_a_number(self) -> Self:
+        for text in self.value or ():
+            _parse_reference(text)
+        return self
+
+    def check(self, case: Case) -> None:
+        for text in self.expected(case):
+            _parse_reference(text)
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        expected = self.expected(case)
+        references = list(map(_parse_reference, expected))
+        if not (final := final_number(answer.output, references[0].unit, case.input)):
+            return Score.fails("no_number")
+        said, written = final.quantity, excerpt(final.written)
+        if said is None or said.value is None:
+            return Score.fails("not_a_number", f"{written} is no plain number")
+        if said.is_expression and _sum_is_in_question(final.written, case.input):
+            return Score.fails("not_a_number", f"{written} only repeats the question")
+        if final.exact and final.exact.value is not None and is_rounding(said.decimal, final.exact.value):
+            said = final.exact if self._fits(final.exact, references, case) else said
+        restated = [said, *(each for each in final.others if _restates(each, said) or _restates(said, each))]
+        if any(self._fits(each, references, case) for each in restated):
+            others = [
+                str(each) for each in final.others if not (each in restated or self._fits(each, references, case))
+            ]
+            return Score.fails("several_numbers", quote_list([str(said), *others])) if others else Score.passes("match")
+        return Score.fails(_reason(said, references), f"{written}, not {quote_list(expected)}")
+
+    def _fits(self, said: Quantity, references: list[Reference], case: Case) -> bool:
+        if said.value is None:
+            return False
+        for reference in references:
+            readings = convert(said.value, said.unit, reference.unit)
+            if said.unit and not reference.unit and (asked := asked_unit(case.input)):
+                readings += convert(said.value, said.unit, asked)
+            if any(self._is_near(value, reference) for value in readings):
+                return True
+            rounds = said.value in readings and is_rounding(said.decimal, reference.value, CLOSE_DIGITS)
+            if rounds and _never_ends(reference.value):
+                return True
+        return False
+
+    def _is_near(self, value: Fraction, reference: Reference) -> bool:
+        if value == reference.value:
+            return True
+        if _never_ends(value) and is_rounding(reference.decimal, value, CLOSE_DIGITS):
+            return True
+        share = Fraction(str(self.relative_tolerance))
+        if len(reference.decimal.partition(".")[2]) >= FLOAT_DECIMALS:
+            share = max(share, FLOAT_ERROR)
+        return abs(value - reference.value) <= max(Fraction(str(self.tolerance)), share * abs(reference.value))
+
+
+@lru_cache(maxsize=1024)
+def _parse_reference(text: str) -> Reference:
+    hint = "Give one number, or limit the metric by `where`. The scorer `math` compares formulas, lists and intervals."
+    announced = marks_final_answer(text)
+    # In a reference, "1,2" is more likely a list than a decimal, and "4!" a factorial than an exclamation.
+    plain = normalize_numbers(
+        text if announced else re.sub(r"(?<=\d),(?=\d\d?\b)", ", ", re.sub(r"(\d+!)", r"(\1)", text))
+    )
+    found = find_quantities(plain) or find_quantities(plain, in_words=True)
+    if not found:
+        raise InputError(f"the reference {excerpt(text)} holds no number", hint=hint)
+    final = final_number(text) if announced else None
+    quantity = final.quantity if final else found[0]
+    if quantity is None or quantity.value is None or (not announced and _has_symbols(plain, quantity)):
+        raise InputError(f"the reference {excerpt(text)} is no plain number", hint=hint)
+    if final.others if final else found[-1].found.start() >= quantity.end:
+        raise InputError(f"the reference {excerpt(text)} holds several numbers", hint=hint)
+    return Reference(quantity.value, quantity.unit, quantity.decimal)
+
+
+def _has_symbols(text: str, quantity: Quantity) -> bool:
+    """Whether there is mathematics beside the number, as in `≥ 5` or `(3, ∞)`."""
+    return bool(re.search(r"[\\<>≤≥≠±π√∞]", text[: quantity.start] + text[quantity.end :]))
+
+
+def _sum_is_in_question(expression: str, question: str) -> bool:
+    """Whether it is a sum that the question set. A fraction is a number, wherever else it stands."""
+    if re.fullmatch(r"[-\d.()]+/[-\d.()]+", expression):
+        return False
+    return expression.replace(" ", "").strip("()") in normalize_numbers(question).replace(" ", "")
+
+
+def _restates(rounded: Quantity, exact: Quantity) -> bool:
+    """Whether the two are one number, as in "1/3 or 0.33" and "500 g or 0.5 kg"."""
+    readings = [] if exact.value is None else convert(exact.value, exact.unit, rounded.unit)
+    return any(each == rounded.value or (_never_ends(each) and is_rounding(rounded.decimal, each)) for each in readings)
+
+
+def _never_ends(value: Fraction) -> bool:
+    """Whether no decimal can write it exactly."""
+    return bool(pow(10, value.denominator.bit_length(), value.denominator))
+
+
+def _reason(said: Quantity, references: list[Reference]) -> str:
+    if any(said.value == each.value for each in references):
+        return "wrong_unit"
+    assert said.value is not None
+    if any(is_rounding(said.decimal, each.value) or is_rounding(each.decimal, said.value) for each in references):
+        return "rounded_differently"
+    return "wrong_number"
+
+
+_INTEGER = lazy_re(r"-?[1-9]\d*|0")
+_OPTION = lazy_re(r"(?<![A-Za-z])\(([A-J])\)")
+_HEDGED = lazy_re(r"\bor\b|或|还是")
+_NEGATED = lazy_re(r"\b(?:not|never|neither)\b|n't|[不非]")
+_FAILURES = {
+    "different": "wrong_answer",
+    "rounded": "rounded_differently",
+    "unreadable": "unreadable",
+    "unreadable_reference": "unreadable_reference",
+    "other_unit": "wrong_unit",
+    "other_text": "different_text",
+    "no_formula": "no_answer",
+}
+_reference_formula = lru_cache(maxsize=1024)(reference_formula)
+
+
+@scorer("math")
+class Math(ReferenceScorer):
+    """Passes if the answer is mathematically equal to the reference, in LaTeX or in plain notation."""
+
+    needs: ClassVar[str] = msg("a formula as its reference")
+
+    timeout: float = Field(default=10, gt=0, le=60)
+    """Seconds for one comparison. Past them the answer is unscored."""
+
+    def prepare(self, suite: Suite) -> None:
+        if not find_spec("math_verify"):
+            hint = "Install the extra gaugeline[math]: `pip install math-verify`."
+            raise InputError("the scorer `math` needs the package math-verify, which is not installed", hint=hint)
+
+    def check(self, case: Case) -> None:
+        for text in self.expected(case):
+            if len(_reference_formula(text).written) > MAX_STATEMENT:
+                hint = "Give only the final answer, or mark it with \\boxed{…}."
+                raise InputError(f"the reference {excerpt(text)} has over {MAX_STATEMENT:,} characters", hint=hint)
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        scores = []
+        readings = dict.fromkeys([without_exclamations(answer.output), answer.output])
+        for text, output in product(self.expected(case), readings):
+            scores.append(self._against(text, case, output))
+            if scores[-1].passed:
+                return scores[-1]
+        return next((score for score in scores if score.passed is None), scores[0])
+
+    def _against(self, text: str, case: Case, output: str) -> Score:
+        reference, question = _reference_formula(text), case.input[-MAX_STATEMENT:]
+        if not (said := final_formula(output, question, several=reference.is_list)):
+            return Score.fails("no_answer")
+        shown = excerpt(said.latex or said.written)
+        try:
+            outcome = self._outcome(reference, said, question)
+        except WorkerTimeoutError:
+            return Score.unscored("timeout", f"comparing {shown} took over {self.timeout:g} s")
+        except WorkerError:
+            return Score.unscored("scorer_error", f"the process that compares formulas ended while reading {shown}")
+        if outcome == "too_large":
+            return Score.unscored("over_limit", f"{shown} is too large to compare")
+        if outcome == "equal" and _formula_is_in_question(said.latex, reference.latex, question):
+            return Score.fails("repeats_question", f"{shown} is what the question gave")
+        if outcome == "equal":
+            return Score.passes("match")
+        return Score.fails(_FAILURES[outcome], f"{shown}, not {excerpt(text)}")
+
+    def signature(self) -> object:
+        # The timeout changes no score that was given. The library sets these scores apart from a plug-in's "math".
+        return self.model_dump(exclude={"timeout"}) | {"library": "math-verify"}
+
+    def _outcome(self, reference: Formula, said: Formula, question: str) -> str:
+        # A reference such as "(C)" is an option's letter, to which the answer may add the option's text.
+        if (letters := _OPTION.findall(said.written)) and word_key(reference.written) == "".join(set(letters)).lower():
+            return "equal"
+        if not reference.latex:
+            return "equal" if _says(said.written, reference.written) else "other_text"
+        if not said.latex:
+            return "equal" if word_key(said.written) == word_key(reference.written) else "no_formula"
+        latex = said.latex
+        if reference.unit and said.unit and reference.unit != said.unit:
+            if reference.unit.measures != said.unit.measures:
+                return "other_unit"
+            scale: Fraction = said.unit.size / reference.unit.size
+            latex = rf"({latex.rpartition('=')[2]}) \cdot \frac{{{scale.numerator}}}{{{scale.denominator}}}"
+        outcome = self._compared(reference.latex, latex, question)
+        # A percentage also equals its bare number, as it does for `number`.
+        if outcome != "equal" and (r"\%" in latex) != (r"\%" in reference.latex):
+            bare = self._compared(reference.latex.replace(r"\%", ""), latex.replace(r"\%", ""), question)
+            return bare if bare == "equal" else outcome
+        return outcome
+
+    def _compared(self, reference: str, answer: str, question: str) -> str:
+        if reference == answer:
+            return "equal"
+        if _INTEGER.fullmatch(reference) and _INTEGER.fullmatch(answer):
+            return "different"
+        return worker.compare(reference, answer, question, self.timeout)
+
+
+def _formula_is_in_question(latex: str, reference: str, question: str) -> bool:
+    """Whether the answer is only the calculation that was set, which is equal to its result but no answer."""
+    if not re.search(r"[\w)}] *(?:[-+*!]|\^(?! *\\circ)|\\(?:times|cdot))", latex):
+        return False
+    asked = word_key(as_latex(fold_width(question)))
+    return word_key(latex) in asked and word_key(latex) != word_key(reference)
+
+
+def _says(statement: str, words: str) -> bool:
+    """Whether the statement is these words, opens with them as in "No, …", or ends as in "it is an even function"."""
+    key = word_key(words)
+    if key == word_key(statement):
+        return True
+    if _HEDGED.search(statement):
+        return False
+    if key == word_key(statement.partition(",")[0]):
+        return True
+    said = re.split(r"\b(?:is|are|be) (?:an? |the )?|[是为]", statement.partition("\n")[0])
+    if len(said) < 2 or _NEGATED.search(said[-2][-3:] + said[-1]):
+        return False
+    last = said[-1].partition(",")[0].strip()
+    return key in map(word_key, (last, last.rpartition(" ")[0], last.rpartition(" ")[2]))

@@ -1,0 +1,360 @@
+import math
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, cached_property, lru_cache
+from itertools import pairwise
+from operator import add
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+from pydantic import field_validator
+
+from gaugeline.core.answer import Answer, Score
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Location, suggest
+from gaugeline.core.files import open_bytes, open_text
+from gaugeline.core.jsonio import Json, digest
+from gaugeline.core.options import SuitePath
+from gaugeline.core.suite import Suite
+from gaugeline.lib.text.normalize import fold_width
+from gaugeline.lib.text.patterns import lazy_re
+from gaugeline.lib.text.synonyms import WORDNET_FILES, Groups, Synonyms, WordNet, stemmer
+from gaugeline.lib.text.tokens import (
+    ASCII_WORDS,
+    characters,
+    count_overlap,
+    is_chinese,
+    rouge_words,
+    words,
+    words_and_numbers,
+)
+from gaugeline.scorers.base import InferringScorer, SetLevelScorer, scorer
+from gaugeline.scorers.matching import Threshold, ThresholdScorer, threshold_score
+
+_ARTICLES = frozenset({"a", "an", "the"})
+_FENCE = lazy_re(r"^[ \t]*+(?:`{3,}+|~{3,}+)[\w+-]*+[ \t\r]*+$", re.M)
+_PREAMBLE = lazy_re(
+    r"\A[\s*#>]*+(?:(?:sure|okay|好的|当然)[,.!。][\s*#]*+)?"
+    r"(?:(?:the )?(?:final |correct )?answer(?: is\b|\**:)|(?:最终|正确)?答案?(?:是|为|\**:))",
+    re.I,
+)
+
+
+@scorer("token_f1")
+class TokenF1(ThresholdScorer):
+    """F1 of the words shared with the nearest reference, without letter case, punctuation and English articles."""
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        said, best = _f1_tokens(answer.output), 0.0
+        for wanted in map(_f1_tokens, self.expected(case)):
+            best = max(best, 2 * count_overlap(wanted, said) / (len(said) + len(wanted) or 1))
+        return self.graded(best)
+
+
+def _f1_tokens(text: str) -> list[str]:
+    """Nothing is dropped that is all there is: the option `A`, or a tick."""
+    found = words_and_numbers(_PREAMBLE.sub("", _FENCE.sub("", fold_width(text))))
+    return [word for word in found if word not in _ARTICLES] or found or list(characters(text))
+
+
+Tokens = Sequence[str | bytes]
+
+
+class Rouge(ThresholdScorer):
+    tokens: Literal["auto", "words", "characters"] = "auto"
+    """By default characters, punctuation included, against a Chinese reference, and rouge-score's words otherwise."""
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        return self._score(case, answer)
+
+    @cached_property
+    def _score(self) -> Callable[[Case, Answer], Score]:
+        """Options are read once, and a lone reference directly: else they take a fifth of the time for a sentence."""
+        f1, unit, threshold, failure = self.f1, self.tokens, self.threshold, self.failure
+        by_reference = self.value is None and self.column is None
+
+        def score(case: Case, answer: Answer) -> Score:
+            best, lone = 0.0, case.fields.get("reference")
+            for reference in (lone,) if by_reference and type(lone) is str else self.expected(case):
+                said, wanted = _rouge_tokens(answer.output, reference, unit)
+                if (value := f1(said, wanted)) > best:
+                    best = value
+            return threshold_score(best, threshold, failure)
+
+        return score
+
+    @staticmethod
+    def f1(said: Tokens, wanted: Tokens) -> float:
+        raise NotImplementedError
+
+
+@scorer("rouge1")
+class Rouge1(Rouge):
+    """F1 of the tokens shared with the nearest reference."""
+
+    @staticmethod
+    def f1(said: Tokens, wanted: Tokens) -> float:
+        return 2 * count_overlap(wanted, said) / (len(said) + len(wanted))
+
+
+@scorer("rouge2")
+class Rouge2(Rouge):
+    """F1 of the pairs of neighbouring tokens shared with the nearest reference."""
+
+    threshold: Threshold = 0.3
+
+    @staticmethod
+    def f1(said: Tokens, wanted: Tokens) -> float:
+        if len(said) < 2 or len(wanted) < 2:
+            return 0.0
+        distinct = set(pairwise(wanted))
+        if len(distinct) == len(wanted) - 1:  # as in most sentences, and then no counting is needed
+            shared = len(distinct.intersection(pairwise(said)))
+        else:
+            shared = count_overlap(list(pairwise(wanted)), list(pairwise(said)))
+        return 2 * shared / (len(said) + len(wanted) - 2)
+
+
+@scorer("rougeL")
+class RougeL(Rouge):
+    """F1 of the longest common subsequence with the nearest reference."""
+
+    @property
+    def f1(self) -> Callable[[Tokens, Tokens], float]:  # type: ignore[override]
+        from rapidfuzz.distance.LCSseq import similarity as longest_common  # Only this scorer needs it.
+
+        return lambda said, wanted: 2 * longest_common(said, wanted) / (len(said) + len(wanted))
+
+
+@lru_cache(maxsize=16)  # the three are mostly used together
+def _rouge_tokens(answer: str, reference: str, unit: str) -> tuple[Tokens, Tokens]:
+    # Plain English is cut as bytes, which is a third quicker.
+    if unit != "characters" and answer.isascii() and reference.isascii():
+        if plain := reference.encode().translate(ASCII_WORDS).split():
+            return answer.encode().translate(ASCII_WORDS).split(), plain
+    elif unit == "words" or (unit == "auto" and not is_chinese(reference)):
+        cut = words if unit == "words" else rouge_words
+        if wanted := cut(reference):
+            return cut(answer), wanted
+    return characters(answer.lower()), characters(reference.lower())
+
+
+_BLEU_COUNTS = (*(f"{kind}_{order}" for kind in ("shared", "said") for order in (1, 2, 3, 4)), "reference_length")
+
+
+@scorer("bleu")
+class Bleu(ThresholdScorer, SetLevelScorer, InferringScorer):
+    """sacrebleu's sentence BLEU against all references, with its corpus BLEU as the figure `corpus`."""
+
+    detail_names: ClassVar[tuple[str, ...]] = ("corpus",)
+
+    threshold: Threshold = 0.3
+    tokenize: Literal["13a", "zh", "intl", "char"] | None = None
+    """By default `zh` if at least half of the references are Chinese, else `13a`."""
+    ignore_case: bool = False
+
+    def infer_options(self, cases: Iterable[Case]) -> Json:
+        return {} if self.tokenize else {"tokenize": self._tokenizer_for(cases)}
+
+    def _tokenizer_for(self, cases: Iterable[Case]) -> str:
+        chinese = [is_chinese(reference) for case in cases for reference in self.expected(case)]
+        return "zh" if chinese and 2 * sum(chinese) >= len(chinese) else "13a"
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        metric = _sacrebleu(self.tokenize or self._tokenizer_for([case]), self.ignore_case)
+        found = metric.sentence_score(answer.output, self.expected(case))
+        # Its tokenizers would keep the last 65,536 texts in memory.
+        for tokenizer in filter(None, (metric.tokenizer, getattr(metric.tokenizer, "_post_tokenizer", None))):
+            tokenizer.__call__.cache_clear()
+        score = self.graded(found.score / 100)
+        score.counts = dict(zip(_BLEU_COUNTS, [*found.counts, *found.totals, found.ref_len], strict=True))
+        return score
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        """Worked out here, since counts that are averaged over repeats are no integers."""
+        *counts, wanted = (totals.get(name, 0) for name in _BLEU_COUNTS)
+        shared, said = counts[:4], counts[4:]
+        if not (any(shared) and all(said)):
+            return {"corpus": 0.0}
+        precision, smoothing = 1.0, 1.0
+        for matches, total in zip(shared, said, strict=True):
+            smoothing /= 1 if matches else 2
+            precision *= min((matches or smoothing) / total, 1)
+        return {"corpus": 100 * math.exp(min(1 - wanted / said[0], 0)) * precision**0.25}
+
+
+@cache
+def _sacrebleu(tokenize: str, lowercase: bool) -> Any:
+    from sacrebleu.metrics.bleu import BLEU
+
+    return BLEU(tokenize=tokenize, lowercase=lowercase, effective_order=True, force=True)
+
+
+CHRF_ORDER = 6  # characters in a run
+RECALL_WEIGHT = 4  # beta squared
+
+_CHRF_COUNTS = [f"{kind}_{order}" for order in range(1, CHRF_ORDER + 1) for kind in ("said", "wanted", "shared")]
+
+
+@scorer("chrf")
+class Chrf(ThresholdScorer, SetLevelScorer):
+    """chrF2: runs of 1 to 6 characters shared with the nearest reference. `corpus` is the figure of all cases."""
+
+    detail_names: ClassVar[tuple[str, ...]] = ("corpus",)
+
+    ignore_case: bool = False
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        said = self._characters(answer.output)
+        best = max((_chrf_counts(said, self._characters(reference)) for reference in self.expected(case)), key=_chrf)
+        score = self.graded(_chrf(best) / 100)
+        score.counts = dict(zip(_CHRF_COUNTS, best, strict=True))
+        return score
+
+    def _characters(self, text: str) -> str:
+        return characters(text.lower() if self.ignore_case else text)
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        return {"corpus": _chrf([totals.get(name, 0) for name in _CHRF_COUNTS])}
+
+
+def _chrf_counts(said: str, wanted: str) -> list[float]:
+    """Only the shorter text's runs are held in memory, and of one length at a time."""
+    shorter, longer = sorted((said, wanted), key=len)
+    held: Sequence[str] = shorter
+    shifted: list[str] = []
+    counts: list[float] = []
+    for start in range(CHRF_ORDER):
+        if start:
+            held = list(map(add, held, shorter[start:]))
+        shifted.append(longer[start:])
+        ours, theirs = max(len(said) - start, 0), max(len(wanted) - start, 0)
+        counts += [ours if theirs else 0, theirs, count_overlap(held, map("".join, zip(*shifted, strict=False)))]
+    return counts
+
+
+def _chrf(counts: Sequence[float]) -> float:
+    """Lengths of run that either text is too short for are left out."""
+    orders = [each for each in zip(counts[::3], counts[1::3], counts[2::3], strict=True) if each[0] and each[1]]
+    if not any(shared for _, _, shared in orders):
+        return 0.0
+    precision = sum(shared / said for said, _, shared in orders) / len(orders)
+    recall = sum(shared / wanted for _, wanted, shared in orders) / len(orders)
+    return 100 * ((1 + RECALL_WEIGHT) * precision * recall / (RECALL_WEIGHT * precision + recall))
+
+
+ALPHA, BETA, GAMMA = 0.9, 3, 0.5  # the weight of recall; the shape and the most of the penalty for broken order
+MAX_SYNONYM_BYTES = 50_000_000
+
+_GROUPS_HINT = "Give a WordNet folder, or a text file with a group on each line, as in `refund, money back`."
+
+Positions = dict[str, list[int]]  # the positions of a reference's unmatched words, in order
+
+
+@scorer("meteor")
+class Meteor(ThresholdScorer):
+    """Words matched with the nearest reference as they are, by stem or as synonyms, less a penalty for their order."""
+
+    language: str = "english"
+    """Of the Snowball stemmer."""
+    synonyms: SuitePath | None = None
+    """A WordNet folder, or a text file with a group of synonyms on each line."""
+
+    @field_validator("language")
+    @classmethod
+    def _has_a_stemmer(cls, language: str) -> str:
+        import Stemmer
+
+        if language.lower() not in Stemmer.algorithms():
+            hint = suggest(language, Stemmer.algorithms())
+            raise ValueError(f"there is no stemmer for {language!r} (Chinese needs none). {hint}")
+        return language.lower()
+
+    def prepare(self, suite: Suite) -> None:
+        _ = self._loaded
+
+    @cached_property
+    def _loaded(self) -> tuple[Synonyms, str | None]:
+        if self.synonyms is None:
+            return Synonyms(), None
+        files = [self.synonyms / name for name in WORDNET_FILES] if self.synonyms.is_dir() else [self.synonyms]
+        return _parse_synonyms(self.synonyms, tuple(map(_read_synonyms, files)), self.language)
+
+    def signature(self) -> Any:
+        return self.model_dump() | {"synonyms": self._loaded[1]}
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        cut = self._loaded[0].tokens
+        said, best = cut(answer.output), 0.0
+        for reference in self.expected(case):
+            if wanted := cut(reference):
+                best = max(best, self._value(said, wanted))
+            else:
+                best = max(best, self._value(list(characters(answer.output)), list(characters(reference))))
+        return self.graded(best)
+
+    def _value(self, said: list[str], wanted: list[str]) -> float:
+        """As in NLTK, each stage goes from the end and takes the last free match, and synonyms are sought for stems."""
+        pairs: dict[int, int] = {}
+        free: Positions = {}
+        for there, word in enumerate(wanted):
+            if word in free:
+                free[word].append(there)
+            else:
+                free[word] = [there]
+        left = []
+        for here in range(len(said) - 1, -1, -1):
+            if places := free.get(said[here]):
+                pairs[here] = places.pop()
+            else:
+                left.append(here)
+        if left and len(pairs) < len(wanted):
+            self._match_loosely(said, left, free, pairs)
+        if not pairs:
+            return 0.0
+        chunks = len([1 for here, there in pairs.items() if pairs.get(here - 1) != there - 1])
+        mean = len(pairs) / (ALPHA * len(wanted) + (1 - ALPHA) * len(said))
+        return mean * (1 - GAMMA * (chunks / len(pairs)) ** BETA)
+
+    def _match_loosely(self, said: list[str], left: list[int], by_word: Positions, pairs: dict[int, int]) -> None:
+        stem = stemmer(self.language)
+        free: Positions = {}
+        for word, unused in by_word.items():
+            if unused:
+                root = stem(word)
+                free[root] = sorted(free[root] + unused) if root in free else unused
+        for here in left:
+            if places := free.get(stem(said[here])):
+                pairs[here] = places.pop()
+        if self.synonyms:
+            synonyms_of = self._loaded[0].of
+            for here in left:
+                if here in pairs:
+                    continue
+                if found := list(filter(None, map(free.get, synonyms_of(stem(said[here]))))):
+                    pairs[here] = max(found, key=lambda places: places[-1]).pop()
+
+
+def _read_synonyms(path: Path) -> str:
+    if not path.is_file():
+        raise InputError(f"the WordNet folder has no file {path.name}", where=Location(path.parent), hint=_GROUPS_HINT)
+    if path.suffix.lower() in (".json", ".jsonl", ".yaml", ".yml", ".xlsx", ".xls", ".ods", ".zip"):
+        raise InputError(f"synonyms cannot be read from {path.suffix}", where=Location(path), hint=_GROUPS_HINT)
+    if path.stat().st_size > MAX_SYNONYM_BYTES:
+        raise InputError(f"a file of synonyms may have {MAX_SYNONYM_BYTES // 10**6} MB at most", where=Location(path))
+    with open_bytes(path) as file, open_text(file, path) as text:
+        return "\n".join(text.read().removeprefix("\ufeff").splitlines())
+
+
+@lru_cache(maxsize=2)  # a command prepares its metrics more than once
+def _parse_synonyms(path: Path, texts: tuple[str, ...], language: str) -> tuple[Synonyms, str]:
+    if len(texts) > 1:
+        try:
+            return WordNet(dict(zip(WORDNET_FILES, texts, strict=True))), digest(texts)
+        except (ValueError, IndexError):
+            raise InputError("these files are not WordNet's", where=Location(path), hint=_GROUPS_HINT) from None
+    if not (groups := Groups(texts[0], language)).groups:
+        raise InputError("no line holds two or more synonyms", where=Location(path), hint=_GROUPS_HINT)
+    return groups, digest(texts)

@@ -1,0 +1,383 @@
+import json
+from collections.abc import Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import BeforeValidator, Field, ValidationInfo, model_validator
+
+from gaugeline.core.answer import Answer, Score, ToolCall
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, Location, suggest
+from gaugeline.core.files import expand_user, read_text
+from gaugeline.core.jsonio import Json, dumps
+from gaugeline.core.messages import msg
+from gaugeline.core.options import Texts
+from gaugeline.core.yaml_file import YamlFile
+from gaugeline.lib.text.extraction import flatten, label_key, parse_fields
+from gaugeline.lib.text.normalize import excerpt, quote_list
+from gaugeline.lib.text.structured import NotJsonError, find_json, find_text_calls, parse_json
+from gaugeline.scorers.base import Scorer, SetLevelScorer, list_column, scorer
+from gaugeline.scorers.matching import (
+    ReferenceScorer,
+    count_matches,
+    is_ambiguous_date,
+    is_blank,
+    max_matching,
+    precision_recall_f1,
+    same_value,
+)
+
+_REASON_OF_KEYWORD = {
+    "required": "missing_field",
+    "additionalProperties": "extra_field",
+    "unevaluatedProperties": "extra_field",
+    "type": "wrong_type",
+}
+
+
+def _read_schema(value: Any, info: ValidationInfo) -> Any:
+    """The option holds the file's content, which so enters the signature."""
+    if not isinstance(value, str):
+        return json.loads(dumps(value))  # plain numbers, without their spelling
+    inline = value.lstrip().startswith("{")
+    path = Path((info.context or {}).get("folder", "")) / expand_user(value)
+    if not inline and path.suffix.lower() in (".yaml", ".yml"):
+        return json.loads(dumps(YamlFile(path).data or []))
+    try:
+        return parse_json(value if inline else read_text(path))
+    except NotJsonError as error:
+        raise InputError(f"the schema is not valid JSON: {error}", where=None if inline else Location(path)) from None
+
+
+@scorer("json")
+class ValidJson(Scorer):
+    """Passes if the answer holds valid JSON that fits the schema. With no schema, it must be an object or an array."""
+
+    version: ClassVar[int] = 2
+
+    json_schema: Annotated[Json | None, BeforeValidator(_read_schema, json_schema_input_type=str | Json)] = Field(
+        default=None, alias="schema"
+    )
+    """A JSON Schema, or the path of a JSON or YAML file that holds one."""
+    strict: bool = False
+    """The answer must be JSON and nothing else: no code fence, no preamble."""
+
+    @model_validator(mode="after")
+    def _schema_is_valid(self) -> Self:
+        try:
+            _ = self._validator
+        except ValueError as error:
+            cause = getattr(error, "message", error)
+            raise ValueError(f"the schema is not valid at {_json_pointer(error)}: {cause}") from None
+        return self
+
+    @cached_property
+    def _validator(self) -> Any:
+        if self.json_schema is None:
+            return None
+        import jsonschema_rs
+
+        return jsonschema_rs.validator_for(self.json_schema, offline=True, validate_formats=True)
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        try:
+            value = find_json(answer.output)
+        except NotJsonError as error:
+            cut_off = answer.finish_reason == "length" and error.reason == "invalid_json"
+            return Score.fails("cut_off" if cut_off else error.reason, str(error))
+        if self.strict:
+            try:
+                parse_json(answer.output.strip())
+            except NotJsonError:
+                return Score.fails("extra_text", "there is a code fence or other text around the JSON")
+        if self._validator is None:
+            is_structure = isinstance(value, dict | list)
+            return Score.passes("valid") if is_structure else Score.fails("wrong_type", "not an object or an array")
+        from jsonschema_rs import ValidationError
+
+        try:
+            self._validator.validate(value)
+        except ValidationError as fault:
+            keyword = str(fault.schema_path[-1]) if fault.schema_path else ""
+            cause = fault.message if len(fault.message) < 300 else f"{fault.message[:100]}…{fault.message[-150:]}"
+            return Score.fails(_REASON_OF_KEYWORD.get(keyword, "schema_mismatch"), f"{_json_pointer(fault)}: {cause}")
+        except UnicodeError:
+            return Score.fails("invalid_json", "a string holds half of a surrogate pair")
+        return Score.passes("valid")
+
+
+def _json_pointer(fault: Exception) -> str:
+    return "/" + "/".join(map(str, getattr(fault, "instance_path", ())))
+
+
+MAX_ITEMS = 500  # in a list of the reference
+_FIELD_FAILURES = ("wrong_value", "ambiguous_date", "missing_field", "extra_field")
+_UNKNOWN = {"null", "n/a", "unknown", "not provided", "未知", "未提供", "未提及", "none", "无", "-"}
+
+
+@scorer("fields")
+class Fields(ReferenceScorer, SetLevelScorer):
+    """Compares the answer's fields with the reference's. The value is their F1, and it passes with no field amiss."""
+
+    version: ClassVar[int] = 2
+    needs: ClassVar[str] = msg("fields as its reference")
+    detail_names: ClassVar[tuple[str, ...]] = ("completeness", "key_accuracy", "precision", "recall", "f1")
+
+    key_fields: Texts = Field(default_factory=list)
+    """Only these must be right for a pass. By default all."""
+    ignore_fields: Texts = Field(default_factory=list)
+    allow_extra: bool = False
+    """Fields that the reference does not name do not count."""
+    ignore_case: bool = True
+    only: Literal["filled", "empty"] | None = None
+    """Compare only the fields that the reference fills in, or only those that it leaves empty or out."""
+
+    def check(self, case: Case) -> None:
+        for text in self.expected(case):
+            self._reference(text)
+
+    def _reference(self, text: str) -> Json:
+        try:
+            form = parse_fields(text)
+        except NotJsonError as error:
+            raise InputError(f"the reference is not valid JSON: {error}") from None
+        if not form and text.strip() != "{}":
+            raise InputError(f"the reference {excerpt(text)} has no fields", hint='Write it as {"name": "value"}.')
+        if any(isinstance(value, list) and len(value) > MAX_ITEMS for value in form.values()):
+            raise InputError(f"a list in the reference has over {MAX_ITEMS} items")
+        return self._by_key(form)
+
+    def _by_key(self, form: Json) -> Json:
+        keyed = {label_key(name): value for name, value in form.items()}
+        return {name: value for name, value in keyed.items() if not _is_among(name, self.ignore_fields)}
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        scores = [self._against(self._reference(text), answer) for text in self.expected(case)]
+        return max(scores, key=lambda score: (score.passed, score.value))
+
+    def _against(self, expected: Json, answer: Answer) -> Score:
+        unread = None
+        try:
+            form = self._by_key(_answer_fields(answer, expected))
+            if not form and self.only != "empty" and not all(map(is_blank, expected.values())):
+                unread = Score.fails("no_fields")
+        except NotJsonError as error:
+            form, unread = {}, Score.fails(error.reason, str(error))
+        names = [*expected, *(name for name in form if name not in expected and not self.allow_extra)]
+        if self.only:
+            names = [name for name in names if is_blank(expected.get(name)) == (self.only == "empty")]
+        counts = dict.fromkeys(("fields", "filled", "keys", "keys_right", "right", "given", "expected"), 0.0)
+        faults: dict[str, list[str]] = {reason: [] for reason in _FIELD_FAILURES}
+        for name in names:
+            wanted, given = _items(expected.get(name)), _items(form.get(name))
+            if not wanted and len(given) == 1 and str(given[0]).strip().casefold() in _UNKNOWN:
+                given = []  # a model's way to leave a field empty
+            right = count_matches(wanted, given, ignore_case=self.ignore_case, name=name)
+            is_right = right == len(wanted) == len(given)
+            is_key = _is_among(name, self.key_fields) if self.key_fields else name in expected
+            tallies = (
+                bool(wanted),
+                bool(wanted and given),
+                is_key,
+                is_key and is_right,
+                right,
+                len(given),
+                len(wanted),
+            )
+            for tally, amount in zip(counts, tallies, strict=True):
+                counts[tally] += amount
+            if not is_right and (is_key or not self.key_fields):
+                reason = "extra_field" if not wanted else "wrong_value" if given else "missing_field"
+                if reason == "wrong_value" and sum(map(is_ambiguous_date, wanted + given)) == 1:
+                    reason = "ambiguous_date"
+                faults[reason].append(f"{name}: {dumps(form[name])}" if given else name)
+        value = precision_recall_f1(counts["right"], counts["given"], counts["expected"])[2]
+        if unread:
+            score = unread
+        elif comments := {reason: f"{reason}: {quote_list(found)}" for reason, found in faults.items() if found}:
+            score = Score(value, False, next(iter(comments)), "; ".join(comments.values()))
+        else:
+            score = Score(value if counts["given"] or counts["expected"] else 1, True, "match")
+        score.counts = counts
+        return score
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        shares = {"completeness": ("filled", "fields"), "key_accuracy": ("keys_right", "keys")}
+        found = {
+            name: totals.get(part, 0) / totals[whole] for name, (part, whole) in shares.items() if totals.get(whole)
+        }
+        right, given, expected = (totals.get(name, 0) for name in ("right", "given", "expected"))
+        if given or expected:
+            found |= zip(("precision", "recall", "f1"), precision_recall_f1(right, given, expected), strict=True)
+        return {name: 100 * share for name, share in found.items()}
+
+
+def _answer_fields(answer: Answer, expected: Json) -> Json:
+    """The arguments of its last tool call that has an expected field; else its text."""
+    for call in reversed(answer.tool_calls):
+        form = dict(flatten(call.arguments)) if isinstance(call.arguments, dict) else {}
+        if not expected.keys().isdisjoint(map(label_key, form)):
+            return form
+    return parse_fields(answer.output, expected)
+
+
+def _items(value: Any) -> list[Any]:
+    """An empty member of a list is a member all the same."""
+    return value if isinstance(value, list) else [] if is_blank(value) else [value]
+
+
+def _is_among(name: str, fields: list[str]) -> bool:
+    return any(f"{name}.".startswith(f"{label_key(field)}.") for field in fields)
+
+
+MAX_EXPECTED = 200  # in all the plans of a case
+ALTERNATIVES = "alternative_calls"  # a column with other plans that are right too, each a list of calls
+
+
+@scorer("tool_calls")
+class ToolCalls(SetLevelScorer):
+    """Passes if the answer makes the case's `expected_calls` and no others."""
+
+    version: ClassVar[int] = 2
+    needs: ClassVar[str] = msg("tools or expected calls")
+    detail_names: ClassVar[tuple[str, ...]] = ("wrong_calls", "missing_calls", "needless_calls")
+    error_rates: ClassVar[tuple[str, ...]] = detail_names
+
+    ordered: bool = False
+    arguments: Literal["exact", "subset", "ignore"] = "exact"
+    """`subset` allows arguments besides the expected ones; `ignore` compares only the tools' names."""
+    ignore_arguments: Texts = Field(default_factory=list)
+    """Arguments that are not compared, such as a free-text note."""
+    ignore_case: bool = False
+    text_calls: bool | None = None
+    """Whether a call that is written as JSON in the text counts. By default only if the case offers no `tools`."""
+
+    def columns(self) -> set[str]:
+        return {ALTERNATIVES}
+
+    def applies(self, case: Case) -> bool:
+        return bool(case.tools or case.expected_calls)
+
+    def check(self, case: Case) -> None:
+        calls = [call for plan in _plans(case) for call in plan]
+        if len(calls) > MAX_EXPECTED:
+            raise InputError(f"the case expects over {MAX_EXPECTED} calls")
+        offered = [tool["name"] for tool in case.tools]
+        for name in (call["name"] for call in calls):
+            if offered and name not in offered:
+                raise InputError(
+                    f"a call of {name!r} is expected, which is not in `tools`", hint=suggest(name, offered)
+                )
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        written = [] if answer.tool_calls else [ToolCall(*call) for call in find_text_calls(answer.output)]
+        reads_text = not case.tools if self.text_calls is None else self.text_calls
+        made = written if written and reads_text else answer.tool_calls
+        tools = {tool["name"]: _parameters(tool) for tool in case.tools}
+        scores = [self._against(plan, made, tools) for plan in _plans(case)]
+        score = next((each for each in scores if each.passed), scores[0])
+        if not reads_text and (unrun := [call for call in written if call.name in tools]):
+            comment = f"{_format_call(unrun[0])} is only text; if your application runs that, set `text_calls: true`"
+            return Score(0, False, "call_as_text", comment, score.counts)
+        return score
+
+    def _against(self, expected: list[Json], made: list[ToolCall], tools: dict[str, Json]) -> Score:
+        def fits(wanted: Json, call: ToolCall) -> bool:
+            return wanted["name"] == call.name and self._same_arguments(wanted, call, tools.get(call.name, {}))
+
+        pairs = max_matching(expected, made, fits)
+        unmade = [call for at, call in enumerate(expected) if at not in pairs.values()]
+        unasked = [call for at, call in enumerate(made) if at not in pairs]
+        wrong = min(len(unmade), len(unasked))  # made in place of an expected one
+        if wrong:
+            namesakes = ((wanted, call) for wanted in unmade for call in unasked if wanted["name"] == call.name)
+            wanted, call = next(namesakes, (unmade[0], unasked[0]))
+            reason = "wrong_arguments" if wanted["name"] == call.name else "wrong_tool"
+            score = Score.fails(reason, f"{_format_call(call)}, not {_format_call(_as_call(wanted))}")
+        elif unmade:
+            score = Score.fails("missing_call", _format_call(_as_call(unmade[0])))
+        elif unasked:
+            score = Score.fails("needless_call", _format_call(unasked[0]))
+        elif self.ordered and not all(map(fits, expected, made)):
+            score = Score.fails("wrong_order", ", ".join(call.name for call in made))
+        else:
+            score = Score.passes("match" if expected else "no_call_needed")
+        score.counts = {
+            "answers": 1,
+            "to_call": int(bool(expected)),
+            "wrong_calls": int(wrong > 0),
+            "missing_calls": int(len(unmade) > wrong),
+            "needless_calls": int(len(unasked) > wrong),
+        }
+        return score
+
+    def _same_arguments(self, wanted: Json, call: ToolCall, parameters: Json) -> bool:
+        if self.arguments == "ignore":
+            return True
+        try:
+            given = parse_json(call.arguments or "{}") if isinstance(call.arguments, str | None) else call.arguments
+        except NotJsonError:
+            return False
+        if not isinstance(given, dict):
+            return False
+        expected = wanted.get("arguments") or {}
+        names = expected.keys() if self.arguments == "subset" else expected.keys() | given.keys()
+        # An argument at its default is the same as one left out.
+        defaults = {name: schema["default"] for name, schema in parameters.items() if "default" in schema}
+        expected, given = defaults | expected, defaults | given
+        return all(
+            same_value(expected.get(name), given.get(name), ignore_case=self.ignore_case, name=name)
+            and not _breaks_format(expected.get(name), given.get(name), parameters.get(name, {}))
+            for name in names - set(self.ignore_arguments)
+        )
+
+    @classmethod
+    def details(cls, totals: Mapping[str, float]) -> dict[str, float]:
+        bases = {"wrong_calls": "to_call", "missing_calls": "to_call", "needless_calls": "answers"}
+        return {name: 100 * totals.get(name, 0) / totals[base] for name, base in bases.items() if totals.get(base)}
+
+
+def _plans(case: Case) -> list[list[Json]]:
+    others = list_column(case, ALTERNATIVES)
+    if not all(isinstance(plan, list) and all(map(_is_call, plan)) for plan in others):
+        hint = 'Write a list of plans, each a list of calls: [[{"name": "search", "arguments": {"query": "tea"}}]].'
+        raise InputError(f"{ALTERNATIVES!r} does not hold plans", hint=hint)
+    return [case.expected_calls, *others]
+
+
+def _is_call(call: Any) -> bool:
+    if not isinstance(call, dict) or not call.keys() <= {"name", "arguments"}:
+        return False
+    return isinstance(call.get("name"), str) and isinstance(call.get("arguments", {}), dict)
+
+
+def _parameters(tool: Json) -> Json:
+    """The schema of each of the tool's arguments."""
+    match tool:
+        case {"parameters": {"properties": dict(properties)}}:
+            return {name: schema for name, schema in properties.items() if isinstance(schema, dict)}
+    return {}
+
+
+def _breaks_format(expected: Any, given: Any, schema: Json) -> bool:
+    """Whether the tool would refuse this spelling of the right value, such as `2027-1-2` for `format: date`."""
+    spelling: Json = {keyword: schema[keyword] for keyword in ("format", "pattern") if keyword in schema}
+    if expected == given or not spelling:
+        return False
+    import jsonschema_rs
+
+    try:
+        validator = jsonschema_rs.validator_for(spelling, offline=True, validate_formats=True)
+        return validator.is_valid(expected) and not validator.is_valid(given)
+    except ValueError:  # a broken schema demands nothing
+        return False
+
+
+def _as_call(wanted: Json) -> ToolCall:
+    return ToolCall(wanted["name"], wanted.get("arguments"))
+
+
+def _format_call(call: ToolCall) -> str:
+    return excerpt(f"{call.name}({dumps(call.arguments) if call.arguments else ''})", 300)

@@ -1,0 +1,145 @@
+from typing import ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from gaugeline.core.answer import Answer, Score
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError
+from gaugeline.core.messages import msg
+from gaugeline.lib.text.negation import Stance, StanceReader
+from gaugeline.lib.text.normalize import excerpt, normalize, strip_full_stop
+from gaugeline.lib.text.patterns import compile_pattern, lazy_re
+from gaugeline.lib.text.phrases import phrase_finder
+from gaugeline.lib.text.values import parse_amount, parse_datetime
+from gaugeline.scorers.base import scorer
+from gaugeline.scorers.matching import ReferenceScorer, SearchScorer, same_value
+
+
+@scorer("exact")
+class Exact(ReferenceScorer):
+    """Passes if the answer is an accepted text. It may be written as a sentence: `Yes.` is `yes`."""
+
+    version: ClassVar[int] = 2
+
+    ignore_case: bool | None = None
+    """By default only the capital that opens a sentence is ignored, so that `mW` is not `MW`."""
+    literal: bool = False
+    """A date or an amount must be written as in the reference. By default it is compared by value."""
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        expected = self.expected(case)
+        if answer.output in expected:
+            return Score.passes("match")
+        said = self._comparable(answer.output)
+        accepted = [self._comparable(text) for text in expected]
+        if said in accepted:
+            return Score.passes("match")
+        if said.casefold() in map(str.casefold, accepted):
+            return Score.fails("wrong_case", "only letter case differs; `ignore_case: true` accepts that")
+        is_value = parse_datetime(said) is not None or parse_amount(said) is not None
+        if is_value and (equal := [text for text in accepted if same_value(text, said, ignore_case=False)]):
+            return self._respelled(case, said, equal)
+        return Score.fails("mismatch")
+
+    def _respelled(self, case: Case, said: str, equal: list[str]) -> Score:
+        """The answer has the right value in another spelling. That fails where the spelling is the task."""
+        question = normalize(case.input, fold_case=True)
+        is_echo = said.casefold() in question and not any(text.casefold() in question for text in equal)
+        if self.literal or is_echo:
+            return Score.fails("wrong_format", "the value is right, but it is not written as in the reference")
+        return Score.passes("match")
+
+    def _comparable(self, text: str) -> str:
+        text = strip_full_stop(normalize(text, fold_case=bool(self.ignore_case)))
+        if self.ignore_case is None and text[1:2].islower():
+            return text[0].lower() + text[1:]
+        return text
+
+
+_FAILURES = {
+    Stance.NEGATED: ("negated", "the answer negates {}"),
+    Stance.GUESSED: ("several_answers", "{} is only one of several guesses"),
+}
+
+
+@scorer("contains")
+class Contains(SearchScorer):
+    """Passes if the answer holds an accepted text. A reference does not count where the answer negates it."""
+
+    version: ClassVar[int] = 2
+
+    ignore_case: bool = True
+    whole_words: bool = True
+    """A text is not found inside another word or number, such as `18` in `118`. English endings are allowed."""
+    literal: bool | None = None
+    """Count every occurrence, even a negated one, and no other spelling. By default only keyword lists are literal."""
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        if self._is_literal:
+            return self.outcome(case, phrase_finder(answer.output, self.ignore_case, self.whole_words))
+        reading = StanceReader(answer.output, case.input, ignore_case=self.ignore_case, whole_words=self.whole_words)
+        failures = []
+
+        def found(reference: str) -> bool:
+            stance = reading.stance_on(reference)
+            if stance is not None and stance in _FAILURES:
+                reason, comment = _FAILURES[stance]
+                failures.append(Score.fails(reason, comment.format(excerpt(reference))))
+                return False
+            return stance is not None
+
+        score = self.outcome(case, found)
+        return failures[0] if failures and not score.passed and self.match != "none" else score
+
+    @property
+    def _is_literal(self) -> bool:
+        is_keyword_list = self.value is not None or self.column not in (None, "reference") or self.match == "none"
+        return is_keyword_list if self.literal is None else self.literal
+
+
+# Nobody means such a reference as a pattern, in which `1.5` would find 125 and `$5` nothing at all.
+_PLAIN_NUMBER = lazy_re(r"[-$¥€£]?\d++(?:[.,]\d++)*+(?:%| ?[^\W\d_]{1,20})?")
+
+
+@scorer("regex")
+class Regex(SearchScorer):
+    """Passes if a pattern is found in the answer. Anchor it with ^ and $ to match the whole."""
+
+    version: ClassVar[int] = 2
+    needs: ClassVar[str] = msg("a pattern as its reference")
+
+    ignore_case: bool = False
+    timeout: float = Field(default=1, gt=0, le=60)
+    """Seconds for one search. Past them the answer is unscored."""
+
+    @model_validator(mode="after")
+    def _patterns_are_valid(self) -> Self:
+        self._check(self.value or [])
+        return self
+
+    def check(self, case: Case) -> None:
+        if self.value is None:
+            self._check(self.expected(case))
+
+    def _check(self, patterns: list[str]) -> None:
+        for pattern in patterns:
+            try:
+                compile_pattern(pattern, self.ignore_case)
+            except ValueError as error:
+                raise InputError(str(error), hint="To look for plain text, use the scorer `contains`.") from None
+
+    def score(self, case: Case, answer: Answer) -> Score:
+        said = answer.output.strip()
+
+        def found(pattern: str) -> bool:
+            if self.value is None and _PLAIN_NUMBER.fullmatch(pattern):
+                return phrase_finder(said, self.ignore_case)(pattern)
+            return compile_pattern(pattern, self.ignore_case).search(said, timeout=self.timeout) is not None
+
+        try:
+            return self.outcome(case, found)
+        except TimeoutError:
+            return Score.unscored("timeout", f"the search took over {self.timeout:g} s")
+
+    def signature(self) -> object:
+        return self.model_dump(exclude={"timeout"})  # it changes no score that was given

@@ -1,0 +1,346 @@
+"""What a check is, and those that several forms share."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from gaugeline.core.case import Case
+from gaugeline.core.errors import InputError, suggest
+from gaugeline.core.jsonio import Json, dumps, loads
+from gaugeline.core.options import Options, validation_error
+from gaugeline.lib.text.extraction import strip_markup
+from gaugeline.lib.text.normalize import excerpt, fold_width, quote_list
+from gaugeline.lib.text.patterns import compile_pattern, lazy_re
+from gaugeline.lib.text.phrases import phrase_finder
+from gaugeline.lib.text.structured import is_json
+from gaugeline.lib.text.tokens import LengthUnit, is_in_language, is_known_language, text_length
+from gaugeline.lib.text.values import CHINESE, ENGLISH, numeral_value
+from gaugeline.scorers.base import list_column
+from gaugeline.scorers.ifeval import INSTRUCTIONS, Phrase, Phrases, arguments_of
+
+
+class Violation(NamedTuple):
+    reason: str
+    comment: str
+
+
+@dataclass(frozen=True, slots=True)
+class Condition:
+    kind: str  # also the reason when it is not met
+    demand: str
+    is_met: Callable[[str], object]
+
+    def breach(self, answer: str) -> Violation | None:
+        return None if self.is_met(answer) else Violation(self.kind, self.demand)
+
+
+@dataclass(frozen=True, slots=True)
+class Length:
+    unit: LengthUnit
+    least: int | None = None
+    most: int | None = None
+    kind = "length"
+
+    def __post_init__(self) -> None:
+        if self.most is not None and self.most < max(self.least or 0, 1):
+            raise InputError(f"no answer has from {self.least or 1} to {self.most} {self.unit}")
+
+    def breach(self, answer: str) -> Violation | None:
+        length = text_length(answer, self.unit)
+        if self.most is not None and length > self.most:
+            return Violation("too_long", f"{length:,} {self.unit}, over {self.most:,}")
+        if self.least is not None and length < self.least:
+            return Violation("too_short", f"{length:,} {self.unit}, under {self.least:,}")
+        return None
+
+
+Check = Condition | Length
+
+
+def _contains_check(texts: list[str], how_many: Callable[[Iterable[bool]], bool], *, ignore_case: bool) -> Check:
+    demand = f"must hold {how_many.__name__} of {quote_list(texts)}"
+    return Condition("missing_text", demand, lambda said: how_many(map(phrase_finder(said, ignore_case), texts)))
+
+
+def _not_contains_check(texts: list[str], *, ignore_case: bool) -> Check:
+    demand = f"must not hold {quote_list(texts)}"
+    return Condition("forbidden_text", demand, lambda said: not any(map(phrase_finder(said, ignore_case), texts)))
+
+
+def _position_check(kind: str, text: str, *, ignore_case: bool) -> Check:
+    """`kind` is `equals`, `starts_with` or `ends_with`. Markdown's bold marks and a closing full stop do not matter."""
+    reason, compare = _POSITIONS[kind]
+
+    def is_met(answer: str) -> bool:
+        said, wanted = (answer.casefold(), text.casefold()) if ignore_case else (answer, text)
+        if compare(said.strip(), wanted):
+            return True
+        said, wanted = strip_markup(said), strip_markup(wanted)
+        return bool(wanted) and (compare(said, wanted) or (said[-1:] in ".。" and compare(said[:-1], wanted)))
+
+    return Condition(reason, f"{kind.replace('_', ' ')} {excerpt(text)}", is_met)
+
+
+_POSITIONS: dict[str, tuple[str, Callable[[str, str], bool]]] = {
+    "equals": ("not_equal", str.__eq__),
+    "starts_with": ("wrong_start", str.startswith),
+    "ends_with": ("wrong_end", str.endswith),
+}
+
+
+def _language_check(code: str) -> Condition:
+    code = code.lower().partition("-")[0]
+    if not is_known_language(code):
+        raise InputError(f"{code!r} is no language that can be told", hint="Give an ISO 639-1 code, such as zh or en.")
+    return Condition("wrong_language", f"must be in the language {code!r}", lambda said: is_in_language(said, code))
+
+
+ONLY_JSON = Condition("not_json", "must be JSON and nothing else", is_json)
+
+
+REGEX_SECONDS = 1
+
+
+class CheckObject(Options):
+    min_length: int | None = Field(default=None, ge=0)
+    max_length: int | None = Field(default=None, ge=1)
+    unit: LengthUnit = "words"
+    contains: Phrases | None = None
+    contains_any: Phrases | None = None
+    not_contains: Phrases | None = None
+    equals: Phrase | None = None
+    starts_with: Phrase | None = None
+    ends_with: Phrase | None = None
+    regex: Phrase | None = None
+    language: Phrase | None = None
+    only_json: Literal[True] | None = Field(default=None, alias="json")
+    ignore_case: bool = False
+
+    def checks(self) -> Iterator[Check]:
+        if self.min_length is not None or self.max_length is not None:
+            yield Length(self.unit, self.min_length, self.max_length)
+        if self.contains:
+            yield _contains_check(self.contains, all, ignore_case=self.ignore_case)
+        if self.contains_any:
+            yield _contains_check(self.contains_any, any, ignore_case=self.ignore_case)
+        if self.not_contains:
+            yield _not_contains_check(self.not_contains, ignore_case=self.ignore_case)
+        for kind in ("equals", "starts_with", "ends_with"):
+            if text := getattr(self, kind):
+                yield _position_check(kind, text, ignore_case=self.ignore_case)
+        if self.regex:
+            yield _regex_check(self.regex, self.ignore_case)
+        if self.language:
+            yield _language_check(self.language)
+        if self.only_json:
+            yield ONLY_JSON
+
+
+def _regex_check(source: str, ignore_case: bool) -> Check:
+    try:
+        pattern = compile_pattern(source, ignore_case)
+    except ValueError as error:
+        raise InputError(str(error)) from None
+    demand = f"must match {excerpt(source)}"
+    return Condition("no_match", demand, lambda said: pattern.search(said.strip(), timeout=REGEX_SECONDS))
+
+
+_UNITS: dict[LengthUnit, str] = {
+    "characters": "字符|characters?|chars?",
+    "words": "汉?字|单?词|words?",
+    "sentences": "句[话子]?|sentences?",
+    "paragraphs": "自然段|段[落话]?|paragraphs?",
+    "lines": "行|lines?",
+    "bullets": "要点|列表项|bullet points?|bullets?",
+}
+_AT_MOST = (
+    r"不[得能要可应]?(?:超过|多于|大于|超出)|[最至]多(?:不超过)?|上限为?|限制?为?|<=|≤"
+    r"|at most|(?:no|not) (?:more|longer) than|(?:not|do not|don't) exceed|up to|within|(?:a )?max(?:imum)?(?: of)?"
+)
+_AT_LEAST = (
+    r"不[得能要可应]?(?:少于|低于|小于)|[最至]少有?|>=|≥"
+    r"|at least|(?:no|not) (?:fewer|less|shorter) than|(?:a )?min(?:imum)?(?: of)?"
+)
+_UNDER = "少于|小于|低于|<|(?:fewer|less|shorter) than|under|below"
+_OVER = "多于|大于|超过|>|(?:more|longer) than|over"
+_EXACTLY = "恰好|正好|刚好|分[成为]?|只用|exactly"
+_NUMBER = rf"\d{{1,3}}(?:,\d{{3}}){{1,2}}|\d{{1,9}}|{CHINESE}|{ENGLISH}"
+_UNIT = rf" ?[个条]? ?(?P<unit>{'|'.join(_UNITS.values())})(?: long)?"
+_QUOTED = r""""[^"]++"|'[^']++'|「[^」]++」|『[^』]++』|`[^`]++`"""
+_WORDS = r"(?:关键[词字]|词语?|the (?:key)?(?:words?|phrases?|texts?)|keywords?)?:? ?"
+_ALL = rf"(?P<texts>(?:{_QUOTED})(?:(?:[ ,、和与及]|and|以及)*+(?:{_QUOTED}))*+)"
+_ANY = rf"(?P<texts>(?:{_QUOTED})(?:(?:[ ,、/]|n?or|或者?)*+(?:{_QUOTED}))*+)"
+_CONTAIN = "包含|含有|包括|提到|提及|出现|使用|contains?|includes?|mentions?|uses?|say"
+_DO_NOT = "不[得能要可应许]?以?|禁止|勿|避免|do not |don't |not |never |cannot "
+_NO = rf"(?:(?:{_DO_NOT})(?:{_CONTAIN}|用|带|含)?|no|without|avoid) ?(?:any )?"
+_LEAD = (
+    r"(?:(?:请|回答|回复|答案|输出|全文|总共|必须|须|需要?|应该?|应当|要求?|长度|字数|控制|保持|在|[为是中:]| "
+    r"|(?:please|the|your|answer|response|reply|respond|output|return|write|keep|it|must|should|be|is|have|has)\b))*"
+)
+_JOINT = (
+    r"(?:来?(?:回答|回复|作答|输出|返回)|(?<=\W)(?:[一二两三四]个?字|这[个些两几]{1,2}[词字]|一词|字样))?"
+    r"(?:(?:[\s,;.。、!]|并且?|而?且|同时|and\b|but\b)++|\Z|(?=[不至最必]))"
+)
+# 字数不超过100 leaves out its unit, and 关键词:退款、发货 its quotes.
+_UNIT_NAMED_FIRST = lazy_re(r"(字数[^\d,;。]{0,8}\d++(?: ?[-~到至] ?\d++)?+)(?= ?(?:以[内上下]|之间)?(?:[,;。]|\Z))")
+_UNQUOTED_KEYWORDS = lazy_re(r"(关键[词字]: ?)(\w++(?:、\w++)*+)(?=[;。]|\Z)")
+_LANGUAGES = {"中文": "zh", "汉语": "zh", "chinese": "zh", "英文": "en", "英语": "en", "english": "en"}
+_MARKDOWN = lazy_re(r"^ {0,3}(?:#{1,6} |[-*+] |> |```|\|.*\|)|\*\*[^*\n]++\*\*|`[^`\n]++`|\]\(https?:", re.M)
+
+HINT = (
+    'Write a limit ("at most 50 words", 不超过 20 个字), or put the words to look for in quotes (必须包含“退款”). '
+    "What only a reader can verify needs the scorer `judge`."
+)
+Found = re.Match[str]
+
+
+def _parse_text(text: str) -> Iterator[Check]:
+    rest = _UNIT_NAMED_FIRST.sub(r"\1字", fold_width(text).strip())
+    rest = _UNQUOTED_KEYWORDS.sub(lambda found: found[1] + re.sub(r"\w+", r'"\g<0>"', found[2]), rest)
+    while rest:
+        for pattern, make in _grammar():
+            if found := pattern.match(rest):
+                yield make(found)
+                rest = rest[found.end() :]
+                break
+        else:
+            raise InputError(f"the check {excerpt(rest)} is not understood", hint=HINT)
+
+
+def _number(found: Found, name: str = "n") -> int:
+    return int(numeral_value(found[name].replace(",", "")))
+
+
+def _length(found: Found, least: int | None, most: int | None) -> Check:
+    unit = next(unit for unit, names in _UNITS.items() if re.fullmatch(names, found["unit"], re.I))
+    return Length(unit, least, most)
+
+
+def _bare_length(found: Found) -> Check:
+    """ "In 50 words" is a limit, and "in 3 sentences" a count."""
+    is_limit = re.fullmatch(f"{_UNITS['words']}|{_UNITS['characters']}", found["unit"], re.I)
+    return _length(found, None if is_limit else _number(found), _number(found))
+
+
+def _texts(found: Found) -> list[str]:
+    texts = [quoted[1:-1] for quoted in re.findall(_QUOTED, found["texts"])]
+    if not all(map(str.strip, texts)):
+        raise InputError(f"the check {excerpt(found[0])} quotes an empty text")
+    return texts
+
+
+@cache
+def _grammar() -> list[tuple[re.Pattern[str], Callable[[Found], Check]]]:
+    count, one = rf" ?(?P<n>{_NUMBER})", rf"(?P<texts>{_QUOTED})"
+    verb = rf"(?:(?:{_CONTAIN}|用|in|with) ?)?"
+    up_to = rf" ?(?:[-–~到至]|to|and(?: at most)?) ?(?P<m>{_NUMBER})"
+    forms: dict[str, Callable[[Found], Check]] = {
+        rf"{verb}(?:between|from|{_AT_LEAST})?{count}{up_to}{_UNIT}(?:之间)?":
+            lambda found: _length(found, _number(found), _number(found, "m")),
+        rf"{verb}(?:{_AT_MOST}){count}{_UNIT}(?:以?内)?": lambda found: _length(found, None, _number(found)),
+        rf"{verb}(?:{_AT_LEAST}){verb}{count}{_UNIT}(?:以上)?": lambda found: _length(found, _number(found), None),
+        rf"{verb}(?:{_UNDER}){count}{_UNIT}": lambda found: _length(found, None, _number(found) - 1),
+        rf"{verb}(?:{_OVER}){count}{_UNIT}": lambda found: _length(found, _number(found) + 1, None),
+        rf"{verb}(?:{_EXACTLY}){count}{_UNIT}": lambda found: _length(found, _number(found), _number(found)),
+        rf"{verb}{count}{_UNIT} ?(?:[以之]?内|及?以下|or (?:fewer|less)|max(?:imum)?|at most)":
+            lambda found: _length(found, None, _number(found)),
+        rf"{verb}{count}{_UNIT} ?(?:及?以上|or more|min(?:imum)?|at least)":
+            lambda found: _length(found, _number(found), None),
+        rf"{verb}{count}\+{_UNIT}": lambda found: _length(found, _number(found), None),
+        rf"{verb}{count}{_UNIT}(?! (?:or|at|max|min))": _bare_length,
+        rf"{_NO}{_WORDS}{_ALL}(?! ?(?:n?or|或))": lambda found: _not_contains_check(_texts(found), ignore_case=True),
+        rf"{_NO}{_WORDS}{_ANY}": lambda found: _not_contains_check(_texts(found), ignore_case=True),
+        rf"(?:{_CONTAIN}) ?{_WORDS}{_ALL}(?!,? ?(?:or|或))":
+            lambda found: _contains_check(_texts(found), all, ignore_case=True),
+        rf"(?:{_CONTAIN}) ?(?:(?:one|any) of |either )?{_WORDS}{_ANY}(?:之一|中的?任意?一个)?":
+            lambda found: _contains_check(_texts(found), any, ignore_case=True),
+        rf"以 ?{one} ?(?:开头|开始)": lambda found: _position_check("starts_with", _texts(found)[0], ignore_case=True),
+        rf"以 ?{one} ?(?:结尾|结束)": lambda found: _position_check("ends_with", _texts(found)[0], ignore_case=True),
+        rf"(?:start|begin)s? with {one}":
+            lambda found: _position_check("starts_with", _texts(found)[0], ignore_case=True),
+        rf"(?:ends?|finish) with {one}": lambda found: _position_check("ends_with", _texts(found)[0], ignore_case=True),
+        rf"(?:只?使?用|(?:only )?in )?(?P<name>{'|'.join(_LANGUAGES)})(?: only)?":
+            lambda found: _language_check(_LANGUAGES[found["name"].lower()]),
+        r"(?:只?(?:使?用|以|输出|返回)|in |as |only |use )?(?:合法的?|有效的?|valid )? ?json(?: ?格式| format| only)?":
+            lambda _: ONLY_JSON,
+        rf"{_NO}(?:逗号|commas?)": lambda _: Condition("comma", "no commas", lambda said: "," not in fold_width(said)),
+        rf"{_NO}markdown(?: ?格式| formatting)?|(?:使?用|in )?(?:纯文本|plain text)":
+            lambda _: Condition("markdown", "no Markdown", lambda said: not _MARKDOWN.search(said)),
+        r"全部?(?:使?用)?小写(?:字母)?|(?:in )?(?:all )?lower ?case(?: letters| only)?":
+            lambda _: Condition("wrong_case", "must be in lower case", str.islower),
+        r"全部?(?:使?用)?大写(?:字母)?|(?:in )?(?:all )?(?:upper ?case|caps|capitals?)(?: letters| only)?":
+            lambda _: Condition("wrong_case", "must be in capitals", str.isupper),
+    }  # fmt: skip
+    return [(re.compile(f"{_LEAD}(?:{form}){_JOINT}", re.I), make) for form, make in forms.items()]
+
+
+MAX_CHECK_LENGTH = 5_000  # characters in one check typed as text
+IFEVAL_COLUMNS = ("instruction_id_list", "kwargs")
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+def case_checks(case: Case) -> list[Any]:
+    """Its `checks`, and the instructions in IFEval's columns."""
+    ids, arguments = (list_column(case, column) for column in IFEVAL_COLUMNS)
+    if ids and arguments and len(ids) != len(arguments):
+        raise InputError(f"`instruction_id_list` has {len(ids)} items, but `kwargs` has {len(arguments)}")
+    return case.checks + [
+        {"id": each, "kwargs": given} for each, given in zip(ids, arguments or [{}] * len(ids), strict=False)
+    ]
+
+
+def parse_checks(written: list[Any]) -> list[Check]:
+    return [check for each in written for check in _parse_check(dumps(each))]
+
+
+def length_limits(case: Case) -> list[Length]:
+    """Among those of the case's checks that can be read."""
+    limits = []
+    for each in case.checks:
+        with suppress(InputError):
+            limits += [check for check in parse_checks([each]) if isinstance(check, Length)]
+    return limits
+
+
+@lru_cache(maxsize=2048)
+def _parse_check(as_json: str) -> list[Check]:
+    written = loads(as_json)
+    if isinstance(written, dict) and "id" in written:
+        nested = written.pop("kwargs", None) or {}
+        if not isinstance(nested, dict):
+            raise InputError(f"the `kwargs` of {excerpt(str(written['id']))} must be an object")
+        return [_instruction(str(written.pop("id")), written | nested)]
+    if isinstance(written, dict):
+        checks = list(_validated(CheckObject, written, "a check").checks())
+    elif not isinstance(written, str) or len(written) > MAX_CHECK_LENGTH:
+        raise InputError(f"a check must be an object, or a text of at most {MAX_CHECK_LENGTH:,} characters")
+    else:
+        checks = [_instruction(written, {})] if written in INSTRUCTIONS else list(_parse_text(written))
+    if not checks:
+        raise InputError(f"the check {excerpt(as_json)} demands nothing")
+    return checks
+
+
+def _instruction(name: str, given: Json) -> Check:
+    if name not in INSTRUCTIONS:
+        raise InputError(f"there is no instruction {excerpt(name)}", hint=suggest(name[:100], INSTRUCTIONS))
+    # Some copies of IFEval list every argument for every instruction, with null for those that it does not take.
+    given = {key: value for key, value in given.items() if value is not None}
+    arguments = dict(_validated(arguments_of(name), given, f"the instruction {name!r}"))
+    if "language" in arguments:
+        _language_check(arguments["language"])
+    demand = f"{name} {excerpt(dumps(arguments))}" if arguments else name
+    return Condition(name, demand, partial(INSTRUCTIONS[name], **arguments))
+
+
+def _validated(model: type[Model], data: Json, subject: str) -> Model:
+    try:
+        return model.model_validate(data)
+    except ValidationError as error:
+        raise validation_error(error.errors()[-1], model, subject) from None
